@@ -1,0 +1,346 @@
+//! One controller process: what it is made of, and its life from start-up to shutdown.
+
+use std::{net::SocketAddr, process::ExitCode, sync::Arc, time::Duration};
+
+use anyhow::{Context, anyhow};
+use futures::future::join_all;
+use tokio::{
+    net::{TcpListener, TcpStream},
+    signal::unix::{SignalKind, signal},
+    sync::watch,
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{
+    Cache, Children, Cluster, Controller, Events, Fill, Flags, Key, Kind, Manager, Object, Projection, Queue,
+    Reconciler, Referenced, Scope, Status, Watch,
+    access::{self, Permission},
+    admin, kinds,
+    leader::{Elector, Fence},
+    managed::{self, Managed},
+    readiness::{Check, Gate, Readiness},
+    run_loop::RunLoop,
+    telemetry::Telemetry,
+};
+
+const CALL_LIMIT: Duration = Duration::from_secs(30);
+/// With the lease's release and the last Events, this fits into a pod's default 30 seconds.
+const DRAIN_LIMIT: Duration = Duration::from_secs(20);
+
+/// A controller process while it is being wired up. [`App::run`] sets it to work.
+pub struct App {
+    pub name: &'static str,
+    /// Names this installation among others of the same controller.
+    pub instance: String,
+    /// Our own namespace.
+    pub namespace: String,
+    /// The namespaces that we manage.
+    pub scope: Scope,
+    /// Writes through it fail unless this replica leads.
+    pub cluster: Cluster,
+    pub events: Events,
+    /// Cancelled by SIGTERM and SIGINT.
+    pub shutdown: CancellationToken,
+    workers: u16,
+    elector: Option<Elector>,
+    gate: Gate,
+    loops: Vec<(Arc<RunLoop>, watch::Receiver<Fill>)>,
+    checks: Vec<Check>,
+    permissions: Vec<Permission>,
+    services: JoinSet<anyhow::Result<()>>,
+    admin: TcpListener,
+    event_writer: (TaskTracker, CancellationToken),
+    telemetry: Telemetry,
+}
+
+impl App {
+    pub async fn new(name: &'static str, flags: &Flags) -> anyhow::Result<Self> {
+        let timing = flags.lease_timing()?;
+        let shutdown = on_signal()?;
+        let telemetry = Telemetry::start(name, flags.log_format)?;
+        let config = flags.client_config().await?;
+        let namespace = flags.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
+        let instance = flags.instance.clone().unwrap_or_else(|| name.into());
+        let address = flags.admin_address;
+        let admin = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+        let server = config.cluster_url.to_string();
+        let mut cluster = Cluster::connect(config, name, CALL_LIMIT).context("cannot use the kubeconfig")?;
+        tracing::info!(version = env!("CARGO_PKG_VERSION"), server, namespace, "starting {name}");
+
+        let event_writer = (TaskTracker::new(), CancellationToken::new());
+        let (events, writer) = Events::new(cluster.clone(), name, event_writer.1.clone());
+        event_writer.0.spawn(writer);
+        let mut elector = None;
+        if flags.leader_elect {
+            let fence = Fence::default();
+            elector = Some(Elector::new(cluster.clone(), Key::new(&namespace, &instance), timing, fence.clone()));
+            cluster = cluster.fenced(fence);
+        }
+        Ok(Self {
+            name,
+            instance,
+            namespace,
+            scope: flags.scope(),
+            cluster,
+            events,
+            shutdown,
+            workers: flags.workers,
+            elector,
+            gate: Gate::default(),
+            loops: Vec::new(),
+            checks: Vec::new(),
+            permissions: Vec::new(),
+            services: JoinSet::new(),
+            admin,
+            event_writer,
+            telemetry,
+        })
+    }
+
+    /// `kind` in the namespaces that we manage.
+    pub fn watch(&self, kind: Kind) -> Watch {
+        Watch::new(&self.cluster, kind, self.scope.clone())
+    }
+
+    /// `kind` in our own namespace.
+    pub fn watch_own(&self, kind: Kind) -> Watch {
+        self.watch(kind).within(Scope::only(&self.namespace))
+    }
+
+    /// Starts a required cache: until it is filled, no pass starts and `/readyz` fails.
+    pub fn cache<T: Projection>(&mut self, watch: Watch) -> Cache<T> {
+        let cache = Cache::start(watch);
+        self.require(&cache);
+        cache
+    }
+
+    /// Starts a cache of a kind that need not be installed.
+    pub fn optional_cache<T: Projection>(&mut self, watch: Watch) -> Cache<T> {
+        self.needs(&watch, &["list", "watch"]);
+        Cache::start(watch)
+    }
+
+    /// Starts a required watch of objects that specs refer to.
+    pub fn referenced(&mut self, watch: Watch) -> Referenced {
+        self.needs(&watch, &["get"]);
+        let referenced = Referenced::start(watch);
+        self.require(&referenced.0);
+        referenced
+    }
+
+    /// Starts a required cache of objects that we write, whose changes enqueue their owners.
+    pub fn children(&mut self, watch: Watch, manager: Manager, owners: &Queue) -> Children {
+        let children = self.optional_children(watch, manager, owners);
+        self.require(children.cache());
+        children
+    }
+
+    /// Like [`Self::children`], for a kind that need not be installed.
+    pub fn optional_children(&mut self, watch: Watch, manager: Manager, owners: &Queue) -> Children {
+        self.needs(&watch, &["get", "list", "watch", "create", "patch", "delete"]);
+        let children = Children::start(watch, manager);
+        children.enqueue_owners(owners);
+        children
+    }
+
+    fn require<T: Projection>(&mut self, cache: &Cache<T>) {
+        self.gate.required.push((cache.kind(), cache.fill_signal()));
+    }
+
+    /// Fails `/readyz` while RBAC denies one of `actions`, each a `verb` or a `verb/subresource`.
+    pub fn needs(&mut self, on: &Watch, actions: &[&'static str]) {
+        for namespace in on.scope.parts() {
+            for &action in actions {
+                let permission = Permission { kind: on.kind, action, namespace: namespace.clone() };
+                if !self.permissions.contains(&permission) {
+                    self.permissions.push(permission);
+                }
+            }
+        }
+    }
+
+    /// Fails `/readyz` while `problem` names one.
+    pub fn unready_while(&mut self, problem: impl Fn() -> Option<String> + Send + Sync + 'static) {
+        self.checks.push(Box::new(move || problem().into_iter().collect()));
+    }
+
+    /// Has the leader run `controller` on `objects`, whenever they change or `queue` is told to.
+    pub fn manage<C: Controller>(&mut self, queue: &Queue, objects: &Cache<Object<C::Spec, C::Status>>, controller: C) {
+        if C::Status::IS_SUBRESOURCE {
+            self.needs(objects.watch(), &["patch/status"]);
+        }
+        if C::FINALIZER.is_some() || !C::Status::IS_SUBRESOURCE {
+            self.needs(objects.watch(), &["patch"]);
+        }
+        let changed = queue.clone();
+        objects.on_change(move |change| managed::enqueue(&changed, change));
+        self.reconcile(queue, objects, Managed { controller, objects: objects.clone(), events: self.events.clone() });
+    }
+
+    /// Has the leader run `reconciler` on the keys in `queue`, and on all of `objects` at a resync.
+    pub fn reconcile<T: Projection>(&mut self, queue: &Queue, objects: &Cache<T>, reconciler: impl Reconciler) {
+        let (fill, objects) = (objects.fill_signal(), objects.clone());
+        self.loops.push((Arc::new(RunLoop::new(queue.clone(), reconciler, move || objects.keys(None))), fill));
+    }
+
+    /// Runs `service` on every replica, once the required caches that were started so far are
+    /// filled. It should return soon after [`Self::shutdown`]; any other end stops the process.
+    pub fn serve(&mut self, service: impl Future<Output = anyhow::Result<()>> + Send + 'static) {
+        let (mut gate, shutdown) = (self.gate.clone(), self.shutdown.clone());
+        self.services.spawn(async move {
+            if shutdown.run_until_cancelled(gate.opened()).await.is_some() { service.await } else { Ok(()) }
+        });
+    }
+
+    /// Runs until shutdown, then drains.
+    pub async fn run(mut self) -> anyhow::Result<()> {
+        if self.loops.is_empty() {
+            self.elector = None;
+        } else {
+            self.needs(&self.watch(kinds::EVENT), &["create", "patch"]);
+        }
+        if self.elector.is_some() {
+            self.needs(&self.watch_own(kinds::LEASE), &["get", "create", "patch"]);
+        }
+        let (missing, missing_now) = watch::channel(vec!["checking our RBAC permissions".to_owned()]);
+        let (gate, shutdown) = (self.gate.clone(), self.shutdown.clone());
+        self.unready_while(move || shutdown.is_cancelled().then(|| "shutting down".into()));
+        self.checks.push(Box::new(move || gate.problems()));
+        self.checks.push(Box::new({
+            let missing = missing_now.clone();
+            move || missing.borrow().clone()
+        }));
+        let readiness = Readiness(Arc::new(self.checks));
+        let work = Work { loops: self.loops, gate: self.gate, workers: self.workers, shutdown: self.shutdown.clone() };
+
+        let main = async {
+            let (served, ()) = tokio::join!(supervise(self.services, &self.shutdown), work.run(self.elector));
+            served
+        };
+        let result = tokio::select! {
+            result = main => result,
+            result = admin::serve(self.admin, readiness.clone()) => result.context("the admin server stopped"),
+            _ = async {
+                let review = access::review(self.cluster.unfenced(), self.permissions, missing);
+                tokio::join!(review, readiness.log_changes(), work.resync_when_permitted(missing_now))
+            } => Ok(()),
+        };
+        let (writer, stop) = self.event_writer;
+        stop.cancel();
+        writer.close();
+        let _ = timeout(Duration::from_secs(2), writer.wait()).await;
+        self.telemetry.stop().await;
+        result
+    }
+}
+
+/// What the leader does.
+struct Work {
+    loops: Vec<(Arc<RunLoop>, watch::Receiver<Fill>)>,
+    gate: Gate,
+    workers: u16,
+    shutdown: CancellationToken,
+}
+
+impl Work {
+    /// A leader that loses its lease abandons its passes and becomes a standby.
+    async fn run(&self, elector: Option<Elector>) {
+        let Some(mut elector) = elector else { return self.term().await };
+        loop {
+            let elected = async {
+                // A replica that could not work must not take the lease from one that can.
+                self.gate.clone().opened().await;
+                elector.acquire().await;
+            };
+            if self.shutdown.run_until_cancelled(elected).await.is_none() {
+                break;
+            }
+            tokio::select! {
+                () = self.term() => break,
+                () = elector.hold() => {}
+            }
+        }
+        elector.release().await;
+    }
+
+    async fn term(&self) {
+        let loops = self.loops.iter().map(|(run_loop, objects)| {
+            let gate = Gate { optional: vec![objects.clone()], ..self.gate.clone() };
+            run_loop.clone().run(self.workers, gate, self.shutdown.clone())
+        });
+        drain(&self.shutdown, join_all(loops)).await;
+    }
+
+    /// Keys that failed for want of a permission may be deep in backoff when it is granted.
+    async fn resync_when_permitted(&self, mut missing: watch::Receiver<Vec<String>>) {
+        let mut was_missing = false;
+        while missing.changed().await.is_ok() {
+            let is_missing = !missing.borrow().is_empty();
+            if was_missing && !is_missing {
+                self.loops.iter().for_each(|(run_loop, _)| run_loop.resync());
+            }
+            was_missing = is_missing;
+        }
+    }
+}
+
+/// Runs `work`, but for no longer than the drain limit after shutdown.
+async fn drain<T>(shutdown: &CancellationToken, work: impl Future<Output = T>) -> Option<T> {
+    tokio::select! {
+        result = work => Some(result),
+        () = async { shutdown.cancelled().await; sleep(DRAIN_LIMIT).await } => {
+            tracing::warn!("abandoning work that did not finish within {DRAIN_LIMIT:?} of shutdown");
+            None
+        }
+    }
+}
+
+async fn supervise(mut services: JoinSet<anyhow::Result<()>>, shutdown: &CancellationToken) -> anyhow::Result<()> {
+    let all = async {
+        let mut result = Ok(());
+        while let Some(ended) = services.join_next().await {
+            shutdown.cancel();
+            result = result.and(ended.unwrap_or_else(|panic| Err(anyhow!(panic))));
+        }
+        shutdown.cancelled().await;
+        result
+    };
+    drain(shutdown, all).await.unwrap_or(Ok(()))
+}
+
+fn on_signal() -> std::io::Result<CancellationToken> {
+    let shutdown = CancellationToken::new();
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let (mut signals, shutdown) = (signal(kind)?, shutdown.clone());
+        tokio::spawn(async move {
+            signals.recv().await;
+            tracing::info!("shutting down");
+            shutdown.cancel();
+        });
+    }
+    Ok(shutdown)
+}
+
+/// The next connection. Running out of file descriptors slows a server down, but does not end it.
+pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
+    loop {
+        match listener.accept().await {
+            Ok(connection) => return connection,
+            Err(error) => tracing::warn!("cannot accept a connection: {error}"),
+        }
+        sleep(Duration::from_millis(100)).await;
+    }
+}
+
+/// Ends `main`, with any failure as one line.
+pub fn exit_code(result: anyhow::Result<()>) -> ExitCode {
+    result.map_or_else(
+        |error| {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}

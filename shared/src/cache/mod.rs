@@ -1,0 +1,271 @@
+//! Projected, indexed caches over kube's watcher.
+
+mod feed;
+mod raw;
+mod referenced;
+mod store;
+mod watch;
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::RwLock;
+use serde::de::DeserializeOwned;
+use tokio::{sync::watch as signal, task::JoinSet};
+
+use feed::{Feed, Sink};
+pub use referenced::Referenced;
+use store::{Decoded, Store, Transition};
+pub use watch::{Scope, Watch};
+
+use crate::{Error, Key, Kind, Meta, Priority, Queue, Result, json};
+
+/// How long a writer waits to see its own write come back.
+const CATCH_UP_LIMIT: Duration = Duration::from_secs(1);
+
+/// The fields of an object that a plan reads. A change that leaves them equal wakes nobody.
+pub trait Projection: DeserializeOwned + PartialEq + Send + Sync + 'static {
+    /// The terms under which [`Cache::find`] finds this object.
+    fn index(&self, _key: &Key) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+/// How far a cache can be trusted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fill {
+    /// Not at all, for the reason given.
+    Loading(String),
+    /// The cluster does not serve the kind.
+    Absent,
+    Ready,
+}
+
+impl Fill {
+    fn listing(kind: Kind) -> Self {
+        Self::Loading(format!("still listing {}", kind.resource()))
+    }
+
+    /// What keeps a cache of `kind` from being ready.
+    pub fn problem(&self, kind: Kind) -> Option<String> {
+        match self {
+            Self::Loading(why) => Some(why.clone()),
+            Self::Absent => Some(format!("the CRD {} ({}) is not installed", kind.resource(), kind.version())),
+            Self::Ready => None,
+        }
+    }
+}
+
+/// One object's change, announced after the cache has taken it. A side is `None` if the object
+/// did not exist or did not decode.
+pub struct Change<'a, T> {
+    pub key: &'a Key,
+    pub old: Option<&'a T>,
+    pub new: Option<&'a T>,
+    pub priority: Priority,
+}
+
+impl<'a, T> Change<'a, T> {
+    /// The old object and the new. Whoever depended on either is affected.
+    pub fn sides(&self) -> impl Iterator<Item = &'a T> + use<'a, T> {
+        self.old.into_iter().chain(self.new)
+    }
+}
+
+type ChangeHandler<T> = Arc<dyn Fn(&Change<T>) + Send + Sync>;
+
+/// The objects of one kind. Reads fail while it is loading, so nothing can be decided, or pruned,
+/// on half a list. A kind that is not installed reads as empty.
+pub struct Cache<T> {
+    shared: Arc<Shared<T>>,
+    feeds: Arc<JoinSet<()>>,
+}
+
+struct Shared<T> {
+    watch: Watch,
+    store: RwLock<Store<T>>,
+    on_change: RwLock<Vec<ChangeHandler<T>>>,
+    on_filled: RwLock<Vec<Box<dyn Fn() + Send + Sync>>>,
+    fills: RwLock<Vec<Fill>>,
+    fill: signal::Sender<Fill>,
+    /// The newest resource version that each feed has delivered.
+    versions: signal::Sender<Vec<u64>>,
+}
+
+impl<T> Clone for Cache<T> {
+    fn clone(&self) -> Self {
+        Self { shared: self.shared.clone(), feeds: self.feeds.clone() }
+    }
+}
+
+impl<T: Projection> Cache<T> {
+    /// Starts watching, until the last clone is dropped.
+    pub fn start(watch: Watch) -> Self {
+        let namespaces = watch.scope.parts();
+        let fills = vec![Fill::listing(watch.kind); namespaces.len()];
+        let shared = Arc::new(Shared {
+            watch,
+            store: RwLock::new(Store::new()),
+            on_change: RwLock::default(),
+            on_filled: RwLock::default(),
+            fill: signal::Sender::new(overall(&fills)),
+            fills: RwLock::new(fills),
+            versions: signal::Sender::new(vec![0; namespaces.len()]),
+        });
+        let mut feeds = JoinSet::new();
+        for (number, namespace) in namespaces.into_iter().enumerate() {
+            let feed = Feed::new(shared.watch.clone(), shared.clone(), number, namespace);
+            if shared.watch.metadata_only {
+                feeds.spawn(feed.run::<true>());
+            } else {
+                feeds.spawn(feed.run::<false>());
+            }
+        }
+        Self { shared, feeds: Arc::new(feeds) }
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.shared.watch.kind
+    }
+
+    pub(crate) fn watch(&self) -> &Watch {
+        &self.shared.watch
+    }
+
+    pub fn fill(&self) -> Fill {
+        self.shared.fill.borrow().clone()
+    }
+
+    pub(crate) fn fill_signal(&self) -> signal::Receiver<Fill> {
+        self.shared.fill.subscribe()
+    }
+
+    /// Also fails if the object exists but does not decode.
+    pub fn get(&self, key: &Key) -> Result<Option<Arc<T>>> {
+        let unreadable = |why| Error::wait("Unreadable", format!("cannot read {} {key}: {why}", self.kind().name));
+        self.read(|store| store.get(key).cloned())?.transpose().map_err(unreadable)
+    }
+
+    /// The readable objects of one namespace, or of all, in key order.
+    pub fn list(&self, namespace: Option<&str>) -> Result<Vec<(Key, Arc<T>)>> {
+        self.read(|store| store.within(namespace).filter_map(readable).collect())
+    }
+
+    /// The objects whose [`Projection::index`] has `term`, in key order.
+    pub fn find(&self, term: &str) -> Result<Vec<(Key, Arc<T>)>> {
+        self.read(|store| store.indexed(term).filter_map(|key| readable((key, store.get(key)?))).collect())
+    }
+
+    /// The keys known so far. Enough for enqueueing, but not for deciding.
+    pub fn keys(&self, namespace: Option<&str>) -> Vec<Key> {
+        self.shared.store.read().within(namespace).map(|(key, _)| key.clone()).collect()
+    }
+
+    /// Like [`Self::keys`], for an index term.
+    pub fn keys_with(&self, term: &str) -> Vec<Key> {
+        self.shared.store.read().indexed(term).cloned().collect()
+    }
+
+    /// Calls `handler` for each object known now, and for every later change.
+    pub fn on_change(&self, handler: impl Fn(&Change<T>) + Send + Sync + 'static) {
+        let handler = Arc::new(handler);
+        self.shared.on_change.write().push(handler.clone());
+        let known: Vec<_> = self.shared.store.read().within(None).map(|(k, v)| (k.clone(), v.clone())).collect();
+        for (key, value) in known {
+            handler(&Change { key: &key, old: None, new: value.as_deref().ok(), priority: Priority::Background });
+        }
+    }
+
+    /// Calls `handler` each time that the cache turns ready or absent.
+    pub fn on_filled(&self, handler: impl Fn() + Send + Sync + 'static) {
+        self.shared.on_filled.write().push(Box::new(handler));
+    }
+
+    /// Adds to `queue` the keys that each change affects.
+    pub fn enqueue(&self, queue: &Queue, keys: impl Fn(&Change<T>) -> Vec<Key> + Send + Sync + 'static) {
+        let queue = queue.clone();
+        self.on_change(move |change| queue.add_all(keys(change), change.priority));
+    }
+
+    /// Adds to `queue` the `referrers` that index a changed object's [`Kind::reference`].
+    pub fn enqueue_referrers<R: Projection>(&self, queue: &Queue, referrers: &Cache<R>) {
+        let (kind, referrers) = (self.kind(), referrers.clone());
+        self.enqueue(queue, move |change| referrers.keys_with(&kind.reference(change.key)));
+    }
+
+    /// Waits briefly for the cache to show a write of ours, so that the next pass does not repeat it.
+    pub async fn catch_up(&self, written: &Meta) {
+        let version = feed::parse_version(&written.resource_version);
+        let covers = |part: &Option<String>| part.as_ref().is_none_or(|namespace| *namespace == written.namespace);
+        if let Some(feed) = self.shared.watch.scope.parts().iter().position(covers) {
+            let mut versions = self.shared.versions.subscribe();
+            let _ = tokio::time::timeout(CATCH_UP_LIMIT, versions.wait_for(|seen| seen[feed] >= version)).await;
+        }
+    }
+
+    fn read<R>(&self, look: impl FnOnce(&Store<T>) -> R) -> Result<R> {
+        let store = self.shared.store.read();
+        match self.fill() {
+            // A first list is over in moments, and is nothing to tell users about.
+            Fill::Loading(why) if self.fill() == Fill::listing(self.kind()) => Err(Error::reread("CacheLoading", why)),
+            Fill::Loading(why) => Err(Error::wait("CacheLoading", why)),
+            Fill::Absent | Fill::Ready => Ok(look(&store)),
+        }
+    }
+}
+
+fn readable<T>((key, value): (&Key, &Decoded<T>)) -> Option<(Key, Arc<T>)> {
+    Some((key.clone(), value.clone().ok()?))
+}
+
+/// A cache is as good as its worst feed.
+fn overall(fills: &[Fill]) -> Fill {
+    let loading = fills.iter().find(|fill| matches!(fill, Fill::Loading(_)));
+    loading.or_else(|| fills.iter().find(|fill| **fill == Fill::Absent)).cloned().unwrap_or(Fill::Ready)
+}
+
+impl<T: Projection> Shared<T> {
+    fn update<I: IntoIterator<Item = Transition<T>>>(&self, priority: Priority, edit: impl FnOnce(&mut Store<T>) -> I) {
+        // The lock is released here: handlers may read any cache, this one included.
+        let transitions = edit(&mut self.store.write());
+        for Transition { key, old, new } in transitions {
+            if let Some(Err(why)) = &new {
+                tracing::warn!("cannot read {} {key}: {why}", self.watch.kind.name);
+            }
+            let [old, new] = [&old, &new].map(|side| side.as_ref()?.as_deref().ok());
+            let change = Change { key: &key, old, new, priority };
+            self.on_change.read().iter().for_each(|handler| handler(&change));
+        }
+    }
+}
+
+impl<T: Projection> Sink for Shared<T> {
+    fn put(&self, key: Key, json: &str, list: u32, priority: Priority) {
+        let value = json::decode(json).map(Arc::new).map_err(Arc::from);
+        self.update(priority, |store| store.put(key, value, list));
+    }
+
+    fn remove(&self, key: &Key) {
+        self.update(Priority::Change, |store| store.remove(key));
+    }
+
+    fn sweep(&self, namespace: Option<&str>, list: u32) {
+        self.update(Priority::Change, |store| store.sweep(namespace, list));
+    }
+
+    fn set_fill(&self, feed: usize, fill: Fill) {
+        let mut fills = self.fills.write();
+        fills[feed] = fill;
+        let fill = overall(&fills);
+        let changed = self.fill.send_replace(fill.clone()) != fill;
+        drop(fills);
+        match fill {
+            _ if !changed => {}
+            Fill::Loading(why) => tracing::info!("{why}"),
+            Fill::Absent | Fill::Ready => self.on_filled.read().iter().for_each(|handler| handler()),
+        }
+    }
+
+    fn set_version(&self, feed: usize, version: u64) {
+        self.versions.send_modify(|versions| versions[feed] = version);
+    }
+}

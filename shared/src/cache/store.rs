@@ -1,0 +1,128 @@
+//! A cache's contents and indexes.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use super::Projection;
+use crate::Key;
+
+/// A projection, or why the object did not decode.
+pub(super) type Decoded<T> = Result<Arc<T>, Arc<str>>;
+
+/// What a key held before and holds now.
+pub(super) struct Transition<T> {
+    pub key: Key,
+    pub old: Option<Decoded<T>>,
+    pub new: Option<Decoded<T>>,
+}
+
+struct Entry<T> {
+    value: Decoded<T>,
+    /// The last list under which the object was seen.
+    list: u32,
+}
+
+/// A relist updates entries in place and then sweeps out the rest, so there is never a second copy.
+pub(super) struct Store<T> {
+    entries: BTreeMap<Key, Entry<T>>,
+    index: HashMap<String, BTreeSet<Key>>,
+}
+
+impl<T: Projection> Store<T> {
+    pub fn new() -> Self {
+        Self { entries: BTreeMap::new(), index: HashMap::new() }
+    }
+
+    pub fn get(&self, key: &Key) -> Option<&Decoded<T>> {
+        self.entries.get(key).map(|entry| &entry.value)
+    }
+
+    /// The entries of one namespace, or of all if it is `None`.
+    pub fn within<'a>(&'a self, namespace: Option<&'a str>) -> impl Iterator<Item = (&'a Key, &'a Decoded<T>)> {
+        self.entries
+            .range(Key::new(namespace.unwrap_or_default(), "")..)
+            .take_while(move |(key, _)| namespace.is_none_or(|namespace| key.namespace == namespace))
+            .map(|(key, entry)| (key, &entry.value))
+    }
+
+    pub fn indexed(&self, term: &str) -> impl Iterator<Item = &Key> {
+        self.index.get(term).into_iter().flatten()
+    }
+
+    /// Returns nothing if the projection is as before.
+    pub fn put(&mut self, key: Key, value: Decoded<T>, list: u32) -> Option<Transition<T>> {
+        if let Some(entry) = self.entries.get_mut(&key).filter(|entry| entry.value == value) {
+            entry.list = list;
+            return None;
+        }
+        let old = self.remove(&key).and_then(|removal| removal.old);
+        for term in terms(&key, &value) {
+            self.index.entry(term).or_default().insert(key.clone());
+        }
+        self.entries.insert(key.clone(), Entry { value: value.clone(), list });
+        Some(Transition { key, old, new: Some(value) })
+    }
+
+    pub fn remove(&mut self, key: &Key) -> Option<Transition<T>> {
+        let (key, Entry { value, .. }) = self.entries.remove_entry(key)?;
+        for term in terms(&key, &value) {
+            if self.index.get_mut(&term).is_some_and(|keys| keys.remove(&key) && keys.is_empty()) {
+                self.index.remove(&term);
+            }
+        }
+        Some(Transition { key, old: Some(value), new: None })
+    }
+
+    /// Removes what `list` of `namespace` did not contain.
+    pub fn sweep(&mut self, namespace: Option<&str>, list: u32) -> Vec<Transition<T>> {
+        let keys = self.within(namespace).map(|(key, _)| key);
+        let vanished: Vec<Key> = keys.filter(|key| self.entries[key].list != list).cloned().collect();
+        vanished.iter().filter_map(|key| self.remove(key)).collect()
+    }
+}
+
+fn terms<T: Projection>(key: &Key, value: &Decoded<T>) -> Vec<String> {
+    value.as_ref().map(|value| value.index(key)).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(PartialEq, serde::Deserialize)]
+    struct Colour(String);
+
+    impl Projection for Colour {
+        fn index(&self, _: &Key) -> Vec<String> {
+            vec![self.0.clone()]
+        }
+    }
+
+    fn put(store: &mut Store<Colour>, key: &str, colour: &str, list: u32) -> bool {
+        store.put(key.into(), Ok(Arc::new(Colour(colour.into()))), list).is_some()
+    }
+
+    #[test]
+    fn a_relist_reports_what_changed_or_vanished_in_its_own_namespace() {
+        let mut store = Store::new();
+        for key in ["a/same", "a/changed", "a/gone", "ab/elsewhere"] {
+            put(&mut store, key, "red", 1);
+        }
+        assert!(!put(&mut store, "a/same", "red", 2));
+        assert!(put(&mut store, "a/changed", "blue", 2));
+        let vanished: Vec<_> = store.sweep(Some("a"), 2).into_iter().map(|gone| gone.key.to_string()).collect();
+        assert_eq!(vanished, ["a/gone"]);
+        assert_eq!(store.indexed("red").map(Key::to_string).collect::<Vec<_>>(), ["a/same", "ab/elsewhere"]);
+    }
+
+    #[test]
+    fn an_object_that_stops_decoding_leaves_no_old_version_behind() {
+        let mut store = Store::new();
+        put(&mut store, "a/b", "red", 1);
+        assert!(store.put("a/b".into(), Err("bad".into()), 1).is_some());
+        assert!(store.get(&"a/b".into()).unwrap().is_err());
+        assert!(store.index.is_empty());
+    }
+}

@@ -1,0 +1,177 @@
+//! A child as it is cached, and the decisions about it: whose it is, and whether to write it.
+
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use crate::{Error, Key, Kind, Meta, Owner, Projection, Result, json};
+
+const MANAGED_BY: &str = "quintet.dev/managed-by";
+const INSTANCE: &str = "quintet.dev/instance";
+const OWNER: &str = "quintet.dev/owner";
+const APPLIED_HASH: &str = "quintet.dev/applied-hash";
+
+/// An object of a kind that we write, kept as compact JSON so that any drift shows.
+#[derive(PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Child {
+    pub meta: Meta,
+    /// Everything but the metadata.
+    body: Box<str>,
+}
+
+impl TryFrom<Value> for Child {
+    type Error = serde_json::Error;
+
+    fn try_from(mut object: Value) -> Result<Self, Self::Error> {
+        let meta = serde_json::from_value(take_member(&mut object, "metadata"))?;
+        // Lists leave these out and watches put them in, which would make every relist a change.
+        take_member(&mut object, "apiVersion");
+        take_member(&mut object, "kind");
+        Ok(Self { meta, body: object.to_string().into() })
+    }
+}
+
+impl Projection for Child {
+    fn index(&self, _: &Key) -> Vec<String> {
+        self.owner_key().iter().map(Key::to_string).collect()
+    }
+}
+
+impl Child {
+    /// Decodes the fields beside `metadata`.
+    pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {
+        json::decode(&self.body)
+            .map_err(|why| Error::wait("Unreadable", format!("cannot read {}: {why}", self.meta.key())))
+    }
+
+    pub fn owner_key(&self) -> Option<Key> {
+        let by_reference = || self.meta.controller().map(|owner| Key::new(&self.meta.namespace, &owner.name));
+        self.meta.annotation(OWNER).map(Key::from).or_else(by_reference)
+    }
+
+    /// The hash shows that what we want has changed, removed fields included. The comparison shows
+    /// that someone else has changed what we wrote.
+    pub(super) fn matches(&self, stamped: &Value) -> bool {
+        let mut body = stamped.clone();
+        let metadata = take_member(&mut body, "metadata");
+        take_member(&mut body, "apiVersion");
+        take_member(&mut body, "kind");
+        json::is_subset(&metadata["labels"], &json!(self.meta.labels))
+            && json::is_subset(&metadata["annotations"], &json!(self.meta.annotations))
+            && (metadata["ownerReferences"].is_null() || self.meta.controller().is_some())
+            && self.decode().is_ok_and(|live: Value| json::is_subset(&body, &live))
+    }
+}
+
+fn take_member(object: &mut Value, name: &str) -> Value {
+    object.as_object_mut().and_then(|members| members.remove(name)).unwrap_or_default()
+}
+
+/// Who writes a set of children. It marks them, and knows them again by those marks.
+#[derive(Clone, Debug)]
+pub struct Manager {
+    name: &'static str,
+    /// Set for children that live where their owner cannot be referred to.
+    instance: Option<String>,
+}
+
+impl Manager {
+    /// For children in their owner's namespace. They get an owner reference, and go with the owner.
+    pub fn beside_owner(name: &'static str) -> Self {
+        Self { name, instance: None }
+    }
+
+    /// For children in another namespace or cluster, which the controller must delete itself.
+    /// `instance` tells apart the installations that share that place.
+    pub fn away_from_owner(name: &'static str, instance: impl Into<String>) -> Self {
+        Self { name, instance: Some(instance.into()) }
+    }
+
+    /// The label selector of these children.
+    pub fn selector(&self) -> String {
+        match &self.instance {
+            Some(instance) => format!("{MANAGED_BY}={},{INSTANCE}={instance}", self.name),
+            None => format!("{MANAGED_BY}={}", self.name),
+        }
+    }
+
+    /// An owner that was deleted and made again under its name inherits its children.
+    pub(super) fn owns(&self, owner: &Owner, child: &Meta) -> bool {
+        let marked = child.annotation(OWNER) == Some(&owner.key.to_string())
+            && child.label(MANAGED_BY).is_none_or(|name| name == self.name)
+            && child.label(INSTANCE).is_none_or(|instance| Some(instance) == self.instance.as_deref());
+        match child.controller() {
+            Some(controller) if controller.uid == owner.uid => true,
+            Some(controller) => marked && controller.kind == owner.kind.name && controller.name == owner.key.name,
+            None => marked,
+        }
+    }
+
+    /// Adds identity, marks and hash to the object that a plan wants.
+    pub(super) fn stamp(&self, kind: Kind, key: &Key, owner: &Owner, mut wanted: Value) -> Value {
+        wanted["apiVersion"] = kind.api_version.into();
+        wanted["kind"] = kind.name.into();
+        let metadata = &mut wanted["metadata"];
+        metadata["name"] = json!(key.name);
+        metadata["namespace"] = json!(key.namespace);
+        metadata["labels"][MANAGED_BY] = self.name.into();
+        metadata["labels"][INSTANCE] = json!(self.instance);
+        metadata["annotations"][OWNER] = json!(owner.key);
+        if self.instance.is_none() {
+            // No blockOwnerDeletion: it needs the right to update the owner's finalizers.
+            metadata["ownerReferences"] = json!([{
+                "apiVersion": owner.kind.api_version, "kind": owner.kind.name,
+                "name": owner.key.name, "uid": owner.uid, "controller": true,
+            }]);
+        }
+        json::drop_nulls(&mut wanted);
+        wanted["metadata"]["annotations"][APPLIED_HASH] = json::sha256(wanted.to_string())[..32].into();
+        wanted
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kinds::{CONFIG_MAP, SERVICE};
+
+    fn owner(key: &str, uid: &str) -> Owner {
+        Owner { kind: SERVICE, key: key.into(), uid: uid.into(), paused: false }
+    }
+
+    fn stamped(manager: &Manager, data: Value) -> Value {
+        manager.stamp(CONFIG_MAP, &"ns/child".into(), &owner("ns/web", "1"), Value::from_iter([("data", data)]))
+    }
+
+    #[test]
+    fn a_child_is_written_when_our_wish_or_our_fields_changed() {
+        let manager = Manager::beside_owner("test");
+        let wanted = stamped(&manager, json!({"a": "1", "b": "2"}));
+        let live = |edit: fn(&mut Value)| {
+            let mut object = wanted.clone();
+            edit(&mut object);
+            Child::try_from(object).unwrap()
+        };
+        assert!(live(|_| {}).matches(&wanted));
+        assert!(live(|object| object["metadata"]["labels"]["theirs"] = "x".into()).matches(&wanted));
+        assert!(!live(|object| object["data"]["a"] = "edited".into()).matches(&wanted));
+        assert!(!live(|object| object["metadata"]["ownerReferences"] = json!([])).matches(&wanted));
+        assert!(!live(|_| {}).matches(&stamped(&manager, json!({"a": "1"}))), "a dropped field is a change");
+    }
+
+    #[test]
+    fn ownership_goes_by_name_and_instance() {
+        let local = Manager::beside_owner("test");
+        let child = Child::try_from(stamped(&local, json!({}))).unwrap().meta;
+        assert!(local.owns(&owner("ns/web", "1"), &child));
+        assert!(local.owns(&owner("ns/web", "recreated"), &child));
+        assert!(!local.owns(&owner("ns/other", "2"), &child));
+        assert!(!local.owns(&owner("ns/web", "1"), &Meta::default()));
+
+        let east = Manager::away_from_owner("test", "east");
+        let copy = Child::try_from(stamped(&east, json!({}))).unwrap().meta;
+        assert!(copy.owner_references.is_empty());
+        assert!(east.owns(&owner("ns/web", "rebuilt"), &copy));
+        assert!(!Manager::away_from_owner("test", "west").owns(&owner("ns/web", "1"), &copy));
+    }
+}

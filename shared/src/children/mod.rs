@@ -1,0 +1,156 @@
+//! Apply and prune: keeps the objects that we write as a plan wants them.
+
+mod child;
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+pub use child::{Child, Manager};
+
+use crate::{Cache, Error, Fill, Key, Kind, Meta, Owner, Queue, Result, Watch};
+
+/// No stored object has this resource version. As a precondition, it lets an apply create an
+/// object but never change one.
+const ONLY_IF_ABSENT: &str = "1";
+
+/// Our objects of one kind. Nothing is written for an owner that is paused.
+#[derive(Clone)]
+pub struct Children {
+    cache: Cache<Child>,
+    manager: Manager,
+}
+
+impl Children {
+    pub fn start(watch: Watch, manager: Manager) -> Self {
+        Self { cache: Cache::start(watch.labelled(manager.selector())), manager }
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.cache.kind()
+    }
+
+    pub fn cache(&self) -> &Cache<Child> {
+        &self.cache
+    }
+
+    /// Adds a child's owner to `queue` when the child changes or goes.
+    pub fn enqueue_owners(&self, queue: &Queue) {
+        self.cache.enqueue(queue, |change| change.sides().filter_map(Child::owner_key).collect());
+    }
+
+    /// The cached children of `owner`.
+    pub fn of(&self, owner: &Owner) -> Result<Vec<Arc<Child>>> {
+        let children = self.cache.find(&owner.key.to_string())?.into_iter().map(|(_, child)| child);
+        Ok(children.filter(|child| self.manager.owns(owner, &child.meta)).collect())
+    }
+
+    /// Makes the object at `key` as `wanted`, which needs no type, name or namespace.
+    pub async fn apply(&self, owner: &Owner, key: Key, wanted: Value) -> Result<bool> {
+        self.slot(owner, key, false).await?.apply(wanted).await
+    }
+
+    /// Looks at the object at `key` first, for a child that is built from what it holds now.
+    /// The cache's silence is not believed: the child may only have lost its label.
+    pub async fn inspect<'a>(&'a self, owner: &'a Owner, key: Key) -> Result<Slot<'a>> {
+        self.slot(owner, key, true).await
+    }
+
+    /// Deletes the children of `owner` that are not named in `keep`.
+    pub async fn prune(&self, owner: &Owner, keep: &[&str]) -> Result<()> {
+        self.retain(owner, |child| keep.contains(&child.name.as_str())).await
+    }
+
+    /// Deletes the children of `owner` that are not wanted.
+    pub async fn retain(&self, owner: &Owner, is_wanted: impl Fn(&Meta) -> bool) -> Result<()> {
+        for child in self.of(owner)? {
+            if !is_wanted(&child.meta) {
+                self.delete(owner, &child).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Deletes the child at `key` even if the cache has not seen it. Leaves others' objects alone.
+    pub async fn remove(&self, owner: &Owner, key: &Key) -> Result<()> {
+        match self.read(key).await? {
+            Some(child) if self.manager.owns(owner, &child.meta) => self.delete(owner, &child).await,
+            _ => Ok(()),
+        }
+    }
+
+    async fn delete(&self, owner: &Owner, child: &Child) -> Result<()> {
+        if owner.paused || child.meta.is_deleting() {
+            return Ok(());
+        }
+        self.cache.watch().cluster.delete(self.kind(), &child.meta.key(), &child.meta.uid).await
+    }
+
+    async fn read(&self, key: &Key) -> Result<Option<Arc<Child>>> {
+        self.cache.watch().cluster.get(self.kind(), key).await
+    }
+
+    async fn slot<'a>(&'a self, owner: &'a Owner, key: Key, confirm: bool) -> Result<Slot<'a>> {
+        if let fill @ Fill::Absent = self.cache.fill() {
+            return Err(Error::wait("MissingCRD", fill.problem(self.kind()).unwrap_or_default()));
+        }
+        let live = match self.cache.get(&key)? {
+            None if confirm => self.read(&key).await?,
+            cached => cached,
+        };
+        if live.as_ref().is_some_and(|child| !self.manager.owns(owner, &child.meta)) {
+            let message = format!("{} {key} exists and is not ours; rename or delete it", self.kind().name);
+            return Err(Error::wait("NameTaken", message));
+        }
+        Ok(Slot { children: self, owner, key, live, confirmed: confirm })
+    }
+}
+
+/// A child's place, as it was when we looked.
+pub struct Slot<'a> {
+    children: &'a Children,
+    owner: &'a Owner,
+    key: Key,
+    live: Option<Arc<Child>>,
+    /// What is applied was derived from `live`, and must not land on anything else.
+    confirmed: bool,
+}
+
+impl Slot<'_> {
+    pub fn live(&self) -> Option<&Child> {
+        self.live.as_deref()
+    }
+
+    /// Writes `wanted` unless the child already matches. Says whether it wrote.
+    pub async fn apply(self, wanted: Value) -> Result<bool> {
+        match self.write(wanted.clone()).await {
+            // Something is there that the cache does not show. A read tells whose it is.
+            Err(error) if error.code == Some(409) && self.live.is_none() && !self.confirmed => {
+                self.children.inspect(self.owner, self.key).await?.write(wanted).await
+            }
+            result => result,
+        }
+    }
+
+    async fn write(&self, wanted: Value) -> Result<bool> {
+        let Children { cache, manager } = self.children;
+        let mut object = manager.stamp(cache.kind(), &self.key, self.owner, wanted);
+        match self.live() {
+            _ if self.owner.paused => return Ok(false),
+            Some(live) if live.matches(&object) => return Ok(false),
+            Some(live) if self.confirmed => {
+                object["metadata"]["uid"] = live.meta.uid.as_str().into();
+                object["metadata"]["resourceVersion"] = live.meta.resource_version.as_str().into();
+            }
+            Some(live) => object["metadata"]["uid"] = live.meta.uid.as_str().into(),
+            None => object["metadata"]["resourceVersion"] = ONLY_IF_ABSENT.into(),
+        }
+        let written = cache.watch().cluster.apply(cache.kind(), &self.key, &object).await?;
+        cache.catch_up(&written).await;
+        let changed = self.live().is_none_or(|live| live.meta.resource_version != written.resource_version);
+        if changed {
+            tracing::info!("applied {} {}", cache.kind().name, self.key);
+        }
+        Ok(changed)
+    }
+}

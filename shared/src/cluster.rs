@@ -1,0 +1,151 @@
+//! Calls to one API server.
+
+use std::{sync::Arc, time::Duration};
+
+use kube::{
+    Client, Config, Resource,
+    api::{
+        ApiResource, DeleteParams, DynamicObject, GetParams, Patch, PatchParams, PostParams, Preconditions,
+        PropagationPolicy,
+    },
+    core::{GroupVersionKind, Request, request},
+};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
+use tokio::sync::Notify;
+
+use crate::{Error, Key, Kind, Meta, Result, json, leader::Fence, transport};
+
+type Call = Result<http::Request<Vec<u8>>, request::Error>;
+
+/// A connection to a cluster. Every call has a deadline. Writes return the new metadata.
+#[derive(Clone)]
+pub struct Cluster {
+    pub(crate) client: Client,
+    pub(crate) refused: Arc<Notify>,
+    field_manager: &'static str,
+    fence: Option<Fence>,
+}
+
+impl Cluster {
+    pub fn connect(config: Config, field_manager: &'static str, deadline: Duration) -> Result<Self> {
+        let refused = Arc::new(Notify::new());
+        Ok(Self { client: transport::client(config, deadline, refused.clone())?, refused, field_manager, fence: None })
+    }
+
+    /// Connects to another cluster, where we may write whenever we may write here.
+    pub fn connect_peer(&self, config: Config, deadline: Duration) -> Result<Self> {
+        Ok(Self { fence: self.fence.clone(), ..Self::connect(config, self.field_manager, deadline)? })
+    }
+
+    pub(crate) fn fenced(self, fence: Fence) -> Self {
+        Self { fence: Some(fence), ..self }
+    }
+
+    /// For the writes that every replica makes, leader or not.
+    pub fn unfenced(&self) -> Self {
+        Self { fence: None, ..self.clone() }
+    }
+
+    /// Fails once our lease may have run out. Every write checks this; so should any other act
+    /// that only the leader may take.
+    pub fn check_leadership(&self) -> Result<()> {
+        match &self.fence {
+            Some(fence) if !fence.is_open() => Err(Error::reread("NotLeader", "no longer the leader")),
+            _ => Ok(()),
+        }
+    }
+
+    /// The server's version, as a sign of life.
+    pub async fn version(&self) -> Result<String> {
+        Ok(self.client.apiserver_version().await?.git_version)
+    }
+
+    /// Reads an object from the server, not from a cache.
+    pub async fn get<T: DeserializeOwned>(&self, kind: Kind, key: &Key) -> Result<Option<T>> {
+        self.get_subresource(kind, key, "").await
+    }
+
+    pub async fn get_subresource<T: DeserializeOwned>(&self, kind: Kind, key: &Key, part: &str) -> Result<Option<T>> {
+        let call = match part {
+            "" => at(kind, key).get(&key.name, &GetParams::default()),
+            part => at(kind, key).get_subresource(part, &key.name),
+        };
+        match self.send(call).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            result => result.map(Some).map_err(failed("read", kind, key)),
+        }
+    }
+
+    /// Creates an object, and returns the server's answer.
+    pub async fn create<T: DeserializeOwned>(&self, kind: Kind, key: &Key, object: &impl Serialize) -> Result<T> {
+        self.check_leadership()?;
+        let params = PostParams { field_manager: Some(self.field_manager.into()), ..PostParams::default() };
+        let call = at(kind, key).create(&params, json::encode(object)?.to_string().into());
+        self.send(call).await.map_err(failed("create", kind, key))
+    }
+
+    /// A server-side apply. `object` may carry a UID or a resource version as a precondition.
+    pub async fn apply(&self, kind: Kind, key: &Key, object: &Value) -> Result<Meta> {
+        let params = PatchParams::apply(self.field_manager).force().validation_strict();
+        self.write(at(kind, key).patch(&key.name, &params, &Patch::Apply(object)))
+            .await
+            .map_err(failed("apply", kind, key))
+    }
+
+    /// A JSON merge patch. It may carry a resource version as a precondition.
+    pub async fn merge(&self, kind: Kind, key: &Key, patch: &Value) -> Result<Meta> {
+        self.merge_subresource(kind, key, "", patch).await
+    }
+
+    pub async fn merge_subresource(&self, kind: Kind, key: &Key, part: &str, patch: &Value) -> Result<Meta> {
+        let params = PatchParams { field_manager: Some(self.field_manager.into()), ..PatchParams::default() };
+        let call = match part {
+            "" => at(kind, key).patch(&key.name, &params, &Patch::Merge(patch)),
+            part => at(kind, key).patch_subresource(part, &key.name, &params, &Patch::Merge(patch)),
+        };
+        self.write(call).await.map_err(failed("patch", kind, key))
+    }
+
+    /// Deletes the object with this UID, and never a successor of the same name.
+    pub async fn delete(&self, kind: Kind, key: &Key, uid: &str) -> Result<()> {
+        let params = DeleteParams {
+            preconditions: Some(Preconditions { uid: Some(uid.into()), resource_version: None }),
+            propagation_policy: Some(PropagationPolicy::Background),
+            ..DeleteParams::default()
+        };
+        match self.write(at(kind, key).delete(&key.name, &params)).await {
+            Err(error) if !error.is_not_found() => Err(failed("delete", kind, key)(error)),
+            _ => Ok(()),
+        }
+    }
+
+    async fn write(&self, call: Call) -> Result<Meta> {
+        #[derive(Deserialize)]
+        struct Written {
+            #[serde(default)]
+            metadata: Meta,
+        }
+        self.check_leadership()?;
+        Ok(self.send::<Written>(call).await?.metadata)
+    }
+
+    // Decoded here because kube logs the whole of a response that it cannot decode.
+    async fn send<T: DeserializeOwned>(&self, call: Call) -> Result<T> {
+        let request = call.map_err(|error| Error::invalid_spec(error.to_string()))?;
+        json::decode(&self.client.request_text(request).await?).map_err(|why| Error::wait("Unreadable", why))
+    }
+}
+
+pub(crate) fn api_resource(kind: Kind) -> ApiResource {
+    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(kind.group(), kind.version(), kind.name), kind.plural)
+}
+
+fn at(kind: Kind, key: &Key) -> Request {
+    let namespace = Some(key.namespace.as_str()).filter(|namespace| !namespace.is_empty());
+    Request::new(DynamicObject::url_path(&api_resource(kind), namespace))
+}
+
+fn failed(verb: &'static str, kind: Kind, key: &Key) -> impl FnOnce(Error) -> Error {
+    move |error| error.context(format_args!("cannot {verb} {} {key}", kind.name))
+}

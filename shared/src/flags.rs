@@ -1,0 +1,139 @@
+//! The flags that every controller takes.
+
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
+
+use anyhow::{Context, ensure};
+use clap::{ArgAction, Args, ValueEnum};
+use kube::{
+    Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+
+use crate::{Scope, leader::Timing};
+
+#[derive(Clone, Debug, Args)]
+#[command(next_help_heading = "Common options")]
+pub struct Flags {
+    /// Path of a kubeconfig [default: the pod's own account, else as kubectl]
+    #[arg(long, env = "QUINTET_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, env = "QUINTET_CONTEXT")]
+    context: Option<String>,
+    /// Our own namespace, for the Lease and our Secrets [default: the pod's, else the context's]
+    #[arg(long, env = "QUINTET_NAMESPACE")]
+    pub(crate) namespace: Option<String>,
+    /// The namespaces to manage, separated by commas [default: all]
+    #[arg(long, env = "QUINTET_WATCH_NAMESPACES", value_delimiter = ',', value_name = "NAMESPACES")]
+    watch_namespaces: Vec<String>,
+    /// Where to serve /healthz, /readyz and /metrics
+    #[arg(long, env = "QUINTET_ADMIN_ADDRESS", default_value = "0.0.0.0:8080", value_name = "ADDRESS")]
+    pub(crate) admin_address: SocketAddr,
+    /// How many objects to work on at once
+    #[arg(long, env = "QUINTET_WORKERS", default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..))]
+    pub(crate) workers: u16,
+    /// The format of the log; RUST_LOG sets its level
+    #[arg(long, env = "QUINTET_LOG_FORMAT", default_value = "text")]
+    pub(crate) log_format: LogFormat,
+    /// Work only while holding a Lease, so that several replicas can run
+    #[arg(long, env = "QUINTET_LEADER_ELECT", default_value_t = true, action = ArgAction::Set)]
+    #[arg(num_args = 0..=1, default_missing_value = "true")]
+    pub(crate) leader_elect: bool,
+    /// Names this installation and its Lease [default: the controller's name]
+    #[arg(long, env = "QUINTET_INSTANCE", value_name = "NAME")]
+    pub(crate) instance: Option<String>,
+    /// How long a standby waits for a silent leader
+    #[arg(long, env = "QUINTET_LEASE_DURATION", default_value = "15s", value_parser = parse_duration)]
+    lease_duration: Duration,
+    /// How long a leader goes on without renewing
+    #[arg(long, env = "QUINTET_LEASE_RENEW_DEADLINE", default_value = "10s", value_parser = parse_duration)]
+    lease_renew_deadline: Duration,
+    /// The pause between attempts to take or renew the Lease
+    #[arg(long, env = "QUINTET_LEASE_RETRY_PERIOD", default_value = "2s", value_parser = parse_duration)]
+    lease_retry_period: Duration,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
+}
+
+impl Flags {
+    pub(crate) fn scope(&self) -> Scope {
+        let names = self.watch_namespaces.iter().map(|name| name.trim()).filter(|name| !name.is_empty());
+        let names: Vec<String> = names.map(Into::into).collect();
+        if names.is_empty() { Scope::All } else { Scope::Namespaces(names) }
+    }
+
+    pub(crate) fn lease_timing(&self) -> anyhow::Result<Timing> {
+        let (lease, renew_deadline, retry) = (self.lease_duration, self.lease_renew_deadline, self.lease_retry_period);
+        ensure!(
+            lease > renew_deadline && renew_deadline > retry,
+            "--lease-duration must exceed --lease-renew-deadline, which must exceed --lease-retry-period"
+        );
+        Ok(Timing { lease, renew_deadline, retry })
+    }
+
+    pub(crate) async fn client_config(&self) -> anyhow::Result<Config> {
+        let is_set = |variable| std::env::var_os(variable).is_some_and(|value| !value.is_empty());
+        let kubeconfig = match &self.kubeconfig {
+            Some(path) => Kubeconfig::read_from(path),
+            None if self.context.is_none() && !is_set("KUBECONFIG") && is_set("KUBERNETES_SERVICE_HOST") => {
+                return Config::incluster().context("cannot use the pod's service account");
+            }
+            None => Kubeconfig::read(),
+        };
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let config = async { Config::from_custom_kubeconfig(kubeconfig?, &options).await };
+        // A YAML error goes on to quote the lines around it, which may hold credentials.
+        config.await.map_err(|error| {
+            anyhow::anyhow!("cannot use the kubeconfig: {}", error.to_string().lines().next().unwrap_or_default())
+        })
+    }
+}
+
+/// Parses a positive duration in Go's syntax, such as `90s` or `1h30m`.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let duration: kube::core::Duration = text.parse().map_err(|error| format!("{error}"))?;
+    let usable = Duration::from_millis(1)..=Duration::from_hours(24 * 365);
+    Some(duration.into())
+        .filter(|value| !duration.is_negative() && usable.contains(value))
+        .ok_or_else(|| "must be between a millisecond and a year".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    fn parse(args: &str) -> Flags {
+        #[derive(Parser)]
+        struct Cli {
+            #[command(flatten)]
+            flags: Flags,
+        }
+        Cli::parse_from(["test"].into_iter().chain(args.split_whitespace())).flags
+    }
+
+    #[test]
+    fn an_empty_namespace_list_means_all() {
+        assert_eq!(parse("--watch-namespaces=").scope(), Scope::All);
+        assert_eq!(parse("--watch-namespaces=a,b,").scope(), Scope::Namespaces(vec!["a".into(), "b".into()]));
+    }
+
+    #[test]
+    fn a_leader_must_give_up_before_a_standby_takes_over() {
+        assert!(parse("").lease_timing().is_ok());
+        assert!(parse("--lease-duration=10s").lease_timing().is_err());
+    }
+
+    #[test]
+    fn durations_are_positive_and_bounded() {
+        assert_eq!(parse_duration("1m30s"), Ok(Duration::from_secs(90)));
+        for text in ["", "0s", "-1s", "5", "1d", "9999999h", "99999999999999999999999999h"] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Decoding, comparing and hashing JSON.
+
+use std::fmt::Write;
+
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Map, Value};
+
+use crate::{Error, Result};
+
+/// Decodes `text`. A failure names the field, and never quotes the document.
+pub fn decode<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(|error| {
+        // A position in compact JSON means nothing to someone who wrote YAML.
+        let described = error.to_string();
+        described.rsplit_once(" at line ").map_or(described.as_str(), |(what, _)| what).to_owned()
+    })
+}
+
+pub(crate) fn encode(value: &impl Serialize) -> Result<Value> {
+    serde_json::to_value(value).map_err(|error| Error::caused_by("EncodingFailed", &error))
+}
+
+/// SHA-256 in lower-case hexadecimal.
+pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, bytes.as_ref());
+    digest.as_ref().iter().fold(String::new(), |mut hex, byte| {
+        let _ = write!(hex, "{byte:02x}");
+        hex
+    })
+}
+
+/// Drops null members, so that `None` in a `json!` literal means "not ours to set".
+pub(crate) fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(members) => {
+            members.retain(|_, member| !member.is_null());
+            members.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+/// Whether `live` says all that `wanted` says. It may have more members, as servers add defaults,
+/// but not more items: an extra host, port or subject is drift.
+pub(crate) fn is_subset(wanted: &Value, live: &Value) -> bool {
+    match (wanted, live) {
+        (Value::Object(members), Value::Object(_) | Value::Null) => {
+            members.iter().all(|(name, member)| is_subset(member, &live[name]))
+        }
+        (Value::Array(wanted), Value::Array(live)) => {
+            wanted.len() == live.len() && wanted.iter().zip(live).all(|(wanted, live)| is_subset(wanted, live))
+        }
+        // The server leaves empty values out.
+        (Value::Array(items), Value::Null) => items.is_empty(),
+        (Value::String(text), Value::Null) => text.is_empty(),
+        _ => wanted == live,
+    }
+}
+
+/// The JSON merge patch that turns `old` into `new`, if they differ.
+pub(crate) fn merge_patch(old: &Value, new: &Value) -> Option<Value> {
+    let (Value::Object(old_members), Value::Object(new_members)) = (old, new) else {
+        return (old != new).then(|| new.clone());
+    };
+    let names = old_members.keys().chain(new_members.keys());
+    let patch: Map<String, Value> =
+        names.filter_map(|name| Some((name.clone(), merge_patch(&old[name], &new[name])?))).collect();
+    (!patch.is_empty()).then_some(Value::Object(patch))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn defaults_are_not_drift() {
+        let wanted = json!({"ports": [{"port": 80, "name": ""}], "labels": {}, "rules": []});
+        assert!(is_subset(&wanted, &json!({"ports": [{"port": 80, "protocol": "TCP"}], "type": "ClusterIP"})));
+    }
+
+    #[test]
+    fn edits_removals_and_extra_items_are_drift() {
+        let wanted = json!({"hosts": ["a"], "replicas": 0});
+        for live in [
+            json!({"hosts": ["b"], "replicas": 0}),
+            json!({"hosts": ["a", "b"], "replicas": 0}),
+            json!({"hosts": ["a"]}),
+            json!({"replicas": 0}),
+        ] {
+            assert!(!is_subset(&wanted, &live), "{live}");
+        }
+    }
+
+    #[test]
+    fn a_merge_patch_holds_only_the_difference() {
+        let old = json!({"same": 1, "gone": 2, "deep": {"a": 1, "b": 1}, "list": [1]});
+        let new = json!({"same": 1, "deep": {"a": 1, "b": 2}, "list": [1, 2]});
+        assert_eq!(merge_patch(&old, &new), Some(json!({"gone": null, "deep": {"b": 2}, "list": [1, 2]})));
+        assert_eq!(merge_patch(&new, &new), None);
+    }
+
+    #[test]
+    fn a_decoding_error_names_the_field_and_no_other_value() {
+        let error = decode::<crate::Meta>(r#"{"name": "hunter2", "generation": true}"#).unwrap_err();
+        assert_eq!(error, "generation: invalid type: boolean `true`, expected i64");
+    }
+}

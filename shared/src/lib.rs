@@ -1,0 +1,45 @@
+//! What Quintet's controllers have in common. Each has one shape:
+//!
+//! ```text
+//! watch -> cache -> queue of keys -> read -> plan (pure) -> write -> status
+//! ```
+//!
+//! A controller makes an [`App`], starts a [`Cache`] for each kind that it reads and [`Children`]
+//! for each kind that it writes, points their changes at a [`Queue`], and implements
+//! [`Controller`] (or [`Reconciler`], if its objects have no status of ours).
+
+mod access;
+mod admin;
+mod app;
+mod cache;
+mod children;
+mod cluster;
+pub mod conditions;
+pub mod crd;
+mod events;
+mod flags;
+pub mod json;
+pub mod kinds;
+mod leader;
+mod managed;
+mod metrics;
+mod object;
+mod outcome;
+mod process_metrics;
+mod queue;
+mod readiness;
+mod run_loop;
+mod telemetry;
+mod transport;
+
+pub use app::{App, accept, exit_code};
+pub use cache::{Cache, Change, Fill, Projection, Referenced, Scope, Watch};
+pub use children::{Child, Children, Manager, Slot};
+pub use cluster::Cluster;
+pub use events::Events;
+pub use flags::{Flags, parse_duration};
+pub use managed::{Controller, Object, Spec, Status};
+pub use object::{Key, Kind, Labels, Meta, Owner};
+pub use outcome::{Done, Error, Next, Outcome, Result};
+pub use queue::{Priority, Queue};
+pub use run_loop::Reconciler;

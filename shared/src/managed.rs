@@ -1,0 +1,182 @@
+//! The part of a pass that is the same for every resource with a spec and a status: decoding,
+//! finalizers, and turning the outcome into status and Events.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Value, json, value::RawValue};
+
+use crate::{
+    Cache, Change, Done, Error, Events, Key, Meta, Next, Outcome, Owner, Projection, Queue, Reconciler, Result,
+    conditions::Conclusion,
+    json,
+    run_loop::{PASS_LIMIT, contain},
+};
+
+pub trait Spec: DeserializeOwned + PartialEq + Send + Sync + 'static {
+    /// The index terms of what this spec refers to, usually from [`crate::Kind::reference`].
+    fn references(&self, _own_key: &Key) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+pub trait Status: Serialize + DeserializeOwned + Default + Clone + PartialEq + Send + Sync + 'static {
+    /// False for kinds whose status is written through the main resource.
+    const IS_SUBRESOURCE: bool = true;
+
+    /// Records how the pass ended, in whatever form the API has room for.
+    fn conclude(&mut self, conclusion: &Conclusion);
+}
+
+/// A resource that we manage. One whose spec does not decode can still be told so, and deleted.
+#[derive(PartialEq, Deserialize)]
+#[serde(from = "Parts", bound = "S: Spec, T: Status")]
+pub struct Object<S, T> {
+    pub meta: Meta,
+    pub spec: Result<S>,
+    pub status: T,
+}
+
+#[derive(Deserialize)]
+struct Parts {
+    metadata: Meta,
+    spec: Option<Box<RawValue>>,
+    status: Option<Box<RawValue>>,
+}
+
+impl<S: Spec, T: Status> From<Parts> for Object<S, T> {
+    fn from(Parts { metadata, spec, status }: Parts) -> Self {
+        let spec = json::decode(spec.as_ref().map_or("{}", |spec| spec.get()));
+        let status = status.and_then(|status| json::decode(status.get()).ok()).unwrap_or_default();
+        Self { meta: metadata, spec: spec.map_err(|why| Error::invalid_spec(why).context("spec")), status }
+    }
+}
+
+impl<S: Spec, T: Status> Projection for Object<S, T> {
+    fn index(&self, key: &Key) -> Vec<String> {
+        self.spec.as_ref().map(|spec| spec.references(key)).unwrap_or_default()
+    }
+}
+
+impl<S: Spec, T> Object<S, T> {
+    /// Whether nothing differs but what passes themselves write.
+    pub fn asks_the_same_as(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.meta, &other.meta);
+        self.spec == other.spec
+            && (&ours.uid, &ours.labels, &ours.annotations) == (&theirs.uid, &theirs.labels, &theirs.annotations)
+            && (ours.is_deleting(), &ours.finalizers) == (theirs.is_deleting(), &theirs.finalizers)
+    }
+}
+
+/// The domain's side of a pass. What a method leaves in `status` is written even if it fails.
+pub trait Controller: Send + Sync + 'static {
+    type Spec: Spec;
+    type Status: Status;
+
+    /// Added before the first [`Self::reconcile`], and removed once [`Self::finalize`] is ready.
+    const FINALIZER: Option<&'static str> = None;
+
+    fn reconcile(
+        &self,
+        meta: &Meta,
+        spec: &Self::Spec,
+        status: &mut Self::Status,
+    ) -> impl Future<Output = Outcome> + Send;
+
+    /// Undoes what must not outlive the object. `spec` is `None` if it does not decode.
+    fn finalize(
+        &self,
+        _meta: &Meta,
+        _spec: Option<&Self::Spec>,
+        _status: &mut Self::Status,
+    ) -> impl Future<Output = Outcome> + Send {
+        async { Ok(Done::nothing()) }
+    }
+
+    /// Drops what is held in memory for a key that has left the cache. The object may only have
+    /// lost a label, so nothing may be destroyed here.
+    fn forget(&self, _key: &Key) {}
+}
+
+pub(crate) struct Managed<C: Controller> {
+    pub controller: C,
+    pub objects: Cache<Object<C::Spec, C::Status>>,
+    pub events: Events,
+}
+
+pub(crate) fn enqueue<S: Spec, T>(queue: &Queue, change: &Change<Object<S, T>>) {
+    match change.old.zip(change.new) {
+        Some((old, new)) if old.asks_the_same_as(new) => queue.add_unless_failing(change.key.clone()),
+        _ => queue.add(change.key.clone(), change.priority),
+    }
+}
+
+impl<C: Controller> Reconciler for Managed<C> {
+    async fn reconcile(&self, key: &Key) -> Outcome {
+        let Some(object) = self.objects.get(key)? else {
+            self.controller.forget(key);
+            return Ok(Done::nothing());
+        };
+        let (mut meta, mut status) = (object.meta.clone(), object.status.clone());
+        if meta.is_deleting() && !Self::has_finalizer(&meta) {
+            return Ok(Done::nothing());
+        }
+        let outcome = contain(PASS_LIMIT, self.act(&mut meta, &object.spec, &mut status)).await;
+        let owner = meta.owner(self.objects.kind());
+        match &outcome {
+            Ok(done) if done.ready && meta.is_deleting() => return outcome,
+            Err(error) if error.next == Next::Reread => return outcome,
+            Err(error) => self.events.failure(&owner, error),
+            Ok(_) => {}
+        }
+        let (generation, paused) = (meta.generation, owner.paused);
+        status.conclude(&Conclusion { outcome: &outcome, generation, paused, now: Timestamp::now() });
+        self.write_status(&owner, &meta, &object.status, &status).await?;
+        outcome
+    }
+}
+
+impl<C: Controller> Managed<C> {
+    async fn act(&self, meta: &mut Meta, spec: &Result<C::Spec>, status: &mut C::Status) -> Outcome {
+        if meta.is_deleting() {
+            let done = self.controller.finalize(meta, spec.as_ref().ok(), status).await?;
+            if done.ready {
+                let others = meta.finalizers.iter().filter(|name| Some(name.as_str()) != C::FINALIZER);
+                self.set_finalizers(meta, json!(others.collect::<Vec<_>>())).await?;
+            }
+            return Ok(done);
+        }
+        let spec = spec.as_ref().map_err(Error::clone)?;
+        if let Some(ours) = C::FINALIZER.filter(|_| !Self::has_finalizer(meta)) {
+            let all = meta.finalizers.iter().map(String::as_str).chain([ours]);
+            *meta = self.set_finalizers(meta, all.collect()).await?;
+        }
+        self.controller.reconcile(meta, spec, status).await
+    }
+
+    fn has_finalizer(meta: &Meta) -> bool {
+        meta.finalizers.iter().any(|name| Some(name.as_str()) == C::FINALIZER)
+    }
+
+    async fn set_finalizers(&self, meta: &Meta, finalizers: Value) -> Result<Meta> {
+        self.patch(meta, "", json!({"metadata": {"finalizers": finalizers}})).await
+    }
+
+    async fn write_status(&self, owner: &Owner, meta: &Meta, old: &C::Status, new: &C::Status) -> Result<()> {
+        let Some(patch) = json::merge_patch(&json::encode(old)?, &json::encode(new)?) else { return Ok(()) };
+        let part = if C::Status::IS_SUBRESOURCE { "status" } else { "" };
+        let written = self.patch(meta, part, json!({"status": patch})).await;
+        written.map(drop).inspect_err(|error| self.events.failure(owner, error))
+    }
+
+    /// Lands only on the version of the object that this pass read.
+    async fn patch(&self, meta: &Meta, part: &str, mut patch: Value) -> Result<Meta> {
+        patch["metadata"]["resourceVersion"] = meta.resource_version.as_str().into();
+        let watch = self.objects.watch();
+        let written = match watch.cluster.merge_subresource(watch.kind, &meta.key(), part, &patch).await {
+            Err(error) if error.is_not_found() => Err(Error { next: Next::Reread, ..error }),
+            result => result,
+        }?;
+        self.objects.catch_up(&written).await;
+        Ok(written)
+    }
+}

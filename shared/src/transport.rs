@@ -1,0 +1,67 @@
+//! The HTTP layer under every API call: a deadline, a count, and no hidden retries.
+
+use std::{sync::Arc, time::Duration};
+
+use http::{Request, Response, StatusCode};
+use http_body_util::BodyExt;
+use kube::{Client, Config, client::Body};
+use tokio::sync::Notify;
+use tower::BoxError;
+
+use crate::metrics::METRICS;
+
+/// A client whose calls end within `deadline`, lists included. A watch must only start by then.
+/// `refused` is notified of every 403.
+pub(crate) fn client(mut config: Config, deadline: Duration, refused: Arc<Notify>) -> kube::Result<Client> {
+    // The queue retries. Retries down here would outlast passes and leases, and go uncounted.
+    config.default_retry = false;
+    let host = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
+    let inner = Client::try_from(config)?;
+    let service = tower::service_fn(move |request: Request<Body>| {
+        let (inner, host, refused) = (inner.clone(), host.clone(), refused.clone());
+        async move {
+            let method = request.method().to_string();
+            let response = tokio::time::timeout(deadline, exchange(&inner, request))
+                .await
+                .unwrap_or_else(|_| Err(format!("{host} did not answer within {deadline:?}").into()));
+            let status = response.as_ref().ok().map(Response::status);
+            if status == Some(StatusCode::FORBIDDEN) {
+                refused.notify_one();
+            }
+            let code = status.map_or_else(|| "<error>".to_owned(), |status| status.as_str().to_owned());
+            METRICS.requests.get_or_create(&vec![("code", code), ("host", host), ("method", method)]).inc();
+            response
+        }
+    });
+    Ok(Client::new(service, ""))
+}
+
+async fn exchange(client: &Client, request: Request<Body>) -> Result<Response<Body>, BoxError> {
+    let streams = is_watch(&request);
+    let response = client.send(request).await?;
+    if streams && response.status().is_success() {
+        return Ok(response);
+    }
+    let (head, body) = response.into_parts();
+    Ok(Response::from_parts(head, body.collect().await?.to_bytes().into()))
+}
+
+/// Tells `started` when the server accepts a watch, which kube's watcher keeps to itself.
+pub(crate) fn reporting_watches(inner: Client, started: Arc<Notify>) -> Client {
+    let service = tower::service_fn(move |request: Request<Body>| {
+        let (inner, started) = (inner.clone(), started.clone());
+        async move {
+            let watches = is_watch(&request);
+            let response = inner.send(request).await?;
+            if watches && response.status().is_success() {
+                started.notify_one();
+            }
+            Ok::<_, kube::Error>(response)
+        }
+    });
+    Client::new(service, "")
+}
+
+fn is_watch(request: &Request<Body>) -> bool {
+    request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"))
+}
