@@ -1,0 +1,6 @@
+apiVersion: v2
+name: scale-to-zero
+description: Sleeps idle services and wakes them on the next request
+type: application
+version: 0.1.0
+appVersion: 0.1.0

@@ -1,0 +1,79 @@
+//! EndpointSlices, as both the controller and the resolver read them.
+
+use std::net::{IpAddr, SocketAddr};
+
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use quintet::{Key, Projection};
+use serde::Deserialize;
+
+pub const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";
+
+/// The ready endpoints of one slice, indexed by the key of its Service.
+#[derive(PartialEq, Deserialize)]
+#[serde(from = "EndpointSlice")]
+pub struct Slice {
+    pub service: String,
+    ports: Vec<(String, u16)>,
+    pub ready: Vec<Endpoint>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Endpoint {
+    pub address: IpAddr,
+    pub pod: Option<String>,
+    pub node: Option<String>,
+}
+
+impl From<EndpointSlice> for Slice {
+    fn from(slice: EndpointSlice) -> Self {
+        let ports = slice.ports.into_iter().flatten();
+        let ready = slice.endpoints.into_iter().filter_map(|endpoint| {
+            let conditions = endpoint.conditions.unwrap_or_default();
+            let usable = conditions.ready != Some(false) && conditions.terminating != Some(true);
+            let address = endpoint.addresses.first()?.parse().ok().filter(|_| usable)?;
+            Some(Endpoint { address, pod: endpoint.target_ref.and_then(|pod| pod.name), node: endpoint.node_name })
+        });
+        Self {
+            service: slice.metadata.labels.and_then(|mut labels| labels.remove(SERVICE_NAME_LABEL)).unwrap_or_default(),
+            ports: ports
+                .filter_map(|port| Some((port.name.unwrap_or_default(), port.port?.try_into().ok()?)))
+                .collect(),
+            ready: ready.collect(),
+        }
+    }
+}
+
+impl Projection for Slice {
+    fn index(&self, key: &Key) -> Vec<String> {
+        vec![key.sibling(&self.service).to_string()]
+    }
+}
+
+impl Slice {
+    /// A named target port can be a different number in each slice.
+    pub fn addresses(&self, port_name: &str) -> impl Iterator<Item = SocketAddr> {
+        let port = self.ports.iter().find(|(name, _)| name == port_name).map(|&(_, port)| port);
+        self.ready.iter().filter_map(move |endpoint| Some(SocketAddr::new(endpoint.address, port?)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_ready_endpoints_that_are_not_terminating_are_dialled() {
+        let slice: Slice = serde_json::from_value(serde_json::json!({
+            "metadata": {}, "addressType": "IPv4",
+            "ports": [{"name": "admin", "port": 9000}, {"name": "http", "port": 8080}],
+            "endpoints": [
+                {"addresses": ["192.0.2.1"], "conditions": {"ready": false}},
+                {"addresses": ["192.0.2.2"], "conditions": {"ready": true, "terminating": true}},
+                {"addresses": ["192.0.2.3"]},
+            ],
+        }))
+        .unwrap();
+        assert_eq!(slice.addresses("http").map(|address| address.to_string()).collect::<Vec<_>>(), ["192.0.2.3:8080"]);
+        assert_eq!(slice.addresses("other").count(), 0);
+    }
+}
