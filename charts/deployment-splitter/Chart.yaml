@@ -1,0 +1,6 @@
+apiVersion: v2
+name: deployment-splitter
+description: Runs one Deployment across several clusters
+type: application
+version: 0.1.0
+appVersion: 0.1.0

@@ -1,0 +1,112 @@
+//! The DeploymentSplit API.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::CustomResource;
+use quintet::{
+    Key, Kind,
+    conditions::{Conclusion, Condition},
+    kinds,
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub const DEPLOYMENT_SPLIT: Kind = Kind::new("quintet.dev/v1alpha1", "DeploymentSplit", "deploymentsplits");
+
+pub type Managed = quintet::Object<Spec, Status>;
+
+/// What to run, how much of it, and where.
+#[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[kube(group = "quintet.dev", version = "v1alpha1", kind = "DeploymentSplit", namespaced, status = "Status")]
+#[kube(doc = "Divides the replicas of one Deployment over member clusters.", shortname = "split")]
+#[kube(scale(
+    spec_replicas_path = ".spec.replicas",
+    status_replicas_path = ".status.replicas",
+    label_selector_path = ".status.selector"
+))]
+#[kube(
+    printcolumn = r#"{"name": "Replicas", "type": "integer", "jsonPath": ".spec.replicas"}"#,
+    printcolumn = r#"{"name": "Available", "type": "integer", "jsonPath": ".status.availableReplicas"}"#,
+    printcolumn = r#"{"name": "Split", "type": "string", "jsonPath": ".status.summary"}"#,
+    printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct Spec {
+    /// A Deployment in this namespace, held at `replicas: 0`. Each member gets a copy of it.
+    pub template_ref: TemplateRef,
+    /// The total over all members.
+    #[serde(default = "one")]
+    #[schemars(range(min = 0))]
+    pub replicas: i32,
+    /// Where replicas may go. A SyncTarget takes the first entry that matches it. Omitted: all, equally.
+    pub targets: Option<Vec<Target>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct TemplateRef {
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct Target {
+    /// One SyncTarget. Give either this or `selector`.
+    pub name: Option<String>,
+    /// The SyncTargets with these labels.
+    pub selector: Option<LabelSelector>,
+    /// Each matching member's share, relative to the others'. Defaults to 1.
+    #[schemars(range(min = 0))]
+    pub weight: Option<i32>,
+    /// The fewest replicas for each matching member.
+    #[schemars(range(min = 0))]
+    pub min: Option<i32>,
+    /// The most replicas for each matching member.
+    #[schemars(range(min = 0))]
+    pub max: Option<i32>,
+}
+
+fn one() -> i32 {
+    1
+}
+
+impl quintet::Spec for Spec {
+    fn references(&self, own: &Key) -> Vec<String> {
+        vec![kinds::DEPLOYMENT.reference(&own.sibling(&self.template_ref.name))]
+    }
+}
+
+/// The counters are sums over the members that can be reached.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    pub observed_generation: Option<i64>,
+    pub replicas: Option<i32>,
+    pub updated_replicas: Option<i32>,
+    pub ready_replicas: Option<i32>,
+    pub available_replicas: Option<i32>,
+    /// The template's pod selector, for autoscalers.
+    pub selector: Option<String>,
+    /// The placements on one line.
+    pub summary: Option<String>,
+    #[serde(default)]
+    pub placements: Vec<Placement>,
+    #[serde(default)]
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Placement {
+    pub target: String,
+    pub replicas: i32,
+    pub ready_replicas: i32,
+    /// Why this member falls short, if it does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+impl quintet::Status for Status {
+    fn conclude(&mut self, conclusion: &Conclusion) {
+        self.observed_generation = Some(conclusion.generation);
+        conclusion.set_kstatus(&mut self.conditions);
+    }
+}

@@ -1,0 +1,71 @@
+//! The SyncTarget API, as kcp defined it.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::CustomResource;
+use quintet::{
+    Kind, Meta, Scope,
+    conditions::{Conclusion, Condition},
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub const SYNC_TARGET: Kind = Kind::new("workload.kcp.dev/v1alpha1", "SyncTarget", "synctargets");
+pub const NAMESPACES_ANNOTATION: &str = "quintet.dev/namespaces";
+
+pub type Managed = quintet::Object<Spec, Status>;
+
+/// Whether this member takes work.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[kube(group = "workload.kcp.dev", version = "v1alpha1", kind = "SyncTarget", status = "Status")]
+#[kube(doc = "A member cluster. Its kubeconfig is the Secret <name>-kubeconfig in the controller's namespace.")]
+#[kube(
+    printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name": "Reason", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+    printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct Spec {
+    /// Cordons the member: it keeps the replicas that it has, and gets no more.
+    #[serde(default)]
+    pub unschedulable: bool,
+    /// From this time on, its replicas are moved to other members.
+    pub evict_after: Option<Time>,
+    /// Used by kcp only.
+    pub cells: Option<BTreeMap<String, String>>,
+    /// Used by kcp only.
+    #[serde(rename = "supportedAPIExports")]
+    pub supported_api_exports: Option<Vec<ApiExport>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct ApiExport {
+    pub workspace: Option<BTreeMap<String, String>>,
+}
+
+impl quintet::Spec for Spec {}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    /// When the member last answered.
+    pub last_syncer_heartbeat_time: Option<Time>,
+    #[serde(default)]
+    pub conditions: Vec<Condition>,
+}
+
+impl quintet::Status for Status {
+    fn conclude(&mut self, conclusion: &Conclusion) {
+        conclusion.set_kstatus(&mut self.conditions);
+        // kcp's schema has no such field.
+        self.conditions.iter_mut().for_each(|condition| condition.observed_generation = None);
+    }
+}
+
+/// The member's namespaces that this SyncTarget lets us write in.
+pub fn granted_namespaces(target: &Meta) -> Scope {
+    let names = target.annotation(NAMESPACES_ANNOTATION).unwrap_or_default().split(',').map(str::trim);
+    let names: Vec<String> = names.filter(|name| !name.is_empty()).map(Into::into).collect();
+    if names.iter().any(|name| name == "*") { Scope::All } else { Scope::Namespaces(names) }
+}

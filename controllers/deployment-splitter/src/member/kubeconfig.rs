@@ -1,0 +1,66 @@
+//! Vets a member's kubeconfig. Whoever can write the Secret must not thereby run programs in our
+//! pod, or send its files, such as our own token, to a server of their choice.
+
+use kube::{
+    Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+use quintet::{Error, Result};
+
+pub async fn load(bytes: &[u8]) -> Result<Config> {
+    let invalid = |why: &str| Error::wait("InvalidKubeconfig", why);
+    // A parser's message may quote the document, credentials and all.
+    let text = str::from_utf8(bytes).map_err(|_| invalid("it is not UTF-8 text"))?;
+    let kubeconfig = Kubeconfig::from_yaml(text).map_err(|_| invalid("it is not a kubeconfig"))?;
+    if let Some(field) = forbidden_field(&kubeconfig) {
+        return Err(invalid(&format!("it uses {field}; only inline credentials are accepted")));
+    }
+    let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
+    config.map_err(|error| invalid(&error.to_string()))
+}
+
+fn forbidden_field(kubeconfig: &Kubeconfig) -> Option<&'static str> {
+    let users = kubeconfig.auth_infos.iter().filter_map(|named| named.auth_info.as_ref()).flat_map(|user| {
+        [
+            ("exec", user.exec.is_some()),
+            ("auth-provider", user.auth_provider.is_some()),
+            ("tokenFile", user.token_file.is_some()),
+            ("client-certificate", user.client_certificate.is_some()),
+            ("client-key", user.client_key.is_some()),
+        ]
+    });
+    let clusters = kubeconfig.clusters.iter().filter_map(|named| named.cluster.as_ref());
+    let clusters = clusters.map(|cluster| ("certificate-authority", cluster.certificate_authority.is_some()));
+    users.chain(clusters).find_map(|(field, is_set)| is_set.then_some(field))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn with_user(user: &str) -> Result<Config> {
+        let text = format!(
+            "current-context: c\ncontexts: [{{name: c, context: {{cluster: k, user: u}}}}]\n\
+             clusters: [{{name: k, cluster: {{server: 'https://127.0.0.1:1'}}}}]\nusers: [{{name: u, user: {user}}}]"
+        );
+        load(text.as_bytes()).await
+    }
+
+    #[tokio::test]
+    async fn only_inline_credentials_are_accepted() {
+        assert!(with_user("{token: abc}").await.is_ok());
+        for (user, field) in [
+            ("{exec: {command: sh}}", "exec"),
+            ("{tokenFile: /token}", "tokenFile"),
+            ("{client-key: /key}", "client-key"),
+            ("{auth-provider: {name: gcp}}", "auth-provider"),
+        ] {
+            assert!(with_user(user).await.unwrap_err().message.contains(field), "{user}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_broken_kubeconfig_is_not_quoted() {
+        assert_eq!(with_user("{token: hunter2").await.unwrap_err().message, "it is not a kubeconfig");
+    }
+}
