@@ -1,0 +1,6 @@
+apiVersion: v2
+name: virtualservice
+description: Gives each Istio sidecar only the services that its workload calls
+type: application
+version: 0.1.0
+appVersion: 0.1.0
