@@ -1,0 +1,6 @@
+apiVersion: v2
+name: scylla-monitoring
+description: Turns a ScyllaDBMonitoring into Prometheus, Grafana, dashboards and alerts
+type: application
+version: 0.1.0
+appVersion: 0.1.0

@@ -1,0 +1,22 @@
+image:
+  repository: localhost/quintet/scylla-monitoring
+  tag: dev
+  pullPolicy: IfNotPresent
+
+# The namespaces to manage. ["*"] is all of them, and [] is the release's own.
+# The controller can read Secrets wherever it manages, so the default is narrow.
+watchNamespaces: []
+# One replica leads, and the others stand by.
+replicas: 1
+# text or json.
+logFormat: text
+extraArgs: []
+resources:
+  requests: {cpu: 10m, memory: 32Mi}
+
+crds:
+  # Turn this off if something else installs them. They are kept on uninstall.
+  enabled: true
+
+grafanaImage: grafana/grafana:12.4.6
+prometheusVersion: v3.12.0

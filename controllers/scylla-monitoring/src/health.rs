@@ -1,0 +1,154 @@
+//! scylla-operator's nine conditions, from the state of the two workloads.
+
+use quintet::{
+    Child, Done, Error, Outcome,
+    conditions::{Conclusion, Condition},
+};
+use serde_json::Value;
+
+/// A reason and a message.
+type Complaint = Option<(&'static str, String)>;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Health {
+    unavailable: Complaint,
+    progressing: Complaint,
+    pub failure: Option<Error>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Findings {
+    pub prometheus: Health,
+    pub grafana: Health,
+}
+
+impl Health {
+    pub fn of_prometheus(prometheus: Option<&Child>) -> Self {
+        let Some((generation, object)) = open(prometheus) else {
+            return Self::waiting("PrometheusNotFound", "there is no Prometheus object");
+        };
+        let current = |name| condition(&object, name).filter(|found| found["observedGeneration"] == generation);
+        let (Some(available), Some(reconciled)) = (current("Available"), current("Reconciled")) else {
+            return Self::waiting(
+                "AwaitingCondition",
+                "Prometheus Operator has not reported on the Prometheus; is it running?",
+            );
+        };
+        let unless_true = |found: &Value, reason| (found["status"] != "True").then(|| (reason, message(found)));
+        Self {
+            unavailable: unless_true(available, "PrometheusNotAvailable"),
+            progressing: unless_true(reconciled, "PrometheusNotReconciled"),
+            failure: None,
+        }
+    }
+
+    pub fn of_grafana(deployment: Option<&Child>) -> Self {
+        let Some((generation, object)) = open(deployment) else {
+            return Self::waiting("DeploymentNotFound", "there is no Grafana Deployment");
+        };
+        let current = |name| condition(&object, name).filter(|_| object["status"]["observedGeneration"] == generation);
+        let (Some(available), Some(rollout)) = (current("Available"), current("Progressing")) else {
+            return Self::waiting("AwaitingCondition", "the Grafana Deployment has not been acted on yet");
+        };
+        let stuck = rollout["status"] == "False";
+        Self {
+            unavailable: (available["status"] != "True").then(|| ("DeploymentNotAvailable", message(available))),
+            progressing: (!stuck && rollout["reason"] != "NewReplicaSetAvailable")
+                .then(|| ("DeploymentProgressing", message(rollout))),
+            failure: stuck.then(|| Error::wait("ProgressDeadlineExceeded", message(rollout))),
+        }
+    }
+
+    fn waiting(reason: &'static str, message: &str) -> Self {
+        let complaint = Some((reason, message.to_owned()));
+        Self { unavailable: complaint.clone(), progressing: complaint, failure: None }
+    }
+
+    fn complaint(&self, aspect: &str) -> Complaint {
+        match aspect {
+            "Available" => self.unavailable.clone(),
+            "Progressing" => self.progressing.clone(),
+            _ => self.failure.as_ref().map(|error| (error.reason, error.message.clone())),
+        }
+    }
+}
+
+impl Findings {
+    pub fn outcome(&self) -> Outcome {
+        let sides = [&self.prometheus, &self.grafana];
+        // One side that can be retried must not be left to rest because the other has to wait.
+        let failures = sides.iter().filter_map(|side| side.failure.as_ref());
+        if let Some(error) =
+            failures.min_by_key(|error| matches!(error.next, quintet::Next::Wait | quintet::Next::Stall))
+        {
+            return Err(error.clone());
+        }
+        Ok(match sides.iter().find_map(|side| side.unavailable.as_ref().or(side.progressing.as_ref())) {
+            Some((reason, message)) => Done::pending(reason, message),
+            None => Done::ready("AsExpected", "Prometheus and Grafana are available"),
+        })
+    }
+}
+
+/// Without `findings`, the pass failed before it looked at either side.
+pub fn set_conditions(conditions: &mut Vec<Condition>, findings: Option<Findings>, conclusion: &Conclusion) {
+    let Some(Findings { prometheus, grafana }) = findings else {
+        return conclusion.set(conditions, "Degraded", Some(true), conclusion.reason(), conclusion.message());
+    };
+    for aspect in ["Available", "Progressing", "Degraded"] {
+        let mut set = |name: &str, complaint: Option<(&str, &str)>| {
+            let holds = complaint.is_some() != (aspect == "Available");
+            let (reason, message) = complaint.unwrap_or(("AsExpected", ""));
+            conclusion.set(conditions, name, Some(holds), reason, message);
+        };
+        let (mut reasons, mut messages) = (Vec::new(), Vec::new());
+        for (side, health) in [("Prometheus", &prometheus), ("Grafana", &grafana)] {
+            let (name, complaint) = (format!("{side}Controller{aspect}"), health.complaint(aspect));
+            set(&name, complaint.as_ref().map(|(reason, message)| (*reason, message.as_str())));
+            if let Some((reason, message)) = complaint {
+                reasons.push(reason);
+                messages.push(format!("{name}: {message}"));
+            }
+        }
+        reasons.dedup();
+        set(aspect, (!reasons.is_empty()).then_some((&reasons.join(","), &messages.join("\n"))));
+    }
+}
+
+fn open(child: Option<&Child>) -> Option<(i64, Value)> {
+    child.and_then(|child| Some((child.meta.generation, child.decode().ok()?)))
+}
+
+fn condition<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
+    object["status"]["conditions"].as_array()?.iter().find(|condition| condition["type"] == name)
+}
+
+fn message(condition: &Value) -> String {
+    condition["message"].as_str().unwrap_or_default().into()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn grafana(observed_generation: i64, rollout: (&str, &str)) -> Outcome {
+        let deployment = Child::try_from(json!({
+            "metadata": {"generation": 2},
+            "status": {"observedGeneration": observed_generation, "conditions": [
+                {"type": "Available", "status": "True"},
+                {"type": "Progressing", "status": rollout.0, "reason": rollout.1},
+            ]},
+        }));
+        Findings { prometheus: Health::default(), grafana: Health::of_grafana(deployment.ok().as_ref()) }.outcome()
+    }
+
+    #[test]
+    fn ready_needs_a_finished_rollout_of_the_current_generation() {
+        assert!(grafana(2, ("True", "NewReplicaSetAvailable")).unwrap().ready);
+        assert_eq!(grafana(1, ("True", "NewReplicaSetAvailable")).unwrap().reason, "AwaitingCondition");
+        assert_eq!(grafana(2, ("True", "ReplicaSetUpdated")).unwrap().reason, "DeploymentProgressing");
+        assert_eq!(grafana(2, ("False", "ProgressDeadlineExceeded")).unwrap_err().reason, "ProgressDeadlineExceeded");
+    }
+}

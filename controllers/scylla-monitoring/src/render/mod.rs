@@ -1,0 +1,78 @@
+//! The children that follow from the spec alone.
+
+mod dashboard;
+pub mod grafana;
+pub mod prometheus;
+mod rules;
+
+use quintet::{Kind, kinds};
+use serde_json::{Value, json};
+
+use crate::{
+    api::{ExposeOptions, Placement},
+    stack::{self, Stack},
+};
+
+const NAME_LABEL: &str = "scylla-operator.scylladb.com/scylladbmonitoring-name";
+pub const SIDE_LABEL: &str = "scylla-operator.scylladb.com/controller-name";
+
+/// The two halves of a stack. A failure in one does not stop the other.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Side {
+    Prometheus,
+    Grafana,
+}
+
+pub struct Wanted {
+    pub kind: Kind,
+    pub name: String,
+    pub object: Value,
+}
+
+impl Side {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Prometheus => "prometheus",
+            Self::Grafana => "grafana",
+        }
+    }
+
+    pub fn labels(self, stack: &Stack) -> Value {
+        json!({NAME_LABEL: stack.key.name, SIDE_LABEL: self.name()})
+    }
+
+    fn child(self, stack: &Stack, kind: Kind, name: String, mut object: Value) -> Wanted {
+        object["metadata"]["labels"] = self.labels(stack);
+        Wanted { kind, name, object }
+    }
+
+    /// A child named after its side, such as `main-grafana`.
+    fn namesake(self, stack: &Stack, kind: Kind, object: Value) -> Wanted {
+        self.child(stack, kind, stack.name(self.name()), object)
+    }
+
+    fn ingress(self, stack: &Stack, options: Option<&ExposeOptions>, port: u16) -> Option<Wanted> {
+        let ingress = stack::ingress(options)?;
+        let backend = json!({"service": {"name": stack.name(self.name()), "port": {"number": port}}});
+        let paths = json!([{"path": "/", "pathType": "Prefix", "backend": backend}]);
+        let rules: Vec<_> =
+            ingress.dns_domains.iter().flatten().map(|host| json!({"host": host, "http": {"paths": paths}})).collect();
+        let object = json!({
+            "metadata": {"annotations": ingress.annotations},
+            "spec": {"ingressClassName": ingress.class.as_ref().filter(|class| !class.is_empty()), "rules": rules},
+        });
+        Some(self.namesake(stack, kinds::INGRESS, object))
+    }
+}
+
+/// The `affinity` and `tolerations` of a pod.
+fn scheduling(placement: Option<&Placement>) -> (Value, Value) {
+    placement.map_or((Value::Null, Value::Null), |placement| {
+        let affinity = json!({
+            "nodeAffinity": placement.node_affinity,
+            "podAffinity": placement.pod_affinity,
+            "podAntiAffinity": placement.pod_anti_affinity,
+        });
+        (affinity, json!(placement.tolerations))
+    })
+}
