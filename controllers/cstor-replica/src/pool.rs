@@ -1,0 +1,51 @@
+//! Which pool this controller serves, and so which replicas are its own.
+
+use anyhow::{anyhow, bail};
+
+use crate::{
+    api::{Api, V1, V1ALPHA1},
+    engine::Name,
+};
+
+#[derive(clap::Args)]
+pub struct PoolOptions {
+    /// The UID of our CStorPoolInstance
+    #[arg(long, env = "OPENEBS_IO_CSPI_ID", value_name = "UID")]
+    cspi_id: Option<String>,
+    /// The UID of that instance's CStorPoolCluster, after which the pool is named
+    #[arg(long, env = "OPENEBS_IO_POOL_NAME", value_name = "UID")]
+    pool_name: Option<String>,
+    /// The UID of our legacy CStorPool, if the pool is not an instance
+    #[arg(long, env = "OPENEBS_IO_CSTOR_ID", value_name = "UID")]
+    cstor_id: Option<String>,
+}
+
+pub struct Pool {
+    pub name: Name,
+    pub apis: &'static [Api],
+    label: &'static str,
+    uid: Name,
+}
+
+impl PoolOptions {
+    pub fn identify(&self) -> anyhow::Result<Pool> {
+        let given =
+            [&self.cspi_id, &self.pool_name, &self.cstor_id].map(|id| id.as_deref().filter(|id| !id.is_empty()));
+        let (label, uid, named_after, apis): (_, _, _, &[Api]) = match given {
+            [Some(instance), Some(cluster), _] => {
+                ("cstorpoolinstance.openebs.io/uid", instance, cluster, &[V1, V1ALPHA1])
+            }
+            [None, _, Some(pool)] => ("cstorpool.openebs.io/uid", pool, pool, &[V1ALPHA1]),
+            _ => bail!("name the pool, with --cspi-id and --pool-name, or with --cstor-id"),
+        };
+        let name = |text: &str| Name::new(text).map_err(|why| anyhow!("the pool's id {why}"));
+        Ok(Pool { name: name(&format!("cstor-{named_after}"))?, apis, label, uid: name(uid)? })
+    }
+}
+
+impl Pool {
+    /// Other pools' replicas never even reach us.
+    pub fn selector(&self) -> String {
+        format!("{}={}", self.label, self.uid)
+    }
+}
