@@ -18,6 +18,8 @@ pub(crate) struct Permission {
     /// A verb, or `verb/subresource`.
     pub action: &'static str,
     pub namespace: Option<String>,
+    /// The one object that it concerns, if not all.
+    pub name: Option<String>,
 }
 
 impl Permission {
@@ -26,7 +28,7 @@ impl Permission {
         let (verb, subresource) = self.action.split_once('/').unwrap_or((self.action, ""));
         let review = json!({"spec": {"resourceAttributes": {
             "group": self.kind.group(), "resource": self.kind.plural, "subresource": subresource,
-            "verb": verb, "namespace": self.namespace,
+            "verb": verb, "namespace": self.namespace, "name": self.name,
         }}});
         let answer: Value = cluster.create(ACCESS_REVIEW, &Key::default(), &review).await?;
         Ok((answer["status"]["allowed"] != true).then(|| {

@@ -153,7 +153,7 @@ impl App {
     pub fn needs(&mut self, on: &Watch, actions: &[&'static str]) {
         for namespace in on.scope.parts() {
             for &action in actions {
-                let permission = Permission { kind: on.kind, action, namespace: namespace.clone() };
+                let permission = Permission { kind: on.kind, action, namespace: namespace.clone(), name: None };
                 if !self.permissions.contains(&permission) {
                     self.permissions.push(permission);
                 }
@@ -202,7 +202,11 @@ impl App {
             self.needs(&self.watch(kinds::EVENT), &["create", "patch"]);
         }
         if self.elector.is_some() {
-            self.needs(&self.watch_own(kinds::LEASE), &["get", "create", "patch"]);
+            self.needs(&self.watch_own(kinds::LEASE), &["create"]);
+            let (namespace, name) = (Some(self.namespace.clone()), Some(self.instance.clone()));
+            let on_ours =
+                |action| Permission { kind: kinds::LEASE, action, namespace: namespace.clone(), name: name.clone() };
+            self.permissions.extend(["get", "patch"].map(on_ours));
         }
         let (missing, missing_now) = watch::channel(vec!["checking our RBAC permissions".to_owned()]);
         let (gate, shutdown) = (self.gate.clone(), self.shutdown.clone());

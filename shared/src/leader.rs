@@ -218,12 +218,19 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn the_fence_shuts_by_itself() {
-        let fence = Fence::default();
-        assert!(!fence.is_open());
+    async fn writes_stop_at_the_deadline_even_if_the_elector_never_runs_again() {
+        let (fence, config) = (Fence::default(), kube::Config::new("http://127.0.0.1:1".parse().unwrap()));
+        let cluster = Cluster::connect(config, "test", Duration::from_secs(1)).unwrap().fenced(fence.clone());
         *fence.0.lock() = Some(Instant::now() + Duration::from_secs(10));
-        assert!(fence.is_open());
+        assert_eq!(cluster.check_leadership(), Ok(()));
         tokio::time::advance(Duration::from_secs(10)).await;
-        assert!(!fence.is_open());
+        let (key, object) = (Key::new("ns", "name"), json!({}));
+        let refusals = [
+            cluster.create::<()>(LEASE, &key, &object).await.unwrap_err(),
+            cluster.apply(LEASE, &key, &object).await.unwrap_err(),
+            cluster.merge(LEASE, &key, &object).await.unwrap_err(),
+            cluster.delete(LEASE, &key, "uid").await.unwrap_err(),
+        ];
+        assert_eq!(refusals.map(|error| error.reason), ["NotLeader"; 4]);
     }
 }

@@ -1,9 +1,7 @@
 //! How many replicas each member should run now.
 
-use std::hash::{Hash, Hasher};
-
 use kube::core::{Selector, SelectorExt};
-use quintet::{Error, Key, Labels, Meta, Result};
+use quintet::{Error, Key, Labels, Meta, Result, json::sha256};
 
 use super::webster::{Claim, divide};
 use crate::api::{
@@ -103,9 +101,8 @@ fn rules(spec: &Spec) -> Result<Vec<(Target, Selector)>> {
 
 fn claim(split: &Key, member: &Member, rules: &[(Target, Selector)]) -> Claim {
     // Differs between workloads, so that their odd replicas do not all land on one member.
-    let mut hasher = fnv::FnvHasher::default();
-    (&member.name, split).hash(&mut hasher);
-    let none = Claim { weight: 0, min: 0, max: 0, tie_break: hasher.finish() };
+    let tie_break = u64::from_str_radix(&sha256(format!("{split}/{}", member.name))[..16], 16).unwrap_or_default();
+    let none = Claim { weight: 0, min: 0, max: 0, tie_break };
     let rule = rules.iter().find(|(target, selector)| {
         target.name.as_ref().is_none_or(|name| *name == member.name) && selector.matches(&member.labels)
     });

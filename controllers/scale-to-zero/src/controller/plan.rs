@@ -128,20 +128,20 @@ pub fn plan(policy: &Policy, seen: &Observed) -> Plan {
         let scale_down = Plan { scale_to: Some(0), ..step(true, done.clone()) };
         return settle(Goal::Sleep, policy.settle, done).unwrap_or(scale_down);
     }
+    // No event marks the end of the cooldown.
+    let timed = |done: Done| if idle && !cooldown_left.is_zero() { done.again_after(cooldown_left) } else { done };
     if !seen.pods_ready {
-        return waking();
+        return Plan { done: timed(waking().done), ..waking() };
     }
     if seen.diverted
         && let Some(wait) = settle(Goal::Serve, policy.settle, Done::pending("Waking", "moving traffic to the pods"))
     {
         return wait;
     }
-    let awake = Done::ready("Awake", "requests go straight to the pods");
-    match (idle, cooldown_left.is_zero()) {
-        (true, true) => step(false, Done::pending("NoResolver", "idle, but awake until the resolvers are ready")),
-        (true, false) => step(false, awake.again_after(cooldown_left)),
-        (false, _) => step(false, awake),
+    if idle && cooldown_left.is_zero() {
+        return step(false, Done::pending("NoResolver", "idle, but awake until the resolvers are ready"));
     }
+    step(false, timed(Done::ready("Awake", "requests go straight to the pods")))
 }
 
 #[cfg(test)]
@@ -228,6 +228,7 @@ mod tests {
     fn the_diversion_outlasts_the_first_ready_pod_by_the_settle_time() {
         let woken = Observed { replicas: 2, last_active: Some(at(999)), ..asleep() };
         assert_eq!(decide(woken), (None, true, None));
+        assert_eq!(plan(&POLICY, &woken).done.again_after, Some(Duration::from_secs(99)));
         assert_eq!(decide(Observed { pods_ready: true, ..woken }), (None, true, Some(Goal::Serve)));
         let settled = Observed { pods_ready: true, settling: Some((Goal::Serve, SETTLE)), ..woken };
         assert_eq!(decide(settled), (None, false, None));

@@ -1,0 +1,44 @@
+# The scripts in hack/ keep tools and build output in ~/.cache/quintet, or in $QUINTET_CACHE.
+.PHONY: help demo down test e2e lint images crds check-crds build tools testbed cluster-check
+.NOTPARALLEL:
+
+help: ## Lists these targets
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 12
+
+demo: testbed ## Shows all five controllers on a throwaway cluster; KEEP=1 leaves it up
+	@KEEP=$(KEEP) hack/cluster run demo
+
+down: ## Removes the cluster that KEEP=1 left up
+	@hack/cluster down
+
+test: tools build ## Unit tests, and the controllers against real API servers; ONLY=text picks by name
+	hack/cargo test --locked --workspace --no-fail-fast -- --skip node:: $(ONLY)
+
+e2e: testbed ## Installs each chart alone on a throwaway cluster and proves its core job
+	hack/cargo test --locked --workspace --test cluster --no-run
+	KEEP=$(KEEP) hack/cluster run hack/cargo test --offline --workspace --test cluster -- --test-threads 1 node::$(ONLY)
+
+lint: tools ## rustfmt, clippy, shellcheck and helm lint
+	hack/lint
+
+images: tools ## Writes optimised images to target/images
+	hack/cargo build --locked --release --workspace --exclude e2e
+	hack/images release
+
+crds: build ## Regenerates the charts' CRDs
+	hack/crds
+
+check-crds: build ## Fails if the charts' CRDs are out of date
+	hack/crds --check
+
+testbed: cluster-check tools build
+	@hack/images debug testbed
+
+cluster-check:
+	@hack/cluster check
+
+build:
+	@hack/cargo build --locked --workspace
+
+tools:
+	@hack/tools

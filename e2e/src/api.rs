@@ -1,0 +1,172 @@
+//! A cluster as its administrator sees it.
+
+use std::{io::Write, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use kube::{
+    Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+use quintet::{Cluster, Kind, kinds};
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+use tokio::process::Command;
+
+use crate::{eventually, run};
+
+#[derive(Clone)]
+pub struct Api {
+    pub cluster: Cluster,
+    pub config: Config,
+    client: kube::Client,
+    kubeconfig: Arc<NamedTempFile>,
+}
+
+impl Api {
+    pub async fn new(kubeconfig: &str) -> Result<Self> {
+        let config =
+            Config::from_custom_kubeconfig(Kubeconfig::from_yaml(kubeconfig)?, &KubeConfigOptions::default()).await?;
+        let mut file = NamedTempFile::new()?;
+        file.write_all(kubeconfig.as_bytes())?;
+        let cluster = Cluster::connect(config.clone(), "e2e", Duration::from_secs(30))?;
+        Ok(Self { cluster, client: config.clone().try_into()?, config, kubeconfig: Arc::new(file) })
+    }
+
+    /// kubectl or helm, pointed at this cluster and never at the user's.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.env("KUBECONFIG", self.kubeconfig.path());
+        command.env("KUBECACHEDIR", std::env::var("QUINTET_CACHE").unwrap_or_default() + "/kubectl");
+        command
+    }
+
+    /// Runs kubectl with `arguments`, which are split at spaces.
+    pub async fn kubectl(&self, arguments: &str) -> Result<String> {
+        run(self.command("kubectl").args(arguments.split_whitespace()), "").await
+    }
+
+    /// Applies manifests with strict validation, and waits for any CRDs among them to be served.
+    pub async fn apply(&self, namespace: &str, manifests: &str) -> Result<()> {
+        let arguments = ["apply", "--server-side", "--force-conflicts", "-o", "name", "-f", "-"];
+        let mut command = self.command("kubectl");
+        command.args(arguments).args((!namespace.is_empty()).then(|| format!("--namespace={namespace}")));
+        for applied in run(&mut command, manifests).await?.lines() {
+            if let Some(name) = applied.strip_prefix("customresourcedefinition.apiextensions.k8s.io/") {
+                self.await_crd(name).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn await_crd(&self, name: &str) -> Result<()> {
+        const CRD: Kind = Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
+        let spec = self.get(CRD, name).await?["spec"].take();
+        let group_version = format!("{}/{}", text(&spec["group"]), text(&spec["versions"][0]["name"]));
+        eventually(&format!("{name} is served"), async || {
+            let resources = self.client.list_api_group_resources(&group_version).await?.resources;
+            ensure!(resources.iter().any(|resource| resource.name == spec["names"]["plural"]), "it is not listed");
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn namespace(&self, name: &str) -> Result<()> {
+        self.put(kinds::NAMESPACE, name, json!({})).await?;
+        // Pods are refused until this exists, and not every test runs the controller that makes it.
+        self.put(kinds::SERVICE_ACCOUNT, &format!("{name}/default"), json!({})).await
+    }
+
+    /// Applies one object. `key` is `namespace/name`.
+    pub async fn put(&self, kind: Kind, key: &str, mut object: Value) -> Result<()> {
+        let key = quintet::Key::from(key);
+        (object["apiVersion"], object["kind"]) = (kind.api_version.into(), kind.name.into());
+        object["metadata"]["name"] = key.name.as_str().into();
+        Ok(self.cluster.apply(kind, &key, &object).await.map(drop)?)
+    }
+
+    pub async fn patch(&self, kind: Kind, key: &str, patch: Value) -> Result<()> {
+        Ok(self.cluster.merge(kind, &key.into(), &patch).await.map(drop)?)
+    }
+
+    pub async fn patch_status(&self, kind: Kind, key: &str, status: Value) -> Result<()> {
+        Ok(self.cluster.merge_subresource(kind, &key.into(), "status", &json!({"status": status})).await.map(drop)?)
+    }
+
+    pub async fn annotate(&self, kind: Kind, key: &str, name: &str, value: Option<&str>) -> Result<()> {
+        self.patch(kind, key, json!({"metadata": {"annotations": {name: value}}})).await
+    }
+
+    pub async fn get(&self, kind: Kind, key: &str) -> Result<Value> {
+        self.cluster.get(kind, &key.into()).await?.with_context(|| format!("there is no {} {key}", kind.name))
+    }
+
+    pub async fn read(&self, path: &str) -> Result<String> {
+        Ok(self.client.request_text(http::Request::get(path).body(Vec::new())?).await?)
+    }
+
+    /// The objects at a collection's path, such as `/api/v1/pods`.
+    pub async fn list(&self, path: &str) -> Result<Vec<Value>> {
+        let mut list: Value = serde_json::from_str(&self.read(path).await?)?;
+        Ok(serde_json::from_value(list["items"].take())?)
+    }
+
+    pub async fn delete(&self, kind: Kind, key: &str) -> Result<()> {
+        let object = self.get(kind, key).await?;
+        Ok(self.cluster.delete(kind, &key.into(), text(&object["metadata"]["uid"])).await?)
+    }
+
+    /// Waits until the object exists and satisfies `holds`.
+    pub async fn until(&self, kind: Kind, key: &str, what: &str, holds: impl Fn(&Value) -> bool) -> Result<Value> {
+        eventually(&format!("{} {key} {what}", kind.name), async || {
+            let mut object = self.get(kind, key).await?;
+            object["metadata"]["managedFields"].take();
+            ensure!(holds(&object), "it is {object}");
+            Ok(object)
+        })
+        .await
+    }
+
+    pub async fn until_exists(&self, kind: Kind, key: &str) -> Result<Value> {
+        self.until(kind, key, "exists", |_| true).await
+    }
+
+    /// Waits until `Ready` gives `reason` for the current generation.
+    pub async fn until_reason(&self, kind: Kind, key: &str, reason: &str) -> Result<Value> {
+        self.until(kind, key, &format!("gives the reason {reason}"), |object| {
+            let observed = &object["status"]["observedGeneration"];
+            condition(object, "Ready")["reason"] == reason
+                && (observed.is_null() || *observed == object["metadata"]["generation"])
+        })
+        .await
+    }
+
+    pub async fn until_gone(&self, kind: Kind, key: &str) -> Result<()> {
+        eventually(&format!("{} {key} is gone", kind.name), async || self.ensure_absent(kind, key).await).await
+    }
+
+    pub async fn ensure_absent(&self, kind: Kind, key: &str) -> Result<()> {
+        let object = self.cluster.get::<Value>(kind, &key.into()).await?;
+        object.map_or(Ok(()), |object| Err(anyhow::anyhow!("{key} exists, with the status {}", object["status"])))
+    }
+
+    /// Waits for the Events with `reason` in a namespace.
+    pub async fn until_events(&self, namespace: &str, reason: &str) -> Result<Vec<Value>> {
+        eventually(&format!("there is an Event {reason}"), async || {
+            let events =
+                self.list(&format!("/api/v1/namespaces/{namespace}/events?fieldSelector=reason={reason}")).await?;
+            ensure!(!events.is_empty(), "there is none");
+            Ok(events)
+        })
+        .await
+    }
+}
+
+/// The status condition `name`, or null.
+pub fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.find(|condition| condition["type"] == name).unwrap_or(&Value::Null)
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}

@@ -1,0 +1,81 @@
+//! Other projects' CRDs: the real ones if `UPSTREAM_FIXTURES` is set, else stand-ins with no schema.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::Api;
+
+/// A file or folder among the upstream fixtures.
+pub fn upstream(path: &str) -> Option<PathBuf> {
+    Some(PathBuf::from(std::env::var_os("UPSTREAM_FIXTURES")?).join(path))
+}
+
+pub struct ThirdParty {
+    files: &'static [&'static str],
+    /// Group, version, kind and plural.
+    kinds: &'static [[&'static str; 4]],
+    has_status_subresource: bool,
+}
+
+impl ThirdParty {
+    pub const ISTIO: Self = Self {
+        files: &["virtualservice/crds/crd-all.gen.yaml"],
+        kinds: &[
+            ["networking.istio.io", "v1", "Sidecar", "sidecars"],
+            ["networking.istio.io", "v1", "VirtualService", "virtualservices"],
+            ["networking.istio.io", "v1", "ServiceEntry", "serviceentries"],
+            ["networking.istio.io", "v1", "DestinationRule", "destinationrules"],
+            ["security.istio.io", "v1", "PeerAuthentication", "peerauthentications"],
+            ["security.istio.io", "v1", "AuthorizationPolicy", "authorizationpolicies"],
+        ],
+        has_status_subresource: true,
+    };
+    pub const PROMETHEUS_OPERATOR: Self = Self {
+        files: &[
+            "scylla-monitoring/crds/monitoring.coreos.com_prometheuses.yaml",
+            "scylla-monitoring/crds/monitoring.coreos.com_servicemonitors.yaml",
+            "scylla-monitoring/crds/monitoring.coreos.com_prometheusrules.yaml",
+        ],
+        kinds: &[
+            ["monitoring.coreos.com", "v1", "Prometheus", "prometheuses"],
+            ["monitoring.coreos.com", "v1", "ServiceMonitor", "servicemonitors"],
+            ["monitoring.coreos.com", "v1", "PrometheusRule", "prometheusrules"],
+        ],
+        has_status_subresource: true,
+    };
+    pub const CSTOR: Self = Self {
+        files: &["cstor-replica/crd/cstor.openebs.io_v1.yaml"],
+        kinds: &[["cstor.openebs.io", "v1", "CStorVolumeReplica", "cstorvolumereplicas"]],
+        has_status_subresource: false,
+    };
+    pub const LEGACY_CSTOR: Self = Self {
+        files: &["cstor-replica/crd/openebs.io_v1alpha1.yaml"],
+        kinds: &[["openebs.io", "v1alpha1", "CStorVolumeReplica", "cstorvolumereplicas"]],
+        has_status_subresource: false,
+    };
+
+    pub async fn install(&self, api: &Api) -> Result<()> {
+        let manifests = match self.files.iter().map(|file| upstream(file)).collect::<Option<Vec<_>>>() {
+            Some(files) => files.iter().map(std::fs::read_to_string).collect::<Result<Vec<_>, _>>()?.join("\n---\n"),
+            None => self.kinds.iter().map(|kind| self.stand_in(kind)).collect(),
+        };
+        api.apply("", &manifests).await
+    }
+
+    fn stand_in(&self, [group, version, kind, plural]: &[&str; 4]) -> String {
+        let version = json!({
+            "name": version, "served": true, "storage": true,
+            "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
+            "subresources": if self.has_status_subresource { json!({"status": {}}) } else { json!({}) },
+        });
+        let crd = json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": format!("{plural}.{group}")},
+            "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]},
+        });
+        crd.to_string()
+    }
+}

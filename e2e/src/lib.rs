@@ -1,0 +1,25 @@
+//! The harness behind `make test`, `make e2e` and `make demo`.
+
+mod api;
+mod chart;
+mod control_plane;
+pub mod envoy;
+mod fixtures;
+mod kubelet;
+mod link;
+mod local;
+mod member;
+mod node;
+mod program;
+pub mod scenarios;
+mod wait;
+
+pub use api::{Api, condition, text};
+pub use control_plane::{ControlPlane, loopback};
+pub use fixtures::{ThirdParty, upstream};
+pub use link::Link;
+pub use local::{Release, Replica};
+pub use member::{Member, run_member};
+pub use node::Node;
+pub use program::{Daemon, fetch, installed, last_words, run};
+pub use wait::eventually;

@@ -1,0 +1,120 @@
+//! A chart's controller as a local process, with the arguments and the RBAC that the chart renders.
+
+use std::{io::Write, net::Ipv4Addr, net::SocketAddr, process::Command};
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use serde_json::Value;
+use tempfile::NamedTempFile;
+
+use crate::{
+    ControlPlane, Daemon,
+    api::text,
+    chart::{NAMESPACE, helm},
+    eventually, fetch, loopback,
+};
+
+const ADMIN_PORT: u16 = 28080;
+
+/// A chart whose objects have been applied, apart from its Deployments.
+pub struct Release {
+    chart: &'static str,
+    objects: Vec<Value>,
+}
+
+impl Release {
+    pub async fn install(plane: &ControlPlane, chart: &'static str, values: Value) -> Result<Self> {
+        let rendered = helm(&plane.api, &["template"], chart, &values).await?;
+        let objects =
+            serde_yaml::Deserializer::from_str(&rendered).map(Value::deserialize).collect::<Result<_, _>>()?;
+        let release = Self { chart, objects };
+        plane.api.namespace(NAMESPACE).await?;
+        release.reapply(plane).await?;
+        Ok(release)
+    }
+
+    pub async fn reapply(&self, plane: &ControlPlane) -> Result<()> {
+        let objects = self.objects.iter().filter(|object| object.is_object() && object["kind"] != "Deployment");
+        plane.api.apply("", &objects.map(Value::to_string).collect::<Vec<_>>().join("\n")).await
+    }
+
+    /// Starts the controller, and waits until it is ready.
+    pub async fn run(&self, plane: &ControlPlane) -> Result<Replica> {
+        self.start(plane, "controller", plane.address, |_, _| {}).await?.ready().await
+    }
+
+    /// Starts `component`, which reaches the API server through `via`. `adjust` is given its
+    /// command, and the address that is its own.
+    pub async fn start(
+        &self,
+        plane: &ControlPlane,
+        component: &str,
+        via: SocketAddr,
+        adjust: impl FnOnce(&mut Command, Ipv4Addr),
+    ) -> Result<Replica> {
+        let mut pods = self.objects.iter().map(|object| &object["spec"]["template"]["spec"]);
+        let pod = pods.find(|pod| pod["containers"][0]["name"] == component).context("no such component")?;
+        let account = text(&pod["serviceAccountName"]);
+        let token = plane.api.kubectl(&format!("-n {NAMESPACE} create token {account}")).await?;
+        let mut kubeconfig = NamedTempFile::new()?;
+        kubeconfig.write_all(plane.kubeconfig(via, token.trim()).as_bytes())?;
+
+        let ip = loopback();
+        let mut command = Command::new(self.chart);
+        command.args(Vec::<String>::deserialize(&pod["containers"][0]["args"])?);
+        command.arg("--kubeconfig").arg(kubeconfig.path()).args(["--namespace", NAMESPACE]);
+        command.env("QUINTET_ADMIN_ADDRESS", format!("{ip}:{ADMIN_PORT}")).env_remove("OTEL_EXPORTER_OTLP_ENDPOINT");
+        adjust(&mut command, ip);
+        Ok(Replica { process: Daemon::start(&mut command)?, ip, _kubeconfig: kubeconfig })
+    }
+}
+
+pub struct Replica {
+    pub process: Daemon,
+    pub ip: Ipv4Addr,
+    _kubeconfig: NamedTempFile,
+}
+
+impl Replica {
+    pub async fn admin(&self, path: &str) -> Result<(u16, String)> {
+        fetch(&format!("http://{}:{ADMIN_PORT}{path}", self.ip)).await
+    }
+
+    pub async fn ready(self) -> Result<Self> {
+        self.until_readyz(200, "ok").await?;
+        Ok(self)
+    }
+
+    pub async fn until_readyz(&self, status: u16, naming: &str) -> Result<()> {
+        eventually(&format!("/readyz says {naming}"), async || {
+            let answer = self.admin("/readyz").await?;
+            ensure!(answer.0 == status && answer.1.contains(naming), "it says {answer:?}");
+            Ok(())
+        })
+        .await
+    }
+
+    /// The sum of the series of a metric whose labels contain `labels`.
+    pub async fn metric(&self, name: &str, labels: &str) -> Result<u64> {
+        let (_, metrics) = self.admin("/metrics").await?;
+        let series =
+            metrics.lines().filter(|line| line.split(['{', ' ']).next() == Some(name) && line.contains(labels));
+        series.map(|line| Ok(line.rsplit(' ').next().unwrap_or_default().trim_end_matches(".0").parse::<u64>()?)).sum()
+    }
+
+    pub async fn until_metric(&self, name: &str, labels: &str, holds: impl Fn(u64) -> bool) -> Result<()> {
+        eventually(&format!("{name} moves"), async || {
+            let value = self.metric(name, labels).await?;
+            ensure!(holds(value), "it is {value}");
+            Ok(())
+        })
+        .await
+    }
+}
+
+// Shown by the test runner only if the test fails.
+impl Drop for Replica {
+    fn drop(&mut self) {
+        crate::program::LAST_WORDS.with_borrow_mut(|words| words.push(self.process.log_tail()));
+    }
+}

@@ -1,0 +1,62 @@
+//! 11 replicas are divided over member clusters, created there, rescaled, and their status summed.
+
+use anyhow::Result;
+use quintet::{Kind, kinds};
+use serde_json::json;
+
+use super::{show, step};
+use crate::{Api, Member, Node, ensure_eq};
+
+pub const SPLIT: Kind = Kind::new("quintet.dev/v1alpha1", "DeploymentSplit", "deploymentsplits");
+pub const SYNC_TARGET: Kind = Kind::new("workload.kcp.dev/v1alpha1", "SyncTarget", "synctargets");
+pub const EXAMPLE: &str = include_str!("../../../examples/deployment-splitter.yaml");
+pub const MEMBERS: [&str; 3] = ["east", "north", "west"];
+pub const WEB: &str = "apps/web";
+
+pub async fn join(hub: &Api, member: &Member) -> Result<()> {
+    member.api.namespace("apps").await?;
+    let secret = json!({"stringData": {"value": member.kubeconfig}});
+    hub.put(kinds::SECRET, &format!("quintet/{}-kubeconfig", member.name), secret).await?;
+    let metadata = json!({"labels": {"tier": "edge"}, "annotations": {"quintet.dev/namespaces": "apps"}});
+    hub.put(SYNC_TARGET, member.name, json!({"metadata": metadata, "spec": {}})).await?;
+    hub.until_reason(SYNC_TARGET, member.name, "Connected").await.map(drop)
+}
+
+pub async fn core_job(hub: &Api, members: &[Member]) -> Result<()> {
+    for member in members {
+        join(hub, member).await?;
+    }
+    show(&hub.kubectl("get synctargets").await?);
+
+    step("Split 11 replicas, with twice the weight on east");
+    hub.namespace("apps").await?;
+    hub.apply("apps", EXAMPLE).await?;
+    expect_shares(hub, members, [5, 3, 3]).await?;
+
+    step("kubectl scale deploymentsplit web --replicas 16");
+    hub.kubectl("-n apps scale deploymentsplit web --replicas 16").await?;
+    expect_shares(hub, members, [8, 4, 4]).await
+}
+
+/// Once the split is Ready, the members must already agree with it.
+pub async fn expect_shares(hub: &Api, members: &[Member], shares: [i32; 3]) -> Result<()> {
+    let status = hub.until_reason(SPLIT, WEB, "Available").await?["status"].take();
+    for (member, share) in members.iter().zip(shares) {
+        let copy = member.api.get(kinds::DEPLOYMENT, WEB).await?;
+        let (wanted, available) = (&copy["spec"]["replicas"], &copy["status"]["availableReplicas"]);
+        show(&format!("in {:5}  Deployment {WEB} has {available} of {wanted} replicas available", member.name));
+        ensure_eq!([wanted, available], [share; 2]);
+    }
+    for counter in ["replicas", "updatedReplicas", "readyReplicas", "availableReplicas"] {
+        ensure_eq!(status[counter], shares.iter().sum::<i32>());
+    }
+    show(&hub.kubectl("-n apps get deploymentsplit").await?);
+    Ok(())
+}
+
+pub async fn on_node(node: &Node) -> Result<()> {
+    step("Start three member clusters as pods (real control planes, stand-in kubelets) and join them");
+    node.api.namespace("members").await?;
+    let members = futures::future::try_join_all(MEMBERS.map(|name| Member::in_pod(node, "members", name))).await?;
+    core_job(&node.api, &members).await
+}

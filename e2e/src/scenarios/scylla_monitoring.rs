@@ -1,0 +1,116 @@
+//! A ScyllaDBMonitoring gets its Prometheus and Grafana objects with real certificates, and a
+//! deleted child returns.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use k8s_openapi::ByteString;
+use quintet::{Kind, kinds};
+use rustls::{
+    ClientConfig, ClientConnection, Connection, RootCertStore, ServerConfig, ServerConnection,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    server::WebPkiClientVerifier,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{show, step};
+use crate::{Api, condition, ensure_eq, text};
+
+pub const MONITORING: Kind = Kind::new("scylla.scylladb.com/v1alpha1", "ScyllaDBMonitoring", "scylladbmonitorings");
+pub const PROMETHEUS: Kind = Kind::new("monitoring.coreos.com/v1", "Prometheus", "prometheuses");
+pub const EXAMPLE: &str = include_str!("../../../examples/scylla-monitoring.yaml");
+pub const MAIN: &str = "db/main";
+
+/// Grafana is not packaged for the tests, and nothing may be pulled from outside.
+pub fn values() -> Value {
+    json!({"watchNamespaces": ["*"], "grafanaImage": "localhost/quintet/no-grafana:dev"})
+}
+
+/// Waits until the controller has written all children of the current generation.
+pub async fn until_built(api: &Api, key: &str) -> Result<Value> {
+    api.until(MONITORING, key, "is not degraded", |monitoring| {
+        let degraded = condition(monitoring, "Degraded");
+        degraded["status"] == "False" && degraded["observedGeneration"] == monitoring["metadata"]["generation"]
+    })
+    .await
+}
+
+pub async fn core_job(api: &Api) -> Result<()> {
+    step("Create a ScyllaDBMonitoring (Prometheus Operator and Grafana do not run here, only their objects are made)");
+    api.namespace("db").await?;
+    api.apply("db", EXAMPLE).await?;
+    until_built(api, MAIN).await?;
+    let kinds =
+        "prometheus,servicemonitor,prometheusrule,deployment,service,serviceaccount,rolebinding,configmap,secret";
+    let selector = "scylla-operator.scylladb.com/scylladbmonitoring-name=main";
+    let children = api.kubectl(&format!("-n db get {kinds} -l {selector} -o name")).await?;
+    show(&children);
+    ensure_eq!(children.lines().count(), 22);
+
+    step("Shake hands over TLS with the certificates that those objects refer to");
+    let web = api.get(PROMETHEUS, MAIN).await?["spec"]["web"]["tlsConfig"].take();
+    let volumes = api.get(kinds::DEPLOYMENT, "db/main-grafana").await?["spec"]["template"]["spec"]["volumes"].take();
+    let volume = |name: &str| volumes.as_array()?.iter().find(|volume| volume["name"] == name);
+    let volume = |name| volume(name).with_context(|| format!("Grafana has no volume {name}"));
+    let prometheus = Party::read(api, &web["keySecret"]["name"], &web["client_ca"]["configMap"]["name"]).await?;
+    let (pair, ca) = (volume("prometheus-client-certs")?, volume("prometheus-serving-ca")?);
+    let grafana = Party::read(api, &pair["secret"]["secretName"], &ca["configMap"]["name"]).await?;
+    show(&format!(
+        "Grafana and main-prometheus verified each other, and agreed on {}",
+        handshake(grafana, prometheus)?
+    ));
+
+    step("Delete the Grafana Deployment");
+    let uid = api.get(kinds::DEPLOYMENT, "db/main-grafana").await?["metadata"]["uid"].take();
+    api.delete(kinds::DEPLOYMENT, "db/main-grafana").await?;
+    let new = api.until(kinds::DEPLOYMENT, "db/main-grafana", "is back", |new| new["metadata"]["uid"] != uid).await?;
+    show(&format!("it is back: UID {} replaces {}", text(&new["metadata"]["uid"]), text(&uid)));
+    Ok(())
+}
+
+pub async fn secret_value(api: &Api, secret: &str, key: &str) -> Result<Vec<u8>> {
+    Ok(ByteString::deserialize(&api.get(kinds::SECRET, secret).await?["data"][key])?.0)
+}
+
+/// One side of a TLS connection: who it is, and whom it trusts.
+struct Party {
+    chain: Vec<CertificateDer<'static>>,
+    key: PrivateKeyDer<'static>,
+    roots: RootCertStore,
+}
+
+impl Party {
+    async fn read(api: &Api, secret: &Value, ca_bundle: &Value) -> Result<Self> {
+        let secret = format!("db/{}", text(secret));
+        let bundle = api.get(kinds::CONFIG_MAP, &format!("db/{}", text(ca_bundle))).await?;
+        let mut roots = RootCertStore::empty();
+        roots.add(CertificateDer::from_pem_slice(text(&bundle["data"]["ca-bundle.crt"]).as_bytes())?)?;
+        Ok(Self {
+            chain: vec![CertificateDer::from_pem_slice(&secret_value(api, &secret, "tls.crt").await?)?],
+            key: PrivateKeyDer::from_pem_slice(&secret_value(api, &secret, "tls.key").await?)?,
+            roots,
+        })
+    }
+}
+
+/// A mutual handshake, in memory. Returns the cipher suite.
+#[expect(deprecated, reason = "kube already links ring, and one provider is enough")]
+fn handshake(client: Party, server: Party) -> Result<String> {
+    let verifier = WebPkiClientVerifier::builder(server.roots.into()).build()?;
+    let server =
+        ServerConfig::builder().with_client_cert_verifier(verifier).with_single_cert(server.chain, server.key)?;
+    let client =
+        ClientConfig::builder().with_root_certificates(client.roots).with_client_auth_cert(client.chain, client.key)?;
+    let mut speaker = Connection::from(ClientConnection::new(Arc::new(client), "main-prometheus".try_into()?)?);
+    let mut listener = Connection::from(ServerConnection::new(Arc::new(server))?);
+    while speaker.wants_write() {
+        let mut flight = Vec::new();
+        speaker.write_tls(&mut flight)?;
+        listener.read_tls(&mut flight.as_slice())?;
+        listener.process_new_packets()?;
+        std::mem::swap(&mut speaker, &mut listener);
+    }
+    ensure_eq!([speaker.is_handshaking(), listener.is_handshaking()], [false; 2]);
+    Ok(format!("{:?}", speaker.negotiated_cipher_suite().context("no cipher suite")?.suite()))
+}

@@ -1,0 +1,59 @@
+//! Apply and prune, against a real API server.
+
+use anyhow::{Result, ensure};
+use e2e::{ControlPlane, ensure_eq, eventually, text};
+use quintet::{
+    Children, Manager, Owner, Scope, Watch,
+    kinds::{CONFIG_MAP, SERVICE_ACCOUNT},
+};
+use serde_json::{Value, json};
+
+pub async fn drift_is_repaired_and_strangers_are_left_alone() -> Result<()> {
+    let plane = ControlPlane::start().await?;
+    let api = &plane.api;
+    api.namespace("ns").await?;
+    let uid = text(&api.get(SERVICE_ACCOUNT, "ns/default").await?["metadata"]["uid"]).into();
+    let owner = Owner { kind: SERVICE_ACCOUNT, key: "ns/default".into(), uid, paused: false };
+    let cluster = quintet::Cluster::connect(api.config.clone(), "test", std::time::Duration::from_secs(30))?;
+    let children = Children::start(Watch::new(&cluster, CONFIG_MAP, Scope::All), Manager::beside_owner("test"));
+    let apply = async |key: &str, data: Value| children.apply(&owner, key.into(), json!({"data": data})).await;
+    let data = async |key| anyhow::Ok(api.get(CONFIG_MAP, key).await?["data"].take());
+    let until_cached = async |count: usize| {
+        eventually("the cache has caught up", async || {
+            ensure_eq!(children.of(&owner)?.len(), count);
+            Ok(())
+        })
+        .await
+    };
+    until_cached(0).await?;
+
+    ensure!(apply("ns/child", json!({"a": "1", "b": "2"})).await?);
+    until_cached(1).await?;
+    ensure!(!apply("ns/child", json!({"a": "1", "b": "2"})).await?, "an unchanged child was written");
+    ensure!(apply("ns/child", json!({"a": "1"})).await?);
+    ensure_eq!(data("ns/child").await?, json!({"a": "1"}));
+
+    // Edited, and out of the cache's sight.
+    let vandalism = json!({"metadata": {"labels": null}, "data": {"a": "edited", "theirs": "kept"}});
+    api.patch(CONFIG_MAP, "ns/child", vandalism).await?;
+    until_cached(0).await?;
+    ensure!(apply("ns/child", json!({"a": "1"})).await?);
+    ensure_eq!(data("ns/child").await?, json!({"a": "1", "theirs": "kept"}));
+
+    api.put(CONFIG_MAP, "ns/stranger", json!({"data": {"a": "theirs"}})).await?;
+    ensure_eq!(apply("ns/stranger", json!({"a": "1"})).await.map_err(|error| error.reason), Err("NameTaken"));
+    children.remove(&owner, &"ns/stranger".into()).await?;
+    ensure_eq!(data("ns/stranger").await?, json!({"a": "theirs"}));
+
+    // What was derived from one version must not land on another.
+    let slot = children.inspect(&owner, "ns/child".into()).await?;
+    api.patch(CONFIG_MAP, "ns/child", json!({"data": {"a": "newer"}})).await?;
+    ensure_eq!(slot.apply(json!({"data": {"a": "2"}})).await.map_err(|error| error.code), Err(Some(409)));
+
+    apply("ns/extra", json!({})).await?;
+    until_cached(2).await?;
+    children.prune(&Owner { paused: true, ..owner.clone() }, &[]).await?;
+    children.prune(&owner, &["child"]).await?;
+    api.ensure_absent(CONFIG_MAP, "ns/extra").await?;
+    api.get(CONFIG_MAP, "ns/child").await.map(drop)
+}

@@ -1,0 +1,180 @@
+//! What every controller's process does, shown on deployment-splitter.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use e2e::{
+    ControlPlane, Release, ensure_eq, eventually,
+    scenarios::deployment_splitter::{EXAMPLE, SPLIT, SYNC_TARGET, WEB},
+    text,
+};
+use opentelemetry_proto::tonic::{
+    collector::trace::v1::{
+        ExportTraceServiceRequest, ExportTraceServiceResponse,
+        trace_service_server::{TraceService, TraceServiceServer},
+    },
+    trace::v1::Span,
+};
+use parking_lot::Mutex;
+use quintet::{Kind, kinds};
+use serde_json::{Value, json};
+use tokio::process::Command;
+use tonic::transport::{Server, server::TcpIncoming};
+
+const CHART: &str = "deployment-splitter";
+const CLUSTER_ROLE: Kind = Kind::new("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles");
+const OUR_ROLE: &str = "quintet-deployment-splitter";
+
+pub async fn a_missing_crd_or_rule_is_named_and_heals() -> Result<()> {
+    let plane = ControlPlane::start().await?;
+    let api = &plane.api;
+    let release = Release::install(&plane, CHART, json!({})).await?;
+    api.kubectl("delete crd deploymentsplits.quintet.dev").await?;
+    let mut rules = api.get(CLUSTER_ROLE, OUR_ROLE).await?["rules"].take();
+    for rule in rules.as_array_mut().context("no rules")? {
+        match text(&rule["resources"][0]) {
+            "deployments" => rule["verbs"] = json!(["get", "list"]),
+            "deploymentsplits/status" => rule["verbs"] = json!(["get"]),
+            _ => {}
+        }
+    }
+    api.patch(CLUSTER_ROLE, OUR_ROLE, json!({"rules": rules})).await?;
+    api.put(SYNC_TARGET, "waiting", json!({"spec": {}})).await?;
+
+    let replica = release.start(&plane, "controller", plane.address, |_, _| {}).await?;
+    replica.until_readyz(503, "the CRD deploymentsplits.quintet.dev (v1alpha1) is not installed").await?;
+    replica.until_readyz(503, r#"cannot watch resource "deployments""#).await?;
+    replica.until_readyz(503, "RBAC does not let us patch deploymentsplits.quintet.dev/status cluster-wide").await?;
+    ensure_eq!(replica.admin("/healthz").await?.0, 200);
+    ensure_eq!(replica.metric("controller_runtime_reconcile_total", "").await?, 0);
+
+    release.reapply(&plane).await?;
+    let replica = replica.ready().await?;
+    api.until_reason(SYNC_TARGET, "waiting", "NoKubeconfig").await?;
+
+    api.kubectl("delete crd deploymentsplits.quintet.dev").await?;
+    replica.until_readyz(503, "deploymentsplits.quintet.dev").await?;
+    release.reapply(&plane).await?;
+    api.namespace("apps").await?;
+    api.apply("apps", EXAMPLE).await?;
+    api.until_reason(SPLIT, WEB, "NoEligibleTarget").await?;
+    replica.ready().await.map(drop)
+}
+
+#[derive(Clone, Default)]
+struct Collector(Arc<Mutex<Vec<Span>>>);
+
+#[tonic::async_trait]
+impl TraceService for Collector {
+    async fn export(
+        &self,
+        request: tonic::Request<ExportTraceServiceRequest>,
+    ) -> Result<tonic::Response<ExportTraceServiceResponse>, tonic::Status> {
+        let scopes = request.into_inner().resource_spans.into_iter().flat_map(|resource| resource.scope_spans);
+        self.0.lock().extend(scopes.flat_map(|scope| scope.spans));
+        Ok(ExportTraceServiceResponse::default().into())
+    }
+}
+
+pub async fn passes_show_in_traces_logs_and_metrics() -> Result<()> {
+    let (collector, incoming) = (Collector::default(), TcpIncoming::bind("127.0.0.1:0".parse()?)?);
+    let endpoint = format!("http://{}", incoming.local_addr()?);
+    tokio::spawn(Server::builder().serve_with_incoming(TraceServiceServer::new(collector.clone()), incoming));
+    let plane = ControlPlane::start().await?;
+    let release = Release::install(&plane, CHART, json!({"logFormat": "json"})).await?;
+    let replica = release.start(&plane, "controller", plane.address, |command, _| {
+        command.env("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint);
+    });
+    let mut replica = replica.await?.ready().await?;
+    plane.api.put(SYNC_TARGET, "traced", json!({"spec": {}})).await?;
+    plane.api.until_reason(SYNC_TARGET, "traced", "NoKubeconfig").await?;
+
+    let ours = r#"controller="sync-target""#;
+    replica.until_metric("controller_runtime_reconcile_total", ours, |passes| passes > 0).await?;
+    let passes = replica.metric("controller_runtime_reconcile_total", ours).await?;
+    ensure!(replica.metric("process_resident_memory_bytes", "").await? > 1 << 20);
+    let metrics = replica.admin("/metrics").await?.1;
+    for name in [
+        "controller_runtime_reconcile_errors_total",
+        "controller_runtime_reconcile_panics_total",
+        "controller_runtime_reconcile_timeouts_total",
+        "controller_runtime_terminal_reconcile_errors_total",
+        "controller_runtime_reconcile_time_seconds_bucket",
+        "controller_runtime_active_workers",
+        "controller_runtime_max_concurrent_reconciles",
+        "workqueue_depth",
+        "workqueue_adds_total",
+        "workqueue_retries_total",
+        "workqueue_queue_duration_seconds_bucket",
+        "workqueue_work_duration_seconds_bucket",
+        "workqueue_unfinished_work_seconds",
+        "workqueue_longest_running_processor_seconds",
+        "rest_client_requests_total",
+        "leader_election_master_status",
+        "leader_election_slowpath_total",
+        "process_cpu_seconds_total",
+    ] {
+        ensure!(metrics.lines().any(|line| line.split(['{', ' ']).next() == Some(name)), "no {name} in {metrics}");
+    }
+
+    // Shutdown sends what is still buffered.
+    replica.process.terminate().await?;
+    let spans = collector.0.lock().clone();
+    ensure!(spans.len() as u64 >= passes, "{passes} passes made {} spans", spans.len());
+    for span in spans {
+        let attributes = format!("{:?}", span.attributes);
+        ensure!(
+            span.name == "reconcile" && attributes.contains("sync-target") && attributes.contains("traced"),
+            "{span:?}"
+        );
+    }
+    let lines: Vec<Value> = replica.process.log().lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
+    ensure!(lines.iter().any(|line| line["reason"] == "NoKubeconfig" && line["span"]["key"] == "traced"), "{lines:?}");
+    Ok(())
+}
+
+pub async fn repeated_failures_share_one_event() -> Result<()> {
+    let plane = ControlPlane::start().await?;
+    let _replica = Release::install(&plane, CHART, json!({})).await?.run(&plane).await?;
+    // Nothing listens there, so each retry fails.
+    let kubeconfig = plane.kubeconfig((e2e::loopback(), 26443).into(), "token");
+    plane.api.put(kinds::SECRET, "quintet/down-kubeconfig", json!({"stringData": {"value": kubeconfig}})).await?;
+    plane.api.put(SYNC_TARGET, "down", json!({"spec": {}})).await?;
+    let events = eventually("the repeats are counted", async || {
+        let events = plane.api.until_events("default", "Unreachable").await?;
+        ensure!(events[0]["count"].as_i64() > Some(5), "{events:?}");
+        Ok(events)
+    });
+    ensure_eq!(events.await?.len(), 1);
+    let described = plane.api.kubectl("describe synctarget down").await?;
+    ensure!(described.contains("Warning  Unreachable"), "{described}");
+    Ok(())
+}
+
+pub async fn a_confined_release_works_under_roles_alone() -> Result<()> {
+    let plane = ControlPlane::start().await?;
+    let api = &plane.api;
+    for namespace in ["one", "two", "other"] {
+        api.namespace(namespace).await?;
+    }
+    let _replica =
+        Release::install(&plane, CHART, json!({"watchNamespaces": ["one", "two"]})).await?.run(&plane).await?;
+    for namespace in ["other", "one", "two"] {
+        api.apply(namespace, EXAMPLE).await?;
+    }
+    api.until_reason(SPLIT, "one/web", "NoEligibleTarget").await?;
+    api.until_reason(SPLIT, "two/web", "NoEligibleTarget").await?;
+    ensure_eq!(api.get(SPLIT, "other/web").await?["status"], Value::Null);
+    ensure!(!api.get(CLUSTER_ROLE, OUR_ROLE).await?["rules"].to_string().contains("deploymentsplits"));
+    Ok(())
+}
+
+pub async fn a_bad_start_gives_one_clear_line() -> Result<()> {
+    let broken = tempfile::NamedTempFile::new()?;
+    std::fs::write(broken.path(), "users: [{name: u, user: {token: hunter2}\n")?;
+    let output = Command::new(CHART).args(["run", "--kubeconfig"]).arg(broken.path()).output().await?;
+    let said = String::from_utf8(output.stderr)?;
+    ensure_eq!((output.status.code(), said.lines().count()), (Some(1), 1));
+    ensure!(said.starts_with("error: cannot use the kubeconfig") && !said.contains("hunter2"), "{said}");
+    Ok(())
+}
