@@ -8,7 +8,7 @@ use crate::{
     Api,
     api::text,
     chart::{NAMESPACE, helm},
-    condition, run,
+    condition, ensure_eq, eventually, run,
 };
 
 pub struct Node {
@@ -34,8 +34,14 @@ impl Node {
     }
 
     pub async fn uninstall(&self, chart: &str) -> Result<()> {
-        let arguments = ["uninstall", chart, "--namespace", NAMESPACE, "--wait", "--cascade=foreground"];
-        run(self.api.command("helm").args(arguments), "").await.map(drop)
+        run(self.api.command("helm").args(["uninstall", chart, "--namespace", NAMESPACE, "--wait"]), "").await?;
+        // Helm waits for the Deployments, but not for their pods.
+        let pods = format!("/api/v1/namespaces/{NAMESPACE}/pods?labelSelector=app.kubernetes.io/instance={chart}");
+        eventually("its pods are gone", async || {
+            ensure_eq!(self.api.list(&pods).await?.len(), 0);
+            Ok(())
+        })
+        .await
     }
 
     /// The spec of a pod that runs `command` from the testbed image.
