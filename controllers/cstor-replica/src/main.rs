@@ -55,21 +55,21 @@ async fn run(options: Options) -> anyhow::Result<()> {
     let seconds = options.resync_interval.parse().ok().filter(|&seconds| seconds > 0).unwrap_or(30);
     let mut app = App::new(NAME, &options.common).await?;
 
-    let mut caches = Vec::new();
-    for &api in pool.apis {
-        let objects: Cache<api::Managed> = app.optional_cache(app.watch(api.kind).labelled(pool.selector()));
+    let watch = |api: &api::Api| app.optional_cache(app.watch(api.kind).labelled(pool.selector()));
+    let caches: Vec<Cache<api::Managed>> = pool.apis.iter().map(watch).collect();
+    for (&api, objects) in pool.apis.iter().zip(&caches) {
         app.needs(&app.watch(api.kind), &["get"]);
         let replicas = Replicas {
             api,
             pool: pool.name.clone(),
+            neighbours: caches.clone(),
             engine: Programs,
             cluster: app.cluster.clone(),
             events: app.events.clone(),
             queue: Queue::new(api.controller),
             resync: Duration::from_secs(seconds),
         };
-        app.manage(&replicas.queue.clone(), &objects, replicas);
-        caches.push(objects);
+        app.manage(&replicas.queue.clone(), objects, replicas);
     }
     // Either API will do, but one that is installed must be readable.
     app.unready_while(move || {

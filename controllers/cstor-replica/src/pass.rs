@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use quintet::{Cluster, Controller, Done, Error, Events, Meta, Outcome, Queue, Result};
+use quintet::{Cache, Cluster, Controller, Done, Error, Events, Key, Meta, Outcome, Queue, Result};
 use serde_json::json;
 
 use crate::{
@@ -17,6 +17,8 @@ const VOLUME_LABEL: &str = "cstorvolume.openebs.io/name";
 pub struct Replicas<E> {
     pub api: Api,
     pub pool: Name,
+    /// The pool's replicas, in each API.
+    pub neighbours: Vec<Cache<Managed>>,
     pub engine: E,
     pub cluster: Cluster,
     pub events: Events,
@@ -31,6 +33,12 @@ impl<E: Engine> Controller for Replicas<E> {
 
     async fn reconcile(&self, meta: &Meta, spec: &Spec, status: &mut Status) -> Outcome {
         let dataset = self.dataset(meta)?;
+        if let Some(holder) = self.other_holder(meta)? {
+            return Err(Error::wait(
+                "VolumeClaimed",
+                format!("{dataset} belongs to replica {holder}; it is left alone"),
+            ));
+        }
         let disk = self.inspect(meta, &dataset, status).await?;
         match plan(&self.api, meta, spec, status.phase(), disk.as_ref())? {
             Step::StoreId(id) => {
@@ -58,6 +66,9 @@ impl<E: Engine> Controller for Replicas<E> {
     async fn finalize(&self, meta: &Meta, spec: Option<&Spec>, status: &mut Status) -> Outcome {
         // No volume can have been made under a name that is not valid.
         let Ok(dataset) = self.dataset(meta) else { return Ok(Done::nothing()) };
+        if self.other_holder(meta)?.is_some() {
+            return Ok(Done::nothing());
+        }
         let Some(volume) = self.inspect(meta, &dataset, status).await? else { return Ok(Done::nothing()) };
         check_destroy(spec.map_or("", |spec| &spec.replicaid), &volume)?;
         self.confirm(meta).await?;
@@ -73,6 +84,20 @@ impl<E: Engine> Replicas<E> {
         let volume = Name::new(meta.label(VOLUME_LABEL).unwrap_or_default());
         let volume = volume.map_err(|why| Error::invalid_spec(format!("the label {VOLUME_LABEL}: {why}")))?;
         Ok(Dataset { pool: self.pool.clone(), volume })
+    }
+
+    /// Of the replicas that name one volume, it belongs to the oldest that has an id.
+    fn other_holder(&self, meta: &Meta) -> Result<Option<Key>> {
+        let mut claimants = Vec::new();
+        for cache in &self.neighbours {
+            claimants.extend(
+                cache.list(None)?.into_iter().filter(|(_, it)| it.meta.label(VOLUME_LABEL) == meta.label(VOLUME_LABEL)),
+            );
+        }
+        let lacks_id = |replica: &Managed| replica.spec.as_ref().is_ok_and(|spec| spec.replicaid.is_empty());
+        let holder =
+            claimants.into_iter().min_by_key(|(_, replica)| (lacks_id(replica), replica.meta.creation_timestamp));
+        Ok(holder.filter(|(_, replica)| replica.meta.uid != meta.uid).map(|(key, _)| key))
     }
 
     async fn inspect(&self, meta: &Meta, dataset: &Dataset, status: &mut Status) -> Result<Option<OnDisk>> {

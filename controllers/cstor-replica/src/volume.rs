@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use quintet::{Error, Result};
 
-use crate::api::Spec;
+use crate::{api::Spec, engine::Name};
 
 const DEFAULT_BLOCK_SIZE: u32 = 4096;
 
@@ -28,6 +28,14 @@ impl NewVolume {
         }
         if spec.target_ip.parse::<IpAddr>().is_err() && spec.target_ip.parse::<SocketAddr>().is_err() {
             return Err(invalid("targetIP", "is not an IP address"));
+        }
+        // A tab or a line break would come back in zfs's listing, and make the whole pool's unreadable.
+        for (field, value) in
+            [("replicaid", &spec.replicaid), ("compression", &spec.compression), ("zvolWorkers", &spec.zvol_workers)]
+        {
+            if !value.is_empty() && Name::new(value).is_err() {
+                return Err(invalid(field, "may hold only letters, digits, `-`, `_` and `.`"));
+            }
         }
         let compression = if spec.compression.is_empty() { "on" } else { &spec.compression };
         let mut properties = vec![
@@ -85,6 +93,8 @@ mod tests {
             (Spec { capacity: "0".into(), ..good.clone() }, "capacity"),
             (Spec { block_size: 1000, ..good.clone() }, "blockSize"),
             (Spec { target_ip: String::new(), ..good.clone() }, "targetIP"),
+            (Spec { replicaid: "ABC\n".into(), ..good.clone() }, "replicaid"),
+            (Spec { compression: "on\t".into(), ..good.clone() }, "compression"),
         ] {
             assert!(NewVolume::new("r", &spec, true).unwrap_err().message.starts_with(&format!("spec.{field}")));
         }

@@ -64,6 +64,15 @@ pub async fn nothing_is_destroyed_in_doubt() -> Result<()> {
     let finalizers = json!([replica["metadata"]["finalizers"][0], "example.com/theirs"]);
     api.patch(REPLICA, OURS, json!({"metadata": {"finalizers": finalizers}})).await?;
     rig.engine("zfs set standin:status=Degraded cstor-pool/pvc-ours").await?;
+
+    api.namespace("copies").await?;
+    api.apply("copies", EXAMPLE).await?;
+    let is_refused = |copy: &Value| text(&copy["status"]["message"]).contains("belongs to replica openebs/pvc-ours");
+    api.until(REPLICA, "copies/pvc-ours", "is refused", is_refused).await?;
+    api.delete(REPLICA, "copies/pvc-ours").await?;
+    api.until_gone(REPLICA, "copies/pvc-ours").await?;
+    until_phase(api, "Degraded").await?;
+
     rig.engine("zfs clone cstor-pool/pvc-ours@nightly cstor-pool/copy").await?;
     let set_id =
         async |id: &str| rig.engine(&format!("zfs set io.openebs:zvol_replica_id={id} cstor-pool/pvc-ours")).await;
