@@ -1,6 +1,6 @@
 //! Issues ECDSA certificates, and decides when one has to be issued again.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, net::IpAddr};
 
 use jiff::{SignedDuration, Timestamp};
 use quintet::{Error, Result};
@@ -83,13 +83,19 @@ fn renewal_time(pair: &Pair, role: &Role) -> Option<Timestamp> {
     let alternatives = certificate.subject_alternative_name().ok()?;
     let names = alternatives.iter().flat_map(|extension| &extension.value.general_names).map(|name| match name {
         GeneralName::DNSName(name) => (*name).to_owned(),
+        GeneralName::IPAddress(bytes) => address(bytes).map(|address| address.to_string()).unwrap_or_default(),
         other => other.to_string(),
     });
-    let fits = names.collect::<BTreeSet<_>>() == role.names()
+    let canonical = |name: String| name.parse::<IpAddr>().map_or(name, |address| address.to_string());
+    let fits = names.collect::<BTreeSet<_>>() == role.names().into_iter().map(canonical).collect()
         && certificate.is_ca() == role.ca().is_none()
         && KeyPair::from_pem(&pair.key).ok()?.subject_public_key_info() == certificate.public_key().raw;
     let (start, end) = (certificate.validity().not_before.timestamp(), certificate.validity().not_after.timestamp());
     Timestamp::from_second(start + (role.terms().1 * DAY).min((end - start) / 5 * 4)).ok().filter(|_| fits)
+}
+
+fn address(bytes: &[u8]) -> Option<IpAddr> {
+    <[u8; 4]>::try_from(bytes).map(IpAddr::from).or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok()
 }
 
 fn first_block(text: &str) -> Option<Pem> {
@@ -147,6 +153,16 @@ mod tests {
         assert!(!keeps(server(&other_ca, "web"), &pair, day(1)));
         assert!(!keeps(server(&ca, "web"), &Pair { key: ca.key.clone(), ..pair.clone() }, day(1)));
         assert!(!keeps(server(&ca, "web"), &Pair { certificate: "junk".into(), ..pair.clone() }, day(1)));
+    }
+
+    #[test]
+    fn whatever_its_names_a_new_certificate_is_kept() {
+        let ca = new_ca();
+        for name in ["192.0.2.1", "2001:DB8:0::1", "*.Example.com", "", "a b"] {
+            let role = Role::Server { ca: &ca, names: [name.into()].into() };
+            let (pair, _) = ensure("web", &role, None, day(0)).unwrap();
+            assert!(ensure("web", &role, Some(pair.clone()), day(0)).unwrap().0 == pair, "{name}");
+        }
     }
 
     #[test]

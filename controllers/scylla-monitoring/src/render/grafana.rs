@@ -148,6 +148,7 @@ fn deployment(stack: &Stack, settings: &Settings, inputs: &str) -> Value {
         "volumeMounts": mounts,
     });
     json!({"spec": {
+        "replicas": 1,
         "selector": {"matchLabels": pod_labels(stack)},
         "template": {
             "metadata": {"labels": pod_labels(stack), "annotations": {"scylla-operator.scylladb.com/inputs-hash": inputs}},
