@@ -15,9 +15,13 @@ pub async fn core_job() -> Result<()> {
     let mut replica = release.run(&plane).await?;
     scenario::core_job(hub, &members).await?;
 
-    // A restart moves nothing, and a new image reaches every member.
+    // A restart moves nothing, and a new image reaches every member, even beside one that is stuck in deletion.
+    let stuck = json!({"finalizers": ["example.com/theirs"], "annotations": {"quintet.dev/namespaces": "apps"}});
     let uid = members[0].api.get(DEPLOYMENT, WEB).await?["metadata"]["uid"].take();
     replica.process.terminate().await?;
+    hub.put(SYNC_TARGET, "stuck", json!({"metadata": stuck, "spec": {}})).await?;
+    hub.patch_status(SYNC_TARGET, "stuck", hub.get(SYNC_TARGET, "east").await?["status"].take()).await?;
+    hub.delete(SYNC_TARGET, "stuck").await?;
     let _replica = release.run(&plane).await?;
     hub.kubectl("-n apps set image deployment/web web=localhost/web:2").await?;
     for (member, share) in members.iter().zip([8, 4, 4]) {
@@ -53,7 +57,7 @@ pub async fn bad_input_is_explained_on_the_object() -> Result<()> {
     let (template, _) = EXAMPLE.split_once("---").unwrap_or_default();
     member.api.apply("apps", template).await?;
     hub.apply("apps", EXAMPLE).await?;
-    hub.until_reason(SPLIT, WEB, "NameTaken").await?;
+    ensure_eq!(hub.until_reason(SPLIT, WEB, "NameTaken").await?["status"]["summary"], "east=0");
     ensure_eq!(member.api.get(DEPLOYMENT, WEB).await?["spec"]["replicas"], 0);
 
     hub.patch(SPLIT, WEB, json!({"spec": {"targets": [{"weight": 1}]}})).await?;

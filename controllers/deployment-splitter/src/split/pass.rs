@@ -39,7 +39,7 @@ impl Controller for Splitter {
     async fn reconcile(&self, meta: &Meta, spec: &Spec, status: &mut Status) -> Outcome {
         let owner = meta.owner(DEPLOYMENT_SPLIT);
         let template = self.template(meta, spec).await?;
-        let sites = self.sites(&owner, status)?;
+        let sites = self.sites(&owner, status, &template.metadata.name)?;
         let members: Vec<Member> = sites.iter().map(|site| site.member.clone()).collect();
         let shares = plan(&owner.key, spec, &members)?;
 
@@ -60,18 +60,22 @@ impl Controller for Splitter {
 
     async fn finalize(&self, meta: &Meta, spec: Option<&Spec>, status: &mut Status) -> Outcome {
         let owner = meta.owner(DEPLOYMENT_SPLIT);
-        let removals = self.sites(&owner, status)?.into_iter().map(async |Site { member, copies, .. }| match copies {
-            Some(copies) => {
-                copies.prune(&owner, &[]).await?;
-                let Some(spec) = spec else { return Ok(()) };
-                copies.remove(&owner, &owner.key.sibling(&spec.template_ref.name)).await
-            }
-            None if member.held == 0 => Ok(()),
-            None => Err(Error::wait(
-                "MemberUnreachable",
-                format!("{} still runs a copy; if that member is gone for good, delete its SyncTarget", member.name),
-            )),
-        });
+        let removals =
+            self.sites(&owner, status, "")?.into_iter().map(async |Site { member, copies, .. }| match copies {
+                Some(copies) => {
+                    copies.prune(&owner, &[]).await?;
+                    let Some(spec) = spec else { return Ok(()) };
+                    copies.remove(&owner, &owner.key.sibling(&spec.template_ref.name)).await
+                }
+                None if member.held == 0 => Ok(()),
+                None => Err(Error::wait(
+                    "MemberUnreachable",
+                    format!(
+                        "{} still runs a copy; if that member is gone for good, delete its SyncTarget",
+                        member.name
+                    ),
+                )),
+            });
         join_all(removals).await.into_iter().collect::<Result<()>>()?;
         Ok(Done::nothing())
     }
@@ -95,7 +99,7 @@ impl Splitter {
         }
     }
 
-    fn sites(&self, owner: &Owner, status: &Status) -> Result<Vec<Site>> {
+    fn sites(&self, owner: &Owner, status: &Status, template: &str) -> Result<Vec<Site>> {
         let (now, mut sites) = (Timestamp::now(), Vec::new());
         for (key, target) in self.members.targets.list(None)? {
             if !granted_namespaces(&target.meta).contains(&owner.key.namespace) {
@@ -105,7 +109,11 @@ impl Splitter {
             let (Some((existing, copies)), Ok(spec)) = (found, &target.spec) else {
                 // A member that works has only not been connected to yet, as after a restart.
                 // Planning without it would give its part of a new split to the others.
-                if target.spec.is_ok() && quintet::conditions::is_true(&target.status.conditions, "Ready") {
+                // One that is being deleted is no longer connected to, whatever its status says.
+                if target.spec.is_ok()
+                    && !target.meta.is_deleting()
+                    && quintet::conditions::is_true(&target.status.conditions, "Ready")
+                {
                     self.queue.add_after(owner.key.clone(), std::time::Duration::from_secs(1));
                     return Err(Error::reread("Connecting", format!("still connecting to {key}")));
                 }
@@ -123,7 +131,8 @@ impl Splitter {
                 _ if spec.unschedulable => Standing::Cordoned,
                 _ => Standing::Open,
             };
-            let progress = existing.first().map(|copy| Progress::of(copy)).transpose()?.unwrap_or_default();
+            let current = existing.iter().find(|copy| copy.meta.name == template);
+            let progress = current.or(existing.first()).map(|copy| Progress::of(copy)).transpose()?.unwrap_or_default();
             let (held, available) = (count(progress.wanted), count(progress.counters.available_replicas));
             sites.push(Site {
                 member: Member::new(&target.meta, standing, held, available),
@@ -156,7 +165,8 @@ impl Site {
 
     /// What the copy ran before a write says nothing about the spec that it has now.
     fn placement(&self, owner: &Owner, share: Share, written: &Result<bool>) -> Option<Placement> {
-        let replicas = if owner.paused { self.member.held } else { share.now };
+        let replicas =
+            if owner.paused || written.as_ref().is_err_and(was_refused) { self.member.held } else { share.now };
         let reason = match written {
             Err(error) => Some(error.reason),
             Ok(_) if replicas == 0 => return None,
@@ -172,6 +182,11 @@ impl Site {
             reason: reason.map(Into::into),
         })
     }
+}
+
+/// After any other failure the write may have landed.
+fn was_refused(error: &Error) -> bool {
+    error.reason == "NameTaken" || error.code.is_some_and(|code| (400..500).contains(&code))
 }
 
 fn summarise(status: &mut Status, sites: &[Site], placements: Vec<Placement>) {
