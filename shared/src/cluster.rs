@@ -23,7 +23,7 @@ type Call = Result<http::Request<Vec<u8>>, request::Error>;
 pub struct Cluster {
     pub(crate) client: Client,
     pub(crate) refused: Arc<Notify>,
-    field_manager: &'static str,
+    pub(crate) field_manager: &'static str,
     fence: Option<Fence>,
 }
 

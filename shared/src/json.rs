@@ -7,6 +7,8 @@ use serde_json::{Map, Value};
 
 use crate::{Error, Result};
 
+const SELECTORS: [&str; 3] = ["selector", "matchLabels", "workloadSelector"];
+
 /// Decodes `text`. A failure names the field, and never quotes the document.
 pub fn decode<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(|error| {
@@ -46,7 +48,7 @@ pub(crate) fn drop_nulls(value: &mut Value) {
 pub(crate) fn is_subset(wanted: &Value, live: &Value) -> bool {
     match (wanted, live) {
         (Value::Object(members), Value::Object(_) | Value::Null) => {
-            members.iter().all(|(name, member)| is_subset(member, &live[name]))
+            members.iter().all(|(name, member)| agrees(name, member, &live[name]))
         }
         (Value::Array(wanted), Value::Array(live)) => {
             wanted.len() == live.len() && wanted.iter().zip(live).all(|(wanted, live)| is_subset(wanted, live))
@@ -56,6 +58,22 @@ pub(crate) fn is_subset(wanted: &Value, live: &Value) -> bool {
         (Value::String(text), Value::Null) => text.is_empty(),
         _ => wanted == live,
     }
+}
+
+/// A selector with an extra label picks other pods.
+fn agrees(name: &str, wanted: &Value, live: &Value) -> bool {
+    is_subset(wanted, live) && (!SELECTORS.contains(&name) || is_subset(live, wanted))
+}
+
+/// The JSON merge patch that restores the lists and selectors in which `live` has drifted. An
+/// apply cannot, as it keeps the items that others have added.
+pub(crate) fn restoration(wanted: &Value, live: &Value) -> Option<Value> {
+    let drifted = wanted.as_object()?.iter().filter(|(name, member)| !agrees(name, member, &live[name]));
+    let patch = drifted.filter_map(|(name, member)| {
+        let whole = member.is_array() || SELECTORS.contains(&name.as_str());
+        Some((name.clone(), if whole { merge_patch(&live[name], member) } else { restoration(member, &live[name]) }?))
+    });
+    Some(patch.collect::<Map<_, _>>()).filter(|patch| !patch.is_empty()).map(Value::Object)
 }
 
 /// The JSON merge patch that turns `old` into `new`, if they differ.

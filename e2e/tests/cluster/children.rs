@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use e2e::{ControlPlane, ensure_eq, eventually, text};
 use quintet::{
     Children, Manager, Owner, Scope, Watch,
-    kinds::{CONFIG_MAP, SERVICE_ACCOUNT},
+    kinds::{CONFIG_MAP, SERVICE, SERVICE_ACCOUNT},
 };
 use serde_json::{Value, json};
 
@@ -55,5 +55,24 @@ pub async fn drift_is_repaired_and_strangers_are_left_alone() -> Result<()> {
     children.prune(&Owner { paused: true, ..owner.clone() }, &[]).await?;
     children.prune(&owner, &["child"]).await?;
     api.ensure_absent(CONFIG_MAP, "ns/extra").await?;
-    api.get(CONFIG_MAP, "ns/child").await.map(drop)
+    api.get(CONFIG_MAP, "ns/child").await?;
+
+    // An apply alone would merge these edits in.
+    let services = Children::start(Watch::new(&cluster, SERVICE, Scope::All), Manager::beside_owner("test"));
+    let repair = async |spec: &Value| {
+        eventually("it is written", async || {
+            ensure!(services.apply(&owner, "ns/web".into(), json!({"spec": spec})).await?, "it was not");
+            Ok(api.get(SERVICE, "ns/web").await?["spec"].take())
+        })
+        .await
+    };
+    let spec = json!({"selector": {"app": "web"}, "ports": [{"name": "a", "port": 80}]});
+    let original = repair(&spec).await?;
+    for edit in [json!({"selector": {"extra": "label"}}), json!({"ports": [{"name": "a", "port": 81}]})] {
+        api.patch(SERVICE, "ns/web", json!({"spec": edit})).await?;
+        ensure_eq!(repair(&spec).await?, original);
+    }
+    let moved = repair(&json!({"selector": {"app": "web"}, "ports": [{"name": "b", "port": 82}]})).await?;
+    ensure_eq!(moved["ports"].as_array().map(Vec::len), Some(1));
+    Ok(())
 }

@@ -49,6 +49,15 @@ impl Child {
         self.meta.annotation(OWNER).map(Key::from).or_else(by_reference)
     }
 
+    /// What must be undone before an apply can work, if `stamped` is what we applied last.
+    pub(super) fn restoration(&self, stamped: &Value) -> Option<Value> {
+        let is_current =
+            stamped["metadata"]["annotations"][APPLIED_HASH].as_str() == self.meta.annotation(APPLIED_HASH);
+        let mut body = stamped.clone();
+        take_member(&mut body, "metadata");
+        json::restoration(&body, &self.decode().ok()?).filter(|_| is_current)
+    }
+
     /// The hash shows that what we want has changed, removed fields included. The comparison shows
     /// that someone else has changed what we wrote.
     pub(super) fn matches(&self, stamped: &Value) -> bool {

@@ -86,6 +86,20 @@ impl Children {
         self.cache.watch().cluster.delete(self.kind(), &child.meta.key(), &child.meta.uid).await
     }
 
+    /// The patch makes us the author of its fields a second time, which would keep a later apply
+    /// from ever dropping them. So that record is removed again.
+    async fn restore(&self, child: &Meta, mut patch: Value) -> Result<Meta> {
+        let (cluster, kind, key) = (&self.cache.watch().cluster, self.kind(), child.key());
+        patch["metadata"] = serde_json::json!({"resourceVersion": child.resource_version});
+        cluster.merge(kind, &key, &patch).await?;
+        let mut metadata = cluster.get::<Value>(kind, &key).await?.unwrap_or_default()["metadata"].take();
+        if let Some(entries) = metadata["managedFields"].as_array_mut() {
+            entries.retain(|entry| entry["manager"] != cluster.field_manager || entry["operation"] == "Apply");
+        }
+        let metadata = Value::from_iter(["resourceVersion", "managedFields"].map(|name| (name, metadata[name].take())));
+        cluster.merge(kind, &key, &Value::from_iter([("metadata", metadata)])).await
+    }
+
     async fn read(&self, key: &Key) -> Result<Option<Arc<Child>>> {
         self.cache.watch().cluster.get(self.kind(), key).await
     }
@@ -135,12 +149,18 @@ impl Slot<'_> {
     async fn write(&self, wanted: Value) -> Result<bool> {
         let Children { cache, manager } = self.children;
         let mut object = manager.stamp(cache.kind(), &self.key, self.owner, wanted);
+        if self.owner.paused || self.live().is_some_and(|live| live.matches(&object)) {
+            return Ok(false);
+        }
+        let restored = match self.live().and_then(|live| Some((live, live.restoration(&object)?))) {
+            Some((live, patch)) => Some(self.children.restore(&live.meta, patch).await?),
+            None => None,
+        };
         match self.live() {
-            _ if self.owner.paused => return Ok(false),
-            Some(live) if live.matches(&object) => return Ok(false),
             Some(live) if self.confirmed => {
                 object["metadata"]["uid"] = live.meta.uid.as_str().into();
-                object["metadata"]["resourceVersion"] = live.meta.resource_version.as_str().into();
+                object["metadata"]["resourceVersion"] =
+                    restored.as_ref().unwrap_or(&live.meta).resource_version.as_str().into();
             }
             Some(live) => object["metadata"]["uid"] = live.meta.uid.as_str().into(),
             None => object["metadata"]["resourceVersion"] = ONLY_IF_ABSENT.into(),
