@@ -201,7 +201,8 @@ impl App {
         } else {
             self.needs(&self.watch(kinds::EVENT), &["create", "patch"]);
         }
-        if self.elector.is_some() {
+        if let Some(refusal) = self.elector.as_ref().map(|elector| elector.refusal.clone()) {
+            self.unready_while(move || refusal.lock().clone());
             self.needs(&self.watch_own(kinds::LEASE), &["create"]);
             let (namespace, name) = (Some(self.namespace.clone()), Some(self.instance.clone()));
             let on_ours =

@@ -1,6 +1,6 @@
 //! The flags that every controller takes.
 
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use std::{ffi::OsString, net::SocketAddr, time::Duration};
 
 use anyhow::{Context, ensure};
 use clap::{ArgAction, Args, ValueEnum};
@@ -16,15 +16,16 @@ use crate::{Scope, leader::Timing};
 pub struct Flags {
     /// Path of a kubeconfig [default: the pod's own account, else as kubectl]
     #[arg(long, env = "QUINTET_KUBECONFIG", value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    kubeconfig: Option<OsString>,
     /// The kubeconfig's context to use
     #[arg(long, env = "QUINTET_CONTEXT")]
     context: Option<String>,
     /// Our own namespace, for the Lease and our Secrets [default: the pod's, else the context's]
-    #[arg(long, env = "QUINTET_NAMESPACE")]
+    #[arg(long, env = "QUINTET_NAMESPACE", value_parser = parse_name)]
     pub(crate) namespace: Option<String>,
-    /// The namespaces to manage, separated by commas [default: all]
+    /// The namespaces to manage, separated by commas [default: *]
     #[arg(long, env = "QUINTET_WATCH_NAMESPACES", value_delimiter = ',', value_name = "NAMESPACES")]
+    #[arg(value_parser = |text: &str| if matches!(text.trim(), "" | "*") { Ok(text.into()) } else { parse_name(text.trim()) })]
     watch_namespaces: Vec<String>,
     /// Where to serve /healthz, /readyz and /metrics
     #[arg(long, env = "QUINTET_ADMIN_ADDRESS", default_value = "0.0.0.0:8080", value_name = "ADDRESS")]
@@ -40,7 +41,7 @@ pub struct Flags {
     #[arg(num_args = 0..=1, default_missing_value = "true")]
     pub(crate) leader_elect: bool,
     /// Names this installation and its Lease [default: the controller's name]
-    #[arg(long, env = "QUINTET_INSTANCE", value_name = "NAME")]
+    #[arg(long, env = "QUINTET_INSTANCE", value_name = "NAME", value_parser = parse_name)]
     pub(crate) instance: Option<String>,
     /// How long a standby waits for a silent leader
     #[arg(long, env = "QUINTET_LEASE_DURATION", default_value = "15s", value_parser = parse_duration)]
@@ -63,34 +64,46 @@ impl Flags {
     pub(crate) fn scope(&self) -> Scope {
         let names = self.watch_namespaces.iter().map(|name| name.trim()).filter(|name| !name.is_empty());
         let names: Vec<String> = names.map(Into::into).collect();
-        if names.is_empty() { Scope::All } else { Scope::Namespaces(names) }
+        if names.is_empty() || names.iter().any(|name| name == "*") { Scope::All } else { Scope::Namespaces(names) }
     }
 
     pub(crate) fn lease_timing(&self) -> anyhow::Result<Timing> {
         let (lease, renew_deadline, retry) = (self.lease_duration, self.lease_renew_deadline, self.lease_retry_period);
         ensure!(
-            lease > renew_deadline && renew_deadline > retry,
-            "--lease-duration must exceed --lease-renew-deadline, which must exceed --lease-retry-period"
+            lease > renew_deadline && renew_deadline >= retry * 2,
+            "--lease-duration must exceed --lease-renew-deadline, which must be at least twice --lease-retry-period"
         );
         Ok(Timing { lease, renew_deadline, retry })
     }
 
     pub(crate) async fn client_config(&self) -> anyhow::Result<Config> {
         let is_set = |variable| std::env::var_os(variable).is_some_and(|value| !value.is_empty());
-        let kubeconfig = match &self.kubeconfig {
+        let context = self.context.clone().filter(|name| !name.is_empty());
+        let kubeconfig = match self.kubeconfig.as_ref().filter(|path| !path.is_empty()) {
             Some(path) => Kubeconfig::read_from(path),
-            None if self.context.is_none() && !is_set("KUBECONFIG") && is_set("KUBERNETES_SERVICE_HOST") => {
+            None if context.is_none() && !is_set("KUBECONFIG") && is_set("KUBERNETES_SERVICE_HOST") => {
                 return Config::incluster().context("cannot use the pod's service account");
             }
+            // As kubectl does, this skips the files that are missing.
+            None if is_set("KUBECONFIG") => std::env::split_paths(&std::env::var_os("KUBECONFIG").unwrap_or_default())
+                .filter(|path| path.exists())
+                .try_fold(Kubeconfig::default(), |merged, path| merged.merge(Kubeconfig::read_from(path)?)),
             None => Kubeconfig::read(),
         };
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
         let config = async { Config::from_custom_kubeconfig(kubeconfig?, &options).await };
         // A YAML error goes on to quote the lines around it, which may hold credentials.
         config.await.map_err(|error| {
             anyhow::anyhow!("cannot use the kubeconfig: {}", error.to_string().lines().next().unwrap_or_default())
         })
     }
+}
+
+fn parse_name(text: &str) -> Result<String, &'static str> {
+    let is_label = (1..=63).contains(&text.len())
+        && text.trim_matches('-') == text
+        && text.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
+    is_label.then(|| text.into()).ok_or("must be a DNS label: up to 63 lower-case letters, digits and inner hyphens")
 }
 
 /// Parses a positive duration in Go's syntax, such as `90s` or `1h30m`.
@@ -108,18 +121,27 @@ mod tests {
 
     use super::*;
 
-    fn parse(args: &str) -> Flags {
-        #[derive(Parser)]
-        struct Cli {
-            #[command(flatten)]
-            flags: Flags,
+    #[derive(Parser)]
+    struct Cli {
+        #[command(flatten)]
+        flags: Flags,
+    }
+
+    #[test]
+    fn a_name_that_no_object_can_have_is_refused() {
+        for flag in ["--namespace=", "--instance=My_Inst", "--watch-namespaces=a b", "--watch-namespaces=a,apps/x"] {
+            assert!(Cli::try_parse_from(["test", flag]).is_err(), "{flag}");
         }
+    }
+
+    fn parse(args: &str) -> Flags {
         Cli::parse_from(["test"].into_iter().chain(args.split_whitespace())).flags
     }
 
     #[test]
     fn an_empty_namespace_list_means_all() {
         assert_eq!(parse("--watch-namespaces=").scope(), Scope::All);
+        assert_eq!(parse("--watch-namespaces=*").scope(), Scope::All);
         assert_eq!(parse("--watch-namespaces=a,b,").scope(), Scope::Namespaces(vec!["a".into(), "b".into()]));
     }
 
@@ -127,6 +149,7 @@ mod tests {
     fn a_leader_must_give_up_before_a_standby_takes_over() {
         assert!(parse("").lease_timing().is_ok());
         assert!(parse("--lease-duration=10s").lease_timing().is_err());
+        assert!(parse("--lease-retry-period=9s").lease_timing().is_err());
     }
 
     #[test]

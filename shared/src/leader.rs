@@ -60,13 +60,15 @@ pub(crate) struct Elector {
     timing: Timing,
     fence: Fence,
     seen: Option<Sighting>,
+    /// Why the server refuses our Lease outright, as when its namespace does not exist.
+    pub refusal: Arc<Mutex<Option<String>>>,
 }
 
 impl Elector {
     pub fn new(cluster: Cluster, lease: Key, timing: Timing, fence: Fence) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "process".into());
         let identity = format!("{host}_{:016x}", fastrand::u64(..));
-        let elector = Self { cluster, lease, identity, timing, fence, seen: None };
+        let elector = Self { cluster, lease, identity, timing, fence, seen: None, refusal: Arc::default() };
         METRICS.slow_renewals.get_or_create_owned(&elector.labels());
         elector.set_deadline(None);
         elector
@@ -117,7 +119,11 @@ impl Elector {
         // Others time the lease from when they see the write, which is later than this.
         let started = Instant::now();
         // Half, so that one hung call leaves time for another.
-        match timeout(self.timing.renew_deadline / 2, self.claim()).await {
+        let claimed = timeout(self.timing.renew_deadline / 2, self.claim()).await;
+        let error = claimed.as_ref().ok().and_then(|result| result.as_ref().err());
+        *self.refusal.lock() =
+            error.filter(|error| matches!(error.code, Some(400 | 403 | 404 | 422))).map(ToString::to_string);
+        match claimed {
             Ok(Ok(true)) => {
                 self.set_deadline(Some(started + self.timing.renew_deadline));
                 return true;

@@ -50,8 +50,10 @@ impl Telemetry {
 }
 
 fn tracer_provider(service: &'static str) -> anyhow::Result<SdkTracerProvider> {
-    let exporter =
-        opentelemetry_otlp::SpanExporter::builder().with_tonic().build().context("cannot set up OTLP tracing")?;
+    let exporter = opentelemetry_otlp::SpanExporter::builder()
+        .with_tonic()
+        .build()
+        .context("cannot use OTEL_EXPORTER_OTLP_ENDPOINT, which must be an http:// address")?;
     let name = std::env::var("OTEL_SERVICE_NAME").unwrap_or_else(|_| service.into());
     let resource = Resource::builder().with_service_name(name).build();
     Ok(SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource).build())

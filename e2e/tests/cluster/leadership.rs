@@ -44,6 +44,19 @@ pub async fn a_released_lease_is_taken_over_at_once() -> Result<()> {
     Ok(())
 }
 
+pub async fn a_replica_that_can_never_lead_is_not_ready() -> Result<()> {
+    let plane = ControlPlane::start().await?;
+    let release = release(&plane, "15s", "10s").await?;
+    plane.api.kubectl("-n quintet create quota no-leases --hard=count/leases.coordination.k8s.io=0").await?;
+    let hard = json!({"count/leases.coordination.k8s.io": "0"});
+    let quota = quintet::Kind::new("v1", "ResourceQuota", "resourcequotas");
+    plane.api.patch_status(quota, "quintet/no-leases", json!({"hard": hard, "used": hard})).await?;
+    let replica = release.start(&plane, "controller", plane.address, |_, _| {}).await?;
+    replica.until_readyz(503, "cannot create Lease").await?;
+    plane.api.delete(quota, "quintet/no-leases").await?;
+    until_leading(&replica.ready().await?, true).await
+}
+
 pub async fn a_leader_that_cannot_renew_stops_working() -> Result<()> {
     let plane = ControlPlane::start().await?;
     let (release, link) = (release(&plane, "8s", "5s").await?, Link::to(plane.address).await?);
@@ -56,6 +69,8 @@ pub async fn a_leader_that_cannot_renew_stops_working() -> Result<()> {
     ensure_eq!(first.metric(LEADING, "").await?, 0);
     link.mend();
     work(&plane.api, "while-the-second-leads").await?;
+    // It has reconnected and has work, but leaves that alone.
+    first.until_metric("workqueue_depth", "sync-target", |depth| depth > 0).await?;
     ensure_eq!(first.metric(PASSES, "").await?, 0);
 
     // A frozen leader wakes up believing that it still leads, with work in its queue.

@@ -33,7 +33,11 @@ fn main() {
         children: [drift_is_repaired_and_strangers_are_left_alone],
         cstor_replica: [core_job, nothing_is_destroyed_in_doubt, a_lost_volume_returns_without_a_vote],
         deployment_splitter: [core_job, bad_input_is_explained_on_the_object],
-        leadership: [a_released_lease_is_taken_over_at_once, a_leader_that_cannot_renew_stops_working],
+        leadership: [
+            a_released_lease_is_taken_over_at_once,
+            a_leader_that_cannot_renew_stops_working,
+            a_replica_that_can_never_lead_is_not_ready,
+        ],
         process: [
             a_missing_crd_or_rule_is_named_and_heals,
             passes_show_in_traces_logs_and_metrics,
