@@ -14,12 +14,13 @@ say() { printf '==> %s\n' "$*" >&2; }
 die() { printf 'error: %s\n' "$*" >&2; exit 1; }
 
 [ "$(uname -s)" = Linux ] || die "the tests and the demo run on Linux only; use a Linux virtual machine"
-command -v cargo >/dev/null || die "cargo is not on PATH; install Rust 1.95 or later"
+command -v cargo >/dev/null || die "cargo is not on PATH; install Rust 1.95 or later. Under sudo, keep yours: sudo -E env PATH=\"\$PATH\" make ..."
 
 # Binaries are static, so that the ones under test are the ones in the images. Naming the target
 # keeps the flag away from procedural macros.
 CARGO_BUILD_TARGET=$(rustc --print host-tuple)
-export CARGO_BUILD_TARGET CARGO_BUILD_RUSTFLAGS="-C target-feature=+crt-static"
+export CARGO_BUILD_TARGET
+[[ ${RUSTFLAGS:-} == *+crt-static* ]] || export RUSTFLAGS="${RUSTFLAGS:-} -C target-feature=+crt-static"
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$QUINTET_CACHE/build}
 export QUINTET_BIN=$CARGO_TARGET_DIR/$CARGO_BUILD_TARGET/debug
 PATH=$QUINTET_BIN:$PATH
