@@ -9,7 +9,7 @@ use tokio::{
     signal::unix::{SignalKind, signal},
     sync::watch,
     task::JoinSet,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -21,7 +21,9 @@ use crate::{
     leader::{Elector, Fence},
     managed::{self, Managed},
     readiness::{Check, Gate, Readiness},
+    release::Release,
     run_loop::RunLoop,
+    status_schema::StatusSchema,
     telemetry::Telemetry,
 };
 
@@ -43,6 +45,9 @@ pub struct App {
     pub events: Events,
     /// Cancelled by SIGTERM and SIGINT.
     pub shutdown: CancellationToken,
+    /// How long after that [`Self::serve`]'s services may go on.
+    pub drain_limit: Duration,
+    release: Option<Release>,
     workers: u16,
     elector: Option<Elector>,
     gate: Gate,
@@ -57,6 +62,16 @@ pub struct App {
 
 impl App {
     pub async fn new(name: &'static str, flags: &Flags) -> anyhow::Result<Self> {
+        Self::start(name, flags, None).await
+    }
+
+    /// For the `release` command. Stops the installed controller and takes its place: [`Self::manage`]
+    /// then finalizes every object, and [`Self::run`] ends when that is done, or fails after `limit`.
+    pub async fn releasing(name: &'static str, flags: &Flags, limit: Duration) -> anyhow::Result<Self> {
+        Self::start(name, flags, Some(Release { deadline: Instant::now() + limit })).await
+    }
+
+    async fn start(name: &'static str, flags: &Flags, release: Option<Release>) -> anyhow::Result<Self> {
         let timing = flags.lease_timing()?;
         let shutdown = on_signal()?;
         let telemetry = Telemetry::start(name, flags.log_format)?;
@@ -72,10 +87,17 @@ impl App {
         let event_writer = (TaskTracker::new(), CancellationToken::new());
         let (events, writer) = Events::new(cluster.clone(), name, event_writer.1.clone());
         event_writer.0.spawn(writer);
-        let mut elector = None;
-        if flags.leader_elect {
+        let (controller, mut elector) = (Key::new(&namespace, &instance), None);
+        let contested = match release {
+            Some(release) => {
+                let stopped = shutdown.run_until_cancelled(release.stop_controller(&cluster, &controller)).await;
+                stopped.context("interrupted")??
+            }
+            None => true,
+        };
+        if flags.leader_elect && contested {
             let fence = Fence::default();
-            elector = Some(Elector::new(cluster.clone(), Key::new(&namespace, &instance), timing, fence.clone()));
+            elector = Some(Elector::new(cluster.clone(), controller, timing, fence.clone()));
             cluster = cluster.fenced(fence);
         }
         Ok(Self {
@@ -86,6 +108,8 @@ impl App {
             cluster,
             events,
             shutdown,
+            drain_limit: DRAIN_LIMIT,
+            release,
             workers: flags.workers,
             elector,
             gate: Gate::default(),
@@ -176,7 +200,13 @@ impl App {
         }
         let changed = queue.clone();
         objects.on_change(move |change| managed::enqueue(&changed, change));
-        self.reconcile(queue, objects, Managed { controller, objects: objects.clone(), events: self.events.clone() });
+        if let Some(release) = self.release {
+            let (finished, shutdown) =
+                (release.finished::<C>(objects.clone(), self.gate.clone()), self.shutdown.clone());
+            self.services.spawn(async move { shutdown.run_until_cancelled(finished).await.context("interrupted")? });
+        }
+        let (events, releasing, schema) = (self.events.clone(), self.release.is_some(), StatusSchema::default());
+        self.reconcile(queue, objects, Managed { controller, objects: objects.clone(), events, releasing, schema });
     }
 
     /// Has the leader run `reconciler` on the keys in `queue`, and on all of `objects` at a resync.
@@ -221,7 +251,8 @@ impl App {
         let work = Work { loops: self.loops, gate: self.gate, workers: self.workers, shutdown: self.shutdown.clone() };
 
         let main = async {
-            let (served, ()) = tokio::join!(supervise(self.services, &self.shutdown), work.run(self.elector));
+            let (served, ()) =
+                tokio::join!(supervise(self.services, &self.shutdown, self.drain_limit), work.run(self.elector));
             served
         };
         let result = tokio::select! {
@@ -275,7 +306,7 @@ impl Work {
             let gate = Gate { optional: vec![objects.clone()], ..self.gate.clone() };
             run_loop.clone().run(self.workers, gate, self.shutdown.clone())
         });
-        drain(&self.shutdown, join_all(loops)).await;
+        drain(&self.shutdown, DRAIN_LIMIT, join_all(loops)).await;
     }
 
     /// Keys that failed for want of a permission may be deep in backoff when it is granted.
@@ -291,18 +322,22 @@ impl Work {
     }
 }
 
-/// Runs `work`, but for no longer than the drain limit after shutdown.
-async fn drain<T>(shutdown: &CancellationToken, work: impl Future<Output = T>) -> Option<T> {
+/// Runs `work`, but for no longer than `limit` after shutdown.
+async fn drain<T>(shutdown: &CancellationToken, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
     tokio::select! {
         result = work => Some(result),
-        () = async { shutdown.cancelled().await; sleep(DRAIN_LIMIT).await } => {
-            tracing::warn!("abandoning work that did not finish within {DRAIN_LIMIT:?} of shutdown");
+        () = async { shutdown.cancelled().await; sleep(limit).await } => {
+            tracing::warn!("abandoning work that did not finish within {limit:?} of shutdown");
             None
         }
     }
 }
 
-async fn supervise(mut services: JoinSet<anyhow::Result<()>>, shutdown: &CancellationToken) -> anyhow::Result<()> {
+async fn supervise(
+    mut services: JoinSet<anyhow::Result<()>>,
+    shutdown: &CancellationToken,
+    limit: Duration,
+) -> anyhow::Result<()> {
     let all = async {
         let mut result = Ok(());
         while let Some(ended) = services.join_next().await {
@@ -312,7 +347,7 @@ async fn supervise(mut services: JoinSet<anyhow::Result<()>>, shutdown: &Cancell
         shutdown.cancelled().await;
         result
     };
-    drain(shutdown, all).await.unwrap_or(Ok(()))
+    drain(shutdown, limit, all).await.unwrap_or(Ok(()))
 }
 
 fn on_signal() -> std::io::Result<CancellationToken> {

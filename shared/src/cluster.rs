@@ -5,18 +5,28 @@ use std::{sync::Arc, time::Duration};
 use kube::{
     Client, Config, Resource,
     api::{
-        ApiResource, DeleteParams, DynamicObject, GetParams, Patch, PatchParams, PostParams, Preconditions,
+        ApiResource, DeleteParams, DynamicObject, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
         PropagationPolicy,
     },
     core::{GroupVersionKind, Request, request},
 };
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use serde_json::Value;
 use tokio::sync::Notify;
 
 use crate::{Error, Key, Kind, Meta, Result, json, leader::Fence, transport};
 
 type Call = Result<http::Request<Vec<u8>>, request::Error>;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Written<S: Default> {
+    pub metadata: Meta,
+    pub status: S,
+}
 
 /// A connection to a cluster. Every call has a deadline. Writes return the new metadata.
 #[derive(Clone)]
@@ -77,6 +87,17 @@ impl Cluster {
         }
     }
 
+    /// Reads from the server the few objects of a namespace that a label `selector` picks.
+    pub async fn list<T: DeserializeOwned>(&self, kind: Kind, namespace: &str, selector: &str) -> Result<Vec<T>> {
+        #[derive(Deserialize)]
+        struct List<T> {
+            items: Vec<T>,
+        }
+        let call = at(kind, &Key::new(namespace, "")).list(&ListParams::default().labels(selector));
+        let list = self.send::<List<T>>(call).await;
+        Ok(list.map_err(|error| error.context(format_args!("cannot list {} in {namespace}", kind.resource())))?.items)
+    }
+
     /// Creates an object, and returns the server's answer.
     pub async fn create<T: DeserializeOwned>(&self, kind: Kind, key: &Key, object: &impl Serialize) -> Result<T> {
         self.check_leadership()?;
@@ -88,9 +109,8 @@ impl Cluster {
     /// A server-side apply. `object` may carry a UID or a resource version as a precondition.
     pub async fn apply(&self, kind: Kind, key: &Key, object: &Value) -> Result<Meta> {
         let params = PatchParams::apply(self.field_manager).force().validation_strict();
-        self.write(at(kind, key).patch(&key.name, &params, &Patch::Apply(object)))
-            .await
-            .map_err(failed("apply", kind, key))
+        let written = self.write::<IgnoredAny>(at(kind, key).patch(&key.name, &params, &Patch::Apply(object))).await;
+        Ok(written.map_err(failed("apply", kind, key))?.metadata)
     }
 
     /// A JSON merge patch. It may carry a resource version as a precondition.
@@ -99,6 +119,16 @@ impl Cluster {
     }
 
     pub async fn merge_subresource(&self, kind: Kind, key: &Key, part: &str, patch: &Value) -> Result<Meta> {
+        Ok(self.merge_and_read::<IgnoredAny>(kind, key, part, patch).await?.metadata)
+    }
+
+    pub(crate) async fn merge_and_read<S: DeserializeOwned + Default>(
+        &self,
+        kind: Kind,
+        key: &Key,
+        part: &str,
+        patch: &Value,
+    ) -> Result<Written<S>> {
         let params = PatchParams { field_manager: Some(self.field_manager.into()), ..PatchParams::default() };
         let call = match part {
             "" => at(kind, key).patch(&key.name, &params, &Patch::Merge(patch)),
@@ -114,20 +144,15 @@ impl Cluster {
             propagation_policy: Some(PropagationPolicy::Background),
             ..DeleteParams::default()
         };
-        match self.write(at(kind, key).delete(&key.name, &params)).await {
+        match self.write::<IgnoredAny>(at(kind, key).delete(&key.name, &params)).await {
             Err(error) if !error.is_not_found() => Err(failed("delete", kind, key)(error)),
             _ => Ok(()),
         }
     }
 
-    async fn write(&self, call: Call) -> Result<Meta> {
-        #[derive(Deserialize)]
-        struct Written {
-            #[serde(default)]
-            metadata: Meta,
-        }
+    async fn write<S: DeserializeOwned + Default>(&self, call: Call) -> Result<Written<S>> {
         self.check_leadership()?;
-        Ok(self.send::<Written>(call).await?.metadata)
+        self.send(call).await
     }
 
     // Decoded here because kube logs the whole of a response that it cannot decode.

@@ -11,6 +11,7 @@ const fn of<K: k8s_openapi::Resource>() -> Kind {
 pub const ACCESS_REVIEW: Kind = of::<authorization::v1::SelfSubjectAccessReview>();
 pub const CONFIG_MAP: Kind = of::<core::v1::ConfigMap>();
 pub const DEPLOYMENT: Kind = of::<apps::v1::Deployment>();
+pub const ENDPOINTS: Kind = of::<core::v1::Endpoints>();
 pub const ENDPOINT_SLICE: Kind = of::<discovery::v1::EndpointSlice>();
 pub const EVENT: Kind = of::<core::v1::Event>();
 pub const INGRESS: Kind = of::<networking::v1::Ingress>();

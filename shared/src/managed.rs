@@ -7,9 +7,11 @@ use serde_json::{Value, json, value::RawValue};
 
 use crate::{
     Cache, Change, Done, Error, Events, Key, Meta, Next, Outcome, Owner, Projection, Queue, Reconciler, Result,
+    cluster::Written,
     conditions::Conclusion,
     json,
     run_loop::{PASS_LIMIT, contain},
+    status_schema::{RECHECK, StatusSchema},
 };
 
 pub trait Spec: DeserializeOwned + PartialEq + Send + Sync + 'static {
@@ -82,7 +84,7 @@ pub trait Controller: Send + Sync + 'static {
         status: &mut Self::Status,
     ) -> impl Future<Output = Outcome> + Send;
 
-    /// Undoes what must not outlive the object. `spec` is `None` if it does not decode.
+    /// Undoes what must not outlive the object, or our care of it. `spec` is `None` if it does not decode.
     fn finalize(
         &self,
         _meta: &Meta,
@@ -101,6 +103,9 @@ pub(crate) struct Managed<C: Controller> {
     pub controller: C,
     pub objects: Cache<Object<C::Spec, C::Status>>,
     pub events: Events,
+    /// Every object is finalized, deleted or not.
+    pub releasing: bool,
+    pub schema: StatusSchema,
 }
 
 pub(crate) fn enqueue<S: Spec, T>(queue: &Queue, change: &Change<Object<S, T>>) {
@@ -117,7 +122,7 @@ impl<C: Controller> Reconciler for Managed<C> {
             return Ok(Done::nothing());
         };
         let (mut meta, mut status) = (object.meta.clone(), object.status.clone());
-        if meta.is_deleting() && !Self::has_finalizer(&meta) {
+        if self.is_leaving(&meta) && !Self::has_finalizer(&meta) {
             return Ok(Done::nothing());
         }
         let outcome = contain(PASS_LIMIT, self.act(&mut meta, &object.spec, &mut status)).await;
@@ -130,18 +135,18 @@ impl<C: Controller> Reconciler for Managed<C> {
         }
         let (generation, paused) = (meta.generation, owner.paused);
         status.conclude(&Conclusion { outcome: &outcome, generation, paused, now: Timestamp::now() });
-        self.write_status(&owner, &meta, &object.status, &status).await?;
-        outcome
+        let trimmed = self.write_status(&owner, &meta, &object.status, &status).await?;
+        outcome.map(|done| if trimmed { done.again_after(RECHECK) } else { done })
     }
 }
 
 impl<C: Controller> Managed<C> {
     async fn act(&self, meta: &mut Meta, spec: &Result<C::Spec>, status: &mut C::Status) -> Outcome {
-        if meta.is_deleting() {
+        if self.is_leaving(meta) {
             let done = self.controller.finalize(meta, spec.as_ref().ok(), status).await?;
             if done.ready {
                 let others = meta.finalizers.iter().filter(|name| Some(name.as_str()) != C::FINALIZER);
-                self.set_finalizers(meta, json!(others.collect::<Vec<_>>())).await?;
+                *meta = self.set_finalizers(meta, json!(others.collect::<Vec<_>>())).await?;
             }
             return Ok(done);
         }
@@ -153,30 +158,38 @@ impl<C: Controller> Managed<C> {
         self.controller.reconcile(meta, spec, status).await
     }
 
-    fn has_finalizer(meta: &Meta) -> bool {
+    fn is_leaving(&self, meta: &Meta) -> bool {
+        self.releasing || meta.is_deleting()
+    }
+
+    pub fn has_finalizer(meta: &Meta) -> bool {
         meta.finalizers.iter().any(|name| Some(name.as_str()) == C::FINALIZER)
     }
 
     async fn set_finalizers(&self, meta: &Meta, finalizers: Value) -> Result<Meta> {
-        self.patch(meta, "", json!({"metadata": {"finalizers": finalizers}})).await
+        Ok(self.patch(meta, "", json!({"metadata": {"finalizers": finalizers}})).await?.metadata)
     }
 
-    async fn write_status(&self, owner: &Owner, meta: &Meta, old: &C::Status, new: &C::Status) -> Result<()> {
-        let Some(patch) = json::merge_patch(&json::encode(old)?, &json::encode(new)?) else { return Ok(()) };
+    /// Says whether the CRD lacks room for some of it.
+    async fn write_status(&self, owner: &Owner, meta: &Meta, old: &C::Status, new: &C::Status) -> Result<bool> {
+        let (mut old, mut new) = (json::encode(old)?, json::encode(new)?);
+        let trimmed = self.schema.trim(&mut old) | self.schema.trim(&mut new);
+        let Some(patch) = json::merge_patch(&old, &new) else { return Ok(trimmed) };
         let part = if C::Status::IS_SUBRESOURCE { "status" } else { "" };
         let written = self.patch(meta, part, json!({"status": patch})).await;
-        written.map(drop).inspect_err(|error| self.events.failure(owner, error))
+        let stored = written.inspect_err(|error| self.events.failure(owner, error))?.status;
+        Ok(self.schema.learn(&patch, &stored) || trimmed)
     }
 
     /// Lands only on the version of the object that this pass read.
-    async fn patch(&self, meta: &Meta, part: &str, mut patch: Value) -> Result<Meta> {
+    async fn patch(&self, meta: &Meta, part: &str, mut patch: Value) -> Result<Written<Value>> {
         patch["metadata"]["resourceVersion"] = meta.resource_version.as_str().into();
         let watch = self.objects.watch();
-        let written = match watch.cluster.merge_subresource(watch.kind, &meta.key(), part, &patch).await {
+        let written = match watch.cluster.merge_and_read(watch.kind, &meta.key(), part, &patch).await {
             Err(error) if error.is_not_found() => Err(Error { next: Next::Reread, ..error }),
             result => result,
         }?;
-        self.objects.catch_up(&written).await;
+        self.objects.catch_up(&written.metadata).await;
         Ok(written)
     }
 }

@@ -48,7 +48,7 @@ pub(crate) struct Metrics {
     pub slow_renewals: Family<LabelSet, Counter>,
     pub dropped_events: Counter,
     samplers: Mutex<Vec<Box<dyn Fn() + Send>>>,
-    registry: Registry,
+    pub registry: Mutex<Registry>,
 }
 
 impl Metrics {
@@ -89,7 +89,7 @@ impl Metrics {
             slow_renewals: add(r, "leader_election_slowpath", "Renewals that had to read the lease first"),
             dropped_events: add(r, "quintet_events_dropped", "Events that could not be recorded"),
             samplers: Mutex::default(),
-            registry,
+            registry: Mutex::new(registry),
         }
     }
 
@@ -101,7 +101,7 @@ impl Metrics {
     pub fn render(&self) -> Result<String, std::fmt::Error> {
         self.samplers.lock().iter().for_each(|sample| sample());
         let mut text = String::new();
-        prometheus_text::encode(&mut text, &self.registry)?;
+        prometheus_text::encode(&mut text, &self.registry.lock())?;
         Ok(text)
     }
 }

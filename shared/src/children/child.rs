@@ -58,6 +58,10 @@ impl Child {
         json::restoration(&body, &self.decode().ok()?).filter(|_| is_current)
     }
 
+    pub(super) fn was_applied_by_us(&self) -> bool {
+        self.meta.annotation(APPLIED_HASH).is_some()
+    }
+
     /// The hash shows that what we want has changed, removed fields included. The comparison shows
     /// that someone else has changed what we wrote.
     pub(super) fn matches(&self, stamped: &Value) -> bool {
@@ -82,18 +86,25 @@ pub struct Manager {
     name: &'static str,
     /// Set for children that live where their owner cannot be referred to.
     instance: Option<String>,
+    /// The field manager of the tool that we replace.
+    pub(super) predecessor: Option<&'static str>,
 }
 
 impl Manager {
     /// For children in their owner's namespace. They get an owner reference, and go with the owner.
     pub fn beside_owner(name: &'static str) -> Self {
-        Self { name, instance: None }
+        Self { name, instance: None, predecessor: None }
     }
 
     /// For children in another namespace or cluster, which the controller must delete itself.
     /// `instance` tells apart the installations that share that place.
     pub fn away_from_owner(name: &'static str, instance: impl Into<String>) -> Self {
-        Self { name, instance: Some(instance.into()) }
+        Self { name, instance: Some(instance.into()), predecessor: None }
+    }
+
+    /// Children that the field manager `predecessor` made for the same owner lose what it wrote.
+    pub fn succeeding(self, predecessor: &'static str) -> Self {
+        Self { predecessor: Some(predecessor), ..self }
     }
 
     /// The label selector of these children.

@@ -4,11 +4,12 @@ mod child;
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
 pub use child::{Child, Manager};
 
-use crate::{Cache, Error, Fill, Key, Kind, Meta, Owner, Queue, Result, Watch};
+use crate::{Authors, Cache, Error, Fill, Key, Kind, Meta, Owner, Queue, Result, Watch};
 
 /// No stored object has this resource version. As a precondition, it lets an apply create an
 /// object but never change one.
@@ -90,31 +91,48 @@ impl Children {
     /// from ever dropping them. So that record is removed again.
     async fn restore(&self, child: &Meta, mut patch: Value) -> Result<Meta> {
         let (cluster, kind, key) = (&self.cache.watch().cluster, self.kind(), child.key());
-        patch["metadata"] = serde_json::json!({"resourceVersion": child.resource_version});
+        patch["metadata"] = json!({"resourceVersion": child.resource_version});
         cluster.merge(kind, &key, &patch).await?;
         let mut metadata = cluster.get::<Value>(kind, &key).await?.unwrap_or_default()["metadata"].take();
         if let Some(entries) = metadata["managedFields"].as_array_mut() {
             entries.retain(|entry| entry["manager"] != cluster.field_manager || entry["operation"] == "Apply");
         }
-        let metadata = Value::from_iter(["resourceVersion", "managedFields"].map(|name| (name, metadata[name].take())));
-        cluster.merge(kind, &key, &Value::from_iter([("metadata", metadata)])).await
+        let metadata =
+            json!({"resourceVersion": metadata["resourceVersion"], "managedFields": metadata["managedFields"]});
+        cluster.merge(kind, &key, &json!({"metadata": metadata})).await
     }
 
     async fn read(&self, key: &Key) -> Result<Option<Arc<Child>>> {
         self.cache.watch().cluster.get(self.kind(), key).await
     }
 
+    /// Makes the fields that the replaced tool wrote ours, so that an apply drops the stale ones.
+    async fn inherit(&self, key: &Key, predecessor: &str) -> Result<()> {
+        let cluster = &self.cache.watch().cluster;
+        let Some(live) = cluster.get::<Value>(self.kind(), key).await? else { return Ok(()) };
+        let authors = Authors::deserialize(&live["metadata"]["managedFields"]).unwrap_or_default();
+        let Some(entries) = authors.handed_over(predecessor, cluster.field_manager) else { return Ok(()) };
+        let metadata = json!({"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": entries});
+        cluster.merge(self.kind(), key, &json!({"metadata": metadata})).await.map(drop)
+    }
+
     async fn slot<'a>(&'a self, owner: &'a Owner, key: Key, confirm: bool) -> Result<Slot<'a>> {
         if let fill @ Fill::Absent = self.cache.fill() {
             return Err(Error::wait("MissingCRD", fill.problem(self.kind()).unwrap_or_default()));
         }
-        let live = match self.cache.get(&key)? {
+        let mut live = match self.cache.get(&key)? {
             None if confirm => self.read(&key).await?,
             cached => cached,
         };
         if live.as_ref().is_some_and(|child| !self.manager.owns(owner, &child.meta)) {
             let message = format!("{} {key} exists and is not ours; rename or delete it", self.kind().name);
             return Err(Error::wait("NameTaken", message));
+        }
+        if let Some(predecessor) = self.manager.predecessor.filter(|_| !owner.paused)
+            && live.as_ref().is_some_and(|child| !child.was_applied_by_us())
+        {
+            self.inherit(&key, predecessor).await?;
+            live = self.read(&key).await?.filter(|child| self.manager.owns(owner, &child.meta));
         }
         Ok(Slot { children: self, owner, key, live, confirmed: confirm })
     }

@@ -1,0 +1,59 @@
+//! Managed fields: who wrote which part of an object.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+/// An object's `metadata.managedFields`.
+#[derive(Debug, Default, Deserialize)]
+pub struct Authors(Vec<Value>);
+
+impl Authors {
+    /// A field manager of the field at `path`, such as `["spec", "replicas"]`.
+    pub fn of(&self, path: &[&str]) -> Option<&str> {
+        let wrote = |entry: &&Value| {
+            !path.iter().fold(&entry["fieldsV1"], |fields, name| &fields[format!("f:{name}")]).is_null()
+        };
+        self.0.iter().find(wrote)?["manager"].as_str()
+    }
+
+    /// The list in which what `predecessor` wrote counts as applied by `heir`, whose next apply
+    /// then removes the fields that it does not want. `None` if there is nothing to hand over.
+    pub(crate) fn handed_over(mut self, predecessor: &str, heir: &str) -> Option<Vec<Value>> {
+        let by = |manager: &str, entry: &Value| entry["manager"] == manager && entry["subresource"].is_null();
+        if self.0.iter().any(|entry| by(heir, entry)) {
+            return None;
+        }
+        let entry = self.0.iter_mut().find(|entry| by(predecessor, entry))?;
+        (entry["manager"], entry["operation"]) = (heir.into(), "Apply".into());
+        Some(self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn authors() -> Authors {
+        Authors(vec![
+            json!({"manager": "old", "subresource": "status", "fieldsV1": {"f:status": {}}}),
+            json!({"manager": "old", "operation": "Update", "fieldsV1": {"f:spec": {"f:type": {}}}}),
+            json!({"manager": "user", "operation": "Update", "fieldsV1": {"f:spec": {"f:replicas": {}}}}),
+        ])
+    }
+
+    #[test]
+    fn a_field_names_its_author() {
+        assert_eq!(authors().of(&["spec", "replicas"]), Some("user"));
+        assert_eq!(authors().of(&["spec", "paused"]), None);
+    }
+
+    #[test]
+    fn only_the_predecessors_fields_are_handed_over_and_only_once() {
+        let entries = authors().handed_over("old", "new").unwrap();
+        assert_eq!(entries.iter().map(|entry| &entry["manager"]).collect::<Vec<_>>(), ["old", "new", "user"]);
+        assert_eq!(entries[1]["operation"], "Apply");
+        assert!(Authors(entries).handed_over("user", "new").is_none());
+    }
+}
