@@ -159,6 +159,36 @@ spec:
           securityContext: {{- include "quintet.containerSecurity" . | nindent 12 }}
 {{- end -}}
 
+{{/*
+The pre-delete hook: the controller's pod, running `release`. `extra` is as for its Deployment, and
+its role needs the rule `quintet.releaseRule`.
+*/}}
+{{- define "quintet.releaseJob" -}}
+{{- $pod := (include "quintet.deployment" . | fromYaml).spec.template.spec -}}
+{{- $container := omit (first $pod.containers) "env" "ports" "livenessProbe" "readinessProbe" -}}
+{{- $_ := set $container "name" "release" -}}
+{{- $_ := set $container "args" (prepend (rest $container.args) "release") -}}
+{{- $_ := set $pod "containers" (list $container) -}}
+{{- $_ := set $pod "restartPolicy" "Never" -}}
+{{- $job := dict "root" .root "component" "release" -}}
+apiVersion: batch/v1
+kind: Job
+{{ include "quintet.metadata" $job }}
+  annotations:
+    helm.sh/hook: pre-delete
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+spec:
+  backoffLimit: 0
+  template:
+    metadata:
+      labels: {{- include "quintet.labels" $job | nindent 8 }}
+    spec: {{- toYaml $pod | nindent 6 }}
+{{- end -}}
+
+{{- define "quintet.releaseRule" -}}
+{apiGroups: [apps], resources: [deployments/scale], resourceNames: [{{ include "quintet.instance" . }}], verbs: [get, patch]}
+{{- end -}}
+
 {{- define "quintet.containerSecurity" -}}
 allowPrivilegeEscalation: false
 readOnlyRootFilesystem: true

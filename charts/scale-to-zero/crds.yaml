@@ -38,7 +38,7 @@ spec:
             description: Lets the workload behind a Service sleep while it is idle.
             properties:
               autoscaler:
-                description: An autoscaler of the same workload. An HPA needs nothing from us. KEDA is not supported.
+                description: An autoscaler of the same workload. KEDA is paused during sleep. An HPA needs nothing from us.
                 nullable: true
                 properties:
                   name:
@@ -53,6 +53,7 @@ spec:
                 - type
                 type: object
               cooldownPeriod:
+                default: 900
                 description: Seconds without activity before the workload may sleep. Omitted or 0 means 900.
                 format: int32
                 maximum: 604800.0
@@ -60,13 +61,17 @@ spec:
                 nullable: true
                 type: integer
               enabledPeriod:
-                description: 'When sleeping is allowed. Not supported: the workload stays awake.'
+                description: When sleeping is allowed. At other times the workload is kept awake. Omitted means always.
                 nullable: true
                 properties:
                   duration:
+                    default: 24h
+                    description: How long it lasts, such as `90m` or `12h`.
                     nullable: true
                     type: string
                   schedule:
+                    default: 0 0 * * *
+                    description: 'When each period starts: five cron fields, in UTC unless prefixed with `CRON_TZ=<zone>`.'
                     nullable: true
                     type: string
                 type: object
@@ -77,10 +82,119 @@ spec:
                 nullable: true
                 type: integer
               probeResponse:
-                description: 'Answers to health checks while asleep. Not supported: the workload stays awake.'
+                description: |-
+                  Requests that the resolver answers itself, and that neither wake the workload nor keep it awake.
+                  The first rule that matches wins.
                 items:
-                  additionalProperties: true
+                  description: Every part that is given must match.
+                  properties:
+                    headers:
+                      description: Names ignore case. Any one of a repeated header's values may match.
+                      items:
+                        properties:
+                          name:
+                            maxLength: 256
+                            type: string
+                          type:
+                            description: Defaults to Exact. Regular expressions are not anchored.
+                            enum:
+                            - Exact
+                            - RegularExpression
+                            - null
+                            nullable: true
+                            type: string
+                          value:
+                            maxLength: 4096
+                            type: string
+                        required:
+                        - name
+                        - value
+                        type: object
+                      maxItems: 16
+                      type: array
+                    method:
+                      description: Omitted means any.
+                      enum:
+                      - GET
+                      - HEAD
+                      - POST
+                      - PUT
+                      - DELETE
+                      - CONNECT
+                      - OPTIONS
+                      - TRACE
+                      - PATCH
+                      - null
+                      nullable: true
+                      type: string
+                    path:
+                      nullable: true
+                      properties:
+                        type:
+                          description: Defaults to PathPrefix, which goes by whole segments. Regular expressions are not anchored.
+                          enum:
+                          - Exact
+                          - PathPrefix
+                          - RegularExpression
+                          - null
+                          nullable: true
+                          type: string
+                        value:
+                          description: Defaults to `/`. Compared with the decoded path.
+                          maxLength: 1024
+                          nullable: true
+                          type: string
+                      type: object
+                    queryParams:
+                      items:
+                        properties:
+                          name:
+                            maxLength: 256
+                            type: string
+                          type:
+                            description: Defaults to Exact. Regular expressions are not anchored.
+                            enum:
+                            - Exact
+                            - RegularExpression
+                            - null
+                            nullable: true
+                            type: string
+                          value:
+                            maxLength: 4096
+                            type: string
+                        required:
+                        - name
+                        - value
+                        type: object
+                      maxItems: 16
+                      type: array
+                    response:
+                      properties:
+                        body:
+                          description: Sent as it is.
+                          type: string
+                        status:
+                          enum:
+                          - 200
+                          - 204
+                          - 400
+                          - 401
+                          - 403
+                          - 404
+                          - 500
+                          - 502
+                          - 503
+                          - 504
+                          format: int32
+                          type: integer
+                      required:
+                      - body
+                      - status
+                      type: object
+                  required:
+                  - response
                   type: object
+                maxItems: 32
                 nullable: true
                 type: array
               scaleTargetRef:
@@ -111,13 +225,13 @@ spec:
                 items:
                   properties:
                     metadata:
-                      additionalProperties: true
-                      description: '`query` and `threshold`; optionally `serverAddress`, `uptimeFilter` and `headers`.'
-                      nullable: true
-                      type: object
+                      description: 'For `prometheus`: `query` and `threshold`; optionally `serverAddress`, `uptimeFilter` and `headers`.'
+                      x-kubernetes-preserve-unknown-fields: true
                     type:
+                      description: '`prometheus` asks a query. `traffic` counts requests in the resolver, and needs a Service with no selector.'
                       enum:
                       - prometheus
+                      - traffic
                       type: string
                   required:
                   - type
@@ -175,7 +289,7 @@ spec:
                 nullable: true
                 type: string
               mode:
-                description: '`proxy` while requests go to the resolver, `serve` while they go straight to the pods.'
+                description: '`proxy` while the resolver stands in for the pods, and `serve` while they are up.'
                 nullable: true
                 type: string
               observedGeneration:
@@ -183,8 +297,6 @@ spec:
                 nullable: true
                 type: integer
             type: object
-        required:
-        - spec
         title: ElastiService
         type: object
     served: true

@@ -2,14 +2,27 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
-use serde_json::json;
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use tokio::process::Command;
 
 use crate::Api;
 
 /// A file or folder among the upstream fixtures.
 pub fn upstream(path: &str) -> Option<PathBuf> {
     Some(PathBuf::from(std::env::var_os("UPSTREAM_FIXTURES")?).join(path))
+}
+
+/// KubeElasti's CRD. The stand-in is ours, less the status fields that we added.
+pub async fn kubeelasti_crd() -> Result<String> {
+    if let Some(path) = upstream("scale-to-zero/crd-elastiservices.yaml") {
+        return Ok(std::fs::read_to_string(path)?);
+    }
+    let mut crd: Value = serde_yaml::from_str(&crate::run(Command::new("scale-to-zero").arg("crds"), "").await?)?;
+    crd["metadata"]["annotations"] = json!({});
+    let status = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"]["properties"];
+    status.as_object_mut().context("no status")?.retain(|name, _| name != "conditions" && name != "observedGeneration");
+    Ok(crd.to_string())
 }
 
 pub struct ThirdParty {
@@ -56,8 +69,22 @@ impl ThirdParty {
         has_status_subresource: false,
     };
 
+    pub const KEDA: Self = Self {
+        files: &[],
+        kinds: &[["keda.sh", "v1alpha1", "ScaledObject", "scaledobjects"]],
+        has_status_subresource: true,
+    };
+    pub const ARGO_ROLLOUTS: Self =
+        Self { files: &[], kinds: &[["argoproj.io", "v1alpha1", "Rollout", "rollouts"]], has_status_subresource: true };
+
     pub async fn install(&self, api: &Api) -> Result<()> {
-        let manifests = match self.files.iter().map(|file| upstream(file)).collect::<Option<Vec<_>>>() {
+        let manifests = match self
+            .files
+            .iter()
+            .map(|file| upstream(file))
+            .collect::<Option<Vec<_>>>()
+            .filter(|files| !files.is_empty())
+        {
             Some(files) => files.iter().map(std::fs::read_to_string).collect::<Result<Vec<_>, _>>()?.join("\n---\n"),
             None => self.kinds.iter().map(|kind| self.stand_in(kind)).collect(),
         };
@@ -65,11 +92,15 @@ impl ThirdParty {
     }
 
     fn stand_in(&self, [group, version, kind, plural]: &[&str; 4]) -> String {
-        let version = json!({
+        let mut version = json!({
             "name": version, "served": true, "storage": true,
             "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
             "subresources": if self.has_status_subresource { json!({"status": {}}) } else { json!({}) },
         });
+        if *kind == "Rollout" {
+            version["subresources"]["scale"] =
+                json!({"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"});
+        }
         let crd = json!({
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",

@@ -16,10 +16,10 @@ mod wait;
 
 pub use api::{Api, condition, text};
 pub use control_plane::{ControlPlane, loopback};
-pub use fixtures::{ThirdParty, upstream};
+pub use fixtures::{ThirdParty, kubeelasti_crd, upstream};
 pub use link::Link;
 pub use local::{Release, Replica};
 pub use member::{Member, run_member};
 pub use node::Node;
-pub use program::{Daemon, fetch, installed, last_words, run};
+pub use program::{Daemon, crypto, fetch, installed, last_words, run};
 pub use wait::eventually;

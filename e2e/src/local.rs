@@ -16,7 +16,7 @@ use crate::{
 
 const ADMIN_PORT: u16 = 28080;
 
-/// A chart whose objects have been applied, apart from its Deployments.
+/// A chart whose objects have been applied, apart from those that run pods.
 pub struct Release {
     chart: &'static str,
     objects: Vec<Value>,
@@ -34,7 +34,7 @@ impl Release {
     }
 
     pub async fn reapply(&self, plane: &ControlPlane) -> Result<()> {
-        let objects = self.objects.iter().filter(|object| object.is_object() && object["kind"] != "Deployment");
+        let objects = self.objects.iter().filter(|object| object.is_object() && object["spec"]["template"].is_null());
         plane.api.apply("", &objects.map(Value::to_string).collect::<Vec<_>>().join("\n")).await
     }
 

@@ -30,11 +30,33 @@ impl Node {
     }
 
     pub async fn install(&self, chart: &str, values: &Value) -> Result<()> {
-        helm(&self.api, &["install", "--wait", "--timeout=3m"], chart, values).await.map(drop)
+        helm(&self.api, &["install", "--wait", "--timeout=3m", "--take-ownership", "--force-conflicts"], chart, values)
+            .await
+            .map(drop)
+    }
+
+    /// What `helm install` would apply, without its hooks.
+    pub async fn render(&self, chart: &str, values: &Value) -> Result<String> {
+        helm(&self.api, &["template", "--no-hooks"], chart, values).await
     }
 
     pub async fn uninstall(&self, chart: &str) -> Result<()> {
-        run(self.api.command("helm").args(["uninstall", chart, "--namespace", NAMESPACE, "--wait"]), "").await?;
+        run(
+            self.api.command("helm").args([
+                "uninstall",
+                chart,
+                "--namespace",
+                NAMESPACE,
+                "--wait",
+                "--ignore-not-found",
+            ]),
+            "",
+        )
+        .await?;
+        self.until_pods_are_gone(chart).await
+    }
+
+    pub async fn until_pods_are_gone(&self, chart: &str) -> Result<()> {
         // Helm waits for the Deployments, but not for their pods.
         let pods = format!("/api/v1/namespaces/{NAMESPACE}/pods?labelSelector=app.kubernetes.io/instance={chart}");
         eventually("its pods are gone", async || {
@@ -52,6 +74,7 @@ impl Node {
                 "name": "main",
                 "image": Self::TESTBED,
                 "command": command,
+                "env": [{"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}],
                 "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],
             }],
             "volumes": [{"name": "tmp", "emptyDir": {}}],

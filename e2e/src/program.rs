@@ -25,6 +25,11 @@ pub async fn run(command: &mut Command, input: &str) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
+pub fn crypto() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
+    #[expect(deprecated, reason = "kube already links ring, and one provider is enough")]
+    rustls::crypto::ring::default_provider().into()
+}
+
 /// One HTTP GET.
 pub async fn fetch(url: &str) -> Result<(u16, String)> {
     let response = Client::builder(TokioExecutor::new()).build_http::<Empty<Bytes>>().get(url.parse()?).await?;
@@ -59,10 +64,14 @@ impl Daemon {
         Ok(kill_process(Pid::from_child(&self.child), signal)?)
     }
 
+    pub async fn wait(&mut self) -> Result<std::process::ExitStatus> {
+        crate::eventually("it exits", async || self.child.try_wait()?.context("it still runs")).await
+    }
+
     /// Sends SIGTERM, and expects a clean exit.
     pub async fn terminate(&mut self) -> Result<()> {
         self.signal(Signal::TERM)?;
-        let status = crate::eventually("it exits", async || self.child.try_wait()?.context("it still runs")).await?;
+        let status = self.wait().await?;
         ensure!(status.success(), "it ended with {status}: {}", self.log_tail());
         Ok(())
     }

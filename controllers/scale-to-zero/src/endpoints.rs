@@ -4,9 +4,12 @@ use std::net::{IpAddr, SocketAddr};
 
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use quintet::{Key, Projection};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 pub const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";
+pub const MANAGED_BY_LABEL: &str = "endpointslice.kubernetes.io/managed-by";
+/// That label's value on our slices.
+pub const MANAGED_BY_US: &str = "scale-to-zero.quintet.dev";
 
 /// The ready endpoints of one slice, indexed by the key of its Service.
 #[derive(PartialEq, Deserialize)]
@@ -15,6 +18,18 @@ pub struct Slice {
     pub service: String,
     ports: Vec<(String, u16)>,
     pub ready: Vec<Endpoint>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+pub enum Family {
+    IPv4,
+    IPv6,
+}
+
+impl Family {
+    pub fn of(address: IpAddr) -> Self {
+        if address.is_ipv4() { Self::IPv4 } else { Self::IPv6 }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,8 +66,12 @@ impl Projection for Slice {
 
 impl Slice {
     /// A named target port can be a different number in each slice.
+    pub fn port(&self, name: &str) -> Option<u16> {
+        self.ports.iter().find(|(known, _)| known == name).map(|&(_, port)| port)
+    }
+
     pub fn addresses(&self, port_name: &str) -> impl Iterator<Item = SocketAddr> {
-        let port = self.ports.iter().find(|(name, _)| name == port_name).map(|&(_, port)| port);
+        let port = self.port(port_name);
         self.ready.iter().filter_map(move |endpoint| Some(SocketAddr::new(endpoint.address, port?)))
     }
 }
@@ -62,7 +81,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_ready_endpoints_that_are_not_terminating_are_dialled() {
+    fn case_03_only_ready_endpoints_that_are_not_terminating_are_dialled() {
         let slice: Slice = serde_json::from_value(serde_json::json!({
             "metadata": {}, "addressType": "IPv4",
             "ports": [{"name": "admin", "port": 9000}, {"name": "http", "port": 8080}],

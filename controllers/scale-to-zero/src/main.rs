@@ -6,14 +6,16 @@
 mod api;
 mod controller;
 mod endpoints;
+mod fetch;
+mod probe_rules;
 mod report;
 mod resolver;
 mod route;
 
-use std::process::ExitCode;
+use std::{process::ExitCode, time::Duration};
 
 use clap::Parser;
-use kube::CustomResourceExt;
+use prometheus_client::metrics::histogram::Histogram;
 
 const NAME: &str = "scale-to-zero";
 
@@ -24,8 +26,22 @@ enum Command {
     Run(controller::Options),
     /// Runs the proxy that holds requests while a service wakes
     Resolver(resolver::Options),
+    /// Stops the controller, leaves every service awake and reachable, and drops our finalizers
+    #[command(mut_arg("admin_address", |flag| flag.default_value("127.0.0.1:0")))]
+    Release {
+        /// How long to try
+        #[arg(long, env = "QUINTET_RELEASE_TIMEOUT", default_value = "4m", value_parser = quintet::parse_duration)]
+        timeout: Duration,
+        #[command(flatten)]
+        options: controller::Options,
+    },
     /// Prints the CRDs that the chart installs
     Crds,
+}
+
+/// With the buckets that KubeElasti's dashboards expect.
+fn kubeelasti_histogram() -> Histogram {
+    Histogram::new([0.1, 0.5, 1.0, 2.0, 5.0, 10.0])
 }
 
 #[tokio::main(worker_threads = 2)]
@@ -33,6 +49,7 @@ async fn main() -> ExitCode {
     quintet::exit_code(match Command::parse() {
         Command::Run(options) => controller::run(options).await,
         Command::Resolver(options) => resolver::run(options).await,
-        Command::Crds => quintet::crd::print([api::ElastiService::crd()]),
+        Command::Release { timeout, options } => controller::release(options, timeout).await,
+        Command::Crds => quintet::crd::print([api::crd()]),
     })
 }

@@ -1,6 +1,9 @@
 //! What each resolver tells the controller, in a Lease named after its pod.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
@@ -17,12 +20,10 @@ const ANNOTATION: &str = "quintet.dev/report";
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Usage {
-    /// The ports on which it listens for this service.
-    pub ports: Vec<u16>,
-    /// Requests are held or open. This is a standing demand, not a sample.
+    /// Requests are held or open, or were a moment ago. This is a standing demand, not a sample.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub busy: bool,
-    /// When the last one ended.
+    /// When the last one ended. Left out while busy, so that steady traffic causes no writes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_request: Option<Timestamp>,
 }
@@ -31,6 +32,15 @@ pub struct Usage {
 #[serde(try_from = "Lease")]
 pub struct Report {
     pub written: Timestamp,
+    pub facts: Facts,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Facts {
+    /// The ports on which it listens.
+    pub ports: BTreeSet<u16>,
+    /// The services that have had a request within their cooldown.
     pub services: BTreeMap<Key, Usage>,
 }
 
@@ -51,7 +61,7 @@ impl Report {
             "metadata": {
                 "name": pod,
                 "labels": {REPORTER_LABEL: instance},
-                "annotations": {ANNOTATION: json!(self.services).to_string()},
+                "annotations": {ANNOTATION: json!(self.facts).to_string()},
                 "ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": pod, "uid": pod_uid}],
             },
             "spec": {"holderIdentity": pod, "renewTime": MicroTime(self.written)},
@@ -63,9 +73,9 @@ impl TryFrom<Lease> for Report {
     type Error = String;
 
     fn try_from(lease: Lease) -> Result<Self, String> {
-        let services = lease.metadata.annotations.and_then(|mut all| all.remove(ANNOTATION)).unwrap_or_default();
+        let facts = lease.metadata.annotations.and_then(|mut all| all.remove(ANNOTATION)).unwrap_or_default();
         let written = lease.spec.and_then(|spec| spec.renew_time).ok_or("no renewTime")?.0;
-        Ok(Self { written, services: quintet::json::decode(&services)? })
+        Ok(Self { written, facts: quintet::json::decode(&facts)? })
     }
 }
 

@@ -1,7 +1,7 @@
 //! An idle Deployment goes to zero; a request to its Service is held, wakes it and is answered.
 
 use anyhow::{Result, ensure};
-use quintet::{Kind, kinds};
+use quintet::{Key, Kind, kinds};
 use serde_json::{Value, json};
 
 use super::{show, step};
@@ -12,18 +12,81 @@ pub const EXAMPLE: &str = include_str!("../../../examples/scale-to-zero.yaml");
 pub const WEB: &str = "shop/web";
 pub const RESOLVER_SLICE: &str = "shop/web-quintet-resolver";
 
-/// The Deployment and the Service of the example. One port is parsed as HTTP, the other relayed.
-pub async fn deploy_web(api: &Api) -> Result<()> {
-    api.namespace("shop").await?;
-    let mut pod = Node::pod_spec(&["standin", "web"]);
-    pod["containers"][0]["ports"] = json!([{"name": "web", "containerPort": 8080}]);
-    pod["containers"][0]["readinessProbe"] = json!({"tcpSocket": {"port": "web"}, "periodSeconds": 1});
-    let app = json!({"app": "web"});
-    let spec = json!({"selector": {"matchLabels": app}, "template": {"metadata": {"labels": app}, "spec": pod}});
-    api.put(kinds::DEPLOYMENT, WEB, json!({"spec": spec})).await?;
-    let ports =
-        json!([{"name": "http", "port": 80, "targetPort": "web"}, {"name": "raw", "port": 81, "targetPort": "web"}]);
-    api.put(kinds::SERVICE, WEB, json!({"spec": {"selector": app, "ports": ports}})).await
+/// Where `standin web` listens.
+pub mod ports {
+    pub const HTTP: u16 = 8080;
+    pub const H2C: u16 = 8081;
+    pub const GRPC: u16 = 8082;
+    pub const WEBSOCKET: u16 = 8083;
+    pub const TLS: u16 = 8084;
+    pub const BANNER: u16 = 8085;
+}
+
+/// A workload of `standin web` and the Service of the same name, to adjust and then deploy.
+pub struct Web {
+    pub key: Key,
+    pub kind: Kind,
+    pub pod: Value,
+    pub service: Value,
+}
+
+impl Web {
+    /// One port is parsed as HTTP, and the other relayed.
+    pub fn new(key: &str) -> Self {
+        let (key, mut pod) = (Key::from(key), Node::pod_spec(&["standin", "web"]));
+        pod["terminationGracePeriodSeconds"] = 10.into();
+        let container = &mut pod["containers"][0];
+        container["ports"] = json!([{"name": "web", "containerPort": ports::HTTP}]);
+        container["readinessProbe"] = json!({"tcpSocket": {"port": "web"}, "periodSeconds": 1});
+        container["lifecycle"] = json!({"preStop": {"sleep": {"seconds": 3}}});
+        let ports = json!([{"name": "http", "port": 80, "targetPort": "web"}, {"name": "tcp", "port": 81, "targetPort": "web"}]);
+        Self { service: json!({"selector": {"app": key.name}, "ports": ports}), key, kind: kinds::DEPLOYMENT, pod }
+    }
+
+    pub fn container(&mut self) -> &mut Value {
+        &mut self.pod["containers"][0]
+    }
+
+    pub fn starting_in(mut self, milliseconds: u32) -> Self {
+        self.container()["args"] = json!([format!("--start-delay-ms={milliseconds}")]);
+        self
+    }
+
+    pub async fn deploy(&self, api: &Api) -> Result<()> {
+        let (app, key) = (json!({"app": self.key.name}), self.key.to_string());
+        api.namespace(&self.key.namespace).await?;
+        let template = json!({"metadata": {"labels": app}, "spec": self.pod});
+        api.put(self.kind, &key, json!({"spec": {"selector": {"matchLabels": app}, "template": template}})).await?;
+        api.put(kinds::SERVICE, &key, json!({"spec": self.service})).await
+    }
+
+    /// The spec of its ElastiService, with a cooldown of two seconds.
+    pub fn spec(&self, trigger: &Value) -> Value {
+        let target = json!({"apiVersion": self.kind.api_version, "kind": self.kind.name, "name": self.key.name});
+        json!({"service": self.key.name, "scaleTargetRef": target, "cooldownPeriod": 2, "triggers": [trigger]})
+    }
+
+    pub async fn manage(&self, api: &Api, trigger: &Value) -> Result<()> {
+        api.put(ELASTI_SERVICE, &self.key.to_string(), json!({"spec": self.spec(trigger)})).await
+    }
+
+    /// Waits until it sleeps, and its last pod has gone.
+    pub async fn until_asleep(&self, api: &Api) -> Result<()> {
+        let (Key { namespace, name }, key) = (&self.key, self.key.to_string());
+        api.until(self.kind, &key, "is at zero", |workload| workload["spec"]["replicas"] == 0).await?;
+        eventually("its pods are gone", async || {
+            ensure_eq!(
+                api.list(&format!("/api/v1/namespaces/{namespace}/pods?labelSelector=app={name}")).await?.len(),
+                0
+            );
+            Ok(())
+        })
+        .await
+    }
+}
+
+pub fn private_name(service: &str) -> String {
+    format!("elasti-{service}-pvt-{}", &quintet::json::sha256(service)[..10])
 }
 
 /// Scrapes itself, as the uptime check requires, and `targets`.
@@ -37,25 +100,27 @@ pub fn prometheus_config(own_address: &str, targets: &[String]) -> Value {
     })
 }
 
-async fn deploy_prometheus(api: &Api) -> Result<()> {
+/// It scrapes the Service `web` of its namespace.
+pub async fn deploy_prometheus(api: &Api, namespace: &str) -> Result<()> {
+    let key = format!("{namespace}/prometheus");
     // The private Service, because scraping the public one would keep waking the workload.
-    let private = format!("elasti-web-pvt-{}.shop.svc.cluster.local:80", &quintet::json::sha256("web")[..10]);
+    let private = format!("{}.{namespace}.svc.cluster.local:80", private_name("web"));
     let config = prometheus_config("127.0.0.1:9090", &[private]).to_string();
-    api.put(kinds::CONFIG_MAP, "shop/prometheus", json!({"data": {"config": config}})).await?;
+    api.put(kinds::CONFIG_MAP, &key, json!({"data": {"config": config}})).await?;
     let mut pod = Node::pod_spec(&["prometheus", "--config.file=/config/config", "--storage.tsdb.path=/tmp"]);
     pod["containers"][0]["volumeMounts"] =
         json!([{"name": "tmp", "mountPath": "/tmp"}, {"name": "config", "mountPath": "/config"}]);
     pod["volumes"] = json!([{"name": "tmp", "emptyDir": {}}, {"name": "config", "configMap": {"name": "prometheus"}}]);
     let app = json!({"app": "prometheus"});
-    api.put(kinds::POD, "shop/prometheus", json!({"metadata": {"labels": app}, "spec": pod})).await?;
-    api.put(kinds::SERVICE, "shop/prometheus", json!({"spec": {"selector": app, "ports": [{"port": 9090}]}})).await
+    api.put(kinds::POD, &key, json!({"metadata": {"labels": app}, "spec": pod})).await?;
+    api.put(kinds::SERVICE, &key, json!({"spec": {"selector": app, "ports": [{"port": 9090}]}})).await
 }
 
 pub async fn on_node(node: &Node) -> Result<()> {
     let api = &node.api;
     step("Deploy a web server, a Prometheus that counts its requests, and an ElastiService");
-    deploy_web(api).await?;
-    deploy_prometheus(api).await?;
+    Web::new(WEB).deploy(api).await?;
+    deploy_prometheus(api, "shop").await?;
     node.run_pod("shop", "client", json!({}), &["standin"]).await?;
     api.until(kinds::DEPLOYMENT, WEB, "is available", |web| web["status"]["availableReplicas"] == 1).await?;
     api.apply("shop", EXAMPLE).await?;
@@ -67,12 +132,7 @@ pub async fn on_node(node: &Node) -> Result<()> {
 pub async fn sleep_and_wake(api: &Api, port: u16) -> Result<()> {
     step("Idle for its cooldown, it goes to zero");
     api.until_reason(ELASTI_SERVICE, WEB, "Asleep").await?;
-    eventually("its pod is gone", async || {
-        ensure_eq!(api.list("/api/v1/namespaces/shop/pods?labelSelector=app=web").await?.len(), 0);
-        Ok(())
-    })
-    .await?;
-    ensure_eq!(api.get(kinds::DEPLOYMENT, WEB).await?["spec"]["replicas"], 0);
+    Web::new(WEB).until_asleep(api).await?;
     show(&api.kubectl("-n shop get elastiservice,deployment").await?);
 
     step("A pod sends one HTTP request, with no retry");
@@ -87,7 +147,7 @@ pub async fn sleep_and_wake(api: &Api, port: u16) -> Result<()> {
     Ok(())
 }
 
-/// Deleting the ElastiService of a sleeping workload leaves it awake and reachable.
+/// Case 11. Deleting the ElastiService of a sleeping workload leaves it awake and reachable.
 pub async fn release_on_node(node: &Node) -> Result<()> {
     let api = &node.api;
     api.until_reason(ELASTI_SERVICE, WEB, "Asleep").await?;

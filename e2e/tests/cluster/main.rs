@@ -9,6 +9,7 @@ mod leadership;
 mod node;
 mod process;
 mod scale_to_zero;
+mod scale_to_zero_on_node;
 mod scylla_monitoring;
 mod upstream;
 mod virtualservice;
@@ -18,13 +19,14 @@ use e2e::{Node, installed, scenarios::Chart};
 use libtest_mimic::{Arguments, Trial};
 
 macro_rules! trials {
-    ($($module:ident: [$($test:ident),* $(,)?]),* $(,)?) => {
-        vec![$($(trial(concat!("api::", stringify!($module), "::", stringify!($test)), $module::$test)),*),*]
+    ($level:literal, $($module:ident: [$($test:ident),* $(,)?]),* $(,)?) => {
+        vec![$($(trial(concat!($level, "::", stringify!($module), "::", stringify!($test)), $module::$test)),*),*]
     };
 }
 
 fn main() {
     let mut trials = trials! {
+        "api",
         caches: [
             a_relist_announces_what_changed_or_vanished_once_it_is_stored,
             one_unreadable_object_costs_only_itself,
@@ -45,14 +47,38 @@ fn main() {
             a_confined_release_works_under_roles_alone,
             a_bad_start_gives_one_clear_line,
         ],
-        scale_to_zero: [it_sleeps_behind_a_listening_resolver_and_wakes_on_demand],
+        scale_to_zero: [
+            it_sleeps_behind_a_listening_resolver_and_wakes_on_demand,
+            case_09_ports_are_stable_slices_follow_resolvers_and_ports_are_quarantined,
+            case_10_release_works_after_the_controller_has_gone,
+            case_11_every_kind_of_target_sleeps_and_keda_follows,
+            case_17_a_fight_over_replicas_is_reported,
+            a_shared_workload_sleeps_only_when_all_agree,
+            bad_input_is_explained_and_causes_no_sleep,
+            an_odd_prometheus_causes_no_sleep_and_gets_no_credential,
+            under_kubeelastis_crd_its_objects_are_taken_over,
+            a_confined_resolver_can_neither_scale_nor_reach_others,
+        ],
         scylla_monitoring: [core_job, a_missing_operator_is_reported_and_heals, a_restart_or_a_pause_writes_no_child],
         virtualservice: [core_job, logs_are_checked_and_nothing_is_restricted_unasked],
-        upstream: [elasti_services_apply, monitorings_converge, replicas_are_handled, bookinfo_gets_its_sidecar],
+        upstream: [monitorings_converge, replicas_are_handled, bookinfo_gets_its_sidecar],
     };
     trials.extend(
         Chart::ALL.map(|chart| trial(&format!("node::{}", chart.name()), async move || node::alone(chart).await)),
     );
+    trials.extend(trials! {
+        "node",
+        scale_to_zero_on_node: [
+            twenty_cycles_lose_and_duplicate_nothing,
+            every_protocol_and_a_thousand_requests_wake_a_service,
+            requests_are_released_before_kubernetes_would,
+            traffic_is_measured_without_prometheus,
+            a_mesh_setup_routes_by_header_and_through_the_service,
+            case_10_a_removal_with_or_without_hooks_leaves_services_reachable,
+            the_move_from_kubeelasti_loses_nothing,
+            upstream_manifests_work,
+        ],
+    });
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }
 
@@ -62,7 +88,7 @@ fn trial(name: &str, test: impl AsyncFnOnce() -> Result<()> + Send + 'static) ->
     for (applies, variable) in [
         (true, "QUINTET_ROOT"),
         (name.starts_with("node::"), Node::VARIABLE),
-        (name.starts_with("api::upstream::"), "UPSTREAM_FIXTURES"),
+        (name.contains("::upstream"), "UPSTREAM_FIXTURES"),
     ] {
         missing = missing.or((applies && std::env::var_os(variable).is_none()).then_some(variable));
     }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use e2e::{
-    ControlPlane, Release, ThirdParty, ensure_eq,
+    ThirdParty, ensure_eq,
     scenarios::{cstor_replica::values, scylla_monitoring::until_built, virtualservice::SIDECAR},
     text, upstream,
 };
@@ -11,12 +11,12 @@ use serde_json::{Value, json};
 
 use crate::{cstor_replica, scylla_monitoring, virtualservice};
 
-fn read(path: &str) -> Result<String> {
+pub fn read(path: &str) -> Result<String> {
     Ok(std::fs::read_to_string(upstream(path).context("no fixtures")?)?)
 }
 
 /// The contents of the manifests in a folder, CRDs aside.
-fn manifests(folder: &str) -> Result<Vec<String>> {
+pub fn manifests(folder: &str) -> Result<Vec<String>> {
     let mut manifests = Vec::new();
     for entry in upstream(folder).context("no fixtures")?.read_dir()? {
         let path = entry?.path();
@@ -26,16 +26,6 @@ fn manifests(folder: &str) -> Result<Vec<String>> {
     }
     ensure!(!manifests.is_empty(), "{folder} has no manifests");
     Ok(manifests)
-}
-
-/// No controller runs, because these name a Prometheus that is not ours to call.
-pub async fn elasti_services_apply() -> Result<()> {
-    let plane = ControlPlane::start().await?;
-    Release::install(&plane, "scale-to-zero", json!({})).await?;
-    for manifest in manifests("scale-to-zero")?.iter().filter(|manifest| manifest.contains("scaleTargetRef")) {
-        plane.api.apply("default", manifest).await?;
-    }
-    Ok(())
 }
 
 pub async fn monitorings_converge() -> Result<()> {

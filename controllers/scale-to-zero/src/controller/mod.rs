@@ -1,88 +1,124 @@
 //! The controller: what it watches, and its options.
 
-mod objects;
+mod keda;
+mod leftovers;
+mod metrics;
 mod pass;
 mod plan;
-mod prometheus;
 mod resolvers;
 mod routes;
+mod routing;
+mod service;
+mod sleeper;
 mod triggers;
+mod workload;
 
 use std::time::Duration;
 
-use anyhow::Context;
-use quintet::{App, Cache, Flags, Key, Manager, Queue, Referenced, kinds, parse_duration};
+use quintet::{App, Cache, Children, Flags, Key, Manager, Queue, Referenced, Spec as _, kinds, parse_duration};
 
-use self::{pass::Sleeper, prometheus::Prometheus, resolvers::Resolvers, routes::Routes, triggers::Verdicts};
+use self::{
+    keda::Keda, leftovers::Leftovers, metrics::Metrics, resolvers::Resolvers, routes::Routes, sleeper::Sleeper,
+    triggers::Triggers,
+};
 use crate::{
     NAME,
-    api::{ELASTI_SERVICE, Managed, ROLLOUT},
+    api::{ELASTI_SERVICE, KUBEELASTI, Managed, ROLLOUT},
     endpoints::Slice,
-    route::Route,
 };
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Options {
-    /// The Prometheus of triggers that name none
-    #[arg(long, env = "PROMETHEUS_TRIGGER_SERVER_ADDRESS", value_name = "URL")]
-    prometheus_address: Option<String>,
-    /// How often triggers are evaluated
-    #[arg(long, env = "POLLING_INTERVAL", default_value = "30s", value_parser = parse_duration)]
-    polling_interval: Duration,
     /// How long the nodes are given to act on a change of endpoints
     #[arg(long, env = "QUINTET_SETTLE_TIME", default_value = "2s", value_parser = parse_duration)]
     settle_time: Duration,
+    /// Send ports that are declared as HTTP to the resolver's shared port; it needs --route-header
+    #[arg(long, env = "QUINTET_ROUTE_BY_HEADER")]
+    route_by_header: bool,
+    #[command(flatten)]
+    triggers: triggers::Options,
     #[command(flatten)]
     common: Flags,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let mut app = App::new(NAME, &options.common).await?;
+    let (sleeper, _watches) = assemble(&mut app, &options);
+    let (queue, objects) = (sleeper.queue.clone(), sleeper.objects.clone());
+    sleeper.triggers.poll(&mut app, &options.triggers, &objects, &queue)?;
+    app.manage(&queue, &objects, sleeper);
+    app.run().await
+}
+
+pub async fn release(options: Options, timeout: Duration) -> anyhow::Result<()> {
+    let mut app = App::releasing(NAME, &options.common, timeout).await?;
+    let (sleeper, _watches) = assemble(&mut app, &options);
+    let (queue, objects, routes) = (sleeper.queue.clone(), sleeper.objects.clone(), sleeper.routes.clone());
+    app.manage(&queue, &objects, sleeper);
+    app.run().await?;
+    Ok(routes.delete_all().await?)
+}
+
+/// The watches only tell of changes, for as long as they are kept. Passes read from the server.
+fn assemble(app: &mut App, options: &Options) -> (Sleeper, Vec<Referenced>) {
     let queue = Queue::new(NAME);
     let objects: Cache<Managed> = app.cache(app.watch(ELASTI_SERVICE));
-
-    let services = app.referenced(app.watch(kinds::SERVICE));
-    services.enqueue_referrers(&queue, &objects);
-    // Watched only to learn of changes, for as long as they are held here. Passes read /scale.
-    let mut workloads = Vec::new();
+    let mut watches = vec![app.referenced(app.watch(kinds::SERVICE))];
     for kind in [kinds::DEPLOYMENT, kinds::STATEFUL_SET, ROLLOUT] {
         let watch = app.watch(kind);
-        app.needs(&watch, &["get/scale", "patch/scale"]);
-        let watched = if kind == ROLLOUT { Referenced::start(watch) } else { app.referenced(watch) };
-        watched.enqueue_referrers(&queue, &objects);
-        workloads.push(watched);
+        app.needs(&watch, &["get", "patch/scale"]);
+        watches.push(if kind == ROLLOUT { Referenced::start(watch) } else { app.referenced(watch) });
+    }
+    for watch in &watches {
+        watch.enqueue_referrers(&queue, &objects);
     }
 
     let manager = Manager::beside_owner(NAME);
-    let private_services = app.children(app.watch(kinds::SERVICE), manager.clone(), &queue);
+    let private_services = app.children(app.watch(kinds::SERVICE), manager.clone().succeeding(KUBEELASTI), &queue);
     // Kubernetes copies a Service's labels to its slices.
     let pods: Cache<Slice> = app.cache(app.watch(kinds::ENDPOINT_SLICE).labelled(manager.selector()));
+    enqueue_neighbours(&queue, &objects, &private_services, &pods);
+    let routes = Routes::start(app, &queue, &objects);
+    let sleeper = Sleeper {
+        cluster: app.cluster.clone(),
+        events: app.events.clone(),
+        private_services,
+        pods,
+        slices: app.children(app.watch(kinds::ENDPOINT_SLICE), manager, &queue),
+        leftovers: Leftovers::start(app, &queue, &objects),
+        resolvers: Resolvers::start(app, &queue, &objects, routes.clone()),
+        routes,
+        triggers: Triggers::new(),
+        keda: Keda::start(app, &queue, &objects),
+        metrics: Metrics::register(app.cluster.clone()),
+        settle: options.settle_time,
+        route_by_header: options.route_by_header,
+        memories: parking_lot::Mutex::default(),
+        queue,
+        objects,
+    };
+    (sleeper, watches)
+}
+
+/// Changes that reach an ElastiService by way of another object.
+fn enqueue_neighbours(queue: &Queue, objects: &Cache<Managed>, private_services: &Children, pods: &Cache<Slice>) {
     let private = private_services.cache().clone();
-    pods.enqueue(&queue, move |change| {
+    pods.enqueue(queue, move |change| {
         let owner =
             |slice: &Slice| -> Option<Key> { private.get(&change.key.sibling(&slice.service)).ok()??.owner_key() };
         change.sides().filter_map(owner).collect()
     });
-
-    let prometheus = Prometheus::new(options.prometheus_address).context("cannot load the CA roots")?;
-    let sleeper = Sleeper {
-        cluster: app.cluster.clone(),
-        events: app.events.clone(),
-        queue: queue.clone(),
-        services,
-        private_services,
-        pods,
-        slices: app.children(app.watch(kinds::ENDPOINT_SLICE), manager, &queue),
-        routes: Routes {
-            config_maps: app.children(app.watch_own(kinds::CONFIG_MAP), Route::manager(&app.instance), &queue),
-            namespace: app.namespace.clone(),
-            instance: app.instance.clone(),
-        },
-        resolvers: Resolvers::start(&mut app, &queue, &objects),
-        verdicts: Verdicts::poll(&mut app, &objects, &queue, prometheus, options.polling_interval),
-        settle: options.settle_time,
-        goals: parking_lot::Mutex::default(),
-    };
-    app.manage(&queue, &objects, sleeper);
-    app.run().await
+    // A Service or a workload that one lets go of may be what another waits for.
+    let all = objects.clone();
+    objects.enqueue(queue, move |change| {
+        let left = change.old.filter(|old| change.new.is_none_or(|new| new.spec != old.spec));
+        let references = left.and_then(|old| old.spec.as_ref().ok()).map(|spec| spec.references(change.key));
+        references.iter().flatten().flat_map(|term| all.keys_with(term)).collect()
+    });
+    let all = objects.clone();
+    private_services.cache().enqueue(queue, move |change| match change.new {
+        Some(_) => Vec::new(),
+        None => all.keys(Some(&change.key.namespace)),
+    });
 }

@@ -1,66 +1,159 @@
 //! The resolver replicas, as the controller sees them.
 
-use jiff::Timestamp;
-use quintet::{App, Cache, Change, Key, Queue, Result, kinds};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use super::plan::Demand;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use quintet::{App, Cache, Change, Key, Priority, Queue, Result, kinds};
+
+use super::{plan::Demand, routes::Routes};
 use crate::{
     api::Managed,
-    endpoints::{Endpoint, SERVICE_NAME_LABEL, Slice},
-    report::Report,
-    route::Route,
+    endpoints::{Endpoint, Family, SERVICE_NAME_LABEL, Slice},
+    report::{Facts, Report},
+    route::{HEADER_PORT, Route},
 };
+
+/// No event marks a report going stale.
+const SILENCE_CHECK: Duration = Duration::from_secs(2);
 
 pub struct Resolvers {
     namespace: String,
     slices: Cache<Slice>,
     reports: Cache<Report>,
+    /// The last requests that resolvers had seen when they went, and took their reports along.
+    departed: Arc<Mutex<HashMap<Key, Timestamp>>>,
 }
 
 impl Resolvers {
-    pub fn start(app: &mut App, queue: &Queue, objects: &Cache<Managed>) -> Self {
+    pub fn start(app: &mut App, queue: &Queue, objects: &Cache<Managed>, routes: Routes) -> Self {
         let of_resolver = format!("{SERVICE_NAME_LABEL}={}-resolver", app.instance);
         let slices = app.cache(app.watch_own(kinds::ENDPOINT_SLICE).labelled(of_resolver));
-        let objects = objects.clone();
-        slices.enqueue(queue, move |_| objects.keys(None));
-        let reports = app.cache(app.watch_own(kinds::LEASE).labelled(Report::selector(&app.instance)));
-        reports.enqueue(queue, affected_services);
-        Self { namespace: app.namespace.clone(), slices, reports }
+        let all = objects.clone();
+        slices.enqueue(queue, move |_| all.keys(None));
+
+        let reports: Cache<Report> = app.cache(app.watch_own(kinds::LEASE).labelled(Report::selector(&app.instance)));
+        let departed = Arc::new(Mutex::new(HashMap::new()));
+        let (all, parting) = (objects.clone(), departed.clone());
+        reports.enqueue(queue, move |change| {
+            if let (Some(last), None) = (change.old, change.new) {
+                let mut departed = parting.lock();
+                for (service, usage) in &last.facts.services {
+                    let at = usage.last_request.unwrap_or_else(Timestamp::now);
+                    departed.entry(service.clone()).and_modify(|known| *known = at.max(*known)).or_insert(at);
+                }
+            }
+            affected_services(change, &routes).unwrap_or_else(|| all.keys(None))
+        });
+        app.serve(notice_silence(reports.clone(), objects.clone(), queue.clone(), app.shutdown.clone()));
+        Self { namespace: app.namespace.clone(), slices, reports, departed }
     }
 
     /// The demand for `service`, and the ready resolvers that listen on all of its `routes`.
     pub fn survey(&self, service: &Key, routes: &[Route], now: Timestamp) -> Result<(Demand, Vec<Endpoint>)> {
-        let mut demand = Demand::default();
-        // A resolver that is draining is no longer ready, but may still hold requests.
-        for (_, report) in self.reports.list(None)? {
-            if let Some(usage) = report.services.get(service) {
-                demand.busy |= usage.busy && report.is_fresh(now);
-                demand.last_request = demand.last_request.max(usage.last_request);
-            }
-        }
-        let mut listening = Vec::new();
-        for endpoint in self.slices.list(None)?.iter().flat_map(|(_, slice)| &slice.ready) {
-            let pod = Key::new(&self.namespace, endpoint.pod.clone().unwrap_or_default());
-            let report = self.reports.get(&pod).ok().flatten();
-            demand.uncertain |= report.as_ref().is_none_or(|report| !report.is_fresh(now));
-            let ports = report.as_ref().and_then(|report| report.services.get(service)).map(|usage| &usage.ports);
-            let listens = ports.is_some_and(|ports| routes.iter().all(|route| ports.contains(&route.resolver_port)));
-            if listens && endpoint.address.is_ipv4() {
-                listening.push(endpoint.clone());
-            }
-        }
-        listening.sort();
-        listening.dedup();
-        demand.can_hold = !listening.is_empty() && !routes.is_empty();
+        let reports = self.reports.list(Some(&self.namespace))?;
+        let reports: HashMap<&str, &Report> =
+            reports.iter().map(|(key, report)| (key.name.as_str(), &**report)).collect();
+        let ready: Vec<_> = self.slices.list(None)?.iter().flat_map(|(_, slice)| slice.ready.clone()).collect();
+        let (mut demand, listening) = survey(service, routes, &reports, ready, now);
+        demand.last_request = demand.last_request.max(self.departed.lock().get(service).copied());
         Ok((demand, listening))
+    }
+
+    pub fn forget(&self, service: &Key) {
+        self.departed.lock().remove(service);
     }
 }
 
-/// A mere heartbeat affects nobody, unless it ends a silence.
-fn affected_services(change: &Change<Report>) -> Vec<Key> {
-    let unchanged = |key: &Key| {
-        let pair = change.old.zip(change.new);
-        pair.is_some_and(|(old, new)| old.is_fresh(new.written) && old.services.get(key) == new.services.get(key))
-    };
-    change.sides().flat_map(|report| report.services.keys()).filter(|key| !unchanged(key)).cloned().collect()
+fn survey(
+    service: &Key,
+    routes: &[Route],
+    reports: &HashMap<&str, &Report>,
+    mut ready: Vec<Endpoint>,
+    now: Timestamp,
+) -> (Demand, Vec<Endpoint>) {
+    let mut demand = Demand::default();
+    // A resolver that is draining is no longer ready, but may still hold requests.
+    for report in reports.values() {
+        if let Some(usage) = report.facts.services.get(service) {
+            demand.busy |= usage.busy && report.is_fresh(now);
+            demand.uncertain |= usage.busy && !report.is_fresh(now);
+            demand.last_request = demand.last_request.max(usage.last_request);
+        }
+    }
+    ready.retain(|endpoint| {
+        let report = endpoint.pod.as_deref().and_then(|pod| reports.get(pod)).filter(|report| report.is_fresh(now));
+        demand.uncertain |= report.is_none();
+        let mut ports = routes.iter().flat_map(|route| [route.resolver_port, route.entry_port()]);
+        report.is_some_and(|report| ports.all(|port| report.facts.ports.contains(&port)))
+    });
+    ready.sort();
+    ready.dedup();
+    let serves = |&family: &Family| ready.iter().any(|endpoint| Family::of(endpoint.address) == family);
+    demand.can_hold = routes.first().is_some_and(|route| route.families.iter().all(serves));
+    (demand, ready)
+}
+
+/// `None` means all of them. A mere heartbeat affects none, unless it ends a silence.
+fn affected_services(change: &Change<Report>, routes: &Routes) -> Option<Vec<Key>> {
+    let (old, new) = change.old.zip(change.new).filter(|(old, new)| old.is_fresh(new.written))?;
+    let (Facts { ports: old_ports, services: old }, Facts { ports, services: new }) = (&old.facts, &new.facts);
+    if old_ports.contains(&HEADER_PORT) != ports.contains(&HEADER_PORT) {
+        return None;
+    }
+    let used = old.keys().chain(new.keys()).filter(|key| old.get(key) != new.get(key)).cloned();
+    Some(used.chain(old_ports.symmetric_difference(ports).filter_map(|&port| routes.owner_of(port))).collect())
+}
+
+async fn notice_silence(
+    reports: Cache<Report>,
+    objects: Cache<Managed>,
+    queue: Queue,
+    shutdown: tokio_util::sync::CancellationToken,
+) -> anyhow::Result<()> {
+    let mut known = Vec::new();
+    while shutdown.run_until_cancelled(tokio::time::sleep(SILENCE_CHECK)).await.is_some() {
+        let all = reports.list(None).unwrap_or_default().into_iter();
+        let silent: Vec<Key> =
+            all.filter(|(_, report)| !report.is_fresh(Timestamp::now())).map(|(key, _)| key).collect();
+        if silent != known {
+            queue.add_all(objects.keys(None), Priority::Change);
+            known = silent;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{report::Usage, route::tests::route};
+
+    fn report(age: i64, port: u16, busy: bool) -> Report {
+        let services = [(route().owner, Usage { busy, last_request: None })].into();
+        Report { written: Timestamp::from_second(100 - age).unwrap(), facts: Facts { ports: [port].into(), services } }
+    }
+
+    /// Busy, uncertain and able to hold, when only the resolver `a` is ready.
+    fn demand(reports: &[(&str, &Report)]) -> [bool; 3] {
+        let ready = vec![Endpoint { address: [192, 0, 2, 1].into(), pod: Some("a".into()), node: None }];
+        let (reports, now) = (reports.iter().copied().collect(), Timestamp::from_second(100).unwrap());
+        let (demand, _) = survey(&route().owner, &[route()], &reports, ready, now);
+        [demand.busy, demand.uncertain, demand.can_hold]
+    }
+
+    #[test]
+    fn only_a_ready_resolver_with_a_fresh_report_of_the_port_can_hold() {
+        assert_eq!(demand(&[("a", &report(1, 10_000, false))]), [false, false, true]);
+        assert_eq!(demand(&[("a", &report(1, 10_001, false))]), [false, false, false]);
+        assert_eq!(demand(&[("a", &report(31, 10_000, false))]), [false, true, false]);
+        assert_eq!(demand(&[]), [false, true, false]);
+    }
+
+    #[test]
+    fn a_draining_resolvers_requests_count_and_so_does_its_silence() {
+        let quiet = report(1, 10_000, false);
+        assert_eq!(demand(&[("a", &quiet), ("b", &report(1, 10_000, true))]), [true, false, true]);
+        assert_eq!(demand(&[("a", &quiet), ("b", &report(31, 10_000, true))]), [false, true, true]);
+    }
 }

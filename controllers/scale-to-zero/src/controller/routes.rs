@@ -1,60 +1,110 @@
-//! Hands out resolver ports.
+//! Hands out resolver ports, and takes them back after a quarantine.
 
-use std::hash::{Hash, Hasher};
+use std::{
+    hash::{Hash, Hasher},
+    time::Duration,
+};
 
-use quintet::{Children, Error, Key, Next, Owner, Result};
+use jiff::Timestamp;
+use quintet::{
+    App, Cache, Child, Children, Cluster, Done, Error, Key, Next, Outcome, Owner, Queue, Reconciler, Result, kinds,
+};
+use serde::de::IgnoredAny;
+use serde_json::json;
 
-use super::objects::{PublicService, private_service_name};
-use crate::route::{Route, Stored};
+use crate::{
+    api::{ELASTI_SERVICE, Managed},
+    route::{Route, Stored},
+};
 
 /// Above the admin port and below Linux's ephemeral range.
 const FIRST_PORT: u16 = 10_000;
 const PORT_COUNT: u16 = 20_000;
+/// A proxy with stale endpoints may dial a port long after its slice is gone, and must not reach
+/// another tenant's service.
+const QUARANTINE: Duration = Duration::from_mins(10);
 
+#[derive(Clone)]
 pub struct Routes {
-    pub config_maps: Children,
-    pub namespace: String,
-    pub instance: String,
+    cluster: Cluster,
+    config_maps: Children,
+    namespace: String,
+    instance: String,
 }
 
 impl Routes {
-    pub fn of(&self, owner: &Owner) -> Result<Vec<Route>> {
-        let children = self.config_maps.of(owner)?;
-        Ok(children.iter().filter_map(|child| child.decode().ok()).map(|Stored(route)| route).collect())
+    pub fn start(app: &mut App, owners: &Queue, objects: &Cache<Managed>) -> Self {
+        let config_maps = app.children(app.watch_own(kinds::CONFIG_MAP), Route::manager(&app.instance), owners);
+        let (namespace, instance) = (app.namespace.clone(), app.instance.clone());
+        let routes = Self { cluster: app.cluster.clone(), config_maps, namespace, instance };
+
+        let (queue, cache) = (Queue::new("scale-to-zero-ports"), routes.config_maps.cache().clone());
+        cache.enqueue(&queue, |change| vec![change.key.clone()]);
+        app.needs(&app.watch(ELASTI_SERVICE), &["get"]);
+        app.reconcile(&queue, &cache, Reclaimer { routes: routes.clone(), objects: objects.clone() });
+        objects.enqueue(&queue, move |change| match change.new {
+            Some(_) => Vec::new(),
+            None => cache.keys_with(&change.key.to_string()),
+        });
+        routes
     }
 
-    /// One route for each port of `service`, in its order. A port keeps the route that it has.
-    pub async fn assign(&self, owner: &Owner, service: &PublicService) -> Result<Vec<Route>> {
-        let (existing, mut routes) = (self.of(owner)?, Vec::new());
-        for (port_name, protocol) in service.ports() {
-            let mut route = Route {
-                resolver_port: 0,
-                owner: owner.key.clone(),
-                private_service: private_service_name(&service.name),
-                port_name: port_name.into(),
-                protocol,
-            };
-            route.resolver_port = match existing.iter().find(|old| old.port_name == port_name) {
-                Some(old) => old.resolver_port,
-                None => self.free_port(&route)?,
-            };
-            // If another pass has just taken the port, the retry sees that and picks the next.
-            let applied = self.config_maps.apply(owner, self.key(route.resolver_port), route.config_map()).await;
-            applied.map_err(|error| Error { next: Next::Retry, ..error })?;
-            routes.push(route);
-        }
+    /// Those that are in use, in the order of the Service's port numbers.
+    pub fn of(&self, owner: &Owner) -> Result<Vec<Route>> {
+        let mut routes = self.with_retired(owner)?;
+        routes.retain(|route| route.retired.is_none());
         Ok(routes)
     }
 
-    pub async fn prune(&self, owner: &Owner, keep: &[Route]) -> Result<()> {
-        let keys: Vec<Key> = keep.iter().map(|route| self.key(route.resolver_port)).collect();
-        self.config_maps.prune(owner, &keys.iter().map(|key| key.name.as_str()).collect::<Vec<_>>()).await
+    fn with_retired(&self, owner: &Owner) -> Result<Vec<Route>> {
+        let mut routes: Vec<_> = self.config_maps.of(owner)?.iter().filter_map(|child| decode(child)).collect();
+        routes.sort_by_key(|route| route.port.number);
+        Ok(routes)
     }
 
-    /// The search starts at a hash, so that a freed port is unlikely to go to another service soon.
+    pub fn owner_of(&self, port: u16) -> Option<Key> {
+        self.config_maps.cache().get(&self.key(port)).ok()??.owner_key()
+    }
+
+    /// Gives each of `wanted` the port that it has or last had, or else a free one, and retires the rest.
+    pub async fn assign(&self, owner: &Owner, mut wanted: Vec<Route>) -> Result<Vec<Route>> {
+        let existing = self.with_retired(owner)?;
+        wanted.sort_by_key(|route| route.port.number);
+        for route in &mut wanted {
+            let same =
+                |old: &&Route| (&old.binding.service, &old.port.name) == (&route.binding.service, &route.port.name);
+            route.resolver_port = match existing.iter().find(same) {
+                Some(old) => old.resolver_port,
+                None => self.free_port(route)?,
+            };
+            // If another pass has just taken the port, the retry sees that and picks the next.
+            self.write(owner, route).await.map_err(|error| Error { next: Next::Retry, ..error })?;
+        }
+        for old in existing {
+            if old.retired.is_none() && wanted.iter().all(|route| route.resolver_port != old.resolver_port) {
+                self.write(owner, &Route { retired: Some(Timestamp::now()), ..old }).await?;
+            }
+        }
+        Ok(wanted)
+    }
+
+    /// For the end of a release, when no controller is left to end a quarantine.
+    pub async fn delete_all(&self) -> Result<()> {
+        let (cluster, selector) = (self.cluster.unfenced(), Route::manager(&self.instance).selector());
+        for child in cluster.list::<Child>(kinds::CONFIG_MAP, &self.namespace, &selector).await? {
+            cluster.delete(kinds::CONFIG_MAP, &child.meta.key(), &child.meta.uid).await?;
+        }
+        Ok(())
+    }
+
+    async fn write(&self, owner: &Owner, route: &Route) -> Result<()> {
+        self.config_maps.apply(owner, self.key(route.resolver_port), route.config_map()).await.map(drop)
+    }
+
+    /// The search starts at a hash, so that concurrent passes seldom want the same port.
     fn free_port(&self, route: &Route) -> Result<u16> {
         let mut hasher = fnv::FnvHasher::default();
-        (&route.owner, &route.port_name).hash(&mut hasher);
+        (&route.owner, &route.port.name).hash(&mut hasher);
         let start = u16::try_from(hasher.finish() % u64::from(PORT_COUNT)).unwrap_or_default();
         for port in (start..PORT_COUNT).chain(0..start).map(|offset| FIRST_PORT + offset) {
             if self.config_maps.cache().get(&self.key(port))?.is_none() {
@@ -66,5 +116,38 @@ impl Routes {
 
     fn key(&self, port: u16) -> Key {
         Key::new(&self.namespace, format!("{}-port-{port}", self.instance))
+    }
+}
+
+fn decode(config_map: &Child) -> Option<Route> {
+    config_map.decode().ok().map(|Stored(route)| route)
+}
+
+/// Ends quarantines, and starts them for routes whose owner went without being finalized.
+struct Reclaimer {
+    routes: Routes,
+    objects: Cache<Managed>,
+}
+
+impl Reconciler for Reclaimer {
+    async fn reconcile(&self, key: &Key) -> Outcome {
+        let Routes { cluster, config_maps, .. } = &self.routes;
+        let Some(child) = config_maps.cache().get(key)? else { return Ok(Done::nothing()) };
+        let Some(route) = decode(&child) else { return Ok(Done::nothing()) };
+        let now = Timestamp::now();
+        if let Some(since) = route.retired {
+            let left = QUARANTINE.saturating_sub(now.duration_since(since).try_into().unwrap_or_default());
+            if !left.is_zero() {
+                return Ok(Done::nothing().again_after(left));
+            }
+            cluster.delete(kinds::CONFIG_MAP, key, &child.meta.uid).await?;
+        } else if self.objects.get(&route.owner)?.is_none()
+            && cluster.get::<IgnoredAny>(ELASTI_SERVICE, &route.owner).await?.is_none()
+        {
+            let mut patch = Route { retired: Some(now), ..route }.config_map();
+            patch["metadata"] = json!({"resourceVersion": child.meta.resource_version});
+            cluster.merge(kinds::CONFIG_MAP, key, &patch).await?;
+        }
+        Ok(Done::nothing())
     }
 }

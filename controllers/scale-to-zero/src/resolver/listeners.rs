@@ -1,57 +1,156 @@
-//! Keeps one listening socket open for each route.
+//! Keeps a lane and a listening socket for each route, and tells the lanes where their pods are.
 
-use std::{collections::BTreeMap, net::IpAddr, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    net::IpAddr,
+    sync::Arc,
+    time::Duration,
+};
 
-use quintet::{Cache, Key};
-use tokio::{net::TcpListener, sync::Notify};
+use parking_lot::Mutex;
+use quintet::{Cache, Cluster, Key, Scope};
+use tokio::{
+    net::TcpListener,
+    sync::{Notify, watch},
+};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{activity::Activity, relay::Relay};
-use crate::route::Stored;
+use super::{
+    Shared,
+    lane::Lane,
+    relay::{Entry, serve},
+    scout, socket,
+    table::Table,
+};
+use crate::{
+    endpoints::Slice,
+    route::{HEADER_PORT, Route, Stored},
+};
 
 const REBIND_PAUSE: Duration = Duration::from_secs(1);
 
-/// Closes the sockets when dropped. Connections that were accepted live on.
-pub async fn listen(address: IpAddr, routes: Cache<Stored>, relay: Relay, activity: Arc<Activity>) {
-    let changed = Arc::new(Notify::new());
-    let notifier = changed.clone();
-    routes.on_change(move |_| notifier.notify_one());
-    let mut listeners: BTreeMap<u16, AbortOnDropHandle<()>> = BTreeMap::new();
-    loop {
-        let mut complete = false;
-        if let Ok(stored) = routes.list(None) {
-            let wanted: BTreeMap<_, _> =
-                stored.iter().map(|(key, route)| (route.0.resolver_port, (key, &route.0))).collect();
-            listeners.retain(|port, _| wanted.contains_key(port));
-            for (&port, &(key, route)) in &wanted {
-                if listeners.contains_key(&port) {
-                    continue;
+pub struct Listeners {
+    pub shared: Arc<Shared>,
+    pub table: Arc<Table>,
+    pub cluster: Cluster,
+    pub scope: Scope,
+    pub routes: Cache<Stored>,
+    pub slices: Cache<Slice>,
+    pub address: Option<IpAddr>,
+    pub route_header: Option<http::HeaderName>,
+    /// The ports that are open, once all routes have been tried.
+    pub ports: watch::Sender<Option<BTreeSet<u16>>>,
+}
+
+struct Port {
+    lane: Arc<Lane>,
+    private_service: Key,
+    _tasks: [AbortOnDropHandle<()>; 2],
+}
+
+/// What has changed since the last look.
+#[derive(Default)]
+struct News {
+    everything: bool,
+    services: HashSet<Key>,
+}
+
+impl Listeners {
+    /// While a cache cannot be read, as after an uninstall has removed our role, the lanes keep
+    /// what they last knew.
+    pub async fn run(self) {
+        let (news, changed) = (Arc::new(Mutex::new(News::default())), Arc::new(Notify::new()));
+        let announce = {
+            let (news, changed) = (news.clone(), changed.clone());
+            move |service: Option<Key>| {
+                match service {
+                    Some(service) => drop(news.lock().services.insert(service)),
+                    None => news.lock().everything = true,
                 }
-                match TcpListener::bind((address, port)).await {
-                    Ok(socket) => {
-                        let accepting = tokio::spawn(accept(socket, key.clone(), routes.clone(), relay.clone()));
-                        listeners.insert(port, AbortOnDropHandle::new(accepting));
-                    }
-                    Err(error) => tracing::warn!("cannot listen on port {port} for {}: {error}", route.owner),
+                changed.notify_one();
+            }
+        };
+        let [on_route, on_routes, on_slice, on_slices] = std::array::from_fn(|_| announce.clone());
+        self.routes.on_change(move |_| on_route(None));
+        self.routes.on_filled(move || on_routes(None));
+        self.slices
+            .on_change(move |change| change.sides().for_each(|it| on_slice(Some(change.key.sibling(&it.service)))));
+        self.slices.on_filled(move || on_slices(None));
+
+        let (mut ports, mut shared_port, mut complete) = (BTreeMap::new(), None, false);
+        loop {
+            let News { everything, services } = std::mem::take(&mut *news.lock());
+            let everything = everything || !complete;
+            if everything {
+                if let (None, Some(name)) = (&shared_port, &self.route_header) {
+                    let entry = Entry::Header(name.clone(), self.table.clone());
+                    shared_port = self.bind(HEADER_PORT).map(|socket| self.accept(socket, entry));
+                }
+                complete = self.follow_routes(&mut ports) && shared_port.is_some() == self.route_header.is_some();
+            }
+            for port in ports.values().filter(|port| everything || services.contains(&port.private_service)) {
+                if let Ok(slices) = self.slices.find(&port.private_service.to_string()) {
+                    let route = port.lane.route();
+                    port.lane.publish(slices.iter().flat_map(|(_, slice)| slice.addresses(&route.port.name)).collect());
                 }
             }
-            activity.set_listening(listeners.keys().map(|port| (&wanted[port].1.owner, *port)));
-            complete = listeners.len() == wanted.len();
+            if everything {
+                self.ports.send_replace(Some(
+                    ports.keys().copied().chain(shared_port.as_ref().map(|_| HEADER_PORT)).collect(),
+                ));
+                self.shared.news.notify_one();
+            }
+            tokio::select! {
+                () = changed.notified() => {}
+                () = tokio::time::sleep(REBIND_PAUSE), if !complete => {}
+            }
         }
-        tokio::select! {
-            () = changed.notified() => {}
-            () = tokio::time::sleep(REBIND_PAUSE), if !complete => {}
+    }
+
+    /// Says whether every route has its socket. Connections to a port that is closed live on.
+    fn follow_routes(&self, ports: &mut BTreeMap<u16, Port>) -> bool {
+        let Ok(stored) = self.routes.list(None) else { return false };
+        let routes =
+            stored.iter().map(|(_, stored)| &stored.0).filter(|route| self.scope.contains(&route.owner.namespace));
+        let wanted: BTreeMap<u16, &Route> = routes.map(|route| (route.resolver_port, route)).collect();
+        ports.retain(|number, Port { lane, .. }| {
+            let old = lane.route();
+            let new = wanted
+                .get(number)
+                .filter(|new| (&new.owner, &new.binding.service) == (&old.owner, &old.binding.service));
+            match new {
+                Some(route) => lane.set_route(route),
+                None => self.table.remove(lane),
+            }
+            new.is_some()
+        });
+        for (&number, &route) in &wanted {
+            if !ports.contains_key(&number)
+                && let Some(socket) = self.bind(number)
+            {
+                let lane = self.table.add(route.clone());
+                let scouting = AbortOnDropHandle::new(tokio::spawn(scout::run(self.cluster.clone(), lane.clone())));
+                let tasks = [self.accept(socket, Entry::Port(lane.clone())), scouting];
+                let private_service = route.owner.sibling(route.binding.private_service());
+                ports.insert(number, Port { lane, private_service, _tasks: tasks });
+            }
         }
+        ports.len() == wanted.len()
+    }
+
+    fn bind(&self, port: u16) -> Option<TcpListener> {
+        socket::listen(self.address, port)
+            .inspect_err(|error| tracing::warn!("cannot listen on port {port}: {error}"))
+            .ok()
+    }
+
+    fn accept(&self, socket: TcpListener, entry: Entry) -> AbortOnDropHandle<()> {
+        AbortOnDropHandle::new(tokio::spawn(accept(self.shared.clone(), socket, entry)))
     }
 }
 
-async fn accept(socket: TcpListener, route: Key, routes: Cache<Stored>, relay: Relay) {
-    let mut known = None;
-    loop {
-        let (client, peer) = quintet::accept(&socket).await;
-        known = routes.get(&route).unwrap_or(known);
-        if let Some(Stored(route)) = known.as_deref() {
-            relay.open.spawn(relay.clone().serve(client, peer.ip(), route.clone()));
-        }
+pub async fn accept(shared: Arc<Shared>, socket: TcpListener, entry: Entry) {
+    while let Some((client, peer)) = shared.closing.run_until_cancelled(quintet::accept(&socket)).await {
+        shared.open.spawn(serve(shared.clone(), entry.clone(), client, peer.ip()));
     }
 }

@@ -1,30 +1,50 @@
 //! The resolver: the proxy that stands in for sleeping services.
+//!
+//! ```text
+//! listeners -> relay -> lane (queue, pick a pod) -> pod
+//!                         ^ endpoints, and the scout's early ones
+//! ```
 
-mod activity;
-mod hold;
+mod lane;
 mod listeners;
+mod metrics;
+mod quota;
 mod relay;
+mod reporter;
+mod scout;
+mod socket;
+mod table;
+mod tenant;
+#[cfg(test)]
+mod tests;
 
-use std::{net::IpAddr, sync::Arc, time::Duration};
-
-use jiff::Timestamp;
-use quintet::{App, Cluster, Flags, Key, Manager, kinds, parse_duration};
-use tokio::time::{sleep, timeout};
-use tokio_util::task::TaskTracker;
-
-use self::{activity::Activity, hold::Holder, relay::Relay};
-use crate::{
-    NAME,
-    report::{HEARTBEAT, Report},
-    route::Route,
+use std::{
+    net::IpAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
 };
 
-/// The first request is reported at once. What follows within this time shares the next write.
-const BATCH_WINDOW: Duration = Duration::from_millis(100);
-/// After SIGTERM, the time for the controller and then the nodes to stop sending us connections.
-const UNROUTE_TIME: Duration = Duration::from_secs(4);
+use clap::{ArgAction, builder::RangedU64ValueParser};
+use quintet::{App, Cache, Flags, Key, Manager, kinds, parse_duration};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::{
+    sync::{Notify, watch},
+    time::{sleep, timeout},
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use self::{listeners::Listeners, quota::Quota, reporter::Reporter, table::Table};
+use crate::{NAME, api::tuning::Dial, endpoints::Slice, route::Route};
+
+/// How long a shutdown waits for the controller to take us out of its slices.
+const UNROUTE_LIMIT: Duration = Duration::from_secs(30);
+const DRAIN_POLL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Options {
     /// The name of this pod, under which it reports
     #[arg(long, env = "QUINTET_POD_NAME")]
@@ -32,72 +52,163 @@ pub struct Options {
     /// The UID of this pod, with which its report is deleted
     #[arg(long, env = "QUINTET_POD_UID")]
     pod_uid: String,
-    /// The address on which the services' ports are opened
-    #[arg(long, env = "QUINTET_LISTEN_IP", default_value = "0.0.0.0")]
-    listen_ip: IpAddr,
-    /// How long a request waits for a pod
-    #[arg(long, env = "QUINTET_HOLD_TIMEOUT", default_value = "10m", value_parser = parse_duration)]
-    hold_timeout: Duration,
-    /// How many requests may wait at once
-    #[arg(long, env = "QUINTET_MAX_HELD", default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..1 << 28))]
-    max_held: u32,
+    /// The addresses of this pod. A shutdown waits until no slice leads to them
+    #[arg(long, env = "QUINTET_POD_IPS", value_delimiter = ',')]
+    pod_ips: Vec<IpAddr>,
+    /// The address on which the services' ports are opened [default: all]
+    #[arg(long, env = "QUINTET_LISTEN_IP")]
+    listen_ip: Option<IpAddr>,
+    /// Opens port 8012, where this header, or else Host, names the Service
+    #[arg(long, env = "QUINTET_ROUTE_HEADER", value_name = "NAME")]
+    route_header: Option<http::HeaderName>,
+    #[command(flatten)]
+    limits: Limits,
     #[command(flatten)]
     common: Flags,
 }
 
-pub async fn run(options: Options) -> anyhow::Result<()> {
-    let mut app = App::new(NAME, &options.common).await?;
-    let routes = app.cache(app.watch_own(kinds::CONFIG_MAP).labelled(Route::manager(&app.instance).selector()));
-    let pods = app.cache(app.watch(kinds::ENDPOINT_SLICE).labelled(Manager::beside_owner(NAME).selector()));
-    app.needs(&app.watch_own(kinds::LEASE), &["create", "patch"]);
+#[derive(Clone, clap::Args)]
+struct Limits {
+    /// How long a request waits for a pod
+    #[arg(long, env = "QUINTET_HOLD_TIMEOUT", default_value = "10m", value_parser = parse_duration)]
+    hold_timeout: Duration,
+    /// How many requests may wait at once. No service gets more than are still free
+    #[arg(long, env = "QUINTET_MAX_HELD", default_value_t = 20_000, value_parser = positive())]
+    max_held: usize,
+    /// How many of them may be for one service
+    #[arg(long, env = "QUINTET_MAX_HELD_PER_SERVICE", default_value_t = 10_000, value_parser = positive())]
+    max_held_per_service: usize,
+    /// How many clients may be connected at once. No service gets more than are still free
+    #[arg(long, env = "QUINTET_MAX_CONNECTIONS", default_value_t = 50_000, value_parser = positive())]
+    max_connections: usize,
+    /// How long a new HTTP connection may take over its request line, and again over its headers
+    #[arg(long, env = "QUINTET_HEADER_TIMEOUT", default_value = "10s", value_parser = parse_duration)]
+    header_timeout: Duration,
+    /// How many requests of a backlog may be unanswered at first. It doubles each second
+    #[arg(long, env = "QUINTET_RELEASE_WINDOW", default_value_t = 32, value_parser = positive())]
+    release_window: usize,
+    /// Run a starting pod's own probes, and release requests as soon as they pass
+    #[arg(long, env = "QUINTET_EARLY_RELEASE", default_value_t = true, action = ArgAction::Set)]
+    early_release: bool,
+    /// How workloads are reached
+    #[arg(long, env = "QUINTET_DIAL", default_value = "pods")]
+    dial: Dial,
+    /// How long the nodes are given to act on a change of endpoints
+    #[arg(long, env = "QUINTET_SETTLE_TIME", default_value = "2s", value_parser = parse_duration)]
+    settle_time: Duration,
+    /// How long a shutdown waits for open requests, once none is held
+    #[arg(long, env = "QUINTET_DRAIN_TIMEOUT", default_value = "1m", value_parser = parse_duration)]
+    drain_timeout: Duration,
+}
 
-    let activity = Arc::new(Activity::default());
-    let holder = Holder::new(pods, activity.clone(), options.max_held as usize, options.hold_timeout);
-    let relay = Relay { holder: Arc::new(holder), open: TaskTracker::new() };
+fn positive() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..)
+}
+
+/// What all of the process's connections share.
+struct Shared {
+    limits: Limits,
+    held: Arc<Quota>,
+    connections: Arc<Quota>,
+    /// Tells the reporter that there may be something to report.
+    news: Arc<Notify>,
+    /// From SIGTERM on, clients are asked to connect anew.
+    leaving: CancellationToken,
+    /// Once no new client can be sent here, the ports and the idle connections are closed.
+    closing: CancellationToken,
+    open: TaskTracker,
+}
+
+impl Shared {
+    fn new(limits: Limits, leaving: CancellationToken) -> Arc<Self> {
+        let (held, connections) = (Quota::new(limits.max_held), Quota::new(limits.max_connections));
+        let (closing, open) = (CancellationToken::new(), TaskTracker::new());
+        Arc::new(Self { limits, held, connections, news: Arc::default(), leaving, closing, open })
+    }
+
+    /// Ends after SIGTERM, once `is_routed` has turned false and our requests are through.
+    async fn drain(&self, is_routed: impl Fn() -> bool) {
+        self.leaving.cancelled().await;
+        let _ = timeout(UNROUTE_LIMIT, until(|| !is_routed())).await;
+        sleep(self.limits.settle_time).await;
+        self.closing.cancel();
+        self.open.close();
+        loop {
+            until(|| self.held.used() == 0).await;
+            if timeout(self.limits.drain_timeout, self.open.wait()).await.is_ok() {
+                return;
+            }
+            if self.held.used() == 0 {
+                return tracing::warn!(
+                    "closing {} connections that outlasted --drain-timeout",
+                    self.connections.used()
+                );
+            }
+        }
+    }
+}
+
+async fn until(holds: impl Fn() -> bool) {
+    while !holds() {
+        sleep(DRAIN_POLL).await;
+    }
+}
+
+pub async fn run(options: Options) -> anyhow::Result<()> {
+    // The usual soft limit of 1,024 open files is far below our own limits.
+    let most = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+
+    let mut app = App::new(NAME, &options.common).await?;
+    // The drain bounds itself, and the pod's grace period bounds it from outside.
+    app.drain_limit = Duration::MAX;
+    let routes = app.cache(app.watch_own(kinds::CONFIG_MAP).labelled(Route::manager(&app.instance).selector()));
+    let slices: Cache<Slice> =
+        app.cache(app.watch(kinds::ENDPOINT_SLICE).labelled(Manager::beside_owner(NAME).selector()));
+    app.needs(&app.watch_own(kinds::LEASE), &["create", "patch"]);
+    if options.limits.early_release {
+        app.needs(&app.watch(kinds::POD), &["list", "watch"]);
+    }
+
+    let shared = Shared::new(options.limits, app.shutdown.clone());
+    let (table, ports, has_reported) =
+        (Table::new(shared.clone()), watch::Sender::new(None), Arc::new(AtomicBool::new(false)));
     let reporter = Reporter {
         cluster: app.cluster.unfenced(),
         lease: Key::new(&app.namespace, options.pod_name),
         pod_uid: options.pod_uid,
         instance: app.instance.clone(),
+        table: table.clone(),
+        ports: ports.subscribe(),
+        news: shared.news.clone(),
+        has_reported: has_reported.clone(),
     };
-    let shutdown = app.shutdown.clone();
+    let listeners = Listeners {
+        shared: shared.clone(),
+        table,
+        cluster: app.cluster.clone(),
+        scope: app.scope.clone(),
+        routes,
+        slices: slices.clone(),
+        address: options.listen_ip,
+        route_header: options.route_header,
+        ports,
+    };
+    app.unready_while(move || (!has_reported.load(Ordering::Relaxed)).then(|| "has not reported yet".into()));
     app.serve(async move {
-        let serve_and_drain = async {
-            tokio::select! {
-                () = listeners::listen(options.listen_ip, routes, relay.clone(), activity.clone()) => {}
-                () = async { shutdown.cancelled().await; sleep(UNROUTE_TIME).await } => {}
-            }
-            relay.open.close();
-            relay.open.wait().await;
+        let is_routed = || {
+            let slices = slices.list(None).unwrap_or_default();
+            slices
+                .iter()
+                .flat_map(|(_, slice)| &slice.ready)
+                .any(|endpoint| options.pod_ips.contains(&endpoint.address))
         };
         tokio::select! {
-            () = serve_and_drain => {}
-            () = reporter.run(&activity) => {}
+            () = shared.drain(is_routed) => {}
+            () = listeners.run() => {}
+            () = reporter.run() => {}
         }
         Ok(())
     });
     app.run().await
-}
-
-struct Reporter {
-    cluster: Cluster,
-    lease: Key,
-    pod_uid: String,
-    instance: String,
-}
-
-impl Reporter {
-    async fn run(&self, activity: &Activity) {
-        loop {
-            let report = Report { written: Timestamp::now(), services: activity.usage() };
-            let lease = report.lease(&self.instance, &self.lease.name, &self.pod_uid);
-            if let Err(error) = self.cluster.apply(kinds::LEASE, &self.lease, &lease).await {
-                tracing::warn!("{error}");
-                sleep(Duration::from_secs(1)).await;
-                continue;
-            }
-            sleep(BATCH_WINDOW).await;
-            let _ = timeout(HEARTBEAT, activity.changed.notified()).await;
-        }
-    }
 }

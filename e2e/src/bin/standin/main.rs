@@ -1,20 +1,26 @@
 //! The programs of the testbed image. Called as `zfs` or `zpool`, it plays the cStor engine.
 
 mod engine;
+mod load;
+mod speak;
+mod web;
 
-use std::{
-    process::ExitCode,
-    sync::atomic::{AtomicU64, Ordering},
-};
+use std::{process::ExitCode, time::Duration};
 
 use anyhow::{Result, ensure};
-use axum::{Router, routing::get};
 use clap::Parser;
 
 #[derive(Parser)]
 enum Command {
-    /// Serves HTTP on port 8080, and counts its requests on /metrics
-    Web,
+    /// Serves HTTP on port 8080 and other protocols on the next, and counts its requests on /metrics
+    Web {
+        #[arg(long, default_value_t = 0)]
+        start_delay_ms: u64,
+    },
+    /// Has one conversation with `web`
+    Speak { protocol: speak::Protocol, address: String },
+    /// Sends numbered requests to `web`, and fails unless each is received once and answered
+    Load(load::Options),
     /// Makes one request, with no retry, and prints the answer
     Fetch { url: String },
     /// Logs one call as a sidecar would
@@ -37,7 +43,11 @@ async fn main() -> ExitCode {
 
 async fn run(command: Command) -> Result<()> {
     match command {
-        Command::Web => web().await,
+        Command::Web { start_delay_ms } => web::run(Duration::from_millis(start_delay_ms)).await,
+        Command::Speak { protocol, address } => {
+            tokio::time::timeout(Duration::from_mins(2), speak::run(protocol, &address)).await?
+        }
+        Command::Load(options) => load::run(options).await,
         Command::Fetch { url } => {
             let (status, body) = e2e::fetch(&url).await?;
             print!("{body}");
@@ -49,16 +59,4 @@ async fn run(command: Command) -> Result<()> {
         }
         Command::Member => e2e::run_member().await,
     }
-}
-
-async fn web() -> Result<()> {
-    static REQUESTS: AtomicU64 = AtomicU64::new(0);
-    let greet = async |headers: http::HeaderMap| {
-        let number = REQUESTS.fetch_add(1, Ordering::Relaxed) + 1;
-        let host = headers.get("host").and_then(|host| host.to_str().ok()).unwrap_or_default();
-        format!("request {number} for {host}, answered by {}\n", std::env::var("HOSTNAME").unwrap_or_default())
-    };
-    let metrics = async || format!("web_requests_total {}\n", REQUESTS.load(Ordering::Relaxed));
-    let routes = Router::new().route("/", get(greet)).route("/metrics", get(metrics));
-    Ok(axum::serve(tokio::net::TcpListener::bind("0.0.0.0:8080").await?, routes).await?)
 }

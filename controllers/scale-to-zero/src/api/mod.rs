@@ -1,9 +1,13 @@
-//! The ElastiService API, as KubeElasti defined it.
+//! The ElastiService API, as KubeElasti defined it, with the `traffic` trigger and conditions added.
+
+pub mod probe_response;
+pub mod tuning;
 
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kube::CustomResource;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::{CustomResource, CustomResourceExt};
 use quintet::{
     Key, Kind,
     conditions::{Conclusion, Condition},
@@ -13,10 +17,26 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::probe_response::ProbeRule;
+
 pub const ELASTI_SERVICE: Kind = Kind::new("elasti.truefoundry.com/v1alpha1", "ElastiService", "elastiservices");
 pub const ROLLOUT: Kind = Kind::new("argoproj.io/v1alpha1", "Rollout", "rollouts");
+pub const SCALED_OBJECT: Kind = Kind::new("keda.sh/v1alpha1", "ScaledObject", "scaledobjects");
+/// The field manager of KubeElasti's writes, which is the name of its binary.
+pub const KUBEELASTI: &str = "manager";
 
 pub type Managed = quintet::Object<Spec, Status>;
+
+pub fn crd() -> CustomResourceDefinition {
+    let mut crd = ElastiService::crd();
+    // KubeElasti's schema accepts an object with no spec, and ours must accept all that it does.
+    for schema in
+        crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut())
+    {
+        schema.required = None;
+    }
+    crd
+}
 
 /// Lets the workload behind a Service sleep while it is idle.
 #[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -39,16 +59,18 @@ pub struct Spec {
     #[schemars(range(min = 1))]
     pub min_target_replicas: Option<i32>,
     /// Seconds without activity before the workload may sleep. Omitted or 0 means 900.
-    #[schemars(range(min = 0, max = 604_800))]
+    #[schemars(range(min = 0, max = 604_800), extend("default" = 900))]
     pub cooldown_period: Option<i32>,
     /// The workload is idle while every trigger is below its threshold. With none, it never sleeps by itself.
     pub triggers: Option<Vec<Trigger>>,
-    /// An autoscaler of the same workload. An HPA needs nothing from us. KEDA is not supported.
+    /// An autoscaler of the same workload. KEDA is paused during sleep. An HPA needs nothing from us.
     pub autoscaler: Option<Autoscaler>,
-    /// When sleeping is allowed. Not supported: the workload stays awake.
+    /// When sleeping is allowed. At other times the workload is kept awake. Omitted means always.
     pub enabled_period: Option<EnabledPeriod>,
-    /// Answers to health checks while asleep. Not supported: the workload stays awake.
-    pub probe_response: Option<Vec<FreeForm>>,
+    /// Requests that the resolver answers itself, and that neither wake the workload nor keep it awake.
+    /// The first rule that matches wins.
+    #[schemars(length(max = 32))]
+    pub probe_response: Option<Vec<ProbeRule>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -72,15 +94,19 @@ pub enum TargetKind {
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct Trigger {
+    /// `prometheus` asks a query. `traffic` counts requests in the resolver, and needs a Service with no selector.
     pub r#type: TriggerType,
-    /// `query` and `threshold`; optionally `serverAddress`, `uptimeFilter` and `headers`.
-    pub metadata: Option<FreeForm>,
+    /// For `prometheus`: `query` and `threshold`; optionally `serverAddress`, `uptimeFilter` and `headers`.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    #[schemars(schema_with = "anything")]
+    pub metadata: Value,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum TriggerType {
     Prometheus,
+    Traffic,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -98,25 +124,20 @@ pub enum AutoscalerType {
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct EnabledPeriod {
+    /// When each period starts: five cron fields, in UTC unless prefixed with `CRON_TZ=<zone>`.
+    #[schemars(extend("default" = "0 0 * * *"))]
     pub schedule: Option<String>,
+    /// How long it lasts, such as `90m` or `12h`.
+    #[schemars(extend("default" = "24h"))]
     pub duration: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-pub struct FreeForm {
-    #[serde(flatten)]
-    pub fields: serde_json::Map<String, Value>,
+/// Without this the API server would empty nested objects, such as `headers`.
+fn anything(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"x-kubernetes-preserve-unknown-fields": true})
 }
 
 impl Spec {
-    pub fn workload_kind(&self) -> Kind {
-        match self.scale_target_ref.kind {
-            TargetKind::Deployment | TargetKind::OldDeployment => kinds::DEPLOYMENT,
-            TargetKind::StatefulSet => kinds::STATEFUL_SET,
-            TargetKind::Rollout | TargetKind::OldRollout => ROLLOUT,
-        }
-    }
-
     pub fn awake_replicas(&self) -> i32 {
         self.min_target_replicas.unwrap_or(1).max(1)
     }
@@ -126,29 +147,55 @@ impl Spec {
         Duration::from_secs(seconds.filter(|&seconds| seconds > 0).unwrap_or(900))
     }
 
-    /// A field that restricts sleeping in a way that we do not implement.
-    pub fn unsupported_field(&self) -> Option<&'static str> {
-        let keda = self.autoscaler.as_ref().is_some_and(|autoscaler| autoscaler.r#type == AutoscalerType::Keda);
-        let probes = self.probe_response.as_ref().is_some_and(|rules| !rules.is_empty());
-        [("enabledPeriod", self.enabled_period.is_some()), ("probeResponse", probes), ("autoscaler.type keda", keda)]
-            .into_iter()
-            .find_map(|(field, is_set)| is_set.then_some(field))
+    pub fn triggers(&self) -> &[Trigger] {
+        self.triggers.as_deref().unwrap_or_default()
+    }
+
+    /// Whether the resolver stays in the path, to measure the traffic.
+    pub fn measures_traffic(&self) -> bool {
+        self.triggers().iter().any(|trigger| trigger.r#type == TriggerType::Traffic)
+    }
+
+    /// The name of KEDA's ScaledObject.
+    pub fn scaled_object(&self) -> Option<&str> {
+        let keda = self.autoscaler.as_ref().filter(|autoscaler| autoscaler.r#type == AutoscalerType::Keda);
+        keda.map(|autoscaler| autoscaler.name.as_str())
+    }
+}
+
+impl ScaleTarget {
+    pub fn kind(&self) -> Kind {
+        match self.kind {
+            TargetKind::Deployment | TargetKind::OldDeployment => kinds::DEPLOYMENT,
+            TargetKind::StatefulSet => kinds::STATEFUL_SET,
+            TargetKind::Rollout | TargetKind::OldRollout => ROLLOUT,
+        }
+    }
+
+    /// The index term of the ElastiServices that share it.
+    pub fn reference(&self, beside: &Key) -> String {
+        self.kind().reference(&beside.sibling(&self.name))
+    }
+}
+
+impl std::fmt::Display for ScaleTarget {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", self.kind().name, self.name)
     }
 }
 
 impl quintet::Spec for Spec {
     fn references(&self, own: &Key) -> Vec<String> {
-        vec![
-            kinds::SERVICE.reference(&own.sibling(&self.service)),
-            self.workload_kind().reference(&own.sibling(&self.scale_target_ref.name)),
-        ]
+        let keda = self.scaled_object().map(|name| SCALED_OBJECT.reference(&own.sibling(name)));
+        let service = kinds::SERVICE.reference(&own.sibling(&self.service));
+        [service, self.scale_target_ref.reference(own)].into_iter().chain(keda).collect()
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
-    /// `proxy` while requests go to the resolver, `serve` while they go straight to the pods.
+    /// `proxy` while the resolver stands in for the pods, and `serve` while they are up.
     pub mode: Option<String>,
     /// When the mode last changed.
     pub last_reconciled_time: Option<Timestamp>,
@@ -157,12 +204,28 @@ pub struct Status {
     pub observed_generation: Option<i64>,
     #[serde(default)]
     pub conditions: Vec<Condition>,
+    /// What this pass found. They become the condition `Warning`.
+    #[serde(skip)]
+    pub cautions: Vec<Caution>,
+}
+
+/// Something that stops nothing, but may cost requests or sleep.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Caution {
+    pub reason: &'static str,
+    pub message: String,
 }
 
 impl quintet::Status for Status {
     fn conclude(&mut self, conclusion: &Conclusion) {
         self.observed_generation = Some(conclusion.generation);
         conclusion.set_kstatus(&mut self.conditions);
+        if let Some(first) = self.cautions.first() {
+            let messages: Vec<&str> = self.cautions.iter().map(|caution| caution.message.as_str()).collect();
+            conclusion.set(&mut self.conditions, "Warning", Some(true), first.reason, &messages.join("; "));
+        } else {
+            self.conditions.retain(|condition| condition.type_ != "Warning");
+        }
     }
 }
 
@@ -179,6 +242,6 @@ mod tests {
         .unwrap();
         assert_eq!(spec.awake_replicas(), 1);
         assert_eq!(spec.cooldown(), Duration::from_mins(15));
-        assert_eq!(spec.workload_kind(), kinds::DEPLOYMENT);
+        assert_eq!(spec.scale_target_ref.kind(), kinds::DEPLOYMENT);
     }
 }

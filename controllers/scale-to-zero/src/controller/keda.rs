@@ -1,0 +1,159 @@
+//! Pauses KEDA during sleep. A pause that the user set is never touched.
+
+use quintet::{App, Authors, Cache, Cluster, Error, Key, Labels, Projection, Queue, Result};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::api::{KUBEELASTI, Managed, SCALED_OBJECT};
+
+const PAUSED: &str = "autoscaling.keda.sh/paused";
+const PAUSED_REPLICAS: &str = "autoscaling.keda.sh/paused-replicas";
+/// Marks a pause as ours, and names the ElastiService.
+const PAUSED_FOR: &str = "quintet.dev/paused-for";
+
+pub struct Keda {
+    cluster: Cluster,
+    scaled_objects: Cache<ScaledObject>,
+}
+
+impl Keda {
+    pub fn start(app: &mut App, queue: &Queue, objects: &Cache<Managed>) -> Self {
+        let watch = app.watch(SCALED_OBJECT).metadata_only();
+        app.needs(&watch, &["patch"]);
+        let scaled_objects: Cache<ScaledObject> = app.optional_cache(watch);
+        scaled_objects.enqueue_referrers(queue, objects);
+        Self { cluster: app.cluster.clone(), scaled_objects }
+    }
+
+    /// Fails if the ScaledObject at `key` stands in the way of a sleep.
+    pub fn check(&self, key: &Key) -> Result<()> {
+        let refusal =
+            |reason, why| Err(Error::wait(reason, format!("no sleep starts: ScaledObject {} {why}", key.name)));
+        match self.scaled_objects.get(key)? {
+            None => refusal("AutoscalerNotFound", "does not exist"),
+            Some(object) if object.is_pinned() => {
+                refusal("AutoscalerPinned", "has been paused at a number of replicas")
+            }
+            Some(_) => Ok(()),
+        }
+    }
+
+    /// Pauses or resumes the ScaledObject `name`, and resumes any other that `owner` has paused.
+    pub async fn steer(&self, owner: &Key, name: Option<&str>, pause: Option<bool>) -> Result<()> {
+        for key in self.scaled_objects.keys_with(&owner.to_string()) {
+            if Some(key.name.as_str()) != name {
+                self.set(&key, None).await?;
+            }
+        }
+        match name.zip(pause) {
+            Some((name, pause)) => self.set(&owner.sibling(name), pause.then_some(&owner.name)).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn set(&self, key: &Key, pause_for: Option<&str>) -> Result<()> {
+        let Some(object) = self.scaled_objects.get(key)? else { return Ok(()) };
+        if let Some(annotations) = object.change(pause_for) {
+            let patch = json!({"metadata": {"resourceVersion": object.version, "annotations": annotations}});
+            self.scaled_objects.catch_up(&self.cluster.merge(SCALED_OBJECT, key, &patch).await?).await;
+        }
+        Ok(())
+    }
+}
+
+#[derive(PartialEq, Deserialize)]
+#[serde(from = "Raw")]
+struct ScaledObject {
+    version: String,
+    paused: bool,
+    paused_replicas: Option<String>,
+    paused_for: Option<String>,
+    paused_by_kubeelasti: bool,
+}
+
+#[derive(Deserialize)]
+struct Raw {
+    metadata: Metadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Metadata {
+    resource_version: String,
+    annotations: Labels,
+    managed_fields: Authors,
+}
+
+impl From<Raw> for ScaledObject {
+    fn from(Raw { metadata: Metadata { resource_version, mut annotations, managed_fields } }: Raw) -> Self {
+        let is_false = |value: &String| ["0", "f", "false"].contains(&value.to_ascii_lowercase().as_str());
+        Self {
+            version: resource_version,
+            paused: annotations.get(PAUSED).is_some_and(|value| !is_false(value)),
+            paused_replicas: annotations.remove(PAUSED_REPLICAS),
+            paused_for: annotations.remove(PAUSED_FOR),
+            paused_by_kubeelasti: managed_fields.of(&["metadata", "annotations", PAUSED_REPLICAS]) == Some(KUBEELASTI),
+        }
+    }
+}
+
+impl Projection for ScaledObject {
+    fn index(&self, key: &Key) -> Vec<String> {
+        self.paused_for.iter().map(|name| key.sibling(name).to_string()).collect()
+    }
+}
+
+impl ScaledObject {
+    fn is_paused_by_us(&self) -> bool {
+        self.paused_replicas.as_deref() == Some("0") && (self.paused_for.is_some() || self.paused_by_kubeelasti)
+    }
+
+    /// KEDA would undo a scale-down.
+    fn is_pinned(&self) -> bool {
+        self.paused_replicas.as_ref().is_some_and(|replicas| replicas != "0")
+    }
+
+    /// The annotations that pause it for the named ElastiService, or with `None` resume it.
+    fn change(&self, pause_for: Option<&str>) -> Option<Value> {
+        let is_paused = self.paused || self.paused_replicas.is_some();
+        match (pause_for, self.is_paused_by_us()) {
+            (Some(name), _) if !is_paused => Some(json!({PAUSED: "true", PAUSED_REPLICAS: "0", PAUSED_FOR: name})),
+            (Some(_), true) => None,
+            (None, true) => Some(json!({PAUSED: "false", PAUSED_REPLICAS: null, PAUSED_FOR: null})),
+            // The user has taken the pause over, or ended it.
+            (_, false) => self.paused_for.as_ref().map(|_| json!({PAUSED_FOR: null})),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn annotated(annotations: &Value, manager: &str) -> ScaledObject {
+        let fields = json!({"f:metadata": {"f:annotations": {format!("f:{PAUSED_REPLICAS}"): {}}}});
+        let metadata = json!({"annotations": annotations, "managedFields": [{"manager": manager, "fieldsV1": fields}]});
+        serde_json::from_value(json!({"metadata": metadata})).unwrap()
+    }
+
+    #[test]
+    fn our_pause_and_kubeelastis_are_resumed() {
+        let paused = annotated(&json!({PAUSED: "false"}), "kubectl").change(Some("web")).unwrap();
+        assert_eq!(paused, json!({PAUSED: "true", PAUSED_REPLICAS: "0", PAUSED_FOR: "web"}));
+        let inherited = annotated(&json!({PAUSED: "true", PAUSED_REPLICAS: "0"}), KUBEELASTI);
+        for object in [annotated(&paused, "restored-from-backup"), inherited] {
+            assert_eq!(object.change(Some("web")), None);
+            assert_eq!(object.change(None), Some(json!({PAUSED: "false", PAUSED_REPLICAS: null, PAUSED_FOR: null})));
+        }
+    }
+
+    #[test]
+    fn a_users_pause_stays() {
+        for annotations in [json!({PAUSED: "true"}), json!({PAUSED_REPLICAS: "0"}), json!({PAUSED_REPLICAS: "2"})] {
+            let object = annotated(&annotations, "kubectl");
+            assert_eq!([object.change(Some("web")), object.change(None)], [None, None], "{annotations}");
+        }
+        let taken_over = annotated(&json!({PAUSED: "true", PAUSED_REPLICAS: "2", PAUSED_FOR: "web"}), "kubectl");
+        assert_eq!((taken_over.change(None), taken_over.is_pinned()), (Some(json!({PAUSED_FOR: null})), true));
+    }
+}

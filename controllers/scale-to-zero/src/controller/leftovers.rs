@@ -1,0 +1,95 @@
+//! Endpoints of the user's Service that nobody keeps current any more: KubeElasti's slice, and
+//! what Kubernetes had published when the selector was removed.
+
+use k8s_openapi::api::core::v1::Endpoints;
+use quintet::{App, Cache, Cluster, Error, Key, Kind, Meta, Projection, Queue, Result, kinds};
+use serde::Deserialize;
+
+use crate::{
+    api::Managed,
+    endpoints::{MANAGED_BY_LABEL, MANAGED_BY_US, SERVICE_NAME_LABEL},
+    route::Binding,
+};
+
+pub struct Leftover {
+    kind: Kind,
+    key: Key,
+    uid: String,
+}
+
+#[derive(PartialEq, Deserialize)]
+struct Named {
+    metadata: Meta,
+}
+
+impl Projection for Named {}
+
+impl Named {
+    fn leftover(&self) -> Leftover {
+        Leftover { kind: kinds::ENDPOINT_SLICE, key: self.metadata.key(), uid: self.metadata.uid.clone() }
+    }
+}
+
+pub struct Leftovers {
+    cluster: Cluster,
+    /// The few slices that name no manager, as KubeElasti's do not.
+    unmanaged: Cache<Named>,
+}
+
+impl Leftovers {
+    pub fn start(app: &mut App, queue: &Queue, objects: &Cache<Managed>) -> Self {
+        app.needs(&app.watch(kinds::ENDPOINTS), &["get", "delete"]);
+        let selector = format!("{SERVICE_NAME_LABEL},!{MANAGED_BY_LABEL}");
+        let unmanaged: Cache<Named> = app.cache(app.watch(kinds::ENDPOINT_SLICE).labelled(selector).metadata_only());
+        let objects = objects.clone();
+        unmanaged.enqueue(queue, move |change| {
+            let services = change.sides().filter_map(|slice| slice.metadata.label(SERVICE_NAME_LABEL));
+            services.flat_map(|name| objects.keys_with(&kinds::SERVICE.reference(&change.key.sibling(name)))).collect()
+        });
+        Self { cluster: app.cluster.clone(), unmanaged }
+    }
+
+    pub fn of_kubeelasti(&self, owner: &Key, binding: &Binding) -> Result<Option<Leftover>> {
+        Ok(self.unmanaged.get(&owner.sibling(binding.kubeelasti_slice()))?.map(|slice| slice.leftover()))
+    }
+
+    /// In the order of deletion: Kubernetes would mirror the Endpoints into new slices. Fails if
+    /// the Service, which has no selector, has endpoints that someone set by hand.
+    pub async fn frozen(&self, owner: &Key, binding: &Binding) -> Result<Vec<Leftover>> {
+        let (service, mut frozen) = (owner.sibling(&binding.service), Vec::new());
+        let foreign = |kind: Kind, name: &str| {
+            let message =
+                format!("{} {name} gives the Service endpoints of its own, which we cannot measure", kind.name);
+            Error::wait("ForeignEndpoints", message)
+        };
+        if let Some(endpoints) = self.cluster.get::<Endpoints>(kinds::ENDPOINTS, &service).await? {
+            let subsets = endpoints.subsets.into_iter().flatten();
+            let mut addresses =
+                subsets.flat_map(|subset| [subset.addresses, subset.not_ready_addresses]).flatten().flatten();
+            if addresses.any(|address| address.target_ref.is_none()) {
+                return Err(foreign(kinds::ENDPOINTS, &service.name));
+            }
+            let uid = endpoints.metadata.uid.unwrap_or_default();
+            frozen.push(Leftover { kind: kinds::ENDPOINTS, key: service.clone(), uid });
+        }
+        let selector = format!("{SERVICE_NAME_LABEL}={},{MANAGED_BY_LABEL}!={MANAGED_BY_US}", service.name);
+        for slice in self.cluster.list::<Named>(kinds::ENDPOINT_SLICE, &service.namespace, &selector).await? {
+            match slice.metadata.label(MANAGED_BY_LABEL) {
+                Some("endpointslice-controller.k8s.io" | "endpointslicemirroring-controller.k8s.io") => {
+                    frozen.push(slice.leftover());
+                }
+                _ if slice.metadata.name == binding.kubeelasti_slice() => {}
+                _ => return Err(foreign(kinds::ENDPOINT_SLICE, &slice.metadata.name)),
+            }
+        }
+        Ok(frozen)
+    }
+
+    pub async fn delete(&self, leftovers: impl IntoIterator<Item = &Leftover>) -> Result<()> {
+        for Leftover { kind, key, uid } in leftovers {
+            self.cluster.delete(*kind, key, uid).await?;
+            tracing::info!("deleted the leftover {} {key}", kind.name);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,165 @@
+//! Polls triggers on workers of its own, so that a slow Prometheus never delays a wake-up.
+
+mod address;
+mod period;
+mod prometheus;
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use quintet::{App, Cache, Done, Error, Key, Meta, Outcome, Priority, Queue, Reconciler, parse_duration};
+use tokio::time::Instant;
+
+use self::{address::AddressPolicy, period::Period, prometheus::Prometheus};
+use super::plan::Verdict;
+use crate::api::{Managed, Spec, TriggerType};
+
+#[derive(clap::Args)]
+#[group(id = "triggers")]
+pub struct Options {
+    /// How often triggers are evaluated
+    #[arg(long, env = "POLLING_INTERVAL", default_value = "30s", value_parser = parse_duration)]
+    polling_interval: Duration,
+    /// The Prometheus of triggers that name none
+    #[arg(long, env = "PROMETHEUS_TRIGGER_SERVER_ADDRESS", value_name = "URL", hide_env_values = true)]
+    prometheus_address: Option<String>,
+    /// The Authorization header for that Prometheus, and for no other
+    #[arg(long, env = "PROMETHEUS_TRIGGER_AUTHORIZATION_HEADER", value_name = "VALUE", hide_env_values = true)]
+    prometheus_authorization: Option<String>,
+    /// The only other servers that triggers may name, as host or host:port [default: all but local addresses]
+    #[arg(long, env = "PROMETHEUS_TRIGGER_ALLOWED_SERVER_ADDRESSES", value_delimiter = ',', value_name = "HOSTS")]
+    prometheus_allowed_addresses: Vec<String>,
+}
+
+impl Options {
+    fn address_policy(&self) -> anyhow::Result<AddressPolicy> {
+        let given = |text: &String| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
+        let default = self.prometheus_address.as_ref().and_then(given).map(|address| address.parse()).transpose();
+        Ok(AddressPolicy {
+            default: default.map_err(|why| anyhow::anyhow!("--prometheus-address: {why}"))?,
+            default_authorization: self.prometheus_authorization.as_ref().and_then(given),
+            allowed: self.prometheus_allowed_addresses.iter().filter_map(given).collect(),
+        })
+    }
+}
+
+/// What the triggers said, and why they could not say more.
+#[derive(Clone, Default, PartialEq)]
+pub struct Reading {
+    pub verdict: Verdict,
+    pub problem: Option<Error>,
+}
+
+struct Entry {
+    uid: String,
+    generation: i64,
+    expires: Instant,
+    reading: Reading,
+}
+
+/// The latest reading of each ElastiService.
+#[derive(Clone)]
+pub struct Triggers {
+    entries: Arc<Mutex<HashMap<Key, Entry>>>,
+    queue: Queue,
+}
+
+impl Triggers {
+    /// Has no readings until it polls.
+    pub fn new() -> Self {
+        Self { entries: Arc::default(), queue: Queue::new("scale-to-zero-triggers") }
+    }
+
+    /// Starts polling, and adds a key to `affected` when there is news about it.
+    pub fn poll(
+        &self,
+        app: &mut App,
+        options: &Options,
+        objects: &Cache<Managed>,
+        affected: &Queue,
+    ) -> anyhow::Result<()> {
+        objects.enqueue(&self.queue, |change| {
+            let [old, new] = [change.old, change.new].map(|side| side.map(|o| (&o.meta.uid, o.meta.generation)));
+            if old == new { Vec::new() } else { vec![change.key.clone()] }
+        });
+        let poller = Poller {
+            objects: objects.clone(),
+            triggers: self.clone(),
+            affected: affected.clone(),
+            prometheus: Prometheus::new(options.address_policy()?)?,
+            interval: options.polling_interval,
+        };
+        app.reconcile(&self.queue, objects, poller);
+        Ok(())
+    }
+
+    /// A reading that is old, or of another spec, is no reading.
+    pub fn on(&self, meta: &Meta) -> Reading {
+        let entries = self.entries.lock();
+        let current = entries.get(&meta.key()).filter(|entry| {
+            entry.uid == meta.uid && entry.generation == meta.generation && Instant::now() < entry.expires
+        });
+        current.map(|entry| entry.reading.clone()).unwrap_or_default()
+    }
+
+    /// Drops the reading, so that the next is taken at once and counts as news.
+    pub fn ask_again(&self, key: &Key) {
+        self.entries.lock().remove(key);
+        self.queue.add(key.clone(), Priority::Change);
+    }
+}
+
+struct Poller {
+    objects: Cache<Managed>,
+    triggers: Triggers,
+    affected: Queue,
+    prometheus: Prometheus,
+    interval: Duration,
+}
+
+impl Reconciler for Poller {
+    async fn reconcile(&self, key: &Key) -> Outcome {
+        let object = self.objects.get(key)?;
+        let spec = object.as_ref().and_then(|object| Some((&object.meta, object.spec.as_ref().ok()?)));
+        let Some((meta, spec)) = spec.filter(|(_, spec)| !spec.triggers().is_empty()) else {
+            self.triggers.entries.lock().remove(key);
+            return Ok(Done::nothing());
+        };
+        let (now, started) = (Timestamp::now(), Instant::now());
+        let period = spec.enabled_period.as_ref().map(|period| Ok(Period::parse(period)?.left_at(now)));
+        let (reading, allowed_for) = match period.unwrap_or(Ok(Some(Duration::MAX))) {
+            Ok(Some(left)) => (self.evaluate(spec, now).await, left),
+            Ok(None) => (Reading { verdict: Verdict::OutsidePeriod(now), problem: None }, Duration::MAX),
+            Err(error) => (Reading { verdict: Verdict::OutsidePeriod(now), problem: Some(error) }, Duration::MAX),
+        };
+        let known = self.triggers.on(meta);
+        let still_idle = matches!((known.verdict, reading.verdict), (Verdict::Idle(_), Verdict::Idle(_)));
+        let is_news = !still_idle && known != reading;
+        let expires = started + (self.interval * 2 + Duration::from_secs(15)).min(allowed_for);
+        let entry = Entry { uid: meta.uid.clone(), generation: meta.generation, expires, reading };
+        self.triggers.entries.lock().insert(key.clone(), entry);
+        if is_news {
+            self.affected.add(key.clone(), Priority::Background);
+        }
+        Ok(Done::nothing().again_after(self.interval.min(allowed_for)))
+    }
+}
+
+impl Poller {
+    /// A `traffic` trigger has nothing to ask: requests restart the cooldown in any case.
+    async fn evaluate(&self, spec: &Spec, now: Timestamp) -> Reading {
+        let triggers = spec.triggers().iter().enumerate();
+        for (number, trigger) in triggers.filter(|(_, trigger)| trigger.r#type == TriggerType::Prometheus) {
+            match self.prometheus.is_idle(trigger, spec.cooldown()).await {
+                Ok(true) => {}
+                Ok(false) => return Reading { verdict: Verdict::Active(now), problem: None },
+                Err(error) => {
+                    let problem = Some(error.context(format_args!("spec.triggers[{number}]")));
+                    return Reading { verdict: Verdict::Unknown, problem };
+                }
+            }
+        }
+        Reading { verdict: Verdict::Idle(now), problem: None }
+    }
+}

@@ -1,0 +1,190 @@
+//! Matches requests against `spec.probeResponse`.
+
+use bytes::Bytes;
+use http::{Request, Response, StatusCode, header};
+use regex::bytes::{Regex, RegexBuilder};
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use crate::api::probe_response::{PathMatchType, ProbeRule, ValueMatch, ValueMatchType};
+
+/// Bounds the memory that one tenant's pattern takes in the shared resolver.
+const PATTERN_SIZE_LIMIT: usize = 256 * 1024;
+
+#[derive(Default)]
+pub struct ProbeRules(Vec<Rule>);
+
+struct Rule {
+    method: Option<String>,
+    path: Pattern,
+    headers: Vec<(String, Pattern)>,
+    query: Vec<(String, Pattern)>,
+    status: StatusCode,
+    content_type: &'static str,
+    body: Bytes,
+}
+
+enum Pattern {
+    Exact(String),
+    Prefix(String),
+    Regex(Regex),
+}
+
+impl ProbeRules {
+    /// A rule that is invalid never matches. The second result says why, for each.
+    pub fn compile(rules: &[ProbeRule]) -> (Self, Vec<String>) {
+        let (mut compiled, mut complaints) = (Vec::new(), Vec::new());
+        for (number, rule) in rules.iter().enumerate() {
+            match Rule::compile(rule) {
+                Ok(rule) => compiled.push(rule),
+                Err(why) => complaints.push(format!("spec.probeResponse[{number}] never matches: {why}")),
+            }
+        }
+        (Self(compiled), complaints)
+    }
+
+    pub fn answer<B>(&self, request: &Request<B>) -> Option<Response<Bytes>> {
+        let rule = self.0.iter().find(|rule| rule.matches(request))?;
+        let body = if rule.status == StatusCode::NO_CONTENT { Bytes::new() } else { rule.body.clone() };
+        let response = Response::builder().status(rule.status).header(header::CONTENT_TYPE, rule.content_type);
+        response.body(if request.method() == http::Method::HEAD { Bytes::new() } else { body }).ok()
+    }
+}
+
+impl Rule {
+    fn compile(rule: &ProbeRule) -> Result<Self, String> {
+        let path = rule.path.as_ref().and_then(|path| path.value.clone()).filter(|value| !value.is_empty());
+        let path = path.unwrap_or_else(|| "/".into());
+        let named = |matches: &[ValueMatch]| -> Result<Vec<_>, String> {
+            let pattern = |part: &ValueMatch| match part.r#type {
+                Some(ValueMatchType::RegularExpression) => Pattern::regex(&part.value),
+                Some(ValueMatchType::Exact) | None => Ok(Pattern::Exact(part.value.clone())),
+            };
+            matches.iter().map(|part| Ok((part.name.clone(), pattern(part)?))).collect()
+        };
+        let status = u16::try_from(rule.response.status).ok().and_then(|code| StatusCode::from_u16(code).ok());
+        let is_json = serde_json::from_str::<IgnoredAny>(&rule.response.body).is_ok();
+        Ok(Self {
+            method: json!(rule.method).as_str().map(Into::into),
+            path: match rule.path.as_ref().and_then(|path| path.r#type) {
+                Some(PathMatchType::Exact) => Pattern::Exact(path),
+                Some(PathMatchType::RegularExpression) => Pattern::regex(&path)?,
+                Some(PathMatchType::PathPrefix) | None => Pattern::Prefix(path),
+            },
+            headers: named(&rule.headers)?,
+            query: named(&rule.query_params)?,
+            status: status.ok_or("its status is invalid")?,
+            content_type: if is_json { "application/json; charset=utf-8" } else { "text/plain; charset=utf-8" },
+            body: rule.response.body.clone().into(),
+        })
+    }
+
+    fn matches<B>(&self, request: &Request<B>) -> bool {
+        let path: Vec<u8> = percent_encoding::percent_decode_str(request.uri().path()).collect();
+        let in_headers = |(name, pattern): &(String, Pattern)| {
+            let values = request.headers().get_all(name);
+            !name.eq_ignore_ascii_case("host") && values.iter().any(|value| pattern.matches(value.as_bytes()))
+        };
+        let in_query = |(name, pattern): &(String, Pattern)| {
+            let mut pairs = form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+            pairs.any(|(key, value)| key == **name && pattern.matches(value.as_bytes()))
+        };
+        self.method.as_ref().is_none_or(|method| request.method().as_str() == method)
+            && self.path.matches(&path)
+            && self.headers.iter().all(in_headers)
+            && self.query.iter().all(in_query)
+    }
+}
+
+impl Pattern {
+    fn regex(text: &str) -> Result<Self, String> {
+        let regex = RegexBuilder::new(text).size_limit(PATTERN_SIZE_LIMIT).build();
+        regex.map(Self::Regex).map_err(|error| error.to_string().lines().last().unwrap_or_default().to_owned())
+    }
+
+    fn matches(&self, text: &[u8]) -> bool {
+        match self {
+            Self::Exact(exact) => text == exact.as_bytes(),
+            Self::Prefix(prefix) => text
+                .strip_prefix(prefix.as_bytes())
+                .is_some_and(|rest| prefix.ends_with('/') || matches!(rest.first(), None | Some(b'/'))),
+            Self::Regex(regex) => regex.is_match(text),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    fn compile(mut rules: Value) -> (ProbeRules, Vec<String>) {
+        for rule in rules.as_array_mut().unwrap().iter_mut().filter(|rule| rule["response"].is_null()) {
+            rule["response"] = json!({"status": 200, "body": "ok"});
+        }
+        ProbeRules::compile(&serde_json::from_value::<Vec<ProbeRule>>(rules).unwrap())
+    }
+
+    fn request(line: &str, headers: &[(&str, &str)]) -> Request<()> {
+        let (method, target) = line.split_once(' ').unwrap();
+        let request = Request::builder().method(method).uri(target);
+        headers.iter().fold(request, |request, &(name, value)| request.header(name, value)).body(()).unwrap()
+    }
+
+    #[test]
+    fn paths_match_by_segment_or_unanchored_expression_after_decoding() {
+        for (kind, value, hits, misses) in [
+            (None, "/a", &["/a", "/a/b", "/%61?x=1"][..], &["/ab", "/"][..]),
+            (Some("PathPrefix"), "/a/", &["/a/", "/a/b"], &["/a"]),
+            (Some("Exact"), "/a", &["/a"], &["/a/", "/A"]),
+            (Some("RegularExpression"), r"v\d", &["/api/v1/x"], &["/api/v"]),
+            (None, "", &["/", "/anything"], &[]),
+        ] {
+            let (rules, _) = compile(json!([{"path": {"type": kind, "value": value}}]));
+            for (paths, expected) in [(hits, true), (misses, false)] {
+                for path in paths {
+                    assert_eq!(
+                        rules.answer(&request(&format!("GET {path}"), &[])).is_some(),
+                        expected,
+                        "{value} {path}"
+                    );
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn every_part_must_match_and_any_repeated_value_may() {
+        let (rules, _) = compile(json!([
+            {"headers": [{"name": "Host", "value": "web"}]},
+            {
+                "method": "POST",
+                "headers": [{"name": "User-Agent", "type": "RegularExpression", "value": "^ELB"}],
+                "queryParams": [{"name": "check", "value": "a b"}],
+            },
+        ]));
+        let agents = [("host", "web"), ("user-agent", "curl"), ("user-agent", "ELB/2")];
+        assert!(rules.answer(&request("POST /?check=x&check=a+b", &agents)).is_some());
+        for (line, headers) in
+            [("GET /?check=a+b", &agents[..]), ("POST /?Check=a+b", &agents), ("POST /?check=a+b", &agents[..2])]
+        {
+            assert!(rules.answer(&request(line, headers)).is_none(), "{line}");
+        }
+    }
+
+    #[test]
+    fn the_first_valid_rule_answers() {
+        let (rules, complaints) = compile(json!([
+            {"path": {"type": "RegularExpression", "value": "("}},
+            {"path": {"value": "/empty"}, "response": {"status": 204, "body": "unsent"}},
+            {"response": {"status": 503, "body": r#"{"ok": false}"#}},
+            {},
+        ]));
+        assert_eq!(complaints, ["spec.probeResponse[0] never matches: error: unclosed group"]);
+        let answer = |line| rules.answer(&request(line, &[])).unwrap();
+        assert_eq!((answer("GET /").status().as_u16(), &answer("GET /").body()[..]), (503, &br#"{"ok": false}"#[..]));
+        assert_eq!(answer("GET /").headers()["content-type"], "application/json; charset=utf-8");
+        assert!(answer("HEAD /").body().is_empty() && answer("GET /empty").body().is_empty());
+    }
+}

@@ -1,0 +1,253 @@
+//! One port of one service: where its pods are, and the queue of requests that wait for one.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::{
+    net::TcpStream,
+    sync::{MutexGuard, watch},
+    time::{Instant, timeout, timeout_at},
+};
+
+use super::{
+    Shared,
+    metrics::METRICS,
+    quota::Place,
+    tenant::{Tenant, Unanswered},
+};
+use crate::{api::tuning::Dial, probe_rules::ProbeRules, route::Route};
+
+const CONNECT_LIMIT: Duration = Duration::from_secs(1);
+/// An address that failed is passed over for this long, if there is another.
+const SHUN_TIME: Duration = Duration::from_secs(3);
+const REDIAL_PAUSE: Duration = Duration::from_millis(25);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Refusal {
+    Full,
+    TimedOut,
+    ClientLeft,
+}
+
+pub struct Lane {
+    pub tenant: Arc<Tenant>,
+    pub view: watch::Sender<View>,
+    shared: Arc<Shared>,
+    /// tokio's mutex is fair, so those who wait for it are the queue. Only its holder dials.
+    turnstile: tokio::sync::Mutex<()>,
+    failures: Mutex<HashMap<SocketAddr, Instant>>,
+    rotation: AtomicUsize,
+    /// Since when requests have waited with no pod to go to.
+    cold_since: Mutex<Option<Instant>>,
+}
+
+pub struct View {
+    pub route: Arc<Route>,
+    pub rules: Arc<ProbeRules>,
+    /// The ready endpoints.
+    pub published: Vec<SocketAddr>,
+    /// Pods that have passed their own probes before Kubernetes has noticed.
+    pub early: BTreeSet<SocketAddr>,
+    pub waiting: usize,
+}
+
+impl Lane {
+    pub fn new(route: Route, tenant: Arc<Tenant>, shared: Arc<Shared>) -> Self {
+        let (rules, route) = (compile(&route), Arc::new(route));
+        let view = watch::Sender::new(View { route, rules, published: Vec::new(), early: BTreeSet::new(), waiting: 0 });
+        Self {
+            tenant,
+            view,
+            shared,
+            turnstile: tokio::sync::Mutex::default(),
+            failures: Mutex::default(),
+            rotation: AtomicUsize::new(0),
+            cold_since: Mutex::default(),
+        }
+    }
+
+    pub fn route(&self) -> Arc<Route> {
+        self.view.borrow().route.clone()
+    }
+
+    pub fn set_route(&self, route: &Route) {
+        if *self.route() != *route {
+            let rules = compile(route);
+            self.view.send_modify(|view| (view.route, view.rules) = (Arc::new(route.clone()), rules));
+        }
+    }
+
+    pub fn publish(&self, addresses: Vec<SocketAddr>) {
+        self.view.send_modify(|view| view.published = addresses);
+    }
+
+    /// Whether a new connection to the Service would find the pods without us.
+    pub fn is_dispensable(&self) -> bool {
+        let view = self.view.borrow();
+        view.route.retired.is_some() || (!view.route.in_path && !view.published.is_empty())
+    }
+
+    /// Whether requests wait for a pod that its own probes could show to be ready.
+    pub fn wants_scouting(&self, view: &View) -> bool {
+        let allowed = view.route.tuning.early_release.unwrap_or(self.shared.limits.early_release);
+        allowed && view.published.is_empty() && view.route.retired.is_none() && self.dial(&view.route) == Dial::Pods
+    }
+
+    pub fn ticket(&self) -> Ticket<'_> {
+        let patience = self.route().tuning.hold_timeout.unwrap_or(self.shared.limits.hold_timeout);
+        Ticket { lane: self, deadline: Instant::now() + patience, has_failed: false, turn: None, queued: None }
+    }
+
+    fn dial(&self, route: &Route) -> Dial {
+        route.tuning.dial.unwrap_or(self.shared.limits.dial)
+    }
+
+    /// Pods rather than their Service, whose routing lags their readiness.
+    fn addresses(&self) -> Vec<SocketAddr> {
+        let View { route, published, early, .. } = &*self.view.borrow();
+        let service = |ip: Option<_>| ip.map(|ip| SocketAddr::new(ip, route.port.number)).into_iter().collect();
+        match self.dial(route) {
+            _ if route.retired.is_some() => service(route.public_ip),
+            Dial::Service => service(route.private_ip.filter(|_| !published.is_empty())),
+            Dial::Pods if published.is_empty() => early.iter().copied().collect(),
+            Dial::Pods => published.clone(),
+        }
+    }
+
+    fn pick(&self, addresses: &[SocketAddr], preferred: Option<SocketAddr>) -> Option<SocketAddr> {
+        let mut failures = self.failures.lock();
+        failures.retain(|_, at| at.elapsed() < SHUN_TIME);
+        let start = self.rotation.fetch_add(1, Ordering::Relaxed).checked_rem(addresses.len())?;
+        let in_turn = addresses[start..].iter().chain(&addresses[..start]).copied();
+        let mut candidates = preferred.filter(|address| addresses.contains(address)).into_iter().chain(in_turn);
+        candidates.find(|address| !failures.contains_key(address)).or_else(|| {
+            let longest_ago = addresses.iter().copied().min_by_key(|address| failures.get(address))?;
+            failures.get(&longest_ago).is_none_or(|at| at.elapsed() >= REDIAL_PAUSE).then_some(longest_ago)
+        })
+    }
+
+    async fn until_pick(&self, preferred: Option<SocketAddr>) -> SocketAddr {
+        let mut changes = self.view.subscribe();
+        loop {
+            if self.addresses().is_empty() {
+                self.cold_since.lock().get_or_insert_with(Instant::now);
+                self.tenant.restart_pacing();
+                let _ = changes.changed().await;
+                continue;
+            }
+            self.tenant.pace(self.shared.limits.release_window).await;
+            match self.pick(&self.addresses(), preferred) {
+                Some(address) => return address,
+                None => tokio::time::sleep(REDIAL_PAUSE).await,
+            }
+        }
+    }
+}
+
+/// A retired port answers for nobody.
+fn compile(route: &Route) -> Arc<ProbeRules> {
+    Arc::new(ProbeRules::compile(if route.retired.is_some() { &[] } else { &route.probe_rules }).0)
+}
+
+/// One request's claim on a pod. It joins the queue only if it has to, and keeps its turn until
+/// it is [`Self::used`].
+pub struct Ticket<'a> {
+    lane: &'a Lane,
+    deadline: Instant,
+    has_failed: bool,
+    turn: Option<MutexGuard<'a, ()>>,
+    queued: Option<Queued<'a>>,
+}
+
+impl Ticket<'_> {
+    /// An address to try, which is `preferred` if that will do.
+    pub async fn address(&mut self, preferred: Option<SocketAddr>) -> Result<SocketAddr, Refusal> {
+        let lane = self.lane;
+        let may_pass = !self.has_failed && lane.view.borrow().waiting == 0;
+        if may_pass && let Some(address) = lane.pick(&lane.addresses(), preferred) {
+            return Ok(address);
+        }
+        if Instant::now() >= self.deadline {
+            return Err(Refusal::TimedOut);
+        }
+        if self.queued.is_none() {
+            self.queued = Some(Queued::join(lane).ok_or(Refusal::Full)?);
+        }
+        let deadline = self.deadline;
+        // Unconstrained, because tokio would otherwise make a task that is over budget queue later.
+        let wait = async {
+            if self.turn.is_none() {
+                self.turn = Some(tokio::task::unconstrained(lane.turnstile.lock()).await);
+            }
+            lane.until_pick(preferred).await
+        };
+        timeout_at(deadline, wait).await.map_err(|_| Refusal::TimedOut)
+    }
+
+    /// Nothing has been sent when this fails, so the request simply goes back to waiting.
+    pub async fn connect(&mut self, address: SocketAddr) -> Option<TcpStream> {
+        let Ok(Ok(socket)) = timeout(CONNECT_LIMIT, TcpStream::connect(address)).await else {
+            self.failed(address);
+            return None;
+        };
+        super::socket::tune(&socket);
+        Some(socket)
+    }
+
+    pub fn failed(&mut self, address: SocketAddr) {
+        self.has_failed = true;
+        self.lane.failures.lock().insert(address, Instant::now());
+    }
+
+    /// Lets the next in line go on. A request that had to wait counts against the release window.
+    pub fn used(&mut self) -> Option<Unanswered> {
+        let unanswered = self.queued.as_ref().map(|_| self.lane.tenant.released());
+        if unanswered.is_some()
+            && let Some(since) = self.lane.cold_since.lock().take()
+        {
+            METRICS.cold_start(&self.lane.route(), since.elapsed());
+        }
+        (self.turn, self.queued) = (None, None);
+        unanswered
+    }
+}
+
+struct Queued<'a> {
+    lane: &'a Lane,
+    place: Option<Place>,
+}
+
+impl<'a> Queued<'a> {
+    fn join(lane: &'a Lane) -> Option<Self> {
+        let route = lane.route();
+        let place = lane.tenant.held.take(route.tuning.max_held.unwrap_or(lane.shared.limits.max_held_per_service))?;
+        lane.view.send_modify(|view| view.waiting += 1);
+        METRICS.held(&route).inc();
+        Some(Self { lane, place: Some(place) })
+    }
+}
+
+impl Drop for Queued<'_> {
+    fn drop(&mut self) {
+        let lane = self.lane;
+        self.place = None;
+        METRICS.held(&lane.route()).dec();
+        lane.view.send_modify(|view| {
+            view.waiting -= 1;
+            if view.waiting == 0 {
+                *lane.cold_since.lock() = None;
+            }
+        });
+        if lane.tenant.held.used() == 0 {
+            lane.tenant.restart_pacing();
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! The resolver's metrics. Those named `elasti_*` are KubeElasti's, less the labels that a client
+//! could give any number of values.
+
+use std::{sync::LazyLock, time::Duration};
+
+use http::{Method, StatusCode};
+use prometheus_client::metrics::{gauge::Gauge, histogram::Histogram};
+use quintet::{Key, ObjectMetric};
+
+use crate::route::Route;
+
+pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
+    held: ObjectMetric::register("elasti_resolver_queued_count", "Requests that wait for a pod", Gauge::default),
+    requests: ObjectMetric::register(
+        "elasti_resolver_incoming_requests",
+        "Time from an HTTP request to the head of its response",
+        crate::kubeelasti_histogram,
+    ),
+    lookups: ObjectMetric::register_bare_counter("elasti_resolver_host_extraction_count", "Requests routed by header"),
+    cold_starts: ObjectMetric::register(
+        "quintet_cold_start_seconds",
+        "Time from the first request that found no pod to the first release",
+        || Histogram::new([0.5, 1.0, 2.0, 3.0, 5.0, 10.0, 20.0, 30.0, 60.0, 120.0, 300.0, 600.0]),
+    ),
+    refused: ObjectMetric::register("quintet_connections_refused", "Connections closed at a limit", Default::default),
+});
+
+pub struct Metrics {
+    held: ObjectMetric<Gauge>,
+    requests: ObjectMetric<Histogram>,
+    lookups: ObjectMetric<Gauge>,
+    cold_starts: ObjectMetric<Histogram>,
+    refused: ObjectMetric<prometheus_client::metrics::counter::Counter>,
+}
+
+impl Metrics {
+    pub fn held(&self, route: &Route) -> Gauge {
+        self.held.series(&route.owner, &labels(route))
+    }
+
+    pub fn cold_start(&self, route: &Route, took: Duration) {
+        self.cold_starts.series(&route.owner, &labels(route)).observe(took.as_secs_f64());
+    }
+
+    pub fn refused_connection(&self, route: &Route) {
+        self.refused.series(&route.owner, &labels(route)).inc();
+    }
+
+    /// `error` is empty if the answer was the pod's.
+    pub fn request(&self, route: &Route, method: &Method, status: StatusCode, error: &str, took: Duration) {
+        const METHODS: [&str; 9] = ["GET", "HEAD", "POST", "PUT", "DELETE", "CONNECT", "OPTIONS", "TRACE", "PATCH"];
+        let method = METHODS.into_iter().find(|&known| known == method.as_str()).unwrap_or("OTHER");
+        let ([source, namespace], status) = (labels(route), status.canonical_reason().unwrap_or_default());
+        let labels = [source, namespace, ("method", method), ("status", status), ("error", error)];
+        self.requests.series(&route.owner, &labels).observe(took.as_secs_f64());
+    }
+
+    pub fn lookup(&self, found: bool) {
+        let outcome = if found { "cache-hit" } else { "error" };
+        self.lookups.series(&Key::default(), &[("extractionType", outcome)]).inc();
+    }
+
+    pub fn forget(&self, owner: &Key) {
+        self.held.forget(owner);
+        self.requests.forget(owner);
+        self.cold_starts.forget(owner);
+        self.refused.forget(owner);
+    }
+}
+
+fn labels(route: &Route) -> [(&'static str, &str); 2] {
+    [("source", &route.binding.service), ("namespace", &route.owner.namespace)]
+}

@@ -1,0 +1,87 @@
+//! What a proxy must change in the headers that it passes on.
+
+use std::net::IpAddr;
+
+use http::{
+    HeaderMap, HeaderName, HeaderValue, Request,
+    header::{CONNECTION, HOST, TE, UPGRADE},
+};
+
+const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+
+/// The `Host` header, or HTTP/2's `:authority`.
+pub fn host<B>(request: &Request<B>) -> Option<&str> {
+    let authority = request.uri().authority().map(http::uri::Authority::as_str);
+    authority.or_else(|| request.headers().get(HOST)?.to_str().ok())
+}
+
+pub fn prepare_request<B>(request: &mut Request<B>, peer: IpAddr) {
+    let host = host(request).and_then(|host| HeaderValue::from_str(host).ok());
+    let headers = request.headers_mut();
+    // gRPC requires this one, and hyper sends trailers over HTTP/1.1 only to those who ask.
+    let wants_trailers = words(headers, &TE).any(|word| word.eq_ignore_ascii_case("trailers"));
+    // After an upgrade to h2c, we could no longer tell a request from an idle connection.
+    let keep_upgrade = headers.get(UPGRADE).is_some_and(|protocol| protocol != "h2c");
+    drop_hop_headers(headers, keep_upgrade);
+    if wants_trailers {
+        headers.insert(TE, HeaderValue::from_static("trailers"));
+    }
+    match host {
+        Some(host) => headers.insert(FORWARDED_HOST, host),
+        None => headers.remove(FORWARDED_HOST),
+    };
+    let peer = peer.to_canonical().to_string();
+    let mut hops: Vec<&[u8]> = headers.get_all(FORWARDED_FOR).iter().map(HeaderValue::as_bytes).collect();
+    hops.push(peer.as_bytes());
+    if let Ok(chain) = HeaderValue::from_bytes(&hops.join(&b", "[..])) {
+        headers.insert(FORWARDED_FOR, chain);
+    }
+}
+
+/// Removes what concerns one connection only. hyper frames each side's body itself.
+pub fn drop_hop_headers(headers: &mut HeaderMap, keep_upgrade: bool) {
+    let upgrade = headers.remove(UPGRADE).filter(|_| keep_upgrade);
+    // Dropping the framing of a body would let it be read as the next message.
+    let is_vital =
+        |name: &&str| ["host", "content-length", "transfer-encoding"].iter().any(|it| name.eq_ignore_ascii_case(it));
+    let listed: Vec<String> = words(headers, &CONNECTION).filter(|name| !is_vital(name)).map(Into::into).collect();
+    for name in listed.iter().map(String::as_str).chain(["connection", "keep-alive", "proxy-connection", "te"]) {
+        headers.remove(name);
+    }
+    if let Some(protocol) = upgrade {
+        headers.insert(UPGRADE, protocol);
+        headers.insert(CONNECTION, HeaderValue::from_static("upgrade"));
+    }
+}
+
+fn words<'a>(headers: &'a HeaderMap, name: &HeaderName) -> impl Iterator<Item = &'a str> + use<'a> {
+    let values = headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
+    values.flat_map(|list| list.split(',')).map(str::trim)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn case_15_host_and_end_to_end_headers_pass_and_the_client_is_appended() {
+        let sent = [
+            ("host", "shop.example"),
+            ("connection", "Upgrade, x-hop, Host"),
+            ("x-hop", "1"),
+            ("upgrade", "websocket"),
+            ("te", "gzip, trailers"),
+            ("x-forwarded-for", "192.0.2.1"),
+            ("x-forwarded-host", "forged.example"),
+        ];
+        let mut request =
+            sent.iter().fold(Request::builder(), |request, &(k, v)| request.header(k, v)).body(()).unwrap();
+        prepare_request(&mut request, "::ffff:192.0.2.2".parse().unwrap());
+        let headers = request.headers();
+        assert_eq!(headers.len(), 6);
+        assert_eq!([&headers[HOST], &headers[FORWARDED_HOST]], ["shop.example"; 2]);
+        assert_eq!([&headers[CONNECTION], &headers[UPGRADE], &headers[TE]], ["upgrade", "websocket", "trailers"]);
+        assert_eq!(headers[FORWARDED_FOR], "192.0.2.1, 192.0.2.2");
+    }
+}

@@ -1,0 +1,196 @@
+//! Who waits, for how long, and in which order they are let go.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use tokio::{net::TcpSocket, sync::mpsc};
+
+use super::*;
+use crate::{api::tuning::Dial, resolver::until};
+
+#[tokio::test]
+async fn case_01_a_late_arrival_is_forwarded_even_on_a_retired_port() {
+    let (door, pod) = (Rig::new("").open(|_| {}), greeter());
+    door.lane.publish(vec![pod]);
+    assert!(read_to_close(&mut door.get("/").await).await.ends_with("hello"));
+
+    door.lane.publish(Vec::new());
+    let mut held = door.get("/").await;
+    door.until_waiting(1).await;
+    let mut retired = Route { retired: Some(jiff::Timestamp::now()), public_ip: Some(pod.ip()), ..route() };
+    retired.port.number = pod.port();
+    door.lane.set_route(&retired);
+    assert!(read_to_close(&mut held).await.ends_with("hello"));
+    assert!(read_to_close(&mut door.get("/").await).await.ends_with("hello"));
+}
+
+#[tokio::test]
+async fn case_02_a_kept_alive_client_is_served_and_then_moved_off() {
+    let (door, pod) = (Rig::new("").open(|_| {}), greeter());
+    door.lane.view.send_modify(|view| view.early = [pod].into());
+    let mut client = door.get("/").await;
+    assert!(!read_until(&mut client, "hello").await.contains("connection: close"));
+    let (mut streams, connection) = door.http2().await;
+    let mut ask =
+        async || streams.send_request(Request::get("http://web/").body(text(200, "").into_body()).unwrap()).await;
+    assert_eq!(ask().await.unwrap().status(), 200);
+
+    door.lane.publish(vec![pod]);
+    client.write_all(get("/").as_bytes()).await.unwrap();
+    let last = read_to_close(&mut client).await;
+    assert!(last.contains("connection: close") && last.ends_with("hello"), "{last}");
+    assert_eq!(ask().await.unwrap().status(), 200);
+    soon(connection).await.unwrap().expect("GOAWAY ends it cleanly");
+}
+
+#[tokio::test]
+async fn case_03_a_refused_connection_goes_back_to_waiting() {
+    let (door, socket) = (Rig::new("").open(|_| {}), TcpSocket::new_v4().unwrap());
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    door.lane.publish(vec![socket.local_addr().unwrap()]);
+    let mut client = door.get("/").await;
+    door.until_waiting(1).await;
+    let (mut pod, _) = soon(socket.listen(1).unwrap().accept()).await.unwrap();
+    read_until(&mut pod, "\r\n\r\n").await;
+    pod.write_all(b"HTTP/1.1 204 No Content\r\n\r\n").await.unwrap();
+    assert!(read_to_close(&mut client).await.starts_with("http/1.1 204"));
+}
+
+#[tokio::test]
+async fn case_04_pods_are_dialled_unless_the_private_service_is_asked_for() {
+    let (pod, service) = (greeter(), backend(|_| async { text(200, "by service") }));
+    for (dial, expected) in [(None, "hello"), (Some(Dial::Service), "by service")] {
+        let door = Rig::new("").open(|route| {
+            (route.private_ip, route.port.number, route.tuning.dial) = (Some(service.ip()), service.port(), dial);
+        });
+        let mut client = door.get("/").await;
+        door.until_waiting(1).await;
+        door.lane.publish(vec![pod]);
+        assert!(read_to_close(&mut client).await.ends_with(expected));
+    }
+}
+
+#[tokio::test]
+async fn a_request_that_may_have_arrived_is_not_sent_again() {
+    static SEEN: AtomicUsize = AtomicUsize::new(0);
+    let crashing = || {
+        raw_backend(|mut socket| async move {
+            read_until(&mut socket, "\r\n\r\n").await;
+            SEEN.fetch_add(1, Ordering::Relaxed);
+        })
+    };
+    let door = Rig::new("").open(|_| {});
+    door.lane.publish(vec![crashing(), crashing()]);
+    let answer = read_to_close(&mut door.get("/").await).await;
+    assert!(answer.starts_with("http/1.1 502") && answer.ends_with("bad gateway"), "{answer}");
+    assert_eq!(SEEN.load(Ordering::Relaxed), 1);
+}
+
+#[tokio::test]
+async fn case_12_health_checks_neither_wake_nor_count() {
+    let rules = serde_json::json!([{"path": {"value": "/healthz"}, "response": {"status": 200, "body": "canned"}}]);
+    let rig = Rig::new("");
+    let door = rig.open(|route| (route.probe_rules, route.in_path) = (serde_json::from_value(rules).unwrap(), true));
+    read_until(&mut door.get("/healthz").await, "canned").await;
+
+    let tcp = rig.open(|route| route.port.name = "tcp".into());
+    let mut check = tcp.send("").await;
+    check.shutdown().await.unwrap();
+    read_to_close(&mut check).await;
+
+    door.lane.publish(vec![greeter()]);
+    read_until(&mut door.get("/healthz").await, "hello").await;
+    assert!(!door.has_been_used());
+    read_until(&mut door.get("/").await, "hello").await;
+    assert!(door.has_been_used());
+}
+
+#[tokio::test]
+async fn a_full_queue_gets_503_and_a_long_wait_408_while_another_service_is_served() {
+    let rig = Rig::new("--max-held=4");
+    let flooded = rig.open(|_| {});
+    let _held = [flooded.get("/").await, flooded.get("/").await];
+    flooded.until_waiting(2).await;
+    let refused = read_until(&mut flooded.get("/").await, "waiting").await;
+    assert!(refused.starts_with("http/1.1 503") && refused.contains("retry-after: 5"), "{refused}");
+
+    let other = rig.open(|route| {
+        (route.owner, route.tuning.hold_timeout) = ("shop/other".into(), Some(Duration::from_millis(50)));
+    });
+    assert!(read_until(&mut other.get("/").await, "request timeout").await.starts_with("http/1.1 408"));
+    let small = Rig::new("--max-held-per-service=1").open(|_| {});
+    let _held = small.get("/").await;
+    small.until_waiting(1).await;
+    assert!(read_until(&mut small.get("/").await, "waiting").await.starts_with("http/1.1 503"));
+}
+
+#[tokio::test]
+async fn a_client_that_hangs_up_frees_its_place() {
+    let upload = format!("POST / HTTP/1.1\r\nContent-Length: 99999\r\n\r\n{}", "x".repeat(50_000));
+    for (port, sent) in [("http", get("/")), ("http", upload), ("tcp", String::new()), ("tls", "\x16\x03\x01".into())] {
+        let door = Rig::new("").open(|route| route.port.name = port.into());
+        let client = door.send(&sent).await;
+        door.until_waiting(1).await;
+        drop(client);
+        door.until_waiting(0).await;
+        soon(until(|| !door.has_open_requests())).await;
+    }
+}
+
+#[tokio::test]
+async fn slow_or_huge_headers_and_surplus_connections_are_cut_off() {
+    let door = Rig::new("--header-timeout=50ms").open(|_| {});
+    for slow in ["", "GET /", "GET / HTTP/1.1\r\nHost:"] {
+        assert_eq!(read_to_close(&mut door.send(slow).await).await, "");
+    }
+    let door = Rig::new("--max-connections=2").open(|_| {});
+    let mut huge = door.send(&format!("GET / HTTP/1.1\r\nCookie: {}", "x".repeat(66_000))).await;
+    read_until(&mut huge, "http/1.1 431").await;
+    soon(until(|| door.lane.tenant.connections.used() == 0)).await;
+    let _held = door.get("/").await;
+    door.until_waiting(1).await;
+    assert_eq!(read_to_close(&mut door.get("/").await).await, "");
+}
+
+#[tokio::test]
+async fn case_20_a_backlog_is_released_in_order_as_the_pod_answers() {
+    let (arrivals, mut arrived) = mpsc::unbounded_channel();
+    let pod = backend(move |request| {
+        let (answer, answered) = tokio::sync::oneshot::channel::<()>();
+        arrivals.send((request.uri().path().to_owned(), answer)).unwrap();
+        async move { text(200, answered.await.map_or("hello", |()| "")) }
+    });
+    let (door, mut clients) = (Rig::new("--release-window=1").open(|_| {}), Vec::new());
+    for number in 0..20 {
+        clients.push(door.get(&format!("/{number}")).await);
+        door.until_waiting(number + 1).await;
+    }
+    door.lane.publish(vec![pod]);
+    for number in 0..20 {
+        let (path, _answered_when_dropped) = soon(arrived.recv()).await.unwrap();
+        assert_eq!(path, format!("/{number}"));
+        assert!(number > 0 || door.lane.view.borrow().waiting > 10, "the rest wait for the first answer");
+    }
+}
+
+#[tokio::test]
+async fn case_18_a_shutdown_serves_on_while_routed_and_waits_for_held_requests() {
+    static ROUTED: AtomicBool = AtomicBool::new(true);
+    let rig = Rig::new("--settle-time=1ms --drain-timeout=20s");
+    let (asleep, awake) =
+        (rig.open(|_| {}), rig.open(|route| (route.owner, route.in_path) = ("shop/other".into(), true)));
+    awake.lane.publish(vec![greeter()]);
+    let (mut held, mut idle) = (asleep.get("/").await, awake.get("/").await);
+    read_until(&mut idle, "hello").await;
+
+    let shared = rig.shared.clone();
+    let drain = tokio::spawn(async move { shared.drain(|| ROUTED.load(Ordering::Relaxed)).await });
+    rig.shared.leaving.cancel();
+    assert!(read_to_close(&mut awake.get("/").await).await.contains("connection: close"));
+    assert!(!rig.shared.closing.is_cancelled());
+    ROUTED.store(false, Ordering::Relaxed);
+    assert_eq!(read_to_close(&mut idle).await, "");
+    assert!(!drain.is_finished());
+    asleep.lane.publish(vec![greeter()]);
+    assert!(read_to_close(&mut held).await.ends_with("hello"));
+    soon(drain).await.unwrap();
+}

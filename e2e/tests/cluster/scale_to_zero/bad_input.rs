@@ -1,0 +1,184 @@
+//! What must never cause a sleep, and must show on the object.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use axum::{Router, extract::Request, response::IntoResponse};
+use e2e::{
+    Api, condition, ensure_eq, loopback,
+    scenarios::scale_to_zero::{ELASTI_SERVICE, WEB, Web},
+    text,
+};
+use futures::future::try_join_all;
+use parking_lot::Mutex;
+use quintet::kinds::{DEPLOYMENT, ENDPOINT_SLICE, ENDPOINTS};
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+
+use super::{Rig, idle, query};
+
+async fn until_explained(api: &Api, key: &str, reason: &str, naming: &str) -> Result<()> {
+    let explains = |object: &Value| {
+        let ready = condition(object, "Ready");
+        ready["reason"] == reason && text(&ready["message"]).contains(naming)
+    };
+    api.until(ELASTI_SERVICE, key, &format!("says {reason}: {naming}"), explains).await.map(drop)
+}
+
+/// A good object, made last, has had all the time that it takes to fall asleep.
+async fn ensure_only_a_good_one_sleeps(rig: &Rig, trigger: &Value) -> Result<()> {
+    let good = Web::new(WEB);
+    good.deploy(&rig.api).await?;
+    good.manage(&rig.api, trigger).await?;
+    rig.until_replicas(&good, 0).await?;
+    let asleep = rig.api.list("/apis/apps/v1/deployments").await?.into_iter().filter(|it| it["spec"]["replicas"] == 0);
+    ensure_eq!(asleep.map(|mut it| it["metadata"]["name"].take()).collect::<Vec<_>>(), ["web"]);
+    Ok(())
+}
+
+pub async fn bad_input_is_explained_and_causes_no_sleep() -> Result<()> {
+    let rig = Rig::start(json!({})).await?;
+    let api = &rig.api;
+    let (none, traffic) = (json!({}), json!({"triggers": [{"type": "traffic"}]}));
+    let asking = |text| json!({"triggers": [query(text)]});
+    let with = |name: &str, value: &str| {
+        let mut trigger = idle();
+        trigger["metadata"][name] = value.into();
+        json!({"triggers": [trigger]})
+    };
+    let cases = [
+        (&none, json!({"service": "absent"}), "ServiceNotFound", "absent"),
+        (
+            &none,
+            json!({"scaleTargetRef": {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout", "name": "x"}}),
+            "WorkloadNotFound",
+            "Rollout x",
+        ),
+        (&none, json!({"enabledPeriod": {"schedule": "@daily"}}), "InvalidSpec", "enabledPeriod.schedule"),
+        (&none, with("threshold", "lots"), "InvalidSpec", "threshold"),
+        (&none, with("uptimeFilter", r#"container="other""#), "PrometheusNotUp", "other"),
+        (&none, asking("sum("), "TriggerFailed", "400"),
+        (&none, asking("no_such_series"), "TriggerFailed", "exactly one series"),
+        (&none, asking("vector(-1/0)"), "TriggerFailed", "finite"),
+        (&none, asking("vector(NaN)"), "Waking", ""),
+        (&none, json!({"triggers": []}), "Waking", ""),
+        (&none, traffic.clone(), "UnsuitableService", "has a selector"),
+        (&json!({"clusterIP": "None"}), json!({}), "UnsuitableService", "headless"),
+        (&json!({"ports": [{"port": 53, "protocol": "UDP"}]}), json!({}), "UnsuitableService", "no TCP port"),
+    ];
+    let overlay = |base: &mut Value, changes: &Value| {
+        changes.as_object().into_iter().flatten().for_each(|(name, value)| base[name] = value.clone());
+    };
+    try_join_all(cases.iter().enumerate().map(async |(number, (service, changes, reason, naming))| {
+        let key = format!("shop/bad-{number}");
+        let mut web = Web::new(&key);
+        overlay(&mut web.service, service);
+        web.deploy(api).await?;
+        let mut spec = web.spec(&idle());
+        overlay(&mut spec, changes);
+        api.put(ELASTI_SERVICE, &key, json!({"spec": spec})).await?;
+        until_explained(api, &key, reason, naming).await
+    }))
+    .await?;
+
+    let tuned = Web::new("shop/tuned");
+    tuned.deploy(api).await?;
+    let metadata = json!({"annotations": {"quintet.dev/max-held": "many"}});
+    api.put(ELASTI_SERVICE, "shop/tuned", json!({"metadata": metadata, "spec": tuned.spec(&idle())})).await?;
+    until_explained(api, "shop/tuned", "InvalidSpec", "quintet.dev/max-held").await?;
+    api.put(ELASTI_SERVICE, "shop/empty", json!({})).await?;
+    until_explained(api, "shop/empty", "InvalidSpec", "missing field").await?;
+
+    // Endpoints that someone set by hand are not ours to delete.
+    let mut external = Web::new("shop/external");
+    external.service["selector"] = json!({});
+    external.deploy(api).await?;
+    api.put(ENDPOINTS, "shop/external", json!({"subsets": [{"addresses": [{"ip": "192.0.2.9"}]}]})).await?;
+    external.manage(api, &traffic["triggers"][0]).await?;
+    until_explained(api, "shop/external", "ForeignEndpoints", "Endpoints external").await?;
+
+    ensure_only_a_good_one_sleeps(&rig, &idle()).await?;
+    api.get(ENDPOINTS, "shop/external").await?;
+
+    // A second claim changes nothing, not even when it is deleted, and inherits when the first goes.
+    let claim = async || api.put(ELASTI_SERVICE, "shop/another", json!({"spec": Web::new(WEB).spec(&idle())})).await;
+    claim().await?;
+    until_explained(api, "shop/another", "ServiceClaimed", "ElastiService web").await?;
+    api.delete(ELASTI_SERVICE, "shop/another").await?;
+    api.until_gone(ELASTI_SERVICE, "shop/another").await?;
+    ensure_eq!(rig.controller.metric("elasti_operator_scale_counter", "").await?, 0);
+    claim().await?;
+    api.delete(DEPLOYMENT, WEB).await?;
+    api.delete(ELASTI_SERVICE, WEB).await?;
+    api.until_gone(ELASTI_SERVICE, WEB).await?;
+    Web::new(WEB).deploy(api).await?;
+    api.until_reason(ELASTI_SERVICE, "shop/another", "Asleep").await?;
+    let slice = api.get(ENDPOINT_SLICE, "shop/web-quintet-resolver").await?;
+    ensure_eq!(slice["metadata"]["ownerReferences"][0]["name"], "another");
+    Ok(())
+}
+
+/// The first segment of each request's path, and its credential.
+type Seen = Arc<Mutex<std::collections::BTreeSet<(String, String)>>>;
+
+/// A stand-in for what a real Prometheus cannot be made to do. The path says how it behaves.
+async fn odd_prometheus(redirect_to: String) -> Result<(String, Seen)> {
+    let (listener, seen) = (TcpListener::bind((loopback(), 0)).await?, Seen::default());
+    let (address, log) = (listener.local_addr()?.to_string(), seen.clone());
+    let answer = async move |request: Request| {
+        let (mode, query) = (
+            request.uri().path().split('/').nth(1).unwrap_or_default().to_owned(),
+            request.uri().query().unwrap_or_default().to_owned(),
+        );
+        let credential =
+            request.headers().get("authorization").and_then(|value| value.to_str().ok()).unwrap_or_default().to_owned();
+        log.lock().insert((mode.clone(), credential));
+        let redirect = |host: &str| axum::response::Redirect::temporary(&format!("http://{host}/moved?{query}"));
+        match mode.as_str() {
+            "slow" => std::future::pending().await,
+            "html" => "<html>".into_response(),
+            "default" => redirect(&redirect_to).into_response(),
+            "astray" => redirect("unlisted.invalid").into_response(),
+            _ => json!({"data": {"result": [{"value": [0, if query.contains("min") { "1" } else { "0" }]}]}})
+                .to_string()
+                .into_response(),
+        }
+    };
+    tokio::spawn(axum::serve(listener, Router::new().fallback(answer)).into_future());
+    Ok((address, seen))
+}
+
+pub async fn an_odd_prometheus_causes_no_sleep_and_gets_no_credential() -> Result<()> {
+    let (other, seen_by_other) = odd_prometheus(String::new()).await?;
+    let ((default, seen_by_default), down) = (odd_prometheus(other.clone()).await?, format!("{}:1", loopback()));
+    let values =
+        json!({"prometheusAddress": format!("http://{default}/default"), "prometheusAllowedAddresses": [other, down]});
+    let rig = Rig::start(values).await?;
+    let cases = [
+        ("slow", format!("{other}/slow"), "no answer within"),
+        ("html", format!("{default}/html"), "not JSON"),
+        ("down", down, "refused"),
+        ("unlisted", "unlisted.invalid".into(), "unlisted.invalid is not among"),
+        ("astray", format!("{other}/astray"), "unlisted.invalid is not among"),
+    ];
+    let api = &rig.api;
+    try_join_all(cases.map(async |(name, address, naming)| {
+        let (web, mut trigger) = (Web::new(&format!("shop/{name}")), idle());
+        trigger["metadata"]["serverAddress"] = format!("http://{address}").into();
+        if name == "slow" {
+            trigger["metadata"]["headers"] = json!({"Authorization": "Bearer own"});
+        }
+        web.deploy(api).await?;
+        web.manage(api, &trigger).await?;
+        until_explained(api, &web.key.to_string(), "TriggerFailed", naming).await
+    }))
+    .await?;
+    ensure_only_a_good_one_sleeps(&rig, &idle()).await?;
+
+    let list =
+        |seen: &Seen| seen.lock().iter().map(|(mode, credential)| format!("{mode}:{credential}")).collect::<Vec<_>>();
+    ensure_eq!(list(&seen_by_default), ["default:Bearer default", "html:"]);
+    ensure_eq!(list(&seen_by_other), ["astray:", "moved:", "slow:Bearer own"]);
+    ensure!(!rig.controller.process.log().contains("Bearer"), "a credential was logged");
+    Ok(())
+}

@@ -1,0 +1,187 @@
+//! Sleep, wake, restart and removal.
+
+use anyhow::{Result, ensure};
+use e2e::{
+    condition, ensure_eq, eventually, fetch,
+    scenarios::scale_to_zero::{ELASTI_SERVICE, RESOLVER_SLICE, WEB, Web, private_name},
+    text,
+};
+use quintet::kinds::{CONFIG_MAP, DEPLOYMENT, ENDPOINT_SLICE, SERVICE};
+use serde_json::{Value, json};
+
+use super::{Rig, idle, start_controller, start_resolver};
+
+const ROUTES: &str = "/api/v1/namespaces/quintet/configmaps";
+
+pub async fn it_sleeps_behind_a_listening_resolver_and_wakes_on_demand() -> Result<()> {
+    let (rig, mut web) = (Rig::start(json!({})).await?, Web::new(WEB));
+    let api = &rig.api;
+    rig.publish_resolvers(&[]).await?;
+    web.container()["lifecycle"] = json!({});
+    web.deploy(api).await?;
+    rig.set_ready(&web).await?;
+    let mut spec = web.spec(&idle());
+    spec["probeResponse"] = json!([{"path": {"value": "/healthz"}, "response": {"status": 200, "body": "fine"}}]);
+    api.put(ELASTI_SERVICE, WEB, json!({"spec": spec})).await?;
+    api.until_reason(ELASTI_SERVICE, WEB, "NoResolver").await?;
+    ensure_eq!(api.get(DEPLOYMENT, WEB).await?["spec"]["replicas"], 1);
+    api.ensure_absent(ENDPOINT_SLICE, RESOLVER_SLICE).await?;
+
+    rig.publish_resolvers(&[("a", "192.0.2.1")]).await?;
+    let asleep = api.until_reason(ELASTI_SERVICE, WEB, "Asleep").await?;
+    ensure_eq!(condition(&asleep, "Warning")["reason"], "NoPreStopHook");
+    let table = api.kubectl("-n shop get elastiservice web --no-headers").await?;
+    ensure_eq!(table.split_whitespace().take(5).collect::<Vec<_>>(), ["web", "proxy", "web", "True", "Asleep"]);
+    let (slice, workload) = (rig.slice(&web).await?, api.get(DEPLOYMENT, WEB).await?);
+    let version = |object: &Value| text(&object["metadata"]["resourceVersion"]).parse::<u64>();
+    ensure!(workload["spec"]["replicas"] == 0 && version(&slice)? < version(&workload)?, "the slice must come first");
+    ensure_eq!(rig.controller.metric("elasti_operator_mode", "shop/web").await?, 1);
+    let probed = fetch(&format!("http://{}:{}/healthz", rig.resolver.ip, slice["ports"][0]["port"])).await?;
+    ensure_eq!(probed, (200, "fine".to_owned()));
+
+    // A pause stops the next sleep, but not this wake-up.
+    api.annotate(ELASTI_SERVICE, WEB, "quintet.dev/paused", Some("true")).await?;
+    api.until_reason(ELASTI_SERVICE, WEB, "Paused").await?;
+    rig.knock(&web).await?;
+    rig.until_replicas(&web, 1).await?;
+    api.until_gone(ENDPOINT_SLICE, RESOLVER_SLICE).await?;
+    for reason in ["Slept", "Woke", "SuccessToScale", "NoPreStopHook"] {
+        ensure_eq!(api.until_events("shop", reason).await?[0]["involvedObject"]["uid"], asleep["metadata"]["uid"]);
+    }
+    let timed_out = r#"source="web",namespace="shop",method="GET",status="Request Timeout""#;
+    ensure_eq!(rig.resolver.metric("elasti_resolver_incoming_requests_count", timed_out).await?, 1);
+    let (_, metrics) = rig.controller.admin("/metrics").await?;
+    let slept =
+        metrics.lines().find_map(|line| line.strip_prefix(r#"quintet_asleep_seconds_total{crd_name="shop/web"} "#));
+    ensure!(slept.is_some_and(|seconds| seconds.parse::<f64>().is_ok_and(|it| it > 0.0)), "{slept:?}");
+    api.annotate(ELASTI_SERVICE, WEB, "quintet.dev/paused", None).await?;
+
+    // A Service that can no longer be diverted is not left asleep.
+    api.until_reason(ELASTI_SERVICE, WEB, "Asleep").await?;
+    api.patch(SERVICE, WEB, json!({"spec": {"selector": null}})).await?;
+    api.until_reason(ELASTI_SERVICE, WEB, "UnsuitableService").await?;
+    rig.until_replicas(&web, 1).await?;
+    api.until_gone(SERVICE, &format!("shop/{}", private_name("web"))).await?;
+    ensure_eq!(api.get(SERVICE, WEB).await?["spec"]["selector"], Value::Null);
+
+    api.delete(ELASTI_SERVICE, WEB).await?;
+    eventually("its series are gone", async || {
+        ensure!(!rig.controller.admin("/metrics").await?.1.contains("shop"), "they are not");
+        Ok(())
+    })
+    .await
+}
+
+pub async fn case_09_ports_are_stable_slices_follow_resolvers_and_ports_are_quarantined() -> Result<()> {
+    let (mut rig, web) = (Rig::start(json!({})).await?, Web::new(WEB));
+    let api = &rig.api.clone();
+    web.deploy(api).await?;
+    web.manage(api, &idle()).await?;
+    api.until_reason(ELASTI_SERVICE, WEB, "Asleep").await?;
+    let ports = rig.slice(&web).await?["ports"].take();
+    ensure!(ports[0]["port"] != ports[1]["port"], "{ports}");
+
+    rig.controller.process.terminate().await?;
+    let replacement = start_resolver(&rig.plane, &rig.release, "b").await?;
+    rig.publish_resolvers(&[("b", "192.0.2.2"), ("silent", "192.0.2.3")]).await?;
+    rig.controller = start_controller(&rig.plane, &rig.release).await?;
+    let conditions = json!({"ready": true, "serving": true, "terminating": false});
+    let endpoints = json!([{"addresses": ["192.0.2.2"], "nodeName": "node", "conditions": conditions}]);
+    let slice = api.until(ENDPOINT_SLICE, RESOLVER_SLICE, "follows", |slice| slice["endpoints"] == endpoints).await?;
+    ensure_eq!(slice["ports"], ports);
+    rig.publish_resolvers(&[("b", "192.0.2.2")]).await?;
+    rig.resolver = replacement;
+    rig.knock(&web).await?;
+    rig.until_woken_once(&web).await?;
+
+    // Even a finalizer that is torn off leaks no port.
+    rig.controller.process.terminate().await?;
+    api.patch(ELASTI_SERVICE, WEB, json!({"metadata": {"finalizers": null}})).await?;
+    api.delete(ELASTI_SERVICE, WEB).await?;
+    rig.controller = start_controller(&rig.plane, &rig.release).await?;
+    let key = format!("quintet/scale-to-zero-port-{}", ports[0]["port"]);
+    let route =
+        |config_map: &Value| serde_json::from_str::<Value>(text(&config_map["data"]["route"])).unwrap_or_default();
+    let mut retired = route(&api.until(CONFIG_MAP, &key, "is retired", |it| route(it)["retired"].is_string()).await?);
+    retired["retired"] = "2020-01-01T00:00:00Z".into();
+    api.patch(CONFIG_MAP, &key, json!({"data": {"route": retired.to_string()}})).await?;
+    api.until_gone(CONFIG_MAP, &key).await?;
+    ensure_eq!(api.list(ROUTES).await?.len(), 1);
+    Ok(())
+}
+
+pub async fn case_10_release_works_after_the_controller_has_gone() -> Result<()> {
+    let (mut rig, web) = (Rig::start(json!({})).await?, Web::new(WEB));
+    let api = &rig.api.clone();
+    web.deploy(api).await?;
+    web.manage(api, &idle()).await?;
+    api.until_reason(ELASTI_SERVICE, WEB, "Asleep").await?;
+
+    // While a controller that it cannot stop holds the Lease, it changes nothing.
+    let mut impatient = rig
+        .release
+        .start(&rig.plane, "release", rig.plane.address, |command, _| {
+            command.arg("--timeout=2s");
+        })
+        .await?;
+    ensure!(!impatient.process.wait().await?.success() && impatient.process.log().contains("shop/web is not released"));
+    ensure_eq!(api.get(DEPLOYMENT, WEB).await?["spec"]["replicas"], 0);
+
+    rig.controller.process.terminate().await?;
+    for _ in 0..2 {
+        let mut release = rig.release.start(&rig.plane, "release", rig.plane.address, |_, _| {}).await?;
+        rig.until_replicas(&web, 1).await?;
+        rig.set_ready(&web).await?;
+        ensure!(release.process.wait().await?.success(), "it failed");
+        let released = api.get(ELASTI_SERVICE, WEB).await?;
+        ensure_eq!([&released["metadata"]["finalizers"], &released["status"]["mode"]], [&Value::Null, &json!("serve")]);
+        api.ensure_absent(ENDPOINT_SLICE, RESOLVER_SLICE).await?;
+        ensure_eq!(api.list(ROUTES).await?.len(), 0);
+    }
+    Ok(())
+}
+
+pub async fn a_confined_resolver_can_neither_scale_nor_reach_others() -> Result<()> {
+    let plane = e2e::ControlPlane::start().await?;
+    plane.api.namespace("shop").await?;
+    let rig = Rig::start_on(plane, json!({"watchNamespaces": ["shop"]})).await?;
+    let (api, inside, outside) = (&rig.api, Web::new(WEB), Web::new("other/web"));
+    for web in [&outside, &inside] {
+        web.deploy(api).await?;
+        web.manage(api, &idle()).await?;
+    }
+    api.until_reason(ELASTI_SERVICE, WEB, "Asleep").await?;
+    ensure_eq!(api.get(ELASTI_SERVICE, "other/web").await?["status"], Value::Null);
+
+    let may = async |action: &str| {
+        api.kubectl(&format!("auth can-i {action} --as system:serviceaccount:quintet:scale-to-zero-resolver"))
+            .await
+            .is_ok()
+    };
+    ensure!(may("list endpointslices -n shop").await);
+    for action in [
+        "patch deployments --subresource scale -n shop",
+        "patch deployments -n shop",
+        "get secrets -n shop",
+        "get secrets -n quintet",
+        "get elastiservices -n shop",
+        "list endpointslices -n other",
+        "list pods -n other",
+    ] {
+        ensure!(!may(action).await, "it may {action}");
+    }
+
+    // Not even a route can make it listen for another namespace.
+    let port = rig.slice(&inside).await?["ports"][0]["port"].take();
+    let model = api.get(CONFIG_MAP, &format!("quintet/scale-to-zero-port-{port}")).await?;
+    for (port, owner) in [(9001, "other/web"), (9002, WEB)] {
+        let mut route: Value = serde_json::from_str(text(&model["data"]["route"]))?;
+        (route["resolverPort"], route["owner"]) = (port.into(), owner.into());
+        let copy = json!({"metadata": {"labels": model["metadata"]["labels"]}, "data": {"route": route.to_string()}});
+        api.put(CONFIG_MAP, &format!("quintet/copy-{port}"), copy).await?;
+    }
+    let connect = async |port| anyhow::Ok(tokio::net::TcpStream::connect((rig.resolver.ip, port)).await?);
+    eventually("it has seen both", async || connect(9002).await).await?;
+    ensure!(connect(9001).await.is_err(), "it listens for another namespace");
+    Ok(())
+}

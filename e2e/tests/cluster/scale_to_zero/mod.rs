@@ -1,0 +1,127 @@
+//! The controller, a resolver and a Prometheus as processes. No pod runs at this level, so requests
+//! are held but never answered; `scale_to_zero_on_node` covers the rest.
+
+mod bad_input;
+mod lifecycle;
+mod takeover;
+mod targets;
+
+use std::process::Command;
+
+use anyhow::Result;
+pub use bad_input::*;
+use e2e::{
+    Api, ControlPlane, Daemon, Release, Replica, ensure_eq, fetch, loopback,
+    scenarios::scale_to_zero::{Web, prometheus_config},
+};
+pub use lifecycle::*;
+use quintet::{Kind, kinds::ENDPOINT_SLICE};
+use serde_json::{Value, json};
+pub use takeover::*;
+pub use targets::*;
+use tempfile::TempDir;
+
+pub const SCALED_OBJECT: Kind = Kind::new("keda.sh/v1alpha1", "ScaledObject", "scaledobjects");
+pub const PAUSED: &str = "autoscaling.keda.sh/paused";
+pub const PAUSED_REPLICAS: &str = "autoscaling.keda.sh/paused-replicas";
+
+/// A trigger that is idle below 1.
+pub fn query(text: &str) -> Value {
+    json!({"type": "prometheus", "metadata": {"query": text, "threshold": 1}})
+}
+
+pub fn idle() -> Value {
+    query("vector(0)")
+}
+
+struct Rig {
+    controller: Replica,
+    resolver: Replica,
+    release: Release,
+    plane: ControlPlane,
+    api: Api,
+    _prometheus: (Daemon, TempDir),
+}
+
+impl Rig {
+    async fn start(values: Value) -> Result<Self> {
+        Self::start_on(ControlPlane::start().await?, values).await
+    }
+
+    async fn start_on(plane: ControlPlane, mut values: Value) -> Result<Self> {
+        let (address, folder) = (format!("{}:29090", loopback()), tempfile::tempdir()?);
+        std::fs::write(folder.path().join("prometheus.yml"), prometheus_config(&address, &[]).to_string())?;
+        let prometheus =
+            Daemon::start(Command::new("prometheus").args(["--web.listen-address", &address]).current_dir(&folder))?;
+        if values["prometheusAddress"].is_null() {
+            values["prometheusAddress"] = format!("http://{address}").into();
+        }
+        (values["pollingInterval"], values["settleTime"]) = ("300ms".into(), "300ms".into());
+        values["resolver"]["holdTimeout"] = "1s".into();
+        let release = Release::install(&plane, "scale-to-zero", values).await?;
+        let (controller, resolver) =
+            tokio::try_join!(start_controller(&plane, &release), start_resolver(&plane, &release, "a"))?;
+        let rig =
+            Self { controller, resolver, release, api: plane.api.clone(), plane, _prometheus: (prometheus, folder) };
+        rig.publish_resolvers(&[("a", "192.0.2.1")]).await?;
+        Ok(rig)
+    }
+
+    /// Slices refuse loopback addresses. Nothing dials the ones given here.
+    async fn publish_resolvers(&self, ready: &[(&str, &str)]) -> Result<()> {
+        let endpoint =
+            |&(pod, address)| json!({"addresses": [address], "nodeName": "node", "targetRef": {"name": pod}});
+        let slice = json!({
+            "metadata": {"labels": {"kubernetes.io/service-name": "scale-to-zero-resolver"}},
+            "addressType": "IPv4",
+            "endpoints": ready.iter().map(endpoint).collect::<Vec<_>>(),
+        });
+        self.api.put(ENDPOINT_SLICE, "quintet/resolvers", slice).await
+    }
+
+    async fn until_replicas(&self, web: &Web, replicas: i32) -> Result<()> {
+        let what = format!("has {replicas} replicas");
+        self.api.until(web.kind, &web.key.to_string(), &what, |it| it["spec"]["replicas"] == replicas).await.map(drop)
+    }
+
+    async fn slice(&self, web: &Web) -> Result<Value> {
+        self.api
+            .until(ENDPOINT_SLICE, &format!("{}-quintet-resolver", web.key), "leads somewhere", |it| {
+                it["endpoints"][0].is_object()
+            })
+            .await
+    }
+
+    /// One request, which is held until it times out.
+    async fn knock(&self, web: &Web) -> Result<()> {
+        let url = format!("http://{}:{}/", self.resolver.ip, self.slice(web).await?["ports"][0]["port"]);
+        let started = std::time::Instant::now();
+        ensure_eq!(fetch(&url).await?, (408, "request timeout".to_owned()));
+        anyhow::ensure!(started.elapsed().as_secs() >= 1, "it was not held");
+        Ok(())
+    }
+
+    /// What a workload's controller would report.
+    async fn set_ready(&self, web: &Web) -> Result<()> {
+        self.api.patch_status(web.kind, &web.key.to_string(), json!({"replicas": 1, "readyReplicas": 1})).await
+    }
+
+    async fn until_woken_once(&self, web: &Web) -> Result<()> {
+        let labels = format!("service_name=\"{}\"", web.key.name);
+        self.controller.until_metric("elasti_operator_scale_counter", &labels, |wakes| wakes > 0).await
+    }
+}
+
+async fn start_controller(plane: &ControlPlane, release: &Release) -> Result<Replica> {
+    let controller = release.start(plane, "controller", plane.address, |command, _| {
+        command.env("PROMETHEUS_TRIGGER_AUTHORIZATION_HEADER", "Bearer default");
+    });
+    controller.await?.ready().await
+}
+
+async fn start_resolver(plane: &ControlPlane, release: &Release, pod: &str) -> Result<Replica> {
+    let resolver = release.start(plane, "resolver", plane.address, |command, ip| {
+        command.args(["--pod-name", pod, "--pod-uid=1", "--listen-ip", &ip.to_string()]);
+    });
+    resolver.await?.ready().await
+}

@@ -1,0 +1,106 @@
+//! Workloads of each kind, and the others who scale them.
+
+use anyhow::{Result, ensure};
+use e2e::{
+    ThirdParty, condition, ensure_eq,
+    scenarios::scale_to_zero::{ELASTI_SERVICE, WEB, Web},
+    text,
+};
+use quintet::{
+    Kind,
+    kinds::{DEPLOYMENT, SERVICE, STATEFUL_SET},
+};
+use serde_json::{Value, json};
+
+use super::{PAUSED, PAUSED_REPLICAS, Rig, SCALED_OBJECT, idle, query};
+
+const ROLLOUT: Kind = Kind::new("argoproj.io/v1alpha1", "Rollout", "rollouts");
+
+pub async fn case_11_every_kind_of_target_sleeps_and_keda_follows() -> Result<()> {
+    let rig = Rig::start(json!({})).await?;
+    tokio::try_join!(ThirdParty::KEDA.install(&rig.api), ThirdParty::ARGO_ROLLOUTS.install(&rig.api))?;
+    let users_pause = json!({PAUSED: "true"});
+    let cases = [
+        ("old-deployment", DEPLOYMENT, "deployments", json!({})),
+        ("set", STATEFUL_SET, "StatefulSet", users_pause.clone()),
+        ("rollout", ROLLOUT, "Rollout", json!({})),
+        ("old-rollout", ROLLOUT, "rollouts", json!({})),
+    ];
+    let (rig, users_pause) = (&rig, &users_pause);
+    let cycles = cases.map(async |(name, kind, spelling, annotations)| {
+        let (api, key) = (&rig.api, &format!("shop/{name}"));
+        let web = Web { kind, ..Web::new(key) };
+        web.deploy(api).await?;
+        let mut spec = web.spec(&idle());
+        (spec["scaleTargetRef"]["kind"], spec["minTargetReplicas"]) = (spelling.into(), 2.into());
+        spec["autoscaler"] = json!({"type": "keda", "name": name});
+        api.put(ELASTI_SERVICE, key, json!({"spec": spec})).await?;
+        api.until_reason(ELASTI_SERVICE, key, "AutoscalerNotFound").await?;
+        api.put(SCALED_OBJECT, key, json!({"metadata": {"annotations": annotations}})).await?;
+        let ensure_keda = async |ours: Value| {
+            let expected = if annotations == *users_pause { users_pause } else { &ours };
+            ensure_eq!(api.get(SCALED_OBJECT, key).await?["metadata"]["annotations"], *expected);
+            Ok(())
+        };
+
+        rig.until_replicas(&web, 0).await?;
+        ensure_keda(json!({PAUSED: "true", PAUSED_REPLICAS: "0", "quintet.dev/paused-for": name})).await?;
+        api.delete(ELASTI_SERVICE, key).await?;
+        rig.until_replicas(&web, 2).await?;
+        ensure_keda(json!({PAUSED: "false"})).await?;
+        rig.slice(&web).await?;
+        api.until_reason(ELASTI_SERVICE, key, "Waking").await?;
+        rig.set_ready(&web).await?;
+        api.until_gone(ELASTI_SERVICE, key).await
+    });
+    futures::future::try_join_all(cycles).await.map(drop)
+}
+
+pub async fn case_17_a_fight_over_replicas_is_reported() -> Result<()> {
+    let (rig, web) = (Rig::start(json!({})).await?, Web::new(WEB));
+    let api = &rig.api;
+    web.deploy(api).await?;
+    web.manage(api, &idle()).await?;
+    for _ in 0..2 {
+        rig.until_replicas(&web, 0).await?;
+        api.kubectl(r#"-n shop patch deployment web --field-manager=argocd -p {"spec":{"replicas":3}}"#).await?;
+    }
+    let names_the_rival = |object: &Value| text(&condition(object, "Warning")["message"]).starts_with("argocd keeps");
+    api.until(ELASTI_SERVICE, WEB, "reports the fight", names_the_rival).await?;
+    api.until_events("shop", "ReplicasContested").await.map(drop)
+}
+
+pub async fn a_shared_workload_sleeps_only_when_all_agree() -> Result<()> {
+    let (rig, web) = (Rig::start(json!({})).await?, Web::new(WEB));
+    let api = &rig.api;
+    web.deploy(api).await?;
+    api.put(SERVICE, "shop/admin", json!({"spec": web.service})).await?;
+    let set_admin = async |trigger: Value, period: Value| {
+        let mut spec = web.spec(&trigger);
+        (spec["service"], spec["enabledPeriod"]) = ("admin".into(), period);
+        api.put(ELASTI_SERVICE, "shop/admin", json!({"spec": spec})).await
+    };
+    let always = || json!({"schedule": "* * * * *", "duration": "1h"});
+    set_admin(query("vector(1)"), always()).await?;
+    web.manage(api, &idle()).await?;
+    api.until_reason(ELASTI_SERVICE, WEB, "Idle").await?;
+    ensure_eq!(api.get(DEPLOYMENT, WEB).await?["spec"]["replicas"], 1);
+
+    // A metric alone wakes it, and so does the end of the period in which it may sleep.
+    let never = json!({"schedule": "0 0 30 2 *"});
+    for (trigger, period, why) in
+        [(query("vector(1)"), always(), "a trigger is active"), (idle(), never, "enabledPeriod")]
+    {
+        set_admin(idle(), always()).await?;
+        rig.until_replicas(&web, 0).await?;
+        set_admin(trigger, period).await?;
+        rig.until_replicas(&web, 1).await?;
+        e2e::eventually("an Event says why", async || {
+            let events = api.until_events("shop", "Woke").await?;
+            ensure!(events.iter().any(|event| text(&event["message"]).contains(why)), "{events:?}");
+            Ok(())
+        })
+        .await?;
+    }
+    Ok(())
+}

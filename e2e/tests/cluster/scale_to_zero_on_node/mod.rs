@@ -1,0 +1,134 @@
+//! scale-to-zero on a real node, installed by Helm. Each test has a namespace with a Prometheus
+//! and a client pod, from which all traffic starts.
+
+mod moving;
+mod traffic;
+mod waking;
+
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+use e2e::{
+    Api, Node, condition, eventually,
+    scenarios::scale_to_zero::{Web, deploy_prometheus},
+};
+pub use moving::*;
+use quintet::kinds::POD;
+use serde_json::{Value, json};
+use tokio::process::Child;
+pub use traffic::*;
+pub use waking::*;
+
+const CHART: &str = "scale-to-zero";
+
+struct Stage {
+    node: Node,
+    api: Api,
+    namespace: &'static str,
+}
+
+/// Runs `test`, and removes what it made, the chart included.
+async fn on_stage(namespace: &'static str, test: impl AsyncFnOnce(&Stage) -> Result<()>) -> Result<()> {
+    let node = Node::connect().await?;
+    let stage = Stage { api: node.api.clone(), node, namespace };
+    let Stage { node, api, .. } = &stage;
+    api.namespace(namespace).await?;
+    deploy_prometheus(api, namespace).await?;
+    node.run_pod(namespace, "client", json!({}), &["standin"]).await?;
+    let result = test(&stage).await;
+    let diagnosis = if result.is_err() { node.diagnosis().await } else { String::new() };
+    let clean = async {
+        // With no workloads to wake, the uninstall is quick.
+        api.kubectl(&format!("-n {namespace} delete deployments,statefulsets --all --wait=false")).await?;
+        node.uninstall(CHART).await?;
+        api.kubectl("delete elastiservices --all --all-namespaces").await?;
+        api.kubectl(&format!("delete namespace {namespace} --wait=false")).await.map(drop)
+    };
+    let cleaned = clean.await;
+    result.map_err(|error| anyhow::anyhow!("{error:#}\n{diagnosis}")).and(cleaned)
+}
+
+impl Stage {
+    fn values(&self, resolver: &Value) -> Value {
+        let prometheus = format!("http://prometheus.{}.svc.cluster.local:9090", self.namespace);
+        json!({"pollingInterval": "1s", "prometheusAddress": prometheus, "resolver": resolver})
+    }
+
+    async fn install(&self, resolver: &Value) -> Result<()> {
+        self.node.install(CHART, &self.values(resolver)).await
+    }
+
+    fn web(&self, name: &str) -> Web {
+        Web::new(&format!("{}/{name}", self.namespace))
+    }
+
+    /// Deploys `web`, and waits until `trigger` has put it to sleep.
+    async fn put_to_sleep(&self, web: &Web, trigger: &Value) -> Result<()> {
+        web.deploy(&self.api).await?;
+        web.manage(&self.api, trigger).await?;
+        web.until_asleep(&self.api).await
+    }
+
+    async fn client(&self, arguments: &str) -> Result<String> {
+        self.api.kubectl(&format!("-n {} exec client -- standin {arguments}", self.namespace)).await
+    }
+
+    async fn until_available(&self, web: &Web) -> Result<()> {
+        self.api
+            .until(web.kind, &web.key.to_string(), "is ready", |it| it["status"]["readyReplicas"] == 1)
+            .await
+            .map(drop)
+    }
+
+    /// For a Service that is new, which the node needs a moment to route.
+    async fn until_reachable(&self, web: &Web) -> Result<()> {
+        eventually("it answers", async || self.client(&format!("fetch http://{}/", web.key.name)).await).await.map(drop)
+    }
+
+    fn start_load(&self, web: &Web, pause_ms: u32) -> Result<Load> {
+        let line =
+            format!("-n {} exec -i client -- standin load {} --pause-ms={pause_ms}", self.namespace, web.key.name);
+        let mut command = self.api.command("kubectl");
+        command.args(line.split(' ')).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        Ok(Load(command.kill_on_drop(true).spawn()?))
+    }
+
+    async fn pods(&self, web: &Web) -> Result<Vec<Value>> {
+        self.api
+            .list(&format!("/api/v1/namespaces/{}/pods?labelSelector=app={}", web.key.namespace, web.key.name))
+            .await
+    }
+
+    async fn has_ready_pod(&self, web: &Web) -> Result<bool> {
+        Ok(self.pods(web).await?.iter().any(|pod| condition(pod, "Ready")["status"] == "True"))
+    }
+
+    /// The `/metrics` of all resolvers.
+    async fn resolver_metrics(&self) -> Result<String> {
+        let mut metrics = String::new();
+        for pod in
+            self.api.list("/api/v1/namespaces/quintet/pods?labelSelector=app.kubernetes.io/component=resolver").await?
+        {
+            metrics +=
+                &self.client(&format!("fetch http://{}:8080/metrics", e2e::text(&pod["status"]["podIP"]))).await?;
+        }
+        Ok(metrics)
+    }
+
+    async fn pod_ip(&self, key: &str) -> Result<String> {
+        Ok(e2e::text(&self.api.get(POD, key).await?["status"]["podIP"]).into())
+    }
+}
+
+/// Requests at random times, until it is stopped.
+struct Load(Child);
+
+impl Load {
+    /// Fails unless each request was received once and answered. Returns how many there were.
+    async fn stop(mut self) -> Result<u32> {
+        drop(self.0.stdin.take());
+        let output = self.0.wait_with_output().await?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout)?.trim().parse().ok().filter(|&sent| sent > 0).context("nothing was sent")
+    }
+}

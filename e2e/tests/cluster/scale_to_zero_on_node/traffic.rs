@@ -1,0 +1,85 @@
+//! The trigger of type `traffic`, under which the resolver stays in the path.
+
+use anyhow::{Result, ensure};
+use e2e::{
+    ensure_eq, eventually,
+    scenarios::scale_to_zero::{ELASTI_SERVICE, Web},
+    text,
+};
+use quintet::kinds::{ENDPOINTS, SERVICE, STATEFUL_SET};
+use serde_json::json;
+
+use super::{Stage, on_stage};
+
+const KEY: &str = "measured/web";
+
+/// Waits until the Service's only slices that lead anywhere have `part` in their names.
+async fn until_only_slices(stage: &Stage, part: &str) -> Result<()> {
+    let path =
+        "/apis/discovery.k8s.io/v1/namespaces/measured/endpointslices?labelSelector=kubernetes.io/service-name=web";
+    eventually(&format!("only {part} slices are left"), async || {
+        let slices = stage.api.list(path).await?;
+        let used = slices.iter().filter(|slice| slice["endpoints"][0].is_object());
+        let names: Vec<&str> = used.map(|slice| text(&slice["metadata"]["name"])).collect();
+        ensure!(!names.is_empty() && names.iter().all(|name| name.contains(part)), "they are {names:?}");
+        Ok(())
+    })
+    .await
+}
+
+/// Cases 10 and 19.
+pub async fn traffic_is_measured_without_prometheus() -> Result<()> {
+    on_stage("measured", async |stage| {
+        let (api, web) = (&stage.api, Web { kind: STATEFUL_SET, ..stage.web("web") });
+        let scale_resolvers = async |count: u8| {
+            api.kubectl(&format!("-n quintet scale deployment/scale-to-zero-resolver --replicas={count}")).await
+        };
+        web.deploy(api).await?;
+        stage.install(&json!({})).await?;
+        stage.until_reachable(&web).await?;
+
+        // Under load: into the path, out of it when the resolvers go, and back in.
+        let load = stage.start_load(&web, 1000)?;
+        let mut spec = web.spec(&json!({"type": "traffic"}));
+        spec["cooldownPeriod"] = 6.into();
+        api.put(ELASTI_SERVICE, KEY, json!({"spec": spec})).await?;
+        api.until_reason(ELASTI_SERVICE, KEY, "UnsuitableService").await?;
+        api.patch(SERVICE, KEY, json!({"spec": {"selector": null}})).await?;
+        until_only_slices(stage, "-quintet-resolver").await?;
+        api.ensure_absent(ENDPOINTS, KEY).await?;
+        scale_resolvers(0).await?;
+        until_only_slices(stage, "-quintet-pods-").await?;
+        scale_resolvers(2).await?;
+        until_only_slices(stage, "-quintet-resolver").await?;
+        load.stop().await?;
+
+        // Sparse requests, which either resolver may get, keep it awake for more than a cooldown.
+        let mut ticks = tokio::time::interval(std::time::Duration::from_secs(3));
+        for _ in 0..5 {
+            ticks.tick().await;
+            stage.client("fetch http://web/").await?;
+        }
+        ensure_eq!(api.list("/api/v1/namespaces/measured/events?fieldSelector=reason=Slept").await?.len(), 0);
+        web.until_asleep(api).await?;
+        stage.client("fetch http://web/").await?;
+
+        web.until_asleep(api).await?;
+        scale_resolvers(0).await?;
+        until_only_slices(stage, "-quintet-pods-").await?;
+        stage.until_reachable(&web).await?;
+        scale_resolvers(2).await?;
+        until_only_slices(stage, "-quintet-resolver").await?;
+
+        let load = stage.start_load(&web, 100)?;
+        api.delete(ELASTI_SERVICE, KEY).await?;
+        api.until_gone(ELASTI_SERVICE, KEY).await?;
+        load.stop().await?;
+        ensure_eq!(api.get(SERVICE, KEY).await?["spec"]["selector"], json!({"app": "web"}));
+        let old_address = stage.pod_ip("measured/web-0").await?;
+        api.kubectl("-n measured delete pod web-0").await?;
+        stage.until_reachable(&web).await?;
+        ensure!(stage.pod_ip("measured/web-0").await? != old_address, "the pod kept its address");
+        Ok(())
+    })
+    .await
+}
