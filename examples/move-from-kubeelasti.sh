@@ -8,10 +8,13 @@ chart=$(dirname "$0")/../charts/scale-to-zero
 empty_chart=$(mktemp -d)
 trap 'rm -rf "$empty_chart"' EXIT
 
-# Waits until kubectl's output has no line that matches $1.
+# Waits until kubectl's output has no line that matches $1, for as long as KubeElasti holds a request.
 until_none() {
-  local output
-  while output=$(kubectl get --all-namespaces "${@:2}") || exit; grep -E "$1" <<<"$output"; do sleep 2; done
+  local output deadline=$((SECONDS + 600))
+  while output=$(kubectl get --all-namespaces "${@:2}") || exit; grep -E -e "$1" <<<"$output"; do
+    ((SECONDS < deadline)) || return 1
+    sleep 2
+  done
 }
 
 # 1. Install beside KubeElasti, and take its CRD over.
@@ -20,9 +23,11 @@ helm upgrade --install scale-to-zero "$chart" --namespace quintet --create-names
   --take-ownership --force-conflicts --wait "${@:3}"
 
 # 2. Wait until nothing leads to its resolver, and the requests that it holds have their pods.
-until_none '-endpointslice-to-resolver-' endpointslices --output name
+until_none '-endpointslice-to-resolver-' endpointslices --output name ||
+  { echo "these were not taken over; see why with: kubectl get elastiservices --all-namespaces" >&2; exit 1; }
 until_none ' (<none>|Waking)$' elastiservices --no-headers \
-  --output 'custom-columns=NAME:.metadata.name,REASON:.status.conditions[?(@.type=="Ready")].reason'
+  --output 'custom-columns=NAME:.metadata.name,REASON:.status.conditions[?(@.type=="Ready")].reason' ||
+  echo "going on: their pods are not coming, and their requests have timed out" >&2
 sleep 5 # Its resolver looks for pods every 3 seconds.
 
 # 3. Remove it. A plain uninstall may delete the CRD, and with it every ElastiService, whatever the

@@ -77,6 +77,9 @@ impl Cluster {
     }
 
     pub async fn get_subresource<T: DeserializeOwned>(&self, kind: Kind, key: &Key, part: &str) -> Result<Option<T>> {
+        if !key.is_possible() {
+            return Ok(None);
+        }
         let call = match part {
             "" => at(kind, key).get(&key.name, &GetParams::default()),
             part => at(kind, key).get_subresource(part, &key.name),

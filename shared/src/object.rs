@@ -63,6 +63,13 @@ impl Key {
         Self::new("", name)
     }
 
+    /// A name from a spec may be anything, and would then change the meaning of a request's path.
+    pub(crate) fn is_possible(&self) -> bool {
+        self.name.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && self.name.len() <= 253
+            && self.name.chars().all(|c| c.is_ascii_alphanumeric() || "-.:".contains(c))
+    }
+
     /// The key of `name` in the same namespace.
     pub fn sibling(&self, name: impl Into<String>) -> Self {
         Self::new(&self.namespace, name)

@@ -11,13 +11,14 @@ pub const MANAGED_BY_LABEL: &str = "endpointslice.kubernetes.io/managed-by";
 /// That label's value on our slices.
 pub const MANAGED_BY_US: &str = "scale-to-zero.quintet.dev";
 
-/// The ready endpoints of one slice, indexed by the key of its Service.
+/// The endpoints of one slice, indexed by the key of its Service.
 #[derive(PartialEq, Deserialize)]
 #[serde(from = "EndpointSlice")]
 pub struct Slice {
     pub service: String,
     ports: Vec<(String, u16)>,
     pub ready: Vec<Endpoint>,
+    pub terminating: Vec<Endpoint>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
@@ -42,18 +43,28 @@ pub struct Endpoint {
 impl From<EndpointSlice> for Slice {
     fn from(slice: EndpointSlice) -> Self {
         let ports = slice.ports.into_iter().flatten();
-        let ready = slice.endpoints.into_iter().filter_map(|endpoint| {
-            let conditions = endpoint.conditions.unwrap_or_default();
-            let usable = conditions.ready != Some(false) && conditions.terminating != Some(true);
-            let address = endpoint.addresses.first()?.parse().ok().filter(|_| usable)?;
-            Some(Endpoint { address, pod: endpoint.target_ref.and_then(|pod| pod.name), node: endpoint.node_name })
-        });
+        let (mut ready, mut terminating) = (Vec::new(), Vec::new());
+        for endpoint in slice.endpoints {
+            let list = match endpoint.conditions.map(|it| (it.ready, it.terminating)).unwrap_or_default() {
+                (_, Some(true)) => &mut terminating,
+                (Some(false), _) => continue,
+                _ => &mut ready,
+            };
+            if let Some(address) = endpoint.addresses.first().and_then(|address| address.parse().ok()) {
+                list.push(Endpoint {
+                    address,
+                    pod: endpoint.target_ref.and_then(|pod| pod.name),
+                    node: endpoint.node_name,
+                });
+            }
+        }
         Self {
             service: slice.metadata.labels.and_then(|mut labels| labels.remove(SERVICE_NAME_LABEL)).unwrap_or_default(),
             ports: ports
                 .filter_map(|port| Some((port.name.unwrap_or_default(), port.port?.try_into().ok()?)))
                 .collect(),
-            ready: ready.collect(),
+            ready,
+            terminating,
         }
     }
 }

@@ -98,7 +98,10 @@ impl Rule {
 
 impl Pattern {
     fn regex(text: &str) -> Result<Self, String> {
-        let regex = RegexBuilder::new(text).size_limit(PATTERN_SIZE_LIMIT).build();
+        let text = from_re2(text);
+        let build = |unicode| RegexBuilder::new(&text).unicode(unicode).size_limit(PATTERN_SIZE_LIMIT).build();
+        // In RE2 `\w`, `\d` and `\s` are ASCII, which is also far smaller. `\p` needs the other mode.
+        let regex = build(false).or_else(|_| build(true));
         regex.map(Self::Regex).map_err(|error| error.to_string().lines().last().unwrap_or_default().to_owned())
     }
 
@@ -111,6 +114,33 @@ impl Pattern {
             Self::Regex(regex) => regex.is_match(text),
         }
     }
+}
+
+/// Rewrites what only RE2 allows: `\Q...\E`, and a `{` that starts no repetition.
+fn from_re2(pattern: &str) -> String {
+    let (mut rest, mut rewritten) = (pattern, String::new());
+    while let Some(first) = rest.chars().next() {
+        if let Some(quoted) = rest.strip_prefix(r"\Q") {
+            let (literal, after) = quoted.split_once(r"\E").unwrap_or((quoted, ""));
+            (rewritten, rest) = (rewritten + &regex::escape(literal), after);
+            continue;
+        }
+        let takes_braces = [r"\p{", r"\P{", r"\x{"].iter().any(|start| rest.starts_with(start));
+        let characters = if takes_braces {
+            3
+        } else if first == '\\' {
+            2
+        } else {
+            1
+        };
+        let (piece, after) = rest.split_at(rest.char_indices().nth(characters).map_or(rest.len(), |(at, _)| at));
+        let is_count = |(inside, _): (&str, &str)| {
+            inside.starts_with(|c: char| c.is_ascii_digit()) && inside.chars().all(|c| c.is_ascii_digit() || c == ',')
+        };
+        let is_literal = piece == "{" && !after.split_once('}').is_some_and(is_count);
+        (rewritten, rest) = (rewritten + if is_literal { r"\{" } else { piece }, after);
+    }
+    rewritten
 }
 
 #[cfg(test)]
@@ -139,6 +169,13 @@ mod tests {
             (Some("PathPrefix"), "/a/", &["/a/", "/a/b"], &["/a"]),
             (Some("Exact"), "/a", &["/a"], &["/a/", "/A"]),
             (Some("RegularExpression"), r"v\d", &["/api/v1/x"], &["/api/v"]),
+            (Some("RegularExpression"), r"^/t/[\w-]{1,32}/\w{8}$", &["/t/a-b/12345678"], &["/t/a-b/1234567%C3%A9"]),
+            (
+                Some("RegularExpression"),
+                r"^/\Qa.b\E/{id}/\p{Greek}",
+                &["/a.b/%7Bid%7D/%CE%B1"],
+                &["/axb/%7Bid%7D/%CE%B1"],
+            ),
             (None, "", &["/", "/anything"], &[]),
         ] {
             let (rules, _) = compile(json!([{"path": {"type": kind, "value": value}}]));

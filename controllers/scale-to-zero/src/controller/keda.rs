@@ -27,15 +27,18 @@ impl Keda {
 
     /// Fails if the ScaledObject at `key` stands in the way of a sleep.
     pub fn check(&self, key: &Key) -> Result<()> {
-        let refusal =
-            |reason, why| Err(Error::wait(reason, format!("no sleep starts: ScaledObject {} {why}", key.name)));
+        let refusal = |reason, why| Err(Error::wait(reason, format!("ScaledObject {} {why}", key.name)));
         match self.scaled_objects.get(key)? {
-            None => refusal("AutoscalerNotFound", "does not exist"),
+            None => refusal("AutoscalerNotFound", "does not exist, so no sleep starts"),
             Some(object) if object.is_pinned() => {
-                refusal("AutoscalerPinned", "has been paused at a number of replicas")
+                refusal("AutoscalerPinned", "has paused-replicas, so nothing is scaled")
             }
             Some(_) => Ok(()),
         }
+    }
+
+    pub fn is_pinned(&self, key: &Key) -> bool {
+        matches!(self.scaled_objects.get(key), Ok(Some(object)) if object.is_pinned())
     }
 
     /// Pauses or resumes the ScaledObject `name`, and resumes any other that `owner` has paused.
@@ -108,9 +111,9 @@ impl ScaledObject {
         self.paused_replicas.as_deref() == Some("0") && (self.paused_for.is_some() || self.paused_by_kubeelasti)
     }
 
-    /// KEDA would undo a scale-down.
+    /// The user has paused it at a number, and KEDA would undo any scaling of ours.
     fn is_pinned(&self) -> bool {
-        self.paused_replicas.as_ref().is_some_and(|replicas| replicas != "0")
+        self.paused_replicas.is_some() && !self.is_paused_by_us()
     }
 
     /// The annotations that pause it for the named ElastiService, or with `None` resume it.
@@ -152,6 +155,7 @@ mod tests {
         for annotations in [json!({PAUSED: "true"}), json!({PAUSED_REPLICAS: "0"}), json!({PAUSED_REPLICAS: "2"})] {
             let object = annotated(&annotations, "kubectl");
             assert_eq!([object.change(Some("web")), object.change(None)], [None, None], "{annotations}");
+            assert_eq!(object.is_pinned(), annotations[PAUSED].is_null());
         }
         let taken_over = annotated(&json!({PAUSED: "true", PAUSED_REPLICAS: "2", PAUSED_FOR: "web"}), "kubectl");
         assert_eq!((taken_over.change(None), taken_over.is_pinned()), (Some(json!({PAUSED_FOR: null})), true));

@@ -79,13 +79,15 @@ fn assemble(app: &mut App, options: &Options) -> (Sleeper, Vec<Referenced>) {
     // Kubernetes copies a Service's labels to its slices.
     let pods: Cache<Slice> = app.cache(app.watch(kinds::ENDPOINT_SLICE).labelled(manager.selector()));
     enqueue_neighbours(&queue, &objects, &private_services, &pods);
-    let routes = Routes::start(app, &queue, &objects);
+    // With an owner reference, a deletion in the foreground would remove them before the workload is awake.
+    let slices = app.children(app.watch(kinds::ENDPOINT_SLICE), Manager::away_from_owner(NAME, &app.instance), &queue);
+    let routes = Routes::start(app, &queue, &objects, slices.clone());
     let sleeper = Sleeper {
         cluster: app.cluster.clone(),
         events: app.events.clone(),
         private_services,
         pods,
-        slices: app.children(app.watch(kinds::ENDPOINT_SLICE), manager, &queue),
+        slices,
         leftovers: Leftovers::start(app, &queue, &objects),
         resolvers: Resolvers::start(app, &queue, &objects, routes.clone()),
         routes,

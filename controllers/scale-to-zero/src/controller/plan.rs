@@ -226,7 +226,7 @@ impl Case<'_> {
     }
 
     fn may_divert(&self) -> bool {
-        self.seen.demand.can_hold && self.policy.mandate == Mandate::Manage
+        self.seen.demand.can_hold && self.policy.mandate != Mandate::Release
     }
 
     /// The step that waits, unless `goal` has been ours for as long as is `needed`.
@@ -390,6 +390,7 @@ mod tests {
     fn a_pause_stops_sleep_but_not_waking() {
         let paused = Policy { mandate: Mandate::WakeOnly, ..POLICY };
         assert_eq!(decide_under(paused, idle()), (None, false, None));
+        assert_eq!(decide_under(paused, Observed { diverted: false, ..asleep() }), (None, true, None));
         assert_eq!(decide_under(paused, Observed { demand: BUSY, ..asleep() }).0, Some(2));
     }
 

@@ -49,15 +49,17 @@ impl Resolvers {
         Self { namespace: app.namespace.clone(), slices, reports, departed }
     }
 
-    /// The demand for `service`, and the ready resolvers that listen on all of its `routes`.
-    pub fn survey(&self, service: &Key, routes: &[Route], now: Timestamp) -> Result<(Demand, Vec<Endpoint>)> {
+    pub fn survey(&self, service: &Key, routes: &[Route], now: Timestamp) -> Result<Survey> {
         let reports = self.reports.list(Some(&self.namespace))?;
         let reports: HashMap<&str, &Report> =
             reports.iter().map(|(key, report)| (key.name.as_str(), &**report)).collect();
-        let ready: Vec<_> = self.slices.list(None)?.iter().flat_map(|(_, slice)| slice.ready.clone()).collect();
-        let (mut demand, listening) = survey(service, routes, &reports, ready, now);
-        demand.last_request = demand.last_request.max(self.departed.lock().get(service).copied());
-        Ok((demand, listening))
+        let slices = self.slices.list(None)?;
+        let endpoints =
+            |of: fn(&Slice) -> &[Endpoint]| slices.iter().flat_map(|(_, slice)| of(slice)).cloned().collect();
+        let mut survey =
+            survey(service, routes, &reports, [endpoints(|it| &it.ready), endpoints(|it| &it.terminating)], now);
+        survey.demand.last_request = survey.demand.last_request.max(self.departed.lock().get(service).copied());
+        Ok(survey)
     }
 
     pub fn forget(&self, service: &Key) {
@@ -65,13 +67,24 @@ impl Resolvers {
     }
 }
 
+/// What the resolvers can do for one service.
+pub struct Survey {
+    pub demand: Demand,
+    /// Those that some resolver listens for. A new port must not hold up the others.
+    pub routes: Vec<Route>,
+    /// The ready resolvers that listen for all of these.
+    pub listening: Vec<Endpoint>,
+    /// Resolvers that are shutting down, and keep accepting for as long as a slice leads to them.
+    pub draining: Vec<Endpoint>,
+}
+
 fn survey(
     service: &Key,
     routes: &[Route],
     reports: &HashMap<&str, &Report>,
-    mut ready: Vec<Endpoint>,
+    [ready, terminating]: [Vec<Endpoint>; 2],
     now: Timestamp,
-) -> (Demand, Vec<Endpoint>) {
+) -> Survey {
     let mut demand = Demand::default();
     // A resolver that is draining is no longer ready, but may still hold requests.
     for report in reports.values() {
@@ -81,17 +94,24 @@ fn survey(
             demand.last_request = demand.last_request.max(usage.last_request);
         }
     }
-    ready.retain(|endpoint| {
-        let report = endpoint.pod.as_deref().and_then(|pod| reports.get(pod)).filter(|report| report.is_fresh(now));
-        demand.uncertain |= report.is_none();
-        let mut ports = routes.iter().flat_map(|route| [route.resolver_port, route.entry_port()]);
-        report.is_some_and(|report| ports.all(|port| report.facts.ports.contains(&port)))
+    let report = |resolver: &Endpoint| reports.get(resolver.pod.as_deref()?).filter(|report| report.is_fresh(now));
+    let listens = |resolver: &Endpoint, route: &Route| {
+        report(resolver).is_some_and(|it| {
+            [route.resolver_port, route.entry_port()].iter().all(|port| it.facts.ports.contains(port))
+        })
+    };
+    let voters = if ready.is_empty() { &terminating } else { &ready };
+    let heard: Vec<Route> = routes.iter().filter(|route| voters.iter().any(|it| listens(it, route))).cloned().collect();
+    demand.uncertain |= heard.len() < routes.len() || ready.iter().any(|resolver| report(resolver).is_none());
+    let [listening, draining] = [ready, terminating].map(|mut resolvers| {
+        resolvers.retain(|resolver| !heard.is_empty() && heard.iter().all(|route| listens(resolver, route)));
+        resolvers.sort();
+        resolvers.dedup();
+        resolvers
     });
-    ready.sort();
-    ready.dedup();
-    let serves = |&family: &Family| ready.iter().any(|endpoint| Family::of(endpoint.address) == family);
-    demand.can_hold = routes.first().is_some_and(|route| route.families.iter().all(serves));
-    (demand, ready)
+    let serves = |&family: &Family| listening.iter().any(|endpoint| Family::of(endpoint.address) == family);
+    demand.can_hold = heard.first().is_some_and(|route| route.families.iter().all(serves));
+    Survey { demand, routes: if heard.is_empty() { routes.into() } else { heard }, listening, draining }
 }
 
 /// `None` means all of them. A mere heartbeat affects none, unless it ends a silence.
@@ -134,18 +154,31 @@ mod tests {
         Report { written: Timestamp::from_second(100 - age).unwrap(), facts: Facts { ports: [port].into(), services } }
     }
 
-    /// Busy, uncertain and able to hold, when only the resolver `a` is ready.
-    fn demand(reports: &[(&str, &Report)]) -> [bool; 3] {
-        let ready = vec![Endpoint { address: [192, 0, 2, 1].into(), pod: Some("a".into()), node: None }];
+    /// When the resolver `a` is ready, and `b` is shutting down.
+    fn surveyed(routes: &[Route], reports: &[(&str, &Report)]) -> Survey {
+        let resolver = |pod: &str| vec![Endpoint { address: [192, 0, 2, 1].into(), pod: Some(pod.into()), node: None }];
         let (reports, now) = (reports.iter().copied().collect(), Timestamp::from_second(100).unwrap());
-        let (demand, _) = survey(&route().owner, &[route()], &reports, ready, now);
+        survey(&route().owner, routes, &reports, [resolver("a"), resolver("b")], now)
+    }
+
+    /// Busy, uncertain and able to hold.
+    fn demand(reports: &[(&str, &Report)]) -> [bool; 3] {
+        let demand = surveyed(&[route()], reports).demand;
         [demand.busy, demand.uncertain, demand.can_hold]
+    }
+
+    #[test]
+    fn a_new_port_prevents_a_sleep_but_takes_no_endpoint_from_the_others() {
+        let survey =
+            surveyed(&[route(), Route { resolver_port: 10_001, ..route() }], &[("a", &report(1, 10_000, false))]);
+        assert_eq!((survey.routes, survey.listening.len()), (vec![route()], 1));
+        assert!(survey.demand.can_hold && survey.demand.uncertain);
     }
 
     #[test]
     fn only_a_ready_resolver_with_a_fresh_report_of_the_port_can_hold() {
         assert_eq!(demand(&[("a", &report(1, 10_000, false))]), [false, false, true]);
-        assert_eq!(demand(&[("a", &report(1, 10_001, false))]), [false, false, false]);
+        assert_eq!(demand(&[("a", &report(1, 10_001, false))]), [false, true, false]);
         assert_eq!(demand(&[("a", &report(31, 10_000, false))]), [false, true, false]);
         assert_eq!(demand(&[]), [false, true, false]);
     }

@@ -71,7 +71,7 @@ impl Service {
         obstacles.iter().find(|(applies, _)| *applies).map_or(Ok(()), |(_, why)| {
             Err(Error::wait(
                 "UnsuitableService",
-                format!("the workload stays awake: Service {} {why}", self.metadata.name),
+                format!("no sleep starts and no request is held: Service {} {why}", self.metadata.name),
             ))
         })
     }

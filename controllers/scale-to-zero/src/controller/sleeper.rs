@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use quintet::{Cache, Children, Cluster, Controller, Events, Key, Meta, Outcome, Queue};
+use quintet::{Cache, Children, Cluster, Controller, Events, Key, Meta, Outcome, Priority, Queue};
 use tokio::time::Instant;
 
 use super::{
@@ -48,6 +48,13 @@ pub struct Memory {
     pub contest: Contest,
 }
 
+impl Memory {
+    /// Since when it has been diverted in order to sleep.
+    pub fn drowsy_since(&self) -> Option<Instant> {
+        self.goal.filter(|(goal, _)| *goal == Goal::Sleep).map(|(_, since)| since)
+    }
+}
+
 impl Controller for Sleeper {
     type Spec = Spec;
     type Status = Status;
@@ -56,8 +63,13 @@ impl Controller for Sleeper {
     async fn reconcile(&self, meta: &Meta, spec: &Spec, status: &mut Status) -> Outcome {
         let (started, mut pass) = (Instant::now(), self.begin(meta, Some(spec), status));
         let outcome = pass.manage(spec).await;
-        self.metrics.pass(&pass.owner.key, started.elapsed(), &outcome);
-        self.memories.lock().insert(pass.owner.key, pass.memory);
+        let (key, is_drowsy) = (pass.owner.key, pass.memory.drowsy_since().is_some());
+        self.metrics.pass(&key, started.elapsed(), &outcome);
+        let before = self.memories.lock().insert(key.clone(), pass.memory);
+        if before.and_then(|memory| memory.drowsy_since()).is_some() != is_drowsy {
+            let siblings = self.objects.keys_with(&spec.scale_target_ref.reference(&key));
+            self.queue.add_all(siblings.into_iter().filter(|sibling| *sibling != key), Priority::Change);
+        }
         outcome
     }
 

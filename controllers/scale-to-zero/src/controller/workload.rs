@@ -66,8 +66,10 @@ impl Workload {
         lacks_hook.then(|| Caution { reason: "NoPreStopHook", message: message.into() })
     }
 
+    /// A zero that was set through `/scale`, as ours are, has no author.
     pub fn scaled_by(&self) -> &str {
-        self.metadata.managed_fields.of(&["spec", "replicas"]).unwrap_or("another writer")
+        let unknown = if self.replicas() == 0 { NAME } else { "another writer" };
+        self.metadata.managed_fields.of(&["spec", "replicas"]).unwrap_or(unknown)
     }
 }
 

@@ -39,8 +39,9 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use self::{listeners::Listeners, quota::Quota, reporter::Reporter, table::Table};
 use crate::{NAME, api::tuning::Dial, endpoints::Slice, route::Route};
 
-/// How long a shutdown waits for the controller to take us out of its slices.
-const UNROUTE_LIMIT: Duration = Duration::from_secs(30);
+/// How long a shutdown waits for the controller to take us out of its slices. It may be down, or
+/// have no other resolver to put there.
+const UNROUTE_LIMIT: Duration = Duration::from_mins(5);
 const DRAIN_POLL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]

@@ -48,6 +48,7 @@ pub fn tune(socket: &TcpStream) {
 
 /// A client's connection, with the bytes that were read to tell its protocol put back.
 pub struct Client {
+    pub has_spoken: bool,
     unread: Bytes,
     line: Line,
 }
@@ -59,7 +60,7 @@ pub struct Line(Arc<Mutex<TcpStream>>);
 impl Client {
     pub fn new(socket: TcpStream, unread: Bytes) -> (Self, Line) {
         let line = Line(Arc::new(Mutex::new(socket)));
-        (Self { unread, line: line.clone() }, line)
+        (Self { has_spoken: !unread.is_empty(), unread, line: line.clone() }, line)
     }
 }
 
@@ -85,7 +86,10 @@ impl AsyncRead for Client {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         if self.unread.is_empty() {
-            return Pin::new(&mut *self.line.0.lock()).poll_read(context, buffer);
+            let before = buffer.filled().len();
+            let read = Pin::new(&mut *self.line.0.lock()).poll_read(context, buffer);
+            self.has_spoken |= buffer.filled().len() > before;
+            return read;
         }
         let length = self.unread.len().min(buffer.remaining());
         buffer.put_slice(&self.unread[..length]);

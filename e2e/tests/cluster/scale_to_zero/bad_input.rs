@@ -89,6 +89,16 @@ pub async fn bad_input_is_explained_and_causes_no_sleep() -> Result<()> {
     api.put(ELASTI_SERVICE, "shop/empty", json!({})).await?;
     until_explained(api, "shop/empty", "InvalidSpec", "missing field").await?;
 
+    // A name that no object can have is not found, and does not stand in the way of a deletion.
+    for name in ["shop/web", "", "web%", "..", "a?b"] {
+        let mut spec = Web::new(WEB).spec(&idle());
+        (spec["service"], spec["scaleTargetRef"]["name"]) = (name.into(), name.into());
+        api.put(ELASTI_SERVICE, "shop/typo", json!({"spec": spec})).await?;
+        api.until_reason(ELASTI_SERVICE, "shop/typo", "ServiceNotFound").await?;
+        api.delete(ELASTI_SERVICE, "shop/typo").await?;
+        api.until_gone(ELASTI_SERVICE, "shop/typo").await?;
+    }
+
     // Endpoints that someone set by hand are not ours to delete.
     let mut external = Web::new("shop/external");
     external.service["selector"] = json!({});
@@ -114,7 +124,7 @@ pub async fn bad_input_is_explained_and_causes_no_sleep() -> Result<()> {
     Web::new(WEB).deploy(api).await?;
     api.until_reason(ELASTI_SERVICE, "shop/another", "Asleep").await?;
     let slice = api.get(ENDPOINT_SLICE, "shop/web-quintet-resolver").await?;
-    ensure_eq!(slice["metadata"]["ownerReferences"][0]["name"], "another");
+    ensure_eq!(slice["metadata"]["annotations"]["quintet.dev/owner"], "shop/another");
     Ok(())
 }
 

@@ -81,6 +81,15 @@ pub async fn case_09_ports_are_stable_slices_follow_resolvers_and_ports_are_quar
     let ports = rig.slice(&web).await?["ports"].take();
     ensure!(ports[0]["port"] != ports[1]["port"], "{ports}");
 
+    let mut renamed = web.service["ports"].clone();
+    for name in ["http-renamed", "http"] {
+        renamed[0]["name"] = name.into();
+        api.patch(SERVICE, WEB, json!({"spec": {"ports": renamed}})).await?;
+        let slice =
+            api.until(ENDPOINT_SLICE, RESOLVER_SLICE, "follows", |slice| slice["ports"][0]["name"] == name).await?;
+        ensure_eq!(slice["ports"][0]["port"], ports[0]["port"]);
+    }
+
     rig.controller.process.terminate().await?;
     let replacement = start_resolver(&rig.plane, &rig.release, "b").await?;
     rig.publish_resolvers(&[("b", "192.0.2.2"), ("silent", "192.0.2.3")]).await?;
@@ -103,6 +112,7 @@ pub async fn case_09_ports_are_stable_slices_follow_resolvers_and_ports_are_quar
     let route =
         |config_map: &Value| serde_json::from_str::<Value>(text(&config_map["data"]["route"])).unwrap_or_default();
     let mut retired = route(&api.until(CONFIG_MAP, &key, "is retired", |it| route(it)["retired"].is_string()).await?);
+    api.ensure_absent(ENDPOINT_SLICE, RESOLVER_SLICE).await?;
     retired["retired"] = "2020-01-01T00:00:00Z".into();
     api.patch(CONFIG_MAP, &key, json!({"data": {"route": retired.to_string()}})).await?;
     api.until_gone(CONFIG_MAP, &key).await?;

@@ -102,5 +102,27 @@ pub async fn a_shared_workload_sleeps_only_when_all_agree() -> Result<()> {
         })
         .await?;
     }
-    Ok(())
+
+    // One with no triggers follows the other, but not while it holds a request.
+    let mut spec = web.spec(&idle());
+    (spec["service"], spec["triggers"]) = ("admin".into(), json!([]));
+    api.put(ELASTI_SERVICE, "shop/admin", json!({"spec": spec})).await?;
+    api.annotate(ELASTI_SERVICE, "shop/admin", "quintet.dev/hold-timeout", Some("1h")).await?;
+    rig.until_replicas(&web, 0).await?;
+    let port = rig.slice(&Web::new("shop/admin")).await?["ports"][1]["port"].take();
+    let held = tokio::net::TcpStream::connect(format!("{}:{port}", rig.resolver.ip)).await?;
+    rig.until_replicas(&web, 1).await?;
+    api.until_reason(ELASTI_SERVICE, WEB, "Idle").await?;
+    ensure_eq!(api.get(DEPLOYMENT, WEB).await?["spec"]["replicas"], 1);
+    drop(held);
+    rig.until_replicas(&web, 0).await?;
+
+    // A workload that stops being the target while it sleeps is not left at zero.
+    api.patch(ELASTI_SERVICE, WEB, json!({"spec": {"scaleTargetRef": {"name": "typo"}}})).await?;
+    let woke = |event: &Value| event["message"] == "it is no longer the target";
+    e2e::eventually("it is woken", async || {
+        ensure!(api.until_events("shop", "Woke").await?.iter().any(woke), "it is not");
+        Ok(())
+    })
+    .await
 }

@@ -27,7 +27,7 @@ async fn until_only_slices(stage: &Stage, part: &str) -> Result<()> {
     .await
 }
 
-/// Cases 10 and 19.
+/// Cases 10, 18 and 19.
 pub async fn traffic_is_measured_without_prometheus() -> Result<()> {
     on_stage("measured", async |stage| {
         let (api, web) = (&stage.api, Web { kind: STATEFUL_SET, ..stage.web("web") });
@@ -63,15 +63,18 @@ pub async fn traffic_is_measured_without_prometheus() -> Result<()> {
         web.until_asleep(api).await?;
         stage.client("fetch http://web/").await?;
 
+        // Resolvers that all go at once still hold a request, and the workload is woken.
         web.until_asleep(api).await?;
         scale_resolvers(0).await?;
+        api.until_reason(ELASTI_SERVICE, KEY, "NoResolver").await?;
+        stage.client("fetch http://web/").await?;
         until_only_slices(stage, "-quintet-pods-").await?;
         stage.until_reachable(&web).await?;
         scale_resolvers(2).await?;
         until_only_slices(stage, "-quintet-resolver").await?;
 
         let load = stage.start_load(&web, 100)?;
-        api.delete(ELASTI_SERVICE, KEY).await?;
+        api.kubectl("-n measured delete elastiservice web --cascade=foreground").await?;
         api.until_gone(ELASTI_SERVICE, KEY).await?;
         load.stop().await?;
         ensure_eq!(api.get(SERVICE, KEY).await?["spec"]["selector"], json!({"app": "web"}));

@@ -9,13 +9,13 @@ use quintet::{Done, Error, Labels, Meta, Outcome, Owner, Result, kinds};
 
 use super::{
     leftovers::Leftover,
-    plan::Mandate,
+    plan::{Mandate, Scaling},
     service::Service,
     sleeper::{Memory, Sleeper},
-    workload::Workload,
+    workload::{Contest, Workload},
 };
 use crate::{
-    api::{Caution, Spec, Status, tuning::Tuning},
+    api::{Caution, ScaleTarget, Spec, Status, tuning::Tuning},
     probe_rules::ProbeRules,
     route::{Binding, Protocol, Route},
 };
@@ -49,6 +49,7 @@ impl Pass<'_> {
             return Ok(moving.again_after(done.again_after.unwrap_or(Duration::ZERO)));
         }
         self.check_claim(spec)?;
+        self.wake_former_workload(routes.first(), spec).await?;
         let mut scene = self.look(Binding::of(spec)).await?;
         let missing = || Error::wait("ServiceNotFound", format!("Service {} does not exist", spec.service));
         if let Err(error) = scene.service.as_ref().ok_or_else(missing).and_then(|it| it.check(spec.measures_traffic()))
@@ -63,7 +64,7 @@ impl Pass<'_> {
 
         // Whatever else is wrong, a workload that sleeps must still wake.
         let prepared = if self.meta.is_paused() { Ok(()) } else { self.prepare(spec, &mut scene).await };
-        let fit = prepared.and_then(|()| self.check_targets(spec, &scene));
+        let fit = prepared.and_then(|()| self.check_fit(spec, &scene));
         let mandate = if fit.is_ok() && !self.meta.is_paused() { Mandate::Manage } else { Mandate::WakeOnly };
         self.caution(spec, &scene);
         let reading = self.sleeper.triggers.on(self.meta);
@@ -73,7 +74,11 @@ impl Pass<'_> {
     }
 
     pub async fn finalize(&mut self) -> Outcome {
-        let held = self.sleeper.routes.of(&self.owner)?.into_iter().next().map(|route| route.binding);
+        let route = self.sleeper.routes.of(&self.owner)?.into_iter().next();
+        if let Some(spec) = self.spec {
+            self.wake_former_workload(route.as_ref(), spec).await?;
+        }
+        let held = route.map(|route| route.binding);
         let asked = self.spec.filter(|spec| self.check_claim(spec).is_ok()).map(Binding::of);
         let binding = match (held, asked) {
             (Some(held), Some(asked)) if held.service == asked.service => asked,
@@ -81,6 +86,23 @@ impl Pass<'_> {
             (None, None) => return Ok(Done::ready("Released", "it held nothing")),
         };
         self.leave(self.look(binding).await?).await
+    }
+
+    /// Nothing else would wake a workload that the spec stopped naming while it slept.
+    async fn wake_former_workload(&mut self, route: Option<&Route>, spec: &Spec) -> Result<()> {
+        let reference = |target: &ScaleTarget| target.reference(&self.owner.key);
+        let former = route
+            .map(|route| &route.binding)
+            .filter(|old| reference(&old.workload) != reference(&spec.scale_target_ref));
+        if let Some(former) = former.filter(|_| self.status.mode.as_deref() == Some("proxy")) {
+            let scene = self.look(former.clone()).await?;
+            if scene.workload.as_ref().is_some_and(|workload| workload.replicas() == 0) {
+                self.scale(&scene, Scaling { replicas: former.awake_replicas, why: "it is no longer the target" })
+                    .await?;
+            }
+            self.memory.contest = Contest::default();
+        }
+        Ok(())
     }
 
     async fn look(&self, binding: Binding) -> Result<Scene> {
@@ -106,7 +128,8 @@ impl Pass<'_> {
         })
     }
 
-    fn check_targets(&self, spec: &Spec, scene: &Scene) -> Result<()> {
+    fn check_fit(&self, spec: &Spec, scene: &Scene) -> Result<()> {
+        Tuning::of(self.meta)?;
         scene.workload.as_ref().ok_or_else(|| workload_not_found(&scene.binding))?;
         spec.scaled_object().map_or(Ok(()), |name| self.sleeper.keda.check(&self.owner.key.sibling(name)))
     }
@@ -115,7 +138,7 @@ impl Pass<'_> {
     async fn prepare(&mut self, spec: &Spec, scene: &mut Scene) -> Result<()> {
         let (Sleeper { private_services, leftovers, .. }, owner) = (self.sleeper, &self.owner);
         let Some(service) = &scene.service else { return Ok(()) };
-        let (in_path, tuning) = (spec.measures_traffic(), Tuning::of(self.meta)?);
+        let (in_path, tuning) = (spec.measures_traffic(), Tuning::of(self.meta).unwrap_or_default());
         if in_path && self.memory.swept.as_ref() != Some(&service.metadata.resource_version) {
             scene.frozen = leftovers.frozen(&owner.key, &scene.binding).await?;
             self.memory.swept = scene.frozen.is_empty().then(|| service.metadata.resource_version.clone());

@@ -11,25 +11,27 @@ use super::{Pass, Scene};
 use crate::{
     api::Spec,
     controller::{
-        plan::{Goal, Mandate, Observed, Plan, Policy, Scaling, Verdict, plan},
+        plan::{Mandate, Observed, Plan, Policy, Scaling, Verdict, plan},
+        resolvers::Survey,
         routing::{Routing, Situation, pod_slices, publishes_pods, resolver_slices},
         sleeper::{Memory, Sleeper},
         workload::Workload,
     },
-    endpoints::Endpoint,
 };
 
 impl Pass<'_> {
     pub(super) async fn steer(&mut self, scene: &Scene, mandate: Mandate, verdict: Verdict) -> Outcome {
         let (sleeper, key, now) = (self.sleeper, self.owner.key.clone(), Timestamp::now());
         let in_path = mandate != Mandate::Release && scene.routes.iter().any(|route| route.in_path);
-        let (demand, resolvers) = sleeper.resolvers.survey(&key, &scene.routes, now)?;
+        let resolvers = sleeper.resolvers.survey(&key, &scene.routes, now)?;
+        let demand = resolvers.demand;
         let contest = &mut self.memory.contest;
         if scene.workload.as_ref().is_some_and(|it| contest.observe(it.replicas(), it.scaled_by(), demand.busy)) {
             // Whoever woke it wants it awake for a cooldown at least.
             self.status.last_scaled_up_time = Some(now);
         }
         self.status.cautions.splice(..0, contest.caution());
+        let (verdict, needed_by_sibling) = self.consult_siblings(scene, verdict, now)?;
         // Taken out until the writes have worked: a wait must not run on through a failed pass.
         let settling = self.memory.goal.take();
         let seen = Observed {
@@ -40,7 +42,7 @@ impl Pass<'_> {
             pods_ready: self.pods_ready(scene)?,
             diverted: self.is_diverted(scene)?,
             bypassed: !scene.frozen.is_empty() || self.publishes_pods(scene)?,
-            needed_by_sibling: self.is_needed_by_sibling(scene)?,
+            needed_by_sibling,
             demand,
             verdict,
             settling: settling.map(|(goal, since)| (goal, since.elapsed())),
@@ -52,7 +54,8 @@ impl Pass<'_> {
         // A paused KEDA would undo the wake, but failing to resume it must not prevent one.
         let autoscaler = self.spec.and_then(Spec::scaled_object);
         let resumed = sleeper.keda.steer(&key, autoscaler, plan.pause_autoscaler.filter(|pause| !pause)).await;
-        if let Some(scaling) = plan.scale.filter(|scaling| scaling.replicas > 0) {
+        let is_pinned = autoscaler.is_some_and(|name| sleeper.keda.is_pinned(&key.sibling(name)));
+        if let Some(scaling) = plan.scale.filter(|scaling| scaling.replicas > 0 && !is_pinned) {
             self.scale(scene, scaling).await?;
         }
         self.status.last_scaled_up_time = plan.last_active;
@@ -81,7 +84,7 @@ impl Pass<'_> {
         seen: &Observed,
         plan: &Plan,
         in_path: bool,
-        resolvers: &[Endpoint],
+        resolvers: &Survey,
     ) -> Result<(bool, Done)> {
         let (Sleeper { slices, pods, leftovers, settle, .. }, owner) = (self.sleeper, &self.owner);
         let can_hold = seen.demand.can_hold;
@@ -96,12 +99,9 @@ impl Pass<'_> {
             wanted.extend(pod_slices(&scene.routes, &private));
         }
         if routing.to_resolvers {
-            wanted.extend(resolver_slices(&scene.routes, resolvers));
-        }
-        if self.meta.is_deleting() {
-            // The garbage collector may be deleting our children, and would do so again.
-            let existing = slices.of(owner)?;
-            wanted.retain(|(name, _)| existing.iter().any(|slice| slice.meta.name == *name));
+            let is_last_resort = !can_hold && !seen.pods_ready;
+            let endpoints = [&resolvers.listening[..], if is_last_resort { &resolvers.draining } else { &[] }].concat();
+            wanted.extend(resolver_slices(&resolvers.routes, &endpoints));
         }
         let mut rerouted = false;
         for (name, slice) in &wanted {
@@ -127,7 +127,7 @@ impl Pass<'_> {
         Ok((rerouted, done))
     }
 
-    async fn scale(&mut self, scene: &Scene, Scaling { replicas, why }: Scaling) -> Result<()> {
+    pub(super) async fn scale(&mut self, scene: &Scene, Scaling { replicas, why }: Scaling) -> Result<()> {
         let (Sleeper { cluster, events, metrics, .. }, owner, target) =
             (self.sleeper, &self.owner, &scene.binding.workload);
         let Some(workload) = &scene.workload else { return Ok(()) };
@@ -177,15 +177,20 @@ impl Pass<'_> {
         Ok(slices.iter().any(|slice| publishes_pods(&slice.meta.name, &scene.binding.service)))
     }
 
-    /// A workload with several Services sleeps once each that has triggers is diverted and settled.
-    fn is_needed_by_sibling(&self, scene: &Scene) -> Result<bool> {
+    /// A workload with several Services sleeps once each is diverted and settled. An ElastiService
+    /// with no triggers follows the others. Returns the verdict, and whether a sibling is not ready.
+    fn consult_siblings(&self, scene: &Scene, verdict: Verdict, now: Timestamp) -> Result<(Verdict, bool)> {
         let Sleeper { objects, memories, settle, .. } = self.sleeper;
-        let siblings = objects.find(&scene.binding.workload.reference(&self.owner.key))?;
-        let is_settled =
-            |memory: &Memory| matches!(memory.goal, Some((Goal::Sleep, since)) if since.elapsed() >= *settle);
-        Ok(siblings.iter().any(|(key, sibling)| {
-            let votes = |spec: &Spec| spec.service != scene.binding.service && !spec.triggers().is_empty();
-            sibling.spec.as_ref().is_ok_and(votes) && !memories.lock().get(key).is_some_and(is_settled)
-        }))
+        let (mut is_led, mut is_needed) = (false, false);
+        for (key, sibling) in objects.find(&scene.binding.workload.reference(&self.owner.key))? {
+            let Some(spec) = sibling.spec.as_ref().ok().filter(|spec| spec.service != scene.binding.service) else {
+                continue;
+            };
+            let drowsy_since = memories.lock().get(&key).and_then(Memory::drowsy_since);
+            is_led |= drowsy_since.is_some() && !spec.triggers().is_empty();
+            is_needed |= drowsy_since.is_none_or(|since| since.elapsed() < *settle);
+        }
+        let follows = is_led && self.spec.is_some_and(|spec| spec.triggers().is_empty());
+        Ok((if follows { Verdict::Idle(now) } else { verdict }, is_needed))
     }
 }

@@ -53,7 +53,10 @@ pub async fn serve(shared: Arc<Shared>, entry: Entry, mut socket: TcpStream, pee
         | (_, Some(Speech::Tls), Some(lane))
         | (Protocol::Undeclared, None | Some(Speech::Other), Some(lane)) => {
             let relayed = relay(&lane, &mut client, handle.hung_up(may_half_close));
-            if matches!(Box::pin(relayed).await, Err(Refusal::Full | Refusal::TimedOut)) {
+            if matches!(
+                Box::pin(counted(&lane, declared == Protocol::Opaque && has_pods, relayed)).await,
+                Err(Refusal::Full | Refusal::TimedOut)
+            ) {
                 METRICS.refused_connection(&lane.route());
             }
         }
@@ -68,8 +71,25 @@ pub async fn serve(shared: Arc<Shared>, entry: Entry, mut socket: TcpStream, pee
     }
 }
 
-async fn relay(lane: &Lane, client: &mut Client, hung_up: impl Future<Output = ()>) -> Result<(), Refusal> {
-    let (_visit, mut ticket) = (lane.tenant.visit(), lane.ticket());
+/// Counts a connection as a request. One that we have not listened to first is given a moment in
+/// which to turn out a TCP health check, by closing without a word.
+pub(super) async fn counted(
+    lane: &Lane,
+    is_unheard: bool,
+    relay: impl Future<Output = Result<bool, Refusal>>,
+) -> Result<bool, Refusal> {
+    let mut relay = pin!(relay);
+    if is_unheard && let Ok(spoke) = timeout(SNIFF_TIME, &mut relay).await {
+        drop((spoke != Ok(false)).then(|| lane.tenant.visit()));
+        return spoke;
+    }
+    let _visit = lane.tenant.visit();
+    relay.await
+}
+
+/// Says whether the client sent anything.
+async fn relay(lane: &Lane, client: &mut Client, hung_up: impl Future<Output = ()>) -> Result<bool, Refusal> {
+    let mut ticket = lane.ticket();
     let connect = async {
         loop {
             let address = ticket.address(None).await?;
@@ -80,14 +100,18 @@ async fn relay(lane: &Lane, client: &mut Client, hung_up: impl Future<Output = (
     };
     let mut pod = unless(hung_up, connect).await?;
     let unanswered = ticket.used();
-    let mut copy = pin!(copy_bidirectional(client, &mut pod));
+    let mut copy = pin!(async {
+        let _ = copy_bidirectional(client, &mut pod).await;
+        client.has_spoken
+    });
     // With no requests to see, a moment's wait stands in for the pod's answer.
-    if unanswered.is_some() && timeout(SNIFF_TIME, &mut copy).await.is_ok() {
-        return Ok(());
+    if unanswered.is_some()
+        && let Ok(spoke) = timeout(SNIFF_TIME, &mut copy).await
+    {
+        return Ok(spoke);
     }
     drop(unanswered);
-    let _ = copy.await;
-    Ok(())
+    Ok(copy.await)
 }
 
 async fn unless<T>(

@@ -5,7 +5,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use tokio::{net::TcpSocket, sync::mpsc};
 
 use super::*;
-use crate::{api::tuning::Dial, resolver::until};
+use crate::{
+    api::tuning::Dial,
+    resolver::{relay::counted, until},
+};
 
 #[tokio::test]
 async fn case_01_a_late_arrival_is_forwarded_even_on_a_retired_port() {
@@ -102,6 +105,19 @@ async fn case_12_health_checks_neither_wake_nor_count() {
     assert!(!door.has_been_used());
     read_until(&mut door.get("/").await, "hello").await;
     assert!(door.has_been_used());
+}
+
+#[tokio::test(start_paused = true)]
+async fn case_12_a_tcp_check_of_a_running_pod_does_not_count_but_any_word_or_wait_does() {
+    for (spoke, milliseconds, counts) in [(false, 1, false), (true, 1, true), (false, 300, true)] {
+        let door = Rig::new("").open(|_| {});
+        let relay = async {
+            tokio::time::sleep(Duration::from_millis(milliseconds)).await;
+            Ok(spoke)
+        };
+        counted(&door.lane, true, relay).await.unwrap();
+        assert_eq!(door.has_been_used(), counts);
+    }
 }
 
 #[tokio::test]
