@@ -16,6 +16,9 @@ enum Command {
     Web {
         #[arg(long, default_value_t = 0)]
         start_delay_ms: u64,
+        /// For how long it then listens, but answers HTTP with 503
+        #[arg(long, default_value_t = 0)]
+        warm_up_ms: u64,
     },
     /// Has one conversation with `web`
     Speak { protocol: speak::Protocol, address: String },
@@ -43,7 +46,9 @@ async fn main() -> ExitCode {
 
 async fn run(command: Command) -> Result<()> {
     match command {
-        Command::Web { start_delay_ms } => web::run(Duration::from_millis(start_delay_ms)).await,
+        Command::Web { start_delay_ms, warm_up_ms } => {
+            web::run(Duration::from_millis(start_delay_ms), Duration::from_millis(warm_up_ms)).await
+        }
         Command::Speak { protocol, address } => {
             tokio::time::timeout(Duration::from_mins(2), speak::run(protocol, &address)).await?
         }

@@ -25,6 +25,8 @@ use crate::web::{BANNER, TLS_NAME, identity};
 pub enum Protocol {
     /// With a Host that does not name the Service
     Http,
+    /// The same, with the header in which a sidecar names it
+    Mesh,
     /// HTTP/1.1 bodies, each part sent only once the last has come back
     Stream,
     H2c,
@@ -37,9 +39,13 @@ pub enum Protocol {
 
 pub async fn run(protocol: Protocol, address: &str) -> Result<()> {
     let connect = async || TcpStream::connect(address).await;
-    let greeting = || Request::get("/").header("host", "shop.example").body(Body::empty());
+    let greeting = || Request::get("/").header("host", "shop.example");
     match protocol {
-        Protocol::Http => is_greeted(http1(connect().await?, greeting()?).await?).await,
+        Protocol::Http => is_greeted(http1(connect().await?, greeting().body(Body::empty())?).await?).await,
+        Protocol::Mesh => {
+            let request = greeting().header("x-envoy-decorator-operation", format!("{address}/*"));
+            is_greeted(http1(connect().await?, request.body(Body::empty())?).await?).await
+        }
         Protocol::Stream => ping_pong("/echo", async |request| http1(connect().await?, request).await).await,
         Protocol::H2c => {
             let (mut sender, connection) =
@@ -69,8 +75,14 @@ pub async fn run(protocol: Protocol, address: &str) -> Result<()> {
                 rustls::ClientConfig::builder_with_provider(e2e::crypto()).with_safe_default_protocol_versions()?;
             let connector =
                 tokio_rustls::TlsConnector::from(Arc::new(config.with_root_certificates(roots).with_no_client_auth()));
-            is_greeted(http1(connector.connect(TLS_NAME.try_into()?, connect().await?).await?, greeting()?).await?)
-                .await
+            is_greeted(
+                http1(
+                    connector.connect(TLS_NAME.try_into()?, connect().await?).await?,
+                    greeting().body(Body::empty())?,
+                )
+                .await?,
+            )
+            .await
         }
         Protocol::Banner => {
             let (mut socket, mut banner, mut echo) = (connect().await?, [0; BANNER.len()], String::new());

@@ -4,7 +4,7 @@ use std::{
     net::{Ipv4Addr, SocketAddr},
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::Duration,
 };
@@ -33,6 +33,8 @@ use tokio::{
 pub const TLS_NAME: &str = "web.test";
 pub const BANNER: &[u8] = b"220 ready\r\n";
 
+static IS_COLD: AtomicBool = AtomicBool::new(false);
+
 /// Made from a fixed seed, so that a client can trust it without being told.
 pub fn identity() -> Result<(CertificateDer<'static>, PrivateKeyDer<'static>)> {
     const ED25519_PKCS8: [u8; 16] = [0x30, 0x2e, 2, 1, 0, 0x30, 5, 6, 3, 0x2b, 0x65, 0x70, 4, 0x22, 4, 0x20];
@@ -42,9 +44,14 @@ pub fn identity() -> Result<(CertificateDer<'static>, PrivateKeyDer<'static>)> {
     Ok((certificate.into(), PrivateKeyDer::Pkcs8(der.into())))
 }
 
-pub async fn run(start_delay: Duration) -> Result<()> {
+pub async fn run(start_delay: Duration, warm_up: Duration) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     tokio::time::sleep(start_delay).await;
+    tokio::spawn(async move {
+        tokio::time::sleep(warm_up).await;
+        IS_COLD.store(false, Ordering::Relaxed);
+    });
+    IS_COLD.store(!warm_up.is_zero(), Ordering::Relaxed);
     let (certificate, key) = identity()?;
     let tls = rustls::ServerConfig::builder_with_provider(e2e::crypto()).with_safe_default_protocol_versions()?;
     let tls =
@@ -101,6 +108,9 @@ fn routes() -> Router {
         .route("/echo", post(async |body: Body| body))
         .route("/healthz", get(async || "ok"))
         .route("/metrics", get(async || format!("web_requests_total {}\n", REQUESTS.load(Ordering::Relaxed))))
+        .layer(axum::middleware::map_request(async |request: axum::extract::Request| {
+            if IS_COLD.load(Ordering::Relaxed) { Err(http::StatusCode::SERVICE_UNAVAILABLE) } else { Ok(request) }
+        }))
 }
 
 async fn listen(port: u16) -> Result<TcpListener> {

@@ -32,14 +32,16 @@ async fn on_stage(namespace: &'static str, test: impl AsyncFnOnce(&Stage) -> Res
     let node = Node::connect().await?;
     let stage = Stage { api: node.api.clone(), node, namespace };
     let Stage { node, api, .. } = &stage;
+    api.until_gone(quintet::kinds::NAMESPACE, namespace).await?;
     api.namespace(namespace).await?;
     deploy_prometheus(api, namespace).await?;
     node.run_pod(namespace, "client", json!({}), &["standin"]).await?;
     let result = test(&stage).await;
     let diagnosis = if result.is_err() { node.diagnosis().await } else { String::new() };
     let clean = async {
-        // With no workloads to wake, the uninstall is quick.
+        // With no workloads to wake and no requests to hold, the uninstall is quick.
         api.kubectl(&format!("-n {namespace} delete deployments,statefulsets --all --wait=false")).await?;
+        api.kubectl(&format!("-n {namespace} delete pod client --wait=false")).await?;
         node.uninstall(CHART).await?;
         api.kubectl("delete elastiservices --all --all-namespaces").await?;
         api.kubectl(&format!("delete namespace {namespace} --wait=false")).await.map(drop)

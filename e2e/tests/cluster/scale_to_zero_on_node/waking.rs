@@ -127,6 +127,9 @@ pub async fn requests_are_released_before_kubernetes_would() -> Result<()> {
             // The kubelet's first probes come before the application is up, and an early case's next in a day.
             probe["periodSeconds"] = if is_early { 86_400 } else { 10 }.into();
             let mut web = stage.web(name).starting_in(5000);
+            if name.starts_with("http") {
+                web.container()["args"] = json!(["--warm-up-ms=5000"]);
+            }
             web.container()["readinessProbe"] = probe;
             stage.put_to_sleep(&web, &idle()).await?;
             if name == "told" {
@@ -148,12 +151,16 @@ pub async fn requests_are_released_before_kubernetes_would() -> Result<()> {
 pub async fn a_mesh_setup_routes_by_header_and_through_the_service() -> Result<()> {
     on_stage("mesh-setup", async |stage| {
         stage.install(&json!({"routeHeader": "X-Envoy-Decorator-Operation", "dial": "service"})).await?;
-        stage.put_to_sleep(&stage.web("web"), &idle()).await?;
+        let mut web = stage.web("web").starting_in(2000);
+        web.container()["readinessProbe"]["periodSeconds"] = 10.into();
+        stage.put_to_sleep(&web, &idle()).await?;
         let slice = stage.api.get(ENDPOINT_SLICE, &RESOLVER_SLICE.replace("shop", "mesh-setup")).await?;
         ensure!(slice["ports"][0]["port"] == 8012 && slice["ports"][1]["port"] != 8012, "{slice}");
         let unnamed = stage.client("fetch http://web/").await;
         ensure!(unnamed.is_err_and(|error| error.to_string().contains("404")), "a bare name found a service");
-        stage.client("fetch http://web.mesh-setup.svc.cluster.local/").await.map(drop)
+        stage.client("speak mesh web.mesh-setup.svc.cluster.local:80").await?;
+        ensure!(stage.has_ready_pod(&web).await?, "the pod was reached before a Service could lead to it");
+        Ok(())
     })
     .await
 }

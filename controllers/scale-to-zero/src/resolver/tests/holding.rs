@@ -180,17 +180,22 @@ async fn case_20_a_backlog_is_released_in_order_as_the_pod_answers() {
         clients.push(door.get(&format!("/{number}")).await);
         door.until_waiting(number + 1).await;
     }
+    let started = std::time::Instant::now();
     door.lane.publish(vec![pod]);
     for number in 0..20 {
         let (path, _answered_when_dropped) = soon(arrived.recv()).await.unwrap();
         assert_eq!(path, format!("/{number}"));
-        assert!(number > 0 || door.lane.view.borrow().waiting > 10, "the rest wait for the first answer");
+        if number == 0 {
+            let _ = tokio::time::timeout(Duration::from_millis(200), until(|| !arrived.is_empty())).await;
+            assert!(arrived.is_empty() || started.elapsed().as_secs() > 0, "the window is one for the first second");
+        }
     }
 }
 
 #[tokio::test]
 async fn case_18_a_shutdown_serves_on_while_routed_and_waits_for_held_requests() {
     static ROUTED: AtomicBool = AtomicBool::new(true);
+    static LOOKS: AtomicUsize = AtomicUsize::new(0);
     let rig = Rig::new("--settle-time=1ms --drain-timeout=20s");
     let (asleep, awake) =
         (rig.open(|_| {}), rig.open(|route| (route.owner, route.in_path) = ("shop/other".into(), true)));
@@ -199,8 +204,13 @@ async fn case_18_a_shutdown_serves_on_while_routed_and_waits_for_held_requests()
     read_until(&mut idle, "hello").await;
 
     let shared = rig.shared.clone();
-    let drain = tokio::spawn(async move { shared.drain(|| ROUTED.load(Ordering::Relaxed)).await });
+    let is_routed = || {
+        LOOKS.fetch_add(1, Ordering::Relaxed);
+        ROUTED.load(Ordering::Relaxed)
+    };
+    let drain = tokio::spawn(async move { shared.drain(is_routed).await });
     rig.shared.leaving.cancel();
+    soon(until(|| LOOKS.load(Ordering::Relaxed) > 2)).await;
     assert!(read_to_close(&mut awake.get("/").await).await.contains("connection: close"));
     assert!(!rig.shared.closing.is_cancelled());
     ROUTED.store(false, Ordering::Relaxed);
