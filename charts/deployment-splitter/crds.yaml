@@ -39,6 +39,36 @@ spec:
           spec:
             description: What to run, how much of it, and where.
             properties:
+              adopt:
+                description: Takes over objects of the same name that are already in a member.
+                nullable: true
+                type: boolean
+              copySecrets:
+                description: Also copies the Secrets that the template refers to. The controller must allow it.
+                nullable: true
+                type: boolean
+              createNamespace:
+                description: Creates the namespace in members that lack it, with this one's Pod Security labels.
+                nullable: true
+                type: boolean
+              deletionPolicy:
+                description: What becomes of the copies when this is deleted. Defaults to Delete.
+                enum:
+                - Delete
+                - Orphan
+                - null
+                nullable: true
+                type: string
+              failback:
+                description: Whether replicas move back to a member that has failed or been full, once it has recovered. Defaults to true.
+                nullable: true
+                type: boolean
+              memberAutoscaling:
+                description: |-
+                  Leaves each copy's `replicas` to the member's own autoscaler. A share then only says where a copy runs,
+                  and with how many replicas it starts.
+                nullable: true
+                type: boolean
               replicas:
                 default: 1
                 description: The total over all members.
@@ -124,6 +154,10 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              basis:
+                description: A hash of the members and their weights and bounds. Replicas are rebalanced when it changes.
+                nullable: true
+                type: string
               conditions:
                 default: []
                 items:
@@ -165,6 +199,20 @@ spec:
                 default: []
                 items:
                   properties:
+                    heldBack:
+                      description: Why its share may be less than its due.
+                      enum:
+                      - Cordoned
+                      - Unreachable
+                      - Failed
+                      - Full
+                      - null
+                      nullable: true
+                      type: string
+                    heldBackSince:
+                      format: date-time
+                      nullable: true
+                      type: string
                     readyReplicas:
                       format: int32
                       type: integer
@@ -173,7 +221,13 @@ spec:
                       nullable: true
                       type: string
                     replicas:
+                      description: What its copy asks for now.
                       format: int32
+                      type: integer
+                    share:
+                      description: What it will ask for once a move is over.
+                      format: int32
+                      nullable: true
                       type: integer
                     target:
                       type: string
@@ -199,6 +253,11 @@ spec:
                 description: The placements on one line.
                 nullable: true
                 type: string
+              templateGeneration:
+                description: The generation of the template that this status describes.
+                format: int64
+                nullable: true
+                type: integer
               updatedReplicas:
                 format: int32
                 nullable: true
@@ -280,6 +339,20 @@ spec:
           status:
             nullable: true
             properties:
+              allocatable:
+                additionalProperties:
+                  description: "Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.\n\nThe serialization format is:\n\n``` <quantity>        ::= <signedNumber><suffix>\n\n\t(Note that <suffix> may be empty, from the \"\" case in <decimalSI>.)\n\n<digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= \"+\" | \"-\" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei\n\n\t(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)\n\n<decimalSI>       ::= m | \"\" | k | M | G | T | P | E\n\n\t(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)\n\n<decimalExponent> ::= \"e\" <signedNumber> | \"E\" <signedNumber> ```\n\nNo matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.\n\nWhen a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.\n\nBefore serializing, Quantity will be put in \"canonical form\". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:\n\n- No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.\n\nThe sign will be omitted unless the number is negative.\n\nExamples:\n\n- 1.5 will be serialized as \"1500m\" - 1.5Gi will be serialized as \"1536Mi\"\n\nNote that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.\n\nNon-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)\n\nThis format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation."
+                  x-kubernetes-int-or-string: true
+                description: The part of that which is for pods, on nodes that are not cordoned.
+                nullable: true
+                type: object
+              capacity:
+                additionalProperties:
+                  description: "Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.\n\nThe serialization format is:\n\n``` <quantity>        ::= <signedNumber><suffix>\n\n\t(Note that <suffix> may be empty, from the \"\" case in <decimalSI>.)\n\n<digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= \"+\" | \"-\" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei\n\n\t(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)\n\n<decimalSI>       ::= m | \"\" | k | M | G | T | P | E\n\n\t(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)\n\n<decimalExponent> ::= \"e\" <signedNumber> | \"E\" <signedNumber> ```\n\nNo matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.\n\nWhen a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.\n\nBefore serializing, Quantity will be put in \"canonical form\". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:\n\n- No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.\n\nThe sign will be omitted unless the number is negative.\n\nExamples:\n\n- 1.5 will be serialized as \"1500m\" - 1.5Gi will be serialized as \"1536Mi\"\n\nNote that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.\n\nNon-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)\n\nThis format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation."
+                  x-kubernetes-int-or-string: true
+                description: The CPU, memory and pods of its nodes, if we may list them.
+                nullable: true
+                type: object
               conditions:
                 default: []
                 items:

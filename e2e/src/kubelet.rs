@@ -1,4 +1,13 @@
-//! A stand-in for a member cluster's kubelet: it reports every pod as running and ready.
+//! A stand-in for a member cluster's nodes. It starts pods one at a time, except those with a
+//! `broken` image, and calls those that find no room unschedulable.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
@@ -11,16 +20,31 @@ use serde_json::json;
 
 use crate::Api;
 
-pub(crate) async fn run(api: Api) -> anyhow::Result<()> {
+/// Long enough for a dip in availability to show.
+const START_TIME: Duration = Duration::from_millis(100);
+
+pub(crate) async fn run(api: Api, room: Arc<AtomicUsize>) -> anyhow::Result<()> {
     let pods = kube::Api::<Pod>::all(api.config.clone().try_into()?);
     let pending = watcher::Config::default().fields("status.phase=Pending");
     let mut pods = watcher(pods, pending).default_backoff().applied_objects().boxed();
     while let Some(pod) = pods.next().await {
         let Ok(pod) = pod else { continue };
-        let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": pod.metadata.creation_timestamp});
-        let key = format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any());
+        if json!(pod.spec).to_string().contains("broken")
+            || pod.status.as_ref().is_some_and(|it| it.conditions.is_some())
+        {
+            continue;
+        }
+        tokio::time::sleep(START_TIME).await;
+        let running = api.list("/api/v1/pods?fieldSelector=status.phase=Running").await.unwrap_or_default().len();
+        let since = &pod.metadata.creation_timestamp;
+        let status = if running < room.load(Ordering::Relaxed) {
+            json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": since}]})
+        } else {
+            json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "lastTransitionTime": since}]})
+        };
         // It may have been deleted already.
-        let _ = api.patch_status(kinds::POD, &key, json!({"phase": "Running", "conditions": [ready]})).await;
+        let key = format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any());
+        let _ = api.patch_status(kinds::POD, &key, status).await;
     }
     Ok(())
 }

@@ -1,33 +1,59 @@
 //! A member cluster: a real API server and Deployment controller, with a stand-in for the kubelet.
 
-use std::{any::Any, net::Ipv4Addr};
+use std::{
+    any::Any,
+    net::Ipv4Addr,
+    sync::{Arc, atomic::AtomicUsize},
+};
 
 use anyhow::{Context, Result};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{Api, ControlPlane, Daemon, Node, api::text, control_plane::API_PORT, eventually, kubelet, loopback};
 
+const RBAC: &str = include_str!("../../examples/deployment-splitter-member.yaml");
+
 pub struct Member {
     pub name: &'static str,
     pub api: Api,
-    /// How the hub reaches it.
+    /// How the hub reaches it, with no more rights than the shipped RBAC gives.
     pub kubeconfig: String,
+    /// `None` if it runs in a pod.
+    pub plane: Option<ControlPlane>,
+    /// How many pods its nodes can run.
+    pub room: Arc<AtomicUsize>,
     _processes: Box<dyn Any>,
 }
 
 impl Member {
     /// As processes on this machine.
     pub async fn local(name: &'static str) -> Result<Self> {
-        Self::on_address(name, loopback()).await
+        Self::on_address(name, loopback()).await?.restricted().await
     }
 
     async fn on_address(name: &'static str, ip: Ipv4Addr) -> Result<Self> {
         let mut plane = ControlPlane::start_on(ip).await?;
-        plane.run_controllers("deployment,replicaset,garbagecollector")?;
-        let kubelet = AbortOnDropHandle::new(tokio::spawn(kubelet::run(plane.api.clone())));
+        plane.run_controllers("deployment,replicaset,garbagecollector,serviceaccount")?;
+        let room = Arc::new(AtomicUsize::new(usize::MAX));
+        let kubelet = AbortOnDropHandle::new(tokio::spawn(kubelet::run(plane.api.clone(), room.clone())));
         let kubeconfig = plane.kubeconfig(plane.address, &plane.admin_token);
-        Ok(Self { name, api: plane.api.clone(), kubeconfig, _processes: Box::new((kubelet, plane)) })
+        Ok(Self { name, api: plane.api.clone(), kubeconfig, plane: Some(plane), room, _processes: Box::new(kubelet) })
+    }
+
+    async fn restricted(mut self) -> Result<Self> {
+        self.api.namespace("apps").await?;
+        self.api.apply("", RBAC).await?;
+        self.renew_token().await?;
+        Ok(self)
+    }
+
+    pub async fn renew_token(&mut self) -> Result<()> {
+        let mut kubeconfig: Value = serde_json::from_str(&self.kubeconfig)?;
+        kubeconfig["users"][0]["user"]["token"] =
+            self.api.kubectl("-n quintet-member create token hub").await?.trim().into();
+        self.kubeconfig = kubeconfig.to_string();
+        Ok(())
     }
 
     /// As a pod in the hub, where the controller can reach it on kind too.
@@ -47,7 +73,10 @@ impl Member {
         let api = Api::new(&at(&here)).await?;
         eventually(&format!("{name} answers"), async || api.cluster.version().await.context(forward.log_tail()))
             .await?;
-        Ok(Self { name, api, kubeconfig: at(text(&pod["status"]["podIP"])), _processes: Box::new(forward) })
+        let kubeconfig = at(text(&pod["status"]["podIP"]));
+        Self { name, api, kubeconfig, plane: None, room: Arc::default(), _processes: Box::new(forward) }
+            .restricted()
+            .await
     }
 }
 

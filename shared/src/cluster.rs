@@ -52,6 +52,11 @@ impl Cluster {
         Self { fence: Some(fence), ..self }
     }
 
+    /// Writes under another field manager, whose fields our own applies then leave alone.
+    pub fn as_manager(&self, field_manager: &'static str) -> Self {
+        Self { field_manager, ..self.clone() }
+    }
+
     /// For the writes that every replica makes, leader or not.
     pub fn unfenced(&self) -> Self {
         Self { fence: None, ..self.clone() }

@@ -45,7 +45,7 @@ pub(crate) fn drop_nulls(value: &mut Value) {
 
 /// Whether `live` says all that `wanted` says. It may have more members, as servers add defaults,
 /// but not more items: an extra host, port or subject is drift.
-pub(crate) fn is_subset(wanted: &Value, live: &Value) -> bool {
+pub fn is_subset(wanted: &Value, live: &Value) -> bool {
     match (wanted, live) {
         (Value::Object(members), Value::Object(_) | Value::Null) => {
             members.iter().all(|(name, member)| agrees(name, member, &live[name]))
@@ -77,7 +77,7 @@ pub(crate) fn restoration(wanted: &Value, live: &Value) -> Option<Value> {
 }
 
 /// The JSON merge patch that turns `old` into `new`, if they differ.
-pub(crate) fn merge_patch(old: &Value, new: &Value) -> Option<Value> {
+pub fn merge_patch(old: &Value, new: &Value) -> Option<Value> {
     let (Value::Object(old_members), Value::Object(new_members)) = (old, new) else {
         return (old != new).then(|| new.clone());
     };

@@ -1,31 +1,54 @@
 //! Runs one Deployment across several clusters.
+//!
+//! A [`split`] or a [`root`] is a [`workload`]. Its pass reads caches, plans a [`division`], and
+//! leaves an order with each [`member`], whose own tasks carry it out. So no pass waits for a member.
 
 mod api;
+mod division;
 mod member;
+mod root;
 mod split;
+mod workload;
 
-use std::process::ExitCode;
+use std::{process::ExitCode, sync::Arc, time::Duration};
 
 use clap::Parser;
 use kube::CustomResourceExt;
-use quintet::{App, Flags};
+use quintet::{App, Flags, parse_duration};
+
+use crate::workload::{Queues, Spreader};
 
 const NAME: &str = "deployment-splitter";
+const FINALIZER: &str = "quintet.dev/deployment-splitter";
 
 #[derive(Parser)]
 #[command(name = NAME, version, about, long_about = None)]
 enum Command {
     /// Runs the controller
-    Run(Box<Options>),
+    Run(Options),
+    /// Stops the controller and drops our finalizers. The copies in the members keep running
+    #[command(mut_arg("admin_address", |flag| flag.default_value("127.0.0.1:0")))]
+    Release {
+        /// How long to try
+        #[arg(long, env = "QUINTET_RELEASE_TIMEOUT", default_value = "4m", value_parser = parse_duration)]
+        timeout: Duration,
+        #[command(flatten)]
+        options: Options,
+    },
     /// Prints the CRDs that the chart installs
     Crds,
 }
 
 #[derive(clap::Args)]
+#[group(skip)]
 struct Options {
-    /// Marks our copies in the members. Hubs that share a member need different ids
-    #[arg(long, env = "QUINTET_HUB_ID", default_value = "hub")]
-    hub_id: String,
+    /// Also split Deployments that are labelled quintet.dev/split=true. The hub must run no Deployment controller
+    #[arg(long, env = "QUINTET_SPLIT_ROOTS")]
+    split_roots: bool,
+    #[command(flatten)]
+    members: member::Options,
+    #[command(flatten)]
+    timing: workload::Timing,
     #[command(flatten)]
     common: Flags,
 }
@@ -33,15 +56,27 @@ struct Options {
 #[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
     quintet::exit_code(match Command::parse() {
-        Command::Run(options) => run(*options).await,
+        Command::Run(options) => run(options).await,
+        Command::Release { timeout, options } => release(options, timeout).await,
         Command::Crds => quintet::crd::print([api::split::DeploymentSplit::crd(), api::target::SyncTarget::crd()]),
     })
 }
 
 async fn run(options: Options) -> anyhow::Result<()> {
     let mut app = App::new(NAME, &options.common).await?;
-    let splits = split::Splits::watch(&mut app);
-    let members = member::manage(&mut app, options.hub_id, splits.clone());
-    split::manage(&mut app, &splits, members);
+    let queues = Queues::new(&mut app, options.split_roots);
+    let copy_secrets = options.members.copy_secrets;
+    let members = member::manage(&mut app, options.members, queues.clone());
+    let spreader = Arc::new(Spreader::start(&mut app, members, queues.clone(), options.timing, copy_secrets));
+    root::manage(&mut app, &queues, spreader.clone());
+    split::manage(&mut app, &queues, spreader);
     app.run().await
+}
+
+async fn release(options: Options, timeout: Duration) -> anyhow::Result<()> {
+    let mut app = App::releasing(NAME, &options.common, timeout).await?;
+    let (queues, hub) = (Queues::new(&mut app, options.split_roots), app.cluster.unfenced());
+    app.manage(&queues.splits.0, &queues.splits.1, split::Releaser);
+    app.run().await?;
+    Ok(root::release(&hub, &queues).await?)
 }

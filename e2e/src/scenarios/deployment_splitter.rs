@@ -14,7 +14,6 @@ pub const MEMBERS: [&str; 3] = ["east", "north", "west"];
 pub const WEB: &str = "apps/web";
 
 pub async fn join(hub: &Api, member: &Member) -> Result<()> {
-    member.api.namespace("apps").await?;
     let secret = json!({"stringData": {"value": member.kubeconfig}});
     hub.put(kinds::SECRET, &format!("quintet/{}-kubeconfig", member.name), secret).await?;
     let metadata = json!({"labels": {"tier": "edge"}, "annotations": {"quintet.dev/namespaces": "apps"}});
@@ -42,6 +41,10 @@ pub async fn core_job(hub: &Api, members: &[Member]) -> Result<()> {
 pub async fn expect_shares(hub: &Api, members: &[Member], shares: [i32; 3]) -> Result<()> {
     let status = hub.until_reason(SPLIT, WEB, "Available").await?["status"].take();
     for (member, share) in members.iter().zip(shares) {
+        if share == 0 {
+            member.api.ensure_absent(kinds::DEPLOYMENT, WEB).await?;
+            continue;
+        }
         let copy = member.api.get(kinds::DEPLOYMENT, WEB).await?;
         let (wanted, available) = (&copy["spec"]["replicas"], &copy["status"]["availableReplicas"]);
         show(&format!("in {:5}  Deployment {WEB} has {available} of {wanted} replicas available", member.name));

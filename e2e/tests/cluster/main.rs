@@ -34,7 +34,17 @@ fn main() {
         ],
         children: [drift_is_repaired_and_strangers_are_left_alone],
         cstor_replica: [core_job, nothing_is_destroyed_in_doubt, a_lost_volume_returns_without_a_vote],
-        deployment_splitter: [core_job, bad_input_is_explained_on_the_object],
+        deployment_splitter: [
+            core_job,
+            bad_input_is_explained_on_the_object,
+            case_06_availability_holds_through_a_rebalance_a_drain_and_a_spill,
+            case_04_05_07_a_stopped_member_fails_over_and_returns,
+            a_slow_member_delays_no_other_and_a_blackout_moves_nothing,
+            dependencies_follow_and_go_with_their_last_user,
+            running_pods_survive_adoption_a_rebuilt_hub_and_a_release,
+            case_13_a_members_autoscaler_is_left_alone_and_drift_is_not,
+            case_11_15_a_labelled_root_gets_leaves_and_a_rollout_status,
+        ],
         leadership: [
             a_released_lease_is_taken_over_at_once,
             a_leader_that_cannot_renew_stops_working,

@@ -58,6 +58,7 @@ impl Feed {
         };
         let mut config = watcher::Config::default().page_size(PAGE_SIZE).timeout(WATCH_SECONDS);
         config.label_selector.clone_from(&self.watch.labels);
+        config.field_selector.clone_from(&self.watch.fields);
         loop {
             let mut events = pin!(watcher::watcher(api.clone(), config.clone()));
             loop {

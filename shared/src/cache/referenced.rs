@@ -42,6 +42,11 @@ impl Referenced {
         self.0.enqueue_referrers(queue, referrers);
     }
 
+    /// Calls `handler` with the key of each object that changes.
+    pub fn on_change(&self, handler: impl Fn(&Key) + Send + Sync + 'static) {
+        self.0.on_change(move |change| handler(change.key));
+    }
+
     /// See [`Cache::enqueue`].
     pub fn enqueue(&self, queue: &Queue, keys: impl Fn(&Key) -> Vec<Key> + Send + Sync + 'static) {
         self.0.enqueue(queue, move |change| keys(change.key));

@@ -37,12 +37,13 @@ pub struct Watch {
     pub(crate) kind: Kind,
     pub(crate) scope: Scope,
     pub(crate) labels: Option<String>,
+    pub(crate) fields: Option<String>,
     pub(crate) metadata_only: bool,
 }
 
 impl Watch {
     pub fn new(cluster: &Cluster, kind: Kind, scope: Scope) -> Self {
-        Self { cluster: cluster.clone(), kind, scope, labels: None, metadata_only: false }
+        Self { cluster: cluster.clone(), kind, scope, labels: None, fields: None, metadata_only: false }
     }
 
     pub fn within(self, scope: Scope) -> Self {
@@ -52,6 +53,11 @@ impl Watch {
     /// Selects on the server.
     pub fn labelled(self, selector: impl Into<String>) -> Self {
         Self { labels: Some(selector.into()), ..self }
+    }
+
+    /// Selects on the server, by one of the few fields that a kind allows.
+    pub fn with_fields(self, selector: impl Into<String>) -> Self {
+        Self { fields: Some(selector.into()), ..self }
     }
 
     /// Keeps everything but metadata off the wire.

@@ -71,7 +71,11 @@ impl Child {
         take_member(&mut body, "kind");
         json::is_subset(&metadata["labels"], &json!(self.meta.labels))
             && json::is_subset(&metadata["annotations"], &json!(self.meta.annotations))
-            && (metadata["ownerReferences"].is_null() || self.meta.controller().is_some())
+            && metadata["ownerReferences"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .all(|wanted| self.meta.owner_references.iter().any(|owner| wanted["uid"] == *owner.uid))
             && self.decode().is_ok_and(|live: Value| json::is_subset(&body, &live))
     }
 }
@@ -125,6 +129,16 @@ impl Manager {
             Some(controller) => marked && controller.kind == owner.kind.name && controller.name == owner.key.name,
             None => marked,
         }
+    }
+
+    /// The patch that makes `child` ours and changes nothing else, unless another owner has it.
+    pub(super) fn adoption(&self, owner: &Owner, child: &Meta) -> Option<Value> {
+        let metadata = json!({
+            "resourceVersion": child.resource_version,
+            "labels": {MANAGED_BY: self.name, INSTANCE: self.instance},
+            "annotations": {OWNER: owner.key},
+        });
+        (child.controller().is_none() && child.annotation(OWNER).is_none()).then(|| json!({"metadata": metadata}))
     }
 
     /// Adds identity, marks and hash to the object that a plan wants.

@@ -51,6 +51,23 @@ impl Children {
         self.slot(owner, key, false).await?.apply(wanted).await
     }
 
+    /// Whether the cache shows the child at `key` as `wanted`.
+    pub fn is_applied(&self, owner: &Owner, key: &Key, wanted: &Value) -> Result<bool> {
+        Ok(self
+            .cache
+            .get(key)?
+            .is_some_and(|live| live.matches(&self.manager.stamp(self.kind(), key, owner, wanted.clone()))))
+    }
+
+    /// Marks the object at `key` as `owner`'s, if it is nobody's and `is_fit`. Says whether it did.
+    pub async fn adopt(&self, owner: &Owner, key: &Key, is_fit: impl Fn(&Meta) -> bool) -> Result<bool> {
+        let found = self.read(key).await?.filter(|child| is_fit(&child.meta) && !owner.paused);
+        let Some(patch) = found.and_then(|child| self.manager.adoption(owner, &child.meta)) else { return Ok(false) };
+        self.cache.catch_up(&self.cache.watch().cluster.merge(self.kind(), key, &patch).await?).await;
+        tracing::info!("adopted {} {key}", self.kind().name);
+        Ok(true)
+    }
+
     /// Looks at the object at `key` first, for a child that is built from what it holds now.
     /// The cache's silence is not believed: the child may only have lost its label.
     pub async fn inspect<'a>(&'a self, owner: &'a Owner, key: Key) -> Result<Slot<'a>> {
@@ -87,9 +104,11 @@ impl Children {
         self.cache.watch().cluster.delete(self.kind(), &child.meta.key(), &child.meta.uid).await
     }
 
+    /// Undoes drift with a merge patch, where an apply cannot.
+    ///
     /// The patch makes us the author of its fields a second time, which would keep a later apply
     /// from ever dropping them. So that record is removed again.
-    async fn restore(&self, child: &Meta, mut patch: Value) -> Result<Meta> {
+    pub async fn restore(&self, child: &Meta, mut patch: Value) -> Result<Meta> {
         let (cluster, kind, key) = (&self.cache.watch().cluster, self.kind(), child.key());
         patch["metadata"] = json!({"resourceVersion": child.resource_version});
         cluster.merge(kind, &key, &patch).await?;

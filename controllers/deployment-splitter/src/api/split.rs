@@ -1,5 +1,6 @@
 //! The DeploymentSplit API.
 
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::CustomResource;
 use quintet::{
@@ -40,6 +41,25 @@ pub struct Spec {
     pub replicas: i32,
     /// Where replicas may go. A SyncTarget takes the first entry that matches it. Omitted: all, equally.
     pub targets: Option<Vec<Target>>,
+    /// Whether replicas move back to a member that has failed or been full, once it has recovered. Defaults to true.
+    pub failback: Option<bool>,
+    /// Leaves each copy's `replicas` to the member's own autoscaler. A share then only says where a copy runs,
+    /// and with how many replicas it starts.
+    pub member_autoscaling: Option<bool>,
+    /// Also copies the Secrets that the template refers to. The controller must allow it.
+    pub copy_secrets: Option<bool>,
+    /// Creates the namespace in members that lack it, with this one's Pod Security labels.
+    pub create_namespace: Option<bool>,
+    /// Takes over objects of the same name that are already in a member.
+    pub adopt: Option<bool>,
+    /// What becomes of the copies when this is deleted. Defaults to Delete.
+    pub deletion_policy: Option<DeletionPolicy>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub enum DeletionPolicy {
+    Delete,
+    Orphan,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -79,6 +99,8 @@ impl quintet::Spec for Spec {
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     pub observed_generation: Option<i64>,
+    /// The generation of the template that this status describes.
+    pub template_generation: Option<i64>,
     pub replicas: Option<i32>,
     pub updated_replicas: Option<i32>,
     pub ready_replicas: Option<i32>,
@@ -87,21 +109,39 @@ pub struct Status {
     pub selector: Option<String>,
     /// The placements on one line.
     pub summary: Option<String>,
+    /// A hash of the members and their weights and bounds. Replicas are rebalanced when it changes.
+    pub basis: Option<String>,
     #[serde(default)]
     pub placements: Vec<Placement>,
     #[serde(default)]
     pub conditions: Vec<Condition>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Placement {
     pub target: String,
+    /// What its copy asks for now.
     pub replicas: i32,
+    /// What it will ask for once a move is over.
+    pub share: Option<i32>,
     pub ready_replicas: i32,
     /// Why this member falls short, if it does.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// Why its share may be less than its due.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_back: Option<HeldBack>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_back_since: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub enum HeldBack {
+    Cordoned,
+    Unreachable,
+    Failed,
+    Full,
 }
 
 impl quintet::Status for Status {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::Time};
 use kube::CustomResource;
 use quintet::{
     Kind, Meta, Scope,
@@ -15,6 +15,7 @@ pub const SYNC_TARGET: Kind = Kind::new("workload.kcp.dev/v1alpha1", "SyncTarget
 pub const NAMESPACES_ANNOTATION: &str = "quintet.dev/namespaces";
 
 pub type Managed = quintet::Object<Spec, Status>;
+pub type Resources = BTreeMap<String, Quantity>;
 
 /// Whether this member takes work.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -51,6 +52,10 @@ impl quintet::Spec for Spec {}
 pub struct Status {
     /// When the member last answered.
     pub last_syncer_heartbeat_time: Option<Time>,
+    /// The CPU, memory and pods of its nodes, if we may list them.
+    pub capacity: Option<Resources>,
+    /// The part of that which is for pods, on nodes that are not cordoned.
+    pub allocatable: Option<Resources>,
     #[serde(default)]
     pub conditions: Vec<Condition>,
 }

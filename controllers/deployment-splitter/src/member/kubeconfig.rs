@@ -7,16 +7,30 @@ use kube::{
 };
 use quintet::{Error, Result};
 
-pub async fn load(bytes: &[u8]) -> Result<Config> {
+pub async fn load(bytes: &[u8], is_trusted: bool) -> Result<Config> {
     let invalid = |why: &str| Error::wait("InvalidKubeconfig", why);
     // A parser's message may quote the document, credentials and all.
-    let text = str::from_utf8(bytes).map_err(|_| invalid("it is not UTF-8 text"))?;
-    let kubeconfig = Kubeconfig::from_yaml(text).map_err(|_| invalid("it is not a kubeconfig"))?;
-    if let Some(field) = forbidden_field(&kubeconfig) {
-        return Err(invalid(&format!("it uses {field}; only inline credentials are accepted")));
+    let text = decode(bytes).ok_or_else(|| invalid("it is not UTF-8 or UTF-16 text"))?;
+    let kubeconfig = Kubeconfig::from_yaml(&text).map_err(|_| invalid("it is not a kubeconfig"))?;
+    if let Some(field) = forbidden_field(&kubeconfig).filter(|_| !is_trusted) {
+        return Err(invalid(&format!(
+            "it uses {field}; only inline credentials are accepted without --trust-kubeconfigs"
+        )));
     }
     let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
     config.map_err(|error| invalid(&error.to_string()))
+}
+
+/// PowerShell's `>` writes UTF-16.
+fn decode(bytes: &[u8]) -> Option<String> {
+    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.into()).ok(),
+    }
 }
 
 fn forbidden_field(kubeconfig: &Kubeconfig) -> Option<&'static str> {
@@ -38,12 +52,22 @@ fn forbidden_field(kubeconfig: &Kubeconfig) -> Option<&'static str> {
 mod tests {
     use super::*;
 
-    async fn with_user(user: &str) -> Result<Config> {
-        let text = format!(
+    fn text(user: &str) -> String {
+        format!(
             "current-context: c\ncontexts: [{{name: c, context: {{cluster: k, user: u}}}}]\n\
              clusters: [{{name: k, cluster: {{server: 'https://127.0.0.1:1'}}}}]\nusers: [{{name: u, user: {user}}}]"
-        );
-        load(text.as_bytes()).await
+        )
+    }
+
+    async fn with_user(user: &str) -> Result<Config> {
+        load(text(user).as_bytes(), false).await
+    }
+
+    #[tokio::test]
+    async fn a_flag_allows_files_and_utf16_is_read() {
+        let text = format!("\u{feff}{}", text("{tokenFile: /token}"));
+        let config = load(&text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(), true).await;
+        assert_eq!(config.unwrap().auth_info.token_file.as_deref(), Some("/token"));
     }
 
     #[tokio::test]

@@ -1,142 +1,116 @@
-//! Keeps a connection to each member, and reports on its SyncTarget whether it works.
+//! The member clusters: which can be reached, and since when.
 
+mod capacity;
+mod connector;
+mod courier;
 mod kubeconfig;
+mod monitor;
+mod session;
+mod steps;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use jiff::Timestamp;
-use k8s_openapi::{api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::Time};
 use parking_lot::Mutex;
-use quintet::{
-    App, Cache, Children, Cluster, Controller, Done, Error, Key, Manager, Meta, Outcome, Priority, Queue, Referenced,
-    Result, Scope, Watch, json::sha256, kinds,
+use quintet::{Cache, Error, Key, parse_duration};
+use tokio::time::Instant;
+
+pub use self::{
+    connector::manage,
+    courier::Delivery,
+    session::Session,
+    steps::{Copy, Order},
 };
+use crate::api::target::Managed;
 
-use crate::{
-    NAME,
-    api::target::{Managed, SYNC_TARGET, Spec, Status, granted_namespaces},
-    split::Splits,
-};
+/// How long workloads wait for the first word of a member, before they count it as unreachable.
+const CONNECTING_LIMIT: Duration = Duration::from_secs(5);
 
-const CALL_LIMIT: Duration = Duration::from_secs(5);
-const PROBE_PERIOD: Duration = Duration::from_secs(20);
-const SECRET_SUFFIX: &str = "-kubeconfig";
-
-struct Connection {
-    cluster: Cluster,
-    copies: Children,
-    /// What it was made from. A change to either makes a new one.
-    origin: (String, Scope),
-    healthy: bool,
+#[derive(Clone, clap::Args)]
+#[group(id = "members")]
+pub struct Options {
+    /// Marks our copies in the members. Hubs that share a member need different ids
+    #[arg(long, env = "QUINTET_HUB_ID", default_value = "hub")]
+    hub_id: String,
+    /// How often each member is probed
+    #[arg(long, env = "QUINTET_PROBE_PERIOD", default_value = "5s", value_parser = parse_duration)]
+    probe_period: Duration,
+    /// Let members' kubeconfigs run programs and read files in this pod
+    #[arg(long, env = "QUINTET_TRUST_KUBECONFIGS")]
+    trust_kubeconfigs: bool,
+    /// Let splits ask for their Secrets to be copied
+    #[arg(long, env = "QUINTET_COPY_SECRETS")]
+    pub copy_secrets: bool,
 }
 
-/// The member clusters.
+#[derive(Clone)]
+enum Health {
+    Connecting,
+    Up(Arc<Session>),
+    Down(Error),
+    NoKubeconfig,
+}
+
+/// A member's health, with how long it has lasted.
+pub enum Reach {
+    Connecting,
+    Up(Arc<Session>, Duration),
+    Down(Duration),
+    NoKubeconfig(Duration),
+}
+
+/// Times are kept in memory. After a restart the waits begin again, which moves nothing.
+#[derive(Default)]
+struct Register {
+    members: HashMap<String, (Health, Instant)>,
+    /// Since when some member has been up without a break.
+    connected_since: Option<Instant>,
+}
+
+impl Register {
+    /// Says whether workloads are affected.
+    fn set(&mut self, name: &str, health: Health) -> bool {
+        let old = self.members.remove(name);
+        let same_sort = old.as_ref().filter(|(old, _)| std::mem::discriminant(old) == std::mem::discriminant(&health));
+        let is_news = same_sort.is_none() || matches!(health, Health::Up(_));
+        self.members.insert(name.into(), (health, same_sort.map_or_else(Instant::now, |&(_, since)| since)));
+        self.update_connected();
+        is_news
+    }
+
+    fn update_connected(&mut self) {
+        let any_up = self.members.values().any(|(health, _)| matches!(health, Health::Up(_)));
+        self.connected_since = any_up.then(|| self.connected_since.unwrap_or_else(Instant::now));
+    }
+
+    /// When all look down the fault is probably ours, and so that time counts against none of them.
+    fn reach(&mut self, name: &str) -> Reach {
+        let (health, since) = self.members.entry(name.into()).or_insert_with(|| (Health::Connecting, Instant::now()));
+        let down_for = self.connected_since.map_or(Duration::ZERO, |connected| connected.max(*since).elapsed());
+        match health {
+            Health::Connecting if since.elapsed() < CONNECTING_LIMIT => Reach::Connecting,
+            Health::Up(session) => Reach::Up(session.clone(), since.elapsed()),
+            Health::Connecting | Health::Down(_) => Reach::Down(down_for),
+            Health::NoKubeconfig => Reach::NoKubeconfig(down_for),
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Members {
     pub targets: Cache<Managed>,
-    connections: Arc<Mutex<HashMap<String, Connection>>>,
+    register: Arc<Mutex<Register>>,
 }
 
 impl Members {
-    /// Our Deployments in a member, unless it cannot be reached.
-    pub fn copies(&self, target: &str) -> Option<Children> {
-        let connections = self.connections.lock();
-        connections.get(target).filter(|connection| connection.healthy).map(|connection| connection.copies.clone())
+    pub fn reach(&self, name: &str) -> Reach {
+        self.register.lock().reach(name)
     }
-}
 
-pub fn manage(app: &mut App, hub_id: String, splits: Splits) -> Members {
-    let queue = Queue::new("sync-target");
-    let targets: Cache<Managed> = app.cache(app.watch(SYNC_TARGET).within(Scope::All));
-    let secrets = app.referenced(app.watch_own(kinds::SECRET));
-    secrets.enqueue(&queue, |key| key.name.strip_suffix(SECRET_SUFFIX).map(Key::global).into_iter().collect());
-    let members = Members { targets: targets.clone(), connections: Arc::default() };
-    let connector = Connector {
-        hub: app.cluster.clone(),
-        namespace: app.namespace.clone(),
-        manager: Manager::away_from_owner(NAME, hub_id),
-        queue: queue.clone(),
-        members: members.clone(),
-        secrets,
-        splits,
-    };
-    app.manage(&queue, &targets, connector);
-    members
-}
-
-struct Connector {
-    hub: Cluster,
-    namespace: String,
-    manager: Manager,
-    queue: Queue,
-    members: Members,
-    secrets: Referenced,
-    splits: Splits,
-}
-
-impl Controller for Connector {
-    type Spec = Spec;
-    type Status = Status;
-
-    async fn reconcile(&self, meta: &Meta, _: &Spec, status: &mut Status) -> Outcome {
-        // Backoff alone would notice a member's return only minutes later.
-        self.queue.add_after(meta.key(), PROBE_PERIOD);
-        let (cluster, copies) = self.connect(meta).await.inspect_err(|error| {
-            if error.next == quintet::Next::Wait {
-                self.forget(&meta.key());
+    pub fn forget_orders(&self, workload: &Key) {
+        for (health, _) in self.register.lock().members.values() {
+            if let Health::Up(session) = health {
+                session.courier.forget(workload);
             }
-        })?;
-        let version = cluster.version().await.map_err(|error| Error::retry("Unreachable", error.message));
-        let problem = copies.cache().fill().problem(kinds::DEPLOYMENT);
-        self.set_health(&meta.name, version.is_ok() && problem.is_none());
-        let version = version?;
-
-        let now = Timestamp::now();
-        let age = |Time(beat): &Time| now.duration_since(*beat).unsigned_abs();
-        // Writing it brings another pass, which must not write again.
-        if status.last_syncer_heartbeat_time.as_ref().is_none_or(|beat| age(beat) >= PROBE_PERIOD / 2) {
-            status.last_syncer_heartbeat_time = Some(Time(now));
-        }
-        Ok(match problem {
-            Some(why) => Done::pending("Connecting", why),
-            None => Done::ready("Connected", format!("Kubernetes {version}")),
-        })
-    }
-
-    fn forget(&self, key: &Key) {
-        if self.members.connections.lock().remove(&key.name).is_some() {
-            self.splits.enqueue_all();
-        }
-    }
-}
-
-impl Connector {
-    async fn connect(&self, target: &Meta) -> Result<(Cluster, Children)> {
-        let key = Key::new(&self.namespace, format!("{}{SECRET_SUFFIX}", target.name));
-        let secret = self.secrets.fetch::<Secret>(&key).await?;
-        let missing = || Error::wait("NoKubeconfig", format!("put the member's kubeconfig in Secret {key}, key value"));
-        let bytes = secret.and_then(|secret| secret.data?.remove("value")).ok_or_else(missing)?.0;
-        let origin = (sha256(&bytes), granted_namespaces(target));
-        if let Some(known) = self.members.connections.lock().get(&target.name).filter(|known| known.origin == origin) {
-            return Ok((known.cluster.clone(), known.copies.clone()));
-        }
-
-        let unusable = |error: Error| Error::wait("InvalidKubeconfig", format!("Secret {key}: {error}"));
-        let cluster =
-            self.hub.connect_peer(kubeconfig::load(&bytes).await.map_err(unusable)?, CALL_LIMIT).map_err(unusable)?;
-        let copies = Children::start(Watch::new(&cluster, kinds::DEPLOYMENT, origin.1.clone()), self.manager.clone());
-        copies.enqueue_owners(&self.splits.queue);
-        let (queue, own_key) = (self.queue.clone(), target.key());
-        copies.cache().on_filled(move || queue.add(own_key.clone(), Priority::Change));
-        let connection = Connection { cluster: cluster.clone(), copies: copies.clone(), origin, healthy: false };
-        self.members.connections.lock().insert(target.name.clone(), connection);
-        Ok((cluster, copies))
-    }
-
-    fn set_health(&self, target: &str, healthy: bool) {
-        let mut connections = self.members.connections.lock();
-        if connections.get_mut(target).is_some_and(|known| std::mem::replace(&mut known.healthy, healthy) != healthy) {
-            self.splits.enqueue_all();
         }
     }
 }

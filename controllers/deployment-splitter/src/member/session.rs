@@ -1,0 +1,191 @@
+//! What we know of a member for as long as it stays reachable.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::PodCondition;
+use quintet::{Cache, Child, Children, Cluster, Key, Manager, Meta, Owner, Projection, Result, Scope, Watch, kinds};
+use serde::Deserialize;
+
+use super::{Options, capacity, courier::Courier};
+use crate::{
+    NAME,
+    api::target::Resources,
+    workload::{Progress, Queues, Sort},
+};
+
+const REVISION: &str = "deployment.kubernetes.io/revision";
+
+pub struct Session {
+    pub version: String,
+    pub(super) cluster: Cluster,
+    pub(super) copies: Children,
+    pub(super) dependencies: BTreeMap<Sort, Children>,
+    pub(super) courier: Courier,
+    replica_sets: Cache<ReplicaSet>,
+    pending_pods: Cache<PendingPod>,
+    /// Optional: without the right to list nodes, only the capacity is missing.
+    nodes: Cache<capacity::Node>,
+}
+
+impl Session {
+    pub(super) fn start(
+        cluster: &Cluster,
+        version: String,
+        scope: &Scope,
+        options: &Options,
+        workloads: &Queues,
+    ) -> Arc<Self> {
+        let watch = |kind| Watch::new(cluster, kind, scope.clone());
+        let children = |kind| Children::start(watch(kind), Manager::away_from_owner(NAME, &options.hub_id));
+        let (copies, queues) = (children(kinds::DEPLOYMENT), workloads.clone());
+        copies
+            .cache()
+            .on_change(move |change| change.sides().filter_map(Child::owner_key).for_each(|owner| queues.add(&owner)));
+
+        let dependencies =
+            Sort::ALL.into_iter().filter(|&sort| sort != Sort::Secret || options.copy_secrets).map(|sort| {
+                let (children, on_change, on_filled) = (children(sort.kind()), workloads.clone(), workloads.clone());
+                children.cache().on_change(move |change| on_change.add_all(Some(&change.key.namespace)));
+                children.cache().on_filled(move || on_filled.add_all(None));
+                (sort, children)
+            });
+
+        let replica_sets: Cache<ReplicaSet> = Cache::start(watch(kinds::REPLICA_SET).metadata_only());
+        let pending_pods: Cache<PendingPod> = Cache::start(watch(kinds::POD).with_fields("spec.nodeName="));
+        let (sets, deployments, queues) = (replica_sets.clone(), copies.cache().clone(), workloads.clone());
+        pending_pods.on_change(move |change| {
+            let owner = |pod: &PendingPod| {
+                let set = sets.get(&change.key.sibling(&pod.replica_set.as_ref()?.name)).ok()??;
+                deployments.get(&change.key.sibling(&set.deployment.as_ref()?.name)).ok()??.owner_key()
+            };
+            change
+                .new
+                .filter(|pod| pod.unschedulable_since.is_some())
+                .and_then(owner)
+                .iter()
+                .for_each(|owner| queues.add(owner));
+        });
+        Arc::new(Self {
+            version,
+            cluster: cluster.clone(),
+            dependencies: dependencies.collect(),
+            copies,
+            courier: Courier::new(workloads.clone()),
+            replica_sets,
+            pending_pods,
+            nodes: Cache::start(watch(kinds::NODE).within(Scope::All)),
+        })
+    }
+
+    /// Why it cannot be used yet. A member need not let us write Secrets.
+    pub(super) fn problem(&self) -> Option<String> {
+        let needed = self.dependencies.iter().filter(|(sort, _)| **sort != Sort::Secret).map(|(_, children)| children);
+        let mut children =
+            needed.chain([&self.copies]).map(|children| children.cache().fill().problem(children.kind()));
+        let others =
+            || self.replica_sets.fill().problem(kinds::REPLICA_SET).or(self.pending_pods.fill().problem(kinds::POD));
+        children.find_map(|problem| problem).or_else(others)
+    }
+
+    pub(super) fn capacity(&self) -> Option<(Resources, Resources)> {
+        Some(capacity::sums(&self.nodes.list(None).ok()?))
+    }
+
+    pub(super) fn on_capacity_change(&self, handler: impl Fn() + Clone + Send + Sync + 'static) {
+        self.nodes.on_filled(handler.clone());
+        self.nodes.on_change(move |_| handler());
+    }
+
+    pub fn copies_of(&self, owner: &Owner) -> Result<Vec<Arc<Child>>> {
+        self.copies.of(owner)
+    }
+
+    /// Of the copy `name`, or until that exists, of the one from an earlier template.
+    pub fn progress(&self, owner: &Owner, name: &str) -> Result<Option<Progress>> {
+        let copies = self.copies.of(owner)?;
+        copies.iter().find(|copy| copy.meta.name == name).or(copies.first()).map(|copy| Progress::of(copy)).transpose()
+    }
+
+    /// Goes by ownership and not by selector, which other workloads' pods may match too.
+    pub fn unschedulable(&self, copy: &Key) -> Vec<Timestamp> {
+        let Ok(Some(copy)) = self.copies.cache().get(copy) else { return Vec::new() };
+        let sets = self.replica_sets.find(&copy.meta.uid).unwrap_or_default();
+        let newest = sets.iter().max_by_key(|(_, set)| set.revision);
+        let pods = newest.and_then(|(_, set)| self.pending_pods.find(&set.uid).ok()).unwrap_or_default();
+        pods.iter().filter_map(|(_, pod)| pod.unschedulable_since).collect()
+    }
+}
+
+#[derive(Deserialize)]
+struct Object {
+    metadata: Meta,
+    #[serde(default)]
+    status: PodStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PodStatus {
+    conditions: Vec<PodCondition>,
+}
+
+#[derive(PartialEq)]
+struct Controller {
+    name: String,
+    uid: String,
+}
+
+impl Controller {
+    fn of(meta: &Meta) -> Option<Self> {
+        meta.controller().map(|owner| Self { name: owner.name.clone(), uid: owner.uid.clone() })
+    }
+}
+
+#[derive(PartialEq, Deserialize)]
+#[serde(from = "Object")]
+struct ReplicaSet {
+    uid: String,
+    deployment: Option<Controller>,
+    revision: Option<u64>,
+}
+
+impl From<Object> for ReplicaSet {
+    fn from(Object { metadata, .. }: Object) -> Self {
+        let revision = metadata.annotation(REVISION).and_then(|revision| revision.parse().ok());
+        Self { deployment: Controller::of(&metadata), revision, uid: metadata.uid }
+    }
+}
+
+impl Projection for ReplicaSet {
+    fn index(&self, _: &Key) -> Vec<String> {
+        self.deployment.iter().map(|owner| owner.uid.clone()).collect()
+    }
+}
+
+/// A pod that has no node.
+#[derive(PartialEq, Deserialize)]
+#[serde(from = "Object")]
+struct PendingPod {
+    replica_set: Option<Controller>,
+    unschedulable_since: Option<Timestamp>,
+}
+
+impl From<Object> for PendingPod {
+    fn from(Object { metadata, status }: Object) -> Self {
+        let refusal = status
+            .conditions
+            .into_iter()
+            .find(|it| it.type_ == "PodScheduled" && it.reason.as_deref() == Some("Unschedulable"));
+        let since = refusal
+            .filter(|_| !metadata.is_deleting())
+            .map(|it| it.last_transition_time.map_or(metadata.creation_timestamp, |time| time.0));
+        Self { replica_set: Controller::of(&metadata), unschedulable_since: since }
+    }
+}
+
+impl Projection for PendingPod {
+    fn index(&self, _: &Key) -> Vec<String> {
+        self.replica_set.iter().map(|owner| owner.uid.clone()).collect()
+    }
+}

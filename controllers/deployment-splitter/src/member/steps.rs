@@ -1,0 +1,236 @@
+//! The writes that bring a member in line with an order, and how each is made.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use quintet::{Child, Children, Error, Key, Labels, Meta, Owner, Result, json, kinds};
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::Session;
+use crate::workload::{Choices, Dependencies, Progress, Sort, TEMPLATE_HASH, Template};
+
+/// On a copy: the dependencies that its pods may use. One that no copy lists is deleted.
+const USES: &str = "quintet.dev/uses";
+/// On a copy whose `replicas` we have let go of.
+const AUTOSCALED: &str = "quintet.dev/member-autoscaling";
+
+/// What one member should run of one workload.
+pub struct Order {
+    pub owner: Owner,
+    pub copy: Option<Copy>,
+}
+
+pub struct Copy {
+    pub name: String,
+    pub template: Arc<Template>,
+    pub replicas: u32,
+    pub dependencies: Arc<Dependencies>,
+    /// Given if a missing namespace is to be created.
+    pub namespace_labels: Option<Labels>,
+    pub choices: Choices,
+}
+
+/// `of` is `None` for a Deployment. A `version` is that of the object which the step is to change.
+#[derive(Clone, PartialEq)]
+pub enum Step {
+    CreateNamespace(Labels),
+    Apply {
+        of: Option<Sort>,
+        name: String,
+        wanted: Value,
+        version: Option<String>,
+        adopt: bool,
+    },
+    /// Removes what was added to a copy's pods, which an apply would keep.
+    Restore(Box<Meta>, Value),
+    /// Gives `replicas` a second author. Otherwise leaving it out of an apply would reset it to 1.
+    HandOverReplicas(Box<Meta>, i32),
+    Delete {
+        of: Option<Sort>,
+        name: String,
+        version: Option<String>,
+    },
+}
+
+impl Copy {
+    pub fn uses(&self) -> impl Iterator<Item = String> {
+        self.dependencies.keys().map(|(sort, name)| sort.term(name))
+    }
+
+    /// Annotations stay behind: they hold the hub's revision number and GitOps tracking.
+    fn manifest(&self, live: Option<(&Child, &Progress)>) -> Value {
+        let Template { meta, spec, hash, .. } = &*self.template;
+        // Until the rollout is over, old pods may need what only the old template refers to.
+        let rolling = live.filter(|(_, progress)| !progress.has_rolled_out(hash));
+        let uses: BTreeSet<String> =
+            self.uses().chain(rolling.into_iter().flat_map(|(live, _)| listed_uses(live))).collect();
+        let autoscaled = self.choices.member_autoscaling && live.is_some();
+        let annotations = json!({
+            TEMPLATE_HASH: hash,
+            USES: Some(Vec::from_iter(uses).join(",")).filter(|list| !list.is_empty()),
+            AUTOSCALED: autoscaled.then_some("true"),
+        });
+        let mut manifest = json!({"metadata": {"labels": meta.labels, "annotations": annotations}, "spec": spec});
+        manifest["spec"]["replicas"] = json!((!autoscaled).then_some(self.replicas));
+        manifest
+    }
+}
+
+fn listed_uses(copy: &Child) -> impl Iterator<Item = String> {
+    copy.meta.annotation(USES).into_iter().flat_map(|list| list.split(',')).map(Into::into)
+}
+
+/// The patch that removes what `live` has beyond the template.
+fn additions(template: &Value, live: &Value) -> Option<Value> {
+    let part = |spec: &Value| json!({"paused": spec["paused"], "template": {"spec": spec["template"]["spec"]}});
+    let (wanted, live) = (part(template), part(live));
+    json::merge_patch(&live, &wanted).filter(|_| !json::is_subset(&live, &wanted)).map(|spec| json!({"spec": spec}))
+}
+
+/// Dependencies belong to the namespace, since several workloads may share one.
+fn keeper(owner: &Owner) -> Owner {
+    Owner { kind: kinds::NAMESPACE, key: owner.key.sibling("*"), uid: String::new(), paused: false }
+}
+
+impl Session {
+    /// Reads caches only. `promised` is what other workloads' orders use, and `unseen` names a copy
+    /// that we may have made and that the cache may not show yet.
+    pub(super) fn steps(&self, order: &Order, promised: BTreeSet<String>, unseen: Option<&str>) -> Result<Vec<Step>> {
+        let (owner, mut steps) = (&order.owner, Vec::new());
+        let mut ours = self.copies.of(owner)?;
+        let mut used = promised;
+        if let Some(copy) = &order.copy {
+            let live = ours.iter().find(|live| live.meta.name == copy.name).cloned();
+            let progress = live.as_deref().map(Progress::of).transpose()?;
+            steps.extend(copy.namespace_labels.clone().filter(|_| live.is_none()).map(Step::CreateNamespace));
+            for ((sort, name), wanted) in copy.dependencies.iter() {
+                steps.extend(
+                    wanted
+                        .as_ref()
+                        .map(|wanted| self.apply(owner, Some(*sort), name, wanted, copy))
+                        .transpose()?
+                        .flatten(),
+                );
+            }
+            steps.extend(self.copy_steps(owner, copy, live.as_deref().zip(progress.as_ref()))?);
+            used.extend(copy.uses());
+            // The copy of an earlier template runs until this one can take over.
+            let has_taken_over = progress.is_some_and(|progress| progress.has_rolled_out(&copy.template.hash));
+            ours.retain(|other| other.meta.name != copy.name && has_taken_over);
+        } else if let Some(name) = unseen.filter(|_| ours.is_empty()) {
+            steps.push(Step::Delete { of: None, name: name.into(), version: None });
+        }
+        let delete = |of, meta: &Meta| Step::Delete {
+            of,
+            name: meta.name.clone(),
+            version: Some(meta.resource_version.clone()),
+        };
+        steps.extend(ours.iter().filter(|old| !old.meta.is_deleting()).map(|old| delete(None, &old.meta)));
+
+        for (_, copy) in self.copies.cache().list(Some(&owner.key.namespace))? {
+            used.extend(listed_uses(&copy).filter(|_| ours.iter().all(|old| old.meta.uid != copy.meta.uid)));
+        }
+        for (&sort, children) in &self.dependencies {
+            let kept = children.of(&keeper(owner)).unwrap_or_default();
+            let unused = kept.iter().filter(|it| !used.contains(&sort.term(&it.meta.name)) && !it.meta.is_deleting());
+            steps.extend(unused.map(|unused| delete(Some(sort), &unused.meta)));
+        }
+        Ok(steps)
+    }
+
+    fn copy_steps(&self, owner: &Owner, copy: &Copy, live: Option<(&Child, &Progress)>) -> Result<Vec<Step>> {
+        let apply = self.apply(owner, None, &copy.name, &copy.manifest(live), copy)?;
+        let Some((live, progress)) = live else { return Ok(Vec::from_iter(apply)) };
+        let meta = || Box::new(live.meta.clone());
+        let before = match &apply {
+            Some(_) if copy.choices.member_autoscaling && live.meta.annotation(AUTOSCALED).is_none() => {
+                Some(Step::HandOverReplicas(meta(), progress.wanted))
+            }
+            Some(_) => None,
+            None => additions(&copy.template.spec, &live.decode::<Value>()?["spec"])
+                .map(|patch| Step::Restore(meta(), patch)),
+        };
+        Ok(before.into_iter().chain(apply).collect())
+    }
+
+    fn apply(&self, owner: &Owner, of: Option<Sort>, name: &str, wanted: &Value, copy: &Copy) -> Result<Option<Step>> {
+        let ((children, owner), key) = (self.place(owner, of)?, owner.key.sibling(name));
+        let version = children.cache().get(&key)?.map(|live| live.meta.resource_version.clone());
+        let step = || Step::Apply { of, name: name.into(), wanted: wanted.clone(), version, adopt: copy.choices.adopt };
+        Ok((!children.is_applied(&owner, &key, wanted)?).then(step))
+    }
+
+    fn place(&self, owner: &Owner, of: Option<Sort>) -> Result<(&Children, Owner)> {
+        let Some(sort) = of else { return Ok((&self.copies, owner.clone())) };
+        let children = self.dependencies.get(&sort).ok_or_else(|| Error::invalid_spec("Secrets are not copied"))?;
+        Ok((children, keeper(owner)))
+    }
+
+    /// A dependency that is the member's own is reported, but the pods can run with it.
+    pub(super) async fn take(&self, owner: &Owner, steps: &[Step]) -> Result<()> {
+        let mut result = Ok(());
+        for step in steps {
+            match self.take_one(owner, step).await {
+                Err(error) if error.reason == "NameTaken" && matches!(step, Step::Apply { of: Some(_), .. }) => {
+                    result = Err(error);
+                }
+                other => other?,
+            }
+        }
+        result
+    }
+
+    async fn take_one(&self, owner: &Owner, step: &Step) -> Result<()> {
+        match step {
+            Step::CreateNamespace(labels) => {
+                let key = Key::global(&owner.key.namespace);
+                if self.cluster.get::<IgnoredAny>(kinds::NAMESPACE, &key).await?.is_none() {
+                    let namespace = json!({"metadata": {"name": key.name, "labels": labels}});
+                    self.cluster.create::<IgnoredAny>(kinds::NAMESPACE, &key, &namespace).await?;
+                }
+            }
+            Step::Apply { of, name, wanted, version, adopt } => {
+                let ((children, owner), key) = (self.place(owner, *of)?, owner.key.sibling(name));
+                let adopted = *adopt && version.is_none() && children.adopt(&owner, &key, |_| true).await?;
+                // The plan did not know of an adopted copy's replicas. The next will.
+                if !adopted || of.is_some() {
+                    children.apply(&owner, key, wanted.clone()).await?;
+                }
+            }
+            Step::Restore(copy, patch) => {
+                self.copies.cache().catch_up(&self.copies.restore(copy, patch.clone()).await?).await;
+            }
+            Step::HandOverReplicas(copy, replicas) => {
+                let metadata = json!({"name": copy.name, "resourceVersion": copy.resource_version});
+                let claim = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": {"replicas": replicas}});
+                self.cluster
+                    .as_manager("deployment-splitter-handover")
+                    .apply(kinds::DEPLOYMENT, &copy.key(), &claim)
+                    .await?;
+            }
+            Step::Delete { of, name, .. } => {
+                let (children, owner) = self.place(owner, *of)?;
+                children.remove(&owner, &owner.key.sibling(name)).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn additions_to_the_pods_are_drift_but_a_restart_in_the_member_is_not() {
+        let template = json!({"template": {"spec": {"containers": [{"name": "web"}]}}});
+        let mut live = template.clone();
+        (live["replicas"], live["template"]["metadata"]) = (3.into(), json!({"annotations": {"restartedAt": "now"}}));
+        assert_eq!(additions(&template, &live), None);
+        (live["paused"], live["template"]["spec"]["containers"][0]["env"]) = (true.into(), json!([{"name": "A"}]));
+        assert_eq!(
+            additions(&template, &live),
+            Some(json!({"spec": {"paused": null, "template": template["template"]}}))
+        );
+    }
+}

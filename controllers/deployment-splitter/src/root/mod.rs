@@ -1,0 +1,188 @@
+//! kcp's form: a root Deployment on a hub that runs no Deployment controller, and a leaf beside it
+//! for each member.
+
+mod leaf;
+mod status;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use jiff::Timestamp;
+use k8s_openapi::api::apps::v1::DeploymentStatus;
+use quintet::{
+    App, Authors, Child, Children, Cluster, Done, Error, Events, Key, Manager, Meta, Next, Outcome, Owner, Reconciler,
+    Result, json, kinds,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use self::leaf::Record;
+use crate::{
+    FINALIZER, NAME,
+    division::{Targets, count},
+    workload::{Choices, Form, Progress, Queues, ROOT_LABEL, Spread, Spreader, Template, Workload},
+};
+
+const LABEL_LIMIT: usize = 63;
+
+pub fn manage(app: &mut App, queues: &Queues, spreader: Arc<Spreader>) {
+    let Some((queue, roots)) = &queues.roots else { return };
+    roots.enqueue(queue, |change| vec![change.key.clone()]);
+    app.needs(&app.watch(kinds::DEPLOYMENT), &["patch/status"]);
+    let leaves = app.children(
+        app.watch(kinds::DEPLOYMENT),
+        Manager::away_from_owner(NAME, format!("{}-leaves", app.instance)),
+        queue,
+    );
+    app.reconcile(queue, roots, Roots { cluster: app.cluster.clone(), events: app.events.clone(), leaves, spreader });
+}
+
+/// Drops our finalizer from every root.
+pub async fn release(hub: &Cluster, queues: &Queues) -> Result<()> {
+    for key in queues.roots.iter().flat_map(|(_, roots)| roots.keys(None)) {
+        if let Some(root) = hub.get::<Template>(kinds::DEPLOYMENT, &key).await? {
+            set_finalizer(hub, &root.meta, false).await?;
+        }
+    }
+    Ok(())
+}
+
+struct Roots {
+    cluster: Cluster,
+    events: Events,
+    leaves: Children,
+    spreader: Arc<Spreader>,
+}
+
+impl Reconciler for Roots {
+    /// Reads from the server: a root that has left the cache may only have lost its label, and
+    /// then still has our finalizer.
+    async fn reconcile(&self, key: &Key) -> Outcome {
+        let Some(object) = self.cluster.get::<Value>(kinds::DEPLOYMENT, key).await? else {
+            self.spreader.forget(&Queues::key_of_root(key));
+            return Ok(Done::nothing());
+        };
+        let root = Template::deserialize(&object).map_err(|error| Error::invalid_spec(error.to_string()))?;
+        let outcome = if root.meta.label(ROOT_LABEL) == Some("true") && !root.meta.is_deleting() {
+            self.split(&root, &object).await
+        } else {
+            self.withdraw(&root.meta).await
+        };
+        outcome.inspect_err(|error| self.events.failure(&root.meta.owner(kinds::DEPLOYMENT), error))
+    }
+}
+
+impl Roots {
+    async fn split(&self, root: &Template, object: &Value) -> Outcome {
+        let authors = Authors::deserialize(&object["metadata"]["managedFields"]).unwrap_or_default();
+        if authors.of(&["status", "observedGeneration"]) == Some("kube-controller-manager") {
+            return Err(Error::stall("HubRunsDeployments", "this hub runs Deployments itself; use a DeploymentSplit"));
+        }
+        if set_finalizer(&self.cluster, &root.meta, true).await? {
+            return Ok(Done::nothing());
+        }
+        let spread = self.spread(root).await;
+        if spread.as_ref().is_err_and(|error| error.next == Next::Reread) {
+            return spread.and(Ok(Done::nothing()));
+        }
+        let old = DeploymentStatus::deserialize(&object["status"]).unwrap_or_default();
+        let new = status::of_root(&old, root, spread.as_ref(), Timestamp::now());
+        self.write_status(&root.meta, &json!(old), &json!(new)).await?;
+        spread?.outcome
+    }
+
+    async fn spread(&self, root: &Template) -> Result<Spread> {
+        if root.meta.name.len() > LABEL_LIMIT {
+            return Err(Error::invalid_spec("the name of a root must fit in a label, which holds 63 characters"));
+        }
+        let owner = root.meta.owner(kinds::DEPLOYMENT);
+        let leaves = self.leaves_of(&owner)?;
+        let progress =
+            leaves.iter().map(|(member, leaf)| Ok((member.clone(), Progress::of(leaf)?))).collect::<Result<_>>()?;
+        let records: Vec<Record> = leaves.values().filter_map(|leaf| Record::of(leaf)).collect();
+        let placements: Vec<_> = records.iter().filter_map(|record| record.placement.clone()).collect();
+        let mut template = root.clone();
+        template.meta.labels.remove(ROOT_LABEL);
+        let workload = Workload {
+            owner: &in_members(&owner),
+            form: Form::Root(&progress),
+            template: &template,
+            replicas: count(root.replicas),
+            targets: Targets::all(),
+            choices: Choices { failback: true, ..Choices::default() },
+            placements: &placements,
+            basis: records.first().map(|record| record.basis.as_str()),
+        };
+        let mut spread = self.spreader.spread(&workload).await?;
+        for (member, copy) in &spread.members {
+            let (key, placement) = (
+                owner.key.sibling(workload.copy_name(member)),
+                spread.placements.iter().find(|at| at.target == *member),
+            );
+            let wanted = leaf::manifest(&template, member, &Record::new(placement, spread.basis.as_deref()));
+            // One bad leaf must not keep the others from being written.
+            if let Err(error) = self.write_leaf(&owner, key, wanted, copy.as_ref()).await {
+                spread.outcome = Err(error);
+            }
+        }
+        self.leaves
+            .retain(&owner, |leaf| spread.members.iter().any(|(member, _)| workload.copy_name(member) == leaf.name))
+            .await?;
+        Ok(spread)
+    }
+
+    async fn write_leaf(&self, owner: &Owner, key: Key, wanted: Value, copy: Option<&Progress>) -> Result<()> {
+        if self.leaves.cache().get(&key)?.is_none() {
+            let is_kcps = |leaf: &Meta| leaf.owner_references.iter().any(|root| root.uid == owner.uid);
+            self.leaves.adopt(owner, &key, is_kcps).await?;
+        }
+        self.leaves.apply(owner, key.clone(), wanted).await?;
+        let Some((copy, leaf)) = copy.zip(self.leaves.cache().get(&key)?) else { return Ok(()) };
+        let old = leaf.decode::<Value>()?["status"].take();
+        self.write_status(&leaf.meta, &old, &json!(status::of_leaf(&leaf, copy)?)).await
+    }
+
+    async fn withdraw(&self, root: &Meta) -> Outcome {
+        if !root.finalizers.iter().any(|name| name == FINALIZER) {
+            return Ok(Done::nothing());
+        }
+        let owner = root.owner(kinds::DEPLOYMENT).unpaused();
+        let leaves = self.leaves_of(&owner)?;
+        let placements = leaves.values().filter_map(|leaf| Record::of(leaf)?.placement);
+        let ours: Vec<_> = placements.filter(|at| !self.spreader.is_external(&at.target)).collect();
+        let done = self.spreader.withdraw(&in_members(&owner), &ours)?;
+        if done.ready {
+            self.leaves.prune(&owner, &[]).await?;
+            set_finalizer(&self.cluster, root, false).await?;
+            self.spreader.forget(&in_members(&owner).key);
+        }
+        Ok(done)
+    }
+
+    /// By member.
+    fn leaves_of(&self, root: &Owner) -> Result<BTreeMap<String, Arc<Child>>> {
+        let prefix = format!("{}--", root.key.name);
+        let leaves = self.leaves.of(root)?.into_iter();
+        Ok(leaves.filter_map(|leaf| Some((leaf.meta.name.strip_prefix(&prefix)?.to_owned(), leaf))).collect())
+    }
+
+    async fn write_status(&self, of: &Meta, old: &Value, new: &Value) -> Result<()> {
+        let Some(status) = json::merge_patch(old, new) else { return Ok(()) };
+        let patch = json!({"metadata": {"resourceVersion": of.resource_version}, "status": status});
+        self.cluster.merge_subresource(kinds::DEPLOYMENT, &of.key(), "status", &patch).await.map(drop)
+    }
+}
+
+fn in_members(root: &Owner) -> Owner {
+    Owner { key: Queues::key_of_root(&root.key), ..root.clone() }
+}
+
+/// Says whether it wrote.
+async fn set_finalizer(hub: &Cluster, root: &Meta, present: bool) -> Result<bool> {
+    if root.finalizers.iter().any(|name| name == FINALIZER) == present {
+        return Ok(false);
+    }
+    let others = root.finalizers.iter().map(String::as_str).filter(|name| *name != FINALIZER);
+    let finalizers: Vec<&str> = others.chain(present.then_some(FINALIZER)).collect();
+    let patch = json!({"metadata": {"resourceVersion": root.resource_version, "finalizers": finalizers}});
+    hub.merge(kinds::DEPLOYMENT, &root.key(), &patch).await.map(|_| true)
+}

@@ -1,0 +1,62 @@
+//! The queues of splits and of roots. Members know a workload of either form by one key.
+
+use std::time::Duration;
+
+use quintet::{App, Cache, Key, Meta, Priority, Projection, Queue, kinds};
+use serde::Deserialize;
+
+use crate::{
+    NAME,
+    api::split::{DEPLOYMENT_SPLIT, Managed},
+};
+
+pub const ROOT_LABEL: &str = "quintet.dev/split";
+/// Keeps a root apart from a split of the same name.
+const ROOT_PREFIX: &str = "deployment/";
+
+#[derive(PartialEq, Deserialize)]
+pub struct RootMeta {
+    pub metadata: Meta,
+}
+
+impl Projection for RootMeta {}
+
+#[derive(Clone)]
+pub struct Queues {
+    pub splits: (Queue, Cache<Managed>),
+    pub roots: Option<(Queue, Cache<RootMeta>)>,
+}
+
+impl Queues {
+    pub fn new(app: &mut App, split_roots: bool) -> Self {
+        let roots = app.watch(kinds::DEPLOYMENT).labelled(format!("{ROOT_LABEL}=true")).metadata_only();
+        Self {
+            splits: (Queue::new(NAME), app.cache(app.watch(DEPLOYMENT_SPLIT))),
+            roots: split_roots.then(|| (Queue::new("deployment-splitter-roots"), app.cache(roots))),
+        }
+    }
+
+    pub fn key_of_root(root: &Key) -> Key {
+        root.sibling(format!("{ROOT_PREFIX}{}", root.name))
+    }
+
+    pub fn add(&self, workload: &Key) {
+        self.find(workload).into_iter().for_each(|(queue, key)| queue.add(key, Priority::Change));
+    }
+
+    pub fn add_after(&self, workload: &Key, delay: Duration) {
+        self.find(workload).into_iter().for_each(|(queue, key)| queue.add_after(key, delay));
+    }
+
+    pub fn add_all(&self, namespace: Option<&str>) {
+        self.splits.0.add_all(self.splits.1.keys(namespace), Priority::Background);
+        self.roots.iter().for_each(|(queue, roots)| queue.add_all(roots.keys(namespace), Priority::Background));
+    }
+
+    fn find(&self, workload: &Key) -> Option<(&Queue, Key)> {
+        match workload.name.strip_prefix(ROOT_PREFIX) {
+            Some(name) => Some((&self.roots.as_ref()?.0, workload.sibling(name))),
+            None => Some((&self.splits.0, workload.clone())),
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! What is written into a member, and what is left alone there.
+
+use anyhow::{Result, ensure};
+use e2e::{
+    Api, condition, ensure_eq,
+    scenarios::deployment_splitter::{EXAMPLE, SPLIT, SYNC_TARGET, WEB},
+    text,
+};
+use quintet::kinds::{CONFIG_MAP, DEPLOYMENT, NAMESPACE, SECRET, SERVICE_ACCOUNT};
+use serde_json::{Value, json};
+
+use super::{Fleet, image, pod_names};
+
+async fn bind(member: &Api, role: &str) -> Result<()> {
+    let line = format!("create clusterrolebinding {role} --clusterrole {role} --serviceaccount quintet-member:hub");
+    member.kubectl(&line).await.map(drop)
+}
+
+/// A template with `pod`'s fields, and its split of one replica.
+async fn deploy(hub: &Api, key: &str, mut pod: Value, mut split: Value) -> Result<()> {
+    let name = quintet::Key::from(key).name;
+    pod["containers"] = json!([{"name": "web", "image": "localhost/web:1"}]);
+    let template = json!({"metadata": {"labels": {"app": name}}, "spec": pod});
+    hub.put(
+        DEPLOYMENT,
+        key,
+        json!({"spec": {"replicas": 0, "selector": {"matchLabels": {"app": name}}, "template": template}}),
+    )
+    .await?;
+    split["templateRef"] = json!({"name": name});
+    hub.put(SPLIT, key, json!({"spec": split})).await
+}
+
+pub async fn dependencies_follow_and_go_with_their_last_user() -> Result<()> {
+    let fleet = Fleet::start(1, json!({"copySecrets": true})).await?;
+    let (hub, east) = (&fleet.hub, &fleet.members[0].api);
+    for name in ["shared", "own", "kube-root-ca.crt"] {
+        hub.put(CONFIG_MAP, &format!("apps/{name}"), json!({"data": {"a": "1", "b": "2"}})).await?;
+    }
+    hub.put(SECRET, "apps/pull", json!({"stringData": {"a": "1"}})).await?;
+    hub.put(SERVICE_ACCOUNT, "apps/runner", json!({"imagePullSecrets": [{"name": "pull"}]})).await?;
+    let mounting = |names: &[&str]| {
+        let volumes = names
+            .iter()
+            .enumerate()
+            .map(|(number, name)| json!({"name": format!("v{number}"), "configMap": {"name": name}}));
+        json!({"serviceAccountName": "runner", "volumes": volumes.collect::<Vec<_>>()})
+    };
+    deploy(hub, WEB, mounting(&["shared", "own", "kube-root-ca.crt"]), json!({})).await?;
+    deploy(hub, "apps/other", mounting(&["shared"]), json!({})).await?;
+    let until_copied = async |expected: &str| {
+        e2e::eventually(&format!("the member has {expected}"), async || {
+            let line = "-n apps get configmaps,secrets,serviceaccounts -l quintet.dev/managed-by -o jsonpath={.items[*].metadata.name}";
+            ensure_eq!(east.kubectl(line).await?, expected);
+            Ok(())
+        })
+        .await
+    };
+    hub.until_reason(SPLIT, WEB, "Available").await?;
+    until_copied("own shared runner").await?;
+
+    fleet.change(json!({"copySecrets": true})).await?;
+    hub.until(SPLIT, WEB, "lacks a right", |split| {
+        text(&condition(split, "Ready")["message"]).contains("secrets is forbidden")
+    })
+    .await?;
+    bind(east, "quintet-secrets").await?;
+    until_copied("own shared pull runner").await?;
+    hub.put(CONFIG_MAP, "apps/shared", json!({"data": {"a": "changed"}})).await?;
+    east.until(CONFIG_MAP, "apps/shared", "is current", |it| it["data"] == json!({"a": "changed"})).await?;
+    east.delete(CONFIG_MAP, "apps/own").await?;
+    until_copied("own shared pull runner").await?;
+
+    // Old pods keep what they use for as long as the rollout lasts.
+    let broken = json!({"volumes": null, "containers": [{"name": "web", "image": "localhost/broken:1"}]});
+    hub.patch(DEPLOYMENT, WEB, json!({"spec": {"template": {"spec": broken}}})).await?;
+    east.until(DEPLOYMENT, WEB, "has tried", |copy| copy["status"]["unavailableReplicas"] == 1).await?;
+    east.get(CONFIG_MAP, "apps/own").await?;
+    hub.kubectl("-n apps set image deployment/web web=localhost/web:2").await?;
+    until_copied("shared pull runner").await?;
+    for (key, left) in [(WEB, "shared runner"), ("apps/other", "")] {
+        hub.delete(SPLIT, key).await?;
+        hub.until_gone(SPLIT, key).await?;
+        until_copied(left).await?;
+    }
+
+    // A namespace is created only when that is asked for.
+    for role in ["quintet-copies", "quintet-namespaces"] {
+        bind(east, role).await?;
+    }
+    hub.annotate(SYNC_TARGET, "east", "quintet.dev/namespaces", Some("*")).await?;
+    let labels = json!({"pod-security.kubernetes.io/enforce": "baseline", "team": "a"});
+    hub.put(NAMESPACE, "fresh", json!({"metadata": {"labels": labels}})).await?;
+    deploy(hub, "fresh/web", json!({}), json!({})).await?;
+    hub.until(SPLIT, "fresh/web", "lacks it", |split| {
+        text(&condition(split, "Ready")["message"]).contains("\"fresh\" not found")
+    })
+    .await?;
+    hub.patch(SPLIT, "fresh/web", json!({"spec": {"createNamespace": true}})).await?;
+    hub.until_reason(SPLIT, "fresh/web", "Available").await?;
+    let expected = json!({"pod-security.kubernetes.io/enforce": "baseline", "kubernetes.io/metadata.name": "fresh"});
+    ensure_eq!(east.get(NAMESPACE, "fresh").await?["metadata"]["labels"], expected);
+    Ok(())
+}
+
+pub async fn running_pods_survive_adoption_a_rebuilt_hub_and_a_release() -> Result<()> {
+    let mut fleet = Fleet::start(1, json!({})).await?;
+    let (hub, east) = (&fleet.hub.clone(), &fleet.members[0].api.clone());
+    let (template, _) = EXAMPLE.split_once("---").unwrap_or_default();
+    east.apply("apps", &template.replace("replicas: 0", "replicas: 3")).await?;
+    east.kubectl("-n apps rollout restart deployment/web").await?;
+    east.kubectl("-n apps rollout status deployment/web").await?;
+    let (pods, manifests) = (pod_names(&fleet.members[0]).await?, EXAMPLE.replace("replicas: 11", "replicas: 3"));
+
+    hub.apply("apps", &manifests).await?;
+    hub.until_reason(SPLIT, WEB, "NameTaken").await?;
+    fleet.change(json!({"adopt": true, "deletionPolicy": "Orphan"})).await?;
+    hub.until_reason(SPLIT, WEB, "Available").await?;
+    ensure_eq!(pod_names(&fleet.members[0]).await?, pods);
+
+    hub.kubectl("-n apps delete deploymentsplit/web deployment/web").await?;
+    hub.apply("apps", &manifests).await?;
+    hub.until_reason(SPLIT, WEB, "Available").await?;
+
+    fleet.controller.process.terminate().await?;
+    let mut release = fleet.release.start(&fleet.plane, "release", fleet.plane.address, |_, _| {}).await?;
+    ensure!(release.process.wait().await?.success(), "it failed");
+    hub.delete(SPLIT, WEB).await?;
+    hub.ensure_absent(SPLIT, WEB).await?;
+    ensure_eq!(pod_names(&fleet.members[0]).await?, pods);
+
+    // Another hub's copy is not there for the taking.
+    let other_hub = e2e::Release::install(&fleet.plane, "deployment-splitter", json!({"hubId": "other"})).await?;
+    let _controller = other_hub.run(&fleet.plane).await?;
+    hub.apply("apps", &format!("{manifests}  adopt: true\n")).await?;
+    hub.until_reason(SPLIT, WEB, "NameTaken").await.map(drop)
+}
+
+pub async fn case_13_a_members_autoscaler_is_left_alone_and_drift_is_not() -> Result<()> {
+    let fleet = Fleet::start(1, json!({})).await?;
+    let (hub, east) = (&fleet.hub, &fleet.members[0].api);
+    deploy(hub, WEB, json!({}), json!({"replicas": 3})).await?;
+    hub.until_reason(SPLIT, WEB, "Available").await?;
+    let wanted = east.get(DEPLOYMENT, WEB).await?["spec"].take();
+    for edit in [
+        "scale deployment/web --replicas 1",
+        "set env deployment/web A=1",
+        "rollout pause deployment/web",
+        "delete deployment/web",
+    ] {
+        east.kubectl(&format!("-n apps {edit}")).await?;
+        east.until(DEPLOYMENT, WEB, &format!("is repaired after {edit}"), |copy| copy["spec"] == wanted).await?;
+    }
+
+    fleet.change(json!({"memberAutoscaling": true})).await?;
+    let copy = east
+        .until(DEPLOYMENT, WEB, "is let go", |copy| {
+            copy["metadata"]["annotations"]["quintet.dev/member-autoscaling"] == "true"
+        })
+        .await?;
+    ensure_eq!(copy["spec"]["replicas"], 3);
+    east.kubectl("-n apps scale deployment/web --replicas 5").await?;
+    hub.kubectl("-n apps set image deployment/web web=localhost/web:2").await?;
+    fleet.until_template_is("Available").await?;
+    fleet.until_summary("east=5").await?;
+    let copy = east.get(DEPLOYMENT, WEB).await?;
+    ensure_eq!((image(&copy), &copy["spec"]["replicas"]), ("localhost/web:2", &json!(5)));
+    fleet.change(json!({"memberAutoscaling": false})).await?;
+    east.until(DEPLOYMENT, WEB, "is ours again", |copy| copy["spec"]["replicas"] == 3).await.map(drop)
+}

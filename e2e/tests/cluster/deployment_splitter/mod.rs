@@ -1,0 +1,188 @@
+//! A hub and its members as processes, each member with a real Deployment controller.
+
+mod copies;
+mod moves;
+mod roots;
+
+use anyhow::{Result, ensure};
+pub use copies::*;
+use e2e::{
+    Api, ControlPlane, Member, Release, Replica, condition, ensure_eq,
+    scenarios::deployment_splitter::{self as scenario, EXAMPLE, MEMBERS, SPLIT, SYNC_TARGET, WEB},
+    text,
+};
+use futures::future::try_join_all;
+pub use moves::*;
+use quintet::kinds::{DEPLOYMENT, NODE, SECRET};
+pub use roots::*;
+use serde_json::{Value, json};
+
+struct Fleet {
+    controller: Replica,
+    release: Release,
+    plane: ControlPlane,
+    hub: Api,
+    members: Vec<Member>,
+}
+
+impl Fleet {
+    async fn start(size: usize, mut values: Value) -> Result<Self> {
+        let members = try_join_all(MEMBERS[..size].iter().map(|name| Member::local(name)));
+        let (plane, members) = tokio::try_join!(ControlPlane::start(), members)?;
+        if values["extraArgs"].is_null() {
+            values["extraArgs"] = json!(["--probe-period=500ms"]);
+        }
+        let release = Release::install(&plane, "deployment-splitter", values).await?;
+        let (controller, hub) = (release.run(&plane).await?, plane.api.clone());
+        hub.namespace("apps").await?;
+        try_join_all(members.iter().map(|member| scenario::join(&hub, member))).await?;
+        Ok(Self { controller, release, plane, hub, members })
+    }
+
+    async fn change(&self, spec: Value) -> Result<()> {
+        self.hub.patch(SPLIT, WEB, json!({"spec": spec})).await
+    }
+
+    /// Waits for the split to be Ready with `summary`, which the members must then agree with.
+    async fn until_shares(&self, shares: [i32; 3]) -> Result<()> {
+        let placed = MEMBERS.iter().zip(shares).filter(|(_, share)| *share > 0);
+        self.until_summary(&placed.map(|(name, share)| format!("{name}={share}")).collect::<Vec<_>>().join(" "))
+            .await?;
+        scenario::expect_shares(&self.hub, &self.members, shares).await
+    }
+
+    async fn until_summary(&self, summary: &str) -> Result<Value> {
+        self.hub.until(SPLIT, WEB, &format!("is {summary}"), |split| split["status"]["summary"] == summary).await
+    }
+
+    /// Waits until the status describes the template as it is now.
+    async fn until_template_is(&self, reason: &str) -> Result<Value> {
+        let generation = self.hub.get(DEPLOYMENT, WEB).await?["metadata"]["generation"].take();
+        self.hub
+            .until(SPLIT, WEB, "has seen the template", |split| split["status"]["templateGeneration"] == generation)
+            .await?;
+        self.hub.until_reason(SPLIT, WEB, reason).await
+    }
+}
+
+fn image(deployment: &Value) -> &str {
+    text(&deployment["spec"]["template"]["spec"]["containers"][0]["image"])
+}
+
+async fn pod_names(member: &Member) -> Result<String> {
+    member.api.kubectl("-n apps get pods --output name").await
+}
+
+/// Cases 11 and 12 too.
+pub async fn core_job() -> Result<()> {
+    let mut fleet = Fleet::start(3, json!({})).await?;
+    let hub = &fleet.hub.clone();
+    // It keeps the template's revisions, for `rollout undo`.
+    fleet.plane.run_controllers("deployment")?;
+    scenario::core_job(hub, &fleet.members).await?;
+    ensure_eq!(hub.get(SPLIT, WEB).await?["status"]["selector"], "app=web");
+
+    // A restart moves nothing, even beside a member that is stuck in deletion.
+    let pods = pod_names(&fleet.members[0]).await?;
+    fleet.controller.process.terminate().await?;
+    let stuck = json!({"finalizers": ["example.com/theirs"], "annotations": {"quintet.dev/namespaces": "apps"}});
+    hub.put(SYNC_TARGET, "stuck", json!({"metadata": stuck, "spec": {}})).await?;
+    hub.delete(SYNC_TARGET, "stuck").await?;
+    fleet.controller = fleet.release.run(&fleet.plane).await?;
+    fleet.change(json!({"failback": true})).await?;
+    fleet.until_shares([8, 4, 4]).await?;
+    ensure_eq!(pod_names(&fleet.members[0]).await?, pods);
+
+    fleet.change(json!({"replicas": 4})).await?;
+    fleet.until_shares([2, 1, 1]).await?;
+    for (command, reason, expected) in [
+        ("set image deployment/web web=localhost/broken:2", "Progressing", "localhost/broken:2"),
+        ("rollout undo deployment/web", "Available", "localhost/web:1"),
+        ("rollout restart deployment/web", "Available", "localhost/web:1"),
+    ] {
+        hub.kubectl(&format!("-n apps {command}")).await?;
+        fleet.until_template_is(reason).await?;
+        let template = hub.get(DEPLOYMENT, WEB).await?["spec"]["template"].take();
+        for member in &fleet.members {
+            if reason == "Progressing" {
+                member
+                    .api
+                    .until(DEPLOYMENT, WEB, "has tried", |copy| {
+                        image(copy) == expected && copy["status"]["unavailableReplicas"] == 1
+                    })
+                    .await?;
+            }
+            let copy = member.api.get(DEPLOYMENT, WEB).await?;
+            ensure_eq!((image(&copy), &copy["spec"]["template"]), (expected, &template));
+        }
+        ensure_eq!(condition(&hub.get(SPLIT, WEB).await?, "Ready")["reason"], reason);
+    }
+
+    // Deletion removes the copies, and waits for a member that is down until it is given up.
+    fleet.members.pop();
+    hub.until_reason(SYNC_TARGET, "west", "Unreachable").await?;
+    hub.delete(SPLIT, WEB).await?;
+    hub.until_reason(SPLIT, WEB, "MemberUnreachable").await?;
+    fleet.members[0].api.ensure_absent(DEPLOYMENT, WEB).await?;
+    hub.delete(SYNC_TARGET, "west").await?;
+    hub.until_gone(SPLIT, WEB).await
+}
+
+pub async fn bad_input_is_explained_on_the_object() -> Result<()> {
+    let mut fleet = Fleet::start(1, json!({})).await?;
+    let (hub, east) = (&fleet.hub.clone(), &fleet.members[0].api.clone());
+    let size = json!({"cpu": "1500m", "memory": "1Gi", "pods": "10"});
+    for (name, unschedulable) in [("a", false), ("b", true)] {
+        east.put(NODE, name, json!({"spec": {"unschedulable": unschedulable}})).await?;
+        east.patch_status(NODE, name, json!({"capacity": size, "allocatable": size})).await?;
+    }
+    let target =
+        hub.until(SYNC_TARGET, "east", "has its capacity", |it| it["status"]["capacity"]["cpu"] == "3000m").await?;
+    ensure_eq!(target["status"]["allocatable"], json!({"cpu": "1500m", "memory": "1048576Ki", "pods": "10"}));
+
+    hub.namespace("not-granted").await?;
+    for (namespace, reason) in
+        [("not-granted", "NoEligibleTarget"), ("kube-public", "NamespaceRefused"), ("quintet", "NamespaceRefused")]
+    {
+        hub.apply(namespace, EXAMPLE).await?;
+        hub.until_reason(SPLIT, &format!("{namespace}/web"), reason).await?;
+    }
+    let (template, _) = EXAMPLE.split_once("---").unwrap_or_default();
+    east.apply("apps", template).await?;
+    hub.apply("apps", &EXAMPLE.replace("replicas: 11", "replicas: 2")).await?;
+    let refused = hub.until_reason(SPLIT, WEB, "NameTaken").await?;
+    ensure!(text(&condition(&refused, "Ready")["message"]).starts_with("east: Deployment apps/web"), "{refused}");
+    ensure_eq!(refused["status"]["summary"], "east=0");
+    ensure_eq!(east.get(DEPLOYMENT, WEB).await?["spec"]["replicas"], 0);
+    east.delete(DEPLOYMENT, WEB).await?;
+    hub.until_reason(SPLIT, WEB, "Available").await?;
+
+    let pods = pod_names(&fleet.members[0]).await?;
+    hub.patch(DEPLOYMENT, WEB, json!({"spec": {"replicas": 1}})).await?;
+    hub.until_reason(SPLIT, WEB, "TemplateHasReplicas").await?;
+    hub.patch(DEPLOYMENT, WEB, json!({"spec": {"replicas": 0}})).await?;
+    for (spec, reason) in [
+        (json!({"targets": [{"weight": 1}]}), "InvalidSpec"),
+        (json!({"targets": [{"name": "east", "min": 3}]}), "MinimumsExceedTotal"),
+        (json!({"targets": [{"name": "absent"}]}), "NoEligibleTarget"),
+        (json!({"targets": null, "copySecrets": true}), "InvalidSpec"),
+        (json!({"templateRef": {"name": "absent"}}), "TemplateNotFound"),
+    ] {
+        fleet.change(spec).await?;
+        ensure_eq!(hub.until_reason(SPLIT, WEB, reason).await?["status"]["availableReplicas"], 2);
+    }
+    ensure_eq!(pod_names(&fleet.members[0]).await?, pods);
+
+    // A revoked token shows, and a rotated Secret mends that.
+    east.kubectl("-n quintet-member delete serviceaccount hub").await?;
+    east.kubectl("-n quintet-member create serviceaccount hub").await?;
+    hub.until_reason(SYNC_TARGET, "east", "Unreachable").await?;
+    fleet.members[0].renew_token().await?;
+    scenario::join(hub, &fleet.members[0]).await?;
+
+    let kubeconfig = fleet.members[0].kubeconfig.replace(r#""token":"#, r#""tokenFile":"#);
+    hub.put(SECRET, "quintet/east-kubeconfig", json!({"stringData": {"value": kubeconfig}})).await?;
+    let target = hub.until_reason(SYNC_TARGET, "east", "InvalidKubeconfig").await?;
+    ensure!(text(&condition(&target, "Ready")["message"]).contains("tokenFile"), "{target}");
+    Ok(())
+}

@@ -1,0 +1,145 @@
+//! Replicas that move between members.
+
+use std::sync::atomic::Ordering;
+
+use anyhow::{Context, Result, ensure};
+use e2e::{
+    Link, Member, ensure_eq,
+    scenarios::deployment_splitter::{self as scenario, EXAMPLE, SPLIT, SYNC_TARGET, WEB},
+};
+use futures::future::try_join_all;
+use quintet::kinds::DEPLOYMENT;
+use serde_json::{Value, json};
+
+use super::{Fleet, image};
+
+/// Samples the running pods of all members for as long as `change` takes.
+async fn never_below(wanted: usize, members: &[Member], change: impl Future<Output = Result<()>>) -> Result<()> {
+    let count = async || {
+        try_join_all(members.iter().map(|it| it.api.list("/api/v1/pods?fieldSelector=status.phase=Running"))).await
+    };
+    let sample = async {
+        let mut before = count().await?;
+        loop {
+            // Members cannot be read at one instant, so each counts with the better of two readings in a row.
+            let now = count().await?;
+            let running: Vec<usize> =
+                before.iter().zip(&now).map(|(before, now)| before.len().max(now.len())).collect();
+            ensure!(running.iter().sum::<usize>() >= wanted, "only {running:?} pods ran");
+            before = now;
+        }
+    };
+    tokio::select! {
+        result = change => result,
+        result = sample => result,
+    }
+}
+
+fn placement<'a>(split: &'a Value, target: &str) -> &'a Value {
+    split["status"]["placements"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .find(|at| at["target"] == target)
+        .unwrap_or(&Value::Null)
+}
+
+/// Cases 8 and 14 too.
+pub async fn case_06_availability_holds_through_a_rebalance_a_drain_and_a_spill() -> Result<()> {
+    let fleet = Fleet::start(3, json!({"spillAfter": "2s"})).await?;
+    let (hub, members) = (&fleet.hub, &fleet.members);
+    hub.apply("apps", &EXAMPLE.replace("replicas: 11", "replicas: 12")).await?;
+    fleet.until_shares([6, 3, 3]).await?;
+    let set_west = async |spec: Value| hub.patch(SYNC_TARGET, "west", json!({"spec": spec})).await;
+    never_below(12, members, async {
+        fleet.change(json!({"targets": [{"name": "west", "weight": 4}, {"selector": {}}]})).await?;
+        fleet.until_shares([2, 2, 8]).await?;
+        set_west(json!({"unschedulable": true, "evictAfter": "2020-01-01T00:00:00Z"})).await?;
+        fleet.until_shares([6, 6, 0]).await?;
+
+        // Back, but with room for only two. A stranger's pending pod with our labels is not ours to count.
+        members[2].room.store(2, Ordering::Relaxed);
+        members[0].room.store(6, Ordering::Relaxed);
+        members[0].api.kubectl("-n apps run stranger --image localhost/web:1 --labels app=web").await?;
+        set_west(json!({"unschedulable": false, "evictAfter": null})).await?;
+        fleet.until_shares([5, 5, 2]).await
+    })
+    .await?;
+    let split = hub.get(SPLIT, WEB).await?;
+    ensure_eq!(
+        [&placement(&split, "west")["heldBack"], &placement(&split, "east")["heldBack"]],
+        [&json!("Full"), &Value::Null]
+    );
+
+    hub.patch(SYNC_TARGET, "east", json!({"spec": {"unschedulable": true}})).await?;
+    hub.until(SPLIT, WEB, "sees the cordon", |split| placement(split, "east")["heldBack"] == "Cordoned").await?;
+    fleet.change(json!({"replicas": 15})).await?;
+    fleet.until_shares([5, 8, 2]).await
+}
+
+pub async fn case_04_05_07_a_stopped_member_fails_over_and_returns() -> Result<()> {
+    let mut fleet = Fleet::start(3, json!({"failoverAfter": "8s", "failbackAfter": "8s"})).await?;
+    let (hub, west) = (&fleet.hub.clone(), &fleet.members[2].api.clone());
+    hub.apply("apps", &EXAMPLE.replace("replicas: 11", "replicas: 8")).await?;
+    fleet.until_shares([4, 2, 2]).await?;
+
+    fleet.members[2].plane.as_mut().context("not local")?.stop();
+    hub.until(SPLIT, WEB, "is frozen", |split| placement(split, "west")["reason"] == "Unreachable").await?;
+    fleet.change(json!({"replicas": 11})).await?;
+    fleet.until_summary("east=6 north=3 west=2").await?;
+    fleet.until_summary("east=7 north=4 west=0").await?;
+    let moved = hub.until_reason(SPLIT, WEB, "Available").await?;
+    ensure_eq!(
+        [&placement(&moved, "west")["reason"], &moved["status"]["availableReplicas"]],
+        [&json!("CleanupPending"), &json!(11)]
+    );
+
+    fleet.members[2].plane.as_mut().context("not local")?.restart().await?;
+    let leftover = west.get(DEPLOYMENT, WEB).await.map(|mut copy| copy["metadata"]["uid"].take()).ok();
+    fleet.until_summary("east=7 north=4").await?;
+    fleet.until_shares([5, 3, 3]).await?;
+    ensure!(Some(west.get(DEPLOYMENT, WEB).await?["metadata"]["uid"].take()) != leftover, "the leftover was kept");
+    Ok(())
+}
+
+pub async fn a_slow_member_delays_no_other_and_a_blackout_moves_nothing() -> Result<()> {
+    let mut fleet = Fleet::start(3, json!({"failoverAfter": "4s"})).await?;
+    let (hub, mut links) = (&fleet.hub.clone(), Vec::new());
+    for member in &mut fleet.members {
+        let address = member.plane.as_ref().context("not local")?.address;
+        let link = Link::to(address).await?;
+        hub.delete(SYNC_TARGET, member.name).await?;
+        member.kubeconfig = member.kubeconfig.replace(&address.to_string(), &link.address.to_string());
+        scenario::join(hub, member).await?;
+        links.push(link);
+    }
+    hub.apply("apps", &EXAMPLE.replace("replicas: 11", "replicas: 4")).await?;
+    fleet.until_shares([2, 1, 1]).await?;
+
+    // Retries back off from 5 ms, so the eleventh comes after more than five seconds.
+    links.iter().for_each(Link::cut);
+    hub.until(SPLIT, WEB, "has lost them all", |split| split["status"]["availableReplicas"] == 0).await?;
+    e2e::eventually("it has lasted longer than a failover takes", async || {
+        ensure!(
+            hub.until_events("default", "Unreachable").await?.iter().all(|event| event["count"].as_u64() > Some(10)),
+            "not yet"
+        );
+        Ok(())
+    })
+    .await?;
+    links[0].mend();
+    let partly =
+        hub.until(SPLIT, WEB, "has east back", |split| split["status"]["availableReplicas"].as_i64() > Some(0)).await?;
+    links.iter().for_each(Link::mend);
+    ensure_eq!(partly["status"]["summary"], "east=2 north=1 west=1");
+    fleet.until_shares([2, 1, 1]).await?;
+
+    // Three changes reach the others before the first call to the silent member has timed out.
+    links[2].silence();
+    for version in ["localhost/web:2", "localhost/web:3", "localhost/web:4"] {
+        hub.kubectl(&format!("-n apps set image deployment/web web={version}")).await?;
+        fleet.members[0].api.until(DEPLOYMENT, WEB, "is updated", |copy| image(copy) == version).await?;
+    }
+    ensure_eq!(placement(&hub.get(SPLIT, WEB).await?, "west")["reason"], "RollingOut");
+    Ok(())
+}
