@@ -319,6 +319,10 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              kubeconfig:
+                description: Ignored. Old examples have it; the kubeconfig belongs in a Secret.
+                nullable: true
+                type: string
               supportedAPIExports:
                 description: Used by kcp only.
                 items:

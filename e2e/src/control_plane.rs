@@ -35,7 +35,7 @@ pub struct ControlPlane {
     controller_manager: Option<Daemon>,
     server: Option<Daemon>,
     server_command: Command,
-    _etcd: Daemon,
+    pub etcd: Daemon,
     folder: TempDir,
 }
 
@@ -85,7 +85,7 @@ impl ControlPlane {
             controller_manager: None,
             server: None,
             server_command,
-            _etcd: etcd,
+            etcd,
             folder,
         };
         plane.restart().await?;

@@ -71,7 +71,13 @@ impl Cluster {
         }
     }
 
-    /// The server's version, as a sign of life.
+    /// Fails unless the server says that it is ready, which includes its storage.
+    pub async fn check_ready(&self) -> Result<()> {
+        let request = http::Request::get("/readyz").body(Vec::new());
+        self.client.request_text(request.map_err(|error| Error::caused_by("ApiError", &error))?).await?;
+        Ok(())
+    }
+
     pub async fn version(&self) -> Result<String> {
         Ok(self.client.apiserver_version().await?.git_version)
     }

@@ -64,7 +64,7 @@ impl Key {
     }
 
     /// A name from a spec may be anything, and would then change the meaning of a request's path.
-    pub(crate) fn is_possible(&self) -> bool {
+    pub fn is_possible(&self) -> bool {
         self.name.starts_with(|first: char| first.is_ascii_alphanumeric())
             && self.name.len() <= 253
             && self.name.chars().all(|c| c.is_ascii_alphanumeric() || "-.:".contains(c))

@@ -38,6 +38,7 @@ fn main() {
             core_job,
             bad_input_is_explained_on_the_object,
             case_06_availability_holds_through_a_rebalance_a_drain_and_a_spill,
+            a_move_during_a_bad_rollout_keeps_the_old_pods,
             case_04_05_07_a_stopped_member_fails_over_and_returns,
             a_slow_member_delays_no_other_and_a_blackout_moves_nothing,
             dependencies_follow_and_go_with_their_last_user,
@@ -71,7 +72,7 @@ fn main() {
         ],
         scylla_monitoring: [core_job, a_missing_operator_is_reported_and_heals, a_restart_or_a_pause_writes_no_child],
         virtualservice: [core_job, logs_are_checked_and_nothing_is_restricted_unasked],
-        upstream: [monitorings_converge, replicas_are_handled, bookinfo_gets_its_sidecar],
+        upstream: [kcps_demo_is_split, monitorings_converge, replicas_are_handled, bookinfo_gets_its_sidecar],
     };
     trials.extend(
         Chart::ALL.map(|chart| trial(&format!("node::{}", chart.name()), async move || node::alone(chart).await)),

@@ -2,8 +2,11 @@
 
 use anyhow::{Context, Result, ensure};
 use e2e::{
-    ThirdParty, ensure_eq,
-    scenarios::{cstor_replica::values, scylla_monitoring::until_built, virtualservice::SIDECAR},
+    ControlPlane, Release, ThirdParty, ensure_eq,
+    scenarios::{
+        cstor_replica::values, deployment_splitter::SYNC_TARGET, scylla_monitoring::until_built,
+        virtualservice::SIDECAR,
+    },
     text, upstream,
 };
 use quintet::{Kind, kinds};
@@ -26,6 +29,25 @@ pub fn manifests(folder: &str) -> Result<Vec<String>> {
     }
     ensure!(!manifests.is_empty(), "{folder} has no manifests");
     Ok(manifests)
+}
+
+/// Under our SyncTarget CRD, and then under kcp's.
+pub async fn kcps_demo_is_split() -> Result<()> {
+    let plane = ControlPlane::start().await?;
+    let api = &plane.api;
+    let release = Release::install(&plane, "deployment-splitter", json!({"splitRoots": true})).await?;
+    for file in ["synctarget-us-east1", "synctarget-us-west1", "crd-synctargets.workload.kcp.dev"] {
+        api.apply("", &read(&format!("deployment-splitter/{file}.yaml"))?).await?;
+    }
+    let _replica = release.run(&plane).await?;
+    api.apply("default", &read("deployment-splitter/deployment-kubecon.yaml")?).await?;
+    api.kubectl("-n default label deployment/my-deployment quintet.dev/split=true").await?;
+    for target in ["us-east1", "us-west1"] {
+        let key = format!("default/my-deployment--{target}");
+        api.until(kinds::DEPLOYMENT, &key, "has half", |leaf| leaf["spec"]["replicas"] == 5).await?;
+        api.until_reason(SYNC_TARGET, target, "NoKubeconfig").await?;
+    }
+    Ok(())
 }
 
 pub async fn monitorings_converge() -> Result<()> {

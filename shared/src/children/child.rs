@@ -8,6 +8,7 @@ use crate::{Error, Key, Kind, Meta, Owner, Projection, Result, json};
 const MANAGED_BY: &str = "quintet.dev/managed-by";
 const INSTANCE: &str = "quintet.dev/instance";
 const OWNER: &str = "quintet.dev/owner";
+const ADOPTED: &str = "quintet.dev/adopted";
 const APPLIED_HASH: &str = "quintet.dev/applied-hash";
 
 /// An object of a kind that we write, kept as compact JSON so that any drift shows.
@@ -56,6 +57,11 @@ impl Child {
         let mut body = stamped.clone();
         take_member(&mut body, "metadata");
         json::restoration(&body, &self.decode().ok()?).filter(|_| is_current)
+    }
+
+    /// It was there before us.
+    pub fn is_adopted(&self) -> bool {
+        self.meta.annotation(ADOPTED).is_some()
     }
 
     pub(super) fn was_applied_by_us(&self) -> bool {
@@ -136,7 +142,7 @@ impl Manager {
         let metadata = json!({
             "resourceVersion": child.resource_version,
             "labels": {MANAGED_BY: self.name, INSTANCE: self.instance},
-            "annotations": {OWNER: owner.key},
+            "annotations": {OWNER: owner.key, ADOPTED: "true"},
         });
         (child.controller().is_none() && child.annotation(OWNER).is_none()).then(|| json!({"metadata": metadata}))
     }

@@ -33,6 +33,8 @@ pub struct Spec {
     pub unschedulable: bool,
     /// From this time on, its replicas are moved to other members.
     pub evict_after: Option<Time>,
+    /// Ignored. Old examples have it; the kubeconfig belongs in a Secret.
+    pub kubeconfig: Option<String>,
     /// Used by kcp only.
     pub cells: Option<BTreeMap<String, String>>,
     /// Used by kcp only.

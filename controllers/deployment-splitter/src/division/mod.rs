@@ -39,6 +39,10 @@ pub struct Member {
     pub share: u32,
     pub held_back: Option<HeldBack>,
     pub available: u32,
+    /// What its copy asks for, if that is in the middle of a rollout.
+    pub rolling: Option<u32>,
+    /// How many replicas its nodes could take beside our other workloads, if that is known.
+    pub room: Option<u32>,
 }
 
 pub struct Wish<'a> {
@@ -69,10 +73,16 @@ pub fn plan(wish: &Wish, members: &[Member]) -> Result<Division> {
     let total = wish.replicas;
     let configured: Vec<Claim> = members.iter().map(|member| wish.targets.claim(wish.workload, member)).collect();
     let basis = basis(members, &configured);
+    let is_evacuating =
+        members.iter().any(|it| it.share > 0 && matches!(it.standing, Standing::Failed | Standing::Draining));
     let claims = |at_a_pinch| -> Vec<Claim> {
         members.iter().zip(&configured).map(|(member, &claim)| limit(claim, member, at_a_pinch)).collect()
     };
-    let (preferred, previous) = (claims(false), members.iter().map(|member| member.share).collect::<Vec<_>>());
+    let (mut preferred, previous) = (claims(false), members.iter().map(|member| member.share).collect::<Vec<_>>());
+    // Only when many workloads move at once. Otherwise a full member may be about to add nodes.
+    for (claim, member) in preferred.iter_mut().zip(members).filter(|_| is_evacuating) {
+        claim.max = claim.max.min(member.room.unwrap_or(u32::MAX).max(member.share).max(claim.min));
+    }
     let reachable = members.iter().zip(&preferred).filter(|(member, _)| member.standing != Standing::Unreachable);
     let least: u64 = reachable.map(|(_, claim)| u64::from(claim.min)).sum();
     if least > total.into() {
@@ -106,15 +116,27 @@ pub fn plan(wish: &Wish, members: &[Member]) -> Result<Division> {
         return Err(Error::wait("NoEligibleTarget", message));
     }
 
-    // Make before break: an available replica is given up only while enough others are.
-    let mut surplus = u32::try_from(sum(&available).saturating_sub(total.into())).unwrap_or(u32::MAX);
-    let shares = available.into_iter().zip(goals).zip(held_back).map(|((available, goal), held_back)| {
-        let excess = available.saturating_sub(goal);
+    let now = make_before_break(total, members, &goals);
+    let shares =
+        goals.into_iter().zip(now).zip(held_back).map(|((goal, now), held_back)| Share { goal, now, held_back });
+    Ok(Division { basis, shares: shares.collect() })
+}
+
+/// A replica is given up only while enough others are available. An unavailable one can go at
+/// once, except during a rollout: the member would then take its `maxUnavailable` off the lower
+/// count, again and again.
+fn make_before_break(total: u32, members: &[Member], goals: &[u32]) -> Vec<u32> {
+    let counted =
+        |(member, &goal): (&Member, &u32)| member.rolling.filter(|&held| held > goal).unwrap_or(member.available);
+    let counted: Vec<u32> = members.iter().zip(goals).map(counted).collect();
+    let mut surplus = u32::try_from(sum(&counted).saturating_sub(total.into())).unwrap_or(u32::MAX);
+    let now = counted.iter().zip(goals).map(|(counted, &goal)| {
+        let excess = counted.saturating_sub(goal);
         let spared = excess.min(surplus);
         surplus -= spared;
-        Share { goal, now: goal + excess - spared, held_back }
+        goal + excess - spared
     });
-    Ok(Division { basis, shares: shares.collect() })
+    now.collect()
 }
 
 pub fn count(number: i32) -> u32 {

@@ -23,6 +23,8 @@ impl Fleet {
                 share: 0,
                 held_back: None,
                 available: 0,
+                rolling: None,
+                room: None,
             }
         };
         Self {
@@ -103,7 +105,7 @@ fn case_04_replicas_move_back_after_settling_unless_told_not_to() {
         let mut fleet = Fleet { failback, ..Fleet::new("a b") };
         fleet.settle(4);
         assert_eq!(fleet.set(0, Failed).settle(4), [0, 4]);
-        assert_eq!(fleet.set(0, Settling).settle(4), [0, 4]);
+        assert_eq!([6, 4].map(|total| fleet.set(0, Settling).settle(total)), [[0, 6], [0, 4]]);
         assert_eq!(fleet.set(0, Open).settle(4), at_last);
         fleet.set(1, Unreachable).settle(4);
         assert_eq!(fleet.set(1, Open).settle(4), at_last, "another's blip is no reason to move");
@@ -128,6 +130,27 @@ fn case_06_the_source_shrinks_only_as_its_replacements_become_available() {
         fleet.members[1].available = arrived;
         assert_eq!(fleet.plan(10), Ok(vec![left, 5]));
     }
+}
+
+#[test]
+fn case_06_a_source_in_a_rollout_is_not_cut_down_to_what_is_available() {
+    let mut fleet = Fleet { targets: json!([{"name": "a"}]), ..Fleet::new("a b") };
+    fleet.settle(12);
+    (fleet.members[0].rolling, fleet.members[0].available) = (Some(12), 9);
+    assert_eq!(fleet.plan(10), Ok(vec![10, 0]));
+    (fleet.members[0].rolling, fleet.targets) = (Some(10), json!([{"name": "b"}]));
+    for (arrived, left) in [(0, 10), (4, 6), (10, 0)] {
+        fleet.members[1].available = arrived;
+        assert_eq!(fleet.plan(10), Ok(vec![left, 10]));
+    }
+}
+
+#[test]
+fn case_08_a_failover_goes_where_there_is_room() {
+    let mut fleet = Fleet::new("a b c");
+    fleet.members[1].room = Some(1);
+    assert_eq!(fleet.settle(6), [2, 2, 2]);
+    assert_eq!(fleet.set(0, Failed).settle(6), [0, 2, 4]);
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use k8s_openapi::{api::core::v1, apimachinery::pkg::api::resource::Quantity};
 use quintet::{Key, Projection};
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::api::target::Resources;
 
@@ -43,6 +44,28 @@ pub fn sums(nodes: &[(Key, Arc<Node>)]) -> (Resources, Resources) {
     (sum(|node| node.capacity), sum(|node| node.allocatable))
 }
 
+/// CPU, memory and pods.
+pub type Demand = [f64; 3];
+
+/// What one pod with this spec requests.
+pub fn demand(pod: &Value) -> Demand {
+    let containers = || pod["containers"].as_array().into_iter().flatten().map(|container| &container["resources"]);
+    let requested = |name: &str| -> f64 {
+        containers().filter_map(|it| parse(it["requests"][name].as_str().or(it["limits"][name].as_str())?)).sum()
+    };
+    [requested("cpu"), requested("memory"), 1.0]
+}
+
+/// How many pods of `each` fit beside what is `taken`. It errs on the high side: other people's pods are not counted.
+#[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "the cast saturates, as is wanted")]
+pub fn room(nodes: &[(Key, Arc<Node>)], taken: &[Demand], each: Demand) -> Option<u32> {
+    let fitting = (0..each.len()).filter(|&index| each[index] > 0.0 && !nodes.is_empty()).map(|index| {
+        let allocatable: f64 = nodes.iter().map(|(_, node)| node.allocatable[index]).sum();
+        ((allocatable - taken.iter().map(|demand| demand[index]).sum::<f64>()) / each[index]) as u32
+    });
+    fitting.min()
+}
+
 fn parse(quantity: &str) -> Option<f64> {
     let number = quantity.trim_end_matches(|c: char| c.is_ascii_alphabetic());
     let power = |prefix: &str| {
@@ -66,6 +89,14 @@ fn parse(quantity: &str) -> Option<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn case_08_14_room_counts_our_other_workloads_and_is_never_negative() {
+        let nodes = [(Key::default(), Arc::new(Node { capacity: [0.0; 3], allocatable: [4.0, 1e9, 10.0] }))];
+        let each = demand(&serde_json::json!({"containers": [{"resources": {"requests": {"cpu": "500m"}}}]}));
+        let beside = |cpu| room(&nodes, &[[cpu, 0.0, 1.0]], each);
+        assert_eq!([beside(1.0), beside(9.0), room(&[], &[], each)], [Some(6), Some(0), None]);
+    }
 
     #[test]
     fn quantities_are_read_in_each_notation() {

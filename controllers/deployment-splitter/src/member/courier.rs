@@ -7,10 +7,14 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use quintet::{Error, Key, Next, Result};
+use quintet::{Error, Key, Next, Owner, Result};
 use tokio::{sync::Semaphore, time::Instant};
 
-use super::{Order, Session, steps::Step};
+use super::{
+    Order, Session,
+    capacity::{self, Demand},
+    steps::Step,
+};
 use crate::workload::Queues;
 
 const WRITERS: usize = 4;
@@ -38,7 +42,10 @@ pub(super) struct Courier {
 #[derive(Default)]
 struct Job {
     replicas: u32,
+    /// Of all those replicas.
+    demand: Demand,
     uses: BTreeSet<String>,
+    has_looked_to_adopt: bool,
     /// The copy that we have asked for and not yet deleted.
     name: Option<String>,
     steps: Vec<Step>,
@@ -75,6 +82,10 @@ impl Courier {
         Self { jobs: Mutex::default(), writers: Semaphore::new(WRITERS), workloads }
     }
 
+    pub fn demands_beside(&self, workload: &Key) -> Vec<Demand> {
+        self.jobs.lock().iter().filter(|(key, _)| *key != workload).map(|(_, job)| job.demand).collect()
+    }
+
     pub fn forget(&self, workload: &Key) {
         self.jobs.lock().remove(workload);
     }
@@ -84,6 +95,22 @@ impl Session {
     /// The replicas of an order that the cache may not show yet.
     pub fn ordered(&self, workload: &Key) -> Option<u32> {
         self.courier.jobs.lock().get(workload).filter(|job| !job.steps.is_empty()).map(|job| job.replicas)
+    }
+
+    /// Looks once for a Deployment to adopt. Says whether that is over.
+    pub fn has_adopted(self: &Arc<Self>, owner: &Owner, name: &str) -> bool {
+        let (mut jobs, steps) = (self.courier.jobs.lock(), vec![Step::Adopt(name.into())]);
+        let job = jobs.entry(owner.key.clone()).or_default();
+        if !job.has_looked_to_adopt && !job.running {
+            if job.steps == steps && job.ended.is_some() {
+                // After a failure the apply finds the name taken, and says so.
+                *job = Job { has_looked_to_adopt: true, ..Job::default() };
+            } else {
+                *job = Job { running: true, steps: steps.clone(), ..Job::default() };
+                tokio::spawn(self.clone().carry(Order { owner: owner.clone(), copy: None }, steps));
+            }
+        }
+        job.has_looked_to_adopt
     }
 
     /// Starts whatever `order` needs, and never waits.
@@ -102,6 +129,8 @@ impl Session {
         };
         job.uses = order.copy.iter().flat_map(super::Copy::uses).collect();
         job.replicas = order.copy.as_ref().map_or(0, |copy| copy.replicas);
+        let each = order.copy.as_ref().map(|copy| capacity::demand(&copy.template.spec["template"]["spec"]));
+        job.demand = each.unwrap_or_default().map(|amount| amount * f64::from(job.replicas));
         job.name = order.copy.as_ref().map(|copy| copy.name.clone()).or(job.name.take());
         if steps.is_empty() {
             (job.steps, job.ended, job.backoff) = (steps, None, Duration::ZERO);

@@ -22,7 +22,8 @@ pub use self::{
 };
 use crate::api::target::Managed;
 
-/// How long workloads wait for the first word of a member, before they count it as unreachable.
+const CANNOT_WATCH: &str = "CannotWatch";
+/// After this, a member that has not answered yet counts as down.
 const CONNECTING_LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, clap::Args)]
@@ -52,7 +53,7 @@ enum Health {
 
 /// A member's health, with how long it has lasted.
 pub enum Reach {
-    Connecting,
+    Connecting(Duration),
     Up(Arc<Session>, Duration),
     Down(Duration),
     NoKubeconfig(Duration),
@@ -87,8 +88,10 @@ impl Register {
         let (health, since) = self.members.entry(name.into()).or_insert_with(|| (Health::Connecting, Instant::now()));
         let down_for = self.connected_since.map_or(Duration::ZERO, |connected| connected.max(*since).elapsed());
         match health {
-            Health::Connecting if since.elapsed() < CONNECTING_LIMIT => Reach::Connecting,
+            Health::Connecting if since.elapsed() < CONNECTING_LIMIT => Reach::Connecting(since.elapsed()),
             Health::Up(session) => Reach::Up(session.clone(), since.elapsed()),
+            // It answers, so its pods are well. Our rights or our list of its namespaces are not.
+            Health::Down(error) if error.reason == CANNOT_WATCH => Reach::Down(Duration::ZERO),
             Health::Connecting | Health::Down(_) => Reach::Down(down_for),
             Health::NoKubeconfig => Reach::NoKubeconfig(down_for),
         }

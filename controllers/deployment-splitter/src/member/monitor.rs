@@ -5,7 +5,7 @@ use std::{convert::Infallible, time::Duration};
 use quintet::{Cluster, Error, Key, Priority, Queue, Result, Scope};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Health, Members, Options, Reach, Session};
+use super::{CANNOT_WATCH, Health, Members, Options, Reach, Session};
 use crate::workload::Queues;
 
 const FILL_POLL: Duration = Duration::from_millis(20);
@@ -29,8 +29,10 @@ impl Monitor {
 
     /// Each outage ends in new caches. Old ones would show replicas that may have died meanwhile.
     async fn stay_connected(&self, name: &str, cluster: &Cluster, scope: &Scope) -> Result<Infallible> {
-        let probe = async || cluster.version().await.map_err(|error| Error::retry("Unreachable", error.message));
-        let session = Session::start(cluster, probe().await?, scope, &self.options, &self.workloads);
+        let unreachable = |error: Error| Error::retry("Unreachable", error.message);
+        let probe = async || cluster.check_ready().await.map_err(unreachable);
+        probe().await?;
+        let session = Session::start(self, name, cluster, cluster.version().await.map_err(unreachable)?, scope);
         let (targets, key) = (self.targets.clone(), Key::global(name));
         session.on_capacity_change(move || targets.add(key.clone(), Priority::Background));
         let mut is_up = false;
@@ -40,7 +42,7 @@ impl Monitor {
                 sleep(FILL_POLL).await;
             }
             match session.problem() {
-                Some(why) => self.announce(name, Health::Down(Error::wait("CannotWatch", why))),
+                Some(why) => self.announce(name, Health::Down(Error::wait(CANNOT_WATCH, why))),
                 None if is_up => {}
                 None => self.announce(name, Health::Up(session.clone())),
             }

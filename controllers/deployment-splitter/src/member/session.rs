@@ -7,17 +7,20 @@ use k8s_openapi::api::core::v1::PodCondition;
 use quintet::{Cache, Child, Children, Cluster, Key, Manager, Meta, Owner, Projection, Result, Scope, Watch, kinds};
 use serde::Deserialize;
 
-use super::{Options, capacity, courier::Courier};
+use super::{capacity, courier::Courier, monitor::Monitor, steps::TARGET};
 use crate::{
     NAME,
-    api::target::Resources,
-    workload::{Progress, Queues, Sort},
+    api::target::{Managed, Resources},
+    workload::{Counters, Progress, Sort, Template},
 };
 
 const REVISION: &str = "deployment.kubernetes.io/revision";
 
 pub struct Session {
+    /// Of the SyncTarget.
+    pub(super) name: String,
     pub version: String,
+    targets: Cache<Managed>,
     pub(super) cluster: Cluster,
     pub(super) copies: Children,
     pub(super) dependencies: BTreeMap<Sort, Children>,
@@ -29,13 +32,8 @@ pub struct Session {
 }
 
 impl Session {
-    pub(super) fn start(
-        cluster: &Cluster,
-        version: String,
-        scope: &Scope,
-        options: &Options,
-        workloads: &Queues,
-    ) -> Arc<Self> {
+    pub(super) fn start(monitor: &Monitor, name: &str, cluster: &Cluster, version: String, scope: &Scope) -> Arc<Self> {
+        let Monitor { options, workloads, members, .. } = monitor;
         let watch = |kind| Watch::new(cluster, kind, scope.clone());
         let children = |kind| Children::start(watch(kind), Manager::away_from_owner(NAME, &options.hub_id));
         let (copies, queues) = (children(kinds::DEPLOYMENT), workloads.clone());
@@ -67,7 +65,9 @@ impl Session {
                 .for_each(|owner| queues.add(owner));
         });
         Arc::new(Self {
+            name: name.into(),
             version,
+            targets: members.targets.clone(),
             cluster: cluster.clone(),
             dependencies: dependencies.collect(),
             copies,
@@ -98,13 +98,32 @@ impl Session {
     }
 
     pub fn copies_of(&self, owner: &Owner) -> Result<Vec<Arc<Child>>> {
-        self.copies.of(owner)
+        let mut copies = self.copies.of(owner)?;
+        copies.retain(|copy| self.other_target(copy).is_none());
+        Ok(copies)
     }
 
-    /// Of the copy `name`, or until that exists, of the one from an earlier template.
+    /// Another SyncTarget that leads to this same cluster, and has this copy.
+    pub(super) fn other_target<'a>(&self, copy: &'a Child) -> Option<&'a str> {
+        let exists = |name: &&str| matches!(self.targets.get(&Key::global(*name)), Ok(Some(_)));
+        copy.meta.annotation(TARGET).filter(|name| *name != self.name).filter(exists)
+    }
+
+    /// Of the copy `name`. The pods of one from an earlier template count as outdated ones.
     pub fn progress(&self, owner: &Owner, name: &str) -> Result<Option<Progress>> {
-        let copies = self.copies.of(owner)?;
-        copies.iter().find(|copy| copy.meta.name == name).or(copies.first()).map(|copy| Progress::of(copy)).transpose()
+        let mut copies = self.copies_of(owner)?;
+        copies.sort_by_key(|copy| copy.meta.name != name);
+        let all = copies.iter().map(|copy| Progress::of(copy)).collect::<Result<Vec<_>>>()?;
+        Ok(all.into_iter().reduce(|current, old| {
+            let counters = [current.counters, Counters { updated_replicas: 0, ..old.counters }].into_iter().sum();
+            Progress { counters, ..current }
+        }))
+    }
+
+    /// How many of `template`'s pods fit beside what our other workloads have ordered, arrived or not.
+    pub fn room(&self, workload: &Key, template: &Template) -> Option<u32> {
+        let (nodes, each) = (self.nodes.list(None).ok()?, capacity::demand(&template.spec["template"]["spec"]));
+        capacity::room(&nodes, &self.courier.demands_beside(workload), each)
     }
 
     /// Goes by ownership and not by selector, which other workloads' pods may match too.

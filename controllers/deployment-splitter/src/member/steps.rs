@@ -11,6 +11,8 @@ use crate::workload::{Choices, Dependencies, Progress, Sort, TEMPLATE_HASH, Temp
 
 /// On a copy: the dependencies that its pods may use. One that no copy lists is deleted.
 const USES: &str = "quintet.dev/uses";
+/// On a copy: the SyncTarget through which it was made.
+pub(super) const TARGET: &str = "quintet.dev/target";
 /// On a copy whose `replicas` we have let go of.
 const AUTOSCALED: &str = "quintet.dev/member-autoscaling";
 
@@ -24,6 +26,8 @@ pub struct Copy {
     pub name: String,
     pub template: Arc<Template>,
     pub replicas: u32,
+    /// It takes over from another, so even an autoscaled copy is raised to `replicas`.
+    pub is_replacement: bool,
     pub dependencies: Arc<Dependencies>,
     /// Given if a missing namespace is to be created.
     pub namespace_labels: Option<Labels>,
@@ -34,6 +38,8 @@ pub struct Copy {
 #[derive(Clone, PartialEq)]
 pub enum Step {
     CreateNamespace(Labels),
+    /// Marks the member's own Deployment as ours, so that the plan can start from what it runs.
+    Adopt(String),
     Apply {
         of: Option<Sort>,
         name: String,
@@ -41,8 +47,8 @@ pub enum Step {
         version: Option<String>,
         adopt: bool,
     },
-    /// Removes what was added to a copy's pods, which an apply would keep.
-    Restore(Box<Meta>, Value),
+    /// Removes what was added to an object, which an apply would keep.
+    Restore(Option<Sort>, Box<Meta>, Value),
     /// Gives `replicas` a second author. Otherwise leaving it out of an apply would reset it to 1.
     HandOverReplicas(Box<Meta>, i32),
     Delete {
@@ -58,7 +64,7 @@ impl Copy {
     }
 
     /// Annotations stay behind: they hold the hub's revision number and GitOps tracking.
-    fn manifest(&self, live: Option<(&Child, &Progress)>) -> Value {
+    fn manifest(&self, target: &str, live: Option<(&Child, &Progress)>) -> Value {
         let Template { meta, spec, hash, .. } = &*self.template;
         // Until the rollout is over, old pods may need what only the old template refers to.
         let rolling = live.filter(|(_, progress)| !progress.has_rolled_out(hash));
@@ -67,6 +73,7 @@ impl Copy {
         let autoscaled = self.choices.member_autoscaling && live.is_some();
         let annotations = json!({
             TEMPLATE_HASH: hash,
+            TARGET: target,
             USES: Some(Vec::from_iter(uses).join(",")).filter(|list| !list.is_empty()),
             AUTOSCALED: autoscaled.then_some("true"),
         });
@@ -80,11 +87,20 @@ fn listed_uses(copy: &Child) -> impl Iterator<Item = String> {
     copy.meta.annotation(USES).into_iter().flat_map(|list| list.split(',')).map(Into::into)
 }
 
-/// The patch that removes what `live` has beyond the template.
-fn additions(template: &Value, live: &Value) -> Option<Value> {
-    let part = |spec: &Value| json!({"paused": spec["paused"], "template": {"spec": spec["template"]["spec"]}});
-    let (wanted, live) = (part(template), part(live));
-    json::merge_patch(&live, &wanted).filter(|_| !json::is_subset(&live, &wanted)).map(|spec| json!({"spec": spec}))
+/// The patch that removes what `live` has beyond `wanted`, where that changes what pods get. Pod
+/// annotations are spared: they hold a restart that was made in the member.
+fn additions(of: Option<Sort>, wanted: &Value, live: &Value) -> Option<Value> {
+    let part = |object: &Value| {
+        let mut spec = object["spec"].clone();
+        if of.is_some() || !spec.is_object() {
+            return json!({"data": object["data"], "binaryData": object["binaryData"]});
+        }
+        spec["template"]["metadata"] = json!({"labels": spec["template"]["metadata"]["labels"]});
+        spec["replicas"] = Value::Null;
+        json!({"spec": spec})
+    };
+    let (wanted, live) = (part(wanted), part(live));
+    json::merge_patch(&live, &wanted).filter(|_| !json::is_subset(&live, &wanted))
 }
 
 /// Dependencies belong to the namespace, since several workloads may share one.
@@ -97,9 +113,17 @@ impl Session {
     /// that we may have made and that the cache may not show yet.
     pub(super) fn steps(&self, order: &Order, promised: BTreeSet<String>, unseen: Option<&str>) -> Result<Vec<Step>> {
         let (owner, mut steps) = (&order.owner, Vec::new());
-        let mut ours = self.copies.of(owner)?;
+        let mut ours = self.copies_of(owner)?;
         let mut used = promised;
         if let Some(copy) = &order.copy {
+            if let Some(live) = self.copies.cache().get(&owner.key.sibling(&copy.name))?
+                && let Some(other) = self.other_target(&live)
+            {
+                return Err(Error::wait(
+                    "NameTaken",
+                    format!("SyncTarget {other} is the same cluster, and has the copy"),
+                ));
+            }
             let live = ours.iter().find(|live| live.meta.name == copy.name).cloned();
             let progress = live.as_deref().map(Progress::of).transpose()?;
             steps.extend(copy.namespace_labels.clone().filter(|_| live.is_none()).map(Step::CreateNamespace));
@@ -117,7 +141,7 @@ impl Session {
             // The copy of an earlier template runs until this one can take over.
             let has_taken_over = progress.is_some_and(|progress| progress.has_rolled_out(&copy.template.hash));
             ours.retain(|other| other.meta.name != copy.name && has_taken_over);
-        } else if let Some(name) = unseen.filter(|_| ours.is_empty()) {
+        } else if let Some(name) = unseen.filter(|_| self.copies.of(owner).is_ok_and(|all| all.is_empty())) {
             steps.push(Step::Delete { of: None, name: name.into(), version: None });
         }
         let delete = |of, meta: &Meta| Step::Delete {
@@ -131,7 +155,9 @@ impl Session {
             used.extend(listed_uses(&copy).filter(|_| ours.iter().all(|old| old.meta.uid != copy.meta.uid)));
         }
         for (&sort, children) in &self.dependencies {
-            let kept = children.of(&keeper(owner)).unwrap_or_default();
+            // What was there before us may have users that we know nothing of.
+            let mut kept = children.of(&keeper(owner)).unwrap_or_default();
+            kept.retain(|dependency| !dependency.is_adopted());
             let unused = kept.iter().filter(|it| !used.contains(&sort.term(&it.meta.name)) && !it.meta.is_deleting());
             steps.extend(unused.map(|unused| delete(Some(sort), &unused.meta)));
         }
@@ -139,25 +165,26 @@ impl Session {
     }
 
     fn copy_steps(&self, owner: &Owner, copy: &Copy, live: Option<(&Child, &Progress)>) -> Result<Vec<Step>> {
-        let apply = self.apply(owner, None, &copy.name, &copy.manifest(live), copy)?;
-        let Some((live, progress)) = live else { return Ok(Vec::from_iter(apply)) };
-        let meta = || Box::new(live.meta.clone());
-        let before = match &apply {
-            Some(_) if copy.choices.member_autoscaling && live.meta.annotation(AUTOSCALED).is_none() => {
-                Some(Step::HandOverReplicas(meta(), progress.wanted))
-            }
-            Some(_) => None,
-            None => additions(&copy.template.spec, &live.decode::<Value>()?["spec"])
-                .map(|patch| Step::Restore(meta(), patch)),
-        };
-        Ok(before.into_iter().chain(apply).collect())
+        let hand_over = live.filter(|_| copy.choices.member_autoscaling).and_then(|(live, progress)| {
+            let floor = if copy.is_replacement { copy.replicas.try_into().unwrap_or(i32::MAX) } else { 0 };
+            let is_due = live.meta.annotation(AUTOSCALED).is_none() || progress.wanted < floor;
+            is_due.then(|| Step::HandOverReplicas(Box::new(live.meta.clone()), progress.wanted.max(floor)))
+        });
+        let apply = self.apply(owner, None, &copy.name, &copy.manifest(&self.name, live), copy)?;
+        Ok(hand_over.into_iter().chain(apply).collect())
     }
 
     fn apply(&self, owner: &Owner, of: Option<Sort>, name: &str, wanted: &Value, copy: &Copy) -> Result<Option<Step>> {
         let ((children, owner), key) = (self.place(owner, of)?, owner.key.sibling(name));
-        let version = children.cache().get(&key)?.map(|live| live.meta.resource_version.clone());
-        let step = || Step::Apply { of, name: name.into(), wanted: wanted.clone(), version, adopt: copy.choices.adopt };
-        Ok((!children.is_applied(&owner, &key, wanted)?).then(step))
+        Ok(match children.cache().get(&key)? {
+            Some(live) if children.is_applied(&owner, &key, wanted)? => additions(of, wanted, &live.decode()?)
+                .map(|patch| Step::Restore(of, Box::new(live.meta.clone()), patch)),
+            live => {
+                let (version, adopt) =
+                    (live.map(|live| live.meta.resource_version.clone()), copy.choices.adopt && of.is_some());
+                Some(Step::Apply { of, name: name.into(), wanted: wanted.clone(), version, adopt })
+            }
+        })
     }
 
     fn place(&self, owner: &Owner, of: Option<Sort>) -> Result<(&Children, Owner)> {
@@ -191,14 +218,15 @@ impl Session {
             }
             Step::Apply { of, name, wanted, version, adopt } => {
                 let ((children, owner), key) = (self.place(owner, *of)?, owner.key.sibling(name));
-                let adopted = *adopt && version.is_none() && children.adopt(&owner, &key, |_| true).await?;
-                // The plan did not know of an adopted copy's replicas. The next will.
-                if !adopted || of.is_some() {
-                    children.apply(&owner, key, wanted.clone()).await?;
+                if *adopt && version.is_none() {
+                    children.adopt(&owner, &key, |_| true).await?;
                 }
+                children.apply(&owner, key, wanted.clone()).await?;
             }
-            Step::Restore(copy, patch) => {
-                self.copies.cache().catch_up(&self.copies.restore(copy, patch.clone()).await?).await;
+            Step::Adopt(name) => drop(self.copies.adopt(owner, &owner.key.sibling(name), |_| true).await?),
+            Step::Restore(of, object, patch) => {
+                let (children, _) = self.place(owner, *of)?;
+                children.cache().catch_up(&children.restore(object, patch.clone()).await?).await;
             }
             Step::HandOverReplicas(copy, replicas) => {
                 let metadata = json!({"name": copy.name, "resourceVersion": copy.resource_version});
@@ -223,14 +251,17 @@ mod tests {
 
     #[test]
     fn additions_to_the_pods_are_drift_but_a_restart_in_the_member_is_not() {
-        let template = json!({"template": {"spec": {"containers": [{"name": "web"}]}}});
-        let mut live = template.clone();
-        (live["replicas"], live["template"]["metadata"]) = (3.into(), json!({"annotations": {"restartedAt": "now"}}));
-        assert_eq!(additions(&template, &live), None);
-        (live["paused"], live["template"]["spec"]["containers"][0]["env"]) = (true.into(), json!([{"name": "A"}]));
-        assert_eq!(
-            additions(&template, &live),
-            Some(json!({"spec": {"paused": null, "template": template["template"]}}))
-        );
+        let wanted = json!({"spec": {"template": {"spec": {"containers": [{"name": "web"}]}}}});
+        let mut live = wanted.clone();
+        live["spec"]["replicas"] = 3.into();
+        live["spec"]["template"]["metadata"] = json!({"annotations": {"restartedAt": "now"}});
+        assert_eq!(additions(None, &wanted, &live), None);
+        live["spec"]["minReadySeconds"] = 500.into();
+        live["spec"]["template"]["spec"]["containers"][0]["env"] = json!([{"name": "A"}]);
+        let patch = json!({"spec": {"minReadySeconds": null, "template": wanted["spec"]["template"]}});
+        assert_eq!(additions(None, &wanted, &live), Some(patch));
+
+        let (wanted, live) = (json!({"data": {"a": "1"}}), json!({"data": {"a": "1", "b": "2"}}));
+        assert_eq!(additions(Some(Sort::ConfigMap), &wanted, &live), Some(json!({"data": {"b": null}})));
     }
 }

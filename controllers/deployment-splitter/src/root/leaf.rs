@@ -16,16 +16,18 @@ const RECORD: &str = "quintet.dev/placement";
 pub struct Record {
     pub basis: String,
     pub placement: Option<Placement>,
+    /// We have carried it to its member ourselves. If the kubeconfig goes, nobody else will.
+    pub pushed: bool,
 }
 
 impl Record {
     /// Progress is left out: a changed annotation raises the leaf's generation, which undoes the progress.
-    pub fn new(placement: Option<&Placement>, basis: Option<&str>) -> Self {
+    pub fn new(placement: Option<&Placement>, basis: Option<&str>, pushed: bool) -> Self {
         let lasting = |at: &Placement| {
             let reason = at.reason.clone().filter(|_| at.replicas == 0 && at.may_have_a_copy());
             Placement { ready_replicas: 0, reason, ..at.clone() }
         };
-        Self { basis: basis.unwrap_or_default().into(), placement: placement.map(lasting) }
+        Self { basis: basis.unwrap_or_default().into(), placement: placement.map(lasting), pushed }
     }
 
     pub fn of(leaf: &Child) -> Option<Self> {

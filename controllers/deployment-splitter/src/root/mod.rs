@@ -96,8 +96,11 @@ impl Roots {
         }
         let owner = root.meta.owner(kinds::DEPLOYMENT);
         let leaves = self.leaves_of(&owner)?;
-        let progress =
-            leaves.iter().map(|(member, leaf)| Ok((member.clone(), Progress::of(leaf)?))).collect::<Result<_>>()?;
+        let is_pushed = |leaf: &Child| Record::of(leaf).is_some_and(|record| record.pushed);
+        let progress = leaves
+            .iter()
+            .map(|(member, leaf)| Ok((member.clone(), Some(Progress::of(leaf)?).filter(|_| !is_pushed(leaf)))));
+        let progress = progress.collect::<Result<_>>()?;
         let records: Vec<Record> = leaves.values().filter_map(|leaf| Record::of(leaf)).collect();
         let placements: Vec<_> = records.iter().filter_map(|record| record.placement.clone()).collect();
         let mut template = root.clone();
@@ -118,7 +121,8 @@ impl Roots {
                 owner.key.sibling(workload.copy_name(member)),
                 spread.placements.iter().find(|at| at.target == *member),
             );
-            let wanted = leaf::manifest(&template, member, &Record::new(placement, spread.basis.as_deref()));
+            let pushed = copy.is_some() || leaves.get(member).is_some_and(|leaf| is_pushed(leaf));
+            let wanted = leaf::manifest(&template, member, &Record::new(placement, spread.basis.as_deref(), pushed));
             // One bad leaf must not keep the others from being written.
             if let Err(error) = self.write_leaf(&owner, key, wanted, copy.as_ref()).await {
                 spread.outcome = Err(error);
@@ -147,8 +151,8 @@ impl Roots {
         }
         let owner = root.owner(kinds::DEPLOYMENT).unpaused();
         let leaves = self.leaves_of(&owner)?;
-        let placements = leaves.values().filter_map(|leaf| Record::of(leaf)?.placement);
-        let ours: Vec<_> = placements.filter(|at| !self.spreader.is_external(&at.target)).collect();
+        let records = leaves.values().filter_map(|leaf| Record::of(leaf));
+        let ours: Vec<_> = records.filter(|record| record.pushed).filter_map(|record| record.placement).collect();
         let done = self.spreader.withdraw(&in_members(&owner), &ours)?;
         if done.ready {
             self.leaves.prune(&owner, &[]).await?;

@@ -110,9 +110,13 @@ fn referenced(pod: &Value) -> Names {
         values.into_iter().filter_map(Value::as_str).map(move |name| (sort, name))
     });
     let travels = |name: &(Sort, &str)| {
-        !matches!(name, (Sort::ServiceAccount, "default") | (Sort::ConfigMap, "kube-root-ca.crt") | (_, ""))
+        !matches!(name, (Sort::ServiceAccount, "default") | (Sort::ConfigMap, "kube-root-ca.crt"))
     };
-    names.filter(travels).map(|(sort, name)| (sort, name.into())).collect()
+    names
+        .filter(travels)
+        .filter(|(_, name)| Key::global(*name).is_possible())
+        .map(|(sort, name)| (sort, name.into()))
+        .collect()
 }
 
 /// The values of `field`, or with `*` of every field. A list stands for its items.
@@ -156,6 +160,7 @@ mod tests {
             "containers": [{"env": [{"valueFrom": {"configMapKeyRef": {"name": "env"}}}, {"valueFrom": {"secretKeyRef": {"name": "key"}}}]}],
             "volumes": [
                 {"configMap": {"name": "file"}},
+                {"configMap": {"name": "not,a name"}},
                 {"secret": {"secretName": "tls"}},
                 {"iscsi": {"secretRef": {"name": "chap"}}},
                 {"projected": {"sources": [{"configMap": {"name": "kube-root-ca.crt"}}, {"secret": {"name": "part"}}]}},

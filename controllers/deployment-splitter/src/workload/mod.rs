@@ -4,17 +4,17 @@ mod dependencies;
 mod progress;
 mod queues;
 mod site;
+mod survey;
 mod template;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc};
 
-use jiff::Timestamp;
 use quintet::{App, Cluster, Done, Error, Key, Labels, Meta, Outcome, Owner, Result, kinds};
 use serde::Deserialize;
 
 use self::{
     dependencies::Hub,
-    site::{CLEANUP_PENDING, Site, Vitals},
+    site::{CLEANUP_PENDING, Site},
 };
 pub use self::{
     dependencies::{Dependencies, Sort},
@@ -28,8 +28,6 @@ use crate::{
     division::{Division, Member, Share, Targets, Wish, count, plan},
     member::{Copy, Delivery, Members, Order, Reach},
 };
-
-const CONNECTING_RECHECK: Duration = Duration::from_millis(500);
 
 pub struct Workload<'a> {
     pub owner: &'a Owner,
@@ -46,7 +44,8 @@ pub struct Workload<'a> {
 pub enum Form<'a> {
     Split,
     /// With the progress of its leaves, by member. They speak for the members that have no kubeconfig.
-    Root(&'a BTreeMap<String, Progress>),
+    /// `None` is a leaf that we have pushed ourselves, whose status is only our own.
+    Root(&'a BTreeMap<String, Option<Progress>>),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -110,12 +109,14 @@ impl Spreader {
         let (basis, shares) = divide(workload, &sites)?;
 
         let (version, mut placements, mut failure) = (Arc::new(template.clone()), Vec::new(), None);
-        let mut caught_up = true;
+        let is_leaving = |(site, share): (&Site, &Share)| share.goal == 0 && site.copy.is_some();
+        let (mut caught_up, is_replacement) = (true, sites.iter().zip(&shares).any(is_leaving));
         for (site, share) in sites.iter().zip(shares) {
             let copy = (share.now > 0).then(|| Copy {
                 name: workload.copy_name(&site.member.name),
                 template: version.clone(),
                 replicas: share.now,
+                is_replacement: is_replacement && share.goal > 0,
                 dependencies: dependencies.clone(),
                 namespace_labels: namespace_labels.clone(),
                 choices,
@@ -165,7 +166,7 @@ impl Spreader {
                         Err(Error::wait(error.reason, error.message).context(name))
                     }
                 },
-                Reach::Connecting => Err(self.connecting(owner, &name)),
+                Reach::Connecting(_) => Err(self.not_yet(owner, &name)),
                 Reach::Down(_) | Reach::NoKubeconfig(_) if may_have_a_copy => Err(Error::wait(
                     "MemberUnreachable",
                     format!("{name} may still run a copy; if that member is gone for good, delete its SyncTarget"),
@@ -179,65 +180,6 @@ impl Spreader {
     pub fn forget(&self, workload: &Key) {
         self.hub.forget(workload);
         self.members.forget_orders(workload);
-    }
-
-    /// Whether another program carries this member's leaves there.
-    pub fn is_external(&self, member: &str) -> bool {
-        matches!(self.members.reach(member), Reach::NoKubeconfig(_))
-    }
-
-    fn survey(&self, workload: &Workload) -> Result<Vec<Site>> {
-        let (owner, now, mut sites) = (workload.owner, Timestamp::now(), Vec::new());
-        for (Key { name, .. }, target) in self.members.targets.list(None)? {
-            let last = workload.placements.iter().find(|at| at.target == name).cloned();
-            let (session, is_up, lasted, copy) = match (self.members.reach(&name), &workload.form) {
-                (Reach::NoKubeconfig(_), Form::Root(leaves)) => (None, true, Duration::MAX, leaves.get(&name).cloned()),
-                _ if !granted_namespaces(&target.meta).contains(&owner.key.namespace) => continue,
-                // Planning without it would give its part to the others.
-                (Reach::Connecting, _)
-                    if last.is_some() || workload.targets.find(&name, &target.meta.labels).is_some() =>
-                {
-                    return Err(self.connecting(owner, &name));
-                }
-                (Reach::Connecting, _) => continue,
-                (Reach::Down(lasted) | Reach::NoKubeconfig(lasted), _) => (None, false, lasted, None),
-                (Reach::Up(session, lasted), _) => {
-                    let copy = session.progress(owner, &workload.copy_name(&name))?;
-                    (Some(session), true, lasted, copy)
-                }
-            };
-            let (spec, progress) = (target.spec.clone().unwrap_or_default(), copy.clone().unwrap_or_default());
-            let last = last.unwrap_or_else(|| Placement {
-                // With no record at all, as on a hub rebuilt from Git, what runs is the record.
-                share: Some(if workload.basis.is_none() { progress.wanted } else { 0 }),
-                ..Placement::default()
-            });
-            let copy_key = owner.key.sibling(workload.copy_name(&name));
-            let unschedulable = session.as_ref().map(|session| session.unschedulable(&copy_key)).unwrap_or_default();
-            let vitals = Vitals { evict_after: spec.evict_after.map(|time| time.0), is_up, lasted, unschedulable };
-            let (standing, recheck) = vitals.standing(&self.timing, &last, &progress, now);
-            if let Some(delay) = recheck {
-                self.queues.add_after(&owner.key, delay);
-            }
-            // An order that has not landed yet may already have given some of them up.
-            let ordered = session.as_ref().and_then(|session| session.ordered(&owner.key)).unwrap_or(u32::MAX);
-            let member = Member {
-                name,
-                labels: target.meta.labels.clone(),
-                standing,
-                cordoned: spec.unschedulable,
-                share: count(last.share.unwrap_or(last.replicas)),
-                held_back: last.held_back,
-                available: count(progress.counters.available_replicas.min(progress.wanted)).min(ordered),
-            };
-            sites.push(Site { member, last, session, is_up, copy });
-        }
-        Ok(sites)
-    }
-
-    fn connecting(&self, owner: &Owner, member: &str) -> Error {
-        self.queues.add_after(&owner.key, CONNECTING_RECHECK);
-        Error::reread("Connecting", format!("still connecting to {member}"))
     }
 
     async fn pod_security(&self, namespace: &str) -> Result<Labels> {
@@ -267,8 +209,11 @@ fn divide(workload: &Workload, sites: &[Site]) -> Result<(Option<String>, Vec<Sh
     let Division { basis, mut shares } = plan(&wish, &members)?;
     if choices.member_autoscaling {
         // The counts are not ours, so a copy that is to go stays until all that are to stay work.
-        let works = |site: &Site| site.copy.as_ref().is_some_and(|copy| copy.has_rolled_out(&workload.template.hash));
-        let replaced = sites.iter().zip(&shares).all(|(site, share)| share.goal == 0 || works(site));
+        let works = |copy: &Progress, goal| copy.has_rolled_out(&workload.template.hash) && count(copy.wanted) >= goal;
+        let replaced = sites
+            .iter()
+            .zip(&shares)
+            .all(|(site, share)| share.goal == 0 || site.copy.as_ref().is_some_and(|copy| works(copy, share.goal)));
         for (site, share) in sites.iter().zip(&mut shares) {
             share.now = if share.goal > 0 || replaced { share.goal } else { site.member.available };
         }

@@ -168,6 +168,15 @@ mod tests {
     }
 
     #[test]
+    fn case_18_a_resolver_that_is_shutting_down_stays_on_offer_but_is_not_relied_on() {
+        let last = Endpoint { address: [192, 0, 2, 1].into(), pod: Some("b".into()), node: None };
+        let (report, now) = (report(1, 10_000, false), Timestamp::from_second(100).unwrap());
+        let survey =
+            survey(&route().owner, &[route()], &[("b", &report)].into(), [Vec::new(), vec![last.clone()]], now);
+        assert_eq!((survey.draining, survey.demand.can_hold), (vec![last], false));
+    }
+
+    #[test]
     fn a_new_port_prevents_a_sleep_but_takes_no_endpoint_from_the_others() {
         let survey =
             surveyed(&[route(), Route { resolver_port: 10_001, ..route() }], &[("a", &report(1, 10_000, false))]);

@@ -137,9 +137,9 @@ pub async fn running_pods_survive_adoption_a_rebuilt_hub_and_a_release() -> Resu
 }
 
 pub async fn case_13_a_members_autoscaler_is_left_alone_and_drift_is_not() -> Result<()> {
-    let fleet = Fleet::start(1, json!({})).await?;
+    let fleet = Fleet::start(2, json!({})).await?;
     let (hub, east) = (&fleet.hub, &fleet.members[0].api);
-    deploy(hub, WEB, json!({}), json!({"replicas": 3})).await?;
+    deploy(hub, WEB, json!({}), json!({"replicas": 3, "targets": [{"name": "east"}]})).await?;
     hub.until_reason(SPLIT, WEB, "Available").await?;
     let wanted = east.get(DEPLOYMENT, WEB).await?["spec"].take();
     for edit in [
@@ -165,6 +165,22 @@ pub async fn case_13_a_members_autoscaler_is_left_alone_and_drift_is_not() -> Re
     fleet.until_summary("east=5").await?;
     let copy = east.get(DEPLOYMENT, WEB).await?;
     ensure_eq!((image(&copy), &copy["spec"]["replicas"]), ("localhost/web:2", &json!(5)));
-    fleet.change(json!({"memberAutoscaling": false})).await?;
-    east.until(DEPLOYMENT, WEB, "is ours again", |copy| copy["spec"]["replicas"] == 3).await.map(drop)
+
+    // A copy that takes over from another is raised to its share first.
+    fleet.change(json!({"targets": [{"name": "east", "weight": 2}, {"name": "north"}]})).await?;
+    fleet.until_summary("east=5 north=1").await?;
+    fleet.change(json!({"targets": [{"name": "north"}]})).await?;
+    east.until_gone(DEPLOYMENT, WEB).await?;
+    let north = &fleet.members[1].api;
+    ensure_eq!(north.get(DEPLOYMENT, WEB).await?["status"]["availableReplicas"], 3);
+    fleet.change(json!({"memberAutoscaling": false, "replicas": 2})).await?;
+    north.until(DEPLOYMENT, WEB, "is ours again", |copy| copy["spec"]["replicas"] == 2).await?;
+
+    // A second name for one cluster gets no copy of its own, and starts no fight.
+    hub.put(SECRET, "quintet/twin-kubeconfig", json!({"stringData": {"value": fleet.members[1].kubeconfig}})).await?;
+    hub.put(SYNC_TARGET, "twin", json!({"metadata": {"annotations": {"quintet.dev/namespaces": "apps"}}, "spec": {}}))
+        .await?;
+    fleet.change(json!({"targets": [{"name": "north"}, {"name": "twin"}]})).await?;
+    hub.until_reason(SPLIT, WEB, "NameTaken").await?;
+    fleet.until_summary("north=2 twin=0").await.map(drop)
 }

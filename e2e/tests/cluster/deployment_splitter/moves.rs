@@ -9,6 +9,7 @@ use e2e::{
 };
 use futures::future::try_join_all;
 use quintet::kinds::DEPLOYMENT;
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{Fleet, image};
@@ -77,6 +78,48 @@ pub async fn case_06_availability_holds_through_a_rebalance_a_drain_and_a_spill(
     fleet.until_shares([5, 8, 2]).await
 }
 
+pub async fn a_move_during_a_bad_rollout_keeps_the_old_pods() -> Result<()> {
+    let fleet = Fleet::start(2, json!({})).await?;
+    let (hub, [east, north]) = (&fleet.hub, [0, 1].map(|number| &fleet.members[number].api));
+    let (template, _) = EXAMPLE.split_once("---").unwrap_or_default();
+    east.apply("apps", &template.replace("replicas: 0", "replicas: 8")).await?;
+    north.apply("apps", &template.replace("replicas: 0", "replicas: 1")).await?;
+    east.kubectl("-n apps rollout status deployment/web").await?;
+    hub.apply("apps", template).await?;
+
+    // Adoption starts from what runs, and even a member that is to have none is adopted.
+    let targets = json!([{"name": "east"}, {"name": "north", "max": 0}]);
+    never_below(8, &fleet.members, async {
+        hub.put(
+            SPLIT,
+            WEB,
+            json!({"spec": {"templateRef": {"name": "web"}, "replicas": 8, "targets": targets, "adopt": true}}),
+        )
+        .await?;
+        fleet.until_shares([8, 0, 0]).await?;
+        north.until_gone(DEPLOYMENT, WEB).await
+    })
+    .await?;
+
+    // The rollout's own maxUnavailable takes two. The move must take no more, nor must a new template.
+    hub.apply("apps", &template.replace("name: web\n", "name: next\n").replace("web:1", "broken:2")).await?;
+    hub.kubectl("-n apps set image deployment/web web=localhost/broken:1").await?;
+    east.until(DEPLOYMENT, WEB, "is stuck", |copy| copy["status"]["availableReplicas"] == 6).await?;
+    never_below(6, &fleet.members, async {
+        fleet.change(json!({"targets": [{"name": "north"}]})).await?;
+        for name in ["web", "next"] {
+            fleet.change(json!({"templateRef": {"name": name}})).await?;
+            north
+                .until(DEPLOYMENT, &format!("apps/{name}"), "has tried", |copy| copy["status"]["replicas"] == 8)
+                .await?;
+            ensure_eq!(fleet.until_summary("east=8 north=8").await?["status"]["availableReplicas"], 6);
+        }
+        hub.kubectl("-n apps set image deployment/next web=localhost/web:2").await?;
+        east.until_gone(DEPLOYMENT, WEB).await
+    })
+    .await
+}
+
 pub async fn case_04_05_07_a_stopped_member_fails_over_and_returns() -> Result<()> {
     let mut fleet = Fleet::start(3, json!({"failoverAfter": "8s", "failbackAfter": "8s"})).await?;
     let (hub, west) = (&fleet.hub.clone(), &fleet.members[2].api.clone());
@@ -99,7 +142,10 @@ pub async fn case_04_05_07_a_stopped_member_fails_over_and_returns() -> Result<(
     fleet.until_summary("east=7 north=4").await?;
     fleet.until_shares([5, 3, 3]).await?;
     ensure!(Some(west.get(DEPLOYMENT, WEB).await?["metadata"]["uid"].take()) != leftover, "the leftover was kept");
-    Ok(())
+
+    // A server that has lost its storage still tells its version.
+    fleet.members[1].plane.as_ref().context("not local")?.etcd.signal(Signal::KILL)?;
+    hub.until_reason(SYNC_TARGET, "north", "Unreachable").await.map(drop)
 }
 
 pub async fn a_slow_member_delays_no_other_and_a_blackout_moves_nothing() -> Result<()> {
@@ -132,6 +178,7 @@ pub async fn a_slow_member_delays_no_other_and_a_blackout_moves_nothing() -> Res
         hub.until(SPLIT, WEB, "has east back", |split| split["status"]["availableReplicas"].as_i64() > Some(0)).await?;
     links.iter().for_each(Link::mend);
     ensure_eq!(partly["status"]["summary"], "east=2 north=1 west=1");
+    ensure!(!partly["status"]["placements"].to_string().contains("Failed"), "{partly}");
     fleet.until_shares([2, 1, 1]).await?;
 
     // Three changes reach the others before the first call to the silent member has timed out.

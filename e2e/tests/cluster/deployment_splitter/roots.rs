@@ -38,12 +38,18 @@ pub async fn case_11_15_a_labelled_root_gets_leaves_and_a_rollout_status() -> Re
 
     // A member with no kubeconfig gets a leaf for its own syncer, which the test plays.
     hub.put(SYNC_TARGET, "west", json!({"spec": {}})).await?;
-    let leaf = hub.until(DEPLOYMENT, "apps/web--west", "has a share", |leaf| leaf["spec"]["replicas"] == 2).await?;
+    hub.until(DEPLOYMENT, "apps/web--west", "has a share", |leaf| leaf["spec"]["replicas"] == 2).await?;
     ensure_eq!(east.get(DEPLOYMENT, "apps/web--east").await?["spec"]["replicas"], 3);
+    hub.kubectl("-n apps annotate deployment/web note=new").await?;
+    let leaf = hub
+        .until(DEPLOYMENT, "apps/web--west", "is noted", |leaf| leaf["metadata"]["annotations"]["note"] == "new")
+        .await?;
     let synced = json!({
         "observedGeneration": leaf["metadata"]["generation"],
         "replicas": 2, "updatedReplicas": 2, "readyReplicas": 2, "availableReplicas": 2,
     });
+    let root = hub.get(DEPLOYMENT, WEB).await?;
+    ensure!(root["status"]["observedGeneration"] != root["metadata"]["generation"], "west has not caught up: {root}");
     hub.patch_status(DEPLOYMENT, "apps/web--west", synced).await?;
     let is_done = |root: &Value| condition(root, "Progressing")["reason"] == "NewReplicaSetAvailable";
     east.until(DEPLOYMENT, "apps/web--east", "shrinks", |copy| copy["spec"]["replicas"] == 2).await?;

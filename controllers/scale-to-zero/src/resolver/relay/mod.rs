@@ -73,7 +73,7 @@ pub async fn serve(shared: Arc<Shared>, entry: Entry, mut socket: TcpStream, pee
 
 /// Counts a connection as a request. One that we have not listened to first is given a moment in
 /// which to turn out a TCP health check, by closing without a word.
-pub(super) async fn counted(
+async fn counted(
     lane: &Lane,
     is_unheard: bool,
     relay: impl Future<Output = Result<bool, Refusal>>,

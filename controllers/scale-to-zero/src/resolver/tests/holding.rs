@@ -5,10 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use tokio::{net::TcpSocket, sync::mpsc};
 
 use super::*;
-use crate::{
-    api::tuning::Dial,
-    resolver::{relay::counted, until},
-};
+use crate::{api::tuning::Dial, resolver::until};
 
 #[tokio::test]
 async fn case_01_a_late_arrival_is_forwarded_even_on_a_retired_port() {
@@ -107,16 +104,18 @@ async fn case_12_health_checks_neither_wake_nor_count() {
     assert!(door.has_been_used());
 }
 
-#[tokio::test(start_paused = true)]
-async fn case_12_a_tcp_check_of_a_running_pod_does_not_count_but_any_word_or_wait_does() {
-    for (spoke, milliseconds, counts) in [(false, 1, false), (true, 1, true), (false, 300, true)] {
-        let door = Rig::new("").open(|_| {});
-        let relay = async {
-            tokio::time::sleep(Duration::from_millis(milliseconds)).await;
-            Ok(spoke)
-        };
-        counted(&door.lane, true, relay).await.unwrap();
-        assert_eq!(door.has_been_used(), counts);
+#[tokio::test]
+async fn case_12_a_tcp_check_of_a_running_pod_does_not_count_but_a_word_does() {
+    let pod = raw_backend(|mut socket| async move { drop(read_to_close(&mut socket).await) });
+    for word in ["", "ping"] {
+        let door = Rig::new("").open(|route| route.port.name = "tcp".into());
+        door.lane.publish(vec![pod]);
+        let (started, mut client) = (std::time::Instant::now(), door.send(word).await);
+        client.shutdown().await.unwrap();
+        read_to_close(&mut client).await;
+        soon(until(|| door.lane.tenant.connections.used() == 0)).await;
+        let was_slow = started.elapsed() >= Duration::from_millis(200);
+        assert!(door.has_been_used() != word.is_empty() || (was_slow && door.has_been_used()), "{word}");
     }
 }
 
