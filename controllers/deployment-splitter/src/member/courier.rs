@@ -94,7 +94,12 @@ impl Courier {
 impl Session {
     /// The replicas of an order that the cache may not show yet.
     pub fn ordered(&self, workload: &Key) -> Option<u32> {
-        self.courier.jobs.lock().get(workload).filter(|job| !job.steps.is_empty()).map(|job| job.replicas)
+        // One that may have ended in an adoption says nothing of what runs.
+        let may_adopt = |step: &Step| matches!(step, Step::Apply { of: None, version: None, adopt: true, .. });
+        let jobs = self.courier.jobs.lock();
+        jobs.get(workload)
+            .filter(|job| !job.steps.is_empty() && !job.steps.iter().any(may_adopt))
+            .map(|job| job.replicas)
     }
 
     /// Looks once for a Deployment to adopt. Says whether that is over.
@@ -103,7 +108,7 @@ impl Session {
         let job = jobs.entry(owner.key.clone()).or_default();
         if !job.has_looked_to_adopt && !job.running {
             if job.steps == steps && job.ended.is_some() {
-                // After a failure the apply finds the name taken, and says so.
+                // After a failure the apply tries again.
                 *job = Job { has_looked_to_adopt: true, ..Job::default() };
             } else {
                 *job = Job { running: true, steps: steps.clone(), ..Job::default() };

@@ -29,7 +29,11 @@ impl Monitor {
 
     /// Each outage ends in new caches. Old ones would show replicas that may have died meanwhile.
     async fn stay_connected(&self, name: &str, cluster: &Cluster, scope: &Scope) -> Result<Infallible> {
-        let unreachable = |error: Error| Error::retry("Unreachable", error.message);
+        let unreachable = |error: Error| {
+            // `/readyz` lists its checks that pass too.
+            let lines: Vec<&str> = error.message.lines().filter(|line| !line.starts_with("[+]")).collect();
+            Error::retry("Unreachable", lines.join("; "))
+        };
         let probe = async || cluster.check_ready().await.map_err(unreachable);
         probe().await?;
         let session = Session::start(self, name, cluster, cluster.version().await.map_err(unreachable)?, scope);

@@ -178,10 +178,11 @@ impl Session {
         let ((children, owner), key) = (self.place(owner, of)?, owner.key.sibling(name));
         Ok(match children.cache().get(&key)? {
             Some(live) if children.is_applied(&owner, &key, wanted)? => additions(of, wanted, &live.decode()?)
+                // The member's own keys in what was there before us may have users too.
+                .filter(|_| of.is_none() || !live.is_adopted())
                 .map(|patch| Step::Restore(of, Box::new(live.meta.clone()), patch)),
             live => {
-                let (version, adopt) =
-                    (live.map(|live| live.meta.resource_version.clone()), copy.choices.adopt && of.is_some());
+                let (version, adopt) = (live.map(|live| live.meta.resource_version.clone()), copy.choices.adopt);
                 Some(Step::Apply { of, name: name.into(), wanted: wanted.clone(), version, adopt })
             }
         })
@@ -218,10 +219,11 @@ impl Session {
             }
             Step::Apply { of, name, wanted, version, adopt } => {
                 let ((children, owner), key) = (self.place(owner, *of)?, owner.key.sibling(name));
-                if *adopt && version.is_none() {
-                    children.adopt(&owner, &key, |_| true).await?;
+                let adopted = *adopt && version.is_none() && children.adopt(&owner, &key, |_| true).await?;
+                // The plan did not know of the replicas of a Deployment that has only just appeared. The next will.
+                if !adopted || of.is_some() {
+                    children.apply(&owner, key, wanted.clone()).await?;
                 }
-                children.apply(&owner, key, wanted.clone()).await?;
             }
             Step::Adopt(name) => drop(self.copies.adopt(owner, &owner.key.sibling(name), |_| true).await?),
             Step::Restore(of, object, patch) => {

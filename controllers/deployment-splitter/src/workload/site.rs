@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 use quintet::{Error, parse_duration};
 
-use super::Progress;
+use super::{Counters, Progress};
 use crate::{
     api::split::{HeldBack, Placement},
     division::{Member, Share, Standing, count},
@@ -75,7 +75,10 @@ impl Vitals {
             let was_full = last.held_back_since.filter(|_| last.held_back == Some(HeldBack::Full));
             if stuck > 0 && is_current {
                 let placed = count(copy.wanted).saturating_sub(stuck.try_into().unwrap_or(u32::MAX));
-                Standing::Full(placed.max(count(copy.counters.available_replicas.min(copy.wanted))))
+                // Old pods that run prove no room for new ones.
+                let Counters { replicas, updated_replicas, available_replicas, .. } = copy.counters;
+                let proven = if replicas == updated_replicas { available_replicas.min(copy.wanted) } else { 0 };
+                Standing::Full(placed.max(count(proven)))
             } else if was_full.is_some_and(|since| !is_over(until(since, FULL_RETRY))) {
                 Standing::Full(last.share.map_or(0, count))
             } else {
@@ -142,7 +145,7 @@ fn was_refused(error: &Error) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::{super::Counters, *};
+    use super::*;
 
     const MINUTE: Duration = Duration::from_mins(1);
     const TIMING: Timing = Timing { failover_after: MINUTE, failback_after: MINUTE, spill_after: MINUTE };
@@ -167,6 +170,14 @@ mod tests {
                 vitals.standing(&TIMING, &Placement { held_back, ..Placement::default() }, &Progress::default(), at(0));
             assert_eq!(standing, (expected, recheck.map(Duration::from_secs)));
         }
+    }
+
+    #[test]
+    fn case_14_a_last_old_pod_is_no_room_for_the_new_template() {
+        let counters = Counters { replicas: 2, updated_replicas: 1, ready_replicas: 1, available_replicas: 1 };
+        let copy = Progress { wanted: 1, observed: true, counters, ..Progress::default() };
+        let vitals = Vitals { evict_after: None, is_up: true, lasted: MINUTE, unschedulable: vec![at(0)] };
+        assert_eq!(vitals.standing(&TIMING, &Placement::default(), &copy, at(1000)).0, Standing::Full(0));
     }
 
     #[test]

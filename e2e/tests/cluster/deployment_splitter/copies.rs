@@ -119,6 +119,24 @@ pub async fn running_pods_survive_adoption_a_rebuilt_hub_and_a_release() -> Resu
     ensure_eq!(pod_names(&fleet.members[0]).await?, pods);
 
     hub.kubectl("-n apps delete deploymentsplit/web deployment/web").await?;
+
+    // What appears later is adopted too, with its ConfigMap, which keeps its own keys and outlives us.
+    let pod = json!({"volumes": [{"name": "v", "configMap": {"name": "settings"}}]});
+    hub.put(CONFIG_MAP, "apps/settings", json!({"data": {"a": "hub"}})).await?;
+    east.put(CONFIG_MAP, "apps/settings", json!({"data": {"a": "member", "local": "kept"}})).await?;
+    deploy(hub, "apps/late", pod, json!({"replicas": 0, "adopt": true})).await?;
+    hub.until_reason(SPLIT, "apps/late", "Available").await?;
+    east.put(DEPLOYMENT, "apps/late", json!({"spec": hub.get(DEPLOYMENT, "apps/late").await?["spec"]})).await?;
+    hub.patch(SPLIT, "apps/late", json!({"spec": {"replicas": 1}})).await?;
+    hub.until_reason(SPLIT, "apps/late", "Available").await?;
+    hub.kubectl("-n apps delete deploymentsplit/late").await?;
+    ensure_eq!(east.get(CONFIG_MAP, "apps/settings").await?["data"], json!({"a": "hub", "local": "kept"}));
+    e2e::eventually("its pod is gone", async || {
+        ensure_eq!(pod_names(&fleet.members[0]).await?, pods);
+        Ok(())
+    })
+    .await?;
+
     hub.apply("apps", &manifests).await?;
     hub.until_reason(SPLIT, WEB, "Available").await?;
 
