@@ -42,8 +42,8 @@ metadata:
 {{- end -}}
 
 {{/*
-A ServiceAccount and its roles. `rules` is YAML with up to three lists: `managed` applies in the
-managed namespaces, `own` in the release's, and `cluster` everywhere.
+A ServiceAccount and its roles. `rules` is YAML with lists: `managed` applies in the managed
+namespaces, `own` in the release's, `cluster` everywhere, and each under `named` in that namespace.
 */}}
 {{- define "quintet.rbac" -}}
 {{- $rules := fromYaml .rules -}}
@@ -55,7 +55,8 @@ managed namespaces, `own` in the release's, and `cluster` everywhere.
   {{- $managed = concat $managed $common.managed -}}
   {{- $own = concat $own $common.own -}}
 {{- end -}}
-{{- $roles := dict .root.Release.Namespace $own -}}
+{{- $roles := $rules.named | default dict -}}
+{{- $_ := set $roles .root.Release.Namespace (concat (get $roles .root.Release.Namespace | default list) $own) -}}
 {{- range include "quintet.watchNamespaces" .root | splitList "," | compact -}}
   {{- $_ := set $roles . (concat (get $roles . | default list) $managed) -}}
 {{- else -}}
@@ -102,8 +103,8 @@ own:
 {{- end -}}
 
 {{/*
-A Deployment. `extra` is YAML with the container's own `args` and `ports`, and with `container`,
-`pod` and `spec`, which override the defaults at those levels.
+A Deployment. `extra` is YAML with the container's own `args` and `ports`, the pod's `labels`, and
+`container`, `pod` and `spec`, which override the defaults at those levels.
 */}}
 {{- define "quintet.deployment" -}}
 {{- $extra := fromYaml .extra -}}
@@ -114,6 +115,7 @@ A Deployment. `extra` is YAML with the container's own `args` and `ports`, and w
 {{- $container := first $pod.containers -}}
 {{- $_ := set $container "args" (concat $container.args ($extra.args | default list) $values.extraArgs) -}}
 {{- $_ := set $container "ports" (concat $container.ports ($extra.ports | default list)) -}}
+{{- $_ := merge $deployment.spec.template.metadata.labels ($extra.labels | default dict) -}}
 {{- range $key, $value := $extra.container }}{{ $_ := set $container $key $value }}{{ end -}}
 {{- range $key, $value := $extra.pod }}{{ $_ := set $pod $key $value }}{{ end -}}
 {{- range $key, $value := $extra.spec }}{{ $_ := set $deployment.spec $key $value }}{{ end -}}
@@ -181,7 +183,7 @@ spec:
   backoffLimit: 0
   template:
     metadata:
-      labels: {{- include "quintet.labels" $job | nindent 8 }}
+      labels: {{- merge (include "quintet.labels" $job | fromYaml) ((fromYaml .extra).labels | default dict) | toYaml | nindent 8 }}
     spec: {{- toYaml $pod | nindent 6 }}
 {{- end -}}
 

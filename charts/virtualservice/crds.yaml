@@ -13,7 +13,17 @@ spec:
     singular: callrecord
   scope: Namespaced
   versions:
-  - name: v1alpha1
+  - additionalPrinterColumns:
+    - jsonPath: .status.state
+      name: State
+      type: string
+    - jsonPath: .spec.heard
+      name: Heard
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    name: v1alpha1
     schema:
       openAPIV3Schema:
         description: What the pods of the Service of the same name have been seen to call.
@@ -25,15 +35,81 @@ spec:
                 additionalProperties:
                   properties:
                     seen:
-                      description: When the call was learned.
+                      description: When the call was last seen. It lags by up to half of --silence-after.
                       format: date-time
                       type: string
                   required:
                   - seen
                   type: object
                 default: {}
-                description: Keyed by the callee's `namespace/name`, so that replicas add entries without conflict.
+                description: Keyed by a Service's `namespace/name` or a ServiceEntry's host, so that replicas add entries without conflict.
                 type: object
+              heard:
+                description: When one of the pods last had a log stream open. It lags by up to half of --silence-after.
+                format: date-time
+                nullable: true
+                type: string
+              heardSince:
+                description: Since when the pods have been heard without a break. Only that time counts against a callee.
+                format: date-time
+                nullable: true
+                type: string
+              seeded:
+                description: When Prometheus was asked for earlier calls. Remove it to have it asked again.
+                format: date-time
+                nullable: true
+                type: string
+            type: object
+          status:
+            description: What the controller made of the calls.
+            nullable: true
+            properties:
+              message:
+                description: The state in words, with its reason.
+                type: string
+              settings:
+                description: The controller's settings, from which `virtualservice explain` repeats its reasoning.
+                properties:
+                  domain:
+                    description: The cluster's DNS domain.
+                    type: string
+                  firstCall:
+                    description: How a call to a host that is not yet imported travels.
+                    enum:
+                    - passthrough
+                    - mtls
+                    nullable: true
+                    type: string
+                  istioNamespace:
+                    description: Where istiod and its mesh configuration are.
+                    type: string
+                  ownService:
+                    description: The Service that receives access logs.
+                    type: string
+                  rootNamespace:
+                    description: Where Istio's mesh-wide policies are.
+                    type: string
+                required:
+                - domain
+                - istioNamespace
+                - ownService
+                - rootNamespace
+                type: object
+              state:
+                description: Restricted if the Service has a Sidecar of ours, else Observing.
+                enum:
+                - Restricted
+                - Observing
+                type: string
+              warnings:
+                additionalProperties:
+                  type: string
+                description: What needs attention, by the reason of the Event that announced it.
+                type: object
+            required:
+            - message
+            - settings
+            - state
             type: object
         required:
         - spec
@@ -41,3 +117,5 @@ spec:
         type: object
     served: true
     storage: true
+    subresources:
+      status: {}

@@ -1,41 +1,90 @@
-//! A stand-in for a sidecar's access logger. It encodes by field number, and shares no message
+//! A stand-in for a sidecar's gRPC clients. It encodes by field number, and shares no message
 //! definitions with the receiver.
+
+use std::convert::Infallible;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full};
+use futures::{StreamExt, channel::mpsc};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::Frame;
 use hyper_util::{client::legacy::Client, rt::TokioExecutor};
 use prost::encoding::{WireType, encode_key, encode_varint};
+use tokio_util::task::AbortOnDropHandle;
 
-/// Logs one HTTP call of the pod `<name>.<namespace>` to the service at `receiver`.
-pub async fn log_call(receiver: &str, pod: &str, dialled: &str, authority: &str) -> Result<()> {
-    let identifier = nested(&[1, 1, 1], format!("sidecar~0.0.0.0~{pod}~ns.svc.cluster.local").as_bytes());
-    let entry = [nested(&[1, 3, 1, 2], dialled.as_bytes()), nested(&[3, 3], authority.as_bytes())].concat();
-    send(receiver, &[identifier, nested(&[2, 1], &entry)]).await
+const ACCESS_LOGS: &str = "envoy.service.accesslog.v3.AccessLogService/StreamAccessLogs";
+
+/// One gRPC call, which stays open until it is closed or dropped.
+pub struct Stream {
+    messages: mpsc::UnboundedSender<Bytes>,
+    outcome: AbortOnDropHandle<Result<()>>,
 }
 
-/// Sends one stream of messages, and fails unless the service accepts it.
-pub async fn send(receiver: &str, messages: &[Vec<u8>]) -> Result<()> {
-    let mut body = Vec::new();
-    for message in messages {
-        body.push(0);
-        body.extend(u32::try_from(message.len())?.to_be_bytes());
-        body.extend(message);
+impl Stream {
+    pub fn open(server: &str, method: &str) -> Self {
+        let (messages, body) = mpsc::unbounded();
+        let body = StreamBody::new(body.map(|bytes| Ok::<_, Infallible>(Frame::data(bytes))));
+        let request =
+            http::Request::post(format!("http://{server}/{method}")).header("content-type", "application/grpc");
+        let outcome = tokio::spawn(async move {
+            let client = Client::builder(TokioExecutor::new()).http2_only(true).build_http();
+            let (head, body) = client.request(request.body(body)?).await?.into_parts();
+            let trailers = body.collect().await?.trailers().cloned().unwrap_or(head.headers);
+            let status = trailers.get("grpc-status").context("no gRPC status")?;
+            ensure!(status == "0", "gRPC status {}: {:?}", status.to_str()?, trailers.get("grpc-message"));
+            Ok(())
+        });
+        Self { messages, outcome: AbortOnDropHandle::new(outcome) }
     }
-    let url = format!("http://{receiver}/envoy.service.accesslog.v3.AccessLogService/StreamAccessLogs");
-    let request =
-        http::Request::post(url).header("content-type", "application/grpc").body(Full::<Bytes>::from(body))?;
-    let (head, body) =
-        Client::builder(TokioExecutor::new()).http2_only(true).build_http().request(request).await?.into_parts();
-    let trailers = body.collect().await?.trailers().cloned().unwrap_or(head.headers);
-    let status = trailers.get("grpc-status").context("no gRPC status")?;
-    ensure!(status == "0", "gRPC status {}: {:?}", status.to_str()?, trailers.get("grpc-message"));
-    Ok(())
+
+    /// A stream of access logs that claims to come from the pod `<name>.<namespace>`.
+    pub fn of_logs(receiver: &str, pod: &str) -> Self {
+        let stream = Self::open(receiver, ACCESS_LOGS);
+        stream.send(&nested(&[1, 1, 1], format!("sidecar~0.0.0.0~{pod}~ns.svc.cluster.local")));
+        stream
+    }
+
+    pub fn send(&self, message: &[u8]) -> &Self {
+        // If the server has ended the call, `close` says why.
+        let _ = self.messages.unbounded_send(framed(message));
+        self
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.outcome.is_finished()
+    }
+
+    /// Fails unless the server has accepted all that was sent.
+    pub async fn close(self) -> Result<()> {
+        drop(self.messages);
+        self.outcome.await?
+    }
+}
+
+/// A message with one entry. A call with no authority is logged as TCP.
+pub fn entry(dialled: &str, authority: &str, cluster: &str) -> Vec<u8> {
+    let common = nested(&[1], [nested(&[3, 1, 2], dialled), nested(&[15], cluster)].concat());
+    match authority {
+        "" => nested(&[3, 1], common),
+        _ => nested(&[2, 1], [common, nested(&[3, 3], authority)].concat()),
+    }
+}
+
+/// Logs one call of the pod `<name>.<namespace>` to the service at `receiver`.
+pub async fn log_call(receiver: &str, pod: &str, dialled: &str, authority: &str) -> Result<()> {
+    let stream = Stream::of_logs(receiver, pod);
+    stream.send(&entry(dialled, authority, ""));
+    stream.close().await
+}
+
+/// `message` as it is on a gRPC stream.
+pub fn framed(message: &[u8]) -> Bytes {
+    [&[0][..], &u32::try_from(message.len()).unwrap_or(u32::MAX).to_be_bytes(), message].concat().into()
 }
 
 /// `content` inside length-delimited fields with these numbers, outermost first.
-fn nested(fields: &[u32], content: &[u8]) -> Vec<u8> {
-    fields.iter().rev().fold(content.to_vec(), |inner, &field| {
+pub fn nested(fields: &[u32], content: impl AsRef<[u8]>) -> Vec<u8> {
+    fields.iter().rev().fold(content.as_ref().to_vec(), |inner, &field| {
         let mut outer = Vec::new();
         encode_key(field, WireType::LengthDelimited, &mut outer);
         encode_varint(inner.len() as u64, &mut outer);

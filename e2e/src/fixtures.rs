@@ -40,6 +40,8 @@ impl ThirdParty {
             ["networking.istio.io", "v1", "VirtualService", "virtualservices"],
             ["networking.istio.io", "v1", "ServiceEntry", "serviceentries"],
             ["networking.istio.io", "v1", "DestinationRule", "destinationrules"],
+            ["networking.istio.io", "v1alpha3", "EnvoyFilter", "envoyfilters"],
+            ["telemetry.istio.io", "v1", "Telemetry", "telemetries"],
             ["security.istio.io", "v1", "PeerAuthentication", "peerauthentications"],
             ["security.istio.io", "v1", "AuthorizationPolicy", "authorizationpolicies"],
         ],
@@ -74,6 +76,11 @@ impl ThirdParty {
         kinds: &[["keda.sh", "v1alpha1", "ScaledObject", "scaledobjects"]],
         has_status_subresource: true,
     };
+    pub const GATEWAY_API: Self = Self {
+        files: &[],
+        kinds: &[["gateway.networking.k8s.io", "v1", "HTTPRoute", "httproutes"]],
+        has_status_subresource: true,
+    };
     pub const ARGO_ROLLOUTS: Self =
         Self { files: &[], kinds: &[["argoproj.io", "v1alpha1", "Rollout", "rollouts"]], has_status_subresource: true };
 
@@ -104,7 +111,11 @@ impl ThirdParty {
         let crd = json!({
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",
-            "metadata": {"name": format!("{plural}.{group}")},
+            "metadata": {
+                "name": format!("{plural}.{group}"),
+                // The groups under k8s.io require it.
+                "annotations": {"api-approved.kubernetes.io": "unapproved, a stand-in"},
+            },
             "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]},
         });
         crd.to_string()

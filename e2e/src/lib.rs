@@ -12,6 +12,7 @@ mod member;
 mod node;
 mod program;
 pub mod scenarios;
+mod seal;
 mod wait;
 
 pub use api::{Api, condition, text};
@@ -22,4 +23,5 @@ pub use local::{Release, Replica};
 pub use member::{Member, run_member};
 pub use node::Node;
 pub use program::{Daemon, crypto, fetch, installed, last_words, run};
+pub use seal::sealed;
 pub use wait::eventually;

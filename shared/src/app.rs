@@ -21,13 +21,13 @@ use crate::{
     leader::{Elector, Fence},
     managed::{self, Managed},
     readiness::{Check, Gate, Readiness},
-    release::Release,
+    release::{self, Release},
     run_loop::RunLoop,
     status_schema::StatusSchema,
     telemetry::Telemetry,
 };
 
-const CALL_LIMIT: Duration = Duration::from_secs(30);
+pub(crate) const CALL_LIMIT: Duration = Duration::from_secs(30);
 /// With the lease's release and the last Events, this fits into a pod's default 30 seconds.
 const DRAIN_LIMIT: Duration = Duration::from_secs(20);
 
@@ -75,7 +75,7 @@ impl App {
         let timing = flags.lease_timing()?;
         let shutdown = on_signal()?;
         let telemetry = Telemetry::start(name, flags.log_format)?;
-        let config = flags.client_config().await?;
+        let config = flags.cluster.client_config().await?;
         let namespace = flags.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
         let instance = flags.instance.clone().unwrap_or_else(|| name.into());
         let address = flags.admin_address;
@@ -142,8 +142,14 @@ impl App {
 
     /// Starts a cache of a kind that need not be installed.
     pub fn optional_cache<T: Projection>(&mut self, watch: Watch) -> Cache<T> {
-        self.needs(&watch, &["list", "watch"]);
-        Cache::start(watch)
+        let cache = Cache::start(watch);
+        self.expect(&cache);
+        cache
+    }
+
+    /// Makes a cache that was started elsewhere an optional one.
+    pub fn expect<T: Projection>(&mut self, cache: &Cache<T>) {
+        self.needs(cache.watch(), &["list", "watch"]);
     }
 
     /// Starts a required watch of objects that specs refer to.
@@ -169,7 +175,8 @@ impl App {
         children
     }
 
-    fn require<T: Projection>(&mut self, cache: &Cache<T>) {
+    /// Makes a cache that was started elsewhere a required one.
+    pub fn require<T: Projection>(&mut self, cache: &Cache<T>) {
         self.gate.required.push((cache.kind(), cache.fill_signal()));
     }
 
@@ -200,13 +207,19 @@ impl App {
         }
         let changed = queue.clone();
         objects.on_change(move |change| managed::enqueue(&changed, change));
-        if let Some(release) = self.release {
-            let (finished, shutdown) =
-                (release.finished::<C>(objects.clone(), self.gate.clone()), self.shutdown.clone());
-            self.services.spawn(async move { shutdown.run_until_cancelled(finished).await.context("interrupted")? });
-        }
+        let (held, gate) = (objects.clone(), self.gate.clone());
+        self.release_until(move || release::unfinalized::<C>(&held, &gate));
         let (events, releasing, schema) = (self.events.clone(), self.release.is_some(), StatusSchema::default());
         self.reconcile(queue, objects, Managed { controller, objects: objects.clone(), events, releasing, schema });
+    }
+
+    /// In a `release` command, ends [`Self::run`] once `remaining` names nothing and we hold the
+    /// Lease. `None` says that nothing could remain, whoever holds it.
+    pub fn release_until(&mut self, remaining: impl Fn() -> Option<Vec<String>> + Send + 'static) {
+        if let Some(release) = self.release {
+            let (finished, shutdown) = (release.finished(self.cluster.clone(), remaining), self.shutdown.clone());
+            self.services.spawn(async move { shutdown.run_until_cancelled(finished).await.context("interrupted")? });
+        }
     }
 
     /// Has the leader run `reconciler` on the keys in `queue`, and on all of `objects` at a resync.

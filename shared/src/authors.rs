@@ -16,6 +16,10 @@ impl Authors {
         self.0.iter().find(wrote)?["manager"].as_str()
     }
 
+    pub fn include(&self, manager: &str) -> bool {
+        self.0.iter().any(|entry| entry["manager"] == manager)
+    }
+
     /// The list in which what `predecessor` wrote counts as applied by `heir`, whose next apply
     /// then removes the fields that it does not want. `None` if there is nothing to hand over.
     pub(crate) fn handed_over(mut self, predecessor: &str, heir: &str) -> Option<Vec<Value>> {

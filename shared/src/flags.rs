@@ -9,17 +9,25 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
 };
 
-use crate::{Scope, leader::Timing};
+use crate::{Cluster, Scope, app::CALL_LIMIT, leader::Timing};
 
+/// Which cluster to talk to.
 #[derive(Clone, Debug, Args)]
-#[command(next_help_heading = "Common options")]
-pub struct Flags {
+#[command(about = None, long_about = None)]
+pub struct ClusterFlags {
     /// Path of a kubeconfig [default: the pod's own account, else as kubectl]
     #[arg(long, env = "QUINTET_KUBECONFIG", value_name = "FILE")]
     kubeconfig: Option<OsString>,
     /// The kubeconfig's context to use
     #[arg(long, env = "QUINTET_CONTEXT")]
     context: Option<String>,
+}
+
+#[derive(Clone, Debug, Args)]
+#[command(next_help_heading = "Common options")]
+pub struct Flags {
+    #[command(flatten)]
+    pub(crate) cluster: ClusterFlags,
     /// Our own namespace, for the Lease and our Secrets [default: the pod's, else the context's]
     #[arg(long, env = "QUINTET_NAMESPACE", value_parser = parse_name)]
     pub(crate) namespace: Option<String>,
@@ -75,6 +83,13 @@ impl Flags {
         );
         Ok(Timing { lease, renew_deadline, retry })
     }
+}
+
+impl ClusterFlags {
+    /// For a command that only reads.
+    pub async fn connect(&self, name: &'static str) -> anyhow::Result<Cluster> {
+        Cluster::connect(self.client_config().await?, name, CALL_LIMIT).context("cannot use the kubeconfig")
+    }
 
     pub(crate) async fn client_config(&self) -> anyhow::Result<Config> {
         let is_set = |variable| std::env::var_os(variable).is_some_and(|value| !value.is_empty());
@@ -99,7 +114,8 @@ impl Flags {
     }
 }
 
-fn parse_name(text: &str) -> Result<String, &'static str> {
+/// Parses the name of a namespace or a Service.
+pub fn parse_name(text: &str) -> Result<String, &'static str> {
     let is_label = (1..=63).contains(&text.len())
         && text.trim_matches('-') == text
         && text.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');

@@ -32,7 +32,7 @@ pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
 }
 
 /// Drops null members, so that `None` in a `json!` literal means "not ours to set".
-pub(crate) fn drop_nulls(value: &mut Value) {
+pub fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(members) => {
             members.retain(|_, member| !member.is_null());

@@ -42,7 +42,7 @@ pub use cache::{Cache, Change, Fill, Projection, Referenced, Scope, Watch};
 pub use children::{Child, Children, Manager, Slot};
 pub use cluster::Cluster;
 pub use events::Events;
-pub use flags::{Flags, parse_duration};
+pub use flags::{ClusterFlags, Flags, parse_duration, parse_name};
 pub use managed::{Controller, Object, Spec, Status};
 pub use object::{Key, Kind, Labels, Meta, Owner};
 pub use object_metrics::{ObjectMetric, on_scrape};

@@ -36,19 +36,13 @@ impl Release {
         timeout_at(self.deadline, stop).await.with_context(|| format!("Deployment {controller} did not stop"))?
     }
 
-    /// Ends when no object has `C`'s finalizer, and no other replica could put it back.
-    pub async fn finished<C: Controller>(
-        self,
-        objects: Cache<Object<C::Spec, C::Status>>,
-        gate: Gate,
-    ) -> anyhow::Result<()> {
+    /// Ends when nothing remains, and no other replica could put it back.
+    pub async fn finished(self, cluster: Cluster, remaining: impl Fn() -> Option<Vec<String>>) -> anyhow::Result<()> {
         loop {
-            let mut pending = gate.problems();
-            pending.extend(objects.watch().cluster.check_leadership().err().map(|_| "the Lease is taken".into()));
-            let held = objects.list(None).unwrap_or_default().into_iter();
-            let held = held.filter(|(_, object)| Managed::<C>::has_finalizer(&object.meta));
-            pending.extend(held.map(|(key, _)| format!("{} {key} is not released", objects.kind().name)));
-            if pending.is_empty() || objects.fill() == Fill::Absent {
+            let taken = cluster.check_leadership().err().map(|_| "the Lease is taken".to_owned());
+            let pending: Vec<String> =
+                remaining().map(|pending| pending.into_iter().chain(taken).collect()).unwrap_or_default();
+            if pending.is_empty() {
                 tracing::info!("everything is released");
                 return Ok(());
             }
@@ -58,4 +52,15 @@ impl Release {
             sleep(POLL).await;
         }
     }
+}
+
+/// What stands between `objects` and their losing `C`'s finalizer.
+pub(crate) fn unfinalized<C: Controller>(
+    objects: &Cache<Object<C::Spec, C::Status>>,
+    gate: &Gate,
+) -> Option<Vec<String>> {
+    let held = objects.list(None).unwrap_or_default().into_iter();
+    let held = held.filter(|(_, object)| Managed::<C>::has_finalizer(&object.meta));
+    let held = held.map(|(key, _)| format!("{} {key} is not released", objects.kind().name));
+    (objects.fill() != Fill::Absent).then(|| gate.problems().into_iter().chain(held).collect())
 }

@@ -1,15 +1,19 @@
-//! Our CallRecord, and the Istio kinds that we read and write.
+//! Our CallRecord, and the kinds of others that we read and write.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use jiff::Timestamp;
 use kube::CustomResource;
-use quintet::{Key, Kind, Projection};
+use quintet::{Key, Kind};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::settings::Settings;
+
 const NETWORKING: &str = "networking.istio.io/v1";
 const SECURITY: &str = "security.istio.io/v1";
+const GATEWAY_API: &str = "gateway.networking.k8s.io/v1";
+const GATEWAY_API_ALPHA: &str = "gateway.networking.k8s.io/v1alpha2";
 
 pub const CALL_RECORD: Kind = Kind::new("quintet.dev/v1alpha1", "CallRecord", "callrecords");
 pub const SIDECAR: Kind = Kind::new(NETWORKING, "Sidecar", "sidecars");
@@ -18,39 +22,107 @@ pub const SERVICE_ENTRY: Kind = Kind::new(NETWORKING, "ServiceEntry", "serviceen
 pub const DESTINATION_RULE: Kind = Kind::new(NETWORKING, "DestinationRule", "destinationrules");
 pub const PEER_AUTHENTICATION: Kind = Kind::new(SECURITY, "PeerAuthentication", "peerauthentications");
 pub const AUTHORIZATION_POLICY: Kind = Kind::new(SECURITY, "AuthorizationPolicy", "authorizationpolicies");
+pub const TELEMETRY: Kind = Kind::new("telemetry.istio.io/v1", "Telemetry", "telemetries");
+/// Read and deleted, but never written.
+pub const ENVOY_FILTER: Kind = Kind::new("networking.istio.io/v1alpha3", "EnvoyFilter", "envoyfilters");
+/// Releases of the Gateway API differ in the version that they serve of the last two kinds.
+pub const GATEWAY_ROUTES: [Kind; 6] = [
+    Kind::new(GATEWAY_API, "HTTPRoute", "httproutes"),
+    Kind::new(GATEWAY_API, "GRPCRoute", "grpcroutes"),
+    Kind::new(GATEWAY_API, "TCPRoute", "tcproutes"),
+    Kind::new(GATEWAY_API, "TLSRoute", "tlsroutes"),
+    Kind::new(GATEWAY_API_ALPHA, "TCPRoute", "tcproutes"),
+    Kind::new(GATEWAY_API_ALPHA, "TLSRoute", "tlsroutes"),
+];
+
+/// The warning about a caller whose pods send no log.
+pub const SILENT: &str = "LogsSilent";
+
+const CHILD_PREFIX: &str = "lazyxds-";
+
+/// Where a caller's Sidecar and Telemetry are, and lazyxds' EnvoyFilter was.
+pub fn child_of(caller: &Key) -> Key {
+    caller.sibling(format!("{CHILD_PREFIX}{}", caller.name))
+}
+
+pub fn caller_of(child: &Key) -> Option<Key> {
+    Some(child.sibling(child.name.strip_prefix(CHILD_PREFIX)?))
+}
 
 /// The calls that have been seen.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "quintet.dev", version = "v1alpha1", kind = "CallRecord", namespaced)]
+#[kube(group = "quintet.dev", version = "v1alpha1", kind = "CallRecord", namespaced, status = "Verdict")]
 #[kube(doc = "What the pods of the Service of the same name have been seen to call.")]
+#[kube(printcolumn = r#"{"name": "State", "type": "string", "jsonPath": ".status.state"}"#)]
+#[kube(printcolumn = r#"{"name": "Heard", "type": "date", "jsonPath": ".spec.heard"}"#)]
+#[kube(printcolumn = r#"{"name": "Message", "type": "string", "jsonPath": ".status.message"}"#)]
+#[serde(rename_all = "camelCase")]
 pub struct Calls {
-    /// Keyed by the callee's `namespace/name`, so that replicas add entries without conflict.
+    /// Keyed by a Service's `namespace/name` or a ServiceEntry's host, so that replicas add entries without conflict.
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, Call>")]
-    pub callees: BTreeMap<Key, Call>,
+    pub callees: BTreeMap<Callee, Call>,
+    /// When one of the pods last had a log stream open. It lags by up to half of --silence-after.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heard: Option<Timestamp>,
+    /// Since when the pods have been heard without a break. Only that time counts against a callee.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heard_since: Option<Timestamp>,
+    /// When Prometheus was asked for earlier calls. Remove it to have it asked again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seeded: Option<Timestamp>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct Call {
-    /// When the call was learned.
+    /// When the call was last seen. It lags by up to half of --silence-after.
     pub seen: Timestamp,
 }
 
-/// A CallRecord as it is cached, indexed by callee.
-#[derive(PartialEq, Deserialize)]
-pub struct Record {
-    pub metadata: Identity,
-    pub spec: Calls,
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+#[serde(from = "String", into = "String")]
+pub enum Callee {
+    Service(Key),
+    /// A host of a ServiceEntry.
+    Entry(String),
 }
 
-#[derive(PartialEq, Deserialize)]
-pub struct Identity {
-    pub uid: String,
-}
-
-impl Projection for Record {
-    fn index(&self, _: &Key) -> Vec<String> {
-        self.spec.callees.keys().map(Key::to_string).collect()
+impl From<String> for Callee {
+    fn from(text: String) -> Self {
+        if text.contains('/') { Self::Service(text.into()) } else { Self::Entry(text) }
     }
+}
+
+impl From<Callee> for String {
+    fn from(callee: Callee) -> Self {
+        callee.to_string()
+    }
+}
+
+impl fmt::Display for Callee {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Service(key) => key.fmt(f),
+            Self::Entry(host) => host.fmt(f),
+        }
+    }
+}
+
+/// What the controller made of the calls.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct Verdict {
+    /// Restricted if the Service has a Sidecar of ours, else Observing.
+    pub state: State,
+    /// The state in words, with its reason.
+    pub message: String,
+    /// What needs attention, by the reason of the Event that announced it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub warnings: BTreeMap<String, String>,
+    pub settings: Settings,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub enum State {
+    Restricted,
+    Observing,
 }

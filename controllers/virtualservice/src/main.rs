@@ -1,21 +1,39 @@
 //! Gives each Istio sidecar only the services that its workload calls.
+//!
+//! ```text
+//! mesh (caches) -> survey --+--> plan -> pass -> Sidecar, Telemetry
+//! learning -> CallRecord ---+
+//! ```
 
 mod api;
+mod commands;
+mod host;
 mod learning;
 mod mesh;
+mod metrics;
 mod pass;
 mod plan;
+mod record;
+mod settings;
+mod survey;
+#[cfg(test)]
+mod tests;
 
-use std::{net::SocketAddr, process::ExitCode};
+use std::{net::SocketAddr, process::ExitCode, time::Duration};
 
 use anyhow::Context;
 use clap::Parser;
 use kube::CustomResourceExt;
-use quintet::{App, Flags, Key};
+use quintet::{App, Flags, Key, parse_duration, parse_name};
+use tokio::net::TcpListener;
 
 use crate::{
+    learning::notebook::Notebook,
     mesh::Mesh,
-    plan::{FirstCall, Settings},
+    metrics::METRICS,
+    pass::{Policy, seed},
+    record::Timing,
+    settings::{FirstCall, Settings},
 };
 
 const NAME: &str = "virtualservice";
@@ -24,7 +42,20 @@ const NAME: &str = "virtualservice";
 #[command(name = NAME, version, about, long_about = None)]
 enum Command {
     /// Runs the controller and its access-log service
-    Run(Box<Options>),
+    Run(Options),
+    /// Lists a caller's imports with their reasons, or says why it is not restricted
+    Explain(commands::explain::Options),
+    /// Prints the learned call graph
+    Graph(commands::graph::Options),
+    /// Stops the controller and removes all that it has written, learned calls included
+    #[command(mut_arg("admin_address", |flag| flag.default_value("127.0.0.1:0")))]
+    Release {
+        /// How long to try
+        #[arg(long, env = "QUINTET_RELEASE_TIMEOUT", default_value = "4m", value_parser = parse_duration)]
+        timeout: Duration,
+        #[command(flatten)]
+        options: Options,
+    },
     /// Prints the CRDs that the chart installs
     Crds,
 }
@@ -37,20 +68,68 @@ struct Options {
     /// Where to serve Envoy's access-log gRPC service
     #[arg(long, env = "QUINTET_ACCESS_LOG_ADDRESS", default_value = "0.0.0.0:9090", value_name = "ADDRESS")]
     access_log_address: SocketAddr,
-    /// Istio's root namespace, where its control plane runs
-    #[arg(long, env = "QUINTET_ROOT_NAMESPACE", default_value = "istio-system")]
+    /// Istio's root namespace, whose policies hold for the whole mesh
+    #[arg(long, env = "QUINTET_ROOT_NAMESPACE", default_value = "istio-system", value_parser = parse_name)]
     root_namespace: String,
+    /// Where istiod and its mesh configuration are [default: the root namespace]
+    #[arg(long, env = "QUINTET_ISTIO_NAMESPACE", value_parser = parse_name)]
+    istio_namespace: Option<String>,
     /// The cluster's DNS domain
-    #[arg(long, env = "QUINTET_CLUSTER_DOMAIN", default_value = "cluster.local")]
+    #[arg(long, env = "QUINTET_CLUSTER_DOMAIN", default_value = "cluster.local", value_parser = host::parse_domain)]
     cluster_domain: String,
+    /// Warn when a caller's pods have sent no log for this long
+    #[arg(long, env = "QUINTET_SILENCE_AFTER", default_value = "1h", value_parser = parse_period, value_name = "TIME")]
+    silence_after: Duration,
+    /// Forget an HTTP callee that has not been called for this long [default: never]
+    #[arg(long, env = "QUINTET_FORGET_AFTER", value_parser = parse_period, value_name = "TIME")]
+    forget_after: Option<Duration>,
+    /// Have restricted callers log only calls to hosts that they do not import
+    #[arg(long, env = "QUINTET_LOG_MISSES_ONLY", conflicts_with = "forget_after")]
+    log_misses_only: bool,
+    /// A Prometheus with Istio's metrics, to ask once for each caller's earlier calls
+    #[arg(long, env = "QUINTET_PROMETHEUS_ADDRESS", value_parser = seed::parse_address, value_name = "URL")]
+    prometheus_address: Option<http::Uri>,
+    /// How far back to ask
+    #[arg(long, env = "QUINTET_PROMETHEUS_WINDOW", default_value = "168h", value_parser = parse_duration, value_name = "TIME")]
+    prometheus_window: Duration,
     #[command(flatten)]
     common: Flags,
+}
+
+/// A quarter of it is the time between two heartbeats, each of which is a write.
+fn parse_period(text: &str) -> Result<Duration, String> {
+    Some(parse_duration(text)?).filter(|period| period.as_secs() >= 2).ok_or_else(|| "must be at least 2s".into())
+}
+
+impl Options {
+    fn settings(&self, app: &App) -> Settings {
+        Settings {
+            first_call: self.first_call,
+            root_namespace: self.root_namespace.clone(),
+            istio_namespace: self.istio_namespace.as_ref().unwrap_or(&self.root_namespace).clone(),
+            domain: self.cluster_domain.clone(),
+            own_service: Key::new(&app.namespace, &app.instance),
+        }
+    }
+
+    fn policy(&self, releasing: bool) -> anyhow::Result<Policy> {
+        let prometheus = self.prometheus_address.clone().map(|url| seed::Prometheus::new(url, self.prometheus_window));
+        Ok(Policy {
+            timing: Timing { silence_after: self.silence_after, forget_after: self.forget_after },
+            log_misses_only: self.log_misses_only,
+            prometheus: prometheus.transpose()?,
+            releasing,
+        })
+    }
 }
 
 #[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
     quintet::exit_code(match Command::parse() {
-        Command::Run(options) => run(*options).await,
+        Command::Run(options) => run(options).await,
+        Command::Explain(options) => commands::explain::run(options).await,
+        Command::Graph(options) => commands::graph::run(options).await,
+        Command::Release { timeout, options } => release(options, timeout).await,
         Command::Crds => quintet::crd::print([api::CallRecord::crd()]),
     })
 }
@@ -58,16 +137,22 @@ async fn main() -> ExitCode {
 async fn run(options: Options) -> anyhow::Result<()> {
     let mut app = App::new(NAME, &options.common).await?;
     let address = options.access_log_address;
-    let listener =
-        tokio::net::TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
-    let settings = Settings {
-        first_call: options.first_call,
-        root_namespace: options.root_namespace,
-        domain: options.cluster_domain,
-        own_service: Key::new(&app.namespace, &app.instance),
-    };
-    let mesh = Mesh::watch(&mut app);
-    learning::serve(&mut app, listener, mesh.clone(), settings.domain.clone());
-    pass::manage(&mut app, &mesh, settings);
+    let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+    let (settings, policy) = (options.settings(&app), options.policy(false)?);
+    let (mesh, timing) = (Mesh::watch(&app.cluster, app.scope.clone(), &settings), policy.timing);
+    let records = app.cache(app.watch(api::CALL_RECORD));
+    METRICS.follow(&records);
+    let surveys = pass::manage(&mut app, &mesh, &records, &settings, policy);
+    let notebook = Notebook::new(&app, mesh, surveys, records, timing);
+    learning::serve(&mut app, listener, notebook);
+    app.run().await
+}
+
+async fn release(options: Options, timeout: Duration) -> anyhow::Result<()> {
+    let mut app = App::releasing(NAME, &options.common, timeout).await?;
+    let settings = options.settings(&app);
+    let mesh = Mesh::watch(&app.cluster, app.scope.clone(), &settings);
+    let records = app.optional_cache(app.watch(api::CALL_RECORD));
+    pass::manage(&mut app, &mesh, &records, &settings, options.policy(true)?);
     app.run().await
 }

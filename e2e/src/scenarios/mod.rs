@@ -60,7 +60,10 @@ impl Chart {
         let (crds, values) = match self {
             Self::ScaleToZero => (None, json!({"pollingInterval": "1s"})),
             Self::DeploymentSplitter => (None, json!({})),
-            Self::VirtualService => (Some(ThirdParty::ISTIO), virtualservice::values()),
+            Self::VirtualService => {
+                virtualservice::configure_mesh(&node.api, json!({})).await?;
+                (Some(ThirdParty::ISTIO), virtualservice::values())
+            }
             Self::ScyllaMonitoring => (Some(ThirdParty::PROMETHEUS_OPERATOR), scylla_monitoring::values()),
             Self::CstorReplica => (Some(ThirdParty::CSTOR), cstor_replica::values(&node.name)),
         };

@@ -10,12 +10,28 @@ use crate::{Api, Node, eventually, text};
 
 pub const SIDECAR: Kind = Kind::new("networking.istio.io/v1", "Sidecar", "sidecars");
 pub const VIRTUAL_SERVICE: Kind = Kind::new("networking.istio.io/v1", "VirtualService", "virtualservices");
+pub const TELEMETRY: Kind = Kind::new("telemetry.istio.io/v1", "Telemetry", "telemetries");
 pub const CART: &str = "*/cart.mesh.svc.cluster.local";
 const REVIEWS: &str = "*/reviews.mesh.svc.cluster.local";
 const ALWAYS: [&str; 2] = ["*/virtualservice.quintet.svc.cluster.local", "istio-system/*"];
 
 pub fn values() -> Value {
     json!({"firstCall": "passthrough"})
+}
+
+/// Writes Istio's mesh configuration: the edit that the manual asks for, and `settings`.
+pub async fn configure_mesh(api: &Api, mut settings: Value) -> Result<()> {
+    let mut edit: Value = serde_yaml::from_str(include_str!("../../../examples/virtualservice-mesh.yaml"))?;
+    settings["extensionProviders"] = edit["extensionProviders"].take();
+    api.namespace("istio-system").await?;
+    api.put(kinds::CONFIG_MAP, "istio-system/istio", json!({"data": {"mesh": serde_yaml::to_string(&settings)?}})).await
+}
+
+/// The names of all that the controller has written.
+pub async fn written(api: &Api) -> Result<String> {
+    let kinds = "sidecars,telemetries,serviceentries,virtualservices,destinationrules,envoyfilters";
+    let marked = api.kubectl(&format!("get {kinds} -A -o name -l quintet.dev/managed-by=virtualservice")).await?;
+    Ok(marked + &api.kubectl("get callrecords -A -o name").await?)
 }
 
 /// `log_call` reports a call of a pod of `front`, given the dialled address and the authority.

@@ -1,10 +1,12 @@
 //! Every test that needs a cluster. Those named `api::` start their own API server, and those named
-//! `node::` need the cluster of `make e2e`. One whose programs are absent reports itself ignored.
+//! `node::` need the cluster of `make e2e`. Those named `istio::` run istiod in a network namespace of
+//! their own. One whose programs are absent reports itself ignored.
 
 mod caches;
 mod children;
 mod cstor_replica;
 mod deployment_splitter;
+mod istiod;
 mod leadership;
 mod node;
 mod process;
@@ -71,9 +73,24 @@ fn main() {
             a_confined_resolver_can_neither_scale_nor_reach_others,
         ],
         scylla_monitoring: [core_job, a_missing_operator_is_reported_and_heals, a_restart_or_a_pause_writes_no_child],
-        virtualservice: [core_job, logs_are_checked_and_nothing_is_restricted_unasked],
-        upstream: [kcps_demo_is_split, monitorings_converge, replicas_are_handled, bookinfo_gets_its_sidecar],
+        virtualservice: [
+            case_07_12_core_job,
+            every_form_of_call_is_learned_and_nothing_is_restricted_unasked,
+            a_bad_stream_costs_only_itself,
+            case_06_13_a_new_edge_rewrites_one_sidecar_and_a_plain_one_shows,
+            case_10_silence_is_reported_and_only_heard_callers_forget,
+            earlier_calls_come_from_prometheus,
+            routes_are_followed_through_finalizers_outages_and_late_crds,
+            case_08_11_lazyxds_is_taken_over_and_a_restart_writes_nothing,
+            case_09_disabling_and_release_remove_everything,
+            case_05_explain_and_graph_say_why,
+        ],
+        upstream: [kcps_demo_is_split, monitorings_converge, replicas_are_handled, istios_samples_give_the_expected_sidecars],
     };
+    trials.extend(trials! {
+        "istio",
+        istiod: [a_permissive_mesh_shrinks, a_strict_mesh_shrinks, envoy_passes_first_calls_through, envoy_keeps_mtls_on_first_calls],
+    });
     trials.extend(
         Chart::ALL.map(|chart| trial(&format!("node::{}", chart.name()), async move || node::alone(chart).await)),
     );
@@ -96,15 +113,20 @@ fn main() {
 fn trial(name: &str, test: impl AsyncFnOnce() -> Result<()> + Send + 'static) -> Trial {
     let programs = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm", "prometheus", "standin"];
     let mut missing = programs.into_iter().find(|program| installed(program).is_none());
+    let (needs_istiod, own_name) = (name.starts_with("istio::"), name.to_owned());
     for (applies, variable) in [
         (true, "QUINTET_ROOT"),
         (name.starts_with("node::"), Node::VARIABLE),
-        (name.contains("::upstream"), "UPSTREAM_FIXTURES"),
+        (name.contains("::upstream") || needs_istiod, "UPSTREAM_FIXTURES"),
+        (needs_istiod, "ISTIOD"),
+        (name.contains("::envoy_"), "ENVOY"),
     ] {
         missing = missing.or((applies && std::env::var_os(variable).is_none()).then_some(variable));
     }
     let trial = Trial::test(name, move || {
-        let result = tokio::runtime::Runtime::new()?.block_on(test());
+        let runtime = tokio::runtime::Runtime::new()?;
+        let result =
+            if needs_istiod { runtime.block_on(e2e::sealed(&own_name, test)) } else { runtime.block_on(test()) };
         let logs = e2e::last_words().join("\n\n");
         result.map_err(|error| format!("{error:#}\n\n{logs}").into())
     });

@@ -4,12 +4,15 @@ use anyhow::{Context, Result, ensure};
 use e2e::{
     ControlPlane, Release, ThirdParty, ensure_eq,
     scenarios::{
-        cstor_replica::values, deployment_splitter::SYNC_TARGET, scylla_monitoring::until_built,
-        virtualservice::SIDECAR,
+        cstor_replica::values,
+        deployment_splitter::SYNC_TARGET,
+        scylla_monitoring::until_built,
+        virtualservice::{SIDECAR, VIRTUAL_SERVICE},
     },
     text, upstream,
 };
 use quintet::{Kind, kinds};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{cstor_replica, scylla_monitoring, virtualservice};
@@ -98,18 +101,74 @@ pub async fn replicas_are_handled() -> Result<()> {
     Ok(())
 }
 
-pub async fn bookinfo_gets_its_sidecar() -> Result<()> {
-    let (plane, release) = virtualservice::install(json!({"firstCall": "passthrough"})).await?;
-    let api = &plane.api;
-    for file in
-        ["bookinfo/bookinfo.yaml", "virtualservices/bookinfo-gateway.yaml", "virtualservices/reviews-80-20.yaml"]
+/// Each file is applied beside bookinfo, checked in the Sidecar of `productpage`, and deleted again.
+pub async fn istios_samples_give_the_expected_sidecars() -> Result<()> {
+    let rig = virtualservice::Rig::install(json!({"firstCall": "passthrough"})).await?;
+    let api = &rig.api;
+    for namespace in
+        "nsa nsb default-ignore other banana hello hello1 hello2 foo bar istio-config ns1 ns2 testns".split(' ')
     {
-        api.apply("mesh", &read(&format!("virtualservice/{file}"))?).await?;
+        api.namespace(namespace).await?;
+    }
+    for file in ["bookinfo", "bookinfo-db", "destination-rule-all"] {
+        api.apply("mesh", &read(&format!("virtualservice/bookinfo/{file}.yaml"))?).await?;
     }
     api.annotate(kinds::NAMESPACE, "mesh", "lazy-xds", Some("true")).await?;
-    let _replica = virtualservice::start(&plane, &release).await?;
-    let sidecar = api.until_exists(SIDECAR, "mesh/lazyxds-productpage").await?;
-    let hosts = ["*/reviews.mesh.svc.cluster.local", "*/virtualservice.quintet.svc.cluster.local", "istio-system/*"];
-    ensure_eq!(sidecar["spec"]["egress"], json!([{"hosts": hosts}]));
+    let _replica = rig.start().await?;
+    for (file, imports) in SAMPLES {
+        // The names in the API's comments are not valid, and one object fails the schema on purpose.
+        let manifests =
+            read(&format!("virtualservice/virtualservices/{file}.yaml"))?.replace("nsA", "nsa").replace("nsB", "nsb");
+        let objects =
+            serde_yaml::Deserializer::from_str(&manifests).map(Value::deserialize).collect::<Result<Vec<_>, _>>()?;
+        let mut list = String::new();
+        for mut object in
+            objects.into_iter().filter(|it| it.is_object() && it["metadata"]["name"] != "reviews-bogushost")
+        {
+            if object["metadata"]["namespace"].is_null() {
+                object["metadata"]["namespace"] = "mesh".into();
+            }
+            list += &object.to_string();
+        }
+        api.apply("", &list).await?;
+        // A Sidecar that shows this later object has been planned with all of the file.
+        api.put(VIRTUAL_SERVICE, "mesh/marker", json!({"spec": {"hosts": [format!("{file}.invalid")]}})).await?;
+        let imports = format!("{imports} */{file}.invalid */virtualservice.quintet@ istio-system/*");
+        let mut expected: Vec<_> = imports.split_whitespace().map(|it| it.replace('@', ".svc.cluster.local")).collect();
+        expected.sort();
+        let egress = json!([{"hosts": expected}]);
+        api.until(SIDECAR, "mesh/lazyxds-productpage", &format!("has {egress}"), |it| it["spec"]["egress"] == egress)
+            .await?;
+        e2e::run(api.command("kubectl").args(["delete", "--wait=false", "-f", "-"]), &list).await?;
+    }
+    for caller in ["details", "mongodb", "ratings", "reviews"] {
+        let selector = api.get(SIDECAR, &format!("mesh/lazyxds-{caller}")).await?["spec"]["workloadSelector"].take();
+        ensure_eq!(selector, json!({"labels": {"app": caller}}));
+    }
     Ok(())
 }
+
+/// What each file adds for a caller in `mesh`. `@` stands for the Services' suffix.
+const SAMPLES: [(&str, &str); 14] = [
+    ("bookinfo-all-v1", "*/details.mesh@ */productpage.mesh@ */ratings.mesh@ */reviews.mesh@"),
+    ("bookinfo-gateway", ""),
+    ("reviews-80-20", "*/reviews.mesh@"),
+    ("reviews-jason-v2-v3", "*/reviews.mesh@"),
+    ("delegate", ""),
+    (
+        "destination-hosts",
+        "*/external-reviews.org */*.eu.bookinfo.com */reviews.istio-system@ */details.istio-system@ */details.banana@ \
+         */hello.hello@ */hello.hello1@ */hello.hello2@",
+    ),
+    ("egress-google-apis", "*/www.googleapis.com mesh/www.googleapis.com"),
+    ("exportto-conflicts", "*/*.productpage */*.productpage.c */*.d"),
+    ("lazyxds-related", "*/web-svc-related1.lazyxds-example@"),
+    (
+        "sidecar-scope",
+        "*/http1.ns1@ */http2.ns1@ */tcp1.ns1@ */http1.ns2@ */http2.ns2@ */tcp1.ns2@ istio-config/* istio-config/*.local",
+    ),
+    ("tcp-echo-20-v2", ""),
+    ("tcp-mongo", "*/mongo.prod@"),
+    ("tls-expose-istiod", ""),
+    ("via-egressgateway", "*/egressgateway.bookinfo.com"),
+];

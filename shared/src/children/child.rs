@@ -125,6 +125,11 @@ impl Manager {
         }
     }
 
+    /// Whether this controller, in any installation, has marked `object` as a child.
+    pub fn has_marked(&self, object: &Meta) -> bool {
+        object.label(MANAGED_BY) == Some(self.name)
+    }
+
     /// An owner that was deleted and made again under its name inherits its children.
     pub(super) fn owns(&self, owner: &Owner, child: &Meta) -> bool {
         let marked = child.annotation(OWNER) == Some(&owner.key.to_string())

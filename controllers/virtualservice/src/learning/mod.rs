@@ -1,28 +1,46 @@
 //! Envoy's access-log service. Every replica runs it, leader or not.
 
-mod notebook;
+mod framing;
+pub mod notebook;
+mod quota;
 mod wire;
 
-use std::{convert::Infallible, net::IpAddr, sync::Arc, time::Duration};
+use std::{convert::Infallible, future::ready, net::IpAddr, sync::Arc, time::Duration};
 
-use hyper::{body::Incoming, server::conn::http2, service::service_fn};
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use quintet::{App, Key};
-use tokio::{net::TcpListener, sync::watch, time::timeout};
-use tonic::{Status, Streaming, server::Grpc};
-use tonic_prost::ProstCodec;
-
-use self::{notebook::Notebook, wire::Batch};
-use crate::{
-    api::CALL_RECORD,
-    mesh::{Mesh, workloads::Pod},
+use bytes::Bytes;
+use http::{HeaderMap, Request, Response};
+use http_body_util::{BodyExt, Full};
+use hyper::{
+    body::{Body, Incoming},
+    server::conn::http2,
+    service::service_fn,
 };
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use prost::Message;
+use quintet::{App, Key};
+use tokio::{
+    net::TcpListener,
+    sync::{Notify, watch},
+    time::{Instant, timeout, timeout_at},
+};
+use tonic::{Code, Status};
 
-/// A stream's first message, which describes the node, is about 60 kB.
-const MESSAGE_LIMIT: usize = 1 << 20;
-const STREAMS_PER_CONNECTION: u32 = 64;
+use self::{
+    framing::Messages,
+    notebook::Notebook,
+    quota::{Quota, Quotas},
+    wire::Batch,
+};
+use crate::{mesh::workloads::Pod, metrics::METRICS};
+
+/// Envoy connects when it has something to say.
+const GREETING_PATIENCE: Duration = Duration::from_secs(30);
 /// A pod can call before the kubelet has published its address.
-const POD_PATIENCE: Duration = Duration::from_secs(10);
+const NEW_POD_PATIENCE: Duration = Duration::from_secs(10);
+/// The cache may still show an earlier pod of the same name.
+const REPLACED_POD_PATIENCE: Duration = Duration::from_secs(2);
+/// What a connection may have in flight while we are not reading.
+const WINDOW: u32 = 256 << 10;
 
 #[derive(Clone)]
 struct Receiver {
@@ -30,71 +48,114 @@ struct Receiver {
     pods_changed: watch::Receiver<()>,
 }
 
-pub fn serve(app: &mut App, listener: TcpListener, mesh: Mesh, domain: String) {
-    app.needs(&app.watch(CALL_RECORD), &["create", "patch"]);
+pub fn serve(app: &mut App, listener: TcpListener, notebook: Notebook) {
     let (changed, pods_changed) = watch::channel(());
-    mesh.pods.on_change(move |_| changed.send_replace(()));
-    let notebook = Arc::new(Notebook::new(mesh, domain, app.events.clone()));
+    notebook.mesh.pods.on_change(move |_| changed.send_replace(()));
+    let notebook = Arc::new(notebook);
     let receiver = Receiver { notebook: notebook.clone(), pods_changed };
-    let (cluster, shutdown) = (app.cluster.unfenced(), app.shutdown.clone());
+    let shutdown = app.shutdown.clone();
     app.serve(async move {
-        let work = async { tokio::join!(receiver.accept(listener), notebook.keep_publishing(&cluster)) };
-        shutdown.run_until_cancelled(work).await;
-        notebook.publish(&cluster).await;
+        shutdown.run_until_cancelled(async { tokio::join!(receiver.accept(listener), notebook.keep()) }).await;
+        notebook.publish().await;
         Ok(())
     });
 }
 
 impl Receiver {
     async fn accept(self, listener: TcpListener) {
+        self.notebook.surveys.settled().await;
         let mut server = http2::Builder::new(TokioExecutor::new());
         // Pings find the connections of pods that vanished with their node.
         server.timer(TokioTimer::new()).keep_alive_interval(Duration::from_mins(1));
-        server.max_concurrent_streams(STREAMS_PER_CONNECTION);
+        server.initial_connection_window_size(WINDOW).initial_stream_window_size(WINDOW / 4);
+        let mut quotas = Quotas::default();
         loop {
             let (socket, peer) = quintet::accept(&listener).await;
-            let receiver = self.clone();
-            let service = service_fn(move |request| receiver.clone().answer(request, peer.ip().to_canonical()));
-            tokio::spawn(server.serve_connection(TokioIo::new(socket), service));
+            let peer = peer.ip().to_canonical();
+            let quota = quotas.of(peer);
+            let Some(permit) = quota.connection() else {
+                METRICS.count_refusal(Code::ResourceExhausted);
+                continue;
+            };
+            let (receiver, greeted) = (self.clone(), Arc::new(Notify::new()));
+            let greeting = greeted.clone();
+            let service = service_fn(move |request| {
+                greeting.notify_one();
+                receiver.clone().answer(request, peer, quota.clone())
+            });
+            let connection = server.serve_connection(TokioIo::new(socket), service);
+            tokio::spawn(async move {
+                tokio::pin!(connection);
+                tokio::select! {
+                    _ = &mut connection => {}
+                    greeting = timeout(GREETING_PATIENCE, greeted.notified()) => if greeting.is_ok() {
+                        let _ = connection.await;
+                    }
+                }
+                drop(permit);
+            });
         }
     }
 
     async fn answer(
         self,
-        request: http::Request<Incoming>,
+        request: Request<Incoming>,
         peer: IpAddr,
-    ) -> Result<http::Response<tonic::body::Body>, Infallible> {
-        if request.uri().path() != wire::METHOD {
-            return Ok(Status::unimplemented("only StreamAccessLogs is served").into_http());
+        quota: Arc<Quota>,
+    ) -> Result<Response<impl Body<Data = Bytes, Error = Infallible>>, Infallible> {
+        let (message, status) = match self.receive(request, peer, &quota).await {
+            Ok(()) => (framing::EMPTY_MESSAGE, Status::ok("")),
+            Err(status) => (&[][..], status),
+        };
+        if !matches!(status.code(), Code::Ok | Code::Cancelled) {
+            tracing::debug!(%peer, "refused a log stream: {}", status.message());
+            METRICS.count_refusal(status.code());
         }
-        let method = tower::service_fn(|stream: tonic::Request<Streaming<Batch>>| {
-            let receiver = self.clone();
-            async move { receiver.receive(stream.into_inner(), peer).await.map(tonic::Response::new) }
-        });
-        let mut grpc = Grpc::new(ProstCodec::<(), Batch>::default()).max_decoding_message_size(MESSAGE_LIMIT);
-        Ok(grpc.client_streaming(method, request).await)
+        let mut trailers = HeaderMap::new();
+        let trailers = status.add_header(&mut trailers).ok().map(|()| Ok(trailers));
+        let mut response = Response::new(Full::new(Bytes::from_static(message)).with_trailers(ready(trailers)));
+        response.headers_mut().insert(http::header::CONTENT_TYPE, tonic::metadata::GRPC_CONTENT_TYPE);
+        Ok(response)
     }
 
-    async fn receive(mut self, mut stream: Streaming<Batch>, peer: IpAddr) -> Result<(), Status> {
-        let mut claimed = None;
-        while let Some(batch) = stream.message().await? {
-            claimed = claimed.or_else(|| batch.claimed_pod());
-            let key = claimed.as_ref().ok_or_else(|| Status::invalid_argument("the stream names no Istio node"))?;
-            let pod = timeout(POD_PATIENCE, self.pod_at(key, peer)).await.ok().flatten();
-            let pod =
-                pod.ok_or_else(|| Status::permission_denied(format!("{peer} is not the address of pod {key}")))?;
-            let noted = self.notebook.note(&key.namespace, &pod, batch.into_calls());
-            noted.map_err(|error| Status::unavailable(error.message))?;
+    async fn receive(mut self, request: Request<Incoming>, peer: IpAddr, quota: &Quota) -> Result<(), Status> {
+        if request.uri().path() != wire::METHOD {
+            return Err(Status::unimplemented("only StreamAccessLogs is served"));
         }
-        Ok(())
+        let _permit = quota.stream()?;
+        let mut messages = Messages::new(request.into_body(), quota);
+        let decode = |bytes| Batch::decode(bytes).map_err(|error| Status::invalid_argument(error.to_string()));
+        let first = timeout(GREETING_PATIENCE, messages.next()).await;
+        let Some(first) = first.map_err(|_| Status::deadline_exceeded("no message came"))?? else { return Ok(()) };
+        let mut batch = decode(first)?;
+        let key = batch.claimed_pod().ok_or_else(|| Status::invalid_argument("the stream names no Istio sidecar"))?;
+        let mut pod = self.pod_at(&key, peer).await?;
+        let notebook = self.notebook.clone();
+        let _open = notebook.open_stream(&key);
+        loop {
+            notebook
+                .note(&key.namespace, &pod, batch.into_calls()?)
+                .map_err(|error| Status::unavailable(error.message))?;
+            let Some(message) = messages.next().await? else { return Ok(()) };
+            batch = decode(message)?;
+            pod = self.pod_at(&key, peer).await?;
+        }
     }
 
     /// The node id is the client's own word, so it must match where the stream comes from.
-    async fn pod_at(&mut self, key: &Key, peer: IpAddr) -> Option<Arc<Pod>> {
+    async fn pod_at(&mut self, key: &Key, peer: IpAddr) -> Result<Arc<Pod>, Status> {
+        let started = Instant::now();
         loop {
-            match self.notebook.mesh.pods.get(key) {
-                Ok(Some(pod)) if !pod.addresses.is_empty() => return pod.addresses.contains(&peer).then_some(pod),
-                _ => self.pods_changed.changed().await.ok()?,
+            let patience = match self.notebook.mesh.pods.get(key) {
+                Ok(Some(pod)) if pod.addresses.contains(&peer) => return Ok(pod),
+                Ok(Some(pod)) if !pod.addresses.is_empty() => REPLACED_POD_PATIENCE,
+                _ => NEW_POD_PATIENCE,
+            };
+            let deadline = started + patience;
+            if Instant::now() > deadline
+                || !matches!(timeout_at(deadline, self.pods_changed.changed()).await, Ok(Ok(())))
+            {
+                return Err(Status::permission_denied(format!("{peer} is not the address of pod {key}")));
             }
         }
     }

@@ -1,119 +1,235 @@
-//! Turns logged calls into edges between Services, and publishes the new ones in batches.
+//! Turns logged calls into callees, and adds them to the callers' records in batches.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
+    net::IpAddr,
+    sync::Arc,
     time::Duration,
 };
 
+use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use quintet::{Cluster, Error, Events, Key, Owner, Result, kinds};
-use serde::de::IgnoredAny;
+use quintet::{App, Cache, Cluster, Events, Key, Result};
 use serde_json::json;
 use tokio::{sync::Notify, time::sleep};
 
 use super::wire;
 use crate::{
-    api::{CALL_RECORD, Call, CallRecord, Calls},
-    mesh::{
-        Mesh,
-        hosts::service_of,
-        workloads::{Mode, Pod},
-    },
+    api::{CALL_RECORD, Call, Callee, Calls},
+    host,
+    mesh::{Mesh, workloads::Pod},
+    metrics::METRICS,
+    record::{MAX_CALLEES, Record, Timing, elapsed},
+    survey::{Survey, keeper::Surveys},
 };
 
 const BATCH_WINDOW: Duration = Duration::from_millis(200);
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
-/// Keeps a CallRecord well below the size limit of an object.
-const MAX_CALLEES: usize = 2000;
+const CONCURRENT_WRITES: usize = 8;
 
 pub struct Notebook {
     pub mesh: Mesh,
-    domain: String,
+    pub surveys: Surveys,
+    records: Cache<Record>,
+    cluster: Cluster,
     events: Events,
-    unpublished: Mutex<HashMap<Owner, BTreeMap<Key, Call>>>,
-    has_news: Notify,
+    timing: Timing,
+    /// For each caller that has been heard, the calls that its record lacks or shows as old.
+    unpublished: Mutex<HashMap<Key, BTreeMap<Callee, Call>>>,
+    has_news: Arc<Notify>,
+    /// How many streams each pod has open.
+    streams: Mutex<HashMap<Key, usize>>,
+}
+
+pub struct OpenStream<'a>(&'a Notebook, &'a Key);
+
+impl Drop for OpenStream<'_> {
+    fn drop(&mut self) {
+        let Self(notebook, pod) = *self;
+        let mut streams = notebook.streams.lock();
+        if let Some(count @ 2..) = streams.remove(pod) {
+            streams.insert(pod.clone(), count - 1);
+        }
+        METRICS.log_streams.dec();
+    }
 }
 
 impl Notebook {
-    pub fn new(mesh: Mesh, domain: String, events: Events) -> Self {
-        Self { mesh, domain, events, unpublished: Mutex::default(), has_news: Notify::new() }
+    pub fn new(app: &App, mesh: Mesh, surveys: Surveys, records: Cache<Record>, timing: Timing) -> Self {
+        let has_news = Arc::new(Notify::new());
+        // Only the leader makes records. Calls wait here until it has.
+        let record_made = has_news.clone();
+        records.on_change(move |change| change.old.map_or_else(|| record_made.notify_one(), drop));
+        let (cluster, events) = (app.cluster.unfenced(), app.events.clone());
+        let (unpublished, streams) = Default::default();
+        Self { mesh, surveys, records, cluster, events, timing, unpublished, has_news, streams }
+    }
+
+    pub fn open_stream<'a>(&'a self, pod: &'a Key) -> OpenStream<'a> {
+        *self.streams.lock().entry(pod.clone()).or_default() += 1;
+        METRICS.log_streams.inc();
+        OpenStream(self, pod)
     }
 
     /// Credits `calls` to every caller that selects the pod, whether or not it is ready yet.
-    pub fn note(&self, namespace: &str, pod: &Pod, calls: impl Iterator<Item = wire::Call>) -> Result<()> {
-        let callees: Vec<Key> = calls.filter_map(|call| self.callee(&call, namespace)).collect();
-        for (key, service) in self.mesh.services.list(Some(namespace))? {
-            if !service.selects(pod) || self.mesh.mode(&key, &service)? == Mode::Off {
-                continue;
-            }
-            let record = self.mesh.records.get(&key).ok().flatten();
-            let known = record.as_ref().map(|record| &record.spec.callees);
-            let caller = Owner { kind: kinds::SERVICE, key, uid: service.uid.clone(), paused: false };
-            for callee in callees.iter().filter(|callee| known.is_none_or(|known| !known.contains_key(callee))) {
-                let mut unpublished = self.unpublished.lock();
-                let new = unpublished.entry(caller.clone()).or_default();
-                if known.map_or(0, BTreeMap::len) + new.len() >= MAX_CALLEES {
-                    self.events.warning(&caller, "TooManyCallees", &format!("only {MAX_CALLEES} callees are learned"));
-                    break;
+    pub fn note(&self, namespace: &str, pod: &Pod, calls: HashMap<wire::Call, u64>) -> Result<()> {
+        let survey = self.surveys.latest()?;
+        let (mut callees, mut unencrypted) = (BTreeSet::new(), BTreeMap::<Callee, u64>::new());
+        for (call, count) in calls {
+            METRICS.log_entries.inc_by(count);
+            for callee in self.resolve(&survey, &call, namespace) {
+                let is_in_mesh = matches!(callee, Callee::Service(_)) && survey.offers(&callee, namespace);
+                if is_in_mesh && call.cluster().starts_with("PassthroughCluster") {
+                    *unencrypted.entry(callee.clone()).or_default() += count;
                 }
-                new.entry(callee.clone()).or_insert_with(|| Call { seen: Timestamp::now() });
-                self.has_news.notify_one();
+                callees.insert(callee);
+            }
+        }
+        let now = Timestamp::now();
+        for (key, service) in self.mesh.callers_of(namespace, pod)? {
+            let record = self.records.get(&key).ok().flatten().unwrap_or_default();
+            let (new, is_full) = self.jot(&key, &record.calls, &callees, now);
+            if is_full {
+                let message = format!("only {MAX_CALLEES} callees are learned; calls to others stay first calls");
+                self.events.warning(&service.owner(&key), "TooManyCallees", &message);
+            }
+            if !unencrypted.is_empty() {
+                METRICS.count_unencrypted(&key, unencrypted.values().sum());
+            }
+            for callee in new.into_iter().filter(|callee| unencrypted.contains_key(callee)) {
+                let message = format!("a call to {callee}, which was not imported, went without mTLS");
+                self.events.warning(&service.owner(&key), "UnencryptedCall", &message);
             }
         }
         Ok(())
     }
 
-    /// Only Services that exist are learned. The dialled address is surer than the Host header.
-    fn callee(&self, call: &wire::Call, namespace: &str) -> Option<Key> {
+    /// Returns the callees that are new, and whether there was no room for some.
+    fn jot<'a>(
+        &self,
+        caller: &Key,
+        known: &Calls,
+        callees: &'a BTreeSet<Callee>,
+        now: Timestamp,
+    ) -> (Vec<&'a Callee>, bool) {
+        let mut unpublished = self.unpublished.lock();
+        let page = unpublished.entry(caller.clone()).or_default();
+        let waiting = page.keys().filter(|callee| !known.callees.contains_key(callee)).count();
+        let room = MAX_CALLEES.saturating_sub(known.callees.len() + waiting);
+        let (mut new, mut is_full) = (Vec::new(), false);
+        for callee in callees {
+            match known.callees.get(callee) {
+                Some(call) if elapsed(call.seen, now) < self.timing.heartbeat() => continue,
+                None if !page.contains_key(callee) && new.len() == room => {
+                    is_full = true;
+                    continue;
+                }
+                None if !page.contains_key(callee) => new.push(callee),
+                _ => {}
+            }
+            page.insert(callee.clone(), Call { seen: now });
+        }
+        if self.is_due(known, page, now) {
+            self.has_news.notify_one();
+        }
+        (new, is_full)
+    }
+
+    /// A new callee goes out at once. All else waits for the caller's next heartbeat.
+    fn is_due(&self, known: &Calls, page: &BTreeMap<Callee, Call>, now: Timestamp) -> bool {
+        known.heard.is_none_or(|heard| elapsed(heard, now) >= self.timing.heartbeat())
+            || page.iter().any(|(callee, call)| {
+                // Another replica's heartbeats must not put this one's off for ever.
+                known
+                    .callees
+                    .get(callee)
+                    .is_none_or(|known| elapsed(known.seen, call.seen) > self.timing.heartbeat() * 2)
+            })
+    }
+
+    /// Only what exists is learned. The dialled address is surer than the Host header, and that is
+    /// surer than the cluster, which routing has chosen.
+    fn resolve(&self, survey: &Survey, call: &wire::Call, namespace: &str) -> Vec<Callee> {
+        if call.cluster().starts_with("inbound|") || call.cluster().starts_with("InboundPassthrough") {
+            return Vec::new();
+        }
         let services = &self.mesh.services;
-        let by_address = call.dialled.and_then(|address| services.keys_with(&address.to_string()).pop());
-        by_address.or_else(|| {
-            let named = service_of(call.authority.as_deref()?, namespace, &self.domain)?;
-            services.get(&named).ok()?.map(|_| named)
-        })
-    }
-
-    pub async fn keep_publishing(&self, cluster: &Cluster) {
-        loop {
-            self.has_news.notified().await;
-            sleep(BATCH_WINDOW).await;
-            if !self.publish(cluster).await {
-                sleep(RETRY_PAUSE).await;
-                self.has_news.notify_one();
-            }
+        let at = |address: &str| services.keys_with(&address.parse::<IpAddr>().ok()?.to_canonical().to_string()).pop();
+        let by_authority = || {
+            let host = host::of_authority(call.authority());
+            let named = host::service_of(&host, namespace, &survey.settings.domain);
+            let service = at(&host).or_else(|| named.filter(|key| matches!(services.get(key), Ok(Some(_)))));
+            service.map(Callee::Service).or_else(|| survey.callee_named(&host, namespace))
+        };
+        match (at(call.dialled()).map(Callee::Service).or_else(by_authority), host::of_cluster(call.cluster())) {
+            (Some(callee), _) => vec![callee],
+            (None, Some(destination)) => survey.callees_behind(destination, namespace),
+            (None, None) => Vec::new(),
         }
     }
 
-    /// Says whether all went out. What did not is kept for the next time.
-    pub async fn publish(&self, cluster: &Cluster) -> bool {
-        let (batch, mut complete) = (self.unpublished.lock().clone(), true);
-        for (caller, callees) in batch {
-            if let Err(error) = self.add_to_record(cluster, &caller.key, callees.clone()).await {
-                tracing::warn!("{error}");
-                self.events.failure(&caller, &error);
-                complete = false;
-                continue;
+    pub async fn keep(&self) {
+        let publishing = async {
+            loop {
+                self.has_news.notified().await;
+                sleep(BATCH_WINDOW).await;
+                if !self.publish().await {
+                    sleep(RETRY_PAUSE).await;
+                    self.has_news.notify_one();
+                }
             }
-            let mut unpublished = self.unpublished.lock();
-            if let Some(mut rest) = unpublished.remove(&caller) {
-                rest.retain(|callee, _| !callees.contains_key(callee));
-                unpublished.extend((!rest.is_empty()).then_some((caller, rest)));
+        };
+        // A pod with an open stream and nothing to say is idle, not silent.
+        let listening = async {
+            loop {
+                sleep(self.timing.heartbeat() / 2).await;
+                let pods: Vec<Key> = self.streams.lock().keys().cloned().collect();
+                for key in pods {
+                    let _ = self.mesh.pods.get(&key).map(|pod| Some(self.note(&key.namespace, &*pod?, HashMap::new())));
+                }
             }
-        }
-        complete
+        };
+        tokio::join!(publishing, listening);
     }
 
-    async fn add_to_record(&self, cluster: &Cluster, caller: &Key, callees: BTreeMap<Key, Call>) -> Result<(), Error> {
-        if callees.is_empty() || self.mesh.services.get(caller)?.is_none() {
+    /// Says whether all that was due went out. What did not is kept for the next time.
+    pub async fn publish(&self) -> bool {
+        let callers: Vec<Key> = self.unpublished.lock().keys().cloned().collect();
+        let results = stream::iter(callers).map(async |caller| {
+            let Err(error) = self.publish_one(&caller).await else { return true };
+            tracing::warn!("{error}");
+            if let Ok(Some(service)) = self.mesh.services.get(&caller) {
+                self.events.failure(&service.owner(&caller), &error);
+            }
+            false
+        });
+        results.buffer_unordered(CONCURRENT_WRITES).fold(true, async |all, one| all && one).await
+    }
+
+    async fn publish_one(&self, caller: &Key) -> Result<()> {
+        let Some(record) = self.records.get(caller)? else {
+            if !self.mesh.is_caller(caller)? {
+                self.unpublished.lock().remove(caller);
+            }
             return Ok(());
+        };
+        let now = Timestamp::now();
+        let due = self.unpublished.lock().get(caller).filter(|page| self.is_due(&record.calls, page, now)).cloned();
+        let Some(callees) = due else { return Ok(()) };
+        let heard_since = self.timing.ends_a_break(&record.calls, now).then_some(now);
+        let news = Calls { callees, heard: Some(now), heard_since, seeded: None };
+        match self.cluster.merge(CALL_RECORD, caller, &json!({"spec": news})).await {
+            Ok(written) => self.records.catch_up(&written).await,
+            Err(error) if error.is_not_found() => return Ok(()),
+            Err(error) => return Err(error),
         }
-        let calls = Calls { callees };
-        match cluster.merge(CALL_RECORD, caller, &json!({"spec": calls})).await {
-            Err(error) if error.is_not_found() => {
-                cluster.create(CALL_RECORD, caller, &CallRecord::new(&caller.name, calls)).await.map(|IgnoredAny| ())
-            }
-            result => result.map(drop),
+        METRICS.count_write(CALL_RECORD, true);
+        let mut unpublished = self.unpublished.lock();
+        if let Some(mut rest) = unpublished.remove(caller) {
+            rest.retain(|callee, _| !news.callees.contains_key(callee));
+            unpublished.extend((!rest.is_empty()).then(|| (caller.clone(), rest)));
         }
+        Ok(())
     }
 }

@@ -1,6 +1,14 @@
 //! The few fields of `envoy.service.accesslog.v3` that we read. The rest are skipped unparsed.
 
-use prost::Message;
+use std::collections::HashMap;
+
+use bytes::{Buf, Bytes};
+use prost::{
+    Message,
+    encoding::{DecodeContext, WireType, decode_key, skip_field},
+};
+use quintet::Key;
+use tonic::Status;
 
 pub const METHOD: &str = "/envoy.service.accesslog.v3.AccessLogService/StreamAccessLogs";
 
@@ -8,91 +16,139 @@ pub const METHOD: &str = "/envoy.service.accesslog.v3.AccessLogService/StreamAcc
 pub struct Batch {
     /// Only in a stream's first message.
     #[prost(message, optional, tag = "1")]
-    pub identifier: Option<Identifier>,
-    #[prost(message, optional, tag = "2")]
-    pub http: Option<Entries<HttpEntry>>,
-    #[prost(message, optional, tag = "3")]
-    pub tcp: Option<Entries<TcpEntry>>,
+    identifier: Option<Identifier>,
+    /// Entries are decoded one at a time: a list of empty ones would take 50 times its size.
+    #[prost(bytes = "bytes", tag = "2")]
+    http: Bytes,
+    #[prost(bytes = "bytes", tag = "3")]
+    tcp: Bytes,
 }
 
 #[derive(Message)]
-pub struct Identifier {
+struct Identifier {
     #[prost(message, optional, tag = "1")]
-    pub node: Option<Node>,
+    node: Option<Node>,
 }
 
 #[derive(Message)]
-pub struct Node {
+struct Node {
     #[prost(string, tag = "1")]
-    pub id: String,
+    id: String,
 }
 
+/// HTTP or TCP. The latter has no field 3.
 #[derive(Message)]
-pub struct Entries<T: Message + Default + std::fmt::Debug> {
-    #[prost(message, repeated, tag = "1")]
-    pub entries: Vec<T>,
-}
-
-#[derive(Message)]
-pub struct HttpEntry {
+struct Entry {
     #[prost(message, optional, tag = "1")]
-    pub common: Option<Common>,
+    common: Option<Common>,
     #[prost(message, optional, tag = "3")]
-    pub request: Option<Request>,
+    request: Option<Request>,
 }
 
 #[derive(Message)]
-pub struct TcpEntry {
-    #[prost(message, optional, tag = "1")]
-    pub common: Option<Common>,
-}
-
-#[derive(Message)]
-pub struct Common {
+struct Common {
     /// On a sidecar, the address that the application dialled.
     #[prost(message, optional, tag = "3")]
-    pub downstream_local_address: Option<Address>,
+    downstream_local_address: Option<Address>,
+    #[prost(bytes = "bytes", tag = "15")]
+    upstream_cluster: Bytes,
 }
 
 #[derive(Message)]
-pub struct Request {
-    #[prost(string, tag = "3")]
-    pub authority: String,
+struct Request {
+    /// Whatever the application sent, so not always text.
+    #[prost(bytes = "bytes", tag = "3")]
+    authority: Bytes,
 }
 
 #[derive(Message)]
-pub struct Address {
+struct Address {
     #[prost(message, optional, tag = "1")]
-    pub socket: Option<SocketAddress>,
+    socket: Option<SocketAddress>,
 }
 
 #[derive(Message)]
-pub struct SocketAddress {
-    #[prost(string, tag = "2")]
-    pub address: String,
+struct SocketAddress {
+    #[prost(bytes = "bytes", tag = "2")]
+    address: Bytes,
 }
 
-/// One logged call. Either part may be missing.
+/// What a log entry says of its callee. Any part may be empty.
+#[derive(PartialEq, Eq, Hash)]
 pub struct Call {
-    pub dialled: Option<std::net::IpAddr>,
-    pub authority: Option<String>,
+    dialled: Bytes,
+    authority: Bytes,
+    cluster: Bytes,
+}
+
+impl Call {
+    pub fn dialled(&self) -> &str {
+        text(&self.dialled)
+    }
+
+    pub fn authority(&self) -> &str {
+        text(&self.authority)
+    }
+
+    pub fn cluster(&self) -> &str {
+        text(&self.cluster)
+    }
+}
+
+fn text(bytes: &[u8]) -> &str {
+    str::from_utf8(bytes).unwrap_or_default()
 }
 
 impl Batch {
     /// The pod that the stream claims to come from: `sidecar~<ip>~<pod>.<namespace>~<domain>`.
-    pub fn claimed_pod(&self) -> Option<quintet::Key> {
-        let id = &self.identifier.as_ref()?.node.as_ref()?.id;
-        let (pod, namespace) = id.split('~').nth(2)?.rsplit_once('.')?;
-        Some(quintet::Key::new(namespace, pod))
+    pub fn claimed_pod(&self) -> Option<Key> {
+        let id = self.identifier.as_ref()?.node.as_ref()?.id.strip_prefix("sidecar~")?;
+        let (pod, namespace) = id.split('~').nth(1)?.rsplit_once('.')?;
+        Some(Key::new(namespace, pod)).filter(|key| key.is_possible() && quintet::parse_name(namespace).is_ok())
     }
 
-    pub fn into_calls(self) -> impl Iterator<Item = Call> {
-        let dialled = |common: Option<Common>| common?.downstream_local_address?.socket?.address.parse().ok();
-        let http = self.http.into_iter().flat_map(|logs| logs.entries).map(move |entry| Call {
-            dialled: dialled(entry.common),
-            authority: entry.request.map(|request| request.authority),
-        });
-        let tcp = self.tcp.into_iter().flat_map(|logs| logs.entries);
-        http.chain(tcp.map(move |entry| Call { dialled: dialled(entry.common), authority: None }))
+    /// Each distinct call, and how often it was made.
+    pub fn into_calls(self) -> Result<HashMap<Call, u64>, Status> {
+        let mut calls = HashMap::new();
+        for mut list in [self.http, self.tcp] {
+            while list.has_remaining() {
+                let entry = next_entry(&mut list).map_err(|error| Status::invalid_argument(error.to_string()))?;
+                if let Some(Entry { common, request }) = entry {
+                    let Common { downstream_local_address: dialled, upstream_cluster: cluster } =
+                        common.unwrap_or_default();
+                    let dialled = dialled.and_then(|address| address.socket).unwrap_or_default().address;
+                    *calls
+                        .entry(Call { dialled, authority: request.unwrap_or_default().authority, cluster })
+                        .or_default() += 1;
+                }
+            }
+        }
+        Ok(calls)
+    }
+}
+
+fn next_entry(list: &mut Bytes) -> Result<Option<Entry>, prost::DecodeError> {
+    match decode_key(list)? {
+        (1, WireType::LengthDelimited) => Entry::decode_length_delimited(list).map(Some),
+        (tag, wire_type) => skip_field(wire_type, tag, list, DecodeContext::default()).map(|()| None),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 5000, ..ProptestConfig::default() })]
+
+        #[test]
+        fn no_bytes_panic_or_yield_more_calls_than_they_could_hold(picks in prop::collection::vec(0..8_usize, 0..24)) {
+            let http: Bytes = picks.into_iter().map(|n| [0, 1, 2, 4, 0x0a, 0x1a, 0x7a, 0xff][n]).collect();
+            let most = http.len() as u64 / 2;
+            let calls = Batch { http, ..Batch::default() }.into_calls().unwrap_or_default();
+            prop_assert!(calls.values().sum::<u64>() <= most);
+        }
     }
 }

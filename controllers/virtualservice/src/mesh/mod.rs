@@ -1,59 +1,182 @@
-//! What is known about the mesh.
+//! What is known about the mesh: a cache for each kind, and a snapshot of them all.
 
-pub mod hosts;
-pub mod istio;
+pub mod config;
+pub mod policy;
+pub mod proxy;
+pub mod routing;
+pub mod source;
 pub mod workloads;
 
-use quintet::{App, Cache, Key, Kind, Projection, Result, Scope, kinds};
+use std::sync::Arc;
+
+use quintet::{App, Cache, Cluster, Key, Kind, Projection, Result, Scope, Watch, kinds};
+use tokio::sync::Notify;
 
 use self::{
-    istio::{HostRule, Policy, Sidecar},
-    workloads::{ENABLED, Mode, Namespace, Pod, Service},
+    config::ConfigMap,
+    policy::Policy,
+    proxy::{EnvoyFilter, Sidecar, Telemetry},
+    routing::{DestinationRule, GatewayRoute, ServiceEntry, VirtualService},
+    workloads::{Mode, Namespace, Pod, Service},
 };
-use crate::api::{self, Record};
+use crate::{api, settings::Settings};
 
+/// A finished pod keeps its address in its status, though another pod may have it by now.
+const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+
+/// A callee, and the rules about it, can be in any namespace. So these watch all of them.
 #[derive(Clone)]
 pub struct Mesh {
-    /// Where callers are managed. Their callees can be anywhere.
+    /// Where callers are managed.
     scope: Scope,
-    pub services: Cache<Service>,
     pub namespaces: Cache<Namespace>,
+    pub services: Cache<Service>,
     pub pods: Cache<Pod>,
-    pub records: Cache<Record>,
     pub sidecars: Cache<Sidecar>,
-    pub host_rules: [Cache<HostRule>; 3],
-    pub policies: [Cache<Policy>; 2],
+    pub envoy_filters: Cache<EnvoyFilter>,
+    config_maps: Cache<ConfigMap>,
+    telemetries: Cache<Telemetry>,
+    virtual_services: Cache<VirtualService>,
+    gateway_routes: [Cache<GatewayRoute>; 6],
+    entries: Cache<ServiceEntry>,
+    destination_rules: Cache<DestinationRule>,
+    peer_authentications: Cache<Policy>,
+    authorization_policies: Cache<Policy>,
+}
+
+/// The objects of one kind, in key order.
+pub type All<T> = Vec<(Key, Arc<T>)>;
+
+#[derive(Default)]
+pub struct Snapshot {
+    pub namespaces: All<Namespace>,
+    pub services: All<Service>,
+    pub pods: All<Pod>,
+    pub sidecars: All<Sidecar>,
+    pub envoy_filters: All<EnvoyFilter>,
+    pub config_maps: All<ConfigMap>,
+    pub telemetries: All<Telemetry>,
+    pub virtual_services: All<VirtualService>,
+    /// With the name of their kind.
+    pub gateway_routes: Vec<(&'static str, All<GatewayRoute>)>,
+    pub entries: All<ServiceEntry>,
+    pub destination_rules: All<DestinationRule>,
+    pub peer_authentications: All<Policy>,
+    pub authorization_policies: All<Policy>,
 }
 
 impl Mesh {
-    pub fn watch(app: &mut App) -> Self {
-        fn everywhere<T: Projection>(app: &mut App, kind: Kind) -> Cache<T> {
-            app.cache(app.watch(kind).within(Scope::All))
-        }
+    pub fn watch(cluster: &Cluster, scope: Scope, settings: &Settings) -> Self {
+        let all = |kind: Kind| Watch::new(cluster, kind, Scope::All);
         Self {
-            scope: app.scope.clone(),
-            services: everywhere(app, kinds::SERVICE),
-            namespaces: everywhere(app, kinds::NAMESPACE),
-            pods: app.cache(app.watch(kinds::POD)),
-            records: app.cache(app.watch(api::CALL_RECORD)),
-            sidecars: everywhere(app, api::SIDECAR),
-            host_rules: [api::VIRTUAL_SERVICE, api::SERVICE_ENTRY, api::DESTINATION_RULE]
-                .map(|kind| everywhere(app, kind)),
-            policies: [api::PEER_AUTHENTICATION, api::AUTHORIZATION_POLICY].map(|kind| everywhere(app, kind)),
+            scope,
+            namespaces: Cache::start(all(kinds::NAMESPACE)),
+            services: Cache::start(all(kinds::SERVICE)),
+            pods: Cache::start(all(kinds::POD).with_fields(UNFINISHED)),
+            sidecars: Cache::start(all(api::SIDECAR)),
+            envoy_filters: Cache::start(all(api::ENVOY_FILTER)),
+            config_maps: Cache::start(all(kinds::CONFIG_MAP).within(Scope::only(&settings.istio_namespace))),
+            telemetries: Cache::start(all(api::TELEMETRY)),
+            virtual_services: Cache::start(all(api::VIRTUAL_SERVICE)),
+            gateway_routes: api::GATEWAY_ROUTES.map(|kind| Cache::start(all(kind))),
+            entries: Cache::start(all(api::SERVICE_ENTRY)),
+            destination_rules: Cache::start(all(api::DESTINATION_RULE)),
+            peer_authentications: Cache::start(all(api::PEER_AUTHENTICATION)),
+            authorization_policies: Cache::start(all(api::AUTHORIZATION_POLICY)),
         }
     }
 
-    pub fn mode(&self, key: &Key, service: &Service) -> Result<Mode> {
-        if !self.scope.contains(&key.namespace) {
-            return Ok(Mode::Off);
-        }
-        Ok(service.mode(self.namespaces.get(&Key::global(&key.namespace))?.as_deref()))
+    /// Makes `app` depend on the caches. The result is notified of every change in them.
+    /// A release must also work once Istio has gone.
+    pub fn attach(&self, app: &mut App, releasing: bool) -> Arc<Notify> {
+        let mut attaching = Attaching { app, releasing, changed: Arc::default() };
+        attaching.require(&self.namespaces);
+        attaching.require(&self.services);
+        attaching.require(&self.pods);
+        attaching.require(&self.sidecars);
+        attaching.require(&self.config_maps);
+        attaching.require(&self.telemetries);
+        attaching.require(&self.virtual_services);
+        attaching.require(&self.entries);
+        attaching.require(&self.destination_rules);
+        attaching.require(&self.peer_authentications);
+        attaching.require(&self.authorization_policies);
+        attaching.expect(&self.envoy_filters);
+        self.gateway_routes.iter().for_each(|routes| attaching.expect(routes));
+        attaching.changed
     }
 
-    /// Every Service that is or may be a caller.
-    pub fn callers(&self) -> Vec<Key> {
-        let inheriting = self.namespaces.keys_with(ENABLED).into_iter();
-        let inheriting = inheriting.flat_map(|namespace| self.services.keys(Some(&namespace.name)));
-        inheriting.chain(self.services.keys_with(ENABLED)).collect()
+    /// Fails while any cache is loading.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        let routes = self.gateway_routes.iter().map(|routes| Ok((routes.kind().name, routes.list(None)?)));
+        Ok(Snapshot {
+            namespaces: self.namespaces.list(None)?,
+            services: self.services.list(None)?,
+            pods: self.pods.list(None)?,
+            sidecars: self.sidecars.list(None)?,
+            envoy_filters: self.envoy_filters.list(None)?,
+            config_maps: self.config_maps.list(None)?,
+            telemetries: self.telemetries.list(None)?,
+            virtual_services: self.virtual_services.list(None)?,
+            gateway_routes: routes.collect::<Result<_>>()?,
+            entries: self.entries.list(None)?,
+            destination_rules: self.destination_rules.list(None)?,
+            peer_authentications: self.peer_authentications.list(None)?,
+            authorization_policies: self.authorization_policies.list(None)?,
+        })
     }
+
+    pub fn is_caller(&self, key: &Key) -> Result<bool> {
+        let parent = self.namespaces.get(&Key::global(&key.namespace))?;
+        Ok(self.services.get(key)?.is_some_and(|service| service.mode_in(parent.as_deref()) != Mode::Off))
+    }
+
+    /// The callers of ours that select a pod, whether or not it is ready.
+    pub fn callers_of(&self, namespace: &str, pod: &Pod) -> Result<All<Service>> {
+        let mut callers = Vec::new();
+        if self.scope.contains(namespace) {
+            let parent = self.namespaces.get(&Key::global(namespace))?;
+            for pair in pod.labels.pairs() {
+                callers.extend(self.services.find(&Service::selecting(namespace, pair))?);
+            }
+            callers.retain(|(_, it)| it.selector.selects(&pod.labels) && it.mode_in(parent.as_deref()) != Mode::Off);
+        }
+        Ok(callers)
+    }
+}
+
+struct Attaching<'a> {
+    app: &'a mut App,
+    releasing: bool,
+    changed: Arc<Notify>,
+}
+
+impl Attaching<'_> {
+    fn require<T: Projection>(&mut self, cache: &Cache<T>) {
+        if !self.releasing {
+            self.app.require(cache);
+        }
+        self.expect(cache);
+    }
+
+    fn expect<T: Projection>(&mut self, cache: &Cache<T>) {
+        self.app.expect(cache);
+        self.follow(cache);
+    }
+
+    fn follow<T: Projection>(&self, cache: &Cache<T>) {
+        let (changed, filled) = (self.changed.clone(), self.changed.clone());
+        cache.on_change(move |_| changed.notify_one());
+        cache.on_filled(move || filled.notify_one());
+    }
+}
+
+/// The part of `all` that is in one namespace.
+pub fn within<'a, T>(all: &'a [(Key, T)], namespace: &str) -> &'a [(Key, T)] {
+    let rest = &all[all.partition_point(|(key, _)| key.namespace.as_str() < namespace)..];
+    &rest[..rest.partition_point(|(key, _)| key.namespace == namespace)]
+}
+
+pub fn find<'a, T>(all: &'a All<T>, key: &Key) -> Option<&'a T> {
+    all.binary_search_by(|(other, _)| other.cmp(key)).ok().map(|position| &*all[position].1)
 }

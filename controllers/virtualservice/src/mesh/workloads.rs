@@ -2,12 +2,13 @@
 
 use std::net::IpAddr;
 
-use quintet::{Key, Labels, Meta, Projection};
+use jiff::Timestamp;
+use quintet::{Key, Labels, Meta, Owner, Projection, kinds};
 use serde::Deserialize;
 
-/// Index terms.
-pub const ENABLED: &str = "enabled";
-pub const ALWAYS_IMPORTED: &str = "always";
+use super::source::{ExportTo, Ignored, LabelSet, Port, Source};
+
+pub const DEPENDENCIES: &str = "quintet.dev/dependencies";
 
 /// The annotation `lazy-xds`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,12 +16,12 @@ pub enum Mode {
     Restrict,
     Observe,
     Off,
-    /// Some other value. Nothing is guessed from it.
+    /// Some other value. Nothing is guessed from it, and nothing learned is lost over it.
     Invalid,
 }
 
 impl Mode {
-    fn of(meta: &Meta) -> Option<Self> {
+    pub fn of(meta: &Meta) -> Option<Self> {
         meta.annotation("lazy-xds").map(|value| match value.to_ascii_lowercase().as_str() {
             "true" => Self::Restrict,
             "observe" => Self::Observe,
@@ -30,100 +31,119 @@ impl Mode {
     }
 }
 
-#[derive(Deserialize)]
-struct Source<Spec, Status> {
-    metadata: Meta,
-    #[serde(default)]
-    spec: Spec,
-    #[serde(default)]
-    status: Status,
-}
-
-#[derive(Default, Deserialize)]
-struct Ignored {}
-
 #[derive(PartialEq, Deserialize)]
-#[serde(from = "Source<Ignored, Ignored>")]
+#[serde(from = "Source")]
 pub struct Namespace {
     pub mode: Option<Mode>,
+    pub dependencies: Box<str>,
+    pub labels: Labels,
 }
 
-impl From<Source<Ignored, Ignored>> for Namespace {
-    fn from(source: Source<Ignored, Ignored>) -> Self {
-        Self { mode: Mode::of(&source.metadata) }
+impl From<Source> for Namespace {
+    fn from(Source { metadata, .. }: Source) -> Self {
+        Self { mode: Mode::of(&metadata), dependencies: dependencies(&metadata), labels: metadata.labels }
     }
 }
 
-impl Projection for Namespace {
-    fn index(&self, _: &Key) -> Vec<String> {
-        self.mode.filter(|&mode| mode != Mode::Off).map(|_| ENABLED.into()).into_iter().collect()
-    }
+impl Projection for Namespace {}
+
+fn dependencies(metadata: &Meta) -> Box<str> {
+    metadata.annotation(DEPENDENCIES).unwrap_or_default().into()
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
-#[serde(from = "Source<ServiceSpec, Ignored>")]
+#[serde(from = "Source<ServiceSpec>")]
 pub struct Service {
-    pub uid: String,
+    pub uid: Box<str>,
     pub paused: bool,
-    mode: Option<Mode>,
+    /// Its own annotation.
+    pub mode: Option<Mode>,
+    pub dependencies: Box<str>,
     /// Empty for an ExternalName, whose selector means nothing.
-    pub selector: Labels,
-    addresses: Vec<IpAddr>,
-    pub alias_of: Option<String>,
+    pub selector: LabelSet,
+    /// Empty if it is headless or an ExternalName.
+    pub addresses: Box<[IpAddr]>,
+    pub alias_of: Option<Box<str>>,
+    pub ports: Box<[Port]>,
+    pub export_to: ExportTo,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct ServiceSpec {
-    selector: Labels,
+    selector: LabelSet,
     #[serde(rename = "clusterIPs")]
     cluster_ips: Vec<String>,
-    external_name: Option<String>,
+    #[serde(rename = "type")]
+    kind: String,
+    external_name: String,
+    ports: Vec<ServicePort>,
 }
 
-impl From<Source<ServiceSpec, Ignored>> for Service {
-    fn from(Source { metadata, spec, .. }: Source<ServiceSpec, Ignored>) -> Self {
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct ServicePort {
+    name: String,
+    port: u16,
+    protocol: String,
+    app_protocol: Option<String>,
+}
+
+impl From<Source<ServiceSpec>> for Service {
+    fn from(Source { metadata, spec, .. }: Source<ServiceSpec>) -> Self {
+        let is_alias = spec.kind == "ExternalName";
+        let ports = spec.ports.iter().filter(|port| port.protocol != "UDP");
+        let export_to = metadata.annotation("networking.istio.io/exportTo").unwrap_or_default().split_terminator(',');
         Self {
             paused: metadata.is_paused(),
             mode: Mode::of(&metadata),
-            uid: metadata.uid,
-            selector: if spec.external_name.is_some() { Labels::new() } else { spec.selector },
+            dependencies: dependencies(&metadata),
+            selector: if is_alias { LabelSet::default() } else { spec.selector },
             addresses: spec.cluster_ips.iter().filter_map(|address| address.parse().ok()).collect(),
-            alias_of: spec.external_name.map(|host| host.trim_end_matches('.').into()),
+            alias_of: is_alias.then(|| spec.external_name.trim_end_matches('.').into()),
+            ports: ports.filter_map(|it| Port::new(it.port, it.app_protocol.as_ref().unwrap_or(&it.name))).collect(),
+            export_to: ExportTo(export_to.map(|name| name.trim().into()).collect()),
+            uid: metadata.uid.into(),
         }
     }
 }
 
 impl Service {
     /// A Service without a selector is never a caller: its Sidecar would cover the whole namespace.
-    pub fn mode(&self, namespace: Option<&Namespace>) -> Mode {
+    pub fn mode_in(&self, namespace: Option<&Namespace>) -> Mode {
         let inherited = namespace.and_then(|namespace| namespace.mode);
         self.mode.or(inherited).filter(|_| !self.selector.is_empty()).unwrap_or(Mode::Off)
     }
 
-    pub fn selects(&self, pod: &Pod) -> bool {
-        self.selector.iter().all(|(name, value)| pod.labels.get(name) == Some(value))
+    pub fn owner(&self, key: &Key) -> Owner {
+        Owner { kind: kinds::SERVICE, key: key.clone(), uid: self.uid.to_string(), paused: self.paused }
     }
 
-    /// A call to a headless or ExternalName Service does not show which Service it was for.
-    pub fn is_always_imported(&self) -> bool {
-        self.addresses.is_empty()
+    pub fn is_http(&self) -> bool {
+        self.ports.iter().all(|port| port.is_http())
+    }
+
+    /// The index term under which the Services that may select a pod with this label are found.
+    pub fn selecting(namespace: &str, pair: &str) -> String {
+        format!("{namespace}/{pair}")
     }
 }
 
 impl Projection for Service {
-    fn index(&self, _: &Key) -> Vec<String> {
-        let flags = [(ENABLED, self.mode(None) != Mode::Off), (ALWAYS_IMPORTED, self.is_always_imported())];
-        let flags = flags.into_iter().filter(|(_, holds)| *holds).map(|(term, _)| term.into());
-        self.addresses.iter().map(IpAddr::to_string).chain(flags).collect()
+    fn index(&self, key: &Key) -> Vec<String> {
+        let label = self.selector.pairs().last().map(|pair| Self::selecting(&key.namespace, pair));
+        self.addresses.iter().map(IpAddr::to_string).chain(label).collect()
     }
 }
 
 #[derive(PartialEq, Deserialize)]
 #[serde(from = "Source<Ignored, PodStatus>")]
 pub struct Pod {
-    labels: Labels,
-    pub addresses: Vec<IpAddr>,
+    pub labels: LabelSet,
+    pub addresses: Box<[IpAddr]>,
+    pub created: Timestamp,
+    /// Its `source_workload` in Istio's metrics.
+    pub workload: Box<str>,
 }
 
 #[derive(Default, Deserialize)]
@@ -134,37 +154,28 @@ struct PodStatus {
 
 #[derive(Deserialize)]
 struct PodAddress {
-    ip: IpAddr,
+    ip: String,
 }
 
 impl From<Source<Ignored, PodStatus>> for Pod {
     fn from(Source { metadata, status, .. }: Source<Ignored, PodStatus>) -> Self {
-        Self { labels: metadata.labels, addresses: status.addresses.iter().map(|address| address.ip).collect() }
+        let owner = metadata.controller().map_or(&metadata.name, |owner| &owner.name);
+        let deployment =
+            metadata.label("pod-template-hash").and_then(|hash| owner.strip_suffix(hash)?.strip_suffix('-'));
+        Self {
+            workload: metadata.label("service.istio.io/workload-name").or(deployment).unwrap_or(owner).into(),
+            addresses: status.addresses.iter().filter_map(|address| address.ip.parse().ok()).collect(),
+            created: metadata.creation_timestamp,
+            labels: metadata.labels.into(),
+        }
+    }
+}
+
+impl Pod {
+    /// By the label that istiod goes by when it chooses mTLS for an endpoint.
+    pub fn has_sidecar(&self) -> bool {
+        self.labels.get("security.istio.io/tlsMode") == Some("istio")
     }
 }
 
 impl Projection for Pod {}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn a_service_overrides_its_namespace_and_needs_a_selector() {
-        let selected = json!({"selector": {"app": "web"}});
-        for (annotations, spec, expected) in [
-            (json!({}), &selected, Mode::Restrict),
-            (json!({"lazy-xds": "False"}), &selected, Mode::Off),
-            (json!({"lazy-xds": "observe"}), &selected, Mode::Observe),
-            (json!({"lazy-xds": "yes"}), &selected, Mode::Invalid),
-            (json!({"lazy-xds": "true"}), &json!({}), Mode::Off),
-            (json!({"lazy-xds": "true"}), &json!({"selector": {"app": "web"}, "externalName": "a.example"}), Mode::Off),
-        ] {
-            let service = json!({"metadata": {"annotations": annotations}, "spec": spec});
-            let mode = Service::deserialize(&service).unwrap().mode(Some(&Namespace { mode: Some(Mode::Restrict) }));
-            assert_eq!(mode, expected, "{service}");
-        }
-    }
-}

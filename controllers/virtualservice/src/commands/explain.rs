@@ -1,0 +1,104 @@
+//! Says what a caller imports and why, by repeating the controller's reasoning.
+
+use anyhow::Context;
+use quintet::{Cluster, ClusterFlags, Key, Scope, kinds, parse_name};
+
+use super::{once_listed, print, table};
+use crate::{
+    NAME,
+    api::{CALL_RECORD, SIDECAR, child_of},
+    mesh::{
+        Mesh,
+        source::Source,
+        workloads::{Mode, Namespace, Service},
+    },
+    plan,
+    record::Record,
+    settings::{FirstCall, Settings},
+    survey::{Remit, Survey},
+};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The caller
+    #[arg(value_name = "NAMESPACE/SERVICE", value_parser = parse_service)]
+    service: Key,
+    /// Shows what this choice would give [default: the controller's]
+    #[arg(long)]
+    first_call: Option<FirstCall>,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+fn parse_service(text: &str) -> Result<Key, &'static str> {
+    let (namespace, name) = text.split_once('/').ok_or("must be <namespace>/<service>")?;
+    Ok(Key::new(parse_name(namespace)?, parse_name(name)?))
+}
+
+pub async fn run(Options { service: key, first_call, cluster }: Options) -> anyhow::Result<()> {
+    let cluster = cluster.connect(NAME).await?;
+    if let Some(why) = why_no_caller(&cluster, &key).await? {
+        return print(&format!("{key} is not restricted: {why}"));
+    }
+    let record = cluster.get::<Record>(CALL_RECORD, &key).await?;
+    let Some(verdict) = record.and_then(|record| record.verdict) else {
+        let why = "no controller has reported on it; it is paused, or none that runs watches its namespace";
+        return print(&format!("{key} is not restricted: {why}"));
+    };
+    let is_preview = first_call.is_some() && first_call != verdict.settings.first_call;
+    let settings = Settings { first_call: first_call.or(verdict.settings.first_call), ..verdict.settings };
+    let remit = Remit { scope: Scope::only(&key.namespace), releasing: false };
+    let mesh = Mesh::watch(&cluster, remit.scope.clone(), &settings);
+    let survey = Survey::take(&settings, &remit, once_listed(|| mesh.snapshot()).await?);
+    let caller = survey.callers.get(&key).context("the Service has just changed; try again")?;
+    let mut records = Vec::new();
+    for member in &*caller.group {
+        records.extend(cluster.get::<Record>(CALL_RECORD, member).await?);
+    }
+    let imports = plan::imports(&survey, &key, caller, records.iter().map(|record| &record.calls));
+
+    let sidecar = child_of(&key);
+    let live = cluster.get::<Source<serde_json::Value>>(SIDECAR, &sidecar).await?;
+    let is_written = live.is_some_and(|live| live.spec["egress"] == plan::sidecar(caller, &imports)["spec"]["egress"]);
+    let mut lines = vec![match (&caller.obstacles[..], is_preview) {
+        ([], true) => format!("{key} would be restricted."),
+        ([], false) if is_written => format!("{key} is restricted by Sidecar {}.", sidecar.name),
+        ([], false) => {
+            format!("{key} is to be restricted, but Sidecar {} is not as below; see its Events.", sidecar.name)
+        }
+        (obstacles, true) => format!("{key} would not be restricted: {}.", obstacles.join("; ")),
+        (obstacles, false) => format!("{key} is not restricted: {}.", obstacles.join("; ")),
+    }];
+    let siblings: Vec<&str> = caller.group.iter().filter(|member| **member != key).map(|it| &*it.name).collect();
+    lines.extend(
+        (!siblings.is_empty()).then(|| format!("It shares its pods and imports with {}.", siblings.join(", "))),
+    );
+    lines.extend(caller.inherited.iter().map(|it| format!("It keeps the settings and limits of Sidecar {}.", it.0)));
+    lines.extend(verdict.warnings.values().map(|warning| format!("Warning: {warning}.")));
+    if settings.first_call.is_none() {
+        lines.push("Add --first-call to this command to see what it would import.".into());
+        return print(&lines.join("\n"));
+    }
+
+    let (held, all) = plan::share(&survey, &key.namespace, &imports);
+    let (always, _) = plan::share(&survey, &key.namespace, &plan::imports(&survey, &key, caller, []));
+    let verb = if caller.is_restricted() && !is_preview { "It holds" } else { "Restricted, it would hold" };
+    let saved = (all - held) * 100 / all.max(1);
+    lines
+        .push(format!("{verb} {held} of {all} hosts, which saves {saved}%. {always} are held even if never called.\n"));
+    lines.push(table(["IMPORT", "REASON"], imports.into_iter().map(|(import, reason)| [import.to_string(), reason])));
+    print(&lines.join("\n"))
+}
+
+async fn why_no_caller(cluster: &Cluster, key: &Key) -> anyhow::Result<Option<&'static str>> {
+    let service =
+        cluster.get::<Service>(kinds::SERVICE, key).await?.with_context(|| format!("there is no Service {key}"))?;
+    let namespace = cluster.get::<Namespace>(kinds::NAMESPACE, &Key::global(&key.namespace)).await?;
+    Ok(match (service.mode, namespace.and_then(|namespace| namespace.mode)) {
+        _ if service.selector.is_empty() => Some("it selects no pods, and a Sidecar would cover its whole namespace"),
+        (Some(Mode::Off), _) => Some("its lazy-xds is \"false\""),
+        (None, Some(Mode::Off)) => Some("its Namespace's lazy-xds is \"false\""),
+        (None, None) => Some("neither it nor its Namespace has the annotation lazy-xds"),
+        _ => None,
+    })
+}

@@ -1,0 +1,58 @@
+//! Prints the learned call graph.
+
+use anyhow::bail;
+use jiff::Timestamp;
+use quintet::{Cache, ClusterFlags, Key, Scope, Watch, parse_name};
+use serde::Serialize;
+
+use super::{once_listed, print, table};
+use crate::{
+    NAME,
+    api::{CALL_RECORD, Callee},
+    record::Record,
+};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Only the callers in this namespace
+    #[arg(short, long, value_parser = parse_name)]
+    namespace: Option<String>,
+    /// The format
+    #[arg(short, long, default_value = "table")]
+    output: Format,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Table,
+    Json,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Edge<'a> {
+    caller: &'a Key,
+    callee: &'a Callee,
+    last_seen: Timestamp,
+}
+
+pub async fn run(options: Options) -> anyhow::Result<()> {
+    let (cluster, scope) = (options.cluster.connect(NAME).await?, options.namespace.map_or(Scope::All, Scope::only));
+    let cache = Cache::<Record>::start(Watch::new(&cluster, CALL_RECORD, scope));
+    let records = once_listed(|| cache.list(None)).await?;
+    if let Some(problem) = cache.fill().problem(CALL_RECORD) {
+        bail!(problem);
+    }
+    let edges = records.iter().flat_map(|(caller, record)| {
+        record.calls.callees.iter().map(move |(callee, call)| Edge { caller, callee, last_seen: call.seen })
+    });
+    print(&match options.output {
+        Format::Json => serde_json::to_string_pretty(&edges.collect::<Vec<_>>())?,
+        Format::Table => {
+            let rows = edges.map(|it| [it.caller.to_string(), it.callee.to_string(), format!("{:.0}", it.last_seen)]);
+            table(["CALLER", "CALLEE", "LAST SEEN"], rows)
+        }
+    })
+}

@@ -1,0 +1,213 @@
+//! Projections of what configures a caller's own proxy: Sidecars, Telemetries and EnvoyFilters.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use quintet::{Authors, Meta, Projection};
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::Value;
+
+use super::source::{LabelSet, Source, WorkloadSelector, is_ours};
+use crate::{
+    api::caller_of,
+    host::{self, Import},
+    survey::wildcard,
+};
+
+/// lazyxds' field manager, and the value of its label.
+pub const LAZYXDS: &str = "lazyxds-manager";
+
+/// An object with all that tells who wrote it.
+#[derive(Deserialize)]
+struct Signed {
+    metadata: Signature,
+    #[serde(default)]
+    spec: Value,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Signature {
+    #[serde(default)]
+    managed_fields: Authors,
+    #[serde(flatten)]
+    meta: Meta,
+}
+
+impl Signature {
+    fn is_lazyxds(&self) -> bool {
+        let marked = self.meta.label("app.kubernetes.io/managed-by") == Some(LAZYXDS);
+        (marked || self.managed_fields.include(LAZYXDS)) && caller_of(&self.meta.key()).is_some()
+    }
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(from = "Signed")]
+pub enum Sidecar {
+    Ours { uses_wildcard: bool },
+    Lazyxds { uid: String, hosts: Vec<String> },
+    Users(Box<UsersSidecar>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct UsersSidecar {
+    pub created: Timestamp,
+    /// Empty if it is for the whole namespace.
+    pub selector: LabelSet,
+    pub spec: Value,
+}
+
+impl From<Signed> for Sidecar {
+    fn from(Signed { metadata, spec }: Signed) -> Self {
+        let listeners = spec["egress"].as_array().into_iter().flatten();
+        let mut hosts =
+            listeners.filter_map(|listener| listener["hosts"].as_array()).flatten().filter_map(Value::as_str);
+        let meta = &metadata.meta;
+        let owner = meta.controller().map(|owner| meta.key().sibling(&owner.name));
+        if is_ours(meta) || (owner.is_some() && owner == caller_of(&meta.key())) {
+            Self::Ours { uses_wildcard: hosts.any(|host| host.ends_with(wildcard::PLAIN_DOMAIN)) }
+        } else if metadata.is_lazyxds() {
+            Self::Lazyxds { hosts: hosts.map(Into::into).collect(), uid: metadata.meta.uid }
+        } else {
+            let selector = LabelSet::deserialize(&spec["workloadSelector"]["labels"]).unwrap_or_default();
+            Self::Users(Box::new(UsersSidecar { created: meta.creation_timestamp, selector, spec }))
+        }
+    }
+}
+
+impl UsersSidecar {
+    pub fn ported_listeners(&self) -> impl Iterator<Item = &Value> {
+        self.listeners().filter(|listener| !listener["port"].is_null())
+    }
+
+    pub fn ports(&self) -> impl Iterator<Item = u16> {
+        self.listeners().filter_map(|listener| listener["port"]["number"].as_u64()?.try_into().ok())
+    }
+
+    /// What it imports on all other ports, for the sidecars of the namespace `here`.
+    pub fn catch_all(&self, here: &str) -> Vec<Import> {
+        if self.listeners().next().is_none() {
+            return vec![Import::all_of("*")];
+        }
+        let hosts = self.portless_listener()["hosts"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        // Alone, `~/*` is the way to import nothing. Among other hosts it would cancel them.
+        let imports = hosts.filter(|host| *host != "~/*").filter_map(|host| Import::parse(host, here));
+        let (everything, mut imports) = (Import::all_of("*"), imports.collect::<Vec<_>>());
+        if imports.contains(&everything) {
+            imports.retain(Import::is_exclusion);
+            imports.push(everything);
+        }
+        imports
+    }
+
+    /// Whether a call to a host that is not imported goes anywhere but to the dialled address.
+    pub fn diverts_misses(&self) -> bool {
+        let listener = self.portless_listener();
+        !self.spec["outboundTrafficPolicy"]["egressProxy"].is_null()
+            || listener["captureMode"] == "NONE"
+            || listener["bind"].as_str().is_some_and(|address| !address.is_empty())
+    }
+
+    fn portless_listener(&self) -> &Value {
+        self.listeners().find(|listener| listener["port"].is_null()).unwrap_or(&Value::Null)
+    }
+
+    fn listeners(&self) -> impl Iterator<Item = &Value> {
+        self.spec["egress"].as_array().into_iter().flatten()
+    }
+}
+
+impl Projection for Sidecar {}
+
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(from = "Source<TelemetrySpec>")]
+pub enum Telemetry {
+    /// Ours, or one that is meant for gateways.
+    Irrelevant,
+    Users {
+        created: Timestamp,
+        /// Empty if it is for the whole namespace.
+        selector: LabelSet,
+        logging: Vec<Logging>,
+    },
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct TelemetrySpec {
+    selector: WorkloadSelector,
+    target_ref: Option<IgnoredAny>,
+    target_refs: Vec<IgnoredAny>,
+    access_logging: Vec<Logging>,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Logging {
+    #[serde(rename = "match")]
+    sides: Sides,
+    pub providers: Vec<Named>,
+    pub disabled: Option<bool>,
+    pub filter: Value,
+}
+
+impl Logging {
+    /// `side` is CLIENT or SERVER.
+    pub fn applies_to(&self, side: &str) -> bool {
+        self.sides.mode.as_deref().is_none_or(|mode| mode == side || mode == "CLIENT_AND_SERVER")
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.providers.iter().map(|provider| &*provider.name)
+    }
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+struct Sides {
+    mode: Option<String>,
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+pub struct Named {
+    pub name: String,
+}
+
+impl From<Source<TelemetrySpec>> for Telemetry {
+    fn from(Source { metadata, spec, .. }: Source<TelemetrySpec>) -> Self {
+        if is_ours(&metadata) || spec.target_ref.is_some() || !spec.target_refs.is_empty() {
+            return Self::Irrelevant;
+        }
+        let (selector, logging) = (spec.selector.match_labels, spec.access_logging);
+        Self::Users { created: metadata.creation_timestamp, selector, logging }
+    }
+}
+
+impl Projection for Telemetry {}
+
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(from = "Signed")]
+pub enum EnvoyFilter {
+    Lazyxds {
+        uid: String,
+    },
+    /// With the hosts whose clusters it names, such as a rate limiter's. Only an import makes those exist.
+    Users(BTreeSet<String>),
+}
+
+impl From<Signed> for EnvoyFilter {
+    fn from(Signed { metadata, spec }: Signed) -> Self {
+        // lazyxds' gateway logs through one that has the same marks, but belongs to no caller.
+        if metadata.is_lazyxds() && metadata.meta.name != "lazyxds-egress-als" {
+            return Self::Lazyxds { uid: metadata.meta.uid };
+        }
+        let patches = spec["configPatches"].as_array().into_iter().flatten().filter(|patch| {
+            // A match on a cluster that is not there is harmless, so only the patches themselves count.
+            patch["match"]["context"] != "GATEWAY"
+        });
+        let text: String = patches.map(|patch| patch["patch"].to_string()).collect();
+        let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"|.-".contains(c));
+        Self::Users(words.filter_map(host::of_cluster).map(Into::into).collect())
+    }
+}
+
+impl Projection for EnvoyFilter {}

@@ -1,0 +1,229 @@
+//! Projections of what routes a call: VirtualServices, Gateway API routes, ServiceEntries and
+//! DestinationRules. One that a finalizer holds still counts, as it does for istiod.
+
+use quintet::{Key, Projection};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    source::{ExportTo, Port, Source, is_ours},
+    workloads::Mode,
+};
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(from = "Source<VirtualServiceSpec>")]
+pub struct VirtualService {
+    /// As written. Empty for a delegate, and if no route is meant for sidecars.
+    pub hosts: Vec<String>,
+    pub export_to: ExportTo,
+    /// The hosts that calls are routed or mirrored to, as written.
+    pub destinations: Vec<String>,
+    pub delegates: Vec<Key>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct VirtualServiceSpec {
+    hosts: Vec<String>,
+    gateways: Vec<String>,
+    export_to: ExportTo,
+    http: Vec<Route>,
+    tcp: Vec<Route>,
+    tls: Vec<Route>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Route {
+    #[serde(rename = "match")]
+    matches: Vec<Match>,
+    #[serde(rename = "route")]
+    shares: Vec<Share>,
+    mirror: Option<Destination>,
+    mirrors: Vec<Share>,
+    delegate: Option<Reference>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Match {
+    gateways: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Share {
+    destination: Destination,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Destination {
+    host: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Reference {
+    kind: Option<String>,
+    name: String,
+    namespace: String,
+}
+
+impl Reference {
+    fn key(&self, here: &str) -> Key {
+        Key::new(if self.namespace.is_empty() { here } else { &self.namespace }, &self.name)
+    }
+}
+
+impl From<Source<VirtualServiceSpec>> for VirtualService {
+    fn from(Source { metadata, spec, .. }: Source<VirtualServiceSpec>) -> Self {
+        let for_mesh = |gateways: &[String]| gateways.is_empty() || gateways.iter().any(|gateway| gateway == "mesh");
+        let applies =
+            |route: &&Route| route.matches.is_empty() || route.matches.iter().any(|it| for_mesh(&it.gateways));
+        let all = || spec.http.iter().chain(&spec.tcp).chain(&spec.tls);
+        let routes: Vec<&Route> = all().filter(applies).collect();
+        let is_for_others = !for_mesh(&spec.gateways) || (routes.is_empty() && all().next().is_some());
+        if is_for_others || is_ours(&metadata) || (metadata.name == "lazyxds-egress" && spec.hosts == ["*"]) {
+            return Self::default();
+        }
+        let shares = routes.iter().flat_map(|route| route.shares.iter().chain(&route.mirrors));
+        let destinations = shares.map(|share| &share.destination).chain(routes.iter().flat_map(|route| &route.mirror));
+        Self {
+            destinations: destinations.map(|destination| destination.host.clone()).collect(),
+            delegates: routes.iter().flat_map(|route| &route.delegate).map(|to| to.key(&metadata.namespace)).collect(),
+            hosts: spec.hosts,
+            export_to: spec.export_to,
+        }
+    }
+}
+
+impl Projection for VirtualService {}
+
+/// A route of the Gateway API. It is for the mesh if it has one of these parents.
+#[derive(PartialEq, Deserialize)]
+#[serde(from = "Source<GatewayRouteSpec>")]
+pub struct GatewayRoute {
+    pub services: Vec<Key>,
+    pub entries: Vec<Key>,
+    pub backends: Vec<Key>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct GatewayRouteSpec {
+    parent_refs: Vec<Reference>,
+    rules: Vec<Rule>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Rule {
+    backend_refs: Vec<Reference>,
+}
+
+impl From<Source<GatewayRouteSpec>> for GatewayRoute {
+    fn from(Source { metadata, spec, .. }: Source<GatewayRouteSpec>) -> Self {
+        let key = |reference: &Reference| reference.key(&metadata.namespace);
+        let parents = |kind| spec.parent_refs.iter().filter(move |parent| parent.kind.as_deref() == Some(kind));
+        let backends = spec.rules.iter().flat_map(|rule| &rule.backend_refs);
+        Self {
+            services: parents("Service").map(key).collect(),
+            entries: parents("ServiceEntry").map(key).collect(),
+            backends: backends.filter(|to| to.kind.as_deref().is_none_or(|kind| kind == "Service")).map(key).collect(),
+        }
+    }
+}
+
+impl Projection for GatewayRoute {}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(from = "Source<EntrySpec>")]
+pub struct ServiceEntry {
+    /// As written. Empty for ours.
+    pub hosts: Vec<String>,
+    pub export_to: ExportTo,
+    pub ports: Vec<Port>,
+    /// It has no single address, so its listeners take every address on their ports.
+    pub is_addressless: bool,
+    pub wants_to_be_lazy: bool,
+    /// Why a call that is passed through would not go where the entry sends it.
+    #[serde(skip)]
+    pub needs_import: Option<&'static str>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct EntrySpec {
+    hosts: Vec<String>,
+    export_to: ExportTo,
+    addresses: Vec<String>,
+    ports: Vec<EntryPort>,
+    location: String,
+    endpoints: Vec<Value>,
+    workload_selector: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct EntryPort {
+    number: u16,
+    protocol: String,
+    target_port: u16,
+}
+
+impl From<Source<EntrySpec>> for ServiceEntry {
+    fn from(Source { metadata, spec, .. }: Source<EntrySpec>) -> Self {
+        if is_ours(&metadata) {
+            return Self::default();
+        }
+        let ports: Vec<Port> = spec.ports.iter().filter_map(|port| Port::new(port.number, &port.protocol)).collect();
+        let hazards = [
+            (!ports.iter().all(|port| port.is_http()), "has a port that is not HTTP"),
+            (spec.hosts.iter().any(|host| host.starts_with('*')), "has a wildcard host"),
+            (!spec.endpoints.is_empty() || spec.workload_selector.is_some(), "has endpoints of its own"),
+            (!spec.addresses.is_empty(), "has addresses of its own"),
+            (spec.ports.iter().any(|port| ![0, port.number].contains(&port.target_port)), "changes the port"),
+            (spec.location == "MESH_INTERNAL", "is inside the mesh"),
+        ];
+        Self {
+            is_addressless: spec.addresses.is_empty() || spec.addresses.iter().any(|address| address.contains('/')),
+            wants_to_be_lazy: Mode::of(&metadata) == Some(Mode::Restrict),
+            needs_import: hazards.into_iter().find_map(|(holds, hazard)| holds.then_some(hazard)),
+            hosts: spec.hosts,
+            export_to: spec.export_to,
+            ports,
+        }
+    }
+}
+
+impl Projection for ServiceEntry {}
+
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(from = "Source<Value>")]
+pub struct DestinationRule {
+    /// As written. Absent for ours.
+    pub host: Option<String>,
+    pub export_to: ExportTo,
+    /// It asks for TLS of some kind.
+    pub breaks_plaintext: bool,
+    /// It asks for something other than Istio's mTLS to whoever answers.
+    pub breaks_mtls: bool,
+}
+
+impl From<Source<Value>> for DestinationRule {
+    fn from(Source { metadata, spec, .. }: Source<Value>) -> Self {
+        let subsets = spec["subsets"].as_array().into_iter().flatten();
+        let policies = subsets.chain([&spec]).map(|level| &level["trafficPolicy"]);
+        let levels = policies.flat_map(|it| it["portLevelSettings"].as_array().into_iter().flatten().chain([it]));
+        let tls: Vec<&Value> = levels.map(|level| &level["tls"]).filter(|tls| !tls.is_null()).collect();
+        Self {
+            host: spec["host"].as_str().filter(|_| !is_ours(&metadata)).map(Into::into),
+            export_to: ExportTo::deserialize(&spec["exportTo"]).unwrap_or_default(),
+            breaks_plaintext: tls.iter().any(|tls| tls["mode"].as_str().is_some_and(|mode| mode != "DISABLE")),
+            breaks_mtls: tls.iter().any(|tls| tls["mode"] != "ISTIO_MUTUAL" || !tls["subjectAltNames"].is_null()),
+        }
+    }
+}
+
+impl Projection for DestinationRule {}

@@ -1,0 +1,70 @@
+//! The leader's writes to CallRecords.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use jiff::Timestamp;
+use quintet::{Cache, Cluster, Error, Key, Meta, Result};
+use serde_json::{Value, json};
+
+use crate::{
+    api::{CALL_RECORD, Call, CallRecord, Callee, Calls},
+    mesh::source::Source,
+    metrics::METRICS,
+    record::{MAX_CALLEES, Record},
+};
+
+pub struct Memory {
+    pub cluster: Cluster,
+    pub records: Cache<Record>,
+}
+
+impl Memory {
+    /// Makes it if there is none.
+    pub async fn record(&self, caller: &Key) -> Result<Arc<Record>> {
+        if let Some(record) = self.records.get(caller)? {
+            return Ok(record);
+        }
+        let empty = CallRecord::new(&caller.name, Calls::default());
+        self.read_back(&self.cluster.create::<Source>(CALL_RECORD, caller, &empty).await?.metadata).await
+    }
+
+    /// Adds the `callees` that are new, as far as there is room.
+    pub async fn add(
+        &self,
+        caller: &Key,
+        record: Arc<Record>,
+        callees: impl IntoIterator<Item = &Callee>,
+        is_seed: bool,
+    ) -> Result<Arc<Record>> {
+        let (known, now) = (&record.calls.callees, Timestamp::now());
+        let new = callees.into_iter().filter(|callee| !known.contains_key(callee));
+        let new = new.take(MAX_CALLEES.saturating_sub(known.len())).map(|callee| (callee.clone(), Call { seen: now }));
+        let news = Calls { callees: new.collect(), seeded: is_seed.then_some(now), ..Calls::default() };
+        if news == Calls::default() {
+            return Ok(record);
+        }
+        self.read_back(&self.cluster.merge(CALL_RECORD, caller, &json!({"spec": news})).await?).await
+    }
+
+    /// Fails if any replica has written since, as it may have seen one of the `callees`.
+    pub async fn forget(&self, caller: &Key, record: &Record, callees: &[&Callee]) -> Result<Arc<Record>> {
+        let callees: BTreeMap<_, _> = callees.iter().map(|callee| (callee, Value::Null)).collect();
+        let patch = json!({"metadata": {"resourceVersion": record.version}, "spec": {"callees": callees}});
+        self.read_back(&self.cluster.merge(CALL_RECORD, caller, &patch).await?).await
+    }
+
+    pub async fn patch_status(&self, caller: &Key, patch: Value) -> Result<()> {
+        let written = self.cluster.merge_subresource(CALL_RECORD, caller, "status", &json!({"status": patch})).await?;
+        self.read_back(&written).await.map(drop)
+    }
+
+    /// Nothing may be planned from a cache that lacks our own write.
+    async fn read_back(&self, written: &Meta) -> Result<Arc<Record>> {
+        METRICS.count_write(CALL_RECORD, true);
+        self.records.catch_up(written).await;
+        let number = |version: &str| version.parse::<u64>().unwrap_or_default();
+        let record = self.records.get(&written.key())?;
+        let record = record.filter(|record| number(&record.version) >= number(&written.resource_version));
+        record.ok_or_else(|| Error::reread("CacheBehind", "the cache does not show the CallRecord as written"))
+    }
+}

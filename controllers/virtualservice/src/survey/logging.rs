@@ -1,0 +1,112 @@
+//! Getting a caller's access log, without costing it the logs that it has.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::{CommonObject, view::View};
+use crate::{
+    api::DESTINATION_RULE,
+    host,
+    mesh::{
+        proxy::{Logging, Telemetry},
+        within,
+    },
+};
+
+/// What the manual has users call the provider.
+const DEFAULT_PROVIDER: &str = "lazyxds";
+const CLIENT: &str = "CLIENT";
+const SERVER: &str = "SERVER";
+
+/// The name of the extension provider that leads to us.
+pub fn provider<'a>(view: &View<'a>) -> Option<&'a str> {
+    let own = view.full_name(&view.settings.own_service);
+    let mut ours = view.config.providers().filter(|provider| provider.host == own);
+    ours.find(|provider| matches!(provider.kind, "envoyHttpAls" | "envoyTcpAls")).map(|provider| provider.name)
+}
+
+pub fn provider_or_default<'a>(view: &View<'a>) -> &'a str {
+    provider(view).unwrap_or(DEFAULT_PROVIDER)
+}
+
+/// The `accessLogging` of a workload's Telemetry. Naming a provider there replaces all that are
+/// inherited, so this names them again. Ours comes last.
+pub fn for_namespace(view: &View, namespace: &str) -> Result<Vec<Value>, String> {
+    let (config, ours) = (view.config, provider_or_default(view));
+    let mut levels = vec![view.settings.root_namespace.as_str(), namespace];
+    levels.dedup();
+    let levels: Vec<&[Logging]> = levels.into_iter().filter_map(|level| namespace_wide(view, level)).collect();
+    let mut rules = Vec::new();
+    for side in [SERVER, CLIENT] {
+        let mut inherited = inherited(&levels, &config.default_providers.access_logging, side);
+        if side == CLIENT && inherited.is_empty() {
+            // These older settings hold only while there is no provider.
+            if config.enable_envoy_access_log_service {
+                return Err("a Telemetry would switch off the mesh's enableEnvoyAccessLogService".into());
+            }
+            match config.access_log_file.as_str() {
+                "" => {}
+                "/dev/stdout" => inherited = [("envoy", json!({}))].into(),
+                file => return Err(format!("a Telemetry would switch off the mesh's accessLogFile {file}")),
+            }
+        }
+        inherited.retain(|name, _| side == SERVER || *name != ours);
+        for (name, mut rule) in inherited.into_iter().chain((side == CLIENT).then(|| (ours, json!({})))) {
+            (rule["match"], rule["providers"]) = (json!({"mode": side}), json!([{"name": name}]));
+            rules.push(rule);
+        }
+    }
+    Ok(rules)
+}
+
+fn namespace_wide<'a>(view: &View<'a>, namespace: &str) -> Option<&'a [Logging]> {
+    let wide = within(&view.mesh.telemetries, namespace).iter().filter_map(|(_, telemetry)| match &**telemetry {
+        Telemetry::Users { created, selector, logging } if selector.is_empty() => Some((created, &logging[..])),
+        _ => None,
+    });
+    wide.min_by_key(|(created, _)| *created).map(|(_, logging)| logging).filter(|logging| !logging.is_empty())
+}
+
+/// Each provider that istiod would use on one side, with its filter or its being disabled.
+fn inherited<'a>(levels: &[&'a [Logging]], defaults: &'a [String], side: &str) -> BTreeMap<&'a str, Value> {
+    let mut implied: BTreeSet<&str> = defaults.iter().map(String::as_str).collect();
+    if levels.is_empty() {
+        return implied.into_iter().map(|name| (name, json!({}))).collect();
+    }
+    let (mut in_use, mut filters) = (implied.clone(), BTreeMap::new());
+    for level in levels {
+        let rules = level.iter().filter(|rule| rule.applies_to(side));
+        let named: BTreeMap<_, _> = rules.flat_map(|rule| rule.names().map(|name| (name, &rule.filter))).collect();
+        if !named.is_empty() {
+            in_use = named.keys().copied().collect();
+        }
+        filters.extend(named);
+    }
+    let mut providers = BTreeMap::new();
+    for rule in levels.iter().copied().flatten() {
+        // A rule that names no provider is about those of the rule before it.
+        if !rule.providers.is_empty() {
+            implied = rule.names().collect();
+        }
+        for &name in implied.intersection(&in_use).filter(|_| rule.applies_to(side)) {
+            let is_disabled = rule.disabled == Some(true);
+            providers.insert(
+                name,
+                if is_disabled { json!({"disabled": true}) } else { json!({"filter": filters.get(name)}) },
+            );
+        }
+    }
+    providers
+}
+
+/// Our pods have no sidecar, so a rule that asks for TLS on a whole domain must not reach them.
+pub fn plaintext_rule(view: &View) -> Option<CommonObject> {
+    let own = &view.settings.own_service;
+    let host = view.full_name(own);
+    let is_covered = view
+        .destination_rules()
+        .any(|(_, pattern, rule)| rule.breaks_plaintext && pattern.starts_with('*') && host::covers(&pattern, &host));
+    let spec = json!({"host": host, "exportTo": ["*"], "trafficPolicy": {"tls": {"mode": "DISABLE"}}});
+    is_covered.then(|| CommonObject { kind: DESTINATION_RULE, name: format!("{}-logs", own.name), spec })
+}

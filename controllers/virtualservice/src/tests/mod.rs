@@ -1,0 +1,167 @@
+//! From the objects in a mesh to what is written for its callers.
+
+mod callers;
+mod imports;
+mod logging;
+mod mtls;
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use quintet::{Key, Scope};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::{
+    api::{Call, Calls},
+    mesh::{All, Snapshot},
+    plan::{self, Imports},
+    settings::{FirstCall, Settings},
+    survey::{Remit, Survey},
+};
+
+const CALLER: &str = "shop/front";
+
+/// Starts with the caller `shop/front`, the Service `bank/pay`, and a mesh configuration that feeds us.
+#[derive(Clone)]
+struct World {
+    first_call: Option<FirstCall>,
+    objects: Vec<(&'static str, Key, Value)>,
+    learned: Vec<(Key, Calls)>,
+}
+
+impl World {
+    fn new(first_call: Option<FirstCall>) -> Self {
+        let world = Self { first_call, objects: Vec::new(), learned: Vec::new() };
+        world.config("{}").service(CALLER, "{}").annotate(CALLER, "lazy-xds", "true").service("bank/pay", "{}")
+    }
+
+    fn passthrough() -> Self {
+        Self::new(Some(FirstCall::Passthrough))
+    }
+
+    fn mtls() -> Self {
+        Self::new(Some(FirstCall::Mtls))
+    }
+
+    fn object(mut self, kind: &'static str, key: &str, mut object: Value) -> Self {
+        let key = Key::from(key);
+        object["metadata"]["name"] = key.name.as_str().into();
+        object["metadata"]["namespace"] = key.namespace.as_str().into();
+        self.objects.retain(|it| (it.0, &it.1) != (kind, &key));
+        self.objects.push((kind, key, object));
+        self
+    }
+
+    fn with(self, kind: &'static str, key: &str, spec: &str) -> Self {
+        self.object(kind, key, json!({"spec": yaml(spec)}))
+    }
+
+    /// Unless `spec` says otherwise, it selects `app: <name>` and has one HTTP port.
+    fn service(self, key: &str, spec: &str) -> Self {
+        let usual = json!({
+            "selector": {"app": Key::from(key).name}, "clusterIPs": ["10.0.0.1"], "ports": [{"name": "http", "port": 80}],
+        });
+        self.object("Service", key, json!({"spec": overlaid(usual, spec)}))
+    }
+
+    fn pod(self, key: &str, labels: &str) -> Self {
+        self.object("Pod", key, json!({"metadata": {"labels": yaml(labels)}}))
+    }
+
+    fn namespace(self, name: &str, metadata: &str) -> Self {
+        self.object("Namespace", name, json!({"metadata": yaml(metadata)}))
+    }
+
+    fn config(self, settings: &str) -> Self {
+        let usual = yaml("extensionProviders: [{name: lazyxds, envoyHttpAls: {service: logs.us.svc.test}}]");
+        self.object("ConfigMap", "root/istio", json!({"data": {"mesh": overlaid(usual, settings).to_string()}}))
+    }
+
+    fn annotate(mut self, key: &str, name: &str, value: &str) -> Self {
+        let object = self.objects.iter_mut().rfind(|it| it.1 == key.into()).unwrap();
+        object.2["metadata"]["annotations"][name] = value.into();
+        self
+    }
+
+    fn calls(mut self, caller: &str, target: &str) -> Self {
+        let learned = [(target.to_owned().into(), Call { seen: jiff::Timestamp::UNIX_EPOCH })].into();
+        self.learned.push((caller.into(), Calls { callees: learned, ..Calls::default() }));
+        self
+    }
+
+    /// Hides the namespace `legacy` from istiod.
+    fn hiding_legacy(self) -> Self {
+        let selectors = "discoverySelectors: [{matchExpressions: [{key: legacy, operator: DoesNotExist}]}]";
+        self.config(selectors).namespace("legacy", "labels: {legacy: 'yes'}")
+    }
+
+    fn all<T: DeserializeOwned>(&self, kind: &str) -> All<T> {
+        let objects = self.objects.iter().filter(|it| it.0 == kind);
+        let mut all: All<T> = objects.map(|it| (it.1.clone(), Arc::new(T::deserialize(&it.2).unwrap()))).collect();
+        all.sort_by(|a, b| a.0.cmp(&b.0));
+        all
+    }
+
+    fn survey(&self) -> Survey {
+        let settings = Settings {
+            first_call: self.first_call,
+            root_namespace: "root".into(),
+            istio_namespace: "root".into(),
+            domain: "test".into(),
+            own_service: "us/logs".into(),
+        };
+        let mesh = Snapshot {
+            namespaces: self.all("Namespace"),
+            services: self.all("Service"),
+            pods: self.all("Pod"),
+            sidecars: self.all("Sidecar"),
+            envoy_filters: self.all("EnvoyFilter"),
+            config_maps: self.all("ConfigMap"),
+            telemetries: self.all("Telemetry"),
+            virtual_services: self.all("VirtualService"),
+            gateway_routes: vec![("HTTPRoute", self.all("HTTPRoute"))],
+            entries: self.all("ServiceEntry"),
+            destination_rules: self.all("DestinationRule"),
+            peer_authentications: self.all("PeerAuthentication"),
+            authorization_policies: self.all("AuthorizationPolicy"),
+        };
+        Survey::take(&settings, &Remit { scope: Scope::All, releasing: false }, mesh)
+    }
+
+    fn imports_of(&self, key: &str) -> Imports {
+        let (survey, key) = (self.survey(), Key::from(key));
+        let caller = &survey.callers[&key];
+        assert_eq!(caller.obstacles, [""; 0]);
+        let records = self.learned.iter().filter(|(member, _)| caller.group.contains(member));
+        plan::imports(&survey, &key, caller, records.map(|(_, calls)| calls))
+    }
+
+    /// Asserts what the caller imports beyond what it would in a new world.
+    #[track_caller]
+    fn adds(&self, expected: &[&str]) {
+        let (usual, imports) = (Self::new(self.first_call).imports_of(CALLER), self.imports_of(CALLER));
+        let added: BTreeSet<String> =
+            imports.keys().filter(|it| !usual.contains_key(it)).map(ToString::to_string).collect();
+        assert_eq!(added, expected.iter().map(ToString::to_string).collect());
+    }
+
+    #[track_caller]
+    fn is_observed_for(&self, reason: &str) {
+        let survey = self.survey();
+        let obstacles = &survey.callers[&CALLER.into()].obstacles;
+        assert!(matches!(&obstacles[..], [only] if only.contains(reason)), "{obstacles:?} is not just {reason}");
+    }
+
+    fn sidecar(&self) -> Value {
+        plan::sidecar(&self.survey().callers[&CALLER.into()], &self.imports_of(CALLER))["spec"].take()
+    }
+}
+
+fn yaml(text: &str) -> Value {
+    serde_yaml::from_str(text).unwrap()
+}
+
+fn overlaid(mut usual: Value, changes: &str) -> Value {
+    usual.as_object_mut().unwrap().extend(yaml(changes).as_object().unwrap().clone());
+    usual
+}

@@ -1,0 +1,86 @@
+use serde_json::{Value, json};
+
+use super::{CALLER, World, yaml};
+use crate::settings::FirstCall;
+
+const PAY: &str = "*/pay.bank.svc.test";
+
+fn common(world: &World, kind: &str, name: &str) -> Value {
+    let mut objects = world.survey().common.unwrap().into_iter();
+    objects.find(|object| object.kind.name == kind && object.name == name).map(|object| object.spec).unwrap_or_default()
+}
+
+#[test]
+fn a_strict_mesh_saves_as_much_as_any() {
+    let world = (World::mtls().with("PeerAuthentication", "root/all", "mtls: {mode: STRICT}"))
+        .with("AuthorizationPolicy", "bank/only", "rules: [{from: [{source: {namespaces: [shop]}}]}]")
+        .pod("bank/pay-1", "{app: pay, security.istio.io/tlsMode: istio}");
+    let hosts = "['*/logs.us.svc.test', root/*, shop/*, us/*.quintet.invalid, us/*.svc.test]";
+    assert_eq!(world.sidecar()["egress"][0]["hosts"], yaml(hosts));
+    let entry = "{hosts: ['*.svc.test', short-names.quintet.invalid], exportTo: [shop], location: MESH_INTERNAL,
+        resolution: NONE, ports: [{number: 80, name: http-80, protocol: HTTP}]}";
+    assert_eq!(common(&world, "ServiceEntry", "logs-mtls"), yaml(entry));
+    assert_eq!(common(&world, "DestinationRule", "logs-mtls")["trafficPolicy"]["tls"]["mode"], "ISTIO_MUTUAL");
+    let hosts = "[short-names.quintet.invalid, '*.svc', '*.bank', '*.shop']";
+    assert_eq!(common(&world, "VirtualService", "logs-short-names")["hosts"], yaml(hosts));
+}
+
+#[test]
+fn what_the_wildcard_cannot_carry_is_imported() {
+    let world = World::mtls;
+    for spec in
+        ["ports: [{name: tcp, port: 1}]", "ports: [{name: http, port: 80}, {name: web, port: 81}]", "selector: {}"]
+    {
+        world().service("bank/pay", spec).adds(&[PAY]);
+    }
+    world().pod("bank/pay-1", "app: pay").adds(&[PAY]);
+    world().with("PeerAuthentication", "bank/all", "mtls: {mode: DISABLE}").adds(&["bank/*"]);
+    let rule = |tls: &str| {
+        world().with("DestinationRule", "bank/tls", &format!("{{host: pay, trafficPolicy: {{tls: {tls}}}}}"))
+    };
+    rule("{mode: DISABLE}").adds(&[PAY]);
+    rule("{mode: ISTIO_MUTUAL, subjectAltNames: [a]}").adds(&[PAY]);
+    rule("{mode: ISTIO_MUTUAL}").adds(&[]);
+    // `*.bank` would also be a rule for this host, and `*.test` for every Service.
+    world().with("ServiceEntry", "out/web", "hosts: [first.bank]").adds(&[PAY, "*/first.bank"]);
+    world().service("test/web", "{}").adds(&["*/web.test.svc.test"]);
+}
+
+#[test]
+fn calls_that_leave_the_mesh_are_kept_from_the_wildcard() {
+    let world = (World::mtls().hiding_legacy().service("legacy/web", "{}"))
+        .service("bank/alias", "{type: ExternalName, externalName: a.example}");
+    let hosts = "[alias.bank.svc.test, alias.bank.svc, alias.bank, web.legacy.svc.test, web.legacy.svc, outside.quintet.invalid]";
+    assert_eq!(common(&world, "VirtualService", "logs-outside")["hosts"], yaml(hosts));
+
+    let headless = World::mtls().hiding_legacy().service("legacy/db", "clusterIPs: [None]");
+    headless.adds(&[PAY, "*/front.shop.svc.test"]);
+    assert_eq!(headless.survey().common, Some(Vec::new()));
+}
+
+#[test]
+fn a_caller_is_only_observed_where_the_wildcard_would_not_hold() {
+    World::mtls().with("PeerAuthentication", "root/all", "mtls: {mode: DISABLE}").is_observed_for("turns off the mTLS");
+    World::mtls().with("DestinationRule", "shop/all", "host: '*.test'").is_observed_for("would override");
+    let own = World::mtls().service("us/tool", "{}").annotate("us/tool", "lazy-xds", "true");
+    assert!(!own.survey().callers[&"us/tool".into()].is_restricted());
+    assert_eq!(common(&own, "ServiceEntry", "logs-mtls")["exportTo"], json!(["shop"]));
+}
+
+#[test]
+fn under_a_narrowing_sidecar_there_is_no_first_call_to_carry() {
+    let world = World::mtls().with("Sidecar", "shop/default", "egress: [{hosts: [./*, bank/*]}]");
+    assert_eq!(world.sidecar()["egress"][0]["hosts"], yaml("['*/logs.us.svc.test', bank/*, shop/*]"));
+    assert_eq!(world.survey().common, Some(Vec::new()));
+}
+
+#[test]
+fn the_wildcard_stays_until_no_sidecar_needs_it() {
+    let ours =
+        json!({"metadata": {"labels": {"quintet.dev/managed-by": "virtualservice"}}, "spec": World::mtls().sidecar()});
+    let off = World::mtls().annotate(CALLER, "lazy-xds", "false");
+    assert_eq!(off.survey().common, Some(Vec::new()));
+    let lagging = off.object("Sidecar", "shop/lazyxds-front", ours);
+    assert_eq!(common(&lagging, "ServiceEntry", "logs-mtls")["exportTo"], json!(["shop"]));
+    assert_eq!(World { first_call: Some(FirstCall::Passthrough), ..lagging }.survey().common, None);
+}

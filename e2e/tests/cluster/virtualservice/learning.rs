@@ -1,0 +1,210 @@
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use e2e::{
+    Daemon, ensure_eq,
+    envoy::{self, Stream, entry},
+    eventually, loopback,
+    scenarios::virtualservice::{self as scenario, CART, SIDECAR, TELEMETRY, VIRTUAL_SERVICE, expect_imports},
+    text,
+};
+use quintet::kinds::SERVICE;
+use serde_json::{Value, json};
+
+use super::{CHILD, FRONT, RECORD, Rig, SERVICE_ENTRY};
+
+fn route(host: &str, destination: &str) -> Value {
+    json!({"spec": {"hosts": [host], "http": [{"route": [{"destination": {"host": destination}}]}]}})
+}
+
+pub async fn every_form_of_call_is_learned_and_nothing_is_restricted_unasked() -> Result<()> {
+    let rig = Rig::with_caller(json!({})).await?;
+    let api = &rig.api;
+    let [a, b] = [rig.service("mesh/a", "tcp", 1).await?, rig.service("mesh/b", "http", 80).await?];
+    for name in ["c", "d", "e", "f", "g", "g-v2", "unused"] {
+        rig.service(&format!("default/{name}"), "http", 80).await?;
+    }
+    api.put(VIRTUAL_SERVICE, "default/g", route("g", "g-v2")).await?;
+    api.put(SERVICE_ENTRY, "default/api", json!({"spec": {"hosts": ["api.example"]}})).await?;
+    let (_replica, receiver) = rig.start().await?;
+
+    // A call can come before its pod has an address.
+    let stream = Stream::of_logs(&receiver, "late.mesh");
+    stream.send(&entry(&a, "", "")).send(&entry(&a, "unused.default", ""));
+    for authority in [&b, "cart", "c.default:80", "D.default.svc", "e.default.svc.cluster.local.", "api.example:80"] {
+        stream.send(&entry("192.0.2.1", authority, ""));
+    }
+    stream.send(&entry("", "f.default", "outbound|80||unused.default.svc.cluster.local"));
+    stream.send(&entry("", "", "outbound|80|v2|g-v2.default.svc.cluster.local"));
+    stream.send(&entry("", "unused.default", "inbound|80||")).send(&entry("", "nothing", "")).send(&entry(
+        "",
+        "no.example",
+        "",
+    ));
+    rig.pod("late", "127.0.0.1").await?;
+    stream.close().await?;
+    let default = ["default/c", "default/d", "default/e", "default/f", "default/g"];
+    rig.until_learned(&[&["api.example"][..], &default, &["mesh/a", "mesh/b", "mesh/cart"]].concat()).await?;
+
+    let events = api.until_events("mesh", "Observing").await?;
+    ensure!(text(&events[0]["message"]).contains("--first-call"), "{events:?}");
+    api.get(TELEMETRY, CHILD).await?;
+    api.ensure_absent(SIDECAR, CHILD).await
+}
+
+pub async fn a_bad_stream_costs_only_itself() -> Result<()> {
+    let rig = Rig::with_caller(scenario::values()).await?;
+    let api = &rig.api;
+    rig.pod("elsewhere", "127.0.0.2").await?;
+    let hosts: Vec<String> = (0..2010).map(|n| format!("h{n}.example")).collect();
+    for (number, hosts) in hosts.chunks(250).enumerate() {
+        api.put(SERVICE_ENTRY, &format!("default/e{number}"), json!({"spec": {"hosts": hosts}})).await?;
+    }
+    let (replica, receiver) = rig.start().await?;
+    let good = Stream::of_logs(&receiver, "front.mesh");
+
+    let sending = |pod: &str, message: &[u8]| {
+        let stream = Stream::of_logs(&receiver, pod);
+        stream.send(message);
+        stream
+    };
+    for (stream, status) in [
+        (sending("elsewhere.mesh", &entry("", "kubernetes.default", "")), 7),
+        (sending("no/pod", &[]), 3),
+        (sending("front.mesh", &[0xff; 64]), 3),
+        (sending("front.mesh", &envoy::nested(&[2, 1], [0xff; 64])), 3),
+        (sending("front.mesh", &vec![0; (1 << 20) + 1]), 8),
+        (Stream::open(&receiver, "other.Service/Method"), 12),
+    ] {
+        let refusal = stream.close().await.err().context("it was accepted")?;
+        ensure!(refusal.to_string().contains(&format!("gRPC status {status}")), "{refusal:#}");
+    }
+    replica.until_metric("virtualservice_log_streams", "", |open| open == 1).await?;
+    let crowd: Vec<Stream> = (0..140).map(|_| sending("front.mesh", &[])).collect();
+    eventually("an address has no more than its share", async || {
+        ensure_eq!(crowd.iter().filter(|stream| stream.is_open()).count(), 127);
+        Ok(())
+    })
+    .await?;
+    drop(crowd);
+
+    good.send(&entry("", "cart", ""));
+    rig.until_learned(&["mesh/cart"]).await?;
+    for host in &hosts {
+        good.send(&entry("", host, ""));
+    }
+    good.close().await?;
+    api.until_events("mesh", "TooManyCallees").await?;
+    replica.until_metric("virtualservice_caller_callees", FRONT, |callees| callees == 2000).await
+}
+
+pub async fn case_06_13_a_new_edge_rewrites_one_sidecar_and_a_plain_one_shows() -> Result<()> {
+    let rig = Rig::with_caller(scenario::values()).await?;
+    let api = &rig.api;
+    let callees: Vec<String> = (0..20).map(|n| format!("s{n}")).collect();
+    for name in &callees {
+        rig.service(&format!("mesh/{name}"), "http", 80).await?;
+    }
+    api.annotate(quintet::kinds::NAMESPACE, "mesh", "lazy-xds", Some("true")).await?;
+    let (replica, receiver) = rig.start().await?;
+    replica.until_metric("virtualservice_caller_restricted", "", |callers| callers == 22).await?;
+    let writes = async || replica.metric("virtualservice_writes_total", "Sidecar").await;
+    ensure_eq!(writes().await?, 22);
+
+    let stream = Stream::of_logs(&receiver, "front.mesh");
+    stream.send(&entry("", "cart", "PassthroughCluster")).send(&entry("", "cart", "PassthroughCluster"));
+    expect_imports(api, &[CART]).await?;
+    let events = api.until_events("mesh", "UnencryptedCall").await?;
+    ensure!(text(&events[0]["message"]).contains("mesh/cart"), "{events:?}");
+    replica.until_metric("virtualservice_unencrypted_calls_total", FRONT, |calls| calls == 2).await?;
+
+    // Twenty edges in one message, of which the first is known.
+    let entries = callees.iter().map(|name| envoy::nested(&[1, 3, 3], name)).collect::<Vec<_>>().concat();
+    stream.send(&entry("", "cart", "")).send(&envoy::nested(&[2], entries));
+    let hosts: Vec<String> = callees.iter().map(|name| format!("*/{name}.mesh.svc.cluster.local")).collect();
+    expect_imports(api, &hosts.iter().map(String::as_str).chain([CART]).collect::<Vec<_>>()).await?;
+    replica.until_metric("virtualservice_writes_total", "Sidecar", |writes| writes == 24).await?;
+    let sidecars = api.list("/apis/networking.istio.io/v1/sidecars").await?;
+    ensure_eq!(sidecars.iter().filter_map(|sidecar| sidecar["metadata"]["generation"].as_u64()).sum::<u64>(), 24);
+    Ok(())
+}
+
+pub async fn case_10_silence_is_reported_and_only_heard_callers_forget() -> Result<()> {
+    let rig = Rig::with_caller(json!({"firstCall": "passthrough", "silenceAfter": "4s", "forgetAfter": "4s"})).await?;
+    let api = &rig.api;
+    rig.service("mesh/busy", "http", 80).await?;
+    rig.service("mesh/db", "tcp", 1).await?;
+    let old = json!({"seen": "2020-01-01T00:00:00Z"});
+    let callees = json!({"mesh/busy": old, "mesh/cart": old, "mesh/db": old, "mesh/gone": old});
+    api.put(RECORD, FRONT, json!({"spec": {"callees": callees}})).await?;
+    let (replica, receiver) = rig.start().await?;
+    api.until_events("mesh", "LogsSilent").await?;
+    replica.until_metric("virtualservice_caller_silent", FRONT, |silent| silent == 1).await?;
+    ensure_eq!(api.get(RECORD, FRONT).await?["spec"]["callees"], callees);
+
+    let stream = Stream::of_logs(&receiver, "front.mesh");
+    replica.until_metric("virtualservice_caller_silent", FRONT, |silent| silent == 0).await?;
+    eventually("only what is called, or may be connected to, is left", async || {
+        stream.send(&entry("", "busy", ""));
+        let callees = api.get(RECORD, FRONT).await?["spec"]["callees"].take();
+        ensure_eq!(callees.as_object().context("no callees")?.keys().collect::<Vec<_>>(), ["mesh/busy", "mesh/db"]);
+        Ok(())
+    })
+    .await?;
+    // A stream that is open but idle still counts as heard.
+    let record = rig.until_learned(&["mesh/db"]).await?;
+    ensure_eq!(record["status"]["warnings"], Value::Null);
+    expect_imports(api, &["*/db.mesh.svc.cluster.local"]).await
+}
+
+pub async fn earlier_calls_come_from_prometheus() -> Result<()> {
+    let (address, folder) = (format!("{}:29090", loopback()), tempfile::tempdir()?);
+    let rig =
+        Rig::with_caller(json!({"firstCall": "passthrough", "prometheusAddress": format!("http://{address}")})).await?;
+    let api = &rig.api;
+    for name in ["db", "missed", "routed", "routed-v2", "theirs"] {
+        rig.service(&format!("mesh/{name}"), "http", 80).await?;
+    }
+    api.put(VIRTUAL_SERVICE, "mesh/routed", route("routed", "routed-v2")).await?;
+
+    // A Prometheus that is down holds nothing up.
+    let (mut replica, _) = rig.start().await?;
+    api.until_events("mesh", "SeedingFailed").await?;
+    api.get(SIDECAR, CHILD).await?;
+    replica.process.terminate().await?;
+
+    let series = |metric: &str, workload: &str, destination: &str| {
+        let labels = json!({
+            "reporter": "source", "source_workload": workload, "source_workload_namespace": "mesh",
+            "destination_service": destination,
+        });
+        json!({"record": metric, "expr": "vector(1)", "labels": labels})
+    };
+    let rules = [
+        series("istio_requests_total", "front", "cart.mesh.svc.cluster.local"),
+        series("istio_requests_total", "front", "missed:80"),
+        series("istio_requests_total", "front", "routed-v2.mesh.svc.cluster.local"),
+        series("istio_requests_total", "front", "unknown"),
+        series("istio_requests_total", "frontier", "theirs.mesh.svc.cluster.local"),
+        series("istio_tcp_connections_opened_total", "front", "db.mesh.svc.cluster.local"),
+    ];
+    std::fs::write(
+        folder.path().join("rules.yml"),
+        json!({"groups": [{"name": "a", "interval": "1s", "rules": rules}]}).to_string(),
+    )?;
+    std::fs::write(folder.path().join("prometheus.yml"), "rule_files: [rules.yml]")?;
+    let _prometheus =
+        Daemon::start(Command::new("prometheus").args(["--web.listen-address", &address]).current_dir(&folder))?;
+    eventually("the last series is there", async || {
+        let (_, answer) =
+            e2e::fetch(&format!("http://{address}/api/v1/query?query=istio_tcp_connections_opened_total")).await?;
+        ensure!(answer.contains("db.mesh"), "{answer}");
+        Ok(())
+    })
+    .await?;
+    let _replica = rig.start().await?;
+    rig.until_learned(&["mesh/cart", "mesh/db", "mesh/missed", "mesh/routed"]).await?;
+    api.until(RECORD, FRONT, "has no warning", |it| it["status"]["warnings"].is_null()).await?;
+    api.delete(SERVICE, "mesh/db").await?;
+    expect_imports(api, &[CART, "*/missed.mesh.svc.cluster.local", "*/routed.mesh.svc.cluster.local"]).await
+}

@@ -1,0 +1,143 @@
+//! The controller as a process, fed by a stand-in for Envoy. `istiod` holds the result against Istio itself.
+
+mod learning;
+mod lifecycle;
+
+use anyhow::Result;
+use e2e::{
+    Api, ControlPlane, Release, Replica, ThirdParty, ensure_eq, envoy,
+    scenarios::virtualservice::{self as scenario, CART, SIDECAR, TELEMETRY, expect_imports},
+};
+pub use learning::*;
+pub use lifecycle::*;
+use quintet::{
+    Kind,
+    kinds::{POD, SERVICE},
+};
+use serde_json::{Value, json};
+
+pub const RECORD: Kind = Kind::new("quintet.dev/v1alpha1", "CallRecord", "callrecords");
+pub const PEER_AUTHENTICATION: Kind = Kind::new("security.istio.io/v1", "PeerAuthentication", "peerauthentications");
+pub const SERVICE_ENTRY: Kind = Kind::new("networking.istio.io/v1", "ServiceEntry", "serviceentries");
+const FRONT: &str = "mesh/front";
+const CHILD: &str = "mesh/lazyxds-front";
+
+pub struct Rig {
+    pub api: Api,
+    pub release: Release,
+    pub plane: ControlPlane,
+}
+
+impl Rig {
+    pub async fn install(values: Value) -> Result<Self> {
+        let plane = ControlPlane::start().await?;
+        ThirdParty::ISTIO.install(&plane.api).await?;
+        scenario::configure_mesh(&plane.api, json!({})).await?;
+        plane.api.namespace("mesh").await?;
+        let release = Release::install(&plane, "virtualservice", values).await?;
+        Ok(Self { api: plane.api.clone(), release, plane })
+    }
+
+    /// With the caller `front` and its pod, and the Service `cart`.
+    async fn with_caller(values: Value) -> Result<Self> {
+        let rig = Self::install(values).await?;
+        rig.api.apply("mesh", include_str!("../../../../examples/virtualservice.yaml")).await?;
+        rig.pod("front", "127.0.0.1").await?;
+        rig.service("mesh/cart", "http", 80).await?;
+        Ok(rig)
+    }
+
+    /// Also returns the address of its log service.
+    pub async fn start(&self) -> Result<(Replica, String)> {
+        self.start_via(self.plane.address, &[]).await
+    }
+
+    async fn start_via(&self, server: std::net::SocketAddr, flags: &[&str]) -> Result<(Replica, String)> {
+        let replica = self.release.start(&self.plane, "controller", server, |command, ip| {
+            command.arg(format!("--access-log-address={ip}:29090")).args(flags);
+        });
+        let replica = replica.await?.ready().await?;
+        let receiver = format!("{}:29090", replica.ip);
+        Ok((replica, receiver))
+    }
+
+    /// Runs the chart's pre-delete hook.
+    pub async fn run_release(&self) -> Result<()> {
+        let mut release = self.release.start(&self.plane, "release", self.plane.address, |_, _| {}).await?;
+        anyhow::ensure!(release.process.wait().await?.success(), "the release failed");
+        Ok(())
+    }
+
+    /// Runs `virtualservice` with these arguments, as the cluster's administrator.
+    pub async fn command(&self, arguments: &str) -> Result<String> {
+        e2e::run(self.api.command("virtualservice").args(arguments.split(' ')), "").await
+    }
+
+    /// A pod of `front` that is not ready. The test's connections come from 127.0.0.1.
+    async fn pod(&self, name: &str, ip: &str) -> Result<()> {
+        let (key, labels) = (format!("mesh/{name}"), json!({"app": "front", "security.istio.io/tlsMode": "istio"}));
+        self.api.put(POD, &key, json!({"metadata": {"labels": labels}, "spec": e2e::Node::pod_spec(&[])})).await?;
+        self.api.patch_status(POD, &key, json!({"podIP": ip})).await
+    }
+
+    /// Returns its address.
+    async fn service(&self, key: &str, protocol: &str, port: u16) -> Result<String> {
+        let spec =
+            json!({"selector": {"app": quintet::Key::from(key).name}, "ports": [{"name": protocol, "port": port}]});
+        self.api.put(SERVICE, key, json!({"spec": spec})).await?;
+        Ok(e2e::text(&self.api.get(SERVICE, key).await?["spec"]["clusterIP"]).into())
+    }
+
+    /// Waits until `front` has learned exactly these.
+    async fn until_learned(&self, expected: &[&str]) -> Result<Value> {
+        let holds = |record: &Value| record["spec"]["callees"].as_object().is_some_and(|it| it.keys().eq(expected));
+        self.api.until(RECORD, FRONT, &format!("has {expected:?}"), holds).await
+    }
+
+    async fn until_verdict(&self, words: &str) -> Result<Value> {
+        self.api.until(RECORD, FRONT, &format!("says {words}"), |it| it["status"].to_string().contains(words)).await
+    }
+}
+
+pub async fn case_07_12_core_job() -> Result<()> {
+    let rig = Rig::install(scenario::values()).await?;
+    let api = &rig.api;
+    let (mut leader, _) = rig.start().await?;
+    leader.until_metric("leader_election_master_status", "", |leading| leading == 1).await?;
+    let (mut standby, receiver) = rig.start().await?;
+    rig.pod("front", "127.0.0.1").await?;
+    scenario::core_job(api, async |dialled, authority| {
+        // Until the standby's cache shows the caller, its log means nothing.
+        standby.until_metric("virtualservice_caller_restricted", FRONT, |restricted| restricted == 1).await?;
+        envoy::log_call(&receiver, "front.mesh", dialled, authority).await
+    })
+    .await?;
+    let logging = json!([{"match": {"mode": "CLIENT"}, "providers": [{"name": "lazyxds"}]}]);
+    ensure_eq!(
+        api.get(TELEMETRY, CHILD).await?["spec"],
+        json!({"selector": {"matchLabels": {"app": "front"}}, "accessLogging": logging})
+    );
+
+    // What was learned outlives the leader, and then every process.
+    leader.process.terminate().await?;
+    api.delete(SIDECAR, CHILD).await?;
+    expect_imports(api, &[CART]).await?;
+    standby.process.terminate().await?;
+    api.delete(SIDECAR, CHILD).await?;
+    let _replica = rig.start().await?;
+    expect_imports(api, &[CART]).await?;
+
+    api.namespace("bank").await?;
+    api.put(PEER_AUTHENTICATION, "bank/strict", json!({"spec": {"mtls": {"mode": "STRICT"}}})).await?;
+    expect_imports(api, &[CART, "bank/*"]).await?;
+
+    scenario::configure_mesh(api, json!({"outboundTrafficPolicy": {"mode": "REGISTRY_ONLY"}})).await?;
+    rig.until_verdict("REGISTRY_ONLY").await?;
+    api.ensure_absent(SIDECAR, CHILD).await?;
+
+    // No garbage collector runs here, so this is the pass over a deleted key.
+    api.delete(SERVICE, FRONT).await?;
+    api.until_gone(RECORD, FRONT).await?;
+    ensure_eq!(scenario::written(api).await?, "");
+    Ok(())
+}
