@@ -70,6 +70,11 @@ pub fn entry(dialled: &str, authority: &str, cluster: &str) -> Vec<u8> {
     }
 }
 
+/// A message with an HTTP entry for each of `authorities`.
+pub fn entries(authorities: &[String]) -> Vec<u8> {
+    nested(&[2], authorities.iter().flat_map(|authority| nested(&[1, 3, 3], authority)).collect::<Vec<_>>())
+}
+
 /// Logs one call of the pod `<name>.<namespace>` to the service at `receiver`.
 pub async fn log_call(receiver: &str, pod: &str, dialled: &str, authority: &str) -> Result<()> {
     let stream = Stream::of_logs(receiver, pod);

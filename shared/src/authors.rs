@@ -24,7 +24,7 @@ impl Authors {
     /// then removes the fields that it does not want. `None` if there is nothing to hand over.
     pub(crate) fn handed_over(mut self, predecessor: &str, heir: &str) -> Option<Vec<Value>> {
         let by = |manager: &str, entry: &Value| entry["manager"] == manager && entry["subresource"].is_null();
-        if self.0.iter().any(|entry| by(heir, entry)) {
+        if self.0.iter().any(|entry| by(heir, entry) && entry["operation"] == "Apply") {
             return None;
         }
         let entry = self.0.iter_mut().find(|entry| by(predecessor, entry))?;

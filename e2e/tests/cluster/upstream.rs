@@ -116,14 +116,15 @@ pub async fn istios_samples_give_the_expected_sidecars() -> Result<()> {
     api.annotate(kinds::NAMESPACE, "mesh", "lazy-xds", Some("true")).await?;
     let _replica = rig.start().await?;
     for (file, imports) in SAMPLES {
-        // The names in the API's comments are not valid, and one object fails the schema on purpose.
+        // The samples were not all written for an API server.
+        let invalid = ["reviews-bogushost", "reviews-2port", "service-entry-ignore"];
         let manifests =
             read(&format!("virtualservice/virtualservices/{file}.yaml"))?.replace("nsA", "nsa").replace("nsB", "nsb");
         let objects =
             serde_yaml::Deserializer::from_str(&manifests).map(Value::deserialize).collect::<Result<Vec<_>, _>>()?;
         let mut list = String::new();
         for mut object in
-            objects.into_iter().filter(|it| it.is_object() && it["metadata"]["name"] != "reviews-bogushost")
+            objects.into_iter().filter(|it| it.is_object() && !invalid.contains(&text(&it["metadata"]["name"])))
         {
             if object["metadata"]["namespace"].is_null() {
                 object["metadata"]["namespace"] = "mesh".into();

@@ -63,7 +63,7 @@ pub fn serve(app: &mut App, listener: TcpListener, notebook: Notebook) {
 
 impl Receiver {
     async fn accept(self, listener: TcpListener) {
-        self.notebook.surveys.settled().await;
+        self.notebook.surveys.begun().await;
         let mut server = http2::Builder::new(TokioExecutor::new());
         // Pings find the connections of pods that vanished with their node.
         server.timer(TokioTimer::new()).keep_alive_interval(Duration::from_mins(1));

@@ -106,13 +106,10 @@ impl Mesh {
         attaching.changed
     }
 
-    /// Fails while any cache is loading.
+    /// Fails while any cache is loading. The large ones come last, so that failing is cheap.
     pub fn snapshot(&self) -> Result<Snapshot> {
         let routes = self.gateway_routes.iter().map(|routes| Ok((routes.kind().name, routes.list(None)?)));
         Ok(Snapshot {
-            namespaces: self.namespaces.list(None)?,
-            services: self.services.list(None)?,
-            pods: self.pods.list(None)?,
             sidecars: self.sidecars.list(None)?,
             envoy_filters: self.envoy_filters.list(None)?,
             config_maps: self.config_maps.list(None)?,
@@ -123,6 +120,9 @@ impl Mesh {
             destination_rules: self.destination_rules.list(None)?,
             peer_authentications: self.peer_authentications.list(None)?,
             authorization_policies: self.authorization_policies.list(None)?,
+            namespaces: self.namespaces.list(None)?,
+            services: self.services.list(None)?,
+            pods: self.pods.list(None)?,
         })
     }
 

@@ -6,7 +6,7 @@ use quintet::{App, Error, Result};
 use tokio::{
     sync::watch,
     task::block_in_place,
-    time::{Instant, sleep, timeout},
+    time::{Instant, sleep},
 };
 
 use super::{Remit, Survey};
@@ -16,14 +16,20 @@ use crate::{mesh::Mesh, settings::Settings};
 const BATCH_WINDOW: Duration = Duration::from_millis(100);
 /// However large and busy the mesh, surveys take a tenth of a core at most.
 const REST_FACTOR: u32 = 9;
-const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
-/// The newest survey, or why there is none. It is empty until the first attempt.
 #[derive(Clone)]
-pub struct Surveys(watch::Receiver<Option<Result<Arc<Survey>>>>);
+pub struct Surveys(watch::Receiver<State>);
+
+#[derive(Default)]
+struct State {
+    latest: Option<Arc<Survey>>,
+    /// Why there is no newer one: some cache is loading, or cannot be filled.
+    failure: Option<Error>,
+}
 
 impl Surveys {
-    /// `announce` is given the survey before, and the one that has just replaced it.
+    /// `announce` is given the survey before, and the one that has just replaced it. After a
+    /// failure it is given none before, as passes may have been lost.
     pub fn keep(
         app: &mut App,
         mesh: Mesh,
@@ -32,40 +38,51 @@ impl Surveys {
         announce: impl Fn(Option<&Survey>, &Survey) + Send + Sync + 'static,
     ) -> Self {
         let changed = mesh.attach(app, remit.releasing);
-        let (current, receiver) = watch::channel(None);
-        let shutdown = app.shutdown.clone();
+        let (state, receiver) = watch::channel(State::default());
         let keep = async move {
-            let mut previous: Option<Arc<Survey>> = None;
             loop {
                 let started = Instant::now();
-                let taken = block_in_place(|| Ok(Arc::new(Survey::take(&settings, &remit, mesh.snapshot()?))));
-                current.send_replace(Some(taken.clone()));
-                if let Ok(survey) = taken {
-                    announce(previous.replace(survey.clone()).as_deref(), &survey);
-                    sleep(BATCH_WINDOW.max(started.elapsed() * REST_FACTOR)).await;
-                    changed.notified().await;
-                } else {
-                    // Passes have failed meanwhile, so every caller is announced next time.
-                    previous = None;
-                    let _ = timeout(RETRY_PAUSE, changed.notified()).await;
-                    sleep(BATCH_WINDOW).await;
+                match block_in_place(|| Ok(Arc::new(Survey::take(&settings, &remit, mesh.snapshot()?)))) {
+                    Ok(survey) => {
+                        let old = state.send_replace(State { latest: Some(survey.clone()), failure: None });
+                        announce(old.latest.filter(|_| old.failure.is_none()).as_deref(), &survey);
+                        sleep(BATCH_WINDOW.max(started.elapsed() * REST_FACTOR)).await;
+                        changed.notified().await;
+                    }
+                    Err(error) => {
+                        state.send_modify(|state| state.failure = Some(error));
+                        sleep(BATCH_WINDOW).await;
+                    }
                 }
             }
         };
+        let (shutdown, state) = (app.shutdown.clone(), receiver.clone());
         app.serve(async move { shutdown.run_until_cancelled(keep).await.unwrap_or(Ok(())) });
+        app.unready_while(move || match &*state.borrow() {
+            State { latest: Some(_), .. } => None,
+            State { failure, .. } => Some(failure.clone().unwrap_or_else(none_yet).message),
+        });
         Self(receiver)
     }
 
+    /// For a decision to write, which must not rest on an old survey.
     pub async fn current(&self) -> Result<Arc<Survey>> {
-        self.settled().await;
-        self.latest()
+        self.begun().await;
+        let State { latest, failure } = &*self.0.borrow();
+        failure.clone().map_or_else(|| latest.clone().ok_or_else(none_yet), Err)
     }
 
-    pub async fn settled(&self) {
-        let _ = self.0.clone().wait_for(Option::is_some).await;
-    }
-
+    /// For learning, which an old survey serves better than none.
     pub fn latest(&self) -> Result<Arc<Survey>> {
-        self.0.borrow().clone().unwrap_or_else(|| Err(Error::reread("NoSurvey", "the mesh has not been surveyed yet")))
+        self.0.borrow().latest.clone().ok_or_else(none_yet)
     }
+
+    /// Waits for the first.
+    pub async fn begun(&self) {
+        let _ = self.0.clone().wait_for(|state| state.latest.is_some()).await;
+    }
+}
+
+fn none_yet() -> Error {
+    Error::reread("NoSurvey", "the mesh has not been surveyed yet")
 }

@@ -90,9 +90,7 @@ pub async fn a_bad_stream_costs_only_itself() -> Result<()> {
 
     good.send(&entry("", "cart", ""));
     rig.until_learned(&["mesh/cart"]).await?;
-    for host in &hosts {
-        good.send(&entry("", host, ""));
-    }
+    good.send(&envoy::entries(&hosts));
     good.close().await?;
     api.until_events("mesh", "TooManyCallees").await?;
     replica.until_metric("virtualservice_caller_callees", FRONT, |callees| callees == 2000).await
@@ -118,9 +116,7 @@ pub async fn case_06_13_a_new_edge_rewrites_one_sidecar_and_a_plain_one_shows() 
     ensure!(text(&events[0]["message"]).contains("mesh/cart"), "{events:?}");
     replica.until_metric("virtualservice_unencrypted_calls_total", FRONT, |calls| calls == 2).await?;
 
-    // Twenty edges in one message, of which the first is known.
-    let entries = callees.iter().map(|name| envoy::nested(&[1, 3, 3], name)).collect::<Vec<_>>().concat();
-    stream.send(&entry("", "cart", "")).send(&envoy::nested(&[2], entries));
+    stream.send(&entry("", "cart", "")).send(&envoy::entries(&callees));
     let hosts: Vec<String> = callees.iter().map(|name| format!("*/{name}.mesh.svc.cluster.local")).collect();
     expect_imports(api, &hosts.iter().map(String::as_str).chain([CART]).collect::<Vec<_>>()).await?;
     replica.until_metric("virtualservice_writes_total", "Sidecar", |writes| writes == 24).await?;
