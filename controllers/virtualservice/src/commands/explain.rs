@@ -42,7 +42,7 @@ pub async fn run(Options { service: key, first_call, cluster }: Options) -> anyh
     }
     let record = cluster.get::<Record>(CALL_RECORD, &key).await?;
     let Some(verdict) = record.and_then(|record| record.verdict) else {
-        let why = "no controller has reported on it; it is paused, or none that runs watches its namespace";
+        let why = "no controller has reported on it; none is running, or none watches its namespace";
         return print(&format!("{key} is not restricted: {why}"));
     };
     let is_preview = first_call.is_some() && first_call != verdict.settings.first_call;
@@ -73,6 +73,7 @@ pub async fn run(Options { service: key, first_call, cluster }: Options) -> anyh
     lines.extend(
         (!siblings.is_empty()).then(|| format!("It shares its pods and imports with {}.", siblings.join(", "))),
     );
+    lines.extend(caller.service.paused.then(|| "It is paused, so its Sidecar is not changed.".into()));
     lines.extend(caller.inherited.iter().map(|it| format!("It keeps the settings and limits of Sidecar {}.", it.0)));
     lines.extend(verdict.warnings.values().map(|warning| format!("Warning: {warning}.")));
     if settings.first_call.is_none() {

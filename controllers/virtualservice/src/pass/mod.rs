@@ -147,9 +147,6 @@ impl Reconciler for Scoper {
 impl Scoper {
     async fn scope(&self, survey: &Survey, owner: &Owner, caller: &Caller) -> Outcome {
         let (key, mut done, mut warnings) = (&owner.key, Done::nothing(), caller.warnings.clone());
-        if owner.paused {
-            return Ok(done);
-        }
         // What lazyxds knew is in its Sidecar alone, so that is saved before anything is touched.
         let leftovers = self.takeover.leftovers(key)?;
         let record = self.memory.record(key).await?;
@@ -174,7 +171,14 @@ impl Scoper {
             Some(time) => done = done.again_after(time),
             None => {}
         }
-        let verdict = verdict(survey, key, caller, &warnings, leftovers.has_sidecar());
+        let has_sidecar = !self.sidecars.of(owner)?.is_empty();
+        let (state, message) = match (owner.paused, has_sidecar) {
+            (true, true) => (State::Restricted, "paused: its Sidecar is left as it is".into()),
+            (true, false) => (State::Observing, "paused: no Sidecar is written".into()),
+            (false, _) => describe(survey, key, caller, leftovers.has_sidecar()),
+        };
+        let stored = warnings.iter().map(|(&reason, message)| (reason.into(), message.clone())).collect();
+        let verdict = Verdict { state, message, warnings: stored, settings: survey.settings.clone() };
         self.write(survey, owner, caller, leftovers).await?;
         self.pronounce(owner, record.verdict.as_ref(), &verdict, &warnings).await?;
         Ok(done)
@@ -293,15 +297,13 @@ impl Scoper {
     }
 }
 
-fn verdict(survey: &Survey, key: &Key, caller: &Caller, warnings: &Warnings, has_lazyxds: bool) -> Verdict {
+fn describe(survey: &Survey, key: &Key, caller: &Caller, has_lazyxds: bool) -> (State, String) {
     let (sidecar, obstacles) = (child_of(key).name, caller.obstacles.join("; "));
-    let (state, message) = if caller.is_restricted() {
+    if caller.is_restricted() {
         (State::Restricted, format!("Sidecar {sidecar} imports what it calls"))
     } else if has_lazyxds && survey.settings.first_call.is_none() {
         (State::Observing, format!("lazyxds' Sidecar stays in place: {obstacles}"))
     } else {
         (State::Observing, format!("not restricted: {obstacles}"))
-    };
-    let warnings = warnings.iter().map(|(&reason, message)| (reason.into(), message.clone())).collect();
-    Verdict { state, message, warnings, settings: survey.settings.clone() }
+    }
 }

@@ -51,6 +51,10 @@ impl<'a> Search<'a> {
         let View { settings, config, mesh, .. } = self.view;
         self.namespace(&settings.istio_namespace, "Istio's control plane".into());
         self.namespace(&settings.root_namespace, "Istio's root namespace".into());
+        if self.is_mtls {
+            // The import of the wildcard brings all of it.
+            self.namespaces.insert(&settings.own_service.namespace);
+        }
         for provider in config.providers() {
             self.host(provider.host, Audience::Everyone, format!("the extension provider {}", provider.name));
         }

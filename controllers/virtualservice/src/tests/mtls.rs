@@ -14,6 +14,7 @@ fn common(world: &World, kind: &str, name: &str) -> Value {
 fn a_strict_mesh_saves_as_much_as_any() {
     let world = (World::mtls().with("PeerAuthentication", "root/all", "mtls: {mode: STRICT}"))
         .with("AuthorizationPolicy", "bank/only", "rules: [{from: [{source: {namespaces: [shop]}}]}]")
+        .service("us/logs", "ports: [{name: grpc, port: 9090}]")
         .pod("bank/pay-1", "{app: pay, security.istio.io/tlsMode: istio}");
     let hosts = "['*/logs.us.svc.test', root/*, shop/*, us/*.quintet.invalid, us/*.svc.test]";
     assert_eq!(world.sidecar()["egress"][0]["hosts"], yaml(hosts));

@@ -32,17 +32,18 @@ const FIRST_CALLS: [(&str, u16, &str); 5] = [
 
 pub async fn a_permissive_mesh_shrinks() -> Result<()> {
     let first_calls = [PASSTHROUGH; 5].map(|cluster| (cluster, false));
-    shrinks(Mesh::start(json!({"firstCall": "passthrough"})).await?, 90, first_calls).await
+    shrinks(Mesh::start(json!({"firstCall": "passthrough"})).await?, [90, 90], first_calls).await
 }
 
 pub async fn a_strict_mesh_shrinks() -> Result<()> {
     let [own, tcp] = ["outbound|80||app-1.team-0.svc.cluster.local", "outbound|5432||db.team-14.svc.cluster.local"];
     let first_calls = [own, WILDCARD, WILDCARD, WILDCARD, tcp].map(|cluster| (cluster, true));
-    shrinks(Mesh::start(json!({"firstCall": "mtls"})).await?, 80, first_calls).await
+    shrinks(Mesh::start(json!({"firstCall": "mtls"})).await?, [75, 45], first_calls).await
 }
 
+/// `percent` is how many fewer clusters and virtual hosts there must be.
 /// `first_calls` has the cluster that each of [`FIRST_CALLS`] goes to, and whether that uses mTLS.
-async fn shrinks(mut mesh: Mesh, percent: usize, first_calls: [(&str, bool); 5]) -> Result<()> {
+async fn shrinks(mut mesh: Mesh, percent: [usize; 2], first_calls: [(&str, bool); 5]) -> Result<()> {
     let api = &mesh.rig.api.clone();
     let before = Config::when(|it| it.has_cluster("app-8.team-19") && it.has_route("v2")).await?;
     api.annotate(SERVICE, CALLER, "lazy-xds", Some("true")).await?;
@@ -53,8 +54,9 @@ async fn shrinks(mut mesh: Mesh, percent: usize, first_calls: [(&str, bool); 5])
     let after = Config::when(|it| (1..=5).all(|team| it.has_cluster(&format!("app-2.team-{team}.")))).await?;
     let explanation = mesh.rig.command(&format!("explain {CALLER}")).await?;
     eprintln!("before: {before}\nalways: {cold}\nafter:  {after}\n{}", explanation.lines().nth(1).unwrap_or_default());
-    ensure!(after.clusters() * 100 <= before.clusters() * (100 - percent), "it is not {percent}% fewer clusters");
-    ensure!(after.virtual_hosts() * 2 < before.virtual_hosts(), "it is not half as many virtual hosts");
+    for (count, percent) in [Config::clusters, Config::virtual_hosts].into_iter().zip(percent) {
+        ensure!(count(&after) * 100 <= count(&before) * (100 - percent), "it is not {percent}% fewer");
+    }
     ensure_eq!(before.loggers(), ["envoy.access_loggers.file"]);
     ensure_eq!(after.loggers(), ["envoy.access_loggers.file", "envoy.access_loggers.http_grpc"]);
 

@@ -119,6 +119,9 @@ pub async fn case_09_disabling_and_release_remove_everything() -> Result<()> {
     until_written(&all).await?;
 
     api.annotate(SERVICE, FRONT, "quintet.dev/paused", Some("true")).await?;
+    api.annotate(SERVICE, FRONT, "lazy-xds", Some("observe")).await?;
+    rig.until_verdict("paused: its Sidecar is left").await?;
+    ensure_eq!(written(api).await?, all);
     replica.process.terminate().await?;
     rig.run_release().await?;
     ensure_eq!(written(api).await?, "");
