@@ -107,11 +107,11 @@ impl Import {
         self.namespace.starts_with('~')
     }
 
-    pub fn admits(&self, namespace: &str, host: &str) -> bool {
+    fn admits(&self, namespace: &str, host: &str) -> bool {
         covers(&self.namespace, namespace) && covers(&self.host, host)
     }
 
-    pub fn excludes(&self, namespace: &str, host: &str) -> bool {
+    fn excludes(&self, namespace: &str, host: &str) -> bool {
         let from = self.namespace.strip_prefix('~');
         from.is_some_and(|from| (from.is_empty() || covers(from, namespace)) && covers(&self.host, host))
     }
@@ -123,6 +123,11 @@ impl Import {
         }
         Some(Self::new(narrower(&self.namespace, &limit.namespace)?, narrower(&self.host, &limit.host)?))
     }
+}
+
+/// Whether a Sidecar with these `imports` holds a host that is defined in `namespace`.
+pub fn is_imported<'a>(mut imports: impl Iterator<Item = &'a Import> + Clone, namespace: &str, host: &str) -> bool {
+    imports.clone().any(|import| import.admits(namespace, host)) && !imports.any(|it| it.excludes(namespace, host))
 }
 
 impl fmt::Display for Import {

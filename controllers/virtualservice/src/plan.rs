@@ -84,9 +84,7 @@ pub fn telemetry(caller: &Caller, misses_only: bool) -> Option<Value> {
 
 /// How many of the hosts that the sidecars of `namespace` can see are imported, and how many there are.
 pub fn share(survey: &Survey, namespace: &str, imports: &Imports) -> (usize, usize) {
-    let is_imported = |home: &str, host: &str| {
-        imports.keys().any(|it| it.admits(home, host)) && !imports.keys().any(|it| it.excludes(home, host))
-    };
+    let is_imported = |home: &str, host: &str| host::is_imported(imports.keys(), home, host);
     let hosts = survey.hosts_for(namespace);
     hosts.fold((0, 0), |(held, all), (home, host)| (held + usize::from(is_imported(home, &host)), all + 1))
 }

@@ -31,6 +31,15 @@ impl From<Source<Calls, Option<Verdict>>> for Record {
     }
 }
 
+impl Record {
+    /// The callees that may make room in a full record, if they no longer exist. One that has just
+    /// been called may only be too new for the survey.
+    pub fn in_the_way(&self, now: Timestamp) -> impl Iterator<Item = &Callee> {
+        let callees = self.calls.callees.iter().filter(|_| self.calls.callees.len() >= MAX_CALLEES);
+        callees.filter(move |(_, call)| elapsed(call.seen, now) > Duration::from_mins(1)).map(|(callee, _)| callee)
+    }
+}
+
 impl Projection for Record {
     fn index(&self, _: &Key) -> Vec<String> {
         self.calls.callees.keys().map(Callee::to_string).collect()

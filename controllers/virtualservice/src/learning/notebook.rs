@@ -21,7 +21,7 @@ use crate::{
     mesh::{Mesh, workloads::Pod},
     metrics::METRICS,
     record::{MAX_CALLEES, Record, Timing, elapsed},
-    survey::{Survey, keeper::Surveys},
+    survey::{Survey, keeper::Surveys, wildcard},
 };
 
 const BATCH_WINDOW: Duration = Duration::from_millis(200);
@@ -75,57 +75,60 @@ impl Notebook {
     /// Credits `calls` to every caller that selects the pod, whether or not it is ready yet.
     pub fn note(&self, namespace: &str, pod: &Pod, calls: HashMap<wire::Call, u64>) -> Result<()> {
         let survey = self.surveys.latest()?;
-        let (mut callees, mut unencrypted) = (BTreeSet::new(), BTreeMap::<Callee, u64>::new());
+        let wildcard = wildcard::host(&survey.settings);
+        let (mut callees, mut unencrypted, mut warnings) = (BTreeSet::new(), 0, BTreeMap::new());
         for (call, count) in calls {
             METRICS.log_entries.inc_by(count);
-            for callee in self.resolve(&survey, &call, namespace) {
-                let is_in_mesh = matches!(callee, Callee::Service(_)) && survey.offers(&callee, namespace);
-                if is_in_mesh && call.cluster().starts_with("PassthroughCluster") {
-                    *unencrypted.entry(callee.clone()).or_default() += count;
+            let found = self.resolve(&survey, &call, namespace);
+            match found.iter().find(|callee| matches!(callee, Callee::Service(_)) && survey.offers(callee, namespace)) {
+                Some(callee) if call.cluster().starts_with("PassthroughCluster") => {
+                    unencrypted += count;
+                    warnings.insert(
+                        "UnencryptedCall",
+                        format!("a call to {callee}, which was not imported, went without mTLS"),
+                    );
                 }
-                callees.insert(callee);
+                None if host::of_cluster(call.cluster()) == Some(&wildcard) => {
+                    let host = host::of_authority(call.authority());
+                    let message =
+                        format!("{host:.253?} is no Service, but was called with mTLS; a ServiceEntry prevents that");
+                    warnings.insert("MistakenForService", message);
+                }
+                _ => {}
             }
+            callees.extend(found);
         }
         let now = Timestamp::now();
         for (key, service) in self.mesh.callers_of(namespace, pod)? {
             let record = self.records.get(&key).ok().flatten().unwrap_or_default();
-            let (new, is_full) = self.jot(&key, &record.calls, &callees, now);
-            if is_full {
+            if !self.jot(&key, &record.calls, &callees, now) {
                 let message = format!("only {MAX_CALLEES} callees are learned; calls to others stay first calls");
                 self.events.warning(&service.owner(&key), "TooManyCallees", &message);
             }
-            if !unencrypted.is_empty() {
-                METRICS.count_unencrypted(&key, unencrypted.values().sum());
+            if unencrypted > 0 {
+                METRICS.count_unencrypted(&key, unencrypted);
             }
-            for callee in new.into_iter().filter(|callee| unencrypted.contains_key(callee)) {
-                let message = format!("a call to {callee}, which was not imported, went without mTLS");
-                self.events.warning(&service.owner(&key), "UnencryptedCall", &message);
+            for (reason, message) in &warnings {
+                self.events.warning(&service.owner(&key), reason, message);
             }
         }
         Ok(())
     }
 
-    /// Returns the callees that are new, and whether there was no room for some.
-    fn jot<'a>(
-        &self,
-        caller: &Key,
-        known: &Calls,
-        callees: &'a BTreeSet<Callee>,
-        now: Timestamp,
-    ) -> (Vec<&'a Callee>, bool) {
+    /// Says whether there was room for all `callees`.
+    fn jot(&self, caller: &Key, known: &Calls, callees: &BTreeSet<Callee>, now: Timestamp) -> bool {
         let mut unpublished = self.unpublished.lock();
         let page = unpublished.entry(caller.clone()).or_default();
         let waiting = page.keys().filter(|callee| !known.callees.contains_key(callee)).count();
-        let room = MAX_CALLEES.saturating_sub(known.callees.len() + waiting);
-        let (mut new, mut is_full) = (Vec::new(), false);
+        let (mut room, mut all_fit) = (MAX_CALLEES.saturating_sub(known.callees.len() + waiting), true);
         for callee in callees {
             match known.callees.get(callee) {
                 Some(call) if elapsed(call.seen, now) < self.timing.heartbeat() => continue,
-                None if !page.contains_key(callee) && new.len() == room => {
-                    is_full = true;
+                None if !page.contains_key(callee) && room == 0 => {
+                    all_fit = false;
                     continue;
                 }
-                None if !page.contains_key(callee) => new.push(callee),
+                None if !page.contains_key(callee) => room -= 1,
                 _ => {}
             }
             page.insert(callee.clone(), Call { seen: now });
@@ -133,7 +136,7 @@ impl Notebook {
         if self.is_due(known, page, now) {
             self.has_news.notify_one();
         }
-        (new, is_full)
+        all_fit
     }
 
     /// A new callee goes out at once. All else waits for the caller's next heartbeat.
@@ -155,17 +158,24 @@ impl Notebook {
             return Vec::new();
         }
         let services = &self.mesh.services;
-        let at = |address: &str| services.keys_with(&address.parse::<IpAddr>().ok()?.to_canonical().to_string()).pop();
-        let by_authority = || {
-            let host = host::of_authority(call.authority());
+        let at = |address: &str| services.find(&address.parse::<IpAddr>().ok()?.to_canonical().to_string()).ok()?.pop();
+        let dialled = at(call.dialled());
+        // On an HTTP port a sidecar goes by the Host header, whichever Service was dialled.
+        let goes_by_host = dialled.as_ref().is_none_or(|(_, service)| service.ports.iter().any(|port| port.is_http()));
+        let named = Some(host::of_authority(call.authority())).filter(|_| goes_by_host).and_then(|host| {
             let named = host::service_of(&host, namespace, &survey.settings.domain);
-            let service = at(&host).or_else(|| named.filter(|key| matches!(services.get(key), Ok(Some(_)))));
-            service.map(Callee::Service).or_else(|| survey.callee_named(&host, namespace))
-        };
-        match (at(call.dialled()).map(Callee::Service).or_else(by_authority), host::of_cluster(call.cluster())) {
-            (Some(callee), _) => vec![callee],
-            (None, Some(destination)) => survey.callees_behind(destination, namespace),
-            (None, None) => Vec::new(),
+            let named = named.filter(|key| matches!(services.get(key), Ok(Some(_))));
+            at(&host)
+                .map(|(key, _)| key)
+                .or(named)
+                .map(Callee::Service)
+                .or_else(|| survey.callee_named(&host, namespace))
+        });
+        let mut callees: Vec<Callee> = dialled.map(|(key, _)| Callee::Service(key)).into_iter().chain(named).collect();
+        callees.dedup();
+        match host::of_cluster(call.cluster()) {
+            Some(destination) if callees.is_empty() => survey.callees_behind(destination, namespace),
+            _ => callees,
         }
     }
 

@@ -172,6 +172,10 @@ impl From<Source<Ignored, PodStatus>> for Pod {
 }
 
 impl Pod {
+    pub fn hostname(&self) -> Option<&str> {
+        self.labels.get("statefulset.kubernetes.io/pod-name")
+    }
+
     /// By the label that istiod goes by when it chooses mTLS for an endpoint.
     pub fn has_sidecar(&self) -> bool {
         self.labels.get("security.istio.io/tlsMode") == Some("istio")

@@ -159,8 +159,9 @@ impl Scoper {
             }
             None => {}
         }
-        let expired: Vec<_> =
-            self.policy.timing.expired(&record.calls).filter(|it| survey.is_logged_promptly(it)).collect();
+        let expired = self.policy.timing.expired(&record.calls).filter(|callee| survey.is_logged_promptly(callee));
+        let crowded_out = record.in_the_way(Timestamp::now()).filter(|callee| !survey.offers(callee, &key.namespace));
+        let expired: Vec<_> = expired.chain(crowded_out).collect();
         if !expired.is_empty() && !leftovers.has_sidecar() {
             record = self.memory.forget(key, &record, &expired).await?;
         }

@@ -1,6 +1,6 @@
 //! What every caller imports before calling it, because a first call would fail or go astray.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use quintet::Key;
 
@@ -10,7 +10,7 @@ use crate::{
     mesh::{
         policy::{Policy, Target},
         proxy::{EnvoyFilter, Sidecar},
-        source::{Audience, Protocol},
+        source::{Audience, Port, Protocol},
         workloads::Service,
     },
 };
@@ -33,6 +33,7 @@ pub fn find(view: &View) -> (Vec<Always>, Coverage) {
     search.entries();
     search.destination_rules();
     search.unusual_services();
+    search.port_80_listener();
     let coverage = if is_mtls { search.beyond_the_wildcard() } else { Coverage::default() };
     (search.found, coverage)
 }
@@ -168,32 +169,60 @@ impl<'a> Search<'a> {
             } else if service.addresses.is_empty() {
                 self.service(key, service, "a headless Service");
             }
-            for port in &service.ports {
-                let number = port.number;
-                if let Some(captor) = captured.get(&number) {
-                    self.service(key, service, &format!("{captor} would capture a first call to port {number}"));
-                } else if port.protocol == Protocol::Tcp && http.contains(&number) {
+            for &Port { number, protocol } in &service.ports {
+                if protocol == Protocol::Tcp && http.contains(&number) {
                     self.service(key, service, &format!("a first call to TCP port {number} could be taken for HTTP"));
+                }
+                for (_, audience, captor) in captured.iter().filter(|(port, ..)| *port == number) {
+                    let reason = format!("{captor} would capture a first call to port {number}");
+                    match audience {
+                        Audience::Everyone => self.service(key, service, &reason),
+                        Audience::Only(_) => self.host(&view.full_name(key), audience.clone(), reason),
+                    }
                 }
             }
         }
     }
 
-    /// The ports on which some listener takes every address that no import claims.
-    fn captured_ports(&self) -> BTreeMap<u16, String> {
-        let mut captured = BTreeMap::new();
+    /// The ports on which some listener takes every address that no import claims, for whom, and whose it is.
+    fn captured_ports(&self) -> Vec<(u16, Audience, String)> {
+        let mut captured = Vec::new();
         for (key, entry) in self.view.mesh.entries.iter().filter(|(_, entry)| entry.is_addressless) {
             let opaque = entry.ports.iter().filter(|port| matches!(port.protocol, Protocol::Tcp | Protocol::Sniffed));
-            captured.extend(opaque.map(|port| (port.number, format!("ServiceEntry {key}"))));
+            let audience = entry.export_to.audience(&key.namespace, &self.view.config.default_service_export_to);
+            captured.extend(opaque.map(|port| (port.number, audience.clone(), format!("ServiceEntry {key}"))));
         }
         for (key, sidecar) in &self.view.mesh.sidecars {
             if let Sidecar::Users(sidecar) = &**sidecar
                 && sidecar.selector.is_empty()
             {
-                captured.extend(sidecar.ports().map(|number| (number, format!("Sidecar {key}"))));
+                captured.extend(sidecar.ports().map(|number| (number, self.view.reach(key), format!("Sidecar {key}"))));
             }
         }
         captured
+    }
+
+    /// istiod routes a host that has no Service on port 80, but only if some import has that port.
+    fn port_80_listener(&mut self) {
+        let view = self.view;
+        let is_defined = |host: &str| {
+            host::service_named(host, &view.settings.domain).is_some_and(|key| view.service(&key).is_some())
+                || view.mesh.entries.iter().any(|(_, entry)| entry.hosts.iter().any(|defined| defined == host))
+        };
+        let candidates = view.services().filter(|(key, service)| {
+            service.ports.contains(&Port { number: 80, protocol: Protocol::Http })
+                && view.audience_of(key, service) == Audience::Everyone
+        });
+        let Some((chosen, _)) = candidates.min_by_key(|(key, _)| !self.has(key)).filter(|(key, _)| !self.has(key))
+        else {
+            return;
+        };
+        for (key, rules) in &view.mesh.virtual_services {
+            if rules.hosts.iter().any(|host| !is_defined(&view.expand(host, key))) {
+                let reason = format!("brings the listener on port 80 that VirtualService {key} needs");
+                self.host(&view.full_name(chosen), routes::audience_of(view, key, rules), reason);
+            }
+        }
     }
 
     fn beyond_the_wildcard(&mut self) -> Coverage {

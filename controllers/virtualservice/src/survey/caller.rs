@@ -137,6 +137,13 @@ impl<'a> Neighbourhood<'a> {
         if uses_wildcard && name == settings.own_service.namespace {
             obstacles.push("--first-call=mtls cannot serve the controller's own namespace".into());
         }
+        // Every sidecar in the namespace sees the wildcard, and its routes lead to any address.
+        let locked = users_sidecars(view, name).find(|(_, sidecar)| {
+            let own = Some(&sidecar.spec["outboundTrafficPolicy"]).filter(|policy| !policy.is_null());
+            let is_locked = !lets_misses_through(own.unwrap_or(&view.config.outbound_traffic_policy));
+            uses_wildcard && is_locked && !sidecar.selector.is_empty()
+        });
+        obstacles.extend(locked.map(|(key, _)| format!("the wildcard would open the REGISTRY_ONLY of Sidecar {key}")));
         let overriding = view.destination_rules().find(|(key, pattern, _)| {
             uses_wildcard && key.namespace == name && host::covers(pattern, &wildcard::host(settings))
         });
@@ -210,6 +217,9 @@ impl<'a> Neighbourhood<'a> {
             let (namespace, own) = (&settings.istio_namespace, self.view.full_name(&settings.own_service));
             let message = format!("no mesh configuration in {namespace} has an envoyHttpAls provider for {own}");
             warnings.insert("NoLogProvider", format!("nothing is learned: {message}"));
+            // With no configuration in sight, istiod may have one from a file.
+            let is_certain = self.view.mesh.config_maps.iter().any(|(_, map)| matches!(map.0, Some(Ok(_))));
+            obstacles.extend(is_certain.then(|| "the mesh has no log provider that leads to us".into()));
         }
 
         let lists = members.iter().map(|&member| &self.overlaps.services[member]);
@@ -252,7 +262,10 @@ impl<'a> Neighbourhood<'a> {
             }
         };
         for (key, sidecar) in users_sidecars(self.view, self.name) {
-            for_each_touched(&sidecar.selector, &|it| it.obstacles.push(format!("Sidecar {key} selects its pods")));
+            for_each_touched(&sidecar.selector, &|caller| {
+                caller.obstacles.push(format!("Sidecar {key} selects its pods"));
+                self.warn_if_log_is_cut_off(caller, key, sidecar);
+            });
         }
         let ours = logging::provider_or_default(self.view);
         for (key, telemetry) in within(&self.view.mesh.telemetries, self.name) {
@@ -260,13 +273,28 @@ impl<'a> Neighbourhood<'a> {
             if logging.is_empty() {
                 continue;
             }
-            let feeds_us =
-                logging.iter().any(|rule| rule.applies_to("CLIENT") && rule.names().any(|name| name == ours));
+            let feeds_us = logging::sends_everything_to(logging, ours);
             for_each_touched(selector, &|caller| {
                 caller.logging = None;
-                let obstacle = format!("Telemetry {key} sets the logging of its pods; add the provider {ours} to it");
-                caller.obstacles.extend((!feeds_us).then_some(obstacle));
+                if !feeds_us || !selector.selects(&caller.service.selector) {
+                    let advice = format!("have it select them all, and add the provider {ours} with no filter");
+                    caller.obstacles.push(format!("Telemetry {key} sets the logging of its pods; {advice}"));
+                }
             });
+        }
+        if let Some((key, sidecar)) = self.inherited.as_deref() {
+            for caller in callers.values_mut().filter(|caller| !caller.is_restricted()) {
+                self.warn_if_log_is_cut_off(caller, key, sidecar);
+            }
+        }
+    }
+
+    fn warn_if_log_is_cut_off(&self, caller: &mut Caller, key: &Key, in_force: &UsersSidecar) {
+        let own = &self.view.settings.own_service;
+        let (host, imports) = (self.view.full_name(own), in_force.catch_all(self.name));
+        if !host::is_imported(imports.iter(), &own.namespace, &host) {
+            let message = format!("nothing is learned until Sidecar {key} imports */{host}");
+            caller.warnings.entry("LogsCutOff").or_insert(message);
         }
     }
 }

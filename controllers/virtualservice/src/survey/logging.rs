@@ -60,6 +60,12 @@ pub fn for_namespace(view: &View, namespace: &str) -> Result<Vec<Value>, String>
     Ok(rules)
 }
 
+/// Whether a Telemetry with these `rules` sends every outgoing call to `provider`.
+pub fn sends_everything_to(rules: &[Logging], provider: &str) -> bool {
+    let rule = inherited(&[rules], &[], CLIENT).remove(provider);
+    rule.is_some_and(|rule| rule["disabled"].is_null() && rule["filter"].is_null())
+}
+
 fn namespace_wide<'a>(view: &View<'a>, namespace: &str) -> Option<&'a [Logging]> {
     let wide = within(&view.mesh.telemetries, namespace).iter().filter_map(|(_, telemetry)| match &**telemetry {
         Telemetry::Users { created, selector, logging } if selector.is_empty() => Some((created, &logging[..])),

@@ -99,9 +99,12 @@ impl<'a> View<'a> {
         service.export_to.audience(&key.namespace, &self.config.default_service_export_to)
     }
 
+    pub fn pods_of(&self, key: &Key, service: &Service) -> impl Iterator<Item = &'a Pod> {
+        self.overlaps.get(&*key.namespace).into_iter().flat_map(|overlaps| overlaps.pods(&service.selector))
+    }
+
     /// Whether all that answers for a Service can speak Istio's mTLS.
     pub fn has_sidecars(&self, key: &Key, service: &Service) -> bool {
-        let mut pods = self.overlaps.get(&*key.namespace).into_iter().flat_map(|it| it.pods(&service.selector));
-        !service.selector.is_empty() && pods.all(Pod::has_sidecar)
+        !service.selector.is_empty() && self.pods_of(key, service).all(Pod::has_sidecar)
     }
 }

@@ -13,7 +13,10 @@ use super::{CommonObject, view::View};
 use crate::{
     api::{DESTINATION_RULE, SERVICE_ENTRY, VIRTUAL_SERVICE},
     host::{self, Import},
-    mesh::{source::Audience, workloads::Service},
+    mesh::{
+        source::{Audience, Port},
+        workloads::Service,
+    },
     settings::Settings,
 };
 
@@ -139,23 +142,32 @@ impl Coverage {
         objects
     }
 
-    /// Names that look like a Service in the mesh, but lead out of it.
+    /// Names that look like a Service in the mesh, but lead to something without a sidecar.
     fn outsiders(&self, view: &View) -> Vec<String> {
-        let is_in_mesh = |target: &str| {
-            host::service_named(target, &view.settings.domain).is_some_and(|key| view.service(&key).is_some())
-                || view.mesh.entries.iter().any(|(_, entry)| entry.hosts.iter().any(|host| host == target))
+        let meets_wildcard = |ports: &[Port]| ports.iter().any(|port| self.ports.contains(&port.number));
+        // An alias has routes only on the ports of its target.
+        let is_routed = |target: &str| {
+            let service = host::service_named(target, &view.settings.domain).and_then(|key| view.service(&key));
+            let mut entries = view.mesh.entries.iter().filter(|(_, it)| it.hosts.iter().any(|host| host == target));
+            service.is_some_and(|it| meets_wildcard(&it.ports)) || entries.any(|(_, it)| meets_wildcard(&it.ports))
         };
-        let outside = view.mesh.services.iter().filter(|(key, service)| match &service.alias_of {
-            Some(target) => view.hidden.contains(&key.namespace) || !is_in_mesh(target),
-            None => {
-                view.hidden.contains(&key.namespace) && service.ports.iter().any(|it| self.ports.contains(&it.number))
-            }
-        });
         let mut names = Vec::new();
-        for (key, _) in outside {
-            let short = format!("{}.{}", key.name, key.namespace);
-            names.extend([view.full_name(key), format!("{short}.svc")]);
-            names.extend(self.namespaces.contains(&key.namespace).then_some(short));
+        for (key, service) in &view.mesh.services {
+            let is_hidden = view.hidden.contains(&key.namespace);
+            let is_outside = match &service.alias_of {
+                Some(target) => is_hidden || !is_routed(target),
+                None => is_hidden && meets_wildcard(&service.ports),
+            };
+            let (full, short) = (view.full_name(key), format!("{}.{}", key.name, key.namespace));
+            if service.addresses.is_empty() {
+                // A StatefulSet's pod can be called by name on ports that its Service does not declare.
+                let pods = view.pods_of(key, service).filter(|pod| !pod.has_sidecar());
+                names.extend(pods.filter_map(|pod| Some(format!("{}.{full}", pod.hostname()?))));
+            }
+            if is_outside {
+                names.extend([full, format!("{short}.svc")]);
+                names.extend(self.namespaces.contains(&key.namespace).then_some(short));
+            }
         }
         names
     }

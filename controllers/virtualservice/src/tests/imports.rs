@@ -15,7 +15,8 @@ fn case_02_a_sidecar_holds_its_callees_however_large_the_mesh() {
 
 #[test]
 fn case_10_15_a_routed_host_is_imported_from_wherever_its_rules_are() {
-    let route = |spec: &str| World::passthrough().with("VirtualService", "rules/pay", spec);
+    let world = World::passthrough().service("root/ingress", "{}");
+    let route = |spec: &str| world.clone().with("VirtualService", "rules/pay", spec);
     for kind in ["http", "tcp", "tls"] {
         route(&format!("{{hosts: [pay.bank.svc.test], {kind}: [{{{TO_PAY}}}]}}")).adds(&[PAY]);
     }
@@ -28,6 +29,22 @@ fn case_10_15_a_routed_host_is_imported_from_wherever_its_rules_are() {
     route("hosts: [a.example]").config("defaultVirtualServiceExportTo: [.]").adds(&[]);
     route("{hosts: [a.example], gateways: [edge, mesh], http: [{match: [{gateways: [mesh]}]}]}").adds(&["*/a.example"]);
     World::passthrough().with("VirtualService", "root/lazyxds-egress", "hosts: ['*']").adds(&[]);
+}
+
+#[test]
+fn a_routed_host_with_no_service_gets_a_listener() {
+    let world = World::passthrough().with("VirtualService", "shop/legacy", "hosts: [legacy.example]");
+    world.adds(&["*/legacy.example", PAY]);
+    world.service("root/ingress", "{}").adds(&["*/legacy.example"]);
+}
+
+#[test]
+fn a_listener_that_captures_a_port_costs_only_those_who_have_it() {
+    let listener = "egress: [{port: {number: 80}, hosts: [./*]}, {hosts: ['*/*']}]";
+    World::passthrough().with("Sidecar", "other/default", listener).adds(&[]);
+    World::passthrough().with("Sidecar", "shop/default", listener).adds(&[PAY, "*/front.shop.svc.test"]);
+    let entry = "{hosts: [a.example], exportTo: [.], ports: [{number: 80, protocol: TCP}]}";
+    World::passthrough().with("ServiceEntry", "other/a", entry).adds(&[]);
 }
 
 #[test]
@@ -133,14 +150,15 @@ fn case_03_an_entry_is_lazy_only_if_it_asks_and_a_miss_is_safe() {
 #[test]
 fn case_04_nothing_is_imported_from_namespaces_that_istiod_does_not_see() {
     let world = World::passthrough().service("legacy/db", "clusterIPs: [None]").service("legacy/web", "{}");
-    let world = world.calls(CALLER, "legacy/web").with("VirtualService", "legacy/rules", "hosts: [a.example]");
-    world.adds(&["*/db.legacy.svc.test", "*/web.legacy.svc.test", "*/a.example"]);
+    let world = world.calls(CALLER, "legacy/web").with("VirtualService", "legacy/rules", "hosts: [pay.bank.svc.test]");
+    world.adds(&["*/db.legacy.svc.test", "*/web.legacy.svc.test", PAY]);
     world.hiding_legacy().adds(&[]);
 }
 
 #[test]
 fn case_14_what_the_proxy_itself_calls_is_imported() {
-    let providers = "extensionProviders: [{name: t, opentelemetry: {service: obs/otel.obs.svc.test}}, {name: f, envoyFileAccessLog: {}}]";
+    let providers = "extensionProviders: [{name: t, opentelemetry: {service: obs/otel.obs.svc.test}}, {name: f, envoyFileAccessLog: {}},
+        {name: lazyxds, envoyHttpAls: {service: logs.us.svc.test}}]";
     World::passthrough().config(providers).adds(&["*/otel.obs.svc.test"]);
     let filter = "configPatches: [{patch: {value: {cluster_name: 'outbound|8081||limits.obs.svc.test'}}}]";
     World::passthrough().with("EnvoyFilter", "root/limits", filter).adds(&["*/limits.obs.svc.test"]);

@@ -37,10 +37,18 @@ fn no_telemetry_is_written_where_it_would_cost_a_log() {
             format!("{{selector: {{matchLabels: {{app: front}}}}, accessLogging: [{{providers: [{providers}]}}]}}");
         World::passthrough().with("Telemetry", "shop/mine", &spec)
     };
+    let mine = |labels: &str, more: &str| {
+        let rule = format!("{{providers: [{{name: lazyxds}}], {more}}}");
+        let spec = format!("{{selector: {{matchLabels: {{{labels}}}}}, accessLogging: [{rule}]}}");
+        World::passthrough().with("Telemetry", "shop/mine", &spec)
+    };
     for (world, reason) in [
         (World::passthrough().config("accessLogFile: /var/log/a"), "accessLogFile"),
         (World::passthrough().config("enableEnvoyAccessLogService: true"), "enableEnvoyAccessLogService"),
         (theirs("{name: envoy}"), "add the provider lazyxds"),
+        (mine("app: front, version: v2", ""), "have it select them all"),
+        (mine("app: front", "disabled: true"), "Telemetry shop/mine"),
+        (mine("app: front", "filter: {expression: slow}"), "with no filter"),
     ] {
         world.is_observed_for(reason);
         assert_eq!(rules(&world, false), [""; 0]);
@@ -57,7 +65,27 @@ fn the_provider_is_found_by_its_host_and_its_absence_is_a_warning() {
     assert_eq!(rules(&renamed, false), ["CLIENT calls"]);
     let warns = |world: World| world.survey().callers[&CALLER.into()].warnings.contains_key("NoLogProvider");
     assert!(!warns(renamed));
-    assert!(warns(World::passthrough().config("extensionProviders: []")));
+    let lacking = World::passthrough().config("extensionProviders: []");
+    lacking.is_observed_for("no log provider");
+    assert!(warns(lacking));
+    let unknown = World::passthrough().object("ConfigMap", "root/istio", serde_json::json!({}));
+    unknown.adds(&[]);
+    assert!(warns(unknown));
+}
+
+#[test]
+fn a_sidecar_that_keeps_the_log_from_us_is_named() {
+    let warning = |world: World, spec: &str| {
+        world.with("Sidecar", "shop/mine", spec).survey().callers[&CALLER.into()].warnings.get("LogsCutOff").cloned()
+    };
+    let expected = Some("nothing is learned until Sidecar shop/mine imports */logs.us.svc.test".into());
+    assert_eq!(warning(World::new(None), "egress: [{hosts: [./*]}]"), expected);
+    assert_eq!(
+        warning(World::passthrough(), "{workloadSelector: {labels: {app: front}}, egress: [{hosts: [./*]}]}"),
+        expected
+    );
+    assert_eq!(warning(World::new(None), "egress: [{hosts: [./*, us/*]}]"), None);
+    assert_eq!(warning(World::passthrough(), "egress: [{hosts: [./*]}]"), None);
 }
 
 #[test]

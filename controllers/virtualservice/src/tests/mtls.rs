@@ -54,6 +54,22 @@ fn calls_that_leave_the_mesh_are_kept_from_the_wildcard() {
     let hosts = "[alias.bank.svc.test, alias.bank.svc, alias.bank, web.legacy.svc.test, web.legacy.svc, outside.quintet.invalid]";
     assert_eq!(common(&world, "VirtualService", "logs-outside")["hosts"], yaml(hosts));
 
+    let outside = |world: World| common(&world, "VirtualService", "logs-outside")["hosts"][0].clone();
+    let aliased = |port: u16| {
+        let entry = format!("{{hosts: [a.example], ports: [{{number: {port}, protocol: HTTP}}]}}");
+        World::mtls().service("bank/alias", "{type: ExternalName, externalName: a.example}").with(
+            "ServiceEntry",
+            "out/a",
+            &entry,
+        )
+    };
+    assert_eq!([outside(aliased(80)), outside(aliased(81))], [Value::Null, json!("alias.bank.svc.test")]);
+    let stateful = World::mtls().service("bank/db", "{clusterIPs: [None], ports: [{name: tcp, port: 1}]}");
+    assert_eq!(
+        outside(stateful.pod("bank/db-0", "{app: db, statefulset.kubernetes.io/pod-name: db-0}")),
+        "db-0.db.bank.svc.test"
+    );
+
     let headless = World::mtls().hiding_legacy().service("legacy/db", "clusterIPs: [None]");
     headless.adds(&[PAY, "*/front.shop.svc.test"]);
     assert_eq!(headless.survey().common, Some(Vec::new()));
@@ -63,6 +79,9 @@ fn calls_that_leave_the_mesh_are_kept_from_the_wildcard() {
 fn a_caller_is_only_observed_where_the_wildcard_would_not_hold() {
     World::mtls().with("PeerAuthentication", "root/all", "mtls: {mode: DISABLE}").is_observed_for("turns off the mTLS");
     World::mtls().with("DestinationRule", "shop/all", "host: '*.test'").is_observed_for("would override");
+    let locked = "{workloadSelector: {labels: {app: other}}, outboundTrafficPolicy: {mode: REGISTRY_ONLY}}";
+    World::mtls().with("Sidecar", "shop/other", locked).is_observed_for("would open the REGISTRY_ONLY");
+    World::passthrough().with("Sidecar", "shop/other", locked).adds(&[]);
     let own = World::mtls().service("us/tool", "{}").annotate("us/tool", "lazy-xds", "true");
     assert!(!own.survey().callers[&"us/tool".into()].is_restricted());
     assert_eq!(common(&own, "ServiceEntry", "logs-mtls")["exportTo"], json!(["shop"]));

@@ -9,7 +9,7 @@ use e2e::{
     ensure_eq, envoy, eventually,
     scenarios::virtualservice::{VIRTUAL_SERVICE, written},
 };
-use quintet::kinds::SERVICE;
+use quintet::kinds::{POD as POD_KIND, SERVICE};
 use serde_json::json;
 
 use self::{
@@ -94,6 +94,9 @@ pub async fn envoy_keeps_mtls_on_first_calls() -> Result<()> {
 /// `first_identity` is who a callee takes a first call to be from.
 async fn calls_succeed(mesh: &Mesh, first_identity: &str) -> Result<()> {
     let api = &mesh.rig.api;
+    // One pod with no sidecar, which is called on a port that its Service does not declare.
+    let labels = json!({"app": "db", "statefulset.kubernetes.io/pod-name": "db-0"});
+    api.put(POD_KIND, "team-2/db-0", json!({"metadata": {"labels": labels}, "spec": e2e::Node::pod_spec(&[])})).await?;
     api.annotate(SERVICE, CALLER, "lazy-xds", Some("true")).await?;
     Config::when(|it| it.has_route("v2") && !it.has_cluster("app-8.team-19") && it.loggers().len() == 2).await?;
     let proxies = Proxies::start(mesh.is_strict).await?;
@@ -103,7 +106,7 @@ async fn calls_succeed(mesh: &Mesh, first_identity: &str) -> Result<()> {
         let identity = proxies.call(&mesh.address(service).await?, port, host).await.context(host)?;
         ensure_eq!((host, &*identity), (host, first_identity));
     }
-    for host in ["example.com", "www.example.team-11", "outside.team-9"] {
+    for host in ["example.com", "www.example.team-11", "outside.team-9", "db-0.db.team-2.svc.cluster.local"] {
         ensure_eq!(proxies.call(proxy::OUTSIDE, 80, host).await.context(host)?, "");
     }
 
@@ -113,7 +116,10 @@ async fn calls_succeed(mesh: &Mesh, first_identity: &str) -> Result<()> {
     let missed: Vec<&str> = missed.collect();
     api.until(RECORD, CALLER, &format!("has {missed:?}"), |record| {
         let callees = record["spec"]["callees"].as_object().into_iter().flatten();
-        callees.map(|(callee, _)| callee).filter(|it| *it != "team-9/outside").eq(&missed)
+        callees
+            .map(|(callee, _)| callee)
+            .filter(|it| !["team-2/db", "team-9/outside"].contains(&it.as_str()))
+            .eq(&missed)
     })
     .await?;
     for (service, port, host) in calls {

@@ -21,7 +21,8 @@ pub async fn every_form_of_call_is_learned_and_nothing_is_restricted_unasked() -
     let rig = Rig::with_caller(json!({})).await?;
     let api = &rig.api;
     let [a, b] = [rig.service("mesh/a", "tcp", 1).await?, rig.service("mesh/b", "http", 80).await?];
-    for name in ["c", "d", "e", "f", "g", "g-v2", "unused"] {
+    let cart = rig.service("mesh/cart", "http", 80).await?;
+    for name in ["c", "d", "e", "f", "g", "g-v2", "h", "unused"] {
         rig.service(&format!("default/{name}"), "http", 80).await?;
     }
     api.put(VIRTUAL_SERVICE, "default/g", route("g", "g-v2")).await?;
@@ -30,8 +31,8 @@ pub async fn every_form_of_call_is_learned_and_nothing_is_restricted_unasked() -
 
     // A call can come before its pod has an address.
     let stream = Stream::of_logs(&receiver, "late.mesh");
-    stream.send(&entry(&a, "", "")).send(&entry(&a, "unused.default", ""));
-    for authority in [&b, "cart", "c.default:80", "D.default.svc", "e.default.svc.cluster.local.", "api.example:80"] {
+    stream.send(&entry(&a, "", "")).send(&entry(&a, "unused.default", "")).send(&entry(&b, "h.default", ""));
+    for authority in [&cart, "c.default:80", "D.default.svc", "e.default.svc.cluster.local.", "api.example:80"] {
         stream.send(&entry("192.0.2.1", authority, ""));
     }
     stream.send(&entry("", "f.default", "outbound|80||unused.default.svc.cluster.local"));
@@ -43,7 +44,7 @@ pub async fn every_form_of_call_is_learned_and_nothing_is_restricted_unasked() -
     ));
     rig.pod("late", "127.0.0.1").await?;
     stream.close().await?;
-    let default = ["default/c", "default/d", "default/e", "default/f", "default/g"];
+    let default = ["default/c", "default/d", "default/e", "default/f", "default/g", "default/h"];
     rig.until_learned(&[&["api.example"][..], &default, &["mesh/a", "mesh/b", "mesh/cart"]].concat()).await?;
 
     let events = api.until_events("mesh", "Observing").await?;
@@ -60,7 +61,12 @@ pub async fn a_bad_stream_costs_only_itself() -> Result<()> {
     for (number, hosts) in hosts.chunks(250).enumerate() {
         api.put(SERVICE_ENTRY, &format!("default/e{number}"), json!({"spec": {"hosts": hosts}})).await?;
     }
+    // Callees that have gone make room once a record is full.
+    let gone: Value = (0..2000).map(|n| (format!("gone/s{n}"), json!({"seen": "2020-01-01T00:00:00Z"}))).collect();
+    api.put(RECORD, FRONT, json!({"spec": {"callees": gone}})).await?;
     let (replica, receiver) = rig.start().await?;
+    rig.until_learned(&[]).await?;
+    replica.until_metric("virtualservice_caller_callees", FRONT, |callees| callees == 0).await?;
     let good = Stream::of_logs(&receiver, "front.mesh");
 
     let sending = |pod: &str, message: &[u8]| {
@@ -115,6 +121,12 @@ pub async fn case_06_13_a_new_edge_rewrites_one_sidecar_and_a_plain_one_shows() 
     let events = api.until_events("mesh", "UnencryptedCall").await?;
     ensure!(text(&events[0]["message"]).contains("mesh/cart"), "{events:?}");
     replica.until_metric("virtualservice_unencrypted_calls_total", FRONT, |calls| calls == 2).await?;
+    // A long connection is logged when it closes, which may be well after its callee was learned.
+    let event = format!("mesh/{}", text(&events[0]["metadata"]["name"]));
+    stream.send(&entry("", "cart", "PassthroughCluster"));
+    api.until(quintet::kinds::EVENT, &event, "counts it", |event| event["count"] == 3).await?;
+    stream.send(&entry("192.0.2.1", "example.mesh", "outbound|80||*.svc.cluster.local"));
+    api.until_events("mesh", "MistakenForService").await?;
 
     stream.send(&entry("", "cart", "")).send(&envoy::entries(&callees));
     let hosts: Vec<String> = callees.iter().map(|name| format!("*/{name}.mesh.svc.cluster.local")).collect();

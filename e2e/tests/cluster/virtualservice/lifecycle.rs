@@ -17,6 +17,7 @@ const HTTP_ROUTE: Kind = Kind::new("gateway.networking.k8s.io/v1", "HTTPRoute", 
 pub async fn routes_are_followed_through_finalizers_outages_and_late_crds() -> Result<()> {
     let mut rig = Rig::with_caller(scenario::values()).await?;
     let (api, link) = (&rig.api.clone(), Link::to(rig.plane.address).await?);
+    rig.service("istio-system/ingress", "http", 80).await?;
     let _replica = rig.start_via(link.address, &[]).await?;
     let held = json!({"metadata": {"finalizers": ["example.com/hold"]}, "spec": {"hosts": ["held.example"]}});
     api.put(VIRTUAL_SERVICE, "default/held", held).await?;
