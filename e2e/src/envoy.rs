@@ -1,14 +1,17 @@
 //! A stand-in for a sidecar's gRPC clients. It encodes by field number, and shares no message
 //! definitions with the receiver.
 
-use std::convert::Infallible;
+use std::{convert::Infallible, net::IpAddr};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures::{StreamExt, channel::mpsc};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
-use hyper_util::{client::legacy::Client, rt::TokioExecutor};
+use hyper_util::{
+    client::legacy::{Client, connect::HttpConnector},
+    rt::TokioExecutor,
+};
 use prost::encoding::{WireType, encode_key, encode_varint};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -22,12 +25,18 @@ pub struct Stream {
 
 impl Stream {
     pub fn open(server: &str, method: &str) -> Self {
+        Self::open_from(None, server, method)
+    }
+
+    fn open_from(source: Option<IpAddr>, server: &str, method: &str) -> Self {
+        let mut connector = HttpConnector::new();
+        connector.set_local_address(source);
         let (messages, body) = mpsc::unbounded();
         let body = StreamBody::new(body.map(|bytes| Ok::<_, Infallible>(Frame::data(bytes))));
         let request =
             http::Request::post(format!("http://{server}/{method}")).header("content-type", "application/grpc");
         let outcome = tokio::spawn(async move {
-            let client = Client::builder(TokioExecutor::new()).http2_only(true).build_http();
+            let client = Client::builder(TokioExecutor::new()).http2_only(true).build(connector);
             let (head, body) = client.request(request.body(body)?).await?.into_parts();
             let trailers = body.collect().await?.trailers().cloned().unwrap_or(head.headers);
             let status = trailers.get("grpc-status").context("no gRPC status")?;
@@ -39,7 +48,11 @@ impl Stream {
 
     /// A stream of access logs that claims to come from the pod `<name>.<namespace>`.
     pub fn of_logs(receiver: &str, pod: &str) -> Self {
-        let stream = Self::open(receiver, ACCESS_LOGS);
+        Self::of_logs_from(None, receiver, pod)
+    }
+
+    pub fn of_logs_from(source: Option<IpAddr>, receiver: &str, pod: &str) -> Self {
+        let stream = Self::open_from(source, receiver, ACCESS_LOGS);
         stream.send(&nested(&[1, 1, 1], format!("sidecar~0.0.0.0~{pod}~ns.svc.cluster.local")));
         stream
     }

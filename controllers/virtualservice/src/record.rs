@@ -110,6 +110,11 @@ mod tests {
     }
 
     #[test]
+    fn heartbeats_follow_the_shorter_period() {
+        assert_eq!(Timing { forget_after: Some(Duration::from_secs(8)), ..TIMING }.heartbeat().as_secs(), 2);
+    }
+
+    #[test]
     fn a_missed_heartbeat_is_no_break_but_three_are() {
         assert!(!TIMING.ends_a_break(&calls(0, 0, 100), at(125)));
         assert!(TIMING.ends_a_break(&calls(0, 0, 100), at(131)));

@@ -83,6 +83,8 @@ fn main() {
             routes_are_followed_through_finalizers_outages_and_late_crds,
             case_08_11_lazyxds_is_taken_over_and_a_restart_writes_nothing,
             case_09_disabling_and_release_remove_everything,
+            calls_wait_for_a_leader_and_reach_every_caller_that_shares_the_pod,
+            no_sidecar_is_written_before_what_a_first_call_needs,
             case_05_explain_and_graph_say_why,
         ],
         upstream: [kcps_demo_is_split, monitorings_converge, replicas_are_handled, istios_samples_give_the_expected_sidecars],

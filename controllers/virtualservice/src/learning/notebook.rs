@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
+    future::ready,
     net::IpAddr,
     sync::Arc,
     time::Duration,
@@ -206,7 +207,7 @@ impl Notebook {
     /// Says whether all that was due went out. What did not is kept for the next time.
     pub async fn publish(&self) -> bool {
         let callers: Vec<Key> = self.unpublished.lock().keys().cloned().collect();
-        let results = stream::iter(callers).map(async |caller| {
+        let results = stream::iter(callers).map(|caller| async move {
             let Err(error) = self.publish_one(&caller).await else { return true };
             tracing::warn!("{error}");
             if let Ok(Some(service)) = self.mesh.services.get(&caller) {
@@ -214,7 +215,7 @@ impl Notebook {
             }
             false
         });
-        results.buffer_unordered(CONCURRENT_WRITES).fold(true, async |all, one| all && one).await
+        results.buffer_unordered(CONCURRENT_WRITES).fold(true, |all, one| ready(all && one)).await
     }
 
     async fn publish_one(&self, caller: &Key) -> Result<()> {

@@ -87,6 +87,8 @@ mod tests {
             (json!({"portLevelMtls": {"80": {"mode": "STRICT"}}}), true),
             (json!({"rules": [{"from": [{"source": {"notNamespaces": ["a"]}}]}]}), true),
             (json!({"rules": [{"when": [{"key": "source.principal"}]}]}), true),
+            (json!({"rules": [{"when": [{"key": "connection.sni"}]}]}), true),
+            (json!({"rules": [{"when": [{"key": "source.ip"}]}]}), false),
             (json!({"action": "CUSTOM", "provider": {"name": "a"}}), true),
             (json!({"rules": [{"from": [{"source": {"requestPrincipals": ["*"]}}]}]}), false),
             (json!({"selector": {"matchLabels": {"provider": "a"}}, "rules": [{}]}), false),

@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::{CALLER, World, yaml};
+use crate::mesh::proxy::EnvoyFilter;
 
 #[test]
 fn case_01_a_service_with_no_pods_or_no_wish_is_never_a_caller() {
@@ -22,6 +23,10 @@ fn services_that_share_pods_get_the_same_imports() {
     let world = world.pod("shop/front-1", "{app: front, scrape: 'yes'}");
     world.adds(&["*/pay.bank.svc.test"]);
     assert_eq!(world.imports_of("shop/canary"), world.imports_of("shop/metrics"));
+    world
+        .clone()
+        .annotate("shop/canary", "quintet.dev/dependencies", "data/*")
+        .adds(&["*/pay.bank.svc.test", "data/*"]);
     for mode in ["false", "observe"] {
         world.clone().annotate("shop/metrics", "lazy-xds", mode).is_observed_for("shares pods with shop/metrics");
     }
@@ -48,7 +53,15 @@ fn a_caller_is_only_observed_where_restricting_it_could_break_a_call() {
     world()
         .with("PeerAuthentication", "root/all", "mtls: {mode: STRICT}")
         .is_observed_for("mesh-wide PeerAuthentication");
-    world().with("Sidecar", "shop/all", "egress: [{captureMode: NONE, hosts: ['*/*']}]").is_observed_for("diverts");
+    let by_identity = "rules: [{from: [{source: {principals: [a]}}]}]";
+    world().with("AuthorizationPolicy", "root/all", by_identity).is_observed_for("mesh-wide AuthorizationPolicy");
+    for diversion in [
+        "egress: [{captureMode: NONE, hosts: ['*/*']}]",
+        "egress: [{bind: 127.0.0.1, hosts: ['*/*']}]",
+        "outboundTrafficPolicy: {mode: ALLOW_ANY, egressProxy: {host: a}}",
+    ] {
+        world().with("Sidecar", "shop/all", diversion).is_observed_for("diverts");
+    }
     for namespace in ["shop", "us"] {
         world().hiding_legacy().namespace(namespace, "labels: {legacy: 'yes'}").is_observed_for("discoverySelectors");
     }
@@ -62,6 +75,7 @@ fn we_step_aside_for_a_users_workload_sidecar() {
     select("app: front").is_observed_for("Sidecar shop/mine selects");
     select("app: front, version: v2").is_observed_for("Sidecar shop/mine selects");
     select("team: a").adds(&[]);
+    select("team: a, tier: b").pod("shop/front-1", "{app: front, team: a}").pod("shop/other", "tier: b").adds(&[]);
     select("team: a").pod("shop/front-1", "{app: front, team: a}").is_observed_for("Sidecar shop/mine selects");
     let namesake = World::passthrough().with("Sidecar", "shop/lazyxds-front", "workloadSelector: {labels: {a: b}}");
     namesake.is_observed_for("is not ours");
@@ -85,4 +99,37 @@ fn a_shadowed_sidecar_keeps_its_settings_and_its_limits() {
           shop/logs.us.svc.test, shop/pay.bank.svc.test, shop/web.other.svc.test, ~bank/vault.bank.svc.test]",
     );
     assert_eq!(world.with("Sidecar", "shop/default", theirs).sidecar(), expected);
+}
+
+#[test]
+fn the_oldest_sidecar_of_a_namespace_is_the_one_that_is_inherited() {
+    let made = |year: u16| json!({"metadata": {"creationTimestamp": format!("{year}-01-01T00:00:00Z")}, "spec": {"ingress": [year]}});
+    let world = World::passthrough().object("Sidecar", "shop/a", made(2021)).object("Sidecar", "shop/b", made(2020));
+    assert_eq!(world.object("Sidecar", "shop/c", made(2022)).sidecar()["ingress"], json!([2020]));
+}
+
+#[test]
+fn every_revision_of_istiod_counts() {
+    let world = World::passthrough().service("legacy/db", "clusterIPs: [None]").hiding_legacy();
+    let canary = json!({"data": {"mesh": "extensionProviders: [{name: t, zipkin: {service: zipkin.example}}]"}});
+    world.object("ConfigMap", "root/istio-canary", canary).adds(&["*/db.legacy.svc.test", "*/zipkin.example"]);
+}
+
+#[test]
+fn pods_are_known_by_the_workload_that_istios_metrics_name() {
+    let owner =
+        json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-5d", "uid": "1", "controller": true});
+    let pod = json!({"metadata": {"labels": {"app": "front", "pod-template-hash": "5d"}, "ownerReferences": [owner]}});
+    let survey = World::passthrough().object("Pod", "shop/web-5d-x", pod).pod("shop/bare", "app: front").survey();
+    assert_eq!(survey.callers[&CALLER.into()].workloads, ["bare".into(), "web".into()].into());
+}
+
+#[test]
+fn lazyxds_objects_are_known_by_their_field_manager_too() {
+    let filter = |name: &str| {
+        let metadata = json!({"name": name, "uid": "1", "managedFields": [{"manager": "lazyxds-manager"}]});
+        serde_json::from_value(json!({"metadata": metadata})).unwrap()
+    };
+    assert!(matches!(filter("lazyxds-front"), EnvoyFilter::Lazyxds { .. }));
+    assert!(matches!(filter("lazyxds-egress-als"), EnvoyFilter::Users(_)));
 }

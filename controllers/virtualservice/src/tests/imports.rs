@@ -1,4 +1,4 @@
-use super::{CALLER, World, yaml};
+use super::{CALLER, World, overlaid, yaml};
 use crate::plan;
 
 const PAY: &str = "*/pay.bank.svc.test";
@@ -23,12 +23,13 @@ fn case_10_15_a_routed_host_is_imported_from_wherever_its_rules_are() {
     route("hosts: [short, pay.bank, '*.example']").adds(&["*/short.rules.svc.test", "*/pay.bank", "*/*.example"]);
     route("hosts: [192.0.2.1]").adds(&["rules/*"]);
     route("{hosts: [a.example], gateways: [edge, mesh], exportTo: [shop]}").adds(&["*/a.example"]);
+    world.clone().with("VirtualService", "shop/own", "{hosts: [a.example], exportTo: [.]}").adds(&["*/a.example"]);
     for unseen in ["gateways: [edge]", "exportTo: [.]", "exportTo: [bank]", "http: [{match: [{gateways: [edge]}]}]"] {
         route(&format!("{{hosts: [a.example], {unseen}}}")).adds(&[]);
     }
     route("hosts: [a.example]").config("defaultVirtualServiceExportTo: [.]").adds(&[]);
     route("{hosts: [a.example], gateways: [edge, mesh], http: [{match: [{gateways: [mesh]}]}]}").adds(&["*/a.example"]);
-    World::passthrough().with("VirtualService", "root/lazyxds-egress", "hosts: ['*']").adds(&[]);
+    World::passthrough().with("VirtualService", "edge/lazyxds-egress", "hosts: ['*']").adds(&[]);
 }
 
 #[test]
@@ -49,10 +50,10 @@ fn a_listener_that_captures_a_port_costs_only_those_who_have_it() {
 
 #[test]
 fn a_destination_is_mapped_back_to_the_host_that_was_called() {
-    let world = ["v2", "shadow", "copy", "direct", "canary", "cart"];
+    let world = ["v2", "shadow", "copy", "direct", "canary", "cart", "raw", "sni"];
     let world =
         world.into_iter().fold(World::passthrough(), |world, name| world.service(&format!("bank/{name}"), "{}"));
-    let root = "{hosts: [pay], http: [
+    let root = "{hosts: [pay], tcp: [{route: [{destination: {host: raw}}]}], tls: [{route: [{destination: {host: sni}}]}], http: [
         {route: [{destination: {host: v2}}], mirror: {host: shadow}, mirrors: [{destination: {host: copy}}]},
         {delegate: {name: shared, namespace: team}}, {delegate: {name: private, namespace: team}}]}";
     let survey = (world.with("VirtualService", "bank/pay", root).service("team/part", "{}").service("team/own", "{}"))
@@ -63,11 +64,18 @@ fn a_destination_is_mapped_back_to_the_host_that_was_called() {
             "bank/cart",
             "{parentRefs: [{kind: Service, name: cart}], rules: [{backendRefs: [{name: canary}]}]}",
         )
+        .with(
+            "VirtualService",
+            "bank/hidden",
+            "{hosts: [cart], exportTo: [.], http: [{route: [{destination: {host: direct}}]}]}",
+        )
         .survey();
     for (destination, called) in [
         ("v2.bank.svc.test", "bank/pay"),
         ("shadow.bank.svc.test", "bank/pay"),
         ("copy.bank.svc.test", "bank/pay"),
+        ("raw.bank.svc.test", "bank/pay"),
+        ("sni.bank.svc.test", "bank/pay"),
         ("part.team.svc.test", "bank/pay"),
         ("own.team.svc.test", "team/own"),
         ("canary.bank.svc.test", "bank/cart"),
@@ -84,6 +92,9 @@ fn gateway_api_routes_count_if_they_are_for_the_mesh_and_for_this_caller() {
     route("bank/producer", "{kind: Service, name: pay}").adds(&[PAY]);
     route("shop/consumer", "{kind: Service, name: pay, namespace: bank}").adds(&[PAY]);
     route("other/consumer", "{kind: Service, name: pay, namespace: bank}").adds(&[]);
+    let lazy =
+        route("bank/api", "{kind: ServiceEntry, name: api}").with("ServiceEntry", "bank/api", "hosts: [a.example]");
+    lazy.annotate("bank/api", "lazy-xds", "true").adds(&["*/a.example"]);
     route("bank/ingress", "{name: pay}").adds(&[]);
 }
 
@@ -109,6 +120,9 @@ fn passthrough_imports_whatever_needs_an_identity_or_tls() {
         with("DestinationRule", key, tls).adds(&[PAY]);
     }
     with("DestinationRule", "other/tls", tls).adds(&[]);
+    with("DestinationRule", "bank/own", "{host: pay, exportTo: [.], trafficPolicy: {tls: {mode: SIMPLE}}}").adds(&[]);
+    let aimed = "{targetRefs: [{kind: Service, name: pay}], rules: [{from: [{source: {principals: [a]}}]}]}";
+    with("AuthorizationPolicy", "bank/aimed", aimed).adds(&[PAY]);
     with("DestinationRule", "bank/all", "{host: '*.test', trafficPolicy: {tls: {mode: ISTIO_MUTUAL}}}")
         .adds(&["bank/*.test"]);
     with("DestinationRule", "bank/off", "{host: pay, trafficPolicy: {tls: {mode: DISABLE}}}").adds(&[]);
@@ -122,6 +136,8 @@ fn services_that_a_first_call_cannot_reach_are_imported() {
     service("clusterIPs: [None]").annotate("data/db", "networking.istio.io/exportTo", ".").adds(&[]);
     service("{type: ExternalName, externalName: db.example., clusterIPs: []}").adds(&[db, "*/db.example"]);
     service("ports: [{name: mysql, port: 80}]").adds(&[db]);
+    service("ports: [{name: http, appProtocol: tcp, port: 80}]").adds(&[db]);
+    service("ports: [{name: tcp, protocol: UDP, port: 80}]").adds(&[]);
     let mysql = service("ports: [{name: mysql, port: 3306}]");
     mysql.adds(&[]);
     let entry = "{hosts: [rds.example], ports: [{number: 3306, protocol: TCP}]}";
@@ -131,17 +147,27 @@ fn services_that_a_first_call_cannot_reach_are_imported() {
 #[test]
 fn case_03_an_entry_is_lazy_only_if_it_asks_and_a_miss_is_safe() {
     let entry = |more: &str| {
-        let spec = format!("{{hosts: [api.example], ports: [{{number: 80, protocol: HTTP}}], {more}}}");
-        World::passthrough().with("ServiceEntry", "out/api", &spec)
+        let spec =
+            overlaid(yaml("{hosts: [api.example], ports: [{number: 80, protocol: HTTP}]}"), &format!("{{{more}}}"));
+        World::passthrough().with("ServiceEntry", "out/api", &spec.to_string())
     };
     let (lazy, api) = (|more| entry(more).annotate("out/api", "lazy-xds", "true"), ["*/api.example"]);
     entry("").adds(&api);
     entry("exportTo: [.]").adds(&[]);
     lazy("").adds(&[]);
     lazy("").calls(CALLER, "api.example").adds(&api);
-    for hazard in ["endpoints: [{address: 192.0.2.1}]", "addresses: [192.0.2.1]", "location: MESH_INTERNAL"] {
+    for hazard in [
+        "endpoints: [{address: 192.0.2.1}]",
+        "addresses: [192.0.2.1]",
+        "location: MESH_INTERNAL",
+        "workloadSelector: {}",
+        "ports: [{number: 443, protocol: TLS}]",
+        "ports: [{number: 80, protocol: HTTP, targetPort: 443}]",
+    ] {
         lazy(hazard).adds(&api);
     }
+    lazy("hosts: ['*.example']").adds(&["*/*.example"]);
+    lazy("exportTo: [.]").calls(CALLER, "api.example").adds(&[]);
     lazy("")
         .with("DestinationRule", "out/tls", "{host: '*.example', trafficPolicy: {tls: {mode: SIMPLE}}}")
         .adds(&[api[0], "out/*.example"]);
@@ -152,7 +178,12 @@ fn case_04_nothing_is_imported_from_namespaces_that_istiod_does_not_see() {
     let world = World::passthrough().service("legacy/db", "clusterIPs: [None]").service("legacy/web", "{}");
     let world = world.calls(CALLER, "legacy/web").with("VirtualService", "legacy/rules", "hosts: [pay.bank.svc.test]");
     world.adds(&["*/db.legacy.svc.test", "*/web.legacy.svc.test", PAY]);
-    world.hiding_legacy().adds(&[]);
+    let world = world.with("ServiceEntry", "legacy/api", "hosts: [a.example]");
+    world
+        .with("VirtualService", "root/web", "hosts: [web.legacy.svc.test]")
+        .service("root/in", "{}")
+        .hiding_legacy()
+        .adds(&[]);
 }
 
 #[test]
@@ -184,4 +215,7 @@ fn case_06_a_change_affects_only_the_callers_that_depend_on_it() {
     assert_eq!(affected(world.clone().service("bank/new", "{}")), [CALLER]);
     assert_eq!(affected(world.clone().annotate("shop/back", "lazy-xds", "false")), ["shop/back"]);
     assert_eq!(affected(world.clone().with("VirtualService", "bank/pay", "hosts: [pay]")), ["shop/back", CALLER]);
+    let lazy =
+        world.clone().with("ServiceEntry", "out/api", "hosts: [a.example]").annotate("out/api", "lazy-xds", "true");
+    assert_eq!(affected(lazy), ["shop/back", CALLER]);
 }

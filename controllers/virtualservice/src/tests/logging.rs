@@ -47,12 +47,20 @@ fn no_telemetry_is_written_where_it_would_cost_a_log() {
         (World::passthrough().config("enableEnvoyAccessLogService: true"), "enableEnvoyAccessLogService"),
         (theirs("{name: envoy}"), "add the provider lazyxds"),
         (mine("app: front, version: v2", ""), "have it select them all"),
+        (mine("app: front", "match: {mode: SERVER}"), "Telemetry shop/mine"),
         (mine("app: front", "disabled: true"), "Telemetry shop/mine"),
         (mine("app: front", "filter: {expression: slow}"), "with no filter"),
     ] {
         world.is_observed_for(reason);
         assert_eq!(rules(&world, false), [""; 0]);
     }
+    for irrelevant in [
+        "selector: {matchLabels: {app: front}}",
+        "{targetRefs: [{name: edge}], accessLogging: [{providers: [{name: a}]}]}",
+    ] {
+        assert_eq!(rules(&World::passthrough().with("Telemetry", "shop/mine", irrelevant), false), ["CLIENT lazyxds"]);
+    }
+    mine("app: front", "match: {mode: CLIENT_AND_SERVER}").adds(&[]);
     let feeding = theirs("{name: envoy}, {name: lazyxds}");
     feeding.adds(&[]);
     assert_eq!(rules(&feeding, false), [""; 0]);
@@ -60,8 +68,10 @@ fn no_telemetry_is_written_where_it_would_cost_a_log() {
 
 #[test]
 fn the_provider_is_found_by_its_host_and_its_absence_is_a_warning() {
-    let renamed = World::passthrough()
-        .config("extensionProviders: [{name: calls, envoyHttpAls: {service: us/logs.us.svc.test}}]");
+    let renamed = World::passthrough().config(
+        "extensionProviders: [{name: theirs, envoyHttpAls: {service: a.example}},
+            {name: calls, envoyHttpAls: {service: us/logs.us.svc.test}}]",
+    );
     assert_eq!(rules(&renamed, false), ["CLIENT calls"]);
     let warns = |world: World| world.survey().callers[&CALLER.into()].warnings.contains_key("NoLogProvider");
     assert!(!warns(renamed));

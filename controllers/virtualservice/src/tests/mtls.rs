@@ -34,7 +34,16 @@ fn what_the_wildcard_cannot_carry_is_imported() {
     {
         world().service("bank/pay", spec).adds(&[PAY]);
     }
-    world().pod("bank/pay-1", "app: pay").adds(&[PAY]);
+    world()
+        .pod("bank/pay-1", "app: pay")
+        .pod("bank/pay-2", "{app: pay, security.istio.io/tlsMode: istio}")
+        .adds(&[PAY]);
+    let private = world().service("other/web", "{}").annotate("other/web", "networking.istio.io/exportTo", ".");
+    private.pod("other/web-1", "app: web").adds(&[PAY, "*/front.shop.svc.test"]);
+    let crowded = (1..=256).fold(world(), |world, port| {
+        world.service(&format!("many/s{port}"), &format!("ports: [{{name: http, port: {}}}]", 1000 + port))
+    });
+    crowded.adds(&["*/s256.many.svc.test"]);
     world().with("PeerAuthentication", "bank/all", "mtls: {mode: DISABLE}").adds(&["bank/*"]);
     let rule = |tls: &str| {
         world().with("DestinationRule", "bank/tls", &format!("{{host: pay, trafficPolicy: {{tls: {tls}}}}}"))
@@ -92,6 +101,8 @@ fn under_a_narrowing_sidecar_there_is_no_first_call_to_carry() {
     let world = World::mtls().with("Sidecar", "shop/default", "egress: [{hosts: [./*, bank/*]}]");
     assert_eq!(world.sidecar()["egress"][0]["hosts"], yaml("['*/logs.us.svc.test', bank/*, shop/*]"));
     assert_eq!(world.survey().common, Some(Vec::new()));
+    let wide = World::mtls().with("Sidecar", "shop/default", "egress: [{hosts: [./*, '*/*']}]");
+    assert_eq!(wide.sidecar(), World::mtls().sidecar());
 }
 
 #[test]

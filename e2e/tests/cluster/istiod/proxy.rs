@@ -216,7 +216,7 @@ async fn serve_secrets(listener: TcpListener, credentials: Credentials) {
                 };
                 let resource = [nested(&[1], SECRET), nested(&[2], secret.concat())].concat();
                 let answer = framed(&[nested(&[1], "1"), nested(&[2], resource), nested(&[4], SECRET)].concat());
-                let open = requests.filter_map(async |_| None);
+                let open = requests.filter_map(|_| std::future::ready(None));
                 let body = StreamBody::new(stream::iter([Ok::<_, Infallible>(Frame::data(answer))]).chain(open));
                 anyhow::Ok(http::Response::builder().header("content-type", "application/grpc").body(body)?)
             }

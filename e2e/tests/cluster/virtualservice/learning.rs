@@ -92,6 +92,8 @@ pub async fn a_bad_stream_costs_only_itself() -> Result<()> {
         Ok(())
     })
     .await?;
+    let other = Stream::of_logs_from("127.0.0.2".parse().ok(), &receiver, "elsewhere.mesh");
+    other.close().await.context("another address has a share of its own")?;
     drop(crowd);
 
     good.send(&entry("", "cart", ""));
@@ -144,7 +146,8 @@ pub async fn case_10_silence_is_reported_and_only_heard_callers_forget() -> Resu
     rig.service("mesh/db", "tcp", 1).await?;
     let old = json!({"seen": "2020-01-01T00:00:00Z"});
     let callees = json!({"mesh/busy": old, "mesh/cart": old, "mesh/db": old, "mesh/gone": old});
-    api.put(RECORD, FRONT, json!({"spec": {"callees": callees}})).await?;
+    api.put(RECORD, FRONT, json!({"spec": {"callees": callees, "heard": old["seen"], "heardSince": old["seen"]}}))
+        .await?;
     let (replica, receiver) = rig.start().await?;
     api.until_events("mesh", "LogsSilent").await?;
     replica.until_metric("virtualservice_caller_silent", FRONT, |silent| silent == 1).await?;
@@ -152,6 +155,8 @@ pub async fn case_10_silence_is_reported_and_only_heard_callers_forget() -> Resu
 
     let stream = Stream::of_logs(&receiver, "front.mesh");
     replica.until_metric("virtualservice_caller_silent", FRONT, |silent| silent == 0).await?;
+    // The years in which nothing was heard count against no callee.
+    ensure!(api.get(RECORD, FRONT).await?["spec"]["heardSince"] != old["seen"], "the break was not noted");
     eventually("only what is called, or may be connected to, is left", async || {
         stream.send(&entry("", "busy", ""));
         let callees = api.get(RECORD, FRONT).await?["spec"]["callees"].take();
@@ -213,6 +218,28 @@ pub async fn earlier_calls_come_from_prometheus() -> Result<()> {
     let _replica = rig.start().await?;
     rig.until_learned(&["mesh/cart", "mesh/db", "mesh/missed", "mesh/routed"]).await?;
     api.until(RECORD, FRONT, "has no warning", |it| it["status"]["warnings"].is_null()).await?;
+    let seeded = api.get(RECORD, FRONT).await?["spec"]["seeded"].take();
     api.delete(SERVICE, "mesh/db").await?;
-    expect_imports(api, &[CART, "*/missed.mesh.svc.cluster.local", "*/routed.mesh.svc.cluster.local"]).await
+    expect_imports(api, &[CART, "*/missed.mesh.svc.cluster.local", "*/routed.mesh.svc.cluster.local"]).await?;
+    ensure_eq!(api.get(RECORD, FRONT).await?["spec"]["seeded"], seeded);
+    Ok(())
+}
+
+pub async fn calls_wait_for_a_leader_and_reach_every_caller_that_shares_the_pod() -> Result<()> {
+    let rig = Rig::with_caller(scenario::values()).await?;
+    let api = &rig.api;
+    let selector = json!({"app": "front", "track": "canary"});
+    let spec = json!({"selector": selector, "ports": [{"name": "http", "port": 80}]});
+    api.put(SERVICE, "mesh/canary", json!({"metadata": {"annotations": {"lazy-xds": "true"}}, "spec": spec})).await?;
+    let held = json!({"spec": {"holderIdentity": "another", "leaseDurationSeconds": 3600}});
+    api.put(quintet::kinds::LEASE, "quintet/virtualservice", held).await?;
+    let (_replica, receiver) = rig.start().await?;
+    envoy::log_call(&receiver, "front.mesh", "", "cart").await?;
+    api.ensure_absent(RECORD, FRONT).await?;
+
+    api.patch(quintet::kinds::LEASE, "quintet/virtualservice", json!({"spec": {"holderIdentity": ""}})).await?;
+    api.until(SIDECAR, "mesh/lazyxds-canary", "has its sibling's callee", |it| it["spec"].to_string().contains(CART))
+        .await?;
+    ensure_eq!(api.get(RECORD, "mesh/canary").await?["spec"]["callees"], json!({}));
+    Ok(())
 }

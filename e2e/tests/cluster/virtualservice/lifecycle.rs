@@ -1,7 +1,7 @@
 use anyhow::{Context, Result, ensure};
 use e2e::{
     Link, ThirdParty, ensure_eq, envoy, eventually,
-    scenarios::virtualservice::{self as scenario, CART, SIDECAR, VIRTUAL_SERVICE, expect_imports, written},
+    scenarios::virtualservice::{self as scenario, CART, SIDECAR, TELEMETRY, VIRTUAL_SERVICE, expect_imports, written},
 };
 use quintet::{
     Kind,
@@ -36,7 +36,9 @@ pub async fn routes_are_followed_through_finalizers_outages_and_late_crds() -> R
     api.put(HTTP_ROUTE, "mesh/cart", json!({"spec": {"parentRefs": [{"kind": "Service", "name": "cart"}]}})).await?;
     rig.plane.restart().await?;
     link.mend();
-    expect_imports(api, &[CART]).await
+    expect_imports(api, &[CART]).await?;
+    api.delete(HTTP_ROUTE, "mesh/cart").await?;
+    expect_imports(api, &[]).await
 }
 
 pub async fn case_08_11_lazyxds_is_taken_over_and_a_restart_writes_nothing() -> Result<()> {
@@ -180,4 +182,34 @@ istio-system/*                               Istio's control plane
     let error = rig.command("explain mesh/none").await.err().context("it was explained")?;
     ensure!(error.to_string().contains("there is no Service mesh/none"), "{error}");
     Ok(())
+}
+
+pub async fn no_sidecar_is_written_before_what_a_first_call_needs() -> Result<()> {
+    let rig = Rig::with_caller(json!({"firstCall": "mtls"})).await?;
+    let api = &rig.api;
+    let obstacles = [(TELEMETRY, CHILD), (SERVICE_ENTRY, "quintet/virtualservice-mtls")];
+    for (kind, key) in obstacles {
+        let spec = if kind == TELEMETRY { json!({}) } else { json!({"hosts": ["a.example"]}) };
+        api.put(kind, key, json!({"spec": spec})).await?;
+    }
+    let _replica = rig.start().await?;
+    for (attempt, (kind, key)) in obstacles.into_iter().enumerate() {
+        eventually("the obstacle is named", async || {
+            let events = api.until_events("mesh", "NameTaken").await?;
+            ensure!(events.iter().any(|event| event["message"].to_string().contains(kind.name)), "{events:?}");
+            Ok(())
+        })
+        .await?;
+        api.ensure_absent(SIDECAR, CHILD).await?;
+        api.delete(kind, key).await?;
+        api.annotate(SERVICE, FRONT, "quintet.dev/dependencies", Some(&format!("attempt-{attempt}"))).await?;
+    }
+    api.until_exists(SIDECAR, CHILD).await?;
+
+    let logging =
+        json!({"selector": {"matchLabels": {"app": "front"}}, "accessLogging": [{"providers": [{"name": "envoy"}]}]});
+    api.put(TELEMETRY, "mesh/mine", json!({"spec": logging})).await?;
+    rig.until_verdict("Telemetry mesh/mine").await?;
+    api.ensure_absent(TELEMETRY, CHILD).await?;
+    api.ensure_absent(SIDECAR, CHILD).await
 }
