@@ -48,16 +48,24 @@ spec:
                             nullable: true
                             type: boolean
                         type: object
+                      dashboardLabels:
+                        additionalProperties:
+                          type: string
+                        description: 'For those ConfigMaps. With `disabled`, the default is `grafana_dashboard: "1"`.'
+                        nullable: true
+                        type: object
                       datasources:
                         description: Exactly one in External mode, and none otherwise.
                         items:
                           properties:
                             name:
-                              description: Always `prometheus`.
+                              default: prometheus
+                              enum:
+                              - prometheus
                               nullable: true
                               type: string
                             prometheusOptions:
-                              nullable: true
+                              description: '`{}` is enough.'
                               properties:
                                 auth:
                                   nullable: true
@@ -80,10 +88,17 @@ spec:
                                           type: object
                                       type: object
                                     type:
-                                      description: '`NoAuthentication`, the default, or `BearerToken`.'
+                                      default: NoAuthentication
+                                      enum:
+                                      - NoAuthentication
+                                      - BearerToken
+                                      - null
                                       nullable: true
                                       type: string
                                   type: object
+                                  x-kubernetes-validations:
+                                  - message: the auth type BearerToken needs bearerTokenOptions.secretRef
+                                    rule: self.?type.orValue('') != 'BearerToken' || self.?bearerTokenOptions.?secretRef.hasValue()
                                 tls:
                                   nullable: true
                                   properties:
@@ -111,23 +126,31 @@ spec:
                                       - name
                                       type: object
                                     insecureSkipVerify:
+                                      default: false
                                       nullable: true
                                       type: boolean
                                   type: object
                               type: object
                             type:
-                              description: Always `Prometheus`.
+                              default: Prometheus
+                              enum:
+                              - Prometheus
                               nullable: true
                               type: string
                             url:
                               minLength: 1
                               type: string
                           required:
+                          - prometheusOptions
                           - url
                           type: object
                         maxItems: 1
                         nullable: true
                         type: array
+                      disabled:
+                        description: Runs no Grafana, and only publishes the dashboards as ConfigMaps for an existing one.
+                        nullable: true
+                        type: boolean
                       exposeOptions:
                         nullable: true
                         properties:
@@ -729,6 +752,31 @@ spec:
                   prometheus:
                     nullable: true
                     properties:
+                      alertmanager:
+                        description: Where a managed Prometheus sends alerts. The default is port `web` of the Service named after this resource.
+                        nullable: true
+                        properties:
+                          name:
+                            description: The name of its Service.
+                            minLength: 1
+                            type: string
+                          namespace:
+                            description: The default is this one. In another, Prometheus' ServiceAccount needs to read endpoints, pods and Services.
+                            nullable: true
+                            type: string
+                          port:
+                            description: The name of the Service's port. The default is `web`.
+                            nullable: true
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      disabledAlerts:
+                        description: The names of alerts to leave out.
+                        items:
+                          type: string
+                        nullable: true
+                        type: array
                       exposeOptions:
                         nullable: true
                         properties:
@@ -758,14 +806,44 @@ spec:
                                 type: object
                             type: object
                         type: object
+                      extraLabels:
+                        additionalProperties:
+                          type: string
+                        description: For the ServiceMonitor and the PrometheusRules, so that an existing Prometheus selects them.
+                        nullable: true
+                        type: object
+                      manager:
+                        description: Scrapes ScyllaDB Manager too, and adds its alerts and dashboard.
+                        nullable: true
+                        properties:
+                          name:
+                            description: The default is `scylla-manager`.
+                            nullable: true
+                            type: string
+                          namespace:
+                            description: The default is `scylla-manager`.
+                            nullable: true
+                            type: string
+                          port:
+                            description: The port of its metrics. The default is 5090.
+                            format: uint16
+                            maximum: 65535.0
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                        type: object
                       mode:
-                        description: '`Managed`, the default, runs a Prometheus. `External` uses the one in Grafana''s datasource.'
+                        default: Managed
+                        description: '`Managed` runs a Prometheus. `External` uses the one in Grafana''s datasource.'
                         enum:
                         - Managed
                         - External
                         - null
                         nullable: true
                         type: string
+                        x-kubernetes-validations:
+                        - message: the mode cannot be changed
+                          rule: self == oldSelf
                       placement:
                         nullable: true
                         properties:
@@ -1330,6 +1408,16 @@ spec:
                             description: 'Requests describes the minimum amount of compute resources required. If Requests is omitted for a container, it defaults to Limits if that is explicitly specified, otherwise to an implementation-defined value. Requests cannot exceed Limits. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/'
                             type: object
                         type: object
+                      retention:
+                        description: How long a managed Prometheus keeps samples, such as `15d`. Prometheus Operator's default is 24h.
+                        nullable: true
+                        pattern: ^([0-9]+(y|w|d|h|m|s))+$
+                        type: string
+                      scrapeInterval:
+                        description: From `1s` to `2m`; the default is `30s`. Grafana's datasource is told the same.
+                        nullable: true
+                        pattern: ^([1-9][0-9]?s|1[01][0-9]s|120s|[12]m)$
+                        type: string
                       storage:
                         description: Without it, samples are lost when the pod is.
                         nullable: true
@@ -1483,6 +1571,11 @@ spec:
                         type: object
                     type: object
                 type: object
+                x-kubernetes-validations:
+                - message: Prometheus mode External needs exactly one Grafana datasource
+                  rule: self.?prometheus.?mode.orValue('') != 'External' || self.?grafana.?disabled.orValue(false) || size(self.?grafana.?datasources.orValue([])) == 1
+                - message: a Grafana datasource needs Prometheus mode External
+                  rule: self.?prometheus.?mode.orValue('') == 'External' || size(self.?grafana.?datasources.orValue([])) == 0
               endpointsSelector:
                 description: Selects the Services of the ScyllaDB nodes, in this namespace.
                 properties:
@@ -1513,8 +1606,10 @@ spec:
                     description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
                     type: object
                 type: object
+                x-kubernetes-map-type: atomic
               type:
-                description: The family of dashboards. Both get the same overview.
+                default: Platform
+                description: '`Platform` has all dashboards, and `SaaS` the overview alone.'
                 enum:
                 - Platform
                 - SaaS

@@ -18,5 +18,12 @@ crds:
   # Turn this off if something else installs them. They are kept on uninstall.
   enabled: true
 
+# The group of the ScyllaDBMonitorings to serve. scylla-operator cannot switch off its own
+# controller for scylla.scylladb.com, so beside it use quintet.dev.
+apiGroup: scylla.scylladb.com
+
+# These apply to every stack.
 grafanaImage: grafana/grafana:12.4.6
 prometheusVersion: v3.12.0
+# The image of that version. Left empty, Prometheus Operator chooses it.
+prometheusImage: ""

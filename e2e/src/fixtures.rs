@@ -76,6 +76,20 @@ impl ThirdParty {
         kinds: &[["keda.sh", "v1alpha1", "ScaledObject", "scaledobjects"]],
         has_status_subresource: true,
     };
+    /// The other kinds that Prometheus Operator and scylla-operator will not start without.
+    pub const FOR_OPERATORS: Self = Self {
+        files: &[],
+        kinds: &[
+            ["monitoring.coreos.com", "v1", "PodMonitor", "podmonitors"],
+            ["monitoring.coreos.com", "v1", "Probe", "probes"],
+            ["scylla.scylladb.com", "v1", "ScyllaCluster", "scyllaclusters"],
+            ["scylla.scylladb.com", "v1alpha1", "NodeConfig", "nodeconfigs"],
+            ["scylla.scylladb.com", "v1alpha1", "RemoteKubernetesCluster", "remotekubernetesclusters"],
+            ["scylla.scylladb.com", "v1alpha1", "ScyllaDBCluster", "scylladbclusters"],
+            ["scylla.scylladb.com", "v1alpha1", "ScyllaDBDatacenter", "scylladbdatacenters"],
+        ],
+        has_status_subresource: true,
+    };
     pub const GATEWAY_API: Self = Self {
         files: &[],
         kinds: &[["gateway.networking.k8s.io", "v1", "HTTPRoute", "httproutes"]],

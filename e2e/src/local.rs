@@ -24,7 +24,11 @@ pub struct Release {
 
 impl Release {
     pub async fn install(plane: &ControlPlane, chart: &'static str, values: Value) -> Result<Self> {
-        let rendered = helm(&plane.api, &["template"], chart, &values).await?;
+        Self::install_as(plane, chart, chart, values).await
+    }
+
+    pub async fn install_as(plane: &ControlPlane, name: &str, chart: &'static str, values: Value) -> Result<Self> {
+        let rendered = helm(&plane.api, &["template", name], chart, &values).await?;
         let objects =
             serde_yaml::Deserializer::from_str(&rendered).map(Value::deserialize).collect::<Result<_, _>>()?;
         let release = Self { chart, objects };

@@ -30,14 +30,19 @@ impl Node {
     }
 
     pub async fn install(&self, chart: &str, values: &Value) -> Result<()> {
-        helm(&self.api, &["install", "--wait", "--timeout=3m", "--take-ownership", "--force-conflicts"], chart, values)
-            .await
-            .map(drop)
+        helm(
+            &self.api,
+            &["install", "--wait", "--timeout=3m", "--take-ownership", "--force-conflicts", chart],
+            chart,
+            values,
+        )
+        .await
+        .map(drop)
     }
 
     /// What `helm install` would apply, without its hooks.
     pub async fn render(&self, chart: &str, values: &Value) -> Result<String> {
-        helm(&self.api, &["template", "--no-hooks"], chart, values).await
+        helm(&self.api, &["template", "--no-hooks", chart], chart, values).await
     }
 
     pub async fn uninstall(&self, chart: &str) -> Result<()> {

@@ -24,12 +24,21 @@ impl Authors {
     /// then removes the fields that it does not want. `None` if there is nothing to hand over.
     pub(crate) fn handed_over(mut self, predecessor: &str, heir: &str) -> Option<Vec<Value>> {
         let by = |manager: &str, entry: &Value| entry["manager"] == manager && entry["subresource"].is_null();
-        if self.0.iter().any(|entry| by(heir, entry) && entry["operation"] == "Apply") {
-            return None;
+        let mut entry = self.0.remove(self.0.iter().position(|entry| predecessor != heir && by(predecessor, entry))?);
+        // A manager has one entry for all that it has applied.
+        for earlier in self.0.extract_if(.., |entry| by(heir, entry) && entry["operation"] == "Apply") {
+            unite(&mut entry["fieldsV1"], &earlier["fieldsV1"]);
         }
-        let entry = self.0.iter_mut().find(|entry| by(predecessor, entry))?;
         (entry["manager"], entry["operation"]) = (heir.into(), "Apply".into());
+        self.0.push(entry);
         Some(self.0)
+    }
+}
+
+fn unite(fields: &mut Value, others: &Value) {
+    let (Some(fields), Some(others)) = (fields.as_object_mut(), others.as_object()) else { return };
+    for (name, inner) in others {
+        unite(fields.entry(name).or_insert_with(|| inner.clone()), inner);
     }
 }
 
@@ -54,10 +63,12 @@ mod tests {
     }
 
     #[test]
-    fn only_the_predecessors_fields_are_handed_over_and_only_once() {
+    fn only_the_predecessors_fields_are_handed_over_and_join_the_heirs() {
         let entries = authors().handed_over("old", "new").unwrap();
-        assert_eq!(entries.iter().map(|entry| &entry["manager"]).collect::<Vec<_>>(), ["old", "new", "user"]);
-        assert_eq!(entries[1]["operation"], "Apply");
-        assert!(Authors(entries).handed_over("user", "new").is_none());
+        assert_eq!(entries.iter().map(|entry| &entry["manager"]).collect::<Vec<_>>(), ["old", "user", "new"]);
+        assert_eq!(entries[2]["operation"], "Apply");
+        assert!(Authors(entries.clone()).handed_over("old", "new").is_none());
+        let joined = Authors(entries).handed_over("user", "new").unwrap();
+        assert_eq!((joined.len(), &joined[1]["fieldsV1"]), (2, &json!({"f:spec": {"f:type": {}, "f:replicas": {}}})));
     }
 }

@@ -1,6 +1,6 @@
 //! Kubernetes' own kinds.
 
-use k8s_openapi::api::{apps, authorization, coordination, core, discovery, networking, rbac};
+use k8s_openapi::api::{apps, authorization, coordination, core, discovery, networking, policy, rbac};
 
 use crate::Kind;
 
@@ -11,6 +11,7 @@ const fn of<K: k8s_openapi::Resource>() -> Kind {
 pub const ACCESS_REVIEW: Kind = of::<authorization::v1::SelfSubjectAccessReview>();
 pub const CONFIG_MAP: Kind = of::<core::v1::ConfigMap>();
 pub const DEPLOYMENT: Kind = of::<apps::v1::Deployment>();
+pub const DISRUPTION_BUDGET: Kind = of::<policy::v1::PodDisruptionBudget>();
 pub const ENDPOINTS: Kind = of::<core::v1::Endpoints>();
 pub const ENDPOINT_SLICE: Kind = of::<discovery::v1::EndpointSlice>();
 pub const EVENT: Kind = of::<core::v1::Event>();

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 const PAUSED: &str = "quintet.dev/paused";
 
@@ -161,6 +162,12 @@ pub struct Owner {
 }
 
 impl Owner {
+    /// The owner reference of its children. No `blockOwnerDeletion`: that needs the right to update its finalizers.
+    pub fn as_controller(&self) -> Value {
+        let Self { kind, key, uid, .. } = self;
+        json!({"apiVersion": kind.api_version, "kind": kind.name, "name": key.name, "uid": uid, "controller": true})
+    }
+
     /// For the writes that go on during a pause.
     pub fn unpaused(&self) -> Self {
         Self { paused: false, ..self.clone() }

@@ -1,1 +1,1 @@
-{{ include "quintet.crds" . }}
+{{ include "quintet.crds" . | replace "scylla.scylladb.com" .Values.apiGroup }}

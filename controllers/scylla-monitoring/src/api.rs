@@ -1,12 +1,15 @@
-//! The ScyllaDBMonitoring API, as scylla-operator defined it.
+//! The ScyllaDBMonitoring API, as scylla-operator defined it, with our optional fields.
+
+use std::num::NonZeroU16;
 
 use k8s_openapi::{
     api::core::v1::{
         NodeAffinity, PersistentVolumeClaimSpec, PodAffinity, PodAntiAffinity, ResourceRequirements, Toleration,
     },
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
     apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
-use kube::CustomResource;
+use kube::{CustomResource, CustomResourceExt};
 use quintet::{
     Key, Kind, Labels,
     conditions::{Conclusion, Condition},
@@ -21,10 +24,38 @@ use crate::{
 
 const OPERATOR: &str = "monitoring.coreos.com/v1";
 
-pub const MONITORING: Kind = Kind::new("scylla.scylladb.com/v1alpha1", "ScyllaDBMonitoring", "scylladbmonitorings");
 pub const PROMETHEUS: Kind = Kind::new(OPERATOR, "Prometheus", "prometheuses");
 pub const SERVICE_MONITOR: Kind = Kind::new(OPERATOR, "ServiceMonitor", "servicemonitors");
 pub const PROMETHEUS_RULE: Kind = Kind::new(OPERATOR, "PrometheusRule", "prometheusrules");
+
+// The CRD refuses these. Under scylla-operator's CRD, without its webhook, the controller does.
+pub const NEEDS_DATASOURCE: &str = "Prometheus mode External needs exactly one Grafana datasource";
+pub const NEEDS_EXTERNAL: &str = "a Grafana datasource needs Prometheus mode External";
+pub const NEEDS_TOKEN: &str = "the auth type BearerToken needs bearerTokenOptions.secretRef";
+
+/// The same kind is offered under two groups.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Group {
+    /// scylla-operator's own, for clusters where that does not run
+    #[value(name = "scylla.scylladb.com")]
+    Scylla,
+    /// Runs beside scylla-operator
+    #[value(name = "quintet.dev")]
+    Quintet,
+}
+
+impl Group {
+    pub fn kind(self) -> Kind {
+        let version = if self == Self::Scylla { "scylla.scylladb.com/v1alpha1" } else { "quintet.dev/v1alpha1" };
+        Kind::new(version, "ScyllaDBMonitoring", "scylladbmonitorings")
+    }
+
+    pub fn crd(self) -> CustomResourceDefinition {
+        let mut crd = ScyllaDBMonitoring::crd();
+        (crd.metadata.name, crd.spec.group) = (Some(self.kind().resource()), self.kind().group().into());
+        crd
+    }
+}
 
 pub type Managed = quintet::Object<Spec, Status>;
 
@@ -41,8 +72,10 @@ pub type Managed = quintet::Object<Spec, Status>;
 #[serde(rename_all = "camelCase")]
 pub struct Spec {
     /// Selects the Services of the ScyllaDB nodes, in this namespace.
+    #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
     pub endpoints_selector: LabelSelector,
-    /// The family of dashboards. Both get the same overview.
+    /// `Platform` has all dashboards, and `SaaS` the overview alone.
+    #[schemars(extend("default" = "Platform"))]
     pub r#type: Option<Flavour>,
     pub components: Option<Components>,
 }
@@ -54,6 +87,17 @@ pub enum Flavour {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [
+    {
+        "rule": "self.?prometheus.?mode.orValue('') != 'External' || self.?grafana.?disabled.orValue(false) || \
+            size(self.?grafana.?datasources.orValue([])) == 1",
+        "message": NEEDS_DATASOURCE,
+    },
+    {
+        "rule": "self.?prometheus.?mode.orValue('') == 'External' || size(self.?grafana.?datasources.orValue([])) == 0",
+        "message": NEEDS_EXTERNAL,
+    },
+]))]
 pub struct Components {
     pub prometheus: Option<Prometheus>,
     pub grafana: Option<Grafana>,
@@ -62,13 +106,51 @@ pub struct Components {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Prometheus {
-    /// `Managed`, the default, runs a Prometheus. `External` uses the one in Grafana's datasource.
+    /// `Managed` runs a Prometheus. `External` uses the one in Grafana's datasource.
+    #[schemars(extend("default" = "Managed"))]
+    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "the mode cannot be changed"}]))]
     pub mode: Option<Mode>,
     pub placement: Option<Placement>,
     pub resources: Option<ResourceRequirements>,
     pub expose_options: Option<ExposeOptions>,
     /// Without it, samples are lost when the pod is.
     pub storage: Option<Storage>,
+    /// How long a managed Prometheus keeps samples, such as `15d`. Prometheus Operator's default is 24h.
+    #[schemars(regex(pattern = "^([0-9]+(y|w|d|h|m|s))+$"))]
+    pub retention: Option<String>,
+    /// From `1s` to `2m`; the default is `30s`. Grafana's datasource is told the same.
+    #[schemars(regex(pattern = "^([1-9][0-9]?s|1[01][0-9]s|120s|[12]m)$"))]
+    pub scrape_interval: Option<String>,
+    /// For the ServiceMonitor and the PrometheusRules, so that an existing Prometheus selects them.
+    pub extra_labels: Option<Labels>,
+    /// Where a managed Prometheus sends alerts. The default is port `web` of the Service named after this resource.
+    pub alertmanager: Option<Alertmanager>,
+    /// Scrapes ScyllaDB Manager too, and adds its alerts and dashboard.
+    pub manager: Option<Manager>,
+    /// The names of alerts to leave out.
+    pub disabled_alerts: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct Alertmanager {
+    /// The name of its Service.
+    #[schemars(length(min = 1))]
+    pub name: String,
+    /// The default is this one. In another, Prometheus' ServiceAccount needs to read endpoints, pods and Services.
+    pub namespace: Option<String>,
+    /// The name of the Service's port. The default is `web`.
+    pub port: Option<String>,
+}
+
+/// ScyllaDB Manager's Service.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct Manager {
+    /// The default is `scylla-manager`.
+    pub name: Option<String>,
+    /// The default is `scylla-manager`.
+    pub namespace: Option<String>,
+    /// The port of its metrics. The default is 5090.
+    pub port: Option<NonZeroU16>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -80,6 +162,10 @@ pub enum Mode {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Grafana {
+    /// Runs no Grafana, and only publishes the dashboards as ConfigMaps for an existing one.
+    pub disabled: Option<bool>,
+    /// For those ConfigMaps. With `disabled`, the default is `grafana_dashboard: "1"`.
+    pub dashboard_labels: Option<Labels>,
     pub placement: Option<Placement>,
     pub resources: Option<ResourceRequirements>,
     pub expose_options: Option<ExposeOptions>,
@@ -156,13 +242,14 @@ pub struct Authentication {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Datasource {
-    /// Always `prometheus`.
+    #[schemars(extend("default" = "prometheus", "enum" = ["prometheus"]))]
     pub name: Option<String>,
-    /// Always `Prometheus`.
+    #[schemars(extend("default" = "Prometheus", "enum" = ["Prometheus"]))]
     pub r#type: Option<String>,
     #[schemars(length(min = 1))]
     pub url: String,
-    pub prometheus_options: Option<DatasourceOptions>,
+    /// `{}` is enough.
+    pub prometheus_options: DatasourceOptions,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -178,15 +265,26 @@ pub struct Tls {
     pub ca_cert_config_map_ref: Option<KeyRef>,
     #[serde(rename = "clientTLSKeyPairSecretRef")]
     pub client_key_pair: Option<NameRef>,
+    #[schemars(extend("default" = false))]
     pub insecure_skip_verify: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "self.?type.orValue('') != 'BearerToken' || self.?bearerTokenOptions.?secretRef.hasValue()",
+    "message": NEEDS_TOKEN,
+}]))]
 pub struct Auth {
-    /// `NoAuthentication`, the default, or `BearerToken`.
-    pub r#type: Option<String>,
+    #[schemars(extend("default" = "NoAuthentication"))]
+    pub r#type: Option<AuthType>,
     pub bearer_token_options: Option<BearerTokenOptions>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub enum AuthType {
+    NoAuthentication,
+    BearerToken,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -229,8 +327,11 @@ pub struct Status {
 
 impl quintet::Status for Status {
     fn conclude(&mut self, conclusion: &Conclusion) {
-        self.observed_generation = Some(conclusion.generation);
-        health::set_conditions(&mut self.conditions, self.findings.take(), conclusion);
+        // The rest of the status is then the rival's, and writing it would be a fight too.
+        if conclusion.reason() != health::CONTESTED {
+            self.observed_generation = Some(conclusion.generation);
+            health::set_conditions(&mut self.conditions, self.findings.take(), conclusion);
+        }
         conclusion.set_kstatus(&mut self.conditions);
     }
 }

@@ -6,14 +6,20 @@ use jiff::{SignedDuration, Timestamp};
 use quintet::{Error, Result};
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
-    KeyUsagePurpose, PublicKeyData,
+    KeyUsagePurpose,
 };
 use time::OffsetDateTime;
-use x509_parser::{extensions::GeneralName, pem::Pem};
+use x509_parser::{certificate::X509Certificate, extensions::GeneralName, pem::Pem};
+
+use crate::key::Key;
 
 const DAY: i64 = 24 * 60 * 60;
 /// For the clocks of other nodes.
 const BACKDATE: i64 = 5 * 60;
+
+/// After a CA is rolled, its certificates stay in use for this long, so that the new bundle reaches
+/// every pod before anything depends on it.
+const OVERLAP: i64 = 60 * 60;
 
 /// A certificate and its key, in PEM.
 #[derive(Clone, PartialEq)]
@@ -22,10 +28,16 @@ pub struct Pair {
     pub key: String,
 }
 
+pub struct Authority {
+    pub current: Pair,
+    /// What peers trust. See [`bundle`].
+    pub bundle: String,
+}
+
 pub enum Role<'a> {
     Authority,
-    Server { ca: &'a Pair, names: BTreeSet<String> },
-    Client { ca: &'a Pair, name: &'a str },
+    Server { ca: &'a Authority, names: BTreeSet<String> },
+    Client { ca: &'a Authority, name: &'a str },
 }
 
 impl Role<'_> {
@@ -37,7 +49,7 @@ impl Role<'_> {
         }
     }
 
-    fn ca(&self) -> Option<&Pair> {
+    fn ca(&self) -> Option<&Authority> {
         match self {
             Self::Authority => None,
             Self::Server { ca, .. } | Self::Client { ca, .. } => Some(ca),
@@ -66,20 +78,21 @@ pub fn ensure(subject: &str, role: &Role, current: Option<Pair>, now: Timestamp)
 
 /// The CA, then those before it that have not expired, so that a roll has an overlap.
 pub fn bundle(ca: &Pair, previous: &str, now: Timestamp) -> String {
-    const END: &str = "-----END CERTIFICATE-----\n";
-    let is_valid = |text: &&str| {
-        let pem = first_block(text);
-        pem.is_some_and(|pem| pem.parse_x509().is_ok_and(|old| old.validity().not_after.timestamp() > now.as_second()))
-    };
-    let earlier = previous.split_inclusive(END).filter(|text| *text != ca.certificate).filter(is_valid);
-    std::iter::once(ca.certificate.as_str()).chain(earlier).collect()
+    let is_valid = |pem: Pem| pem.parse_x509().is_ok_and(|old| old.validity().not_after.timestamp() > now.as_second());
+    let mut kept: Vec<&str> = Vec::new();
+    for text in [&ca.certificate, previous].into_iter().flat_map(|all| all.split_inclusive("-----END CERTIFICATE-----"))
+    {
+        if first_block(text).is_some_and(is_valid) && !kept.contains(&text.trim()) {
+            kept.push(text.trim());
+        }
+    }
+    kept.join("\n") + "\n"
 }
 
-/// `None` if the pair is broken, is for other names, or comes from another CA.
+/// `None` if the pair is broken, is for other names, or comes from a CA that nobody trusts.
 fn renewal_time(pair: &Pair, role: &Role) -> Option<Timestamp> {
-    let (pem, ca_pem) = (first_block(&pair.certificate)?, first_block(&role.ca().unwrap_or(pair).certificate)?);
-    let (certificate, ca) = (pem.parse_x509().ok()?, ca_pem.parse_x509().ok()?);
-    certificate.verify_signature(Some(ca.public_key())).ok()?;
+    let pem = first_block(&pair.certificate)?;
+    let certificate = pem.parse_x509().ok()?;
     let alternatives = certificate.subject_alternative_name().ok()?;
     let names = alternatives.iter().flat_map(|extension| &extension.value.general_names).map(|name| match name {
         GeneralName::DNSName(name) => (*name).to_owned(),
@@ -87,11 +100,28 @@ fn renewal_time(pair: &Pair, role: &Role) -> Option<Timestamp> {
         other => other.to_string(),
     });
     let canonical = |name: String| name.parse::<IpAddr>().map_or(name, |address| address.to_string());
-    let fits = names.collect::<BTreeSet<_>>() == role.names().into_iter().map(canonical).collect()
-        && certificate.is_ca() == role.ca().is_none()
-        && KeyPair::from_pem(&pair.key).ok()?.subject_public_key_info() == certificate.public_key().raw;
+    let has_its_names = names.collect::<BTreeSet<_>>() == role.names().into_iter().map(canonical).collect();
+    let has_its_key = Key::load(&pair.key)?.public_key_info() == certificate.public_key().raw;
     let (start, end) = (certificate.validity().not_before.timestamp(), certificate.validity().not_after.timestamp());
-    Timestamp::from_second(start + (role.terms().1 * DAY).min((end - start) / 5 * 4)).ok().filter(|_| fits)
+    let due = start + (role.terms().1 * DAY).min((end - start) / 5 * 4);
+    let due = match role.ca() {
+        None => Some(due).filter(|_| certificate.is_ca()),
+        Some(ca) => Some(due.min(trusted_until(&certificate, ca)?)).filter(|_| has_its_names && !certificate.is_ca()),
+    };
+    Timestamp::from_second(due.filter(|_| has_its_key)?).ok()
+}
+
+/// For how long `leaf` may stay in use, as far as its issuer goes.
+fn trusted_until(leaf: &X509Certificate, ca: &Authority) -> Option<i64> {
+    let blocks: Vec<Pem> = Pem::iter_from_buffer(ca.bundle.as_bytes()).map_while(Result::ok).collect();
+    let trusted: Vec<X509Certificate> = blocks.iter().filter_map(|pem| pem.parse_x509().ok()).collect();
+    match trusted.iter().position(|issuer| leaf.verify_signature(Some(issuer.public_key())).is_ok())? {
+        0 => Some(i64::MAX),
+        earlier => {
+            let rolled = trusted[0].validity().not_before.timestamp() + BACKDATE;
+            Some((rolled + OVERLAP).min(trusted[earlier].validity().not_after.timestamp()))
+        }
+    }
 }
 
 fn address(bytes: &[u8]) -> Option<IpAddr> {
@@ -121,7 +151,8 @@ fn issue(subject: &str, role: &Role, now: Timestamp) -> Result<Pair, Box<dyn std
     let certificate = match role.ca() {
         Some(ca) => {
             params.use_authority_key_identifier_extension = true;
-            params.signed_by(&key, &Issuer::from_ca_cert_pem(&ca.certificate, KeyPair::from_pem(&ca.key)?)?)?
+            let signer = Key::load(&ca.current.key).ok_or("the CA's key cannot be read")?;
+            params.signed_by(&key, &Issuer::from_ca_cert_pem(&ca.current.certificate, signer)?)?
         }
         None => params.self_signed(&key)?,
     };
@@ -136,8 +167,25 @@ mod tests {
         Timestamp::from_second((20_000 + number) * DAY).unwrap()
     }
 
-    fn new_ca() -> Pair {
-        ensure("ca", &Role::Authority, None, day(0)).unwrap().0
+    fn new_ca() -> Authority {
+        roll("", day(0))
+    }
+
+    fn roll(previous: &str, now: Timestamp) -> Authority {
+        let (current, _) = ensure("ca", &Role::Authority, None, now).unwrap();
+        Authority { bundle: bundle(&current, previous, now), current }
+    }
+
+    #[test]
+    fn a_rolled_ca_is_trusted_for_an_hour_before_it_is_used() {
+        let old = new_ca();
+        let new = roll(&old.bundle, day(1));
+        let (pair, _) = ensure("web", &Role::Client { ca: &old, name: "a" }, None, day(0)).unwrap();
+        let at = |now| ensure("web", &Role::Client { ca: &new, name: "a" }, Some(pair.clone()), now).unwrap();
+        let (kept, renewal) = at(day(1));
+        assert!(kept == pair);
+        assert_eq!(renewal.duration_since(day(1)), SignedDuration::from_hours(1));
+        assert!(at(renewal).0 != pair);
     }
 
     #[test]
@@ -151,7 +199,7 @@ mod tests {
         assert!(!keeps(server(&ca, "web"), &pair, renewal));
         assert!(!keeps(server(&ca, "renamed"), &pair, day(1)));
         assert!(!keeps(server(&other_ca, "web"), &pair, day(1)));
-        assert!(!keeps(server(&ca, "web"), &Pair { key: ca.key.clone(), ..pair.clone() }, day(1)));
+        assert!(!keeps(server(&ca, "web"), &Pair { key: ca.current.key.clone(), ..pair.clone() }, day(1)));
         assert!(!keeps(server(&ca, "web"), &Pair { certificate: "junk".into(), ..pair.clone() }, day(1)));
     }
 
@@ -167,10 +215,10 @@ mod tests {
 
     #[test]
     fn a_bundle_keeps_earlier_cas_until_they_expire() {
-        let (old, new) = (new_ca(), new_ca());
-        let rolled = bundle(&new, &bundle(&old, "", day(0)), day(1));
+        let (old, new) = (new_ca().current, roll("", day(1)).current);
+        let rolled = bundle(&new, &format!("junk\n-----END CERTIFICATE-----{}", old.certificate.trim()), day(1));
         assert_eq!(rolled, format!("{}{}", new.certificate, old.certificate));
         assert_eq!(bundle(&new, &rolled, day(2)), rolled);
-        assert_eq!(bundle(&new, &rolled, day(3651)), new.certificate);
+        assert_eq!(bundle(&new, &rolled, day(3650)), new.certificate);
     }
 }

@@ -1,10 +1,16 @@
 //! scylla-operator's nine conditions, from the state of the two workloads.
 
 use quintet::{
-    Child, Done, Error, Outcome,
+    Child, Done, Error, Next, Outcome,
     conditions::{Conclusion, Condition},
 };
 use serde_json::Value;
+
+use crate::surroundings::Surroundings;
+
+/// The reason of a pass that left the stack to another controller.
+pub const CONTESTED: &str = "Contested";
+const DEADLINE_EXCEEDED: &str = "ProgressDeadlineExceeded";
 
 /// A reason and a message.
 type Complaint = Option<(&'static str, String)>;
@@ -20,6 +26,7 @@ pub struct Health {
 pub struct Findings {
     pub prometheus: Health,
     pub grafana: Health,
+    pub surroundings: Surroundings,
 }
 
 impl Health {
@@ -29,10 +36,11 @@ impl Health {
         };
         let current = |name| condition(&object, name).filter(|found| found["observedGeneration"] == generation);
         let (Some(available), Some(reconciled)) = (current("Available"), current("Reconciled")) else {
-            return Self::waiting(
-                "AwaitingCondition",
-                "Prometheus Operator has not reported on the Prometheus; is it running?",
-            );
+            let message = match condition(&object, "Reconciled") {
+                Some(_) => "Prometheus Operator has not acted on the latest change to the Prometheus; is it running?",
+                None => "nothing has reconciled the Prometheus; does a Prometheus Operator watch this namespace?",
+            };
+            return Self::waiting("AwaitingCondition", message);
         };
         let unless_true = |found: &Value, reason| (found["status"] != "True").then(|| (reason, message(found)));
         Self {
@@ -55,7 +63,7 @@ impl Health {
             unavailable: (available["status"] != "True").then(|| ("DeploymentNotAvailable", message(available))),
             progressing: (!stuck && rollout["reason"] != "NewReplicaSetAvailable")
                 .then(|| ("DeploymentProgressing", message(rollout))),
-            failure: stuck.then(|| Error::wait("ProgressDeadlineExceeded", message(rollout))),
+            failure: stuck.then(|| Error::wait(DEADLINE_EXCEEDED, message(rollout))),
         }
     }
 
@@ -65,10 +73,17 @@ impl Health {
     }
 
     fn complaint(&self, aspect: &str) -> Complaint {
-        match aspect {
-            "Available" => self.unavailable.clone(),
-            "Progressing" => self.progressing.clone(),
-            _ => self.failure.as_ref().map(|error| (error.reason, error.message.clone())),
+        let failure = self.failure.as_ref().map(|error| (error.reason, error.message.clone()));
+        // What a user has yet to create, or a write that is tried again at once, is no fault.
+        let is_on_its_way = |error: &Error| error.reason.starts_with("WaitingFor") || error.next == Next::Reread;
+        match (aspect, self.failure.as_ref().is_some_and(is_on_its_way)) {
+            ("Available", _) => self.unavailable.clone(),
+            ("Progressing", true) => failure,
+            ("Progressing", false) => self.progressing.clone(),
+            (_, true) => None,
+            (_, false) => {
+                failure.map(|(reason, text)| (if reason == DEADLINE_EXCEEDED { reason } else { "Error" }, text))
+            }
         }
     }
 }
@@ -78,9 +93,7 @@ impl Findings {
         let sides = [&self.prometheus, &self.grafana];
         // One side that can be retried must not be left to rest because the other has to wait.
         let failures = sides.iter().filter_map(|side| side.failure.as_ref());
-        if let Some(error) =
-            failures.min_by_key(|error| matches!(error.next, quintet::Next::Wait | quintet::Next::Stall))
-        {
+        if let Some(error) = failures.min_by_key(|error| matches!(error.next, Next::Wait | Next::Stall)) {
             return Err(error.clone());
         }
         Ok(match sides.iter().find_map(|side| side.unavailable.as_ref().or(side.progressing.as_ref())) {
@@ -92,9 +105,16 @@ impl Findings {
 
 /// Without `findings`, the pass failed before it looked at either side.
 pub fn set_conditions(conditions: &mut Vec<Condition>, findings: Option<Findings>, conclusion: &Conclusion) {
-    let Some(Findings { prometheus, grafana }) = findings else {
+    let Some(Findings { prometheus, grafana, surroundings }) = findings else {
+        conclusion.set(conditions, "Available", None, conclusion.reason(), conclusion.message());
+        conclusion.set(conditions, "Progressing", Some(false), conclusion.reason(), conclusion.message());
         return conclusion.set(conditions, "Degraded", Some(true), conclusion.reason(), conclusion.message());
     };
+    let Surroundings { services, scrapable, .. } = surroundings;
+    let reason = if scrapable > 0 { "AsExpected" } else { "NoServices" };
+    let message =
+        format!("endpointsSelector matches {services} Services, {scrapable} of them with a port named prometheus");
+    conclusion.set(conditions, "ServicesMatched", Some(scrapable > 0), reason, &message);
     for aspect in ["Available", "Progressing", "Degraded"] {
         let mut set = |name: &str, complaint: Option<(&str, &str)>| {
             let holds = complaint.is_some() != (aspect == "Available");
@@ -141,11 +161,12 @@ mod tests {
                 {"type": "Progressing", "status": rollout.0, "reason": rollout.1},
             ]},
         }));
-        Findings { prometheus: Health::default(), grafana: Health::of_grafana(deployment.ok().as_ref()) }.outcome()
+        let grafana = Health::of_grafana(deployment.ok().as_ref());
+        Findings { prometheus: Health::default(), grafana, surroundings: Surroundings::default() }.outcome()
     }
 
     #[test]
-    fn ready_needs_a_finished_rollout_of_the_current_generation() {
+    fn case_08_ready_needs_a_finished_rollout_of_the_current_generation() {
         assert!(grafana(2, ("True", "NewReplicaSetAvailable")).unwrap().ready);
         assert_eq!(grafana(1, ("True", "NewReplicaSetAvailable")).unwrap().reason, "AwaitingCondition");
         assert_eq!(grafana(2, ("True", "ReplicaSetUpdated")).unwrap().reason, "DeploymentProgressing");

@@ -2,17 +2,22 @@
 
 mod api;
 mod certificates;
+mod dashboards;
 mod health;
+mod key;
 mod pass;
+mod promql;
 mod render;
-mod secrets;
+mod rules;
 mod stack;
+mod surroundings;
 
 use std::process::ExitCode;
 
 use clap::Parser;
-use kube::CustomResourceExt;
 use quintet::{App, Flags};
+
+use crate::api::Group;
 
 const NAME: &str = "scylla-monitoring";
 
@@ -22,17 +27,29 @@ enum Command {
     /// Runs the controller
     Run(Box<Options>),
     /// Prints the CRDs that the chart installs
-    Crds,
+    Crds(Api),
+}
+
+#[derive(clap::Args)]
+struct Api {
+    /// The API group of the ScyllaDBMonitorings to serve
+    #[arg(long, env = "QUINTET_API_GROUP", default_value = "scylla.scylladb.com", value_name = "GROUP")]
+    api_group: Group,
 }
 
 #[derive(clap::Args)]
 struct Options {
+    #[command(flatten)]
+    api: Api,
     /// The image of every Grafana
     #[arg(long, env = "QUINTET_GRAFANA_IMAGE", default_value = "grafana/grafana:12.4.6")]
     grafana_image: String,
     /// The version of every managed Prometheus
     #[arg(long, env = "QUINTET_PROMETHEUS_VERSION", default_value = "v3.12.0")]
     prometheus_version: String,
+    /// The image of that version [default: Prometheus Operator's]
+    #[arg(long, env = "QUINTET_PROMETHEUS_IMAGE")]
+    prometheus_image: Option<String>,
     #[command(flatten)]
     common: Flags,
 }
@@ -41,7 +58,7 @@ struct Options {
 async fn main() -> ExitCode {
     quintet::exit_code(match Command::parse() {
         Command::Run(options) => run(*options).await,
-        Command::Crds => quintet::crd::print([api::ScyllaDBMonitoring::crd()]),
+        Command::Crds(api) => quintet::crd::print([api.api_group.crd()]),
     })
 }
 
@@ -50,8 +67,9 @@ async fn run(options: Options) -> anyhow::Result<()> {
     let settings = stack::Settings {
         grafana_image: options.grafana_image,
         prometheus_version: options.prometheus_version,
-        prometheus_role: format!("{}-{}-prometheus", app.namespace, app.instance),
+        prometheus_image: options.prometheus_image.filter(|image| !image.is_empty()),
+        role_prefix: format!("{}-{}-stack", app.namespace, app.instance),
     };
-    pass::manage(&mut app, settings);
+    pass::manage(&mut app, options.api.api_group, settings);
     app.run().await
 }

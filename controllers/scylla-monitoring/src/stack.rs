@@ -6,26 +6,34 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use quintet::{Error, Key, Kind, Result, kinds};
 use serde_json::json;
 
-use crate::api::{ExposeOptions, Grafana, Ingress, KeyRef, Mode, Prometheus, Spec};
+use crate::api::{
+    self, AuthType, ExposeOptions, Flavour, Grafana, Ingress, KeyRef, Manager, Mode, NEEDS_DATASOURCE, NEEDS_EXTERNAL,
+    NEEDS_TOKEN, Prometheus, Spec,
+};
 
 pub const CA_BUNDLE: &str = "ca-bundle.crt";
-/// Leaves room in a Service's name for `-prometheus`.
-const NAME_LIMIT: usize = 52;
+
+pub const TOKEN_VOLUME: &str = "prometheus-bearer-token";
 
 pub struct Settings {
     pub grafana_image: String,
     pub prometheus_version: String,
-    /// The chart's ClusterRole that lets a Prometheus discover its targets.
-    pub prometheus_role: String,
+    /// Without it, Prometheus Operator's own.
+    pub prometheus_image: Option<String>,
+    /// The chart's ClusterRoles are this with `-prometheus` and `-grafana`.
+    pub role_prefix: String,
 }
 
 pub struct Stack {
     pub key: Key,
     pub selector: LabelSelector,
-    /// `None` in External mode.
-    pub prometheus: Option<Prometheus>,
+    pub flavour: Flavour,
+    pub prometheus: Prometheus,
     pub grafana: Grafana,
-    pub datasource: Datasource,
+    pub scrape_seconds: u64,
+    /// `None` if Grafana is switched off.
+    pub datasource: Option<Datasource>,
+    manager_address: Option<String>,
 }
 
 /// How Grafana reaches Prometheus.
@@ -54,31 +62,64 @@ impl Mount {
 
 impl Stack {
     pub fn new(key: &Key, spec: &Spec) -> Result<Self> {
-        if key.name.len() > NAME_LIMIT
-            || key.name.contains('.')
-            || !key.name.starts_with(|c: char| c.is_ascii_lowercase())
-        {
-            let why = format!("the name must start with a letter, have no dot, and be at most {NAME_LIMIT} characters");
-            return Err(Error::stall("InvalidName", why));
-        }
         let components = spec.components.clone().unwrap_or_default();
-        let grafana = components.grafana.unwrap_or_default();
-        let prometheus = Some(components.prometheus.unwrap_or_default()).filter(|p| p.mode != Some(Mode::External));
-        let datasource = match (&prometheus, grafana.datasources.as_deref().unwrap_or_default()) {
-            (Some(_), []) => Datasource {
-                url: format!("https://{}-prometheus:9090", key.name),
-                ca: Some(KeyRef { name: hashed_name(key, "prometheus-serving-ca"), key: CA_BUNDLE.into() }),
-                client_pair: Some(hashed_name(key, "prometheus-client-grafana")),
-                token: None,
-                skip_verify: false,
-            },
-            (None, [external]) => Datasource::external(external)?,
-            (Some(_), _) => return Err(Error::invalid_spec("a Grafana datasource needs Prometheus mode External")),
-            (None, _) => {
-                return Err(Error::invalid_spec("Prometheus mode External needs exactly one Grafana datasource"));
-            }
+        let (prometheus, grafana) = (components.prometheus.unwrap_or_default(), components.grafana.unwrap_or_default());
+        let given = grafana.datasources.as_deref().unwrap_or_default();
+        let datasource = match (prometheus.mode, given, grafana.disabled) {
+            (Some(Mode::External), [external], _) => Some(Datasource::external(external)?),
+            (Some(Mode::External), [], Some(true)) => None,
+            (Some(Mode::External), ..) => return Err(Error::invalid_spec(NEEDS_DATASOURCE)),
+            (_, [], _) => Some(Datasource::managed(key)),
+            _ => return Err(Error::invalid_spec(NEEDS_EXTERNAL)),
         };
-        Ok(Self { key: key.clone(), selector: spec.endpoints_selector.clone(), prometheus, grafana, datasource })
+        let interval = quintet::parse_duration(prometheus.scrape_interval.as_deref().unwrap_or("30s"));
+        let seconds = interval.ok().map(|interval| interval.as_secs()).filter(|seconds| (1..=120).contains(seconds));
+        let stack = Self {
+            key: key.clone(),
+            selector: spec.endpoints_selector.clone(),
+            flavour: spec.r#type.unwrap_or(Flavour::Platform),
+            scrape_seconds: seconds.ok_or_else(|| Error::invalid_spec("scrapeInterval must be from 1s to 2m"))?,
+            manager_address: prometheus.manager.as_ref().map(manager_address).transpose()?,
+            datasource: datasource.filter(|_| grafana.disabled != Some(true)),
+            prometheus,
+            grafana,
+        };
+        stack.check_name().map(|()| stack)
+    }
+
+    /// It is the value of a label, and the start of the name of any Service.
+    fn check_name(&self) -> Result<()> {
+        let service = [(self.is_managed(), "prometheus"), (self.has_grafana(), "grafana")].into_iter().find(|it| it.0);
+        let name = &self.key.name;
+        let limit = 63 - service.map_or(0, |(_, part)| part.len() + 1);
+        let suits_a_service = !name.contains('.') && name.starts_with(|first: char| first.is_ascii_lowercase());
+        let why = match service {
+            Some((_, part)) if name.len() > limit || !suits_a_service => format!(
+                "the Service {name}-{part} would be invalid: start with a letter, and use no dot and at most {limit} characters"
+            ),
+            None if name.len() > limit => {
+                format!("the name goes into a label, so it may have at most {limit} characters")
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::stall("InvalidName", why))
+    }
+
+    pub fn is_managed(&self) -> bool {
+        self.prometheus.mode != Some(Mode::External)
+    }
+
+    pub fn has_grafana(&self) -> bool {
+        self.datasource.is_some()
+    }
+
+    /// The address of ScyllaDB Manager's metrics, if they are wanted.
+    pub fn manager(&self) -> Option<&str> {
+        self.manager_address.as_deref()
+    }
+
+    pub fn disabled_alerts(&self) -> &[String] {
+        self.prometheus.disabled_alerts.as_deref().unwrap_or_default()
     }
 
     /// The name of the child `part`.
@@ -97,7 +138,8 @@ impl Stack {
             volume,
             keys: keys.iter().map(|&key| key.into()).collect(),
         };
-        let (pair, Datasource { ca, client_pair, token, .. }) = (["tls.crt", "tls.key"], &self.datasource);
+        let Some(Datasource { ca, client_pair, token, .. }) = &self.datasource else { return Vec::new() };
+        let pair = ["tls.crt", "tls.key"];
         let serving = self.users_certificate().map_or_else(|| self.name("grafana-serving-certs"), Into::into);
         let admin = self.name("grafana-admin-credentials");
         let mounts = [
@@ -105,25 +147,35 @@ impl Stack {
             Some(mount(kinds::SECRET, &serving, "grafana-serving-certs", &pair)),
             ca.as_ref().map(|ca| mount(kinds::CONFIG_MAP, &ca.name, "prometheus-serving-ca", &[&ca.key])),
             client_pair.as_ref().map(|name| mount(kinds::SECRET, name, "prometheus-client-certs", &pair)),
-            token.as_ref().map(|token| mount(kinds::SECRET, &token.name, "prometheus-bearer-token", &[&token.key])),
+            token.as_ref().map(|token| mount(kinds::SECRET, &token.name, TOKEN_VOLUME, &[&token.key])),
         ];
         mounts.into_iter().flatten().collect()
     }
 }
 
 impl Datasource {
-    fn external(given: &crate::api::Datasource) -> Result<Self> {
-        let options = given.prometheus_options.clone().unwrap_or_default();
+    fn managed(key: &Key) -> Self {
+        Self {
+            url: format!("https://{}-prometheus:9090", key.name),
+            ca: Some(KeyRef { name: hashed_name(key, "prometheus-serving-ca"), key: CA_BUNDLE.into() }),
+            client_pair: Some(hashed_name(key, "prometheus-client-grafana")),
+            token: None,
+            skip_verify: false,
+        }
+    }
+
+    fn external(given: &api::Datasource) -> Result<Self> {
+        let options = given.prometheus_options.clone();
         let (tls, auth) = (options.tls.unwrap_or_default(), options.auth.unwrap_or_default());
-        let token = match (auth.r#type.as_deref(), auth.bearer_token_options.and_then(|options| options.secret_ref)) {
-            (None | Some("NoAuthentication"), _) => None,
-            (Some("BearerToken"), Some(secret)) => Some(secret),
-            _ => {
-                return Err(Error::invalid_spec(
-                    "the datasource's auth must be NoAuthentication, or BearerToken with a secretRef",
-                ));
-            }
+        let secret = auth.bearer_token_options.and_then(|options| options.secret_ref);
+        let token = match auth.r#type {
+            Some(AuthType::BearerToken) => Some(secret.ok_or_else(|| Error::invalid_spec(NEEDS_TOKEN))?),
+            Some(AuthType::NoAuthentication) | None => None,
         };
+        let keyed = token.iter().chain(&tls.ca_cert_config_map_ref).flat_map(|it| [&it.name, &it.key]);
+        if keyed.chain(tls.client_key_pair.iter().map(|it| &it.name)).chain([&given.url]).any(String::is_empty) {
+            return Err(Error::invalid_spec("the datasource has an empty url, name or key"));
+        }
         Ok(Self {
             url: given.url.clone(),
             ca: tls.ca_cert_config_map_ref,
@@ -132,6 +184,14 @@ impl Datasource {
             skip_verify: tls.insecure_skip_verify == Some(true),
         })
     }
+}
+
+fn manager_address(Manager { name, namespace, port }: &Manager) -> Result<String> {
+    let [name, namespace] = [name, namespace].map(|given| {
+        let parsed = quintet::parse_name(given.as_deref().unwrap_or("scylla-manager"));
+        parsed.map_err(|why| Error::invalid_spec(format!("the name and namespace of manager {why}")))
+    });
+    Ok(format!("{}.{}.svc:{}", name?, namespace?, port.map_or(5090, Into::into)))
 }
 
 /// The ingress options, if they call for an Ingress.
@@ -173,12 +233,24 @@ pub mod tests {
     fn a_spec_that_cannot_work_stalls() {
         assert!(stack("main", &Value::Null).is_ok());
         let external = json!({"mode": "External"});
+        let plain = json!({"url": "x", "prometheusOptions": {}});
+        assert!(stack(&"a".repeat(52), &Value::Null).is_ok());
+        assert!(stack(&"a".repeat(55), &json!({"prometheus": external, "grafana": {"datasources": [plain]}})).is_ok());
+        assert!(stack("1.a", &json!({"prometheus": external, "grafana": {"disabled": true}})).is_ok());
         let no_token = json!({"url": "x", "prometheusOptions": {"auth": {"type": "BearerToken"}}});
         for (name, components) in [
             ("a.b", json!({})),
             (&"a".repeat(53), json!({})),
             ("main", json!({"prometheus": external})),
-            ("main", json!({"grafana": {"datasources": [{"url": "x"}]}})),
+            ("1a", json!({})),
+            (&"a".repeat(56), json!({"prometheus": external, "grafana": {"datasources": [plain]}})),
+            ("main", json!({"prometheus": {"scrapeInterval": "3m"}})),
+            ("main", json!({"prometheus": {"manager": {"name": "a:1/"}}})),
+            (
+                "main",
+                json!({"prometheus": external, "grafana": {"datasources": [{"url": "", "prometheusOptions": {}}]}}),
+            ),
+            ("main", json!({"grafana": {"datasources": [plain]}})),
             ("main", json!({"prometheus": external, "grafana": {"datasources": [no_token]}})),
         ] {
             assert_eq!(stack(name, &components).err().unwrap().next, quintet::Next::Stall, "{name} {components}");

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use k8s_openapi::ByteString;
-use quintet::{Kind, kinds};
+use quintet::{Key, Kind, kinds};
 use rustls::{
     ClientConfig, ClientConnection, Connection, RootCertStore, ServerConfig, ServerConnection,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
@@ -19,6 +19,7 @@ use crate::{Api, condition, ensure_eq, text};
 
 pub const MONITORING: Kind = Kind::new("scylla.scylladb.com/v1alpha1", "ScyllaDBMonitoring", "scylladbmonitorings");
 pub const PROMETHEUS: Kind = Kind::new("monitoring.coreos.com/v1", "Prometheus", "prometheuses");
+pub const NAME_LABEL: &str = "scylla-operator.scylladb.com/scylladbmonitoring-name";
 pub const EXAMPLE: &str = include_str!("../../../examples/scylla-monitoring.yaml");
 pub const MAIN: &str = "db/main";
 
@@ -29,11 +30,26 @@ pub fn values() -> Value {
 
 /// Waits until the controller has written all children of the current generation.
 pub async fn until_built(api: &Api, key: &str) -> Result<Value> {
-    api.until(MONITORING, key, "is not degraded", |monitoring| {
-        let degraded = condition(monitoring, "Degraded");
-        degraded["status"] == "False" && degraded["observedGeneration"] == monitoring["metadata"]["generation"]
-    })
-    .await
+    api.until(MONITORING, key, "is built", is_built).await
+}
+
+pub fn is_built(monitoring: &Value) -> bool {
+    let (degraded, waiting) = (condition(monitoring, "Degraded"), &condition(monitoring, "Progressing")["reason"]);
+    degraded["status"] == "False"
+        && degraded["observedGeneration"] == monitoring["metadata"]["generation"]
+        && !["WaitingFor", "Conflict", "Cache"].iter().any(|reason| text(waiting).contains(reason))
+}
+
+/// Every object with the label of the stack `key`.
+pub async fn children(api: &Api, key: &str) -> Result<Vec<Value>> {
+    let Key { namespace, name } = key.into();
+    let kinds = "prometheus,servicemonitor,prometheusrule,deploy,pdb,ing,svc,sa,rolebinding,cm,secret";
+    let list = api.kubectl(&format!("-n {namespace} get {kinds} -l {NAME_LABEL}={name} -o json")).await?;
+    Ok(Vec::deserialize(&serde_json::from_str::<Value>(&list)?["items"])?)
+}
+
+pub fn name_of(object: &Value) -> String {
+    format!("{} {}", text(&object["kind"]), text(&object["metadata"]["name"]))
 }
 
 pub async fn core_job(api: &Api) -> Result<()> {
@@ -41,24 +57,15 @@ pub async fn core_job(api: &Api) -> Result<()> {
     api.namespace("db").await?;
     api.apply("db", EXAMPLE).await?;
     until_built(api, MAIN).await?;
-    let kinds =
-        "prometheus,servicemonitor,prometheusrule,deployment,service,serviceaccount,rolebinding,configmap,secret";
-    let selector = "scylla-operator.scylladb.com/scylladbmonitoring-name=main";
-    let children = api.kubectl(&format!("-n db get {kinds} -l {selector} -o name")).await?;
-    show(&children);
-    ensure_eq!(children.lines().count(), 22);
+    let children: Vec<String> = children(api, MAIN).await?.iter().map(name_of).collect();
+    show(&children.join("\n"));
+    ensure_eq!(children.len(), 27);
 
     step("Shake hands over TLS with the certificates that those objects refer to");
-    let web = api.get(PROMETHEUS, MAIN).await?["spec"]["web"]["tlsConfig"].take();
-    let volumes = api.get(kinds::DEPLOYMENT, "db/main-grafana").await?["spec"]["template"]["spec"]["volumes"].take();
-    let volume = |name: &str| volumes.as_array()?.iter().find(|volume| volume["name"] == name);
-    let volume = |name| volume(name).with_context(|| format!("Grafana has no volume {name}"));
-    let prometheus = Party::read(api, &web["keySecret"]["name"], &web["client_ca"]["configMap"]["name"]).await?;
-    let (pair, ca) = (volume("prometheus-client-certs")?, volume("prometheus-serving-ca")?);
-    let grafana = Party::read(api, &pair["secret"]["secretName"], &ca["configMap"]["name"]).await?;
+    let (grafana, prometheus) = parties(api).await?;
     show(&format!(
         "Grafana and main-prometheus verified each other, and agreed on {}",
-        handshake(grafana, prometheus)?
+        handshake(&grafana, &prometheus)?
     ));
 
     step("Delete the Grafana Deployment");
@@ -69,12 +76,24 @@ pub async fn core_job(api: &Api) -> Result<()> {
     Ok(())
 }
 
+/// Grafana and Prometheus, with what their objects refer to now.
+pub async fn parties(api: &Api) -> Result<(Party, Party)> {
+    let web = api.get(PROMETHEUS, MAIN).await?["spec"]["web"]["tlsConfig"].take();
+    let volumes = api.get(kinds::DEPLOYMENT, "db/main-grafana").await?["spec"]["template"]["spec"]["volumes"].take();
+    let volume = |name: &str| volumes.as_array()?.iter().find(|volume| volume["name"] == name);
+    let volume = |name| volume(name).with_context(|| format!("Grafana has no volume {name}"));
+    let prometheus = Party::read(api, &web["keySecret"]["name"], &web["client_ca"]["configMap"]["name"]).await?;
+    let (pair, ca) = (volume("prometheus-client-certs")?, volume("prometheus-serving-ca")?);
+    let grafana = Party::read(api, &pair["secret"]["secretName"], &ca["configMap"]["name"]).await?;
+    Ok((grafana, prometheus))
+}
+
 pub async fn secret_value(api: &Api, secret: &str, key: &str) -> Result<Vec<u8>> {
     Ok(ByteString::deserialize(&api.get(kinds::SECRET, secret).await?["data"][key])?.0)
 }
 
 /// One side of a TLS connection: who it is, and whom it trusts.
-struct Party {
+pub struct Party {
     chain: Vec<CertificateDer<'static>>,
     key: PrivateKeyDer<'static>,
     roots: RootCertStore,
@@ -85,7 +104,9 @@ impl Party {
         let secret = format!("db/{}", text(secret));
         let bundle = api.get(kinds::CONFIG_MAP, &format!("db/{}", text(ca_bundle))).await?;
         let mut roots = RootCertStore::empty();
-        roots.add(CertificateDer::from_pem_slice(text(&bundle["data"]["ca-bundle.crt"]).as_bytes())?)?;
+        for root in CertificateDer::pem_slice_iter(text(&bundle["data"]["ca-bundle.crt"]).as_bytes()) {
+            roots.add(root?)?;
+        }
         Ok(Self {
             chain: vec![CertificateDer::from_pem_slice(&secret_value(api, &secret, "tls.crt").await?)?],
             key: PrivateKeyDer::from_pem_slice(&secret_value(api, &secret, "tls.key").await?)?,
@@ -96,12 +117,14 @@ impl Party {
 
 /// A mutual handshake, in memory. Returns the cipher suite.
 #[expect(deprecated, reason = "kube already links ring, and one provider is enough")]
-fn handshake(client: Party, server: Party) -> Result<String> {
-    let verifier = WebPkiClientVerifier::builder(server.roots.into()).build()?;
-    let server =
-        ServerConfig::builder().with_client_cert_verifier(verifier).with_single_cert(server.chain, server.key)?;
-    let client =
-        ClientConfig::builder().with_root_certificates(client.roots).with_client_auth_cert(client.chain, client.key)?;
+pub fn handshake(client: &Party, server: &Party) -> Result<String> {
+    let verifier = WebPkiClientVerifier::builder(server.roots.clone().into()).build()?;
+    let server = ServerConfig::builder()
+        .with_client_cert_verifier(verifier)
+        .with_single_cert(server.chain.clone(), server.key.clone_key())?;
+    let client = ClientConfig::builder()
+        .with_root_certificates(client.roots.clone())
+        .with_client_auth_cert(client.chain.clone(), client.key.clone_key())?;
     let mut speaker = Connection::from(ClientConnection::new(Arc::new(client), "main-prometheus".try_into()?)?);
     let mut listener = Connection::from(ServerConnection::new(Arc::new(server))?);
     while speaker.wants_write() {

@@ -1,6 +1,6 @@
 //! Every test that needs a cluster. Those named `api::` start their own API server, and those named
-//! `node::` need the cluster of `make e2e`. Those named `istio::` run istiod in a network namespace of
-//! their own. One whose programs are absent reports itself ignored.
+//! `node::` need the cluster of `make e2e`. Those named `istio::` and `operators::` run other projects'
+//! programs, in a network namespace of their own. One whose programs are absent reports itself ignored.
 
 mod caches;
 mod children;
@@ -27,7 +27,15 @@ macro_rules! trials {
 }
 
 fn main() {
-    let mut trials = trials! {
+    libtest_mimic::run(
+        &Arguments::from_args(),
+        [on_api_servers(), with_other_programs()].into_iter().flatten().collect(),
+    )
+    .exit();
+}
+
+fn on_api_servers() -> Vec<Trial> {
+    trials! {
         "api",
         caches: [
             a_relist_announces_what_changed_or_vanished_once_it_is_stored,
@@ -72,7 +80,24 @@ fn main() {
             under_kubeelastis_crd_its_objects_are_taken_over,
             a_confined_resolver_can_neither_scale_nor_reach_others,
         ],
-        scylla_monitoring: [core_job, a_missing_operator_is_reported_and_heals, a_restart_or_a_pause_writes_no_child],
+        scylla_monitoring: [
+            case_08_core_job,
+            case_13_a_missing_operator_is_reported_and_heals,
+            a_restart_or_a_pause_writes_no_child,
+            case_02_every_kind_of_child_is_repaired,
+            case_01_03_07_12_options_reach_the_children,
+            case_05_15_status_says_what_is_missing,
+            the_crd_refuses_what_the_webhook_did,
+            grafana_restarts_for_what_it_reads_and_nothing_else,
+            case_09_certificates_renew_on_time_and_roll_with_an_overlap,
+            orphans_are_adopted_and_strangers_left_alone,
+            a_stack_is_taken_over_with_keys_from_openssl,
+            a_stack_moves_between_groups,
+            a_rival_is_named_and_not_fought,
+            case_04_06_10_11_14_every_query_has_data,
+            promtool_sees_each_alert_fire_and_stay_quiet,
+            dashboards_fit_grafanas_schema,
+        ],
         virtualservice: [
             case_07_12_core_job,
             every_form_of_call_is_learned_and_nothing_is_restricted_unasked,
@@ -87,11 +112,18 @@ fn main() {
             no_sidecar_is_written_before_what_a_first_call_needs,
             case_05_explain_and_graph_say_why,
         ],
-        upstream: [kcps_demo_is_split, monitorings_converge, replicas_are_handled, istios_samples_give_the_expected_sidecars],
-    };
-    trials.extend(trials! {
+        upstream: [kcps_demo_is_split, monitorings_converge_from_any_to_any, our_monitoring_crd_is_a_superset, scylla_metrics_are_real, replicas_are_handled, istios_samples_give_the_expected_sidecars],
+    }
+}
+
+fn with_other_programs() -> Vec<Trial> {
+    let mut trials = trials! {
         "istio",
         istiod: [a_permissive_mesh_shrinks, a_strict_mesh_shrinks, envoy_passes_first_calls_through, envoy_keeps_mtls_on_first_calls],
+    };
+    trials.extend(trials! {
+        "operators",
+        scylla_monitoring: [scylla_operator_hands_a_stack_over_and_takes_it_back, prometheus_operator_accepts_our_objects],
     });
     trials.extend(
         Chart::ALL.map(|chart| trial(&format!("node::{}", chart.name()), async move || node::alone(chart).await)),
@@ -109,26 +141,32 @@ fn main() {
             upstream_manifests_work,
         ],
     });
-    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+    trials
 }
 
 fn trial(name: &str, test: impl AsyncFnOnce() -> Result<()> + Send + 'static) -> Trial {
-    let programs = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm", "prometheus", "standin"];
-    let mut missing = programs.into_iter().find(|program| installed(program).is_none());
-    let (needs_istiod, own_name) = (name.starts_with("istio::"), name.to_owned());
+    let is_sealed = name.starts_with("istio::") || name.starts_with("operators::");
+    let usual = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm", "prometheus", "standin"];
+    let extra = [("promtool", "promtool"), ("openssl", "openssl"), ("grafanas_schema", "check-jsonschema")];
+    let mut programs =
+        usual.into_iter().chain(extra.into_iter().filter(|(word, _)| name.contains(word)).map(|it| it.1));
+    let mut missing = programs.find(|program| installed(program).is_none());
     for (applies, variable) in [
         (true, "QUINTET_ROOT"),
         (name.starts_with("node::"), Node::VARIABLE),
-        (name.contains("::upstream") || needs_istiod, "UPSTREAM_FIXTURES"),
-        (needs_istiod, "ISTIOD"),
+        (name.contains("::upstream") || is_sealed, "UPSTREAM_FIXTURES"),
+        (name.starts_with("istio::"), "ISTIOD"),
         (name.contains("::envoy_"), "ENVOY"),
+        (name.contains("::scylla_operator"), "SCYLLA_OPERATOR"),
+        (name.contains("::prometheus_operator"), "PROMETHEUS_OPERATOR"),
+        (name.contains("grafanas_schema"), "GRAFANA_SCHEMAS"),
     ] {
         missing = missing.or((applies && std::env::var_os(variable).is_none()).then_some(variable));
     }
+    let own_name = name.to_owned();
     let trial = Trial::test(name, move || {
         let runtime = tokio::runtime::Runtime::new()?;
-        let result =
-            if needs_istiod { runtime.block_on(e2e::sealed(&own_name, test)) } else { runtime.block_on(test()) };
+        let result = if is_sealed { runtime.block_on(e2e::sealed(&own_name, test)) } else { runtime.block_on(test()) };
         let logs = e2e::last_words().join("\n\n");
         result.map_err(|error| format!("{error:#}\n\n{logs}").into())
     });

@@ -6,7 +6,7 @@ use e2e::{
     scenarios::{
         cstor_replica::values,
         deployment_splitter::SYNC_TARGET,
-        scylla_monitoring::until_built,
+        scylla_monitoring::{MONITORING, children, until_built},
         virtualservice::{SIDECAR, VIRTUAL_SERVICE},
     },
     text, upstream,
@@ -53,23 +53,89 @@ pub async fn kcps_demo_is_split() -> Result<()> {
     Ok(())
 }
 
-pub async fn monitorings_converge() -> Result<()> {
-    let (plane, release) = scylla_monitoring::install().await?;
-    let api = &plane.api;
-    ThirdParty::PROMETHEUS_OPERATOR.install(api).await?;
-    let _replica = release.run(&plane).await?;
-    for (number, manifest) in manifests("scylla-monitoring/examples")?.iter().enumerate() {
-        let namespace = format!("example-{number}");
-        api.namespace(&namespace).await?;
-        let data = json!({"token": "a", "tls.crt": "b", "tls.key": "c", "ca.crt": "d"});
-        for name in ["prometheus-bearer-token", "prometheus-client-certs"] {
-            api.put(kinds::SECRET, &format!("{namespace}/{name}"), json!({"stringData": data})).await?;
+/// Each example is changed into each other, and must end as if it had been made that way.
+pub async fn monitorings_converge_from_any_to_any() -> Result<()> {
+    const KEY: &str = "db/example";
+    let rig = scylla_monitoring::Rig::start(json!({})).await?;
+    let api = &rig.api;
+    let data = json!({"token": "a", "tls.crt": "b", "tls.key": "c", "ca.crt": "d"});
+    for name in ["prometheus-bearer-token", "prometheus-client-certs"] {
+        api.put(kinds::SECRET, &format!("db/{name}"), json!({"stringData": data})).await?;
+    }
+    api.put(kinds::CONFIG_MAP, "db/prometheus-serving-ca", json!({"data": data})).await?;
+    let examples = manifests("scylla-monitoring/examples")?;
+    let specs = examples.iter().map(|text| Ok(serde_yaml::from_str::<Value>(text)?["spec"].take()));
+    let specs: Vec<Value> = specs.collect::<Result<_>>()?;
+    let turn_into = async |spec: &Value| {
+        api.put(MONITORING, KEY, json!({"spec": spec})).await?;
+        until_built(api, KEY).await?;
+        scylla_monitoring::shape(api, KEY).await
+    };
+    let mut fresh = Vec::new();
+    for spec in &specs {
+        fresh.push(turn_into(spec).await?);
+        api.delete(MONITORING, KEY).await?;
+        // No garbage collector runs here.
+        let all: String = children(api, KEY).await?.iter().map(Value::to_string).collect();
+        e2e::run(api.command("kubectl").args(["delete", "--wait=false", "-f", "-"]), &all).await?;
+    }
+    for (from, to) in
+        (0..specs.len()).flat_map(|from| (0..specs.len()).map(move |to| (from, to))).filter(|it| it.0 != it.1)
+    {
+        // The mode can be changed only by way of a spec that has no `prometheus`.
+        let is_external = |spec: &Value| spec["components"]["prometheus"]["mode"] == "External";
+        let bare = json!({"endpointsSelector": {}});
+        for spec in [&bare, &specs[from]]
+            .into_iter()
+            .chain((is_external(&specs[from]) != is_external(&specs[to])).then_some(&bare))
+        {
+            api.put(MONITORING, KEY, json!({"spec": spec})).await?;
+            until_built(api, KEY).await?;
         }
-        api.put(kinds::CONFIG_MAP, &format!("{namespace}/prometheus-serving-ca"), json!({"data": data})).await?;
-        let mut monitoring: Value = serde_yaml::from_str(manifest)?;
-        monitoring["metadata"]["namespace"] = namespace.as_str().into();
-        api.apply(&namespace, &monitoring.to_string()).await?;
-        until_built(api, &format!("{namespace}/{}", text(&monitoring["metadata"]["name"]))).await?;
+        scylla_monitoring::ensure_alike(&turn_into(&specs[to]).await?, &fresh[to])
+            .with_context(|| format!("{from} to {to}"))?;
+    }
+    Ok(())
+}
+
+pub async fn our_monitoring_crd_is_a_superset() -> Result<()> {
+    fn compare(path: &str, theirs: &Value, ours: &Value) -> Result<()> {
+        ensure!(ours.is_object(), "we lack {path}");
+        // Those of Kubernetes' own types are no more than zero values.
+        if theirs["default"] != "" {
+            ensure_eq!((path, &ours["default"]), (path, &theirs["default"]));
+        }
+        for (name, inner) in theirs["properties"].as_object().into_iter().flatten() {
+            compare(&format!("{path}.{name}"), inner, &ours["properties"][name])?;
+        }
+        if theirs["items"].is_object() { compare(path, &theirs["items"], &ours["items"]) } else { Ok(()) }
+    }
+    let ours = e2e::run(tokio::process::Command::new("scylla-monitoring").arg("crds"), "").await?;
+    let [theirs, ours] =
+        [read("scylla-monitoring/crds/scylla.scylladb.com_scylladbmonitorings.yaml")?, ours].map(|crd| {
+            serde_yaml::from_str::<Value>(&crd).unwrap_or_default()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+                .take()
+        });
+    ensure!(theirs["properties"]["spec"].is_object(), "their CRD was not read");
+    compare("spec", &theirs["properties"]["spec"], &ours["properties"]["spec"])
+}
+
+/// Every query is answered by the stand-in exporter, so its names are checked here.
+pub async fn scylla_metrics_are_real() -> Result<()> {
+    // Neither list has these. ScyllaDB's own dashboards use them.
+    const UNLISTED: [&str; 5] = [
+        "rpc_client_",
+        "alternator_op_latency",
+        "manager_backup_files_",
+        "manager_repair_progress",
+        "manager_restore_progress",
+    ];
+    let (published, described) =
+        (read("scylla-monitoring/metrics/metric-names.txt")?, read("../reference/scylla-monitoring.md")?);
+    for name in scylla_monitoring::exporter::names().filter_map(|name| name.strip_prefix("scylla_")) {
+        let is_described = [format!("`{name}`"), format!("`scylla_{name}")].iter().any(|it| described.contains(it));
+        let is_published = published.lines().any(|line| line.strip_prefix("scylla_") == Some(name));
+        ensure!(is_described || is_published || UNLISTED.iter().any(|it| name.starts_with(it)), "{name} is made up");
     }
     Ok(())
 }

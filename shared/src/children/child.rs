@@ -1,5 +1,6 @@
 //! A child as it is cached, and the decisions about it: whose it is, and whether to write it.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -39,6 +40,9 @@ impl Projection for Child {
 }
 
 impl Child {
+    /// The annotation of an object that we have applied.
+    pub const APPLIED_HASH: &str = APPLIED_HASH;
+
     /// Decodes the fields beside `metadata`.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {
         json::decode(&self.body)
@@ -84,6 +88,11 @@ impl Child {
                 .all(|wanted| self.meta.owner_references.iter().any(|owner| wanted["uid"] == *owner.uid))
             && self.decode().is_ok_and(|live: Value| json::is_subset(&body, &live))
     }
+}
+
+/// Two groups may have a kind of the same name.
+fn is_of_kind(reference: &OwnerReference, kind: Kind) -> bool {
+    reference.kind == kind.name && reference.api_version.split_once('/').map_or("", |(group, _)| group) == kind.group()
 }
 
 fn take_member(object: &mut Value, name: &str) -> Value {
@@ -137,7 +146,7 @@ impl Manager {
             && child.label(INSTANCE).is_none_or(|instance| Some(instance) == self.instance.as_deref());
         match child.controller() {
             Some(controller) if controller.uid == owner.uid => true,
-            Some(controller) => marked && controller.kind == owner.kind.name && controller.name == owner.key.name,
+            Some(it) => marked && is_of_kind(it, owner.kind) && it.name == owner.key.name,
             None => marked,
         }
     }
@@ -152,6 +161,17 @@ impl Manager {
         (child.controller().is_none() && child.annotation(OWNER).is_none()).then(|| json!({"metadata": metadata}))
     }
 
+    /// The patch that takes our marks and our owner reference off `child`.
+    pub(super) fn release(child: &Meta) -> Value {
+        let others: Vec<_> = child.owner_references.iter().filter(|owner| owner.controller != Some(true)).collect();
+        json!({"metadata": {
+            "resourceVersion": child.resource_version,
+            "ownerReferences": others,
+            "labels": {MANAGED_BY: null, INSTANCE: null},
+            "annotations": {OWNER: null, APPLIED_HASH: null},
+        }})
+    }
+
     /// Adds identity, marks and hash to the object that a plan wants.
     pub(super) fn stamp(&self, kind: Kind, key: &Key, owner: &Owner, mut wanted: Value) -> Value {
         wanted["apiVersion"] = kind.api_version.into();
@@ -163,11 +183,7 @@ impl Manager {
         metadata["labels"][INSTANCE] = json!(self.instance);
         metadata["annotations"][OWNER] = json!(owner.key);
         if self.instance.is_none() {
-            // No blockOwnerDeletion: it needs the right to update the owner's finalizers.
-            metadata["ownerReferences"] = json!([{
-                "apiVersion": owner.kind.api_version, "kind": owner.kind.name,
-                "name": owner.key.name, "uid": owner.uid, "controller": true,
-            }]);
+            metadata["ownerReferences"] = json!([owner.as_controller()]);
         }
         json::drop_nulls(&mut wanted);
         wanted["metadata"]["annotations"][APPLIED_HASH] = json::sha256(wanted.to_string())[..32].into();
@@ -212,6 +228,8 @@ mod tests {
         assert!(local.owns(&owner("ns/web", "recreated"), &child));
         assert!(!local.owns(&owner("ns/other", "2"), &child));
         assert!(!local.owns(&owner("ns/web", "1"), &Meta::default()));
+        let namesake = Owner { kind: Kind::new("example.com/v1", "Service", "services"), ..owner("ns/web", "2") };
+        assert!(!local.owns(&namesake, &child));
 
         let east = Manager::away_from_owner("test", "east");
         let copy = Child::try_from(stamped(&east, json!({}))).unwrap().meta;

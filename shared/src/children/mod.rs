@@ -126,13 +126,19 @@ impl Children {
     }
 
     /// Makes the fields that the replaced tool wrote ours, so that an apply drops the stale ones.
-    async fn inherit(&self, key: &Key, predecessor: &str) -> Result<()> {
+    /// Returns the new metadata, if there were any such fields.
+    pub async fn inherit(&self, key: &Key, predecessor: &str) -> Result<Option<Meta>> {
         let cluster = &self.cache.watch().cluster;
-        let Some(live) = cluster.get::<Value>(self.kind(), key).await? else { return Ok(()) };
+        let Some(live) = cluster.get::<Value>(self.kind(), key).await? else { return Ok(None) };
         let authors = Authors::deserialize(&live["metadata"]["managedFields"]).unwrap_or_default();
-        let Some(entries) = authors.handed_over(predecessor, cluster.field_manager) else { return Ok(()) };
+        let Some(entries) = authors.handed_over(predecessor, cluster.field_manager) else { return Ok(None) };
         let metadata = json!({"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": entries});
-        cluster.merge(self.kind(), key, &json!({"metadata": metadata})).await.map(drop)
+        cluster.merge(self.kind(), key, &json!({"metadata": metadata})).await.map(Some)
+    }
+
+    /// Leaves `child` as it is, but no longer ours.
+    pub async fn disown(&self, child: &Meta) -> Result<()> {
+        self.cache.watch().cluster.merge(self.kind(), &child.key(), &Manager::release(child)).await.map(drop)
     }
 
     async fn slot<'a>(&'a self, owner: &'a Owner, key: Key, confirm: bool) -> Result<Slot<'a>> {

@@ -1,19 +1,19 @@
 //! The children that follow from the spec alone.
 
-mod dashboard;
 pub mod grafana;
 pub mod prometheus;
-mod rules;
+mod scrape;
 
-use quintet::{Kind, kinds};
+use quintet::{Kind, Labels, Meta, kinds};
 use serde_json::{Value, json};
 
 use crate::{
     api::{ExposeOptions, Placement},
-    stack::{self, Stack},
+    stack::{self, Settings, Stack},
+    surroundings::Surroundings,
 };
 
-const NAME_LABEL: &str = "scylla-operator.scylladb.com/scylladbmonitoring-name";
+pub const NAME_LABEL: &str = "scylla-operator.scylladb.com/scylladbmonitoring-name";
 pub const SIDE_LABEL: &str = "scylla-operator.scylladb.com/controller-name";
 
 /// The two halves of a stack. A failure in one does not stop the other.
@@ -37,18 +37,31 @@ impl Side {
         }
     }
 
-    pub fn labels(self, stack: &Stack) -> Value {
-        json!({NAME_LABEL: stack.key.name, SIDE_LABEL: self.name()})
+    pub fn of(child: &Meta) -> Self {
+        if child.label(SIDE_LABEL) == Some(Self::Grafana.name()) { Self::Grafana } else { Self::Prometheus }
     }
 
-    fn child(self, stack: &Stack, kind: Kind, name: String, mut object: Value) -> Wanted {
-        object["metadata"]["labels"] = self.labels(stack);
-        Wanted { kind, name, object }
+    /// Ties the side's ServiceAccount to its role from the chart.
+    fn binding(self, stack: &Stack, settings: &Settings) -> Wanted {
+        let (role, account) = (format!("{}-{}", settings.role_prefix, self.name()), stack.name(self.name()));
+        let binding = json!({
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
+            "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": stack.key.namespace}],
+        });
+        self.namesake(stack, kinds::ROLE_BINDING, binding)
+    }
+
+    /// It lets one pod go at a time, and an unready one always, so it never blocks a drain.
+    /// `labels` are all that a user's own budget might select the pods by.
+    fn budget(self, stack: &Stack, surroundings: &Surroundings, selector: &Value, labels: &Labels) -> Option<Wanted> {
+        let spec = json!({"selector": {"matchLabels": selector}, "maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow"});
+        (!surroundings.has_budget_for(labels))
+            .then(|| self.namesake(stack, kinds::DISRUPTION_BUDGET, json!({"spec": spec})))
     }
 
     /// A child named after its side, such as `main-grafana`.
     fn namesake(self, stack: &Stack, kind: Kind, object: Value) -> Wanted {
-        self.child(stack, kind, stack.name(self.name()), object)
+        Wanted { kind, name: stack.name(self.name()), object }
     }
 
     fn ingress(self, stack: &Stack, options: Option<&ExposeOptions>, port: u16) -> Option<Wanted> {

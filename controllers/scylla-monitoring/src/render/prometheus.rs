@@ -1,45 +1,66 @@
 //! The Prometheus side.
 
-use quintet::kinds;
+use quintet::{Labels, kinds};
 use serde_json::{Value, json};
 
-use super::{NAME_LABEL, Side, Wanted, rules, scheduling};
+use super::{NAME_LABEL, Side, Wanted, scheduling, scrape};
 use crate::{
-    api::{self, PROMETHEUS, PROMETHEUS_RULE, SERVICE_MONITOR},
+    api::{Alertmanager, PROMETHEUS, PROMETHEUS_RULE, SERVICE_MONITOR},
+    rules,
     stack::{CA_BUNDLE, Settings, Stack},
+    surroundings::Surroundings,
 };
 
-/// Grafana's datasource is told the same, or its rate panels would be empty.
-pub const SCRAPE_INTERVAL: &str = "30s";
 const PORT: u16 = 9090;
 const NOBODY: u32 = 65534;
 const SIDE: Side = Side::Prometheus;
 
-pub fn render(stack: &Stack, settings: &Settings) -> Vec<Wanted> {
+pub fn render(stack: &Stack, settings: &Settings, surroundings: &Surroundings) -> Vec<Wanted> {
     let mut children = Vec::new();
-    if let Some(options) = &stack.prometheus {
-        let binding = json!({
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": settings.prometheus_role},
-            "subjects": [{"kind": "ServiceAccount", "name": stack.name("prometheus"), "namespace": stack.key.namespace}],
-        });
-        let service = json!({"spec": {
-            "selector": {"app.kubernetes.io/name": "prometheus", "app.kubernetes.io/instance": stack.key.name},
-            "ports": [{"name": "web", "port": PORT, "targetPort": "web"}],
-        }});
+    if stack.is_managed() {
+        let name = &stack.key.name;
+        let selector = json!({"app.kubernetes.io/name": "prometheus", "app.kubernetes.io/instance": name});
+        let ports = json!([{"name": "web", "port": PORT, "targetPort": "web"}]);
         children.extend([
             SIDE.namesake(stack, kinds::SERVICE_ACCOUNT, json!({})),
-            SIDE.namesake(stack, kinds::ROLE_BINDING, binding),
-            SIDE.namesake(stack, kinds::SERVICE, service),
-            SIDE.child(stack, PROMETHEUS, stack.key.name.clone(), prometheus(stack, options, settings)),
+            SIDE.binding(stack, settings),
+            SIDE.namesake(stack, kinds::SERVICE, json!({"spec": {"selector": selector, "ports": ports}})),
+            Wanted { kind: PROMETHEUS, name: name.clone(), object: prometheus(stack, settings) },
         ]);
-        children.extend(SIDE.ingress(stack, options.expose_options.as_ref(), PORT));
+        children.extend(SIDE.budget(stack, surroundings, &selector, &pod_labels(name)));
+        children.extend(SIDE.ingress(stack, stack.prometheus.expose_options.as_ref(), PORT));
     }
-    children.push(SIDE.child(stack, SERVICE_MONITOR, stack.name("scylladb"), service_monitor(stack)));
-    children.push(SIDE.child(stack, PROMETHEUS_RULE, stack.name("alerts"), rules::alerts(&stack.key)));
+    let selectable = |kind, part, spec: Value| {
+        let object = json!({"metadata": {"labels": stack.prometheus.extra_labels}, "spec": spec});
+        Wanted { kind, name: stack.name(part), object }
+    };
+    children.push(selectable(SERVICE_MONITOR, "scylladb", scrape::service_monitor(stack, surroundings)));
+    children.extend(rules::all(stack).map(|(part, spec)| selectable(PROMETHEUS_RULE, part, spec)));
     children
 }
 
-fn prometheus(stack: &Stack, options: &api::Prometheus, settings: &Settings) -> Value {
+/// As Prometheus Operator labels them.
+fn pod_labels(name: &str) -> Labels {
+    let labels = [
+        ("app.kubernetes.io/name", "prometheus"),
+        ("app.kubernetes.io/managed-by", "prometheus-operator"),
+        ("app.kubernetes.io/instance", name),
+        ("operator.prometheus.io/name", name),
+        ("operator.prometheus.io/shard", "0"),
+        ("prometheus", name),
+    ];
+    labels.map(|(label, value)| (label.into(), value.into())).into()
+}
+
+fn prometheus(stack: &Stack, settings: &Settings) -> Value {
+    let options = &stack.prometheus;
+    let namesake = || Alertmanager { name: stack.key.name.clone(), ..Alertmanager::default() };
+    let Alertmanager { name, namespace, port } = options.alertmanager.clone().unwrap_or_else(namesake);
+    let alertmanager = json!({
+        "name": name,
+        "namespace": namespace.as_ref().unwrap_or(&stack.key.namespace),
+        "port": port.as_deref().unwrap_or("web"),
+    });
     let own = json!({"matchLabels": {NAME_LABEL: stack.key.name}});
     let (affinity, tolerations) = scheduling(options.placement.as_ref());
     let certificate = stack.name("prometheus-serving-certs");
@@ -52,6 +73,9 @@ fn prometheus(stack: &Stack, options: &api::Prometheus, settings: &Settings) -> 
     });
     json!({"spec": {
         "version": settings.prometheus_version,
+        "image": settings.prometheus_image,
+        "retention": options.retention,
+        "alerting": {"alertmanagers": [alertmanager]},
         "serviceAccountName": stack.name("prometheus"),
         "securityContext": {
             "runAsNonRoot": true, "runAsUser": NOBODY, "fsGroup": NOBODY,
@@ -65,6 +89,7 @@ fn prometheus(stack: &Stack, options: &api::Prometheus, settings: &Settings) -> 
         "storage": storage,
         "web": {
             "pageTitle": "ScyllaDB Prometheus",
+            "httpConfig": {"http2": true},
             "tlsConfig": {
                 "cert": {"secret": {"name": certificate, "key": "tls.crt"}},
                 "keySecret": {"name": certificate, "key": "tls.key"},
@@ -73,25 +98,5 @@ fn prometheus(stack: &Stack, options: &api::Prometheus, settings: &Settings) -> 
                 "clientAuthType": "VerifyClientCertIfGiven",
             },
         },
-    }})
-}
-
-fn service_monitor(stack: &Stack) -> Value {
-    let copy = |from: &str, to: &str| json!({"sourceLabels": [from], "targetLabel": to});
-    let constant = |value: &str, to: &str| json!({"replacement": value, "targetLabel": to});
-    let common = [
-        json!({"sourceLabels": ["__address__"], "regex": r"(.*):\d+", "replacement": "$1", "targetLabel": "instance"}),
-        copy("__meta_kubernetes_service_label_scylla_cluster", "cluster"),
-        copy("__meta_kubernetes_pod_label_scylla_datacenter", "dc"),
-        constant(&stack.key.name, rules::SCOPE_LABEL),
-    ];
-    let of_host = [common.as_slice(), &[constant("node_exporter", "job")]].concat();
-    json!({"spec": {
-        "selector": stack.selector,
-        "jobLabel": "scylla/cluster",
-        "endpoints": [
-            {"port": "prometheus", "interval": SCRAPE_INTERVAL, "relabelings": common},
-            {"port": "node-exporter", "interval": SCRAPE_INTERVAL, "relabelings": of_host},
-        ],
     }})
 }

@@ -1,0 +1,184 @@
+//! Our dashboards. [`catalogue`] says what is on them, and this turns that into Grafana's JSON.
+
+#[rustfmt::skip]
+mod catalogue;
+mod query;
+
+use quintet::json::sha256;
+use serde_json::{Value, json};
+
+use self::query::Query;
+use crate::{api::Flavour, promql::scoped, stack::Stack};
+
+/// No filter names the resource, so one Prometheus can show a cluster that spans namespaces.
+const FILTERS: [(&str, &str, &str); 4] = [
+    ("namespace", "Namespace", r#"namespace=~"$namespace""#),
+    ("cluster", "Cluster", r#"cluster="$cluster""#),
+    ("dc", "Datacenter", r#"dc=~"$dc""#),
+    ("node", "Node", r#"instance=~"$node""#),
+];
+const GRID_WIDTH: usize = 24;
+
+pub struct Dashboard {
+    id: &'static str,
+    title: &'static str,
+    /// How many of [`FILTERS`] it has.
+    filters: usize,
+    /// The choices for `$by`. The first is the default.
+    groupings: &'static [&'static str],
+    rows: Vec<(&'static str, Vec<Panel>)>,
+}
+
+struct Panel {
+    kind: &'static str,
+    title: &'static str,
+    unit: &'static str,
+    queries: Vec<Query>,
+}
+
+/// One ConfigMap's worth: the name of the folder, and each file in it.
+pub struct Folder {
+    pub name: &'static str,
+    pub files: Vec<(String, String)>,
+}
+
+/// The overview is the first file of the first folder.
+pub fn folders(stack: &Stack, has_alternator: bool) -> Vec<Folder> {
+    let mut scylla = vec![catalogue::overview()];
+    if stack.flavour == Flavour::Platform {
+        scylla.extend([catalogue::nodes(), catalogue::cql(), catalogue::tables(), catalogue::io(), catalogue::os()]);
+        scylla.extend(has_alternator.then(catalogue::alternator));
+    }
+    let manager = stack.manager().map(|_| ("manager-3", vec![catalogue::manager()]));
+    let folders = [("scylladb-latest", scylla)].into_iter().chain(manager);
+    folders.map(|(name, all)| Folder { name, files: all.iter().map(|it| it.file(stack)).collect() }).collect()
+}
+
+impl Dashboard {
+    /// One Grafana may load the dashboards of many stacks, so names and ids say whose they are.
+    fn file(&self, stack: &Stack) -> (String, String) {
+        let (key, tag) = (&stack.key, format!("scylladb-{}", &sha256(stack.key.to_string())[..8]));
+        let whose = if stack.has_grafana() { String::new() } else { format!(" ({key})") };
+        let dashboard = json!({
+            "uid": format!("{tag}-{}", self.id),
+            "title": format!("ScyllaDB {}{whose}", self.title),
+            "tags": ["scylladb", tag],
+            "schemaVersion": 41,
+            "editable": false,
+            "graphTooltip": 1,
+            "refresh": format!("{}s", stack.scrape_seconds.max(30)),
+            "time": {"from": "now-1h", "to": "now"},
+            "links": [{
+                "type": "dashboards", "title": "ScyllaDB", "tags": [tag], "icon": "dashboard", "tooltip": "", "url": "",
+                "asDropdown": true, "targetBlank": false, "includeVars": true, "keepTime": true,
+            }],
+            "annotations": {"list": []},
+            "templating": {"list": self.variables(&key.namespace)},
+            "panels": self.panels(),
+        });
+        (format!("{}_{}_{}.json", key.namespace, key.name, self.id), dashboard.to_string())
+    }
+
+    fn variables(&self, own_namespace: &str) -> Vec<Value> {
+        let choice = |value: &str| json!({"text": value, "value": value});
+        let mut variables =
+            vec![json!({"type": "datasource", "name": "datasource", "label": "Source", "query": "prometheus"})];
+        for (position, &(name, label, matcher)) in FILTERS.iter().enumerate().take(self.filters) {
+            // `up` is there for a node that is down, too.
+            let nodes = scoped(r#"up{endpoint="prometheus"}"#, &matchers(position)).replace("{,", "{");
+            let source = matcher.split('=').next().unwrap_or_default();
+            let mut variable = json!({
+                "type": "query", "name": name, "label": label, "datasource": datasource(),
+                "query": format!("label_values({nodes}, {source})"), "refresh": 2, "sort": 1,
+            });
+            if matcher.contains("=~") {
+                (variable["multi"], variable["includeAll"], variable["allValue"]) =
+                    (true.into(), true.into(), ".*".into());
+                variable["current"] = choice(if position == 0 { own_namespace } else { "$__all" });
+            }
+            variables.push(variable);
+        }
+        if let [first, ..] = self.groupings {
+            // Commas separate the choices.
+            let query = self.groupings.iter().map(|by| by.replace(',', r"\,")).collect::<Vec<_>>().join(",");
+            variables.push(
+                json!({"type": "custom", "name": "by", "label": "Group by", "query": query, "current": choice(first)}),
+            );
+        }
+        variables
+    }
+
+    /// Each row's panels share its width, in lines of up to six numbers or three graphs.
+    fn panels(&self) -> Vec<Value> {
+        let (mut placed, mut y) = (Vec::new(), 0);
+        for (title, panels) in &self.rows {
+            let position = json!({"x": 0, "y": y, "w": GRID_WIDTH, "h": 1});
+            placed.push(json!({"type": "row", "title": title, "collapsed": false, "panels": [], "gridPos": position}));
+            y += 1;
+            for alike in panels.chunk_by(|a, b| a.kind == b.kind) {
+                let (most, height) = if alike[0].kind == "stat" { (6, 4) } else { (3, 8) };
+                for line in alike.chunks(alike.len().div_ceil(alike.len().div_ceil(most))) {
+                    let edge = |column: usize| column * GRID_WIDTH / line.len();
+                    for (column, panel) in line.iter().enumerate() {
+                        let position =
+                            json!({"x": edge(column), "y": y, "w": edge(column + 1) - edge(column), "h": height});
+                        placed.push(panel.render(&matchers(self.filters), &position));
+                    }
+                    y += height;
+                }
+            }
+        }
+        placed.iter_mut().zip(1..).for_each(|(panel, id)| panel["id"] = json!(id));
+        placed
+    }
+}
+
+impl Panel {
+    fn render(&self, matchers: &str, position: &Value) -> Value {
+        let targets = self.queries.iter().zip('A'..).map(
+            |(query, name)| json!({"refId": name, "expr": scoped(&query.expr, matchers), "legendFormat": query.legend}),
+        );
+        let mut defaults = json!({"unit": self.unit, "min": 0});
+        if self.kind == "stat" {
+            // The default thresholds would turn any number over 80 red.
+            defaults["color"] = json!({"mode": "fixed", "fixedColor": "text"});
+        }
+        json!({
+            "type": self.kind, "title": self.title, "gridPos": position, "datasource": datasource(),
+            "fieldConfig": {"defaults": defaults, "overrides": []},
+            "targets": targets.collect::<Vec<_>>(),
+        })
+    }
+}
+
+fn matchers(count: usize) -> String {
+    FILTERS[..count].iter().map(|(_, _, matcher)| *matcher).collect::<Vec<_>>().join(",")
+}
+
+fn datasource() -> Value {
+    json!({"type": "prometheus", "uid": "${datasource}"})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::stack::tests::stack;
+
+    #[test]
+    fn panels_fill_the_grid_and_never_overlap() {
+        let stack = stack("main", &json!({"prometheus": {"manager": {}}})).unwrap();
+        let files: Vec<_> = folders(&stack, true).into_iter().flat_map(|folder| folder.files).collect();
+        assert_eq!(files.len(), 8);
+        for (name, text) in files {
+            let dashboard: Value = serde_json::from_str(&text).unwrap();
+            assert!(dashboard["uid"].as_str().unwrap().len() <= 40, "{name}");
+            let mut cells = std::collections::BTreeSet::new();
+            for panel in dashboard["panels"].as_array().unwrap() {
+                let [x, y, width, height] = ["x", "y", "w", "h"].map(|side| panel["gridPos"][side].as_u64().unwrap());
+                let mut covered = (y..y + height).flat_map(|row| (x..x + width).map(move |column| row * 24 + column));
+                assert!(x + width <= 24 && covered.all(|cell| cells.insert(cell)), "{name}: {}", panel["title"]);
+            }
+            assert_eq!(cells.last().map(|last| last + 1), Some(cells.len() as u64), "{name} has a gap");
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! The objects of one kind that belong to stacks, whoever made them, and how they become ours.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use quintet::{
+    App, Authors, Cache, Children, Cluster, Error, Key, Kind, Manager, Meta, Owner, Priority, Projection, Queue,
+    Result, kinds,
+};
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::{
+    NAME,
+    api::{Managed, PROMETHEUS, PROMETHEUS_RULE, SERVICE_MONITOR},
+    render::{NAME_LABEL, SIDE_LABEL},
+};
+
+/// scylla-operator puts it on all that it writes.
+const THEIR_MARK: &str = "scylla-operator.scylladb.com/managed-hash";
+
+pub struct Family {
+    pub children: Children,
+    /// Everything with a stack's label.
+    labelled: Cache<Labelled>,
+    pub reasons: Reasons,
+}
+
+/// Of the Events for each deed: that it was done, and that it failed.
+pub struct Reasons {
+    pub create: [&'static str; 2],
+    pub update: [&'static str; 2],
+    pub delete: [&'static str; 2],
+}
+
+macro_rules! with_reasons {
+    ($($kind:expr => $name:literal),* $(,)?) => {
+        [$(($kind, Reasons {
+            create: [concat!($name, "Created"), concat!("Create", $name, "Failed")],
+            update: [concat!($name, "Updated"), concat!("Update", $name, "Failed")],
+            delete: [concat!($name, "Deleted"), concat!("Delete", $name, "Failed")],
+        })),*]
+    };
+}
+
+pub fn watch_all(app: &mut App, queue: &Queue, stacks: &Cache<Managed>) -> HashMap<Kind, Family> {
+    let all = with_reasons! {
+        kinds::SERVICE_ACCOUNT => "ServiceAccount",
+        kinds::ROLE_BINDING => "RoleBinding",
+        kinds::SERVICE => "Service",
+        kinds::INGRESS => "Ingress",
+        kinds::DEPLOYMENT => "Deployment",
+        kinds::DISRUPTION_BUDGET => "PodDisruptionBudget",
+        kinds::CONFIG_MAP => "ConfigMap",
+        kinds::SECRET => "Secret",
+        PROMETHEUS => "Prometheus",
+        SERVICE_MONITOR => "ServiceMonitor",
+        PROMETHEUS_RULE => "PrometheusRule",
+    };
+    let families = all.into_iter().map(|(kind, reasons)| {
+        let children = app.optional_children(app.watch(kind), Manager::beside_owner(NAME), queue);
+        let labelled = app.optional_cache::<Labelled>(app.watch(kind).labelled(NAME_LABEL).metadata_only());
+        labelled.enqueue(queue, |change| change.sides().map(Labelled::stack).collect());
+        // A CRD may arrive late.
+        let (queue, stacks) = (queue.clone(), stacks.clone());
+        let wake_all = move || queue.add_all(stacks.keys(None), Priority::Background);
+        children.cache().on_filled(wake_all.clone());
+        labelled.on_filled(wake_all);
+        let family = Family { children, labelled, reasons };
+        if !family.is_optional() {
+            app.require(family.children.cache());
+            app.require(&family.labelled);
+        }
+        (kind, family)
+    });
+    families.collect()
+}
+
+#[derive(PartialEq, Deserialize)]
+#[serde(from = "Source")]
+pub struct Labelled {
+    pub meta: Meta,
+    /// The field manager of scylla-operator's mark. After a restore, that is the backup tool.
+    predecessor: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Source {
+    metadata: SignedMeta,
+}
+
+#[derive(Deserialize)]
+struct SignedMeta {
+    #[serde(default, rename = "managedFields")]
+    authors: Authors,
+    #[serde(flatten)]
+    meta: Meta,
+}
+
+impl From<Source> for Labelled {
+    fn from(Source { metadata: SignedMeta { authors, meta } }: Source) -> Self {
+        Self { predecessor: authors.of(&["metadata", "annotations", THEIR_MARK]).map(Into::into), meta }
+    }
+}
+
+impl Projection for Labelled {
+    fn index(&self, _: &Key) -> Vec<String> {
+        vec![self.stack().to_string()]
+    }
+}
+
+impl Labelled {
+    fn stack(&self) -> Key {
+        Key::new(&self.meta.namespace, self.meta.label(NAME_LABEL).unwrap_or_default())
+    }
+
+    pub fn was_last_written_by_scylla_operator(&self) -> bool {
+        self.meta.annotation(THEIR_MARK).is_some()
+    }
+
+    fn is_controlled_by(&self, owner: &Owner) -> bool {
+        self.meta.controller().is_some_and(|controller| controller.uid == owner.uid)
+    }
+
+    pub fn is_to_be_claimed_by(&self, owner: &Owner, kind: Kind) -> bool {
+        let is_a_users_binding = kind == kinds::ROLE_BINDING && self.meta.label(SIDE_LABEL).is_none();
+        let is_inherited = self.is_controlled_by(owner) && self.was_last_written_by_scylla_operator();
+        !self.meta.is_deleting() && !is_a_users_binding && (self.meta.controller().is_none() || is_inherited)
+    }
+}
+
+impl Family {
+    /// Without Prometheus Operator, the Grafana side still works and the status says what is missing.
+    pub fn is_optional(&self) -> bool {
+        self.children.kind().group() == PROMETHEUS.group()
+    }
+
+    pub fn labelled_for(&self, stack: &Key) -> Result<Vec<Arc<Labelled>>> {
+        Ok(self.labelled.find(&stack.to_string())?.into_iter().map(|(_, object)| object).collect())
+    }
+
+    pub fn owned_by(&self, owner: &Owner) -> Result<Vec<Arc<Labelled>>> {
+        Ok(self.labelled_for(&owner.key)?.into_iter().filter(|object| object.is_controlled_by(owner)).collect())
+    }
+
+    /// Adopts an orphan, and makes scylla-operator's fields ours, so that an apply drops the stale ones.
+    pub async fn claim(&self, cluster: &Cluster, owner: &Owner, object: &Labelled) -> Result<()> {
+        let mut meta = object.meta.clone();
+        // RBAC lets nobody touch a binding to a role that they may not bind. One of the stack's is made anew.
+        if self.children.kind() == kinds::ROLE_BINDING {
+            cluster.delete(kinds::ROLE_BINDING, &meta.key(), &meta.uid).await?;
+            return self.until_gone(&meta).await;
+        }
+        if let Some(predecessor) = &object.predecessor {
+            meta = self.children.inherit(&meta.key(), predecessor).await?.unwrap_or(meta);
+        }
+        let mut metadata = json!({"resourceVersion": meta.resource_version, "annotations": {THEIR_MARK: null}});
+        if meta.controller().is_none() {
+            let others = meta.owner_references.iter().filter(|other| other.uid != owner.uid).map(|other| json!(other));
+            metadata["ownerReferences"] = others.chain([owner.as_controller()]).collect();
+        }
+        let written = cluster.merge(self.children.kind(), &meta.key(), &json!({"metadata": metadata})).await?;
+        self.labelled.catch_up(&written).await;
+        if self.children.cache().get(&meta.key())?.is_some() {
+            self.children.cache().catch_up(&written).await;
+        }
+        Ok(())
+    }
+
+    /// Waits briefly for the caches to show a delete, so that nothing is done twice.
+    pub async fn until_gone(&self, child: &Meta) -> Result<()> {
+        let is_it = |meta: &Meta| meta.uid == child.uid && !meta.is_deleting();
+        for _ in 0..100 {
+            let (ours, labelled) = (self.children.cache().get(&child.key())?, self.labelled.get(&child.key())?);
+            if !ours.is_some_and(|it| is_it(&it.meta)) && !labelled.is_some_and(|it| is_it(&it.meta)) {
+                return Ok(());
+            }
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        Err(Error::reread("CacheBehind", format!("the cache still shows {}", child.key())))
+    }
+}

@@ -1,0 +1,190 @@
+//! One pass over a ScyllaDBMonitoring, and the changes that call for one.
+
+mod family;
+mod rivals;
+mod secrets;
+mod writer;
+
+use std::{collections::HashMap, sync::Arc};
+
+use jiff::Timestamp;
+use k8s_openapi::ByteString;
+use quintet::{
+    App, Cache, Child, Cluster, Controller, Error, Events, Key, Kind, Meta, Outcome, Owner, Queue, Referenced, Result,
+    json::sha256, kinds,
+};
+use serde::Deserialize;
+use serde_json::Value;
+
+use self::{family::Family, rivals::Rivals, secrets::Keeper, writer::Writer};
+use crate::{
+    NAME,
+    api::{Group, Managed, PROMETHEUS, Spec, Status},
+    health::{Findings, Health},
+    render::{self, Side, Wanted, grafana::Mounted},
+    rules,
+    stack::{Settings, Stack, TOKEN_VOLUME},
+    surroundings::{Lookout, Surroundings},
+};
+
+pub fn manage(app: &mut App, group: Group, settings: Settings) {
+    let queue = Queue::new(NAME);
+    let stacks: Cache<Managed> = app.cache(app.watch(group.kind()));
+    app.needs(&app.watch(group.kind()), &["get"]);
+    let families = family::watch_all(app, &queue, &stacks);
+    let [secrets, config_maps] = [kinds::SECRET, kinds::CONFIG_MAP].map(|kind| app.referenced(app.watch(kind)));
+    secrets.enqueue_referrers(&queue, &stacks);
+    config_maps.enqueue_referrers(&queue, &stacks);
+    let builder = Builder {
+        kind: group.kind(),
+        cluster: app.cluster.clone(),
+        events: app.events.clone(),
+        lookout: Lookout::watch(app, &queue, &stacks),
+        rivals: Rivals::watch(app, group),
+        queue: queue.clone(),
+        settings,
+        families,
+        secrets,
+        config_maps,
+    };
+    app.manage(&queue, &stacks, builder);
+}
+
+pub struct Builder {
+    kind: Kind,
+    settings: Settings,
+    cluster: Cluster,
+    events: Events,
+    families: HashMap<Kind, Family>,
+    secrets: Referenced,
+    config_maps: Referenced,
+    lookout: Lookout,
+    rivals: Rivals,
+    queue: Queue,
+}
+
+impl Controller for Builder {
+    type Spec = Spec;
+    type Status = Status;
+
+    async fn reconcile(&self, meta: &Meta, spec: &Spec, status: &mut Status) -> Outcome {
+        let owner = meta.owner(self.kind);
+        let unclaimed = self.claim(&owner, meta.generation).await?;
+        let stack = Stack::new(&owner.key, spec)?;
+        let surroundings = self.lookout.look(&stack)?;
+        let mut sides = [Health::default(), Health::default()];
+        for (side, health) in [Side::Prometheus, Side::Grafana].into_iter().zip(&mut sides) {
+            let built = match unclaimed.iter().find(|(of, _)| *of == side) {
+                Some((_, error)) => Err(error.clone()),
+                None => self.build(&owner, &stack, &surroundings, side).await,
+            };
+            *health = match side {
+                Side::Prometheus if stack.is_managed() => {
+                    Health::of_prometheus(self.child(&owner, PROMETHEUS, "").as_deref())
+                }
+                Side::Grafana if stack.has_grafana() => {
+                    Health::of_grafana(self.child(&owner, kinds::DEPLOYMENT, "-grafana").as_deref())
+                }
+                _ => Health::default(),
+            };
+            health.failure = built.err().or(health.failure.take());
+        }
+        let [prometheus, grafana] = sides;
+        status.findings.insert(Findings { prometheus, grafana, surroundings }).outcome()
+    }
+
+    fn forget(&self, key: &Key) {
+        self.rivals.forget(key);
+    }
+}
+
+impl Builder {
+    /// Takes over the objects with the stack's label, unless they are contested. Returns the sides
+    /// that this failed for.
+    async fn claim(&self, owner: &Owner, generation: i64) -> Result<Vec<(Side, Error)>> {
+        let (mut found, mut failures) = (Vec::new(), Vec::new());
+        for family in self.families.values() {
+            match family.labelled_for(&owner.key) {
+                Ok(objects) => found.extend(objects.into_iter().map(|object| (family, object))),
+                // Only Prometheus Operator's kinds can be unread while passes run.
+                Err(error) => failures.push((Side::Prometheus, error)),
+            }
+        }
+        let mut objects: Vec<_> = found.iter().map(|(family, object)| (family.children.kind(), &**object)).collect();
+        objects.sort_by_key(|(kind, _)| kind.name);
+        self.rivals.check(owner, generation, &objects, Timestamp::now())?;
+        found.retain(|(family, object)| object.is_to_be_claimed_by(owner, family.children.kind()) && !owner.paused);
+        if !found.is_empty() {
+            self.confirm(owner).await?;
+        }
+        for (family, object) in found {
+            let failure = family.claim(&self.cluster, owner, &object).await.err();
+            failures.extend(failure.map(|error| (Side::of(&object.meta), error)));
+        }
+        Ok(failures)
+    }
+
+    /// Whatever is tied to an owner that is on its way out goes with it, so a cache's word is not enough.
+    async fn confirm(&self, owner: &Owner) -> Result<()> {
+        let live = self.cluster.get::<Managed>(self.kind, &owner.key).await?;
+        let is_there = live.is_some_and(|live| live.meta.uid == owner.uid && !live.meta.is_deleting());
+        if is_there { Ok(()) } else { Err(Error::reread("OwnerGone", "the resource is being deleted")) }
+    }
+
+    async fn build(&self, owner: &Owner, stack: &Stack, surroundings: &Surroundings, side: Side) -> Result<()> {
+        let (mut writer, now) = (Writer::new(self, owner, stack, side), Timestamp::now());
+        let mut keeper = Keeper::new(&mut writer, now);
+        let kept = match side {
+            Side::Prometheus => keeper.keep_prometheus().await,
+            Side::Grafana => keeper.keep_grafana().await,
+        };
+        if let Some(renewal) = keeper.next_renewal {
+            self.queue.add_after(owner.key.clone(), renewal.duration_since(now).unsigned_abs());
+        }
+        kept?;
+
+        let wanted = match side {
+            Side::Prometheus => render::prometheus::render(stack, &self.settings, surroundings),
+            Side::Grafana => {
+                render::grafana::render(stack, &self.settings, surroundings, &self.read_mounts(stack).await?)?
+            }
+        };
+        // One child that is refused does not keep the rest from being repaired.
+        let mut written = Ok(());
+        for Wanted { kind, name, object } in wanted {
+            written = written.and(writer.write(kind, &name, object).await);
+        }
+        written?;
+        writer.prune().await?;
+        match stack.disabled_alerts().iter().find(|name| side == Side::Prometheus && !rules::is_alert(name)) {
+            Some(name) => Err(Error::invalid_spec(format!("disabledAlerts has {name:.80?}, which is no alert's name"))),
+            None => Ok(()),
+        }
+    }
+
+    /// Only the keys that Grafana reads count, so that a new label on a Secret restarts nothing.
+    async fn read_mounts(&self, stack: &Stack) -> Result<Mounted> {
+        let (mut hashes, mut token_has_dollar) = (String::new(), false);
+        for mount in stack.mounts() {
+            let (source, reason) = match mount.kind {
+                kinds::SECRET => (&self.secrets, "WaitingForSecret"),
+                _ => (&self.config_maps, "WaitingForConfigMap"),
+            };
+            let object = source.fetch::<Value>(&stack.key.sibling(&mount.object)).await?.unwrap_or_default();
+            for key in &mount.keys {
+                let content = [&object["data"][key], &object["binaryData"][key]].into_iter().find(|it| it.is_string());
+                let missing = || format!("Grafana needs the key {key} in {} {}", mount.kind.name, mount.object);
+                let content = content.ok_or_else(|| Error::wait(reason, missing()))?;
+                hashes += &sha256(content.to_string());
+                token_has_dollar |= mount.volume == TOKEN_VOLUME
+                    && ByteString::deserialize(content).is_ok_and(|it| it.0.contains(&b'$'));
+            }
+        }
+        Ok(Mounted { hash: sha256(hashes), token_has_dollar })
+    }
+
+    fn child(&self, owner: &Owner, kind: Kind, suffix: &str) -> Option<Arc<Child>> {
+        let mut children = self.families[&kind].children.of(owner).ok()?.into_iter();
+        children.find(|child| child.meta.name.strip_prefix(&owner.key.name) == Some(suffix))
+    }
+}

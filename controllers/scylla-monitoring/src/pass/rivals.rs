@@ -1,0 +1,120 @@
+//! Signs that another controller is writing a stack. Two that fight would restart Grafana without end.
+
+use std::collections::HashMap;
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::coordination::v1::Lease;
+use parking_lot::Mutex;
+use quintet::{App, Cache, Child, Error, Key, Kind, Next, Owner, Projection, Result, Scope, kinds};
+use serde::Deserialize;
+
+use super::family::Labelled;
+use crate::{api::Group, health::CONTESTED, render::NAME_LABEL};
+
+/// Long enough to outlast a restart of scylla-operator.
+const LEASE_AFTERLIFE: SignedDuration = SignedDuration::from_mins(2);
+/// This many rewrites of one child within the window, with no change to the spec, are a fight.
+const REWRITES: usize = 5;
+const WINDOW: SignedDuration = SignedDuration::from_mins(1);
+const TRUCE: SignedDuration = SignedDuration::from_mins(10);
+const ADVICE: &str = "stop it, or move this resource to the API group quintet.dev";
+
+pub struct Rivals {
+    /// scylla-operator's, if we serve its group. It cannot run without its monitoring controller.
+    leases: Option<Cache<Renewed>>,
+    histories: Mutex<HashMap<Key, History>>,
+}
+
+#[derive(PartialEq, Deserialize)]
+#[serde(from = "Lease")]
+struct Renewed(Option<Timestamp>);
+
+impl From<Lease> for Renewed {
+    fn from(lease: Lease) -> Self {
+        Self(lease.spec.and_then(|spec| spec.renew_time).map(|time| time.0))
+    }
+}
+
+impl Projection for Renewed {}
+
+#[derive(Default)]
+struct History {
+    generation: i64,
+    rewrites: Vec<(Timestamp, Kind, Key)>,
+    truce: Option<(Timestamp, String)>,
+}
+
+impl Rivals {
+    pub fn watch(app: &App, group: Group) -> Self {
+        let leases = app.watch(kinds::LEASE).within(Scope::All).with_fields("metadata.name=scylla-operator-lock");
+        Self { leases: (group == Group::Scylla).then(|| Cache::start(leases)), histories: Mutex::default() }
+    }
+
+    /// Fails if the stack is to be left alone. `objects` are those that have its label.
+    pub fn check(&self, owner: &Owner, generation: i64, objects: &[(Kind, &Labelled)], now: Timestamp) -> Result<()> {
+        let sign = self.running_operator(now)?;
+        let sign = sign.or_else(|| objects.iter().find_map(|(kind, object)| self.sign_on(owner, *kind, object)));
+        let sign = sign.or_else(|| self.fight(&owner.key, generation, now));
+        sign.map_or(Ok(()), |sign| Err(Error::wait(CONTESTED, format!("nothing is written, because {sign}"))))
+    }
+
+    fn running_operator(&self, now: Timestamp) -> Result<Option<String>> {
+        let leases = match self.leases.as_ref().map(|leases| leases.list(None)) {
+            Some(Ok(leases)) => leases,
+            Some(Err(error)) if error.next == Next::Reread => return Err(error),
+            // We may not be allowed to look. The other signs remain.
+            _ => return Ok(None),
+        };
+        let held = leases.iter().find(|(_, lease)| lease.0.is_some_and(|it| now.duration_since(it) < LEASE_AFTERLIFE));
+        Ok(held.map(|(key, _)| format!("scylla-operator has held its Lease {key} in the last two minutes; {ADVICE}")))
+    }
+
+    fn sign_on(&self, owner: &Owner, kind: Kind, object: &Labelled) -> Option<String> {
+        let (meta, Key { namespace, name }) = (&object.meta, &owner.key);
+        let controller = meta.controller().filter(|controller| controller.kind == owner.kind.name)?;
+        if controller.api_version != owner.kind.api_version {
+            return Some(format!(
+                "{} {} belongs to the ScyllaDBMonitoring of {}; to move the stack, delete that with --cascade=orphan",
+                kind.name, meta.name, controller.api_version
+            ));
+        }
+        let is_rewritten =
+            object.was_last_written_by_scylla_operator() && meta.annotation(Child::APPLIED_HASH).is_some();
+        (is_rewritten && self.leases.is_some()).then(|| {
+            format!(
+                "scylla-operator has rewritten {} {}; {ADVICE}. Once it has stopped, run: kubectl -n {namespace} annotate \
+                 sa,rolebinding,svc,ing,deploy,cm,secret,prometheus,servicemonitor,prometheusrule -l {NAME_LABEL}={name} {}-",
+                kind.name,
+                meta.name,
+                Child::APPLIED_HASH
+            )
+        })
+    }
+
+    fn fight(&self, stack: &Key, generation: i64, now: Timestamp) -> Option<String> {
+        let mut histories = self.histories.lock();
+        let history = histories.entry(stack.clone()).or_default();
+        if history.generation != generation {
+            *history = History { generation, ..History::default() };
+        }
+        history.truce.as_ref().filter(|(since, _)| now.duration_since(*since) < TRUCE).map(|(_, sign)| sign.clone())
+    }
+
+    pub fn note_rewrite(&self, owner: &Owner, child: &Owner, now: Timestamp) {
+        let mut histories = self.histories.lock();
+        let History { rewrites, truce, .. } = histories.entry(owner.key.clone()).or_default();
+        rewrites.retain(|(time, ..)| now.duration_since(*time) < WINDOW);
+        rewrites.push((now, child.kind, child.key.clone()));
+        if rewrites.iter().filter(|(_, kind, key)| (kind, key) == (&child.kind, &child.key)).count() >= REWRITES {
+            let (kind, name) = (child.kind.name, &child.key.name);
+            let sign = format!(
+                "something keeps changing {kind} {name}; we try again in ten minutes, or when the spec changes"
+            );
+            *truce = Some((now, sign));
+        }
+    }
+
+    pub fn forget(&self, stack: &Key) {
+        self.histories.lock().remove(stack);
+    }
+}

@@ -1,0 +1,129 @@
+//! Writes and prunes the children of one side, with scylla-operator's Events.
+
+use jiff::Timestamp;
+use quintet::{Child, Error, Kind, Meta, Owner, Result, Slot, kinds};
+use serde_json::{Value, json};
+
+use super::{Builder, family::Family};
+use crate::{
+    render::{NAME_LABEL, SIDE_LABEL, Side},
+    stack::Stack,
+};
+
+pub struct Writer<'a> {
+    builder: &'a Builder,
+    owner: &'a Owner,
+    pub stack: &'a Stack,
+    side: Side,
+    wanted: Vec<(Kind, String)>,
+}
+
+/// A child's place. What is written there lands only on the version that was read.
+pub struct Place<'a> {
+    family: &'a Family,
+    name: String,
+    slot: Slot<'a>,
+}
+
+impl Place<'_> {
+    pub fn live(&self) -> Option<&Child> {
+        self.slot.live()
+    }
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(builder: &'a Builder, owner: &'a Owner, stack: &'a Stack, side: Side) -> Self {
+        // Whatever Grafana mounts must stay, even a child that is no longer ours to make.
+        let wanted = stack.mounts().into_iter().map(|mount| (mount.kind, mount.object)).collect();
+        Self { builder, owner, stack, side, wanted }
+    }
+
+    /// Whether the stack has such a child, wanted or not.
+    pub fn has(&self, kind: Kind, name: &str) -> bool {
+        self.builder.families[&kind].owned_by(self.owner).is_ok_and(|owned| owned.iter().any(|it| it.meta.name == name))
+    }
+
+    pub async fn open(&self, kind: Kind, name: &str) -> Result<Place<'a>> {
+        let family = &self.builder.families[&kind];
+        let slot = family.children.inspect(self.owner, self.owner.key.sibling(name)).await?;
+        // The garbage collector may just have orphaned it, and an apply would tie it to its owner again.
+        if slot.live().is_some_and(|child| child.meta.controller().is_none()) && !self.owner.paused {
+            self.builder.confirm(self.owner).await?;
+        }
+        Ok(Place { family, name: name.into(), slot })
+    }
+
+    pub async fn write(&mut self, kind: Kind, name: &str, object: Value) -> Result<()> {
+        let mut place = self.open(kind, name).await?;
+        // The role of a binding cannot be changed.
+        if let Some(live) = place.live().filter(|_| kind == kinds::ROLE_BINDING && !self.owner.paused)
+            && live.decode::<Value>()?["roleRef"] != object["roleRef"]
+        {
+            self.delete(place.family, &live.meta).await?;
+            place = self.open(kind, name).await?;
+        }
+        self.fill(place, object).await
+    }
+
+    pub async fn fill(&mut self, Place { family, name, slot }: Place<'_>, mut object: Value) -> Result<()> {
+        let labels = &mut object["metadata"]["labels"];
+        (labels[NAME_LABEL], labels[SIDE_LABEL]) = (json!(self.owner.key.name), json!(self.side.name()));
+        let (kind, key, existed) = (family.children.kind(), self.owner.key.sibling(&name), slot.live().is_some());
+        self.wanted.push((kind, name));
+        let result = slot.apply(object).await;
+        if result != Ok(false) {
+            let cached = family.children.cache().get(&key).ok().flatten();
+            let child =
+                Owner { kind, key, uid: cached.map(|it| it.meta.uid.clone()).unwrap_or_default(), paused: false };
+            self.announce(&child, if existed { &family.reasons.update } else { &family.reasons.create }, &result);
+            if existed && result.is_ok() {
+                self.builder.rivals.note_rewrite(self.owner, &child, Timestamp::now());
+            }
+        }
+        result.map(drop)
+    }
+
+    /// Deletes what this side no longer wants. A child that has lost the stack's label is let go instead.
+    pub async fn prune(&self) -> Result<()> {
+        if self.owner.paused {
+            return Ok(());
+        }
+        for family in self.builder.families.values() {
+            // Prometheus Operator's kinds may be unreadable, which is no concern of Grafana's.
+            if self.side == Side::Grafana && family.is_optional() {
+                continue;
+            }
+            let is_spare = |child: &Meta| {
+                child.label(SIDE_LABEL) == Some(self.side.name())
+                    && !child.is_deleting()
+                    && !self.wanted.iter().any(|(kind, name)| *kind == family.children.kind() && *name == child.name)
+            };
+            for child in family.owned_by(self.owner)?.iter().filter(|child| is_spare(&child.meta)) {
+                self.delete(family, &child.meta).await?;
+            }
+            for child in family.children.of(self.owner)? {
+                if is_spare(&child.meta) && child.meta.label(NAME_LABEL) != Some(&self.owner.key.name) {
+                    family.children.disown(&child.meta).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn delete(&self, family: &Family, child: &Meta) -> Result<()> {
+        let kind = family.children.kind();
+        let result = self.builder.cluster.delete(kind, &child.key(), &child.uid).await;
+        self.announce(&child.owner(kind), &family.reasons.delete, &result);
+        result?;
+        family.until_gone(child).await
+    }
+
+    fn announce<T>(&self, child: &Owner, [done, failed]: &[&'static str; 2], result: &Result<T>) {
+        match result {
+            Ok(_) => {
+                self.builder.events.normal(child, done, &format!("for ScyllaDBMonitoring {}", self.owner.key.name));
+            }
+            Err(error) => self.builder.events.failure(child, &Error { reason: failed, ..error.clone() }),
+        }
+    }
+}

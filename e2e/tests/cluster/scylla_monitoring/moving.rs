@@ -1,0 +1,184 @@
+//! Stacks that change hands. `operators` does the same with the real scylla-operator.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use e2e::{
+    Api, Release, condition, ensure_eq, eventually, run,
+    scenarios::scylla_monitoring::{
+        MAIN, MONITORING, NAME_LABEL, PROMETHEUS, children, handshake, is_built, name_of, parties, secret_value,
+    },
+    text,
+};
+use quintet::{
+    Kind,
+    kinds::{CONFIG_MAP, DEPLOYMENT, LEASE, ROLE_BINDING, SECRET},
+};
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+use super::{ADMIN, GRAFANA, Rig, ensure_alike, shape};
+
+pub const OURS: Kind = Kind::new("quintet.dev/v1alpha1", "ScyllaDBMonitoring", "scylladbmonitorings");
+const THEIR_MARK: &str = "scylla-operator.scylladb.com/managed-hash";
+
+pub fn with_volume() -> Value {
+    json!({"prometheus": {"storage": {"volumeClaimTemplate": {"spec": {"resources": {"requests": {"storage": "1Gi"}}}}}}})
+}
+
+/// What must outlive a change of hands: the password, the CAs, and what ties pods to their volume.
+pub async fn valuables(api: &Api) -> Result<BTreeMap<String, Value>> {
+    let mut kept = BTreeMap::new();
+    for child in children(api, MAIN).await? {
+        let (name, uid) = (name_of(&child), &child["metadata"]["uid"]);
+        let value = match text(&child["kind"]) {
+            "Secret" if name.contains("-ca") || name.contains("-admin-") => json!([uid, child["data"]]),
+            "Prometheus" => json!([uid, child["spec"]["storage"]["volumeClaimTemplate"]["metadata"]["name"]]),
+            "Deployment" => json!([uid, child["spec"]["selector"]]),
+            _ => continue,
+        };
+        kept.insert(name, value);
+    }
+    ensure_eq!(kept.len(), 6);
+    Ok(kept)
+}
+
+/// A CA as scylla-operator makes them, with its key in PKCS#1 or SEC1.
+async fn authority(name: &str, algorithm: &[&str]) -> Result<Value> {
+    let key = run(Command::new("openssl").args(algorithm), "").await?;
+    ensure!(!key.contains("BEGIN PRIVATE KEY"), "openssl wrote PKCS#8");
+    let file = tempfile::NamedTempFile::new()?;
+    std::fs::write(&file, &key)?;
+    let mut request = Command::new("openssl");
+    request.args(["req", "-x509", "-days", "3650", "-subj", &format!("/CN={name}"), "-key"]).arg(file.path());
+    Ok(json!({"type": "kubernetes.io/tls", "stringData": {"tls.crt": run(&mut request, "").await?, "tls.key": key}}))
+}
+
+pub async fn a_stack_is_taken_over_with_keys_from_openssl() -> Result<()> {
+    let mut rig = Rig::start(json!({})).await?;
+    let api = &rig.api.clone();
+    rig.build(with_volume()).await?;
+    let fresh = shape(api, MAIN).await?;
+    let mut deployment = json!({"spec": api.get(DEPLOYMENT, GRAFANA).await?["spec"]});
+    rig.replica.process.terminate().await?;
+    let all: String = children(api, MAIN).await?.iter().map(Value::to_string).collect();
+    run(api.command("kubectl").args(["delete", "--wait=false", "-f", "-"]), &all).await?;
+
+    deployment["spec"]["template"]["spec"]["initContainers"] = json!([{"name": "gzip", "image": "bash"}]);
+    deployment["spec"]["template"]["spec"]["containers"][0]["readinessProbe"]["initialDelaySeconds"] = 10.into();
+    let role = json!({"roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "scylladb:monitoring:grafana"}});
+    // The serving CA has the name that it had before scylla-operator 1.19.
+    let rsa = authority("main-prometheus-serving-ca", &["genrsa", "-traditional", "2048"]).await?;
+    let ecdsa = authority("main-prometheus-client-ca", &["ecparam", "-genkey", "-noout", "-name", "secp384r1"]).await?;
+    let owner = json!({
+        "apiVersion": MONITORING.api_version, "kind": MONITORING.name, "name": "main", "controller": true,
+        "blockOwnerDeletion": true, "uid": api.get(MONITORING, MAIN).await?["metadata"]["uid"],
+    });
+    for (kind, part, mut object) in [
+        (SECRET, "prometheus-serving-ca", rsa.clone()),
+        (SECRET, "prometheus-client-ca", ecdsa.clone()),
+        (SECRET, "grafana-admin-credentials", json!({"stringData": {"username": "admin", "password": "theirs"}})),
+        (CONFIG_MAP, "grafana-scylladb-dashboards-scylladb-master", json!({})),
+        (CONFIG_MAP, "grafana-scylladb-dashboards-scylladb-latest", json!({"data": {"overview.json.gz.base64": "a"}})),
+        (ROLE_BINDING, "grafana", role),
+        (DEPLOYMENT, "grafana", deployment),
+    ] {
+        let (name, side) = (format!("main-{part}"), part.split('-').next());
+        (object["apiVersion"], object["kind"]) = (kind.api_version.into(), kind.name.into());
+        object["metadata"] = json!({
+            "name": name, "ownerReferences": [owner], "annotations": {THEIR_MARK: "a"},
+            "labels": {NAME_LABEL: "main", "scylla-operator.scylladb.com/controller-name": side},
+        });
+        // After a restore, the fields are the backup tool's.
+        let author = api.cluster.as_manager(if kind == DEPLOYMENT { "velero" } else { "scylla-operator" });
+        author.create::<Value>(kind, &quintet::Key::new("db", name), &object).await?;
+    }
+    let _replica = rig.release.run(&rig.plane).await?;
+    eventually("no trace of it is left", async || ensure_alike(&shape(api, MAIN).await?, &fresh)).await?;
+    ensure_eq!(secret_value(api, ADMIN, "password").await?, b"theirs");
+    let secrets = api.kubectl("-n db get secrets -o jsonpath={.items[*].data}").await?;
+    for authority in [rsa, ecdsa] {
+        let key = json!(k8s_openapi::ByteString(text(&authority["stringData"]["tls.key"]).into()));
+        ensure!(secrets.contains(text(&key)), "a CA was replaced");
+    }
+    let (grafana, prometheus) = parties(api).await?;
+    handshake(&grafana, &prometheus).map(drop)
+}
+
+/// Moves the stack `main` as the manual says, and waits until it is built.
+pub async fn move_stack(api: &Api, from: Kind, to: Kind) -> Result<()> {
+    let spec = api.get(from, MAIN).await?["spec"].take();
+    api.kubectl(&format!("-n db delete {} main --cascade=orphan", from.resource())).await?;
+    api.put(to, MAIN, json!({"spec": spec})).await?;
+    let uid = api.until(to, MAIN, "is built", is_built).await?["metadata"]["uid"].take();
+    api.until(PROMETHEUS, MAIN, "has moved", |it| it["metadata"]["ownerReferences"][0]["uid"] == uid).await.map(drop)
+}
+
+pub async fn a_stack_moves_between_groups() -> Result<()> {
+    let mut rig = Rig::start(json!({})).await?;
+    let api = &rig.api.clone();
+    let values = json!({"apiGroup": "quintet.dev", "watchNamespaces": ["db"]});
+    let beside = Release::install_as(&rig.plane, "beside", "scylla-monitoring", values).await?;
+    let _replica = beside.run(&rig.plane).await?;
+    rig.plane.run_controllers("garbagecollector")?;
+    let spec = rig.build(with_volume()).await?["spec"].take();
+    let (kept, before) = (valuables(api).await?, children(api, MAIN).await?);
+
+    let grafana = api.get(DEPLOYMENT, GRAFANA).await?["spec"].take();
+    api.put(OURS, MAIN, json!({"spec": spec})).await?;
+    let contested = api.until_reason(OURS, MAIN, "Contested").await?;
+    ensure!(text(&condition(&contested, "Ready")["message"]).contains("--cascade=orphan"), "{contested}");
+    ensure_eq!(children(api, MAIN).await?, before);
+
+    for (from, to) in [(MONITORING, OURS), (OURS, MONITORING)] {
+        move_stack(api, from, to).await?;
+        ensure_eq!(valuables(api).await?, kept);
+        ensure_eq!(api.get(DEPLOYMENT, GRAFANA).await?["spec"], grafana);
+    }
+    api.delete(MONITORING, MAIN).await?;
+    eventually("the stack goes with its resource", async || {
+        ensure_eq!(children(api, MAIN).await?.len(), 0);
+        Ok(())
+    })
+    .await
+}
+
+pub async fn a_rival_is_named_and_not_fought() -> Result<()> {
+    let rig = Rig::start(json!({})).await?;
+    let api = &rig.api;
+    let (lock, configs) = ("default/scylla-operator-lock", "db/main-grafana-configs");
+    rig.build(json!({})).await?;
+    let now = k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime(k8s_openapi::jiff::Timestamp::now());
+    api.put(LEASE, lock, json!({"spec": {"renewTime": now}})).await?;
+    let mut nudges = 0..;
+    let mut nudged_until = async |reason: &str, words: &str| {
+        eventually(&format!("Ready says {words}"), async || {
+            api.annotate(MONITORING, MAIN, "nudge", nudges.next().map(|it| it.to_string()).as_deref()).await?;
+            let ready = condition(&api.get(MONITORING, MAIN).await?, "Ready").clone();
+            ensure!(ready["reason"] == reason && text(&ready["message"]).contains(words), "{ready}");
+            Ok(text(&ready["message"]).to_owned())
+        })
+        .await
+    };
+    nudged_until("Contested", lock).await?;
+
+    let theirs = json!({"metadata": {"annotations": {THEIR_MARK: "a"}}, "data": {"grafana.ini": "theirs", "more": ""}});
+    api.cluster.as_manager("scylla-operator").merge(CONFIG_MAP, &configs.into(), &theirs).await?;
+    api.delete(LEASE, lock).await?;
+    let advice = nudged_until("Contested", "has rewritten ConfigMap main-grafana-configs").await?;
+    ensure_eq!(api.get(CONFIG_MAP, configs).await?["data"]["grafana.ini"], "theirs");
+    api.kubectl(advice.rsplit("kubectl ").next().unwrap_or_default()).await?;
+    api.until(CONFIG_MAP, configs, "is ours alone", |it| it["data"]["more"].is_null()).await?;
+    api.until_reason(MONITORING, MAIN, "AwaitingCondition").await?;
+
+    // Any other controller shows itself by persisting.
+    eventually("we give way", async || {
+        api.patch(CONFIG_MAP, configs, json!({"data": {"grafana.ini": "theirs"}})).await?;
+        ensure_eq!(condition(&api.get(MONITORING, MAIN).await?, "Ready")["reason"], "Contested");
+        Ok(())
+    })
+    .await?;
+    rig.until_condition("Ready", "Contested", "keeps changing ConfigMap main-grafana-configs").await?;
+    ensure_eq!(api.get(CONFIG_MAP, configs).await?["data"]["grafana.ini"], "theirs");
+    rig.build(with_volume()).await.map(drop)
+}
