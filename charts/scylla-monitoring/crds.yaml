@@ -1409,7 +1409,7 @@ spec:
                             type: object
                         type: object
                       retention:
-                        description: How long a managed Prometheus keeps samples, such as `15d`. Prometheus Operator's default is 24h.
+                        description: How long a managed Prometheus keeps samples, such as `15d`. The default is `24h`.
                         nullable: true
                         pattern: ^([0-9]+(y|w|d|h|m|s))+$
                         type: string

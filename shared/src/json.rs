@@ -60,9 +60,35 @@ pub fn is_subset(wanted: &Value, live: &Value) -> bool {
     }
 }
 
-/// A selector with an extra label picks other pods.
+/// A selector with an extra label picks other pods. The server rewrites `0.5` as `500m`.
 fn agrees(name: &str, wanted: &Value, live: &Value) -> bool {
+    if let ("limits" | "requests", Some(amounts)) = (name, wanted.as_object()) {
+        let amount = |value: &Value| value.as_str().map_or(value.as_f64(), parse_quantity).map(|it| (it * 1e3).round());
+        let is_same = |a: &Value, b: &Value| a == b || (amount(a).is_some() && amount(a) == amount(b));
+        return amounts.iter().all(|(resource, wanted)| is_same(wanted, &live[resource]));
+    }
     is_subset(wanted, live) && (!SELECTORS.contains(&name) || is_subset(live, wanted))
+}
+
+/// A Kubernetes quantity, such as `500m` or `1Gi`.
+pub fn parse_quantity(quantity: &str) -> Option<f64> {
+    let number = quantity.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let power = |prefix: &str| {
+        ["k", "M", "G", "T", "P", "E"]
+            .iter()
+            .zip(1..)
+            .find(|(it, _)| it.eq_ignore_ascii_case(prefix))
+            .map(|(_, power)| power)
+    };
+    let unit = match &quantity[number.len()..] {
+        "" => 1.0,
+        "m" => 1e-3,
+        suffix => match suffix.strip_suffix('i') {
+            Some(prefix) => 1024_f64.powi(power(prefix)?),
+            None => 1000_f64.powi(power(suffix)?),
+        },
+    };
+    Some(number.parse::<f64>().ok()? * unit).filter(|value| value.is_finite())
 }
 
 /// The JSON merge patch that restores the lists and selectors in which `live` has drifted. An
@@ -92,6 +118,13 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn quantities_agree_however_they_are_written() {
+        let of = |cpu: &str, memory: &str| serde_json::json!({"requests": {"cpu": cpu, "memory": memory}});
+        assert!(is_subset(&of("0.5", "1024Mi"), &of("500m", "1Gi")));
+        assert!(!is_subset(&of("0.5", "1G"), &of("500m", "1Gi")) && !is_subset(&of("a", "1"), &of("b", "1")));
+    }
 
     #[test]
     fn defaults_are_not_drift() {

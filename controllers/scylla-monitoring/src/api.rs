@@ -115,7 +115,7 @@ pub struct Prometheus {
     pub expose_options: Option<ExposeOptions>,
     /// Without it, samples are lost when the pod is.
     pub storage: Option<Storage>,
-    /// How long a managed Prometheus keeps samples, such as `15d`. Prometheus Operator's default is 24h.
+    /// How long a managed Prometheus keeps samples, such as `15d`. The default is `24h`.
     #[schemars(regex(pattern = "^([0-9]+(y|w|d|h|m|s))+$"))]
     pub retention: Option<String>,
     /// From `1s` to `2m`; the default is `30s`. Grafana's datasource is told the same.

@@ -60,7 +60,11 @@ impl Health {
         };
         let stuck = rollout["status"] == "False";
         Self {
-            unavailable: (available["status"] != "True").then(|| ("DeploymentNotAvailable", message(available))),
+            unavailable: match (available["status"] == "True", object["status"]["availableReplicas"].as_u64()) {
+                (true, Some(1..)) => None,
+                (true, _) => Some(("DeploymentNotAvailable", "the Grafana Deployment has no available pod".into())),
+                (false, _) => Some(("DeploymentNotAvailable", message(available))),
+            },
             progressing: (!stuck && rollout["reason"] != "NewReplicaSetAvailable")
                 .then(|| ("DeploymentProgressing", message(rollout))),
             failure: stuck.then(|| Error::wait(DEADLINE_EXCEEDED, message(rollout))),
@@ -153,10 +157,10 @@ mod tests {
 
     use super::*;
 
-    fn grafana(observed_generation: i64, rollout: (&str, &str)) -> Outcome {
+    fn grafana(observed_generation: i64, pods: i64, rollout: (&str, &str)) -> Outcome {
         let deployment = Child::try_from(json!({
             "metadata": {"generation": 2},
-            "status": {"observedGeneration": observed_generation, "conditions": [
+            "status": {"observedGeneration": observed_generation, "availableReplicas": pods, "conditions": [
                 {"type": "Available", "status": "True"},
                 {"type": "Progressing", "status": rollout.0, "reason": rollout.1},
             ]},
@@ -167,9 +171,13 @@ mod tests {
 
     #[test]
     fn case_08_ready_needs_a_finished_rollout_of_the_current_generation() {
-        assert!(grafana(2, ("True", "NewReplicaSetAvailable")).unwrap().ready);
-        assert_eq!(grafana(1, ("True", "NewReplicaSetAvailable")).unwrap().reason, "AwaitingCondition");
-        assert_eq!(grafana(2, ("True", "ReplicaSetUpdated")).unwrap().reason, "DeploymentProgressing");
-        assert_eq!(grafana(2, ("False", "ProgressDeadlineExceeded")).unwrap_err().reason, "ProgressDeadlineExceeded");
+        assert!(grafana(2, 1, ("True", "NewReplicaSetAvailable")).unwrap().ready);
+        assert_eq!(grafana(2, 0, ("True", "NewReplicaSetAvailable")).unwrap().reason, "DeploymentNotAvailable");
+        assert_eq!(grafana(1, 1, ("True", "NewReplicaSetAvailable")).unwrap().reason, "AwaitingCondition");
+        assert_eq!(grafana(2, 1, ("True", "ReplicaSetUpdated")).unwrap().reason, "DeploymentProgressing");
+        assert_eq!(
+            grafana(2, 1, ("False", "ProgressDeadlineExceeded")).unwrap_err().reason,
+            "ProgressDeadlineExceeded"
+        );
     }
 }

@@ -13,6 +13,8 @@ use crate::api::{
 
 pub const CA_BUNDLE: &str = "ca-bundle.crt";
 
+/// Its pod has the volume `prometheus-<name>-rulefiles-0`.
+const PROMETHEUS_NAME_LIMIT: usize = 40;
 pub const TOKEN_VOLUME: &str = "prometheus-bearer-token";
 
 pub struct Settings {
@@ -103,6 +105,20 @@ impl Stack {
             _ => return Ok(()),
         };
         Err(Error::stall("InvalidName", why))
+    }
+
+    /// What is wrong on the Prometheus side, but keeps no child from being written.
+    pub fn check_prometheus(&self) -> Result<()> {
+        if self.is_managed() && self.key.name.len() > PROMETHEUS_NAME_LIMIT {
+            let why = format!(
+                "Prometheus Operator cannot run a Prometheus whose name has over {PROMETHEUS_NAME_LIMIT} characters"
+            );
+            return Err(Error::stall("InvalidName", why));
+        }
+        let unknown = self.disabled_alerts().iter().find(|name| !crate::rules::is_alert(name));
+        unknown.map_or(Ok(()), |name| {
+            Err(Error::invalid_spec(format!("disabledAlerts has {name:.80?}, which is no alert's name")))
+        })
     }
 
     pub fn is_managed(&self) -> bool {
@@ -234,7 +250,8 @@ pub mod tests {
         assert!(stack("main", &Value::Null).is_ok());
         let external = json!({"mode": "External"});
         let plain = json!({"url": "x", "prometheusOptions": {}});
-        assert!(stack(&"a".repeat(52), &Value::Null).is_ok());
+        let runs = |length| stack(&"a".repeat(length), &Value::Null).unwrap().check_prometheus().is_ok();
+        assert_eq!([40, 41, 52].map(runs), [true, false, false]);
         assert!(stack(&"a".repeat(55), &json!({"prometheus": external, "grafana": {"datasources": [plain]}})).is_ok());
         assert!(stack("1.a", &json!({"prometheus": external, "grafana": {"disabled": true}})).is_ok());
         let no_token = json!({"url": "x", "prometheusOptions": {"auth": {"type": "BearerToken"}}});

@@ -5,7 +5,7 @@ use kube::core::{Selector, SelectorExt};
 use quintet::{App, Cache, Error, Labels, Meta, Projection, Queue, Result, kinds};
 use serde::Deserialize;
 
-use crate::{api::Managed, render::NAME_LABEL, stack::Stack};
+use crate::{api::Managed, render::SIDE_LABEL, stack::Stack};
 
 pub const SERVICE_TYPE: &str = "scylla-operator.scylladb.com/scylla-service-type";
 
@@ -35,7 +35,7 @@ pub struct Lookout {
 impl Lookout {
     pub fn watch(app: &mut App, queue: &Queue, stacks: &Cache<Managed>) -> Self {
         let services: Cache<Service> = app.cache(app.watch(kinds::SERVICE));
-        let budgets = app.cache(app.watch(kinds::DISRUPTION_BUDGET).labelled(format!("!{NAME_LABEL}")));
+        let budgets = app.cache(app.watch(kinds::DISRUPTION_BUDGET).labelled(format!("!{SIDE_LABEL}")));
         let all = stacks.clone();
         budgets.enqueue(queue, move |change| all.keys(Some(&change.key.namespace)));
         let all = stacks.clone();

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use k8s_openapi::{api::core::v1, apimachinery::pkg::api::resource::Quantity};
+use quintet::json::parse_quantity;
 use quintet::{Key, Projection};
 use serde::Deserialize;
 use serde_json::Value;
@@ -26,7 +27,7 @@ impl From<v1::Node> for Node {
         let (status, cordoned) =
             (node.status.unwrap_or_default(), node.spec.and_then(|spec| spec.unschedulable) == Some(true));
         let read = |resources: Option<Resources>| {
-            RESOURCES.map(|(name, ..)| parse(&resources.as_ref()?.get(name)?.0)).map(Option::unwrap_or_default)
+            RESOURCES.map(|(name, ..)| parse_quantity(&resources.as_ref()?.get(name)?.0)).map(Option::unwrap_or_default)
         };
         Self { capacity: read(status.capacity), allocatable: read(status.allocatable.filter(|_| !cordoned)) }
     }
@@ -51,7 +52,9 @@ pub type Demand = [f64; 3];
 pub fn demand(pod: &Value) -> Demand {
     let containers = || pod["containers"].as_array().into_iter().flatten().map(|container| &container["resources"]);
     let requested = |name: &str| -> f64 {
-        containers().filter_map(|it| parse(it["requests"][name].as_str().or(it["limits"][name].as_str())?)).sum()
+        containers()
+            .filter_map(|it| parse_quantity(it["requests"][name].as_str().or(it["limits"][name].as_str())?))
+            .sum()
     };
     [requested("cpu"), requested("memory"), 1.0]
 }
@@ -64,26 +67,6 @@ pub fn room(nodes: &[(Key, Arc<Node>)], taken: &[Demand], each: Demand) -> Optio
         ((allocatable - taken.iter().map(|demand| demand[index]).sum::<f64>()) / each[index]) as u32
     });
     fitting.min()
-}
-
-fn parse(quantity: &str) -> Option<f64> {
-    let number = quantity.trim_end_matches(|c: char| c.is_ascii_alphabetic());
-    let power = |prefix: &str| {
-        ["k", "M", "G", "T", "P", "E"]
-            .iter()
-            .zip(1..)
-            .find(|(it, _)| it.eq_ignore_ascii_case(prefix))
-            .map(|(_, power)| power)
-    };
-    let unit = match &quantity[number.len()..] {
-        "" => 1.0,
-        "m" => 1e-3,
-        suffix => match suffix.strip_suffix('i') {
-            Some(prefix) => 1024_f64.powi(power(prefix)?),
-            None => 1000_f64.powi(power(suffix)?),
-        },
-    };
-    Some(number.parse::<f64>().ok()? * unit).filter(|value| value.is_finite())
 }
 
 #[cfg(test)]
@@ -103,8 +86,8 @@ mod tests {
         for (text, value) in
             [("4", 4.0), ("1500m", 1.5), ("2Ki", 2048.0), ("1Mi", 1_048_576.0), ("3M", 3e6), ("1e3", 1e3)]
         {
-            assert_eq!(parse(text), Some(value), "{text}");
+            assert_eq!(parse_quantity(text), Some(value), "{text}");
         }
-        assert_eq!(["", "Gi", "1x", "1é", "1e999"].map(parse), [None; 5]);
+        assert_eq!(["", "Gi", "1x", "1é", "1e999"].map(parse_quantity), [None; 5]);
     }
 }

@@ -53,7 +53,7 @@ pub fn overview() -> Dashboard {
     dashboard("overview", "overview", &["dc", "cluster", "instance"], [
         ("Nodes", vec![
             number("Up", COUNT, &format!("count({up} == 1)")),
-            number("Unreachable", COUNT, &format!("count({up} == 0)")),
+            number("Unreachable", COUNT, &format!("count({up} == 0) or max(scylla_gossip_unreachable{{}})")),
             number("Joining or leaving", COUNT, "count(max by (instance) (scylla_node_operation_mode{}) != 3)"),
             number("Versions in use", COUNT, "count(count by (version) (scylla_scylladb_current_version{}))"),
             number("Alerts firing", COUNT, r#"count(ALERTS{alertstate="firing"})"#),
@@ -217,6 +217,8 @@ pub fn io() -> Dashboard {
 
 pub fn os() -> Dashboard {
     let flow = |counter: &str| of_nodes(&format!("sum by ({BY}) ({})", rate(counter)));
+    // An array would count its members' work again.
+    let disk = |counter: &str| flow(&format!(r#"os:disk_{counter}_total{{device!~"md.*|dm-.*"}}"#));
     let network = |counter: &str| flow(&format!(r#"os:network_{counter}_total{{device!="lo"}}"#));
     let lowest = |expr: String| of_nodes(&format!("min by ({BY}) ({expr})"));
     let on_data = |gauge: &str| series(&format!("os:filesystem_{gauge}{{{DATA_VOLUME}}}"));
@@ -225,8 +227,8 @@ pub fn os() -> Dashboard {
             data_volume_used(),
             graph("Data volume free, on the fullest node", BYTES, [lowest(on_data("avail_bytes"))]),
             graph("Inodes free", SHARE, [lowest(format!("{} / {}", on_data("files_free"), on_data("files")))]),
-            graph("Operations", OPS, [flow("os:disk_reads_completed_total").named("reads"), flow("os:disk_writes_completed_total").named("writes")]),
-            graph("Bandwidth", BYTES_PER_SECOND, [flow("os:disk_read_bytes_total").named("read"), flow("os:disk_written_bytes_total").named("written")]),
+            graph("Operations", OPS, [disk("reads_completed").named("reads"), disk("writes_completed").named("writes")]),
+            graph("Bandwidth", BYTES_PER_SECOND, [disk("read_bytes").named("read"), disk("written_bytes").named("written")]),
         ]),
         ("The pod's network", vec![
             graph("Bandwidth", BYTES_PER_SECOND, [network("receive_bytes").named("in"), network("transmit_bytes").named("out")]),

@@ -74,7 +74,7 @@ impl Dashboard {
             }],
             "annotations": {"list": []},
             "templating": {"list": self.variables(&key.namespace)},
-            "panels": self.panels(),
+            "panels": self.panels(stack.scrape_seconds),
         });
         (format!("{}_{}_{}.json", key.namespace, key.name, self.id), dashboard.to_string())
     }
@@ -109,7 +109,7 @@ impl Dashboard {
     }
 
     /// Each row's panels share its width, in lines of up to six numbers or three graphs.
-    fn panels(&self) -> Vec<Value> {
+    fn panels(&self, scrape_seconds: u64) -> Vec<Value> {
         let (mut placed, mut y) = (Vec::new(), 0);
         for (title, panels) in &self.rows {
             let position = json!({"x": 0, "y": y, "w": GRID_WIDTH, "h": 1});
@@ -122,7 +122,7 @@ impl Dashboard {
                     for (column, panel) in line.iter().enumerate() {
                         let position =
                             json!({"x": edge(column), "y": y, "w": edge(column + 1) - edge(column), "h": height});
-                        placed.push(panel.render(&matchers(self.filters), &position));
+                        placed.push(panel.render(&matchers(self.filters), &position, scrape_seconds));
                     }
                     y += height;
                 }
@@ -134,7 +134,7 @@ impl Dashboard {
 }
 
 impl Panel {
-    fn render(&self, matchers: &str, position: &Value) -> Value {
+    fn render(&self, matchers: &str, position: &Value, scrape_seconds: u64) -> Value {
         let targets = self.queries.iter().zip('A'..).map(
             |(query, name)| json!({"refId": name, "expr": scoped(&query.expr, matchers), "legendFormat": query.legend}),
         );
@@ -145,6 +145,8 @@ impl Panel {
         }
         json!({
             "type": self.kind, "title": self.title, "gridPos": position, "datasource": datasource(),
+            // Someone else's datasource may assume more frequent scrapes, which would empty every rate.
+            "interval": format!("{scrape_seconds}s"),
             "fieldConfig": {"defaults": defaults, "overrides": []},
             "targets": targets.collect::<Vec<_>>(),
         })

@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::{
     NAME,
     api::{Managed, PROMETHEUS, PROMETHEUS_RULE, SERVICE_MONITOR},
-    render::{NAME_LABEL, SIDE_LABEL},
+    render::NAME_LABEL,
 };
 
 /// scylla-operator puts it on all that it writes.
@@ -121,10 +121,9 @@ impl Labelled {
         self.meta.controller().is_some_and(|controller| controller.uid == owner.uid)
     }
 
-    pub fn is_to_be_claimed_by(&self, owner: &Owner, kind: Kind) -> bool {
-        let is_a_users_binding = kind == kinds::ROLE_BINDING && self.meta.label(SIDE_LABEL).is_none();
+    pub fn is_to_be_claimed_by(&self, owner: &Owner) -> bool {
         let is_inherited = self.is_controlled_by(owner) && self.was_last_written_by_scylla_operator();
-        !self.meta.is_deleting() && !is_a_users_binding && (self.meta.controller().is_none() || is_inherited)
+        !self.meta.is_deleting() && (self.meta.controller().is_none() || is_inherited)
     }
 }
 
@@ -134,22 +133,18 @@ impl Family {
         self.children.kind().group() == PROMETHEUS.group()
     }
 
+    /// RBAC lets nobody touch a binding to a role that they may not bind, and no binding can change its role.
+    pub fn is_replaced_when_claimed(&self) -> bool {
+        self.children.kind() == kinds::ROLE_BINDING
+    }
+
     pub fn labelled_for(&self, stack: &Key) -> Result<Vec<Arc<Labelled>>> {
         Ok(self.labelled.find(&stack.to_string())?.into_iter().map(|(_, object)| object).collect())
     }
 
-    pub fn owned_by(&self, owner: &Owner) -> Result<Vec<Arc<Labelled>>> {
-        Ok(self.labelled_for(&owner.key)?.into_iter().filter(|object| object.is_controlled_by(owner)).collect())
-    }
-
     /// Adopts an orphan, and makes scylla-operator's fields ours, so that an apply drops the stale ones.
-    pub async fn claim(&self, cluster: &Cluster, owner: &Owner, object: &Labelled) -> Result<()> {
+    pub async fn claim(&self, cluster: &Cluster, owner: &Owner, object: &Labelled) -> Result<Meta> {
         let mut meta = object.meta.clone();
-        // RBAC lets nobody touch a binding to a role that they may not bind. One of the stack's is made anew.
-        if self.children.kind() == kinds::ROLE_BINDING {
-            cluster.delete(kinds::ROLE_BINDING, &meta.key(), &meta.uid).await?;
-            return self.until_gone(&meta).await;
-        }
         if let Some(predecessor) = &object.predecessor {
             meta = self.children.inherit(&meta.key(), predecessor).await?.unwrap_or(meta);
         }
@@ -158,10 +153,22 @@ impl Family {
             let others = meta.owner_references.iter().filter(|other| other.uid != owner.uid).map(|other| json!(other));
             metadata["ownerReferences"] = others.chain([owner.as_controller()]).collect();
         }
-        let written = cluster.merge(self.children.kind(), &meta.key(), &json!({"metadata": metadata})).await?;
-        self.labelled.catch_up(&written).await;
-        if self.children.cache().get(&meta.key())?.is_some() {
-            self.children.cache().catch_up(&written).await;
+        cluster.merge(self.children.kind(), &meta.key(), &json!({"metadata": metadata})).await
+    }
+
+    /// Gives `object` back the owners that it had.
+    pub async fn unclaim(&self, cluster: &Cluster, object: &Labelled) -> Result<()> {
+        if object.meta.controller().is_some() {
+            return Ok(());
+        }
+        let patch = json!({"metadata": {"uid": object.meta.uid, "ownerReferences": object.meta.owner_references}});
+        cluster.merge(self.children.kind(), &object.meta.key(), &patch).await.map(drop)
+    }
+
+    pub async fn catch_up(&self, written: &Meta) -> Result<()> {
+        self.labelled.catch_up(written).await;
+        if self.children.cache().get(&written.key())?.is_some() {
+            self.children.cache().catch_up(written).await;
         }
         Ok(())
     }

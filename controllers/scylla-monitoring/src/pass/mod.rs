@@ -22,7 +22,6 @@ use crate::{
     api::{Group, Managed, PROMETHEUS, Spec, Status},
     health::{Findings, Health},
     render::{self, Side, Wanted, grafana::Mounted},
-    rules,
     stack::{Settings, Stack, TOKEN_VOLUME},
     surroundings::{Lookout, Surroundings},
 };
@@ -69,15 +68,13 @@ impl Controller for Builder {
 
     async fn reconcile(&self, meta: &Meta, spec: &Spec, status: &mut Status) -> Outcome {
         let owner = meta.owner(self.kind);
-        let unclaimed = self.claim(&owner, meta.generation).await?;
+        self.check_for_rivals(&owner, meta.generation)?;
+        // A resource that is refused will be deleted and made again, so nothing may be tied to it yet.
         let stack = Stack::new(&owner.key, spec)?;
         let surroundings = self.lookout.look(&stack)?;
         let mut sides = [Health::default(), Health::default()];
         for (side, health) in [Side::Prometheus, Side::Grafana].into_iter().zip(&mut sides) {
-            let built = match unclaimed.iter().find(|(of, _)| *of == side) {
-                Some((_, error)) => Err(error.clone()),
-                None => self.build(&owner, &stack, &surroundings, side).await,
-            };
+            let built = self.build(&owner, &stack, &surroundings, side).await;
             *health = match side {
                 Side::Prometheus if stack.is_managed() => {
                     Health::of_prometheus(self.child(&owner, PROMETHEUS, "").as_deref())
@@ -99,29 +96,38 @@ impl Controller for Builder {
 }
 
 impl Builder {
-    /// Takes over the objects with the stack's label, unless they are contested. Returns the sides
-    /// that this failed for.
-    async fn claim(&self, owner: &Owner, generation: i64) -> Result<Vec<(Side, Error)>> {
-        let (mut found, mut failures) = (Vec::new(), Vec::new());
-        for family in self.families.values() {
-            match family.labelled_for(&owner.key) {
-                Ok(objects) => found.extend(objects.into_iter().map(|object| (family, object))),
-                // Only Prometheus Operator's kinds can be unread while passes run.
-                Err(error) => failures.push((Side::Prometheus, error)),
+    fn check_for_rivals(&self, owner: &Owner, generation: i64) -> Result<()> {
+        let mut objects = Vec::new();
+        for (&kind, family) in &self.families {
+            // A kind that cannot be read fails its own side later.
+            objects.extend(family.labelled_for(&owner.key).unwrap_or_default().into_iter().map(|it| (kind, it)));
+        }
+        objects.sort_by_key(|(kind, _)| kind.name);
+        self.rivals.check(owner, generation, &objects, Timestamp::now())
+    }
+
+    fn families_of(&self, side: Side) -> impl Iterator<Item = &Family> {
+        self.families.values().filter(move |family| side == Side::Prometheus || !family.is_optional())
+    }
+
+    /// Takes over one side's objects that have the stack's label.
+    ///
+    /// `kubectl delete --cascade=orphan` misses an object that is adopted while it runs, and the garbage
+    /// collector then deletes that. So the owner is confirmed around each adoption, and a late one is undone.
+    async fn claim(&self, owner: &Owner, side: Side) -> Result<()> {
+        for family in self.families_of(side).filter(|family| !family.is_replaced_when_claimed() && !owner.paused) {
+            for object in family.labelled_for(&owner.key)? {
+                if Side::of(&object.meta) == side && object.is_to_be_claimed_by(owner) {
+                    self.confirm(owner).await?;
+                    let claimed = family.claim(&self.cluster, owner, &object).await?;
+                    if let Err(gone) = self.confirm(owner).await {
+                        return family.unclaim(&self.cluster, &object).await.and(Err(gone));
+                    }
+                    family.catch_up(&claimed).await?;
+                }
             }
         }
-        let mut objects: Vec<_> = found.iter().map(|(family, object)| (family.children.kind(), &**object)).collect();
-        objects.sort_by_key(|(kind, _)| kind.name);
-        self.rivals.check(owner, generation, &objects, Timestamp::now())?;
-        found.retain(|(family, object)| object.is_to_be_claimed_by(owner, family.children.kind()) && !owner.paused);
-        if !found.is_empty() {
-            self.confirm(owner).await?;
-        }
-        for (family, object) in found {
-            let failure = family.claim(&self.cluster, owner, &object).await.err();
-            failures.extend(failure.map(|error| (Side::of(&object.meta), error)));
-        }
-        Ok(failures)
+        Ok(())
     }
 
     /// Whatever is tied to an owner that is on its way out goes with it, so a cache's word is not enough.
@@ -132,6 +138,7 @@ impl Builder {
     }
 
     async fn build(&self, owner: &Owner, stack: &Stack, surroundings: &Surroundings, side: Side) -> Result<()> {
+        self.claim(owner, side).await?;
         let (mut writer, now) = (Writer::new(self, owner, stack, side), Timestamp::now());
         let mut keeper = Keeper::new(&mut writer, now);
         let kept = match side {
@@ -156,10 +163,7 @@ impl Builder {
         }
         written?;
         writer.prune().await?;
-        match stack.disabled_alerts().iter().find(|name| side == Side::Prometheus && !rules::is_alert(name)) {
-            Some(name) => Err(Error::invalid_spec(format!("disabledAlerts has {name:.80?}, which is no alert's name"))),
-            None => Ok(()),
-        }
+        if side == Side::Prometheus { stack.check_prometheus() } else { Ok(()) }
     }
 
     /// Only the keys that Grafana reads count, so that a new label on a Secret restarts nothing.

@@ -1,6 +1,6 @@
 //! Signs that another controller is writing a stack. Two that fight would restart Grafana without end.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;
@@ -13,7 +13,7 @@ use crate::{api::Group, health::CONTESTED, render::NAME_LABEL};
 
 /// Long enough to outlast a restart of scylla-operator.
 const LEASE_AFTERLIFE: SignedDuration = SignedDuration::from_mins(2);
-/// This many rewrites of one child within the window, with no change to the spec, are a fight.
+/// This many identical writes of one child within the window are a fight.
 const REWRITES: usize = 5;
 const WINDOW: SignedDuration = SignedDuration::from_mins(1);
 const TRUCE: SignedDuration = SignedDuration::from_mins(10);
@@ -40,7 +40,7 @@ impl Projection for Renewed {}
 #[derive(Default)]
 struct History {
     generation: i64,
-    rewrites: Vec<(Timestamp, Kind, Key)>,
+    rewrites: Vec<(Timestamp, String)>,
     truce: Option<(Timestamp, String)>,
 }
 
@@ -51,7 +51,13 @@ impl Rivals {
     }
 
     /// Fails if the stack is to be left alone. `objects` are those that have its label.
-    pub fn check(&self, owner: &Owner, generation: i64, objects: &[(Kind, &Labelled)], now: Timestamp) -> Result<()> {
+    pub fn check(
+        &self,
+        owner: &Owner,
+        generation: i64,
+        objects: &[(Kind, Arc<Labelled>)],
+        now: Timestamp,
+    ) -> Result<()> {
         let sign = self.running_operator(now)?;
         let sign = sign.or_else(|| objects.iter().find_map(|(kind, object)| self.sign_on(owner, *kind, object)));
         let sign = sign.or_else(|| self.fight(&owner.key, generation, now));
@@ -100,12 +106,13 @@ impl Rivals {
         history.truce.as_ref().filter(|(since, _)| now.duration_since(*since) < TRUCE).map(|(_, sign)| sign.clone())
     }
 
-    pub fn note_rewrite(&self, owner: &Owner, child: &Owner, now: Timestamp) {
+    /// `wish` is the hash of what was written. Writes that follow changes to our own inputs differ in it.
+    pub fn note_rewrite(&self, owner: &Owner, child: &Owner, wish: &str, now: Timestamp) {
         let mut histories = self.histories.lock();
         let History { rewrites, truce, .. } = histories.entry(owner.key.clone()).or_default();
-        rewrites.retain(|(time, ..)| now.duration_since(*time) < WINDOW);
-        rewrites.push((now, child.kind, child.key.clone()));
-        if rewrites.iter().filter(|(_, kind, key)| (kind, key) == (&child.kind, &child.key)).count() >= REWRITES {
+        rewrites.retain(|(time, _)| now.duration_since(*time) < WINDOW);
+        rewrites.push((now, wish.into()));
+        if rewrites.iter().filter(|(_, earlier)| earlier == wish).count() >= REWRITES {
             let (kind, name) = (child.kind.name, &child.key.name);
             let sign = format!(
                 "something keeps changing {kind} {name}; we try again in ten minutes, or when the spec changes"

@@ -1,10 +1,15 @@
 //! Writes and prunes the children of one side, with scylla-operator's Events.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
-use quintet::{Child, Error, Kind, Meta, Owner, Result, Slot, kinds};
+use quintet::{Child, Error, Kind, Meta, Owner, Result, Slot};
 use serde_json::{Value, json};
 
-use super::{Builder, family::Family};
+use super::{
+    Builder,
+    family::{Family, Labelled},
+};
 use crate::{
     render::{NAME_LABEL, SIDE_LABEL, Side},
     stack::Stack,
@@ -40,7 +45,7 @@ impl<'a> Writer<'a> {
 
     /// Whether the stack has such a child, wanted or not.
     pub fn has(&self, kind: Kind, name: &str) -> bool {
-        self.builder.families[&kind].owned_by(self.owner).is_ok_and(|owned| owned.iter().any(|it| it.meta.name == name))
+        self.claimable(&self.builder.families[&kind]).is_ok_and(|owned| owned.iter().any(|it| it.meta.name == name))
     }
 
     pub async fn open(&self, kind: Kind, name: &str) -> Result<Place<'a>> {
@@ -54,15 +59,23 @@ impl<'a> Writer<'a> {
     }
 
     pub async fn write(&mut self, kind: Kind, name: &str, object: Value) -> Result<()> {
-        let mut place = self.open(kind, name).await?;
-        // The role of a binding cannot be changed.
-        if let Some(live) = place.live().filter(|_| kind == kinds::ROLE_BINDING && !self.owner.paused)
-            && live.decode::<Value>()?["roleRef"] != object["roleRef"]
-        {
-            self.delete(place.family, &live.meta).await?;
-            place = self.open(kind, name).await?;
+        let family = &self.builder.families[&kind];
+        if family.is_replaced_when_claimed() && !self.owner.paused {
+            let live = family.children.cache().get(&self.owner.key.sibling(name))?;
+            let has_its_role =
+                live.is_some_and(|it| it.decode().is_ok_and(|it: Value| it["roleRef"] == object["roleRef"]));
+            for old in self.claimable(family)?.iter().filter(|old| old.meta.name == name && !has_its_role) {
+                self.delete(family, &old.meta).await?;
+            }
         }
-        self.fill(place, object).await
+        self.fill(self.open(kind, name).await?, object).await
+    }
+
+    /// What has the stack's label, and is its own or nobody's.
+    fn claimable(&self, family: &Family) -> Result<Vec<Arc<Labelled>>> {
+        let mut objects = family.labelled_for(&self.owner.key)?;
+        objects.retain(|it| it.meta.controller().is_none_or(|controller| controller.uid == self.owner.uid));
+        Ok(objects)
     }
 
     pub async fn fill(&mut self, Place { family, name, slot }: Place<'_>, mut object: Value) -> Result<()> {
@@ -73,11 +86,13 @@ impl<'a> Writer<'a> {
         let result = slot.apply(object).await;
         if result != Ok(false) {
             let cached = family.children.cache().get(&key).ok().flatten();
+            let wish =
+                cached.as_ref().and_then(|it| it.meta.annotation(Child::APPLIED_HASH)).unwrap_or_default().to_owned();
             let child =
                 Owner { kind, key, uid: cached.map(|it| it.meta.uid.clone()).unwrap_or_default(), paused: false };
             self.announce(&child, if existed { &family.reasons.update } else { &family.reasons.create }, &result);
             if existed && result.is_ok() {
-                self.builder.rivals.note_rewrite(self.owner, &child, Timestamp::now());
+                self.builder.rivals.note_rewrite(self.owner, &child, &wish, Timestamp::now());
             }
         }
         result.map(drop)
@@ -88,17 +103,13 @@ impl<'a> Writer<'a> {
         if self.owner.paused {
             return Ok(());
         }
-        for family in self.builder.families.values() {
-            // Prometheus Operator's kinds may be unreadable, which is no concern of Grafana's.
-            if self.side == Side::Grafana && family.is_optional() {
-                continue;
-            }
+        for family in self.builder.families_of(self.side) {
             let is_spare = |child: &Meta| {
                 child.label(SIDE_LABEL) == Some(self.side.name())
                     && !child.is_deleting()
                     && !self.wanted.iter().any(|(kind, name)| *kind == family.children.kind() && *name == child.name)
             };
-            for child in family.owned_by(self.owner)?.iter().filter(|child| is_spare(&child.meta)) {
+            for child in self.claimable(family)?.iter().filter(|child| is_spare(&child.meta)) {
                 self.delete(family, &child.meta).await?;
             }
             for child in family.children.of(self.owner)? {

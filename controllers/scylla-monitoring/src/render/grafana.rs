@@ -52,7 +52,8 @@ pub fn render(
     let inputs = sha256(contents.chain([mounted.hash.clone()]).collect::<String>());
 
     let labels = pod_labels(stack);
-    let service = json!({"spec": {"selector": labels, "ports": [{"port": PORT, "targetPort": "grafana"}]}});
+    let service =
+        json!({"spec": {"type": "ClusterIP", "selector": labels, "ports": [{"port": PORT, "targetPort": "grafana"}]}});
     children.extend([
         SIDE.namesake(stack, kinds::SERVICE_ACCOUNT, json!({"automountServiceAccountToken": false})),
         SIDE.binding(stack, settings),

@@ -24,7 +24,11 @@ pub fn render(stack: &Stack, settings: &Settings, surroundings: &Surroundings) -
         children.extend([
             SIDE.namesake(stack, kinds::SERVICE_ACCOUNT, json!({})),
             SIDE.binding(stack, settings),
-            SIDE.namesake(stack, kinds::SERVICE, json!({"spec": {"selector": selector, "ports": ports}})),
+            SIDE.namesake(
+                stack,
+                kinds::SERVICE,
+                json!({"spec": {"type": "ClusterIP", "selector": selector, "ports": ports}}),
+            ),
             Wanted { kind: PROMETHEUS, name: name.clone(), object: prometheus(stack, settings) },
         ]);
         children.extend(SIDE.budget(stack, surroundings, &selector, &pod_labels(name)));
@@ -74,7 +78,7 @@ fn prometheus(stack: &Stack, settings: &Settings) -> Value {
     json!({"spec": {
         "version": settings.prometheus_version,
         "image": settings.prometheus_image,
-        "retention": options.retention,
+        "retention": options.retention.as_deref().unwrap_or("24h"),
         "alerting": {"alertmanagers": [alertmanager]},
         "serviceAccountName": stack.name("prometheus"),
         "securityContext": {

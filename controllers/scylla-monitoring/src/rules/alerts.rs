@@ -60,6 +60,9 @@ fn membership() -> Vec<Alert> {
             "<node> runs but does not serve CQL. Read its log to see what it waits for.").because("no_cql"),
         alert("InstanceDown", "error", "5m", format!("{mode} > 3"),
             "<node> is leaving, drained or in maintenance. If that is not planned, restart its pod.").because("mode"),
+        // A pod that is gone or pending is no target, so only its peers can tell.
+        alert("InstanceDown", "error", "5m", format!("max by (cluster) (scylla_gossip_unreachable{{}}) > 0 unless on (cluster) {up} == 0"),
+            "The nodes of <cluster> miss a peer. Find it with nodetool status, and see why its pod does not run.").because("missed_by_peers"),
         alert("splitBrain", "warn", "10m",
             format!("sum by (cluster) ({peers}) < (count by (cluster) ({mode} == 3) - 1) * count by (cluster) ({peers})"),
             "Some nodes of <cluster> cannot see each other. Compare nodetool status on each, and check the network between them."),
@@ -69,6 +72,9 @@ fn membership() -> Vec<Alert> {
             "<node> has been joining for a day. If nodetool netstats shows no progress, replace the node."),
         alert("restart", "info", "10s", format!("sum by ({NODE}) (resets(scylla_gossip_heart_beat{{}}[1h])) > 0"),
             "<node> restarted in the last hour. If that was not planned, read the log of its previous container."),
+        alert("restart", "info", "10s",
+            format!("count by (cluster, dc, pod) (sum by ({NODE}) (count_over_time(scylla_gossip_heart_beat{{}}[1h]))) > 1"),
+            "{{ $labels.pod }} of <cluster> was replaced in the last hour. If that was not planned, read its Events.").because("new_pod"),
     ]
 }
 
@@ -78,7 +84,7 @@ fn resources() -> Vec<Alert> {
     let files = format!("max by ({NODE}) (node_filesystem_files{{{DATA_VOLUME}}} - node_filesystem_files_free{{{DATA_VOLUME}}})");
     let mut alerts = vec![
         alert("DiskFull", "error", "5m", format!("{} < 0.2", free_share(r#"mountpoint="/""#)),
-            "<node> has under 20% of its root volume free. Clear logs, core dumps and old images from its host."),
+            "<node> has under 20% of its root volume free. Clear logs, core dumps and old images from its host.").because("root_volume"),
         alert("oomKill", "warn", "10s", format!("{} > 0", sum("changes(node_vmstat_oom_kill{}[1h])")),
             "The kernel under <node> killed a process for memory in the last hour. Find it in the host's log, and check the memory limits there."),
         alert("heavyCompaction", "info", "20m", format!(r#"max by ({NODE}) (scylla_scheduler_shares{{group="compaction"}}) >= 1000"#),

@@ -15,6 +15,8 @@ const CASES: &str = r#"
 InstanceDown error 5m unreachable; up{endpoint="prometheus"} =0 =1
 InstanceDown error 5m no_cql; up{endpoint="prometheus"} =1; scylla_transport_requests_served{} _ +1
 InstanceDown error 5m mode; scylla_node_operation_mode{} =4 =3
+InstanceDown error 5m missed_by_peers; scylla_gossip_unreachable{} =1; up{endpoint="prometheus"} =1 =0
+restart info 10s new_pod; scylla_gossip_heart_beat{} 1,2 _; scylla_gossip_heart_beat{instance="b"} _,_,0+1x60
 splitBrain warn 10m; scylla_node_operation_mode{} =3; scylla_node_operation_mode{instance="b"} =3; scylla_gossip_live{} =1; scylla_gossip_live{instance="b"} =0 =1
 nodeInJoinMode info 5h; scylla_node_operation_mode{} =2 =3
 nodeInJoinMode warn 1d; scylla_node_operation_mode{} =2 =1
@@ -23,7 +25,7 @@ oomKill warn 10s; node_vmstat_oom_kill{} 0,1x60 =1
 DiskFull warn 30s; node_filesystem_size_bytes{DATA} =100; node_filesystem_avail_bytes{DATA} =34 =36
 DiskFull error 5m; node_filesystem_size_bytes{DATA} =100; node_filesystem_avail_bytes{DATA} =24 =26
 DiskFull critical 30s; node_filesystem_size_bytes{DATA} =100; node_filesystem_avail_bytes{DATA} =14 =16
-DiskFull error 5m; node_filesystem_size_bytes{mountpoint="/"} =100; node_filesystem_avail_bytes{mountpoint="/"} =19 =21
+DiskFull error 5m root_volume; node_filesystem_size_bytes{mountpoint="/"} =100; node_filesystem_avail_bytes{mountpoint="/"} =19 =21
 tooManyFiles info 10s; node_filesystem_files{DATA} =100000; node_filesystem_files_free{DATA} =59000 =61000
 tooManyFiles warn 10s; node_filesystem_files{DATA} =100000; node_filesystem_files_free{DATA} =39000 =41000
 tooManyFiles error 5m; node_filesystem_files{DATA} =100000; node_filesystem_files_free{DATA} =19000 =21000

@@ -31,13 +31,13 @@ pub async fn case_02_every_kind_of_child_is_repaired() -> Result<()> {
     for (kind, key, edit) in [
         (SERVICE_ACCOUNT, GRAFANA, json!({"automountServiceAccountToken": true})),
         (ROLE_BINDING, "db/main-prometheus", json!({"subjects": stranger})),
-        (SERVICE, GRAFANA, json!({"spec": {"selector": {"extra": "a"}}})),
+        (SERVICE, GRAFANA, json!({"spec": {"type": "LoadBalancer", "selector": {"extra": "a"}}})),
         (INGRESS, GRAFANA, json!({"spec": {"rules": [{"host": "b.example"}]}})),
         (DEPLOYMENT, GRAFANA, json!({"spec": {"template": {"spec": {"serviceAccountName": "default"}}}})),
         (DISRUPTION_BUDGET, GRAFANA, json!({"spec": {"maxUnavailable": 0}})),
         (CONFIG_MAP, "db/main-grafana-configs", json!({"data": {"grafana.ini": ""}})),
         (SECRET, ADMIN, json!({"stringData": {"username": "root"}})),
-        (PROMETHEUS, MAIN, json!({"spec": {"version": "v1.0.0"}})),
+        (PROMETHEUS, MAIN, json!({"spec": {"version": "v1.0.0", "retention": "1h"}})),
         (SERVICE_MONITOR, "db/main-scylladb", json!({"spec": {"jobLabel": "a"}})),
         (RULE, "db/main-table", json!({"spec": {"groups": []}})),
     ] {

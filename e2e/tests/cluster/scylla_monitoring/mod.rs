@@ -123,7 +123,7 @@ pub async fn case_08_core_job() -> Result<()> {
     // The test plays the workloads' controllers.
     let done = |name, reason| json!({"type": name, "status": "True", "reason": reason, "lastTransitionTime": "2020-01-01T00:00:00Z"});
     let conditions = [done("Available", "Up"), done("Progressing", "NewReplicaSetAvailable")];
-    api.patch_status(DEPLOYMENT, GRAFANA, json!({"observedGeneration": 1, "conditions": conditions})).await?;
+    api.patch_status(DEPLOYMENT, GRAFANA, json!({"observedGeneration": 1, "replicas": 1, "readyReplicas": 1, "availableReplicas": 1, "conditions": conditions})).await?;
     let mut conditions = [done("Available", "Up"), done("Reconciled", "Done")];
     for condition in &mut conditions {
         condition["observedGeneration"] = 1.into();

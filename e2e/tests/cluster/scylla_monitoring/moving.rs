@@ -135,6 +135,22 @@ pub async fn a_stack_moves_between_groups() -> Result<()> {
         ensure_eq!(valuables(api).await?, kept);
         ensure_eq!(api.get(DEPLOYMENT, GRAFANA).await?["spec"], grafana);
     }
+
+    // A move that is refused, or is broken off at any point, costs nothing.
+    let orphan = "-n db delete scylladbmonitorings.scylla.scylladb.com main --cascade=orphan";
+    api.kubectl(orphan).await?;
+    let orphans = children(api, MAIN).await?;
+    let odd = json!({"matchExpressions": [{"key": "a", "operator": "in"}]});
+    api.put(MONITORING, MAIN, json!({"spec": {"endpointsSelector": odd}})).await?;
+    api.until_reason(MONITORING, MAIN, "InvalidSpec").await?;
+    ensure_eq!(children(api, MAIN).await?, orphans);
+    for _ in 0..3 {
+        api.kubectl(orphan).await?;
+        api.put(MONITORING, MAIN, json!({"spec": spec})).await?;
+    }
+    api.until(MONITORING, MAIN, "is built", is_built).await?;
+    ensure_eq!(valuables(api).await?, kept);
+
     api.delete(MONITORING, MAIN).await?;
     eventually("the stack goes with its resource", async || {
         ensure_eq!(children(api, MAIN).await?.len(), 0);

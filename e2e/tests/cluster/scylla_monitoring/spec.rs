@@ -63,12 +63,14 @@ pub async fn case_01_03_07_12_options_reach_the_children() -> Result<()> {
     let intervals = [&monitor["spec"]["endpoints"][0]["interval"], &monitor["spec"]["endpoints"][1]["interval"]];
     ensure_eq!(intervals, [&datasource(&rig).await?["jsonData"]["timeInterval"]; 2]);
     ensure_eq!(intervals[0], "60s");
+    ensure!(text(&api.get(CONFIG_MAP, DASHBOARDS).await?["data"]["db_main_cql.json"]).contains(r#""interval":"60s""#));
     let alerts = alerts["spec"].to_string();
     ensure!(alerts.contains("[240s]") && !alerts.contains("DiskFull") && !alerts.contains("BackupFailed"), "{alerts}");
 
     // A pod under two budgets could never be evicted.
     ensure_eq!(api.get(DISRUPTION_BUDGET, GRAFANA).await?["spec"]["maxUnavailable"], 1);
-    let theirs = json!({"spec": {"selector": {"matchLabels": {"prometheus": "main"}}, "maxUnavailable": 1}});
+    let spec = json!({"selector": {"matchLabels": {"prometheus": "main"}}, "maxUnavailable": 1});
+    let theirs = json!({"metadata": {"labels": {NAME_LABEL: "main"}}, "spec": spec});
     api.put(DISRUPTION_BUDGET, "db/theirs", theirs).await?;
     api.until_gone(DISRUPTION_BUDGET, "db/main-prometheus").await?;
     api.get(DISRUPTION_BUDGET, GRAFANA).await?;
@@ -203,5 +205,11 @@ pub async fn grafana_restarts_for_what_it_reads_and_nothing_else() -> Result<()>
         json!({"name": "PROMETHEUS_BEARER_TOKEN", "valueFrom": {"secretKeyRef": {"name": "token", "key": "jwt"}}});
     ensure!(environment.as_array().is_some_and(|all| all.contains(&variable)), "{environment}");
     ensure_eq!(datasource(&rig).await?["secureJsonData"]["httpHeaderValue1"], "Bearer $PROMETHEUS_BEARER_TOKEN");
+
+    // Our own restarts, however many, are no sign of a rival.
+    for generation in 5..8 {
+        api.patch(CONFIG_MAP, "db/ca", json!({"data": {"pem": generation.to_string()}})).await?;
+        until_generation(generation).await?;
+    }
     Ok(())
 }
