@@ -170,6 +170,24 @@ mod tests {
     }
 
     #[test]
+    fn prometheus_is_believed_only_about_its_current_generation() {
+        for (observed, complaint) in [(2, None), (1, Some("AwaitingCondition"))] {
+            let conditions = ["Available", "Reconciled"]
+                .map(|name| json!({"type": name, "status": "True", "observedGeneration": observed}));
+            let child = Child::try_from(json!({"metadata": {"generation": 2}, "status": {"conditions": conditions}}));
+            assert_eq!(Health::of_prometheus(child.ok().as_ref()).unavailable.map(|it| it.0), complaint);
+        }
+    }
+
+    #[test]
+    fn a_side_that_can_be_retried_does_not_rest_with_one_that_waits() {
+        let failed = |error| Health { failure: Some(error), ..Health::default() };
+        let (prometheus, grafana) = (failed(Error::wait("Waits", "")), failed(Error::retry("Retries", "")));
+        let findings = Findings { prometheus, grafana, surroundings: Surroundings::default() };
+        assert_eq!(findings.outcome().unwrap_err().reason, "Retries");
+    }
+
+    #[test]
     fn case_08_ready_needs_a_finished_rollout_of_the_current_generation() {
         assert!(grafana(2, 1, ("True", "NewReplicaSetAvailable")).unwrap().ready);
         assert_eq!(grafana(2, 0, ("True", "NewReplicaSetAvailable")).unwrap().reason, "DeploymentNotAvailable");

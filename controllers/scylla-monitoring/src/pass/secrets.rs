@@ -109,3 +109,13 @@ fn new_password() -> Result<ByteString> {
     let random = random.map_err(|_| Error::retry("NoRandomness", "the system gave no random bytes"))?.expose();
     Ok(ByteString(random.map(|byte| ALPHABET[usize::from(byte % 64)]).into()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_passwords_are_alike() {
+        assert_ne!(new_password().unwrap(), new_password().unwrap());
+    }
+}

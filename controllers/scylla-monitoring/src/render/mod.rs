@@ -3,6 +3,8 @@
 pub mod grafana;
 pub mod prometheus;
 mod scrape;
+#[cfg(test)]
+mod tests;
 
 use quintet::{Kind, Labels, Meta, kinds};
 use serde_json::{Value, json};

@@ -189,7 +189,10 @@ pub async fn a_restart_or_a_pause_writes_no_child() -> Result<()> {
     api.annotate(MONITORING, MAIN, "quintet.dev/paused", Some("true")).await?;
     api.until_reason(MONITORING, MAIN, "Paused").await?;
     api.delete(SERVICE, GRAFANA).await?;
-    api.patch(MONITORING, MAIN, json!({"spec": {"type": "SaaS"}})).await?;
+    api.patch(MONITORING, MAIN, json!({"spec": {"components": {"grafana": {"disabled": true}}}})).await?;
+    api.until_reason(MONITORING, MAIN, "Paused").await?;
+    api.get(DEPLOYMENT, GRAFANA).await?;
+    api.patch(MONITORING, MAIN, json!({"spec": {"components": {"grafana": {"disabled": false}}}})).await?;
     api.until_reason(MONITORING, MAIN, "Paused").await?;
     api.ensure_absent(SERVICE, GRAFANA).await?;
     api.annotate(MONITORING, MAIN, "quintet.dev/paused", None).await?;

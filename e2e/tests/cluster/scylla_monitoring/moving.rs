@@ -180,7 +180,8 @@ pub async fn a_rival_is_named_and_not_fought() -> Result<()> {
 
     let theirs = json!({"metadata": {"annotations": {THEIR_MARK: "a"}}, "data": {"grafana.ini": "theirs", "more": ""}});
     api.cluster.as_manager("scylla-operator").merge(CONFIG_MAP, &configs.into(), &theirs).await?;
-    api.delete(LEASE, lock).await?;
+    // A Lease outlives its holder.
+    api.patch(LEASE, lock, json!({"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}})).await?;
     let advice = nudged_until("Contested", "has rewritten ConfigMap main-grafana-configs").await?;
     ensure_eq!(api.get(CONFIG_MAP, configs).await?["data"]["grafana.ini"], "theirs");
     api.kubectl(advice.rsplit("kubectl ").next().unwrap_or_default()).await?;

@@ -1,0 +1,95 @@
+use super::*;
+use crate::stack::tests::stack;
+
+fn children(components: &Value) -> Vec<Wanted> {
+    let settings = Settings {
+        grafana_image: "grafana:chosen".into(),
+        prometheus_version: "v3.0.0".into(),
+        prometheus_image: None,
+        role_prefix: "roles".into(),
+    };
+    let (stack, surroundings) = (stack("main", components).unwrap(), Surroundings::default());
+    let mut children = grafana::render(&stack, &settings, &surroundings, &grafana::Mounted::default()).unwrap();
+    children.extend(prometheus::render(&stack, &settings, &surroundings));
+    children
+}
+
+fn child<'a>(children: &'a [Wanted], kind: &str, name: &str) -> &'a Value {
+    &children.iter().find(|child| child.kind.name == kind && child.name == name).unwrap().object
+}
+
+fn ini(children: &[Wanted]) -> &str {
+    child(children, "ConfigMap", "main-grafana-configs")["data"]["grafana.ini"].as_str().unwrap()
+}
+
+fn datasource(children: &[Wanted]) -> Value {
+    let file = child(children, "ConfigMap", "main-grafana-provisioning")["data"]["datasources.yaml"].as_str().unwrap();
+    serde_yaml::from_str::<Value>(file).unwrap()["datasources"][0].take()
+}
+
+fn grafana_pod(children: &[Wanted]) -> &Value {
+    &child(children, "Deployment", "main-grafana")["spec"]["template"]["spec"]
+}
+
+#[test]
+fn anonymous_access_is_off_unless_asked_for() {
+    assert!(ini(&children(&json!({}))).contains("[auth.anonymous]\nenabled = false\n"));
+    let open = json!({"grafana": {"authentication": {"insecureEnableAnonymousAccess": true}}});
+    assert!(ini(&children(&open)).contains("[auth.anonymous]\nenabled = true\n"));
+}
+
+#[test]
+fn the_datasource_verifies_its_server_unless_told_not_to() {
+    let managed = json!({"timeInterval": "30s", "tlsSkipVerify": false, "tlsAuthWithCACert": true, "tlsAuth": true});
+    assert_eq!(datasource(&children(&json!({})))["jsonData"], managed);
+
+    let auth = json!({"type": "BearerToken", "bearerTokenOptions": {"secretRef": {"name": "token", "key": "jwt"}}});
+    let options = json!({"tls": {"insecureSkipVerify": true}, "auth": auth});
+    let source = json!({"url": "https://far.example", "prometheusOptions": options});
+    let external = children(&json!({"prometheus": {"mode": "External"}, "grafana": {"datasources": [source]}}));
+    let expected = json!({"timeInterval": "30s", "tlsSkipVerify": true, "httpHeaderName1": "Authorization"});
+    assert_eq!(datasource(&external)["jsonData"], expected);
+}
+
+#[test]
+fn every_file_that_grafana_is_told_of_is_mounted() {
+    let children = children(&json!({}));
+    let mounts = grafana_pod(&children)["containers"][0]["volumeMounts"].as_array().unwrap();
+    let settings = format!("{}{}", ini(&children), datasource(&children));
+    let paths: Vec<_> = settings.match_indices("/var/run/").map(|(start, _)| &settings[start..]).collect();
+    assert_eq!(paths.len(), 9);
+    for path in paths {
+        assert!(mounts.iter().any(|mount| path.starts_with(mount["mountPath"].as_str().unwrap())), "{path:.80}");
+    }
+}
+
+#[test]
+fn ports_agree_from_the_ingress_to_the_container() {
+    let ingress = json!({"dnsDomains": ["a.example"], "ingressClassName": "edge", "annotations": {"a": "b"}});
+    let exposed = json!({"exposeOptions": {"webInterface": {"ingress": ingress}}});
+    let children = children(&json!({"grafana": exposed, "prometheus": exposed}));
+    let port_of = |name| &child(&children, "Service", name)["spec"]["ports"][0];
+    for name in ["main-grafana", "main-prometheus"] {
+        let ingress = child(&children, "Ingress", name);
+        let backend = &ingress["spec"]["rules"][0]["http"]["paths"][0]["backend"]["service"];
+        assert_eq!(backend, &json!({"name": name, "port": {"number": port_of(name)["port"]}}));
+        assert_eq!(ingress["spec"]["ingressClassName"], "edge");
+        assert_eq!(ingress["metadata"]["annotations"], json!({"a": "b"}));
+    }
+    assert_eq!(port_of("main-grafana")["targetPort"], grafana_pod(&children)["containers"][0]["ports"][0]["name"]);
+    assert_eq!(datasource(&children)["url"], format!("https://main-prometheus:{}", port_of("main-prometheus")["port"]));
+}
+
+#[test]
+fn placement_resources_and_the_image_reach_the_pods() {
+    let nodes = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": []}});
+    let (tolerations, resources) = (json!([{"key": "spot"}]), json!({"limits": {"cpu": "2"}}));
+    let side = json!({"placement": {"nodeAffinity": nodes, "tolerations": tolerations}, "resources": resources});
+    let children = children(&json!({"grafana": side, "prometheus": side}));
+    let (grafana, prometheus) = (grafana_pod(&children), &child(&children, "Prometheus", "main")["spec"]);
+    for (pod, container) in [(grafana, &grafana["containers"][0]), (prometheus, prometheus)] {
+        assert_eq!((&pod["affinity"]["nodeAffinity"], &pod["tolerations"]), (&nodes, &tolerations));
+        assert_eq!(container["resources"], resources);
+    }
+    assert_eq!(grafana["containers"][0]["image"], "grafana:chosen");
+}
