@@ -23,5 +23,5 @@ pub use local::{Release, Replica};
 pub use member::{Member, run_member};
 pub use node::Node;
 pub use program::{Daemon, crypto, fetch, installed, last_words, run};
-pub use seal::sealed;
+pub use seal::{is_sealed, sealed};
 pub use wait::eventually;

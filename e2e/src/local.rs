@@ -68,6 +68,8 @@ impl Release {
         command.args(Vec::<String>::deserialize(&pod["containers"][0]["args"])?);
         command.arg("--kubeconfig").arg(kubeconfig.path()).args(["--namespace", NAMESPACE]);
         command.env("QUINTET_ADMIN_ADDRESS", format!("{ip}:{ADMIN_PORT}")).env_remove("OTEL_EXPORTER_OTLP_ENDPOINT");
+        let variables = pod["containers"][0]["env"].as_array().into_iter().flatten();
+        command.envs(variables.filter_map(|variable| Some((text(&variable["name"]), variable["value"].as_str()?))));
         adjust(&mut command, ip);
         Ok(Replica { process: Daemon::start(&mut command)?, ip, _kubeconfig: kubeconfig })
     }

@@ -64,6 +64,10 @@ impl Daemon {
         Ok(kill_process(Pid::from_child(&self.child), signal)?)
     }
 
+    pub fn has_ended(&mut self) -> Result<bool> {
+        Ok(self.child.try_wait()?.is_some())
+    }
+
     pub async fn wait(&mut self) -> Result<std::process::ExitStatus> {
         crate::eventually("it exits", async || self.child.try_wait()?.context("it still runs")).await
     }

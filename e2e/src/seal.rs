@@ -7,14 +7,22 @@ use crate::run;
 
 const INSIDE: &str = "QUINTET_SEALED";
 
-/// Runs the test `name` of this program again, with nothing but a loopback interface.
+pub fn is_sealed() -> bool {
+    std::env::var_os(INSIDE).is_some()
+}
+
+/// Runs the test `name` of this program again, with nothing but a loopback interface, and mounts of its own.
 pub async fn sealed(name: &str, test: impl AsyncFnOnce() -> Result<()>) -> Result<()> {
-    if std::env::var_os(INSIDE).is_some() {
+    if is_sealed() {
         run(Command::new("ip").args(["link", "set", "lo", "up"]), "").await?;
         return test().await;
     }
     let mut again = Command::new("unshare");
-    again.args(["--map-root-user", "--net"]).arg(std::env::current_exe()?).args(["--exact", name]).env(INSIDE, "1");
+    again
+        .args(["--map-root-user", "--net", "--mount"])
+        .arg(std::env::current_exe()?)
+        .args(["--exact", name])
+        .env(INSIDE, "1");
     let output = again.output().await?;
     let report = String::from_utf8_lossy(&output.stderr);
     anyhow::ensure!(output.status.success(), "{report}{}", String::from_utf8_lossy(&output.stdout));

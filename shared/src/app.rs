@@ -47,8 +47,9 @@ pub struct App {
     pub shutdown: CancellationToken,
     /// How long after that [`Self::serve`]'s services may go on.
     pub drain_limit: Duration,
+    /// How many passes each queue runs at once.
+    pub workers: u16,
     release: Option<Release>,
-    workers: u16,
     elector: Option<Elector>,
     gate: Gate,
     loops: Vec<(Arc<RunLoop>, watch::Receiver<Fill>)>,

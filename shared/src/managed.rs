@@ -77,6 +77,11 @@ pub trait Controller: Send + Sync + 'static {
     /// Added before the first [`Self::reconcile`], and removed once [`Self::finalize`] is ready.
     const FINALIZER: Option<&'static str> = None;
 
+    /// For what the watch's selector cannot say. An object that is not ours is never written.
+    fn is_ours(&self, _meta: &Meta) -> bool {
+        true
+    }
+
     fn reconcile(
         &self,
         meta: &Meta,
@@ -117,7 +122,7 @@ pub(crate) fn enqueue<S: Spec, T>(queue: &Queue, change: &Change<Object<S, T>>) 
 
 impl<C: Controller> Reconciler for Managed<C> {
     async fn reconcile(&self, key: &Key) -> Outcome {
-        let Some(object) = self.objects.get(key)? else {
+        let Some(object) = self.objects.get(key)?.filter(|object| self.controller.is_ours(&object.meta)) else {
             self.controller.forget(key);
             return Ok(Done::nothing());
         };

@@ -5,24 +5,42 @@ managed:
 {{- end -}}
 
 {{- define "controller.extra" -}}
+{{- $engine := .Values.engine -}}
+{{- $image := required "engine.image must name an image with the engine's programs" $engine.image -}}
+{{- if eq (empty $engine.socketFolder) (empty $engine.lockFile) -}}
+{{- fail "set either engine.socketFolder, to attach to an engine, or engine.lockFile, to run one" -}}
+{{- else if and $engine.lockFile (or .Values.checkOnly (empty $engine.deviceFolders)) -}}
+{{- fail "engine.lockFile needs engine.deviceFolders, and cannot be used with checkOnly" -}}
+{{- end -}}
+{{- $mounts := list (dict "name" "engine" "mountPath" "/var/tmp/sock") -}}
+{{- range $number, $folder := $engine.deviceFolders -}}
+{{- $mounts = append $mounts (dict "name" (printf "devices-%d" $number) "mountPath" $folder) -}}
+{{- end -}}
 args:
-  - --cspi-id={{ .Values.pool.cspiId }}
-  - --pool-name={{ .Values.pool.name }}
-  - --cstor-id={{ .Values.pool.cstorId }}
   - --resync-interval={{ .Values.resyncInterval }}
+  {{- with $engine.deviceFolders }}
+  - {{ join "," . | printf "--import-from=%s" | quote }}
+  {{- end }}
 spec:
   replicas: 1
   strategy: {type: Recreate}
 # The engine's image has the programs and their libraries, so our binary is copied into it.
 container:
-  image: {{ required "engine.image must name an image with the engine's zfs and zpool" .Values.engine.image | quote }}
+  image: {{ $image | quote }}
   command: [/quintet/cstor-replica]
-  volumeMounts:
-    - {name: program, mountPath: /quintet, readOnly: true}
-    - {name: engine, mountPath: /var/tmp/sock}
+  # As variables, so that `kubectl exec … check` has them too.
+  env:
+    - {name: OPENEBS_IO_CSPI_ID, value: {{ .Values.pool.cspiId | quote }}}
+    - {name: OPENEBS_IO_POOL_NAME, value: {{ .Values.pool.name | quote }}}
+    - {name: OPENEBS_IO_CSTOR_ID, value: {{ .Values.pool.cstorId | quote }}}
+  volumeMounts: {{ append $mounts (dict "name" "program" "mountPath" "/quintet" "readOnly" true) | toJson }}
+  {{- if $engine.deviceFolders }}
+  # zpool reads the devices' labels itself.
+  securityContext: {privileged: true, readOnlyRootFilesystem: true}
+  {{- end }}
 pod:
   nodeName: {{ required "pool.node must name the node of the pool" .Values.pool.node | quote }}
-  # The engine's socket belongs to root, in a folder of the node.
+  # The engine's socket belongs to root.
   securityContext:
     runAsUser: 0
     seccompProfile: {type: RuntimeDefault}
@@ -34,14 +52,45 @@ pod:
       securityContext: {{- include "quintet.containerSecurity" . | nindent 8 }}
       volumeMounts:
         - {name: program, mountPath: /quintet}
+    {{- if $engine.lockFile }}
+    # A sidecar, so that it stops only after the controller has taken the replicas offline.
+    - name: engine
+      restartPolicy: Always
+      image: {{ $image | quote }}
+      imagePullPolicy: {{ .Values.image.pullPolicy }}
+      command: [zrepl]
+      resources: {{ toJson $engine.resources }}
+      securityContext: {privileged: true}
+      volumeMounts: {{ append $mounts (dict "name" "lock" "mountPath" "/tmp/zrepl.lock") | toJson }}
+    {{- end }}
   volumes:
     - {name: program, emptyDir: {}}
-    - name: engine
-      hostPath:
-        path: {{ required "engine.socketFolder must name the folder of the engine's socket" .Values.engine.socketFolder | quote }}
-        type: DirectoryOrCreate
+    {{- if $engine.lockFile }}
+    - {name: engine, emptyDir: {}}
+    # It must exist: a new file would lock nobody out.
+    - {name: lock, hostPath: {path: {{ $engine.lockFile | quote }}, type: File}}
+    {{- else }}
+    - {name: engine, hostPath: {path: {{ $engine.socketFolder | quote }}, type: DirectoryOrCreate}}
+    {{- end }}
+    {{- range $number, $folder := $engine.deviceFolders }}
+    - {name: devices-{{ $number }}, hostPath: {path: {{ $folder | quote }}, type: Directory}}
+    {{- end }}
 {{- end -}}
 
 {{ include "quintet.rbac" (dict "root" . "rules" (include "controller.rules" .)) }}
 ---
-{{ include "quintet.deployment" (dict "root" . "extra" (include "controller.extra" .)) }}
+{{- $deployment := include "quintet.deployment" (dict "root" . "extra" (include "controller.extra" .)) }}
+{{- if .Values.checkOnly }}
+{{- $pod := (fromYaml $deployment).spec.template.spec }}
+{{- $container := omit (first $pod.containers) "args" "ports" "livenessProbe" "readinessProbe" }}
+{{- $_ := set $pod "containers" (list (set $container "args" (list "check"))) }}
+apiVersion: batch/v1
+kind: Job
+{{ include "quintet.metadata" (dict "root" . "component" "check") }}
+spec:
+  backoffLimit: 0
+  template:
+    spec: {{- set $pod "restartPolicy" "Never" | toYaml | nindent 6 }}
+{{- else }}
+{{ $deployment }}
+{{- end }}

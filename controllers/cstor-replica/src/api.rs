@@ -1,35 +1,54 @@
 //! The CStorVolumeReplica in its two APIs, through one model.
 
-use std::{collections::BTreeMap, fmt::Write};
+use std::{fmt::Write, ops::RangeInclusive};
 
-use jiff::{Timestamp, Unit};
+use jiff::{SignedDuration, Timestamp};
 use md5::{Digest, Md5};
 use quintet::{Kind, conditions::Conclusion};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub const FINALIZER: &str = "cstorvolumereplica.openebs.io/finalizer";
+pub const VOLUME_LABEL: &str = "cstorvolume.openebs.io/name";
+pub const LEGACY_POOL_LABEL: &str = "cstorpool.openebs.io/uid";
+pub const INSTANCE_LABEL: &str = "cstorpoolinstance.openebs.io/uid";
+pub const IS_RESTORE: &str = "isRestoreVol";
+pub const RESTORE_COMPLETED: &str = "openebs.io/restore-completed";
+/// Lets a deletion end without the data having been seen to go.
+pub const ABANDON: &str = "quintet.dev/abandon";
+
+pub const INIT: &str = "Init";
+pub const RECREATE: &str = "Recreate";
+pub const OFFLINE: &str = "Offline";
+
+const HEARTBEAT: SignedDuration = SignedDuration::from_mins(5);
 
 pub type Managed = quintet::Object<Spec, Status>;
 
 /// What differs between the two APIs.
-#[derive(Clone, Copy)]
 pub struct Api {
     pub kind: Kind,
     pub controller: &'static str,
     /// The keys of `status.capacity`, and the zfs properties that they show.
     pub capacity: [(&'static str, &'static str); 2],
+    /// The releases of OpenEBS, as major and minor, that have written it.
+    pub releases: RangeInclusive<(u32, u32)>,
     hash: fn(&[u8]) -> String,
 }
 
-pub const V1: Api = Api {
+pub static V1: Api = Api {
     kind: Kind::new("cstor.openebs.io/v1", "CStorVolumeReplica", "cstorvolumereplicas"),
     controller: "cstor-replica",
     capacity: [("total", "used"), ("used", "logicalreferenced")],
+    releases: (1, 10)..=(3, 6),
     hash: |bytes| xxhash_rust::xxh64::xxh64(bytes, 0).to_string(),
 };
 
-pub const V1ALPHA1: Api = Api {
+pub static V1ALPHA1: Api = Api {
     kind: Kind::new("openebs.io/v1alpha1", "CStorVolumeReplica", "cstorvolumereplicas"),
     controller: "cstor-replica-v1alpha1",
     capacity: [("totalAllocated", "used"), ("used", "logicalused")],
+    releases: (1, 0)..=(2, 12),
     hash: |bytes| {
         Md5::digest(bytes).iter().fold(String::new(), |mut hex, byte| {
             let _ = write!(hex, "{byte:02X}");
@@ -39,6 +58,11 @@ pub const V1ALPHA1: Api = Api {
 };
 
 impl Api {
+    /// Whether OpenEBS, in any release, would have made this id for the object.
+    pub fn is_own_id(id: &str, uid: &str) -> bool {
+        [&V1, &V1ALPHA1].iter().any(|api| api.replica_id(uid) == id)
+    }
+
     /// The id of a new replica. OpenEBS hashes the UID with its JSON quotes.
     pub fn replica_id(&self, uid: &str) -> String {
         (self.hash)(format!("\"{uid}\"").as_bytes())
@@ -59,26 +83,42 @@ pub struct Spec {
 
 impl quintet::Spec for Spec {}
 
+/// Whatever is in it must decode: a status that fell back to the default would pass for a new
+/// replica's, and those get a vote.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Status {
-    pub phase: Option<String>,
-    pub message: Option<String>,
-    pub capacity: Option<BTreeMap<String, String>>,
-    pub last_update_time: Option<String>,
-    pub last_transition_time: Option<String>,
+    phase: Value,
+    pub message: Value,
+    pub capacity: Value,
+    pub snapshots: Value,
+    pub pending_snapshots: Value,
+    last_update_time: Value,
+    last_transition_time: Value,
 }
 
 impl Status {
     pub fn phase(&self) -> &str {
-        self.phase.as_deref().unwrap_or_default()
+        if self.phase.is_null() { "" } else { self.phase.as_str().unwrap_or("Error") }
     }
 
+    /// Whether the phase says that there is no volume. That decides the vote of the one to come, so
+    /// it must survive an outage.
+    pub fn awaits_volume(&self) -> bool {
+        matches!(self.phase(), "" | INIT | RECREATE)
+    }
+
+    pub fn updated(&self) -> Option<Timestamp> {
+        self.last_update_time.as_str()?.parse().ok()
+    }
+
+    /// Also serves as the heartbeat.
     pub fn enter(&mut self, phase: &str, now: Timestamp) {
+        let time = json!(format!("{now:.0}"));
         if self.phase() != phase {
-            let time = now.round(Unit::Second).unwrap_or(now).to_string();
-            self.phase = Some(phase.into());
-            (self.last_update_time, self.last_transition_time) = (Some(time.clone()), Some(time));
+            (self.phase, self.last_transition_time, self.last_update_time) = (phase.into(), time.clone(), time);
+        } else if self.updated().is_none_or(|updated| now.duration_since(updated).abs() >= HEARTBEAT) {
+            self.last_update_time = time;
         }
     }
 }
@@ -88,13 +128,33 @@ impl quintet::Status for Status {
 
     /// The schema has no room for conditions.
     fn conclude(&mut self, conclusion: &Conclusion) {
-        self.message = Some(conclusion.message().to_owned()).filter(|message| !message.is_empty());
+        self.message = json!(Some(conclusion.message()).filter(|message| !message.is_empty()));
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_status_with_junk_in_it_keeps_its_phase() {
+        let read = |text: &str| serde_json::from_str::<Status>(text).unwrap();
+        assert_eq!(
+            read(r#"{"phase": "Healthy", "capacity": 5, "snapshots": [], "lastUpdateTime": 1}"#).phase(),
+            "Healthy"
+        );
+        assert!(!read(r#"{"phase": 7}"#).awaits_volume());
+    }
+
+    #[test]
+    fn case_13_an_unchanged_phase_is_written_again_every_five_minutes() {
+        let (mut status, at) = (Status::default(), |second| Timestamp::from_second(second).unwrap());
+        for (second, updated) in [(0, 0), (299, 0), (300, 300)] {
+            status.enter("Healthy", at(second));
+            assert_eq!(status.updated(), Some(at(updated)));
+        }
+        assert_eq!(status.last_transition_time, "1970-01-01T00:00:00Z");
+    }
 
     #[test]
     fn replica_ids_match_openebs() {

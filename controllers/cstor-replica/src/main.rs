@@ -1,19 +1,27 @@
 //! Keeps a cStor pool's ZFS volumes in step with its CStorVolumeReplicas.
 
 mod api;
+mod commands;
+mod disk;
 mod engine;
+mod metrics;
 mod pass;
 mod plan;
 mod pool;
+mod report;
+mod roll;
+mod rounds;
+mod version;
 mod volume;
 
-use std::{path::PathBuf, process::ExitCode, time::Duration};
+use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use clap::Parser;
-use quintet::{App, Cache, Fill, Flags, Queue};
+use quintet::{App, ClusterFlags, Fill, Flags, Key, Queue};
+use tokio::sync::Semaphore;
 
-use crate::{engine::Programs, pass::Replicas, pool::PoolOptions};
+use crate::{disk::Disk, engine::Programs, pass::Replicas, pool::PoolOptions, roll::Roll, rounds::Rounds};
 
 const NAME: &str = "cstor-replica";
 
@@ -22,6 +30,20 @@ const NAME: &str = "cstor-replica";
 enum Command {
     /// Runs the controller
     Run(Box<Options>),
+    /// Lists what the controller would create, destroy or find amiss, and changes nothing
+    Check {
+        #[command(flatten)]
+        pool: PoolOptions,
+        #[command(flatten)]
+        cluster: ClusterFlags,
+    },
+    /// Removes our finalizer from a deleted replica whose pool and controller have gone for good
+    Abandon {
+        #[arg(value_name = "NAMESPACE/NAME", value_parser = quintet::parse_key)]
+        replica: Key,
+        #[command(flatten)]
+        cluster: ClusterFlags,
+    },
     /// Prints the CRDs that the chart installs: none, as they belong to OpenEBS
     Crds,
     /// Copies this program into a folder, for a container of the engine's image to run
@@ -35,6 +57,9 @@ struct Options {
     /// Seconds between looks at each volume. Zero or anything else that is no number means 30
     #[arg(long, env = "RESYNC_INTERVAL", default_value = "30", value_name = "SECONDS")]
     resync_interval: String,
+    /// Import the pool when the engine lacks it, from the devices in these folders [default: never]
+    #[arg(long, env = "QUINTET_IMPORT_FROM", value_delimiter = ',', value_name = "FOLDERS")]
+    import_from: Vec<String>,
     #[command(flatten)]
     common: Flags,
 }
@@ -43,6 +68,8 @@ struct Options {
 async fn main() -> ExitCode {
     quintet::exit_code(match Command::parse() {
         Command::Run(options) => run(*options).await,
+        Command::Check { pool, cluster } => commands::check(&pool, &cluster).await,
+        Command::Abandon { replica, cluster } => commands::abandon(&replica, &cluster).await,
         Command::Crds => Ok(()),
         Command::Install { folder } => std::env::current_exe()
             .and_then(|program| std::fs::copy(program, folder.join(NAME)).map(drop))
@@ -52,30 +79,34 @@ async fn main() -> ExitCode {
 
 async fn run(options: Options) -> anyhow::Result<()> {
     let pool = options.pool.identify()?;
-    let seconds = options.resync_interval.parse().ok().filter(|&seconds| seconds > 0).unwrap_or(30);
+    let seconds = options.resync_interval.parse().ok().filter(|seconds| (1..=86_400).contains(seconds)).unwrap_or(30);
     let mut app = App::new(NAME, &options.common).await?;
-
-    let watch = |api: &api::Api| app.optional_cache(app.watch(api.kind).labelled(pool.selector()));
-    let caches: Vec<Cache<api::Managed>> = pool.apis.iter().map(watch).collect();
-    for (&api, objects) in pool.apis.iter().zip(&caches) {
-        app.needs(&app.watch(api.kind), &["get"]);
+    let disk = Arc::new(Disk::new(Programs { pool: pool.name.clone() }));
+    let roll = Roll::start(pool, |api| app.watch(api.kind));
+    let mut queues = Vec::new();
+    for part in &roll.parts {
+        let queue = Queue::new(part.api.controller);
+        app.needs(&app.watch(part.api.kind), &["get", "list", "watch"]);
+        part.margins.enqueue(&queue, |change| vec![change.key.clone()]);
         let replicas = Replicas {
-            api,
-            pool: pool.name.clone(),
-            neighbours: caches.clone(),
-            engine: Programs,
+            part: part.clone(),
+            roll: roll.clone(),
+            disk: disk.clone(),
             cluster: app.cluster.clone(),
             events: app.events.clone(),
-            queue: Queue::new(api.controller),
-            resync: Duration::from_secs(seconds),
+            slow_turns: Semaphore::new((app.workers / 2).max(1).into()),
         };
-        app.manage(&replicas.queue.clone(), objects, replicas);
+        app.manage(&queue, &part.replicas, replicas);
+        queues.push(queue);
     }
     // Either API will do, but one that is installed must be readable.
+    let caches: Vec<_> = roll.parts.iter().map(|part| part.replicas.clone()).collect();
     app.unready_while(move || {
         let none_installed = caches.iter().all(|cache| cache.fill() == Fill::Absent);
         let relevant = caches.iter().filter(|cache| none_installed || cache.fill() != Fill::Absent);
         relevant.filter_map(|cache| cache.fill().problem(cache.kind())).reduce(|all, one| format!("{all}\n{one}"))
     });
+    let (cluster, resync) = (app.cluster.clone(), Duration::from_secs(seconds));
+    Rounds { roll, disk, cluster, queues, resync, device_folders: options.import_from }.serve(&mut app);
     app.run().await
 }

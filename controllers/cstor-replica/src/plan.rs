@@ -3,141 +3,215 @@
 use quintet::{Error, Meta, Result};
 
 use crate::{
-    api::{Api, Spec},
-    engine::{Activity, OnDisk},
-    volume::NewVolume,
+    api::{Api, INIT, RECREATE, RESTORE_COMPLETED, Spec, Status},
+    engine::{Inventory, Name, OnDisk},
+    volume::{self, Content, NewVolume},
 };
 
-const RECREATE: &str = "Recreate";
-
-/// Each step is stored before the next is taken, so a crash between any two is harmless.
+/// Each step is stored before the next is planned, so a crash between any two is harmless.
 #[derive(Debug, PartialEq)]
 pub enum Step {
+    /// Enters `Init` or `Recreate`.
+    Await(&'static str),
     StoreId(String),
     Create(NewVolume),
-    Enter(&'static str),
+    /// The engine aborts on a change of address, but takes none and then the new one.
+    ClearTarget,
+    SetTarget(String),
+    /// Removes the annotations of a restore.
+    EndRestore,
+    Nothing,
 }
 
-pub fn plan(api: &Api, meta: &Meta, spec: &Spec, phase: &str, disk: Option<&OnDisk>) -> Result<Step> {
-    if let Some(volume) = disk {
-        check_identity(&spec.replicaid, volume)?;
-        if spec.replicaid.is_empty() && !volume.replica_id.is_empty() {
-            return Ok(Step::StoreId(volume.replica_id.clone()));
-        }
-        return Ok(Step::Enter(phase_of(volume.activity.as_ref())));
+pub struct Replica<'a> {
+    pub api: &'a Api,
+    pub meta: &'a Meta,
+    pub spec: &'a Spec,
+    pub status: &'a Status,
+    pub volume: &'a Name,
+}
+
+impl Replica<'_> {
+    /// `peers` are the statuses of the volume's other replicas. They matter only for a new clone.
+    pub fn plan(&self, pool: &Inventory, peers: &[Status]) -> Result<Step> {
+        pool.get(self.volume.as_str()).map_or_else(|| self.bring_about(pool, peers), |volume| self.maintain(volume))
     }
 
-    // Only a replica that never had data may vote while empty. Any other lost its volume, or joins
-    // a volume that has data.
-    let is_new = matches!(phase, "" | "Init");
-    if !is_new && phase != RECREATE {
-        return Ok(Step::Enter(RECREATE));
+    fn bring_about(&self, pool: &Inventory, peers: &[Status]) -> Result<Step> {
+        // Only a replica that never had data may vote while empty. Any other lost its volume, or
+        // joins a volume that has data.
+        let is_new = match self.status.phase() {
+            "" => return Ok(Step::Await(INIT)),
+            INIT => true,
+            RECREATE => false,
+            _ => return Ok(Step::Await(RECREATE)),
+        };
+        let is_late = volume::is_clone(self.meta) && is_in_service(peers);
+        let volume = NewVolume::new(self.meta, self.spec, is_new && !is_late)?;
+        if self.spec.replicaid.is_empty() {
+            let why =
+                "spec.replicaid must name the replica that is to be recreated; the CStorVolume's knownReplicas has it";
+            let id = is_new.then(|| self.api.replica_id(&self.meta.uid));
+            return id.map(Step::StoreId).ok_or_else(|| Error::stall("FailCreate", why));
+        }
+        if let Content::Clone { source, snapshot } = &volume.content
+            && !pool.get(source.as_str()).is_some_and(|source| source.snapshots.contains_key(snapshot.as_str()))
+        {
+            let why = format!("waiting for the snapshot {source}@{snapshot}, which is not on this pool yet");
+            return Err(Error::wait("FailCreate", why));
+        }
+        Ok(Step::Create(volume))
     }
-    if meta.label("openebs.io/cloned") == Some("true") || meta.annotation("isRestoreVol") == Some("true") {
-        return Err(Error::stall("Unsupported", "clones and restores are not supported; no volume was created"));
+
+    fn maintain(&self, volume: &OnDisk) -> Result<Step> {
+        let id = &self.spec.replicaid;
+        if volume.size.is_none() || (!id.is_empty() && !volume.replica_id.is_empty() && *id != volume.replica_id) {
+            return Err(foreign(volume));
+        }
+        if id.is_empty() && !volume.replica_id.is_empty() {
+            return Ok(Step::StoreId(volume.replica_id.clone()));
+        }
+        if volume::is_being_restored(self.meta) {
+            return Ok(Step::Nothing);
+        }
+        let target = volume::target(self.spec)?;
+        let [wanted, actual] = [target, &volume.target].map(|it| it.strip_suffix(":6060").unwrap_or(it));
+        Ok(match actual {
+            "" => Step::SetTarget(target.into()),
+            _ if actual != wanted => Step::ClearTarget,
+            _ if self.meta.annotation(RESTORE_COMPLETED) == Some("true") => Step::EndRestore,
+            _ => Step::Nothing,
+        })
     }
-    let volume = NewVolume::new(&meta.name, spec, is_new)?;
-    match (spec.replicaid.is_empty(), is_new) {
-        (false, _) => Ok(Step::Create(volume)),
-        (true, true) => Ok(Step::StoreId(api.replica_id(&meta.uid))),
-        (true, false) => Err(Error::invalid_spec("spec.replicaid must name the replica that is to be recreated")),
-    }
+}
+
+/// Whether the volume can have taken writes without us: its other replicas have formed a quorum.
+fn is_in_service(peers: &[Status]) -> bool {
+    let voting = peers.iter().filter(|peer| matches!(peer.phase(), "Healthy" | "Degraded" | "Rebuilding")).count();
+    peers.iter().any(|peer| peer.phase() == "Healthy") || voting * 2 > peers.len() + 1
 }
 
 /// Fails unless `volume` is this replica's and nobody else's data depends on it.
-pub fn check_destroy(replica_id: &str, volume: &OnDisk) -> Result<()> {
-    if replica_id.is_empty() && !volume.replica_id.is_empty() {
-        return Err(foreign(volume));
-    }
-    check_identity(replica_id, volume)?;
-    match volume.clones.as_slice() {
+pub fn check_destroy(meta: &Meta, replica_id: &str, volume: &OnDisk) -> Result<()> {
+    let on_disk = &volume.replica_id;
+    // OpenEBS stores an id only after it has made the volume.
+    let is_ours =
+        on_disk.is_empty() || on_disk == replica_id || (replica_id.is_empty() && Api::is_own_id(on_disk, &meta.uid));
+    match &volume.clones[..] {
+        _ if !is_ours || volume.size.is_none() => Err(foreign(volume)),
         [] => Ok(()),
         clones => Err(Error::wait("HasClones", format!("deletion waits for the clones {}", clones.join(", ")))),
     }
 }
 
-fn check_identity(replica_id: &str, volume: &OnDisk) -> Result<()> {
-    let differs = !replica_id.is_empty() && !volume.replica_id.is_empty() && replica_id != volume.replica_id;
-    if differs { Err(foreign(volume)) } else { Ok(()) }
-}
+pub const FOREIGN: &str = "ForeignVolume";
 
 fn foreign(volume: &OnDisk) -> Error {
-    let message =
-        format!("the volume on disk belongs to replica {}, not to spec.replicaid; it is left alone", volume.replica_id);
-    Error::wait("ForeignVolume", message)
-}
-
-fn phase_of(activity: Option<&Activity>) -> &'static str {
-    match activity.map(|activity| (activity.status.as_str(), activity.quorum == 1)) {
-        Some(("Healthy", _)) => "Healthy",
-        Some(("Offline", _)) | None => "Offline",
-        Some(("Degraded", true)) => "Degraded",
-        Some(("Degraded", false)) => "NewReplicaDegraded",
-        Some(("Rebuilding", true)) => "Rebuilding",
-        Some(("Rebuilding", false)) => "ReconstructingNewReplica",
-        Some(_) => "Error",
-    }
+    let what = match volume.size {
+        Some(_) => format!("belongs to replica {}, not to spec.replicaid", volume.replica_id),
+        None => "is a file system".into(),
+    };
+    Error::wait(FOREIGN, format!("the dataset on disk {what}; it is left alone"))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use crate::api::V1;
+    use serde_json::{Value, json};
 
-    fn step(id: &str, phase: &str, disk: Option<&OnDisk>) -> Result<Step, &'static str> {
-        let spec =
-            Spec { replicaid: id.into(), target_ip: "127.0.0.1".into(), capacity: "1G".into(), ..Spec::default() };
-        plan(&V1, &Meta::default(), &spec, phase, disk).map_err(|error| error.reason)
+    use super::*;
+    use crate::api::{V1, V1ALPHA1};
+
+    fn status(phase: &str) -> Status {
+        serde_json::from_value(json!({"phase": phase})).unwrap()
     }
 
-    fn disk(id: &str, status: &str, quorum: u64) -> OnDisk {
-        OnDisk {
-            replica_id: id.into(),
-            activity: Some(Activity { status: status.into(), quorum }),
-            ..OnDisk::default()
-        }
+    fn on_disk(id: &str, target: &str) -> OnDisk {
+        let snapshots = [("nightly".into(), 1)].into();
+        OnDisk { replica_id: id.into(), target: target.into(), size: Some(1), snapshots, ..OnDisk::default() }
+    }
+
+    /// The replica's volume is `a`. `pool` has the names of the volumes that exist.
+    fn plan(
+        metadata: Value,
+        id: &str,
+        phase: &str,
+        pool: &[(&str, OnDisk)],
+        peers: &[&str],
+    ) -> Result<Step, &'static str> {
+        let spec =
+            Spec { replicaid: id.into(), target_ip: "127.0.0.1".into(), capacity: "1G".into(), ..Spec::default() };
+        let (meta, volume) = (serde_json::from_value(metadata).unwrap(), Name::new("a").unwrap());
+        let pool = pool.iter().map(|(name, volume)| ((*name).into(), volume.clone())).collect();
+        let peers: Vec<Status> = peers.iter().map(|phase| status(phase)).collect();
+        let replica = Replica { api: &V1, meta: &meta, spec: &spec, status: &status(phase), volume: &volume };
+        replica.plan(&pool, &peers).map_err(|error| error.reason)
+    }
+
+    fn property(step: Result<Step, &str>, name: &str) -> Option<String> {
+        let Ok(Step::Create(volume)) = step else { panic!("{step:?}") };
+        volume.properties.into_iter().find(|it| it.0 == name).map(|it| it.1)
     }
 
     #[test]
     fn only_a_first_creation_gets_a_vote() {
-        for (phase, quorum) in [("", "on"), ("Init", "on"), ("Recreate", "off")] {
-            let Ok(Step::Create(volume)) = step("id", phase, None) else { panic!("{phase}") };
-            assert!(volume.properties.contains(&("quorum", quorum.into())), "{phase}");
+        let step = |phase| plan(json!({}), "id", phase, &[], &["Healthy"]);
+        assert_eq!(["Init", "Recreate"].map(|phase| property(step(phase), "quorum").unwrap()), ["on", "off"]);
+        for phase in ["Healthy", "Offline", "Error", "Online", "Invalid", "DeletionFailed"] {
+            assert_eq!(step(phase), Ok(Step::Await("Recreate")));
         }
-        assert_eq!(step("id", "Healthy", None), Ok(Step::Enter("Recreate")));
+    }
+
+    #[test]
+    fn case_12_a_clone_waits_for_its_snapshot_and_has_no_vote_if_it_is_late() {
+        let annotations = json!({"openebs.io/source-volume": "source", "openebs.io/snapshot": "nightly"});
+        let clone = json!({"labels": {"openebs.io/cloned": "true"}, "annotations": annotations});
+        assert_eq!(plan(clone.clone(), "id", "Init", &[("source", OnDisk::default())], &[]), Err("FailCreate"));
+        for (phase, peers, quorum) in [
+            ("Init", &["Init", "Offline"][..], "on"),
+            ("Init", &["Degraded", "Init"], "on"),
+            ("Init", &["Degraded"], "on"),
+            ("Init", &["Degraded", "Degraded"], "off"),
+            ("Init", &["Healthy", "Offline"], "off"),
+            ("Recreate", &[], "off"),
+        ] {
+            let step = plan(clone.clone(), "id", phase, &[("source", on_disk("s", ""))], peers);
+            assert_eq!(property(step, "quorum").unwrap(), quorum, "{phase} {peers:?}");
+        }
     }
 
     #[test]
     fn an_id_is_stored_first_and_never_invented_for_an_old_replica() {
-        assert_eq!(step("", "", None), Ok(Step::StoreId(V1.replica_id(""))));
-        assert_eq!(step("", "Recreate", Some(&disk("old", "Healthy", 1))), Ok(Step::StoreId("old".into())));
-        assert_eq!(step("", "Recreate", None), Err("InvalidSpec"));
+        assert_eq!(plan(json!({}), "", "Init", &[], &[]), Ok(Step::StoreId(V1.replica_id(""))));
+        assert_eq!(plan(json!({}), "", "Recreate", &[("a", on_disk("old", ""))], &[]), Ok(Step::StoreId("old".into())));
+        assert_eq!(plan(json!({}), "", "Recreate", &[], &[]), Err("FailCreate"));
     }
 
     #[test]
-    fn the_phase_comes_from_the_disk() {
-        for (status, quorum, phase) in [
-            ("Healthy", 0, "Healthy"),
-            ("Offline", 1, "Offline"),
-            ("Degraded", 1, "Degraded"),
-            ("Degraded", 0, "NewReplicaDegraded"),
-            ("Rebuilding", 1, "Rebuilding"),
-            ("Rebuilding", 0, "ReconstructingNewReplica"),
-            ("Unheard of", 1, "Error"),
-        ] {
-            assert_eq!(step("id", "Recreate", Some(&disk("id", status, quorum))), Ok(Step::Enter(phase)));
-        }
+    fn the_target_is_changed_by_way_of_none_and_not_during_a_restore() {
+        let step =
+            |metadata: &Value, target| plan(metadata.clone(), "id", "Healthy", &[("a", on_disk("id", target))], &[]);
+        let (plain, set) = (json!({}), || Ok(Step::SetTarget("127.0.0.1".into())));
+        assert_eq!(
+            [step(&plain, "192.0.2.1"), step(&plain, ""), step(&plain, "127.0.0.1:6060")],
+            [Ok(Step::ClearTarget), set(), Ok(Step::Nothing)]
+        );
+        let mut restore = json!({"annotations": {"isRestoreVol": "true"}});
+        assert_eq!(property(plan(restore.clone(), "id", "Init", &[], &[]), crate::engine::TARGET), None);
+        assert_eq!(step(&restore, ""), Ok(Step::Nothing));
+        restore["annotations"][RESTORE_COMPLETED] = "true".into();
+        assert_eq!([step(&restore, ""), step(&restore, "127.0.0.1")], [set(), Ok(Step::EndRestore)]);
     }
 
     #[test]
     fn other_peoples_data_is_never_adopted_or_destroyed() {
-        let volume = disk("id", "Healthy", 1);
-        assert_eq!(step("other", "", Some(&volume)), Err("ForeignVolume"));
-        assert_eq!(check_destroy("id", &volume), Ok(()));
-        for id in ["other", ""] {
-            assert_eq!(check_destroy(id, &volume).unwrap_err().reason, "ForeignVolume");
+        let (meta, volume) = (Meta::default(), on_disk("id", ""));
+        assert_eq!(plan(json!({}), "other", "", &[("a", volume.clone())], &[]), Err(FOREIGN));
+        assert_eq!(check_destroy(&meta, "id", &volume), Ok(()));
+        assert_eq!(check_destroy(&meta, "", &on_disk(&V1ALPHA1.replica_id(""), "")), Ok(()));
+        for (id, volume) in [("other", &volume), ("", &volume), ("id", &OnDisk::default())] {
+            assert_eq!(check_destroy(&meta, id, volume).unwrap_err().reason, FOREIGN);
         }
-        let cloned = OnDisk { clones: vec!["pool/copy".into()], ..volume };
-        assert!(check_destroy("id", &cloned).unwrap_err().message.contains("pool/copy"));
+        let cloned = OnDisk { clones: vec!["copy".into()], ..volume };
+        assert!(check_destroy(&meta, "id", &cloned).unwrap_err().message.contains("copy"));
     }
 }

@@ -1,9 +1,10 @@
 //! Which pool this controller serves, and so which replicas are its own.
 
 use anyhow::{anyhow, bail};
+use quintet::Meta;
 
 use crate::{
-    api::{Api, V1, V1ALPHA1},
+    api::{Api, INSTANCE_LABEL, LEGACY_POOL_LABEL, V1, V1ALPHA1},
     engine::Name,
 };
 
@@ -20,9 +21,10 @@ pub struct PoolOptions {
     cstor_id: Option<String>,
 }
 
+#[derive(Clone)]
 pub struct Pool {
     pub name: Name,
-    pub apis: &'static [Api],
+    pub apis: Vec<&'static Api>,
     label: &'static str,
     uid: Name,
 }
@@ -31,11 +33,9 @@ impl PoolOptions {
     pub fn identify(&self) -> anyhow::Result<Pool> {
         let given =
             [&self.cspi_id, &self.pool_name, &self.cstor_id].map(|id| id.as_deref().filter(|id| !id.is_empty()));
-        let (label, uid, named_after, apis): (_, _, _, &[Api]) = match given {
-            [Some(instance), Some(cluster), _] => {
-                ("cstorpoolinstance.openebs.io/uid", instance, cluster, &[V1, V1ALPHA1])
-            }
-            [None, _, Some(pool)] => ("cstorpool.openebs.io/uid", pool, pool, &[V1ALPHA1]),
+        let (label, uid, named_after, apis) = match given {
+            [Some(instance), Some(cluster), _] => (INSTANCE_LABEL, instance, cluster, vec![&V1, &V1ALPHA1]),
+            [None, _, Some(pool)] => (LEGACY_POOL_LABEL, pool, pool, vec![&V1ALPHA1]),
             _ => bail!("name the pool, with --cspi-id and --pool-name, or with --cstor-id"),
         };
         let name = |text: &str| Name::new(text).map_err(|why| anyhow!("the pool's id {why}"));
@@ -47,5 +47,11 @@ impl Pool {
     /// Other pools' replicas never even reach us.
     pub fn selector(&self) -> String {
         format!("{}={}", self.label, self.uid)
+    }
+
+    /// In the old API a legacy pool's label comes first, which a selector cannot say of a blank one.
+    pub fn has(&self, api: &Api, replica: &Meta) -> bool {
+        let names_legacy_pool = replica.label(LEGACY_POOL_LABEL).is_some_and(|uid| !uid.is_empty());
+        self.label == LEGACY_POOL_LABEL || api.kind == V1.kind || !names_legacy_pool
     }
 }

@@ -2,59 +2,109 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use quintet::{Error, Result};
+use quintet::{Error, Meta, Result};
 
-use crate::{api::Spec, engine::Name};
+use crate::{
+    api::{INSTANCE_LABEL, IS_RESTORE, LEGACY_POOL_LABEL, RESTORE_COMPLETED, Spec},
+    engine::{Name, REPLICA_ID, TARGET},
+};
 
 const DEFAULT_BLOCK_SIZE: u32 = 4096;
 
 #[derive(Debug, PartialEq)]
 pub struct NewVolume {
-    pub size: u64,
-    pub block_size: u32,
+    pub content: Content,
     pub properties: Vec<(&'static str, String)>,
 }
 
+#[derive(Debug, PartialEq)]
+pub enum Content {
+    Empty {
+        size: u64,
+        block_size: u32,
+    },
+    /// It has its snapshot's size and block size.
+    Clone {
+        source: Name,
+        snapshot: Name,
+    },
+}
+
+fn invalid(field: &str, why: &str) -> Error {
+    Error::stall("FailValidate", format!("{field} {why}"))
+}
+
 impl NewVolume {
-    pub fn new(replica_name: &str, spec: &Spec, quorum: bool) -> Result<Self> {
-        let invalid = |field: &str, why: &str| Error::invalid_spec(format!("spec.{field} {why}"));
-        let block_size = if spec.block_size == 0 { DEFAULT_BLOCK_SIZE } else { spec.block_size };
-        if !block_size.is_power_of_two() || !(512..=131_072).contains(&block_size) {
-            return Err(invalid("blockSize", "must be a power of two from 512 to 131072"));
-        }
-        let size = parse_size(&spec.capacity).ok_or_else(|| invalid("capacity", "is not a size such as 5Gi"))?;
-        if size == 0 || !size.is_multiple_of(block_size.into()) {
-            return Err(invalid("capacity", &format!("must be a positive multiple of the block size, {block_size}")));
-        }
-        if spec.target_ip.parse::<IpAddr>().is_err() && spec.target_ip.parse::<SocketAddr>().is_err() {
-            return Err(invalid("targetIP", "is not an IP address"));
-        }
-        // A tab or a line break would come back in zfs's listing, and make the whole pool's unreadable.
-        for (field, value) in
-            [("replicaid", &spec.replicaid), ("compression", &spec.compression), ("zvolWorkers", &spec.zvol_workers)]
-        {
-            if !value.is_empty() && Name::new(value).is_err() {
-                return Err(invalid(field, "may hold only letters, digits, `-`, `_` and `.`"));
-            }
+    pub fn new(meta: &Meta, spec: &Spec, has_vote: bool) -> Result<Self> {
+        if [LEGACY_POOL_LABEL, INSTANCE_LABEL].iter().all(|label| meta.label(label).is_some_and(|it| !it.is_empty())) {
+            return Err(invalid("the labels", "name both a legacy pool and a pool instance"));
         }
         let compression = if spec.compression.is_empty() { "on" } else { &spec.compression };
+        let is_gzip = compression.strip_prefix("gzip-").is_some_and(|level| matches!(level.as_bytes(), [b'1'..=b'9']));
+        if !is_gzip && !["on", "off", "gzip", "lz4", "lzjb", "zle"].contains(&compression) {
+            return Err(invalid("spec.compression", "must be on, off, gzip, gzip-N, lz4, lzjb or zle"));
+        }
         let mut properties = vec![
             ("compression", compression.to_owned()),
-            ("quorum", if quorum { "on" } else { "off" }.into()),
-            ("io.openebs:zvol_replica_id", spec.replicaid.clone()),
-            ("io.openebs:volname", replica_name.into()),
-            ("io.openebs:targetip", spec.target_ip.clone()),
+            ("quorum", if has_vote { "on" } else { "off" }.into()),
+            (REPLICA_ID, spec.replicaid.clone()),
+            ("io.openebs:volname", meta.name.clone()),
         ];
-        if !spec.zvol_workers.is_empty() {
-            properties.push(("io.openebs:zvol_workers", spec.zvol_workers.clone()));
+        // A tab or a line break would come back in zfs's listing, and make the whole pool's unreadable.
+        if !spec.replicaid.is_empty() && Name::new(&spec.replicaid).is_err() {
+            return Err(invalid("spec.replicaid", "may hold only letters, digits, `-`, `_` and `.`"));
         }
-        Ok(Self { size, block_size, properties })
+        if !spec.zvol_workers.is_empty() {
+            let workers =
+                spec.zvol_workers.parse::<u16>().map_err(|_| invalid("spec.zvolWorkers", "is not a number"))?;
+            properties.push(("io.openebs:zvol_workers", workers.to_string()));
+        }
+        let target = target(spec)?;
+        properties.extend((!is_being_restored(meta)).then(|| (TARGET, target.into())));
+        Ok(Self { content: content(meta, spec)?, properties })
     }
+
+    pub fn has_vote(&self) -> bool {
+        self.properties.contains(&("quorum", "on".into()))
+    }
+}
+
+pub fn target(spec: &Spec) -> Result<&str> {
+    let is_address = spec.target_ip.parse::<IpAddr>().is_ok() || spec.target_ip.parse::<SocketAddr>().is_ok();
+    if is_address { Ok(&spec.target_ip) } else { Err(invalid("spec.targetIP", "is not an IP address")) }
+}
+
+/// Its data is still coming in, so no target may see it.
+pub fn is_being_restored(meta: &Meta) -> bool {
+    meta.annotation(IS_RESTORE) == Some("true") && meta.annotation(RESTORE_COMPLETED) != Some("true")
+}
+
+pub fn is_clone(meta: &Meta) -> bool {
+    meta.label("openebs.io/cloned") == Some("true")
+}
+
+fn content(meta: &Meta, spec: &Spec) -> Result<Content> {
+    let size = parse_size(&spec.capacity).ok_or_else(|| invalid("spec.capacity", "is not a size such as 5Gi"))?;
+    if is_clone(meta) {
+        let [source, snapshot] = ["openebs.io/source-volume", "openebs.io/snapshot"].map(|name| {
+            Name::new(meta.annotation(name).unwrap_or_default())
+                .map_err(|why| invalid(&format!("the annotation {name}:"), &why))
+        });
+        return Ok(Content::Clone { source: source?, snapshot: snapshot? });
+    }
+    let block_size = if spec.block_size == 0 { DEFAULT_BLOCK_SIZE } else { spec.block_size };
+    if !block_size.is_power_of_two() || !(512..=131_072).contains(&block_size) {
+        return Err(invalid("spec.blockSize", "must be a power of two from 512 to 131072"));
+    }
+    if size == 0 || !size.is_multiple_of(block_size.into()) {
+        return Err(invalid("spec.capacity", &format!("must be a positive multiple of the block size, {block_size}")));
+    }
+    Ok(Content::Empty { size, block_size })
 }
 
 /// As zfs reads sizes: `5G` is as binary as `5Gi`. Read as decimal, it would give a replica that
 /// is smaller than its peers.
-fn parse_size(text: &str) -> Option<u64> {
+pub fn parse_size(text: &str) -> Option<u64> {
     let (number, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
     let unit = unit.to_ascii_uppercase();
     let power = ["", "K", "M", "G", "T", "P", "E"]
@@ -85,18 +135,24 @@ mod tests {
     }
 
     #[test]
-    fn a_bad_spec_is_refused_with_its_field() {
+    fn case_10_a_bad_spec_is_refused_with_its_field() {
         let good = Spec { target_ip: "127.0.0.1".into(), capacity: "1Gi".into(), ..Spec::default() };
-        assert!(NewVolume::new("r", &good, true).is_ok());
+        assert!(NewVolume::new(&Meta::default(), &good, true).is_ok());
         for (spec, field) in [
             (Spec { capacity: "1000000000".into(), ..good.clone() }, "capacity"),
             (Spec { capacity: "0".into(), ..good.clone() }, "capacity"),
             (Spec { block_size: 1000, ..good.clone() }, "blockSize"),
             (Spec { target_ip: String::new(), ..good.clone() }, "targetIP"),
             (Spec { replicaid: "ABC\n".into(), ..good.clone() }, "replicaid"),
-            (Spec { compression: "on\t".into(), ..good.clone() }, "compression"),
+            (Spec { zvol_workers: "-o".into(), ..good.clone() }, "zvolWorkers"),
+            (Spec { compression: "zstd".into(), ..good.clone() }, "compression"),
         ] {
-            assert!(NewVolume::new("r", &spec, true).unwrap_err().message.starts_with(&format!("spec.{field}")));
+            assert!(
+                NewVolume::new(&Meta::default(), &spec, true)
+                    .unwrap_err()
+                    .message
+                    .starts_with(&format!("spec.{field}"))
+            );
         }
     }
 

@@ -33,21 +33,24 @@ pub async fn until_phase(api: &Api, phase: &str) -> Result<Value> {
     Ok(replica)
 }
 
-/// `engine` runs a command line of the stand-in for cStor's engine.
-pub async fn core_job(api: &Api, engine: impl AsyncFn(&str) -> Result<String>) -> Result<()> {
+/// `engine` runs a command line of an engine that has the pool. `connect` plays the volume's target.
+pub async fn core_job<Connection>(
+    api: &Api,
+    engine: impl AsyncFn(&str) -> Result<String>,
+    connect: impl AsyncFnOnce() -> Result<Connection>,
+) -> Result<()> {
     step("Create a replica of another pool, and one of ours (the engine is a stand-in)");
-    engine("zpool create cstor-pool").await?;
     api.namespace("openebs").await?;
     api.apply("openebs", &EXAMPLE.replace("pvc-ours", "pvc-theirs").replace("our-instance", "other-instance")).await?;
     let theirs = api.get(REPLICA, "openebs/pvc-theirs").await?;
     api.apply("openebs", EXAMPLE).await?;
     until_phase(api, "Offline").await?;
-    let volumes = engine("zfs list -H -r -o name,volsize,quorum cstor-pool").await?;
+    let volumes = engine("zfs list -Hp -o name,volsize,quorum cstor-pool/pvc-ours").await?;
     show(&volumes);
-    ensure_eq!(volumes, "cstor-pool\t-\t-\ncstor-pool/pvc-ours\t5368709120\ton\n");
+    ensure_eq!(volumes, "cstor-pool/pvc-ours\t5368709120\ton\n");
 
     step("The volume's target connects");
-    engine("zfs set standin:status=Healthy cstor-pool/pvc-ours").await?;
+    let _connection = connect().await?;
     until_phase(api, "Healthy").await?;
 
     step("Delete our replica");
@@ -66,5 +69,31 @@ pub async fn core_job(api: &Api, engine: impl AsyncFn(&str) -> Result<String>) -
 
 pub async fn on_node(node: &Node) -> Result<()> {
     let exec = "-n quintet exec deployment/cstor-replica -c controller --";
-    core_job(&node.api, async |line| node.api.kubectl(&format!("{exec} {line}")).await).await
+    let engine = async |line: &str| node.api.kubectl(&format!("{exec} {line}")).await;
+    engine("zpool create cstor-pool").await?;
+    core_job(&node.api, engine, async || engine("zfs set standin:status=Healthy cstor-pool/pvc-ours").await).await
+}
+
+/// The chart's other forms: a check of the pool that [`on_node`] has left, and an engine of its own for it.
+pub async fn check_and_own_engine(node: &Node) -> Result<()> {
+    let (api, mut values) = (&node.api, values(&node.name));
+    api.kubectl("-n quintet exec deployment/cstor-replica -c controller -- zrepl --touch-lock").await?;
+    node.uninstall("cstor-replica").await?;
+    api.apply("openebs", EXAMPLE).await?;
+    values["checkOnly"] = true.into();
+    node.install("cstor-replica", &values).await?;
+    api.kubectl("-n quintet wait job/cstor-replica-check --for=condition=Complete --timeout=2m").await?;
+    ensure_eq!(
+        api.kubectl("-n quintet logs job/cstor-replica-check -c controller").await?,
+        "openebs/pvc-ours: create: pvc-ours, with a vote\n"
+    );
+    api.kubectl("-n quintet delete job/cstor-replica-check --cascade=foreground").await?;
+    node.uninstall("cstor-replica").await?;
+
+    values["checkOnly"] = false.into();
+    values["engine"] = json!({"image": Node::TESTBED, "lockFile": "/run/quintet-engine/zrepl.lock", "deviceFolders": ["/run/quintet-engine"]});
+    node.install("cstor-replica", &values).await?;
+    until_phase(api, "Offline").await?;
+    api.delete(REPLICA, OURS).await?;
+    api.until_gone(REPLICA, OURS).await
 }

@@ -1,5 +1,5 @@
 //! Every test that needs a cluster. Those named `api::` start their own API server, and those named
-//! `node::` need the cluster of `make e2e`. Those named `istio::` and `operators::` run other projects'
+//! `node::` need the cluster of `make e2e`. Those named `istio::`, `operators::` and `engine::` run other projects'
 //! programs, in a network namespace of their own. One whose programs are absent reports itself ignored.
 
 mod caches;
@@ -43,7 +43,19 @@ fn on_api_servers() -> Vec<Trial> {
             a_silent_connection_fails_calls_and_is_replaced,
         ],
         children: [drift_is_repaired_and_strangers_are_left_alone],
-        cstor_replica: [core_job, nothing_is_destroyed_in_doubt, a_lost_volume_returns_without_a_vote],
+        cstor_replica: [
+            the_engine_keeps_its_contract,
+            core_job,
+            case_03_06_11_clones_are_made_and_hold_their_source,
+            case_01_02_13_phases_survive_crashes_stops_and_outages,
+            case_09_a_target_reaches_the_disk_after_a_restore_or_a_change,
+            case_04_05_nothing_is_destroyed_or_released_in_doubt,
+            a_lost_volume_returns_without_a_vote,
+            a_crash_after_any_engine_call_ends_the_same,
+            case_08_14_15_trouble_shows_in_the_message_and_in_metrics,
+            case_07_a_resync_costs_four_calls_and_a_slow_destroy_no_other,
+            check_foresees_a_takeover_that_waits_for_openebs,
+        ],
         deployment_splitter: [
             core_job,
             bad_input_is_explained_on_the_object,
@@ -112,7 +124,7 @@ fn on_api_servers() -> Vec<Trial> {
             no_sidecar_is_written_before_what_a_first_call_needs,
             case_05_explain_and_graph_say_why,
         ],
-        upstream: [kcps_demo_is_split, monitorings_converge_from_any_to_any, our_monitoring_crd_is_a_superset, scylla_metrics_are_real, replicas_are_handled, istios_samples_give_the_expected_sidecars],
+        upstream: [kcps_demo_is_split, monitorings_converge_from_any_to_any, our_monitoring_crd_is_a_superset, scylla_metrics_are_real, replicas_are_handled, engine_captures_are_understood, istios_samples_give_the_expected_sidecars],
     }
 }
 
@@ -124,6 +136,18 @@ fn with_other_programs() -> Vec<Trial> {
     trials.extend(trials! {
         "operators",
         scylla_monitoring: [scylla_operator_hands_a_stack_over_and_takes_it_back, prometheus_operator_accepts_our_objects],
+    });
+    trials.extend(trials! {
+        "engine",
+        cstor_replica: [
+            the_engine_keeps_its_contract,
+            core_job,
+            case_03_06_11_clones_are_made_and_hold_their_source,
+            case_01_02_13_phases_survive_crashes_stops_and_outages,
+            case_09_a_target_reaches_the_disk_after_a_restore_or_a_change,
+            case_04_05_nothing_is_destroyed_or_released_in_doubt,
+            a_lost_volume_returns_without_a_vote,
+        ],
     });
     trials.extend(
         Chart::ALL.map(|chart| trial(&format!("node::{}", chart.name()), async move || node::alone(chart).await)),
@@ -145,7 +169,7 @@ fn with_other_programs() -> Vec<Trial> {
 }
 
 fn trial(name: &str, test: impl AsyncFnOnce() -> Result<()> + Send + 'static) -> Trial {
-    let is_sealed = name.starts_with("istio::") || name.starts_with("operators::");
+    let is_sealed = ["istio::", "operators::", "engine::"].iter().any(|level| name.starts_with(level));
     let usual = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm", "prometheus", "standin"];
     let extra = [("promtool", "promtool"), ("openssl", "openssl"), ("grafanas_schema", "check-jsonschema")];
     let mut programs =
@@ -156,6 +180,7 @@ fn trial(name: &str, test: impl AsyncFnOnce() -> Result<()> + Send + 'static) ->
         (name.starts_with("node::"), Node::VARIABLE),
         (name.contains("::upstream") || is_sealed, "UPSTREAM_FIXTURES"),
         (name.starts_with("istio::"), "ISTIOD"),
+        (name.starts_with("engine::"), "CSTOR_ENGINE"),
         (name.contains("::envoy_"), "ENVOY"),
         (name.contains("::scylla_operator"), "SCYLLA_OPERATOR"),
         (name.contains("::prometheus_operator"), "PROMETHEUS_OPERATOR"),

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use e2e::{
     Node, ensure_eq,
-    scenarios::{Chart, scale_to_zero, virtualservice},
+    scenarios::{Chart, cstor_replica, scale_to_zero, virtualservice},
 };
 
 pub async fn alone(chart: Chart) -> Result<()> {
@@ -15,6 +15,9 @@ pub async fn alone(chart: Chart) -> Result<()> {
         if let Chart::ScaleToZero = chart {
             scale_to_zero::sleep_and_wake(&node.api, 81).await?;
             scale_to_zero::release_on_node(&node).await?;
+        }
+        if let Chart::CstorReplica = chart {
+            cstor_replica::check_and_own_engine(&node).await?;
         }
         if let Chart::VirtualService = chart {
             node.uninstall(chart.name()).await?;

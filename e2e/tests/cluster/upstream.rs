@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use e2e::{
     ControlPlane, Release, ThirdParty, ensure_eq,
     scenarios::{
-        cstor_replica::values,
+        cstor_replica::{REPLICA, until_phase},
         deployment_splitter::SYNC_TARGET,
         scylla_monitoring::{MONITORING, children, until_built},
         virtualservice::{SIDECAR, VIRTUAL_SERVICE},
@@ -140,30 +140,95 @@ pub async fn scylla_metrics_are_real() -> Result<()> {
     Ok(())
 }
 
+/// Each manifest under each CRD, on the pool that its labels name.
 pub async fn replicas_are_handled() -> Result<()> {
     const LEGACY: Kind = Kind::new("openebs.io/v1alpha1", "CStorVolumeReplica", "cstorvolumereplicas");
-    let mut replica: Value = serde_yaml::from_str(&read("cstor-replica/cvr/v1alpha1-provisioned.yaml")?)?;
-    let pool = text(&replica["metadata"]["labels"]["cstorpool.openebs.io/uid"]).to_owned();
-    let mut values = values("node");
-    values["pool"] = json!({"node": "node", "cstorId": pool});
-    let rig = cstor_replica::Rig::start(ThirdParty::LEGACY_CSTOR, values).await?;
-    rig.engine(&format!("zpool create cstor-{pool}")).await?;
-    // What the server assigned in the capture, and the target's address.
-    replica["metadata"]
-        .as_object_mut()
-        .context("no metadata")?
-        .retain(|name, _| name != "uid" && name != "resourceVersion");
-    replica["spec"]["targetIP"] = "127.0.0.1".into();
-    rig.plane.api.apply("openebs", &replica.to_string()).await?;
+    let rig = cstor_replica::Rig::prepare().await?;
+    ThirdParty::LEGACY_CSTOR.install(&rig.api).await?;
+    // The clone's source comes before it.
+    let files = [
+        ("v1-new.composed", "5368709120\ton\t127.0.0.1"),
+        ("v1-clone.composed", "5368709120\ton\t127.0.0.1"),
+        ("v1-restore.composed", "5368709120\ton\t"),
+        ("v1alpha1-provisioned", "536870912000\ton\t127.0.0.1"),
+        ("v1alpha1-scaleup-recreate", "536870912000\toff\t127.0.0.1"),
+        ("v1alpha1-recreate-without-replicaid", ""),
+    ];
+    ensure_eq!(manifests("cstor-replica/cvr")?.len(), files.len());
+    for (kind, total) in [(REPLICA, "total"), (LEGACY, "totalAllocated")] {
+        let mut current = String::new();
+        for (file, expected) in files {
+            let mut replica: Value = serde_yaml::from_str(&read(&format!("cstor-replica/cvr/{file}.yaml"))?)?;
+            // What the server assigned in the capture, and the target's address.
+            let metadata = replica["metadata"].as_object_mut().context("no metadata")?;
+            metadata.retain(|name, _| {
+                ["name", "namespace", "labels", "annotations", "finalizers"].contains(&name.as_str())
+            });
+            (replica["apiVersion"], replica["spec"]["targetIP"]) = (kind.api_version.into(), "127.0.0.1".into());
+            let labels = &mut replica["metadata"]["labels"];
+            if kind == REPLICA
+                && let Some(uid) = labels.as_object_mut().and_then(|it| it.remove("cstorpool.openebs.io/uid"))
+            {
+                labels["cstorpoolinstance.openebs.io/uid"] = uid;
+            }
+            let [legacy, instance] =
+                ["cstorpool", "cstorpoolinstance"].map(|it| text(&labels[format!("{it}.openebs.io/uid")]).to_owned());
+            let pool = format!("cstor-{legacy}{instance}");
+            let volume = format!("{pool}/{}", text(&labels["cstorvolume.openebs.io/name"]));
+            if std::mem::replace(&mut current, pool.clone()) != pool {
+                rig.engine.run(&format!("zpool create {pool}")).await?;
+            }
+            let flags =
+                [format!("--cstor-id={legacy}"), format!("--cspi-id={instance}"), format!("--pool-name={instance}")];
+            let _controller = rig.run_with(&flags).await?;
+            rig.api.apply("openebs", &replica.to_string()).await?;
+            let key = format!("openebs/{}", text(&replica["metadata"]["name"]));
+            if expected.is_empty() {
+                rig.api
+                    .until(kind, &key, "asks for its id", |it| {
+                        text(&it["status"]["message"]).contains("spec.replicaid")
+                    })
+                    .await?;
+                continue;
+            }
+            rig.api
+                .until(kind, &key, "is Offline", |it| {
+                    it["status"]["phase"] == "Offline" && it["status"]["capacity"][total] == "6K"
+                })
+                .await?;
+            let on_disk =
+                rig.engine.run(&format!("zfs list -Hp -o volsize,quorum,io.openebs:targetip {volume}")).await?;
+            ensure_eq!((file, on_disk.trim_end_matches('\n')), (file, expected));
+            rig.engine.run(&format!("zfs snapshot {volume}@snapshot-1")).await?;
+        }
+        // The next round uses the same pools' names.
+        for replica in rig.api.list(&format!("/apis/{}/cstorvolumereplicas", kind.api_version)).await? {
+            let key = format!("openebs/{}", text(&replica["metadata"]["name"]));
+            rig.api.patch(kind, &key, json!({"metadata": {"finalizers": null}})).await?;
+            rig.api.delete(kind, &key).await?;
+        }
+    }
+    Ok(())
+}
 
-    let key = format!("openebs/{}", text(&replica["metadata"]["name"]));
-    let handled = rig.plane.api.until(LEGACY, &key, "is Offline", |it| it["status"]["phase"] == "Offline").await?;
-    ensure_eq!(handled["status"]["capacity"], json!({"totalAllocated": "6K", "used": "6K"}));
-    let volumes = rig.engine(&format!("zfs list -H -r -o volsize,io.openebs:zvol_replica_id cstor-{pool}")).await?;
-    ensure_eq!(
-        volumes.lines().last(),
-        Some(format!("{}\t{}", 500_u64 << 30, text(&replica["spec"]["replicaid"])).as_str())
-    );
+/// The stand-in replays what the real engine printed.
+pub async fn engine_captures_are_understood() -> Result<()> {
+    let (rig, name) = (cstor_replica::Rig::with_volume().await?, regex::Regex::new(r"cstor-p1\\/pvc-.")?);
+    for (file, phase) in [
+        ("healthy", "Healthy"),
+        ("degraded", "Degraded"),
+        ("degraded-quorum0", "NewReplicaDegraded"),
+        ("rebuilding", "Rebuilding"),
+        ("rebuilding-quorum0", "ReconstructingNewReplica"),
+        ("offline", "Offline"),
+        ("rebuild-failed-quorum0", "ReconstructingNewReplica"),
+        ("missing-or-no-target", "Error"),
+    ] {
+        let capture = read(&format!("cstor-replica/zfs/stats-{file}.json"))?;
+        let ours = name.replace(&capture, r"cstor-pool\/pvc-ours");
+        rig.engine.control("stats", Some(&ours))?;
+        until_phase(&rig.api, phase).await?;
+    }
     Ok(())
 }
 

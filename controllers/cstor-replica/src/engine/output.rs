@@ -3,76 +3,103 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Activity, OnDisk};
+use super::{Activity, Inventory, OnDisk, REBUILD_CLONE};
 
-pub const COLUMNS: &str =
-    "name,origin,io.openebs:zvol_replica_id,io.openebs:targetip,used,logicalused,logicalreferenced";
+/// For `zfs list -Hp -t all`.
+pub const COLUMNS: &str = "name,origin,volsize,logicalreferenced,io.openebs:zvol_replica_id,io.openebs:targetip";
+/// For `zfs list -H`, which rounds them as the status has always shown them.
+pub const SPACE_COLUMNS: &str = "name,used,logicalused,logicalreferenced";
+const REBUILD_SNAPSHOT: &str = "rebuild_snap";
 
-/// Finds `dataset` in a listing of its pool. A listing that cannot be read proves no absence.
-pub fn find_volume(listing: &str, pool: &str, dataset: &str) -> Result<Option<OnDisk>, String> {
-    let (mut found, mut clones, mut has_pool) = (None, Vec::new(), false);
-    for line in listing.lines() {
-        let [name, origin, id, target, used, logical_used, logical_referenced] = *line.split('\t').collect::<Vec<_>>()
-        else {
-            return Err(format!("cannot read this line of zfs list: {line:?}"));
-        };
-        let set = |value: &str| if value == "-" { String::new() } else { value.to_owned() };
-        has_pool |= name == pool;
-        if name == dataset {
-            let space = [("used", used), ("logicalused", logical_used), ("logicalreferenced", logical_referenced)];
-            let space = space.map(|(property, value)| (property, value.to_owned())).into();
-            found = Some(OnDisk { replica_id: set(id), target: set(target), space, ..OnDisk::default() });
-        }
-        // The engine's own rebuild clone goes with the volume. So would anything cloned from that.
-        let rebuild_clone = format!("{dataset}_rebuild_clone");
-        let parent = origin.split_once('@').map(|(parent, _)| parent);
-        if name != rebuild_clone && (parent == Some(dataset) || parent == Some(&rebuild_clone)) {
-            clones.push(name.to_owned());
-        }
-    }
-    if !has_pool {
-        return Err(format!("zfs list does not show the pool {pool}"));
-    }
-    Ok(found.map(|volume| OnDisk { clones, ..volume }))
+fn rows<const N: usize>(listing: &str) -> Result<Vec<[&str; N]>, String> {
+    let row = |line| {
+        let cells: Vec<&str> = str::split(line, '\t').map(|cell| if cell == "-" { "" } else { cell }).collect();
+        cells.try_into().map_err(|_| format!("cannot read this line of zfs list: {line:.200?}"))
+    };
+    listing.lines().map(row).collect()
 }
 
-/// The entry of `dataset` in the output of `zfs stats`.
-pub fn find_activity(stats: &str, dataset: &str) -> Result<Option<Activity>, String> {
+/// A listing that cannot be read proves no absence, so any doubt fails the whole.
+pub fn inventory(pool: &str, listing: &str, space: &str, stats: &str) -> Result<Inventory, String> {
+    let below = |name: &str| Some(name.strip_prefix(pool)?.strip_prefix('/')?.to_owned());
+    let listed = rows::<6>(listing)?;
+    if !listed.iter().any(|row| row[0] == pool) {
+        return Err(format!("zfs list does not show the pool {pool}"));
+    }
+    let (mut all, mut clones) = (Inventory::new(), Vec::new());
+    for [name, origin, size, referenced, id, target] in listed {
+        let Some(name) = below(name) else { continue };
+        if let Some((volume, snapshot)) = name.split_once('@') {
+            let is_users = snapshot != REBUILD_SNAPSHOT && !snapshot.starts_with(".io_snap");
+            let snapshots = &mut all.entry(volume.into()).or_default().snapshots;
+            snapshots.extend(is_users.then(|| (snapshot.into(), referenced.parse().unwrap_or_default())));
+            continue;
+        }
+        let volume = all.entry(name.clone()).or_default();
+        (volume.replica_id, volume.target, volume.size) = (id.into(), target.into(), size.parse().ok());
+        clones.extend(below(origin).map(|origin| (name, origin)));
+    }
+    for (clone, origin) in clones {
+        let (parent, snapshot) = origin.split_once('@').unwrap_or_default();
+        let is_engines = snapshot == REBUILD_SNAPSHOT && clone.strip_suffix(REBUILD_CLONE) == Some(parent);
+        if is_engines {
+            all.remove(&clone);
+        }
+        // A clone of the engine's clone depends on the volume too.
+        if let Some(parent) = all.get_mut(parent.strip_suffix(REBUILD_CLONE).unwrap_or(parent)) {
+            parent.has_rebuild_clone |= is_engines;
+            parent.clones.extend((!is_engines).then_some(clone));
+        }
+    }
+
+    let mut with = |name: &str, edit: &dyn Fn(&mut OnDisk)| below(name).and_then(|name| all.get_mut(&name).map(edit));
+    for [name, used, logical_used, logical_referenced] in rows(space)? {
+        let space = [("used", used), ("logicalused", logical_used), ("logicalreferenced", logical_referenced)];
+        with(name, &|volume| volume.space = space.map(|(property, value)| (property, value.into())).into());
+    }
     let unreadable = |error| format!("cannot read the output of zfs stats: {error}");
     let stats: Value = serde_json::from_str(stats).map_err(unreadable)?;
-    let entry = stats["stats"].as_array().into_iter().flatten().find(|entry| entry["name"] == dataset);
-    entry.map(Activity::deserialize).transpose().map_err(unreadable)
+    for entry in stats["stats"].as_array().into_iter().flatten() {
+        let activity = Activity::deserialize(entry).map_err(unreadable)?;
+        with(entry["name"].as_str().unwrap_or_default(), &|volume| volume.activity = Some(activity.clone()));
+    }
+    Ok(all)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const LISTING: &str = "p\t-\t-\t-\t1M\t1M\t1K\n\
-        p/a\t-\tID\t\t6K\t5K\t4K\n\
-        p/a_rebuild_clone\tp/a@rebuild_snap\t\t\t0B\t0B\t4K\n\
-        p/ab\t-\tOTHER\t\t6K\t5K\t4K\n\
-        p/mine\tp/a@nightly\tCLONE\t\t0B\t0B\t4K\n\
-        p/theirs\tp/ab@nightly\tCLONE\t\t0B\t0B\t4K\n";
+    const LISTING: &str = "p\t-\t-\t1\t-\t-\n\
+        p/a\t-\t4096\t1\tID\t\n\
+        p/a@nightly\t-\t4096\t7\t\t\n\
+        p/a@rebuild_snap\t-\t4096\t1\t\t\n\
+        p/a@.io_snap1.2\t-\t4096\t1\t\t\n\
+        p/a_rebuild_clone\tp/a@rebuild_snap\t4096\t1\t\t\n\
+        p/a_rebuild_clone@s\t-\t4096\t1\t\t\n\
+        p/ab\t-\t4096\t1\tOTHER\t\n\
+        p/ab_rebuild_clone\tp/ab@nightly\t4096\t1\t\t\n\
+        p/deep\tp/a_rebuild_clone@s\t4096\t1\tDEEP\t\n\
+        p/mine\tp/a@nightly\t4096\t1\tCLONE\t\n";
+    const STATS: &str = r#"{"stats":[{"name":"p\/a","status":"Degraded","quorum":1},{"pool":{}}]}"#;
 
     #[test]
-    fn only_users_clones_of_this_volume_count() {
-        let volume = find_volume(LISTING, "p", "p/a").unwrap().unwrap();
-        assert_eq!((volume.replica_id.as_str(), volume.space["logicalused"].as_str()), ("ID", "5K"));
-        assert_eq!(volume.clones, ["p/mine"]);
+    fn the_engines_own_snapshots_and_clone_are_told_from_users() {
+        let all = inventory("p", LISTING, "p/a\t6K\t5K\t4K\n", STATS).unwrap();
+        assert_eq!(all.keys().collect::<Vec<_>>(), ["a", "ab", "ab_rebuild_clone", "deep", "mine"]);
+        let (a, ab) = (&all["a"], &all["ab"]);
+        assert_eq!((&*a.replica_id, a.size, &*a.space["logicalused"]), ("ID", Some(4096), "5K"));
+        assert_eq!(a.snapshots, [("nightly".into(), 7)].into());
+        assert_eq!((&a.clones[..], a.has_rebuild_clone), (&["deep".to_owned(), "mine".into()][..], true));
+        assert_eq!((&ab.clones[..], ab.has_rebuild_clone), (&["ab_rebuild_clone".to_owned()][..], false));
+        assert_eq!((a.activity.as_ref().map(|it| it.quorum), &ab.activity), (Some(1), &None));
     }
 
     #[test]
     fn absence_needs_a_readable_listing_of_the_pool() {
-        assert_eq!(find_volume(LISTING, "p", "p/gone"), Ok(None));
-        assert!(find_volume("", "p", "p/a").is_err());
-        assert!(find_volume("p\t-\n", "p", "p/a").is_err());
-    }
-
-    #[test]
-    fn the_nameless_last_entry_of_stats_is_no_volume() {
-        let stats = r#"{"stats":[{"name":"p\/a","status":"Degraded","quorum":0},{"pool":{}}]}"#;
-        assert_eq!(find_activity(stats, "p/a"), Ok(Some(Activity { status: "Degraded".into(), quorum: 0 })));
-        assert_eq!(find_activity(r#"{"stats":[{"pool":{}}]}"#, "p/a"), Ok(None));
+        for listing in ["", "q\t-\t-\t1\t-\t-\n", "p\t-\t-\t1\t-\t-\np/a\t-\n"] {
+            assert!(inventory("p", listing, "", STATS).is_err(), "{listing}");
+        }
+        assert!(inventory("p", LISTING, "", "{").is_err());
     }
 }

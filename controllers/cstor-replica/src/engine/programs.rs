@@ -5,53 +5,86 @@ use std::{process::Stdio, time::Duration};
 use quintet::{Error, Result};
 use tokio::process::Command;
 
-use super::{Dataset, Engine, OnDisk, output};
-use crate::volume::NewVolume;
+use super::{Engine, Inventory, Name, REBUILD_CLONE, output};
+use crate::{
+    metrics::METRICS,
+    volume::{Content, NewVolume},
+};
 
-/// Destroying a connected volume takes about six seconds.
+/// Disconnecting a volume takes about six seconds. Two such calls must fit into a pass.
 const CALL_LIMIT: Duration = Duration::from_secs(45);
+/// It replays the pool's log.
+const IMPORT_LIMIT: Duration = Duration::from_mins(30);
 
-pub struct Programs;
+pub struct Programs {
+    pub pool: Name,
+}
+
+impl Programs {
+    fn dataset(&self, name: &Name) -> String {
+        format!("{}/{name}", self.pool)
+    }
+}
 
 impl Engine for Programs {
-    async fn inspect(&self, dataset: &Dataset) -> Result<Option<OnDisk>> {
-        let (pool, name) = (dataset.pool.to_string(), dataset.to_string());
-        let pools = call("zpool", &["get", "-Hp", "name", "-o", "name"]).await;
-        let pools =
-            pools.map_err(|error| Error::wait("EngineDown", format!("the engine is not answering: {error}")))?;
+    async fn inventory(&self) -> Result<Inventory> {
+        let pool = self.pool.as_str();
+        let down = |error| Error::wait("EngineDown", format!("the engine is not answering: {error}"));
+        let pools = call("zpool", &["get", "-Hp", "name", "-o", "name"]).await.map_err(down)?;
         if !pools.lines().any(|line| line.trim() == pool) {
             return Err(Error::wait("PoolAbsent", format!("the pool {pool} is not imported")));
         }
-        let listing = call("zfs", &["list", "-H", "-r", "-o", output::COLUMNS, &pool]).await?;
-        let Some(volume) = output::find_volume(&listing, &pool, &name).map_err(failure)? else { return Ok(None) };
-        let activity = output::find_activity(&call("zfs", &["stats", &name]).await?, &name).map_err(failure)?;
-        Ok(Some(OnDisk { activity, ..volume }))
+        let listing = call("zfs", &["list", "-Hp", "-r", "-t", "all", "-o", output::COLUMNS, pool]).await?;
+        let space = call("zfs", &["list", "-H", "-r", "-o", output::SPACE_COLUMNS, pool]).await?;
+        output::inventory(pool, &listing, &space, &call("zfs", &["stats"]).await?).map_err(failure)
     }
 
-    async fn create(&self, dataset: &Dataset, volume: &NewVolume) -> Result<()> {
-        let (size, block_size, name) = (volume.size.to_string(), volume.block_size.to_string(), dataset.to_string());
-        let properties: Vec<String> = volume.properties.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        let mut arguments = vec!["create", "-s", "-b", &block_size];
-        arguments.extend(properties.iter().flat_map(|property| ["-o", property]));
-        arguments.extend(["-V", &size, &name]);
-        call("zfs", &arguments).await.map(drop)
+    async fn import(&self, device_folders: &[String]) -> Result<()> {
+        let mut arguments = vec!["import", "-o", "cachefile=none"];
+        arguments.extend(device_folders.iter().flat_map(|folder| ["-d", folder]).chain([self.pool.as_str()]));
+        call_within(IMPORT_LIMIT, "zpool", &arguments).await.map(drop)
     }
 
-    async fn destroy(&self, dataset: &Dataset) -> Result<()> {
-        // While the target is connected, the engine's rebuild clone is busy.
-        call("zfs", &["set", "io.openebs:targetip=", &dataset.to_string()]).await?;
-        call("zfs", &["destroy", "-R", &dataset.to_string()]).await.map(drop)
+    async fn create(&self, name: &Name, volume: &NewVolume) -> Result<()> {
+        let (verb, content) = match &volume.content {
+            Content::Empty { size, block_size } => {
+                ("create", vec!["-s".into(), "-b".into(), block_size.to_string(), "-V".into(), size.to_string()])
+            }
+            Content::Clone { source, snapshot } => ("clone", vec![format!("{}@{snapshot}", self.dataset(source))]),
+        };
+        let options = volume.properties.iter().flat_map(|(name, value)| ["-o".into(), format!("{name}={value}")]);
+        let rest: Vec<String> = options.chain(content).chain([self.dataset(name)]).collect();
+        call("zfs", &[verb].into_iter().chain(rest.iter().map(String::as_str)).collect::<Vec<_>>()).await.map(drop)
+    }
+
+    async fn set(&self, name: &Name, property: &str, value: &str) -> Result<()> {
+        call("zfs", &["set", &format!("{property}={value}"), &self.dataset(name)]).await.map(drop)
+    }
+
+    /// Never `-R`, which would take along a clone that was made since we looked.
+    async fn destroy(&self, name: &Name) -> Result<()> {
+        call("zfs", &["destroy", "-r", &self.dataset(name)]).await.map(drop)
+    }
+
+    async fn destroy_rebuild_clone(&self, name: &Name) -> Result<()> {
+        call("zfs", &["destroy", "-r", &(self.dataset(name) + REBUILD_CLONE)]).await.map(drop)
     }
 }
 
 async fn call(program: &str, arguments: &[&str]) -> Result<String> {
+    call_within(CALL_LIMIT, program, arguments).await
+}
+
+async fn call_within(limit: Duration, program: &str, arguments: &[&str]) -> Result<String> {
     let what = format!("{program} {}", arguments.first().unwrap_or(&""));
+    METRICS.count_call(&what);
     let running = Command::new(program).args(arguments).stdin(Stdio::null()).kill_on_drop(true).output();
-    let output = tokio::time::timeout(CALL_LIMIT, running).await;
-    let output = output.map_err(|_| failure(format!("{what} took longer than {CALL_LIMIT:?}")))?;
+    let output = tokio::time::timeout(limit, running).await;
+    let output = output.map_err(|_| failure(format!("{what} took longer than {limit:?}")))?;
     let output = output.map_err(|error| failure(format!("cannot run {program}: {error}")))?;
     if !output.status.success() {
-        return Err(failure(format!("{what} failed: {}", String::from_utf8_lossy(&output.stderr).trim())));
+        let said = String::from_utf8_lossy(&output.stderr);
+        return Err(failure(format!("{what} failed: {}", said.split_whitespace().collect::<Vec<_>>().join(" "))));
     }
     Ok(String::from_utf8_lossy(&output.stdout).into())
 }

@@ -1,9 +1,9 @@
 //! Says what a caller imports and why, by repeating the controller's reasoning.
 
 use anyhow::Context;
-use quintet::{Cluster, ClusterFlags, Key, Scope, kinds, parse_name};
+use quintet::{Cluster, ClusterFlags, Key, Scope, kinds, once_listed, parse_key, print};
 
-use super::{once_listed, print, table};
+use super::table;
 use crate::{
     NAME,
     api::{CALL_RECORD, SIDECAR, child_of},
@@ -21,18 +21,13 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Options {
     /// The caller
-    #[arg(value_name = "NAMESPACE/SERVICE", value_parser = parse_service)]
+    #[arg(value_name = "NAMESPACE/SERVICE", value_parser = parse_key)]
     service: Key,
     /// Shows what this choice would give [default: the controller's]
     #[arg(long)]
     first_call: Option<FirstCall>,
     #[command(flatten)]
     cluster: ClusterFlags,
-}
-
-fn parse_service(text: &str) -> Result<Key, &'static str> {
-    let (namespace, name) = text.split_once('/').ok_or("must be <namespace>/<service>")?;
-    Ok(Key::new(parse_name(namespace)?, parse_name(name)?))
 }
 
 pub async fn run(Options { service: key, first_call, cluster }: Options) -> anyhow::Result<()> {

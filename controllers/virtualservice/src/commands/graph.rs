@@ -2,10 +2,10 @@
 
 use anyhow::bail;
 use jiff::Timestamp;
-use quintet::{Cache, ClusterFlags, Key, Scope, Watch, parse_name};
+use quintet::{Cache, ClusterFlags, Key, Scope, Watch, once_listed, parse_name, print};
 use serde::Serialize;
 
-use super::{once_listed, print, table};
+use super::table;
 use crate::{
     NAME,
     api::{CALL_RECORD, Callee},

@@ -1,16 +1,21 @@
-//! A stand-in for cStor's `zfs` and `zpool`, which are not packaged anywhere. It keeps properties,
-//! not data, in a file where the engine's socket would be, and has the engine's misleading answers.
+//! A stand-in for cStor's `zfs`, `zpool` and `zrepl`, which are not packaged anywhere. It keeps
+//! properties, not data, in a file where the engine's socket would be, and has the engine's
+//! misleading answers. The contract test holds it against the real one.
 //!
-//! Tests play the iSCSI target with `zfs set standin:status=Healthy`.
+//! Tests play the iSCSI target with `zfs set standin:status=Healthy`, and steer the rest with files in
+//! that folder: `down`, `stats` (printed as it is), `hold` (destroys wait for it to go), and
+//! `crash-after` (a count of the controller's calls, after which it is killed).
 
-use std::{collections::BTreeMap, fs::File, path::PathBuf};
+use std::{collections::BTreeMap, fs::File, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Signal, getppid, kill_process};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 const TARGET: &str = "io.openebs:targetip";
 const REPLICA_ID: &str = "io.openebs:zvol_replica_id";
+const STATUS: &str = "standin:status";
 
 type Properties = BTreeMap<String, String>;
 
@@ -18,26 +23,66 @@ type Properties = BTreeMap<String, String>;
 struct Engine {
     pool: String,
     imported: bool,
-    volumes: BTreeMap<String, Properties>,
+    /// Volumes and snapshots.
+    datasets: BTreeMap<String, Properties>,
+}
+
+fn file(name: &str) -> PathBuf {
+    PathBuf::from(std::env::var("STANDIN_ENGINE").unwrap_or_else(|_| "/var/tmp/sock".into())).join(name)
+}
+
+/// Holds the engine's lock, as `zrepl` does. With an argument, only leaves a lock file in the socket's folder.
+pub async fn serve() -> Result<()> {
+    if std::env::args().count() > 1 {
+        return Ok(File::create(file("zrepl.lock")).map(drop)?);
+    }
+    let lock = File::open("/tmp/zrepl.lock")?;
+    lock.lock()?;
+    tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?.recv().await;
+    Ok(())
 }
 
 pub fn run(program: &str, arguments: &[&str]) -> Result<()> {
-    let folder = PathBuf::from(std::env::var("STANDIN_ENGINE").unwrap_or_else(|_| "/var/tmp/sock".into()));
-    let lock = File::open(&folder).context("failed to initialize libuzfs client")?;
+    ensure!(!file("down").exists(), "failed to initialize libuzfs client");
+    while arguments.first() == Some(&"destroy") && file("hold").exists() {
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    let lock = File::open(file(""))?;
     lock.lock()?;
-    let path = folder.join("engine.json");
-    let mut engine: Engine =
-        std::fs::read(&path).map_or(Ok(Engine::default()), |bytes| serde_json::from_slice(&bytes))?;
-    if program == "zpool" { engine.zpool(arguments) } else { engine.zfs(arguments) }?;
-    std::fs::write(folder.join("engine.new"), serde_json::to_vec(&engine)?)?;
-    Ok(std::fs::rename(folder.join("engine.new"), path)?)
+    let mut engine = Engine::read(&file("engine.json"))?;
+    let result = if program == "zpool" { engine.zpool(arguments) } else { engine.zfs(arguments) };
+    std::fs::write(file("engine.new"), serde_json::to_vec(&engine)?)?;
+    std::fs::rename(file("engine.new"), file("engine.json"))?;
+
+    let is_controllers = std::env::var_os("QUINTET_ADMIN_ADDRESS").is_some();
+    match std::fs::read_to_string(file("crash-after")).ok().filter(|_| is_controllers).as_deref() {
+        Some("1") => {
+            std::fs::remove_file(file("crash-after"))?;
+            kill_process(getppid().context("no parent")?, Signal::KILL)?;
+        }
+        Some(count) => std::fs::write(file("crash-after"), (count.parse::<u32>()? - 1).to_string())?,
+        None => {}
+    }
+    result
 }
 
 impl Engine {
+    fn read(path: &std::path::Path) -> Result<Self> {
+        Ok(std::fs::read(path).map_or(Ok(Self::default()), |bytes| serde_json::from_slice(&bytes))?)
+    }
+
     fn zpool(&mut self, arguments: &[&str]) -> Result<()> {
         match arguments {
-            ["create", pool] => *self = Self { pool: (*pool).into(), imported: true, volumes: BTreeMap::new() },
-            [verb @ ("import" | "export"), pool] if *pool == self.pool => self.imported = *verb == "import",
+            ["create", pool, ..] => *self = Self { pool: (*pool).into(), imported: true, datasets: BTreeMap::new() },
+            ["import", .., "-d", folder, pool] => {
+                *self = Self::read(&PathBuf::from(folder).join("engine.json"))?;
+                ensure!(*pool == self.pool, "cannot import '{pool}': no such pool available");
+                self.imported = true;
+            }
+            ["export", _] => {
+                self.imported = false;
+                self.datasets.values_mut().for_each(|volume| drop(volume.remove(STATUS)));
+            }
             ["get", "-Hp", "name", "-o", "name"] if self.imported => println!("{}", self.pool),
             ["get", "-Hp", "name", "-o", "name"] => {}
             _ => bail!("the stand-in does not know zpool {arguments:?}"),
@@ -47,84 +92,127 @@ impl Engine {
 
     fn zfs(&mut self, arguments: &[&str]) -> Result<()> {
         match arguments {
-            ["list", "-H", "-r", "-o", columns, pool] => self.list(columns, pool)?,
-            ["stats", name] => self.stats(name),
-            ["create", options @ .., name] => {
-                let properties = properties(options);
-                let has_id = properties.get(REPLICA_ID).is_some_and(|id| !id.is_empty());
-                ensure!(has_id, "cannot create '{name}': parent '{}' is not a filesystem", self.pool);
-                self.add(name, properties)?;
+            ["list", options @ .., "-o", columns, name] => self.list(options, columns, name),
+            ["stats", name @ ..] => self.stats(name.first().copied()),
+            ["create", options @ .., name] => self.create(name, properties(options)),
+            ["snapshot", name] => {
+                let size = self.get(name.split('@').next().unwrap_or_default())?["volsize"].clone();
+                self.add(name, [("volsize".into(), size)].into())
             }
-            ["clone", snapshot, name] => self.add(name, [("origin".into(), (*snapshot).into())].into())?,
-            ["set", assignment, name] => {
-                let (property, value) = assignment.split_once('=').context("missing '='")?;
-                let old = self.volume(name)?.insert(property.into(), value.into()).unwrap_or_default();
-                let retargets = property == TARGET && !old.is_empty() && !value.is_empty() && old != value;
-                ensure!(!retargets, "internal error: Invalid argument");
+            ["clone", options @ .., snapshot, name] => {
+                let mut clone = properties(options);
+                ensure!(!clone.contains_key("volsize"), "cannot create '{name}': 'volsize' does not apply");
+                clone.extend(self.get(snapshot)?.clone().into_iter().chain([("origin".into(), (*snapshot).into())]));
+                self.add(name, clone)
             }
-            ["destroy", "-R", name] => {
-                let volume = self.volume(name)?;
-                let rebuilding = volume.get("standin:status").is_some_and(|status| status == "Degraded");
-                ensure!(!(rebuilding && has_target(volume)), "cannot destroy '{name}_rebuild_clone': dataset is busy");
-                let is_clone =
-                    |volume: &Properties| volume.get("origin").is_some_and(|of| of.starts_with(&format!("{name}@")));
-                self.volumes.retain(|other, volume| other != name && !is_clone(volume));
-            }
+            ["set", assignment, name] => self.set(name, assignment),
+            ["destroy", "-r", name] => self.destroy(name),
             _ => bail!("the stand-in does not know zfs {arguments:?}"),
         }
-        Ok(())
     }
 
     /// With the pool exported, the engine says the same as for a volume that is gone.
-    fn volume(&mut self, name: &str) -> Result<&mut Properties> {
-        let volume = self.volumes.get_mut(name).filter(|_| self.imported);
-        volume.with_context(|| format!("cannot open '{name}': dataset does not exist"))
+    fn get(&mut self, name: &str) -> Result<&mut Properties> {
+        let dataset = self.datasets.get_mut(name).filter(|_| self.imported);
+        dataset.with_context(|| format!("cannot open '{name}': dataset does not exist"))
     }
 
     fn add(&mut self, name: &str, properties: Properties) -> Result<()> {
         ensure!(self.imported && name.starts_with(&format!("{}/", self.pool)), "cannot create '{name}': no such pool");
-        ensure!(
-            self.volumes.insert(name.into(), properties).is_none(),
-            "cannot create '{name}': dataset already exists"
-        );
+        ensure!(!self.datasets.contains_key(name), "cannot create '{name}': dataset already exists");
+        self.datasets.insert(name.into(), properties);
         Ok(())
     }
 
-    fn list(&self, columns: &str, pool: &str) -> Result<()> {
-        ensure!(self.imported && pool == self.pool, "cannot open '{pool}': dataset does not exist");
+    fn create(&mut self, name: &str, volume: Properties) -> Result<()> {
+        let size: u64 = volume.get("volsize").and_then(|size| size.parse().ok()).context("invalid numeric suffix")?;
+        let block_size = volume.get("volblocksize").map_or(Ok(8192), |size| size.parse())?;
+        ensure!(size.is_multiple_of(block_size), "volume size must be a multiple of volume block size");
+        let has_id = volume.get(REPLICA_ID).is_some_and(|id| !id.is_empty());
+        ensure!(has_id, "cannot create '{name}': parent '{}' is not a filesystem", self.pool);
+        self.add(name, volume)
+    }
+
+    fn set(&mut self, name: &str, assignment: &str) -> Result<()> {
+        let (property, value) = assignment.split_once('=').context("missing '='")?;
+        let volume = self.get(name)?;
+        match (property, volume.get(property).map_or("", String::as_str), value) {
+            (TARGET, _, "") => drop(volume.remove(STATUS)),
+            (TARGET, old, new) => ensure!(old.is_empty() || old == new, "internal error: Invalid argument"),
+            ("quorum", "on", "off") => bail!("cannot set property for '{name}': permission denied"),
+            _ => {}
+        }
+        volume.insert(property.into(), value.into());
+        let (snapshot, clone) = (format!("{name}@rebuild_snap"), format!("{name}_rebuild_clone"));
+        if (property, value) == (STATUS, "Degraded") && !self.datasets.contains_key(&clone) {
+            self.zfs(&["snapshot", &snapshot])?;
+            self.zfs(&["clone", &snapshot, &clone])?;
+        }
+        Ok(())
+    }
+
+    fn destroy(&mut self, name: &str) -> Result<()> {
+        self.get(name)?;
+        let parent = name.strip_suffix("_rebuild_clone").and_then(|parent| self.datasets.get(parent));
+        ensure!(!parent.is_some_and(|parent| parent.contains_key(STATUS)), "cannot destroy '{name}': dataset is busy");
+        let is_its_snapshot = |other: &String| other.starts_with(&format!("{name}@"));
+        let has_clones = self.datasets.values().any(|other| other.get("origin").is_some_and(is_its_snapshot));
+        ensure!(!has_clones, "cannot destroy '{name}': volume has dependent clones");
+        self.datasets.retain(|other, _| other != name && !is_its_snapshot(other));
+        Ok(())
+    }
+
+    fn list(&mut self, options: &[&str], columns: &str, top: &str) -> Result<()> {
+        if top != self.pool || !self.imported {
+            self.get(top)?;
+        }
         let none = Properties::new();
-        for (name, properties) in [(&self.pool, &none)].into_iter().chain(&self.volumes) {
+        for (name, properties) in [(&self.pool, &none)].into_iter().chain(&self.datasets) {
+            let is_below =
+                options.contains(&"-r") && name.starts_with(top) && (options.contains(&"all") || !name.contains('@'));
             let cell = |column| match (column, properties.get(column)) {
                 ("name", _) => name.as_str(),
                 (_, Some(value)) => value,
+                ("used" | "logicalused" | "logicalreferenced", _) if options.contains(&"-Hp") => "6144",
                 ("used" | "logicalused" | "logicalreferenced", _) => "6K",
+                ("quorum", _) => "off",
                 (TARGET | REPLICA_ID, _) => "",
                 _ => "-",
             };
-            println!("{}", columns.split(',').map(cell).collect::<Vec<_>>().join("\t"));
+            if name == top || is_below {
+                println!("{}", columns.split(',').map(cell).collect::<Vec<_>>().join("\t"));
+            }
         }
         Ok(())
     }
 
     /// An absent volume and one without a target look alike, and neither is an error.
-    fn stats(&mut self, name: &str) {
-        let entry = self.volume(name).ok().filter(|volume| has_target(volume)).map(|volume| {
-            let status = volume.get("standin:status").map_or("Offline", String::as_str);
-            json!({"name": name, "status": status, "quorum": u8::from(volume.get("quorum").is_some_and(|on| on == "on"))})
+    #[expect(clippy::unnecessary_wraps, reason = "as the other commands")]
+    fn stats(&self, only: Option<&str>) -> Result<()> {
+        let active = self.datasets.iter().filter(|(name, volume)| {
+            self.imported
+                && volume.get(TARGET).is_some_and(|it| !it.is_empty())
+                && only.is_none_or(|only| only == *name)
         });
-        let stats: Vec<_> = entry.into_iter().chain([json!({"pool": {}})]).collect();
-        println!("{}", json!({"stats": stats}).to_string().replace('/', "\\/"));
+        let entries = active.map(|(name, volume)| {
+            let get = |property, default| volume.get(property).map_or(default, String::as_str);
+            json!({
+                "name": name, "status": get(STATUS, "Offline"), "quorum": u8::from(get("quorum", "off") == "on"),
+                "readOnly": get("io.openebs:readonly", "off"), "rebuildStatus": "INIT", "rebuildBytes": 0, "rebuildFailedCnt": 0,
+            })
+        });
+        let stats: Vec<_> = entries.chain(only.map(|_| json!({"pool": {}}))).collect();
+        let ours = json!({"stats": stats}).to_string().replace('/', "\\/");
+        println!("{}", std::fs::read_to_string(file("stats")).unwrap_or(ours));
+        Ok(())
     }
-}
-
-fn has_target(volume: &Properties) -> bool {
-    volume.get(TARGET).is_some_and(|target| !target.is_empty())
 }
 
 fn properties(options: &[&str]) -> Properties {
     let pairs = options.windows(2).filter_map(|pair| match pair {
         ["-o", assignment] => assignment.split_once('='),
         ["-V", size] => Some(("volsize", *size)),
+        ["-b", size] => Some(("volblocksize", *size)),
         _ => None,
     });
     pairs.map(|(name, value)| (name.into(), value.into())).collect()

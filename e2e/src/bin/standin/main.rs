@@ -1,4 +1,4 @@
-//! The programs of the testbed image. Called as `zfs` or `zpool`, it plays the cStor engine.
+//! The programs of the testbed image. Called as `zfs`, `zpool` or `zrepl`, it plays the cStor engine.
 
 mod engine;
 mod load;
@@ -38,6 +38,7 @@ async fn main() -> ExitCode {
     let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
     quintet::exit_code(match (arguments[0].rsplit('/').next(), &arguments[1..]) {
         (Some(program @ ("zfs" | "zpool")), arguments) => engine::run(program, arguments),
+        (Some("zrepl"), _) => engine::serve().await,
         // A pod that only has to exist.
         (_, []) => std::future::pending().await,
         _ => run(Command::parse()).await,

@@ -1,0 +1,54 @@
+//! One look at the pool serves every replica, until the next resync or until we change something.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use quintet::Result;
+use tokio::time::Instant;
+
+use crate::engine::{Engine, Inventory};
+
+type Look = (Instant, Result<Arc<Inventory>>);
+
+pub struct Disk<E> {
+    engine: E,
+    /// With the time at which it began.
+    latest: Mutex<Option<Look>>,
+    /// Those who want a look at the same time share one.
+    looking: tokio::sync::Mutex<()>,
+}
+
+impl<E: Engine> Disk<E> {
+    pub fn new(engine: E) -> Self {
+        Self { engine, latest: Mutex::default(), looking: tokio::sync::Mutex::default() }
+    }
+
+    /// Enough to report from. It must not decide a change.
+    pub async fn recent(&self) -> Result<Arc<Inventory>> {
+        self.since(None).await
+    }
+
+    pub async fn fresh(&self) -> Result<Arc<Inventory>> {
+        self.since(Some(Instant::now())).await
+    }
+
+    /// Looks again afterwards, since even a call that failed may have done its work.
+    pub async fn change<'a, F: Future<Output = Result<()>>>(&'a self, act: impl FnOnce(&'a E) -> F) -> Result<()> {
+        let result = act(&self.engine).await;
+        let _ = self.fresh().await;
+        result
+    }
+
+    async fn since(&self, earliest: Option<Instant>) -> Result<Arc<Inventory>> {
+        let usable = || self.latest.lock().clone().filter(|(began, _)| Some(*began) >= earliest).map(|(_, look)| look);
+        if let Some(look) = usable() {
+            return look;
+        }
+        let _turn = self.looking.lock().await;
+        if let Some(look) = usable() {
+            return look;
+        }
+        let look = (Instant::now(), self.engine.inventory().await.map(Arc::new));
+        self.latest.lock().insert(look).1.clone()
+    }
+}

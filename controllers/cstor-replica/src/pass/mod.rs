@@ -1,0 +1,254 @@
+//! One pass over a CStorVolumeReplica: look at the disk, plan, take one step.
+
+mod delete;
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use quintet::{Cluster, Controller, Done, Error, Events, Key, Meta, Next, Outcome, Result};
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+
+use crate::{
+    api::{FINALIZER, INIT, IS_RESTORE, Managed, OFFLINE, RESTORE_COMPLETED, Spec, Status},
+    disk::Disk,
+    engine::{Engine, Inventory, Name, OnDisk, REPLICA_ID, TARGET},
+    metrics::METRICS,
+    plan::{FOREIGN, Replica, Step},
+    report,
+    roll::{Part, Roll, volume_of},
+    version::Upgrade,
+    volume,
+};
+
+const PEER_LABEL: &str = "openebs.io/persistent-volume";
+const TURN_POLL: Duration = Duration::from_secs(1);
+
+pub struct Replicas<E> {
+    pub part: Part,
+    pub roll: Roll,
+    pub disk: Arc<Disk<E>>,
+    pub cluster: Cluster,
+    pub events: Events,
+    /// For calls that wait for a disconnect. There are fewer than workers, so the rest go on.
+    pub slow_turns: Semaphore,
+}
+
+impl<E: Engine> Controller for Replicas<E> {
+    type Spec = Spec;
+    type Status = Status;
+    const FINALIZER: Option<&'static str> = Some(FINALIZER);
+
+    fn is_ours(&self, meta: &Meta) -> bool {
+        self.roll.pool.has(self.part.api, meta)
+    }
+
+    async fn reconcile(&self, meta: &Meta, spec: &Spec, status: &mut Status) -> Outcome {
+        let outcome = self.tend(meta, spec, status).await;
+        self.conclude(meta, status, outcome).await
+    }
+
+    async fn finalize(&self, meta: &Meta, spec: Option<&Spec>, status: &mut Status) -> Outcome {
+        let outcome = self.delete(meta, spec.map_or("", |spec| &spec.replicaid), status).await;
+        self.conclude(meta, status, outcome).await
+    }
+
+    fn forget(&self, key: &Key) {
+        METRICS.forget(key);
+    }
+}
+
+/// Another pass is to follow at once.
+fn stepped(status: &Status) -> Done {
+    Done::pending("Stepped", status.message.as_str().unwrap_or_default()).again_after(Duration::ZERO)
+}
+
+/// No volume of this replica's is known to be serving.
+fn stand_down(status: &mut Status) {
+    let phase = match status.phase() {
+        "" => INIT.into(),
+        phase if status.awaits_volume() => phase.to_owned(),
+        _ => OFFLINE.into(),
+    };
+    status.enter(&phase, Timestamp::now());
+}
+
+impl<E: Engine> Replicas<E> {
+    async fn tend(&self, meta: &Meta, spec: &Spec, status: &mut Status) -> Outcome {
+        self.roll.check_uncontested(Timestamp::now())?;
+        let (api, volume) = (self.part.api, volume_of(meta)?);
+        let mut pool = self.look(status, false).await?;
+        let mut step = self.plan(&Replica { api, meta, spec, status, volume: &volume }, &pool, &[]);
+        let _turn = match step {
+            Ok(Step::ClearTarget) => match self.slow_turns.try_acquire() {
+                Ok(turn) => Some(turn),
+                Err(_) => return Ok(Done::pending("Queued", "waiting to change the target").again_after(TURN_POLL)),
+            },
+            _ => None,
+        };
+        if step.as_ref().is_ok_and(|step| *step != Step::Nothing) && !meta.is_paused() {
+            pool = self.look(status, true).await?;
+            let peers = if volume::is_clone(meta) { self.peers(meta).await? } else { Vec::new() };
+            step = self.plan(&Replica { api, meta, spec, status, volume: &volume }, &pool, &peers);
+        }
+        let is_ours = !step.as_ref().is_err_and(|error| error.reason == FOREIGN);
+        let on_disk = pool.get(volume.as_str()).filter(|_| is_ours);
+        let step = match self.upgrade(meta, spec, &volume, on_disk).await {
+            Ok(true) => return Ok(stepped(status)),
+            Ok(false) => step,
+            Err(error) => Err(error),
+        };
+
+        let mut remarks = Vec::new();
+        match (on_disk, &step) {
+            (Some(on_disk), _) => remarks = self.report(meta, spec, status, on_disk).await?,
+            (None, Ok(Step::Await(phase))) => status.enter(phase, Timestamp::now()),
+            (None, _) => stand_down(status),
+        }
+        match step {
+            Ok(Step::Nothing) => Ok(Done::ready("Synced", remarks.join("; "))),
+            Ok(Step::Await(_)) => Ok(stepped(status)),
+            Ok(_) if meta.is_paused() => Ok(Done::pending("Paused", "paused, so the volume is not created or changed")),
+            Ok(step) => self.take(meta, &volume, step).await.map(|()| stepped(status)),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn plan(&self, replica: &Replica, pool: &Inventory, peers: &[Status]) -> Result<Step> {
+        match self.roll.other_holder(replica.meta, pool)? {
+            Some(holder) => {
+                Err(Error::wait(FOREIGN, format!("the volume belongs to replica {holder}; it is left alone")))
+            }
+            None => replica.plan(pool, peers),
+        }
+    }
+
+    async fn take(&self, meta: &Meta, volume: &Name, step: Step) -> Result<()> {
+        let (owner, dataset) = (meta.owner(self.part.api.kind), format!("{}/{volume}", self.roll.pool.name));
+        let (result, reasons, deed) = match step {
+            Step::StoreId(id) => return self.patch(meta, json!({"spec": {"replicaid": id}})).await,
+            Step::EndRestore => {
+                return self
+                    .patch(meta, json!({"metadata": {"annotations": {IS_RESTORE: null, RESTORE_COMPLETED: null}}}))
+                    .await;
+            }
+            Step::Await(_) | Step::Nothing => return Ok(()),
+            Step::Create(new) => {
+                self.confirm(meta).await?;
+                (
+                    self.disk.change(|engine| engine.create(volume, &new)).await,
+                    ["Created", "FailCreate"],
+                    "created".to_owned(),
+                )
+            }
+            Step::ClearTarget => {
+                (self.set(meta, volume, TARGET, "").await, ["Retargeted", "SyncFailed"], "disconnected".into())
+            }
+            Step::SetTarget(target) => (
+                self.set(meta, volume, TARGET, &target).await,
+                ["Retargeted", "SyncFailed"],
+                format!("gave the target {target} to"),
+            ),
+        };
+        result.map_err(|error| Error { reason: reasons[1], ..error })?;
+        self.events.normal(&owner, reasons[0], &format!("{deed} {dataset}"));
+        Ok(())
+    }
+
+    /// Says whether it took a step.
+    async fn upgrade(&self, meta: &Meta, spec: &Spec, volume: &Name, on_disk: Option<&OnDisk>) -> Result<bool> {
+        let margins =
+            self.part.margins.get(&meta.key())?.ok_or_else(|| Error::reread("CacheBehind", "it is too new"))?;
+        let now = format!("{:.0}", Timestamp::now());
+        let change = match margins.version.next(self.part.api, meta.label("openebs.io/version"), &now) {
+            None => return Ok(false),
+            Some(Upgrade::Refuse(why)) => return Err(Error::stall("FailedUpgrade", why)),
+            Some(Upgrade::RecordWithId(_)) if on_disk.is_some_and(|it| it.replica_id.is_empty()) => {
+                if meta.is_paused() {
+                    return Ok(false);
+                }
+                if spec.replicaid.is_empty() {
+                    self.patch(meta, json!({"spec": {"replicaid": self.part.api.replica_id(&meta.uid)}})).await?;
+                } else {
+                    let id = Name::new(&spec.replicaid)
+                        .map_err(|why| Error::stall("FailedUpgrade", format!("spec.replicaid: {why}")))?;
+                    self.set(meta, volume, REPLICA_ID, id.as_str()).await?;
+                }
+                return Ok(true);
+            }
+            Some(Upgrade::Record(change) | Upgrade::RecordWithId(change)) => change,
+        };
+        self.patch(meta, json!({"versionDetails": change})).await.map(|()| true)
+    }
+
+    async fn report(&self, meta: &Meta, spec: &Spec, status: &mut Status, volume: &OnDisk) -> Result<Vec<String>> {
+        let peers = if report::is_rebuilding(volume) { self.peers(meta).await? } else { Vec::new() };
+        let before = status.phase().to_owned();
+        report::fill(status, self.part.api, volume, &peers, Timestamp::now());
+        let remarks = report::remarks(meta, spec, volume);
+        if before != status.phase() {
+            let message = [format!("the phase is now {}", status.phase())].into_iter().chain(remarks.clone());
+            self.events.normal(&meta.owner(self.part.api.kind), "Synced", &message.collect::<Vec<_>>().join("; "));
+        }
+        Ok(remarks)
+    }
+
+    async fn look(&self, status: &mut Status, fresh: bool) -> Result<Arc<Inventory>> {
+        let look = if fresh { self.disk.fresh().await } else { self.disk.recent().await };
+        // The rounds try again, for all replicas at once.
+        look.map_err(|error| {
+            stand_down(status);
+            Error { next: Next::Wait, ..error }
+        })
+    }
+
+    /// A resync follows anyway, so what only time or a user can mend is said once and is no failure.
+    async fn conclude(&self, meta: &Meta, status: &Status, outcome: Outcome) -> Outcome {
+        let pool = self.disk.recent().await.ok();
+        let is_ours = !outcome.as_ref().is_err_and(|error| error.reason == FOREIGN);
+        let volume = volume_of(meta).ok().and_then(|volume| pool.as_ref()?.get(volume.as_str()));
+        METRICS.report(&meta.key(), status.phase(), volume.filter(|_| is_ours));
+        match outcome {
+            Err(error) if matches!(error.next, Next::Wait | Next::Stall) => {
+                if status.message != error.message {
+                    self.events.failure(&meta.owner(self.part.api.kind), &error);
+                }
+                Ok(Done::pending(error.reason, error.message))
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// The volume's replicas on other pools.
+    async fn peers(&self, meta: &Meta) -> Result<Vec<Status>> {
+        let Some(volume) = meta.label(PEER_LABEL) else { return Ok(Vec::new()) };
+        let all = self
+            .cluster
+            .list::<Managed>(self.part.api.kind, &meta.namespace, &format!("{PEER_LABEL}={volume}"))
+            .await?;
+        Ok(all.into_iter().filter(|peer| peer.meta.uid != meta.uid).map(|peer| peer.status).collect())
+    }
+
+    async fn set(&self, meta: &Meta, volume: &Name, property: &str, value: &str) -> Result<()> {
+        self.confirm(meta).await?;
+        self.disk.change(|engine| engine.set(volume, property, value)).await
+    }
+
+    /// Ends the pass, whose own status would now conflict.
+    async fn patch(&self, meta: &Meta, mut patch: Value) -> Result<()> {
+        patch["metadata"]["resourceVersion"] = meta.resource_version.as_str().into();
+        let written = self.cluster.merge(self.part.api.kind, &meta.key(), &patch).await?;
+        tokio::join!(self.part.replicas.catch_up(&written), self.part.margins.catch_up(&written));
+        Err(Error::reread("Stepped", "the replica has been updated"))
+    }
+
+    /// The disk has no preconditions, so before touching it we make sure that the cached object is
+    /// current and that we still lead.
+    async fn confirm(&self, meta: &Meta) -> Result<()> {
+        let live = self.cluster.get::<Managed>(self.part.api.kind, &meta.key()).await?;
+        if live.is_none_or(|live| live.meta.resource_version != meta.resource_version) {
+            return Err(Error::reread("Conflict", "the replica has changed"));
+        }
+        self.cluster.check_leadership()
+    }
+}

@@ -1,0 +1,106 @@
+//! What is done for the pool as a whole: the resync, the import, and going Offline at the end.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future::join_all;
+use jiff::Timestamp;
+use quintet::{App, Cluster, Key, Priority, Queue, Result};
+use serde_json::json;
+use tokio::time::sleep;
+
+use crate::{
+    api::{Managed, OFFLINE},
+    disk::Disk,
+    engine::Engine,
+    metrics::METRICS,
+    roll::{Part, Roll},
+};
+
+/// How soon the return of the engine or the pool is noticed.
+const OUTAGE_POLL: Duration = Duration::from_secs(3);
+
+pub struct Rounds<E> {
+    pub roll: Roll,
+    pub disk: Arc<Disk<E>>,
+    pub cluster: Cluster,
+    /// One for each part of the roll.
+    pub queues: Vec<Queue>,
+    pub resync: Duration,
+    /// Where the pool's devices are, if we are to import it.
+    pub device_folders: Vec<String>,
+}
+
+impl<E: Engine> Rounds<E> {
+    pub fn serve(self, app: &mut App) {
+        let shutdown = app.shutdown.clone();
+        app.serve(async move {
+            let mut has_led = false;
+            shutdown.run_until_cancelled(self.keep(&mut has_led)).await;
+            if has_led && self.roll.check_uncontested(Timestamp::now()).is_ok() {
+                self.take_offline().await;
+            }
+            Ok(())
+        });
+    }
+
+    async fn keep(&self, has_led: &mut bool) {
+        let (mut unclaimed, mut import_failure) = (Vec::new(), None);
+        loop {
+            let leads = self.cluster.check_leadership().is_ok();
+            *has_led = leads;
+            let mut look = self.disk.fresh().await;
+            let may_import =
+                leads && !self.device_folders.is_empty() && self.roll.check_uncontested(Timestamp::now()).is_ok();
+            if may_import && look.as_ref().is_err_and(|error| error.reason == "PoolAbsent") {
+                let failure = self.disk.change(|engine| engine.import(&self.device_folders)).await.err();
+                match &failure {
+                    None => tracing::info!("imported the pool {}", self.roll.pool.name),
+                    Some(error) if failure != import_failure => tracing::warn!("{error}"),
+                    Some(_) => {}
+                }
+                (import_failure, look) = (failure, self.disk.recent().await);
+            }
+            METRICS.pool_available.set(look.is_ok().into());
+            if let Some(now) = look.as_ref().ok().and_then(|pool| self.roll.unclaimed(pool).ok()) {
+                for dataset in now.iter().filter(|dataset| !unclaimed.contains(**dataset)) {
+                    tracing::warn!("no replica claims {}/{dataset}; it is left alone", self.roll.pool.name);
+                }
+                unclaimed = now.into_iter().cloned().collect();
+                METRICS.report_unclaimed(&unclaimed);
+            }
+            for (part, queue) in self.roll.parts.iter().zip(&self.queues) {
+                queue.add_all(part.replicas.keys(None), Priority::Background);
+            }
+            sleep(if look.is_ok() && leads { self.resync } else { self.resync.min(OUTAGE_POLL) }).await;
+        }
+    }
+
+    /// Nobody will say so if the engine stops next.
+    async fn take_offline(&self) {
+        let all = self.roll.all().unwrap_or_default();
+        join_all(all.iter().map(|(part, replica)| async move {
+            // A pass that is still running may get in between.
+            for _ in 0..3 {
+                match self.take_one_offline(part, &replica.meta.key()).await {
+                    Ok(()) => break,
+                    Err(error) => tracing::warn!("{error}"),
+                }
+            }
+        }))
+        .await;
+    }
+
+    async fn take_one_offline(&self, part: &Part, key: &Key) -> Result<()> {
+        let cluster = self.cluster.unfenced();
+        let Some(Managed { meta, mut status, .. }) = cluster.get(part.api.kind, key).await? else { return Ok(()) };
+        if status.awaits_volume() || meta.is_deleting() {
+            return Ok(());
+        }
+        let before = json!(status);
+        status.enter(OFFLINE, Timestamp::now());
+        status.message = "the replica controller has stopped".into();
+        let Some(change) = quintet::json::merge_patch(&before, &json!(status)) else { return Ok(()) };
+        let patch = json!({"metadata": {"resourceVersion": meta.resource_version}, "status": change});
+        cluster.merge(part.api.kind, key, &patch).await.map(drop)
+    }
+}

@@ -1,0 +1,113 @@
+//! The controller as a process, beside the engine or its stand-in.
+
+mod engine;
+mod lifecycle;
+mod safety;
+
+use anyhow::Result;
+use e2e::{
+    Api, ControlPlane, Release, Replica, ThirdParty,
+    scenarios::cstor_replica::{self as scenario, EXAMPLE, OURS, REPLICA, until_phase},
+    text,
+};
+use serde_json::{Value, json};
+
+pub use self::{engine::*, lifecycle::*, safety::*};
+
+pub struct Rig {
+    controller: Option<Replica>,
+    pub engine: Engine,
+    pub api: Api,
+    release: Release,
+    plane: ControlPlane,
+}
+
+impl Rig {
+    /// With an empty pool, and no controller yet.
+    pub async fn prepare() -> Result<Self> {
+        let (engine, plane) = (Engine::new().await?, ControlPlane::start().await?);
+        ThirdParty::CSTOR.install(&plane.api).await?;
+        plane.api.namespace("openebs").await?;
+        let release = Release::install(&plane, "cstor-replica", scenario::values("node")).await?;
+        Ok(Self { controller: None, engine, api: plane.api.clone(), release, plane })
+    }
+
+    async fn start() -> Result<Self> {
+        let mut rig = Self::prepare().await?;
+        rig.controller = Some(rig.run_with(&[]).await?);
+        Ok(rig)
+    }
+
+    pub async fn with_volume() -> Result<Self> {
+        let rig = Self::start().await?;
+        rig.api.apply("openebs", EXAMPLE).await?;
+        until_phase(&rig.api, "Offline").await?;
+        Ok(rig)
+    }
+
+    /// Starts a controller that need not wait for the Lease of one that was killed.
+    pub async fn run_with(&self, flags: &[String]) -> Result<Replica> {
+        let folder = self.engine.folder.path();
+        let controller = self.release.start(&self.plane, "controller", self.plane.address, |command, _| {
+            // With this PATH it cannot come upon the machine's own zfs.
+            command.env("PATH", folder).env("STANDIN_ENGINE", folder).arg("--leader-elect=false").args(flags);
+        });
+        controller.await
+    }
+
+    /// Creates the replica and volume `name`, as the example with `changes` merged in.
+    async fn add(&self, name: &str, changes: Value) -> Result<()> {
+        fn merge(into: &mut Value, changes: Value) {
+            match changes {
+                Value::Object(members) => members.into_iter().for_each(|(name, inner)| merge(&mut into[name], inner)),
+                value => *into = value,
+            }
+        }
+        let mut replica: Value = serde_yaml::from_str(&EXAMPLE.replace("pvc-ours", name))?;
+        merge(&mut replica, changes);
+        Ok(self.api.cluster.create::<Value>(REPLICA, &quintet::Key::new("openebs", name), &replica).await.map(drop)?)
+    }
+
+    async fn until(&self, name: &str, phase: &str, words: &str) -> Result<Value> {
+        let holds = |it: &Value| it["status"]["phase"] == phase && text(&it["status"]["message"]).contains(words);
+        self.api.until(REPLICA, &format!("openebs/{name}"), &format!("is {phase}: {words}"), holds).await
+    }
+
+    /// Runs `cstor-replica` with these arguments, as the cluster's administrator.
+    async fn command(&self, arguments: &str) -> Result<String> {
+        let (mut command, folder) = (self.api.command("cstor-replica"), self.engine.folder.path());
+        e2e::run(command.args(arguments.split(' ')).env("PATH", folder).env("STANDIN_ENGINE", folder), "").await
+    }
+}
+
+pub async fn core_job() -> Result<()> {
+    let rig = Rig::start().await?;
+    scenario::core_job(
+        &rig.api,
+        async |line| rig.engine.run(line).await,
+        async || rig.engine.connect("pvc-ours", 1).await,
+    )
+    .await
+}
+
+pub async fn a_lost_volume_returns_without_a_vote() -> Result<()> {
+    let rig = Rig::with_volume().await?;
+    let id = rig.api.get(REPLICA, OURS).await?["spec"]["replicaid"].take();
+    rig.engine.run("zfs destroy -r cstor-pool/pvc-ours").await?;
+    let back = e2e::eventually("it is back", async || {
+        rig.engine.properties("pvc-ours", "quorum,io.openebs:zvol_replica_id").await
+    });
+    e2e::ensure_eq!(back.await?, format!("off {}", text(&id)));
+    let _connection = rig.engine.connect("pvc-ours", 1).await?;
+    until_phase(&rig.api, "NewReplicaDegraded").await?;
+
+    // So does one that joins a volume, with what it asks for at creation.
+    let spec = json!({"replicaid": "JOINER", "compression": "gzip-3", "blockSize": 512, "capacity": "1.5G"});
+    rig.add("joiner", json!({"spec": spec, "status": {"phase": "Recreate"}})).await?;
+    rig.until("joiner", "Offline", "").await?;
+    e2e::ensure_eq!(
+        rig.engine.properties("joiner", "quorum,compression,volblocksize,volsize").await?,
+        "off gzip-3 512 1610612736"
+    );
+    Ok(())
+}

@@ -1,0 +1,96 @@
+use anyhow::{Result, ensure};
+use e2e::{
+    ensure_eq, eventually,
+    scenarios::cstor_replica::{EXAMPLE, OURS, REPLICA},
+    text,
+};
+use serde_json::{Value, json};
+
+use super::Rig;
+
+pub async fn case_04_05_nothing_is_destroyed_or_released_in_doubt() -> Result<()> {
+    let mut rig = Rig::with_volume().await?;
+    let api = &rig.api.clone();
+    let replica = api.get(REPLICA, OURS).await?;
+    let finalizers = json!({"metadata": {"finalizers": [replica["metadata"]["finalizers"][0], "example.com/theirs"]}});
+    let is_released = |replica: &Value| replica["metadata"]["finalizers"] == json!(["example.com/theirs"]);
+    api.patch(REPLICA, OURS, finalizers.clone()).await?;
+    for name in ["lost", "orphan"] {
+        rig.add(name, finalizers.clone()).await?;
+        rig.until(name, "Offline", "").await?;
+    }
+
+    api.namespace("copies").await?;
+    api.apply("copies", EXAMPLE).await?;
+    let is_refused = |copy: &Value| text(&copy["status"]["message"]).contains("belongs to replica openebs/pvc-ours");
+    api.until(REPLICA, "copies/pvc-ours", "is refused", is_refused).await?;
+    api.delete(REPLICA, "copies/pvc-ours").await?;
+    api.until_gone(REPLICA, "copies/pvc-ours").await?;
+
+    let set_id = |id: &str| format!("zfs set io.openebs:zvol_replica_id={id} cstor-pool/pvc-ours");
+    rig.engine.run(&set_id("another")).await?;
+    rig.engine.crash().await?;
+    for key in [OURS, "openebs/lost"] {
+        api.delete(REPLICA, key).await?;
+    }
+    rig.until("pvc-ours", "Offline", "the engine is not answering").await?;
+    rig.engine.start().await?;
+    rig.until("lost", "Offline", "the pool cstor-pool is not imported").await?;
+    api.annotate(REPLICA, "openebs/lost", "quintet.dev/abandon", Some("true")).await?;
+    api.until(REPLICA, "openebs/lost", "is released", is_released).await?;
+    rig.engine.import().await?;
+    rig.until("pvc-ours", "Offline", "belongs to replica another").await?;
+    rig.engine.run(&set_id(text(&replica["spec"]["replicaid"]))).await?;
+    api.until(REPLICA, OURS, "is released", is_released).await?;
+
+    api.patch(REPLICA, "openebs/orphan", json!({"metadata": {"labels": {"cstorvolume.openebs.io/name": null}}}))
+        .await?;
+    ensure!(rig.command("abandon openebs/orphan").await.is_err(), "a replica that is in use was abandoned");
+    api.delete(REPLICA, "openebs/orphan").await?;
+    rig.until("orphan", "Offline", "has this replica's id").await?;
+    rig.controller = None;
+    rig.command("abandon openebs/orphan").await?;
+    ensure!(is_released(&api.get(REPLICA, "openebs/orphan").await?), "it is held");
+    ensure_eq!(rig.engine.volumes().await?, ["lost", "orphan"]);
+    Ok(())
+}
+
+/// The stand-in kills the controller after its first call, then its second, and so on, until a run gets through.
+pub async fn a_crash_after_any_engine_call_ends_the_same() -> Result<()> {
+    let rig = Rig::prepare().await?;
+    let (api, engine) = (&rig.api, &rig.engine);
+    let survive = async |calls: u32, is_done: &dyn Fn(Option<&Value>) -> bool| {
+        engine.control("crash-after", Some(&calls.to_string()))?;
+        let (mut controller, mut crashed) = (rig.run_with(&[]).await?, false);
+        eventually("it is done", async || {
+            if controller.process.has_ended()? {
+                (controller, crashed) = (rig.run_with(&[]).await?, true);
+            }
+            let replica = api.cluster.get::<Value>(REPLICA, &OURS.into()).await?;
+            ensure!(is_done(replica.as_ref()), "it is {replica:?}");
+            Ok(())
+        })
+        .await?;
+        anyhow::Ok(crashed)
+    };
+    for calls in 1..100 {
+        let (phase, quorum) = if calls % 2 == 0 { ("", "on") } else { ("Recreate", "off") };
+        let id = if phase.is_empty() { "" } else { "JOINER" };
+        rig.add("pvc-ours", json!({"spec": {"replicaid": id}, "status": {"phase": phase}})).await?;
+        let crashed = survive(calls, &|it| it.is_some_and(|it| it["status"]["phase"] == "Offline")).await?;
+        let id = api.get(REPLICA, OURS).await?["spec"]["replicaid"].take();
+        ensure_eq!(
+            engine.properties("pvc-ours", "quorum,io.openebs:zvol_replica_id").await?,
+            format!("{quorum} {}", text(&id))
+        );
+        engine.connect("pvc-ours", 3).await?;
+        api.delete(REPLICA, OURS).await?;
+        let crashed = survive(calls, &|it| it.is_none()).await? || crashed;
+        ensure_eq!(engine.volumes().await?, [""; 0]);
+        if !crashed {
+            ensure!(calls > 20, "a destroy took only {calls} calls");
+            return Ok(());
+        }
+    }
+    anyhow::bail!("no run got through")
+}
