@@ -16,6 +16,10 @@ impl Authors {
         self.0.iter().find(wrote)?["manager"].as_str()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn include(&self, manager: &str) -> bool {
         self.0.iter().any(|entry| entry["manager"] == manager)
     }

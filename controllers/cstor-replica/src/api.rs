@@ -12,6 +12,7 @@ pub const FINALIZER: &str = "cstorvolumereplica.openebs.io/finalizer";
 pub const VOLUME_LABEL: &str = "cstorvolume.openebs.io/name";
 pub const LEGACY_POOL_LABEL: &str = "cstorpool.openebs.io/uid";
 pub const INSTANCE_LABEL: &str = "cstorpoolinstance.openebs.io/uid";
+pub const SOURCE_VOLUME: &str = "openebs.io/source-volume";
 pub const IS_RESTORE: &str = "isRestoreVol";
 pub const RESTORE_COMPLETED: &str = "openebs.io/restore-completed";
 /// Lets a deletion end without the data having been seen to go.
@@ -69,16 +70,34 @@ impl Api {
     }
 }
 
+/// The old API has no schema. A value of the wrong type must not hide the id, or stop the reports.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[serde(from = "Value")]
 pub struct Spec {
-    #[serde(rename = "targetIP")]
     pub target_ip: String,
     pub capacity: String,
     pub zvol_workers: String,
     pub replicaid: String,
     pub compression: String,
-    pub block_size: u32,
+    pub block_size: String,
+}
+
+impl From<Value> for Spec {
+    fn from(spec: Value) -> Self {
+        let text = |field| match &spec[field] {
+            Value::Null => String::new(),
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        };
+        Self {
+            target_ip: text("targetIP"),
+            capacity: text("capacity"),
+            zvol_workers: text("zvolWorkers"),
+            replicaid: text("replicaid"),
+            compression: text("compression"),
+            block_size: text("blockSize"),
+        }
+    }
 }
 
 impl quintet::Spec for Spec {}
@@ -154,6 +173,12 @@ mod tests {
             assert_eq!(status.updated(), Some(at(updated)));
         }
         assert_eq!(status.last_transition_time, "1970-01-01T00:00:00Z");
+    }
+
+    #[test]
+    fn a_value_of_the_wrong_type_hides_no_other() {
+        let spec: Spec = serde_json::from_str(r#"{"zvolWorkers": 4, "blockSize": [], "replicaid": "ID"}"#).unwrap();
+        assert_eq!([spec.zvol_workers, spec.block_size, spec.replicaid], ["4", "[]", "ID"]);
     }
 
     #[test]

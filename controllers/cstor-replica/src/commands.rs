@@ -2,14 +2,15 @@
 
 use anyhow::{Context, bail, ensure};
 use jiff::Timestamp;
-use quintet::{ClusterFlags, Fill, Key, Result, Scope, Watch};
+use quintet::{Cluster, ClusterFlags, Fill, Key, Result, Scope, Watch};
 use serde_json::json;
 
 use crate::{
     NAME,
     api::{FINALIZER, Managed, Status, V1, V1ALPHA1},
+    claims::id_of,
     engine::{Engine, Inventory, Programs},
-    plan::{Replica, Step, check_destroy},
+    plan::{Replica, Step},
     pool::PoolOptions,
     report,
     roll::{Part, Roll, volume_of},
@@ -32,7 +33,8 @@ pub async fn check(pool: &PoolOptions, cluster: &ClusterFlags) -> anyhow::Result
     let mut lines =
         Vec::from_iter(roll.check_uncontested(Timestamp::now()).err().map(|error| format!("wait: {error}")));
     for (part, replica) in all {
-        let verdict = foresee(&roll, part, &replica, &disk).unwrap_or_else(|error| format!("amiss: {error}"));
+        let verdict =
+            foresee(&cluster, &roll, part, &replica, &disk).await.unwrap_or_else(|error| format!("amiss: {error}"));
         lines.push(format!("{}: {verdict}", replica.meta.key()));
     }
     lines.extend(
@@ -41,20 +43,26 @@ pub async fn check(pool: &PoolOptions, cluster: &ClusterFlags) -> anyhow::Result
     quintet::print(&lines.join("\n"))
 }
 
-fn foresee(roll: &Roll, part: &Part, replica: &Managed, disk: &Inventory) -> Result<String> {
-    let (meta, volume) = (&replica.meta, &volume_of(&replica.meta)?);
-    let on_disk = disk.get(volume.as_str());
-    if let Some(holder) = roll.other_holder(meta, disk)? {
-        return Ok(format!("amiss: the volume belongs to replica {holder}"));
-    }
+async fn foresee(cluster: &Cluster, roll: &Roll, part: &Part, replica: &Managed, disk: &Inventory) -> Result<String> {
+    let (meta, id) = (&replica.meta, id_of(replica));
+    roll.check_pool(cluster, part, meta, disk).await?;
     if meta.is_deleting() {
-        let id = replica.spec.as_ref().map_or("", |spec| &spec.replicaid);
-        let Some(on_disk) = on_disk else { return Ok("release: its volume has gone".into()) };
-        return check_destroy(meta, id, on_disk).map(|()| format!("destroy: {volume}"));
+        if !meta.finalizers.iter().any(|name| name == FINALIZER) {
+            return Ok("keep: it is being deleted, and lacks our finalizer".into());
+        }
+        let doomed = roll.doomed(meta, id, disk)?;
+        return Ok(doomed.map_or_else(|| "release: it has no volume".into(), |(name, _)| format!("destroy: {name}")));
     }
+    let volume = &volume_of(meta)?;
+    roll.check_claim(meta, id, disk)?;
+    if let Some(why) = part.margins.get(&meta.key())?.and_then(|margins| margins.version.refusal(part.api)) {
+        return Ok(format!("amiss: {why}"));
+    }
+    let on_disk = disk.get(volume.as_str());
+    let peers = if on_disk.is_none() { part.peers(cluster, meta).await? } else { Vec::new() };
     let (mut spec, mut status): (_, Status) = (replica.spec.clone()?, replica.status.clone());
     loop {
-        match (Replica { api: part.api, meta, spec: &spec, status: &status, volume }).plan(disk, &[])? {
+        match (Replica { api: part.api, meta, spec: &spec, status: &status, volume }).plan(disk, &peers)? {
             Step::Await(phase) => status.enter(phase, Timestamp::now()),
             Step::StoreId(id) => spec.replicaid = id,
             Step::Create(new) if new.has_vote() => return Ok(format!("create: {volume}, with a vote")),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use quintet::Result;
+use quintet::{Next, Result};
 use tokio::time::Instant;
 
 use crate::engine::{Engine, Inventory};
@@ -48,7 +48,13 @@ impl<E: Engine> Disk<E> {
         if let Some(look) = usable() {
             return look;
         }
-        let look = (Instant::now(), self.engine.inventory().await.map(Arc::new));
+        let began = Instant::now();
+        let inventory = match self.engine.inventory().await {
+            // One failed listing is no reason to take every replica offline.
+            Err(error) if error.next == Next::Retry => self.engine.inventory().await,
+            inventory => inventory,
+        };
+        let look = (began, inventory.map(Arc::new));
         self.latest.lock().insert(look).1.clone()
     }
 }

@@ -1,6 +1,7 @@
 //! Keeps a cStor pool's ZFS volumes in step with its CStorVolumeReplicas.
 
 mod api;
+mod claims;
 mod commands;
 mod disk;
 mod engine;

@@ -75,10 +75,9 @@ impl Replica<'_> {
             return Ok(Step::Nothing);
         }
         let target = volume::target(self.spec)?;
-        let [wanted, actual] = [target, &volume.target].map(|it| it.strip_suffix(":6060").unwrap_or(it));
-        Ok(match actual {
+        Ok(match volume.target.as_str() {
             "" => Step::SetTarget(target.into()),
-            _ if actual != wanted => Step::ClearTarget,
+            actual if volume::has_drifted(self.spec, actual) => Step::ClearTarget,
             _ if self.meta.annotation(RESTORE_COMPLETED) == Some("true") => Step::EndRestore,
             _ => Step::Nothing,
         })
@@ -100,11 +99,16 @@ pub fn check_destroy(meta: &Meta, replica_id: &str, volume: &OnDisk) -> Result<(
     match &volume.clones[..] {
         _ if !is_ours || volume.size.is_none() => Err(foreign(volume)),
         [] => Ok(()),
-        clones => Err(Error::wait("HasClones", format!("deletion waits for the clones {}", clones.join(", ")))),
+        clones => Err(has_clones(clones)),
     }
 }
 
 pub const FOREIGN: &str = "ForeignVolume";
+pub const HAS_CLONES: &str = "HasClones";
+
+pub fn has_clones(clones: &[String]) -> Error {
+    Error::wait(HAS_CLONES, format!("deletion waits for the clones {}", clones.join(", ")))
+}
 
 fn foreign(volume: &OnDisk) -> Error {
     let what = match volume.size {

@@ -49,6 +49,10 @@ impl Pool {
         format!("{}={}", self.label, self.uid)
     }
 
+    pub fn selector_of_others(&self) -> String {
+        format!("{0},{0}!={1}", self.label, self.uid)
+    }
+
     /// In the old API a legacy pool's label comes first, which a selector cannot say of a blank one.
     pub fn has(&self, api: &Api, replica: &Meta) -> bool {
         let names_legacy_pool = replica.label(LEGACY_POOL_LABEL).is_some_and(|uid| !uid.is_empty());

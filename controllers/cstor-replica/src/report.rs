@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use crate::{
     api::{Api, OFFLINE, Spec, Status},
     engine::OnDisk,
-    volume::{is_being_restored, is_clone, parse_size},
+    volume::{has_drifted, is_being_restored, is_clone, parse_size},
 };
 
 pub fn phase_of(volume: &OnDisk) -> &'static str {
@@ -76,6 +76,11 @@ pub fn remarks(meta: &Meta, spec: &Spec, volume: &OnDisk) -> Vec<String> {
                 (&activity.rebuild_status, activity.rebuild_bytes, activity.rebuild_failed_cnt);
             remarks.push(format!("rebuild {state}: {bytes} bytes received, {failures} failures; the target drives it"));
         }
+    }
+    if is_being_restored(meta) && has_drifted(spec, &volume.target) {
+        let actual = &volume.target;
+        remarks
+            .push(format!("the volume keeps the target {actual}, not spec.targetIP, until the restore is completed"));
     }
     if volume.activity.as_ref().is_some_and(|activity| activity.read_only == "on") {
         remarks.push("the volume is read-only, as when its pool is nearly full".into());

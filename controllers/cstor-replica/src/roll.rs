@@ -3,20 +3,21 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use quintet::{Authors, Cache, Error, Key, Meta, Projection, Result, Watch};
+use quintet::{Authors, Cache, Cluster, Error, Meta, Projection, Result, Watch};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
     NAME,
     api::{Api, Managed, Status, VOLUME_LABEL},
-    engine::{Inventory, Name},
+    engine::Name,
     pool::Pool,
     version::VersionDetails,
 };
 
 /// OpenEBS's controller writes each replica every 30 seconds.
 const RIVAL_AFTERLIFE: SignedDuration = SignedDuration::from_mins(2);
+const PEER_LABEL: &str = "openebs.io/persistent-volume";
 pub const CONTESTED: &str = "Contested";
 
 #[derive(Clone)]
@@ -39,6 +40,8 @@ pub struct Margins {
     pub version: VersionDetails,
     /// Who else wrote its heartbeat, and when.
     rival: Option<(String, Timestamp)>,
+    /// Whether the API server records who writes it. It does not for one made before Kubernetes 1.18.
+    pub is_tracked: bool,
 }
 
 #[derive(Deserialize)]
@@ -61,16 +64,26 @@ struct SignedMeta {
 
 impl From<Source> for Margins {
     fn from(Source { metadata, status, version_details }: Source) -> Self {
-        let author = metadata.managed_fields.of(&["status", "lastUpdateTime"]).filter(|author| *author != NAME);
+        let author = metadata.managed_fields.of(&["status", "lastUpdateTime"]).unwrap_or("another controller");
         // Whoever creates a replica may give it a time, once.
         let updated =
             Status::deserialize(status).unwrap_or_default().updated().filter(|it| *it > metadata.creation_timestamp);
         let version = VersionDetails::deserialize(version_details).unwrap_or_default();
-        Self { version, rival: author.map(Into::into).zip(updated) }
+        let rival = updated.filter(|_| author != NAME).map(|time| (author.into(), time));
+        Self { version, rival, is_tracked: !metadata.managed_fields.is_empty() }
     }
 }
 
 impl Projection for Margins {}
+
+impl Part {
+    /// The volume's replicas on other pools.
+    pub async fn peers(&self, cluster: &Cluster, meta: &Meta) -> Result<Vec<Status>> {
+        let Some(volume) = meta.label(PEER_LABEL) else { return Ok(Vec::new()) };
+        let all = cluster.list::<Managed>(self.api.kind, &meta.namespace, &format!("{PEER_LABEL}={volume}")).await?;
+        Ok(all.into_iter().filter(|peer| peer.meta.uid != meta.uid).map(|peer| peer.status).collect())
+    }
+}
 
 impl Roll {
     /// `watch` says where to look for a kind.
@@ -104,27 +117,6 @@ impl Roll {
             }
         }
         Ok(())
-    }
-
-    /// Of the replicas that name one volume, it belongs to the one whose id is on disk, else to
-    /// the oldest that has an id.
-    pub fn other_holder(&self, meta: &Meta, pool: &Inventory) -> Result<Option<Key>> {
-        let volume = meta.label(VOLUME_LABEL);
-        let on_disk = volume.and_then(|volume| pool.get(volume)).map(|volume| &*volume.replica_id);
-        let claimants = self.all()?.into_iter().map(|(_, it)| it).filter(|it| it.meta.label(VOLUME_LABEL) == volume);
-        let holder = claimants.min_by_key(|replica| {
-            let id = replica.spec.as_ref().map_or("", |spec| &spec.replicaid);
-            (Some(id) != on_disk, id.is_empty(), replica.meta.creation_timestamp)
-        });
-        Ok(holder.filter(|holder| holder.meta.uid != meta.uid).map(|holder| holder.meta.key()))
-    }
-
-    /// The datasets that no replica names.
-    pub fn unclaimed<'a>(&self, pool: &'a Inventory) -> Result<Vec<&'a String>> {
-        let all = self.all()?;
-        let claimed: std::collections::HashSet<&str> =
-            all.iter().filter_map(|(_, it)| it.meta.label(VOLUME_LABEL)).collect();
-        Ok(pool.keys().filter(|name| !claimed.contains(name.as_str())).collect())
     }
 }
 

@@ -93,7 +93,7 @@ impl<E: Engine> Rounds<E> {
     async fn take_one_offline(&self, part: &Part, key: &Key) -> Result<()> {
         let cluster = self.cluster.unfenced();
         let Some(Managed { meta, mut status, .. }) = cluster.get(part.api.kind, key).await? else { return Ok(()) };
-        if status.awaits_volume() || meta.is_deleting() {
+        if status.awaits_volume() {
             return Ok(());
         }
         let before = json!(status);

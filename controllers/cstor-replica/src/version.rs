@@ -38,7 +38,7 @@ impl VersionDetails {
     pub fn next(&self, api: &Api, label: Option<&str>, now: &str) -> Option<Upgrade> {
         let VersionStatus { current, state, reason } = self.status.clone().unwrap_or_default();
         let (current, desired) = (current.unwrap_or_default(), self.desired.as_deref().unwrap_or_default());
-        let known = |version: &str| release(version).filter(|release| api.releases.contains(release));
+        let known = |version: &str| known(api, version);
         if current.is_empty() && desired.is_empty() {
             let old = label.filter(|label| known(label).is_some_and(|release| release < FIRST_WITH_IDS))?;
             return Some(Upgrade::Record(json!({"desired": old, "status": {"current": old}})));
@@ -50,14 +50,11 @@ impl VersionDetails {
             status["lastUpdateTime"] = now.into();
             json!({"status": status})
         };
-        let Some((from, to)) = known(&current).zip(known(desired)).filter(|(from, to)| from <= to) else {
-            let ((a, b), (c, d)) = (api.releases.start(), api.releases.end());
-            let why = format!(
-                "cannot go from version {current:.40?} to {desired:.40?}: only upgrades within {a}.{b} to {c}.{d} are known"
-            );
+        if let Some(why) = self.refusal(api) {
             let failure = status(json!({"message": "Failed to reconcile the version", "reason": why}));
             return Some(if reason.as_ref() == Some(&why) { Upgrade::Refuse(why) } else { Upgrade::Record(failure) });
-        };
+        }
+        let (from, to) = known(&current).zip(known(desired))?;
         let done = status(json!({"state": "Reconciled", "current": desired, "message": null, "reason": null}));
         Some(match state.as_deref() {
             Some("ReconcileInProgress") if from < FIRST_WITH_IDS && to >= FIRST_WITH_IDS => Upgrade::RecordWithId(done),
@@ -65,6 +62,22 @@ impl VersionDetails {
             _ => Upgrade::Record(status(json!({"state": "ReconcileInProgress"}))),
         })
     }
+
+    pub fn refusal(&self, api: &Api) -> Option<String> {
+        let current = self.status.as_ref().and_then(|status| status.current.as_deref()).unwrap_or_default();
+        let desired = self.desired.as_deref().unwrap_or_default();
+        let is_upgrade = known(api, current).zip(known(api, desired)).is_some_and(|(from, to)| from <= to);
+        let ((a, b), (c, d)) = (api.releases.start(), api.releases.end());
+        (current != desired && !is_upgrade).then(|| {
+            format!(
+                "cannot go from version {current:.40?} to {desired:.40?}: only upgrades within {a}.{b} to {c}.{d} are known"
+            )
+        })
+    }
+}
+
+fn known(api: &Api, version: &str) -> Option<(u32, u32)> {
+    release(version).filter(|release| api.releases.contains(release))
 }
 
 /// Major and minor of `1.2.3` or `1.2.3-suffix`.

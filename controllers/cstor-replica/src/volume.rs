@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use quintet::{Error, Meta, Result};
 
 use crate::{
-    api::{INSTANCE_LABEL, IS_RESTORE, LEGACY_POOL_LABEL, RESTORE_COMPLETED, Spec},
+    api::{INSTANCE_LABEL, IS_RESTORE, LEGACY_POOL_LABEL, RESTORE_COMPLETED, SOURCE_VOLUME, Spec},
     engine::{Name, REPLICA_ID, TARGET},
 };
 
@@ -74,6 +74,12 @@ pub fn target(spec: &Spec) -> Result<&str> {
     if is_address { Ok(&spec.target_ip) } else { Err(invalid("spec.targetIP", "is not an IP address")) }
 }
 
+/// Whether the volume dials another address than the spec's. The port is optional.
+pub fn has_drifted(spec: &Spec, on_disk: &str) -> bool {
+    let [wanted, actual] = [&spec.target_ip, on_disk].map(|it| it.strip_suffix(":6060").unwrap_or(it));
+    !actual.is_empty() && actual != wanted
+}
+
 /// Its data is still coming in, so no target may see it.
 pub fn is_being_restored(meta: &Meta) -> bool {
     meta.annotation(IS_RESTORE) == Some("true") && meta.annotation(RESTORE_COMPLETED) != Some("true")
@@ -86,13 +92,16 @@ pub fn is_clone(meta: &Meta) -> bool {
 fn content(meta: &Meta, spec: &Spec) -> Result<Content> {
     let size = parse_size(&spec.capacity).ok_or_else(|| invalid("spec.capacity", "is not a size such as 5Gi"))?;
     if is_clone(meta) {
-        let [source, snapshot] = ["openebs.io/source-volume", "openebs.io/snapshot"].map(|name| {
+        let [source, snapshot] = [SOURCE_VOLUME, "openebs.io/snapshot"].map(|name| {
             Name::new(meta.annotation(name).unwrap_or_default())
                 .map_err(|why| invalid(&format!("the annotation {name}:"), &why))
         });
         return Ok(Content::Clone { source: source?, snapshot: snapshot? });
     }
-    let block_size = if spec.block_size == 0 { DEFAULT_BLOCK_SIZE } else { spec.block_size };
+    let block_size = match spec.block_size.as_str() {
+        "" | "0" => DEFAULT_BLOCK_SIZE,
+        given => given.parse().unwrap_or(0),
+    };
     if !block_size.is_power_of_two() || !(512..=131_072).contains(&block_size) {
         return Err(invalid("spec.blockSize", "must be a power of two from 512 to 131072"));
     }
@@ -141,7 +150,7 @@ mod tests {
         for (spec, field) in [
             (Spec { capacity: "1000000000".into(), ..good.clone() }, "capacity"),
             (Spec { capacity: "0".into(), ..good.clone() }, "capacity"),
-            (Spec { block_size: 1000, ..good.clone() }, "blockSize"),
+            (Spec { block_size: "1000".into(), ..good.clone() }, "blockSize"),
             (Spec { target_ip: String::new(), ..good.clone() }, "targetIP"),
             (Spec { replicaid: "ABC\n".into(), ..good.clone() }, "replicaid"),
             (Spec { zvol_workers: "-o".into(), ..good.clone() }, "zvolWorkers"),

@@ -44,6 +44,10 @@ fn on_api_servers() -> Vec<Trial> {
         ],
         children: [drift_is_repaired_and_strangers_are_left_alone],
         cstor_replica: [
+            data_stays_while_a_live_replica_has_a_claim,
+            a_siblings_pool_is_not_taken_for_ours,
+            a_rival_is_seen_where_authors_are_not_recorded,
+            case_10_a_refusal_or_a_wait_shows_in_the_status,
             the_engine_keeps_its_contract,
             core_job,
             case_03_06_11_clones_are_made_and_hold_their_source,

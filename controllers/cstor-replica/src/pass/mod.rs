@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 use crate::{
+    NAME,
     api::{FINALIZER, INIT, IS_RESTORE, Managed, OFFLINE, RESTORE_COMPLETED, Spec, Status},
+    claims::MISLABELLED,
     disk::Disk,
     engine::{Engine, Inventory, Name, OnDisk, REPLICA_ID, TARGET},
     metrics::METRICS,
@@ -21,7 +23,6 @@ use crate::{
     volume,
 };
 
-const PEER_LABEL: &str = "openebs.io/persistent-volume";
 const TURN_POLL: Duration = Duration::from_secs(1);
 
 pub struct Replicas<E> {
@@ -63,6 +64,11 @@ fn stepped(status: &Status) -> Done {
     Done::pending("Stepped", status.message.as_str().unwrap_or_default()).again_after(Duration::ZERO)
 }
 
+/// Whether the dataset that the replica names says nothing about the replica.
+fn is_not_ours(error: &Error) -> bool {
+    [FOREIGN, MISLABELLED].contains(&error.reason)
+}
+
 /// No volume of this replica's is known to be serving.
 fn stand_down(status: &mut Status) {
     let phase = match status.phase() {
@@ -75,8 +81,8 @@ fn stand_down(status: &mut Status) {
 
 impl<E: Engine> Replicas<E> {
     async fn tend(&self, meta: &Meta, spec: &Spec, status: &mut Status) -> Outcome {
-        self.roll.check_uncontested(Timestamp::now())?;
-        let (api, volume) = (self.part.api, volume_of(meta)?);
+        self.check_alone(meta).await?;
+        let (api, volume) = (self.part.api, volume_of(meta).inspect_err(|_| stand_down(status))?);
         let mut pool = self.look(status, false).await?;
         let mut step = self.plan(&Replica { api, meta, spec, status, volume: &volume }, &pool, &[]);
         let _turn = match step {
@@ -88,10 +94,13 @@ impl<E: Engine> Replicas<E> {
         };
         if step.as_ref().is_ok_and(|step| *step != Step::Nothing) && !meta.is_paused() {
             pool = self.look(status, true).await?;
-            let peers = if volume::is_clone(meta) { self.peers(meta).await? } else { Vec::new() };
+            let peers = if volume::is_clone(meta) { self.part.peers(&self.cluster, meta).await? } else { Vec::new() };
             step = self.plan(&Replica { api, meta, spec, status, volume: &volume }, &pool, &peers);
         }
-        let is_ours = !step.as_ref().is_err_and(|error| error.reason == FOREIGN);
+        if step.is_ok() && !pool.contains_key(volume.as_str()) {
+            step = self.roll.check_pool(&self.cluster, &self.part, meta, &pool).await.and(step);
+        }
+        let is_ours = !step.as_ref().is_err_and(is_not_ours);
         let on_disk = pool.get(volume.as_str()).filter(|_| is_ours);
         let step = match self.upgrade(meta, spec, &volume, on_disk).await {
             Ok(true) => return Ok(stepped(status)),
@@ -115,12 +124,8 @@ impl<E: Engine> Replicas<E> {
     }
 
     fn plan(&self, replica: &Replica, pool: &Inventory, peers: &[Status]) -> Result<Step> {
-        match self.roll.other_holder(replica.meta, pool)? {
-            Some(holder) => {
-                Err(Error::wait(FOREIGN, format!("the volume belongs to replica {holder}; it is left alone")))
-            }
-            None => replica.plan(pool, peers),
-        }
+        self.roll.check_claim(replica.meta, &replica.spec.replicaid, pool)?;
+        replica.plan(pool, peers)
     }
 
     async fn take(&self, meta: &Meta, volume: &Name, step: Step) -> Result<()> {
@@ -182,7 +187,8 @@ impl<E: Engine> Replicas<E> {
     }
 
     async fn report(&self, meta: &Meta, spec: &Spec, status: &mut Status, volume: &OnDisk) -> Result<Vec<String>> {
-        let peers = if report::is_rebuilding(volume) { self.peers(meta).await? } else { Vec::new() };
+        let peers =
+            if report::is_rebuilding(volume) { self.part.peers(&self.cluster, meta).await? } else { Vec::new() };
         let before = status.phase().to_owned();
         report::fill(status, self.part.api, volume, &peers, Timestamp::now());
         let remarks = report::remarks(meta, spec, volume);
@@ -205,7 +211,7 @@ impl<E: Engine> Replicas<E> {
     /// A resync follows anyway, so what only time or a user can mend is said once and is no failure.
     async fn conclude(&self, meta: &Meta, status: &Status, outcome: Outcome) -> Outcome {
         let pool = self.disk.recent().await.ok();
-        let is_ours = !outcome.as_ref().is_err_and(|error| error.reason == FOREIGN);
+        let is_ours = !outcome.as_ref().is_err_and(is_not_ours);
         let volume = volume_of(meta).ok().and_then(|volume| pool.as_ref()?.get(volume.as_str()));
         METRICS.report(&meta.key(), status.phase(), volume.filter(|_| is_ours));
         match outcome {
@@ -219,14 +225,18 @@ impl<E: Engine> Replicas<E> {
         }
     }
 
-    /// The volume's replicas on other pools.
-    async fn peers(&self, meta: &Meta) -> Result<Vec<Status>> {
-        let Some(volume) = meta.label(PEER_LABEL) else { return Ok(Vec::new()) };
-        let all = self
-            .cluster
-            .list::<Managed>(self.part.api.kind, &meta.namespace, &format!("{PEER_LABEL}={volume}"))
-            .await?;
-        Ok(all.into_iter().filter(|peer| peer.meta.uid != meta.uid).map(|peer| peer.status).collect())
+    /// Fails while another controller is at work. Our own heartbeat would pass for its, unless the
+    /// API server records who writes; one entry makes it begin.
+    async fn check_alone(&self, meta: &Meta) -> Result<()> {
+        self.roll.check_uncontested(Timestamp::now())?;
+        if self.part.margins.get(&meta.key())?.is_none_or(|margins| margins.is_tracked) {
+            return Ok(());
+        }
+        let entry = json!({
+            "manager": NAME, "operation": "Update", "apiVersion": self.part.api.kind.api_version,
+            "fieldsType": "FieldsV1", "fieldsV1": {"f:metadata": {"f:finalizers": {}}},
+        });
+        self.patch(meta, json!({"metadata": {"managedFields": [entry]}})).await
     }
 
     async fn set(&self, meta: &Meta, volume: &Name, property: &str, value: &str) -> Result<()> {

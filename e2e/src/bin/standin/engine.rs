@@ -3,8 +3,8 @@
 //! misleading answers. The contract test holds it against the real one.
 //!
 //! Tests play the iSCSI target with `zfs set standin:status=Healthy`, and steer the rest with files in
-//! that folder: `down`, `stats` (printed as it is), `hold` (destroys wait for it to go), and
-//! `crash-after` (a count of the controller's calls, after which it is killed).
+//! that folder: `down`, `stats` (printed as it is), `hold` (destroys wait for it to go),
+//! `refuse` (a command that is to fail), and `crash-after` (a count of the controller's calls, after which it is killed).
 
 use std::{collections::BTreeMap, fs::File, path::PathBuf, time::Duration};
 
@@ -44,6 +44,8 @@ pub async fn serve() -> Result<()> {
 
 pub fn run(program: &str, arguments: &[&str]) -> Result<()> {
     ensure!(!file("down").exists(), "failed to initialize libuzfs client");
+    let refused = std::fs::read_to_string(file("refuse")).ok();
+    ensure!(refused.is_none() || refused.as_deref() != arguments.first().copied(), "pool I/O is currently suspended");
     while arguments.first() == Some(&"destroy") && file("hold").exists() {
         std::thread::sleep(Duration::from_millis(20));
     }

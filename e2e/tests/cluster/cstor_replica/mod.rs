@@ -1,5 +1,6 @@
 //! The controller as a process, beside the engine or its stand-in.
 
+mod claims;
 mod engine;
 mod lifecycle;
 mod safety;
@@ -12,7 +13,7 @@ use e2e::{
 };
 use serde_json::{Value, json};
 
-pub use self::{engine::*, lifecycle::*, safety::*};
+pub use self::{claims::*, engine::*, lifecycle::*, safety::*};
 
 pub struct Rig {
     controller: Option<Replica>,

@@ -1,0 +1,93 @@
+//! Whose each dataset is, when several replicas or none name it.
+
+use std::collections::HashSet;
+
+use quintet::{Cluster, Error, Key, Meta, Result};
+
+use crate::{
+    api::{Managed, SOURCE_VOLUME, VOLUME_LABEL},
+    engine::{Inventory, Name, OnDisk},
+    plan::{FOREIGN, check_destroy, has_clones},
+    roll::{Part, Roll, volume_of},
+    volume::is_clone,
+};
+
+pub const MISLABELLED: &str = "Mislabelled";
+
+pub fn id_of(replica: &Managed) -> &str {
+    replica.spec.as_ref().map_or("", |spec| &spec.replicaid)
+}
+
+impl Roll {
+    /// Fails unless the replica may have the volume that it names.
+    pub fn check_claim(&self, meta: &Meta, id: &str, pool: &Inventory) -> Result<()> {
+        self.check_label(meta, id, pool)?;
+        self.other_holder(meta, pool)?.map_or(Ok(()), |holder| {
+            Err(Error::wait(FOREIGN, format!("the volume belongs to replica {holder}; it is left alone")))
+        })
+    }
+
+    /// The volume that is to go with a deleted replica. Fails if it must not go yet.
+    pub fn doomed(&self, meta: &Meta, id: &str, pool: &Inventory) -> Result<Option<(Name, OnDisk)>> {
+        self.check_label(meta, id, pool)?;
+        let is_holder = self.other_holder(meta, pool)?.is_none();
+        let named = volume_of(meta).ok().filter(|_| is_holder).and_then(|name| Some((pool.get(name.as_str())?, name)));
+        let Some((volume, name)) = named else { return Ok(None) };
+        check_destroy(meta, id, volume)?;
+        let all = self.all()?;
+        let clones = all.iter().map(|(_, it)| it).filter(|it| is_clone(&it.meta) && !it.meta.is_deleting());
+        let unmade: Vec<String> = clones
+            .filter(|it| it.status.awaits_volume() && it.meta.annotation(SOURCE_VOLUME) == Some(name.as_str()))
+            .map(|it| it.meta.name.clone())
+            .collect();
+        if unmade.is_empty() { Ok(Some((name, volume.clone()))) } else { Err(has_clones(&unmade)) }
+    }
+
+    /// The datasets that no replica names.
+    pub fn unclaimed<'a>(&self, pool: &'a Inventory) -> Result<Vec<&'a String>> {
+        let all = self.all()?;
+        let claimed: HashSet<&str> = all.iter().filter_map(|(_, it)| it.meta.label(VOLUME_LABEL)).collect();
+        Ok(pool.keys().filter(|name| !claimed.contains(name.as_str())).collect())
+    }
+
+    /// The pools of one cluster all have one name. On a sibling's, our volumes would seem to be lost.
+    pub async fn check_pool(&self, cluster: &Cluster, part: &Part, meta: &Meta, pool: &Inventory) -> Result<()> {
+        let on_disk: HashSet<&str> = pool.values().map(|it| &*it.replica_id).filter(|id| !id.is_empty()).collect();
+        if on_disk.is_empty() || self.all()?.iter().any(|(_, it)| on_disk.contains(id_of(it))) {
+            return Ok(());
+        }
+        let others = cluster.list::<Managed>(part.api.kind, &meta.namespace, &self.pool.selector_of_others()).await?;
+        others.iter().find(|it| on_disk.contains(id_of(it))).map_or(Ok(()), |other| {
+            let why = format!("this is the wrong pool: it holds {}, and none of our replicas", other.meta.key());
+            Err(Error::wait("WrongPool", why))
+        })
+    }
+
+    /// Of the replicas that name one volume, it belongs to one whose id is on disk, else to one with
+    /// an id that no other dataset has. Among those, it goes to the oldest that is not being deleted.
+    fn other_holder(&self, meta: &Meta, pool: &Inventory) -> Result<Option<Key>> {
+        let volume = meta.label(VOLUME_LABEL);
+        let on_disk = volume.and_then(|volume| pool.get(volume)).map(|it| &*it.replica_id).filter(|id| !id.is_empty());
+        let claimants = self.all()?.into_iter().map(|(_, it)| it).filter(|it| it.meta.label(VOLUME_LABEL) == volume);
+        let holder = claimants.min_by_key(|it| {
+            let id = id_of(it);
+            let is_unlikely = id.is_empty() || pool.values().any(|volume| volume.replica_id == id);
+            (Some(id) != on_disk, is_unlikely, it.meta.is_deleting(), it.meta.creation_timestamp)
+        });
+        Ok(holder.filter(|holder| holder.meta.uid != meta.uid).map(|holder| holder.meta.key()))
+    }
+
+    /// A label can be lost or changed, but the id stays on disk.
+    fn check_label(&self, meta: &Meta, id: &str, pool: &Inventory) -> Result<()> {
+        let named = meta.label(VOLUME_LABEL).and_then(|volume| pool.get(volume));
+        if id.is_empty() || named.is_some_and(|volume| volume.replica_id == id) {
+            return Ok(());
+        }
+        let unclaimed = self.unclaimed(pool)?;
+        unclaimed.iter().find(|name| pool[name.as_str()].replica_id == id).map_or(Ok(()), |name| {
+            let why =
+                format!("the dataset {name} has this replica's id, but its label does not name it; correct the label");
+            Err(Error::wait(MISLABELLED, why))
+        })
+    }
+}

@@ -1,0 +1,110 @@
+use anyhow::{Result, ensure};
+use e2e::{
+    ensure_eq,
+    scenarios::cstor_replica::{OURS, REPLICA},
+};
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use super::Rig;
+
+fn naming(volume: &str) -> Value {
+    json!({"labels": {"cstorvolume.openebs.io/name": volume}})
+}
+
+impl Rig {
+    async fn remove(&self, name: &str) -> Result<()> {
+        self.api.delete(REPLICA, &format!("openebs/{name}")).await?;
+        self.api.until_gone(REPLICA, &format!("openebs/{name}")).await
+    }
+}
+
+pub async fn data_stays_while_a_live_replica_has_a_claim() -> Result<()> {
+    let rig = Rig::with_volume().await?;
+    let (api, engine) = (&rig.api, &rig.engine);
+    let id = api.get(REPLICA, OURS).await?["spec"]["replicaid"].take();
+    // A volume that was destroyed and made again would lack it.
+    let witness = "cstor-pool/pvc-ours@witness";
+    engine.run(&format!("zfs snapshot {witness}")).await?;
+
+    rig.add("successor", json!({"metadata": naming("pvc-ours"), "spec": {"replicaid": id}})).await?;
+    api.until(REPLICA, "openebs/successor", "has a phase", |it| it["status"]["phase"].is_string()).await?;
+    rig.remove("pvc-ours").await?;
+    rig.until("successor", "Offline", "has not connected").await?;
+    engine.properties("pvc-ours@witness", "name").await?;
+
+    // As before replicas had ids.
+    engine.run("zfs set io.openebs:zvol_replica_id= cstor-pool/pvc-ours").await?;
+    rig.add("stray", json!({"metadata": naming("pvc-ours")})).await?;
+    rig.until("stray", "Init", "belongs to replica openebs/successor").await?;
+    rig.remove("stray").await?;
+    engine.properties("pvc-ours@witness", "name").await?;
+
+    rig.add("other", json!({})).await?;
+    rig.until("other", "Offline", "").await?;
+    api.annotate(REPLICA, "openebs/other", "quintet.dev/abandon", Some("true")).await?;
+    for (volume, delete) in [("typo", false), ("pvc-ours", false), ("pvc-ours", true)] {
+        if delete {
+            api.delete(REPLICA, "openebs/other").await?;
+        }
+        // The message has to be written anew.
+        api.patch(REPLICA, "openebs/other", json!({"metadata": naming(volume), "status": {"message": null}})).await?;
+        rig.until("other", "Offline", "the dataset other has this replica's id").await?;
+    }
+    ensure_eq!(engine.volumes().await?, ["other", "pvc-ours"]);
+    engine.properties("pvc-ours@witness", "name").await.map(drop)
+}
+
+pub async fn a_siblings_pool_is_not_taken_for_ours() -> Result<()> {
+    let rig = Rig::start().await?;
+    let theirs = json!({"labels": {"cstorpoolinstance.openebs.io/uid": "sibling"}});
+    rig.add("theirs", json!({"metadata": theirs, "spec": {"replicaid": "THEIRS"}})).await?;
+    rig.engine.run("zfs create -s -o io.openebs:zvol_replica_id=THEIRS -V 1073741824 cstor-pool/theirs").await?;
+    rig.add("pvc-ours", json!({"spec": {"replicaid": "OURS"}, "status": {"phase": "Healthy"}})).await?;
+    rig.until("pvc-ours", "Offline", "this is the wrong pool").await?;
+    rig.api.delete(REPLICA, OURS).await?;
+    ensure!(rig.command("check --cspi-id our-instance --pool-name pool").await?.contains("amiss: this is the wrong"));
+    rig.api.patch(REPLICA, OURS, json!({"status": {"message": null}})).await?;
+    rig.until("pvc-ours", "Offline", "this is the wrong pool").await?;
+    ensure_eq!(rig.engine.volumes().await?, ["theirs"]);
+    Ok(())
+}
+
+pub async fn a_rival_is_seen_where_authors_are_not_recorded() -> Result<()> {
+    let rig = Rig::with_volume().await?;
+    let heartbeat = |minutes| {
+        let time = format!("{:.0}", Timestamp::now() + SignedDuration::from_mins(minutes));
+        json!({"metadata": {"managedFields": [{}]}, "status": {"lastUpdateTime": time}})
+    };
+    rig.api.patch(REPLICA, OURS, heartbeat(1)).await?;
+    rig.until("pvc-ours", "Offline", "another controller is writing").await?;
+    rig.api.patch(REPLICA, OURS, heartbeat(-10)).await?;
+    rig.until("pvc-ours", "Offline", "has not connected").await?;
+    ensure_eq!(rig.api.get(REPLICA, OURS).await?["metadata"]["managedFields"][0]["manager"], "cstor-replica");
+    Ok(())
+}
+
+pub async fn case_10_a_refusal_or_a_wait_shows_in_the_status() -> Result<()> {
+    let rig = Rig::start().await?;
+    let (api, engine) = (&rig.api, &rig.engine);
+    engine.control("refuse", Some("create"))?;
+    rig.add("pvc-ours", json!({})).await?;
+    rig.until("pvc-ours", "Init", "pool I/O is currently suspended").await?;
+    api.until_events("openebs", "FailCreate").await?;
+    engine.control("refuse", Some("destroy"))?;
+    rig.until("pvc-ours", "Offline", "").await?;
+
+    let source = json!({"openebs.io/source-volume": "pvc-ours", "openebs.io/snapshot": "later"});
+    rig.add("copy", json!({"metadata": {"labels": {"openebs.io/cloned": "true"}, "annotations": source}})).await?;
+    rig.until("copy", "Init", "waiting for the snapshot").await?;
+    api.annotate(REPLICA, OURS, "quintet.dev/abandon", Some("true")).await?;
+    api.delete(REPLICA, OURS).await?;
+    rig.until("pvc-ours", "Offline", "waits for the clones copy").await?;
+    engine.connect("pvc-ours", 1).await?;
+    rig.until("pvc-ours", "Healthy", "waits for the clones copy").await?;
+
+    rig.remove("copy").await?;
+    rig.until("pvc-ours", "DeletionFailed", "pool I/O is currently suspended").await?;
+    engine.control("refuse", None)?;
+    api.until_gone(REPLICA, OURS).await
+}
