@@ -59,3 +59,19 @@ impl Pool {
         self.label == LEGACY_POOL_LABEL || api.kind == V1.kind || !names_legacy_pool
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn in_the_old_api_a_legacy_pools_label_comes_first() {
+        let options = PoolOptions { cspi_id: Some("a".into()), pool_name: Some("b".into()), cstor_id: None };
+        let pool = options.identify().unwrap();
+        let naming = |uid| serde_json::from_value(json!({"labels": {LEGACY_POOL_LABEL: uid}})).unwrap();
+        assert!(!pool.has(&V1ALPHA1, &naming("legacy")));
+        assert!(pool.has(&V1ALPHA1, &naming("")) && pool.has(&V1, &naming("legacy")));
+    }
+}

@@ -46,6 +46,8 @@ fn on_api_servers() -> Vec<Trial> {
         cstor_replica: [
             data_stays_while_a_live_replica_has_a_claim,
             a_siblings_pool_is_not_taken_for_ours,
+            case_12_a_late_clone_has_no_vote_and_a_paused_one_waits,
+            a_destroy_is_decided_from_a_fresh_look,
             a_rival_is_seen_where_authors_are_not_recorded,
             case_10_a_refusal_or_a_wait_shows_in_the_status,
             the_engine_keeps_its_contract,
@@ -144,6 +146,7 @@ fn with_other_programs() -> Vec<Trial> {
     trials.extend(trials! {
         "engine",
         cstor_replica: [
+            a_second_engine_waits_for_the_lock,
             the_engine_keeps_its_contract,
             core_job,
             case_03_06_11_clones_are_made_and_hold_their_source,

@@ -1,6 +1,6 @@
 //! The engine under test: the real one in a sealed test, and otherwise the stand-in.
 
-use std::{path::PathBuf, process::Command};
+use std::{os::unix::fs::MetadataExt, path::PathBuf, process::Command};
 
 use anyhow::{Context, Result, ensure};
 use e2e::{Daemon, eventually, installed, run};
@@ -191,4 +191,20 @@ pub async fn the_engine_keeps_its_contract() -> Result<()> {
     engine.run("zfs destroy -r cstor-pool/a").await?;
     ensure_eq!(engine.run("zfs list -H -r -t all -o name cstor-pool").await?, "cstor-pool\n");
     Ok(())
+}
+
+/// All that keeps two engines off one pool. The kernel lists a waiter with an arrow.
+pub async fn a_second_engine_waits_for_the_lock() -> Result<()> {
+    let mut engine = Engine::new().await?;
+    let lock = format!(":{} ", std::fs::metadata("/tmp/zrepl.lock")?.ino());
+    let second = Daemon::start(&mut Command::new(engine.path("zrepl")))?;
+    eventually("it waits", async || {
+        let locks = std::fs::read_to_string("/proc/locks")?;
+        ensure!(locks.lines().any(|line| line.contains("->") && line.contains(&lock)), "{locks}");
+        Ok(())
+    })
+    .await?;
+    engine.volumes().await?;
+    engine.daemon = Some(second);
+    eventually("it imports the pool", async || engine.import().await).await
 }

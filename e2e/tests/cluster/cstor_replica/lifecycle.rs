@@ -200,10 +200,18 @@ cstor-pool/stray: unclaimed: it is left alone
     );
     ensure_eq!(api.list("/apis/cstor.openebs.io/v1/cstorvolumereplicas").await?, before);
 
-    let _controller = rig.run_with(&[]).await?;
+    engine.run("zpool export cstor-pool").await?;
+    let controller =
+        rig.run_with(&[format!("--import-from={}", engine.folder.path().display())]).await?.ready().await?;
     for name in ["kept", "doomed", "lost"] {
         rig.until(name, "Healthy", "pool-manager is writing").await?;
     }
+    let (calls, look) = ("cstor_replica_engine_calls_total", "zpool get");
+    let so_far = controller.metric(calls, look).await?;
+    controller.until_metric(calls, look, |looks| looks > so_far + 1).await?;
+    ensure_eq!(controller.metric(calls, "zpool import").await?, 0);
+    engine.import().await?;
+    controller.until_metric("cstor_replica_pool_available", "", |available| available == 1).await?;
     ensure_eq!(engine.volumes().await?, ["doomed", "foreign", "kept", "stray"]);
     beat(-121).await?;
     api.until_gone(REPLICA, "openebs/doomed").await?;

@@ -1,7 +1,7 @@
 use anyhow::{Result, ensure};
 use e2e::{
-    ensure_eq, eventually,
-    scenarios::cstor_replica::{EXAMPLE, OURS, REPLICA},
+    Release, ensure_eq, eventually,
+    scenarios::cstor_replica::{self as scenario, EXAMPLE, OURS, REPLICA},
     text,
 };
 use serde_json::{Value, json};
@@ -93,4 +93,40 @@ pub async fn a_crash_after_any_engine_call_ends_the_same() -> Result<()> {
         }
     }
     anyhow::bail!("no run got through")
+}
+
+pub async fn case_12_a_late_clone_has_no_vote_and_a_paused_one_waits() -> Result<()> {
+    let rig = Rig::with_volume().await?;
+    rig.engine.run("zfs snapshot cstor-pool/pvc-ours@nightly").await?;
+    let elsewhere = json!({"cstorpoolinstance.openebs.io/uid": "sibling", "openebs.io/persistent-volume": "copy"});
+    rig.add("peer", json!({"metadata": {"labels": elsewhere}, "status": {"phase": "Healthy"}})).await?;
+    let labels = json!({"openebs.io/cloned": "true", "openebs.io/persistent-volume": "copy"});
+    let annotations =
+        json!({"openebs.io/source-volume": "pvc-ours", "openebs.io/snapshot": "nightly", "quintet.dev/paused": "true"});
+    rig.add("copy", json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": {"replicaid": "C"}}))
+        .await?;
+    rig.until("copy", "Init", "paused").await?;
+    ensure_eq!(rig.engine.volumes().await?, ["pvc-ours"]);
+    let foreseen = rig.command("check --cspi-id=our-instance --pool-name=pool").await?;
+    ensure!(foreseen.contains("create: copy, with no vote"), "{foreseen}");
+    rig.api.annotate(REPLICA, "openebs/copy", "quintet.dev/paused", None).await?;
+    rig.until("copy", "Offline", "").await?;
+    ensure_eq!(rig.engine.properties("copy", "quorum").await?, "off");
+    Ok(())
+}
+
+/// No resync comes between the change on disk and the deletion.
+pub async fn a_destroy_is_decided_from_a_fresh_look() -> Result<()> {
+    let mut rig = Rig::prepare().await?;
+    let mut values = scenario::values("node");
+    values["resyncInterval"] = 3600.into();
+    rig.release = Release::install(&rig.plane, "cstor-replica", values).await?;
+    let _controller = rig.run_with(&[]).await?;
+    rig.add("pvc-ours", json!({})).await?;
+    rig.until("pvc-ours", "Offline", "").await?;
+    rig.engine.run("zfs set io.openebs:zvol_replica_id=another cstor-pool/pvc-ours").await?;
+    rig.api.delete(REPLICA, OURS).await?;
+    rig.until("pvc-ours", "Offline", "belongs to replica another").await?;
+    ensure_eq!(rig.engine.properties("pvc-ours", "io.openebs:targetip").await?, "127.0.0.1");
+    Ok(())
 }
