@@ -83,8 +83,12 @@ impl Roll {
         if id.is_empty() || named.is_some_and(|volume| volume.replica_id == id) {
             return Ok(());
         }
-        let unclaimed = self.unclaimed(pool)?;
-        unclaimed.iter().find(|name| pool[name.as_str()].replica_id == id).map_or(Ok(()), |name| {
+        let all = self.all()?;
+        // A replica with another id is no keeper for it, whatever its label says.
+        let has_keeper = |name: &str| {
+            all.iter().any(|(_, it)| it.meta.label(VOLUME_LABEL) == Some(name) && ["", id].contains(&id_of(it)))
+        };
+        pool.iter().find(|(name, volume)| volume.replica_id == id && !has_keeper(name)).map_or(Ok(()), |(name, _)| {
             let why =
                 format!("the dataset {name} has this replica's id, but its label does not name it; correct the label");
             Err(Error::wait(MISLABELLED, why))

@@ -58,3 +58,43 @@ impl<E: Engine> Disk<E> {
         self.latest.lock().insert(look).1.clone()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use quintet::Error;
+
+    use super::*;
+    use crate::{engine::Name, volume::NewVolume};
+
+    /// Fails as it is told to, last first, and then has an empty pool.
+    struct Flaky(Mutex<Vec<Error>>);
+
+    impl Engine for Flaky {
+        async fn inventory(&self) -> Result<Inventory> {
+            self.0.lock().pop().map_or(Ok(Inventory::new()), Err)
+        }
+        async fn import(&self, _: &[String]) -> Result<()> {
+            unreachable!()
+        }
+        async fn create(&self, _: &Name, _: &NewVolume) -> Result<()> {
+            unreachable!()
+        }
+        async fn set(&self, _: &Name, _: &str, _: &str) -> Result<()> {
+            unreachable!()
+        }
+        async fn destroy(&self, _: &Name) -> Result<()> {
+            unreachable!()
+        }
+        async fn destroy_rebuild_clone(&self, _: &Name) -> Result<()> {
+            unreachable!()
+        }
+    }
+
+    #[tokio::test]
+    async fn a_failed_listing_gets_one_more_try_and_an_outage_none() {
+        let (failure, outage) = (Error::retry("EngineFailed", ""), Error::wait("EngineDown", ""));
+        for (errors, works) in [(vec![failure.clone()], true), (vec![failure; 2], false), (vec![outage], false)] {
+            assert_eq!(Disk::new(Flaky(errors.into())).fresh().await.is_ok(), works);
+        }
+    }
+}

@@ -125,6 +125,15 @@ mod tests {
     }
 
     #[test]
+    fn a_target_that_a_restore_holds_back_is_remarked_on() {
+        let restore = serde_json::from_value(json!({"annotations": {"isRestoreVol": "true"}})).unwrap();
+        let spec = Spec { target_ip: "192.0.2.1".into(), ..Spec::default() };
+        let dialling = |target: &str| OnDisk { target: target.into(), ..volume("Healthy", 1) };
+        assert!(remarks(&restore, &spec, &dialling("192.0.2.2")).concat().contains("keeps the target 192.0.2.2"));
+        assert_eq!(remarks(&restore, &spec, &dialling("192.0.2.1")), [""; 0]);
+    }
+
+    #[test]
     fn peers_snapshots_are_pending_from_a_rebuild_until_health() {
         let peer = |name: &str| {
             serde_json::from_value(json!({"snapshots": {name: {"logicalReferenced": 5, "old": 1}}})).unwrap()

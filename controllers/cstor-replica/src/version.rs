@@ -5,8 +5,11 @@ use serde_json::{Value, json};
 
 use crate::api::Api;
 
+/// Major and minor.
+type Release = (u32, u32);
+
 /// Replicas have had ids since this release.
-const FIRST_WITH_IDS: (u32, u32) = (1, 3);
+const FIRST_WITH_IDS: Release = (1, 3);
 
 /// Each is stored before the next is planned.
 #[derive(Debug, PartialEq)]
@@ -38,9 +41,8 @@ impl VersionDetails {
     pub fn next(&self, api: &Api, label: Option<&str>, now: &str) -> Option<Upgrade> {
         let VersionStatus { current, state, reason } = self.status.clone().unwrap_or_default();
         let (current, desired) = (current.unwrap_or_default(), self.desired.as_deref().unwrap_or_default());
-        let known = |version: &str| known(api, version);
         if current.is_empty() && desired.is_empty() {
-            let old = label.filter(|label| known(label).is_some_and(|release| release < FIRST_WITH_IDS))?;
+            let old = label.filter(|label| known(api, label).is_some_and(|release| release < FIRST_WITH_IDS))?;
             return Some(Upgrade::Record(json!({"desired": old, "status": {"current": old}})));
         }
         if current == desired {
@@ -50,11 +52,14 @@ impl VersionDetails {
             status["lastUpdateTime"] = now.into();
             json!({"status": status})
         };
-        if let Some(why) = self.refusal(api) {
-            let failure = status(json!({"message": "Failed to reconcile the version", "reason": why}));
-            return Some(if reason.as_ref() == Some(&why) { Upgrade::Refuse(why) } else { Upgrade::Record(failure) });
-        }
-        let (from, to) = known(&current).zip(known(desired))?;
+        let (from, to) = match span(api, &current, desired) {
+            Ok(span) => span,
+            Err(why) if reason.as_ref() == Some(&why) => return Some(Upgrade::Refuse(why)),
+            Err(why) => {
+                let failure = json!({"message": "Failed to reconcile the version", "reason": why});
+                return Some(Upgrade::Record(status(failure)));
+            }
+        };
         let done = status(json!({"state": "Reconciled", "current": desired, "message": null, "reason": null}));
         Some(match state.as_deref() {
             Some("ReconcileInProgress") if from < FIRST_WITH_IDS && to >= FIRST_WITH_IDS => Upgrade::RecordWithId(done),
@@ -66,22 +71,26 @@ impl VersionDetails {
     pub fn refusal(&self, api: &Api) -> Option<String> {
         let current = self.status.as_ref().and_then(|status| status.current.as_deref()).unwrap_or_default();
         let desired = self.desired.as_deref().unwrap_or_default();
-        let is_upgrade = known(api, current).zip(known(api, desired)).is_some_and(|(from, to)| from <= to);
-        let ((a, b), (c, d)) = (api.releases.start(), api.releases.end());
-        (current != desired && !is_upgrade).then(|| {
-            format!(
-                "cannot go from version {current:.40?} to {desired:.40?}: only upgrades within {a}.{b} to {c}.{d} are known"
-            )
-        })
+        span(api, current, desired).err().filter(|_| current != desired)
     }
 }
 
-fn known(api: &Api, version: &str) -> Option<(u32, u32)> {
+/// Where an upgrade begins and ends, or why it is none that we know.
+fn span(api: &Api, current: &str, desired: &str) -> Result<(Release, Release), String> {
+    let ((a, b), (c, d)) = (api.releases.start(), api.releases.end());
+    known(api, current).zip(known(api, desired)).filter(|(from, to)| from <= to).ok_or_else(|| {
+        format!(
+            "cannot go from version {current:.40?} to {desired:.40?}: only upgrades within {a}.{b} to {c}.{d} are known"
+        )
+    })
+}
+
+fn known(api: &Api, version: &str) -> Option<Release> {
     release(version).filter(|release| api.releases.contains(release))
 }
 
-/// Major and minor of `1.2.3` or `1.2.3-suffix`.
-fn release(version: &str) -> Option<(u32, u32)> {
+/// Reads `1.2.3` or `1.2.3-suffix`.
+fn release(version: &str) -> Option<Release> {
     let numbers: Option<Vec<u32>> = version.split('-').next()?.split('.').map(|number| number.parse().ok()).collect();
     if let [major, minor, _] = numbers?[..] { Some((major, minor)) } else { None }
 }

@@ -45,6 +45,7 @@ fn on_api_servers() -> Vec<Trial> {
         children: [drift_is_repaired_and_strangers_are_left_alone],
         cstor_replica: [
             data_stays_while_a_live_replica_has_a_claim,
+            the_id_on_disk_outranks_age_and_labels,
             a_siblings_pool_is_not_taken_for_ours,
             case_12_a_late_clone_has_no_vote_and_a_paused_one_waits,
             a_destroy_is_decided_from_a_fresh_look,
@@ -130,7 +131,7 @@ fn on_api_servers() -> Vec<Trial> {
             no_sidecar_is_written_before_what_a_first_call_needs,
             case_05_explain_and_graph_say_why,
         ],
-        upstream: [kcps_demo_is_split, monitorings_converge_from_any_to_any, our_monitoring_crd_is_a_superset, scylla_metrics_are_real, replicas_are_handled, engine_captures_are_understood, istios_samples_give_the_expected_sidecars],
+        upstream: [kcps_demo_is_split, monitorings_converge_from_any_to_any, our_monitoring_crd_is_a_superset, scylla_metrics_are_real, replicas_are_handled, engine_captures_are_understood, the_stand_in_engine_prints_the_captures, istios_samples_give_the_expected_sidecars],
     }
 }
 

@@ -232,6 +232,46 @@ pub async fn engine_captures_are_understood() -> Result<()> {
     Ok(())
 }
 
+/// The pool is built as it was for the captures. Of `stats`, the stand-in prints only what the controller reads.
+pub async fn the_stand_in_engine_prints_the_captures() -> Result<()> {
+    let engine = cstor_replica::Engine::new().await?;
+    let capture = |file: &str| anyhow::Ok(read(&format!("cstor-replica/zfs/{file}"))?);
+    let zfs = async |line: &str| engine.run(&format!("zfs {}", line.replace("pvc-", "cstor-p1/pvc-"))).await;
+    let refusal = async |line: &str| zfs(line).await.err().map(|error| error.to_string()).unwrap_or_default();
+    let create = "create -o io.openebs:zvol_replica_id=A -o io.openebs:targetip=127.0.0.1 -V 8192";
+    engine.run("zpool create cstor-p1").await?;
+    ensure!(refusal("listsnap pvc-a").await.contains("with err 2"), "an absent volume has snapshots");
+    zfs(&format!("{create} -o quorum=on -o used=272K -o logicalreferenced=270K pvc-a")).await?;
+    ensure!(refusal("listsnap pvc-a").await.contains("with err 11"), "it lists before its target has connected");
+    zfs("set standin:status=Healthy pvc-a").await?;
+    ensure_eq!(zfs("listsnap pvc-a").await?.trim(), capture("listsnap-empty.json")?.trim());
+    for line in ["snapshot pvc-a@snap1", "snapshot pvc-a@snap2", &format!("{create} -o quorum=on pvc-b")] {
+        zfs(line).await?;
+    }
+    zfs("set standin:status=Degraded pvc-b").await?;
+    ensure_eq!(zfs("listsnap pvc-a").await?.trim(), capture("listsnap-two.json")?.trim());
+    ensure_eq!(zfs("get used,logicalreferenced pvc-a").await?, capture("get-capacity.txt")?);
+    ensure_eq!(zfs("list -H -r -t all -o name,origin cstor-p1").await?, capture("list-with-rebuild-clone.txt")?);
+
+    zfs(&format!("{create} pvc-c")).await?;
+    let captured: Value = serde_json::from_str(&capture("stats-all.json")?)?;
+    for theirs in captured["stats"].as_array().context("no stats")? {
+        for (property, field) in [("standin:status", "status"), ("standin:rebuild", "rebuildStatus")] {
+            let mut set = tokio::process::Command::new(engine.folder.path().join("zfs"));
+            set.args(["set", &format!("{property}={}", text(&theirs[field])), text(&theirs["name"])]);
+            e2e::run(set.env("STANDIN_ENGINE", engine.folder.path()), "").await?;
+        }
+        let ours: Value = serde_json::from_str(&engine.run(&format!("zfs stats {}", text(&theirs["name"]))).await?)?;
+        ensure!(ours["stats"][0]["name"].is_string() && quintet::json::is_subset(&ours["stats"][0], theirs), "{ours}");
+    }
+
+    ensure!(refusal("destroy -R pvc-b").await.contains("dataset is busy"), "a connected rebuild clone was destroyed");
+    zfs("set io.openebs:targetip= pvc-b").await?;
+    zfs("destroy -R pvc-b").await?;
+    ensure_eq!(zfs("list -H -r -o name cstor-p1").await?, "cstor-p1\ncstor-p1/pvc-a\ncstor-p1/pvc-c\n");
+    Ok(())
+}
+
 /// Each file is applied beside bookinfo, checked in the Sidecar of `productpage`, and deleted again.
 pub async fn istios_samples_give_the_expected_sidecars() -> Result<()> {
     let rig = virtualservice::Rig::install(json!({"firstCall": "passthrough"})).await?;

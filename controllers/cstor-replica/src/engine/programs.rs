@@ -92,3 +92,13 @@ async fn call_within(limit: Duration, program: &str, arguments: &[&str]) -> Resu
 fn failure(message: String) -> Error {
     Error::retry("EngineFailed", message)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_call_that_hangs_is_given_up() {
+        assert_eq!(call("sleep", &["600"]).await.unwrap_err().message, "sleep 600 took longer than 45s");
+    }
+}

@@ -109,6 +109,9 @@ impl Engine {
             }
             ["set", assignment, name] => self.set(name, assignment),
             ["destroy", "-r", name] => self.destroy(name),
+            ["destroy", "-R", name] => self.with_dependants(name)?.iter().rev().try_for_each(|it| self.destroy(it)),
+            ["listsnap", name] => self.list_snapshots(name),
+            ["get", names, name] => self.tabulate(names, name),
             _ => bail!("the stand-in does not know zfs {arguments:?}"),
         }
     }
@@ -164,6 +167,33 @@ impl Engine {
         Ok(())
     }
 
+    /// Clones come after their origins.
+    fn with_dependants(&mut self, name: &str) -> Result<Vec<String>> {
+        self.get(name)?;
+        let is_clone = |other: &Properties| other.get("origin").is_some_and(|it| it.starts_with(&format!("{name}@")));
+        let clones: Vec<String> = self.datasets.iter().filter(|it| is_clone(it.1)).map(|it| it.0.clone()).collect();
+        clones.iter().try_fold(vec![name.into()], |all, clone| Ok([all, self.with_dependants(clone)?].concat()))
+    }
+
+    fn list_snapshots(&mut self, name: &str) -> Result<()> {
+        let volume = self.get(name).ok().filter(|volume| volume.get(TARGET).is_some_and(|it| !it.is_empty()));
+        let error = volume.map_or(2, |volume| if volume.contains_key(STATUS) { 0 } else { 11 });
+        ensure!(error == 0, "failed listsnap command for {name} with err {error}");
+        let snapshots = self.datasets.keys().filter_map(|other| other.strip_prefix(name)?.strip_prefix('@'));
+        let users: BTreeMap<&str, ()> = snapshots.filter(|it| *it != "rebuild_snap").map(|it| (it, ())).collect();
+        println!("{}", json!({"name": name, "snaplist": users}).to_string().replace('/', "\\/"));
+        Ok(())
+    }
+
+    fn tabulate(&mut self, names: &str, name: &str) -> Result<()> {
+        let volume = self.get(name)?;
+        let (first, second) = (name.len(), names.split(',').map(str::len).max().unwrap_or_default());
+        let row = |[a, b, c, d]: [&str; 4]| println!("{a:first$}  {b:second$}  {c:6}  {d}");
+        row(["NAME", "PROPERTY", "VALUE", "SOURCE"]);
+        names.split(',').for_each(|it| row([name, it, volume.get(it).map_or("-", String::as_str), "-"]));
+        Ok(())
+    }
+
     fn list(&mut self, options: &[&str], columns: &str, top: &str) -> Result<()> {
         if top != self.pool || !self.imported {
             self.get(top)?;
@@ -200,7 +230,8 @@ impl Engine {
             let get = |property, default| volume.get(property).map_or(default, String::as_str);
             json!({
                 "name": name, "status": get(STATUS, "Offline"), "quorum": u8::from(get("quorum", "off") == "on"),
-                "readOnly": get("io.openebs:readonly", "off"), "rebuildStatus": "INIT", "rebuildBytes": 0, "rebuildFailedCnt": 0,
+                "readOnly": get("io.openebs:readonly", "off"), "rebuildStatus": get("standin:rebuild", "INIT"),
+                "rebuildBytes": 0, "rebuildFailedCnt": 0,
             })
         });
         let stats: Vec<_> = entries.chain(only.map(|_| json!({"pool": {}}))).collect();

@@ -55,6 +55,24 @@ pub async fn data_stays_while_a_live_replica_has_a_claim() -> Result<()> {
     engine.properties("pvc-ours@witness", "name").await.map(drop)
 }
 
+pub async fn the_id_on_disk_outranks_age_and_labels() -> Result<()> {
+    let rig = Rig::start().await?;
+    rig.engine.run("zfs create -s -o io.openebs:zvol_replica_id=YOUNG -V 1073741824 cstor-pool/disputed").await?;
+    // Ages have whole seconds. Among equals, the first by name would win.
+    for (name, id) in [("elder", "OLD"), ("younger", "YOUNG")] {
+        rig.add(name, json!({"metadata": naming("disputed"), "spec": {"replicaid": id}})).await?;
+    }
+    rig.until("elder", "Init", "belongs to replica openebs/younger").await?;
+    rig.until("younger", "Offline", "has not connected").await?;
+
+    // The elder's label does not make it the keeper, so the data would be left with nobody.
+    rig.api.patch(REPLICA, "openebs/younger", json!({"metadata": naming("typo")})).await?;
+    rig.api.delete(REPLICA, "openebs/younger").await?;
+    rig.until("younger", "Offline", "the dataset disputed has this replica's id").await?;
+    ensure_eq!(rig.engine.volumes().await?, ["disputed"]);
+    Ok(())
+}
+
 pub async fn a_siblings_pool_is_not_taken_for_ours() -> Result<()> {
     let rig = Rig::start().await?;
     let theirs = json!({"labels": {"cstorpoolinstance.openebs.io/uid": "sibling"}});
