@@ -7,24 +7,27 @@ use quintet::{Cluster, Error, Key, Meta, Result};
 use crate::{
     api::{Managed, SOURCE_VOLUME, VOLUME_LABEL},
     engine::{Inventory, Name, OnDisk},
-    plan::{FOREIGN, check_destroy, has_clones},
+    plan::{FOREIGN, Step, check_destroy, has_clones},
     roll::{Part, Roll, volume_of},
     volume::is_clone,
 };
 
 pub const MISLABELLED: &str = "Mislabelled";
+pub const WRONG_POOL: &str = "WrongPool";
 
 pub fn id_of(replica: &Managed) -> &str {
     replica.spec.as_ref().map_or("", |spec| &spec.replicaid)
+}
+
+fn belongs_to(holder: &Key) -> Error {
+    Error::wait(FOREIGN, format!("the volume belongs to replica {holder}; it is left alone"))
 }
 
 impl Roll {
     /// Fails unless the replica may have the volume that it names.
     pub fn check_claim(&self, meta: &Meta, id: &str, pool: &Inventory) -> Result<()> {
         self.check_label(meta, id, pool)?;
-        self.other_holder(meta, pool)?.map_or(Ok(()), |holder| {
-            Err(Error::wait(FOREIGN, format!("the volume belongs to replica {holder}; it is left alone")))
-        })
+        self.other_holder(meta, pool)?.map_or(Ok(()), |holder| Err(belongs_to(&holder)))
     }
 
     /// The volume that is to go with a deleted replica. Fails if it must not go yet.
@@ -57,22 +60,71 @@ impl Roll {
             return Ok(());
         }
         let others = cluster.list::<Managed>(part.api.kind, &meta.namespace, &self.pool.selector_of_others()).await?;
-        others.iter().find(|it| on_disk.contains(id_of(it))).map_or(Ok(()), |other| {
-            let why = format!("this is the wrong pool: it holds {}, and none of our replicas", other.meta.key());
-            Err(Error::wait("WrongPool", why))
+        let holding = |other: &Managed| pool.iter().find(|(_, volume)| volume.replica_id == id_of(other));
+        let theirs = others.iter().filter(|it| on_disk.contains(id_of(it))).find_map(|it| Some((it, holding(it)?.0)));
+        theirs.map_or(Ok(()), |(other, dataset)| {
+            let other = other.meta.key();
+            let why = format!("this is the wrong pool: its {dataset} is {other}'s, and it has none of our replicas");
+            Err(Error::wait(WRONG_POOL, why))
         })
     }
 
-    /// Of the replicas that name one volume, it belongs to one whose id is on disk, else to one with
-    /// an id that no other dataset has. Among those, it goes to the oldest that is not being deleted.
+    /// What a plan cannot know from the caches. A replica with no id takes the one on disk, unless
+    /// that is another's, on whichever pool.
+    pub async fn check_step(
+        &self,
+        cluster: &Cluster,
+        part: &Part,
+        meta: &Meta,
+        step: &Step,
+        pool: &Inventory,
+    ) -> Result<()> {
+        self.check_pool(cluster, part, meta, pool).await?;
+        let Step::StoreId(id) = step else { return Ok(()) };
+        if !pool.contains_key(volume_of(meta)?.as_str()) {
+            return Ok(());
+        }
+        let (cached, listed) = (self.all()?, self.list_namesakes(cluster, meta, "").await?);
+        let mut others = cached.iter().map(|(_, it)| &**it).chain(listed.iter().map(|(_, it)| it));
+        others
+            .find(|it| id_of(it) == id && it.meta.uid != meta.uid)
+            .map_or(Ok(()), |it| Err(belongs_to(&it.meta.key())))
+    }
+
+    /// Fails unless the caches show every replica of ours that names this one's volume. Those of an API
+    /// that has just been installed may not.
+    pub async fn check_claimants_are_known(&self, cluster: &Cluster, meta: &Meta) -> Result<()> {
+        for (part, live) in self.list_namesakes(cluster, meta, &format!(",{}", self.pool.selector())).await? {
+            if !part.replicas.get(&live.meta.key())?.is_some_and(|cached| cached.asks_the_same_as(&live)) {
+                return Err(Error::reread("CacheBehind", format!("{} has not been seen yet", live.meta.key())));
+            }
+        }
+        Ok(())
+    }
+
+    /// From the server, in both APIs. `more` is added to the selector.
+    async fn list_namesakes(&self, cluster: &Cluster, meta: &Meta, more: &str) -> Result<Vec<(&Part, Managed)>> {
+        let (selector, mut all) = (format!("{VOLUME_LABEL}={}{more}", volume_of(meta)?), Vec::new());
+        for part in &self.parts {
+            match cluster.list(part.api.kind, &meta.namespace, &selector).await {
+                Err(error) if error.is_not_found() => {}
+                listed => all.extend(listed?.into_iter().map(|replica| (part, replica))),
+            }
+        }
+        Ok(all)
+    }
+
+    /// Of the replicas that name one volume, it belongs to one whose id is on disk, else to one whose
+    /// id no other dataset has. Among those it goes to one that is not being deleted, then to one that
+    /// has had a volume, and then to the oldest.
     fn other_holder(&self, meta: &Meta, pool: &Inventory) -> Result<Option<Key>> {
         let volume = meta.label(VOLUME_LABEL);
         let on_disk = volume.and_then(|volume| pool.get(volume)).map(|it| &*it.replica_id).filter(|id| !id.is_empty());
         let claimants = self.all()?.into_iter().map(|(_, it)| it).filter(|it| it.meta.label(VOLUME_LABEL) == volume);
         let holder = claimants.min_by_key(|it| {
-            let id = id_of(it);
-            let is_unlikely = id.is_empty() || pool.values().any(|volume| volume.replica_id == id);
-            (Some(id) != on_disk, is_unlikely, it.meta.is_deleting(), it.meta.creation_timestamp)
+            let (id, Meta { creation_timestamp, .. }) = (id_of(it), &it.meta);
+            let is_elsewhere = !id.is_empty() && pool.values().any(|volume| volume.replica_id == id);
+            (Some(id) != on_disk, is_elsewhere, it.meta.is_deleting(), it.status.awaits_volume(), *creation_timestamp)
         });
         Ok(holder.filter(|holder| holder.meta.uid != meta.uid).map(|holder| holder.meta.key()))
     }
@@ -84,10 +136,9 @@ impl Roll {
             return Ok(());
         }
         let all = self.all()?;
-        // A replica with another id is no keeper for it, whatever its label says.
-        let has_keeper = |name: &str| {
-            all.iter().any(|(_, it)| it.meta.label(VOLUME_LABEL) == Some(name) && ["", id].contains(&id_of(it)))
-        };
+        // A replica without that id is no keeper for it, whatever its label says.
+        let has_keeper =
+            |name: &str| all.iter().any(|(_, it)| it.meta.label(VOLUME_LABEL) == Some(name) && id_of(it) == id);
         pool.iter().find(|(name, volume)| volume.replica_id == id && !has_keeper(name)).map_or(Ok(()), |(name, _)| {
             let why =
                 format!("the dataset {name} has this replica's id, but its label does not name it; correct the label");

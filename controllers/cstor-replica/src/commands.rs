@@ -45,8 +45,8 @@ pub async fn check(pool: &PoolOptions, cluster: &ClusterFlags) -> anyhow::Result
 
 async fn foresee(cluster: &Cluster, roll: &Roll, part: &Part, replica: &Managed, disk: &Inventory) -> Result<String> {
     let (meta, id) = (&replica.meta, id_of(replica));
-    roll.check_pool(cluster, part, meta, disk).await?;
     if meta.is_deleting() {
+        roll.check_pool(cluster, part, meta, disk).await?;
         if !meta.finalizers.iter().any(|name| name == FINALIZER) {
             return Ok("keep: it is being deleted, and lacks our finalizer".into());
         }
@@ -62,7 +62,9 @@ async fn foresee(cluster: &Cluster, roll: &Roll, part: &Part, replica: &Managed,
     let peers = if on_disk.is_none() { part.peers(cluster, meta).await? } else { Vec::new() };
     let (mut spec, mut status): (_, Status) = (replica.spec.clone()?, replica.status.clone());
     loop {
-        match (Replica { api: part.api, meta, spec: &spec, status: &status, volume }).plan(disk, &peers)? {
+        let step = Replica { api: part.api, meta, spec: &spec, status: &status, volume }.plan(disk, &peers)?;
+        roll.check_step(cluster, part, meta, &step, disk).await?;
+        match step {
             Step::Await(phase) => status.enter(phase, Timestamp::now()),
             Step::StoreId(id) => spec.replicaid = id,
             Step::Create(new) if new.has_vote() => return Ok(format!("create: {volume}, with a vote")),

@@ -1,6 +1,6 @@
 //! One look at the pool serves every replica, until the next resync or until we change something.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use quintet::{Next, Result};
@@ -16,11 +16,22 @@ pub struct Disk<E> {
     latest: Mutex<Option<Look>>,
     /// Those who want a look at the same time share one.
     looking: tokio::sync::Mutex<()>,
+    failing_since: Mutex<Option<Instant>>,
 }
 
 impl<E: Engine> Disk<E> {
     pub fn new(engine: E) -> Self {
-        Self { engine, latest: Mutex::default(), looking: tokio::sync::Mutex::default() }
+        Self {
+            engine,
+            latest: Mutex::default(),
+            looking: tokio::sync::Mutex::default(),
+            failing_since: Mutex::default(),
+        }
+    }
+
+    /// For how long every look has failed.
+    pub fn outage(&self) -> Option<Duration> {
+        self.failing_since.lock().map(|since| since.elapsed())
     }
 
     /// Enough to report from. It must not decide a change.
@@ -54,6 +65,8 @@ impl<E: Engine> Disk<E> {
             Err(error) if error.next == Next::Retry => self.engine.inventory().await,
             inventory => inventory,
         };
+        let mut failing_since = self.failing_since.lock();
+        *failing_since = failing_since.or(Some(began)).filter(|_| inventory.is_err());
         let look = (began, inventory.map(Arc::new));
         self.latest.lock().insert(look).1.clone()
     }

@@ -81,6 +81,7 @@ async fn main() -> ExitCode {
 async fn run(options: Options) -> anyhow::Result<()> {
     let pool = options.pool.identify()?;
     let seconds = options.resync_interval.parse().ok().filter(|seconds| (1..=86_400).contains(seconds)).unwrap_or(30);
+    let resync = Duration::from_secs(seconds);
     let mut app = App::new(NAME, &options.common).await?;
     let disk = Arc::new(Disk::new(Programs { pool: pool.name.clone() }));
     let roll = Roll::start(pool, |api| app.watch(api.kind));
@@ -96,6 +97,7 @@ async fn run(options: Options) -> anyhow::Result<()> {
             cluster: app.cluster.clone(),
             events: app.events.clone(),
             slow_turns: Semaphore::new((app.workers / 2).max(1).into()),
+            lost_after: resync * 4,
         };
         app.manage(&queue, &part.replicas, replicas);
         queues.push(queue);
@@ -107,7 +109,7 @@ async fn run(options: Options) -> anyhow::Result<()> {
         let relevant = caches.iter().filter(|cache| none_installed || cache.fill() != Fill::Absent);
         relevant.filter_map(|cache| cache.fill().problem(cache.kind())).reduce(|all, one| format!("{all}\n{one}"))
     });
-    let (cluster, resync) = (app.cluster.clone(), Duration::from_secs(seconds));
+    let cluster = app.cluster.clone();
     Rounds { roll, disk, cluster, queues, resync, device_folders: options.import_from }.serve(&mut app);
     app.run().await
 }

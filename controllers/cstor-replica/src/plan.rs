@@ -32,7 +32,13 @@ pub struct Replica<'a> {
 }
 
 impl Replica<'_> {
-    /// `peers` are the statuses of the volume's other replicas. They matter only for a new clone.
+    /// A clone may have missed writes. So may a replica that came with an id, as from a backup.
+    pub fn may_be_late(&self) -> bool {
+        let id = &self.spec.replicaid;
+        volume::is_clone(self.meta) || !(id.is_empty() || Api::is_own_id(id, &self.meta.uid))
+    }
+
+    /// `peers` are the statuses of the volume's other replicas. They matter only if it may be late.
     pub fn plan(&self, pool: &Inventory, peers: &[Status]) -> Result<Step> {
         pool.get(self.volume.as_str()).map_or_else(|| self.bring_about(pool, peers), |volume| self.maintain(volume))
     }
@@ -46,7 +52,7 @@ impl Replica<'_> {
             RECREATE => false,
             _ => return Ok(Step::Await(RECREATE)),
         };
-        let is_late = volume::is_clone(self.meta) && is_in_service(peers);
+        let is_late = self.may_be_late() && is_in_service(peers);
         let volume = NewVolume::new(self.meta, self.spec, is_new && !is_late)?;
         if self.spec.replicaid.is_empty() {
             let why =
@@ -158,7 +164,10 @@ mod tests {
 
     #[test]
     fn only_a_first_creation_gets_a_vote() {
-        let step = |phase| plan(json!({}), "id", phase, &[], &["Healthy"]);
+        let step = |phase| plan(json!({}), &V1.replica_id(""), phase, &[], &["Healthy"]);
+        for (peer, quorum) in [("Init", "on"), ("Healthy", "off")] {
+            assert_eq!(property(plan(json!({}), "given", "Init", &[], &[peer]), "quorum").unwrap(), quorum);
+        }
         assert_eq!(["Init", "Recreate"].map(|phase| property(step(phase), "quorum").unwrap()), ["on", "off"]);
         for phase in ["Healthy", "Offline", "Error", "Online", "Invalid", "DeletionFailed"] {
             assert_eq!(step(phase), Ok(Step::Await("Recreate")));

@@ -1,28 +1,27 @@
 //! The pass over a replica that is being deleted. It needs no valid spec and no known version.
 
 use jiff::Timestamp;
-use quintet::{Done, Error, Meta, Next, Outcome};
+use quintet::{Done, Error, Meta, Next, Outcome, Result};
 
-use super::{Replicas, TURN_POLL, stand_down, stepped};
+use super::{Replicas, TURN_POLL, named_by, stand_down, stepped};
 use crate::{
-    api::{ABANDON, Status},
+    api::{ABANDON, Spec, Status},
     claims::MISLABELLED,
     engine::{Engine, TARGET},
     plan::HAS_CLONES,
-    report,
-    roll::volume_of,
 };
 
 impl<E: Engine> Replicas<E> {
     /// Ready once there is nothing of the replica's on disk.
-    pub(super) async fn delete(&self, meta: &Meta, id: &str, status: &mut Status) -> Outcome {
+    pub(super) async fn delete(&self, meta: &Meta, spec: &Spec, status: &mut Status) -> Outcome {
         self.check_alone(meta).await?;
-        match self.erase(meta, id, status).await {
+        match self.erase(meta, &spec.replicaid, status).await {
             Err(error) if error.next == Next::Wait => {
-                // These two show that the pool is not lost.
-                if meta.annotation(ABANDON) != Some("true") || [HAS_CLONES, MISLABELLED].contains(&error.reason) {
-                    self.report_wait(meta, status, error.reason).await;
-                    return Err(error);
+                // The first two show that the pool is not lost, and so may an engine that is back soon.
+                let is_hopeless = ![HAS_CLONES, MISLABELLED].contains(&error.reason)
+                    && self.disk.outage().is_none_or(|lasted| lasted >= self.lost_after);
+                if meta.annotation(ABANDON) != Some("true") || !is_hopeless {
+                    return Err(self.report_wait(meta, spec, status, error).await?);
                 }
                 self.events.warning(&meta.owner(self.part.api.kind), "Abandoned", &format!("given up, though {error}"));
                 Ok(Done::nothing())
@@ -39,9 +38,11 @@ impl<E: Engine> Replicas<E> {
             return Ok(Done::pending("Queued", "waiting for other volumes to be destroyed").again_after(TURN_POLL));
         }
         let pool = self.look(status, true).await?;
-        let Some((name, volume)) = self.roll.doomed(meta, id, &pool)? else {
-            return self.roll.check_pool(&self.cluster, &self.part, meta, &pool).await.map(|()| Done::nothing());
-        };
+        self.roll.check_pool(&self.cluster, &self.part, meta, &pool).await?;
+        if named_by(meta, &pool).is_some() {
+            self.roll.check_claimants_are_known(&self.cluster, meta).await?;
+        }
+        let Some((name, volume)) = self.roll.doomed(meta, id, &pool)? else { return Ok(Done::nothing()) };
         self.confirm(meta).await?;
         // One call a pass, each after a fresh look. The rebuild clone is busy while the target is connected.
         let result = if !volume.target.is_empty() {
@@ -60,11 +61,13 @@ impl<E: Engine> Replicas<E> {
     }
 
     /// A deletion can wait for months, and others go by the phase meanwhile.
-    async fn report_wait(&self, meta: &Meta, status: &mut Status, reason: &str) {
-        let pool = self.disk.recent().await.ok().filter(|_| reason == HAS_CLONES);
-        match volume_of(meta).ok().and_then(|name| pool.as_ref()?.get(name.as_str())) {
-            Some(volume) => report::fill(status, self.part.api, volume, &[], Timestamp::now()),
-            None => stand_down(status),
-        }
+    async fn report_wait(&self, meta: &Meta, spec: &Spec, status: &mut Status, wait: Error) -> Result<Error> {
+        let pool = self.disk.recent().await.ok().filter(|_| wait.reason == HAS_CLONES);
+        let Some(volume) = pool.as_deref().and_then(|pool| named_by(meta, pool)) else {
+            stand_down(status);
+            return Ok(wait);
+        };
+        let remarks = self.report(meta, spec, status, volume).await?;
+        Ok(Error { message: [vec![wait.message], remarks].concat().join("; "), ..wait })
     }
 }

@@ -12,7 +12,7 @@ use tokio::sync::Semaphore;
 use crate::{
     NAME,
     api::{FINALIZER, INIT, IS_RESTORE, Managed, OFFLINE, RESTORE_COMPLETED, Spec, Status},
-    claims::MISLABELLED,
+    claims::{MISLABELLED, WRONG_POOL},
     disk::Disk,
     engine::{Engine, Inventory, Name, OnDisk, REPLICA_ID, TARGET},
     metrics::METRICS,
@@ -20,7 +20,6 @@ use crate::{
     report,
     roll::{Part, Roll, volume_of},
     version::Upgrade,
-    volume,
 };
 
 const TURN_POLL: Duration = Duration::from_secs(1);
@@ -33,6 +32,8 @@ pub struct Replicas<E> {
     pub events: Events,
     /// For calls that wait for a disconnect. There are fewer than workers, so the rest go on.
     pub slow_turns: Semaphore,
+    /// How long the pool must have been away before a replica is given up.
+    pub lost_after: Duration,
 }
 
 impl<E: Engine> Controller for Replicas<E> {
@@ -50,7 +51,7 @@ impl<E: Engine> Controller for Replicas<E> {
     }
 
     async fn finalize(&self, meta: &Meta, spec: Option<&Spec>, status: &mut Status) -> Outcome {
-        let outcome = self.delete(meta, spec.map_or("", |spec| &spec.replicaid), status).await;
+        let outcome = self.delete(meta, spec.unwrap_or(&Spec::default()), status).await;
         self.conclude(meta, status, outcome).await
     }
 
@@ -64,9 +65,13 @@ fn stepped(status: &Status) -> Done {
     Done::pending("Stepped", status.message.as_str().unwrap_or_default()).again_after(Duration::ZERO)
 }
 
+fn named_by<'a>(replica: &Meta, pool: &'a Inventory) -> Option<&'a OnDisk> {
+    pool.get(volume_of(replica).ok()?.as_str())
+}
+
 /// Whether the dataset that the replica names says nothing about the replica.
 fn is_not_ours(error: &Error) -> bool {
-    [FOREIGN, MISLABELLED].contains(&error.reason)
+    [FOREIGN, MISLABELLED, WRONG_POOL].contains(&error.reason)
 }
 
 /// No volume of this replica's is known to be serving.
@@ -94,11 +99,12 @@ impl<E: Engine> Replicas<E> {
         };
         if step.as_ref().is_ok_and(|step| *step != Step::Nothing) && !meta.is_paused() {
             pool = self.look(status, true).await?;
-            let peers = if volume::is_clone(meta) { self.part.peers(&self.cluster, meta).await? } else { Vec::new() };
-            step = self.plan(&Replica { api, meta, spec, status, volume: &volume }, &pool, &peers);
+            let replica = Replica { api, meta, spec, status, volume: &volume };
+            let peers = if replica.may_be_late() { self.part.peers(&self.cluster, meta).await? } else { Vec::new() };
+            step = self.plan(&replica, &pool, &peers);
         }
-        if step.is_ok() && !pool.contains_key(volume.as_str()) {
-            step = self.roll.check_pool(&self.cluster, &self.part, meta, &pool).await.and(step);
+        if let Some(next) = step.as_ref().ok().filter(|step| **step != Step::Nothing) {
+            step = self.roll.check_step(&self.cluster, &self.part, meta, next, &pool).await.and(step);
         }
         let is_ours = !step.as_ref().is_err_and(is_not_ours);
         let on_disk = pool.get(volume.as_str()).filter(|_| is_ours);
@@ -212,7 +218,7 @@ impl<E: Engine> Replicas<E> {
     async fn conclude(&self, meta: &Meta, status: &Status, outcome: Outcome) -> Outcome {
         let pool = self.disk.recent().await.ok();
         let is_ours = !outcome.as_ref().is_err_and(is_not_ours);
-        let volume = volume_of(meta).ok().and_then(|volume| pool.as_ref()?.get(volume.as_str()));
+        let volume = pool.as_deref().and_then(|pool| named_by(meta, pool));
         METRICS.report(&meta.key(), status.phase(), volume.filter(|_| is_ours));
         match outcome {
             Err(error) if matches!(error.next, Next::Wait | Next::Stall) => {
