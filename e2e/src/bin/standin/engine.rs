@@ -11,7 +11,7 @@ use std::{collections::BTreeMap, fs::File, path::PathBuf, time::Duration};
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Signal, getppid, kill_process};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 const TARGET: &str = "io.openebs:targetip";
 const REPLICA_ID: &str = "io.openebs:zvol_replica_id";
@@ -180,7 +180,7 @@ impl Engine {
         let error = volume.map_or(2, |volume| if volume.contains_key(STATUS) { 0 } else { 11 });
         ensure!(error == 0, "failed listsnap command for {name} with err {error}");
         let snapshots = self.datasets.keys().filter_map(|other| other.strip_prefix(name)?.strip_prefix('@'));
-        let users: BTreeMap<&str, ()> = snapshots.filter(|it| *it != "rebuild_snap").map(|it| (it, ())).collect();
+        let users: Value = snapshots.filter(|it| *it != "rebuild_snap").map(|it| (it, ())).collect();
         println!("{}", json!({"name": name, "snaplist": users}).to_string().replace('/', "\\/"));
         Ok(())
     }

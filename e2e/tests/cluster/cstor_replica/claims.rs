@@ -1,7 +1,8 @@
 use anyhow::{Result, ensure};
 use e2e::{
-    ensure_eq,
-    scenarios::cstor_replica::{OURS, REPLICA},
+    ThirdParty, ensure_eq,
+    proxy::{Fate, Proxy, Tap},
+    scenarios::cstor_replica::{EXAMPLE, OURS, REPLICA},
 };
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -73,6 +74,62 @@ pub async fn the_id_on_disk_outranks_age_and_labels() -> Result<()> {
     Ok(())
 }
 
+pub async fn an_id_that_another_replica_has_is_not_adopted() -> Result<()> {
+    let rig = Rig::with_volume().await?;
+    rig.api.patch(REPLICA, OURS, json!({"metadata": naming("typo")})).await?;
+    rig.add("claimant", json!({"metadata": naming("pvc-ours")})).await?;
+    rig.until("claimant", "Init", "belongs to replica openebs/pvc-ours").await?;
+    rig.until("pvc-ours", "Offline", "has this replica's id").await?;
+
+    let sibling =
+        json!({"labels": {"cstorpoolinstance.openebs.io/uid": "sibling", "cstorvolume.openebs.io/name": "moved"}});
+    rig.add("theirs", json!({"metadata": sibling, "spec": {"replicaid": "THEIRS"}})).await?;
+    rig.engine.run("zfs create -s -o io.openebs:zvol_replica_id=THEIRS -V 1073741824 cstor-pool/moved").await?;
+    rig.add("moved", json!({})).await?;
+    rig.until("moved", "Init", "belongs to replica openebs/theirs").await?;
+    ensure_eq!(rig.engine.volumes().await?, ["moved", "pvc-ours"]);
+    Ok(())
+}
+
+pub async fn a_stray_does_not_displace_a_replica_from_before_ids() -> Result<()> {
+    let rig = Rig::start().await?;
+    rig.engine.run("zfs create -s -o io.openebs:zvol_replica_id=NONE -V 5368709120 cstor-pool/old").await?;
+    rig.engine.run("zfs set io.openebs:zvol_replica_id= cstor-pool/old").await?;
+    rig.add("old", json!({"status": {"phase": "Offline"}})).await?;
+    rig.add("a-stray", json!({"metadata": naming("old"), "spec": {"replicaid": "STRAY"}})).await?;
+    rig.until("a-stray", "Init", "belongs to replica openebs/old").await?;
+    rig.remove("a-stray").await?;
+    ensure_eq!(rig.engine.properties("old", "io.openebs:zvol_replica_id").await?, "");
+    Ok(())
+}
+
+pub async fn a_successor_in_an_api_that_is_not_watched_yet_keeps_the_data() -> Result<()> {
+    let (rig, tap) = (Rig::prepare().await?, Tap::default());
+    let proxy = Proxy::to(&rig.plane, "hub", &tap).await?;
+    // To the caches, the old API stays absent.
+    tap.set_rule(|call| {
+        if call.has_parameter("limit=") && call.to_string().contains("v1alpha1") {
+            Fate::Refuse(404)
+        } else {
+            Fate::Pass
+        }
+    });
+    let controller = rig.run_via(proxy.address, &[]).await?;
+    rig.add("pvc-ours", json!({})).await?;
+    let id = rig.until("pvc-ours", "Offline", "").await?["spec"]["replicaid"].take();
+    rig.engine.run("zfs snapshot cstor-pool/pvc-ours@witness").await?;
+
+    ThirdParty::LEGACY_CSTOR.install(&rig.api).await?;
+    let successor = EXAMPLE.replace("apiVersion: cstor.openebs.io/v1", "apiVersion: openebs.io/v1alpha1");
+    rig.api.apply("openebs", &format!("{successor}  replicaid: {id}\n")).await?;
+    let rereads = controller.metric("controller_runtime_reconcile_total", "\"requeue\"").await?;
+    rig.api.delete(REPLICA, OURS).await?;
+    controller.until_metric("controller_runtime_reconcile_total", "\"requeue\"", |now| now > rereads + 5).await?;
+    tap.mend();
+    rig.api.until_gone(REPLICA, OURS).await?;
+    rig.engine.properties("pvc-ours@witness", "name").await.map(drop)
+}
+
 pub async fn a_siblings_pool_is_not_taken_for_ours() -> Result<()> {
     let rig = Rig::start().await?;
     let theirs = json!({"labels": {"cstorpoolinstance.openebs.io/uid": "sibling"}});
@@ -80,6 +137,9 @@ pub async fn a_siblings_pool_is_not_taken_for_ours() -> Result<()> {
     rig.engine.run("zfs create -s -o io.openebs:zvol_replica_id=THEIRS -V 1073741824 cstor-pool/theirs").await?;
     rig.add("pvc-ours", json!({"spec": {"replicaid": "OURS"}, "status": {"phase": "Healthy"}})).await?;
     rig.until("pvc-ours", "Offline", "this is the wrong pool").await?;
+    // A volume has one name on all its pools.
+    rig.add("namesake", json!({"metadata": naming("theirs")})).await?;
+    rig.until("namesake", "Init", "this is the wrong pool").await?;
     rig.api.delete(REPLICA, OURS).await?;
     ensure!(rig.command("check --cspi-id our-instance --pool-name pool").await?.contains("amiss: this is the wrong"));
     rig.api.patch(REPLICA, OURS, json!({"status": {"message": null}})).await?;
@@ -120,6 +180,8 @@ pub async fn case_10_a_refusal_or_a_wait_shows_in_the_status() -> Result<()> {
     rig.until("pvc-ours", "Offline", "waits for the clones copy").await?;
     engine.connect("pvc-ours", 1).await?;
     rig.until("pvc-ours", "Healthy", "waits for the clones copy").await?;
+    engine.run("zfs set io.openebs:readonly=on cstor-pool/pvc-ours").await?;
+    rig.until("pvc-ours", "Healthy", "waits for the clones copy; the volume is read-only").await?;
 
     rig.remove("copy").await?;
     rig.until("pvc-ours", "DeletionFailed", "pool I/O is currently suspended").await?;

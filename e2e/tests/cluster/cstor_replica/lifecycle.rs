@@ -41,13 +41,13 @@ pub async fn case_01_02_13_phases_survive_crashes_stops_and_outages() -> Result<
     let connection = rig.engine.connect("pvc-ours", 1).await?;
     let healthy = rig.until("pvc-ours", "Healthy", "").await?["status"]["lastTransitionTime"].take();
     rig.controller = None;
-    let mut controller = rig.run_with(&[]).await?.ready().await?;
+    let controller = rig.run_with(&[]).await?.ready().await?;
     controller.until_metric("cstor_replica_phase", "Healthy", |replicas| replicas == 1).await?;
     ensure_eq!(rig.api.get(REPLICA, OURS).await?["status"]["lastTransitionTime"], healthy);
 
     controller.process.terminate().await?;
     rig.until("pvc-ours", "Offline", "has stopped").await?;
-    let mut controller = rig.run_with(&[]).await?;
+    let controller = rig.run_with(&[]).await?;
     rig.until("pvc-ours", "Healthy", "").await?;
 
     rig.engine.crash().await?;

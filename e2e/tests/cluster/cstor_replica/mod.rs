@@ -48,8 +48,12 @@ impl Rig {
 
     /// Starts a controller that need not wait for the Lease of one that was killed.
     pub async fn run_with(&self, flags: &[String]) -> Result<Replica> {
+        self.run_via(self.plane.address, flags).await
+    }
+
+    async fn run_via(&self, server: std::net::SocketAddr, flags: &[String]) -> Result<Replica> {
         let folder = self.engine.folder.path();
-        let controller = self.release.start(&self.plane, "controller", self.plane.address, |command, _| {
+        let controller = self.release.start(&self.plane, "controller", server, |command, _| {
             // With this PATH it cannot come upon the machine's own zfs.
             command.env("PATH", folder).env("STANDIN_ENGINE", folder).arg("--leader-elect=false").args(flags);
         });

@@ -115,13 +115,26 @@ pub async fn case_12_a_late_clone_has_no_vote_and_a_paused_one_waits() -> Result
     Ok(())
 }
 
-/// No resync comes between the change on disk and the deletion.
-pub async fn a_destroy_is_decided_from_a_fresh_look() -> Result<()> {
-    let mut rig = Rig::prepare().await?;
-    let mut values = scenario::values("node");
+async fn without_resyncs() -> Result<Rig> {
+    let (mut rig, mut values) = (Rig::prepare().await?, scenario::values("node"));
     values["resyncInterval"] = 3600.into();
     rig.release = Release::install(&rig.plane, "cstor-replica", values).await?;
-    let _controller = rig.run_with(&[]).await?;
+    rig.controller = Some(rig.run_with(&[]).await?);
+    Ok(rig)
+}
+
+pub async fn a_short_outage_abandons_nothing() -> Result<()> {
+    let rig = without_resyncs().await?;
+    rig.add("pvc-ours", json!({"metadata": {"annotations": {"quintet.dev/abandon": "true"}}})).await?;
+    rig.until("pvc-ours", "Offline", "").await?;
+    rig.engine.control("down", Some(""))?;
+    rig.api.delete(REPLICA, OURS).await?;
+    rig.until("pvc-ours", "Offline", "the engine is not answering").await.map(drop)
+}
+
+/// No resync comes between the change on disk and the deletion.
+pub async fn a_destroy_is_decided_from_a_fresh_look() -> Result<()> {
+    let rig = without_resyncs().await?;
     rig.add("pvc-ours", json!({})).await?;
     rig.until("pvc-ours", "Offline", "").await?;
     rig.engine.run("zfs set io.openebs:zvol_replica_id=another cstor-pool/pvc-ours").await?;
