@@ -25,6 +25,7 @@ use crate::{
     run_loop::RunLoop,
     status_schema::StatusSchema,
     telemetry::Telemetry,
+    transport,
 };
 
 pub(crate) const CALL_LIMIT: Duration = Duration::from_secs(30);
@@ -81,7 +82,7 @@ impl App {
         let instance = flags.instance.clone().unwrap_or_else(|| name.into());
         let address = flags.admin_address;
         let admin = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
-        let server = config.cluster_url.to_string();
+        let server = transport::host(&config);
         let mut cluster = Cluster::connect(config, name, CALL_LIMIT).context("cannot use the kubeconfig")?;
         tracing::info!(version = env!("CARGO_PKG_VERSION"), server, namespace, "starting {name}");
 

@@ -57,7 +57,7 @@ pub struct Flags {
     /// How long a leader goes on without renewing
     #[arg(long, env = "QUINTET_LEASE_RENEW_DEADLINE", default_value = "10s", value_parser = parse_duration)]
     lease_renew_deadline: Duration,
-    /// The pause between attempts to take or renew the Lease
+    /// The pause between renewals of the Lease. A standby looks twice as often
     #[arg(long, env = "QUINTET_LEASE_RETRY_PERIOD", default_value = "2s", value_parser = parse_duration)]
     lease_retry_period: Duration,
 }
@@ -173,6 +173,18 @@ mod tests {
         assert_eq!(parse_duration("1m30s"), Ok(Duration::from_secs(90)));
         for text in ["", "0s", "-1s", "5", "1d", "9999999h", "99999999999999999999999999h"] {
             assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn any_duration_that_is_read_is_usable(text in "[-+]?([0-9]{0,22}(\\.[0-9]{0,22})?(h|m|s|ms|µs|ns|e9|é)?){0,3}") {
+            assert!(parse_duration(&text).ok().is_none_or(|it| !it.is_zero() && it <= Duration::from_hours(24 * 365)));
+        }
+
+        #[test]
+        fn a_key_that_is_read_is_one_step_of_a_path(text in "[a-]{0,3}/?[a./%?é-]{0,4}") {
+            assert!(crate::parse_key(&text).ok().is_none_or(|key| !key.name.contains(['/', '%', '?']) && key.to_string() == text));
         }
     }
 }

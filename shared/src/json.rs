@@ -158,4 +158,12 @@ mod tests {
         let error = decode::<crate::Meta>(r#"{"name": "hunter2", "generation": true}"#).unwrap_err();
         assert_eq!(error, "generation: invalid type: boolean `true`, expected i64");
     }
+
+    proptest::proptest! {
+        #[test]
+        fn a_quantity_is_finite_or_refused(count: u32, text in "-?([0-9.]{0,20}|inf|NaN)(e[0-9]{1,3})?[kKMEmié]{0,2}") {
+            assert_eq!(parse_quantity(&format!("{count}Mi")), Some(f64::from(count) * 1_048_576.0));
+            assert!(parse_quantity(&text).is_none_or(f64::is_finite));
+        }
+    }
 }

@@ -10,6 +10,7 @@ const fn of<K: k8s_openapi::Resource>() -> Kind {
 
 pub const ACCESS_REVIEW: Kind = of::<authorization::v1::SelfSubjectAccessReview>();
 pub const CONFIG_MAP: Kind = of::<core::v1::ConfigMap>();
+pub const CRD: Kind = Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
 pub const DEPLOYMENT: Kind = of::<apps::v1::Deployment>();
 pub const DISRUPTION_BUDGET: Kind = of::<policy::v1::PodDisruptionBudget>();
 pub const ENDPOINTS: Kind = of::<core::v1::Endpoints>();

@@ -77,7 +77,8 @@ impl Elector {
     /// Returns once we lead.
     pub async fn acquire(&mut self) {
         while !self.attempt().await {
-            sleep(self.timing.retry).await;
+            // Half, so that the calls too fit into the period within which a standby takes over.
+            sleep(self.timing.retry / 2).await;
         }
         tracing::info!(lease = %self.lease, identity = self.identity, "became the leader");
     }

@@ -28,6 +28,7 @@ mod metrics;
 mod object;
 mod object_metrics;
 mod outcome;
+mod pauses;
 mod process_metrics;
 mod queue;
 mod readiness;

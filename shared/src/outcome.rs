@@ -127,6 +127,10 @@ impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
         match error {
             kube::Error::Api(status) => status.as_ref().into(),
+            // kube's own words quote the URL, and so its password.
+            kube::Error::ProxyProtocolUnsupported { .. } | kube::Error::ProxyProtocolDisabled { .. } => {
+                Self::retry("ApiUnreachable", "the proxy's protocol is not supported")
+            }
             other => Self::caused_by("ApiUnreachable", &other),
         }
     }

@@ -8,19 +8,23 @@ use kube::{Client, Config, client::Body};
 use tokio::sync::Notify;
 use tower::BoxError;
 
-use crate::metrics::METRICS;
+use crate::{metrics::METRICS, pauses::Pauses};
 
 /// A client whose calls end within `deadline`, lists included. A watch must only start by then.
 /// `refused` is notified of every 403.
 pub(crate) fn client(mut config: Config, deadline: Duration, refused: Arc<Notify>) -> kube::Result<Client> {
     // The queue retries. Retries down here would outlast passes and leases, and go uncounted.
     config.default_retry = false;
-    let host = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
-    let inner = Client::try_from(config)?;
+    let host = host(&config);
+    let (inner, pauses) = (Client::try_from(config)?, Arc::new(Pauses::default()));
     let service = tower::service_fn(move |request: Request<Body>| {
-        let (inner, host, refused) = (inner.clone(), host.clone(), refused.clone());
+        let (inner, host, refused, pauses) = (inner.clone(), host.clone(), refused.clone(), pauses.clone());
         async move {
-            let method = request.method().to_string();
+            let (method, call) =
+                (request.method().to_string(), format!("{} {}", request.method(), request.uri().path()));
+            if let Some(refusal) = pauses.refusal(&call) {
+                return Ok(refusal);
+            }
             let response = tokio::time::timeout(deadline, exchange(&inner, request))
                 .await
                 .unwrap_or_else(|_| Err(format!("{host} did not answer within {deadline:?}").into()));
@@ -30,10 +34,20 @@ pub(crate) fn client(mut config: Config, deadline: Duration, refused: Arc<Notify
             }
             let code = status.map_or_else(|| "<error>".to_owned(), |status| status.as_str().to_owned());
             METRICS.requests.get_or_create(&vec![("code", code), ("host", host), ("method", method)]).inc();
-            response
+            response.map(|response| pauses.heed(&call, &response).unwrap_or(response))
         }
     });
     Ok(Client::new(service, ""))
+}
+
+/// The server's host and port, without the password that its URL may hold.
+pub(crate) fn host(config: &Config) -> String {
+    config
+        .cluster_url
+        .authority()
+        .and_then(|authority| authority.as_str().rsplit('@').next())
+        .unwrap_or_default()
+        .into()
 }
 
 async fn exchange(client: &Client, request: Request<Body>) -> Result<Response<Body>, BoxError> {

@@ -2,6 +2,13 @@
 managed:
   # Neither API has a status subresource, so patch covers the status, the id and the finalizer.
   - {apiGroups: [cstor.openebs.io, openebs.io], resources: [cstorvolumereplicas], verbs: [get, list, watch, patch]}
+cluster:
+  # A replica that is deleted along with its namespace or its CRD keeps its volume.
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [cstorvolumereplicas.cstor.openebs.io, cstorvolumereplicas.openebs.io]
+    verbs: [get]
 {{- end -}}
 
 {{- define "controller.extra" -}}

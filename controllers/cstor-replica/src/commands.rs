@@ -10,6 +10,7 @@ use crate::{
     api::{FINALIZER, Managed, Status, V1, V1ALPHA1},
     claims::id_of,
     engine::{Engine, Inventory, Programs},
+    pass::sweep::swept_by,
     plan::{Replica, Step},
     pool::PoolOptions,
     report,
@@ -49,6 +50,9 @@ async fn foresee(cluster: &Cluster, roll: &Roll, part: &Part, replica: &Managed,
         roll.check_pool(cluster, part, meta, disk).await?;
         if !meta.finalizers.iter().any(|name| name == FINALIZER) {
             return Ok("keep: it is being deleted, and lacks our finalizer".into());
+        }
+        if let Some(cause) = swept_by(cluster, part.api, meta).await? {
+            return Ok(format!("release: its volume is kept, as {cause} is being deleted"));
         }
         let doomed = roll.doomed(meta, id, disk)?;
         return Ok(doomed.map_or_else(|| "release: it has no volume".into(), |(name, _)| format!("destroy: {name}")));

@@ -117,4 +117,11 @@ mod tests {
             assert!(recorded(next(&V1, current, desired, ""))["status"]["reason"].is_string(), "{current} {desired}");
         }
     }
+
+    proptest::proptest! {
+        #[test]
+        fn any_two_versions_are_an_upgrade_or_refused(pair in ["([0-9]{0,11}[.é-]){0,2}[0-9]{0,2}"; 2]) {
+            assert_eq!(next(&V1, &pair[0], &pair[1], "").is_none(), pair[0] == pair[1]);
+        }
+    }
 }

@@ -166,8 +166,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
-
         #[test]
         fn whole_kibibytes_round_trip_and_junk_never_panics(count: u32, junk in "[0-9.]{0,50}[a-zA-Zé]{0,2}") {
             prop_assert_eq!(parse_size(&format!("{count}Ki")), Some(u64::from(count) * 1024));

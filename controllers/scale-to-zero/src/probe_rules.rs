@@ -224,4 +224,12 @@ mod tests {
         assert_eq!(answer("GET /").headers()["content-type"], "application/json; charset=utf-8");
         assert!(answer("HEAD /").body().is_empty() && answer("GET /empty").body().is_empty());
     }
+
+    proptest::proptest! {
+        #[test]
+        fn any_pattern_is_refused_or_runs_and_a_quoted_one_matches_itself(text in r"(\\[QEpx]?|[{}(\[1,*é]){0,8}") {
+            let _ = Pattern::regex(&text).map(|pattern| pattern.matches(text.as_bytes()));
+            assert!(text.contains(r"\E") || Pattern::regex(&format!(r"\Q{text}\E")).unwrap().matches(text.as_bytes()));
+        }
+    }
 }

@@ -221,4 +221,17 @@ mod tests {
         assert_eq!(bundle(&new, &rolled, day(2)), rolled);
         assert_eq!(bundle(&new, &rolled, day(3650)), new.certificate);
     }
+
+    proptest::proptest! {
+        #[test]
+        fn a_damaged_pair_is_kept_or_replaced_by_one_that_lasts(at: proptest::sample::Index, junk in "[A/=é\n-]{0,3}", in_key: bool) {
+            let mut damaged = new_ca().current;
+            let text = if in_key { &mut damaged.key } else { &mut damaged.certificate };
+            let at = at.index(text.len() - 1);
+            text.replace_range(at..=at, &junk);
+            let previous = damaged.certificate.clone();
+            let (pair, renewal) = ensure("ca", &Role::Authority, Some(damaged), day(0)).unwrap();
+            assert!(renewal > day(0) && bundle(&pair, &previous, day(0)).contains("BEGIN"));
+        }
+    }
 }

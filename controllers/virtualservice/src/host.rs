@@ -180,8 +180,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
-
         #[test]
         fn an_intersection_admits_what_both_sides_do(picks in prop::array::uniform6(0..4_usize)) {
             let namespace = |n: usize| ["a", "b", "ab", "*"][picks[n]];

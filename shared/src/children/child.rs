@@ -68,6 +68,12 @@ impl Child {
         self.meta.annotation(ADOPTED).is_some()
     }
 
+    /// Whether it is the same object, and has been neither applied again nor let go of since.
+    pub(super) fn is_as_applied_in(&self, earlier: &Self) -> bool {
+        let marks = |child: &'_ Self| [OWNER, APPLIED_HASH].map(|name| child.meta.annotation(name).map(str::to_owned));
+        self.meta.uid == earlier.meta.uid && marks(self) == marks(earlier)
+    }
+
     pub(super) fn was_applied_by_us(&self) -> bool {
         self.meta.annotation(APPLIED_HASH).is_some()
     }

@@ -180,13 +180,17 @@ impl Slot<'_> {
 
     /// Writes `wanted` unless the child already matches. Says whether it wrote.
     pub async fn apply(self, wanted: Value) -> Result<bool> {
-        match self.write(wanted.clone()).await {
+        let conflict = match self.write(wanted.clone()).await {
+            Err(error) if error.code == Some(409) && !self.confirmed => error,
+            result => return result,
+        };
+        let Some(cached) = self.live.clone() else {
             // Something is there that the cache does not show. A read tells whose it is.
-            Err(error) if error.code == Some(409) && self.live.is_none() && !self.confirmed => {
-                self.children.inspect(self.owner, self.key).await?.write(wanted).await
-            }
-            result => result,
-        }
+            return self.children.inspect(self.owner, self.key).await?.write(wanted).await;
+        };
+        // A busy status must not keep us out. A newer wish, perhaps a newer leader's, must.
+        let live = self.children.read(&self.key).await?.filter(|live| live.is_as_applied_in(&cached));
+        Self { live: Some(live.ok_or(conflict)?), ..self }.write(wanted).await
     }
 
     async fn write(&self, wanted: Value) -> Result<bool> {
@@ -200,12 +204,12 @@ impl Slot<'_> {
             None => None,
         };
         match self.live() {
-            Some(live) if self.confirmed => {
+            // Without the version, an apply that was long in flight would undo a later one.
+            Some(live) => {
                 object["metadata"]["uid"] = live.meta.uid.as_str().into();
                 object["metadata"]["resourceVersion"] =
                     restored.as_ref().unwrap_or(&live.meta).resource_version.as_str().into();
             }
-            Some(live) => object["metadata"]["uid"] = live.meta.uid.as_str().into(),
             None => object["metadata"]["resourceVersion"] = ONLY_IF_ABSENT.into(),
         }
         let written = cache.watch().cluster.apply(cache.kind(), &self.key, &object).await?;

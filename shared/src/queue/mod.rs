@@ -62,7 +62,7 @@ impl Queue {
     }
 
     /// For changes that we may have caused ourselves, which must not cut a backoff short.
-    pub(crate) fn add_unless_failing(&self, key: Key) {
+    pub fn add_unless_failing(&self, key: Key) {
         self.update(|schedule, now| {
             if !schedule.is_failing(&key) {
                 schedule.add(key, Priority::Background, now);

@@ -190,8 +190,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
-
         #[test]
         fn every_add_gets_one_later_pass_and_passes_of_a_key_never_overlap(
             steps in prop::collection::vec((0..4u8, 0..5u8), 0..200),

@@ -102,4 +102,18 @@ mod tests {
         }
         assert!(inventory("p", LISTING, "", "{").is_err());
     }
+
+    proptest::proptest! {
+        #[test]
+        fn any_output_is_refused_or_has_every_volume_that_it_lists(
+            rows in "(p/?(a|é|@|/|_rebuild_clone|rebuild_snap){0,3}(\t(-|p/a@rebuild_snap|p/|[0-9]{0,22}|é)){4,5}\n){0,4}",
+            space in "(p/?a?(\t[é1K-]{0,2}){2,3}\n)?",
+            stats in r#"\{"stats":(null|\[(\{("name":("p/a"|7),)?"quorum":(1|-1|1e99|"é")\}|7)?\])\}"#,
+        ) {
+            if let Ok(all) = inventory("p", &format!("p\t-\t-\t1\t-\t-\n{rows}"), &space, &stats) {
+                let mut volumes = rows.lines().filter_map(|row| row.split('\t').next()?.strip_prefix("p/"));
+                assert!(volumes.all(|name| all.contains_key(name) || name.contains('@') || name.ends_with(REBUILD_CLONE)));
+            }
+        }
+    }
 }

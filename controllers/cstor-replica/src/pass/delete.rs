@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use quintet::{Done, Error, Meta, Next, Outcome, Result};
 
-use super::{Replicas, TURN_POLL, named_by, stand_down, stepped};
+use super::{Replicas, TURN_POLL, named_by, stand_down, stepped, sweep::swept_by};
 use crate::{
     api::{ABANDON, Spec, Status},
     claims::MISLABELLED,
@@ -15,6 +15,10 @@ impl<E: Engine> Replicas<E> {
     /// Ready once there is nothing of the replica's on disk.
     pub(super) async fn delete(&self, meta: &Meta, spec: &Spec, status: &mut Status) -> Outcome {
         self.check_alone(meta).await?;
+        if let Some(cause) = swept_by(&self.cluster, self.part.api, meta).await? {
+            tracing::warn!("{cause} is being deleted, so the replica is released and its volume is kept");
+            return Ok(Done::nothing());
+        }
         match self.erase(meta, &spec.replicaid, status).await {
             Err(error) if error.next == Next::Wait => {
                 // The first two show that the pool is not lost, and so may an engine that is back soon.

@@ -1,6 +1,7 @@
 //! One pass over a CStorVolumeReplica: look at the disk, plan, take one step.
 
 mod delete;
+pub mod sweep;
 
 use std::{sync::Arc, time::Duration};
 

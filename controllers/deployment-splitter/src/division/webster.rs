@@ -128,8 +128,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
-
         #[test]
         fn from_any_placement_shares_move_one_way_and_working_replicas_go_last(
             total in 0..100u32,

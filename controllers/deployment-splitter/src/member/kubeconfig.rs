@@ -3,7 +3,7 @@
 
 use kube::{
     Config,
-    config::{KubeConfigOptions, Kubeconfig},
+    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
 use quintet::{Error, Result};
 
@@ -18,7 +18,11 @@ pub async fn load(bytes: &[u8], is_trusted: bool) -> Result<Config> {
         )));
     }
     let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
-    config.map_err(|error| invalid(&error.to_string()))
+    config.map_err(|error| match error {
+        KubeconfigError::LoadContext(_) => invalid("its current-context names no context"),
+        KubeconfigError::LoadClusterOfContext(_) => invalid("its current context names no cluster"),
+        other => invalid(&other.to_string()),
+    })
 }
 
 /// PowerShell's `>` writes UTF-16.
@@ -86,5 +90,16 @@ mod tests {
     #[tokio::test]
     async fn a_broken_kubeconfig_is_not_quoted() {
         assert_eq!(with_user("{token: hunter2").await.unwrap_err().message, "it is not a kubeconfig");
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn any_bytes_are_refused_or_read_and_any_text_reads_back(bytes: Vec<u8>, text: String) {
+            for mark in [&[0xff, 0xfe][..], &[0xfe, 0xff], &[]] {
+                decode(&[mark, &bytes].concat());
+            }
+            let wide: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect();
+            assert_eq!(decode(&wide), Some(text));
+        }
     }
 }

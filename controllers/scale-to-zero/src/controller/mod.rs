@@ -10,6 +10,7 @@ mod routes;
 mod routing;
 mod service;
 mod sleeper;
+mod strays;
 mod triggers;
 mod workload;
 
@@ -81,7 +82,8 @@ fn assemble(app: &mut App, options: &Options) -> (Sleeper, Vec<Referenced>) {
     enqueue_neighbours(&queue, &objects, &private_services, &pods);
     // With an owner reference, a deletion in the foreground would remove them before the workload is awake.
     let slices = app.children(app.watch(kinds::ENDPOINT_SLICE), Manager::away_from_owner(NAME, &app.instance), &queue);
-    let routes = Routes::start(app, &queue, &objects, slices.clone());
+    let routes = Routes::start(app, &queue, &objects);
+    strays::sweep(app, &objects, &slices);
     let sleeper = Sleeper {
         cluster: app.cluster.clone(),
         events: app.events.clone(),

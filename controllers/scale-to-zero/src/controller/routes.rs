@@ -33,7 +33,7 @@ pub struct Routes {
 }
 
 impl Routes {
-    pub fn start(app: &mut App, owners: &Queue, objects: &Cache<Managed>, slices: Children) -> Self {
+    pub fn start(app: &mut App, owners: &Queue, objects: &Cache<Managed>) -> Self {
         let config_maps = app.children(app.watch_own(kinds::CONFIG_MAP), Route::manager(&app.instance), owners);
         let (namespace, instance) = (app.namespace.clone(), app.instance.clone());
         let routes = Self { cluster: app.cluster.clone(), config_maps, namespace, instance };
@@ -41,7 +41,7 @@ impl Routes {
         let (queue, cache) = (Queue::new("scale-to-zero-ports"), routes.config_maps.cache().clone());
         cache.enqueue(&queue, |change| vec![change.key.clone()]);
         app.needs(&app.watch(ELASTI_SERVICE), &["get"]);
-        app.reconcile(&queue, &cache, Reclaimer { routes: routes.clone(), objects: objects.clone(), slices });
+        app.reconcile(&queue, &cache, Reclaimer { routes: routes.clone(), objects: objects.clone() });
         objects.enqueue(&queue, move |change| match change.new {
             Some(_) => Vec::new(),
             None => cache.keys_with(&change.key.to_string()),
@@ -125,11 +125,10 @@ fn decode(config_map: &Child) -> Option<Route> {
     config_map.decode().ok().map(|Stored(route)| route)
 }
 
-/// Ends quarantines, and cleans up after an owner that went without being finalized.
+/// Ends quarantines, and retires the ports of an owner that went without being finalized.
 struct Reclaimer {
     routes: Routes,
     objects: Cache<Managed>,
-    slices: Children,
 }
 
 impl Reconciler for Reclaimer {
@@ -147,8 +146,6 @@ impl Reconciler for Reclaimer {
         } else if self.objects.get(&route.owner)?.is_none()
             && cluster.get::<IgnoredAny>(ELASTI_SERVICE, &route.owner).await?.is_none()
         {
-            let owner = Owner { kind: ELASTI_SERVICE, key: route.owner.clone(), uid: String::new(), paused: false };
-            self.slices.prune(&owner, &[]).await?;
             let mut patch = Route { retired: Some(now), ..route }.config_map();
             patch["metadata"] = json!({"resourceVersion": child.meta.resource_version});
             cluster.merge(kinds::CONFIG_MAP, key, &patch).await?;

@@ -7,6 +7,7 @@
 
 mod lane;
 mod listeners;
+mod meter;
 mod metrics;
 mod quota;
 mod relay;
@@ -82,6 +83,9 @@ struct Limits {
     /// How many clients may be connected at once. No service gets more than are still free
     #[arg(long, env = "QUINTET_MAX_CONNECTIONS", default_value_t = 50_000, value_parser = positive())]
     max_connections: usize,
+    /// How many MiB of large headers and held bodies may be in memory. No service gets more than are still free
+    #[arg(long, env = "QUINTET_MAX_BUFFERED_MIB", default_value_t = 128, value_parser = positive())]
+    max_buffered_mib: usize,
     /// How long a new HTTP connection may take over its request line, and again over its headers
     #[arg(long, env = "QUINTET_HEADER_TIMEOUT", default_value = "10s", value_parser = parse_duration)]
     header_timeout: Duration,
@@ -111,6 +115,7 @@ struct Shared {
     limits: Limits,
     held: Arc<Quota>,
     connections: Arc<Quota>,
+    pages: Arc<Quota>,
     /// Tells the reporter that there may be something to report.
     news: Arc<Notify>,
     /// From SIGTERM on, clients are asked to connect anew.
@@ -123,8 +128,9 @@ struct Shared {
 impl Shared {
     fn new(limits: Limits, leaving: CancellationToken) -> Arc<Self> {
         let (held, connections) = (Quota::new(limits.max_held), Quota::new(limits.max_connections));
+        let pages = Quota::new(limits.max_buffered_mib.saturating_mul((1 << 20) / meter::PAGE));
         let (closing, open) = (CancellationToken::new(), TaskTracker::new());
-        Arc::new(Self { limits, held, connections, news: Arc::default(), leaving, closing, open })
+        Arc::new(Self { limits, held, connections, pages, news: Arc::default(), leaving, closing, open })
     }
 
     /// Ends after SIGTERM, once `is_routed` has turned false and our requests are through.

@@ -5,7 +5,7 @@ use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
     pin::Pin,
     sync::Arc,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
     time::Duration,
 };
 
@@ -19,6 +19,8 @@ use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     net::{TcpListener, TcpSocket, TcpStream},
 };
+
+use super::meter::Meter;
 
 const ACCEPT_BACKLOG: u32 = 4096;
 const HANG_UP_CHECK: Duration = Duration::from_millis(500);
@@ -49,6 +51,8 @@ pub fn tune(socket: &TcpStream) {
 /// A client's connection, with the bytes that were read to tell its protocol put back.
 pub struct Client {
     pub has_spoken: bool,
+    /// Set for HTTP. An opaque connection is not read until it has a pod.
+    pub meter: Option<Arc<Meter>>,
     unread: Bytes,
     line: Line,
 }
@@ -60,7 +64,7 @@ pub struct Line(Arc<Mutex<TcpStream>>);
 impl Client {
     pub fn new(socket: TcpStream, unread: Bytes) -> (Self, Line) {
         let line = Line(Arc::new(Mutex::new(socket)));
-        (Self { has_spoken: !unread.is_empty(), unread, line: line.clone() }, line)
+        (Self { has_spoken: !unread.is_empty(), meter: None, unread, line: line.clone() }, line)
     }
 }
 
@@ -85,16 +89,17 @@ impl AsyncRead for Client {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        let before = buffer.filled().len();
         if self.unread.is_empty() {
-            let before = buffer.filled().len();
-            let read = Pin::new(&mut *self.line.0.lock()).poll_read(context, buffer);
-            self.has_spoken |= buffer.filled().len() > before;
-            return read;
+            ready!(Pin::new(&mut *self.line.0.lock()).poll_read(context, buffer))?;
+        } else {
+            let length = self.unread.len().min(buffer.remaining());
+            buffer.put_slice(&self.unread[..length]);
+            self.unread.advance(length);
         }
-        let length = self.unread.len().min(buffer.remaining());
-        buffer.put_slice(&self.unread[..length]);
-        self.unread.advance(length);
-        Poll::Ready(Ok(()))
+        let read = buffer.filled().len() - before;
+        self.has_spoken |= read > 0;
+        Poll::Ready(self.meter.as_ref().map_or(Ok(()), |meter| meter.count(read)))
     }
 }
 

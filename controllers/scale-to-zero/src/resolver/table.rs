@@ -15,6 +15,7 @@ use crate::{report::Usage, route::Route};
 pub struct Table {
     /// Connections to the shared port belong to no service.
     pub shared_port_connections: Arc<Share>,
+    pub shared_port_pages: Arc<Share>,
     shared: Arc<Shared>,
     /// By the key of the public Service.
     lanes: RwLock<HashMap<Key, Vec<Arc<Lane>>>>,
@@ -22,7 +23,8 @@ pub struct Table {
 
 impl Table {
     pub fn new(shared: Arc<Shared>) -> Arc<Self> {
-        Arc::new(Self { shared_port_connections: shared.connections.share(), shared, lanes: RwLock::default() })
+        let (shared_port_connections, shared_port_pages) = (shared.connections.share(), shared.pages.share());
+        Arc::new(Self { shared_port_connections, shared_port_pages, shared, lanes: RwLock::default() })
     }
 
     pub fn add(&self, route: Route) -> Arc<Lane> {
@@ -81,6 +83,13 @@ mod tests {
         }
         for name in ["web", "web.shop.com", "192.0.2.1", "web.shop:http", ""] {
             assert_eq!(parse_name(name), None, "{name}");
+        }
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn any_name_is_refused_or_starts_with_its_service(name in "(web|svc|[.:/É]|[0-9]{1,6}){0,8}") {
+            assert!(parse_name(&name).is_none_or(|(key, _)| name.starts_with(&format!("{}.{}", key.name, key.namespace))));
         }
     }
 }

@@ -131,4 +131,18 @@ mod tests {
         drop(held);
         assert_eq!(begin().0, None);
     }
+
+    proptest::proptest! {
+        #[test]
+        fn any_bytes_end_in_messages_that_they_held_or_a_refusal(bytes in "[\0\0\x01\x02]{0,24}", size in 1..9_usize) {
+            let (quota, mut total) = (Quota::default(), 0);
+            let mut messages = Messages::new(body(bytes.as_bytes(), size, false), &quota);
+            tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(async {
+                while let Ok(Some(message)) = messages.next().await {
+                    total += EMPTY_MESSAGE.len() + message.len();
+                }
+            });
+            assert!(total <= bytes.len());
+        }
+    }
 }

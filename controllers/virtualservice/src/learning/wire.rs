@@ -141,7 +141,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 5000, ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig::with_cases(5000))]
 
         #[test]
         fn no_bytes_panic_or_yield_more_calls_than_they_could_hold(picks in prop::collection::vec(0..8_usize, 0..24)) {

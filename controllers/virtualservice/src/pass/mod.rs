@@ -9,8 +9,8 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use quintet::{
-    App, Cache, Children, Cluster, Done, Error, Events, Key, Manager, Outcome, Owner, Priority, Queue, Reconciler,
-    Result, Scope, kinds,
+    App, Cache, Children, Cluster, Done, Error, Events, Key, Manager, Next, Outcome, Owner, Priority, Queue,
+    Reconciler, Result, Scope, kinds,
 };
 use serde_json::json;
 
@@ -64,9 +64,15 @@ pub fn manage(app: &mut App, mesh: &Mesh, records: &Cache<Record>, settings: &Se
             }
         }
     });
-    let groups = surveys.clone();
-    records.enqueue(&queue, move |change| {
-        groups.latest().map_or_else(|_| vec![change.key.clone()], |survey| survey.group_of(change.key))
+    let (groups, changed) = (surveys.clone(), queue.clone());
+    records.on_change(move |change| match change.old.zip(change.new) {
+        Some((old, new)) if (&old.uid, &old.calls) == (&new.uid, &new.calls) => {
+            changed.add_unless_failing(change.key.clone())
+        }
+        _ => {
+            let group = groups.latest().map_or_else(|_| vec![change.key.clone()], |survey| survey.group_of(change.key));
+            changed.add_all(group, change.priority);
+        }
     });
     mesh.sidecars.enqueue(&queue, |change| caller_of(change.key).into_iter().collect());
     mesh.envoy_filters.enqueue(&queue, |change| caller_of(change.key).into_iter().collect());
@@ -172,16 +178,29 @@ impl Scoper {
             Some(time) => done = done.again_after(time),
             None => {}
         }
+        let described = describe(survey, key, caller, leftovers.has_sidecar());
+        let written = match self.write(survey, owner, caller, leftovers).await {
+            Err(error) if error.next == Next::Reread => return Err(error),
+            written => written,
+        };
         let has_sidecar = !self.sidecars.of(owner)?.is_empty();
-        let (state, message) = match (owner.paused, has_sidecar) {
-            (true, true) => (State::Restricted, "paused: its Sidecar is left as it is".into()),
-            (true, false) => (State::Observing, "paused: no Sidecar is written".into()),
-            (false, _) => describe(survey, key, caller, leftovers.has_sidecar()),
+        let actual = if has_sidecar { State::Restricted } else { State::Observing };
+        let (state, message) = match (&written, owner.paused) {
+            // An Event would not do: a namespace that is being deleted takes none.
+            (Err(error), _) => (actual, error.message.clone()),
+            (Ok(()), true) if has_sidecar => (actual, "paused: its Sidecar is left as it is".into()),
+            (Ok(()), true) => (actual, "paused: no Sidecar is written".into()),
+            (Ok(()), false) => described,
         };
         let stored = warnings.iter().map(|(&reason, message)| (reason.into(), message.clone())).collect();
         let verdict = Verdict { state, message, warnings: stored, settings: survey.settings.clone() };
-        self.write(survey, owner, caller, leftovers).await?;
-        self.pronounce(owner, record.verdict.as_ref(), &verdict, &warnings).await?;
+        let old = record.verdict.as_ref();
+        let pronounced = self.pronounce(owner, old, &verdict, &warnings).await;
+        written.and(pronounced)?;
+        if old.is_none_or(|old| old.message != verdict.message) {
+            let reason = if state == State::Restricted { "Restricted" } else { "Observing" };
+            self.events.normal(owner, reason, &verdict.message);
+        }
         Ok(done)
     }
 
@@ -244,14 +263,10 @@ impl Scoper {
         format!("no access log has come for {time:#}: the pods call nothing, have no sidecar, or cannot reach us")
     }
 
-    /// Stores a verdict that has changed, and announces what is new in it.
+    /// Stores a verdict that has changed, and announces its new warnings.
     async fn pronounce(&self, owner: &Owner, old: Option<&Verdict>, new: &Verdict, warnings: &Warnings) -> Result<()> {
         let Some(patch) = quintet::json::merge_patch(&json!(old), &json!(new)) else { return Ok(()) };
         self.memory.patch_status(&owner.key, patch).await?;
-        if old.is_none_or(|old| old.message != new.message) {
-            let reason = if new.state == State::Restricted { "Restricted" } else { "Observing" };
-            self.events.normal(owner, reason, &new.message);
-        }
         for (reason, message) in warnings {
             if old.is_none_or(|old| old.warnings.get(*reason) != Some(message)) {
                 self.events.warning(owner, reason, message);

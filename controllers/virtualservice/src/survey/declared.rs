@@ -34,4 +34,13 @@ mod tests {
         assert_eq!(items[..5], good.map(|import| Ok(import.into())));
         assert_eq!(items[5..], ["*/*", "a/b/c", "Cart", "192.0.2.1"].map(Err));
     }
+
+    proptest::proptest! {
+        #[test]
+        fn any_list_gives_imports_that_read_back(list in "[a1./*, é-]{0,12}") {
+            for import in parse(&list, "shop", "test").flatten() {
+                assert_eq!(Import::parse(&import.to_string(), "shop"), Some(import));
+            }
+        }
+    }
 }

@@ -131,11 +131,8 @@ impl Pass<'_> {
         let (Sleeper { cluster, events, metrics, .. }, owner, target) =
             (self.sleeper, &self.owner, &scene.binding.workload);
         let Some(workload) = &scene.workload else { return Ok(()) };
-        let mut patch = json!({"spec": {"replicas": replicas}});
-        // Only a wake-up is worth overwriting a change that we have not seen.
-        if workload.replicas() > 0 {
-            patch["metadata"]["resourceVersion"] = workload.version().into();
-        }
+        // Even a wake-up, if it arrives late, could take away replicas that an autoscaler has added.
+        let patch = json!({"metadata": {"resourceVersion": workload.version()}, "spec": {"replicas": replicas}});
         let written = cluster.merge_subresource(target.kind(), &owner.key.sibling(&target.name), "scale", &patch).await;
         if replicas > 0 {
             metrics.wake(&owner.key, &scene.binding, &written);

@@ -177,4 +177,14 @@ mod tests {
             assert!(odd.parse::<Url>().is_err(), "{odd}");
         }
     }
+
+    proptest::proptest! {
+        #[test]
+        fn any_url_is_refused_or_keeps_its_password_out_of_the_host(text in "(https?://)?(a|::1|[\\[\\]:@/?%é]|[0-9]{1,6}){0,8}") {
+            if let Ok(url) = text.parse::<Url>() {
+                assert!(!url.authority.contains('@') && !url.host.contains('@'), "{}", url.authority);
+                let _ = url.redirected(&text);
+            }
+        }
+    }
 }

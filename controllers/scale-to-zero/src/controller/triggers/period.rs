@@ -160,4 +160,15 @@ mod tests {
             assert!(period("0 0 * * *", duration).is_err_and(|error| error.message.contains("duration")), "{duration}");
         }
     }
+
+    proptest::proptest! {
+        #[test]
+        fn any_schedule_is_refused_or_within_its_duration(
+            schedule in "(TZ=(Asia/Tokyo|é) )?((\\*|\\?|[1-6]|0|31|[0-9]{12}|MON|FEB)([,/-](\\*|[0-9]{1,2}))? ){5}",
+            second in 0..4_000_000_000_i64,
+        ) {
+            let left = period(&schedule, "1h").ok().and_then(|period| period.left_at(Timestamp::from_second(second).unwrap()));
+            assert!(left.is_none_or(|left| left <= Duration::from_hours(1)));
+        }
+    }
 }

@@ -180,4 +180,11 @@ mod tests {
         assert_eq!([json!(0.5), json!("0.5")].map(|value| threshold(&value)), [Ok(0.5), Ok(0.5)]);
         assert!(threshold(&json!("inf")).is_err());
     }
+
+    proptest::proptest! {
+        #[test]
+        fn any_answer_is_refused_or_not_infinite(body in r#"\{"data":(7|\{"result":\[(\{"value":(7|\[0(,(null|7|"(inf|1e999|NaN|é|1)"))?\])\},?){0,2}\]\})\}"#) {
+            assert!(!sole_sample(body.as_bytes()).is_ok_and(f64::is_infinite));
+        }
+    }
 }

@@ -34,6 +34,7 @@ use super::{
 use crate::resolver::{
     Shared,
     lane::{Lane, Refusal},
+    meter::{Flow, Meter},
     metrics::METRICS,
     quota::Place,
     socket::{Client, Line},
@@ -43,7 +44,11 @@ use crate::resolver::{
 /// Longer than the 60 seconds for which proxies commonly keep a connection, so that they close first.
 const IDLE_LIMIT: Duration = Duration::from_secs(75);
 const HEAD_LIMIT: u32 = 64 * 1024;
+/// hyper's own limit for HTTP/1.
+const HEADER_COUNT_LIMIT: usize = 100;
 const STREAM_LIMIT: u32 = 250;
+/// How much of its bodies an HTTP/2 connection may send while its requests are held.
+const WINDOW: u32 = 256 << 10;
 
 type Answer = Response<Either<Relayed, Full<Bytes>>>;
 
@@ -52,6 +57,7 @@ pub struct Session {
     entry: Entry,
     peer: IpAddr,
     line: Line,
+    meter: Arc<Meter>,
     upstream: Upstream,
     has_spoken: CancellationToken,
     /// Cancelled once the client would do better to connect again.
@@ -61,10 +67,17 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(shared: Arc<Shared>, entry: Entry, peer: IpAddr, line: Line, place: Place) -> Arc<Self> {
+    pub fn new(
+        shared: Arc<Shared>,
+        entry: Entry,
+        peer: IpAddr,
+        line: Line,
+        meter: Arc<Meter>,
+        place: Place,
+    ) -> Arc<Self> {
         let (has_spoken, dismissed) = (CancellationToken::new(), shared.leaving.child_token());
         let (upstream, requests) = (Upstream::default(), TaskTracker::new());
-        Arc::new(Self { shared, entry, peer, line, upstream, has_spoken, dismissed, requests, _place: place })
+        Arc::new(Self { shared, entry, peer, line, meter, upstream, has_spoken, dismissed, requests, _place: place })
     }
 
     /// Closing an idle connection races with the client's next request, so a dismissed client is
@@ -90,6 +103,7 @@ impl Session {
     pub async fn serve_http2(self: Arc<Self>, client: Client) {
         let mut server = http2::Builder::new(TokioExecutor::new());
         server.max_concurrent_streams(STREAM_LIMIT).max_header_list_size(HEAD_LIMIT);
+        server.initial_connection_window_size(WINDOW).initial_stream_window_size(WINDOW);
         let service = service_fn(|request| self.clone().answer(request));
         let mut connection = pin!(server.serve_connection(TokioIo::new(client), service));
         let idle = async || {
@@ -114,6 +128,10 @@ impl Session {
         self.has_spoken.cancel();
         let (_open, version) = (self.requests.token(), request.version());
         let mut response = match self.lane(&request) {
+            // HTTP/2 can name a header in one byte, and each costs a hundred here.
+            _ if request.headers().len() > HEADER_COUNT_LIMIT => {
+                refusal(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, "too many headers")
+            }
             Some(lane) => {
                 let response = self.answer_for(&lane, request).await;
                 if lane.is_dispensable() {
@@ -123,6 +141,10 @@ impl Session {
             }
             None => refusal(StatusCode::NOT_FOUND, "no ElastiService has the Service that this request names"),
         };
+        if self.requests.len() == 1 {
+            // We have answered it ourselves, and nothing else waits.
+            drop(self.meter.flow());
+        }
         if self.dismissed.is_cancelled() && version != Version::HTTP_2 {
             response.headers_mut().entry(CONNECTION).or_insert(HeaderValue::from_static("close"));
         }
@@ -181,14 +203,16 @@ impl Session {
     ) -> Result<Answer, Failure> {
         let (client_side, is_connect) = (hyper::upgrade::on(&mut request), request.method() == Method::CONNECT);
         headers::prepare_request(&mut request, self.peer);
-        let mut response = self.upstream.send(lane, &self.line, request).await?;
+        let (mut response, flow) = self.upstream.send(lane, &self.line, &self.meter, request).await?;
 
         let status = response.status();
         let switching = status == StatusCode::SWITCHING_PROTOCOLS || (is_connect && status.is_success());
         headers::drop_hop_headers(response.headers_mut(), switching);
         if switching {
-            let (pod_side, while_open) =
-                (hyper::upgrade::on(&mut response), (self.clone(), visit.take(), self.requests.token()));
+            let (pod_side, while_open) = (
+                hyper::upgrade::on(&mut response),
+                (self.clone(), visit.take(), self.meter.flow(), self.requests.token()),
+            );
             self.shared.open.spawn(async move {
                 if let Ok((client, pod)) = tokio::try_join!(client_side, pod_side) {
                     let _ = copy_bidirectional(&mut TokioIo::new(client), &mut TokioIo::new(pod)).await;
@@ -196,7 +220,8 @@ impl Session {
                 drop(while_open);
             });
         }
-        Ok(response.map(|body| Either::Left(Relayed { body, _visit: visit, _open: self.requests.token() })))
+        Ok(response
+            .map(|body| Either::Left(Relayed { body, _visit: visit, _flow: flow, _open: self.requests.token() })))
     }
 }
 
@@ -210,6 +235,7 @@ fn refusal(status: StatusCode, text: &'static str) -> Answer {
 struct Relayed {
     body: Incoming,
     _visit: Option<Visit>,
+    _flow: Flow,
     _open: tokio_util::task::task_tracker::TaskTrackerToken,
 }
 

@@ -14,6 +14,7 @@ use self::sniff::{SNIFF_TIME, Speech, sniff};
 use super::{
     Shared,
     lane::{Lane, Refusal},
+    meter::Meter,
     metrics::METRICS,
     socket::{Client, tune},
     table::Table,
@@ -28,9 +29,9 @@ pub enum Entry {
 }
 
 pub async fn serve(shared: Arc<Shared>, entry: Entry, mut socket: TcpStream, peer: IpAddr) {
-    let (allowance, lane) = match &entry {
-        Entry::Port(lane) => (&lane.tenant.connections, Some(lane.clone())),
-        Entry::Header(_, table) => (&table.shared_port_connections, None),
+    let (allowance, pages, lane) = match &entry {
+        Entry::Port(lane) => (&lane.tenant.connections, &lane.tenant.pages, Some(lane.clone())),
+        Entry::Header(_, table) => (&table.shared_port_connections, &table.shared_port_pages, None),
     };
     let Some(place) = allowance.take(usize::MAX) else {
         return lane.iter().for_each(|lane| METRICS.refused_connection(&lane.route()));
@@ -61,7 +62,8 @@ pub async fn serve(shared: Arc<Shared>, entry: Entry, mut socket: TcpStream, pee
             }
         }
         _ => {
-            let session = http::Session::new(shared, entry, peer, handle, place);
+            let meter = client.meter.insert(Meter::new(pages.clone())).clone();
+            let session = http::Session::new(shared, entry, peer, handle, meter, place);
             if speech == Some(Speech::Http2) {
                 Box::pin(session.serve_http2(client)).await;
             } else {

@@ -74,4 +74,12 @@ mod tests {
             assert_eq!(classify(seen), expected, "{}", seen.escape_ascii());
         }
     }
+
+    proptest::proptest! {
+        #[test]
+        fn more_bytes_never_change_a_verdict(seen in "(GET|PRI \\*| |HTTP/1\\.1|HTTP/2\\.0|\r|\n|\x16|é){0,8}") {
+            let verdicts: Vec<Speech> = (1..=seen.len()).filter_map(|end| classify(&seen.as_bytes()[..end])).collect();
+            assert!(verdicts.windows(2).all(|pair| pair[0] == pair[1]), "{verdicts:?}");
+        }
+    }
 }

@@ -1,6 +1,6 @@
 //! A client's connection to a pod. Each client has its own, as it would without us.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use http::{Request, Response, Version};
 use hyper::{
@@ -14,8 +14,12 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{super::socket::Line, unless};
-use crate::resolver::lane::{Lane, Refusal, Ticket};
+use super::unless;
+use crate::resolver::{
+    lane::{Lane, Refusal, Ticket},
+    meter::{Flow, Meter},
+    socket::Line,
+};
 
 /// A request that meets a server closing its idle connection may have been seen, and cannot be
 /// sent again. No common server closes one as soon as this.
@@ -43,19 +47,20 @@ impl Upstream {
         &self,
         lane: &Lane,
         client: &Line,
+        meter: &Arc<Meter>,
         mut request: Request<Incoming>,
-    ) -> Result<Response<Incoming>, Failure> {
+    ) -> Result<(Response<Incoming>, Flow), Failure> {
         let (mut ticket, version) = (lane.ticket(), request.version());
         loop {
             let reached = unless(client.hung_up(false), self.reach(&mut ticket, version)).await;
             let (address, mut sender) = reached.map_err(Failure::Refused)?;
-            let _unanswered = ticket.used();
+            let (_unanswered, flow) = (ticket.used(), meter.flow());
             match Box::pin(sender.send(request)).await {
                 Ok(response) => {
                     if let Sender::Http1(sender, _) = sender {
                         *self.0.lock().await = Some((address, Sender::Http1(sender, Instant::now())));
                     }
-                    return Ok(response);
+                    return Ok((response, flow));
                 }
                 // hyper gives a request back only if none of it was written.
                 Err(mut error) => request = error.take_message().ok_or_else(|| Failure::Broken(error.into_error()))?,

@@ -1,0 +1,36 @@
+//! Removes the slices of an ElastiService that has gone. They have no owner reference, and one that is
+//! left would go on sending a part of its Service's traffic to the resolver.
+
+use quintet::{App, Cache, Children, Cluster, Done, Key, Outcome, Owner, Queue, Reconciler};
+use serde::de::IgnoredAny;
+
+use crate::api::{ELASTI_SERVICE, Managed};
+
+/// A finalizer can be torn off, or be released before the cache shows the newest slice.
+pub fn sweep(app: &mut App, objects: &Cache<Managed>, slices: &Children) {
+    let queue = Queue::new("scale-to-zero-strays");
+    slices.enqueue_owners(&queue);
+    objects.enqueue(&queue, |change| change.new.map_or_else(|| vec![change.key.clone()], |_| Vec::new()));
+    app.needs(&app.watch(ELASTI_SERVICE), &["get"]);
+    let sweeper = Sweeper { cluster: app.cluster.clone(), objects: objects.clone(), slices: slices.clone() };
+    app.reconcile(&queue, objects, sweeper);
+}
+
+struct Sweeper {
+    cluster: Cluster,
+    objects: Cache<Managed>,
+    slices: Children,
+}
+
+impl Reconciler for Sweeper {
+    async fn reconcile(&self, key: &Key) -> Outcome {
+        let owner = Owner { kind: ELASTI_SERVICE, key: key.clone(), uid: String::new(), paused: false };
+        if self.objects.get(key)?.is_none()
+            && !self.slices.of(&owner)?.is_empty()
+            && self.cluster.get::<IgnoredAny>(ELASTI_SERVICE, key).await?.is_none()
+        {
+            self.slices.prune(&owner, &[]).await?;
+        }
+        Ok(Done::nothing())
+    }
+}
