@@ -1,5 +1,5 @@
 # The scripts in hack/ keep tools and build output in ~/.cache/quintet, or in $QUINTET_CACHE.
-.PHONY: help demo down test e2e lint images crds check-crds build tools testbed cluster-check
+.PHONY: help demo down test chaos e2e lint images crds check-crds build tools testbed cluster-check
 .NOTPARALLEL:
 
 help: ## Lists these targets
@@ -13,6 +13,10 @@ down: ## Removes the cluster that KEEP=1 left up
 
 test: tools build ## Unit tests, and the controllers against real API servers; ONLY=text picks by name
 	hack/cargo test --locked --workspace --no-fail-fast -- --skip node:: $(ONLY)
+
+chaos: tools build ## Every fault and all bad input, for over an hour; ONLY=text picks by name, CHAOS_SEED=n varies it
+	CHAOS=$${CHAOS:-all} hack/cargo test --locked --workspace --test cluster -- --skip bad_objects --test-threads 3 chaos::$(ONLY)
+	CHAOS=$${CHAOS:-all} hack/cargo test --locked --workspace --test cluster -- --skip faults --skip obstacles --skip secrets --skip hostile --test-threads 1 chaos::$(ONLY)
 
 e2e: testbed ## Installs each chart alone on a throwaway cluster and proves its core job
 	hack/cargo test --locked --workspace --test cluster --no-run

@@ -59,8 +59,7 @@ impl Api {
     }
 
     pub async fn await_crd(&self, name: &str) -> Result<()> {
-        const CRD: Kind = Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
-        let spec = self.get(CRD, name).await?["spec"].take();
+        let spec = self.get(kinds::CRD, name).await?["spec"].take();
         let group_version = format!("{}/{}", text(&spec["group"]), text(&spec["versions"][0]["name"]));
         eventually(&format!("{name} is served"), async || {
             let resources = self.client.list_api_group_resources(&group_version).await?.resources;

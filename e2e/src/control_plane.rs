@@ -3,16 +3,23 @@
 use std::{
     net::{Ipv4Addr, SocketAddr},
     process::Command,
-    sync::atomic::{AtomicU8, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
 };
 
 use anyhow::{Context, Result};
 use k8s_openapi::ByteString;
 use quintet::kinds;
+use rustls::{
+    ServerConfig,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::{Api, Daemon, eventually};
+use crate::{Api, Daemon, crypto, eventually};
 
 /// Below the ephemeral range, and unlikely to be taken on all addresses by something else.
 pub(crate) const API_PORT: u16 = 26443;
@@ -21,9 +28,10 @@ const SERVER_NAME: &str = "kubernetes";
 
 /// A loopback address that nothing else uses, so that no test has to race for a free port.
 pub fn loopback() -> Ipv4Addr {
-    static NEXT: AtomicU8 = AtomicU8::new(2);
-    let [.., high, low] = std::process::id().to_be_bytes();
-    Ipv4Addr::new(127, high | 1, low, NEXT.fetch_add(1, Ordering::Relaxed))
+    // Each process starts in a block of its own. One that needs more addresses runs on into the next.
+    static NEXT: AtomicU32 = AtomicU32::new(2);
+    let offset = ((std::process::id() % 0x700) << 13) + NEXT.fetch_add(1, Ordering::Relaxed);
+    Ipv4Addr::from_bits(Ipv4Addr::new(127, 1, 0, 0).to_bits() + offset)
 }
 
 pub struct ControlPlane {
@@ -115,11 +123,21 @@ impl ControlPlane {
         command.arg("--kubeconfig").arg(path).args([
             "--leader-elect=false",
             "--secure-port=0",
+            "--kube-api-qps=1000",
+            "--kube-api-burst=1000",
             "--controllers",
             controllers,
         ]);
         self.controller_manager = Some(Daemon::start(&mut command)?);
         Ok(())
+    }
+
+    /// For a proxy that is to pass for the API server.
+    pub(crate) fn serving_config(&self) -> Result<Arc<ServerConfig>> {
+        let certificate = CertificateDer::from_pem_slice(self.certificate.as_bytes())?;
+        let key = PrivateKeyDer::from_pem_file(self.folder.path().join("tls.key"))?;
+        let builder = ServerConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions()?;
+        Ok(builder.with_no_client_auth().with_single_cert(vec![certificate], key)?.into())
     }
 
     /// For the holder of `token`, who reaches the server at `address`.

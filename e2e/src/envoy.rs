@@ -15,7 +15,7 @@ use hyper_util::{
 use prost::encoding::{WireType, encode_key, encode_varint};
 use tokio_util::task::AbortOnDropHandle;
 
-const ACCESS_LOGS: &str = "envoy.service.accesslog.v3.AccessLogService/StreamAccessLogs";
+pub const ACCESS_LOGS: &str = "envoy.service.accesslog.v3.AccessLogService/StreamAccessLogs";
 
 /// One gRPC call, which stays open until it is closed or dropped.
 pub struct Stream {

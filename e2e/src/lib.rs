@@ -2,6 +2,7 @@
 
 mod api;
 mod chart;
+mod collector;
 mod control_plane;
 pub mod envoy;
 mod fixtures;
@@ -11,11 +12,13 @@ mod local;
 mod member;
 mod node;
 mod program;
+pub mod proxy;
 pub mod scenarios;
 mod seal;
 mod wait;
 
 pub use api::{Api, condition, text};
+pub use collector::Collector;
 pub use control_plane::{ControlPlane, loopback};
 pub use fixtures::{ThirdParty, kubeelasti_crd, upstream};
 pub use link::Link;

@@ -1,8 +1,9 @@
 //! A chart's controller as a local process, with the arguments and the RBAC that the chart renders.
 
-use std::{io::Write, net::Ipv4Addr, net::SocketAddr, process::Command};
+use std::{collections::HashMap, io::Write, net::Ipv4Addr, net::SocketAddr, process::Command};
 
 use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 use tempfile::NamedTempFile;
@@ -20,6 +21,8 @@ const ADMIN_PORT: u16 = 28080;
 pub struct Release {
     chart: &'static str,
     objects: Vec<Value>,
+    /// By ServiceAccount.
+    tokens: Mutex<HashMap<String, String>>,
 }
 
 impl Release {
@@ -31,7 +34,7 @@ impl Release {
         let rendered = helm(&plane.api, &["template", name], chart, &values).await?;
         let objects =
             serde_yaml::Deserializer::from_str(&rendered).map(Value::deserialize).collect::<Result<_, _>>()?;
-        let release = Self { chart, objects };
+        let release = Self { chart, objects, tokens: Mutex::default() };
         plane.api.namespace(NAMESPACE).await?;
         release.reapply(plane).await?;
         Ok(release)
@@ -58,8 +61,7 @@ impl Release {
     ) -> Result<Replica> {
         let mut pods = self.objects.iter().map(|object| &object["spec"]["template"]["spec"]);
         let pod = pods.find(|pod| pod["containers"][0]["name"] == component).context("no such component")?;
-        let account = text(&pod["serviceAccountName"]);
-        let token = plane.api.kubectl(&format!("-n {NAMESPACE} create token {account}")).await?;
+        let token = self.token(plane, text(&pod["serviceAccountName"])).await?;
         let mut kubeconfig = NamedTempFile::new()?;
         kubeconfig.write_all(plane.kubeconfig(via, token.trim()).as_bytes())?;
 
@@ -72,6 +74,15 @@ impl Release {
         command.envs(variables.filter_map(|variable| Some((text(&variable["name"]), variable["value"].as_str()?))));
         adjust(&mut command, ip);
         Ok(Replica { process: Daemon::start(&mut command)?, ip, _kubeconfig: kubeconfig })
+    }
+
+    async fn token(&self, plane: &ControlPlane, account: &str) -> Result<String> {
+        if let Some(token) = self.tokens.lock().get(account) {
+            return Ok(token.clone());
+        }
+        let token = plane.api.kubectl(&format!("-n {NAMESPACE} create token {account} --duration=24h")).await?;
+        self.tokens.lock().insert(account.into(), token.clone());
+        Ok(token)
     }
 }
 

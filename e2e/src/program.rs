@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Empty};
 use hyper_util::{client::legacy::Client, rt::TokioExecutor};
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::{io::AsyncWriteExt, process::Command};
 
@@ -38,7 +39,7 @@ pub async fn fetch(url: &str) -> Result<(u16, String)> {
 
 /// A background process, killed when dropped.
 pub struct Daemon {
-    child: std::process::Child,
+    child: Mutex<std::process::Child>,
     log: tempfile::NamedTempFile,
 }
 
@@ -47,7 +48,7 @@ impl Daemon {
         let log = tempfile::NamedTempFile::new()?;
         let output = File::options().append(true).open(log.path())?;
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
-        Ok(Self { child: command.spawn().with_context(|| format!("cannot start {command:?}"))?, log })
+        Ok(Self { child: command.spawn().with_context(|| format!("cannot start {command:?}"))?.into(), log })
     }
 
     pub fn log(&self) -> String {
@@ -61,19 +62,30 @@ impl Daemon {
     }
 
     pub fn signal(&self, signal: Signal) -> Result<()> {
-        Ok(kill_process(Pid::from_child(&self.child), signal)?)
+        Ok(kill_process(self.pid(), signal)?)
     }
 
-    pub fn has_ended(&mut self) -> Result<bool> {
-        Ok(self.child.try_wait()?.is_some())
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.child.lock())
     }
 
-    pub async fn wait(&mut self) -> Result<std::process::ExitStatus> {
-        crate::eventually("it exits", async || self.child.try_wait()?.context("it still runs")).await
+    /// Returns once it is dead.
+    pub fn kill(&self) -> Result<()> {
+        let mut child = self.child.lock();
+        child.kill()?;
+        Ok(child.wait().map(drop)?)
+    }
+
+    pub fn has_ended(&self) -> Result<bool> {
+        Ok(self.child.lock().try_wait()?.is_some())
+    }
+
+    pub async fn wait(&self) -> Result<std::process::ExitStatus> {
+        crate::eventually("it exits", async || self.child.lock().try_wait()?.context("it still runs")).await
     }
 
     /// Sends SIGTERM, and expects a clean exit.
-    pub async fn terminate(&mut self) -> Result<()> {
+    pub async fn terminate(&self) -> Result<()> {
         self.signal(Signal::TERM)?;
         let status = self.wait().await?;
         ensure!(status.success(), "it ended with {status}: {}", self.log_tail());
@@ -83,8 +95,7 @@ impl Daemon {
 
 impl Drop for Daemon {
     fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        let _ = self.kill();
     }
 }
 

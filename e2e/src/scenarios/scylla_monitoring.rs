@@ -62,7 +62,7 @@ pub async fn core_job(api: &Api) -> Result<()> {
     ensure_eq!(children.len(), 27);
 
     step("Shake hands over TLS with the certificates that those objects refer to");
-    let (grafana, prometheus) = parties(api).await?;
+    let (grafana, prometheus) = parties(api, &MAIN.into()).await?;
     show(&format!(
         "Grafana and main-prometheus verified each other, and agreed on {}",
         handshake(&grafana, &prometheus)?
@@ -77,14 +77,15 @@ pub async fn core_job(api: &Api) -> Result<()> {
 }
 
 /// Grafana and Prometheus, with what their objects refer to now.
-pub async fn parties(api: &Api) -> Result<(Party, Party)> {
-    let web = api.get(PROMETHEUS, MAIN).await?["spec"]["web"]["tlsConfig"].take();
-    let volumes = api.get(kinds::DEPLOYMENT, "db/main-grafana").await?["spec"]["template"]["spec"]["volumes"].take();
+pub async fn parties(api: &Api, key: &Key) -> Result<(Party, Party)> {
+    let web = api.get(PROMETHEUS, &key.to_string()).await?["spec"]["web"]["tlsConfig"].take();
+    let volumes =
+        api.get(kinds::DEPLOYMENT, &format!("{key}-grafana")).await?["spec"]["template"]["spec"]["volumes"].take();
     let volume = |name: &str| volumes.as_array()?.iter().find(|volume| volume["name"] == name);
     let volume = |name| volume(name).with_context(|| format!("Grafana has no volume {name}"));
-    let prometheus = Party::read(api, &web["keySecret"]["name"], &web["client_ca"]["configMap"]["name"]).await?;
+    let prometheus = Party::read(api, key, &web["keySecret"]["name"], &web["client_ca"]["configMap"]["name"]).await?;
     let (pair, ca) = (volume("prometheus-client-certs")?, volume("prometheus-serving-ca")?);
-    let grafana = Party::read(api, &pair["secret"]["secretName"], &ca["configMap"]["name"]).await?;
+    let grafana = Party::read(api, key, &pair["secret"]["secretName"], &ca["configMap"]["name"]).await?;
     Ok((grafana, prometheus))
 }
 
@@ -97,12 +98,13 @@ pub struct Party {
     chain: Vec<CertificateDer<'static>>,
     key: PrivateKeyDer<'static>,
     roots: RootCertStore,
+    server_name: String,
 }
 
 impl Party {
-    async fn read(api: &Api, secret: &Value, ca_bundle: &Value) -> Result<Self> {
-        let secret = format!("db/{}", text(secret));
-        let bundle = api.get(kinds::CONFIG_MAP, &format!("db/{}", text(ca_bundle))).await?;
+    async fn read(api: &Api, stack: &Key, secret: &Value, ca_bundle: &Value) -> Result<Self> {
+        let secret = stack.sibling(text(secret)).to_string();
+        let bundle = api.get(kinds::CONFIG_MAP, &stack.sibling(text(ca_bundle)).to_string()).await?;
         let mut roots = RootCertStore::empty();
         for root in CertificateDer::pem_slice_iter(text(&bundle["data"]["ca-bundle.crt"]).as_bytes()) {
             roots.add(root?)?;
@@ -111,6 +113,7 @@ impl Party {
             chain: vec![CertificateDer::from_pem_slice(&secret_value(api, &secret, "tls.crt").await?)?],
             key: PrivateKeyDer::from_pem_slice(&secret_value(api, &secret, "tls.key").await?)?,
             roots,
+            server_name: format!("{}-prometheus", stack.name),
         })
     }
 }
@@ -118,6 +121,7 @@ impl Party {
 /// A mutual handshake, in memory. Returns the cipher suite.
 #[expect(deprecated, reason = "kube already links ring, and one provider is enough")]
 pub fn handshake(client: &Party, server: &Party) -> Result<String> {
+    let server_name = client.server_name.clone();
     let verifier = WebPkiClientVerifier::builder(server.roots.clone().into()).build()?;
     let server = ServerConfig::builder()
         .with_client_cert_verifier(verifier)
@@ -125,7 +129,7 @@ pub fn handshake(client: &Party, server: &Party) -> Result<String> {
     let client = ClientConfig::builder()
         .with_root_certificates(client.roots.clone())
         .with_client_auth_cert(client.chain.clone(), client.key.clone_key())?;
-    let mut speaker = Connection::from(ClientConnection::new(Arc::new(client), "main-prometheus".try_into()?)?);
+    let mut speaker = Connection::from(ClientConnection::new(Arc::new(client), server_name.try_into()?)?);
     let mut listener = Connection::from(ServerConnection::new(Arc::new(server))?);
     while speaker.wants_write() {
         let mut flight = Vec::new();

@@ -32,7 +32,7 @@ pub async fn a_released_lease_is_taken_over_at_once() -> Result<()> {
     let plane = ControlPlane::start().await?;
     // Far longer than the test waits, so only a release can explain the takeover.
     let release = release(&plane, "1h", "30m").await?;
-    let mut first = release.run(&plane).await?;
+    let first = release.run(&plane).await?;
     until_leading(&first, true).await?;
     let second = release.run(&plane).await?;
     work(&plane.api, "before").await?;

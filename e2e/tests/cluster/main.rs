@@ -3,9 +3,11 @@
 //! programs, in a network namespace of their own. One whose programs are absent reports itself ignored.
 
 mod caches;
+mod chaos;
 mod children;
 mod cstor_replica;
 mod deployment_splitter;
+mod hostile;
 mod istiod;
 mod leadership;
 mod node;
@@ -29,11 +31,12 @@ macro_rules! trials {
 fn main() {
     libtest_mimic::run(
         &Arguments::from_args(),
-        [on_api_servers(), with_other_programs()].into_iter().flatten().collect(),
+        [on_api_servers(), in_chaos(), with_other_programs()].into_iter().flatten().collect(),
     )
     .exit();
 }
 
+#[expect(clippy::too_many_lines, reason = "it is a list")]
 fn on_api_servers() -> Vec<Trial> {
     trials! {
         "api",
@@ -46,6 +49,10 @@ fn on_api_servers() -> Vec<Trial> {
         cstor_replica: [
             data_stays_while_a_live_replica_has_a_claim,
             the_id_on_disk_outranks_age_and_labels,
+            an_id_that_another_replica_has_is_not_adopted,
+            a_stray_does_not_displace_a_replica_from_before_ids,
+            a_successor_in_an_api_that_is_not_watched_yet_keeps_the_data,
+            a_short_outage_abandons_nothing,
             a_siblings_pool_is_not_taken_for_ours,
             case_12_a_late_clone_has_no_vote_and_a_paused_one_waits,
             a_destroy_is_decided_from_a_fresh_look,
@@ -133,6 +140,26 @@ fn on_api_servers() -> Vec<Trial> {
         ],
         upstream: [kcps_demo_is_split, monitorings_converge_from_any_to_any, our_monitoring_crd_is_a_superset, scylla_metrics_are_real, replicas_are_handled, engine_captures_are_understood, the_stand_in_engine_prints_the_captures, istios_samples_give_the_expected_sidecars],
     }
+}
+
+fn in_chaos() -> Vec<Trial> {
+    use chaos::scenarios::{CstorReplica, DeploymentSplitter, ScaleToZero, ScyllaMonitoring, VirtualService};
+    fn of<S: chaos::Scenario + 'static>() -> Vec<Trial> {
+        let name = |test| format!("api::chaos::{}::{test}", S::CHART);
+        vec![
+            trial(&name("faults_change_nothing"), chaos::faults_change_nothing::<S>),
+            trial(&name("bad_objects_cost_only_themselves"), chaos::bad_objects_cost_only_themselves::<S>),
+            trial(&name("obstacles_are_explained_and_outlasted"), chaos::obstacles_are_explained_and_outlasted::<S>),
+            trial(&name("secrets_never_show"), chaos::secrets_never_show::<S>),
+        ]
+    }
+    let each =
+        [of::<ScaleToZero>, of::<DeploymentSplitter>, of::<VirtualService>, of::<ScyllaMonitoring>, of::<CstorReplica>];
+    let hostile = trials! {
+        "api::chaos",
+        hostile: [the_resolver_refuses_quickly_and_serves_on, the_log_service_refuses_quickly_and_serves_on],
+    };
+    each.into_iter().flat_map(|trials| trials()).chain(hostile).collect()
 }
 
 fn with_other_programs() -> Vec<Trial> {

@@ -1,25 +1,14 @@
 //! What every controller's process does, shown on deployment-splitter.
 
-use std::sync::Arc;
-
 use anyhow::{Context, Result, ensure};
 use e2e::{
-    ControlPlane, Release, ensure_eq, eventually,
+    Collector, ControlPlane, Release, ensure_eq, eventually,
     scenarios::deployment_splitter::{EXAMPLE, SPLIT, SYNC_TARGET, WEB},
     text,
 };
-use opentelemetry_proto::tonic::{
-    collector::trace::v1::{
-        ExportTraceServiceRequest, ExportTraceServiceResponse,
-        trace_service_server::{TraceService, TraceServiceServer},
-    },
-    trace::v1::Span,
-};
-use parking_lot::Mutex;
 use quintet::{Kind, kinds};
 use serde_json::{Value, json};
 use tokio::process::Command;
-use tonic::transport::{Server, server::TcpIncoming};
 
 const CHART: &str = "deployment-splitter";
 const CLUSTER_ROLE: Kind = Kind::new("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles");
@@ -61,31 +50,14 @@ pub async fn a_missing_crd_or_rule_is_named_and_heals() -> Result<()> {
     replica.ready().await.map(drop)
 }
 
-#[derive(Clone, Default)]
-struct Collector(Arc<Mutex<Vec<Span>>>);
-
-#[tonic::async_trait]
-impl TraceService for Collector {
-    async fn export(
-        &self,
-        request: tonic::Request<ExportTraceServiceRequest>,
-    ) -> Result<tonic::Response<ExportTraceServiceResponse>, tonic::Status> {
-        let scopes = request.into_inner().resource_spans.into_iter().flat_map(|resource| resource.scope_spans);
-        self.0.lock().extend(scopes.flat_map(|scope| scope.spans));
-        Ok(ExportTraceServiceResponse::default().into())
-    }
-}
-
 pub async fn passes_show_in_traces_logs_and_metrics() -> Result<()> {
-    let (collector, incoming) = (Collector::default(), TcpIncoming::bind("127.0.0.1:0".parse()?)?);
-    let endpoint = format!("http://{}", incoming.local_addr()?);
-    tokio::spawn(Server::builder().serve_with_incoming(TraceServiceServer::new(collector.clone()), incoming));
+    let collector = Collector::start()?;
     let plane = ControlPlane::start().await?;
     let release = Release::install(&plane, CHART, json!({"logFormat": "json"})).await?;
     let replica = release.start(&plane, "controller", plane.address, |command, _| {
-        command.env("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint);
+        command.env("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.endpoint);
     });
-    let mut replica = replica.await?.ready().await?;
+    let replica = replica.await?.ready().await?;
     plane.api.put(SYNC_TARGET, "traced", json!({"spec": {}})).await?;
     plane.api.until_reason(SYNC_TARGET, "traced", "NoKubeconfig").await?;
 
@@ -119,7 +91,7 @@ pub async fn passes_show_in_traces_logs_and_metrics() -> Result<()> {
 
     // Shutdown sends what is still buffered.
     replica.process.terminate().await?;
-    let spans = collector.0.lock().clone();
+    let spans = collector.spans();
     ensure!(spans.len() as u64 >= passes, "{passes} passes made {} spans", spans.len());
     for span in spans {
         let attributes = format!("{:?}", span.attributes);

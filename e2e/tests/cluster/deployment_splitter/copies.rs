@@ -104,7 +104,7 @@ pub async fn dependencies_follow_and_go_with_their_last_user() -> Result<()> {
 }
 
 pub async fn running_pods_survive_adoption_a_rebuilt_hub_and_a_release() -> Result<()> {
-    let mut fleet = Fleet::start(1, json!({})).await?;
+    let fleet = Fleet::start(1, json!({})).await?;
     let (hub, east) = (&fleet.hub.clone(), &fleet.members[0].api.clone());
     let (template, _) = EXAMPLE.split_once("---").unwrap_or_default();
     east.apply("apps", &template.replace("replicas: 0", "replicas: 3")).await?;
@@ -141,7 +141,7 @@ pub async fn running_pods_survive_adoption_a_rebuilt_hub_and_a_release() -> Resu
     hub.until_reason(SPLIT, WEB, "Available").await?;
 
     fleet.controller.process.terminate().await?;
-    let mut release = fleet.release.start(&fleet.plane, "release", fleet.plane.address, |_, _| {}).await?;
+    let release = fleet.release.start(&fleet.plane, "release", fleet.plane.address, |_, _| {}).await?;
     ensure!(release.process.wait().await?.success(), "it failed");
     hub.delete(SPLIT, WEB).await?;
     hub.ensure_absent(SPLIT, WEB).await?;

@@ -43,7 +43,7 @@ pub async fn a_strict_mesh_shrinks() -> Result<()> {
 
 /// `percent` is how many fewer clusters and virtual hosts there must be.
 /// `first_calls` has the cluster that each of [`FIRST_CALLS`] goes to, and whether that uses mTLS.
-async fn shrinks(mut mesh: Mesh, percent: [usize; 2], first_calls: [(&str, bool); 5]) -> Result<()> {
+async fn shrinks(mesh: Mesh, percent: [usize; 2], first_calls: [(&str, bool); 5]) -> Result<()> {
     let api = &mesh.rig.api.clone();
     let before = Config::when(|it| it.has_cluster("app-8.team-19") && it.has_route("v2")).await?;
     api.annotate(SERVICE, CALLER, "lazy-xds", Some("true")).await?;

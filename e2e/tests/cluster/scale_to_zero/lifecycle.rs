@@ -9,14 +9,14 @@ use e2e::{
 use quintet::kinds::{CONFIG_MAP, DEPLOYMENT, ENDPOINT_SLICE, SERVICE};
 use serde_json::{Value, json};
 
-use super::{Rig, idle, start_controller, start_resolver};
+use super::{Rig, idle, publish_resolvers, start_controller, start_resolver};
 
 const ROUTES: &str = "/api/v1/namespaces/quintet/configmaps";
 
 pub async fn it_sleeps_behind_a_listening_resolver_and_wakes_on_demand() -> Result<()> {
     let (rig, mut web) = (Rig::start(json!({})).await?, Web::new(WEB));
     let api = &rig.api;
-    rig.publish_resolvers(&[]).await?;
+    publish_resolvers(&rig.api, &[]).await?;
     web.container()["lifecycle"] = json!({});
     web.deploy(api).await?;
     rig.set_ready(&web).await?;
@@ -27,7 +27,7 @@ pub async fn it_sleeps_behind_a_listening_resolver_and_wakes_on_demand() -> Resu
     ensure_eq!(api.get(DEPLOYMENT, WEB).await?["spec"]["replicas"], 1);
     api.ensure_absent(ENDPOINT_SLICE, RESOLVER_SLICE).await?;
 
-    rig.publish_resolvers(&[("a", "192.0.2.1")]).await?;
+    publish_resolvers(&rig.api, &[("a", "192.0.2.1")]).await?;
     let asleep = api.until_reason(ELASTI_SERVICE, WEB, "Asleep").await?;
     ensure_eq!(condition(&asleep, "Warning")["reason"], "NoPreStopHook");
     let table = api.kubectl("-n shop get elastiservice web --no-headers").await?;
@@ -92,13 +92,13 @@ pub async fn case_09_ports_are_stable_slices_follow_resolvers_and_ports_are_quar
 
     rig.controller.process.terminate().await?;
     let replacement = start_resolver(&rig.plane, &rig.release, "b").await?;
-    rig.publish_resolvers(&[("b", "192.0.2.2"), ("silent", "192.0.2.3")]).await?;
+    publish_resolvers(&rig.api, &[("b", "192.0.2.2"), ("silent", "192.0.2.3")]).await?;
     rig.controller = start_controller(&rig.plane, &rig.release).await?;
     let conditions = json!({"ready": true, "serving": true, "terminating": false});
     let endpoints = json!([{"addresses": ["192.0.2.2"], "nodeName": "node", "conditions": conditions}]);
     let slice = api.until(ENDPOINT_SLICE, RESOLVER_SLICE, "follows", |slice| slice["endpoints"] == endpoints).await?;
     ensure_eq!(slice["ports"], ports);
-    rig.publish_resolvers(&[("b", "192.0.2.2")]).await?;
+    publish_resolvers(&rig.api, &[("b", "192.0.2.2")]).await?;
     rig.resolver = replacement;
     rig.knock(&web).await?;
     rig.until_woken_once(&web).await?;
@@ -121,14 +121,14 @@ pub async fn case_09_ports_are_stable_slices_follow_resolvers_and_ports_are_quar
 }
 
 pub async fn case_10_release_works_after_the_controller_has_gone() -> Result<()> {
-    let (mut rig, web) = (Rig::start(json!({})).await?, Web::new(WEB));
+    let (rig, web) = (Rig::start(json!({})).await?, Web::new(WEB));
     let api = &rig.api.clone();
     web.deploy(api).await?;
     web.manage(api, &idle()).await?;
     api.until_reason(ELASTI_SERVICE, WEB, "Asleep").await?;
 
     // While a controller that it cannot stop holds the Lease, it changes nothing.
-    let mut impatient = rig
+    let impatient = rig
         .release
         .start(&rig.plane, "release", rig.plane.address, |command, _| {
             command.arg("--timeout=2s");
@@ -139,7 +139,7 @@ pub async fn case_10_release_works_after_the_controller_has_gone() -> Result<()>
 
     rig.controller.process.terminate().await?;
     for _ in 0..2 {
-        let mut release = rig.release.start(&rig.plane, "release", rig.plane.address, |_, _| {}).await?;
+        let release = rig.release.start(&rig.plane, "release", rig.plane.address, |_, _| {}).await?;
         rig.until_replicas(&web, 1).await?;
         rig.set_ready(&web).await?;
         ensure!(release.process.wait().await?.success(), "it failed");

@@ -11,11 +11,15 @@ use std::process::Command;
 use anyhow::Result;
 pub use bad_input::*;
 use e2e::{
-    Api, ControlPlane, Daemon, Release, Replica, ensure_eq, fetch, loopback,
+    Api, ControlPlane, Daemon, Node, Release, Replica, ensure_eq, fetch, loopback,
     scenarios::scale_to_zero::{Web, prometheus_config},
+    text,
 };
 pub use lifecycle::*;
-use quintet::{Kind, kinds::ENDPOINT_SLICE};
+use quintet::{
+    Kind,
+    kinds::{ENDPOINT_SLICE, POD},
+};
 use serde_json::{Value, json};
 pub use takeover::*;
 pub use targets::*;
@@ -34,49 +38,35 @@ pub fn idle() -> Value {
     query("vector(0)")
 }
 
-struct Rig {
-    controller: Replica,
-    resolver: Replica,
+pub struct Rig {
+    pub controller: Replica,
+    pub resolver: Replica,
     release: Release,
     plane: ControlPlane,
-    api: Api,
+    pub api: Api,
     _prometheus: (Daemon, TempDir),
 }
 
 impl Rig {
-    async fn start(values: Value) -> Result<Self> {
+    pub async fn start(values: Value) -> Result<Self> {
         Self::start_on(ControlPlane::start().await?, values).await
     }
 
     async fn start_on(plane: ControlPlane, mut values: Value) -> Result<Self> {
-        let (address, folder) = (format!("{}:29090", loopback()), tempfile::tempdir()?);
-        std::fs::write(folder.path().join("prometheus.yml"), prometheus_config(&address, &[]).to_string())?;
-        let prometheus =
-            Daemon::start(Command::new("prometheus").args(["--web.listen-address", &address]).current_dir(&folder))?;
+        let (address, prometheus) = start_prometheus()?;
         if values["prometheusAddress"].is_null() {
-            values["prometheusAddress"] = format!("http://{address}").into();
+            values["prometheusAddress"] = address.into();
         }
         (values["pollingInterval"], values["settleTime"]) = ("300ms".into(), "300ms".into());
-        values["resolver"]["holdTimeout"] = "1s".into();
+        if values["resolver"]["holdTimeout"].is_null() {
+            values["resolver"]["holdTimeout"] = "1s".into();
+        }
         let release = Release::install(&plane, "scale-to-zero", values).await?;
         let (controller, resolver) =
             tokio::try_join!(start_controller(&plane, &release), start_resolver(&plane, &release, "a"))?;
-        let rig =
-            Self { controller, resolver, release, api: plane.api.clone(), plane, _prometheus: (prometheus, folder) };
-        rig.publish_resolvers(&[("a", "192.0.2.1")]).await?;
+        let rig = Self { controller, resolver, release, api: plane.api.clone(), plane, _prometheus: prometheus };
+        publish_resolvers(&rig.api, &[("a", "192.0.2.1")]).await?;
         Ok(rig)
-    }
-
-    /// Slices refuse loopback addresses. Nothing dials the ones given here.
-    async fn publish_resolvers(&self, ready: &[(&str, &str)]) -> Result<()> {
-        let endpoint =
-            |&(pod, address)| json!({"addresses": [address], "nodeName": "node", "targetRef": {"name": pod}});
-        let slice = json!({
-            "metadata": {"labels": {"kubernetes.io/service-name": "scale-to-zero-resolver"}},
-            "addressType": "IPv4",
-            "endpoints": ready.iter().map(endpoint).collect::<Vec<_>>(),
-        });
-        self.api.put(ENDPOINT_SLICE, "quintet/resolvers", slice).await
     }
 
     async fn until_replicas(&self, web: &Web, replicas: i32) -> Result<()> {
@@ -84,7 +74,7 @@ impl Rig {
         self.api.until(web.kind, &web.key.to_string(), &what, |it| it["spec"]["replicas"] == replicas).await.map(drop)
     }
 
-    async fn slice(&self, web: &Web) -> Result<Value> {
+    pub async fn slice(&self, web: &Web) -> Result<Value> {
         self.api
             .until(ENDPOINT_SLICE, &format!("{}-quintet-resolver", web.key), "leads somewhere", |it| {
                 it["endpoints"][0].is_object()
@@ -112,6 +102,26 @@ impl Rig {
     }
 }
 
+/// Also returns its URL.
+pub fn start_prometheus() -> Result<(String, (Daemon, TempDir))> {
+    let (address, folder) = (format!("{}:29090", loopback()), tempfile::tempdir()?);
+    std::fs::write(folder.path().join("prometheus.yml"), prometheus_config(&address, &[]).to_string())?;
+    let prometheus =
+        Daemon::start(Command::new("prometheus").args(["--web.listen-address", &address]).current_dir(&folder))?;
+    Ok((format!("http://{address}"), (prometheus, folder)))
+}
+
+/// Slices refuse loopback addresses. Nothing dials the ones given here.
+pub async fn publish_resolvers(api: &Api, ready: &[(&str, &str)]) -> Result<()> {
+    let endpoint = |&(pod, address)| json!({"addresses": [address], "nodeName": "node", "targetRef": {"name": pod}});
+    let slice = json!({
+        "metadata": {"labels": {"kubernetes.io/service-name": "scale-to-zero-resolver"}},
+        "addressType": "IPv4",
+        "endpoints": ready.iter().map(endpoint).collect::<Vec<_>>(),
+    });
+    api.put(ENDPOINT_SLICE, "quintet/resolvers", slice).await
+}
+
 async fn start_controller(plane: &ControlPlane, release: &Release) -> Result<Replica> {
     let controller = release.start(plane, "controller", plane.address, |command, _| {
         command.env("PROMETHEUS_TRIGGER_AUTHORIZATION_HEADER", "Bearer default");
@@ -119,9 +129,13 @@ async fn start_controller(plane: &ControlPlane, release: &Release) -> Result<Rep
     controller.await?.ready().await
 }
 
-async fn start_resolver(plane: &ControlPlane, release: &Release, pod: &str) -> Result<Replica> {
+pub async fn start_resolver(plane: &ControlPlane, release: &Release, pod: &str) -> Result<Replica> {
+    // It owns the resolver's Lease.
+    let key = format!("quintet/{pod}");
+    plane.api.put(POD, &key, json!({"spec": Node::pod_spec(&[])})).await?;
+    let uid = plane.api.get(POD, &key).await?["metadata"]["uid"].take();
     let resolver = release.start(plane, "resolver", plane.address, |command, ip| {
-        command.args(["--pod-name", pod, "--pod-uid=1", "--listen-ip", &ip.to_string()]);
+        command.args(["--pod-name", pod, "--pod-uid", text(&uid), "--listen-ip", &ip.to_string()]);
     });
     resolver.await?.ready().await
 }

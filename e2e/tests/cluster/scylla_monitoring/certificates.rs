@@ -18,7 +18,7 @@ pub async fn case_09_certificates_renew_on_time_and_roll_with_an_overlap() -> Re
     let rig = Rig::start(json!({})).await?;
     let api = &rig.api;
     rig.build(json!({})).await?;
-    let (grafana, prometheus) = parties(api).await?;
+    let (grafana, prometheus) = parties(api, &MAIN.into()).await?;
     handshake(&grafana, &prometheus)?;
     ensure_eq!(
         api.get(PROMETHEUS, MAIN).await?["spec"]["web"]["tlsConfig"]["clientAuthType"],
@@ -42,7 +42,7 @@ pub async fn case_09_certificates_renew_on_time_and_roll_with_an_overlap() -> Re
     let written = renewed["metadata"]["resourceVersion"].as_str().and_then(|it| it.parse::<u64>().ok());
     let is_later = |it: &Value| text(&it["metadata"]["resourceVersion"]).parse().ok() > written;
     api.until(DEPLOYMENT, GRAFANA, "is restarted", is_later).await?;
-    handshake(&grafana, &parties(api).await?.1)?;
+    handshake(&grafana, &parties(api, &MAIN.into()).await?.1)?;
 
     // Both CAs roll. Pods with the old files and pods with the new can all talk to each other.
     let serving = secret_value(api, SERVING, "tls.crt").await?;
@@ -53,13 +53,13 @@ pub async fn case_09_certificates_renew_on_time_and_roll_with_an_overlap() -> Re
     }
     until_built(api, MAIN).await?;
     ensure_eq!(secret_value(api, SERVING, "tls.crt").await?, serving);
-    let (new_grafana, new_prometheus) = parties(api).await?;
+    let (new_grafana, new_prometheus) = parties(api, &MAIN.into()).await?;
     handshake(&grafana, &new_prometheus)?;
     handshake(&new_grafana, &prometheus)?;
 
     api.delete(SECRET, SERVING).await?;
     api.until_exists(SECRET, SERVING).await?;
-    let (_, newest_prometheus) = parties(api).await?;
+    let (_, newest_prometheus) = parties(api, &MAIN.into()).await?;
     handshake(&new_grafana, &newest_prometheus)?;
     ensure!(handshake(&grafana, &newest_prometheus).is_err(), "the old CA still signs");
     Ok(())

@@ -27,8 +27,8 @@ use serde_json::{Value, json};
 
 pub use self::{alerts::*, certificates::*, children::*, moving::*, operators::*, queries::*, spec::*};
 
-const SERVICE_MONITOR: Kind = Kind::new("monitoring.coreos.com/v1", "ServiceMonitor", "servicemonitors");
-const RULE: Kind = Kind::new("monitoring.coreos.com/v1", "PrometheusRule", "prometheusrules");
+pub const SERVICE_MONITOR: Kind = Kind::new("monitoring.coreos.com/v1", "ServiceMonitor", "servicemonitors");
+pub const RULE: Kind = Kind::new("monitoring.coreos.com/v1", "PrometheusRule", "prometheusrules");
 const GRAFANA: &str = "db/main-grafana";
 const ADMIN: &str = "db/main-grafana-admin-credentials";
 
@@ -172,7 +172,7 @@ pub async fn a_restart_or_a_pause_writes_no_child() -> Result<()> {
     let (plane, release) = install().await?;
     let api = &plane.api;
     ThirdParty::PROMETHEUS_OPERATOR.install(api).await?;
-    let mut first = release.run(&plane).await?;
+    let first = release.run(&plane).await?;
     api.apply("db", EXAMPLE).await?;
     until_built(api, MAIN).await?;
     first.process.terminate().await?;

@@ -55,7 +55,7 @@ async fn authority(name: &str, algorithm: &[&str]) -> Result<Value> {
 }
 
 pub async fn a_stack_is_taken_over_with_keys_from_openssl() -> Result<()> {
-    let mut rig = Rig::start(json!({})).await?;
+    let rig = Rig::start(json!({})).await?;
     let api = &rig.api.clone();
     rig.build(with_volume()).await?;
     let fresh = shape(api, MAIN).await?;
@@ -101,7 +101,7 @@ pub async fn a_stack_is_taken_over_with_keys_from_openssl() -> Result<()> {
         let key = json!(k8s_openapi::ByteString(text(&authority["stringData"]["tls.key"]).into()));
         ensure!(secrets.contains(text(&key)), "a CA was replaced");
     }
-    let (grafana, prometheus) = parties(api).await?;
+    let (grafana, prometheus) = parties(api, &MAIN.into()).await?;
     handshake(&grafana, &prometheus).map(drop)
 }
 

@@ -53,7 +53,7 @@ pub async fn scylla_operator_hands_a_stack_over_and_takes_it_back() -> Result<()
             .await?;
     plane.run_controllers("garbagecollector")?;
     let flags = "operator --kubeconfig=kubeconfig --namespace=default --image=none --crypto-key-buffer-size-min=1";
-    let mut operator = start(&plane, "SCYLLA_OPERATOR", flags)?;
+    let operator = start(&plane, "SCYLLA_OPERATOR", flags)?;
     let configured = api.until(CONFIG, "cluster", "has images", |it| it["status"]["grafanaImage"].is_string()).await;
     configured.with_context(|| operator.0.log_tail())?;
     api.put(MONITORING, MAIN, json!({"spec": {"endpointsSelector": {}, "components": with_volume()}})).await?;
@@ -71,7 +71,7 @@ pub async fn scylla_operator_hands_a_stack_over_and_takes_it_back() -> Result<()
 
     // While it runs, we leave its resources alone.
     let before = children(api, MAIN).await?;
-    let mut replica = instead.run(&plane).await?;
+    let replica = instead.run(&plane).await?;
     api.until_reason(MONITORING, MAIN, "Contested").await?;
     ensure_eq!(children(api, MAIN).await?, before);
 
@@ -80,7 +80,7 @@ pub async fn scylla_operator_hands_a_stack_over_and_takes_it_back() -> Result<()
     api.delete(LEASE, LOCK).await?;
     api.until_reason(MONITORING, MAIN, "AwaitingCondition").await?;
     ensure_eq!(valuables(api).await?, kept);
-    let (grafana, prometheus) = parties(api).await?;
+    let (grafana, prometheus) = parties(api, &MAIN.into()).await?;
     handshake(&grafana, &prometheus)?;
     let fresh = Rig::start(json!({})).await?;
     fresh.api.put(MONITORING, MAIN, json!({"spec": api.get(MONITORING, MAIN).await?["spec"]})).await?;

@@ -181,7 +181,7 @@ pub async fn earlier_calls_come_from_prometheus() -> Result<()> {
     api.put(VIRTUAL_SERVICE, "mesh/routed", route("routed", "routed-v2")).await?;
 
     // A Prometheus that is down holds nothing up.
-    let (mut replica, _) = rig.start().await?;
+    let (replica, _) = rig.start().await?;
     api.until_events("mesh", "SeedingFailed").await?;
     api.get(SIDECAR, CHILD).await?;
     replica.process.terminate().await?;

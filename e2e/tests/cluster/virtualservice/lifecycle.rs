@@ -64,7 +64,7 @@ pub async fn case_08_11_lazyxds_is_taken_over_and_a_restart_writes_nothing() -> 
     api.put(ENVOY_FILTER, "mesh/lazyxds-cart", json!({"spec": {}})).await?;
     let theirs = api.get(SIDECAR, CHILD).await?;
 
-    let (mut replica, _) = rig.start().await?;
+    let (replica, _) = rig.start().await?;
     rig.until_verdict("lazyxds' Sidecar stays").await?;
     rig.until_learned(&["mesh/cart"]).await?;
     ensure_eq!(api.get(SIDECAR, CHILD).await?, theirs);
@@ -72,7 +72,7 @@ pub async fn case_08_11_lazyxds_is_taken_over_and_a_restart_writes_nothing() -> 
     replica.process.terminate().await?;
 
     let restricting = ["--first-call=passthrough"];
-    let (mut replica, _) = rig.start_via(rig.plane.address, &restricting).await?;
+    let (replica, _) = rig.start_via(rig.plane.address, &restricting).await?;
     expect_imports(api, &[CART]).await?;
     rig.until_verdict("Restricted").await?;
     api.until_gone(ENVOY_FILTER, "mesh/lazyxds-orphan").await?;
@@ -102,7 +102,7 @@ pub async fn case_09_disabling_and_release_remove_everything() -> Result<()> {
     let rig = Rig::with_caller(json!({"firstCall": "mtls"})).await?;
     let api = &rig.api;
     api.put(SERVICE_ENTRY, "quintet/theirs", json!({"spec": {"hosts": ["a.example"]}})).await?;
-    let (mut replica, _) = rig.start().await?;
+    let (replica, _) = rig.start().await?;
     rig.until_verdict("Restricted").await?;
     let all = written(api).await?;
     ensure_eq!(all.lines().count(), 8);

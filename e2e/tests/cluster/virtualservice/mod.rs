@@ -39,7 +39,7 @@ impl Rig {
     }
 
     /// With the caller `front` and its pod, and the Service `cart`.
-    async fn with_caller(values: Value) -> Result<Self> {
+    pub async fn with_caller(values: Value) -> Result<Self> {
         let rig = Self::install(values).await?;
         rig.api.apply("mesh", include_str!("../../../../examples/virtualservice.yaml")).await?;
         rig.pod("front", "127.0.0.1").await?;
@@ -63,7 +63,7 @@ impl Rig {
 
     /// Runs the chart's pre-delete hook.
     pub async fn run_release(&self) -> Result<()> {
-        let mut release = self.release.start(&self.plane, "release", self.plane.address, |_, _| {}).await?;
+        let release = self.release.start(&self.plane, "release", self.plane.address, |_, _| {}).await?;
         anyhow::ensure!(release.process.wait().await?.success(), "the release failed");
         Ok(())
     }
@@ -89,7 +89,7 @@ impl Rig {
     }
 
     /// Waits until `front` has learned exactly these.
-    async fn until_learned(&self, expected: &[&str]) -> Result<Value> {
+    pub async fn until_learned(&self, expected: &[&str]) -> Result<Value> {
         let holds = |record: &Value| record["spec"]["callees"].as_object().is_some_and(|it| it.keys().eq(expected));
         self.api.until(RECORD, FRONT, &format!("has {expected:?}"), holds).await
     }
@@ -102,9 +102,9 @@ impl Rig {
 pub async fn case_07_12_core_job() -> Result<()> {
     let rig = Rig::install(scenario::values()).await?;
     let api = &rig.api;
-    let (mut leader, _) = rig.start().await?;
+    let (leader, _) = rig.start().await?;
     leader.until_metric("leader_election_master_status", "", |leading| leading == 1).await?;
-    let (mut standby, receiver) = rig.start().await?;
+    let (standby, receiver) = rig.start().await?;
     rig.pod("front", "127.0.0.1").await?;
     scenario::core_job(api, async |dialled, authority| {
         // Until the standby's cache shows the caller, its log means nothing.

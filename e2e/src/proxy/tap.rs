@@ -1,0 +1,128 @@
+//! The controls of one or more proxies, and their record of calls.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Result, ensure};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::Call;
+use crate::eventually;
+
+/// What becomes of a call.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fate {
+    Pass,
+    /// A watch whose events all arrive this late.
+    Lag(Duration),
+    /// A list that has one object on each page.
+    SmallPages,
+    /// It lands, and then the connection closes.
+    LoseReply,
+    /// It lands, the alarm sounds, and it is never answered.
+    Strand,
+    /// It is answered with this status. Like those below, it never reaches the server.
+    Refuse(u16),
+    Hang,
+    Close,
+}
+
+type Rule = Box<dyn FnMut(&Arc<Call>) -> Fate + Send>;
+
+#[derive(Clone, Default)]
+pub struct Tap {
+    state: Arc<Mutex<State>>,
+    alarm: watch::Sender<bool>,
+    /// While it is true, new watches wait. Each subscribes.
+    gap: watch::Sender<bool>,
+}
+
+#[derive(Default)]
+struct State {
+    rule: Option<Rule>,
+    calls: Vec<Arc<Call>>,
+    /// Each open watch holds a reference.
+    watches: Arc<Watches>,
+}
+
+#[derive(Default)]
+pub(super) struct Watches {
+    pub silenced: CancellationToken,
+    pub dropped: CancellationToken,
+}
+
+impl Tap {
+    pub fn set_rule(&self, rule: impl FnMut(&Arc<Call>) -> Fate + Send + 'static) {
+        self.state.lock().rule = Some(Box::new(rule));
+    }
+
+    /// Lets every later call pass.
+    pub fn mend(&self) {
+        self.state.lock().rule = None;
+    }
+
+    /// Mends, and forgets all that has happened.
+    pub fn reset(&self) {
+        *self.state.lock() = State::default();
+        self.alarm.send_replace(false);
+        self.end_gap();
+    }
+
+    pub fn calls(&self) -> Vec<Arc<Call>> {
+        self.state.lock().calls.clone()
+    }
+
+    pub fn sound_alarm(&self) {
+        self.alarm.send_replace(true);
+    }
+
+    pub async fn alarm(&self) {
+        let _ = self.alarm.subscribe().wait_for(|has_sounded| *has_sounded).await;
+    }
+
+    /// The open watches deliver nothing more, and do not close.
+    pub fn silence_watches(&self) {
+        std::mem::take(&mut self.state.lock().watches).silenced.cancel();
+    }
+
+    /// Ends the open watches, and says how many they were.
+    pub fn drop_watches(&self) -> usize {
+        let watches = std::mem::take(&mut self.state.lock().watches);
+        let count = Arc::strong_count(&watches) - 1;
+        watches.dropped.cancel();
+        count
+    }
+
+    /// Drops the watches, and holds the ones that replace them.
+    pub async fn begin_gap(&self) -> Result<()> {
+        self.gap.send_replace(true);
+        let dropped = self.drop_watches();
+        eventually("every watch tries to resume", async || {
+            ensure!(self.gap.receiver_count() >= dropped, "only {} of {dropped} do", self.gap.receiver_count());
+            Ok(())
+        })
+        .await
+    }
+
+    /// Tells the held watches that their version has expired.
+    pub fn end_gap(&self) {
+        self.gap.send_replace(false);
+    }
+
+    /// Says whether there was one.
+    pub(super) async fn sit_out_a_gap(&self) -> bool {
+        let is_open = *self.gap.borrow();
+        is_open && self.gap.subscribe().wait_for(|is_open| !is_open).await.is_ok()
+    }
+
+    pub(super) fn judge(&self, call: &Arc<Call>) -> Fate {
+        let mut state = self.state.lock();
+        state.calls.push(call.clone());
+        *call.fate.get_or_init(|| state.rule.as_mut().map_or(Fate::Pass, |rule| rule(call)))
+    }
+
+    pub(super) fn open_watch(&self) -> Arc<Watches> {
+        self.state.lock().watches.clone()
+    }
+}

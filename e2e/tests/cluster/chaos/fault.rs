@@ -1,0 +1,199 @@
+//! The faults, and how each is brought about.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use e2e::{
+    eventually,
+    proxy::{Call, Fate, RETRY_AFTER},
+};
+use fastrand::Rng;
+
+use super::{scenario::Scenario, stage::Stage, takeover::Exit};
+
+/// Longer than a pass waits to see its own write.
+pub const LAG: Duration = Duration::from_millis(1500);
+/// A run loses every so-manieth reply, so this many runs lose each.
+const REPLY_STRIDE: usize = 4;
+
+/// Writes are counted from 1 over the whole scenario, and steps from 0.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fault {
+    None,
+    KillAfterWrite(usize),
+    KillAfterEngineCall(u64),
+    /// Of the writes whose number leaves this remainder.
+    LoseReplies(usize),
+    /// After each step, every earlier write arrives once more, as one that was long in flight would.
+    RepeatWrites,
+    /// Of one resource, or of all.
+    DelayEvents(Option<String>),
+    RelistAfterStep(usize),
+    SilenceWatchesAtStep(usize),
+    RefuseFromSeed(u64),
+    HangAtWrite(usize),
+    RestartServerAtWrite(usize),
+    LeaderExits(Exit, usize),
+}
+
+/// What a clean run did, from which the faults follow.
+pub struct Tally {
+    pub writes: usize,
+    pub engine_calls: u64,
+    pub steps: usize,
+    pub watched: Vec<String>,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self:?}")
+    }
+}
+
+impl Fault {
+    pub fn all(tally: &Tally, rng: &mut Rng) -> Vec<Self> {
+        let mut all: Vec<Self> = (1..=tally.writes).map(Self::KillAfterWrite).collect();
+        all.extend((1..=tally.engine_calls).map(Self::KillAfterEngineCall));
+        all.extend((0..REPLY_STRIDE).map(Self::LoseReplies).chain([Self::RepeatWrites]));
+        all.extend(tally.watched.iter().cloned().map(Some).chain([None]).map(Self::DelayEvents));
+        all.extend((0..tally.steps).map(Self::RelistAfterStep));
+        all.extend((0..3).map(|_| Self::RefuseFromSeed(rng.u64(..1000))));
+        all.extend(rng.choose_multiple(0..tally.steps, 2).into_iter().map(Self::SilenceWatchesAtStep));
+        // The number of writes varies a little, and these must strike.
+        let mut writes = |count| rng.choose_multiple(1..=tally.writes * 3 / 4, count).into_iter();
+        all.extend(writes(2).map(Self::HangAtWrite));
+        all.extend(writes(1).map(Self::RestartServerAtWrite));
+        for exit in [Exit::Cut, Exit::Freeze, Exit::Release] {
+            all.extend(writes(2).map(|write| Self::LeaderExits(exit, write)));
+        }
+        all
+    }
+
+    pub fn family(&self) -> String {
+        match self {
+            Self::LeaderExits(exit, _) => format!("Leader{exit:?}"),
+            _ => self.to_string().split('(').next().unwrap_or_default().into(),
+        }
+    }
+
+    /// Whether it waits out a deadline of half a minute.
+    pub fn is_slow(&self) -> bool {
+        matches!(self, Self::SilenceWatchesAtStep(_) | Self::HangAtWrite(_) | Self::RestartServerAtWrite(_))
+    }
+
+    /// Sets the proxy's rule for a run that is about to begin.
+    pub fn arm<S: Scenario>(&self, stage: &Stage<S>) -> Result<()> {
+        let (tap, fault, mut writes) = (stage.tap.clone(), self.clone(), 0);
+        let mut rng = Rng::with_seed(if let Self::RefuseFromSeed(seed) = self { *seed } else { 0 });
+        stage.tap.set_rule(move |call| {
+            writes += usize::from(call.is_write());
+            let fate = fault.fate(call, writes, &mut rng);
+            if fault.strikes_at() == Some(writes) && fate == Fate::Hang && call.is_write() {
+                tap.sound_alarm();
+            }
+            fate
+        });
+        let calls = if let Self::KillAfterEngineCall(calls) = self { Some(*calls) } else { None };
+        stage.scenario.crash_after_engine_calls(calls)
+    }
+
+    /// The write that is held back, where one is.
+    pub fn strikes_at(&self) -> Option<usize> {
+        match self {
+            Self::HangAtWrite(write) | Self::LeaderExits(Exit::Cut | Exit::Freeze, write) => Some(*write),
+            _ => None,
+        }
+    }
+
+    /// `writes` includes this call, if it is one.
+    fn fate(&self, call: &Arc<Call>, writes: usize, rng: &mut Rng) -> Fate {
+        let is_write = |number: &usize| call.is_write() && writes == *number;
+        match self {
+            Self::KillAfterWrite(number) | Self::RestartServerAtWrite(number) if is_write(number) => Fate::Strand,
+            Self::KillAfterWrite(number) if writes >= *number => Fate::Hang,
+            _ if self.strikes_at().as_ref().is_some_and(is_write) => Fate::Hang,
+            Self::LoseReplies(rest) if call.is_write() && writes % REPLY_STRIDE == *rest => Fate::LoseReply,
+            Self::DelayEvents(resource) if resource.as_ref().is_none_or(|it| it == call.resource()) => Fate::Lag(LAG),
+            Self::RelistAfterStep(_) => Fate::SmallPages,
+            Self::RefuseFromSeed(_) => match rng.u8(..25) {
+                0 => Fate::Refuse(429),
+                1 => Fate::Refuse(500),
+                2 | 3 if call.is_write() => Fate::Refuse(409),
+                _ => Fate::Pass,
+            },
+            _ => Fate::Pass,
+        }
+    }
+
+    /// Waits for the moment of a fault that needs more than the proxy, and deals it.
+    pub async fn strike<S: Scenario>(&self, stage: &Stage<S>) -> Result<()> {
+        match self {
+            Self::KillAfterWrite(_) => {
+                stage.tap.alarm().await;
+                stage.restart(&[]).await
+            }
+            Self::KillAfterEngineCall(_) => {
+                let leader = stage.leader()?;
+                while !leader.process.has_ended()? {
+                    tokio::time::sleep(Duration::from_millis(20)).await;
+                }
+                stage.restart(&[]).await
+            }
+            Self::RestartServerAtWrite(_) => {
+                stage.tap.alarm().await;
+                stage.plane.write().await.restart().await
+            }
+            Self::LeaderExits(exit, write) => exit.strike(stage, *write).await,
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn before<S: Scenario>(&self, stage: &Stage<S>, step: usize) -> Result<()> {
+        match self {
+            Self::RelistAfterStep(at) if *at == step => stage.tap.begin_gap().await?,
+            Self::SilenceWatchesAtStep(at) if *at == step => stage.tap.silence_watches(),
+            // Otherwise lists and watches, which are made once, would never be refused.
+            Self::RefuseFromSeed(_) if step == 1 => drop(stage.tap.drop_watches()),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub async fn after<S: Scenario>(&self, stage: &Stage<S>, step: usize) -> Result<()> {
+        if *self == Self::RelistAfterStep(step) {
+            stage.tap.end_gap();
+            eventually("it lists in pages", async || {
+                stage.tap.calls().iter().find(|call| call.has_parameter("continue=")).map(drop).context("it has not")
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
+    /// The writes that are to arrive late, now that a step is over.
+    pub fn stragglers<S: Scenario>(&self, stage: &Stage<S>) -> Vec<Arc<Call>> {
+        let mut writes = stage.tap.calls().into_iter().filter(|call| call.is_write());
+        match self {
+            Self::RepeatWrites => writes.collect(),
+            _ => self.strikes_at().and_then(|number| writes.nth(number - 1)).into_iter().collect(),
+        }
+    }
+}
+
+/// A delete with no UID would take a successor of the same name. A server that asks for a pause must get it.
+pub fn check_manners(calls: &[Arc<Call>]) -> Result<()> {
+    for (number, call) in calls.iter().enumerate().filter(|(_, call)| call.is_write()) {
+        ensure!(
+            call.method() != "DELETE" || call.json()["preconditions"]["uid"].is_string(),
+            "{call} has no precondition"
+        );
+        if call.fate() == Some(Fate::Refuse(429)) {
+            let mut soon = calls[number + 1..].iter().take_while(|later| later.at < call.at + RETRY_AFTER);
+            ensure!(
+                soon.all(|later| later.to_string() != call.to_string()),
+                "{call} was repeated before its Retry-After"
+            );
+        }
+    }
+    Ok(())
+}

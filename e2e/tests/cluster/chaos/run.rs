@@ -1,0 +1,171 @@
+//! One run of a scenario, and its comparison with the clean run.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use e2e::eventually;
+use futures::{FutureExt, future::FusedFuture};
+use serde_json::Value;
+
+use super::{
+    fault::{self, Fault, LAG, Tally},
+    scenario::{self, SUBJECT, Scenario},
+    shape,
+    stage::{HUB, Stage},
+    takeover::Standby,
+    witness::{Loss, Shapes},
+};
+
+const QUIET: Duration = Duration::from_millis(700);
+
+/// How the clean run stood after one step, and what it lost on the way.
+pub struct Reference {
+    shapes: Shapes,
+    losses: BTreeSet<Loss>,
+}
+
+impl<S: Scenario> Stage<S> {
+    /// With a new process, and nothing on record.
+    pub async fn begin(&self, fault: &Fault, environment: &[(&str, &str)]) -> Result<()> {
+        self.kill()?;
+        self.scenario.tidy().await?;
+        self.restart(environment).await?;
+        self.tap.reset();
+        self.deposed.set(None);
+        // A watch is delayed from its start. All else is counted from the first step.
+        if matches!(fault, Fault::DelayEvents(_)) {
+            fault.arm(self)?;
+        }
+        self.until_leading().await?;
+        let standby =
+            if matches!(fault, Fault::LeaderExits(..)) { Some(Standby::start(self).await?.into()) } else { None };
+        self.standby.replace(standby);
+        eventually("the witness is current", async || self.witness.check_current().await).await?;
+        self.witness.take_losses();
+        fault.arm(self)
+    }
+
+    async fn act(&self, step: usize) -> Result<()> {
+        // A step must not be lost to a restart of the server.
+        let _plane = self.plane.read().await;
+        match step {
+            0 => scenario::create::<S>(&self.api, &SUBJECT.into(), &Value::Null).await,
+            _ => self.scenario.act(S::STEPS[step]).await,
+        }
+    }
+
+    async fn until_followed(&self, step: usize, clean: Option<&Shapes>) -> Result<()> {
+        eventually("the state is the clean run's", async || {
+            match step {
+                0 => self.scenario.check_good(&SUBJECT.into(), &self.addresses()).await?,
+                _ => self.scenario.check(S::STEPS[step], &self.addresses()).await?,
+            }
+            if let Some(clean) = clean {
+                shape::ensure_same(&self.shapes().await?, clean)?;
+            }
+            self.witness.check_current().await
+        })
+        .await
+    }
+
+    pub async fn run_clean(&self, environment: &[(&str, &str)]) -> Result<Vec<Reference>> {
+        self.begin(&Fault::None, environment).await?;
+        let mut references = Vec::new();
+        for (step, name) in S::STEPS.iter().enumerate() {
+            self.act(step).await?;
+            self.until_followed(step, None).await.context(*name)?;
+            self.until_quiet(QUIET).await.context(*name)?;
+            self.until_followed(step, None).await.context(*name)?;
+            references.push(Reference { shapes: self.shapes().await?, losses: self.witness.take_losses() });
+        }
+        self.witness.check_statuses()?;
+        Ok(references)
+    }
+
+    /// Says whether the fault struck. One that waits for a write does not if the run has fewer.
+    pub async fn run(&self, fault: &Fault, clean: &[Reference]) -> Result<bool> {
+        self.begin(fault, &[]).await?;
+        let mut strike = std::pin::pin!(fault.strike(self).fuse());
+        let quiet = if matches!(fault, Fault::DelayEvents(_)) { QUIET + LAG } else { QUIET };
+        for (step, (name, clean)) in S::STEPS.iter().zip(clean).enumerate() {
+            let was_waiting = !strike.is_terminated();
+            let mut playing = std::pin::pin!(self.play(fault, step, clean));
+            loop {
+                tokio::select! {
+                    biased;
+                    struck = &mut strike => struck.context(*name)?,
+                    played = &mut playing => break played.context(*name)?,
+                }
+            }
+            if !strike.is_terminated() && self.has_struck(fault)? {
+                (&mut strike).await.context(*name)?;
+            }
+            // After the fault, and at the end. Elsewhere the next step is to meet what is still under way.
+            if (was_waiting && strike.is_terminated()) || step + 1 == S::STEPS.len() {
+                self.until_quiet(quiet).await.context(*name)?;
+                self.until_followed(step, Some(&clean.shapes)).await.context(*name)?;
+            }
+            self.judge(fault, name, clean).context(*name)?;
+        }
+        Ok(strike.is_terminated() && fault.strikes_at().is_none_or(|_| !fault.stragglers(self).is_empty()))
+    }
+
+    fn has_struck(&self, fault: &Fault) -> Result<bool> {
+        Ok(match fault {
+            Fault::KillAfterEngineCall(_) => self.leader().map_or(Ok(true), |it| it.process.has_ended())?,
+            Fault::LeaderExits(_, write) => self.tap.calls().iter().filter(|call| call.is_write()).count() >= *write,
+            _ => self.tap.alarm().now_or_never().is_some(),
+        })
+    }
+
+    async fn play(&self, fault: &Fault, step: usize, clean: &Reference) -> Result<()> {
+        fault.before(self, step).await?;
+        self.act(step).await?;
+        fault.after(self, step).await?;
+        self.until_followed(step, Some(&clean.shapes)).await?;
+        // What is created for an owner that has gone is nobody's, so nothing could remove it.
+        if self.api.cluster.get::<Value>(S::KIND, &SUBJECT.into()).await.is_ok_and(|it| it.is_some()) {
+            for write in fault.stragglers(self) {
+                write.resend().await?;
+            }
+            self.until_followed(step, Some(&clean.shapes)).await.context("after late writes")?;
+        }
+        Ok(())
+    }
+
+    fn judge(&self, fault: &Fault, step: &str, clean: &Reference) -> Result<()> {
+        let mut losses = self.witness.take_losses();
+        losses.retain(|loss| {
+            let is_excused = S::may_lose(step, &format!("{} {} in {}", loss.object, loss.what, fault.family()));
+            clean.shapes.contains_key(&loss.object) && !clean.losses.contains(loss) && !is_excused
+        });
+        ensure!(losses.is_empty(), "the clean run kept what this lost: {losses:#?}");
+        let calls = self.tap.calls();
+        let is_late = |since| {
+            calls.iter().find(|call| call.at > since && call.is_write() && call.cluster == HUB && !S::is_anyones(call))
+        };
+        if let Some(write) = self.deposed.get().and_then(is_late) {
+            anyhow::bail!("a replica that no longer leads wrote {write}");
+        }
+        fault::check_manners(&calls)?;
+        let standbys = self.standby.borrow().iter().flat_map(|standby| standby.calls()).collect();
+        let mut landed = [calls, standbys].concat();
+        landed.retain(|call| call.is_write() && call.has_succeeded());
+        landed.sort_by_key(|call| call.at);
+        S::check_order(&landed)?;
+        self.check_no_panic()?;
+        self.witness.check_statuses()
+    }
+
+    /// Of the run that has just ended.
+    pub async fn tally(&self) -> Result<Tally> {
+        let calls = self.tap.calls();
+        let watched = calls.iter().filter(|call| call.is_watch()).map(|call| call.resource().to_owned());
+        Ok(Tally {
+            writes: calls.iter().filter(|call| call.is_write()).count(),
+            engine_calls: self.leader()?.metric("cstor_replica_engine_calls_total", "").await?,
+            steps: S::STEPS.len(),
+            watched: watched.collect::<BTreeSet<_>>().into_iter().collect(),
+        })
+    }
+}

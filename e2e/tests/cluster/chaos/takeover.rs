@@ -1,0 +1,101 @@
+//! A leader leaves in the middle of its work, and a standby must carry on in time.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use e2e::{
+    eventually,
+    proxy::{Call, Fate, Proxy, Tap},
+};
+use rustix::process::Signal;
+use tokio::time::Instant;
+
+use super::{
+    scenario::Scenario,
+    stage::{HUB, LEASE_DURATION, RETRY_PERIOD, Stage},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Exit {
+    /// From its own cluster, but not from others.
+    Cut,
+    /// Until its lease has run out.
+    Freeze,
+    /// On SIGTERM.
+    Release,
+}
+
+pub struct Standby {
+    tap: Tap,
+    _proxy: Proxy,
+}
+
+impl Standby {
+    pub async fn start<S: Scenario>(stage: &Stage<S>) -> Result<Self> {
+        let tap = Tap::default();
+        let proxy = Proxy::to(&*stage.plane.read().await, HUB, &tap).await?;
+        stage.start(&proxy, &[]).await?.until_readyz(200, "ok").await?;
+        Ok(Self { tap, _proxy: proxy })
+    }
+
+    pub fn calls(&self) -> Vec<Arc<Call>> {
+        self.tap.calls()
+    }
+}
+
+fn is_lease_write(call: &Call) -> bool {
+    call.resource() == "leases" && call.method() != "GET" && call.has_succeeded()
+}
+
+impl Exit {
+    pub async fn strike<S: Scenario>(self, stage: &Stage<S>, write: usize) -> Result<()> {
+        let old = stage.leader()?;
+        if self == Self::Release {
+            while stage.tap.calls().iter().filter(|call| call.is_write()).count() < write {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+        } else {
+            stage.tap.alarm().await;
+        }
+        match self {
+            Self::Cut => {
+                stage.tap.set_rule(|call| if call.cluster == HUB { Fate::Close } else { Fate::Pass });
+                stage.tap.drop_watches();
+            }
+            Self::Freeze => old.process.signal(Signal::STOP)?,
+            Self::Release => old.process.signal(Signal::TERM)?,
+        }
+        stage.replicas.borrow_mut().remove(0);
+        let standby = stage.standby.borrow().clone().context("no standby")?;
+        let claim = eventually("the standby leads", async || {
+            standby.calls().into_iter().find(|call| is_lease_write(call)).context("it does not")
+        });
+        let claim = claim.await?;
+        self.check_time(stage, &standby, &claim)?;
+
+        // The old leader returns, to work that it had begun.
+        let returned = Instant::now();
+        stage.tap.mend();
+        if self != Self::Release {
+            old.process.signal(Signal::CONT)?;
+            old.until_metric("leader_election_master_status", "", |leads| leads == 0).await?;
+            stage.replicas.borrow_mut().push(old);
+        }
+        stage.deposed.set(Some(returned));
+        Ok(())
+    }
+
+    /// The time that the API server took over the calls is not the controller's.
+    fn check_time<S: Scenario>(self, stage: &Stage<S>, standby: &Standby, claim: &Call) -> Result<()> {
+        let last = stage.tap.calls().into_iter().rfind(|call| is_lease_write(call)).context("it never led")?;
+        let waits = standby
+            .calls()
+            .into_iter()
+            .filter(|call| call.resource() == "leases" && call.at >= last.at && call.at < claim.at);
+        let took = (claim.at - last.at).saturating_sub(last.took() + waits.map(|call| call.took()).sum::<Duration>());
+        let limit = if self == Self::Release { RETRY_PERIOD } else { LEASE_DURATION + RETRY_PERIOD * 2 };
+        ensure!(took <= limit, "the standby took over after {took:?}, not within {limit:?}");
+        ensure!(self == Self::Release || claim.at - last.at >= LEASE_DURATION, "it did not wait for the lease");
+        Ok(())
+    }
+}
