@@ -16,6 +16,10 @@ pub(crate) fn client(mut config: Config, deadline: Duration, refused: Arc<Notify
     // The queue retries. Retries down here would outlast passes and leases, and go uncounted.
     config.default_retry = false;
     let host = host(&config);
+    // A password in the server's URL is never sent, but hyper would log it.
+    let mut url = config.cluster_url.into_parts();
+    url.authority = host.parse().ok();
+    config.cluster_url = url.try_into().map_err(|error| kube::Error::HttpError(http::Error::from(error)))?;
     let (inner, pauses) = (Client::try_from(config)?, Arc::new(Pauses::default()));
     let service = tower::service_fn(move |request: Request<Body>| {
         let (inner, host, refused, pauses) = (inner.clone(), host.clone(), refused.clone(), pauses.clone());
