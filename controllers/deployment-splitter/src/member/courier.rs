@@ -22,6 +22,9 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 /// How long a creation is believed while the cache does not show it.
 const CACHE_LAG: Duration = Duration::from_secs(5);
+/// How long a new session waits to hear from a workload. One whose passes fail never gives an order.
+const ROLL_CALL: Duration = Duration::from_secs(30);
+const ROLL_CALL_POLL: Duration = Duration::from_millis(250);
 
 #[derive(Debug, PartialEq)]
 pub enum Delivery {
@@ -36,6 +39,7 @@ pub(super) struct Courier {
     jobs: Mutex<BTreeMap<Key, Job>>,
     writers: Semaphore,
     workloads: Queues,
+    started: Instant,
 }
 
 /// The last order of one workload that we acted on.
@@ -44,7 +48,8 @@ struct Job {
     replicas: u32,
     /// Of all those replicas.
     demand: Demand,
-    uses: BTreeSet<String>,
+    /// `None` until its first order.
+    uses: Option<BTreeSet<String>>,
     has_looked_to_adopt: bool,
     /// The copy that we have asked for and not yet deleted.
     name: Option<String>,
@@ -79,7 +84,14 @@ impl Job {
 
 impl Courier {
     pub fn new(workloads: Queues) -> Self {
-        Self { jobs: Mutex::default(), writers: Semaphore::new(WRITERS), workloads }
+        Self { jobs: Mutex::default(), writers: Semaphore::new(WRITERS), workloads, started: Instant::now() }
+    }
+
+    /// A dependency is written before its copy. So after a restart, one that no copy lists may still be
+    /// wanted by a neighbour of `workload` that has not had its pass yet.
+    fn knows_all_uses(&self, jobs: &BTreeMap<Key, Job>, workload: &Key) -> bool {
+        let is_known = |other: &Key| other == workload || jobs.get(other).is_some_and(|job| job.uses.is_some());
+        self.started.elapsed() > ROLL_CALL || self.workloads.within(&workload.namespace).all(|other| is_known(&other))
     }
 
     pub fn demands_beside(&self, workload: &Key) -> Vec<Demand> {
@@ -123,23 +135,30 @@ impl Session {
         let (key, mut jobs) = (order.owner.key.clone(), self.courier.jobs.lock());
         let beside = jobs.range(key.sibling("")..).take_while(|(other, _)| other.namespace == key.namespace);
         let promised =
-            beside.filter(|(other, _)| **other != key).flat_map(|(_, job)| job.uses.iter().cloned()).collect();
+            beside.filter(|(other, _)| **other != key).flat_map(|(_, job)| job.uses.iter().flatten().cloned()).collect();
+        let may_collect = self.courier.knows_all_uses(&jobs, &key);
         let job = jobs.entry(key.clone()).or_default();
         if job.running {
             return job.meanwhile();
         }
-        let steps = match self.steps(&order, promised, job.name.as_deref()) {
+        let mut steps = match self.steps(&order, promised, job.name.as_deref()) {
             Ok(steps) => steps,
             Err(error) => return Delivery::Failed(error, MAX_BACKOFF),
         };
-        job.uses = order.copy.iter().flat_map(super::Copy::uses).collect();
+        let is_premature = |step: &mut Step| !may_collect && matches!(step, Step::Delete { of: Some(_), .. });
+        let has_put_off = steps.extract_if(.., is_premature).count() > 0;
+        if has_put_off {
+            self.courier.workloads.add_after(&key, ROLL_CALL_POLL);
+        }
+        job.uses = Some(order.copy.iter().flat_map(super::Copy::uses).collect());
         job.replicas = order.copy.as_ref().map_or(0, |copy| copy.replicas);
         let each = order.copy.as_ref().map(|copy| capacity::demand(&copy.template.spec["template"]["spec"]));
         job.demand = each.unwrap_or_default().map(|amount| amount * f64::from(job.replicas));
         job.name = order.copy.as_ref().map(|copy| copy.name.clone()).or(job.name.take());
         if steps.is_empty() {
             (job.steps, job.ended, job.backoff) = (steps, None, Duration::ZERO);
-            return Delivery::Done;
+            // A split that is being deleted may be the last that could collect them.
+            return if has_put_off && order.copy.is_none() { Delivery::Pending } else { Delivery::Done };
         }
         if let Some(verdict) = job.verdict(&steps) {
             self.courier.workloads.add_after(&key, CACHE_LAG);
@@ -151,7 +170,7 @@ impl Session {
     }
 
     async fn carry(self: Arc<Self>, order: Order, steps: Vec<Step>) {
-        let Courier { jobs, writers, workloads } = &self.courier;
+        let Courier { jobs, writers, workloads, .. } = &self.courier;
         let result = {
             let _turn = writers.acquire().await;
             self.take(&order.owner, &steps).await

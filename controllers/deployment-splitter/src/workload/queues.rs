@@ -53,6 +53,11 @@ impl Queues {
         self.roots.iter().for_each(|(queue, roots)| queue.add_all(roots.keys(namespace), Priority::Background));
     }
 
+    pub fn within(&self, namespace: &str) -> impl Iterator<Item = Key> + use<> {
+        let roots = self.roots.as_ref().map(|(_, roots)| roots.keys(Some(namespace))).unwrap_or_default();
+        self.splits.1.keys(Some(namespace)).into_iter().chain(roots.into_iter().map(|root| Self::key_of_root(&root)))
+    }
+
     fn find(&self, workload: &Key) -> Option<(&Queue, Key)> {
         match workload.name.strip_prefix(ROOT_PREFIX) {
             Some(name) => Some((&self.roots.as_ref()?.0, workload.sibling(name))),
