@@ -5,7 +5,7 @@ use std::{convert::Infallible, time::Duration};
 use quintet::{Cluster, Error, Key, Priority, Queue, Result, Scope};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{CANNOT_WATCH, Health, Members, Options, Reach, Session};
+use super::{CANNOT_WATCH, CONNECTING_LIMIT, Health, Members, Options, Reach, Session};
 use crate::workload::Queues;
 
 const FILL_POLL: Duration = Duration::from_millis(20);
@@ -39,10 +39,11 @@ impl Monitor {
         let session = Session::start(self, name, cluster, cluster.version().await.map_err(unreachable)?, scope);
         let (targets, key) = (self.targets.clone(), Key::global(name));
         session.on_capacity_change(move || targets.add(key.clone(), Priority::Background));
-        let mut is_up = false;
+        // However short the period, a first list is no reason to plan without the member.
+        let (mut is_up, listed_by) = (false, Instant::now() + CONNECTING_LIMIT);
         loop {
             let next_probe = Instant::now() + self.options.probe_period;
-            while !is_up && session.problem().is_some() && Instant::now() < next_probe {
+            while !is_up && session.problem().is_some() && Instant::now() < next_probe.max(listed_by) {
                 sleep(FILL_POLL).await;
             }
             match session.problem() {
