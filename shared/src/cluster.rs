@@ -153,8 +153,18 @@ impl Cluster {
 
     /// Deletes the object with this UID, and never a successor of the same name.
     pub async fn delete(&self, kind: Kind, key: &Key, uid: &str) -> Result<()> {
+        self.delete_if(kind, key, Preconditions { uid: Some(uid.into()), resource_version: None }).await
+    }
+
+    /// For an object that may be wanted again by the time that the call arrives.
+    pub(crate) async fn delete_unchanged(&self, kind: Kind, object: &Meta) -> Result<()> {
+        let (uid, resource_version) = (Some(object.uid.clone()), Some(object.resource_version.clone()));
+        self.delete_if(kind, &object.key(), Preconditions { resource_version, uid }).await
+    }
+
+    async fn delete_if(&self, kind: Kind, key: &Key, preconditions: Preconditions) -> Result<()> {
         let params = DeleteParams {
-            preconditions: Some(Preconditions { uid: Some(uid.into()), resource_version: None }),
+            preconditions: Some(preconditions),
             propagation_policy: Some(PropagationPolicy::Background),
             ..DeleteParams::default()
         };

@@ -181,6 +181,11 @@ mod tests {
 
     proptest! {
         #[test]
+        fn any_domain_is_refused_or_makes_importable_names(text in "[aA1.*é-]{0,8}") {
+            prop_assert!(parse_domain(&text).ok().is_none_or(|domain| is_importable(&full_name(&"a/b".into(), &domain))));
+        }
+
+        #[test]
         fn an_intersection_admits_what_both_sides_do(picks in prop::array::uniform6(0..4_usize)) {
             let namespace = |n: usize| ["a", "b", "ab", "*"][picks[n]];
             let host = |n: usize| ["x.y.z", "*.y.z", "*.z", "*"][picks[n]];

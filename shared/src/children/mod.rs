@@ -101,7 +101,7 @@ impl Children {
         if owner.paused || child.meta.is_deleting() {
             return Ok(());
         }
-        self.cache.watch().cluster.delete(self.kind(), &child.meta.key(), &child.meta.uid).await
+        self.cache.watch().cluster.delete_unchanged(self.kind(), &child.meta).await
     }
 
     /// Undoes drift with a merge patch, where an apply cannot.

@@ -144,6 +144,13 @@ mod tests {
         #![proptest_config(ProptestConfig::with_cases(5000))]
 
         #[test]
+        fn any_node_id_is_refused_or_names_a_pod_that_it_holds(id in "(sidecar~)?[a.~/é]{0,8}") {
+            let identifier = Some(Identifier { node: Some(Node { id: id.clone() }) });
+            let pod = Batch { identifier, ..Batch::default() }.claimed_pod();
+            prop_assert!(pod.is_none_or(|pod| id.contains(&format!("~{}.{}", pod.name, pod.namespace)) && !pod.name.contains('/')));
+        }
+
+        #[test]
         fn no_bytes_panic_or_yield_more_calls_than_they_could_hold(picks in prop::collection::vec(0..8_usize, 0..24)) {
             let http: Bytes = picks.into_iter().map(|n| [0, 1, 2, 4, 0x0a, 0x1a, 0x7a, 0xff][n]).collect();
             let most = http.len() as u64 / 2;

@@ -53,8 +53,9 @@ impl Memory {
         self.read_back(&self.cluster.merge(CALL_RECORD, caller, &patch).await?).await
     }
 
-    pub async fn patch_status(&self, caller: &Key, patch: Value) -> Result<()> {
-        let written = self.cluster.merge_subresource(CALL_RECORD, caller, "status", &json!({"status": patch})).await?;
+    pub async fn patch_status(&self, caller: &Key, record: &Record, patch: Value) -> Result<()> {
+        let patch = json!({"metadata": {"resourceVersion": record.version}, "status": patch});
+        let written = self.cluster.merge_subresource(CALL_RECORD, caller, "status", &patch).await?;
         self.read_back(&written).await.map(drop)
     }
 

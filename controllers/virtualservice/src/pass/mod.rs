@@ -195,7 +195,7 @@ impl Scoper {
         let stored = warnings.iter().map(|(&reason, message)| (reason.into(), message.clone())).collect();
         let verdict = Verdict { state, message, warnings: stored, settings: survey.settings.clone() };
         let old = record.verdict.as_ref();
-        let pronounced = self.pronounce(owner, old, &verdict, &warnings).await;
+        let pronounced = self.pronounce(owner, &record, &verdict, &warnings).await;
         written.and(pronounced)?;
         if old.is_none_or(|old| old.message != verdict.message) {
             let reason = if state == State::Restricted { "Restricted" } else { "Observing" };
@@ -264,9 +264,10 @@ impl Scoper {
     }
 
     /// Stores a verdict that has changed, and announces its new warnings.
-    async fn pronounce(&self, owner: &Owner, old: Option<&Verdict>, new: &Verdict, warnings: &Warnings) -> Result<()> {
+    async fn pronounce(&self, owner: &Owner, record: &Record, new: &Verdict, warnings: &Warnings) -> Result<()> {
+        let old = record.verdict.as_ref();
         let Some(patch) = quintet::json::merge_patch(&json!(old), &json!(new)) else { return Ok(()) };
-        self.memory.patch_status(&owner.key, patch).await?;
+        self.memory.patch_status(&owner.key, record, patch).await?;
         for (reason, message) in warnings {
             if old.is_none_or(|old| old.warnings.get(*reason) != Some(message)) {
                 self.events.warning(owner, reason, message);

@@ -79,3 +79,14 @@ impl Prometheus {
         Ok(series.iter().filter_map(|it| it["metric"]["destination_service"].as_str()).map(Into::into).collect())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    proptest::proptest! {
+        #[test]
+        fn any_address_is_refused_or_leads_to_the_query_api(address in "(https?://)?(a|::1|[\\[\\]:@/?#é]|[0-9]{1,6}){0,6}") {
+            let is_sound = |url: http::Uri| url.path().ends_with("/api/v1/query") && !url.to_string().contains('@');
+            assert!(super::parse_address(&address).ok().is_none_or(is_sound));
+        }
+    }
+}

@@ -77,6 +77,7 @@ pub async fn bad_objects_cost_only_themselves<S: Scenario>() -> Result<()> {
     let (kind, junk, words) = S::garbage();
     crds::drop_schema(api, kind).await?;
     let whole = api.get(kind, &garbled.to_string()).await?;
+    let outside = stage.scenario.outside().await?;
     stage.witness.take_losses();
     eventually("junk is let in", async || api.patch(kind, &garbled.to_string(), json!({"spec": junk})).await).await?;
     stage.restart(&[]).await?;
@@ -84,6 +85,7 @@ pub async fn bad_objects_cost_only_themselves<S: Scenario>() -> Result<()> {
     let mut losses = stage.witness.take_losses();
     losses.retain(|loss| !loss.object.contains(kind.name));
     ensure!(losses.is_empty(), "an object that does not decode lost {losses:#?}");
+    e2e::ensure_eq!(stage.scenario.outside().await?, outside);
 
     stage.tap.set_rule(|call| match call.json()["spec"]["replicas"].as_u64() {
         // No member has room for that.
@@ -96,6 +98,9 @@ pub async fn bad_objects_cost_only_themselves<S: Scenario>() -> Result<()> {
     scenario::create::<S>(api, &doomed, &Value::Null).await?;
     stage.until_complaint(&doomed, "an injected fault").await?;
     try_extremes(&stage, &extreme).await?;
+    let (changes, words) = S::refused_extreme();
+    scenario::create::<S>(api, &extreme, &changes).await?;
+    stage.until_complaint(&extreme, words).await?;
 
     let beside = time_good_objects(&stage).await?;
     if let Some(alone) = alone {

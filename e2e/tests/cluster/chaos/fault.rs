@@ -9,7 +9,11 @@ use e2e::{
 };
 use fastrand::Rng;
 
-use super::{scenario::Scenario, stage::Stage, takeover::Exit};
+use super::{
+    scenario::Scenario,
+    stage::{HUB, Stage},
+    takeover::Exit,
+};
 
 /// Longer than a pass waits to see its own write.
 pub const LAG: Duration = Duration::from_millis(1500);
@@ -20,6 +24,8 @@ const REPLY_STRIDE: usize = 4;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fault {
     None,
+    /// None, but the run rests after each step, so that a loop that is slow can show.
+    Idle,
     KillAfterWrite(usize),
     KillAfterEngineCall(u64),
     /// Of the writes whose number leaves this remainder.
@@ -54,7 +60,7 @@ impl Fault {
     pub fn all(tally: &Tally, rng: &mut Rng) -> Vec<Self> {
         let mut all: Vec<Self> = (1..=tally.writes).map(Self::KillAfterWrite).collect();
         all.extend((1..=tally.engine_calls).map(Self::KillAfterEngineCall));
-        all.extend((0..REPLY_STRIDE).map(Self::LoseReplies).chain([Self::RepeatWrites]));
+        all.extend((0..REPLY_STRIDE).map(Self::LoseReplies).chain([Self::RepeatWrites, Self::Idle]));
         all.extend(tally.watched.iter().cloned().map(Some).chain([None]).map(Self::DelayEvents));
         all.extend((0..tally.steps).map(Self::RelistAfterStep));
         all.extend((0..3).map(|_| Self::RefuseFromSeed(rng.u64(..1000))));
@@ -78,7 +84,10 @@ impl Fault {
 
     /// Whether it waits out a deadline of half a minute.
     pub fn is_slow(&self) -> bool {
-        matches!(self, Self::SilenceWatchesAtStep(_) | Self::HangAtWrite(_) | Self::RestartServerAtWrite(_))
+        matches!(
+            self,
+            Self::Idle | Self::SilenceWatchesAtStep(_) | Self::HangAtWrite(_) | Self::RestartServerAtWrite(_)
+        )
     }
 
     /// Sets the proxy's rule for a run that is about to begin.
@@ -180,12 +189,14 @@ impl Fault {
     }
 }
 
-/// A delete with no UID would take a successor of the same name. A server that asks for a pause must get it.
+/// A delete with no UID would take a successor of the same name, and one with no version a copy that has
+/// got its share back. A server that asks for a pause must get it.
 pub fn check_manners(calls: &[Arc<Call>]) -> Result<()> {
     for (number, call) in calls.iter().enumerate().filter(|(_, call)| call.is_write()) {
+        let needed = if call.cluster == HUB { "uid" } else { "resourceVersion" };
         ensure!(
-            call.method() != "DELETE" || call.json()["preconditions"]["uid"].is_string(),
-            "{call} has no precondition"
+            call.method() != "DELETE" || call.json()["preconditions"][needed].is_string(),
+            "{call} has no precondition on its {needed}"
         );
         if call.fate() == Some(Fate::Refuse(429)) {
             let mut soon = calls[number + 1..].iter().take_while(|later| later.at < call.at + RETRY_AFTER);

@@ -17,7 +17,7 @@ mod stage;
 mod takeover;
 mod witness;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
@@ -30,8 +30,6 @@ use self::{fault::Fault, stage::Stage};
 
 /// How many faults each controller meets in `make test`.
 const SAMPLE: usize = 3;
-/// Longer than any wait, poll or watch of a controller's.
-const LONG_QUIET: Duration = Duration::from_secs(40);
 
 fn is_exhaustive() -> bool {
     std::env::var("CHAOS").is_ok_and(|it| it == "all")
@@ -92,7 +90,6 @@ pub async fn faults_change_nothing<S: Scenario>() -> Result<()> {
     ensure!(failures.is_empty(), "it did not survive {failures:?}; CHAOS=<one of them> repeats it");
     ensure!(counts.values().any(|count| *count > 0), "no fault struck");
     if is_exhaustive() {
-        stage.until_quiet(LONG_QUIET).await?;
         eprintln!("{} survived {counts:?}", S::CHART);
     }
     Ok(())

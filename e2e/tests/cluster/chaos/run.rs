@@ -17,6 +17,8 @@ use super::{
 };
 
 const QUIET: Duration = Duration::from_millis(700);
+/// Longer than any wait, poll or watch of a controller's.
+const LONG_QUIET: Duration = Duration::from_secs(35);
 
 /// How the clean run stood after one step, and what it lost on the way.
 pub struct Reference {
@@ -123,6 +125,10 @@ impl<S: Scenario> Stage<S> {
         self.act(step).await?;
         fault.after(self, step).await?;
         self.until_followed(step, Some(&clean.shapes)).await?;
+        if *fault == Fault::Idle {
+            self.until_quiet(QUIET).await?;
+            self.until_quiet(LONG_QUIET).await?;
+        }
         // What is created for an owner that has gone is nobody's, so nothing could remove it.
         if self.api.cluster.get::<Value>(S::KIND, &SUBJECT.into()).await.is_ok_and(|it| it.is_some()) {
             for write in fault.stragglers(self) {

@@ -58,6 +58,9 @@ pub trait Scenario: Sized {
     /// The last of [`Self::objects`] with every option set, to be driven to its extremes.
     fn all_options(name: &str) -> Value;
 
+    /// A change to the last of [`Self::objects`] that only the controller refuses, and what it must then say.
+    fn refused_extreme() -> (Value, &'static str);
+
     /// A change to the spec of a kind that leaves it undecodable, and what must then be said.
     fn garbage() -> (Kind, Value, &'static str);
 

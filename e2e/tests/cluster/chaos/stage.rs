@@ -175,11 +175,16 @@ impl<S: Scenario> Stage<S> {
         .await
     }
 
-    /// Waits for a window in which no call fails more than a few times.
+    /// Waits for a window in which nothing fails more than a few times.
     pub async fn until_backed_off(&self) -> Result<()> {
         eventually("the controller has backed off", async || {
-            let start = Instant::now();
+            let (leader, start) = (self.leader()?, Instant::now());
+            // A pass can fail without a call.
+            let retries = async || leader.metric("workqueue_retries_total", "").await;
+            let before = retries().await?;
             sleep(BACKOFF_WINDOW).await;
+            let retried = retries().await? - before;
+            ensure!(retried <= 12, "it retried {retried} passes");
             let mut failures = HashMap::<String, usize>::new();
             for call in self.tap.calls().iter().filter(|call| call.at >= start && !call.has_succeeded()) {
                 let count = failures.entry(call.to_string()).or_default();

@@ -16,6 +16,12 @@ pub fn host<B>(request: &Request<B>) -> Option<&str> {
     authority.or_else(|| request.headers().get(HOST)?.to_str().ok())
 }
 
+/// Of its path and its headers.
+pub fn size<B>(request: &Request<B>) -> usize {
+    let path = request.uri().path_and_query().map_or(0, |path| path.as_str().len());
+    request.headers().iter().fold(path, |size, (name, value)| size + name.as_str().len() + value.len())
+}
+
 pub fn prepare_request<B>(request: &mut Request<B>, peer: IpAddr) {
     let host = host(request).and_then(|host| HeaderValue::from_str(host).ok());
     let headers = request.headers_mut();
@@ -83,5 +89,16 @@ mod tests {
         assert_eq!([&headers[HOST], &headers[FORWARDED_HOST]], ["shop.example"; 2]);
         assert_eq!([&headers[CONNECTION], &headers[UPGRADE], &headers[TE]], ["upgrade", "websocket", "trailers"]);
         assert_eq!(headers[FORWARDED_FOR], "192.0.2.1, 192.0.2.2");
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn any_list_of_hop_headers_leaves_the_framing(list in "(Content-Length|host|a|é|[ ,;:\t]){0,8}") {
+            let request = Request::builder().header(CONNECTION, list).header(HOST, "a").header("content-length", 1);
+            let mut request = request.body(()).unwrap();
+            prepare_request(&mut request, [192, 0, 2, 1].into());
+            let has = ["host", "content-length", "connection"].map(|name| request.headers().contains_key(name));
+            assert_eq!(has, [true, true, false]);
+        }
     }
 }

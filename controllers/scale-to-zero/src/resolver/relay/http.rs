@@ -34,7 +34,7 @@ use super::{
 use crate::resolver::{
     Shared,
     lane::{Lane, Refusal},
-    meter::{Flow, Meter},
+    meter::{Flow, Meter, PAGE},
     metrics::METRICS,
     quota::Place,
     socket::{Client, Line},
@@ -112,14 +112,17 @@ impl Session {
                 !self.requests.is_empty()
             } {}
         };
+        let too_slow = async || self.has_spoken.run_until_cancelled(sleep(self.shared.limits.header_timeout)).await;
         tokio::select! {
             _ = connection.as_mut() => return,
             () = self.dismissed.cancelled() => {}
+            Some(()) = too_slow() => {}
             () = idle() => {}
         }
         connection.as_mut().graceful_shutdown();
         tokio::select! {
             _ = connection => {}
+            Some(()) = too_slow() => {}
             () = idle() => {}
         }
     }
@@ -202,6 +205,10 @@ impl Session {
         mut visit: Option<Visit>,
     ) -> Result<Answer, Failure> {
         let (client_side, is_connect) = (hyper::upgrade::on(&mut request), request.method() == Method::CONNECT);
+        // The meter sees neither what HPACK expands, nor what arrives while another stream flows.
+        let pages = if request.version() == Version::HTTP_2 { headers::size(&request) / PAGE } else { 0 };
+        let paid: Option<Vec<Place>> = (0..pages).map(|_| lane.tenant.pages.take(usize::MAX)).collect();
+        let _paid = paid.ok_or(Failure::Refused(Refusal::Full))?;
         headers::prepare_request(&mut request, self.peer);
         let (mut response, flow) = self.upstream.send(lane, &self.line, &self.meter, request).await?;
 

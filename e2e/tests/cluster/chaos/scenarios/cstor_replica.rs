@@ -63,7 +63,10 @@ impl Scenario for CstorReplica {
                 let clone = json!({"metadata": {"labels": {"openebs.io/cloned": "true"}, "annotations": source}});
                 scenario::create::<Self>(api, &COPY.into(), &clone).await
             }
-            "retarget" => api.patch(REPLICA, COPY, json!({"spec": {"targetIP": "127.0.0.2"}})).await,
+            "retarget" => {
+                engine.run("zfs snapshot cstor-pool/copy@nightly").await?;
+                api.patch(REPLICA, COPY, json!({"spec": {"targetIP": "127.0.0.2"}})).await
+            }
             "delete" => {
                 // It gets a rebuild clone.
                 engine.connect("copy", 3).await?;
@@ -98,6 +101,10 @@ impl Scenario for CstorReplica {
         replica["spec"] = json!({"capacity": "5Gi", "targetIP": "127.0.0.1", "zvolWorkers": "2", "compression": "lz4", "blockSize": 512});
         replica["status"] = json!({"phase": "Init"});
         replica
+    }
+
+    fn refused_extreme() -> (Value, &'static str) {
+        (json!({"spec": {"capacity": "-1"}}), "spec.capacity")
     }
 
     fn garbage() -> (Kind, Value, &'static str) {

@@ -120,6 +120,10 @@ impl Scenario for DeploymentSplitter {
         json!({"spec": {"templateRef": {"name": name}, "replicas": 3, "targets": targets, "deletionPolicy": "Delete"}})
     }
 
+    fn refused_extreme() -> (Value, &'static str) {
+        (json!({"spec": {"templateRef": {"name": "b".repeat(253)}}}), "bbb does not exist")
+    }
+
     fn garbage() -> (Kind, Value, &'static str) {
         (SPLIT, json!({"targets": "everywhere"}), "targets: invalid type")
     }

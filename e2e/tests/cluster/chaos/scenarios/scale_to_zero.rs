@@ -126,6 +126,10 @@ impl Scenario for ScaleToZero {
         }})
     }
 
+    fn refused_extreme() -> (Value, &'static str) {
+        (json!({"spec": {"enabledPeriod": {"duration": format!("{}h", i64::MAX)}}}), "spec.enabledPeriod.duration")
+    }
+
     fn garbage() -> (Kind, Value, &'static str) {
         (ELASTI_SERVICE, json!({"cooldownPeriod": "soon"}), "cooldownPeriod: invalid type")
     }

@@ -102,6 +102,11 @@ impl Scenario for ScyllaMonitoring {
         json!({"spec": {"type": "SaaS", "endpointsSelector": {"matchLabels": {"a": "b"}}, "components": components}})
     }
 
+    fn refused_extreme() -> (Value, &'static str) {
+        let selector = json!({"matchExpressions": [{"key": "a", "operator": "日本語", "values": []}]});
+        (json!({"spec": {"endpointsSelector": selector}}), "endpointsSelector")
+    }
+
     fn garbage() -> (Kind, Value, &'static str) {
         (MONITORING, json!({"components": {"grafana": {"disabled": "perhaps"}}}), "disabled: invalid type")
     }
@@ -126,6 +131,6 @@ impl Scenario for ScyllaMonitoring {
 
     /// The successor races the garbage collector for the children.
     fn may_lose(step: &str, loss: &str) -> bool {
-        step == "replace" && loss.contains("apps/web")
+        step == "replace" && loss.contains("apps/web") && !loss.contains("password replaced")
     }
 }

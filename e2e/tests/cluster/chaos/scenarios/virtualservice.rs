@@ -97,6 +97,10 @@ impl Scenario for VirtualService {
         caller
     }
 
+    fn refused_extreme() -> (Value, &'static str) {
+        (json!({"metadata": {"annotations": {"quintet.dev/dependencies": "ünï"}}}), "ünï")
+    }
+
     fn garbage() -> (Kind, Value, &'static str) {
         (RECORD, json!({"heard": "lately"}), "cannot read CallRecord")
     }
@@ -116,7 +120,7 @@ impl Scenario for VirtualService {
 
     /// The controller may or may not see the moment in which there is no Service.
     fn may_lose(step: &str, loss: &str) -> bool {
-        step == "replace" && loss.contains("web")
+        step == "replace" && loss.contains("web") && !loss.contains("forgot")
     }
 
     fn is_anyones(call: &Call) -> bool {
