@@ -158,7 +158,7 @@ impl App {
     pub fn referenced(&mut self, watch: Watch) -> Referenced {
         self.needs(&watch, &["get"]);
         let referenced = Referenced::start(watch);
-        self.require(&referenced.0);
+        self.gate.required.push((referenced.feeds.watch().kind, referenced.feeds.fill_signal()));
         referenced
     }
 

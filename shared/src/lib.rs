@@ -40,7 +40,7 @@ mod transport;
 
 pub use app::{App, accept, exit_code};
 pub use authors::Authors;
-pub use cache::{Cache, Change, Fill, Projection, Referenced, Scope, Watch};
+pub use cache::{Cache, Change, Fill, News, Projection, Referenced, Scope, Watch};
 pub use children::{Child, Children, Manager, Slot};
 pub use cluster::Cluster;
 pub use command::{once_listed, parse_key, print};

@@ -19,6 +19,11 @@ pub trait Spec: DeserializeOwned + PartialEq + Send + Sync + 'static {
     fn references(&self, _own_key: &Key) -> Vec<String> {
         Vec::new()
     }
+
+    /// More index terms, for what an object's labels say.
+    fn terms(_meta: &Meta) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 pub trait Status: Serialize + DeserializeOwned + Default + Clone + PartialEq + Send + Sync + 'static {
@@ -55,7 +60,7 @@ impl<S: Spec, T: Status> From<Parts> for Object<S, T> {
 
 impl<S: Spec, T: Status> Projection for Object<S, T> {
     fn index(&self, key: &Key) -> Vec<String> {
-        self.spec.as_ref().map(|spec| spec.references(key)).unwrap_or_default()
+        self.spec.iter().flat_map(|spec| spec.references(key)).chain(S::terms(&self.meta)).collect()
     }
 }
 

@@ -13,10 +13,13 @@ use crate::{
     metrics::{LabelSet, METRICS},
 };
 
+/// In the order of their labels.
+type Series<M> = Vec<(LabelSet, M)>;
+
 /// One metric of many objects.
 #[derive(Clone, Debug)]
 pub struct ObjectMetric<M> {
-    series: Arc<Mutex<BTreeMap<Key, BTreeMap<LabelSet, M>>>>,
+    series: Arc<Mutex<BTreeMap<Key, Series<M>>>>,
     make: fn() -> M,
     kind: MetricType,
 }
@@ -35,8 +38,21 @@ impl<M: EncodeMetric + Clone + fmt::Debug + Send + Sync + 'static> ObjectMetric<
 
     /// `labels` must tell `object` from the others, and take only a few values for it.
     pub fn series(&self, object: &Key, labels: &[(&'static str, &str)]) -> M {
-        let labels = labels.iter().map(|&(name, value)| (name, value.to_owned())).collect();
-        self.series.lock().entry(object.clone()).or_default().entry(labels).or_insert_with(self.make).clone()
+        // The resolver comes here for each request, so finding a series allocates nothing.
+        let find = |series: &Series<M>| {
+            series.binary_search_by(|(known, _)| {
+                known.iter().map(|(name, value)| (*name, &**value)).cmp(labels.iter().copied())
+            })
+        };
+        let mut all = self.series.lock();
+        let position = match all.get(object).map(|series| find(series).map(|position| &series[position].1)) {
+            Some(Ok(metric)) => return metric.clone(),
+            Some(Err(position)) => position,
+            None => 0,
+        };
+        let (metric, labels) = ((self.make)(), labels.iter().map(|&(name, value)| (name, value.to_owned())));
+        all.entry(object.clone()).or_default().insert(position, (labels.collect(), metric.clone()));
+        metric
     }
 
     pub fn forget(&self, object: &Key) {

@@ -4,7 +4,7 @@ use std::{fmt::Write, ops::RangeInclusive};
 
 use jiff::{SignedDuration, Timestamp};
 use md5::{Digest, Md5};
-use quintet::{Kind, conditions::Conclusion};
+use quintet::{Kind, Meta, conditions::Conclusion};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -100,7 +100,11 @@ impl From<Value> for Spec {
     }
 }
 
-impl quintet::Spec for Spec {}
+impl quintet::Spec for Spec {
+    fn terms(meta: &Meta) -> Vec<String> {
+        vec![meta.label(VOLUME_LABEL).unwrap_or_default().into()]
+    }
+}
 
 /// Whatever is in it must decode: a status that fell back to the default would pass for a new
 /// replica's, and those get a vote.

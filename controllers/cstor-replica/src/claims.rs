@@ -120,8 +120,11 @@ impl Roll {
     fn other_holder(&self, meta: &Meta, pool: &Inventory) -> Result<Option<Key>> {
         let volume = meta.label(VOLUME_LABEL);
         let on_disk = volume.and_then(|volume| pool.get(volume)).map(|it| &*it.replica_id).filter(|id| !id.is_empty());
-        let claimants = self.all()?.into_iter().map(|(_, it)| it).filter(|it| it.meta.label(VOLUME_LABEL) == volume);
-        let holder = claimants.min_by_key(|it| {
+        let claimants = self.namesakes(meta)?;
+        if claimants.iter().all(|it| it.meta.uid == meta.uid) {
+            return Ok(None);
+        }
+        let holder = claimants.into_iter().min_by_key(|it| {
             let (id, Meta { creation_timestamp, .. }) = (id_of(it), &it.meta);
             let is_elsewhere = !id.is_empty() && pool.values().any(|volume| volume.replica_id == id);
             (Some(id) != on_disk, is_elsewhere, it.meta.is_deleting(), it.status.awaits_volume(), *creation_timestamp)

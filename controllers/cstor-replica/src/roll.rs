@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use quintet::{Authors, Cache, Cluster, Error, Meta, Projection, Result, Watch};
+use quintet::{Authors, Cache, Cluster, Error, Key, Meta, Projection, Result, Watch};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -74,7 +74,16 @@ impl From<Source> for Margins {
     }
 }
 
-impl Projection for Margins {}
+impl Projection for Margins {
+    fn index(&self, _: &Key) -> Vec<String> {
+        self.rival.iter().map(|(_, time)| era(*time).to_string()).collect()
+    }
+}
+
+/// A rival that still counts wrote in the present one or next to it, so a pass need not look at every replica.
+fn era(time: Timestamp) -> i64 {
+    time.as_second().div_euclid(RIVAL_AFTERLIFE.as_secs())
+}
 
 impl Part {
     /// The volume's replicas on other pools.
@@ -104,11 +113,22 @@ impl Roll {
         Ok(all)
     }
 
+    /// Those that name the same volume as `replica`, itself included.
+    pub fn namesakes(&self, replica: &Meta) -> Result<Vec<Arc<Managed>>> {
+        let mut all = Vec::new();
+        for part in &self.parts {
+            let found = part.replicas.find(replica.label(VOLUME_LABEL).unwrap_or_default())?.into_iter();
+            all.extend(found.map(|(_, it)| it).filter(|it| self.pool.has(part.api, &it.meta)));
+        }
+        Ok(all)
+    }
+
     /// Fails while another controller is writing any replica of the pool.
     pub fn check_uncontested(&self, now: Timestamp) -> Result<()> {
         for part in &self.parts {
-            let all = part.margins.list(None)?;
-            let mut rivals = all.iter().filter_map(|(_, margins)| margins.rival.as_ref());
+            let recent = (-1..=1).map(|step| part.margins.find(&(era(now) + step).to_string()));
+            let recent = recent.collect::<Result<Vec<_>>>()?;
+            let mut rivals = recent.iter().flatten().filter_map(|(_, margins)| margins.rival.as_ref());
             if let Some((author, _)) = rivals.find(|(_, time)| now.duration_since(*time).abs() < RIVAL_AFTERLIFE) {
                 let why = format!(
                     "{author} is writing this pool's replicas; nothing is done until it has been quiet for two minutes"

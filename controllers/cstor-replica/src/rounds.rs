@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::future::join_all;
+use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use quintet::{App, Cluster, Key, Priority, Queue, Result};
 use serde_json::json;
@@ -18,6 +18,8 @@ use crate::{
 
 /// How soon the return of the engine or the pool is noticed.
 const OUTAGE_POLL: Duration = Duration::from_secs(3);
+/// Each takes a connection.
+const PARTING_WRITES: usize = 16;
 
 pub struct Rounds<E> {
     pub roll: Roll,
@@ -78,7 +80,7 @@ impl<E: Engine> Rounds<E> {
     /// Nobody will say so if the engine stops next.
     async fn take_offline(&self) {
         let all = self.roll.all().unwrap_or_default();
-        join_all(all.iter().map(|(part, replica)| async move {
+        let all = stream::iter(&all).for_each_concurrent(PARTING_WRITES, |(part, replica)| async move {
             // A pass that is still running may get in between.
             for _ in 0..3 {
                 match self.take_one_offline(part, &replica.meta.key()).await {
@@ -86,8 +88,8 @@ impl<E: Engine> Rounds<E> {
                     Err(error) => tracing::warn!("{error}"),
                 }
             }
-        }))
-        .await;
+        });
+        all.await;
     }
 
     async fn take_one_offline(&self, part: &Part, key: &Key) -> Result<()> {

@@ -16,6 +16,7 @@ use std::{process::ExitCode, time::Duration};
 
 use clap::Parser;
 use prometheus_client::metrics::histogram::Histogram;
+use tokio::runtime::Builder;
 
 const NAME: &str = "scale-to-zero";
 
@@ -44,12 +45,21 @@ fn kubeelasti_histogram() -> Histogram {
     Histogram::new([0.1, 0.5, 1.0, 2.0, 5.0, 10.0])
 }
 
-#[tokio::main(worker_threads = 2)]
-async fn main() -> ExitCode {
-    quintet::exit_code(match Command::parse() {
+fn main() -> ExitCode {
+    let command = Command::parse();
+    let threads = if let Command::Resolver(options) = &command { options.threads } else { 2 };
+    let runtime = match threads {
+        1 => Builder::new_current_thread().enable_all().build(),
+        _ => Builder::new_multi_thread().worker_threads(threads).enable_all().build(),
+    };
+    quintet::exit_code(runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run(command))))
+}
+
+async fn run(command: Command) -> anyhow::Result<()> {
+    match command {
         Command::Run(options) => controller::run(options).await,
         Command::Resolver(options) => resolver::run(options).await,
         Command::Release { timeout, options } => controller::release(options, timeout).await,
         Command::Crds => quintet::crd::print([api::crd()]),
-    })
+    }
 }

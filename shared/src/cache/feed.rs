@@ -9,7 +9,7 @@ use kube::{
 };
 use tokio::sync::Notify;
 
-use super::{Fill, Watch, raw::Raw};
+use super::{Fill, feeds::Progress, raw::Raw};
 use crate::{Error, Key, Priority, cluster::api_resource, transport};
 
 /// Small pages keep a list's peak memory small.
@@ -19,17 +19,19 @@ const WATCH_SECONDS: u32 = 30;
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
 const MAX_BACKOFF: Duration = Duration::from_secs(8);
 
-/// The cache, with its projection's type erased.
+/// What a feed feeds.
 pub(super) trait Sink: Send + Sync {
+    fn listed(&self, key: Key, json: &str, list: u32, priority: Priority) {
+        self.put(key, json, list, priority);
+    }
     fn put(&self, key: Key, json: &str, list: u32, priority: Priority);
     fn remove(&self, key: &Key);
+    /// A list has ended. What it did not contain is gone.
     fn sweep(&self, namespace: Option<&str>, list: u32);
-    fn set_fill(&self, feed: usize, fill: Fill);
-    fn set_version(&self, feed: usize, version: u64);
 }
 
 pub(super) struct Feed {
-    watch: Watch,
+    progress: Arc<Progress>,
     sink: Arc<dyn Sink>,
     number: usize,
     namespace: Option<String>,
@@ -43,22 +45,22 @@ pub(super) struct Feed {
 }
 
 impl Feed {
-    pub fn new(watch: Watch, sink: Arc<dyn Sink>, number: usize, namespace: Option<String>) -> Self {
-        let (fill, priority) = (Fill::listing(watch.kind), Priority::Background);
-        Self { watch, sink, number, namespace, fill, list: 0, newest_listed: 0, priority, backoff: FIRST_BACKOFF }
+    pub fn new(progress: Arc<Progress>, sink: Arc<dyn Sink>, number: usize, namespace: Option<String>) -> Self {
+        let (fill, priority) = (Fill::listing(progress.watch.kind), Priority::Background);
+        Self { progress, sink, number, namespace, fill, list: 0, newest_listed: 0, priority, backoff: FIRST_BACKOFF }
     }
 
     pub async fn run<const METADATA_ONLY: bool>(mut self) {
         let started = Arc::new(Notify::new());
-        let client = transport::reporting_watches(self.watch.cluster.client.clone(), started.clone());
-        let resource = api_resource(self.watch.kind);
+        let client = transport::reporting_watches(self.progress.watch.cluster.client.clone(), started.clone());
+        let resource = api_resource(self.progress.watch.kind);
         let api: Api<Raw<METADATA_ONLY>> = match &self.namespace {
             Some(namespace) => Api::namespaced_with(client, namespace, &resource),
             None => Api::all_with(client, &resource),
         };
         let mut config = watcher::Config::default().page_size(PAGE_SIZE).timeout(WATCH_SECONDS);
-        config.label_selector.clone_from(&self.watch.labels);
-        config.field_selector.clone_from(&self.watch.fields);
+        config.label_selector.clone_from(&self.progress.watch.labels);
+        config.field_selector.clone_from(&self.progress.watch.fields);
         loop {
             let mut events = pin!(watcher::watcher(api.clone(), config.clone()));
             loop {
@@ -83,26 +85,26 @@ impl Feed {
     fn take<const METADATA_ONLY: bool>(&mut self, event: Event<Raw<METADATA_ONLY>>) {
         let version = |raw: &Raw<METADATA_ONLY>| parse_version(raw.meta().resource_version.as_deref().unwrap_or(""));
         if self.fill == Fill::Absent && !matches!(event, Event::Init) {
-            self.set_fill(Fill::listing(self.watch.kind));
+            self.set_fill(Fill::listing(self.progress.watch.kind));
         }
         match event {
             Event::Init => (self.list, self.newest_listed) = (self.list.wrapping_add(1), 0),
             Event::InitApply(raw) => {
                 self.newest_listed = self.newest_listed.max(version(&raw));
-                self.sink.put(raw.key(), raw.json(), self.list, self.priority);
+                self.sink.listed(raw.key(), raw.json(), self.list, self.priority);
             }
             Event::InitDone => {
                 self.sink.sweep(self.namespace.as_deref(), self.list);
-                self.sink.set_version(self.number, self.newest_listed);
+                self.progress.set_version(self.number, self.newest_listed);
                 self.priority = Priority::Change;
             }
             Event::Apply(raw) => {
                 self.sink.put(raw.key(), raw.json(), self.list, Priority::Change);
-                self.sink.set_version(self.number, version(&raw));
+                self.progress.set_version(self.number, version(&raw));
             }
             Event::Delete(raw) => {
                 self.sink.remove(&raw.key());
-                self.sink.set_version(self.number, version(&raw));
+                self.progress.set_version(self.number, version(&raw));
             }
         }
     }
@@ -114,11 +116,12 @@ impl Feed {
             WatchError(status) => status.as_ref().into(),
             NoResourceVersion => Error::retry("ApiError", error.to_string()),
         };
-        let problem = format!("cannot watch {}: {error}", self.watch.kind.resource());
+        let problem = format!("cannot watch {}: {error}", self.progress.watch.kind.resource());
         match error.code {
             Some(410) => tracing::debug!("{problem}"),
             // A 429 says that the server is still filling its own cache, as for every new CRD.
-            Some(429) if self.fill == Fill::Absent => self.set_fill(Fill::listing(self.watch.kind)),
+            Some(429) if self.fill == Fill::Absent => self.set_fill(Fill::listing(self.progress.watch.kind)),
+            Some(404) if self.fill == Fill::Absent => {}
             Some(404) => {
                 self.set_fill(Fill::Absent);
                 self.list = self.list.wrapping_add(1);
@@ -140,7 +143,7 @@ impl Feed {
     fn set_fill(&mut self, fill: Fill) {
         if fill != self.fill {
             self.fill = fill.clone();
-            self.sink.set_fill(self.number, fill);
+            self.progress.set_fill(self.number, fill);
         }
     }
 }
@@ -155,7 +158,7 @@ enum Recovery {
 impl Drop for Feed {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            self.set_fill(Fill::Loading(format!("the watch of {} panicked", self.watch.kind.resource())));
+            self.set_fill(Fill::Loading(format!("the watch of {} panicked", self.progress.watch.kind.resource())));
         }
     }
 }

@@ -1,26 +1,25 @@
 //! Projected, indexed caches over kube's watcher.
 
 mod feed;
+mod feeds;
 mod raw;
 mod referenced;
 mod store;
 mod watch;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
-use tokio::{sync::watch as signal, task::JoinSet};
+use tokio::sync::watch as signal;
 
-use feed::{Feed, Sink};
-pub use referenced::Referenced;
+use feed::Sink;
+use feeds::Feeds;
+pub use referenced::{News, Referenced};
 use store::{Decoded, Store, Transition};
 pub use watch::{Scope, Watch};
 
 use crate::{Error, Key, Kind, Meta, Priority, Queue, Result, json};
-
-/// How long a writer waits to see its own write come back.
-const CATCH_UP_LIMIT: Duration = Duration::from_secs(1);
 
 /// The fields of an object that a plan reads. A change that leaves them equal wakes nobody.
 pub trait Projection: DeserializeOwned + PartialEq + Send + Sync + 'static {
@@ -77,18 +76,13 @@ type ChangeHandler<T> = Arc<dyn Fn(&Change<T>) + Send + Sync>;
 /// on half a list. A kind that is not installed reads as empty.
 pub struct Cache<T> {
     shared: Arc<Shared<T>>,
-    feeds: Arc<JoinSet<()>>,
+    feeds: Feeds,
 }
 
 struct Shared<T> {
-    watch: Watch,
+    kind: Kind,
     store: RwLock<Store<T>>,
     on_change: RwLock<Vec<ChangeHandler<T>>>,
-    on_filled: RwLock<Vec<Box<dyn Fn() + Send + Sync>>>,
-    fills: RwLock<Vec<Fill>>,
-    fill: signal::Sender<Fill>,
-    /// The newest resource version that each feed has delivered.
-    versions: signal::Sender<Vec<u64>>,
 }
 
 impl<T> Clone for Cache<T> {
@@ -100,43 +94,25 @@ impl<T> Clone for Cache<T> {
 impl<T: Projection> Cache<T> {
     /// Starts watching, until the last clone is dropped.
     pub fn start(watch: Watch) -> Self {
-        let namespaces = watch.scope.parts();
-        let fills = vec![Fill::listing(watch.kind); namespaces.len()];
-        let shared = Arc::new(Shared {
-            watch,
-            store: RwLock::new(Store::new()),
-            on_change: RwLock::default(),
-            on_filled: RwLock::default(),
-            fill: signal::Sender::new(overall(&fills)),
-            fills: RwLock::new(fills),
-            versions: signal::Sender::new(vec![0; namespaces.len()]),
-        });
-        let mut feeds = JoinSet::new();
-        for (number, namespace) in namespaces.into_iter().enumerate() {
-            let feed = Feed::new(shared.watch.clone(), shared.clone(), number, namespace);
-            if shared.watch.metadata_only {
-                feeds.spawn(feed.run::<true>());
-            } else {
-                feeds.spawn(feed.run::<false>());
-            }
-        }
-        Self { shared, feeds: Arc::new(feeds) }
+        let shared =
+            Arc::new(Shared { kind: watch.kind, store: RwLock::new(Store::new()), on_change: RwLock::default() });
+        Self { feeds: Feeds::start(watch, &shared), shared }
     }
 
     pub fn kind(&self) -> Kind {
-        self.shared.watch.kind
+        self.shared.kind
     }
 
     pub(crate) fn watch(&self) -> &Watch {
-        &self.shared.watch
+        self.feeds.watch()
     }
 
     pub fn fill(&self) -> Fill {
-        self.shared.fill.borrow().clone()
+        self.feeds.fill()
     }
 
     pub(crate) fn fill_signal(&self) -> signal::Receiver<Fill> {
-        self.shared.fill.subscribe()
+        self.feeds.fill_signal()
     }
 
     /// Also fails if the object exists but does not decode.
@@ -177,7 +153,7 @@ impl<T: Projection> Cache<T> {
 
     /// Calls `handler` each time that the cache turns ready or absent.
     pub fn on_filled(&self, handler: impl Fn() + Send + Sync + 'static) {
-        self.shared.on_filled.write().push(Box::new(handler));
+        self.feeds.on_filled(handler);
     }
 
     /// Adds to `queue` the keys that each change affects.
@@ -194,12 +170,7 @@ impl<T: Projection> Cache<T> {
 
     /// Waits briefly for the cache to show a write of ours, so that the next pass does not repeat it.
     pub async fn catch_up(&self, written: &Meta) {
-        let version = feed::parse_version(&written.resource_version);
-        let covers = |part: &Option<String>| part.as_ref().is_none_or(|namespace| *namespace == written.namespace);
-        if let Some(feed) = self.shared.watch.scope.parts().iter().position(covers) {
-            let mut versions = self.shared.versions.subscribe();
-            let _ = tokio::time::timeout(CATCH_UP_LIMIT, versions.wait_for(|seen| seen[feed] >= version)).await;
-        }
+        self.feeds.catch_up(written).await;
     }
 
     fn read<R>(&self, look: impl FnOnce(&Store<T>) -> R) -> Result<R> {
@@ -217,19 +188,13 @@ fn readable<T>((key, value): (&Key, &Decoded<T>)) -> Option<(Key, Arc<T>)> {
     Some((key.clone(), value.clone().ok()?))
 }
 
-/// A cache is as good as its worst feed.
-fn overall(fills: &[Fill]) -> Fill {
-    let loading = fills.iter().find(|fill| matches!(fill, Fill::Loading(_)));
-    loading.or_else(|| fills.iter().find(|fill| **fill == Fill::Absent)).cloned().unwrap_or(Fill::Ready)
-}
-
 impl<T: Projection> Shared<T> {
     fn update<I: IntoIterator<Item = Transition<T>>>(&self, priority: Priority, edit: impl FnOnce(&mut Store<T>) -> I) {
         // The lock is released here: handlers may read any cache, this one included.
         let transitions = edit(&mut self.store.write());
         for Transition { key, old, new } in transitions {
             if let Some(Err(why)) = &new {
-                tracing::warn!("cannot read {} {key}: {why}", self.watch.kind.name);
+                tracing::warn!("cannot read {} {key}: {why}", self.kind.name);
             }
             let [old, new] = [&old, &new].map(|side| side.as_ref()?.as_deref().ok());
             let change = Change { key: &key, old, new, priority };
@@ -250,22 +215,5 @@ impl<T: Projection> Sink for Shared<T> {
 
     fn sweep(&self, namespace: Option<&str>, list: u32) {
         self.update(Priority::Change, |store| store.sweep(namespace, list));
-    }
-
-    fn set_fill(&self, feed: usize, fill: Fill) {
-        let mut fills = self.fills.write();
-        fills[feed] = fill;
-        let fill = overall(&fills);
-        let changed = self.fill.send_replace(fill.clone()) != fill;
-        drop(fills);
-        match fill {
-            _ if !changed => {}
-            Fill::Loading(why) => tracing::info!("{why}"),
-            Fill::Absent | Fill::Ready => self.on_filled.read().iter().for_each(|handler| handler()),
-        }
-    }
-
-    fn set_version(&self, feed: usize, version: u64) {
-        self.versions.send_modify(|versions| versions[feed] = version);
     }
 }

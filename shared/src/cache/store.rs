@@ -1,7 +1,7 @@
 //! A cache's contents and indexes.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
@@ -13,7 +13,7 @@ pub(super) type Decoded<T> = Result<Arc<T>, Arc<str>>;
 
 /// What a key held before and holds now.
 pub(super) struct Transition<T> {
-    pub key: Key,
+    pub key: Arc<Key>,
     pub old: Option<Decoded<T>>,
     pub new: Option<Decoded<T>>,
 }
@@ -26,13 +26,14 @@ struct Entry<T> {
 
 /// A relist updates entries in place and then sweeps out the rest, so there is never a second copy.
 pub(super) struct Store<T> {
-    entries: BTreeMap<Key, Entry<T>>,
-    index: HashMap<String, BTreeSet<Key>>,
+    entries: BTreeMap<Arc<Key>, Entry<T>>,
+    /// One set for all terms. Most have a single key, and a set of their own would cost half a kilobyte.
+    index: BTreeSet<(Box<str>, Arc<Key>)>,
 }
 
 impl<T: Projection> Store<T> {
     pub fn new() -> Self {
-        Self { entries: BTreeMap::new(), index: HashMap::new() }
+        Self { entries: BTreeMap::new(), index: BTreeSet::new() }
     }
 
     pub fn get(&self, key: &Key) -> Option<&Decoded<T>> {
@@ -42,13 +43,14 @@ impl<T: Projection> Store<T> {
     /// The entries of one namespace, or of all if it is `None`.
     pub fn within<'a>(&'a self, namespace: Option<&'a str>) -> impl Iterator<Item = (&'a Key, &'a Decoded<T>)> {
         self.entries
-            .range(Key::new(namespace.unwrap_or_default(), "")..)
+            .range::<Key, _>(Key::new(namespace.unwrap_or_default(), "")..)
             .take_while(move |(key, _)| namespace.is_none_or(|namespace| key.namespace == namespace))
-            .map(|(key, entry)| (key, &entry.value))
+            .map(|(key, entry)| (&**key, &entry.value))
     }
 
-    pub fn indexed(&self, term: &str) -> impl Iterator<Item = &Key> {
-        self.index.get(term).into_iter().flatten()
+    pub fn indexed<'a>(&'a self, term: &'a str) -> impl Iterator<Item = &'a Key> {
+        let from_first = self.index.range((term.into(), Arc::default())..);
+        from_first.take_while(move |(found, _)| **found == *term).map(|(_, key)| &**key)
     }
 
     /// Returns nothing if the projection is as before.
@@ -58,9 +60,8 @@ impl<T: Projection> Store<T> {
             return None;
         }
         let old = self.remove(&key).and_then(|removal| removal.old);
-        for term in terms(&key, &value) {
-            self.index.entry(term).or_default().insert(key.clone());
-        }
+        let key = Arc::new(key);
+        self.index.extend(terms(&key, &value));
         self.entries.insert(key.clone(), Entry { value: value.clone(), list });
         Some(Transition { key, old, new: Some(value) })
     }
@@ -68,9 +69,7 @@ impl<T: Projection> Store<T> {
     pub fn remove(&mut self, key: &Key) -> Option<Transition<T>> {
         let (key, Entry { value, .. }) = self.entries.remove_entry(key)?;
         for term in terms(&key, &value) {
-            if self.index.get_mut(&term).is_some_and(|keys| keys.remove(&key) && keys.is_empty()) {
-                self.index.remove(&term);
-            }
+            self.index.remove(&term);
         }
         Some(Transition { key, old: Some(value), new: None })
     }
@@ -78,13 +77,13 @@ impl<T: Projection> Store<T> {
     /// Removes what `list` of `namespace` did not contain.
     pub fn sweep(&mut self, namespace: Option<&str>, list: u32) -> Vec<Transition<T>> {
         let keys = self.within(namespace).map(|(key, _)| key);
-        let vanished: Vec<Key> = keys.filter(|key| self.entries[key].list != list).cloned().collect();
+        let vanished: Vec<Key> = keys.filter(|key| self.entries[*key].list != list).cloned().collect();
         vanished.iter().filter_map(|key| self.remove(key)).collect()
     }
 }
 
-fn terms<T: Projection>(key: &Key, value: &Decoded<T>) -> Vec<String> {
-    value.as_ref().map(|value| value.index(key)).unwrap_or_default()
+fn terms<T: Projection>(key: &Arc<Key>, value: &Decoded<T>) -> impl Iterator<Item = (Box<str>, Arc<Key>)> {
+    value.iter().flat_map(|value| value.index(key)).map(|term| (term.into(), key.clone()))
 }
 
 #[cfg(test)]

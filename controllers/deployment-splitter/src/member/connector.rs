@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use k8s_openapi::{api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::Time};
 use parking_lot::Mutex;
 use quintet::{
-    App, Cache, Cluster, Controller, Done, Error, Key, Meta, Outcome, Queue, Referenced, Result, Scope, json::sha256,
-    kinds,
+    App, Cache, Cluster, Controller, Done, Error, Key, Meta, News, Outcome, Priority, Queue, Referenced, Result, Scope,
+    json::sha256, kinds,
 };
 use tokio_util::task::AbortOnDropHandle;
 
@@ -25,7 +25,11 @@ pub fn manage(app: &mut App, options: Options, workloads: Queues) -> Members {
     let queue = Queue::new("sync-target");
     let targets: Cache<Managed> = app.cache(app.watch(SYNC_TARGET).within(Scope::All));
     let secrets = app.referenced(app.watch_own(kinds::SECRET));
-    secrets.enqueue(&queue, |key| key.name.strip_suffix(SECRET_SUFFIX).map(Key::global).into_iter().collect());
+    let (changed, all) = (queue.clone(), targets.clone());
+    secrets.on_news(move |news| match news {
+        News::Changed(key) => changed.add_all(key.name.strip_suffix(SECRET_SUFFIX).map(Key::global), Priority::Change),
+        News::Listed(_) => changed.add_all(all.keys(None), Priority::Background),
+    });
     let affected = workloads.clone();
     targets.on_change(move |change| {
         // Heartbeats change only the status.

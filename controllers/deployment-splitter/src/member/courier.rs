@@ -1,20 +1,12 @@
 //! Carries orders to one member on tasks of its own, so that a slow member delays no pass.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use quintet::{Error, Key, Next, Owner, Result};
 use tokio::{sync::Semaphore, time::Instant};
 
-use super::{
-    Order, Session,
-    capacity::{self, Demand},
-    steps::Step,
-};
+use super::{Order, Session, capacity::Demand, ledger::Ledger, steps::Step};
 use crate::workload::Queues;
 
 const WRITERS: usize = 4;
@@ -37,6 +29,9 @@ pub enum Delivery {
 
 pub(super) struct Courier {
     jobs: Mutex<BTreeMap<Key, Job>>,
+    /// The sum of the jobs' demands.
+    demand: Mutex<Demand>,
+    pub ledger: Arc<Mutex<Ledger>>,
     writers: Semaphore,
     workloads: Queues,
     started: Instant,
@@ -48,8 +43,7 @@ struct Job {
     replicas: u32,
     /// Of all those replicas.
     demand: Demand,
-    /// `None` until its first order.
-    uses: Option<BTreeSet<String>>,
+    has_ordered: bool,
     has_looked_to_adopt: bool,
     /// The copy that we have asked for and not yet deleted.
     name: Option<String>,
@@ -84,22 +78,32 @@ impl Job {
 
 impl Courier {
     pub fn new(workloads: Queues) -> Self {
-        Self { jobs: Mutex::default(), writers: Semaphore::new(WRITERS), workloads, started: Instant::now() }
+        let (jobs, demand, ledger) = Default::default();
+        Self { jobs, demand, ledger, writers: Semaphore::new(WRITERS), workloads, started: Instant::now() }
     }
 
     /// A dependency is written before its copy. So after a restart, one that no copy lists may still be
     /// wanted by a neighbour of `workload` that has not had its pass yet.
     fn knows_all_uses(&self, jobs: &BTreeMap<Key, Job>, workload: &Key) -> bool {
-        let is_known = |other: &Key| other == workload || jobs.get(other).is_some_and(|job| job.uses.is_some());
+        let is_known = |other: &Key| other == workload || jobs.get(other).is_some_and(|job| job.has_ordered);
         self.started.elapsed() > ROLL_CALL || self.workloads.within(&workload.namespace).all(|other| is_known(&other))
     }
 
-    pub fn demands_beside(&self, workload: &Key) -> Vec<Demand> {
-        self.jobs.lock().iter().filter(|(key, _)| *key != workload).map(|(_, job)| job.demand).collect()
+    pub fn demand_beside(&self, workload: &Key) -> Demand {
+        let jobs = self.jobs.lock();
+        *self.demand.lock() - jobs.get(workload).map(|job| job.demand).unwrap_or_default()
+    }
+
+    fn set_demand(&self, job: &mut Job, demand: Demand) {
+        let mut sum = self.demand.lock();
+        *sum = *sum - std::mem::replace(&mut job.demand, demand) + demand;
     }
 
     pub fn forget(&self, workload: &Key) {
-        self.jobs.lock().remove(workload);
+        if let Some(mut job) = self.jobs.lock().remove(workload) {
+            self.set_demand(&mut job, Demand::default());
+        }
+        self.ledger.lock().set_uses(&(workload.clone(), None), []);
     }
 }
 
@@ -119,6 +123,7 @@ impl Session {
         let (mut jobs, steps) = (self.courier.jobs.lock(), vec![Step::Adopt(name.into())]);
         let job = jobs.entry(owner.key.clone()).or_default();
         if !job.has_looked_to_adopt && !job.running {
+            self.courier.set_demand(job, Demand::default());
             if job.steps == steps && job.ended.is_some() {
                 // After a failure the apply tries again.
                 *job = Job { has_looked_to_adopt: true, ..Job::default() };
@@ -133,32 +138,32 @@ impl Session {
     /// Starts whatever `order` needs, and never waits.
     pub fn deliver(self: &Arc<Self>, order: Order) -> Delivery {
         let (key, mut jobs) = (order.owner.key.clone(), self.courier.jobs.lock());
-        let beside = jobs.range(key.sibling("")..).take_while(|(other, _)| other.namespace == key.namespace);
-        let promised =
-            beside.filter(|(other, _)| **other != key).flat_map(|(_, job)| job.uses.iter().flatten().cloned()).collect();
-        let may_collect = self.courier.knows_all_uses(&jobs, &key);
-        let job = jobs.entry(key.clone()).or_default();
-        if job.running {
+        if let Some(job) = jobs.get(&key).filter(|job| job.running) {
             return job.meanwhile();
         }
-        let mut steps = match self.steps(&order, promised, job.name.as_deref()) {
-            Ok(steps) => steps,
-            Err(error) => return Delivery::Failed(error, MAX_BACKOFF),
+        let (spare, has_uses) = {
+            let mut ledger = self.courier.ledger.lock();
+            ledger.set_uses(&(key.clone(), None), order.copy.iter().flat_map(super::Copy::uses));
+            (ledger.spare_in(&key.namespace), ledger.uses_any(&key))
         };
-        let is_premature = |step: &mut Step| !may_collect && matches!(step, Step::Delete { of: Some(_), .. });
-        let has_put_off = steps.extract_if(.., is_premature).count() > 0;
+        let has_put_off = !spare.is_empty() && !self.courier.knows_all_uses(&jobs, &key);
         if has_put_off {
             self.courier.workloads.add_after(&key, ROLL_CALL_POLL);
         }
-        job.uses = Some(order.copy.iter().flat_map(super::Copy::uses).collect());
+        let job = jobs.entry(key.clone()).or_default();
+        job.has_ordered = true;
+        let steps = match self.steps(&order, if has_put_off { &[] } else { &spare }, job.name.as_deref()) {
+            Ok(steps) => steps,
+            Err(error) => return Delivery::Failed(error, MAX_BACKOFF),
+        };
         job.replicas = order.copy.as_ref().map_or(0, |copy| copy.replicas);
-        let each = order.copy.as_ref().map(|copy| capacity::demand(&copy.template.spec["template"]["spec"]));
-        job.demand = each.unwrap_or_default().map(|amount| amount * f64::from(job.replicas));
+        let each = order.copy.as_ref().map(|copy| Demand::of(&copy.template.spec["template"]["spec"]));
+        self.courier.set_demand(job, each.unwrap_or_default() * job.replicas);
         job.name = order.copy.as_ref().map(|copy| copy.name.clone()).or(job.name.take());
         if steps.is_empty() {
             (job.steps, job.ended, job.backoff) = (steps, None, Duration::ZERO);
-            // A split that is being deleted may be the last that could collect them.
-            return if has_put_off && order.copy.is_none() { Delivery::Pending } else { Delivery::Done };
+            // A split that is being deleted may be the last that could collect its dependencies.
+            return if (has_put_off || has_uses) && order.copy.is_none() { Delivery::Pending } else { Delivery::Done };
         }
         if let Some(verdict) = job.verdict(&steps) {
             self.courier.workloads.add_after(&key, CACHE_LAG);

@@ -4,6 +4,7 @@ mod capacity;
 mod connector;
 mod courier;
 mod kubeconfig;
+mod ledger;
 mod monitor;
 mod session;
 mod steps;

@@ -4,14 +4,23 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::PodCondition;
-use quintet::{Cache, Child, Children, Cluster, Key, Manager, Meta, Owner, Projection, Result, Scope, Watch, kinds};
+use parking_lot::Mutex;
+use quintet::{
+    Cache, Child, Children, Cluster, Key, Manager, Meta, Owner, Priority, Projection, Result, Scope, Watch, kinds,
+};
 use serde::Deserialize;
 
-use super::{capacity, courier::Courier, monitor::Monitor, steps::TARGET};
+use super::{
+    capacity::{self, Demand},
+    courier::Courier,
+    ledger::Ledger,
+    monitor::Monitor,
+    steps::{TARGET, is_ours_to_delete, listed_uses},
+};
 use crate::{
     NAME,
     api::target::{Managed, Resources},
-    workload::{Counters, Progress, Sort, Template},
+    workload::{Counters, Progress, Queues, Sort, Template},
 };
 
 const REVISION: &str = "deployment.kubernetes.io/revision";
@@ -36,19 +45,13 @@ impl Session {
         let Monitor { options, workloads, members, .. } = monitor;
         let watch = |kind| Watch::new(cluster, kind, scope.clone());
         let children = |kind| Children::start(watch(kind), Manager::away_from_owner(NAME, &options.hub_id));
-        let (copies, queues) = (children(kinds::DEPLOYMENT), workloads.clone());
-        copies
-            .cache()
-            .on_change(move |change| change.sides().filter_map(Child::owner_key).for_each(|owner| queues.add(&owner)));
-
-        let dependencies =
-            Sort::ALL.into_iter().filter(|&sort| sort != Sort::Secret || options.copy_secrets).map(|sort| {
-                let (children, on_change, on_filled) = (children(sort.kind()), workloads.clone(), workloads.clone());
-                children.cache().on_change(move |change| on_change.add_all(Some(&change.key.namespace)));
-                children.cache().on_filled(move || on_filled.add_all(None));
-                (sort, children)
-            });
-
+        let (copies, courier) = (children(kinds::DEPLOYMENT), Courier::new(workloads.clone()));
+        follow_copies(&copies, courier.ledger.clone(), workloads.clone());
+        let sorts = Sort::ALL.into_iter().filter(|&sort| sort != Sort::Secret || options.copy_secrets);
+        let dependencies: BTreeMap<_, _> = sorts.map(|sort| (sort, children(sort.kind()))).collect();
+        for (&sort, children) in &dependencies {
+            follow_dependencies(sort, children, courier.ledger.clone(), workloads);
+        }
         let replica_sets: Cache<ReplicaSet> = Cache::start(watch(kinds::REPLICA_SET).metadata_only());
         let pending_pods: Cache<PendingPod> = Cache::start(watch(kinds::POD).with_fields("spec.nodeName="));
         let (sets, deployments, queues) = (replica_sets.clone(), copies.cache().clone(), workloads.clone());
@@ -69,9 +72,9 @@ impl Session {
             version,
             targets: members.targets.clone(),
             cluster: cluster.clone(),
-            dependencies: dependencies.collect(),
+            dependencies,
             copies,
-            courier: Courier::new(workloads.clone()),
+            courier,
             replica_sets,
             pending_pods,
             nodes: Cache::start(watch(kinds::NODE).within(Scope::All)),
@@ -122,8 +125,8 @@ impl Session {
 
     /// How many of `template`'s pods fit beside what our other workloads have ordered, arrived or not.
     pub fn room(&self, workload: &Key, template: &Template) -> Option<u32> {
-        let (nodes, each) = (self.nodes.list(None).ok()?, capacity::demand(&template.spec["template"]["spec"]));
-        capacity::room(&nodes, &self.courier.demands_beside(workload), each)
+        let (nodes, each) = (self.nodes.list(None).ok()?, Demand::of(&template.spec["template"]["spec"]));
+        capacity::room(&nodes, self.courier.demand_beside(workload), each)
     }
 
     /// Goes by ownership and not by selector, which other workloads' pods may match too.
@@ -134,6 +137,41 @@ impl Session {
         let pods = newest.and_then(|(_, set)| self.pending_pods.find(&set.uid).ok()).unwrap_or_default();
         pods.iter().filter_map(|(_, pod)| pod.unschedulable_since).collect()
     }
+}
+
+fn follow_copies(copies: &Children, ledger: Arc<Mutex<Ledger>>, workloads: Queues) {
+    copies.cache().on_change(move |change| {
+        // The owner of a copy whose marks were damaged is unknown, but its pods still run.
+        let user = |copy: &Child| {
+            let owner = copy.owner_key().filter(|owner| owner.namespace == change.key.namespace);
+            (owner.unwrap_or_else(|| change.key.sibling("")), Some(change.key.name.clone()))
+        };
+        let mut ledger = ledger.lock();
+        change.old.iter().for_each(|old| ledger.set_uses(&user(old), []));
+        change
+            .new
+            .iter()
+            .filter(|new| !new.meta.is_deleting())
+            .for_each(|new| ledger.set_uses(&user(new), listed_uses(new)));
+        change.sides().filter_map(Child::owner_key).for_each(|owner| workloads.add(&owner));
+    });
+}
+
+fn follow_dependencies(sort: Sort, children: &Children, ledger: Arc<Mutex<Ledger>>, workloads: &Queues) {
+    let (on_change, on_filled) = (workloads.clone(), workloads.clone());
+    children.cache().on_filled(move || on_filled.add_all(None));
+    children.cache().on_change(move |change| {
+        let (dependency, mut ledger) = (change.key.sibling(sort.term(&change.key.name)), ledger.lock());
+        let is_ours = change.new.is_some_and(is_ours_to_delete);
+        ledger.set_ours(&dependency, is_ours);
+        // A first list ends in a pass of every workload.
+        if change.priority == Priority::Change {
+            let users = ledger.workloads_using(&dependency).inspect(|user| on_change.add(user)).count();
+            if users == 0 {
+                on_change.add_all(Some(&dependency.namespace));
+            }
+        }
+    });
 }
 
 #[derive(Deserialize)]

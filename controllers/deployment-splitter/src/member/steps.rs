@@ -15,6 +15,7 @@ const USES: &str = "quintet.dev/uses";
 pub(super) const TARGET: &str = "quintet.dev/target";
 /// On a copy whose `replicas` we have let go of.
 const AUTOSCALED: &str = "quintet.dev/member-autoscaling";
+const KEEPER: &str = "*";
 
 /// What one member should run of one workload.
 pub struct Order {
@@ -83,7 +84,7 @@ impl Copy {
     }
 }
 
-fn listed_uses(copy: &Child) -> impl Iterator<Item = String> {
+pub(super) fn listed_uses(copy: &Child) -> impl Iterator<Item = String> {
     copy.meta.annotation(USES).into_iter().flat_map(|list| list.split(',')).map(Into::into)
 }
 
@@ -105,16 +106,21 @@ fn additions(of: Option<Sort>, wanted: &Value, live: &Value) -> Option<Value> {
 
 /// Dependencies belong to the namespace, since several workloads may share one.
 fn keeper(owner: &Owner) -> Owner {
-    Owner { kind: kinds::NAMESPACE, key: owner.key.sibling("*"), uid: String::new(), paused: false }
+    Owner { kind: kinds::NAMESPACE, key: owner.key.sibling(KEEPER), uid: String::new(), paused: false }
+}
+
+/// What was there before us may have users that we know nothing of.
+pub(super) fn is_ours_to_delete(dependency: &Child) -> bool {
+    let is_kept = dependency.owner_key() == Some(Key::new(&dependency.meta.namespace, KEEPER));
+    is_kept && dependency.meta.controller().is_none() && !dependency.is_adopted() && !dependency.meta.is_deleting()
 }
 
 impl Session {
-    /// Reads caches only. `promised` is what other workloads' orders use, and `unseen` names a copy
-    /// that we may have made and that the cache may not show yet.
-    pub(super) fn steps(&self, order: &Order, promised: BTreeSet<String>, unseen: Option<&str>) -> Result<Vec<Step>> {
+    /// Reads caches only. `spare` are the dependencies to delete, and `unseen` names a copy that we
+    /// may have made and that the cache may not show yet.
+    pub(super) fn steps(&self, order: &Order, spare: &[Key], unseen: Option<&str>) -> Result<Vec<Step>> {
         let (owner, mut steps) = (&order.owner, Vec::new());
         let mut ours = self.copies_of(owner)?;
-        let mut used = promised;
         if let Some(copy) = &order.copy {
             if let Some(live) = self.copies.cache().get(&owner.key.sibling(&copy.name))?
                 && let Some(other) = self.other_target(&live)
@@ -137,7 +143,6 @@ impl Session {
                 );
             }
             steps.extend(self.copy_steps(owner, copy, live.as_deref().zip(progress.as_ref()))?);
-            used.extend(copy.uses());
             // The copy of an earlier template runs until this one can take over.
             let has_taken_over = progress.is_some_and(|progress| progress.has_rolled_out(&copy.template.hash));
             ours.retain(|other| other.meta.name != copy.name && has_taken_over);
@@ -151,15 +156,11 @@ impl Session {
         };
         steps.extend(ours.iter().filter(|old| !old.meta.is_deleting()).map(|old| delete(None, &old.meta)));
 
-        for (_, copy) in self.copies.cache().list(Some(&owner.key.namespace))? {
-            used.extend(listed_uses(&copy).filter(|_| ours.iter().all(|old| old.meta.uid != copy.meta.uid)));
-        }
         for (&sort, children) in &self.dependencies {
-            // What was there before us may have users that we know nothing of.
-            let mut kept = children.of(&keeper(owner)).unwrap_or_default();
-            kept.retain(|dependency| !dependency.is_adopted());
-            let unused = kept.iter().filter(|it| !used.contains(&sort.term(&it.meta.name)) && !it.meta.is_deleting());
-            steps.extend(unused.map(|unused| delete(Some(sort), &unused.meta)));
+            for name in spare.iter().filter_map(|term| term.name.strip_prefix(&sort.term(""))) {
+                let live = children.cache().get(&owner.key.sibling(name)).ok().flatten();
+                steps.extend(live.filter(|it| is_ours_to_delete(it)).map(|unused| delete(Some(sort), &unused.meta)));
+            }
         }
         Ok(steps)
     }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use quintet::{App, Error, Key, Kind, Referenced, Result, kinds};
+use quintet::{App, Error, Key, Kind, News, Referenced, Result, kinds};
 use serde_json::{Value, json};
 
 use super::{Queues, Template};
@@ -50,7 +50,11 @@ impl Hub {
         let users = Arc::new(Mutex::new(BTreeMap::<Key, Names>::new()));
         let watches = Sort::ALL.into_iter().filter(|&sort| sort != Sort::Secret || copy_secrets).map(|sort| {
             let (watch, users, queues) = (app.referenced(app.watch(sort.kind())), users.clone(), queues.clone());
-            watch.on_change(move |key| {
+            watch.on_news(move |news| {
+                let key = match news {
+                    News::Changed(key) => key,
+                    News::Listed(namespace) => return queues.add_all(namespace),
+                };
                 let (users, name) = (users.lock(), (sort, key.name.clone()));
                 let beside = users.range(key.sibling("")..).take_while(|(user, _)| user.namespace == key.namespace);
                 beside.filter(|(_, names)| names.contains(&name)).for_each(|(user, _)| queues.add(user));

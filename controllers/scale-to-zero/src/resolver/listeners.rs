@@ -12,6 +12,7 @@ use quintet::{Cache, Cluster, Key, Scope};
 use tokio::{
     net::TcpListener,
     sync::{Notify, watch},
+    time::{Instant, sleep_until},
 };
 use tokio_util::task::AbortOnDropHandle;
 
@@ -28,6 +29,10 @@ use crate::{
 };
 
 const REBIND_PAUSE: Duration = Duration::from_secs(1);
+/// Going through all routes, and reporting all ports, takes the longer the more there are. Changes
+/// of routes that come within this many times that share the next round. Endpoints never wait.
+const REST_FACTOR: u32 = 30;
+const LONGEST_REST: Duration = Duration::from_secs(1);
 
 pub struct Listeners {
     pub shared: Arc<Shared>,
@@ -78,9 +83,11 @@ impl Listeners {
         self.slices.on_filled(move || on_slices(None));
 
         let (mut ports, mut shared_port, mut complete) = (BTreeMap::new(), None, false);
+        let (mut is_due, mut rested) = (true, Instant::now());
         loop {
-            let News { everything, services } = std::mem::take(&mut *news.lock());
-            let everything = everything || !complete;
+            let (News { everything, services }, started) = (std::mem::take(&mut *news.lock()), Instant::now());
+            is_due |= everything;
+            let everything = is_due && started >= rested;
             if everything {
                 if let (None, Some(name)) = (&shared_port, &self.route_header) {
                     let entry = Entry::Header(name.clone(), self.table.clone());
@@ -99,10 +106,12 @@ impl Listeners {
                     ports.keys().copied().chain(shared_port.as_ref().map(|_| HEADER_PORT)).collect(),
                 ));
                 self.shared.news.notify_one();
+                let rest = if complete { (started.elapsed() * REST_FACTOR).min(LONGEST_REST) } else { REBIND_PAUSE };
+                (is_due, rested) = (!complete, Instant::now() + rest);
             }
             tokio::select! {
                 () = changed.notified() => {}
-                () = tokio::time::sleep(REBIND_PAUSE), if !complete => {}
+                () = sleep_until(rested), if is_due => {}
             }
         }
     }

@@ -63,6 +63,9 @@ pub struct Options {
     /// Opens port 8012, where this header, or else Host, names the Service
     #[arg(long, env = "QUINTET_ROUTE_HEADER", value_name = "NAME")]
     route_header: Option<http::HeaderName>,
+    /// How many cores it may keep busy
+    #[arg(long, env = "QUINTET_THREADS", default_value_t = 2, value_parser = RangedU64ValueParser::<usize>::new().range(1..=256))]
+    pub threads: usize,
     #[command(flatten)]
     limits: Limits,
     #[command(flatten)]

@@ -1,7 +1,7 @@
 //! The lanes that this resolver has, and the ways to find them.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, hash_map::Entry},
     sync::Arc,
 };
 
@@ -38,10 +38,13 @@ impl Table {
     }
 
     pub fn remove(&self, lane: &Arc<Lane>) {
-        self.lanes.write().retain(|_, siblings| {
-            siblings.retain(|other| !Arc::ptr_eq(other, lane));
-            !siblings.is_empty()
-        });
+        let route = lane.route();
+        if let Entry::Occupied(mut siblings) = self.lanes.write().entry(route.owner.sibling(&route.binding.service)) {
+            siblings.get_mut().retain(|other| !Arc::ptr_eq(other, lane));
+            if siblings.get().is_empty() {
+                siblings.remove();
+            }
+        }
     }
 
     /// The lane that a routing header names.
