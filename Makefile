@@ -1,5 +1,5 @@
 # The scripts in hack/ keep tools and build output in ~/.cache/quintet, or in $QUINTET_CACHE.
-.PHONY: help demo down test chaos e2e lint images crds check-crds build tools testbed cluster-check
+.PHONY: help demo down test chaos bench e2e lint images crds check-crds build tools testbed cluster-check
 .NOTPARALLEL:
 
 help: ## Lists these targets
@@ -21,6 +21,11 @@ chaos: tools build ## Every fault and all bad input, for over an hour; ONLY=text
 e2e: testbed ## Installs each chart alone on a throwaway cluster and proves its core job
 	hack/cargo test --locked --workspace --test cluster --no-run
 	KEEP=$(KEEP) hack/cluster run hack/cargo test --offline --workspace --test cluster -- --test-threads 1 node::$(ONLY)
+
+bench: cluster-check tools build ## Measures optimised builds beside their baselines; ONLY=text picks by name
+	hack/cargo build --locked --release --workspace --exclude e2e
+	hack/images release testbed
+	hack/bench $(ONLY)
 
 lint: tools ## rustfmt, clippy, shellcheck and helm lint
 	hack/lint

@@ -19,7 +19,7 @@ use rustls::{
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::{Api, Daemon, crypto, eventually};
+use crate::{Api, Audit, Daemon, crypto, eventually};
 
 /// Below the ephemeral range, and unlikely to be taken on all addresses by something else.
 pub(crate) const API_PORT: u16 = 26443;
@@ -49,10 +49,16 @@ pub struct ControlPlane {
 
 impl ControlPlane {
     pub async fn start() -> Result<Self> {
-        Self::start_on(loopback()).await
+        Self::start_on(loopback(), "").await
     }
 
-    pub(crate) async fn start_on(ip: Ipv4Addr) -> Result<Self> {
+    /// With a record of every write.
+    pub async fn audited() -> Result<(Self, Audit)> {
+        let audit = Audit::new()?;
+        Ok((Self::start_on(loopback(), &audit.server_flags()).await?, audit))
+    }
+
+    pub(crate) async fn start_on(ip: Ipv4Addr, flags: &str) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let serving = rcgen::generate_simple_self_signed([SERVER_NAME.to_owned()])?;
         let admin_token = quintet::json::sha256(rcgen::KeyPair::generate()?.serialize_der());
@@ -80,7 +86,8 @@ impl ControlPlane {
              --advertise-address={etcd_ip} --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/16 \
              --tls-cert-file=tls.crt --tls-private-key-file=tls.key --token-auth-file=tokens --authorization-mode=RBAC \
              --service-account-issuer=https://{SERVER_NAME} --service-account-key-file=tls.pub \
-             --service-account-signing-key-file=tls.key --enable-admission-plugins=OwnerReferencesPermissionEnforcement"
+             --service-account-signing-key-file=tls.key --enable-admission-plugins=OwnerReferencesPermissionEnforcement \
+             {flags}"
         ));
         let address = (if ip.is_unspecified() { Ipv4Addr::LOCALHOST } else { ip }, API_PORT).into();
         let certificate = serving.cert.pem();

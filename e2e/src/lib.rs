@@ -1,6 +1,8 @@
-//! The harness behind `make test`, `make e2e` and `make demo`.
+//! The harness behind `make test`, `make e2e`, `make bench` and `make demo`.
 
 mod api;
+mod audit;
+pub mod beside;
 mod chart;
 mod collector;
 mod control_plane;
@@ -18,6 +20,7 @@ mod seal;
 mod wait;
 
 pub use api::{Api, condition, text};
+pub use audit::{Audit, Write};
 pub use collector::Collector;
 pub use control_plane::{ControlPlane, loopback};
 pub use fixtures::{ThirdParty, kubeelasti_crd, upstream};

@@ -33,7 +33,7 @@ impl Member {
     }
 
     async fn on_address(name: &'static str, ip: Ipv4Addr) -> Result<Self> {
-        let mut plane = ControlPlane::start_on(ip).await?;
+        let mut plane = ControlPlane::start_on(ip, "").await?;
         plane.run_controllers("deployment,replicaset,garbagecollector,serviceaccount,namespace")?;
         let room = Arc::new(AtomicUsize::new(usize::MAX));
         let kubelet = AbortOnDropHandle::new(tokio::spawn(kubelet::run(plane.api.clone(), room.clone())));

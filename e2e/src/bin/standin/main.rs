@@ -26,6 +26,13 @@ enum Command {
     Load(load::Options),
     /// Makes one request, with no retry, and prints the answer
     Fetch { url: String },
+    /// Prints how many milliseconds after `web` began to listen its first answer came
+    TimeWakeUp {
+        host: String,
+        /// Try until there is an answer, as a client must where nothing holds its request
+        #[arg(long)]
+        retry: bool,
+    },
     /// Logs one call as a sidecar would
     LogCall { receiver: String, pod: String, dialled: String, authority: String },
     /// Runs a member cluster
@@ -58,6 +65,11 @@ async fn run(command: Command) -> Result<()> {
             let (status, body) = e2e::fetch(&url).await?;
             print!("{body}");
             ensure!(status == 200, "the status was {status}");
+            Ok(())
+        }
+        Command::TimeWakeUp { host, retry } => {
+            let delay = tokio::time::timeout(Duration::from_mins(2), web::time_wake_up(&host, retry)).await??;
+            println!("{}", delay.as_millis_f64());
             Ok(())
         }
         Command::LogCall { receiver, pod, dialled, authority } => {

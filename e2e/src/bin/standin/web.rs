@@ -23,6 +23,7 @@ use hyper_util::{
     rt::{TokioExecutor, TokioIo},
     service::TowerToHyperService,
 };
+use jiff::{SignedDuration, Timestamp};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::{
     io::AsyncWriteExt,
@@ -86,8 +87,25 @@ pub async fn run(start_delay: Duration, warm_up: Duration) -> Result<()> {
     let incoming = tonic::transport::server::TcpIncoming::from(listen(ports::GRPC).await?);
     tokio::spawn(tonic::transport::Server::builder().add_service(health).serve_with_incoming(incoming));
 
-    let server = axum::serve(listen(ports::HTTP).await?, routes());
+    let (listener, born) = (listen(ports::HTTP).await?, Timestamp::now());
+    let server = axum::serve(listener, routes().route("/born", get(async move || born.to_string())));
     Ok(server.with_graceful_shutdown(async move { terminate.recv().await.unwrap_or_default() }).await?)
+}
+
+/// Both ends are on one machine, and share its clock.
+pub async fn time_wake_up(host: &str, retry: bool) -> Result<SignedDuration> {
+    const ATTEMPT: Duration = Duration::from_millis(50);
+    let (url, mut attempts) = (format!("http://{host}/born"), tokio::time::interval(ATTEMPT));
+    let (_, born) = loop {
+        if !retry {
+            break e2e::fetch(&url).await?;
+        }
+        attempts.tick().await;
+        if let Ok(Ok(answer)) = tokio::time::timeout(ATTEMPT, e2e::fetch(&url)).await {
+            break answer;
+        }
+    };
+    Ok(Timestamp::now().duration_since(born.parse()?))
 }
 
 fn routes() -> Router {

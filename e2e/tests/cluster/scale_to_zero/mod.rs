@@ -6,20 +6,12 @@ mod lifecycle;
 mod takeover;
 mod targets;
 
-use std::process::Command;
-
 use anyhow::Result;
 pub use bad_input::*;
-use e2e::{
-    Api, ControlPlane, Daemon, Node, Release, Replica, ensure_eq, fetch, loopback,
-    scenarios::scale_to_zero::{Web, prometheus_config},
-    text,
-};
+pub use e2e::beside::{publish_resolvers, start_prometheus, start_resolver};
+use e2e::{Api, ControlPlane, Daemon, Release, Replica, ensure_eq, fetch, scenarios::scale_to_zero::Web};
 pub use lifecycle::*;
-use quintet::{
-    Kind,
-    kinds::{ENDPOINT_SLICE, POD},
-};
+use quintet::{Kind, kinds::ENDPOINT_SLICE};
 use serde_json::{Value, json};
 pub use takeover::*;
 pub use targets::*;
@@ -102,40 +94,9 @@ impl Rig {
     }
 }
 
-/// Also returns its URL.
-pub fn start_prometheus() -> Result<(String, (Daemon, TempDir))> {
-    let (address, folder) = (format!("{}:29090", loopback()), tempfile::tempdir()?);
-    std::fs::write(folder.path().join("prometheus.yml"), prometheus_config(&address, &[]).to_string())?;
-    let prometheus =
-        Daemon::start(Command::new("prometheus").args(["--web.listen-address", &address]).current_dir(&folder))?;
-    Ok((format!("http://{address}"), (prometheus, folder)))
-}
-
-/// Slices refuse loopback addresses. Nothing dials the ones given here.
-pub async fn publish_resolvers(api: &Api, ready: &[(&str, &str)]) -> Result<()> {
-    let endpoint = |&(pod, address)| json!({"addresses": [address], "nodeName": "node", "targetRef": {"name": pod}});
-    let slice = json!({
-        "metadata": {"labels": {"kubernetes.io/service-name": "scale-to-zero-resolver"}},
-        "addressType": "IPv4",
-        "endpoints": ready.iter().map(endpoint).collect::<Vec<_>>(),
-    });
-    api.put(ENDPOINT_SLICE, "quintet/resolvers", slice).await
-}
-
 async fn start_controller(plane: &ControlPlane, release: &Release) -> Result<Replica> {
     let controller = release.start(plane, "controller", plane.address, |command, _| {
         command.env("PROMETHEUS_TRIGGER_AUTHORIZATION_HEADER", "Bearer default");
     });
     controller.await?.ready().await
-}
-
-pub async fn start_resolver(plane: &ControlPlane, release: &Release, pod: &str) -> Result<Replica> {
-    // It owns the resolver's Lease.
-    let key = format!("quintet/{pod}");
-    plane.api.put(POD, &key, json!({"spec": Node::pod_spec(&[])})).await?;
-    let uid = plane.api.get(POD, &key).await?["metadata"]["uid"].take();
-    let resolver = release.start(plane, "resolver", plane.address, |command, ip| {
-        command.args(["--pod-name", pod, "--pod-uid", text(&uid), "--listen-ip", &ip.to_string()]);
-    });
-    resolver.await?.ready().await
 }

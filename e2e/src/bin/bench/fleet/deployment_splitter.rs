@@ -1,0 +1,68 @@
+//! Splits with a ConfigMap each, over three members. Those are API servers alone, so no copy ever has a pod.
+
+use anyhow::Result;
+use e2e::{
+    Audit, ControlPlane, Release,
+    scenarios::deployment_splitter::{MEMBERS, SPLIT, SYNC_TARGET},
+};
+use quintet::{Key, Kind, kinds};
+use serde_json::{Value, json};
+
+use super::Fleet;
+use crate::load;
+
+const RBAC: &str = include_str!("../../../../../examples/deployment-splitter-member.yaml");
+
+pub struct DeploymentSplitter {
+    members: Vec<(ControlPlane, Audit)>,
+}
+
+impl Fleet for DeploymentSplitter {
+    const CHART: &str = "deployment-splitter";
+    const KIND: Kind = SPLIT;
+
+    async fn install(hub: &ControlPlane, _: usize) -> Result<(Self, Release)> {
+        let release = Release::install(hub, Self::CHART, json!({"copySecrets": true})).await?;
+        let mut members = Vec::new();
+        for name in MEMBERS {
+            let (member, audit) = ControlPlane::audited().await?;
+            member.api.namespace("apps").await?;
+            load::make_namespaces(&member.api).await?;
+            member.api.apply("", RBAC).await?;
+            for role in ["quintet-copies", "quintet-secrets"] {
+                let binding = format!("create clusterrolebinding {role} --clusterrole={role}");
+                member.api.kubectl(&format!("{binding} --serviceaccount=quintet-member:hub")).await?;
+            }
+            let token = member.api.kubectl("-n quintet-member create token hub --duration=24h").await?;
+            let secret = json!({"stringData": {"value": member.kubeconfig(member.address, token.trim())}});
+            hub.api.put(kinds::SECRET, &format!("quintet/{name}-kubeconfig"), secret).await?;
+            let metadata = json!({"annotations": {"quintet.dev/namespaces": "*"}});
+            hub.api.put(SYNC_TARGET, name, json!({"metadata": metadata, "spec": {}})).await?;
+            members.push((member, audit));
+        }
+        Ok((Self { members }, release))
+    }
+
+    fn objects(key: &Key) -> Vec<(Kind, Value)> {
+        let targets = MEMBERS.map(|name| json!({"name": name}));
+        let spec = json!({"templateRef": {"name": key.name}, "replicas": 3, "targets": targets});
+        let mut template = load::deployment(key, 0);
+        template.1["spec"]["template"]["spec"]["containers"][0]["envFrom"] =
+            json!([{"configMapRef": {"name": key.name}}]);
+        vec![load::config_map(key), template, (SPLIT, json!({"spec": spec}))]
+    }
+
+    fn change(round: usize) -> (Kind, Value) {
+        (SPLIT, json!({"spec": {"replicas": 6 + 3 * round}}))
+    }
+
+    fn is_done(split: &Value) -> bool {
+        let placements = split["status"]["placements"].as_array().into_iter().flatten();
+        let placed = placements.filter(|it| it["reason"] == "RollingOut").filter_map(|it| it["replicas"].as_u64());
+        split["spec"]["replicas"] == placed.sum::<u64>()
+    }
+
+    fn members(&self) -> Vec<&Audit> {
+        self.members.iter().map(|(_, audit)| audit).collect()
+    }
+}

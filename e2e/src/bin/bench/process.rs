@@ -1,0 +1,43 @@
+//! What a process uses, as the kernel counts it.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use e2e::{Daemon, Replica, eventually};
+use procfs::process::Process;
+
+use crate::row::real;
+
+pub struct Usage {
+    /// In MiB, with the pages of the program itself.
+    pub resident: f64,
+    /// The most that has ever been resident.
+    pub peak: f64,
+    /// In seconds, without the processes that it has started.
+    pub cpu: f64,
+}
+
+impl Usage {
+    pub fn of(daemon: &Daemon) -> Result<Self> {
+        let process = Process::new(daemon.pid().as_raw_pid())?;
+        let (status, stat) = (process.status()?, process.stat()?);
+        let mebibytes = |kibibytes: Option<u64>| kibibytes.map(|it| real(it) / 1024.0).context("it has ended");
+        let cpu = real(stat.utime + stat.stime) / real(procfs::ticks_per_second());
+        Ok(Self { resident: mebibytes(status.vmrss)?, peak: mebibytes(status.vmhwm)?, cpu })
+    }
+}
+
+/// Waits until a controller leads, has nothing queued, and has used next to no CPU for two seconds.
+pub async fn until_at_rest(controller: &Replica) -> Result<()> {
+    controller.until_readyz(200, "ok").await?;
+    eventually("the controller is at rest", async || {
+        let before = Usage::of(&controller.process)?.cpu;
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        let used = Usage::of(&controller.process)?.cpu - before;
+        ensure!(used < 0.1, "it used {used} s of CPU");
+        ensure!(controller.metric("leader_election_master_status", "").await? == 1, "it does not lead");
+        ensure!(controller.metric("workqueue_depth", "").await? == 0, "it has work queued");
+        Ok(())
+    })
+    .await
+}

@@ -1,0 +1,137 @@
+//! The resolver with traffic going through it, and with traffic waiting in it.
+
+use anyhow::{Context, Result, ensure};
+use e2e::{
+    ControlPlane, Release, Replica,
+    beside::{publish_resolvers, start_resolver},
+    eventually,
+    scenarios::scale_to_zero::{ELASTI_SERVICE, WEB, Web, private_name},
+    text,
+};
+use futures::future::join_all;
+use quintet::kinds::ENDPOINT_SLICE;
+use serde_json::json;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+    process::Command,
+};
+
+use crate::{
+    POD_ADDRESS, ROUNDS,
+    nginx::{self, BACKEND_PORT, Nginx, wrk},
+    process::Usage,
+    row::{Row, real},
+};
+
+const HELD: usize = 10_000;
+/// With 64 connections, that is about 6,000 requests a second.
+const PAUSE_MS: u32 = 10;
+
+/// A Service whose traffic always goes through the resolver, by an HTTP port and an opaque one.
+struct Path {
+    resolver: Replica,
+    addresses: [String; 2],
+    _controller: Replica,
+    plane: ControlPlane,
+}
+
+impl Path {
+    async fn lay(resolver_flags: &[&str]) -> Result<Self> {
+        let plane = ControlPlane::start().await?;
+        let values = json!({"resolver": {"extraArgs": resolver_flags}});
+        let (api, release) = (&plane.api, Release::install(&plane, "scale-to-zero", values).await?);
+        let (controller, resolver) = tokio::try_join!(release.run(&plane), start_resolver(&plane, &release, "a"))?;
+        publish_resolvers(api, &[("a", POD_ADDRESS)]).await?;
+        let mut web = Web::new(WEB);
+        web.service["selector"].take();
+        web.deploy(api).await?;
+        let mut spec = web.spec(&json!({"type": "traffic"}));
+        spec["cooldownPeriod"] = 3600.into();
+        api.put(ELASTI_SERVICE, WEB, json!({"spec": spec})).await?;
+        let slice = format!("{WEB}-quintet-resolver");
+        let slice = api.until(ENDPOINT_SLICE, &slice, "has both ports", |it| it["ports"][1].is_object()).await?;
+        let address = |name: &str| {
+            let port = slice["ports"].as_array()?.iter().find(|port| text(&port["name"]) == name)?;
+            Some(format!("{}:{}", resolver.ip, port["port"]))
+        };
+        let addresses = [address("http").context("no HTTP port")?, address("tcp").context("no TCP port")?];
+        Ok(Self { resolver, addresses, _controller: controller, plane })
+    }
+
+    /// As Kubernetes would, once a pod is ready.
+    async fn publish_the_backend(&self) -> Result<()> {
+        let labels =
+            json!({"kubernetes.io/service-name": private_name("web"), "quintet.dev/managed-by": "scale-to-zero"});
+        let slice = json!({
+            "metadata": {"labels": labels}, "addressType": "IPv4", "endpoints": [{"addresses": [POD_ADDRESS]}],
+            "ports": [{"name": "http", "port": BACKEND_PORT}, {"name": "tcp", "port": BACKEND_PORT}],
+        });
+        self.plane.api.put(ENDPOINT_SLICE, "shop/backend", slice).await
+    }
+}
+
+pub async fn throughput() -> Result<Vec<Row>> {
+    let (_backend, theirs, ours) = (Nginx::backend().await?, Nginx::proxy().await?, Path::lay(&["--threads=1"]).await?);
+    ours.publish_the_backend().await?;
+    eventually("it relays", async || e2e::fetch(&format!("http://{}/", ours.addresses[0])).await).await?;
+    let pid = ours.resolver.process.pid().as_raw_pid().to_string();
+    e2e::run(Command::new("taskset").args(["--all-tasks", "-p", "-c", nginx::PROXY_CORE, &pid]), "").await?;
+
+    let mut rows = Vec::new();
+    let protocols = [("HTTP/1.1", nginx::HTTP_PORT), ("opaque TCP", nginx::TCP_PORT)];
+    for ((protocol, port), address) in protocols.into_iter().zip(&ours.addresses) {
+        let proxies = [(&ours.resolver.process, address), (&theirs.process, &format!("{POD_ADDRESS}:{port}"))];
+        let (mut rates, mut delays) = ([Vec::new(), Vec::new()], [Vec::new(), Vec::new()]);
+        for _ in 0..5 {
+            for (which, (process, address)) in proxies.into_iter().enumerate() {
+                let before = Usage::of(process)?.cpu;
+                let requests = wrk(address, 0).await?.requests;
+                rates[which].push(requests / (Usage::of(process)?.cpu - before));
+                delays[which].push(wrk(address, PAUSE_MS).await?.p99_ms);
+            }
+        }
+        let shares = rates[0].iter().zip(&rates[1]).map(|(ours, theirs)| ours / theirs * 100.0);
+        rows.extend([
+            Row::new(format!("resolver: {protocol} requests per core"), "/s", rates[0].clone())
+                .beside("nginx", &rates[1]),
+            Row::new("resolver: that as a share of nginx's", "%", shares).at_least(70.0),
+            Row::new(format!("resolver: {protocol} p99 at equal load"), "ms", delays[0].clone())
+                .beside("nginx", &delays[1]),
+        ]);
+    }
+    Ok(rows)
+}
+
+pub async fn held() -> Result<Vec<Row>> {
+    let _backend = Nginx::backend().await?;
+    let (mut each, mut peaks, mut lost) = (Vec::new(), Vec::new(), Vec::new());
+    for _ in 0..ROUNDS {
+        let path = Path::lay(&[]).await?;
+        let (idle, mut clients) = (Usage::of(&path.resolver.process)?.resident, Vec::new());
+        let request =
+            format!("GET / HTTP/1.1\r\nHost: web\r\nConnection: close\r\nCookie: {}\r\n\r\n", "x".repeat(500));
+        for _ in 0..HELD {
+            let mut client = TcpStream::connect(&path.addresses[0]).await?;
+            client.write_all(request.as_bytes()).await?;
+            clients.push(client);
+        }
+        path.resolver.until_metric("elasti_resolver_queued_count", "", |held| held == HELD as u64).await?;
+        each.push((Usage::of(&path.resolver.process)?.resident - idle) * 1024.0 / real(HELD));
+
+        path.publish_the_backend().await?;
+        let answers = join_all(clients.into_iter().map(async |mut client| {
+            let mut answer = String::new();
+            let _ = tokio::time::timeout(std::time::Duration::from_mins(1), client.read_to_string(&mut answer)).await;
+            answer.starts_with("HTTP/1.1 200") && answer.ends_with(nginx::BODY)
+        }));
+        lost.push(real(answers.await.iter().filter(|is_whole| !**is_whole).count()));
+        ensure!(!path.resolver.process.has_ended()?, "the resolver has ended");
+        peaks.push(Usage::of(&path.resolver.process)?.peak);
+    }
+    Ok(vec![
+        Row::new(format!("resolver: memory for each of {HELD} held requests"), "KiB", each).at_most(32.0),
+        Row::new("resolver: peak memory, their release included", "MiB", peaks),
+        Row::new("resolver: how many of them were lost", "", lost).at_most(0.0),
+    ])
+}
