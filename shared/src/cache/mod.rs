@@ -40,7 +40,8 @@ pub enum Fill {
 }
 
 impl Fill {
-    fn listing(kind: Kind) -> Self {
+    /// Nothing has gone wrong, but the first list is not through yet.
+    pub fn listing(kind: Kind) -> Self {
         Self::Loading(format!("still listing {}", kind.resource()))
     }
 

@@ -97,8 +97,12 @@ impl Schedule {
         *failures = failures.saturating_add(1);
 
         let through = self.retries_through.map_or(now, |through| through.max(now)) + RETRY_SPACING;
-        self.retries_through = Some(through);
-        backoff.max((through - now).saturating_sub(RETRY_SPACING * RETRY_BURST))
+        let delay = backoff.max((through - now).saturating_sub(RETRY_SPACING * RETRY_BURST));
+        // A retry that the key's own timer forestalls must not put off those of others.
+        if self.due.get(key).is_none_or(|due| *due > now + delay) {
+            self.retries_through = Some(through);
+        }
+        delay
     }
 
     pub fn forgive(&mut self, key: &Key) {
@@ -220,5 +224,15 @@ mod tests {
             owed.sort();
             prop_assert_eq!(rest, owed);
         }
+    }
+
+    #[test]
+    fn retries_that_a_timer_forestalls_use_up_none_of_the_overall_rate() {
+        let (mut schedule, now) = (Schedule::default(), Instant::now());
+        for key in (0..1000).map(|number| Key::global(number.to_string())) {
+            schedule.add_at(key.clone(), now);
+            schedule.fail(&key, now);
+        }
+        assert_eq!(schedule.fail(&"other".into(), now), FIRST_BACKOFF);
     }
 }

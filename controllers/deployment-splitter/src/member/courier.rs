@@ -160,14 +160,15 @@ impl Session {
         let each = order.copy.as_ref().map(|copy| Demand::of(&copy.template.spec["template"]["spec"]));
         self.courier.set_demand(job, each.unwrap_or_default() * job.replicas);
         job.name = order.copy.as_ref().map(|copy| copy.name.clone()).or(job.name.take());
+        // A split that is being deleted may be the last that could collect its dependencies.
+        let done = if (has_put_off || has_uses) && order.copy.is_none() { Delivery::Pending } else { Delivery::Done };
         if steps.is_empty() {
             (job.steps, job.ended, job.backoff) = (steps, None, Duration::ZERO);
-            // A split that is being deleted may be the last that could collect its dependencies.
-            return if (has_put_off || has_uses) && order.copy.is_none() { Delivery::Pending } else { Delivery::Done };
+            return done;
         }
         if let Some(verdict) = job.verdict(&steps) {
             self.courier.workloads.add_after(&key, CACHE_LAG);
-            return verdict;
+            return if verdict == Delivery::Done { done } else { verdict };
         }
         (job.running, job.steps) = (true, steps.clone());
         tokio::spawn(self.clone().carry(order, steps));

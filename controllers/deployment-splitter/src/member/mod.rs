@@ -47,6 +47,8 @@ pub struct Options {
 #[derive(Clone)]
 enum Health {
     Connecting,
+    /// It has answered for the first time, and our caches of it are filling.
+    Listing,
     Up(Arc<Session>),
     Down(Error),
     NoKubeconfig,
@@ -54,7 +56,7 @@ enum Health {
 
 /// A member's health, with how long it has lasted.
 pub enum Reach {
-    Connecting(Duration),
+    Connecting,
     Up(Arc<Session>, Duration),
     Down(Duration),
     NoKubeconfig(Duration),
@@ -89,7 +91,8 @@ impl Register {
         let (health, since) = self.members.entry(name.into()).or_insert_with(|| (Health::Connecting, Instant::now()));
         let down_for = self.connected_since.map_or(Duration::ZERO, |connected| connected.max(*since).elapsed());
         match health {
-            Health::Connecting if since.elapsed() < CONNECTING_LIMIT => Reach::Connecting(since.elapsed()),
+            Health::Connecting if since.elapsed() < CONNECTING_LIMIT => Reach::Connecting,
+            Health::Listing => Reach::Connecting,
             Health::Up(session) => Reach::Up(session.clone(), since.elapsed()),
             // It answers, so its pods are well. Our rights or our list of its namespaces are not.
             Health::Down(error) if error.reason == CANNOT_WATCH => Reach::Down(Duration::ZERO),

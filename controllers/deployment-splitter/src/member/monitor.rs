@@ -5,10 +5,11 @@ use std::{convert::Infallible, time::Duration};
 use quintet::{Cluster, Error, Key, Priority, Queue, Result, Scope};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{CANNOT_WATCH, CONNECTING_LIMIT, Health, Members, Options, Reach, Session};
+use super::{CANNOT_WATCH, Health, Members, Options, Reach, Session};
 use crate::workload::Queues;
 
 const FILL_POLL: Duration = Duration::from_millis(20);
+const LISTING_LIMIT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Monitor {
@@ -39,11 +40,18 @@ impl Monitor {
         let session = Session::start(self, name, cluster, cluster.version().await.map_err(unreachable)?, scope);
         let (targets, key) = (self.targets.clone(), Key::global(name));
         session.on_capacity_change(move || targets.add(key.clone(), Priority::Background));
-        // However short the period, a first list is no reason to plan without the member.
-        let (mut is_up, listed_by) = (false, Instant::now() + CONNECTING_LIMIT);
+        if matches!(self.members.reach(name), Reach::Connecting) {
+            // Plans wait for it. One made without it would be undone a moment later.
+            self.announce(name, Health::Listing);
+            let limit = Instant::now() + LISTING_LIMIT;
+            while session.is_listing() && Instant::now() < limit {
+                sleep(FILL_POLL).await;
+            }
+        }
+        let mut is_up = false;
         loop {
             let next_probe = Instant::now() + self.options.probe_period;
-            while !is_up && session.problem().is_some() && Instant::now() < next_probe.max(listed_by) {
+            while !is_up && session.problem().is_some() && Instant::now() < next_probe {
                 sleep(FILL_POLL).await;
             }
             match session.problem() {

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::PodCondition;
 use parking_lot::Mutex;
 use quintet::{
-    Cache, Child, Children, Cluster, Key, Manager, Meta, Owner, Priority, Projection, Result, Scope, Watch, kinds,
+    Cache, Child, Children, Cluster, Fill, Key, Kind, Manager, Meta, Owner, Priority, Projection, Result, Scope, Watch,
+    kinds,
 };
 use serde::Deserialize;
 
@@ -46,7 +47,7 @@ impl Session {
         let watch = |kind| Watch::new(cluster, kind, scope.clone());
         let children = |kind| Children::start(watch(kind), Manager::away_from_owner(NAME, &options.hub_id));
         let (copies, courier) = (children(kinds::DEPLOYMENT), Courier::new(workloads.clone()));
-        follow_copies(&copies, courier.ledger.clone(), workloads.clone());
+        follow_copies(name.into(), &copies, courier.ledger.clone(), workloads.clone());
         let sorts = Sort::ALL.into_iter().filter(|&sort| sort != Sort::Secret || options.copy_secrets);
         let dependencies: BTreeMap<_, _> = sorts.map(|sort| (sort, children(sort.kind()))).collect();
         for (&sort, children) in &dependencies {
@@ -81,14 +82,22 @@ impl Session {
         })
     }
 
-    /// Why it cannot be used yet. A member need not let us write Secrets.
+    /// Why it cannot be used yet.
     pub(super) fn problem(&self) -> Option<String> {
+        self.needed_fills().find_map(|(fill, kind)| fill.problem(kind))
+    }
+
+    /// Whether it only needs more time.
+    pub(super) fn is_listing(&self) -> bool {
+        let mut unready = self.needed_fills().filter(|(fill, _)| *fill != Fill::Ready).peekable();
+        unready.peek().is_some() && unready.all(|(fill, kind)| fill == Fill::listing(kind))
+    }
+
+    /// A member need not let us write Secrets.
+    fn needed_fills(&self) -> impl Iterator<Item = (Fill, Kind)> {
         let needed = self.dependencies.iter().filter(|(sort, _)| **sort != Sort::Secret).map(|(_, children)| children);
-        let mut children =
-            needed.chain([&self.copies]).map(|children| children.cache().fill().problem(children.kind()));
-        let others =
-            || self.replica_sets.fill().problem(kinds::REPLICA_SET).or(self.pending_pods.fill().problem(kinds::POD));
-        children.find_map(|problem| problem).or_else(others)
+        let children = needed.chain([&self.copies]).map(|children| (children.cache().fill(), children.kind()));
+        children.chain([(self.replica_sets.fill(), kinds::REPLICA_SET), (self.pending_pods.fill(), kinds::POD)])
     }
 
     pub(super) fn capacity(&self) -> Option<(Resources, Resources)> {
@@ -139,20 +148,21 @@ impl Session {
     }
 }
 
-fn follow_copies(copies: &Children, ledger: Arc<Mutex<Ledger>>, workloads: Queues) {
+fn follow_copies(target: String, copies: &Children, ledger: Arc<Mutex<Ledger>>, workloads: Queues) {
     copies.cache().on_change(move |change| {
-        // The owner of a copy whose marks were damaged is unknown, but its pods still run.
+        // A copy whose marks are damaged, or are another SyncTarget's, is nobody's here. Its pods still run.
         let user = |copy: &Child| {
-            let owner = copy.owner_key().filter(|owner| owner.namespace == change.key.namespace);
+            let is_ours = copy.meta.annotation(TARGET).is_none_or(|name| name == target);
+            let owner = copy.owner_key().filter(|owner| is_ours && owner.namespace == change.key.namespace);
             (owner.unwrap_or_else(|| change.key.sibling("")), Some(change.key.name.clone()))
         };
         let mut ledger = ledger.lock();
-        change.old.iter().for_each(|old| ledger.set_uses(&user(old), []));
-        change
-            .new
-            .iter()
-            .filter(|new| !new.meta.is_deleting())
-            .for_each(|new| ledger.set_uses(&user(new), listed_uses(new)));
+        if let Some(old) = change.old {
+            ledger.set_uses(&user(old), []);
+        }
+        if let Some(new) = change.new.filter(|new| !new.meta.is_deleting()) {
+            ledger.set_uses(&user(new), listed_uses(new));
+        }
         change.sides().filter_map(Child::owner_key).for_each(|owner| workloads.add(&owner));
     });
 }

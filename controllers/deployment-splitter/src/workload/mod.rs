@@ -166,7 +166,7 @@ impl Spreader {
                         Err(Error::wait(error.reason, error.message).context(name))
                     }
                 },
-                Reach::Connecting(_) => Err(self.not_yet(owner, &name)),
+                Reach::Connecting => Err(self.not_yet(owner, &name)),
                 Reach::Down(_) | Reach::NoKubeconfig(_) if may_have_a_copy => Err(Error::wait(
                     "MemberUnreachable",
                     format!("{name} may still run a copy; if that member is gone for good, delete its SyncTarget"),

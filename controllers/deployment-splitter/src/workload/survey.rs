@@ -18,9 +18,8 @@ use crate::{
     member::Reach,
 };
 
-/// After a restart, a member that has a share is given this long to answer before it is shown as unreachable.
-const RECONNECT_TIME: Duration = Duration::from_secs(1);
-const RECHECK: Duration = Duration::from_millis(250);
+/// A member's answer brings a pass. The end of the wait for one does not.
+const RECHECK: Duration = Duration::from_secs(1);
 
 impl Spreader {
     pub(super) fn survey(&self, workload: &Workload) -> Result<Vec<Site>> {
@@ -46,14 +45,11 @@ impl Spreader {
                 (None, true, Duration::MAX, leaves.get(name).cloned().flatten())
             }
             _ if !is_granted => return Ok(None),
-            // A first plan without it would give its part to the others.
-            (Reach::Connecting(_), _) if is_matched && workload.basis.is_none() => {
+            // A plan without it would give its part to the others.
+            (Reach::Connecting, _) if last.is_some() || (is_matched && workload.basis.is_none()) => {
                 return Err(self.not_yet(owner, name));
             }
-            (Reach::Connecting(lasted), _) if last.is_some() && lasted < RECONNECT_TIME => {
-                return Err(self.not_yet(owner, name));
-            }
-            (Reach::Connecting(_), _) => (None, false, Duration::ZERO, None),
+            (Reach::Connecting, _) => (None, false, Duration::ZERO, None),
             (Reach::Down(lasted) | Reach::NoKubeconfig(lasted), _) => (None, false, lasted, None),
             (Reach::Up(session, lasted), _) => {
                 let may_adopt = workload.choices.adopt && is_matched && !owner.paused;

@@ -1,6 +1,6 @@
 //! One run of a scenario, and its comparison with the clean run.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, pin::Pin, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use e2e::eventually;
@@ -26,10 +26,26 @@ pub struct Reference {
     losses: BTreeSet<Loss>,
 }
 
+/// Does `work`, and deals the fault if its moment comes meanwhile.
+async fn beside(
+    mut strike: Pin<&mut impl FusedFuture<Output = Result<()>>>,
+    work: impl Future<Output = Result<()>>,
+) -> Result<()> {
+    let mut work = std::pin::pin!(work);
+    loop {
+        tokio::select! {
+            biased;
+            struck = &mut strike => struck?,
+            done = &mut work => return done,
+        }
+    }
+}
+
 impl<S: Scenario> Stage<S> {
     /// With a new process, and nothing on record.
     pub async fn begin(&self, fault: &Fault, environment: &[(&str, &str)]) -> Result<()> {
         self.kill()?;
+        self.scenario.crash_after_engine_calls(None)?;
         self.scenario.tidy().await?;
         self.restart(environment).await?;
         self.tap.reset();
@@ -91,20 +107,13 @@ impl<S: Scenario> Stage<S> {
         let quiet = if matches!(fault, Fault::DelayEvents(_)) { QUIET + LAG } else { QUIET };
         for (step, (name, clean)) in S::STEPS.iter().zip(clean).enumerate() {
             let was_waiting = !strike.is_terminated();
-            let mut playing = std::pin::pin!(self.play(fault, step, clean));
-            loop {
-                tokio::select! {
-                    biased;
-                    struck = &mut strike => struck.context(*name)?,
-                    played = &mut playing => break played.context(*name)?,
-                }
-            }
+            beside(strike.as_mut(), self.play(fault, step, clean)).await.context(*name)?;
             if !strike.is_terminated() && self.has_struck(fault)? {
                 (&mut strike).await.context(*name)?;
             }
             // After the fault, and at the end. Elsewhere the next step is to meet what is still under way.
             if (was_waiting && strike.is_terminated()) || step + 1 == S::STEPS.len() {
-                self.until_quiet(quiet).await.context(*name)?;
+                beside(strike.as_mut(), self.until_quiet(quiet)).await.context(*name)?;
                 self.until_followed(step, Some(&clean.shapes)).await.context(*name)?;
             }
             self.judge(fault, name, clean).context(*name)?;

@@ -195,6 +195,8 @@ pub async fn the_log_service_refuses_quickly_and_serves_on() -> Result<()> {
     let (server, path) = (receiver.parse()?, &format!("/{}", envoy::ACCESS_LOGS));
     let attacks = async {
         let begin = |stream| frame(HEADERS, END_HEADERS, stream, &post(path, &[]));
+        let oversized = http2([begin(1), frame(DATA, 0, 1, &[0, 0, 0x10, 0, 1])]);
+        until_frame(send(server, &oversized).await?, &[HEADERS]).await.context("an oversized message")?;
         // Each stream announces a message of a mebibyte, and never finishes it.
         let hoard = |stream| [begin(stream), frame(DATA, 0, stream, &[0, 0, 0x10, 0, 0, 1])].concat();
         for socket in send_many(server, 8, || http2(stream_ids(100).map(hoard))).await? {
