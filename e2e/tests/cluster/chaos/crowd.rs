@@ -113,7 +113,8 @@ pub async fn bad_objects_cost_only_themselves<S: Scenario>() -> Result<()> {
     let spoiled = api.get(kind, &garbled.to_string()).await?;
     api.patch(kind, &garbled.to_string(), json!({"spec": json::merge_patch(&spoiled["spec"], &whole["spec"])})).await?;
     scenario::create::<S>(api, &extreme, &Value::Null).await?;
-    api.annotate(S::KIND, &doomed.to_string(), "example.com/touched", Some("true")).await?;
+    // Its backoff may be minutes by now. Any annotation cuts that short, but virtualservice reads only its own.
+    api.annotate(S::KIND, &doomed.to_string(), "quintet.dev/dependencies", Some("search")).await?;
     for key in [&garbled, &extreme, &doomed] {
         stage.until_good(key).await?;
     }
