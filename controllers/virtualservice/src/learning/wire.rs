@@ -147,7 +147,7 @@ mod tests {
         fn any_node_id_is_refused_or_names_a_pod_that_it_holds(id in "(sidecar~)?[a.~/é]{0,8}") {
             let identifier = Some(Identifier { node: Some(Node { id: id.clone() }) });
             let pod = Batch { identifier, ..Batch::default() }.claimed_pod();
-            prop_assert!(pod.is_none_or(|pod| id.contains(&format!("~{}.{}", pod.name, pod.namespace)) && !pod.name.contains('/')));
+            assert!(pod.is_none_or(|pod| id.contains(&format!("~{}.{}", pod.name, pod.namespace)) && !pod.name.contains('/')));
         }
 
         #[test]

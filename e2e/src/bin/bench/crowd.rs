@@ -73,13 +73,13 @@ impl All {
             }
             Ok((F::CHART, peaks))
         }
-        let Self(a, b, c, d, e) = self;
+        let Self(sleeper, splitter, scoper, builder, keeper) = self;
         let all = tokio::try_join!(
-            of(a, plane, relist),
-            of(b, plane, relist),
-            of(c, plane, relist),
-            of(d, plane, relist),
-            of(e, plane, relist),
+            of(sleeper, plane, relist),
+            of(splitter, plane, relist),
+            of(scoper, plane, relist),
+            of(builder, plane, relist),
+            of(keeper, plane, relist),
         );
         Ok(all?.into())
     }

@@ -15,10 +15,11 @@ use crate::row::percentile;
 pub type Changes = Vec<(String, Timestamp)>;
 
 /// In milliseconds. A write answers a change if its object has the changed one's name in its own.
-pub fn p99<'a>(changes: &Changes, writes: impl Iterator<Item = (&'a Write, Timestamp)> + Clone) -> Result<f64> {
+pub fn p99<'a>(changes: &Changes, writes: impl Iterator<Item = (&'a Write, Timestamp)>) -> Result<f64> {
+    let writes: Vec<_> = writes.collect();
     let delays = changes.iter().map(|(name, changed)| {
-        let answers = writes.clone().filter(|(write, _)| write.received > *changed && write.object.name.contains(name));
-        let first = answers.map(|(_, at)| at).min().with_context(|| format!("nothing was written for {name}"))?;
+        let answers = writes.iter().filter(|(write, _)| write.received > *changed && write.object.name.contains(name));
+        let first = answers.map(|(_, at)| *at).min().with_context(|| format!("nothing was written for {name}"))?;
         Ok(first.duration_since(*changed).as_millis_f64())
     });
     Ok(percentile(&delays.collect::<Result<Vec<_>>>()?, 99))

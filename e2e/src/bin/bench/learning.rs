@@ -56,7 +56,7 @@ pub async fn measure() -> Result<Vec<Row>> {
 
     let (mut delays, mut rates, mut cores) = (Vec::new(), Vec::new(), Vec::new());
     for round in 0..ROUNDS {
-        let (mark, received) = (audit.position()?, controller.metric(RECEIVED, "").await?);
+        let (mark, taken) = (audit.position()?, controller.metric(RECEIVED, "").await?);
         let (cpu, started, mut first_calls) = (Usage::of(&controller.process)?.cpu, Instant::now(), Vec::new());
         let mut ticks = interval(Duration::from_secs(1) / u32::try_from(TICKS_PER_SECOND)?);
         // Two more seconds keep the load on until the last first call has been answered.
@@ -72,7 +72,7 @@ pub async fn measure() -> Result<Vec<Row>> {
         }
         ticks.tick().await;
         let seconds = started.elapsed().as_secs_f64();
-        rates.push(real(controller.metric(RECEIVED, "").await? - received) / seconds);
+        rates.push(real(controller.metric(RECEIVED, "").await? - taken) / seconds);
         cores.push((Usage::of(&controller.process)?.cpu - cpu) / seconds * 100.0);
         until_quiet(&[&audit]).await?;
         let writes = audit.since(mark)?;

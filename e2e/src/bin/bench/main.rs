@@ -127,7 +127,9 @@ async fn run_all(only: &[String]) -> Result<()> {
         }
     }
     println!("\n{}", Row::HEAD);
-    rows.iter().for_each(|row| println!("{row}"));
+    for row in rows {
+        println!("{row}");
+    }
     ensure!(failures.is_empty(), "{}", failures.join("; "));
     Ok(())
 }

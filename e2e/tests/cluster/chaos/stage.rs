@@ -183,8 +183,8 @@ impl<S: Scenario> Stage<S> {
             let retries = async || leader.metric("workqueue_retries_total", "").await;
             let before = retries().await?;
             sleep(BACKOFF_WINDOW).await;
-            let retried = retries().await? - before;
-            ensure!(retried <= 12, "it retried {retried} passes");
+            let count = retries().await? - before;
+            ensure!(count <= 12, "it retried {count} passes");
             let mut failures = HashMap::<String, usize>::new();
             for call in self.tap.calls().iter().filter(|call| call.at >= start && !call.has_succeeded()) {
                 let count = failures.entry(call.to_string()).or_default();

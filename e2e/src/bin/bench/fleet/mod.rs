@@ -78,16 +78,16 @@ impl<F: Fleet> Installed<F> {
 pub async fn measure<F: Fleet>() -> Result<Vec<Row>> {
     let row = |what: &str, unit, samples: &[f64]| Row::new(format!("{}: {what}", F::CHART), unit, samples.to_vec());
     let (size, latency_target) = (F::SIZE, 50.0 + F::BATCH_WINDOW);
-    let site = Site::<F>::with(size).await?;
-    let (mut controller, first) = site.converge().await?;
+    let cluster = Site::<F>::with(size).await?;
+    let (mut controller, first) = cluster.converge().await?;
     let (mut at_rest, mut peaks, mut writes) = (Vec::new(), vec![first.usage.peak], Vec::new());
     for round in 1..=ROUNDS {
-        at_rest.push(site.time_changes(round).await?);
+        at_rest.push(cluster.time_changes(round).await?);
     }
-    let mut rows = site.fleet().extras(&controller).await?;
+    let mut rows = cluster.fleet().extras(&controller).await?;
     for _ in 0..ROUNDS {
         let written;
-        (controller, written) = site.restart(controller).await?;
+        (controller, written) = cluster.restart(controller).await?;
         writes.push(crate::row::real(written));
         peaks.push(Usage::of(&controller.process)?.peak);
     }
@@ -107,7 +107,7 @@ pub async fn measure<F: Fleet>() -> Result<Vec<Row>> {
     rows.extend(
         (!in_members.is_empty()).then(|| row("scale to a member's write, p99", "ms", &in_members).at_most(100.0)),
     );
-    drop((controller, site));
+    drop((controller, cluster));
 
     if std::env::var_os("BENCH_QUICK").is_none() {
         let (_, tenfold) = Site::<F>::with(size * 10).await?.converge().await?;

@@ -147,7 +147,7 @@ impl<F: Fleet> Site<F> {
 }
 
 fn delays([changes, questions]: &[Changes; 2], clusters: &[Vec<Write>]) -> Result<Delays> {
-    fn ours(clusters: &[Vec<Write>]) -> impl Iterator<Item = (&Write, Timestamp)> + Clone {
+    fn ours(clusters: &[Vec<Write>]) -> impl Iterator<Item = (&Write, Timestamp)> {
         let ours = clusters.iter().flatten().filter(|write| write.author() != "admin" && !write.is_event());
         ours.map(|write| (write, write.received))
     }
