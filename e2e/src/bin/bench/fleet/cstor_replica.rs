@@ -27,8 +27,8 @@ pub struct CstorReplica {
 impl Fleet for CstorReplica {
     const CHART: &str = "cstor-replica";
     const KIND: Kind = REPLICA;
-    /// Its return from Offline.
-    const RESTART_WRITES: usize = 1;
+    /// Its return from Offline, and the Event that says so.
+    const RESTART_WRITES: usize = 2;
 
     async fn install(plane: &ControlPlane, size: usize) -> Result<(Self, Release)> {
         let engine = tempfile::tempdir()?;
