@@ -67,7 +67,7 @@ pub fn manage(app: &mut App, mesh: &Mesh, records: &Cache<Record>, settings: &Se
     let (groups, changed) = (surveys.clone(), queue.clone());
     records.on_change(move |change| match change.old.zip(change.new) {
         Some((old, new)) if (&old.uid, &old.calls) == (&new.uid, &new.calls) => {
-            changed.add_unless_failing(change.key.clone())
+            changed.add_unless_failing(change.key.clone());
         }
         _ => {
             let group = groups.latest().map_or_else(|_| vec![change.key.clone()], |survey| survey.group_of(change.key));
