@@ -94,6 +94,7 @@ mod tests {
     proptest::proptest! {
         #[test]
         fn any_list_of_hop_headers_leaves_the_framing(list in "(Content-Length|host|a|é|[ ,;:\t]){0,8}") {
+            let list = HeaderValue::from_bytes(list.as_bytes()).unwrap();
             let request = Request::builder().header(CONNECTION, list).header(HOST, "a").header("content-length", 1);
             let mut request = request.body(()).unwrap();
             prepare_request(&mut request, [192, 0, 2, 1].into());

@@ -85,9 +85,13 @@ impl Scenario for CstorReplica {
         match step {
             "connect and clone" => {
                 self.ensure_volume(SUBJECT, "Healthy", "on 127.0.0.1").await?;
+                self.ensure_snapshot(SUBJECT).await?;
                 self.ensure_volume(COPY, "Offline", "on 127.0.0.1").await
             }
-            "retarget" => self.ensure_volume(COPY, "Offline", "on 127.0.0.2").await,
+            "retarget" => {
+                self.ensure_snapshot(COPY).await?;
+                self.ensure_volume(COPY, "Offline", "on 127.0.0.2").await
+            }
             "join" => self.ensure_volume(SUBJECT, "Offline", "off 127.0.0.1").await,
             _ => {
                 self.api.ensure_absent(REPLICA, SUBJECT).await?;
@@ -143,6 +147,13 @@ impl Scenario for CstorReplica {
 }
 
 impl CstorReplica {
+    /// It may show only at the next resync.
+    async fn ensure_snapshot(&self, key: &str) -> Result<()> {
+        let status = self.api.get(REPLICA, key).await?["status"].take();
+        ensure!(status["snapshots"]["nightly"].is_object(), "{key} has the status {status}");
+        Ok(())
+    }
+
     async fn ensure_volume(&self, key: &str, phase: &str, vote_and_target: &str) -> Result<()> {
         let replica = self.api.get(REPLICA, key).await?;
         ensure!(replica["status"]["phase"] == phase, "{key} has the status {}", replica["status"]);
