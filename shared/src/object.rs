@@ -1,16 +1,15 @@
 //! How objects are named and identified.
 
-use std::{collections::BTreeMap, fmt};
+use std::fmt;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-const PAUSED: &str = "quintet.dev/paused";
+use crate::PackedLabels;
 
-/// Labels or annotations.
-pub type Labels = BTreeMap<String, String>;
+const PAUSED: &str = "quintet.dev/paused";
 
 /// A kind of object, as the API server serves it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -115,10 +114,10 @@ pub struct Meta {
     pub generation: i64,
     pub creation_timestamp: Timestamp,
     pub deletion_timestamp: Option<Timestamp>,
-    pub labels: Labels,
-    pub annotations: Labels,
+    pub labels: PackedLabels,
+    pub annotations: PackedLabels,
     pub finalizers: Vec<String>,
-    pub owner_references: Vec<OwnerReference>,
+    pub owner_references: Box<[OwnerReference]>,
 }
 
 impl Meta {
@@ -127,11 +126,11 @@ impl Meta {
     }
 
     pub fn label(&self, name: &str) -> Option<&str> {
-        self.labels.get(name).map(String::as_str)
+        self.labels.get(name)
     }
 
     pub fn annotation(&self, name: &str) -> Option<&str> {
-        self.annotations.get(name).map(String::as_str)
+        self.annotations.get(name)
     }
 
     pub fn is_deleting(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
-use quintet::{App, Cache, Error, Labels, Meta, Projection, Queue, Result, kinds};
+use quintet::{App, Cache, Error, Key, Labels, Meta, PackedLabels, Projection, Queue, Result, kinds};
 use serde::Deserialize;
 
 use crate::{api::Managed, render::SIDE_LABEL, stack::Stack};
@@ -46,7 +46,7 @@ impl Lookout {
                     stack.spec.as_ref().ok().and_then(|spec| spec.endpoints_selector.clone().try_into().ok());
                 selector.is_some_and(|selector| change.sides().any(|service| service.matches(&selector)))
             });
-            selecting.map(|(key, _)| key).collect()
+            selecting.map(|(key, _)| Key::clone(&key)).collect()
         });
         Self { services, budgets }
     }
@@ -57,8 +57,7 @@ impl Lookout {
         let selector = selector.map_err(|error| Error::invalid_spec(format!("endpointsSelector: {error}")))?;
         let mut services = self.services.list(namespace)?;
         services.retain(|(_, service)| service.matches(&selector));
-        let has_type =
-            |name: &str| services.iter().any(|(_, it)| it.labels().get(SERVICE_TYPE).is_some_and(|it| it == name));
+        let has_type = |name: &str| services.iter().any(|(_, it)| it.labels.get(SERVICE_TYPE) == Some(name));
         Ok(Surroundings {
             services: services.len(),
             scrapable: services.iter().filter(|(_, service)| service.is_scrapable).count(),
@@ -72,8 +71,7 @@ impl Lookout {
 #[derive(PartialEq, Deserialize)]
 #[serde(from = "ServiceSource")]
 struct Service {
-    /// A map for each Service in the cluster would cost several times as much.
-    labels: Box<[(String, String)]>,
+    labels: PackedLabels,
     is_scrapable: bool,
     has_alternator: bool,
 }
@@ -99,7 +97,7 @@ struct Port {
 impl From<ServiceSource> for Service {
     fn from(ServiceSource { metadata, spec }: ServiceSource) -> Self {
         Self {
-            labels: metadata.labels.into_iter().collect(),
+            labels: metadata.labels,
             is_scrapable: spec.ports.iter().any(|port| port.name == "prometheus"),
             has_alternator: spec.ports.iter().any(|port| port.name.starts_with("alternator")),
         }
@@ -107,12 +105,8 @@ impl From<ServiceSource> for Service {
 }
 
 impl Service {
-    fn labels(&self) -> Labels {
-        self.labels.iter().cloned().collect()
-    }
-
     fn matches(&self, selector: &Selector) -> bool {
-        selector.matches(&self.labels())
+        selector.matches(&self.labels.to_map())
     }
 }
 

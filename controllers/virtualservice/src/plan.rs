@@ -79,7 +79,7 @@ pub fn telemetry(caller: &Caller, misses_only: bool) -> Option<Value> {
     if misses_only && caller.is_restricted() {
         rules.last_mut()?["filter"] = json!({"expression": IS_MISS});
     }
-    Some(json!({"spec": {"selector": {"matchLabels": caller.service.selector.to_map()}, "accessLogging": rules}}))
+    Some(json!({"spec": {"selector": {"matchLabels": caller.service.selector}, "accessLogging": rules}}))
 }
 
 /// How many of the hosts that the sidecars of `namespace` can see are imported, and how many there are.

@@ -12,8 +12,6 @@ use tokio::sync::Notify;
 use super::{Fill, feeds::Progress, raw::Raw};
 use crate::{Error, Key, Priority, cluster::api_resource, transport};
 
-/// Small pages keep a list's peak memory small.
-const PAGE_SIZE: u32 = 200;
 /// A watch that died silently is noticed five seconds after this.
 const WATCH_SECONDS: u32 = 30;
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
@@ -58,7 +56,7 @@ impl Feed {
             Some(namespace) => Api::namespaced_with(client, namespace, &resource),
             None => Api::all_with(client, &resource),
         };
-        let mut config = watcher::Config::default().page_size(PAGE_SIZE).timeout(WATCH_SECONDS);
+        let mut config = watcher::Config::default().page_size(self.progress.watch.page_size()).timeout(WATCH_SECONDS);
         config.label_selector.clone_from(&self.progress.watch.labels);
         config.field_selector.clone_from(&self.progress.watch.fields);
         loop {

@@ -71,6 +71,9 @@ impl<'a, T> Change<'a, T> {
     }
 }
 
+/// Objects in key order. It shares them with the cache, so a long one costs little.
+pub type Listing<T> = Vec<(Arc<Key>, Arc<T>)>;
+
 type ChangeHandler<T> = Arc<dyn Fn(&Change<T>) + Send + Sync>;
 
 /// The objects of one kind. Reads fail while it is loading, so nothing can be decided, or pruned,
@@ -122,24 +125,24 @@ impl<T: Projection> Cache<T> {
         self.read(|store| store.get(key).cloned())?.transpose().map_err(unreadable)
     }
 
-    /// The readable objects of one namespace, or of all, in key order.
-    pub fn list(&self, namespace: Option<&str>) -> Result<Vec<(Key, Arc<T>)>> {
+    /// The readable objects of one namespace, or of all.
+    pub fn list(&self, namespace: Option<&str>) -> Result<Listing<T>> {
         self.read(|store| store.within(namespace).filter_map(readable).collect())
     }
 
-    /// The objects whose [`Projection::index`] has `term`, in key order.
-    pub fn find(&self, term: &str) -> Result<Vec<(Key, Arc<T>)>> {
+    /// The objects whose [`Projection::index`] has `term`.
+    pub fn find(&self, term: &str) -> Result<Listing<T>> {
         self.read(|store| store.indexed(term).filter_map(|key| readable((key, store.get(key)?))).collect())
     }
 
     /// The keys known so far. Enough for enqueueing, but not for deciding.
     pub fn keys(&self, namespace: Option<&str>) -> Vec<Key> {
-        self.shared.store.read().within(namespace).map(|(key, _)| key.clone()).collect()
+        self.shared.store.read().within(namespace).map(|(key, _)| Key::clone(key)).collect()
     }
 
     /// Like [`Self::keys`], for an index term.
     pub fn keys_with(&self, term: &str) -> Vec<Key> {
-        self.shared.store.read().indexed(term).cloned().collect()
+        self.shared.store.read().indexed(term).map(|key| Key::clone(key)).collect()
     }
 
     /// Calls `handler` for each object known now, and for every later change.
@@ -185,7 +188,7 @@ impl<T: Projection> Cache<T> {
     }
 }
 
-fn readable<T>((key, value): (&Key, &Decoded<T>)) -> Option<(Key, Arc<T>)> {
+fn readable<T>((key, value): (&Arc<Key>, &Decoded<T>)) -> Option<(Arc<Key>, Arc<T>)> {
     Some((key.clone(), value.clone().ok()?))
 }
 

@@ -41,16 +41,16 @@ impl<T: Projection> Store<T> {
     }
 
     /// The entries of one namespace, or of all if it is `None`.
-    pub fn within<'a>(&'a self, namespace: Option<&'a str>) -> impl Iterator<Item = (&'a Key, &'a Decoded<T>)> {
+    pub fn within<'a>(&'a self, namespace: Option<&'a str>) -> impl Iterator<Item = (&'a Arc<Key>, &'a Decoded<T>)> {
         self.entries
             .range::<Key, _>(Key::new(namespace.unwrap_or_default(), "")..)
             .take_while(move |(key, _)| namespace.is_none_or(|namespace| key.namespace == namespace))
-            .map(|(key, entry)| (&**key, &entry.value))
+            .map(|(key, entry)| (key, &entry.value))
     }
 
-    pub fn indexed<'a>(&'a self, term: &'a str) -> impl Iterator<Item = &'a Key> {
+    pub fn indexed<'a>(&'a self, term: &'a str) -> impl Iterator<Item = &'a Arc<Key>> {
         let from_first = self.index.range((term.into(), Arc::default())..);
-        from_first.take_while(move |(found, _)| **found == *term).map(|(_, key)| &**key)
+        from_first.take_while(move |(found, _)| **found == *term).map(|(_, key)| key)
     }
 
     /// Returns nothing if the projection is as before.
@@ -77,7 +77,7 @@ impl<T: Projection> Store<T> {
     /// Removes what `list` of `namespace` did not contain.
     pub fn sweep(&mut self, namespace: Option<&str>, list: u32) -> Vec<Transition<T>> {
         let keys = self.within(namespace).map(|(key, _)| key);
-        let vanished: Vec<Key> = keys.filter(|key| self.entries[*key].list != list).cloned().collect();
+        let vanished: Vec<_> = keys.filter(|key| self.entries[*key].list != list).cloned().collect();
         vanished.iter().filter_map(|key| self.remove(key)).collect()
     }
 }
@@ -113,7 +113,7 @@ mod tests {
         assert!(put(&mut store, "a/changed", "blue", 2));
         let vanished: Vec<_> = store.sweep(Some("a"), 2).into_iter().map(|gone| gone.key.to_string()).collect();
         assert_eq!(vanished, ["a/gone"]);
-        assert_eq!(store.indexed("red").map(Key::to_string).collect::<Vec<_>>(), ["a/same", "ab/elsewhere"]);
+        assert_eq!(store.indexed("red").map(ToString::to_string).collect::<Vec<_>>(), ["a/same", "ab/elsewhere"]);
     }
 
     #[test]

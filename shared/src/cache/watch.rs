@@ -1,6 +1,6 @@
 //! What a cache watches.
 
-use crate::{Cluster, Kind};
+use crate::{Cluster, Kind, kinds};
 
 /// The namespaces to look in.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,5 +63,11 @@ impl Watch {
     /// Keeps everything but metadata off the wire.
     pub fn metadata_only(self) -> Self {
         Self { metadata_only: true, ..self }
+    }
+
+    /// A page is in memory three times over while it is decoded, and some kinds may hold a megabyte each.
+    pub(super) fn page_size(&self) -> u32 {
+        let is_bulky = !self.metadata_only && [kinds::CONFIG_MAP, kinds::SECRET].contains(&self.kind);
+        if is_bulky { 20 } else { 100 }
     }
 }

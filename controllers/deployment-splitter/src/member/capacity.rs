@@ -1,13 +1,10 @@
 //! A member's capacity: the sums over its nodes.
 
-use std::{
-    ops::{Add, Mul, Sub},
-    sync::Arc,
-};
+use std::ops::{Add, Mul, Sub};
 
 use k8s_openapi::{api::core::v1, apimachinery::pkg::api::resource::Quantity};
 use quintet::json::parse_quantity;
-use quintet::{Key, Projection};
+use quintet::{Listing, Projection};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -37,7 +34,7 @@ impl From<v1::Node> for Node {
 }
 
 /// The capacity, and what is allocatable.
-pub fn sums(nodes: &[(Key, Arc<Node>)]) -> (Resources, Resources) {
+pub fn sums(nodes: &Listing<Node>) -> (Resources, Resources) {
     let sum = |of: fn(&Node) -> [f64; 3]| {
         let totals = RESOURCES.into_iter().enumerate().map(|(index, (name, unit, suffix))| {
             let total = nodes.iter().fold(0.0, |total, (_, node)| total + of(node)[index]);
@@ -95,7 +92,7 @@ impl Mul<u32> for Demand {
 }
 
 /// How many pods of `each` fit beside what is `taken`. It errs on the high side: other people's pods are not counted.
-pub fn room(nodes: &[(Key, Arc<Node>)], taken: Demand, each: Demand) -> Option<u32> {
+pub fn room(nodes: &Listing<Node>, taken: Demand, each: Demand) -> Option<u32> {
     let free = nodes.iter().map(|(_, node)| Demand(node.allocatable.map(thousandths))).reduce(Add::add)? - taken;
     let fitting = free.0.into_iter().zip(each.0).filter(|&(_, each)| each > 0).map(|(free, each)| free.max(0) / each);
     fitting.min().map(|pods| pods.try_into().unwrap_or(u32::MAX))
@@ -103,14 +100,16 @@ pub fn room(nodes: &[(Key, Arc<Node>)], taken: Demand, each: Demand) -> Option<u
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use super::*;
 
     #[test]
     fn case_08_14_room_counts_our_other_workloads_and_is_never_negative() {
-        let nodes = [(Key::default(), Arc::new(Node { capacity: [0.0; 3], allocatable: [4.0, 1e9, 10.0] }))];
+        let nodes = vec![(Arc::default(), Arc::new(Node { capacity: [0.0; 3], allocatable: [4.0, 1e9, 10.0] }))];
         let each = Demand::of(&serde_json::json!({"containers": [{"resources": {"requests": {"cpu": "500m"}}}]}));
         let beside = |cpu| room(&nodes, Demand([cpu, 0.0, 1.0].map(thousandths)), each);
-        assert_eq!([beside(1.0), beside(9.0), room(&[], each, each)], [Some(6), Some(0), None]);
+        assert_eq!([beside(1.0), beside(9.0), room(&Vec::new(), each, each)], [Some(6), Some(0), None]);
     }
 
     #[test]

@@ -37,7 +37,7 @@ impl Record {
 
 pub fn manifest(root: &Template, member: &str, record: &Record) -> Value {
     let Template { meta, spec, hash, .. } = root;
-    let (mut labels, mut annotations) = (meta.labels.clone(), meta.annotations.clone());
+    let (mut labels, mut annotations) = (meta.labels.to_map(), meta.annotations.to_map());
     labels.insert("kcp.dev/owned-by".into(), meta.name.clone());
     labels.insert(format!("state.workload.kcp.dev/{member}"), "Sync".into());
     annotations.remove("kubectl.kubernetes.io/last-applied-configuration");

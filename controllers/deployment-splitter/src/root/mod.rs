@@ -103,8 +103,9 @@ impl Roots {
         let progress = progress.collect::<Result<_>>()?;
         let records: Vec<Record> = leaves.values().filter_map(|leaf| Record::of(leaf)).collect();
         let placements: Vec<_> = records.iter().filter_map(|record| record.placement.clone()).collect();
-        let mut template = root.clone();
-        template.meta.labels.remove(ROOT_LABEL);
+        let (mut template, mut labels) = (root.clone(), root.meta.labels.to_map());
+        labels.remove(ROOT_LABEL);
+        template.meta.labels = labels.into();
         let workload = Workload {
             owner: &in_members(&owner),
             form: Form::Root(&progress),

@@ -154,7 +154,8 @@ impl Spreader {
     /// Removes the copies. It waits for a member that may have one, for as long as that is a SyncTarget.
     pub fn withdraw(&self, owner: &Owner, placements: &[Placement]) -> Outcome {
         let mut outcomes = Vec::new();
-        for (Key { name, .. }, target) in self.members.targets.list(None)? {
+        for (key, target) in self.members.targets.list(None)? {
+            let name = key.name.clone();
             let may_have_a_copy = placements.iter().any(|at| at.target == name && at.may_have_a_copy());
             outcomes.push(match self.members.reach(&name) {
                 _ if !granted_namespaces(&target.meta).contains(&owner.key.namespace) => continue,
@@ -188,7 +189,7 @@ impl Spreader {
             metadata: Meta,
         }
         let found = self.cluster.get::<Namespace>(kinds::NAMESPACE, &Key::global(namespace)).await?;
-        let labels = found.into_iter().flat_map(|namespace| namespace.metadata.labels);
+        let labels = found.into_iter().flat_map(|namespace| namespace.metadata.labels.to_map());
         Ok(labels.filter(|(name, _)| name.starts_with("pod-security.kubernetes.io/")).collect())
     }
 }

@@ -34,7 +34,7 @@ impl Spreader {
         let (owner, name) = (workload.owner, &target.meta.name);
         let last = workload.placements.iter().find(|at| at.target == *name).cloned();
         let is_granted = granted_namespaces(&target.meta).contains(&owner.key.namespace);
-        let is_matched = workload.targets.find(name, &target.meta.labels).is_some();
+        let is_matched = workload.targets.find(name, &target.meta.labels.to_map()).is_some();
         let copy_key = owner.key.sibling(workload.copy_name(name));
         let (session, is_up, lasted, copy) = match (self.members.reach(name), &workload.form) {
             // kcp's own SyncTargets have no annotation, and we write nothing into them.
@@ -79,7 +79,7 @@ impl Spreader {
             progress.runs(&workload.template.hash) && progress.counters.replicas == progress.counters.updated_replicas;
         let member = Member {
             name: name.clone(),
-            labels: target.meta.labels.clone(),
+            labels: target.meta.labels.to_map(),
             standing,
             cordoned: spec.unschedulable,
             share: count(last.share.unwrap_or(last.replicas)),

@@ -46,7 +46,8 @@ mod tests {
     use super::*;
 
     fn annotated(name: &str, value: &str) -> Result<Tuning> {
-        Tuning::of(&Meta { annotations: [(format!("quintet.dev/{name}"), value.into())].into(), ..Meta::default() })
+        let annotations = quintet::Labels::from([(format!("quintet.dev/{name}"), value.into())]);
+        Tuning::of(&Meta { annotations: annotations.into(), ..Meta::default() })
     }
 
     #[test]

@@ -134,8 +134,7 @@ async fn notice_silence(
     let mut known = Vec::new();
     while shutdown.run_until_cancelled(tokio::time::sleep(SILENCE_CHECK)).await.is_some() {
         let all = reports.list(None).unwrap_or_default().into_iter();
-        let silent: Vec<Key> =
-            all.filter(|(_, report)| !report.is_fresh(Timestamp::now())).map(|(key, _)| key).collect();
+        let silent: Vec<_> = all.filter(|(_, report)| !report.is_fresh(Timestamp::now())).map(|(key, _)| key).collect();
         if silent != known {
             queue.add_all(objects.keys(None), Priority::Change);
             known = silent;

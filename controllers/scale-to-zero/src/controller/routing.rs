@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use quintet::{Key, json::sha256};
+use quintet::{Key, Listing, json::sha256};
 use serde_json::{Value, json};
 
 use crate::{
@@ -59,8 +59,8 @@ pub fn resolver_slices(routes: &[Route], resolvers: &[Endpoint]) -> Vec<(String,
 }
 
 /// A copy of each slice of the private Service, since a named port can differ between them.
-pub fn pod_slices(routes: &[Route], private: &[(Key, Arc<Slice>)]) -> Vec<(String, Value)> {
-    let copy = |(key, source): &(Key, Arc<Slice>)| {
+pub fn pod_slices(routes: &[Route], private: &Listing<Slice>) -> Vec<(String, Value)> {
+    let copy = |(key, source): &(Arc<Key>, Arc<Slice>)| {
         let (service, family) = (&routes.first()?.binding.service, Family::of(source.ready.first()?.address));
         let slice = slice(routes, family, &source.ready, |route| source.port(&route.port.name));
         Some((format!("{service}-quintet-pods-{}", &sha256(&key.name)[..8]), slice))

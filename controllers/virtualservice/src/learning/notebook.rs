@@ -159,7 +159,11 @@ impl Notebook {
             return Vec::new();
         }
         let services = &self.mesh.services;
-        let at = |address: &str| services.find(&address.parse::<IpAddr>().ok()?.to_canonical().to_string()).ok()?.pop();
+        let at = |address: &str| {
+            let (key, service) =
+                services.find(&address.parse::<IpAddr>().ok()?.to_canonical().to_string()).ok()?.pop()?;
+            Some((Key::clone(&key), service))
+        };
         let dialled = at(call.dialled());
         // On an HTTP port a sidecar goes by the Host header, whichever Service was dialled.
         let goes_by_host = dialled.as_ref().is_none_or(|(_, service)| service.ports.iter().any(|port| port.is_http()));

@@ -2,11 +2,11 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
-use quintet::{Labels, Meta, Projection, json};
+use quintet::{Labels, Listing, Meta, Projection, json};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{All, source::ExportTo};
+use super::source::ExportTo;
 
 /// A ConfigMap in the control plane's namespace. Each revision of istiod has one with a configuration.
 #[derive(PartialEq, Deserialize)]
@@ -75,7 +75,7 @@ pub struct Provider<'a> {
 
 impl Config {
     /// What all revisions amount to, and why one of them cannot be read. With none, istiod's defaults hold.
-    pub fn of(config_maps: &All<ConfigMap>) -> (Self, Option<String>) {
+    pub fn of(config_maps: &Listing<ConfigMap>) -> (Self, Option<String>) {
         let revisions = || config_maps.iter().filter_map(|(key, map)| Some((key, map.0.as_ref()?)));
         let config = revisions().filter_map(|(_, config)| config.clone().ok()).reduce(Self::with_revision);
         let unreadable = revisions().find_map(|(key, config)| {

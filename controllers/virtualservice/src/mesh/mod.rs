@@ -9,7 +9,7 @@ pub mod workloads;
 
 use std::sync::Arc;
 
-use quintet::{App, Cache, Cluster, Key, Kind, Projection, Result, Scope, Watch, kinds};
+use quintet::{App, Cache, Cluster, Key, Kind, Listing, Projection, Result, Scope, Watch, kinds};
 use tokio::sync::Notify;
 
 use self::{
@@ -44,25 +44,22 @@ pub struct Mesh {
     authorization_policies: Cache<Policy>,
 }
 
-/// The objects of one kind, in key order.
-pub type All<T> = Vec<(Key, Arc<T>)>;
-
 #[derive(Default)]
 pub struct Snapshot {
-    pub namespaces: All<Namespace>,
-    pub services: All<Service>,
-    pub pods: All<Pod>,
-    pub sidecars: All<Sidecar>,
-    pub envoy_filters: All<EnvoyFilter>,
-    pub config_maps: All<ConfigMap>,
-    pub telemetries: All<Telemetry>,
-    pub virtual_services: All<VirtualService>,
+    pub namespaces: Listing<Namespace>,
+    pub services: Listing<Service>,
+    pub pods: Listing<Pod>,
+    pub sidecars: Listing<Sidecar>,
+    pub envoy_filters: Listing<EnvoyFilter>,
+    pub config_maps: Listing<ConfigMap>,
+    pub telemetries: Listing<Telemetry>,
+    pub virtual_services: Listing<VirtualService>,
     /// With the name of their kind.
-    pub gateway_routes: Vec<(&'static str, All<GatewayRoute>)>,
-    pub entries: All<ServiceEntry>,
-    pub destination_rules: All<DestinationRule>,
-    pub peer_authentications: All<Policy>,
-    pub authorization_policies: All<Policy>,
+    pub gateway_routes: Vec<(&'static str, Listing<GatewayRoute>)>,
+    pub entries: Listing<ServiceEntry>,
+    pub destination_rules: Listing<DestinationRule>,
+    pub peer_authentications: Listing<Policy>,
+    pub authorization_policies: Listing<Policy>,
 }
 
 impl Mesh {
@@ -132,7 +129,7 @@ impl Mesh {
     }
 
     /// The callers of ours that select a pod, whether or not it is ready.
-    pub fn callers_of(&self, namespace: &str, pod: &Pod) -> Result<All<Service>> {
+    pub fn callers_of(&self, namespace: &str, pod: &Pod) -> Result<Listing<Service>> {
         let mut callers = Vec::new();
         if self.scope.contains(namespace) {
             let parent = self.namespaces.get(&Key::global(namespace))?;
@@ -172,11 +169,11 @@ impl Attaching<'_> {
 }
 
 /// The part of `all` that is in one namespace.
-pub fn within<'a, T>(all: &'a [(Key, T)], namespace: &str) -> &'a [(Key, T)] {
+pub fn within<'a, T>(all: &'a [(Arc<Key>, T)], namespace: &str) -> &'a [(Arc<Key>, T)] {
     let rest = &all[all.partition_point(|(key, _)| key.namespace.as_str() < namespace)..];
     &rest[..rest.partition_point(|(key, _)| key.namespace == namespace)]
 }
 
-pub fn find<'a, T>(all: &'a All<T>, key: &Key) -> Option<&'a T> {
-    all.binary_search_by(|(other, _)| other.cmp(key)).ok().map(|position| &*all[position].1)
+pub fn find<'a, T>(all: &'a Listing<T>, key: &Key) -> Option<&'a T> {
+    all.binary_search_by(|(other, _)| Key::cmp(other, key)).ok().map(|position| &*all[position].1)
 }

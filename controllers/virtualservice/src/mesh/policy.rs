@@ -1,10 +1,10 @@
 //! The projection of PeerAuthentications and AuthorizationPolicies: which first calls they would refuse.
 
-use quintet::Projection;
+use quintet::{PackedLabels, Projection};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::source::{LabelSet, Source};
+use super::source::Source;
 
 #[derive(PartialEq, Deserialize)]
 #[serde(from = "Source<Value>")]
@@ -19,14 +19,14 @@ pub struct Policy {
 #[derive(PartialEq)]
 pub enum Target {
     Namespace,
-    Pods(LabelSet),
+    Pods(PackedLabels),
     /// By name. It may be none, for a policy that is meant for gateways.
     Services(Vec<String>),
 }
 
 impl From<Source<Value>> for Policy {
     fn from(Source { spec, .. }: Source<Value>) -> Self {
-        let selector = LabelSet::deserialize(&spec["selector"]["matchLabels"]).unwrap_or_default();
+        let selector = PackedLabels::deserialize(&spec["selector"]["matchLabels"]).unwrap_or_default();
         let references = spec["targetRefs"].as_array().into_iter().flatten().chain([&spec["targetRef"]]);
         let references: Vec<&Value> = references.filter(|reference| !reference.is_null()).collect();
         let services = references.iter().filter(|reference| reference["kind"] == "Service");

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use quintet::{Authors, Meta, Projection};
+use quintet::{Authors, Meta, PackedLabels, Projection};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
-use super::source::{LabelSet, Source, WorkloadSelector, is_ours};
+use super::source::{Source, WorkloadSelector, is_ours};
 use crate::{
     api::caller_of,
     host::{self, Import},
@@ -53,7 +53,7 @@ pub enum Sidecar {
 pub struct UsersSidecar {
     pub created: Timestamp,
     /// Empty if it is for the whole namespace.
-    pub selector: LabelSet,
+    pub selector: PackedLabels,
     pub spec: Value,
 }
 
@@ -69,7 +69,7 @@ impl From<Signed> for Sidecar {
         } else if metadata.is_lazyxds() {
             Self::Lazyxds { hosts: hosts.map(Into::into).collect(), uid: metadata.meta.uid }
         } else {
-            let selector = LabelSet::deserialize(&spec["workloadSelector"]["labels"]).unwrap_or_default();
+            let selector = PackedLabels::deserialize(&spec["workloadSelector"]["labels"]).unwrap_or_default();
             Self::Users(Box::new(UsersSidecar { created: meta.creation_timestamp, selector, spec }))
         }
     }
@@ -127,7 +127,7 @@ pub enum Telemetry {
     Users {
         created: Timestamp,
         /// Empty if it is for the whole namespace.
-        selector: LabelSet,
+        selector: PackedLabels,
         logging: Vec<Logging>,
     },
 }

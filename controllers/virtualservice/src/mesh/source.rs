@@ -1,6 +1,6 @@
 //! What the projections of different kinds have in common.
 
-use quintet::{Labels, Manager, Meta};
+use quintet::{Manager, Meta, PackedLabels};
 use serde::Deserialize;
 
 use crate::NAME;
@@ -22,45 +22,11 @@ pub fn is_ours(metadata: &Meta) -> bool {
     Manager::beside_owner(NAME).has_marked(metadata)
 }
 
-/// A pod's labels or a selector, as `name=value` pairs in one string: a map costs ten times as much.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(from = "Labels")]
-pub struct LabelSet(Box<str>);
-
-impl From<Labels> for LabelSet {
-    fn from(labels: Labels) -> Self {
-        Self(labels.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(",").into())
-    }
-}
-
-impl LabelSet {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn pairs(&self) -> impl Iterator<Item = &str> {
-        self.0.split_terminator(',')
-    }
-
-    pub fn get(&self, name: &str) -> Option<&str> {
-        self.pairs().find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
-    }
-
-    /// An empty selector selects nothing here, as for a Service.
-    pub fn selects(&self, labels: &Self) -> bool {
-        !self.is_empty() && self.pairs().all(|wanted| labels.pairs().any(|pair| pair == wanted))
-    }
-
-    pub fn to_map(&self) -> Labels {
-        self.pairs().filter_map(|pair| pair.split_once('=')).map(|(name, value)| (name.into(), value.into())).collect()
-    }
-}
-
 /// The selector of Istio's policies and Telemetries.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct WorkloadSelector {
-    pub match_labels: LabelSet,
+    pub match_labels: PackedLabels,
 }
 
 /// An `exportTo`, as written.

@@ -3,10 +3,10 @@
 use std::net::IpAddr;
 
 use jiff::Timestamp;
-use quintet::{Key, Labels, Meta, Owner, Projection, kinds};
+use quintet::{Key, Labels, Meta, Owner, PackedLabels, Projection, kinds};
 use serde::Deserialize;
 
-use super::source::{ExportTo, Ignored, LabelSet, Port, Source};
+use super::source::{ExportTo, Ignored, Port, Source};
 
 pub const DEPENDENCIES: &str = "quintet.dev/dependencies";
 
@@ -41,7 +41,7 @@ pub struct Namespace {
 
 impl From<Source> for Namespace {
     fn from(Source { metadata, .. }: Source) -> Self {
-        Self { mode: Mode::of(&metadata), dependencies: dependencies(&metadata), labels: metadata.labels }
+        Self { mode: Mode::of(&metadata), dependencies: dependencies(&metadata), labels: metadata.labels.to_map() }
     }
 }
 
@@ -60,7 +60,7 @@ pub struct Service {
     pub mode: Option<Mode>,
     pub dependencies: Box<str>,
     /// Empty for an ExternalName, whose selector means nothing.
-    pub selector: LabelSet,
+    pub selector: PackedLabels,
     /// Empty if it is headless or an ExternalName.
     pub addresses: Box<[IpAddr]>,
     pub alias_of: Option<Box<str>>,
@@ -71,7 +71,7 @@ pub struct Service {
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct ServiceSpec {
-    selector: LabelSet,
+    selector: PackedLabels,
     #[serde(rename = "clusterIPs")]
     cluster_ips: Vec<String>,
     #[serde(rename = "type")]
@@ -98,7 +98,7 @@ impl From<Source<ServiceSpec>> for Service {
             paused: metadata.is_paused(),
             mode: Mode::of(&metadata),
             dependencies: dependencies(&metadata),
-            selector: if is_alias { LabelSet::default() } else { spec.selector },
+            selector: if is_alias { PackedLabels::default() } else { spec.selector },
             addresses: spec.cluster_ips.iter().filter_map(|address| address.parse().ok()).collect(),
             alias_of: is_alias.then(|| spec.external_name.trim_end_matches('.').into()),
             ports: ports.filter_map(|it| Port::new(it.port, it.app_protocol.as_ref().unwrap_or(&it.name))).collect(),
@@ -124,8 +124,8 @@ impl Service {
     }
 
     /// The index term under which the Services that may select a pod with this label are found.
-    pub fn selecting(namespace: &str, pair: &str) -> String {
-        format!("{namespace}/{pair}")
+    pub fn selecting(namespace: &str, (name, value): (&str, &str)) -> String {
+        format!("{namespace}/{name}={value}")
     }
 }
 
@@ -139,7 +139,7 @@ impl Projection for Service {
 #[derive(PartialEq, Deserialize)]
 #[serde(from = "Source<Ignored, PodStatus>")]
 pub struct Pod {
-    pub labels: LabelSet,
+    pub labels: PackedLabels,
     pub addresses: Box<[IpAddr]>,
     pub created: Timestamp,
     /// Its `source_workload` in Istio's metrics.
@@ -166,7 +166,7 @@ impl From<Source<Ignored, PodStatus>> for Pod {
             workload: metadata.label("service.istio.io/workload-name").or(deployment).unwrap_or(owner).into(),
             addresses: status.addresses.iter().filter_map(|address| address.ip.parse().ok()).collect(),
             created: metadata.creation_timestamp,
-            labels: metadata.labels.into(),
+            labels: metadata.labels,
         }
     }
 }

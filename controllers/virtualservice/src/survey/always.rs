@@ -235,7 +235,7 @@ impl<'a> Search<'a> {
             }
         }
         let lazy: Vec<_> = view.services().filter(|(key, _)| !self.has(key)).collect();
-        let coverage = Coverage::new(view, lazy.iter().map(|(key, service)| (key, &**service)));
+        let coverage = Coverage::new(view, lazy.iter().map(|(key, service)| (&**key, &**service)));
         for (key, service) in lazy {
             if let Some(gap) = coverage.gap(key, service) {
                 self.service(key, service, &gap);

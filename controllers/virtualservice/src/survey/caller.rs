@@ -104,6 +104,7 @@ struct Neighbourhood<'a> {
     inherited: Option<Arc<(Key, UsersSidecar)>>,
     uses_wildcard: bool,
     logging: Option<Arc<[Value]>>,
+    has_log_provider: bool,
     obstacles: Vec<String>,
 }
 
@@ -157,7 +158,8 @@ impl<'a> Neighbourhood<'a> {
         };
         let logging = logging.map_err(|obstacle| obstacles.push(obstacle)).ok().map(Arc::from);
         let inherited = inherited.map(|(key, sidecar)| Arc::new((key.clone(), sidecar.clone())));
-        Self { view, name, namespace, overlaps, inherited, uses_wildcard, logging, obstacles }
+        let has_log_provider = logging::provider(view).is_some();
+        Self { view, name, namespace, overlaps, inherited, uses_wildcard, logging, has_log_provider, obstacles }
     }
 
     fn callers(&self) -> impl Iterator<Item = (Key, Caller)> {
@@ -166,12 +168,12 @@ impl<'a> Neighbourhood<'a> {
             if !callers.contains_key(&first) {
                 let members = self.group_around(first);
                 let group: Arc<[Key]> =
-                    members.iter().map(|&member| self.overlaps.services[member].0.clone()).collect();
+                    members.iter().map(|&member| Key::clone(&self.overlaps.services[member].0)).collect();
                 callers.extend(members.iter().map(|&member| (member, self.caller(member, &members, group.clone()))));
             }
         }
         self.step_aside(&mut callers);
-        callers.into_iter().map(|(position, caller)| (self.overlaps.services[position].0.clone(), caller))
+        callers.into_iter().map(|(position, caller)| (Key::clone(&self.overlaps.services[position].0), caller))
     }
 
     fn mode(&self, position: usize) -> Mode {
@@ -212,7 +214,7 @@ impl<'a> Neighbourhood<'a> {
         if let Some(Sidecar::Users(_)) = lookup(&self.view.mesh.sidecars, &child_of(key)) {
             obstacles.push(format!("Sidecar {} exists and is not ours", child_of(key)));
         }
-        if logging::provider(self.view).is_none() {
+        if !self.has_log_provider {
             let View { settings, .. } = self.view;
             let (namespace, own) = (&settings.istio_namespace, self.view.full_name(&settings.own_service));
             let message = format!("no mesh configuration in {namespace} has an envoyHttpAls provider for {own}");
@@ -223,8 +225,10 @@ impl<'a> Neighbourhood<'a> {
         }
 
         let lists = members.iter().map(|&member| &self.overlaps.services[member]);
+        let lists = lists.filter(|(_, service)| !service.dependencies.is_empty());
         let lists = lists.map(|(key, service)| (format!("Service {key}"), &service.dependencies));
-        let lists = lists.chain(self.namespace.map(|it| (format!("Namespace {}", self.name), &it.dependencies)));
+        let namespace = self.namespace.filter(|namespace| !namespace.dependencies.is_empty());
+        let lists = lists.chain(namespace.map(|it| (format!("Namespace {}", self.name), &it.dependencies)));
         let mut declared = BTreeMap::new();
         for (place, list) in lists {
             for item in declared::parse(list, self.name, &self.view.settings.domain) {
@@ -301,7 +305,7 @@ impl<'a> Neighbourhood<'a> {
 
 fn users_sidecars<'a>(view: &View<'a>, namespace: &str) -> impl Iterator<Item = (&'a Key, &'a UsersSidecar)> + use<'a> {
     within(&view.mesh.sidecars, namespace).iter().filter_map(|(key, sidecar)| match &**sidecar {
-        Sidecar::Users(sidecar) => Some((key, &**sidecar)),
+        Sidecar::Users(sidecar) => Some((&**key, &**sidecar)),
         _ => None,
     })
 }

@@ -3,11 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use quintet::{App, Error, Result};
-use tokio::{
-    sync::watch,
-    task::block_in_place,
-    time::{Instant, sleep},
-};
+use rustix::time::{ClockId, clock_gettime};
+use tokio::{join, sync::watch, task::spawn_blocking, time::sleep};
 
 use super::{Remit, Survey};
 use crate::{mesh::Mesh, settings::Settings};
@@ -39,20 +36,22 @@ impl Surveys {
     ) -> Self {
         let changed = mesh.attach(app, remit.releasing);
         let (state, receiver) = watch::channel(State::default());
+        // Says what it cost, unless it failed.
+        let renew = Arc::new(move || {
+            let before = thread_cpu_time();
+            let failed = |error| state.send_modify(|state| state.failure = Some(error));
+            let survey = Arc::new(Survey::take(&settings, &remit, mesh.snapshot().map_err(failed).ok()?));
+            let old = state.send_replace(State { latest: Some(survey.clone()), failure: None });
+            announce(old.latest.filter(|_| old.failure.is_none()).as_deref(), &survey);
+            Some(thread_cpu_time().saturating_sub(before))
+        });
         let keep = async move {
             loop {
-                let started = Instant::now();
-                match block_in_place(|| Ok(Arc::new(Survey::take(&settings, &remit, mesh.snapshot()?)))) {
-                    Ok(survey) => {
-                        let old = state.send_replace(State { latest: Some(survey.clone()), failure: None });
-                        announce(old.latest.filter(|_| old.failure.is_none()).as_deref(), &survey);
-                        sleep(BATCH_WINDOW.max(started.elapsed() * REST_FACTOR)).await;
-                        changed.notified().await;
-                    }
-                    Err(error) => {
-                        state.send_modify(|state| state.failure = Some(error));
-                        sleep(BATCH_WINDOW).await;
-                    }
+                let (renew, next_window) = (renew.clone(), sleep(BATCH_WINDOW));
+                let cost = spawn_blocking(move || renew()).await?;
+                join!(next_window, sleep(cost.unwrap_or_default() * REST_FACTOR));
+                if cost.is_some() {
+                    changed.notified().await;
                 }
             }
         };
@@ -81,6 +80,11 @@ impl Surveys {
     pub async fn begun(&self) {
         let _ = self.0.clone().wait_for(|state| state.latest.is_some()).await;
     }
+}
+
+/// By the wall clock, a survey that had to wait for a busy machine would put off the next one too.
+fn thread_cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
 fn none_yet() -> Error {

@@ -12,7 +12,7 @@ pub mod wildcard;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use quintet::{Key, Kind, Scope};
+use quintet::{Key, Kind, Listing, Scope};
 use serde_json::Value;
 
 use self::{always::Always, caller::Caller, routes::Routes, view::View};
@@ -20,7 +20,7 @@ use crate::{
     api::Callee,
     host,
     mesh::{
-        All, Snapshot,
+        Snapshot,
         config::Config,
         find,
         proxy::Sidecar,
@@ -45,7 +45,7 @@ pub struct Survey {
     /// The objects in our own namespace that all callers rely on. `None` leaves them as they are.
     pub common: Option<Vec<CommonObject>>,
     /// Those that istiod discovers.
-    services: All<Service>,
+    services: Listing<Service>,
     service_export_to: ExportTo,
     entry_hosts: Vec<EntryHost>,
     routes: Routes,

@@ -21,7 +21,7 @@ impl Routes {
             let audience = audience_of(view, key, rules);
             let delegates = rules.delegates.iter().filter_map(|at| Some((at, find(&view.mesh.virtual_services, at)?)));
             let delegates = delegates.filter(|(at, it)| audience_of(view, at, it).includes(&key.namespace));
-            for (at, rules_there) in delegates.chain([(key, &**rules)]) {
+            for (at, rules_there) in delegates.chain([(&**key, &**rules)]) {
                 for destination in &rules_there.destinations {
                     let hosts = rules.hosts.iter().filter(|host| !host.starts_with('*'));
                     let hosts = hosts.map(|host| (view.expand(host, key), audience.clone()));

@@ -5,13 +5,13 @@ use std::{
     sync::Arc,
 };
 
-use quintet::Key;
+use quintet::{Key, Listing};
 
 use super::overlap::Overlaps;
 use crate::{
     host,
     mesh::{
-        All, Snapshot,
+        Snapshot,
         config::Config,
         find,
         routing::DestinationRule,
@@ -35,7 +35,7 @@ pub struct View<'a> {
 
 /// Drops the Istio objects that istiod does not read, and names their namespaces.
 pub fn hide_undiscovered(mesh: &mut Snapshot, config: &Config, settings: &Settings) -> BTreeSet<String> {
-    fn hide<T>(all: &mut All<T>, hidden: &BTreeSet<String>) {
+    fn hide<T>(all: &mut Listing<T>, hidden: &BTreeSet<String>) {
         all.retain(|(key, _)| !hidden.contains(&key.namespace));
     }
     let hidden = mesh.namespaces.iter().filter(|(key, namespace)| {
@@ -62,7 +62,7 @@ impl<'a> View<'a> {
     }
 
     /// Those that istiod discovers.
-    pub fn services(&self) -> impl Iterator<Item = &'a (Key, Arc<Service>)> + use<'a> {
+    pub fn services(&self) -> impl Iterator<Item = &'a (Arc<Key>, Arc<Service>)> + use<'a> {
         let hidden = self.hidden;
         self.mesh.services.iter().filter(|(key, _)| !hidden.contains(&key.namespace))
     }
@@ -83,7 +83,7 @@ impl<'a> View<'a> {
     /// The users' DestinationRules, each with its full host.
     pub fn destination_rules(&self) -> impl Iterator<Item = (&'a Key, String, &'a DestinationRule)> {
         let rules = self.mesh.destination_rules.iter();
-        rules.filter_map(|(key, rule)| Some((key, self.expand(rule.host.as_ref()?, key), &**rule)))
+        rules.filter_map(|(key, rule)| Some((&**key, self.expand(rule.host.as_ref()?, key), &**rule)))
     }
 
     pub fn is_root(&self, object: &Key) -> bool {

@@ -7,13 +7,13 @@ mod mtls;
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use quintet::{Key, Scope};
+use quintet::{Key, Listing, Scope};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::{
     api::{Call, Calls},
-    mesh::{All, Snapshot},
+    mesh::Snapshot,
     plan::{self, Imports},
     settings::{FirstCall, Settings},
     survey::{Remit, Survey},
@@ -95,9 +95,10 @@ impl World {
         self.config(selectors).namespace("legacy", "labels: {legacy: 'yes'}")
     }
 
-    fn all<T: DeserializeOwned>(&self, kind: &str) -> All<T> {
+    fn all<T: DeserializeOwned>(&self, kind: &str) -> Listing<T> {
         let objects = self.objects.iter().filter(|it| it.0 == kind);
-        let mut all: All<T> = objects.map(|it| (it.1.clone(), Arc::new(T::deserialize(&it.2).unwrap()))).collect();
+        let mut all: Listing<T> =
+            objects.map(|it| (it.1.clone().into(), Arc::new(T::deserialize(&it.2).unwrap()))).collect();
         all.sort_by(|a, b| a.0.cmp(&b.0));
         all
     }

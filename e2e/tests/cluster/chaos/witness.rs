@@ -75,7 +75,7 @@ impl Witness {
             let seen = cache
                 .list(None)?
                 .into_iter()
-                .map(|(key, it)| (key, text(&it.0["metadata"]["resourceVersion"]).to_owned()));
+                .map(|(key, it)| (Key::clone(&key), text(&it.0["metadata"]["resourceVersion"]).to_owned()));
             ensure!(seen.eq(live), "the witness lags on {}", cache.kind().plural);
         }
         Ok(())

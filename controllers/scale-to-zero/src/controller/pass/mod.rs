@@ -120,8 +120,9 @@ impl Pass<'_> {
         let private = self.sleeper.private_services.cache().get(&key.sibling(Binding::of(spec).private_service()))?;
         let holder = private.and_then(|service| service.owner_key());
         let claimants = self.sleeper.objects.find(&kinds::SERVICE.reference(&key.sibling(&spec.service)))?;
-        let first = claimants.iter().min_by_key(|(key, it)| (Some(key) != holder.as_ref(), it.meta.creation_timestamp));
-        first.filter(|(winner, _)| winner != key).map_or(Ok(()), |(winner, _)| {
+        let first =
+            claimants.iter().min_by_key(|(key, it)| (Some(&**key) != holder.as_ref(), it.meta.creation_timestamp));
+        first.filter(|(winner, _)| **winner != *key).map_or(Ok(()), |(winner, _)| {
             let message =
                 format!("ElastiService {} already has Service {}; delete one of the two", winner.name, spec.service);
             Err(Error::wait("ServiceClaimed", message))
