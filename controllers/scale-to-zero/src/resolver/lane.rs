@@ -1,6 +1,7 @@
 //! One port of one service: where its pods are, and the queue of requests that wait for one.
 
 use std::{
+    borrow::Cow,
     collections::{BTreeSet, HashMap},
     net::SocketAddr,
     sync::{
@@ -111,18 +112,19 @@ impl Lane {
     }
 
     /// Pods rather than their Service, whose routing lags their readiness.
-    fn addresses(&self) -> Vec<SocketAddr> {
-        let View { route, published, early, .. } = &*self.view.borrow();
+    fn addresses<'a>(&self, View { route, published, early, .. }: &'a View) -> Cow<'a, [SocketAddr]> {
         let service = |ip: Option<_>| ip.map(|ip| SocketAddr::new(ip, route.port.number)).into_iter().collect();
         match self.dial(route) {
             _ if route.retired.is_some() => service(route.public_ip),
             Dial::Service => service(route.private_ip.filter(|_| !published.is_empty())),
             Dial::Pods if published.is_empty() => early.iter().copied().collect(),
-            Dial::Pods => published.clone(),
+            Dial::Pods => published.into(),
         }
     }
 
-    fn pick(&self, addresses: &[SocketAddr], preferred: Option<SocketAddr>) -> Option<SocketAddr> {
+    fn pick(&self, preferred: Option<SocketAddr>) -> Option<SocketAddr> {
+        let view = self.view.borrow();
+        let addresses = self.addresses(&view);
         let mut failures = self.failures.lock();
         failures.retain(|_, at| at.elapsed() < SHUN_TIME);
         let start = self.rotation.fetch_add(1, Ordering::Relaxed).checked_rem(addresses.len())?;
@@ -137,14 +139,14 @@ impl Lane {
     async fn until_pick(&self, preferred: Option<SocketAddr>) -> SocketAddr {
         let mut changes = self.view.subscribe();
         loop {
-            if self.addresses().is_empty() {
+            if self.addresses(&self.view.borrow()).is_empty() {
                 self.cold_since.lock().get_or_insert_with(Instant::now);
                 self.tenant.restart_pacing();
                 let _ = changes.changed().await;
                 continue;
             }
             self.tenant.pace(self.shared.limits.release_window).await;
-            match self.pick(&self.addresses(), preferred) {
+            match self.pick(preferred) {
                 Some(address) => return address,
                 None => tokio::time::sleep(REDIAL_PAUSE).await,
             }
@@ -172,7 +174,7 @@ impl Ticket<'_> {
     pub async fn address(&mut self, preferred: Option<SocketAddr>) -> Result<SocketAddr, Refusal> {
         let lane = self.lane;
         let may_pass = !self.has_failed && lane.view.borrow().waiting == 0;
-        if may_pass && let Some(address) = lane.pick(&lane.addresses(), preferred) {
+        if may_pass && let Some(address) = lane.pick(preferred) {
             return Ok(address);
         }
         if Instant::now() >= self.deadline {

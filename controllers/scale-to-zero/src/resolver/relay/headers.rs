@@ -4,11 +4,13 @@ use std::net::IpAddr;
 
 use http::{
     HeaderMap, HeaderName, HeaderValue, Request,
-    header::{CONNECTION, HOST, TE, UPGRADE},
+    header::{CONNECTION, Entry, HOST, TE, UPGRADE},
 };
 
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+const HOP_HEADERS: [HeaderName; 5] =
+    [CONNECTION, TE, UPGRADE, HeaderName::from_static("keep-alive"), HeaderName::from_static("proxy-connection")];
 
 /// The `Host` header, or HTTP/2's `:authority`.
 pub fn host<B>(request: &Request<B>) -> Option<&str> {
@@ -22,7 +24,12 @@ pub fn size<B>(request: &Request<B>) -> usize {
     request.headers().iter().fold(path, |size, (name, value)| size + name.as_str().len() + value.len())
 }
 
-pub fn prepare_request<B>(request: &mut Request<B>, peer: IpAddr) {
+/// A client as `X-Forwarded-For` names it.
+pub fn hop(client: IpAddr) -> HeaderValue {
+    HeaderValue::try_from(client.to_canonical().to_string()).unwrap_or(HeaderValue::from_static("unknown"))
+}
+
+pub fn prepare_request<B>(request: &mut Request<B>, client: &HeaderValue) {
     let host = host(request).and_then(|host| HeaderValue::from_str(host).ok());
     let headers = request.headers_mut();
     // gRPC requires this one, and hyper sends trailers over HTTP/1.1 only to those who ask.
@@ -37,22 +44,24 @@ pub fn prepare_request<B>(request: &mut Request<B>, peer: IpAddr) {
         Some(host) => headers.insert(FORWARDED_HOST, host),
         None => headers.remove(FORWARDED_HOST),
     };
-    let peer = peer.to_canonical().to_string();
-    let mut hops: Vec<&[u8]> = headers.get_all(FORWARDED_FOR).iter().map(HeaderValue::as_bytes).collect();
-    hops.push(peer.as_bytes());
-    if let Ok(chain) = HeaderValue::from_bytes(&hops.join(&b", "[..])) {
-        headers.insert(FORWARDED_FOR, chain);
+    match headers.entry(FORWARDED_FOR) {
+        Entry::Vacant(first) => drop(first.insert(client.clone())),
+        Entry::Occupied(mut earlier) => {
+            let hops: Vec<&[u8]> = earlier.iter().chain([client]).map(HeaderValue::as_bytes).collect();
+            earlier.insert(HeaderValue::from_bytes(&hops.join(&b", "[..])).unwrap_or_else(|_| client.clone()));
+        }
     }
 }
 
 /// Removes what concerns one connection only. hyper frames each side's body itself.
 pub fn drop_hop_headers(headers: &mut HeaderMap, keep_upgrade: bool) {
-    let upgrade = headers.remove(UPGRADE).filter(|_| keep_upgrade);
+    let upgrade = keep_upgrade.then(|| headers.remove(UPGRADE)).flatten();
     // Dropping the framing of a body would let it be read as the next message.
     let is_vital =
         |name: &&str| ["host", "content-length", "transfer-encoding"].iter().any(|it| name.eq_ignore_ascii_case(it));
-    let listed: Vec<String> = words(headers, &CONNECTION).filter(|name| !is_vital(name)).map(Into::into).collect();
-    for name in listed.iter().map(String::as_str).chain(["connection", "keep-alive", "proxy-connection", "te"]) {
+    let listed = words(headers, &CONNECTION).filter(|name| !is_vital(name) && headers.contains_key(*name));
+    let listed: Vec<HeaderName> = listed.filter_map(|name| name.parse().ok()).collect();
+    for name in listed.into_iter().chain(HOP_HEADERS) {
         headers.remove(name);
     }
     if let Some(protocol) = upgrade {
@@ -83,7 +92,7 @@ mod tests {
         ];
         let mut request =
             sent.iter().fold(Request::builder(), |request, &(k, v)| request.header(k, v)).body(()).unwrap();
-        prepare_request(&mut request, "::ffff:192.0.2.2".parse().unwrap());
+        prepare_request(&mut request, &hop("::ffff:192.0.2.2".parse().unwrap()));
         let headers = request.headers();
         assert_eq!(headers.len(), 6);
         assert_eq!([&headers[HOST], &headers[FORWARDED_HOST]], ["shop.example"; 2]);
@@ -97,7 +106,7 @@ mod tests {
             let list = HeaderValue::from_bytes(list.as_bytes()).unwrap();
             let request = Request::builder().header(CONNECTION, list).header(HOST, "a").header("content-length", 1);
             let mut request = request.body(()).unwrap();
-            prepare_request(&mut request, [192, 0, 2, 1].into());
+            prepare_request(&mut request, &hop([192, 0, 2, 1].into()));
             let has = ["host", "content-length", "connection"].map(|name| request.headers().contains_key(name));
             assert_eq!(has, [true, true, false]);
         }

@@ -55,7 +55,7 @@ type Answer = Response<Either<Relayed, Full<Bytes>>>;
 pub struct Session {
     shared: Arc<Shared>,
     entry: Entry,
-    peer: IpAddr,
+    peer: HeaderValue,
     line: Line,
     meter: Arc<Meter>,
     upstream: Upstream,
@@ -76,7 +76,7 @@ impl Session {
         place: Place,
     ) -> Arc<Self> {
         let (has_spoken, dismissed) = (CancellationToken::new(), shared.leaving.child_token());
-        let (upstream, requests) = (Upstream::default(), TaskTracker::new());
+        let (peer, upstream, requests) = (headers::hop(peer), Upstream::default(), TaskTracker::new());
         Arc::new(Self { shared, entry, peer, line, meter, upstream, has_spoken, dismissed, requests, _place: place })
     }
 
@@ -209,7 +209,7 @@ impl Session {
         let pages = if request.version() == Version::HTTP_2 { headers::size(&request) / PAGE } else { 0 };
         let paid: Option<Vec<Place>> = (0..pages).map(|_| lane.tenant.pages.take(usize::MAX)).collect();
         let _paid = paid.ok_or(Failure::Refused(Refusal::Full))?;
-        headers::prepare_request(&mut request, self.peer);
+        headers::prepare_request(&mut request, &self.peer);
         let (mut response, flow) = self.upstream.send(lane, &self.line, &self.meter, request).await?;
 
         let status = response.status();
