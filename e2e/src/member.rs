@@ -80,6 +80,12 @@ impl Member {
     }
 }
 
+/// Lets the hub use one of the shipped ClusterRoles in every namespace of `member`.
+pub async fn grant_to_hub(member: &Api, role: &str) -> Result<()> {
+    let line = format!("create clusterrolebinding {role} --clusterrole={role} --serviceaccount=quintet-member:hub");
+    member.kubectl(&line).await.map(drop)
+}
+
 /// The main program of a member's pod. It prints the administrator's kubeconfig when it is ready.
 pub async fn run_member() -> Result<()> {
     let member = Member::on_address("member", Ipv4Addr::UNSPECIFIED).await?;

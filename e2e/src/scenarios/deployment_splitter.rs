@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use quintet::{Kind, kinds};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{show, step};
-use crate::{Api, Member, Node, ensure_eq};
+use crate::{Api, Member, Node, ensure_eq, grant_to_hub};
 
 pub const SPLIT: Kind = Kind::new("quintet.dev/v1alpha1", "DeploymentSplit", "deploymentsplits");
 pub const SYNC_TARGET: Kind = Kind::new("workload.kcp.dev/v1alpha1", "SyncTarget", "synctargets");
@@ -14,11 +14,22 @@ pub const MEMBERS: [&str; 3] = ["east", "north", "west"];
 pub const WEB: &str = "apps/web";
 
 pub async fn join(hub: &Api, member: &Member) -> Result<()> {
-    let secret = json!({"stringData": {"value": member.kubeconfig}});
-    hub.put(kinds::SECRET, &format!("quintet/{}-kubeconfig", member.name), secret).await?;
     let metadata = json!({"labels": {"tier": "edge"}, "annotations": {"quintet.dev/namespaces": "apps"}});
-    hub.put(SYNC_TARGET, member.name, json!({"metadata": metadata, "spec": {}})).await?;
+    register(hub, member.name, &member.kubeconfig, metadata).await?;
     hub.until_reason(SYNC_TARGET, member.name, "Connected").await.map(drop)
+}
+
+/// Opens every namespace of `member` to the hub, for Secrets too. The controller need not run yet.
+pub async fn join_wholly(hub: &Api, name: &str, member: &Api, kubeconfig: &str) -> Result<()> {
+    for role in ["quintet-copies", "quintet-secrets"] {
+        grant_to_hub(member, role).await?;
+    }
+    register(hub, name, kubeconfig, json!({"annotations": {"quintet.dev/namespaces": "*"}})).await
+}
+
+async fn register(hub: &Api, name: &str, kubeconfig: &str, metadata: Value) -> Result<()> {
+    hub.put(kinds::SECRET, &format!("quintet/{name}-kubeconfig"), json!({"stringData": {"value": kubeconfig}})).await?;
+    hub.put(SYNC_TARGET, name, json!({"metadata": metadata, "spec": {}})).await
 }
 
 pub async fn core_job(hub: &Api, members: &[Member]) -> Result<()> {

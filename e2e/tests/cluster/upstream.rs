@@ -234,7 +234,7 @@ pub async fn engine_captures_are_understood() -> Result<()> {
 
 /// The pool is built as it was for the captures. Of `stats`, the stand-in prints only what the controller reads.
 pub async fn the_stand_in_engine_prints_the_captures() -> Result<()> {
-    let engine = cstor_replica::Engine::new().await?;
+    let engine = e2e::Engine::new().await?;
     let capture = |file: &str| anyhow::Ok(read(&format!("cstor-replica/zfs/{file}"))?);
     let zfs = async |line: &str| engine.run(&format!("zfs {}", line.replace("pvc-", "cstor-p1/pvc-"))).await;
     let refusal = async |line: &str| zfs(line).await.err().map(|error| error.to_string()).unwrap_or_default();
@@ -257,9 +257,9 @@ pub async fn the_stand_in_engine_prints_the_captures() -> Result<()> {
     let captured: Value = serde_json::from_str(&capture("stats-all.json")?)?;
     for theirs in captured["stats"].as_array().context("no stats")? {
         for (property, field) in [("standin:status", "status"), ("standin:rebuild", "rebuildStatus")] {
-            let mut set = tokio::process::Command::new(engine.folder.path().join("zfs"));
+            let mut set = tokio::process::Command::new(engine.path("zfs"));
             set.args(["set", &format!("{property}={}", text(&theirs[field])), text(&theirs["name"])]);
-            e2e::run(set.env("STANDIN_ENGINE", engine.folder.path()), "").await?;
+            e2e::run(set.envs(engine.environment()), "").await?;
         }
         let ours: Value = serde_json::from_str(&engine.run(&format!("zfs stats {}", text(&theirs["name"]))).await?)?;
         ensure!(ours["stats"][0]["name"].is_string() && quintet::json::is_subset(&ours["stats"][0], theirs), "{ours}");

@@ -38,7 +38,9 @@ pub async fn measure() -> Result<Vec<Row>> {
     );
     let mut rows = Vec::new();
     for (name, peaks) in all.peaks(plane, false).await? {
-        rows.push(Row::new(format!("{name}: memory, idle"), "MiB", peaks).at_most(15.0));
+        rows.push(
+            Row::new(format!("{name}: memory, idle"), "MiB", peaks).at_most(15.0).quoting("controller-runtime: 28 MiB"),
+        );
     }
     load::make_namespaces(&plane.api).await?;
     load::pour(&plane.api, (0..STRANGERS).map(load::key), |key| {
@@ -47,7 +49,8 @@ pub async fn measure() -> Result<Vec<Row>> {
     .await?;
     for (name, peaks) in all.peaks(plane, true).await? {
         let row = Row::new(format!("{name}: peak memory among 50,000 other objects"), "MiB", peaks);
-        rows.push(row.at_most(if name == VirtualService::CHART { 40.0 } else { 25.0 }));
+        let target = if name == VirtualService::CHART { 40.0 } else { 25.0 };
+        rows.push(row.at_most(target).quoting("controller-runtime: 156 MiB"));
     }
     Ok(rows)
 }

@@ -27,14 +27,23 @@ impl Usage {
     }
 }
 
-/// Waits until a controller leads, has nothing queued, and has used next to no CPU for two seconds.
+/// Waits until a process has used next to no CPU for two seconds.
+pub async fn until_idle(process: &Daemon) -> Result<()> {
+    eventually("it is idle", async || {
+        let before = Usage::of(process)?.cpu;
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        let used = Usage::of(process)?.cpu - before;
+        ensure!(used < 0.1, "it used {used} s of CPU");
+        Ok(())
+    })
+    .await
+}
+
+/// Waits until a controller is idle, leads, and has nothing queued.
 pub async fn until_at_rest(controller: &Replica) -> Result<()> {
     controller.until_readyz(200, "ok").await?;
     eventually("the controller is at rest", async || {
-        let before = Usage::of(&controller.process)?.cpu;
-        tokio::time::sleep(Duration::from_secs(2)).await;
-        let used = Usage::of(&controller.process)?.cpu - before;
-        ensure!(used < 0.1, "it used {used} s of CPU");
+        until_idle(&controller.process).await?;
         ensure!(controller.metric("leader_election_master_status", "").await? == 1, "it does not lead");
         ensure!(controller.metric("workqueue_depth", "").await? == 0, "it has work queued");
         Ok(())

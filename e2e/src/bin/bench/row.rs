@@ -41,6 +41,11 @@ impl Row {
         Self { baseline: format!("{name}: {}{}{spread}", round(median(samples)), self.suffix()), ..self }
     }
 
+    /// What something that is not run here reached elsewhere.
+    pub fn quoting(self, figure: &str) -> Self {
+        Self { baseline: format!("{figure}, not from this run"), ..self }
+    }
+
     fn suffix(&self) -> String {
         if ["", "×", "%"].contains(&&*self.unit) { self.unit.clone() } else { format!(" {}", self.unit) }
     }

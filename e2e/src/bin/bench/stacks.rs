@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
-use e2e::{ControlPlane, Release, Replica, Write, ensure_eq, scenarios::scylla_monitoring::MONITORING};
+use e2e::{
+    Audit, ControlPlane, Daemon, Operator, Release, Replica, Write, ensure_eq, eventually,
+    scenarios::scylla_monitoring::MONITORING,
+};
 use jiff::Timestamp;
 use quintet::Key;
 use serde_json::{Value, json};
@@ -12,36 +15,72 @@ use crate::{
     ROUNDS,
     fleet::{Fleet, ScyllaMonitoring, until_quiet},
     load,
-    process::{Usage, until_at_rest},
+    process::{Usage, until_at_rest, until_idle},
     row::{Row, real},
 };
 
 const AT_ONCE: usize = 20;
 
+#[derive(Default)]
+struct Waves {
+    seconds: Vec<f64>,
+    writes_per_child: Vec<f64>,
+    /// In MiB, before the first wave and after the last.
+    idle: f64,
+    peak: f64,
+}
+
 pub async fn at_once() -> Result<Vec<Row>> {
     let (plane, audit) = ControlPlane::audited().await?;
     let (_, release) = ScyllaMonitoring::install(&plane, 0).await?;
-    load::make_namespaces(&plane.api).await?;
     let controller = release.run(&plane).await?;
     until_at_rest(&controller).await?;
-    let (mut seconds, mut per_child) = (Vec::new(), Vec::new());
-    for round in 0..ROUNDS {
-        let (mark, started) = (audit.position()?, Timestamp::now());
-        load::pour(&plane.api, (round * AT_ONCE..).take(AT_ONCE).map(load::key), ScyllaMonitoring::objects).await?;
-        until_quiet(&[&audit]).await?;
-        ensure_built(&plane).await?;
-        let mut writes = audit.since(mark)?;
-        writes.retain(|write| write.author() != "admin" && !write.is_event());
-        let ended = writes.iter().map(|write| write.answered).max().context("it wrote nothing")?;
-        seconds.push(ended.duration_since(started).as_secs_f64());
-        writes.retain(|write| write.object.subresource != "status");
-        let children: BTreeSet<_> = writes.iter().map(|it| (&it.object.resource, &it.object.name)).collect();
-        per_child.push(real(writes.len()) / real(children.len()));
+    let ours = Waves::against(&controller.process, &plane, &audit).await?;
+    drop((controller, plane));
+    let row =
+        |what: &str, unit, samples: &[f64]| Row::new(format!("scylla-monitoring: {what}"), unit, samples.to_vec());
+    let seconds = row(&format!("{AT_ONCE} stacks at once"), "s", &ours.seconds).at_most(6.0);
+    let writes = row("writes per child", "", &ours.writes_per_child).at_most(1.0);
+    if std::env::var_os(Operator::SCYLLA).is_none() {
+        return Ok(vec![seconds.quoting("scylla-operator: 60 s"), writes]);
     }
+
+    let (plane, audit) = ControlPlane::audited().await?;
+    Operator::install_scylla_crds(&plane.api).await?;
+    let theirs = Waves::against(&Operator::scylla(&plane, "").await?.process, &plane, &audit).await?;
     Ok(vec![
-        Row::new(format!("scylla-monitoring: {AT_ONCE} stacks at once"), "s", seconds).at_most(6.0),
-        Row::new("scylla-monitoring: writes per child", "", per_child).at_most(1.0),
+        seconds.beside("scylla-operator", &theirs.seconds),
+        writes.beside("scylla-operator", &theirs.writes_per_child),
+        row("memory before them", "MiB", &[ours.idle]).beside("scylla-operator", &[theirs.idle]),
+        row(&format!("peak with {}", AT_ONCE * ROUNDS), "MiB", &[ours.peak]).beside("scylla-operator", &[theirs.peak]),
     ])
+}
+
+impl Waves {
+    async fn against(controller: &Daemon, plane: &ControlPlane, audit: &Audit) -> Result<Self> {
+        load::make_namespaces(&plane.api).await?;
+        let mut waves = Self::default();
+        for round in 0..ROUNDS {
+            // scylla-operator makes keys in advance.
+            until_idle(controller).await?;
+            if round == 0 {
+                waves.idle = Usage::of(controller)?.resident;
+            }
+            let (mark, started) = (audit.position()?, Timestamp::now());
+            load::pour(&plane.api, (round * AT_ONCE..).take(AT_ONCE).map(load::key), ScyllaMonitoring::objects).await?;
+            until_built(plane, audit).await?;
+            let mut writes = audit.since(mark)?;
+            writes.retain(|write| write.author() != "admin" && !write.is_event());
+            // scylla-operator's other controllers write objects that have no namespace.
+            writes.retain(|write| !write.object.namespace.is_empty());
+            let ended = writes.iter().map(|write| write.answered).max().context("it wrote nothing")?;
+            waves.seconds.push(ended.duration_since(started).as_secs_f64());
+            writes.retain(|write| write.object.subresource != "status");
+            let children: BTreeSet<_> = writes.iter().map(|it| (&it.object.resource, &it.object.name)).collect();
+            waves.writes_per_child.push(real(writes.len()) / real(children.len()));
+        }
+        Ok(Self { peak: Usage::of(controller)?.peak, ..waves })
+    }
 }
 
 /// Memory is what a process needs for its stacks, beyond what it needed for none.
@@ -62,8 +101,7 @@ pub async fn shards() -> Result<Vec<Row>> {
     let halves: [Replica; 2] = tokio::try_join!(releases[0].1.run(plane), releases[1].1.run(plane))?.into();
     let mark = audit.position()?;
     load::pour(&plane.api, (0..size).map(load::key), ScyllaMonitoring::objects).await?;
-    until_quiet(&[&audit]).await?;
-    ensure_built(plane).await?;
+    until_built(plane, &audit).await?;
     let (writes, mut stacks) = (audit.since(mark)?, Vec::new());
     for ((name, part), half) in [("first", first), ("second", second)].into_iter().zip(halves) {
         let its: Vec<&Write> = writes.iter().filter(|write| write.author().starts_with(name)).collect();
@@ -94,9 +132,14 @@ async fn resident_after_a_start(plane: &ControlPlane, release: &Release) -> Resu
     controller.process.terminate().await.map(|()| resident)
 }
 
-async fn ensure_built(plane: &ControlPlane) -> Result<()> {
-    for stack in plane.api.cluster.list::<Value>(MONITORING, "", "").await? {
-        ensure!(ScyllaMonitoring::is_done(&stack), "a stack is not built: {}", stack["status"]);
-    }
-    Ok(())
+async fn until_built(plane: &ControlPlane, audit: &Audit) -> Result<()> {
+    until_quiet(&[audit]).await?;
+    eventually("every stack is built", async || {
+        until_quiet(&[audit]).await?;
+        for stack in plane.api.cluster.list::<Value>(MONITORING, "", "").await? {
+            ensure!(ScyllaMonitoring::is_done(&stack), "one has the status {}", stack["status"]);
+        }
+        Ok(())
+    })
+    .await
 }

@@ -58,7 +58,7 @@ pub async fn case_01_02_13_phases_survive_crashes_stops_and_outages() -> Result<
     rig.until("new", "Init", "the pool cstor-pool is not imported").await?;
     controller.process.terminate().await?;
 
-    let _controller = rig.run_with(&[format!("--import-from={}", rig.engine.folder.path().display())]).await?;
+    let _controller = rig.run_with(&[format!("--import-from={}", rig.engine.path("").display())]).await?;
     for name in ["pvc-ours", "new"] {
         rig.until(name, "Offline", "has not connected").await?;
         ensure_eq!(rig.engine.properties(name, "quorum").await?, "on");
@@ -201,8 +201,7 @@ cstor-pool/stray: unclaimed: it is left alone
     ensure_eq!(api.list("/apis/cstor.openebs.io/v1/cstorvolumereplicas").await?, before);
 
     engine.run("zpool export cstor-pool").await?;
-    let controller =
-        rig.run_with(&[format!("--import-from={}", engine.folder.path().display())]).await?.ready().await?;
+    let controller = rig.run_with(&[format!("--import-from={}", engine.path("").display())]).await?.ready().await?;
     for name in ["kept", "doomed", "lost"] {
         rig.until(name, "Healthy", "pool-manager is writing").await?;
     }

@@ -7,7 +7,7 @@ mod safety;
 
 use anyhow::Result;
 use e2e::{
-    Api, ControlPlane, Release, Replica, ThirdParty,
+    Api, ControlPlane, Engine, Release, Replica, ThirdParty,
     scenarios::cstor_replica::{self as scenario, EXAMPLE, OURS, REPLICA, until_phase},
     text,
 };
@@ -52,10 +52,8 @@ impl Rig {
     }
 
     async fn run_via(&self, server: std::net::SocketAddr, flags: &[String]) -> Result<Replica> {
-        let folder = self.engine.folder.path();
         let controller = self.release.start(&self.plane, "controller", server, |command, _| {
-            // With this PATH it cannot come upon the machine's own zfs.
-            command.env("PATH", folder).env("STANDIN_ENGINE", folder).arg("--leader-elect=false").args(flags);
+            command.envs(self.engine.environment()).arg("--leader-elect=false").args(flags);
         });
         controller.await
     }
@@ -80,8 +78,7 @@ impl Rig {
 
     /// Runs `cstor-replica` with these arguments, as the cluster's administrator.
     async fn command(&self, arguments: &str) -> Result<String> {
-        let (mut command, folder) = (self.api.command("cstor-replica"), self.engine.folder.path());
-        e2e::run(command.args(arguments.split(' ')).env("PATH", folder).env("STANDIN_ENGINE", folder), "").await
+        e2e::run(self.api.command("cstor-replica").args(arguments.split(' ')).envs(self.engine.environment()), "").await
     }
 }
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use e2e::{
-    Api, condition, ensure_eq,
+    Api, condition, ensure_eq, grant_to_hub,
     scenarios::deployment_splitter::{EXAMPLE, SPLIT, SYNC_TARGET, WEB},
     text,
 };
@@ -10,11 +10,6 @@ use quintet::kinds::{CONFIG_MAP, DEPLOYMENT, NAMESPACE, SECRET, SERVICE_ACCOUNT}
 use serde_json::{Value, json};
 
 use super::{Fleet, image, pod_names};
-
-async fn bind(member: &Api, role: &str) -> Result<()> {
-    let line = format!("create clusterrolebinding {role} --clusterrole {role} --serviceaccount quintet-member:hub");
-    member.kubectl(&line).await.map(drop)
-}
 
 /// A template with `pod`'s fields, and its split of one replica.
 async fn deploy(hub: &Api, key: &str, mut pod: Value, mut split: Value) -> Result<()> {
@@ -64,7 +59,7 @@ pub async fn dependencies_follow_and_go_with_their_last_user() -> Result<()> {
         text(&condition(split, "Ready")["message"]).contains("secrets is forbidden")
     })
     .await?;
-    bind(east, "quintet-secrets").await?;
+    grant_to_hub(east, "quintet-secrets").await?;
     until_copied("own shared pull runner").await?;
     hub.put(CONFIG_MAP, "apps/shared", json!({"data": {"a": "changed"}})).await?;
     east.until(CONFIG_MAP, "apps/shared", "is current", |it| it["data"] == json!({"a": "changed"})).await?;
@@ -86,7 +81,7 @@ pub async fn dependencies_follow_and_go_with_their_last_user() -> Result<()> {
 
     // A namespace is created only when that is asked for.
     for role in ["quintet-copies", "quintet-namespaces"] {
-        bind(east, role).await?;
+        grant_to_hub(east, role).await?;
     }
     hub.annotate(SYNC_TARGET, "east", "quintet.dev/namespaces", Some("*")).await?;
     let labels = json!({"pod-security.kubernetes.io/enforce": "baseline", "team": "a"});

@@ -1,46 +1,24 @@
 //! The real scylla-operator and Prometheus Operator.
 
-use std::process::Command;
-
 use anyhow::{Context, Result, ensure};
 use e2e::{
-    ControlPlane, Daemon, Release, ThirdParty, condition, ensure_eq, eventually,
+    ControlPlane, Operator, Release, ThirdParty, condition, ensure_eq, eventually,
     scenarios::scylla_monitoring::{MAIN, MONITORING, PROMETHEUS, children, handshake, parties, secret_value},
     text,
 };
-use quintet::{
-    Kind,
-    kinds::{CONFIG_MAP, LEASE, SECRET, STATEFUL_SET},
-};
+use quintet::kinds::{CONFIG_MAP, LEASE, SECRET, STATEFUL_SET};
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use super::{
     OURS, Rig, check_queries, ensure_alike, items, monitor_two_clusters, move_stack, shape, valuables, with_volume,
 };
-use crate::upstream::read;
-
-/// Starts the program that `variable` names, as the cluster's administrator.
-fn start(plane: &ControlPlane, variable: &str, arguments: &str) -> Result<(Daemon, TempDir)> {
-    let folder = tempfile::tempdir()?;
-    std::fs::write(folder.path().join("kubeconfig"), plane.kubeconfig(plane.address, &plane.admin_token))?;
-    let mut command = Command::new(std::env::var(variable)?);
-    command.args(arguments.split_whitespace()).env("KUBECONFIG", "kubeconfig").current_dir(&folder);
-    Ok((Daemon::start(&mut command)?, folder))
-}
 
 pub async fn scylla_operator_hands_a_stack_over_and_takes_it_back() -> Result<()> {
-    const CONFIG: Kind = Kind::new("scylla.scylladb.com/v1alpha1", "ScyllaOperatorConfig", "scyllaoperatorconfigs");
     const LOCK: &str = "default/scylla-operator-lock";
     let mut plane = ControlPlane::start().await?;
     let api = &plane.api.clone();
     api.namespace("db").await?;
-    for crds in [ThirdParty::PROMETHEUS_OPERATOR, ThirdParty::FOR_OPERATORS] {
-        crds.install(api).await?;
-    }
-    for plural in ["scylladbmonitorings", "scyllaoperatorconfigs"] {
-        api.apply("", &read(&format!("scylla-monitoring/crds/scylla.scylladb.com_{plural}.yaml"))?).await?;
-    }
+    Operator::install_scylla_crds(api).await?;
     let beside = Release::install_as(
         &plane,
         "beside",
@@ -52,10 +30,8 @@ pub async fn scylla_operator_hands_a_stack_over_and_takes_it_back() -> Result<()
         Release::install(&plane, "scylla-monitoring", json!({"crds": {"enabled": false}, "watchNamespaces": ["db"]}))
             .await?;
     plane.run_controllers("garbagecollector")?;
-    let flags = "operator --kubeconfig=kubeconfig --namespace=default --image=none --crypto-key-buffer-size-min=1";
-    let operator = start(&plane, "SCYLLA_OPERATOR", flags)?;
-    let configured = api.until(CONFIG, "cluster", "has images", |it| it["status"]["grafanaImage"].is_string()).await;
-    configured.with_context(|| operator.0.log_tail())?;
+    let flags = "--crypto-key-buffer-size-min=1";
+    let operator = Operator::scylla(&plane, flags).await?;
     api.put(MONITORING, MAIN, json!({"spec": {"endpointsSelector": {}, "components": with_volume()}})).await?;
     let is_theirs = async || {
         let marked = children(api, MAIN)
@@ -66,8 +42,9 @@ pub async fn scylla_operator_hands_a_stack_over_and_takes_it_back() -> Result<()
         ensure_eq!(condition(&api.get(MONITORING, MAIN).await?, "Degraded")["status"], "False");
         valuables(api).await
     };
-    let kept =
-        eventually("scylla-operator has built the stack", is_theirs).await.with_context(|| operator.0.log_tail())?;
+    let kept = eventually("scylla-operator has built the stack", is_theirs)
+        .await
+        .with_context(|| operator.process.log_tail())?;
 
     // While it runs, we leave its resources alone.
     let before = children(api, MAIN).await?;
@@ -76,7 +53,7 @@ pub async fn scylla_operator_hands_a_stack_over_and_takes_it_back() -> Result<()
     ensure_eq!(children(api, MAIN).await?, before);
 
     // Once it has gone, we take over in place. What we would have made from nothing is the measure.
-    operator.0.terminate().await?;
+    operator.process.terminate().await?;
     api.delete(LEASE, LOCK).await?;
     api.until_reason(MONITORING, MAIN, "AwaitingCondition").await?;
     ensure_eq!(valuables(api).await?, kept);
@@ -90,8 +67,11 @@ pub async fn scylla_operator_hands_a_stack_over_and_takes_it_back() -> Result<()
 
     // It takes the stack back, and then gives it up to the other group while it keeps running.
     replica.process.terminate().await?;
-    let operator = start(&plane, "SCYLLA_OPERATOR", flags)?;
-    ensure_eq!(eventually("it has the stack again", is_theirs).await.with_context(|| operator.0.log_tail())?, kept);
+    let operator = Operator::scylla(&plane, flags).await?;
+    ensure_eq!(
+        eventually("it has the stack again", is_theirs).await.with_context(|| operator.process.log_tail())?,
+        kept
+    );
     let _replica = beside.run(&plane).await?;
     move_stack(api, MONITORING, OURS).await?;
     ensure_eq!(valuables(api).await?, kept);
@@ -107,10 +87,10 @@ pub async fn prometheus_operator_accepts_our_objects() -> Result<()> {
     let api = &rig.api;
     ThirdParty::FOR_OPERATORS.install(api).await?;
     monitor_two_clusters(&rig).await?;
-    let operator = start(&rig.plane, "PROMETHEUS_OPERATOR", "--prometheus-config-reloader=localhost/reloader:1")?;
+    let operator = Operator::prometheus(&rig.plane).await?;
     let reconciled =
         api.until(PROMETHEUS, MAIN, "is reconciled", |it| condition(it, "Reconciled")["status"] == "True").await;
-    reconciled.with_context(|| operator.0.log_tail())?;
+    reconciled.with_context(|| operator.process.log_tail())?;
     rig.until_condition("PrometheusControllerProgressing", "AsExpected", "").await?;
     rig.until_condition("PrometheusControllerAvailable", "PrometheusNotAvailable", "").await?;
 

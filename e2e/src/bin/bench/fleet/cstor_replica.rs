@@ -2,14 +2,13 @@
 
 use std::{collections::BTreeMap, net::Ipv4Addr, process::Command};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use e2e::{
-    ControlPlane, Release, Replica, ThirdParty, installed,
+    ControlPlane, Engine, Release, Replica, ThirdParty,
     scenarios::cstor_replica::{REPLICA, values},
 };
 use quintet::{Key, Kind};
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use super::Fleet;
 use crate::{
@@ -21,7 +20,7 @@ use crate::{
 const TARGET: &str = "127.0.0.1";
 
 pub struct CstorReplica {
-    engine: TempDir,
+    engine: Engine,
 }
 
 impl Fleet for CstorReplica {
@@ -31,10 +30,7 @@ impl Fleet for CstorReplica {
     const RESTART_WRITES: usize = 2;
 
     async fn install(plane: &ControlPlane, size: usize) -> Result<(Self, Release)> {
-        let engine = tempfile::tempdir()?;
-        for program in ["zfs", "zpool"] {
-            std::os::unix::fs::symlink(installed("standin").context("no standin")?, engine.path().join(program))?;
-        }
+        let engine = Engine::new().await?;
         let volume = |key: Key| {
             let properties = json!({
                 "volsize": (5_u64 << 30).to_string(), "quorum": "on", "standin:status": "Healthy",
@@ -44,7 +40,7 @@ impl Fleet for CstorReplica {
         };
         let datasets: BTreeMap<_, _> = (0..size).map(load::key).map(volume).collect();
         let pool = json!({"pool": "cstor-pool", "imported": true, "datasets": datasets});
-        std::fs::write(engine.path().join("engine.json"), pool.to_string())?;
+        engine.control("engine.json", Some(&pool.to_string()))?;
 
         ThirdParty::CSTOR.install(&plane.api).await?;
         let mut values = values("node");
@@ -53,10 +49,7 @@ impl Fleet for CstorReplica {
     }
 
     fn adjust(&self, command: &mut Command, _: Ipv4Addr) {
-        let program = installed(Self::CHART).unwrap_or_default();
-        let path = [self.engine.path()].into_iter().chain(program.parent());
-        // With this PATH it cannot come upon the machine's own zfs.
-        command.env("PATH", std::env::join_paths(path).unwrap_or_default()).env("STANDIN_ENGINE", self.engine.path());
+        command.envs(self.engine.environment());
     }
 
     fn objects(key: &Key) -> Vec<(Kind, Value)> {
@@ -85,6 +78,7 @@ impl Fleet for CstorReplica {
             totals.push(controller.metric(CALLS, "").await?);
         }
         let what = format!("{}: engine calls for a resync of {} replicas", Self::CHART, Self::SIZE);
-        Ok(vec![Row::new(what, "", totals.windows(2).map(|pair| real(pair[1] - pair[0]))).at_most(5.0)])
+        let row = Row::new(what, "", totals.windows(2).map(|pair| real(pair[1] - pair[0])));
+        Ok(vec![row.at_most(5.0).quoting("OpenEBS: 3 or more for each")])
     }
 }

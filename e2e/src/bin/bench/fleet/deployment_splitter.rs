@@ -3,9 +3,9 @@
 use anyhow::Result;
 use e2e::{
     Audit, ControlPlane, Release,
-    scenarios::deployment_splitter::{MEMBERS, SPLIT, SYNC_TARGET},
+    scenarios::deployment_splitter::{MEMBERS, SPLIT, join_wholly},
 };
-use quintet::{Key, Kind, kinds};
+use quintet::{Key, Kind};
 use serde_json::{Value, json};
 
 use super::Fleet;
@@ -29,15 +29,8 @@ impl Fleet for DeploymentSplitter {
             member.api.namespace("apps").await?;
             load::make_namespaces(&member.api).await?;
             member.api.apply("", RBAC).await?;
-            for role in ["quintet-copies", "quintet-secrets"] {
-                let binding = format!("create clusterrolebinding {role} --clusterrole={role}");
-                member.api.kubectl(&format!("{binding} --serviceaccount=quintet-member:hub")).await?;
-            }
             let token = member.api.kubectl("-n quintet-member create token hub --duration=24h").await?;
-            let secret = json!({"stringData": {"value": member.kubeconfig(member.address, token.trim())}});
-            hub.api.put(kinds::SECRET, &format!("quintet/{name}-kubeconfig"), secret).await?;
-            let metadata = json!({"annotations": {"quintet.dev/namespaces": "*"}});
-            hub.api.put(SYNC_TARGET, name, json!({"metadata": metadata, "spec": {}})).await?;
+            join_wholly(&hub.api, name, &member.api, &member.kubeconfig(member.address, token.trim())).await?;
             members.push((member, audit));
         }
         Ok((Self { members }, release))

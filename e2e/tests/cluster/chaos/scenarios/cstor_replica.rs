@@ -2,7 +2,7 @@ use std::{net::Ipv4Addr, process::Command};
 
 use anyhow::{Result, ensure};
 use e2e::{
-    Api, ControlPlane, Release, ThirdParty, ensure_eq,
+    Api, ControlPlane, Engine, Release, ThirdParty, ensure_eq,
     proxy::Tap,
     scenarios::cstor_replica::{REPLICA, values},
     text,
@@ -10,10 +10,7 @@ use e2e::{
 use quintet::{Key, Kind};
 use serde_json::{Value, json};
 
-use crate::{
-    chaos::scenario::{self, SUBJECT, Scenario},
-    cstor_replica::Engine,
-};
+use crate::chaos::scenario::{self, SUBJECT, Scenario};
 
 const COPY: &str = "apps/copy";
 
@@ -40,7 +37,7 @@ impl Scenario for CstorReplica {
     }
 
     fn adjust(&self, command: &mut Command, _: Ipv4Addr) {
-        command.env("PATH", self.engine.folder.path()).env("STANDIN_ENGINE", self.engine.folder.path());
+        command.envs(self.engine.environment());
     }
 
     fn objects(name: &str) -> Vec<(Kind, Value)> {

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use e2e::{
     Api, ControlPlane, Member, Release, ensure_eq, eventually, loopback,
     proxy::{Proxy, Tap},
-    scenarios::deployment_splitter::{SPLIT, SYNC_TARGET},
+    scenarios::deployment_splitter::{SPLIT, SYNC_TARGET, join_wholly},
 };
 use quintet::{
     Key, Kind,
@@ -35,25 +35,10 @@ impl Scenario for DeploymentSplitter {
         let (release, hub) = (Release::install(plane, Self::CHART, values).await?, plane.api.clone());
         let mut proxies = Vec::new();
         for member in &members {
-            for role in ["quintet-copies", "quintet-secrets"] {
-                member
-                    .api
-                    .kubectl(&format!(
-                        "create clusterrolebinding {role} --clusterrole={role} --serviceaccount=quintet-member:hub"
-                    ))
-                    .await?;
-            }
             let plane = member.plane.as_ref().context("not local")?;
             let proxy = Proxy::to(plane, member.name, tap).await?;
             let kubeconfig = member.kubeconfig.replace(&plane.address.to_string(), &proxy.address.to_string());
-            hub.put(
-                SECRET,
-                &format!("quintet/{}-kubeconfig", member.name),
-                json!({"stringData": {"value": kubeconfig}}),
-            )
-            .await?;
-            let metadata = json!({"annotations": {"quintet.dev/namespaces": "*"}});
-            hub.put(SYNC_TARGET, member.name, json!({"metadata": metadata, "spec": {}})).await?;
+            join_wholly(&hub, member.name, &member.api, &kubeconfig).await?;
             proxies.push(proxy);
         }
         Ok((Self { hub, members, _proxies: proxies }, release))
