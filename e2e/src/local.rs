@@ -15,7 +15,8 @@ use crate::{
     eventually, fetch, loopback,
 };
 
-const ADMIN_PORT: u16 = 28080;
+/// Between the resolver's ports and the ephemeral ones.
+const ADMIN_PORT: u16 = 30080;
 
 /// A chart whose objects have been applied, apart from those that run pods.
 pub struct Release {

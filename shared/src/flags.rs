@@ -37,7 +37,7 @@ pub struct Flags {
     watch_namespaces: Vec<String>,
     /// Where to serve /healthz, /readyz and /metrics
     #[arg(long, env = "QUINTET_ADMIN_ADDRESS", default_value = "0.0.0.0:8080", value_name = "ADDRESS")]
-    pub(crate) admin_address: SocketAddr,
+    pub admin_address: SocketAddr,
     /// How many objects to work on at once
     #[arg(long, env = "QUINTET_WORKERS", default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..))]
     pub(crate) workers: u16,

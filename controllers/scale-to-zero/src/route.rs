@@ -3,7 +3,7 @@
 //! Each is a ConfigMap in our own namespace, named after that port. The API server thereby refuses
 //! to hand a port out twice, and nobody outside the namespace can claim one.
 
-use std::{net::IpAddr, time::Duration};
+use std::{net::IpAddr, ops::Range, time::Duration};
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -18,6 +18,8 @@ use crate::{
 
 /// The one port that all services share when HTTP is routed by header. It is KubeElasti's.
 pub const HEADER_PORT: u16 = 8012;
+/// Those that routes are given: above the admin port, and below Linux's ephemeral range.
+pub const PORTS: Range<u16> = 10_000..30_000;
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]

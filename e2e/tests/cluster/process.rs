@@ -148,5 +148,10 @@ pub async fn a_bad_start_gives_one_clear_line() -> Result<()> {
     let said = String::from_utf8(output.stderr)?;
     ensure_eq!((output.status.code(), said.lines().count()), (Some(1), 1));
     ensure!(said.starts_with("error: cannot use the kubeconfig") && !said.contains("hunter2"), "{said}");
+
+    let mut resolver = Command::new("scale-to-zero");
+    resolver.args(["resolver", "--pod-name=a", "--pod-uid=a", "--admin-address=127.0.0.1:29999", "--kubeconfig"]);
+    let said = String::from_utf8(resolver.arg(broken.path()).output().await?.stderr)?;
+    ensure_eq!(said, "error: --admin-address cannot have port 29999: 10000 to 29999 are for services\n");
     Ok(())
 }

@@ -56,7 +56,7 @@ impl Feed {
             Some(namespace) => Api::namespaced_with(client, namespace, &resource),
             None => Api::all_with(client, &resource),
         };
-        let mut config = watcher::Config::default().page_size(self.progress.watch.page_size()).timeout(WATCH_SECONDS);
+        let mut config = watcher::Config::default().page_size(self.progress.watch.page_size).timeout(WATCH_SECONDS);
         config.label_selector.clone_from(&self.progress.watch.labels);
         config.field_selector.clone_from(&self.progress.watch.fields);
         loop {

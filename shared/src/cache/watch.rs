@@ -1,6 +1,6 @@
 //! What a cache watches.
 
-use crate::{Cluster, Kind, kinds};
+use crate::{Cluster, Kind};
 
 /// The namespaces to look in.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,11 +39,12 @@ pub struct Watch {
     pub(crate) labels: Option<String>,
     pub(crate) fields: Option<String>,
     pub(crate) metadata_only: bool,
+    pub(super) page_size: u32,
 }
 
 impl Watch {
     pub fn new(cluster: &Cluster, kind: Kind, scope: Scope) -> Self {
-        Self { cluster: cluster.clone(), kind, scope, labels: None, fields: None, metadata_only: false }
+        Self { cluster: cluster.clone(), kind, scope, labels: None, fields: None, metadata_only: false, page_size: 100 }
     }
 
     pub fn within(self, scope: Scope) -> Self {
@@ -65,9 +66,8 @@ impl Watch {
         Self { metadata_only: true, ..self }
     }
 
-    /// A page is in memory three times over while it is decoded, and some kinds may hold a megabyte each.
-    pub(super) fn page_size(&self) -> u32 {
-        let is_bulky = !self.metadata_only && [kinds::CONFIG_MAP, kinds::SECRET].contains(&self.kind);
-        if is_bulky { 20 } else { 100 }
+    /// For large objects. A page is in memory three times over while it is decoded.
+    pub fn in_pages_of(self, page_size: u32) -> Self {
+        Self { page_size, ..self }
     }
 }

@@ -14,12 +14,9 @@ use serde_json::json;
 
 use crate::{
     api::{ELASTI_SERVICE, Managed},
-    route::{Route, Stored},
+    route::{PORTS, Route, Stored},
 };
 
-/// Above the admin port and below Linux's ephemeral range.
-const FIRST_PORT: u16 = 10_000;
-const PORT_COUNT: u16 = 20_000;
 /// A proxy with stale endpoints may dial a port long after its slice is gone, and must not reach
 /// another tenant's service.
 const QUARANTINE: Duration = Duration::from_mins(10);
@@ -107,13 +104,14 @@ impl Routes {
     fn free_port(&self, route: &Route) -> Result<u16> {
         let mut hasher = fnv::FnvHasher::default();
         (&route.owner, &route.port.name).hash(&mut hasher);
-        let start = u16::try_from(hasher.finish() % u64::from(PORT_COUNT)).unwrap_or_default();
-        for port in (start..PORT_COUNT).chain(0..start).map(|offset| FIRST_PORT + offset) {
+        let start =
+            PORTS.start + u16::try_from(hasher.finish() % u64::from(PORTS.end - PORTS.start)).unwrap_or_default();
+        for port in (start..PORTS.end).chain(PORTS.start..start) {
             if self.config_maps.cache().get(&self.key(port))?.is_none() {
                 return Ok(port);
             }
         }
-        Err(Error::wait("NoFreePort", format!("all {PORT_COUNT} resolver ports are in use")))
+        Err(Error::wait("NoFreePort", format!("all {} resolver ports are in use", PORTS.len())))
     }
 
     fn key(&self, port: u16) -> Key {

@@ -212,9 +212,8 @@ impl Ticket<'_> {
     /// Lets the next in line go on. A request that had to wait counts against the release window.
     pub fn used(&mut self) -> Option<Unanswered> {
         let unanswered = self.queued.as_ref().map(|_| self.lane.tenant.released());
-        if unanswered.is_some()
-            && let Some(since) = self.lane.cold_since.lock().take()
-        {
+        let cold_since = unanswered.as_ref().and_then(|_| self.lane.cold_since.lock().take());
+        if let Some(since) = cold_since {
             METRICS.cold_start(&self.lane.route(), since.elapsed());
         }
         (self.turn, self.queued) = (None, None);

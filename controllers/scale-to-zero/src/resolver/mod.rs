@@ -38,7 +38,12 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use self::{listeners::Listeners, quota::Quota, reporter::Reporter, table::Table};
-use crate::{NAME, api::tuning::Dial, endpoints::Slice, route::Route};
+use crate::{
+    NAME,
+    api::tuning::Dial,
+    endpoints::Slice,
+    route::{PORTS, Route},
+};
 
 /// How long a shutdown waits for the controller to take us out of its slices. It may be down, or
 /// have no other resolver to put there.
@@ -165,6 +170,13 @@ async fn until(holds: impl Fn() -> bool) {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
+    let admin_port = options.common.admin_address.port();
+    anyhow::ensure!(
+        !PORTS.contains(&admin_port),
+        "--admin-address cannot have port {admin_port}: {} to {} are for services",
+        PORTS.start,
+        PORTS.end - 1
+    );
     // The usual soft limit of 1,024 open files is far below our own limits.
     let most = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });

@@ -17,6 +17,8 @@ use crate::{
 
 /// scylla-operator puts it on all that it writes.
 const THEIR_MARK: &str = "scylla-operator.scylladb.com/managed-hash";
+/// Dashboards and rules are large.
+const PAGE_SIZE: u32 = 20;
 
 pub struct Family {
     pub children: Children,
@@ -57,7 +59,8 @@ pub fn watch_all(app: &mut App, queue: &Queue, stacks: &Cache<Managed>) -> HashM
         PROMETHEUS_RULE => "PrometheusRule",
     };
     let families = all.into_iter().map(|(kind, reasons)| {
-        let children = app.optional_children(app.watch(kind), Manager::beside_owner(NAME), queue);
+        let children =
+            app.optional_children(app.watch(kind).in_pages_of(PAGE_SIZE), Manager::beside_owner(NAME), queue);
         let labelled = app.optional_cache::<Labelled>(app.watch(kind).labelled(NAME_LABEL).metadata_only());
         labelled.enqueue(queue, |change| change.sides().map(Labelled::stack).collect());
         // A CRD may arrive late.

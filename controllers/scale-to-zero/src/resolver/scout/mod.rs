@@ -111,7 +111,7 @@ async fn until_passed(checks: &[Check], pod: SocketAddr) {
             if in_a_row >= check.successes {
                 break;
             }
-            sleep((started.elapsed() / 200).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL)).await;
+            sleep((started.elapsed() / 1000).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL)).await;
         }
     }
 }
