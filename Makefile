@@ -24,7 +24,6 @@ e2e: testbed ## Installs each chart alone on a throwaway cluster and proves its 
 
 bench: cluster-check tools build ## Measures optimised builds beside their baselines; ONLY=text picks by name
 	hack/cargo build --locked --release --workspace --exclude e2e
-	hack/images release testbed
 	hack/bench $(ONLY)
 
 lint: tools ## rustfmt, clippy, shellcheck and helm lint

@@ -5,6 +5,7 @@ use e2e::{
     Node,
     scenarios::scale_to_zero::{Web, deploy_prometheus},
 };
+use futures::future::try_join_all;
 use serde_json::json;
 
 use crate::row::Row;
@@ -25,18 +26,14 @@ pub async fn measure() -> Result<Vec<Row>> {
         )
     };
 
+    let idle = json!({"type": "prometheus", "metadata": {"query": "vector(0)", "threshold": 1}});
     let (mut held, mut scaled) = (Vec::new(), Vec::new());
     for round in 0..WAKE_UPS {
-        let [ours, plain] = ["held", "scaled"].map(|name| {
-            // It passes its probe as soon as it listens, which is too late for the kubelet's first.
-            let mut web = Web::new(&format!("shop/{name}-{round}")).starting_in(2000);
-            web.container()["readinessProbe"] = json!({"httpGet": {"port": "web", "path": "/healthz"}});
-            web
-        });
+        let [ours, plain] = ["held", "scaled"].map(|name| starting_in(&format!("{name}-{round}"), 2000));
         for web in [&ours, &plain] {
             web.deploy(api).await?;
         }
-        ours.manage(api, &json!({"type": "prometheus", "metadata": {"query": "vector(0)", "threshold": 1}})).await?;
+        ours.manage(api, &idle).await?;
         api.kubectl(&format!("-n shop scale deployment/{} --replicas=0", plain.key.name)).await?;
         tokio::try_join!(ours.until_asleep(api), plain.until_asleep(api))?;
 
@@ -44,6 +41,24 @@ pub async fn measure() -> Result<Vec<Row>> {
         api.kubectl(&format!("-n shop scale deployment/{} --replicas=1", plain.key.name)).await?;
         scaled.push(time(format!("{} --retry", plain.key.name)).await?);
     }
+    // The resolver probes less often as the wait grows.
+    let slow = try_join_all((0..WAKE_UPS).map(async |round| {
+        let web = starting_in(&format!("slow-{round}"), 40_000 + round * 1010);
+        web.deploy(api).await?;
+        web.manage(api, &idle).await?;
+        web.until_asleep(api).await?;
+        time(web.key.name).await
+    }));
     let row = Row::new("resolver: from a pod's passing its probe to the response", "ms", held);
-    Ok(vec![row.at_most(50.0).beside("kubectl scale", &scaled)])
+    Ok(vec![
+        row.at_most(50.0).beside("kubectl scale", &scaled),
+        Row::new("resolver: the same for a pod that takes 40 s to start", "ms", slow.await?).at_most(50.0),
+    ])
+}
+
+/// It passes its probe as soon as it listens, which is too late for the kubelet's first.
+fn starting_in(name: &str, milliseconds: u32) -> Web {
+    let mut web = Web::new(&format!("shop/{name}")).starting_in(milliseconds);
+    web.container()["readinessProbe"] = json!({"httpGet": {"port": "web", "path": "/healthz"}});
+    web
 }

@@ -42,6 +42,11 @@ pub async fn measure() -> Result<Vec<Row>> {
             Row::new(format!("{name}: memory, idle"), "MiB", peaks).at_most(15.0).quoting("controller-runtime: 28 MiB"),
         );
     }
+    let resolver = |when: &str, target: f64| {
+        let peak = Usage::of(&all.0.fleet.resolver.process)?.peak;
+        anyhow::Ok(Row::new(format!("resolver: {when}"), "MiB", [peak]).at_most(target))
+    };
+    rows.push(resolver("memory, idle", 15.0)?);
     load::make_namespaces(&plane.api).await?;
     load::pour(&plane.api, (0..STRANGERS).map(load::key), |key| {
         vec![load::deployment(key, 1), load::service(key), load::config_map(key), load::secret(key), load::pod(key)]
@@ -50,8 +55,9 @@ pub async fn measure() -> Result<Vec<Row>> {
     for (name, peaks) in all.peaks(plane, true).await? {
         let row = Row::new(format!("{name}: peak memory among 50,000 other objects"), "MiB", peaks);
         let target = if name == VirtualService::CHART { 40.0 } else { 25.0 };
-        rows.push(row.at_most(target).quoting("controller-runtime: 156 MiB"));
+        rows.push(row.never_above(target).quoting("controller-runtime: 156 MiB"));
     }
+    rows.push(resolver("peak memory among them, with no relist", 25.0)?);
     Ok(rows)
 }
 

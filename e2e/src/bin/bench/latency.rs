@@ -9,20 +9,23 @@ use quintet::{Cache, Key, Projection, Scope, Watch, kinds};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::row::percentile;
-
 /// When each object was changed, by its name.
 pub type Changes = Vec<(String, Timestamp)>;
 
 /// In milliseconds. A write answers a change if its object has the changed one's name in its own.
-pub fn p99<'a>(changes: &Changes, writes: impl Iterator<Item = (&'a Write, Timestamp)>) -> Result<f64> {
+pub fn until_answered<'a>(
+    changes: &Changes,
+    writes: impl Iterator<Item = &'a Write>,
+    time_of: fn(&Write) -> Timestamp,
+) -> Result<Vec<f64>> {
     let writes: Vec<_> = writes.collect();
     let delays = changes.iter().map(|(name, changed)| {
-        let answers = writes.iter().filter(|(write, _)| write.received > *changed && write.object.name.contains(name));
-        let first = answers.map(|(_, at)| *at).min().with_context(|| format!("nothing was written for {name}"))?;
+        let answers = writes.iter().filter(|write| write.received > *changed && write.object.name.contains(name));
+        let first =
+            answers.map(|write| time_of(write)).min().with_context(|| format!("nothing was written for {name}"))?;
         Ok(first.duration_since(*changed).as_millis_f64())
     });
-    Ok(percentile(&delays.collect::<Result<Vec<_>>>()?, 99))
+    delays.collect()
 }
 
 /// The least that any controller could do: it watches ConfigMaps, and answers each change with a patch.

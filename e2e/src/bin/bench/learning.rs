@@ -16,16 +16,16 @@ use tokio::time::{Instant, interval};
 use crate::{
     ROUNDS,
     fleet::{Fleet, Installed, VirtualService, until_quiet},
-    latency::p99,
+    latency::until_answered,
     load,
     process::{Usage, until_at_rest},
-    row::{Row, real},
+    row::{Row, percentile, real},
 };
 
 const SERVICES: usize = 5000;
 const CALLERS: usize = 1000;
-/// Envoy sends what it has once a second.
-const ENTRIES_PER_MESSAGE: usize = 20;
+/// Envoy sends what it has once a second. One more than the target asks for allows for those in flight.
+const ENTRIES_PER_MESSAGE: usize = 21;
 const KNOWN_CALLEES: usize = 5;
 const FIRST_CALLS: usize = 100;
 /// The streams take turns in this many groups.
@@ -77,7 +77,7 @@ pub async fn measure() -> Result<Vec<Row>> {
         until_quiet(&[&audit]).await?;
         let writes = audit.since(mark)?;
         let sidecars = writes.iter().filter(|write| write.object.resource == SIDECAR.plural);
-        delays.push(p99(&first_calls, sidecars.map(|write| (write, write.answered)))?);
+        delays.push(percentile(&until_answered(&first_calls, sidecars, |write| write.answered)?, 99));
     }
     ensure!(callers.iter().all(|(stream, _)| stream.is_open()), "a stream was ended");
     Ok(vec![

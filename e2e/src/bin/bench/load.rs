@@ -14,6 +14,11 @@ pub fn key(number: usize) -> Key {
     Key::new(namespace(number % NAMESPACES), format!("app-{number:05}"))
 }
 
+/// The name of the [`key`] that the object `name` was made for.
+pub fn name_within(name: &str) -> Option<&str> {
+    name[name.find("app-")?..].get(.."app-00000".len())
+}
+
 pub fn namespace(number: usize) -> String {
     format!("team-{number}")
 }

@@ -73,7 +73,7 @@ impl Benchmark {
             Self::FleetScyllaMonitoring => fleet::measure::<ScyllaMonitoring>().await,
             Self::FleetCstorReplica => fleet::measure::<CstorReplica>().await,
             Self::ColdStart => cold_start::measure().await,
-            Self::Proxy => proxy::throughput().await,
+            Self::Proxy => Box::pin(proxy::throughput()).await,
             Self::Held => proxy::held().await,
             Self::Stacks => stacks::at_once().await,
             Self::Shards => stacks::shards().await,

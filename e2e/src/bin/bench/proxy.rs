@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use e2e::{
-    ControlPlane, Release, Replica,
+    ControlPlane, Daemon, Release, Replica,
     beside::{publish_resolvers, start_resolver},
     eventually,
     scenarios::scale_to_zero::{ELASTI_SERVICE, WEB, Web, private_name},
@@ -21,9 +21,11 @@ use crate::{
     POD_ADDRESS, ROUNDS,
     nginx::{self, BACKEND_PORT, Nginx, wrk},
     process::Usage,
-    row::{Row, real},
+    row::{Row, median, real},
 };
 
+/// The aim is to equal nginx. Less than this is a miss.
+const LEAST_SHARE: f64 = 0.7;
 const HELD: usize = 10_000;
 /// With 64 connections, that is about 6,000 requests a second.
 const PAUSE_MS: u32 = 10;
@@ -71,32 +73,49 @@ impl Path {
     }
 }
 
-pub async fn throughput() -> Result<Vec<Row>> {
-    let (_backend, theirs, ours) = (Nginx::backend().await?, Nginx::proxy().await?, Path::lay(&["--threads=1"]).await?);
-    ours.publish_the_backend().await?;
-    eventually("it relays", async || e2e::fetch(&format!("http://{}/", ours.addresses[0])).await).await?;
-    let pid = ours.resolver.process.pid().as_raw_pid().to_string();
+/// With its threads confined to the proxy's core.
+async fn relaying(threads: u32) -> Result<Path> {
+    let path = Path::lay(&[&format!("--threads={threads}")]).await?;
+    path.publish_the_backend().await?;
+    eventually("it relays", async || e2e::fetch(&format!("http://{}/", path.addresses[0])).await).await?;
+    let pid = path.resolver.process.pid().as_raw_pid().to_string();
     e2e::run(Command::new("taskset").args(["--all-tasks", "-p", "-c", nginx::PROXY_CORE, &pid]), "").await?;
+    Ok(path)
+}
 
-    let mut rows = Vec::new();
-    let protocols = [("HTTP/1.1", nginx::HTTP_PORT), ("opaque TCP", nginx::TCP_PORT)];
-    for ((protocol, port), address) in protocols.into_iter().zip(&ours.addresses) {
-        let proxies = [(&ours.resolver.process, address), (&theirs.process, &format!("{POD_ADDRESS}:{port}"))];
-        let (mut rates, mut delays) = ([Vec::new(), Vec::new()], [Vec::new(), Vec::new()]);
+async fn requests_per_core(proxy: &Daemon, address: &str) -> Result<f64> {
+    let before = Usage::of(proxy)?.cpu;
+    Ok(wrk(address, 0).await?.requests / (Usage::of(proxy)?.cpu - before))
+}
+
+pub async fn throughput() -> Result<Vec<Row>> {
+    let (_backend, theirs) = (Nginx::backend().await?, Nginx::proxy().await?);
+    let (ours, threaded, mut rows) = (relaying(1).await?, relaying(2).await?, Vec::new());
+    for (which, (protocol, port)) in
+        [("HTTP/1.1", nginx::HTTP_PORT), ("opaque TCP", nginx::TCP_PORT)].into_iter().enumerate()
+    {
+        let proxies = [
+            (&ours.resolver.process, &ours.addresses[which]),
+            (&theirs.process, &format!("{POD_ADDRESS}:{port}")),
+            (&threaded.resolver.process, &threaded.addresses[which]),
+        ];
+        let (mut rates, mut delays) = (<[Vec<f64>; 3]>::default(), <[Vec<f64>; 2]>::default());
         for _ in 0..5 {
-            for (which, (process, address)) in proxies.into_iter().enumerate() {
-                let before = Usage::of(process)?.cpu;
-                let requests = wrk(address, 0).await?.requests;
-                rates[which].push(requests / (Usage::of(process)?.cpu - before));
-                delays[which].push(wrk(address, PAUSE_MS).await?.p99_ms);
+            for (rates, (process, address)) in rates.iter_mut().zip(proxies) {
+                rates.push(requests_per_core(process, address).await?);
             }
+            let loads = [wrk(proxies[0].1, PAUSE_MS).await?, wrk(proxies[1].1, PAUSE_MS).await?];
+            ensure!((loads[0].requests / loads[1].requests - 1.0).abs() < 0.1, "the two did not get the same load");
+            delays.iter_mut().zip(loads).for_each(|(delays, load)| delays.push(load.p99_ms));
         }
-        let shares = rates[0].iter().zip(&rates[1]).map(|(ours, theirs)| ours / theirs * 100.0);
+        let shares = |of: usize| rates[of].iter().zip(&rates[1]).map(|(ours, theirs)| ours / theirs * 100.0);
         rows.extend([
             Row::new(format!("resolver: {protocol} requests per core"), "/s", rates[0].clone())
                 .beside("nginx", &rates[1]),
-            Row::new("resolver: that as a share of nginx's", "%", shares).at_least(70.0),
+            Row::new("resolver: that as a share of nginx's", "%", shares(0)).at_least(LEAST_SHARE * 100.0),
+            Row::new("resolver: the same with two threads", "%", shares(2)).at_least(LEAST_SHARE * 100.0),
             Row::new(format!("resolver: {protocol} p99 at equal load"), "ms", delays[0].clone())
+                .at_most(median(&delays[1]) / LEAST_SHARE)
                 .beside("nginx", &delays[1]),
         ]);
     }
@@ -132,6 +151,6 @@ pub async fn held() -> Result<Vec<Row>> {
     Ok(vec![
         Row::new(format!("resolver: memory for each of {HELD} held requests"), "KiB", each).at_most(32.0),
         Row::new("resolver: peak memory, their release included", "MiB", peaks),
-        Row::new("resolver: how many of them were lost", "", lost).at_most(0.0),
+        Row::new("resolver: how many of them were lost", "", lost).never_above(0.0),
     ])
 }

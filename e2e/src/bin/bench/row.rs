@@ -16,6 +16,7 @@ pub struct Row {
 #[derive(Clone, Copy, Deserialize, Serialize)]
 enum Target {
     AtMost(f64),
+    NeverAbove(f64),
     AtLeast(f64),
 }
 
@@ -29,6 +30,11 @@ impl Row {
 
     pub fn at_most(self, target: f64) -> Self {
         Self { target: Some(Target::AtMost(target)), ..self }
+    }
+
+    /// For a limit that every run must keep, and not just the median.
+    pub fn never_above(self, target: f64) -> Self {
+        Self { target: Some(Target::NeverAbove(target)), ..self }
     }
 
     pub fn at_least(self, target: f64) -> Self {
@@ -57,6 +63,9 @@ impl fmt::Display for Row {
         let verdict = |is_met| if is_met { "" } else { ", **missed**" };
         let target = match self.target {
             Some(Target::AtMost(most)) => format!("≤ {}{}", round(most), verdict(median <= most)),
+            Some(Target::NeverAbove(most)) => {
+                format!("all ≤ {}{}", round(most), verdict(percentile(samples, 100) <= most))
+            }
             Some(Target::AtLeast(least)) => format!("≥ {}{}", round(least), verdict(median >= least)),
             None => String::new(),
         };

@@ -40,7 +40,7 @@ pub async fn at_once() -> Result<Vec<Row>> {
     let row =
         |what: &str, unit, samples: &[f64]| Row::new(format!("scylla-monitoring: {what}"), unit, samples.to_vec());
     let seconds = row(&format!("{AT_ONCE} stacks at once"), "s", &ours.seconds).at_most(6.0);
-    let writes = row("writes per child", "", &ours.writes_per_child).at_most(1.0);
+    let writes = row("writes per child", "", &ours.writes_per_child).never_above(1.0);
     if std::env::var_os(Operator::SCYLLA).is_none() {
         return Ok(vec![seconds.quoting("scylla-operator: 60 s"), writes]);
     }
@@ -120,7 +120,7 @@ pub async fn shards() -> Result<Vec<Row>> {
     }
     let (halves, whole) = needs.split_at(2 * ROUNDS);
     Ok(vec![
-        Row::new(format!("two releases over {size} stacks: stacks of each"), "", stacks).at_most(real(size / 2)),
+        Row::new(format!("two releases over {size} stacks: stacks of each"), "", stacks).never_above(real(size / 2)),
         Row::new("two releases: memory of each, above idle", "MiB", halves.to_vec()).beside("one release", whole),
     ])
 }

@@ -79,6 +79,6 @@ impl Fleet for CstorReplica {
         }
         let what = format!("{}: engine calls for a resync of {} replicas", Self::CHART, Self::SIZE);
         let row = Row::new(what, "", totals.windows(2).map(|pair| real(pair[1] - pair[0])));
-        Ok(vec![row.at_most(5.0).quoting("OpenEBS: 3 or more for each")])
+        Ok(vec![row.never_above(5.0).quoting("OpenEBS: 3 or more for each")])
     }
 }

@@ -5,7 +5,7 @@ use e2e::{
     Audit, ControlPlane, Release,
     scenarios::deployment_splitter::{MEMBERS, SPLIT, join_wholly},
 };
-use quintet::{Key, Kind};
+use quintet::{Key, Kind, kinds};
 use serde_json::{Value, json};
 
 use super::Fleet;
@@ -17,17 +17,27 @@ pub struct DeploymentSplitter {
     members: Vec<(ControlPlane, Audit)>,
 }
 
+/// What a member's Deployment controller would make of a copy, and the hub then caches.
+fn replica_set(key: &Key) -> (Kind, Value) {
+    let (_, mut set) = load::deployment(key, 1);
+    let uid = &quintet::json::sha256(&key.name)[..36];
+    let owner = quintet::Owner { kind: kinds::DEPLOYMENT, key: key.clone(), uid: uid.into(), paused: false };
+    set["metadata"]["ownerReferences"] = json!([owner.as_controller()]);
+    (kinds::REPLICA_SET, set)
+}
+
 impl Fleet for DeploymentSplitter {
     const CHART: &str = "deployment-splitter";
     const KIND: Kind = SPLIT;
 
-    async fn install(hub: &ControlPlane, _: usize) -> Result<(Self, Release)> {
+    async fn install(hub: &ControlPlane, size: usize) -> Result<(Self, Release)> {
         let release = Release::install(hub, Self::CHART, json!({"copySecrets": true})).await?;
         let mut members = Vec::new();
         for name in MEMBERS {
             let (member, audit) = ControlPlane::audited().await?;
             member.api.namespace("apps").await?;
             load::make_namespaces(&member.api).await?;
+            load::pour(&member.api, (0..size).map(load::key), |key| vec![replica_set(key)]).await?;
             member.api.apply("", RBAC).await?;
             let token = member.api.kubectl("-n quintet-member create token hub --duration=24h").await?;
             join_wholly(&hub.api, name, &member.api, &member.kubeconfig(member.address, token.trim())).await?;

@@ -61,7 +61,7 @@ pub trait Fleet: Sized {
 }
 
 pub struct Installed<F> {
-    fleet: F,
+    pub fleet: F,
     release: Release,
 }
 
@@ -80,7 +80,7 @@ pub async fn measure<F: Fleet>() -> Result<Vec<Row>> {
     let (size, latency_target) = (F::SIZE, 50.0 + F::BATCH_WINDOW);
     let cluster = Site::<F>::with(size).await?;
     let (mut controller, first) = cluster.converge().await?;
-    let (mut at_rest, mut peaks, mut writes) = (Vec::new(), vec![first.usage.peak], Vec::new());
+    let (mut at_rest, mut peaks, mut writes) = (Vec::new(), Vec::new(), Vec::new());
     for round in 1..=ROUNDS {
         at_rest.push(cluster.time_changes(round).await?);
     }
@@ -94,23 +94,30 @@ pub async fn measure<F: Fleet>() -> Result<Vec<Row>> {
     let of = |pick: fn(&site::Delays) -> Option<f64>| at_rest.iter().filter_map(pick).collect::<Vec<_>>();
     rows.extend([
         row(&format!("{size} objects, from start to done"), "s", &[first.seconds]),
-        row(&format!("{size} objects, peak memory"), "MiB", &peaks).at_most(50.0),
+        row(&format!("{size} objects, peak memory at the first start"), "MiB", &[first.usage.peak]).at_most(50.0),
+        row("the same at a restart", "MiB", &peaks).never_above(50.0),
         row("change to first write, p99", "ms", &of(|it| Some(it.first_write)))
             .at_most(latency_target)
             .beside("bare watch", &of(|it| Some(it.bare))),
-        row("the same while a backlog drains", "ms", &[first.delays.first_write])
-            .at_most(latency_target + first.mean_pass)
-            .beside("bare watch", &[first.delays.bare]),
-        row("writes at a restart", "", &writes).at_most(crate::row::real(F::RESTART_WRITES * size)),
+        row(
+            &format!("the same for {} changes while a backlog drains", first.delays.changes),
+            "ms",
+            &[first.delays.first_write],
+        )
+        .at_most(latency_target + first.long_pass)
+        .beside("bare watch", &[first.delays.bare]),
+        row("writes at a restart", "", &writes).never_above(crate::row::real(F::RESTART_WRITES * size)),
     ]);
     let in_members = of(|it| it.member_write);
     rows.extend(
-        (!in_members.is_empty()).then(|| row("scale to a member's write, p99", "ms", &in_members).at_most(100.0)),
+        (!in_members.is_empty())
+            .then(|| row("scale to the last member's write, p99", "ms", &in_members).at_most(100.0)),
     );
     drop((controller, cluster));
 
     if std::env::var_os("BENCH_QUICK").is_none() {
-        let (_, tenfold) = Site::<F>::with(size * 10).await?.converge().await?;
+        let tenfold = async { Site::<F>::with(size * 10).await?.converge().await }.await;
+        let (_, tenfold) = tenfold.inspect_err(|_| rows.iter().for_each(|row| eprintln!("{row}")))?;
         rows.extend([
             row(&format!("{} objects, peak memory", size * 10), "MiB", &[tenfold.usage.peak]),
             row("growth of memory", "×", &[tenfold.usage.peak / first.usage.peak]).at_most(10.0),

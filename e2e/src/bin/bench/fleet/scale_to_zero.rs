@@ -5,7 +5,7 @@ use e2e::{
     ControlPlane, Daemon, Release, Replica,
     beside::{publish_resolvers, start_prometheus, start_resolver},
     condition,
-    scenarios::scale_to_zero::{ELASTI_SERVICE, Web},
+    scenarios::scale_to_zero::{ELASTI_SERVICE, Web, private_name},
 };
 use quintet::{Key, Kind, kinds};
 use serde_json::{Value, json};
@@ -15,7 +15,7 @@ use super::Fleet;
 use crate::{POD_ADDRESS, load, process::Usage, row::Row};
 
 pub struct ScaleToZero {
-    resolver: Replica,
+    pub resolver: Replica,
     _prometheus: (Daemon, TempDir),
 }
 
@@ -34,7 +34,11 @@ impl Fleet for ScaleToZero {
     fn objects(key: &Key) -> Vec<(Kind, Value)> {
         let idle = json!({"type": "prometheus", "metadata": {"query": "vector(0)", "threshold": 1}});
         let spec = Web::new(&key.to_string()).spec(&idle);
-        vec![load::deployment(key, 1), load::service(key), (ELASTI_SERVICE, json!({"spec": spec}))]
+        // What Kubernetes would publish for the private Service.
+        let labels =
+            json!({"kubernetes.io/service-name": private_name(&key.name), "quintet.dev/managed-by": Self::CHART});
+        let slice = (kinds::ENDPOINT_SLICE, json!({"metadata": {"labels": labels}, "addressType": "IPv4"}));
+        vec![load::deployment(key, 1), load::service(key), slice, (ELASTI_SERVICE, json!({"spec": spec}))]
     }
 
     fn change(round: usize) -> (Kind, Value) {

@@ -1,19 +1,19 @@
 //! A cluster full of one controller's objects, and what can be measured there.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use e2e::{Audit, ControlPlane, Replica, Write, eventually};
 use jiff::Timestamp;
-use quintet::Key;
+use quintet::{Key, kinds};
 use serde_json::Value;
 
 use super::{Fleet, Installed};
 use crate::{
-    latency::{Bare, Changes, p99},
+    latency::{Bare, Changes, until_answered},
     load,
     process::{Usage, until_at_rest},
-    row::real,
+    row::percentile,
 };
 
 /// Longer than any pause between two steps of a controller's.
@@ -35,12 +35,14 @@ pub struct Convergence {
     pub usage: Usage,
     pub delays: Delays,
     /// In milliseconds.
-    pub mean_pass: f64,
+    pub long_pass: f64,
 }
 
 /// The 99th percentiles of one round, in milliseconds.
 pub struct Delays {
+    pub changes: usize,
     pub first_write: f64,
+    /// Until the last of the members has been written to.
     pub member_write: Option<f64>,
     pub bare: f64,
 }
@@ -82,19 +84,25 @@ impl<F: Fleet> Site<F> {
         controller.until_metric("controller_runtime_reconcile_total", "", |passes| passes > 0).await?;
         let mut keys: Vec<Key> = (0..self.size).map(load::key).collect();
         keys.sort_unstable_by(|a, b| b.cmp(a));
-        let changes = self.change(keys.into_iter().take(F::SIZE / 10), 0, Duration::from_millis(40)).await?;
+        let mut changes =
+            self.change(keys.into_iter().take(CHANGES.min(F::SIZE / 2)), 0, Duration::from_millis(40)).await?;
         self.until_done().await?;
 
         let (usage, writes) = (Usage::of(&controller.process)?, self.writes_since(&marks)?);
-        let ours = writes.iter().flatten().filter(|write| write.author() != "admin" && !write.is_event());
-        let ended = ours.map(|write| write.answered).max().context("it wrote nothing")?;
-        let (seconds, delays) = (ended.duration_since(started).as_secs_f64(), delays(&changes, &writes)?);
-        // Under a backlog every worker is busy all the time.
-        let label = format!("\"{}\"", F::CHART);
-        let workers = controller.metric("controller_runtime_max_concurrent_reconciles", &label).await?;
-        let mean_pass = seconds * 1000.0 * real(workers) / real(self.size);
+        // What was changed meanwhile says nothing about the backlog.
+        let is_unchanged = |write: &&Write| !changes[0].iter().any(|(name, _)| write.object.name.contains(name));
+        let mut backlog: Vec<&Write> = ours(&writes).filter(is_unchanged).collect();
+        backlog.sort_by_key(|write| write.answered);
+        let seconds = backlog.last().context("it wrote nothing")?.answered.duration_since(started).as_secs_f64();
+        let mut begun = HashSet::new();
+        backlog.retain(|write| load::name_within(&write.object.name).is_some_and(|name| begun.insert(name)));
+        let drained = backlog.last().context("it wrote nothing")?.received;
+        for changes in &mut changes {
+            changes.retain(|(_, at)| *at < drained);
+        }
+        let (delays, long_pass) = (delays(&changes, &writes)?, long_pass(&controller, F::CHART).await?);
         eprintln!("{} objects took {seconds:.1} s, and {:.1} s of its CPU", self.size, usage.cpu);
-        Ok((controller, Convergence { seconds, usage, delays, mean_pass }))
+        Ok((controller, Convergence { seconds, usage, delays, long_pass }))
     }
 
     pub async fn time_changes(&self, round: usize) -> Result<Delays> {
@@ -146,15 +154,37 @@ impl<F: Fleet> Site<F> {
     }
 }
 
+/// What 1% of the passes took more than, in milliseconds, rounded down to a bucket of their histogram.
+async fn long_pass(controller: &Replica, name: &str) -> Result<f64> {
+    const BUCKET: &str = "controller_runtime_reconcile_time_seconds_bucket{";
+    let (_, metrics) = controller.admin("/metrics").await?;
+    let lines = metrics.lines().filter(|line| line.starts_with(BUCKET) && line.contains(&format!("\"{name}\"")));
+    let buckets = lines.map(|line| {
+        let bound: f64 = line.split_once("le=\"")?.1.split('"').next()?.parse().ok()?;
+        Some((bound, line.rsplit(' ').next()?.parse::<u64>().ok()?))
+    });
+    let buckets: Vec<(f64, u64)> = buckets.collect::<Option<_>>().context("the histogram cannot be read")?;
+    let (_, all) = buckets.last().context("there is no histogram of passes")?;
+    Ok(buckets.iter().rfind(|(_, within)| within * 100 < all * 99).map_or(0.0, |(bound, _)| bound * 1000.0))
+}
+
+fn ours(clusters: &[Vec<Write>]) -> impl Iterator<Item = &Write> {
+    clusters.iter().flatten().filter(|write| write.author() != "admin" && !write.is_event())
+}
+
 fn delays([changes, questions]: &[Changes; 2], clusters: &[Vec<Write>]) -> Result<Delays> {
-    fn ours(clusters: &[Vec<Write>]) -> impl Iterator<Item = (&Write, Timestamp)> {
-        let ours = clusters.iter().flatten().filter(|write| write.author() != "admin" && !write.is_event());
-        ours.map(|write| (write, write.received))
-    }
     let answers = clusters[0].iter().filter(|write| write.object.namespace == Bare::ANSWERS);
+    let mut in_members: Option<Vec<f64>> = None;
+    for member in clusters[1..].chunks(1) {
+        let copies = ours(member).filter(|write| write.object.resource == kinds::DEPLOYMENT.plural);
+        let delays = until_answered(changes, copies, |write| write.received)?;
+        let others = in_members.unwrap_or_else(|| delays.clone());
+        in_members = Some(delays.into_iter().zip(others).map(|(one, other)| one.max(other)).collect());
+    }
     Ok(Delays {
-        first_write: p99(changes, ours(clusters))?,
-        member_write: (clusters.len() > 1).then(|| p99(changes, ours(&clusters[1..]))).transpose()?,
-        bare: p99(questions, answers.map(|write| (write, write.received)))?,
+        changes: changes.len(),
+        first_write: percentile(&until_answered(changes, ours(clusters), |write| write.received)?, 99),
+        member_write: in_members.map(|delays| percentile(&delays, 99)),
+        bare: percentile(&until_answered(questions, answers, |write| write.received)?, 99),
     })
 }
