@@ -84,8 +84,9 @@ impl<F: Fleet> Site<F> {
         controller.until_metric("controller_runtime_reconcile_total", "", |passes| passes > 0).await?;
         let mut keys: Vec<Key> = (0..self.size).map(load::key).collect();
         keys.sort_unstable_by(|a, b| b.cmp(a));
-        let mut changes =
-            self.change(keys.into_iter().take(CHANGES.min(F::SIZE / 2)), 0, Duration::from_millis(40)).await?;
+        // Changes that came faster than objects can be built would only wait for each other.
+        let pause = Duration::from_secs(40) / u32::try_from(F::SIZE)?;
+        let mut changes = self.change(keys.into_iter().take(CHANGES.min(F::SIZE / 4)), 0, pause).await?;
         self.until_done().await?;
 
         let (usage, writes) = (Usage::of(&controller.process)?, self.writes_since(&marks)?);
