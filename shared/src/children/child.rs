@@ -1,6 +1,7 @@
 //! A child as it is cached, and the decisions about it: whose it is, and whether to write it.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use lz4_flex::block::{compress_prepend_size, decompress_size_prepended};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -12,13 +13,13 @@ const OWNER: &str = "quintet.dev/owner";
 const ADOPTED: &str = "quintet.dev/adopted";
 const APPLIED_HASH: &str = "quintet.dev/applied-hash";
 
-/// An object of a kind that we write, kept as compact JSON so that any drift shows.
+/// An object of a kind that we write, kept whole so that any drift shows.
 #[derive(PartialEq, Deserialize)]
 #[serde(try_from = "Value")]
 pub struct Child {
     pub meta: Meta,
-    /// Everything but the metadata.
-    body: Box<str>,
+    /// Everything but the metadata, as compressed JSON.
+    body: Box<[u8]>,
 }
 
 impl TryFrom<Value> for Child {
@@ -29,7 +30,8 @@ impl TryFrom<Value> for Child {
         // Lists leave these out and watches put them in, which would make every relist a change.
         take_member(&mut object, "apiVersion");
         take_member(&mut object, "kind");
-        Ok(Self { meta, body: object.to_string().into() })
+        // A copy, because the encoder's buffer, shrunk in place, would leave a hole in the heap.
+        Ok(Self { meta, body: compress_prepend_size(object.to_string().as_bytes()).as_slice().into() })
     }
 }
 
@@ -45,7 +47,9 @@ impl Child {
 
     /// Decodes the fields beside `metadata`.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {
-        json::decode(&self.body)
+        let bytes = decompress_size_prepended(&self.body).map_err(|error| error.to_string());
+        let text = bytes.and_then(|bytes| String::from_utf8(bytes).map_err(|error| error.to_string()));
+        text.and_then(|text| json::decode(&text))
             .map_err(|why| Error::wait("Unreadable", format!("cannot read {}: {why}", self.meta.key())))
     }
 
@@ -224,6 +228,14 @@ mod tests {
         assert!(!live(|object| object["data"]["a"] = "edited".into()).matches(&wanted));
         assert!(!live(|object| object["metadata"]["ownerReferences"] = json!([])).matches(&wanted));
         assert!(!live(|_| {}).matches(&stamped(&manager, json!({"a": "1"}))), "a dropped field is a change");
+    }
+
+    #[test]
+    fn a_large_child_is_kept_small_and_read_back_whole() {
+        let data = json!({"dashboard": "{\"title\": \"Latency in µs\"}".repeat(4000)});
+        let child = Child::try_from(stamped(&Manager::beside_owner("test"), data.clone())).unwrap();
+        assert!(child.body.len() < 1000, "it takes {} bytes", child.body.len());
+        assert_eq!(child.decode::<Value>().unwrap(), json!({"data": data}));
     }
 
     #[test]
