@@ -25,7 +25,7 @@ const AT_ONCE: usize = 20;
 struct Waves {
     seconds: Vec<f64>,
     writes_per_child: Vec<f64>,
-    /// In MiB, before the first wave and after the last.
+    /// In MiB, before and after the first wave.
     idle: f64,
     peak: f64,
 }
@@ -35,7 +35,7 @@ pub async fn at_once() -> Result<Vec<Row>> {
     let (_, release) = ScyllaMonitoring::install(&plane, 0).await?;
     let controller = release.run(&plane).await?;
     until_at_rest(&controller).await?;
-    let ours = Waves::against(&controller.process, &plane, &audit).await?;
+    let ours = Waves::against(&controller.process, &plane, &audit, ROUNDS).await?;
     drop((controller, plane));
     let row =
         |what: &str, unit, samples: &[f64]| Row::new(format!("scylla-monitoring: {what}"), unit, samples.to_vec());
@@ -47,20 +47,21 @@ pub async fn at_once() -> Result<Vec<Row>> {
 
     let (plane, audit) = ControlPlane::audited().await?;
     Operator::install_scylla_crds(&plane.api).await?;
-    let theirs = Waves::against(&Operator::scylla(&plane, "").await?.process, &plane, &audit).await?;
+    // Once, as it takes minutes.
+    let theirs = Waves::against(&Operator::scylla(&plane, "").await?.process, &plane, &audit, 1).await?;
     Ok(vec![
         seconds.beside("scylla-operator", &theirs.seconds),
         writes.beside("scylla-operator", &theirs.writes_per_child),
         row("memory before them", "MiB", &[ours.idle]).beside("scylla-operator", &[theirs.idle]),
-        row(&format!("peak with {}", AT_ONCE * ROUNDS), "MiB", &[ours.peak]).beside("scylla-operator", &[theirs.peak]),
+        row("peak with them", "MiB", &[ours.peak]).beside("scylla-operator", &[theirs.peak]),
     ])
 }
 
 impl Waves {
-    async fn against(controller: &Daemon, plane: &ControlPlane, audit: &Audit) -> Result<Self> {
+    async fn against(controller: &Daemon, plane: &ControlPlane, audit: &Audit, rounds: usize) -> Result<Self> {
         load::make_namespaces(&plane.api).await?;
         let mut waves = Self::default();
-        for round in 0..ROUNDS {
+        for round in 0..rounds {
             // scylla-operator makes keys in advance.
             until_idle(controller).await?;
             if round == 0 {
@@ -69,6 +70,9 @@ impl Waves {
             let (mark, started) = (audit.position()?, Timestamp::now());
             load::pour(&plane.api, (round * AT_ONCE..).take(AT_ONCE).map(load::key), ScyllaMonitoring::objects).await?;
             until_built(plane, audit).await?;
+            if round == 0 {
+                waves.peak = Usage::of(controller)?.peak;
+            }
             let mut writes = audit.since(mark)?;
             writes.retain(|write| write.author() != "admin" && !write.is_event());
             // scylla-operator's other controllers write objects that have no namespace.
@@ -79,7 +83,7 @@ impl Waves {
             let children: BTreeSet<_> = writes.iter().map(|it| (&it.object.resource, &it.object.name)).collect();
             waves.writes_per_child.push(real(writes.len()) / real(children.len()));
         }
-        Ok(Self { peak: Usage::of(controller)?.peak, ..waves })
+        Ok(waves)
     }
 }
 

@@ -24,7 +24,10 @@ impl Fleet for ScyllaMonitoring {
 
     fn objects(key: &Key) -> Vec<(Kind, Value)> {
         let selector = json!({"matchLabels": {"scylla/cluster": key.name}});
-        vec![(MONITORING, json!({"spec": {"type": "Platform", "endpointsSelector": selector}}))]
+        // scylla-operator panics without these.
+        let components = json!({"prometheus": {}, "grafana": {}});
+        let spec = json!({"type": "Platform", "endpointsSelector": selector, "components": components});
+        vec![(MONITORING, json!({"spec": spec}))]
     }
 
     fn change(round: usize) -> (Kind, Value) {
