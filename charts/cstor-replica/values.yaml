@@ -9,7 +9,8 @@ watchNamespaces: ["*"]
 logFormat: text
 extraArgs: []
 resources:
-  requests: {cpu: 10m, memory: 32Mi}
+  requests: {cpu: 10m, memory: 48Mi}
+  limits: {memory: 512Mi}
 
 # One release serves one pool. Give cspiId and name, or cstorId for a legacy pool.
 pool:

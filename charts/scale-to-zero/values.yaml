@@ -11,7 +11,8 @@ replicas: 1
 logFormat: text
 extraArgs: []
 resources:
-  requests: {cpu: 10m, memory: 32Mi}
+  requests: {cpu: 10m, memory: 48Mi}
+  limits: {memory: 512Mi}
 
 crds:
   # Turn this off if something else installs them. They are kept on uninstall.
@@ -48,4 +49,5 @@ resolver:
   terminationGracePeriodSeconds: 720
   extraArgs: []
   resources:
-    requests: {cpu: 50m, memory: 32Mi}
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 2Gi}

@@ -12,7 +12,8 @@ replicas: 1
 logFormat: text
 extraArgs: []
 resources:
-  requests: {cpu: 10m, memory: 32Mi}
+  requests: {cpu: 10m, memory: 48Mi}
+  limits: {memory: 512Mi}
 
 crds:
   # Turn this off if something else installs them. They are kept on uninstall.
