@@ -3,6 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
     helm.sh/resource-policy: keep
   name: deploymentsplits.quintet.dev
 spec:
@@ -139,6 +140,7 @@ spec:
                 description: 'A Deployment in this namespace, held at `replicas: 0`. Each member gets a copy of it.'
                 properties:
                   name:
+                    description: The name of the Deployment.
                     type: string
                 required:
                 - name
@@ -151,6 +153,7 @@ spec:
             nullable: true
             properties:
               availableReplicas:
+                description: Those that have been ready for the template's `minReadySeconds`.
                 format: int32
                 nullable: true
                 type: integer
@@ -160,6 +163,7 @@ spec:
                 type: string
               conditions:
                 default: []
+                description: Ready, and Reconciling or Stalled while one of them holds.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -192,11 +196,13 @@ spec:
                   type: object
                 type: array
               observedGeneration:
+                description: The generation that this status describes.
                 format: int64
                 nullable: true
                 type: integer
               placements:
                 default: []
+                description: Where the replicas are, and what holds a member back.
                 items:
                   properties:
                     heldBack:
@@ -210,10 +216,12 @@ spec:
                       nullable: true
                       type: string
                     heldBackSince:
+                      description: When it was first held back.
                       format: date-time
                       nullable: true
                       type: string
                     readyReplicas:
+                      description: How many of its copy's pods are ready.
                       format: int32
                       type: integer
                     reason:
@@ -230,6 +238,7 @@ spec:
                       nullable: true
                       type: integer
                     target:
+                      description: The name of the member's SyncTarget.
                       type: string
                   required:
                   - readyReplicas
@@ -238,10 +247,12 @@ spec:
                   type: object
                 type: array
               readyReplicas:
+                description: Those that are ready.
                 format: int32
                 nullable: true
                 type: integer
               replicas:
+                description: The pods that the copies have.
                 format: int32
                 nullable: true
                 type: integer
@@ -259,6 +270,7 @@ spec:
                 nullable: true
                 type: integer
               updatedReplicas:
+                description: Those of the present template.
                 format: int32
                 nullable: true
                 type: integer
@@ -280,6 +292,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
     helm.sh/resource-policy: keep
   name: synctargets.workload.kcp.dev
 spec:
@@ -330,6 +343,7 @@ spec:
                     workspace:
                       additionalProperties:
                         type: string
+                      description: Used by kcp only.
                       nullable: true
                       type: object
                   type: object
@@ -341,6 +355,7 @@ spec:
                 type: boolean
             type: object
           status:
+            description: Whether the member answers, and how much it can run.
             nullable: true
             properties:
               allocatable:
@@ -359,6 +374,7 @@ spec:
                 type: object
               conditions:
                 default: []
+                description: Ready, and Reconciling or Stalled while one of them holds.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:

@@ -3,6 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
     helm.sh/resource-policy: keep
   name: elastiservices.elasti.truefoundry.com
 spec:
@@ -42,8 +43,10 @@ spec:
                 nullable: true
                 properties:
                   name:
+                    description: The name of its ScaledObject or HorizontalPodAutoscaler.
                     type: string
                   type:
+                    description: Which kind of autoscaler it is.
                     enum:
                     - hpa
                     - keda
@@ -93,6 +96,7 @@ spec:
                       items:
                         properties:
                           name:
+                            description: The name of the header or parameter.
                             maxLength: 256
                             type: string
                           type:
@@ -104,6 +108,7 @@ spec:
                             nullable: true
                             type: string
                           value:
+                            description: What its value must be, or match.
                             maxLength: 4096
                             type: string
                         required:
@@ -128,6 +133,7 @@ spec:
                       nullable: true
                       type: string
                     path:
+                      description: Omitted means any.
                       nullable: true
                       properties:
                         type:
@@ -146,9 +152,11 @@ spec:
                           type: string
                       type: object
                     queryParams:
+                      description: Parameters that the query string must have.
                       items:
                         properties:
                           name:
+                            description: The name of the header or parameter.
                             maxLength: 256
                             type: string
                           type:
@@ -160,6 +168,7 @@ spec:
                             nullable: true
                             type: string
                           value:
+                            description: What its value must be, or match.
                             maxLength: 4096
                             type: string
                         required:
@@ -169,11 +178,13 @@ spec:
                       maxItems: 16
                       type: array
                     response:
+                      description: What a request that matches is answered with.
                       properties:
                         body:
                           description: Sent as it is.
                           type: string
                         status:
+                          description: The HTTP status code.
                           enum:
                           - 200
                           - 204
@@ -201,8 +212,10 @@ spec:
                 description: The workload behind that Service.
                 properties:
                   apiVersion:
+                    description: Such as `apps/v1`. The kind alone decides which API is used.
                     type: string
                   kind:
+                    description: '`deployments` and `rollouts` are older spellings.'
                     enum:
                     - Deployment
                     - StatefulSet
@@ -211,6 +224,7 @@ spec:
                     - rollouts
                     type: string
                   name:
+                    description: Its name, in this namespace.
                     type: string
                 required:
                 - apiVersion
@@ -243,10 +257,12 @@ spec:
             - service
             type: object
           status:
+            description: Whether the workload sleeps, and why.
             nullable: true
             properties:
               conditions:
                 default: []
+                description: Ready, and Reconciling or Stalled while one of them holds. Warning reports what stops nothing.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -293,6 +309,7 @@ spec:
                 nullable: true
                 type: string
               observedGeneration:
+                description: The generation that this status describes.
                 format: int64
                 nullable: true
                 type: integer

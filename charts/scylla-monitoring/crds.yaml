@@ -3,6 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
     helm.sh/resource-policy: keep
   name: scylladbmonitorings.scylla.scylladb.com
 spec:
@@ -35,12 +36,15 @@ spec:
             description: What to monitor, and with what.
             properties:
               components:
+                description: Settings for Prometheus and Grafana. Omitted, both run with their defaults.
                 nullable: true
                 properties:
                   grafana:
+                    description: What shows the dashboards.
                     nullable: true
                     properties:
                       authentication:
+                        description: Who may look without logging in.
                         nullable: true
                         properties:
                           insecureEnableAnonymousAccess:
@@ -60,6 +64,7 @@ spec:
                           properties:
                             name:
                               default: prometheus
+                              description: Always `prometheus`, which the dashboards refer to.
                               enum:
                               - prometheus
                               nullable: true
@@ -68,18 +73,23 @@ spec:
                               description: '`{}` is enough.'
                               properties:
                                 auth:
+                                  description: How Grafana logs in to Prometheus.
                                   nullable: true
                                   properties:
                                     bearerTokenOptions:
+                                      description: Where the token comes from.
                                       nullable: true
                                       properties:
                                         secretRef:
+                                          description: The Secret that holds the token.
                                           nullable: true
                                           properties:
                                             key:
+                                              description: The key within it.
                                               minLength: 1
                                               type: string
                                             name:
+                                              description: Its name, in this namespace.
                                               minLength: 1
                                               type: string
                                           required:
@@ -89,6 +99,7 @@ spec:
                                       type: object
                                     type:
                                       default: NoAuthentication
+                                      description: '`BearerToken` needs `bearerTokenOptions`.'
                                       enum:
                                       - NoAuthentication
                                       - BearerToken
@@ -100,6 +111,7 @@ spec:
                                   - message: the auth type BearerToken needs bearerTokenOptions.secretRef
                                     rule: self.?type.orValue('') != 'BearerToken' || self.?bearerTokenOptions.?secretRef.hasValue()
                                 tls:
+                                  description: Whom Grafana trusts, and which certificate it shows.
                                   nullable: true
                                   properties:
                                     caCertConfigMapRef:
@@ -107,9 +119,11 @@ spec:
                                       nullable: true
                                       properties:
                                         key:
+                                          description: The key within it.
                                           minLength: 1
                                           type: string
                                         name:
+                                          description: Its name, in this namespace.
                                           minLength: 1
                                           type: string
                                       required:
@@ -117,9 +131,11 @@ spec:
                                       - name
                                       type: object
                                     clientTLSKeyPairSecretRef:
+                                      description: A Secret with `tls.crt` and `tls.key`, for Grafana's client certificate.
                                       nullable: true
                                       properties:
                                         name:
+                                          description: Its name, in this namespace.
                                           minLength: 1
                                           type: string
                                       required:
@@ -127,17 +143,20 @@ spec:
                                       type: object
                                     insecureSkipVerify:
                                       default: false
+                                      description: Accepts any certificate from Prometheus.
                                       nullable: true
                                       type: boolean
                                   type: object
                               type: object
                             type:
                               default: Prometheus
+                              description: Always `Prometheus`.
                               enum:
                               - Prometheus
                               nullable: true
                               type: string
                             url:
+                              description: Where Grafana reaches your Prometheus.
                               minLength: 1
                               type: string
                           required:
@@ -152,9 +171,11 @@ spec:
                         nullable: true
                         type: boolean
                       exposeOptions:
+                        description: How it is reached from outside the cluster.
                         nullable: true
                         properties:
                           webInterface:
+                            description: Its web pages and HTTP API.
                             nullable: true
                             properties:
                               ingress:
@@ -164,23 +185,28 @@ spec:
                                   annotations:
                                     additionalProperties:
                                       type: string
+                                    description: For the Ingress, such as to tell its controller that the backend speaks HTTPS.
                                     nullable: true
                                     type: object
                                   disabled:
+                                    description: Makes no Ingress, and removes one that we made.
                                     nullable: true
                                     type: boolean
                                   dnsDomains:
+                                    description: The host names that lead to it.
                                     items:
                                       type: string
                                     nullable: true
                                     type: array
                                   ingressClassName:
+                                    description: The IngressClass that is to serve it.
                                     nullable: true
                                     type: string
                                 type: object
                             type: object
                         type: object
                       placement:
+                        description: Where its pod may run.
                         nullable: true
                         properties:
                           nodeAffinity:
@@ -684,6 +710,7 @@ spec:
                                 type: array
                             type: object
                           tolerations:
+                            description: Taints that the pod tolerates.
                             items:
                               description: The pod this Toleration is attached to tolerates any taint that matches the triple <key,value,effect> using the matching operator <operator>.
                               properties:
@@ -750,6 +777,7 @@ spec:
                         type: string
                     type: object
                   prometheus:
+                    description: What scrapes the nodes and evaluates the rules.
                     nullable: true
                     properties:
                       alertmanager:
@@ -778,9 +806,11 @@ spec:
                         nullable: true
                         type: array
                       exposeOptions:
+                        description: How it is reached from outside the cluster.
                         nullable: true
                         properties:
                           webInterface:
+                            description: Its web pages and HTTP API.
                             nullable: true
                             properties:
                               ingress:
@@ -790,17 +820,21 @@ spec:
                                   annotations:
                                     additionalProperties:
                                       type: string
+                                    description: For the Ingress, such as to tell its controller that the backend speaks HTTPS.
                                     nullable: true
                                     type: object
                                   disabled:
+                                    description: Makes no Ingress, and removes one that we made.
                                     nullable: true
                                     type: boolean
                                   dnsDomains:
+                                    description: The host names that lead to it.
                                     items:
                                       type: string
                                     nullable: true
                                     type: array
                                   ingressClassName:
+                                    description: The IngressClass that is to serve it.
                                     nullable: true
                                     type: string
                                 type: object
@@ -845,6 +879,7 @@ spec:
                         - message: the mode cannot be changed
                           rule: self == oldSelf
                       placement:
+                        description: Where its pod may run.
                         nullable: true
                         properties:
                           nodeAffinity:
@@ -1348,6 +1383,7 @@ spec:
                                 type: array
                             type: object
                           tolerations:
+                            description: Taints that the pod tolerates.
                             items:
                               description: The pod this Toleration is attached to tolerates any taint that matches the triple <key,value,effect> using the matching operator <operator>.
                               properties:
@@ -1435,19 +1471,23 @@ spec:
                             nullable: true
                             type: object
                           volumeClaimTemplate:
+                            description: The PersistentVolumeClaim for Prometheus' samples.
                             nullable: true
                             properties:
                               metadata:
+                                description: Labels and annotations for the claim.
                                 nullable: true
                                 properties:
                                   annotations:
                                     additionalProperties:
                                       type: string
+                                    description: For the claim.
                                     nullable: true
                                     type: object
                                   labels:
                                     additionalProperties:
                                       type: string
+                                    description: For the claim.
                                     nullable: true
                                     type: object
                                   name:
@@ -1620,10 +1660,12 @@ spec:
             - endpointsSelector
             type: object
           status:
+            description: How far the stack has come.
             nullable: true
             properties:
               conditions:
                 default: []
+                description: Available, Progressing and Degraded, in all and for each side, as well as Ready and ServicesMatched.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -1656,6 +1698,7 @@ spec:
                   type: object
                 type: array
               observedGeneration:
+                description: The generation that this status describes.
                 format: int64
                 nullable: true
                 type: integer

@@ -1,5 +1,8 @@
 //! The admin server: `/healthz`, `/readyz` and `/metrics`.
 
+use std::net::SocketAddr;
+
+use anyhow::Context;
 use axum::{
     Router,
     extract::State,
@@ -8,21 +11,40 @@ use axum::{
     routing::get,
 };
 use prometheus_client::encoding::prometheus_text;
-use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
 
-use crate::{metrics::METRICS, readiness::Readiness};
+use crate::{listen, metrics::METRICS, readiness::Readiness};
 
-pub(crate) async fn serve(listener: TcpListener, readiness: Readiness) -> std::io::Result<()> {
-    let routes = Router::new()
-        .route("/healthz", get(async || "ok\n"))
-        .route("/readyz", get(readyz))
-        .route("/metrics", get(metrics))
-        .with_state(readiness);
-    axum::serve(listener, routes).await
+pub(crate) struct Admin {
+    readiness: watch::Sender<Readiness>,
+    server: AbortOnDropHandle<std::io::Result<()>>,
 }
 
-async fn readyz(State(readiness): State<Readiness>) -> (StatusCode, String) {
-    match readiness.problems().as_slice() {
+impl Admin {
+    pub async fn start(address: SocketAddr) -> anyhow::Result<Self> {
+        let (readiness, current) = watch::channel(Readiness::waiting_for("starting"));
+        let routes = Router::new()
+            .route("/healthz", get(async || "ok\n"))
+            .route("/readyz", get(readyz))
+            .route("/metrics", get(metrics))
+            .with_state(current);
+        let server = axum::serve(listen(address).await?, routes).into_future();
+        Ok(Self { readiness, server: AbortOnDropHandle::new(tokio::spawn(server)) })
+    }
+
+    /// Replaces what `/readyz` asks.
+    pub fn report(&self, readiness: Readiness) {
+        self.readiness.send_replace(readiness);
+    }
+
+    pub async fn stopped(self) -> anyhow::Result<()> {
+        self.server.await?.context("the admin server stopped")
+    }
+}
+
+async fn readyz(State(readiness): State<watch::Receiver<Readiness>>) -> (StatusCode, String) {
+    match readiness.borrow().problems().as_slice() {
         [] => (StatusCode::OK, "ok\n".into()),
         problems => (StatusCode::SERVICE_UNAVAILABLE, problems.join("\n") + "\n"),
     }

@@ -1,15 +1,12 @@
 //! One controller process: what it is made of, and its life from start-up to shutdown.
 
-use std::{net::SocketAddr, process::ExitCode, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, anyhow};
-use futures::future::join_all;
+use anyhow::Context;
 use tokio::{
-    net::{TcpListener, TcpStream},
-    signal::unix::{SignalKind, signal},
     sync::watch,
     task::JoinSet,
-    time::{Instant, sleep, timeout},
+    time::{sleep, timeout},
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -17,24 +14,24 @@ use crate::{
     Cache, Children, Cluster, Controller, Events, Fill, Flags, Key, Kind, Manager, Object, Projection, Queue,
     Reconciler, Referenced, Scope, Status, Watch,
     access::{self, Permission},
-    admin, kinds,
+    admin::Admin,
+    kinds,
     leader::{Elector, Fence},
     managed::{self, Managed},
     readiness::{Check, Gate, Readiness},
-    release::{self, Release},
+    release::{self, Release, ReleaseFlags},
     run_loop::RunLoop,
+    shutdown::{DRAIN_LIMIT, Stopped, on_signal, supervise},
     status_schema::StatusSchema,
     telemetry::Telemetry,
-    transport,
+    work::Work,
 };
 
 pub(crate) const CALL_LIMIT: Duration = Duration::from_secs(30);
-/// With the lease's release and the last Events, this fits into a pod's default 30 seconds.
-const DRAIN_LIMIT: Duration = Duration::from_secs(20);
+const CONTACT_PAUSE: Duration = Duration::from_secs(1);
 
 /// A controller process while it is being wired up. [`App::run`] sets it to work.
 pub struct App {
-    pub name: &'static str,
     /// Names this installation among others of the same controller.
     pub instance: String,
     /// Our own namespace.
@@ -57,7 +54,7 @@ pub struct App {
     checks: Vec<Check>,
     permissions: Vec<Permission>,
     services: JoinSet<anyhow::Result<()>>,
-    admin: TcpListener,
+    admin: Admin,
     event_writer: (TaskTracker, CancellationToken),
     telemetry: Telemetry,
 }
@@ -68,9 +65,9 @@ impl App {
     }
 
     /// For the `release` command. Stops the installed controller and takes its place: [`Self::manage`]
-    /// then finalizes every object, and [`Self::run`] ends when that is done, or fails after `limit`.
-    pub async fn releasing(name: &'static str, flags: &Flags, limit: Duration) -> anyhow::Result<Self> {
-        Self::start(name, flags, Some(Release { deadline: Instant::now() + limit })).await
+    /// then finalizes every object, and [`Self::run`] ends when that is done, or its time is up.
+    pub async fn releasing(name: &'static str, flags: &Flags, release: &ReleaseFlags) -> anyhow::Result<Self> {
+        Self::start(name, flags, Some(release.begin())).await
     }
 
     async fn start(name: &'static str, flags: &Flags, release: Option<Release>) -> anyhow::Result<Self> {
@@ -80,11 +77,13 @@ impl App {
         let config = flags.cluster.client_config().await?;
         let namespace = flags.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
         let instance = flags.instance.clone().unwrap_or_else(|| name.into());
-        let address = flags.admin_address;
-        let admin = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
-        let server = transport::host(&config);
+        let admin = Admin::start(flags.admin_address).await?;
         let mut cluster = Cluster::connect(config, name, CALL_LIMIT).context("cannot use the kubeconfig")?;
-        tracing::info!(version = env!("CARGO_PKG_VERSION"), server, namespace, "starting {name}");
+        match release {
+            Some(_) => shutdown.run_until_cancelled(cluster.check_reachable()).await.context("interrupted")??,
+            None => shutdown.run_until_cancelled(first_contact(&cluster, &admin)).await.ok_or(Stopped)?,
+        }
+        tracing::info!(version = env!("CARGO_PKG_VERSION"), server = &*cluster.host, namespace, "starting {name}");
 
         let event_writer = (TaskTracker::new(), CancellationToken::new());
         let (events, writer) = Events::new(cluster.clone(), name, event_writer.1.clone());
@@ -103,10 +102,9 @@ impl App {
             cluster = cluster.fenced(fence);
         }
         Ok(Self {
-            name,
             instance,
             namespace,
-            scope: flags.scope(),
+            scope: flags.watched.scope(),
             cluster,
             events,
             shutdown,
@@ -263,6 +261,7 @@ impl App {
             move || missing.borrow().clone()
         }));
         let readiness = Readiness(Arc::new(self.checks));
+        self.admin.report(readiness.clone());
         let work = Work { loops: self.loops, gate: self.gate, workers: self.workers, shutdown: self.shutdown.clone() };
 
         let main = async {
@@ -272,7 +271,7 @@ impl App {
         };
         let result = tokio::select! {
             result = main => result,
-            result = admin::serve(self.admin, readiness.clone()) => result.context("the admin server stopped"),
+            result = self.admin.stopped() => result,
             _ = async {
                 let review = access::review(self.cluster.unfenced(), self.permissions, missing);
                 tokio::join!(review, readiness.log_changes(), work.resync_when_permitted(missing_now))
@@ -287,115 +286,16 @@ impl App {
     }
 }
 
-/// What the leader does.
-struct Work {
-    loops: Vec<(Arc<RunLoop>, watch::Receiver<Fill>)>,
-    gate: Gate,
-    workers: u16,
-    shutdown: CancellationToken,
-}
-
-impl Work {
-    /// A leader that loses its lease abandons its passes and becomes a standby.
-    async fn run(&self, elector: Option<Elector>) {
-        let Some(mut elector) = elector else { return self.term().await };
-        loop {
-            let elected = async {
-                // A replica that could not work must not take the lease from one that can.
-                self.gate.clone().opened().await;
-                elector.acquire().await;
-            };
-            if self.shutdown.run_until_cancelled(elected).await.is_none() {
-                break;
-            }
-            tokio::select! {
-                () = self.term() => break,
-                () = elector.hold() => {}
-            }
+/// Waits for the API server, with one line for each reason. To exit would leave a pod in back-off after an outage.
+async fn first_contact(cluster: &Cluster, admin: &Admin) {
+    let mut logged = String::new();
+    while let Err(error) = cluster.check_reachable().await {
+        if error.message != logged {
+            tracing::warn!("{error}; trying until it answers");
+            admin.report(Readiness::waiting_for(&error.message));
+            logged = error.message;
         }
-        elector.release().await;
+        sleep(CONTACT_PAUSE).await;
     }
-
-    async fn term(&self) {
-        let loops = self.loops.iter().map(|(run_loop, objects)| {
-            let gate = Gate { optional: vec![objects.clone()], ..self.gate.clone() };
-            run_loop.clone().run(self.workers, gate, self.shutdown.clone())
-        });
-        drain(&self.shutdown, DRAIN_LIMIT, join_all(loops)).await;
-    }
-
-    /// Keys that failed for want of a permission may be deep in backoff when it is granted.
-    async fn resync_when_permitted(&self, mut missing: watch::Receiver<Vec<String>>) {
-        let mut was_missing = false;
-        while missing.changed().await.is_ok() {
-            let is_missing = !missing.borrow().is_empty();
-            if was_missing && !is_missing {
-                self.loops.iter().for_each(|(run_loop, _)| run_loop.resync());
-            }
-            was_missing = is_missing;
-        }
-    }
-}
-
-/// Runs `work`, but for no longer than `limit` after shutdown.
-async fn drain<T>(shutdown: &CancellationToken, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
-    tokio::select! {
-        result = work => Some(result),
-        () = async { shutdown.cancelled().await; sleep(limit).await } => {
-            tracing::warn!("abandoning work that did not finish within {limit:?} of shutdown");
-            None
-        }
-    }
-}
-
-async fn supervise(
-    mut services: JoinSet<anyhow::Result<()>>,
-    shutdown: &CancellationToken,
-    limit: Duration,
-) -> anyhow::Result<()> {
-    let all = async {
-        let mut result = Ok(());
-        while let Some(ended) = services.join_next().await {
-            shutdown.cancel();
-            result = result.and(ended.unwrap_or_else(|panic| Err(anyhow!(panic))));
-        }
-        shutdown.cancelled().await;
-        result
-    };
-    drain(shutdown, limit, all).await.unwrap_or(Ok(()))
-}
-
-fn on_signal() -> std::io::Result<CancellationToken> {
-    let shutdown = CancellationToken::new();
-    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-        let (mut signals, shutdown) = (signal(kind)?, shutdown.clone());
-        tokio::spawn(async move {
-            signals.recv().await;
-            tracing::info!("shutting down");
-            shutdown.cancel();
-        });
-    }
-    Ok(shutdown)
-}
-
-/// The next connection. Running out of file descriptors slows a server down, but does not end it.
-pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
-    loop {
-        match listener.accept().await {
-            Ok(connection) => return connection,
-            Err(error) => tracing::warn!("cannot accept a connection: {error}"),
-        }
-        sleep(Duration::from_millis(100)).await;
-    }
-}
-
-/// Ends `main`, with any failure as one line.
-pub fn exit_code(result: anyhow::Result<()>) -> ExitCode {
-    result.map_or_else(
-        |error| {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    admin.report(Readiness::waiting_for("starting"));
 }

@@ -3,6 +3,17 @@
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::Meta;
+
+/// An object's metadata, with who wrote what.
+#[derive(Default, Deserialize)]
+pub struct SignedMeta {
+    #[serde(default, rename = "managedFields")]
+    pub authors: Authors,
+    #[serde(flatten)]
+    pub meta: Meta,
+}
+
 /// An object's `metadata.managedFields`.
 #[derive(Debug, Default, Deserialize)]
 pub struct Authors(Vec<Value>);

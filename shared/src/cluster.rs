@@ -32,6 +32,7 @@ pub(crate) struct Written<S: Default> {
 #[derive(Clone)]
 pub struct Cluster {
     pub(crate) client: Client,
+    pub(crate) host: Arc<str>,
     pub(crate) refused: Arc<Notify>,
     pub(crate) field_manager: &'static str,
     fence: Option<Fence>,
@@ -39,8 +40,9 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn connect(config: Config, field_manager: &'static str, deadline: Duration) -> Result<Self> {
-        let refused = Arc::new(Notify::new());
-        Ok(Self { client: transport::client(config, deadline, refused.clone())?, refused, field_manager, fence: None })
+        let (host, refused) = (transport::host(&config).into(), Arc::new(Notify::new()));
+        let client = transport::client(config, deadline, refused.clone())?;
+        Ok(Self { client, host, refused, field_manager, fence: None })
     }
 
     /// Connects to another cluster, where we may write whenever we may write here.
@@ -78,6 +80,16 @@ impl Cluster {
         Ok(())
     }
 
+    /// Any answer will do. A refusal is better explained by the call that needs the permission.
+    pub(crate) async fn check_reachable(&self) -> Result<()> {
+        match self.check_ready().await {
+            Err(error) if error.code.is_none() => {
+                Err(error.context(format_args!("cannot reach the API server at {}", self.host)))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub async fn version(&self) -> Result<String> {
         Ok(self.client.apiserver_version().await?.git_version)
     }
@@ -87,7 +99,12 @@ impl Cluster {
         self.get_subresource(kind, key, "").await
     }
 
-    pub async fn get_subresource<T: DeserializeOwned>(&self, kind: Kind, key: &Key, part: &str) -> Result<Option<T>> {
+    pub(crate) async fn get_subresource<T: DeserializeOwned>(
+        &self,
+        kind: Kind,
+        key: &Key,
+        part: &str,
+    ) -> Result<Option<T>> {
         if !key.is_possible() {
             return Ok(None);
         }
@@ -130,6 +147,14 @@ impl Cluster {
     /// A JSON merge patch. It may carry a resource version as a precondition.
     pub async fn merge(&self, kind: Kind, key: &Key, patch: &Value) -> Result<Meta> {
         self.merge_subresource(kind, key, "", patch).await
+    }
+
+    /// Adds or removes one finalizer, on the version of the object that was read. Says whether it had to write.
+    pub async fn set_finalizer(&self, kind: Kind, object: &Meta, name: &str, present: bool) -> Result<bool> {
+        if object.has_finalizer(name) == present {
+            return Ok(false);
+        }
+        self.merge(kind, &object.key(), &object.finalizer_patch(name, present)).await.map(|_| true)
     }
 
     pub async fn merge_subresource(&self, kind: Kind, key: &Key, part: &str, patch: &Value) -> Result<Meta> {

@@ -1,15 +1,51 @@
-//! For commands that read the cluster once and print.
+//! A command's edges: its arguments, what it prints, and how it ends.
 
 use std::{
     io::{ErrorKind, Write},
+    process::ExitCode,
     time::Duration,
 };
 
+use clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand;
 use tokio::time::{Instant, sleep};
 
-use crate::{Key, Next, Result, parse_name};
+use crate::{Key, Next, Result, parse_name, shutdown::Stopped};
 
 const LIST_LIMIT: Duration = Duration::from_mins(2);
+
+/// Parses the command line, or exits: with the help that was asked for, or with one line.
+pub fn parse_arguments<T: clap::Parser>() -> T {
+    T::try_parse().unwrap_or_else(|error| {
+        if !error.use_stderr() || error.kind() == DisplayHelpOnMissingArgumentOrSubcommand {
+            error.exit();
+        }
+        eprintln!("{}", on_one_line(&error));
+        std::process::exit(error.exit_code())
+    })
+}
+
+fn on_one_line(error: &clap::Error) -> String {
+    let text = error.to_string();
+    let is_advice = |paragraph: &&str| paragraph.starts_with("Usage:") || paragraph.starts_with("For more information");
+    let paragraphs = text.split("\n\n").filter(|paragraph| !is_advice(paragraph));
+    let parts: Vec<String> = paragraphs.map(unbroken).collect();
+    format!("{}; see --help", parts.join("; "))
+}
+
+/// Ends `main`, with any failure as one line.
+pub fn exit_code(result: anyhow::Result<()>) -> ExitCode {
+    match result {
+        Err(error) if !error.is::<Stopped>() => {
+            eprintln!("error: {}", unbroken(&format!("{error:#}")));
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+fn unbroken(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
 
 /// Parses `namespace/name`.
 pub fn parse_key(text: &str) -> Result<Key, &'static str> {

@@ -25,7 +25,7 @@ impl Conclusion<'_> {
         truncate(self.outcome.as_ref().map_or_else(|error| &error.message, |done| &done.message), MESSAGE_LIMIT)
     }
 
-    pub fn is_ready(&self) -> bool {
+    fn is_ready(&self) -> bool {
         self.outcome.as_ref().is_ok_and(|done| done.ready)
     }
 
@@ -68,10 +68,6 @@ impl Conclusion<'_> {
             }
         }
     }
-}
-
-pub fn is_true(conditions: &[Condition], name: &str) -> bool {
-    conditions.iter().any(|condition| condition.type_ == name && condition.status == "True")
 }
 
 #[cfg(test)]

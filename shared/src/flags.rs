@@ -23,6 +23,16 @@ pub struct ClusterFlags {
     context: Option<String>,
 }
 
+/// Which namespaces to look in.
+#[derive(Clone, Debug, Args)]
+#[command(about = None, long_about = None)]
+pub struct ScopeFlags {
+    /// The namespaces to manage, separated by commas [default: *]
+    #[arg(long, env = "QUINTET_WATCH_NAMESPACES", value_delimiter = ',', value_name = "NAMESPACES")]
+    #[arg(value_parser = |text: &str| if matches!(text.trim(), "" | "*") { Ok(text.into()) } else { parse_name(text.trim()) })]
+    watch_namespaces: Vec<String>,
+}
+
 #[derive(Clone, Debug, Args)]
 #[command(next_help_heading = "Common options")]
 pub struct Flags {
@@ -31,10 +41,8 @@ pub struct Flags {
     /// Our own namespace, for the Lease and our Secrets [default: the pod's, else the context's]
     #[arg(long, env = "QUINTET_NAMESPACE", value_parser = parse_name)]
     pub(crate) namespace: Option<String>,
-    /// The namespaces to manage, separated by commas [default: *]
-    #[arg(long, env = "QUINTET_WATCH_NAMESPACES", value_delimiter = ',', value_name = "NAMESPACES")]
-    #[arg(value_parser = |text: &str| if matches!(text.trim(), "" | "*") { Ok(text.into()) } else { parse_name(text.trim()) })]
-    watch_namespaces: Vec<String>,
+    #[command(flatten)]
+    pub(crate) watched: ScopeFlags,
     /// Where to serve /healthz, /readyz and /metrics
     #[arg(long, env = "QUINTET_ADMIN_ADDRESS", default_value = "0.0.0.0:8080", value_name = "ADDRESS")]
     pub admin_address: SocketAddr,
@@ -69,12 +77,6 @@ pub(crate) enum LogFormat {
 }
 
 impl Flags {
-    pub(crate) fn scope(&self) -> Scope {
-        let names = self.watch_namespaces.iter().map(|name| name.trim()).filter(|name| !name.is_empty());
-        let names: Vec<String> = names.map(Into::into).collect();
-        if names.is_empty() || names.iter().any(|name| name == "*") { Scope::All } else { Scope::Namespaces(names) }
-    }
-
     pub(crate) fn lease_timing(&self) -> anyhow::Result<Timing> {
         let (lease, renew_deadline, retry) = (self.lease_duration, self.lease_renew_deadline, self.lease_retry_period);
         ensure!(
@@ -85,10 +87,21 @@ impl Flags {
     }
 }
 
+impl ScopeFlags {
+    pub fn scope(&self) -> Scope {
+        let names = self.watch_namespaces.iter().map(|name| name.trim()).filter(|name| !name.is_empty());
+        let names: Vec<String> = names.map(Into::into).collect();
+        if names.is_empty() || names.iter().any(|name| name == "*") { Scope::All } else { Scope::Namespaces(names) }
+    }
+}
+
 impl ClusterFlags {
-    /// For a command that only reads.
+    /// For a command that ends by itself.
     pub async fn connect(&self, name: &'static str) -> anyhow::Result<Cluster> {
-        Cluster::connect(self.client_config().await?, name, CALL_LIMIT).context("cannot use the kubeconfig")
+        let config = self.client_config().await?;
+        let cluster = Cluster::connect(config, name, CALL_LIMIT).context("cannot use the kubeconfig")?;
+        cluster.check_reachable().await?;
+        Ok(cluster)
     }
 
     pub(crate) async fn client_config(&self) -> anyhow::Result<Config> {
@@ -156,9 +169,9 @@ mod tests {
 
     #[test]
     fn an_empty_namespace_list_means_all() {
-        assert_eq!(parse("--watch-namespaces=").scope(), Scope::All);
-        assert_eq!(parse("--watch-namespaces=*").scope(), Scope::All);
-        assert_eq!(parse("--watch-namespaces=a,b,").scope(), Scope::Namespaces(vec!["a".into(), "b".into()]));
+        assert_eq!(parse("--watch-namespaces=").watched.scope(), Scope::All);
+        assert_eq!(parse("--watch-namespaces=*").watched.scope(), Scope::All);
+        assert_eq!(parse("--watch-namespaces=a,b,").watched.scope(), Scope::Namespaces(vec!["a".into(), "b".into()]));
     }
 
     #[test]

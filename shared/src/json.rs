@@ -1,7 +1,5 @@
 //! Decoding, comparing and hashing JSON.
 
-use std::fmt::Write;
-
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
@@ -24,11 +22,7 @@ pub(crate) fn encode(value: &impl Serialize) -> Result<Value> {
 
 /// SHA-256 in lower-case hexadecimal.
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA256, bytes.as_ref());
-    digest.as_ref().iter().fold(String::new(), |mut hex, byte| {
-        let _ = write!(hex, "{byte:02x}");
-        hex
-    })
+    hex::encode(ring::digest::digest(&ring::digest::SHA256, bytes.as_ref()))
 }
 
 /// Drops null members, so that `None` in a `json!` literal means "not ours to set".

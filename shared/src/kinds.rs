@@ -8,7 +8,7 @@ const fn of<K: k8s_openapi::Resource>() -> Kind {
     Kind::new(K::API_VERSION, K::KIND, K::URL_PATH_SEGMENT)
 }
 
-pub const ACCESS_REVIEW: Kind = of::<authorization::v1::SelfSubjectAccessReview>();
+pub(crate) const ACCESS_REVIEW: Kind = of::<authorization::v1::SelfSubjectAccessReview>();
 pub const CONFIG_MAP: Kind = of::<core::v1::ConfigMap>();
 pub const CRD: Kind = Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
 pub const DEPLOYMENT: Kind = of::<apps::v1::Deployment>();

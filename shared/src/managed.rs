@@ -155,16 +155,12 @@ impl<C: Controller> Managed<C> {
         if self.is_leaving(meta) {
             let done = self.controller.finalize(meta, spec.as_ref().ok(), status).await?;
             if done.ready {
-                let others = meta.finalizers.iter().filter(|name| Some(name.as_str()) != C::FINALIZER);
-                *meta = self.set_finalizers(meta, json!(others.collect::<Vec<_>>())).await?;
+                self.set_finalizer(meta, false).await?;
             }
             return Ok(done);
         }
         let spec = spec.as_ref().map_err(Error::clone)?;
-        if let Some(ours) = C::FINALIZER.filter(|_| !Self::has_finalizer(meta)) {
-            let all = meta.finalizers.iter().map(String::as_str).chain([ours]);
-            *meta = self.set_finalizers(meta, all.collect()).await?;
-        }
+        self.set_finalizer(meta, true).await?;
         self.controller.reconcile(meta, spec, status).await
     }
 
@@ -173,11 +169,14 @@ impl<C: Controller> Managed<C> {
     }
 
     pub fn has_finalizer(meta: &Meta) -> bool {
-        meta.finalizers.iter().any(|name| Some(name.as_str()) == C::FINALIZER)
+        C::FINALIZER.is_some_and(|name| meta.has_finalizer(name))
     }
 
-    async fn set_finalizers(&self, meta: &Meta, finalizers: Value) -> Result<Meta> {
-        Ok(self.patch(meta, "", json!({"metadata": {"finalizers": finalizers}})).await?.metadata)
+    async fn set_finalizer(&self, meta: &mut Meta, present: bool) -> Result<()> {
+        if let Some(name) = C::FINALIZER.filter(|name| meta.has_finalizer(name) != present) {
+            *meta = self.patch(meta, "", meta.finalizer_patch(name, present)).await?.metadata;
+        }
+        Ok(())
     }
 
     /// Says whether the CRD lacks room for some of it.

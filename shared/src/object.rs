@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::PackedLabels;
+use crate::{PackedLabels, Projection};
 
 const PAUSED: &str = "quintet.dev/paused";
 
@@ -133,6 +133,17 @@ impl Meta {
         self.annotations.get(name)
     }
 
+    pub fn has_finalizer(&self, name: &str) -> bool {
+        self.finalizers.iter().any(|finalizer| finalizer == name)
+    }
+
+    /// A merge patch replaces the whole list, so it must not land on a later version.
+    pub(crate) fn finalizer_patch(&self, name: &str, present: bool) -> Value {
+        let others = self.finalizers.iter().map(String::as_str).filter(|finalizer| *finalizer != name);
+        let finalizers: Vec<&str> = others.chain(present.then_some(name)).collect();
+        json!({"metadata": {"resourceVersion": self.resource_version, "finalizers": finalizers}})
+    }
+
     pub fn is_deleting(&self) -> bool {
         self.deletion_timestamp.is_some()
     }
@@ -150,6 +161,14 @@ impl Meta {
     }
 }
 
+/// An object of any kind, of which only the metadata is read.
+#[derive(PartialEq, Deserialize)]
+pub struct MetaOnly {
+    pub metadata: Meta,
+}
+
+impl Projection for MetaOnly {}
+
 /// The object on whose behalf children are written and Events recorded.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Owner {
@@ -161,6 +180,11 @@ pub struct Owner {
 }
 
 impl Owner {
+    /// One that is known by its name alone, as when it has gone.
+    pub fn named(kind: Kind, key: Key) -> Self {
+        Self { kind, key, uid: String::new(), paused: false }
+    }
+
     /// The owner reference of its children. No `blockOwnerDeletion`: that needs the right to update its finalizers.
     pub fn as_controller(&self) -> Value {
         let Self { kind, key, uid, .. } = self;

@@ -47,6 +47,11 @@ pub(crate) type Check = Box<dyn Fn() -> Vec<String> + Send + Sync>;
 pub(crate) struct Readiness(pub Arc<Vec<Check>>);
 
 impl Readiness {
+    pub fn waiting_for(problem: &str) -> Self {
+        let problems = vec![problem.to_owned()];
+        Self(Arc::new(vec![Box::new(move || problems.clone())]))
+    }
+
     pub fn problems(&self) -> Vec<String> {
         self.0.iter().flat_map(|check| check()).collect()
     }

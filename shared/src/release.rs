@@ -8,13 +8,29 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::{Cache, Cluster, Controller, Fill, Key, Object, kinds, managed::Managed, readiness::Gate};
+use crate::{Cache, Cluster, Controller, Fill, Key, Object, kinds, managed::Managed, parse_duration, readiness::Gate};
 
 const POLL: Duration = Duration::from_millis(200);
 
+// It comes after a controller's own options. Its admin server must not take that controller's port.
+#[derive(clap::Args)]
+#[command(mut_arg("admin_address", |flag| flag.default_value("127.0.0.1:0")))]
+pub struct ReleaseFlags {
+    /// How long to try
+    #[arg(long, env = "QUINTET_RELEASE_TIMEOUT", default_value = "4m", value_parser = parse_duration)]
+    #[arg(help_heading = None::<&str>)]
+    timeout: Duration,
+}
+
+impl ReleaseFlags {
+    pub(crate) fn begin(&self) -> Release {
+        Release { deadline: Instant::now() + self.timeout }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Release {
-    pub deadline: Instant,
+    deadline: Instant,
 }
 
 impl Release {

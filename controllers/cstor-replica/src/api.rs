@@ -50,12 +50,7 @@ pub static V1ALPHA1: Api = Api {
     controller: "cstor-replica-v1alpha1",
     capacity: [("totalAllocated", "used"), ("used", "logicalused")],
     releases: (1, 0)..=(2, 12),
-    hash: |bytes| {
-        Md5::digest(bytes).iter().fold(String::new(), |mut hex, byte| {
-            let _ = write!(hex, "{byte:02X}");
-            hex
-        })
-    },
+    hash: |bytes| hex::encode_upper(Md5::digest(bytes)),
 };
 
 impl Api {

@@ -3,7 +3,6 @@
 use anyhow::{Context, bail, ensure};
 use jiff::Timestamp;
 use quintet::{Cluster, ClusterFlags, Fill, Key, Result, Scope, Watch};
-use serde_json::json;
 
 use crate::{
     NAME,
@@ -13,15 +12,15 @@ use crate::{
     pass::sweep::swept_by,
     plan::{Replica, Step},
     pool::PoolOptions,
-    report,
     roll::{Part, Roll, volume_of},
+    status,
 };
 
 /// Prints what the controller would do, and changes nothing.
-pub async fn check(pool: &PoolOptions, cluster: &ClusterFlags) -> anyhow::Result<()> {
+pub async fn check(pool: &PoolOptions, cluster: &ClusterFlags, scope: &Scope) -> anyhow::Result<()> {
     let (pool, cluster) = (pool.identify()?, cluster.connect(NAME).await?);
     let disk = Programs { pool: pool.name.clone() }.inventory().await?;
-    let roll = Roll::start(pool, |api| Watch::new(&cluster, api.kind, Scope::All));
+    let roll = Roll::start(pool, |api| Watch::new(&cluster, api.kind, scope.clone()));
     let all = quintet::once_listed(|| {
         roll.parts.iter().try_for_each(|part| part.margins.list(None).map(drop))?;
         roll.all()
@@ -48,7 +47,7 @@ async fn foresee(cluster: &Cluster, roll: &Roll, part: &Part, replica: &Managed,
     let (meta, id) = (&replica.meta, id_of(replica));
     if meta.is_deleting() {
         roll.check_pool(cluster, part, meta, disk).await?;
-        if !meta.finalizers.iter().any(|name| name == FINALIZER) {
+        if !meta.has_finalizer(FINALIZER) {
             return Ok("keep: it is being deleted, and lacks our finalizer".into());
         }
         if let Some(cause) = swept_by(cluster, part.api, meta).await? {
@@ -82,7 +81,7 @@ async fn foresee(cluster: &Cluster, roll: &Roll, part: &Part, replica: &Managed,
     }
     let findings = on_disk
         .into_iter()
-        .flat_map(|it| [report::phase_of(it).into()].into_iter().chain(report::remarks(meta, &spec, it)));
+        .flat_map(|it| [status::phase_of(it).into()].into_iter().chain(status::remarks(meta, &spec, it)));
     Ok(format!("keep: {}", findings.collect::<Vec<String>>().join("; ")))
 }
 
@@ -92,9 +91,7 @@ pub async fn abandon(key: &Key, cluster: &ClusterFlags) -> anyhow::Result<()> {
     for api in [&V1, &V1ALPHA1] {
         let Some(Managed { meta, .. }) = cluster.get(api.kind, key).await? else { continue };
         ensure!(meta.is_deleting(), "{key} has not been deleted");
-        let others: Vec<&String> = meta.finalizers.iter().filter(|name| *name != FINALIZER).collect();
-        let patch = json!({"metadata": {"resourceVersion": meta.resource_version, "finalizers": others}});
-        cluster.merge(api.kind, key, &patch).await.context("try again")?;
+        cluster.set_finalizer(api.kind, &meta, FINALIZER, false).await.context("try again")?;
         return quintet::print(&format!("{key} is released; its volume, if it still exists, stays on the pool"));
     }
     bail!("there is no CStorVolumeReplica {key}")

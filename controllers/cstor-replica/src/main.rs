@@ -1,4 +1,9 @@
 //! Keeps a cStor pool's ZFS volumes in step with its CStorVolumeReplicas.
+//!
+//! ```text
+//! roll (the replicas) --+--> plan -> pass -> engine, status
+//! disk (the volumes) ---+
+//! ```
 
 mod api;
 mod claims;
@@ -9,9 +14,9 @@ mod metrics;
 mod pass;
 mod plan;
 mod pool;
-mod report;
 mod roll;
 mod rounds;
+mod status;
 mod version;
 mod volume;
 
@@ -19,10 +24,9 @@ use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use clap::Parser;
-use quintet::{App, ClusterFlags, Fill, Flags, Key, Queue};
-use tokio::sync::Semaphore;
+use quintet::{App, ClusterFlags, Flags, Key, ScopeFlags};
 
-use crate::{disk::Disk, engine::Programs, pass::Replicas, pool::PoolOptions, roll::Roll, rounds::Rounds};
+use crate::{disk::Disk, engine::Programs, pool::PoolOptions, roll::Roll, rounds::Rounds};
 
 const NAME: &str = "cstor-replica";
 
@@ -37,6 +41,8 @@ enum Command {
         pool: PoolOptions,
         #[command(flatten)]
         cluster: ClusterFlags,
+        #[command(flatten)]
+        watched: ScopeFlags,
     },
     /// Removes our finalizer from a deleted replica whose pool and controller have gone for good
     Abandon {
@@ -67,9 +73,9 @@ struct Options {
 
 #[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
-    quintet::exit_code(match Command::parse() {
+    quintet::exit_code(match quintet::parse_arguments() {
         Command::Run(options) => run(*options).await,
-        Command::Check { pool, cluster } => commands::check(&pool, &cluster).await,
+        Command::Check { pool, cluster, watched } => commands::check(&pool, &cluster, &watched.scope()).await,
         Command::Abandon { replica, cluster } => commands::abandon(&replica, &cluster).await,
         Command::Crds => Ok(()),
         Command::Install { folder } => std::env::current_exe()
@@ -85,30 +91,7 @@ async fn run(options: Options) -> anyhow::Result<()> {
     let mut app = App::new(NAME, &options.common).await?;
     let disk = Arc::new(Disk::new(Programs { pool: pool.name.clone() }));
     let roll = Roll::start(pool, |api| app.watch(api.kind));
-    let mut queues = Vec::new();
-    for part in &roll.parts {
-        let queue = Queue::new(part.api.controller);
-        app.needs(&app.watch(part.api.kind), &["get", "list", "watch"]);
-        part.margins.enqueue(&queue, |change| vec![change.key.clone()]);
-        let replicas = Replicas {
-            part: part.clone(),
-            roll: roll.clone(),
-            disk: disk.clone(),
-            cluster: app.cluster.clone(),
-            events: app.events.clone(),
-            slow_turns: Semaphore::new((app.workers / 2).max(1).into()),
-            lost_after: resync * 4,
-        };
-        app.manage(&queue, &part.replicas, replicas);
-        queues.push(queue);
-    }
-    // Either API will do, but one that is installed must be readable.
-    let caches: Vec<_> = roll.parts.iter().map(|part| part.replicas.clone()).collect();
-    app.unready_while(move || {
-        let none_installed = caches.iter().all(|cache| cache.fill() == Fill::Absent);
-        let relevant = caches.iter().filter(|cache| none_installed || cache.fill() != Fill::Absent);
-        relevant.filter_map(|cache| cache.fill().problem(cache.kind())).reduce(|all, one| format!("{all}\n{one}"))
-    });
+    let queues = pass::manage(&mut app, &roll, &disk, resync);
     let cluster = app.cluster.clone();
     Rounds { roll, disk, cluster, queues, resync, device_folders: options.import_from }.serve(&mut app);
     app.run().await

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use quintet::{Authors, Cache, Cluster, Error, Key, Meta, Projection, Result, Watch};
+use quintet::{Cache, Cluster, Error, Key, Meta, Projection, Result, SignedMeta, Watch};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -18,7 +18,7 @@ use crate::{
 /// OpenEBS's controller writes each replica every 30 seconds.
 const RIVAL_AFTERLIFE: SignedDuration = SignedDuration::from_mins(2);
 const PEER_LABEL: &str = "openebs.io/persistent-volume";
-pub const CONTESTED: &str = "Contested";
+const CONTESTED: &str = "Contested";
 
 #[derive(Clone)]
 pub struct Roll {
@@ -54,23 +54,17 @@ struct Source {
     version_details: Value,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct SignedMeta {
-    #[serde(default)]
-    managed_fields: Authors,
-    creation_timestamp: Timestamp,
-}
-
 impl From<Source> for Margins {
     fn from(Source { metadata, status, version_details }: Source) -> Self {
-        let author = metadata.managed_fields.of(&["status", "lastUpdateTime"]).unwrap_or("another controller");
+        let author = metadata.authors.of(&["status", "lastUpdateTime"]).unwrap_or("another controller");
         // Whoever creates a replica may give it a time, once.
-        let updated =
-            Status::deserialize(status).unwrap_or_default().updated().filter(|it| *it > metadata.creation_timestamp);
+        let updated = Status::deserialize(status)
+            .unwrap_or_default()
+            .updated()
+            .filter(|it| *it > metadata.meta.creation_timestamp);
         let version = VersionDetails::deserialize(version_details).unwrap_or_default();
         let rival = updated.filter(|_| author != NAME).map(|time| (author.into(), time));
-        Self { version, rival, is_tracked: !metadata.managed_fields.is_empty() }
+        Self { version, rival, is_tracked: !metadata.authors.is_empty() }
     }
 }
 

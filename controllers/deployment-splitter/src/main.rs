@@ -1,20 +1,20 @@
 //! Runs one Deployment across several clusters.
 //!
-//! A [`split`] or a [`root`] is a [`workload`]. Its pass reads caches, plans a [`division`], and
+//! A [`split`] or a [`root`] is a [`workload`]. Its pass reads caches, makes a [`plan`], and
 //! leaves an order with each [`member`], whose own tasks carry it out. So no pass waits for a member.
 
 mod api;
-mod division;
 mod member;
+mod plan;
 mod root;
 mod split;
 mod workload;
 
-use std::{process::ExitCode, sync::Arc, time::Duration};
+use std::{process::ExitCode, sync::Arc};
 
 use clap::Parser;
 use kube::CustomResourceExt;
-use quintet::{App, Flags, parse_duration};
+use quintet::{App, Flags, ReleaseFlags};
 
 use crate::workload::{Queues, Spreader};
 
@@ -27,13 +27,11 @@ enum Command {
     /// Runs the controller
     Run(Options),
     /// Stops the controller and drops our finalizers. The copies in the members keep running
-    #[command(mut_arg("admin_address", |flag| flag.default_value("127.0.0.1:0")))]
     Release {
-        /// How long to try
-        #[arg(long, env = "QUINTET_RELEASE_TIMEOUT", default_value = "4m", value_parser = parse_duration)]
-        timeout: Duration,
         #[command(flatten)]
         options: Options,
+        #[command(flatten)]
+        flags: ReleaseFlags,
     },
     /// Prints the CRDs that the chart installs
     Crds,
@@ -55,9 +53,9 @@ struct Options {
 
 #[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
-    quintet::exit_code(match Command::parse() {
+    quintet::exit_code(match quintet::parse_arguments() {
         Command::Run(options) => run(options).await,
-        Command::Release { timeout, options } => release(options, timeout).await,
+        Command::Release { options, flags } => release(options, &flags).await,
         Command::Crds => quintet::crd::print([api::split::DeploymentSplit::crd(), api::target::SyncTarget::crd()]),
     })
 }
@@ -73,8 +71,8 @@ async fn run(options: Options) -> anyhow::Result<()> {
     app.run().await
 }
 
-async fn release(options: Options, timeout: Duration) -> anyhow::Result<()> {
-    let mut app = App::releasing(NAME, &options.common, timeout).await?;
+async fn release(options: Options, flags: &ReleaseFlags) -> anyhow::Result<()> {
+    let mut app = App::releasing(NAME, &options.common, flags).await?;
     let (queues, hub) = (Queues::new(&mut app, options.split_roots), app.cluster.unfenced());
     app.manage(&queues.splits.0, &queues.splits.1, split::Releaser);
     app.run().await?;

@@ -7,7 +7,7 @@ use quintet::{App, Controller, Done, Error, Meta, Outcome, Referenced, Result, k
 use crate::{
     FINALIZER,
     api::split::{DEPLOYMENT_SPLIT, DeletionPolicy, Spec, Status},
-    division::{Targets, count},
+    plan::{Targets, count},
     workload::{Choices, Counters, Form, Queues, Spreader, Template, Workload},
 };
 

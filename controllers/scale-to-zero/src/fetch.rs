@@ -7,7 +7,7 @@ use http::{Request, Response};
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
-use rustls::{ClientConfig, ConfigBuilder, WantsVerifier, crypto::CryptoProvider, pki_types::ServerName};
+use rustls::{ClientConfig, pki_types::ServerName};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpStream,
@@ -27,15 +27,6 @@ impl Fetched {
     pub async fn body(self, limit: usize) -> Result<Bytes, Failure> {
         Ok(Limited::new(self.response.into_body(), limit).collect().await?.to_bytes())
     }
-}
-
-pub fn crypto() -> Arc<CryptoProvider> {
-    #[expect(deprecated, reason = "kube already links ring, and one provider is enough")]
-    Arc::new(rustls::crypto::ring::default_provider())
-}
-
-pub fn tls_builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, rustls::Error> {
-    ClientConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions()
 }
 
 /// With `tls`, speaks it to the host of that name.

@@ -12,10 +12,11 @@ mod report;
 mod resolver;
 mod route;
 
-use std::{process::ExitCode, time::Duration};
+use std::process::ExitCode;
 
 use clap::Parser;
 use prometheus_client::metrics::histogram::Histogram;
+use quintet::ReleaseFlags;
 use tokio::runtime::Builder;
 
 const NAME: &str = "scale-to-zero";
@@ -28,13 +29,11 @@ enum Command {
     /// Runs the proxy that holds requests while a service wakes
     Resolver(resolver::Options),
     /// Stops the controller, leaves every service awake and reachable, and drops our finalizers
-    #[command(mut_arg("admin_address", |flag| flag.default_value("127.0.0.1:0")))]
     Release {
-        /// How long to try
-        #[arg(long, env = "QUINTET_RELEASE_TIMEOUT", default_value = "4m", value_parser = quintet::parse_duration)]
-        timeout: Duration,
         #[command(flatten)]
         options: controller::Options,
+        #[command(flatten)]
+        flags: ReleaseFlags,
     },
     /// Prints the CRDs that the chart installs
     Crds,
@@ -46,7 +45,7 @@ fn kubeelasti_histogram() -> Histogram {
 }
 
 fn main() -> ExitCode {
-    let command = Command::parse();
+    let command: Command = quintet::parse_arguments();
     let threads = if let Command::Resolver(options) = &command { options.threads } else { 2 };
     let runtime = match threads {
         1 => Builder::new_current_thread().enable_all().build(),
@@ -59,7 +58,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Run(options) => controller::run(options).await,
         Command::Resolver(options) => resolver::run(options).await,
-        Command::Release { timeout, options } => controller::release(options, timeout).await,
+        Command::Release { options, flags } => controller::release(options, &flags).await,
         Command::Crds => quintet::crd::print([api::crd()]),
     }
 }

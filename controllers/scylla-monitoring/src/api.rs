@@ -77,6 +77,7 @@ pub struct Spec {
     /// `Platform` has all dashboards, and `SaaS` the overview alone.
     #[schemars(extend("default" = "Platform"))]
     pub r#type: Option<Flavour>,
+    /// Settings for Prometheus and Grafana. Omitted, both run with their defaults.
     pub components: Option<Components>,
 }
 
@@ -99,7 +100,9 @@ pub enum Flavour {
     },
 ]))]
 pub struct Components {
+    /// What scrapes the nodes and evaluates the rules.
     pub prometheus: Option<Prometheus>,
+    /// What shows the dashboards.
     pub grafana: Option<Grafana>,
 }
 
@@ -110,8 +113,10 @@ pub struct Prometheus {
     #[schemars(extend("default" = "Managed"))]
     #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "the mode cannot be changed"}]))]
     pub mode: Option<Mode>,
+    /// Where its pod may run.
     pub placement: Option<Placement>,
     pub resources: Option<ResourceRequirements>,
+    /// How it is reached from outside the cluster.
     pub expose_options: Option<ExposeOptions>,
     /// Without it, samples are lost when the pod is.
     pub storage: Option<Storage>,
@@ -166,11 +171,14 @@ pub struct Grafana {
     pub disabled: Option<bool>,
     /// For those ConfigMaps. With `disabled`, the default is `grafana_dashboard: "1"`.
     pub dashboard_labels: Option<Labels>,
+    /// Where its pod may run.
     pub placement: Option<Placement>,
     pub resources: Option<ResourceRequirements>,
+    /// How it is reached from outside the cluster.
     pub expose_options: Option<ExposeOptions>,
     /// A Secret with `tls.crt` and `tls.key`, in place of a generated certificate.
     pub serving_cert_secret_name: Option<String>,
+    /// Who may look without logging in.
     pub authentication: Option<Authentication>,
     /// Exactly one in External mode, and none otherwise.
     #[schemars(length(max = 1))]
@@ -183,12 +191,14 @@ pub struct Placement {
     pub node_affinity: Option<NodeAffinity>,
     pub pod_affinity: Option<PodAffinity>,
     pub pod_anti_affinity: Option<PodAntiAffinity>,
+    /// Taints that the pod tolerates.
     pub tolerations: Option<Vec<Toleration>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ExposeOptions {
+    /// Its web pages and HTTP API.
     pub web_interface: Option<WebInterface>,
 }
 
@@ -201,10 +211,14 @@ pub struct WebInterface {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Ingress {
+    /// Makes no Ingress, and removes one that we made.
     pub disabled: Option<bool>,
+    /// The IngressClass that is to serve it.
     #[serde(rename = "ingressClassName")]
     pub class: Option<String>,
+    /// For the Ingress, such as to tell its controller that the backend speaks HTTPS.
     pub annotations: Option<Labels>,
+    /// The host names that lead to it.
     pub dns_domains: Option<Vec<String>>,
 }
 
@@ -215,11 +229,13 @@ pub struct Storage {
     pub labels: Option<Labels>,
     /// Accepted, and not used.
     pub annotations: Option<Labels>,
+    /// The PersistentVolumeClaim for Prometheus' samples.
     pub volume_claim_template: Option<ClaimTemplate>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct ClaimTemplate {
+    /// Labels and annotations for the claim.
     pub metadata: Option<ClaimMetadata>,
     pub spec: PersistentVolumeClaimSpec,
 }
@@ -228,7 +244,9 @@ pub struct ClaimTemplate {
 pub struct ClaimMetadata {
     /// Accepted, and not used: the claim is named after the resource.
     pub name: Option<String>,
+    /// For the claim.
     pub labels: Option<Labels>,
+    /// For the claim.
     pub annotations: Option<Labels>,
 }
 
@@ -242,10 +260,13 @@ pub struct Authentication {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Datasource {
+    /// Always `prometheus`, which the dashboards refer to.
     #[schemars(extend("default" = "prometheus", "enum" = ["prometheus"]))]
     pub name: Option<String>,
+    /// Always `Prometheus`.
     #[schemars(extend("default" = "Prometheus", "enum" = ["Prometheus"]))]
     pub r#type: Option<String>,
+    /// Where Grafana reaches your Prometheus.
     #[schemars(length(min = 1))]
     pub url: String,
     /// `{}` is enough.
@@ -254,7 +275,9 @@ pub struct Datasource {
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct DatasourceOptions {
+    /// Whom Grafana trusts, and which certificate it shows.
     pub tls: Option<Tls>,
+    /// How Grafana logs in to Prometheus.
     pub auth: Option<Auth>,
 }
 
@@ -263,8 +286,10 @@ pub struct DatasourceOptions {
 pub struct Tls {
     /// Without it, the system's roots are trusted.
     pub ca_cert_config_map_ref: Option<KeyRef>,
+    /// A Secret with `tls.crt` and `tls.key`, for Grafana's client certificate.
     #[serde(rename = "clientTLSKeyPairSecretRef")]
     pub client_key_pair: Option<NameRef>,
+    /// Accepts any certificate from Prometheus.
     #[schemars(extend("default" = false))]
     pub insecure_skip_verify: Option<bool>,
 }
@@ -276,8 +301,10 @@ pub struct Tls {
     "message": NEEDS_TOKEN,
 }]))]
 pub struct Auth {
+    /// `BearerToken` needs `bearerTokenOptions`.
     #[schemars(extend("default" = "NoAuthentication"))]
     pub r#type: Option<AuthType>,
+    /// Where the token comes from.
     pub bearer_token_options: Option<BearerTokenOptions>,
 }
 
@@ -290,19 +317,23 @@ pub enum AuthType {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BearerTokenOptions {
+    /// The Secret that holds the token.
     pub secret_ref: Option<KeyRef>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct KeyRef {
+    /// Its name, in this namespace.
     #[schemars(length(min = 1))]
     pub name: String,
+    /// The key within it.
     #[schemars(length(min = 1))]
     pub key: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct NameRef {
+    /// Its name, in this namespace.
     #[schemars(length(min = 1))]
     pub name: String,
 }
@@ -314,10 +345,13 @@ impl quintet::Spec for Spec {
     }
 }
 
+/// How far the stack has come.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
+    /// The generation that this status describes.
     pub observed_generation: Option<i64>,
+    /// Available, Progressing and Degraded, in all and for each side, as well as Ready and ServicesMatched.
     #[serde(default)]
     pub conditions: Vec<Condition>,
     /// Passed from a pass to its conclusion, and never stored.

@@ -11,7 +11,7 @@ use rcgen::{
 use time::OffsetDateTime;
 use x509_parser::{certificate::X509Certificate, extensions::GeneralName, pem::Pem};
 
-use crate::key::Key;
+use crate::private_key::PrivateKey;
 
 const DAY: i64 = 24 * 60 * 60;
 /// For the clocks of other nodes.
@@ -101,7 +101,7 @@ fn renewal_time(pair: &Pair, role: &Role) -> Option<Timestamp> {
     });
     let canonical = |name: String| name.parse::<IpAddr>().map_or(name, |address| address.to_string());
     let has_its_names = names.collect::<BTreeSet<_>>() == role.names().into_iter().map(canonical).collect();
-    let has_its_key = Key::load(&pair.key)?.public_key_info() == certificate.public_key().raw;
+    let has_its_key = PrivateKey::load(&pair.key)?.public_key_info() == certificate.public_key().raw;
     let (start, end) = (certificate.validity().not_before.timestamp(), certificate.validity().not_after.timestamp());
     let due = start + (role.terms().1 * DAY).min((end - start) / 5 * 4);
     let due = match role.ca() {
@@ -151,7 +151,7 @@ fn issue(subject: &str, role: &Role, now: Timestamp) -> Result<Pair, Box<dyn std
     let certificate = match role.ca() {
         Some(ca) => {
             params.use_authority_key_identifier_extension = true;
-            let signer = Key::load(&ca.current.key).ok_or("the CA's key cannot be read")?;
+            let signer = PrivateKey::load(&ca.current.key).ok_or("the CA's key cannot be read")?;
             params.signed_by(&key, &Issuer::from_ca_cert_pem(&ca.current.certificate, signer)?)?
         }
         None => params.self_signed(&key)?,

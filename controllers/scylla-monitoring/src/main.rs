@@ -1,11 +1,16 @@
 //! Turns a ScyllaDBMonitoring into Prometheus, Grafana, dashboards and alerts.
+//!
+//! ```text
+//! stack (the spec) --+--> render (the plan) -> pass -> health (the status)
+//! surroundings ------+
+//! ```
 
 mod api;
 mod certificates;
 mod dashboards;
 mod health;
-mod key;
 mod pass;
+mod private_key;
 mod promql;
 mod render;
 mod rules;
@@ -56,7 +61,7 @@ struct Options {
 
 #[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
-    quintet::exit_code(match Command::parse() {
+    quintet::exit_code(match quintet::parse_arguments() {
         Command::Run(options) => run(*options).await,
         Command::Crds(api) => quintet::crd::print([api.api_group.crd()]),
     })

@@ -33,7 +33,7 @@ pub struct Lookout {
 }
 
 impl Lookout {
-    pub fn watch(app: &mut App, queue: &Queue, stacks: &Cache<Managed>) -> Self {
+    pub fn start(app: &mut App, queue: &Queue, stacks: &Cache<Managed>) -> Self {
         let services: Cache<Service> = app.cache(app.watch(kinds::SERVICE));
         let budgets = app.cache(app.watch(kinds::DISRUPTION_BUDGET).labelled(format!("!{SIDE_LABEL}")));
         let all = stacks.clone();

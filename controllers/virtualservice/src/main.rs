@@ -21,11 +21,9 @@ mod tests;
 
 use std::{net::SocketAddr, process::ExitCode, time::Duration};
 
-use anyhow::Context;
 use clap::Parser;
 use kube::CustomResourceExt;
-use quintet::{App, Flags, Key, parse_duration, parse_name};
-use tokio::net::TcpListener;
+use quintet::{App, Flags, Key, ReleaseFlags, parse_duration, parse_name};
 
 use crate::{
     learning::notebook::Notebook,
@@ -48,13 +46,11 @@ enum Command {
     /// Prints the learned call graph
     Graph(commands::graph::Options),
     /// Stops the controller and removes all that it has written, learned calls included
-    #[command(mut_arg("admin_address", |flag| flag.default_value("127.0.0.1:0")))]
     Release {
-        /// How long to try
-        #[arg(long, env = "QUINTET_RELEASE_TIMEOUT", default_value = "4m", value_parser = parse_duration)]
-        timeout: Duration,
         #[command(flatten)]
         options: Options,
+        #[command(flatten)]
+        flags: ReleaseFlags,
     },
     /// Prints the CRDs that the chart installs
     Crds,
@@ -125,21 +121,20 @@ impl Options {
 
 #[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
-    quintet::exit_code(match Command::parse() {
+    quintet::exit_code(match quintet::parse_arguments() {
         Command::Run(options) => run(options).await,
         Command::Explain(options) => commands::explain::run(options).await,
         Command::Graph(options) => commands::graph::run(options).await,
-        Command::Release { timeout, options } => release(options, timeout).await,
+        Command::Release { options, flags } => release(options, &flags).await,
         Command::Crds => quintet::crd::print([api::CallRecord::crd()]),
     })
 }
 
 async fn run(options: Options) -> anyhow::Result<()> {
     let mut app = App::new(NAME, &options.common).await?;
-    let address = options.access_log_address;
-    let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+    let listener = quintet::listen(options.access_log_address).await?;
     let (settings, policy) = (options.settings(&app), options.policy(false)?);
-    let (mesh, timing) = (Mesh::watch(&app.cluster, app.scope.clone(), &settings), policy.timing);
+    let (mesh, timing) = (Mesh::start(&app.cluster, app.scope.clone(), &settings), policy.timing);
     let records = app.cache(app.watch(api::CALL_RECORD));
     METRICS.follow(&records);
     let surveys = pass::manage(&mut app, &mesh, &records, &settings, policy);
@@ -148,10 +143,10 @@ async fn run(options: Options) -> anyhow::Result<()> {
     app.run().await
 }
 
-async fn release(options: Options, timeout: Duration) -> anyhow::Result<()> {
-    let mut app = App::releasing(NAME, &options.common, timeout).await?;
+async fn release(options: Options, flags: &ReleaseFlags) -> anyhow::Result<()> {
+    let mut app = App::releasing(NAME, &options.common, flags).await?;
     let settings = options.settings(&app);
-    let mesh = Mesh::watch(&app.cluster, app.scope.clone(), &settings);
+    let mesh = Mesh::start(&app.cluster, app.scope.clone(), &settings);
     let records = app.optional_cache(app.watch(api::CALL_RECORD));
     pass::manage(&mut app, &mesh, &records, &settings, options.policy(true)?);
     app.run().await

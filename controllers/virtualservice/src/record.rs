@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use quintet::{Key, Projection};
+use quintet::{Key, Projection, elapsed};
 use serde::Deserialize;
 
 use crate::{
@@ -75,11 +75,6 @@ impl Timing {
     pub fn until_silent(self, record: &Record, expected: Timestamp, now: Timestamp) -> Duration {
         self.silence_after.saturating_sub(elapsed(record.calls.heard.unwrap_or(record.created).max(expected), now))
     }
-}
-
-/// Zero if `then` is yet to come, as by another replica's clock.
-pub fn elapsed(then: Timestamp, now: Timestamp) -> Duration {
-    now.duration_since(then).try_into().unwrap_or_default()
 }
 
 #[cfg(test)]

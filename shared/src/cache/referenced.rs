@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
 
-use super::{Cache, Fill, Projection, Watch, feed::Sink, feeds::Feeds};
+use super::{Cache, Projection, Watch, feed::Sink, feeds::Feeds};
 use crate::{Key, Priority, Queue, Result};
 
 /// Watches metadata alone, to learn of changes, and fetches the objects that a pass asks for. It keeps
@@ -32,10 +32,6 @@ impl Referenced {
     pub fn start(watch: Watch) -> Self {
         let handlers = Arc::<Handlers>::default();
         Self { feeds: Feeds::start(watch.metadata_only(), &handlers), handlers }
-    }
-
-    pub fn fill(&self) -> Fill {
-        self.feeds.fill()
     }
 
     pub async fn fetch<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<T>> {

@@ -6,7 +6,7 @@ pub mod sweep;
 use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use quintet::{Cluster, Controller, Done, Error, Events, Key, Meta, Next, Outcome, Result};
+use quintet::{App, Cluster, Controller, Done, Error, Events, Fill, Key, Meta, Next, Outcome, Queue, Result};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
@@ -18,23 +18,52 @@ use crate::{
     engine::{Engine, Inventory, Name, OnDisk, REPLICA_ID, TARGET},
     metrics::METRICS,
     plan::{FOREIGN, Replica, Step},
-    report,
     roll::{Part, Roll, volume_of},
+    status,
     version::Upgrade,
 };
 
 const TURN_POLL: Duration = Duration::from_secs(1);
 
-pub struct Replicas<E> {
-    pub part: Part,
-    pub roll: Roll,
-    pub disk: Arc<Disk<E>>,
-    pub cluster: Cluster,
-    pub events: Events,
+/// Sets the leader to work on each API, and returns their queues.
+pub fn manage<E: Engine>(app: &mut App, roll: &Roll, disk: &Arc<Disk<E>>, resync: Duration) -> Vec<Queue> {
+    let mut queues = Vec::new();
+    for part in &roll.parts {
+        let queue = Queue::new(part.api.controller);
+        app.needs(&app.watch(part.api.kind), &["get", "list", "watch"]);
+        part.margins.enqueue(&queue, |change| vec![change.key.clone()]);
+        let replicas = Replicas {
+            part: part.clone(),
+            roll: roll.clone(),
+            disk: disk.clone(),
+            cluster: app.cluster.clone(),
+            events: app.events.clone(),
+            slow_turns: Semaphore::new((app.workers / 2).max(1).into()),
+            lost_after: resync * 4,
+        };
+        app.manage(&queue, &part.replicas, replicas);
+        queues.push(queue);
+    }
+    // Either API will do, but one that is installed must be readable.
+    let caches: Vec<_> = roll.parts.iter().map(|part| part.replicas.clone()).collect();
+    app.unready_while(move || {
+        let none_installed = caches.iter().all(|cache| cache.fill() == Fill::Absent);
+        let relevant = caches.iter().filter(|cache| none_installed || cache.fill() != Fill::Absent);
+        relevant.filter_map(|cache| cache.fill().problem(cache.kind())).reduce(|all, one| format!("{all}\n{one}"))
+    });
+    queues
+}
+
+struct Replicas<E> {
+    part: Part,
+    roll: Roll,
+    disk: Arc<Disk<E>>,
+    cluster: Cluster,
+    events: Events,
     /// For calls that wait for a disconnect. There are fewer than workers, so the rest go on.
-    pub slow_turns: Semaphore,
+    slow_turns: Semaphore,
     /// How long the pool must have been away before a replica is given up.
-    pub lost_after: Duration,
+    lost_after: Duration,
 }
 
 impl<E: Engine> Controller for Replicas<E> {
@@ -195,10 +224,10 @@ impl<E: Engine> Replicas<E> {
 
     async fn report(&self, meta: &Meta, spec: &Spec, status: &mut Status, volume: &OnDisk) -> Result<Vec<String>> {
         let peers =
-            if report::is_rebuilding(volume) { self.part.peers(&self.cluster, meta).await? } else { Vec::new() };
+            if status::is_rebuilding(volume) { self.part.peers(&self.cluster, meta).await? } else { Vec::new() };
         let before = status.phase().to_owned();
-        report::fill(status, self.part.api, volume, &peers, Timestamp::now());
-        let remarks = report::remarks(meta, spec, volume);
+        status::fill(status, self.part.api, volume, &peers, Timestamp::now());
+        let remarks = status::remarks(meta, spec, volume);
         if before != status.phase() {
             let message = [format!("the phase is now {}", status.phase())].into_iter().chain(remarks.clone());
             self.events.normal(&meta.owner(self.part.api.kind), "Synced", &message.collect::<Vec<_>>().join("; "));

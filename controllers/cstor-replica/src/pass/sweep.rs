@@ -1,18 +1,13 @@
 //! Deleting a CRD or a namespace deletes every replica in it, though nobody has asked for that data to go.
 
-use quintet::{Cluster, Key, Meta, Result, kinds};
-use serde::Deserialize;
+use quintet::{Cluster, Key, Meta, MetaOnly, Result, kinds};
 
 use crate::api::Api;
 
 /// What is being deleted and takes the replica along, if anything.
 pub async fn swept_by(cluster: &Cluster, api: &Api, replica: &Meta) -> Result<Option<String>> {
-    #[derive(Deserialize)]
-    struct Container {
-        metadata: Meta,
-    }
     for (kind, name) in [(kinds::CRD, api.kind.resource()), (kinds::NAMESPACE, replica.namespace.clone())] {
-        if cluster.get::<Container>(kind, &Key::global(&name)).await?.is_some_and(|it| it.metadata.is_deleting()) {
+        if cluster.get::<MetaOnly>(kind, &Key::global(&name)).await?.is_some_and(|it| it.metadata.is_deleting()) {
             return Ok(Some(format!("the {} {name}", kind.name)));
         }
     }

@@ -64,6 +64,7 @@ pub enum DeletionPolicy {
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct TemplateRef {
+    /// The name of the Deployment.
     pub name: String,
 }
 
@@ -98,12 +99,17 @@ impl quintet::Spec for Spec {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
+    /// The generation that this status describes.
     pub observed_generation: Option<i64>,
     /// The generation of the template that this status describes.
     pub template_generation: Option<i64>,
+    /// The pods that the copies have.
     pub replicas: Option<i32>,
+    /// Those of the present template.
     pub updated_replicas: Option<i32>,
+    /// Those that are ready.
     pub ready_replicas: Option<i32>,
+    /// Those that have been ready for the template's `minReadySeconds`.
     pub available_replicas: Option<i32>,
     /// The template's pod selector, for autoscalers.
     pub selector: Option<String>,
@@ -111,8 +117,10 @@ pub struct Status {
     pub summary: Option<String>,
     /// A hash of the members and their weights and bounds. Replicas are rebalanced when it changes.
     pub basis: Option<String>,
+    /// Where the replicas are, and what holds a member back.
     #[serde(default)]
     pub placements: Vec<Placement>,
+    /// Ready, and Reconciling or Stalled while one of them holds.
     #[serde(default)]
     pub conditions: Vec<Condition>,
 }
@@ -120,11 +128,13 @@ pub struct Status {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Placement {
+    /// The name of the member's SyncTarget.
     pub target: String,
     /// What its copy asks for now.
     pub replicas: i32,
     /// What it will ask for once a move is over.
     pub share: Option<i32>,
+    /// How many of its copy's pods are ready.
     pub ready_replicas: i32,
     /// Why this member falls short, if it does.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -132,6 +142,7 @@ pub struct Placement {
     /// Why its share may be less than its due.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held_back: Option<HeldBack>,
+    /// When it was first held back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held_back_since: Option<Timestamp>,
 }

@@ -44,11 +44,13 @@ pub struct Spec {
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct ApiExport {
+    /// Used by kcp only.
     pub workspace: Option<BTreeMap<String, String>>,
 }
 
 impl quintet::Spec for Spec {}
 
+/// Whether the member answers, and how much it can run.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
@@ -58,6 +60,7 @@ pub struct Status {
     pub capacity: Option<Resources>,
     /// The part of that which is for pods, on nodes that are not cordoned.
     pub allocatable: Option<Resources>,
+    /// Ready, and Reconciling or Stalled while one of them holds.
     #[serde(default)]
     pub conditions: Vec<Condition>,
 }

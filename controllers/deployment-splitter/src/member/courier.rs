@@ -143,7 +143,7 @@ impl Session {
         }
         let (spare, has_uses) = {
             let mut ledger = self.courier.ledger.lock();
-            ledger.set_uses(&(key.clone(), None), order.copy.iter().flat_map(super::Copy::uses));
+            ledger.set_uses(&(key.clone(), None), order.copy.iter().flat_map(super::WantedCopy::uses));
             (ledger.spare_in(&key.namespace), ledger.uses_any(&key))
         };
         let has_put_off = !spare.is_empty() && !self.courier.knows_all_uses(&jobs, &key);

@@ -6,6 +6,7 @@ mod courier;
 mod kubeconfig;
 mod ledger;
 mod monitor;
+mod pods;
 mod session;
 mod steps;
 
@@ -19,7 +20,7 @@ pub use self::{
     connector::manage,
     courier::Delivery,
     session::Session,
-    steps::{Copy, Order},
+    steps::{Order, WantedCopy},
 };
 use crate::api::target::Managed;
 

@@ -3,19 +3,17 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::PodCondition;
 use parking_lot::Mutex;
 use quintet::{
-    Cache, Child, Children, Cluster, Fill, Key, Kind, Manager, Meta, Owner, Priority, Projection, Result, Scope, Watch,
-    kinds,
+    Cache, Child, Children, Cluster, Fill, Key, Kind, Manager, Owner, Priority, Result, Scope, Watch, kinds,
 };
-use serde::Deserialize;
 
 use super::{
     capacity::{self, Demand},
     courier::Courier,
     ledger::Ledger,
     monitor::Monitor,
+    pods::{PendingPod, ReplicaSet},
     steps::{TARGET, is_ours_to_delete, listed_uses},
 };
 use crate::{
@@ -23,8 +21,6 @@ use crate::{
     api::target::{Managed, Resources},
     workload::{Counters, Progress, Queues, Sort, Template},
 };
-
-const REVISION: &str = "deployment.kubernetes.io/revision";
 
 pub struct Session {
     /// Of the SyncTarget.
@@ -182,77 +178,4 @@ fn follow_dependencies(sort: Sort, children: &Children, ledger: Arc<Mutex<Ledger
             }
         }
     });
-}
-
-#[derive(Deserialize)]
-struct Object {
-    metadata: Meta,
-    #[serde(default)]
-    status: PodStatus,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct PodStatus {
-    conditions: Vec<PodCondition>,
-}
-
-#[derive(PartialEq)]
-struct Controller {
-    name: String,
-    uid: String,
-}
-
-impl Controller {
-    fn of(meta: &Meta) -> Option<Self> {
-        meta.controller().map(|owner| Self { name: owner.name.clone(), uid: owner.uid.clone() })
-    }
-}
-
-#[derive(PartialEq, Deserialize)]
-#[serde(from = "Object")]
-struct ReplicaSet {
-    uid: String,
-    deployment: Option<Controller>,
-    revision: Option<u64>,
-}
-
-impl From<Object> for ReplicaSet {
-    fn from(Object { metadata, .. }: Object) -> Self {
-        let revision = metadata.annotation(REVISION).and_then(|revision| revision.parse().ok());
-        Self { deployment: Controller::of(&metadata), revision, uid: metadata.uid }
-    }
-}
-
-impl Projection for ReplicaSet {
-    fn index(&self, _: &Key) -> Vec<String> {
-        self.deployment.iter().map(|owner| owner.uid.clone()).collect()
-    }
-}
-
-/// A pod that has no node.
-#[derive(PartialEq, Deserialize)]
-#[serde(from = "Object")]
-struct PendingPod {
-    replica_set: Option<Controller>,
-    unschedulable_since: Option<Timestamp>,
-}
-
-impl From<Object> for PendingPod {
-    fn from(Object { metadata, status }: Object) -> Self {
-        let refusal = status
-            .conditions
-            .into_iter()
-            .find(|it| it.type_ == "PodScheduled" && it.reason.as_deref() == Some("Unschedulable"));
-        let since = refusal
-            .filter(|_| !metadata.is_deleting())
-            .map(|it| it.last_transition_time.map_or(metadata.creation_timestamp, |time| time.0));
-        Self { replica_set: Controller::of(&metadata), unschedulable_since: since }
-    }
-}
-
-impl Projection for PendingPod {
-    fn index(&self, _: &Key) -> Vec<String> {
-        self.replica_set.iter().map(|owner| owner.uid.clone()).collect()
-    }
 }

@@ -20,10 +20,10 @@ const KEEPER: &str = "*";
 /// What one member should run of one workload.
 pub struct Order {
     pub owner: Owner,
-    pub copy: Option<Copy>,
+    pub copy: Option<WantedCopy>,
 }
 
-pub struct Copy {
+pub struct WantedCopy {
     pub name: String,
     pub template: Arc<Template>,
     pub replicas: u32,
@@ -59,7 +59,7 @@ pub enum Step {
     },
 }
 
-impl Copy {
+impl WantedCopy {
     pub fn uses(&self) -> impl Iterator<Item = String> {
         self.dependencies.keys().map(|(sort, name)| sort.term(name))
     }
@@ -106,7 +106,7 @@ fn additions(of: Option<Sort>, wanted: &Value, live: &Value) -> Option<Value> {
 
 /// Dependencies belong to the namespace, since several workloads may share one.
 fn keeper(owner: &Owner) -> Owner {
-    Owner { kind: kinds::NAMESPACE, key: owner.key.sibling(KEEPER), uid: String::new(), paused: false }
+    Owner::named(kinds::NAMESPACE, owner.key.sibling(KEEPER))
 }
 
 /// What was there before us may have users that we know nothing of.
@@ -165,7 +165,7 @@ impl Session {
         Ok(steps)
     }
 
-    fn copy_steps(&self, owner: &Owner, copy: &Copy, live: Option<(&Child, &Progress)>) -> Result<Vec<Step>> {
+    fn copy_steps(&self, owner: &Owner, copy: &WantedCopy, live: Option<(&Child, &Progress)>) -> Result<Vec<Step>> {
         let hand_over = live.filter(|_| copy.choices.member_autoscaling).and_then(|(live, progress)| {
             let floor = if copy.is_replacement { copy.replicas.try_into().unwrap_or(i32::MAX) } else { 0 };
             let is_due = live.meta.annotation(AUTOSCALED).is_none() || progress.wanted < floor;
@@ -175,7 +175,14 @@ impl Session {
         Ok(hand_over.into_iter().chain(apply).collect())
     }
 
-    fn apply(&self, owner: &Owner, of: Option<Sort>, name: &str, wanted: &Value, copy: &Copy) -> Result<Option<Step>> {
+    fn apply(
+        &self,
+        owner: &Owner,
+        of: Option<Sort>,
+        name: &str,
+        wanted: &Value,
+        copy: &WantedCopy,
+    ) -> Result<Option<Step>> {
         let ((children, owner), key) = (self.place(owner, of)?, owner.key.sibling(name));
         Ok(match children.cache().get(&key)? {
             Some(live) if children.is_applied(&owner, &key, wanted)? => additions(of, wanted, &live.decode()?)

@@ -9,8 +9,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::DeploymentStatus;
 use quintet::{
-    App, Authors, Child, Children, Cluster, Done, Error, Events, Key, Manager, Meta, Next, Outcome, Owner, Reconciler,
-    Result, json, kinds,
+    App, Authors, Child, Children, Cluster, Done, Error, Events, Key, Manager, Meta, MetaOnly, Next, Outcome, Owner,
+    Reconciler, Result, json, kinds, once_listed,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -18,11 +18,12 @@ use serde_json::{Value, json};
 use self::leaf::Record;
 use crate::{
     FINALIZER, NAME,
-    division::{Targets, count},
+    plan::{Targets, count},
     workload::{Choices, Form, Progress, Queues, ROOT_LABEL, Spread, Spreader, Template, Workload},
 };
 
 const LABEL_LIMIT: usize = 63;
+const RELEASE_ATTEMPTS: u32 = 5;
 
 pub fn manage(app: &mut App, queues: &Queues, spreader: Arc<Spreader>) {
     let Some((queue, roots)) = &queues.roots else { return };
@@ -38,9 +39,18 @@ pub fn manage(app: &mut App, queues: &Queues, spreader: Arc<Spreader>) {
 
 /// Drops our finalizer from every root.
 pub async fn release(hub: &Cluster, queues: &Queues) -> Result<()> {
-    for key in queues.roots.iter().flat_map(|(_, roots)| roots.keys(None)) {
-        if let Some(root) = hub.get::<Template>(kinds::DEPLOYMENT, &key).await? {
-            set_finalizer(hub, &root.meta, false).await?;
+    let Some((_, roots)) = &queues.roots else { return Ok(()) };
+    for (key, _) in once_listed(|| roots.list(None)).await? {
+        let release = async || match hub.get::<MetaOnly>(kinds::DEPLOYMENT, &key).await? {
+            Some(root) => hub.set_finalizer(kinds::DEPLOYMENT, &root.metadata, FINALIZER, false).await,
+            None => Ok(false),
+        };
+        // The hook runs once, so a root that has just changed is read again.
+        let mut attempts = 1..RELEASE_ATTEMPTS;
+        while let Err(error) = release().await {
+            if error.next != Next::Reread || attempts.next().is_none() {
+                return Err(error);
+            }
         }
     }
     Ok(())
@@ -77,7 +87,7 @@ impl Roots {
         if authors.of(&["status", "observedGeneration"]) == Some("kube-controller-manager") {
             return Err(Error::stall("HubRunsDeployments", "this hub runs Deployments itself; use a DeploymentSplit"));
         }
-        if set_finalizer(&self.cluster, &root.meta, true).await? {
+        if self.cluster.set_finalizer(kinds::DEPLOYMENT, &root.meta, FINALIZER, true).await? {
             return Ok(Done::nothing());
         }
         let spread = self.spread(root).await;
@@ -147,7 +157,7 @@ impl Roots {
     }
 
     async fn withdraw(&self, root: &Meta) -> Outcome {
-        if !root.finalizers.iter().any(|name| name == FINALIZER) {
+        if !root.has_finalizer(FINALIZER) {
             return Ok(Done::nothing());
         }
         let owner = root.owner(kinds::DEPLOYMENT).unpaused();
@@ -157,7 +167,7 @@ impl Roots {
         let done = self.spreader.withdraw(&in_members(&owner), &ours)?;
         if done.ready {
             self.leaves.prune(&owner, &[]).await?;
-            set_finalizer(&self.cluster, root, false).await?;
+            self.cluster.set_finalizer(kinds::DEPLOYMENT, root, FINALIZER, false).await?;
             self.spreader.forget(&in_members(&owner).key);
         }
         Ok(done)
@@ -179,15 +189,4 @@ impl Roots {
 
 fn in_members(root: &Owner) -> Owner {
     Owner { key: Queues::key_of_root(&root.key), ..root.clone() }
-}
-
-/// Says whether it wrote.
-async fn set_finalizer(hub: &Cluster, root: &Meta, present: bool) -> Result<bool> {
-    if root.finalizers.iter().any(|name| name == FINALIZER) == present {
-        return Ok(false);
-    }
-    let others = root.finalizers.iter().map(String::as_str).filter(|name| *name != FINALIZER);
-    let finalizers: Vec<&str> = others.chain(present.then_some(FINALIZER)).collect();
-    let patch = json!({"metadata": {"resourceVersion": root.resource_version, "finalizers": finalizers}});
-    hub.merge(kinds::DEPLOYMENT, &root.key(), &patch).await.map(|_| true)
 }

@@ -9,8 +9,7 @@ mod template;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use quintet::{App, Cluster, Done, Error, Key, Labels, Meta, Outcome, Owner, Result, kinds};
-use serde::Deserialize;
+use quintet::{App, Cluster, Done, Error, Key, Labels, MetaOnly, Outcome, Owner, Result, kinds};
 
 use self::{
     dependencies::Hub,
@@ -25,8 +24,8 @@ pub use self::{
 };
 use crate::{
     api::{split::Placement, target::granted_namespaces},
-    division::{Division, Member, Share, Targets, Wish, count, plan},
-    member::{Copy, Delivery, Members, Order, Reach},
+    member::{Delivery, Members, Order, Reach, WantedCopy},
+    plan::{Division, Member, Share, Targets, Wish, count, plan},
 };
 
 pub struct Workload<'a> {
@@ -112,7 +111,7 @@ impl Spreader {
         let is_leaving = |(site, share): (&Site, &Share)| share.goal == 0 && site.copy.is_some();
         let (mut caught_up, is_replacement) = (true, sites.iter().zip(&shares).any(is_leaving));
         for (site, share) in sites.iter().zip(shares) {
-            let copy = (share.now > 0).then(|| Copy {
+            let copy = (share.now > 0).then(|| WantedCopy {
                 name: workload.copy_name(&site.member.name),
                 template: version.clone(),
                 replicas: share.now,
@@ -184,11 +183,7 @@ impl Spreader {
     }
 
     async fn pod_security(&self, namespace: &str) -> Result<Labels> {
-        #[derive(Deserialize)]
-        struct Namespace {
-            metadata: Meta,
-        }
-        let found = self.cluster.get::<Namespace>(kinds::NAMESPACE, &Key::global(namespace)).await?;
+        let found = self.cluster.get::<MetaOnly>(kinds::NAMESPACE, &Key::global(namespace)).await?;
         let labels = found.into_iter().flat_map(|namespace| namespace.metadata.labels.to_map());
         Ok(labels.filter(|(name, _)| name.starts_with("pod-security.kubernetes.io/")).collect())
     }

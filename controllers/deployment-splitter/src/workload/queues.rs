@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use quintet::{App, Cache, Key, Meta, Priority, Projection, Queue, kinds};
-use serde::Deserialize;
+use quintet::{App, Cache, Key, MetaOnly, Priority, Queue, kinds};
 
 use crate::{
     NAME,
@@ -14,17 +13,10 @@ pub const ROOT_LABEL: &str = "quintet.dev/split";
 /// Keeps a root apart from a split of the same name.
 const ROOT_PREFIX: &str = "deployment/";
 
-#[derive(PartialEq, Deserialize)]
-pub struct RootMeta {
-    pub metadata: Meta,
-}
-
-impl Projection for RootMeta {}
-
 #[derive(Clone)]
 pub struct Queues {
     pub splits: (Queue, Cache<Managed>),
-    pub roots: Option<(Queue, Cache<RootMeta>)>,
+    pub roots: Option<(Queue, Cache<MetaOnly>)>,
 }
 
 impl Queues {

@@ -3,13 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use quintet::{Error, parse_duration};
+use quintet::{Error, elapsed, parse_duration};
 
 use super::{Counters, Progress};
 use crate::{
     api::split::{HeldBack, Placement},
-    division::{Member, Share, Standing, count},
     member::{Delivery, Session},
+    plan::{Member, Share, Standing, count},
 };
 
 /// A member that was full is offered its due again after this. Make before break makes that harmless.
@@ -54,9 +54,7 @@ impl Vitals {
             recheck = recheck.into_iter().chain(Some(left).filter(|left| !left.is_zero())).min();
             left.is_zero()
         };
-        let until = |at: Timestamp, wait: Duration| -> Duration {
-            at.saturating_add(wait).unwrap_or(at).duration_since(now).try_into().unwrap_or_default()
-        };
+        let until = |at: Timestamp, wait: Duration| -> Duration { elapsed(now, at.saturating_add(wait).unwrap_or(at)) };
         let has_failed = last.held_back == Some(HeldBack::Failed);
         let standing = if self.evict_after.is_some_and(|at| is_over(until(at, Duration::ZERO))) {
             Standing::Draining

@@ -14,8 +14,8 @@ use crate::{
         split::Placement,
         target::{Managed, NAMESPACES_ANNOTATION, granted_namespaces},
     },
-    division::{Member, count},
     member::Reach,
+    plan::{Member, count},
 };
 
 /// A member's answer brings a pass. The end of the wait for one does not.

@@ -76,8 +76,11 @@ pub struct Spec {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ScaleTarget {
+    /// Such as `apps/v1`. The kind alone decides which API is used.
     pub api_version: String,
+    /// `deployments` and `rollouts` are older spellings.
     pub kind: TargetKind,
+    /// Its name, in this namespace.
     pub name: String,
 }
 
@@ -111,7 +114,9 @@ pub enum TriggerType {
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct Autoscaler {
+    /// Which kind of autoscaler it is.
     pub r#type: AutoscalerType,
+    /// The name of its ScaledObject or HorizontalPodAutoscaler.
     pub name: String,
 }
 
@@ -192,6 +197,7 @@ impl quintet::Spec for Spec {
     }
 }
 
+/// Whether the workload sleeps, and why.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
@@ -201,7 +207,9 @@ pub struct Status {
     pub last_reconciled_time: Option<Timestamp>,
     /// When the workload was last seen active. The cooldown runs from here.
     pub last_scaled_up_time: Option<Timestamp>,
+    /// The generation that this status describes.
     pub observed_generation: Option<i64>,
+    /// Ready, and Reconciling or Stalled while one of them holds. Warning reports what stops nothing.
     #[serde(default)]
     pub conditions: Vec<Condition>,
     /// What this pass found. They become the condition `Warning`.

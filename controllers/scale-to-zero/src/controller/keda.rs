@@ -1,6 +1,6 @@
 //! Pauses KEDA during sleep. A pause that the user set is never touched.
 
-use quintet::{App, Authors, Cache, Cluster, Error, Key, Labels, Projection, Queue, Result};
+use quintet::{App, Cache, Cluster, Error, Key, Projection, Queue, Result, SignedMeta};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -76,26 +76,18 @@ struct ScaledObject {
 
 #[derive(Deserialize)]
 struct Raw {
-    metadata: Metadata,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct Metadata {
-    resource_version: String,
-    annotations: Labels,
-    managed_fields: Authors,
+    metadata: SignedMeta,
 }
 
 impl From<Raw> for ScaledObject {
-    fn from(Raw { metadata: Metadata { resource_version, mut annotations, managed_fields } }: Raw) -> Self {
-        let is_false = |value: &String| ["0", "f", "false"].contains(&value.to_ascii_lowercase().as_str());
+    fn from(Raw { metadata: SignedMeta { authors, meta } }: Raw) -> Self {
+        let is_false = |value: &str| ["0", "f", "false"].contains(&value.to_ascii_lowercase().as_str());
         Self {
-            version: resource_version,
-            paused: annotations.get(PAUSED).is_some_and(|value| !is_false(value)),
-            paused_replicas: annotations.remove(PAUSED_REPLICAS),
-            paused_for: annotations.remove(PAUSED_FOR),
-            paused_by_kubeelasti: managed_fields.of(&["metadata", "annotations", PAUSED_REPLICAS]) == Some(KUBEELASTI),
+            paused: meta.annotation(PAUSED).is_some_and(|value| !is_false(value)),
+            paused_replicas: meta.annotation(PAUSED_REPLICAS).map(Into::into),
+            paused_for: meta.annotation(PAUSED_FOR).map(Into::into),
+            paused_by_kubeelasti: authors.of(&["metadata", "annotations", PAUSED_REPLICAS]) == Some(KUBEELASTI),
+            version: meta.resource_version,
         }
     }
 }

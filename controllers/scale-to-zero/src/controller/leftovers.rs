@@ -2,8 +2,7 @@
 //! what Kubernetes had published when the selector was removed.
 
 use k8s_openapi::api::core::v1::Endpoints;
-use quintet::{App, Cache, Cluster, Error, Key, Kind, Meta, Projection, Queue, Result, kinds};
-use serde::Deserialize;
+use quintet::{App, Cache, Cluster, Error, Key, Kind, Meta, MetaOnly, Queue, Result, kinds};
 
 use crate::{
     api::Managed,
@@ -17,30 +16,23 @@ pub struct Leftover {
     uid: String,
 }
 
-#[derive(PartialEq, Deserialize)]
-struct Named {
-    metadata: Meta,
-}
-
-impl Projection for Named {}
-
-impl Named {
-    fn leftover(&self) -> Leftover {
-        Leftover { kind: kinds::ENDPOINT_SLICE, key: self.metadata.key(), uid: self.metadata.uid.clone() }
+impl Leftover {
+    fn of_slice(slice: &Meta) -> Self {
+        Self { kind: kinds::ENDPOINT_SLICE, key: slice.key(), uid: slice.uid.clone() }
     }
 }
 
 pub struct Leftovers {
     cluster: Cluster,
     /// The few slices that name no manager, as KubeElasti's do not.
-    unmanaged: Cache<Named>,
+    unmanaged: Cache<MetaOnly>,
 }
 
 impl Leftovers {
     pub fn start(app: &mut App, queue: &Queue, objects: &Cache<Managed>) -> Self {
         app.needs(&app.watch(kinds::ENDPOINTS), &["get", "delete"]);
         let selector = format!("{SERVICE_NAME_LABEL},!{MANAGED_BY_LABEL}");
-        let unmanaged: Cache<Named> = app.cache(app.watch(kinds::ENDPOINT_SLICE).labelled(selector).metadata_only());
+        let unmanaged: Cache<MetaOnly> = app.cache(app.watch(kinds::ENDPOINT_SLICE).labelled(selector).metadata_only());
         let objects = objects.clone();
         unmanaged.enqueue(queue, move |change| {
             let services = change.sides().filter_map(|slice| slice.metadata.label(SERVICE_NAME_LABEL));
@@ -50,7 +42,10 @@ impl Leftovers {
     }
 
     pub fn of_kubeelasti(&self, owner: &Key, binding: &Binding) -> Result<Option<Leftover>> {
-        Ok(self.unmanaged.get(&owner.sibling(binding.kubeelasti_slice()))?.map(|slice| slice.leftover()))
+        Ok(self
+            .unmanaged
+            .get(&owner.sibling(binding.kubeelasti_slice()))?
+            .map(|slice| Leftover::of_slice(&slice.metadata)))
     }
 
     /// In the order of deletion: Kubernetes would mirror the Endpoints into new slices. Fails if
@@ -73,10 +68,10 @@ impl Leftovers {
             frozen.push(Leftover { kind: kinds::ENDPOINTS, key: service.clone(), uid });
         }
         let selector = format!("{SERVICE_NAME_LABEL}={},{MANAGED_BY_LABEL}!={MANAGED_BY_US}", service.name);
-        for slice in self.cluster.list::<Named>(kinds::ENDPOINT_SLICE, &service.namespace, &selector).await? {
+        for slice in self.cluster.list::<MetaOnly>(kinds::ENDPOINT_SLICE, &service.namespace, &selector).await? {
             match slice.metadata.label(MANAGED_BY_LABEL) {
                 Some("endpointslice-controller.k8s.io" | "endpointslicemirroring-controller.k8s.io") => {
-                    frozen.push(slice.leftover());
+                    frozen.push(Leftover::of_slice(&slice.metadata));
                 }
                 _ if slice.metadata.name == binding.kubeelasti_slice() => {}
                 _ => return Err(foreign(kinds::ENDPOINT_SLICE, &slice.metadata.name)),

@@ -1,5 +1,6 @@
 //! The controller: what it watches, and its options.
 
+mod contest;
 mod keda;
 mod leftovers;
 mod metrics;
@@ -7,16 +8,18 @@ mod pass;
 mod plan;
 mod resolvers;
 mod routes;
-mod routing;
 mod service;
 mod sleeper;
+mod slices;
 mod strays;
 mod triggers;
 mod workload;
 
 use std::time::Duration;
 
-use quintet::{App, Cache, Children, Flags, Key, Manager, Queue, Referenced, Spec as _, kinds, parse_duration};
+use quintet::{
+    App, Cache, Children, Flags, Key, Manager, Queue, Referenced, ReleaseFlags, Spec as _, kinds, parse_duration,
+};
 
 use self::{
     keda::Keda, leftovers::Leftovers, metrics::Metrics, resolvers::Resolvers, routes::Routes, sleeper::Sleeper,
@@ -44,6 +47,8 @@ pub struct Options {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
+    // A wrong flag must not wait for the cluster.
+    options.triggers.address_policy()?;
     let mut app = App::new(NAME, &options.common).await?;
     let (sleeper, _watches) = assemble(&mut app, &options);
     let (queue, objects) = (sleeper.queue.clone(), sleeper.objects.clone());
@@ -52,8 +57,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     app.run().await
 }
 
-pub async fn release(options: Options, timeout: Duration) -> anyhow::Result<()> {
-    let mut app = App::releasing(NAME, &options.common, timeout).await?;
+pub async fn release(options: Options, flags: &ReleaseFlags) -> anyhow::Result<()> {
+    let mut app = App::releasing(NAME, &options.common, flags).await?;
     let (sleeper, _watches) = assemble(&mut app, &options);
     let (queue, objects, routes) = (sleeper.queue.clone(), sleeper.objects.clone(), sleeper.routes.clone());
     app.manage(&queue, &objects, sleeper);

@@ -10,7 +10,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use quintet::Done;
+use quintet::{Done, elapsed};
 
 /// How long sleepers stay asleep with no resolver, which a rolling restart may briefly cause.
 const RESCUE_AFTER: Duration = Duration::from_secs(15);
@@ -154,9 +154,7 @@ impl Case<'_> {
     fn running(&self) -> Plan {
         let Self { policy, seen, .. } = self;
         let quiet_since = self.last_active.unwrap_or(seen.created).max(seen.created);
-        let cooldown_left_at = |at: Timestamp| {
-            policy.cooldown.saturating_sub(at.duration_since(quiet_since).try_into().unwrap_or_default())
-        };
+        let cooldown_left_at = |at: Timestamp| policy.cooldown.saturating_sub(elapsed(quiet_since, at));
         let may_sleep = policy.mandate == Mandate::Manage && seen.replicas.is_some() && !seen.demand.busy;
         let resolvers_fit = seen.demand.can_hold && !seen.demand.uncertain && !seen.bypassed;
         let awake = self.awake();
@@ -217,7 +215,7 @@ impl Case<'_> {
 
     /// Triggers act once on each verdict, and not on an object that is younger than its cooldown.
     fn new_trigger(&self) -> Option<&'static str> {
-        let age = self.seen.now.duration_since(self.seen.created).try_into().unwrap_or(Duration::ZERO);
+        let age = elapsed(self.seen.created, self.seen.now);
         let is_new = self.triggered > self.seen.last_active && age >= self.policy.cooldown;
         is_new.then_some(match self.seen.verdict {
             Verdict::OutsidePeriod(_) => "it is outside its enabledPeriod",

@@ -1,4 +1,4 @@
-//! What the controller keeps between passes.
+//! The controller as the run loop sees it: what it keeps between passes, and where each begins.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -7,8 +7,8 @@ use quintet::{Cache, Children, Cluster, Controller, Events, Key, Meta, Outcome, 
 use tokio::time::Instant;
 
 use super::{
-    keda::Keda, leftovers::Leftovers, metrics::Metrics, pass::Pass, plan::Goal, resolvers::Resolvers, routes::Routes,
-    triggers::Triggers, workload::Contest,
+    contest::Contest, keda::Keda, leftovers::Leftovers, metrics::Metrics, pass::Pass, plan::Goal, resolvers::Resolvers,
+    routes::Routes, triggers::Triggers,
 };
 use crate::{
     api::{ELASTI_SERVICE, Managed, Spec, Status},

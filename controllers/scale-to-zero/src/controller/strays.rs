@@ -24,7 +24,7 @@ struct Sweeper {
 
 impl Reconciler for Sweeper {
     async fn reconcile(&self, key: &Key) -> Outcome {
-        let owner = Owner { kind: ELASTI_SERVICE, key: key.clone(), uid: String::new(), paused: false };
+        let owner = Owner::named(ELASTI_SERVICE, key.clone());
         if self.objects.get(key)?.is_none()
             && !self.slices.of(&owner)?.is_empty()
             && self.cluster.get::<IgnoredAny>(ELASTI_SERVICE, key).await?.is_none()

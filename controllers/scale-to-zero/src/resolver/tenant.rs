@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use quintet::Key;
+use quintet::{Key, elapsed};
 use tokio::{
     sync::{Notify, watch},
     time::{Instant, timeout},
@@ -64,7 +64,7 @@ impl Tenant {
     /// `None` once the last request no longer matters.
     pub fn usage(&self, cooldown: Duration, now: Timestamp) -> Option<Usage> {
         let mut activity = self.activity.lock();
-        let quiet = activity.last_request.map(|at| now.duration_since(at).try_into().unwrap_or(Duration::ZERO));
+        let quiet = activity.last_request.map(|at| elapsed(at, now));
         let busy = activity.open > 0 || quiet.is_some_and(|quiet| quiet < LINGER.min(cooldown / 2));
         activity.reported_busy = busy;
         let matters = busy || quiet.is_some_and(|quiet| quiet < cooldown + LINGER);

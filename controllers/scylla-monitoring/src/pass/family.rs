@@ -3,8 +3,8 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use quintet::{
-    App, Authors, Cache, Children, Cluster, Error, Key, Kind, Manager, Meta, Owner, Priority, Projection, Queue,
-    Result, kinds,
+    App, Cache, Children, Cluster, Error, Key, Kind, Manager, Meta, Owner, Priority, Projection, Queue, Result,
+    SignedMeta, kinds,
 };
 use serde::Deserialize;
 use serde_json::json;
@@ -89,14 +89,6 @@ pub struct Labelled {
 #[derive(Deserialize)]
 struct Source {
     metadata: SignedMeta,
-}
-
-#[derive(Deserialize)]
-struct SignedMeta {
-    #[serde(default, rename = "managedFields")]
-    authors: Authors,
-    #[serde(flatten)]
-    meta: Meta,
 }
 
 impl From<Source> for Labelled {

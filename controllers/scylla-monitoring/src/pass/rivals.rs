@@ -45,7 +45,7 @@ struct History {
 }
 
 impl Rivals {
-    pub fn watch(app: &App, group: Group) -> Self {
+    pub fn start(app: &App, group: Group) -> Self {
         let leases = app.watch(kinds::LEASE).within(Scope::All).with_fields("metadata.name=scylla-operator-lock");
         Self { leases: (group == Group::Scylla).then(|| Cache::start(leases)), histories: Mutex::default() }
     }

@@ -11,7 +11,7 @@ use std::{
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use quintet::{App, Cache, Cluster, Events, Key, Result};
+use quintet::{App, Cache, Cluster, Events, Key, Result, elapsed};
 use serde_json::json;
 use tokio::{sync::Notify, time::sleep};
 
@@ -21,7 +21,7 @@ use crate::{
     host,
     mesh::{Mesh, workloads::Pod},
     metrics::METRICS,
-    record::{MAX_CALLEES, Record, Timing, elapsed},
+    record::{MAX_CALLEES, Record, Timing},
     survey::{Survey, keeper::Surveys, wildcard},
 };
 

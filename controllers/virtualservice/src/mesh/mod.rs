@@ -63,7 +63,7 @@ pub struct Snapshot {
 }
 
 impl Mesh {
-    pub fn watch(cluster: &Cluster, scope: Scope, settings: &Settings) -> Self {
+    pub fn start(cluster: &Cluster, scope: Scope, settings: &Settings) -> Self {
         let all = |kind: Kind| Watch::new(cluster, kind, Scope::All);
         Self {
             scope,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use quintet::{Authors, Meta, PackedLabels, Projection};
+use quintet::{PackedLabels, Projection, SignedMeta};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
@@ -20,25 +20,14 @@ pub const LAZYXDS: &str = "lazyxds-manager";
 /// An object with all that tells who wrote it.
 #[derive(Deserialize)]
 struct Signed {
-    metadata: Signature,
+    metadata: SignedMeta,
     #[serde(default)]
     spec: Value,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Signature {
-    #[serde(default)]
-    managed_fields: Authors,
-    #[serde(flatten)]
-    meta: Meta,
-}
-
-impl Signature {
-    fn is_lazyxds(&self) -> bool {
-        let marked = self.meta.label("app.kubernetes.io/managed-by") == Some(LAZYXDS);
-        (marked || self.managed_fields.include(LAZYXDS)) && caller_of(&self.meta.key()).is_some()
-    }
+fn is_lazyxds(SignedMeta { authors, meta }: &SignedMeta) -> bool {
+    let marked = meta.label("app.kubernetes.io/managed-by") == Some(LAZYXDS);
+    (marked || authors.include(LAZYXDS)) && caller_of(&meta.key()).is_some()
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
@@ -66,7 +55,7 @@ impl From<Signed> for Sidecar {
         let owner = meta.controller().map(|owner| meta.key().sibling(&owner.name));
         if is_ours(meta) || (owner.is_some() && owner == caller_of(&meta.key())) {
             Self::Ours { uses_wildcard: hosts.any(|host| host.ends_with(wildcard::PLAIN_DOMAIN)) }
-        } else if metadata.is_lazyxds() {
+        } else if is_lazyxds(&metadata) {
             Self::Lazyxds { hosts: hosts.map(Into::into).collect(), uid: metadata.meta.uid }
         } else {
             let selector = PackedLabels::deserialize(&spec["workloadSelector"]["labels"]).unwrap_or_default();
@@ -197,7 +186,7 @@ pub enum EnvoyFilter {
 impl From<Signed> for EnvoyFilter {
     fn from(Signed { metadata, spec }: Signed) -> Self {
         // lazyxds' gateway logs through one that has the same marks, but belongs to no caller.
-        if metadata.is_lazyxds() && metadata.meta.name != "lazyxds-egress-als" {
+        if is_lazyxds(&metadata) && metadata.meta.name != "lazyxds-egress-als" {
             return Self::Lazyxds { uid: metadata.meta.uid };
         }
         let patches = spec["configPatches"].as_array().into_iter().flatten().filter(|patch| {

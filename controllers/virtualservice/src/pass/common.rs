@@ -29,8 +29,7 @@ impl CommonObjects {
         let manager = Manager::away_from_owner(NAME, &app.instance);
         let children = [SERVICE_ENTRY, VIRTUAL_SERVICE, DESTINATION_RULE]
             .map(|kind| app.optional_children(app.watch_own(kind), manager.clone(), queue));
-        let owner =
-            Owner { kind: kinds::SERVICE, key: settings.own_service.clone(), uid: String::new(), paused: false };
+        let owner = Owner::named(kinds::SERVICE, settings.own_service.clone());
         let this = Self { children, owner, surveys, matched: Arc::default() };
         app.reconcile(queue, this.children[0].cache(), this.clone());
         this

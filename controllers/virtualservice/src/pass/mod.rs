@@ -1,39 +1,33 @@
-//! One pass over a caller, and the changes that call for one.
+//! One pass over a caller.
 
+mod archive;
 mod common;
-mod memory;
+mod leave;
 pub mod seed;
 mod takeover;
+mod wiring;
 
 use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use quintet::{
-    App, Cache, Children, Cluster, Done, Error, Events, Key, Manager, Next, Outcome, Owner, Priority, Queue,
-    Reconciler, Result, Scope, kinds,
-};
+use quintet::{Children, Cluster, Done, Events, Key, Next, Outcome, Owner, Reconciler, Result, Scope};
 use serde_json::json;
 
+pub use self::wiring::manage;
 use self::{
+    archive::Archive,
     common::CommonObjects,
-    memory::Memory,
     seed::Prometheus,
     takeover::{Leftovers, Takeover},
 };
 use crate::{
-    NAME,
-    api::{CALL_RECORD, Callee, ENVOY_FILTER, SIDECAR, SILENT, State, TELEMETRY, Verdict, caller_of, child_of},
-    mesh::{
-        Mesh,
-        proxy::LAZYXDS,
-        workloads::{Mode, Namespace, Service},
-    },
+    api::{Callee, SIDECAR, SILENT, State, TELEMETRY, Verdict, child_of},
+    mesh::Mesh,
     metrics::METRICS,
     plan,
     record::{Record, Timing},
-    settings::Settings,
     survey::{
-        Remit, Survey,
+        Survey,
         caller::{Caller, Warnings},
         keeper::Surveys,
     },
@@ -46,86 +40,13 @@ pub struct Policy {
     pub releasing: bool,
 }
 
-/// Sets the leader to work, and returns the surveys that it works from.
-pub fn manage(app: &mut App, mesh: &Mesh, records: &Cache<Record>, settings: &Settings, policy: Policy) -> Surveys {
-    let (queue, common_queue) = (Queue::new(NAME), Queue::new("virtualservice-common"));
-    let remit = Remit { scope: app.scope.clone(), releasing: policy.releasing };
-    let surveys = Surveys::keep(app, mesh.clone(), settings.clone(), remit, {
-        let (queue, common_queue, records) = (queue.clone(), common_queue.clone(), records.clone());
-        move |old, new| {
-            match old {
-                Some(old) => {
-                    queue.add_all(new.affected(old, |it| records.keys_with(&it.to_string())), Priority::Change);
-                }
-                None => queue.add_all(new.callers.keys().cloned().chain(records.keys(None)), Priority::Background),
-            }
-            if old.is_none_or(|old| old.common != new.common) {
-                common_queue.add(new.settings.own_service.clone(), Priority::Change);
-            }
-        }
-    });
-    let (groups, changed) = (surveys.clone(), queue.clone());
-    records.on_change(move |change| match change.old.zip(change.new) {
-        Some((old, new)) if (&old.uid, &old.calls) == (&new.uid, &new.calls) => {
-            changed.add_unless_failing(change.key.clone());
-        }
-        _ => {
-            let group = groups.latest().map_or_else(|_| vec![change.key.clone()], |survey| survey.group_of(change.key));
-            changed.add_all(group, change.priority);
-        }
-    });
-    mesh.sidecars.enqueue(&queue, |change| caller_of(change.key).into_iter().collect());
-    mesh.envoy_filters.enqueue(&queue, |change| caller_of(change.key).into_iter().collect());
-
-    app.needs(&app.watch(CALL_RECORD), &["create", "patch", "patch/status", "delete"]);
-    app.needs(&app.watch(ENVOY_FILTER), &["delete"]);
-    app.needs(&app.watch(kinds::SERVICE), &["get"]);
-    app.needs(&app.watch(kinds::NAMESPACE).within(Scope::All), &["get"]);
-    let manager = Manager::beside_owner(NAME);
-    let sidecars = app.optional_children(app.watch(SIDECAR), manager.clone().succeeding(LAZYXDS), &queue);
-    let telemetries = app.optional_children(app.watch(TELEMETRY), manager, &queue);
-    let common = CommonObjects::manage(app, &common_queue, surveys.clone(), settings);
-    let written: Vec<Children> = [&sidecars, &telemetries].into_iter().chain(&common.children).cloned().collect();
-    if !policy.releasing {
-        for children in &written {
-            app.require(children.cache());
-        }
-    }
-    let kept = records.clone();
-    app.release_until(move || {
-        Some(written.iter().map(Children::cache).flat_map(remaining).chain(remaining(&kept)).collect())
-    });
-
-    let scoper = Scoper {
-        memory: Memory { cluster: app.cluster.clone(), records: records.clone() },
-        takeover: Takeover { cluster: app.cluster.clone(), mesh: mesh.clone(), sidecars: sidecars.clone() },
-        cluster: app.cluster.clone(),
-        events: app.events.clone(),
-        scope: app.scope.clone(),
-        mesh: mesh.clone(),
-        surveys: surveys.clone(),
-        started: Timestamp::now(),
-        sidecars,
-        telemetries,
-        common,
-        policy,
-    };
-    app.reconcile(&queue, records, scoper);
-    surveys
-}
-
-fn remaining<T: quintet::Projection>(cache: &Cache<T>) -> Vec<String> {
-    let describe = |key| format!("{} {key} is not removed", cache.kind().name);
-    cache.list(None).map_or_else(|error| vec![error.message], |_| cache.keys(None).into_iter().map(describe).collect())
-}
-
 struct Scoper {
     cluster: Cluster,
     events: Events,
     scope: Scope,
     mesh: Mesh,
     surveys: Surveys,
-    memory: Memory,
+    archive: Archive,
     takeover: Takeover,
     sidecars: Children,
     telemetries: Children,
@@ -155,10 +76,10 @@ impl Scoper {
         let (key, mut done, mut warnings) = (&owner.key, Done::nothing(), caller.warnings.clone());
         // What lazyxds knew is in its Sidecar alone, so that is saved before anything is touched.
         let leftovers = self.takeover.leftovers(key)?;
-        let record = self.memory.record(key).await?;
-        let mut record = self.memory.add(key, record, &leftovers.callees(survey, &key.namespace), false).await?;
+        let record = self.archive.record(key).await?;
+        let mut record = self.archive.add(key, record, &leftovers.callees(survey, &key.namespace), false).await?;
         match self.earlier_calls(survey, key, caller, &record).await {
-            Some(Ok(callees)) => record = self.memory.add(key, record, &callees, true).await?,
+            Some(Ok(callees)) => record = self.archive.add(key, record, &callees, true).await?,
             Some(Err(why)) => {
                 warnings.insert("SeedingFailed", format!("earlier calls are not known: {why}"));
                 done = done.again_after(seed::RETRY_PAUSE);
@@ -169,7 +90,7 @@ impl Scoper {
         let crowded_out = record.in_the_way(Timestamp::now()).filter(|callee| !survey.offers(callee, &key.namespace));
         let expired: Vec<_> = expired.chain(crowded_out).collect();
         if !expired.is_empty() && !leftovers.has_sidecar() {
-            record = self.memory.forget(key, &record, &expired).await?;
+            record = self.archive.forget(key, &record, &expired).await?;
         }
         match self.until_silent(caller, &record) {
             Some(Duration::ZERO) => {
@@ -236,7 +157,7 @@ impl Scoper {
             if caller.uses_wildcard {
                 self.common.ensure().await?;
             }
-            let records = caller.group.iter().filter_map(|member| self.memory.records.get(member).transpose());
+            let records = caller.group.iter().filter_map(|member| self.archive.records.get(member).transpose());
             let records: Vec<Arc<Record>> = records.collect::<Result<_>>()?;
             let imports = plan::imports(survey, &owner.key, caller, records.iter().map(|record| &record.calls));
             self.takeover.adopt(owner, &mut leftovers).await?;
@@ -267,50 +188,13 @@ impl Scoper {
     async fn pronounce(&self, owner: &Owner, record: &Record, new: &Verdict, warnings: &Warnings) -> Result<()> {
         let old = record.verdict.as_ref();
         let Some(patch) = quintet::json::merge_patch(&json!(old), &json!(new)) else { return Ok(()) };
-        self.memory.patch_status(&owner.key, record, patch).await?;
+        self.archive.patch_status(&owner.key, record, patch).await?;
         for (reason, message) in warnings {
             if old.is_none_or(|old| old.warnings.get(*reason) != Some(message)) {
                 self.events.warning(owner, reason, message);
             }
         }
         Ok(())
-    }
-
-    /// The Service has gone, or is no longer a caller.
-    async fn clean_up(&self, survey: &Survey, key: &Key) -> Result<()> {
-        let service = self.mesh.services.get(key)?;
-        let absent = || Owner { kind: kinds::SERVICE, key: key.clone(), uid: String::new(), paused: false };
-        let owner = service.as_ref().map_or_else(absent, |service| service.owner(key));
-        let owner = if self.policy.releasing { owner.unpaused() } else { owner };
-        let replaces_lazyxds = !self.policy.releasing && survey.settings.first_call.is_some();
-        let leftovers = Some(self.takeover.leftovers(key)?).filter(|it| replaces_lazyxds && it.exist());
-        let record = self.memory.records.get(key)?;
-        if record.is_some() || leftovers.is_some() {
-            // No survey tells of the end of a pause, as this is no caller.
-            if owner.paused {
-                return Err(Error::wait("Paused", "the Service is paused"));
-            }
-            // What was learned cannot be rebuilt, so a cache's word is not enough to delete it.
-            if !self.policy.releasing && self.is_caller_now(key).await? {
-                return Err(Error::reread("StaleSurvey", "the Service is a caller after all"));
-            }
-        }
-        let removal = async {
-            self.sidecars.prune(&owner, &[]).await?;
-            self.telemetries.prune(&owner, &[]).await?;
-            if let Some(leftovers) = leftovers {
-                self.takeover.remove(&owner, &leftovers).await?;
-            }
-            let Some(record) = record else { return Ok(()) };
-            self.cluster.delete(CALL_RECORD, key, &record.uid).await
-        };
-        removal.await.inspect_err(|error| self.events.failure(&owner, error))
-    }
-
-    async fn is_caller_now(&self, key: &Key) -> Result<bool> {
-        let Some(service) = self.cluster.get::<Service>(kinds::SERVICE, key).await? else { return Ok(false) };
-        let namespace = self.cluster.get::<Namespace>(kinds::NAMESPACE, &Key::global(&key.namespace)).await?;
-        Ok(service.mode_in(namespace.as_ref()) != Mode::Off)
     }
 }
 

@@ -11,7 +11,6 @@ use hyper_util::{
     rt::TokioExecutor,
 };
 use parking_lot::Mutex;
-use rustls::{ClientConfig, RootCertStore};
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
@@ -38,12 +37,8 @@ pub fn parse_address(address: &str) -> Result<Uri, &'static str> {
 }
 
 impl Prometheus {
-    pub fn new(query_url: Uri, window: Duration) -> Result<Self, rustls::Error> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        #[expect(deprecated, reason = "kube already links ring, and one provider is enough")]
-        let tls = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-        let tls = tls.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
+    pub fn new(query_url: Uri, window: Duration) -> anyhow::Result<Self> {
+        let tls = quintet::tls::client_with_system_roots()?;
         let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().build();
         let client = Client::builder(TokioExecutor::new()).build(connector);
         Ok(Self { client, query_url, window, last_failure: Mutex::default() })

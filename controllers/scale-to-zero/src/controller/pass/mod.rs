@@ -8,11 +8,12 @@ use std::time::Duration;
 use quintet::{Done, Error, Labels, Meta, Outcome, Owner, Result, kinds};
 
 use super::{
+    contest::Contest,
     leftovers::Leftover,
     plan::{Mandate, Scaling},
     service::Service,
     sleeper::{Memory, Sleeper},
-    workload::{Contest, Workload},
+    workload::Workload,
 };
 use crate::{
     api::{Caution, ScaleTarget, Spec, Status, tuning::Tuning},

@@ -13,8 +13,8 @@ use crate::{
     controller::{
         plan::{Mandate, Observed, Plan, Policy, Scaling, Verdict, plan},
         resolvers::Survey,
-        routing::{Routing, Situation, pod_slices, publishes_pods, resolver_slices},
         sleeper::{Memory, Sleeper},
+        slices::{Routing, Situation, pod_slices, publishes_pods, resolver_slices},
         workload::Workload,
     },
 };

@@ -33,7 +33,7 @@ pub struct Options {
 }
 
 impl Options {
-    fn address_policy(&self) -> anyhow::Result<AddressPolicy> {
+    pub(super) fn address_policy(&self) -> anyhow::Result<AddressPolicy> {
         let given = |text: &String| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
         let default = self.prometheus_address.as_ref().and_then(given).map(|address| address.parse()).transpose();
         Ok(AddressPolicy {

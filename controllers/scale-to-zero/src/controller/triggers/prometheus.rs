@@ -6,8 +6,8 @@ use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode, header};
 use http_body_util::Empty;
 use jiff::Timestamp;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use quintet::{Error, Result, json};
-use rustls::{ClientConfig, RootCertStore};
+use quintet::{Error, Result, json, tls};
+use rustls::ClientConfig;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::net::{TcpStream, lookup_host};
@@ -15,7 +15,7 @@ use tokio::net::{TcpStream, lookup_host};
 use super::address::{AddressPolicy, Url};
 use crate::{
     api::Trigger,
-    fetch::{Failure, Fetched, fetch, tls_builder},
+    fetch::{Failure, Fetched, fetch},
 };
 
 const QUERY_LIMIT: Duration = Duration::from_secs(5);
@@ -40,9 +40,7 @@ pub struct Prometheus {
 
 impl Prometheus {
     pub fn new(policy: AddressPolicy) -> Result<Self, rustls::Error> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        Ok(Self { policy, tls: Arc::new(tls_builder()?.with_root_certificates(roots).with_no_client_auth()) })
+        Ok(Self { policy, tls: Arc::new(tls::client_with_system_roots()?) })
     }
 
     /// Whether the trigger's value is below its threshold.

@@ -7,7 +7,7 @@ mod probe;
 use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use quintet::{Cache, Cluster, Scope, Watch, kinds};
+use quintet::{Cache, Cluster, Scope, Watch, elapsed, kinds};
 use tokio::{
     sync::Notify,
     time::{Instant, sleep, timeout},
@@ -104,7 +104,7 @@ async fn all_pass(checks: &[Check], pod: SocketAddr) -> bool {
 /// The interval grows with the wait, so a pod that takes minutes is not hammered for all of them.
 async fn until_passed(checks: &[Check], pod: SocketAddr) {
     for check in checks {
-        sleep(check.not_before.duration_since(Timestamp::now()).try_into().unwrap_or_default()).await;
+        sleep(elapsed(Timestamp::now(), check.not_before)).await;
         let (started, mut in_a_row) = (Instant::now(), 0);
         loop {
             in_a_row = if probe::passes(check, pod.ip()).await { in_a_row + 1 } else { 0 };

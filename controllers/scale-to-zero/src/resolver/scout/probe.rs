@@ -10,6 +10,7 @@ use http::{HeaderName, Request, header};
 use http_body_util::{BodyExt, Empty, Full, Limited};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use prost::Message;
+use quintet::tls;
 use rustls::{
     DigitallySignedStruct, SignatureScheme,
     client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
@@ -19,7 +20,7 @@ use tokio::{net::TcpStream, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::checklist::{Action, Check};
-use crate::fetch::{Failure, crypto, fetch, tls_builder};
+use crate::fetch::{Failure, fetch};
 
 /// Applications keep probes out of their logs and metrics by this prefix.
 const USER_AGENT: &str = "kube-probe/quintet";
@@ -57,7 +58,7 @@ async fn http_get(
     {
         headers.try_entry(name)?.or_try_insert(value.parse()?)?;
     }
-    let tls = tls.then(tls_builder).transpose()?.map(|builder| {
+    let tls = tls.then(tls::client_builder).transpose()?.map(|builder| {
         let config = builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyCertificate));
         (Arc::new(config.with_no_client_auth()), ServerName::from(pod.ip()))
     });
@@ -132,6 +133,6 @@ impl ServerCertVerifier for AnyCertificate {
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        crypto().signature_verification_algorithms.supported_schemes()
+        tls::provider().signature_verification_algorithms.supported_schemes()
     }
 }

@@ -15,18 +15,17 @@ const ALGORITHMS: [(SignatureScheme, &SignatureAlgorithm); 3] = [
     (SignatureScheme::RSA_PKCS1_SHA256, &rcgen::PKCS_RSA_SHA256),
 ];
 
-pub struct Key {
+pub struct PrivateKey {
     signer: Box<dyn Signer>,
     algorithm: &'static SignatureAlgorithm,
     info: SubjectPublicKeyInfoDer<'static>,
     public: Vec<u8>,
 }
 
-impl Key {
+impl PrivateKey {
     /// P-256, P-384, and RSA of 2048 to 4096 bits.
     pub fn load(pem: &str) -> Option<Self> {
-        #[expect(deprecated, reason = "kube already links ring, and one provider is enough")]
-        let provider = rustls::crypto::ring::default_provider();
+        let provider = quintet::tls::provider();
         let key = provider.key_provider.load_private_key(PrivateKeyDer::from_pem_slice(pem.as_bytes()).ok()?).ok()?;
         let (signer, algorithm) =
             ALGORITHMS.iter().find_map(|&(scheme, it)| Some((key.choose_scheme(&[scheme])?, it)))?;
@@ -41,7 +40,7 @@ impl Key {
     }
 }
 
-impl PublicKeyData for Key {
+impl PublicKeyData for PrivateKey {
     fn der_bytes(&self) -> &[u8] {
         &self.public
     }
@@ -51,7 +50,7 @@ impl PublicKeyData for Key {
     }
 }
 
-impl rcgen::SigningKey for Key {
+impl rcgen::SigningKey for PrivateKey {
     fn sign(&self, message: &[u8]) -> Result<Vec<u8>, rcgen::Error> {
         self.signer.sign(message).map_err(|_| rcgen::Error::RemoteKeyError)
     }

@@ -1,25 +1,17 @@
 //! Hands out resolver ports, and takes them back after a quarantine.
 
-use std::{
-    hash::{Hash, Hasher},
-    time::Duration,
-};
+mod reclaimer;
+
+use std::hash::{Hash, Hasher};
 
 use jiff::Timestamp;
-use quintet::{
-    App, Cache, Child, Children, Cluster, Done, Error, Key, Next, Outcome, Owner, Queue, Reconciler, Result, kinds,
-};
-use serde::de::IgnoredAny;
-use serde_json::json;
+use quintet::{App, Cache, Child, Children, Cluster, Error, Key, Next, Owner, Queue, Reconciler, Result, kinds};
 
+use self::reclaimer::Reclaimer;
 use crate::{
     api::{ELASTI_SERVICE, Managed},
     route::{PORTS, Route, Stored},
 };
-
-/// A proxy with stale endpoints may dial a port long after its slice is gone, and must not reach
-/// another tenant's service.
-const QUARANTINE: Duration = Duration::from_mins(10);
 
 #[derive(Clone)]
 pub struct Routes {
@@ -121,33 +113,4 @@ impl Routes {
 
 fn decode(config_map: &Child) -> Option<Route> {
     config_map.decode().ok().map(|Stored(route)| route)
-}
-
-/// Ends quarantines, and retires the ports of an owner that went without being finalized.
-struct Reclaimer {
-    routes: Routes,
-    objects: Cache<Managed>,
-}
-
-impl Reconciler for Reclaimer {
-    async fn reconcile(&self, key: &Key) -> Outcome {
-        let Routes { cluster, config_maps, .. } = &self.routes;
-        let Some(child) = config_maps.cache().get(key)? else { return Ok(Done::nothing()) };
-        let Some(route) = decode(&child) else { return Ok(Done::nothing()) };
-        let now = Timestamp::now();
-        if let Some(since) = route.retired {
-            let left = QUARANTINE.saturating_sub(now.duration_since(since).try_into().unwrap_or_default());
-            if !left.is_zero() {
-                return Ok(Done::nothing().again_after(left));
-            }
-            cluster.delete(kinds::CONFIG_MAP, key, &child.meta.uid).await?;
-        } else if self.objects.get(&route.owner)?.is_none()
-            && cluster.get::<IgnoredAny>(ELASTI_SERVICE, &route.owner).await?.is_none()
-        {
-            let mut patch = Route { retired: Some(now), ..route }.config_map();
-            patch["metadata"] = json!({"resourceVersion": child.meta.resource_version});
-            cluster.merge(kinds::CONFIG_MAP, key, &patch).await?;
-        }
-        Ok(Done::nothing())
-    }
 }

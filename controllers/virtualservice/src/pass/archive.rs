@@ -13,12 +13,12 @@ use crate::{
     record::{MAX_CALLEES, Record},
 };
 
-pub struct Memory {
+pub struct Archive {
     pub cluster: Cluster,
     pub records: Cache<Record>,
 }
 
-impl Memory {
+impl Archive {
     /// Makes it if there is none.
     pub async fn record(&self, caller: &Key) -> Result<Arc<Record>> {
         if let Some(record) = self.records.get(caller)? {

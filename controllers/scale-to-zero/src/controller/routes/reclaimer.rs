@@ -1,0 +1,46 @@
+//! Ends quarantines, and retires the ports of an owner that went without being finalized.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use quintet::{Cache, Done, Key, Outcome, Reconciler, elapsed, kinds};
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::{Routes, decode};
+use crate::{
+    api::{ELASTI_SERVICE, Managed},
+    route::Route,
+};
+
+/// A proxy with stale endpoints may dial a port long after its slice is gone, and must not reach
+/// another tenant's service.
+const QUARANTINE: Duration = Duration::from_mins(10);
+
+pub struct Reclaimer {
+    pub routes: Routes,
+    pub objects: Cache<Managed>,
+}
+
+impl Reconciler for Reclaimer {
+    async fn reconcile(&self, key: &Key) -> Outcome {
+        let Routes { cluster, config_maps, .. } = &self.routes;
+        let Some(child) = config_maps.cache().get(key)? else { return Ok(Done::nothing()) };
+        let Some(route) = decode(&child) else { return Ok(Done::nothing()) };
+        let now = Timestamp::now();
+        if let Some(since) = route.retired {
+            let left = QUARANTINE.saturating_sub(elapsed(since, now));
+            if !left.is_zero() {
+                return Ok(Done::nothing().again_after(left));
+            }
+            cluster.delete(kinds::CONFIG_MAP, key, &child.meta.uid).await?;
+        } else if self.objects.get(&route.owner)?.is_none()
+            && cluster.get::<IgnoredAny>(ELASTI_SERVICE, &route.owner).await?.is_none()
+        {
+            let mut patch = Route { retired: Some(now), ..route }.config_map();
+            patch["metadata"] = json!({"resourceVersion": child.meta.resource_version});
+            cluster.merge(kinds::CONFIG_MAP, key, &patch).await?;
+        }
+        Ok(Done::nothing())
+    }
+}

@@ -1,0 +1,87 @@
+//! The changes that call for a pass, and what a pass is given.
+
+use jiff::Timestamp;
+use quintet::{App, Cache, Children, Manager, Priority, Queue, Reconciler, Scope, kinds};
+
+use super::{Policy, Scoper, archive::Archive, common::CommonObjects, takeover::Takeover};
+use crate::{
+    NAME,
+    api::{CALL_RECORD, ENVOY_FILTER, SIDECAR, TELEMETRY, caller_of},
+    mesh::{Mesh, proxy::LAZYXDS},
+    record::Record,
+    settings::Settings,
+    survey::{Remit, keeper::Surveys},
+};
+
+/// Sets the leader to work, and returns the surveys that it works from.
+pub fn manage(app: &mut App, mesh: &Mesh, records: &Cache<Record>, settings: &Settings, policy: Policy) -> Surveys {
+    let (queue, common_queue) = (Queue::new(NAME), Queue::new("virtualservice-common"));
+    let remit = Remit { scope: app.scope.clone(), releasing: policy.releasing };
+    let surveys = Surveys::keep(app, mesh.clone(), settings.clone(), remit, {
+        let (queue, common_queue, records) = (queue.clone(), common_queue.clone(), records.clone());
+        move |old, new| {
+            match old {
+                Some(old) => {
+                    queue.add_all(new.affected(old, |it| records.keys_with(&it.to_string())), Priority::Change);
+                }
+                None => queue.add_all(new.callers.keys().cloned().chain(records.keys(None)), Priority::Background),
+            }
+            if old.is_none_or(|old| old.common != new.common) {
+                common_queue.add(new.settings.own_service.clone(), Priority::Change);
+            }
+        }
+    });
+    let (groups, changed) = (surveys.clone(), queue.clone());
+    records.on_change(move |change| match change.old.zip(change.new) {
+        Some((old, new)) if (&old.uid, &old.calls) == (&new.uid, &new.calls) => {
+            changed.add_unless_failing(change.key.clone());
+        }
+        _ => {
+            let group = groups.latest().map_or_else(|_| vec![change.key.clone()], |survey| survey.group_of(change.key));
+            changed.add_all(group, change.priority);
+        }
+    });
+    mesh.sidecars.enqueue(&queue, |change| caller_of(change.key).into_iter().collect());
+    mesh.envoy_filters.enqueue(&queue, |change| caller_of(change.key).into_iter().collect());
+
+    app.needs(&app.watch(CALL_RECORD), &["create", "patch", "patch/status", "delete"]);
+    app.needs(&app.watch(ENVOY_FILTER), &["delete"]);
+    app.needs(&app.watch(kinds::SERVICE), &["get"]);
+    app.needs(&app.watch(kinds::NAMESPACE).within(Scope::All), &["get"]);
+    let manager = Manager::beside_owner(NAME);
+    let sidecars = app.optional_children(app.watch(SIDECAR), manager.clone().succeeding(LAZYXDS), &queue);
+    let telemetries = app.optional_children(app.watch(TELEMETRY), manager, &queue);
+    let common = CommonObjects::manage(app, &common_queue, surveys.clone(), settings);
+    let written: Vec<Children> = [&sidecars, &telemetries].into_iter().chain(&common.children).cloned().collect();
+    if !policy.releasing {
+        for children in &written {
+            app.require(children.cache());
+        }
+    }
+    let kept = records.clone();
+    app.release_until(move || {
+        Some(written.iter().map(Children::cache).flat_map(remaining).chain(remaining(&kept)).collect())
+    });
+
+    let scoper = Scoper {
+        archive: Archive { cluster: app.cluster.clone(), records: records.clone() },
+        takeover: Takeover { cluster: app.cluster.clone(), mesh: mesh.clone(), sidecars: sidecars.clone() },
+        cluster: app.cluster.clone(),
+        events: app.events.clone(),
+        scope: app.scope.clone(),
+        mesh: mesh.clone(),
+        surveys: surveys.clone(),
+        started: Timestamp::now(),
+        sidecars,
+        telemetries,
+        common,
+        policy,
+    };
+    app.reconcile(&queue, records, scoper);
+    surveys
+}
+
+fn remaining<T: quintet::Projection>(cache: &Cache<T>) -> Vec<String> {
+    let describe = |key| format!("{} {key} is not removed", cache.kind().name);
+    cache.list(None).map_or_else(|error| vec![error.message], |_| cache.keys(None).into_iter().map(describe).collect())
+}

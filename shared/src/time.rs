@@ -1,0 +1,10 @@
+//! Times that were written down, perhaps by another clock.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+/// Zero if `then` is yet to come, as by another replica's clock.
+pub fn elapsed(then: Timestamp, now: Timestamp) -> Duration {
+    now.duration_since(then).try_into().unwrap_or_default()
+}
