@@ -1,9 +1,9 @@
 # The scripts in hack/ keep tools and build output in ~/.cache/quintet, or in $QUINTET_CACHE.
-.PHONY: help demo down test chaos bench e2e lint images crds check-crds build tools testbed cluster-check
+.PHONY: help demo down test chaos bench e2e lint images dist generate check-generated crds check-crds audit publish build tools testbed cluster-check
 .NOTPARALLEL:
 
 help: ## Lists these targets
-	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 12
+	@sed -n 's/^\([a-z0-9-]*\)[a-z -]*:.*## /\1\t/p' Makefile | expand -t 17
 
 demo: testbed ## Shows all five controllers on a throwaway cluster; KEEP=1 leaves it up
 	@KEEP=$(KEEP) hack/cluster run demo
@@ -18,7 +18,7 @@ chaos: tools build ## Every fault and all bad input, for over an hour; ONLY=text
 	CHAOS=$${CHAOS:-all} hack/cargo test --locked --workspace --test cluster -- --skip bad_objects --test-threads 3 chaos::$(ONLY)
 	CHAOS=$${CHAOS:-all} hack/cargo test --locked --workspace --test cluster -- --skip faults --skip obstacles --skip secrets --skip hostile --test-threads 1 chaos::$(ONLY)
 
-e2e: testbed ## Installs each chart alone on a throwaway cluster and proves its core job
+e2e: testbed ## Installs, upgrades and removes the charts on a throwaway cluster; ONLY=name picks a controller
 	hack/cargo test --locked --workspace --test cluster --no-run
 	KEEP=$(KEEP) hack/cluster run hack/cargo test --offline --workspace --test cluster -- --test-threads 1 node::$(ONLY)
 
@@ -26,18 +26,27 @@ bench: cluster-check tools build ## Measures optimised builds beside their basel
 	hack/cargo build --locked --release --workspace --exclude e2e
 	hack/bench $(ONLY)
 
-lint: tools ## rustfmt, clippy, shellcheck and helm lint
+lint: tools ## rustfmt, clippy, shellcheck, actionlint, helm lint and the dependencies' licences
 	hack/lint
+
+audit: tools ## Checks the dependencies against the RustSec advisories, which it downloads
+	hack/cargo deny check advisories
 
 images: tools ## Writes optimised images to target/images
 	hack/cargo build --locked --release --workspace --exclude e2e
 	hack/images release
 
-crds: build ## Regenerates the charts' CRDs
-	hack/crds
+dist: images ## Writes each packaged chart and its image archive to target/dist
+	hack/dist
 
-check-crds: build ## Fails if the charts' CRDs are out of date
-	hack/crds --check
+generate crds: tools build ## Regenerates the charts' CRDs and values schemas
+	hack/generate
+
+check-generated check-crds: tools build ## Fails if those are out of date
+	hack/generate --check
+
+publish: tools ## Pushes signed images and charts to REGISTRY for the tag VERSION; needs Docker
+	hack/publish "$(REGISTRY)" "$(VERSION)"
 
 testbed: cluster-check tools build
 	@hack/images debug testbed

@@ -5,10 +5,10 @@ metadata:
 spec:
   service: web
   scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}
-  cooldownPeriod: 5
+  cooldownPeriod: 300
   triggers:
     - type: prometheus
       metadata:
         serverAddress: http://prometheus.shop.svc.cluster.local:9090
-        query: sum(rate(web_requests_total[5s])) or vector(0)
+        query: sum(rate(web_requests_total[2m])) or vector(0)
         threshold: "0.01"

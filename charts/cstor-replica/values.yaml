@@ -1,16 +1,5 @@
-image:
-  repository: localhost/quintet/cstor-replica
-  tag: dev
-  pullPolicy: IfNotPresent
-
 # The namespaces to manage. ["*"] is all of them, and [] is the release's own.
 watchNamespaces: ["*"]
-# text or json.
-logFormat: text
-extraArgs: []
-resources:
-  requests: {cpu: 10m, memory: 48Mi}
-  limits: {memory: 512Mi}
 
 # One release serves one pool. Give cspiId and name, or cstorId for a legacy pool.
 pool:
@@ -23,6 +12,7 @@ pool:
   # The UID of a legacy CStorPool.
   cstorId: ""
 
+# The cStor engine, which has the pool.
 engine:
   # An image with the engine's zfs, zpool and zrepl on its PATH. Required.
   image: ""
@@ -35,6 +25,7 @@ engine:
   # The folders on the node with the pool's devices or files, such as [/dev]. With any, the pool is
   # imported when the engine lacks it, and the pod is privileged. Required with lockFile.
   deviceFolders: []
+  # The requests and limits of the engine that we run.
   resources: {}
 
 # Runs `cstor-replica check` once, as a Job, in place of the controller. It needs socketFolder.
@@ -42,3 +33,70 @@ checkOnly: false
 
 # Seconds between looks at each volume.
 resyncInterval: 30
+
+# The image that the pods run.
+image:
+  # Its name, with the registry.
+  repository: localhost/quintet/cstor-replica
+  # Its tag.
+  tag: dev
+  # Such as sha256:4c1e…, which then outranks the tag.
+  digest: ""
+  # Always, IfNotPresent or Never.
+  pullPolicy: IfNotPresent
+# Secrets for pulling it, such as [{name: registry}].
+imagePullSecrets: []
+# text or json.
+logFormat: text
+# Labels for every object and pod.
+commonLabels: {}
+# Annotations for every object.
+commonAnnotations: {}
+
+# The container's requests and limits.
+resources:
+  requests: {cpu: 10m, memory: 48Mi}
+  limits: {memory: 512Mi}
+# More flags, such as --workers=8.
+extraArgs: []
+# More environment variables, as in a container's env.
+extraEnv: []
+# More labels for the pods.
+podLabels: {}
+# Annotations for the pods.
+podAnnotations: {}
+# The pods' PriorityClass.
+priorityClassName: ""
+# Taints that the pods tolerate.
+tolerations: []
+
+# Has Prometheus Operator scrape every pod.
+serviceMonitor:
+  # It needs that operator's CRDs.
+  enabled: false
+  # Labels by which your Prometheus selects it.
+  labels: {}
+  # The time between scrapes. Empty leaves it to Prometheus.
+  interval: ""
+# A PrometheusRule with alerts about the controller itself.
+alerts:
+  # It needs serviceMonitor.
+  enabled: false
+  # Labels by which your Prometheus selects it.
+  labels: {}
+  # The names of alerts to leave out.
+  disabled: []
+# A ConfigMap with a Grafana dashboard of the controller itself.
+dashboard:
+  # It needs serviceMonitor.
+  enabled: false
+  # Labels by which Grafana's sidecar finds it.
+  labels: {grafana_dashboard: "1"}
+# NetworkPolicies that close all ports but the metrics and those that serve traffic.
+networkPolicy:
+  # It needs a network plugin that enforces them.
+  enabled: false
+  # Who may read the metrics, as in an ingress rule's from. Empty is anyone.
+  metricsFrom: []
+  # Egress rules, which must allow DNS and the API server. The default allows everything.
+  egress: [{}]

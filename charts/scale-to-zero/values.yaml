@@ -1,28 +1,13 @@
-image:
-  repository: localhost/quintet/scale-to-zero
-  tag: dev
-  pullPolicy: IfNotPresent
-
 # The namespaces to manage. ["*"] is all of them, and [] is the release's own.
 watchNamespaces: ["*"]
-# One replica leads, and the others stand by.
-replicas: 1
-# text or json.
-logFormat: text
-extraArgs: []
-resources:
-  requests: {cpu: 10m, memory: 48Mi}
-  limits: {memory: 512Mi}
-
-crds:
-  # Turn this off if something else installs them. They are kept on uninstall.
-  enabled: true
 
 # The Prometheus of triggers that name none.
 prometheusAddress: ""
 # A Secret in the release's namespace with the Authorization header for that Prometheus, and for no other.
 prometheusAuthorization:
+  # Its name. Empty sends no header.
   secretName: ""
+  # The key that holds the header's value.
   key: authorization
 # The only other servers that triggers may name, as host or host:port. Empty allows all but local addresses.
 prometheusAllowedAddresses: []
@@ -33,11 +18,11 @@ pollingInterval: 30s
 
 # The proxy that holds requests while a service wakes.
 resolver:
-  replicas: 2
   # How long a request waits for a pod.
   holdTimeout: 10m
-  # How many requests may wait in each replica, in all and for one service.
+  # How many requests may wait in each replica.
   maxHeld: 20000
+  # How many of those may be for one service.
   maxHeldPerService: 10000
   # Run a starting pod's own probes, and release requests as soon as they pass. It lets the resolver read pods.
   earlyRelease: true
@@ -47,7 +32,126 @@ resolver:
   routeHeader: ""
   # A shutdown waits for held requests, so keep this above holdTimeout.
   terminationGracePeriodSeconds: 720
-  extraArgs: []
+  # All of them serve.
+  replicas: 2
+  # Made when there is more than one replica.
+  podDisruptionBudget:
+    # Turn this off to bring your own.
+    enabled: true
+    # How many replicas a drain may take at once, as a number or a percentage.
+    maxUnavailable: 1
+  # The container's requests and limits.
   resources:
     requests: {cpu: 50m, memory: 64Mi}
     limits: {memory: 2Gi}
+  # More flags, such as --threads=4.
+  extraArgs: []
+  # More environment variables, as in a container's env.
+  extraEnv: []
+  # More labels for the pods.
+  podLabels: {}
+  # Annotations for the pods.
+  podAnnotations: {}
+  # The pods' PriorityClass.
+  priorityClassName: ""
+  # Taints that the pods tolerate.
+  tolerations: []
+  # Labels that a node must have.
+  nodeSelector: {}
+  # As in a pod's spec.
+  affinity: {}
+  # As in a pod's spec. One without a labelSelector selects these pods.
+  topologySpreadConstraints:
+    - {topologyKey: kubernetes.io/hostname, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway}
+
+# The image that the pods run.
+image:
+  # Its name, with the registry.
+  repository: localhost/quintet/scale-to-zero
+  # Its tag.
+  tag: dev
+  # Such as sha256:4c1e…, which then outranks the tag.
+  digest: ""
+  # Always, IfNotPresent or Never.
+  pullPolicy: IfNotPresent
+# Secrets for pulling it, such as [{name: registry}].
+imagePullSecrets: []
+# text or json.
+logFormat: text
+# Labels for every object and pod.
+commonLabels: {}
+# Annotations for every object.
+commonAnnotations: {}
+
+# One replica leads, and the others stand by.
+replicas: 1
+# Made when there is more than one replica.
+podDisruptionBudget:
+  # Turn this off to bring your own.
+  enabled: true
+  # How many replicas a drain may take at once, as a number or a percentage.
+  maxUnavailable: 1
+# The container's requests and limits.
+resources:
+  requests: {cpu: 10m, memory: 48Mi}
+  limits: {memory: 512Mi}
+# More flags, such as --workers=8.
+extraArgs: []
+# More environment variables, as in a container's env.
+extraEnv: []
+# More labels for the pods.
+podLabels: {}
+# Annotations for the pods.
+podAnnotations: {}
+# The pods' PriorityClass.
+priorityClassName: ""
+# Taints that the pods tolerate.
+tolerations: []
+# Labels that a node must have.
+nodeSelector: {}
+# As in a pod's spec.
+affinity: {}
+# As in a pod's spec. One without a labelSelector selects these pods.
+topologySpreadConstraints: []
+
+# The chart's CustomResourceDefinitions. They are upgraded with it, and kept when it goes.
+crds:
+  # Turn this off if something else installs them.
+  enabled: true
+# ClusterRoles that add those kinds to Kubernetes' admin, edit and view roles.
+userRoles:
+  # Turn this off to grant those rights yourself.
+  enabled: true
+
+# Has Prometheus Operator scrape every pod.
+serviceMonitor:
+  # It needs that operator's CRDs.
+  enabled: false
+  # Labels by which your Prometheus selects it.
+  labels: {}
+  # The time between scrapes. Empty leaves it to Prometheus.
+  interval: ""
+# A PrometheusRule with alerts about the controller itself.
+alerts:
+  # It needs serviceMonitor.
+  enabled: false
+  # Labels by which your Prometheus selects it.
+  labels: {}
+  # The names of alerts to leave out.
+  disabled: []
+# A ConfigMap with a Grafana dashboard of the controller itself.
+dashboard:
+  # It needs serviceMonitor.
+  enabled: false
+  # Labels by which Grafana's sidecar finds it.
+  labels: {grafana_dashboard: "1"}
+# NetworkPolicies that close all ports but the metrics and those that serve traffic.
+networkPolicy:
+  # It needs a network plugin that enforces them.
+  enabled: false
+  # Who may read the metrics, as in an ingress rule's from. Empty is anyone.
+  metricsFrom: []
+  # Who may reach the resolver, and so every service that it serves. Empty is anyone.
+  trafficFrom: []
+  # Egress rules, which must allow DNS and the API server. The default allows everything.
+  egress: [{}]

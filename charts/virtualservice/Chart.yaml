@@ -4,3 +4,6 @@ description: Gives each Istio sidecar only the services that its workload calls
 type: application
 version: 0.1.0
 appVersion: 0.1.0
+kubeVersion: ">=1.30.0-0"
+annotations:
+  artifacthub.io/license: Apache-2.0

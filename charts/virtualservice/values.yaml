@@ -1,22 +1,5 @@
-image:
-  repository: localhost/quintet/virtualservice
-  tag: dev
-  pullPolicy: IfNotPresent
-
 # The namespaces to manage. ["*"] is all of them, and [] is the release's own.
 watchNamespaces: ["*"]
-# One replica leads, and the others stand by.
-replicas: 1
-# text or json.
-logFormat: text
-extraArgs: []
-resources:
-  requests: {cpu: 10m, memory: 48Mi}
-  limits: {memory: 512Mi}
-
-crds:
-  # Turn this off if something else installs them. They are kept on uninstall.
-  enabled: true
 
 # How a call to a host that is not yet imported travels. "passthrough" sends it unencrypted, and
 # "mtls" keeps encryption and identity. Left empty, calls are learned and no Sidecar is written.
@@ -25,6 +8,7 @@ firstCall: ""
 rootNamespace: istio-system
 # Where istiod and its mesh configuration are, if not in the root namespace. It must exist.
 istioNamespace: ""
+# The cluster's DNS domain.
 clusterDomain: cluster.local
 
 # Warn when a caller's pods have sent no log for this long.
@@ -34,6 +18,99 @@ forgetAfter: ""
 # Restricted callers log only calls to hosts that they do not import. This rules out forgetAfter,
 # and no silence is reported.
 logMissesOnly: false
-# A Prometheus with Istio's metrics, to ask once for each caller's earlier calls, and how far back.
+# A Prometheus with Istio's metrics, to ask once for each caller's earlier calls.
 prometheusAddress: ""
+# How far back to ask.
 prometheusWindow: 168h
+
+# The image that the pods run.
+image:
+  # Its name, with the registry.
+  repository: localhost/quintet/virtualservice
+  # Its tag.
+  tag: dev
+  # Such as sha256:4c1e…, which then outranks the tag.
+  digest: ""
+  # Always, IfNotPresent or Never.
+  pullPolicy: IfNotPresent
+# Secrets for pulling it, such as [{name: registry}].
+imagePullSecrets: []
+# text or json.
+logFormat: text
+# Labels for every object and pod.
+commonLabels: {}
+# Annotations for every object.
+commonAnnotations: {}
+
+# One replica leads, and the others stand by.
+replicas: 1
+# Made when there is more than one replica.
+podDisruptionBudget:
+  # Turn this off to bring your own.
+  enabled: true
+  # How many replicas a drain may take at once, as a number or a percentage.
+  maxUnavailable: 1
+# The container's requests and limits.
+resources:
+  requests: {cpu: 10m, memory: 48Mi}
+  limits: {memory: 512Mi}
+# More flags, such as --workers=8.
+extraArgs: []
+# More environment variables, as in a container's env.
+extraEnv: []
+# More labels for the pods.
+podLabels: {}
+# Annotations for the pods.
+podAnnotations: {}
+# The pods' PriorityClass.
+priorityClassName: ""
+# Taints that the pods tolerate.
+tolerations: []
+# Labels that a node must have.
+nodeSelector: {}
+# As in a pod's spec.
+affinity: {}
+# As in a pod's spec. One without a labelSelector selects these pods.
+topologySpreadConstraints: []
+
+# The chart's CustomResourceDefinitions. They are upgraded with it, and kept when it goes.
+crds:
+  # Turn this off if something else installs them.
+  enabled: true
+# ClusterRoles that add those kinds to Kubernetes' admin, edit and view roles.
+userRoles:
+  # Turn this off to grant those rights yourself.
+  enabled: true
+
+# Has Prometheus Operator scrape every pod.
+serviceMonitor:
+  # It needs that operator's CRDs.
+  enabled: false
+  # Labels by which your Prometheus selects it.
+  labels: {}
+  # The time between scrapes. Empty leaves it to Prometheus.
+  interval: ""
+# A PrometheusRule with alerts about the controller itself.
+alerts:
+  # It needs serviceMonitor.
+  enabled: false
+  # Labels by which your Prometheus selects it.
+  labels: {}
+  # The names of alerts to leave out.
+  disabled: []
+# A ConfigMap with a Grafana dashboard of the controller itself.
+dashboard:
+  # It needs serviceMonitor.
+  enabled: false
+  # Labels by which Grafana's sidecar finds it.
+  labels: {grafana_dashboard: "1"}
+# NetworkPolicies that close all ports but the metrics and those that serve traffic.
+networkPolicy:
+  # It needs a network plugin that enforces them.
+  enabled: false
+  # Who may read the metrics, as in an ingress rule's from. Empty is anyone.
+  metricsFrom: []
+  # Who may send access logs. Empty is anyone.
+  trafficFrom: []
+  # Egress rules, which must allow DNS and the API server. The default allows everything.
+  egress: [{}]

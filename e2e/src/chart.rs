@@ -1,18 +1,38 @@
-//! Where charts are, and how they are installed.
+//! Where charts are, and how Helm is run on them.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
+use serde::Deserialize;
 use serde_json::Value;
+use tokio::process::Command;
 
-use crate::{Api, run};
+use crate::run;
 
 /// Every release lives here.
-pub(crate) const NAMESPACE: &str = "quintet";
+pub const NAMESPACE: &str = "quintet";
+/// Makes `helm template` render the pre-delete hook, as an install does.
+pub const WITH_HOOK: &str = "--api-versions=batch/v1/Job";
 
-/// Runs helm on a chart in the checkout. `verb` ends with the name of the release.
-pub(crate) async fn helm(api: &Api, verb: &[&str], chart: &str, values: &Value) -> Result<String> {
-    let path = PathBuf::from(std::env::var("QUINTET_ROOT")?).join("charts").join(chart);
-    let mut helm = api.command("helm");
-    run(helm.args(verb).arg(path).args(["--namespace", NAMESPACE, "--values", "-"]), &values.to_string()).await
+/// A file or folder of the checkout.
+pub fn in_checkout(path: &str) -> Result<PathBuf> {
+    Ok(PathBuf::from(std::env::var("QUINTET_ROOT")?).join(path))
+}
+
+/// `chart` is the name of one in the checkout, or a whole path. `verb` ends with the name of the release.
+pub(crate) async fn helm(mut helm: Command, verb: &[&str], chart: &str, values: &Value) -> Result<String> {
+    helm.args(verb).arg(in_checkout("charts")?.join(chart)).args(["--namespace", NAMESPACE, "--values", "-"]);
+    run(&mut helm, &values.to_string()).await
+}
+
+/// `helm template`, which asks no cluster. `arguments` end with the name of the release.
+pub async fn template(arguments: &[&str], chart: &str, values: &Value) -> Result<String> {
+    let mut command = Command::new("helm");
+    command.env("KUBECONFIG", "/dev/null").arg("template");
+    helm(command, arguments, chart, values).await
+}
+
+pub fn objects_in(manifests: &str) -> Result<Vec<Value>> {
+    let documents = serde_yaml::Deserializer::from_str(manifests).map(Value::deserialize);
+    Ok(documents.filter(|document| !matches!(document, Ok(Value::Null))).collect::<Result<_, _>>()?)
 }

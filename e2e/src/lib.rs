@@ -3,7 +3,7 @@
 mod api;
 mod audit;
 pub mod beside;
-mod chart;
+pub mod chart;
 mod collector;
 mod control_plane;
 mod engine;
@@ -19,6 +19,7 @@ mod program;
 pub mod proxy;
 pub mod scenarios;
 mod seal;
+mod traffic;
 mod wait;
 
 pub use api::{Api, condition, text};
@@ -32,6 +33,8 @@ pub use local::{Release, Replica};
 pub use member::{Member, grant_to_hub, run_member};
 pub use node::Node;
 pub use operator::Operator;
-pub use program::{Daemon, crypto, fetch, installed, last_words, run};
+pub use program::{Daemon, fetch, installed, last_words, run};
+pub use quintet::tls::provider as crypto;
 pub use seal::{is_sealed, sealed};
+pub use traffic::Traffic;
 pub use wait::eventually;

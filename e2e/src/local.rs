@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 use crate::{
     ControlPlane, Daemon,
     api::text,
-    chart::{NAMESPACE, helm},
+    chart::{NAMESPACE, WITH_HOOK, objects_in, template},
     eventually, fetch, loopback,
 };
 
@@ -32,9 +32,7 @@ impl Release {
     }
 
     pub async fn install_as(plane: &ControlPlane, name: &str, chart: &'static str, values: Value) -> Result<Self> {
-        let rendered = helm(&plane.api, &["template", name], chart, &values).await?;
-        let objects =
-            serde_yaml::Deserializer::from_str(&rendered).map(Value::deserialize).collect::<Result<_, _>>()?;
+        let objects = objects_in(&template(&[WITH_HOOK, name], chart, &values).await?)?;
         let release = Self { chart, objects, tokens: Mutex::default() };
         plane.api.namespace(NAMESPACE).await?;
         release.reapply(plane).await?;
@@ -42,7 +40,7 @@ impl Release {
     }
 
     pub async fn reapply(&self, plane: &ControlPlane) -> Result<()> {
-        let objects = self.objects.iter().filter(|object| object.is_object() && object["spec"]["template"].is_null());
+        let objects = self.objects.iter().filter(|object| object["spec"]["template"].is_null());
         plane.api.apply("", &objects.map(Value::to_string).collect::<Vec<_>>().join("\n")).await
     }
 

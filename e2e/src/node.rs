@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::{
     Api,
     api::text,
-    chart::{NAMESPACE, helm},
+    chart::{NAMESPACE, helm, objects_in, template},
     condition, ensure_eq, eventually, run,
 };
 
@@ -30,42 +30,56 @@ impl Node {
     }
 
     pub async fn install(&self, chart: &str, values: &Value) -> Result<()> {
-        helm(
-            &self.api,
-            &["install", "--wait", "--timeout=3m", "--take-ownership", "--force-conflicts", chart],
-            chart,
-            values,
-        )
-        .await
-        .map(drop)
+        let verb = ["install", "--wait", "--timeout=3m", chart];
+        helm(self.api.command("helm"), &verb, chart, values).await.map(drop)
     }
 
-    /// What `helm install` would apply, without its hooks.
-    pub async fn render(&self, chart: &str, values: &Value) -> Result<String> {
-        helm(&self.api, &["template", "--no-hooks", chart], chart, values).await
+    /// `changes` go on top of the values that the release has.
+    pub async fn upgrade(&self, chart: &str, changes: &Value) -> Result<()> {
+        let verb = ["upgrade", "--wait", "--timeout=3m", "--reset-then-reuse-values", chart];
+        helm(self.api.command("helm"), &verb, chart, changes).await.map(drop)
+    }
+
+    pub async fn roll_back(&self, chart: &str) -> Result<()> {
+        self.on_release(&["rollback", chart]).await
     }
 
     pub async fn uninstall(&self, chart: &str) -> Result<()> {
-        run(
-            self.api.command("helm").args([
-                "uninstall",
-                chart,
-                "--namespace",
-                NAMESPACE,
-                "--wait",
-                "--ignore-not-found",
-            ]),
-            "",
-        )
-        .await?;
+        self.on_release(&["uninstall", chart, "--ignore-not-found"]).await?;
         self.until_pods_are_gone(chart).await
     }
 
-    pub async fn until_pods_are_gone(&self, chart: &str) -> Result<()> {
-        // Helm waits for the Deployments, but not for their pods.
-        let pods = format!("/api/v1/namespaces/{NAMESPACE}/pods?labelSelector=app.kubernetes.io/instance={chart}");
+    async fn on_release(&self, verb: &[&str]) -> Result<()> {
+        run(self.api.command("helm").args(verb).args(["--namespace", NAMESPACE, "--wait"]), "").await.map(drop)
+    }
+
+    /// `helm template | kubectl apply`.
+    pub async fn apply_without_helm(&self, chart: &str, values: &Value) -> Result<()> {
+        self.pipe(&template(&[chart], chart, values).await?, "apply").await
+    }
+
+    /// Runs no hook, and leaves the CRDs.
+    pub async fn delete_without_helm(&self, chart: &str, values: &Value) -> Result<()> {
+        let mut objects = objects_in(&template(&[chart], chart, values).await?)?;
+        objects.retain(|object| object["kind"] != kinds::CRD.name);
+        self.pipe(&objects.iter().map(Value::to_string).collect::<String>(), "delete").await?;
+        self.until_pods_are_gone(chart).await
+    }
+
+    async fn pipe(&self, manifests: &str, verb: &str) -> Result<()> {
+        run(self.api.command("kubectl").args([verb, "--filename", "-"]), manifests).await.map(drop)
+    }
+
+    pub async fn pods(&self, chart: &str) -> Result<Vec<Value>> {
+        self.api
+            .list(&format!("/api/v1/namespaces/{NAMESPACE}/pods?labelSelector=app.kubernetes.io/instance={chart}"))
+            .await
+    }
+
+    /// Helm waits for the Deployments, but not for their pods.
+    async fn until_pods_are_gone(&self, chart: &str) -> Result<()> {
         eventually("its pods are gone", async || {
-            ensure_eq!(self.api.list(&pods).await?.len(), 0);
+            ensure_eq!(self.pods(chart).await?.len(), 0);
             Ok(())
         })
         .await

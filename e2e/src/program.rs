@@ -26,11 +26,6 @@ pub async fn run(command: &mut Command, input: &str) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
-pub fn crypto() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
-    #[expect(deprecated, reason = "kube already links ring, and one provider is enough")]
-    rustls::crypto::ring::default_provider().into()
-}
-
 /// One HTTP GET.
 pub async fn fetch(url: &str) -> Result<(u16, String)> {
     let response = Client::builder(TokioExecutor::new()).build_http::<Empty<Bytes>>().get(url.parse()?).await?;

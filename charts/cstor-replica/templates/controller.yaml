@@ -1,9 +1,10 @@
-{{- define "controller.rules" -}}
+{{- define "cstor-replica.rules" -}}
 managed:
-  # Neither API has a status subresource, so patch covers the status, the id and the finalizer.
+  # list and watch fill its cache, and get reads a replica afresh before a destroy. Neither API has
+  # a status subresource, so patch covers the status, the id and the finalizer.
   - {apiGroups: [cstor.openebs.io, openebs.io], resources: [cstorvolumereplicas], verbs: [get, list, watch, patch]}
 cluster:
-  # A replica that is deleted along with its namespace or its CRD keeps its volume.
+  # get shows that a replica is deleted along with its namespace or its CRD, and so keeps its volume.
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -11,13 +12,16 @@ cluster:
     verbs: [get]
 {{- end -}}
 
-{{- define "controller.extra" -}}
+{{- define "cstor-replica.extra" -}}
 {{- $engine := .Values.engine -}}
 {{- $image := required "engine.image must name an image with the engine's programs" $engine.image -}}
 {{- if eq (empty $engine.socketFolder) (empty $engine.lockFile) -}}
 {{- fail "set either engine.socketFolder, to attach to an engine, or engine.lockFile, to run one" -}}
 {{- else if and $engine.lockFile (or .Values.checkOnly (empty $engine.deviceFolders)) -}}
 {{- fail "engine.lockFile needs engine.deviceFolders, and cannot be used with checkOnly" -}}
+{{- end -}}
+{{- if not (ternary .Values.pool.cstorId .Values.pool.name (empty .Values.pool.cspiId)) -}}
+{{- fail "name the pool, with pool.cspiId and pool.name, or with pool.cstorId" -}}
 {{- end -}}
 {{- $mounts := list (dict "name" "engine" "mountPath" "/var/tmp/sock") -}}
 {{- range $number, $folder := $engine.deviceFolders -}}
@@ -28,6 +32,12 @@ args:
   {{- with $engine.deviceFolders }}
   - {{ join "," . | printf "--import-from=%s" | quote }}
   {{- end }}
+# As variables, so that `kubectl exec … check` has them too.
+env:
+  - {name: OPENEBS_IO_CSPI_ID, value: {{ .Values.pool.cspiId | quote }}}
+  - {name: OPENEBS_IO_POOL_NAME, value: {{ .Values.pool.name | quote }}}
+  - {name: OPENEBS_IO_CSTOR_ID, value: {{ .Values.pool.cstorId | quote }}}
+  - {name: QUINTET_WATCH_NAMESPACES, value: {{ include "quintet.watchNamespaces" . | quote }}}
 spec:
   replicas: 1
   strategy: {type: Recreate}
@@ -35,18 +45,19 @@ spec:
 container:
   image: {{ $image | quote }}
   command: [/quintet/cstor-replica]
-  # As variables, so that `kubectl exec … check` has them too.
-  env:
-    - {name: OPENEBS_IO_CSPI_ID, value: {{ .Values.pool.cspiId | quote }}}
-    - {name: OPENEBS_IO_POOL_NAME, value: {{ .Values.pool.name | quote }}}
-    - {name: OPENEBS_IO_CSTOR_ID, value: {{ .Values.pool.cstorId | quote }}}
   volumeMounts: {{ append $mounts (dict "name" "program" "mountPath" "/quintet" "readOnly" true) | toJson }}
   {{- if $engine.deviceFolders }}
   # zpool reads the devices' labels itself.
   securityContext: {privileged: true, readOnlyRootFilesystem: true}
   {{- end }}
 pod:
-  nodeName: {{ required "pool.node must name the node of the pool" .Values.pool.node | quote }}
+  # Unlike nodeName, this heeds a cordon.
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms:
+          - matchFields:
+              - {key: metadata.name, operator: In, values: [{{ required "pool.node must name the node of the pool" .Values.pool.node | quote }}]}
   # The engine's socket belongs to root.
   securityContext:
     runAsUser: 0
@@ -56,6 +67,7 @@ pod:
       image: {{ include "quintet.image" . | quote }}
       imagePullPolicy: {{ .Values.image.pullPolicy }}
       args: [install, /quintet]
+      resources: {{ toJson .Values.resources }}
       securityContext: {{- include "quintet.containerSecurity" . | nindent 8 }}
       volumeMounts:
         - {name: program, mountPath: /quintet}
@@ -84,20 +96,11 @@ pod:
     {{- end }}
 {{- end -}}
 
-{{ include "quintet.rbac" (dict "root" . "rules" (include "controller.rules" .)) }}
+{{ include "quintet.rbac" (dict "root" . "rules" (include "cstor-replica.rules" .)) }}
 ---
-{{- $deployment := include "quintet.deployment" (dict "root" . "extra" (include "controller.extra" .)) }}
+{{- $workload := dict "root" . "extra" (include "cstor-replica.extra" .) }}
 {{- if .Values.checkOnly }}
-{{- $pod := (fromYaml $deployment).spec.template.spec }}
-{{- $container := omit (first $pod.containers) "args" "ports" "livenessProbe" "readinessProbe" }}
-{{- $_ := set $pod "containers" (list (set $container "args" (list "check"))) }}
-apiVersion: batch/v1
-kind: Job
-{{ include "quintet.metadata" (dict "root" . "component" "check") }}
-spec:
-  backoffLimit: 0
-  template:
-    spec: {{- set $pod "restartPolicy" "Never" | toYaml | nindent 6 }}
+{{ include "quintet.job" (merge (dict "component" "check" "args" (list "check")) $workload) }}
 {{- else }}
-{{ $deployment }}
+{{ include "quintet.deployment" $workload }}
 {{- end }}

@@ -1,31 +1,35 @@
-{{- define "controller.rules" -}}
+{{- define "deployment-splitter.rules" -}}
 managed:
-  # Our resource; patch is for the finalizer.
+  # list and watch fill its cache, and patch is for the finalizer and the status.
   - {apiGroups: [quintet.dev], resources: [deploymentsplits], verbs: [list, watch, patch]}
   - {apiGroups: [quintet.dev], resources: [deploymentsplits/status], verbs: [patch]}
-  # Templates, and what follows them, are only read.
+  # list and watch notice a change to a template or to what follows it, and get fetches those that a split uses.
   - {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [configmaps, serviceaccounts{{ if .Values.copySecrets }}, secrets{{ end }}], verbs: [get, list, watch]}
   {{- if .Values.splitRoots }}
-  # Leaves, a root's finalizer, and the status of both.
+  # create, patch and delete keep the leaves. patch is also for a root's finalizer, and the status of both.
   - {apiGroups: [apps], resources: [deployments], verbs: [create, patch, delete]}
   - {apiGroups: [apps], resources: [deployments/status], verbs: [patch]}
   {{- end }}
 own:
-  # The members' kubeconfigs.
+  # list and watch notice a change to a member's kubeconfig, and get fetches it.
   - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
-  # The pre-delete hook stops the controller.
   - {{ include "quintet.releaseRule" . }}
 cluster:
-  # The Pod Security labels of a namespace that a member is to get.
+  # get reads the Pod Security labels of a namespace that a member is to have.
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
-  # The members, and the Events about them, which belong in the namespace `default`.
+  # list and watch follow the members, and patch reports on them.
   - {apiGroups: [workload.kcp.dev], resources: [synctargets], verbs: [list, watch]}
   - {apiGroups: [workload.kcp.dev], resources: [synctargets/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+{{- if include "quintet.watchNamespaces" . }}
+named:
+  # create records an Event about a member, which has no namespace, and patch counts a repeat.
+  default:
+    - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+{{- end }}
 {{- end -}}
 
-{{- define "controller.extra" -}}
+{{- define "deployment-splitter.extra" -}}
 args:
   - --hub-id={{ .Values.hubId }}
   - --failover-after={{ .Values.failoverAfter }}
@@ -38,8 +42,6 @@ args:
   {{- end }}
 {{- end -}}
 
-{{ include "quintet.rbac" (dict "root" . "rules" (include "controller.rules" .)) }}
+{{ include "quintet.rbac" (dict "root" . "rules" (include "deployment-splitter.rules" .)) }}
 ---
-{{ include "quintet.deployment" (dict "root" . "extra" (include "controller.extra" .)) }}
----
-{{ include "quintet.releaseJob" (dict "root" . "extra" (include "controller.extra" .)) }}
+{{ include "quintet.deployment" (dict "root" . "extra" (include "deployment-splitter.extra" .)) }}

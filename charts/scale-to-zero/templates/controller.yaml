@@ -1,51 +1,52 @@
-{{- define "controller.rules" -}}
+{{- define "scale-to-zero.rules" -}}
 managed:
-  # Our resource; patch is for the finalizer, and get confirms that one has gone.
+  # list and watch fill its cache, get confirms that one has gone, and patch is for the finalizer and the status.
   - {apiGroups: [elasti.truefoundry.com], resources: [elastiservices], verbs: [get, list, watch, patch]}
   - {apiGroups: [elasti.truefoundry.com], resources: [elastiservices/status], verbs: [patch]}
-  # Workloads are watched, and changed only through /scale.
+  # list and watch follow the workloads, and get reads one afresh. They are changed only by a patch of /scale.
   - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [get, list, watch]}
   - {apiGroups: [apps], resources: [deployments/scale, statefulsets/scale], verbs: [patch]}
   - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [get, list, watch]}
   - {apiGroups: [argoproj.io], resources: [rollouts/scale], verbs: [patch]}
-  # KEDA is paused and resumed through annotations.
+  # list and watch show whether KEDA is paused, and patch sets the annotation that pauses it.
   - {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list, watch, patch]}
-  # The Endpoints that stay frozen when a Service loses its selector.
+  # get finds the Endpoints that stay frozen when a Service loses its selector, and delete removes them.
   - {apiGroups: [""], resources: [endpoints], verbs: [get, delete]}
-  # Private Services, the selector that a released Service gets, and the slices that lead to the resolver.
-  - {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch, delete]}
-  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch, create, patch, delete]}
+  # The private Services and the slices that lead to the resolver are children. patch also gives a released Service its selector.
+  - {apiGroups: [""], resources: [services], verbs: {{ include "quintet.childVerbs" . }}}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: {{ include "quintet.childVerbs" . }}}
 own:
-  # The resolvers' routes, addresses and reports.
-  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, delete]}
+  # The resolvers' routes are children.
+  - {apiGroups: [""], resources: [configmaps], verbs: {{ include "quintet.childVerbs" . }}}
+  # list and watch follow the resolvers' addresses and reports.
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch]}
-  # The pre-delete hook stops the controller.
   - {{ include "quintet.releaseRule" . }}
 {{- end -}}
 
-{{- define "controller.extra" -}}
+{{- define "scale-to-zero.extra" -}}
 args:
-  - {{ printf "--prometheus-address=%s" .Values.prometheusAddress | quote }}
-  - {{ join "," .Values.prometheusAllowedAddresses | printf "--prometheus-allowed-addresses=%s" | quote }}
+  {{- with .Values.prometheusAddress }}
+  - {{ printf "--prometheus-address=%s" . | quote }}
+  {{- end }}
+  {{- with .Values.prometheusAllowedAddresses }}
+  - {{ join "," . | printf "--prometheus-allowed-addresses=%s" | quote }}
+  {{- end }}
   - --polling-interval={{ .Values.pollingInterval }}
   - --settle-time={{ .Values.settleTime }}
   {{- if .Values.resolver.routeHeader }}
   - --route-by-header
   {{- end }}
 {{- if .Values.prometheusAuthorization.secretName }}
-container:
-  env:
-    - name: PROMETHEUS_TRIGGER_AUTHORIZATION_HEADER
-      valueFrom:
-        secretKeyRef:
-          name: {{ .Values.prometheusAuthorization.secretName | quote }}
-          key: {{ .Values.prometheusAuthorization.key | quote }}
+env:
+  - name: PROMETHEUS_TRIGGER_AUTHORIZATION_HEADER
+    valueFrom:
+      secretKeyRef:
+        name: {{ .Values.prometheusAuthorization.secretName | quote }}
+        key: {{ .Values.prometheusAuthorization.key | quote }}
 {{- end }}
 {{- end -}}
 
-{{ include "quintet.rbac" (dict "root" . "rules" (include "controller.rules" .)) }}
+{{ include "quintet.rbac" (dict "root" . "rules" (include "scale-to-zero.rules" .)) }}
 ---
-{{ include "quintet.deployment" (dict "root" . "extra" (include "controller.extra" .)) }}
----
-{{ include "quintet.releaseJob" (dict "root" . "extra" (include "controller.extra" .)) }}
+{{ include "quintet.deployment" (dict "root" . "extra" (include "scale-to-zero.extra" .)) }}

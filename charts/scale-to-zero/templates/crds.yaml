@@ -1,1 +1,1 @@
-{{ include "quintet.crds" . }}
+{{ include "quintet.crds" (dict "root" . "crds" (.Files.Get "crds.yaml")) }}

@@ -1,18 +1,19 @@
-{{- define "resolver.rules" -}}
+{{- define "scale-to-zero.resolverRules" -}}
 managed:
-  # The pods to dial.
+  # list and watch follow the pods to dial,
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   {{- if .Values.resolver.earlyRelease }}
-  # The probes of pods that requests wait for.
+  # and the probes of those that requests wait for.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   {{- end }}
 own:
-  # Its routes, and its report.
+  # list and watch follow its routes.
   - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
+  # create and patch write its report.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, patch]}
 {{- end -}}
 
-{{- define "resolver.extra" -}}
+{{- define "scale-to-zero.resolverExtra" -}}
 args:
   - --settle-time={{ .Values.settleTime }}
   {{- with .Values.resolver }}
@@ -32,16 +33,15 @@ spec:
     rollingUpdate: {maxUnavailable: 0}
 pod:
   terminationGracePeriodSeconds: {{ int .Values.resolver.terminationGracePeriodSeconds }}
-container:
-  env:
-    - {name: QUINTET_POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
-    - {name: QUINTET_POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
-    - {name: QUINTET_POD_IPS, valueFrom: {fieldRef: {fieldPath: status.podIPs}}}
+env:
+  - {name: QUINTET_POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+  - {name: QUINTET_POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
+  - {name: QUINTET_POD_IPS, valueFrom: {fieldRef: {fieldPath: status.podIPs}}}
 {{- end -}}
 
-{{ include "quintet.rbac" (dict "root" . "component" "resolver" "rules" (include "resolver.rules" .)) }}
+{{ include "quintet.rbac" (dict "root" . "component" "resolver" "rules" (include "scale-to-zero.resolverRules" .)) }}
 ---
-{{ include "quintet.deployment" (dict "root" . "component" "resolver" "extra" (include "resolver.extra" .)) }}
+{{ include "quintet.deployment" (dict "root" . "component" "resolver" "extra" (include "scale-to-zero.resolverExtra" .)) }}
 ---
 {{- $resolver := dict "root" . "component" "resolver" }}
 # Its endpoints tell the controller which resolvers are ready, and a mesh which ports they have.
@@ -57,3 +57,8 @@ spec:
     {{- if .Values.resolver.routeHeader }}
     - {name: http-proxy, port: 8012}
     {{- end }}
+---
+{{- /* Services get their ports while it runs, and their pods may be anywhere. */}}
+{{- $ports := list (dict "port" 10000 "endPort" 29999) (dict "port" 8012) }}
+{{- $pods := list (dict "to" (list (dict "namespaceSelector" dict))) }}
+{{ include "quintet.trafficPolicy" (merge (dict "ports" $ports "egress" $pods) $resolver) }}

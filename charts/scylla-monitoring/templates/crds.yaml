@@ -1,1 +1,1 @@
-{{ include "quintet.crds" . | replace "scylla.scylladb.com" .Values.apiGroup }}
+{{ include "quintet.crds" (dict "root" . "crds" (.Files.Get "crds.yaml" | replace "scylla.scylladb.com" .Values.apiGroup)) }}

@@ -1,24 +1,25 @@
-{{- define "controller.rules" -}}
+{{- define "virtualservice.rules" -}}
 managed:
-  # What is learned, and what is made of it.
+  # list and watch fill its cache, create and patch store calls and the status, and delete forgets a caller.
   - {apiGroups: [quintet.dev], resources: [callrecords], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [quintet.dev], resources: [callrecords/status], verbs: [patch]}
+  # get checks a name afresh, create and patch are a server-side apply, and delete frees a caller.
   - {apiGroups: [networking.istio.io], resources: [sidecars], verbs: [get, create, patch, delete]}
   - {apiGroups: [telemetry.istio.io], resources: [telemetries], verbs: [get, create, patch, delete]}
-  # Those that lazyxds leaves behind. We write none.
+  # delete removes those that lazyxds leaves behind. We write none.
   - {apiGroups: [networking.istio.io], resources: [envoyfilters], verbs: [delete]}
 own:
-  # The wildcard that keeps mTLS on a first call, and the rule that keeps TLS off our log service.
+  # As for Sidecars: the wildcard that keeps mTLS on a first call, and the rule that keeps TLS off our log service.
   - apiGroups: [networking.istio.io]
     resources: [serviceentries, virtualservices, destinationrules]
     verbs: [get, create, patch, delete]
-  # The pre-delete hook stops the controller.
   - {{ include "quintet.releaseRule" . }}
 cluster:
-  # A callee, and the rules about it, can be in any namespace. get confirms that a caller has gone.
+  # list and watch follow callees, which can be in any namespace. get confirms that a caller has gone.
   - {apiGroups: [""], resources: [services, namespaces], verbs: [get, list, watch]}
-  # To tell which caller a log stream comes from, and which callees have sidecars.
+  # list and watch tell which caller a log stream comes from, and which callees have sidecars.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  # list and watch follow the rules that decide what a caller must import, and whether it can be restricted.
   - apiGroups: [networking.istio.io]
     resources: [sidecars, virtualservices, serviceentries, destinationrules, envoyfilters]
     verbs: [list, watch]
@@ -28,12 +29,13 @@ cluster:
     resources: [httproutes, grpcroutes, tcproutes, tlsroutes]
     verbs: [list, watch]
 named:
-  # The mesh configuration. Each revision of istiod has one, so no name is fixed.
+  # list and watch follow the mesh configuration. Each revision of istiod has one, so no name is fixed.
   {{ .Values.istioNamespace | default .Values.rootNamespace | quote }}:
     - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
 {{- end -}}
 
-{{- define "controller.extra" -}}
+{{- define "virtualservice.extra" -}}
+{{- if and .Values.logMissesOnly .Values.forgetAfter }}{{ fail "logMissesOnly rules out forgetAfter" }}{{ end -}}
 args:
   - --root-namespace={{ .Values.rootNamespace }}
   - --cluster-domain={{ .Values.clusterDomain }}
@@ -60,19 +62,17 @@ ports:
 labels: {sidecar.istio.io/inject: "false", istio.io/dataplane-mode: none}
 {{- end -}}
 
-{{ include "quintet.rbac" (dict "root" . "rules" (include "controller.rules" .)) }}
+{{ include "quintet.rbac" (dict "root" . "rules" (include "virtualservice.rules" .)) }}
 ---
-{{ include "quintet.deployment" (dict "root" . "extra" (include "controller.extra" .)) }}
----
-{{ include "quintet.releaseJob" (dict "root" . "extra" (include "controller.extra" .)) }}
+{{ include "quintet.deployment" (dict "root" . "extra" (include "virtualservice.extra" .)) }}
 ---
 apiVersion: v1
 kind: Service
-{{ include "quintet.metadata" (dict "root" .) }}
-  annotations:
-    # Whatever the mesh's default, every caller must be able to reach it.
-    networking.istio.io/exportTo: "*"
+{{- /* Whatever the mesh's default, every caller must be able to reach it. */}}
+{{ include "quintet.metadata" (dict "root" . "annotations" (dict "networking.istio.io/exportTo" "*")) }}
 spec:
   selector: {{- include "quintet.selector" (dict "root" .) | nindent 4 }}
   ports:
     - {name: grpc-als, port: 9090, targetPort: grpc-als}
+---
+{{ include "quintet.trafficPolicy" (dict "root" . "ports" (list (dict "port" "grpc-als"))) }}

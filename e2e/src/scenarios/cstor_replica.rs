@@ -67,9 +67,13 @@ pub async fn core_job<Connection>(
     Ok(())
 }
 
+/// Runs a command line in the controller's pod.
+pub async fn in_pod(api: &Api, line: &str) -> Result<String> {
+    api.kubectl(&format!("-n quintet exec deployment/cstor-replica -c controller -- {line}")).await
+}
+
 pub async fn on_node(node: &Node) -> Result<()> {
-    let exec = "-n quintet exec deployment/cstor-replica -c controller --";
-    let engine = async |line: &str| node.api.kubectl(&format!("{exec} {line}")).await;
+    let engine = async |line: &str| in_pod(&node.api, line).await;
     engine("zpool create cstor-pool").await?;
     core_job(&node.api, engine, async || engine("zfs set standin:status=Healthy cstor-pool/pvc-ours").await).await
 }
@@ -77,14 +81,14 @@ pub async fn on_node(node: &Node) -> Result<()> {
 /// The chart's other forms: a check of the pool that [`on_node`] has left, and an engine of its own for it.
 pub async fn check_and_own_engine(node: &Node) -> Result<()> {
     let (api, mut values) = (&node.api, values(&node.name));
-    api.kubectl("-n quintet exec deployment/cstor-replica -c controller -- zrepl --touch-lock").await?;
+    in_pod(api, "zrepl --touch-lock").await?;
     node.uninstall("cstor-replica").await?;
     api.apply("openebs", EXAMPLE).await?;
-    values["checkOnly"] = true.into();
+    (values["checkOnly"], values["watchNamespaces"]) = (true.into(), json!(["openebs"]));
     node.install("cstor-replica", &values).await?;
     api.kubectl("-n quintet wait job/cstor-replica-check --for=condition=Complete --timeout=2m").await?;
     ensure_eq!(
-        api.kubectl("-n quintet logs job/cstor-replica-check -c controller").await?,
+        api.kubectl("-n quintet logs job/cstor-replica-check -c check").await?,
         "openebs/pvc-ours: create: pvc-ours, with a vote\n"
     );
     api.kubectl("-n quintet delete job/cstor-replica-check --cascade=foreground").await?;

@@ -68,9 +68,10 @@ pub async fn expect_shares(hub: &Api, members: &[Member], shares: [i32; 3]) -> R
     Ok(())
 }
 
-pub async fn on_node(node: &Node) -> Result<()> {
+pub async fn on_node(node: &Node) -> Result<Vec<Member>> {
     step("Start three member clusters as pods (real control planes, stand-in kubelets) and join them");
     node.api.namespace("members").await?;
     let members = futures::future::try_join_all(MEMBERS.map(|name| Member::in_pod(node, "members", name))).await?;
-    core_job(&node.api, &members).await
+    core_job(&node.api, &members).await?;
+    Ok(members)
 }

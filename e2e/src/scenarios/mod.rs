@@ -9,9 +9,9 @@ pub mod virtualservice;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::{Node, ThirdParty};
+use crate::{Api, Node, ThirdParty};
 
 static NARRATING: AtomicBool = AtomicBool::new(false);
 
@@ -55,22 +55,33 @@ impl Chart {
         }
     }
 
-    /// Installs the third-party CRDs that the controller works with, and then its chart.
-    pub async fn install(self, node: &Node) -> Result<()> {
-        let (crds, values) = match self {
-            Self::ScaleToZero => (None, json!({"pollingInterval": "1s"})),
-            Self::DeploymentSplitter => (None, json!({})),
-            Self::VirtualService => {
-                virtualservice::configure_mesh(&node.api, json!({})).await?;
-                (Some(ThirdParty::ISTIO), virtualservice::values())
-            }
-            Self::ScyllaMonitoring => (Some(ThirdParty::PROMETHEUS_OPERATOR), scylla_monitoring::values()),
-            Self::CstorReplica => (Some(ThirdParty::CSTOR), cstor_replica::values(&node.name)),
-        };
-        if let Some(crds) = crds {
-            crds.install(&node.api).await?;
+    /// What it is installed with, on the node of that name.
+    pub fn values(self, node: &str) -> Value {
+        match self {
+            Self::ScaleToZero => json!({"pollingInterval": "1s"}),
+            Self::DeploymentSplitter => json!({}),
+            Self::VirtualService => virtualservice::values(),
+            Self::ScyllaMonitoring => scylla_monitoring::values(),
+            Self::CstorReplica => cstor_replica::values(node),
         }
-        node.install(self.name(), &values).await?;
+    }
+
+    /// Installs what the controller works with.
+    pub async fn prepare(self, api: &Api) -> Result<()> {
+        match self {
+            Self::ScaleToZero | Self::DeploymentSplitter => Ok(()),
+            Self::VirtualService => {
+                virtualservice::configure_mesh(api, json!({})).await?;
+                ThirdParty::ISTIO.install(api).await
+            }
+            Self::ScyllaMonitoring => ThirdParty::PROMETHEUS_OPERATOR.install(api).await,
+            Self::CstorReplica => ThirdParty::CSTOR.install(api).await,
+        }
+    }
+
+    pub async fn install(self, node: &Node) -> Result<()> {
+        self.prepare(&node.api).await?;
+        node.install(self.name(), &self.values(&node.name)).await?;
         step(&format!("helm install {0} charts/{0}", self.name()));
         Ok(())
     }
@@ -78,7 +89,7 @@ impl Chart {
     pub async fn prove(self, node: &Node) -> Result<()> {
         match self {
             Self::ScaleToZero => scale_to_zero::on_node(node).await,
-            Self::DeploymentSplitter => deployment_splitter::on_node(node).await,
+            Self::DeploymentSplitter => deployment_splitter::on_node(node).await.map(drop),
             Self::VirtualService => virtualservice::on_node(node).await,
             Self::ScyllaMonitoring => scylla_monitoring::core_job(&node.api).await,
             Self::CstorReplica => cstor_replica::on_node(node).await,

@@ -88,9 +88,10 @@ pub async fn expect_imports(api: &Api, hosts: &[&str]) -> Result<()> {
 pub async fn on_node(node: &Node) -> Result<()> {
     node.api.namespace("mesh").await?;
     node.run_pod("mesh", "front", json!({"app": "front"}), &["standin"]).await?;
-    let log_call = "-n mesh exec front -- standin log-call virtualservice.quintet.svc.cluster.local:9090 front.mesh";
-    core_job(&node.api, async |dialled, authority| {
-        node.api.kubectl(&format!("{log_call} {dialled} {authority}")).await.map(drop)
-    })
-    .await
+    core_job(&node.api, async |dialled, authority| log_from_pod(&node.api, dialled, authority).await).await
+}
+
+pub async fn log_from_pod(api: &Api, dialled: &str, authority: &str) -> Result<()> {
+    let line = "-n mesh exec front -- standin log-call virtualservice.quintet.svc.cluster.local:9090 front.mesh";
+    api.kubectl(&format!("{line} {dialled} {authority}")).await.map(drop)
 }

@@ -4,12 +4,14 @@
 
 mod caches;
 mod chaos;
+mod charts;
 mod children;
 mod cstor_replica;
 mod deployment_splitter;
 mod hostile;
 mod istiod;
 mod leadership;
+mod manual;
 mod node;
 mod process;
 mod scale_to_zero;
@@ -19,7 +21,7 @@ mod upstream;
 mod virtualservice;
 
 use anyhow::Result;
-use e2e::{Node, installed, scenarios::Chart};
+use e2e::{Node, installed};
 use libtest_mimic::{Arguments, Trial};
 
 macro_rules! trials {
@@ -31,7 +33,7 @@ macro_rules! trials {
 fn main() {
     libtest_mimic::run(
         &Arguments::from_args(),
-        [on_api_servers(), in_chaos(), with_other_programs()].into_iter().flatten().collect(),
+        [on_api_servers(), in_chaos(), with_other_programs(), on_the_node()].into_iter().flatten().collect(),
     )
     .exit();
 }
@@ -44,6 +46,17 @@ fn on_api_servers() -> Vec<Trial> {
             a_relist_announces_what_changed_or_vanished_once_it_is_stored,
             one_unreadable_object_costs_only_itself,
             a_silent_connection_fails_calls_and_is_replaced,
+        ],
+        charts: [
+            each_renders_the_same_from_its_package_and_beside_the_others,
+            a_wrong_value_is_refused_by_name,
+            values_reach_every_pod_and_the_server_accepts_them,
+            crds_are_kept_explained_and_optional,
+            a_plain_template_has_no_hook,
+            pods_are_restricted_but_for_cstors_listed_exceptions,
+            no_rule_has_a_wildcard_and_a_confined_release_writes_nowhere_else,
+            admin_edit_and_view_cover_our_kinds,
+            promtool_sees_each_of_our_alerts_fire_and_stay_quiet,
         ],
         children: [drift_is_repaired_and_strangers_are_left_alone],
         cstor_replica: [
@@ -87,12 +100,15 @@ fn on_api_servers() -> Vec<Trial> {
             a_leader_that_cannot_renew_stops_working,
             a_replica_that_can_never_lead_is_not_ready,
         ],
+        manual: [every_example_is_a_file_that_a_test_uses, the_splitters_other_examples_apply],
         process: [
             a_missing_crd_or_rule_is_named_and_heals,
             passes_show_in_traces_logs_and_metrics,
             repeated_failures_share_one_event,
             a_confined_release_works_under_roles_alone,
             a_bad_start_gives_one_clear_line,
+            a_wrong_flag_gives_one_clear_line,
+            an_unreachable_cluster_gives_one_clear_line_and_is_waited_for,
         ],
         scale_to_zero: [
             it_sleeps_behind_a_listening_resolver_and_wakes_on_demand,
@@ -184,11 +200,30 @@ fn with_other_programs() -> Vec<Trial> {
             a_lost_volume_returns_without_a_vote,
         ],
     });
-    trials.extend(
-        Chart::ALL.map(|chart| trial(&format!("node::{}", chart.name()), async move || node::alone(chart).await)),
-    );
+    trials
+}
+
+/// After `node::` comes a controller's name or `together`, so that the workflow can divide them.
+fn on_the_node() -> Vec<Trial> {
+    use node::{Callers, Clients, Editors, Provisioners, Scalers};
+    fn of<U: node::Users + 'static>() -> Trial {
+        let name = format!("node::{}::is_upgraded_rolled_back_and_uninstalled_under_load", U::CHART.name());
+        trial(&name, node::is_upgraded_rolled_back_and_uninstalled_under_load::<U>)
+    }
+    let mut trials = vec![
+        of::<Clients>(),
+        of::<Scalers>(),
+        of::<Callers>(),
+        of::<Editors>(),
+        of::<Provisioners>(),
+        trial("node::together::all_five_work_without_helm", node::all_five_work_side_by_side_without_helm),
+        trial(
+            "node::scale-to-zero::a_confined_release_needs_no_cluster_role",
+            node::a_confined_release_needs_no_cluster_role,
+        ),
+    ];
     trials.extend(trials! {
-        "node",
+        "node::scale-to-zero",
         scale_to_zero_on_node: [
             twenty_cycles_lose_and_duplicate_nothing,
             every_protocol_and_a_thousand_requests_wake_a_service,

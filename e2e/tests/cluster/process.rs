@@ -3,7 +3,10 @@
 use anyhow::{Context, Result, ensure};
 use e2e::{
     Collector, ControlPlane, Release, ensure_eq, eventually,
-    scenarios::deployment_splitter::{EXAMPLE, SPLIT, SYNC_TARGET, WEB},
+    scenarios::{
+        Chart,
+        deployment_splitter::{EXAMPLE, SPLIT, SYNC_TARGET, WEB},
+    },
     text,
 };
 use quintet::{Kind, kinds};
@@ -154,4 +157,52 @@ pub async fn a_bad_start_gives_one_clear_line() -> Result<()> {
     let said = String::from_utf8(resolver.arg(broken.path()).output().await?.stderr)?;
     ensure_eq!(said, "error: --admin-address cannot have port 29999: 10000 to 29999 are for services\n");
     Ok(())
+}
+
+pub async fn a_wrong_flag_gives_one_clear_line() -> Result<()> {
+    for name in Chart::ALL.map(Chart::name) {
+        for (arguments, expected) in [
+            ("run --workres=2", "unexpected argument '--workres' found; tip: a similar argument exists: '--workers'"),
+            (
+                "run --log-format=xml",
+                "invalid value 'xml' for '--log-format <LOG_FORMAT>' [possible values: text, json]",
+            ),
+            ("start", "unrecognized subcommand 'start'"),
+        ] {
+            let output = Command::new(name).args(arguments.split(' ')).output().await?;
+            let said = String::from_utf8(output.stderr)?;
+            ensure_eq!((output.status.code(), said.lines().count()), (Some(2), 1));
+            ensure!(said.starts_with(&format!("error: {expected}")) && said.ends_with("; see --help\n"), "{said}");
+        }
+        let version = e2e::run(Command::new(name).arg("--version"), "").await?;
+        ensure_eq!(version, format!("{name} {}\n", env!("CARGO_PKG_VERSION")));
+    }
+    Ok(())
+}
+
+pub async fn an_unreachable_cluster_gives_one_clear_line_and_is_waited_for() -> Result<()> {
+    let mut plane = ControlPlane::start().await?;
+    let release = Release::install(&plane, CHART, json!({})).await?;
+    // It gets its token while the server is up.
+    release.run(&plane).await?.process.terminate().await?;
+    plane.stop();
+    let line = format!("cannot reach the API server at {}: Connection refused", plane.address);
+    for command in ["scale-to-zero release", "virtualservice graph", "cstor-replica abandon a/b"] {
+        let (program, arguments) = command.split_once(' ').unwrap_or_default();
+        let output = plane.api.command(program).args(arguments.split(' ')).output().await?;
+        let said = String::from_utf8(output.stderr)?;
+        ensure!(output.status.code() == Some(1) && said.lines().count() == 1 && said.contains(&line), "{said}");
+    }
+
+    let replica = release.start(&plane, "controller", plane.address, |_, _| {}).await?;
+    replica.until_readyz(503, &line).await?;
+    replica.until_metric("rest_client_requests_total", "<error>", |attempts| attempts >= 3).await?;
+    let log = replica.process.log();
+    ensure!(log.lines().count() == 1 && log.contains(&line), "{log}");
+    ensure_eq!(replica.admin("/healthz").await?.0, 200);
+    let stopped = release.start(&plane, "controller", plane.address, |_, _| {}).await?;
+    stopped.until_readyz(503, &line).await?;
+    stopped.process.terminate().await?;
+    plane.restart().await?;
+    replica.ready().await.map(drop)
 }

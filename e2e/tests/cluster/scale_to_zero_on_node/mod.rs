@@ -5,17 +5,14 @@ mod moving;
 mod traffic;
 mod waking;
 
-use std::process::Stdio;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use e2e::{
-    Api, Node, condition, eventually,
+    Api, Node, Traffic, condition, eventually,
     scenarios::scale_to_zero::{Web, deploy_prometheus},
 };
 pub use moving::*;
 use quintet::kinds::POD;
 use serde_json::{Value, json};
-use tokio::process::Child;
 pub use traffic::*;
 pub use waking::*;
 
@@ -43,7 +40,7 @@ async fn on_stage(namespace: &'static str, test: impl AsyncFnOnce(&Stage) -> Res
         api.kubectl(&format!("-n {namespace} delete deployments,statefulsets --all --wait=false")).await?;
         api.kubectl(&format!("-n {namespace} delete pod client --wait=false")).await?;
         node.uninstall(CHART).await?;
-        api.kubectl("delete elastiservices --all --all-namespaces").await?;
+        api.kubectl("delete crd elastiservices.elasti.truefoundry.com --ignore-not-found").await?;
         api.kubectl(&format!("delete namespace {namespace} --wait=false")).await.map(drop)
     };
     let cleaned = clean.await;
@@ -87,12 +84,8 @@ impl Stage {
         eventually("it answers", async || self.client(&format!("fetch http://{}/", web.key.name)).await).await.map(drop)
     }
 
-    fn start_load(&self, web: &Web, pause_ms: u32) -> Result<Load> {
-        let line =
-            format!("-n {} exec -i client -- standin load {} --pause-ms={pause_ms}", self.namespace, web.key.name);
-        let mut command = self.api.command("kubectl");
-        command.args(line.split(' ')).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        Ok(Load(command.kill_on_drop(true).spawn()?))
+    fn start_load(&self, web: &Web, pause_ms: u32) -> Result<Traffic> {
+        Traffic::start(&self.api, &web.key, pause_ms)
     }
 
     async fn pods(&self, web: &Web) -> Result<Vec<Value>> {
@@ -119,18 +112,5 @@ impl Stage {
 
     async fn pod_ip(&self, key: &str) -> Result<String> {
         Ok(e2e::text(&self.api.get(POD, key).await?["status"]["podIP"]).into())
-    }
-}
-
-/// Requests at random times, until it is stopped.
-struct Load(Child);
-
-impl Load {
-    /// Fails unless each request was received once and answered. Returns how many there were.
-    async fn stop(mut self) -> Result<u32> {
-        drop(self.0.stdin.take());
-        let output = self.0.wait_with_output().await?;
-        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout)?.trim().parse().ok().filter(|&sent| sent > 0).context("nothing was sent")
     }
 }

@@ -2,13 +2,14 @@
 
 use anyhow::{Context, Result, ensure};
 use e2e::{
-    ThirdParty, ensure_eq, kubeelasti_crd, run,
+    ThirdParty,
+    chart::{in_checkout, objects_in},
+    ensure_eq, kubeelasti_crd, run,
     scenarios::scale_to_zero::{ELASTI_SERVICE, Web, ports},
     text,
 };
 use futures::future::try_join_all;
 use quintet::kinds::{DEPLOYMENT, ENDPOINT_SLICE, SERVICE, STATEFUL_SET};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{CHART, Stage, on_stage};
@@ -40,18 +41,16 @@ pub async fn case_10_a_removal_with_or_without_hooks_leaves_services_reachable()
         let fall_asleep =
             async || try_join_all(webs.iter().zip(&triggers).map(|(web, it)| stage.put_to_sleep(web, it))).await;
 
-        let manifests = stage.node.render(CHART, &stage.values(&json!({}))).await?;
-        api.apply("", &manifests).await?;
+        let values = stage.values(&json!({}));
+        stage.node.apply_without_helm(CHART, &values).await?;
         fall_asleep().await?;
-        let is_crd = |document: &&str| document.contains("kind: CustomResourceDefinition");
-        let removable =
-            manifests.split("\n---\n").filter(|document| !is_crd(document)).collect::<Vec<_>>().join("\n---\n");
-        run(api.command("kubectl").args(["delete", "--filename", "-"]), &removable).await?;
-        stage.node.until_pods_are_gone(CHART).await?;
+        stage.node.delete_without_helm(CHART, &values).await?;
         run(api.command(CHART).args(["release", "--namespace", "quintet"]), "").await?;
         ensure_released(stage, &webs).await?;
 
         api.patch(SERVICE, "removal/measured", json!({"spec": {"selector": null}})).await?;
+        // Helm would refuse the CRD, which it did not install.
+        api.kubectl("delete crd elastiservices.elasti.truefoundry.com").await?;
         stage.install(&json!({})).await?;
         fall_asleep().await?;
         let load = stage.start_load(&webs[1], 100)?;
@@ -105,11 +104,10 @@ pub async fn the_move_from_kubeelasti_loses_nothing() -> Result<()> {
         let before = objects().await?;
 
         let loads = [stage.start_load(awake, 100)?, stage.start_load(called, 100)?];
-        let script = format!("{}/examples/move-from-kubeelasti.sh", std::env::var("QUINTET_ROOT")?);
-        let mut script = api.command(&script);
+        let mut script = api.command(&in_checkout("examples/move-from-kubeelasti.sh")?.to_string_lossy());
         let moved =
             run(script.args(["elasti", "moving", "--values", "-"]), &stage.values(&json!({})).to_string()).await;
-        try_join_all(loads.map(super::Load::stop)).await?;
+        try_join_all(loads.map(e2e::Traffic::stop)).await?;
         moved?;
 
         ensure_eq!(objects().await?, before);
@@ -135,9 +133,7 @@ pub async fn upstream_manifests_work() -> Result<()> {
         let mut objects = Vec::new();
         for manifest in upstream::manifests("scale-to-zero")?.iter().filter(|text| text.contains("scaleTargetRef")) {
             let manifest = manifest.replace("prometheus-operated.monitoring", "prometheus.samples");
-            objects.extend(
-                serde_yaml::Deserializer::from_str(&manifest).map(Value::deserialize).collect::<Result<Vec<_>, _>>()?,
-            );
+            objects.extend(objects_in(&manifest)?);
         }
         ensure_eq!(objects.len(), 8);
         try_join_all(objects.into_iter().enumerate().map(async |(number, mut object)| {

@@ -1,0 +1,9 @@
+{{/* How every chart's notes begin. */}}
+{{- define "quintet.notes" -}}
+{{- $namespaces := include "quintet.watchNamespaces" . -}}
+{{ .Chart.Name }} manages {{ with $namespaces }}only these namespaces: {{ . }}{{ else }}all namespaces{{ end }}. It is ready when this returns:
+
+  kubectl -n {{ .Release.Namespace }} rollout status deployment/{{ include "quintet.instance" . }}
+
+If it does not get there, its log names what it waits for.
+{{- end -}}

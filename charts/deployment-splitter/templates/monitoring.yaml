@@ -1,0 +1,1 @@
+{{ include "quintet.monitoring" (dict "root" .) }}

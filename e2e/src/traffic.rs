@@ -1,0 +1,29 @@
+//! Requests to a Service at random times, from the pod `client` beside it.
+
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+use quintet::Key;
+use tokio::process::Child;
+
+use crate::Api;
+
+pub struct Traffic(Child);
+
+impl Traffic {
+    pub fn start(api: &Api, service: &Key, pause_ms: u32) -> Result<Self> {
+        let Key { namespace, name } = service;
+        let line = format!("-n {namespace} exec -i client -- standin load {name} --pause-ms={pause_ms}");
+        let mut command = api.command("kubectl");
+        command.args(line.split(' ')).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        Ok(Self(command.kill_on_drop(true).spawn()?))
+    }
+
+    /// Fails unless each request was received once and answered. Returns how many there were.
+    pub async fn stop(mut self) -> Result<u32> {
+        drop(self.0.stdin.take());
+        let output = self.0.wait_with_output().await?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout)?.trim().parse().ok().filter(|&sent| sent > 0).context("nothing was sent")
+    }
+}
