@@ -2,15 +2,25 @@
 #
 #   docker build --target scale-to-zero -t localhost/quintet/scale-to-zero:dev .
 
-FROM rust:1.95-bookworm AS build
+# The binaries do not list their crates, so the SBOM is also taken from Cargo.lock.
+ARG BUILDKIT_SBOM_SCAN_CONTEXT=true
+
+# It cross-compiles, since an emulated build would take hours.
+FROM --platform=$BUILDPLATFORM rust:1.95-bookworm AS build
+ARG TARGETARCH
 WORKDIR /source
 COPY . .
 # All five at once, so that their images share this layer.
-RUN target=$(rustc --print host-tuple) \
-    && RUSTFLAGS="-C target-feature=+crt-static" cargo build --locked --release --workspace --exclude e2e --target "$target" \
+RUN case $TARGETARCH in amd64) machine=x86_64 ;; arm64) machine=aarch64 ;; *) exit 1 ;; esac \
+    && target=$machine-unknown-linux-gnu compiler=$machine-linux-gnu-gcc \
+    && if ! command -v "$compiler"; then apt-get update && apt-get install --yes "crossbuild-essential-$TARGETARCH"; fi \
+    && rustup target add "$target" \
+    && TARGET_CC=$compiler RUSTFLAGS="-C target-feature=+crt-static -C linker=$compiler" \
+       cargo build --locked --release --workspace --exclude e2e --target "$target" \
     && mv "target/$target/release" /built
 
 FROM scratch AS base
+LABEL org.opencontainers.image.licenses=Apache-2.0
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 USER 65532:65532
 
