@@ -52,7 +52,7 @@ podDisruptionBudget:
   maxUnavailable: 1
 # The container's requests and limits.
 resources:
-  requests: {cpu: 10m, memory: 48Mi}
+  requests: {cpu: 50m, memory: 64Mi}
   limits: {memory: 512Mi}
 # More flags, such as --workers=8.
 extraArgs: []
