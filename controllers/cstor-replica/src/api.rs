@@ -1,6 +1,6 @@
 //! The CStorVolumeReplica in its two APIs, through one model.
 
-use std::{fmt::Write, ops::RangeInclusive};
+use std::ops::RangeInclusive;
 
 use jiff::{SignedDuration, Timestamp};
 use md5::{Digest, Md5};

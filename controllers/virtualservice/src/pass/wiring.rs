@@ -1,7 +1,7 @@
 //! The changes that call for a pass, and what a pass is given.
 
 use jiff::Timestamp;
-use quintet::{App, Cache, Children, Manager, Priority, Queue, Reconciler, Scope, kinds};
+use quintet::{App, Cache, Children, Manager, Priority, Queue, Scope, kinds};
 
 use super::{Policy, Scoper, archive::Archive, common::CommonObjects, takeover::Takeover};
 use crate::{

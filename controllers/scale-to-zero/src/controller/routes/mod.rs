@@ -5,7 +5,7 @@ mod reclaimer;
 use std::hash::{Hash, Hasher};
 
 use jiff::Timestamp;
-use quintet::{App, Cache, Child, Children, Cluster, Error, Key, Next, Owner, Queue, Reconciler, Result, kinds};
+use quintet::{App, Cache, Child, Children, Cluster, Error, Key, Next, Owner, Queue, Result, kinds};
 
 use self::reclaimer::Reclaimer;
 use crate::{
