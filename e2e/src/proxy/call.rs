@@ -81,7 +81,11 @@ impl Call {
     pub(super) async fn send(&self, in_small_pages: bool) -> Result<Response<Body>> {
         let mut request = Request::from_parts(self.head.clone(), Body::from(self.body.clone()));
         if in_small_pages {
-            *request.uri_mut() = request.uri().to_string().replace("limit=200", "limit=1").parse()?;
+            let uri = request.uri().to_string();
+            if let Some((before, after)) = uri.split_once("limit=") {
+                let rest = after.trim_start_matches(|it: char| it.is_ascii_digit());
+                *request.uri_mut() = format!("{before}limit=1{rest}").parse()?;
+            }
         }
         let response = self.upstream.send(request).await?;
         let _ = self.answer.set((response.status().as_u16(), self.at.elapsed()));
