@@ -94,7 +94,15 @@ impl Fault {
     pub fn arm<S: Scenario>(&self, stage: &Stage<S>) -> Result<()> {
         let (tap, fault, mut writes) = (stage.tap.clone(), self.clone(), 0);
         let mut rng = Rng::with_seed(if let Self::RefuseFromSeed(seed) = self { *seed } else { 0 });
+        let mut members_are_listed = false;
         stage.tap.set_rule(move |call| {
+            // A member that refuses its probe or its first lists is down. A new split rightly goes elsewhere,
+            // so the run could not match the clean one. No member is written to before all have listed.
+            members_are_listed |= call.cluster != HUB && call.is_write();
+            let shows_health = call.cluster != HUB && (call.resource().is_empty() || !members_are_listed);
+            if shows_health && matches!(fault, Self::RefuseFromSeed(_)) {
+                return Fate::Pass;
+            }
             writes += usize::from(call.is_write());
             let fate = fault.fate(call, writes, &mut rng);
             if fault.strikes_at() == Some(writes) && fate == Fate::Hang && call.is_write() {
