@@ -134,6 +134,10 @@ impl Turn {
         METRICS.retries.get_or_create(&self.queue.0.labels).inc();
         self.queue.update(|schedule, now| {
             let delay = schedule.fail(&self.key, now).max(at_least);
+            // Every change meets the same pause, and a burst of them must not turn a second into minutes.
+            if !at_least.is_zero() {
+                schedule.discount_failure(&self.key);
+            }
             schedule.add_at(self.key.clone(), now + delay);
         });
     }
@@ -174,6 +178,19 @@ mod tests {
         drop(queue.next().await);
         queue.next().now_or_never().unwrap().succeed(None);
         assert!(queue.next().now_or_never().is_none());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn passes_that_meet_one_pause_do_not_lengthen_the_backoff() {
+        let (queue, pause) = (Queue::new("pause"), Duration::from_secs(1));
+        for _ in 0..20 {
+            queue.add("a".into(), Priority::Change);
+            queue.next().await.fail(pause);
+        }
+        queue.next().await.fail(Duration::ZERO);
+        let failed = Instant::now();
+        queue.next().await.succeed(None);
+        assert!(failed.elapsed() < pause, "it waited {:?}", failed.elapsed());
     }
 
     #[tokio::test(start_paused = true)]

@@ -105,6 +105,13 @@ impl Schedule {
         delay
     }
 
+    /// The key stays failing, but its last failure does not double its backoff.
+    pub fn discount_failure(&mut self, key: &Key) {
+        if let Some(failures) = self.failures.get_mut(key) {
+            *failures = failures.saturating_sub(1);
+        }
+    }
+
     pub fn forgive(&mut self, key: &Key) {
         self.failures.remove(key);
     }
