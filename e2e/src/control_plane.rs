@@ -19,7 +19,7 @@ use rustls::{
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::{Api, Audit, Daemon, crypto, eventually};
+use crate::{Api, Audit, Daemon, eventually};
 
 /// Below the ephemeral range, and unlikely to be taken on all addresses by something else.
 pub(crate) const API_PORT: u16 = 26443;
@@ -61,7 +61,7 @@ impl ControlPlane {
     pub(crate) async fn start_on(ip: Ipv4Addr, flags: &str) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let serving = rcgen::generate_simple_self_signed([SERVER_NAME.to_owned()])?;
-        let admin_token = quintet::json::sha256(rcgen::KeyPair::generate()?.serialize_der());
+        let admin_token = quintet::sha256(rcgen::KeyPair::generate()?.serialize_der());
         for (name, content) in [
             ("tls.crt", serving.cert.pem()),
             ("tls.key", serving.signing_key.serialize_pem()),
@@ -143,7 +143,8 @@ impl ControlPlane {
     pub(crate) fn serving_config(&self) -> Result<Arc<ServerConfig>> {
         let certificate = CertificateDer::from_pem_slice(self.certificate.as_bytes())?;
         let key = PrivateKeyDer::from_pem_file(self.folder.path().join("tls.key"))?;
-        let builder = ServerConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions()?;
+        let builder =
+            ServerConfig::builder_with_provider(quintet::tls::provider()).with_safe_default_protocol_versions()?;
         Ok(builder.with_no_client_auth().with_single_cert(vec![certificate], key)?.into())
     }
 

@@ -34,7 +34,6 @@ pub use member::{Member, grant_to_hub, run_member};
 pub use node::Node;
 pub use operator::Operator;
 pub use program::{Daemon, fetch, installed, last_words, run};
-pub use quintet::tls::provider as crypto;
 pub use seal::{is_sealed, sealed};
 pub use traffic::Traffic;
 pub use wait::eventually;

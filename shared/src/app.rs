@@ -96,6 +96,9 @@ impl App {
             }
             None => true,
         };
+        if !contested {
+            tracing::warn!("there is no Lease {controller}; if a controller runs, give its --namespace and --instance");
+        }
         if flags.leader_elect && contested {
             let fence = Fence::default();
             elector = Some(Elector::new(cluster.clone(), controller, timing, fence.clone()));

@@ -182,7 +182,7 @@ impl Cluster {
     }
 
     /// For an object that may be wanted again by the time that the call arrives.
-    pub(crate) async fn delete_unchanged(&self, kind: Kind, object: &Meta) -> Result<()> {
+    pub async fn delete_unchanged(&self, kind: Kind, object: &Meta) -> Result<()> {
         let (uid, resource_version) = (Some(object.uid.clone()), Some(object.resource_version.clone()));
         self.delete_if(kind, &object.key(), Preconditions { resource_version, uid }).await
     }

@@ -60,13 +60,13 @@ pub struct Flags {
     #[arg(long, env = "QUINTET_INSTANCE", value_name = "NAME", value_parser = parse_name)]
     pub(crate) instance: Option<String>,
     /// How long a standby waits for a silent leader
-    #[arg(long, env = "QUINTET_LEASE_DURATION", default_value = "15s", value_parser = parse_duration)]
+    #[arg(long, env = "QUINTET_LEASE_DURATION", default_value = "15s", value_parser = parse_duration, value_name = "TIME")]
     lease_duration: Duration,
     /// How long a leader goes on without renewing
-    #[arg(long, env = "QUINTET_LEASE_RENEW_DEADLINE", default_value = "10s", value_parser = parse_duration)]
+    #[arg(long, env = "QUINTET_LEASE_RENEW_DEADLINE", default_value = "10s", value_parser = parse_duration, value_name = "TIME")]
     lease_renew_deadline: Duration,
     /// The pause between renewals of the Lease. A standby looks twice as often
-    #[arg(long, env = "QUINTET_LEASE_RETRY_PERIOD", default_value = "2s", value_parser = parse_duration)]
+    #[arg(long, env = "QUINTET_LEASE_RETRY_PERIOD", default_value = "2s", value_parser = parse_duration, value_name = "TIME")]
     lease_retry_period: Duration,
 }
 
@@ -89,9 +89,10 @@ impl Flags {
 
 impl ScopeFlags {
     pub fn scope(&self) -> Scope {
-        let names = self.watch_namespaces.iter().map(|name| name.trim()).filter(|name| !name.is_empty());
-        let names: Vec<String> = names.map(Into::into).collect();
-        if names.is_empty() || names.iter().any(|name| name == "*") { Scope::All } else { Scope::Namespaces(names) }
+        match Scope::from_list(&self.watch_namespaces.join(",")) {
+            Scope::Namespaces(names) if names.is_empty() => Scope::All,
+            scope => scope,
+        }
     }
 }
 

@@ -1,9 +1,9 @@
-//! Decoding, comparing and hashing JSON.
+//! Decoding and comparing JSON.
 
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
-use crate::{Error, Result};
+use crate::{Error, Result, parse_quantity};
 
 const SELECTORS: [&str; 3] = ["selector", "matchLabels", "workloadSelector"];
 
@@ -18,11 +18,6 @@ pub fn decode<T: DeserializeOwned>(text: &str) -> Result<T, String> {
 
 pub(crate) fn encode(value: &impl Serialize) -> Result<Value> {
     serde_json::to_value(value).map_err(|error| Error::caused_by("EncodingFailed", &error))
-}
-
-/// SHA-256 in lower-case hexadecimal.
-pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    hex::encode(ring::digest::digest(&ring::digest::SHA256, bytes.as_ref()))
 }
 
 /// Drops null members, so that `None` in a `json!` literal means "not ours to set".
@@ -64,27 +59,6 @@ fn agrees(name: &str, wanted: &Value, live: &Value) -> bool {
     is_subset(wanted, live) && (!SELECTORS.contains(&name) || is_subset(live, wanted))
 }
 
-/// A Kubernetes quantity, such as `500m` or `1Gi`.
-pub fn parse_quantity(quantity: &str) -> Option<f64> {
-    let number = quantity.trim_end_matches(|c: char| c.is_ascii_alphabetic());
-    let power = |prefix: &str| {
-        ["k", "M", "G", "T", "P", "E"]
-            .iter()
-            .zip(1..)
-            .find(|(it, _)| it.eq_ignore_ascii_case(prefix))
-            .map(|(_, power)| power)
-    };
-    let unit = match &quantity[number.len()..] {
-        "" => 1.0,
-        "m" => 1e-3,
-        suffix => match suffix.strip_suffix('i') {
-            Some(prefix) => 1024_f64.powi(power(prefix)?),
-            None => 1000_f64.powi(power(suffix)?),
-        },
-    };
-    Some(number.parse::<f64>().ok()? * unit).filter(|value| value.is_finite())
-}
-
 /// The JSON merge patch that restores the lists and selectors in which `live` has drifted. An
 /// apply cannot, as it keeps the items that others have added.
 pub(crate) fn restoration(wanted: &Value, live: &Value) -> Option<Value> {
@@ -94,6 +68,12 @@ pub(crate) fn restoration(wanted: &Value, live: &Value) -> Option<Value> {
         Some((name.clone(), if whole { merge_patch(&live[name], member) } else { restoration(member, &live[name]) }?))
     });
     Some(patch.collect::<Map<_, _>>()).filter(|patch| !patch.is_empty()).map(Value::Object)
+}
+
+/// Makes a merge patch land only on that `version` of its object.
+pub fn on_version(version: &str, mut patch: Value) -> Value {
+    patch["metadata"]["resourceVersion"] = version.into();
+    patch
 }
 
 /// The JSON merge patch that turns `old` into `new`, if they differ.
@@ -151,13 +131,5 @@ mod tests {
     fn a_decoding_error_names_the_field_and_no_other_value() {
         let error = decode::<crate::Meta>(r#"{"name": "hunter2", "generation": true}"#).unwrap_err();
         assert_eq!(error, "generation: invalid type: boolean `true`, expected i64");
-    }
-
-    proptest::proptest! {
-        #[test]
-        fn a_quantity_is_finite_or_refused(count: u32, text in "-?([0-9.]{0,20}|inf|NaN)(e[0-9]{1,3})?[kKMEmié]{0,2}") {
-            assert_eq!(parse_quantity(&format!("{count}Mi")), Some(f64::from(count) * 1_048_576.0));
-            assert!(parse_quantity(&text).is_none_or(f64::is_finite));
-        }
     }
 }

@@ -191,9 +191,8 @@ impl<C: Controller> Managed<C> {
     }
 
     /// Lands only on the version of the object that this pass read.
-    async fn patch(&self, meta: &Meta, part: &str, mut patch: Value) -> Result<Written<Value>> {
-        patch["metadata"]["resourceVersion"] = meta.resource_version.as_str().into();
-        let watch = self.objects.watch();
+    async fn patch(&self, meta: &Meta, part: &str, patch: Value) -> Result<Written<Value>> {
+        let (watch, patch) = (self.objects.watch(), json::on_version(&meta.resource_version, patch));
         let written = match watch.cluster.merge_and_read(watch.kind, &meta.key(), part, &patch).await {
             Err(error) if error.is_not_found() => Err(Error { next: Next::Reread, ..error }),
             result => result,

@@ -17,7 +17,7 @@ const POLL: Duration = Duration::from_millis(200);
 #[command(mut_arg("admin_address", |flag| flag.default_value("127.0.0.1:0")))]
 pub struct ReleaseFlags {
     /// How long to try
-    #[arg(long, env = "QUINTET_RELEASE_TIMEOUT", default_value = "4m", value_parser = parse_duration)]
+    #[arg(long, env = "QUINTET_RELEASE_TIMEOUT", default_value = "4m", value_parser = parse_duration, value_name = "TIME")]
     #[arg(help_heading = None::<&str>)]
     timeout: Duration,
 }

@@ -69,6 +69,9 @@ async fn foresee(cluster: &Cluster, roll: &Roll, part: &Part, replica: &Managed,
         roll.check_step(cluster, part, meta, &step, disk).await?;
         match step {
             Step::Await(phase) => status.enter(phase, Timestamp::now()),
+            Step::Create(_) | Step::ClearTarget | Step::SetTarget(_) if meta.is_paused() => {
+                return Ok("wait: it is paused, so the volume is not created or changed".into());
+            }
             Step::StoreId(id) => spec.replicaid = id,
             Step::Create(new) if new.has_vote() => return Ok(format!("create: {volume}, with a vote")),
             Step::Create(_) => return Ok(format!("create: {volume}, with no vote until it is rebuilt")),

@@ -61,7 +61,7 @@ enum Command {
 struct Options {
     #[command(flatten)]
     pool: PoolOptions,
-    /// Seconds between looks at each volume. Zero or anything else that is no number means 30
+    /// Seconds between looks at each volume. Anything but 1 to 86400 means 30
     #[arg(long, env = "RESYNC_INTERVAL", default_value = "30", value_name = "SECONDS")]
     resync_interval: String,
     /// Import the pool when the engine lacks it, from the devices in these folders [default: never]
@@ -84,11 +84,19 @@ async fn main() -> ExitCode {
     })
 }
 
+/// OpenEBS's pods set the variable, and their controller falls back too.
+fn resync_interval(seconds: &str) -> Duration {
+    let usable = seconds.parse().ok().filter(|seconds| (1..=86_400).contains(seconds));
+    Duration::from_secs(usable.unwrap_or_else(|| {
+        tracing::warn!("--resync-interval is {seconds:?}, which is not 1 to 86400 seconds; using 30");
+        30
+    }))
+}
+
 async fn run(options: Options) -> anyhow::Result<()> {
     let pool = options.pool.identify()?;
-    let seconds = options.resync_interval.parse().ok().filter(|seconds| (1..=86_400).contains(seconds)).unwrap_or(30);
-    let resync = Duration::from_secs(seconds);
     let mut app = App::new(NAME, &options.common).await?;
+    let resync = resync_interval(&options.resync_interval);
     let disk = Arc::new(Disk::new(Programs { pool: pool.name.clone() }));
     let roll = Roll::start(pool, |api| app.watch(api.kind));
     let queues = pass::manage(&mut app, &roll, &disk, resync);

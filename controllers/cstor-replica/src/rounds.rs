@@ -102,7 +102,7 @@ impl<E: Engine> Rounds<E> {
         status.enter(OFFLINE, Timestamp::now());
         status.message = "the replica controller has stopped".into();
         let Some(change) = quintet::json::merge_patch(&before, &json!(status)) else { return Ok(()) };
-        let patch = json!({"metadata": {"resourceVersion": meta.resource_version}, "status": change});
+        let patch = quintet::json::on_version(&meta.resource_version, json!({"status": change}));
         cluster.merge(part.api.kind, key, &patch).await.map(drop)
     }
 }

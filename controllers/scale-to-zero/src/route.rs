@@ -92,7 +92,7 @@ impl Binding {
 
     fn kubeelasti_name(&self, purpose: &str, room: usize) -> String {
         let short = self.service[..self.service.floor_char_boundary(room)].trim_end_matches('-');
-        format!("elasti-{short}-{purpose}-{}", &quintet::json::sha256(&self.service)[..10])
+        format!("elasti-{short}-{purpose}-{}", &quintet::sha256(&self.service)[..10])
     }
 }
 

@@ -102,7 +102,7 @@ impl Findings {
         }
         Ok(match sides.iter().find_map(|side| side.unavailable.as_ref().or(side.progressing.as_ref())) {
             Some((reason, message)) => Done::pending(reason, message),
-            None => Done::ready("AsExpected", "Prometheus and Grafana are available"),
+            None => Done::ready("AsExpected", "all that this stack runs is available"),
         })
     }
 }

@@ -1,7 +1,7 @@
 //! Turns a ScyllaDBMonitoring into Prometheus, Grafana, dashboards and alerts.
 //!
 //! ```text
-//! stack (the spec) --+--> render (the plan) -> pass -> health (the status)
+//! stack (the spec) --+--> plan -> pass -> health (the status)
 //! surroundings ------+
 //! ```
 
@@ -10,9 +10,9 @@ mod certificates;
 mod dashboards;
 mod health;
 mod pass;
+mod plan;
 mod private_key;
 mod promql;
-mod render;
 mod rules;
 mod stack;
 mod surroundings;

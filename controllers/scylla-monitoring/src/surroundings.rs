@@ -5,7 +5,7 @@ use kube::core::{Selector, SelectorExt};
 use quintet::{App, Cache, Error, Key, Labels, Meta, PackedLabels, Projection, Queue, Result, kinds};
 use serde::Deserialize;
 
-use crate::{api::Managed, render::SIDE_LABEL, stack::Stack};
+use crate::{api::Managed, plan::SIDE_LABEL, stack::Stack};
 
 pub const SERVICE_TYPE: &str = "scylla-operator.scylladb.com/scylla-service-type";
 

@@ -51,7 +51,7 @@ pub fn caller_of(child: &Key) -> Option<Key> {
 
 /// The calls that have been seen.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "quintet.dev", version = "v1alpha1", kind = "CallRecord", namespaced, status = "Verdict")]
+#[kube(group = "quintet.dev", version = "v1alpha1", kind = "CallRecord", namespaced, status = "Status")]
 #[kube(doc = "What the pods of the Service of the same name have been seen to call.")]
 #[kube(printcolumn = r#"{"name": "State", "type": "string", "jsonPath": ".status.state"}"#)]
 #[kube(printcolumn = r#"{"name": "Heard", "type": "date", "jsonPath": ".spec.heard"}"#)]
@@ -110,7 +110,7 @@ impl fmt::Display for Callee {
 
 /// What the controller made of the calls.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-pub struct Verdict {
+pub struct Status {
     /// Restricted if the Service has a Sidecar of ours, else Observing.
     pub state: State,
     /// The state in words, with its reason.

@@ -29,7 +29,7 @@ use crate::{
     learning::notebook::Notebook,
     mesh::Mesh,
     metrics::METRICS,
-    pass::{Policy, seed},
+    pass::{Conduct, seed},
     record::Timing,
     settings::{FirstCall, Settings},
 };
@@ -108,9 +108,9 @@ impl Options {
         }
     }
 
-    fn policy(&self, releasing: bool) -> anyhow::Result<Policy> {
+    fn conduct(&self, releasing: bool) -> anyhow::Result<Conduct> {
         let prometheus = self.prometheus_address.clone().map(|url| seed::Prometheus::new(url, self.prometheus_window));
-        Ok(Policy {
+        Ok(Conduct {
             timing: Timing { silence_after: self.silence_after, forget_after: self.forget_after },
             log_misses_only: self.log_misses_only,
             prometheus: prometheus.transpose()?,
@@ -133,11 +133,11 @@ async fn main() -> ExitCode {
 async fn run(options: Options) -> anyhow::Result<()> {
     let mut app = App::new(NAME, &options.common).await?;
     let listener = quintet::listen(options.access_log_address).await?;
-    let (settings, policy) = (options.settings(&app), options.policy(false)?);
-    let (mesh, timing) = (Mesh::start(&app.cluster, app.scope.clone(), &settings), policy.timing);
+    let (settings, conduct) = (options.settings(&app), options.conduct(false)?);
+    let (mesh, timing) = (Mesh::start(&app.cluster, app.scope.clone(), &settings), conduct.timing);
     let records = app.cache(app.watch(api::CALL_RECORD));
     METRICS.follow(&records);
-    let surveys = pass::manage(&mut app, &mesh, &records, &settings, policy);
+    let surveys = pass::manage(&mut app, &mesh, &records, &settings, conduct);
     let notebook = Notebook::new(&app, mesh, surveys, records, timing);
     learning::serve(&mut app, listener, notebook);
     app.run().await
@@ -148,6 +148,6 @@ async fn release(options: Options, flags: &ReleaseFlags) -> anyhow::Result<()> {
     let settings = options.settings(&app);
     let mesh = Mesh::start(&app.cluster, app.scope.clone(), &settings);
     let records = app.optional_cache(app.watch(api::CALL_RECORD));
-    pass::manage(&mut app, &mesh, &records, &settings, options.policy(true)?);
+    pass::manage(&mut app, &mesh, &records, &settings, options.conduct(true)?);
     app.run().await
 }

@@ -60,10 +60,10 @@ impl Metrics {
                 self.unencrypted_calls.forget(key);
                 return gauges.iter().for_each(|gauge| gauge.forget(key));
             };
-            let verdict = record.verdict.as_ref();
+            let status = record.status.as_ref();
             let values = [
-                verdict.is_some_and(|verdict| verdict.state == State::Restricted).into(),
-                verdict.is_some_and(|verdict| verdict.warnings.contains_key(SILENT)).into(),
+                status.is_some_and(|status| status.state == State::Restricted).into(),
+                status.is_some_and(|status| status.warnings.contains_key(SILENT)).into(),
                 record.calls.callees.len().try_into().unwrap_or(i64::MAX),
             ];
             for (gauge, value) in gauges.into_iter().zip(values) {

@@ -7,7 +7,7 @@ use quintet::{Key, Projection, elapsed};
 use serde::Deserialize;
 
 use crate::{
-    api::{Callee, Calls, Verdict},
+    api::{Callee, Calls, Status},
     mesh::source::Source,
 };
 
@@ -15,19 +15,19 @@ use crate::{
 pub const MAX_CALLEES: usize = 2000;
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
-#[serde(from = "Source<Calls, Option<Verdict>>")]
+#[serde(from = "Source<Calls, Option<Status>>")]
 pub struct Record {
     pub uid: Box<str>,
     pub version: Box<str>,
     pub created: Timestamp,
     pub calls: Calls,
-    pub verdict: Option<Verdict>,
+    pub status: Option<Status>,
 }
 
-impl From<Source<Calls, Option<Verdict>>> for Record {
-    fn from(Source { metadata, spec, status }: Source<Calls, Option<Verdict>>) -> Self {
+impl From<Source<Calls, Option<Status>>> for Record {
+    fn from(Source { metadata, spec, status }: Source<Calls, Option<Status>>) -> Self {
         let (uid, version) = (metadata.uid.into(), metadata.resource_version.into());
-        Self { uid, version, created: metadata.creation_timestamp, calls: spec, verdict: status }
+        Self { uid, version, created: metadata.creation_timestamp, calls: spec, status }
     }
 }
 

@@ -86,7 +86,7 @@ impl Web {
 }
 
 pub fn private_name(service: &str) -> String {
-    format!("elasti-{service}-pvt-{}", &quintet::json::sha256(service)[..10])
+    format!("elasti-{service}-pvt-{}", &quintet::sha256(service)[..10])
 }
 
 /// Scrapes itself, as the uptime check requires, and `targets`.

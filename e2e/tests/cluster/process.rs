@@ -177,6 +177,10 @@ pub async fn a_wrong_flag_gives_one_clear_line() -> Result<()> {
         let version = e2e::run(Command::new(name).arg("--version"), "").await?;
         ensure_eq!(version, format!("{name} {}\n", env!("CARGO_PKG_VERSION")));
     }
+    let output =
+        Command::new("deployment-splitter").args(["run", "--kubeconfig=/dev/null", "--hub-id=my hub"]).output();
+    let said = String::from_utf8(output.await?.stderr)?;
+    ensure!(said.contains("'--hub-id <HUB_ID>': must be a label's value"), "{said}");
     Ok(())
 }
 

@@ -12,7 +12,6 @@ use e2e::{
     text, upstream,
 };
 use quintet::{Kind, kinds};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{cstor_replica, scylla_monitoring, virtualservice};
@@ -291,11 +290,10 @@ pub async fn istios_samples_give_the_expected_sidecars() -> Result<()> {
         let invalid = ["reviews-bogushost", "reviews-2port", "service-entry-ignore"];
         let manifests =
             read(&format!("virtualservice/virtualservices/{file}.yaml"))?.replace("nsA", "nsa").replace("nsB", "nsb");
-        let objects =
-            serde_yaml::Deserializer::from_str(&manifests).map(Value::deserialize).collect::<Result<Vec<_>, _>>()?;
         let mut list = String::new();
-        for mut object in
-            objects.into_iter().filter(|it| it.is_object() && !invalid.contains(&text(&it["metadata"]["name"])))
+        for mut object in e2e::chart::objects_in(&manifests)?
+            .into_iter()
+            .filter(|it| !invalid.contains(&text(&it["metadata"]["name"])))
         {
             if object["metadata"]["namespace"].is_null() {
                 object["metadata"]["namespace"] = "mesh".into();

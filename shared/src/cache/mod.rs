@@ -160,6 +160,17 @@ impl<T: Projection> Cache<T> {
         self.feeds.on_filled(handler);
     }
 
+    /// For one who reads the whole cache: calls `handler` whenever that might give something else.
+    pub fn on_any_change(&self, handler: impl Fn() + Clone + Send + Sync + 'static) {
+        self.on_filled(handler.clone());
+        self.on_change(move |_| handler());
+    }
+
+    /// Adds to `queue` the key of each object that changes.
+    pub fn enqueue_changed(&self, queue: &Queue) {
+        self.enqueue(queue, |change| vec![change.key.clone()]);
+    }
+
     /// Adds to `queue` the keys that each change affects.
     pub fn enqueue(&self, queue: &Queue, keys: impl Fn(&Change<T>) -> Vec<Key> + Send + Sync + 'static) {
         let queue = queue.clone();

@@ -15,6 +15,13 @@ impl Scope {
         Self::Namespaces(vec![namespace.into()])
     }
 
+    /// Reads a list such as `a, b`, in which `*` is all.
+    pub fn from_list(list: &str) -> Self {
+        let names: Vec<String> =
+            list.split(',').map(str::trim).filter(|name| !name.is_empty()).map(Into::into).collect();
+        if names.iter().any(|name| name == "*") { Self::All } else { Self::Namespaces(names) }
+    }
+
     pub fn contains(&self, namespace: &str) -> bool {
         self.parts().iter().any(|part| part.as_deref().is_none_or(|part| part == namespace))
     }

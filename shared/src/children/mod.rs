@@ -1,13 +1,15 @@
 //! Apply and prune: keeps the objects that we write as a plan wants them.
 
 mod child;
+mod manager;
 
 use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub use child::{Child, Manager};
+pub use child::Child;
+pub use manager::Manager;
 
 use crate::{Authors, Cache, Error, Fill, Key, Kind, Meta, Owner, Queue, Result, Watch};
 

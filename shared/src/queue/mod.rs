@@ -43,7 +43,7 @@ impl Queue {
         queue
     }
 
-    pub fn name(&self) -> &'static str {
+    pub(crate) fn name(&self) -> &'static str {
         self.0.name
     }
 
@@ -129,15 +129,11 @@ impl Turn {
     }
 
     /// Schedules a retry. There is no last attempt.
-    pub fn fail(mut self, at_least: Duration) {
+    pub fn fail(mut self, pause: Duration) {
         self.concluded = true;
         METRICS.retries.get_or_create(&self.queue.0.labels).inc();
         self.queue.update(|schedule, now| {
-            let delay = schedule.fail(&self.key, now).max(at_least);
-            // Every change meets the same pause, and a burst of them must not turn a second into minutes.
-            if !at_least.is_zero() {
-                schedule.discount_failure(&self.key);
-            }
+            let delay = schedule.fail(&self.key, pause, now);
             schedule.add_at(self.key.clone(), now + delay);
         });
     }

@@ -90,11 +90,12 @@ impl Schedule {
         }
     }
 
-    /// Counts a failure, and says how long the retry must wait.
-    pub fn fail(&mut self, key: &Key, now: Instant) -> Duration {
+    /// Counts a failure, and says how long the retry must wait: at least the `pause` that the server asked for.
+    pub fn fail(&mut self, key: &Key, pause: Duration, now: Instant) -> Duration {
         let failures = self.failures.entry(key.clone()).or_default();
         let backoff = FIRST_BACKOFF.saturating_mul(2u32.saturating_pow(*failures)).min(MAX_BACKOFF);
-        *failures = failures.saturating_add(1);
+        // Every change meets the same pause, and a burst of them must not turn a second into minutes.
+        *failures = failures.saturating_add(pause.is_zero().into());
 
         let through = self.retries_through.map_or(now, |through| through.max(now)) + RETRY_SPACING;
         let delay = backoff.max((through - now).saturating_sub(RETRY_SPACING * RETRY_BURST));
@@ -102,14 +103,7 @@ impl Schedule {
         if self.due.get(key).is_none_or(|due| *due > now + delay) {
             self.retries_through = Some(through);
         }
-        delay
-    }
-
-    /// The key stays failing, but its last failure does not double its backoff.
-    pub fn discount_failure(&mut self, key: &Key) {
-        if let Some(failures) = self.failures.get_mut(key) {
-            *failures = failures.saturating_sub(1);
-        }
+        delay.max(pause)
     }
 
     pub fn forgive(&mut self, key: &Key) {
@@ -181,20 +175,21 @@ mod tests {
         let (mut schedule, mut now, key) = (Schedule::default(), Instant::now(), Key::from("a"));
         let mut delays = Vec::new();
         for _ in 0..1000 {
-            delays.push(schedule.fail(&key, now));
+            delays.push(schedule.fail(&key, Duration::ZERO, now));
             now += delays[delays.len() - 1];
         }
         assert_eq!(delays[..4], [5, 10, 20, 40].map(Duration::from_millis));
         assert_eq!(delays[999], MAX_BACKOFF);
-        assert_eq!(schedule.fail(&"b".into(), now), FIRST_BACKOFF);
+        assert_eq!(schedule.fail(&"b".into(), Duration::ZERO, now), FIRST_BACKOFF);
         schedule.forgive(&key);
-        assert_eq!(schedule.fail(&key, now), FIRST_BACKOFF);
+        assert_eq!(schedule.fail(&key, Duration::ZERO, now), FIRST_BACKOFF);
     }
 
     #[test]
     fn retries_of_many_keys_are_limited_overall() {
         let (mut schedule, now) = (Schedule::default(), Instant::now());
-        let delays: Vec<_> = (0..200).map(|n| schedule.fail(&Key::global(n.to_string()), now)).collect();
+        let delays: Vec<_> =
+            (0..200).map(|n| schedule.fail(&Key::global(n.to_string()), Duration::ZERO, now)).collect();
         assert_eq!(delays[99], FIRST_BACKOFF);
         assert_eq!(delays[100], Duration::from_millis(100));
         assert_eq!(delays[199], Duration::from_secs(10));
@@ -238,8 +233,8 @@ mod tests {
         let (mut schedule, now) = (Schedule::default(), Instant::now());
         for key in (0..1000).map(|number| Key::global(number.to_string())) {
             schedule.add_at(key.clone(), now);
-            schedule.fail(&key, now);
+            schedule.fail(&key, Duration::ZERO, now);
         }
-        assert_eq!(schedule.fail(&"other".into(), now), FIRST_BACKOFF);
+        assert_eq!(schedule.fail(&"other".into(), Duration::ZERO, now), FIRST_BACKOFF);
     }
 }

@@ -1,6 +1,6 @@
 //! One pass over a CStorVolumeReplica: look at the disk, plan, take one step.
 
-mod delete;
+mod leave;
 pub mod sweep;
 
 use std::{sync::Arc, time::Duration};
@@ -31,7 +31,7 @@ pub fn manage<E: Engine>(app: &mut App, roll: &Roll, disk: &Arc<Disk<E>>, resync
     for part in &roll.parts {
         let queue = Queue::new(part.api.controller);
         app.needs(&app.watch(part.api.kind), &["get", "list", "watch"]);
-        part.margins.enqueue(&queue, |change| vec![change.key.clone()]);
+        part.margins.enqueue_changed(&queue);
         let replicas = Replicas {
             part: part.clone(),
             roll: roll.clone(),
@@ -81,7 +81,7 @@ impl<E: Engine> Controller for Replicas<E> {
     }
 
     async fn finalize(&self, meta: &Meta, spec: Option<&Spec>, status: &mut Status) -> Outcome {
-        let outcome = self.delete(meta, spec.unwrap_or(&Spec::default()), status).await;
+        let outcome = self.leave(meta, spec.unwrap_or(&Spec::default()), status).await;
         self.conclude(meta, status, outcome).await
     }
 
@@ -281,8 +281,8 @@ impl<E: Engine> Replicas<E> {
     }
 
     /// Ends the pass, whose own status would now conflict.
-    async fn patch(&self, meta: &Meta, mut patch: Value) -> Result<()> {
-        patch["metadata"]["resourceVersion"] = meta.resource_version.as_str().into();
+    async fn patch(&self, meta: &Meta, patch: Value) -> Result<()> {
+        let patch = quintet::json::on_version(&meta.resource_version, patch);
         let written = self.cluster.merge(self.part.api.kind, &meta.key(), &patch).await?;
         tokio::join!(self.part.replicas.catch_up(&written), self.part.margins.catch_up(&written));
         Err(Error::reread("Stepped", "the replica has been updated"))

@@ -75,7 +75,5 @@ impl quintet::Status for Status {
 
 /// The member's namespaces that this SyncTarget lets us write in.
 pub fn granted_namespaces(target: &Meta) -> Scope {
-    let names = target.annotation(NAMESPACES_ANNOTATION).unwrap_or_default().split(',').map(str::trim);
-    let names: Vec<String> = names.filter(|name| !name.is_empty()).map(Into::into).collect();
-    if names.iter().any(|name| name == "*") { Scope::All } else { Scope::Namespaces(names) }
+    Scope::from_list(target.annotation(NAMESPACES_ANNOTATION).unwrap_or_default())
 }

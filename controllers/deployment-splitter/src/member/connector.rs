@@ -7,7 +7,7 @@ use k8s_openapi::{api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::Time
 use parking_lot::Mutex;
 use quintet::{
     App, Cache, Cluster, Controller, Done, Error, Key, Meta, News, Outcome, Priority, Queue, Referenced, Result, Scope,
-    json::sha256, kinds,
+    kinds, sha256,
 };
 use tokio_util::task::AbortOnDropHandle;
 

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use quintet::{Error, Key, Next, Owner, Result};
 use tokio::{sync::Semaphore, time::Instant};
 
-use super::{Order, Session, capacity::Demand, ledger::Ledger, steps::Step};
+use super::{Order, Session, demand::Demand, ledger::Ledger, steps::Step};
 use crate::workload::Queues;
 
 const WRITERS: usize = 4;

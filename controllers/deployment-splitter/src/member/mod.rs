@@ -3,12 +3,14 @@
 mod capacity;
 mod connector;
 mod courier;
+mod demand;
 mod kubeconfig;
 mod ledger;
 mod monitor;
 mod pods;
 mod session;
 mod steps;
+mod writes;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -28,14 +30,24 @@ const CANNOT_WATCH: &str = "CannotWatch";
 /// After this, a member that has not answered yet counts as down.
 const CONNECTING_LIMIT: Duration = Duration::from_secs(5);
 
+fn parse_label_value(text: &str) -> Result<String, &'static str> {
+    let is_inner = |it: char| "-_.".contains(it);
+    let is_valid = (1..=63).contains(&text.len())
+        && text.trim_matches(is_inner) == text
+        && text.chars().all(|it| it.is_ascii_alphanumeric() || is_inner(it));
+    is_valid
+        .then(|| text.into())
+        .ok_or("must be a label's value: up to 63 letters and digits, with inner '-', '_' or '.'")
+}
+
 #[derive(Clone, clap::Args)]
 #[group(id = "members")]
 pub struct Options {
     /// Marks our copies in the members. Hubs that share a member need different ids
-    #[arg(long, env = "QUINTET_HUB_ID", default_value = "hub")]
+    #[arg(long, env = "QUINTET_HUB_ID", default_value = "hub", value_parser = parse_label_value)]
     hub_id: String,
     /// How often each member is probed
-    #[arg(long, env = "QUINTET_PROBE_PERIOD", default_value = "5s", value_parser = parse_duration)]
+    #[arg(long, env = "QUINTET_PROBE_PERIOD", default_value = "5s", value_parser = parse_duration, value_name = "TIME")]
     probe_period: Duration,
     /// Let members' kubeconfigs run programs and read files in this pod
     #[arg(long, env = "QUINTET_TRUST_KUBECONFIGS")]

@@ -9,8 +9,9 @@ use quintet::{
 };
 
 use super::{
-    capacity::{self, Demand},
+    capacity,
     courier::Courier,
+    demand::{self, Demand},
     ledger::Ledger,
     monitor::Monitor,
     pods::{PendingPod, ReplicaSet},
@@ -101,8 +102,7 @@ impl Session {
     }
 
     pub(super) fn on_capacity_change(&self, handler: impl Fn() + Clone + Send + Sync + 'static) {
-        self.nodes.on_filled(handler.clone());
-        self.nodes.on_change(move |_| handler());
+        self.nodes.on_any_change(handler);
     }
 
     pub fn copies_of(&self, owner: &Owner) -> Result<Vec<Arc<Child>>> {
@@ -131,7 +131,7 @@ impl Session {
     /// How many of `template`'s pods fit beside what our other workloads have ordered, arrived or not.
     pub fn room(&self, workload: &Key, template: &Template) -> Option<u32> {
         let (nodes, each) = (self.nodes.list(None).ok()?, Demand::of(&template.spec["template"]["spec"]));
-        capacity::room(&nodes, self.courier.demand_beside(workload), each)
+        demand::room(&nodes, self.courier.demand_beside(workload), each)
     }
 
     /// Goes by ownership and not by selector, which other workloads' pods may match too.

@@ -1,9 +1,8 @@
-//! The writes that bring a member in line with an order, and how each is made.
+//! The steps that bring a member in line with an order.
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use quintet::{Child, Children, Error, Key, Labels, Meta, Owner, Result, json, kinds};
-use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::Session;
@@ -196,62 +195,10 @@ impl Session {
         })
     }
 
-    fn place(&self, owner: &Owner, of: Option<Sort>) -> Result<(&Children, Owner)> {
+    pub(super) fn place(&self, owner: &Owner, of: Option<Sort>) -> Result<(&Children, Owner)> {
         let Some(sort) = of else { return Ok((&self.copies, owner.clone())) };
         let children = self.dependencies.get(&sort).ok_or_else(|| Error::invalid_spec("Secrets are not copied"))?;
         Ok((children, keeper(owner)))
-    }
-
-    /// A dependency that is the member's own is reported, but the pods can run with it.
-    pub(super) async fn take(&self, owner: &Owner, steps: &[Step]) -> Result<()> {
-        let mut result = Ok(());
-        for step in steps {
-            match self.take_one(owner, step).await {
-                Err(error) if error.reason == "NameTaken" && matches!(step, Step::Apply { of: Some(_), .. }) => {
-                    result = Err(error);
-                }
-                other => other?,
-            }
-        }
-        result
-    }
-
-    async fn take_one(&self, owner: &Owner, step: &Step) -> Result<()> {
-        match step {
-            Step::CreateNamespace(labels) => {
-                let key = Key::global(&owner.key.namespace);
-                if self.cluster.get::<IgnoredAny>(kinds::NAMESPACE, &key).await?.is_none() {
-                    let namespace = json!({"metadata": {"name": key.name, "labels": labels}});
-                    self.cluster.create::<IgnoredAny>(kinds::NAMESPACE, &key, &namespace).await?;
-                }
-            }
-            Step::Apply { of, name, wanted, version, adopt } => {
-                let ((children, owner), key) = (self.place(owner, *of)?, owner.key.sibling(name));
-                let adopted = *adopt && version.is_none() && children.adopt(&owner, &key, |_| true).await?;
-                // The plan did not know of the replicas of a Deployment that has only just appeared. The next will.
-                if !adopted || of.is_some() {
-                    children.apply(&owner, key, wanted.clone()).await?;
-                }
-            }
-            Step::Adopt(name) => drop(self.copies.adopt(owner, &owner.key.sibling(name), |_| true).await?),
-            Step::Restore(of, object, patch) => {
-                let (children, _) = self.place(owner, *of)?;
-                children.cache().catch_up(&children.restore(object, patch.clone()).await?).await;
-            }
-            Step::HandOverReplicas(copy, replicas) => {
-                let metadata = json!({"name": copy.name, "resourceVersion": copy.resource_version});
-                let claim = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": {"replicas": replicas}});
-                self.cluster
-                    .as_manager("deployment-splitter-handover")
-                    .apply(kinds::DEPLOYMENT, &copy.key(), &claim)
-                    .await?;
-            }
-            Step::Delete { of, name, .. } => {
-                let (children, owner) = self.place(owner, *of)?;
-                children.remove(&owner, &owner.key.sibling(name)).await?;
-            }
-        }
-        Ok(())
     }
 }
 

@@ -27,7 +27,7 @@ const RELEASE_ATTEMPTS: u32 = 5;
 
 pub fn manage(app: &mut App, queues: &Queues, spreader: Arc<Spreader>) {
     let Some((queue, roots)) = &queues.roots else { return };
-    roots.enqueue(queue, |change| vec![change.key.clone()]);
+    roots.enqueue_changed(queue);
     app.needs(&app.watch(kinds::DEPLOYMENT), &["patch/status"]);
     let leaves = app.children(
         app.watch(kinds::DEPLOYMENT),
@@ -75,7 +75,7 @@ impl Reconciler for Roots {
         let outcome = if root.meta.label(ROOT_LABEL) == Some("true") && !root.meta.is_deleting() {
             self.split(&root, &object).await
         } else {
-            self.withdraw(&root.meta).await
+            self.leave(&root.meta).await
         };
         outcome.inspect_err(|error| self.events.failure(&root.meta.owner(kinds::DEPLOYMENT), error))
     }
@@ -156,7 +156,7 @@ impl Roots {
         self.write_status(&leaf.meta, &old, &json!(status::of_leaf(&leaf, copy)?)).await
     }
 
-    async fn withdraw(&self, root: &Meta) -> Outcome {
+    async fn leave(&self, root: &Meta) -> Outcome {
         if !root.has_finalizer(FINALIZER) {
             return Ok(Done::nothing());
         }
@@ -182,7 +182,7 @@ impl Roots {
 
     async fn write_status(&self, of: &Meta, old: &Value, new: &Value) -> Result<()> {
         let Some(status) = json::merge_patch(old, new) else { return Ok(()) };
-        let patch = json!({"metadata": {"resourceVersion": of.resource_version}, "status": status});
+        let patch = json::on_version(&of.resource_version, json!({"status": status}));
         self.cluster.merge_subresource(kinds::DEPLOYMENT, &of.key(), "status", &patch).await.map(drop)
     }
 }

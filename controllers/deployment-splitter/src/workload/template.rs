@@ -2,7 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
-use quintet::{Meta, json::sha256};
+use quintet::{Meta, sha256};
 use serde::Deserialize;
 use serde_json::Value;
 

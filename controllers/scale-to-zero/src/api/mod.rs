@@ -214,12 +214,12 @@ pub struct Status {
     pub conditions: Vec<Condition>,
     /// What this pass found. They become the condition `Warning`.
     #[serde(skip)]
-    pub cautions: Vec<Caution>,
+    pub warnings: Vec<Warning>,
 }
 
 /// Something that stops nothing, but may cost requests or sleep.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Caution {
+pub struct Warning {
     pub reason: &'static str,
     pub message: String,
 }
@@ -228,8 +228,8 @@ impl quintet::Status for Status {
     fn conclude(&mut self, conclusion: &Conclusion) {
         self.observed_generation = Some(conclusion.generation);
         conclusion.set_kstatus(&mut self.conditions);
-        if let Some(first) = self.cautions.first() {
-            let messages: Vec<&str> = self.cautions.iter().map(|caution| caution.message.as_str()).collect();
+        if let Some(first) = self.warnings.first() {
+            let messages: Vec<&str> = self.warnings.iter().map(|warning| warning.message.as_str()).collect();
             conclusion.set(&mut self.conditions, "Warning", Some(true), first.reason, &messages.join("; "));
         } else {
             self.conditions.retain(|condition| condition.type_ != "Warning");

@@ -1,6 +1,6 @@
 //! Notices when someone else, usually a GitOps tool, keeps undoing our scaling.
 
-use crate::{NAME, api::Caution};
+use crate::{NAME, api::Warning};
 
 #[derive(Clone, Default)]
 pub struct Contest {
@@ -30,10 +30,10 @@ impl Contest {
     }
 
     /// Once may be a person with kubectl.
-    pub fn caution(&self) -> Option<Caution> {
+    pub fn warning(&self) -> Option<Warning> {
         let message =
             format!("{} keeps undoing our scaling; omit replicas from its manifest, or have it ignored", self.rival);
-        (self.reversals > 1).then_some(Caution { reason: "ReplicasContested", message })
+        (self.reversals > 1).then_some(Warning { reason: "ReplicasContested", message })
     }
 }
 
@@ -47,11 +47,11 @@ mod tests {
         for is_fight in [false, true] {
             contest.we_scaled(0);
             assert!(contest.observe(1, "argocd", false) && !contest.observe(1, "argocd", false));
-            assert_eq!(contest.caution().is_some_and(|caution| caution.message.starts_with("argocd")), is_fight);
+            assert_eq!(contest.warning().is_some_and(|warning| warning.message.starts_with("argocd")), is_fight);
         }
         contest.we_scaled(0);
         contest.we_scaled(1);
-        assert_eq!(contest.caution(), None);
+        assert_eq!(contest.warning(), None);
     }
 
     #[test]

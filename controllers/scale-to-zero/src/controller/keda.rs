@@ -57,7 +57,7 @@ impl Keda {
     async fn set(&self, key: &Key, pause_for: Option<&str>) -> Result<()> {
         let Some(object) = self.scaled_objects.get(key)? else { return Ok(()) };
         if let Some(annotations) = object.change(pause_for) {
-            let patch = json!({"metadata": {"resourceVersion": object.version, "annotations": annotations}});
+            let patch = quintet::json::on_version(&object.version, json!({"metadata": {"annotations": annotations}}));
             self.scaled_objects.catch_up(&self.cluster.merge(SCALED_OBJECT, key, &patch).await?).await;
         }
         Ok(())

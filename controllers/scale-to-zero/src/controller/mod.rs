@@ -35,7 +35,7 @@ use crate::{
 #[group(skip)]
 pub struct Options {
     /// How long the nodes are given to act on a change of endpoints
-    #[arg(long, env = "QUINTET_SETTLE_TIME", default_value = "2s", value_parser = parse_duration)]
+    #[arg(long, env = "QUINTET_SETTLE_TIME", default_value = "2s", value_parser = parse_duration, value_name = "TIME")]
     settle_time: Duration,
     /// Send ports that are declared as HTTP to the resolver's shared port; it needs --route-header
     #[arg(long, env = "QUINTET_ROUTE_BY_HEADER")]
@@ -48,11 +48,11 @@ pub struct Options {
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
     // A wrong flag must not wait for the cluster.
-    options.triggers.address_policy()?;
+    let polling = options.triggers.polling()?;
     let mut app = App::new(NAME, &options.common).await?;
     let (sleeper, _watches) = assemble(&mut app, &options);
     let (queue, objects) = (sleeper.queue.clone(), sleeper.objects.clone());
-    sleeper.triggers.poll(&mut app, &options.triggers, &objects, &queue)?;
+    sleeper.triggers.poll(&mut app, polling, &objects, &queue);
     app.manage(&queue, &objects, sleeper);
     app.run().await
 }
@@ -73,7 +73,7 @@ fn assemble(app: &mut App, options: &Options) -> (Sleeper, Vec<Referenced>) {
     let mut watches = vec![app.referenced(app.watch(kinds::SERVICE))];
     for kind in [kinds::DEPLOYMENT, kinds::STATEFUL_SET, ROLLOUT] {
         let watch = app.watch(kind);
-        app.needs(&watch, &["get", "patch/scale"]);
+        app.needs(&watch, &["get", "list", "watch", "patch/scale"]);
         watches.push(if kind == ROLLOUT { Referenced::start(watch) } else { app.referenced(watch) });
     }
     for watch in &watches {

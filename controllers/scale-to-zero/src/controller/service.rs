@@ -10,7 +10,7 @@ use quintet::{Error, Labels, Meta, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{api::Caution, endpoints::Family, route::Port};
+use crate::{api::Warning, endpoints::Family, route::Port};
 
 #[derive(Debug, Deserialize)]
 pub struct Service {
@@ -76,10 +76,10 @@ impl Service {
         })
     }
 
-    pub fn caution(&self) -> Option<Caution> {
+    pub fn warning(&self) -> Option<Warning> {
         let port = self.ports().iter().find(|port| !is_tcp(port))?.port;
         let message = format!("port {port} is not TCP, so its traffic is lost during sleep and wakes nothing");
-        Some(Caution { reason: "PortNotHeld", message })
+        Some(Warning { reason: "PortNotHeld", message })
     }
 
     /// Leads to the pods, and is never diverted. Labels, annotations and the type stay behind: they
@@ -124,7 +124,7 @@ mod tests {
         }
         let mixed = service(mixed, true);
         assert_eq!((mixed.check(false), mixed.tcp_ports().count()), (Ok(()), 1));
-        assert_eq!(mixed.caution().unwrap().reason, "PortNotHeld");
+        assert_eq!(mixed.warning().unwrap().reason, "PortNotHeld");
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use quintet::{Key, Listing, json::sha256};
+use quintet::{Key, Listing, sha256};
 use serde_json::{Value, json};
 
 use crate::{

@@ -5,7 +5,7 @@ use quintet::{Labels, SignedMeta};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{NAME, api::Caution};
+use crate::{NAME, api::Warning};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -51,12 +51,12 @@ impl Workload {
     }
 
     /// A Rollout that borrows its template has no containers to judge.
-    pub fn pre_stop_caution(&self) -> Option<Caution> {
+    pub fn pre_stop_warning(&self) -> Option<Warning> {
         let containers = self.spec.template["spec"]["containers"].as_array()?;
         let message = "no container has a preStop hook, so Kubernetes may drop requests when a pod stops; \
                        add lifecycle.preStop.sleep.seconds: 3";
         let lacks_hook = containers.iter().all(|container| container["lifecycle"]["preStop"].is_null());
-        lacks_hook.then(|| Caution { reason: "NoPreStopHook", message: message.into() })
+        lacks_hook.then(|| Warning { reason: "NoPreStopHook", message: message.into() })
     }
 
     /// A zero that was set through `/scale`, as ours are, has no author.

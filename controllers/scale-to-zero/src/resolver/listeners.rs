@@ -75,9 +75,8 @@ impl Listeners {
                 changed.notify_one();
             }
         };
-        let [on_route, on_routes, on_slice, on_slices] = std::array::from_fn(|_| announce.clone());
-        self.routes.on_change(move |_| on_route(None));
-        self.routes.on_filled(move || on_routes(None));
+        let [on_routes, on_slice, on_slices] = std::array::from_fn(|_| announce.clone());
+        self.routes.on_any_change(move || on_routes(None));
         self.slices
             .on_change(move |change| change.sides().for_each(|it| on_slice(Some(change.key.sibling(&it.service)))));
         self.slices.on_filled(move || on_slices(None));

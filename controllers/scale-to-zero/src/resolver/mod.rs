@@ -9,6 +9,7 @@ mod lane;
 mod listeners;
 mod meter;
 mod metrics;
+mod options;
 mod quota;
 mod relay;
 mod reporter;
@@ -20,7 +21,6 @@ mod tenant;
 mod tests;
 
 use std::{
-    net::IpAddr,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -28,8 +28,7 @@ use std::{
     time::Duration,
 };
 
-use clap::{ArgAction, builder::RangedU64ValueParser};
-use quintet::{App, Cache, Flags, Key, Manager, kinds, parse_duration};
+use quintet::{App, Cache, Key, Manager, kinds};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     sync::{Notify, watch},
@@ -37,10 +36,10 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use self::{listeners::Listeners, quota::Quota, reporter::Reporter, table::Table};
+pub use self::options::Options;
+use self::{listeners::Listeners, options::Limits, quota::Quota, reporter::Reporter, table::Table};
 use crate::{
     NAME,
-    api::tuning::Dial,
     endpoints::Slice,
     route::{PORTS, Route},
 };
@@ -49,74 +48,6 @@ use crate::{
 /// have no other resolver to put there.
 const UNROUTE_LIMIT: Duration = Duration::from_mins(5);
 const DRAIN_POLL: Duration = Duration::from_millis(100);
-
-#[derive(clap::Args)]
-#[group(skip)]
-pub struct Options {
-    /// The name of this pod, under which it reports
-    #[arg(long, env = "QUINTET_POD_NAME")]
-    pod_name: String,
-    /// The UID of this pod, with which its report is deleted
-    #[arg(long, env = "QUINTET_POD_UID")]
-    pod_uid: String,
-    /// The addresses of this pod. A shutdown waits until no slice leads to them
-    #[arg(long, env = "QUINTET_POD_IPS", value_delimiter = ',')]
-    pod_ips: Vec<IpAddr>,
-    /// The address on which the services' ports are opened [default: all]
-    #[arg(long, env = "QUINTET_LISTEN_IP")]
-    listen_ip: Option<IpAddr>,
-    /// Opens port 8012, where this header, or else Host, names the Service
-    #[arg(long, env = "QUINTET_ROUTE_HEADER", value_name = "NAME")]
-    route_header: Option<http::HeaderName>,
-    /// How many cores it may keep busy
-    #[arg(long, env = "QUINTET_THREADS", default_value_t = 2, value_parser = RangedU64ValueParser::<usize>::new().range(1..=256))]
-    pub threads: usize,
-    #[command(flatten)]
-    limits: Limits,
-    #[command(flatten)]
-    common: Flags,
-}
-
-#[derive(Clone, clap::Args)]
-struct Limits {
-    /// How long a request waits for a pod
-    #[arg(long, env = "QUINTET_HOLD_TIMEOUT", default_value = "10m", value_parser = parse_duration)]
-    hold_timeout: Duration,
-    /// How many requests may wait at once. No service gets more than are still free
-    #[arg(long, env = "QUINTET_MAX_HELD", default_value_t = 20_000, value_parser = positive())]
-    max_held: usize,
-    /// How many of them may be for one service
-    #[arg(long, env = "QUINTET_MAX_HELD_PER_SERVICE", default_value_t = 10_000, value_parser = positive())]
-    max_held_per_service: usize,
-    /// How many clients may be connected at once. No service gets more than are still free
-    #[arg(long, env = "QUINTET_MAX_CONNECTIONS", default_value_t = 50_000, value_parser = positive())]
-    max_connections: usize,
-    /// How many MiB of large headers and held bodies may be in memory. No service gets more than are still free
-    #[arg(long, env = "QUINTET_MAX_BUFFERED_MIB", default_value_t = 128, value_parser = positive())]
-    max_buffered_mib: usize,
-    /// How long a new HTTP connection may take over its request line, and again over its headers
-    #[arg(long, env = "QUINTET_HEADER_TIMEOUT", default_value = "10s", value_parser = parse_duration)]
-    header_timeout: Duration,
-    /// How many requests of a backlog may be unanswered at first. It doubles each second
-    #[arg(long, env = "QUINTET_RELEASE_WINDOW", default_value_t = 32, value_parser = positive())]
-    release_window: usize,
-    /// Run a starting pod's own probes, and release requests as soon as they pass
-    #[arg(long, env = "QUINTET_EARLY_RELEASE", default_value_t = true, action = ArgAction::Set)]
-    early_release: bool,
-    /// How workloads are reached
-    #[arg(long, env = "QUINTET_DIAL", default_value = "pods")]
-    dial: Dial,
-    /// How long the nodes are given to act on a change of endpoints
-    #[arg(long, env = "QUINTET_SETTLE_TIME", default_value = "2s", value_parser = parse_duration)]
-    settle_time: Duration,
-    /// How long a shutdown waits for open requests, once none is held
-    #[arg(long, env = "QUINTET_DRAIN_TIMEOUT", default_value = "1m", value_parser = parse_duration)]
-    drain_timeout: Duration,
-}
-
-fn positive() -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(1..)
-}
 
 /// What all of the process's connections share.
 struct Shared {

@@ -4,7 +4,7 @@
 mod catalogue;
 mod query;
 
-use quintet::json::sha256;
+use quintet::sha256;
 use serde_json::{Value, json};
 
 use self::query::Query;

@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::{
     NAME,
     api::{Managed, PROMETHEUS, PROMETHEUS_RULE, SERVICE_MONITOR},
-    render::NAME_LABEL,
+    plan::NAME_LABEL,
 };
 
 /// scylla-operator puts it on all that it writes.
@@ -143,12 +143,13 @@ impl Family {
         if let Some(predecessor) = &object.predecessor {
             meta = self.children.inherit(&meta.key(), predecessor).await?.unwrap_or(meta);
         }
-        let mut metadata = json!({"resourceVersion": meta.resource_version, "annotations": {THEIR_MARK: null}});
+        let mut metadata = json!({"annotations": {THEIR_MARK: null}});
         if meta.controller().is_none() {
             let others = meta.owner_references.iter().filter(|other| other.uid != owner.uid).map(|other| json!(other));
             metadata["ownerReferences"] = others.chain([owner.as_controller()]).collect();
         }
-        cluster.merge(self.children.kind(), &meta.key(), &json!({"metadata": metadata})).await
+        let patch = quintet::json::on_version(&meta.resource_version, json!({"metadata": metadata}));
+        cluster.merge(self.children.kind(), &meta.key(), &patch).await
     }
 
     /// Gives `object` back the owners that it had.

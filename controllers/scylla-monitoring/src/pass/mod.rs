@@ -1,8 +1,9 @@
-//! One pass over a ScyllaDBMonitoring, and the changes that call for one.
+//! One pass over a ScyllaDBMonitoring.
 
 mod family;
 mod rivals;
 mod secrets;
+mod wiring;
 mod writer;
 
 use std::{collections::HashMap, sync::Arc};
@@ -10,44 +11,21 @@ use std::{collections::HashMap, sync::Arc};
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use quintet::{
-    App, Cache, Child, Cluster, Controller, Error, Events, Key, Kind, Meta, Outcome, Owner, Queue, Referenced, Result,
-    json::sha256, kinds,
+    Child, Cluster, Controller, Error, Events, Key, Kind, Meta, Outcome, Owner, Queue, Referenced, Result, kinds,
+    sha256,
 };
 use serde::Deserialize;
 use serde_json::Value;
 
+pub use self::wiring::manage;
 use self::{family::Family, rivals::Rivals, secrets::Keeper, writer::Writer};
 use crate::{
-    NAME,
-    api::{Group, Managed, PROMETHEUS, Spec, Status},
+    api::{Managed, PROMETHEUS, Spec, Status},
     health::{Findings, Health},
-    render::{self, Side, Wanted, grafana::Mounted},
+    plan::{self, Side, Wanted, grafana::Mounted},
     stack::{Settings, Stack, TOKEN_VOLUME},
     surroundings::{Lookout, Surroundings},
 };
-
-pub fn manage(app: &mut App, group: Group, settings: Settings) {
-    let queue = Queue::new(NAME);
-    let stacks: Cache<Managed> = app.cache(app.watch(group.kind()));
-    app.needs(&app.watch(group.kind()), &["get"]);
-    let families = family::watch_all(app, &queue, &stacks);
-    let [secrets, config_maps] = [kinds::SECRET, kinds::CONFIG_MAP].map(|kind| app.referenced(app.watch(kind)));
-    secrets.enqueue_referrers(&queue, &stacks);
-    config_maps.enqueue_referrers(&queue, &stacks);
-    let builder = Builder {
-        kind: group.kind(),
-        cluster: app.cluster.clone(),
-        events: app.events.clone(),
-        lookout: Lookout::start(app, &queue, &stacks),
-        rivals: Rivals::start(app, group),
-        queue: queue.clone(),
-        settings,
-        families,
-        secrets,
-        config_maps,
-    };
-    app.manage(&queue, &stacks, builder);
-}
 
 pub struct Builder {
     kind: Kind,
@@ -151,10 +129,8 @@ impl Builder {
         kept?;
 
         let wanted = match side {
-            Side::Prometheus => render::prometheus::render(stack, &self.settings, surroundings),
-            Side::Grafana => {
-                render::grafana::render(stack, &self.settings, surroundings, &self.read_mounts(stack).await?)?
-            }
+            Side::Prometheus => plan::prometheus::plan(stack, &self.settings, surroundings),
+            Side::Grafana => plan::grafana::plan(stack, &self.settings, surroundings, &self.read_mounts(stack).await?)?,
         };
         // One child that is refused does not keep the rest from being repaired.
         let mut written = Ok(());

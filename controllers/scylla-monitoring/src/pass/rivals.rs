@@ -9,7 +9,7 @@ use quintet::{App, Cache, Child, Error, Key, Kind, Next, Owner, Projection, Resu
 use serde::Deserialize;
 
 use super::family::Labelled;
-use crate::{api::Group, health::CONTESTED, render::NAME_LABEL};
+use crate::{api::Group, health::CONTESTED, plan::NAME_LABEL};
 
 /// Long enough to outlast a restart of scylla-operator.
 const LEASE_AFTERLIFE: SignedDuration = SignedDuration::from_mins(2);

@@ -11,7 +11,7 @@ use super::{
     family::{Family, Labelled},
 };
 use crate::{
-    render::{NAME_LABEL, SIDE_LABEL, Side},
+    plan::{NAME_LABEL, SIDE_LABEL, Side},
     stack::Stack,
 };
 

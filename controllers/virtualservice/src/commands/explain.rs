@@ -36,12 +36,12 @@ pub async fn run(Options { service: key, first_call, cluster }: Options) -> anyh
         return print(&format!("{key} is not restricted: {why}"));
     }
     let record = cluster.get::<Record>(CALL_RECORD, &key).await?;
-    let Some(verdict) = record.and_then(|record| record.verdict) else {
+    let Some(status) = record.and_then(|record| record.status) else {
         let why = "no controller has reported on it; none is running, or none watches its namespace";
         return print(&format!("{key} is not restricted: {why}"));
     };
-    let is_preview = first_call.is_some() && first_call != verdict.settings.first_call;
-    let settings = Settings { first_call: first_call.or(verdict.settings.first_call), ..verdict.settings };
+    let is_preview = first_call.is_some() && first_call != status.settings.first_call;
+    let settings = Settings { first_call: first_call.or(status.settings.first_call), ..status.settings };
     let remit = Remit { scope: Scope::only(&key.namespace), releasing: false };
     let mesh = Mesh::start(&cluster, remit.scope.clone(), &settings);
     let survey = Survey::take(&settings, &remit, once_listed(|| mesh.snapshot()).await?);
@@ -70,7 +70,7 @@ pub async fn run(Options { service: key, first_call, cluster }: Options) -> anyh
     );
     lines.extend(caller.service.paused.then(|| "It is paused, so its Sidecar is not changed.".into()));
     lines.extend(caller.inherited.iter().map(|it| format!("It keeps the settings and limits of Sidecar {}.", it.0)));
-    lines.extend(verdict.warnings.values().map(|warning| format!("Warning: {warning}.")));
+    lines.extend(status.warnings.values().map(|warning| format!("Warning: {warning}.")));
     if settings.first_call.is_none() {
         lines.push("Add --first-call to this command to see what it would import.".into());
         return print(&lines.join("\n"));

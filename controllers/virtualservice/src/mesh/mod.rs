@@ -162,9 +162,8 @@ impl Attaching<'_> {
     }
 
     fn follow<T: Projection>(&self, cache: &Cache<T>) {
-        let (changed, filled) = (self.changed.clone(), self.changed.clone());
-        cache.on_change(move |_| changed.notify_one());
-        cache.on_filled(move || filled.notify_one());
+        let changed = self.changed.clone();
+        cache.on_any_change(move || changed.notify_one());
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
-use quintet::{Cache, Cluster, Error, Key, Meta, Result};
+use quintet::{Cache, Cluster, Error, Key, Meta, Result, json};
 use serde_json::{Value, json};
 
 use crate::{
@@ -49,12 +49,12 @@ impl Archive {
     /// Fails if any replica has written since, as it may have seen one of the `callees`.
     pub async fn forget(&self, caller: &Key, record: &Record, callees: &[&Callee]) -> Result<Arc<Record>> {
         let callees: BTreeMap<_, _> = callees.iter().map(|callee| (callee, Value::Null)).collect();
-        let patch = json!({"metadata": {"resourceVersion": record.version}, "spec": {"callees": callees}});
+        let patch = json::on_version(&record.version, json!({"spec": {"callees": callees}}));
         self.read_back(&self.cluster.merge(CALL_RECORD, caller, &patch).await?).await
     }
 
     pub async fn patch_status(&self, caller: &Key, record: &Record, patch: Value) -> Result<()> {
-        let patch = json!({"metadata": {"resourceVersion": record.version}, "status": patch});
+        let patch = json::on_version(&record.version, json!({"status": patch}));
         let written = self.cluster.merge_subresource(CALL_RECORD, caller, "status", &patch).await?;
         self.read_back(&written).await.map(drop)
     }

@@ -10,12 +10,12 @@ use crate::{
 };
 
 impl Scoper {
-    pub(super) async fn clean_up(&self, survey: &Survey, key: &Key) -> Result<()> {
+    pub(super) async fn leave(&self, survey: &Survey, key: &Key) -> Result<()> {
         let service = self.mesh.services.get(key)?;
         let absent = || Owner::named(kinds::SERVICE, key.clone());
         let owner = service.as_ref().map_or_else(absent, |service| service.owner(key));
-        let owner = if self.policy.releasing { owner.unpaused() } else { owner };
-        let replaces_lazyxds = !self.policy.releasing && survey.settings.first_call.is_some();
+        let owner = if self.conduct.releasing { owner.unpaused() } else { owner };
+        let replaces_lazyxds = !self.conduct.releasing && survey.settings.first_call.is_some();
         let leftovers = Some(self.takeover.leftovers(key)?).filter(|it| replaces_lazyxds && it.exist());
         let record = self.archive.records.get(key)?;
         if record.is_some() || leftovers.is_some() {
@@ -24,7 +24,7 @@ impl Scoper {
                 return Err(Error::wait("Paused", "the Service is paused"));
             }
             // What was learned cannot be rebuilt, so a cache's word is not enough to delete it.
-            if !self.policy.releasing && self.is_caller_now(key).await? {
+            if !self.conduct.releasing && self.is_caller_now(key).await? {
                 return Err(Error::reread("StaleSurvey", "the Service is a caller after all"));
             }
         }

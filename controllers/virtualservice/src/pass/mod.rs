@@ -21,7 +21,7 @@ use self::{
     takeover::{Leftovers, Takeover},
 };
 use crate::{
-    api::{Callee, SIDECAR, SILENT, State, TELEMETRY, Verdict, child_of},
+    api::{Callee, SIDECAR, SILENT, State, Status, TELEMETRY, child_of},
     mesh::Mesh,
     metrics::METRICS,
     plan,
@@ -33,7 +33,7 @@ use crate::{
     },
 };
 
-pub struct Policy {
+pub struct Conduct {
     pub timing: Timing,
     pub log_misses_only: bool,
     pub prometheus: Option<Prometheus>,
@@ -51,7 +51,7 @@ struct Scoper {
     sidecars: Children,
     telemetries: Children,
     common: CommonObjects,
-    policy: Policy,
+    conduct: Conduct,
     started: Timestamp,
 }
 
@@ -66,7 +66,7 @@ impl Reconciler for Scoper {
                 let owner = caller.service.owner(key);
                 self.scope(&survey, &owner, caller).await.inspect_err(|error| self.events.failure(&owner, error))
             }
-            None => self.clean_up(&survey, key).await.map(|()| Done::nothing()),
+            None => self.leave(&survey, key).await.map(|()| Done::nothing()),
         }
     }
 }
@@ -86,7 +86,7 @@ impl Scoper {
             }
             None => {}
         }
-        let expired = self.policy.timing.expired(&record.calls).filter(|callee| survey.is_logged_promptly(callee));
+        let expired = self.conduct.timing.expired(&record.calls).filter(|callee| survey.is_logged_promptly(callee));
         let crowded_out = record.in_the_way(Timestamp::now()).filter(|callee| !survey.offers(callee, &key.namespace));
         let expired: Vec<_> = expired.chain(crowded_out).collect();
         if !expired.is_empty() && !leftovers.has_sidecar() {
@@ -114,13 +114,13 @@ impl Scoper {
             (Ok(()), false) => described,
         };
         let stored = warnings.iter().map(|(&reason, message)| (reason.into(), message.clone())).collect();
-        let verdict = Verdict { state, message, warnings: stored, settings: survey.settings.clone() };
-        let old = record.verdict.as_ref();
-        let pronounced = self.pronounce(owner, &record, &verdict, &warnings).await;
+        let status = Status { state, message, warnings: stored, settings: survey.settings.clone() };
+        let old = record.status.as_ref();
+        let pronounced = self.pronounce(owner, &record, &status, &warnings).await;
         written.and(pronounced)?;
-        if old.is_none_or(|old| old.message != verdict.message) {
+        if old.is_none_or(|old| old.message != status.message) {
             let reason = if state == State::Restricted { "Restricted" } else { "Observing" };
-            self.events.normal(owner, reason, &verdict.message);
+            self.events.normal(owner, reason, &status.message);
         }
         Ok(done)
     }
@@ -135,13 +135,13 @@ impl Scoper {
     ) -> Option<Result<Vec<Callee>, String>> {
         let is_due = record.calls.seeded.is_none() && !caller.workloads.is_empty();
         let hosts =
-            self.policy.prometheus.as_ref().filter(|_| is_due)?.destinations(&key.namespace, &caller.workloads).await;
+            self.conduct.prometheus.as_ref().filter(|_| is_due)?.destinations(&key.namespace, &caller.workloads).await;
         Some(hosts.map(|hosts| hosts.iter().flat_map(|host| survey.callees_of_metric(host, &key.namespace)).collect()))
     }
 
     async fn write(&self, survey: &Survey, owner: &Owner, caller: &Caller, mut leftovers: Leftovers) -> Result<()> {
         let child = child_of(&owner.key);
-        let logged = match plan::telemetry(caller, self.policy.log_misses_only) {
+        let logged = match plan::telemetry(caller, self.conduct.log_misses_only) {
             Some(wanted) => {
                 let wrote = self.telemetries.apply(owner, child.clone(), wanted).await;
                 wrote.map(|wrote| METRICS.count_write(TELEMETRY, wrote))
@@ -172,21 +172,21 @@ impl Scoper {
 
     /// `None` if no log is to be expected.
     fn until_silent(&self, caller: &Caller, record: &Record) -> Option<Duration> {
-        let pods = caller.has_pods_since.filter(|_| !self.policy.log_misses_only)?;
+        let pods = caller.has_pods_since.filter(|_| !self.conduct.log_misses_only)?;
         // Nobody can be heard while we are down. But a restart must not take back what has been said.
-        let was_silent = record.verdict.as_ref().is_some_and(|verdict| verdict.warnings.contains_key(SILENT));
+        let was_silent = record.status.as_ref().is_some_and(|status| status.warnings.contains_key(SILENT));
         let expected = if was_silent { pods } else { pods.max(self.started) };
-        Some(self.policy.timing.until_silent(record, expected, Timestamp::now()))
+        Some(self.conduct.timing.until_silent(record, expected, Timestamp::now()))
     }
 
     fn silence(&self) -> String {
-        let time = jiff::SignedDuration::try_from(self.policy.timing.silence_after).unwrap_or_default();
+        let time = jiff::SignedDuration::try_from(self.conduct.timing.silence_after).unwrap_or_default();
         format!("no access log has come for {time:#}: the pods call nothing, have no sidecar, or cannot reach us")
     }
 
-    /// Stores a verdict that has changed, and announces its new warnings.
-    async fn pronounce(&self, owner: &Owner, record: &Record, new: &Verdict, warnings: &Warnings) -> Result<()> {
-        let old = record.verdict.as_ref();
+    /// Stores a status that has changed, and announces its new warnings.
+    async fn pronounce(&self, owner: &Owner, record: &Record, new: &Status, warnings: &Warnings) -> Result<()> {
+        let old = record.status.as_ref();
         let Some(patch) = quintet::json::merge_patch(&json!(old), &json!(new)) else { return Ok(()) };
         self.archive.patch_status(&owner.key, record, patch).await?;
         for (reason, message) in warnings {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use quintet::{App, Cache, Children, Manager, Priority, Queue, Scope, kinds};
 
-use super::{Policy, Scoper, archive::Archive, common::CommonObjects, takeover::Takeover};
+use super::{Conduct, Scoper, archive::Archive, common::CommonObjects, takeover::Takeover};
 use crate::{
     NAME,
     api::{CALL_RECORD, ENVOY_FILTER, SIDECAR, TELEMETRY, caller_of},
@@ -14,9 +14,9 @@ use crate::{
 };
 
 /// Sets the leader to work, and returns the surveys that it works from.
-pub fn manage(app: &mut App, mesh: &Mesh, records: &Cache<Record>, settings: &Settings, policy: Policy) -> Surveys {
+pub fn manage(app: &mut App, mesh: &Mesh, records: &Cache<Record>, settings: &Settings, conduct: Conduct) -> Surveys {
     let (queue, common_queue) = (Queue::new(NAME), Queue::new("virtualservice-common"));
-    let remit = Remit { scope: app.scope.clone(), releasing: policy.releasing };
+    let remit = Remit { scope: app.scope.clone(), releasing: conduct.releasing };
     let surveys = Surveys::keep(app, mesh.clone(), settings.clone(), remit, {
         let (queue, common_queue, records) = (queue.clone(), common_queue.clone(), records.clone());
         move |old, new| {
@@ -53,7 +53,7 @@ pub fn manage(app: &mut App, mesh: &Mesh, records: &Cache<Record>, settings: &Se
     let telemetries = app.optional_children(app.watch(TELEMETRY), manager, &queue);
     let common = CommonObjects::manage(app, &common_queue, surveys.clone(), settings);
     let written: Vec<Children> = [&sidecars, &telemetries].into_iter().chain(&common.children).cloned().collect();
-    if !policy.releasing {
+    if !conduct.releasing {
         for children in &written {
             app.require(children.cache());
         }
@@ -75,7 +75,7 @@ pub fn manage(app: &mut App, mesh: &Mesh, records: &Cache<Record>, settings: &Se
         sidecars,
         telemetries,
         common,
-        policy,
+        conduct,
     };
     app.reconcile(&queue, records, scoper);
     surveys

@@ -71,8 +71,8 @@ pub async fn run(protocol: Protocol, address: &str) -> Result<()> {
         Protocol::Tls => {
             let mut roots = rustls::RootCertStore::empty();
             roots.add(identity()?.0)?;
-            let config =
-                rustls::ClientConfig::builder_with_provider(e2e::crypto()).with_safe_default_protocol_versions()?;
+            let config = rustls::ClientConfig::builder_with_provider(quintet::tls::provider())
+                .with_safe_default_protocol_versions()?;
             let connector =
                 tokio_rustls::TlsConnector::from(Arc::new(config.with_root_certificates(roots).with_no_client_auth()));
             is_greeted(

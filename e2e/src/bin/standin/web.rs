@@ -54,7 +54,8 @@ pub async fn run(start_delay: Duration, warm_up: Duration) -> Result<()> {
     });
     IS_COLD.store(!warm_up.is_zero(), Ordering::Relaxed);
     let (certificate, key) = identity()?;
-    let tls = rustls::ServerConfig::builder_with_provider(e2e::crypto()).with_safe_default_protocol_versions()?;
+    let tls =
+        rustls::ServerConfig::builder_with_provider(quintet::tls::provider()).with_safe_default_protocol_versions()?;
     let tls =
         tokio_rustls::TlsAcceptor::from(Arc::new(tls.with_no_client_auth().with_single_cert(vec![certificate], key)?));
 

@@ -49,9 +49,9 @@ fn blur(value: &mut Value, random: &[&str]) {
             members.values_mut().for_each(|member| blur(member, random));
         }
         Value::Array(items) => items.iter_mut().for_each(|item| blur(item, random)),
-        Value::String(text) if text.len() > LONG => *text = json::sha256(&text),
+        Value::String(text) if text.len() > LONG => *text = quintet::sha256(&text),
         Value::String(text) if text.starts_with("{\"") => {
-            *value = serde_json::from_str(text).unwrap_or_else(|_| json::sha256(text).into());
+            *value = serde_json::from_str(text).unwrap_or_else(|_| quintet::sha256(text).into());
             blur(value, random);
         }
         Value::String(text) => ASSIGNED.iter().for_each(|pattern| *text = pattern.replace_all(text, "*").into()),

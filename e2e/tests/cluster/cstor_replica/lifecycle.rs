@@ -175,10 +175,11 @@ pub async fn check_foresees_a_takeover_that_waits_for_openebs() -> Result<()> {
         engine.run(&format!("zfs create {properties} -V 5368709120 cstor-pool/{name}")).await?;
     }
     let finalizers = json!({"finalizers": ["cstorvolumereplica.openebs.io/finalizer"]});
-    for (name, id) in [("kept", "K"), ("doomed", "D"), ("foreign", "F"), ("lost", "L")] {
+    for (name, id) in [("kept", "K"), ("doomed", "D"), ("foreign", "F"), ("lost", "L"), ("paused", "P")] {
         rig.add(name, json!({"metadata": finalizers, "spec": {"replicaid": id}, "status": {"phase": "Healthy"}}))
             .await?;
     }
+    api.annotate(REPLICA, "openebs/paused", "quintet.dev/paused", Some("true")).await?;
     api.delete(REPLICA, "openebs/doomed").await?;
     let beat = async |seconds: i64| {
         let time = k8s_openapi::jiff::Timestamp::now() + k8s_openapi::jiff::SignedDuration::from_secs(seconds);
@@ -195,6 +196,7 @@ openebs/doomed: destroy: doomed
 openebs/foreign: amiss: the dataset on disk belongs to replica X, not to spec.replicaid; it is left alone
 openebs/kept: keep: Offline; the target at 127.0.0.1 has not connected
 openebs/lost: create: lost, with no vote until it is rebuilt
+openebs/paused: wait: it is paused, so the volume is not created or changed
 cstor-pool/stray: unclaimed: it is left alone
 "
     );

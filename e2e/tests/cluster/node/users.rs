@@ -145,7 +145,7 @@ impl Editors {
     async fn children(node: &Node) -> Result<Vec<Value>> {
         let children = scylla_monitoring::children(&node.api, MAIN).await?;
         let secret = |child: &Value| if child["kind"] == "Secret" { child["data"].to_string() } else { String::new() };
-        Ok(children.iter().map(|it| json!([it["metadata"]["uid"], quintet::json::sha256(secret(it))])).collect())
+        Ok(children.iter().map(|it| json!([it["metadata"]["uid"], quintet::sha256(secret(it))])).collect())
     }
 }
 

@@ -1,8 +1,9 @@
 //! Sleep, wake, restart and removal.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use e2e::{
     condition, ensure_eq, eventually, fetch,
+    proxy::{Fate, Proxy, Tap},
     scenarios::scale_to_zero::{ELASTI_SERVICE, RESOLVER_SLICE, WEB, Web, private_name},
     text,
 };
@@ -107,14 +108,32 @@ pub async fn case_09_ports_are_stable_slices_follow_resolvers_and_ports_are_quar
     rig.controller.process.terminate().await?;
     api.patch(ELASTI_SERVICE, WEB, json!({"metadata": {"finalizers": null}})).await?;
     api.delete(ELASTI_SERVICE, WEB).await?;
-    rig.controller = start_controller(&rig.plane, &rig.release).await?;
+    let tap = Tap::default();
+    let proxy = Proxy::to(&rig.plane, "hub", &tap).await?;
+    rig.controller = rig.release.start(&rig.plane, "controller", proxy.address, |_, _| {}).await?;
     let key = format!("quintet/scale-to-zero-port-{}", ports[0]["port"]);
     let route =
         |config_map: &Value| serde_json::from_str::<Value>(text(&config_map["data"]["route"])).unwrap_or_default();
     let mut retired = route(&api.until(CONFIG_MAP, &key, "is retired", |it| route(it)["retired"].is_string()).await?);
     api.ensure_absent(ENDPOINT_SLICE, RESOLVER_SLICE).await?;
+    let store = async |route: &Value| api.patch(CONFIG_MAP, &key, json!({"data": {"route": route.to_string()}})).await;
+    let recent = retired.clone();
     retired["retired"] = "2020-01-01T00:00:00Z".into();
-    api.patch(CONFIG_MAP, &key, json!({"data": {"route": retired.to_string()}})).await?;
+
+    // A delete that is overtaken by a change does not land.
+    tap.set_rule(|call| if call.method() == "DELETE" { Fate::Close } else { Fate::Pass });
+    store(&retired).await?;
+    let late = eventually("it is being deleted", async || {
+        let mut calls = tap.calls().into_iter();
+        calls.find(|call| call.resource() == "configmaps" && call.fate() == Some(Fate::Close)).context("it is not")
+    })
+    .await?;
+    store(&recent).await?;
+    late.resend().await?;
+    api.get(CONFIG_MAP, &key).await?;
+
+    tap.mend();
+    store(&retired).await?;
     api.until_gone(CONFIG_MAP, &key).await?;
     ensure_eq!(api.list(ROUTES).await?.len(), 1);
     Ok(())

@@ -62,7 +62,8 @@ impl Pass<'_> {
             None => self.spec.filter(|spec| Spec::measures_traffic(spec)).and_then(|_| pod_labels(scene).ok()),
         };
         if let Some(selector) = selector {
-            let patch = json!({"metadata": {"resourceVersion": service.metadata.resource_version}, "spec": {"selector": selector}});
+            let patch =
+                quintet::json::on_version(&service.metadata.resource_version, json!({"spec": {"selector": selector}}));
             self.sleeper.cluster.merge(kinds::SERVICE, &service.metadata.key(), &patch).await?;
             let message = format!("gave Service {} a selector, so that it works without us", service.metadata.name);
             self.sleeper.events.normal(&self.owner, "SelectorRestored", &message);

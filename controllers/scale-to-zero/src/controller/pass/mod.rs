@@ -16,7 +16,7 @@ use super::{
     workload::Workload,
 };
 use crate::{
-    api::{Caution, ScaleTarget, Spec, Status, tuning::Tuning},
+    api::{ScaleTarget, Spec, Status, Warning, tuning::Tuning},
     probe_rules::ProbeRules,
     route::{Binding, Protocol, Route},
 };
@@ -67,7 +67,7 @@ impl Pass<'_> {
         let prepared = if self.meta.is_paused() { Ok(()) } else { self.prepare(spec, &mut scene).await };
         let fit = prepared.and_then(|()| self.check_fit(spec, &scene));
         let mandate = if fit.is_ok() && !self.meta.is_paused() { Mandate::Manage } else { Mandate::WakeOnly };
-        self.caution(spec, &scene);
+        self.warning(spec, &scene);
         let reading = self.sleeper.triggers.on(self.meta);
         let done = self.steer(&scene, mandate, reading.verdict).await?;
         self.schedule(&done);
@@ -172,13 +172,13 @@ impl Pass<'_> {
         Ok(())
     }
 
-    fn caution(&mut self, spec: &Spec, scene: &Scene) {
+    fn warning(&mut self, spec: &Spec, scene: &Scene) {
         let (_, bad_rules) = ProbeRules::compile(spec.probe_response.as_deref().unwrap_or_default());
         // With the resolver in the path, no pod stops while it has a request.
         let workload = scene.workload.as_ref().filter(|_| !spec.measures_traffic());
-        let cautions = bad_rules.into_iter().map(|message| Caution { reason: "InvalidProbeRule", message });
-        let cautions = cautions.chain(scene.service.as_ref().and_then(Service::caution));
-        self.status.cautions = cautions.chain(workload.and_then(Workload::pre_stop_caution)).collect();
+        let warnings = bad_rules.into_iter().map(|message| Warning { reason: "InvalidProbeRule", message });
+        let warnings = warnings.chain(scene.service.as_ref().and_then(Service::warning));
+        self.status.warnings = warnings.chain(workload.and_then(Workload::pre_stop_warning)).collect();
     }
 
     fn is_diverted(&self, scene: &Scene) -> Result<bool> {

@@ -30,7 +30,7 @@ impl Pass<'_> {
             // Whoever woke it wants it awake for a cooldown at least.
             self.status.last_scaled_up_time = Some(now);
         }
-        self.status.cautions.splice(..0, contest.caution());
+        self.status.warnings.splice(..0, contest.warning());
         let (verdict, needed_by_sibling) = self.consult_siblings(scene, verdict, now)?;
         // Taken out until the writes have worked: a wait must not run on through a failed pass.
         let settling = self.memory.goal.take();
@@ -132,7 +132,7 @@ impl Pass<'_> {
             (self.sleeper, &self.owner, &scene.binding.workload);
         let Some(workload) = &scene.workload else { return Ok(()) };
         // Even a wake-up, if it arrives late, could take away replicas that an autoscaler has added.
-        let patch = json!({"metadata": {"resourceVersion": workload.version()}, "spec": {"replicas": replicas}});
+        let patch = quintet::json::on_version(workload.version(), json!({"spec": {"replicas": replicas}}));
         let written = cluster.merge_subresource(target.kind(), &owner.key.sibling(&target.name), "scale", &patch).await;
         if replicas > 0 {
             metrics.wake(&owner.key, &scene.binding, &written);
@@ -143,7 +143,7 @@ impl Pass<'_> {
         events.normal(owner, "SuccessToScale", &format!("scaled {target} to {replicas}"));
         if replicas == 0 {
             events.normal(owner, "Slept", why);
-            self.status.cautions.iter().for_each(|caution| events.warning(owner, caution.reason, &caution.message));
+            self.status.warnings.iter().for_each(|warning| events.warning(owner, warning.reason, &warning.message));
         } else if workload.replicas() == 0 {
             events.normal(owner, "Woke", why);
         }

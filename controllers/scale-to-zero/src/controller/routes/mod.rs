@@ -28,7 +28,7 @@ impl Routes {
         let routes = Self { cluster: app.cluster.clone(), config_maps, namespace, instance };
 
         let (queue, cache) = (Queue::new("scale-to-zero-ports"), routes.config_maps.cache().clone());
-        cache.enqueue(&queue, |change| vec![change.key.clone()]);
+        cache.enqueue_changed(&queue);
         app.needs(&app.watch(ELASTI_SERVICE), &["get"]);
         app.reconcile(&queue, &cache, Reclaimer { routes: routes.clone(), objects: objects.clone() });
         objects.enqueue(&queue, move |change| match change.new {

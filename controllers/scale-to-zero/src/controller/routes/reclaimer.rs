@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use quintet::{Cache, Done, Key, Outcome, Reconciler, elapsed, kinds};
+use quintet::{Cache, Done, Key, Outcome, Reconciler, elapsed, json, kinds};
 use serde::de::IgnoredAny;
-use serde_json::json;
 
 use super::{Routes, decode};
 use crate::{
@@ -33,12 +32,13 @@ impl Reconciler for Reclaimer {
             if !left.is_zero() {
                 return Ok(Done::nothing().again_after(left));
             }
-            cluster.delete(kinds::CONFIG_MAP, key, &child.meta.uid).await?;
+            // Its owner may be taking it back at this moment.
+            cluster.delete_unchanged(kinds::CONFIG_MAP, &child.meta).await?;
         } else if self.objects.get(&route.owner)?.is_none()
             && cluster.get::<IgnoredAny>(ELASTI_SERVICE, &route.owner).await?.is_none()
         {
-            let mut patch = Route { retired: Some(now), ..route }.config_map();
-            patch["metadata"] = json!({"resourceVersion": child.meta.resource_version});
+            let retired = Route { retired: Some(now), ..route }.config_map();
+            let patch = json::on_version(&child.meta.resource_version, retired);
             cluster.merge(kinds::CONFIG_MAP, key, &patch).await?;
         }
         Ok(Done::nothing())

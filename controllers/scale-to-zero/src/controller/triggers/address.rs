@@ -51,6 +51,11 @@ impl FromStr for Url {
 }
 
 impl Url {
+    /// An address to which the path of an API can be added.
+    pub fn of_server(text: &str) -> Result<Self, &'static str> {
+        Some(text.parse::<Self>()?).filter(|url| !url.target.contains('?')).ok_or("the address must have no ?query")
+    }
+
     pub fn is_same_server(&self, other: &Self) -> bool {
         (self.tls, &self.host, self.port) == (other.tls, &other.host, other.port)
     }
@@ -173,8 +178,8 @@ mod tests {
     fn a_user_in_the_url_becomes_a_header_and_odd_urls_are_refused() {
         let parsed = url("http://a:b%40@prom:9090");
         assert_eq!((parsed.authority.as_str(), parsed.basic_auth.as_deref()), ("prom:9090", Some("Basic YTpiQA==")));
-        for odd in ["", "prom:9090", "file:///etc", "http://", "http://prom:99999", "http://é"] {
-            assert!(odd.parse::<Url>().is_err(), "{odd}");
+        for odd in ["", "prom:9090", "file:///etc", "http://", "http://prom:99999", "http://é", "http://prom/?a=b"] {
+            assert!(Url::of_server(odd).is_err(), "{odd}");
         }
     }
 

@@ -11,7 +11,11 @@ use parking_lot::Mutex;
 use quintet::{App, Cache, Done, Error, Key, Meta, Outcome, Priority, Queue, Reconciler, parse_duration};
 use tokio::time::Instant;
 
-use self::{address::AddressPolicy, period::Period, prometheus::Prometheus};
+use self::{
+    address::{AddressPolicy, Url},
+    period::Period,
+    prometheus::Prometheus,
+};
 use super::plan::Verdict;
 use crate::api::{Managed, Spec, TriggerType};
 
@@ -19,7 +23,7 @@ use crate::api::{Managed, Spec, TriggerType};
 #[group(id = "triggers")]
 pub struct Options {
     /// How often triggers are evaluated
-    #[arg(long, env = "POLLING_INTERVAL", default_value = "30s", value_parser = parse_duration)]
+    #[arg(long, env = "POLLING_INTERVAL", default_value = "30s", value_parser = parse_duration, value_name = "TIME")]
     polling_interval: Duration,
     /// The Prometheus of triggers that name none
     #[arg(long, env = "PROMETHEUS_TRIGGER_SERVER_ADDRESS", value_name = "URL", hide_env_values = true)]
@@ -32,15 +36,23 @@ pub struct Options {
     prometheus_allowed_addresses: Vec<String>,
 }
 
+/// [`Options`], checked.
+pub struct Polling {
+    prometheus: Prometheus,
+    interval: Duration,
+}
+
 impl Options {
-    pub(super) fn address_policy(&self) -> anyhow::Result<AddressPolicy> {
+    pub fn polling(&self) -> anyhow::Result<Polling> {
         let given = |text: &String| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
-        let default = self.prometheus_address.as_ref().and_then(given).map(|address| address.parse()).transpose();
-        Ok(AddressPolicy {
+        let default =
+            self.prometheus_address.as_ref().and_then(given).map(|address| Url::of_server(&address)).transpose();
+        let policy = AddressPolicy {
             default: default.map_err(|why| anyhow::anyhow!("--prometheus-address: {why}"))?,
             default_authorization: self.prometheus_authorization.as_ref().and_then(given),
             allowed: self.prometheus_allowed_addresses.iter().filter_map(given).collect(),
-        })
+        };
+        Ok(Polling { prometheus: Prometheus::new(policy)?, interval: self.polling_interval })
     }
 }
 
@@ -72,26 +84,13 @@ impl Triggers {
     }
 
     /// Starts polling, and adds a key to `affected` when there is news about it.
-    pub fn poll(
-        &self,
-        app: &mut App,
-        options: &Options,
-        objects: &Cache<Managed>,
-        affected: &Queue,
-    ) -> anyhow::Result<()> {
+    pub fn poll(&self, app: &mut App, polling: Polling, objects: &Cache<Managed>, affected: &Queue) {
         objects.enqueue(&self.queue, |change| {
             let [old, new] = [change.old, change.new].map(|side| side.map(|o| (&o.meta.uid, o.meta.generation)));
             if old == new { Vec::new() } else { vec![change.key.clone()] }
         });
-        let poller = Poller {
-            objects: objects.clone(),
-            triggers: self.clone(),
-            affected: affected.clone(),
-            prometheus: Prometheus::new(options.address_policy()?)?,
-            interval: options.polling_interval,
-        };
+        let poller = Poller { objects: objects.clone(), triggers: self.clone(), affected: affected.clone(), polling };
         app.reconcile(&self.queue, objects, poller);
-        Ok(())
     }
 
     /// A reading that is old, or of another spec, is no reading.
@@ -114,8 +113,7 @@ struct Poller {
     objects: Cache<Managed>,
     triggers: Triggers,
     affected: Queue,
-    prometheus: Prometheus,
-    interval: Duration,
+    polling: Polling,
 }
 
 impl Reconciler for Poller {
@@ -136,13 +134,13 @@ impl Reconciler for Poller {
         let known = self.triggers.on(meta);
         let still_idle = matches!((known.verdict, reading.verdict), (Verdict::Idle(_), Verdict::Idle(_)));
         let is_news = !still_idle && known != reading;
-        let expires = started + (self.interval * 2 + Duration::from_secs(15)).min(allowed_for);
+        let expires = started + (self.polling.interval * 2 + Duration::from_secs(15)).min(allowed_for);
         let entry = Entry { uid: meta.uid.clone(), generation: meta.generation, expires, reading };
         self.triggers.entries.lock().insert(key.clone(), entry);
         if is_news {
             self.affected.add(key.clone(), Priority::Background);
         }
-        Ok(Done::nothing().again_after(self.interval.min(allowed_for)))
+        Ok(Done::nothing().again_after(self.polling.interval.min(allowed_for)))
     }
 }
 
@@ -151,7 +149,7 @@ impl Poller {
     async fn evaluate(&self, spec: &Spec, now: Timestamp) -> Reading {
         let triggers = spec.triggers().iter().enumerate();
         for (number, trigger) in triggers.filter(|(_, trigger)| trigger.r#type == TriggerType::Prometheus) {
-            match self.prometheus.is_idle(trigger, spec.cooldown()).await {
+            match self.polling.prometheus.is_idle(trigger, spec.cooldown()).await {
                 Ok(true) => {}
                 Ok(false) => return Reading { verdict: Verdict::Active(now), problem: None },
                 Err(error) => {

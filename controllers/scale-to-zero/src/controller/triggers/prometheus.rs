@@ -49,7 +49,7 @@ impl Prometheus {
         let metadata = metadata.map_err(|why| Error::invalid_spec(why).context("metadata"))?;
         let threshold = threshold(&metadata.threshold)?;
         let address = match metadata.server_address.as_deref().filter(|address| !address.is_empty()) {
-            Some(address) => address.parse(),
+            Some(address) => Url::of_server(address),
             None => {
                 self.policy.default.clone().ok_or("no serverAddress, and the controller has no --prometheus-address")
             }

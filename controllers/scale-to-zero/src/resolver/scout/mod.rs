@@ -48,9 +48,8 @@ async fn scout(cluster: &Cluster, lane: &Arc<Lane>) {
     let selector: Vec<String> = route.selector.iter().map(|(name, value)| format!("{name}={value}")).collect();
     let watch = Watch::new(cluster, kinds::POD, Scope::only(&route.owner.namespace)).labelled(selector.join(","));
     let (pods, changed) = (Cache::<Pod>::start(watch), Arc::new(Notify::new()));
-    let (on_change, on_filled) = (changed.clone(), changed.clone());
-    pods.on_change(move |_| on_change.notify_one());
-    pods.on_filled(move || on_filled.notify_one());
+    let on_change = changed.clone();
+    pods.on_any_change(move || on_change.notify_one());
     let mut probing: BTreeMap<SocketAddr, (Checklist, AbortOnDropHandle<()>)> = BTreeMap::new();
     loop {
         let mut known = std::mem::take(&mut probing);

@@ -20,7 +20,7 @@ pub struct DeploymentSplitter {
 /// What a member's Deployment controller would make of a copy, and the hub then caches.
 fn replica_set(key: &Key) -> (Kind, Value) {
     let (_, mut set) = load::deployment(key, 1);
-    let uid = &quintet::json::sha256(&key.name)[..36];
+    let uid = &quintet::sha256(&key.name)[..36];
     let owner = quintet::Owner { kind: kinds::DEPLOYMENT, key: key.clone(), uid: uid.into(), paused: false };
     set["metadata"]["ownerReferences"] = json!([owner.as_controller()]);
     (kinds::REPLICA_SET, set)

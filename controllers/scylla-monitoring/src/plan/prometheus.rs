@@ -15,7 +15,7 @@ const PORT: u16 = 9090;
 const NOBODY: u32 = 65534;
 const SIDE: Side = Side::Prometheus;
 
-pub fn render(stack: &Stack, settings: &Settings, surroundings: &Surroundings) -> Vec<Wanted> {
+pub fn plan(stack: &Stack, settings: &Settings, surroundings: &Surroundings) -> Vec<Wanted> {
     let mut children = Vec::new();
     if stack.is_managed() {
         let name = &stack.key.name;

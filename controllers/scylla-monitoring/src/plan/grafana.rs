@@ -1,6 +1,6 @@
 //! The Grafana side.
 
-use quintet::{Error, Labels, Result, json::sha256, kinds};
+use quintet::{Error, Labels, Result, kinds, sha256};
 use serde_json::{Value, json};
 
 use super::{Side, Wanted, scheduling};
@@ -28,12 +28,7 @@ pub struct Mounted {
     pub token_has_dollar: bool,
 }
 
-pub fn render(
-    stack: &Stack,
-    settings: &Settings,
-    surroundings: &Surroundings,
-    mounted: &Mounted,
-) -> Result<Vec<Wanted>> {
+pub fn plan(stack: &Stack, settings: &Settings, surroundings: &Surroundings, mounted: &Mounted) -> Result<Vec<Wanted>> {
     let folders = dashboards::folders(stack, surroundings.has_alternator);
     let mut children: Vec<Wanted> = folders.iter().map(|folder| published(stack, folder)).collect();
     let Some(source) = &stack.datasource else { return Ok(children) };

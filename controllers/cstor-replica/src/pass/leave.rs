@@ -13,7 +13,7 @@ use crate::{
 
 impl<E: Engine> Replicas<E> {
     /// Ready once there is nothing of the replica's on disk.
-    pub(super) async fn delete(&self, meta: &Meta, spec: &Spec, status: &mut Status) -> Outcome {
+    pub(super) async fn leave(&self, meta: &Meta, spec: &Spec, status: &mut Status) -> Outcome {
         self.check_alone(meta).await?;
         if let Some(cause) = swept_by(&self.cluster, self.part.api, meta).await? {
             tracing::warn!("{cause} is being deleted, so the replica is released and its volume is kept");

@@ -9,8 +9,8 @@ fn children(components: &Value) -> Vec<Wanted> {
         role_prefix: "roles".into(),
     };
     let (stack, surroundings) = (stack("main", components).unwrap(), Surroundings::default());
-    let mut children = grafana::render(&stack, &settings, &surroundings, &grafana::Mounted::default()).unwrap();
-    children.extend(prometheus::render(&stack, &settings, &surroundings));
+    let mut children = grafana::plan(&stack, &settings, &surroundings, &grafana::Mounted::default()).unwrap();
+    children.extend(prometheus::plan(&stack, &settings, &surroundings));
     children
 }
 

@@ -1,0 +1,34 @@
+//! The changes that call for a pass.
+
+use quintet::{App, Cache, Queue, kinds};
+
+use super::{Builder, family, rivals::Rivals};
+use crate::{
+    NAME,
+    api::{Group, Managed},
+    stack::Settings,
+    surroundings::Lookout,
+};
+
+pub fn manage(app: &mut App, group: Group, settings: Settings) {
+    let queue = Queue::new(NAME);
+    let stacks: Cache<Managed> = app.cache(app.watch(group.kind()));
+    app.needs(&app.watch(group.kind()), &["get"]);
+    let families = family::watch_all(app, &queue, &stacks);
+    let [secrets, config_maps] = [kinds::SECRET, kinds::CONFIG_MAP].map(|kind| app.referenced(app.watch(kind)));
+    secrets.enqueue_referrers(&queue, &stacks);
+    config_maps.enqueue_referrers(&queue, &stacks);
+    let builder = Builder {
+        kind: group.kind(),
+        cluster: app.cluster.clone(),
+        events: app.events.clone(),
+        lookout: Lookout::start(app, &queue, &stacks),
+        rivals: Rivals::start(app, group),
+        queue: queue.clone(),
+        settings,
+        families,
+        secrets,
+        config_maps,
+    };
+    app.manage(&queue, &stacks, builder);
+}
