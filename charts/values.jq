@@ -4,6 +4,7 @@
 # $comments lists {path, comment} for every key.
 
 def duration: {pattern: "^(([0-9]*\\.)?[0-9]+(ms|s|m|h))+$", not: {pattern: "^[0.hms]+$"}};
+def two_seconds_or_more: duration | .not.pattern += "|^(0*[01]?(\\.[0-9]+)?s|0*1?[0-9]{1,3}ms)$";
 def or_empty: .pattern += "|^$";
 def list_of($item): {type: "array", items: $item};
 def object_with($key): {type: "object", required: [$key]};
@@ -20,10 +21,12 @@ def refinement($name):
   elif is("tag") then {type: ["string", "integer"], minLength: 1}
   elif is("digest") then {pattern: "^sha256:[0-9a-f]{64}$"} | or_empty
   elif is("replicas", "terminationGracePeriodSeconds") then {minimum: 0}
-  elif is("maxHeld", "maxHeldPerService", "resyncInterval") then {minimum: 1}
+  elif is("maxHeld", "maxHeldPerService") then {minimum: 1}
+  elif is("resyncInterval") then {minimum: 1, maximum: 86400}
   elif is("maxUnavailable") then {type: ["integer", "string"], minimum: 0, pattern: "^[0-9]+%$"}
-  elif is("settleTime", "pollingInterval", "holdTimeout", "failoverAfter", "failbackAfter", "spillAfter", "silenceAfter", "prometheusWindow") then duration
-  elif is("forgetAfter") then duration | or_empty
+  elif is("settleTime", "pollingInterval", "holdTimeout", "failoverAfter", "failbackAfter", "spillAfter", "prometheusWindow") then duration
+  elif is("silenceAfter") then two_seconds_or_more
+  elif is("forgetAfter") then two_seconds_or_more | or_empty
   elif is("interval") then {pattern: "^([0-9]+h)?([0-9]+m)?([0-9]+s)?$"}
   elif is("hubId") then {pattern: "^[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?$"}
   elif is("watchNamespaces") then list_of({type: "string", pattern: "^(\\*|[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)$"})

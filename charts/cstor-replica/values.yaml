@@ -28,7 +28,7 @@ engine:
   # The requests and limits of the engine that we run.
   resources: {}
 
-# Runs `cstor-replica check` once, as a Job, in place of the controller. It needs socketFolder.
+# Runs `cstor-replica check` as a Job, at each install or upgrade, in place of the controller. It needs socketFolder.
 checkOnly: false
 
 # Seconds between looks at each volume.
@@ -38,7 +38,7 @@ resyncInterval: 30
 image:
   # Its name, with the registry.
   repository: localhost/quintet/cstor-replica
-  # Its tag.
+  # Its tag. Quote one such as "1.0", which YAML reads as the number 1.
   tag: dev
   # Such as sha256:4c1e…, which then outranks the tag.
   digest: ""

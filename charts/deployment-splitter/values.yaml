@@ -20,7 +20,7 @@ trustKubeconfigs: false
 image:
   # Its name, with the registry.
   repository: localhost/quintet/deployment-splitter
-  # Its tag.
+  # Its tag. Quote one such as "1.0", which YAML reads as the number 1.
   tag: dev
   # Such as sha256:4c1e…, which then outranks the tag.
   digest: ""

@@ -30,7 +30,7 @@ resolver:
   dial: pods
   # For meshes: send HTTP ports to port 8012, where this header names the Service.
   routeHeader: ""
-  # A shutdown waits for held requests, so keep this above holdTimeout.
+  # A shutdown waits for held requests, so this must exceed holdTimeout.
   terminationGracePeriodSeconds: 720
   # All of them serve.
   replicas: 2
@@ -68,7 +68,7 @@ resolver:
 image:
   # Its name, with the registry.
   repository: localhost/quintet/scale-to-zero
-  # Its tag.
+  # Its tag. Quote one such as "1.0", which YAML reads as the number 1.
   tag: dev
   # Such as sha256:4c1e…, which then outranks the tag.
   digest: ""

@@ -17,7 +17,7 @@ prometheusImage: ""
 image:
   # Its name, with the registry.
   repository: localhost/quintet/scylla-monitoring
-  # Its tag.
+  # Its tag. Quote one such as "1.0", which YAML reads as the number 1.
   tag: dev
   # Such as sha256:4c1e…, which then outranks the tag.
   digest: ""

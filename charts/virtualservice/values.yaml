@@ -11,7 +11,7 @@ istioNamespace: ""
 # The cluster's DNS domain.
 clusterDomain: cluster.local
 
-# Warn when a caller's pods have sent no log for this long.
+# Warn when a caller's pods have sent no log for this long. At least 2s.
 silenceAfter: 1h
 # Forget an HTTP callee that has not been called for this long, such as 720h. Empty is never.
 forgetAfter: ""
@@ -27,7 +27,7 @@ prometheusWindow: 168h
 image:
   # Its name, with the registry.
   repository: localhost/quintet/virtualservice
-  # Its tag.
+  # Its tag. Quote one such as "1.0", which YAML reads as the number 1.
   tag: dev
   # Such as sha256:4c1e…, which then outranks the tag.
   digest: ""

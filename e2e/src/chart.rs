@@ -13,15 +13,26 @@ use crate::run;
 pub const NAMESPACE: &str = "quintet";
 /// Makes `helm template` render the pre-delete hook, as an install does.
 pub const WITH_HOOK: &str = "--api-versions=batch/v1/Job";
+/// Names a folder with the packaged charts, their images, and `bin`, to use in place of the checkout's.
+pub const SHIPPED: &str = "QUINTET_SHIPPED";
 
 /// A file or folder of the checkout.
 pub fn in_checkout(path: &str) -> Result<PathBuf> {
     Ok(PathBuf::from(std::env::var("QUINTET_ROOT")?).join(path))
 }
 
-/// `chart` is the name of one in the checkout, or a whole path. `verb` ends with the name of the release.
-pub(crate) async fn helm(mut helm: Command, verb: &[&str], chart: &str, values: &Value) -> Result<String> {
-    helm.args(verb).arg(in_checkout("charts")?.join(chart)).args(["--namespace", NAMESPACE, "--values", "-"]);
+/// What `helm package` calls the chart.
+pub fn package_of(chart: &str) -> String {
+    format!("{chart}-{}.tgz", env!("CARGO_PKG_VERSION"))
+}
+
+/// `chart` is the name of one of ours, or a whole path. `verb` ends with the name of the release.
+pub async fn helm(mut helm: Command, verb: &[&str], chart: &str, values: &Value) -> Result<String> {
+    let path = match std::env::var_os(SHIPPED) {
+        Some(folder) => PathBuf::from(folder).join(package_of(chart)),
+        None => in_checkout("charts")?.join(chart),
+    };
+    helm.args(verb).arg(path).args(["--namespace", NAMESPACE, "--values", "-"]);
     run(&mut helm, &values.to_string()).await
 }
 

@@ -12,6 +12,11 @@ cluster:
     verbs: [get]
 {{- end -}}
 
+{{/* A Job cannot be changed or run again, so each upgrade makes a new one. */}}
+{{- define "cstor-replica.checkName" -}}
+{{ include "quintet.instance" . }}-check-{{ .Release.Revision }}
+{{- end -}}
+
 {{- define "cstor-replica.extra" -}}
 {{- $engine := .Values.engine -}}
 {{- $image := required "engine.image must name an image with the engine's programs" $engine.image -}}
@@ -100,7 +105,7 @@ pod:
 ---
 {{- $workload := dict "root" . "extra" (include "cstor-replica.extra" .) }}
 {{- if .Values.checkOnly }}
-{{ include "quintet.job" (merge (dict "component" "check" "args" (list "check")) $workload) }}
+{{ include "quintet.job" (merge (dict "component" "check" "name" (include "cstor-replica.checkName" .) "args" (list "check")) $workload) }}
 {{- else }}
 {{ include "quintet.deployment" $workload }}
 {{- end }}

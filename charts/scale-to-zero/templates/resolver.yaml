@@ -14,6 +14,12 @@ own:
 {{- end -}}
 
 {{- define "scale-to-zero.resolverExtra" -}}
+{{- /* Helm can read a duration only by adding it to a date. */ -}}
+{{- $start := toDate "2006" "2000" -}}
+{{- $hold := sub (mustDateModify .Values.resolver.holdTimeout $start | unixEpoch) (unixEpoch $start) -}}
+{{- if le (int64 .Values.resolver.terminationGracePeriodSeconds) $hold -}}
+{{- fail "resolver.terminationGracePeriodSeconds must exceed resolver.holdTimeout, or a shutdown could lose held requests" -}}
+{{- end -}}
 args:
   - --settle-time={{ .Values.settleTime }}
   {{- with .Values.resolver }}

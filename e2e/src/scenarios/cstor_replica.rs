@@ -86,12 +86,13 @@ pub async fn check_and_own_engine(node: &Node) -> Result<()> {
     api.apply("openebs", EXAMPLE).await?;
     (values["checkOnly"], values["watchNamespaces"]) = (true.into(), json!(["openebs"]));
     node.install("cstor-replica", &values).await?;
-    api.kubectl("-n quintet wait job/cstor-replica-check --for=condition=Complete --timeout=2m").await?;
-    ensure_eq!(
-        api.kubectl("-n quintet logs job/cstor-replica-check -c check").await?,
-        "openebs/pvc-ours: create: pvc-ours, with a vote\n"
-    );
-    api.kubectl("-n quintet delete job/cstor-replica-check --cascade=foreground").await?;
+    let verdicts = async |job: &str| {
+        api.kubectl(&format!("-n quintet wait job/{job} --for=condition=Complete --timeout=2m")).await?;
+        api.kubectl(&format!("-n quintet logs job/{job} -c check")).await
+    };
+    ensure_eq!(verdicts("cstor-replica-check-1").await?, "openebs/pvc-ours: create: pvc-ours, with a vote\n");
+    node.upgrade("cstor-replica", &json!({"watchNamespaces": ["quintet"]})).await?;
+    ensure_eq!(verdicts("cstor-replica-check-2").await?.trim(), "");
     node.uninstall("cstor-replica").await?;
 
     values["checkOnly"] = false.into();

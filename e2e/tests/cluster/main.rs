@@ -50,6 +50,9 @@ fn on_api_servers() -> Vec<Trial> {
         charts: [
             each_renders_the_same_from_its_package_and_beside_the_others,
             a_wrong_value_is_refused_by_name,
+            values_that_cannot_work_are_refused_by_their_chart,
+            the_steps_in_the_notes_work_as_printed,
+            policies_open_each_port_to_its_own_callers_alone,
             values_reach_every_pod_and_the_server_accepts_them,
             crds_are_kept_explained_and_optional,
             a_plain_template_has_no_hook,
@@ -94,6 +97,7 @@ fn on_api_servers() -> Vec<Trial> {
             running_pods_survive_adoption_a_rebuilt_hub_and_a_release,
             case_13_a_members_autoscaler_is_left_alone_and_drift_is_not,
             case_11_15_a_labelled_root_gets_leaves_and_a_rollout_status,
+            a_release_reads_a_root_again_that_has_just_changed,
         ],
         leadership: [
             a_released_lease_is_taken_over_at_once,

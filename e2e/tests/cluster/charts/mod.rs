@@ -1,6 +1,8 @@
 //! The charts as text, and as an API server judges them.
 
 pub mod monitoring;
+mod network;
+mod notes;
 mod rights;
 mod values;
 
@@ -10,6 +12,8 @@ use e2e::{
     scenarios::Chart,
 };
 pub use monitoring::*;
+pub use network::*;
+pub use notes::*;
 pub use rights::*;
 use serde_json::Value;
 pub use values::*;

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use e2e::{
     ControlPlane, ThirdParty,
-    chart::{WITH_HOOK, in_checkout, objects_in, template},
+    chart::{WITH_HOOK, in_checkout, objects_in, package_of, template},
     ensure_eq, run,
     scenarios::Chart,
     text,
@@ -22,7 +22,7 @@ pub async fn each_renders_the_same_from_its_package_and_beside_the_others() -> R
         let (name, values) = (chart.name(), everything(chart)?);
         let source = in_checkout("charts")?.join(name);
         run(Command::new("helm").arg("package").arg(source).arg("--destination").arg(&packages), "").await?;
-        let package = packages.join(format!("{name}-{}.tgz", env!("CARGO_PKG_VERSION")));
+        let package = packages.join(package_of(name));
         let rendered = template(&[WITH_HOOK, "all"], name, &values).await?;
         ensure!(
             template(&[WITH_HOOK, "all"], &package.to_string_lossy(), &values).await? == rendered,
@@ -54,10 +54,47 @@ pub async fn a_wrong_value_is_refused_by_name() -> Result<()> {
         ] {
             let mut values = everything(chart)?;
             values[key] = value;
-            let refusal = render(chart, &values).await.err().with_context(|| format!("{values} is accepted"))?;
-            ensure!(refusal.to_string().split("failed:").last().is_some_and(|it| it.contains(named)), "{refusal}");
+            ensure_refused(chart.name(), chart, &values, named).await?;
+        }
+        for release in ["1st", "a.b"] {
+            ensure_refused(release, chart, &chart.values("node"), "the release's name must").await?;
         }
     }
+    Ok(())
+}
+
+pub async fn values_that_cannot_work_are_refused_by_their_chart() -> Result<()> {
+    let (cstor, scoper) = (Chart::CstorReplica, Chart::VirtualService);
+    let engine = |socket: &str, lock: &str| json!({"image": "engine", "socketFolder": socket, "lockFile": lock});
+    for (chart, key, value, named) in [
+        (cstor, "pool", json!({"node": "node", "cspiId": "id"}), "name the pool"),
+        (cstor, "pool", json!({"node": "node", "name": "pool"}), "name the pool"),
+        (cstor, "pool", json!({"cstorId": "id"}), "pool.node must"),
+        (cstor, "engine", json!({"socketFolder": "/run"}), "engine.image must"),
+        (cstor, "engine", engine("", ""), "set either"),
+        (cstor, "engine", engine("/run", "/lock"), "set either"),
+        (cstor, "engine", engine("", "/lock"), "needs engine.deviceFolders"),
+        (cstor, "resyncInterval", json!(86_401), "/resyncInterval"),
+        (Chart::ScaleToZero, "resolver", json!({"holdTimeout": "12m"}), "must exceed resolver.holdTimeout"),
+        (scoper, "forgetAfter", json!("720h"), "logMissesOnly rules out"),
+        (scoper, "silenceAfter", json!("1.5s"), "/silenceAfter"),
+        (scoper, "silenceAfter", json!("1999ms"), "/silenceAfter"),
+    ] {
+        let mut values = match chart {
+            Chart::VirtualService => json!({"logMissesOnly": true, "silenceAfter": "2s"}),
+            _ => chart.values("node"),
+        };
+        render(chart, &values).await?;
+        values[key] = value;
+        ensure_refused(chart.name(), chart, &values, named).await?;
+    }
+    Ok(())
+}
+
+async fn ensure_refused(release: &str, chart: Chart, values: &Value, naming: &str) -> Result<()> {
+    let rendered = template(&[WITH_HOOK, release], chart.name(), values).await;
+    let refusal = rendered.err().with_context(|| format!("{release} with {values} is accepted"))?;
+    ensure!(refusal.to_string().split("failed:").last().is_some_and(|it| it.contains(naming)), "{refusal}");
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use e2e::{
     condition, ensure_eq,
+    proxy::{Fate, Proxy, Tap},
     scenarios::deployment_splitter::{EXAMPLE, SYNC_TARGET, WEB},
 };
 use quintet::kinds::DEPLOYMENT;
@@ -67,4 +68,24 @@ pub async fn case_11_15_a_labelled_root_gets_leaves_and_a_rollout_status() -> Re
     hub.kubectl("-n apps delete deployment/web").await?;
     ensure!(hub.get(DEPLOYMENT, "apps/unlabelled").await?["status"] == json!({}), "it was touched");
     Ok(())
+}
+
+pub async fn a_release_reads_a_root_again_that_has_just_changed() -> Result<()> {
+    let (fleet, tap) = (Fleet::start(1, json!({"splitRoots": true})).await?, Tap::default());
+    let hub = &fleet.hub;
+    hub.apply("apps", &EXAMPLE.split_once("---").unwrap_or_default().0.replace("replicas: 0", "replicas: 1")).await?;
+    hub.kubectl("-n apps label deployment/web quintet.dev/split=true").await?;
+    hub.kubectl("-n apps rollout status deployment/web --timeout=2m").await?;
+    fleet.controller.process.terminate().await?;
+
+    let (proxy, mut conflicts) = (Proxy::to(&fleet.plane, "hub", &tap).await?, 0..2);
+    tap.set_rule(move |call| {
+        let is_refused = call.is_write() && call.resource() == "deployments" && conflicts.next().is_some();
+        if is_refused { Fate::Refuse(409) } else { Fate::Pass }
+    });
+    let release = fleet.release.start(&fleet.plane, "release", proxy.address, |_, _| {}).await?;
+    ensure!(release.process.wait().await?.success(), "it failed");
+    ensure_eq!(tap.calls().iter().filter(|call| call.fate() == Some(Fate::Refuse(409))).count(), 2);
+    ensure_eq!(hub.get(DEPLOYMENT, WEB).await?["metadata"]["finalizers"], Value::Null);
+    fleet.members[0].api.get(DEPLOYMENT, "apps/web--east").await.map(drop)
 }
