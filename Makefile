@@ -1,5 +1,5 @@
 # The scripts in hack/ keep tools and build output in ~/.cache/quintet, or in $QUINTET_CACHE.
-.PHONY: help demo down test chaos bench e2e lint images dist generate check-generated crds check-crds audit publish build tools testbed cluster-check
+.PHONY: help demo down test chaos bench e2e lint images dist check-shipped generate check-generated crds check-crds audit publish build tools testbed cluster-check
 .NOTPARALLEL:
 
 help: ## Lists these targets
@@ -38,6 +38,9 @@ images: tools ## Writes optimised images to target/images
 
 dist: images ## Writes each packaged chart and its image archive to target/dist
 	hack/dist
+
+check-shipped: testbed dist ## Runs each core job from target/dist, and from cargo install of the last commit
+	hack/check-shipped
 
 generate crds: tools build ## Regenerates the charts' CRDs and values schemas
 	hack/generate

@@ -47,3 +47,14 @@ jobs:
       - uses: ./.github/actions/setup
         with: {cache: build}
       - run: make e2e ONLY=${{ matrix.only }}
+
+  shipped:
+    if: github.event_name != 'pull_request' # It makes two optimised builds.
+    runs-on: ubuntu-24.04
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with: {persist-credentials: false, fetch-depth: 0} # cargo cannot fetch from a shallow clone.
+      - uses: ./.github/actions/setup
+        with: {cache: build}
+      - run: make check-shipped

@@ -207,7 +207,7 @@ fn with_other_programs() -> Vec<Trial> {
     trials
 }
 
-/// After `node::` comes a controller's name or `together`, so that the workflow can divide them.
+/// After `node::` comes a controller's name, `together` or `shipped`, so that the workflow can divide them.
 fn on_the_node() -> Vec<Trial> {
     use node::{Callers, Clients, Editors, Provisioners, Scalers};
     fn of<U: node::Users + 'static>() -> Trial {
@@ -224,6 +224,11 @@ fn on_the_node() -> Vec<Trial> {
         trial(
             "node::scale-to-zero::a_confined_release_needs_no_cluster_role",
             node::a_confined_release_needs_no_cluster_role,
+        ),
+        trial("node::shipped::each_works_from_its_package", node::each_works_from_its_package),
+        trial(
+            "node::shipped::each_works_as_a_binary_beside_the_cluster",
+            node::each_works_as_a_binary_beside_the_cluster,
         ),
     ];
     trials.extend(trials! {
@@ -252,6 +257,7 @@ fn trial(name: &str, test: impl AsyncFnOnce() -> Result<()> + Send + 'static) ->
     for (applies, variable) in [
         (true, "QUINTET_ROOT"),
         (name.starts_with("node::"), Node::VARIABLE),
+        (name.starts_with("node::shipped::"), e2e::chart::SHIPPED),
         (name.contains("::upstream") || is_sealed, "UPSTREAM_FIXTURES"),
         (name.starts_with("istio::"), "ISTIOD"),
         (name.starts_with("engine::"), "CSTOR_ENGINE"),

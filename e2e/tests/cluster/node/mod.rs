@@ -1,5 +1,6 @@
 //! The life of each chart on a real node: alone under load, confined, and all five without Helm.
 
+mod shipped;
 mod users;
 
 use std::time::Duration;
@@ -15,7 +16,7 @@ use e2e::{
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
-pub use self::users::*;
+pub use self::{shipped::*, users::*};
 use crate::charts::monitoring::metrics_queried_by;
 
 /// Those of the core jobs.
