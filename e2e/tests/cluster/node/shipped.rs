@@ -46,11 +46,15 @@ pub async fn each_works_as_a_binary_beside_the_cluster() -> Result<()> {
         }
 
         let _sleeper = start(node, Chart::ScaleToZero, |it| it.arg("--polling-interval=1s"))?;
-        let web = Web::new(WEB);
+        // The traffic trigger needs no Prometheus, and a Service with no selector.
+        let mut web = Web::new(WEB);
+        web.service["selector"].take();
         web.deploy(api).await?;
         web.manage(api, &json!({"type": "traffic"})).await?;
         node.run_pod("shop", "client", json!({}), &["standin"]).await?;
-        scale_to_zero::sleep_and_wake(api, 80).await?;
+        web.until_asleep(api).await?;
+        let answer = api.kubectl("-n shop exec client -- standin fetch http://web/").await?;
+        ensure!(answer.starts_with("request 1 for web") && answer.contains("by web-"), "{answer}");
         scale_to_zero::release_on_node(node).await?;
 
         api.apply("", &run(Command::new(binary(Chart::DeploymentSplitter)?).arg("crds"), "").await?).await?;
