@@ -108,7 +108,7 @@ pub async fn case_12_a_late_clone_has_no_vote_and_a_paused_one_waits() -> Result
     rig.until("copy", "Init", "paused").await?;
     ensure_eq!(rig.engine.volumes().await?, ["pvc-ours"]);
     let foreseen = rig.command("check --cspi-id=our-instance --pool-name=pool").await?;
-    ensure!(foreseen.contains("create: copy, with no vote"), "{foreseen}");
+    ensure!(foreseen.contains("openebs/copy: wait: it is paused"), "{foreseen}");
     rig.api.annotate(REPLICA, "openebs/copy", "quintet.dev/paused", None).await?;
     rig.until("copy", "Offline", "").await?;
     ensure_eq!(rig.engine.properties("copy", "quorum").await?, "off");
