@@ -124,8 +124,13 @@ impl ControlPlane {
 
     /// Runs Kubernetes' own `controllers`, separated by commas.
     pub fn run_controllers(&mut self, controllers: &str) -> Result<()> {
+        self.run_controllers_via(self.address, controllers)
+    }
+
+    /// The same, with a proxy between them and the server.
+    pub fn run_controllers_via(&mut self, via: SocketAddr, controllers: &str) -> Result<()> {
         let path = self.folder.path().join("kubeconfig");
-        std::fs::write(&path, self.kubeconfig(self.address, &self.admin_token))?;
+        std::fs::write(&path, self.kubeconfig(via, &self.admin_token))?;
         let mut command = Command::new("kube-controller-manager");
         command.arg("--kubeconfig").arg(path).args([
             "--leader-elect=false",

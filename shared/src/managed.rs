@@ -82,6 +82,11 @@ pub trait Controller: Send + Sync + 'static {
     /// Added before the first [`Self::reconcile`], and removed once [`Self::finalize`] is ready.
     const FINALIZER: Option<&'static str> = None;
 
+    /// For a finalizer that is needed only at times. Asked before each [`Self::reconcile`].
+    fn needs_finalizer(&self, _meta: &Meta) -> bool {
+        true
+    }
+
     /// For what the watch's selector cannot say. An object that is not ours is never written.
     fn is_ours(&self, _meta: &Meta) -> bool {
         true
@@ -160,7 +165,7 @@ impl<C: Controller> Managed<C> {
             return Ok(done);
         }
         let spec = spec.as_ref().map_err(Error::clone)?;
-        self.set_finalizer(meta, true).await?;
+        self.set_finalizer(meta, self.controller.needs_finalizer(meta)).await?;
         self.controller.reconcile(meta, spec, status).await
     }
 

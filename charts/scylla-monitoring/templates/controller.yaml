@@ -5,8 +5,9 @@
 
 {{- define "scylla-monitoring.rules" -}}
 managed:
-  # list and watch fill its cache, get confirms one before an orphan is tied to it, and patch writes the status.
-  - {apiGroups: [{{ .Values.apiGroup }}], resources: [scylladbmonitorings], verbs: [get, list, watch]}
+  # list and watch fill its cache, get confirms one before an orphan is tied to it, and patch writes the status, and
+  # the finalizer that it has while it adopts.
+  - {apiGroups: [{{ .Values.apiGroup }}], resources: [scylladbmonitorings], verbs: [get, list, watch, patch]}
   - {apiGroups: [{{ .Values.apiGroup }}], resources: [scylladbmonitorings/status], verbs: [patch]}
   # The children of a stack.
   - apiGroups: [""]

@@ -139,6 +139,7 @@ fn on_api_servers() -> Vec<Trial> {
             orphans_are_adopted_and_strangers_left_alone,
             a_stack_is_taken_over_with_keys_from_openssl,
             a_stack_moves_between_groups,
+            a_broken_off_move_loses_nothing_to_a_late_garbage_collector,
             a_rival_is_named_and_not_fought,
             case_04_06_10_11_14_every_query_has_data,
             promtool_sees_each_alert_fire_and_stay_quiet,

@@ -3,8 +3,8 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use quintet::{
-    App, Cache, Children, Cluster, Error, Key, Kind, Manager, Meta, Owner, Priority, Projection, Queue, Result,
-    SignedMeta, kinds,
+    App, Cache, Children, Cluster, Error, Fill, Key, Kind, Manager, Meta, Owner, Priority, Projection, Queue, Result,
+    SignedMeta, json::on_version, kinds,
 };
 use serde::Deserialize;
 use serde_json::json;
@@ -144,21 +144,29 @@ impl Family {
             meta = self.children.inherit(&meta.key(), predecessor).await?.unwrap_or(meta);
         }
         let mut metadata = json!({"annotations": {THEIR_MARK: null}});
-        if meta.controller().is_none() {
+        // One that has only just been orphaned waits for a pass that is prepared for it.
+        if object.meta.controller().is_none() && meta.controller().is_none() {
             let others = meta.owner_references.iter().filter(|other| other.uid != owner.uid).map(|other| json!(other));
             metadata["ownerReferences"] = others.chain([owner.as_controller()]).collect();
         }
-        let patch = quintet::json::on_version(&meta.resource_version, json!({"metadata": metadata}));
+        let patch = on_version(&meta.resource_version, json!({"metadata": metadata}));
         cluster.merge(self.children.kind(), &meta.key(), &patch).await
     }
 
-    /// Gives `object` back the owners that it had.
-    pub async fn unclaim(&self, cluster: &Cluster, object: &Labelled) -> Result<()> {
-        if object.meta.controller().is_some() {
+    /// Unties what we have tied to `owner`. The server is asked, as the cache may not show the last adoption.
+    pub async fn orphan(&self, cluster: &Cluster, owner: &Owner) -> Result<()> {
+        if matches!(self.labelled.fill(), Fill::Absent) {
             return Ok(());
         }
-        let patch = json!({"metadata": {"uid": object.meta.uid, "ownerReferences": object.meta.owner_references}});
-        cluster.merge(self.children.kind(), &object.meta.key(), &patch).await.map(drop)
+        let (kind, selector) = (self.children.kind(), format!("{NAME_LABEL}={}", owner.key.name));
+        for object in cluster.list::<Labelled>(kind, &owner.key.namespace, &selector).await? {
+            if object.is_controlled_by(owner) && !object.was_last_written_by_scylla_operator() {
+                let others: Vec<_> = object.meta.owner_references.iter().filter(|it| it.uid != owner.uid).collect();
+                let patch = json!({"metadata": {"ownerReferences": others}});
+                cluster.merge(kind, &object.meta.key(), &on_version(&object.meta.resource_version, patch)).await?;
+            }
+        }
+        Ok(())
     }
 
     pub async fn catch_up(&self, written: &Meta) -> Result<()> {

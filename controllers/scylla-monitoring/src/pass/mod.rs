@@ -1,24 +1,31 @@
 //! One pass over a ScyllaDBMonitoring.
 
+mod adoptions;
 mod family;
 mod rivals;
 mod secrets;
 mod wiring;
 mod writer;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use quintet::{
-    Child, Cluster, Controller, Error, Events, Key, Kind, Meta, Outcome, Owner, Queue, Referenced, Result, kinds,
+    Child, Cluster, Controller, Done, Error, Events, Key, Kind, Meta, Outcome, Owner, Queue, Referenced, Result, kinds,
     sha256,
 };
 use serde::Deserialize;
 use serde_json::Value;
 
 pub use self::wiring::manage;
-use self::{family::Family, rivals::Rivals, secrets::Keeper, writer::Writer};
+use self::{
+    adoptions::{Adoptions, FINALIZER},
+    family::Family,
+    rivals::Rivals,
+    secrets::Keeper,
+    writer::Writer,
+};
 use crate::{
     api::{Managed, PROMETHEUS, Spec, Status},
     health::{Findings, Health},
@@ -37,12 +44,19 @@ pub struct Builder {
     config_maps: Referenced,
     lookout: Lookout,
     rivals: Rivals,
+    adoptions: Adoptions,
     queue: Queue,
 }
 
 impl Controller for Builder {
     type Spec = Spec;
     type Status = Status;
+
+    const FINALIZER: Option<&'static str> = Some(FINALIZER);
+
+    fn needs_finalizer(&self, meta: &Meta) -> bool {
+        self.adoptions.hold(meta, Instant::now()).inspect(|&rest| self.queue.add_after(meta.key(), rest)).is_some()
+    }
 
     async fn reconcile(&self, meta: &Meta, spec: &Spec, status: &mut Status) -> Outcome {
         let owner = meta.owner(self.kind);
@@ -68,8 +82,19 @@ impl Controller for Builder {
         status.findings.insert(Findings { prometheus, grafana, surroundings }).outcome()
     }
 
+    /// By now nothing shows whether the delete was to orphan the children, and a wrong guess would lose keys.
+    async fn finalize(&self, meta: &Meta, _: Option<&Spec>, _: &mut Status) -> Outcome {
+        let owner = meta.owner(self.kind);
+        for family in self.families.values() {
+            family.orphan(&self.cluster, &owner).await?;
+        }
+        self.events.normal(&owner, "StackKept", "it was deleted while it adopted objects, so its children stay");
+        Ok(Done::nothing())
+    }
+
     fn forget(&self, key: &Key) {
         self.rivals.forget(key);
+        self.adoptions.forget(key);
     }
 }
 
@@ -89,30 +114,29 @@ impl Builder {
     }
 
     /// Takes over one side's objects that have the stack's label.
-    ///
-    /// `kubectl delete --cascade=orphan` misses an object that is adopted while it runs, and the garbage
-    /// collector then deletes that. So the owner is confirmed around each adoption, and a late one is undone.
     async fn claim(&self, owner: &Owner, side: Side) -> Result<()> {
         for family in self.families_of(side).filter(|family| !family.is_replaced_when_claimed() && !owner.paused) {
             for object in family.labelled_for(&owner.key)? {
                 if Side::of(&object.meta) == side && object.is_to_be_claimed_by(owner) {
-                    self.confirm(owner).await?;
-                    let claimed = family.claim(&self.cluster, owner, &object).await?;
-                    if let Err(gone) = self.confirm(owner).await {
-                        return family.unclaim(&self.cluster, &object).await.and(Err(gone));
+                    if object.meta.controller().is_none() {
+                        self.prepare_adoption(owner).await?;
                     }
-                    family.catch_up(&claimed).await?;
+                    family.catch_up(&family.claim(&self.cluster, owner, &object).await?).await?;
                 }
             }
         }
         Ok(())
     }
 
-    /// Whatever is tied to an owner that is on its way out goes with it, so a cache's word is not enough.
-    async fn confirm(&self, owner: &Owner) -> Result<()> {
+    /// Fails until `owner` has the finalizer. What is tied to an owner that has gone is lost, so no cache is asked.
+    async fn prepare_adoption(&self, owner: &Owner) -> Result<()> {
+        self.adoptions.note(owner);
         let live = self.cluster.get::<Managed>(self.kind, &owner.key).await?;
-        let is_there = live.is_some_and(|live| live.meta.uid == owner.uid && !live.meta.is_deleting());
-        if is_there { Ok(()) } else { Err(Error::reread("OwnerGone", "the resource is being deleted")) }
+        match live.filter(|live| live.meta.uid == owner.uid && !live.meta.is_deleting()) {
+            Some(live) if live.meta.has_finalizer(FINALIZER) => Ok(()),
+            Some(_) => Err(Error::reread("Adopting", "the resource needs its finalizer first")),
+            None => Err(Error::reread("OwnerGone", "the resource is being deleted")),
+        }
     }
 
     async fn build(&self, owner: &Owner, stack: &Stack, surroundings: &Surroundings, side: Side) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use quintet::{App, Cache, Queue, kinds};
 
-use super::{Builder, family, rivals::Rivals};
+use super::{Builder, adoptions::Adoptions, family, rivals::Rivals};
 use crate::{
     NAME,
     api::{Group, Managed},
@@ -24,6 +24,7 @@ pub fn manage(app: &mut App, group: Group, settings: Settings) {
         events: app.events.clone(),
         lookout: Lookout::start(app, &queue, &stacks),
         rivals: Rivals::start(app, group),
+        adoptions: Adoptions::default(),
         queue: queue.clone(),
         settings,
         families,

@@ -53,7 +53,7 @@ impl<'a> Writer<'a> {
         let slot = family.children.inspect(self.owner, self.owner.key.sibling(name)).await?;
         // The garbage collector may just have orphaned it, and an apply would tie it to its owner again.
         if slot.live().is_some_and(|child| child.meta.controller().is_none()) && !self.owner.paused {
-            self.builder.confirm(self.owner).await?;
+            self.builder.prepare_adoption(self.owner).await?;
         }
         Ok(Place { family, name: name.into(), slot })
     }

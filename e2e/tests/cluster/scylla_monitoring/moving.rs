@@ -1,10 +1,12 @@
 //! Stacks that change hands. `operators` does the same with the real scylla-operator.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Result, ensure};
 use e2e::{
-    Api, Release, condition, ensure_eq, eventually, run,
+    Api, Release, condition, ensure_eq, eventually,
+    proxy::{Fate, Proxy, Tap},
+    run,
     scenarios::scylla_monitoring::{
         MAIN, MONITORING, NAME_LABEL, PROMETHEUS, children, handshake, is_built, name_of, parties, secret_value,
     },
@@ -105,6 +107,10 @@ pub async fn a_stack_is_taken_over_with_keys_from_openssl() -> Result<()> {
     handshake(&grafana, &prometheus).map(drop)
 }
 
+fn has_settled(monitoring: &Value) -> bool {
+    is_built(monitoring) && monitoring["metadata"]["finalizers"].is_null()
+}
+
 /// Moves the stack `main` as the manual says, and waits until it is built.
 pub async fn move_stack(api: &Api, from: Kind, to: Kind) -> Result<()> {
     let spec = api.get(from, MAIN).await?["spec"].take();
@@ -148,7 +154,7 @@ pub async fn a_stack_moves_between_groups() -> Result<()> {
         api.kubectl(orphan).await?;
         api.put(MONITORING, MAIN, json!({"spec": spec})).await?;
     }
-    api.until(MONITORING, MAIN, "is built", is_built).await?;
+    api.until(MONITORING, MAIN, "has settled", has_settled).await?;
     ensure_eq!(valuables(api).await?, kept);
 
     api.delete(MONITORING, MAIN).await?;
@@ -157,6 +163,45 @@ pub async fn a_stack_moves_between_groups() -> Result<()> {
         Ok(())
     })
     .await
+}
+
+/// Waits until the garbage collector has acted on all that has happened to Secrets.
+async fn until_collected(api: &Api) -> Result<()> {
+    let nobody = json!([{"apiVersion": "v1", "kind": "Pod", "name": "nobody", "uid": "1"}]);
+    api.put(SECRET, "db/garbage", json!({"metadata": {"ownerReferences": nobody}})).await?;
+    api.until_gone(SECRET, "db/garbage").await
+}
+
+pub async fn a_broken_off_move_loses_nothing_to_a_late_garbage_collector() -> Result<()> {
+    let mut rig = Rig::start(json!({})).await?;
+    let (api, tap) = (&rig.api.clone(), Tap::default());
+    tap.set_rule(|call| if call.resource() == "secrets" { Fate::Lag(Duration::from_secs(2)) } else { Fate::Pass });
+    let proxy = Proxy::to(&rig.plane, "main", &tap).await?;
+    rig.plane.run_controllers_via(proxy.address, "garbagecollector")?;
+    let built = rig.build(with_volume()).await?;
+    ensure!(has_settled(&built), "it has adopted nothing, and yet is held: {built}");
+    let kept = valuables(api).await?;
+    let orphan = "-n db delete scylladbmonitorings.scylla.scylladb.com main --cascade=orphan";
+    until_collected(api).await?;
+    api.kubectl(orphan).await?;
+
+    for is_stopped in [false, true] {
+        until_collected(api).await?;
+        rig.ask(with_volume()).await?;
+        api.until(SECRET, ADMIN, "is adopted", |it| it["metadata"]["ownerReferences"].is_array()).await?;
+        if is_stopped {
+            rig.replica.process.terminate().await?;
+        }
+        api.kubectl(&format!("{orphan} --wait=false")).await?;
+        if is_stopped {
+            until_collected(api).await?;
+            rig.replica = rig.release.run(&rig.plane).await?;
+        }
+        api.until_gone(MONITORING, MAIN).await?;
+        until_collected(api).await?;
+        ensure_eq!(valuables(api).await?, kept);
+    }
+    Ok(())
 }
 
 pub async fn a_rival_is_named_and_not_fought() -> Result<()> {
