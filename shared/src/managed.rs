@@ -79,7 +79,7 @@ pub trait Controller: Send + Sync + 'static {
     type Spec: Spec;
     type Status: Status;
 
-    /// Added before the first [`Self::reconcile`], and removed once [`Self::finalize`] is ready.
+    /// Added before a [`Self::reconcile`] that needs it, and removed once [`Self::finalize`] is ready.
     const FINALIZER: Option<&'static str> = None;
 
     /// For a finalizer that is needed only at times. Asked before each [`Self::reconcile`].

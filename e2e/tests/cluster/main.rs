@@ -140,6 +140,7 @@ fn on_api_servers() -> Vec<Trial> {
             a_stack_is_taken_over_with_keys_from_openssl,
             a_stack_moves_between_groups,
             a_broken_off_move_loses_nothing_to_a_late_garbage_collector,
+            a_resource_that_is_deleted_while_it_adopts_leaves_its_stack,
             a_rival_is_named_and_not_fought,
             case_04_06_10_11_14_every_query_has_data,
             promtool_sees_each_alert_fire_and_stay_quiet,

@@ -30,20 +30,25 @@ impl Adoptions {
         self.0.lock().insert(owner.key.clone(), Adoption { uid: owner.uid.clone(), settled_at: None });
     }
 
-    /// For how much longer `resource` needs the finalizer, at the start of a pass.
-    pub fn hold(&self, resource: &Meta, now: Instant) -> Option<Duration> {
+    /// Starts a pass, and says whether `resource` needs the finalizer for it.
+    pub fn begin_pass(&self, resource: &Meta, now: Instant) -> bool {
         let mut adoptions = self.0.lock();
         let known = adoptions.remove(&resource.key()).filter(|adoption| adoption.uid == resource.uid);
-        let is_held = resource.has_finalizer(FINALIZER);
-        let settled_at = match known.as_ref().map(|adoption| adoption.settled_at) {
-            Some(None) if !is_held => None,
-            Some(Some(time)) if is_held => Some(time),
+        let settled_at = match (known.map(|adoption| adoption.settled_at), resource.has_finalizer(FINALIZER)) {
+            (Some(None), false) => None,
+            (_, false) => return false,
+            (Some(Some(time)), true) => Some(time),
             // Also for a finalizer that an earlier leader added.
-            _ if is_held => Some(now + SETTLING),
-            _ => return None,
+            (_, true) => Some(now + SETTLING),
         };
         adoptions.insert(resource.key(), Adoption { uid: resource.uid.clone(), settled_at });
-        settled_at.map_or(Some(SETTLING), |time| (time > now).then(|| time - now))
+        settled_at.is_none_or(|time| time > now)
+    }
+
+    /// When to return for the finalizer. A pass that adopts needs no timer: its writes or its backoff bring the next.
+    pub fn settles_in(&self, resource: &Meta, now: Instant) -> Option<Duration> {
+        let settled_at = self.0.lock().get(&resource.key())?.settled_at?;
+        resource.has_finalizer(FINALIZER).then(|| settled_at.saturating_duration_since(now))
     }
 
     pub fn forget(&self, stack: &Key) {
@@ -68,22 +73,32 @@ mod tests {
     fn the_finalizer_is_held_from_the_first_orphan_until_the_last_has_settled() {
         let (adoptions, start) = (Adoptions::default(), Instant::now());
         let (free, held) = (resource("1", &[]), resource("1", &[FINALIZER]));
-        let hold = |resource, seconds| adoptions.hold(resource, start + SECOND * seconds);
-        assert_eq!(hold(&free, 0), None);
+        let needs = |resource, seconds| adoptions.begin_pass(resource, start + SECOND * seconds);
+        assert!(!needs(&free, 0));
         adoptions.note(&free.owner(SERVICE));
-        assert_eq!([hold(&free, 0), hold(&free, 60)], [Some(SETTLING); 2], "the wish outlasts a long queue");
-        assert_eq!([hold(&held, 100), hold(&held, 104)], [Some(SETTLING), Some(SECOND)]);
+        assert!(needs(&free, 0) && needs(&free, 60), "the wish outlasts a long queue");
+        assert!(needs(&held, 100) && needs(&held, 104));
         adoptions.note(&held.owner(SERVICE));
-        assert_eq!(hold(&held, 200), Some(SETTLING));
-        assert_eq!([hold(&held, 205), hold(&held, 206)], [None; 2], "a removal that failed is tried again at once");
-        assert_eq!(hold(&free, 207), None);
+        assert!(needs(&held, 200));
+        assert!(!needs(&held, 205) && !needs(&held, 206), "a removal that failed is tried again at once");
+        assert!(!needs(&free, 207));
+    }
+
+    #[test]
+    fn an_adoption_that_keeps_failing_is_left_to_its_backoff() {
+        let (adoptions, now, held) = (Adoptions::default(), Instant::now(), resource("1", &[FINALIZER]));
+        adoptions.begin_pass(&held, now);
+        assert_eq!(adoptions.settles_in(&held, now + SECOND * 4), Some(SECOND));
+        assert_eq!(adoptions.settles_in(&resource("1", &[]), now), None);
+        adoptions.note(&held.owner(SERVICE));
+        assert_eq!(adoptions.settles_in(&held, now), None);
     }
 
     #[test]
     fn an_earlier_leaders_adoptions_count_and_a_namesakes_do_not() {
         let (adoptions, now) = (Adoptions::default(), Instant::now());
-        assert_eq!(adoptions.hold(&resource("1", &[FINALIZER]), now), Some(SETTLING));
+        assert!(adoptions.begin_pass(&resource("1", &[FINALIZER]), now));
         adoptions.note(&resource("1", &[]).owner(SERVICE));
-        assert_eq!(adoptions.hold(&resource("2", &[]), now), None);
+        assert!(!adoptions.begin_pass(&resource("2", &[]), now));
     }
 }

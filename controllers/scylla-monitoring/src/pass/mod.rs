@@ -55,10 +55,35 @@ impl Controller for Builder {
     const FINALIZER: Option<&'static str> = Some(FINALIZER);
 
     fn needs_finalizer(&self, meta: &Meta) -> bool {
-        self.adoptions.hold(meta, Instant::now()).inspect(|&rest| self.queue.add_after(meta.key(), rest)).is_some()
+        self.adoptions.begin_pass(meta, Instant::now())
     }
 
     async fn reconcile(&self, meta: &Meta, spec: &Spec, status: &mut Status) -> Outcome {
+        let outcome = self.build_stack(meta, spec, status).await;
+        if let Some(rest) = self.adoptions.settles_in(meta, Instant::now()) {
+            self.queue.add_after(meta.key(), rest);
+        }
+        outcome
+    }
+
+    /// By now nothing shows whether the delete was to orphan the children, and a wrong guess would lose keys.
+    async fn finalize(&self, meta: &Meta, _: Option<&Spec>, _: &mut Status) -> Outcome {
+        let owner = meta.owner(self.kind);
+        for family in self.families.values() {
+            family.orphan(&self.cluster, &owner).await?;
+        }
+        self.events.normal(&owner, "StackKept", "it was deleted while it adopted objects, so we untied its children");
+        Ok(Done::nothing())
+    }
+
+    fn forget(&self, key: &Key) {
+        self.rivals.forget(key);
+        self.adoptions.forget(key);
+    }
+}
+
+impl Builder {
+    async fn build_stack(&self, meta: &Meta, spec: &Spec, status: &mut Status) -> Outcome {
         let owner = meta.owner(self.kind);
         self.check_for_rivals(&owner, meta.generation)?;
         // A resource that is refused will be deleted and made again, so nothing may be tied to it yet.
@@ -66,7 +91,7 @@ impl Controller for Builder {
         let surroundings = self.lookout.look(&stack)?;
         let mut sides = [Health::default(), Health::default()];
         for (side, health) in [Side::Prometheus, Side::Grafana].into_iter().zip(&mut sides) {
-            let built = self.build(&owner, &stack, &surroundings, side).await;
+            let built = self.build_side(&owner, &stack, &surroundings, side).await;
             *health = match side {
                 Side::Prometheus if stack.is_managed() => {
                     Health::of_prometheus(self.child(&owner, PROMETHEUS, "").as_deref())
@@ -82,23 +107,6 @@ impl Controller for Builder {
         status.findings.insert(Findings { prometheus, grafana, surroundings }).outcome()
     }
 
-    /// By now nothing shows whether the delete was to orphan the children, and a wrong guess would lose keys.
-    async fn finalize(&self, meta: &Meta, _: Option<&Spec>, _: &mut Status) -> Outcome {
-        let owner = meta.owner(self.kind);
-        for family in self.families.values() {
-            family.orphan(&self.cluster, &owner).await?;
-        }
-        self.events.normal(&owner, "StackKept", "it was deleted while it adopted objects, so its children stay");
-        Ok(Done::nothing())
-    }
-
-    fn forget(&self, key: &Key) {
-        self.rivals.forget(key);
-        self.adoptions.forget(key);
-    }
-}
-
-impl Builder {
     fn check_for_rivals(&self, owner: &Owner, generation: i64) -> Result<()> {
         let mut objects = Vec::new();
         for (&kind, family) in &self.families {
@@ -139,7 +147,7 @@ impl Builder {
         }
     }
 
-    async fn build(&self, owner: &Owner, stack: &Stack, surroundings: &Surroundings, side: Side) -> Result<()> {
+    async fn build_side(&self, owner: &Owner, stack: &Stack, surroundings: &Surroundings, side: Side) -> Result<()> {
         self.claim(owner, side).await?;
         let (mut writer, now) = (Writer::new(self, owner, stack, side), Timestamp::now());
         let mut keeper = Keeper::new(&mut writer, now);

@@ -71,7 +71,11 @@ impl<'a, 'w> Keeper<'a, 'w> {
     async fn certificate(&mut self, name: &str, role: Role<'_>, former_name: Option<&str>) -> Result<Pair> {
         let place = self.writer.open(SECRET, name).await?;
         let mut data = match former_name.filter(|former| place.live().is_none() && self.writer.has(SECRET, former)) {
-            Some(former) => secret_data(self.writer.open(SECRET, former).await?.live())?,
+            Some(former) => {
+                // The original is pruned, so the copy will be the only one.
+                self.writer.prepare_adoption().await?;
+                secret_data(self.writer.open(SECRET, former).await?.live())?
+            }
             None => secret_data(place.live())?,
         };
         let mut text = |key| String::from_utf8(data.remove(key)?.0).ok();

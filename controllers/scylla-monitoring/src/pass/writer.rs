@@ -52,10 +52,15 @@ impl<'a> Writer<'a> {
         let family = &self.builder.families[&kind];
         let slot = family.children.inspect(self.owner, self.owner.key.sibling(name)).await?;
         // The garbage collector may just have orphaned it, and an apply would tie it to its owner again.
-        if slot.live().is_some_and(|child| child.meta.controller().is_none()) && !self.owner.paused {
-            self.builder.prepare_adoption(self.owner).await?;
+        if slot.live().is_some_and(|child| child.meta.controller().is_none()) {
+            self.prepare_adoption().await?;
         }
         Ok(Place { family, name: name.into(), slot })
+    }
+
+    /// Comes before a write that ties what cannot be made again to the owner.
+    pub async fn prepare_adoption(&self) -> Result<()> {
+        if self.owner.paused { Ok(()) } else { self.builder.prepare_adoption(self.owner).await }
     }
 
     pub async fn write(&mut self, kind: Kind, name: &str, object: Value) -> Result<()> {

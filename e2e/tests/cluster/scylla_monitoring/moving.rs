@@ -22,6 +22,7 @@ use tokio::process::Command;
 use super::{ADMIN, GRAFANA, Rig, ensure_alike, shape};
 
 pub const OURS: Kind = Kind::new("quintet.dev/v1alpha1", "ScyllaDBMonitoring", "scylladbmonitorings");
+const FINALIZER: &str = "quintet.dev/adopting";
 const THEIR_MARK: &str = "scylla-operator.scylladb.com/managed-hash";
 
 pub fn with_volume() -> Value {
@@ -95,8 +96,13 @@ pub async fn a_stack_is_taken_over_with_keys_from_openssl() -> Result<()> {
         let author = api.cluster.as_manager(if kind == DEPLOYMENT { "velero" } else { "scylla-operator" });
         author.create::<Value>(kind, &quintet::Key::new("db", name), &object).await?;
     }
-    let _replica = rig.release.run(&rig.plane).await?;
+    let tap = Tap::default();
+    let proxy = Proxy::to(&rig.plane, "main", &tap).await?;
+    let _replica = rig.release.start(&rig.plane, "controller", proxy.address, |_, _| {}).await?;
     eventually("no trace of it is left", async || ensure_alike(&shape(api, MAIN).await?, &fresh)).await?;
+    let writes: Vec<String> = tap.calls().iter().map(|call| call.json().to_string()).collect();
+    let first = |words: &str| writes.iter().position(|write| write.contains(words)).unwrap_or(usize::MAX);
+    ensure!(first(FINALIZER) < first("main-prometheus-serving-ca-"), "the CA was renamed without the finalizer");
     ensure_eq!(secret_value(api, ADMIN, "password").await?, b"theirs");
     let secrets = api.kubectl("-n db get secrets -o jsonpath={.items[*].data}").await?;
     for authority in [rsa, ecdsa] {
@@ -201,6 +207,27 @@ pub async fn a_broken_off_move_loses_nothing_to_a_late_garbage_collector() -> Re
         until_collected(api).await?;
         ensure_eq!(valuables(api).await?, kept);
     }
+    Ok(())
+}
+
+pub async fn a_resource_that_is_deleted_while_it_adopts_leaves_its_stack() -> Result<()> {
+    let mut rig = Rig::start(json!({})).await?;
+    let (api, tap) = (&rig.api.clone(), Tap::default());
+    rig.replica.process.terminate().await?;
+    tap.set_rule(|call| if call.to_string().contains("/stubborn") { Fate::Refuse(403) } else { Fate::Pass });
+    let proxy = Proxy::to(&rig.plane, "main", &tap).await?;
+    rig.replica = rig.release.start(&rig.plane, "controller", proxy.address, |_, _| {}).await?.ready().await?;
+    rig.build(with_volume()).await?;
+
+    // An adoption that never ends.
+    api.put(CONFIG_MAP, "db/stubborn", json!({"metadata": {"labels": {NAME_LABEL: "main"}}})).await?;
+    let held = rig.until_condition("Degraded", "Error", "db/stubborn").await?;
+    ensure_eq!(held["metadata"]["finalizers"], json!([FINALIZER]));
+    api.delete(MONITORING, MAIN).await?;
+    api.until_gone(MONITORING, MAIN).await?;
+    api.until_events("db", "StackKept").await?;
+    let left = children(api, MAIN).await?;
+    ensure_eq!(left.iter().filter(|child| child["metadata"]["ownerReferences"].is_null()).count(), 28);
     Ok(())
 }
 
