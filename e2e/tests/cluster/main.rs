@@ -28,19 +28,25 @@ use libtest_mimic::{Arguments, Trial};
 
 macro_rules! trials {
     ($level:literal, $($module:ident: [$($test:ident),* $(,)?]),* $(,)?) => {
-        vec![$($(trial(concat!($level, "::", stringify!($module), "::", stringify!($test)), $module::$test)),*),*]
+        vec![$($($crate::trial(concat!($level, "::", stringify!($module), "::", stringify!($test)), $crate::$module::$test)),*),*]
     };
 }
+pub(crate) use trials;
 
 fn main() {
-    libtest_mimic::run(
-        &Arguments::from_args(),
-        [on_api_servers(), in_chaos(), with_other_programs(), on_the_node()].into_iter().flatten().collect(),
-    )
-    .exit();
+    let lists = [
+        on_api_servers(),
+        cstor_replica::tests(),
+        deployment_splitter::tests(),
+        scylla_monitoring::tests(),
+        virtualservice::tests(),
+        istiod::tests(),
+        in_chaos(),
+        on_the_node(),
+    ];
+    libtest_mimic::run(&Arguments::from_args(), lists.into_iter().flatten().collect()).exit();
 }
 
-#[expect(clippy::too_many_lines, reason = "it is a list")]
 fn on_api_servers() -> Vec<Trial> {
     trials! {
         "api",
@@ -65,46 +71,6 @@ fn on_api_servers() -> Vec<Trial> {
         ],
         children: [drift_is_repaired_and_strangers_are_left_alone, admission_is_no_drift_and_a_fight_pauses_one_child],
         credentials: [files_and_plugins_are_asked_again],
-        cstor_replica: [
-            data_stays_while_a_live_replica_has_a_claim,
-            the_id_on_disk_outranks_age_and_labels,
-            an_id_that_another_replica_has_is_not_adopted,
-            a_stray_does_not_displace_a_replica_from_before_ids,
-            a_successor_in_an_api_that_is_not_watched_yet_keeps_the_data,
-            a_short_outage_abandons_nothing,
-            a_siblings_pool_is_not_taken_for_ours,
-            case_12_a_late_clone_has_no_vote_and_a_paused_one_waits,
-            a_destroy_is_decided_from_a_fresh_look,
-            a_rival_is_seen_where_authors_are_not_recorded,
-            case_10_a_refusal_or_a_wait_shows_in_the_status,
-            the_engine_keeps_its_contract,
-            core_job,
-            case_03_06_11_clones_are_made_and_hold_their_source,
-            case_01_02_13_phases_survive_crashes_stops_and_outages,
-            case_09_a_target_reaches_the_disk_after_a_restore_or_a_change,
-            case_04_05_nothing_is_destroyed_or_released_in_doubt,
-            a_lost_volume_returns_without_a_vote,
-            a_patch_that_admission_undoes_is_reported,
-            a_crash_after_any_engine_call_ends_the_same,
-            case_08_14_15_trouble_shows_in_the_message_and_in_metrics,
-            case_07_a_resync_costs_four_calls_and_a_slow_destroy_no_other,
-            check_foresees_a_takeover_that_waits_for_openebs,
-        ],
-        deployment_splitter: [
-            core_job,
-            bad_input_is_explained_on_the_object,
-            case_06_availability_holds_through_a_rebalance_a_drain_and_a_spill,
-            a_move_during_a_bad_rollout_keeps_the_old_pods,
-            case_04_05_07_a_stopped_member_fails_over_and_returns,
-            a_slow_member_delays_no_other_and_a_blackout_moves_nothing,
-            dependencies_follow_and_go_with_their_last_user,
-            running_pods_survive_adoption_a_rebuilt_hub_and_a_release,
-            case_13_a_members_autoscaler_is_left_alone_and_drift_is_not,
-            case_11_15_a_labelled_root_gets_leaves_and_a_rollout_status,
-            a_slip_in_a_list_or_a_name_moves_nothing,
-            a_conflict_does_not_lose_what_a_pass_decided,
-            a_release_reads_a_root_again_that_has_just_changed,
-        ],
         leadership: [
             a_released_lease_is_taken_over_at_once,
             a_leader_that_cannot_renew_stops_working,
@@ -159,40 +125,6 @@ fn on_api_servers() -> Vec<Trial> {
             under_kubeelastis_crd_its_objects_are_taken_over,
             a_confined_resolver_can_neither_scale_nor_reach_others,
         ],
-        scylla_monitoring: [
-            case_08_core_job,
-            case_13_a_missing_operator_is_reported_and_heals,
-            a_restart_or_a_pause_writes_no_child,
-            case_02_every_kind_of_child_is_repaired,
-            case_01_03_07_12_options_reach_the_children,
-            case_05_15_status_says_what_is_missing,
-            the_crd_refuses_what_the_webhook_did,
-            grafana_restarts_for_what_it_reads_and_nothing_else,
-            case_09_certificates_renew_on_time_and_roll_with_an_overlap,
-            orphans_are_adopted_and_strangers_left_alone,
-            a_stack_is_taken_over_with_keys_from_openssl,
-            a_stack_moves_between_groups,
-            a_broken_off_move_loses_nothing_to_a_late_garbage_collector,
-            a_resource_that_is_deleted_while_it_adopts_leaves_its_stack,
-            a_rival_is_named_and_not_fought,
-            case_04_06_10_11_14_every_query_has_data,
-            promtool_sees_each_alert_fire_and_stay_quiet,
-            dashboards_fit_grafanas_schema,
-        ],
-        virtualservice: [
-            case_07_12_core_job,
-            every_form_of_call_is_learned_and_nothing_is_restricted_unasked,
-            a_bad_stream_costs_only_itself,
-            case_06_13_a_new_edge_rewrites_one_sidecar_and_a_plain_one_shows,
-            case_10_silence_is_reported_and_only_heard_callers_forget,
-            earlier_calls_come_from_prometheus,
-            routes_are_followed_through_finalizers_outages_and_late_crds,
-            case_08_11_lazyxds_is_taken_over_and_a_restart_writes_nothing,
-            case_09_disabling_and_release_remove_everything,
-            calls_wait_for_a_leader_and_reach_every_caller_that_shares_the_pod,
-            no_sidecar_is_written_before_what_a_first_call_needs,
-            case_05_explain_and_graph_say_why,
-        ],
         upstream: [kcps_demo_is_split, monitorings_converge_from_any_to_any, our_monitoring_crd_is_a_superset, scylla_metrics_are_real, replicas_are_handled, engine_captures_are_understood, the_stand_in_engine_prints_the_captures, istios_samples_give_the_expected_sidecars],
     }
 }
@@ -219,31 +151,6 @@ fn in_chaos() -> Vec<Trial> {
         hostile: [the_resolver_refuses_quickly_and_serves_on, the_log_service_refuses_quickly_and_serves_on],
     };
     each.into_iter().flat_map(|trials| trials()).chain(hostile).collect()
-}
-
-fn with_other_programs() -> Vec<Trial> {
-    let mut trials = trials! {
-        "istio",
-        istiod: [a_permissive_mesh_shrinks, a_strict_mesh_shrinks, envoy_passes_first_calls_through, envoy_keeps_mtls_on_first_calls],
-    };
-    trials.extend(trials! {
-        "operators",
-        scylla_monitoring: [scylla_operator_hands_a_stack_over_and_takes_it_back, prometheus_operator_accepts_our_objects],
-    });
-    trials.extend(trials! {
-        "engine",
-        cstor_replica: [
-            a_second_engine_waits_for_the_lock,
-            the_engine_keeps_its_contract,
-            core_job,
-            case_03_06_11_clones_are_made_and_hold_their_source,
-            case_01_02_13_phases_survive_crashes_stops_and_outages,
-            case_09_a_target_reaches_the_disk_after_a_restore_or_a_change,
-            case_04_05_nothing_is_destroyed_or_released_in_doubt,
-            a_lost_volume_returns_without_a_vote,
-        ],
-    });
-    trials
 }
 
 /// After `node::` comes a controller's name, `together` or `shipped`, so that the workflow can divide them.

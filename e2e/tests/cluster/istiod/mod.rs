@@ -19,6 +19,18 @@ use self::{
 };
 use crate::virtualservice::RECORD;
 
+pub fn tests() -> Vec<libtest_mimic::Trial> {
+    crate::trials! {
+        "istio",
+        istiod: [
+            a_permissive_mesh_shrinks,
+            a_strict_mesh_shrinks,
+            envoy_passes_first_calls_through,
+            envoy_keeps_mtls_on_first_calls,
+        ],
+    }
+}
+
 const PASSTHROUGH: &str = "PassthroughCluster";
 const WILDCARD: &str = "outbound|80||*.svc.cluster.local";
 /// Service, port and Host of a first call by short name, by `name.namespace`, by two longer forms, and over TCP.

@@ -27,6 +27,40 @@ use serde_json::{Value, json};
 
 pub use self::{alerts::*, certificates::*, children::*, moving::*, operators::*, queries::*, spec::*};
 
+pub fn tests() -> Vec<libtest_mimic::Trial> {
+    let mut tests = crate::trials! {
+        "api",
+        scylla_monitoring: [
+            case_08_core_job,
+            case_13_a_missing_operator_is_reported_and_heals,
+            a_restart_or_a_pause_writes_no_child,
+            case_02_every_kind_of_child_is_repaired,
+            case_01_03_07_12_options_reach_the_children,
+            case_05_15_status_says_what_is_missing,
+            the_crd_refuses_what_the_webhook_did,
+            grafana_restarts_for_what_it_reads_and_nothing_else,
+            case_09_certificates_renew_on_time_and_roll_with_an_overlap,
+            orphans_are_adopted_and_strangers_left_alone,
+            a_stack_is_taken_over_with_keys_from_openssl,
+            a_stack_moves_between_groups,
+            a_broken_off_move_loses_nothing_to_a_late_garbage_collector,
+            a_resource_that_is_deleted_while_it_adopts_leaves_its_stack,
+            a_rival_is_named_and_not_fought,
+            case_04_06_10_11_14_every_query_has_data,
+            promtool_sees_each_alert_fire_and_stay_quiet,
+            dashboards_fit_grafanas_schema,
+        ],
+    };
+    tests.extend(crate::trials! {
+        "operators",
+        scylla_monitoring: [
+            scylla_operator_hands_a_stack_over_and_takes_it_back,
+            prometheus_operator_accepts_our_objects,
+        ],
+    });
+    tests
+}
+
 pub const SERVICE_MONITOR: Kind = Kind::new("monitoring.coreos.com/v1", "ServiceMonitor", "servicemonitors");
 pub const RULE: Kind = Kind::new("monitoring.coreos.com/v1", "PrometheusRule", "prometheusrules");
 const GRAFANA: &str = "db/main-grafana";

@@ -16,6 +16,26 @@ use quintet::{
 };
 use serde_json::{Value, json};
 
+pub fn tests() -> Vec<libtest_mimic::Trial> {
+    crate::trials! {
+        "api",
+        virtualservice: [
+            case_07_12_core_job,
+            every_form_of_call_is_learned_and_nothing_is_restricted_unasked,
+            a_bad_stream_costs_only_itself,
+            case_06_13_a_new_edge_rewrites_one_sidecar_and_a_plain_one_shows,
+            case_10_silence_is_reported_and_only_heard_callers_forget,
+            earlier_calls_come_from_prometheus,
+            routes_are_followed_through_finalizers_outages_and_late_crds,
+            case_08_11_lazyxds_is_taken_over_and_a_restart_writes_nothing,
+            case_09_disabling_and_release_remove_everything,
+            calls_wait_for_a_leader_and_reach_every_caller_that_shares_the_pod,
+            no_sidecar_is_written_before_what_a_first_call_needs,
+            case_05_explain_and_graph_say_why,
+        ],
+    }
+}
+
 pub const RECORD: Kind = Kind::new("quintet.dev/v1alpha1", "CallRecord", "callrecords");
 pub const PEER_AUTHENTICATION: Kind = Kind::new("security.istio.io/v1", "PeerAuthentication", "peerauthentications");
 pub const SERVICE_ENTRY: Kind = Kind::new("networking.istio.io/v1", "ServiceEntry", "serviceentries");
