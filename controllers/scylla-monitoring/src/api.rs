@@ -3,8 +3,11 @@
 use std::num::NonZeroU16;
 
 use k8s_openapi::{
-    api::core::v1::{
-        NodeAffinity, PersistentVolumeClaimSpec, PodAffinity, PodAntiAffinity, ResourceRequirements, Toleration,
+    api::{
+        core::v1::{
+            NodeAffinity, PersistentVolumeClaimSpec, PodAffinity, PodAntiAffinity, ResourceRequirements, Toleration,
+        },
+        networking::v1::NetworkPolicyPeer,
     },
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
     apimachinery::pkg::{apis::meta::v1::LabelSelector, util::intstr::IntOrString},
@@ -27,6 +30,7 @@ const OPERATOR: &str = "monitoring.coreos.com/v1";
 pub const PROMETHEUS: Kind = Kind::new(OPERATOR, "Prometheus", "prometheuses");
 pub const SERVICE_MONITOR: Kind = Kind::new(OPERATOR, "ServiceMonitor", "servicemonitors");
 pub const PROMETHEUS_RULE: Kind = Kind::new(OPERATOR, "PrometheusRule", "prometheusrules");
+pub const NETWORK_POLICY: Kind = Kind::new("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies");
 
 // The CRD refuses these. Under scylla-operator's CRD, without its webhook, the controller does.
 pub const NEEDS_DATASOURCE: &str = "Prometheus mode External needs exactly one Grafana datasource";
@@ -118,6 +122,9 @@ pub struct Prometheus {
     pub resources: Option<ResourceRequirements>,
     /// How it is reached from outside the cluster.
     pub expose_options: Option<ExposeOptions>,
+    /// Who may query a managed Prometheus besides Grafana, as in a NetworkPolicy's `from`. With an Ingress, name its
+    /// controller here, or leave this empty to admit every pod.
+    pub allowed_clients: Option<Vec<NetworkPolicyPeer>>,
     /// Without it, samples are lost when the pod is.
     pub storage: Option<Storage>,
     /// How long a managed Prometheus keeps samples, such as `15d`. The default is `24h`.

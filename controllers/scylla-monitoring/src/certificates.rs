@@ -44,7 +44,8 @@ impl Role<'_> {
     /// The life of a certificate, and the age at which it is renewed, in days.
     fn terms(&self) -> (i64, i64) {
         match self {
-            Self::Server { .. } => (30, 20),
+            // A stack goes on for a year after its controller. Apple's clients refuse more than 825 days.
+            Self::Server { .. } => (730, 365),
             Self::Authority | Self::Client { .. } => (3650, 2920),
         }
     }
@@ -201,6 +202,17 @@ mod tests {
         assert!(!keeps(server(&other_ca, "web"), &pair, day(1)));
         assert!(!keeps(server(&ca, "web"), &Pair { key: ca.current.key.clone(), ..pair.clone() }, day(1)));
         assert!(!keeps(server(&ca, "web"), &Pair { certificate: "junk".into(), ..pair.clone() }, day(1)));
+    }
+
+    #[test]
+    fn a_certificate_has_a_year_left_whenever_its_controller_goes() {
+        let ca = new_ca();
+        let names = ["web".into()].into();
+        for role in [Role::Authority, Role::Server { ca: &ca, names }, Role::Client { ca: &ca, name: "a" }] {
+            let (pair, renewal) = ensure("web", &role, None, day(0)).unwrap();
+            let end = first_block(&pair.certificate).unwrap().parse_x509().unwrap().validity().not_after.timestamp();
+            assert!(end - renewal.as_second() >= 365 * DAY);
+        }
     }
 
     #[test]

@@ -21,7 +21,7 @@ mod surroundings;
 use std::process::ExitCode;
 
 use clap::Parser;
-use quintet::{App, Flags};
+use quintet::{App, Flags, ReleaseFlags};
 
 use crate::api::Group;
 
@@ -32,6 +32,13 @@ const NAME: &str = "scylla-monitoring";
 enum Command {
     /// Runs the controller
     Run(Box<Options>),
+    /// Stops the controller and removes its finalizers. The stacks keep running
+    Release {
+        #[command(flatten)]
+        options: Box<Options>,
+        #[command(flatten)]
+        flags: ReleaseFlags,
+    },
     /// Prints the CRDs that the chart installs
     Crds(Api),
 }
@@ -63,18 +70,21 @@ struct Options {
 #[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
     quintet::exit_code(match quintet::parse_arguments() {
-        Command::Run(options) => run(*options).await,
+        Command::Run(options) => run(*options, None).await,
+        Command::Release { options, flags } => run(*options, Some(flags)).await,
         Command::Crds(api) => quintet::crd::print([api.api_group.crd()]),
     })
 }
 
-async fn run(options: Options) -> anyhow::Result<()> {
-    let mut app = App::new(NAME, &options.common).await?;
+async fn run(options: Options, release: Option<ReleaseFlags>) -> anyhow::Result<()> {
+    let mut app = match &release {
+        Some(flags) => App::releasing(NAME, &options.common, flags).await?,
+        None => App::new(NAME, &options.common).await?,
+    };
     let settings = stack::Settings {
         grafana_image: options.grafana_image,
         prometheus_version: options.prometheus_version,
         prometheus_image: options.prometheus_image.filter(|image| !image.is_empty()),
-        role_prefix: format!("{}-{}-stack", app.namespace, app.instance),
     };
     pass::manage(&mut app, options.api.api_group, settings);
     app.run().await

@@ -8,6 +8,64 @@ pub const DATA_VOLUME: &str = r#"mountpoint="/var/lib/scylla""#;
 /// Grafana's variable. Rules put a duration in its place.
 pub const WINDOW: &str = "$__rate_interval";
 
+/// The `up` of each node's ScyllaDB, of its node exporter, and of Manager.
+pub const NODE_UP: &str = r#"up{endpoint="prometheus"}"#;
+pub const HOST_UP: &str = r#"up{endpoint="node-exporter"}"#;
+pub const MANAGER_UP: &str = r#"up{endpoint="manager"}"#;
+/// A series that every node always reports, and one that every shard does.
+pub const NODE_SERIES: &str = "scylla_scylladb_current_version{}";
+pub const SHARD_SERIES: &str = "scylla_reactor_utilization{}";
+
+/// The counters that ScyllaDB leaves out until they first count. Only their absence means zero.
+pub const LAZY_COUNTERS: &[&str] = &[
+    "alternator_operation",
+    "cql_batches",
+    "cql_deletes",
+    "cql_deletes_per_ks",
+    "cql_filtered_read_requests",
+    "cql_inserts",
+    "cql_inserts_per_ks",
+    "cql_reads",
+    "cql_reads_per_ks",
+    "cql_reverse_queries",
+    "cql_rows_read",
+    "cql_unpaged_select_queries",
+    "cql_unpaged_select_queries_per_ks",
+    "cql_updates",
+    "cql_updates_per_ks",
+    "query_processor_queries",
+    "storage_proxy_coordinator_cas_read_latency_count",
+    "storage_proxy_coordinator_cas_read_timeouts",
+    "storage_proxy_coordinator_cas_read_unavailable",
+    "storage_proxy_coordinator_cas_write_latency_count",
+    "storage_proxy_coordinator_cas_write_timeouts",
+    "storage_proxy_coordinator_cas_write_unavailable",
+    "storage_proxy_coordinator_range_timeouts",
+    "storage_proxy_coordinator_range_unavailable",
+    "storage_proxy_coordinator_read_errors_local_node",
+    "storage_proxy_coordinator_read_latency_count",
+    "storage_proxy_coordinator_read_timeouts",
+    "storage_proxy_coordinator_read_unavailable",
+    "storage_proxy_coordinator_reads_coordinator_outside_replica_set",
+    "storage_proxy_coordinator_write_errors_local_node",
+    "storage_proxy_coordinator_write_latency_count",
+    "storage_proxy_coordinator_write_timeouts",
+    "storage_proxy_coordinator_write_unavailable",
+    "transport_cql_errors_total",
+    "transport_cql_requests_count",
+];
+
+/// Whether `counter`, which may have matchers, is one of [`LAZY_COUNTERS`].
+pub fn is_lazy(counter: &str) -> bool {
+    LAZY_COUNTERS.contains(&counter.split('{').next().unwrap_or_default())
+}
+
+/// The names of the metrics that `expr` reads.
+pub fn metrics_in(expr: &str) -> impl Iterator<Item = &str> {
+    let before_selectors = expr.rsplit('{').skip(1);
+    before_selectors.filter_map(|before| before.rsplit(['(', ' ']).next())
+}
+
 /// Adds `matchers` to every selector.
 pub fn scoped(expr: &str, matchers: &str) -> String {
     expr.replace('{', &format!("{{{matchers},")).replace(",}", "}")
@@ -23,13 +81,28 @@ pub fn rate(metric: &str) -> String {
     format!("rate({}[{WINDOW}])", series(metric))
 }
 
-/// The sum of the rates of `counters`. Many are absent until they first count, so each stands on a
-/// zero, which is taken from a series that every shard has.
+/// Zero for each group that reports `reference`, and for just as long as a rate could be taken.
+pub fn zero(by: &str, reference: &str) -> String {
+    format!("0 * sum by ({by}) (rate({reference}[{WINDOW}]))")
+}
+
+/// The sum of the rates of `counters`. A lazy one is zero while its shard reports.
 pub fn total(by: &str, counters: &[&str]) -> String {
-    let zero = format!("0 * sum by ({by}) (scylla_reactor_utilization{{}})");
-    let terms: Vec<_> =
-        counters.iter().map(|counter| format!("(sum by ({by}) ({}) or {zero})", rate(counter))).collect();
+    let term = |counter: &&str| {
+        let sum = format!("sum by ({by}) ({})", rate(counter));
+        if is_lazy(counter) { format!("({sum} or {})", zero(by, SHARD_SERIES)) } else { sum }
+    };
+    let terms: Vec<_> = counters.iter().map(term).collect();
     if let [only] = &terms[..] { only.clone() } else { format!("({})", terms.join(" + ")) }
+}
+
+/// Present for each group in which one of `counters` has just counted. A counter that appears at its first count
+/// has no rate; that counts too, if its node was being scraped before.
+pub fn has_counted(by: &str, counters: &[&str]) -> String {
+    let appeared = |counter: &&str| format!("({0} > 0 unless {0} offset {WINDOW})", series(counter));
+    let appeared = counters.iter().map(appeared).collect::<Vec<_>>().join(" or ");
+    let was_scraped = format!("{SHARD_SERIES} offset {WINDOW}");
+    format!("{} > 0 or sum by ({by}) (({appeared}) and on (instance) {was_scraped})", total(by, counters))
 }
 
 /// In microseconds. It is absent while there are no requests.
@@ -39,10 +112,12 @@ pub fn quantile(by: &str, quantile: f64, histogram: &str, matchers: &str) -> Str
 }
 
 pub const STATEMENTS: [&str; 4] = ["cql_reads", "cql_inserts", "cql_updates", "cql_deletes"];
-pub const UNAVAILABLE: [&str; 3] = [
+pub const UNAVAILABLE: [&str; 5] = [
     "storage_proxy_coordinator_read_unavailable",
     "storage_proxy_coordinator_write_unavailable",
     "storage_proxy_coordinator_range_unavailable",
+    "storage_proxy_coordinator_cas_read_unavailable",
+    "storage_proxy_coordinator_cas_write_unavailable",
 ];
 pub const LOCAL_ERRORS: [&str; 2] =
     ["storage_proxy_coordinator_read_errors_local_node", "storage_proxy_coordinator_write_errors_local_node"];
@@ -65,6 +140,15 @@ pub fn not_token_aware(by: &str) -> String {
 
 /// From 0 to 1, for each node. The same mount can be reported twice.
 pub fn free_share(mount: &str) -> String {
-    let share = format!("node_filesystem_avail_bytes{{{mount}}} / node_filesystem_size_bytes{{{mount}}}");
-    format!("min by (cluster, dc, instance, pod, mountpoint) ({share})")
+    share_of(mount, |series| series)
+}
+
+/// The last [`free_share`] that was reported within `period`.
+pub fn last_free_share(mount: &str, period: &str) -> String {
+    share_of(mount, |series| format!("last_over_time({series}[{period}])"))
+}
+
+fn share_of(mount: &str, read: impl Fn(String) -> String) -> String {
+    let [free, size] = ["avail", "size"].map(|gauge| read(format!("node_filesystem_{gauge}_bytes{{{mount}}}")));
+    format!("min by (cluster, dc, instance, pod, mountpoint) ({free} / {size})")
 }

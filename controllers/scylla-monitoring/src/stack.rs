@@ -26,8 +26,6 @@ pub struct Settings {
     pub prometheus_version: String,
     /// Without it, Prometheus Operator's own.
     pub prometheus_image: Option<String>,
-    /// The chart's ClusterRoles are this with `-prometheus` and `-grafana`.
-    pub role_prefix: String,
 }
 
 pub struct Stack {

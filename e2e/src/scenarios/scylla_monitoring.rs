@@ -43,7 +43,7 @@ pub fn is_built(monitoring: &Value) -> bool {
 /// Every object with the label of the stack `key`.
 pub async fn children(api: &Api, key: &str) -> Result<Vec<Value>> {
     let Key { namespace, name } = key.into();
-    let kinds = "prometheus,servicemonitor,prometheusrule,deploy,pdb,ing,svc,sa,rolebinding,cm,secret";
+    let kinds = "prometheus,servicemonitor,prometheusrule,deploy,pdb,ing,netpol,svc,sa,role,rolebinding,cm,secret";
     let list = api.kubectl(&format!("-n {namespace} get {kinds} -l {NAME_LABEL}={name} -o json")).await?;
     Ok(Vec::deserialize(&serde_json::from_str::<Value>(&list)?["items"])?)
 }
@@ -59,7 +59,7 @@ pub async fn core_job(api: &Api) -> Result<()> {
     until_built(api, MAIN).await?;
     let children: Vec<String> = children(api, MAIN).await?.iter().map(name_of).collect();
     show(&children.join("\n"));
-    ensure_eq!(children.len(), 27);
+    ensure_eq!(children.len(), 30);
 
     step("Shake hands over TLS with the certificates that those objects refer to");
     let (grafana, prometheus) = parties(api, &MAIN.into()).await?;

@@ -121,8 +121,10 @@ pub async fn our_monitoring_crd_is_a_superset() -> Result<()> {
 
 /// Every query is answered by the stand-in exporter, so its names are checked here.
 pub async fn scylla_metrics_are_real() -> Result<()> {
-    // Neither list has these. ScyllaDB's own dashboards use them.
-    const UNLISTED: [&str; 5] = [
+    // Neither list has these. They are in ScyllaDB's own dashboards, or in its source or Manager's.
+    const UNLISTED: [&str; 7] = [
+        "storage_proxy_coordinator_cas_",
+        "manager_healthcheck_rest_status",
         "rpc_client_",
         "alternator_op_latency",
         "manager_backup_files_",

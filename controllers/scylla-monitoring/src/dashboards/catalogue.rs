@@ -3,11 +3,13 @@
 use super::{
     Dashboard, Panel,
     query::{
-        BY, Query, each, each_of, each_per_second, grouped, latency, max, of_nodes, of_shards, per_second, requests,
-        single, sum, sum_per_second,
+        BY, Query, each, each_of, each_per_second, grouped, latency, max, of_hosts, per_second, requests, single,
+        sum, sum_per_second,
     },
 };
-use crate::promql::{self, CLIENTS, DATA_VOLUME, LOCAL_ERRORS, UNAVAILABLE, free_share, quantile, rate, series, total};
+use crate::promql::{
+    self, CLIENTS, DATA_VOLUME, LOCAL_ERRORS, MANAGER_UP, NODE_UP, UNAVAILABLE, free_share, quantile, rate, series, total,
+};
 
 // Grafana's units.
 const COUNT: &str = "short";
@@ -45,37 +47,46 @@ fn load() -> Panel {
 }
 
 fn data_volume_used() -> Panel {
-    graph("Data volume used", SHARE, [of_nodes(&format!("max by ({BY}) (1 - {})", free_share(DATA_VOLUME)))])
+    graph("Data volume used", SHARE, [of_hosts(&format!("max by ({BY}) (1 - {})", free_share(DATA_VOLUME)))])
 }
 
 pub fn overview() -> Dashboard {
-    let up = r#"up{endpoint="prometheus"}"#;
+    // No alert is good news only where our rules are evaluated, which a recorded series shows.
+    let alerts = r#"count(ALERTS{alertstate="firing"}) or 0 * count(cql:all_rate1m{})"#;
+    let timeouts = |operations: [&str; 2]| {
+        sum_per_second(&operations.map(|it| coordinator(&format!("{it}_timeouts"))).each_ref().map(String::as_str))
+    };
     dashboard("overview", "overview", &["dc", "cluster", "instance"], [
         ("Nodes", vec![
-            number("Up", COUNT, &format!("count({up} == 1)")),
-            number("Unreachable", COUNT, &format!("count({up} == 0) or max(scylla_gossip_unreachable{{}})")),
-            number("Joining or leaving", COUNT, "count(max by (instance) (scylla_node_operation_mode{}) != 3)"),
+            number("Up", COUNT, &format!("sum({NODE_UP})")),
+            number("Unreachable", COUNT, &format!("count({NODE_UP} == 0) or max(scylla_gossip_unreachable{{}})")),
+            number("Joining or leaving", COUNT, "sum(max by (instance) (scylla_node_operation_mode{}) != bool 3)"),
             number("Versions in use", COUNT, "count(count by (version) (scylla_scylladb_current_version{}))"),
-            number("Alerts firing", COUNT, r#"count(ALERTS{alertstate="firing"})"#),
-            graph("Nodes up", COUNT, [grouped(format!("sum by ({BY}) ({up})"))]),
+            number("Alerts firing", COUNT, alerts),
+            graph("Nodes up", COUNT, [grouped(format!("sum by ({BY}) ({NODE_UP})"))]),
             graph("Peers seen as down", COUNT, [max("gossip_unreachable")]),
             graph("Node operations done", SHARE, [each("ops", "min by (ops) (scylla_node_ops_finished_percentage{})")]),
         ]),
         ("Requests", vec![
             graph("CQL requests", OPS, [per_second("transport_requests_served")]),
-            graph("Reads", OPS, [requests("read")]),
-            graph("Writes", OPS, [requests("write")]),
+            graph("Reads", OPS, [requests("read"), requests("cas_read").named("LWT")]),
+            graph("Writes", OPS, [requests("write"), requests("cas_write").named("LWT")]),
             graph("Timeouts", OPS, [
-                sum_per_second(&[&coordinator("read_timeouts"), &coordinator("range_timeouts")]).named("read"),
+                timeouts(["read", "range"]).named("read"),
                 per_second(&coordinator("write_timeouts")).named("write"),
+                timeouts(["cas_read", "cas_write"]).named("LWT"),
             ]),
-            graph("Read latency", MICROSECONDS, [latency("read", 0.5).named("median"), latency("read", 0.99).named("p99")]),
-            graph("Write latency", MICROSECONDS, [latency("write", 0.5).named("median"), latency("write", 0.99).named("p99")]),
+            graph("Read latency", MICROSECONDS, [
+                latency("read", 0.5).named("median"), latency("read", 0.99).named("p99"), latency("cas_read", 0.99).named("LWT p99"),
+            ]),
+            graph("Write latency", MICROSECONDS, [
+                latency("write", 0.5).named("median"), latency("write", 0.99).named("p99"), latency("cas_write", 0.99).named("LWT p99"),
+            ]),
         ]),
         ("Capacity", vec![
             load(),
             data_volume_used(),
-            graph("Data size", BYTES, [of_nodes(&format!("sum by ({BY}) ({})", series("column_family_live_disk_space")))]),
+            graph("Data size", BYTES, [sum("column_family_live_disk_space")]),
         ]),
     ])
 }
@@ -104,10 +115,14 @@ pub fn nodes() -> Dashboard {
                 sum(&coordinator("foreground_writes")).named("foreground"),
                 sum(&coordinator("background_writes")).named("background"),
             ]),
-            graph("Hints", OPS, [per_second("hints_manager_written").named("written"), per_second("hints_manager_dropped").named("dropped")]),
+            graph("Hints", OPS, [
+                per_second("hints_manager_written").named("written"),
+                per_second("hints_manager_dropped").named("dropped"),
+                per_second("hints_manager_errors").named("failed"),
+            ]),
         ]),
         ("Cache and memory", vec![
-            graph("Cache hits", SHARE, [of_shards(&format!("{hits} / ({lookups} > 0)"))]),
+            graph("Cache hits", SHARE, [grouped(format!("{hits} / ({lookups} > 0)"))]),
             graph("Cache size", BYTES, [sum("cache_bytes_used").named("used"), sum("cache_bytes_total").named("total")]),
             graph("Memory", BYTES, [sum("lsa_total_space_bytes").named("cache and memtables"), sum("memory_free_memory").named("free")]),
             graph("Bloom filters", BYTES, [sum("sstables_bloom_filter_memory_size")]),
@@ -125,6 +140,7 @@ pub fn nodes() -> Dashboard {
             graph("View backlog", BYTES, [max("database_view_update_backlog")]),
             graph("View updates", OPS, [
                 sum_per_second(&["database_total_view_updates_pushed_local", "database_total_view_updates_pushed_remote"]).named("pushed"),
+                sum_per_second(&["database_total_view_updates_failed_local", "database_total_view_updates_failed_remote"]).named("failed"),
                 per_second("database_dropped_view_updates").named("dropped"),
             ]),
             graph("Tablets", COUNT, [sum("tablets_count")]),
@@ -216,11 +232,11 @@ pub fn io() -> Dashboard {
 }
 
 pub fn os() -> Dashboard {
-    let flow = |counter: &str| of_nodes(&format!("sum by ({BY}) ({})", rate(counter)));
+    let flow = |counter: &str| of_hosts(&format!("sum by ({BY}) ({})", rate(counter)));
     // An array would count its members' work again.
     let disk = |counter: &str| flow(&format!(r#"os:disk_{counter}_total{{device!~"md.*|dm-.*"}}"#));
     let network = |counter: &str| flow(&format!(r#"os:network_{counter}_total{{device!="lo"}}"#));
-    let lowest = |expr: String| of_nodes(&format!("min by ({BY}) ({expr})"));
+    let lowest = |expr: String| of_hosts(&format!("min by ({BY}) ({expr})"));
     let on_data = |gauge: &str| series(&format!("os:filesystem_{gauge}{{{DATA_VOLUME}}}"));
     dashboard("os", "OS", BY_NODE, [
         ("Disk", vec![
@@ -235,9 +251,9 @@ pub fn os() -> Dashboard {
             graph("Packets dropped", OPS, [network("receive_drop").named("in"), network("transmit_drop").named("out")]),
         ]),
         ("The host's CPU and memory", vec![
-            graph("CPU busy", SHARE, [of_nodes(&format!("1 - avg by ({BY}) ({})", rate(r#"os:cpu_seconds_total{mode="idle"}"#)))]),
+            graph("CPU busy", SHARE, [of_hosts(&format!("1 - avg by ({BY}) ({})", rate(r#"os:cpu_seconds_total{mode="idle"}"#)))]),
             graph("Memory available", BYTES, [lowest(series("os:memory_MemAvailable_bytes"))]),
-            graph("Killed for memory, in the last hour", COUNT, [of_nodes(&format!("sum by ({BY}) (changes({}[1h]))", series("os:vmstat_oom_kill")))]),
+            graph("Killed for memory, in the last hour", COUNT, [of_hosts(&format!("sum by ({BY}) (changes({0}[1h]) and {0})", series("os:vmstat_oom_kill")))]),
         ]),
     ])
 }
@@ -247,7 +263,7 @@ pub fn alternator() -> Dashboard {
     dashboard("alternator", "Alternator", BY_SHARD, [
         ("DynamoDB API", vec![
             graph("Calls", OPS, [per_second("alternator_operation")]),
-            graph("Calls by operation", OPS, [each("op", &format!("sum by (op) ({}) > 0", rate("alternator_operation")))]),
+            graph("Calls by operation", OPS, [each_per_second("op", "alternator_operation")]),
             graph("Latency, median", MICROSECONDS, [latency(0.5)]),
             graph("Latency, p99", MICROSECONDS, [latency(0.99)]),
         ]),
@@ -256,15 +272,16 @@ pub fn alternator() -> Dashboard {
 
 /// Manager knows clusters by UUID, so only the namespace filter applies.
 pub fn manager() -> Dashboard {
-    let status = |value| format!("count(scylla_manager_healthcheck_cql_status{{}} == {value})");
+    // A check gives 1 if it passes, and less than 0 if not. The REST check goes through the node's agent.
+    let checks = |check, outcome| format!("sum(scylla_manager_healthcheck_{check}_status{{}} {outcome})");
     let runs = |status| each("type, cluster", &format!(r#"sum by (type, cluster) (scylla_manager_scheduler_run_total{{status="{status}"}})"#));
     let backup = |kind| each_of("cluster", "sum", &format!("manager_backup_files_{kind}_bytes")).named(kind);
     let rows = [
         ("Health", vec![
-            number("Manager up", COUNT, r#"max(up{endpoint="manager"})"#),
-            number("Nodes well", COUNT, &status(1)),
-            number("Databases down", COUNT, &status(-1)),
-            number("Agents down", COUNT, &status(-2)),
+            number("Manager up", COUNT, &format!("max({MANAGER_UP})")),
+            number("Nodes well", COUNT, &checks("cql", "> bool 0")),
+            number("Databases down", COUNT, &checks("cql", "< bool 0")),
+            number("Agents down", COUNT, &checks("rest", "< bool 0")),
         ]),
         ("Runs", vec![
             graph("Since the last success", SECONDS, [each("type, cluster", "time() - max by (type, cluster) (scylla_manager_scheduler_last_success{} > 0)")]),

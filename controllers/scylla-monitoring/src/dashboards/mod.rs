@@ -8,7 +8,11 @@ use quintet::sha256;
 use serde_json::{Value, json};
 
 use self::query::Query;
-use crate::{api::Flavour, promql::scoped, stack::Stack};
+use crate::{
+    api::Flavour,
+    promql::{NODE_UP, scoped},
+    stack::Stack,
+};
 
 /// No filter names the resource, so one Prometheus can show a cluster that spans namespaces.
 const FILTERS: [(&str, &str, &str); 4] = [
@@ -85,7 +89,7 @@ impl Dashboard {
             vec![json!({"type": "datasource", "name": "datasource", "label": "Source", "query": "prometheus"})];
         for (position, &(name, label, matcher)) in FILTERS.iter().enumerate().take(self.filters) {
             // `up` is there for a node that is down, too.
-            let nodes = scoped(r#"up{endpoint="prometheus"}"#, &matchers(position)).replace("{,", "{");
+            let nodes = scoped(NODE_UP, &matchers(position)).replace("{,", "{");
             let source = matcher.split('=').next().unwrap_or_default();
             let mut variable = json!({
                 "type": "query", "name": name, "label": label, "datasource": datasource(),
@@ -135,9 +139,17 @@ impl Dashboard {
 
 impl Panel {
     fn render(&self, matchers: &str, position: &Value, scrape_seconds: u64) -> Value {
-        let targets = self.queries.iter().zip('A'..).map(
-            |(query, name)| json!({"refId": name, "expr": scoped(&query.expr, matchers), "legendFormat": query.legend}),
-        );
+        // Someone else's datasource may assume more frequent scrapes, which would empty every rate. Grafana takes the
+        // step from the panel's interval, and the window of a rate from the query's.
+        let interval = format!("{scrape_seconds}s");
+        // Over a range, a number would go on showing its last value after its source has gone.
+        let is_instant = self.kind == "stat";
+        let targets = self.queries.iter().zip('A'..).map(|(query, name)| {
+            json!({
+                "refId": name, "expr": scoped(&query.expr, matchers), "legendFormat": query.legend,
+                "interval": interval, "instant": is_instant, "range": !is_instant,
+            })
+        });
         let mut defaults = json!({"unit": self.unit, "min": 0});
         if self.kind == "stat" {
             // The default thresholds would turn any number over 80 red.
@@ -145,8 +157,7 @@ impl Panel {
         }
         json!({
             "type": self.kind, "title": self.title, "gridPos": position, "datasource": datasource(),
-            // Someone else's datasource may assume more frequent scrapes, which would empty every rate.
-            "interval": format!("{scrape_seconds}s"),
+            "interval": interval,
             "fieldConfig": {"defaults": defaults, "overrides": []},
             "targets": targets.collect::<Vec<_>>(),
         })

@@ -1,7 +1,9 @@
-//! The shapes of query that panels use. Each gives a line for every `$by`, unless it says otherwise,
-//! and a zero where its metric is still absent.
+//! The shapes of query that panels use. Each gives a line for every `$by`, unless it says otherwise.
+//!
+//! What is not measured is a gap. The one exception is a [lazy counter](promql::LAZY_COUNTERS), which is zero while
+//! its node reports.
 
-use crate::promql::{self, CLIENTS, rate, series};
+use crate::promql::{self, CLIENTS, HOST_UP, NODE_SERIES, rate, series};
 
 pub const BY: &str = "$by";
 /// Whichever of these the grouping keeps.
@@ -26,7 +28,7 @@ pub fn grouped(expr: impl Into<String>) -> Query {
 
 /// One number for all nodes on show.
 pub fn single(expr: &str) -> Query {
-    Query { expr: format!("({expr}) or vector(0)"), legend: String::new() }
+    Query { expr: expr.into(), legend: String::new() }
 }
 
 pub fn per_second(counter: &str) -> Query {
@@ -38,42 +40,44 @@ pub fn sum_per_second(counters: &[&str]) -> Query {
 }
 
 pub fn sum(gauge: &str) -> Query {
-    of_shards(&format!("sum by ({BY}) ({})", series(gauge)))
+    grouped(format!("sum by ({BY}) ({})", series(gauge)))
 }
 
 pub fn max(gauge: &str) -> Query {
-    of_shards(&format!("max by ({BY}) ({})", series(gauge)))
+    grouped(format!("max by ({BY}) ({})", series(gauge)))
 }
 
-pub fn of_shards(expr: &str) -> Query {
-    grouped(format!("({expr}) or 0 * sum by ({BY}) (scylla_reactor_utilization{{}})"))
-}
-
-/// For what is not reported by shard. The version's value is always 0.
-pub fn of_nodes(expr: &str) -> Query {
-    grouped(format!("({expr}) or sum by ({BY}) (scylla_scylladb_current_version{{}})"))
+/// For the node exporter's metrics. A group has a gap while one of its exporters is down, as that may be the
+/// fullest node's.
+pub fn of_hosts(expr: &str) -> Query {
+    grouped(format!("({expr}) unless on ({BY}) {HOST_UP} == 0"))
 }
 
 /// What clients see. `operation` is `read`, `write`, `cas_read` or `cas_write`.
 pub fn latency(operation: &str, rank: f64) -> Query {
-    of_nodes(&promql::quantile(BY, rank, &format!("storage_proxy_coordinator_{operation}_latency"), CLIENTS))
+    grouped(promql::quantile(BY, rank, &format!("storage_proxy_coordinator_{operation}_latency"), CLIENTS))
 }
 
+/// The clients' requests of that `operation`. They are not reported by shard.
 pub fn requests(operation: &str) -> Query {
     let count = rate(&format!("storage_proxy_coordinator_{operation}_latency_count{{{CLIENTS}}}"));
-    of_nodes(&format!("sum by ({BY}) ({count})"))
+    grouped(format!("sum by ({BY}) ({count}) or {}", promql::zero(BY, NODE_SERIES)))
 }
 
 /// A line for each value of `labels`, by which `expr` must be grouped.
 pub fn each(labels: &str, expr: &str) -> Query {
-    let names: Vec<&str> = labels.split(", ").collect();
-    let nothing = format!(r#"label_replace(vector(0), "{}", "none", "", "")"#, names[0]);
-    let legend = names.iter().map(|name| format!("{{{{{name}}}}}")).collect::<Vec<_>>().join(" ");
-    Query { expr: format!("({expr}) or on () {nothing}"), legend }
+    let legend = labels.split(", ").map(|name| format!("{{{{{name}}}}}")).collect::<Vec<_>>().join(" ");
+    Query { expr: expr.into(), legend }
 }
 
-pub fn each_per_second(labels: &str, counter: &str) -> Query {
-    each(labels, &format!("sum by ({labels}) ({})", rate(counter)))
+/// Like [`each`], for the rate of a counter. A lazy one has the line `none` until it has counted.
+pub fn each_per_second(label: &str, counter: &str) -> Query {
+    let rates = format!("sum by ({label}) ({})", rate(counter));
+    if !promql::is_lazy(counter) {
+        return each(label, &rates);
+    }
+    let none = format!(r#"label_replace({}, "{label}", "none", "", "")"#, promql::zero("", NODE_SERIES));
+    each(label, &format!("{rates} > 0 or on () {none}"))
 }
 
 /// Like [`each`], with `function` applied to a gauge.

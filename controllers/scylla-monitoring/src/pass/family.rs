@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::{
     NAME,
-    api::{PROMETHEUS, PROMETHEUS_RULE, SERVICE_MONITOR},
+    api::{NETWORK_POLICY, PROMETHEUS, PROMETHEUS_RULE, SERVICE_MONITOR},
     plan::NAME_LABEL,
 };
 
@@ -47,7 +47,9 @@ macro_rules! with_reasons {
 pub fn watch_all(app: &mut App, queue: &Queue) -> HashMap<Kind, Family> {
     let all = with_reasons! {
         kinds::SERVICE_ACCOUNT => "ServiceAccount",
+        kinds::ROLE => "Role",
         kinds::ROLE_BINDING => "RoleBinding",
+        NETWORK_POLICY => "NetworkPolicy",
         kinds::SERVICE => "Service",
         kinds::INGRESS => "Ingress",
         kinds::DEPLOYMENT => "Deployment",
@@ -148,13 +150,18 @@ impl Family {
         cluster.merge(self.children.kind(), &meta.key(), &patch).await
     }
 
-    /// Unties what we have tied to `owner`. The server is asked, as the cache may not show the last adoption.
-    pub async fn orphan(&self, cluster: &Cluster, owner: &Owner) -> Result<()> {
+    /// What has the label of `stack`. The server is asked, as the cache may not show the last adoption.
+    pub async fn list_labelled(&self, cluster: &Cluster, stack: &Key) -> Result<Vec<Labelled>> {
         if matches!(self.labelled.fill(), Fill::Absent) {
-            return Ok(());
+            return Ok(Vec::new());
         }
-        let (kind, selector) = (self.children.kind(), format!("{NAME_LABEL}={}", owner.key.name));
-        for object in cluster.list::<Labelled>(kind, &owner.key.namespace, &selector).await? {
+        cluster.list(self.children.kind(), &stack.namespace, &format!("{NAME_LABEL}={}", stack.name)).await
+    }
+
+    /// Unties what we have tied to `owner`.
+    pub async fn orphan(&self, cluster: &Cluster, owner: &Owner) -> Result<()> {
+        let kind = self.children.kind();
+        for object in self.list_labelled(cluster, &owner.key).await? {
             if object.is_controlled_by(owner) && !object.was_last_written_by_scylla_operator() {
                 let others: Vec<_> = object.meta.owner_references.iter().filter(|it| it.uid != owner.uid).collect();
                 let patch = json!({"metadata": {"ownerReferences": others}});

@@ -2,17 +2,18 @@
 
 mod adoptions;
 mod family;
+mod leave;
 mod rivals;
 mod secrets;
 mod wiring;
 mod writer;
 
-use std::{collections::HashMap, sync::Arc, time::Instant};
+use std::{collections::HashMap, sync::Arc};
 
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use quintet::{
-    Child, Cluster, Controller, Done, Error, Events, Key, Kind, Meta, Outcome, Owner, Queue, Referenced, Result, kinds,
+    Child, Cluster, Controller, Error, Events, Key, Kind, Meta, Outcome, Owner, Queue, Referenced, Result, kinds,
     sha256,
 };
 use serde::Deserialize;
@@ -54,30 +55,28 @@ impl Controller for Builder {
 
     const FINALIZER: Option<&'static str> = Some(FINALIZER);
 
+    /// It comes and goes together with an owner reference, so the pass itself writes it.
     fn needs_finalizer(&self, meta: &Meta) -> bool {
-        self.adoptions.begin_pass(meta, Instant::now())
+        meta.has_finalizer(FINALIZER)
     }
 
     async fn reconcile(&self, meta: &Meta, spec: &Spec, status: &mut Status) -> Outcome {
-        let outcome = self.build_stack(meta, spec, status).await;
-        if let Some(rest) = self.adoptions.settles_in(meta, Instant::now()) {
-            self.queue.add_after(meta.key(), rest);
+        if meta.has_finalizer(FINALIZER) {
+            self.let_go_if_settled(meta).await?;
+        } else {
+            self.adoptions.reset(&meta.key());
         }
+        let outcome = self.build_stack(meta, spec, status).await;
+        self.return_when_settled(meta);
         outcome
     }
 
-    /// By now nothing shows whether the delete was to orphan the children, and a wrong guess would lose keys.
     async fn finalize(&self, meta: &Meta, _: Option<&Spec>, _: &mut Status) -> Outcome {
-        let owner = meta.owner(self.kind);
-        for family in self.families.values() {
-            family.orphan(&self.cluster, &owner).await?;
-        }
-        self.events.normal(&owner, "StackKept", "it was deleted while it adopted objects, so we untied its children");
-        Ok(Done::nothing())
+        if meta.is_deleting() { self.finish_delete(meta).await } else { self.release(meta).await }
     }
 
     fn forget(&self, key: &Key) {
-        self.adoptions.forget(key);
+        self.adoptions.reset(key);
     }
 }
 
@@ -135,15 +134,18 @@ impl Builder {
         Ok(())
     }
 
-    /// Fails until `owner` has the finalizer. What is tied to an owner that has gone is lost, so no cache is asked.
+    /// Fails until `owner` is held. What is tied to an owner that has gone is lost, so no cache is asked.
     async fn prepare_adoption(&self, owner: &Owner) -> Result<()> {
-        self.adoptions.note(owner);
+        self.adoptions.reset(&owner.key);
         let live = self.cluster.get::<Managed>(self.kind, &owner.key).await?;
-        match live.filter(|live| live.meta.uid == owner.uid && !live.meta.is_deleting()) {
-            Some(live) if live.meta.has_finalizer(FINALIZER) => Ok(()),
-            Some(_) => Err(Error::reread("Adopting", "the resource needs its finalizer first")),
-            None => Err(Error::reread("OwnerGone", "the resource is being deleted")),
+        let Some(live) = live.filter(|live| live.meta.uid == owner.uid && !live.meta.is_deleting()) else {
+            return Err(Error::reread("OwnerGone", "the resource is being deleted"));
+        };
+        if adoptions::is_held(&live.meta) {
+            return Ok(());
         }
+        self.cluster.merge(self.kind, &owner.key, &adoptions::hold(self.kind, &live.meta)).await?;
+        Err(Error::reread("Adopting", "the resource has been given its finalizer"))
     }
 
     async fn build_side(&self, owner: &Owner, stack: &Stack, surroundings: &Surroundings, side: Side) -> Result<()> {
@@ -168,8 +170,17 @@ impl Builder {
             Side::Prometheus => plan::prometheus::plan(stack, &self.settings, surroundings),
             Side::Grafana => plan::grafana::plan(stack, &self.settings, surroundings, &self.read_mounts(stack).await?)?,
         };
+        let mut has_role = true;
         for Wanted { kind, name, object } in wanted {
-            written = written.and(writer.write(kind, &name, object).await);
+            // A binding that works is not replaced by one to a Role that is not there.
+            if kind == kinds::ROLE_BINDING && !has_role {
+                continue;
+            }
+            let result = writer.write(kind, &name, object).await;
+            if kind == kinds::ROLE {
+                has_role = result.is_ok();
+            }
+            written = written.and(result);
         }
         written?;
         writer.prune().await?;
@@ -190,8 +201,10 @@ impl Builder {
                 let missing = || format!("Grafana needs the key {key} in {} {}", mount.kind.name, mount.object);
                 let content = content.ok_or_else(|| Error::wait(reason, missing()))?;
                 hashes += &sha256(content.to_string());
-                token_has_dollar |= mount.volume == TOKEN_VOLUME
-                    && ByteString::deserialize(content).is_ok_and(|it| it.0.contains(&b'$'));
+                if mount.volume == TOKEN_VOLUME {
+                    let token = ByteString::deserialize(content).unwrap_or_default();
+                    token_has_dollar = plan::grafana::needs_variable(&token.0, &mount.object)?;
+                }
             }
         }
         Ok(Mounted { hash: sha256(hashes), token_has_dollar })

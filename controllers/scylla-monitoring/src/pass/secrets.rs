@@ -47,13 +47,19 @@ impl<'a, 'w> Keeper<'a, 'w> {
 
     pub async fn keep_grafana(&mut self) -> Result<()> {
         let stack = self.writer.stack;
+        let credentials = stack.name("grafana-admin-credentials");
+        let authority = stack.name("grafana-serving-ca");
+        // People have saved the password and trust the CA, and will need both if Grafana or its certificate returns.
+        self.writer.retain(SECRET, &credentials);
+        self.writer.retain(SECRET, &authority);
+        self.writer.retain(CONFIG_MAP, &authority);
         if !stack.has_grafana() {
             return Ok(());
         }
-        self.password(&stack.name("grafana-admin-credentials")).await?;
+        self.password(&credentials).await?;
         if stack.users_certificate().is_none() {
             let names = domains(stack.grafana.expose_options.as_ref()).chain([stack.name("grafana")]).collect();
-            let ca = &self.authority(&stack.name("grafana-serving-ca"), None).await?;
+            let ca = &self.authority(&authority, None).await?;
             self.certificate(&stack.name("grafana-serving-certs"), Role::Server { ca, names }, None).await?;
         }
         Ok(())

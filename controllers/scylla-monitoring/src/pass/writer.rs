@@ -42,6 +42,11 @@ impl<'a> Writer<'a> {
         Self { builder, owner, stack, side, wanted }
     }
 
+    /// Keeps a child from being pruned, whether or not it is written.
+    pub fn retain(&mut self, kind: Kind, name: &str) {
+        self.wanted.push((kind, name.into()));
+    }
+
     /// Whether the stack has such a child, wanted or not.
     pub fn has(&self, kind: Kind, name: &str) -> bool {
         self.claimable(&self.builder.families[&kind]).is_ok_and(|owned| owned.iter().any(|it| it.meta.name == name))

@@ -3,7 +3,7 @@
 use quintet::{Error, Labels, Result, kinds, sha256};
 use serde_json::{Value, json};
 
-use super::{Side, Wanted, scheduling};
+use super::{Side, Wanted, access, scheduling};
 use crate::{
     dashboards::{self, Folder},
     stack::{Datasource, Mount, Settings, Stack, TOKEN_VOLUME},
@@ -28,6 +28,17 @@ pub struct Mounted {
     pub token_has_dollar: bool,
 }
 
+/// Whether the `token` from `secret` must reach Grafana through a variable. Fails if it then could not be sent, as
+/// Grafana trims what it reads from a file, but not a variable.
+pub fn needs_variable(token: &[u8], secret: &str) -> Result<bool> {
+    let has_dollar = token.contains(&b'$');
+    if has_dollar && token != token.trim_ascii() {
+        let why = format!("the token in Secret {secret} has a $, so it must not start or end in a space or line break");
+        return Err(Error::wait("InvalidToken", why));
+    }
+    Ok(has_dollar)
+}
+
 pub fn plan(stack: &Stack, settings: &Settings, surroundings: &Surroundings, mounted: &Mounted) -> Result<Vec<Wanted>> {
     let folders = dashboards::folders(stack, surroundings.has_alternator);
     let mut children: Vec<Wanted> = folders.iter().map(|folder| published(stack, folder)).collect();
@@ -49,9 +60,9 @@ pub fn plan(stack: &Stack, settings: &Settings, surroundings: &Surroundings, mou
     let labels = pod_labels(stack);
     let service =
         json!({"spec": {"type": "ClusterIP", "selector": labels, "ports": [{"port": PORT, "targetPort": "grafana"}]}});
+    children.extend(access::rights(stack, SIDE));
     children.extend([
         SIDE.namesake(stack, kinds::SERVICE_ACCOUNT, json!({"automountServiceAccountToken": false})),
-        SIDE.binding(stack, settings),
         SIDE.namesake(stack, kinds::SERVICE, service),
         SIDE.namesake(stack, kinds::DEPLOYMENT, deployment(stack, settings, &folders, mounted, &inputs)),
     ]);
@@ -87,11 +98,13 @@ fn yaml(value: &Value) -> Result<String> {
     serde_yaml::to_string(value).map_err(|error| Error::caused_by("EncodingFailed", &error))
 }
 
-fn pod_labels(stack: &Stack) -> Labels {
+/// The labels of Grafana's pods.
+pub fn pod_labels(stack: &Stack) -> Labels {
     [("scylla-operator.scylladb.com/deployment-name".into(), stack.name("grafana"))].into()
 }
 
-/// Nothing in it is a user's text.
+/// Nothing in it is a user's text. Left to itself, Grafana would serve its metrics without a login, and report its
+/// use to its makers.
 fn ini(stack: &Stack, first: &Folder) -> String {
     let home = format!("{}/{}", path_of(first), first.files[0].0);
     let anonymous = stack.grafana.authentication.as_ref().and_then(|auth| auth.insecure_enable_anonymous_access);
@@ -108,6 +121,12 @@ admin_password = $__file{{/var/run/secrets/grafana-admin-credentials/password}}
 
 [auth.anonymous]
 enabled = {anonymous}
+
+[metrics]
+enabled = false
+
+[analytics]
+reporting_enabled = false
 
 [dashboards]
 default_home_dashboard_path = {home}

@@ -1,5 +1,6 @@
 //! The children that follow from the spec alone.
 
+mod access;
 pub mod grafana;
 pub mod prometheus;
 mod scrape;
@@ -11,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{ExposeOptions, Placement},
-    stack::{self, Settings, Stack},
+    stack::{self, Stack},
     surroundings::Surroundings,
 };
 
@@ -41,16 +42,6 @@ impl Side {
 
     pub fn of(child: &Meta) -> Self {
         if child.label(SIDE_LABEL) == Some(Self::Grafana.name()) { Self::Grafana } else { Self::Prometheus }
-    }
-
-    /// Ties the side's ServiceAccount to its role from the chart.
-    fn binding(self, stack: &Stack, settings: &Settings) -> Wanted {
-        let (role, account) = (format!("{}-{}", settings.role_prefix, self.name()), stack.name(self.name()));
-        let binding = json!({
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
-            "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": stack.key.namespace}],
-        });
-        self.namesake(stack, kinds::ROLE_BINDING, binding)
     }
 
     /// It lets one pod go at a time, and an unready one always, so it never blocks a drain.

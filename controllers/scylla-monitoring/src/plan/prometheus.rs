@@ -3,7 +3,7 @@
 use quintet::{Labels, kinds};
 use serde_json::{Value, json};
 
-use super::{NAME_LABEL, Side, Wanted, scheduling, scrape};
+use super::{NAME_LABEL, Side, Wanted, access, scheduling, scrape};
 use crate::{
     api::{Alertmanager, PROMETHEUS, PROMETHEUS_RULE, SERVICE_MONITOR},
     rules,
@@ -11,7 +11,7 @@ use crate::{
     surroundings::Surroundings,
 };
 
-const PORT: u16 = 9090;
+pub const PORT: u16 = 9090;
 const NOBODY: u32 = 65534;
 const SIDE: Side = Side::Prometheus;
 
@@ -19,11 +19,12 @@ pub fn plan(stack: &Stack, settings: &Settings, surroundings: &Surroundings) -> 
     let mut children = Vec::new();
     if stack.is_managed() {
         let name = &stack.key.name;
-        let selector = json!({"app.kubernetes.io/name": "prometheus", "app.kubernetes.io/instance": name});
+        let selector = json!(selector(stack));
         let ports = json!([{"name": "web", "port": PORT, "targetPort": "web"}]);
+        children.extend(access::network_policies(stack));
+        children.extend(access::rights(stack, SIDE));
         children.extend([
             SIDE.namesake(stack, kinds::SERVICE_ACCOUNT, json!({})),
-            SIDE.binding(stack, settings),
             SIDE.namesake(
                 stack,
                 kinds::SERVICE,
@@ -41,6 +42,15 @@ pub fn plan(stack: &Stack, settings: &Settings, surroundings: &Surroundings) -> 
     children.push(selectable(SERVICE_MONITOR, "scylladb", scrape::service_monitor(stack, surroundings)));
     children.extend(rules::all(stack).map(|(part, spec)| selectable(PROMETHEUS_RULE, part, spec)));
     children
+}
+
+/// The labels that pick the managed Prometheus' pods.
+pub fn selector(stack: &Stack) -> Labels {
+    [
+        ("app.kubernetes.io/name".into(), "prometheus".into()),
+        ("app.kubernetes.io/instance".into(), stack.key.name.clone()),
+    ]
+    .into()
 }
 
 /// As Prometheus Operator labels them.
@@ -98,7 +108,7 @@ fn prometheus(stack: &Stack, settings: &Settings) -> Value {
                 "cert": {"secret": {"name": certificate, "key": "tls.crt"}},
                 "keySecret": {"name": certificate, "key": "tls.key"},
                 "client_ca": {"configMap": {"name": stack.name("prometheus-client-ca"), "key": CA_BUNDLE}},
-                // The kubelet's probes have no certificate to offer.
+                // The kubelet's probes have no certificate to offer, so NetworkPolicies keep others out.
                 "clientAuthType": "VerifyClientCertIfGiven",
             },
         },

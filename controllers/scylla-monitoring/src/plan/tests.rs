@@ -1,12 +1,11 @@
 use super::*;
-use crate::stack::tests::stack;
+use crate::stack::{Settings, tests::stack};
 
 fn children(components: &Value) -> Vec<Wanted> {
     let settings = Settings {
         grafana_image: "grafana:chosen".into(),
         prometheus_version: "v3.0.0".into(),
         prometheus_image: None,
-        role_prefix: "roles".into(),
     };
     let (stack, surroundings) = (stack("main", components).unwrap(), Surroundings::default());
     let mut children = grafana::plan(&stack, &settings, &surroundings, &grafana::Mounted::default()).unwrap();
@@ -129,4 +128,47 @@ fn a_field_that_cannot_be_read_is_named_and_stops_its_own_side() {
             assert_eq!(named, field.starts_with(side.name()).then_some(true), "{field}");
         }
     }
+}
+
+/// The `ingress` of each NetworkPolicy.
+fn admitted(components: &Value) -> Vec<Value> {
+    let children = children(components);
+    let policies = children.iter().filter(|child| child.kind.name == "NetworkPolicy");
+    let ingress = |policy: &Wanted| {
+        let spec = &policy.object["spec"];
+        let pods = &child(&children, "Service", "main-prometheus")["spec"]["selector"];
+        assert_eq!(&spec["podSelector"]["matchLabels"], pods);
+        assert_eq!(spec["policyTypes"], json!(["Ingress"]));
+        spec["ingress"].clone()
+    };
+    policies.map(ingress).collect()
+}
+
+#[test]
+fn prometheus_admits_only_grafana_and_whoever_is_named_or_exposed_to() {
+    let from = |peer: &Value| json!([{"from": [peer], "ports": [{"port": 9090, "protocol": "TCP"}]}]);
+    let deployment = child(&children(&json!({})), "Deployment", "main-grafana").clone();
+    let grafana = from(&json!({"podSelector": {"matchLabels": deployment["spec"]["template"]["metadata"]["labels"]}}));
+    assert_eq!(admitted(&json!({})), std::slice::from_ref(&grafana));
+    assert_eq!(admitted(&json!({"grafana": {"disabled": true}})), [Value::Null]);
+    assert!(admitted(&json!({"prometheus": {"mode": "External"}, "grafana": {"disabled": true}})).is_empty());
+
+    let edge = json!({"namespaceSelector": {"matchLabels": {"team": "edge"}}});
+    let mut prometheus = json!({"exposeOptions": {"webInterface": {"ingress": {"dnsDomains": ["a.example"]}}}});
+    assert!(admitted(&json!({"prometheus": prometheus})).is_empty());
+    prometheus["allowedClients"] = json!([edge]);
+    assert_eq!(admitted(&json!({"prometheus": prometheus})), [grafana, from(&edge)]);
+}
+
+#[test]
+fn grafana_serves_no_metrics_and_reports_no_usage() {
+    let children = children(&json!({}));
+    assert!(ini(&children).contains("[metrics]\nenabled = false\n"));
+    assert!(ini(&children).contains("[analytics]\nreporting_enabled = false\n"));
+}
+
+#[test]
+fn a_token_that_grafana_could_not_send_is_refused() {
+    let needs_variable = |token: &str| grafana::needs_variable(token.as_bytes(), "jwt").map_err(|error| error.reason);
+    assert_eq!(["a\n", "a$b", "a$b\n"].map(needs_variable), [Ok(false), Ok(true), Err("InvalidToken")]);
 }

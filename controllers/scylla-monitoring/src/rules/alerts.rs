@@ -2,24 +2,31 @@
 
 use serde_json::{Value, json};
 
-use crate::promql::{self, CLIENTS, DATA_VOLUME, LOCAL_ERRORS, UNAVAILABLE, free_share, quantile, rate, total};
+use super::missing;
+use crate::promql::{
+    self, CLIENTS, DATA_VOLUME, LOCAL_ERRORS, MANAGER_UP, NODE_UP, UNAVAILABLE, free_share, has_counted,
+    last_free_share, quantile, rate, total,
+};
 
 /// Stands for three minutes, or more if scrapes are rare.
 pub const RECENTLY: &str = "$recently";
-const NODE: &str = "cluster, dc, instance, pod";
+/// For how long a target or a metric that has gone is missed.
+pub const MEMORY: &str = "6h";
+/// The labels that identify a node.
+pub const NODE: &str = "cluster, dc, instance, pod";
 
 pub struct Alert {
     pub name: &'static str,
     severity: &'static str,
     held: &'static str,
-    expr: String,
+    pub expr: String,
     /// `<node>` and `<cluster>` stand for what it is about.
     summary: String,
     /// Tells apart the rules that have one name and severity.
     cause: Option<String>,
 }
 
-fn alert(
+pub fn alert(
     name: &'static str,
     severity: &'static str,
     held: &'static str,
@@ -30,7 +37,7 @@ fn alert(
 }
 
 impl Alert {
-    fn because(self, cause: impl Into<String>) -> Self {
+    pub fn because(self, cause: impl Into<String>) -> Self {
         Self { cause: Some(cause.into()), ..self }
     }
 
@@ -45,12 +52,20 @@ impl Alert {
 }
 
 pub fn of_scylla() -> Vec<Alert> {
-    [membership(), resources(), requests(), habits()].into_iter().flatten().collect()
+    let mut alerts: Vec<Alert> = [membership(), resources(), requests(), habits()].into_iter().flatten().collect();
+    alerts.extend(missing::of_scylla(&alerts));
+    alerts
+}
+
+/// A full disk stays full while nothing reports on it. If its pod goes too, `TargetLost` takes over.
+fn known_free_share(mount: &str) -> String {
+    let is_a_target = "last_over_time(up{}[10m])";
+    format!("({} or ({} and on ({NODE}) {is_a_target}))", free_share(mount), last_free_share(mount, MEMORY))
 }
 
 #[rustfmt::skip]
 fn membership() -> Vec<Alert> {
-    let up = format!(r#"max by ({NODE}) (up{{endpoint="prometheus"}})"#);
+    let up = format!("max by ({NODE}) ({NODE_UP})");
     let mode = format!("max by ({NODE}) (scylla_node_operation_mode{{}})");
     let peers = format!("max by ({NODE}) (scylla_gossip_live{{}})");
     vec![
@@ -83,13 +98,13 @@ fn resources() -> Vec<Alert> {
     let sum = |series: &str| format!("sum by ({NODE}) ({series})");
     let files = format!("max by ({NODE}) (node_filesystem_files{{{DATA_VOLUME}}} - node_filesystem_files_free{{{DATA_VOLUME}}})");
     let mut alerts = vec![
-        alert("DiskFull", "error", "5m", format!("{} < 0.2", free_share(r#"mountpoint="/""#)),
+        alert("DiskFull", "error", "5m", format!("{} < 0.2", known_free_share(r#"mountpoint="/""#)),
             "<node> has under 20% of its root volume free. Clear logs, core dumps and old images from its host.").because("root_volume"),
         alert("oomKill", "warn", "10s", format!("{} > 0", sum("changes(node_vmstat_oom_kill{}[1h])")),
             "The kernel under <node> killed a process for memory in the last hour. Find it in the host's log, and check the memory limits there."),
         alert("heavyCompaction", "info", "20m", format!(r#"max by ({NODE}) (scylla_scheduler_shares{{group="compaction"}}) >= 1000"#),
             "<node> gives compaction all that it may. Slow down writes, add nodes, or review the compaction strategy."),
-        alert("nodeIOErrors", "info", "10s", format!("{} > 0", total(NODE, &["reactor_aio_errors"])),
+        alert("nodeIOErrors", "info", "10s", has_counted(NODE, &["reactor_aio_errors"]),
             "Disk operations fail on <node>. Read its host's kernel log, and replace a failing disk."),
         alert("aioRetries", "warn", "10m",
             format!("{} / {} > 0.05", total(NODE, &["reactor_aio_retries"]), total(NODE, &["reactor_aio_reads", "reactor_aio_writes"])),
@@ -99,7 +114,7 @@ fn resources() -> Vec<Alert> {
             "Bloom filters take over 20% of a shard's memory on <node>. Raise bloom_filter_fp_chance on large tables, or add nodes."),
     ];
     alerts.extend([(35, "warn", "30s"), (25, "error", "5m"), (15, "critical", "30s")].map(|(percent, severity, held)| {
-        alert("DiskFull", severity, held, format!("{} < 0.{percent}", free_share(DATA_VOLUME)),
+        alert("DiskFull", severity, held, format!("{} < 0.{percent}", known_free_share(DATA_VOLUME)),
             &format!("<node> has under {percent}% of its data volume free. Clear snapshots, grow the volume, or add nodes."))
     }));
     alerts.extend([(20_000, "info", "10s"), (30_000, "warn", "10s"), (40_000, "error", "5m")].map(|(limit, severity, held)| {
@@ -115,9 +130,9 @@ fn requests() -> Vec<Alert> {
         alert("shedRequests", "info", "5m",
             format!("{} > 0.01 * {}", total(NODE, &["transport_requests_shed"]), total(NODE, &["transport_requests_served"])),
             "<node> turns away over 1% of its requests. Lower the clients' concurrency, or add nodes."),
-        alert("nodeLocalErrors", "info", "10s", format!("{} > 0", total(NODE, &LOCAL_ERRORS)),
+        alert("nodeLocalErrors", "info", "10s", has_counted(NODE, &LOCAL_ERRORS),
             "Reads or writes fail on the replica of <node>. Read its log."),
-        alert("nodeCLErrors", "info", "10s", format!("{} > 0", total(NODE, &UNAVAILABLE)),
+        alert("nodeCLErrors", "info", "10s", has_counted(NODE, &UNAVAILABLE),
             "<node> finds too few live replicas for some requests. Bring back the nodes that are down."),
         alert("preparedCacheEviction", "info", "5m", format!("{} > 100", total("cluster", &["cql_prepared_cache_evictions"])),
             "Over 100 prepared statements a second are evicted in <cluster>. Use bind markers, not values, in what is prepared."),
@@ -138,7 +153,7 @@ fn requests() -> Vec<Alert> {
 
 #[rustfmt::skip]
 fn habits() -> Vec<Alert> {
-    let at_level = |level| total("cluster", &[&format!(r#"query_processor_queries{{consistency_level="{level}"}}"#)]);
+    let at_level = |level| has_counted("cluster", &[&format!(r#"query_processor_queries{{consistency_level="{level}"}}"#)]);
     let updates = format!("sum by ({NODE}, shard) ({})", rate(r#"cql_updates{conditional="no"}"#));
     let deviation = format!("abs({updates} - on (cluster) group_left () avg by (cluster) ({updates}))");
     vec![
@@ -148,11 +163,11 @@ fn habits() -> Vec<Alert> {
             "Clients of <cluster> send over 100 unpaged reads a second. Turn on paging in the driver."),
         alert("cqlNoTokenAware", "info", "10s", format!("{} > 100", promql::not_token_aware("cluster")),
             "Over 100 reads a second go to a node of <cluster> that lacks their data. Use the driver's token-aware policy."),
-        alert("cqlAllowFiltering", "info", "10s", format!("{} > 0", total("cluster", &["cql_filtered_read_requests"])),
+        alert("cqlAllowFiltering", "info", "10s", has_counted("cluster", &["cql_filtered_read_requests"]),
             "Clients of <cluster> read with ALLOW FILTERING. Give those queries an index or a table of their own."),
-        alert("cqlCLAny", "info", "10s", format!("{} > 0", at_level("ANY")),
+        alert("cqlCLAny", "info", "10s", at_level("ANY"),
             "Clients of <cluster> write at consistency ANY, which can lose data. Use ONE or a quorum."),
-        alert("cqlCLAll", "info", "10s", format!("{} > 0", at_level("ALL")),
+        alert("cqlCLAll", "info", "10s", at_level("ALL"),
             "Clients of <cluster> use consistency ALL, which fails when one replica is down. Use a quorum."),
         alert("nonBalancedcqlTraffic", "info", "3m",
             format!("{deviation} > on (cluster) group_left () 2 * (stddev by (cluster) ({updates}) + 100)"),
@@ -162,21 +177,23 @@ fn habits() -> Vec<Alert> {
 
 #[rustfmt::skip]
 pub fn of_manager() -> Vec<Alert> {
-    vec![
+    let mut alerts = vec![
         alert("NoCql", "info", "5m", "scylla_manager_healthcheck_cql_status{} == -1",
             "ScyllaDB Manager cannot reach {{ $labels.host }} of <cluster> over CQL. Check that node, and Manager's credentials."),
         alert("BackupFailed", "warn", "10s", manager_runs("backup", "ERROR"),
             "A backup of <cluster> has failed. See why with sctool progress, and start it again."),
         alert("RepairFailed", "warn", "10s", manager_runs("repair", "ERROR"),
             "A repair of <cluster> has failed. See why with sctool progress, and start it again."),
-    ]
+    ];
+    alerts.extend(missing::of_manager(&alerts));
+    alerts
 }
 
 /// Present for a cluster in which such a run has just ended. The first one makes its counter
 /// appear at 1, which is no increase; that counts too, if Manager was being scraped before.
 pub fn manager_runs(task: &str, status: &str) -> String {
     let runs = format!(r#"scylla_manager_scheduler_run_total{{type="{task}",status="{status}"}}"#);
-    let was_scraped = format!(r#"up{{endpoint="manager"}} offset {RECENTLY} == 1"#);
+    let was_scraped = format!("{MANAGER_UP} offset {RECENTLY} == 1");
     let first = format!("({runs} > 0 unless {runs} offset {RECENTLY}) and on () {was_scraped}");
     format!("sum by (cluster) (increase({runs}[{RECENTLY}]) > 0 or ({first}))")
 }

@@ -1,6 +1,7 @@
 //! Alerts and recording rules, each confined to the series of one resource.
 
 mod alerts;
+mod missing;
 mod recorded;
 
 use serde_json::{Value, json};

@@ -1,4 +1,4 @@
-//! Series that users' own panels read. Neither our dashboards nor our alerts depend on them.
+//! Series that users' own panels read. No alert of ours depends on them.
 
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 //! Each alert under `promtool test rules`, for a cluster named `shop`.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, path::Path};
 
 use anyhow::{Result, ensure};
 use e2e::{ensure_eq, text};
@@ -31,11 +31,11 @@ tooManyFiles warn 10s; node_filesystem_files{DATA} =100000; node_filesystem_file
 tooManyFiles error 5m; node_filesystem_files{DATA} =100000; node_filesystem_files_free{DATA} =19000 =21000
 heavyCompaction info 20m; scylla_scheduler_shares{group="compaction"} =1000 =999; scylla_scheduler_shares{group="statement"} =1000
 nodeIOErrors info 10s; scylla_reactor_aio_errors{} +1 =5
-aioRetries warn 10m; scylla_reactor_aio_reads{} +100; scylla_reactor_aio_retries{} +6 +4
+aioRetries warn 10m; scylla_reactor_aio_reads{} +60; scylla_reactor_aio_writes{} +40; scylla_reactor_aio_retries{} +6 +4
 bloomFilterSize warn 10m; scylla_memory_total_memory{} =100; scylla_sstables_bloom_filter_memory_size{} =21 =19
 shedRequests info 5m; scylla_transport_requests_served{} +1000; scylla_transport_requests_shed{} +11 +9
 nodeLocalErrors info 10s; scylla_storage_proxy_coordinator_write_errors_local_node{} +1 =5
-nodeCLErrors info 10s; scylla_storage_proxy_coordinator_range_unavailable{} +1 =5
+nodeCLErrors info 10s; scylla_storage_proxy_coordinator_cas_write_unavailable{} _x9,5x9 =5
 preparedCacheEviction info 5m; scylla_cql_prepared_cache_evictions{} +101 +99
 cappedTombstone info 1m; scylla_sstables_capped_tombstone_deletion_time{} 0,1x60 =1
 HighLatencies info 5m read_p95; READ{le="90000"} +0 +10; READ{le="200000"} +10; READ{le="+Inf"} +10
@@ -49,6 +49,14 @@ cqlAllowFiltering info 10s; scylla_cql_filtered_read_requests{} +1 =5
 cqlCLAny info 10s; scylla_query_processor_queries{consistency_level="ANY"} +1 =5; scylla_query_processor_queries{consistency_level="ONE"} +1
 cqlCLAll info 10s; scylla_query_processor_queries{consistency_level="ALL"} +1 =5; scylla_query_processor_queries{consistency_level="ONE"} +1
 nonBalancedcqlTraffic info 3m; UPDATES{shard="0"} +1000 +900; UPDATES{shard="1"} +0; UPDATES{shard="2"} +0; UPDATES{shard="3"} +0; UPDATES{shard="4"} +0; UPDATES{shard="5"} +0; UPDATES{shard="6"} +0; UPDATES{shard="7"} +0
+NoTargets error 5m; up{endpoint="prometheus"} _ =0
+TargetLost error 5m; up{endpoint="prometheus"} 1,1,stale =0
+NodeExporterDown error 5m; up{endpoint="node-exporter"} =0; up{endpoint="prometheus"} =1 =0
+MetricsMissing error 5m data_volume; up{endpoint="prometheus"} =1; node_filesystem_avail_bytes{DATA} _ =1
+MetricsMissing warn 5m scylladb; scylla_transport_requests_served{} +1; scylla_cql_reads{} 1,2,stale; scylla_gossip_heart_beat{} +1 9,0+1x60
+MetricsMissing warn 5m node_exporter; node_vmstat_oom_kill{} 1,1,stale; up{endpoint="node-exporter"} =1 =0
+MetricsMissing warn 5m manager; up{endpoint="manager"} =1; scylla_manager_healthcheck_cql_status{} 1,1,stale =1
+ManagerDown warn 5m; up{endpoint="manager"} =0 =1
 NoCql info 5m; scylla_manager_healthcheck_cql_status{} =-1 =1
 BackupFailed warn 10s; scylla_manager_scheduler_run_total{type="backup",status="ERROR"} 1x8,2x9 =1
 RepairFailed warn 10s; up{endpoint="manager"} =1; scylla_manager_scheduler_run_total{type="repair",status="ERROR"} _x9,1x9 =1
@@ -80,8 +88,7 @@ pub async fn promtool_sees_each_alert_fire_and_stay_quiet() -> Result<()> {
     );
 
     let folder = tempfile::tempdir()?;
-    let mut promtool = tokio::process::Command::new("promtool");
-    promtool.args(["test", "rules"]).current_dir(&folder);
+    let mut files = Vec::new();
     for (number, case) in cases.iter().enumerate() {
         let alike: Vec<_> = rules.iter().filter(|rule| identity(rule) == case[0]).collect();
         ensure!(
@@ -91,10 +98,14 @@ pub async fn promtool_sees_each_alert_fire_and_stay_quiet() -> Result<()> {
         );
         let held = quintet::parse_duration(text(&alike[0]["for"])).map_err(anyhow::Error::msg)?;
         let minutes = held.as_secs() / 60 + 10;
-        let tests = [(0, "main", true), (1, "main", false), (0, "other", false)].map(|(course, stack, fires)| {
+        // An alert on absence is about no cluster, and another stack's series cannot quiet it.
+        let is_on_absence = text(&alike[0]["expr"]).starts_with("absent(");
+        let cluster = if is_on_absence { "" } else { "shop" };
+        let other = (usize::from(is_on_absence), "other", is_on_absence);
+        let tests = [(0, "main", true), (1, "main", false), other].map(|(course, stack, fires)| {
             let series = case[1..].iter().chain(&TWO_SHARDS).map(|series| input(series, course, stack, minutes));
             let expected = fires.then(|| json!({"labels": "{}", "value": 1}));
-            let expr = r#"group(ALERTS{alertstate="firing",cluster="shop",namespace="db",scylladb_monitoring="main"})"#;
+            let expr = format!(r#"group(ALERTS{{alertstate="firing",cluster="{cluster}",namespace="db",scylladb_monitoring="main"}})"#);
             let check = json!({"expr": expr, "eval_time": format!("{minutes}m"), "exp_samples": Vec::from_iter(expected)});
             json!({"name": format!("{} in {stack}", case[0]), "interval": "1m", "input_series": series.collect::<Vec<_>>(), "promql_expr_test": [check]})
         });
@@ -108,8 +119,15 @@ pub async fn promtool_sees_each_alert_fire_and_stay_quiet() -> Result<()> {
             folder.path().join(&test_file),
             json!({"rule_files": [rules_file], "tests": tests}).to_string(),
         )?;
-        promtool.arg(test_file);
+        files.push(test_file);
     }
+    promtool_tests(folder.path(), &files).await
+}
+
+/// Runs the test `files` in `folder`.
+pub async fn promtool_tests(folder: &Path, files: &[String]) -> Result<()> {
+    let mut promtool = tokio::process::Command::new("promtool");
+    promtool.args(["test", "rules"]).args(files).current_dir(folder);
     let output = promtool.output().await?;
     ensure!(
         output.status.success(),

@@ -65,14 +65,14 @@ pub async fn case_09_certificates_renew_on_time_and_roll_with_an_overlap() -> Re
     Ok(())
 }
 
-/// Puts a certificate from `ca` into `secret` that is 20 days old at `due`. Returns it as it is stored.
+/// Puts a certificate from `ca` into `secret` that has had four fifths of its life at `due`. Returns it as it is stored.
 async fn plant(rig: &Rig, secret: &str, ca: &str, names: &[&str], due: SystemTime) -> Result<Value> {
     let read = async |key| anyhow::Ok(String::from_utf8(secret_value(&rig.api, ca, key).await?)?);
     let issuer = Issuer::from_ca_cert_pem(&read("tls.crt").await?, KeyPair::from_pem(&read("tls.key").await?)?)?;
     let (mut params, key) =
         (CertificateParams::new(names.iter().map(ToString::to_string).collect::<Vec<_>>())?, KeyPair::generate()?);
     (params.not_before, params.not_after) =
-        ((due - Duration::from_hours(20 * 24)).into(), (due + Duration::from_hours(240)).into());
+        ((due - Duration::from_hours(40 * 24)).into(), (due + Duration::from_hours(240)).into());
     let certificate = params.signed_by(&key, &issuer)?.pem();
     rig.api
         .patch(SECRET, secret, json!({"stringData": {"tls.crt": certificate, "tls.key": key.serialize_pem()}}))

@@ -4,11 +4,11 @@ use e2e::{
     scenarios::scylla_monitoring::{MAIN, MONITORING, NAME_LABEL, PROMETHEUS, children, until_built},
 };
 use quintet::kinds::{
-    CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, INGRESS, ROLE_BINDING, SECRET, SERVICE, SERVICE_ACCOUNT,
+    CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, INGRESS, ROLE, ROLE_BINDING, SECRET, SERVICE, SERVICE_ACCOUNT,
 };
 use serde_json::{Value, json};
 
-use super::{ADMIN, GRAFANA, RULE, Rig, SERVICE_MONITOR, ensure_alike, shape};
+use super::{ADMIN, GRAFANA, NETWORK_POLICY, RULE, Rig, SERVICE_MONITOR, ensure_alike, shape};
 
 const SIDE_LABEL: &str = "scylla-operator.scylladb.com/controller-name";
 
@@ -19,7 +19,9 @@ fn exposed() -> Value {
 pub async fn case_02_every_kind_of_child_is_repaired() -> Result<()> {
     let rig = Rig::start(json!({})).await?;
     let api = &rig.api;
-    rig.build(json!({"prometheus": exposed(), "grafana": exposed()})).await?;
+    let mut prometheus = exposed();
+    prometheus["allowedClients"] = json!([{"podSelector": {"matchLabels": {"app": "edge"}}}]);
+    rig.build(json!({"prometheus": prometheus, "grafana": exposed()})).await?;
     let wanted = shape(api, MAIN).await?;
     let until_repaired =
         async || eventually("all is as it was", async || ensure_alike(&shape(api, MAIN).await?, &wanted)).await;
@@ -31,6 +33,8 @@ pub async fn case_02_every_kind_of_child_is_repaired() -> Result<()> {
     for (kind, key, edit) in [
         (SERVICE_ACCOUNT, GRAFANA, json!({"automountServiceAccountToken": true})),
         (ROLE_BINDING, "db/main-prometheus", json!({"subjects": stranger})),
+        (ROLE, "db/main-prometheus-rights", json!({"rules": []})),
+        (NETWORK_POLICY, "db/main-prometheus-isolation", json!({"spec": {"ingress": [{}]}})),
         (SERVICE, GRAFANA, json!({"spec": {"type": "LoadBalancer", "selector": {"extra": "a"}}})),
         (INGRESS, GRAFANA, json!({"spec": {"rules": [{"host": "b.example"}]}})),
         (DEPLOYMENT, GRAFANA, json!({"spec": {"template": {"spec": {"serviceAccountName": "default"}}}})),

@@ -35,13 +35,14 @@ c * scylla_cql_prepared_cache_evictions scylla_query_processor_statements_prepar
 c * scylla_database_total_writes scylla_database_total_writes_failed scylla_database_total_writes_timedout
 c * scylla_database_total_view_updates_pushed_local scylla_database_total_view_updates_pushed_remote scylla_database_dropped_view_updates
 c * scylla_compaction_manager_failed_compactions scylla_hints_manager_written scylla_hints_manager_dropped scylla_commitlog_bytes_written
+c * scylla_database_total_view_updates_failed_local scylla_database_total_view_updates_failed_remote scylla_hints_manager_errors
 c * scylla_sstables_tombstone_writes scylla_sstables_capped_tombstone_deletion_time scylla_sstables_row_tombstone_reads
 c * scylla_sstables_range_tombstone_reads scylla_streaming_total_incoming_bytes scylla_streaming_total_outgoing_bytes
 c * scylla_rpc_client_sent_messages scylla_rpc_client_timeout
 c *,group="compaction" scylla_scheduler_runtime_ms scylla_scheduler_starvetime_ms
 c *,class="query",mountpoint="/var/lib/scylla" scylla_io_queue_total_operations scylla_io_queue_total_bytes scylla_io_queue_total_delay_sec
 c *,class="user" scylla_database_total_reads scylla_database_total_reads_failed
-c *,consistency_level="ALL" scylla_query_processor_queries
+c? *,consistency_level="ALL" scylla_query_processor_queries
 c? * scylla_cql_reads scylla_cql_unpaged_select_queries scylla_cql_filtered_read_requests scylla_cql_rows_read scylla_cql_reverse_queries
 c? *,conditional="no" scylla_cql_inserts scylla_cql_updates scylla_cql_deletes scylla_cql_batches
 c? shard="0",ks="system" scylla_cql_reads_per_ks scylla_cql_unpaged_select_queries_per_ks
@@ -52,6 +53,8 @@ c? *,op="GetItem" scylla_alternator_operation
 c? *,scheduling_group_name="sl:default" scylla_storage_proxy_coordinator_reads_coordinator_outside_replica_set
 c? *,scheduling_group_name="sl:default" scylla_storage_proxy_coordinator_read_timeouts scylla_storage_proxy_coordinator_write_timeouts scylla_storage_proxy_coordinator_range_timeouts
 c? *,scheduling_group_name="sl:default" scylla_storage_proxy_coordinator_read_unavailable scylla_storage_proxy_coordinator_write_unavailable scylla_storage_proxy_coordinator_range_unavailable
+c? *,scheduling_group_name="sl:default" scylla_storage_proxy_coordinator_cas_read_timeouts scylla_storage_proxy_coordinator_cas_write_timeouts
+c? *,scheduling_group_name="sl:default" scylla_storage_proxy_coordinator_cas_read_unavailable scylla_storage_proxy_coordinator_cas_write_unavailable
 c? *,scheduling_group_name="sl:default",op_type="data" scylla_storage_proxy_coordinator_read_errors_local_node scylla_storage_proxy_coordinator_write_errors_local_node
 h? scheduling_group_name="sl:default" scylla_storage_proxy_coordinator_read_latency scylla_storage_proxy_coordinator_write_latency
 h? scheduling_group_name="sl:default" scylla_storage_proxy_coordinator_cas_read_latency scylla_storage_proxy_coordinator_cas_write_latency
@@ -69,7 +72,7 @@ c device="eth0" node_network_receive_bytes_total node_network_transmit_bytes_tot
 "#;
 
 const MANAGER: &str = r#"
-g cluster="8f2c",host="192.0.2.1" scylla_manager_healthcheck_cql_status
+g cluster="8f2c",host="192.0.2.1" scylla_manager_healthcheck_cql_status scylla_manager_healthcheck_rest_status
 g cluster="8f2c" scylla_manager_repair_progress scylla_manager_restore_progress scylla_manager_backup_files_size_bytes
 g cluster="8f2c" scylla_manager_backup_files_uploaded_bytes scylla_manager_backup_files_skipped_bytes scylla_manager_backup_files_failed_bytes
 g cluster="8f2c",type="backup" scylla_manager_scheduler_last_success
@@ -91,7 +94,8 @@ pub async fn start() -> Result<(SocketAddr, AbortOnDropHandle<std::io::Result<()
     Ok((address, AbortOnDropHandle::new(tokio::spawn(async { axum::serve(listener, router).await }))))
 }
 
-fn page(target: &Uri, count: u128) -> String {
+/// What `target` reports, `count` milliseconds after it started.
+pub fn page(target: &Uri, count: u128) -> String {
     let host = target.host().unwrap_or_default();
     let table = match (host, target.port_u16()) {
         ("scylla-manager.scylla-manager.svc", Some(5090)) => MANAGER,

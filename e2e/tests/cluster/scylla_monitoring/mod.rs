@@ -4,6 +4,7 @@ mod alerts;
 mod certificates;
 mod children;
 pub mod exporter;
+mod gaps;
 mod moving;
 mod operators;
 mod queries;
@@ -25,7 +26,7 @@ use quintet::{
 };
 use serde_json::{Value, json};
 
-pub use self::{alerts::*, certificates::*, children::*, moving::*, operators::*, queries::*, spec::*};
+pub use self::{alerts::*, certificates::*, children::*, gaps::*, moving::*, operators::*, queries::*, spec::*};
 
 pub fn tests() -> Vec<libtest_mimic::Trial> {
     let mut tests = crate::trials! {
@@ -44,10 +45,12 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
             a_stack_is_taken_over_with_keys_from_openssl,
             a_stack_moves_between_groups,
             a_broken_off_move_loses_nothing_to_a_late_garbage_collector,
-            a_resource_that_is_deleted_while_it_adopts_leaves_its_stack,
+            a_plain_delete_during_an_adoption_takes_the_stack_along,
+            a_stack_outlives_its_controller_and_is_released,
             a_rival_is_named_and_not_fought,
             case_04_06_10_11_14_every_query_has_data,
             promtool_sees_each_alert_fire_and_stay_quiet,
+            promtool_sees_a_gap_or_an_alert_for_whatever_goes_missing,
             dashboards_fit_grafanas_schema,
         ],
     };
@@ -63,6 +66,7 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
 
 pub const SERVICE_MONITOR: Kind = Kind::new("monitoring.coreos.com/v1", "ServiceMonitor", "servicemonitors");
 pub const RULE: Kind = Kind::new("monitoring.coreos.com/v1", "PrometheusRule", "prometheusrules");
+pub const NETWORK_POLICY: Kind = Kind::new("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies");
 const GRAFANA: &str = "db/main-grafana";
 const ADMIN: &str = "db/main-grafana-admin-credentials";
 

@@ -114,7 +114,8 @@ pub async fn a_stack_is_taken_over_with_keys_from_openssl() -> Result<()> {
 }
 
 fn has_settled(monitoring: &Value) -> bool {
-    is_built(monitoring) && monitoring["metadata"]["finalizers"].is_null()
+    let metadata = &monitoring["metadata"];
+    is_built(monitoring) && metadata["finalizers"].is_null() && metadata["ownerReferences"].is_null()
 }
 
 /// Moves the stack `main` as the manual says, and waits until it is built.
@@ -210,24 +211,55 @@ pub async fn a_broken_off_move_loses_nothing_to_a_late_garbage_collector() -> Re
     Ok(())
 }
 
-pub async fn a_resource_that_is_deleted_while_it_adopts_leaves_its_stack() -> Result<()> {
+/// A stack whose adoption of the ConfigMap `stubborn` is refused for as long as the proxy is kept.
+async fn adopting_for_ever() -> Result<(Rig, Proxy)> {
     let mut rig = Rig::start(json!({})).await?;
-    let (api, tap) = (&rig.api.clone(), Tap::default());
     rig.replica.process.terminate().await?;
+    let tap = Tap::default();
     tap.set_rule(|call| if call.to_string().contains("/stubborn") { Fate::Refuse(403) } else { Fate::Pass });
     let proxy = Proxy::to(&rig.plane, "main", &tap).await?;
     rig.replica = rig.release.start(&rig.plane, "controller", proxy.address, |_, _| {}).await?.ready().await?;
     rig.build(with_volume()).await?;
-
-    // An adoption that never ends.
-    api.put(CONFIG_MAP, "db/stubborn", json!({"metadata": {"labels": {NAME_LABEL: "main"}}})).await?;
+    rig.api.put(CONFIG_MAP, "db/stubborn", json!({"metadata": {"labels": {NAME_LABEL: "main"}}})).await?;
     let held = rig.until_condition("Degraded", "Error", "db/stubborn").await?;
     ensure_eq!(held["metadata"]["finalizers"], json!([FINALIZER]));
-    api.delete(MONITORING, MAIN).await?;
+    Ok((rig, proxy))
+}
+
+/// No controller sees the delete happen.
+pub async fn a_plain_delete_during_an_adoption_takes_the_stack_along() -> Result<()> {
+    let (mut rig, proxy) = adopting_for_ever().await?;
+    let api = &rig.api.clone();
+    rig.plane.run_controllers("garbagecollector")?;
+    rig.replica.process.terminate().await?;
+    api.put(SECRET, "db/not-yet-adopted", json!({"metadata": {"labels": {NAME_LABEL: "main"}}})).await?;
+    api.kubectl("-n db delete scylladbmonitorings main --wait=false").await?;
+    until_collected(api).await?;
+
+    let _replica = rig.release.start(&rig.plane, "controller", proxy.address, |_, _| {}).await?;
     api.until_gone(MONITORING, MAIN).await?;
-    api.until_events("db", "StackKept").await?;
-    let left = children(api, MAIN).await?;
-    ensure_eq!(left.iter().filter(|child| child["metadata"]["ownerReferences"].is_null()).count(), 28);
+    eventually("only what we may not touch is left", async || {
+        ensure_eq!(children(api, MAIN).await?.iter().map(name_of).collect::<Vec<_>>(), ["ConfigMap stubborn"]);
+        Ok(())
+    })
+    .await?;
+    api.until_events("db", "ChildKept").await.map(drop)
+}
+
+pub async fn a_stack_outlives_its_controller_and_is_released() -> Result<()> {
+    let (rig, _proxy) = adopting_for_ever().await?;
+    let api = &rig.api;
+    rig.replica.process.terminate().await?;
+    let before = children(api, MAIN).await?;
+    rig.release.delete(&rig.plane, None).await?;
+    for resource in ["pods", "services", "endpoints", "endpointslices"] {
+        api.kubectl(&format!("-n db --as=system:serviceaccount:db:main-prometheus get {resource}")).await?;
+    }
+
+    run(api.command("scylla-monitoring").args(["release", "--namespace", "quintet"]), "").await?;
+    let metadata = api.get(MONITORING, MAIN).await?["metadata"].take();
+    ensure_eq!([&metadata["finalizers"], &metadata["ownerReferences"]], [&Value::Null; 2]);
+    ensure_eq!(children(api, MAIN).await?, before);
     Ok(())
 }
 

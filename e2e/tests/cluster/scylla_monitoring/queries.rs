@@ -132,6 +132,8 @@ pub async fn check_queries(rig: &Rig, mut jobs: Vec<Value>, rules: &Value) -> Re
     ] {
         ensure_eq!((query, server.values(query).await?.len()), (query, count));
     }
+    let evaluated = async || server.values("cql:all_rate1m").await?.pop().context("nothing is recorded");
+    eventually("the rules are evaluated", evaluated).await?;
     for dashboard in dashboards(&rig.api).await? {
         server.check_dashboard(&dashboard).await.with_context(|| dashboard["title"].to_string())?;
     }
@@ -151,6 +153,19 @@ pub async fn check_queries(rig: &Rig, mut jobs: Vec<Value>, rules: &Value) -> Re
     Ok(())
 }
 
+/// A dashboard's `query` as Grafana would send it, for all nodes of `cluster`.
+pub fn fill_variables(query: &str, window: &str, cluster: &str, by: &str) -> String {
+    let values = [
+        ("$__rate_interval", window),
+        ("$namespace", "db|elsewhere"),
+        ("$cluster", cluster),
+        ("$dc", ".*"),
+        ("$node", ".*"),
+        ("$by", by),
+    ];
+    values.into_iter().fold(query.to_owned(), |query, (name, value)| query.replace(name, value))
+}
+
 struct Prometheus(String);
 
 impl Prometheus {
@@ -162,20 +177,12 @@ impl Prometheus {
         items(&answer["data"]["result"]).map(|series| Ok(text(&series["value"][1]).parse()?)).collect()
     }
 
-    /// On the busy cluster each query must find more than its fallback, and on the fresh one no panel may be empty.
+    /// On the busy cluster each query must find more than its fallback, and on the fresh one only what has no
+    /// value without requests may be empty.
     async fn check_dashboard(&self, dashboard: &Value) -> Result<()> {
         const RIGHTLY_ZERO: [&str; 4] = ["Unreachable", "Databases down", "Agents down", "Alerts firing"];
-        let fill = |query: &str, cluster: &str, by: &str| {
-            let values = [
-                ("$__rate_interval", "20s"),
-                ("$namespace", "db|elsewhere"),
-                ("$cluster", cluster),
-                ("$dc", ".*"),
-                ("$node", ".*"),
-                ("$by", by),
-            ];
-            values.into_iter().fold(query.to_owned(), |query, (name, value)| query.replace(name, value))
-        };
+        const NEED_REQUESTS: [&str; 4] = ["_latency_bucket", "_latency_summary", "family_read_", "family_write_"];
+        let fill = |query: &str, cluster: &str, by: &str| fill_variables(query, "20s", cluster, by);
         let mut groupings = vec![String::new()];
         for variable in items(&dashboard["templating"]["list"]) {
             let query = text(&variable["query"]);
@@ -195,7 +202,9 @@ impl Prometheus {
                 let values = self.values(&busy).await?;
                 ensure!(values.iter().any(|&value| value > 0.0 || may_be_zero), "{busy} gives {values:?}");
                 let values = self.values(&fresh).await?;
-                ensure!(!values.is_empty() && values.iter().all(|value| value.is_finite()), "{fresh} gives {values:?}");
+                let needs_requests = NEED_REQUESTS.iter().any(|metric| fresh.contains(metric));
+                ensure!(!values.is_empty() || needs_requests, "{fresh} is empty");
+                ensure!(values.iter().all(|value| value.is_finite()), "{fresh} gives {values:?}");
             }
         }
         Ok(())

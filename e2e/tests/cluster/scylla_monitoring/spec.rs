@@ -9,7 +9,7 @@ use e2e::{
 use quintet::kinds::{CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, SECRET, SERVICE};
 use serde_json::{Value, json};
 
-use super::{GRAFANA, RULE, Rig, SERVICE_MONITOR};
+use super::{GRAFANA, RULE, Rig, SERVICE_MONITOR, valuables};
 
 const DASHBOARDS: &str = "db/main-grafana-scylladb-dashboards-scylladb-latest";
 
@@ -76,11 +76,18 @@ pub async fn case_01_03_07_12_options_reach_the_children() -> Result<()> {
     api.get(DISRUPTION_BUDGET, GRAFANA).await?;
 
     ensure_eq!(api.get(CONFIG_MAP, DASHBOARDS).await?["data"].as_object().map(serde_json::Map::len), Some(6));
+    let kept = valuables(api).await?;
     rig.build(json!({"grafana": {"disabled": true}})).await?;
     let left = children(api, MAIN).await?;
     let left =
         left.iter().filter(|it| it["metadata"]["labels"]["scylla-operator.scylladb.com/controller-name"] == "grafana");
-    ensure_eq!(left.map(name_of).collect::<Vec<_>>(), [DASHBOARDS.replace("db/", "ConfigMap ")]);
+    let expected = [
+        &DASHBOARDS.replace("db/", "ConfigMap "),
+        "ConfigMap main-grafana-serving-ca",
+        "Secret main-grafana-admin-credentials",
+        "Secret main-grafana-serving-ca",
+    ];
+    ensure_eq!(left.map(name_of).collect::<Vec<_>>(), expected);
     ensure_eq!(api.get(CONFIG_MAP, DASHBOARDS).await?["metadata"]["labels"]["grafana_dashboard"], "1");
     api.patch(
         MONITORING,
@@ -91,6 +98,10 @@ pub async fn case_01_03_07_12_options_reach_the_children() -> Result<()> {
     let published =
         api.until(CONFIG_MAP, DASHBOARDS, "is relabelled", |it| it["metadata"]["labels"]["a"] == "b").await?;
     ensure_eq!(published["data"].as_object().context("no data")?.keys().collect::<Vec<_>>(), ["db_main_overview.json"]);
+
+    rig.build(json!({"grafana": {"servingCertSecretName": "main-prometheus-serving-certs"}})).await?;
+    let now = valuables(api).await?;
+    ensure!(kept.iter().all(|(name, value)| !name.starts_with("Secret") || now[name] == *value), "a key was lost");
     Ok(())
 }
 
@@ -119,7 +130,7 @@ pub async fn case_05_15_status_says_what_is_missing() -> Result<()> {
         rig.until_condition("GrafanaControllerProgressing", "WaitingForSecret", "tls.crt in Secret mine").await?;
     ensure_eq!(condition(&waiting, "GrafanaControllerDegraded")["status"], "False");
     api.put(SECRET, "db/mine", json!({"stringData": {"tls.crt": "a", "tls.key": "b"}})).await?;
-    api.until_gone(SECRET, "db/main-grafana-serving-ca").await?;
+    api.until_gone(SECRET, "db/main-grafana-serving-certs").await?;
     rig.ask(json!({"prometheus": {"disabledAlerts": ["DiskEmpty"]}})).await?;
     rig.until_condition("Degraded", "Error", "PrometheusControllerDegraded: disabledAlerts has \"DiskEmpty\"").await?;
 

@@ -8,13 +8,13 @@ use e2e::{
 };
 use quintet::{
     Key, Kind,
-    kinds::{CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, INGRESS, ROLE_BINDING, SECRET, SERVICE, SERVICE_ACCOUNT},
+    kinds::{CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, INGRESS, ROLE, ROLE_BINDING, SECRET, SERVICE, SERVICE_ACCOUNT},
 };
 use serde_json::{Value, json};
 
 use crate::{
     chaos::scenario::{self, MARKER, SUBJECT, Scenario},
-    scylla_monitoring::{RULE, SERVICE_MONITOR},
+    scylla_monitoring::{NETWORK_POLICY, RULE, SERVICE_MONITOR},
 };
 
 pub struct ScyllaMonitoring {
@@ -31,7 +31,9 @@ impl Scenario for ScyllaMonitoring {
         DEPLOYMENT,
         SERVICE,
         SERVICE_ACCOUNT,
+        ROLE,
         ROLE_BINDING,
+        NETWORK_POLICY,
         DISRUPTION_BUDGET,
         INGRESS,
         CONFIG_MAP,
@@ -94,6 +96,7 @@ impl Scenario for ScyllaMonitoring {
         let claim = json!({"volumeClaimTemplate": {"spec": {"resources": {"requests": {"storage": "1Gi"}}}}});
         let prometheus = json!({
             "retention": "2d", "scrapeInterval": "10s", "extraLabels": {"a": "b"}, "disabledAlerts": ["DiskFull"],
+            "allowedClients": [{"podSelector": {"matchLabels": {"a": "b"}}}],
             "storage": claim, "manager": {"name": "a", "port": 1}, "alertmanager": {"namespace": "a"},
         });
         let grafana =

@@ -1,0 +1,1 @@
+{{ include "quintet.releaseJob" (dict "root" . "extra" (include "scylla-monitoring.extra" .)) }}
