@@ -111,13 +111,15 @@ spec:
 
 {{- define "quintet.dashboard" -}}
 {{- $source := dict "type" "prometheus" "uid" "${datasource}" -}}
+{{- /* Grafana takes rates over four of these. Prometheus' own default is a minute. */ -}}
+{{- $interval := .root.Values.serviceMonitor.interval | default "1m" -}}
 {{- $panels := list -}}
 {{- range $number, $panel := .panels -}}
   {{- $panels = append $panels (dict
     "id" (add1 $number) "type" "timeseries" "title" .title "datasource" $source
     "gridPos" (dict "x" (mul (mod $number 2) 12) "y" (mul (div $number 2) 8) "w" 12 "h" 8)
     "fieldConfig" (dict "defaults" (dict "unit" (.unit | default "short") "min" 0) "overrides" list)
-    "targets" (list (dict "refId" "A" "expr" .query "legendFormat" "__auto"))
+    "targets" (list (dict "refId" "A" "expr" .query "legendFormat" "__auto" "interval" $interval))
   ) -}}
 {{- end -}}
 {{- $job := include "quintet.scrapeJob" .root -}}

@@ -67,6 +67,7 @@ impl Monitoring {
         let file = one("ConfigMap")?["data"].as_object().and_then(|data| data.values().next()).context("no file")?;
         let dashboard: Value = serde_json::from_str(text(file))?;
         let panels = dashboard["panels"].as_array().context("no panels")?;
+        ensure!(panels.iter().all(|it| it["targets"][0]["interval"].is_string()), "a rate may span too few scrapes");
         Ok(Self {
             job: text(&one("ServiceMonitor")?["spec"]["endpoints"][0]["relabelings"][1]["replacement"]).into(),
             alerts: serde_json::from_value(one("PrometheusRule")?["spec"]["groups"][0]["rules"].clone())?,
@@ -91,10 +92,8 @@ pub async fn promtool_sees_each_of_our_alerts_fire_and_stay_quiet() -> Result<()
             let (_, series) =
                 CASES.iter().find(|case| case.0 == name).with_context(|| format!("{name} has no case"))?;
             let input = |job: &str, course: usize| {
-                let one = |it: &[&str; 3]| {
-                    let labels = it[0].replace('{', &format!("{{job={job:?},")).replace(",}", "}");
-                    json!({"series": labels, "values": format!("{}x70", it[course])})
-                };
+                let one =
+                    |it: &[&str; 3]| json!({"series": of_job(it[0], job), "values": format!("{}x70", it[course])});
                 series.iter().map(one).collect::<Vec<_>>()
             };
             // Another release always does the opposite.
@@ -106,6 +105,7 @@ pub async fn promtool_sees_each_of_our_alerts_fire_and_stay_quiet() -> Result<()
                 }));
             }
         }
+        tests.push(without_series(&job, &panel_queries));
         // As rules, the dashboard's queries are parsed and evaluated too.
         let panels = panel_queries.iter().enumerate();
         let panels = panels
@@ -118,4 +118,18 @@ pub async fn promtool_sees_each_of_our_alerts_fire_and_stay_quiet() -> Result<()
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&[output.stderr, output.stdout].concat()));
     }
     Ok(())
+}
+
+/// The series of every case end. Each panel must then show a gap, and an alert fire.
+fn without_series(job: &str, panel_queries: &[String]) -> Value {
+    let selectors: BTreeSet<&str> = CASES.iter().flat_map(|case| case.1).map(|series| series[0]).collect();
+    let input = selectors.iter().map(|selector| json!({"series": of_job(selector, job), "values": "1x9 stale"}));
+    let gaps = panel_queries.iter().map(|query| query.replace("$__rate_interval", "5m"));
+    let alert = r#"absent(ALERTS{alertstate="firing",severity="critical"})"#.to_owned();
+    let checks = gaps.chain([alert]).map(|expr| json!({"expr": expr, "eval_time": "20m", "exp_samples": []}));
+    json!({"interval": "1m", "input_series": input.collect::<Vec<_>>(), "promql_expr_test": checks.collect::<Vec<_>>()})
+}
+
+fn of_job(selector: &str, job: &str) -> String {
+    selector.replace('{', &format!("{{job={job:?},")).replace(",}", "}")
 }
