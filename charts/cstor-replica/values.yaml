@@ -31,7 +31,7 @@ engine:
 # Runs `cstor-replica check` as a Job, at each install or upgrade, in place of the controller. It needs socketFolder.
 checkOnly: false
 
-# Seconds between looks at each volume.
+# Seconds between looks at the pool and each volume.
 resyncInterval: 30
 
 # The image that the pods run.

@@ -70,6 +70,16 @@ impl ThirdParty {
         kinds: &[["openebs.io", "v1alpha1", "CStorVolumeReplica", "cstorvolumereplicas"]],
         has_status_subresource: false,
     };
+    pub const CSTOR_POOL: Self = Self {
+        files: &[],
+        kinds: &[["cstor.openebs.io", "v1", "CStorPoolInstance", "cstorpoolinstances"]],
+        has_status_subresource: false,
+    };
+    pub const LEGACY_CSTOR_POOL: Self = Self {
+        files: &[],
+        kinds: &[["openebs.io", "v1alpha1", "CStorPool", "cstorpools"]],
+        has_status_subresource: false,
+    };
 
     pub const KEDA: Self = Self {
         files: &[],
@@ -122,6 +132,7 @@ impl ThirdParty {
             version["subresources"]["scale"] =
                 json!({"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"});
         }
+        let scope = if *kind == "CStorPool" { "Cluster" } else { "Namespaced" };
         let crd = json!({
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",
@@ -130,7 +141,7 @@ impl ThirdParty {
                 // The groups under k8s.io require it.
                 "annotations": {"api-approved.kubernetes.io": "unapproved, a stand-in"},
             },
-            "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]},
+            "spec": {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": [version]},
         });
         crd.to_string()
     }

@@ -3,7 +3,18 @@ managed:
   # list and watch fill its cache, and get reads a replica afresh before a destroy. Neither API has
   # a status subresource, so patch covers the status, the id and the finalizer.
   - {apiGroups: [cstor.openebs.io, openebs.io], resources: [cstorvolumereplicas], verbs: [get, list, watch, patch]}
+  {{- if .Values.pool.cspiId }}
+  # list and watch find the pool's instance, patch writes its status, and get reads it afresh for the last write.
+  - {apiGroups: [cstor.openebs.io], resources: [cstorpoolinstances], verbs: [get, list, watch, patch]}
+  {{- end }}
 cluster:
+  {{- if .Values.pool.cspiId }}
+  # get shows whether that instance selects our node.
+  - {apiGroups: [""], resources: [nodes], resourceNames: [{{ .Values.pool.node | quote }}], verbs: [get]}
+  {{- else }}
+  # list and watch find the legacy pool, patch writes its status, and get reads it afresh for the last write.
+  - {apiGroups: [openebs.io], resources: [cstorpools], verbs: [get, list, watch, patch]}
+  {{- end }}
   # get shows that a replica is deleted along with its namespace or its CRD, and so keeps its volume.
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   - apiGroups: [apiextensions.k8s.io]
@@ -32,6 +43,7 @@ cluster:
 {{- range $number, $folder := $engine.deviceFolders -}}
 {{- $mounts = append $mounts (dict "name" (printf "devices-%d" $number) "mountPath" $folder) -}}
 {{- end -}}
+{{- $withProgram := append $mounts (dict "name" "program" "mountPath" "/quintet" "readOnly" true) -}}
 args:
   - --resync-interval={{ .Values.resyncInterval }}
   {{- with $engine.deviceFolders }}
@@ -39,6 +51,7 @@ args:
   {{- end }}
 # As variables, so that `kubectl exec … check` has them too.
 env:
+  - {name: QUINTET_NODE, value: {{ .Values.pool.node | quote }}}
   - {name: OPENEBS_IO_CSPI_ID, value: {{ .Values.pool.cspiId | quote }}}
   - {name: OPENEBS_IO_POOL_NAME, value: {{ .Values.pool.name | quote }}}
   - {name: OPENEBS_IO_CSTOR_ID, value: {{ .Values.pool.cstorId | quote }}}
@@ -50,7 +63,7 @@ spec:
 container:
   image: {{ $image | quote }}
   command: [/quintet/cstor-replica]
-  volumeMounts: {{ append $mounts (dict "name" "program" "mountPath" "/quintet" "readOnly" true) | toJson }}
+  volumeMounts: {{ toJson $withProgram }}
   {{- if $engine.deviceFolders }}
   # zpool reads the devices' labels itself.
   securityContext: {privileged: true, readOnlyRootFilesystem: true}
@@ -85,7 +98,20 @@ pod:
       command: [zrepl]
       resources: {{ toJson $engine.resources }}
       securityContext: {privileged: true}
-      volumeMounts: {{ append $mounts (dict "name" "lock" "mountPath" "/tmp/zrepl.lock") | toJson }}
+      volumeMounts: {{ append $withProgram (dict "name" "lock" "mountPath" "/tmp/zrepl.lock") | toJson }}
+      # Restarts an engine whose pool hangs, on OpenEBS's schedule.
+      livenessProbe:
+        exec:
+          command:
+            - /quintet/cstor-replica
+            - probe
+            - {{ print "--cspi-id=" .Values.pool.cspiId | quote }}
+            - {{ print "--pool-name=" .Values.pool.name | quote }}
+            - {{ print "--cstor-id=" .Values.pool.cstorId | quote }}
+        initialDelaySeconds: 300
+        periodSeconds: 60
+        timeoutSeconds: 150
+        failureThreshold: 3
     {{- end }}
   volumes:
     - {name: program, emptyDir: {}}

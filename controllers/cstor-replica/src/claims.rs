@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 
-use quintet::{Cluster, Error, Key, Meta, Result};
+use quintet::{Cluster, Error, Key, Meta, MetaOnly, Result, kinds};
 
 use crate::{
     api::{Managed, SOURCE_VOLUME, VOLUME_LABEL},
     engine::{Inventory, Name, OnDisk},
     plan::{FOREIGN, Step, check_destroy, has_clones},
+    pool::object::{HOSTNAME_LABEL, PoolApi},
     roll::{Part, Roll, volume_of},
     volume::is_clone,
 };
@@ -21,6 +22,10 @@ pub fn id_of(replica: &Managed) -> &str {
 
 fn belongs_to(holder: &Key) -> Error {
     Error::wait(FOREIGN, format!("the volume belongs to replica {holder}; it is left alone"))
+}
+
+fn wrong_pool(why: &str) -> Error {
+    Error::wait(WRONG_POOL, format!("this is the wrong pool: {why}"))
 }
 
 impl Roll {
@@ -53,33 +58,50 @@ impl Roll {
         Ok(pool.keys().filter(|name| !claimed.contains(name.as_str())).collect())
     }
 
-    /// The pools of one cluster all have one name. On a sibling's, our volumes would seem to be lost.
-    pub async fn check_pool(&self, cluster: &Cluster, part: &Part, meta: &Meta, pool: &Inventory) -> Result<()> {
+    /// The pools of one cluster all have one name. On a sibling's, our volumes would seem to be lost. The ids on disk
+    /// tell whose it is, and if they do not, the node does.
+    pub async fn check_pool(&self, cluster: &Cluster, namespace: &str, pool: &Inventory) -> Result<()> {
         let on_disk: HashSet<&str> = pool.values().map(|it| &*it.replica_id).filter(|id| !id.is_empty()).collect();
-        if on_disk.is_empty() || self.all()?.iter().any(|(_, it)| on_disk.contains(id_of(it))) {
+        // A legacy pool is named after its own object.
+        if self.pool.api == PoolApi::Legacy || self.all()?.iter().any(|(_, it)| on_disk.contains(id_of(it))) {
             return Ok(());
         }
-        let others = cluster.list::<Managed>(part.api.kind, &meta.namespace, &self.pool.selector_of_others()).await?;
-        let holding = |other: &Managed| pool.iter().find(|(_, volume)| volume.replica_id == id_of(other));
-        let theirs = others.iter().filter(|it| on_disk.contains(id_of(it))).find_map(|it| Some((it, holding(it)?.0)));
-        theirs.map_or(Ok(()), |(other, dataset)| {
-            let other = other.meta.key();
-            let why = format!("this is the wrong pool: its {dataset} is {other}'s, and it has none of our replicas");
-            Err(Error::wait(WRONG_POOL, why))
-        })
+        if !on_disk.is_empty() {
+            for (_, other) in self.list(cluster, namespace, &self.pool.selector_of_others()).await? {
+                let id = id_of(&other);
+                if let Some((dataset, _)) = pool.iter().find(|(_, volume)| !id.is_empty() && volume.replica_id == id) {
+                    let other = other.meta.key();
+                    return Err(wrong_pool(&format!("its {dataset} is {other}'s, and it has none of our replicas")));
+                }
+            }
+        }
+        self.check_place(cluster).await
+    }
+
+    /// A cluster has one pool on each of its nodes.
+    async fn check_place(&self, cluster: &Cluster) -> Result<()> {
+        let Some(instance) = self.pool_object()? else { return Ok(()) };
+        let key = instance.meta.key();
+        if let Some(uid) = instance.cluster_uid()
+            && self.pool.name.as_str().strip_prefix("cstor-") != Some(uid)
+        {
+            return Err(wrong_pool(&format!("the instance {key} belongs to the cluster {uid}; correct pool.name")));
+        }
+        let Some(name) = &self.pool.node else { return Ok(()) };
+        let labels = match cluster.get::<MetaOnly>(kinds::NODE, &Key::global(name)).await? {
+            Some(node) => node.metadata.labels.to_map(),
+            None => [(HOSTNAME_LABEL.into(), name.clone())].into(),
+        };
+        if instance.may_be_on(&labels) {
+            return Ok(());
+        }
+        Err(wrong_pool(&format!("the instance {key} is not on the node {name}; correct pool.node")))
     }
 
     /// What a plan cannot know from the caches. A replica with no id takes the one on disk, unless
     /// that is another's, on whichever pool.
-    pub async fn check_step(
-        &self,
-        cluster: &Cluster,
-        part: &Part,
-        meta: &Meta,
-        step: &Step,
-        pool: &Inventory,
-    ) -> Result<()> {
-        self.check_pool(cluster, part, meta, pool).await?;
+    pub async fn check_step(&self, cluster: &Cluster, meta: &Meta, step: &Step, pool: &Inventory) -> Result<()> {
+        self.check_pool(cluster, &meta.namespace, pool).await?;
         let Step::StoreId(id) = step else { return Ok(()) };
         if !pool.contains_key(volume_of(meta)?.as_str()) {
             return Ok(());
@@ -102,11 +124,16 @@ impl Roll {
         Ok(())
     }
 
-    /// From the server, in both APIs. `more` is added to the selector.
+    /// `more` is added to the selector.
     async fn list_namesakes(&self, cluster: &Cluster, meta: &Meta, more: &str) -> Result<Vec<(&Part, Managed)>> {
-        let (selector, mut all) = (format!("{VOLUME_LABEL}={}{more}", volume_of(meta)?), Vec::new());
+        self.list(cluster, &meta.namespace, &format!("{VOLUME_LABEL}={}{more}", volume_of(meta)?)).await
+    }
+
+    /// From the server, in both APIs.
+    async fn list(&self, cluster: &Cluster, namespace: &str, selector: &str) -> Result<Vec<(&Part, Managed)>> {
+        let mut all = Vec::new();
         for part in &self.parts {
-            match cluster.list(part.api.kind, &meta.namespace, &selector).await {
+            match cluster.list(part.api.kind, namespace, selector).await {
                 Err(error) if error.is_not_found() => {}
                 listed => all.extend(listed?.into_iter().map(|replica| (part, replica))),
             }

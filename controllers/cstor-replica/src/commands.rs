@@ -20,9 +20,10 @@ use crate::{
 pub async fn check(pool: &PoolOptions, cluster: &ClusterFlags, scope: &Scope) -> anyhow::Result<()> {
     let (pool, cluster) = (pool.identify()?, cluster.connect(NAME).await?);
     let disk = Programs { pool: pool.name.clone() }.inventory().await?;
-    let roll = Roll::start(pool, |api| Watch::new(&cluster, api.kind, scope.clone()));
+    let roll = Roll::start(pool, |kind| Watch::new(&cluster, kind, scope.clone()));
     let all = quintet::once_listed(|| {
         roll.parts.iter().try_for_each(|part| part.margins.list(None).map(drop))?;
+        roll.pool_object()?;
         roll.all()
     });
     let all = all.await?;
@@ -32,6 +33,11 @@ pub async fn check(pool: &PoolOptions, cluster: &ClusterFlags, scope: &Scope) ->
     );
     let mut lines =
         Vec::from_iter(roll.check_uncontested(Timestamp::now()).err().map(|error| format!("wait: {error}")));
+    if let Some(object) = roll.pool_object()?
+        && let Err(error) = roll.check_pool(&cluster, &object.meta.namespace, &disk).await
+    {
+        lines.push(format!("{}: amiss: {error}", roll.pool.name));
+    }
     for (part, replica) in all {
         let verdict =
             foresee(&cluster, &roll, part, &replica, &disk).await.unwrap_or_else(|error| format!("amiss: {error}"));
@@ -46,7 +52,7 @@ pub async fn check(pool: &PoolOptions, cluster: &ClusterFlags, scope: &Scope) ->
 async fn foresee(cluster: &Cluster, roll: &Roll, part: &Part, replica: &Managed, disk: &Inventory) -> Result<String> {
     let (meta, id) = (&replica.meta, id_of(replica));
     if meta.is_deleting() {
-        roll.check_pool(cluster, part, meta, disk).await?;
+        roll.check_pool(cluster, &meta.namespace, disk).await?;
         if !meta.has_finalizer(FINALIZER) {
             return Ok("keep: it is being deleted, and lacks our finalizer".into());
         }
@@ -66,7 +72,7 @@ async fn foresee(cluster: &Cluster, roll: &Roll, part: &Part, replica: &Managed,
     let (mut spec, mut status): (_, Status) = (replica.spec.clone()?, replica.status.clone());
     loop {
         let step = Replica { api: part.api, meta, spec: &spec, status: &status, volume }.plan(disk, &peers)?;
-        roll.check_step(cluster, part, meta, &step, disk).await?;
+        roll.check_step(cluster, meta, &step, disk).await?;
         match step {
             Step::Await(phase) => status.enter(phase, Timestamp::now()),
             Step::Create(_) | Step::ClearTarget | Step::SetTarget(_) if meta.is_paused() => {
@@ -86,6 +92,15 @@ async fn foresee(cluster: &Cluster, roll: &Roll, part: &Part, replica: &Managed,
         .into_iter()
         .flat_map(|it| [status::phase_of(it).into()].into_iter().chain(status::remarks(meta, &spec, it)));
     Ok(format!("keep: {}", findings.collect::<Vec<String>>().join("; ")))
+}
+
+/// Fails if the engine or its pool hangs. A pool that is not imported passes, as no restart would bring it.
+pub async fn probe(pool: &PoolOptions) -> anyhow::Result<()> {
+    let engine = Programs { pool: pool.identify()?.name };
+    if engine.has_pool().await? {
+        engine.write_timestamp(Timestamp::now()).await?;
+    }
+    Ok(())
 }
 
 /// For a deleted replica whose controller has gone for good. Other finalizers stay.

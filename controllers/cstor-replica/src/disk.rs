@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use quintet::{Next, Result};
 use tokio::time::Instant;
 
-use crate::engine::{Engine, Inventory};
+use crate::engine::{Engine, Inventory, PoolState};
 
 type Look = (Instant, Result<Arc<Inventory>>);
 
@@ -41,6 +41,11 @@ impl<E: Engine> Disk<E> {
 
     pub async fn fresh(&self) -> Result<Arc<Inventory>> {
         self.since(Some(Instant::now())).await
+    }
+
+    /// Read afresh, since only the pool's own pass needs it.
+    pub async fn pool_state(&self) -> Result<PoolState> {
+        self.engine.pool_state().await
     }
 
     /// Looks again afterwards, since even a call that failed may have done its work.
@@ -85,6 +90,12 @@ mod tests {
     impl Engine for Flaky {
         async fn inventory(&self) -> Result<Inventory> {
             self.0.lock().pop().map_or(Ok(Inventory::new()), Err)
+        }
+        async fn pool_state(&self) -> Result<PoolState> {
+            unreachable!()
+        }
+        async fn set_read_only(&self, _: bool) -> Result<()> {
+            unreachable!()
         }
         async fn import(&self, _: &[String]) -> Result<()> {
             unreachable!()

@@ -1,4 +1,4 @@
-//! Keeps a cStor pool's ZFS volumes in step with its CStorVolumeReplicas.
+//! Keeps a cStor pool's ZFS volumes in step with its CStorVolumeReplicas, and reports on the pool.
 //!
 //! ```text
 //! roll (the replicas) --+--> plan -> pass -> engine, status
@@ -51,6 +51,8 @@ enum Command {
         #[command(flatten)]
         cluster: ClusterFlags,
     },
+    /// Fails if the engine does not answer, or the pool cannot be written. It is the engine's liveness probe
+    Probe(PoolOptions),
     /// Prints the CRDs that the chart installs: none, as they belong to OpenEBS
     Crds,
     /// Copies this program into a folder, for a container of the engine's image to run
@@ -77,6 +79,7 @@ async fn main() -> ExitCode {
         Command::Run(options) => run(*options).await,
         Command::Check { pool, cluster, watched } => commands::check(&pool, &cluster, &watched.scope()).await,
         Command::Abandon { replica, cluster } => commands::abandon(&replica, &cluster).await,
+        Command::Probe(pool) => commands::probe(&pool).await,
         Command::Crds => Ok(()),
         Command::Install { folder } => std::env::current_exe()
             .and_then(|program| std::fs::copy(program, folder.join(NAME)).map(drop))
@@ -99,9 +102,10 @@ async fn run(options: Options) -> anyhow::Result<()> {
     let mut app = App::new(NAME, &options.common).await?;
     let resync = resync_interval(&options.resync_interval);
     let disk = Arc::new(Disk::new(Programs { pool: pool.name.clone() }));
-    let roll = Roll::start(pool, |api| app.watch(api.kind));
+    let roll = Roll::start(pool, |kind| app.watch(kind));
     let queues = pass::manage(&mut app, &roll, &disk, resync);
+    let pool_queue = pool::pass::manage(&mut app, &roll, &disk);
     let cluster = app.cluster.clone();
-    Rounds { roll, disk, cluster, queues, resync, device_folders: options.import_from }.serve(&mut app);
+    Rounds { roll, disk, cluster, queues, pool_queue, resync, device_folders: options.import_from }.serve(&mut app);
     app.run().await
 }

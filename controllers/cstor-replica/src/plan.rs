@@ -8,6 +8,8 @@ use crate::{
     volume::{self, Content, NewVolume},
 };
 
+const EMPTY_VOLUME_LIMIT: u64 = 32 << 10;
+
 /// Each step is stored before the next is planned, so a crash between any two is harmless.
 #[derive(Debug, PartialEq)]
 pub enum Step {
@@ -52,7 +54,7 @@ impl Replica<'_> {
             RECREATE => false,
             _ => return Ok(Step::Await(RECREATE)),
         };
-        let is_late = self.may_be_late() && is_in_service(peers);
+        let is_late = self.is_late(peers);
         let volume = NewVolume::new(self.meta, self.spec, is_new && !is_late)?;
         if self.spec.replicaid.is_empty() {
             let why =
@@ -67,6 +69,12 @@ impl Replica<'_> {
             return Err(Error::wait("FailCreate", why));
         }
         Ok(Step::Create(volume))
+    }
+
+    fn is_late(&self, peers: &[Status]) -> bool {
+        // Its id may have voted for writes that it no longer has. A clone's peers have its snapshot's data anyway.
+        let has_lost_data = !volume::is_clone(self.meta) && peers.iter().any(has_data);
+        self.may_be_late() && (has_lost_data || is_in_service(peers))
     }
 
     fn maintain(&self, volume: &OnDisk) -> Result<Step> {
@@ -94,6 +102,11 @@ impl Replica<'_> {
 fn is_in_service(peers: &[Status]) -> bool {
     let voting = peers.iter().filter(|peer| matches!(peer.phase(), "Healthy" | "Degraded" | "Rebuilding")).count();
     peers.iter().any(|peer| peer.phase() == "Healthy") || voting * 2 > peers.len() + 1
+}
+
+/// Whether a replica has been written to, connected or not. An empty volume reports a few kibibytes.
+fn has_data(replica: &Status) -> bool {
+    replica.capacity["used"].as_str().and_then(volume::parse_size).is_some_and(|bytes| bytes > EMPTY_VOLUME_LIMIT)
 }
 
 /// Fails unless `volume` is this replica's and nobody else's data depends on it.
@@ -171,6 +184,20 @@ mod tests {
         assert_eq!(["Init", "Recreate"].map(|phase| property(step(phase), "quorum").unwrap()), ["on", "off"]);
         for phase in ["Healthy", "Offline", "Error", "Online", "Invalid", "DeletionFailed"] {
             assert_eq!(step(phase), Ok(Step::Await("Recreate")));
+        }
+    }
+
+    #[test]
+    fn a_replica_that_brings_an_id_has_no_vote_beside_a_peer_with_data() {
+        let spec =
+            Spec { replicaid: "old".into(), target_ip: "127.0.0.1".into(), capacity: "1G".into(), ..Spec::default() };
+        let volume = Name::new("a").unwrap();
+        let replica =
+            Replica { api: &V1, meta: &Meta::default(), spec: &spec, status: &status("Init"), volume: &volume };
+        for (used, quorum) in [("6K", "on"), ("1.02M", "off")] {
+            let peer = serde_json::from_value(json!({"phase": "Offline", "capacity": {"used": used}})).unwrap();
+            let step = replica.plan(&Inventory::new(), &[peer]).map_err(|error| error.reason);
+            assert_eq!(property(step, "quorum").unwrap(), quorum);
         }
     }
 

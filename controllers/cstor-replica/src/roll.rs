@@ -1,9 +1,9 @@
-//! The pool's replicas, in each API that is installed.
+//! The pool's own object, and its replicas in each API that is installed.
 
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use quintet::{Cache, Cluster, Error, Key, Meta, Projection, Result, SignedMeta, Watch};
+use quintet::{Cache, Cluster, Error, Key, Kind, Meta, Projection, Result, SignedMeta, Watch};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -11,7 +11,7 @@ use crate::{
     NAME,
     api::{Api, Managed, Status, VOLUME_LABEL},
     engine::Name,
-    pool::Pool,
+    pool::{Pool, object::PoolObject},
     version::VersionDetails,
 };
 
@@ -24,6 +24,8 @@ const CONTESTED: &str = "Contested";
 pub struct Roll {
     pub pool: Pool,
     pub parts: Vec<Part>,
+    /// Those of all pools.
+    pub pool_objects: Cache<PoolObject>,
 }
 
 #[derive(Clone)]
@@ -90,12 +92,17 @@ impl Part {
 
 impl Roll {
     /// `watch` says where to look for a kind.
-    pub fn start(pool: Pool, watch: impl Fn(&Api) -> Watch) -> Self {
+    pub fn start(pool: Pool, watch: impl Fn(Kind) -> Watch) -> Self {
         let parts = pool.apis.iter().map(|&api| {
-            let watch = watch(api).labelled(pool.selector());
+            let watch = watch(api.kind).labelled(pool.selector());
             Part { api, replicas: Cache::start(watch.clone()), margins: Cache::start(watch) }
         });
-        Self { parts: parts.collect(), pool }
+        Self { parts: parts.collect(), pool_objects: Cache::start(pool.watch_objects(&watch)), pool }
+    }
+
+    /// The object of our pool, if it has one.
+    pub fn pool_object(&self) -> Result<Option<Arc<PoolObject>>> {
+        Ok(self.pool_objects.find(self.pool.uid.as_str())?.pop().map(|(_, object)| object))
     }
 
     pub fn all(&self) -> Result<Vec<(&Part, Arc<Managed>)>> {

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use quintet::{App, Cluster, Key, Priority, Queue, Result};
+use quintet::{App, Cluster, Priority, Queue, Result};
 use serde_json::json;
 use tokio::time::sleep;
 
@@ -13,6 +13,7 @@ use crate::{
     disk::Disk,
     engine::Engine,
     metrics::METRICS,
+    pool,
     roll::{Part, Roll},
 };
 
@@ -27,6 +28,8 @@ pub struct Rounds<E> {
     pub cluster: Cluster,
     /// One for each part of the roll.
     pub queues: Vec<Queue>,
+    /// That of the pool's own object.
+    pub pool_queue: Queue,
     pub resync: Duration,
     /// Where the pool's devices are, if we are to import it.
     pub device_folders: Vec<String>,
@@ -73,26 +76,24 @@ impl<E: Engine> Rounds<E> {
             for (part, queue) in self.roll.parts.iter().zip(&self.queues) {
                 queue.add_all(part.replicas.keys(None), Priority::Background);
             }
+            self.pool_queue
+                .add_all(self.roll.pool_objects.keys_with(self.roll.pool.uid.as_str()), Priority::Background);
             sleep(if look.is_ok() && leads { self.resync } else { self.resync.min(OUTAGE_POLL) }).await;
         }
     }
 
     /// Nobody will say so if the engine stops next.
     async fn take_offline(&self) {
+        let cluster = self.cluster.unfenced();
         let all = self.roll.all().unwrap_or_default();
-        let all = stream::iter(&all).for_each_concurrent(PARTING_WRITES, |(part, replica)| async move {
-            // A pass that is still running may get in between.
-            for _ in 0..3 {
-                match self.take_one_offline(part, &replica.meta.key()).await {
-                    Ok(()) => break,
-                    Err(error) => tracing::warn!("{error}"),
-                }
-            }
-        });
-        all.await;
+        let writes: Vec<_> =
+            all.iter().map(|(part, replica)| persist(|| self.take_one_offline(part, replica))).collect();
+        let replicas = stream::iter(writes).buffer_unordered(PARTING_WRITES).collect::<()>();
+        tokio::join!(replicas, persist(|| pool::pass::take_offline(&self.roll, &cluster)));
     }
 
-    async fn take_one_offline(&self, part: &Part, key: &Key) -> Result<()> {
+    async fn take_one_offline(&self, part: &Part, cached: &Managed) -> Result<()> {
+        let key = &cached.meta.key();
         let cluster = self.cluster.unfenced();
         let Some(Managed { meta, mut status, .. }) = cluster.get(part.api.kind, key).await? else { return Ok(()) };
         if status.awaits_volume() {
@@ -104,5 +105,15 @@ impl<E: Engine> Rounds<E> {
         let Some(change) = quintet::json::merge_patch(&before, &json!(status)) else { return Ok(()) };
         let patch = quintet::json::on_version(&meta.resource_version, json!({"status": change}));
         cluster.merge(part.api.kind, key, &patch).await.map(drop)
+    }
+}
+
+/// Tries a last write three times, since a pass that is still running may get in between.
+async fn persist<F: Future<Output = Result<()>>>(write: impl Fn() -> F) {
+    for _ in 0..3 {
+        match write().await {
+            Ok(()) => return,
+            Err(error) => tracing::warn!("{error}"),
+        }
     }
 }

@@ -74,11 +74,33 @@ pub struct Activity {
     pub rebuild_failed_cnt: u64,
 }
 
+/// The pool as a whole.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PoolState {
+    /// Such as `ONLINE` or `DEGRADED`.
+    pub health: String,
+    /// Whether its volumes refuse writes.
+    pub is_read_only: bool,
+    /// The space of its datasets, in bytes. Reservations count, and parity does not.
+    pub used: u64,
+    pub available: u64,
+    pub logical_used: u64,
+    /// The space of its devices, in zpool's rounded text.
+    pub size: String,
+    pub allocated: String,
+    pub free: String,
+}
+
 /// One pool of the engine.
 pub trait Engine: Send + Sync + 'static {
     /// Fails with the engine down or the pool absent, where zfs would only say "does not exist".
     /// The number of calls does not depend on what is in the pool.
     fn inventory(&self) -> impl Future<Output = Result<Inventory>> + Send;
+
+    fn pool_state(&self) -> impl Future<Output = Result<PoolState>> + Send;
+
+    /// Makes every volume of the pool refuse writes, or take them again.
+    fn set_read_only(&self, is_read_only: bool) -> impl Future<Output = Result<()>> + Send;
 
     /// Never by force, and never a new pool.
     fn import(&self, device_folders: &[String]) -> impl Future<Output = Result<()>> + Send;

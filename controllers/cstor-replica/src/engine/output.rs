@@ -3,12 +3,16 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Activity, Inventory, OnDisk, REBUILD_CLONE};
+use super::{Activity, Inventory, OnDisk, PoolState, REBUILD_CLONE};
 
 /// For `zfs list -Hp -t all`.
 pub const COLUMNS: &str = "name,origin,volsize,logicalreferenced,io.openebs:zvol_replica_id,io.openebs:targetip";
 /// For `zfs list -H`, which rounds them as the status has always shown them.
 pub const SPACE_COLUMNS: &str = "name,used,logicalused,logicalreferenced";
+/// For `zpool get -H -o value`.
+pub const POOL_PROPERTIES: &str = "health,io.openebs:readonly,size,allocated,free";
+/// For `zfs list -Hp` of the pool alone.
+pub const POOL_COLUMNS: &str = "used,available,logicalused";
 const REBUILD_SNAPSHOT: &str = "rebuild_snap";
 
 fn rows<const N: usize>(listing: &str) -> Result<Vec<[&str; N]>, String> {
@@ -66,6 +70,27 @@ pub fn inventory(pool: &str, listing: &str, space: &str, stats: &str) -> Result<
     Ok(all)
 }
 
+/// Reads the values of [`POOL_PROPERTIES`] and the row of [`POOL_COLUMNS`].
+pub fn pool_state(properties: &str, space: &str) -> Result<PoolState, String> {
+    let [health, read_only, size, allocated, free] = properties.lines().collect::<Vec<_>>()[..] else {
+        return Err(format!("cannot read the output of zpool get: {properties:.200?}"));
+    };
+    let bytes: Vec<_> = space.split_whitespace().map(str::parse).collect();
+    let [Ok(used), Ok(available), Ok(logical_used)] = bytes[..] else {
+        return Err(format!("cannot read the pool's space in zfs list: {space:.200?}"));
+    };
+    Ok(PoolState {
+        health: health.into(),
+        is_read_only: read_only == "on",
+        used,
+        available,
+        logical_used,
+        size: size.into(),
+        allocated: allocated.into(),
+        free: free.into(),
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -101,6 +126,15 @@ mod tests {
             assert!(inventory("p", listing, "", STATS).is_err(), "{listing}");
         }
         assert!(inventory("p", LISTING, "", "{").is_err());
+    }
+
+    #[test]
+    fn a_pools_state_is_read_whole_or_not_at_all() {
+        let properties = "ONLINE\non\n1008M\n77K\n1007M\n";
+        let pool = pool_state(properties, "1\t2\t3\n").unwrap();
+        assert_eq!((pool.is_read_only, pool.available, &*pool.allocated), (true, 2, "77K"));
+        assert!(pool_state(properties, "1\t-\t3\n").is_err());
+        assert!(pool_state("ONLINE\n", "1\t2\t3\n").is_err());
     }
 
     proptest::proptest! {

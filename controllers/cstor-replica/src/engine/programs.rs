@@ -2,10 +2,11 @@
 
 use std::{process::Stdio, time::Duration};
 
+use jiff::Timestamp;
 use quintet::{Error, Result};
 use tokio::process::Command;
 
-use super::{Engine, Inventory, Name, REBUILD_CLONE, output};
+use super::{Engine, Inventory, Name, PoolState, REBUILD_CLONE, output};
 use crate::{
     metrics::METRICS,
     volume::{Content, NewVolume},
@@ -15,12 +16,27 @@ use crate::{
 const CALL_LIMIT: Duration = Duration::from_secs(45);
 /// It replays the pool's log.
 const IMPORT_LIMIT: Duration = Duration::from_mins(30);
+/// A write waits for a whole transaction group, which on a busy pool takes long.
+const PROBE_LIMIT: Duration = Duration::from_mins(2);
 
 pub struct Programs {
     pub pool: Name,
 }
 
 impl Programs {
+    /// Whether the pool is imported. Fails if the engine does not answer.
+    pub async fn has_pool(&self) -> Result<bool> {
+        let down = |error| Error::wait("EngineDown", format!("the engine is not answering: {error}"));
+        let pools = call("zpool", &["get", "-Hp", "name", "-o", "name"]).await.map_err(down)?;
+        Ok(pools.lines().any(|line| line.trim() == self.pool.as_str()))
+    }
+
+    /// Makes a write reach the devices. OpenEBS's probe sets the same property.
+    pub async fn write_timestamp(&self, now: Timestamp) -> Result<()> {
+        let assignment = format!("io.openebs:livenesstimestamp={}", now.as_second());
+        call_within(PROBE_LIMIT, "zfs", &["set", &assignment, self.pool.as_str()]).await.map(drop)
+    }
+
     fn dataset(&self, name: &Name) -> String {
         format!("{}/{name}", self.pool)
     }
@@ -29,14 +45,24 @@ impl Programs {
 impl Engine for Programs {
     async fn inventory(&self) -> Result<Inventory> {
         let pool = self.pool.as_str();
-        let down = |error| Error::wait("EngineDown", format!("the engine is not answering: {error}"));
-        let pools = call("zpool", &["get", "-Hp", "name", "-o", "name"]).await.map_err(down)?;
-        if !pools.lines().any(|line| line.trim() == pool) {
+        if !self.has_pool().await? {
             return Err(Error::wait("PoolAbsent", format!("the pool {pool} is not imported")));
         }
         let listing = call("zfs", &["list", "-Hp", "-r", "-t", "all", "-o", output::COLUMNS, pool]).await?;
         let space = call("zfs", &["list", "-H", "-r", "-o", output::SPACE_COLUMNS, pool]).await?;
         output::inventory(pool, &listing, &space, &call("zfs", &["stats"]).await?).map_err(failure)
+    }
+
+    async fn pool_state(&self) -> Result<PoolState> {
+        let pool = self.pool.as_str();
+        let properties = call("zpool", &["get", "-H", "-o", "value", output::POOL_PROPERTIES, pool]).await?;
+        let space = call("zfs", &["list", "-Hp", "-o", output::POOL_COLUMNS, pool]).await?;
+        output::pool_state(&properties, &space).map_err(failure)
+    }
+
+    async fn set_read_only(&self, is_read_only: bool) -> Result<()> {
+        let assignment = if is_read_only { "io.openebs:readonly=on" } else { "io.openebs:readonly=off" };
+        call("zpool", &["set", assignment, self.pool.as_str()]).await.map(drop)
     }
 
     async fn import(&self, device_folders: &[String]) -> Result<()> {

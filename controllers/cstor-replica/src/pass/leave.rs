@@ -47,7 +47,7 @@ impl<E: Engine> Replicas<E> {
             return Ok(Done::pending("Queued", "waiting for other volumes to be destroyed").again_after(TURN_POLL));
         }
         let pool = self.look(status, true).await?;
-        self.roll.check_pool(&self.cluster, &self.part, meta, &pool).await?;
+        self.roll.check_pool(&self.cluster, &meta.namespace, &pool).await?;
         if named_by(meta, &pool).is_some() {
             self.roll.check_claimants_are_known(&self.cluster, meta).await?;
         }

@@ -134,7 +134,7 @@ impl<E: Engine> Replicas<E> {
             step = self.plan(&replica, &pool, &peers);
         }
         if let Some(next) = step.as_ref().ok().filter(|step| **step != Step::Nothing) {
-            step = self.roll.check_step(&self.cluster, &self.part, meta, next, &pool).await.and(step);
+            step = self.roll.check_step(&self.cluster, meta, next, &pool).await.and(step);
         }
         let is_ours = !step.as_ref().is_err_and(is_not_ours);
         let on_disk = pool.get(volume.as_str()).filter(|_| is_ours);

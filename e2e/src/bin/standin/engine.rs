@@ -2,7 +2,8 @@
 //! properties, not data, in a file where the engine's socket would be, and has the engine's
 //! misleading answers. The contract test holds it against the real one.
 //!
-//! Tests play the iSCSI target with `zfs set standin:status=Healthy`, and steer the rest with files in
+//! Tests play the iSCSI target with `zfs set standin:status=Healthy`, fill the devices with
+//! `zpool set allocated=900M`, and steer the rest with files in
 //! that folder: `down`, `stats` (printed as it is), `hold` (destroys wait for it to go),
 //! `refuse` (a command that is to fail), and `crash-after` (a count of the controller's calls, after which it is killed).
 
@@ -16,6 +17,11 @@ use serde_json::{Value, json};
 const TARGET: &str = "io.openebs:targetip";
 const REPLICA_ID: &str = "io.openebs:zvol_replica_id";
 const STATUS: &str = "standin:status";
+const READ_ONLY: &str = "io.openebs:readonly";
+/// What the real engine makes of a file of one gibibyte: its `zpool get`, and the bytes that datasets can have.
+const NEW_POOL: [(&str, &str); 5] =
+    [("health", "ONLINE"), (READ_ONLY, ""), ("size", "1008M"), ("allocated", "77K"), ("free", "1008M")];
+const POOL_SPACE: u64 = 880 << 20;
 
 type Properties = BTreeMap<String, String>;
 
@@ -23,6 +29,8 @@ type Properties = BTreeMap<String, String>;
 struct Engine {
     pool: String,
     imported: bool,
+    /// What has been set on the pool, with either program.
+    settings: Properties,
     /// Volumes and snapshots.
     datasets: BTreeMap<String, Properties>,
 }
@@ -75,7 +83,7 @@ impl Engine {
 
     fn zpool(&mut self, arguments: &[&str]) -> Result<()> {
         match arguments {
-            ["create", pool, ..] => *self = Self { pool: (*pool).into(), imported: true, datasets: BTreeMap::new() },
+            ["create", pool, ..] => *self = Self { pool: (*pool).into(), imported: true, ..Self::default() },
             ["import", .., "-d", folder, pool] => {
                 *self = Self::read(&PathBuf::from(folder).join("engine.json"))?;
                 ensure!(*pool == self.pool, "cannot import '{pool}': no such pool available");
@@ -87,9 +95,40 @@ impl Engine {
             }
             ["get", "-Hp", "name", "-o", "name"] if self.imported => println!("{}", self.pool),
             ["get", "-Hp", "name", "-o", "name"] => {}
+            ["get", "-H", "-o", "value", names, pool] => {
+                ensure!(self.has(pool), "cannot open '{pool}': no such pool");
+                names.split(',').for_each(|name| println!("{}", self.pool_property(name)));
+            }
+            ["set", assignment, pool] => self.set_on_pool(pool, assignment)?,
             _ => bail!("the stand-in does not know zpool {arguments:?}"),
         }
         Ok(())
+    }
+
+    fn has(&self, pool: &str) -> bool {
+        self.imported && pool == self.pool
+    }
+
+    fn pool_property(&self, name: &str) -> &str {
+        let default = NEW_POOL.iter().find(|(known, _)| *known == name).map_or("-", |(_, value)| value);
+        self.settings.get(name).map_or(default, String::as_str)
+    }
+
+    fn set_on_pool(&mut self, pool: &str, assignment: &str) -> Result<()> {
+        ensure!(self.has(pool), "cannot open '{pool}': no such pool");
+        let (property, value) = assignment.split_once('=').context("missing '='")?;
+        self.settings.insert(property.into(), value.into());
+        Ok(())
+    }
+
+    /// The properties of the pool's top dataset. Only reservations take up space.
+    fn top(&self) -> Properties {
+        let reserved = self.datasets.values().filter_map(|volume| volume.get("refreservation")?.parse::<u64>().ok());
+        let used = 6144 + reserved.sum::<u64>();
+        let mut top = self.settings.clone();
+        top.insert("used".into(), used.to_string());
+        top.insert("available".into(), POOL_SPACE.saturating_sub(used).to_string());
+        top
     }
 
     fn zfs(&mut self, arguments: &[&str]) -> Result<()> {
@@ -107,6 +146,7 @@ impl Engine {
                 clone.extend(self.get(snapshot)?.clone().into_iter().chain([("origin".into(), (*snapshot).into())]));
                 self.add(name, clone)
             }
+            ["set", assignment, pool] if !pool.contains('/') => self.set_on_pool(pool, assignment),
             ["set", assignment, name] => self.set(name, assignment),
             ["destroy", "-r", name] => self.destroy(name),
             ["destroy", "-R", name] => self.with_dependants(name)?.iter().rev().try_for_each(|it| self.destroy(it)),
@@ -198,8 +238,7 @@ impl Engine {
         if top != self.pool || !self.imported {
             self.get(top)?;
         }
-        let none = Properties::new();
-        for (name, properties) in [(&self.pool, &none)].into_iter().chain(&self.datasets) {
+        for (name, properties) in [(&self.pool, &self.top())].into_iter().chain(&self.datasets) {
             let is_below =
                 options.contains(&"-r") && name.starts_with(top) && (options.contains(&"all") || !name.contains('@'));
             let cell = |column| match (column, properties.get(column)) {
@@ -230,7 +269,7 @@ impl Engine {
             let get = |property, default| volume.get(property).map_or(default, String::as_str);
             json!({
                 "name": name, "status": get(STATUS, "Offline"), "quorum": u8::from(get("quorum", "off") == "on"),
-                "readOnly": get("io.openebs:readonly", "off"), "rebuildStatus": get("standin:rebuild", "INIT"),
+                "readOnly": get(READ_ONLY, self.settings.get(READ_ONLY).map_or("off", String::as_str)), "rebuildStatus": get("standin:rebuild", "INIT"),
                 "rebuildBytes": 0, "rebuildFailedCnt": 0,
             })
         });

@@ -5,6 +5,8 @@ use std::{os::unix::fs::MetadataExt, process::Command};
 use anyhow::{Context, Result, ensure};
 use e2e::{Daemon, Engine, ensure_eq, eventually};
 
+const POOL_SWITCH: &str = "zpool get -H -o value io.openebs:readonly cstor-pool";
+
 /// What the controller relies on, and the traps that it has to avoid.
 pub async fn the_engine_keeps_its_contract() -> Result<()> {
     let mut engine = Engine::new().await?;
@@ -40,6 +42,8 @@ pub async fn the_engine_keeps_its_contract() -> Result<()> {
     engine.properties("a@s", "name").await?;
     engine.run("zfs destroy -r cstor-pool/b").await?;
 
+    keeps_its_contract_about_the_pool(&engine).await?;
+
     let connection = engine.connect("a", 3).await?;
     let stats: serde_json::Value = serde_json::from_str(&engine.run("zfs stats").await?)?;
     let seen = ["name", "status", "quorum", "readOnly", "rebuildStatus", "rebuildFailedCnt"]
@@ -52,6 +56,7 @@ pub async fn the_engine_keeps_its_contract() -> Result<()> {
     engine.run("zfs destroy -r cstor-pool/a_rebuild_clone").await?;
     drop(connection);
 
+    engine.run("zpool set io.openebs:readonly=on cstor-pool").await?;
     engine.crash().await?;
     refuses(&engine, "zpool get -Hp name -o name", "failed to initialize libuzfs client").await?;
     engine.start().await?;
@@ -59,8 +64,36 @@ pub async fn the_engine_keeps_its_contract() -> Result<()> {
     refuses(&engine, "zfs destroy -r cstor-pool/a", "dataset does not exist").await?;
     engine.import().await?;
     ensure_eq!(engine.volumes().await?, ["a"]);
+    ensure_eq!(engine.run(POOL_SWITCH).await?, "on\n");
     engine.run("zfs destroy -r cstor-pool/a").await?;
     ensure_eq!(engine.run("zfs list -H -r -t all -o name cstor-pool").await?, "cstor-pool\n");
+    Ok(())
+}
+
+/// The pool has the volume `a`, with a target.
+async fn keeps_its_contract_about_the_pool(engine: &Engine) -> Result<()> {
+    let properties =
+        engine.run("zpool get -H -o value health,io.openebs:readonly,size,allocated,free cstor-pool").await?;
+    let shape = regex::Regex::new(r"^ONLINE\n\n1008M\n[0-9.]+[KM]\n100[0-9]M\n$")?;
+    ensure!(shape.is_match(&properties), "{properties}");
+
+    let space = async || {
+        let row = engine.run("zfs list -Hp -o used,available,logicalused cstor-pool").await?;
+        let mebibytes = row.split_whitespace().map(|bytes| Ok(bytes.parse::<u64>()? >> 20));
+        mebibytes.collect::<Result<Vec<_>>>()
+    };
+    let [0, total, 0] = space().await?[..] else { anyhow::bail!("the pool is not empty") };
+    engine.run("zfs set refreservation=1048576 cstor-pool/a").await?;
+    ensure_eq!(space().await?, [1, total - 1, 0]);
+
+    // A full pool can still be probed, and given room.
+    engine.run("zpool set io.openebs:readonly=on cstor-pool").await?;
+    ensure_eq!(engine.run(POOL_SWITCH).await?, "on\n");
+    ensure!(engine.run("zfs stats").await?.contains(r#""readOnly":"on""#), "the volume takes writes");
+    engine.run("zfs set io.openebs:livenesstimestamp=1 cstor-pool").await?;
+    engine.run("zfs destroy -r cstor-pool/a@s").await?;
+    engine.run("zpool set io.openebs:readonly=off cstor-pool").await?;
+    ensure!(engine.run("zfs stats").await?.contains(r#""readOnly":"off""#), "the volume takes no writes");
     Ok(())
 }
 

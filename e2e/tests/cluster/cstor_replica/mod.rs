@@ -3,6 +3,7 @@
 mod claims;
 mod engine;
 mod lifecycle;
+mod pool;
 mod safety;
 
 use anyhow::Result;
@@ -13,7 +14,7 @@ use e2e::{
 };
 use serde_json::{Value, json};
 
-pub use self::{claims::*, engine::*, lifecycle::*, safety::*};
+pub use self::{claims::*, engine::*, lifecycle::*, pool::*, safety::*};
 
 pub fn tests() -> Vec<libtest_mimic::Trial> {
     let mut tests = crate::trials! {
@@ -26,6 +27,10 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
             a_successor_in_an_api_that_is_not_watched_yet_keeps_the_data,
             a_short_outage_abandons_nothing,
             a_siblings_pool_is_not_taken_for_ours,
+            an_empty_pool_on_a_siblings_node_is_not_taken_for_ours,
+            a_legacy_pool_is_reported_on_in_its_own_words,
+            a_pool_that_is_taken_over_is_online_and_read_only_while_it_is_full,
+            the_probe_fails_only_for_an_engine_that_a_restart_could_mend,
             case_12_a_late_clone_has_no_vote_and_a_paused_one_waits,
             a_destroy_is_decided_from_a_fresh_look,
             a_rival_is_seen_where_authors_are_not_recorded,
@@ -48,6 +53,8 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
         "engine",
         cstor_replica: [
             a_second_engine_waits_for_the_lock,
+            a_pool_that_is_taken_over_is_online_and_read_only_while_it_is_full,
+            the_probe_fails_only_for_an_engine_that_a_restart_could_mend,
             the_engine_keeps_its_contract,
             core_job,
             case_03_06_11_clones_are_made_and_hold_their_source,

@@ -1,8 +1,13 @@
 //! Which pool this controller serves, and so which replicas are its own.
 
-use anyhow::{anyhow, bail};
-use quintet::Meta;
+pub mod object;
+pub mod pass;
+mod plan;
 
+use anyhow::{anyhow, bail};
+use quintet::{Kind, Meta, Scope, Watch};
+
+use self::object::PoolApi;
 use crate::{
     api::{Api, INSTANCE_LABEL, LEGACY_POOL_LABEL, V1, V1ALPHA1},
     engine::Name,
@@ -19,14 +24,20 @@ pub struct PoolOptions {
     /// The UID of our legacy CStorPool, if the pool is not an instance
     #[arg(long, env = "OPENEBS_IO_CSTOR_ID", value_name = "UID")]
     cstor_id: Option<String>,
+    /// The node of the engine, which tells an instance's pool from an empty one of its siblings'
+    #[arg(long, env = "QUINTET_NODE", value_name = "NAME")]
+    node: Option<String>,
 }
 
 #[derive(Clone)]
 pub struct Pool {
     pub name: Name,
     pub apis: Vec<&'static Api>,
+    /// The API of the pool's own object, and that object's UID.
+    pub api: PoolApi,
+    pub uid: Name,
+    pub node: Option<String>,
     label: &'static str,
-    uid: Name,
 }
 
 impl PoolOptions {
@@ -39,11 +50,21 @@ impl PoolOptions {
             _ => bail!("name the pool, with --cspi-id and --pool-name, or with --cstor-id"),
         };
         let name = |text: &str| Name::new(text).map_err(|why| anyhow!("the pool's id {why}"));
-        Ok(Pool { name: name(&format!("cstor-{named_after}"))?, apis, label, uid: name(uid)? })
+        let api = if label == INSTANCE_LABEL { PoolApi::Instance } else { PoolApi::Legacy };
+        let node = self.node.clone().filter(|node| !node.is_empty());
+        Ok(Pool { name: name(&format!("cstor-{named_after}"))?, apis, api, uid: name(uid)?, node, label })
     }
 }
 
 impl Pool {
+    /// Where the pool's object is, given where `watch` looks for replicas. No selector can name a UID.
+    pub fn watch_objects(&self, watch: impl Fn(Kind) -> Watch) -> Watch {
+        match self.api {
+            PoolApi::Instance => watch(self.api.kind()),
+            PoolApi::Legacy => watch(self.api.kind()).within(Scope::All),
+        }
+    }
+
     /// Other pools' replicas never even reach us.
     pub fn selector(&self) -> String {
         format!("{}={}", self.label, self.uid)
@@ -68,7 +89,8 @@ mod tests {
 
     #[test]
     fn in_the_old_api_a_legacy_pools_label_comes_first() {
-        let options = PoolOptions { cspi_id: Some("a".into()), pool_name: Some("b".into()), cstor_id: None };
+        let options =
+            PoolOptions { cspi_id: Some("a".into()), pool_name: Some("b".into()), cstor_id: None, node: None };
         let pool = options.identify().unwrap();
         let naming = |uid| serde_json::from_value(json!({"labels": {LEGACY_POOL_LABEL: uid}})).unwrap();
         assert!(!pool.has(&V1ALPHA1, &naming("legacy")));
