@@ -41,6 +41,7 @@ pub struct Tap {
 #[derive(Default)]
 struct State {
     rule: Option<Rule>,
+    lasting_rule: Option<Rule>,
     calls: Vec<Arc<Call>>,
     /// Each open watch holds a reference.
     watches: Arc<Watches>,
@@ -57,7 +58,12 @@ impl Tap {
         self.state.lock().rule = Some(Box::new(rule));
     }
 
-    /// Lets every later call pass.
+    /// Sets a second rule, for the calls that the first lets pass. It sees every call, and outlasts [`Self::mend`].
+    pub fn set_lasting_rule(&self, rule: impl FnMut(&Arc<Call>) -> Fate + Send + 'static) {
+        self.state.lock().lasting_rule = Some(Box::new(rule));
+    }
+
+    /// Drops the rule of [`Self::set_rule`].
     pub fn mend(&self) {
         self.state.lock().rule = None;
     }
@@ -119,7 +125,10 @@ impl Tap {
     pub(super) fn judge(&self, call: &Arc<Call>) -> Fate {
         let mut state = self.state.lock();
         state.calls.push(call.clone());
-        *call.fate.get_or_init(|| state.rule.as_mut().map_or(Fate::Pass, |rule| rule(call)))
+        let ask = |rule: &mut Option<Rule>| rule.as_mut().map_or(Fate::Pass, |rule| rule(call));
+        let first = ask(&mut state.rule);
+        let second = ask(&mut state.lasting_rule);
+        *call.fate.get_or_init(|| if first == Fate::Pass { second } else { first })
     }
 
     pub(super) fn open_watch(&self) -> Arc<Watches> {

@@ -5,9 +5,10 @@ use std::{fmt, sync::Arc, time::Duration};
 use anyhow::{Context, Result, ensure};
 use e2e::{
     eventually,
-    proxy::{Call, Fate, RETRY_AFTER},
+    proxy::{Call, Fate, RETRY_AFTER, Tap},
 };
 use fastrand::Rng;
+use tokio::time::Instant;
 
 use super::{
     scenario::Scenario,
@@ -90,12 +91,34 @@ impl Fault {
         )
     }
 
+    /// Whether it goes on for a step or a run, and so can be there when another strikes.
+    pub fn is_lasting(&self) -> bool {
+        matches!(
+            self,
+            Self::LoseReplies(_)
+                | Self::RepeatWrites
+                | Self::DelayEvents(_)
+                | Self::RelistAfterStep(_)
+                | Self::SilenceWatchesAtStep(_)
+                | Self::RefuseFromSeed(_)
+        )
+    }
+
     /// Sets the proxy's rule for a run that is about to begin.
     pub fn arm<S: Scenario>(&self, stage: &Stage<S>) -> Result<()> {
-        let (tap, fault, mut writes) = (stage.tap.clone(), self.clone(), 0);
+        stage.tap.set_rule(self.rule(&stage.tap));
+        let calls = if let Self::KillAfterEngineCall(calls) = self { Some(*calls) } else { None };
+        stage.scenario.crash_after_engine_calls(calls)
+    }
+
+    /// What becomes of each call through `tap`, from now on.
+    pub fn rule(&self, tap: &Tap) -> impl FnMut(&Arc<Call>) -> Fate + use<> {
+        let tap = tap.clone();
+        let fault = self.clone();
+        let mut writes = 0;
         let mut rng = Rng::with_seed(if let Self::RefuseFromSeed(seed) = self { *seed } else { 0 });
         let mut members_are_listed = false;
-        stage.tap.set_rule(move |call| {
+        move |call| {
             // A member that refuses its probe or its first lists is down. A new split rightly goes elsewhere,
             // so the run could not match the clean one. No member is written to before all have listed.
             members_are_listed |= call.cluster != HUB && call.is_write();
@@ -109,9 +132,7 @@ impl Fault {
                 tap.sound_alarm();
             }
             fate
-        });
-        let calls = if let Self::KillAfterEngineCall(calls) = self { Some(*calls) } else { None };
-        stage.scenario.crash_after_engine_calls(calls)
+        }
     }
 
     /// The write that is held back, where one is.
@@ -130,8 +151,12 @@ impl Fault {
             Self::KillAfterWrite(number) if writes >= *number => Fate::Hang,
             _ if self.strikes_at().as_ref().is_some_and(is_write) => Fate::Hang,
             Self::LoseReplies(rest) if call.is_write() && writes % REPLY_STRIDE == *rest => Fate::LoseReply,
-            Self::DelayEvents(resource) if resource.as_ref().is_none_or(|it| it == call.resource()) => Fate::Lag(LAG),
-            Self::RelistAfterStep(_) => Fate::SmallPages,
+            Self::DelayEvents(resource)
+                if call.is_watch() && resource.as_ref().is_none_or(|it| it == call.resource()) =>
+            {
+                Fate::Lag(LAG)
+            }
+            Self::RelistAfterStep(_) if call.has_parameter("limit=") => Fate::SmallPages,
             Self::RefuseFromSeed(_) => match rng.u8(..25) {
                 0 => Fate::Refuse(429),
                 1 => Fate::Refuse(500),
@@ -198,8 +223,9 @@ impl Fault {
 }
 
 /// A delete with no UID would take a successor of the same name, and one with no version a copy that has
-/// got its share back. A server that asks for a pause must get it.
-pub fn check_manners(calls: &[Arc<Call>]) -> Result<()> {
+/// got its share back. A server that asks for a pause must get it, except from a process that was
+/// `started` since.
+pub fn check_manners(calls: &[Arc<Call>], started: Instant) -> Result<()> {
     for (number, call) in calls.iter().enumerate().filter(|(_, call)| call.is_write()) {
         let needed = if call.cluster == HUB { "uid" } else { "resourceVersion" };
         ensure!(
@@ -207,7 +233,8 @@ pub fn check_manners(calls: &[Arc<Call>]) -> Result<()> {
             "{call} has no precondition on its {needed}"
         );
         if call.fate() == Some(Fate::Refuse(429)) {
-            let mut soon = calls[number + 1..].iter().take_while(|later| later.at < call.at + RETRY_AFTER);
+            let end = if call.at < started { started.min(call.at + RETRY_AFTER) } else { call.at + RETRY_AFTER };
+            let mut soon = calls[number + 1..].iter().take_while(|later| later.at < end);
             ensure!(
                 soon.all(|later| later.to_string() != call.to_string()),
                 "{call} was repeated before its Retry-After"

@@ -1,12 +1,13 @@
 //! Runs that are disturbed, held against a clean one. Each controller supplies a [`Scenario`].
 //!
-//! `CHAOS=all` tries every fault, and `CHAOS=<text>` those that have the text in their name. Otherwise
-//! `CHAOS_SEED` picks a few.
+//! `CHAOS=pairs` tries a pair of faults for each two families, and `CHAOS=all` every single fault too. `CHAOS=<text>`
+//! tries the faults that have the text in their name, or the pair of just that name. Otherwise `CHAOS_SEED` picks a few.
 
 mod admission;
 mod crds;
 mod crowd;
 mod fault;
+mod faults;
 mod obstacles;
 mod rules;
 mod run;
@@ -27,10 +28,15 @@ pub use self::{
     admission::it_comes_to_rest_under_a_mutating_webhook, crowd::bad_objects_cost_only_themselves,
     obstacles::obstacles_are_explained_and_outlasted, scenario::Scenario, secrets::secrets_never_show,
 };
-use self::{fault::Fault, stage::Stage};
+use self::{
+    fault::Fault,
+    faults::{Faults, PLUS},
+    stage::Stage,
+};
 
-/// How many faults each controller meets in `make test`.
-const SAMPLE: usize = 3;
+/// How many single faults, and how many pairs, each controller meets in `make test`.
+const SINGLES: usize = 1;
+const PAIRS: usize = 2;
 
 fn is_exhaustive() -> bool {
     std::env::var("CHAOS").is_ok_and(|it| it == "all")
@@ -42,27 +48,41 @@ fn rng<S: Scenario>() -> Result<Rng> {
     Ok(Rng::with_seed(S::CHART.bytes().fold(seed, |seed, byte| seed.wrapping_mul(31).wrapping_add(byte.into()))))
 }
 
-fn choose(mut faults: Vec<Fault>, rng: &mut Rng) -> Vec<Fault> {
-    match std::env::var("CHAOS") {
-        Ok(_) if is_exhaustive() => faults,
+fn choose(faults: &[Fault], rng: &mut Rng) -> Vec<Faults> {
+    let singles: Vec<Faults> = faults.iter().cloned().map(Faults::from).collect();
+    let pairs = Faults::pairs(faults);
+    match std::env::var("CHAOS").as_deref() {
+        Ok("all") => [singles, one_of_each_family(pairs, rng)].concat(),
+        Ok("pairs") => one_of_each_family(pairs, rng),
         Ok(texts) => {
-            faults.into_iter().filter(|fault| texts.split('|').any(|text| fault.to_string().contains(text))).collect()
+            let is_named = |name: String| {
+                texts.split('|').any(|text| if name.contains(PLUS) { name == text } else { name.contains(text) })
+            };
+            singles.into_iter().chain(pairs).filter(|faults| is_named(faults.to_string())).collect()
         }
         Err(_) => {
-            rng.shuffle(&mut faults);
-            let one_of_each: BTreeMap<_, _> =
-                faults.into_iter().filter(|it| !it.is_slow()).map(|it| (it.family(), it)).collect();
-            rng.choose_multiple(one_of_each.into_values(), SAMPLE)
+            let mut sample = |mut all: Vec<Faults>, count| {
+                all.retain(|faults| !faults.each().any(Fault::is_slow));
+                let families = one_of_each_family(all, rng);
+                rng.choose_multiple(families, count)
+            };
+            [sample(singles, SINGLES), sample(pairs, PAIRS)].concat()
         }
     }
+}
+
+fn one_of_each_family(mut all: Vec<Faults>, rng: &mut Rng) -> Vec<Faults> {
+    rng.shuffle(&mut all);
+    let by_family: BTreeMap<_, _> = all.into_iter().map(|faults| (faults.family(), faults)).collect();
+    by_family.into_values().collect()
 }
 
 pub async fn faults_change_nothing<S: Scenario>() -> Result<()> {
     let (mut stage, mut rng) = (Stage::<S>::new().await?, rng::<S>()?);
     let clean = stage.run_clean(&[]).await.context("the clean run")?;
-    stage.run(&Fault::None, &clean).await.context("a second clean run")?;
+    stage.run(&Fault::None.into(), &clean).await.context("a second clean run")?;
     let (mut counts, mut failures) = (BTreeMap::<String, usize>::new(), Vec::new());
-    for fault in choose(Fault::all(&stage.tally().await?, &mut rng), &mut rng) {
+    for fault in choose(&Fault::all(&stage.tally().await?, &mut rng), &mut rng) {
         let started = std::time::Instant::now();
         let result = stage.run(&fault, &clean).await;
         let is_verbose = std::env::var_os("CHAOS").is_some();

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::{
     fault::{self, Fault, LAG, Tally},
+    faults::Faults,
     scenario::{self, SUBJECT, Scenario},
     shape,
     stage::{HUB, Stage},
@@ -43,7 +44,7 @@ async fn beside(
 
 impl<S: Scenario> Stage<S> {
     /// With a new process, and nothing on record.
-    pub async fn begin(&self, fault: &Fault, environment: &[(&str, &str)]) -> Result<()> {
+    pub async fn begin(&self, faults: &Faults, environment: &[(&str, &str)]) -> Result<()> {
         self.kill()?;
         self.scenario.crash_after_engine_calls(None)?;
         self.scenario.tidy().await?;
@@ -51,16 +52,19 @@ impl<S: Scenario> Stage<S> {
         self.tap.reset();
         self.deposed.set(None);
         // A watch is delayed from its start. All else is counted from the first step.
-        if matches!(fault, Fault::DelayEvents(_)) {
-            fault.arm(self)?;
+        if let Some(delay) = faults.delay() {
+            delay.arm(self)?;
         }
         self.until_leading().await?;
-        let standby =
-            if matches!(fault, Fault::LeaderExits(..)) { Some(Standby::start(self).await?.into()) } else { None };
+        let standby = if matches!(faults.first, Fault::LeaderExits(..)) {
+            Some(Standby::start(self, faults).await?.into())
+        } else {
+            None
+        };
         self.standby.replace(standby);
         eventually("the witness is current", async || self.witness.check_current().await).await?;
         self.witness.take_losses();
-        fault.arm(self)
+        faults.arm(self)
     }
 
     pub async fn act(&self, step: usize) -> Result<()> {
@@ -87,7 +91,7 @@ impl<S: Scenario> Stage<S> {
     }
 
     pub async fn run_clean(&self, environment: &[(&str, &str)]) -> Result<Vec<Reference>> {
-        self.begin(&Fault::None, environment).await?;
+        self.begin(&Fault::None.into(), environment).await?;
         let mut references = Vec::new();
         for (step, name) in S::STEPS.iter().enumerate() {
             self.act(step).await?;
@@ -100,14 +104,15 @@ impl<S: Scenario> Stage<S> {
         Ok(references)
     }
 
-    /// Says whether the fault struck. One that waits for a write does not if the run has fewer.
-    pub async fn run(&self, fault: &Fault, clean: &[Reference]) -> Result<bool> {
-        self.begin(fault, &[]).await?;
+    /// Says whether the first fault struck. One that waits for a write does not if the run has fewer.
+    pub async fn run(&self, faults: &Faults, clean: &[Reference]) -> Result<bool> {
+        self.begin(faults, &[]).await?;
+        let fault = &faults.first;
         let mut strike = std::pin::pin!(fault.strike(self).fuse());
-        let quiet = if matches!(fault, Fault::DelayEvents(_)) { QUIET + LAG } else { QUIET };
+        let quiet = if faults.delay().is_some() { QUIET + LAG } else { QUIET };
         for (step, (name, clean)) in S::STEPS.iter().zip(clean).enumerate() {
             let was_waiting = !strike.is_terminated();
-            beside(strike.as_mut(), self.play(fault, step, clean)).await.context(*name)?;
+            beside(strike.as_mut(), self.play(faults, step, clean)).await.context(*name)?;
             if !strike.is_terminated() && self.has_struck(fault)? {
                 (&mut strike).await.context(*name)?;
             }
@@ -116,7 +121,7 @@ impl<S: Scenario> Stage<S> {
                 beside(strike.as_mut(), self.until_quiet(quiet)).await.context(*name)?;
                 self.until_followed(step, Some(&clean.shapes)).await.context(*name)?;
             }
-            self.judge(fault, name, clean).context(*name)?;
+            self.judge(faults, name, clean).context(*name)?;
         }
         Ok(strike.is_terminated() && fault.strikes_at().is_none_or(|_| !fault.stragglers(self).is_empty()))
     }
@@ -129,18 +134,22 @@ impl<S: Scenario> Stage<S> {
         })
     }
 
-    async fn play(&self, fault: &Fault, step: usize, clean: &Reference) -> Result<()> {
-        fault.before(self, step).await?;
+    async fn play(&self, faults: &Faults, step: usize, clean: &Reference) -> Result<()> {
+        for fault in faults.each() {
+            fault.before(self, step).await?;
+        }
         self.act(step).await?;
-        fault.after(self, step).await?;
+        for fault in faults.each() {
+            fault.after(self, step).await?;
+        }
         self.until_followed(step, Some(&clean.shapes)).await?;
-        if *fault == Fault::Idle {
+        if faults.first == Fault::Idle {
             self.until_quiet(QUIET).await?;
             self.until_quiet(LONG_QUIET).await?;
         }
         // What is created for an owner that has gone is nobody's, so nothing could remove it.
         if self.api.cluster.get::<Value>(S::KIND, &SUBJECT.into()).await.is_ok_and(|it| it.is_some()) {
-            for write in fault.stragglers(self) {
+            for write in faults.stragglers(self) {
                 write.resend().await?;
             }
             self.until_followed(step, Some(&clean.shapes)).await.context("after late writes")?;
@@ -148,10 +157,10 @@ impl<S: Scenario> Stage<S> {
         Ok(())
     }
 
-    fn judge(&self, fault: &Fault, step: &str, clean: &Reference) -> Result<()> {
+    fn judge(&self, faults: &Faults, step: &str, clean: &Reference) -> Result<()> {
         let mut losses = self.witness.take_losses();
         losses.retain(|loss| {
-            let is_excused = S::may_lose(step, &format!("{} {} in {}", loss.object, loss.what, fault.family()));
+            let is_excused = S::may_lose(step, &format!("{} {} in {}", loss.object, loss.what, faults.first.family()));
             clean.shapes.contains_key(&loss.object) && !clean.losses.contains(loss) && !is_excused
         });
         ensure!(losses.is_empty(), "the clean run kept what this lost: {losses:#?}");
@@ -162,7 +171,7 @@ impl<S: Scenario> Stage<S> {
         if let Some(write) = self.deposed.get().and_then(is_late) {
             anyhow::bail!("a replica that no longer leads wrote {write}");
         }
-        fault::check_manners(&calls)?;
+        fault::check_manners(&calls, self.restarted.get())?;
         let standbys = self.standby.borrow().iter().flat_map(|standby| standby.calls()).collect();
         let mut landed = [calls, standbys].concat();
         landed.retain(|call| call.is_write() && call.has_succeeded());

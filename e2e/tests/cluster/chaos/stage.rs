@@ -42,6 +42,8 @@ pub struct Stage<S> {
     pub standby: RefCell<Option<Rc<Standby>>>,
     /// Since when the replica behind [`Self::proxy`] has had a successor.
     pub deposed: Cell<Option<Instant>>,
+    /// When every replica was last replaced.
+    pub restarted: Cell<Instant>,
     pub scenario: S,
     pub api: Api,
     pub tap: Tap,
@@ -69,6 +71,7 @@ impl<S: Scenario> Stage<S> {
             replicas: RefCell::default(),
             standby: RefCell::default(),
             deposed: Cell::default(),
+            restarted: Instant::now().into(),
             scenario,
             api,
             tap,
@@ -102,6 +105,7 @@ impl<S: Scenario> Stage<S> {
     pub async fn restart(&self, environment: &[(&str, &str)]) -> Result<()> {
         self.kill()?;
         self.tap.mend();
+        self.restarted.set(Instant::now());
         let lease = Key::new("quintet", S::CHART);
         if self.api.cluster.get::<Value>(kinds::LEASE, &lease).await?.is_some() {
             self.api.delete(kinds::LEASE, &lease.to_string()).await?;

@@ -11,6 +11,7 @@ use rustix::process::Signal;
 use tokio::time::Instant;
 
 use super::{
+    faults::Faults,
     scenario::Scenario,
     stage::{HUB, LEASE_DURATION, RETRY_PERIOD, Stage},
 };
@@ -31,8 +32,9 @@ pub struct Standby {
 }
 
 impl Standby {
-    pub async fn start<S: Scenario>(stage: &Stage<S>) -> Result<Self> {
+    pub async fn start<S: Scenario>(stage: &Stage<S>, faults: &Faults) -> Result<Self> {
         let tap = Tap::default();
+        faults.arm_second(&tap);
         let proxy = Proxy::to(&*stage.plane.read().await, HUB, &tap).await?;
         stage.start(&proxy, &[]).await?.until_readyz(200, "ok").await?;
         Ok(Self { tap, _proxy: proxy })
@@ -85,7 +87,7 @@ impl Exit {
         Ok(())
     }
 
-    /// The time that the API server took over the calls is not the controller's.
+    /// The time that the API server took over the calls is not the controller's, and nor is a refusal.
     fn check_time<S: Scenario>(self, stage: &Stage<S>, standby: &Standby, claim: &Call) -> Result<()> {
         let last = stage.tap.calls().into_iter().rfind(|call| is_lease_write(call)).context("it never led")?;
         let waits = standby
@@ -94,7 +96,10 @@ impl Exit {
             .filter(|call| call.resource() == "leases" && call.at >= last.at && call.at < claim.at);
         let took = (claim.at - last.at).saturating_sub(last.took() + waits.map(|call| call.took()).sum::<Duration>());
         let limit = if self == Self::Release { RETRY_PERIOD } else { LEASE_DURATION + RETRY_PERIOD * 2 };
-        ensure!(took <= limit, "the standby took over after {took:?}, not within {limit:?}");
+        let calls = [stage.tap.calls(), standby.calls()].concat();
+        let mut refused = calls.iter().filter(|call| matches!(call.fate(), Some(Fate::Refuse(_))));
+        let was_hindered = refused.any(|call| call.resource() == "leases" && call.at >= last.at);
+        ensure!(took <= limit || was_hindered, "the standby took over after {took:?}, not within {limit:?}");
         ensure!(self == Self::Release || claim.at - last.at >= LEASE_DURATION, "it did not wait for the lease");
         Ok(())
     }

@@ -1,0 +1,91 @@
+//! What one run meets: a fault alone, or a fault while a second one lasts.
+
+use std::{fmt, sync::Arc};
+
+use anyhow::Result;
+use e2e::proxy::{Call, Fate, Tap};
+
+use super::{
+    fault::Fault,
+    scenario::Scenario,
+    stage::{HUB, Stage},
+};
+
+/// What stands between the two names of a pair.
+pub const PLUS: &str = " + ";
+
+#[derive(Clone)]
+pub struct Faults {
+    pub first: Fault,
+    /// [`Fault::None`], or one that [lasts](Fault::is_lasting). It goes on for a new process, and for a standby.
+    pub second: Fault,
+}
+
+impl From<Fault> for Faults {
+    fn from(first: Fault) -> Self {
+        Self { first, second: Fault::None }
+    }
+}
+
+impl fmt::Display for Faults {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name(Fault::to_string))
+    }
+}
+
+impl Faults {
+    /// Every pair of `faults` that can strike together.
+    pub fn pairs(faults: &[Fault]) -> Vec<Self> {
+        let pairs = faults.iter().flat_map(|first| faults.iter().map(move |second| (first, second)));
+        let pairs = pairs.filter(|(first, second)| go_together(first, second));
+        pairs.map(|(first, second)| Self { first: first.clone(), second: second.clone() }).collect()
+    }
+
+    pub fn each(&self) -> impl Iterator<Item = &Fault> {
+        [&self.first, &self.second].into_iter().filter(|fault| **fault != Fault::None)
+    }
+
+    pub fn family(&self) -> String {
+        self.name(Fault::family)
+    }
+
+    fn name(&self, of: impl Fn(&Fault) -> String) -> String {
+        self.each().map(of).collect::<Vec<_>>().join(PLUS)
+    }
+
+    /// The one that delays events, if any.
+    pub fn delay(&self) -> Option<&Fault> {
+        self.each().find(|fault| matches!(fault, Fault::DelayEvents(_)))
+    }
+
+    /// Sets the rules for a run that is about to begin.
+    pub fn arm<S: Scenario>(&self, stage: &Stage<S>) -> Result<()> {
+        self.arm_second(&stage.tap);
+        self.first.arm(stage)
+    }
+
+    /// Sets the second fault's rule on `tap`.
+    pub fn arm_second(&self, tap: &Tap) {
+        let mut rule = self.second.rule(tap);
+        tap.set_lasting_rule(move |call| match rule(call) {
+            // To a new process, a member that refuses its first lists is down.
+            Fate::Refuse(_) if call.cluster != HUB && !call.is_write() => Fate::Pass,
+            fate => fate,
+        });
+    }
+
+    /// The writes that are to arrive late, now that a step is over.
+    pub fn stragglers<S: Scenario>(&self, stage: &Stage<S>) -> Vec<Arc<Call>> {
+        self.each().flat_map(|fault| fault.stragglers(stage)).collect()
+    }
+}
+
+fn go_together(first: &Fault, second: &Fault) -> bool {
+    use Fault::{Idle, LeaderExits, RelistAfterStep, SilenceWatchesAtStep};
+    match (first, second) {
+        // The second would be dealt to watches that the first has taken away.
+        (LeaderExits(..) | RelistAfterStep(_), RelistAfterStep(_) | SilenceWatchesAtStep(_)) | (Idle, _) => false,
+        // Two that last are the same pair in either order.
+        _ => second.is_lasting() && (!first.is_lasting() || first.family() < second.family()),
+    }
+}
