@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::sleep};
 
@@ -23,8 +23,23 @@ pub(crate) struct Permission {
 }
 
 impl Permission {
+    /// Asks until the server answers. To start all reviews again after each failure would never end on a busy one.
+    async fn review(self, cluster: &Cluster) -> Option<String> {
+        let mut pause = FIRST_RECHECK;
+        loop {
+            match self.complaint(cluster).await {
+                Ok(complaint) => return complaint,
+                Err(error) => {
+                    tracing::warn!("{error}");
+                    sleep(pause.max(error.retry_after)).await;
+                    pause = (pause * 2).min(MAX_RECHECK);
+                }
+            }
+        }
+    }
+
     /// `None` if we hold it.
-    async fn complaint(self, cluster: &Cluster) -> Result<Option<String>> {
+    async fn complaint(&self, cluster: &Cluster) -> Result<Option<String>> {
         let (verb, subresource) = self.action.split_once('/').unwrap_or((self.action, ""));
         let review = json!({"spec": {"resourceAttributes": {
             "group": self.kind.group(), "resource": self.kind.plural, "subresource": subresource,
@@ -32,7 +47,8 @@ impl Permission {
         }}});
         let answer: Value = cluster.create(ACCESS_REVIEW, &Key::default(), &review).await?;
         Ok((answer["status"]["allowed"] != true).then(|| {
-            let place = self.namespace.map_or_else(|| "cluster-wide".into(), |name| format!("in namespace {name}"));
+            let place =
+                self.namespace.as_ref().map_or_else(|| "cluster-wide".into(), |name| format!("in namespace {name}"));
             format!("RBAC does not let us {verb} {}{} {place}", self.kind.resource(), &self.action[verb.len()..])
         }))
     }
@@ -42,17 +58,10 @@ impl Permission {
 pub(crate) async fn review(cluster: Cluster, needed: Vec<Permission>, missing: watch::Sender<Vec<String>>) {
     let mut pause = FIRST_RECHECK;
     loop {
-        let complaints = stream::iter(needed.clone()).map(|permission| permission.complaint(&cluster)).buffered(4);
-        let all_held = match complaints.try_collect::<Vec<_>>().await {
-            Ok(complaints) => {
-                missing.send_replace(complaints.into_iter().flatten().collect());
-                missing.borrow().is_empty()
-            }
-            Err(error) => {
-                tracing::warn!("{error}");
-                false
-            }
-        };
+        let reviews = stream::iter(needed.clone()).map(|permission| permission.review(&cluster)).buffered(4);
+        let complaints: Vec<String> = reviews.collect::<Vec<_>>().await.into_iter().flatten().collect();
+        let all_held = complaints.is_empty();
+        missing.send_replace(complaints);
         // Also paces the reviews when the refusals come from a quota or an admission policy.
         sleep(pause).await;
         pause = (pause * 2).min(MAX_RECHECK);
