@@ -17,7 +17,7 @@ use serde::{
 use serde_json::Value;
 use tokio::sync::Notify;
 
-use crate::{Error, Key, Kind, Meta, Result, json, leader::Fence, transport};
+use crate::{Error, Key, Kind, Meta, MetaOnly, Result, json, kinds, leader::Fence, transport};
 
 type Call = Result<http::Request<Vec<u8>>, request::Error>;
 
@@ -92,6 +92,12 @@ impl Cluster {
 
     pub async fn version(&self) -> Result<String> {
         Ok(self.client.apiserver_version().await?.git_version)
+    }
+
+    /// Whether the CRD of `kind` is being deleted. That deletes every object of the kind, though nobody asked for it.
+    pub async fn is_removing(&self, kind: Kind) -> Result<bool> {
+        let crd = self.get::<MetaOnly>(kinds::CRD, &Key::global(kind.resource())).await?;
+        Ok(crd.is_none_or(|crd| crd.metadata.is_deleting()))
     }
 
     /// Reads an object from the server, not from a cache.

@@ -53,7 +53,7 @@ mod work;
 pub use app::App;
 pub use authors::{Authors, SignedMeta};
 pub use cache::{Cache, Change, Fill, Listing, News, Projection, Referenced, Scope, Watch};
-pub use children::{Child, Children, Manager, Slot};
+pub use children::{Child, Children, Manager, Scaler, Slot};
 pub use cluster::Cluster;
 pub use command::{exit_code, once_listed, parse_arguments, parse_key, print};
 pub use events::Events;

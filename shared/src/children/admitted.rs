@@ -22,6 +22,16 @@ pub(super) struct Ownership {
     ours: Value,
     /// By field manager, without the cluster's own controllers.
     others: Vec<(String, Value)>,
+    pub scaler: Option<Scaler>,
+}
+
+/// A writer of a child's `/scale`.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub enum Scaler {
+    /// The cluster's own controller, acting for a HorizontalPodAutoscaler.
+    Autoscaler,
+    /// The field manager of this name.
+    Other(String),
 }
 
 impl Ownership {
@@ -30,6 +40,10 @@ impl Ownership {
         for entry in managed_fields.as_array().into_iter().flatten() {
             let manager = entry["manager"].as_str().unwrap_or_default();
             let fields = &entry["fieldsV1"];
+            if entry["subresource"] == "scale" {
+                let scaler = if is_the_clusters(manager) { Scaler::Autoscaler } else { Scaler::Other(manager.into()) };
+                ownership.scaler = Some(scaler);
+            }
             let has_our_hash = !fields["f:metadata"]["f:annotations"][format!("f:{APPLIED_HASH}")].is_null();
             if has_our_hash && entry["operation"] == "Apply" && ownership.ours.is_null() {
                 ownership.ours = fields.clone();

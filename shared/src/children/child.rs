@@ -5,8 +5,8 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{
-    admitted::Ownership,
-    manager::{ADOPTED, APPLIED_HASH, OWNER},
+    admitted::{Ownership, Scaler},
+    manager::{ADOPTED, APPLIED_HASH, OWNER, SOURCE_CLUSTER},
 };
 use crate::{Error, Key, Meta, Projection, Result, json};
 
@@ -44,6 +44,8 @@ impl Projection for Child {
 impl Child {
     /// The annotation of an object that we have applied.
     pub const APPLIED_HASH: &str = APPLIED_HASH;
+    /// The annotation that names the cluster from which it was written.
+    pub const SOURCE_CLUSTER: &str = SOURCE_CLUSTER;
 
     /// Decodes the fields beside `metadata`.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {
@@ -75,6 +77,11 @@ impl Child {
     pub(super) fn writers_against(&self, expected: &Value) -> Vec<String> {
         let live = self.comparable().unwrap_or_default();
         self.ownership().writers(expected, &live).into_iter().map(Into::into).collect()
+    }
+
+    /// Who has last set its replicas, if that was done through `/scale`.
+    pub fn scaler(&self) -> Option<Scaler> {
+        self.ownership().scaler
     }
 
     /// It was there before us.

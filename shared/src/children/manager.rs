@@ -10,6 +10,7 @@ const INSTANCE: &str = "quintet.dev/instance";
 pub(super) const OWNER: &str = "quintet.dev/owner";
 pub(super) const ADOPTED: &str = "quintet.dev/adopted";
 pub(super) const APPLIED_HASH: &str = "quintet.dev/applied-hash";
+pub(super) const SOURCE_CLUSTER: &str = "quintet.dev/source-cluster";
 
 /// Who writes a set of children. It marks them, and knows them again by those marks.
 #[derive(Clone, Debug)]
@@ -17,6 +18,8 @@ pub struct Manager {
     name: &'static str,
     /// Set for children that live where their owner cannot be referred to.
     instance: Option<String>,
+    /// Set for children in another cluster: the identity of the cluster that their owners are in.
+    source_cluster: Option<String>,
     /// The field manager of the tool that we replace.
     pub(super) predecessor: Option<&'static str>,
 }
@@ -24,13 +27,23 @@ pub struct Manager {
 impl Manager {
     /// For children in their owner's namespace. They get an owner reference, and go with the owner.
     pub fn beside_owner(name: &'static str) -> Self {
-        Self { name, instance: None, predecessor: None }
+        Self { name, instance: None, source_cluster: None, predecessor: None }
     }
 
     /// For children in another namespace or cluster, which the controller must delete itself.
     /// `instance` tells apart the installations that share that place.
     pub fn away_from_owner(name: &'static str, instance: impl Into<String>) -> Self {
-        Self { name, instance: Some(instance.into()), predecessor: None }
+        Self { instance: Some(instance.into()), ..Self::beside_owner(name) }
+    }
+
+    /// Leaves alone the children that were written from another cluster, even under the same names.
+    pub fn in_source_cluster(self, identity: impl Into<String>) -> Self {
+        Self { source_cluster: Some(identity.into()), ..self }
+    }
+
+    /// Whether `child` was written from another cluster than ours.
+    pub fn is_from_another_cluster(&self, child: &Meta) -> bool {
+        child.annotation(SOURCE_CLUSTER).is_some_and(|source| Some(source) != self.source_cluster.as_deref())
     }
 
     /// Children that the field manager `predecessor` made for the same owner lose what it wrote.
@@ -55,7 +68,8 @@ impl Manager {
     pub(super) fn owns(&self, owner: &Owner, child: &Meta) -> bool {
         let marked = child.annotation(OWNER) == Some(&owner.key.to_string())
             && child.label(MANAGED_BY).is_none_or(|name| name == self.name)
-            && child.label(INSTANCE).is_none_or(|instance| Some(instance) == self.instance.as_deref());
+            && child.label(INSTANCE).is_none_or(|instance| Some(instance) == self.instance.as_deref())
+            && !self.is_from_another_cluster(child);
         match child.controller() {
             Some(controller) if controller.uid == owner.uid => true,
             Some(it) => marked && is_of_kind(it, owner.kind) && it.name == owner.key.name,
@@ -68,7 +82,7 @@ impl Manager {
         let metadata = json!({
             "resourceVersion": child.resource_version,
             "labels": {MANAGED_BY: self.name, INSTANCE: self.instance},
-            "annotations": {OWNER: owner.key, ADOPTED: "true"},
+            "annotations": {OWNER: owner.key, ADOPTED: "true", SOURCE_CLUSTER: self.source_cluster},
         });
         (child.controller().is_none() && child.annotation(OWNER).is_none()).then(|| json!({"metadata": metadata}))
     }
@@ -80,7 +94,7 @@ impl Manager {
             "resourceVersion": child.resource_version,
             "ownerReferences": others,
             "labels": {MANAGED_BY: null, INSTANCE: null},
-            "annotations": {OWNER: null, APPLIED_HASH: null},
+            "annotations": {OWNER: null, APPLIED_HASH: null, SOURCE_CLUSTER: null},
         }})
     }
 
@@ -94,6 +108,7 @@ impl Manager {
         metadata["labels"][MANAGED_BY] = self.name.into();
         metadata["labels"][INSTANCE] = json!(self.instance);
         metadata["annotations"][OWNER] = json!(owner.key);
+        metadata["annotations"][SOURCE_CLUSTER] = json!(self.source_cluster);
         if self.instance.is_none() {
             metadata["ownerReferences"] = json!([owner.as_controller()]);
         }
@@ -156,5 +171,10 @@ mod tests {
         assert!(copy.owner_references.is_empty());
         assert!(east.owns(&owner("ns/web", "rebuilt"), &copy));
         assert!(!Manager::away_from_owner("test", "west").owns(&owner("ns/web", "1"), &copy));
+
+        let [here, there] = ["here", "there"].map(|identity| east.clone().in_source_cluster(identity));
+        let ours = Child::try_from(stamped(&here, json!({}))).unwrap().meta;
+        assert!(here.owns(&owner("ns/web", "1"), &ours) && here.owns(&owner("ns/web", "1"), &copy));
+        assert!(!there.owns(&owner("ns/web", "1"), &ours));
     }
 }

@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+pub use admitted::Scaler;
 pub use child::Child;
 pub use manager::Manager;
 use repairs::Repairs;
