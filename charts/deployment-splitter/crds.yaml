@@ -71,10 +71,10 @@ spec:
                 nullable: true
                 type: boolean
               replicas:
-                default: 1
-                description: The total over all members.
+                description: 'The total over all members. Omitted: the controller sets it to what already runs, or else to 1.'
                 format: int32
                 minimum: 0.0
+                nullable: true
                 type: integer
               targets:
                 description: 'Where replicas may go. A SyncTarget takes the first entry that matches it. Omitted: all, equally.'
@@ -205,6 +205,10 @@ spec:
                 description: Where the replicas are, and what holds a member back.
                 items:
                   properties:
+                    clusterId:
+                      description: 'Identifies the cluster that has the copy: the UID of the account `default` in this namespace there.'
+                      nullable: true
+                      type: string
                     heldBack:
                       description: Why its share may be less than its due.
                       enum:
@@ -212,6 +216,7 @@ spec:
                       - Unreachable
                       - Failed
                       - Full
+                      - Refusing
                       - null
                       nullable: true
                       type: string
@@ -220,6 +225,15 @@ spec:
                       format: date-time
                       nullable: true
                       type: string
+                    message:
+                      description: The same in words.
+                      nullable: true
+                      type: string
+                    raisedTo:
+                      description: 'With `memberAutoscaling`: what its copy is raised to, to take over from a member that is leaving.'
+                      format: int32
+                      nullable: true
+                      type: integer
                     readyReplicas:
                       description: How many of its copy's pods are ready.
                       format: int32

@@ -1,13 +1,13 @@
 # The namespaces to manage. ["*"] is all of them, and [] is the release's own.
 watchNamespaces: ["*"]
 
-# Marks our copies in the members. Hubs that share a member need different ids.
+# Marks our copies in the members. A hub that is rebuilt with the same id takes them over.
 hubId: hub
 # How long an unreachable member keeps its share.
 failoverAfter: 60s
 # How long a member that has failed must be back before replicas return to it.
 failbackAfter: 2m
-# How long a pod may be unschedulable before its replica moves to another member.
+# How long a member may be unable to run a replica before that moves to another.
 spillAfter: 60s
 # Let splits ask for their Secrets to be copied. The controller can then read all Secrets in the managed namespaces.
 copySecrets: false

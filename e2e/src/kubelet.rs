@@ -1,5 +1,6 @@
 //! A stand-in for a member cluster's nodes. It starts pods one at a time, except those with a
-//! `broken` image, and calls those that find no room unschedulable.
+//! `broken` image, and those whose environment needs a Secret that is missing. It calls those that
+//! find no room unschedulable.
 
 use std::{
     sync::{
@@ -15,7 +16,7 @@ use kube::{
     ResourceExt,
     runtime::{WatchStreamExt, watcher},
 };
-use quintet::kinds;
+use quintet::{Key, MetaOnly, kinds};
 use serde_json::json;
 
 use crate::Api;
@@ -30,14 +31,18 @@ pub(crate) async fn run(api: Api, room: Arc<AtomicUsize>) -> anyhow::Result<()> 
     while let Some(pod) = pods.next().await {
         let Ok(pod) = pod else { continue };
         if json!(pod.spec).to_string().contains("broken")
-            || pod.status.as_ref().is_some_and(|it| it.conditions.is_some())
+            || pod.status.as_ref().is_some_and(|it| it.conditions.is_some() || it.container_statuses.is_some())
         {
             continue;
         }
         tokio::time::sleep(START_TIME).await;
         let running = api.list("/api/v1/pods?fieldSelector=status.phase=Running").await.unwrap_or_default().len();
         let since = &pod.metadata.creation_timestamp;
-        let status = if running < room.load(Ordering::Relaxed) {
+        let status = if let Some(secret) = missing_secret(&api, &pod).await {
+            let waiting =
+                json!({"reason": "CreateContainerConfigError", "message": format!("secret \"{secret}\" not found")});
+            json!({"containerStatuses": [{"name": "web", "state": {"waiting": waiting}}]})
+        } else if running < room.load(Ordering::Relaxed) {
             json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": since}]})
         } else {
             json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "lastTransitionTime": since}]})
@@ -47,4 +52,16 @@ pub(crate) async fn run(api: Api, room: Arc<AtomicUsize>) -> anyhow::Result<()> 
         let _ = api.patch_status(kinds::POD, &key, status).await;
     }
     Ok(())
+}
+
+async fn missing_secret(api: &Api, pod: &Pod) -> Option<String> {
+    let sources = pod.spec.iter().flat_map(|spec| &spec.containers).flat_map(|it| it.env_from.iter().flatten());
+    let secrets: Vec<String> = sources.filter_map(|source| Some(source.secret_ref.as_ref()?.name.clone())).collect();
+    for name in secrets {
+        let key = Key::new(pod.namespace()?, &name);
+        if let Ok(None) = api.cluster.get::<MetaOnly>(kinds::SECRET, &key).await {
+            return Some(name);
+        }
+    }
+    None
 }

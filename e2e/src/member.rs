@@ -13,6 +13,8 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::{Api, ControlPlane, Daemon, Node, api::text, control_plane::API_PORT, eventually, kubelet, loopback};
 
 const RBAC: &str = include_str!("../../examples/deployment-splitter-member.yaml");
+const CONTROLLERS: &str =
+    "deployment,replicaset,garbagecollector,serviceaccount,namespace,resourcequota,horizontalpodautoscaling";
 
 pub struct Member {
     pub name: &'static str,
@@ -34,7 +36,7 @@ impl Member {
 
     async fn on_address(name: &'static str, ip: Ipv4Addr) -> Result<Self> {
         let mut plane = ControlPlane::start_on(ip, "").await?;
-        plane.run_controllers("deployment,replicaset,garbagecollector,serviceaccount,namespace")?;
+        plane.run_controllers(CONTROLLERS)?;
         let room = Arc::new(AtomicUsize::new(usize::MAX));
         let kubelet = AbortOnDropHandle::new(tokio::spawn(kubelet::run(plane.api.clone(), room.clone())));
         let kubeconfig = plane.kubeconfig(plane.address, &plane.admin_token);

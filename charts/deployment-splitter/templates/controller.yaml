@@ -1,6 +1,6 @@
 {{- define "deployment-splitter.rules" -}}
 managed:
-  # list and watch fill its cache, get confirms that one is still to be finalized, and patch is for the finalizer and the status.
+  # list and watch fill its cache, get confirms that one is still to be finalized, and patch is for the finalizer, the status and an omitted replicas.
   - {apiGroups: [quintet.dev], resources: [deploymentsplits], verbs: [get, list, watch, patch]}
   - {apiGroups: [quintet.dev], resources: [deploymentsplits/status], verbs: [patch]}
   # list and watch notice a change to a template or to what follows it, and get fetches those that a split uses.
@@ -16,8 +16,10 @@ own:
   - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
   - {{ include "quintet.releaseRule" . }}
 cluster:
-  # get reads the Pod Security labels of a namespace that a member is to have.
+  # get reads the hub's identity from kube-system, and the Pod Security labels of a namespace that a member is to have.
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+  # get tells the deletion of a split from that of its CRD, which must leave the copies running.
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [deploymentsplits.quintet.dev], verbs: [get]}
   # list and watch follow the members, and patch reports on them.
   - {apiGroups: [workload.kcp.dev], resources: [synctargets], verbs: [list, watch]}
   - {apiGroups: [workload.kcp.dev], resources: [synctargets/status], verbs: [patch]}

@@ -5,6 +5,7 @@
 
 mod api;
 mod member;
+mod model;
 mod plan;
 mod root;
 mod split;
@@ -46,7 +47,7 @@ struct Options {
     #[command(flatten)]
     members: member::Options,
     #[command(flatten)]
-    timing: workload::Timing,
+    timing: plan::Timing,
     #[command(flatten)]
     common: Flags,
 }
@@ -64,7 +65,7 @@ async fn run(options: Options) -> anyhow::Result<()> {
     let mut app = App::new(NAME, &options.common).await?;
     let queues = Queues::new(&mut app, options.split_roots);
     let copy_secrets = options.members.copy_secrets;
-    let members = member::manage(&mut app, options.members, queues.clone());
+    let members = member::manage(&mut app, options.members, options.timing, queues.clone());
     let spreader = Arc::new(Spreader::start(&mut app, members, queues.clone(), options.timing, copy_secrets));
     root::manage(&mut app, &queues, spreader.clone());
     split::manage(&mut app, &queues, spreader);

@@ -27,7 +27,7 @@ pub async fn join_wholly(hub: &Api, name: &str, member: &Api, kubeconfig: &str) 
     register(hub, name, kubeconfig, json!({"annotations": {"quintet.dev/namespaces": "*"}})).await
 }
 
-async fn register(hub: &Api, name: &str, kubeconfig: &str, metadata: Value) -> Result<()> {
+pub async fn register(hub: &Api, name: &str, kubeconfig: &str, metadata: Value) -> Result<()> {
     hub.put(kinds::SECRET, &format!("quintet/{name}-kubeconfig"), json!({"stringData": {"value": kubeconfig}})).await?;
     hub.put(SYNC_TARGET, name, json!({"metadata": metadata, "spec": {}})).await
 }

@@ -13,6 +13,9 @@ use serde::{Deserialize, Serialize};
 
 pub const DEPLOYMENT_SPLIT: Kind = Kind::new("quintet.dev/v1alpha1", "DeploymentSplit", "deploymentsplits");
 
+/// On a split or a root: the SyncTargets whose copies we are to forget, where we can no longer remove them.
+pub const ABANDON_ANNOTATION: &str = "quintet.dev/abandon";
+
 pub type Managed = quintet::Object<Spec, Status>;
 
 /// What to run, how much of it, and where.
@@ -35,10 +38,9 @@ pub type Managed = quintet::Object<Spec, Status>;
 pub struct Spec {
     /// A Deployment in this namespace, held at `replicas: 0`. Each member gets a copy of it.
     pub template_ref: TemplateRef,
-    /// The total over all members.
-    #[serde(default = "one")]
+    /// The total over all members. Omitted: the controller sets it to what already runs, or else to 1.
     #[schemars(range(min = 0))]
-    pub replicas: i32,
+    pub replicas: Option<i32>,
     /// Where replicas may go. A SyncTarget takes the first entry that matches it. Omitted: all, equally.
     pub targets: Option<Vec<Target>>,
     /// Whether replicas move back to a member that has failed or been full, once it has recovered. Defaults to true.
@@ -83,10 +85,6 @@ pub struct Target {
     /// The most replicas for each matching member.
     #[schemars(range(min = 0))]
     pub max: Option<i32>,
-}
-
-fn one() -> i32 {
-    1
 }
 
 impl quintet::Spec for Spec {
@@ -139,6 +137,15 @@ pub struct Placement {
     /// Why this member falls short, if it does.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// The same in words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// With `memberAutoscaling`: what its copy is raised to, to take over from a member that is leaving.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub raised_to: Option<i32>,
+    /// Identifies the cluster that has the copy: the UID of the account `default` in this namespace there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_id: Option<String>,
     /// Why its share may be less than its due.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held_back: Option<HeldBack>,
@@ -153,6 +160,7 @@ pub enum HeldBack {
     Unreachable,
     Failed,
     Full,
+    Refusing,
 }
 
 impl quintet::Status for Status {

@@ -1,19 +1,24 @@
 //! The SyncTarget controller: starts a monitor for each kubeconfig, and reports what it finds.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use k8s_openapi::{api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::Time};
 use parking_lot::Mutex;
 use quintet::{
-    App, Cache, Cluster, Controller, Done, Error, Key, Meta, News, Outcome, Priority, Queue, Referenced, Result, Scope,
-    kinds, sha256,
+    App, Cache, Cluster, Controller, Done, Error, Key, Meta, MetaOnly, News, Outcome, Priority, Queue, Referenced,
+    Result, Scope, kinds, sha256,
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Health, Members, Options, kubeconfig, monitor::Monitor};
+use super::{
+    Options, Reach, Session, kubeconfig,
+    monitor::Monitor,
+    register::{Health, Register},
+};
 use crate::{
     api::target::{Managed, SYNC_TARGET, Spec, Status, granted_namespaces},
+    plan::Timing,
     workload::Queues,
 };
 
@@ -21,7 +26,21 @@ const CALL_LIMIT: Duration = Duration::from_secs(5);
 const HEARTBEAT: Duration = Duration::from_secs(20);
 const SECRET_SUFFIX: &str = "-kubeconfig";
 
-pub fn manage(app: &mut App, options: Options, workloads: Queues) -> Members {
+#[derive(Clone)]
+pub struct Members {
+    pub targets: Cache<Managed>,
+    pub(super) options: Options,
+    /// Of the SyncTargets.
+    pub(super) queue: Queue,
+    pub(super) workloads: Queues,
+    register: Arc<Mutex<Register>>,
+    hub: Cluster,
+    /// Where the kubeconfigs are.
+    namespace: String,
+    secrets: Referenced,
+}
+
+pub fn manage(app: &mut App, options: Options, timing: Timing, workloads: Queues) -> Members {
     let queue = Queue::new("sync-target");
     let targets: Cache<Managed> = app.cache(app.watch(SYNC_TARGET).within(Scope::All));
     let secrets = app.referenced(app.watch_own(kinds::SECRET));
@@ -37,46 +56,33 @@ pub fn manage(app: &mut App, options: Options, workloads: Queues) -> Members {
             affected.add_all(None);
         }
     });
-    let members = Members { targets: targets.clone(), register: Arc::default() };
-    let monitor = Monitor { options, members: members.clone(), targets: queue.clone(), workloads };
-    let connector = Connector {
+    let members = Members {
+        targets: targets.clone(),
+        options,
+        queue: queue.clone(),
+        workloads,
+        register: Arc::new(Mutex::new(Register::new(timing.failover_after))),
         hub: app.cluster.clone(),
         namespace: app.namespace.clone(),
         secrets,
-        monitor,
-        running: Mutex::default(),
     };
-    app.manage(&queue, &targets, connector);
+    app.manage(&queue, &targets, members.clone());
     members
 }
 
-struct Connector {
-    hub: Cluster,
-    namespace: String,
-    secrets: Referenced,
-    monitor: Monitor,
-    running: Mutex<HashMap<String, Running>>,
-}
-
-/// A monitor, and what it was made from. A change to either makes a new one.
-struct Running {
-    kubeconfig: String,
-    scope: Scope,
-    _task: AbortOnDropHandle<()>,
-}
-
-impl Controller for Connector {
+impl Controller for Members {
     type Spec = Spec;
     type Status = Status;
 
     async fn reconcile(&self, meta: &Meta, _: &Spec, status: &mut Status) -> Outcome {
-        self.connect(meta).await?;
-        let health = self.monitor.members.register.lock().members.get(&meta.name).map(|(health, _)| health.clone());
-        let session = match health {
-            Some(Health::Up(session)) => session,
-            Some(Health::Down(error)) => return Err(error),
+        let connected = self.connect(&meta.name).await;
+        let granted = granted_namespaces(meta)?;
+        connected?;
+        let connection = match self.health(&meta.name) {
+            Health::Up(connection) => connection,
+            Health::Down(error) | Health::Denied(error) | Health::NoKubeconfig(error) => return Err(error),
             // After a restart the status stays as it is until the monitor has something to say.
-            _ => return Err(Error::reread("Connecting", "the first probe is under way")),
+            Health::Connecting | Health::Listing => return Err(Error::reread("Connecting", "no answer yet")),
         };
         let now = Timestamp::now();
         let age = |Time(beat): &Time| now.duration_since(*beat).unsigned_abs();
@@ -84,52 +90,113 @@ impl Controller for Connector {
         if status.last_syncer_heartbeat_time.as_ref().is_none_or(|beat| age(beat) >= HEARTBEAT / 2) {
             status.last_syncer_heartbeat_time = Some(Time(now));
         }
-        if let Some((capacity, allocatable)) = session.capacity() {
+        if let Some((capacity, allocatable)) = connection.capacity() {
             (status.capacity, status.allocatable) = (Some(capacity), Some(allocatable));
         }
-        Ok(Done::ready("Connected", format!("Kubernetes {}", session.version)).again_after(HEARTBEAT))
+        self.queue.add_after(meta.key(), HEARTBEAT);
+        match connection.cover(&granted).iter().find_map(|session| session.problem()) {
+            Some(problem) => Err(problem),
+            None => Ok(Done::ready("Connected", format!("Kubernetes {}", connection.version))),
+        }
     }
 
+    /// With its SyncTarget still there, we have lost the Lease. Otherwise workloads may have copies to remove.
     fn forget(&self, key: &Key) {
-        self.running.lock().remove(&key.name);
-        let mut register = self.monitor.members.register.lock();
-        register.members.remove(&key.name);
-        register.update_connected();
+        if self.has_target(&key.name) {
+            self.register.lock().remove(&key.name);
+        }
+        self.expire();
     }
 }
 
-impl Connector {
-    async fn connect(&self, target: &Meta) -> Result<()> {
-        let (name, key) = (&target.name, Key::new(&self.namespace, format!("{}{SECRET_SUFFIX}", target.name)));
-        let give_up = |health: Health| {
-            self.running.lock().remove(name);
-            self.monitor.announce(name, health);
-        };
-        let scope = granted_namespaces(target).inspect_err(|error| give_up(Health::Down(error.clone())))?;
+impl Members {
+    pub fn reach(&self, name: &str, workload: &Key) -> Reach {
+        self.register.lock().reach(name, workload)
+    }
+
+    /// Of all the members that are up.
+    pub fn sessions(&self) -> Vec<Arc<Session>> {
+        let connections = self.register.lock().connections();
+        connections.iter().flat_map(|connection| connection.sessions()).collect()
+    }
+
+    /// Connects to a member whose SyncTarget has been deleted. A connection that it still has will do, since
+    /// the Secret is often deleted along with the SyncTarget.
+    pub async fn connect_to_former(&self, name: &str) -> Result<()> {
+        if matches!(self.health(name), Health::Up(_)) { Ok(()) } else { self.connect(name).await }
+    }
+
+    /// Starts a monitor, unless one runs with the kubeconfig as it is now. Fails only if the hub does.
+    async fn connect(&self, name: &str) -> Result<()> {
+        let key = Key::new(&self.namespace, format!("{name}{SECRET_SUFFIX}"));
         let Some(bytes) = self.secrets.fetch::<Secret>(&key).await?.and_then(|secret| secret.data?.remove("value"))
         else {
-            give_up(Health::NoKubeconfig);
-            return Err(Error::wait("NoKubeconfig", format!("put the member's kubeconfig in Secret {key}, key value")));
+            self.stop(
+                name,
+                Error::wait("NoKubeconfig", format!("put the member's kubeconfig in Secret {key}, key value")),
+            );
+            return Ok(());
         };
         let hash = sha256(&bytes.0);
-        let same = self.running.lock().get(name).map(|known| (known.kubeconfig == hash, known.scope == scope));
-        if same == Some((true, true)) {
+        let running = self.register.lock().entry(name).monitor.as_ref().map(|(running, _)| running.clone());
+        if running.as_ref() == Some(&hash) {
             return Ok(());
         }
-        let config = kubeconfig::load(&bytes.0, self.monitor.options.trust_kubeconfigs).await;
-        let cluster = config.and_then(|config| self.hub.connect_peer(config, CALL_LIMIT));
-        let cluster = cluster
-            .map_err(|error| Error::wait("InvalidKubeconfig", format!("Secret {key}: {error}")))
-            .inspect_err(|error| give_up(Health::Down(error.clone())))?;
-        self.running.lock().remove(name);
-        // After a mere rotation the old session serves until the new one is ready.
-        if !matches!(same, Some((_, true))) {
-            self.monitor.announce(name, Health::Connecting);
+        let config = kubeconfig::load(&bytes.0, self.options.trust_kubeconfigs).await;
+        let cluster = match config.and_then(|config| self.hub.connect_peer(config, CALL_LIMIT)) {
+            Ok(cluster) => cluster,
+            Err(error) => {
+                self.stop(name, Error::wait("InvalidKubeconfig", format!("Secret {key}: {error}")));
+                return Ok(());
+            }
+        };
+        let monitor = Monitor { name: name.into(), cluster, hub: self.hub_identity().await?, members: self.clone() };
+        // After a mere rotation the old connection serves until the new one is ready.
+        if running.is_none() {
+            self.announce(name, Health::Connecting);
         }
-        let task = tokio::spawn(self.monitor.clone().run(name.clone(), cluster, scope.clone()));
-        self.running
-            .lock()
-            .insert(name.clone(), Running { kubeconfig: hash, scope, _task: AbortOnDropHandle::new(task) });
+        self.register.lock().entry(name).monitor = Some((hash, AbortOnDropHandle::new(tokio::spawn(monitor.run()))));
         Ok(())
+    }
+
+    fn stop(&self, name: &str, why: Error) {
+        self.register.lock().entry(name).monitor = None;
+        self.announce(name, Health::NoKubeconfig(why));
+    }
+
+    /// A cluster is commonly known by the UID of `kube-system`, which cannot be deleted.
+    async fn hub_identity(&self) -> Result<String> {
+        let namespace = self.hub.get::<MetaOnly>(kinds::NAMESPACE, &Key::global("kube-system")).await?;
+        namespace.map(|it| it.metadata.uid).ok_or_else(|| Error::retry("ApiError", "the hub has no kube-system"))
+    }
+
+    pub(super) fn health(&self, name: &str) -> Health {
+        self.register.lock().entry(name).health.clone()
+    }
+
+    pub(super) fn announce(&self, name: &str, health: Health) {
+        let is_verdict = matches!(health, Health::Up(_) | Health::Down(_) | Health::Denied(_));
+        let is_news = self.register.lock().set(name, health);
+        if is_news {
+            self.workloads.add_all(None);
+            if is_verdict {
+                self.queue.add(Key::global(name), Priority::Change);
+            }
+        }
+    }
+
+    pub(super) fn granted(&self, name: &str) -> Result<Scope> {
+        match self.targets.get(&Key::global(name))? {
+            Some(target) if !target.meta.is_deleting() => granted_namespaces(&target.meta),
+            _ => Ok(Scope::NONE),
+        }
+    }
+
+    pub(super) fn expire(&self) {
+        self.register.lock().expire(|name| self.has_target(name));
+    }
+
+    fn has_target(&self, name: &str) -> bool {
+        !matches!(self.targets.get(&Key::global(name)), Ok(None))
     }
 }

@@ -1,15 +1,21 @@
 //! Carries orders to one member on tasks of its own, so that a slow member delays no pass.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use parking_lot::Mutex;
-use quintet::{Error, Key, Next, Owner, Result};
-use tokio::{sync::Semaphore, time::Instant};
+use quintet::{Key, Next, Owner, Result};
+use tokio::time::Instant;
 
-use super::{Order, Session, demand::Demand, ledger::Ledger, steps::Step};
-use crate::workload::Queues;
+use super::{Order, Session, ledger::Ledger, steps::Step};
+use crate::{
+    model::demand::Demand,
+    plan::{Delivery, LastOrder},
+};
 
-const WRITERS: usize = 4;
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 /// How long a creation is believed while the cache does not show it.
@@ -18,23 +24,12 @@ const CACHE_LAG: Duration = Duration::from_secs(5);
 const ROLL_CALL: Duration = Duration::from_secs(30);
 const ROLL_CALL_POLL: Duration = Duration::from_millis(250);
 
-#[derive(Debug, PartialEq)]
-pub enum Delivery {
-    Done,
-    /// The workload gets another pass when it is through.
-    Pending,
-    /// With the time until it may be tried again.
-    Failed(Error, Duration),
-}
-
+#[derive(Default)]
 pub(super) struct Courier {
     jobs: Mutex<BTreeMap<Key, Job>>,
     /// The sum of the jobs' demands.
     demand: Mutex<Demand>,
     pub ledger: Arc<Mutex<Ledger>>,
-    writers: Semaphore,
-    workloads: Queues,
-    started: Instant,
 }
 
 /// The last order of one workload that we acted on.
@@ -43,6 +38,8 @@ struct Job {
     replicas: u32,
     /// Of all those replicas.
     demand: Demand,
+    /// Since when the copy has asked for fewer.
+    unmet_since: Option<Instant>,
     has_ordered: bool,
     has_looked_to_adopt: bool,
     /// The copy that we have asked for and not yet deleted.
@@ -54,39 +51,39 @@ struct Job {
 }
 
 impl Job {
-    /// What became of `steps`, if they are the ones that were last taken.
-    fn verdict(&self, steps: &[Step]) -> Option<Delivery> {
+    /// What became of `steps`, if they are the ones that were last taken, and for how long that stands.
+    fn verdict(&self, steps: &[Step]) -> Option<(Result<()>, Duration)> {
         let (at, result) = self.ended.as_ref().filter(|_| self.steps == steps)?;
         let creates = steps.iter().any(|step| matches!(step, Step::Apply { version: None, .. }));
-        match result {
-            // They changed nothing, or the cache does not show it yet.
-            Ok(()) => (!creates || at.elapsed() < CACHE_LAG).then_some(Delivery::Done),
-            Err(error) => self.backoff.checked_sub(at.elapsed()).map(|left| Delivery::Failed(error.clone(), left)),
-        }
+        let left = match result {
+            // The cache does not show it yet.
+            Ok(()) if creates => CACHE_LAG.checked_sub(at.elapsed())?,
+            // They changed nothing.
+            Ok(()) => CACHE_LAG,
+            Err(_) => self.backoff.checked_sub(at.elapsed())?,
+        };
+        Some((result.clone(), left))
     }
 
     /// A failure stays on show while it is tried again.
     fn meanwhile(&self) -> Delivery {
         match &self.ended {
-            Some((_, Err(error))) if self.replicas > 0 || self.name.is_some() => {
-                Delivery::Failed(error.clone(), MAX_BACKOFF)
-            }
+            Some((_, Err(error))) if self.replicas > 0 || self.name.is_some() => Delivery::Failed(error.clone()),
             _ => Delivery::Pending,
         }
+    }
+
+    /// One that may have ended in an adoption says nothing of what runs.
+    fn is_in_flight(&self) -> bool {
+        let may_adopt = |step: &Step| matches!(step, Step::Apply { of: None, version: None, adopt: true, .. });
+        !self.steps.is_empty() && !self.steps.iter().any(may_adopt)
     }
 }
 
 impl Courier {
-    pub fn new(workloads: Queues) -> Self {
-        let (jobs, demand, ledger) = Default::default();
-        Self { jobs, demand, ledger, writers: Semaphore::new(WRITERS), workloads, started: Instant::now() }
-    }
-
-    /// A dependency is written before its copy. So after a restart, one that no copy lists may still be
-    /// wanted by a neighbour of `workload` that has not had its pass yet.
-    fn knows_all_uses(&self, jobs: &BTreeMap<Key, Job>, workload: &Key) -> bool {
-        let is_known = |other: &Key| other == workload || jobs.get(other).is_some_and(|job| job.has_ordered);
-        self.started.elapsed() > ROLL_CALL || self.workloads.within(&workload.namespace).all(|other| is_known(&other))
+    pub fn orders_in_flight(&self) -> HashMap<Key, u32> {
+        let jobs = self.jobs.lock();
+        jobs.iter().filter(|(_, job)| job.is_in_flight()).map(|(key, job)| (key.clone(), job.replicas)).collect()
     }
 
     pub fn demand_beside(&self, workload: &Key) -> Demand {
@@ -98,29 +95,34 @@ impl Courier {
         let mut sum = self.demand.lock();
         *sum = *sum - std::mem::replace(&mut job.demand, demand) + demand;
     }
-
-    pub fn forget(&self, workload: &Key) {
-        if let Some(mut job) = self.jobs.lock().remove(workload) {
-            self.set_demand(&mut job, Demand::default());
-        }
-        self.ledger.lock().set_uses(&(workload.clone(), None), []);
-    }
 }
 
 impl Session {
-    /// The replicas of an order that the cache may not show yet.
-    pub fn ordered(&self, workload: &Key) -> Option<u32> {
-        // One that may have ended in an adoption says nothing of what runs.
-        let may_adopt = |step: &Step| matches!(step, Step::Apply { of: None, version: None, adopt: true, .. });
+    pub fn last_order(&self, workload: &Key) -> Option<LastOrder> {
         let jobs = self.courier.jobs.lock();
-        jobs.get(workload)
-            .filter(|job| !job.steps.is_empty() && !job.steps.iter().any(may_adopt))
-            .map(|job| job.replicas)
+        let job = jobs.get(workload).filter(|job| job.has_ordered)?;
+        let unmet_for = job.unmet_since.map(|since| since.elapsed()).unwrap_or_default();
+        Some(LastOrder { replicas: job.replicas, is_in_flight: job.is_in_flight(), unmet_for })
+    }
+
+    pub fn forget(&self, workload: &Key) {
+        if let Some(mut job) = self.courier.jobs.lock().remove(workload) {
+            self.courier.set_demand(&mut job, Demand::default());
+        }
+        self.courier.ledger.lock().set_uses(&(workload.clone(), None), []);
+    }
+
+    /// A dependency is written before its copy. So after a restart, one that no copy lists may still be
+    /// wanted by a neighbour of `workload` that has not had its pass yet.
+    fn knows_all_uses(&self, jobs: &BTreeMap<Key, Job>, workload: &Key) -> bool {
+        let is_known = |other: &Key| other == workload || jobs.get(other).is_some_and(|job| job.has_ordered);
+        self.started.elapsed() > ROLL_CALL || self.link.workloads.within(&workload.namespace).all(|it| is_known(&it))
     }
 
     /// Looks once for a Deployment to adopt. Says whether that is over.
-    pub fn has_adopted(self: &Arc<Self>, owner: &Owner, name: &str) -> bool {
-        let (mut jobs, steps) = (self.courier.jobs.lock(), vec![Step::Adopt(name.into())]);
+    pub fn has_adopted(self: &Arc<Self>, owner: &Owner, name: &str, template_uid: &str) -> bool {
+        let steps = vec![Step::CheckNotTemplate(name.into(), template_uid.into()), Step::Adopt(name.into())];
+        let mut jobs = self.courier.jobs.lock();
         let job = jobs.entry(owner.key.clone()).or_default();
         if !job.has_looked_to_adopt && !job.running {
             self.courier.set_demand(job, Demand::default());
@@ -129,14 +131,14 @@ impl Session {
                 *job = Job { has_looked_to_adopt: true, ..Job::default() };
             } else {
                 *job = Job { running: true, steps: steps.clone(), ..Job::default() };
-                tokio::spawn(self.clone().carry(Order { owner: owner.clone(), copy: None }, steps));
+                tokio::spawn(self.clone().carry(owner.clone(), steps, false));
             }
         }
         job.has_looked_to_adopt
     }
 
-    /// Starts whatever `order` needs, and never waits.
-    pub fn deliver(self: &Arc<Self>, order: Order) -> Delivery {
+    /// Starts whatever `order` needs, and never waits. The copy `holds` so many replicas now.
+    pub fn deliver(self: &Arc<Self>, order: &Order, holds: u32) -> Delivery {
         let (key, mut jobs) = (order.owner.key.clone(), self.courier.jobs.lock());
         if let Some(job) = jobs.get(&key).filter(|job| job.running) {
             return job.meanwhile();
@@ -146,17 +148,18 @@ impl Session {
             ledger.set_uses(&(key.clone(), None), order.copy.iter().flat_map(super::WantedCopy::uses));
             (ledger.spare_in(&key.namespace), ledger.uses_any(&key))
         };
-        let has_put_off = !spare.is_empty() && !self.courier.knows_all_uses(&jobs, &key);
+        let has_put_off = !spare.is_empty() && !self.knows_all_uses(&jobs, &key);
         if has_put_off {
-            self.courier.workloads.add_after(&key, ROLL_CALL_POLL);
+            self.link.workloads.add_after(&key, ROLL_CALL_POLL);
         }
         let job = jobs.entry(key.clone()).or_default();
         job.has_ordered = true;
-        let steps = match self.steps(&order, if has_put_off { &[] } else { &spare }, job.name.as_deref()) {
-            Ok(steps) => steps,
-            Err(error) => return Delivery::Failed(error, MAX_BACKOFF),
-        };
         job.replicas = order.copy.as_ref().map_or(0, |copy| copy.replicas);
+        job.unmet_since = (job.replicas > holds).then(|| job.unmet_since.unwrap_or_else(Instant::now));
+        let steps = match self.steps(order, if has_put_off { &[] } else { &spare }, job.name.as_deref()) {
+            Ok(steps) => steps,
+            Err(error) => return Delivery::Failed(error),
+        };
         let each = order.copy.as_ref().map(|copy| Demand::of(&copy.template.spec["template"]["spec"]));
         self.courier.set_demand(job, each.unwrap_or_default() * job.replicas);
         job.name = order.copy.as_ref().map(|copy| copy.name.clone()).or(job.name.take());
@@ -166,33 +169,32 @@ impl Session {
             (job.steps, job.ended, job.backoff) = (steps, None, Duration::ZERO);
             return done;
         }
-        if let Some(verdict) = job.verdict(&steps) {
-            self.courier.workloads.add_after(&key, CACHE_LAG);
-            return if verdict == Delivery::Done { done } else { verdict };
+        if let Some((result, stands_for)) = job.verdict(&steps) {
+            self.link.workloads.add_after(&key, stands_for);
+            return result.map_or_else(Delivery::Failed, |()| done);
         }
         (job.running, job.steps) = (true, steps.clone());
-        tokio::spawn(self.clone().carry(order, steps));
+        tokio::spawn(self.clone().carry(order.owner.clone(), steps, order.copy.is_none()));
         job.meanwhile()
     }
 
-    async fn carry(self: Arc<Self>, order: Order, steps: Vec<Step>) {
-        let Courier { jobs, writers, workloads, .. } = &self.courier;
+    async fn carry(self: Arc<Self>, owner: Owner, steps: Vec<Step>, is_removal: bool) {
         let result = {
-            let _turn = writers.acquire().await;
-            self.take(&order.owner, &steps).await
+            let _turn = self.link.writers.acquire().await;
+            self.take(&owner, &steps).await
         };
         let mut delay = Duration::ZERO;
-        if let Some(job) = jobs.lock().get_mut(&order.owner.key) {
+        if let Some(job) = self.courier.jobs.lock().get_mut(&owner.key) {
             job.running = false;
             job.backoff =
                 if result.is_ok() { Duration::ZERO } else { (job.backoff * 2).clamp(FIRST_BACKOFF, MAX_BACKOFF) };
-            job.name.take_if(|_| order.copy.is_none() && result.is_ok());
+            job.name.take_if(|_| is_removal && result.is_ok());
             // A conflict only means that we read something old.
             let is_stale = result.as_ref().is_err_and(|error| error.next == Next::Reread);
             delay = if is_stale { job.backoff } else { delay };
             job.ended = (!is_stale).then(|| (Instant::now(), result));
         }
         tokio::time::sleep(delay).await;
-        workloads.add(&order.owner.key);
+        self.link.workloads.add(&owner.key);
     }
 }

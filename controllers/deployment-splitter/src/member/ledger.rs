@@ -39,6 +39,11 @@ impl Ledger {
         from_first.take_while(move |(used, _)| used == dependency).map(|(_, (workload, _))| workload)
     }
 
+    /// Whether a copy that is no workload's of ours uses it.
+    pub fn has_a_stranger(&self, dependency: &Key) -> bool {
+        self.workloads_using(dependency).any(|workload| workload.name.is_empty())
+    }
+
     pub fn uses_any(&self, workload: &Key) -> bool {
         self.uses.range((workload.clone(), None)..).next().is_some_and(|((first, _), _)| first == workload)
     }

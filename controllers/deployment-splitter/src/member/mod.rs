@@ -1,34 +1,31 @@
-//! The member clusters: which can be reached, and since when.
+//! The member clusters: reading them, and writing to them.
+//!
+//! The [`connector`] starts a [`monitor`] for each member, which keeps its entry in the [`register`]. While the
+//! member answers there is a [`connection`], with a [`session`] for each namespace. A session's [`courier`] turns
+//! each order into [`steps`], and carries out those [`writes`].
 
-mod capacity;
+mod claims;
+mod connection;
 mod connector;
 mod courier;
-mod demand;
 mod kubeconfig;
 mod ledger;
 mod monitor;
-mod pods;
+mod register;
 mod session;
 mod steps;
 mod writes;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::time::Duration;
 
-use parking_lot::Mutex;
-use quintet::{Cache, Error, Key, Next, parse_bool, parse_duration};
-use tokio::time::Instant;
+use quintet::{parse_bool, parse_duration};
 
 pub use self::{
-    connector::manage,
-    courier::Delivery,
+    connector::{Members, manage},
+    register::Reach,
     session::Session,
     steps::{Order, WantedCopy},
 };
-use crate::api::target::Managed;
-
-const CANNOT_WATCH: &str = "CannotWatch";
-/// After this, a member that has not answered yet counts as down.
-const CONNECTING_LIMIT: Duration = Duration::from_secs(5);
 
 fn parse_label_value(text: &str) -> Result<String, &'static str> {
     let is_inner = |it: char| "-_.".contains(it);
@@ -43,7 +40,7 @@ fn parse_label_value(text: &str) -> Result<String, &'static str> {
 #[derive(Clone, clap::Args)]
 #[group(id = "members")]
 pub struct Options {
-    /// Marks our copies in the members. Hubs that share a member need different ids
+    /// Marks our copies in the members. A hub that is rebuilt with the same id takes them over
     #[arg(long, env = "QUINTET_HUB_ID", default_value = "hub", value_parser = parse_label_value)]
     hub_id: String,
     /// How often each member is probed
@@ -55,84 +52,4 @@ pub struct Options {
     /// Let splits ask for their Secrets to be copied
     #[arg(long, env = "QUINTET_COPY_SECRETS", value_parser = parse_bool)]
     pub copy_secrets: bool,
-}
-
-#[derive(Clone)]
-enum Health {
-    Connecting,
-    /// It has answered for the first time, and our caches of it are filling.
-    Listing,
-    Up(Arc<Session>),
-    Down(Error),
-    NoKubeconfig,
-}
-
-/// A member's health, with how long it has lasted.
-pub enum Reach {
-    Connecting,
-    Up(Arc<Session>, Duration),
-    Down(Duration),
-    NoKubeconfig(Duration),
-}
-
-/// Times are kept in memory. After a restart the waits begin again, which moves nothing.
-#[derive(Default)]
-struct Register {
-    members: HashMap<String, (Health, Instant)>,
-    /// Since when some member has been up without a break.
-    connected_since: Option<Instant>,
-}
-
-impl Register {
-    /// Says whether workloads are affected.
-    fn set(&mut self, name: &str, health: Health) -> bool {
-        let old = self.members.remove(name);
-        let same_sort = old.as_ref().filter(|(old, _)| std::mem::discriminant(old) == std::mem::discriminant(&health));
-        let is_news = same_sort.is_none() || matches!(health, Health::Up(_));
-        self.members.insert(name.into(), (health, same_sort.map_or_else(Instant::now, |&(_, since)| since)));
-        self.update_connected();
-        is_news
-    }
-
-    fn update_connected(&mut self) {
-        let any_up = self.members.values().any(|(health, _)| matches!(health, Health::Up(_)));
-        self.connected_since = any_up.then(|| self.connected_since.unwrap_or_else(Instant::now));
-    }
-
-    /// When all look down the fault is probably ours, and so that time counts against none of them.
-    fn reach(&mut self, name: &str) -> Reach {
-        let (health, since) = self.members.entry(name.into()).or_insert_with(|| (Health::Connecting, Instant::now()));
-        let down_for = self.connected_since.map_or(Duration::ZERO, |connected| connected.max(*since).elapsed());
-        match health {
-            Health::Connecting if since.elapsed() < CONNECTING_LIMIT => Reach::Connecting,
-            Health::Listing => Reach::Connecting,
-            Health::Up(session) => Reach::Up(session.clone(), since.elapsed()),
-            // It answers, so its pods are well. Our rights or our list of its namespaces are not.
-            Health::Down(error) if error.reason == CANNOT_WATCH || error.next == Next::Stall => {
-                Reach::Down(Duration::ZERO)
-            }
-            Health::Connecting | Health::Down(_) => Reach::Down(down_for),
-            Health::NoKubeconfig => Reach::NoKubeconfig(down_for),
-        }
-    }
-}
-
-#[derive(Clone)]
-pub struct Members {
-    pub targets: Cache<Managed>,
-    register: Arc<Mutex<Register>>,
-}
-
-impl Members {
-    pub fn reach(&self, name: &str) -> Reach {
-        self.register.lock().reach(name)
-    }
-
-    pub fn forget_orders(&self, workload: &Key) {
-        for (health, _) in self.register.lock().members.values() {
-            if let Health::Up(session) = health {
-                session.courier.forget(workload);
-            }
-        }
-    }
 }

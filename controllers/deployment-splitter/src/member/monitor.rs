@@ -1,78 +1,88 @@
 //! Probes one member, on a task of its own.
 
-use std::{convert::Infallible, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use quintet::{Cluster, Error, Key, Priority, Queue, Result, Scope};
-use tokio::time::{Instant, sleep, sleep_until};
+use quintet::{Cluster, Error, Result};
+use tokio::time::{Instant, sleep};
 
-use super::{CANNOT_WATCH, Health, Members, Options, Reach, Session};
-use crate::workload::Queues;
+use super::{Members, Session, claims, connection::Connection, register::Health};
 
 const FILL_POLL: Duration = Duration::from_millis(20);
-const LISTING_LIMIT: Duration = Duration::from_secs(30);
 
-#[derive(Clone)]
-pub struct Monitor {
-    pub options: Options,
+pub(super) struct Monitor {
+    pub name: String,
+    pub cluster: Cluster,
+    /// The identity of our own cluster.
+    pub hub: String,
     pub members: Members,
-    pub targets: Queue,
-    pub workloads: Queues,
 }
 
 impl Monitor {
-    pub async fn run(self, name: String, cluster: Cluster, scope: Scope) {
+    pub async fn run(self) {
         loop {
-            let Err(error) = self.stay_connected(&name, &cluster, &scope).await;
-            self.announce(&name, Health::Down(error));
-            sleep(self.options.probe_period).await;
+            let Err(error) = self.stay_connected().await;
+            self.members.announce(&self.name, diagnose(&error));
+            self.pause().await;
         }
     }
 
     /// Each outage ends in new caches. Old ones would show replicas that may have died meanwhile.
-    async fn stay_connected(&self, name: &str, cluster: &Cluster, scope: &Scope) -> Result<Infallible> {
-        let unreachable = |error: Error| {
-            // `/readyz` lists its checks that pass too.
-            let lines: Vec<&str> = error.message.lines().filter(|line| !line.starts_with("[+]")).collect();
-            Error::retry("Unreachable", lines.join("; "))
-        };
-        let probe = async || cluster.check_ready().await.map_err(unreachable);
-        probe().await?;
-        let session = Session::start(self, name, cluster, cluster.version().await.map_err(unreachable)?, scope);
-        let (targets, key) = (self.targets.clone(), Key::global(name));
-        session.on_capacity_change(move || targets.add(key.clone(), Priority::Background));
-        if matches!(self.members.reach(name), Reach::Connecting) {
+    async fn stay_connected(&self) -> Result<Infallible> {
+        self.cluster.check_ready().await?;
+        let connection = Connection::start(self, self.cluster.version().await?);
+        if matches!(self.members.health(&self.name), Health::Connecting) {
             // Plans wait for it. One made without it would be undone a moment later.
-            self.announce(name, Health::Listing);
-            let limit = Instant::now() + LISTING_LIMIT;
-            while session.is_listing() && Instant::now() < limit {
-                sleep(FILL_POLL).await;
-            }
+            self.members.announce(&self.name, Health::Listing);
         }
-        let mut is_up = false;
-        loop {
-            let next_probe = Instant::now() + self.options.probe_period;
-            while !is_up && session.problem().is_some() && Instant::now() < next_probe {
-                sleep(FILL_POLL).await;
-            }
-            match session.problem() {
-                Some(why) => self.announce(name, Health::Down(Error::wait(CANNOT_WATCH, why))),
-                None if is_up => {}
-                None => self.announce(name, Health::Up(session.clone())),
-            }
-            is_up = matches!(self.members.reach(name), Reach::Up(..));
-            sleep_until(next_probe).await;
-            probe().await?;
+        while self.granted_sessions(&connection).iter().any(|session| session.is_listing()) {
+            sleep(FILL_POLL).await;
+        }
+        // Lists also end when the member goes down again.
+        self.cluster.check_ready().await?;
+        self.members.announce(&self.name, Health::Up(connection.clone()));
+        tokio::select! {
+            ended = self.probe(&connection) => ended,
+            never = claims::settle(&connection, Instant::now()) => match never {},
         }
     }
 
-    pub(super) fn announce(&self, name: &str, health: Health) {
-        let is_verdict = matches!(health, Health::Up(_) | Health::Down(_));
-        let is_news = self.members.register.lock().set(name, health);
-        if is_news {
-            self.workloads.add_all(None);
-            if is_verdict {
-                self.targets.add(Key::global(name), Priority::Change);
+    async fn probe(&self, connection: &Arc<Connection>) -> Result<Infallible> {
+        let problems = || self.granted_sessions(connection).iter().filter(|it| it.problem().is_some()).count();
+        let mut known = problems();
+        loop {
+            self.pause().await;
+            self.cluster.check_ready().await?;
+            // A cache does not tell when it loses the right to watch.
+            let present = problems();
+            if std::mem::replace(&mut known, present) != present {
+                self.members.announce(&self.name, Health::Up(connection.clone()));
             }
         }
+    }
+
+    /// A list of namespaces that cannot be read changes no session.
+    fn granted_sessions(&self, connection: &Connection) -> Vec<Arc<Session>> {
+        self.members.granted(&self.name).map(|granted| connection.cover(&granted)).unwrap_or_default()
+    }
+
+    async fn pause(&self) {
+        sleep(self.members.options.probe_period).await;
+        self.members.expire();
+    }
+}
+
+/// A server that refuses us is running, and so are its pods.
+fn diagnose(error: &Error) -> Health {
+    // `/readyz` lists its checks that pass too.
+    let lines: Vec<&str> = error.message.lines().filter(|line| !line.starts_with("[+]")).collect();
+    let message = lines.join("; ");
+    match error.code {
+        Some(401) => Health::Denied(Error::retry(
+            "Unauthorized",
+            "the member does not accept the kubeconfig's credentials; they may have expired",
+        )),
+        Some(403) => Health::Denied(Error::retry("Forbidden", message)),
+        Some(429) => Health::Denied(Error::retry("Throttled", message)),
+        _ => Health::Down(Error::retry("Unreachable", message)),
     }
 }

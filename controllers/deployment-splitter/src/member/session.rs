@@ -1,154 +1,162 @@
-//! What we know of a member for as long as it stays reachable.
+//! Our caches of one namespace of a member, or of all.
 
-use std::{collections::BTreeMap, sync::Arc};
-
-use jiff::Timestamp;
-use parking_lot::Mutex;
-use quintet::{
-    Cache, Child, Children, Cluster, Fill, Key, Kind, Manager, Owner, Priority, Result, Scope, Watch, kinds,
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
 };
+
+use parking_lot::Mutex;
+use quintet::{Cache, Child, Children, Error, Fill, Key, Kind, MetaOnly, Owner, Priority, Result, Scope, Watch, kinds};
+use tokio::time::Instant;
 
 use super::{
-    capacity,
+    claims,
+    connection::Link,
     courier::Courier,
-    demand::{self, Demand},
     ledger::Ledger,
-    monitor::Monitor,
-    pods::{PendingPod, ReplicaSet},
-    steps::{TARGET, is_ours_to_delete, listed_uses},
+    steps::{is_ours_to_delete, listed_uses},
 };
 use crate::{
-    NAME,
-    api::target::{Managed, Resources},
-    workload::{Counters, Progress, Queues, Sort, Template},
+    model::{
+        pods::{Obstacle, PendingPod, ReplicaSet},
+        progress::{Counters, Progress, count},
+    },
+    plan::Rival,
+    workload::{Queues, Sort},
 };
 
+/// How long plans wait for the first lists.
+const LISTING_LIMIT: Duration = Duration::from_secs(30);
+const DEFAULT_ACCOUNT: &str = "default";
+
 pub struct Session {
-    /// Of the SyncTarget.
-    pub(super) name: String,
-    pub version: String,
-    targets: Cache<Managed>,
-    pub(super) cluster: Cluster,
+    pub(super) link: Arc<Link>,
+    pub(super) scope: Scope,
+    pub(super) started: Instant,
     pub(super) copies: Children,
     pub(super) dependencies: BTreeMap<Sort, Children>,
     pub(super) courier: Courier,
     replica_sets: Cache<ReplicaSet>,
     pending_pods: Cache<PendingPod>,
-    /// Optional: without the right to list nodes, only the capacity is missing.
-    nodes: Cache<capacity::Node>,
+    default_accounts: Cache<MetaOnly>,
 }
 
 impl Session {
-    pub(super) fn start(monitor: &Monitor, name: &str, cluster: &Cluster, version: String, scope: &Scope) -> Arc<Self> {
-        let Monitor { options, workloads, members, .. } = monitor;
-        let watch = |kind| Watch::new(cluster, kind, scope.clone());
-        let children = |kind| Children::start(watch(kind), Manager::away_from_owner(NAME, &options.hub_id));
-        let (copies, courier) = (children(kinds::DEPLOYMENT), Courier::new(workloads.clone()));
-        follow_copies(name.into(), &copies, courier.ledger.clone(), workloads.clone());
-        let sorts = Sort::ALL.into_iter().filter(|&sort| sort != Sort::Secret || options.copy_secrets);
+    /// A `namespace` of `None` is all.
+    pub(super) fn start(link: Arc<Link>, namespace: Option<&str>) -> Arc<Self> {
+        let scope = namespace.map_or(Scope::All, Scope::only);
+        let watch = |kind| Watch::new(&link.cluster, kind, scope.clone());
+        let children = |kind| Children::start(watch(kind), link.manager.clone());
+        let (copies, courier) = (children(kinds::DEPLOYMENT), Courier::default());
+        follow_copies(&copies, courier.ledger.clone(), link.clone());
+        let sorts = Sort::ALL.into_iter().filter(|&sort| sort != Sort::Secret || link.copy_secrets);
         let dependencies: BTreeMap<_, _> = sorts.map(|sort| (sort, children(sort.kind()))).collect();
         for (&sort, children) in &dependencies {
-            follow_dependencies(sort, children, courier.ledger.clone(), workloads);
+            follow_dependencies(sort, children, courier.ledger.clone(), link.clone());
+            let (workloads, namespace) = (link.workloads.clone(), namespace.map(str::to_owned));
+            children.cache().on_filled(move || workloads.add_all(namespace.as_deref()));
         }
-        let replica_sets: Cache<ReplicaSet> = Cache::start(watch(kinds::REPLICA_SET).metadata_only());
-        let pending_pods: Cache<PendingPod> = Cache::start(watch(kinds::POD).with_fields("spec.nodeName="));
-        let (sets, deployments, queues) = (replica_sets.clone(), copies.cache().clone(), workloads.clone());
-        pending_pods.on_change(move |change| {
-            let owner = |pod: &PendingPod| {
-                let set = sets.get(&change.key.sibling(&pod.replica_set.as_ref()?.name)).ok()??;
-                deployments.get(&change.key.sibling(&set.deployment.as_ref()?.name)).ok()??.owner_key()
-            };
-            change
-                .new
-                .filter(|pod| pod.unschedulable_since.is_some())
-                .and_then(owner)
-                .iter()
-                .for_each(|owner| queues.add(owner));
-        });
+        let replica_sets = Cache::start(watch(kinds::REPLICA_SET).metadata_only());
+        let pending_pods = Cache::start(watch(kinds::POD).with_fields("status.phase=Pending"));
+        follow_pods(&pending_pods, replica_sets.clone(), copies.cache().clone(), link.workloads.clone());
+        let default_accounts = watch(kinds::SERVICE_ACCOUNT).with_fields(format!("metadata.name={DEFAULT_ACCOUNT}"));
         Arc::new(Self {
-            name: name.into(),
-            version,
-            targets: members.targets.clone(),
-            cluster: cluster.clone(),
+            default_accounts: Cache::start(default_accounts.metadata_only()),
+            started: Instant::now(),
+            link,
+            scope,
             dependencies,
             copies,
             courier,
             replica_sets,
             pending_pods,
-            nodes: Cache::start(watch(kinds::NODE).within(Scope::All)),
         })
     }
 
-    /// Why it cannot be used yet.
-    pub(super) fn problem(&self) -> Option<String> {
-        self.needed_fills().find_map(|(fill, kind)| fill.problem(kind))
+    /// Why it cannot be used, or not yet.
+    pub fn problem(&self) -> Option<Error> {
+        let why = self.needed_fills().find_map(|(fill, kind)| fill.problem(kind))?;
+        Some(if self.is_listing() { Error::reread("Connecting", why) } else { Error::wait("CannotWatch", why) })
     }
 
-    /// Whether it only needs more time.
+    /// Whether it only needs a little more time.
     pub(super) fn is_listing(&self) -> bool {
         let mut unready = self.needed_fills().filter(|(fill, _)| *fill != Fill::Ready).peekable();
-        unready.peek().is_some() && unready.all(|(fill, kind)| fill == Fill::listing(kind))
+        self.started.elapsed() < LISTING_LIMIT
+            && unready.peek().is_some()
+            && unready.all(|(fill, kind)| fill == Fill::listing(kind))
     }
 
     /// A member need not let us write Secrets.
     fn needed_fills(&self) -> impl Iterator<Item = (Fill, Kind)> {
         let needed = self.dependencies.iter().filter(|(sort, _)| **sort != Sort::Secret).map(|(_, children)| children);
         let children = needed.chain([&self.copies]).map(|children| (children.cache().fill(), children.kind()));
-        children.chain([(self.replica_sets.fill(), kinds::REPLICA_SET), (self.pending_pods.fill(), kinds::POD)])
+        children.chain([
+            (self.replica_sets.fill(), kinds::REPLICA_SET),
+            (self.pending_pods.fill(), kinds::POD),
+            (self.default_accounts.fill(), kinds::SERVICE_ACCOUNT),
+        ])
     }
 
-    pub(super) fn capacity(&self) -> Option<(Resources, Resources)> {
-        Some(capacity::sums(&self.nodes.list(None).ok()?))
+    /// Every namespace has the account `default`, and reading it takes no right beyond those that copies need.
+    pub fn cluster_id(&self, namespace: &str) -> Result<Option<String>> {
+        Ok(self.default_accounts.get(&Key::new(namespace, DEFAULT_ACCOUNT))?.map(|it| it.metadata.uid.clone()))
     }
 
-    pub(super) fn on_capacity_change(&self, handler: impl Fn() + Clone + Send + Sync + 'static) {
-        self.nodes.on_any_change(handler);
+    /// A copy under the workload's name that another hub has made.
+    pub fn rival(&self, workload: &Key) -> Result<Option<Rival>> {
+        let copies = self.copies.cache().find(&workload.to_string())?;
+        let foreign = copies.iter().find(|(_, copy)| self.link.manager.is_from_another_cluster(&copy.meta));
+        Ok(foreign.map(|(_, copy)| claims::rival(&copy.meta, &self.link.hub)))
     }
 
-    pub fn copies_of(&self, owner: &Owner) -> Result<Vec<Arc<Child>>> {
-        let mut copies = self.copies.of(owner)?;
-        copies.retain(|copy| self.other_target(copy).is_none());
-        Ok(copies)
-    }
-
-    /// Another SyncTarget that leads to this same cluster, and has this copy.
-    pub(super) fn other_target<'a>(&self, copy: &'a Child) -> Option<&'a str> {
-        let exists = |name: &&str| matches!(self.targets.get(&Key::global(*name)), Ok(Some(_)));
-        copy.meta.annotation(TARGET).filter(|name| *name != self.name).filter(exists)
+    pub fn counters(&self, owner: &Owner) -> Result<Vec<(String, Counters)>> {
+        let copies = self.copies.of(owner)?;
+        copies.iter().map(|copy| Ok((copy.meta.uid.clone(), Progress::of(copy)?.counters))).collect()
     }
 
     /// Of the copy `name`. The pods of one from an earlier template count as outdated ones.
-    pub fn progress(&self, owner: &Owner, name: &str) -> Result<Option<Progress>> {
-        let mut copies = self.copies_of(owner)?;
+    pub fn progress(&self, owner: &Owner, name: &str, template_uid: &str) -> Result<Option<Progress>> {
+        let mut copies = self.copies.of(owner)?;
+        copies.retain(|copy| copy.meta.uid != template_uid);
         copies.sort_by_key(|copy| copy.meta.name != name);
-        let all = copies.iter().map(|copy| Progress::of(copy)).collect::<Result<Vec<_>>>()?;
-        Ok(all.into_iter().reduce(|current, old| {
-            let counters = [current.counters, Counters { updated_replicas: 0, ..old.counters }].into_iter().sum();
-            Progress { counters, ..current }
-        }))
-    }
-
-    /// How many of `template`'s pods fit beside what our other workloads have ordered, arrived or not.
-    pub fn room(&self, workload: &Key, template: &Template) -> Option<u32> {
-        let (nodes, each) = (self.nodes.list(None).ok()?, Demand::of(&template.spec["template"]["spec"]));
-        demand::room(&nodes, self.courier.demand_beside(workload), each)
+        let Some((current, older)) = copies.split_first() else { return Ok(None) };
+        let mut progress = Progress::of(current)?;
+        for old in older {
+            let outdated = Counters { updated_replicas: 0, ..Progress::of(old)?.counters };
+            progress.counters = [progress.counters, outdated].into_iter().sum();
+        }
+        progress.obstacles.extend(self.obstacles(&current.meta.uid)?);
+        progress.obstacles.sort_by_key(|obstacle| obstacle.since);
+        Ok(Some(progress))
     }
 
     /// Goes by ownership and not by selector, which other workloads' pods may match too.
-    pub fn unschedulable(&self, copy: &Key) -> Vec<Timestamp> {
-        let Ok(Some(copy)) = self.copies.cache().get(copy) else { return Vec::new() };
-        let sets = self.replica_sets.find(&copy.meta.uid).unwrap_or_default();
-        let newest = sets.iter().max_by_key(|(_, set)| set.revision);
-        let pods = newest.and_then(|(_, set)| self.pending_pods.find(&set.uid).ok()).unwrap_or_default();
-        pods.iter().filter_map(|(_, pod)| pod.unschedulable_since).collect()
+    fn obstacles(&self, copy_uid: &str) -> Result<Vec<Obstacle>> {
+        let sets = self.replica_sets.find(copy_uid)?;
+        let Some((_, newest)) = sets.iter().max_by_key(|(_, set)| set.revision) else { return Ok(Vec::new()) };
+        Ok(self.pending_pods.find(&newest.uid)?.iter().filter_map(|(_, pod)| pod.obstacle.clone()).collect())
+    }
+
+    /// The replicas of each workload, with those that have been ordered and may have landed unseen.
+    pub(super) fn census(&self) -> Result<HashMap<Key, u32>> {
+        let mut replicas = self.courier.orders_in_flight();
+        for (_, copy) in self.copies.cache().list(None)? {
+            if let Some(workload) = copy.owner_key() {
+                let known = replicas.entry(workload).or_default();
+                *known = count(Progress::of(&copy)?.wanted).max(*known);
+            }
+        }
+        Ok(replicas)
     }
 }
 
-fn follow_copies(target: String, copies: &Children, ledger: Arc<Mutex<Ledger>>, workloads: Queues) {
+fn follow_copies(copies: &Children, ledger: Arc<Mutex<Ledger>>, link: Arc<Link>) {
     copies.cache().on_change(move |change| {
-        // A copy whose marks are damaged, or are another SyncTarget's, is nobody's here. Its pods still run.
+        // A copy whose marks are damaged, or are another hub's, is nobody's here. Its pods still run.
         let user = |copy: &Child| {
-            let is_ours = copy.meta.annotation(TARGET).is_none_or(|name| name == target);
+            let is_ours = !link.manager.is_from_another_cluster(&copy.meta);
             let owner = copy.owner_key().filter(|owner| is_ours && owner.namespace == change.key.namespace);
             (owner.unwrap_or_else(|| change.key.sibling("")), Some(change.key.name.clone()))
         };
@@ -159,23 +167,33 @@ fn follow_copies(target: String, copies: &Children, ledger: Arc<Mutex<Ledger>>, 
         if let Some(new) = change.new.filter(|new| !new.meta.is_deleting()) {
             ledger.set_uses(&user(new), listed_uses(new));
         }
-        change.sides().filter_map(Child::owner_key).for_each(|owner| workloads.add(&owner));
+        change.sides().filter_map(Child::owner_key).for_each(|owner| link.workloads.add(&owner));
     });
 }
 
-fn follow_dependencies(sort: Sort, children: &Children, ledger: Arc<Mutex<Ledger>>, workloads: &Queues) {
-    let (on_change, on_filled) = (workloads.clone(), workloads.clone());
-    children.cache().on_filled(move || on_filled.add_all(None));
+fn follow_dependencies(sort: Sort, children: &Children, ledger: Arc<Mutex<Ledger>>, link: Arc<Link>) {
     children.cache().on_change(move |change| {
         let (dependency, mut ledger) = (change.key.sibling(sort.term(&change.key.name)), ledger.lock());
-        let is_ours = change.new.is_some_and(is_ours_to_delete);
+        let is_ours = change.new.is_some_and(|new| is_ours_to_delete(new, &link.manager));
         ledger.set_ours(&dependency, is_ours);
         // A first list ends in a pass of every workload.
         if change.priority == Priority::Change {
-            let users = ledger.workloads_using(&dependency).inspect(|user| on_change.add(user)).count();
+            let users = ledger.workloads_using(&dependency).inspect(|user| link.workloads.add(user)).count();
             if users == 0 {
-                on_change.add_all(Some(&dependency.namespace));
+                link.workloads.add_all(Some(&dependency.namespace));
             }
+        }
+    });
+}
+
+fn follow_pods(pods: &Cache<PendingPod>, sets: Cache<ReplicaSet>, copies: Cache<Child>, workloads: Queues) {
+    pods.on_change(move |change| {
+        let owner = |pod: &PendingPod| {
+            let set = sets.get(&change.key.sibling(&pod.replica_set.as_ref()?.name)).ok()??;
+            copies.get(&change.key.sibling(&set.deployment.as_ref()?.name)).ok()??.owner_key()
+        };
+        if let Some(owner) = change.sides().find(|pod| pod.obstacle.is_some()).and_then(owner) {
+            workloads.add(&owner);
         }
     });
 }

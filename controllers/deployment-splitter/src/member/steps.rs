@@ -2,16 +2,21 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use quintet::{Child, Children, Error, Key, Labels, Meta, Owner, Result, json, kinds};
+use quintet::{Child, Children, Error, Key, Labels, Manager, Meta, Owner, Result, Scaler, json, kinds};
 use serde_json::{Value, json};
 
 use super::Session;
-use crate::workload::{Choices, Dependencies, ORDERED_REPLICAS, Progress, Sort, TEMPLATE_HASH, Template};
+use crate::{
+    model::{
+        progress::{ORDERED_REPLICAS, Progress, TARGET, TEMPLATE_HASH, signed},
+        template::Template,
+    },
+    plan::Choices,
+    workload::{Dependencies, Sort},
+};
 
 /// On a copy: the dependencies that its pods may use. One that no copy lists is deleted.
 const USES: &str = "quintet.dev/uses";
-/// On a copy: the SyncTarget through which it was made.
-pub(super) const TARGET: &str = "quintet.dev/target";
 /// On a copy whose `replicas` we have let go of.
 const AUTOSCALED: &str = "quintet.dev/member-autoscaling";
 const KEEPER: &str = "*";
@@ -19,6 +24,8 @@ const KEEPER: &str = "*";
 /// What one member should run of one workload.
 pub struct Order {
     pub owner: Owner,
+    /// If the member is the hub itself, the template has the copy's name. It must never be taken for one.
+    pub template_uid: String,
     pub copy: Option<WantedCopy>,
 }
 
@@ -26,8 +33,10 @@ pub struct WantedCopy {
     pub name: String,
     pub template: Arc<Template>,
     pub replicas: u32,
-    /// It takes over from another, so even an autoscaled copy is raised to `replicas`.
-    pub is_replacement: bool,
+    /// What an autoscaled copy must run at least, to take over from another.
+    pub floor: u32,
+    /// The member no longer grants the namespace, so nothing new may run there.
+    pub may_only_shrink: bool,
     pub dependencies: Arc<Dependencies>,
     /// Given if a missing namespace is to be created.
     pub namespace_labels: Option<Labels>,
@@ -38,6 +47,16 @@ pub struct WantedCopy {
 #[derive(Clone, PartialEq)]
 pub enum Step {
     CreateNamespace(Labels),
+    /// Fails if the Deployment of this name has this UID, which is the template's.
+    CheckNotTemplate(String, String),
+    /// Takes our marks off the template.
+    Disown(Box<Meta>),
+    /// A dependency that cannot even be tried.
+    Fail(Error),
+    /// Makes a dependency ours that another hub made and no longer uses.
+    TakeOver(Sort, Box<Meta>),
+    /// Deletes a Secret whose type, which cannot be changed, is no longer the hub's.
+    Discard(Box<Meta>),
     /// Marks the member's own Deployment as ours, so that the plan can start from what it runs.
     Adopt(String),
     Apply {
@@ -49,8 +68,13 @@ pub enum Step {
     },
     /// Removes what was added to an object, which an apply would keep.
     Restore(Option<Sort>, Arc<Child>, Value),
-    /// Gives `replicas` a second author. Otherwise leaving it out of an apply would reset it to 1.
-    HandOverReplicas(Box<Meta>, i32),
+    /// Sets `replicas` alone, under a second field manager. A later apply can then leave it out without
+    /// resetting it to 1.
+    Scale(Box<Meta>, i32),
+    /// The same, but only if an earlier step has kept the copy from being applied.
+    ScaleIfBlocked(Box<Meta>, i32),
+    /// The same, unless a HorizontalPodAutoscaler still targets the copy.
+    ScaleIfNotAutoscaled(Box<Meta>, i32),
     Delete {
         of: Option<Sort>,
         name: String,
@@ -79,9 +103,16 @@ impl WantedCopy {
             AUTOSCALED: autoscaled.then_some("true"),
         });
         let mut manifest = json!({"metadata": {"labels": meta.labels, "annotations": annotations}, "spec": spec});
-        manifest["spec"]["replicas"] = json!((!autoscaled).then_some(self.replicas));
+        if !autoscaled && !live.is_some_and(|(live, progress)| is_held_by_autoscaler(live, progress)) {
+            manifest["spec"]["replicas"] = self.replicas.max(self.floor).into();
+        }
         manifest
     }
+}
+
+/// Whether an autoscaler has scaled a copy that we never handed over. To undo that would only start and stop pods.
+fn is_held_by_autoscaler(copy: &Child, progress: &Progress) -> bool {
+    progress.scaler == Some(Scaler::Autoscaler) && copy.meta.annotation(AUTOSCALED).is_none()
 }
 
 pub(super) fn listed_uses(copy: &Child) -> impl Iterator<Item = String> {
@@ -110,43 +141,40 @@ fn keeper(owner: &Owner) -> Owner {
 }
 
 /// What was there before us may have users that we know nothing of.
-pub(super) fn is_ours_to_delete(dependency: &Child) -> bool {
-    let is_kept = dependency.owner_key() == Some(Key::new(&dependency.meta.namespace, KEEPER));
-    is_kept && dependency.meta.controller().is_none() && !dependency.is_adopted() && !dependency.meta.is_deleting()
+pub(super) fn is_ours_to_delete(dependency: &Child, manager: &Manager) -> bool {
+    let meta = &dependency.meta;
+    dependency.owner_key() == Some(Key::new(&meta.namespace, KEEPER))
+        && meta.controller().is_none()
+        && !dependency.is_adopted()
+        && !meta.is_deleting()
+        && !manager.is_from_another_cluster(meta)
+}
+
+fn shrink(copy: &WantedCopy, live: Option<(&Child, &Progress)>) -> Vec<Step> {
+    let replicas = signed(copy.replicas);
+    let too_large = live.filter(|(_, progress)| progress.wanted > replicas);
+    too_large.map(|(live, _)| Step::Scale(Box::new(live.meta.clone()), replicas)).into_iter().collect()
 }
 
 impl Session {
     /// Reads caches only. `spare` are the dependencies to delete, and `unseen` names a copy that we
     /// may have made and that the cache may not show yet.
     pub(super) fn steps(&self, order: &Order, spare: &[Key], unseen: Option<&str>) -> Result<Vec<Step>> {
-        let (owner, mut steps) = (&order.owner, Vec::new());
-        let mut ours = self.copies_of(owner)?;
+        let owner = &order.owner;
+        let mut ours = self.copies.of(owner)?;
+        if let Some(template) = ours.iter().find(|copy| copy.meta.uid == order.template_uid) {
+            return Ok(vec![Step::Disown(Box::new(template.meta.clone()))]);
+        }
+        let mut steps = Vec::new();
         if let Some(copy) = &order.copy {
-            if let Some(live) = self.copies.cache().get(&owner.key.sibling(&copy.name))?
-                && let Some(other) = self.other_target(&live)
-            {
-                return Err(Error::wait(
-                    "NameTaken",
-                    format!("SyncTarget {other} is the same cluster, and has the copy"),
-                ));
-            }
             let live = ours.iter().find(|live| live.meta.name == copy.name).cloned();
             let progress = live.as_deref().map(Progress::of).transpose()?;
-            steps.extend(copy.namespace_labels.clone().filter(|_| live.is_none()).map(Step::CreateNamespace));
-            for ((sort, name), wanted) in copy.dependencies.iter() {
-                steps.extend(
-                    wanted
-                        .as_ref()
-                        .map(|wanted| self.apply(owner, Some(*sort), name, wanted, copy))
-                        .transpose()?
-                        .flatten(),
-                );
-            }
-            steps.extend(self.copy_steps(owner, copy, live.as_deref().zip(progress.as_ref()))?);
+            let live = live.as_deref().zip(progress.as_ref());
+            steps = if copy.may_only_shrink { shrink(copy, live) } else { self.write(order, copy, live)? };
             // The copy of an earlier template runs until this one can take over.
             let has_taken_over = progress.is_some_and(|progress| progress.has_rolled_out(&copy.template.hash));
             ours.retain(|other| other.meta.name != copy.name && has_taken_over);
-        } else if let Some(name) = unseen.filter(|_| self.copies.of(owner).is_ok_and(|all| all.is_empty())) {
+        } else if let Some(name) = unseen.filter(|_| ours.is_empty()) {
             steps.push(Step::Delete { of: None, name: name.into(), version: None });
         }
         let delete = |of, meta: &Meta| Step::Delete {
@@ -159,20 +187,68 @@ impl Session {
         for (&sort, children) in &self.dependencies {
             for name in spare.iter().filter_map(|term| term.name.strip_prefix(&sort.term(""))) {
                 let live = children.cache().get(&owner.key.sibling(name)).ok().flatten();
-                steps.extend(live.filter(|it| is_ours_to_delete(it)).map(|unused| delete(Some(sort), &unused.meta)));
+                let unused = live.filter(|it| is_ours_to_delete(it, &self.link.manager));
+                steps.extend(unused.map(|unused| delete(Some(sort), &unused.meta)));
             }
         }
         Ok(steps)
     }
 
-    fn copy_steps(&self, owner: &Owner, copy: &WantedCopy, live: Option<(&Child, &Progress)>) -> Result<Vec<Step>> {
-        let hand_over = live.filter(|_| copy.choices.member_autoscaling).and_then(|(live, progress)| {
-            let floor = if copy.is_replacement { copy.replicas.try_into().unwrap_or(i32::MAX) } else { 0 };
-            let is_due = live.meta.annotation(AUTOSCALED).is_none() || progress.wanted < floor;
-            is_due.then(|| Step::HandOverReplicas(Box::new(live.meta.clone()), progress.wanted.max(floor)))
-        });
-        let apply = self.apply(owner, None, &copy.name, &copy.manifest(&self.name, live), copy)?;
-        Ok(hand_over.into_iter().chain(apply).collect())
+    /// The steps that write a copy, and before that what it needs.
+    fn write(&self, order: &Order, copy: &WantedCopy, live: Option<(&Child, &Progress)>) -> Result<Vec<Step>> {
+        let mut steps = Vec::new();
+        if live.is_none() {
+            steps.push(Step::CheckNotTemplate(copy.name.clone(), order.template_uid.clone()));
+            steps.extend(copy.namespace_labels.clone().map(Step::CreateNamespace));
+        }
+        for ((sort, name), wanted) in copy.dependencies.iter() {
+            if let Some(wanted) = wanted {
+                let written = self.write_dependency(&order.owner, *sort, name, wanted, copy);
+                steps.extend(written.unwrap_or_else(|error| vec![Step::Fail(error)]));
+            }
+        }
+        let apply = self.apply(&order.owner, None, &copy.name, &copy.manifest(&self.link.target, live), copy)?;
+        let Some((live, progress)) = live else { return Ok(steps.into_iter().chain(apply).collect()) };
+        let meta = Box::new(live.meta.clone());
+        let replicas = signed(copy.replicas);
+        if copy.choices.member_autoscaling {
+            let floor = signed(copy.floor);
+            // First, since it holds even if a dependency is refused.
+            if live.meta.annotation(AUTOSCALED).is_none() || progress.wanted < floor {
+                steps.insert(0, Step::Scale(meta, progress.wanted.max(floor)));
+            }
+            steps.extend(apply);
+        } else if progress.wanted == replicas {
+            steps.extend(apply);
+        } else if is_held_by_autoscaler(live, progress) {
+            steps.push(apply.unwrap_or(Step::ScaleIfNotAutoscaled(meta, replicas)));
+        } else if let Some(apply) = apply {
+            steps.extend([apply, Step::ScaleIfBlocked(meta, replicas)]);
+        }
+        Ok(steps)
+    }
+
+    fn write_dependency(
+        &self,
+        owner: &Owner,
+        sort: Sort,
+        name: &str,
+        wanted: &Value,
+        copy: &WantedCopy,
+    ) -> Result<Vec<Step>> {
+        let (children, _) = self.place(owner, Some(sort))?;
+        let mut steps = Vec::new();
+        if let Some(live) = children.cache().get(&owner.key.sibling(name))? {
+            let meta = Box::new(live.meta.clone());
+            if self.link.manager.is_from_another_cluster(&meta) {
+                let is_in_use = self.courier.ledger.lock().has_a_stranger(&owner.key.sibling(sort.term(name)));
+                steps.extend((!is_in_use).then_some(Step::TakeOver(sort, meta)));
+            } else if sort == Sort::Secret && !live.is_adopted() && live.decode::<Value>()?["type"] != wanted["type"] {
+                steps.push(Step::Discard(meta));
+            }
+        }
+        steps.extend(self.apply(owner, Some(sort), name, wanted, copy)?);
+        Ok(steps)
     }
 
     fn apply(

@@ -3,8 +3,8 @@
 use kube::core::{Selector, SelectorExt};
 use quintet::{Error, Key, Labels, Result, sha256};
 
-use super::{Member, count, webster::Claim};
-use crate::api::split::Target;
+use super::{division::Member, standing::Standing, webster::Claim};
+use crate::{api::split::Target, model::progress::count};
 
 /// `spec.targets`, checked.
 pub struct Targets(Vec<(Target, Selector)>);
@@ -50,7 +50,8 @@ impl Targets {
         // Differs between workloads, so that their odd replicas do not all land on one member.
         let tie_break =
             u64::from_str_radix(&sha256(format!("{workload}/{}", member.name))[..16], 16).unwrap_or_default();
-        let Some(target) = self.find(&member.name, &member.labels) else {
+        let target = if member.standing == Standing::Removed { None } else { self.find(&member.name, &member.labels) };
+        let Some(target) = target else {
             return Claim { weight: 0, min: 0, max: 0, tie_break };
         };
         let (weight, min) = (target.weight.map_or(1, count), target.min.map_or(0, count));

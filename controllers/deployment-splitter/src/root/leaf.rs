@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     api::split::Placement,
-    workload::{TEMPLATE_HASH, Template},
+    model::{progress::TEMPLATE_HASH, template::Template},
 };
 
 const RECORD: &str = "quintet.dev/placement";
@@ -25,7 +25,7 @@ impl Record {
     pub fn new(placement: Option<&Placement>, basis: Option<&str>, pushed: bool) -> Self {
         let lasting = |at: &Placement| {
             let reason = at.reason.clone().filter(|_| at.replicas == 0 && at.may_have_a_copy());
-            Placement { ready_replicas: 0, reason, ..at.clone() }
+            Placement { ready_replicas: 0, reason, message: None, ..at.clone() }
         };
         Self { basis: basis.unwrap_or_default().into(), placement: placement.map(lasting), pushed }
     }

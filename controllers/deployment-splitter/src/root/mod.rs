@@ -18,8 +18,12 @@ use serde_json::{Value, json};
 use self::leaf::Record;
 use crate::{
     FINALIZER, NAME,
-    plan::{Targets, count},
-    workload::{Choices, Form, Progress, Queues, ROOT_LABEL, Spread, Spreader, Template, Workload},
+    model::{
+        progress::{Progress, count},
+        template::Template,
+    },
+    plan::{self, Choices, Membership, Report, Targets, Total, Workload},
+    workload::{Form, Queues, ROOT_LABEL, Spreader, abandoned, uncopied},
 };
 
 const LABEL_LIMIT: usize = 63;
@@ -122,7 +126,7 @@ impl Roots {
         spread?.outcome
     }
 
-    async fn spread(&self, root: &Template) -> Result<Spread> {
+    async fn spread(&self, root: &Template) -> Result<Report> {
         if root.meta.name.len() > LABEL_LIMIT {
             return Err(Error::invalid_spec("the name of a root must fit in a label, which holds 63 characters"));
         }
@@ -138,34 +142,49 @@ impl Roots {
         let (mut template, mut labels) = (root.clone(), root.meta.labels.to_map());
         labels.remove(ROOT_LABEL);
         template.meta.labels = labels.into();
+        let in_members = in_members(&owner);
+        let choices = Choices { failback: true, ..Choices::default() };
+        let payload = self.spreader.gather(&in_members.key, &template, choices).await?;
+        let basis = records.first().map(|record| record.basis.as_str());
         let workload = Workload {
-            owner: &in_members(&owner),
-            form: Form::Root(&progress),
+            owner: &in_members,
             template: &template,
-            replicas: count(root.replicas),
+            total: Total::Given(count(root.replicas)),
             targets: Targets::all(),
-            choices: Choices { failback: true, ..Choices::default() },
-            placements: &placements,
-            basis: records.first().map(|record| record.basis.as_str()),
+            choices,
+            uncopied: uncopied(&template, &payload.dependencies),
+            record: plan::Record { placements: &placements, basis, abandoned: abandoned(&root.meta)? },
         };
-        let mut spread = self.spreader.spread(&workload).await?;
-        for (member, copy) in &spread.members {
-            let (key, placement) = (
-                owner.key.sibling(workload.copy_name(member)),
-                spread.placements.iter().find(|at| at.target == *member),
-            );
-            let pushed = copy.is_some() || leaves.get(member).is_some_and(|leaf| is_pushed(leaf));
-            let wanted = leaf::manifest(&template, member, &Record::new(placement, spread.basis.as_deref(), pushed));
+        let form = Form::Root(&progress);
+        let plan = self.spreader.plan(&workload, form).await?;
+        let mut report = self.spreader.carry_out(&workload, form, &payload, &plan);
+        self.warn(&owner, &report);
+        let mut names = Vec::new();
+        for view in plan.schedule.assignments.iter().map(plan::Assignment::view) {
+            let placement = report.placements.iter().find(|at| at.target == view.name);
+            if view.membership != Membership::Granted && placement.is_none() {
+                continue;
+            }
+            let copy = plan.sessions.contains_key(&view.name).then(|| view.copy.clone().unwrap_or_default());
+            let pushed = copy.is_some() || leaves.get(&view.name).is_some_and(|leaf| is_pushed(leaf));
+            let record = Record::new(placement, plan.schedule.basis.as_deref(), pushed);
+            let key = owner.key.sibling(form.copy_name(&root.meta.name, &view.name));
+            names.push(key.name.clone());
             // One bad leaf must not keep the others from being written.
+            let wanted = leaf::manifest(&template, &view.name, &record);
             if let Err(error) = self.write_leaf(&owner, key, wanted, copy.as_ref()).await {
-                spread.outcome = Err(error);
+                report.outcome = Err(error);
             }
         }
-        self.leaves
-            .retain(&owner, |leaf| spread.members.iter().any(|(member, _)| workload.copy_name(member) == leaf.name))
-            .await?;
-        spread.outcome = root.meta.check_pause().and(spread.outcome);
-        Ok(spread)
+        self.leaves.retain(&owner, |leaf| names.contains(&leaf.name)).await?;
+        report.outcome = root.meta.check_pause().and(report.outcome);
+        Ok(report)
+    }
+
+    fn warn(&self, root: &Owner, report: &Report) {
+        for (reason, message) in &report.warnings {
+            self.events.warning(root, reason, message);
+        }
     }
 
     async fn write_leaf(&self, owner: &Owner, key: Key, wanted: Value, copy: Option<&Progress>) -> Result<()> {
@@ -194,7 +213,11 @@ impl Roots {
         let leaves = self.leaves_of(&owner)?;
         let records = leaves.values().filter_map(|leaf| Record::of(leaf));
         let ours: Vec<_> = records.filter(|record| record.pushed).filter_map(|record| record.placement).collect();
-        let done = self.spreader.withdraw(&in_members(&owner), &ours)?;
+        // An empty basis says that the placements are all that there is to know.
+        let record = plan::Record { placements: &ours, basis: Some(""), abandoned: abandoned(root)? };
+        let report = self.spreader.withdraw(&in_members(&owner), &record, None).await?;
+        self.warn(&owner, &report);
+        let done = report.outcome?;
         if done.ready {
             self.leaves.prune(&owner, &[]).await?;
             self.cluster.set_finalizer(kinds::DEPLOYMENT, root, FINALIZER, false).await?;

@@ -7,14 +7,18 @@ use k8s_openapi::{
 };
 use quintet::{Child, Error, Result};
 
-use crate::workload::{Counters, Progress, Spread, Template};
-
-const DEADLINE_EXCEEDED: &str = "ProgressDeadlineExceeded";
+use crate::{
+    model::{
+        progress::{Counters, Progress},
+        template::Template,
+    },
+    plan::Report,
+};
 
 pub fn of_root(
     old: &DeploymentStatus,
     root: &Template,
-    spread: Result<&Spread, &Error>,
+    report: Result<&Report, &Error>,
     now: Timestamp,
 ) -> DeploymentStatus {
     let condition = |kind: &str, holds: bool, reason: &str, message: &str| {
@@ -29,8 +33,8 @@ pub fn of_root(
         new.last_transition_time = old.map_or(Some(Time(now)), |old| old.last_transition_time.clone());
         new
     };
-    let spread = match spread {
-        Ok(spread) => spread,
+    let report = match report {
+        Ok(report) => report,
         Err(error) => {
             let reason = if error.reason == "NoEligibleTarget" { "NoRegisteredClusters" } else { error.reason };
             return DeploymentStatus {
@@ -39,19 +43,17 @@ pub fn of_root(
             };
         }
     };
-    let is_stuck = spread.placements.iter().any(|at| at.reason.as_deref() == Some(DEADLINE_EXCEEDED));
-    let progressing = match &spread.outcome {
+    let progressing = match &report.outcome {
         Err(error) => condition("Progressing", false, error.reason, &error.message),
-        Ok(done) if is_stuck => condition("Progressing", false, DEADLINE_EXCEEDED, &done.message),
         Ok(done) if done.ready => condition("Progressing", true, "NewReplicaSetAvailable", &done.message),
         Ok(done) => condition("Progressing", true, "ReplicaSetUpdated", &done.message),
     };
-    let is_available = spread.counters.available_replicas >= root.replicas;
+    let is_available = report.counters.available_replicas >= root.replicas;
     let reason = if is_available { "MinimumReplicasAvailable" } else { "MinimumReplicasUnavailable" };
     DeploymentStatus {
-        observed_generation: if spread.caught_up { Some(root.meta.generation) } else { old.observed_generation },
+        observed_generation: if report.caught_up { Some(root.meta.generation) } else { old.observed_generation },
         conditions: Some(vec![condition("Available", is_available, reason, ""), progressing]),
-        ..counted(spread.counters, root.replicas)
+        ..counted(report.counters, root.replicas)
     }
 }
 

@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 use quintet::{App, Error, Key, Kind, News, Referenced, Result, kinds};
 use serde_json::{Value, json};
 
-use super::{Queues, Template};
+use super::Queues;
+use crate::model::template::Template;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Sort {
@@ -88,6 +89,13 @@ impl Hub {
     pub fn forget(&self, user: &Key) {
         self.users.lock().remove(user);
     }
+}
+
+/// What the pods of `template` refer to and the members are not given, such as `Secret tls`.
+pub fn uncopied(template: &Template, copied: &Dependencies) -> Vec<String> {
+    let names = referenced(&template.spec["template"]["spec"]).into_iter();
+    let missing = names.filter(|name| copied.get(name).is_none_or(Option::is_none));
+    missing.map(|(sort, name)| format!("{} {name}", sort.kind().name)).collect()
 }
 
 /// Each cluster has its own `default` account and root CA.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use quintet::{App, Cache, Key, MetaOnly, Priority, Queue, kinds};
+use quintet::{App, Cache, Key, MetaOnly, Owner, Priority, Queue, kinds};
 
 use crate::{
     NAME,
@@ -48,6 +48,14 @@ impl Queues {
     pub fn within(&self, namespace: &str) -> impl Iterator<Item = Key> + use<> {
         let roots = self.roots.as_ref().map(|(_, roots)| roots.keys(Some(namespace))).unwrap_or_default();
         self.splits.1.keys(Some(namespace)).into_iter().chain(roots.into_iter().map(|root| Self::key_of_root(&root)))
+    }
+
+    /// The workload, if it exists.
+    pub fn find_owner(&self, workload: &Key) -> Option<Owner> {
+        Some(match workload.name.strip_prefix(ROOT_PREFIX) {
+            Some(name) => self.roots.as_ref()?.1.get(&workload.sibling(name)).ok()??.metadata.owner(kinds::DEPLOYMENT),
+            None => self.splits.1.get(workload).ok()??.meta.owner(DEPLOYMENT_SPLIT),
+        })
     }
 
     fn find(&self, workload: &Key) -> Option<(&Queue, Key)> {

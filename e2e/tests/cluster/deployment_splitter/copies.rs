@@ -2,29 +2,14 @@
 
 use anyhow::{Result, ensure};
 use e2e::{
-    Api, condition, ensure_eq, grant_to_hub,
+    condition, ensure_eq, grant_to_hub,
     scenarios::deployment_splitter::{EXAMPLE, SPLIT, SYNC_TARGET, WEB},
     text,
 };
 use quintet::kinds::{CONFIG_MAP, DEPLOYMENT, NAMESPACE, SECRET, SERVICE_ACCOUNT};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Fleet, image, pod_names};
-
-/// A template with `pod`'s fields, and its split of one replica.
-async fn deploy(hub: &Api, key: &str, mut pod: Value, mut split: Value) -> Result<()> {
-    let name = quintet::Key::from(key).name;
-    pod["containers"] = json!([{"name": "web", "image": "localhost/web:1"}]);
-    let template = json!({"metadata": {"labels": {"app": name}}, "spec": pod});
-    hub.put(
-        DEPLOYMENT,
-        key,
-        json!({"spec": {"replicas": 0, "selector": {"matchLabels": {"app": name}}, "template": template}}),
-    )
-    .await?;
-    split["templateRef"] = json!({"name": name});
-    hub.put(SPLIT, key, json!({"spec": split})).await
-}
+use super::{Fleet, deploy, image, pod_names};
 
 pub async fn dependencies_follow_and_go_with_their_last_user() -> Result<()> {
     let fleet = Fleet::start(1, json!({"copySecrets": true})).await?;
@@ -164,6 +149,7 @@ pub async fn case_13_a_members_autoscaler_is_left_alone_and_drift_is_not() -> Re
         east.kubectl(&format!("-n apps {edit}")).await?;
         east.until(DEPLOYMENT, WEB, &format!("is repaired after {edit}"), |copy| copy["spec"] == wanted).await?;
     }
+    hub.until_events("apps", "Rescaled").await?;
 
     fleet.change(json!({"memberAutoscaling": true})).await?;
     let copy = east
@@ -179,21 +165,13 @@ pub async fn case_13_a_members_autoscaler_is_left_alone_and_drift_is_not() -> Re
     let copy = east.get(DEPLOYMENT, WEB).await?;
     ensure_eq!((image(&copy), &copy["spec"]["replicas"]), ("localhost/web:2", &json!(5)));
 
-    // A copy that takes over from another is raised to its share first.
+    // A copy that takes over from another is first raised by what that one runs.
     fleet.change(json!({"targets": [{"name": "east", "weight": 2}, {"name": "north"}]})).await?;
     fleet.until_summary("east=5 north=1").await?;
     fleet.change(json!({"targets": [{"name": "north"}]})).await?;
     east.until_gone(DEPLOYMENT, WEB).await?;
     let north = &fleet.members[1].api;
-    ensure_eq!(north.get(DEPLOYMENT, WEB).await?["status"]["availableReplicas"], 3);
+    ensure_eq!(north.get(DEPLOYMENT, WEB).await?["status"]["availableReplicas"], 6);
     fleet.change(json!({"memberAutoscaling": false, "replicas": 2})).await?;
-    north.until(DEPLOYMENT, WEB, "is ours again", |copy| copy["spec"]["replicas"] == 2).await?;
-
-    // A second name for one cluster gets no copy of its own, and starts no fight.
-    hub.put(SECRET, "quintet/twin-kubeconfig", json!({"stringData": {"value": fleet.members[1].kubeconfig}})).await?;
-    hub.put(SYNC_TARGET, "twin", json!({"metadata": {"annotations": {"quintet.dev/namespaces": "apps"}}, "spec": {}}))
-        .await?;
-    fleet.change(json!({"targets": [{"name": "north"}, {"name": "twin"}]})).await?;
-    hub.until_reason(SPLIT, WEB, "NameTaken").await?;
-    fleet.until_summary("north=2 twin=0").await.map(drop)
+    north.until(DEPLOYMENT, WEB, "is ours again", |copy| copy["spec"]["replicas"] == 2).await.map(drop)
 }

@@ -1,25 +1,29 @@
 //! A hub and its members as processes, each member with a real Deployment controller.
 
 mod copies;
+mod fleet;
+mod identity;
+mod membership;
 mod moves;
+mod obstacles;
 mod roots;
+mod sequences;
 
 use anyhow::{Context, Result, ensure};
-pub use copies::*;
 use e2e::{
-    Api, ControlPlane, Member, Release, Replica, condition, ensure_eq, eventually,
+    condition, ensure_eq, eventually,
     proxy::{Fate, Proxy, Tap},
-    scenarios::deployment_splitter::{self as scenario, EXAMPLE, MEMBERS, SPLIT, SYNC_TARGET, WEB},
+    scenarios::deployment_splitter::{self as scenario, EXAMPLE, SPLIT, SYNC_TARGET, WEB},
     text,
 };
-use futures::future::try_join_all;
-pub use moves::*;
 use quintet::kinds::{DEPLOYMENT, NODE, SECRET};
-pub use roots::*;
 use serde_json::{Value, json};
 
+use self::fleet::*;
+pub use self::{copies::*, identity::*, membership::*, moves::*, obstacles::*, roots::*};
+
 pub fn tests() -> Vec<libtest_mimic::Trial> {
-    crate::trials! {
+    let mut tests = crate::trials! {
         "api",
         deployment_splitter: [
             core_job,
@@ -35,64 +39,19 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
             a_slip_in_a_list_or_a_name_moves_nothing,
             a_conflict_does_not_lose_what_a_pass_decided,
             a_release_reads_a_root_again_that_has_just_changed,
+            adoption_and_a_deleted_crd_destroy_nothing,
+            a_cluster_is_known_under_any_name,
+            a_second_hub_keeps_out_and_a_rebuilt_one_takes_over,
+            an_ended_token_freezes_a_share_and_a_flapping_member_loses_it,
+            a_member_that_leaves_is_emptied_or_its_copy_is_reported,
+            replicas_move_to_where_they_can_run,
+            a_refused_dependency_stops_no_scale_and_a_bad_image_stalls,
+            a_members_autoscaler_is_not_fought_and_its_replicas_survive_a_drain,
         ],
-    }
-}
-
-struct Fleet {
-    controller: Replica,
-    release: Release,
-    plane: ControlPlane,
-    hub: Api,
-    members: Vec<Member>,
-}
-
-impl Fleet {
-    async fn start(size: usize, mut values: Value) -> Result<Self> {
-        let members = try_join_all(MEMBERS[..size].iter().map(|name| Member::local(name)));
-        let (plane, members) = tokio::try_join!(ControlPlane::start(), members)?;
-        if values["extraArgs"].is_null() {
-            values["extraArgs"] = json!(["--probe-period=500ms"]);
-        }
-        let release = Release::install(&plane, "deployment-splitter", values).await?;
-        let (controller, hub) = (release.run(&plane).await?, plane.api.clone());
-        hub.namespace("apps").await?;
-        try_join_all(members.iter().map(|member| scenario::join(&hub, member))).await?;
-        Ok(Self { controller, release, plane, hub, members })
-    }
-
-    async fn change(&self, spec: Value) -> Result<()> {
-        self.hub.patch(SPLIT, WEB, json!({"spec": spec})).await
-    }
-
-    /// Waits for the split to be Ready with `summary`, which the members must then agree with.
-    async fn until_shares(&self, shares: [i32; 3]) -> Result<()> {
-        let placed = MEMBERS.iter().zip(shares).filter(|(_, share)| *share > 0);
-        self.until_summary(&placed.map(|(name, share)| format!("{name}={share}")).collect::<Vec<_>>().join(" "))
-            .await?;
-        scenario::expect_shares(&self.hub, &self.members, shares).await
-    }
-
-    async fn until_summary(&self, summary: &str) -> Result<Value> {
-        self.hub.until(SPLIT, WEB, &format!("is {summary}"), |split| split["status"]["summary"] == summary).await
-    }
-
-    /// Waits until the status describes the template as it is now.
-    async fn until_template_is(&self, reason: &str) -> Result<Value> {
-        let generation = self.hub.get(DEPLOYMENT, WEB).await?["metadata"]["generation"].take();
-        self.hub
-            .until(SPLIT, WEB, "has seen the template", |split| split["status"]["templateGeneration"] == generation)
-            .await?;
-        self.hub.until_reason(SPLIT, WEB, reason).await
-    }
-}
-
-fn image(deployment: &Value) -> &str {
-    text(&deployment["spec"]["template"]["spec"]["containers"][0]["image"])
-}
-
-async fn pod_names(member: &Member) -> Result<String> {
-    member.api.kubectl("-n apps get pods --output name").await
+    };
+    let name = "api::chaos::deployment-splitter::sequences_of_faults_break_no_invariant";
+    tests.push(crate::trial(name, sequences::sequences_of_faults_break_no_invariant));
+    tests
 }
 
 /// Cases 11 and 12 too.
@@ -151,7 +110,7 @@ pub async fn core_job() -> Result<()> {
 }
 
 pub async fn bad_input_is_explained_on_the_object() -> Result<()> {
-    let mut fleet = Fleet::start(1, json!({})).await?;
+    let fleet = Fleet::start(1, json!({})).await?;
     let (hub, east) = (&fleet.hub.clone(), &fleet.members[0].api.clone());
     let size = json!({"cpu": "1500m", "memory": "1Gi", "pods": "10"});
     for (name, unschedulable) in [("a", false), ("b", true)] {
@@ -194,13 +153,6 @@ pub async fn bad_input_is_explained_on_the_object() -> Result<()> {
         ensure_eq!(hub.until_reason(SPLIT, WEB, reason).await?["status"]["availableReplicas"], 2);
     }
     ensure_eq!(pod_names(&fleet.members[0]).await?, pods);
-
-    // A revoked token shows, and a rotated Secret mends that.
-    east.kubectl("-n quintet-member delete serviceaccount hub").await?;
-    east.kubectl("-n quintet-member create serviceaccount hub").await?;
-    hub.until_reason(SYNC_TARGET, "east", "Unreachable").await?;
-    fleet.members[0].renew_token().await?;
-    scenario::join(hub, &fleet.members[0]).await?;
 
     let kubeconfig = fleet.members[0].kubeconfig.replace(r#""token":"#, r#""tokenFile":"#);
     hub.put(SECRET, "quintet/east-kubeconfig", json!({"stringData": {"value": kubeconfig}})).await?;

@@ -4,46 +4,14 @@ use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result, ensure};
 use e2e::{
-    Link, Member, ensure_eq,
-    scenarios::deployment_splitter::{self as scenario, EXAMPLE, SPLIT, SYNC_TARGET, WEB},
+    Link, ensure_eq,
+    scenarios::deployment_splitter::{EXAMPLE, SPLIT, SYNC_TARGET, WEB},
 };
-use futures::future::try_join_all;
 use quintet::kinds::DEPLOYMENT;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{Fleet, image};
-
-/// Samples the running pods of all members for as long as `change` takes.
-async fn never_below(wanted: usize, members: &[Member], change: impl Future<Output = Result<()>>) -> Result<()> {
-    let count = async || {
-        try_join_all(members.iter().map(|it| it.api.list("/api/v1/pods?fieldSelector=status.phase=Running"))).await
-    };
-    let sample = async {
-        let mut before = count().await?;
-        loop {
-            // Members cannot be read at one instant, so each counts with the better of two readings in a row.
-            let now = count().await?;
-            let running: Vec<usize> =
-                before.iter().zip(&now).map(|(before, now)| before.len().max(now.len())).collect();
-            ensure!(running.iter().sum::<usize>() >= wanted, "only {running:?} pods ran");
-            before = now;
-        }
-    };
-    tokio::select! {
-        result = change => result,
-        result = sample => result,
-    }
-}
-
-fn placement<'a>(split: &'a Value, target: &str) -> &'a Value {
-    split["status"]["placements"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .find(|at| at["target"] == target)
-        .unwrap_or(&Value::Null)
-}
+use super::{Fleet, image, never_below, placement, pod_names};
 
 /// Cases 8 and 14 too.
 pub async fn case_06_availability_holds_through_a_rebalance_a_drain_and_a_spill() -> Result<()> {
@@ -122,9 +90,10 @@ pub async fn a_move_during_a_bad_rollout_keeps_the_old_pods() -> Result<()> {
 
 pub async fn case_04_05_07_a_stopped_member_fails_over_and_returns() -> Result<()> {
     let mut fleet = Fleet::start(3, json!({"failoverAfter": "8s", "failbackAfter": "8s"})).await?;
-    let (hub, west) = (&fleet.hub.clone(), &fleet.members[2].api.clone());
+    let hub = &fleet.hub.clone();
     hub.apply("apps", &EXAMPLE.replace("replicas: 11", "replicas: 8")).await?;
     fleet.until_shares([4, 2, 2]).await?;
+    let survivors = pod_names(&fleet.members[2]).await?;
 
     fleet.members[2].plane.as_mut().context("not local")?.stop();
     hub.until(SPLIT, WEB, "is frozen", |split| placement(split, "west")["reason"] == "Unreachable").await?;
@@ -138,10 +107,10 @@ pub async fn case_04_05_07_a_stopped_member_fails_over_and_returns() -> Result<(
     );
 
     fleet.members[2].plane.as_mut().context("not local")?.restart().await?;
-    let leftover = west.get(DEPLOYMENT, WEB).await.map(|mut copy| copy["metadata"]["uid"].take()).ok();
-    fleet.until_summary("east=7 north=4").await?;
+    fleet.until_summary("east=7 north=4 west=2").await?;
     fleet.until_shares([5, 3, 3]).await?;
-    ensure!(Some(west.get(DEPLOYMENT, WEB).await?["metadata"]["uid"].take()) != leftover, "the leftover was kept");
+    let pods = pod_names(&fleet.members[2]).await?;
+    ensure!(survivors.lines().all(|pod| pods.contains(pod)), "{survivors} have become {pods}");
 
     // A server that has lost its storage still tells its version.
     fleet.members[1].plane.as_ref().context("not local")?.etcd.signal(Signal::KILL)?;
@@ -150,29 +119,14 @@ pub async fn case_04_05_07_a_stopped_member_fails_over_and_returns() -> Result<(
 
 pub async fn a_slow_member_delays_no_other_and_a_blackout_moves_nothing() -> Result<()> {
     let mut fleet = Fleet::start(3, json!({"failoverAfter": "4s"})).await?;
-    let (hub, mut links) = (&fleet.hub.clone(), Vec::new());
-    for member in &mut fleet.members {
-        let address = member.plane.as_ref().context("not local")?.address;
-        let link = Link::to(address).await?;
-        hub.delete(SYNC_TARGET, member.name).await?;
-        member.kubeconfig = member.kubeconfig.replace(&address.to_string(), &link.address.to_string());
-        scenario::join(hub, member).await?;
-        links.push(link);
-    }
+    let links = fleet.reroute(async |plane, _| Link::to(plane.address).await.map(|link| (link.address, link))).await?;
+    let hub = &fleet.hub;
     hub.apply("apps", &EXAMPLE.replace("replicas: 11", "replicas: 4")).await?;
     fleet.until_shares([2, 1, 1]).await?;
 
-    // Retries back off from 5 ms, so the eleventh comes after more than five seconds.
     links.iter().for_each(Link::cut);
     hub.until(SPLIT, WEB, "has lost them all", |split| split["status"]["availableReplicas"] == 0).await?;
-    e2e::eventually("it has lasted longer than a failover takes", async || {
-        ensure!(
-            hub.until_events("default", "Unreachable").await?.iter().all(|event| event["count"].as_u64() > Some(10)),
-            "not yet"
-        );
-        Ok(())
-    })
-    .await?;
+    fleet.until_failover_is_overdue("Unreachable").await?;
     links[0].mend();
     let partly =
         hub.until(SPLIT, WEB, "has east back", |split| split["status"]["availableReplicas"].as_i64() > Some(0)).await?;

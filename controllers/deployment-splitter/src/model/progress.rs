@@ -1,12 +1,17 @@
 //! How a copy is doing.
 
-use quintet::{Child, Result};
+use jiff::Timestamp;
+use quintet::{Child, Result, Scaler};
 use serde::Deserialize;
+
+use super::pods::{Cause, Obstacle};
 
 /// On a copy or a leaf: the hash of the template that it was made from.
 pub const TEMPLATE_HASH: &str = "quintet.dev/template-hash";
 /// On a copy: the replicas that we asked for, which the member's admission may have changed.
 pub const ORDERED_REPLICAS: &str = "quintet.dev/ordered-replicas";
+/// On a copy: the SyncTarget through which it was made.
+pub const TARGET: &str = "quintet.dev/target";
 
 #[derive(Clone, Debug, Default)]
 pub struct Progress {
@@ -16,8 +21,16 @@ pub struct Progress {
     /// The counters describe its present spec.
     pub observed: bool,
     pub template: String,
-    /// What its own controller says has gone wrong, as a reason.
-    pub trouble: Option<String>,
+    pub uid: String,
+    /// The SyncTarget through which it was made.
+    pub target: Option<String>,
+    /// It was the member's own, and nothing has been applied to it yet.
+    pub is_newly_adopted: bool,
+    pub scaler: Option<Scaler>,
+    /// Its rollout has passed `progressDeadlineSeconds`.
+    pub is_overdue: bool,
+    /// What keeps replicas of its newest ReplicaSet from running, oldest first.
+    pub obstacles: Vec<Obstacle>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
@@ -57,26 +70,36 @@ struct Status {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 struct Condition {
-    r#type: String,
-    status: String,
     reason: String,
+    message: String,
+    last_transition_time: Option<Timestamp>,
 }
 
 impl Progress {
     pub fn of(copy: &Child) -> Result<Self> {
         let Deployment { spec, status } = copy.decode()?;
-        let is_bad = |it: &Condition| {
-            matches!((it.r#type.as_str(), it.status.as_str()), ("Progressing", "False") | ("ReplicaFailure", "True"))
-        };
+        let has = |reason: &str| status.conditions.iter().find(|it| it.reason == reason);
+        let missing = count(spec.replicas.saturating_sub(status.counters.replicas));
+        let refusal = has("FailedCreate").map(|condition| Obstacle {
+            cause: Cause::FailedCreate,
+            message: condition.message.clone(),
+            since: condition.last_transition_time.unwrap_or_default(),
+            replicas: missing,
+        });
         Ok(Self {
             wanted: spec.replicas,
             ordered: copy.meta.annotation(ORDERED_REPLICAS).and_then(|count| count.parse().ok()),
             counters: status.counters,
             observed: status.observed_generation >= copy.meta.generation,
             template: copy.meta.annotation(TEMPLATE_HASH).unwrap_or_default().into(),
-            trouble: status.conditions.into_iter().find(is_bad).map(|condition| condition.reason),
+            uid: copy.meta.uid.clone(),
+            target: copy.meta.annotation(TARGET).map(Into::into),
+            is_newly_adopted: copy.is_adopted() && copy.meta.annotation(TEMPLATE_HASH).is_none(),
+            scaler: copy.scaler(),
+            is_overdue: has("ProgressDeadlineExceeded").is_some(),
+            obstacles: refusal.into_iter().collect(),
         })
     }
 
@@ -94,9 +117,25 @@ impl Progress {
         self.runs(template) && [replicas, updated_replicas, available_replicas] == [self.wanted; 3]
     }
 
+    /// Whether a pod of `template` is available.
+    pub fn proves(&self, template: &str) -> bool {
+        let Counters { replicas, updated_replicas, available_replicas, .. } = self.counters;
+        self.runs(template) && available_replicas > replicas - updated_replicas
+    }
+
     /// Replicas of another template are not up to date, whatever the member says.
     pub fn counters_for(&self, template: &str) -> Counters {
         let updated_replicas = if self.template == template { self.counters.updated_replicas } else { 0 };
         Counters { updated_replicas, ..self.counters }
     }
+}
+
+/// The API counts in signed integers, and plans in unsigned ones.
+pub fn count(number: i32) -> u32 {
+    number.try_into().unwrap_or(0)
+}
+
+/// The reverse of [`count`].
+pub fn signed(count: u32) -> i32 {
+    count.try_into().unwrap_or(i32::MAX)
 }

@@ -1,6 +1,13 @@
+//! The division alone.
+
+use quintet::{Key, Labels};
 use serde_json::{Value, json};
 
-use super::{Standing::*, *};
+use crate::plan::{
+    Targets,
+    division::{Division, Member, Wish, plan},
+    standing::Standing::{self, *},
+};
 
 /// Plans again and again, as passes do, each from the last one's result.
 struct Fleet {
@@ -23,7 +30,8 @@ impl Fleet {
                 share: 0,
                 held_back: None,
                 available: 0,
-                rolling: None,
+                holds: 0,
+                is_rolling: false,
                 room: None,
             }
         };
@@ -136,9 +144,10 @@ fn case_06_the_source_shrinks_only_as_its_replacements_become_available() {
 fn case_06_a_source_in_a_rollout_is_not_cut_down_to_what_is_available() {
     let mut fleet = Fleet { targets: json!([{"name": "a"}]), ..Fleet::new("a b") };
     fleet.settle(12);
-    (fleet.members[0].rolling, fleet.members[0].available) = (Some(12), 9);
+    fleet.members[0] = Member { is_rolling: true, holds: 12, available: 9, ..fleet.members[0].clone() };
     assert_eq!(fleet.plan(10), Ok(vec![10, 0]));
-    (fleet.members[0].rolling, fleet.targets) = (Some(10), json!([{"name": "b"}]));
+    fleet.members[0].holds = 10;
+    fleet.targets = json!([{"name": "b"}]);
     for (arrived, left) in [(0, 10), (4, 6), (10, 0)] {
         fleet.members[1].available = arrived;
         assert_eq!(fleet.plan(10), Ok(vec![left, 10]));

@@ -1,0 +1,4 @@
+mod division;
+mod faults;
+mod model;
+mod simulation;

@@ -1,0 +1,365 @@
+//! One split and its members, second by second, with the real plan and the default timings. The members and the
+//! controller's I/O are stand-ins. A pass runs only when something has changed or the plan has asked for one.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use quintet::{Done, Error, Outcome, Owner};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use crate::{
+    api::split::{DEPLOYMENT_SPLIT, Placement},
+    model::{
+        pods::{Cause, Obstacle},
+        progress::{Counters, Progress, signed},
+        template::Template,
+    },
+    plan::*,
+};
+
+const MINUTE: Duration = Duration::from_mins(1);
+const TIMING: Timing = Timing { failover_after: MINUTE, failback_after: Duration::from_mins(2), spill_after: MINUTE };
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Link {
+    #[default]
+    Up,
+    Down,
+    TokenEnded,
+    NoSecret,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Cluster {
+    pub name: String,
+    pub id: String,
+    pub link: Link,
+    link_since: u64,
+    pub membership: Membership,
+    pub is_draining: bool,
+    /// Why no more than so many pods run, and since when some have been stuck.
+    pub limit: Option<(Cause, u32)>,
+    stuck_since: Option<u64>,
+    /// It refuses to create or enlarge the copy.
+    pub refuses: bool,
+    /// It can be read, but no write reaches it.
+    pub loses_writes: bool,
+    /// What the copy asks for. Zero is no copy.
+    pub wanted: u32,
+    pub running: u32,
+    pub is_overdue: bool,
+    pub is_newly_adopted: bool,
+    // The rest is the controller's memory.
+    order: Option<u32>,
+    unmet_since: Option<u64>,
+    pub in_flight: Option<u32>,
+    last_seen: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Life {
+    Present,
+    Deleting,
+    Gone,
+}
+
+pub struct World {
+    pub second: u64,
+    pub clusters: Vec<Cluster>,
+    pub life: Life,
+    pub total: Total,
+    pub targets: Value,
+    pub choices: Choices,
+    pub uncopied: Vec<String>,
+    pub abandoned: Vec<String>,
+    pub placements: Vec<Placement>,
+    basis: Option<String>,
+    pub outcome: Outcome,
+    pub events: Vec<(&'static str, String)>,
+    template: Template,
+    outages: Outages,
+    start: Instant,
+    next_pass: Option<u64>,
+}
+
+impl Cluster {
+    fn time(second: u64) -> Timestamp {
+        Timestamp::UNIX_EPOCH + Duration::from_secs(second)
+    }
+
+    /// Lands the order that is in flight, and starts a pod. Says whether the hub would hear of a change.
+    fn run(&mut self, second: u64) -> bool {
+        let before = (self.wanted, self.running, self.stuck_since);
+        let order = self.in_flight.take().filter(|_| self.link == Link::Up && !self.loses_writes);
+        if let Some(replicas) = order.filter(|&replicas| !self.refuses || replicas <= self.wanted) {
+            self.wanted = replicas;
+            self.is_newly_adopted = false;
+        }
+        let room = self.limit.map_or(u32::MAX, |(_, room)| room).max(self.running);
+        self.running = (self.running + 1).min(room).min(self.wanted);
+        self.stuck_since = (self.wanted > room).then(|| self.stuck_since.unwrap_or(second));
+        self.link == Link::Up && before != (self.wanted, self.running, self.stuck_since)
+    }
+
+    fn copy(&self, template: &Template) -> Progress {
+        let obstacle = self.limit.zip(self.stuck_since).map(|((cause, room), since)| Obstacle {
+            cause,
+            message: format!("{cause:?} in {}", self.name),
+            since: Self::time(since),
+            replicas: self.wanted.saturating_sub(room.max(self.running)),
+        });
+        let uncreated = obstacle.as_ref().filter(|it| it.cause == Cause::FailedCreate).map_or(0, |it| it.replicas);
+        let pods = signed(self.wanted - uncreated);
+        let running = signed(self.running);
+        Progress {
+            wanted: signed(self.wanted),
+            counters: Counters {
+                replicas: pods,
+                updated_replicas: pods,
+                ready_replicas: running,
+                available_replicas: running,
+            },
+            observed: true,
+            template: template.hash.clone(),
+            target: Some(self.name.clone()),
+            is_newly_adopted: self.is_newly_adopted,
+            is_overdue: self.is_overdue,
+            obstacles: obstacle.into_iter().collect(),
+            ..Progress::default()
+        }
+    }
+
+    fn deliver(&mut self, replicas: u32, second: u64) -> Delivery {
+        self.order = Some(replicas);
+        self.unmet_since = (replicas > self.wanted).then(|| self.unmet_since.unwrap_or(second));
+        self.in_flight = (replicas != self.wanted || self.is_newly_adopted).then_some(replicas);
+        match self.in_flight {
+            None => Delivery::Done,
+            Some(_) if self.loses_writes => Delivery::Failed(Error::retry("ApiUnreachable", "the call timed out")),
+            Some(_) if self.refuses && replicas > self.wanted => {
+                Delivery::Failed(Error { code: Some(404), ..Error::retry("ApiError", "the namespace is not found") })
+            }
+            Some(_) => Delivery::Pending,
+        }
+    }
+
+    fn forget_orders(&mut self) {
+        self.order = None;
+        self.unmet_since = None;
+    }
+}
+
+impl World {
+    /// With members that are up, and no pass yet.
+    pub fn new(names: &str, replicas: u32) -> Self {
+        let cluster = |name: &str| Cluster { name: name.into(), id: name.into(), ..Cluster::default() };
+        let mut world = Self {
+            second: 0,
+            clusters: names.split(' ').map(cluster).collect(),
+            life: Life::Present,
+            total: Total::Given(replicas),
+            targets: json!([]),
+            choices: Choices { failback: true, ..Choices::default() },
+            uncopied: Vec::new(),
+            abandoned: Vec::new(),
+            placements: Vec::new(),
+            basis: None,
+            outcome: Ok(Done::pending("New", "")),
+            events: Vec::new(),
+            template: serde_json::from_value(json!({"metadata": {}, "spec": {}})).unwrap(),
+            outages: Outages::new(TIMING.failover_after),
+            start: Instant::now(),
+            next_pass: None,
+        };
+        world.restart();
+        world
+    }
+
+    /// The same, once it has come to rest.
+    pub fn settled(names: &str, replicas: u32) -> Self {
+        let mut world = Self::new(names, replicas);
+        world.run(30);
+        assert!(world.is_ready(), "{:?}", world.outcome);
+        world
+    }
+
+    fn instant(&self) -> Instant {
+        self.start + Duration::from_secs(self.second)
+    }
+
+    /// For a change that the controller hears of.
+    pub fn change(&mut self, edit: impl FnOnce(&mut Self)) -> &mut Self {
+        edit(self);
+        self.next_pass = Some(self.second);
+        self
+    }
+
+    pub fn set_link(&mut self, member: usize, link: Link) -> &mut Self {
+        let now = self.instant();
+        let cluster = &mut self.clusters[member];
+        if cluster.link != link {
+            if cluster.link == Link::Up {
+                cluster.last_seen = Some(cluster.wanted.max(cluster.in_flight.unwrap_or(0)));
+            }
+            cluster.forget_orders();
+            cluster.link = link;
+            cluster.link_since = self.second;
+            self.outages.set(&cluster.name, answers(link), now);
+        }
+        self.change(|_| {})
+    }
+
+    /// The controller loses all that it keeps in memory.
+    pub fn restart(&mut self) -> &mut Self {
+        let now = self.instant();
+        self.outages = Outages::new(TIMING.failover_after);
+        for cluster in &mut self.clusters {
+            cluster.forget_orders();
+            cluster.in_flight = None;
+            cluster.last_seen = None;
+            cluster.link_since = self.second;
+            self.outages.set(&cluster.name, answers(cluster.link), now);
+        }
+        self.change(|_| {})
+    }
+
+    /// The split is made again, with no status. Any copies are still there.
+    pub fn recreate(&mut self) -> &mut Self {
+        self.clusters.iter_mut().for_each(Cluster::forget_orders);
+        self.change(|world| {
+            world.life = Life::Present;
+            world.placements.clear();
+            world.basis = None;
+        })
+    }
+
+    pub fn run(&mut self, seconds: u64) -> &mut Self {
+        (0..seconds).for_each(|_| self.tick());
+        self
+    }
+
+    /// Lets a second pass.
+    pub fn tick(&mut self) {
+        self.second += 1;
+        let mut is_due = self.next_pass.is_some_and(|second| second <= self.second);
+        for cluster in &mut self.clusters {
+            is_due |= cluster.run(self.second);
+        }
+        if is_due && self.life != Life::Gone {
+            self.next_pass = None;
+            if let Err(error) = self.pass() {
+                self.outcome = Err(error);
+            }
+        }
+    }
+
+    fn view(&self, cluster: &Cluster) -> MemberView {
+        let lasted = Duration::from_secs(self.second - cluster.link_since);
+        let mut view = MemberView {
+            name: cluster.name.clone(),
+            membership: cluster.membership,
+            evict_after: cluster.is_draining.then_some(Timestamp::UNIX_EPOCH),
+            has_ever_answered: true,
+            contact: match cluster.link {
+                Link::Up => Contact::Up(lasted),
+                Link::Down => Contact::Down { lasted, counted: self.outages.counted(&cluster.name, self.instant()) },
+                Link::TokenEnded => Contact::Denied(Error::retry("Unauthorized", "its token has ended")),
+                Link::NoSecret => Contact::NoKubeconfig(Error::wait("NoKubeconfig", "it has no Secret")),
+            },
+            ..MemberView::default()
+        };
+        if view.is_up() {
+            let unmet_for = Duration::from_secs(cluster.unmet_since.map_or(0, |since| self.second - since));
+            view.cluster_id = Some(cluster.id.clone());
+            view.copy = (cluster.wanted > 0).then(|| cluster.copy(&self.template));
+            view.order = cluster.order.map(|replicas| LastOrder { replicas, is_in_flight: false, unmet_for });
+        } else {
+            view.last_seen = cluster.last_seen;
+        }
+        view
+    }
+
+    fn pass(&mut self) -> Result<(), Error> {
+        let now = Cluster::time(self.second);
+        let views = self.clusters.iter().map(|cluster| self.view(cluster)).collect();
+        let workload = Workload {
+            owner: &Owner::named(DEPLOYMENT_SPLIT, "apps/web".into()),
+            template: &self.template,
+            total: self.total,
+            targets: Targets::new(&serde_json::from_value::<Vec<_>>(self.targets.clone()).unwrap())?,
+            choices: self.choices,
+            uncopied: self.uncopied.clone(),
+            record: Record {
+                placements: &self.placements,
+                basis: self.basis.as_deref(),
+                abandoned: self.abandoned.clone(),
+            },
+        };
+        let is_present = self.life == Life::Present;
+        let schedule = if is_present {
+            schedule(&workload, views, TIMING, now)?
+        } else {
+            withdrawal(&workload.record, views, TIMING, now)
+        };
+        let mut deliveries = Vec::new();
+        for assignment in &schedule.assignments {
+            let cluster = self.clusters.iter_mut().find(|cluster| cluster.name == assignment.view().name).unwrap();
+            let floor = assignment.raised_to.unwrap_or(0);
+            let replicas = match assignment.share.now {
+                now if self.choices.member_autoscaling && now > 0 && cluster.wanted > 0 => cluster.wanted.max(floor),
+                0 => 0,
+                now => now.max(floor),
+            };
+            deliveries.push(if assignment.takes_orders() {
+                cluster.deliver(replicas, self.second)
+            } else {
+                Delivery::Done
+            });
+        }
+        let report = report(is_present.then_some(&workload), &schedule, &deliveries, now);
+        // A write of the status brings a pass, and so does the end of a member's write.
+        let is_busy = report.placements != self.placements || deliveries.iter().any(|it| *it != Delivery::Done);
+        let delay = if is_busy { Some(1) } else { schedule.recheck.map(|delay| delay.as_secs().max(1)) };
+        self.next_pass = delay.map(|delay| self.second + delay);
+        if is_present && self.total != Total::Given(schedule.total) {
+            self.total = Total::Defaulted(schedule.total);
+        }
+        self.basis = schedule.basis.or(self.basis.take());
+        self.placements = report.placements;
+        self.events.extend(report.warnings);
+        self.outcome = report.outcome;
+        if !is_present && self.is_ready() {
+            self.life = Life::Gone;
+        }
+        Ok(())
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.outcome.as_ref().is_ok_and(|done| done.ready)
+    }
+
+    pub fn reason(&self) -> &str {
+        self.outcome.as_ref().map_or_else(|error| error.reason, |done| done.reason)
+    }
+
+    pub fn message(&self) -> &str {
+        self.outcome.as_ref().map_or_else(|error| &error.message, |done| &done.message)
+    }
+
+    pub fn wanted(&self) -> Vec<u32> {
+        self.clusters.iter().map(|cluster| cluster.wanted).collect()
+    }
+
+    pub fn placement(&self, member: &str) -> Option<&Placement> {
+        self.placements.iter().find(|placement| placement.target == member)
+    }
+
+    pub fn has_event(&self, reason: &str) -> bool {
+        self.events.iter().any(|(found, _)| *found == reason)
+    }
+}
+
+fn answers(link: Link) -> Option<bool> {
+    (link != Link::NoSecret).then_some(link != Link::Down)
+}
