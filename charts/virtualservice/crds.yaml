@@ -46,7 +46,7 @@ spec:
                 description: Keyed by a Service's `namespace/name` or a ServiceEntry's host, so that replicas add entries without conflict.
                 type: object
               heard:
-                description: When one of the pods last had a log stream open. It lags by up to half of --silence-after.
+                description: When one of the pods last sent a log, or had a log stream open. It lags by up to half of --silence-after.
                 format: date-time
                 nullable: true
                 type: string

@@ -16,6 +16,7 @@ use prost::encoding::{WireType, encode_key, encode_varint};
 use tokio_util::task::AbortOnDropHandle;
 
 pub const ACCESS_LOGS: &str = "envoy.service.accesslog.v3.AccessLogService/StreamAccessLogs";
+const EXPORT_LOGS: &str = "opentelemetry.proto.collector.logs.v1.LogsService/Export";
 
 /// One gRPC call, which stays open until it is closed or dropped.
 pub struct Stream {
@@ -88,11 +89,11 @@ pub fn entries(authorities: &[String]) -> Vec<u8> {
     nested(&[2], authorities.iter().flat_map(|authority| nested(&[1, 3, 3], authority)).collect::<Vec<_>>())
 }
 
-/// Logs one call of the pod `<name>.<namespace>` to the service at `receiver`.
+/// Logs one call of the pod `<name>.<namespace>` to the service at `receiver`, as the manual's provider does.
 pub async fn log_call(receiver: &str, pod: &str, dialled: &str, authority: &str) -> Result<()> {
-    let stream = Stream::of_logs(receiver, pod);
-    stream.send(&entry(dialled, authority, ""));
-    stream.close().await
+    let request = Stream::open(receiver, EXPORT_LOGS);
+    request.send(&nested(&[1, 2, 2, 5, 1], format!("{pod} {dialled} - {authority}")));
+    request.close().await
 }
 
 /// `message` as it is on a gRPC stream.

@@ -21,9 +21,12 @@ cluster:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   # list and watch follow the rules that decide what a caller must import, and whether it can be restricted.
   - apiGroups: [networking.istio.io]
-    resources: [sidecars, virtualservices, serviceentries, destinationrules, envoyfilters]
+    resources: [sidecars, virtualservices, serviceentries, destinationrules, envoyfilters, workloadentries]
     verbs: [list, watch]
-  - {apiGroups: [security.istio.io], resources: [peerauthentications, authorizationpolicies], verbs: [list, watch]}
+  - apiGroups: [security.istio.io]
+    resources: [peerauthentications, authorizationpolicies, requestauthentications]
+    verbs: [list, watch]
+  - {apiGroups: [extensions.istio.io], resources: [wasmplugins, trafficextensions], verbs: [list, watch]}
   - {apiGroups: [telemetry.istio.io], resources: [telemetries], verbs: [list, watch]}
   - apiGroups: [gateway.networking.k8s.io]
     resources: [httproutes, grpcroutes, tcproutes, tlsroutes]
@@ -32,6 +35,8 @@ named:
   # list and watch follow the mesh configuration. Each revision of istiod has one, so no name is fixed.
   {{ .Values.istioNamespace | default .Values.rootNamespace | quote }}:
     - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
+    # list and watch tell which of those an istiod shares with other revisions.
+    - {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
 {{- end -}}
 
 {{- define "virtualservice.extra" -}}

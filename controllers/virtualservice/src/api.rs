@@ -20,11 +20,18 @@ pub const SIDECAR: Kind = Kind::new(NETWORKING, "Sidecar", "sidecars");
 pub const VIRTUAL_SERVICE: Kind = Kind::new(NETWORKING, "VirtualService", "virtualservices");
 pub const SERVICE_ENTRY: Kind = Kind::new(NETWORKING, "ServiceEntry", "serviceentries");
 pub const DESTINATION_RULE: Kind = Kind::new(NETWORKING, "DestinationRule", "destinationrules");
+pub const WORKLOAD_ENTRY: Kind = Kind::new(NETWORKING, "WorkloadEntry", "workloadentries");
 pub const PEER_AUTHENTICATION: Kind = Kind::new(SECURITY, "PeerAuthentication", "peerauthentications");
 pub const AUTHORIZATION_POLICY: Kind = Kind::new(SECURITY, "AuthorizationPolicy", "authorizationpolicies");
 pub const TELEMETRY: Kind = Kind::new("telemetry.istio.io/v1", "Telemetry", "telemetries");
 /// Read and deleted, but never written.
 pub const ENVOY_FILTER: Kind = Kind::new("networking.istio.io/v1alpha3", "EnvoyFilter", "envoyfilters");
+/// The kinds that can make a proxy call for itself.
+pub const EXTENSIONS: [Kind; 3] = [
+    Kind::new("extensions.istio.io/v1alpha1", "WasmPlugin", "wasmplugins"),
+    Kind::new("extensions.istio.io/v1alpha1", "TrafficExtension", "trafficextensions"),
+    Kind::new(SECURITY, "RequestAuthentication", "requestauthentications"),
+];
 /// Releases of the Gateway API differ in the version that they serve of the last two kinds.
 pub const GATEWAY_ROUTES: [Kind; 6] = [
     Kind::new(GATEWAY_API, "HTTPRoute", "httproutes"),
@@ -62,7 +69,7 @@ pub struct Calls {
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, Call>")]
     pub callees: BTreeMap<Callee, Call>,
-    /// When one of the pods last had a log stream open. It lags by up to half of --silence-after.
+    /// When one of the pods last sent a log, or had a log stream open. It lags by up to half of --silence-after.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub heard: Option<Timestamp>,
     /// Since when the pods have been heard without a break. Only that time counts against a callee.
@@ -83,7 +90,7 @@ pub struct Call {
 #[serde(from = "String", into = "String")]
 pub enum Callee {
     Service(Key),
-    /// A host of a ServiceEntry.
+    /// A host of a ServiceEntry, or of a Service in another cluster.
     Entry(String),
 }
 

@@ -7,6 +7,7 @@
 
 mod api;
 mod commands;
+mod evidence;
 mod host;
 mod learning;
 mod mesh;

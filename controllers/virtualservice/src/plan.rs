@@ -23,7 +23,7 @@ pub fn imports<'a>(
 ) -> Imports {
     let (settings, here) = (&survey.settings, &key.namespace);
     let mut wanted: Vec<(Import, String)> = Vec::new();
-    for callee in records.into_iter().flat_map(|calls| calls.callees.keys()).filter(|it| survey.offers(it, here)) {
+    for callee in records.into_iter().flat_map(|calls| calls.callees.keys()).filter(|it| survey.is_live(it, here)) {
         let host = match callee {
             Callee::Service(service) => host::full_name(service, &settings.domain),
             Callee::Entry(host) => host.clone(),
@@ -32,6 +32,9 @@ pub fn imports<'a>(
     }
     let always = survey.always.iter().filter(|always| always.audience.includes(here));
     wanted.extend(always.map(|always| (always.import.clone(), always.reason.clone())));
+    for (port, import) in &*caller.listeners {
+        wanted.push((import.clone(), format!("brings the listener that first calls to port {port} need")));
+    }
     if caller.uses_wildcard {
         wanted.push((Import::all_of(here), "its own namespace, whose short names the wildcard cannot match".into()));
         wanted.extend(wildcard::imports(settings).map(|import| (import, "carries a first call over mTLS".into())));
@@ -72,11 +75,15 @@ pub fn sidecar(caller: &Caller, imports: &Imports) -> Value {
     json!({"spec": spec})
 }
 
-/// With `misses_only`, a restricted caller logs just the calls that teach us something.
+/// A caller's Telemetry, if it is to have one. With `misses_only`, it logs just first calls.
 pub fn telemetry(caller: &Caller, misses_only: bool) -> Option<Value> {
-    const IS_MISS: &str = "xds.cluster_name == 'PassthroughCluster' || xds.cluster_name.contains('||*.svc.')";
-    let mut rules = caller.logging.as_deref()?.to_vec();
-    if misses_only && caller.is_restricted() {
+    const IS_MISS: &str = "xds.cluster_name == 'PassthroughCluster' || xds.cluster_name.contains('||*.svc.') \
+        || xds.cluster_name.endsWith('.quintet.invalid')";
+    if caller.has_users_telemetry {
+        return None;
+    }
+    let mut rules = caller.logs.as_ref()?.rules.clone().ok()?;
+    if misses_only {
         rules.last_mut()?["filter"] = json!({"expression": IS_MISS});
     }
     Some(json!({"spec": {"selector": {"matchLabels": caller.service.selector}, "accessLogging": rules}}))

@@ -1,8 +1,12 @@
-//! An annotated Service gets a Sidecar; a logged call adds the callee; a VirtualService changes
+//! An annotated Service gets a Sidecar with the callee of its first logged call; a VirtualService changes
 //! the imports as it comes and goes.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
-use quintet::{Kind, kinds};
+use futures::future::try_join_all;
+use jiff::Timestamp;
+use quintet::{Key, Kind, kinds};
 use serde_json::{Value, json};
 
 use super::{show, step};
@@ -11,8 +15,10 @@ use crate::{Api, Node, eventually, text};
 pub const SIDECAR: Kind = Kind::new("networking.istio.io/v1", "Sidecar", "sidecars");
 pub const VIRTUAL_SERVICE: Kind = Kind::new("networking.istio.io/v1", "VirtualService", "virtualservices");
 pub const TELEMETRY: Kind = Kind::new("telemetry.istio.io/v1", "Telemetry", "telemetries");
+pub const RECORD: Kind = Kind::new("quintet.dev/v1alpha1", "CallRecord", "callrecords");
 pub const CART: &str = "*/cart.mesh.svc.cluster.local";
 const REVIEWS: &str = "*/reviews.mesh.svc.cluster.local";
+pub const CALLEES: [&str; 2] = ["cart", "reviews"];
 const ALWAYS: [&str; 2] = ["*/virtualservice.quintet.svc.cluster.local", "istio-system/*"];
 
 pub fn values() -> Value {
@@ -20,11 +26,34 @@ pub fn values() -> Value {
 }
 
 /// Writes Istio's mesh configuration: the edit that the manual asks for, and `settings`.
+/// As in most meshes, a gateway beside istiod has port 80.
 pub async fn configure_mesh(api: &Api, mut settings: Value) -> Result<()> {
     let mut edit: Value = serde_yaml::from_str(include_str!("../../../examples/virtualservice-mesh.yaml"))?;
     settings["extensionProviders"] = edit["extensionProviders"].take();
     api.namespace("istio-system").await?;
+    api.put(kinds::SERVICE, "istio-system/ingress", http_service("ingress")).await?;
     api.put(kinds::CONFIG_MAP, "istio-system/istio", json!({"data": {"mesh": serde_yaml::to_string(&settings)?}})).await
+}
+
+/// A Service on port 80 for the pods that have the label `app: <name>`.
+pub fn http_service(name: &str) -> Value {
+    json!({"spec": {"selector": {"app": name}, "ports": [{"name": "http", "port": 80}]}})
+}
+
+/// The labels of such a pod, once it has a sidecar.
+pub fn pod_labels(name: &str) -> Value {
+    json!({"app": name, "security.istio.io/tlsMode": "istio"})
+}
+
+/// Makes such a pod, where no kubelet runs.
+pub async fn put_pod(api: &Api, key: &str) -> Result<()> {
+    let labels = pod_labels(&Key::from(key).name);
+    api.put(kinds::POD, key, json!({"metadata": {"labels": labels}, "spec": Node::pod_spec(&[])})).await
+}
+
+/// The CallRecord of a caller that has just been heard, and may therefore be restricted.
+pub fn heard() -> Value {
+    json!({"spec": {"heard": Timestamp::now()}})
 }
 
 /// The names of all that the controller has written.
@@ -35,14 +64,17 @@ pub async fn written(api: &Api) -> Result<String> {
 }
 
 /// `log_call` reports a call of a pod of `front`, given the dialled address and the authority.
+/// The [`CALLEES`] must have pods.
 pub async fn core_job(api: &Api, log_call: impl AsyncFn(&str, &str) -> Result<()>) -> Result<()> {
     step("Annotate the Service front with lazy-xds, in a mesh that also has cart and reviews");
-    for name in ["cart", "reviews"] {
-        let service = json!({"spec": {"selector": {"app": name}, "ports": [{"name": "http", "port": 80}]}});
-        api.put(kinds::SERVICE, &format!("mesh/{name}"), service).await?;
+    for name in CALLEES {
+        api.put(kinds::SERVICE, &format!("mesh/{name}"), http_service(name)).await?;
     }
     api.apply("mesh", include_str!("../../../examples/virtualservice.yaml")).await?;
-    expect_imports(api, &[]).await?;
+    let is_waiting = |record: &Value| text(&record["status"]["message"]).contains("no access log has come");
+    api.until(RECORD, "mesh/front", "waits for a log", is_waiting).await?;
+    api.ensure_absent(SIDECAR, "mesh/lazyxds-front").await?;
+    show("It is not restricted until its pods have been heard");
 
     step("Its pod logs a call to cart over gRPC (a stand-in for Envoy)");
     let cart = api.get(kinds::SERVICE, "mesh/cart").await?;
@@ -63,21 +95,19 @@ pub async fn core_job(api: &Api, log_call: impl AsyncFn(&str, &str) -> Result<()
 }
 
 /// Waits until the Sidecar of `front` imports exactly `hosts` and what every caller does.
+/// The Services of the node and of other charts are not compared.
 pub async fn expect_imports(api: &Api, hosts: &[&str]) -> Result<()> {
-    let services = api.list("/api/v1/services").await?;
-    // In the demo, another chart brings a headless Service.
-    let headless = services.iter().filter(|service| service["spec"]["clusterIP"] == "None").map(|service| {
-        format!(
-            "*/{}.{}.svc.cluster.local",
-            text(&service["metadata"]["name"]),
-            text(&service["metadata"]["namespace"])
-        )
-    });
-    let mut expected: Vec<String> = hosts.iter().chain(&ALWAYS).map(|&host| host.into()).chain(headless).collect();
-    expected.sort_unstable();
-    let spec = json!({"workloadSelector": {"labels": {"app": "front"}}, "egress": [{"hosts": expected}]});
-    let sidecar =
-        api.until(SIDECAR, "mesh/lazyxds-front", &format!("is {spec}"), |sidecar| sidecar["spec"] == spec).await?;
+    let expected: BTreeSet<&str> = hosts.iter().copied().chain(ALWAYS).collect();
+    let is_compared = |host: &&str| {
+        let is_service = host.ends_with(".svc.cluster.local");
+        !is_service || host.ends_with(".mesh.svc.cluster.local") || expected.contains(host)
+    };
+    let is_expected = |sidecar: &Value| {
+        let imported = sidecar["spec"]["egress"][0]["hosts"].as_array().into_iter().flatten().map(text);
+        sidecar["spec"]["workloadSelector"] == json!({"labels": {"app": "front"}})
+            && imported.filter(is_compared).eq(expected.iter().copied())
+    };
+    let sidecar = api.until(SIDECAR, "mesh/lazyxds-front", &format!("imports {expected:?}"), is_expected).await?;
     show(&format!(
         "Sidecar lazyxds-front imports:\n{}",
         serde_yaml::to_string(&sidecar["spec"]["egress"][0]["hosts"])?
@@ -87,7 +117,8 @@ pub async fn expect_imports(api: &Api, hosts: &[&str]) -> Result<()> {
 
 pub async fn on_node(node: &Node) -> Result<()> {
     node.api.namespace("mesh").await?;
-    node.run_pod("mesh", "front", json!({"app": "front"}), &["standin"]).await?;
+    let names = CALLEES.into_iter().chain(["front"]);
+    try_join_all(names.map(|name| node.run_pod("mesh", name, json!({"app": name}), &["standin"]))).await?;
     core_job(&node.api, async |dialled, authority| log_from_pod(&node.api, dialled, authority).await).await
 }
 

@@ -137,6 +137,7 @@ pub async fn a_namespace_that_leaves_the_list_is_released_and_the_rest_at_the_un
     let old = ours.run().await?;
     for namespace in ["a", "b"] {
         api.apply(namespace, include_str!("../../../examples/virtualservice.yaml")).await?;
+        api.put(RECORD, &format!("{namespace}/front"), virtualservice::heard()).await?;
         api.until_exists(SIDECAR, &format!("{namespace}/lazyxds-front")).await?;
     }
     let learned = api.get(RECORD, "a/front").await?["metadata"]["uid"].take();

@@ -7,7 +7,7 @@ use e2e::{
         cstor_replica::{REPLICA, until_phase},
         deployment_splitter::SYNC_TARGET,
         scylla_monitoring::{MONITORING, children, until_built},
-        virtualservice::{SIDECAR, VIRTUAL_SERVICE},
+        virtualservice::{RECORD, SIDECAR, VIRTUAL_SERVICE, heard, put_pod},
     },
     text, upstream,
 };
@@ -285,6 +285,13 @@ pub async fn istios_samples_give_the_expected_sidecars() -> Result<()> {
     for file in ["bookinfo", "bookinfo-db", "destination-rule-all"] {
         api.apply("mesh", &read(&format!("virtualservice/bookinfo/{file}.yaml"))?).await?;
     }
+    for name in ["details", "mongodb", "productpage", "ratings", "reviews"] {
+        put_pod(api, &format!("mesh/{name}")).await?;
+        api.put(RECORD, &format!("mesh/{name}"), heard()).await?;
+    }
+    // It brings the listener for bookinfo's port, so that none of those Services has to.
+    api.put(kinds::SERVICE, "istio-system/bookinfo", json!({"spec": {"ports": [{"name": "http", "port": 9080}]}}))
+        .await?;
     api.annotate(kinds::NAMESPACE, "mesh", "lazy-xds", Some("true")).await?;
     let _replica = rig.start().await?;
     for (file, imports) in SAMPLES {
@@ -305,9 +312,10 @@ pub async fn istios_samples_give_the_expected_sidecars() -> Result<()> {
         api.apply("", &list).await?;
         // A Sidecar that shows this later object has been planned with all of the file.
         api.put(VIRTUAL_SERVICE, "mesh/marker", json!({"spec": {"hosts": [format!("{file}.invalid")]}})).await?;
-        let imports = format!("{imports} */{file}.invalid */virtualservice.quintet@ istio-system/*");
+        let imports = format!("{imports} */{file}.invalid */mongodb.mesh@ */virtualservice.quintet@ istio-system/*");
         let mut expected: Vec<_> = imports.split_whitespace().map(|it| it.replace('@', ".svc.cluster.local")).collect();
         expected.sort();
+        expected.dedup();
         let egress = json!([{"hosts": expected}]);
         api.until(SIDECAR, "mesh/lazyxds-productpage", &format!("has {egress}"), |it| it["spec"]["egress"] == egress)
             .await?;
@@ -321,6 +329,7 @@ pub async fn istios_samples_give_the_expected_sidecars() -> Result<()> {
 }
 
 /// What each file adds for a caller in `mesh`. `@` stands for the Services' suffix.
+/// The Services in these files have no pods, and so are imported too.
 const SAMPLES: [(&str, &str); 14] = [
     ("bookinfo-all-v1", "*/details.mesh@ */productpage.mesh@ */ratings.mesh@ */reviews.mesh@"),
     ("bookinfo-gateway", ""),
@@ -330,11 +339,14 @@ const SAMPLES: [(&str, &str); 14] = [
     (
         "destination-hosts",
         "*/external-reviews.org */*.eu.bookinfo.com */reviews.istio-system@ */details.istio-system@ */details.banana@ \
-         */hello.hello@ */hello.hello1@ */hello.hello2@",
+         */hello.hello@ */hello.hello1@ */hello.hello2@ */reviews.default@ */details.default@",
     ),
     ("egress-google-apis", "*/www.googleapis.com mesh/www.googleapis.com"),
     ("exportto-conflicts", "*/*.productpage */*.productpage.c */*.d"),
-    ("lazyxds-related", "*/web-svc-related1.lazyxds-example@"),
+    (
+        "lazyxds-related",
+        "*/web-svc-related1.lazyxds-example@ */web-svc-related1.mesh@ */web-svc-related2.mesh@ */web-svc-related3.mesh@",
+    ),
     (
         "sidecar-scope",
         "*/http1.ns1@ */http2.ns1@ */tcp1.ns1@ */http1.ns2@ */http2.ns2@ */tcp1.ns2@ istio-config/* istio-config/*.local",

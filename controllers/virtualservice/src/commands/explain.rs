@@ -7,6 +7,7 @@ use super::table;
 use crate::{
     NAME,
     api::{CALL_RECORD, SIDECAR, child_of},
+    evidence,
     mesh::{
         Mesh,
         source::Source,
@@ -35,8 +36,8 @@ pub async fn run(Options { service: key, first_call, cluster }: Options) -> anyh
     if let Some(why) = why_no_caller(&cluster, &key).await? {
         return print(&format!("{key} is not restricted: {why}"));
     }
-    let record = cluster.get::<Record>(CALL_RECORD, &key).await?;
-    let Some(status) = record.and_then(|record| record.status) else {
+    let record = cluster.get::<Record>(CALL_RECORD, &key).await?.unwrap_or_default();
+    let Some(status) = record.status.clone() else {
         let why = "no controller has reported on it; none is running, or none watches its namespace";
         return print(&format!("{key} is not restricted: {why}"));
     };
@@ -55,7 +56,8 @@ pub async fn run(Options { service: key, first_call, cluster }: Options) -> anyh
     let sidecar = child_of(&key);
     let live = cluster.get::<Source<serde_json::Value>>(SIDECAR, &sidecar).await?;
     let is_written = live.is_some_and(|live| live.spec["egress"] == plan::sidecar(caller, &imports)["spec"]["egress"]);
-    let mut lines = vec![match (&caller.obstacles[..], is_preview) {
+    let obstacles = evidence::obstacles(caller, &record, &records, mesh.sidecars.get(&sidecar)?.as_deref());
+    let mut lines = vec![match (&obstacles[..], is_preview) {
         ([], true) => format!("{key} would be restricted."),
         ([], false) if is_written => format!("{key} is restricted by Sidecar {}.", sidecar.name),
         ([], false) => {
@@ -78,7 +80,7 @@ pub async fn run(Options { service: key, first_call, cluster }: Options) -> anyh
 
     let (held, all) = plan::share(&survey, &key.namespace, &imports);
     let (always, _) = plan::share(&survey, &key.namespace, &plan::imports(&survey, &key, caller, []));
-    let verb = if caller.is_restricted() && !is_preview { "It holds" } else { "Restricted, it would hold" };
+    let verb = if obstacles.is_empty() && !is_preview { "It holds" } else { "Restricted, it would hold" };
     let saved = (all - held) * 100 / all.max(1);
     lines
         .push(format!("{verb} {held} of {all} hosts, which saves {saved}%. {always} are held even if never called.\n"));

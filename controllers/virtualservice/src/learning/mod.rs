@@ -1,7 +1,8 @@
-//! Envoy's access-log service. Every replica runs it, leader or not.
+//! Receives access logs, by OpenTelemetry's protocol or Envoy's own. Every replica does, leader or not.
 
 mod framing;
 pub mod notebook;
+pub mod otlp;
 mod quota;
 mod wire;
 
@@ -31,7 +32,7 @@ use self::{
     quota::{Quota, Quotas},
     wire::Batch,
 };
-use crate::{mesh::workloads::Pod, metrics::METRICS};
+use crate::{mesh::pod::Pod, metrics::METRICS};
 
 /// Envoy connects when it has something to say.
 const GREETING_PATIENCE: Duration = Duration::from_secs(30);
@@ -118,15 +119,36 @@ impl Receiver {
         Ok(response)
     }
 
-    async fn receive(mut self, request: Request<Incoming>, peer: IpAddr, quota: &Quota) -> Result<(), Status> {
-        if request.uri().path() != wire::METHOD {
-            return Err(Status::unimplemented("only StreamAccessLogs is served"));
-        }
+    async fn receive(self, request: Request<Incoming>, peer: IpAddr, quota: &Quota) -> Result<(), Status> {
+        let is_export = match request.uri().path() {
+            otlp::METHOD => true,
+            wire::METHOD => false,
+            _ => return Err(Status::unimplemented("only logs are received")),
+        };
         let _permit = quota.stream()?;
         let mut messages = Messages::new(request.into_body(), quota);
-        let decode = |bytes| Batch::decode(bytes).map_err(|error| Status::invalid_argument(error.to_string()));
         let first = timeout(GREETING_PATIENCE, messages.next()).await;
         let Some(first) = first.map_err(|_| Status::deadline_exceeded("no message came"))?? else { return Ok(()) };
+        if is_export {
+            self.receive_export(first, peer).await
+        } else {
+            self.receive_stream(first, messages, peer).await
+        }
+    }
+
+    async fn receive_export(mut self, request: Bytes, peer: IpAddr) -> Result<(), Status> {
+        let (key, calls) = otlp::decode(request)?;
+        let pod = self.pod_at(&key, peer).await?;
+        self.notebook.note(&key.namespace, &pod, calls).map_err(|error| Status::unavailable(error.message))
+    }
+
+    async fn receive_stream(
+        mut self,
+        first: Bytes,
+        mut messages: Messages<'_, Incoming>,
+        peer: IpAddr,
+    ) -> Result<(), Status> {
+        let decode = |bytes| Batch::decode(bytes).map_err(|error| Status::invalid_argument(error.to_string()));
         let mut batch = decode(first)?;
         let key = batch.claimed_pod().ok_or_else(|| Status::invalid_argument("the stream names no Istio sidecar"))?;
         let mut pod = self.pod_at(&key, peer).await?;
@@ -142,7 +164,7 @@ impl Receiver {
         }
     }
 
-    /// The node id is the client's own word, so it must match where the stream comes from.
+    /// The pod's name is the client's own word, so it must match where the stream comes from.
     async fn pod_at(&mut self, key: &Key, peer: IpAddr) -> Result<Arc<Pod>, Status> {
         let started = Instant::now();
         loop {

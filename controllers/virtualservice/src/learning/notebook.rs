@@ -19,7 +19,7 @@ use super::wire;
 use crate::{
     api::{CALL_RECORD, Call, Callee, Calls},
     host,
-    mesh::{Mesh, workloads::Pod},
+    mesh::{Mesh, pod::Pod},
     metrics::METRICS,
     record::{MAX_CALLEES, Record, Timing},
     survey::{Survey, keeper::Surveys, wildcard},
@@ -82,7 +82,7 @@ impl Notebook {
             METRICS.log_entries.inc_by(count);
             let found = self.resolve(&survey, &call, namespace);
             match found.iter().find(|callee| matches!(callee, Callee::Service(_)) && survey.offers(callee, namespace)) {
-                Some(callee) if call.cluster().starts_with("PassthroughCluster") => {
+                Some(callee) if is_passed_through(call.cluster()) => {
                     unencrypted += count;
                     warnings.insert(
                         "UnencryptedCall",
@@ -103,7 +103,7 @@ impl Notebook {
         for (key, service) in self.mesh.callers_of(namespace, pod)? {
             let record = self.records.get(&key).ok().flatten().unwrap_or_default();
             if !self.jot(&key, &record.calls, &callees, now) {
-                let message = format!("only {MAX_CALLEES} callees are learned; calls to others stay first calls");
+                let message = format!("only {MAX_CALLEES} callees are learned, so the caller is only observed");
                 self.events.warning(&service.owner(&key), "TooManyCallees", &message);
             }
             if unencrypted > 0 {
@@ -178,10 +178,20 @@ impl Notebook {
         });
         let mut callees: Vec<Callee> = dialled.map(|(key, _)| Callee::Service(key)).into_iter().chain(named).collect();
         callees.dedup();
-        match host::of_cluster(call.cluster()) {
-            Some(destination) if callees.is_empty() => survey.callees_behind(destination, namespace),
-            _ => callees,
+        let Some(destination) = host::of_cluster(call.cluster()) else { return callees };
+        // With no authority in the log, only the cluster shows that the Host named another Service.
+        if callees.is_empty() || call.authority().is_empty() {
+            let behind = survey.callees_behind(destination, namespace);
+            let direct = survey.callee_named(destination, namespace);
+            if !behind.iter().chain(&direct).any(|callee| callees.contains(callee)) {
+                callees.extend(behind);
+            }
         }
+        // istiod has a cluster only for what exists somewhere.
+        if callees.is_empty() && survey.may_be_remote(destination) {
+            callees.push(Callee::Entry(destination.into()));
+        }
+        callees
     }
 
     pub async fn keep(&self) {
@@ -247,4 +257,9 @@ impl Notebook {
         }
         Ok(())
     }
+}
+
+/// Whether a call that went to this cluster left without mTLS, for want of a route.
+fn is_passed_through(cluster: &str) -> bool {
+    cluster.starts_with("PassthroughCluster") || host::of_cluster(cluster) == Some(wildcard::PLAIN_HOST)
 }

@@ -4,13 +4,14 @@ use std::collections::HashMap;
 
 use bytes::{Buf, Bytes};
 use prost::{
-    Message,
-    encoding::{DecodeContext, WireType, decode_key, skip_field},
+    DecodeError, Message,
+    encoding::{DecodeContext, WireType, bytes::merge, decode_key, skip_field},
 };
 use quintet::Key;
 use tonic::Status;
 
 pub const METHOD: &str = "/envoy.service.accesslog.v3.AccessLogService/StreamAccessLogs";
+const LOG_ENTRY: u32 = 1;
 
 #[derive(Message)]
 pub struct Batch {
@@ -76,9 +77,9 @@ struct SocketAddress {
 /// What a log entry says of its callee. Any part may be empty.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Call {
-    dialled: Bytes,
-    authority: Bytes,
-    cluster: Bytes,
+    pub(super) dialled: Bytes,
+    pub(super) authority: Bytes,
+    pub(super) cluster: Bytes,
 }
 
 impl Call {
@@ -103,35 +104,57 @@ impl Batch {
     /// The pod that the stream claims to come from: `sidecar~<ip>~<pod>.<namespace>~<domain>`.
     pub fn claimed_pod(&self) -> Option<Key> {
         let id = self.identifier.as_ref()?.node.as_ref()?.id.strip_prefix("sidecar~")?;
-        let (pod, namespace) = id.split('~').nth(1)?.rsplit_once('.')?;
-        Some(Key::new(namespace, pod)).filter(|key| key.is_possible() && quintet::parse_name(namespace).is_ok())
+        pod_named(id.split('~').nth(1)?)
     }
 
     /// Each distinct call, and how often it was made.
     pub fn into_calls(self) -> Result<HashMap<Call, u64>, Status> {
         let mut calls = HashMap::new();
-        for mut list in [self.http, self.tcp] {
-            while list.has_remaining() {
-                let entry = next_entry(&mut list).map_err(|error| Status::invalid_argument(error.to_string()))?;
-                if let Some(Entry { common, request }) = entry {
-                    let Common { downstream_local_address: dialled, upstream_cluster: cluster } =
-                        common.unwrap_or_default();
-                    let dialled = dialled.and_then(|address| address.socket).unwrap_or_default().address;
-                    *calls
-                        .entry(Call { dialled, authority: request.unwrap_or_default().authority, cluster })
-                        .or_default() += 1;
-                }
-            }
+        for list in [self.http, self.tcp] {
+            each(list, LOG_ENTRY, |entry| {
+                *calls.entry(Entry::decode(entry)?.into_call()).or_default() += 1;
+                Ok(())
+            })
+            .map_err(|error| Status::invalid_argument(error.to_string()))?;
         }
         Ok(calls)
     }
 }
 
-fn next_entry(list: &mut Bytes) -> Result<Option<Entry>, prost::DecodeError> {
-    match decode_key(list)? {
-        (1, WireType::LengthDelimited) => Entry::decode_length_delimited(list).map(Some),
-        (tag, wire_type) => skip_field(wire_type, tag, list, DecodeContext::default()).map(|()| None),
+impl Entry {
+    fn into_call(self) -> Call {
+        let common = self.common.unwrap_or_default();
+        Call {
+            dialled: common.downstream_local_address.and_then(|address| address.socket).unwrap_or_default().address,
+            authority: self.request.unwrap_or_default().authority,
+            cluster: common.upstream_cluster,
+        }
     }
+}
+
+/// Reads `<pod>.<namespace>`.
+pub fn pod_named(name: &str) -> Option<Key> {
+    let (pod, namespace) = name.rsplit_once('.')?;
+    Some(Key::new(namespace, pod)).filter(|key| key.is_possible() && quintet::parse_name(namespace).is_ok())
+}
+
+/// Visits the messages in a repeated `field` one at a time, so that no list of them is built.
+pub fn each(
+    mut message: Bytes,
+    field: u32,
+    mut visit: impl FnMut(Bytes) -> Result<(), DecodeError>,
+) -> Result<(), DecodeError> {
+    while message.has_remaining() {
+        let (tag, wire_type) = decode_key(&mut message)?;
+        if tag == field && wire_type == WireType::LengthDelimited {
+            let mut item = Bytes::new();
+            merge(wire_type, &mut item, &mut message, DecodeContext::default())?;
+            visit(item)?;
+        } else {
+            skip_field(wire_type, tag, &mut message, DecodeContext::default())?;
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]

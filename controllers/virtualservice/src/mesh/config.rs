@@ -1,21 +1,25 @@
-//! The projection of Istio's mesh configuration.
+//! Projections of Istio's mesh configuration, and of the istiods that read it.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::{api::apps::v1::DeploymentSpec, apimachinery::pkg::apis::meta::v1::LabelSelector};
 use kube::core::{Selector, SelectorExt};
-use quintet::{Labels, Listing, Meta, Projection, json};
+use quintet::{Labels, Projection, json};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::source::ExportTo;
+use super::source::{ExportTo, REVISION, Source};
 
-/// A ConfigMap in the control plane's namespace. Each revision of istiod has one with a configuration.
+pub const DEFAULT_REVISION: &str = "default";
+
+/// The settings of one ConfigMap, as written.
+pub type Layer = Map<String, Value>;
+
+/// A ConfigMap in the control plane's namespace, with its mesh configuration if it has one.
 #[derive(PartialEq, Deserialize)]
-#[serde(from = "Source")]
-pub struct ConfigMap(pub Option<Result<Config, String>>);
+#[serde(from = "ConfigMapSource")]
+pub struct ConfigMap(pub Option<Result<Layer, String>>);
 
 #[derive(Deserialize)]
-struct Source {
-    metadata: Meta,
+struct ConfigMapSource {
     #[serde(default)]
     data: Data,
 }
@@ -25,35 +29,55 @@ struct Data {
     mesh: Option<String>,
 }
 
-impl From<Source> for ConfigMap {
-    fn from(Source { metadata, data }: Source) -> Self {
-        let is_istiods = metadata.name == "istio" || metadata.name.starts_with("istio-");
-        Self(data.mesh.filter(|_| is_istiods).map(|yaml| {
-            match serde_yaml::from_str(&yaml).map_err(|error| error.to_string())? {
-                Value::Null => Ok(Config::default()),
-                config => json::decode(&without_nulls(config).to_string()),
-            }
-        }))
+impl From<ConfigMapSource> for ConfigMap {
+    fn from(ConfigMapSource { data }: ConfigMapSource) -> Self {
+        Self(data.mesh.as_deref().map(parse_layer))
     }
+}
+
+fn parse_layer(yaml: &str) -> Result<Layer, String> {
+    let mut settings: Value = serde_yaml::from_str(yaml).map_err(|error| error.to_string())?;
+    json::drop_nulls(&mut settings);
+    json::decode::<Option<Config>>(&settings.to_string())?;
+    Ok(settings.as_object().cloned().unwrap_or_default())
 }
 
 impl Projection for ConfigMap {}
 
-fn without_nulls(mut value: Value) -> Value {
-    json::drop_nulls(&mut value);
-    value
+/// The Deployment of one revision of istiod.
+#[derive(PartialEq, Deserialize)]
+#[serde(from = "Source<DeploymentSpec>")]
+pub struct Istiod {
+    pub revision: String,
+    /// The ConfigMap whose settings hold where the revision's own has none.
+    pub shared_config: Option<String>,
 }
 
+impl From<Source<DeploymentSpec>> for Istiod {
+    fn from(Source { metadata, spec, .. }: Source<DeploymentSpec>) -> Self {
+        let containers = spec.template.spec.unwrap_or_default().containers;
+        let mut variables = containers.into_iter().flat_map(|container| container.env.unwrap_or_default());
+        Self {
+            revision: metadata.label(REVISION).unwrap_or(DEFAULT_REVISION).into(),
+            shared_config: variables.find(|variable| variable.name == "SHARED_MESH_CONFIG").and_then(|it| it.value),
+        }
+    }
+}
+
+impl Projection for Istiod {}
+
+/// The mesh configuration of one revision.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Config {
     pub root_namespace: Option<String>,
     pub outbound_traffic_policy: Value,
-    discovery_selectors: Vec<LabelSelector>,
+    pub discovery_selectors: Vec<LabelSelector>,
     extension_providers: Vec<Value>,
     pub default_providers: DefaultProviders,
     pub access_log_file: String,
     pub enable_envoy_access_log_service: bool,
+    pub enable_auto_mtls: Option<bool>,
     pub default_service_export_to: ExportTo,
     pub default_virtual_service_export_to: ExportTo,
     pub default_destination_rule_export_to: ExportTo,
@@ -68,24 +92,34 @@ pub struct DefaultProviders {
 /// An extension provider that sidecars call.
 pub struct Provider<'a> {
     pub name: &'a str,
-    /// Its type, such as `envoyHttpAls`.
+    /// Its type, such as `envoyOtelAls`.
     pub kind: &'a str,
     pub host: &'a str,
+    pub log_format: &'a Value,
 }
 
 impl Config {
-    /// What all revisions amount to, and why one of them cannot be read. With none, istiod's defaults hold.
-    pub fn of(config_maps: &Listing<ConfigMap>) -> (Self, Option<String>) {
-        let revisions = || config_maps.iter().filter_map(|(key, map)| Some((key, map.0.as_ref()?)));
-        let config = revisions().filter_map(|(_, config)| config.clone().ok()).reduce(Self::with_revision);
-        let unreadable = revisions().find_map(|(key, config)| {
-            Some(format!("the mesh configuration in ConfigMap {key} cannot be read: {}", config.as_ref().err()?))
-        });
-        (config.unwrap_or_default(), unreadable)
+    /// Merges as istiod does: a later layer replaces each setting, and each provider, that it has.
+    pub fn merged<'a>(layers: impl IntoIterator<Item = &'a Layer>) -> Self {
+        let mut merged = Layer::new();
+        for (name, value) in layers.into_iter().flatten() {
+            match (name.as_str(), merged.get_mut(name), value) {
+                ("extensionProviders", Some(Value::Array(providers)), Value::Array(new)) => {
+                    providers.retain(|old| new.iter().all(|new| new["name"] != old["name"]));
+                    providers.extend_from_slice(new);
+                }
+                ("defaultProviders", Some(Value::Object(defaults)), Value::Object(new)) => defaults.extend(new.clone()),
+                _ => {
+                    merged.insert(name.clone(), value.clone());
+                }
+            }
+        }
+        // Each layer has been decoded once already.
+        Self::deserialize(merged).unwrap_or_default()
     }
 
-    /// Any sidecar may follow either revision, so whatever asks for more care wins.
-    fn with_revision(mut self, other: Self) -> Self {
+    /// Combines two revisions. Any sidecar may follow either, so whatever asks for more care wins.
+    pub fn with_revision(mut self, other: Self) -> Self {
         if !lets_misses_through(&other.outbound_traffic_policy) {
             self.outbound_traffic_policy = other.outbound_traffic_policy;
         }
@@ -94,8 +128,10 @@ impl Config {
         } else if !self.discovery_selectors.is_empty() {
             self.discovery_selectors.extend(other.discovery_selectors);
         }
+        if other.enable_auto_mtls == Some(false) {
+            self.enable_auto_mtls = Some(false);
+        }
         self.extension_providers.extend(other.extension_providers);
-        self.enable_envoy_access_log_service |= other.enable_envoy_access_log_service;
         self
     }
 
@@ -108,9 +144,13 @@ impl Config {
 
     pub fn providers(&self) -> impl Iterator<Item = Provider<'_>> {
         self.extension_providers.iter().filter_map(|provider| {
-            let mut members = provider.as_object()?.iter();
-            let (kind, service) = members.find_map(|(kind, settings)| Some((kind, settings["service"].as_str()?)))?;
-            Some(Provider { name: provider["name"].as_str()?, kind, host: service.rsplit('/').next()? })
+            let (kind, settings) = provider.as_object()?.iter().find(|(_, it)| it["service"].is_string())?;
+            Some(Provider {
+                name: provider["name"].as_str()?,
+                kind,
+                host: settings["service"].as_str()?.rsplit('/').next()?,
+                log_format: &settings["logFormat"],
+            })
         })
     }
 }

@@ -1,6 +1,8 @@
 //! What is known about the mesh: a cache for each kind, and a snapshot of them all.
 
 pub mod config;
+pub mod extension;
+pub mod pod;
 pub mod policy;
 pub mod proxy;
 pub mod routing;
@@ -13,11 +15,13 @@ use quintet::{App, Cache, Cluster, Key, Kind, Listing, Projection, Result, Scope
 use tokio::sync::Notify;
 
 use self::{
-    config::ConfigMap,
+    config::{ConfigMap, Istiod},
+    extension::Extension,
+    pod::{Pod, WorkloadEntry},
     policy::Policy,
     proxy::{EnvoyFilter, Sidecar, Telemetry},
     routing::{DestinationRule, GatewayRoute, ServiceEntry, VirtualService},
-    workloads::{Mode, Namespace, Pod, Service},
+    workloads::{Mode, Namespace, Service},
 };
 use crate::{api, settings::Settings};
 
@@ -35,6 +39,9 @@ pub struct Mesh {
     pub sidecars: Cache<Sidecar>,
     pub envoy_filters: Cache<EnvoyFilter>,
     config_maps: Cache<ConfigMap>,
+    istiods: Cache<Istiod>,
+    workload_entries: Cache<WorkloadEntry>,
+    extensions: [Cache<Extension>; 3],
     telemetries: Cache<Telemetry>,
     virtual_services: Cache<VirtualService>,
     gateway_routes: [Cache<GatewayRoute>; 6],
@@ -52,6 +59,10 @@ pub struct Snapshot {
     pub sidecars: Listing<Sidecar>,
     pub envoy_filters: Listing<EnvoyFilter>,
     pub config_maps: Listing<ConfigMap>,
+    pub istiods: Listing<Istiod>,
+    pub workload_entries: Listing<WorkloadEntry>,
+    /// With the name of their kind.
+    pub extensions: Vec<(&'static str, Listing<Extension>)>,
     pub telemetries: Listing<Telemetry>,
     pub virtual_services: Listing<VirtualService>,
     /// With the name of their kind.
@@ -65,6 +76,7 @@ pub struct Snapshot {
 impl Mesh {
     pub fn start(cluster: &Cluster, scope: Scope, settings: &Settings) -> Self {
         let all = |kind: Kind| Watch::new(cluster, kind, Scope::All);
+        let control_plane = |kind: Kind| Watch::new(cluster, kind, Scope::only(&settings.istio_namespace));
         Self {
             scope,
             namespaces: Cache::start(all(kinds::NAMESPACE)),
@@ -72,7 +84,10 @@ impl Mesh {
             pods: Cache::start(all(kinds::POD).with_fields(UNFINISHED)),
             sidecars: Cache::start(all(api::SIDECAR)),
             envoy_filters: Cache::start(all(api::ENVOY_FILTER)),
-            config_maps: Cache::start(all(kinds::CONFIG_MAP).within(Scope::only(&settings.istio_namespace))),
+            config_maps: Cache::start(control_plane(kinds::CONFIG_MAP)),
+            istiods: Cache::start(control_plane(kinds::DEPLOYMENT).labelled("app=istiod")),
+            workload_entries: Cache::start(all(api::WORKLOAD_ENTRY)),
+            extensions: api::EXTENSIONS.map(|kind| Cache::start(all(kind))),
             telemetries: Cache::start(all(api::TELEMETRY)),
             virtual_services: Cache::start(all(api::VIRTUAL_SERVICE)),
             gateway_routes: api::GATEWAY_ROUTES.map(|kind| Cache::start(all(kind))),
@@ -92,6 +107,7 @@ impl Mesh {
         attaching.require(&self.pods);
         attaching.require(&self.sidecars);
         attaching.require(&self.config_maps);
+        attaching.require(&self.istiods);
         attaching.require(&self.telemetries);
         attaching.require(&self.virtual_services);
         attaching.require(&self.entries);
@@ -99,20 +115,24 @@ impl Mesh {
         attaching.require(&self.peer_authentications);
         attaching.require(&self.authorization_policies);
         attaching.expect(&self.envoy_filters);
+        attaching.expect(&self.workload_entries);
+        self.extensions.iter().for_each(|extensions| attaching.expect(extensions));
         self.gateway_routes.iter().for_each(|routes| attaching.expect(routes));
         attaching.changed
     }
 
     /// Fails while any cache is loading. The large ones come last, so that failing is cheap.
     pub fn snapshot(&self) -> Result<Snapshot> {
-        let routes = self.gateway_routes.iter().map(|routes| Ok((routes.kind().name, routes.list(None)?)));
         Ok(Snapshot {
             sidecars: self.sidecars.list(None)?,
             envoy_filters: self.envoy_filters.list(None)?,
             config_maps: self.config_maps.list(None)?,
+            istiods: self.istiods.list(None)?,
+            workload_entries: self.workload_entries.list(None)?,
+            extensions: list_by_kind(&self.extensions)?,
             telemetries: self.telemetries.list(None)?,
             virtual_services: self.virtual_services.list(None)?,
-            gateway_routes: routes.collect::<Result<_>>()?,
+            gateway_routes: list_by_kind(&self.gateway_routes)?,
             entries: self.entries.list(None)?,
             destination_rules: self.destination_rules.list(None)?,
             peer_authentications: self.peer_authentications.list(None)?,
@@ -140,6 +160,10 @@ impl Mesh {
         }
         Ok(callers)
     }
+}
+
+fn list_by_kind<T: Projection>(caches: &[Cache<T>]) -> Result<Vec<(&'static str, Listing<T>)>> {
+    caches.iter().map(|cache| Ok((cache.kind().name, cache.list(None)?))).collect()
 }
 
 struct Attaching<'a> {

@@ -1,18 +1,15 @@
 //! Projections of what configures a caller's own proxy: Sidecars, Telemetries and EnvoyFilters.
 
-use std::collections::BTreeSet;
-
 use jiff::Timestamp;
 use quintet::{PackedLabels, Projection, SignedMeta};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
-use super::source::{Source, WorkloadSelector, is_ours};
-use crate::{
-    api::caller_of,
-    host::{self, Import},
-    survey::wildcard,
+use super::{
+    extension::Mentions,
+    source::{Source, WorkloadSelector, is_ours},
 };
+use crate::{api::caller_of, host::Import, survey::wildcard};
 
 /// lazyxds' field manager, and the value of its label.
 pub const LAZYXDS: &str = "lazyxds-manager";
@@ -87,6 +84,11 @@ impl UsersSidecar {
             imports.push(everything);
         }
         imports
+    }
+
+    /// Its `outboundTrafficPolicy`, which replaces the mesh's.
+    pub fn outbound_policy(&self) -> Option<&Value> {
+        self.spec.get("outboundTrafficPolicy").filter(|policy| !policy.is_null())
     }
 
     /// Whether a call to a host that is not imported goes anywhere but to the dialled address.
@@ -179,8 +181,8 @@ pub enum EnvoyFilter {
     Lazyxds {
         uid: String,
     },
-    /// With the hosts whose clusters it names, such as a rate limiter's. Only an import makes those exist.
-    Users(BTreeSet<String>),
+    /// With the hosts that it calls, such as a rate limiter's, or whose clusters and routes it patches.
+    Users(Mentions),
 }
 
 impl From<Signed> for EnvoyFilter {
@@ -189,13 +191,13 @@ impl From<Signed> for EnvoyFilter {
         if is_lazyxds(&metadata) && metadata.meta.name != "lazyxds-egress-als" {
             return Self::Lazyxds { uid: metadata.meta.uid };
         }
-        let patches = spec["configPatches"].as_array().into_iter().flatten().filter(|patch| {
-            // A match on a cluster that is not there is harmless, so only the patches themselves count.
-            patch["match"]["context"] != "GATEWAY"
-        });
-        let text: String = patches.map(|patch| patch["patch"].to_string()).collect();
-        let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"|.-".contains(c));
-        Self::Users(words.filter_map(host::of_cluster).map(Into::into).collect())
+        let mut mentions = Mentions::default();
+        mentions.search_text(metadata.meta.annotation("envoyfilter.istio.io/referenced-services").unwrap_or_default());
+        let patches = spec["configPatches"].as_array().into_iter().flatten();
+        for patch in patches.filter(|patch| patch["match"]["context"] != "GATEWAY") {
+            mentions.search(patch);
+        }
+        Self::Users(mentions)
     }
 }
 

@@ -209,6 +209,9 @@ pub struct DestinationRule {
     pub breaks_plaintext: bool,
     /// It asks for something other than Istio's mTLS to whoever answers.
     pub breaks_mtls: bool,
+    /// A setting that decides which pod answers, or what is spoken to it. A first call would skip it.
+    #[serde(skip)]
+    pub essential_setting: Option<&'static str>,
 }
 
 impl From<Source<Value>> for DestinationRule {
@@ -216,13 +219,35 @@ impl From<Source<Value>> for DestinationRule {
         let subsets = spec["subsets"].as_array().into_iter().flatten();
         let policies = subsets.chain([&spec]).map(|level| &level["trafficPolicy"]);
         let levels = policies.flat_map(|it| it["portLevelSettings"].as_array().into_iter().flatten().chain([it]));
-        let tls: Vec<&Value> = levels.map(|level| &level["tls"]).filter(|tls| !tls.is_null()).collect();
+        let levels: Vec<&Value> = levels.collect();
+        let tls: Vec<&Value> = levels.iter().map(|level| &level["tls"]).filter(|tls| !tls.is_null()).collect();
         Self {
             host: spec["host"].as_str().filter(|_| !is_ours(&metadata)).map(Into::into),
             export_to: ExportTo::deserialize(&spec["exportTo"]).unwrap_or_default(),
             breaks_plaintext: tls.iter().any(|tls| tls["mode"].as_str().is_some_and(|mode| mode != "DISABLE")),
             breaks_mtls: tls.iter().any(|tls| tls["mode"] != "ISTIO_MUTUAL" || !tls["subjectAltNames"].is_null()),
+            essential_setting: levels.into_iter().find_map(essential_setting),
         }
+    }
+}
+
+fn essential_setting(policy: &Value) -> Option<&'static str> {
+    let balancer = &policy["loadBalancer"];
+    let settings = [
+        (!balancer["consistentHash"].is_null(), "consistentHash"),
+        (!balancer["localityLbSetting"]["distribute"].is_null(), "localityLbSetting.distribute"),
+        (!policy["proxyProtocol"].is_null(), "proxyProtocol"),
+        (!policy["tunnel"].is_null(), "tunnel"),
+        (policy["connectionPool"]["http"]["h2UpgradePolicy"] == "UPGRADE", "h2UpgradePolicy"),
+    ];
+    settings.into_iter().find_map(|(is_set, name)| is_set.then_some(name))
+}
+
+impl DestinationRule {
+    /// What it sets that a first call could not do without.
+    pub fn needs_import(&self, is_mtls: bool) -> Option<&'static str> {
+        let breaks_first_call = if is_mtls { self.breaks_mtls } else { self.breaks_plaintext };
+        if breaks_first_call { Some("TLS") } else { self.essential_setting }
     }
 }
 

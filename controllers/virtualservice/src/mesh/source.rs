@@ -5,6 +5,9 @@ use serde::Deserialize;
 
 use crate::NAME;
 
+/// The label or annotation that names a revision of istiod.
+pub const REVISION: &str = "istio.io/rev";
+
 #[derive(Deserialize)]
 pub struct Source<Spec: Default = Ignored, Status: Default = Ignored> {
     pub metadata: Meta,
@@ -54,6 +57,14 @@ pub enum Audience {
 impl Audience {
     pub fn only(namespace: &str) -> Self {
         Self::Only([namespace.into()].into())
+    }
+
+    /// Those who are in both.
+    pub fn intersection(&self, other: &Self) -> Self {
+        match self {
+            Self::Everyone => other.clone(),
+            Self::Only(names) => Self::Only(names.iter().filter(|name| other.includes(name)).cloned().collect()),
+        }
     }
 
     pub fn includes(&self, namespace: &str) -> bool {

@@ -1,12 +1,11 @@
-//! Projections of Services, Namespaces and Pods.
+//! Projections of Services and Namespaces.
 
 use std::net::IpAddr;
 
-use jiff::Timestamp;
 use quintet::{Key, Labels, Meta, Owner, PackedLabels, Projection, kinds};
 use serde::Deserialize;
 
-use super::source::{ExportTo, Ignored, Port, Source};
+use super::source::{ExportTo, Port, Source};
 
 pub const DEPENDENCIES: &str = "quintet.dev/dependencies";
 
@@ -68,6 +67,8 @@ pub struct Service {
     pub alias_of: Option<Box<str>>,
     pub ports: Box<[Port]>,
     pub export_to: ExportTo,
+    /// A label has sidecars keep each session on one pod.
+    pub has_persistent_sessions: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -106,6 +107,10 @@ impl From<Source<ServiceSpec>> for Service {
             alias_of: is_alias.then(|| spec.external_name.trim_end_matches('.').into()),
             ports: ports.filter_map(|it| Port::new(it.port, it.app_protocol.as_ref().unwrap_or(&it.name))).collect(),
             export_to: ExportTo(export_to.map(|name| name.trim().into()).collect()),
+            has_persistent_sessions: metadata
+                .labels
+                .pairs()
+                .any(|(name, _)| name.starts_with("istio.io/persistent-session")),
             uid: metadata.uid.into(),
         }
     }
@@ -120,6 +125,10 @@ impl Service {
 
     pub fn owner(&self, key: &Key) -> Owner {
         Owner { kind: kinds::SERVICE, key: key.clone(), uid: self.uid.to_string(), paused: self.paused }
+    }
+
+    pub fn is_headless(&self) -> bool {
+        self.addresses.is_empty() && self.alias_of.is_none()
     }
 
     pub fn is_http(&self) -> bool {
@@ -138,51 +147,3 @@ impl Projection for Service {
         self.addresses.iter().map(IpAddr::to_string).chain(label).collect()
     }
 }
-
-#[derive(PartialEq, Deserialize)]
-#[serde(from = "Source<Ignored, PodStatus>")]
-pub struct Pod {
-    pub labels: PackedLabels,
-    pub addresses: Box<[IpAddr]>,
-    pub created: Timestamp,
-    /// Its `source_workload` in Istio's metrics.
-    pub workload: Box<str>,
-}
-
-#[derive(Default, Deserialize)]
-struct PodStatus {
-    #[serde(default, rename = "podIPs")]
-    addresses: Vec<PodAddress>,
-}
-
-#[derive(Deserialize)]
-struct PodAddress {
-    ip: String,
-}
-
-impl From<Source<Ignored, PodStatus>> for Pod {
-    fn from(Source { metadata, status, .. }: Source<Ignored, PodStatus>) -> Self {
-        let owner = metadata.controller().map_or(&metadata.name, |owner| &owner.name);
-        let deployment =
-            metadata.label("pod-template-hash").and_then(|hash| owner.strip_suffix(hash)?.strip_suffix('-'));
-        Self {
-            workload: metadata.label("service.istio.io/workload-name").or(deployment).unwrap_or(owner).into(),
-            addresses: status.addresses.iter().filter_map(|address| address.ip.parse().ok()).collect(),
-            created: metadata.creation_timestamp,
-            labels: metadata.labels,
-        }
-    }
-}
-
-impl Pod {
-    pub fn hostname(&self) -> Option<&str> {
-        self.labels.get("statefulset.kubernetes.io/pod-name")
-    }
-
-    /// By the label that istiod goes by when it chooses mTLS for an endpoint.
-    pub fn has_sidecar(&self) -> bool {
-        self.labels.get("security.istio.io/tlsMode") == Some("istio")
-    }
-}
-
-impl Projection for Pod {}

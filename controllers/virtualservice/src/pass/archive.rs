@@ -28,6 +28,11 @@ impl Archive {
         self.read_back(&self.cluster.create::<Source>(CALL_RECORD, caller, &empty).await?.metadata).await
     }
 
+    /// The records that these callers have.
+    pub fn records_of(&self, callers: &[Key]) -> Result<Vec<Arc<Record>>> {
+        callers.iter().filter_map(|caller| self.records.get(caller).transpose()).collect()
+    }
+
     /// Adds the `callees` that are new, as far as there is room.
     pub async fn add(
         &self,

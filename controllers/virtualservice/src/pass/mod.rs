@@ -7,7 +7,7 @@ pub mod seed;
 mod takeover;
 mod wiring;
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use quintet::{Children, Cluster, Done, Events, Key, Next, Outcome, Owner, Reconciler, Releasing, Result, Scope};
@@ -22,9 +22,10 @@ use self::{
 };
 use crate::{
     api::{Callee, SIDECAR, SILENT, State, Status, TELEMETRY, child_of},
+    evidence,
     mesh::Mesh,
     metrics::METRICS,
-    plan,
+    plan::{self, Imports},
     record::{Record, Timing},
     survey::{
         Survey,
@@ -87,7 +88,7 @@ impl Scoper {
             None => {}
         }
         let expired = self.conduct.timing.expired(&record.calls).filter(|callee| survey.is_logged_promptly(callee));
-        let crowded_out = record.in_the_way(Timestamp::now()).filter(|callee| !survey.offers(callee, &key.namespace));
+        let crowded_out = record.in_the_way(Timestamp::now()).filter(|callee| !survey.is_live(callee, &key.namespace));
         let expired: Vec<_> = expired.chain(crowded_out).collect();
         if !expired.is_empty() && !leftovers.has_sidecar() {
             record = self.archive.forget(key, &record, &expired).await?;
@@ -99,8 +100,16 @@ impl Scoper {
             Some(time) => done = done.again_after(time),
             None => {}
         }
-        let described = describe(survey, key, caller, leftovers.has_sidecar());
-        let written = match self.write(survey, owner, caller, leftovers).await {
+        let group = self.archive.records_of(&caller.group)?;
+        let obstacles = evidence::obstacles(caller, &record, &group, leftovers.sidecar());
+        let imports = if obstacles.is_empty() {
+            Some(plan::imports(survey, key, caller, group.iter().map(|record| &record.calls)))
+        } else {
+            warnings.extend(caller.log_cut_off.clone().map(|message| ("LogsCutOff", message)));
+            None
+        };
+        let described = describe(survey, key, &obstacles, leftovers.has_sidecar());
+        let written = match self.write(survey, owner, caller, imports, leftovers).await {
             Err(error) if error.next == Next::Reread => return Err(error),
             written => written,
         };
@@ -139,33 +148,41 @@ impl Scoper {
         Some(hosts.map(|hosts| hosts.iter().flat_map(|host| survey.callees_of_metric(host, &key.namespace)).collect()))
     }
 
-    async fn write(&self, survey: &Survey, owner: &Owner, caller: &Caller, mut leftovers: Leftovers) -> Result<()> {
+    /// `imports` are those of its Sidecar, if it is to have one.
+    async fn write(
+        &self,
+        survey: &Survey,
+        owner: &Owner,
+        caller: &Caller,
+        imports: Option<Imports>,
+        mut leftovers: Leftovers,
+    ) -> Result<()> {
         let child = child_of(&owner.key);
         // Of the objects that the Sidecar relies on.
-        let mut supported = match plan::telemetry(caller, self.conduct.log_misses_only) {
+        let mut supported = match plan::telemetry(caller, self.conduct.log_misses_only && imports.is_some()) {
             Some(wanted) => {
                 let wrote = self.telemetries.apply(owner, child.clone(), wanted).await;
                 wrote.map(|wrote| METRICS.count_write(TELEMETRY, wrote))
             }
+            // To remove it, and to add it again later, would each close the pods' connections.
+            None if survey.is_config_unreadable => Ok(()),
             None => self.telemetries.prune(owner, &[]).await,
         };
-        if !caller.is_restricted() {
-            self.sidecars.prune(owner, &[]).await?;
-        } else if supported.is_err() && self.sidecars.of(owner)?.is_empty() {
-            // Without a log every call would stay a first call.
-            return supported;
-        } else {
+        if let Some(imports) = imports {
+            if supported.is_err() && self.sidecars.of(owner)?.is_empty() {
+                // Without a log every call would stay a first call.
+                return supported;
+            }
             if caller.uses_wildcard {
                 match self.common.ensure().await {
                     Err(error) if error.is_contested() => supported = supported.and(Err(error)),
                     ensured => ensured?,
                 }
             }
-            let records = caller.group.iter().filter_map(|member| self.archive.records.get(member).transpose());
-            let records: Vec<Arc<Record>> = records.collect::<Result<_>>()?;
-            let imports = plan::imports(survey, &owner.key, caller, records.iter().map(|record| &record.calls));
             self.takeover.adopt(owner, &mut leftovers).await?;
             METRICS.count_write(SIDECAR, self.sidecars.apply(owner, child, plan::sidecar(caller, &imports)).await?);
+        } else {
+            self.sidecars.prune(owner, &[]).await?;
         }
         // Until the user has chosen how a first call travels, lazyxds' way stays in place.
         if survey.settings.first_call.is_some() {
@@ -202,9 +219,10 @@ impl Scoper {
     }
 }
 
-fn describe(survey: &Survey, key: &Key, caller: &Caller, has_lazyxds: bool) -> (State, String) {
-    let (sidecar, obstacles) = (child_of(key).name, caller.obstacles.join("; "));
-    if caller.is_restricted() {
+fn describe(survey: &Survey, key: &Key, obstacles: &[String], has_lazyxds: bool) -> (State, String) {
+    let sidecar = child_of(key).name;
+    let obstacles = obstacles.join("; ");
+    if obstacles.is_empty() {
         (State::Restricted, format!("Sidecar {sidecar} imports what it calls"))
     } else if has_lazyxds && survey.settings.first_call.is_none() {
         (State::Observing, format!("lazyxds' Sidecar stays in place: {obstacles}"))

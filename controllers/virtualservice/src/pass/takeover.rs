@@ -26,6 +26,11 @@ pub struct Leftovers {
 }
 
 impl Leftovers {
+    /// The Sidecar that has the caller's name, whoever wrote it.
+    pub fn sidecar(&self) -> Option<&Sidecar> {
+        self.sidecar.as_deref()
+    }
+
     pub fn has_sidecar(&self) -> bool {
         self.sidecar_uid().is_some()
     }

@@ -1,13 +1,15 @@
 //! What every caller imports before calling it, because a first call would fail or go astray.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use quintet::Key;
 
-use super::{routes, view::View, wildcard::Coverage};
+use super::{coverage::Coverage, listeners::Listeners, routes, view::View};
 use crate::{
     host::{self, Import},
     mesh::{
+        extension::Mentions,
+        pod::Pod,
         policy::{Policy, Target},
         proxy::{EnvoyFilter, Sidecar},
         source::{Audience, Port, Protocol},
@@ -22,20 +24,28 @@ pub struct Always {
     pub reason: String,
 }
 
-/// Also says what is left for the wildcard to carry, which is nothing unless first calls use mTLS.
-pub fn find(view: &View) -> (Vec<Always>, Coverage) {
+/// What is always imported, and how first calls to all else travel.
+pub struct Findings {
+    pub always: Vec<Always>,
+    /// Empty unless first calls use mTLS.
+    pub coverage: Coverage,
+    pub listeners: Listeners,
+}
+
+pub fn find(view: &View) -> Findings {
     let is_mtls = view.settings.is_mtls();
     let mut search =
         Search { view, is_mtls, found: Vec::new(), namespaces: BTreeSet::new(), services: BTreeSet::new() };
     search.infrastructure();
+    search.extensions();
     search.policies();
     search.routes();
     search.entries();
     search.destination_rules();
     search.unusual_services();
-    search.port_80_listener();
     let coverage = if is_mtls { search.beyond_the_wildcard() } else { Coverage::default() };
-    (search.found, coverage)
+    let listeners = search.listeners(&coverage);
+    Findings { always: search.found, coverage, listeners }
 }
 
 struct Search<'a> {
@@ -49,7 +59,7 @@ struct Search<'a> {
 
 impl<'a> Search<'a> {
     fn infrastructure(&mut self) {
-        let View { settings, config, mesh, .. } = self.view;
+        let View { settings, config, .. } = self.view;
         self.namespace(&settings.istio_namespace, "Istio's control plane".into());
         self.namespace(&settings.root_namespace, "Istio's root namespace".into());
         if self.is_mtls {
@@ -59,11 +69,32 @@ impl<'a> Search<'a> {
         for provider in config.providers() {
             self.host(provider.host, Audience::Everyone, format!("the extension provider {}", provider.name));
         }
+    }
+
+    fn extensions(&mut self) {
+        let mesh = self.view.mesh;
         for (key, filter) in &mesh.envoy_filters {
-            let EnvoyFilter::Users(hosts) = &**filter else { continue };
-            for host in hosts {
-                self.host(host, self.view.reach(key), format!("named in EnvoyFilter {key}"));
+            if let EnvoyFilter::Users(mentions) = &**filter {
+                self.mentioned("EnvoyFilter", key, mentions);
             }
+        }
+        for (kind, all) in &mesh.extensions {
+            for (key, extension) in all {
+                self.mentioned(kind, key, &extension.0);
+            }
+        }
+    }
+
+    fn mentioned(&mut self, kind: &str, key: &Key, mentions: &Mentions) {
+        let view = self.view;
+        let known = mentions.words.iter().filter_map(|word| {
+            match host::service_of(word, &key.namespace, &view.settings.domain) {
+                Some(service) if view.service(&service).is_some() => Some(view.full_name(&service)),
+                _ => view.mesh.entries.iter().any(|(_, entry)| entry.hosts.contains(word)).then(|| word.clone()),
+            }
+        });
+        for host in mentions.clusters.iter().cloned().chain(known) {
+            self.host(&host, view.reach(key), format!("named in {kind} {key}"));
         }
     }
 
@@ -106,7 +137,7 @@ impl<'a> Search<'a> {
         for (key, rules) in &view.mesh.virtual_services {
             let audience = routes::audience_of(view, key, rules);
             for host in &rules.hosts {
-                self.defined(key, host, audience.clone(), format!("routed by VirtualService {key}"));
+                self.defined(key, &view.expand(host, key), audience.clone(), format!("routed by VirtualService {key}"));
             }
         }
         for (kind, all) in &view.mesh.gateway_routes {
@@ -120,12 +151,13 @@ impl<'a> Search<'a> {
 
     fn entries(&mut self) {
         let view = self.view;
-        let with_tls: Vec<_> = view.destination_rules().filter(|(_, _, rule)| rule.breaks_plaintext).collect();
+        let rules: Vec<_> =
+            view.destination_rules().filter(|(_, _, rule)| rule.needs_import(false).is_some()).collect();
         for (key, entry) in &view.mesh.entries {
-            let audience = entry.export_to.audience(&key.namespace, &view.config.default_service_export_to);
+            let audience = view.audience_of_entry(key, entry);
             for host in &entry.hosts {
-                let has_tls = with_tls.iter().any(|(_, pattern, _)| host::covers(pattern, host));
-                let reason = match entry.needs_import.or(has_tls.then_some("has a DestinationRule that sets TLS")) {
+                let has_rule = rules.iter().any(|(_, pattern, _)| host::covers(pattern, host));
+                let reason = match entry.needs_import.or(has_rule.then_some("has a DestinationRule that it needs")) {
                     _ if !entry.wants_to_be_lazy => format!("ServiceEntry {key}"),
                     Some(hazard) => format!("ServiceEntry {key} cannot be lazy: it {hazard}"),
                     None => continue,
@@ -139,10 +171,8 @@ impl<'a> Search<'a> {
     fn destination_rules(&mut self) {
         let view = self.view;
         for (key, host, rule) in view.destination_rules() {
-            if !(if self.is_mtls { rule.breaks_mtls } else { rule.breaks_plaintext }) {
-                continue;
-            }
-            let reason = format!("DestinationRule {key} sets TLS");
+            let Some(setting) = rule.needs_import(self.is_mtls) else { continue };
+            let reason = format!("DestinationRule {key} sets {setting}");
             let audience = rule.export_to.audience(&key.namespace, &view.config.default_destination_rule_export_to);
             let service = host::service_named(&host, &view.settings.domain);
             if view.is_root(key) || service.as_ref().is_some_and(|it| it.namespace == key.namespace) {
@@ -159,20 +189,14 @@ impl<'a> Search<'a> {
     fn unusual_services(&mut self) {
         let view = self.view;
         let captured = self.captured_ports();
-        let entry_ports = view.mesh.entries.iter().flat_map(|(_, entry)| &entry.ports);
-        let ports = view.services().flat_map(|(_, service)| &service.ports).chain(entry_ports);
-        let http: BTreeSet<u16> = ports.filter(|port| port.is_http()).map(|port| port.number).collect();
         for (key, service) in view.services() {
-            if let Some(target) = &service.alias_of {
-                self.service(key, service, "an ExternalName Service");
-                self.host(target, view.audience_of(key, service), format!("the target of ExternalName Service {key}"));
-            } else if service.addresses.is_empty() {
-                self.service(key, service, "a headless Service");
+            if let Some(reason) = self.unusual(key, service) {
+                self.service(key, service, reason);
             }
-            for &Port { number, protocol } in &service.ports {
-                if protocol == Protocol::Tcp && http.contains(&number) {
-                    self.service(key, service, &format!("a first call to TCP port {number} could be taken for HTTP"));
-                }
+            if let Some(target) = &service.alias_of {
+                self.host(target, view.audience_of(key, service), format!("the target of ExternalName Service {key}"));
+            }
+            for &Port { number, .. } in &service.ports {
                 for (_, audience, captor) in captured.iter().filter(|(port, ..)| *port == number) {
                     let reason = format!("{captor} would capture a first call to port {number}");
                     match audience {
@@ -184,12 +208,38 @@ impl<'a> Search<'a> {
         }
     }
 
+    /// Why a Service's address is no good for a first call, with or without mTLS.
+    fn unusual(&self, key: &Key, service: &Service) -> Option<&'static str> {
+        let view = self.view;
+        if key.namespace == "default" && key.name == "kubernetes" {
+            // The API server is never in the mesh, and its address always leads to it.
+            None
+        } else if service.alias_of.is_some() {
+            Some("an ExternalName Service")
+        } else if service.is_headless() {
+            Some("a headless Service")
+        } else if service.ports.is_empty() {
+            // It has only UDP ports, which no sidecar takes.
+            None
+        } else if !service.is_http() {
+            Some("it has a port that is not HTTP, where a first connection would lack mTLS for as long as it lives")
+        } else if view.workload_entry_of(key, service).is_some() {
+            Some("it selects WorkloadEntries, which its address does not lead to")
+        } else if view.pods_of(key, service).all(|pod| pod.is_starting_or_stopping) {
+            Some("it has no running pods here, so it may be asleep or served from another cluster")
+        } else if service.has_persistent_sessions {
+            Some("it has persistent sessions")
+        } else {
+            None
+        }
+    }
+
     /// The ports on which some listener takes every address that no import claims, for whom, and whose it is.
     fn captured_ports(&self) -> Vec<(u16, Audience, String)> {
         let mut captured = Vec::new();
         for (key, entry) in self.view.mesh.entries.iter().filter(|(_, entry)| entry.is_addressless) {
             let opaque = entry.ports.iter().filter(|port| matches!(port.protocol, Protocol::Tcp | Protocol::Sniffed));
-            let audience = entry.export_to.audience(&key.namespace, &self.view.config.default_service_export_to);
+            let audience = self.view.audience_of_entry(key, entry);
             captured.extend(opaque.map(|port| (port.number, audience.clone(), format!("ServiceEntry {key}"))));
         }
         for (key, sidecar) in &self.view.mesh.sidecars {
@@ -202,40 +252,25 @@ impl<'a> Search<'a> {
         captured
     }
 
-    /// istiod routes a host that has no Service on port 80, but only if some import has that port.
-    fn port_80_listener(&mut self) {
-        let view = self.view;
-        let is_defined = |host: &str| {
-            host::service_named(host, &view.settings.domain).is_some_and(|key| view.service(&key).is_some())
-                || view.mesh.entries.iter().any(|(_, entry)| entry.hosts.iter().any(|defined| defined == host))
-        };
-        let candidates = view.services().filter(|(key, service)| {
-            service.ports.contains(&Port { number: 80, protocol: Protocol::Http })
-                && view.audience_of(key, service) == Audience::Everyone
-        });
-        let Some((chosen, _)) = candidates.min_by_key(|(key, _)| !self.has(key)).filter(|(key, _)| !self.has(key))
-        else {
-            return;
-        };
-        for (key, rules) in &view.mesh.virtual_services {
-            if rules.hosts.iter().any(|host| !is_defined(&view.expand(host, key))) {
-                let reason = format!("brings the listener on port 80 that VirtualService {key} needs");
-                self.host(&view.full_name(chosen), routes::audience_of(view, key, rules), reason);
-            }
-        }
+    fn listeners(&self, coverage: &Coverage) -> Listeners {
+        let for_all = self.found.iter().filter(|it| it.audience == Audience::Everyone && it.import.namespace == "*");
+        let mut hosts: HashSet<String> = for_all.map(|it| it.import.host.clone()).collect();
+        hosts.extend(self.services.iter().map(|key| self.view.full_name(key)));
+        let is_imported = |namespace: &str, host: &str| self.namespaces.contains(namespace) || hosts.contains(host);
+        Listeners::new(self.view, is_imported, &coverage.ports)
     }
 
     fn beyond_the_wildcard(&mut self) -> Coverage {
         let view = self.view;
         for (key, service) in view.services() {
-            if !service.is_http() {
-                self.service(key, service, "it has a port that is not HTTP, which the wildcard cannot match");
-            } else if !view.has_sidecars(key, service) {
+            if service.selector.is_empty() || !view.pods_of(key, service).all(Pod::has_sidecar) {
                 self.service(key, service, "it may be answered without a sidecar, and the wildcard insists on mTLS");
+            } else if !view.is_public(key, service) {
+                self.service(key, service, "it is not exported to all, and the wildcard is the same for all");
             }
         }
-        let lazy: Vec<_> = view.services().filter(|(key, _)| !self.has(key)).collect();
-        let coverage = Coverage::new(view, lazy.iter().map(|(key, service)| (&**key, &**service)));
+        let lazy: Vec<_> = view.services().map(|(key, it)| (&**key, &**it)).filter(|(key, _)| !self.has(key)).collect();
+        let coverage = Coverage::new(view, &lazy);
         for (key, service) in lazy {
             if let Some(gap) = coverage.gap(key, service) {
                 self.service(key, service, &gap);
@@ -263,17 +298,13 @@ impl<'a> Search<'a> {
 
     /// A host that `object` defines or routes. If a Sidecar cannot name it, its namespace has to do.
     fn defined(&mut self, object: &Key, host: &str, audience: Audience, reason: String) {
-        let host = self.view.expand(host, object);
-        if host::is_importable(&host) && host != "*" {
-            self.host(&host, audience, reason);
-        } else {
-            self.found.push(Always { import: Import::all_of(&object.namespace), audience, reason });
-        }
+        let is_nameable = host::is_importable(host) && host != "*";
+        let import = if is_nameable { Import::anywhere(host) } else { Import::all_of(&object.namespace) };
+        self.found.push(Always { import, audience, reason });
     }
 
     fn host(&mut self, host: &str, audience: Audience, reason: String) {
-        let service = host::service_named(host, &self.view.settings.domain);
-        if host::is_importable(host) && service.is_none_or(|key| !self.view.hidden.contains(&key.namespace)) {
+        if host::is_importable(host) {
             self.found.push(Always { import: Import::anywhere(host), audience, reason });
         }
     }

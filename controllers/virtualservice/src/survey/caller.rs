@@ -7,16 +7,20 @@ use std::{
 
 use jiff::Timestamp;
 use quintet::{Key, Scope};
-use serde_json::Value;
 
-use super::{declared, logging, overlap::Overlaps, view::View, wildcard};
+use super::{
+    declared,
+    listeners::Listeners,
+    logging::{self, Logs, LogsByRevision},
+    obstacles,
+    overlap::Overlaps,
+    view::View,
+};
 use crate::{
     api::child_of,
     host::{self, Import},
     mesh::{
-        config::lets_misses_through,
         find as lookup,
-        policy::Target,
         proxy::{Sidecar, Telemetry, UsersSidecar},
         within,
         workloads::{DEPENDENCIES, Mode, Namespace, Service},
@@ -36,11 +40,17 @@ pub struct Caller {
     /// The namespace's or the mesh's Sidecar, which ours would shadow.
     pub inherited: Option<Arc<(Key, UsersSidecar)>>,
     pub uses_wildcard: bool,
-    /// The `accessLogging` of its Telemetry, if it is to have one.
-    pub logging: Option<Arc<[Value]>>,
-    /// Why it is only observed.
+    /// The imports that bring an HTTP listener, each with its port.
+    pub listeners: Arc<[(u16, Import)]>,
+    /// How its sidecars log to us, if their revisions have a provider for that.
+    pub logs: Option<Arc<Logs>>,
+    /// A Telemetry of the user's sets its logging, so it gets none of ours.
+    pub has_users_telemetry: bool,
+    /// Why it is only observed, whatever is known of its calls.
     pub obstacles: Vec<String>,
     pub warnings: Warnings,
+    /// The warning for as long as it has no Sidecar of ours, if the user's does not import our Service.
+    pub log_cut_off: Option<String>,
     /// When the oldest of its pods was made.
     pub has_pods_since: Option<Timestamp>,
     /// What Istio's metrics call its pods.
@@ -48,51 +58,21 @@ pub struct Caller {
 }
 
 impl Caller {
-    pub fn is_restricted(&self) -> bool {
+    pub fn can_be_restricted(&self) -> bool {
         self.obstacles.is_empty()
     }
 }
 
-/// `unreadable` is what is wrong with the mesh configuration.
-pub fn find(view: &View, scope: &Scope, unreadable: Option<String>) -> BTreeMap<Key, Caller> {
-    let obstacles: Vec<String> = unreadable.into_iter().chain(mesh_obstacles(view)).collect();
+pub fn find(view: &View, scope: &Scope, listeners: &Listeners) -> BTreeMap<Key, Caller> {
+    let obstacles = obstacles::in_mesh(view);
     let mut callers = BTreeMap::new();
     for (&name, overlaps) in view.overlaps.iter().filter(|(name, _)| scope.contains(name)) {
         let namespace = lookup(&view.mesh.namespaces, &Key::global(name));
         if overlaps.services.iter().any(|(_, service)| service.mode_in(namespace) != Mode::Off) {
-            callers.extend(Neighbourhood::new(view, name, namespace, overlaps, obstacles.clone()).callers());
+            callers.extend(Neighbourhood::new(view, name, namespace, overlaps, listeners, obstacles.clone()).callers());
         }
     }
     callers
-}
-
-fn mesh_obstacles(view: &View) -> Vec<String> {
-    let View { settings, config, mesh, .. } = view;
-    let mut obstacles = Vec::new();
-    if let Some(root) = config.root_namespace.as_ref().filter(|root| **root != settings.root_namespace) {
-        obstacles
-            .push(format!("the mesh's rootNamespace is {root}, but the controller's is {}", settings.root_namespace));
-    }
-    let own = &settings.own_service.namespace;
-    if view.hidden.contains(own) {
-        obstacles.push(format!("discoverySelectors leave out the controller's namespace {own}"));
-    }
-    if settings.first_call.is_none() {
-        obstacles.push("the controller has no --first-call".into());
-        return obstacles;
-    }
-    let is_mtls = settings.is_mtls();
-    if is_mtls && settings.istio_namespaces().contains(&&**own) {
-        obstacles.push(format!("--first-call=mtls needs the controller in a namespace other than Istio's {own}"));
-    }
-    for (kind, policies) in
-        [("PeerAuthentication", &mesh.peer_authentications), ("AuthorizationPolicy", &mesh.authorization_policies)]
-    {
-        let wide = within(policies, &settings.root_namespace).iter().filter(|(_, it)| it.target == Target::Namespace);
-        obstacles
-            .extend(wide.filter_map(|(key, it)| Some(format!("the mesh-wide {kind} {key} {}", it.refusal(is_mtls)?))));
-    }
-    obstacles
 }
 
 /// What the callers of one namespace have in common.
@@ -103,8 +83,8 @@ struct Neighbourhood<'a> {
     overlaps: &'a Overlaps<'a>,
     inherited: Option<Arc<(Key, UsersSidecar)>>,
     uses_wildcard: bool,
-    logging: Option<Arc<[Value]>>,
-    has_log_provider: bool,
+    listeners: Arc<[(u16, Import)]>,
+    logs: LogsByRevision<'a>,
     obstacles: Vec<String>,
 }
 
@@ -114,52 +94,36 @@ impl<'a> Neighbourhood<'a> {
         name: &'a str,
         namespace: Option<&'a Namespace>,
         overlaps: &'a Overlaps<'a>,
+        listeners: &Listeners,
         mut obstacles: Vec<String>,
     ) -> Self {
         let settings = view.settings;
         let inherited = [name, &settings.root_namespace].into_iter().find_map(|level| {
-            let wide = users_sidecars(view, level).filter(|(_, sidecar)| sidecar.selector.is_empty());
+            let wide = view.users_sidecars(level).filter(|(_, sidecar)| sidecar.selector.is_empty());
             wide.min_by_key(|(_, sidecar)| sidecar.created)
         });
-        let own_policy =
-            inherited.map(|(key, sidecar)| (format!("Sidecar {key}"), &sidecar.spec["outboundTrafficPolicy"]));
-        let (source, policy) = (own_policy.filter(|(_, policy)| !policy.is_null()))
-            .unwrap_or_else(|| ("the mesh".into(), &view.config.outbound_traffic_policy));
-        if !lets_misses_through(policy) {
-            obstacles.push(format!("{source} has the outbound policy REGISTRY_ONLY, which blocks a first call"));
-        }
-        if let Some((key, _)) = inherited.filter(|(_, sidecar)| sidecar.diverts_misses()) {
-            obstacles.push(format!("Sidecar {key} sets egressProxy, bind or captureMode, which diverts a first call"));
-        }
-
+        obstacles.extend(obstacles::in_namespace(view, name, inherited));
+        let everything = vec![Import::all_of("*")];
+        let limits = inherited.map_or_else(|| everything.clone(), |(_, sidecar)| sidecar.catch_all(name));
         // The wildcard would reach what a narrowing Sidecar leaves out.
-        let uses_wildcard =
-            settings.is_mtls() && inherited.is_none_or(|(_, sidecar)| sidecar.catch_all(name) == [Import::all_of("*")]);
-        if uses_wildcard && name == settings.own_service.namespace {
-            obstacles.push("--first-call=mtls cannot serve the controller's own namespace".into());
+        let uses_wildcard = settings.is_mtls() && limits == everything;
+        if uses_wildcard {
+            obstacles.extend(obstacles::to_wildcard(view, name));
         }
-        // Every sidecar in the namespace sees the wildcard, and its routes lead to any address.
-        let locked = users_sidecars(view, name).find(|(_, sidecar)| {
-            let own = Some(&sidecar.spec["outboundTrafficPolicy"]).filter(|policy| !policy.is_null());
-            let is_locked = !lets_misses_through(own.unwrap_or(&view.config.outbound_traffic_policy));
-            uses_wildcard && is_locked && !sidecar.selector.is_empty()
-        });
-        obstacles.extend(locked.map(|(key, _)| format!("the wildcard would open the REGISTRY_ONLY of Sidecar {key}")));
-        let overriding = view.destination_rules().find(|(key, pattern, _)| {
-            uses_wildcard && key.namespace == name && host::covers(pattern, &wildcard::host(settings))
-        });
-        obstacles
-            .extend(overriding.map(|(key, ..)| format!("DestinationRule {key} would override the wildcard's mTLS")));
-
-        let logging = if view.hidden.contains(name) {
-            Err(format!("discoverySelectors leave out the namespace {name}"))
-        } else {
-            logging::for_namespace(view, name)
-        };
-        let logging = logging.map_err(|obstacle| obstacles.push(obstacle)).ok().map(Arc::from);
-        let inherited = inherited.map(|(key, sidecar)| Arc::new((key.clone(), sidecar.clone())));
-        let has_log_provider = logging::provider(view).is_some();
-        Self { view, name, namespace, overlaps, inherited, uses_wildcard, logging, has_log_provider, obstacles }
+        if view.hidden.contains(name) {
+            obstacles.push(format!("discoverySelectors leave out the namespace {name}"));
+        }
+        Self {
+            inherited: inherited.map(|(key, sidecar)| Arc::new((key.clone(), sidecar.clone()))),
+            listeners: listeners.imports(name, &limits).into(),
+            logs: LogsByRevision::new(view, name),
+            view,
+            name,
+            namespace,
+            overlaps,
+            uses_wildcard,
+            obstacles,
+        }
     }
 
     fn callers(&self) -> impl Iterator<Item = (Key, Caller)> {
@@ -217,16 +181,38 @@ impl<'a> Neighbourhood<'a> {
         if let Some(Sidecar::Users(_)) = lookup(&self.view.mesh.sidecars, &child_of(key)) {
             obstacles.push(format!("Sidecar {} exists and is not ours", child_of(key)));
         }
-        if !self.has_log_provider {
-            let View { settings, .. } = self.view;
-            let (namespace, own) = (&settings.istio_namespace, self.view.full_name(&settings.own_service));
-            let message = format!("no mesh configuration in {namespace} has an envoyHttpAls provider for {own}");
-            warnings.insert("NoLogProvider", format!("nothing is learned: {message}"));
-            // With no configuration in sight, istiod may have one from a file.
-            let is_certain = self.view.mesh.config_maps.iter().any(|(_, map)| matches!(map.0, Some(Ok(_))));
-            obstacles.extend(is_certain.then(|| "the mesh has no log provider that leads to us".into()));
+        obstacles.extend(obstacles::in_workload(self.view, key, service));
+        let pods = || self.overlaps.pods(&service.selector);
+        let logs = match self.logs.common_to(pods().filter_map(|pod| pod.revision.as_deref()).collect()) {
+            _ if self.view.revisions.unreadable.is_some() => None,
+            Err(why) => {
+                warnings.insert("NoLogProvider", format!("nothing is learned: {why}"));
+                obstacles.push(why);
+                None
+            }
+            Ok(_) if self.view.hidden.contains(self.name) => None,
+            Ok(logs) => Some(logs),
+        };
+        obstacles.extend(logs.as_ref().and_then(|logs| logs.rules.as_ref().err().cloned()));
+        Caller {
+            service: service.clone(),
+            declared: self.declared(members, &mut warnings),
+            inherited: self.inherited.clone(),
+            uses_wildcard: self.uses_wildcard,
+            listeners: self.listeners.clone(),
+            has_users_telemetry: false,
+            log_cut_off: self.inherited.as_deref().and_then(|(key, sidecar)| self.log_cut_off(key, sidecar)),
+            has_pods_since: pods().map(|pod| pod.created).min(),
+            workloads: pods().map(|pod| pod.workload.clone()).collect(),
+            logs,
+            group,
+            obstacles,
+            warnings,
         }
+    }
 
+    /// What the annotations of a group and its namespace ask for, and where.
+    fn declared(&self, members: &BTreeSet<usize>, warnings: &mut Warnings) -> BTreeMap<Import, String> {
         let lists = members.iter().map(|&member| &self.overlaps.services[member]);
         let lists = lists.filter(|(_, service)| !service.dependencies.is_empty());
         let lists = lists.map(|(key, service)| (format!("Service {key}"), &service.dependencies));
@@ -247,18 +233,7 @@ impl<'a> Neighbourhood<'a> {
                 }
             }
         }
-        Caller {
-            service: service.clone(),
-            inherited: self.inherited.clone(),
-            uses_wildcard: self.uses_wildcard,
-            logging: self.logging.clone(),
-            has_pods_since: self.overlaps.pods(&service.selector).map(|pod| pod.created).min(),
-            workloads: self.overlaps.pods(&service.selector).map(|pod| pod.workload.clone()).collect(),
-            group,
-            declared,
-            obstacles,
-            warnings,
-        }
+        declared
     }
 
     /// A workload should have one Sidecar and one Telemetry that sets logging, and the user's come first.
@@ -268,47 +243,34 @@ impl<'a> Neighbourhood<'a> {
                 callers.get_mut(&position).map(act);
             }
         };
-        for (key, sidecar) in users_sidecars(self.view, self.name) {
+        for (key, sidecar) in self.view.users_sidecars(self.name) {
             for_each_touched(&sidecar.selector, &|caller| {
                 caller.obstacles.push(format!("Sidecar {key} selects its pods"));
-                self.warn_if_log_is_cut_off(caller, key, sidecar);
+                caller.log_cut_off = self.log_cut_off(key, sidecar);
             });
         }
-        let ours = logging::provider_or_default(self.view);
         for (key, telemetry) in within(&self.view.mesh.telemetries, self.name) {
             let Telemetry::Users { selector, logging, .. } = &**telemetry else { continue };
             if logging.is_empty() {
                 continue;
             }
-            let feeds_us = logging::sends_everything_to(logging, ours);
             for_each_touched(selector, &|caller| {
-                caller.logging = None;
-                if !feeds_us || !selector.selects(&caller.service.selector) {
+                caller.has_users_telemetry = true;
+                let Some(ours) = caller.logs.as_ref().map(|logs| &logs.provider) else { return };
+                if !logging::sends_everything_to(logging, ours) || !selector.selects(&caller.service.selector) {
                     let advice = format!("have it select them all, and add the provider {ours} with no filter");
                     caller.obstacles.push(format!("Telemetry {key} sets the logging of its pods; {advice}"));
                 }
             });
         }
-        if let Some((key, sidecar)) = self.inherited.as_deref() {
-            for caller in callers.values_mut().filter(|caller| !caller.is_restricted()) {
-                self.warn_if_log_is_cut_off(caller, key, sidecar);
-            }
-        }
     }
 
-    fn warn_if_log_is_cut_off(&self, caller: &mut Caller, key: &Key, in_force: &UsersSidecar) {
+    fn log_cut_off(&self, key: &Key, in_force: &UsersSidecar) -> Option<String> {
         let own = &self.view.settings.own_service;
-        let (host, imports) = (self.view.full_name(own), in_force.catch_all(self.name));
-        if !host::is_imported(imports.iter(), &own.namespace, &host) {
-            let message = format!("nothing is learned until Sidecar {key} imports */{host}");
-            caller.warnings.entry("LogsCutOff").or_insert(message);
+        let host = self.view.full_name(own);
+        if host::is_imported(in_force.catch_all(self.name).iter(), &own.namespace, &host) {
+            return None;
         }
+        Some(format!("nothing is learned until Sidecar {key} imports */{host}"))
     }
-}
-
-fn users_sidecars<'a>(view: &View<'a>, namespace: &str) -> impl Iterator<Item = (&'a Key, &'a UsersSidecar)> + use<'a> {
-    within(&view.mesh.sidecars, namespace).iter().filter_map(|(key, sidecar)| match &**sidecar {
-        Sidecar::Users(sidecar) => Some((&**key, &**sidecar)),
-        _ => None,
-    })
 }

@@ -1,6 +1,9 @@
 //! Getting a caller's access log, without costing it the logs that it has.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde_json::{Value, json};
 
@@ -8,32 +11,91 @@ use super::{CommonObject, view::View};
 use crate::{
     api::DESTINATION_RULE,
     host,
+    learning::otlp,
     mesh::{
+        config::{Config, Provider},
         proxy::{Logging, Telemetry},
         within,
     },
 };
 
-/// What the manual has users call the provider.
-const DEFAULT_PROVIDER: &str = "lazyxds";
 const CLIENT: &str = "CLIENT";
 const SERVER: &str = "SERVER";
 
-/// The name of the extension provider that leads to us.
-pub fn provider<'a>(view: &View<'a>) -> Option<&'a str> {
-    let own = view.full_name(&view.settings.own_service);
-    let mut ours = view.config.providers().filter(|provider| provider.host == own);
-    ours.find(|provider| matches!(provider.kind, "envoyHttpAls" | "envoyTcpAls")).map(|provider| provider.name)
+/// How the sidecars of a caller log to us.
+#[derive(Debug, PartialEq)]
+pub struct Logs {
+    /// The name of the extension provider that leads to us.
+    pub provider: String,
+    /// The `accessLogging` of the caller's Telemetry, or why it cannot have one.
+    pub rules: Result<Vec<Value>, String>,
 }
 
-pub fn provider_or_default<'a>(view: &View<'a>) -> &'a str {
-    provider(view).unwrap_or(DEFAULT_PROVIDER)
+/// For each revision, how its sidecars in one namespace log to us, or why they do not.
+pub struct LogsByRevision<'a>(BTreeMap<&'a str, Result<Arc<Logs>, String>>);
+
+impl<'a> LogsByRevision<'a> {
+    pub fn new(view: &View<'a>, namespace: &str) -> Self {
+        let logs = view.revisions.configs.iter().map(|(revision, config)| {
+            let logs = provider(view, revision, config)
+                .map(|ours| Arc::new(Logs { provider: ours.into(), rules: rules(view, config, namespace, ours) }));
+            (revision.as_str(), logs)
+        });
+        Self(logs.collect())
+    }
+
+    /// What serves the pods of all `revisions`, or why one has no provider. If none is known, any may come.
+    pub fn common_to(&self, mut revisions: BTreeSet<&'a str>) -> Result<Arc<Logs>, String> {
+        if revisions.is_empty() {
+            revisions.extend(self.0.keys());
+        }
+        let mut all = Vec::new();
+        for revision in revisions {
+            let absent = || format!("no mesh configuration of revision {revision} is visible");
+            all.push(self.0.get(revision).ok_or_else(absent)?.clone()?);
+        }
+        let first = all.first().ok_or("no mesh configuration is visible")?;
+        let fitting = all.iter().find(|logs| logs.rules.is_err() || all.iter().all(|other| logs.includes(other)));
+        Ok(fitting.cloned().unwrap_or_else(|| {
+            let why = "its revisions of istiod log differently, and one Telemetry would switch off a log";
+            Arc::new(Logs { provider: first.provider.clone(), rules: Err(why.into()) })
+        }))
+    }
+}
+
+impl Logs {
+    fn includes(&self, other: &Self) -> bool {
+        match (&self.rules, &other.rules) {
+            (Ok(rules), Ok(others)) => others.iter().all(|rule| rules.contains(rule)),
+            _ => false,
+        }
+    }
+}
+
+/// The name of the extension provider that leads to us. Its stream is not encrypted, so it must
+/// carry nothing of a request but the authority.
+fn provider<'a>(view: &View, revision: &str, config: &'a Config) -> Result<&'a str, String> {
+    let own = view.full_name(&view.settings.own_service);
+    let ours: Vec<Provider> = config.providers().filter(|provider| provider.host == own).collect();
+    let format = json!({"text": otlp::FORMAT});
+    let with_authority = ours.iter().find(|it| it.kind == "envoyOtelAls" && *it.log_format == format);
+    if let Some(provider) = with_authority.or_else(|| ours.iter().find(|it| it.kind == "envoyTcpAls")) {
+        return Ok(provider.name);
+    }
+    let advice = "add an envoyOtelAls provider with exactly the manual's logFormat";
+    Err(match ours.first() {
+        Some(Provider { name, .. }) => {
+            format!(
+                "the provider {name} of revision {revision} would send more than the authority unencrypted; {advice}"
+            )
+        }
+        None => format!("revision {revision} has no log provider for {own}; {advice}"),
+    })
 }
 
 /// The `accessLogging` of a workload's Telemetry. Naming a provider there replaces all that are
 /// inherited, so this names them again. Ours comes last.
-pub fn for_namespace(view: &View, namespace: &str) -> Result<Vec<Value>, String> {
-    let (config, ours) = (view.config, provider_or_default(view));
+fn rules(view: &View, config: &Config, namespace: &str, ours: &str) -> Result<Vec<Value>, String> {
     let mut levels = vec![view.settings.root_namespace.as_str(), namespace];
     levels.dedup();
     let levels: Vec<&[Logging]> = levels.into_iter().filter_map(|level| namespace_wide(view, level)).collect();

@@ -2,10 +2,15 @@
 
 mod always;
 pub mod caller;
+mod coverage;
 mod declared;
 pub mod keeper;
+mod listeners;
 mod logging;
+mod obstacles;
+mod outsiders;
 mod overlap;
+mod revisions;
 mod routes;
 mod view;
 pub mod wildcard;
@@ -15,20 +20,27 @@ use std::collections::{BTreeMap, BTreeSet};
 use quintet::{Key, Kind, Listing, Scope};
 use serde_json::Value;
 
-use self::{always::Always, caller::Caller, routes::Routes, view::View};
+use self::{
+    always::{Always, Findings},
+    caller::Caller,
+    revisions::Revisions,
+    routes::Routes,
+    view::View,
+};
 use crate::{
     api::Callee,
     host,
     mesh::{
-        Snapshot,
-        config::Config,
-        find,
+        Snapshot, find,
         proxy::Sidecar,
         source::{Audience, ExportTo},
         workloads::Service,
     },
     settings::Settings,
 };
+
+/// The domain of multi-cluster Services.
+const CLUSTER_SET: &str = "clusterset.local";
 
 /// Which callers are ours.
 #[derive(Clone)]
@@ -44,6 +56,8 @@ pub struct Survey {
     pub always: Vec<Always>,
     /// The objects in our own namespace that all callers rely on. `None` leaves them as they are.
     pub common: Option<Vec<CommonObject>>,
+    /// Some mesh configuration cannot be read, so what a Telemetry should hold is not known.
+    pub is_config_unreadable: bool,
     /// Those that istiod discovers.
     services: Listing<Service>,
     service_export_to: ExportTo,
@@ -68,11 +82,11 @@ struct EntryHost {
 
 impl Survey {
     pub fn take(settings: &Settings, remit: &Remit, mut mesh: Snapshot) -> Self {
-        let (config, unreadable) = Config::of(&mesh.config_maps);
-        let hidden = view::hide_undiscovered(&mut mesh, &config, settings);
-        let view = View::new(settings, &config, &mesh, &hidden);
-        let (always, coverage) = always::find(&view);
-        let mut callers = caller::find(&view, &remit.scope, unreadable);
+        let revisions = Revisions::new(&mesh.config_maps, &mesh.istiods);
+        let hidden = view::hide_undiscovered(&mut mesh, &revisions.combined, settings);
+        let view = View::new(settings, &revisions, &mesh, &hidden);
+        let Findings { always, coverage, listeners } = always::find(&view);
+        let mut callers = caller::find(&view, &remit.scope, &listeners);
         callers.retain(|key, _| remit.kept.contains(&key.namespace));
 
         // The wildcard must be there before the first Sidecar that needs it, and until the last has gone.
@@ -80,17 +94,17 @@ impl Survey {
         let mut users: BTreeSet<&str> =
             users.map(|(key, _)| &*key.namespace).filter(|namespace| remit.scope.contains(namespace)).collect();
         let is_winding_down = !users.is_empty() && (remit.kept == Scope::NONE || !settings.is_mtls());
-        let restricted = callers.iter().filter(|(_, caller)| caller.is_restricted() && caller.uses_wildcard);
+        let restricted = callers.iter().filter(|(_, caller)| caller.can_be_restricted() && caller.uses_wildcard);
         users.extend(restricted.map(|(key, _)| &*key.namespace));
         let log_rule = logging::plaintext_rule(&view).filter(|_| !callers.is_empty());
-        let common = coverage.objects(&view, &users).into_iter().chain(log_rule).collect();
+        let common = wildcard::objects(&view, &coverage, &users).into_iter().chain(log_rule).collect();
 
         let mut entry_hosts = Vec::new();
         for (key, entry) in &mesh.entries {
             entry_hosts.extend(entry.hosts.iter().map(|host| EntryHost {
-                host: view.expand(host, key),
+                host: host.clone(),
                 namespace: key.namespace.clone(),
-                audience: entry.export_to.audience(&key.namespace, &config.default_service_export_to),
+                audience: view.audience_of_entry(key, entry),
                 is_http: entry.ports.iter().all(|port| port.is_http()),
             }));
         }
@@ -98,8 +112,9 @@ impl Survey {
         Self {
             settings: settings.clone(),
             common: (!is_winding_down).then_some(common),
+            is_config_unreadable: revisions.unreadable.is_some(),
             services: view.services().cloned().collect(),
-            service_export_to: config.default_service_export_to.clone(),
+            service_export_to: view.config.default_service_export_to.clone(),
             routes: Routes::new(&view),
             callers,
             always,
@@ -113,6 +128,17 @@ impl Survey {
             Callee::Service(key) => find(&self.services, key).is_some_and(|it| self.exports(key, it, namespace)),
             Callee::Entry(host) => self.entries_for(host).any(|entry| entry.audience.includes(namespace)),
         }
+    }
+
+    /// Whether `host` has the form of a Service's, which may exist only in another cluster.
+    pub fn may_be_remote(&self, host: &str) -> bool {
+        let is_service = [&self.settings.domain, CLUSTER_SET].iter().any(|it| host::service_named(host, it).is_some());
+        is_service && self.entries_for(host).next().is_none()
+    }
+
+    /// Whether a callee that was learned is worth importing in `namespace`.
+    pub fn is_live(&self, callee: &Callee, namespace: &str) -> bool {
+        self.offers(callee, namespace) || matches!(callee, Callee::Entry(host) if self.may_be_remote(host))
     }
 
     /// Every host that the sidecars of `namespace` can import, with the namespace that defines it.

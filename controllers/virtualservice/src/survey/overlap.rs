@@ -7,7 +7,7 @@ use std::{collections::BTreeSet, hash::BuildHasher, iter::repeat, sync::Arc};
 use fnv::FnvBuildHasher;
 use quintet::{Key, PackedLabels};
 
-use crate::mesh::workloads::{Pod, Service};
+use crate::mesh::{pod::Pod, workloads::Service};
 
 pub struct Overlaps<'a> {
     pub services: &'a [(Arc<Key>, Arc<Service>)],

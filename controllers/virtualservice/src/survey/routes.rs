@@ -57,7 +57,7 @@ pub fn parents_of(view: &View, key: &Key, route: &GatewayRoute) -> Vec<(String, 
     let mut parents: Vec<_> = route.services.iter().map(|parent| (view.full_name(parent), audience(parent))).collect();
     for parent in &route.entries {
         let hosts = find(&view.mesh.entries, parent).into_iter().flat_map(|entry| &entry.hosts);
-        parents.extend(hosts.map(|host| (view.expand(host, parent), audience(parent))));
+        parents.extend(hosts.map(|host| (host.clone(), audience(parent))));
     }
     parents
 }

@@ -1,29 +1,33 @@
 //! The mesh as istiod sees it.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
 use quintet::{Key, Listing};
 
-use super::overlap::Overlaps;
+use super::{overlap::Overlaps, revisions::Revisions};
 use crate::{
     host,
     mesh::{
         Snapshot,
         config::Config,
         find,
-        routing::DestinationRule,
+        pod::Pod,
+        proxy::{Sidecar, UsersSidecar},
+        routing::{DestinationRule, ServiceEntry, VirtualService},
         source::Audience,
         within,
-        workloads::{Pod, Service},
+        workloads::Service,
     },
     settings::Settings,
 };
 
 pub struct View<'a> {
     pub settings: &'a Settings,
+    pub revisions: &'a Revisions,
+    /// What the revisions amount to.
     pub config: &'a Config,
     /// Its Services and pods include those of the hidden namespaces.
     pub mesh: &'a Snapshot,
@@ -31,6 +35,8 @@ pub struct View<'a> {
     pub hidden: &'a BTreeSet<String>,
     /// For each namespace that has Services.
     pub overlaps: BTreeMap<&'a str, Overlaps<'a>>,
+    /// The VirtualServices of each full host.
+    routed: HashMap<String, Vec<(&'a Key, &'a VirtualService)>>,
 }
 
 /// Drops the Istio objects that istiod does not read, and names their namespaces.
@@ -48,17 +54,32 @@ pub fn hide_undiscovered(mesh: &mut Snapshot, config: &Config, settings: &Settin
     hide(&mut mesh.destination_rules, &hidden);
     hide(&mut mesh.peer_authentications, &hidden);
     hide(&mut mesh.authorization_policies, &hidden);
+    mesh.extensions.iter_mut().for_each(|(_, extensions)| hide(extensions, &hidden));
     mesh.gateway_routes.iter_mut().for_each(|(_, routes)| hide(routes, &hidden));
     hidden
 }
 
 impl<'a> View<'a> {
-    pub fn new(settings: &'a Settings, config: &'a Config, mesh: &'a Snapshot, hidden: &'a BTreeSet<String>) -> Self {
+    pub fn new(
+        settings: &'a Settings,
+        revisions: &'a Revisions,
+        mesh: &'a Snapshot,
+        hidden: &'a BTreeSet<String>,
+    ) -> Self {
         let overlaps = mesh.services.chunk_by(|(a, _), (b, _)| a.namespace == b.namespace).map(|services| {
             let namespace = &*services[0].0.namespace;
             (namespace, Overlaps::new(services, within(&mesh.pods, namespace)))
         });
-        Self { settings, config, mesh, hidden, overlaps: overlaps.collect() }
+        let mut routed: HashMap<String, Vec<_>> = HashMap::new();
+        for (key, rules) in &mesh.virtual_services {
+            for host in &rules.hosts {
+                routed
+                    .entry(host::expand(host, &key.namespace, &settings.domain))
+                    .or_default()
+                    .push((&**key, &**rules));
+            }
+        }
+        Self { settings, revisions, config: &revisions.combined, mesh, hidden, overlaps: overlaps.collect(), routed }
     }
 
     /// Those that istiod discovers.
@@ -75,7 +96,7 @@ impl<'a> View<'a> {
         host::full_name(service, &self.settings.domain)
     }
 
-    /// A host as `object` means it.
+    /// A host as a VirtualService or a DestinationRule means it. A ServiceEntry's stay as written.
     pub fn expand(&self, host: &str, object: &Key) -> String {
         host::expand(host, &object.namespace, &self.settings.domain)
     }
@@ -84,6 +105,18 @@ impl<'a> View<'a> {
     pub fn destination_rules(&self) -> impl Iterator<Item = (&'a Key, String, &'a DestinationRule)> {
         let rules = self.mesh.destination_rules.iter();
         rules.filter_map(|(key, rule)| Some((&**key, self.expand(rule.host.as_ref()?, key), &**rule)))
+    }
+
+    /// The users' VirtualServices that have exactly this full host.
+    pub fn virtual_services_for(&self, host: &str) -> &[(&'a Key, &'a VirtualService)] {
+        self.routed.get(host).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn users_sidecars(&self, namespace: &str) -> impl Iterator<Item = (&'a Key, &'a UsersSidecar)> + use<'a> {
+        within(&self.mesh.sidecars, namespace).iter().filter_map(|(key, sidecar)| match &**sidecar {
+            Sidecar::Users(sidecar) => Some((&**key, &**sidecar)),
+            _ => None,
+        })
     }
 
     pub fn is_root(&self, object: &Key) -> bool {
@@ -95,16 +128,29 @@ impl<'a> View<'a> {
         if self.is_root(object) { Audience::Everyone } else { Audience::only(&object.namespace) }
     }
 
+    /// Whose sidecars can import a Service.
     pub fn audience_of(&self, key: &Key, service: &Service) -> Audience {
+        if self.hidden.contains(&key.namespace) {
+            return Audience::Only([].into());
+        }
         service.export_to.audience(&key.namespace, &self.config.default_service_export_to)
+    }
+
+    pub fn audience_of_entry(&self, key: &Key, entry: &ServiceEntry) -> Audience {
+        entry.export_to.audience(&key.namespace, &self.config.default_service_export_to)
+    }
+
+    pub fn is_public(&self, key: &Key, service: &Service) -> bool {
+        self.audience_of(key, service) == Audience::Everyone
     }
 
     pub fn pods_of(&self, key: &Key, service: &Service) -> impl Iterator<Item = &'a Pod> {
         self.overlaps.get(&*key.namespace).into_iter().flat_map(|overlaps| overlaps.pods(&service.selector))
     }
 
-    /// Whether all that answers for a Service can speak Istio's mTLS.
-    pub fn has_sidecars(&self, key: &Key, service: &Service) -> bool {
-        !service.selector.is_empty() && self.pods_of(key, service).all(Pod::has_sidecar)
+    /// One of the WorkloadEntries that a Service selects.
+    pub fn workload_entry_of(&self, key: &Key, service: &Service) -> Option<&'a Key> {
+        let mut entries = within(&self.mesh.workload_entries, &key.namespace).iter();
+        entries.find(|(_, entry)| service.selector.selects(&entry.labels)).map(|(key, _)| &**key)
     }
 }

@@ -2,173 +2,158 @@
 //! address under the caller's identity. An imported host is a closer match, and wins.
 
 use std::{
-    cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
+    hash::BuildHasher,
 };
 
-use quintet::{Key, Kind};
+use fnv::FnvBuildHasher;
+use quintet::Kind;
 use serde_json::{Value, json};
 
-use super::{CommonObject, view::View};
+use super::{
+    CommonObject,
+    coverage::{Coverage, short_names},
+    outsiders,
+    view::View,
+};
 use crate::{
     api::{DESTINATION_RULE, SERVICE_ENTRY, VIRTUAL_SERVICE},
-    host::{self, Import},
-    mesh::{
-        source::{Audience, Port},
-        workloads::Service,
-    },
+    host::Import,
     settings::Settings,
 };
 
-/// Hosts under it are never called. A VirtualService that has one of them applies on all their
-/// ports rather than on port 80 alone, and a route to one passes the call through as it is.
+/// The domain of [`PLAIN_HOST`].
 pub const PLAIN_DOMAIN: &str = "quintet.invalid";
-/// `name.namespace` and `name.namespace.svc`, but not `www.example.namespace`.
-const SHORT_NAME: &str = r"[^.]+\.[^.]+(\.svc)?\.?(:[0-9]+)?";
-/// The most that a ServiceEntry takes.
-const MAX_PORTS: usize = 256;
+/// A host that is never called. A VirtualService that has it applies on all its ports rather than
+/// on port 80 alone, and a route to it passes the call through as it is.
+pub const PLAIN_HOST: &str = "short-names.quintet.invalid";
+/// So many names of 63 characters fit into the 1,024 that istiod allows a pattern.
+const NAMES_PER_PATTERN: usize = 14;
 
+/// The wildcard itself.
 pub fn host(settings: &Settings) -> String {
     format!("*.svc.{}", settings.domain)
 }
 
-/// From our namespace only: `*/*.svc.<domain>` would import every Service.
+/// What a Sidecar needs of it. From our namespace only: `*/*.svc.<domain>` would import every Service.
 pub fn imports(settings: &Settings) -> [Import; 2] {
     [host(settings), format!("*.{PLAIN_DOMAIN}")].map(|host| Import::new(&settings.own_service.namespace, host))
 }
 
-/// The first calls that the wildcard carries.
-#[derive(Default)]
-pub struct Coverage {
-    ports: BTreeSet<u16>,
-    namespaces: BTreeSet<String>,
+/// Its objects for the sidecars of the namespaces `users`, in the order in which they must appear.
+pub fn objects(view: &View, coverage: &Coverage, users: &BTreeSet<&str>) -> Vec<CommonObject> {
+    if users.is_empty() || coverage.ports.is_empty() {
+        return Vec::new();
+    }
+    let builder = Builder { view, coverage, users };
+    let mut objects = Vec::from(builder.destination_rules());
+    objects.extend(builder.short_names());
+    objects.extend(builder.exceptions());
+    objects.push(builder.service_entry());
+    objects
 }
 
-impl Coverage {
-    /// Covers as much of the `lazy` Services as can be without catching calls to anything else.
-    pub fn new<'a>(view: &View, lazy: impl Iterator<Item = (&'a Key, &'a Service)>) -> Self {
-        let (mut uses, mut namespaces) = (BTreeMap::<u16, usize>::new(), BTreeSet::new());
-        for (key, service) in lazy {
-            service.ports.iter().for_each(|port| *uses.entry(port.number).or_default() += 1);
-            namespaces.insert(key.namespace.clone());
-        }
-        // Callers may have no route for these, and no list of names could make an exception of them.
-        for (key, service) in view.mesh.services.iter().filter(|(_, service)| service.alias_of.is_none()) {
-            let is_at_risk = if view.hidden.contains(&key.namespace) {
-                service.addresses.is_empty()
-            } else {
-                view.audience_of(key, service) != Audience::Everyone && !view.has_sidecars(key, service)
-            };
-            if is_at_risk {
-                uses.retain(|number, _| service.ports.iter().all(|port| port.number != *number));
-            }
-        }
-        let mut ports: Vec<u16> = uses.keys().copied().collect();
-        ports.sort_by_key(|number| Reverse(uses[number]));
+struct Builder<'a> {
+    view: &'a View<'a>,
+    coverage: &'a Coverage,
+    users: &'a BTreeSet<&'a str>,
+}
 
-        // `*.<namespace>` must not also be a rule for somebody's domain.
-        let entries = view.mesh.entries.iter().flat_map(|(_, entry)| &entry.hosts);
-        let routed = view.mesh.virtual_services.iter().flat_map(|(_, rules)| &rules.hosts);
-        let domains = entries.chain(routed.filter(|host| host.starts_with('*'))).map(String::as_str);
-        for domain in domains.chain([&view.settings.domain, PLAIN_DOMAIN, "svc"]) {
-            namespaces.remove(domain.rsplit('.').next().unwrap_or_default());
-        }
-        namespaces.retain(|namespace| host::is_importable(namespace));
-        Self { ports: ports.into_iter().take(MAX_PORTS).collect(), namespaces }
+impl Builder<'_> {
+    fn object(&self, kind: Kind, part: &str, mut spec: Value) -> CommonObject {
+        spec["exportTo"] = json!(self.users);
+        CommonObject { kind, name: format!("{}-{part}", self.view.settings.own_service.name), spec }
     }
 
-    /// Why a first call to a Service would not be carried.
-    pub fn gap(&self, key: &Key, service: &Service) -> Option<String> {
-        if !self.namespaces.contains(&key.namespace) {
-            return Some(format!("the wildcard cannot tell {}.{} from a host outside", key.name, key.namespace));
-        }
-        let port = service.ports.iter().find(|port| !self.ports.contains(&port.number))?;
-        Some(format!("the wildcard cannot take port {}", port.number))
-    }
-
-    /// In the order in which they must appear, for the sidecars of the namespaces `users`.
-    pub fn objects(&self, view: &View, users: &BTreeSet<&str>) -> Vec<CommonObject> {
-        if users.is_empty() || self.ports.is_empty() {
-            return Vec::new();
-        }
-        let Settings { own_service, domain, .. } = view.settings;
-        let object = |kind: Kind, part: &str, mut spec: Value| {
-            spec["exportTo"] = json!(users);
-            CommonObject { kind, name: format!("{}-{part}", own_service.name), spec }
-        };
+    fn destination_rules(&self) -> [CommonObject; 3] {
+        let settings = self.view.settings;
         // The ports are all declared as HTTP, and gRPC must stay HTTP/2.
-        let rule = |host: &str, mode: &str| {
+        let rule = |host: String, mode: &str| {
             let pool = json!({"http": {"useClientProtocol": true}});
             json!({"host": host, "trafficPolicy": {"tls": {"mode": mode}, "connectionPool": pool}})
         };
-        let to = |host: &str| json!([{"destination": {"host": host}}]);
-        let (wildcard, outsiders) = (host(view.settings), self.outsiders(view));
-        let [short_names, outside] = ["short-names", "outside"].map(|name| format!("{name}.{PLAIN_DOMAIN}"));
-
-        let hosts = [&wildcard, &short_names].into_iter().chain((!outsiders.is_empty()).then_some(&outside));
-        let ports = self.ports.iter().map(|n| json!({"number": n, "name": format!("http-{n}"), "protocol": "HTTP"}));
-        let suffixes = self.namespaces.iter().map(|namespace| format!("*.{namespace}"));
-        let short_hosts: Vec<String> = [short_names.clone(), "*.svc".into()].into_iter().chain(suffixes).collect();
-        let mut objects = vec![
+        let own_namespace = format!("*.{}.svc.{}", settings.own_service.namespace, settings.domain);
+        [
             // Keeps the next rule off the real Services of our namespace, such as our own.
-            object(DESTINATION_RULE, "own", json!({"host": format!("*.{}.svc.{domain}", own_service.namespace)})),
-            object(DESTINATION_RULE, "mtls", rule(&wildcard, "ISTIO_MUTUAL")),
-            object(DESTINATION_RULE, "plain", rule(&format!("*.{PLAIN_DOMAIN}"), "DISABLE")),
-            object(
-                VIRTUAL_SERVICE,
-                "short-names",
-                json!({
-                    "hosts": short_hosts,
-                    "http": [
-                        {"match": [{"authority": {"regex": SHORT_NAME}}], "route": to(&wildcard)},
-                        {"route": to(&short_names)},
-                    ],
-                }),
-            ),
-        ];
-        if !outsiders.is_empty() {
-            let hosts: Vec<&String> = outsiders.iter().chain([&outside]).collect();
-            objects.push(object(
-                VIRTUAL_SERVICE,
-                "outside",
-                json!({"hosts": hosts, "http": [{"route": to(&outside)}]}),
-            ));
+            self.object(DESTINATION_RULE, "own", json!({"host": own_namespace})),
+            self.object(DESTINATION_RULE, "mtls", rule(host(settings), "ISTIO_MUTUAL")),
+            self.object(DESTINATION_RULE, "plain", rule(format!("*.{PLAIN_DOMAIN}"), "DISABLE")),
+        ]
+    }
+
+    /// Only a list tells `web.dev` from `example.dev`. istiod repeats a VirtualService's routes for
+    /// each of its hosts, so each suffix has its own.
+    fn short_names(&self) -> Vec<CommonObject> {
+        let view = self.view;
+        let mut stems: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        // Imported Services are listed too, so that the lists do not change with the imports.
+        let others = view.services().filter(|(key, _)| key.namespace != view.settings.own_service.namespace);
+        for (key, service) in others.filter(|(key, service)| view.is_public(key, service)) {
+            for (stem, suffix) in short_names(key, service) {
+                stems.entry(suffix).or_default().push(stem);
+            }
         }
-        let entry = json!({
-            "hosts": hosts.collect::<Vec<_>>(), "ports": ports.collect::<Vec<_>>(),
-            "location": "MESH_INTERNAL", "resolution": "NONE",
-        });
-        objects.push(object(SERVICE_ENTRY, "mtls", entry));
+        stems.retain(|suffix, _| self.coverage.suffixes.contains(suffix));
+
+        let with_mtls = json!([{"destination": {"host": host(view.settings)}}]);
+        let mut objects = Vec::new();
+        for (suffix, stems) in stems {
+            let patterns = stems.chunks(NAMES_PER_PATTERN).map(|stems| {
+                let names = format!("({}){suffix}", stems.join("|")).replace('.', r"\.");
+                json!({"authority": {"regex": format!("(?i){names}(:[0-9]+)?")}})
+            });
+            let http = json!([{"match": patterns.collect::<Vec<_>>(), "route": with_mtls}, plain_route()]);
+            let part = match suffix.strip_prefix('.') {
+                Some(namespace) => format!("short-names-{namespace}"),
+                None => format!("addresses-{suffix}"),
+            };
+            let spec = json!({"hosts": [PLAIN_HOST, format!("*{suffix}")], "http": http});
+            objects.push(self.object(VIRTUAL_SERVICE, &part, spec));
+        }
+        let spec = json!({"hosts": [PLAIN_HOST, "*.svc"], "http": [{"route": with_mtls}]});
+        objects.push(self.object(VIRTUAL_SERVICE, "short-names", spec));
         objects
     }
 
-    /// Names that look like a Service in the mesh, but lead to something without a sidecar.
-    fn outsiders(&self, view: &View) -> Vec<String> {
-        let meets_wildcard = |ports: &[Port]| ports.iter().any(|port| self.ports.contains(&port.number));
-        // An alias has routes only on the ports of its target.
-        let is_routed = |target: &str| {
-            let service = host::service_named(target, &view.settings.domain).and_then(|key| view.service(&key));
-            let mut entries = view.mesh.entries.iter().filter(|(_, it)| it.hosts.iter().any(|host| host == target));
-            service.is_some_and(|it| meets_wildcard(&it.ports)) || entries.any(|(_, it)| meets_wildcard(&it.ports))
-        };
-        let mut names = Vec::new();
-        for (key, service) in &view.mesh.services {
-            let is_hidden = view.hidden.contains(&key.namespace);
-            let is_outside = match &service.alias_of {
-                Some(target) => is_hidden || !is_routed(target),
-                None => is_hidden && meets_wildcard(&service.ports),
+    fn exceptions(&self) -> Vec<CommonObject> {
+        let Coverage { outsiders, ports: all_ports, .. } = self.coverage;
+        let domain = format!(".{}", self.view.settings.domain);
+        let mut objects = Vec::new();
+        for ((ports, namespaces), outsiders) in outsiders::exceptions(outsiders, all_ports, self.users) {
+            let mut hosts = vec![PLAIN_HOST.to_owned()];
+            for host in outsiders {
+                hosts.extend([host.into(), format!("{host}.")]);
+                hosts.extend(host.strip_suffix(&domain).map(Into::into));
+            }
+            let mut route = plain_route();
+            if ports.len() < all_ports.len() {
+                route["match"] = ports.iter().map(|port| json!({"port": port})).collect();
+            }
+            let part = if ports.len() == all_ports.len() && namespaces.len() == self.users.len() {
+                "outside".into()
+            } else {
+                format!("outside-{:x}", FnvBuildHasher::default().hash_one((&ports, &namespaces)))
             };
-            let (full, short) = (view.full_name(key), format!("{}.{}", key.name, key.namespace));
-            if service.addresses.is_empty() {
-                // A StatefulSet's pod can be called by name on ports that its Service does not declare.
-                let pods = view.pods_of(key, service).filter(|pod| !pod.has_sidecar());
-                names.extend(pods.filter_map(|pod| Some(format!("{}.{full}", pod.hostname()?))));
-            }
-            if is_outside {
-                names.extend([full, format!("{short}.svc")]);
-                names.extend(self.namespaces.contains(&key.namespace).then_some(short));
-            }
+            let mut object = self.object(VIRTUAL_SERVICE, &part, json!({"hosts": hosts, "http": [route]}));
+            object.spec["exportTo"] = json!(namespaces);
+            objects.push(object);
         }
-        names
+        objects
     }
+
+    fn service_entry(&self) -> CommonObject {
+        let port = |number| json!({"number": number, "name": format!("http-{number}"), "protocol": "HTTP"});
+        let spec = json!({
+            "hosts": [host(self.view.settings), PLAIN_HOST],
+            "ports": self.coverage.ports.iter().map(port).collect::<Vec<_>>(),
+            "location": "MESH_INTERNAL",
+            "resolution": "NONE",
+        });
+        self.object(SERVICE_ENTRY, "mtls", spec)
+    }
+}
+
+/// A route that does what the sidecar's own passthrough does, which is never to retry.
+fn plain_route() -> Value {
+    json!({"route": [{"destination": {"host": PLAIN_HOST}}], "retries": {"attempts": 0}})
 }

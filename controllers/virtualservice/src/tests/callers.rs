@@ -51,9 +51,7 @@ fn a_caller_is_only_observed_where_restricting_it_could_break_a_call() {
         world().config(policy).is_observed_for("the mesh has the outbound policy REGISTRY_ONLY");
         world().with("Sidecar", "root/default", policy).is_observed_for("Sidecar root/default has");
         world().config(policy).with("Sidecar", "shop/default", "outboundTrafficPolicy: {mode: ALLOW_ANY}").adds(&[]);
-        world()
-            .object("ConfigMap", "root/istio-canary", json!({"data": {"mesh": policy}}))
-            .is_observed_for("REGISTRY_ONLY");
+        world().config_map("root/istio-canary", policy).is_observed_for("REGISTRY_ONLY");
     }
     world()
         .object("ConfigMap", "root/istio", json!({"data": {"mesh": "]"}}))
@@ -121,16 +119,8 @@ fn the_oldest_sidecar_of_a_namespace_is_the_one_that_is_inherited() {
 fn every_revision_of_istiod_counts() {
     let world = World::passthrough().service("legacy/db", "clusterIPs: [None]").hiding_legacy();
     let canary = json!({"data": {"mesh": "extensionProviders: [{name: t, zipkin: {service: zipkin.example}}]"}});
+    let world = world.annotate("shop/front-pod", "istio.io/rev", "default");
     world.object("ConfigMap", "root/istio-canary", canary).adds(&["*/db.legacy.svc.test", "*/zipkin.example"]);
-}
-
-#[test]
-fn pods_are_known_by_the_workload_that_istios_metrics_name() {
-    let owner =
-        json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-5d", "uid": "1", "controller": true});
-    let pod = json!({"metadata": {"labels": {"app": "front", "pod-template-hash": "5d"}, "ownerReferences": [owner]}});
-    let survey = World::passthrough().object("Pod", "shop/web-5d-x", pod).pod("shop/bare", "app: front").survey();
-    assert_eq!(survey.callers[&CALLER.into()].workloads, ["bare".into(), "web".into()].into());
 }
 
 #[test]

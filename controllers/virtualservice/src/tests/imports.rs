@@ -1,16 +1,15 @@
-use super::{CALLER, World, overlaid, yaml};
+use super::{CALLER, PAY, World, overlaid, yaml};
 use crate::plan;
 
-const PAY: &str = "*/pay.bank.svc.test";
 const TO_PAY: &str = "route: [{destination: {host: pay.bank.svc.test}}]";
 
 #[test]
 fn case_02_a_sidecar_holds_its_callees_however_large_the_mesh() {
     let world = World::passthrough().calls(CALLER, "bank/pay").calls(CALLER, "bank/gone");
-    let world = (0..200).fold(world, |world, n| world.service(&format!("other/s{n}"), "ports: [{name: tcp, port: 1}]"));
+    let world = (0..200).fold(world, |world, n| world.service(&format!("other/s{n}"), "{}"));
     let expected = "{workloadSelector: {labels: {app: front}}, egress: [{hosts: ['*/logs.us.svc.test', '*/pay.bank.svc.test', root/*]}]}";
     assert_eq!(world.sidecar(), yaml(expected));
-    assert_eq!(plan::share(&world.survey(), "shop", &world.imports_of(CALLER)), (1, 202));
+    assert_eq!(plan::share(&world.survey(), "shop", &world.imports_of(CALLER)), (2, 203));
 }
 
 #[test]
@@ -35,15 +34,19 @@ fn case_10_15_a_routed_host_is_imported_from_wherever_its_rules_are() {
 #[test]
 fn a_routed_host_with_no_service_gets_a_listener() {
     let world = World::passthrough().with("VirtualService", "shop/legacy", "hosts: [legacy.example]");
-    world.adds(&["*/legacy.example", PAY]);
-    world.service("root/ingress", "{}").adds(&["*/legacy.example"]);
+    world.adds(&["*/legacy.example"]);
+    world.without("Service", "root/gateway").adds(&["*/legacy.example", PAY]);
 }
 
 #[test]
 fn a_listener_that_captures_a_port_costs_only_those_who_have_it() {
     let listener = "egress: [{port: {number: 80}, hosts: [./*]}, {hosts: ['*/*']}]";
     World::passthrough().with("Sidecar", "other/default", listener).adds(&[]);
-    World::passthrough().with("Sidecar", "shop/default", listener).adds(&[PAY, "*/front.shop.svc.test"]);
+    World::passthrough().with("Sidecar", "shop/default", listener).adds(&[
+        PAY,
+        "*/front.shop.svc.test",
+        "*/gateway.root.svc.test",
+    ]);
     let entry = "{hosts: [a.example], exportTo: [.], ports: [{number: 80, protocol: TCP}]}";
     World::passthrough().with("ServiceEntry", "other/a", entry).adds(&[]);
 }
@@ -137,11 +140,7 @@ fn services_that_a_first_call_cannot_reach_are_imported() {
     service("{type: ExternalName, externalName: db.example., clusterIPs: []}").adds(&[db, "*/db.example"]);
     service("ports: [{name: mysql, port: 80}]").adds(&[db]);
     service("ports: [{name: http, appProtocol: tcp, port: 80}]").adds(&[db]);
-    service("ports: [{name: tcp, protocol: UDP, port: 80}]").adds(&[]);
-    let mysql = service("ports: [{name: mysql, port: 3306}]");
-    mysql.adds(&[]);
-    let entry = "{hosts: [rds.example], ports: [{number: 3306, protocol: TCP}]}";
-    mysql.with("ServiceEntry", "data/rds", entry).adds(&[db, "*/rds.example"]);
+    service("ports: [{name: tcp, protocol: UDP, port: 80}]").without("Pod", "data/db-pod").adds(&[]);
 }
 
 #[test]
@@ -179,17 +178,13 @@ fn case_04_nothing_is_imported_from_namespaces_that_istiod_does_not_see() {
     let world = world.calls(CALLER, "legacy/web").with("VirtualService", "legacy/rules", "hosts: [pay.bank.svc.test]");
     world.adds(&["*/db.legacy.svc.test", "*/web.legacy.svc.test", PAY]);
     let world = world.with("ServiceEntry", "legacy/api", "hosts: [a.example]");
-    world
-        .with("VirtualService", "root/web", "hosts: [web.legacy.svc.test]")
-        .service("root/in", "{}")
-        .hiding_legacy()
-        .adds(&[]);
+    world.hiding_legacy().adds(&[]);
 }
 
 #[test]
 fn case_14_what_the_proxy_itself_calls_is_imported() {
     let providers = "extensionProviders: [{name: t, opentelemetry: {service: obs/otel.obs.svc.test}}, {name: f, envoyFileAccessLog: {}},
-        {name: lazyxds, envoyHttpAls: {service: logs.us.svc.test}}]";
+        {name: lazyxds, envoyTcpAls: {service: logs.us.svc.test}}]";
     World::passthrough().config(providers).adds(&["*/otel.obs.svc.test"]);
     let filter = "configPatches: [{patch: {value: {cluster_name: 'outbound|8081||limits.obs.svc.test'}}}]";
     World::passthrough().with("EnvoyFilter", "root/limits", filter).adds(&["*/limits.obs.svc.test"]);

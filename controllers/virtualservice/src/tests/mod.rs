@@ -1,9 +1,12 @@
 //! From the objects in a mesh to what is written for its callers.
 
 mod callers;
+mod first_calls;
 mod imports;
 mod logging;
 mod mtls;
+mod outsiders;
+mod proxies;
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -12,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{Call, Calls},
+    api::{Call, Calls, EXTENSIONS},
     mesh::Snapshot,
     plan::{self, Imports},
     settings::{FirstCall, Settings},
@@ -21,7 +24,12 @@ use crate::{
 
 const CALLER: &str = "shop/front";
 
-/// Starts with the caller `shop/front`, the Service `bank/pay`, and a mesh configuration that feeds us.
+const PAY: &str = "*/pay.bank.svc.test";
+/// The extension provider that the manual asks for.
+const PROVIDER: &str = "{name: lazyxds, envoyTcpAls: {service: logs.us.svc.test}}";
+
+/// Starts with the caller `shop/front`, the Services `bank/pay` and `root/gateway`, and a mesh
+/// configuration that feeds us.
 #[derive(Clone)]
 struct World {
     first_call: Option<FirstCall>,
@@ -32,7 +40,8 @@ struct World {
 impl World {
     fn new(first_call: Option<FirstCall>) -> Self {
         let world = Self { first_call, objects: Vec::new(), learned: Vec::new() };
-        world.config("{}").service(CALLER, "{}").annotate(CALLER, "lazy-xds", "true").service("bank/pay", "{}")
+        let world = world.config("{}").service("root/gateway", "{}");
+        world.service(CALLER, "{}").annotate(CALLER, "lazy-xds", "true").service("bank/pay", "{}")
     }
 
     fn passthrough() -> Self {
@@ -41,6 +50,15 @@ impl World {
 
     fn mtls() -> Self {
         Self::new(Some(FirstCall::Mtls))
+    }
+
+    fn both_modes() -> [Self; 2] {
+        [Self::passthrough(), Self::mtls()]
+    }
+
+    fn without(mut self, kind: &'static str, key: &str) -> Self {
+        self.objects.retain(|it| (it.0, &it.1) != (kind, &key.into()));
+        self
     }
 
     fn object(mut self, kind: &'static str, key: &str, mut object: Value) -> Self {
@@ -57,11 +75,14 @@ impl World {
     }
 
     /// Unless `spec` says otherwise, it selects `app: <name>` and has one HTTP port.
+    /// It has the pod `<name>-pod`, with a sidecar.
     fn service(self, key: &str, spec: &str) -> Self {
         let usual = json!({
             "selector": {"app": Key::from(key).name}, "clusterIPs": ["10.0.0.1"], "ports": [{"name": "http", "port": 80}],
         });
-        self.object("Service", key, json!({"spec": overlaid(usual, spec)}))
+        let spec = overlaid(usual, spec);
+        let labels = overlaid(spec["selector"].clone(), "security.istio.io/tlsMode: istio");
+        self.pod(&format!("{key}-pod"), &labels.to_string()).object("Service", key, json!({"spec": spec}))
     }
 
     fn pod(self, key: &str, labels: &str) -> Self {
@@ -73,8 +94,12 @@ impl World {
     }
 
     fn config(self, settings: &str) -> Self {
-        let usual = yaml("extensionProviders: [{name: lazyxds, envoyHttpAls: {service: logs.us.svc.test}}]");
-        self.object("ConfigMap", "root/istio", json!({"data": {"mesh": overlaid(usual, settings).to_string()}}))
+        self.config_map("root/istio", settings)
+    }
+
+    fn config_map(self, key: &str, settings: &str) -> Self {
+        let usual = yaml(&format!("extensionProviders: [{PROVIDER}]"));
+        self.object("ConfigMap", key, json!({"data": {"mesh": overlaid(usual, settings).to_string()}}))
     }
 
     fn annotate(mut self, key: &str, name: &str, value: &str) -> Self {
@@ -118,6 +143,9 @@ impl World {
             sidecars: self.all("Sidecar"),
             envoy_filters: self.all("EnvoyFilter"),
             config_maps: self.all("ConfigMap"),
+            istiods: self.all("Deployment"),
+            workload_entries: self.all("WorkloadEntry"),
+            extensions: EXTENSIONS.iter().map(|kind| (kind.name, self.all(kind.name))).collect(),
             telemetries: self.all("Telemetry"),
             virtual_services: self.all("VirtualService"),
             gateway_routes: vec![("HTTPRoute", self.all("HTTPRoute"))],
@@ -151,6 +179,18 @@ impl World {
         let survey = self.survey();
         let obstacles = &survey.callers[&CALLER.into()].obstacles;
         assert!(matches!(&obstacles[..], [only] if only.contains(reason)), "{obstacles:?} is not just {reason}");
+    }
+
+    /// The rules of the caller's Telemetry, in short.
+    fn log_rules(&self, misses_only: bool) -> Vec<String> {
+        let telemetry = plan::telemetry(&self.survey().callers[&CALLER.into()], misses_only).unwrap_or_default();
+        let rules = telemetry["spec"]["accessLogging"].as_array().into_iter().flatten();
+        let words = |rule: &Value| {
+            let parts = [&rule["match"]["mode"], &rule["providers"][0]["name"], &rule["filter"]["expression"]];
+            let words = parts.into_iter().filter_map(|part| part.as_str());
+            words.chain((rule["disabled"] == true).then_some("off")).collect::<Vec<_>>().join(" ")
+        };
+        rules.map(words).collect()
     }
 
     fn sidecar(&self) -> Value {

@@ -1,9 +1,7 @@
 use serde_json::{Value, json};
 
-use super::{CALLER, World, yaml};
+use super::{CALLER, PAY, World, yaml};
 use crate::settings::FirstCall;
-
-const PAY: &str = "*/pay.bank.svc.test";
 
 fn common(world: &World, kind: &str, name: &str) -> Value {
     let mut objects = world.survey().common.unwrap().into_iter();
@@ -22,8 +20,6 @@ fn a_strict_mesh_saves_as_much_as_any() {
         resolution: NONE, ports: [{number: 80, name: http-80, protocol: HTTP}]}";
     assert_eq!(common(&world, "ServiceEntry", "logs-mtls"), yaml(entry));
     assert_eq!(common(&world, "DestinationRule", "logs-mtls")["trafficPolicy"]["tls"]["mode"], "ISTIO_MUTUAL");
-    let hosts = "[short-names.quintet.invalid, '*.svc', '*.bank', '*.shop']";
-    assert_eq!(common(&world, "VirtualService", "logs-short-names")["hosts"], yaml(hosts));
 }
 
 #[test]
@@ -38,8 +34,6 @@ fn what_the_wildcard_cannot_carry_is_imported() {
         .pod("bank/pay-1", "app: pay")
         .pod("bank/pay-2", "{app: pay, security.istio.io/tlsMode: istio}")
         .adds(&[PAY]);
-    let private = world().service("other/web", "{}").annotate("other/web", "networking.istio.io/exportTo", ".");
-    private.pod("other/web-1", "app: web").adds(&[PAY, "*/front.shop.svc.test"]);
     let crowded = (1..=256).fold(world(), |world, port| {
         world.service(&format!("many/s{port}"), &format!("ports: [{{name: http, port: {}}}]", 1000 + port))
     });
@@ -53,35 +47,8 @@ fn what_the_wildcard_cannot_carry_is_imported() {
     rule("{mode: ISTIO_MUTUAL}").adds(&[]);
     // `*.bank` would also be a rule for this host, and `*.test` for every Service.
     world().with("ServiceEntry", "out/web", "hosts: [first.bank]").adds(&[PAY, "*/first.bank"]);
+    world().with("ServiceEntry", "out/db", "hosts: [db1]").adds(&[PAY, "*/front.shop.svc.test", "*/db1"]);
     world().service("test/web", "{}").adds(&["*/web.test.svc.test"]);
-}
-
-#[test]
-fn calls_that_leave_the_mesh_are_kept_from_the_wildcard() {
-    let world = (World::mtls().hiding_legacy().service("legacy/web", "{}"))
-        .service("bank/alias", "{type: ExternalName, externalName: a.example}");
-    let hosts = "[alias.bank.svc.test, alias.bank.svc, alias.bank, web.legacy.svc.test, web.legacy.svc, outside.quintet.invalid]";
-    assert_eq!(common(&world, "VirtualService", "logs-outside")["hosts"], yaml(hosts));
-
-    let outside = |world: World| common(&world, "VirtualService", "logs-outside")["hosts"][0].clone();
-    let aliased = |port: u16| {
-        let entry = format!("{{hosts: [a.example], ports: [{{number: {port}, protocol: HTTP}}]}}");
-        World::mtls().service("bank/alias", "{type: ExternalName, externalName: a.example}").with(
-            "ServiceEntry",
-            "out/a",
-            &entry,
-        )
-    };
-    assert_eq!([outside(aliased(80)), outside(aliased(81))], [Value::Null, json!("alias.bank.svc.test")]);
-    let stateful = World::mtls().service("bank/db", "{clusterIPs: [None], ports: [{name: tcp, port: 1}]}");
-    assert_eq!(
-        outside(stateful.pod("bank/db-0", "{app: db, statefulset.kubernetes.io/pod-name: db-0}")),
-        "db-0.db.bank.svc.test"
-    );
-
-    let headless = World::mtls().hiding_legacy().service("legacy/db", "clusterIPs: [None]");
-    headless.adds(&[PAY, "*/front.shop.svc.test"]);
-    assert_eq!(headless.survey().common, Some(Vec::new()));
 }
 
 #[test]
@@ -92,7 +59,7 @@ fn a_caller_is_only_observed_where_the_wildcard_would_not_hold() {
     World::mtls().with("Sidecar", "shop/other", locked).is_observed_for("would open the REGISTRY_ONLY");
     World::passthrough().with("Sidecar", "shop/other", locked).adds(&[]);
     let own = World::mtls().service("us/tool", "{}").annotate("us/tool", "lazy-xds", "true");
-    assert!(!own.survey().callers[&"us/tool".into()].is_restricted());
+    assert!(!own.survey().callers[&"us/tool".into()].can_be_restricted());
     assert_eq!(common(&own, "ServiceEntry", "logs-mtls")["exportTo"], json!(["shop"]));
 }
 

@@ -22,7 +22,8 @@ pub async fn every_form_of_call_is_learned_and_nothing_is_restricted_unasked() -
     let api = &rig.api;
     let [a, b] = [rig.service("mesh/a", "tcp", 1).await?, rig.service("mesh/b", "http", 80).await?];
     let cart = rig.service("mesh/cart", "http", 80).await?;
-    for name in ["c", "d", "e", "f", "g", "g-v2", "h", "unused"] {
+    api.namespace("default").await?;
+    for name in ["c", "d", "e", "f", "g", "g-v2", "h", "i", "unused"] {
         rig.service(&format!("default/{name}"), "http", 80).await?;
     }
     api.put(VIRTUAL_SERVICE, "default/g", route("g", "g-v2")).await?;
@@ -37,6 +38,9 @@ pub async fn every_form_of_call_is_learned_and_nothing_is_restricted_unasked() -
     }
     stream.send(&entry("", "f.default", "outbound|80||unused.default.svc.cluster.local"));
     stream.send(&entry("", "", "outbound|80|v2|g-v2.default.svc.cluster.local"));
+    // Envoy's TCP logger sends no authority, and the last Service is in another cluster.
+    stream.send(&entry(&b, "", "outbound|80||i.default.svc.cluster.local"));
+    stream.send(&entry("192.0.2.1", "far.away", "outbound|80||far.away.svc.cluster.local"));
     stream.send(&entry("", "unused.default", "inbound|80||")).send(&entry("", "nothing", "")).send(&entry(
         "",
         "no.example",
@@ -44,7 +48,16 @@ pub async fn every_form_of_call_is_learned_and_nothing_is_restricted_unasked() -
     ));
     rig.pod("late", "127.0.0.1").await?;
     stream.close().await?;
-    let default = ["default/c", "default/d", "default/e", "default/f", "default/g", "default/h"];
+    let default = [
+        "default/c",
+        "default/d",
+        "default/e",
+        "default/f",
+        "default/g",
+        "default/h",
+        "default/i",
+        "far.away.svc.cluster.local",
+    ];
     rig.until_learned(&[&["api.example"][..], &default, &["mesh/a", "mesh/b", "mesh/cart"]].concat()).await?;
 
     let events = api.until_events("mesh", "Observing").await?;
@@ -111,6 +124,9 @@ pub async fn case_06_13_a_new_edge_rewrites_one_sidecar_and_a_plain_one_shows() 
     for name in &callees {
         rig.service(&format!("mesh/{name}"), "http", 80).await?;
     }
+    for name in callees.iter().map(String::as_str).chain(["front", "cart"]) {
+        api.put(RECORD, &format!("mesh/{name}"), scenario::heard()).await?;
+    }
     api.annotate(quintet::kinds::NAMESPACE, "mesh", "lazy-xds", Some("true")).await?;
     let (replica, receiver) = rig.start().await?;
     replica.until_metric("virtualservice_caller_restricted", "", |callers| callers == 22).await?;
@@ -175,15 +191,17 @@ pub async fn earlier_calls_come_from_prometheus() -> Result<()> {
     let rig =
         Rig::with_caller(json!({"firstCall": "passthrough", "prometheusAddress": format!("http://{address}")})).await?;
     let api = &rig.api;
-    for name in ["db", "missed", "routed", "routed-v2", "theirs"] {
+    for name in ["db", "missed", "paid", "routed", "routed-v2", "theirs"] {
         rig.service(&format!("mesh/{name}"), "http", 80).await?;
     }
     api.put(VIRTUAL_SERVICE, "mesh/routed", route("routed", "routed-v2")).await?;
 
-    // A Prometheus that is down holds nothing up.
-    let (replica, _) = rig.start().await?;
+    // A Prometheus that is down holds up no caller that has been heard.
+    let (replica, receiver) = rig.start().await?;
     api.until_events("mesh", "SeedingFailed").await?;
-    api.get(SIDECAR, CHILD).await?;
+    api.ensure_absent(SIDECAR, CHILD).await?;
+    envoy::log_call(&receiver, "front.mesh", "", "cart").await?;
+    api.until_exists(SIDECAR, CHILD).await?;
     replica.process.terminate().await?;
 
     let series = |metric: &str, workload: &str, destination: &str| {
@@ -194,7 +212,7 @@ pub async fn earlier_calls_come_from_prometheus() -> Result<()> {
         json!({"record": metric, "expr": "vector(1)", "labels": labels})
     };
     let rules = [
-        series("istio_requests_total", "front", "cart.mesh.svc.cluster.local"),
+        series("istio_requests_total", "front", "paid.mesh.svc.cluster.local"),
         series("istio_requests_total", "front", "missed:80"),
         series("istio_requests_total", "front", "routed-v2.mesh.svc.cluster.local"),
         series("istio_requests_total", "front", "unknown"),
@@ -216,11 +234,12 @@ pub async fn earlier_calls_come_from_prometheus() -> Result<()> {
     })
     .await?;
     let _replica = rig.start().await?;
-    rig.until_learned(&["mesh/cart", "mesh/db", "mesh/missed", "mesh/routed"]).await?;
+    rig.until_learned(&["mesh/cart", "mesh/db", "mesh/missed", "mesh/paid", "mesh/routed"]).await?;
     api.until(RECORD, FRONT, "has no warning", |it| it["status"]["warnings"].is_null()).await?;
     let seeded = api.get(RECORD, FRONT).await?["spec"]["seeded"].take();
     api.delete(SERVICE, "mesh/db").await?;
-    expect_imports(api, &[CART, "*/missed.mesh.svc.cluster.local", "*/routed.mesh.svc.cluster.local"]).await?;
+    let hosts = ["cart", "missed", "paid", "routed"].map(|name| format!("*/{name}.mesh.svc.cluster.local"));
+    expect_imports(api, &hosts.each_ref().map(String::as_str)).await?;
     ensure_eq!(api.get(RECORD, FRONT).await?["spec"]["seeded"], seeded);
     Ok(())
 }

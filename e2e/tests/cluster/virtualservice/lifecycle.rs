@@ -15,9 +15,8 @@ const ENVOY_FILTER: Kind = Kind::new("networking.istio.io/v1alpha3", "EnvoyFilte
 const HTTP_ROUTE: Kind = Kind::new("gateway.networking.k8s.io/v1", "HTTPRoute", "httproutes");
 
 pub async fn routes_are_followed_through_finalizers_outages_and_late_crds() -> Result<()> {
-    let mut rig = Rig::with_caller(scenario::values()).await?;
+    let mut rig = Rig::with_heard_caller(scenario::values()).await?;
     let (api, link) = (&rig.api.clone(), Link::to(rig.plane.address).await?);
-    rig.service("istio-system/ingress", "http", 80).await?;
     let _replica = rig.start_via(link.address, &[]).await?;
     let held = json!({"metadata": {"finalizers": ["example.com/hold"]}, "spec": {"hosts": ["held.example"]}});
     api.put(VIRTUAL_SERVICE, "default/held", held).await?;
@@ -99,13 +98,14 @@ pub async fn case_08_11_lazyxds_is_taken_over_and_a_restart_writes_nothing() -> 
 }
 
 pub async fn case_09_disabling_and_release_remove_everything() -> Result<()> {
-    let rig = Rig::with_caller(json!({"firstCall": "mtls"})).await?;
+    let rig = Rig::with_heard_caller(json!({"firstCall": "mtls"})).await?;
     let api = &rig.api;
     api.put(SERVICE_ENTRY, "quintet/theirs", json!({"spec": {"hosts": ["a.example"]}})).await?;
     let (replica, _) = rig.start().await?;
     rig.until_verdict("Restricted").await?;
     let all = written(api).await?;
-    ensure_eq!(all.lines().count(), 8);
+    // The number of the last depends on the addresses that the Services were given.
+    ensure_eq!(all.lines().filter(|name| !name.contains("-addresses-")).count(), 9);
     api.delete(SERVICE_ENTRY, "quintet/virtualservice-mtls").await?;
     api.until_exists(SERVICE_ENTRY, "quintet/virtualservice-mtls").await?;
 
@@ -119,6 +119,7 @@ pub async fn case_09_disabling_and_release_remove_everything() -> Result<()> {
     api.annotate(SERVICE, FRONT, "lazy-xds", Some("false")).await?;
     until_written("").await?;
     api.annotate(SERVICE, FRONT, "lazy-xds", Some("true")).await?;
+    api.put(RECORD, FRONT, scenario::heard()).await?;
     until_written(&all).await?;
 
     api.annotate(SERVICE, FRONT, "quintet.dev/paused", Some("true")).await?;
@@ -138,7 +139,7 @@ pub async fn case_09_disabling_and_release_remove_everything() -> Result<()> {
 }
 
 pub async fn case_05_explain_and_graph_say_why() -> Result<()> {
-    let rig = Rig::with_caller(scenario::values()).await?;
+    let rig = Rig::with_heard_caller(scenario::values()).await?;
     let api = &rig.api;
     for name in ["reviews", "a", "b", "c", "d", "e"] {
         rig.service(&format!("mesh/{name}"), "http", 80).await?;
@@ -152,7 +153,7 @@ pub async fn case_05_explain_and_graph_say_why() -> Result<()> {
         rig.command("explain mesh/front").await?,
         "\
 mesh/front is restricted by Sidecar lazyxds-front.
-It holds 3 of 10 hosts, which saves 70%. 2 are held even if never called.
+It holds 4 of 11 hosts, which saves 63%. 3 are held even if never called.
 
 IMPORT                                       REASON
 */cart.mesh.svc.cluster.local                called
@@ -171,7 +172,7 @@ istio-system/*                               Istio's control plane
     api.until_gone(SIDECAR, CHILD).await?;
     for (arguments, words) in [
         ("graph", "CALLER       CALLEE      LAST SEEN\nmesh/front   mesh/cart   20"),
-        ("explain mesh/front", "is not restricted: Sidecar mesh/mine selects its pods.\nRestricted, it would hold 3"),
+        ("explain mesh/front", "is not restricted: Sidecar mesh/mine selects its pods.\nRestricted, it would hold 4"),
         ("explain mesh/front --first-call=mtls", "carries a first call over mTLS"),
         ("explain mesh/cart", "neither it nor its Namespace has the annotation"),
         ("explain default/kubernetes", "it selects no pods"),
@@ -185,7 +186,7 @@ istio-system/*                               Istio's control plane
 }
 
 pub async fn no_sidecar_is_written_before_what_a_first_call_needs() -> Result<()> {
-    let rig = Rig::with_caller(json!({"firstCall": "mtls"})).await?;
+    let rig = Rig::with_heard_caller(json!({"firstCall": "mtls"})).await?;
     let api = &rig.api;
     let obstacles = [(TELEMETRY, CHILD), (SERVICE_ENTRY, "quintet/virtualservice-mtls")];
     for (kind, key) in obstacles {

@@ -12,7 +12,7 @@ pub use learning::*;
 pub use lifecycle::*;
 use quintet::{
     Kind,
-    kinds::{POD, SERVICE},
+    kinds::{CONFIG_MAP, POD, SERVICE},
 };
 use serde_json::{Value, json};
 
@@ -36,7 +36,7 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
     }
 }
 
-pub const RECORD: Kind = Kind::new("quintet.dev/v1alpha1", "CallRecord", "callrecords");
+pub const RECORD: Kind = scenario::RECORD;
 pub const PEER_AUTHENTICATION: Kind = Kind::new("security.istio.io/v1", "PeerAuthentication", "peerauthentications");
 pub const SERVICE_ENTRY: Kind = Kind::new("networking.istio.io/v1", "ServiceEntry", "serviceentries");
 const FRONT: &str = "mesh/front";
@@ -64,6 +64,13 @@ impl Rig {
         rig.api.apply("mesh", include_str!("../../../../examples/virtualservice.yaml")).await?;
         rig.pod("front", "127.0.0.1").await?;
         rig.service("mesh/cart", "http", 80).await?;
+        Ok(rig)
+    }
+
+    /// The same, once `front` has been heard.
+    pub async fn with_heard_caller(values: Value) -> Result<Self> {
+        let rig = Self::with_caller(values).await?;
+        rig.api.put(RECORD, FRONT, scenario::heard()).await?;
         Ok(rig)
     }
 
@@ -100,10 +107,11 @@ impl Rig {
         self.api.patch_status(POD, &key, json!({"podIP": ip})).await
     }
 
-    /// Returns its address.
+    /// Makes a Service and its pod, and returns its address.
     async fn service(&self, key: &str, protocol: &str, port: u16) -> Result<String> {
         let spec =
             json!({"selector": {"app": quintet::Key::from(key).name}, "ports": [{"name": protocol, "port": port}]});
+        scenario::put_pod(&self.api, key).await?;
         self.api.put(SERVICE, key, json!({"spec": spec})).await?;
         Ok(e2e::text(&self.api.get(SERVICE, key).await?["spec"]["clusterIP"]).into())
     }
@@ -126,10 +134,14 @@ pub async fn case_07_12_core_job() -> Result<()> {
     leader.until_metric("leader_election_master_status", "", |leading| leading == 1).await?;
     let (standby, receiver) = rig.start().await?;
     rig.pod("front", "127.0.0.1").await?;
+    for name in scenario::CALLEES {
+        scenario::put_pod(api, &format!("mesh/{name}")).await?;
+    }
     scenario::core_job(api, async |dialled, authority| {
         // Until the standby's cache shows the caller, its log means nothing.
-        standby.until_metric("virtualservice_caller_restricted", FRONT, |restricted| restricted == 1).await?;
-        envoy::log_call(&receiver, "front.mesh", dialled, authority).await
+        envoy::log_call(&receiver, "front.mesh", dialled, authority).await?;
+        ensure_eq!(standby.metric("virtualservice_caller_callees", FRONT).await?, 1);
+        Ok(())
     })
     .await?;
     let logging = json!([{"match": {"mode": "CLIENT"}, "providers": [{"name": "lazyxds"}]}]);
@@ -155,9 +167,22 @@ pub async fn case_07_12_core_job() -> Result<()> {
     rig.until_verdict("REGISTRY_ONLY").await?;
     api.ensure_absent(SIDECAR, CHILD).await?;
 
+    // A typo in the mesh configuration costs no Telemetry, as its removal would close connections.
+    api.put(CONFIG_MAP, "istio-system/istio", json!({"data": {"mesh": "]"}})).await?;
+    rig.until_verdict("cannot be read").await?;
+    api.get(TELEMETRY, CHILD).await?;
+
     // No garbage collector runs here, so this is the pass over a deleted key.
     api.delete(SERVICE, FRONT).await?;
     api.until_gone(RECORD, FRONT).await?;
     ensure_eq!(scenario::written(api).await?, "");
+
+    // Its successor has learned nothing, and so is not restricted.
+    scenario::configure_mesh(api, json!({})).await?;
+    api.apply("mesh", include_str!("../../../../examples/virtualservice.yaml")).await?;
+    rig.until_verdict("no access log has come").await?;
+    api.ensure_absent(SIDECAR, CHILD).await?;
+    let explanation = rig.command("explain mesh/front").await?;
+    anyhow::ensure!(explanation.contains("is not restricted: no access log has come"), "{explanation}");
     Ok(())
 }

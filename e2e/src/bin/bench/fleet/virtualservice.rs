@@ -1,4 +1,4 @@
-//! Lazy callers, each with a Service and a pod.
+//! Lazy callers, each with a Service and a pod, and heard already.
 
 use std::{net::Ipv4Addr, process::Command};
 
@@ -21,7 +21,7 @@ impl VirtualService {
 
 impl Fleet for VirtualService {
     const CHART: &str = "virtualservice";
-    const KIND: Kind = Kind::new("quintet.dev/v1alpha1", "CallRecord", "callrecords");
+    const KIND: Kind = virtualservice::RECORD;
     const BATCH_WINDOW: f64 = 100.0;
 
     async fn install(plane: &ControlPlane, _: usize) -> Result<(Self, Release)> {
@@ -38,7 +38,7 @@ impl Fleet for VirtualService {
         let (mut pod, mut service) = (load::pod(key), load::service(key));
         pod.1["metadata"]["labels"]["security.istio.io/tlsMode"] = "istio".into();
         service.1["metadata"]["annotations"]["lazy-xds"] = "true".into();
-        vec![pod, service]
+        vec![(Self::KIND, virtualservice::heard()), pod, service]
     }
 
     fn change(round: usize) -> (Kind, Value) {

@@ -4,7 +4,9 @@ use anyhow::{Result, ensure};
 use e2e::{
     Api, ControlPlane, Node, Release, ThirdParty, envoy,
     proxy::{Call, Tap},
-    scenarios::virtualservice::{SIDECAR, TELEMETRY, VIRTUAL_SERVICE, configure_mesh},
+    scenarios::virtualservice::{
+        SIDECAR, TELEMETRY, VIRTUAL_SERVICE, configure_mesh, http_service, pod_labels, put_pod,
+    },
 };
 use quintet::{
     Key, Kind,
@@ -23,8 +25,9 @@ pub struct VirtualService {
     api: Api,
 }
 
+/// A caller's Service. It has no HTTP port, or its random address would show in the wildcard.
 fn service(name: &str) -> Value {
-    json!({"spec": {"selector": {"app": name}, "ports": [{"name": "http", "port": 80}]}})
+    json!({"spec": {"selector": {"app": name}, "ports": [{"name": "stats", "protocol": "UDP", "port": 8125}]}})
 }
 
 impl Scenario for VirtualService {
@@ -41,8 +44,13 @@ impl Scenario for VirtualService {
         let api = plane.api.clone();
         ThirdParty::ISTIO.install(&api).await?;
         configure_mesh(&api, json!({})).await?;
-        for name in ["cart", "reviews", "search"] {
-            api.put(SERVICE, &format!("{NAMESPACE}/{name}"), service(name)).await?;
+        api.delete(SERVICE, "istio-system/ingress").await?;
+        for (name, address) in [("cart", "10.96.0.11"), ("reviews", "10.96.0.21"), ("search", "10.96.0.31")] {
+            let key = format!("{NAMESPACE}/{name}");
+            let mut callee = http_service(name);
+            callee["spec"]["clusterIP"] = address.into();
+            api.put(SERVICE, &key, callee).await?;
+            put_pod(&api, &key).await?;
         }
         Ok((Self { api }, Release::install(plane, Self::CHART, json!({"firstCall": "mtls"})).await?))
     }
@@ -52,9 +60,9 @@ impl Scenario for VirtualService {
     }
 
     fn objects(name: &str) -> Vec<(Kind, Value)> {
-        let (mut caller, labels) = (service(name), json!({"app": name, "security.istio.io/tlsMode": "istio"}));
+        let mut caller = service(name);
         caller["metadata"] = json!({"annotations": {"lazy-xds": "true"}});
-        vec![(POD, json!({"metadata": {"labels": labels}, "spec": Node::pod_spec(&[])})), (SERVICE, caller)]
+        vec![(POD, json!({"metadata": {"labels": pod_labels(name)}, "spec": Node::pod_spec(&[])})), (SERVICE, caller)]
     }
 
     async fn check_good(&self, key: &Key, replicas: &[Ipv4Addr]) -> Result<()> {
@@ -91,7 +99,7 @@ impl Scenario for VirtualService {
     }
 
     fn all_options(name: &str) -> Value {
-        let mut caller = service(name);
+        let mut caller = http_service(name);
         caller["metadata"] = json!({"annotations": {"lazy-xds": "true", "quintet.dev/dependencies": "search"}});
         caller["spec"]["ports"][0]["appProtocol"] = "http".into();
         caller

@@ -1,0 +1,56 @@
+//! The projection of what makes a proxy call for itself. No access log shows those calls.
+
+use std::collections::BTreeSet;
+
+use quintet::Projection;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::source::Source;
+use crate::host;
+
+/// A WasmPlugin, a TrafficExtension or a RequestAuthentication.
+#[derive(PartialEq, Deserialize)]
+#[serde(from = "Source<Value>")]
+pub struct Extension(pub Mentions);
+
+impl From<Source<Value>> for Extension {
+    fn from(Source { spec, .. }: Source<Value>) -> Self {
+        let mut mentions = Mentions::default();
+        mentions.search(&spec);
+        Self(mentions)
+    }
+}
+
+impl Projection for Extension {}
+
+/// The hosts in free-form configuration or code.
+#[derive(Debug, Default, PartialEq)]
+pub struct Mentions {
+    /// Those in the name of a cluster.
+    pub clusters: BTreeSet<String>,
+    /// Every other word with a dot. Most are no hosts.
+    pub words: BTreeSet<String>,
+}
+
+impl Mentions {
+    /// Adds what any string in `value` mentions.
+    pub fn search(&mut self, value: &Value) {
+        match value {
+            Value::String(text) => self.search_text(text),
+            Value::Array(items) => items.iter().for_each(|item| self.search(item)),
+            Value::Object(members) => members.values().for_each(|member| self.search(member)),
+            _ => {}
+        }
+    }
+
+    pub fn search_text(&mut self, text: &str) {
+        for word in text.split(|c: char| !c.is_ascii_alphanumeric() && !"|.-*".contains(c)) {
+            if let Some(host) = host::of_cluster(word) {
+                self.clusters.insert(host.into());
+            } else if word.contains('.') {
+                self.words.insert(word.trim_end_matches('.').into());
+            }
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Which first calls the wildcard can carry without catching a call to anything else.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use quintet::Key;
+
+use super::{
+    outsiders::{self, Outsider},
+    view::View,
+    wildcard::{self, PLAIN_DOMAIN},
+};
+use crate::{host, mesh::workloads::Service};
+
+/// The most that a ServiceEntry takes.
+const MAX_PORTS: usize = 256;
+/// How many more exceptions than lazy Services the wildcard may have.
+const SPARE_EXCEPTIONS: usize = 100;
+
+/// The first calls that the wildcard carries.
+#[derive(Default)]
+pub struct Coverage {
+    pub ports: BTreeSet<u16>,
+    /// The endings of the [`short_names`] that it takes.
+    pub suffixes: BTreeSet<String>,
+    pub outsiders: Vec<Outsider>,
+    /// Why it carries nothing.
+    hindrance: Option<String>,
+}
+
+/// The Hosts of an HTTP Service that do not end in `.svc` or the cluster's domain, each split into a stem and a suffix.
+/// A route is found by the suffix, which is the namespace or the last digit of an address.
+pub fn short_names(key: &Key, service: &Service) -> Vec<(String, String)> {
+    if service.ports.is_empty() || service.addresses.is_empty() || !service.is_http() {
+        return Vec::new();
+    }
+    let mut names = vec![(key.name.clone(), format!(".{}", key.namespace))];
+    for address in service.addresses.iter().filter(|address| address.is_ipv4()) {
+        let mut stem = address.to_string();
+        let digit = stem.split_off(stem.len() - 1);
+        names.push((stem, digit));
+    }
+    names
+}
+
+impl Coverage {
+    /// Covers as much of the `lazy` Services as can be.
+    pub fn new(view: &View, lazy: &[(&Key, &Service)]) -> Self {
+        let ports = ports(view, lazy);
+        let outsiders = outsiders::find(view, &ports);
+        let hindrance = if outsiders.len() > lazy.len() + SPARE_EXCEPTIONS {
+            Some("the wildcard would need more exceptions than it saves imports".into())
+        } else {
+            rival(view, &outsiders).map(|rule| format!("the wildcard would displace that of {rule}"))
+        };
+        if hindrance.is_some() {
+            return Self { hindrance, ..Self::default() };
+        }
+        Self { ports, suffixes: suffixes(view, lazy), outsiders, hindrance }
+    }
+
+    /// Why a first call to a Service would not be carried.
+    pub fn gap(&self, key: &Key, service: &Service) -> Option<String> {
+        if self.hindrance.is_some() {
+            return self.hindrance.clone();
+        }
+        let mut names = short_names(key, service).into_iter();
+        if let Some((stem, suffix)) = names.find(|(_, suffix)| !self.suffixes.contains(suffix)) {
+            return Some(format!("the wildcard cannot tell {stem}{suffix} from a host outside"));
+        }
+        let port = service.ports.iter().find(|port| !self.ports.contains(&port.number))?;
+        Some(format!("the wildcard cannot take port {}", port.number))
+    }
+}
+
+/// The most used ports of the `lazy` Services.
+fn ports(view: &View, lazy: &[(&Key, &Service)]) -> BTreeSet<u16> {
+    let mut uses = BTreeMap::<u16, usize>::new();
+    for port in lazy.iter().flat_map(|(_, service)| &service.ports) {
+        *uses.entry(port.number).or_default() += 1;
+    }
+    // No list of exceptions could have every name of a hidden headless Service's pods.
+    let hidden = view.mesh.services.iter().filter(|(key, it)| it.is_headless() && !view.is_public(key, it));
+    for port in hidden.flat_map(|(_, service)| &service.ports) {
+        uses.remove(&port.number);
+    }
+    let mut ports: Vec<u16> = uses.keys().copied().collect();
+    ports.sort_by_key(|number| Reverse(uses[number]));
+    ports.into_iter().take(MAX_PORTS).collect()
+}
+
+/// Leaves out each suffix whose rule would also be one for somebody's domain.
+fn suffixes(view: &View, lazy: &[(&Key, &Service)]) -> BTreeSet<String> {
+    let entries = view.mesh.entries.iter().flat_map(|(_, entry)| &entry.hosts);
+    let routed = view.mesh.virtual_services.iter().flat_map(|(_, rules)| &rules.hosts);
+    let theirs = entries.chain(routed.filter(|host| host.starts_with('*'))).map(|host| host.to_ascii_lowercase());
+    let ours = [wildcard::host(view.settings), format!("*.{PLAIN_DOMAIN}"), "*.svc".into()];
+    let taken: Vec<String> = theirs.chain(ours).collect();
+
+    let names = lazy.iter().flat_map(|(key, service)| short_names(key, service));
+    let mut suffixes: BTreeSet<String> = names.map(|(_, suffix)| suffix).collect();
+    suffixes.retain(|suffix| {
+        let pattern = format!("*{suffix}");
+        let is_valid = suffix.strip_prefix('.').is_none_or(host::is_importable);
+        is_valid && !taken.iter().any(|host| host::covers(&pattern, host) || host::covers(host, &pattern))
+    });
+    suffixes
+}
+
+/// A user's wildcard that ours would outrank, or that istiod drops once ours matches it.
+fn rival(view: &View, outsiders: &[Outsider]) -> Option<String> {
+    let ours = wildcard::host(view.settings);
+    let covers_ours = |pattern: &str| host::covers(pattern, &ours) || host::covers(pattern, "*.svc");
+    if let Some((key, _)) = view.mesh.entries.iter().find(|(_, entry)| entry.hosts.iter().any(|it| covers_ours(it))) {
+        return Some(format!("ServiceEntry {key}"));
+    }
+    let is_rival = |pattern: &String| {
+        pattern.starts_with('*') && (covers_ours(pattern) || outsiders.iter().any(|it| host::covers(pattern, &it.host)))
+    };
+    let (key, _) = view.mesh.virtual_services.iter().find(|(_, rules)| rules.hosts.iter().any(is_rival))?;
+    Some(format!("VirtualService {key}"))
+}

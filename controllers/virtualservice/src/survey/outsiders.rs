@@ -1,0 +1,127 @@
+//! The names under the wildcard that a sidecar with the whole mesh would pass through as they are.
+//! Each needs an exception, but only where neither its Service nor a rule of the user's has a route.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use quintet::Key;
+
+use super::{routes, view::View};
+use crate::{
+    host,
+    mesh::{
+        pod::Pod,
+        source::{Audience, Port},
+        workloads::Service,
+    },
+};
+
+/// Bounds a chain of ExternalName Services, which may be a loop.
+const MAX_ALIASES: usize = 8;
+/// The one port on which istiod routes a VirtualService's host that has no Service.
+const DEFAULT_PORT: u16 = 80;
+
+/// A hidden Service, an ExternalName or headless Service, or a pod of the last.
+pub struct Outsider {
+    /// Its full name.
+    pub host: String,
+    /// Who has a route for it, and on which ports.
+    routes: Vec<(Audience, Vec<u16>)>,
+}
+
+/// The ports and the namespaces for which some hosts are excepted.
+pub type Exceptions<'a> = BTreeMap<(Vec<u16>, Vec<&'a str>), Vec<&'a str>>;
+
+/// The outsiders of a wildcard that takes `ports`.
+pub fn find(view: &View, ports: &BTreeSet<u16>) -> Vec<Outsider> {
+    let mut outsiders = Vec::new();
+    for (key, service) in &view.mesh.services {
+        let full_name = view.full_name(key);
+        let mut hosts = vec![full_name.clone()];
+        let own_routes = if service.is_headless() {
+            let pods = view.pods_of(key, service).filter_map(Pod::hostname);
+            hosts.extend(pods.map(|pod| format!("{pod}.{full_name}")));
+            routes_to(view, &full_name, 0)
+        } else if service.alias_of.is_some() {
+            routes_to(view, &full_name, MAX_ALIASES)
+        } else if view.is_public(key, service) || !service.ports.iter().any(|port| ports.contains(&port.number)) {
+            continue;
+        } else {
+            // Those who can see it import it, and its address leads nowhere on other ports.
+            vec![(view.audience_of(key, service), ports.iter().copied().collect())]
+        };
+        for host in hosts {
+            let mut routes = own_routes.clone();
+            routes.extend(entries_for(view, &host));
+            routes.extend(virtual_services_for(view, &host));
+            outsiders.push(Outsider { host, routes });
+        }
+    }
+    outsiders
+}
+
+/// Groups the outsiders by where they have no route, among the wildcard's `ports` and `users`.
+pub fn exceptions<'a>(outsiders: &'a [Outsider], ports: &BTreeSet<u16>, users: &BTreeSet<&'a str>) -> Exceptions<'a> {
+    let mut exceptions = Exceptions::new();
+    for outsider in outsiders {
+        let mut namespaces_by_ports: BTreeMap<Vec<u16>, Vec<&str>> = BTreeMap::new();
+        for &namespace in users {
+            let unrouted: Vec<u16> =
+                ports.iter().copied().filter(|&port| !outsider.is_routed(namespace, port)).collect();
+            if !unrouted.is_empty() {
+                namespaces_by_ports.entry(unrouted).or_default().push(namespace);
+            }
+        }
+        for group in namespaces_by_ports {
+            exceptions.entry(group).or_default().push(&outsider.host);
+        }
+    }
+    exceptions
+}
+
+impl Outsider {
+    fn is_routed(&self, namespace: &str, port: u16) -> bool {
+        self.routes.iter().any(|(audience, ports)| ports.contains(&port) && audience.includes(namespace))
+    }
+}
+
+/// The routes that a Service or a ServiceEntry gives `host`. An alias has those of its target.
+fn routes_to(view: &View, host: &str, aliases_left: usize) -> Vec<(Audience, Vec<u16>)> {
+    let Some((key, service)) = service_named(view, host) else { return entries_for(view, host).collect() };
+    let audience = view.audience_of(&key, service);
+    match &service.alias_of {
+        None => vec![(audience, numbers(&service.ports))],
+        Some(_) if aliases_left == 0 => Vec::new(),
+        Some(target) => {
+            let routes = routes_to(view, target, aliases_left - 1).into_iter();
+            routes.map(|(others, ports)| (others.intersection(&audience), ports)).collect()
+        }
+    }
+}
+
+fn entries_for(view: &View, host: &str) -> impl Iterator<Item = (Audience, Vec<u16>)> {
+    let entries = view.mesh.entries.iter().filter(|(_, it)| it.hosts.iter().any(|pattern| host::covers(pattern, host)));
+    entries.map(|(key, entry)| (view.audience_of_entry(key, entry), numbers(&entry.ports)))
+}
+
+/// A VirtualService routes all its hosts on every port that one of them has.
+fn virtual_services_for(view: &View, host: &str) -> Vec<(Audience, Vec<u16>)> {
+    let mut routes = Vec::new();
+    for (key, rules) in view.virtual_services_for(host) {
+        let mut ports = vec![DEFAULT_PORT];
+        for host in rules.hosts.iter().map(|host| view.expand(host, key)) {
+            ports.extend(service_named(view, &host).into_iter().flat_map(|(_, service)| numbers(&service.ports)));
+            ports.extend(entries_for(view, &host).flat_map(|(_, ports)| ports));
+        }
+        routes.push((routes::audience_of(view, key, rules), ports));
+    }
+    routes
+}
+
+fn service_named<'a>(view: &View<'a>, host: &str) -> Option<(Key, &'a Service)> {
+    let key = host::service_named(host, &view.settings.domain)?;
+    view.service(&key).map(|service| (key, service))
+}
+
+fn numbers(ports: &[Port]) -> Vec<u16> {
+    ports.iter().map(|port| port.number).collect()
+}

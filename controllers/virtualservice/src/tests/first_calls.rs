@@ -1,0 +1,121 @@
+//! What is imported because a first call to it would fail, go astray, or stay unencrypted.
+
+use serde_json::json;
+
+use super::{CALLER, PAY, World, yaml};
+
+#[test]
+fn a_connection_that_is_not_http_never_starts_without_mtls() {
+    for port in ["redis", "tcp-db", "https", "unnamed"] {
+        World::passthrough().service("bank/pay", &format!("ports: [{{name: {port}, port: 6379}}]")).adds(&[PAY]);
+    }
+    World::passthrough().service("default/kubernetes", "{selector: {}, ports: [{name: https, port: 443}]}").adds(&[]);
+}
+
+#[test]
+fn each_http_port_has_a_listener_so_that_only_one_request_is_passed_through() {
+    let grpc = "ports: [{name: grpc, port: 9000}]";
+    let world = World::passthrough().service("bank/a", grpc).service("data/b", grpc).service("data/c", grpc);
+    world.adds(&["*/a.bank.svc.test"]);
+    world.clone().service("root/d", grpc).adds(&[]);
+    world.clone().annotate("bank/a", "networking.istio.io/exportTo", ".").adds(&["*/b.data.svc.test"]);
+    let narrowed = world.with("Sidecar", "shop/default", "egress: [{hosts: [data/*]}]");
+    assert!(narrowed.sidecar().to_string().contains("data/b.data.svc.test"));
+}
+
+#[test]
+fn a_service_entrys_hosts_are_imported_as_written() {
+    let world = World::passthrough().with("ServiceEntry", "data/orders", "hosts: [ordersdb]");
+    world.adds(&["*/ordersdb"]);
+    let lazy = world.annotate("data/orders", "lazy-xds", "true");
+    lazy.adds(&[]);
+    lazy.clone().calls(CALLER, "ordersdb").adds(&["*/ordersdb"]);
+    lazy.with("HTTPRoute", "data/route", "parentRefs: [{kind: ServiceEntry, name: orders}]").adds(&["*/ordersdb"]);
+}
+
+#[test]
+fn a_service_entry_may_name_a_service_that_istiod_does_not_discover() {
+    let world = World::passthrough().hiding_legacy().service("legacy/web", "{}");
+    world.with("ServiceEntry", "data/web", "hosts: [web.legacy.svc.test]").adds(&["*/web.legacy.svc.test"]);
+}
+
+#[test]
+fn a_service_whose_address_may_lead_nowhere_is_imported() {
+    let with_conditions = |world: &World, conditions: &str| {
+        let metadata = yaml("labels: {app: pay, security.istio.io/tlsMode: istio}");
+        let pod = json!({"metadata": metadata, "status": {"conditions": yaml(conditions)}});
+        world.clone().object("Pod", "bank/pay-pod", pod)
+    };
+    let unready_since = |second: u8| {
+        format!(
+            "[{{type: Initialized, status: 'True', lastTransitionTime: '2020-01-01T00:00:00Z'}},
+              {{type: Ready, status: 'False', lastTransitionTime: '2020-01-01T00:00:0{second}Z'}}]"
+        )
+    };
+    for world in World::both_modes() {
+        world.clone().without("Pod", "bank/pay-pod").adds(&[PAY]);
+        world.clone().service("bank/pay", "selector: {}").adds(&[PAY]);
+        world.clone().with("WorkloadEntry", "bank/vm", "labels: {app: pay}").adds(&[PAY]);
+        world.clone().with("WorkloadEntry", "other/vm", "labels: {app: pay}").adds(&[]);
+        with_conditions(&world, "[{type: PodScheduled, status: 'False'}]").adds(&[PAY]);
+        with_conditions(&world, &unready_since(0)).adds(&[PAY]);
+        with_conditions(&world, "[{type: Ready, status: 'True'}]").adds(&[]);
+        // A pod that keeps crashing must not keep rewriting every Sidecar.
+        with_conditions(&world, &unready_since(9)).adds(&[]);
+    }
+}
+
+#[test]
+fn what_an_extension_of_the_proxy_calls_is_imported() {
+    for (kind, spec) in [
+        ("WasmPlugin", "pluginConfig: {cluster: 'outbound|80||pay.bank.svc.test'}"),
+        ("WasmPlugin", "pluginConfig: {service: pay.bank.svc.test, port: 80}"),
+        ("WasmPlugin", "url: http://pay.bank/plugin.wasm"),
+        ("TrafficExtension", r#"lua: {inlineCode: "local c =\n'outbound|80||pay.bank.svc.test'"}"#),
+        ("RequestAuthentication", "jwtRules: [{jwksUri: 'http://pay.bank.svc.test:80/keys'}]"),
+        ("EnvoyFilter", r#"configPatches: [{patch: {value: {code: "--\noutbound|80||pay.bank.svc.test"}}}]"#),
+    ] {
+        World::passthrough().with(kind, "shop/extension", spec).adds(&[PAY]);
+        World::passthrough().with(kind, "root/extension", spec).adds(&[PAY]);
+        World::passthrough().with(kind, "bank/extension", spec).adds(&[]);
+    }
+    World::passthrough().with("WasmPlugin", "shop/plugin", "url: oci://registry.example/plugin:1.0").adds(&[]);
+}
+
+#[test]
+fn a_first_call_never_skips_a_patch_of_its_cluster_or_its_route() {
+    for target in
+        ["cluster: {service: pay.bank.svc.test}", "routeConfiguration: {vhost: {name: 'pay.bank.svc.test:80'}}"]
+    {
+        let spec = format!("configPatches: [{{match: {{{target}}}, patch: {{operation: MERGE}}}}]");
+        World::passthrough().with("EnvoyFilter", "shop/patch", &spec).adds(&[PAY]);
+    }
+}
+
+#[test]
+fn a_first_call_never_skips_a_rule_that_says_who_answers_or_how_it_is_spoken_to() {
+    for world in World::both_modes() {
+        let rule = |spec: &str| world.clone().with("DestinationRule", "bank/pay", &format!("{{host: pay, {spec}}}"));
+        for policy in [
+            "loadBalancer: {consistentHash: {httpHeaderName: user}}",
+            "loadBalancer: {localityLbSetting: {distribute: [{from: a}]}}",
+            "proxyProtocol: {}",
+            "tunnel: {targetHost: a.example}",
+            "connectionPool: {http: {h2UpgradePolicy: UPGRADE}}",
+        ] {
+            rule(&format!("trafficPolicy: {{{policy}}}")).adds(&[PAY]);
+            rule(&format!("trafficPolicy: {{portLevelSettings: [{{{policy}}}]}}")).adds(&[PAY]);
+        }
+        rule("trafficPolicy: {loadBalancer: {simple: RANDOM}, outlierDetection: {}}").adds(&[]);
+
+        let spec = yaml("{selector: {app: pay}, clusterIPs: [10.0.0.1], ports: [{name: http, port: 80}]}");
+        let sticky = json!({"metadata": {"labels": {"istio.io/persistent-session": "cookie"}}, "spec": spec});
+        world.object("Service", "bank/pay", sticky).adds(&[PAY]);
+    }
+}
+
+#[test]
+fn a_service_that_was_called_in_another_cluster_is_imported() {
+    World::passthrough().calls(CALLER, "far.away.svc.test").adds(&["*/far.away.svc.test"]);
+    World::passthrough().calls(CALLER, "gone.example").adds(&[]);
+}
