@@ -53,6 +53,11 @@ pub fn covers(pattern: &str, host: &str) -> bool {
 
 /// Whether istiod's webhook takes `host` in a Sidecar. One that it does not would block the rest.
 pub fn is_importable(host: &str) -> bool {
+    host == "*" || (host.contains('.') && is_valid(host))
+}
+
+/// Whether Istio takes `host` for a domain name, or a wildcard of one.
+pub fn is_valid(host: &str) -> bool {
     let is_label = |label: &str| {
         (1..=63).contains(&label.len())
             && label.trim_matches('-') == label
@@ -61,15 +66,12 @@ pub fn is_importable(host: &str) -> bool {
     let name = host.strip_prefix("*.").unwrap_or(host);
     let name = name.strip_suffix('.').unwrap_or(name);
     let is_number = |label: &str| label.bytes().all(|byte| byte.is_ascii_digit());
-    host == "*" || (host.len() <= 255 && name.split('.').all(is_label) && !name.rsplit('.').take(1).any(is_number))
+    host.len() <= 255 && name.split('.').all(is_label) && !name.rsplit('.').take(1).any(is_number)
 }
 
 /// Parses the cluster's DNS domain.
 pub fn parse_domain(text: &str) -> Result<String, &'static str> {
-    quintet::parse_host(text)
-        .ok()
-        .filter(|domain| is_importable(domain))
-        .ok_or("must be a domain such as cluster.local")
+    quintet::parse_host(text).ok().filter(|domain| is_valid(domain)).ok_or("must be a domain such as cluster.local")
 }
 
 /// One entry in a Sidecar's hosts.
@@ -173,10 +175,10 @@ mod tests {
 
     #[test]
     fn hosts_that_istiod_would_refuse_are_known() {
-        for host in ["a", "*", "*.a.example", "A.example.", "1.example"] {
+        for host in ["*", "*.a.example", "A.example.", "1.example"] {
             assert!(is_importable(host), "{host}");
         }
-        for host in ["", "192.0.2.1", "fd00::1", "a_b.example", "a..b", "a.*.b", "-a.b", "*.7", "é.example"] {
+        for host in ["", "a", "192.0.2.1", "fd00::1", "a_b.example", "a..b", "a.*.b", "-a.b", "*.7", "é.example"] {
             assert!(!is_importable(host), "{host}");
         }
     }

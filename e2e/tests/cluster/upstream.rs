@@ -339,7 +339,7 @@ const SAMPLES: [(&str, &str); 14] = [
     (
         "destination-hosts",
         "*/external-reviews.org */*.eu.bookinfo.com */reviews.istio-system@ */details.istio-system@ */details.banana@ \
-         */hello.hello@ */hello.hello1@ */hello.hello2@ */reviews.default@ */details.default@",
+         */hello.hello@ */hello.hello1@ */hello.hello2@ */reviews.default@",
     ),
     ("egress-google-apis", "*/www.googleapis.com mesh/www.googleapis.com"),
     ("exportto-conflicts", "*/*.productpage */*.productpage.c */*.d"),

@@ -9,6 +9,7 @@ use super::{
     source::{ExportTo, Port, Source, is_ours},
     workloads::Mode,
 };
+use crate::host;
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "Source<VirtualServiceSpec>")]
@@ -181,6 +182,7 @@ impl From<Source<EntrySpec>> for ServiceEntry {
         let hazards = [
             (!ports.iter().all(|port| port.is_http()), "has a port that is not HTTP"),
             (spec.hosts.iter().any(|host| host.starts_with('*')), "has a wildcard host"),
+            (!spec.hosts.iter().all(|name| host::is_importable(name)), "has a host that a Sidecar cannot name"),
             (!spec.endpoints.is_empty() || spec.workload_selector.is_some(), "has endpoints of its own"),
             (!spec.addresses.is_empty(), "has addresses of its own"),
             (spec.ports.iter().any(|port| ![0, port.number].contains(&port.target_port)), "changes the port"),

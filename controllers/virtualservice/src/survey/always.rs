@@ -143,7 +143,7 @@ impl<'a> Search<'a> {
         for (kind, all) in &view.mesh.gateway_routes {
             for (key, route) in all {
                 for (host, audience) in routes::parents_of(view, key, route) {
-                    self.host(&host, audience, format!("routed by {kind} {key}"));
+                    self.defined(key, &host, audience, format!("routed by {kind} {key}"));
                 }
             }
         }

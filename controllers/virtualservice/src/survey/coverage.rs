@@ -103,7 +103,7 @@ fn suffixes(view: &View, lazy: &[(&Key, &Service)]) -> BTreeSet<String> {
     let mut suffixes: BTreeSet<String> = names.map(|(_, suffix)| suffix).collect();
     suffixes.retain(|suffix| {
         let pattern = format!("*{suffix}");
-        let is_valid = suffix.strip_prefix('.').is_none_or(host::is_importable);
+        let is_valid = suffix.strip_prefix('.').is_none_or(host::is_valid);
         is_valid && !taken.iter().any(|host| host::covers(&pattern, host) || host::covers(host, &pattern))
     });
     suffixes

@@ -23,7 +23,10 @@ fn import(item: &str, here: &str, domain: &str) -> Option<Import> {
         Some((".", "*")) => Some(Import::all_of(here)),
         Some((namespace, "*")) => parse_name(namespace).ok().map(Import::all_of),
         Some((namespace, name)) => service(namespace, name),
-        None if item.contains('.') => host::is_importable(item).then(|| Import::anywhere(item.trim_end_matches('.'))),
+        None if item.contains('.') => {
+            let host = item.trim_end_matches('.');
+            (host != "*" && host::is_importable(host)).then(|| Import::anywhere(host))
+        }
         None => service(here, item),
     }
 }
@@ -34,11 +37,11 @@ mod tests {
 
     #[test]
     fn each_item_stands_or_falls_alone() {
-        let list = "['Cart'; bank/pay\n data/* ./*,API.example.,,*/* a/b/c my_cart 192.0.2.1]";
+        let list = "['Cart'; bank/pay\n data/* ./*,API.example.,,*/* a/b/c my_cart 192.0.2.1 db.]";
         let items: Vec<_> = parse(list, "shop", "test").into_iter().map(|item| item.map(|it| it.to_string())).collect();
         let good = ["*/cart.shop.svc.test", "*/pay.bank.svc.test", "data/*", "shop/*", "*/api.example"];
         assert_eq!(items[..5], good.map(|import| Ok(import.into())));
-        assert_eq!(items[5..], ["*/*", "a/b/c", "my_cart", "192.0.2.1"].map(|item| Err(item.into())));
+        assert_eq!(items[5..], ["*/*", "a/b/c", "my_cart", "192.0.2.1", "db."].map(|item| Err(item.into())));
     }
 
     proptest::proptest! {

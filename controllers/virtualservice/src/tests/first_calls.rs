@@ -24,13 +24,13 @@ fn each_http_port_has_a_listener_so_that_only_one_request_is_passed_through() {
 }
 
 #[test]
-fn a_service_entrys_hosts_are_imported_as_written() {
+fn a_service_entrys_host_without_a_dot_is_imported_with_its_namespace() {
+    // istiod keeps it as written, and its webhook refuses a Sidecar that names it.
     let world = World::passthrough().with("ServiceEntry", "data/orders", "hosts: [ordersdb]");
-    world.adds(&["*/ordersdb"]);
-    let lazy = world.annotate("data/orders", "lazy-xds", "true");
-    lazy.adds(&[]);
-    lazy.clone().calls(CALLER, "ordersdb").adds(&["*/ordersdb"]);
-    lazy.with("HTTPRoute", "data/route", "parentRefs: [{kind: ServiceEntry, name: orders}]").adds(&["*/ordersdb"]);
+    world.adds(&["data/*"]);
+    world.clone().annotate("data/orders", "lazy-xds", "true").calls(CALLER, "ordersdb").adds(&["data/*"]);
+    let route = "parentRefs: [{kind: ServiceEntry, name: orders, namespace: data}]";
+    world.with("HTTPRoute", "shop/route", route).adds(&["data/*", "shop/*"]);
 }
 
 #[test]
