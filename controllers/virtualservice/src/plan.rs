@@ -1,6 +1,6 @@
 //! What a caller's Sidecar imports, and why.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use quintet::Key;
 use serde_json::{Value, json};
@@ -48,6 +48,9 @@ pub fn imports<'a>(
     wanted.extend(caller.declared.clone());
 
     let mut imports: Imports = wanted.into_iter().rev().collect();
+    // istiod's webhook warns of a host whose whole namespace is imported too.
+    let whole: BTreeSet<String> = imports.keys().filter(|it| it.host == "*").map(|it| it.namespace.clone()).collect();
+    imports.retain(|import, _| import.host == "*" || !whole.contains(&import.namespace));
     let own = Import::anywhere(host::full_name(&settings.own_service, &settings.domain));
     imports.insert(own, "receives the access log".into());
     imports

@@ -20,6 +20,8 @@ pub struct VirtualService {
     /// The hosts that calls are routed or mirrored to, as written.
     pub destinations: Vec<String>,
     pub delegates: Vec<Key>,
+    /// It routes only connections, by TCP or TLS.
+    pub is_opaque: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -93,6 +95,7 @@ impl From<Source<VirtualServiceSpec>> for VirtualService {
         Self {
             destinations: destinations.map(|destination| destination.host.clone()).collect(),
             delegates: routes.iter().flat_map(|route| &route.delegate).map(|to| to.key(&metadata.namespace)).collect(),
+            is_opaque: spec.http.is_empty() && !routes.is_empty(),
             hosts: spec.hosts,
             export_to: spec.export_to,
         }

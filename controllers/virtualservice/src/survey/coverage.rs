@@ -16,33 +16,18 @@ use crate::{host, mesh::workloads::Service};
 
 /// The most that a ServiceEntry takes.
 const MAX_PORTS: usize = 256;
-/// How many more exceptions than lazy Services the wildcard may have.
+/// How many more Services and pods the wildcard may except than it carries.
 const SPARE_EXCEPTIONS: usize = 100;
 
 /// The first calls that the wildcard carries.
 #[derive(Default)]
 pub struct Coverage {
     pub ports: BTreeSet<u16>,
-    /// The endings of the [`short_names`] that it takes.
-    pub suffixes: BTreeSet<String>,
+    /// Those whose Services it also takes as `name.namespace`.
+    pub namespaces: BTreeSet<String>,
     pub outsiders: Vec<Outsider>,
     /// Why it carries nothing.
     hindrance: Option<String>,
-}
-
-/// The Hosts of an HTTP Service that do not end in `.svc` or the cluster's domain, each split into a stem and a suffix.
-/// A route is found by the suffix, which is the namespace or the last digit of an address.
-pub fn short_names(key: &Key, service: &Service) -> Vec<(String, String)> {
-    if service.ports.is_empty() || service.addresses.is_empty() || !service.is_http() {
-        return Vec::new();
-    }
-    let mut names = vec![(key.name.clone(), format!(".{}", key.namespace))];
-    for address in service.addresses.iter().filter(|address| address.is_ipv4()) {
-        let mut stem = address.to_string();
-        let digit = stem.split_off(stem.len() - 1);
-        names.push((stem, digit));
-    }
-    names
 }
 
 impl Coverage {
@@ -50,7 +35,7 @@ impl Coverage {
     pub fn new(view: &View, lazy: &[(&Key, &Service)]) -> Self {
         let ports = ports(view, lazy);
         let outsiders = outsiders::find(view, &ports);
-        let hindrance = if outsiders.len() > lazy.len() + SPARE_EXCEPTIONS {
+        let hindrance = if outsiders.len() / outsiders::FORMS > lazy.len() + SPARE_EXCEPTIONS {
             Some("the wildcard would need more exceptions than it saves imports".into())
         } else {
             rival(view, &outsiders).map(|rule| format!("the wildcard would displace that of {rule}"))
@@ -58,7 +43,7 @@ impl Coverage {
         if hindrance.is_some() {
             return Self { hindrance, ..Self::default() };
         }
-        Self { ports, suffixes: suffixes(view, lazy), outsiders, hindrance }
+        Self { ports, namespaces: namespaces(view, lazy), outsiders, hindrance }
     }
 
     /// Why a first call to a Service would not be carried.
@@ -66,9 +51,8 @@ impl Coverage {
         if self.hindrance.is_some() {
             return self.hindrance.clone();
         }
-        let mut names = short_names(key, service).into_iter();
-        if let Some((stem, suffix)) = names.find(|(_, suffix)| !self.suffixes.contains(suffix)) {
-            return Some(format!("the wildcard cannot tell {stem}{suffix} from a host outside"));
+        if !self.namespaces.contains(&key.namespace) {
+            return Some(format!("the wildcard cannot tell {}.{} from a host outside", key.name, key.namespace));
         }
         let port = service.ports.iter().find(|port| !self.ports.contains(&port.number))?;
         Some(format!("the wildcard cannot take port {}", port.number))
@@ -91,22 +75,21 @@ fn ports(view: &View, lazy: &[(&Key, &Service)]) -> BTreeSet<u16> {
     ports.into_iter().take(MAX_PORTS).collect()
 }
 
-/// Leaves out each suffix whose rule would also be one for somebody's domain.
-fn suffixes(view: &View, lazy: &[(&Key, &Service)]) -> BTreeSet<String> {
+/// Leaves out each namespace for which `*.<namespace>` would also be a rule for somebody's domain.
+fn namespaces(view: &View, lazy: &[(&Key, &Service)]) -> BTreeSet<String> {
     let entries = view.mesh.entries.iter().flat_map(|(_, entry)| &entry.hosts);
     let routed = view.mesh.virtual_services.iter().flat_map(|(_, rules)| &rules.hosts);
     let theirs = entries.chain(routed.filter(|host| host.starts_with('*'))).map(|host| host.to_ascii_lowercase());
     let ours = [wildcard::host(view.settings), format!("*.{PLAIN_DOMAIN}"), "*.svc".into()];
     let taken: Vec<String> = theirs.chain(ours).collect();
 
-    let names = lazy.iter().flat_map(|(key, service)| short_names(key, service));
-    let mut suffixes: BTreeSet<String> = names.map(|(_, suffix)| suffix).collect();
-    suffixes.retain(|suffix| {
-        let pattern = format!("*{suffix}");
-        let is_valid = suffix.strip_prefix('.').is_none_or(host::is_valid);
-        is_valid && !taken.iter().any(|host| host::covers(&pattern, host) || host::covers(host, &pattern))
+    let mut namespaces: BTreeSet<String> = lazy.iter().map(|(key, _)| key.namespace.clone()).collect();
+    namespaces.retain(|namespace| {
+        let pattern = format!("*.{namespace}");
+        host::is_valid(&pattern)
+            && !taken.iter().any(|host| host::covers(&pattern, host) || host::covers(host, &pattern))
     });
-    suffixes
+    namespaces
 }
 
 /// A user's wildcard that ours would outrank, or that istiod drops once ours matches it.

@@ -10,7 +10,7 @@ use crate::{
     host,
     mesh::{
         pod::Pod,
-        source::{Audience, Port},
+        source::{Audience, Port, Protocol},
         workloads::Service,
     },
 };
@@ -20,9 +20,11 @@ const MAX_ALIASES: usize = 8;
 /// The one port on which istiod routes a VirtualService's host that has no Service.
 const DEFAULT_PORT: u16 = 80;
 
-/// A hidden Service, an ExternalName or headless Service, or a pod of the last.
+/// How many names of each the wildcard matches: in full, with a final dot, and up to `.svc`.
+pub const FORMS: usize = 3;
+
+/// A name of a hidden Service, of an ExternalName or headless Service, or of a pod of the last.
 pub struct Outsider {
-    /// Its full name.
     pub host: String,
     /// Who has a route for it, and on which ports.
     routes: Vec<(Audience, Vec<u16>)>,
@@ -52,8 +54,13 @@ pub fn find(view: &View, ports: &BTreeSet<u16>) -> Vec<Outsider> {
         for host in hosts {
             let mut routes = own_routes.clone();
             routes.extend(entries_for(view, &host));
-            routes.extend(virtual_services_for(view, &host));
-            outsiders.push(Outsider { host, routes });
+            routes.extend(routed_alias(view, &host));
+            let short = host.strip_suffix(&view.settings.domain).unwrap_or(&host).trim_end_matches('.');
+            for form in [short.to_owned(), format!("{host}."), host] {
+                let mut routes = routes.clone();
+                routes.extend(virtual_services_for(view, &form));
+                outsiders.push(Outsider { host: form, routes });
+            }
         }
     }
     outsiders
@@ -103,16 +110,21 @@ fn entries_for(view: &View, host: &str) -> impl Iterator<Item = (Audience, Vec<u
     entries.map(|(key, entry)| (view.audience_of_entry(key, entry), numbers(&entry.ports)))
 }
 
-/// A VirtualService routes all its hosts on every port that one of them has.
+/// A VirtualService gives every name of an alias a route on the ports that the alias declares.
+fn routed_alias(view: &View, host: &str) -> Vec<(Audience, Vec<u16>)> {
+    let Some((key, service)) = service_named(view, host) else { return Vec::new() };
+    let audiences = view.virtual_services_for(host).iter().map(|(at, rules)| routes::audience_of(view, at, rules));
+    audiences.map(|it| (it.intersection(&view.audience_of(&key, service)), numbers(&service.ports))).collect()
+}
+
+/// A VirtualService routes a host, just as written, on the default port and on those of its other hosts.
 fn virtual_services_for(view: &View, host: &str) -> Vec<(Audience, Vec<u16>)> {
     let mut routes = Vec::new();
     for (key, rules) in view.virtual_services_for(host) {
-        let mut ports = vec![DEFAULT_PORT];
-        for host in rules.hosts.iter().map(|host| view.expand(host, key)) {
-            ports.extend(service_named(view, &host).into_iter().flat_map(|(_, service)| numbers(&service.ports)));
-            ports.extend(entries_for(view, &host).flat_map(|(_, ports)| ports));
-        }
-        routes.push((routes::audience_of(view, key, rules), ports));
+        let audience = routes::audience_of(view, key, rules);
+        let siblings = rules.hosts.iter().flat_map(|sibling| routes_to(view, &view.expand(sibling, key), 0));
+        routes.extend(siblings.map(|(others, ports)| (others.intersection(&audience), ports)));
+        routes.push((audience, vec![DEFAULT_PORT]));
     }
     routes
 }
@@ -122,6 +134,11 @@ fn service_named<'a>(view: &View<'a>, host: &str) -> Option<(Key, &'a Service)> 
     view.service(&key).map(|service| (key, service))
 }
 
+/// The ports on which a request is routed by its Host.
 fn numbers(ports: &[Port]) -> Vec<u16> {
-    ports.iter().map(|port| port.number).collect()
+    ports
+        .iter()
+        .filter(|port| matches!(port.protocol, Protocol::Http | Protocol::Sniffed))
+        .map(|port| port.number)
+        .collect()
 }

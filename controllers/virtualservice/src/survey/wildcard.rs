@@ -1,24 +1,17 @@
 //! How a first call keeps mTLS: a ServiceEntry for `*.svc.<domain>` that sends it to the dialled
 //! address under the caller's identity. An imported host is a closer match, and wins.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    hash::BuildHasher,
-};
+use std::{collections::BTreeSet, hash::BuildHasher};
 
 use fnv::FnvBuildHasher;
 use quintet::Kind;
 use serde_json::{Value, json};
 
-use super::{
-    CommonObject,
-    coverage::{Coverage, short_names},
-    outsiders,
-    view::View,
-};
+use super::{CommonObject, coverage::Coverage, outsiders, view::View};
 use crate::{
     api::{DESTINATION_RULE, SERVICE_ENTRY, VIRTUAL_SERVICE},
     host::Import,
+    mesh::within,
     settings::Settings,
 };
 
@@ -82,33 +75,26 @@ impl Builder<'_> {
     }
 
     /// Only a list tells `web.dev` from `example.dev`. istiod repeats a VirtualService's routes for
-    /// each of its hosts, so each suffix has its own.
+    /// each of its hosts, so each namespace has its own.
     fn short_names(&self) -> Vec<CommonObject> {
         let view = self.view;
-        let mut stems: BTreeMap<String, Vec<String>> = BTreeMap::new();
-        // Imported Services are listed too, so that the lists do not change with the imports.
-        let others = view.services().filter(|(key, _)| key.namespace != view.settings.own_service.namespace);
-        for (key, service) in others.filter(|(key, service)| view.is_public(key, service)) {
-            for (stem, suffix) in short_names(key, service) {
-                stems.entry(suffix).or_default().push(stem);
-            }
-        }
-        stems.retain(|suffix, _| self.coverage.suffixes.contains(suffix));
-
         let with_mtls = json!([{"destination": {"host": host(view.settings)}}]);
         let mut objects = Vec::new();
-        for (suffix, stems) in stems {
-            let patterns = stems.chunks(NAMES_PER_PATTERN).map(|stems| {
-                let names = format!("({}){suffix}", stems.join("|")).replace('.', r"\.");
-                json!({"authority": {"regex": format!("(?i){names}(:[0-9]+)?")}})
-            });
+        for namespace in &self.coverage.namespaces {
+            // Imported Services are listed too, so that the lists do not change with the imports.
+            let services = within(&view.mesh.services, namespace).iter();
+            let listed = services
+                .filter(|(key, it)| !it.addresses.is_empty() && !it.ports.is_empty() && view.is_public(key, it));
+            let names: Vec<&str> = listed.map(|(key, _)| key.name.as_str()).collect();
+            if names.is_empty() {
+                continue;
+            }
+            let patterns = names.chunks(NAMES_PER_PATTERN).map(
+                |names| json!({"authority": {"regex": format!(r"(?i)({})\.{namespace}(:[0-9]+)?", names.join("|"))}}),
+            );
             let http = json!([{"match": patterns.collect::<Vec<_>>(), "route": with_mtls}, plain_route()]);
-            let part = match suffix.strip_prefix('.') {
-                Some(namespace) => format!("short-names-{namespace}"),
-                None => format!("addresses-{suffix}"),
-            };
-            let spec = json!({"hosts": [PLAIN_HOST, format!("*{suffix}")], "http": http});
-            objects.push(self.object(VIRTUAL_SERVICE, &part, spec));
+            let spec = json!({"hosts": [PLAIN_HOST, format!("*.{namespace}")], "http": http});
+            objects.push(self.object(VIRTUAL_SERVICE, &format!("short-names-{namespace}"), spec));
         }
         let spec = json!({"hosts": [PLAIN_HOST, "*.svc"], "http": [{"route": with_mtls}]});
         objects.push(self.object(VIRTUAL_SERVICE, "short-names", spec));
@@ -117,14 +103,9 @@ impl Builder<'_> {
 
     fn exceptions(&self) -> Vec<CommonObject> {
         let Coverage { outsiders, ports: all_ports, .. } = self.coverage;
-        let domain = format!(".{}", self.view.settings.domain);
         let mut objects = Vec::new();
-        for ((ports, namespaces), outsiders) in outsiders::exceptions(outsiders, all_ports, self.users) {
-            let mut hosts = vec![PLAIN_HOST.to_owned()];
-            for host in outsiders {
-                hosts.extend([host.into(), format!("{host}.")]);
-                hosts.extend(host.strip_suffix(&domain).map(Into::into));
-            }
+        for ((ports, namespaces), mut hosts) in outsiders::exceptions(outsiders, all_ports, self.users) {
+            hosts.insert(0, PLAIN_HOST);
             let mut route = plain_route();
             if ports.len() < all_ports.len() {
                 route["match"] = ports.iter().map(|port| json!({"port": port})).collect();

@@ -214,3 +214,9 @@ fn case_06_a_change_affects_only_the_callers_that_depend_on_it() {
         world.clone().with("ServiceEntry", "out/api", "hosts: [a.example]").annotate("out/api", "lazy-xds", "true");
     assert_eq!(affected(lazy), ["shop/back", CALLER]);
 }
+
+#[test]
+fn a_host_is_left_out_if_its_whole_namespace_is_imported() {
+    let world = World::passthrough().with("Sidecar", "shop/default", "egress: [{hosts: [root/*]}]");
+    assert_eq!(world.calls(CALLER, "bank/pay").sidecar()["egress"], yaml("[{hosts: ['*/logs.us.svc.test', root/*]}]"));
+}

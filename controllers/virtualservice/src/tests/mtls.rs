@@ -47,7 +47,6 @@ fn what_the_wildcard_cannot_carry_is_imported() {
     rule("{mode: ISTIO_MUTUAL}").adds(&[]);
     // `*.bank` would also be a rule for this host, and `*.test` for every Service.
     world().with("ServiceEntry", "out/web", "hosts: [first.bank]").adds(&[PAY, "*/first.bank"]);
-    world().with("ServiceEntry", "out/db", "hosts: [db1]").adds(&[PAY, "*/front.shop.svc.test", "out/*"]);
     world().service("test/web", "{}").adds(&["*/web.test.svc.test"]);
 }
 

@@ -57,10 +57,9 @@ impl World {
 
 #[test]
 fn every_name_of_a_lazy_service_keeps_mtls() {
-    for host in ["pay.bank", "pay.bank.svc", "pay.bank.svc.test", "10.0.0.1"] {
+    for host in ["pay.bank", "pay.bank.svc", "pay.bank.svc.test"] {
         assert_eq!(World::mtls().way("shop", host, 80), Way::Mtls, "{host}");
     }
-    assert_eq!(World::mtls().way("shop", "10.0.0.21", 80), Way::Plain);
 }
 
 #[test]
@@ -85,12 +84,12 @@ fn a_namespace_of_many_services_stays_within_istiods_limit_for_a_pattern() {
 
 #[test]
 fn a_service_that_is_not_exported_stays_out_of_reach() {
-    let world = (World::mtls().service("bank/vault", "clusterIPs: [10.0.0.2]"))
+    let world = (World::mtls().service("bank/vault", "{}"))
         .annotate("bank/vault", "networking.istio.io/exportTo", ".")
         .annotate("bank/pay", "lazy-xds", "true")
         .with("VirtualService", "bank/vault", "{hosts: [vault], exportTo: [.]}");
     world.adds(&[]);
-    for host in ["vault.bank", "vault.bank.svc", "vault.bank.svc.test", "10.0.0.2"] {
+    for host in ["vault.bank", "vault.bank.svc", "vault.bank.svc.test"] {
         assert_ne!(world.way("shop", host, 80), Way::Mtls, "{host}");
         assert_ne!(world.way("bank", host, 80), Way::Excepted, "{host}");
     }
@@ -141,6 +140,19 @@ fn an_exception_is_made_only_on_the_ports_that_the_user_has_no_route_for() {
         assert_ne!(world.way("shop", host, 80), Way::Excepted, "{host}");
         assert_eq!(world.way("shop", host, 8080), Way::Excepted, "{host}");
     }
+}
+
+#[test]
+fn a_users_route_spares_an_exception_only_for_the_name_and_the_protocol_that_it_has() {
+    let hidden = World::two_ports().service("bank/vault", "ports: [{name: http, port: 8080}]");
+    let hidden = hidden.annotate("bank/vault", "networking.istio.io/exportTo", ".");
+    let routed = hidden.clone().with("VirtualService", "bank/vault", "{hosts: [vault], http: [{}]}");
+    assert_ne!(routed.way("shop", "vault.bank.svc.test", 80), Way::Excepted);
+    for (host, port) in [("vault.bank.svc.test", 8080), ("vault.bank.svc.test.", 80), ("vault.bank.svc", 80)] {
+        assert_eq!(routed.way("shop", host, port), Way::Excepted, "{host}:{port}");
+    }
+    let opaque = hidden.with("VirtualService", "bank/vault", "{hosts: [vault], tcp: [{}]}");
+    assert_eq!(opaque.way("shop", "vault.bank.svc.test", 80), Way::Excepted);
 }
 
 #[test]

@@ -1,32 +1,29 @@
 //! A mesh of 200 Services with istiod and our controller. Every address in 10.0.0.0/8 is local.
 
-use std::process::Command;
-
-use anyhow::{Result, ensure};
-use bytes::Bytes;
+use anyhow::Result;
 use e2e::{
-    Daemon, Replica,
+    Replica,
     scenarios::virtualservice::{VIRTUAL_SERVICE, configure_mesh},
     text,
 };
-use http_body_util::{BodyExt, Full};
-use hyper_util::{client::legacy::Client, rt::TokioExecutor};
 use quintet::{Key, kinds};
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
+use super::{config::Pod, process::Istiod, tap::Tap};
 use crate::virtualservice::{PEER_AUTHENTICATION, Rig};
 
 pub const CALLER: &str = "team-0/app-0";
-pub const POD: &str = "app-0.team-0";
-pub const POD_IP: &str = "10.244.0.1";
+pub const POD: Pod = Pod { namespace: "team-0", name: "app-0", ip: "10.244.0.1" };
 pub const IDENTITY: &str = "spiffe://cluster.local/ns/team-0/sa/default";
 pub const LOGS: &str = "10.245.0.1:9090";
+/// Where sidecars send their logs, and a tap passes them on.
+const TAP: &str = "10.245.0.2:9090";
 pub const TEAMS: u8 = 20;
 
 pub struct Mesh {
     pub controller: Replica,
-    _istiod: (Daemon, TempDir),
+    pub istiod: Istiod,
+    pub tap: Tap,
     pub rig: Rig,
     pub is_strict: bool,
 }
@@ -34,11 +31,12 @@ pub struct Mesh {
 impl Mesh {
     /// It is STRICT if `values` ask for `mtls`.
     pub async fn start(values: Value) -> Result<Self> {
-        shell(&format!("ip address add {POD_IP}/32 dev lo")).await?;
-        shell(&format!("ip route add local 10.0.0.0/8 dev lo src {POD_IP}")).await?;
+        shell(&format!("ip address add {}/32 dev lo", POD.ip)).await?;
+        shell(&format!("ip route add local 10.0.0.0/8 dev lo src {}", POD.ip)).await?;
         let is_strict = values["firstCall"] == "mtls";
         let rig = Rig::install(values).await?;
         configure_mesh(&rig.api, json!({"accessLogFile": "/dev/stdout"})).await?;
+        rig.api.delete(kinds::SERVICE, "istio-system/ingress").await?;
         populate(&rig).await?;
         if is_strict {
             rig.api
@@ -46,45 +44,16 @@ impl Mesh {
                 .await?;
         }
 
-        let folder = tempfile::tempdir()?;
-        std::fs::write(
-            folder.path().join("kubeconfig"),
-            rig.plane.kubeconfig(rig.plane.address, &rig.plane.admin_token),
-        )?;
-        let mut istiod = Command::new(std::env::var("ISTIOD")?);
-        // With no HTTPS address, the validating webhook is served on the plain one.
-        istiod.args(["discovery", "--kubeconfig=kubeconfig", "--httpsAddr=", "--httpAddr=127.0.0.1:15080"]);
-        // These two filters exist only in Istio's own build of Envoy.
-        istiod.env("PILOT_ENABLE_METADATA_EXCHANGE", "false").env("PILOT_ENABLE_ALPN_FILTER", "false");
-        let istiod = Daemon::start(istiod.env("POD_NAMESPACE", "istio-system").current_dir(&folder))?;
+        let istiod = Istiod::start(&rig.plane)?;
+        let tap = Tap::start(TAP, LOGS).await?;
         let controller = rig.release.start(&rig.plane, "controller", rig.plane.address, |command, _| {
             command.arg(format!("--access-log-address={LOGS}"));
         });
-        Ok(Self { controller: controller.await?.ready().await?, _istiod: (istiod, folder), rig, is_strict })
+        Ok(Self { controller: controller.await?.ready().await?, istiod, tap, rig, is_strict })
     }
 
     pub async fn address(&self, service: &str) -> Result<String> {
         Ok(text(&self.rig.api.get(kinds::SERVICE, service).await?["spec"]["clusterIP"]).into())
-    }
-
-    /// Puts them to istiod's webhook, which is stricter than the CRDs.
-    pub async fn validate_our_objects(&self) -> Result<()> {
-        let kinds = "sidecars,telemetries,serviceentries,virtualservices,destinationrules";
-        let ours = self.rig.api.kubectl(&format!("get {kinds} -A -o json -l quintet.dev/managed-by")).await?;
-        let ours: Vec<Value> = serde_json::from_value(serde_json::from_str::<Value>(&ours)?["items"].take())?;
-        ensure!(ours.len() >= 2, "nothing was written");
-        for object in ours {
-            let request =
-                json!({"uid": "1", "operation": "CREATE", "kind": {"kind": object["kind"]}, "object": object});
-            let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
-            let request =
-                http::Request::post("http://127.0.0.1:15080/validate").header("content-type", "application/json");
-            let client = Client::builder(TokioExecutor::new()).build_http::<Full<Bytes>>();
-            let answer = client.request(request.body(review.to_string().into())?).await?.collect().await?.to_bytes();
-            let verdict = serde_json::from_slice::<Value>(&answer)?["response"].take();
-            ensure!(verdict["allowed"] == true && verdict["warnings"].is_null(), "{verdict} for {object}");
-        }
-        Ok(())
     }
 }
 
@@ -127,7 +96,7 @@ async fn populate(rig: &Rig) -> Result<()> {
         }
     }
     let (logs, ports) = ("quintet/virtualservice", json!([{"name": "grpc-als", "port": 9090}]));
-    api.put(kinds::ENDPOINT_SLICE, logs, slice(logs, LOGS.trim_end_matches(":9090"), &ports, &Value::Null)).await?;
+    api.put(kinds::ENDPOINT_SLICE, logs, slice(logs, TAP.trim_end_matches(":9090"), &ports, &Value::Null)).await?;
     for key in ["team-7/app-3", "team-8/app-3"] {
         let http = json!([{"name": "v2", "route": [{"destination": {"host": "app-4"}}]}]);
         api.put(VIRTUAL_SERVICE, key, json!({"spec": {"hosts": ["app-3"], "http": http}})).await?;
@@ -135,7 +104,8 @@ async fn populate(rig: &Rig) -> Result<()> {
     Ok(())
 }
 
-fn slice(service: &str, ip: &str, ports: &Value, target: &Value) -> Value {
+/// The EndpointSlice of a Service that has one endpoint.
+pub fn slice(service: &str, ip: &str, ports: &Value, target: &Value) -> Value {
     json!({
         "metadata": {"labels": {"kubernetes.io/service-name": Key::from(service).name}},
         "addressType": "IPv4", "ports": ports, "endpoints": [{"addresses": [ip], "targetRef": target}],

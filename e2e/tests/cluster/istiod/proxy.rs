@@ -25,12 +25,14 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    config::{METADATA, XDS_PORT, node_id},
-    mesh::{TEAMS, shell},
+    config::XDS_PORT,
+    mesh::{POD, TEAMS, shell},
 };
 
 /// Takes plaintext even in a STRICT mesh, and nothing else.
 pub const OUTSIDE: &str = "10.250.0.1";
+/// What every request has in its path, its query and its headers.
+pub const SECRET: &str = "S3CRET";
 /// Connections from here are the application's, and are sent to the sidecar.
 const APPLICATION: &str = "10.244.0.99";
 const SDS_PORT: u16 = 15099;
@@ -66,33 +68,25 @@ impl Proxies {
         Ok(Self { sidecar, _callees: callees, _secrets: AbortOnDropHandle::new(secrets) })
     }
 
-    /// One request, which is never retried. Returns the identity that the callee saw.
+    /// One request on a connection of its own. Returns the identity that the callee saw.
     pub async fn call(&self, address: &str, port: u16, host: &str) -> Result<String> {
-        let socket = TcpSocket::new_v4()?;
-        socket.bind(SocketAddr::new(APPLICATION.parse()?, 0))?;
-        let socket = TokioIo::new(socket.connect(SocketAddr::new(address.parse()?, port)).await?);
-        let (response, protocol) = if port == 9000 {
-            let (mut sender, connection) = conn::http2::handshake(TokioExecutor::new(), socket).await?;
-            let _connection = AbortOnDropHandle::new(tokio::spawn(connection));
-            (
-                sender.send_request(http::Request::get(format!("http://{host}/")).body(Empty::<Bytes>::new())?).await?,
-                "HTTP/2",
-            )
-        } else {
-            let (mut sender, connection) = conn::http1::handshake(socket).await?;
-            let _connection = AbortOnDropHandle::new(tokio::spawn(connection));
-            (
-                sender.send_request(http::Request::get("/").header("host", host).body(Empty::<Bytes>::new())?).await?,
-                "HTTP/1.1",
-            )
-        };
-        ensure!(
-            response.status() == 200 && response.headers()["x-protocol"] == protocol,
-            "{response:?}\n{}",
-            self.sidecar.log_tail()
-        );
-        let identities = response.headers().get("x-identity").map_or(Ok(""), |identities| identities.to_str())?;
-        Ok(identities.split(',').next().unwrap_or_default().into())
+        Connection::open(address, port).await?.request(host).await.with_context(|| self.sidecar.log_tail())
+    }
+
+    /// Waits until the sidecar's own configuration has `text`, and no listener is warming or draining.
+    pub async fn until_settled_with(&self, text: &str) -> Result<()> {
+        eventually(&format!("Envoy has settled with {text}"), async || {
+            ensure!(fetch(&format!("{ADMIN}/config_dump")).await?.1.contains(text), "it lacks that");
+            let (_, gauges) = fetch(&format!("{ADMIN}/stats?filter=total_.*(warming|draining)")).await?;
+            ensure!(gauges.lines().all(|line| line.ends_with(": 0")), "{gauges}");
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn ensure_lacks(&self, cluster: &str) -> Result<()> {
+        ensure!(!fetch(&format!("{ADMIN}/clusters")).await?.1.contains(cluster), "it has {cluster}");
+        Ok(())
     }
 
     pub async fn ensure_used(&self, cluster: &str) -> Result<()> {
@@ -113,8 +107,51 @@ impl Proxies {
     }
 }
 
+/// A connection of the application's: HTTP/2 on the gRPC port, and else HTTP/1.1.
+pub enum Connection {
+    Http1(conn::http1::SendRequest<Empty<Bytes>>),
+    Http2(conn::http2::SendRequest<Empty<Bytes>>),
+}
+
+impl Connection {
+    pub async fn open(address: &str, port: u16) -> Result<Self> {
+        let socket = TcpSocket::new_v4()?;
+        socket.bind(SocketAddr::new(APPLICATION.parse()?, 0))?;
+        let socket = TokioIo::new(socket.connect(SocketAddr::new(address.parse()?, port)).await?);
+        if port == 9000 {
+            let (sender, connection) = conn::http2::handshake(TokioExecutor::new(), socket).await?;
+            tokio::spawn(connection);
+            Ok(Self::Http2(sender))
+        } else {
+            let (sender, connection) = conn::http1::handshake(socket).await?;
+            tokio::spawn(connection);
+            Ok(Self::Http1(sender))
+        }
+    }
+
+    /// One request with a [`SECRET`] in it, which is never retried. Returns the identity that the callee saw.
+    pub async fn request(&mut self, host: &str) -> Result<String> {
+        let path = format!("/{SECRET}?token={SECRET}");
+        let request = http::Request::builder().header("referer", SECRET).header("user-agent", SECRET);
+        let (response, protocol) = match self {
+            Self::Http1(sender) => {
+                sender.ready().await?;
+                (sender.send_request(request.uri(path).header("host", host).body(Empty::new())?).await?, "HTTP/1.1")
+            }
+            Self::Http2(sender) => {
+                (sender.send_request(request.uri(format!("http://{host}{path}")).body(Empty::new())?).await?, "HTTP/2")
+            }
+        };
+        ensure!(response.status() == 200 && response.headers()["x-protocol"] == protocol, "{response:?}");
+        let identities = response.headers().get("x-identity").map_or(Ok(""), |identities| identities.to_str())?;
+        Ok(identities.split(',').next().unwrap_or_default().into())
+    }
+}
+
 fn envoy(config: &Value) -> Result<Daemon> {
     let mut envoy = Command::new(std::env::var("ENVOY")?);
+    envoy.env("POD_NAME", POD.name).env("POD_NAMESPACE", POD.namespace);
+    envoy.args(["--drain-time-s", "1"]);
     Daemon::start(envoy.args([
         "--disable-hot-restart",
         "--concurrency",
@@ -136,7 +173,9 @@ fn sidecar() -> Value {
         json!({"name": name, "http2_protocol_options": {}, "load_assignment": {"cluster_name": name, "endpoints": endpoints}})
     };
     json!({
-        "node": {"id": node_id(), "cluster": "caller", "metadata": Value::from_iter(METADATA)},
+        "node": {"id": POD.node_id(), "cluster": "caller", "metadata": Value::from_iter(POD.node_metadata())},
+        // As in Istio's own bootstrap.
+        "layered_runtime": {"layers": [{"name": "istio", "static_layer": {"re2.max_program_size.error_level": 32768}}]},
         "admin": {"address": at("127.0.0.1", 15000)},
         "static_resources": {"clusters": [cluster("xds-grpc", XDS_PORT), cluster("sds-grpc", SDS_PORT)]},
         "dynamic_resources": {
@@ -196,14 +235,14 @@ fn credentials() -> Result<Credentials> {
 
 /// Stands in for Istio's agent: each stream asks for the root or the certificate, and is sent it once.
 async fn serve_secrets(listener: TcpListener, credentials: Credentials) {
-    const SECRET: &str = "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret";
+    const SECRET_TYPE: &str = "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret";
     while let Ok((socket, _)) = listener.accept().await {
         let credentials = credentials.clone();
         let service = service_fn(move |request: http::Request<Incoming>| {
             let Credentials { root, certificate, key } = credentials.clone();
             async move {
                 let (mut requests, mut asked) = (request.into_body().into_data_stream(), Vec::new());
-                while !asked.ends_with(SECRET.as_bytes()) {
+                while !asked.ends_with(SECRET_TYPE.as_bytes()) {
                     asked.extend(requests.next().await.context("no request")??);
                 }
                 let secret = if String::from_utf8_lossy(&asked).contains("ROOTCA") {
@@ -214,8 +253,8 @@ async fn serve_secrets(listener: TcpListener, credentials: Credentials) {
                         nested(&[2], [nested(&[1, 3], certificate), nested(&[2, 3], key)].concat()),
                     ]
                 };
-                let resource = [nested(&[1], SECRET), nested(&[2], secret.concat())].concat();
-                let answer = framed(&[nested(&[1], "1"), nested(&[2], resource), nested(&[4], SECRET)].concat());
+                let resource = [nested(&[1], SECRET_TYPE), nested(&[2], secret.concat())].concat();
+                let answer = framed(&[nested(&[1], "1"), nested(&[2], resource), nested(&[4], SECRET_TYPE)].concat());
                 let open = requests.filter_map(|_| std::future::ready(None));
                 let body = StreamBody::new(stream::iter([Ok::<_, Infallible>(Frame::data(answer))]).chain(open));
                 anyhow::Ok(http::Response::builder().header("content-type", "application/grpc").body(body)?)

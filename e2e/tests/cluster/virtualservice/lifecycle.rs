@@ -104,8 +104,7 @@ pub async fn case_09_disabling_and_release_remove_everything() -> Result<()> {
     let (replica, _) = rig.start().await?;
     rig.until_verdict("Restricted").await?;
     let all = written(api).await?;
-    // The number of the last depends on the addresses that the Services were given.
-    ensure_eq!(all.lines().filter(|name| !name.contains("-addresses-")).count(), 9);
+    ensure_eq!(all.lines().count(), 9);
     api.delete(SERVICE_ENTRY, "quintet/virtualservice-mtls").await?;
     api.until_exists(SERVICE_ENTRY, "quintet/virtualservice-mtls").await?;
 
