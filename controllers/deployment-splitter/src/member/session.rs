@@ -74,6 +74,11 @@ impl Session {
         })
     }
 
+    /// The name of the member's SyncTarget.
+    pub fn member(&self) -> &str {
+        &self.link.target
+    }
+
     /// Why it cannot be used, or not yet.
     pub fn problem(&self) -> Option<Error> {
         let why = self.needed_fills().find_map(|(fill, kind)| fill.problem(kind))?;
@@ -109,6 +114,13 @@ impl Session {
         let copies = self.copies.cache().find(&workload.to_string())?;
         let foreign = copies.iter().find(|(_, copy)| self.link.manager.is_from_another_cluster(&copy.meta));
         Ok(foreign.map(|(_, copy)| claims::rival(&copy.meta, &self.link.hub)))
+    }
+
+    /// Whether the member has a copy of `owner`'s, or in its namespace a dependency that nothing uses.
+    pub fn has_leftovers(&self, owner: &Owner) -> bool {
+        let has_copy = self.copies.of(owner).is_ok_and(|copies| !copies.is_empty());
+        let has_spare = !self.courier.ledger.lock().spare_in(&owner.key.namespace).is_empty();
+        (has_copy || has_spare) && self.problem().is_none()
     }
 
     pub fn counters(&self, owner: &Owner) -> Result<Vec<(String, Counters)>> {

@@ -3,6 +3,7 @@
 mod dependencies;
 mod queues;
 mod survey;
+mod withdrawals;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -12,6 +13,7 @@ use quintet::{App, Cluster, Error, Key, Labels, Meta, MetaOnly, Owner, Result, k
 use self::{
     dependencies::Hub,
     survey::{Sessions, Subject},
+    withdrawals::Withdrawals,
 };
 pub use self::{
     dependencies::{Dependencies, Sort, uncopied},
@@ -63,6 +65,7 @@ pub struct Spreader {
     members: Members,
     queues: Queues,
     hub: Hub,
+    withdrawals: Withdrawals,
     timing: Timing,
 }
 
@@ -75,7 +78,16 @@ pub fn abandoned(workload: &Meta) -> Result<Vec<String>> {
 impl Spreader {
     pub fn start(app: &mut App, members: Members, queues: Queues, timing: Timing, copy_secrets: bool) -> Self {
         let hub = Hub::start(app, &queues, copy_secrets);
-        Self { cluster: app.cluster.clone(), namespace: app.namespace.clone(), members, queues, hub, timing }
+        let withdrawals = Withdrawals::start(members.clone(), queues.clone());
+        Self {
+            cluster: app.cluster.clone(),
+            namespace: app.namespace.clone(),
+            members,
+            queues,
+            hub,
+            withdrawals,
+            timing,
+        }
     }
 
     pub async fn gather(&self, workload: &Key, template: &Template, choices: Choices) -> Result<Payload> {
@@ -94,6 +106,7 @@ impl Spreader {
     /// Fails if the workload cannot be placed.
     pub async fn plan(&self, workload: &Workload<'_>, form: Form<'_>) -> Result<Plan> {
         let Workload { owner, template, record, .. } = workload;
+        self.withdrawals.cancel(&owner.key);
         let subject = Subject { owner, form, record, template: Some(template), workload: Some(workload) };
         let (views, sessions) = self.survey(&subject).await?;
         Ok(Plan { schedule: plan::schedule(workload, views, self.timing, Timestamp::now())?, sessions })
@@ -125,10 +138,14 @@ impl Spreader {
         let subject = Subject { owner, form: Form::Split, record, template, workload: None };
         let (views, sessions) = self.survey(&subject).await?;
         let plan = Plan { schedule: plan::withdrawal(record, views, self.timing, Timestamp::now()), sessions };
-        let order =
-            |_: &Assignment| Order { owner: owner.clone(), template_uid: subject.template_uid().into(), copy: None };
-        let deliveries = self.deliver(owner, &plan, order);
-        Ok(plan::report(None, &plan.schedule, &deliveries, Timestamp::now()))
+        let order = || Order { owner: owner.clone(), template_uid: subject.template_uid().into(), copy: None };
+        let deliveries = self.deliver(owner, &plan, |_| order());
+        let report = plan::report(None, &plan.schedule, &deliveries, Timestamp::now());
+        if report.outcome.as_ref().is_ok_and(|done| done.ready) && !owner.paused {
+            let emptied = plan.schedule.assignments.iter().filter(|assignment| assignment.takes_orders());
+            self.withdrawals.add(order(), emptied.map(|assignment| assignment.view().name.clone()).collect());
+        }
+        Ok(report)
     }
 
     fn deliver(&self, owner: &Owner, plan: &Plan, order: impl Fn(&Assignment) -> Order) -> Vec<Delivery> {

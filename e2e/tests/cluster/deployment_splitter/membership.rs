@@ -1,15 +1,15 @@
 //! Members that refuse us, flap or leave.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use e2e::{
     condition, ensure_eq,
     proxy::{Fate, Tap},
     scenarios::deployment_splitter::{self as scenario, SPLIT, SYNC_TARGET, WEB},
 };
-use quintet::kinds::{DEPLOYMENT, SECRET};
+use quintet::kinds::{CONFIG_MAP, DEPLOYMENT, SECRET};
 use serde_json::json;
 
-use super::{Fleet, deploy, never_below, placement, until_message, until_replicas};
+use super::{Fleet, SETTINGS, deploy, never_below, placement, until_message, until_replicas, with_settings};
 
 pub async fn an_ended_token_freezes_a_share_and_a_flapping_member_loses_it() -> Result<()> {
     let mut fleet = Fleet::start(2, json!({"failoverAfter": "4s"})).await?;
@@ -89,4 +89,31 @@ pub async fn a_member_that_leaves_is_emptied_or_its_copy_is_reported() -> Result
     hub.until_reason(SPLIT, WEB, "Available").await?;
     hub.until_events("apps", "CopyAbandoned").await?;
     fleet.members[0].api.get(DEPLOYMENT, WEB).await.map(drop)
+}
+
+pub async fn a_write_that_lands_after_its_split_has_gone_is_undone() -> Result<()> {
+    let mut fleet = Fleet::start(2, json!({})).await?;
+    let (hub, tap) = (&fleet.hub.clone(), Tap::default());
+    let _proxies = fleet.proxy_members(&tap).await?;
+    let [east, north] = [0, 1].map(|member| &fleet.members[member].api);
+    hub.put(CONFIG_MAP, SETTINGS, json!({"data": {"a": "1"}})).await?;
+    deploy(hub, WEB, with_settings(), json!({"replicas": 2})).await?;
+    fleet.until_shares([1, 1, 0]).await?;
+    let writes = tap.calls();
+    hub.annotate(SPLIT, WEB, "quintet.dev/abandon", Some("north")).await?;
+    hub.annotate(SYNC_TARGET, "north", "quintet.dev/namespaces", Some("other")).await?;
+    fleet.until_summary("east=2").await?;
+    hub.kubectl("-n apps delete deploymentsplit/web").await?;
+
+    for (kind, key) in [(DEPLOYMENT, WEB), (CONFIG_MAP, SETTINGS)] {
+        east.ensure_absent(kind, key).await?;
+        tap.set_rule(|call| if call.is_write() { Fate::Refuse(500) } else { Fate::Pass });
+        let creation =
+            writes.iter().find(|call| call.cluster == "east" && call.is_write() && call.resource() == kind.plural);
+        creation.context("it was never created")?.resend().await?;
+        east.get(kind, key).await?;
+        tap.mend();
+        east.until_gone(kind, key).await?;
+    }
+    north.get(DEPLOYMENT, WEB).await.context("the abandoned copy").map(drop)
 }

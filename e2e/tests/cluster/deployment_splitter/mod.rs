@@ -19,7 +19,10 @@ use e2e::{
 use quintet::kinds::{DEPLOYMENT, NODE, SECRET};
 use serde_json::{Value, json};
 
-use self::fleet::*;
+use self::fleet::{
+    Fleet, SETTINGS, deploy, image, never_below, placement, pod_names, set_quota, template, until_message,
+    until_replicas, while_running, with_settings,
+};
 pub use self::{copies::*, identity::*, membership::*, moves::*, obstacles::*, roots::*};
 
 pub fn tests() -> Vec<libtest_mimic::Trial> {
@@ -44,6 +47,7 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
             a_second_hub_keeps_out_and_a_rebuilt_one_takes_over,
             an_ended_token_freezes_a_share_and_a_flapping_member_loses_it,
             a_member_that_leaves_is_emptied_or_its_copy_is_reported,
+            a_write_that_lands_after_its_split_has_gone_is_undone,
             replicas_move_to_where_they_can_run,
             a_refused_dependency_stops_no_scale_and_a_bad_image_stalls,
             a_members_autoscaler_is_not_fought_and_its_replicas_survive_a_drain,
