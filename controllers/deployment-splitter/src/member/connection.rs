@@ -32,8 +32,13 @@ pub struct Connection {
     link: Arc<Link>,
     /// Optional: without the right to list nodes, only the capacity is missing.
     nodes: Cache<Node>,
-    /// By namespace, where `None` is all, and with the time at which each was last asked for.
-    sessions: Mutex<BTreeMap<Option<String>, (Arc<Session>, Instant)>>,
+    /// By namespace, where `None` is all.
+    sessions: Mutex<BTreeMap<Option<String>, OpenSession>>,
+}
+
+struct OpenSession {
+    session: Arc<Session>,
+    last_asked_for: Instant,
 }
 
 /// What the sessions of one connection have in common.
@@ -85,9 +90,9 @@ impl Connection {
     /// Opens the sessions for what is `granted`, and closes the others once nobody asks for them.
     pub(super) fn cover(&self, granted: &Scope) -> Vec<Arc<Session>> {
         let is_all = *granted == Scope::All;
-        self.sessions.lock().retain(|key, (_, asked)| match key {
+        self.sessions.lock().retain(|key, open| match key {
             None => is_all,
-            Some(namespace) => !is_all && (granted.contains(namespace) || asked.elapsed() < LINGER),
+            Some(namespace) => !is_all && (granted.contains(namespace) || open.last_asked_for.elapsed() < LINGER),
         });
         match granted {
             Scope::All => vec![self.open(None)],
@@ -97,14 +102,15 @@ impl Connection {
 
     fn open(&self, namespace: Option<&str>) -> Arc<Session> {
         let mut sessions = self.sessions.lock();
-        let start = || (Session::start(self.link.clone(), namespace), Instant::now());
-        let (session, asked) = sessions.entry(namespace.map(Into::into)).or_insert_with(start);
-        *asked = Instant::now();
-        session.clone()
+        let start =
+            || OpenSession { session: Session::start(self.link.clone(), namespace), last_asked_for: Instant::now() };
+        let open = sessions.entry(namespace.map(Into::into)).or_insert_with(start);
+        open.last_asked_for = Instant::now();
+        open.session.clone()
     }
 
     pub fn sessions(&self) -> Vec<Arc<Session>> {
-        self.sessions.lock().values().map(|(session, _)| session.clone()).collect()
+        self.sessions.lock().values().map(|open| open.session.clone()).collect()
     }
 
     pub(super) fn capacity(&self) -> Option<(Resources, Resources)> {

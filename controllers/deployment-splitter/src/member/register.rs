@@ -121,6 +121,8 @@ impl Register {
                 expired.push(name.clone());
             }
         }
-        expired.iter().for_each(|name| self.remove(name));
+        for name in &expired {
+            self.remove(name);
+        }
     }
 }

@@ -54,7 +54,7 @@ pub struct Share {
 }
 
 pub fn plan(wish: &Wish, members: &[Member]) -> Result<Division> {
-    let Goals { basis, goals, held_back } = goals(wish, members)?;
+    let Goals { basis, replicas: goals, held_back } = goals(wish, members)?;
     let dues = dues(wish, members, &goals);
     let kept: Vec<u32> = members.iter().zip(&dues).map(|(member, &due)| kept(member, due)).collect();
     let now = make_before_break(wish.replicas, members, &goals, &kept);
@@ -65,7 +65,7 @@ pub fn plan(wish: &Wish, members: &[Member]) -> Result<Division> {
 /// Each list has an item for each member.
 struct Goals {
     basis: String,
-    goals: Vec<u32>,
+    replicas: Vec<u32>,
     held_back: Vec<Option<HeldBack>>,
 }
 
@@ -115,7 +115,7 @@ fn goals(wish: &Wish, members: &[Member]) -> Result<Goals> {
         );
         return Err(Error::wait("NoEligibleTarget", message));
     }
-    Ok(Goals { basis, goals, held_back })
+    Ok(Goals { basis, replicas: goals, held_back })
 }
 
 /// The goals as they will be once the members that are settling or refusing have proved themselves.
@@ -129,7 +129,7 @@ fn dues(wish: &Wish, members: &[Member], present: &[u32]) -> Vec<u32> {
         member.held_back = held_back(member, false);
         member.standing = Standing::Open;
     }
-    goals(wish, &members).map_or_else(|_| present.to_vec(), |later| later.goals)
+    goals(wish, &members).map_or_else(|_| present.to_vec(), |later| later.replicas)
 }
 
 /// What a member is told to run whatever its goal. Nobody relies on those replicas.

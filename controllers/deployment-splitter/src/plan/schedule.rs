@@ -69,8 +69,8 @@ pub fn schedule(workload: &Workload, views: Vec<MemberView>, timing: Timing, now
     }
 
     let (basis, shares) = divide(workload, total, &sites, &members).map_err(|error| {
-        let barred = sites.iter().filter(|site| is_matched(&site.view));
-        let conflict = barred.filter_map(|site| Some(site.conflict.clone()?.context(&site.view.name))).next();
+        let mut barred = sites.iter().filter(|site| is_matched(&site.view));
+        let conflict = barred.find_map(|site| Some(site.conflict.clone()?.context(&site.view.name)));
         match &unusable_target {
             Some(cause) => error.context(cause),
             None => conflict.unwrap_or(error),
@@ -92,7 +92,9 @@ pub fn schedule(workload: &Workload, views: Vec<MemberView>, timing: Timing, now
     };
     let mut assignments: Vec<Assignment> = sites.into_iter().zip(members).zip(shares).map(assign).collect();
     if !workload.choices.member_autoscaling {
-        assignments.iter_mut().for_each(|assignment| assignment.raised_to = None);
+        for assignment in &mut assignments {
+            assignment.raised_to = None;
+        }
     } else if !workload.owner.paused {
         autoscaled::hand_over(&mut assignments);
     }

@@ -62,7 +62,7 @@ impl Spreader {
         // Every member is looked at before any failure counts, so that adoptions run side by side.
         let views: Vec<_> =
             members.into_iter().map(|(name, target)| self.view(subject, name, target, &mut sessions)).collect();
-        Ok((views.into_iter().flat_map(Result::transpose).collect::<Result<_>>()?, sessions))
+        Ok((views.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?, sessions))
     }
 
     fn view(
@@ -108,7 +108,7 @@ impl Spreader {
                     Some(problem) => view.contact = Contact::Denied(problem),
                     None => {
                         view.room = subject.template.and_then(|template| connection.room(key, template));
-                        self.read(subject, &session, &mut view)?;
+                        read_copy(subject, &session, &mut view)?;
                         sessions.insert(name.into(), session);
                     }
                 }
@@ -122,24 +122,24 @@ impl Spreader {
         }
         Ok(Some(view))
     }
+}
 
-    fn read(&self, subject: &Subject, session: &Arc<Session>, view: &mut MemberView) -> Result<()> {
-        let Subject { owner, form, template, workload, .. } = *subject;
-        let copy_name = form.copy_name(template.map_or("", |template| &template.meta.name), &view.name);
-        let may_adopt = workload
-            .is_some_and(|it| it.choices.adopt && it.targets.find(&view.name, &view.labels).is_some())
-            && view.membership == Membership::Granted
-            && !owner.paused;
-        if may_adopt && !session.has_adopted(owner, &copy_name, subject.template_uid()) {
-            return Err(Error::reread("Connecting", format!("looking for a Deployment to adopt in {}", view.name)));
-        }
-        // The order first: one that lands between the two reads must count as still in flight.
-        view.order = session.last_order(&owner.key);
-        view.copy = session.progress(owner, &copy_name, subject.template_uid())?;
-        view.rival = session.rival(&owner.key)?;
-        view.cluster_id = session.cluster_id(&owner.key.namespace)?;
-        Ok(())
+/// Fills in `view` from the member's caches.
+fn read_copy(subject: &Subject, session: &Arc<Session>, view: &mut MemberView) -> Result<()> {
+    let Subject { owner, form, template, workload, .. } = *subject;
+    let copy_name = form.copy_name(template.map_or("", |template| &template.meta.name), &view.name);
+    let may_adopt = workload.is_some_and(|it| it.choices.adopt && it.targets.find(&view.name, &view.labels).is_some())
+        && view.membership == Membership::Granted
+        && !owner.paused;
+    if may_adopt && !session.has_adopted(owner, &copy_name, subject.template_uid()) {
+        return Err(Error::reread("Connecting", format!("looking for a Deployment to adopt in {}", view.name)));
     }
+    // The order first: one that lands between the two reads must count as still in flight.
+    view.order = session.last_order(&owner.key);
+    view.copy = session.progress(owner, &copy_name, subject.template_uid())?;
+    view.rival = session.rival(&owner.key)?;
+    view.cluster_id = session.cluster_id(&owner.key.namespace)?;
+    Ok(())
 }
 
 /// Fills in `view` from the leaf, if another program carries that to the member. Says whether one does.

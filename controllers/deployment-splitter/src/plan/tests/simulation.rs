@@ -31,6 +31,7 @@ pub enum Link {
 }
 
 #[derive(Clone, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "the faults are independent of each other")]
 pub struct Cluster {
     pub name: String,
     pub id: String,
