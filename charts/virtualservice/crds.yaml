@@ -35,6 +35,9 @@ spec:
               callees:
                 additionalProperties:
                   properties:
+                    byAddress:
+                      description: Requests keep naming the Service by its ClusterIP. With --first-call=mtls, every caller then imports it.
+                      type: boolean
                     seen:
                       description: When the call was last seen. It lags by up to half of --silence-after.
                       format: date-time

@@ -80,10 +80,31 @@ pub struct Calls {
     pub seeded: Option<Timestamp>,
 }
 
+impl Calls {
+    /// The Services that requests keep naming by their ClusterIP.
+    pub fn by_address(&self) -> impl Iterator<Item = &Key> {
+        self.callees.iter().filter_map(|(callee, call)| match callee {
+            Callee::Service(key) if call.by_address => Some(key),
+            _ => None,
+        })
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Call {
     /// When the call was last seen. It lags by up to half of --silence-after.
     pub seen: Timestamp,
+    /// Requests keep naming the Service by its ClusterIP. With --first-call=mtls, every caller then imports it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_address: bool,
+}
+
+impl Call {
+    /// A call that names its callee in some other way.
+    pub fn at(seen: Timestamp) -> Self {
+        Self { seen, by_address: false }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]

@@ -13,6 +13,8 @@ use crate::{
 
 /// Keeps a CallRecord well below the size limit of an object.
 pub const MAX_CALLEES: usize = 2000;
+/// The index term of the records that have [`Calls::by_address`]. No callee has a space.
+pub const BY_ADDRESS: &str = "by address";
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "Source<Calls, Option<Status>>")]
@@ -42,7 +44,8 @@ impl Record {
 
 impl Projection for Record {
     fn index(&self, _: &Key) -> Vec<String> {
-        self.calls.callees.keys().map(Callee::to_string).collect()
+        let by_address = self.calls.by_address().next().map(|_| BY_ADDRESS.to_owned());
+        self.calls.callees.keys().map(Callee::to_string).chain(by_address).collect()
     }
 }
 
@@ -90,7 +93,7 @@ mod tests {
     }
 
     fn calls(seen: i64, heard_since: i64, heard: i64) -> Calls {
-        let callees = [(Callee::Entry("a".into()), Call { seen: at(seen) })].into();
+        let callees = [(Callee::Entry("a".into()), Call::at(at(seen)))].into();
         Calls { callees, heard: Some(at(heard)), heard_since: Some(at(heard_since)), seeded: None }
     }
 

@@ -1,7 +1,7 @@
 //! Says what a caller imports and why, by repeating the controller's reasoning.
 
 use anyhow::Context;
-use quintet::{Cluster, ClusterFlags, Key, Scope, kinds, once_listed, parse_key, print};
+use quintet::{Cache, Cluster, ClusterFlags, Key, Scope, Watch, kinds, once_listed, parse_key, print};
 
 use super::table;
 use crate::{
@@ -45,7 +45,8 @@ pub async fn run(Options { service: key, first_call, cluster }: Options) -> anyh
     let settings = Settings { first_call: first_call.or(status.settings.first_call), ..status.settings };
     let remit = Remit { scope: Scope::only(&key.namespace), kept: Scope::All };
     let mesh = Mesh::start(&cluster, remit.scope.clone(), &settings);
-    let survey = Survey::take(&settings, &remit, once_listed(|| mesh.snapshot()).await?);
+    let all_records = Cache::start(Watch::new(&cluster, CALL_RECORD, Scope::All));
+    let survey = Survey::take(&settings, &remit, once_listed(|| mesh.snapshot(&all_records)).await?);
     let caller = survey.callers.get(&key).context("the Service has just changed; try again")?;
     let mut records = Vec::new();
     for member in &*caller.group {

@@ -1,7 +1,7 @@
 //! Turns logged calls into callees, and adds them to the callers' records in batches.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, HashMap},
     future::ready,
     net::IpAddr,
     sync::Arc,
@@ -19,7 +19,7 @@ use super::wire;
 use crate::{
     api::{CALL_RECORD, Call, Callee, Calls},
     host,
-    mesh::{Mesh, pod::Pod},
+    mesh::{Mesh, pod::Pod, workloads::Service},
     metrics::METRICS,
     record::{MAX_CALLEES, Record, Timing},
     survey::{Survey, keeper::Surveys, wildcard},
@@ -29,6 +29,11 @@ const BATCH_WINDOW: Duration = Duration::from_millis(200);
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 const CONCURRENT_WRITES: usize = 8;
 
+/// Callees, each with whether a request named it by its ClusterIP.
+type Named = BTreeMap<Callee, bool>;
+
+type Pages = HashMap<Key, BTreeMap<Callee, Call>>;
+
 pub struct Notebook {
     pub mesh: Mesh,
     pub surveys: Surveys,
@@ -37,7 +42,7 @@ pub struct Notebook {
     events: Events,
     timing: Timing,
     /// For each caller that has been heard, the calls that its record lacks or shows as old.
-    unpublished: Mutex<HashMap<Key, BTreeMap<Callee, Call>>>,
+    unpublished: Arc<Mutex<Pages>>,
     has_news: Arc<Notify>,
     /// How many streams each pod has open.
     streams: Mutex<HashMap<Key, usize>>,
@@ -59,12 +64,17 @@ impl Drop for OpenStream<'_> {
 impl Notebook {
     pub fn new(app: &App, mesh: Mesh, surveys: Surveys, records: Cache<Record>, timing: Timing) -> Self {
         let has_news = Arc::new(Notify::new());
-        // Only the leader makes records. Calls wait here until it has.
-        let record_made = has_news.clone();
-        records.on_change(move |change| change.old.map_or_else(|| record_made.notify_one(), drop));
+        let unpublished = Arc::<Mutex<Pages>>::default();
+        let (record_made, pages) = (has_news.clone(), unpublished.clone());
+        records.on_change(move |change| match (change.old, change.new) {
+            // Only the leader makes records. Calls wait here until it has.
+            (None, _) => record_made.notify_one(),
+            (Some(old), Some(new)) if old.uid == new.uid => {}
+            // The page leaves out what the lost record had, and must not make its successor count as heard.
+            (Some(_), _) => drop(pages.lock().remove(change.key)),
+        });
         let (cluster, events) = (app.cluster.unfenced(), app.events.clone());
-        let (unpublished, streams) = Default::default();
-        Self { mesh, surveys, records, cluster, events, timing, unpublished, has_news, streams }
+        Self { mesh, surveys, records, cluster, events, timing, unpublished, has_news, streams: Mutex::default() }
     }
 
     pub fn open_stream<'a>(&'a self, pod: &'a Key) -> OpenStream<'a> {
@@ -77,7 +87,8 @@ impl Notebook {
     pub fn note(&self, namespace: &str, pod: &Pod, calls: HashMap<wire::Call, u64>) -> Result<()> {
         let survey = self.surveys.latest()?;
         let wildcard = wildcard::host(&survey.settings);
-        let (mut callees, mut unencrypted, mut warnings) = (BTreeSet::new(), 0, BTreeMap::new());
+        let is_idle = calls.is_empty();
+        let (mut callees, mut unencrypted, mut warnings) = (Named::new(), 0, BTreeMap::new());
         for (call, count) in calls {
             METRICS.log_entries.inc_by(count);
             let found = self.resolve(&survey, &call, namespace);
@@ -97,11 +108,19 @@ impl Notebook {
                 }
                 _ => {}
             }
-            callees.extend(found);
+            let addressed = self.service_at(&host::of_authority(call.authority())).map(|(key, _)| Callee::Service(key));
+            for callee in found {
+                let by_address = addressed.as_ref() == Some(&callee);
+                *callees.entry(callee).or_default() |= by_address;
+            }
         }
         let now = Timestamp::now();
         for (key, service) in self.mesh.callers_of(namespace, pod)? {
             let record = self.records.get(&key).ok().flatten().unwrap_or_default();
+            // An open stream keeps a caller heard, but says nothing of what it calls.
+            if is_idle && record.calls.heard.is_none() {
+                continue;
+            }
             if !self.jot(&key, &record.calls, &callees, now) {
                 let message = format!("only {MAX_CALLEES} callees are learned, so the caller is only observed");
                 self.events.warning(&service.owner(&key), "TooManyCallees", &message);
@@ -117,13 +136,16 @@ impl Notebook {
     }
 
     /// Says whether there was room for all `callees`.
-    fn jot(&self, caller: &Key, known: &Calls, callees: &BTreeSet<Callee>, now: Timestamp) -> bool {
+    fn jot(&self, caller: &Key, known: &Calls, callees: &Named, now: Timestamp) -> bool {
         let mut unpublished = self.unpublished.lock();
         let page = unpublished.entry(caller.clone()).or_default();
         let waiting = page.keys().filter(|callee| !known.callees.contains_key(callee)).count();
         let (mut room, mut all_fit) = (MAX_CALLEES.saturating_sub(known.callees.len() + waiting), true);
-        for callee in callees {
+        for (callee, &by_address) in callees {
+            // The mark takes the address out of the wildcard, so the import must have come first.
+            let by_address = by_address && known.callees.contains_key(callee);
             match known.callees.get(callee) {
+                Some(call) if by_address && !call.by_address => {}
                 Some(call) if elapsed(call.seen, now) < self.timing.heartbeat() => continue,
                 None if !page.contains_key(callee) && room == 0 => {
                     all_fit = false;
@@ -132,7 +154,9 @@ impl Notebook {
                 None if !page.contains_key(callee) => room -= 1,
                 _ => {}
             }
-            page.insert(callee.clone(), Call { seen: now });
+            let call = page.entry(callee.clone()).or_insert(Call::at(now));
+            call.seen = now;
+            call.by_address |= by_address;
         }
         if self.is_due(known, page, now) {
             self.has_news.notify_one();
@@ -144,11 +168,11 @@ impl Notebook {
     fn is_due(&self, known: &Calls, page: &BTreeMap<Callee, Call>, now: Timestamp) -> bool {
         known.heard.is_none_or(|heard| elapsed(heard, now) >= self.timing.heartbeat())
             || page.iter().any(|(callee, call)| {
-                // Another replica's heartbeats must not put this one's off for ever.
-                known
-                    .callees
-                    .get(callee)
-                    .is_none_or(|known| elapsed(known.seen, call.seen) > self.timing.heartbeat() * 2)
+                known.callees.get(callee).is_none_or(|known| {
+                    // Another replica's heartbeats must not put this one's off for ever.
+                    elapsed(known.seen, call.seen) > self.timing.heartbeat() * 2
+                        || (call.by_address && !known.by_address)
+                })
             })
     }
 
@@ -159,18 +183,13 @@ impl Notebook {
             return Vec::new();
         }
         let services = &self.mesh.services;
-        let at = |address: &str| {
-            let (key, service) =
-                services.find(&address.parse::<IpAddr>().ok()?.to_canonical().to_string()).ok()?.pop()?;
-            Some((Key::clone(&key), service))
-        };
-        let dialled = at(call.dialled());
+        let dialled = self.service_at(call.dialled());
         // On an HTTP port a sidecar goes by the Host header, whichever Service was dialled.
         let goes_by_host = dialled.as_ref().is_none_or(|(_, service)| service.ports.iter().any(|port| port.is_http()));
         let named = Some(host::of_authority(call.authority())).filter(|_| goes_by_host).and_then(|host| {
             let named = host::service_of(&host, namespace, &survey.settings.domain);
             let named = named.filter(|key| matches!(services.get(key), Ok(Some(_))));
-            at(&host)
+            self.service_at(&host)
                 .map(|(key, _)| key)
                 .or(named)
                 .map(Callee::Service)
@@ -192,6 +211,12 @@ impl Notebook {
             callees.push(Callee::Entry(destination.into()));
         }
         callees
+    }
+
+    fn service_at(&self, address: &str) -> Option<(Key, Arc<Service>)> {
+        let address = address.parse::<IpAddr>().ok()?.to_canonical();
+        let (key, service) = self.mesh.services.find(&address.to_string()).ok()?.pop()?;
+        Some((Key::clone(&key), service))
     }
 
     pub async fn keep(&self) {
@@ -244,7 +269,9 @@ impl Notebook {
         let Some(callees) = due else { return Ok(()) };
         let heard_since = self.timing.ends_a_break(&record.calls, now).then_some(now);
         let news = Calls { callees, heard: Some(now), heard_since, seeded: None };
-        match self.cluster.merge(CALL_RECORD, caller, &json!({"spec": news})).await {
+        // The news leave out what this record has, so they must not reach a successor.
+        let patch = json!({"metadata": {"uid": record.uid}, "spec": news});
+        match self.cluster.merge(CALL_RECORD, caller, &patch).await {
             Ok(written) => self.records.catch_up(&written).await,
             Err(error) if error.is_not_found() => return Ok(()),
             Err(error) => return Err(error),

@@ -9,7 +9,7 @@ pub mod routing;
 pub mod source;
 pub mod workloads;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use quintet::{App, Cache, Cluster, Key, Kind, Listing, Projection, Result, Scope, Watch, kinds};
 use tokio::sync::Notify;
@@ -23,7 +23,11 @@ use self::{
     routing::{DestinationRule, GatewayRoute, ServiceEntry, VirtualService},
     workloads::{Mode, Namespace, Service},
 };
-use crate::{api, settings::Settings};
+use crate::{
+    api,
+    record::{BY_ADDRESS, Record},
+    settings::Settings,
+};
 
 /// A finished pod keeps its address in its status, though another pod may have it by now.
 const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
@@ -71,6 +75,8 @@ pub struct Snapshot {
     pub destination_rules: Listing<DestinationRule>,
     pub peer_authentications: Listing<Policy>,
     pub authorization_policies: Listing<Policy>,
+    /// The Services that some caller keeps naming by their ClusterIP.
+    pub called_by_address: BTreeSet<Key>,
 }
 
 impl Mesh {
@@ -122,8 +128,10 @@ impl Mesh {
     }
 
     /// Fails while any cache is loading. The large ones come last, so that failing is cheap.
-    pub fn snapshot(&self) -> Result<Snapshot> {
+    pub fn snapshot(&self, records: &Cache<Record>) -> Result<Snapshot> {
+        let records = records.find(BY_ADDRESS)?;
         Ok(Snapshot {
+            called_by_address: records.iter().flat_map(|(_, record)| record.calls.by_address()).cloned().collect(),
             sidecars: self.sidecars.list(None)?,
             envoy_filters: self.envoy_filters.list(None)?,
             config_maps: self.config_maps.list(None)?,

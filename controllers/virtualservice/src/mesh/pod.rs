@@ -6,15 +6,17 @@ use jiff::Timestamp;
 use quintet::{Labels, Meta, PackedLabels, Projection};
 use serde::Deserialize;
 
-use super::source::{Ignored, REVISION, Source};
+use super::source::{REVISION, Source};
 
 /// A pod that has not finished.
 #[derive(PartialEq, Deserialize)]
-#[serde(from = "Source<Ignored, PodStatus>")]
+#[serde(from = "Source<PodSpec, PodStatus>")]
 pub struct Pod {
     pub labels: PackedLabels,
     pub addresses: Box<[IpAddr]>,
     pub created: Timestamp,
+    /// The name under which it is in DNS, below a headless Service. A StatefulSet sets it.
+    pub hostname: Option<Box<str>>,
     /// Its `source_workload` in Istio's metrics.
     pub workload: Box<str>,
     /// The revision of istiod that injected it.
@@ -34,6 +36,11 @@ pub enum DataPlane {
     ProxylessGrpc,
     Gateway,
     Ambient,
+}
+
+#[derive(Default, Deserialize)]
+struct PodSpec {
+    hostname: Option<Box<str>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -68,9 +75,10 @@ impl PodStatus {
     }
 }
 
-impl From<Source<Ignored, PodStatus>> for Pod {
-    fn from(Source { metadata, status, .. }: Source<Ignored, PodStatus>) -> Self {
+impl From<Source<PodSpec, PodStatus>> for Pod {
+    fn from(Source { metadata, spec, status }: Source<PodSpec, PodStatus>) -> Self {
         Self {
+            hostname: spec.hostname,
             workload: workload_name(&metadata).into(),
             revision: metadata.annotation(REVISION).map(Into::into),
             data_plane: DataPlane::of(&metadata),
@@ -122,11 +130,6 @@ impl DataPlane {
 }
 
 impl Pod {
-    /// The name under which a StatefulSet's pod is in DNS.
-    pub fn hostname(&self) -> Option<&str> {
-        self.labels.get("statefulset.kubernetes.io/pod-name")
-    }
-
     /// Whether it has the label that istiod goes by when it chooses mTLS for an endpoint.
     pub fn has_sidecar(&self) -> bool {
         self.labels.get("security.istio.io/tlsMode") == Some("istio")

@@ -19,11 +19,8 @@ pub struct Archive {
 }
 
 impl Archive {
-    /// Makes it if there is none.
-    pub async fn record(&self, caller: &Key) -> Result<Arc<Record>> {
-        if let Some(record) = self.records.get(caller)? {
-            return Ok(record);
-        }
+    /// Makes an empty record.
+    pub async fn create(&self, caller: &Key) -> Result<Arc<Record>> {
         let empty = CallRecord::new(&caller.name, Calls::default());
         self.read_back(&self.cluster.create::<Source>(CALL_RECORD, caller, &empty).await?.metadata).await
     }
@@ -43,7 +40,7 @@ impl Archive {
     ) -> Result<Arc<Record>> {
         let (known, now) = (&record.calls.callees, Timestamp::now());
         let new = callees.into_iter().filter(|callee| !known.contains_key(callee));
-        let new = new.take(MAX_CALLEES.saturating_sub(known.len())).map(|callee| (callee.clone(), Call { seen: now }));
+        let new = new.take(MAX_CALLEES.saturating_sub(known.len())).map(|callee| (callee.clone(), Call::at(now)));
         let news = Calls { callees: new.collect(), seeded: is_seed.then_some(now), ..Calls::default() };
         if news == Calls::default() {
             return Ok(record);

@@ -7,7 +7,7 @@ pub mod seed;
 mod takeover;
 mod wiring;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use quintet::{Children, Cluster, Done, Events, Key, Next, Outcome, Owner, Reconciler, Releasing, Result, Scope};
@@ -77,7 +77,7 @@ impl Scoper {
         let (key, mut done, mut warnings) = (&owner.key, Done::nothing(), caller.warnings.clone());
         // What lazyxds knew is in its Sidecar alone, so that is saved before anything is touched.
         let leftovers = self.takeover.leftovers(key)?;
-        let record = self.archive.record(key).await?;
+        let record = self.record(owner).await?;
         let mut record = self.archive.add(key, record, &leftovers.callees(survey, &key.namespace), false).await?;
         match self.earlier_calls(survey, key, caller, &record).await {
             Some(Ok(callees)) => record = self.archive.add(key, record, &callees, true).await?,
@@ -132,6 +132,18 @@ impl Scoper {
             self.events.normal(owner, reason, &status.message);
         }
         Ok(done)
+    }
+
+    /// The caller's record. One that can have none, as when the CRD has gone, cannot learn, and loses its Sidecar.
+    async fn record(&self, owner: &Owner) -> Result<Arc<Record>> {
+        if let Some(record) = self.archive.records.get(&owner.key)? {
+            return Ok(record);
+        }
+        let created = self.archive.create(&owner.key).await;
+        if created.as_ref().is_err_and(|error| error.next != Next::Reread) {
+            self.sidecars.prune(owner, &[]).await?;
+        }
+        created
     }
 
     /// `None` if Prometheus is not to be asked, or not yet.

@@ -16,7 +16,7 @@ use crate::{
 /// Sets the leader to work, and returns the surveys that it works from.
 pub fn manage(app: &mut App, mesh: &Mesh, records: &Cache<Record>, settings: &Settings, conduct: Conduct) -> Surveys {
     let (queue, common_queue) = (Queue::new(NAME), Queue::new("virtualservice-common"));
-    let surveys = Surveys::keep(app, mesh.clone(), settings.clone(), {
+    let surveys = Surveys::keep(app, mesh.clone(), records.clone(), settings.clone(), {
         let (queue, common_queue, records) = (queue.clone(), common_queue.clone(), records.clone());
         move |old, new| {
             match old {

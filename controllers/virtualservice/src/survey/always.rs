@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use quintet::Key;
 
-use super::{coverage::Coverage, listeners::Listeners, routes, view::View};
+use super::{coverage::Coverage, listeners::Listeners, routes, view::View, wildcard};
 use crate::{
     host::{self, Import},
     mesh::{
@@ -42,6 +42,7 @@ pub fn find(view: &View) -> Findings {
     search.routes();
     search.entries();
     search.destination_rules();
+    search.aliases_within_namespaces();
     search.unusual_services();
     let coverage = if is_mtls { search.beyond_the_wildcard() } else { Coverage::default() };
     let listeners = search.listeners(&coverage);
@@ -157,7 +158,14 @@ impl<'a> Search<'a> {
             let audience = view.audience_of_entry(key, entry);
             for host in &entry.hosts {
                 let has_rule = rules.iter().any(|(_, pattern, _)| host::covers(pattern, host));
-                let reason = match entry.needs_import.or(has_rule.then_some("has a DestinationRule that it needs")) {
+                let hazard = if has_rule {
+                    Some("has a DestinationRule that it needs")
+                } else if host::covers(&wildcard::host(view.settings), host) {
+                    Some("has the name of a Service")
+                } else {
+                    None
+                };
+                let reason = match entry.needs_import.or(hazard) {
                     _ if !entry.wants_to_be_lazy => format!("ServiceEntry {key}"),
                     Some(hazard) => format!("ServiceEntry {key} cannot be lazy: it {hazard}"),
                     None => continue,
@@ -182,6 +190,27 @@ impl<'a> Search<'a> {
             self.host(&host, Audience::only(&key.namespace), reason.clone());
             if service.is_none() && host::is_importable(&host) {
                 self.found.push(Always { import: Import::new(&key.namespace, host), audience, reason });
+            }
+        }
+    }
+
+    /// If an import from one namespace matches a host, istiod keeps only the aliases that are imported from there too.
+    fn aliases_within_namespaces(&mut self) {
+        let view = self.view;
+        let is_partial = |always: &&Always| always.import.namespace != "*" && always.import.host != "*";
+        let partial = self.found.iter().filter(is_partial).map(|it| (it.import.clone(), it.audience.clone()));
+        for (Import { namespace, host }, audience) in partial.collect::<Vec<_>>() {
+            let (mut targets, mut seen) = (vec![host], BTreeSet::new());
+            while let Some(pattern) = targets.pop() {
+                for (key, service) in view.services() {
+                    if service.alias_of.as_ref().is_some_and(|it| host::covers(&pattern, it)) && seen.insert(key) {
+                        let alias = view.full_name(key);
+                        let reason = format!("an alias of {pattern}");
+                        let import = Import::new(&namespace, &alias);
+                        self.found.push(Always { import, audience: audience.clone(), reason });
+                        targets.push(alias);
+                    }
+                }
             }
         }
     }
@@ -269,14 +298,40 @@ impl<'a> Search<'a> {
                 self.service(key, service, "it is not exported to all, and the wildcard is the same for all");
             }
         }
-        let lazy: Vec<_> = view.services().map(|(key, it)| (&**key, &**it)).filter(|(key, _)| !self.has(key)).collect();
-        let coverage = Coverage::new(view, &lazy);
+        self.contested_addresses();
+        let lazy = self.lazy();
+        let mut coverage = Coverage::new(view, &lazy);
         for (key, service) in lazy {
-            if let Some(gap) = coverage.gap(key, service) {
-                self.service(key, service, &gap);
+            match coverage.gap(key, service) {
+                Some(gap) => self.service(key, service, &gap),
+                None => coverage.add_addresses(service),
             }
         }
         coverage
+    }
+
+    /// The wildcard's route for a ClusterIP outranks the Service's own, even where that is imported.
+    fn contested_addresses(&mut self) {
+        let view = self.view;
+        let imports = self.found.iter().map(|always| always.import.clone());
+        let (patterns, exact): (Vec<Import>, Vec<Import>) = imports.partition(|it| it.host.starts_with('*'));
+        let exact: HashSet<String> = exact.into_iter().map(|import| import.host).collect();
+        for (key, service) in self.lazy() {
+            let host = view.full_name(key);
+            let mut addresses = service.addresses.iter().map(ToString::to_string);
+            if view.mesh.called_by_address.contains(key) {
+                self.service(key, service, "a caller keeps naming it by its address");
+            } else if exact.contains(&host)
+                || host::is_imported(patterns.iter(), &key.namespace, &host)
+                || addresses.any(|address| !view.virtual_services_for(&address).is_empty())
+            {
+                self.service(key, service, "some callers have a rule for it, which a call to its address would skip");
+            }
+        }
+    }
+
+    fn lazy(&self) -> Vec<(&'a Key, &'a Service)> {
+        self.view.services().map(|(key, it)| (&**key, &**it)).filter(|(key, _)| !self.has(key)).collect()
     }
 
     fn has(&self, service: &Key) -> bool {

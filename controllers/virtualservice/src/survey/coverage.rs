@@ -3,6 +3,7 @@
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
 };
 
 use quintet::Key;
@@ -25,6 +26,8 @@ pub struct Coverage {
     pub ports: BTreeSet<u16>,
     /// Those whose Services it also takes as `name.namespace`.
     pub namespaces: BTreeSet<String>,
+    /// For each port, the ClusterIPs that it takes as a Host.
+    pub addresses: BTreeMap<u16, BTreeSet<IpAddr>>,
     pub outsiders: Vec<Outsider>,
     /// Why it carries nothing.
     hindrance: Option<String>,
@@ -43,7 +46,14 @@ impl Coverage {
         if hindrance.is_some() {
             return Self { hindrance, ..Self::default() };
         }
-        Self { ports, namespaces: namespaces(view, lazy), outsiders, hindrance }
+        Self { ports, namespaces: namespaces(view, lazy), outsiders, ..Self::default() }
+    }
+
+    /// Also takes the requests that name a Service by its address.
+    pub fn add_addresses(&mut self, service: &Service) {
+        for port in &service.ports {
+            self.addresses.entry(port.number).or_default().extend(&service.addresses);
+        }
     }
 
     /// Why a first call to a Service would not be carried.

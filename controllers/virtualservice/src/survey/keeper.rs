@@ -2,12 +2,17 @@
 
 use std::{sync::Arc, time::Duration};
 
-use quintet::{App, Error, Result, Scope};
+use quintet::{App, Cache, Error, Result, Scope};
 use rustix::time::{ClockId, clock_gettime};
-use tokio::{join, select, sync::watch, task::spawn_blocking, time::sleep};
+use tokio::{
+    join, select,
+    sync::{Notify, watch},
+    task::spawn_blocking,
+    time::sleep,
+};
 
 use super::{Remit, Survey};
-use crate::{mesh::Mesh, settings::Settings};
+use crate::{mesh::Mesh, record::Record, settings::Settings};
 
 /// Changes within this time of a survey go into the next one together.
 const BATCH_WINDOW: Duration = Duration::from_millis(100);
@@ -30,10 +35,12 @@ impl Surveys {
     pub fn keep(
         app: &mut App,
         mesh: Mesh,
+        records: Cache<Record>,
         settings: Settings,
         announce: impl Fn(Option<&Survey>, &Survey) + Send + Sync + 'static,
     ) -> Self {
         let changed = mesh.attach(app, app.releasing.kept() == Scope::NONE);
+        follow_addresses(&records, &changed);
         let scope = app.scope.clone();
         let releasing = app.releasing.clone();
         let (state, receiver) = watch::channel(State::default());
@@ -42,7 +49,7 @@ impl Surveys {
             let before = thread_cpu_time();
             let failed = |error| state.send_modify(|state| state.failure = Some(error));
             let remit = Remit { scope: scope.clone(), kept: releasing.kept() };
-            let survey = Arc::new(Survey::take(&settings, &remit, mesh.snapshot().map_err(failed).ok()?));
+            let survey = Arc::new(Survey::take(&settings, &remit, mesh.snapshot(&records).map_err(failed).ok()?));
             let old = state.send_replace(State { latest: Some(survey.clone()), failure: None });
             announce(old.latest.filter(|_| old.failure.is_none()).as_deref(), &survey);
             Some(thread_cpu_time().saturating_sub(before))
@@ -93,6 +100,18 @@ impl Surveys {
     pub async fn begun(&self) {
         let _ = self.0.clone().wait_for(|state| state.latest.is_some()).await;
     }
+}
+
+/// Notifies `changed` of the one thing in the records that a survey reads.
+fn follow_addresses(records: &Cache<Record>, changed: &Arc<Notify>) {
+    let changed = changed.clone();
+    records.on_change(move |change| {
+        let old = change.old.into_iter().flat_map(|record| record.calls.by_address());
+        let new = change.new.into_iter().flat_map(|record| record.calls.by_address());
+        if old.ne(new) {
+            changed.notify_one();
+        }
+    });
 }
 
 /// By the wall clock, a survey that had to wait for a busy machine would put off the next one too.

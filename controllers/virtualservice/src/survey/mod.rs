@@ -1,4 +1,4 @@
-//! Everything that follows from the mesh alone, worked out once for all callers.
+//! Everything that follows from the mesh, worked out once for all callers.
 
 mod always;
 pub mod caller;
@@ -28,7 +28,7 @@ use self::{
     view::View,
 };
 use crate::{
-    api::Callee,
+    api::{Callee, caller_of},
     host,
     mesh::{
         Snapshot, find,
@@ -91,11 +91,11 @@ impl Survey {
 
         // The wildcard must be there before the first Sidecar that needs it, and until the last has gone.
         let users = mesh.sidecars.iter().filter(|(_, sidecar)| **sidecar == Sidecar::Ours { uses_wildcard: true });
-        let mut users: BTreeSet<&str> =
-            users.map(|(key, _)| &*key.namespace).filter(|namespace| remit.scope.contains(namespace)).collect();
+        let mut users: BTreeSet<Key> =
+            users.filter_map(|(key, _)| caller_of(key)).filter(|key| remit.scope.contains(&key.namespace)).collect();
         let is_winding_down = !users.is_empty() && (remit.kept == Scope::NONE || !settings.is_mtls());
         let restricted = callers.iter().filter(|(_, caller)| caller.can_be_restricted() && caller.uses_wildcard);
-        users.extend(restricted.map(|(key, _)| &*key.namespace));
+        users.extend(restricted.map(|(key, _)| key.clone()));
         let log_rule = logging::plaintext_rule(&view).filter(|_| !callers.is_empty());
         let common = wildcard::objects(&view, &coverage, &users).into_iter().chain(log_rule).collect();
 

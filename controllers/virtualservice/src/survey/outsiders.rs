@@ -9,7 +9,6 @@ use super::{routes, view::View};
 use crate::{
     host,
     mesh::{
-        pod::Pod,
         source::{Audience, Port, Protocol},
         workloads::Service,
     },
@@ -18,7 +17,7 @@ use crate::{
 /// Bounds a chain of ExternalName Services, which may be a loop.
 const MAX_ALIASES: usize = 8;
 /// The one port on which istiod routes a VirtualService's host that has no Service.
-const DEFAULT_PORT: u16 = 80;
+pub const DEFAULT_PORT: u16 = 80;
 
 /// How many names of each the wildcard matches: in full, with a final dot, and up to `.svc`.
 pub const FORMS: usize = 3;
@@ -40,7 +39,7 @@ pub fn find(view: &View, ports: &BTreeSet<u16>) -> Vec<Outsider> {
         let full_name = view.full_name(key);
         let mut hosts = vec![full_name.clone()];
         let own_routes = if service.is_headless() {
-            let pods = view.pods_of(key, service).filter_map(Pod::hostname);
+            let pods = view.pods_of(key, service).filter_map(|pod| pod.hostname.as_deref());
             hosts.extend(pods.map(|pod| format!("{pod}.{full_name}")));
             routes_to(view, &full_name, 0)
         } else if service.alias_of.is_some() {
@@ -53,7 +52,7 @@ pub fn find(view: &View, ports: &BTreeSet<u16>) -> Vec<Outsider> {
         };
         for host in hosts {
             let mut routes = own_routes.clone();
-            routes.extend(entries_for(view, &host));
+            routes.extend(entries_with(view, |pattern| host::covers(pattern, &host)));
             routes.extend(routed_alias(view, &host));
             let short = host.strip_suffix(&view.settings.domain).unwrap_or(&host).trim_end_matches('.');
             for form in [short.to_owned(), format!("{host}."), host] {
@@ -91,9 +90,9 @@ impl Outsider {
     }
 }
 
-/// The routes that a Service or a ServiceEntry gives `host`. An alias has those of its target.
+/// The routes of the Service or ServiceEntry with exactly this host. An alias has those of its target.
 fn routes_to(view: &View, host: &str, aliases_left: usize) -> Vec<(Audience, Vec<u16>)> {
-    let Some((key, service)) = service_named(view, host) else { return entries_for(view, host).collect() };
+    let Some((key, service)) = service_named(view, host) else { return entries_with(view, |it| it == host).collect() };
     let audience = view.audience_of(&key, service);
     match &service.alias_of {
         None => vec![(audience, numbers(&service.ports))],
@@ -105,8 +104,9 @@ fn routes_to(view: &View, host: &str, aliases_left: usize) -> Vec<(Audience, Vec
     }
 }
 
-fn entries_for(view: &View, host: &str) -> impl Iterator<Item = (Audience, Vec<u16>)> {
-    let entries = view.mesh.entries.iter().filter(|(_, it)| it.hosts.iter().any(|pattern| host::covers(pattern, host)));
+/// The routes of the ServiceEntries that have a host which `fits`.
+fn entries_with(view: &View, fits: impl Fn(&str) -> bool) -> impl Iterator<Item = (Audience, Vec<u16>)> {
+    let entries = view.mesh.entries.iter().filter(move |(_, entry)| entry.hosts.iter().any(|host| fits(host)));
     entries.map(|(key, entry)| (view.audience_of_entry(key, entry), numbers(&entry.ports)))
 }
 

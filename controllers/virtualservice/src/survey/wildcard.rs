@@ -1,13 +1,18 @@
 //! How a first call keeps mTLS: a ServiceEntry for `*.svc.<domain>` that sends it to the dialled
 //! address under the caller's identity. An imported host is a closer match, and wins.
 
-use std::{collections::BTreeSet, hash::BuildHasher};
+use std::{collections::BTreeSet, hash::BuildHasher, iter::once};
 
 use fnv::FnvBuildHasher;
-use quintet::Kind;
+use quintet::{Key, Kind};
 use serde_json::{Value, json};
 
-use super::{CommonObject, coverage::Coverage, outsiders, view::View};
+use super::{
+    CommonObject,
+    coverage::Coverage,
+    outsiders::{self, DEFAULT_PORT},
+    view::View,
+};
 use crate::{
     api::{DESTINATION_RULE, SERVICE_ENTRY, VIRTUAL_SERVICE},
     host::Import,
@@ -33,14 +38,16 @@ pub fn imports(settings: &Settings) -> [Import; 2] {
     [host(settings), format!("*.{PLAIN_DOMAIN}")].map(|host| Import::new(&settings.own_service.namespace, host))
 }
 
-/// Its objects for the sidecars of the namespaces `users`, in the order in which they must appear.
-pub fn objects(view: &View, coverage: &Coverage, users: &BTreeSet<&str>) -> Vec<CommonObject> {
-    if users.is_empty() || coverage.ports.is_empty() {
+/// Its objects for the sidecars of `callers`, in the order in which they must appear.
+pub fn objects(view: &View, coverage: &Coverage, callers: &BTreeSet<Key>) -> Vec<CommonObject> {
+    if callers.is_empty() || coverage.ports.is_empty() {
         return Vec::new();
     }
+    let users = &callers.iter().map(|caller| caller.namespace.as_str()).collect();
     let builder = Builder { view, coverage, users };
     let mut objects = Vec::from(builder.destination_rules());
     objects.extend(builder.short_names());
+    objects.extend(builder.addresses(callers));
     objects.extend(builder.exceptions());
     objects.push(builder.service_entry());
     objects
@@ -49,6 +56,7 @@ pub fn objects(view: &View, coverage: &Coverage, users: &BTreeSet<&str>) -> Vec<
 struct Builder<'a> {
     view: &'a View<'a>,
     coverage: &'a Coverage,
+    /// The callers' namespaces.
     users: &'a BTreeSet<&'a str>,
 }
 
@@ -93,11 +101,57 @@ impl Builder<'_> {
                 |names| json!({"authority": {"regex": format!(r"(?i)({})\.{namespace}(:[0-9]+)?", names.join("|"))}}),
             );
             let http = json!([{"match": patterns.collect::<Vec<_>>(), "route": with_mtls}, plain_route()]);
-            let spec = json!({"hosts": [PLAIN_HOST, format!("*.{namespace}")], "http": http});
+            let spec = json!({"hosts": [PLAIN_HOST, format!("*.{namespace}")], "http": self.confined(http)});
             objects.push(self.object(VIRTUAL_SERVICE, &format!("short-names-{namespace}"), spec));
         }
-        let spec = json!({"hosts": [PLAIN_HOST, "*.svc"], "http": [{"route": with_mtls}]});
+        let spec = json!({"hosts": [PLAIN_HOST, "*.svc"], "http": self.confined(json!([{"route": with_mtls}]))});
         objects.push(self.object(VIRTUAL_SERVICE, "short-names", spec));
+        objects
+    }
+
+    /// Keeps routes to the wildcard's ports. istiod would also apply them on the default port, and find no cluster.
+    fn confined(&self, mut routes: Value) -> Value {
+        let ports = &self.coverage.ports;
+        if ports.contains(&DEFAULT_PORT) {
+            return routes;
+        }
+        for route in routes.as_array_mut().into_iter().flatten() {
+            let conditions = route["match"].as_array().cloned().unwrap_or_else(|| vec![json!({})]);
+            let mut on_ports = Vec::new();
+            for mut condition in conditions {
+                for &port in ports {
+                    condition["port"] = port.into();
+                    on_ports.push(condition.clone());
+                }
+            }
+            route["match"] = on_ports.into();
+        }
+        routes
+    }
+
+    /// Istio has no wildcard for addresses, so each is a host. It outranks the Service's own route, so a
+    /// delegate keeps it to the pods of `callers`.
+    fn addresses(&self, callers: &BTreeSet<Key>) -> Vec<CommonObject> {
+        let view = self.view;
+        let sources = callers.iter().filter_map(|key| {
+            let service = view.service(key).filter(|service| !service.selector.is_empty())?;
+            Some(json!({"sourceNamespace": key.namespace, "sourceLabels": service.selector}))
+        });
+        let sources: Vec<Value> = sources.collect();
+        if sources.is_empty() || self.coverage.addresses.is_empty() {
+            return Vec::new();
+        }
+        let http = json!([{"match": sources, "route": [{"destination": {"host": host(view.settings)}}]}]);
+        let mut delegate = self.object(VIRTUAL_SERVICE, "callers", json!({"http": http}));
+        delegate.spec["exportTo"] = json!(["."]);
+        let reference = json!({"name": delegate.name, "namespace": view.settings.own_service.namespace});
+
+        let mut objects = vec![delegate];
+        for (port, addresses) in &self.coverage.addresses {
+            let hosts: Vec<String> = once(PLAIN_HOST.into()).chain(addresses.iter().map(ToString::to_string)).collect();
+            let spec = json!({"hosts": hosts, "http": [{"match": [{"port": port}], "delegate": reference}]});
+            objects.push(self.object(VIRTUAL_SERVICE, &format!("addresses-{port}"), spec));
+        }
         objects
     }
 
@@ -106,10 +160,9 @@ impl Builder<'_> {
         let mut objects = Vec::new();
         for ((ports, namespaces), mut hosts) in outsiders::exceptions(outsiders, all_ports, self.users) {
             hosts.insert(0, PLAIN_HOST);
+            // Without a match it would also take a host's own ports, which the wildcard may not have.
             let mut route = plain_route();
-            if ports.len() < all_ports.len() {
-                route["match"] = ports.iter().map(|port| json!({"port": port})).collect();
-            }
+            route["match"] = ports.iter().map(|port| json!({"port": port})).collect();
             let part = if ports.len() == all_ports.len() && namespaces.len() == self.users.len() {
                 "outside".into()
             } else {

@@ -119,3 +119,16 @@ fn a_service_that_was_called_in_another_cluster_is_imported() {
     World::passthrough().calls(CALLER, "far.away.svc.test").adds(&["*/far.away.svc.test"]);
     World::passthrough().calls(CALLER, "gone.example").adds(&[]);
 }
+
+#[test]
+fn a_host_that_is_imported_from_its_namespace_keeps_its_aliases() {
+    let alias = |target| format!("{{type: ExternalName, externalName: {target}, clusterIPs: []}}");
+    let world = (World::passthrough().with("ServiceEntry", "out/api", "hosts: [a.example]"))
+        .with("DestinationRule", "out/api", "{host: '*.example', trafficPolicy: {tls: {mode: SIMPLE}}}")
+        .service("bank/near", &alias("a.example"))
+        .service("data/far", &alias("near.bank.svc.test"));
+    let imports = world.sidecar()["egress"][0]["hosts"].take();
+    for host in ["out/*.example", "out/near.bank.svc.test", "out/far.data.svc.test"] {
+        assert!(imports.as_array().unwrap().contains(&host.into()), "{imports} lacks {host}");
+    }
+}

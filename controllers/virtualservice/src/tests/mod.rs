@@ -109,7 +109,7 @@ impl World {
     }
 
     fn calls(mut self, caller: &str, target: &str) -> Self {
-        let learned = [(target.to_owned().into(), Call { seen: jiff::Timestamp::UNIX_EPOCH })].into();
+        let learned = [(target.to_owned().into(), Call::at(jiff::Timestamp::UNIX_EPOCH))].into();
         self.learned.push((caller.into(), Calls { callees: learned, ..Calls::default() }));
         self
     }
@@ -153,6 +153,7 @@ impl World {
             destination_rules: self.all("DestinationRule"),
             peer_authentications: self.all("PeerAuthentication"),
             authorization_policies: self.all("AuthorizationPolicy"),
+            called_by_address: self.learned.iter().flat_map(|(_, calls)| calls.by_address()).cloned().collect(),
         };
         Survey::take(&settings, &Remit { scope: Scope::All, kept: Scope::All }, mesh)
     }

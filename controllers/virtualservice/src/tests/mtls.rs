@@ -81,3 +81,55 @@ fn the_wildcard_stays_until_no_sidecar_needs_it() {
     assert_eq!(common(&lagging, "ServiceEntry", "logs-mtls")["exportTo"], json!(["shop"]));
     assert_eq!(World { first_call: Some(FirstCall::Passthrough), ..lagging }.survey().common, None);
 }
+
+/// `bank/pay` has an address of each family, and `data/api` has two ports.
+fn addressed() -> World {
+    let api = "{clusterIPs: [10.0.0.3], ports: [{name: http, port: 80}, {name: grpc, port: 9000}]}";
+    World::mtls().service("bank/pay", "clusterIPs: [10.0.0.2, 'fd00::2']").service("data/api", api)
+}
+
+fn is_listed(world: &World, address: &str) -> bool {
+    common(world, "VirtualService", "logs-addresses-80")["hosts"].as_array().unwrap().contains(&address.into())
+}
+
+#[test]
+fn a_first_call_to_a_cluster_ip_keeps_mtls_on_the_ports_of_its_service() {
+    let world = addressed();
+    assert!(["10.0.0.2", "fd00::2", "10.0.0.3"].into_iter().all(|address| is_listed(&world, address)));
+    let rules = "{hosts: [short-names.quintet.invalid, 10.0.0.3], exportTo: [shop],
+        http: [{match: [{port: 9000}], delegate: {name: logs-callers, namespace: us}}]}";
+    assert_eq!(common(&world, "VirtualService", "logs-addresses-9000"), yaml(rules));
+}
+
+#[test]
+fn only_restricted_callers_get_our_route_for_a_cluster_ip() {
+    let world = addressed().service("shop/watched", "{}").annotate("shop/watched", "lazy-xds", "observe");
+    let routes = "[{match: [{sourceNamespace: shop, sourceLabels: {app: front}}],
+        route: [{destination: {host: '*.svc.test'}}]}]";
+    assert_eq!(common(&world, "VirtualService", "logs-callers")["http"], yaml(routes));
+}
+
+#[test]
+fn a_cluster_ip_is_left_to_its_service_if_any_caller_has_a_rule_for_that() {
+    let sticky =
+        |host| format!("{{host: '{host}', exportTo: [.], trafficPolicy: {{loadBalancer: {{consistentHash: {{}}}}}}}}");
+    for world in [
+        addressed().with("VirtualService", "bank/pay", "{hosts: [pay], exportTo: [other]}"),
+        addressed().with("VirtualService", "other/pay", "{hosts: [10.0.0.2], exportTo: [.]}"),
+        addressed().with("DestinationRule", "other/pay", &sticky("pay.bank.svc.test")),
+        addressed().with("DestinationRule", "other/pay", &sticky("*.bank.svc.test")),
+    ] {
+        world.adds(&[PAY]);
+        assert!(!is_listed(&world, "10.0.0.2") && is_listed(&world, "10.0.0.3"));
+    }
+    assert!(!is_listed(&addressed().annotate("bank/pay", "networking.istio.io/exportTo", "."), "10.0.0.2"));
+}
+
+#[test]
+fn a_service_that_is_called_by_its_address_gets_its_own_route_back() {
+    let mut world = addressed().calls("other/client", "bank/pay");
+    world.adds(&[]);
+    world.learned[0].1.callees.values_mut().for_each(|call| call.by_address = true);
+    world.adds(&[PAY]);
+    assert!(!is_listed(&world, "10.0.0.2"));
+}

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{PAY, World};
+use super::{PAY, World, yaml};
 use crate::host;
 
 const ALIAS: &str = "{type: ExternalName, externalName: a.example, clusterIPs: []}";
@@ -126,7 +126,7 @@ fn an_exception_is_made_only_on_the_ports_that_the_user_has_no_route_for() {
     let legacy = legacy.service("legacy/web", "ports: [{name: http, port: 80}, {name: http, port: 8080}]");
     let alias = World::two_ports().service("bank/alias", ALIAS);
     let stateful = (World::two_ports().service("bank/db", "clusterIPs: [None]"))
-        .pod("bank/db-0", "{app: db, statefulset.kubernetes.io/pod-name: db-0}")
+        .object("Pod", "bank/db-x", yaml("{metadata: {labels: {app: db}}, spec: {hostname: db-0}}"))
         .with("DestinationRule", "bank/db", "{host: db, trafficPolicy: {tls: {mode: SIMPLE}}}");
     for (world, host) in [
         (alias.clone().with("VirtualService", "bank/alias", "hosts: [alias]"), "alias.bank.svc.test"),
@@ -176,4 +176,35 @@ fn there_is_no_wildcard_where_its_exceptions_would_cost_more_than_it_saves() {
 #[test]
 fn a_mesh_without_automatic_mtls_gets_none_from_us() {
     World::mtls().config("enableAutoMtls: false").is_observed_for("enableAutoMtls");
+}
+
+#[test]
+fn no_route_of_ours_applies_on_a_port_that_the_wildcard_lacks() {
+    // istiod applies a route with no port on the default port, and on those of each Service among its hosts.
+    let only_grpc = ["bank/pay", "shop/front"].into_iter().fold(World::mtls(), |world, key| {
+        world.service(key, "ports: [{name: grpc, port: 9000}]").annotate(key, "lazy-xds", "true")
+    });
+    let world = only_grpc.service("data/db", "{clusterIPs: [None], ports: [{name: http, port: 8080}]}");
+    assert_eq!(world.way("shop", "pay.bank", 9000), Way::Mtls);
+    assert_eq!(world.way("shop", "db.data.svc.test", 9000), Way::Excepted);
+    for object in world.survey().common.unwrap().iter().filter(|object| object.spec["hosts"].is_array()) {
+        for route in object.spec["http"].as_array().into_iter().flatten() {
+            let conditions = route["match"].as_array();
+            assert!(conditions.is_some_and(|all| all.iter().all(|it| it["port"] == 9000)), "{}: {route}", object.name);
+        }
+    }
+}
+
+#[test]
+fn a_service_entry_under_the_wildcard_is_never_lazy() {
+    let entry = "{hosts: [web.legacy.svc.test], ports: [{number: 80, protocol: HTTP}]}";
+    let world = World::mtls().hiding_legacy().service("legacy/web", "{}").with("ServiceEntry", "out/web", entry);
+    world.annotate("out/web", "lazy-xds", "true").adds(&["*/web.legacy.svc.test"]);
+}
+
+#[test]
+fn an_alias_gets_no_route_from_a_wildcard_that_covers_its_target() {
+    let entry = "{hosts: ['*.example'], ports: [{number: 80, protocol: HTTP}]}";
+    let world = World::mtls().service("bank/alias", ALIAS).with("ServiceEntry", "out/all", entry);
+    assert_eq!(world.way("shop", "alias.bank.svc.test", 80), Way::Excepted);
 }

@@ -105,7 +105,12 @@ impl Config {
         self.clusters.len()
     }
 
-    pub fn virtual_hosts(&self) -> usize {
+    /// Its size as JSON.
+    pub fn bytes(&self) -> usize {
+        self.clusters.iter().chain(&self.listeners).chain(&self.routes).map(|it| it.to_string().len()).sum()
+    }
+
+    fn virtual_hosts(&self) -> usize {
         self.routes.iter().flat_map(|routes| items(&routes["virtualHosts"])).count()
     }
 
@@ -131,8 +136,7 @@ impl Config {
 
 impl fmt::Display for Config {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let size: usize =
-            self.clusters.iter().chain(&self.listeners).chain(&self.routes).map(|it| it.to_string().len()).sum();
+        let size = self.bytes();
         write!(f, "{} clusters, {} virtual hosts, {} kB of JSON", self.clusters(), self.virtual_hosts(), size / 1000)
     }
 }

@@ -43,9 +43,14 @@ fn seeds() -> Result<Range<u64>> {
 async fn compare_meshes(first_call: &str) -> Result<()> {
     shell("ip route add local 10.0.0.0/8 dev lo").await?;
     let mut lazy_calls = 0;
+    let mut failures = Vec::new();
     for seed in seeds()? {
-        lazy_calls += compare(seed, first_call).await.with_context(|| format!("in the mesh of seed {seed}"))?;
+        match compare(seed, first_call).await {
+            Ok(calls) => lazy_calls += calls,
+            Err(error) => failures.push(format!("in the mesh of seed {seed}: {error:#}")),
+        }
     }
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
     ensure!(lazy_calls > 0, "every callee was imported, so no first call was compared");
     Ok(())
 }
@@ -63,19 +68,29 @@ async fn compare(seed: u64, first_call: &str) -> Result<usize> {
     }
     let (_controller, receiver) = rig.start().await?;
     for caller in CALLERS {
-        teach(&rig, &receiver, caller, Vec::new(), "marker-1").await?;
+        teach(&rig, &receiver, caller, &[], "marker-1").await?;
     }
     let cold = configs(&rig, true).await?;
     let mut first_calls = 0;
+    let mut lessons = Vec::new();
     for (pod, (whole, cold)) in PODS.into_iter().zip(whole.iter().zip(&cold)) {
         let is_caller = pod != NEIGHBOUR;
         let calls = changed_calls(&mesh, pod, whole, cold, is_caller && !is_mtls)?;
         first_calls += calls.len();
         if is_caller {
-            teach(&rig, &receiver, pod, calls, "marker-2").await?;
+            teach(&rig, &receiver, pod, &calls, "marker-2").await?;
+            lessons.push((pod, calls));
         } else {
             ensure!(calls.is_empty(), "the neighbour has lost its cluster for {:?}", calls[0]);
         }
+    }
+
+    // A Service loses the wildcard's route for its address only when that is called again.
+    for (pod, calls) in lessons {
+        teach(&rig, &receiver, pod, &calls, "marker-3").await?;
+    }
+    for caller in CALLERS {
+        until_written(&rig, caller).await?;
     }
 
     let warm = configs(&rig, true).await?;
@@ -99,7 +114,7 @@ async fn populate(rig: &Rig, mesh: &Generated) -> Result<()> {
     for namespace in NAMESPACES {
         api.namespace(namespace).await?;
     }
-    for marker in ["mesh/marker-1", "mesh/marker-2"] {
+    for marker in ["mesh/marker-1", "mesh/marker-2", "mesh/marker-3"] {
         api.put(kinds::SERVICE, marker, json!({"spec": {"ports": [{"name": "tcp", "port": 1}]}})).await?;
     }
     for (kind, key, object) in &mesh.objects {
@@ -126,7 +141,7 @@ async fn configs(rig: &Rig, has_our_objects: bool) -> Result<Vec<Config>> {
 }
 
 /// Logs `calls`, and after them one to `marker`. Returns once the Sidecar has followed.
-async fn teach(rig: &Rig, receiver: &str, pod: Pod, calls: Vec<&Call>, marker: &str) -> Result<()> {
+async fn teach(rig: &Rig, receiver: &str, pod: Pod, calls: &[&Call], marker: &str) -> Result<()> {
     let stream = Stream::of_logs_from(Some(pod.ip.parse()?), receiver, &pod.id());
     for call in calls {
         let authority = if let Opening::Http(authority) = &call.opening { authority.as_str() } else { "" };
@@ -136,6 +151,10 @@ async fn teach(rig: &Rig, receiver: &str, pod: Pod, calls: Vec<&Call>, marker: &
     stream.close().await?;
     let has_marker = |record: &Value| record["spec"]["callees"][format!("mesh/{marker}")].is_object();
     rig.api.until(RECORD, &pod.key(), "has the marker", has_marker).await?;
+    until_written(rig, pod).await
+}
+
+async fn until_written(rig: &Rig, pod: Pod) -> Result<()> {
     eventually("the Sidecar is written", async || {
         let explanation = rig.command(&format!("explain {}", pod.key())).await?;
         ensure!(explanation.contains("is restricted by Sidecar"), "{explanation}");

@@ -112,6 +112,7 @@ impl Generated {
         let status = json!({"podIP": ip, "phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
         let mut pod = json!({"spec": e2e::Node::pod_spec(&[]), "status": status});
         pod["metadata"]["labels"] = labels;
+        pod["spec"]["hostname"] = Key::from(key).name.into();
         self.objects.push((kinds::POD, key.into(), pod));
     }
 
@@ -155,8 +156,7 @@ impl Generated {
     fn add_endpoint(&mut self, key: &Key, ip: &str, ports: &Value) -> Callee {
         let pod = key.sibling(format!("{}-0", key.name));
         let has_sidecar = key.namespace != UNDISCOVERED && !self.one_in(8);
-        let mut labels = if has_sidecar { pod_labels(&key.name) } else { json!({"app": key.name}) };
-        labels["statefulset.kubernetes.io/pod-name"] = pod.name.as_str().into();
+        let labels = if has_sidecar { pod_labels(&key.name) } else { json!({"app": key.name}) };
         self.add_pod(&pod.to_string(), labels, ip);
         let target = json!({"kind": "Pod", "namespace": pod.namespace, "name": pod.name});
         self.objects.push((
@@ -167,8 +167,12 @@ impl Generated {
 
         let selector = json!({"matchLabels": {"app": key.name}});
         let has_policy = self.one_in(6);
-        if has_policy && self.rng.bool() {
-            self.add(PEER_AUTHENTICATION, &key.to_string(), json!({"selector": selector, "mtls": {"mode": "STRICT"}}));
+        let mode = self.pick(&["STRICT", "STRICT", "DISABLE"]);
+        let is_peer_policy = has_policy && self.rng.bool();
+        // For its callers, that is as if it had no sidecar.
+        let has_sidecar = has_sidecar && !(is_peer_policy && mode == "DISABLE");
+        if is_peer_policy {
+            self.add(PEER_AUTHENTICATION, &key.to_string(), json!({"selector": selector, "mtls": {"mode": mode}}));
         } else if has_policy {
             let rules = json!([{"from": [{"source": {"namespaces": ["shop"]}}]}]);
             self.add(
@@ -185,6 +189,7 @@ impl Generated {
         let host = full_name(&service.key);
         let namespace = self.pick(&[&service.key.namespace, &service.key.namespace, "shop", "istio-system"]);
         let key = format!("{namespace}/{}-{}", service.key.name, service.key.namespace);
+        let whole_namespace = format!("*.{}.svc.cluster.local", service.key.namespace);
         if self.one_in(4) {
             let policy = self.pick(&[
                 json!({"tls": {"mode": "SIMPLE"}}),
@@ -195,10 +200,11 @@ impl Generated {
                 json!({"outlierDetection": {"consecutive5xxErrors": 3}}),
             ]);
             let export_to = self.export_to();
+            let host = if self.one_in(15) { &whole_namespace } else { &host };
             self.add(DESTINATION_RULE, &key, json!({"host": host, "trafficPolicy": policy, "exportTo": [export_to]}));
         }
         if self.one_in(8) {
-            let host = if self.one_in(20) { format!("*.{}.svc.cluster.local", service.key.namespace) } else { host };
+            let host = if self.one_in(30) { whole_namespace } else { host };
             self.add_route(&key, &host);
         }
     }
@@ -215,13 +221,20 @@ impl Generated {
         let undiscovered = full_name(&Key::new(UNDISCOVERED, format!("s{number}")));
         let host = if self.one_in(15) {
             format!("api{number}.dev")
+        } else if self.one_in(15) {
+            // It costs the import of a whole namespace, so it is rare.
+            format!("orders{number}db")
         } else {
-            self.pick(&[format!("api{number}.example"), format!("orders{number}db"), undiscovered])
+            self.pick(&[format!("api{number}.example"), undiscovered])
         };
         let (protocol, port) = self.pick(&[("HTTP", 80), ("HTTP", 8080), ("TLS", 443), ("TCP", 6379), ("TCP", 3306)]);
         let key = format!("{}/entry-{number}", self.pick(&NAMESPACES[..4]));
         let ports = json!([{"name": "main", "number": port, "protocol": protocol}]);
         let spec = json!({"hosts": [host], "ports": ports, "resolution": "DNS", "exportTo": [self.export_to()]});
+        if self.one_in(8) {
+            let everywhere = json!({"hosts": ["*.example"], "ports": ports, "resolution": "NONE"});
+            self.add(SERVICE_ENTRY, "dev/example", everywhere);
+        }
         let annotations = json!({"lazy-xds": self.one_in(3).to_string()});
         self.objects.push((
             SERVICE_ENTRY,
@@ -283,7 +296,9 @@ impl Generated {
     /// Calls `service` by every name of `known_as`, which is itself or an alias.
     fn call_service(&mut self, known_as: &Key, service: &Service) {
         let Service { address, callee, .. } = service;
-        for name in names(known_as).into_iter().chain([address.clone()]) {
+        // Under `mtls` all callers come to import what is called by its address, which would hide what else they learn.
+        let by_address = self.one_in(3).then(|| address.clone());
+        for name in names(known_as).into_iter().chain(by_address) {
             if service.is_headless {
                 self.call_on_every_port(address, &name, callee.as_ref());
             }

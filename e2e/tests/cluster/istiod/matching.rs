@@ -80,8 +80,8 @@ impl Config {
             .filter_map(|it| Some((items(&it["domains"]).filter_map(|domain| name_fit(domain, host)).max()?, it)));
         let Some((_, best)) = fits.max_by_key(|(fit, _)| *fit) else { return Ok(None) };
         for route in items(&best["routes"]) {
-            let pattern = members(&route["match"], "regex").pop().map_or(".*", text);
-            if Regex::new(&format!("^(?:{pattern})$"))?.is_match(authority) {
+            let Some(pattern) = members(&route["match"], "regex").pop() else { return Ok(Some(route)) };
+            if Regex::new(&format!("^(?:{})$", text(pattern)))?.is_match(authority) {
                 return Ok(Some(route));
             }
         }

@@ -56,22 +56,22 @@ const FIRST_CALLS: [(&str, u16, &str); 5] = [
 
 pub async fn a_permissive_mesh_shrinks() -> Result<()> {
     let first_calls = [PASSTHROUGH, PASSTHROUGH, PASSTHROUGH, PASSTHROUGH, DATABASE].map(|it| (it, it == DATABASE));
-    shrinks(Mesh::start(json!({"firstCall": "passthrough"})).await?, [85, 90], first_calls).await
+    shrinks(Mesh::start(json!({"firstCall": "passthrough"})).await?, [85, 75], first_calls).await
 }
 
 pub async fn a_strict_mesh_shrinks() -> Result<()> {
     let own = "outbound|80||app-1.team-0.svc.cluster.local";
     let first_calls = [own, WILDCARD, WILDCARD, WILDCARD, DATABASE].map(|cluster| (cluster, true));
-    shrinks(Mesh::start(json!({"firstCall": "mtls"})).await?, [75, 10], first_calls).await
+    shrinks(Mesh::start(json!({"firstCall": "mtls"})).await?, [75, 30], first_calls).await
 }
 
-/// `percent` is how many fewer clusters and virtual hosts there must be.
+/// `percent` is how many fewer clusters and bytes there must be.
 /// `first_calls` has the cluster that each of [`FIRST_CALLS`] goes to, and whether that uses mTLS.
 async fn shrinks(mesh: Mesh, percent: [usize; 2], first_calls: [(&str, bool); 5]) -> Result<()> {
     let api = &mesh.rig.api.clone();
     let before = Config::when(|it| it.has_cluster("app-8.team-19") && it.has_route("v2")).await?;
-    api.put(RECORD, CALLER, heard()).await?;
     api.annotate(SERVICE, CALLER, "lazy-xds", Some("true")).await?;
+    api.put(RECORD, CALLER, heard()).await?;
     let cold = Config::when(|it| !it.has_cluster("app-8.team-19") && it.loggers().len() == 2).await?;
     for team in 1..=5 {
         envoy::log_call(LOGS, &POD.id(), "", &format!("app-2.team-{team}")).await?;
@@ -79,7 +79,7 @@ async fn shrinks(mesh: Mesh, percent: [usize; 2], first_calls: [(&str, bool); 5]
     let after = Config::when(|it| (1..=5).all(|team| it.has_cluster(&format!("app-2.team-{team}.")))).await?;
     let explanation = mesh.rig.command(&format!("explain {CALLER}")).await?;
     eprintln!("before: {before}\nalways: {cold}\nafter:  {after}\n{}", explanation.lines().nth(1).unwrap_or_default());
-    for (count, percent) in [Config::clusters, Config::virtual_hosts].into_iter().zip(percent) {
+    for (count, percent) in [Config::clusters, Config::bytes].into_iter().zip(percent) {
         ensure!(count(&after) * 100 <= count(&before) * (100 - percent), "it is not {percent}% fewer");
     }
     ensure_eq!(before.loggers(), ["envoy.access_loggers.file"]);
@@ -125,10 +125,11 @@ pub async fn envoy_keeps_mtls_on_first_calls() -> Result<()> {
 async fn calls_succeed(mesh: &Mesh, first_identity: &str) -> Result<()> {
     let api = &mesh.rig.api;
     // One pod with no sidecar, which is called on a port that its Service does not declare.
-    let labels = json!({"app": "db", "statefulset.kubernetes.io/pod-name": "db-0"});
-    api.put(POD_KIND, "team-2/db-0", json!({"metadata": {"labels": labels}, "spec": e2e::Node::pod_spec(&[])})).await?;
-    api.put(RECORD, CALLER, heard()).await?;
+    let mut pod = json!({"metadata": {"labels": {"app": "db"}}, "spec": e2e::Node::pod_spec(&[])});
+    pod["spec"]["hostname"] = "db-0".into();
+    api.put(POD_KIND, "team-2/db-0", pod).await?;
     api.annotate(SERVICE, CALLER, "lazy-xds", Some("true")).await?;
+    api.put(RECORD, CALLER, heard()).await?;
     Config::when(|it| it.has_route("v2") && !it.has_cluster("app-8.team-19") && it.loggers().len() == 2).await?;
     let proxies = Proxies::start(mesh.is_strict).await?;
     let grpc = ("team-15/app-8", 9000, "app-8.team-15.svc.cluster.local.:9000");
@@ -139,6 +140,7 @@ async fn calls_succeed(mesh: &Mesh, first_identity: &str) -> Result<()> {
     }
     let address = mesh.address("team-16/app-1").await?;
     ensure_eq!(proxies.call(&address, 80, &address).await?, first_identity);
+    let by_address = ("team-16/app-1", 80, address.as_str());
     for host in
         ["example.com", "example.team-11", "www.example.team-11", "outside.team-9", "db-0.db.team-2.svc.cluster.local"]
     {
@@ -157,7 +159,7 @@ async fn calls_succeed(mesh: &Mesh, first_identity: &str) -> Result<()> {
             .eq(&missed)
     })
     .await?;
-    for (service, port, host) in calls {
+    for (service, port, host) in calls.into_iter().chain([by_address]) {
         let (key, address) = (quintet::Key::from(service), mesh.address(service).await?);
         let counter = format!("outbound|{port}||{}.{}.svc.cluster.local", key.name, key.namespace);
         eventually(&format!("a call to {host} takes its own cluster, with mTLS"), async || {

@@ -262,3 +262,21 @@ pub async fn calls_wait_for_a_leader_and_reach_every_caller_that_shares_the_pod(
     ensure_eq!(api.get(RECORD, "mesh/canary").await?["spec"]["callees"], json!({}));
     Ok(())
 }
+
+pub async fn a_service_that_is_called_by_its_address_leaves_the_wildcard() -> Result<()> {
+    let rig = Rig::with_heard_caller(json!({"firstCall": "mtls"})).await?;
+    let api = &rig.api;
+    api.namespace("default").await?;
+    let address = rig.service("default/pay", "http", 80).await?;
+    let (_replica, receiver) = rig.start().await?;
+    let addresses = "quintet/virtualservice-addresses-80";
+    let has_address = |rules: &Value| rules["spec"]["hosts"].as_array().is_some_and(|it| it.contains(&json!(address)));
+    api.until(VIRTUAL_SERVICE, addresses, "has the address", has_address).await?;
+
+    // The import comes first, so that no request is without a route.
+    envoy::log_call(&receiver, "front.mesh", &address, &address).await?;
+    api.until(SIDECAR, CHILD, "imports the callee", |it| it["spec"].to_string().contains("pay.default")).await?;
+    ensure!(has_address(&api.get(VIRTUAL_SERVICE, addresses).await?), "the address went with the first call");
+    envoy::log_call(&receiver, "front.mesh", &address, &format!("{address}:80")).await?;
+    api.until(VIRTUAL_SERVICE, addresses, "has lost the address", |rules| !has_address(rules)).await.map(drop)
+}

@@ -5,7 +5,7 @@ use e2e::{
 };
 use quintet::{
     Kind,
-    kinds::{NAMESPACE, SERVICE},
+    kinds::{CONFIG_MAP, NAMESPACE, SERVICE},
 };
 use serde_json::{Value, json};
 
@@ -104,7 +104,7 @@ pub async fn case_09_disabling_and_release_remove_everything() -> Result<()> {
     let (replica, _) = rig.start().await?;
     rig.until_verdict("Restricted").await?;
     let all = written(api).await?;
-    ensure_eq!(all.lines().count(), 9);
+    ensure_eq!(all.lines().count(), 11);
     api.delete(SERVICE_ENTRY, "quintet/virtualservice-mtls").await?;
     api.until_exists(SERVICE_ENTRY, "quintet/virtualservice-mtls").await?;
 
@@ -212,4 +212,49 @@ pub async fn no_sidecar_is_written_before_what_a_first_call_needs() -> Result<()
     rig.until_verdict("Telemetry mesh/mine").await?;
     api.ensure_absent(TELEMETRY, CHILD).await?;
     api.ensure_absent(SIDECAR, CHILD).await
+}
+
+pub async fn a_caller_that_loses_its_record_loses_its_sidecar() -> Result<()> {
+    let rig = Rig::with_caller(json!({"firstCall": "passthrough", "silenceAfter": "2s"})).await?;
+    let api = &rig.api;
+    let (_replica, receiver) = rig.start().await?;
+    let stream = envoy::Stream::of_logs(&receiver, "front.mesh");
+    stream.send(&envoy::entry("", "cart", ""));
+    expect_imports(api, &[CART]).await?;
+
+    // Over two seconds, neither the open stream nor a call that the old record had counts for the new one.
+    envoy::log_call(&receiver, "front.mesh", "", "cart").await?;
+    api.delete(RECORD, FRONT).await?;
+    rig.until_verdict("LogsSilent").await?;
+    api.ensure_absent(SIDECAR, CHILD).await?;
+    stream.send(&envoy::entry("", "cart", ""));
+    expect_imports(api, &[CART]).await?;
+
+    api.kubectl("delete crd callrecords.quintet.dev").await?;
+    api.until_gone(SIDECAR, CHILD).await
+}
+
+pub async fn the_provider_of_an_earlier_release_can_be_replaced_without_a_loss() -> Result<()> {
+    let rig = Rig::with_caller(scenario::values()).await?;
+    let api = &rig.api;
+    let sometime = "2020-01-01T00:00:00Z";
+    let stored = json!({"callees": {"mesh/cart": {"seen": sometime}}, "heard": sometime, "heardSince": sometime});
+    api.put(RECORD, FRONT, json!({"spec": stored})).await?;
+    let configure = async |mesh: &Value| {
+        api.put(CONFIG_MAP, "istio-system/istio", json!({"data": {"mesh": mesh.to_string()}})).await
+    };
+    let service = json!({"service": "virtualservice.quintet.svc.cluster.local", "port": 9090});
+    let earlier = json!({"name": "earlier", "envoyHttpAls": service});
+    configure(&json!({"extensionProviders": [earlier]})).await?;
+    let _replica = rig.start().await?;
+    rig.until_verdict("would send more than the authority").await?;
+    api.ensure_absent(TELEMETRY, CHILD).await?;
+    api.ensure_absent(SIDECAR, CHILD).await?;
+
+    let manual: Value = serde_yaml::from_str(include_str!("../../../../examples/virtualservice-mesh.yaml"))?;
+    configure(&json!({"extensionProviders": [earlier, manual["extensionProviders"][0]]})).await?;
+    expect_imports(api, &[CART]).await?;
+    ensure_eq!(api.get(TELEMETRY, CHILD).await?["spec"]["accessLogging"][0]["providers"], json!([{"name": "lazyxds"}]));
+    ensure_eq!(api.get(RECORD, FRONT).await?["spec"], stored);
+    Ok(())
 }

@@ -31,6 +31,9 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
             case_09_disabling_and_release_remove_everything,
             calls_wait_for_a_leader_and_reach_every_caller_that_shares_the_pod,
             no_sidecar_is_written_before_what_a_first_call_needs,
+            a_caller_that_loses_its_record_loses_its_sidecar,
+            a_service_that_is_called_by_its_address_leaves_the_wildcard,
+            the_provider_of_an_earlier_release_can_be_replaced_without_a_loss,
             case_05_explain_and_graph_say_why,
         ],
     }

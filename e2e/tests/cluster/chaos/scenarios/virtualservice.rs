@@ -25,7 +25,7 @@ pub struct VirtualService {
     api: Api,
 }
 
-/// A caller's Service. With an HTTP port, the bystander would rightly import it until its pod is seen.
+/// A caller's Service. It has no HTTP port, or its random address would show in the wildcard.
 fn service(name: &str) -> Value {
     json!({"spec": {"selector": {"app": name}, "ports": [{"name": "stats", "protocol": "UDP", "port": 8125}]}})
 }
@@ -44,9 +44,12 @@ impl Scenario for VirtualService {
         let api = plane.api.clone();
         ThirdParty::ISTIO.install(&api).await?;
         configure_mesh(&api, json!({})).await?;
-        for name in ["cart", "reviews", "search"] {
+        api.delete(SERVICE, "istio-system/ingress").await?;
+        for (name, address) in [("cart", "10.96.0.11"), ("reviews", "10.96.0.21"), ("search", "10.96.0.31")] {
             let key = format!("{NAMESPACE}/{name}");
-            api.put(SERVICE, &key, http_service(name)).await?;
+            let mut callee = http_service(name);
+            callee["spec"]["clusterIP"] = address.into();
+            api.put(SERVICE, &key, callee).await?;
             put_pod(&api, &key).await?;
         }
         Ok((Self { api }, Release::install(plane, Self::CHART, json!({"firstCall": "mtls"})).await?))
