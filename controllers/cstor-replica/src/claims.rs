@@ -58,24 +58,26 @@ impl Roll {
         Ok(pool.keys().filter(|name| !claimed.contains(name.as_str())).collect())
     }
 
-    /// The pools of one cluster all have one name. On a sibling's, our volumes would seem to be lost. The ids on disk
-    /// tell whose it is, and if they do not, the node does.
+    /// The pools of one cluster all have one name. On a sibling's, our volumes would seem to be lost.
     pub async fn check_pool(&self, cluster: &Cluster, namespace: &str, pool: &Inventory) -> Result<()> {
-        let on_disk: HashSet<&str> = pool.values().map(|it| &*it.replica_id).filter(|id| !id.is_empty()).collect();
         // A legacy pool is named after its own object.
-        if self.pool.api == PoolApi::Legacy || self.all()?.iter().any(|(_, it)| on_disk.contains(id_of(it))) {
+        if self.pool.api == PoolApi::Legacy {
             return Ok(());
         }
-        if !on_disk.is_empty() {
-            for (_, other) in self.list(cluster, namespace, &self.pool.selector_of_others()).await? {
-                let id = id_of(&other);
-                if let Some((dataset, _)) = pool.iter().find(|(_, volume)| !id.is_empty() && volume.replica_id == id) {
-                    let other = other.meta.key();
-                    return Err(wrong_pool(&format!("its {dataset} is {other}'s, and it has none of our replicas")));
-                }
+        // One of our ids on disk does not settle it: a replica that has moved leaves its dataset behind.
+        self.check_place(cluster).await?;
+        let on_disk: HashSet<&str> = pool.values().map(|it| &*it.replica_id).filter(|id| !id.is_empty()).collect();
+        if on_disk.is_empty() || self.all()?.iter().any(|(_, it)| on_disk.contains(id_of(it))) {
+            return Ok(());
+        }
+        for (_, other) in self.list(cluster, namespace, &self.pool.selector_of_others()).await? {
+            let id = id_of(&other);
+            if let Some((dataset, _)) = pool.iter().find(|(_, volume)| !id.is_empty() && volume.replica_id == id) {
+                let other = other.meta.key();
+                return Err(wrong_pool(&format!("its {dataset} is {other}'s, and it has none of our replicas")));
             }
         }
-        self.check_place(cluster).await
+        Ok(())
     }
 
     /// A cluster has one pool on each of its nodes.

@@ -79,12 +79,12 @@ impl PoolObject {
 
     /// Whether an instance may be on the node with these labels. One that names no node may be on any.
     pub fn may_be_on(&self, node: &Labels) -> bool {
-        if self.node_selector.is_empty() && self.host_name.is_empty() {
-            return true;
+        let named = self.node_selector.get(HOSTNAME_LABEL).or(Some(&self.host_name).filter(|name| !name.is_empty()));
+        match named {
+            // Other labels may fit several nodes.
+            Some(name) => node.get(HOSTNAME_LABEL) == Some(name),
+            None => self.node_selector.iter().all(|(name, value)| node.get(name) == Some(value)),
         }
-        let has_label = |(name, value)| node.get(name) == Some(value);
-        let is_selected = !self.node_selector.is_empty() && self.node_selector.iter().all(has_label);
-        is_selected || node.get(HOSTNAME_LABEL) == Some(&self.host_name)
     }
 }
 
@@ -101,6 +101,7 @@ mod tests {
             (json!({"nodeSelector": {"rack": "1"}}), true),
             (json!({"nodeSelector": {"rack": "1", HOSTNAME_LABEL: "b"}, "hostName": "b"}), false),
             (json!({"nodeSelector": {"rack": "relabelled"}, "hostName": "a"}), true),
+            (json!({"nodeSelector": {"rack": "1"}, "hostName": "b"}), false),
             (json!({"hostName": "b"}), false),
             (json!({}), true),
         ] {

@@ -156,10 +156,13 @@ pub async fn a_lost_volume_returns_without_a_vote() -> Result<()> {
     let rig = Rig::with_volume().await?;
     let id = rig.api.get(REPLICA, OURS).await?["spec"]["replicaid"].take();
     rig.engine.run("zfs destroy -r cstor-pool/pvc-ours").await?;
-    let back = e2e::eventually("it is back", async || {
-        rig.engine.properties("pvc-ours", "quorum,io.openebs:zvol_replica_id").await
-    });
-    e2e::ensure_eq!(back.await?, format!("off {}", text(&id)));
+    // The real engine lists a volume before it has set its properties.
+    e2e::eventually("it is back, with its id", async || {
+        e2e::ensure_eq!(rig.engine.properties("pvc-ours", "io.openebs:zvol_replica_id").await?, text(&id));
+        Ok(())
+    })
+    .await?;
+    e2e::ensure_eq!(rig.engine.properties("pvc-ours", "quorum").await?, "off");
     let _connection = rig.engine.connect("pvc-ours", 1).await?;
     until_phase(&rig.api, "NewReplicaDegraded").await?;
 

@@ -111,12 +111,19 @@ pub async fn an_empty_pool_on_a_siblings_node_is_not_taken_for_ours() -> Result<
     ensure!(verdicts.starts_with("cstor-pool: amiss: this is the wrong pool"), "{verdicts}");
     ensure_eq!(rig.api.get(INSTANCE, POOL).await?["status"]["phase"], "OFFLINE");
 
+    // Nor is one with the dataset that a replica has left behind on moving to our pool.
+    rig.engine.run("zfs create -s -o io.openebs:zvol_replica_id=MOVED -V 1048576 cstor-pool/pvc-moved").await?;
+    let moved = json!({"metadata": metadata, "spec": {"replicaid": "MOVED"}, "status": {"phase": "Healthy"}});
+    rig.add("pvc-moved", moved).await?;
+    let verdicts = rig.command(&format!("check --cspi-id={uid} --pool-name=pool --node=node")).await?;
+    ensure!(verdicts.starts_with("cstor-pool: amiss: this is the wrong pool"), "{verdicts}");
+
     // The right node may also have the pool of another cluster.
     let cluster = json!({"apiVersion": INSTANCE.api_version, "kind": "CStorPoolCluster", "name": "a", "uid": "other"});
     let moved = json!({"metadata": {"ownerReferences": [cluster]}, "spec": {"nodeSelector": {"rack": "b"}}});
     rig.api.patch(INSTANCE, POOL, moved).await?;
     rig.until("pvc-ours", "Offline", "correct pool.name").await?;
-    ensure_eq!(rig.engine.volumes().await?, [""; 0]);
+    ensure_eq!(rig.engine.volumes().await?, ["pvc-moved"]);
 
     rig.api.patch(INSTANCE, POOL, json!({"metadata": {"ownerReferences": null}})).await?;
     rig.until("pvc-ours", "Offline", "has not connected").await?;
