@@ -77,8 +77,16 @@ pub fn series(metric: &str) -> String {
     if name.ends_with('}') { name } else { name + "{}" }
 }
 
-pub fn rate(metric: &str) -> String {
-    format!("rate({}[{WINDOW}])", series(metric))
+/// Prometheus' own `rate` misses the count with which a lazy counter appears. That is added here, if its node was
+/// being scraped before.
+pub fn rate(counter: &str) -> String {
+    let series = series(counter);
+    let rate = format!("rate({series}[{WINDOW}])");
+    if !is_lazy(counter) {
+        return rate;
+    }
+    let seconds = format!("(time() - max by (instance) (timestamp({SHARD_SERIES} offset {WINDOW})))");
+    format!("(({series} unless {series} offset {WINDOW}) / on (instance) group_left () {seconds} or {rate})")
 }
 
 /// Zero for each group that reports `reference`, and for just as long as a rate could be taken.
@@ -96,13 +104,9 @@ pub fn total(by: &str, counters: &[&str]) -> String {
     if let [only] = &terms[..] { only.clone() } else { format!("({})", terms.join(" + ")) }
 }
 
-/// Present for each group in which one of `counters` has just counted. A counter that appears at its first count
-/// has no rate; that counts too, if its node was being scraped before.
+/// Present for each group in which one of `counters` has just counted.
 pub fn has_counted(by: &str, counters: &[&str]) -> String {
-    let appeared = |counter: &&str| format!("({0} > 0 unless {0} offset {WINDOW})", series(counter));
-    let appeared = counters.iter().map(appeared).collect::<Vec<_>>().join(" or ");
-    let was_scraped = format!("{SHARD_SERIES} offset {WINDOW}");
-    format!("{} > 0 or sum by ({by}) (({appeared}) and on (instance) {was_scraped})", total(by, counters))
+    format!("{} > 0", total(by, counters))
 }
 
 /// In microseconds. It is absent while there are no requests.

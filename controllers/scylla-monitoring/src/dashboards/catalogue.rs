@@ -25,11 +25,11 @@ const BY_NODE: &[&str] = &["instance", "dc", "cluster"];
 const BY_SHARD: &[&str] = &["instance", "instance,shard", "dc", "cluster"];
 
 fn graph<const N: usize>(title: &'static str, unit: &'static str, queries: [Query; N]) -> Panel {
-    Panel { kind: "timeseries", title, unit, queries: queries.into() }
+    Panel { kind: "timeseries", title, unit, queries: queries.into(), filters: None }
 }
 
 fn number(title: &'static str, unit: &'static str, expr: &str) -> Panel {
-    Panel { kind: "stat", title, unit, queries: vec![single(expr)] }
+    Panel { kind: "stat", title, unit, queries: vec![single(expr)], filters: None }
 }
 
 fn dashboard<const N: usize>(
@@ -62,7 +62,8 @@ pub fn overview() -> Dashboard {
             number("Unreachable", COUNT, &format!("count({NODE_UP} == 0) or max(scylla_gossip_unreachable{{}})")),
             number("Joining or leaving", COUNT, "sum(max by (instance) (scylla_node_operation_mode{}) != bool 3)"),
             number("Versions in use", COUNT, "count(count by (version) (scylla_scylladb_current_version{}))"),
-            number("Alerts firing", COUNT, alerts),
+            // An alert about Manager, or about having no targets, names no cluster.
+            Panel { filters: Some(1), ..number("Alerts firing", COUNT, alerts) },
             graph("Nodes up", COUNT, [grouped(format!("sum by ({BY}) ({NODE_UP})"))]),
             graph("Peers seen as down", COUNT, [max("gossip_unreachable")]),
             graph("Node operations done", SHARE, [each("ops", "min by (ops) (scylla_node_ops_finished_percentage{})")]),

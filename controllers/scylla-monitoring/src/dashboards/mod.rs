@@ -38,6 +38,8 @@ struct Panel {
     title: &'static str,
     unit: &'static str,
     queries: Vec<Query>,
+    /// How many of [`FILTERS`] apply to it, if fewer than to its dashboard.
+    filters: Option<usize>,
 }
 
 /// One ConfigMap's worth: the name of the folder, and each file in it.
@@ -126,7 +128,8 @@ impl Dashboard {
                     for (column, panel) in line.iter().enumerate() {
                         let position =
                             json!({"x": edge(column), "y": y, "w": edge(column + 1) - edge(column), "h": height});
-                        placed.push(panel.render(&matchers(self.filters), &position, scrape_seconds));
+                        let matchers = matchers(panel.filters.unwrap_or(self.filters));
+                        placed.push(panel.render(&matchers, &position, scrape_seconds));
                     }
                     y += height;
                 }

@@ -3,7 +3,7 @@
 //! What is not measured is a gap. The one exception is a [lazy counter](promql::LAZY_COUNTERS), which is zero while
 //! its node reports.
 
-use crate::promql::{self, CLIENTS, HOST_UP, NODE_SERIES, rate, series};
+use crate::promql::{self, CLIENTS, HOST_UP, NODE_SERIES, NODE_UP, rate, series};
 
 pub const BY: &str = "$by";
 /// Whichever of these the grouping keeps.
@@ -47,10 +47,10 @@ pub fn max(gauge: &str) -> Query {
     grouped(format!("max by ({BY}) ({})", series(gauge)))
 }
 
-/// For the node exporter's metrics. A group has a gap while one of its exporters is down, as that may be the
-/// fullest node's.
+/// For the node exporter's metrics. A group has a gap while one of its nodes has no exporter that answers, as that
+/// may be the fullest node.
 pub fn of_hosts(expr: &str) -> Query {
-    grouped(format!("({expr}) unless on ({BY}) {HOST_UP} == 0"))
+    grouped(format!("({expr}) unless on ({BY}) (({NODE_UP} or {HOST_UP}) unless on (instance) {HOST_UP} == 1)"))
 }
 
 /// What clients see. `operation` is `read`, `write`, `cas_read` or `cas_write`.

@@ -166,13 +166,13 @@ impl Stack {
         tests
     }
 
-    /// A disk is 95% full when its exporter dies, beside one that is not.
-    fn full_disk(&self) -> Result<Value> {
+    /// A disk is 95% full when its exporter dies or is no longer found, beside one that is not.
+    fn full_disk(&self, is_still_a_target: bool) -> Result<Value> {
         let mut full = target("node-exporter", "b")?;
         for series in full.iter_mut().filter(|series| series.name == "node_filesystem_avail_bytes") {
             series.start = 0.2;
         }
-        let series = [one_node()?, target("prometheus", "b")?, ending(&full, true, |_| true)].concat();
+        let series = [one_node()?, target("prometheus", "b")?, ending(&full, is_still_a_target, |_| true)].concat();
         let still_fires = r#"absent(ALERTS{alertname="DiskFull",alertstate="firing",severity="critical",pod="b"})"#;
         Ok(test("a full disk", &series, [self.panel("Data volume used"), still_fires.into()]))
     }
@@ -189,6 +189,57 @@ impl Stack {
             tests.push(test("a lost pod", &series, [wrong]));
         }
         Ok(tests)
+    }
+
+    /// A pod and a metric go, and are still missed when their series are long forgotten.
+    fn long_loss(all: &[Series]) -> Result<Value> {
+        let named = |name| all.iter().filter(move |series| series.name == name && series.endpoint == "prometheus");
+        let staying = named("up").chain(named("scylla_transport_requests_served")).cloned();
+        let mut series: Vec<Series> = staying.map(|it| Series { ending: Some("1x440".into()), ..it }).collect();
+        let going: Vec<Series> =
+            named("scylla_reactor_aio_errors").chain(&target("prometheus", "b")?[..1]).cloned().collect();
+        series.extend(ending(&going, false, |_| true));
+        let alerts = [r#"alertname="TargetLost""#, r#"metric="scylla_reactor_aio_errors""#];
+        let mut test =
+            test("a long loss", &series, alerts.map(|it| format!(r#"absent(ALERTS{{{it},alertstate="firing"}})"#)));
+        for check in test["promql_expr_test"].as_array_mut().into_iter().flatten() {
+            check["eval_time"] = "7h".into();
+        }
+        Ok(test)
+    }
+
+    /// A node leaves the ring, and another is lost.
+    fn second_loss() -> Result<Value> {
+        let mut series = one_node()?;
+        for peers in series.iter_mut().filter(|series| series.name == "scylla_gossip_live") {
+            peers.start = 2.0;
+            peers.ending = Some(format!("1x{NOW}"));
+        }
+        series.retain(|series| series.name != "scylla_gossip_unreachable");
+        let none_is_down = Series { name: "scylla_gossip_unreachable".into(), start: 0.0, ..series[0].clone() };
+        series.push(none_is_down);
+        for node in ["b", "c"] {
+            series.extend(ending(&target("prometheus", node)?, false, |_| true));
+        }
+        Ok(test("a second loss", &series, [r#"absent(ALERTS{alertname="TargetLost",pod="c"})"#.into()]))
+    }
+
+    /// A metric goes with a restart, a counter appears with its whole count, and Manager stops.
+    fn after_changes(&self, all: &[Series]) -> Vec<Value> {
+        let mut restarted = ending(all, true, |series| series.name == "scylla_reactor_aio_errors");
+        for beat in restarted.iter_mut().filter(|series| series.name == "scylla_gossip_heart_beat") {
+            beat.ending = Some(format!("0+1x{NOW}"));
+        }
+        let mut burst = ending(all, true, |series| series.name.ends_with("_timeouts"));
+        for timeouts in burst.iter_mut().filter(|series| series.name.ends_with("cas_write_timeouts")) {
+            timeouts.ending = Some(format!("stale _x{} 6000x2", NOW - END - 3));
+        }
+        let alerts = format!(r#"{} < count(ALERTS{{alertstate="firing"}})"#, self.panel("Alerts firing"));
+        vec![
+            test("a restart", &restarted, [r#"absent(ALERTS{metric="scylla_reactor_aio_errors"})"#.into()]),
+            test("a first burst", &burst, [format!("absent({} >= 25)", self.panel("Timeouts"))]),
+            test("an alert of no cluster", &ending(all, true, |series| series.endpoint == "manager"), [alerts]),
+        ]
     }
 
     /// Trouble that only one metric shows.
@@ -219,7 +270,8 @@ pub async fn promtool_sees_a_gap_or_an_alert_for_whatever_goes_missing() -> Resu
     let has_data = stack.queries().map(|query| format!("absent({query})"));
     let control = test("nothing ends", &all, has_data.chain([NEW_ALERTS.into()]));
     let tests = [
-        vec![control, stack.full_disk()?],
+        vec![control, stack.full_disk(true)?, stack.full_disk(false)?, Stack::second_loss()?, Stack::long_loss(&all)?],
+        stack.after_changes(&all),
         stack.lost_metrics(&all)?,
         stack.lost_targets(&all),
         Stack::lost_pod()?,
