@@ -246,11 +246,36 @@ spec:
                       description: What its copy asks for now.
                       format: int32
                       type: integer
+                    server:
+                      description: A hash of the address and the CA through which that cluster was reached.
+                      nullable: true
+                      type: string
                     share:
                       description: What it will ask for once a move is over.
                       format: int32
                       nullable: true
                       type: integer
+                    shortfall:
+                      description: Given while its copy has fewer available pods than it asks for, other than in a rolling update.
+                      nullable: true
+                      properties:
+                        mostAvailable:
+                          description: The most pods that have been available meanwhile.
+                          format: int32
+                          type: integer
+                        since:
+                          description: When either of those last changed. The template's `progressDeadlineSeconds` runs from here.
+                          format: date-time
+                          type: string
+                        wanted:
+                          description: What the copy asks for.
+                          format: int32
+                          type: integer
+                      required:
+                      - mostAvailable
+                      - since
+                      - wanted
+                      type: object
                     target:
                       description: The name of the member's SyncTarget.
                       type: string

@@ -44,10 +44,15 @@ impl Member {
     }
 
     async fn restricted(mut self) -> Result<Self> {
-        self.api.namespace("apps").await?;
-        self.api.apply("", RBAC).await?;
+        self.grant_apps().await?;
         self.renew_token().await?;
         Ok(self)
+    }
+
+    /// Creates the namespace `apps`, and applies the shipped RBAC.
+    pub async fn grant_apps(&self) -> Result<()> {
+        self.api.namespace("apps").await?;
+        self.api.apply("", RBAC).await
     }
 
     pub async fn renew_token(&mut self) -> Result<()> {

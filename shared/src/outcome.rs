@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
+use kube::client::AuthError;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub type Outcome = Result<Done>;
 
 const CONTESTED: &str = "Contested";
+const BAD_CREDENTIALS: &str = "BadCredentials";
 
 /// A pass that did all that it could.
 #[derive(Clone, Debug, PartialEq)]
@@ -108,6 +111,11 @@ impl Error {
         self.reason == CONTESTED
     }
 
+    /// Whether we do not trust the server's certificate, or could not get a token for it.
+    pub fn is_about_credentials(&self) -> bool {
+        self.reason == BAD_CREDENTIALS
+    }
+
     pub fn is_not_found(&self) -> bool {
         self.code == Some(404)
     }
@@ -147,9 +155,19 @@ impl From<kube::Error> for Error {
             kube::Error::ProxyProtocolUnsupported { .. } | kube::Error::ProxyProtocolDisabled { .. } => {
                 Self::retry("ApiUnreachable", "the proxy's protocol is not supported")
             }
-            other => Self::caused_by("ApiUnreachable", &other),
+            other => Self::caused_by(reason_of(&other), &other),
         }
     }
+}
+
+/// Tells a server that gives no answer from a call that our credentials have stopped.
+fn reason_of(error: &(dyn std::error::Error + 'static)) -> &'static str {
+    if matches!(error.downcast_ref(), Some(rustls::Error::InvalidCertificate(_))) || error.is::<AuthError>() {
+        return BAD_CREDENTIALS;
+    }
+    // An I/O error's `source` skips the error that it wraps.
+    let wrapped = error.downcast_ref::<std::io::Error>().and_then(|error| error.get_ref());
+    wrapped.map(|error| error as _).or(error.source()).map_or("ApiUnreachable", reason_of)
 }
 
 /// Cuts `text` to at most `limit` bytes, between characters.

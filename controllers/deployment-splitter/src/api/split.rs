@@ -146,12 +146,29 @@ pub struct Placement {
     /// Identifies the cluster that has the copy: the UID of the account `default` in this namespace there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster_id: Option<String>,
+    /// A hash of the address and the CA through which that cluster was reached.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server: Option<String>,
+    /// Given while its copy has fewer available pods than it asks for, other than in a rolling update.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shortfall: Option<Shortfall>,
     /// Why its share may be less than its due.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held_back: Option<HeldBack>,
     /// When it was first held back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held_back_since: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Shortfall {
+    /// What the copy asks for.
+    pub wanted: i32,
+    /// The most pods that have been available meanwhile.
+    pub most_available: i32,
+    /// When either of those last changed. The template's `progressDeadlineSeconds` runs from here.
+    pub since: Timestamp,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]

@@ -8,7 +8,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use quintet::{Cache, Cluster, Key, Manager, Priority, Scope, Watch, kinds};
+use quintet::{Cache, Cluster, Key, Manager, MetaOnly, Priority, Scope, Watch, kinds};
 use tokio::{sync::Semaphore, time::Instant};
 
 use super::{Session, monitor::Monitor};
@@ -29,9 +29,13 @@ const WRITERS: usize = 4;
 
 pub struct Connection {
     pub(super) version: String,
+    /// See [`Monitor::server`].
+    pub server: String,
     link: Arc<Link>,
     /// Optional: without the right to list nodes, only the capacity is missing.
     nodes: Cache<Node>,
+    /// Optional too. Without it, a namespace that has gone looks like one that we may not read.
+    namespaces: Cache<MetaOnly>,
     /// By namespace, where `None` is all.
     sessions: Mutex<BTreeMap<Option<String>, OpenSession>>,
 }
@@ -66,7 +70,7 @@ impl Census {
 }
 
 impl Connection {
-    pub(super) fn start(Monitor { name, cluster, hub, members }: &Monitor, version: String) -> Arc<Self> {
+    pub(super) fn start(Monitor { name, cluster, server, hub, members }: &Monitor, version: String) -> Arc<Self> {
         let link = Link {
             target: name.clone(),
             cluster: cluster.clone(),
@@ -79,7 +83,22 @@ impl Connection {
         let nodes = Cache::start(Watch::new(cluster, kinds::NODE, Scope::All));
         let (queue, key) = (members.queue.clone(), Key::global(name));
         nodes.on_any_change(move || queue.add(key.clone(), Priority::Background));
-        Arc::new(Self { version, link: Arc::new(link), nodes, sessions: Mutex::default() })
+        let namespaces = Cache::start(Watch::new(cluster, kinds::NAMESPACE, Scope::All).metadata_only());
+        let workloads = members.workloads.clone();
+        namespaces.on_change(move |change| {
+            if change.old.is_none() || change.new.is_none() {
+                workloads.add_all(Some(&change.key.name));
+            }
+        });
+        let workloads = members.workloads.clone();
+        namespaces.on_filled(move || workloads.add_all(None));
+        let link = Arc::new(link);
+        Arc::new(Self { version, server: server.clone(), link, nodes, namespaces, sessions: Mutex::default() })
+    }
+
+    /// Whether the member is known not to have `namespace`.
+    pub fn lacks(&self, namespace: &str) -> bool {
+        self.namespaces.get(&Key::global(namespace)).is_ok_and(|found| found.is_none())
     }
 
     /// The session for `namespace`, which need not be among those that are `granted`.

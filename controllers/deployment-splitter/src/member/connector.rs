@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use k8s_openapi::{api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::Time};
+use kube::Config;
 use parking_lot::Mutex;
 use quintet::{
     App, Cache, Cluster, Controller, Done, Error, Key, Meta, MetaOnly, News, Outcome, Priority, Queue, Referenced,
@@ -143,14 +144,19 @@ impl Members {
             return Ok(());
         }
         let config = kubeconfig::load(&bytes.0, self.options.trust_kubeconfigs).await;
-        let cluster = match config.and_then(|config| self.hub.connect_peer(config, CALL_LIMIT)) {
-            Ok(cluster) => cluster,
+        let connect = |config: Config| {
+            let server = sha256(format!("{} {:?}", config.cluster_url, config.root_cert))[..16].to_owned();
+            Ok((self.hub.connect_peer(config, CALL_LIMIT)?, server))
+        };
+        let (cluster, server) = match config.and_then(connect) {
+            Ok(connected) => connected,
             Err(error) => {
                 self.stop(name, Error::wait("InvalidKubeconfig", format!("Secret {key}: {error}")));
                 return Ok(());
             }
         };
-        let monitor = Monitor { name: name.into(), cluster, hub: self.hub_identity().await?, members: self.clone() };
+        let monitor =
+            Monitor { name: name.into(), cluster, server, hub: self.hub_identity().await?, members: self.clone() };
         // After a mere rotation the old connection serves until the new one is ready.
         if running.is_none() {
             self.announce(name, Health::Connecting);

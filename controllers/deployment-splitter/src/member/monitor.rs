@@ -12,6 +12,8 @@ const FILL_POLL: Duration = Duration::from_millis(20);
 pub(super) struct Monitor {
     pub name: String,
     pub cluster: Cluster,
+    /// A hash of the member's address and CA, which a new token leaves as it is.
+    pub server: String,
     /// The identity of our own cluster.
     pub hub: String,
     pub members: Members,
@@ -83,6 +85,7 @@ fn diagnose(error: &Error) -> Health {
         )),
         Some(403) => Health::Denied(Error::retry("Forbidden", message)),
         Some(429) => Health::Denied(Error::retry("Throttled", message)),
+        None if error.is_about_credentials() => Health::Denied(Error::retry(error.reason, message)),
         _ => Health::Down(Error::retry("Unreachable", message)),
     }
 }

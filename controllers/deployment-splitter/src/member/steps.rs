@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::Session;
 use crate::{
     model::{
-        progress::{ORDERED_REPLICAS, Progress, TARGET, TEMPLATE_HASH, signed},
+        progress::{ORDERED_REPLICAS, Progress, TARGET, TEMPLATE_HASH, count, is_newly_adopted, signed},
         template::Template,
     },
     plan::Choices,
@@ -27,8 +27,11 @@ pub struct Order {
     /// If the member is the hub itself, the template has the copy's name. It must never be taken for one.
     pub template_uid: String,
     pub copy: Option<WantedCopy>,
+    /// The workload is being deleted.
+    pub is_withdrawal: bool,
 }
 
+#[derive(Clone)]
 pub struct WantedCopy {
     pub name: String,
     pub template: Arc<Template>,
@@ -49,7 +52,7 @@ pub enum Step {
     CreateNamespace(Labels),
     /// Fails if the Deployment of this name has this UID, which is the template's.
     CheckNotTemplate(String, String),
-    /// Takes our marks off the template.
+    /// Takes our marks off a Deployment that is not to be a copy.
     Disown(Box<Meta>),
     /// A dependency that cannot even be tried.
     Fail(Error),
@@ -85,6 +88,12 @@ pub enum Step {
 impl WantedCopy {
     pub fn uses(&self) -> impl Iterator<Item = String> {
         self.dependencies.keys().map(|(sort, name)| sort.term(name))
+    }
+
+    /// The same, but large enough to take over from the autoscaled copies of `earlier` templates.
+    fn succeeding(&self, earlier: &[Arc<Child>]) -> Result<Self> {
+        let running = earlier.iter().map(|copy| Ok(count(Progress::of(copy)?.wanted))).sum::<Result<u32>>()?;
+        Ok(Self { floor: self.floor.max(running), ..self.clone() })
     }
 
     /// Annotations stay behind: they hold the hub's revision number and GitOps tracking.
@@ -162,15 +171,21 @@ impl Session {
     pub(super) fn steps(&self, order: &Order, spare: &[Key], unseen: Option<&str>) -> Result<Vec<Step>> {
         let owner = &order.owner;
         let mut ours = self.copies.of(owner)?;
-        if let Some(template) = ours.iter().find(|copy| copy.meta.uid == order.template_uid) {
-            return Ok(vec![Step::Disown(Box::new(template.meta.clone()))]);
+        // An adoption that never got as far as a write is undone, so that the user can back out of it.
+        let is_spared = |it: &Child| it.meta.uid == order.template_uid || (order.is_withdrawal && is_newly_adopted(it));
+        if let Some(spared) = ours.iter().find(|copy| is_spared(copy)) {
+            return Ok(vec![Step::Disown(Box::new(spared.meta.clone()))]);
         }
         let mut steps = Vec::new();
         if let Some(copy) = &order.copy {
             let live = ours.iter().find(|live| live.meta.name == copy.name).cloned();
             let progress = live.as_deref().map(Progress::of).transpose()?;
             let live = live.as_deref().zip(progress.as_ref());
-            steps = if copy.may_only_shrink { shrink(copy, live) } else { self.write(order, copy, live)? };
+            steps = match live {
+                _ if copy.may_only_shrink => shrink(copy, live),
+                None if copy.choices.member_autoscaling => self.write(order, &copy.succeeding(&ours)?, None)?,
+                _ => self.write(order, copy, live)?,
+            };
             // The copy of an earlier template runs until this one can take over.
             let has_taken_over = progress.is_some_and(|progress| progress.has_rolled_out(&copy.template.hash));
             ours.retain(|other| other.meta.name != copy.name && has_taken_over);

@@ -20,6 +20,8 @@ pub struct Obstacle {
 pub enum Cause {
     /// The member refuses to create the pods, as for a ResourceQuota.
     FailedCreate,
+    /// The same, for the pods that are to replace old ones in a rollout.
+    FailedSurge,
     Unschedulable,
     /// The member lacks a Secret or ConfigMap that a container's environment is made from.
     MissingConfig,
@@ -33,7 +35,7 @@ pub enum Cause {
 impl Cause {
     pub fn reason(self) -> &'static str {
         match self {
-            Self::FailedCreate => "FailedCreate",
+            Self::FailedCreate | Self::FailedSurge => "FailedCreate",
             Self::Unschedulable => "Unschedulable",
             Self::MissingConfig => "CreateContainerConfigError",
             Self::NoSandbox => "ContainerCreating",

@@ -24,7 +24,7 @@ pub struct Progress {
     pub uid: String,
     /// The SyncTarget through which it was made.
     pub target: Option<String>,
-    /// It was the member's own, and nothing has been applied to it yet.
+    /// See [`is_newly_adopted`].
     pub is_newly_adopted: bool,
     pub scaler: Option<Scaler>,
     /// Its rollout has passed `progressDeadlineSeconds`.
@@ -75,19 +75,33 @@ struct Condition {
     reason: String,
     message: String,
     last_transition_time: Option<Timestamp>,
+    last_update_time: Option<Timestamp>,
+}
+
+impl Status {
+    fn condition(&self, reason: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|it| it.reason == reason)
+    }
+
+    /// Which of the `wanted` pods the member refuses to create.
+    fn refusal(&self, wanted: i32) -> Option<Obstacle> {
+        let refused = self.condition("FailedCreate")?;
+        let Counters { replicas, updated_replicas, .. } = self.counters;
+        let (cause, since, made) = if replicas < wanted || replicas == updated_replicas {
+            (Cause::FailedCreate, refused.last_transition_time, replicas)
+        } else {
+            // A rollout that replaces its pods one by one is refused too, and still gets on.
+            let progress = self.condition("ReplicaSetUpdated").and_then(|it| it.last_update_time);
+            (Cause::FailedSurge, refused.last_transition_time.max(progress), updated_replicas)
+        };
+        let replicas = count(wanted.saturating_sub(made));
+        Some(Obstacle { cause, message: refused.message.clone(), since: since.unwrap_or_default(), replicas })
+    }
 }
 
 impl Progress {
     pub fn of(copy: &Child) -> Result<Self> {
         let Deployment { spec, status } = copy.decode()?;
-        let has = |reason: &str| status.conditions.iter().find(|it| it.reason == reason);
-        let missing = count(spec.replicas.saturating_sub(status.counters.replicas));
-        let refusal = has("FailedCreate").map(|condition| Obstacle {
-            cause: Cause::FailedCreate,
-            message: condition.message.clone(),
-            since: condition.last_transition_time.unwrap_or_default(),
-            replicas: missing,
-        });
         Ok(Self {
             wanted: spec.replicas,
             ordered: copy.meta.annotation(ORDERED_REPLICAS).and_then(|count| count.parse().ok()),
@@ -96,10 +110,10 @@ impl Progress {
             template: copy.meta.annotation(TEMPLATE_HASH).unwrap_or_default().into(),
             uid: copy.meta.uid.clone(),
             target: copy.meta.annotation(TARGET).map(Into::into),
-            is_newly_adopted: copy.is_adopted() && copy.meta.annotation(TEMPLATE_HASH).is_none(),
+            is_newly_adopted: is_newly_adopted(copy),
             scaler: copy.scaler(),
-            is_overdue: has("ProgressDeadlineExceeded").is_some(),
-            obstacles: refusal.into_iter().collect(),
+            is_overdue: status.condition("ProgressDeadlineExceeded").is_some(),
+            obstacles: status.refusal(spec.replicas).into_iter().collect(),
         })
     }
 
@@ -128,6 +142,11 @@ impl Progress {
         let updated_replicas = if self.template == template { self.counters.updated_replicas } else { 0 };
         Counters { updated_replicas, ..self.counters }
     }
+}
+
+/// Whether `copy` was the member's own, and nothing has been applied to it yet.
+pub fn is_newly_adopted(copy: &Child) -> bool {
+    copy.is_adopted() && copy.meta.annotation(TEMPLATE_HASH).is_none()
 }
 
 /// The API counts in signed integers, and plans in unsigned ones.

@@ -1,5 +1,7 @@
 //! The Deployment on the hub that the members get copies of.
 
+use std::time::Duration;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
 use quintet::{Meta, sha256};
@@ -32,6 +34,10 @@ impl From<Deployment> for Template {
 }
 
 impl Template {
+    pub fn progress_deadline(&self) -> Duration {
+        Duration::from_secs(self.spec["progressDeadlineSeconds"].as_u64().unwrap_or(600))
+    }
+
     pub fn selector(&self) -> Option<String> {
         let selector = LabelSelector::deserialize(&self.spec["selector"]).ok()?;
         Some(Selector::try_from(selector).ok()?.to_string())

@@ -13,8 +13,10 @@ pub fn hand_over(assignments: &mut [Assignment]) {
     let has_successor = assignments.iter().any(|it| it.share.goal > 0);
     let loads: Vec<u32> = assignments.iter().map(load).collect();
     let floors = if is_moving && has_successor { reassign(assignments, &loads) } else { vec![0; loads.len()] };
+    let has_pods_at_stake = assignments.iter().any(|it| it.share.goal == 0 && it.site.view.replicas() > 0);
     let is_replaced = assignments.iter().zip(&floors).all(|(it, &floor)| match it.share.goal {
         0 => floor == 0,
+        _ if it.is_overruled() && !has_pods_at_stake => true,
         _ => available(it) >= floor.max(1) || (!it.site.view.is_up() && floor <= runs(it)),
     });
     for (it, floor) in assignments.iter_mut().zip(floors) {

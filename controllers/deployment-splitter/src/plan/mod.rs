@@ -9,6 +9,7 @@ mod division;
 mod outages;
 mod report;
 mod schedule;
+mod shortfall;
 mod sites;
 mod standing;
 mod targets;

@@ -82,7 +82,8 @@ fn of_unread(Assignment { site, share, is_wanted, .. }: &Assignment) -> Finding 
         Some(error) if !site.last.may_have_a_copy() && *is_wanted => Ok(Done::ready(error.reason, &error.message)),
         _ if !site.last.may_have_a_copy() => return None,
         Some(error) => Err(stranded(&site.view.name, &error.message, has_left)),
-        None if site.view.membership == Membership::Deleted => Err(stranded(&site.view.name, "it is down", true)),
+        // It may yet return, and be emptied.
+        None if site.view.membership == Membership::Deleted => Ok(Done::pending(reason::UNREACHABLE, "")),
         // The replicas have been replaced, and nothing says that the old ones still run.
         None => Ok(Done::ready(reason::CLEANUP_PENDING, "")),
     })
@@ -137,8 +138,14 @@ fn of_copy(workload: &Workload, assignment: &Assignment, delivery: &Delivery) ->
     let done = if share.now == 0 {
         return None;
     } else if copy.is_overdue && copy.runs(hash) && !is_spilling {
-        let cause = obstacle.map_or("its pods do not become available".into(), |(_, message)| message);
-        return Some(Err(Error::stall(DEADLINE_EXCEEDED, format!("the rollout has passed its deadline: {cause}"))));
+        let cause = obstacle.map_or("its pods are not available".into(), |(_, message)| message);
+        return Some(Err(Error::stall(DEADLINE_EXCEEDED, format!("progressDeadlineSeconds has passed: {cause}"))));
+    } else if let Some(floor) = assignment.raised_to.filter(|_| assignment.is_overruled()) {
+        let message = format!(
+            "it needs {floor} replicas to take over from another member, and its autoscaler has lowered them; \
+             raise that one's minReplicas until the move is over"
+        );
+        return Some(Err(Error::wait(MEMBER_AUTOSCALER, message)));
     } else if *delivery == Delivery::Done && is_reduced(&copy, share.now) {
         let message = format!("the member's admission allows {} of {} replicas", copy.wanted, share.now);
         Done { ready: has_arrived && count(copy.wanted) >= share.goal, ..Done::pending("ReducedByAdmission", message) }
@@ -183,6 +190,10 @@ fn placement(
     now: Timestamp,
 ) -> Option<Placement> {
     let Assignment { site, share, .. } = assignment;
+    // Nothing has been learned of it, so what was known must be kept.
+    if site.view.contact == Contact::Connecting && site.last.may_have_a_copy() {
+        return Some(Placement { target: site.view.name.clone(), ..site.last.clone() });
+    }
     let copy = site.view.copy.clone().unwrap_or_default();
     let replicas = match delivery {
         _ if !site.view.is_up() && share.now > 0 => site.last.replicas.max(signed(share.now)),
@@ -216,6 +227,8 @@ fn placement(
         message,
         raised_to: assignment.raised_to.map(signed),
         cluster_id: site.view.cluster_id.clone().or(site.last.cluster_id.clone()),
+        server: site.view.server.clone().or(site.last.server.clone()),
+        shortfall: site.last.shortfall,
         held_back: share.held_back,
         held_back_since: share.held_back.map(|_| since.unwrap_or(now)),
     })

@@ -6,8 +6,9 @@ use jiff::Timestamp;
 use quintet::{Error, Result};
 
 use super::{
-    Contact, MemberView, Membership, Record, Rival, Timing, Total, Workload, autoscaled,
+    Contact, MEMBER_AUTOSCALER, MemberView, Membership, Record, Rival, Timing, Total, Workload, autoscaled,
     division::{self, Member, Share, Wish},
+    shortfall,
     sites::{self, Site, reason},
     standing::{Clock, Standing, standing},
     webster::{self, sum},
@@ -44,6 +45,19 @@ impl Assignment {
         &self.site.view
     }
 
+    /// Whether the member's autoscaler has undone a raise. Another would only start and stop pods.
+    pub fn is_overruled(&self) -> bool {
+        let Site { view, last, .. } = &self.site;
+        let is_lowered = |floor: i32| view.copy.as_ref().is_some_and(|copy| copy.wanted < floor);
+        last.raised_to
+            .is_some_and(|floor| is_lowered(floor) && (last.replicas >= floor || last.is(&[MEMBER_AUTOSCALER])))
+    }
+
+    /// What an autoscaled copy is to be raised to now.
+    pub fn floor(&self) -> u32 {
+        self.raised_to.filter(|_| !self.is_overruled()).unwrap_or(0)
+    }
+
     pub fn takes_orders(&self) -> bool {
         self.site.view.is_up() && self.site.conflict.is_none()
     }
@@ -62,6 +76,9 @@ pub fn schedule(workload: &Workload, views: Vec<MemberView>, timing: Timing, now
     }
     let unusable_target = unusable_target(workload, &views);
     let (mut sites, given_up) = sites::join(&workload.record, views, is_matched, &mut clock);
+    for site in &mut sites {
+        shortfall::apply_deadline(site, workload.template, &mut clock);
+    }
     let total = total(workload.total, &sites);
     let mut members: Vec<Member> = sites.iter().map(|site| member(workload, site, &sites, &mut clock)).collect();
     if workload.record.basis.is_none() {
@@ -125,7 +142,7 @@ fn total(total: Total, sites: &[Site]) -> u32 {
     let running = sites.iter().map(|site| share(&site.last)).fold(0, u32::saturating_add);
     match total {
         Total::Omitted => running.max(1),
-        Total::Defaulted(total) if sites.iter().any(Site::is_being_adopted) => running.max(total),
+        Total::Defaulted(total) if sites.iter().any(Site::is_newly_found) => running.max(total),
         Total::Defaulted(total) | Total::Given(total) => total,
     }
 }

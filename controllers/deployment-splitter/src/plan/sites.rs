@@ -7,7 +7,7 @@ use quintet::Error;
 use super::{Contact, MemberView, Membership, NAME_TAKEN, Record, Rival, standing::Clock};
 use crate::{
     api::split::{ABANDON_ANNOTATION, Placement},
-    model::progress::signed,
+    model::progress::{Progress, signed},
 };
 
 /// The reasons of a placement that later passes go by.
@@ -68,8 +68,13 @@ pub fn join(
             given_up.extend(site.last.may_have_a_copy().then_some(site.view.name));
             continue;
         }
-        if site.leads_to_another_cluster() && !is_abandoned {
-            site.hide_the_other_cluster();
+        if site.leads_to_another_cluster() {
+            // After an outage, a new cluster is taken for the old one's replacement.
+            if is_abandoned || site.last.was_down() {
+                given_up.push(site.view.name.clone());
+            } else {
+                site.hide_the_other_cluster();
+            }
         }
         sites.push(site);
     }
@@ -92,40 +97,50 @@ impl Site {
         if recorded.is_none() && !view.is_up() {
             last.replicas = signed(found.unwrap_or(0));
         }
+        if view.lacks_namespace {
+            last = Placement {
+                share: Some(0),
+                held_back: last.held_back,
+                held_back_since: last.held_back_since,
+                ..Placement::default()
+            };
+        }
         // A cluster's Secret often goes with the cluster.
         if matches!(view.contact, Contact::NoKubeconfig(_)) && last.was_down() {
             view.contact = Contact::Down { lasted: Duration::MAX, counted: Duration::MAX };
         }
         let conflict = view.rival.as_ref().map(Rival::conflict);
         let mut site = Self { view, last, conflict };
-        if site.is_being_adopted() {
+        if site.is_newly_found() {
             site.last.share = Some(signed(site.view.replicas()));
         }
         site
     }
 
-    /// Whether this is the first pass to see a Deployment that was the member's own.
-    pub fn is_being_adopted(&self) -> bool {
-        self.view.copy.as_ref().is_some_and(|copy| copy.is_newly_adopted) && self.last.replicas == 0
+    /// Whether this is the first pass to see its copy, which has been adopted, or was in a member that did not answer.
+    pub fn is_newly_found(&self) -> bool {
+        let was_unknown = |copy: &Progress| copy.is_newly_adopted || self.last.is(&[reason::UNVERIFIED]);
+        self.view.copy.as_ref().is_some_and(was_unknown) && self.last.replicas == 0
     }
 
-    /// To delete the SyncTarget of a member that does not answer says that it will not come back.
+    /// To delete the SyncTarget of a member that stays down says that it will not come back.
     fn is_gone_for_good(&self, clock: &mut Clock) -> bool {
         match self.view.contact {
             _ if self.view.membership != Membership::Deleted => false,
             Contact::Up(_) | Contact::Connecting => false,
             _ if self.last.is(&[reason::UNVERIFIED]) => true,
-            Contact::Down { lasted, .. } => self.last.was_down() || clock.is_over(clock.timing.failover_after, lasted),
+            Contact::Down { .. } if self.last.is(&[reason::CLEANUP_PENDING]) => true,
+            Contact::Down { lasted, .. } => clock.is_over(clock.timing.failover_after, lasted),
             Contact::Denied(_) | Contact::NoKubeconfig(_) => false,
         }
     }
 
-    /// After an outage, a new cluster is taken for the old one's replacement.
+    /// At the same server, a new identity only means that the namespace was made again.
     fn leads_to_another_cluster(&self) -> bool {
         let Self { view, last, .. } = self;
         let has_our_copy = view.copy.as_ref().is_some_and(|copy| copy.target.as_ref() == Some(&view.name));
         let differs = view.cluster_id.as_ref().zip(last.cluster_id.as_ref()).is_some_and(|(now, then)| now != then);
-        differs && !has_our_copy && last.may_have_a_copy() && !last.was_down()
+        differs && view.server != last.server && !has_our_copy && last.may_have_a_copy()
     }
 
     fn hide_the_other_cluster(&mut self) {
@@ -136,6 +151,7 @@ impl Site {
         );
         self.view.contact = Contact::Denied(Error::wait("ClusterChanged", message));
         self.view.cluster_id = None;
+        self.view.server = None;
         self.view.copy = None;
         self.conflict = None;
     }

@@ -74,7 +74,7 @@ impl Clock {
         left.is_zero()
     }
 
-    fn is_over_since(&mut self, wait: Duration, start: Timestamp) -> bool {
+    pub fn is_over_since(&mut self, wait: Duration, start: Timestamp) -> bool {
         self.is_over(wait, elapsed(start, self.now))
     }
 
@@ -157,6 +157,6 @@ fn patience(workload: &Workload, obstacle: &Obstacle, works_elsewhere: bool, usu
         Cause::FailedCreate | Cause::Unschedulable | Cause::MissingConfig => Some(usual),
         Cause::NoSandbox if works_elsewhere && !workload.uncopied.is_empty() => Some(usual),
         Cause::NoSandbox => Some(usual.saturating_mul(SLOW_START_FACTOR)),
-        Cause::ImagePull | Cause::FailedStart => works_elsewhere.then_some(usual),
+        Cause::FailedSurge | Cause::ImagePull | Cause::FailedStart => works_elsewhere.then_some(usual),
     }
 }

@@ -73,6 +73,10 @@ pub struct MemberView {
     pub last_seen: Option<u32>,
     /// Equal for two SyncTargets that lead to one cluster.
     pub cluster_id: Option<String>,
+    /// A hash of the address and the CA in its kubeconfig, if it can be read.
+    pub server: Option<String>,
+    /// It cannot be read, and is known to have no copy: our rights there went with the namespace.
+    pub lacks_namespace: bool,
     pub copy: Option<Progress>,
     pub rival: Option<Rival>,
     pub order: Option<LastOrder>,

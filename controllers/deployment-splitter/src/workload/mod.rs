@@ -115,19 +115,20 @@ impl Spreader {
     /// Leaves an order with each member.
     pub fn carry_out(&self, workload: &Workload, form: Form, payload: &Payload, plan: &Plan) -> Report {
         let template = Arc::new(workload.template.clone());
-        let order = |Assignment { site, share, raised_to, .. }: &Assignment| Order {
+        let order = |assignment @ Assignment { site, share, .. }: &Assignment| Order {
             owner: workload.owner.clone(),
             template_uid: template.meta.uid.clone(),
             copy: (share.now > 0).then(|| WantedCopy {
                 name: form.copy_name(&template.meta.name, &site.view.name),
                 template: template.clone(),
                 replicas: share.now,
-                floor: raised_to.unwrap_or(0),
+                floor: assignment.floor(),
                 may_only_shrink: site.view.membership != Membership::Granted,
                 dependencies: payload.dependencies.clone(),
                 namespace_labels: payload.namespace_labels.clone(),
                 choices: workload.choices,
             }),
+            is_withdrawal: false,
         };
         let deliveries = self.deliver(workload.owner, plan, order);
         plan::report(Some(workload), &plan.schedule, &deliveries, Timestamp::now())
@@ -138,7 +139,12 @@ impl Spreader {
         let subject = Subject { owner, form: Form::Split, record, template, workload: None };
         let (views, sessions) = self.survey(&subject).await?;
         let plan = Plan { schedule: plan::withdrawal(record, views, self.timing, Timestamp::now()), sessions };
-        let order = || Order { owner: owner.clone(), template_uid: subject.template_uid().into(), copy: None };
+        let order = || Order {
+            owner: owner.clone(),
+            template_uid: subject.template_uid().into(),
+            copy: None,
+            is_withdrawal: true,
+        };
         let deliveries = self.deliver(owner, &plan, |_| order());
         let report = plan::report(None, &plan.schedule, &deliveries, Timestamp::now());
         if report.outcome.as_ref().is_ok_and(|done| done.ready) && !owner.paused {

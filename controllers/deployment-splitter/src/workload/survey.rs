@@ -105,8 +105,14 @@ impl Spreader {
                 let session = connection.session(&key.namespace, &granted);
                 match session.problem() {
                     Some(problem) if problem.next == Next::Reread => view.contact = Contact::Connecting,
+                    Some(_) if connection.lacks(&key.namespace) => {
+                        let message = format!("it has no namespace {}", key.namespace);
+                        view.contact = Contact::Denied(Error::wait("NoNamespace", message));
+                        view.lacks_namespace = true;
+                    }
                     Some(problem) => view.contact = Contact::Denied(problem),
                     None => {
+                        view.server = Some(connection.server.clone());
                         view.room = subject.template.and_then(|template| connection.room(key, template));
                         read_copy(subject, &session, &mut view)?;
                         sessions.insert(name.into(), session);

@@ -17,6 +17,9 @@ pub async fn adoption_and_a_deleted_crd_destroy_nothing() -> Result<()> {
         member.api.apply("apps", &template(replicas)).await?;
         member.api.kubectl("-n apps rollout status deployment/web").await?;
     }
+    let east = &fleet.members[0].api;
+    east.apply("apps", &template(1).replace("web", "theirs").replace("app:", "tier:")).await?;
+    east.kubectl("-n apps rollout status deployment/theirs").await?;
     let pods =
         async || Ok::<_, anyhow::Error>([pod_names(&fleet.members[0]).await?, pod_names(&fleet.members[1]).await?]);
     let before = pods().await?;
@@ -42,6 +45,12 @@ pub async fn adoption_and_a_deleted_crd_destroy_nothing() -> Result<()> {
     for (kind, key) in [(DEPLOYMENT, "apps/own"), (DEPLOYMENT, WEB), (CONFIG_MAP, SETTINGS)] {
         ensure_eq!(hub.get(kind, key).await?["metadata"]["labels"], Value::Null);
     }
+
+    // An adoption that the member rejects can be backed out of.
+    deploy(hub, "apps/theirs", json!({}), json!({"replicas": 1, "adopt": true, "targets": [{"name": "east"}]})).await?;
+    hub.until_reason(SPLIT, "apps/theirs", "Rejected").await?;
+    hub.kubectl("-n apps delete deploymentsplit/theirs").await?;
+    ensure_eq!(east.get(DEPLOYMENT, "apps/theirs").await?["metadata"]["labels"], Value::Null);
 
     hub.delete(CRD, &SPLIT.resource()).await?;
     hub.until_gone(CRD, &SPLIT.resource()).await?;

@@ -7,7 +7,7 @@ use e2e::{
     scenarios::deployment_splitter::{self as scenario, SPLIT, SYNC_TARGET, WEB},
 };
 use quintet::kinds::{CONFIG_MAP, DEPLOYMENT, SECRET};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Fleet, SETTINGS, deploy, never_below, placement, until_message, until_replicas, with_settings};
 
@@ -116,4 +116,25 @@ pub async fn a_write_that_lands_after_its_split_has_gone_is_undone() -> Result<(
         east.until_gone(kind, key).await?;
     }
     north.get(DEPLOYMENT, WEB).await.context("the abandoned copy").map(drop)
+}
+
+pub async fn a_distrusted_member_is_frozen_and_one_that_lost_the_namespace_is_not() -> Result<()> {
+    let fleet = Fleet::start(2, json!({"failoverAfter": "4s"})).await?;
+    let hub = &fleet.hub;
+    deploy(hub, WEB, json!({}), json!({"replicas": 4})).await?;
+    fleet.until_shares([2, 2, 0]).await?;
+
+    let mut kubeconfig: Value = serde_json::from_str(&fleet.members[0].kubeconfig)?;
+    kubeconfig["clusters"][0]["cluster"]["tls-server-name"] = "other.example".into();
+    hub.put(SECRET, "quintet/east-kubeconfig", json!({"stringData": {"value": kubeconfig.to_string()}})).await?;
+    hub.until_reason(SYNC_TARGET, "east", "BadCredentials").await?;
+    fleet.until_failover_is_overdue("BadCredentials").await?;
+    ensure_eq!(hub.until_reason(SPLIT, WEB, "BadCredentials").await?["status"]["summary"], "east=2 north=2");
+
+    // The namespace goes, and our rights with it, while we cannot look.
+    fleet.members[0].api.kubectl("delete namespace apps").await?;
+    hub.put(SECRET, "quintet/east-kubeconfig", json!({"stringData": {"value": fleet.members[0].kubeconfig}})).await?;
+    until_message(hub, WEB, "4 replicas are available; east: NoNamespace").await?;
+    fleet.members[0].grant_apps().await?;
+    fleet.until_shares([2, 2, 0]).await
 }

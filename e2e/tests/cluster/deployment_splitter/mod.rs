@@ -48,6 +48,7 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
             an_ended_token_freezes_a_share_and_a_flapping_member_loses_it,
             a_member_that_leaves_is_emptied_or_its_copy_is_reported,
             a_write_that_lands_after_its_split_has_gone_is_undone,
+            a_distrusted_member_is_frozen_and_one_that_lost_the_namespace_is_not,
             replicas_move_to_where_they_can_run,
             a_refused_dependency_stops_no_scale_and_a_bad_image_stalls,
             a_members_autoscaler_is_not_fought_and_its_replicas_survive_a_drain,

@@ -8,7 +8,7 @@ use e2e::{
 use quintet::kinds::{DEPLOYMENT, SECRET};
 use serde_json::json;
 
-use super::{Fleet, deploy, image, never_below, pod_names, set_quota, until_message, until_replicas};
+use super::{Fleet, deploy, image, never_below, pod_names, set_quota, template, until_message, until_replicas};
 
 pub async fn replicas_move_to_where_they_can_run() -> Result<()> {
     let fleet = Fleet::start(2, json!({"spillAfter": "2s"})).await?;
@@ -18,6 +18,9 @@ pub async fn replicas_move_to_where_they_can_run() -> Result<()> {
     fleet.until_shares([1, 9, 0]).await?;
     until_message(hub, WEB, "exceeded quota").await?;
     hub.until_events("apps", "Spilled").await?;
+    // The quota has no room for a rollout either.
+    hub.kubectl("-n apps set image deployment/web web=localhost/web:2").await?;
+    fleet.until_shares([0, 10, 0]).await?;
 
     // Only north has the namespace, and later only north has the Secret.
     for (name, member) in MEMBERS.into_iter().zip([east, north]) {
@@ -101,7 +104,13 @@ pub async fn a_members_autoscaler_is_not_fought_and_its_replicas_survive_a_drain
     fleet.until_shares([9, 1, 0]).await?;
     never_below(10, &fleet.members, async {
         hub.patch(SYNC_TARGET, "east", json!({"spec": {"evictAfter": "2020-01-01T00:00:00Z"}})).await?;
-        fleet.until_shares([0, 10, 0]).await
+        fleet.until_shares([0, 10, 0]).await?;
+        // A copy for another template starts as large as the one that it replaces.
+        hub.apply("apps", &template(0).replace("web", "next")).await?;
+        fleet.change(json!({"templateRef": {"name": "next"}})).await?;
+        fleet.members[1].api.until_gone(DEPLOYMENT, WEB).await?;
+        ensure_eq!(fleet.members[1].api.get(DEPLOYMENT, "apps/next").await?["spec"]["replicas"], 10);
+        Ok(())
     })
     .await
 }

@@ -182,6 +182,7 @@ fn a_kubeconfig_for_another_cluster_freezes_the_share_until_the_old_copy_is_aban
     let mut world = World::settled("a b", 6);
     world.change(|world| {
         world.clusters[0].id = "other".into();
+        world.clusters[0].server = "other".into();
         world.clusters[0].wanted = 0;
     });
     assert_eq!(world.run(600).wanted(), [0, 3]);
@@ -225,4 +226,79 @@ fn the_others_first_grow_by_what_an_autoscaled_member_really_runs() {
         // The counts are the members' own again.
         assert_eq!(world.change(|world| world.clusters[1].wanted = 2).run(10).wanted()[1], 2);
     }
+}
+
+#[test]
+fn an_autoscaler_that_undoes_a_raise_holds_a_drain_up_but_not_a_failover() {
+    let drain: fn(&mut World) = |world| world.clusters[0].is_draining = true;
+    let fail: fn(&mut World) = |world| _ = world.set_link(0, Link::Down);
+    for (leave, reason) in [(drain, "MemberAutoscaler"), (fail, "Available")] {
+        let mut world = World::new("a b", 12);
+        world.choices.member_autoscaling = true;
+        world.run(10).change(leave);
+        while world.wanted()[1] < 12 {
+            assert!(world.run(1).second < 100, "it is never raised");
+        }
+        world.change(|world| world.clusters[1].wanted = 7).run(100);
+        assert_eq!((world.wanted(), world.reason()), (vec![6, 7], reason));
+        assert!(world.change(|world| world.clusters[1].wanted = 12).run(20).is_ready());
+    }
+}
+
+#[test]
+fn pods_that_crash_after_their_rollout_move_at_the_deadline_or_stall_the_split() {
+    let mut world = World::settled("a b", 6);
+    assert_eq!(world.change(|world| world.clusters[0].crashing = 3).run(590).wanted(), [3, 3]);
+    assert_eq!(world.run(30).wanted(), [0, 6]);
+    assert!(world.is_ready() && world.has_event("Spilled"));
+
+    // One that is ready for a moment does not put the deadline off for ever.
+    let mut world = World::settled("a", 3);
+    for crashing in [3, 2].repeat(8) {
+        world.change(|world| world.clusters[0].crashing = crashing).run(50);
+    }
+    assert_eq!(world.reason(), "ProgressDeadlineExceeded");
+}
+
+#[test]
+fn a_member_that_leaves_during_a_short_outage_is_still_emptied() {
+    let mut world = World::settled("a b", 6);
+    world.set_link(0, Link::Down).run(5).change(|world| world.clusters[0].membership = Membership::Deleted);
+    assert!(!world.run(20).is_ready());
+    assert_eq!(world.set_link(0, Link::Up).run(5).wanted(), [0, 6]);
+    assert!(world.is_ready() && !world.has_event("CopyAbandoned"));
+}
+
+#[test]
+fn a_namespace_that_is_made_again_is_no_new_cluster_and_a_replaced_cluster_is_reported() {
+    for server in ["", "other"] {
+        let mut world = World::settled("a b", 6);
+        if server == "other" {
+            world.set_link(0, Link::Down).run(5).set_link(0, Link::Up);
+        }
+        world.change(|world| {
+            world.clusters[0].id = "other".into();
+            world.clusters[0].server = server.into();
+            world.clusters[0].wanted = 0;
+        });
+        assert_eq!(world.run(10).wanted(), [3, 3]);
+        assert_eq!(world.has_event("CopyAbandoned"), server == "other");
+    }
+}
+
+#[test]
+fn a_deletion_that_waits_for_a_member_goes_on_waiting_after_a_restart() {
+    let mut world = World::settled("a b", 6);
+    world.set_link(0, Link::Down).run(5).change(|world| world.life = Life::Deleting).run(5);
+    assert_eq!(world.restart().run(100).reason(), "MemberUnreachable");
+    assert_eq!((world.set_link(0, Link::Up).run(5).wanted(), world.life), (vec![0, 0], Life::Gone));
+}
+
+#[test]
+fn a_total_that_the_user_has_not_chosen_keeps_a_copy_that_is_found_late() {
+    let mut world = World::settled("a b", 6);
+    world.set_link(0, Link::Down).restart().recreate().total = Total::Omitted;
+    assert_eq!(world.run(100).total, Total::Defaulted(3));
+    assert_eq!(fewest(world.set_link(0, Link::Up), 200), (3, 6));
+    assert_eq!((world.total, world.is_ready()), (Total::Defaulted(6), true));
 }

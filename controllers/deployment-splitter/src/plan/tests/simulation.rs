@@ -35,6 +35,7 @@ pub enum Link {
 pub struct Cluster {
     pub name: String,
     pub id: String,
+    pub server: String,
     pub link: Link,
     link_since: u64,
     pub membership: Membership,
@@ -49,6 +50,8 @@ pub struct Cluster {
     /// What the copy asks for. Zero is no copy.
     pub wanted: u32,
     pub running: u32,
+    /// So many pods of the present template crash, for which the member reports no obstacle.
+    pub crashing: u32,
     pub is_overdue: bool,
     pub is_newly_adopted: bool,
     // The rest is the controller's memory.
@@ -82,6 +85,8 @@ pub struct World {
     outages: Outages,
     start: Instant,
     next_pass: Option<u64>,
+    /// When a new process has heard from its members, or has given up on them.
+    connected_at: u64,
 }
 
 impl Cluster {
@@ -112,7 +117,7 @@ impl Cluster {
         });
         let uncreated = obstacle.as_ref().filter(|it| it.cause == Cause::FailedCreate).map_or(0, |it| it.replicas);
         let pods = signed(self.wanted - uncreated);
-        let running = signed(self.running);
+        let running = signed(self.running.saturating_sub(self.crashing));
         Progress {
             wanted: signed(self.wanted),
             counters: Counters {
@@ -172,6 +177,7 @@ impl World {
             outages: Outages::new(TIMING.failover_after),
             start: Instant::now(),
             next_pass: None,
+            connected_at: 0,
         };
         world.restart();
         world
@@ -215,6 +221,7 @@ impl World {
     pub fn restart(&mut self) -> &mut Self {
         let now = self.instant();
         self.outages = Outages::new(TIMING.failover_after);
+        self.connected_at = self.second + 2;
         for cluster in &mut self.clusters {
             cluster.forget_orders();
             cluster.in_flight = None;
@@ -244,6 +251,7 @@ impl World {
     pub fn tick(&mut self) {
         self.second += 1;
         let mut is_due = self.next_pass.is_some_and(|second| second <= self.second);
+        is_due |= self.second == self.connected_at;
         for cluster in &mut self.clusters {
             is_due |= cluster.run(self.second);
         }
@@ -263,6 +271,7 @@ impl World {
             evict_after: cluster.is_draining.then_some(Timestamp::UNIX_EPOCH),
             has_ever_answered: true,
             contact: match cluster.link {
+                Link::Up | Link::Down if self.second < self.connected_at => Contact::Connecting,
                 Link::Up => Contact::Up(lasted),
                 Link::Down => Contact::Down { lasted, counted: self.outages.counted(&cluster.name, self.instant()) },
                 Link::TokenEnded => Contact::Denied(Error::retry("Unauthorized", "its token has ended")),
@@ -273,6 +282,7 @@ impl World {
         if view.is_up() {
             let unmet_for = Duration::from_secs(cluster.unmet_since.map_or(0, |since| self.second - since));
             view.cluster_id = Some(cluster.id.clone());
+            view.server = Some(cluster.server.clone());
             view.copy = (cluster.wanted > 0).then(|| cluster.copy(&self.template));
             view.order = cluster.order.map(|replicas| LastOrder { replicas, is_in_flight: false, unmet_for });
         } else {
@@ -306,7 +316,7 @@ impl World {
         let mut deliveries = Vec::new();
         for assignment in &schedule.assignments {
             let cluster = self.clusters.iter_mut().find(|cluster| cluster.name == assignment.view().name).unwrap();
-            let floor = assignment.raised_to.unwrap_or(0);
+            let floor = assignment.floor();
             let replicas = match assignment.share.now {
                 now if self.choices.member_autoscaling && now > 0 && cluster.wanted > 0 => cluster.wanted.max(floor),
                 0 => 0,
