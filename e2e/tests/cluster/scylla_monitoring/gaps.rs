@@ -215,9 +215,9 @@ impl Stack {
             peers.start = 2.0;
             peers.ending = Some(format!("1x{NOW}"));
         }
-        series.retain(|series| series.name != "scylla_gossip_unreachable");
-        let none_is_down = Series { name: "scylla_gossip_unreachable".into(), start: 0.0, ..series[0].clone() };
-        series.push(none_is_down);
+        for down in series.iter_mut().filter(|series| series.name == "scylla_gossip_unreachable") {
+            down.start = 0.0;
+        }
         for node in ["b", "c"] {
             series.extend(ending(&target("prometheus", node)?, false, |_| true));
         }
