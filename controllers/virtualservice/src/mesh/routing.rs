@@ -1,7 +1,9 @@
 //! Projections of what routes a call: VirtualServices, Gateway API routes, ServiceEntries and
 //! DestinationRules. One that a finalizer holds still counts, as it does for istiod.
 
-use quintet::{Key, Projection};
+use std::collections::BTreeSet;
+
+use quintet::{Key, Labels, Projection};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -20,8 +22,25 @@ pub struct VirtualService {
     /// The hosts that calls are routed or mirrored to, as written.
     pub destinations: Vec<String>,
     pub delegates: Vec<Key>,
-    /// It routes only connections, by TCP or TLS.
-    pub is_opaque: bool,
+    /// When its HTTP routes apply.
+    #[serde(skip)]
+    pub conditions: BTreeSet<Condition>,
+}
+
+/// What istiod asks before it gives a sidecar an HTTP route. The default asks nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Condition {
+    pub port: Option<u32>,
+    pub source_namespace: Option<String>,
+    pub has_source_labels: bool,
+    pub delegate: Option<Key>,
+}
+
+impl Condition {
+    /// Whether the port and the sidecar's namespace are enough to tell if it holds.
+    pub fn is_decidable(&self) -> bool {
+        !self.has_source_labels && self.delegate.is_none()
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -48,9 +67,32 @@ struct Route {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 struct Match {
     gateways: Vec<String>,
+    port: Option<u32>,
+    source_labels: Labels,
+    source_namespace: Option<String>,
+}
+
+fn for_mesh(gateways: &[String]) -> bool {
+    gateways.is_empty() || gateways.iter().any(|gateway| gateway == "mesh")
+}
+
+impl Route {
+    fn conditions(&self, here: &str) -> Vec<Condition> {
+        let delegate = self.delegate.as_ref().map(|to| to.key(here));
+        if self.matches.is_empty() {
+            return vec![Condition { delegate, ..Condition::default() }];
+        }
+        let condition = |it: &Match| Condition {
+            port: it.port.filter(|&port| port != 0),
+            source_namespace: it.source_namespace.clone().filter(|namespace| !namespace.is_empty()),
+            has_source_labels: !it.source_labels.is_empty(),
+            delegate: delegate.clone(),
+        };
+        self.matches.iter().filter(|it| for_mesh(&it.gateways)).map(condition).collect()
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -81,7 +123,6 @@ impl Reference {
 
 impl From<Source<VirtualServiceSpec>> for VirtualService {
     fn from(Source { metadata, spec, .. }: Source<VirtualServiceSpec>) -> Self {
-        let for_mesh = |gateways: &[String]| gateways.is_empty() || gateways.iter().any(|gateway| gateway == "mesh");
         let applies =
             |route: &&Route| route.matches.is_empty() || route.matches.iter().any(|it| for_mesh(&it.gateways));
         let all = || spec.http.iter().chain(&spec.tcp).chain(&spec.tls);
@@ -93,9 +134,9 @@ impl From<Source<VirtualServiceSpec>> for VirtualService {
         let shares = routes.iter().flat_map(|route| route.shares.iter().chain(&route.mirrors));
         let destinations = shares.map(|share| &share.destination).chain(routes.iter().flat_map(|route| &route.mirror));
         Self {
+            conditions: spec.http.iter().flat_map(|route| route.conditions(&metadata.namespace)).collect(),
             destinations: destinations.map(|destination| destination.host.clone()).collect(),
             delegates: routes.iter().flat_map(|route| &route.delegate).map(|to| to.key(&metadata.namespace)).collect(),
-            is_opaque: spec.http.is_empty() && !routes.is_empty(),
             hosts: spec.hosts,
             export_to: spec.export_to,
         }

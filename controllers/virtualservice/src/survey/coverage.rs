@@ -41,7 +41,7 @@ impl Coverage {
         let hindrance = if outsiders.len() / outsiders::FORMS > lazy.len() + SPARE_EXCEPTIONS {
             Some("the wildcard would need more exceptions than it saves imports".into())
         } else {
-            rival(view, &outsiders).map(|rule| format!("the wildcard would displace that of {rule}"))
+            rival(view, &outsiders).map(|rule| format!("the wildcard would displace {rule}"))
         };
         if hindrance.is_some() {
             return Self { hindrance, ..Self::default() };
@@ -102,12 +102,15 @@ fn namespaces(view: &View, lazy: &[(&Key, &Service)]) -> BTreeSet<String> {
     namespaces
 }
 
-/// A user's wildcard that ours would outrank, or that istiod drops once ours matches it.
+/// A user's rule that ours would outrank, or that istiod drops once ours matches it.
 fn rival(view: &View, outsiders: &[Outsider]) -> Option<String> {
     let ours = wildcard::host(view.settings);
     let covers_ours = |pattern: &str| host::covers(pattern, &ours) || host::covers(pattern, "*.svc");
     if let Some((key, _)) = view.mesh.entries.iter().find(|(_, entry)| entry.hosts.iter().any(|it| covers_ours(it))) {
         return Some(format!("ServiceEntry {key}"));
+    }
+    if let Some(key) = outsiders::undecidable(view, outsiders) {
+        return Some(format!("VirtualService {key}"));
     }
     let is_rival = |pattern: &String| {
         pattern.starts_with('*') && (covers_ours(pattern) || outsiders.iter().any(|it| host::covers(pattern, &it.host)))

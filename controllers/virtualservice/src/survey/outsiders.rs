@@ -9,6 +9,7 @@ use super::{routes, view::View};
 use crate::{
     host,
     mesh::{
+        routing::{Condition, VirtualService},
         source::{Audience, Port, Protocol},
         workloads::Service,
     },
@@ -22,11 +23,13 @@ pub const DEFAULT_PORT: u16 = 80;
 /// How many names of each the wildcard matches: in full, with a final dot, and up to `.svc`.
 pub const FORMS: usize = 3;
 
+/// Who has a route for a name, and on which ports.
+type Route = (Audience, Vec<u16>);
+
 /// A name of a hidden Service, of an ExternalName or headless Service, or of a pod of the last.
 pub struct Outsider {
     pub host: String,
-    /// Who has a route for it, and on which ports.
-    routes: Vec<(Audience, Vec<u16>)>,
+    routes: Vec<Route>,
 }
 
 /// The ports and the namespaces for which some hosts are excepted.
@@ -91,7 +94,7 @@ impl Outsider {
 }
 
 /// The routes of the Service or ServiceEntry with exactly this host. An alias has those of its target.
-fn routes_to(view: &View, host: &str, aliases_left: usize) -> Vec<(Audience, Vec<u16>)> {
+fn routes_to(view: &View, host: &str, aliases_left: usize) -> Vec<Route> {
     let Some((key, service)) = service_named(view, host) else { return entries_with(view, |it| it == host).collect() };
     let audience = view.audience_of(&key, service);
     match &service.alias_of {
@@ -105,28 +108,48 @@ fn routes_to(view: &View, host: &str, aliases_left: usize) -> Vec<(Audience, Vec
 }
 
 /// The routes of the ServiceEntries that have a host which `fits`.
-fn entries_with(view: &View, fits: impl Fn(&str) -> bool) -> impl Iterator<Item = (Audience, Vec<u16>)> {
+fn entries_with(view: &View, fits: impl Fn(&str) -> bool) -> impl Iterator<Item = Route> {
     let entries = view.mesh.entries.iter().filter(move |(_, entry)| entry.hosts.iter().any(|host| fits(host)));
     entries.map(|(key, entry)| (view.audience_of_entry(key, entry), numbers(&entry.ports)))
 }
 
 /// A VirtualService gives every name of an alias a route on the ports that the alias declares.
-fn routed_alias(view: &View, host: &str) -> Vec<(Audience, Vec<u16>)> {
+fn routed_alias(view: &View, host: &str) -> Vec<Route> {
     let Some((key, service)) = service_named(view, host) else { return Vec::new() };
-    let audiences = view.virtual_services_for(host).iter().map(|(at, rules)| routes::audience_of(view, at, rules));
-    audiences.map(|it| (it.intersection(&view.audience_of(&key, service)), numbers(&service.ports))).collect()
+    let own = (view.audience_of(&key, service), numbers(&service.ports));
+    view.virtual_services_for(host).iter().flat_map(|(at, rules)| routed_by(view, at, rules, &own)).collect()
 }
 
 /// A VirtualService routes a host, just as written, on the default port and on those of its other hosts.
-fn virtual_services_for(view: &View, host: &str) -> Vec<(Audience, Vec<u16>)> {
+fn virtual_services_for(view: &View, host: &str) -> Vec<Route> {
     let mut routes = Vec::new();
     for (key, rules) in view.virtual_services_for(host) {
-        let audience = routes::audience_of(view, key, rules);
         let siblings = rules.hosts.iter().flat_map(|sibling| routes_to(view, &view.expand(sibling, key), 0));
-        routes.extend(siblings.map(|(others, ports)| (others.intersection(&audience), ports)));
-        routes.push((audience, vec![DEFAULT_PORT]));
+        let offered = siblings.chain([(Audience::Everyone, vec![DEFAULT_PORT])]);
+        routes.extend(offered.flat_map(|offered| routed_by(view, key, rules, &offered)));
     }
     routes
+}
+
+/// Narrows an audience and its ports to those for which a VirtualService has a route.
+fn routed_by(view: &View, key: &Key, rules: &VirtualService, (audience, ports): &Route) -> Vec<Route> {
+    let audience = audience.intersection(&routes::audience_of(view, key, rules));
+    let narrow = |condition: Condition| {
+        let sources = condition.source_namespace.as_deref().map_or(Audience::Everyone, Audience::only);
+        let ports = ports.iter().copied().filter(|&port| condition.port.is_none_or(|only| only == u32::from(port)));
+        (audience.intersection(&sources), ports.collect())
+    };
+    routes::conditions_of(view, key, rules).into_iter().filter(Condition::is_decidable).map(narrow).collect()
+}
+
+/// A VirtualService that may route an outsider for only some pods of a namespace. No exception would suit them all.
+pub fn undecidable<'a>(view: &View<'a>, outsiders: &[Outsider]) -> Option<&'a Key> {
+    let mut routing = outsiders.iter().flat_map(|outsider| view.virtual_services_for(&outsider.host));
+    let found = routing.find(|(key, rules)| {
+        let conditions = routes::conditions_of(view, key, rules);
+        !conditions.contains(&Condition::default()) && !conditions.iter().all(Condition::is_decidable)
+    });
+    found.map(|(key, _)| *key)
 }
 
 fn service_named<'a>(view: &View<'a>, host: &str) -> Option<(Key, &'a Service)> {

@@ -7,7 +7,7 @@ use quintet::Key;
 use super::view::View;
 use crate::mesh::{
     find,
-    routing::{GatewayRoute, VirtualService},
+    routing::{Condition, GatewayRoute, VirtualService},
     source::Audience,
 };
 
@@ -47,6 +47,23 @@ impl Routes {
 
 pub fn audience_of(view: &View, key: &Key, rules: &VirtualService) -> Audience {
     rules.export_to.audience(&key.namespace, &view.config.default_virtual_service_export_to)
+}
+
+/// When the HTTP routes of a VirtualService apply, with those of its delegates in their place.
+pub fn conditions_of(view: &View, key: &Key, rules: &VirtualService) -> Vec<Condition> {
+    let mut conditions = Vec::new();
+    for condition in &rules.conditions {
+        let asks_more = condition.port.is_some() || condition.source_namespace.is_some() || condition.has_source_labels;
+        match &condition.delegate {
+            Some(at) if !asks_more => {
+                let delegate = find(&view.mesh.virtual_services, at);
+                let delegate = delegate.filter(|it| audience_of(view, at, it).includes(&key.namespace));
+                conditions.extend(delegate.into_iter().flat_map(|it| it.conditions.iter().cloned()));
+            }
+            _ => conditions.push(condition.clone()),
+        }
+    }
+    conditions
 }
 
 /// The hosts that a Gateway API route is for. One outside its parent's namespace is for its own alone.

@@ -35,7 +35,7 @@ pub struct View<'a> {
     pub hidden: &'a BTreeSet<String>,
     /// For each namespace that has Services.
     pub overlaps: BTreeMap<&'a str, Overlaps<'a>>,
-    /// The VirtualServices that route the requests for each full host.
+    /// The VirtualServices that route each full host.
     routed: HashMap<String, Vec<(&'a Key, &'a VirtualService)>>,
 }
 
@@ -71,7 +71,7 @@ impl<'a> View<'a> {
             (namespace, Overlaps::new(services, within(&mesh.pods, namespace)))
         });
         let mut routed: HashMap<String, Vec<_>> = HashMap::new();
-        for (key, rules) in mesh.virtual_services.iter().filter(|(_, rules)| !rules.is_opaque) {
+        for (key, rules) in &mesh.virtual_services {
             for host in &rules.hosts {
                 routed
                     .entry(host::expand(host, &key.namespace, &settings.domain))
@@ -107,7 +107,7 @@ impl<'a> View<'a> {
         rules.filter_map(|(key, rule)| Some((&**key, self.expand(rule.host.as_ref()?, key), &**rule)))
     }
 
-    /// The users' VirtualServices that route requests for exactly this full host.
+    /// The users' VirtualServices that route exactly this full host.
     pub fn virtual_services_for(&self, host: &str) -> &[(&'a Key, &'a VirtualService)] {
         self.routed.get(host).map_or(&[], Vec::as_slice)
     }

@@ -129,9 +129,12 @@ fn an_exception_is_made_only_on_the_ports_that_the_user_has_no_route_for() {
         .object("Pod", "bank/db-x", yaml("{metadata: {labels: {app: db}}, spec: {hostname: db-0}}"))
         .with("DestinationRule", "bank/db", "{host: db, trafficPolicy: {tls: {mode: SIMPLE}}}");
     for (world, host) in [
-        (alias.clone().with("VirtualService", "bank/alias", "hosts: [alias]"), "alias.bank.svc.test"),
+        (alias.clone().with("VirtualService", "bank/alias", "{hosts: [alias], http: [{}]}"), "alias.bank.svc.test"),
         (alias.with("ServiceEntry", "out/a", &entry("a.example")), "alias.bank.svc.test"),
-        (legacy.clone().with("VirtualService", "shop/web", "hosts: [web.legacy.svc.test]"), "web.legacy.svc.test"),
+        (
+            legacy.clone().with("VirtualService", "shop/web", "{hosts: [web.legacy.svc.test], http: [{}]}"),
+            "web.legacy.svc.test",
+        ),
         (legacy.clone().with("ServiceEntry", "out/web", &entry("web.legacy.svc.test")), "web.legacy.svc.test"),
         (legacy.with("ServiceEntry", "out/all", &entry("*.legacy.svc.test")), "web.legacy.svc.test"),
         (stateful.clone(), "db-0.db.bank.svc.test"),
@@ -207,4 +210,28 @@ fn an_alias_gets_no_route_from_a_wildcard_that_covers_its_target() {
     let entry = "{hosts: ['*.example'], ports: [{number: 80, protocol: HTTP}]}";
     let world = World::mtls().service("bank/alias", ALIAS).with("ServiceEntry", "out/all", entry);
     assert_eq!(world.way("shop", "alias.bank.svc.test", 80), Way::Excepted);
+}
+
+#[test]
+fn a_users_route_spares_an_exception_only_where_its_conditions_hold() {
+    let routed = |http: &str| {
+        let world = World::two_ports().service("bank/alias", ALIAS);
+        world.with("VirtualService", "bank/alias", &format!("{{hosts: [alias], http: {http}}}"))
+    };
+    for (conditions, is_routed) in [
+        ("port: 80", true),
+        ("port: 8080", false),
+        ("sourceNamespace: shop", true),
+        ("sourceNamespace: bank", false),
+        ("uri: {prefix: /a}", true),
+    ] {
+        let http = format!("[{{match: [{{{conditions}}}]}}]");
+        let delegated = routed("[{delegate: {name: to}}]").with("VirtualService", "bank/to", &format!("http: {http}"));
+        for world in [routed(&http), delegated] {
+            assert_eq!(world.way("shop", "alias.bank.svc.test", 80) != Way::Excepted, is_routed, "{conditions}");
+        }
+    }
+    // Some pods of a namespace would need an exception, and others must not have one.
+    assert_eq!(routed("[{match: [{sourceLabels: {a: b}}]}]").survey().common, Some(Vec::new()));
+    assert_eq!(routed("[{match: [{sourceLabels: {a: b}}]}, {}]").way("shop", "pay.bank", 80), Way::Mtls);
 }

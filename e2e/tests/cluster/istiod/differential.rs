@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 use e2e::{
+    ThirdParty,
     envoy::{self, Stream},
     eventually,
     scenarios::virtualservice::configure_mesh,
@@ -107,6 +108,7 @@ async fn compare(seed: u64, first_call: &str) -> Result<usize> {
 
 async fn populate(rig: &Rig, mesh: &Generated) -> Result<()> {
     let api = &rig.api;
+    ThirdParty::GATEWAY_API.install(api).await?;
     let discovered = json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": [UNDISCOVERED]});
     configure_mesh(api, json!({"discoverySelectors": [{"matchExpressions": [discovered]}]})).await?;
     // It would bring the listener on port 80.

@@ -13,6 +13,7 @@ use crate::virtualservice::{PEER_AUTHENTICATION, SERVICE_ENTRY};
 
 const DESTINATION_RULE: Kind = Kind::new("networking.istio.io/v1", "DestinationRule", "destinationrules");
 const WORKLOAD_ENTRY: Kind = Kind::new("networking.istio.io/v1", "WorkloadEntry", "workloadentries");
+const HTTP_ROUTE: Kind = Kind::new("gateway.networking.k8s.io/v1", "HTTPRoute", "httproutes");
 const AUTHORIZATION_POLICY: Kind = Kind::new("security.istio.io/v1", "AuthorizationPolicy", "authorizationpolicies");
 
 /// The two that are restricted.
@@ -84,6 +85,10 @@ impl Generated {
             mesh.add_alias(number);
         }
         mesh.add_inherited_sidecar();
+        if is_strict && mesh.one_in(3) {
+            let rule = json!({"host": "*.local", "trafficPolicy": {"tls": {"mode": "ISTIO_MUTUAL"}}});
+            mesh.add(DESTINATION_RULE, "istio-system/default", rule);
+        }
         mesh
     }
 
@@ -204,17 +209,43 @@ impl Generated {
             self.add(DESTINATION_RULE, &key, json!({"host": host, "trafficPolicy": policy, "exportTo": [export_to]}));
         }
         if self.one_in(8) {
-            let host = if self.one_in(30) { whole_namespace } else { host };
-            self.add_route(&key, &host);
+            // istiod takes a host with a dot as written.
+            let literal = format!("{}.{}", service.key.name, service.key.namespace);
+            let usual = self.pick(&[&host, &host, &host, &literal, &service.address]);
+            let host = if self.one_in(30) { &whole_namespace } else { usual };
+            self.add_route(&key, host);
+        } else if self.one_in(15) {
+            let Key { namespace, name } = &service.key;
+            let parent = json!({"group": "", "kind": "Service", "namespace": namespace, "name": name});
+            let Service { key: target, ports, .. } = self.any_service();
+            let backend = json!({"namespace": target.namespace, "name": target.name, "port": ports[0].1});
+            self.add(HTTP_ROUTE, &key, json!({"parentRefs": [parent], "rules": [{"backendRefs": [backend]}]}));
         }
     }
 
     fn add_route(&mut self, key: &str, host: &str) {
         let target = self.any_service();
-        let route = json!([{"destination": {"host": full_name(&target.key), "port": {"number": target.ports[0].1}}}]);
+        let mut destination = json!({"host": full_name(&target.key)});
+        if !self.one_in(4) {
+            destination["port"] = json!({"number": target.ports[0].1});
+        }
+        let mut rule = json!({"route": [{"destination": destination}]});
         let protocol = self.pick(&["http", "http", "http", "tcp"]);
+        if self.one_in(4) {
+            rule["match"] = self.pick(&[json!([{"port": 8080}]), json!([{"sourceNamespace": "bank"}])]);
+        }
+        if protocol == "http" && self.one_in(5) {
+            let delegate = Key::from(format!("{key}-delegate"));
+            self.add(VIRTUAL_SERVICE, &delegate.to_string(), json!({"http": [rule]}));
+            rule = json!({"delegate": {"namespace": delegate.namespace, "name": delegate.name}});
+        }
+        let mut hosts = vec![host.to_owned()];
+        if self.one_in(5) && !host.starts_with('*') {
+            hosts.push(full_name(&self.any_service().key));
+            hosts.dedup();
+        }
         let export_to = self.export_to();
-        self.add(VIRTUAL_SERVICE, key, json!({"hosts": [host], protocol: [{"route": route}], "exportTo": [export_to]}));
+        self.add(VIRTUAL_SERVICE, key, json!({"hosts": hosts, protocol: [rule], "exportTo": [export_to]}));
     }
 
     fn add_entry(&mut self, number: usize) {
@@ -227,7 +258,11 @@ impl Generated {
         } else {
             self.pick(&[format!("api{number}.example"), undiscovered])
         };
-        let (protocol, port) = self.pick(&[("HTTP", 80), ("HTTP", 8080), ("TLS", 443), ("TCP", 6379), ("TCP", 3306)]);
+        let (protocol, port) = if self.one_in(12) {
+            self.pick(&[("TLS", 9000), ("TCP", 9000)])
+        } else {
+            self.pick(&[("HTTP", 80), ("HTTP", 8080), ("TLS", 443), ("TCP", 6379), ("TCP", 3306)])
+        };
         let key = format!("{}/entry-{number}", self.pick(&NAMESPACES[..4]));
         let ports = json!([{"name": "main", "number": port, "protocol": protocol}]);
         let spec = json!({"hosts": [host], "ports": ports, "resolution": "DNS", "exportTo": [self.export_to()]});
@@ -243,6 +278,9 @@ impl Generated {
         ));
         if self.one_in(4) && host.contains('.') {
             self.add(DESTINATION_RULE, &key, json!({"host": host, "trafficPolicy": {"tls": {"mode": "SIMPLE"}}}));
+        }
+        if self.one_in(8) && host.contains('.') {
+            self.add_route(&key, &host);
         }
         if host.ends_with(".local") {
             return;
@@ -289,7 +327,8 @@ impl Generated {
                     json!({"port": {"number": 8080, "protocol": "HTTP", "name": "http"}, "hosts": ["dev/*"]}),
                 );
             }
-            self.add(SIDECAR, "bank/default", json!({"egress": egress}));
+            let key = self.pick(&["bank/default", "bank/default", "istio-system/default"]);
+            self.add(SIDECAR, key, json!({"egress": egress}));
         }
     }
 
