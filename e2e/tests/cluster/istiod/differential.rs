@@ -185,7 +185,7 @@ fn changed_calls<'a>(
         match check_first_call(callee.as_ref(), &before, &after, may_pass_through) {
             Ok(()) => changed.push(call),
             Err(why) => {
-                faults.push(format!("{call:?} went to {:?}, and now to {:?}: {why}", names(&before), names(&after)))
+                faults.push(format!("{call:?} went to {:?}, and now to {:?}: {why}", names(&before), names(&after)));
             }
         }
     }
@@ -215,15 +215,15 @@ fn check_first_call(
     ensure!(!cluster.to_string().contains("proxy_protocol"), "it skips the PROXY protocol");
     ensure!(after.route.is_some(), "its whole connection is passed through");
 
-    let had_mtls = if cluster["transportSocket"].is_null() {
+    let was_mtls = if cluster["transportSocket"].is_null() {
         // Automatic mTLS is chosen for each endpoint.
         can_use_mtls(cluster) && callee.has_sidecar
     } else {
         ensure!(can_use_mtls(cluster) && has_mtls, "it skips the TLS of a rule");
         true
     };
-    let is_documented = may_pass_through && had_mtls && !callee.needs_identity;
-    ensure!(has_mtls == had_mtls || is_documented, "its mTLS was {had_mtls}, and is {has_mtls}");
+    let is_documented = may_pass_through && was_mtls && !callee.needs_identity;
+    ensure!(has_mtls == was_mtls || is_documented, "its mTLS was {was_mtls}, and is {has_mtls}");
     Ok(())
 }
 

@@ -250,7 +250,8 @@ impl Generated {
 
     fn add_entry(&mut self, number: usize) {
         let undiscovered = full_name(&Key::new(UNDISCOVERED, format!("s{number}")));
-        let host = if self.one_in(15) {
+        let ends_in_a_namespace = self.one_in(15);
+        let host = if ends_in_a_namespace {
             format!("api{number}.dev")
         } else if self.one_in(15) {
             // It costs the import of a whole namespace, so it is rare.
@@ -282,7 +283,7 @@ impl Generated {
         if self.one_in(8) && host.contains('.') {
             self.add_route(&key, &host);
         }
-        if host.ends_with(".local") {
+        if host.contains(".svc.") {
             return;
         }
         let callee = Callee { host: host.clone(), has_sidecar: false, needs_identity: false };
