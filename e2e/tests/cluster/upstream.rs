@@ -347,10 +347,7 @@ const SAMPLES: [(&str, &str); 14] = [
         "lazyxds-related",
         "*/web-svc-related1.lazyxds-example@ */web-svc-related1.mesh@ */web-svc-related2.mesh@ */web-svc-related3.mesh@",
     ),
-    (
-        "sidecar-scope",
-        "*/http1.ns1@ */http2.ns1@ */tcp1.ns1@ */http1.ns2@ */http2.ns2@ */tcp1.ns2@ istio-config/* istio-config/*.local",
-    ),
+    ("sidecar-scope", "*/http1.ns1@ */http2.ns1@ */tcp1.ns1@ */http1.ns2@ */http2.ns2@ */tcp1.ns2@ istio-config/*"),
     ("tcp-echo-20-v2", ""),
     ("tcp-mongo", "*/mongo.prod@"),
     ("tls-expose-istiod", ""),
