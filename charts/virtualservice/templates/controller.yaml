@@ -29,7 +29,7 @@ cluster:
   - {apiGroups: [extensions.istio.io], resources: [wasmplugins, trafficextensions], verbs: [list, watch]}
   - {apiGroups: [telemetry.istio.io], resources: [telemetries], verbs: [list, watch]}
   - apiGroups: [gateway.networking.k8s.io]
-    resources: [httproutes, grpcroutes, tcproutes, tlsroutes]
+    resources: [httproutes, grpcroutes, tcproutes, tlsroutes, backendtlspolicies]
     verbs: [list, watch]
 named:
   # list and watch follow the mesh configuration. Each revision of istiod has one, so no name is fixed.

@@ -32,14 +32,16 @@ pub const EXTENSIONS: [Kind; 3] = [
     Kind::new("extensions.istio.io/v1alpha1", "TrafficExtension", "trafficextensions"),
     Kind::new(SECURITY, "RequestAuthentication", "requestauthentications"),
 ];
-/// Releases of the Gateway API differ in the version that they serve of the last two kinds.
-pub const GATEWAY_ROUTES: [Kind; 6] = [
+/// Releases of the Gateway API differ in the version that they serve of the last three kinds.
+pub const GATEWAY_ROUTES: [Kind; 8] = [
     Kind::new(GATEWAY_API, "HTTPRoute", "httproutes"),
     Kind::new(GATEWAY_API, "GRPCRoute", "grpcroutes"),
     Kind::new(GATEWAY_API, "TCPRoute", "tcproutes"),
     Kind::new(GATEWAY_API, "TLSRoute", "tlsroutes"),
     Kind::new(GATEWAY_API_ALPHA, "TCPRoute", "tcproutes"),
     Kind::new(GATEWAY_API_ALPHA, "TLSRoute", "tlsroutes"),
+    Kind::new(GATEWAY_API, "BackendTLSPolicy", "backendtlspolicies"),
+    Kind::new("gateway.networking.k8s.io/v1alpha3", "BackendTLSPolicy", "backendtlspolicies"),
 ];
 
 /// The warning about a caller whose pods send no log.

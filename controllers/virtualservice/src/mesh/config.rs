@@ -1,5 +1,6 @@
 //! Projections of Istio's mesh configuration, and of the istiods that read it.
 
+use heck::ToLowerCamelCase;
 use k8s_openapi::{api::apps::v1::DeploymentSpec, apimachinery::pkg::apis::meta::v1::LabelSelector};
 use kube::core::{Selector, SelectorExt};
 use quintet::{Labels, Projection, json};
@@ -38,8 +39,26 @@ impl From<ConfigMapSource> for ConfigMap {
 fn parse_layer(yaml: &str) -> Result<Layer, String> {
     let mut settings: Value = serde_yaml::from_str(yaml).map_err(|error| error.to_string())?;
     json::drop_nulls(&mut settings);
+    use_camel_case(&mut settings);
     json::decode::<Option<Config>>(&settings.to_string())?;
     Ok(settings.as_object().cloned().unwrap_or_default())
+}
+
+/// istiod also takes a field by its name in the protocol, such as `access_log_file`.
+fn use_camel_case(value: &mut Value) {
+    match value {
+        Value::Object(members) => {
+            for (name, mut member) in std::mem::take(members) {
+                let name = if name.contains('_') { name.to_lower_camel_case() } else { name };
+                if name != "matchLabels" {
+                    use_camel_case(&mut member);
+                }
+                members.insert(name, member);
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(use_camel_case),
+        _ => {}
+    }
 }
 
 impl Projection for ConfigMap {}
@@ -51,15 +70,20 @@ pub struct Istiod {
     pub revision: String,
     /// The ConfigMap whose settings hold where the revision's own has none.
     pub shared_config: Option<String>,
+    /// Its environment comes from objects that we do not read, and may name any ConfigMap as the shared one.
+    pub may_share_any: bool,
 }
 
 impl From<Source<DeploymentSpec>> for Istiod {
     fn from(Source { metadata, spec, .. }: Source<DeploymentSpec>) -> Self {
         let containers = spec.template.spec.unwrap_or_default().containers;
+        let has_env_from = containers.iter().flat_map(|container| container.env_from.iter().flatten()).next().is_some();
         let mut variables = containers.into_iter().flat_map(|container| container.env.unwrap_or_default());
+        let shared = variables.find(|variable| variable.name == "SHARED_MESH_CONFIG");
         Self {
             revision: metadata.label(REVISION).unwrap_or(DEFAULT_REVISION).into(),
-            shared_config: variables.find(|variable| variable.name == "SHARED_MESH_CONFIG").and_then(|it| it.value),
+            may_share_any: shared.as_ref().map_or(has_env_from, |variable| variable.value_from.is_some()),
+            shared_config: shared.and_then(|variable| variable.value),
         }
     }
 }
@@ -77,6 +101,8 @@ pub struct Config {
     pub default_providers: DefaultProviders,
     pub access_log_file: String,
     pub enable_envoy_access_log_service: bool,
+    #[serde(rename = "defaultConfig")]
+    pub sidecar_defaults: ProxyConfig,
     pub enable_auto_mtls: Option<bool>,
     pub default_service_export_to: ExportTo,
     pub default_virtual_service_export_to: ExportTo,
@@ -89,12 +115,29 @@ pub struct DefaultProviders {
     pub access_logging: Vec<String>,
 }
 
+/// The settings of a sidecar, for the whole mesh or in a pod's annotation.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct ProxyConfig {
+    #[serde(rename = "interceptionMode", alias = "interception_mode")]
+    interception_mode: Value,
+}
+
+impl ProxyConfig {
+    pub fn captures_nothing(&self) -> bool {
+        self.interception_mode == "NONE"
+    }
+}
+
 /// An extension provider that sidecars call.
 pub struct Provider<'a> {
     pub name: &'a str,
     /// Its type, such as `envoyOtelAls`.
     pub kind: &'a str,
     pub host: &'a str,
+    /// The namespace in which istiod is to look for the host, if it names one.
+    pub namespace: Option<&'a str>,
+    pub port: Option<u64>,
     pub log_format: &'a Value,
 }
 
@@ -142,13 +185,24 @@ impl Config {
         self.discovery_selectors.is_empty() || self.discovery_selectors.iter().any(matches)
     }
 
+    /// How many providers a Telemetry could mean by `name`.
+    pub fn count_providers(&self, name: &str) -> usize {
+        let names = self.extension_providers.iter().filter_map(|provider| provider["name"].as_str());
+        names.filter(|other| other.eq_ignore_ascii_case(name)).count()
+    }
+
     pub fn providers(&self) -> impl Iterator<Item = Provider<'_>> {
         self.extension_providers.iter().filter_map(|provider| {
             let (kind, settings) = provider.as_object()?.iter().find(|(_, it)| it["service"].is_string())?;
+            let service = settings["service"].as_str()?;
+            let (namespace, host) =
+                service.split_once('/').map_or((None, service), |(before, host)| (Some(before), host));
             Some(Provider {
                 name: provider["name"].as_str()?,
                 kind,
-                host: settings["service"].as_str()?.rsplit('/').next()?,
+                host,
+                namespace,
+                port: settings["port"].as_u64(),
                 log_format: &settings["logFormat"],
             })
         })

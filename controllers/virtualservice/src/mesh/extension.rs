@@ -34,12 +34,17 @@ pub struct Mentions {
 }
 
 impl Mentions {
-    /// Adds what any string in `value` mentions.
+    /// Adds what any string or key in `value` mentions.
     pub fn search(&mut self, value: &Value) {
         match value {
             Value::String(text) => self.search_text(text),
             Value::Array(items) => items.iter().for_each(|item| self.search(item)),
-            Value::Object(members) => members.values().for_each(|member| self.search(member)),
+            Value::Object(members) => {
+                for (name, member) in members {
+                    self.search_text(name);
+                    self.search(member);
+                }
+            }
             _ => {}
         }
     }
@@ -49,7 +54,8 @@ impl Mentions {
             if let Some(host) = host::of_cluster(word) {
                 self.clusters.insert(host.into());
             } else if word.contains('.') {
-                self.words.insert(word.trim_end_matches('.').into());
+                // Code may build the start of a cluster's name, and spell out only its end.
+                self.words.extend(word.trim_end_matches('.').rsplit('|').next().map(Into::into));
             }
         }
     }

@@ -48,7 +48,7 @@ pub struct Mesh {
     extensions: [Cache<Extension>; 3],
     telemetries: Cache<Telemetry>,
     virtual_services: Cache<VirtualService>,
-    gateway_routes: [Cache<GatewayRoute>; 6],
+    gateway_routes: [Cache<GatewayRoute>; api::GATEWAY_ROUTES.len()],
     entries: Cache<ServiceEntry>,
     destination_rules: Cache<DestinationRule>,
     peer_authentications: Cache<Policy>,

@@ -6,7 +6,10 @@ use jiff::Timestamp;
 use quintet::{Labels, Meta, PackedLabels, Projection};
 use serde::Deserialize;
 
-use super::source::{REVISION, Source};
+use super::{
+    config::ProxyConfig,
+    source::{REVISION, Source},
+};
 
 /// A pod that has not finished.
 #[derive(PartialEq, Deserialize)]
@@ -17,6 +20,8 @@ pub struct Pod {
     pub created: Timestamp,
     /// The name under which it is in DNS, below a headless Service. A StatefulSet sets it.
     pub hostname: Option<Box<str>>,
+    /// The Service below which that name is, even if that is not headless.
+    pub subdomain: Option<Box<str>>,
     /// Its `source_workload` in Istio's metrics.
     pub workload: Box<str>,
     /// The revision of istiod that injected it.
@@ -41,6 +46,7 @@ pub enum DataPlane {
 #[derive(Default, Deserialize)]
 struct PodSpec {
     hostname: Option<Box<str>>,
+    subdomain: Option<Box<str>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -79,6 +85,7 @@ impl From<Source<PodSpec, PodStatus>> for Pod {
     fn from(Source { metadata, spec, status }: Source<PodSpec, PodStatus>) -> Self {
         Self {
             hostname: spec.hostname,
+            subdomain: spec.subdomain,
             workload: workload_name(&metadata).into(),
             revision: metadata.annotation(REVISION).map(Into::into),
             data_plane: DataPlane::of(&metadata),
@@ -108,6 +115,10 @@ fn workload_name(pod: &Meta) -> &str {
     if is_generated { stem } else { &owner.name }
 }
 
+fn proxy_config(pod: &Meta) -> ProxyConfig {
+    pod.annotation("proxy.istio.io/config").and_then(|yaml| serde_yaml::from_str(yaml).ok()).unwrap_or_default()
+}
+
 impl DataPlane {
     fn of(pod: &Meta) -> Self {
         let templates = pod.annotation("inject.istio.io/templates").unwrap_or_default();
@@ -121,7 +132,9 @@ impl DataPlane {
             Self::Gateway
         } else if pod.annotation("ambient.istio.io/redirection") == Some("enabled") {
             Self::Ambient
-        } else if pod.annotation("sidecar.istio.io/interceptionMode") == Some("NONE") {
+        } else if pod.annotation("sidecar.istio.io/interceptionMode") == Some("NONE")
+            || proxy_config(pod).captures_nothing()
+        {
             Self::Uncaptured
         } else {
             Self::Usual

@@ -37,9 +37,7 @@ impl From<Source<Value>> for Policy {
         };
         let breaks_plaintext = has_member(&spec, &|name, value| match name {
             "mode" => value == "STRICT",
-            "key" => value
-                .as_str()
-                .is_some_and(|key| key == "connection.sni" || (key.starts_with("source.") && key != "source.ip")),
+            "key" => value.as_str().is_some_and(is_about_identity),
             // An external authoriser may look at anything.
             "provider" => true,
             name => ["principals", "namespaces", "serviceaccounts", "trustdomains"]
@@ -62,6 +60,12 @@ impl Policy {
 }
 
 impl Projection for Policy {}
+
+/// Whether the attribute in an AuthorizationPolicy's condition comes from the connection's TLS.
+fn is_about_identity(key: &str) -> bool {
+    let has_certificate = key.eq_ignore_ascii_case("request.headers[x-forwarded-client-cert]");
+    has_certificate || key == "connection.sni" || (key.starts_with("source.") && key != "source.ip")
+}
 
 /// Searches the whole spec but for its selector, whose labels may be named anything.
 fn has_member(value: &Value, wanted: &dyn Fn(&str, &Value) -> bool) -> bool {
@@ -88,6 +92,7 @@ mod tests {
             (json!({"rules": [{"from": [{"source": {"notNamespaces": ["a"]}}]}]}), true),
             (json!({"rules": [{"when": [{"key": "source.principal"}]}]}), true),
             (json!({"rules": [{"when": [{"key": "connection.sni"}]}]}), true),
+            (json!({"rules": [{"when": [{"key": "request.headers[X-Forwarded-Client-Cert]"}]}]}), true),
             (json!({"rules": [{"when": [{"key": "source.ip"}]}]}), false),
             (json!({"action": "CUSTOM", "provider": {"name": "a"}}), true),
             (json!({"rules": [{"from": [{"source": {"requestPrincipals": ["*"]}}]}]}), false),

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     extension::Mentions,
-    source::{Source, WorkloadSelector, is_ours},
+    source::{REVISION, Source, WorkloadSelector, is_ours},
 };
 use crate::{api::caller_of, host::Import, survey::wildcard};
 
@@ -40,6 +40,8 @@ pub struct UsersSidecar {
     pub created: Timestamp,
     /// Empty if it is for the whole namespace.
     pub selector: PackedLabels,
+    /// The only revision of istiod that reads it, if its label names one.
+    pub revision: Option<Box<str>>,
     pub spec: Value,
 }
 
@@ -56,7 +58,8 @@ impl From<Signed> for Sidecar {
             Self::Lazyxds { hosts: hosts.map(Into::into).collect(), uid: metadata.meta.uid }
         } else {
             let selector = PackedLabels::deserialize(&spec["workloadSelector"]["labels"]).unwrap_or_default();
-            Self::Users(Box::new(UsersSidecar { created: meta.creation_timestamp, selector, spec }))
+            let revision = meta.label(REVISION).map(Into::into);
+            Self::Users(Box::new(UsersSidecar { created: meta.creation_timestamp, selector, revision, spec }))
         }
     }
 }
@@ -120,6 +123,8 @@ pub enum Telemetry {
         /// Empty if it is for the whole namespace.
         selector: PackedLabels,
         logging: Vec<Logging>,
+        /// The only revision of istiod that reads it, if its label names one.
+        revision: Option<Box<str>>,
     },
 }
 
@@ -169,7 +174,8 @@ impl From<Source<TelemetrySpec>> for Telemetry {
             return Self::Irrelevant;
         }
         let (selector, logging) = (spec.selector.match_labels, spec.access_logging);
-        Self::Users { created: metadata.creation_timestamp, selector, logging }
+        let revision = metadata.label(REVISION).map(Into::into);
+        Self::Users { created: metadata.creation_timestamp, selector, logging, revision }
     }
 }
 

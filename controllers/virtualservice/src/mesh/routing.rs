@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    source::{ExportTo, Port, Source, is_ours},
+    source::{ExportTo, Port, REVISION, Source, is_ours},
     workloads::Mode,
 };
 use crate::host;
@@ -145,7 +145,7 @@ impl From<Source<VirtualServiceSpec>> for VirtualService {
 
 impl Projection for VirtualService {}
 
-/// A route of the Gateway API. It is for the mesh if it has one of these parents.
+/// A route of the Gateway API, or a BackendTLSPolicy. It is for the mesh if it has one of these parents or targets.
 #[derive(PartialEq, Deserialize)]
 #[serde(from = "Source<GatewayRouteSpec>")]
 pub struct GatewayRoute {
@@ -157,6 +157,7 @@ pub struct GatewayRoute {
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct GatewayRouteSpec {
+    #[serde(alias = "targetRefs")]
     parent_refs: Vec<Reference>,
     rules: Vec<Rule>,
 }
@@ -192,6 +193,8 @@ pub struct ServiceEntry {
     /// It has no single address, so its listeners take every address on their ports.
     pub is_addressless: bool,
     pub wants_to_be_lazy: bool,
+    /// Its label keeps it from the other revisions of istiod.
+    pub is_for_one_revision: bool,
     /// Why a call that is passed through would not go where the entry sends it.
     #[serde(skip)]
     pub needs_import: Option<&'static str>,
@@ -235,6 +238,7 @@ impl From<Source<EntrySpec>> for ServiceEntry {
         Self {
             is_addressless: spec.addresses.is_empty() || spec.addresses.iter().any(|address| address.contains('/')),
             wants_to_be_lazy: Mode::of(&metadata) == Some(Mode::Restrict),
+            is_for_one_revision: metadata.label(REVISION).is_some(),
             needs_import: hazards.into_iter().find_map(|(holds, hazard)| holds.then_some(hazard)),
             hosts: spec.hosts,
             export_to: spec.export_to,
@@ -251,6 +255,8 @@ pub struct DestinationRule {
     /// As written. Absent for ours.
     pub host: Option<String>,
     pub export_to: ExportTo,
+    /// Its `trafficPolicy`, if its host is a wildcard.
+    pub wildcard_policy: Value,
     /// It asks for TLS of some kind.
     pub breaks_plaintext: bool,
     /// It asks for something other than Istio's mTLS to whoever answers.
@@ -269,6 +275,10 @@ impl From<Source<Value>> for DestinationRule {
         let tls: Vec<&Value> = levels.iter().map(|level| &level["tls"]).filter(|tls| !tls.is_null()).collect();
         Self {
             host: spec["host"].as_str().filter(|_| !is_ours(&metadata)).map(Into::into),
+            wildcard_policy: match spec["host"].as_str() {
+                Some(host) if host.starts_with('*') => spec["trafficPolicy"].clone(),
+                _ => Value::Null,
+            },
             export_to: ExportTo::deserialize(&spec["exportTo"]).unwrap_or_default(),
             breaks_plaintext: tls.iter().any(|tls| tls["mode"].as_str().is_some_and(|mode| mode != "DISABLE")),
             breaks_mtls: tls.iter().any(|tls| tls["mode"] != "ISTIO_MUTUAL" || !tls["subjectAltNames"].is_null()),

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use quintet::{Key, Labels, Meta, Owner, PackedLabels, Projection, kinds};
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::source::{ExportTo, Port, Source};
 
@@ -66,6 +67,8 @@ pub struct Service {
     pub addresses: Box<[IpAddr]>,
     pub alias_of: Option<Box<str>>,
     pub ports: Box<[Port]>,
+    /// Those that it gives as numbers.
+    pub target_ports: Box<[u16]>,
     pub export_to: ExportTo,
     /// A label has sidecars keep each session on one pod.
     pub has_persistent_sessions: bool,
@@ -88,6 +91,7 @@ struct ServiceSpec {
 struct ServicePort {
     name: String,
     port: u16,
+    target_port: Value,
     protocol: String,
     app_protocol: Option<String>,
 }
@@ -105,6 +109,7 @@ impl From<Source<ServiceSpec>> for Service {
             selector: if is_alias { PackedLabels::default() } else { spec.selector },
             addresses: spec.cluster_ips.iter().filter_map(|address| address.parse().ok()).collect(),
             alias_of: is_alias.then(|| spec.external_name.trim_end_matches('.').into()),
+            target_ports: ports.clone().filter_map(|port| u16::deserialize(&port.target_port).ok()).collect(),
             ports: ports.filter_map(|it| Port::new(it.port, it.app_protocol.as_ref().unwrap_or(&it.name))).collect(),
             export_to: ExportTo(export_to.map(|name| name.trim().into()).collect()),
             has_persistent_sessions: metadata

@@ -77,8 +77,10 @@ fn ports(view: &View, lazy: &[(&Key, &Service)]) -> BTreeSet<u16> {
     }
     // No list of exceptions could have every name of a hidden headless Service's pods.
     let hidden = view.mesh.services.iter().filter(|(key, it)| it.is_headless() && !view.is_public(key, it));
-    for port in hidden.flat_map(|(_, service)| &service.ports) {
-        uses.remove(&port.number);
+    for (_, service) in hidden {
+        for port in service.ports.iter().map(|port| &port.number).chain(&service.target_ports) {
+            uses.remove(port);
+        }
     }
     let mut ports: Vec<u16> = uses.keys().copied().collect();
     ports.sort_by_key(|number| Reverse(uses[number]));

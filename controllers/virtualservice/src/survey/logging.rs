@@ -21,6 +21,7 @@ use crate::{
 
 const CLIENT: &str = "CLIENT";
 const SERVER: &str = "SERVER";
+const ADVICE: &str = "add an envoyOtelAls provider with exactly the manual's logFormat";
 
 /// How the sidecars of a caller log to us.
 #[derive(Debug, PartialEq)]
@@ -37,8 +38,9 @@ pub struct LogsByRevision<'a>(BTreeMap<&'a str, Result<Arc<Logs>, String>>);
 impl<'a> LogsByRevision<'a> {
     pub fn new(view: &View<'a>, namespace: &str) -> Self {
         let logs = view.revisions.configs.iter().map(|(revision, config)| {
-            let logs = provider(view, revision, config)
-                .map(|ours| Arc::new(Logs { provider: ours.into(), rules: rules(view, config, namespace, ours) }));
+            let logs = provider(view, revision, config).map(|ours| {
+                Arc::new(Logs { provider: ours.into(), rules: rules(view, revision, config, namespace, ours) })
+            });
             (revision.as_str(), logs)
         });
         Self(logs.collect())
@@ -72,33 +74,53 @@ impl Logs {
     }
 }
 
-/// The name of the extension provider that leads to us. Its stream is not encrypted, so it must
-/// carry nothing of a request but the authority.
+/// The name of the extension provider that leads to us.
 fn provider<'a>(view: &View, revision: &str, config: &'a Config) -> Result<&'a str, String> {
     let own = view.full_name(&view.settings.own_service);
-    let ours: Vec<Provider> = config.providers().filter(|provider| provider.host == own).collect();
-    let format = json!({"text": otlp::FORMAT});
-    let with_authority = ours.iter().find(|it| it.kind == "envoyOtelAls" && *it.log_format == format);
-    if let Some(provider) = with_authority.or_else(|| ours.iter().find(|it| it.kind == "envoyTcpAls")) {
-        return Ok(provider.name);
+    let mut ours: Vec<Provider> = config.providers().filter(|provider| provider.host == own).collect();
+    // Only the OpenTelemetry kind sends the authority.
+    ours.sort_by_key(|provider| provider.kind != "envoyOtelAls");
+    let mut first_fault = None;
+    for provider in ours {
+        match fault(view, config, &provider) {
+            None => return Ok(provider.name),
+            Some(fault) => {
+                first_fault.get_or_insert(format!("the provider {} of revision {revision} {fault}", provider.name))
+            }
+        };
     }
-    let advice = "add an envoyOtelAls provider with exactly the manual's logFormat";
-    Err(match ours.first() {
-        Some(Provider { name, .. }) => {
-            format!(
-                "the provider {name} of revision {revision} would send more than the authority unencrypted; {advice}"
-            )
-        }
-        None => format!("revision {revision} has no log provider for {own}; {advice}"),
-    })
+    Err(first_fault.unwrap_or_else(|| format!("revision {revision} has no log provider for {own}; {ADVICE}")))
+}
+
+/// Why a provider with our host cannot be used.
+fn fault(view: &View, config: &Config, provider: &Provider) -> Option<String> {
+    let own = &view.settings.own_service;
+    let lacks = |port| view.service(own).is_some_and(|it| it.ports.iter().all(|it| u64::from(it.number) != port));
+    if is_leaky(provider) {
+        Some(format!("would send more than the authority unencrypted; {ADVICE}"))
+    } else if config.count_providers(provider.name) > 1 {
+        Some("has the name of another, which istiod may use in its place; rename one".into())
+    } else if let Some(namespace) = provider.namespace.filter(|namespace| *namespace != own.namespace) {
+        Some(format!("looks for our Service in {namespace}, and not in {}", own.namespace))
+    } else {
+        provider.port.filter(|&port| lacks(port)).map(|port| format!("has the port {port}, which Service {own} lacks"))
+    }
+}
+
+/// Its stream is not encrypted, so it must carry nothing of a request but the authority.
+fn is_leaky(provider: &Provider) -> bool {
+    let has_our_format = provider.kind == "envoyOtelAls" && *provider.log_format == json!({"text": otlp::FORMAT});
+    !has_our_format && provider.kind != "envoyTcpAls"
 }
 
 /// The `accessLogging` of a workload's Telemetry. Naming a provider there replaces all that are
 /// inherited, so this names them again. Ours comes last.
-fn rules(view: &View, config: &Config, namespace: &str, ours: &str) -> Result<Vec<Value>, String> {
+fn rules(view: &View, revision: &str, config: &Config, namespace: &str, ours: &str) -> Result<Vec<Value>, String> {
     let mut levels = vec![view.settings.root_namespace.as_str(), namespace];
     levels.dedup();
-    let levels: Vec<&[Logging]> = levels.into_iter().filter_map(|level| namespace_wide(view, level)).collect();
+    let levels = levels.into_iter().filter_map(|level| namespace_wide(view, revision, level).transpose());
+    let levels: Vec<&[Logging]> = levels.collect::<Result<_, _>>()?;
+    let own = view.full_name(&view.settings.own_service);
     let mut rules = Vec::new();
     for side in [SERVER, CLIENT] {
         let mut inherited = inherited(&levels, &config.default_providers.access_logging, side);
@@ -109,11 +131,15 @@ fn rules(view: &View, config: &Config, namespace: &str, ours: &str) -> Result<Ve
             }
             match config.access_log_file.as_str() {
                 "" => {}
-                "/dev/stdout" => inherited = [("envoy", json!({}))].into(),
+                // Istio's built-in provider of that name writes there.
+                "/dev/stdout" if config.count_providers("envoy") == 0 => inherited = [("envoy", json!({}))].into(),
                 file => return Err(format!("a Telemetry would switch off the mesh's accessLogFile {file}")),
             }
         }
         inherited.retain(|name, _| side == SERVER || *name != ours);
+        for leaky in config.providers().filter(|provider| provider.host == own && is_leaky(provider)) {
+            inherited.entry(leaky.name).and_modify(|rule| *rule = json!({"disabled": true}));
+        }
         for (name, mut rule) in inherited.into_iter().chain((side == CLIENT).then(|| (ours, json!({})))) {
             (rule["match"], rule["providers"]) = (json!({"mode": side}), json!([{"name": name}]));
             rules.push(rule);
@@ -128,12 +154,22 @@ pub fn sends_everything_to(rules: &[Logging], provider: &str) -> bool {
     rule.is_some_and(|rule| rule["disabled"].is_null() && rule["filter"].is_null())
 }
 
-fn namespace_wide<'a>(view: &View<'a>, namespace: &str) -> Option<&'a [Logging]> {
-    let wide = within(&view.mesh.telemetries, namespace).iter().filter_map(|(_, telemetry)| match &**telemetry {
-        Telemetry::Users { created, selector, logging } if selector.is_empty() => Some((created, &logging[..])),
-        _ => None,
-    });
-    wide.min_by_key(|(created, _)| *created).map(|(_, logging)| logging).filter(|logging| !logging.is_empty())
+/// The rules that the istiod of `revision` applies to all of `namespace`.
+fn namespace_wide<'a>(view: &View<'a>, revision: &str, namespace: &str) -> Result<Option<&'a [Logging]>, String> {
+    let mut wide = Vec::new();
+    for (key, telemetry) in within(&view.mesh.telemetries, namespace) {
+        let Telemetry::Users { created, selector, logging, revision: label } = &**telemetry else { continue };
+        match label.as_deref().filter(|label| *label != revision) {
+            _ if !selector.is_empty() => {}
+            None => wide.push((created, &logging[..])),
+            Some(other) if view.revisions.configs.contains_key(other) || logging.is_empty() => {}
+            Some(tag) => {
+                return Err(format!("Telemetry {key} is for {tag}, which may be a tag of revision {revision}"));
+            }
+        }
+    }
+    let oldest = wide.into_iter().min_by_key(|(created, _)| *created);
+    Ok(oldest.map(|(_, logging)| logging).filter(|logging| !logging.is_empty()))
 }
 
 /// Each provider that istiod would use on one side, with its filter or its being disabled.

@@ -21,6 +21,9 @@ pub fn in_mesh(view: &View) -> Vec<String> {
         obstacles
             .push(format!("the mesh's rootNamespace is {root}, but the controller's is {}", settings.root_namespace));
     }
+    if view.revisions.configs.values().any(|config| config.sidecar_defaults.captures_nothing()) {
+        obstacles.push("the mesh's interceptionMode is NONE, so no first call can be made".into());
+    }
     let own = &settings.own_service.namespace;
     if view.hidden.contains(own) {
         obstacles.push(format!("discoverySelectors leave out the controller's namespace {own}"));
@@ -61,6 +64,11 @@ pub fn in_namespace(view: &View, namespace: &str, inherited: Option<(&Key, &User
     }
     if let Some((key, _)) = inherited.filter(|(_, sidecar)| sidecar.diverts_misses()) {
         obstacles.push(format!("Sidecar {key} sets egressProxy, bind or captureMode, which diverts a first call"));
+    }
+    if let Some((key, UsersSidecar { revision: Some(revision), .. })) = inherited
+        && view.revisions.configs.keys().any(|other| *other != **revision)
+    {
+        obstacles.push(format!("Sidecar {key} is only for revision {revision}, and our copy of it would be for all"));
     }
     // A rule in the caller's namespace outranks ours.
     let log_host = view.full_name(&view.settings.own_service);

@@ -26,7 +26,7 @@ pub const FORMS: usize = 3;
 /// Who has a route for a name, and on which ports.
 type Route = (Audience, Vec<u16>);
 
-/// A name of a hidden Service, of an ExternalName or headless Service, or of a pod of the last.
+/// A name of a hidden Service, of an ExternalName or headless Service, or of a pod below a Service.
 pub struct Outsider {
     pub host: String,
     routes: Vec<Route>,
@@ -40,32 +40,39 @@ pub fn find(view: &View, ports: &BTreeSet<u16>) -> Vec<Outsider> {
     let mut outsiders = Vec::new();
     for (key, service) in &view.mesh.services {
         let full_name = view.full_name(key);
-        let mut hosts = vec![full_name.clone()];
         let own_routes = if service.is_headless() {
-            let pods = view.pods_of(key, service).filter_map(|pod| pod.hostname.as_deref());
-            hosts.extend(pods.map(|pod| format!("{pod}.{full_name}")));
-            routes_to(view, &full_name, 0)
+            Some(routes_to(view, &full_name, 0))
         } else if service.alias_of.is_some() {
-            routes_to(view, &full_name, MAX_ALIASES)
+            Some(routes_to(view, &full_name, MAX_ALIASES))
         } else if view.is_public(key, service) || !service.ports.iter().any(|port| ports.contains(&port.number)) {
-            continue;
+            None
         } else {
             // Those who can see it import it, and its address leads nowhere on other ports.
-            vec![(view.audience_of(key, service), ports.iter().copied().collect())]
+            Some(vec![(view.audience_of(key, service), ports.iter().copied().collect())])
         };
-        for host in hosts {
-            let mut routes = own_routes.clone();
-            routes.extend(entries_with(view, |pattern| host::covers(pattern, &host)));
-            routes.extend(routed_alias(view, &host));
-            let short = host.strip_suffix(&view.settings.domain).unwrap_or(&host).trim_end_matches('.');
-            for form in [short.to_owned(), format!("{host}."), host] {
-                let mut routes = routes.clone();
-                routes.extend(virtual_services_for(view, &form));
-                outsiders.push(Outsider { host: form, routes });
-            }
+        outsiders.extend(own_routes.iter().flat_map(|routes| forms(view, full_name.clone(), routes)));
+
+        // istiod has routes for the names of pods only below a headless Service.
+        let pod_routes = own_routes.filter(|_| service.is_headless()).unwrap_or_default();
+        let pods = view.pods_of(key, service);
+        let named = pods.filter(|pod| service.is_headless() || pod.subdomain.as_deref() == Some(&key.name));
+        for hostname in named.filter_map(|pod| pod.hostname.as_deref()) {
+            outsiders.extend(forms(view, format!("{hostname}.{full_name}"), &pod_routes));
         }
     }
     outsiders
+}
+
+/// The outsider for each form of the full name `host`, which has `own_routes` from its Service.
+fn forms(view: &View, host: String, own_routes: &[Route]) -> [Outsider; FORMS] {
+    let mut routes = own_routes.to_vec();
+    routes.extend(entries_with(view, |pattern| host::covers(pattern, &host)));
+    routes.extend(routed_alias(view, &host));
+    let short = host.strip_suffix(&view.settings.domain).unwrap_or(&host).trim_end_matches('.');
+    [short.to_owned(), format!("{host}."), host].map(|form| {
+        let routes = routes.iter().cloned().chain(virtual_services_for(view, &form)).collect();
+        Outsider { host: form, routes }
+    })
 }
 
 /// Groups the outsiders by where they have no route, among the wildcard's `ports` and `users`.

@@ -21,12 +21,13 @@ impl Revisions {
         let mut layers: BTreeMap<&str, &Layer> = BTreeMap::new();
         let mut unreadable = None;
         let is_shared = |name: &str| istiods.iter().any(|(_, istiod)| istiod.shared_config.as_deref() == Some(name));
+        let may_share_any = istiods.is_empty() || istiods.iter().any(|(_, istiod)| istiod.may_share_any);
         for (key, map) in config_maps {
             match &map.0 {
                 Some(Ok(layer)) => {
                     layers.insert(&key.name, layer);
                 }
-                Some(Err(why)) if istiods.is_empty() || is_shared(&key.name) || revision_of(&key.name).is_some() => {
+                Some(Err(why)) if may_share_any || is_shared(&key.name) || revision_of(&key.name).is_some() => {
                     unreadable = Some(format!("the mesh configuration in ConfigMap {key} cannot be read: {why}"));
                 }
                 _ => {}
@@ -37,10 +38,12 @@ impl Revisions {
         for (&name, &own) in &layers {
             let Some(revision) = revision_of(name) else { continue };
             let shared: Vec<&Layer> = match istiods.iter().find(|(_, istiod)| istiod.revision == revision) {
-                Some((_, istiod)) => istiod.shared_config.iter().filter_map(|it| layers.get(&**it).copied()).collect(),
+                Some((_, istiod)) if !istiod.may_share_any => {
+                    istiod.shared_config.iter().filter_map(|it| layers.get(&**it).copied()).collect()
+                }
                 None if is_shared(name) => continue,
-                // An istiod that runs elsewhere may share any of them.
-                None => layers.iter().filter(|(name, _)| revision_of(name).is_none()).map(|(_, it)| *it).collect(),
+                // An istiod that runs elsewhere may also share any of them.
+                _ => layers.iter().filter(|(name, _)| revision_of(name).is_none()).map(|(_, it)| *it).collect(),
             };
             configs.insert(revision.to_owned(), Config::merged(shared.into_iter().chain([own])));
         }

@@ -4,7 +4,7 @@
 use std::{collections::BTreeSet, hash::BuildHasher, iter::once};
 
 use fnv::FnvBuildHasher;
-use quintet::{Key, Kind};
+use quintet::{Key, Kind, json};
 use serde_json::{Value, json};
 
 use super::{
@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     api::{DESTINATION_RULE, SERVICE_ENTRY, VIRTUAL_SERVICE},
-    host::Import,
+    host::{self, Import},
     mesh::within,
     settings::Settings,
 };
@@ -74,9 +74,16 @@ impl Builder<'_> {
             json!({"host": host, "trafficPolicy": {"tls": {"mode": mode}, "connectionPool": pool}})
         };
         let own_namespace = format!("*.{}.svc.{}", settings.own_service.namespace, settings.domain);
+        let outranked = self.view.destination_rules().filter(|(key, pattern, _)| {
+            (self.view.is_root(key) || key.namespace == settings.own_service.namespace)
+                && host::covers(pattern, &own_namespace)
+        });
+        let closest = outranked.max_by_key(|(key, pattern, _)| (!self.view.is_root(key), pattern.len()));
+        let mut own = json!({"host": own_namespace, "trafficPolicy": closest.map(|(.., rule)| &rule.wildcard_policy)});
+        json::drop_nulls(&mut own);
         [
-            // Keeps the next rule off the real Services of our namespace, such as our own.
-            self.object(DESTINATION_RULE, "own", json!({"host": own_namespace})),
+            // Keeps the next rule off the real Services of our namespace, and gives them the user's in its place.
+            self.object(DESTINATION_RULE, "own", own),
             self.object(DESTINATION_RULE, "mtls", rule(host(settings), "ISTIO_MUTUAL")),
             self.object(DESTINATION_RULE, "plain", rule(format!("*.{PLAIN_DOMAIN}"), "DISABLE")),
         ]

@@ -132,3 +132,27 @@ fn a_host_that_is_imported_from_its_namespace_keeps_its_aliases() {
         assert!(imports.as_array().unwrap().contains(&host.into()), "{imports} lacks {host}");
     }
 }
+
+#[test]
+fn a_host_that_is_defined_twice_is_not_trusted_to_bring_a_listener() {
+    let entry = |port: &str| format!("{{hosts: [pay.example], ports: [{{{port}}}]}}");
+    let world = World::passthrough().service("bank/a", "ports: [{name: grpc, port: 9000}]");
+    let world = world.with("ServiceEntry", "out/pay", &entry("number: 9000, protocol: HTTP"));
+    world.adds(&["*/pay.example"]);
+    let shadowed = world.with("ServiceEntry", "shop/pay", &entry("number: 443, protocol: TLS"));
+    shadowed.adds(&["*/pay.example", "*/a.bank.svc.test"]);
+}
+
+#[test]
+fn a_callee_with_a_backend_tls_policy_is_imported() {
+    for world in World::both_modes() {
+        world.with("BackendTLSPolicy", "bank/pay", "targetRefs: [{kind: Service, name: pay}]").adds(&[super::PAY]);
+    }
+}
+
+#[test]
+fn a_plugin_may_name_its_callee_in_a_key_or_build_the_name_of_its_cluster() {
+    for config in ["{'outbound|80||pay.bank.svc.test': {}}", "{cluster: 'outbound|%d||pay.bank.svc.test'}"] {
+        World::passthrough().with("WasmPlugin", "shop/plugin", &format!("pluginConfig: {config}")).adds(&[super::PAY]);
+    }
+}

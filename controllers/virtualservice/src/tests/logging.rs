@@ -1,4 +1,4 @@
-use super::{CALLER, World};
+use super::{CALLER, PROVIDER, World, yaml};
 
 #[test]
 fn the_users_log_providers_are_kept_as_they_were() {
@@ -126,4 +126,63 @@ fn the_manuals_provider_is_preferred_unless_it_has_labels() {
     assert_eq!(rules(&provider), ["CLIENT manuals"]);
     provider["envoyOtelAls"]["logFormat"]["labels"]["url"] = "%REQ(:PATH)%".into();
     assert_eq!(rules(&provider), ["CLIENT lazyxds"]);
+}
+
+#[test]
+fn a_provider_is_used_only_if_its_name_leads_to_our_port() {
+    let with = |providers: &str| {
+        let world = World::passthrough().service("us/logs", "ports: [{name: grpc, port: 9090}]");
+        world.config(&format!("extensionProviders: [{providers}]"))
+    };
+    let ours = |settings: &str| format!("{{name: lazyxds, envoyTcpAls: {{{settings}}}}}");
+    let good = ours("service: us/logs.us.svc.test, port: 9090");
+    assert_eq!(with(&good).log_rules(false), ["CLIENT lazyxds"]);
+    for (providers, reason) in [
+        (format!("{good}, {{name: LazyXDS, envoyHttpAls: {{service: logs.us.svc.test}}}}"), "has the name of another"),
+        (ours("service: logs.us.svc.test, port: 4317"), "has the port 4317"),
+        (ours("service: root/logs.us.svc.test"), "looks for our Service in root"),
+    ] {
+        with(&providers).is_observed_for(reason);
+        assert_eq!(with(&providers).log_rules(false), [""; 0]);
+    }
+}
+
+#[test]
+fn an_inherited_provider_that_sends_us_urls_is_switched_off() {
+    let old = "{name: old, envoyHttpAls: {service: logs.us.svc.test}}";
+    let settings = format!("{{extensionProviders: [{old}, {PROVIDER}], defaultProviders: {{accessLogging: [old]}}}}");
+    let rules = World::passthrough().config(&settings).log_rules(false);
+    assert_eq!(rules, ["SERVER old off", "CLIENT old off", "CLIENT lazyxds"]);
+}
+
+#[test]
+fn the_mesh_configuration_is_read_as_istiod_reads_it() {
+    let world = World::passthrough;
+    assert_eq!(world().config("access_log_file: /dev/stdout").log_rules(false), ["CLIENT envoy", "CLIENT lazyxds"]);
+    world().config("outbound_traffic_policy: {mode: REGISTRY_ONLY}").is_observed_for("REGISTRY_ONLY");
+    world().config("defaultConfig: {interceptionMode: NONE}").is_observed_for("interceptionMode");
+    let uncaptured = world().annotate("shop/front-pod", "proxy.istio.io/config", "interceptionMode: NONE");
+    uncaptured.is_observed_for("interceptionMode");
+    let redefined = format!("{{accessLogFile: /dev/stdout, extensionProviders: [{PROVIDER}, {{name: envoy}}]}}");
+    world().config(&redefined).is_observed_for("accessLogFile");
+
+    let shared = world().config_map("root/common", "outboundTrafficPolicy: {mode: REGISTRY_ONLY}");
+    for environment in ["envFrom: [{}]", "env: [{name: SHARED_MESH_CONFIG, valueFrom: {}}]"] {
+        let istiod = format!("{{selector: {{}}, template: {{spec: {{containers: [{{name: a, {environment}}}]}}}}}}");
+        shared.clone().with("Deployment", "root/istiod", &istiod).is_observed_for("REGISTRY_ONLY");
+    }
+}
+
+#[test]
+fn nothing_is_inherited_that_only_another_revision_reads() {
+    let labelled = |kind, revision: &str, spec: &str| {
+        let object = yaml(&format!("{{metadata: {{labels: {{istio.io/rev: {revision}}}}}, spec: {spec}}}"));
+        let pod = World::passthrough().annotate("shop/front-pod", "istio.io/rev", "default");
+        pod.config_map("root/istio-canary", "{}").object(kind, "shop/default", object)
+    };
+    let logging = "{accessLogging: [{providers: [{name: file}]}]}";
+    assert_eq!(labelled("Telemetry", "canary", logging).log_rules(false), ["CLIENT lazyxds"]);
+    assert_eq!(labelled("Telemetry", "default", logging).log_rules(false).len(), 3);
+    labelled("Telemetry", "stable", logging).is_observed_for("may be a tag");
+    labelled("Sidecar", "canary", "{egress: [{hosts: [./*]}]}").is_observed_for("only for revision canary");
 }

@@ -148,7 +148,7 @@ impl World {
             extensions: EXTENSIONS.iter().map(|kind| (kind.name, self.all(kind.name))).collect(),
             telemetries: self.all("Telemetry"),
             virtual_services: self.all("VirtualService"),
-            gateway_routes: vec![("HTTPRoute", self.all("HTTPRoute"))],
+            gateway_routes: ["HTTPRoute", "BackendTLSPolicy"].map(|kind| (kind, self.all(kind))).into(),
             entries: self.all("ServiceEntry"),
             destination_rules: self.all("DestinationRule"),
             peer_authentications: self.all("PeerAuthentication"),

@@ -235,3 +235,23 @@ fn a_users_route_spares_an_exception_only_where_its_conditions_hold() {
     assert_eq!(routed("[{match: [{sourceLabels: {a: b}}]}]").survey().common, Some(Vec::new()));
     assert_eq!(routed("[{match: [{sourceLabels: {a: b}}]}, {}]").way("shop", "pay.bank", 80), Way::Mtls);
 }
+
+#[test]
+fn the_pods_of_a_service_are_called_as_they_would_be_without_the_wildcard() {
+    let pod = yaml("{metadata: {labels: {app: vault}}, spec: {hostname: vault-0, subdomain: vault}}");
+    let world = World::two_ports().service("bank/vault", "{}").object("Pod", "bank/vault-0", pod);
+    assert_eq!(world.way("shop", "vault-0.vault.bank.svc.test", 8080), Way::Excepted);
+
+    let headless = "{clusterIPs: [None], ports: [{name: http, port: 9999, targetPort: 8080}]}";
+    let world =
+        World::two_ports().service("bank/db", headless).annotate("bank/db", "networking.istio.io/exportTo", ".");
+    assert_eq!(world.way("shop", "10-0-0-1.db.bank.svc.test", 8080), Way::Plain);
+}
+
+#[test]
+fn the_services_beside_the_controller_keep_the_users_rule() {
+    let rule = "{host: '*.test', trafficPolicy: {connectionPool: {tcp: {maxConnections: 7}}}}";
+    let common = World::mtls().with("DestinationRule", "root/all", rule).survey().common.unwrap();
+    let own = common.iter().find(|object| object.name == "logs-own").unwrap();
+    assert_eq!(own.spec["trafficPolicy"], yaml(rule)["trafficPolicy"]);
+}
