@@ -73,10 +73,11 @@ impl Proxies {
         Connection::open(address, port).await?.request(host).await.with_context(|| self.sidecar.log_tail())
     }
 
-    /// Waits until the sidecar's own configuration has `text`, and no listener is warming or draining.
+    /// Waits until the sidecar's listeners have `text`, and none is warming or draining.
     pub async fn until_settled_with(&self, text: &str) -> Result<()> {
         eventually(&format!("Envoy has settled with {text}"), async || {
-            ensure!(fetch(&format!("{ADMIN}/config_dump")).await?.1.contains(text), "it lacks that");
+            let (_, listeners) = fetch(&format!("{ADMIN}/config_dump?resource=dynamic_listeners")).await?;
+            ensure!(listeners.contains(text), "it lacks that");
             let (_, gauges) = fetch(&format!("{ADMIN}/stats?filter=total_.*(warming|draining)")).await?;
             ensure!(gauges.lines().all(|line| line.ends_with(": 0")), "{gauges}");
             Ok(())
