@@ -190,9 +190,9 @@ fn placement(
     now: Timestamp,
 ) -> Option<Placement> {
     let Assignment { site, share, .. } = assignment;
-    // Nothing has been learned of it, so what was known must be kept.
-    if site.view.contact == Contact::Connecting && site.last.may_have_a_copy() {
-        return Some(Placement { target: site.view.name.clone(), ..site.last.clone() });
+    // A deletion waits for it. Nothing has been learned, so the record must not say that it has no copy.
+    if site.view.contact == Contact::Connecting && matches!(finding, Some(Err(_))) {
+        return site.last.may_have_a_copy().then(|| Placement { target: site.view.name.clone(), ..site.last.clone() });
     }
     let copy = site.view.copy.clone().unwrap_or_default();
     let replicas = match delivery {

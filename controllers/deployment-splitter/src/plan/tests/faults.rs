@@ -302,3 +302,10 @@ fn a_total_that_the_user_has_not_chosen_keeps_a_copy_that_is_found_late() {
     assert_eq!(fewest(world.set_link(0, Link::Up), 200), (3, 6));
     assert_eq!((world.total, world.is_ready()), (Total::Defaulted(6), true));
 }
+
+#[test]
+fn a_split_that_is_deleted_before_its_first_plan_waits_for_a_member_that_is_down() {
+    let mut world = World::settled("a", 3);
+    world.set_link(0, Link::Down).recreate().restart().life = Life::Deleting;
+    assert_eq!(world.run(100).reason(), "MemberUnreachable");
+}
