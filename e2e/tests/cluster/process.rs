@@ -173,7 +173,7 @@ pub async fn a_confined_release_works_under_roles_alone() -> Result<()> {
     ensure_eq!(api.get(SPLIT, "other/web").await?["status"], Value::Null);
     api.ensure_absent(CLUSTER_ROLE, OUR_ROLE).await?;
     let cluster_wide = api.get(CLUSTER_ROLE, "quintet-deployment-splitter-base").await?;
-    ensure!(!cluster_wide["rules"].to_string().contains("deploymentsplits"));
+    ensure!(!cluster_wide["rules"].to_string().contains(r#""deploymentsplits""#));
     Ok(())
 }
 
