@@ -24,34 +24,61 @@ pub struct Api {
 
 impl Api {
     pub async fn new(kubeconfig: &str) -> Result<Self> {
-        let config =
-            Config::from_custom_kubeconfig(Kubeconfig::from_yaml(kubeconfig)?, &KubeConfigOptions::default()).await?;
+        let config = Config::from_custom_kubeconfig(
+            Kubeconfig::from_yaml(kubeconfig)?,
+            &KubeConfigOptions::default(),
+        )
+        .await?;
         let mut file = NamedTempFile::new()?;
         file.write_all(kubeconfig.as_bytes())?;
         let cluster = Cluster::connect(config.clone(), "e2e", Duration::from_secs(30))?;
-        Ok(Self { cluster, client: config.clone().try_into()?, config, kubeconfig: Arc::new(file) })
+        Ok(Self {
+            cluster,
+            client: config.clone().try_into()?,
+            config,
+            kubeconfig: Arc::new(file),
+        })
     }
 
     /// kubectl or helm, pointed at this cluster and never at the user's.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.env("KUBECONFIG", self.kubeconfig.path());
-        command.env("KUBECACHEDIR", std::env::var("QUINTET_CACHE").unwrap_or_default() + "/kubectl");
+        command.env(
+            "KUBECACHEDIR",
+            std::env::var("QUINTET_CACHE").unwrap_or_default() + "/kubectl",
+        );
         command
     }
 
     /// Runs kubectl with `arguments`, which are split at spaces.
     pub async fn kubectl(&self, arguments: &str) -> Result<String> {
-        run(self.command("kubectl").args(arguments.split_whitespace()), "").await
+        run(
+            self.command("kubectl").args(arguments.split_whitespace()),
+            "",
+        )
+        .await
     }
 
     /// Applies manifests with strict validation, and waits for any CRDs among them to be served.
     pub async fn apply(&self, namespace: &str, manifests: &str) -> Result<()> {
-        let arguments = ["apply", "--server-side", "--force-conflicts", "-o", "name", "-f", "-"];
+        let arguments = [
+            "apply",
+            "--server-side",
+            "--force-conflicts",
+            "-o",
+            "name",
+            "-f",
+            "-",
+        ];
         let mut command = self.command("kubectl");
-        command.args(arguments).args((!namespace.is_empty()).then(|| format!("--namespace={namespace}")));
+        command
+            .args(arguments)
+            .args((!namespace.is_empty()).then(|| format!("--namespace={namespace}")));
         for applied in run(&mut command, manifests).await?.lines() {
-            if let Some(name) = applied.strip_prefix("customresourcedefinition.apiextensions.k8s.io/") {
+            if let Some(name) =
+                applied.strip_prefix("customresourcedefinition.apiextensions.k8s.io/")
+            {
                 self.await_crd(name).await?;
             }
         }
@@ -60,10 +87,23 @@ impl Api {
 
     pub async fn await_crd(&self, name: &str) -> Result<()> {
         let spec = self.get(kinds::CRD, name).await?["spec"].take();
-        let group_version = format!("{}/{}", text(&spec["group"]), text(&spec["versions"][0]["name"]));
+        let group_version = format!(
+            "{}/{}",
+            text(&spec["group"]),
+            text(&spec["versions"][0]["name"])
+        );
         eventually(&format!("{name} is served"), async || {
-            let resources = self.client.list_api_group_resources(&group_version).await?.resources;
-            ensure!(resources.iter().any(|resource| resource.name == spec["names"]["plural"]), "it is not listed");
+            let resources = self
+                .client
+                .list_api_group_resources(&group_version)
+                .await?
+                .resources;
+            ensure!(
+                resources
+                    .iter()
+                    .any(|resource| resource.name == spec["names"]["plural"]),
+                "it is not listed"
+            );
             Ok(())
         })
         .await
@@ -72,7 +112,12 @@ impl Api {
     pub async fn namespace(&self, name: &str) -> Result<()> {
         self.put(kinds::NAMESPACE, name, json!({})).await?;
         // Pods are refused until this exists, and not every test runs the controller that makes it.
-        self.put(kinds::SERVICE_ACCOUNT, &format!("{name}/default"), json!({})).await
+        self.put(
+            kinds::SERVICE_ACCOUNT,
+            &format!("{name}/default"),
+            json!({}),
+        )
+        .await
     }
 
     /// Applies one object. `key` is `namespace/name`.
@@ -84,23 +129,48 @@ impl Api {
     }
 
     pub async fn patch(&self, kind: Kind, key: &str, patch: Value) -> Result<()> {
-        Ok(self.cluster.merge(kind, &key.into(), &patch).await.map(drop)?)
+        Ok(self
+            .cluster
+            .merge(kind, &key.into(), &patch)
+            .await
+            .map(drop)?)
     }
 
     pub async fn patch_status(&self, kind: Kind, key: &str, status: Value) -> Result<()> {
-        Ok(self.cluster.merge_subresource(kind, &key.into(), "status", &json!({"status": status})).await.map(drop)?)
+        Ok(self
+            .cluster
+            .merge_subresource(kind, &key.into(), "status", &json!({"status": status}))
+            .await
+            .map(drop)?)
     }
 
-    pub async fn annotate(&self, kind: Kind, key: &str, name: &str, value: Option<&str>) -> Result<()> {
-        self.patch(kind, key, json!({"metadata": {"annotations": {name: value}}})).await
+    pub async fn annotate(
+        &self,
+        kind: Kind,
+        key: &str,
+        name: &str,
+        value: Option<&str>,
+    ) -> Result<()> {
+        self.patch(
+            kind,
+            key,
+            json!({"metadata": {"annotations": {name: value}}}),
+        )
+        .await
     }
 
     pub async fn get(&self, kind: Kind, key: &str) -> Result<Value> {
-        self.cluster.get(kind, &key.into()).await?.with_context(|| format!("there is no {} {key}", kind.name))
+        self.cluster
+            .get(kind, &key.into())
+            .await?
+            .with_context(|| format!("there is no {} {key}", kind.name))
     }
 
     pub async fn read(&self, path: &str) -> Result<String> {
-        Ok(self.client.request_text(http::Request::get(path).body(Vec::new())?).await?)
+        Ok(self
+            .client
+            .request_text(http::Request::get(path).body(Vec::new())?)
+            .await?)
     }
 
     /// The objects at a collection's path, such as `/api/v1/pods`.
@@ -111,11 +181,20 @@ impl Api {
 
     pub async fn delete(&self, kind: Kind, key: &str) -> Result<()> {
         let object = self.get(kind, key).await?;
-        Ok(self.cluster.delete(kind, &key.into(), text(&object["metadata"]["uid"])).await?)
+        Ok(self
+            .cluster
+            .delete(kind, &key.into(), text(&object["metadata"]["uid"]))
+            .await?)
     }
 
     /// Waits until the object exists and satisfies `holds`.
-    pub async fn until(&self, kind: Kind, key: &str, what: &str, holds: impl Fn(&Value) -> bool) -> Result<Value> {
+    pub async fn until(
+        &self,
+        kind: Kind,
+        key: &str,
+        what: &str,
+        holds: impl Fn(&Value) -> bool,
+    ) -> Result<Value> {
         eventually(&format!("{} {key} {what}", kind.name), async || {
             let mut object = self.get(kind, key).await?;
             object["metadata"]["managedFields"].take();
@@ -140,19 +219,30 @@ impl Api {
     }
 
     pub async fn until_gone(&self, kind: Kind, key: &str) -> Result<()> {
-        eventually(&format!("{} {key} is gone", kind.name), async || self.ensure_absent(kind, key).await).await
+        eventually(&format!("{} {key} is gone", kind.name), async || {
+            self.ensure_absent(kind, key).await
+        })
+        .await
     }
 
     pub async fn ensure_absent(&self, kind: Kind, key: &str) -> Result<()> {
         let object = self.cluster.get::<Value>(kind, &key.into()).await?;
-        object.map_or(Ok(()), |object| Err(anyhow::anyhow!("{key} exists, with the status {}", object["status"])))
+        object.map_or(Ok(()), |object| {
+            Err(anyhow::anyhow!(
+                "{key} exists, with the status {}",
+                object["status"]
+            ))
+        })
     }
 
     /// Waits for the Events with `reason` in a namespace.
     pub async fn until_events(&self, namespace: &str, reason: &str) -> Result<Vec<Value>> {
         eventually(&format!("there is an Event {reason}"), async || {
-            let events =
-                self.list(&format!("/api/v1/namespaces/{namespace}/events?fieldSelector=reason={reason}")).await?;
+            let events = self
+                .list(&format!(
+                    "/api/v1/namespaces/{namespace}/events?fieldSelector=reason={reason}"
+                ))
+                .await?;
             ensure!(!events.is_empty(), "there is none");
             Ok(events)
         })
@@ -162,8 +252,13 @@ impl Api {
 
 /// The status condition `name`, or null.
 pub fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
-    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
-    conditions.find(|condition| condition["type"] == name).unwrap_or(&Value::Null)
+    let mut conditions = object["status"]["conditions"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    conditions
+        .find(|condition| condition["type"] == name)
+        .unwrap_or(&Value::Null)
 }
 
 pub fn text(value: &Value) -> &str {

@@ -65,7 +65,9 @@ impl Audit {
 
     pub(crate) fn server_flags(&self) -> String {
         let folder = self.0.path().display();
-        format!("--audit-policy-file={folder}/policy --audit-log-path={folder}/log --audit-log-maxsize=10000")
+        format!(
+            "--audit-policy-file={folder}/policy --audit-log-path={folder}/log --audit-log-maxsize=10000"
+        )
     }
 
     /// Grows with each write.
@@ -76,7 +78,13 @@ impl Audit {
     /// The writes since `position`.
     pub fn since(&self, position: u64) -> Result<Vec<Write>> {
         let log = std::fs::read_to_string(self.0.path().join("log"))?;
-        let lines = log.get(position.try_into()?..).unwrap_or_default().split_inclusive('\n');
-        lines.filter(|line| line.ends_with('\n')).map(|line| Ok(serde_json::from_str(line)?)).collect()
+        let lines = log
+            .get(position.try_into()?..)
+            .unwrap_or_default()
+            .split_inclusive('\n');
+        lines
+            .filter(|line| line.ends_with('\n'))
+            .map(|line| Ok(serde_json::from_str(line)?))
+            .collect()
     }
 }

@@ -8,15 +8,22 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::{
-    Api, ControlPlane, Daemon, Node, Release, Replica, loopback, scenarios::scale_to_zero::prometheus_config, text,
+    Api, ControlPlane, Daemon, Node, Release, Replica, loopback,
+    scenarios::scale_to_zero::prometheus_config, text,
 };
 
 /// Also returns its URL.
 pub fn start_prometheus() -> Result<(String, (Daemon, TempDir))> {
     let (address, folder) = (format!("{}:29090", loopback()), tempfile::tempdir()?);
-    std::fs::write(folder.path().join("prometheus.yml"), prometheus_config(&address, &[]).to_string())?;
-    let prometheus =
-        Daemon::start(Command::new("prometheus").args(["--web.listen-address", &address]).current_dir(&folder))?;
+    std::fs::write(
+        folder.path().join("prometheus.yml"),
+        prometheus_config(&address, &[]).to_string(),
+    )?;
+    let prometheus = Daemon::start(
+        Command::new("prometheus")
+            .args(["--web.listen-address", &address])
+            .current_dir(&folder),
+    )?;
     Ok((format!("http://{address}"), (prometheus, folder)))
 }
 
@@ -34,10 +41,20 @@ pub async fn publish_resolvers(api: &Api, ready: &[(&str, &str)]) -> Result<()> 
 pub async fn start_resolver(plane: &ControlPlane, release: &Release, pod: &str) -> Result<Replica> {
     // It owns the resolver's Lease.
     let key = format!("quintet/{pod}");
-    plane.api.put(POD, &key, json!({"spec": Node::pod_spec(&[])})).await?;
+    plane
+        .api
+        .put(POD, &key, json!({"spec": Node::pod_spec(&[])}))
+        .await?;
     let uid = plane.api.get(POD, &key).await?["metadata"]["uid"].take();
     let resolver = release.start(plane, "resolver", plane.address, |command, ip| {
-        command.args(["--pod-name", pod, "--pod-uid", text(&uid), "--listen-ip", &ip.to_string()]);
+        command.args([
+            "--pod-name",
+            pod,
+            "--pod-uid",
+            text(&uid),
+            "--listen-ip",
+            &ip.to_string(),
+        ]);
     });
     resolver.await?.ready().await
 }

@@ -32,7 +32,9 @@ pub async fn helm(mut helm: Command, verb: &[&str], chart: &str, values: &Value)
         Some(folder) => PathBuf::from(folder).join(package_of(chart)),
         None => in_checkout("charts")?.join(chart),
     };
-    helm.args(verb).arg(path).args(["--namespace", NAMESPACE, "--values", "-"]);
+    helm.args(verb)
+        .arg(path)
+        .args(["--namespace", NAMESPACE, "--values", "-"]);
     run(&mut helm, &values.to_string()).await
 }
 
@@ -45,5 +47,7 @@ pub async fn template(arguments: &[&str], chart: &str, values: &Value) -> Result
 
 pub fn objects_in(manifests: &str) -> Result<Vec<Value>> {
     let documents = serde_yaml::Deserializer::from_str(manifests).map(Value::deserialize);
-    Ok(documents.filter(|document| !matches!(document, Ok(Value::Null))).collect::<Result<_, _>>()?)
+    Ok(documents
+        .filter(|document| !matches!(document, Ok(Value::Null)))
+        .collect::<Result<_, _>>()?)
 }

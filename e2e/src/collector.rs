@@ -30,8 +30,14 @@ pub struct Collector {
 impl Collector {
     pub fn start() -> Result<Self> {
         let incoming = TcpIncoming::bind("127.0.0.1:0".parse()?)?;
-        let collector = Self { endpoint: format!("http://{}", incoming.local_addr()?), spans: Arc::default() };
-        tokio::spawn(Server::builder().serve_with_incoming(TraceServiceServer::new(collector.clone()), incoming));
+        let collector = Self {
+            endpoint: format!("http://{}", incoming.local_addr()?),
+            spans: Arc::default(),
+        };
+        tokio::spawn(
+            Server::builder()
+                .serve_with_incoming(TraceServiceServer::new(collector.clone()), incoming),
+        );
         Ok(collector)
     }
 
@@ -43,7 +49,11 @@ impl Collector {
         let plain = self.endpoint.replace("http://", "");
         tokio::spawn(async move {
             let (socket, _) = listener.accept().await?;
-            copy_bidirectional(&mut tls.accept(socket).await?, &mut TcpStream::connect(plain).await?).await
+            copy_bidirectional(
+                &mut tls.accept(socket).await?,
+                &mut TcpStream::connect(plain).await?,
+            )
+            .await
         });
         Ok(address)
     }
@@ -53,14 +63,22 @@ impl Collector {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let url = format!("http://{}", listener.local_addr()?);
         let collector = self.clone();
-        let export = async move |body: Bytes| collector.keep(Message::decode(body).unwrap_or_default());
-        tokio::spawn(axum::serve(listener, Router::new().route("/v1/traces", post(export))).into_future());
+        let export =
+            async move |body: Bytes| collector.keep(Message::decode(body).unwrap_or_default());
+        tokio::spawn(
+            axum::serve(listener, Router::new().route("/v1/traces", post(export))).into_future(),
+        );
         Ok(url)
     }
 
     fn keep(&self, request: ExportTraceServiceRequest) {
-        let scopes = request.resource_spans.into_iter().flat_map(|resource| resource.scope_spans);
-        self.spans.lock().extend(scopes.flat_map(|scope| scope.spans));
+        let scopes = request
+            .resource_spans
+            .into_iter()
+            .flat_map(|resource| resource.scope_spans);
+        self.spans
+            .lock()
+            .extend(scopes.flat_map(|scope| scope.spans));
     }
 
     pub fn spans(&self) -> Vec<Span> {

@@ -60,7 +60,10 @@ impl ControlPlane {
     /// With a record of every write.
     pub async fn audited() -> Result<(Self, Audit)> {
         let audit = Audit::new()?;
-        Ok((Self::start_on(loopback(), &audit.server_flags()).await?, audit))
+        Ok((
+            Self::start_on(loopback(), &audit.server_flags()).await?,
+            audit,
+        ))
     }
 
     pub(crate) async fn start_on(ip: Ipv4Addr, flags: &str) -> Result<Self> {
@@ -71,7 +74,10 @@ impl ControlPlane {
             ("tls.crt", serving.cert.pem()),
             ("tls.key", serving.signing_key.serialize_pem()),
             ("tls.pub", serving.signing_key.public_key_pem()),
-            ("tokens", format!("{admin_token},admin,admin,system:masters\n")),
+            (
+                "tokens",
+                format!("{admin_token},admin,admin,system:masters\n"),
+            ),
         ] {
             std::fs::write(folder.path().join(name), content)?;
         }
@@ -94,7 +100,15 @@ impl ControlPlane {
              --service-account-signing-key-file=tls.key --enable-admission-plugins=OwnerReferencesPermissionEnforcement \
              {flags}"
         ));
-        let address = (if ip.is_unspecified() { Ipv4Addr::LOCALHOST } else { ip }, API_PORT).into();
+        let address = (
+            if ip.is_unspecified() {
+                Ipv4Addr::LOCALHOST
+            } else {
+                ip
+            },
+            API_PORT,
+        )
+            .into();
         let certificate = serving.cert.pem();
         let api = Api::new(&kubeconfig(address, &certificate, &admin_token)).await?;
         let mut plane = Self {
@@ -124,7 +138,10 @@ impl ControlPlane {
             self.api.get(kinds::NAMESPACE, "default").await?;
             self.api.read("/readyz").await
         };
-        eventually("the API server is ready", ready).await.with_context(|| server.log_tail()).map(drop)
+        eventually("the API server is ready", ready)
+            .await
+            .with_context(|| server.log_tail())
+            .map(drop)
     }
 
     /// Runs Kubernetes' own `controllers`, separated by commas.
@@ -153,9 +170,12 @@ impl ControlPlane {
     pub(crate) fn serving_config(&self) -> Result<Arc<ServerConfig>> {
         let certificate = CertificateDer::from_pem_slice(self.certificate.as_bytes())?;
         let key = PrivateKeyDer::from_pem_file(self.folder.path().join("tls.key"))?;
-        let builder =
-            ServerConfig::builder_with_provider(quintet::tls::provider()).with_safe_default_protocol_versions()?;
-        Ok(builder.with_no_client_auth().with_single_cert(vec![certificate], key)?.into())
+        let builder = ServerConfig::builder_with_provider(quintet::tls::provider())
+            .with_safe_default_protocol_versions()?;
+        Ok(builder
+            .with_no_client_auth()
+            .with_single_cert(vec![certificate], key)?
+            .into())
     }
 
     /// For the holder of `token`, who reaches the server at `address`.

@@ -24,10 +24,19 @@ pub struct Engine {
 impl Engine {
     /// With the empty pool `cstor-pool`.
     pub async fn new() -> Result<Self> {
-        let mut engine = Self { daemon: None, is_real: is_sealed(), folder: tempfile::tempdir()? };
-        let real = |program| anyhow::Ok(PathBuf::from(std::env::var("CSTOR_ENGINE")?).join(program));
+        let mut engine = Self {
+            daemon: None,
+            is_real: is_sealed(),
+            folder: tempfile::tempdir()?,
+        };
+        let real =
+            |program| anyhow::Ok(PathBuf::from(std::env::var("CSTOR_ENGINE")?).join(program));
         for program in ["zfs", "zpool", "zrepl"] {
-            let source = if engine.is_real { real(program)? } else { installed("standin").context("no standin")? };
+            let source = if engine.is_real {
+                real(program)?
+            } else {
+                installed("standin").context("no standin")?
+            };
             std::os::unix::fs::symlink(source, engine.path(program))?;
         }
         std::os::unix::fs::symlink(
@@ -42,13 +51,21 @@ impl Engine {
             run(tokio::process::Command::new("sh").args(["-c", private]), "").await?;
         }
         engine.start().await?;
-        engine.run(&format!("zpool create cstor-pool {}", engine.path("disk").display())).await?;
+        engine
+            .run(&format!(
+                "zpool create cstor-pool {}",
+                engine.path("disk").display()
+            ))
+            .await?;
         Ok(engine)
     }
 
     /// For a program that is to use this engine. With this PATH it cannot come upon the machine's own zfs.
     pub fn environment(&self) -> [(&str, &Path); 2] {
-        [("PATH", self.folder.path()), ("STANDIN_ENGINE", self.folder.path())]
+        [
+            ("PATH", self.folder.path()),
+            ("STANDIN_ENGINE", self.folder.path()),
+        ]
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -58,24 +75,43 @@ impl Engine {
     pub async fn run(&self, line: &str) -> Result<String> {
         let (program, arguments) = line.split_once(' ').context("no arguments")?;
         let mut command = tokio::process::Command::new(self.path(program));
-        run(command.args(arguments.split(' ')).env("STANDIN_ENGINE", self.folder.path()), "").await
+        run(
+            command
+                .args(arguments.split(' '))
+                .env("STANDIN_ENGINE", self.folder.path()),
+            "",
+        )
+        .await
     }
 
     pub async fn volumes(&self) -> Result<Vec<String>> {
         let listing = self.run("zfs list -H -r -o name cstor-pool").await?;
-        Ok(listing.lines().filter_map(|name| name.strip_prefix("cstor-pool/")).map(Into::into).collect())
+        Ok(listing
+            .lines()
+            .filter_map(|name| name.strip_prefix("cstor-pool/"))
+            .map(Into::into)
+            .collect())
     }
 
     pub async fn properties(&self, volume: &str, names: &str) -> Result<String> {
-        let line = self.run(&format!("zfs list -Hp -o {names} cstor-pool/{volume}")).await?;
+        let line = self
+            .run(&format!("zfs list -Hp -o {names} cstor-pool/{volume}"))
+            .await?;
         Ok(line.trim_end_matches('\n').replace('\t', " "))
     }
 
     /// A new engine has no pool.
     pub async fn start(&mut self) -> Result<()> {
         self.control("down", None)?;
-        self.daemon = self.is_real.then(|| Daemon::start(&mut Command::new(self.path("zrepl")))).transpose()?;
-        eventually("the engine answers", async || self.run("zpool get -Hp name -o name").await).await.map(drop)
+        self.daemon = self
+            .is_real
+            .then(|| Daemon::start(&mut Command::new(self.path("zrepl"))))
+            .transpose()?;
+        eventually("the engine answers", async || {
+            self.run("zpool get -Hp name -o name").await
+        })
+        .await
+        .map(drop)
     }
 
     pub async fn crash(&mut self) -> Result<()> {
@@ -86,7 +122,12 @@ impl Engine {
     }
 
     pub async fn import(&self) -> Result<()> {
-        self.run(&format!("zpool import -d {} cstor-pool", self.folder.path().display())).await.map(drop)
+        self.run(&format!(
+            "zpool import -d {} cstor-pool",
+            self.folder.path().display()
+        ))
+        .await
+        .map(drop)
     }
 
     /// Writes or removes one of the files that steer the stand-in.
@@ -106,22 +147,41 @@ impl Engine {
     /// volume with a vote is Healthy; as one of several, Degraded.
     pub async fn connect(&self, volume: &str, replicas: u8) -> Result<Vec<TcpStream>> {
         if !self.is_real {
-            let status =
-                if replicas == 1 && self.properties(volume, "quorum").await? == "on" { "Healthy" } else { "Degraded" };
-            return self.run(&format!("zfs set standin:status={status} cstor-pool/{volume}")).await.map(|_| Vec::new());
+            let status = if replicas == 1 && self.properties(volume, "quorum").await? == "on" {
+                "Healthy"
+            } else {
+                "Degraded"
+            };
+            return self
+                .run(&format!(
+                    "zfs set standin:status={status} cstor-pool/{volume}"
+                ))
+                .await
+                .map(|_| Vec::new());
         }
         let listener = TcpListener::bind("127.0.0.1:6060").await?;
         let mut name = volume.as_bytes().to_vec();
         name.resize(256, 0);
         // Each volume dials its target, and answers only to its own name.
         let (control, answer) = eventually("the volume has dialled its target", async || {
-            let mut control = tokio::time::timeout(std::time::Duration::from_secs(1), listener.accept()).await??.0;
-            exchange(&mut control, HANDSHAKE, &name[..=volume.len()]).await.map(|answer| (control, answer))
+            let mut control =
+                tokio::time::timeout(std::time::Duration::from_secs(1), listener.accept())
+                    .await??
+                    .0;
+            exchange(&mut control, HANDSHAKE, &name[..=volume.len()])
+                .await
+                .map(|answer| (control, answer))
         })
         .await?;
-        let mut data = TcpStream::connect(("127.0.0.1", u16::from_le_bytes([answer[16], answer[17]]))).await?;
+        let mut data =
+            TcpStream::connect(("127.0.0.1", u16::from_le_bytes([answer[16], answer[17]]))).await?;
         let (block_size, timeout) = (4096_u32.to_le_bytes(), 120_u32.to_le_bytes());
-        exchange(&mut data, OPEN, &[&block_size[..], &timeout, &name, &[replicas]].concat()).await?;
+        exchange(
+            &mut data,
+            OPEN,
+            &[&block_size[..], &timeout, &name, &[replicas]].concat(),
+        )
+        .await?;
         Ok(vec![control, data])
     }
 }

@@ -34,17 +34,32 @@ impl Stream {
         connector.set_local_address(source);
         let (messages, body) = mpsc::unbounded();
         let body = StreamBody::new(body.map(|bytes| Ok::<_, Infallible>(Frame::data(bytes))));
-        let request =
-            http::Request::post(format!("http://{server}/{method}")).header("content-type", "application/grpc");
+        let request = http::Request::post(format!("http://{server}/{method}"))
+            .header("content-type", "application/grpc");
         let outcome = tokio::spawn(async move {
-            let client = Client::builder(TokioExecutor::new()).http2_only(true).build(connector);
+            let client = Client::builder(TokioExecutor::new())
+                .http2_only(true)
+                .build(connector);
             let (head, body) = client.request(request.body(body)?).await?.into_parts();
-            let trailers = body.collect().await?.trailers().cloned().unwrap_or(head.headers);
+            let trailers = body
+                .collect()
+                .await?
+                .trailers()
+                .cloned()
+                .unwrap_or(head.headers);
             let status = trailers.get("grpc-status").context("no gRPC status")?;
-            ensure!(status == "0", "gRPC status {}: {:?}", status.to_str()?, trailers.get("grpc-message"));
+            ensure!(
+                status == "0",
+                "gRPC status {}: {:?}",
+                status.to_str()?,
+                trailers.get("grpc-message")
+            );
             Ok(())
         });
-        Self { messages, outcome: AbortOnDropHandle::new(outcome) }
+        Self {
+            messages,
+            outcome: AbortOnDropHandle::new(outcome),
+        }
     }
 
     /// A stream of access logs that claims to come from the pod `<name>.<namespace>`.
@@ -54,7 +69,10 @@ impl Stream {
 
     pub fn of_logs_from(source: Option<IpAddr>, receiver: &str, pod: &str) -> Self {
         let stream = Self::open_from(source, receiver, ACCESS_LOGS);
-        stream.send(&nested(&[1, 1, 1], format!("sidecar~0.0.0.0~{pod}~ns.svc.cluster.local")));
+        stream.send(&nested(
+            &[1, 1, 1],
+            format!("sidecar~0.0.0.0~{pod}~ns.svc.cluster.local"),
+        ));
         stream
     }
 
@@ -77,7 +95,10 @@ impl Stream {
 
 /// A message with one entry. A call with no authority is logged as TCP.
 pub fn entry(dialled: &str, authority: &str, cluster: &str) -> Vec<u8> {
-    let common = nested(&[1], [nested(&[3, 1, 2], dialled), nested(&[15], cluster)].concat());
+    let common = nested(
+        &[1],
+        [nested(&[3, 1, 2], dialled), nested(&[15], cluster)].concat(),
+    );
     match authority {
         "" => nested(&[3, 1], common),
         _ => nested(&[2, 1], [common, nested(&[3, 3], authority)].concat()),
@@ -86,27 +107,47 @@ pub fn entry(dialled: &str, authority: &str, cluster: &str) -> Vec<u8> {
 
 /// A message with an HTTP entry for each of `authorities`.
 pub fn entries(authorities: &[String]) -> Vec<u8> {
-    nested(&[2], authorities.iter().flat_map(|authority| nested(&[1, 3, 3], authority)).collect::<Vec<_>>())
+    nested(
+        &[2],
+        authorities
+            .iter()
+            .flat_map(|authority| nested(&[1, 3, 3], authority))
+            .collect::<Vec<_>>(),
+    )
 }
 
 /// Logs one call of the pod `<name>.<namespace>` to the service at `receiver`, as the manual's provider does.
 pub async fn log_call(receiver: &str, pod: &str, dialled: &str, authority: &str) -> Result<()> {
     let request = Stream::open(receiver, EXPORT_LOGS);
-    request.send(&nested(&[1, 2, 2, 5, 1], format!("{pod} {dialled} - {authority}")));
+    request.send(&nested(
+        &[1, 2, 2, 5, 1],
+        format!("{pod} {dialled} - {authority}"),
+    ));
     request.close().await
 }
 
 /// `message` as it is on a gRPC stream.
 pub fn framed(message: &[u8]) -> Bytes {
-    [&[0][..], &u32::try_from(message.len()).unwrap_or(u32::MAX).to_be_bytes(), message].concat().into()
+    [
+        &[0][..],
+        &u32::try_from(message.len())
+            .unwrap_or(u32::MAX)
+            .to_be_bytes(),
+        message,
+    ]
+    .concat()
+    .into()
 }
 
 /// `content` inside length-delimited fields with these numbers, outermost first.
 pub fn nested(fields: &[u32], content: impl AsRef<[u8]>) -> Vec<u8> {
-    fields.iter().rev().fold(content.as_ref().to_vec(), |inner, &field| {
-        let mut outer = Vec::new();
-        encode_key(field, WireType::LengthDelimited, &mut outer);
-        encode_varint(inner.len() as u64, &mut outer);
-        [outer, inner].concat()
-    })
+    fields
+        .iter()
+        .rev()
+        .fold(content.as_ref().to_vec(), |inner, &field| {
+            let mut outer = Vec::new();
+            encode_key(field, WireType::LengthDelimited, &mut outer);
+            encode_varint(inner.len() as u64, &mut outer);
+            [outer, inner].concat()
+        })
 }

@@ -18,10 +18,15 @@ pub async fn kubeelasti_crd() -> Result<String> {
     if let Some(path) = upstream("scale-to-zero/crd-elastiservices.yaml") {
         return Ok(std::fs::read_to_string(path)?);
     }
-    let mut crd: Value = serde_yaml::from_str(&crate::run(Command::new("scale-to-zero").arg("crds"), "").await?)?;
+    let mut crd: Value =
+        serde_yaml::from_str(&crate::run(Command::new("scale-to-zero").arg("crds"), "").await?)?;
     crd["metadata"]["annotations"] = json!({});
-    let status = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"]["properties"];
-    status.as_object_mut().context("no status")?.retain(|name, _| name != "conditions" && name != "observedGeneration");
+    let status = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"]
+        ["properties"];
+    status
+        .as_object_mut()
+        .context("no status")?
+        .retain(|name, _| name != "conditions" && name != "observedGeneration");
     Ok(crd.to_string())
 }
 
@@ -37,13 +42,43 @@ impl ThirdParty {
         files: &["virtualservice/crds/crd-all.gen.yaml"],
         kinds: &[
             ["networking.istio.io", "v1", "Sidecar", "sidecars"],
-            ["networking.istio.io", "v1", "VirtualService", "virtualservices"],
-            ["networking.istio.io", "v1", "ServiceEntry", "serviceentries"],
-            ["networking.istio.io", "v1", "DestinationRule", "destinationrules"],
-            ["networking.istio.io", "v1alpha3", "EnvoyFilter", "envoyfilters"],
+            [
+                "networking.istio.io",
+                "v1",
+                "VirtualService",
+                "virtualservices",
+            ],
+            [
+                "networking.istio.io",
+                "v1",
+                "ServiceEntry",
+                "serviceentries",
+            ],
+            [
+                "networking.istio.io",
+                "v1",
+                "DestinationRule",
+                "destinationrules",
+            ],
+            [
+                "networking.istio.io",
+                "v1alpha3",
+                "EnvoyFilter",
+                "envoyfilters",
+            ],
             ["telemetry.istio.io", "v1", "Telemetry", "telemetries"],
-            ["security.istio.io", "v1", "PeerAuthentication", "peerauthentications"],
-            ["security.istio.io", "v1", "AuthorizationPolicy", "authorizationpolicies"],
+            [
+                "security.istio.io",
+                "v1",
+                "PeerAuthentication",
+                "peerauthentications",
+            ],
+            [
+                "security.istio.io",
+                "v1",
+                "AuthorizationPolicy",
+                "authorizationpolicies",
+            ],
         ],
         has_status_subresource: true,
     };
@@ -55,24 +90,49 @@ impl ThirdParty {
         ],
         kinds: &[
             ["monitoring.coreos.com", "v1", "Prometheus", "prometheuses"],
-            ["monitoring.coreos.com", "v1", "ServiceMonitor", "servicemonitors"],
-            ["monitoring.coreos.com", "v1", "PrometheusRule", "prometheusrules"],
+            [
+                "monitoring.coreos.com",
+                "v1",
+                "ServiceMonitor",
+                "servicemonitors",
+            ],
+            [
+                "monitoring.coreos.com",
+                "v1",
+                "PrometheusRule",
+                "prometheusrules",
+            ],
         ],
         has_status_subresource: true,
     };
     pub const CSTOR: Self = Self {
         files: &["cstor-replica/crd/cstor.openebs.io_v1.yaml"],
-        kinds: &[["cstor.openebs.io", "v1", "CStorVolumeReplica", "cstorvolumereplicas"]],
+        kinds: &[[
+            "cstor.openebs.io",
+            "v1",
+            "CStorVolumeReplica",
+            "cstorvolumereplicas",
+        ]],
         has_status_subresource: false,
     };
     pub const LEGACY_CSTOR: Self = Self {
         files: &["cstor-replica/crd/openebs.io_v1alpha1.yaml"],
-        kinds: &[["openebs.io", "v1alpha1", "CStorVolumeReplica", "cstorvolumereplicas"]],
+        kinds: &[[
+            "openebs.io",
+            "v1alpha1",
+            "CStorVolumeReplica",
+            "cstorvolumereplicas",
+        ]],
         has_status_subresource: false,
     };
     pub const CSTOR_POOL: Self = Self {
         files: &[],
-        kinds: &[["cstor.openebs.io", "v1", "CStorPoolInstance", "cstorpoolinstances"]],
+        kinds: &[[
+            "cstor.openebs.io",
+            "v1",
+            "CStorPoolInstance",
+            "cstorpoolinstances",
+        ]],
         has_status_subresource: false,
     };
     pub const LEGACY_CSTOR_POOL: Self = Self {
@@ -92,11 +152,36 @@ impl ThirdParty {
         kinds: &[
             ["monitoring.coreos.com", "v1", "PodMonitor", "podmonitors"],
             ["monitoring.coreos.com", "v1", "Probe", "probes"],
-            ["scylla.scylladb.com", "v1", "ScyllaCluster", "scyllaclusters"],
-            ["scylla.scylladb.com", "v1alpha1", "NodeConfig", "nodeconfigs"],
-            ["scylla.scylladb.com", "v1alpha1", "RemoteKubernetesCluster", "remotekubernetesclusters"],
-            ["scylla.scylladb.com", "v1alpha1", "ScyllaDBCluster", "scylladbclusters"],
-            ["scylla.scylladb.com", "v1alpha1", "ScyllaDBDatacenter", "scylladbdatacenters"],
+            [
+                "scylla.scylladb.com",
+                "v1",
+                "ScyllaCluster",
+                "scyllaclusters",
+            ],
+            [
+                "scylla.scylladb.com",
+                "v1alpha1",
+                "NodeConfig",
+                "nodeconfigs",
+            ],
+            [
+                "scylla.scylladb.com",
+                "v1alpha1",
+                "RemoteKubernetesCluster",
+                "remotekubernetesclusters",
+            ],
+            [
+                "scylla.scylladb.com",
+                "v1alpha1",
+                "ScyllaDBCluster",
+                "scylladbclusters",
+            ],
+            [
+                "scylla.scylladb.com",
+                "v1alpha1",
+                "ScyllaDBDatacenter",
+                "scylladbdatacenters",
+            ],
         ],
         has_status_subresource: true,
     };
@@ -105,8 +190,11 @@ impl ThirdParty {
         kinds: &[["gateway.networking.k8s.io", "v1", "HTTPRoute", "httproutes"]],
         has_status_subresource: true,
     };
-    pub const ARGO_ROLLOUTS: Self =
-        Self { files: &[], kinds: &[["argoproj.io", "v1alpha1", "Rollout", "rollouts"]], has_status_subresource: true };
+    pub const ARGO_ROLLOUTS: Self = Self {
+        files: &[],
+        kinds: &[["argoproj.io", "v1alpha1", "Rollout", "rollouts"]],
+        has_status_subresource: true,
+    };
 
     pub async fn install(&self, api: &Api) -> Result<()> {
         let manifests = match self
@@ -116,7 +204,11 @@ impl ThirdParty {
             .collect::<Option<Vec<_>>>()
             .filter(|files| !files.is_empty())
         {
-            Some(files) => files.iter().map(std::fs::read_to_string).collect::<Result<Vec<_>, _>>()?.join("\n---\n"),
+            Some(files) => files
+                .iter()
+                .map(std::fs::read_to_string)
+                .collect::<Result<Vec<_>, _>>()?
+                .join("\n---\n"),
             None => self.kinds.iter().map(|kind| self.stand_in(kind)).collect(),
         };
         api.apply("", &manifests).await
@@ -129,10 +221,13 @@ impl ThirdParty {
             "subresources": if self.has_status_subresource { json!({"status": {}}) } else { json!({}) },
         });
         if *kind == "Rollout" {
-            version["subresources"]["scale"] =
-                json!({"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"});
+            version["subresources"]["scale"] = json!({"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"});
         }
-        let scope = if *kind == "CStorPool" { "Cluster" } else { "Namespaced" };
+        let scope = if *kind == "CStorPool" {
+            "Cluster"
+        } else {
+            "Namespaced"
+        };
         let crd = json!({
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",

@@ -12,7 +12,9 @@ pub struct Identity(CertifiedKey<KeyPair>);
 
 impl Identity {
     pub fn new(address: IpAddr) -> Result<Self> {
-        Ok(Self(rcgen::generate_simple_self_signed([address.to_string()])?))
+        Ok(Self(rcgen::generate_simple_self_signed([
+            address.to_string()
+        ])?))
     }
 
     /// What a client must trust, as PEM.
@@ -21,10 +23,17 @@ impl Identity {
     }
 
     pub fn acceptor(&self) -> Result<TlsAcceptor> {
-        let key = self.0.signing_key.serialize_der().try_into().map_err(anyhow::Error::msg)?;
-        let builder =
-            ServerConfig::builder_with_provider(quintet::tls::provider()).with_safe_default_protocol_versions()?;
-        let config = builder.with_no_client_auth().with_single_cert(vec![self.0.cert.der().clone()], key)?;
+        let key = self
+            .0
+            .signing_key
+            .serialize_der()
+            .try_into()
+            .map_err(anyhow::Error::msg)?;
+        let builder = ServerConfig::builder_with_provider(quintet::tls::provider())
+            .with_safe_default_protocol_versions()?;
+        let config = builder
+            .with_no_client_auth()
+            .with_single_cert(vec![self.0.cert.der().clone()], key)?;
         Ok(Arc::new(config).into())
     }
 }

@@ -27,20 +27,29 @@ const START_TIME: Duration = Duration::from_millis(100);
 pub(crate) async fn run(api: Api, room: Arc<AtomicUsize>) -> anyhow::Result<()> {
     let pods = kube::Api::<Pod>::all(api.config.clone().try_into()?);
     let pending = watcher::Config::default().fields("status.phase=Pending");
-    let mut pods = watcher(pods, pending).default_backoff().applied_objects().boxed();
+    let mut pods = watcher(pods, pending)
+        .default_backoff()
+        .applied_objects()
+        .boxed();
     while let Some(pod) = pods.next().await {
         let Ok(pod) = pod else { continue };
         if json!(pod.spec).to_string().contains("broken")
-            || pod.status.as_ref().is_some_and(|it| it.conditions.is_some() || it.container_statuses.is_some())
+            || pod
+                .status
+                .as_ref()
+                .is_some_and(|it| it.conditions.is_some() || it.container_statuses.is_some())
         {
             continue;
         }
         tokio::time::sleep(START_TIME).await;
-        let running = api.list("/api/v1/pods?fieldSelector=status.phase=Running").await.unwrap_or_default().len();
+        let running = api
+            .list("/api/v1/pods?fieldSelector=status.phase=Running")
+            .await
+            .unwrap_or_default()
+            .len();
         let since = &pod.metadata.creation_timestamp;
         let status = if let Some(secret) = missing_secret(&api, &pod).await {
-            let waiting =
-                json!({"reason": "CreateContainerConfigError", "message": format!("secret \"{secret}\" not found")});
+            let waiting = json!({"reason": "CreateContainerConfigError", "message": format!("secret \"{secret}\" not found")});
             json!({"containerStatuses": [{"name": "web", "state": {"waiting": waiting}}]})
         } else if running < room.load(Ordering::Relaxed) {
             json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": since}]})
@@ -55,8 +64,14 @@ pub(crate) async fn run(api: Api, room: Arc<AtomicUsize>) -> anyhow::Result<()> 
 }
 
 async fn missing_secret(api: &Api, pod: &Pod) -> Option<String> {
-    let sources = pod.spec.iter().flat_map(|spec| &spec.containers).flat_map(|it| it.env_from.iter().flatten());
-    let secrets: Vec<String> = sources.filter_map(|source| Some(source.secret_ref.as_ref()?.name.clone())).collect();
+    let sources = pod
+        .spec
+        .iter()
+        .flat_map(|spec| &spec.containers)
+        .flat_map(|it| it.env_from.iter().flatten());
+    let secrets: Vec<String> = sources
+        .filter_map(|source| Some(source.secret_ref.as_ref()?.name.clone()))
+        .collect();
     for name in secrets {
         let key = Key::new(pod.namespace()?, &name);
         if let Ok(None) = api.cluster.get::<MetaOnly>(kinds::SECRET, &key).await {

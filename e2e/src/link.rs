@@ -34,7 +34,11 @@ impl Link {
                 connections.spawn(carry(client, server, states.clone()));
             }
         });
-        Ok(Self { address, state, _relay: AbortOnDropHandle::new(relay) })
+        Ok(Self {
+            address,
+            state,
+            _relay: AbortOnDropHandle::new(relay),
+        })
     }
 
     /// Closes every connection, and each new one.
@@ -53,7 +57,11 @@ impl Link {
     }
 }
 
-async fn carry(mut client: TcpStream, server: SocketAddr, mut states: watch::Receiver<State>) -> Result<()> {
+async fn carry(
+    mut client: TcpStream,
+    server: SocketAddr,
+    mut states: watch::Receiver<State>,
+) -> Result<()> {
     let mut server = TcpStream::connect(server).await?;
     let state = tokio::select! {
         biased;

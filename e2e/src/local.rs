@@ -31,39 +31,86 @@ impl Release {
         Self::install_as(plane, chart, chart, values).await
     }
 
-    pub async fn install_as(plane: &ControlPlane, name: &str, chart: &'static str, values: Value) -> Result<Self> {
+    pub async fn install_as(
+        plane: &ControlPlane,
+        name: &str,
+        chart: &'static str,
+        values: Value,
+    ) -> Result<Self> {
         let objects = objects_in(&template(&[WITH_HOOK, name], chart, &values).await?)?;
-        let release = Self { chart, objects, tokens: Mutex::default() };
+        let release = Self {
+            chart,
+            objects,
+            tokens: Mutex::default(),
+        };
         plane.api.namespace(NAMESPACE).await?;
         release.reapply(plane).await?;
         Ok(release)
     }
 
     pub async fn reapply(&self, plane: &ControlPlane) -> Result<()> {
-        let objects = self.objects.iter().filter(|object| object["spec"]["template"].is_null());
-        plane.api.apply("", &objects.map(Value::to_string).collect::<Vec<_>>().join("\n")).await
+        let objects = self
+            .objects
+            .iter()
+            .filter(|object| object["spec"]["template"].is_null());
+        plane
+            .api
+            .apply(
+                "",
+                &objects.map(Value::to_string).collect::<Vec<_>>().join("\n"),
+            )
+            .await
     }
 
     /// Applies its Deployments too, of which no pod comes.
     pub async fn apply_deployments(&self, plane: &ControlPlane) -> Result<()> {
-        let deployments = self.objects.iter().filter(|object| object["kind"] == "Deployment");
-        plane.api.apply("", &deployments.map(Value::to_string).collect::<String>()).await
+        let deployments = self
+            .objects
+            .iter()
+            .filter(|object| object["kind"] == "Deployment");
+        plane
+            .api
+            .apply("", &deployments.map(Value::to_string).collect::<String>())
+            .await
     }
 
     /// Deletes its objects, but for the CRDs and those that a `newer` release has too. It waits for none.
     pub async fn delete(&self, plane: &ControlPlane, newer: Option<&Self>) -> Result<()> {
-        let id =
-            |object: &Value| ["/kind", "/metadata/namespace", "/metadata/name"].map(|at| object.pointer(at).cloned());
-        let kept: Vec<_> = newer.iter().flat_map(|newer| &newer.objects).map(id).collect();
-        let is_kept = |object: &Value| object["kind"] == "CustomResourceDefinition" || kept.contains(&id(object));
-        let manifests: String = self.objects.iter().filter(|object| !is_kept(object)).map(Value::to_string).collect();
-        let arguments = ["delete", "--wait=false", "--ignore-not-found", "--filename", "-"];
-        run(plane.api.command("kubectl").args(arguments), &manifests).await.map(drop)
+        let id = |object: &Value| {
+            ["/kind", "/metadata/namespace", "/metadata/name"].map(|at| object.pointer(at).cloned())
+        };
+        let kept: Vec<_> = newer
+            .iter()
+            .flat_map(|newer| &newer.objects)
+            .map(id)
+            .collect();
+        let is_kept = |object: &Value| {
+            object["kind"] == "CustomResourceDefinition" || kept.contains(&id(object))
+        };
+        let manifests: String = self
+            .objects
+            .iter()
+            .filter(|object| !is_kept(object))
+            .map(Value::to_string)
+            .collect();
+        let arguments = [
+            "delete",
+            "--wait=false",
+            "--ignore-not-found",
+            "--filename",
+            "-",
+        ];
+        run(plane.api.command("kubectl").args(arguments), &manifests)
+            .await
+            .map(drop)
     }
 
     /// Starts the controller, and waits until it is ready.
     pub async fn run(&self, plane: &ControlPlane) -> Result<Replica> {
-        self.start(plane, "controller", plane.address, |_, _| {}).await?.ready().await
+        self.start(plane, "controller", plane.address, |_, _| {})
+            .await?
+            .ready()
+            .await
     }
 
     /// Starts `component`, which reaches the API server through `via`. `adjust` is given its
@@ -75,8 +122,13 @@ impl Release {
         via: SocketAddr,
         adjust: impl FnOnce(&mut Command, Ipv4Addr),
     ) -> Result<Replica> {
-        let mut pods = self.objects.iter().map(|object| &object["spec"]["template"]["spec"]);
-        let pod = pods.find(|pod| pod["containers"][0]["name"] == component).context("no such component")?;
+        let mut pods = self
+            .objects
+            .iter()
+            .map(|object| &object["spec"]["template"]["spec"]);
+        let pod = pods
+            .find(|pod| pod["containers"][0]["name"] == component)
+            .context("no such component")?;
         let token = self.token(plane, text(&pod["serviceAccountName"])).await?;
         let mut kubeconfig = NamedTempFile::new()?;
         kubeconfig.write_all(plane.kubeconfig(via, token.trim()).as_bytes())?;
@@ -84,19 +136,37 @@ impl Release {
         let ip = loopback();
         let mut command = Command::new(self.chart);
         command.args(Vec::<String>::deserialize(&pod["containers"][0]["args"])?);
-        command.arg("--kubeconfig").arg(kubeconfig.path()).args(["--namespace", NAMESPACE]);
-        command.env("QUINTET_ADMIN_ADDRESS", format!("{ip}:{ADMIN_PORT}")).env_remove("OTEL_EXPORTER_OTLP_ENDPOINT");
+        command
+            .arg("--kubeconfig")
+            .arg(kubeconfig.path())
+            .args(["--namespace", NAMESPACE]);
+        command
+            .env("QUINTET_ADMIN_ADDRESS", format!("{ip}:{ADMIN_PORT}"))
+            .env_remove("OTEL_EXPORTER_OTLP_ENDPOINT");
         let variables = pod["containers"][0]["env"].as_array().into_iter().flatten();
-        command.envs(variables.filter_map(|variable| Some((text(&variable["name"]), variable["value"].as_str()?))));
+        command.envs(
+            variables.filter_map(|variable| {
+                Some((text(&variable["name"]), variable["value"].as_str()?))
+            }),
+        );
         adjust(&mut command, ip);
-        Ok(Replica { process: Daemon::start(&mut command)?, ip, _kubeconfig: kubeconfig })
+        Ok(Replica {
+            process: Daemon::start(&mut command)?,
+            ip,
+            _kubeconfig: kubeconfig,
+        })
     }
 
     async fn token(&self, plane: &ControlPlane, account: &str) -> Result<String> {
         if let Some(token) = self.tokens.lock().get(account) {
             return Ok(token.clone());
         }
-        let token = plane.api.kubectl(&format!("-n {NAMESPACE} create token {account} --duration=24h")).await?;
+        let token = plane
+            .api
+            .kubectl(&format!(
+                "-n {NAMESPACE} create token {account} --duration=24h"
+            ))
+            .await?;
         self.tokens.lock().insert(account.into(), token.clone());
         Ok(token)
     }
@@ -121,7 +191,10 @@ impl Replica {
     pub async fn until_readyz(&self, status: u16, naming: &str) -> Result<()> {
         eventually(&format!("/readyz says {naming}"), async || {
             let answer = self.admin("/readyz").await?;
-            ensure!(answer.0 == status && answer.1.contains(naming), "it says {answer:?}");
+            ensure!(
+                answer.0 == status && answer.1.contains(naming),
+                "it says {answer:?}"
+            );
             Ok(())
         })
         .await
@@ -130,12 +203,27 @@ impl Replica {
     /// The sum of the series of a metric whose labels contain `labels`.
     pub async fn metric(&self, name: &str, labels: &str) -> Result<u64> {
         let (_, metrics) = self.admin("/metrics").await?;
-        let series =
-            metrics.lines().filter(|line| line.split(['{', ' ']).next() == Some(name) && line.contains(labels));
-        series.map(|line| Ok(line.rsplit(' ').next().unwrap_or_default().trim_end_matches(".0").parse::<u64>()?)).sum()
+        let series = metrics
+            .lines()
+            .filter(|line| line.split(['{', ' ']).next() == Some(name) && line.contains(labels));
+        series
+            .map(|line| {
+                Ok(line
+                    .rsplit(' ')
+                    .next()
+                    .unwrap_or_default()
+                    .trim_end_matches(".0")
+                    .parse::<u64>()?)
+            })
+            .sum()
     }
 
-    pub async fn until_metric(&self, name: &str, labels: &str, holds: impl Fn(u64) -> bool) -> Result<()> {
+    pub async fn until_metric(
+        &self,
+        name: &str,
+        labels: &str,
+        holds: impl Fn(u64) -> bool,
+    ) -> Result<()> {
         eventually(&format!("{name} moves"), async || {
             let value = self.metric(name, labels).await?;
             ensure!(holds(value), "it is {value}");

@@ -10,11 +10,13 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Api, ControlPlane, Daemon, Node, api::text, control_plane::API_PORT, eventually, kubelet, loopback};
+use crate::{
+    Api, ControlPlane, Daemon, Node, api::text, control_plane::API_PORT, eventually, kubelet,
+    loopback,
+};
 
 const RBAC: &str = include_str!("../../examples/deployment-splitter-member.yaml");
-const CONTROLLERS: &str =
-    "deployment,replicaset,garbagecollector,serviceaccount,namespace,resourcequota,horizontalpodautoscaling";
+const CONTROLLERS: &str = "deployment,replicaset,garbagecollector,serviceaccount,namespace,resourcequota,horizontalpodautoscaling";
 
 pub struct Member {
     pub name: &'static str,
@@ -38,9 +40,17 @@ impl Member {
         let mut plane = ControlPlane::start_on(ip, "").await?;
         plane.run_controllers(CONTROLLERS)?;
         let room = Arc::new(AtomicUsize::new(usize::MAX));
-        let kubelet = AbortOnDropHandle::new(tokio::spawn(kubelet::run(plane.api.clone(), room.clone())));
+        let kubelet =
+            AbortOnDropHandle::new(tokio::spawn(kubelet::run(plane.api.clone(), room.clone())));
         let kubeconfig = plane.kubeconfig(plane.address, &plane.admin_token);
-        Ok(Self { name, api: plane.api.clone(), kubeconfig, plane: Some(plane), room, _processes: Box::new(kubelet) })
+        Ok(Self {
+            name,
+            api: plane.api.clone(),
+            kubeconfig,
+            plane: Some(plane),
+            room,
+            _processes: Box::new(kubelet),
+        })
     }
 
     async fn restricted(mut self) -> Result<Self> {
@@ -57,18 +67,30 @@ impl Member {
 
     pub async fn renew_token(&mut self) -> Result<()> {
         let mut kubeconfig: Value = serde_json::from_str(&self.kubeconfig)?;
-        kubeconfig["users"][0]["user"]["token"] =
-            self.api.kubectl("-n quintet-member create token hub").await?.trim().into();
+        kubeconfig["users"][0]["user"]["token"] = self
+            .api
+            .kubectl("-n quintet-member create token hub")
+            .await?
+            .trim()
+            .into();
         self.kubeconfig = kubeconfig.to_string();
         Ok(())
     }
 
     /// As a pod in the hub, where the controller can reach it on kind too.
     pub async fn in_pod(node: &Node, namespace: &str, name: &'static str) -> Result<Self> {
-        let pod = node.run_pod(namespace, name, json!({}), &["standin", "member"]).await?;
+        let pod = node
+            .run_pod(namespace, name, json!({}), &["standin", "member"])
+            .await?;
         let printed = eventually(&format!("{name} has started"), async || {
-            let log = node.api.kubectl(&format!("-n {namespace} logs {name}")).await?;
-            log.lines().find(|line| line.starts_with('{')).map(str::to_owned).context(log.clone())
+            let log = node
+                .api
+                .kubectl(&format!("-n {namespace} logs {name}"))
+                .await?;
+            log.lines()
+                .find(|line| line.starts_with('{'))
+                .map(str::to_owned)
+                .context(log.clone())
         })
         .await?;
         let server = |ip: IpAddr| SocketAddr::new(ip, API_PORT).to_string();
@@ -76,21 +98,40 @@ impl Member {
 
         let here = loopback().to_string();
         let mut forward = node.api.command("kubectl");
-        forward.args(["-n", namespace, "port-forward", name, &API_PORT.to_string(), "--address", &here]);
+        forward.args([
+            "-n",
+            namespace,
+            "port-forward",
+            name,
+            &API_PORT.to_string(),
+            "--address",
+            &here,
+        ]);
         let forward = Daemon::start(forward.as_std_mut())?;
         let api = Api::new(&at(here.parse()?)).await?;
-        eventually(&format!("{name} answers"), async || api.cluster.version().await.context(forward.log_tail()))
-            .await?;
+        eventually(&format!("{name} answers"), async || {
+            api.cluster.version().await.context(forward.log_tail())
+        })
+        .await?;
         let kubeconfig = at(text(&pod["status"]["podIP"]).parse()?);
-        Self { name, api, kubeconfig, plane: None, room: Arc::default(), _processes: Box::new(forward) }
-            .restricted()
-            .await
+        Self {
+            name,
+            api,
+            kubeconfig,
+            plane: None,
+            room: Arc::default(),
+            _processes: Box::new(forward),
+        }
+        .restricted()
+        .await
     }
 }
 
 /// Lets the hub use one of the shipped ClusterRoles in every namespace of `member`.
 pub async fn grant_to_hub(member: &Api, role: &str) -> Result<()> {
-    let line = format!("create clusterrolebinding {role} --clusterrole={role} --serviceaccount=quintet-member:hub");
+    let line = format!(
+        "create clusterrolebinding {role} --clusterrole={role} --serviceaccount=quintet-member:hub"
+    );
     member.kubectl(&line).await.map(drop)
 }
 

@@ -22,22 +22,36 @@ impl Node {
     pub const TESTBED: &str = "localhost/quintet/testbed:dev";
 
     pub async fn connect() -> Result<Self> {
-        let path = std::env::var(Self::VARIABLE).context("no cluster is up; use make demo or make e2e")?;
+        let path =
+            std::env::var(Self::VARIABLE).context("no cluster is up; use make demo or make e2e")?;
         let api = Api::new(&std::fs::read_to_string(path)?).await?;
         api.namespace(NAMESPACE).await?;
         let nodes = api.list("/api/v1/nodes").await?;
-        Ok(Self { name: text(&nodes.first().context("no node")?["metadata"]["name"]).into(), api })
+        Ok(Self {
+            name: text(&nodes.first().context("no node")?["metadata"]["name"]).into(),
+            api,
+        })
     }
 
     pub async fn install(&self, chart: &str, values: &Value) -> Result<()> {
         let verb = ["install", "--wait", "--timeout=3m", chart];
-        helm(self.api.command("helm"), &verb, chart, values).await.map(drop)
+        helm(self.api.command("helm"), &verb, chart, values)
+            .await
+            .map(drop)
     }
 
     /// `changes` go on top of the values that the release has.
     pub async fn upgrade(&self, chart: &str, changes: &Value) -> Result<()> {
-        let verb = ["upgrade", "--wait", "--timeout=3m", "--reset-then-reuse-values", chart];
-        helm(self.api.command("helm"), &verb, chart, changes).await.map(drop)
+        let verb = [
+            "upgrade",
+            "--wait",
+            "--timeout=3m",
+            "--reset-then-reuse-values",
+            chart,
+        ];
+        helm(self.api.command("helm"), &verb, chart, changes)
+            .await
+            .map(drop)
     }
 
     pub async fn roll_back(&self, chart: &str) -> Result<()> {
@@ -45,34 +59,54 @@ impl Node {
     }
 
     pub async fn uninstall(&self, chart: &str) -> Result<()> {
-        self.on_release(&["uninstall", chart, "--ignore-not-found"]).await?;
+        self.on_release(&["uninstall", chart, "--ignore-not-found"])
+            .await?;
         self.until_pods_are_gone(chart).await
     }
 
     /// As some GitOps tools do it.
     pub async fn uninstall_without_hooks(&self, chart: &str) -> Result<()> {
-        self.on_release(&["uninstall", chart, "--no-hooks", "--timeout=2m"]).await
+        self.on_release(&["uninstall", chart, "--no-hooks", "--timeout=2m"])
+            .await
     }
 
     async fn on_release(&self, verb: &[&str]) -> Result<()> {
-        run(self.api.command("helm").args(verb).args(["--namespace", NAMESPACE, "--wait"]), "").await.map(drop)
+        run(
+            self.api
+                .command("helm")
+                .args(verb)
+                .args(["--namespace", NAMESPACE, "--wait"]),
+            "",
+        )
+        .await
+        .map(drop)
     }
 
     /// `helm template | kubectl apply`.
     pub async fn apply_without_helm(&self, chart: &str, values: &Value) -> Result<()> {
-        self.pipe(&template(&[chart], chart, values).await?, "apply").await
+        self.pipe(&template(&[chart], chart, values).await?, "apply")
+            .await
     }
 
     /// Runs no hook, and leaves the CRDs.
     pub async fn delete_without_helm(&self, chart: &str, values: &Value) -> Result<()> {
         let mut objects = objects_in(&template(&[chart], chart, values).await?)?;
         objects.retain(|object| object["kind"] != kinds::CRD.name);
-        self.pipe(&objects.iter().map(Value::to_string).collect::<String>(), "delete").await?;
+        self.pipe(
+            &objects.iter().map(Value::to_string).collect::<String>(),
+            "delete",
+        )
+        .await?;
         self.until_pods_are_gone(chart).await
     }
 
     async fn pipe(&self, manifests: &str, verb: &str) -> Result<()> {
-        run(self.api.command("kubectl").args([verb, "--filename", "-"]), manifests).await.map(drop)
+        run(
+            self.api.command("kubectl").args([verb, "--filename", "-"]),
+            manifests,
+        )
+        .await
+        .map(drop)
     }
 
     pub async fn pods(&self, chart: &str) -> Result<Vec<Value>> {
@@ -105,20 +139,43 @@ impl Node {
         })
     }
 
-    pub async fn run_pod(&self, namespace: &str, name: &str, labels: Value, command: &[&str]) -> Result<Value> {
+    pub async fn run_pod(
+        &self,
+        namespace: &str,
+        name: &str,
+        labels: Value,
+        command: &[&str],
+    ) -> Result<Value> {
         let key = format!("{namespace}/{name}");
         self.api
-            .put(kinds::POD, &key, json!({"metadata": {"labels": labels}, "spec": Self::pod_spec(command)}))
+            .put(
+                kinds::POD,
+                &key,
+                json!({"metadata": {"labels": labels}, "spec": Self::pod_spec(command)}),
+            )
             .await?;
-        self.api.until(kinds::POD, &key, "is ready", |pod| condition(pod, "Ready")["status"] == "True").await
+        self.api
+            .until(kinds::POD, &key, "is ready", |pod| {
+                condition(pod, "Ready")["status"] == "True"
+            })
+            .await
     }
 
     /// What a person would look at first.
     pub async fn diagnosis(&self) -> String {
-        let logs = format!("-n {NAMESPACE} logs -l app.kubernetes.io/managed-by=Helm --prefix --tail=20");
+        let logs =
+            format!("-n {NAMESPACE} logs -l app.kubernetes.io/managed-by=Helm --prefix --tail=20");
         let mut report = String::new();
-        for arguments in ["get pods -A", "get events -A --field-selector type=Warning", &logs] {
-            report += &self.api.kubectl(arguments).await.unwrap_or_else(|error| format!("{error}\n"));
+        for arguments in [
+            "get pods -A",
+            "get events -A --field-selector type=Warning",
+            &logs,
+        ] {
+            report += &self
+                .api
+                .kubectl(arguments)
+                .await
+                .unwrap_or_else(|error| format!("{error}\n"));
         }
         report
     }

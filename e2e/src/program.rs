@@ -12,24 +12,46 @@ use tokio::{io::AsyncWriteExt, process::Command};
 
 /// Where `program` is on PATH, which `hack/env.sh` extends with the tools and our own binaries.
 pub fn installed(program: &str) -> Option<PathBuf> {
-    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(program)).find(|path| path.is_file())
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .map(|folder| folder.join(program))
+        .find(|path| path.is_file())
 }
 
 /// Runs `command` to its end with `input`, and returns what it printed.
 pub async fn run(command: &mut Command, input: &str) -> Result<String> {
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
-    let mut child = command.spawn().with_context(|| format!("cannot start {:?}", command.as_std()))?;
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .kill_on_drop(true);
+    let mut child = command
+        .spawn()
+        .with_context(|| format!("cannot start {:?}", command.as_std()))?;
     let mut stdin = child.stdin.take().context("no standard input")?;
-    let (_, output) = tokio::join!(async move { stdin.write_all(input.as_bytes()).await }, child.wait_with_output());
+    let (_, output) = tokio::join!(
+        async move { stdin.write_all(input.as_bytes()).await },
+        child.wait_with_output()
+    );
     let output = output?;
-    ensure!(output.status.success(), "{:?} failed: {}", command.as_std(), String::from_utf8_lossy(&output.stderr));
+    ensure!(
+        output.status.success(),
+        "{:?} failed: {}",
+        command.as_std(),
+        String::from_utf8_lossy(&output.stderr)
+    );
     Ok(String::from_utf8(output.stdout)?)
 }
 
 /// One HTTP GET.
 pub async fn fetch(url: &str) -> Result<(u16, String)> {
-    let response = Client::builder(TokioExecutor::new()).build_http::<Empty<Bytes>>().get(url.parse()?).await?;
-    Ok((response.status().as_u16(), String::from_utf8(response.into_body().collect().await?.to_bytes().into())?))
+    let response = Client::builder(TokioExecutor::new())
+        .build_http::<Empty<Bytes>>()
+        .get(url.parse()?)
+        .await?;
+    Ok((
+        response.status().as_u16(),
+        String::from_utf8(response.into_body().collect().await?.to_bytes().into())?,
+    ))
 }
 
 /// A background process, killed when dropped.
@@ -42,8 +64,17 @@ impl Daemon {
     pub fn start(command: &mut std::process::Command) -> Result<Self> {
         let log = tempfile::NamedTempFile::new()?;
         let output = File::options().append(true).open(log.path())?;
-        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
-        Ok(Self { child: command.spawn().with_context(|| format!("cannot start {command:?}"))?.into(), log })
+        command
+            .stdin(Stdio::null())
+            .stdout(output.try_clone()?)
+            .stderr(output);
+        Ok(Self {
+            child: command
+                .spawn()
+                .with_context(|| format!("cannot start {command:?}"))?
+                .into(),
+            log,
+        })
     }
 
     pub fn log(&self) -> String {
@@ -76,14 +107,21 @@ impl Daemon {
     }
 
     pub async fn wait(&self) -> Result<std::process::ExitStatus> {
-        crate::eventually("it exits", async || self.child.lock().try_wait()?.context("it still runs")).await
+        crate::eventually("it exits", async || {
+            self.child.lock().try_wait()?.context("it still runs")
+        })
+        .await
     }
 
     /// Sends SIGTERM, and expects a clean exit.
     pub async fn terminate(&self) -> Result<()> {
         self.signal(Signal::TERM)?;
         let status = self.wait().await?;
-        ensure!(status.success(), "it ended with {status}: {}", self.log_tail());
+        ensure!(
+            status.success(),
+            "it ended with {status}: {}",
+            self.log_tail()
+        );
         Ok(())
     }
 }

@@ -25,7 +25,11 @@ pub async fn sealed(name: &str, test: impl AsyncFnOnce() -> Result<()>) -> Resul
         .env(INSIDE, "1");
     let output = again.output().await?;
     let report = String::from_utf8_lossy(&output.stderr);
-    anyhow::ensure!(output.status.success(), "{report}{}", String::from_utf8_lossy(&output.stdout));
+    anyhow::ensure!(
+        output.status.success(),
+        "{report}{}",
+        String::from_utf8_lossy(&output.stdout)
+    );
     eprint!("{report}");
     Ok(())
 }

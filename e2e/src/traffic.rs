@@ -13,7 +13,11 @@ pub struct Traffic(Child);
 impl Traffic {
     /// Numbered requests to `standin web`, at random times.
     pub fn start(api: &Api, service: &Key, pause_ms: u32) -> Result<Self> {
-        Self::run(api, &service.namespace, &format!("load {} --pause-ms={pause_ms}", service.name))
+        Self::run(
+            api,
+            &service.namespace,
+            &format!("load {} --pause-ms={pause_ms}", service.name),
+        )
     }
 
     /// Ten requests a second to each of `urls`.
@@ -24,7 +28,11 @@ impl Traffic {
     fn run(api: &Api, namespace: &str, arguments: &str) -> Result<Self> {
         let line = format!("-n {namespace} exec -i client -- standin {arguments}");
         let mut command = api.command("kubectl");
-        command.args(line.split(' ')).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .args(line.split(' '))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         Ok(Self(command.kill_on_drop(true).spawn()?))
     }
 
@@ -32,7 +40,16 @@ impl Traffic {
     pub async fn stop(mut self) -> Result<u32> {
         drop(self.0.stdin.take());
         let output = self.0.wait_with_output().await?;
-        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout)?.trim().parse().ok().filter(|&sent| sent > 0).context("nothing was sent")
+        ensure!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        String::from_utf8(output.stdout)?
+            .trim()
+            .parse()
+            .ok()
+            .filter(|&sent| sent > 0)
+            .context("nothing was sent")
     }
 }

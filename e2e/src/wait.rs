@@ -11,7 +11,8 @@ const POLL: Duration = Duration::from_millis(100);
 /// Runs `check` until it passes. After a generous time, or `E2E_PATIENCE`, fails with its last complaint.
 pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Result<T>) -> Result<T> {
     let patience = std::env::var("E2E_PATIENCE").unwrap_or_else(|_| PATIENCE.into());
-    let deadline = Instant::now() + quintet::parse_duration(&patience).map_err(anyhow::Error::msg)?;
+    let deadline =
+        Instant::now() + quintet::parse_duration(&patience).map_err(anyhow::Error::msg)?;
     loop {
         match check().await {
             Ok(value) => return Ok(value),

@@ -45,21 +45,40 @@ impl Permission {
             "group": self.kind.group(), "resource": self.kind.plural, "subresource": subresource,
             "verb": verb, "namespace": self.namespace, "name": self.name,
         }}});
-        let answer: Value = cluster.create(ACCESS_REVIEW, &Key::default(), &review).await?;
+        let answer: Value = cluster
+            .create(ACCESS_REVIEW, &Key::default(), &review)
+            .await?;
         Ok((answer["status"]["allowed"] != true).then(|| {
-            let place =
-                self.namespace.as_ref().map_or_else(|| "cluster-wide".into(), |name| format!("in namespace {name}"));
-            format!("RBAC does not let us {verb} {}{} {place}", self.kind.resource(), &self.action[verb.len()..])
+            let place = self.namespace.as_ref().map_or_else(
+                || "cluster-wide".into(),
+                |name| format!("in namespace {name}"),
+            );
+            format!(
+                "RBAC does not let us {verb} {}{} {place}",
+                self.kind.resource(),
+                &self.action[verb.len()..]
+            )
         }))
     }
 }
 
 /// Keeps `missing` current: at start, while anything is missing, and after any call is refused.
-pub(crate) async fn review(cluster: Cluster, needed: Vec<Permission>, missing: watch::Sender<Vec<String>>) {
+pub(crate) async fn review(
+    cluster: Cluster,
+    needed: Vec<Permission>,
+    missing: watch::Sender<Vec<String>>,
+) {
     let mut pause = FIRST_RECHECK;
     loop {
-        let reviews = stream::iter(needed.clone()).map(|permission| permission.review(&cluster)).buffered(4);
-        let complaints: Vec<String> = reviews.collect::<Vec<_>>().await.into_iter().flatten().collect();
+        let reviews = stream::iter(needed.clone())
+            .map(|permission| permission.review(&cluster))
+            .buffered(4);
+        let complaints: Vec<String> = reviews
+            .collect::<Vec<_>>()
+            .await
+            .into_iter()
+            .flatten()
+            .collect();
         let all_held = complaints.is_empty();
         missing.send_replace(complaints);
         // Also paces the reviews when the refusals come from a quota or an admission policy.

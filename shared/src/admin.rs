@@ -30,7 +30,10 @@ impl Admin {
             .route("/metrics", get(metrics))
             .with_state(current);
         let server = axum::serve(listen(address)?, routes).into_future();
-        Ok(Self { readiness, server: AbortOnDropHandle::new(tokio::spawn(server)) })
+        Ok(Self {
+            readiness,
+            server: AbortOnDropHandle::new(tokio::spawn(server)),
+        })
     }
 
     /// Replaces what `/readyz` asks.
@@ -51,6 +54,8 @@ async fn readyz(State(readiness): State<watch::Receiver<Readiness>>) -> (StatusC
 }
 
 async fn metrics() -> Result<impl IntoResponse, StatusCode> {
-    let text = METRICS.render().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    let text = METRICS
+        .render()
+        .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text))
 }

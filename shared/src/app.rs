@@ -12,8 +12,8 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    Cache, Children, Cluster, Controller, Events, Fill, Flags, Key, Kind, Manager, Object, Projection, Queue,
-    Reconciler, Referenced, Releasing, Result, Scope, Status, Watch,
+    Cache, Children, Cluster, Controller, Events, Fill, Flags, Key, Kind, Manager, Object,
+    Projection, Queue, Reconciler, Referenced, Releasing, Result, Scope, Status, Watch,
     access::{self, Permission},
     admin::Admin,
     kinds,
@@ -75,24 +75,47 @@ impl App {
 
     /// For the `release` command. Stops the installed controller and takes its place: [`Self::manage`]
     /// then finalizes every object, and [`Self::run`] ends when that is done, or its time is up.
-    pub async fn releasing(name: &'static str, flags: &Flags, release: &ReleaseFlags) -> anyhow::Result<Self> {
+    pub async fn releasing(
+        name: &'static str,
+        flags: &Flags,
+        release: &ReleaseFlags,
+    ) -> anyhow::Result<Self> {
         Self::start(name, flags, Some(release.begin())).await
     }
 
-    async fn start(name: &'static str, flags: &Flags, release: Option<Release>) -> anyhow::Result<Self> {
+    async fn start(
+        name: &'static str,
+        flags: &Flags,
+        release: Option<Release>,
+    ) -> anyhow::Result<Self> {
         let timing = flags.lease_timing()?;
         let terminated = on_signal()?;
         let telemetry = Telemetry::start(name, flags.log_format);
         let config = flags.cluster.client_config().await?;
-        let namespace = flags.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
+        let namespace = flags
+            .namespace
+            .clone()
+            .unwrap_or_else(|| config.default_namespace.clone());
         let instance = flags.instance.clone().unwrap_or_else(|| name.into());
         let admin = Admin::start(flags.admin_address)?;
-        let mut cluster = Cluster::connect(config, name, CALL_LIMIT).context("cannot use the kubeconfig")?;
+        let mut cluster =
+            Cluster::connect(config, name, CALL_LIMIT).context("cannot use the kubeconfig")?;
         match release {
-            Some(_) => terminated.run_until_cancelled(cluster.check_reachable()).await.context("interrupted")??,
-            None => terminated.run_until_cancelled(first_contact(&cluster, &admin)).await.ok_or(Stopped)?,
+            Some(_) => terminated
+                .run_until_cancelled(cluster.check_reachable())
+                .await
+                .context("interrupted")??,
+            None => terminated
+                .run_until_cancelled(first_contact(&cluster, &admin))
+                .await
+                .ok_or(Stopped)?,
         }
-        tracing::info!(version = env!("CARGO_PKG_VERSION"), server = &*cluster.host, namespace, "starting {name}");
+        tracing::info!(
+            version = env!("CARGO_PKG_VERSION"),
+            server = &*cluster.host,
+            namespace,
+            "starting {name}"
+        );
 
         let event_writer = (TaskTracker::new(), CancellationToken::new());
         let (events, writer) = Events::new(cluster.clone(), name, event_writer.1.clone());
@@ -100,21 +123,34 @@ impl App {
         let (controller, mut elector) = (Key::new(&namespace, &instance), None);
         let contested = match release {
             Some(release) => {
-                let stopped = terminated.run_until_cancelled(release.stop_controller(&cluster, &controller)).await;
+                let stopped = terminated
+                    .run_until_cancelled(release.stop_controller(&cluster, &controller))
+                    .await;
                 stopped.context("interrupted")??
             }
             None => true,
         };
         if !contested {
-            tracing::warn!("there is no Lease {controller}; if a controller runs, give its --namespace and --instance");
+            tracing::warn!(
+                "there is no Lease {controller}; if a controller runs, give its --namespace and --instance"
+            );
         }
         if flags.leader_elect && contested {
             let fence = Fence::default();
-            elector = Some(Elector::new(cluster.clone(), controller.clone(), timing, fence.clone()));
+            elector = Some(Elector::new(
+                cluster.clone(),
+                controller.clone(),
+                timing,
+                fence.clone(),
+            ));
             cluster = cluster.fenced(fence);
         }
         let scope = flags.watched.scope();
-        let releasing = Releasing::all_but(if release.is_some() { Scope::NONE } else { Scope::All });
+        let releasing = Releasing::all_but(if release.is_some() {
+            Scope::NONE
+        } else {
+            Scope::All
+        });
         let releases_in_place = flags.release_in_place && release.is_none();
         let in_place = InPlace {
             cluster: cluster.clone(),
@@ -131,7 +167,11 @@ impl App {
             cluster,
             events,
             releasing,
-            shutdown: if releases_in_place { CancellationToken::new() } else { terminated.clone() },
+            shutdown: if releases_in_place {
+                CancellationToken::new()
+            } else {
+                terminated.clone()
+            },
             terminated,
             drain_limit: DRAIN_LIMIT,
             release,
@@ -186,7 +226,10 @@ impl App {
     pub fn referenced(&mut self, watch: Watch) -> Referenced {
         self.needs(&watch, &["get"]);
         let referenced = Referenced::start(watch);
-        self.gate.required.push((referenced.feeds.watch().kind, referenced.feeds.fill_signal()));
+        self.gate.required.push((
+            referenced.feeds.watch().kind,
+            referenced.feeds.fill_signal(),
+        ));
         referenced
     }
 
@@ -198,8 +241,16 @@ impl App {
     }
 
     /// Like [`Self::children`], for a kind that need not be installed.
-    pub fn optional_children(&mut self, watch: Watch, manager: Manager, owners: &Queue) -> Children {
-        self.needs(&watch, &["get", "list", "watch", "create", "patch", "delete"]);
+    pub fn optional_children(
+        &mut self,
+        watch: Watch,
+        manager: Manager,
+        owners: &Queue,
+    ) -> Children {
+        self.needs(
+            &watch,
+            &["get", "list", "watch", "create", "patch", "delete"],
+        );
         let children = Children::start(watch, manager);
         self.expect(children.cache());
         children.enqueue_owners(owners);
@@ -215,7 +266,12 @@ impl App {
     pub fn needs(&mut self, on: &Watch, actions: &[&'static str]) {
         for namespace in on.scope.parts() {
             for &action in actions {
-                let permission = Permission { kind: on.kind, action, namespace: namespace.clone(), name: None };
+                let permission = Permission {
+                    kind: on.kind,
+                    action,
+                    namespace: namespace.clone(),
+                    name: None,
+                };
                 if !self.permissions.contains(&permission) {
                     self.permissions.push(permission);
                 }
@@ -225,12 +281,25 @@ impl App {
 
     /// Fails `/readyz` while `problem` names one.
     pub fn unready_while(&mut self, problem: impl Fn() -> Option<String> + Send + Sync + 'static) {
-        self.checks.push(Box::new(move || problem().into_iter().collect()));
+        self.checks
+            .push(Box::new(move || problem().into_iter().collect()));
     }
 
     /// Has the leader run `controller` on `objects`, whenever they change or `queue` is told to.
-    pub fn manage<C: Controller>(&mut self, queue: &Queue, objects: &Cache<Object<C::Spec, C::Status>>, controller: C) {
-        self.needs(objects.watch(), if C::Status::IS_SUBRESOURCE { &["patch/status"] } else { &["patch"] });
+    pub fn manage<C: Controller>(
+        &mut self,
+        queue: &Queue,
+        objects: &Cache<Object<C::Spec, C::Status>>,
+        controller: C,
+    ) {
+        self.needs(
+            objects.watch(),
+            if C::Status::IS_SUBRESOURCE {
+                &["patch/status"]
+            } else {
+                &["patch"]
+            },
+        );
         if C::FINALIZER.is_some() {
             self.needs(objects.watch(), &["get", "patch"]);
         }
@@ -239,20 +308,42 @@ impl App {
         let (held, gate) = (objects.clone(), self.gate.clone());
         let releasing = self.releasing.clone();
         self.release_until(move || release::unfinalized::<C>(&held, &gate, &releasing));
-        let (events, releasing, schema) = (self.events.clone(), self.releasing.clone(), StatusSchema::default());
+        let (events, releasing, schema) = (
+            self.events.clone(),
+            self.releasing.clone(),
+            StatusSchema::default(),
+        );
         self.reconcile(
             queue,
             objects,
-            Managed { controller, objects: objects.clone(), events, releasing, schema, unsaved: Unsaved::default() },
+            Managed {
+                controller,
+                objects: objects.clone(),
+                events,
+                releasing,
+                schema,
+                unsaved: Unsaved::default(),
+            },
         );
     }
 
     /// A release is over once `remaining` names nothing of what [`Self::releasing`] covers, and we hold the
     /// Lease. `None` says that nothing could remain, whoever holds it.
-    pub fn release_until(&mut self, remaining: impl Fn() -> Option<Vec<String>> + Send + Sync + 'static) {
+    pub fn release_until(
+        &mut self,
+        remaining: impl Fn() -> Option<Vec<String>> + Send + Sync + 'static,
+    ) {
         if let Some(release) = self.release {
-            let (finished, shutdown) = (release.finished(self.cluster.clone(), remaining), self.shutdown.clone());
-            self.services.spawn(async move { shutdown.run_until_cancelled(finished).await.context("interrupted")? });
+            let (finished, shutdown) = (
+                release.finished(self.cluster.clone(), remaining),
+                self.shutdown.clone(),
+            );
+            self.services.spawn(async move {
+                shutdown
+                    .run_until_cancelled(finished)
+                    .await
+                    .context("interrupted")?
+            });
         } else {
             self.in_place.remaining.push(Box::new(remaining));
         }
@@ -263,13 +354,25 @@ impl App {
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
-        self.in_place.last_steps.push(Box::new(move || step().boxed()));
+        self.in_place
+            .last_steps
+            .push(Box::new(move || step().boxed()));
     }
 
     /// Has the leader run `reconciler` on the keys in `queue`, and on all of `objects` at a resync.
-    pub fn reconcile<T: Projection>(&mut self, queue: &Queue, objects: &Cache<T>, reconciler: impl Reconciler) {
+    pub fn reconcile<T: Projection>(
+        &mut self,
+        queue: &Queue,
+        objects: &Cache<T>,
+        reconciler: impl Reconciler,
+    ) {
         let (fill, objects) = (objects.fill_signal(), objects.clone());
-        self.loops.push((Arc::new(RunLoop::new(queue.clone(), reconciler, move || objects.keys(None))), fill));
+        self.loops.push((
+            Arc::new(RunLoop::new(queue.clone(), reconciler, move || {
+                objects.keys(None)
+            })),
+            fill,
+        ));
     }
 
     /// Runs `service` on every replica, once the required caches that were started so far are
@@ -277,7 +380,11 @@ impl App {
     pub fn serve(&mut self, service: impl Future<Output = anyhow::Result<()>> + Send + 'static) {
         let (mut gate, shutdown) = (self.gate.clone(), self.shutdown.clone());
         self.services.spawn(async move {
-            if shutdown.run_until_cancelled(gate.opened()).await.is_some() { service.await } else { Ok(()) }
+            if shutdown.run_until_cancelled(gate.opened()).await.is_some() {
+                service.await
+            } else {
+                Ok(())
+            }
         });
     }
 
@@ -292,11 +399,16 @@ impl App {
             self.unready_while(move || refusal.lock().clone());
             self.needs(&self.watch_own(kinds::LEASE), &["create"]);
             let (namespace, name) = (Some(self.namespace.clone()), Some(self.instance.clone()));
-            let on_ours =
-                |action| Permission { kind: kinds::LEASE, action, namespace: namespace.clone(), name: name.clone() };
+            let on_ours = |action| Permission {
+                kind: kinds::LEASE,
+                action,
+                namespace: namespace.clone(),
+                name: name.clone(),
+            };
             self.permissions.extend(["get", "patch"].map(on_ours));
         }
-        let (missing, missing_now) = watch::channel(vec!["checking our RBAC permissions".to_owned()]);
+        let (missing, missing_now) =
+            watch::channel(vec!["checking our RBAC permissions".to_owned()]);
         let (gate, shutdown) = (self.gate.clone(), self.shutdown.clone());
         self.unready_while(move || shutdown.is_cancelled().then(|| "shutting down".into()));
         self.checks.push(Box::new(move || gate.problems()));
@@ -306,11 +418,18 @@ impl App {
         }));
         let readiness = Readiness(Arc::new(self.checks));
         self.admin.report(readiness.clone());
-        let work = Work { loops: self.loops, gate: self.gate, workers: self.workers, shutdown: self.shutdown.clone() };
+        let work = Work {
+            loops: self.loops,
+            gate: self.gate,
+            workers: self.workers,
+            shutdown: self.shutdown.clone(),
+        };
 
         let release_in_place = async {
             if self.releases_in_place {
-                self.shutdown.run_until_cancelled(Box::pin(self.in_place.run(&self.terminated))).await;
+                self.shutdown
+                    .run_until_cancelled(Box::pin(self.in_place.run(&self.terminated)))
+                    .await;
                 self.shutdown.cancel();
             }
         };
@@ -323,7 +442,8 @@ impl App {
                     step().await?;
                 }
                 // A controller that was killed has left its finalizer on them.
-                let rights = Rights::of(&self.cluster.unfenced(), &self.in_place.controller).await?;
+                let rights =
+                    Rights::of(&self.cluster.unfenced(), &self.in_place.controller).await?;
                 Box::pin(rights.hand_back()).await?;
             }
             Ok(())

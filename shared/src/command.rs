@@ -26,7 +26,9 @@ pub fn parse_arguments<T: clap::Parser>() -> T {
 
 fn on_one_line(error: &clap::Error) -> String {
     let text = error.to_string();
-    let is_advice = |paragraph: &&str| paragraph.starts_with("Usage:") || paragraph.starts_with("For more information");
+    let is_advice = |paragraph: &&str| {
+        paragraph.starts_with("Usage:") || paragraph.starts_with("For more information")
+    };
     let paragraphs = text.split("\n\n").filter(|paragraph| !is_advice(paragraph));
     let parts: Vec<String> = paragraphs.map(unbroken).collect();
     format!("{}; see --help", parts.join("; "))
@@ -50,7 +52,9 @@ fn unbroken(text: &str) -> String {
 /// Parses `namespace/name`.
 pub fn parse_key(text: &str) -> Result<Key, &'static str> {
     let (namespace, name) = text.split_once('/').ok_or("must be <namespace>/<name>")?;
-    Some(Key::new(parse_name(namespace)?, name)).filter(Key::is_possible).ok_or("no object can have that name")
+    Some(Key::new(parse_name(namespace)?, name))
+        .filter(Key::is_possible)
+        .ok_or("no object can have that name")
 }
 
 /// Waits for `read` to get past the first lists of its caches. Any other failure is final.

@@ -18,11 +18,18 @@ pub struct Conclusion<'a> {
 
 impl Conclusion<'_> {
     pub fn reason(&self) -> &'static str {
-        self.outcome.as_ref().map_or_else(|error| error.reason, |done| done.reason)
+        self.outcome
+            .as_ref()
+            .map_or_else(|error| error.reason, |done| done.reason)
     }
 
     pub fn message(&self) -> &str {
-        truncate(self.outcome.as_ref().map_or_else(|error| &error.message, |done| &done.message), MESSAGE_LIMIT)
+        truncate(
+            self.outcome
+                .as_ref()
+                .map_or_else(|error| &error.message, |done| &done.message),
+            MESSAGE_LIMIT,
+        )
     }
 
     fn is_ready(&self) -> bool {
@@ -30,10 +37,19 @@ impl Conclusion<'_> {
     }
 
     /// Sets one condition; `None` is Unknown. Its transition time moves only when its status does.
-    pub fn set(&self, conditions: &mut Vec<Condition>, name: &str, holds: Option<bool>, reason: &str, message: &str) {
+    pub fn set(
+        &self,
+        conditions: &mut Vec<Condition>,
+        name: &str,
+        holds: Option<bool>,
+        reason: &str,
+        message: &str,
+    ) {
         let mut condition = Condition {
             type_: name.into(),
-            status: holds.map_or("Unknown", |holds| if holds { "True" } else { "False" }).into(),
+            status: holds
+                .map_or("Unknown", |holds| if holds { "True" } else { "False" })
+                .into(),
             reason: reason.into(),
             message: truncate(message, MESSAGE_LIMIT).into(),
             observed_generation: Some(self.generation),
@@ -52,15 +68,30 @@ impl Conclusion<'_> {
 
     /// Sets `Ready`, and `Reconciling` or `Stalled` for as long as one of them holds.
     pub fn set_kstatus(&self, conditions: &mut Vec<Condition>) {
-        let stalled = self.outcome.as_ref().is_err_and(|error| error.next == Next::Stall);
+        let stalled = self
+            .outcome
+            .as_ref()
+            .is_err_and(|error| error.next == Next::Stall);
         let paused = self.paused && !stalled;
         if paused {
-            let message = format!("paused by the annotation quintet.dev/paused; {}", self.message());
+            let message = format!(
+                "paused by the annotation quintet.dev/paused; {}",
+                self.message()
+            );
             self.set(conditions, "Ready", None, "Paused", &message);
         } else {
-            self.set(conditions, "Ready", Some(self.is_ready()), self.reason(), self.message());
+            self.set(
+                conditions,
+                "Ready",
+                Some(self.is_ready()),
+                self.reason(),
+                self.message(),
+            );
         }
-        for (name, holds) in [("Reconciling", !self.is_ready() && !stalled && !paused), ("Stalled", stalled)] {
+        for (name, holds) in [
+            ("Reconciling", !self.is_ready() && !stalled && !paused),
+            ("Stalled", stalled),
+        ] {
             if holds {
                 self.set(conditions, name, Some(true), self.reason(), self.message());
             } else {
@@ -75,20 +106,51 @@ mod tests {
     use super::*;
     use crate::{Done, Error};
 
-    fn conclude(conditions: &mut Vec<Condition>, outcome: &Outcome, paused: bool, second: i64) -> String {
+    fn conclude(
+        conditions: &mut Vec<Condition>,
+        outcome: &Outcome,
+        paused: bool,
+        second: i64,
+    ) -> String {
         let now = Timestamp::from_second(second).unwrap();
-        Conclusion { outcome, generation: second, paused, now }.set_kstatus(conditions);
-        assert!(conditions.iter().all(|condition| condition.observed_generation == Some(second)));
-        conditions.iter().map(|c| format!("{}={}", c.type_, c.status)).collect::<Vec<_>>().join(" ")
+        Conclusion {
+            outcome,
+            generation: second,
+            paused,
+            now,
+        }
+        .set_kstatus(conditions);
+        assert!(
+            conditions
+                .iter()
+                .all(|condition| condition.observed_generation == Some(second))
+        );
+        conditions
+            .iter()
+            .map(|c| format!("{}={}", c.type_, c.status))
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     #[test]
     fn each_outcome_replaces_the_conditions_of_the_last() {
         let mut conditions = Vec::new();
         for (outcome, paused, expected) in [
-            (Ok(Done::pending("Rolling", "")), false, "Ready=False Reconciling=True"),
-            (Err(Error::invalid_spec("")), false, "Ready=False Stalled=True"),
-            (Err(Error::wait("Missing", "")), false, "Ready=False Reconciling=True"),
+            (
+                Ok(Done::pending("Rolling", "")),
+                false,
+                "Ready=False Reconciling=True",
+            ),
+            (
+                Err(Error::invalid_spec("")),
+                false,
+                "Ready=False Stalled=True",
+            ),
+            (
+                Err(Error::wait("Missing", "")),
+                false,
+                "Ready=False Reconciling=True",
+            ),
             (Ok(Done::ready("Fine", "")), true, "Ready=Unknown"),
             (Ok(Done::ready("Fine", "")), false, "Ready=True"),
         ] {

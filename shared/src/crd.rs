@@ -7,8 +7,12 @@ pub fn print(crds: impl IntoIterator<Item = CustomResourceDefinition>) -> anyhow
     let mut text = String::new();
     for mut crd in crds {
         // Deleting a CRD deletes every object of its kind.
-        crd.annotations_mut().insert("helm.sh/resource-policy".into(), "keep".into());
-        crd.annotations_mut().insert("argocd.argoproj.io/sync-options".into(), "Prune=false,Delete=false".into());
+        crd.annotations_mut()
+            .insert("helm.sh/resource-policy".into(), "keep".into());
+        crd.annotations_mut().insert(
+            "argocd.argoproj.io/sync-options".into(),
+            "Prune=false,Delete=false".into(),
+        );
         text.extend(["---\n", &serde_yaml::to_string(&crd)?]);
     }
     crate::print(text.trim_end())

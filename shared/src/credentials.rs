@@ -42,7 +42,11 @@ impl RenewingClient {
     /// The client for one call. It never waits for a renewal: a slow plugin must not cost us the Lease.
     pub fn current(self: &Arc<Self>) -> Client {
         let mut state = self.state.lock();
-        if state.renewed.zip(state.lasts).is_some_and(|(renewed, lasts)| renewed.elapsed() >= lasts) {
+        if state
+            .renewed
+            .zip(state.lasts)
+            .is_some_and(|(renewed, lasts)| renewed.elapsed() >= lasts)
+        {
             state.renewed = None;
             let this = self.clone();
             tokio::task::spawn_blocking(move || this.renew());
@@ -63,7 +67,9 @@ impl RenewingClient {
         match renewed {
             Ok(renewed) => *state = renewed,
             Err(error) => {
-                tracing::warn!("cannot renew the credentials, so the old ones stay in use: {error}");
+                tracing::warn!(
+                    "cannot renew the credentials, so the old ones stay in use: {error}"
+                );
                 state.renewed = Some(Instant::now());
                 state.lasts = Some(PAUSE);
             }
@@ -85,12 +91,24 @@ impl State {
                 Err(error) => return Err(invalid(format!("cannot read the tokenFile: {error}"))),
             }
         }
-        if user.token.as_ref().is_some_and(|token| HeaderValue::from_str(token.expose_secret()).is_err()) {
-            return Err(invalid("the token has a character that HTTP does not allow".into()));
+        if user
+            .token
+            .as_ref()
+            .is_some_and(|token| HeaderValue::from_str(token.expose_secret()).is_err())
+        {
+            return Err(invalid(
+                "the token has a character that HTTP does not allow".into(),
+            ));
         }
         let client = Client::try_from(config)?;
-        let half_life = client.valid_until().map(|expiry| (elapsed(Timestamp::now(), expiry) / 2).max(PAUSE));
-        Ok(Self { client, renewed: Some(Instant::now()), lasts: file_period.into_iter().chain(half_life).min() })
+        let half_life = client
+            .valid_until()
+            .map(|expiry| (elapsed(Timestamp::now(), expiry) / 2).max(PAUSE));
+        Ok(Self {
+            client,
+            renewed: Some(Instant::now()),
+            lasts: file_period.into_iter().chain(half_life).min(),
+        })
     }
 }
 

@@ -9,7 +9,9 @@ use serde_json::json;
 use tokio::{sync::mpsc, time::Instant};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Cluster, Error, Key, Owner, Result, kinds::EVENT, metrics::METRICS, outcome::truncate};
+use crate::{
+    Cluster, Error, Key, Owner, Result, kinds::EVENT, metrics::METRICS, outcome::truncate,
+};
 
 const BACKLOG: usize = 1024;
 const MAX_SERIES: usize = 4096;
@@ -39,7 +41,15 @@ impl Events {
         stop: CancellationToken,
     ) -> (Self, impl Future<Output = ()>) {
         let (sender, receiver) = mpsc::channel(BACKLOG);
-        (Self(sender), Writer { cluster, component, series: HashMap::new() }.run(receiver, stop))
+        (
+            Self(sender),
+            Writer {
+                cluster,
+                component,
+                series: HashMap::new(),
+            }
+            .run(receiver, stop),
+        )
     }
 
     pub fn normal(&self, about: &Owner, reason: &'static str, message: &str) {
@@ -58,8 +68,16 @@ impl Events {
     }
 
     fn record(&self, about: &Owner, severity: &'static str, reason: &'static str, message: &str) {
-        let topic = Topic { about: about.unpaused(), severity, reason };
-        if self.0.try_send((topic, truncate(message, MESSAGE_LIMIT).into())).is_err() {
+        let topic = Topic {
+            about: about.unpaused(),
+            severity,
+            reason,
+        };
+        if self
+            .0
+            .try_send((topic, truncate(message, MESSAGE_LIMIT).into()))
+            .is_err()
+        {
             METRICS.dropped_events.inc();
         }
     }
@@ -104,10 +122,26 @@ impl Writer {
         }
         let about = &topic.about.key;
         let event = Key::new(
-            if about.namespace.is_empty() { "default" } else { &about.namespace },
-            format!("{}.{:x}", truncate(&about.name, 200).trim_end_matches(['.', '-']), now.as_nanosecond()),
+            if about.namespace.is_empty() {
+                "default"
+            } else {
+                &about.namespace
+            },
+            format!(
+                "{}.{:x}",
+                truncate(&about.name, 200).trim_end_matches(['.', '-']),
+                now.as_nanosecond()
+            ),
         );
-        let mut series = Series { event, message, count: 1, written_count: 0, first: now, last: now, heard };
+        let mut series = Series {
+            event,
+            message,
+            count: 1,
+            written_count: 0,
+            first: now,
+            last: now,
+            heard,
+        };
         series.write(&self.cluster, self.component, &topic).await;
         if self.series.len() < MAX_SERIES {
             self.series.insert(topic, series);
@@ -115,10 +149,15 @@ impl Writer {
     }
 
     async fn write_repeats(&mut self) {
-        for (topic, series) in self.series.iter_mut().filter(|(_, series)| series.count != series.written_count) {
+        for (topic, series) in self
+            .series
+            .iter_mut()
+            .filter(|(_, series)| series.count != series.written_count)
+        {
             series.write(&self.cluster, self.component, topic).await;
         }
-        self.series.retain(|_, series| series.heard.elapsed() < SERIES_GAP);
+        self.series
+            .retain(|_, series| series.heard.elapsed() < SERIES_GAP);
     }
 }
 
@@ -150,7 +189,10 @@ impl Series {
                 result => return result.map(drop),
             }
         }
-        cluster.create(EVENT, &self.event, &event).await.map(|IgnoredAny| ())
+        cluster
+            .create(EVENT, &self.event, &event)
+            .await
+            .map(|IgnoredAny| ())
     }
 }
 

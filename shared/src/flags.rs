@@ -6,7 +6,10 @@ use anyhow::{Context, ensure};
 use clap::{ArgAction, Args, ValueEnum};
 use kube::{Config, config::Kubeconfig};
 
-use crate::{Cluster, Scope, app::CALL_LIMIT, kubeconfig, leader::Timing, parse_bool, parse_duration, parse_name};
+use crate::{
+    Cluster, Scope, app::CALL_LIMIT, kubeconfig, leader::Timing, parse_bool, parse_duration,
+    parse_name,
+};
 
 /// Which cluster to talk to.
 #[derive(Clone, Debug, Args)]
@@ -40,13 +43,23 @@ pub struct Flags {
     #[command(flatten)]
     pub(crate) watched: ScopeFlags,
     /// Where to serve /healthz, /readyz and /metrics
-    #[arg(long, env = "QUINTET_ADMIN_ADDRESS", default_value = "[::]:8080", value_name = "ADDRESS")]
+    #[arg(
+        long,
+        env = "QUINTET_ADMIN_ADDRESS",
+        default_value = "[::]:8080",
+        value_name = "ADDRESS"
+    )]
     pub admin_address: SocketAddr,
     /// How many objects to work on at once
     #[arg(long, env = "QUINTET_WORKERS", default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..))]
     pub(crate) workers: u16,
     /// The format of the log; RUST_LOG sets its level
-    #[arg(long, env = "QUINTET_LOG_FORMAT", default_value = "text", ignore_case = true)]
+    #[arg(
+        long,
+        env = "QUINTET_LOG_FORMAT",
+        default_value = "text",
+        ignore_case = true
+    )]
     pub(crate) log_format: LogFormat,
     /// Work only while holding a Lease, so that several replicas can run
     #[arg(long, env = "QUINTET_LEADER_ELECT", default_value_t = true, action = ArgAction::Set, value_parser = parse_bool)]
@@ -77,12 +90,20 @@ pub(crate) enum LogFormat {
 
 impl Flags {
     pub(crate) fn lease_timing(&self) -> anyhow::Result<Timing> {
-        let (lease, renew_deadline, retry) = (self.lease_duration, self.lease_renew_deadline, self.lease_retry_period);
+        let (lease, renew_deadline, retry) = (
+            self.lease_duration,
+            self.lease_renew_deadline,
+            self.lease_retry_period,
+        );
         ensure!(
             lease > renew_deadline && renew_deadline >= retry * 2,
             "--lease-duration must exceed --lease-renew-deadline, which must be at least twice --lease-retry-period"
         );
-        Ok(Timing { lease, renew_deadline, retry })
+        Ok(Timing {
+            lease,
+            renew_deadline,
+            retry,
+        })
     }
 }
 
@@ -96,7 +117,8 @@ impl ClusterFlags {
     /// For a command that ends by itself.
     pub async fn connect(&self, name: &'static str) -> anyhow::Result<Cluster> {
         let config = self.client_config().await?;
-        let cluster = Cluster::connect(config, name, CALL_LIMIT).context("cannot use the kubeconfig")?;
+        let cluster =
+            Cluster::connect(config, name, CALL_LIMIT).context("cannot use the kubeconfig")?;
         cluster.check_reachable().await?;
         Ok(cluster)
     }
@@ -106,18 +128,27 @@ impl ClusterFlags {
         let context = self.context.clone().filter(|name| !name.is_empty());
         let found = match self.kubeconfig.as_ref().filter(|path| !path.is_empty()) {
             Some(path) => Kubeconfig::read_from(path),
-            None if context.is_none() && !is_set("KUBECONFIG") && is_set("KUBERNETES_SERVICE_HOST") => {
+            None if context.is_none()
+                && !is_set("KUBECONFIG")
+                && is_set("KUBERNETES_SERVICE_HOST") =>
+            {
                 return Config::incluster().context("cannot use the pod's service account");
             }
             // As kubectl does, this skips the files that are missing.
-            None if is_set("KUBECONFIG") => std::env::split_paths(&std::env::var_os("KUBECONFIG").unwrap_or_default())
-                .filter(|path| path.exists())
-                .try_fold(Kubeconfig::default(), |merged, path| merged.merge(Kubeconfig::read_from(path)?)),
+            None if is_set("KUBECONFIG") => {
+                std::env::split_paths(&std::env::var_os("KUBECONFIG").unwrap_or_default())
+                    .filter(|path| path.exists())
+                    .try_fold(Kubeconfig::default(), |merged, path| {
+                        merged.merge(Kubeconfig::read_from(path)?)
+                    })
+            }
             None => Kubeconfig::read(),
         };
         let unusable = |why| anyhow::anyhow!("cannot use the kubeconfig: {why}");
         let found = found.map_err(|error| unusable(kubeconfig::explain(&error)))?;
-        kubeconfig::config(kubeconfig::tidy(found), context).await.map_err(unusable)
+        kubeconfig::config(kubeconfig::tidy(found), context)
+            .await
+            .map_err(unusable)
     }
 }
 
@@ -135,7 +166,12 @@ mod tests {
 
     #[test]
     fn a_name_that_no_object_can_have_is_refused() {
-        for flag in ["--namespace=", "--instance=My_Inst", "--watch-namespaces=a_b", "--watch-namespaces=a,apps/x"] {
+        for flag in [
+            "--namespace=",
+            "--instance=My_Inst",
+            "--watch-namespaces=a_b",
+            "--watch-namespaces=a,apps/x",
+        ] {
             assert!(Cli::try_parse_from(["test", flag]).is_err(), "{flag}");
         }
     }
@@ -148,8 +184,14 @@ mod tests {
     fn an_empty_namespace_list_means_all() {
         assert_eq!(parse("--watch-namespaces=").watched.scope(), Scope::All);
         assert_eq!(parse("--watch-namespaces=*").watched.scope(), Scope::All);
-        assert_eq!(parse("--watch-namespaces=a,b,").watched.scope(), Scope::Namespaces(vec!["a".into(), "b".into()]));
-        assert_eq!(parse("--watch-namespaces=a;b").watched.scope(), parse("--watch-namespaces=a,b").watched.scope());
+        assert_eq!(
+            parse("--watch-namespaces=a,b,").watched.scope(),
+            Scope::Namespaces(vec!["a".into(), "b".into()])
+        );
+        assert_eq!(
+            parse("--watch-namespaces=a;b").watched.scope(),
+            parse("--watch-namespaces=a,b").watched.scope()
+        );
     }
 
     #[test]

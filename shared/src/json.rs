@@ -9,11 +9,16 @@ const SELECTORS: [&str; 3] = ["selector", "matchLabels", "workloadSelector"];
 
 /// Decodes `text`. A failure names the field, and never quotes the document.
 pub fn decode<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(|error| {
-        // A position in compact JSON means nothing to someone who wrote YAML.
-        let described = error.to_string();
-        described.rsplit_once(" at line ").map_or(described.as_str(), |(what, _)| what).to_owned()
-    })
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(
+        |error| {
+            // A position in compact JSON means nothing to someone who wrote YAML.
+            let described = error.to_string();
+            described
+                .rsplit_once(" at line ")
+                .map_or(described.as_str(), |(what, _)| what)
+                .to_owned()
+        },
+    )
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Result<Value> {
@@ -36,11 +41,15 @@ pub fn drop_nulls(value: &mut Value) {
 /// but not more items: an extra host, port or subject is drift.
 pub fn is_subset(wanted: &Value, live: &Value) -> bool {
     match (wanted, live) {
-        (Value::Object(members), Value::Object(_) | Value::Null) => {
-            members.iter().all(|(name, member)| agrees(name, member, &live[name]))
-        }
+        (Value::Object(members), Value::Object(_) | Value::Null) => members
+            .iter()
+            .all(|(name, member)| agrees(name, member, &live[name])),
         (Value::Array(wanted), Value::Array(live)) => {
-            wanted.len() == live.len() && wanted.iter().zip(live).all(|(wanted, live)| is_subset(wanted, live))
+            wanted.len() == live.len()
+                && wanted
+                    .iter()
+                    .zip(live)
+                    .all(|(wanted, live)| is_subset(wanted, live))
         }
         // The server leaves empty values out.
         (Value::Array(items), Value::Null) => items.is_empty(),
@@ -53,10 +62,16 @@ pub fn is_subset(wanted: &Value, live: &Value) -> bool {
 fn agrees(name: &str, wanted: &Value, live: &Value) -> bool {
     if let ("limits" | "requests", Some(amounts)) = (name, wanted.as_object()) {
         let amount = |value: &Value| {
-            value.as_str().map_or(value.as_f64(), |text| parse_quantity(text).ok()).map(|it| (it * 1e3).round())
+            value
+                .as_str()
+                .map_or(value.as_f64(), |text| parse_quantity(text).ok())
+                .map(|it| (it * 1e3).round())
         };
-        let is_same = |a: &Value, b: &Value| a == b || (amount(a).is_some() && amount(a) == amount(b));
-        return amounts.iter().all(|(resource, wanted)| is_same(wanted, &live[resource]));
+        let is_same =
+            |a: &Value, b: &Value| a == b || (amount(a).is_some() && amount(a) == amount(b));
+        return amounts
+            .iter()
+            .all(|(resource, wanted)| is_same(wanted, &live[resource]));
     }
     is_subset(wanted, live) && (!SELECTORS.contains(&name) || is_subset(live, wanted))
 }
@@ -64,12 +79,24 @@ fn agrees(name: &str, wanted: &Value, live: &Value) -> bool {
 /// The JSON merge patch that restores the lists and selectors in which `live` has drifted. An
 /// apply cannot, as it keeps the items that others have added.
 pub(crate) fn restoration(wanted: &Value, live: &Value) -> Option<Value> {
-    let drifted = wanted.as_object()?.iter().filter(|(name, member)| !agrees(name, member, &live[name]));
+    let drifted = wanted
+        .as_object()?
+        .iter()
+        .filter(|(name, member)| !agrees(name, member, &live[name]));
     let patch = drifted.filter_map(|(name, member)| {
         let whole = member.is_array() || SELECTORS.contains(&name.as_str());
-        Some((name.clone(), if whole { merge_patch(&live[name], member) } else { restoration(member, &live[name]) }?))
+        Some((
+            name.clone(),
+            if whole {
+                merge_patch(&live[name], member)
+            } else {
+                restoration(member, &live[name])
+            }?,
+        ))
     });
-    Some(patch.collect::<Map<_, _>>()).filter(|patch| !patch.is_empty()).map(Value::Object)
+    Some(patch.collect::<Map<_, _>>())
+        .filter(|patch| !patch.is_empty())
+        .map(Value::Object)
 }
 
 /// Makes a merge patch land only on that `version` of its object.
@@ -84,8 +111,9 @@ pub fn merge_patch(old: &Value, new: &Value) -> Option<Value> {
         return (old != new).then(|| new.clone());
     };
     let names = old_members.keys().chain(new_members.keys());
-    let patch: Map<String, Value> =
-        names.filter_map(|name| Some((name.clone(), merge_patch(&old[name], &new[name])?))).collect();
+    let patch: Map<String, Value> = names
+        .filter_map(|name| Some((name.clone(), merge_patch(&old[name], &new[name])?)))
+        .collect();
     (!patch.is_empty()).then_some(Value::Object(patch))
 }
 
@@ -99,13 +127,19 @@ mod tests {
     fn quantities_agree_however_they_are_written() {
         let of = |cpu: &str, memory: &str| serde_json::json!({"requests": {"cpu": cpu, "memory": memory}});
         assert!(is_subset(&of("0.5", "1024Mi"), &of("500m", "1Gi")));
-        assert!(!is_subset(&of("0.5", "1G"), &of("500m", "1Gi")) && !is_subset(&of("a", "1"), &of("b", "1")));
+        assert!(
+            !is_subset(&of("0.5", "1G"), &of("500m", "1Gi"))
+                && !is_subset(&of("a", "1"), &of("b", "1"))
+        );
     }
 
     #[test]
     fn defaults_are_not_drift() {
         let wanted = json!({"ports": [{"port": 80, "name": ""}], "labels": {}, "rules": []});
-        assert!(is_subset(&wanted, &json!({"ports": [{"port": 80, "protocol": "TCP"}], "type": "ClusterIP"})));
+        assert!(is_subset(
+            &wanted,
+            &json!({"ports": [{"port": 80, "protocol": "TCP"}], "type": "ClusterIP"})
+        ));
     }
 
     #[test]
@@ -125,13 +159,20 @@ mod tests {
     fn a_merge_patch_holds_only_the_difference() {
         let old = json!({"same": 1, "gone": 2, "deep": {"a": 1, "b": 1}, "list": [1]});
         let new = json!({"same": 1, "deep": {"a": 1, "b": 2}, "list": [1, 2]});
-        assert_eq!(merge_patch(&old, &new), Some(json!({"gone": null, "deep": {"b": 2}, "list": [1, 2]})));
+        assert_eq!(
+            merge_patch(&old, &new),
+            Some(json!({"gone": null, "deep": {"b": 2}, "list": [1, 2]}))
+        );
         assert_eq!(merge_patch(&new, &new), None);
     }
 
     #[test]
     fn a_decoding_error_names_the_field_and_no_other_value() {
-        let error = decode::<crate::Meta>(r#"{"name": "hunter2", "generation": true}"#).unwrap_err();
-        assert_eq!(error, "generation: invalid type: boolean `true`, expected i64");
+        let error =
+            decode::<crate::Meta>(r#"{"name": "hunter2", "generation": true}"#).unwrap_err();
+        assert_eq!(
+            error,
+            "generation: invalid type: boolean `true`, expected i64"
+        );
     }
 }

@@ -1,6 +1,8 @@
 //! Kubernetes' own kinds.
 
-use k8s_openapi::api::{apps, authorization, coordination, core, discovery, networking, policy, rbac};
+use k8s_openapi::api::{
+    apps, authorization, coordination, core, discovery, networking, policy, rbac,
+};
 
 use crate::Kind;
 
@@ -12,7 +14,11 @@ pub(crate) const ACCESS_REVIEW: Kind = of::<authorization::v1::SelfSubjectAccess
 pub const CLUSTER_ROLE: Kind = of::<rbac::v1::ClusterRole>();
 pub const CLUSTER_ROLE_BINDING: Kind = of::<rbac::v1::ClusterRoleBinding>();
 pub const CONFIG_MAP: Kind = of::<core::v1::ConfigMap>();
-pub const CRD: Kind = Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
+pub const CRD: Kind = Kind::new(
+    "apiextensions.k8s.io/v1",
+    "CustomResourceDefinition",
+    "customresourcedefinitions",
+);
 pub const DEPLOYMENT: Kind = of::<apps::v1::Deployment>();
 pub const DISRUPTION_BUDGET: Kind = of::<policy::v1::PodDisruptionBudget>();
 pub const ENDPOINTS: Kind = of::<core::v1::Endpoints>();

@@ -15,7 +15,13 @@ pub struct PackedLabels(Box<str>);
 impl From<Labels> for PackedLabels {
     fn from(labels: Labels) -> Self {
         let parts = labels.into_iter().flat_map(<[String; 2]>::from);
-        Self(parts.flat_map(|part| [format!("{}:", part.len()), part]).collect::<Vec<_>>().concat().into())
+        Self(
+            parts
+                .flat_map(|part| [format!("{}:", part.len()), part])
+                .collect::<Vec<_>>()
+                .concat()
+                .into(),
+        )
     }
 }
 
@@ -37,16 +43,23 @@ impl PackedLabels {
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.pairs().find(|(found, _)| *found == name).map(|(_, value)| value)
+        self.pairs()
+            .find(|(found, _)| *found == name)
+            .map(|(_, value)| value)
     }
 
     /// As a Service's selector does: an empty one selects nothing.
     pub fn selects(&self, labels: &Self) -> bool {
-        !self.is_empty() && self.pairs().all(|(name, value)| labels.get(name) == Some(value))
+        !self.is_empty()
+            && self
+                .pairs()
+                .all(|(name, value)| labels.get(name) == Some(value))
     }
 
     pub fn to_map(&self) -> Labels {
-        self.pairs().map(|(name, value)| (name.into(), value.into())).collect()
+        self.pairs()
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect()
     }
 }
 

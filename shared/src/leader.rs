@@ -20,7 +20,8 @@ pub(crate) struct Fence(Arc<Mutex<Option<Instant>>>);
 
 impl Fence {
     pub fn is_open(&self) -> bool {
-        self.deadline().is_some_and(|deadline| Instant::now() < deadline)
+        self.deadline()
+            .is_some_and(|deadline| Instant::now() < deadline)
     }
 
     fn deadline(&self) -> Option<Instant> {
@@ -48,7 +49,10 @@ impl Sighting {
     }
 
     fn is_free(&self, now: Instant) -> bool {
-        let seconds = self.spec.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok());
+        let seconds = self
+            .spec
+            .lease_duration_seconds
+            .and_then(|seconds| seconds.try_into().ok());
         self.holder().is_empty() || now - self.since >= Duration::from_secs(seconds.unwrap_or(0))
     }
 }
@@ -68,7 +72,15 @@ impl Elector {
     pub fn new(cluster: Cluster, lease: Key, timing: Timing, fence: Fence) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "process".into());
         let identity = format!("{host}_{:016x}", fastrand::u64(..));
-        let elector = Self { cluster, lease, identity, timing, fence, seen: None, refusal: Arc::default() };
+        let elector = Self {
+            cluster,
+            lease,
+            identity,
+            timing,
+            fence,
+            seen: None,
+            refusal: Arc::default(),
+        };
         METRICS.slow_renewals.get_or_create_owned(&elector.labels());
         elector.set_deadline(None);
         elector
@@ -85,7 +97,11 @@ impl Elector {
 
     /// Renews, and returns once we no longer lead.
     pub async fn hold(&mut self) {
-        while let Some(deadline) = self.fence.deadline().filter(|_| self.fence.is_open() && self.holds()) {
+        while let Some(deadline) = self
+            .fence
+            .deadline()
+            .filter(|_| self.fence.is_open() && self.holds())
+        {
             let renewal = async {
                 sleep(self.timing.retry).await;
                 self.attempt().await
@@ -103,7 +119,13 @@ impl Elector {
             // An interrupted renewal may have landed, so the version that we remember is no use.
             self.read().await?;
             match self.seen.as_ref().filter(|_| self.holds()) {
-                Some(seen) => self.write(LeaseSpec { holder_identity: Some(String::new()), ..seen.spec.clone() }).await,
+                Some(seen) => {
+                    self.write(LeaseSpec {
+                        holder_identity: Some(String::new()),
+                        ..seen.spec.clone()
+                    })
+                    .await
+                }
                 None => Ok(()),
             }
         };
@@ -113,7 +135,9 @@ impl Elector {
     }
 
     fn holds(&self) -> bool {
-        self.seen.as_ref().is_some_and(|seen| seen.holder() == self.identity)
+        self.seen
+            .as_ref()
+            .is_some_and(|seen| seen.holder() == self.identity)
     }
 
     async fn attempt(&mut self) -> bool {
@@ -121,9 +145,13 @@ impl Elector {
         let started = Instant::now();
         // Half, so that one hung call leaves time for another.
         let claimed = timeout(self.timing.renew_deadline / 2, self.claim()).await;
-        let error = claimed.as_ref().ok().and_then(|result| result.as_ref().err());
-        *self.refusal.lock() =
-            error.filter(|error| matches!(error.code, Some(400 | 403 | 404 | 422))).map(ToString::to_string);
+        let error = claimed
+            .as_ref()
+            .ok()
+            .and_then(|result| result.as_ref().err());
+        *self.refusal.lock() = error
+            .filter(|error| matches!(error.code, Some(400 | 403 | 404 | 422)))
+            .map(ToString::to_string);
         match claimed {
             Ok(Ok(true)) => {
                 self.set_deadline(Some(started + self.timing.renew_deadline));
@@ -145,7 +173,12 @@ impl Elector {
             METRICS.slow_renewals.get_or_create(&self.labels()).inc();
         }
         let exists = self.read().await?;
-        if !self.holds() && self.seen.as_ref().is_some_and(|seen| !seen.is_free(Instant::now())) {
+        if !self.holds()
+            && self
+                .seen
+                .as_ref()
+                .is_some_and(|seen| !seen.is_free(Instant::now()))
+        {
             return Ok(false);
         }
         if exists {
@@ -159,13 +192,28 @@ impl Elector {
     }
 
     fn our_spec(&self) -> LeaseSpec {
-        let old = self.seen.as_ref().map(|seen| seen.spec.clone()).unwrap_or_default();
+        let old = self
+            .seen
+            .as_ref()
+            .map(|seen| seen.spec.clone())
+            .unwrap_or_default();
         let now = Some(MicroTime(Timestamp::now()));
         let handovers = i32::from(self.seen.is_some() && !self.holds());
         LeaseSpec {
             holder_identity: Some(self.identity.clone()),
-            lease_duration_seconds: Some(self.timing.lease.as_millis().div_ceil(1000).try_into().unwrap_or(i32::MAX)),
-            acquire_time: if self.holds() { old.acquire_time } else { now.clone() },
+            lease_duration_seconds: Some(
+                self.timing
+                    .lease
+                    .as_millis()
+                    .div_ceil(1000)
+                    .try_into()
+                    .unwrap_or(i32::MAX),
+            ),
+            acquire_time: if self.holds() {
+                old.acquire_time
+            } else {
+                now.clone()
+            },
             renew_time: now,
             lease_transitions: Some(old.lease_transitions.unwrap_or(0).saturating_add(handovers)),
             ..LeaseSpec::default()
@@ -180,21 +228,36 @@ impl Elector {
 
     fn remember(&mut self, lease: Lease) {
         let spec = lease.spec.unwrap_or_default();
-        let since = self.seen.as_ref().filter(|seen| seen.spec == spec).map_or_else(Instant::now, |seen| seen.since);
-        self.seen = Some(Sighting { version: lease.metadata.resource_version, spec, since });
+        let since = self
+            .seen
+            .as_ref()
+            .filter(|seen| seen.spec == spec)
+            .map_or_else(Instant::now, |seen| seen.since);
+        self.seen = Some(Sighting {
+            version: lease.metadata.resource_version,
+            spec,
+            since,
+        });
     }
 
     async fn write(&mut self, spec: LeaseSpec) -> Result<()> {
         let version = self.seen.as_ref().and_then(|seen| seen.version.as_ref());
         let patch = json!({"metadata": {"resourceVersion": version}, "spec": spec});
         let written = self.cluster.merge(LEASE, &self.lease, &patch).await?;
-        self.seen = Some(Sighting { version: Some(written.resource_version), spec, since: Instant::now() });
+        self.seen = Some(Sighting {
+            version: Some(written.resource_version),
+            spec,
+            since: Instant::now(),
+        });
         Ok(())
     }
 
     fn set_deadline(&self, deadline: Option<Instant>) {
         *self.fence.0.lock() = deadline;
-        METRICS.leading.get_or_create(&self.labels()).set(deadline.is_some().into());
+        METRICS
+            .leading
+            .get_or_create(&self.labels())
+            .set(deadline.is_some().into());
     }
 
     fn labels(&self) -> crate::metrics::LabelSet {
@@ -219,21 +282,31 @@ mod tests {
             },
             since,
         };
-        assert!(!sighting("slow clock", Timestamp::UNIX_EPOCH).is_free(since + Duration::from_secs(14)));
+        assert!(
+            !sighting("slow clock", Timestamp::UNIX_EPOCH).is_free(since + Duration::from_secs(14))
+        );
         assert!(sighting("fast clock", Timestamp::MAX).is_free(since + Duration::from_secs(15)));
         assert!(sighting("", Timestamp::MAX).is_free(since));
     }
 
     #[tokio::test(start_paused = true)]
     async fn writes_stop_at_the_deadline_even_if_the_elector_never_runs_again() {
-        let (fence, config) = (Fence::default(), kube::Config::new("http://127.0.0.1:1".parse().unwrap()));
-        let cluster = Cluster::connect(config, "test", Duration::from_secs(1)).unwrap().fenced(fence.clone());
+        let (fence, config) = (
+            Fence::default(),
+            kube::Config::new("http://127.0.0.1:1".parse().unwrap()),
+        );
+        let cluster = Cluster::connect(config, "test", Duration::from_secs(1))
+            .unwrap()
+            .fenced(fence.clone());
         *fence.0.lock() = Some(Instant::now() + Duration::from_secs(10));
         assert_eq!(cluster.check_leadership(), Ok(()));
         tokio::time::advance(Duration::from_secs(10)).await;
         let (key, object) = (Key::new("ns", "name"), json!({}));
         let refusals = [
-            cluster.create::<()>(LEASE, &key, &object).await.unwrap_err(),
+            cluster
+                .create::<()>(LEASE, &key, &object)
+                .await
+                .unwrap_err(),
             cluster.apply(LEASE, &key, &object).await.unwrap_err(),
             cluster.merge(LEASE, &key, &object).await.unwrap_err(),
             cluster.delete(LEASE, &key, "uid").await.unwrap_err(),

@@ -65,7 +65,9 @@ pub use managed::{Controller, Object, Spec, Status};
 pub use object::{Key, Kind, Meta, MetaOnly, Owner};
 pub use object_metrics::{ObjectMetric, on_scrape};
 pub use outcome::{Done, Error, Next, Outcome, Result};
-pub use parse::{parse_bool, parse_duration, parse_host, parse_list, parse_name, parse_quantity, parse_url};
+pub use parse::{
+    parse_bool, parse_duration, parse_host, parse_list, parse_name, parse_quantity, parse_url,
+};
 pub use queue::{Priority, Queue};
 pub use release::{ReleaseFlags, Releasing};
 pub use run_loop::Reconciler;

@@ -69,10 +69,17 @@ mod tests {
 
     #[tokio::test]
     async fn the_default_address_takes_every_family_that_the_machine_has() {
-        let listener = listen(SocketAddr::new(Cli::parse_from(["test"]).flags.admin_address.ip(), 0)).unwrap();
+        let listener = listen(SocketAddr::new(
+            Cli::parse_from(["test"]).flags.admin_address.ip(),
+            0,
+        ))
+        .unwrap();
         let port = listener.local_addr().unwrap().port();
         let loopbacks: [IpAddr; 2] = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
-        for loopback in loopbacks.into_iter().filter(|&loopback| bind((loopback, 0).into()).is_ok()) {
+        for loopback in loopbacks
+            .into_iter()
+            .filter(|&loopback| bind((loopback, 0).into()).is_ok())
+        {
             TcpStream::connect((loopback, port)).await.unwrap();
             assert_eq!(accept(&listener).await.1.ip().to_canonical(), loopback);
         }

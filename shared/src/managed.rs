@@ -9,8 +9,8 @@ use serde::{
 use serde_json::{Value, json, value::RawValue};
 
 use crate::{
-    Cache, Change, Done, Error, Events, Key, Meta, Next, Outcome, Owner, Projection, Queue, Reconciler, Releasing,
-    Result,
+    Cache, Change, Done, Error, Events, Key, Meta, Next, Outcome, Owner, Projection, Queue,
+    Reconciler, Releasing, Result,
     cluster::Written,
     conditions::Conclusion,
     json,
@@ -31,7 +31,9 @@ pub trait Spec: DeserializeOwned + PartialEq + Send + Sync + 'static {
     }
 }
 
-pub trait Status: Serialize + DeserializeOwned + Default + Clone + PartialEq + Send + Sync + 'static {
+pub trait Status:
+    Serialize + DeserializeOwned + Default + Clone + PartialEq + Send + Sync + 'static
+{
     /// False for kinds whose status is written through the main resource.
     const IS_SUBRESOURCE: bool = true;
 
@@ -56,16 +58,32 @@ struct Parts {
 }
 
 impl<S: Spec, T: Status> From<Parts> for Object<S, T> {
-    fn from(Parts { metadata, spec, status }: Parts) -> Self {
+    fn from(
+        Parts {
+            metadata,
+            spec,
+            status,
+        }: Parts,
+    ) -> Self {
         let spec = json::decode(spec.as_ref().map_or("{}", |spec| spec.get()));
-        let status = status.and_then(|status| json::decode(status.get()).ok()).unwrap_or_default();
-        Self { meta: metadata, spec: spec.map_err(|why| Error::invalid_spec(why).context("spec")), status }
+        let status = status
+            .and_then(|status| json::decode(status.get()).ok())
+            .unwrap_or_default();
+        Self {
+            meta: metadata,
+            spec: spec.map_err(|why| Error::invalid_spec(why).context("spec")),
+            status,
+        }
     }
 }
 
 impl<S: Spec, T: Status> Projection for Object<S, T> {
     fn index(&self, key: &Key) -> Vec<String> {
-        self.spec.iter().flat_map(|spec| spec.references(key)).chain(S::terms(&self.meta)).collect()
+        self.spec
+            .iter()
+            .flat_map(|spec| spec.references(key))
+            .chain(S::terms(&self.meta))
+            .collect()
     }
 }
 
@@ -74,7 +92,8 @@ impl<S: Spec, T> Object<S, T> {
     pub fn asks_the_same_as(&self, other: &Self) -> bool {
         let (ours, theirs) = (&self.meta, &other.meta);
         self.spec == other.spec
-            && (&ours.uid, &ours.labels, &ours.annotations) == (&theirs.uid, &theirs.labels, &theirs.annotations)
+            && (&ours.uid, &ours.labels, &ours.annotations)
+                == (&theirs.uid, &theirs.labels, &theirs.annotations)
             && (ours.is_deleting(), &ours.finalizers) == (theirs.is_deleting(), &theirs.finalizers)
     }
 }
@@ -132,14 +151,20 @@ pub(crate) struct Managed<C: Controller> {
 
 pub(crate) fn enqueue<S: Spec, T>(queue: &Queue, change: &Change<Object<S, T>>) {
     match change.old.zip(change.new) {
-        Some((old, new)) if old.asks_the_same_as(new) => queue.add_unless_failing(change.key.clone()),
+        Some((old, new)) if old.asks_the_same_as(new) => {
+            queue.add_unless_failing(change.key.clone())
+        }
         _ => queue.add(change.key.clone(), change.priority),
     }
 }
 
 impl<C: Controller> Reconciler for Managed<C> {
     async fn reconcile(&self, key: &Key) -> Outcome {
-        let Some(object) = self.objects.get(key)?.filter(|object| self.controller.is_ours(&object.meta)) else {
+        let Some(object) = self
+            .objects
+            .get(key)?
+            .filter(|object| self.controller.is_ours(&object.meta))
+        else {
             self.forget(key);
             return Ok(Done::nothing());
         };
@@ -159,7 +184,11 @@ impl<C: Controller> Reconciler for Managed<C> {
             _ => {}
         }
         // Only the report changes: the pass keeps its timers and its retries.
-        let reported = if owner.paused { meta.check_pause().and(outcome.clone()) } else { outcome.clone() };
+        let reported = if owner.paused {
+            meta.check_pause().and(outcome.clone())
+        } else {
+            outcome.clone()
+        };
         if let Err(error) = &reported {
             self.events.failure(&owner, error);
         }
@@ -170,9 +199,17 @@ impl<C: Controller> Reconciler for Managed<C> {
             paused: owner.paused,
             now: Timestamp::now(),
         });
-        let written = self.write_status(&owner, &meta, &object.status, &concluded).await;
+        let written = self
+            .write_status(&owner, &meta, &object.status, &concluded)
+            .await;
         let trimmed = written.inspect_err(|_| self.unsaved.keep(&meta, &object.status, &status))?;
-        outcome.map(|done| if trimmed { done.again_after(RECHECK) } else { done })
+        outcome.map(|done| {
+            if trimmed {
+                done.again_after(RECHECK)
+            } else {
+                done
+            }
+        })
     }
 
     fn forget(&self, key: &Key) {
@@ -182,16 +219,25 @@ impl<C: Controller> Reconciler for Managed<C> {
 }
 
 impl<C: Controller> Managed<C> {
-    async fn act(&self, meta: &mut Meta, spec: &Result<C::Spec>, status: &mut C::Status) -> Outcome {
+    async fn act(
+        &self,
+        meta: &mut Meta,
+        spec: &Result<C::Spec>,
+        status: &mut C::Status,
+    ) -> Outcome {
         if self.is_leaving(meta) {
-            let done = self.controller.finalize(meta, spec.as_ref().ok(), status).await?;
+            let done = self
+                .controller
+                .finalize(meta, spec.as_ref().ok(), status)
+                .await?;
             if done.ready {
                 self.set_finalizer(meta, false).await?;
             }
             return Ok(done);
         }
         let spec = spec.as_ref().map_err(Error::clone)?;
-        self.set_finalizer(meta, self.controller.needs_finalizer(meta)).await?;
+        self.set_finalizer(meta, self.controller.needs_finalizer(meta))
+            .await?;
         self.controller.reconcile(meta, spec, status).await
     }
 
@@ -206,8 +252,13 @@ impl<C: Controller> Managed<C> {
             return Ok(false);
         }
         let watch = self.objects.watch();
-        let live = watch.cluster.get::<Written<IgnoredAny>>(watch.kind, &meta.key()).await?;
-        Ok(live.is_some_and(|live| live.metadata.uid == meta.uid && Self::has_finalizer(&live.metadata)))
+        let live = watch
+            .cluster
+            .get::<Written<IgnoredAny>>(watch.kind, &meta.key())
+            .await?;
+        Ok(live.is_some_and(|live| {
+            live.metadata.uid == meta.uid && Self::has_finalizer(&live.metadata)
+        }))
     }
 
     pub fn has_finalizer(meta: &Meta) -> bool {
@@ -216,27 +267,54 @@ impl<C: Controller> Managed<C> {
 
     async fn set_finalizer(&self, meta: &mut Meta, present: bool) -> Result<()> {
         if let Some(name) = C::FINALIZER.filter(|name| meta.has_finalizer(name) != present) {
-            *meta = self.patch(meta, "", meta.finalizer_patch(name, present)).await?.metadata;
+            *meta = self
+                .patch(meta, "", meta.finalizer_patch(name, present))
+                .await?
+                .metadata;
         }
         Ok(())
     }
 
     /// Says whether the CRD lacks room for some of it.
-    async fn write_status(&self, owner: &Owner, meta: &Meta, old: &C::Status, new: &C::Status) -> Result<bool> {
+    async fn write_status(
+        &self,
+        owner: &Owner,
+        meta: &Meta,
+        old: &C::Status,
+        new: &C::Status,
+    ) -> Result<bool> {
         let (mut old, mut new) = (json::encode(old)?, json::encode(new)?);
         let trimmed = self.schema.trim(&mut old) | self.schema.trim(&mut new);
-        let Some(patch) = json::merge_patch(&old, &new) else { return Ok(trimmed) };
-        let part = if C::Status::IS_SUBRESOURCE { "status" } else { "" };
+        let Some(patch) = json::merge_patch(&old, &new) else {
+            return Ok(trimmed);
+        };
+        let part = if C::Status::IS_SUBRESOURCE {
+            "status"
+        } else {
+            ""
+        };
         let written = self.patch(meta, part, json!({"status": patch})).await;
-        let stored = written.inspect_err(|error| self.events.failure(owner, error))?.status;
+        let stored = written
+            .inspect_err(|error| self.events.failure(owner, error))?
+            .status;
         Ok(self.schema.learn(&patch, &stored) || trimmed)
     }
 
     /// Lands only on the version of the object that this pass read.
     async fn patch(&self, meta: &Meta, part: &str, patch: Value) -> Result<Written<Value>> {
-        let (watch, patch) = (self.objects.watch(), json::on_version(&meta.resource_version, patch));
-        let written = match watch.cluster.merge_and_read(watch.kind, &meta.key(), part, &patch).await {
-            Err(error) if error.is_not_found() => Err(Error { next: Next::Reread, ..error }),
+        let (watch, patch) = (
+            self.objects.watch(),
+            json::on_version(&meta.resource_version, patch),
+        );
+        let written = match watch
+            .cluster
+            .merge_and_read(watch.kind, &meta.key(), part, &patch)
+            .await
+        {
+            Err(error) if error.is_not_found() => Err(Error {
+                next: Next::Reread,
+                ..error
+            }),
             result => result,
         }?;
         self.objects.catch_up(&written.metadata).await;

@@ -21,8 +21,9 @@ pub(crate) type Seconds = Gauge<f64, AtomicU64>;
 type Histograms = Family<LabelSet, Histogram, fn() -> Histogram>;
 
 const PASS_BUCKETS: [f64; 40] = [
-    0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.25, 1.5,
-    1.75, 2.0, 2.5, 3.0, 3.5, 4.0, 4.5, 5.0, 6.0, 7.0, 8.0, 9.0, 10.0, 15.0, 20.0, 25.0, 30.0, 40.0, 50.0, 60.0,
+    0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.6, 0.7, 0.8, 0.9,
+    1.0, 1.25, 1.5, 1.75, 2.0, 2.5, 3.0, 3.5, 4.0, 4.5, 5.0, 6.0, 7.0, 8.0, 9.0, 10.0, 15.0, 20.0,
+    25.0, 30.0, 40.0, 50.0, 60.0,
 ];
 
 pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
@@ -58,7 +59,12 @@ impl Metrics {
             registry.register(name, help, metric.clone());
             metric
         }
-        fn times(registry: &mut Registry, name: &str, help: &str, buckets: fn() -> Histogram) -> Histograms {
+        fn times(
+            registry: &mut Registry,
+            name: &str,
+            help: &str,
+            buckets: fn() -> Histogram,
+        ) -> Histograms {
             let metric = Family::new_with_constructor(buckets);
             registry.register(name, help, metric.clone());
             metric
@@ -70,24 +76,79 @@ impl Metrics {
         r.register_collector(Box::new(ProcessCollector));
         Self {
             passes: add(r, "controller_runtime_reconcile", "Passes, by result"),
-            errors: add(r, "controller_runtime_reconcile_errors", "Passes that failed"),
-            terminal_errors: add(r, "controller_runtime_terminal_reconcile_errors", "Passes that stalled"),
-            panics: add(r, "controller_runtime_reconcile_panics", "Passes that panicked"),
-            timeouts: add(r, "controller_runtime_reconcile_timeouts", "Passes that ran out of time"),
-            pass_time: times(r, "controller_runtime_reconcile_time_seconds", "Length of a pass", pass_buckets),
+            errors: add(
+                r,
+                "controller_runtime_reconcile_errors",
+                "Passes that failed",
+            ),
+            terminal_errors: add(
+                r,
+                "controller_runtime_terminal_reconcile_errors",
+                "Passes that stalled",
+            ),
+            panics: add(
+                r,
+                "controller_runtime_reconcile_panics",
+                "Passes that panicked",
+            ),
+            timeouts: add(
+                r,
+                "controller_runtime_reconcile_timeouts",
+                "Passes that ran out of time",
+            ),
+            pass_time: times(
+                r,
+                "controller_runtime_reconcile_time_seconds",
+                "Length of a pass",
+                pass_buckets,
+            ),
             active_workers: add(r, "controller_runtime_active_workers", "Passes under way"),
-            max_workers: add(r, "controller_runtime_max_concurrent_reconciles", "Passes allowed at once"),
+            max_workers: add(
+                r,
+                "controller_runtime_max_concurrent_reconciles",
+                "Passes allowed at once",
+            ),
             depth: add(r, "workqueue_depth", "Keys that wait for a worker"),
             adds: add(r, "workqueue_adds", "Keys added"),
             retries: add(r, "workqueue_retries", "Retries scheduled"),
-            queue_time: times(r, "workqueue_queue_duration_seconds", "Wait for a worker", queue_buckets),
-            work_time: times(r, "workqueue_work_duration_seconds", "Time with a worker", queue_buckets),
-            unfinished_work: add(r, "workqueue_unfinished_work_seconds", "Total age of the passes under way"),
-            longest_pass: add(r, "workqueue_longest_running_processor_seconds", "Age of the oldest pass under way"),
+            queue_time: times(
+                r,
+                "workqueue_queue_duration_seconds",
+                "Wait for a worker",
+                queue_buckets,
+            ),
+            work_time: times(
+                r,
+                "workqueue_work_duration_seconds",
+                "Time with a worker",
+                queue_buckets,
+            ),
+            unfinished_work: add(
+                r,
+                "workqueue_unfinished_work_seconds",
+                "Total age of the passes under way",
+            ),
+            longest_pass: add(
+                r,
+                "workqueue_longest_running_processor_seconds",
+                "Age of the oldest pass under way",
+            ),
             requests: add(r, "rest_client_requests", "Requests to API servers"),
-            leading: add(r, "leader_election_master_status", "1 while this replica holds the lease"),
-            slow_renewals: add(r, "leader_election_slowpath", "Renewals that had to read the lease first"),
-            dropped_events: add(r, "quintet_events_dropped", "Events that could not be recorded"),
+            leading: add(
+                r,
+                "leader_election_master_status",
+                "1 while this replica holds the lease",
+            ),
+            slow_renewals: add(
+                r,
+                "leader_election_slowpath",
+                "Renewals that had to read the lease first",
+            ),
+            dropped_events: add(
+                r,
+                "quintet_events_dropped",
+                "Events that could not be recorded",
+            ),
             samplers: Mutex::default(),
             registry: Mutex::new(registry),
         }

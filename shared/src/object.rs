@@ -21,15 +21,23 @@ pub struct Kind {
 
 impl Kind {
     pub const fn new(api_version: &'static str, name: &'static str, plural: &'static str) -> Self {
-        Self { api_version, name, plural }
+        Self {
+            api_version,
+            name,
+            plural,
+        }
     }
 
     pub fn group(self) -> &'static str {
-        self.api_version.split_once('/').map_or("", |(group, _)| group)
+        self.api_version
+            .split_once('/')
+            .map_or("", |(group, _)| group)
     }
 
     pub fn version(self) -> &'static str {
-        self.api_version.split_once('/').map_or(self.api_version, |(_, version)| version)
+        self.api_version
+            .split_once('/')
+            .map_or(self.api_version, |(_, version)| version)
     }
 
     /// The name that kubectl and CRDs use, such as `deployments.apps`.
@@ -56,7 +64,10 @@ pub struct Key {
 
 impl Key {
     pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
-        Self { namespace: namespace.into(), name: name.into() }
+        Self {
+            namespace: namespace.into(),
+            name: name.into(),
+        }
     }
 
     pub fn global(name: impl Into<String>) -> Self {
@@ -65,9 +76,13 @@ impl Key {
 
     /// A name from a spec may be anything, and would then change the meaning of a request's path.
     pub fn is_possible(&self) -> bool {
-        self.name.starts_with(|first: char| first.is_ascii_alphanumeric())
+        self.name
+            .starts_with(|first: char| first.is_ascii_alphanumeric())
             && self.name.len() <= 253
-            && self.name.chars().all(|c| c.is_ascii_alphanumeric() || "-.:".contains(c))
+            && self
+                .name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-.:".contains(c))
     }
 
     /// The key of `name` in the same namespace.
@@ -87,7 +102,10 @@ impl fmt::Display for Key {
 
 impl From<&str> for Key {
     fn from(text: &str) -> Self {
-        text.split_once('/').map_or_else(|| Self::global(text), |(namespace, name)| Self::new(namespace, name))
+        text.split_once('/').map_or_else(
+            || Self::global(text),
+            |(namespace, name)| Self::new(namespace, name),
+        )
     }
 }
 
@@ -139,7 +157,11 @@ impl Meta {
 
     /// A merge patch replaces the whole list, so it must not land on a later version.
     pub(crate) fn finalizer_patch(&self, name: &str, present: bool) -> Value {
-        let others = self.finalizers.iter().map(String::as_str).filter(|finalizer| *finalizer != name);
+        let others = self
+            .finalizers
+            .iter()
+            .map(String::as_str)
+            .filter(|finalizer| *finalizer != name);
         let finalizers: Vec<&str> = others.chain(present.then_some(name)).collect();
         json!({"metadata": {"resourceVersion": self.resource_version, "finalizers": finalizers}})
     }
@@ -160,7 +182,9 @@ impl Meta {
 
     /// Fails if the object is paused only because the annotation cannot be read.
     pub fn check_pause(&self) -> Result<()> {
-        self.pause().map(drop).map_err(|error| error.context("treated as paused"))
+        self.pause()
+            .map(drop)
+            .map_err(|error| error.context("treated as paused"))
     }
 
     /// `kubectl label` is easily typed in place of `kubectl annotate`.
@@ -169,16 +193,25 @@ impl Meta {
     }
 
     pub fn controller(&self) -> Option<&OwnerReference> {
-        self.owner_references.iter().find(|owner| owner.controller == Some(true))
+        self.owner_references
+            .iter()
+            .find(|owner| owner.controller == Some(true))
     }
 
     pub fn owner(&self, kind: Kind) -> Owner {
-        Owner { kind, key: self.key(), uid: self.uid.clone(), paused: self.is_paused() && !self.is_deleting() }
+        Owner {
+            kind,
+            key: self.key(),
+            uid: self.uid.clone(),
+            paused: self.is_paused() && !self.is_deleting(),
+        }
     }
 }
 
 fn parse_switch(name: &str, text: Option<&str>) -> Result<bool> {
-    text.map_or(Ok(false), |text| parse_bool(text).map_err(|why| Error::invalid_annotation(name, text, why)))
+    text.map_or(Ok(false), |text| {
+        parse_bool(text).map_err(|why| Error::invalid_annotation(name, text, why))
+    })
 }
 
 /// An object of any kind, of which only the metadata is read.
@@ -202,7 +235,12 @@ pub struct Owner {
 impl Owner {
     /// One that is known by its name alone, as when it has gone.
     pub fn named(kind: Kind, key: Key) -> Self {
-        Self { kind, key, uid: String::new(), paused: false }
+        Self {
+            kind,
+            key,
+            uid: String::new(),
+            paused: false,
+        }
     }
 
     /// The owner reference of its children. No `blockOwnerDeletion`: that needs the right to update its finalizers.
@@ -213,7 +251,10 @@ impl Owner {
 
     /// For the writes that go on during a pause.
     pub fn unpaused(&self) -> Self {
-        Self { paused: false, ..self.clone() }
+        Self {
+            paused: false,
+            ..self.clone()
+        }
     }
 }
 
@@ -223,13 +264,31 @@ mod tests {
 
     #[test]
     fn a_pause_is_read_as_meant_and_an_unreadable_one_holds_and_is_reported() {
-        let paused = |value| serde_json::from_value::<Meta>(json!({"annotations": {PAUSED: value}})).unwrap();
-        for (value, is_paused) in [("True", true), ("yes", true), ("1", true), ("False", false), ("no", false)] {
+        let paused = |value| {
+            serde_json::from_value::<Meta>(json!({"annotations": {PAUSED: value}})).unwrap()
+        };
+        for (value, is_paused) in [
+            ("True", true),
+            ("yes", true),
+            ("1", true),
+            ("False", false),
+            ("no", false),
+        ] {
             assert_eq!(paused(value).is_paused(), is_paused, "{value}");
             assert_eq!(paused(value).check_pause(), Ok(()));
         }
-        assert!(serde_json::from_value::<Meta>(json!({"labels": {PAUSED: "true"}})).unwrap().is_paused());
+        assert!(
+            serde_json::from_value::<Meta>(json!({"labels": {PAUSED: "true"}}))
+                .unwrap()
+                .is_paused()
+        );
         assert!(paused("ture").is_paused());
-        assert!(paused("ture").check_pause().unwrap_err().message.contains(r#"quintet.dev/paused is "ture""#));
+        assert!(
+            paused("ture")
+                .check_pause()
+                .unwrap_err()
+                .message
+                .contains(r#"quintet.dev/paused is "ture""#)
+        );
     }
 }

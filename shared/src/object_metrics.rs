@@ -31,7 +31,11 @@ impl<M: EncodeMetric + Clone + fmt::Debug + Send + Sync + 'static> ObjectMetric<
     }
 
     fn register_as(kind: MetricType, name: &str, help: &str, make: fn() -> M) -> Self {
-        let metric = Self { series: Arc::default(), make, kind };
+        let metric = Self {
+            series: Arc::default(),
+            make,
+            kind,
+        };
         METRICS.registry.lock().register(name, help, metric.clone());
         metric
     }
@@ -41,17 +45,28 @@ impl<M: EncodeMetric + Clone + fmt::Debug + Send + Sync + 'static> ObjectMetric<
         // The resolver comes here for each request, so finding a series allocates nothing.
         let find = |series: &Series<M>| {
             series.binary_search_by(|(known, _)| {
-                known.iter().map(|(name, value)| (*name, &**value)).cmp(labels.iter().copied())
+                known
+                    .iter()
+                    .map(|(name, value)| (*name, &**value))
+                    .cmp(labels.iter().copied())
             })
         };
         let mut all = self.series.lock();
-        let position = match all.get(object).map(|series| find(series).map(|position| &series[position].1)) {
+        let position = match all
+            .get(object)
+            .map(|series| find(series).map(|position| &series[position].1))
+        {
             Some(Ok(metric)) => return metric.clone(),
             Some(Err(position)) => position,
             None => 0,
         };
-        let (metric, labels) = ((self.make)(), labels.iter().map(|&(name, value)| (name, value.to_owned())));
-        all.entry(object.clone()).or_default().insert(position, (labels.collect(), metric.clone()));
+        let (metric, labels) = (
+            (self.make)(),
+            labels.iter().map(|&(name, value)| (name, value.to_owned())),
+        );
+        all.entry(object.clone())
+            .or_default()
+            .insert(position, (labels.collect(), metric.clone()));
         metric
     }
 
@@ -70,7 +85,10 @@ impl ObjectMetric<Gauge> {
 impl<M: EncodeMetric> EncodeMetric for ObjectMetric<M> {
     fn encode(&self, mut encoder: MetricEncoder) -> fmt::Result {
         let series = self.series.lock();
-        series.values().flatten().try_for_each(|(labels, metric)| metric.encode(encoder.encode_family(labels)?))
+        series
+            .values()
+            .flatten()
+            .try_for_each(|(labels, metric)| metric.encode(encoder.encode_family(labels)?))
     }
 
     fn metric_type(&self) -> MetricType {
@@ -96,7 +114,9 @@ mod tests {
         wakes.forget(&"gone".into());
         let page = METRICS.render().unwrap();
         assert_eq!(
-            page.lines().filter(|line| line.starts_with("test_wakes")).collect::<Vec<_>>(),
+            page.lines()
+                .filter(|line| line.starts_with("test_wakes"))
+                .collect::<Vec<_>>(),
             [r#"test_wakes{name="kept"} 1"#]
         );
     }

@@ -22,11 +22,19 @@ pub struct Done {
 
 impl Done {
     pub fn ready(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { ready: true, reason, message: message.into(), again_after: None }
+        Self {
+            ready: true,
+            reason,
+            message: message.into(),
+            again_after: None,
+        }
     }
 
     pub fn pending(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { ready: false, ..Self::ready(reason, message) }
+        Self {
+            ready: false,
+            ..Self::ready(reason, message)
+        }
     }
 
     /// There is nothing to do and nobody to tell.
@@ -69,7 +77,13 @@ pub struct Error {
 
 impl Error {
     fn new(next: Next, reason: &'static str, message: impl Into<String>) -> Self {
-        Self { next, reason, message: message.into(), code: None, retry_after: Duration::ZERO }
+        Self {
+            next,
+            reason,
+            message: message.into(),
+            code: None,
+            retry_after: Duration::ZERO,
+        }
     }
 
     pub fn retry(reason: &'static str, message: impl Into<String>) -> Self {
@@ -99,12 +113,21 @@ impl Error {
 
     /// An annotation whose `value` a reader has refused, and `why`.
     pub fn invalid_annotation(name: &str, value: &str, why: impl std::fmt::Display) -> Self {
-        Self::stall("InvalidAnnotation", format!("the annotation {name} is {:?}, but {why}", truncate(value, 80)))
+        Self::stall(
+            "InvalidAnnotation",
+            format!(
+                "the annotation {name} is {:?}, but {why}",
+                truncate(value, 80)
+            ),
+        )
     }
 
     /// Says where the failure happened.
     pub fn context(self, place: impl std::fmt::Display) -> Self {
-        Self { message: format!("{place}: {}", self.message), ..self }
+        Self {
+            message: format!("{place}: {}", self.message),
+            ..self
+        }
     }
 
     pub fn is_contested(&self) -> bool {
@@ -138,7 +161,10 @@ impl From<&kube::core::Status> for Error {
             400 | 422 => (Next::Retry, "Rejected"),
             _ => (Next::Retry, "ApiError"),
         };
-        let seconds = status.details.as_ref().map_or(0, |details| details.retry_after_seconds);
+        let seconds = status
+            .details
+            .as_ref()
+            .map_or(0, |details| details.retry_after_seconds);
         Self {
             code: Some(status.code),
             retry_after: Duration::from_secs(seconds.min(300).into()),
@@ -152,7 +178,8 @@ impl From<kube::Error> for Error {
         match error {
             kube::Error::Api(status) => status.as_ref().into(),
             // kube's own words quote the URL, and so its password.
-            kube::Error::ProxyProtocolUnsupported { .. } | kube::Error::ProxyProtocolDisabled { .. } => {
+            kube::Error::ProxyProtocolUnsupported { .. }
+            | kube::Error::ProxyProtocolDisabled { .. } => {
                 Self::retry("ApiUnreachable", "the proxy's protocol is not supported")
             }
             other => Self::caused_by(reason_of(&other), &other),
@@ -162,12 +189,21 @@ impl From<kube::Error> for Error {
 
 /// Tells a server that gives no answer from a call that our credentials have stopped.
 fn reason_of(error: &(dyn std::error::Error + 'static)) -> &'static str {
-    if matches!(error.downcast_ref(), Some(rustls::Error::InvalidCertificate(_))) || error.is::<AuthError>() {
+    if matches!(
+        error.downcast_ref(),
+        Some(rustls::Error::InvalidCertificate(_))
+    ) || error.is::<AuthError>()
+    {
         return BAD_CREDENTIALS;
     }
     // An I/O error's `source` skips the error that it wraps.
-    let wrapped = error.downcast_ref::<std::io::Error>().and_then(|error| error.get_ref());
-    wrapped.map(|error| error as _).or(error.source()).map_or("ApiUnreachable", reason_of)
+    let wrapped = error
+        .downcast_ref::<std::io::Error>()
+        .and_then(|error| error.get_ref());
+    wrapped
+        .map(|error| error as _)
+        .or(error.source())
+        .map_or("ApiUnreachable", reason_of)
 }
 
 /// Cuts `text` to at most `limit` bytes, between characters.
@@ -181,10 +217,15 @@ mod tests {
 
     #[test]
     fn api_refusals_are_sorted_by_what_happens_next() {
-        let refusal = |body| Error::from(&serde_json::from_value::<kube::core::Status>(body).unwrap());
+        let refusal =
+            |body| Error::from(&serde_json::from_value::<kube::core::Status>(body).unwrap());
         assert_eq!(refusal(serde_json::json!({"code": 409})).next, Next::Reread);
-        let throttled = refusal(serde_json::json!({"code": 429, "details": {"retryAfterSeconds": 7}}));
-        assert_eq!((throttled.next, throttled.retry_after), (Next::Retry, Duration::from_secs(7)));
+        let throttled =
+            refusal(serde_json::json!({"code": 429, "details": {"retryAfterSeconds": 7}}));
+        assert_eq!(
+            (throttled.next, throttled.retry_after),
+            (Next::Retry, Duration::from_secs(7))
+        );
     }
 
     #[test]

@@ -36,7 +36,10 @@ impl Gate {
     }
 
     pub fn problems(&self) -> Vec<String> {
-        self.required.iter().filter_map(|(kind, fill)| fill.borrow().problem(*kind)).collect()
+        self.required
+            .iter()
+            .filter_map(|(kind, fill)| fill.borrow().problem(*kind))
+            .collect()
     }
 }
 

@@ -35,8 +35,14 @@ pub trait Reconciler: Send + Sync + 'static {
 pub(crate) async fn contain(limit: Duration, pass: impl Future<Output = Outcome>) -> Outcome {
     match tokio::time::timeout(limit, AssertUnwindSafe(pass).catch_unwind()).await {
         Ok(Ok(outcome)) => outcome,
-        Ok(Err(_)) => Err(Error::retry(PANICKED, "the controller hit a bug on this object; its log has the details")),
-        Err(_) => Err(Error::retry(TIMED_OUT, format!("the pass took longer than {limit:?}"))),
+        Ok(Err(_)) => Err(Error::retry(
+            PANICKED,
+            "the controller hit a bug on this object; its log has the details",
+        )),
+        Err(_) => Err(Error::retry(
+            TIMED_OUT,
+            format!("the pass took longer than {limit:?}"),
+        )),
     }
 }
 
@@ -72,11 +78,18 @@ impl RunLoop {
             all_keys: Box::new(all_keys),
         };
         // Series start at zero, so that a rate exists before the first failure.
-        for family in [&METRICS.errors, &METRICS.terminal_errors, &METRICS.panics, &METRICS.timeouts] {
+        for family in [
+            &METRICS.errors,
+            &METRICS.terminal_errors,
+            &METRICS.panics,
+            &METRICS.timeouts,
+        ] {
             family.get_or_create_owned(&this.labels);
         }
         for result in ["success", "error", "requeue", "requeue_after"] {
-            METRICS.passes.get_or_create_owned(&this.labels_with(result));
+            METRICS
+                .passes
+                .get_or_create_owned(&this.labels_with(result));
         }
         METRICS.pass_time.get_or_create_owned(&this.labels);
         this
@@ -96,12 +109,20 @@ impl RunLoop {
 
     /// Works until `stop`, then lets the running passes finish. Dropping the future aborts them.
     pub async fn run(self: Arc<Self>, workers: u16, gate: Gate, stop: CancellationToken) {
-        METRICS.max_workers.get_or_create(&self.labels).set(workers.into());
-        let pool: JoinSet<()> =
-            (0..workers).map(|_| self.workers.track_future(self.clone().work(gate.clone(), stop.clone()))).collect();
+        METRICS
+            .max_workers
+            .get_or_create(&self.labels)
+            .set(workers.into());
+        let pool: JoinSet<()> = (0..workers)
+            .map(|_| {
+                self.workers
+                    .track_future(self.clone().work(gate.clone(), stop.clone()))
+            })
+            .collect();
         while !stop.is_cancelled() {
             self.resync();
-            stop.run_until_cancelled(tokio::time::sleep(RESYNC_PERIOD)).await;
+            stop.run_until_cancelled(tokio::time::sleep(RESYNC_PERIOD))
+                .await;
         }
         pool.join_all().await;
     }
@@ -115,7 +136,9 @@ impl RunLoop {
                 gate.opened().await;
                 turn
             };
-            let Some(turn) = stop.run_until_cancelled(turn).await else { return };
+            let Some(turn) = stop.run_until_cancelled(turn).await else {
+                return;
+            };
             let span = tracing::info_span!(
                 "reconcile",
                 controller = self.queue.name(),
@@ -129,17 +152,31 @@ impl RunLoop {
     async fn take(&self, turn: Turn) {
         let started = Instant::now();
         // The margin lets a `Controller`, which applies the limit itself, still write its status.
-        let outcome = contain(PASS_LIMIT + Duration::from_mins(1), (self.pass)(turn.key.clone())).await;
-        METRICS.pass_time.get_or_create(&self.labels).observe(started.elapsed().as_secs_f64());
+        let outcome = contain(
+            PASS_LIMIT + Duration::from_mins(1),
+            (self.pass)(turn.key.clone()),
+        )
+        .await;
+        METRICS
+            .pass_time
+            .get_or_create(&self.labels)
+            .observe(started.elapsed().as_secs_f64());
         let result = match outcome {
             Ok(done) => {
                 tracing::debug!(reason = done.reason, "{}", done.message);
                 turn.succeed(done.again_after);
-                if done.again_after.is_some() { "requeue_after" } else { "success" }
+                if done.again_after.is_some() {
+                    "requeue_after"
+                } else {
+                    "success"
+                }
             }
             Err(error) => self.follow_up(turn, &error),
         };
-        METRICS.passes.get_or_create(&self.labels_with(result)).inc();
+        METRICS
+            .passes
+            .get_or_create(&self.labels_with(result))
+            .inc();
     }
 
     fn follow_up(&self, turn: Turn, error: &Error) -> &'static str {
@@ -214,11 +251,16 @@ mod tests {
             let ((sender, passes), stop) = (mpsc::unbounded_channel(), CancellationToken::new());
             let all_keys = || keys.iter().map(|&key| key.into()).collect();
             let run_loop = Arc::new(RunLoop::new(Queue::new(name), Scripted(sender), all_keys));
-            Self { passes, running: tokio::spawn(run_loop.run(1, gate, stop.clone())), stop }
+            Self {
+                passes,
+                running: tokio::spawn(run_loop.run(1, gate, stop.clone())),
+                stop,
+            }
         }
 
         async fn passes_within(&mut self, seconds: u64, at_most: usize) -> Vec<String> {
-            let (deadline, mut passes) = (Instant::now() + Duration::from_secs(seconds), Vec::new());
+            let (deadline, mut passes) =
+                (Instant::now() + Duration::from_secs(seconds), Vec::new());
             while passes.len() < at_most
                 && let Ok(Some(pass)) = tokio::time::timeout_at(deadline, self.passes.recv()).await
             {
@@ -231,23 +273,45 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_panic_or_a_hang_costs_one_pass_and_is_counted() {
         let mut rig = Rig::start("faults", &["panics", "hangs", "fine"], Gate::default());
-        assert_eq!(rig.passes_within(600, 4).await, ["panics", "hangs", "panics", "fine"]);
+        assert_eq!(
+            rig.passes_within(600, 4).await,
+            ["panics", "hangs", "panics", "fine"]
+        );
         let metrics = METRICS.render().unwrap();
-        assert!(metrics.contains("controller_runtime_reconcile_panics_total{controller=\"faults\"} 2"), "{metrics}");
-        assert!(metrics.contains("controller_runtime_reconcile_timeouts_total{controller=\"faults\"} 1"));
+        assert!(
+            metrics.contains("controller_runtime_reconcile_panics_total{controller=\"faults\"} 2"),
+            "{metrics}"
+        );
+        assert!(
+            metrics
+                .contains("controller_runtime_reconcile_timeouts_total{controller=\"faults\"} 1")
+        );
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_stalled_key_rests_and_a_waiting_one_is_looked_at_again() {
         let mut rig = Rig::start("sorted", &["stalls", "waits"], Gate::default());
-        assert_eq!(rig.passes_within(70, 99).await, ["stalls", "waits", "waits", "waits"]);
+        assert_eq!(
+            rig.passes_within(70, 99).await,
+            ["stalls", "waits", "waits", "waits"]
+        );
     }
 
     #[tokio::test(start_paused = true)]
     async fn no_pass_starts_until_every_required_cache_is_filled() {
         let [first, second] = [Fill::Absent, Fill::Ready].map(watch::Sender::new);
-        let required = vec![(kinds::POD, first.subscribe()), (kinds::SERVICE, second.subscribe())];
-        let mut rig = Rig::start("gated", &["fine"], Gate { required, optional: Vec::new() });
+        let required = vec![
+            (kinds::POD, first.subscribe()),
+            (kinds::SERVICE, second.subscribe()),
+        ];
+        let mut rig = Rig::start(
+            "gated",
+            &["fine"],
+            Gate {
+                required,
+                optional: Vec::new(),
+            },
+        );
         assert!(rig.passes_within(60, 1).await.is_empty());
         second.send_replace(Fill::Loading(String::new()));
         first.send_replace(Fill::Ready);

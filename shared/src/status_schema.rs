@@ -17,7 +17,12 @@ impl StatusSchema {
     /// Removes from a status the fields that the schema is known to lack. Says whether there are any.
     pub fn trim(&self, status: &mut Value) -> bool {
         let known = self.0.lock();
-        let Some((missing, _)) = known.as_ref().filter(|(_, since)| since.elapsed() < RECHECK) else { return false };
+        let Some((missing, _)) = known
+            .as_ref()
+            .filter(|(_, since)| since.elapsed() < RECHECK)
+        else {
+            return false;
+        };
         if let Some(fields) = status.as_object_mut() {
             fields.retain(|name, _| !missing.contains(name));
         }
@@ -26,15 +31,26 @@ impl StatusSchema {
 
     /// Compares a status `patch` with what the server `stored`. Says whether fields were dropped.
     pub fn learn(&self, patch: &Value, stored: &Value) -> bool {
-        let sent = patch.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-        let mut missing: Vec<String> =
-            sent.map(|(name, _)| name.clone()).filter(|name| stored[name].is_null()).collect();
+        let sent = patch
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| !value.is_null());
+        let mut missing: Vec<String> = sent
+            .map(|(name, _)| name.clone())
+            .filter(|name| stored[name].is_null())
+            .collect();
         if missing.is_empty() {
             return false;
         }
         let mut known = self.0.lock();
-        missing
-            .extend(known.take().filter(|(_, since)| since.elapsed() < RECHECK).into_iter().flat_map(|(old, _)| old));
+        missing.extend(
+            known
+                .take()
+                .filter(|(_, since)| since.elapsed() < RECHECK)
+                .into_iter()
+                .flat_map(|(old, _)| old),
+        );
         *known = Some((missing, Instant::now()));
         true
     }
@@ -48,7 +64,10 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn dropped_fields_are_left_out_until_the_recheck() {
-        let (schema, full) = (StatusSchema::default(), json!({"mode": "serve", "conditions": [1], "cleared": null}));
+        let (schema, full) = (
+            StatusSchema::default(),
+            json!({"mode": "serve", "conditions": [1], "cleared": null}),
+        );
         assert!(schema.learn(&full, &json!({"mode": "serve"})));
         let mut status = full.clone();
         assert!(schema.trim(&mut status));

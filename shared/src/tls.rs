@@ -5,7 +5,10 @@ use std::sync::Arc;
 use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier, crypto::CryptoProvider};
 
 pub fn provider() -> Arc<CryptoProvider> {
-    #[expect(deprecated, reason = "kube already links ring, and one provider is enough")]
+    #[expect(
+        deprecated,
+        reason = "kube already links ring, and one provider is enough"
+    )]
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
@@ -20,5 +23,7 @@ pub(crate) fn system_roots() -> RootCertStore {
 }
 
 pub fn client_with_system_roots() -> Result<ClientConfig, rustls::Error> {
-    Ok(client_builder()?.with_root_certificates(system_roots()).with_no_client_auth())
+    Ok(client_builder()?
+        .with_root_certificates(system_roots())
+        .with_no_client_auth())
 }

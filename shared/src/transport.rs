@@ -12,34 +12,49 @@ use crate::{Result, credentials::RenewingClient, metrics::METRICS, pauses::Pause
 
 /// A client whose calls end within `deadline`, lists included. A watch must only start by then.
 /// `refused` is notified of every 403.
-pub(crate) fn client(mut config: Config, deadline: Duration, refused: Arc<Notify>) -> Result<Client> {
+pub(crate) fn client(
+    mut config: Config,
+    deadline: Duration,
+    refused: Arc<Notify>,
+) -> Result<Client> {
     // The queue retries. Retries down here would outlast passes and leases, and go uncounted.
     config.default_retry = false;
     let host = host(&config);
     // A password in the server's URL is never sent, but hyper would log it.
     let mut url = config.cluster_url.into_parts();
     url.authority = host.parse().ok();
-    config.cluster_url = url.try_into().map_err(|error| kube::Error::HttpError(http::Error::from(error)))?;
+    config.cluster_url = url
+        .try_into()
+        .map_err(|error| kube::Error::HttpError(http::Error::from(error)))?;
     let (inner, pauses) = (RenewingClient::new(config)?, Arc::new(Pauses::default()));
     let service = tower::service_fn(move |request: Request<Body>| {
-        let (inner, host, refused, pauses) = (inner.clone(), host.clone(), refused.clone(), pauses.clone());
+        let (inner, host, refused, pauses) =
+            (inner.clone(), host.clone(), refused.clone(), pauses.clone());
         async move {
-            let (method, call) =
-                (request.method().to_string(), format!("{} {}", request.method(), request.uri().path()));
+            let (method, call) = (
+                request.method().to_string(),
+                format!("{} {}", request.method(), request.uri().path()),
+            );
             if let Some(refusal) = pauses.refusal(&call) {
                 return Ok(refusal);
             }
             let response = tokio::time::timeout(deadline, exchange(&inner.current(), request))
                 .await
-                .unwrap_or_else(|_| Err(format!("{host} did not answer within {deadline:?}").into()));
+                .unwrap_or_else(|_| {
+                    Err(format!("{host} did not answer within {deadline:?}").into())
+                });
             let status = response.as_ref().ok().map(Response::status);
             match status {
                 Some(StatusCode::UNAUTHORIZED) => inner.expire(),
                 Some(StatusCode::FORBIDDEN) => refused.notify_one(),
                 _ => {}
             }
-            let code = status.map_or_else(|| "<error>".to_owned(), |status| status.as_str().to_owned());
-            METRICS.requests.get_or_create(&vec![("code", code), ("host", host), ("method", method)]).inc();
+            let code =
+                status.map_or_else(|| "<error>".to_owned(), |status| status.as_str().to_owned());
+            METRICS
+                .requests
+                .get_or_create(&vec![("code", code), ("host", host), ("method", method)])
+                .inc();
             response.map(|response| pauses.heed(&call, &response).unwrap_or(response))
         }
     });
@@ -63,7 +78,10 @@ async fn exchange(client: &Client, request: Request<Body>) -> Result<Response<Bo
         return Ok(response);
     }
     let (head, body) = response.into_parts();
-    Ok(Response::from_parts(head, body.collect().await?.to_bytes().into()))
+    Ok(Response::from_parts(
+        head,
+        body.collect().await?.to_bytes().into(),
+    ))
 }
 
 /// Tells `started` when the server accepts a watch, which kube's watcher keeps to itself.
@@ -83,5 +101,8 @@ pub(crate) fn reporting_watches(inner: Client, started: Arc<Notify>) -> Client {
 }
 
 fn is_watch(request: &Request<Body>) -> bool {
-    request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"))
+    request
+        .uri()
+        .query()
+        .is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"))
 }

@@ -24,7 +24,9 @@ pub(crate) struct Work {
 impl Work {
     /// A leader that loses its lease abandons its passes, forgets what they remembered, and becomes a standby.
     pub async fn run(&self, elector: Option<Elector>) {
-        let Some(mut elector) = elector else { return self.term().await };
+        let Some(mut elector) = elector else {
+            return self.term().await;
+        };
         loop {
             let elected = async {
                 // A replica that could not work must not take the lease from one that can.
@@ -47,15 +49,22 @@ impl Work {
 
     async fn term(&self) {
         let loops = self.loops.iter().map(|(run_loop, objects)| {
-            let gate = Gate { optional: vec![objects.clone()], ..self.gate.clone() };
-            run_loop.clone().run(self.workers, gate, self.shutdown.clone())
+            let gate = Gate {
+                optional: vec![objects.clone()],
+                ..self.gate.clone()
+            };
+            run_loop
+                .clone()
+                .run(self.workers, gate, self.shutdown.clone())
         });
         drain(&self.shutdown, DRAIN_LIMIT, join_all(loops)).await;
     }
 
     /// Gives every key a pass.
     pub fn resync(&self) {
-        self.loops.iter().for_each(|(run_loop, _)| run_loop.resync());
+        self.loops
+            .iter()
+            .for_each(|(run_loop, _)| run_loop.resync());
     }
 
     /// A cache that fills with no objects enqueues no key, though passes may have failed on it.

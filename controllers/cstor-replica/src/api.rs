@@ -38,7 +38,11 @@ pub struct Api {
 }
 
 pub static V1: Api = Api {
-    kind: Kind::new("cstor.openebs.io/v1", "CStorVolumeReplica", "cstorvolumereplicas"),
+    kind: Kind::new(
+        "cstor.openebs.io/v1",
+        "CStorVolumeReplica",
+        "cstorvolumereplicas",
+    ),
     controller: "cstor-replica",
     capacity: [("total", "used"), ("used", "logicalreferenced")],
     releases: (1, 10)..=(3, 6),
@@ -46,7 +50,11 @@ pub static V1: Api = Api {
 };
 
 pub static V1ALPHA1: Api = Api {
-    kind: Kind::new("openebs.io/v1alpha1", "CStorVolumeReplica", "cstorvolumereplicas"),
+    kind: Kind::new(
+        "openebs.io/v1alpha1",
+        "CStorVolumeReplica",
+        "cstorvolumereplicas",
+    ),
     controller: "cstor-replica-v1alpha1",
     capacity: [("totalAllocated", "used"), ("used", "logicalused")],
     releases: (1, 0)..=(2, 12),
@@ -117,7 +125,11 @@ pub struct Status {
 
 impl Status {
     pub fn phase(&self) -> &str {
-        if self.phase.is_null() { "" } else { self.phase.as_str().unwrap_or("Error") }
+        if self.phase.is_null() {
+            ""
+        } else {
+            self.phase.as_str().unwrap_or("Error")
+        }
     }
 
     /// Whether the phase says that there is no volume. That decides the vote of the one to come, so
@@ -134,8 +146,12 @@ impl Status {
     pub fn enter(&mut self, phase: &str, now: Timestamp) {
         let time = json!(format!("{now:.0}"));
         if self.phase() != phase {
-            (self.phase, self.last_transition_time, self.last_update_time) = (phase.into(), time.clone(), time);
-        } else if self.updated().is_none_or(|updated| now.duration_since(updated).abs() >= HEARTBEAT) {
+            (self.phase, self.last_transition_time, self.last_update_time) =
+                (phase.into(), time.clone(), time);
+        } else if self
+            .updated()
+            .is_none_or(|updated| now.duration_since(updated).abs() >= HEARTBEAT)
+        {
             self.last_update_time = time;
         }
     }
@@ -158,7 +174,8 @@ mod tests {
     fn a_status_with_junk_in_it_keeps_its_phase() {
         let read = |text: &str| serde_json::from_str::<Status>(text).unwrap();
         assert_eq!(
-            read(r#"{"phase": "Healthy", "capacity": 5, "snapshots": [], "lastUpdateTime": 1}"#).phase(),
+            read(r#"{"phase": "Healthy", "capacity": 5, "snapshots": [], "lastUpdateTime": 1}"#)
+                .phase(),
             "Healthy"
         );
         assert!(!read(r#"{"phase": 7}"#).awaits_volume());
@@ -166,7 +183,9 @@ mod tests {
 
     #[test]
     fn case_13_an_unchanged_phase_is_written_again_every_five_minutes() {
-        let (mut status, at) = (Status::default(), |second| Timestamp::from_second(second).unwrap());
+        let (mut status, at) = (Status::default(), |second| {
+            Timestamp::from_second(second).unwrap()
+        });
         for (second, updated) in [(0, 0), (299, 0), (300, 300)] {
             status.enter("Healthy", at(second));
             assert_eq!(status.updated(), Some(at(updated)));
@@ -176,8 +195,13 @@ mod tests {
 
     #[test]
     fn a_value_of_the_wrong_type_hides_no_other() {
-        let spec: Spec = serde_json::from_str(r#"{"zvolWorkers": 4, "blockSize": [], "replicaid": "ID"}"#).unwrap();
-        assert_eq!([spec.zvol_workers, spec.block_size, spec.replicaid], ["4", "[]", "ID"]);
+        let spec: Spec =
+            serde_json::from_str(r#"{"zvolWorkers": 4, "blockSize": [], "replicaid": "ID"}"#)
+                .unwrap();
+        assert_eq!(
+            [spec.zvol_workers, spec.block_size, spec.replicaid],
+            ["4", "[]", "ID"]
+        );
     }
 
     #[test]

@@ -49,14 +49,23 @@ impl<E: Engine> Disk<E> {
     }
 
     /// Looks again afterwards, since even a call that failed may have done its work.
-    pub async fn change<'a, F: Future<Output = Result<()>>>(&'a self, act: impl FnOnce(&'a E) -> F) -> Result<()> {
+    pub async fn change<'a, F: Future<Output = Result<()>>>(
+        &'a self,
+        act: impl FnOnce(&'a E) -> F,
+    ) -> Result<()> {
         let result = act(&self.engine).await;
         let _ = self.fresh().await;
         result
     }
 
     async fn since(&self, earliest: Option<Instant>) -> Result<Arc<Inventory>> {
-        let usable = || self.latest.lock().clone().filter(|(began, _)| Some(*began) >= earliest).map(|(_, look)| look);
+        let usable = || {
+            self.latest
+                .lock()
+                .clone()
+                .filter(|(began, _)| Some(*began) >= earliest)
+                .map(|(_, look)| look)
+        };
         if let Some(look) = usable() {
             return look;
         }
@@ -116,8 +125,15 @@ mod tests {
 
     #[tokio::test]
     async fn a_failed_listing_gets_one_more_try_and_an_outage_none() {
-        let (failure, outage) = (Error::retry("EngineFailed", ""), Error::wait("EngineDown", ""));
-        for (errors, works) in [(vec![failure.clone()], true), (vec![failure; 2], false), (vec![outage], false)] {
+        let (failure, outage) = (
+            Error::retry("EngineFailed", ""),
+            Error::wait("EngineDown", ""),
+        );
+        for (errors, works) in [
+            (vec![failure.clone()], true),
+            (vec![failure; 2], false),
+            (vec![outage], false),
+        ] {
             assert_eq!(Disk::new(Flaky(errors.into())).fresh().await.is_ok(), works);
         }
     }

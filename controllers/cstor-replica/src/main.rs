@@ -64,10 +64,20 @@ struct Options {
     #[command(flatten)]
     pool: PoolOptions,
     /// Seconds between looks at each volume, or a duration such as 2m. Anything but 1 to 86400 seconds means 30
-    #[arg(long, env = "RESYNC_INTERVAL", default_value = "30", value_name = "SECONDS")]
+    #[arg(
+        long,
+        env = "RESYNC_INTERVAL",
+        default_value = "30",
+        value_name = "SECONDS"
+    )]
     resync_interval: String,
     /// Import the pool when the engine lacks it, from the devices in these folders [default: never]
-    #[arg(long, env = "QUINTET_IMPORT_FROM", value_delimiter = ',', value_name = "FOLDERS")]
+    #[arg(
+        long,
+        env = "QUINTET_IMPORT_FROM",
+        value_delimiter = ',',
+        value_name = "FOLDERS"
+    )]
     import_from: Vec<String>,
     #[command(flatten)]
     common: Flags,
@@ -77,7 +87,11 @@ struct Options {
 async fn main() -> ExitCode {
     quintet::exit_code(match quintet::parse_arguments() {
         Command::Run(options) => run(*options).await,
-        Command::Check { pool, cluster, watched } => commands::check(&pool, &cluster, &watched.scope()).await,
+        Command::Check {
+            pool,
+            cluster,
+            watched,
+        } => commands::check(&pool, &cluster, &watched.scope()).await,
         Command::Abandon { replica, cluster } => commands::abandon(&replica, &cluster).await,
         Command::Probe(pool) => commands::probe(&pool).await,
         Command::Crds => Ok(()),
@@ -89,10 +103,15 @@ async fn main() -> ExitCode {
 
 /// OpenEBS's pods set the variable, and their controller falls back too.
 fn resync_interval(seconds: &str) -> Duration {
-    let given = seconds.trim().parse().or_else(|_| quintet::parse_duration(seconds).map(|time| time.as_secs()));
+    let given = seconds
+        .trim()
+        .parse()
+        .or_else(|_| quintet::parse_duration(seconds).map(|time| time.as_secs()));
     let usable = given.ok().filter(|seconds| (1..=86_400).contains(seconds));
     Duration::from_secs(usable.unwrap_or_else(|| {
-        tracing::warn!("--resync-interval is {seconds:?}, which is not 1 to 86400 seconds; using 30");
+        tracing::warn!(
+            "--resync-interval is {seconds:?}, which is not 1 to 86400 seconds; using 30"
+        );
         30
     }))
 }
@@ -101,11 +120,22 @@ async fn run(options: Options) -> anyhow::Result<()> {
     let pool = options.pool.identify()?;
     let mut app = App::new(NAME, &options.common).await?;
     let resync = resync_interval(&options.resync_interval);
-    let disk = Arc::new(Disk::new(Programs { pool: pool.name.clone() }));
+    let disk = Arc::new(Disk::new(Programs {
+        pool: pool.name.clone(),
+    }));
     let roll = Roll::start(pool, |kind| app.watch(kind));
     let queues = pass::manage(&mut app, &roll, &disk, resync);
     let pool_queue = pool::pass::manage(&mut app, &roll, &disk);
     let cluster = app.cluster.clone();
-    Rounds { roll, disk, cluster, queues, pool_queue, resync, device_folders: options.import_from }.serve(&mut app);
+    Rounds {
+        roll,
+        disk,
+        cluster,
+        queues,
+        pool_queue,
+        resync,
+        device_folders: options.import_from,
+    }
+    .serve(&mut app);
     app.run().await
 }

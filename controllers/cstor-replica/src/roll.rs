@@ -57,22 +57,40 @@ struct Source {
 }
 
 impl From<Source> for Margins {
-    fn from(Source { metadata, status, version_details }: Source) -> Self {
-        let author = metadata.authors.of(&["status", "lastUpdateTime"]).unwrap_or("another controller");
+    fn from(
+        Source {
+            metadata,
+            status,
+            version_details,
+        }: Source,
+    ) -> Self {
+        let author = metadata
+            .authors
+            .of(&["status", "lastUpdateTime"])
+            .unwrap_or("another controller");
         // Whoever creates a replica may give it a time, once.
         let updated = Status::deserialize(status)
             .unwrap_or_default()
             .updated()
             .filter(|it| *it > metadata.meta.creation_timestamp);
         let version = VersionDetails::deserialize(version_details).unwrap_or_default();
-        let rival = updated.filter(|_| author != NAME).map(|time| (author.into(), time));
-        Self { version, rival, is_tracked: !metadata.authors.is_empty() }
+        let rival = updated
+            .filter(|_| author != NAME)
+            .map(|time| (author.into(), time));
+        Self {
+            version,
+            rival,
+            is_tracked: !metadata.authors.is_empty(),
+        }
     }
 }
 
 impl Projection for Margins {
     fn index(&self, _: &Key) -> Vec<String> {
-        self.rival.iter().map(|(_, time)| era(*time).to_string()).collect()
+        self.rival
+            .iter()
+            .map(|(_, time)| era(*time).to_string())
+            .collect()
     }
 }
 
@@ -84,9 +102,21 @@ fn era(time: Timestamp) -> i64 {
 impl Part {
     /// The volume's replicas on other pools.
     pub async fn peers(&self, cluster: &Cluster, meta: &Meta) -> Result<Vec<Status>> {
-        let Some(volume) = meta.label(PEER_LABEL) else { return Ok(Vec::new()) };
-        let all = cluster.list::<Managed>(self.api.kind, &meta.namespace, &format!("{PEER_LABEL}={volume}")).await?;
-        Ok(all.into_iter().filter(|peer| peer.meta.uid != meta.uid).map(|peer| peer.status).collect())
+        let Some(volume) = meta.label(PEER_LABEL) else {
+            return Ok(Vec::new());
+        };
+        let all = cluster
+            .list::<Managed>(
+                self.api.kind,
+                &meta.namespace,
+                &format!("{PEER_LABEL}={volume}"),
+            )
+            .await?;
+        Ok(all
+            .into_iter()
+            .filter(|peer| peer.meta.uid != meta.uid)
+            .map(|peer| peer.status)
+            .collect())
     }
 }
 
@@ -95,20 +125,36 @@ impl Roll {
     pub fn start(pool: Pool, watch: impl Fn(Kind) -> Watch) -> Self {
         let parts = pool.apis.iter().map(|&api| {
             let watch = watch(api.kind).labelled(pool.selector());
-            Part { api, replicas: Cache::start(watch.clone()), margins: Cache::start(watch) }
+            Part {
+                api,
+                replicas: Cache::start(watch.clone()),
+                margins: Cache::start(watch),
+            }
         });
-        Self { parts: parts.collect(), pool_objects: Cache::start(pool.watch_objects(&watch)), pool }
+        Self {
+            parts: parts.collect(),
+            pool_objects: Cache::start(pool.watch_objects(&watch)),
+            pool,
+        }
     }
 
     /// The object of our pool, if it has one.
     pub fn pool_object(&self) -> Result<Option<Arc<PoolObject>>> {
-        Ok(self.pool_objects.find(self.pool.uid.as_str())?.pop().map(|(_, object)| object))
+        Ok(self
+            .pool_objects
+            .find(self.pool.uid.as_str())?
+            .pop()
+            .map(|(_, object)| object))
     }
 
     pub fn all(&self) -> Result<Vec<(&Part, Arc<Managed>)>> {
         let mut all = Vec::new();
         for part in &self.parts {
-            let ours = part.replicas.list(None)?.into_iter().filter(|(_, it)| self.pool.has(part.api, &it.meta));
+            let ours = part
+                .replicas
+                .list(None)?
+                .into_iter()
+                .filter(|(_, it)| self.pool.has(part.api, &it.meta));
             all.extend(ours.map(|(_, replica)| (part, replica)));
         }
         Ok(all)
@@ -118,8 +164,15 @@ impl Roll {
     pub fn namesakes(&self, replica: &Meta) -> Result<Vec<Arc<Managed>>> {
         let mut all = Vec::new();
         for part in &self.parts {
-            let found = part.replicas.find(replica.label(VOLUME_LABEL).unwrap_or_default())?.into_iter();
-            all.extend(found.map(|(_, it)| it).filter(|it| self.pool.has(part.api, &it.meta)));
+            let found = part
+                .replicas
+                .find(replica.label(VOLUME_LABEL).unwrap_or_default())?
+                .into_iter();
+            all.extend(
+                found
+                    .map(|(_, it)| it)
+                    .filter(|it| self.pool.has(part.api, &it.meta)),
+            );
         }
         Ok(all)
     }
@@ -129,8 +182,13 @@ impl Roll {
         for part in &self.parts {
             let recent = (-1..=1).map(|step| part.margins.find(&(era(now) + step).to_string()));
             let recent = recent.collect::<Result<Vec<_>>>()?;
-            let mut rivals = recent.iter().flatten().filter_map(|(_, margins)| margins.rival.as_ref());
-            if let Some((author, _)) = rivals.find(|(_, time)| now.duration_since(*time).abs() < RIVAL_AFTERLIFE) {
+            let mut rivals = recent
+                .iter()
+                .flatten()
+                .filter_map(|(_, margins)| margins.rival.as_ref());
+            if let Some((author, _)) =
+                rivals.find(|(_, time)| now.duration_since(*time).abs() < RIVAL_AFTERLIFE)
+            {
                 let why = format!(
                     "{author} is writing this pool's replicas; nothing is done until it has been quiet for two minutes"
                 );

@@ -54,10 +54,19 @@ impl<E: Engine> Rounds<E> {
             let leads = self.cluster.check_leadership().is_ok();
             *has_led = leads;
             let mut look = self.disk.fresh().await;
-            let may_import =
-                leads && !self.device_folders.is_empty() && self.roll.check_uncontested(Timestamp::now()).is_ok();
-            if may_import && look.as_ref().is_err_and(|error| error.reason == "PoolAbsent") {
-                let failure = self.disk.change(|engine| engine.import(&self.device_folders)).await.err();
+            let may_import = leads
+                && !self.device_folders.is_empty()
+                && self.roll.check_uncontested(Timestamp::now()).is_ok();
+            if may_import
+                && look
+                    .as_ref()
+                    .is_err_and(|error| error.reason == "PoolAbsent")
+            {
+                let failure = self
+                    .disk
+                    .change(|engine| engine.import(&self.device_folders))
+                    .await
+                    .err();
                 match &failure {
                     None => tracing::info!("imported the pool {}", self.roll.pool.name),
                     Some(error) if failure != import_failure => tracing::warn!("{error}"),
@@ -66,9 +75,16 @@ impl<E: Engine> Rounds<E> {
                 (import_failure, look) = (failure, self.disk.recent().await);
             }
             METRICS.pool_available.set(look.is_ok().into());
-            if let Some(now) = look.as_ref().ok().and_then(|pool| self.roll.unclaimed(pool).ok()) {
+            if let Some(now) = look
+                .as_ref()
+                .ok()
+                .and_then(|pool| self.roll.unclaimed(pool).ok())
+            {
                 for dataset in now.iter().filter(|dataset| !unclaimed.contains(**dataset)) {
-                    tracing::warn!("no replica claims {}/{dataset}; it is left alone", self.roll.pool.name);
+                    tracing::warn!(
+                        "no replica claims {}/{dataset}; it is left alone",
+                        self.roll.pool.name
+                    );
                 }
                 unclaimed = now.into_iter().cloned().collect();
                 METRICS.report_unclaimed(&unclaimed);
@@ -76,9 +92,18 @@ impl<E: Engine> Rounds<E> {
             for (part, queue) in self.roll.parts.iter().zip(&self.queues) {
                 queue.add_all(part.replicas.keys(None), Priority::Background);
             }
-            self.pool_queue
-                .add_all(self.roll.pool_objects.keys_with(self.roll.pool.uid.as_str()), Priority::Background);
-            sleep(if look.is_ok() && leads { self.resync } else { self.resync.min(OUTAGE_POLL) }).await;
+            self.pool_queue.add_all(
+                self.roll
+                    .pool_objects
+                    .keys_with(self.roll.pool.uid.as_str()),
+                Priority::Background,
+            );
+            sleep(if look.is_ok() && leads {
+                self.resync
+            } else {
+                self.resync.min(OUTAGE_POLL)
+            })
+            .await;
         }
     }
 
@@ -86,23 +111,37 @@ impl<E: Engine> Rounds<E> {
     async fn take_offline(&self) {
         let cluster = self.cluster.unfenced();
         let all = self.roll.all().unwrap_or_default();
-        let writes: Vec<_> =
-            all.iter().map(|(part, replica)| persist(|| self.take_one_offline(part, replica))).collect();
-        let replicas = stream::iter(writes).buffer_unordered(PARTING_WRITES).collect::<()>();
-        tokio::join!(replicas, persist(|| pool::pass::take_offline(&self.roll, &cluster)));
+        let writes: Vec<_> = all
+            .iter()
+            .map(|(part, replica)| persist(|| self.take_one_offline(part, replica)))
+            .collect();
+        let replicas = stream::iter(writes)
+            .buffer_unordered(PARTING_WRITES)
+            .collect::<()>();
+        tokio::join!(
+            replicas,
+            persist(|| pool::pass::take_offline(&self.roll, &cluster))
+        );
     }
 
     async fn take_one_offline(&self, part: &Part, cached: &Managed) -> Result<()> {
         let key = &cached.meta.key();
         let cluster = self.cluster.unfenced();
-        let Some(Managed { meta, mut status, .. }) = cluster.get(part.api.kind, key).await? else { return Ok(()) };
+        let Some(Managed {
+            meta, mut status, ..
+        }) = cluster.get(part.api.kind, key).await?
+        else {
+            return Ok(());
+        };
         if status.awaits_volume() {
             return Ok(());
         }
         let before = json!(status);
         status.enter(OFFLINE, Timestamp::now());
         status.message = "the replica controller has stopped".into();
-        let Some(change) = quintet::json::merge_patch(&before, &json!(status)) else { return Ok(()) };
+        let Some(change) = quintet::json::merge_patch(&before, &json!(status)) else {
+            return Ok(());
+        };
         let patch = quintet::json::on_version(&meta.resource_version, json!({"status": change}));
         cluster.merge(part.api.kind, key, &patch).await.map(drop)
     }

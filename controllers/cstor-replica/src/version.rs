@@ -39,11 +39,22 @@ struct VersionStatus {
 impl VersionDetails {
     /// `label` is the replica's `openebs.io/version`.
     pub fn next(&self, api: &Api, label: Option<&str>, now: &str) -> Option<Upgrade> {
-        let VersionStatus { current, state, reason } = self.status.clone().unwrap_or_default();
-        let (current, desired) = (current.unwrap_or_default(), self.desired.as_deref().unwrap_or_default());
+        let VersionStatus {
+            current,
+            state,
+            reason,
+        } = self.status.clone().unwrap_or_default();
+        let (current, desired) = (
+            current.unwrap_or_default(),
+            self.desired.as_deref().unwrap_or_default(),
+        );
         if current.is_empty() && desired.is_empty() {
-            let old = label.filter(|label| known(api, label).is_some_and(|release| release < FIRST_WITH_IDS))?;
-            return Some(Upgrade::Record(json!({"desired": old, "status": {"current": old}})));
+            let old = label.filter(|label| {
+                known(api, label).is_some_and(|release| release < FIRST_WITH_IDS)
+            })?;
+            return Some(Upgrade::Record(
+                json!({"desired": old, "status": {"current": old}}),
+            ));
         }
         if current == desired {
             return None;
@@ -60,18 +71,28 @@ impl VersionDetails {
                 return Some(Upgrade::Record(status(failure)));
             }
         };
-        let done = status(json!({"state": "Reconciled", "current": desired, "message": null, "reason": null}));
+        let done = status(
+            json!({"state": "Reconciled", "current": desired, "message": null, "reason": null}),
+        );
         Some(match state.as_deref() {
-            Some("ReconcileInProgress") if from < FIRST_WITH_IDS && to >= FIRST_WITH_IDS => Upgrade::RecordWithId(done),
+            Some("ReconcileInProgress") if from < FIRST_WITH_IDS && to >= FIRST_WITH_IDS => {
+                Upgrade::RecordWithId(done)
+            }
             Some("ReconcileInProgress") => Upgrade::Record(done),
             _ => Upgrade::Record(status(json!({"state": "ReconcileInProgress"}))),
         })
     }
 
     pub fn refusal(&self, api: &Api) -> Option<String> {
-        let current = self.status.as_ref().and_then(|status| status.current.as_deref()).unwrap_or_default();
+        let current = self
+            .status
+            .as_ref()
+            .and_then(|status| status.current.as_deref())
+            .unwrap_or_default();
         let desired = self.desired.as_deref().unwrap_or_default();
-        span(api, current, desired).err().filter(|_| current != desired)
+        span(api, current, desired)
+            .err()
+            .filter(|_| current != desired)
     }
 }
 
@@ -91,8 +112,17 @@ fn known(api: &Api, version: &str) -> Option<Release> {
 
 /// Reads `1.2.3` or `1.2.3-suffix`.
 fn release(version: &str) -> Option<Release> {
-    let numbers: Option<Vec<u32>> = version.split('-').next()?.split('.').map(|number| number.parse().ok()).collect();
-    if let [major, minor, _] = numbers?[..] { Some((major, minor)) } else { None }
+    let numbers: Option<Vec<u32>> = version
+        .split('-')
+        .next()?
+        .split('.')
+        .map(|number| number.parse().ok())
+        .collect();
+    if let [major, minor, _] = numbers?[..] {
+        Some((major, minor))
+    } else {
+        None
+    }
 }
 
 #[cfg(test)]
@@ -102,19 +132,47 @@ mod tests {
 
     fn next(api: &Api, current: &str, desired: &str, state: &str) -> Option<Upgrade> {
         let details = json!({"desired": desired, "status": {"current": current, "state": state}});
-        VersionDetails::deserialize(details).unwrap().next(api, Some("1.2.0"), "now")
+        VersionDetails::deserialize(details)
+            .unwrap()
+            .next(api, Some("1.2.0"), "now")
     }
 
     #[test]
     fn an_upgrade_is_begun_and_then_finished() {
-        assert_eq!([next(&V1, "9.0.0", "9.0.0", ""), next(&V1, "", "", "")], [None, None]);
-        let recorded = |upgrade| if let Some(Upgrade::Record(patch)) = upgrade { patch } else { Value::Null };
-        assert_eq!(recorded(next(&V1, "1.10.0", "3.6.0-RC1", ""))["status"]["state"], "ReconcileInProgress");
-        assert_eq!(recorded(next(&V1, "1.10.0", "3.6.0-RC1", "ReconcileInProgress"))["status"]["current"], "3.6.0-RC1");
+        assert_eq!(
+            [next(&V1, "9.0.0", "9.0.0", ""), next(&V1, "", "", "")],
+            [None, None]
+        );
+        let recorded = |upgrade| {
+            if let Some(Upgrade::Record(patch)) = upgrade {
+                patch
+            } else {
+                Value::Null
+            }
+        };
+        assert_eq!(
+            recorded(next(&V1, "1.10.0", "3.6.0-RC1", ""))["status"]["state"],
+            "ReconcileInProgress"
+        );
+        assert_eq!(
+            recorded(next(&V1, "1.10.0", "3.6.0-RC1", "ReconcileInProgress"))["status"]["current"],
+            "3.6.0-RC1"
+        );
         assert_eq!(recorded(next(&V1ALPHA1, "", "", ""))["desired"], "1.2.0");
-        assert!(matches!(next(&V1ALPHA1, "1.2.0", "2.12.2", "ReconcileInProgress"), Some(Upgrade::RecordWithId(_))));
-        for (current, desired) in [("1.9.0", "3.6.0"), ("3.6.0", "3.7.0"), ("3.6.0", "3.5.0"), ("3.6.0", "latest")] {
-            assert!(recorded(next(&V1, current, desired, ""))["status"]["reason"].is_string(), "{current} {desired}");
+        assert!(matches!(
+            next(&V1ALPHA1, "1.2.0", "2.12.2", "ReconcileInProgress"),
+            Some(Upgrade::RecordWithId(_))
+        ));
+        for (current, desired) in [
+            ("1.9.0", "3.6.0"),
+            ("3.6.0", "3.7.0"),
+            ("3.6.0", "3.5.0"),
+            ("3.6.0", "latest"),
+        ] {
+            assert!(
+                recorded(next(&V1, current, desired, ""))["status"]["reason"].is_string(),
+                "{current} {desired}"
+            );
         }
     }
 

@@ -37,14 +37,29 @@ fn invalid(field: &str, why: &str) -> Error {
 
 impl NewVolume {
     pub fn new(meta: &Meta, spec: &Spec, has_vote: bool) -> Result<Self> {
-        if [LEGACY_POOL_LABEL, INSTANCE_LABEL].iter().all(|label| meta.label(label).is_some_and(|it| !it.is_empty())) {
-            return Err(invalid("the labels", "name both a legacy pool and a pool instance"));
+        if [LEGACY_POOL_LABEL, INSTANCE_LABEL]
+            .iter()
+            .all(|label| meta.label(label).is_some_and(|it| !it.is_empty()))
+        {
+            return Err(invalid(
+                "the labels",
+                "name both a legacy pool and a pool instance",
+            ));
         }
         check_switches(meta)?;
-        let compression = if spec.compression.is_empty() { "on" } else { &spec.compression };
-        let is_gzip = compression.strip_prefix("gzip-").is_some_and(|level| matches!(level.as_bytes(), [b'1'..=b'9']));
+        let compression = if spec.compression.is_empty() {
+            "on"
+        } else {
+            &spec.compression
+        };
+        let is_gzip = compression
+            .strip_prefix("gzip-")
+            .is_some_and(|level| matches!(level.as_bytes(), [b'1'..=b'9']));
         if !is_gzip && !["on", "off", "gzip", "lz4", "lzjb", "zle"].contains(&compression) {
-            return Err(invalid("spec.compression", "must be on, off, gzip, gzip-N, lz4, lzjb or zle"));
+            return Err(invalid(
+                "spec.compression",
+                "must be on, off, gzip, gzip-N, lz4, lzjb or zle",
+            ));
         }
         let mut properties = vec![
             ("compression", compression.to_owned()),
@@ -54,16 +69,24 @@ impl NewVolume {
         ];
         // A tab or a line break would come back in zfs's listing, and make the whole pool's unreadable.
         if !spec.replicaid.is_empty() && Name::new(&spec.replicaid).is_err() {
-            return Err(invalid("spec.replicaid", "may hold only letters, digits, `-`, `_` and `.`"));
+            return Err(invalid(
+                "spec.replicaid",
+                "may hold only letters, digits, `-`, `_` and `.`",
+            ));
         }
         if !spec.zvol_workers.is_empty() {
-            let workers =
-                spec.zvol_workers.parse::<u16>().map_err(|_| invalid("spec.zvolWorkers", "is not a number"))?;
+            let workers = spec
+                .zvol_workers
+                .parse::<u16>()
+                .map_err(|_| invalid("spec.zvolWorkers", "is not a number"))?;
             properties.push(("io.openebs:zvol_workers", workers.to_string()));
         }
         let target = target(spec)?;
         properties.extend((!is_being_restored(meta)).then(|| (TARGET, target.into())));
-        Ok(Self { content: content(meta, spec)?, properties })
+        Ok(Self {
+            content: content(meta, spec)?,
+            properties,
+        })
     }
 
     pub fn has_vote(&self) -> bool {
@@ -73,7 +96,10 @@ impl NewVolume {
 
 /// The address for the engine to dial. It reads what follows the first colon as a port, and speaks only IPv4.
 pub fn target(spec: &Spec) -> Result<&str> {
-    let with_port = spec.target_ip.parse::<SocketAddr>().map(|address| address.ip());
+    let with_port = spec
+        .target_ip
+        .parse::<SocketAddr>()
+        .map(|address| address.ip());
     match with_port.or_else(|_| spec.target_ip.parse()) {
         Ok(IpAddr::V4(_)) => Ok(&spec.target_ip),
         Ok(IpAddr::V6(_)) => Err(invalid(
@@ -86,7 +112,8 @@ pub fn target(spec: &Spec) -> Result<&str> {
 
 /// Whether the volume dials another address than the spec's. The port is optional.
 pub fn has_drifted(spec: &Spec, on_disk: &str) -> bool {
-    let [wanted, actual] = [&spec.target_ip, on_disk].map(|it| it.strip_suffix(":6060").unwrap_or(it));
+    let [wanted, actual] =
+        [&spec.target_ip, on_disk].map(|it| it.strip_suffix(":6060").unwrap_or(it));
     !actual.is_empty() && actual != wanted
 }
 
@@ -106,7 +133,10 @@ pub fn is_on(switch: Option<&str>) -> bool {
 
 /// Taken for a no, either would give an empty volume in place of the data that was asked for.
 fn check_switches(meta: &Meta) -> Result<()> {
-    for (name, text) in [(CLONED, meta.label(CLONED)), (IS_RESTORE, meta.annotation(IS_RESTORE))] {
+    for (name, text) in [
+        (CLONED, meta.label(CLONED)),
+        (IS_RESTORE, meta.annotation(IS_RESTORE)),
+    ] {
         if let Some(Err(why)) = text.filter(|text| !text.is_empty()).map(parse_bool) {
             return Err(invalid(name, &why));
         }
@@ -115,24 +145,39 @@ fn check_switches(meta: &Meta) -> Result<()> {
 }
 
 fn content(meta: &Meta, spec: &Spec) -> Result<Content> {
-    let size = parse_size(&spec.capacity)
-        .ok_or_else(|| invalid("spec.capacity", "is not a size such as 5Gi, 5GiB or 5368709120"))?;
+    let size = parse_size(&spec.capacity).ok_or_else(|| {
+        invalid(
+            "spec.capacity",
+            "is not a size such as 5Gi, 5GiB or 5368709120",
+        )
+    })?;
     if is_clone(meta) {
         let [source, snapshot] = [SOURCE_VOLUME, "openebs.io/snapshot"].map(|name| {
             Name::new(meta.annotation(name).unwrap_or_default())
                 .map_err(|why| invalid(&format!("the annotation {name}:"), &why))
         });
-        return Ok(Content::Clone { source: source?, snapshot: snapshot? });
+        return Ok(Content::Clone {
+            source: source?,
+            snapshot: snapshot?,
+        });
     }
     let block_size = match spec.block_size.as_str() {
         "" | "0" => DEFAULT_BLOCK_SIZE,
-        given => parse_size(given).and_then(|bytes| bytes.try_into().ok()).unwrap_or(0),
+        given => parse_size(given)
+            .and_then(|bytes| bytes.try_into().ok())
+            .unwrap_or(0),
     };
     if !block_size.is_power_of_two() || !(512..=131_072).contains(&block_size) {
-        return Err(invalid("spec.blockSize", "must be a power of two from 512 to 131072"));
+        return Err(invalid(
+            "spec.blockSize",
+            "must be a power of two from 512 to 131072",
+        ));
     }
     if size == 0 || !size.is_multiple_of(block_size.into()) {
-        return Err(invalid("spec.capacity", &format!("must be a positive multiple of the block size, {block_size}")));
+        return Err(invalid(
+            "spec.capacity",
+            &format!("must be a positive multiple of the block size, {block_size}"),
+        ));
     }
     Ok(Content::Empty { size, block_size })
 }
@@ -183,31 +228,100 @@ mod tests {
 
     #[test]
     fn a_spec_and_its_switches_are_read_as_people_type_them() {
-        let spec =
-            serde_json::json!({"targetIP": "127.0.0.1\n", "capacity": "1GiB", "blockSize": "8K", "compression": "LZ4"});
+        let spec = serde_json::json!({"targetIP": "127.0.0.1\n", "capacity": "1GiB", "blockSize": "8K", "compression": "LZ4"});
         let volume = |cloned| {
-            let meta = serde_json::from_value(serde_json::json!({"labels": {CLONED: cloned}})).unwrap();
+            let meta =
+                serde_json::from_value(serde_json::json!({"labels": {CLONED: cloned}})).unwrap();
             NewVolume::new(&meta, &spec.clone().into(), true).map(|volume| volume.content)
         };
-        assert_eq!(volume("no"), Ok(Content::Empty { size: 1 << 30, block_size: 8192 }));
+        assert_eq!(
+            volume("no"),
+            Ok(Content::Empty {
+                size: 1 << 30,
+                block_size: 8192
+            })
+        );
         assert!(volume("True").unwrap_err().message.contains(SOURCE_VOLUME));
-        assert!(volume("ture").unwrap_err().message.starts_with("openebs.io/cloned must be true or false"));
+        assert!(
+            volume("ture")
+                .unwrap_err()
+                .message
+                .starts_with("openebs.io/cloned must be true or false")
+        );
     }
 
     #[test]
     fn case_10_a_bad_spec_is_refused_with_its_field() {
-        let good = Spec { target_ip: "127.0.0.1".into(), capacity: "1Gi".into(), ..Spec::default() };
+        let good = Spec {
+            target_ip: "127.0.0.1".into(),
+            capacity: "1Gi".into(),
+            ..Spec::default()
+        };
         assert!(NewVolume::new(&Meta::default(), &good, true).is_ok());
         for (spec, field) in [
-            (Spec { capacity: "1000000000".into(), ..good.clone() }, "capacity"),
-            (Spec { capacity: "0".into(), ..good.clone() }, "capacity"),
-            (Spec { block_size: "1000".into(), ..good.clone() }, "blockSize"),
-            (Spec { target_ip: String::new(), ..good.clone() }, "targetIP"),
-            (Spec { target_ip: "fd00::1".into(), ..good.clone() }, "targetIP is IPv6"),
-            (Spec { target_ip: "[fd00::1]:6060".into(), ..good.clone() }, "targetIP is IPv6"),
-            (Spec { replicaid: "ABC\n".into(), ..good.clone() }, "replicaid"),
-            (Spec { zvol_workers: "-o".into(), ..good.clone() }, "zvolWorkers"),
-            (Spec { compression: "zstd".into(), ..good.clone() }, "compression"),
+            (
+                Spec {
+                    capacity: "1000000000".into(),
+                    ..good.clone()
+                },
+                "capacity",
+            ),
+            (
+                Spec {
+                    capacity: "0".into(),
+                    ..good.clone()
+                },
+                "capacity",
+            ),
+            (
+                Spec {
+                    block_size: "1000".into(),
+                    ..good.clone()
+                },
+                "blockSize",
+            ),
+            (
+                Spec {
+                    target_ip: String::new(),
+                    ..good.clone()
+                },
+                "targetIP",
+            ),
+            (
+                Spec {
+                    target_ip: "fd00::1".into(),
+                    ..good.clone()
+                },
+                "targetIP is IPv6",
+            ),
+            (
+                Spec {
+                    target_ip: "[fd00::1]:6060".into(),
+                    ..good.clone()
+                },
+                "targetIP is IPv6",
+            ),
+            (
+                Spec {
+                    replicaid: "ABC\n".into(),
+                    ..good.clone()
+                },
+                "replicaid",
+            ),
+            (
+                Spec {
+                    zvol_workers: "-o".into(),
+                    ..good.clone()
+                },
+                "zvolWorkers",
+            ),
+            (
+                Spec {
+                    compression: "zstd".into(),
+                    ..good.clone()
+                },
+                "compression",
+            ),
         ] {
             assert!(
                 NewVolume::new(&Meta::default(), &spec, true)

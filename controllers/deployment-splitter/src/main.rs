@@ -57,7 +57,10 @@ async fn main() -> ExitCode {
     quintet::exit_code(match quintet::parse_arguments() {
         Command::Run(options) => run(options).await,
         Command::Release { options, flags } => release(options, &flags).await,
-        Command::Crds => quintet::crd::print([api::split::DeploymentSplit::crd(), api::target::SyncTarget::crd()]),
+        Command::Crds => quintet::crd::print([
+            api::split::DeploymentSplit::crd(),
+            api::target::SyncTarget::crd(),
+        ]),
     })
 }
 
@@ -66,7 +69,13 @@ async fn run(options: Options) -> anyhow::Result<()> {
     let queues = Queues::new(&mut app, options.split_roots);
     let copy_secrets = options.members.copy_secrets;
     let members = member::manage(&mut app, options.members, options.timing, queues.clone());
-    let spreader = Arc::new(Spreader::start(&mut app, members, queues.clone(), options.timing, copy_secrets));
+    let spreader = Arc::new(Spreader::start(
+        &mut app,
+        members,
+        queues.clone(),
+        options.timing,
+        copy_secrets,
+    ));
     root::manage(&mut app, &queues, spreader.clone());
     split::manage(&mut app, &queues, spreader);
     app.run().await
@@ -74,7 +83,10 @@ async fn run(options: Options) -> anyhow::Result<()> {
 
 async fn release(options: Options, flags: &ReleaseFlags) -> anyhow::Result<()> {
     let mut app = App::releasing(NAME, &options.common, flags).await?;
-    let (queues, hub) = (Queues::new(&mut app, options.split_roots), app.cluster.unfenced());
+    let (queues, hub) = (
+        Queues::new(&mut app, options.split_roots),
+        app.cluster.unfenced(),
+    );
     app.manage(&queues.splits.0, &queues.splits.1, split::Releaser);
     app.run().await?;
     Ok(root::release(&hub, &queues).await?)

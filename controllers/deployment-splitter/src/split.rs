@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use quintet::{
-    App, Cluster, Controller, Done, Error, Events, Key, Meta, Next, Outcome, Referenced, Releasing, Result, json, kinds,
+    App, Cluster, Controller, Done, Error, Events, Key, Meta, Next, Outcome, Referenced, Releasing,
+    Result, json, kinds,
 };
 use serde_json::json;
 
@@ -62,7 +63,9 @@ impl Controller for Splitter {
     }
 
     async fn finalize(&self, meta: &Meta, spec: Option<&Spec>, status: &mut Status) -> Outcome {
-        if spec.is_some_and(|spec| spec.deletion_policy == Some(DeletionPolicy::Orphan)) && meta.is_deleting() {
+        if spec.is_some_and(|spec| spec.deletion_policy == Some(DeletionPolicy::Orphan))
+            && meta.is_deleting()
+        {
             return Ok(Done::nothing());
         }
         if self.releasing.covers(&meta.namespace) || self.hub.is_removing(DEPLOYMENT_SPLIT).await? {
@@ -74,9 +77,16 @@ impl Controller for Splitter {
             None => None,
         };
         let owner = meta.owner(DEPLOYMENT_SPLIT);
-        let report = self.spreader.withdraw(&owner, &record(meta, status)?, template.as_ref()).await?;
+        let report = self
+            .spreader
+            .withdraw(&owner, &record(meta, status)?, template.as_ref())
+            .await?;
         let done = self.record(meta, report, status)?;
-        Ok(if done.ready { Done::nothing() } else { Done::pending("Removing", done.message) })
+        Ok(if done.ready {
+            Done::nothing()
+        } else {
+            Done::pending("Removing", done.message)
+        })
     }
 
     fn forget(&self, key: &Key) {
@@ -104,9 +114,14 @@ impl Splitter {
         let plan = self.spreader.plan(&workload, Form::Split).await?;
         if spec.replicas.map(count) != Some(plan.schedule.total) && !owner.paused {
             self.fill_in_replicas(meta, plan.schedule.total).await?;
-            return Err(Error::reread("Defaulted", "spec.replicas has been filled in"));
+            return Err(Error::reread(
+                "Defaulted",
+                "spec.replicas has been filled in",
+            ));
         }
-        let report = self.spreader.carry_out(&workload, Form::Split, &payload, &plan);
+        let report = self
+            .spreader
+            .carry_out(&workload, Form::Split, &payload, &plan);
         status.basis = plan.schedule.basis;
         status.selector = template.selector();
         status.template_generation = Some(template.meta.generation);
@@ -115,11 +130,20 @@ impl Splitter {
 
     fn record(&self, meta: &Meta, report: Report, status: &mut Status) -> Outcome {
         for (reason, message) in &report.warnings {
-            self.events.warning(&meta.owner(DEPLOYMENT_SPLIT), reason, message);
+            self.events
+                .warning(&meta.owner(DEPLOYMENT_SPLIT), reason, message);
         }
         set_counters(status, report.counters);
-        let running = report.placements.iter().filter(|at| at.replicas > 0 || at.reason.is_some());
-        status.summary = Some(running.map(|at| format!("{}={}", at.target, at.replicas)).collect::<Vec<_>>().join(" "));
+        let running = report
+            .placements
+            .iter()
+            .filter(|at| at.replicas > 0 || at.reason.is_some());
+        status.summary = Some(
+            running
+                .map(|at| format!("{}={}", at.target, at.replicas))
+                .collect::<Vec<_>>()
+                .join(" "),
+        );
         status.placements = report.placements;
         report.outcome
     }
@@ -127,23 +151,37 @@ impl Splitter {
     /// The schema has no default, which would hide that the user gave none. But `/scale` needs a value.
     async fn fill_in_replicas(&self, meta: &Meta, replicas: u32) -> Result<()> {
         let annotations = json!({DEFAULTED_REPLICAS: replicas.to_string()});
-        let patch = json!({"metadata": {"annotations": annotations}, "spec": {"replicas": replicas}});
-        self.hub.merge(DEPLOYMENT_SPLIT, &meta.key(), &json::on_version(&meta.resource_version, patch)).await.map(drop)
+        let patch =
+            json!({"metadata": {"annotations": annotations}, "spec": {"replicas": replicas}});
+        self.hub
+            .merge(
+                DEPLOYMENT_SPLIT,
+                &meta.key(),
+                &json::on_version(&meta.resource_version, patch),
+            )
+            .await
+            .map(drop)
     }
 
     async fn template(&self, split: &Meta, spec: &Spec) -> Result<Template> {
         let name = &spec.template_ref.name;
         match self.fetch_template(split, spec).await? {
-            None => Err(Error::wait("TemplateNotFound", format!("Deployment {name} does not exist"))),
-            Some(template) if template.replicas > 0 => {
-                Err(Error::wait("TemplateHasReplicas", format!("Deployment {name} must have replicas: 0")))
-            }
+            None => Err(Error::wait(
+                "TemplateNotFound",
+                format!("Deployment {name} does not exist"),
+            )),
+            Some(template) if template.replicas > 0 => Err(Error::wait(
+                "TemplateHasReplicas",
+                format!("Deployment {name} must have replicas: 0"),
+            )),
             Some(template) => Ok(template),
         }
     }
 
     async fn fetch_template(&self, split: &Meta, spec: &Spec) -> Result<Option<Template>> {
-        self.templates.fetch(&split.key().sibling(&spec.template_ref.name)).await
+        self.templates
+            .fetch(&split.key().sibling(&spec.template_ref.name))
+            .await
     }
 }
 
@@ -160,13 +198,19 @@ fn choices(spec: &Spec) -> Choices {
 fn total(meta: &Meta, spec: &Spec) -> Total {
     match spec.replicas.map(count) {
         None => Total::Omitted,
-        Some(total) if meta.annotation(DEFAULTED_REPLICAS) == Some(&total.to_string()) => Total::Defaulted(total),
+        Some(total) if meta.annotation(DEFAULTED_REPLICAS) == Some(&total.to_string()) => {
+            Total::Defaulted(total)
+        }
         Some(total) => Total::Given(total),
     }
 }
 
 fn record<'a>(meta: &Meta, status: &'a Status) -> Result<Record<'a>> {
-    Ok(Record { placements: &status.placements, basis: status.basis.as_deref(), abandoned: abandoned(meta)? })
+    Ok(Record {
+        placements: &status.placements,
+        basis: status.basis.as_deref(),
+        abandoned: abandoned(meta)?,
+    })
 }
 
 fn set_counters(status: &mut Status, counters: Counters) {
@@ -189,6 +233,9 @@ impl Controller for Releaser {
     }
 
     async fn finalize(&self, _: &Meta, _: Option<&Spec>, _: &mut Status) -> Outcome {
-        Ok(Done::ready("Released", "no controller manages it; its copies keep running"))
+        Ok(Done::ready(
+            "Released",
+            "no controller manages it; its copies keep running",
+        ))
     }
 }

@@ -33,7 +33,9 @@ pub enum Phase {
 
 impl Phase {
     pub fn of(annotation: Option<&str>) -> Self {
-        annotation.and_then(|name| serde_json::from_value(name.into()).ok()).unwrap_or_default()
+        annotation
+            .and_then(|name| serde_json::from_value(name.into()).ok())
+            .unwrap_or_default()
     }
 }
 
@@ -56,7 +58,11 @@ pub enum Family {
 
 impl Family {
     pub fn of(address: IpAddr) -> Self {
-        if address.is_ipv4() { Self::IPv4 } else { Self::IPv6 }
+        if address.is_ipv4() {
+            Self::IPv4
+        } else {
+            Self::IPv6
+        }
     }
 }
 
@@ -72,12 +78,20 @@ impl From<EndpointSlice> for Slice {
         let ports = slice.ports.into_iter().flatten();
         let (mut ready, mut terminating) = (Vec::new(), Vec::new());
         for endpoint in slice.endpoints {
-            let list = match endpoint.conditions.map(|it| (it.ready, it.terminating)).unwrap_or_default() {
+            let list = match endpoint
+                .conditions
+                .map(|it| (it.ready, it.terminating))
+                .unwrap_or_default()
+            {
                 (_, Some(true)) => &mut terminating,
                 (Some(false), _) => continue,
                 _ => &mut ready,
             };
-            if let Some(address) = endpoint.addresses.first().and_then(|address| address.parse().ok()) {
+            if let Some(address) = endpoint
+                .addresses
+                .first()
+                .and_then(|address| address.parse().ok())
+            {
                 list.push(Endpoint {
                     address,
                     pod: endpoint.target_ref.and_then(|pod| pod.name),
@@ -88,9 +102,15 @@ impl From<EndpointSlice> for Slice {
         let annotations = slice.metadata.annotations.unwrap_or_default();
         Self {
             phase: Phase::of(annotations.get(PHASE_ANNOTATION).map(String::as_str)),
-            service: slice.metadata.labels.and_then(|mut labels| labels.remove(SERVICE_NAME_LABEL)).unwrap_or_default(),
+            service: slice
+                .metadata
+                .labels
+                .and_then(|mut labels| labels.remove(SERVICE_NAME_LABEL))
+                .unwrap_or_default(),
             ports: ports
-                .filter_map(|port| Some((port.name.unwrap_or_default(), port.port?.try_into().ok()?)))
+                .filter_map(|port| {
+                    Some((port.name.unwrap_or_default(), port.port?.try_into().ok()?))
+                })
                 .collect(),
             ready,
             terminating,
@@ -107,7 +127,10 @@ impl Projection for Slice {
 impl Slice {
     /// A named target port can be a different number in each slice.
     pub fn port(&self, name: &str) -> Option<u16> {
-        self.ports.iter().find(|(known, _)| known == name).map(|&(_, port)| port)
+        self.ports
+            .iter()
+            .find(|(known, _)| known == name)
+            .map(|&(_, port)| port)
     }
 
     pub fn has_port_number(&self, number: u16) -> bool {
@@ -116,7 +139,9 @@ impl Slice {
 
     pub fn addresses(&self, port_name: &str) -> impl Iterator<Item = SocketAddr> {
         let port = self.port(port_name);
-        self.ready.iter().filter_map(move |endpoint| Some(SocketAddr::new(endpoint.address, port?)))
+        self.ready
+            .iter()
+            .filter_map(move |endpoint| Some(SocketAddr::new(endpoint.address, port?)))
     }
 }
 
@@ -136,7 +161,13 @@ mod tests {
             ],
         }))
         .unwrap();
-        assert_eq!(slice.addresses("http").map(|address| address.to_string()).collect::<Vec<_>>(), ["192.0.2.3:8080"]);
+        assert_eq!(
+            slice
+                .addresses("http")
+                .map(|address| address.to_string())
+                .collect::<Vec<_>>(),
+            ["192.0.2.3:8080"]
+        );
         assert_eq!(slice.addresses("other").count(), 0);
     }
 }

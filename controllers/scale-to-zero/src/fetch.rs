@@ -25,7 +25,10 @@ pub struct Fetched {
 
 impl Fetched {
     pub async fn body(self, limit: usize) -> Result<Bytes, Failure> {
-        Ok(Limited::new(self.response.into_body(), limit).collect().await?.to_bytes())
+        Ok(Limited::new(self.response.into_body(), limit)
+            .collect()
+            .await?
+            .to_bytes())
     }
 }
 
@@ -36,7 +39,13 @@ pub async fn fetch(
     request: Request<Empty<Bytes>>,
 ) -> Result<Fetched, Failure> {
     match tls {
-        Some((config, name)) => exchange(TlsConnector::from(config).connect(name, socket).await?, request).await,
+        Some((config, name)) => {
+            exchange(
+                TlsConnector::from(config).connect(name, socket).await?,
+                request,
+            )
+            .await
+        }
         None => exchange(socket, request).await,
     }
 }
@@ -45,7 +54,11 @@ async fn exchange(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     request: Request<Empty<Bytes>>,
 ) -> Result<Fetched, Failure> {
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    let (mut sender, connection) =
+        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     let connection = AbortOnDropHandle::new(tokio::spawn(connection));
-    Ok(Fetched { response: sender.send_request(request).await?, _connection: connection })
+    Ok(Fetched {
+        response: sender.send_request(request).await?,
+        _connection: connection,
+    })
 }

@@ -47,12 +47,23 @@ fn kubeelasti_histogram() -> Histogram {
 
 fn main() -> ExitCode {
     let command: Command = quintet::parse_arguments();
-    let threads = if let Command::Resolver(options) = &command { options.threads } else { 2 };
+    let threads = if let Command::Resolver(options) = &command {
+        options.threads
+    } else {
+        2
+    };
     let runtime = match threads {
         1 => Builder::new_current_thread().enable_all().build(),
-        _ => Builder::new_multi_thread().worker_threads(threads).enable_all().build(),
+        _ => Builder::new_multi_thread()
+            .worker_threads(threads)
+            .enable_all()
+            .build(),
     };
-    quintet::exit_code(runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run(command))))
+    quintet::exit_code(
+        runtime
+            .map_err(Into::into)
+            .and_then(|runtime| runtime.block_on(run(command))),
+    )
 }
 
 async fn run(command: Command) -> anyhow::Result<()> {

@@ -62,7 +62,10 @@ pub struct Facts {
     pub pages: usize,
 }
 
-#[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
+#[expect(
+    clippy::trivially_copy_pass_by_ref,
+    reason = "serde passes a reference"
+)]
 fn is_zero(count: &usize) -> bool {
     *count == 0
 }
@@ -71,13 +74,22 @@ impl Facts {
     /// Each Lease of the report of `pod`, by name. The main one is last, as it refers to the others.
     pub fn into_leases(mut self, pod: &str) -> Vec<(String, Self)> {
         if self.ports.len() > PORTS_PER_PAGE {
-            self.pages = self.ports.len().div_ceil(PORTS_PER_PAGE).next_power_of_two();
+            self.pages = self
+                .ports
+                .len()
+                .div_ceil(PORTS_PER_PAGE)
+                .next_power_of_two();
         }
-        let mut leases: BTreeMap<String, Self> =
-            (0..self.pages).map(|page| (page_name(pod, page), Self::default())).collect();
+        let mut leases: BTreeMap<String, Self> = (0..self.pages)
+            .map(|page| (page_name(pod, page), Self::default()))
+            .collect();
         for (service, usage) in std::mem::take(&mut self.services) {
             match self.page_of(pod, &service) {
-                Some(page) => leases.entry(page).or_default().services.insert(service, usage),
+                Some(page) => leases
+                    .entry(page)
+                    .or_default()
+                    .services
+                    .insert(service, usage),
                 None => self.services.insert(service, usage),
             };
         }
@@ -86,12 +98,21 @@ impl Facts {
 
     /// The name of the Lease that has `service`, if the report of `pod` has pages.
     pub fn page_of(&self, pod: &str, service: &Key) -> Option<String> {
-        let hash = usize::try_from(xxh64(service.to_string().as_bytes(), 0) >> 32).unwrap_or_default();
-        hash.checked_rem(self.pages).map(|page| page_name(pod, page))
+        let hash =
+            usize::try_from(xxh64(service.to_string().as_bytes(), 0) >> 32).unwrap_or_default();
+        hash.checked_rem(self.pages)
+            .map(|page| page_name(pod, page))
     }
 
     /// The Lease `name`. It belongs to the pod, and goes with it.
-    pub fn lease(&self, name: &str, instance: &str, pod: &str, pod_uid: &str, now: Timestamp) -> Value {
+    pub fn lease(
+        &self,
+        name: &str,
+        instance: &str,
+        pod: &str,
+        pod_uid: &str,
+        now: Timestamp,
+    ) -> Value {
         json!({
             "apiVersion": "coordination.k8s.io/v1",
             "kind": "Lease",
@@ -129,9 +150,16 @@ impl Report {
         let seconds = received.duration_since(written).as_secs();
         let skew = SignedDuration::from_secs(seconds - seconds % SKEW_TOLERANCE);
         for usage in facts.services.values_mut() {
-            usage.last_request = usage.last_request.map(|at| at.checked_add(skew).unwrap_or(received));
+            usage.last_request = usage
+                .last_request
+                .map(|at| at.checked_add(skew).unwrap_or(received));
         }
-        Self { written, received, is_page: false, facts }
+        Self {
+            written,
+            received,
+            is_page: false,
+            facts,
+        }
     }
 
     pub fn selector(instance: &str) -> String {
@@ -154,17 +182,28 @@ impl TryFrom<Lease> for Report {
     type Error = String;
 
     fn try_from(lease: Lease) -> Result<Self, String> {
-        let facts = lease.metadata.annotations.and_then(|mut all| all.remove(ANNOTATION)).unwrap_or_default();
+        let facts = lease
+            .metadata
+            .annotations
+            .and_then(|mut all| all.remove(ANNOTATION))
+            .unwrap_or_default();
         let spec = lease.spec.unwrap_or_default();
         let written = spec.renew_time.ok_or("no renewTime")?.0;
         let report = Self::new(quintet::json::decode(&facts)?, written, Timestamp::now());
-        Ok(Self { is_page: spec.holder_identity != lease.metadata.name, ..report })
+        Ok(Self {
+            is_page: spec.holder_identity != lease.metadata.name,
+            ..report
+        })
     }
 }
 
 impl Projection for Report {
     fn index(&self, _: &Key) -> Vec<String> {
-        if self.is_page { Vec::new() } else { vec![Self::MAIN.into()] }
+        if self.is_page {
+            Vec::new()
+        } else {
+            vec![Self::MAIN.into()]
+        }
     }
 }
 
@@ -180,34 +219,70 @@ mod tests {
     #[test]
     fn every_port_with_the_longest_names_fits_and_each_service_is_found() {
         let last_request = Some(Timestamp::new(1_800_000_000, 123_456_789).unwrap());
-        let usage = Usage { busy: true, last_request, served: true, pausing: true, connected: true, listening: 9999 };
-        let services = PORTS.map(|port| (Key::new("n".repeat(63), format!("{port:0253}")), usage.clone()));
-        let facts = Facts { ports: PORTS.collect(), services: services.collect(), pages: 0 };
+        let usage = Usage {
+            busy: true,
+            last_request,
+            served: true,
+            pausing: true,
+            connected: true,
+            listening: 9999,
+        };
+        let services = PORTS.map(|port| {
+            (
+                Key::new("n".repeat(63), format!("{port:0253}")),
+                usage.clone(),
+            )
+        });
+        let facts = Facts {
+            ports: PORTS.collect(),
+            services: services.collect(),
+            pages: 0,
+        };
         let leases: BTreeMap<String, Facts> = facts.clone().into_leases("a").into_iter().collect();
         for (name, page) in &leases {
             let size = json!(page).to_string().len();
             assert!(size < 200 << 10, "{name} takes {size} bytes");
         }
         for service in facts.services.keys() {
-            assert_eq!(leases[&leases["a"].page_of("a", service).unwrap()].services[service], usage);
+            assert_eq!(
+                leases[&leases["a"].page_of("a", service).unwrap()].services[service],
+                usage
+            );
         }
     }
 
     #[test]
     fn a_small_report_is_one_lease() {
-        let facts =
-            Facts { ports: [10_000].into(), services: [("shop/web".into(), Usage::default())].into(), pages: 0 };
+        let facts = Facts {
+            ports: [10_000].into(),
+            services: [("shop/web".into(), Usage::default())].into(),
+            pages: 0,
+        };
         assert_eq!(facts.clone().into_leases("a"), [("a".to_owned(), facts)]);
     }
 
     #[test]
     fn a_resolver_whose_clock_is_wrong_is_fresh_and_its_times_are_corrected() {
-        for (written, last_request, corrected) in [(400, 395, 995), (1600, 1595, 995), (991, 980, 980)] {
-            let usage = Usage { last_request: Some(at(last_request)), ..Usage::default() };
-            let facts = Facts { services: [("shop/web".into(), usage)].into(), ..Facts::default() };
+        for (written, last_request, corrected) in
+            [(400, 395, 995), (1600, 1595, 995), (991, 980, 980)]
+        {
+            let usage = Usage {
+                last_request: Some(at(last_request)),
+                ..Usage::default()
+            };
+            let facts = Facts {
+                services: [("shop/web".into(), usage)].into(),
+                ..Facts::default()
+            };
             let report = Report::new(facts, at(written), at(1000));
-            assert_eq!([report.is_fresh(at(1029)), report.is_fresh(at(1030))], [true, false]);
-            assert_eq!(report.facts.services[&"shop/web".into()].last_request, Some(at(corrected)));
+            assert_eq!(
+                [report.is_fresh(at(1029)), report.is_fresh(at(1030))],
+                [true, false]
+            );
+            assert_eq!(
+                report.facts.services[&"shop/web".into()].last_request,
+                Some(at(corrected))
+            );
         }
     }
 }

@@ -84,7 +84,11 @@ pub enum Protocol {
 impl Binding {
     pub fn of(spec: &Spec) -> Self {
         let (service, workload) = (spec.service.clone(), spec.scale_target_ref.clone());
-        Self { service, workload, awake_replicas: spec.awake_replicas() }
+        Self {
+            service,
+            workload,
+            awake_replicas: spec.awake_replicas(),
+        }
     }
 
     /// Always leads to the pods. The name is KubeElasti's, which users' scrape and mesh settings refer to.
@@ -99,22 +103,31 @@ impl Binding {
 
     fn kubeelasti_name(&self, purpose: &str, room: usize) -> String {
         let short = self.service[..self.service.floor_char_boundary(room)].trim_end_matches('-');
-        format!("elasti-{short}-{purpose}-{}", &quintet::sha256(&self.service)[..10])
+        format!(
+            "elasti-{short}-{purpose}-{}",
+            &quintet::sha256(&self.service)[..10]
+        )
     }
 }
 
 impl Port {
     /// By `appProtocol`, else by the first word of the name, as meshes do.
     pub fn protocol(&self) -> Protocol {
-        let known = |word: &str| match word.to_ascii_lowercase().trim_start_matches("kubernetes.io/") {
+        let known = |word: &str| match word
+            .to_ascii_lowercase()
+            .trim_start_matches("kubernetes.io/")
+        {
             "http" | "http2" | "h2c" | "grpc" | "grpc-web" | "ws" => Some(Protocol::Http),
-            "tcp" | "tls" | "https" | "wss" | "grpcs" | "mongo" | "mysql" | "postgres" | "postgresql" | "redis" => {
-                Some(Protocol::Opaque)
-            }
+            "tcp" | "tls" | "https" | "wss" | "grpcs" | "mongo" | "mysql" | "postgres"
+            | "postgresql" | "redis" => Some(Protocol::Opaque),
             _ => None,
         };
         let by_name = || self.name.split('-').next().and_then(known);
-        self.app_protocol.as_deref().and_then(known).or_else(by_name).unwrap_or(Protocol::Undeclared)
+        self.app_protocol
+            .as_deref()
+            .and_then(known)
+            .or_else(by_name)
+            .unwrap_or(Protocol::Undeclared)
     }
 }
 
@@ -125,12 +138,20 @@ impl Route {
 
     /// The port in our slices.
     pub fn entry_port(&self) -> u16 {
-        if self.by_header { HEADER_PORT } else { self.resolver_port }
+        if self.by_header {
+            HEADER_PORT
+        } else {
+            self.resolver_port
+        }
     }
 
     /// The label selector of the pods.
     pub fn pod_selector(&self) -> String {
-        self.selector.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(",")
+        self.selector
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect::<Vec<_>>()
+            .join(",")
     }
 
     /// The pods that it leads to, which have the selector's labels whatever the template says.
@@ -182,17 +203,37 @@ pub mod tests {
             "publicIp": null, "privateIp": null, "cooldown": {"secs": 900, "nanos": 0},
             "probeRules": [], "tuning": {}, "retired": null
         }"#;
-        Stored::try_from(json!({"data": {"route": stored}})).unwrap().0
+        Stored::try_from(json!({"data": {"route": stored}}))
+            .unwrap()
+            .0
     }
 
     #[test]
     fn case_16_names_are_cut_and_hashed_as_kubeelastis() {
-        let named = |service: &str| Binding { service: service.into(), ..route().binding };
-        let (short, long) = (named("target-deployment"), named("my-very-long-application-backend-service-v2"));
-        assert_eq!(short.private_service(), "elasti-target-deployment-pvt-9696239e87");
-        assert_eq!(short.kubeelasti_slice(), "elasti-target-deployment-endpointslice-to-resolver-9696239e87");
-        assert_eq!(long.private_service(), "elasti-my-very-long-application-backend-service-pvt-38de3ef55d");
-        assert!(long.kubeelasti_slice().starts_with("elasti-my-very-long-application-backend-service-v2-endpoint"));
+        let named = |service: &str| Binding {
+            service: service.into(),
+            ..route().binding
+        };
+        let (short, long) = (
+            named("target-deployment"),
+            named("my-very-long-application-backend-service-v2"),
+        );
+        assert_eq!(
+            short.private_service(),
+            "elasti-target-deployment-pvt-9696239e87"
+        );
+        assert_eq!(
+            short.kubeelasti_slice(),
+            "elasti-target-deployment-endpointslice-to-resolver-9696239e87"
+        );
+        assert_eq!(
+            long.private_service(),
+            "elasti-my-very-long-application-backend-service-pvt-38de3ef55d"
+        );
+        assert!(
+            long.kubeelasti_slice()
+                .starts_with("elasti-my-very-long-application-backend-service-v2-endpoint")
+        );
         assert_eq!(named(&"a".repeat(63)).private_service().len(), 63);
     }
 
@@ -206,7 +247,11 @@ pub mod tests {
             (None, "httpbin", Protocol::Undeclared),
             (None, "", Protocol::Undeclared),
         ] {
-            let port = Port { name: name.into(), app_protocol: app_protocol.map(Into::into), ..route().port };
+            let port = Port {
+                name: name.into(),
+                app_protocol: app_protocol.map(Into::into),
+                ..route().port
+            };
             assert_eq!(port.protocol(), expected, "{port:?}");
         }
     }

@@ -5,7 +5,8 @@ use std::num::NonZeroU16;
 use k8s_openapi::{
     api::{
         core::v1::{
-            NodeAffinity, PersistentVolumeClaimSpec, PodAffinity, PodAntiAffinity, ResourceRequirements, Toleration,
+            NodeAffinity, PersistentVolumeClaimSpec, PodAffinity, PodAntiAffinity,
+            ResourceRequirements, Toleration,
         },
         networking::v1::NetworkPolicyPeer,
     },
@@ -30,7 +31,8 @@ const OPERATOR: &str = "monitoring.coreos.com/v1";
 pub const PROMETHEUS: Kind = Kind::new(OPERATOR, "Prometheus", "prometheuses");
 pub const SERVICE_MONITOR: Kind = Kind::new(OPERATOR, "ServiceMonitor", "servicemonitors");
 pub const PROMETHEUS_RULE: Kind = Kind::new(OPERATOR, "PrometheusRule", "prometheusrules");
-pub const NETWORK_POLICY: Kind = Kind::new("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies");
+pub const NETWORK_POLICY: Kind =
+    Kind::new("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies");
 
 // The CRD refuses these. Under scylla-operator's CRD, without its webhook, the controller does.
 pub const NEEDS_DATASOURCE: &str = "Prometheus mode External needs exactly one Grafana datasource";
@@ -50,13 +52,18 @@ pub enum Group {
 
 impl Group {
     pub fn kind(self) -> Kind {
-        let version = if self == Self::Scylla { "scylla.scylladb.com/v1alpha1" } else { "quintet.dev/v1alpha1" };
+        let version = if self == Self::Scylla {
+            "scylla.scylladb.com/v1alpha1"
+        } else {
+            "quintet.dev/v1alpha1"
+        };
         Kind::new(version, "ScyllaDBMonitoring", "scylladbmonitorings")
     }
 
     pub fn crd(self) -> CustomResourceDefinition {
         let mut crd = ScyllaDBMonitoring::crd();
-        (crd.metadata.name, crd.spec.group) = (Some(self.kind().resource()), self.kind().group().into());
+        (crd.metadata.name, crd.spec.group) =
+            (Some(self.kind().resource()), self.kind().group().into());
         crd
     }
 }
@@ -65,7 +72,13 @@ pub type Managed = quintet::Object<Spec, Status>;
 
 /// What to monitor, and with what.
 #[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "scylla.scylladb.com", version = "v1alpha1", kind = "ScyllaDBMonitoring", namespaced, status = "Status")]
+#[kube(
+    group = "scylla.scylladb.com",
+    version = "v1alpha1",
+    kind = "ScyllaDBMonitoring",
+    namespaced,
+    status = "Status"
+)]
 #[kube(doc = "Prometheus and Grafana for the ScyllaDB clusters of one namespace.")]
 #[kube(
     printcolumn = r#"{"name": "Available", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Available\")].status"}"#,
@@ -349,8 +362,13 @@ pub struct NameRef {
 
 impl quintet::Spec for Spec {
     fn references(&self, own: &Key) -> Vec<String> {
-        let mounts = Stack::new(own, self).map(|stack| stack.mounts()).unwrap_or_default();
-        mounts.iter().map(|mount| mount.kind.reference(&own.sibling(&mount.object))).collect()
+        let mounts = Stack::new(own, self)
+            .map(|stack| stack.mounts())
+            .unwrap_or_default();
+        mounts
+            .iter()
+            .map(|mount| mount.kind.reference(&own.sibling(&mount.object)))
+            .collect()
     }
 }
 
@@ -371,7 +389,8 @@ pub struct Status {
 impl quintet::Status for Status {
     fn conclude(&mut self, conclusion: &Conclusion) {
         // The rest of the status is then the rival's, and writing it would be a fight too.
-        let is_left_to_a_rival = self.findings.is_none() && conclusion.outcome.as_ref().is_err_and(Error::is_contested);
+        let is_left_to_a_rival =
+            self.findings.is_none() && conclusion.outcome.as_ref().is_err_and(Error::is_contested);
         if !is_left_to_a_rival {
             self.observed_generation = Some(conclusion.generation);
             health::set_conditions(&mut self.conditions, self.findings.take(), conclusion);

@@ -5,8 +5,8 @@ use std::{collections::BTreeSet, net::IpAddr};
 use jiff::{SignedDuration, Timestamp};
 use quintet::{Error, Result};
 use rcgen::{
-    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
-    KeyUsagePurpose,
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
+    Issuer, KeyPair, KeyUsagePurpose,
 };
 use time::OffsetDateTime;
 use x509_parser::{certificate::X509Certificate, extensions::GeneralName, pem::Pem};
@@ -36,8 +36,14 @@ pub struct Authority {
 
 pub enum Role<'a> {
     Authority,
-    Server { ca: &'a Authority, names: BTreeSet<String> },
-    Client { ca: &'a Authority, name: &'a str },
+    Server {
+        ca: &'a Authority,
+        names: BTreeSet<String>,
+    },
+    Client {
+        ca: &'a Authority,
+        name: &'a str,
+    },
 }
 
 impl Role<'_> {
@@ -67,21 +73,35 @@ impl Role<'_> {
 }
 
 /// `current` if it still fits `role`, else a new pair. Also says when to look again.
-pub fn ensure(subject: &str, role: &Role, current: Option<Pair>, now: Timestamp) -> Result<(Pair, Timestamp)> {
+pub fn ensure(
+    subject: &str,
+    role: &Role,
+    current: Option<Pair>,
+    now: Timestamp,
+) -> Result<(Pair, Timestamp)> {
     if let Some(pair) = current
         && let Some(renewal) = renewal_time(&pair, role).filter(|&renewal| now < renewal)
     {
         return Ok((pair, renewal));
     }
-    let pair = issue(subject, role, now).map_err(|error| Error::stall("CannotIssue", format!("{subject}: {error}")))?;
-    Ok((pair, now + SignedDuration::from_secs(role.terms().1 * DAY - BACKDATE)))
+    let pair = issue(subject, role, now)
+        .map_err(|error| Error::stall("CannotIssue", format!("{subject}: {error}")))?;
+    Ok((
+        pair,
+        now + SignedDuration::from_secs(role.terms().1 * DAY - BACKDATE),
+    ))
 }
 
 /// The CA, then those before it that have not expired, so that a roll has an overlap.
 pub fn bundle(ca: &Pair, previous: &str, now: Timestamp) -> String {
-    let is_valid = |pem: Pem| pem.parse_x509().is_ok_and(|old| old.validity().not_after.timestamp() > now.as_second());
+    let is_valid = |pem: Pem| {
+        pem.parse_x509()
+            .is_ok_and(|old| old.validity().not_after.timestamp() > now.as_second())
+    };
     let mut kept: Vec<&str> = Vec::new();
-    for text in [&ca.certificate, previous].into_iter().flat_map(|all| all.split_inclusive("-----END CERTIFICATE-----"))
+    for text in [&ca.certificate, previous]
+        .into_iter()
+        .flat_map(|all| all.split_inclusive("-----END CERTIFICATE-----"))
     {
         if first_block(text).is_some_and(is_valid) && !kept.contains(&text.trim()) {
             kept.push(text.trim());
@@ -95,28 +115,50 @@ fn renewal_time(pair: &Pair, role: &Role) -> Option<Timestamp> {
     let pem = first_block(&pair.certificate)?;
     let certificate = pem.parse_x509().ok()?;
     let alternatives = certificate.subject_alternative_name().ok()?;
-    let names = alternatives.iter().flat_map(|extension| &extension.value.general_names).map(|name| match name {
-        GeneralName::DNSName(name) => (*name).to_owned(),
-        GeneralName::IPAddress(bytes) => address(bytes).map(|address| address.to_string()).unwrap_or_default(),
-        other => other.to_string(),
-    });
-    let canonical = |name: String| name.parse::<IpAddr>().map_or(name, |address| address.to_string());
-    let has_its_names = names.collect::<BTreeSet<_>>() == role.names().into_iter().map(canonical).collect();
-    let has_its_key = PrivateKey::load(&pair.key)?.public_key_info() == certificate.public_key().raw;
-    let (start, end) = (certificate.validity().not_before.timestamp(), certificate.validity().not_after.timestamp());
+    let names = alternatives
+        .iter()
+        .flat_map(|extension| &extension.value.general_names)
+        .map(|name| match name {
+            GeneralName::DNSName(name) => (*name).to_owned(),
+            GeneralName::IPAddress(bytes) => address(bytes)
+                .map(|address| address.to_string())
+                .unwrap_or_default(),
+            other => other.to_string(),
+        });
+    let canonical = |name: String| {
+        name.parse::<IpAddr>()
+            .map_or(name, |address| address.to_string())
+    };
+    let has_its_names =
+        names.collect::<BTreeSet<_>>() == role.names().into_iter().map(canonical).collect();
+    let has_its_key =
+        PrivateKey::load(&pair.key)?.public_key_info() == certificate.public_key().raw;
+    let (start, end) = (
+        certificate.validity().not_before.timestamp(),
+        certificate.validity().not_after.timestamp(),
+    );
     let due = start + (role.terms().1 * DAY).min((end - start) / 5 * 4);
     let due = match role.ca() {
         None => Some(due).filter(|_| certificate.is_ca()),
-        Some(ca) => Some(due.min(trusted_until(&certificate, ca)?)).filter(|_| has_its_names && !certificate.is_ca()),
+        Some(ca) => Some(due.min(trusted_until(&certificate, ca)?))
+            .filter(|_| has_its_names && !certificate.is_ca()),
     };
     Timestamp::from_second(due.filter(|_| has_its_key)?).ok()
 }
 
 /// For how long `leaf` may stay in use, as far as its issuer goes.
 fn trusted_until(leaf: &X509Certificate, ca: &Authority) -> Option<i64> {
-    let blocks: Vec<Pem> = Pem::iter_from_buffer(ca.bundle.as_bytes()).map_while(Result::ok).collect();
-    let trusted: Vec<X509Certificate> = blocks.iter().filter_map(|pem| pem.parse_x509().ok()).collect();
-    match trusted.iter().position(|issuer| leaf.verify_signature(Some(issuer.public_key())).is_ok())? {
+    let blocks: Vec<Pem> = Pem::iter_from_buffer(ca.bundle.as_bytes())
+        .map_while(Result::ok)
+        .collect();
+    let trusted: Vec<X509Certificate> = blocks
+        .iter()
+        .filter_map(|pem| pem.parse_x509().ok())
+        .collect();
+    match trusted
+        .iter()
+        .position(|issuer| leaf.verify_signature(Some(issuer.public_key())).is_ok())?
+    {
         0 => Some(i64::MAX),
         earlier => {
             let rolled = trusted[0].validity().not_before.timestamp() + BACKDATE;
@@ -126,7 +168,10 @@ fn trusted_until(leaf: &X509Certificate, ca: &Authority) -> Option<i64> {
 }
 
 fn address(bytes: &[u8]) -> Option<IpAddr> {
-    <[u8; 4]>::try_from(bytes).map(IpAddr::from).or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok()
+    <[u8; 4]>::try_from(bytes)
+        .map(IpAddr::from)
+        .or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from))
+        .ok()
 }
 
 fn first_block(text: &str) -> Option<Pem> {
@@ -145,19 +190,29 @@ fn issue(subject: &str, role: &Role, now: Timestamp) -> Result<Pair, Box<dyn std
             params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
             params.key_usages.push(KeyUsagePurpose::KeyCertSign);
         }
-        Role::Server { .. } => params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth],
-        Role::Client { .. } => params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth],
+        Role::Server { .. } => {
+            params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth]
+        }
+        Role::Client { .. } => {
+            params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth]
+        }
     }
     let key = KeyPair::generate()?;
     let certificate = match role.ca() {
         Some(ca) => {
             params.use_authority_key_identifier_extension = true;
             let signer = PrivateKey::load(&ca.current.key).ok_or("the CA's key cannot be read")?;
-            params.signed_by(&key, &Issuer::from_ca_cert_pem(&ca.current.certificate, signer)?)?
+            params.signed_by(
+                &key,
+                &Issuer::from_ca_cert_pem(&ca.current.certificate, signer)?,
+            )?
         }
         None => params.self_signed(&key)?,
     };
-    Ok(Pair { certificate: certificate.pem(), key: key.serialize_pem() })
+    Ok(Pair {
+        certificate: certificate.pem(),
+        key: key.serialize_pem(),
+    })
 }
 
 #[cfg(test)]
@@ -174,43 +229,98 @@ mod tests {
 
     fn roll(previous: &str, now: Timestamp) -> Authority {
         let (current, _) = ensure("ca", &Role::Authority, None, now).unwrap();
-        Authority { bundle: bundle(&current, previous, now), current }
+        Authority {
+            bundle: bundle(&current, previous, now),
+            current,
+        }
     }
 
     #[test]
     fn a_rolled_ca_is_trusted_for_an_hour_before_it_is_used() {
         let old = new_ca();
         let new = roll(&old.bundle, day(1));
-        let (pair, _) = ensure("web", &Role::Client { ca: &old, name: "a" }, None, day(0)).unwrap();
-        let at = |now| ensure("web", &Role::Client { ca: &new, name: "a" }, Some(pair.clone()), now).unwrap();
+        let (pair, _) = ensure(
+            "web",
+            &Role::Client {
+                ca: &old,
+                name: "a",
+            },
+            None,
+            day(0),
+        )
+        .unwrap();
+        let at = |now| {
+            ensure(
+                "web",
+                &Role::Client {
+                    ca: &new,
+                    name: "a",
+                },
+                Some(pair.clone()),
+                now,
+            )
+            .unwrap()
+        };
         let (kept, renewal) = at(day(1));
         assert!(kept == pair);
-        assert_eq!(renewal.duration_since(day(1)), SignedDuration::from_hours(1));
+        assert_eq!(
+            renewal.duration_since(day(1)),
+            SignedDuration::from_hours(1)
+        );
         assert!(at(renewal).0 != pair);
     }
 
     #[test]
     fn a_certificate_is_kept_until_it_is_due_or_no_longer_fits() {
         let (ca, other_ca) = (new_ca(), new_ca());
-        let server = |ca, name: &str| Role::Server { ca, names: [name.into()].into() };
+        let server = |ca, name: &str| Role::Server {
+            ca,
+            names: [name.into()].into(),
+        };
         let (pair, renewal) = ensure("web", &server(&ca, "web"), None, day(0)).unwrap();
-        let keeps = |role, pair: &Pair, now| ensure("web", &role, Some(pair.clone()), now).unwrap().0 == *pair;
+        let keeps = |role, pair: &Pair, now| {
+            ensure("web", &role, Some(pair.clone()), now).unwrap().0 == *pair
+        };
 
         assert!(keeps(server(&ca, "web"), &pair, day(19)));
         assert!(!keeps(server(&ca, "web"), &pair, renewal));
         assert!(!keeps(server(&ca, "renamed"), &pair, day(1)));
         assert!(!keeps(server(&other_ca, "web"), &pair, day(1)));
-        assert!(!keeps(server(&ca, "web"), &Pair { key: ca.current.key.clone(), ..pair.clone() }, day(1)));
-        assert!(!keeps(server(&ca, "web"), &Pair { certificate: "junk".into(), ..pair.clone() }, day(1)));
+        assert!(!keeps(
+            server(&ca, "web"),
+            &Pair {
+                key: ca.current.key.clone(),
+                ..pair.clone()
+            },
+            day(1)
+        ));
+        assert!(!keeps(
+            server(&ca, "web"),
+            &Pair {
+                certificate: "junk".into(),
+                ..pair.clone()
+            },
+            day(1)
+        ));
     }
 
     #[test]
     fn a_certificate_has_a_year_left_whenever_its_controller_goes() {
         let ca = new_ca();
         let names = ["web".into()].into();
-        for role in [Role::Authority, Role::Server { ca: &ca, names }, Role::Client { ca: &ca, name: "a" }] {
+        for role in [
+            Role::Authority,
+            Role::Server { ca: &ca, names },
+            Role::Client { ca: &ca, name: "a" },
+        ] {
             let (pair, renewal) = ensure("web", &role, None, day(0)).unwrap();
-            let end = first_block(&pair.certificate).unwrap().parse_x509().unwrap().validity().not_after.timestamp();
+            let end = first_block(&pair.certificate)
+                .unwrap()
+                .parse_x509()
+                .unwrap()
+                .validity()
+                .not_after
+                .timestamp();
             assert!(end - renewal.as_second() >= 365 * DAY);
         }
     }
@@ -219,16 +329,26 @@ mod tests {
     fn whatever_its_names_a_new_certificate_is_kept() {
         let ca = new_ca();
         for name in ["192.0.2.1", "2001:DB8:0::1", "*.Example.com", "", "a b"] {
-            let role = Role::Server { ca: &ca, names: [name.into()].into() };
+            let role = Role::Server {
+                ca: &ca,
+                names: [name.into()].into(),
+            };
             let (pair, _) = ensure("web", &role, None, day(0)).unwrap();
-            assert!(ensure("web", &role, Some(pair.clone()), day(0)).unwrap().0 == pair, "{name}");
+            assert!(
+                ensure("web", &role, Some(pair.clone()), day(0)).unwrap().0 == pair,
+                "{name}"
+            );
         }
     }
 
     #[test]
     fn a_bundle_keeps_earlier_cas_until_they_expire() {
         let (old, new) = (new_ca().current, roll("", day(1)).current);
-        let rolled = bundle(&new, &format!("junk\n-----END CERTIFICATE-----{}", old.certificate.trim()), day(1));
+        let rolled = bundle(
+            &new,
+            &format!("junk\n-----END CERTIFICATE-----{}", old.certificate.trim()),
+            day(1),
+        );
         assert_eq!(rolled, format!("{}{}", new.certificate, old.certificate));
         assert_eq!(bundle(&new, &rolled, day(2)), rolled);
         assert_eq!(bundle(&new, &rolled, day(3650)), new.certificate);

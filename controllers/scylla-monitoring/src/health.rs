@@ -32,15 +32,23 @@ impl Health {
         let Some((generation, object)) = open(prometheus) else {
             return Self::waiting("PrometheusNotFound", "there is no Prometheus object");
         };
-        let current = |name| condition(&object, name).filter(|found| found["observedGeneration"] == generation);
-        let (Some(available), Some(reconciled)) = (current("Available"), current("Reconciled")) else {
+        let current = |name| {
+            condition(&object, name).filter(|found| found["observedGeneration"] == generation)
+        };
+        let (Some(available), Some(reconciled)) = (current("Available"), current("Reconciled"))
+        else {
             let message = match condition(&object, "Reconciled") {
-                Some(_) => "Prometheus Operator has not acted on the latest change to the Prometheus; is it running?",
-                None => "nothing has reconciled the Prometheus; does a Prometheus Operator watch this namespace?",
+                Some(_) => {
+                    "Prometheus Operator has not acted on the latest change to the Prometheus; is it running?"
+                }
+                None => {
+                    "nothing has reconciled the Prometheus; does a Prometheus Operator watch this namespace?"
+                }
             };
             return Self::waiting("AwaitingCondition", message);
         };
-        let unless_true = |found: &Value, reason| (found["status"] != "True").then(|| (reason, message(found)));
+        let unless_true =
+            |found: &Value, reason| (found["status"] != "True").then(|| (reason, message(found)));
         Self {
             unavailable: unless_true(available, "PrometheusNotAvailable"),
             progressing: unless_true(reconciled, "PrometheusNotReconciled"),
@@ -52,15 +60,28 @@ impl Health {
         let Some((generation, object)) = open(deployment) else {
             return Self::waiting("DeploymentNotFound", "there is no Grafana Deployment");
         };
-        let current = |name| condition(&object, name).filter(|_| object["status"]["observedGeneration"] == generation);
-        let (Some(available), Some(rollout)) = (current("Available"), current("Progressing")) else {
-            return Self::waiting("AwaitingCondition", "the Grafana Deployment has not been acted on yet");
+        let current = |name| {
+            condition(&object, name)
+                .filter(|_| object["status"]["observedGeneration"] == generation)
+        };
+        let (Some(available), Some(rollout)) = (current("Available"), current("Progressing"))
+        else {
+            return Self::waiting(
+                "AwaitingCondition",
+                "the Grafana Deployment has not been acted on yet",
+            );
         };
         let stuck = rollout["status"] == "False";
         Self {
-            unavailable: match (available["status"] == "True", object["status"]["availableReplicas"].as_u64()) {
+            unavailable: match (
+                available["status"] == "True",
+                object["status"]["availableReplicas"].as_u64(),
+            ) {
                 (true, Some(1..)) => None,
-                (true, _) => Some(("DeploymentNotAvailable", "the Grafana Deployment has no available pod".into())),
+                (true, _) => Some((
+                    "DeploymentNotAvailable",
+                    "the Grafana Deployment has no available pod".into(),
+                )),
                 (false, _) => Some(("DeploymentNotAvailable", message(available))),
             },
             progressing: (!stuck && rollout["reason"] != "NewReplicaSetAvailable")
@@ -71,21 +92,36 @@ impl Health {
 
     fn waiting(reason: &'static str, message: &str) -> Self {
         let complaint = Some((reason, message.to_owned()));
-        Self { unavailable: complaint.clone(), progressing: complaint, failure: None }
+        Self {
+            unavailable: complaint.clone(),
+            progressing: complaint,
+            failure: None,
+        }
     }
 
     fn complaint(&self, aspect: &str) -> Complaint {
-        let failure = self.failure.as_ref().map(|error| (error.reason, error.message.clone()));
+        let failure = self
+            .failure
+            .as_ref()
+            .map(|error| (error.reason, error.message.clone()));
         // What a user has yet to create, or a write that is tried again at once, is no fault.
-        let is_on_its_way = |error: &Error| error.reason.starts_with("WaitingFor") || error.next == Next::Reread;
+        let is_on_its_way =
+            |error: &Error| error.reason.starts_with("WaitingFor") || error.next == Next::Reread;
         match (aspect, self.failure.as_ref().is_some_and(is_on_its_way)) {
             ("Available", _) => self.unavailable.clone(),
             ("Progressing", true) => failure,
             ("Progressing", false) => self.progressing.clone(),
             (_, true) => None,
-            (_, false) => {
-                failure.map(|(reason, text)| (if reason == DEADLINE_EXCEEDED { reason } else { "Error" }, text))
-            }
+            (_, false) => failure.map(|(reason, text)| {
+                (
+                    if reason == DEADLINE_EXCEEDED {
+                        reason
+                    } else {
+                        "Error"
+                    },
+                    text,
+                )
+            }),
         }
     }
 }
@@ -95,28 +131,77 @@ impl Findings {
         let sides = [&self.prometheus, &self.grafana];
         // One side that can be retried must not be left to rest because the other has to wait.
         let failures = sides.iter().filter_map(|side| side.failure.as_ref());
-        if let Some(error) = failures.min_by_key(|error| matches!(error.next, Next::Wait | Next::Stall)) {
+        if let Some(error) =
+            failures.min_by_key(|error| matches!(error.next, Next::Wait | Next::Stall))
+        {
             return Err(error.clone());
         }
-        Ok(match sides.iter().find_map(|side| side.unavailable.as_ref().or(side.progressing.as_ref())) {
-            Some((reason, message)) => Done::pending(reason, message),
-            None => Done::ready("AsExpected", "all that this stack runs is available"),
-        })
+        Ok(
+            match sides
+                .iter()
+                .find_map(|side| side.unavailable.as_ref().or(side.progressing.as_ref()))
+            {
+                Some((reason, message)) => Done::pending(reason, message),
+                None => Done::ready("AsExpected", "all that this stack runs is available"),
+            },
+        )
     }
 }
 
 /// Without `findings`, the pass failed before it looked at either side.
-pub fn set_conditions(conditions: &mut Vec<Condition>, findings: Option<Findings>, conclusion: &Conclusion) {
-    let Some(Findings { prometheus, grafana, surroundings }) = findings else {
-        conclusion.set(conditions, "Available", None, conclusion.reason(), conclusion.message());
-        conclusion.set(conditions, "Progressing", Some(false), conclusion.reason(), conclusion.message());
-        return conclusion.set(conditions, "Degraded", Some(true), conclusion.reason(), conclusion.message());
+pub fn set_conditions(
+    conditions: &mut Vec<Condition>,
+    findings: Option<Findings>,
+    conclusion: &Conclusion,
+) {
+    let Some(Findings {
+        prometheus,
+        grafana,
+        surroundings,
+    }) = findings
+    else {
+        conclusion.set(
+            conditions,
+            "Available",
+            None,
+            conclusion.reason(),
+            conclusion.message(),
+        );
+        conclusion.set(
+            conditions,
+            "Progressing",
+            Some(false),
+            conclusion.reason(),
+            conclusion.message(),
+        );
+        return conclusion.set(
+            conditions,
+            "Degraded",
+            Some(true),
+            conclusion.reason(),
+            conclusion.message(),
+        );
     };
-    let Surroundings { services, scrapable, .. } = surroundings;
-    let reason = if scrapable > 0 { "AsExpected" } else { "NoServices" };
-    let message =
-        format!("endpointsSelector matches {services} Services, {scrapable} of them with a port named prometheus");
-    conclusion.set(conditions, "ServicesMatched", Some(scrapable > 0), reason, &message);
+    let Surroundings {
+        services,
+        scrapable,
+        ..
+    } = surroundings;
+    let reason = if scrapable > 0 {
+        "AsExpected"
+    } else {
+        "NoServices"
+    };
+    let message = format!(
+        "endpointsSelector matches {services} Services, {scrapable} of them with a port named prometheus"
+    );
+    conclusion.set(
+        conditions,
+        "ServicesMatched",
+        Some(scrapable > 0),
+        reason,
+        &message,
+    );
     for aspect in ["Available", "Progressing", "Degraded"] {
         let mut set = |name: &str, complaint: Option<(&str, &str)>| {
             let holds = complaint.is_some() != (aspect == "Available");
@@ -125,15 +210,26 @@ pub fn set_conditions(conditions: &mut Vec<Condition>, findings: Option<Findings
         };
         let (mut reasons, mut messages) = (Vec::new(), Vec::new());
         for (side, health) in [("Prometheus", &prometheus), ("Grafana", &grafana)] {
-            let (name, complaint) = (format!("{side}Controller{aspect}"), health.complaint(aspect));
-            set(&name, complaint.as_ref().map(|(reason, message)| (*reason, message.as_str())));
+            let (name, complaint) = (
+                format!("{side}Controller{aspect}"),
+                health.complaint(aspect),
+            );
+            set(
+                &name,
+                complaint
+                    .as_ref()
+                    .map(|(reason, message)| (*reason, message.as_str())),
+            );
             if let Some((reason, message)) = complaint {
                 reasons.push(reason);
                 messages.push(format!("{name}: {message}"));
             }
         }
         reasons.dedup();
-        set(aspect, (!reasons.is_empty()).then_some((&reasons.join(","), &messages.join("\n"))));
+        set(
+            aspect,
+            (!reasons.is_empty()).then_some((&reasons.join(","), &messages.join("\n"))),
+        );
     }
 }
 
@@ -142,7 +238,10 @@ fn open(child: Option<&Child>) -> Option<(i64, Value)> {
 }
 
 fn condition<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
-    object["status"]["conditions"].as_array()?.iter().find(|condition| condition["type"] == name)
+    object["status"]["conditions"]
+        .as_array()?
+        .iter()
+        .find(|condition| condition["type"] == name)
 }
 
 fn message(condition: &Value) -> String {
@@ -164,35 +263,77 @@ mod tests {
             ]},
         }));
         let grafana = Health::of_grafana(deployment.ok().as_ref());
-        Findings { prometheus: Health::default(), grafana, surroundings: Surroundings::default() }.outcome()
+        Findings {
+            prometheus: Health::default(),
+            grafana,
+            surroundings: Surroundings::default(),
+        }
+        .outcome()
     }
 
     #[test]
     fn prometheus_is_believed_only_about_its_current_generation() {
         for (observed, complaint) in [(2, None), (1, Some("AwaitingCondition"))] {
-            let conditions = ["Available", "Reconciled"]
-                .map(|name| json!({"type": name, "status": "True", "observedGeneration": observed}));
-            let child = Child::try_from(json!({"metadata": {"generation": 2}, "status": {"conditions": conditions}}));
-            assert_eq!(Health::of_prometheus(child.ok().as_ref()).unavailable.map(|it| it.0), complaint);
+            let conditions = ["Available", "Reconciled"].map(
+                |name| json!({"type": name, "status": "True", "observedGeneration": observed}),
+            );
+            let child = Child::try_from(
+                json!({"metadata": {"generation": 2}, "status": {"conditions": conditions}}),
+            );
+            assert_eq!(
+                Health::of_prometheus(child.ok().as_ref())
+                    .unavailable
+                    .map(|it| it.0),
+                complaint
+            );
         }
     }
 
     #[test]
     fn a_side_that_can_be_retried_does_not_rest_with_one_that_waits() {
-        let failed = |error| Health { failure: Some(error), ..Health::default() };
-        let (prometheus, grafana) = (failed(Error::wait("Waits", "")), failed(Error::retry("Retries", "")));
-        let findings = Findings { prometheus, grafana, surroundings: Surroundings::default() };
+        let failed = |error| Health {
+            failure: Some(error),
+            ..Health::default()
+        };
+        let (prometheus, grafana) = (
+            failed(Error::wait("Waits", "")),
+            failed(Error::retry("Retries", "")),
+        );
+        let findings = Findings {
+            prometheus,
+            grafana,
+            surroundings: Surroundings::default(),
+        };
         assert_eq!(findings.outcome().unwrap_err().reason, "Retries");
     }
 
     #[test]
     fn case_08_ready_needs_a_finished_rollout_of_the_current_generation() {
-        assert!(grafana(2, 1, ("True", "NewReplicaSetAvailable")).unwrap().ready);
-        assert_eq!(grafana(2, 0, ("True", "NewReplicaSetAvailable")).unwrap().reason, "DeploymentNotAvailable");
-        assert_eq!(grafana(1, 1, ("True", "NewReplicaSetAvailable")).unwrap().reason, "AwaitingCondition");
-        assert_eq!(grafana(2, 1, ("True", "ReplicaSetUpdated")).unwrap().reason, "DeploymentProgressing");
+        assert!(
+            grafana(2, 1, ("True", "NewReplicaSetAvailable"))
+                .unwrap()
+                .ready
+        );
         assert_eq!(
-            grafana(2, 1, ("False", "ProgressDeadlineExceeded")).unwrap_err().reason,
+            grafana(2, 0, ("True", "NewReplicaSetAvailable"))
+                .unwrap()
+                .reason,
+            "DeploymentNotAvailable"
+        );
+        assert_eq!(
+            grafana(1, 1, ("True", "NewReplicaSetAvailable"))
+                .unwrap()
+                .reason,
+            "AwaitingCondition"
+        );
+        assert_eq!(
+            grafana(2, 1, ("True", "ReplicaSetUpdated")).unwrap().reason,
+            "DeploymentProgressing"
+        );
+        assert_eq!(
+            grafana(2, 1, ("False", "ProgressDeadlineExceeded"))
+                .unwrap_err()
+                .reason,
             "ProgressDeadlineExceeded"
         );
     }

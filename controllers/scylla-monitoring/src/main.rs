@@ -46,7 +46,12 @@ enum Command {
 #[derive(clap::Args)]
 struct Api {
     /// The API group of the ScyllaDBMonitorings to serve
-    #[arg(long, env = "QUINTET_API_GROUP", default_value = "scylla.scylladb.com", value_name = "GROUP")]
+    #[arg(
+        long,
+        env = "QUINTET_API_GROUP",
+        default_value = "scylla.scylladb.com",
+        value_name = "GROUP"
+    )]
     api_group: Group,
 }
 
@@ -55,7 +60,11 @@ struct Options {
     #[command(flatten)]
     api: Api,
     /// The image of every Grafana
-    #[arg(long, env = "QUINTET_GRAFANA_IMAGE", default_value = "grafana/grafana:12.4.6")]
+    #[arg(
+        long,
+        env = "QUINTET_GRAFANA_IMAGE",
+        default_value = "grafana/grafana:12.4.6"
+    )]
     grafana_image: String,
     /// The version of every managed Prometheus
     #[arg(long, env = "QUINTET_PROMETHEUS_VERSION", default_value = "v3.12.0")]

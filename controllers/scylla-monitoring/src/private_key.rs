@@ -10,8 +10,14 @@ use rustls::{
 use x509_parser::{prelude::FromDer, x509::SubjectPublicKeyInfo};
 
 const ALGORITHMS: [(SignatureScheme, &SignatureAlgorithm); 3] = [
-    (SignatureScheme::ECDSA_NISTP256_SHA256, &rcgen::PKCS_ECDSA_P256_SHA256),
-    (SignatureScheme::ECDSA_NISTP384_SHA384, &rcgen::PKCS_ECDSA_P384_SHA384),
+    (
+        SignatureScheme::ECDSA_NISTP256_SHA256,
+        &rcgen::PKCS_ECDSA_P256_SHA256,
+    ),
+    (
+        SignatureScheme::ECDSA_NISTP384_SHA384,
+        &rcgen::PKCS_ECDSA_P384_SHA384,
+    ),
     (SignatureScheme::RSA_PKCS1_SHA256, &rcgen::PKCS_RSA_SHA256),
 ];
 
@@ -26,12 +32,26 @@ impl PrivateKey {
     /// P-256, P-384, and RSA of 2048 to 4096 bits.
     pub fn load(pem: &str) -> Option<Self> {
         let provider = quintet::tls::provider();
-        let key = provider.key_provider.load_private_key(PrivateKeyDer::from_pem_slice(pem.as_bytes()).ok()?).ok()?;
-        let (signer, algorithm) =
-            ALGORITHMS.iter().find_map(|&(scheme, it)| Some((key.choose_scheme(&[scheme])?, it)))?;
+        let key = provider
+            .key_provider
+            .load_private_key(PrivateKeyDer::from_pem_slice(pem.as_bytes()).ok()?)
+            .ok()?;
+        let (signer, algorithm) = ALGORITHMS
+            .iter()
+            .find_map(|&(scheme, it)| Some((key.choose_scheme(&[scheme])?, it)))?;
         let info = SubjectPublicKeyInfoDer::from(key.public_key()?.to_vec());
-        let public = SubjectPublicKeyInfo::from_der(&info).ok()?.1.subject_public_key.data.to_vec();
-        Some(Self { signer, algorithm, info, public })
+        let public = SubjectPublicKeyInfo::from_der(&info)
+            .ok()?
+            .1
+            .subject_public_key
+            .data
+            .to_vec();
+        Some(Self {
+            signer,
+            algorithm,
+            info,
+            public,
+        })
     }
 
     /// As a certificate for this key has it.
@@ -52,6 +72,8 @@ impl PublicKeyData for PrivateKey {
 
 impl rcgen::SigningKey for PrivateKey {
     fn sign(&self, message: &[u8]) -> Result<Vec<u8>, rcgen::Error> {
-        self.signer.sign(message).map_err(|_| rcgen::Error::RemoteKeyError)
+        self.signer
+            .sign(message)
+            .map_err(|_| rcgen::Error::RemoteKeyError)
     }
 }

@@ -68,13 +68,20 @@ pub fn metrics_in(expr: &str) -> impl Iterator<Item = &str> {
 
 /// Adds `matchers` to every selector.
 pub fn scoped(expr: &str, matchers: &str) -> String {
-    expr.replace('{', &format!("{{{matchers},")).replace(",}", "}")
+    expr.replace('{', &format!("{{{matchers},"))
+        .replace(",}", "}")
 }
 
 /// ScyllaDB's metrics are written without their prefix, and the node exporter's with `os:` for theirs.
 pub fn series(metric: &str) -> String {
-    let name = metric.strip_prefix("os:").map_or_else(|| format!("scylla_{metric}"), |name| format!("node_{name}"));
-    if name.ends_with('}') { name } else { name + "{}" }
+    let name = metric
+        .strip_prefix("os:")
+        .map_or_else(|| format!("scylla_{metric}"), |name| format!("node_{name}"));
+    if name.ends_with('}') {
+        name
+    } else {
+        name + "{}"
+    }
 }
 
 /// Prometheus' own `rate` misses the count with which a lazy counter appears. That is added here, if its node was
@@ -85,8 +92,11 @@ pub fn rate(counter: &str) -> String {
     if !is_lazy(counter) {
         return rate;
     }
-    let seconds = format!("(time() - max by (instance) (timestamp({SHARD_SERIES} offset {WINDOW})))");
-    format!("(({series} unless {series} offset {WINDOW}) / on (instance) group_left () {seconds} or {rate})")
+    let seconds =
+        format!("(time() - max by (instance) (timestamp({SHARD_SERIES} offset {WINDOW})))");
+    format!(
+        "(({series} unless {series} offset {WINDOW}) / on (instance) group_left () {seconds} or {rate})"
+    )
 }
 
 /// Zero for each group that reports `reference`, and for just as long as a rate could be taken.
@@ -98,10 +108,18 @@ pub fn zero(by: &str, reference: &str) -> String {
 pub fn total(by: &str, counters: &[&str]) -> String {
     let term = |counter: &&str| {
         let sum = format!("sum by ({by}) ({})", rate(counter));
-        if is_lazy(counter) { format!("({sum} or {})", zero(by, SHARD_SERIES)) } else { sum }
+        if is_lazy(counter) {
+            format!("({sum} or {})", zero(by, SHARD_SERIES))
+        } else {
+            sum
+        }
     };
     let terms: Vec<_> = counters.iter().map(term).collect();
-    if let [only] = &terms[..] { only.clone() } else { format!("({})", terms.join(" + ")) }
+    if let [only] = &terms[..] {
+        only.clone()
+    } else {
+        format!("({})", terms.join(" + "))
+    }
 }
 
 /// Present for each group in which one of `counters` has just counted.
@@ -123,23 +141,34 @@ pub const UNAVAILABLE: [&str; 5] = [
     "storage_proxy_coordinator_cas_read_unavailable",
     "storage_proxy_coordinator_cas_write_unavailable",
 ];
-pub const LOCAL_ERRORS: [&str; 2] =
-    ["storage_proxy_coordinator_read_errors_local_node", "storage_proxy_coordinator_write_errors_local_node"];
+pub const LOCAL_ERRORS: [&str; 2] = [
+    "storage_proxy_coordinator_read_errors_local_node",
+    "storage_proxy_coordinator_write_errors_local_node",
+];
 
 /// Statements that were parsed for a client. ScyllaDB's own, on the system keyspace, are taken off.
 pub fn unprepared(by: &str) -> String {
     let own = STATEMENTS.map(|kind| format!(r#"{kind}_per_ks{{ks="system"}}"#));
     let own = total(by, &own.each_ref().map(String::as_str));
-    format!("clamp_min({} - {own}, 0)", total(by, &["query_processor_statements_prepared"]))
+    format!(
+        "clamp_min({} - {own}, 0)",
+        total(by, &["query_processor_statements_prepared"])
+    )
 }
 
 pub fn unpaged(by: &str) -> String {
     let own = total(by, &[r#"cql_unpaged_select_queries_per_ks{ks="system"}"#]);
-    format!("clamp_min({} - {own}, 0)", total(by, &["cql_unpaged_select_queries"]))
+    format!(
+        "clamp_min({} - {own}, 0)",
+        total(by, &["cql_unpaged_select_queries"])
+    )
 }
 
 pub fn not_token_aware(by: &str) -> String {
-    total(by, &["storage_proxy_coordinator_reads_coordinator_outside_replica_set"])
+    total(
+        by,
+        &["storage_proxy_coordinator_reads_coordinator_outside_replica_set"],
+    )
 }
 
 /// From 0 to 1, for each node. The same mount can be reported twice.
@@ -149,10 +178,13 @@ pub fn free_share(mount: &str) -> String {
 
 /// The last [`free_share`] that was reported within `period`.
 pub fn last_free_share(mount: &str, period: &str) -> String {
-    share_of(mount, |series| format!("last_over_time({series}[{period}])"))
+    share_of(mount, |series| {
+        format!("last_over_time({series}[{period}])")
+    })
 }
 
 fn share_of(mount: &str, read: impl Fn(String) -> String) -> String {
-    let [free, size] = ["avail", "size"].map(|gauge| read(format!("node_filesystem_{gauge}_bytes{{{mount}}}")));
+    let [free, size] =
+        ["avail", "size"].map(|gauge| read(format!("node_filesystem_{gauge}_bytes{{{mount}}}")));
     format!("min by (cluster, dc, instance, pod, mountpoint) ({free} / {size})")
 }

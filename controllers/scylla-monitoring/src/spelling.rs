@@ -12,10 +12,18 @@ pub fn normalise_prometheus(prometheus: &mut Prometheus) -> Result<()> {
     if let Some(retention) = &mut prometheus.retention {
         *retention = read("prometheus.retention", retention, parse_retention)?;
     }
-    let Some(Alertmanager { name, namespace, port }) = &mut prometheus.alertmanager else { return Ok(()) };
+    let Some(Alertmanager {
+        name,
+        namespace,
+        port,
+    }) = &mut prometheus.alertmanager
+    else {
+        return Ok(());
+    };
     *name = read("prometheus.alertmanager.name", name, |name| {
-        parse_name(name)
-            .map_err(|_| "must be the name of a Service alone; its namespace and port have their own fields")
+        parse_name(name).map_err(
+            |_| "must be the name of a Service alone; its namespace and port have their own fields",
+        )
     })?;
     namespace.take_if(|namespace| namespace.is_empty());
     if let Some(namespace) = namespace {
@@ -34,8 +42,9 @@ pub fn normalise_grafana(grafana: &mut Grafana) -> Result<()> {
     normalise_domains("grafana", grafana.expose_options.as_mut())?;
     for datasource in grafana.datasources.iter_mut().flatten() {
         // It is not quoted, as it may hold a password. Grafana too takes a missing scheme for http.
-        parse_url(&datasource.url, "http")
-            .map_err(|why| Error::invalid_spec(format!("spec.components.grafana.datasources[0].url {why}")))?;
+        parse_url(&datasource.url, "http").map_err(|why| {
+            Error::invalid_spec(format!("spec.components.grafana.datasources[0].url {why}"))
+        })?;
         datasource.url = datasource.url.trim().into();
     }
     Ok(())
@@ -45,7 +54,11 @@ fn normalise_domains(component: &str, options: Option<&mut ExposeOptions>) -> Re
     let ingress = options.and_then(|options| options.web_interface.as_mut()?.ingress.as_mut());
     let ingress = ingress.filter(|ingress| ingress.disabled != Some(true));
     let field = format!("{component}.exposeOptions.webInterface.ingress.dnsDomains");
-    for domain in ingress.and_then(|ingress| ingress.dns_domains.as_mut()).into_iter().flatten() {
+    for domain in ingress
+        .and_then(|ingress| ingress.dns_domains.as_mut())
+        .into_iter()
+        .flatten()
+    {
         *domain = read(&field, domain, |domain| match domain.strip_prefix("*.") {
             Some(parent) => parse_host(parent).map(|parent| format!("*.{parent}")),
             None => parse_host(domain),
@@ -55,7 +68,11 @@ fn normalise_domains(component: &str, options: Option<&mut ExposeOptions>) -> Re
 }
 
 /// Parses the `value` of a `field` of `spec.components`.
-fn read<T, E: Display>(field: &str, value: &str, parse: impl Fn(&str) -> Result<T, E>) -> Result<T> {
+fn read<T, E: Display>(
+    field: &str,
+    value: &str,
+    parse: impl Fn(&str) -> Result<T, E>,
+) -> Result<T> {
     parse(value.trim()).map_err(|why| {
         let quoted: String = value.chars().take(80).collect();
         Error::invalid_spec(format!("spec.components.{field} has {quoted:?}, but {why}"))
@@ -65,7 +82,10 @@ fn read<T, E: Display>(field: &str, value: &str, parse: impl Fn(&str) -> Result<
 /// Prometheus' own notation stays as it is, as it can say more than a year.
 fn parse_retention(text: &str) -> Result<String, String> {
     const UNITS: [char; 6] = ['y', 'w', 'd', 'h', 'm', 's'];
-    let is_term = |term: &str| term.strip_suffix(UNITS).is_some_and(|count| count.parse::<u32>().is_ok());
+    let is_term = |term: &str| {
+        term.strip_suffix(UNITS)
+            .is_some_and(|count| count.parse::<u32>().is_ok())
+    };
     if !text.is_empty() && text.split_inclusive(UNITS).all(is_term) {
         return Ok(text.into());
     }
@@ -76,7 +96,9 @@ fn parse_retention(text: &str) -> Result<String, String> {
 fn parse_port(text: &str) -> Result<IntOrString, &'static str> {
     match text.parse::<NonZeroU16>() {
         Ok(number) => Ok(IntOrString::Int(number.get().into())),
-        Err(_) if text.parse::<i64>().is_err() && parse_name(text).is_ok() => Ok(IntOrString::String(text.into())),
+        Err(_) if text.parse::<i64>().is_err() && parse_name(text).is_ok() => {
+            Ok(IntOrString::String(text.into()))
+        }
         Err(_) => Err("must be the name of a port, such as web, or a number from 1 to 65535"),
     }
 }

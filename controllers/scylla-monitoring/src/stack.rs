@@ -8,8 +8,8 @@ use serde_json::json;
 
 use crate::{
     api::{
-        self, AuthType, ExposeOptions, Flavour, Grafana, Ingress, KeyRef, Manager, Mode, NEEDS_DATASOURCE,
-        NEEDS_EXTERNAL, NEEDS_TOKEN, Prometheus, Spec,
+        self, AuthType, ExposeOptions, Flavour, Grafana, Ingress, KeyRef, Manager, Mode,
+        NEEDS_DATASOURCE, NEEDS_EXTERNAL, NEEDS_TOKEN, Prometheus, Spec,
     },
     plan::Side,
     spelling,
@@ -81,14 +81,23 @@ impl Stack {
             (_, [], _) => Some(Datasource::managed(key)),
             _ => return Err(Error::invalid_spec(NEEDS_EXTERNAL)),
         };
-        let interval = quintet::parse_duration(prometheus.scrape_interval.as_deref().unwrap_or("30s"));
-        let seconds = interval.ok().map(|interval| interval.as_secs()).filter(|seconds| (1..=120).contains(seconds));
+        let interval =
+            quintet::parse_duration(prometheus.scrape_interval.as_deref().unwrap_or("30s"));
+        let seconds = interval
+            .ok()
+            .map(|interval| interval.as_secs())
+            .filter(|seconds| (1..=120).contains(seconds));
         let stack = Self {
             key: key.clone(),
             selector: spec.endpoints_selector.clone(),
             flavour: spec.r#type.unwrap_or(Flavour::Platform),
-            scrape_seconds: seconds.ok_or_else(|| Error::invalid_spec("scrapeInterval must be from 1s to 2m"))?,
-            manager_address: prometheus.manager.as_ref().map(manager_address).transpose()?,
+            scrape_seconds: seconds
+                .ok_or_else(|| Error::invalid_spec("scrapeInterval must be from 1s to 2m"))?,
+            manager_address: prometheus
+                .manager
+                .as_ref()
+                .map(manager_address)
+                .transpose()?,
             datasource: datasource.filter(|_| grafana.disabled != Some(true)),
             prometheus,
             grafana,
@@ -100,10 +109,16 @@ impl Stack {
 
     /// It is the value of a label, and the start of the name of any Service.
     fn check_name(&self) -> Result<()> {
-        let service = [(self.is_managed(), "prometheus"), (self.has_grafana(), "grafana")].into_iter().find(|it| it.0);
+        let service = [
+            (self.is_managed(), "prometheus"),
+            (self.has_grafana(), "grafana"),
+        ]
+        .into_iter()
+        .find(|it| it.0);
         let name = &self.key.name;
         let limit = 63 - service.map_or(0, |(_, part)| part.len() + 1);
-        let suits_a_service = !name.contains('.') && name.starts_with(|first: char| first.is_ascii_lowercase());
+        let suits_a_service =
+            !name.contains('.') && name.starts_with(|first: char| first.is_ascii_lowercase());
         let why = match service {
             Some((_, part)) if name.len() > limit || !suits_a_service => format!(
                 "the Service {name}-{part} would be invalid: start with a letter, and use no dot and at most {limit} characters"
@@ -132,9 +147,14 @@ impl Stack {
             );
             return Err(Error::stall("InvalidName", why));
         }
-        let unknown = self.disabled_alerts().iter().find(|name| !crate::rules::is_alert(name));
+        let unknown = self
+            .disabled_alerts()
+            .iter()
+            .find(|name| !crate::rules::is_alert(name));
         unknown.map_or(Ok(()), |name| {
-            Err(Error::invalid_spec(format!("disabledAlerts has {name:.80?}, which is no alert's name")))
+            Err(Error::invalid_spec(format!(
+                "disabledAlerts has {name:.80?}, which is no alert's name"
+            )))
         })
     }
 
@@ -152,7 +172,10 @@ impl Stack {
     }
 
     pub fn disabled_alerts(&self) -> &[String] {
-        self.prometheus.disabled_alerts.as_deref().unwrap_or_default()
+        self.prometheus
+            .disabled_alerts
+            .as_deref()
+            .unwrap_or_default()
     }
 
     /// The name of the child `part`.
@@ -161,7 +184,10 @@ impl Stack {
     }
 
     pub fn users_certificate(&self) -> Option<&str> {
-        self.grafana.serving_cert_secret_name.as_deref().filter(|name| !name.is_empty())
+        self.grafana
+            .serving_cert_secret_name
+            .as_deref()
+            .filter(|name| !name.is_empty())
     }
 
     pub fn mounts(&self) -> Vec<Mount> {
@@ -171,16 +197,47 @@ impl Stack {
             volume,
             keys: keys.iter().map(|&key| key.into()).collect(),
         };
-        let Some(Datasource { ca, client_pair, token, .. }) = &self.datasource else { return Vec::new() };
+        let Some(Datasource {
+            ca,
+            client_pair,
+            token,
+            ..
+        }) = &self.datasource
+        else {
+            return Vec::new();
+        };
         let pair = ["tls.crt", "tls.key"];
-        let serving = self.users_certificate().map_or_else(|| self.name("grafana-serving-certs"), Into::into);
+        let serving = self
+            .users_certificate()
+            .map_or_else(|| self.name("grafana-serving-certs"), Into::into);
         let admin = self.name("grafana-admin-credentials");
         let mounts = [
-            Some(mount(kinds::SECRET, &admin, "grafana-admin-credentials", &["username", "password"])),
-            Some(mount(kinds::SECRET, &serving, "grafana-serving-certs", &pair)),
-            ca.as_ref().map(|ca| mount(kinds::CONFIG_MAP, &ca.name, "prometheus-serving-ca", &[&ca.key])),
-            client_pair.as_ref().map(|name| mount(kinds::SECRET, name, "prometheus-client-certs", &pair)),
-            token.as_ref().map(|token| mount(kinds::SECRET, &token.name, TOKEN_VOLUME, &[&token.key])),
+            Some(mount(
+                kinds::SECRET,
+                &admin,
+                "grafana-admin-credentials",
+                &["username", "password"],
+            )),
+            Some(mount(
+                kinds::SECRET,
+                &serving,
+                "grafana-serving-certs",
+                &pair,
+            )),
+            ca.as_ref().map(|ca| {
+                mount(
+                    kinds::CONFIG_MAP,
+                    &ca.name,
+                    "prometheus-serving-ca",
+                    &[&ca.key],
+                )
+            }),
+            client_pair
+                .as_ref()
+                .map(|name| mount(kinds::SECRET, name, "prometheus-client-certs", &pair)),
+            token
+                .as_ref()
+                .map(|token| mount(kinds::SECRET, &token.name, TOKEN_VOLUME, &[&token.key])),
         ];
         mounts.into_iter().flatten().collect()
     }
@@ -190,7 +247,10 @@ impl Datasource {
     fn managed(key: &Key) -> Self {
         Self {
             url: format!("https://{}-prometheus:9090", key.name),
-            ca: Some(KeyRef { name: hashed_name(key, "prometheus-serving-ca"), key: CA_BUNDLE.into() }),
+            ca: Some(KeyRef {
+                name: hashed_name(key, "prometheus-serving-ca"),
+                key: CA_BUNDLE.into(),
+            }),
             client_pair: Some(hashed_name(key, "prometheus-client-grafana")),
             token: None,
             skip_verify: false,
@@ -199,15 +259,31 @@ impl Datasource {
 
     fn external(given: &api::Datasource) -> Result<Self> {
         let options = given.prometheus_options.clone();
-        let (tls, auth) = (options.tls.unwrap_or_default(), options.auth.unwrap_or_default());
-        let secret = auth.bearer_token_options.and_then(|options| options.secret_ref);
+        let (tls, auth) = (
+            options.tls.unwrap_or_default(),
+            options.auth.unwrap_or_default(),
+        );
+        let secret = auth
+            .bearer_token_options
+            .and_then(|options| options.secret_ref);
         let token = match auth.r#type {
-            Some(AuthType::BearerToken) => Some(secret.ok_or_else(|| Error::invalid_spec(NEEDS_TOKEN))?),
+            Some(AuthType::BearerToken) => {
+                Some(secret.ok_or_else(|| Error::invalid_spec(NEEDS_TOKEN))?)
+            }
             Some(AuthType::NoAuthentication) | None => None,
         };
-        let keyed = token.iter().chain(&tls.ca_cert_config_map_ref).flat_map(|it| [&it.name, &it.key]);
-        if keyed.chain(tls.client_key_pair.iter().map(|it| &it.name)).chain([&given.url]).any(String::is_empty) {
-            return Err(Error::invalid_spec("the datasource has an empty url, name or key"));
+        let keyed = token
+            .iter()
+            .chain(&tls.ca_cert_config_map_ref)
+            .flat_map(|it| [&it.name, &it.key]);
+        if keyed
+            .chain(tls.client_key_pair.iter().map(|it| &it.name))
+            .chain([&given.url])
+            .any(String::is_empty)
+        {
+            return Err(Error::invalid_spec(
+                "the datasource has an empty url, name or key",
+            ));
         }
         Ok(Self {
             url: given.url.clone(),
@@ -219,12 +295,24 @@ impl Datasource {
     }
 }
 
-fn manager_address(Manager { name, namespace, port }: &Manager) -> Result<String> {
+fn manager_address(
+    Manager {
+        name,
+        namespace,
+        port,
+    }: &Manager,
+) -> Result<String> {
     let [name, namespace] = [name, namespace].map(|given| {
         let parsed = quintet::parse_name(given.as_deref().unwrap_or("scylla-manager"));
-        parsed.map_err(|why| Error::invalid_spec(format!("the name and namespace of manager {why}")))
+        parsed
+            .map_err(|why| Error::invalid_spec(format!("the name and namespace of manager {why}")))
     });
-    Ok(format!("{}.{}.svc:{}", name?, namespace?, port.map_or(5090, Into::into)))
+    Ok(format!(
+        "{}.{}.svc:{}",
+        name?,
+        namespace?,
+        port.map_or(5090, Into::into)
+    ))
 }
 
 /// The ingress options, if they call for an Ingress.
@@ -237,9 +325,17 @@ pub fn ingress(options: Option<&ExposeOptions>) -> Option<&Ingress> {
 pub fn hashed_name(owner: &Key, part: &str) -> String {
     let mut hasher = fnv::FnvHasher::default();
     hasher.write(format!("{}\n", json!([owner.name, part])).as_bytes());
-    let quotients = std::iter::successors(Some(hasher.finish()), |rest| Some(rest / 36).filter(|&rest| rest > 0));
-    let digits: Vec<char> = quotients.filter_map(|rest| char::from_digit((rest % 36) as u32, 36)).collect();
-    format!("{}-{part}-{}", owner.name, digits.iter().rev().take(5).collect::<String>())
+    let quotients = std::iter::successors(Some(hasher.finish()), |rest| {
+        Some(rest / 36).filter(|&rest| rest > 0)
+    });
+    let digits: Vec<char> = quotients
+        .filter_map(|rest| char::from_digit((rest % 36) as u32, 36))
+        .collect();
+    format!(
+        "{}-{part}-{}",
+        owner.name,
+        digits.iter().rev().take(5).collect::<String>()
+    )
 }
 
 #[cfg(test)]
@@ -249,13 +345,18 @@ pub mod tests {
     use super::*;
 
     pub fn stack(name: &str, components: &Value) -> Result<Stack> {
-        let spec = serde_json::from_value(json!({"endpointsSelector": {}, "components": components})).unwrap();
+        let spec =
+            serde_json::from_value(json!({"endpointsSelector": {}, "components": components}))
+                .unwrap();
         Stack::new(&Key::new("db", name), &spec)
     }
 
     #[test]
     fn hashed_names_match_scylla_operators() {
-        assert_eq!(hashed_name(&"db/sm-name".into(), "prometheus-serving-ca"), "sm-name-prometheus-serving-ca-3ah2z");
+        assert_eq!(
+            hashed_name(&"db/sm-name".into(), "prometheus-serving-ca"),
+            "sm-name-prometheus-serving-ca-3ah2z"
+        );
         assert_eq!(
             hashed_name(&"db/example".into(), "prometheus-client-grafana"),
             "example-prometheus-client-grafana-33aym"
@@ -267,17 +368,37 @@ pub mod tests {
         assert!(stack("main", &Value::Null).is_ok());
         let external = json!({"mode": "External"});
         let plain = json!({"url": "x", "prometheusOptions": {}});
-        let runs = |length| stack(&"a".repeat(length), &Value::Null).unwrap().check_prometheus().is_ok();
+        let runs = |length| {
+            stack(&"a".repeat(length), &Value::Null)
+                .unwrap()
+                .check_prometheus()
+                .is_ok()
+        };
         assert_eq!([40, 41, 52].map(runs), [true, false, false]);
-        assert!(stack(&"a".repeat(55), &json!({"prometheus": external, "grafana": {"datasources": [plain]}})).is_ok());
-        assert!(stack("1.a", &json!({"prometheus": external, "grafana": {"disabled": true}})).is_ok());
+        assert!(
+            stack(
+                &"a".repeat(55),
+                &json!({"prometheus": external, "grafana": {"datasources": [plain]}})
+            )
+            .is_ok()
+        );
+        assert!(
+            stack(
+                "1.a",
+                &json!({"prometheus": external, "grafana": {"disabled": true}})
+            )
+            .is_ok()
+        );
         let no_token = json!({"url": "x", "prometheusOptions": {"auth": {"type": "BearerToken"}}});
         for (name, components) in [
             ("a.b", json!({})),
             (&"a".repeat(53), json!({})),
             ("main", json!({"prometheus": external})),
             ("1a", json!({})),
-            (&"a".repeat(56), json!({"prometheus": external, "grafana": {"datasources": [plain]}})),
+            (
+                &"a".repeat(56),
+                json!({"prometheus": external, "grafana": {"datasources": [plain]}}),
+            ),
             ("main", json!({"prometheus": {"scrapeInterval": "3m"}})),
             ("main", json!({"prometheus": {"manager": {"name": "a:1/"}}})),
             (
@@ -285,9 +406,16 @@ pub mod tests {
                 json!({"prometheus": external, "grafana": {"datasources": [{"url": "", "prometheusOptions": {}}]}}),
             ),
             ("main", json!({"grafana": {"datasources": [plain]}})),
-            ("main", json!({"prometheus": external, "grafana": {"datasources": [no_token]}})),
+            (
+                "main",
+                json!({"prometheus": external, "grafana": {"datasources": [no_token]}}),
+            ),
         ] {
-            assert_eq!(stack(name, &components).err().unwrap().next, quintet::Next::Stall, "{name} {components}");
+            assert_eq!(
+                stack(name, &components).err().unwrap().next,
+                quintet::Next::Stall,
+                "{name} {components}"
+            );
         }
     }
 }

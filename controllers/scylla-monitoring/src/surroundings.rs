@@ -2,7 +2,9 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
-use quintet::{App, Cache, Error, Key, Labels, Meta, PackedLabels, Projection, Queue, Result, kinds};
+use quintet::{
+    App, Cache, Error, Key, Labels, Meta, PackedLabels, Projection, Queue, Result, kinds,
+};
 use serde::Deserialize;
 
 use crate::{api::Managed, plan::SIDE_LABEL, stack::Stack};
@@ -23,7 +25,9 @@ pub struct Surroundings {
 impl Surroundings {
     /// A pod under two budgets cannot be evicted at all.
     pub fn has_budget_for(&self, pod: &Labels) -> bool {
-        self.budgets.iter().any(|budget| Selector::try_from(budget.clone()).is_ok_and(|it| it.matches(pod)))
+        self.budgets
+            .iter()
+            .any(|budget| Selector::try_from(budget.clone()).is_ok_and(|it| it.matches(pod)))
     }
 }
 
@@ -35,16 +39,27 @@ pub struct Lookout {
 impl Lookout {
     pub fn start(app: &mut App, queue: &Queue, stacks: &Cache<Managed>) -> Self {
         let services: Cache<Service> = app.cache(app.watch(kinds::SERVICE));
-        let budgets = app.cache(app.watch(kinds::DISRUPTION_BUDGET).labelled(format!("!{SIDE_LABEL}")));
+        let budgets = app.cache(
+            app.watch(kinds::DISRUPTION_BUDGET)
+                .labelled(format!("!{SIDE_LABEL}")),
+        );
         let all = stacks.clone();
         budgets.enqueue(queue, move |change| all.keys(Some(&change.key.namespace)));
         let all = stacks.clone();
         services.enqueue(queue, move |change| {
-            let neighbours = all.list(Some(&change.key.namespace)).unwrap_or_default().into_iter();
+            let neighbours = all
+                .list(Some(&change.key.namespace))
+                .unwrap_or_default()
+                .into_iter();
             let selecting = neighbours.filter(|(_, stack)| {
-                let selector =
-                    stack.spec.as_ref().ok().and_then(|spec| spec.endpoints_selector.clone().try_into().ok());
-                selector.is_some_and(|selector| change.sides().any(|service| service.matches(&selector)))
+                let selector = stack
+                    .spec
+                    .as_ref()
+                    .ok()
+                    .and_then(|spec| spec.endpoints_selector.clone().try_into().ok());
+                selector.is_some_and(|selector| {
+                    change.sides().any(|service| service.matches(&selector))
+                })
             });
             selecting.map(|(key, _)| Key::clone(&key)).collect()
         });
@@ -54,16 +69,29 @@ impl Lookout {
     pub fn look(&self, stack: &Stack) -> Result<Surroundings> {
         let namespace = Some(stack.key.namespace.as_str());
         let selector = Selector::try_from(stack.selector.clone());
-        let selector = selector.map_err(|error| Error::invalid_spec(format!("endpointsSelector: {error}")))?;
+        let selector =
+            selector.map_err(|error| Error::invalid_spec(format!("endpointsSelector: {error}")))?;
         let mut services = self.services.list(namespace)?;
         services.retain(|(_, service)| service.matches(&selector));
-        let has_type = |name: &str| services.iter().any(|(_, it)| it.labels.get(SERVICE_TYPE) == Some(name));
+        let has_type = |name: &str| {
+            services
+                .iter()
+                .any(|(_, it)| it.labels.get(SERVICE_TYPE) == Some(name))
+        };
         Ok(Surroundings {
             services: services.len(),
-            scrapable: services.iter().filter(|(_, service)| service.is_scrapable).count(),
+            scrapable: services
+                .iter()
+                .filter(|(_, service)| service.is_scrapable)
+                .count(),
             has_alternator: services.iter().any(|(_, service)| service.has_alternator),
             finds_nodes_twice: has_type("member") && has_type("identity"),
-            budgets: self.budgets.list(namespace)?.iter().filter_map(|(_, it)| it.spec.selector.clone()).collect(),
+            budgets: self
+                .budgets
+                .list(namespace)?
+                .iter()
+                .filter_map(|(_, it)| it.spec.selector.clone())
+                .collect(),
         })
     }
 }
@@ -99,7 +127,10 @@ impl From<ServiceSource> for Service {
         Self {
             labels: metadata.labels,
             is_scrapable: spec.ports.iter().any(|port| port.name == "prometheus"),
-            has_alternator: spec.ports.iter().any(|port| port.name.starts_with("alternator")),
+            has_alternator: spec
+                .ports
+                .iter()
+                .any(|port| port.name.starts_with("alternator")),
         }
     }
 }

@@ -21,15 +21,25 @@ pub const VIRTUAL_SERVICE: Kind = Kind::new(NETWORKING, "VirtualService", "virtu
 pub const SERVICE_ENTRY: Kind = Kind::new(NETWORKING, "ServiceEntry", "serviceentries");
 pub const DESTINATION_RULE: Kind = Kind::new(NETWORKING, "DestinationRule", "destinationrules");
 pub const WORKLOAD_ENTRY: Kind = Kind::new(NETWORKING, "WorkloadEntry", "workloadentries");
-pub const PEER_AUTHENTICATION: Kind = Kind::new(SECURITY, "PeerAuthentication", "peerauthentications");
-pub const AUTHORIZATION_POLICY: Kind = Kind::new(SECURITY, "AuthorizationPolicy", "authorizationpolicies");
+pub const PEER_AUTHENTICATION: Kind =
+    Kind::new(SECURITY, "PeerAuthentication", "peerauthentications");
+pub const AUTHORIZATION_POLICY: Kind =
+    Kind::new(SECURITY, "AuthorizationPolicy", "authorizationpolicies");
 pub const TELEMETRY: Kind = Kind::new("telemetry.istio.io/v1", "Telemetry", "telemetries");
 /// Read and deleted, but never written.
-pub const ENVOY_FILTER: Kind = Kind::new("networking.istio.io/v1alpha3", "EnvoyFilter", "envoyfilters");
+pub const ENVOY_FILTER: Kind = Kind::new(
+    "networking.istio.io/v1alpha3",
+    "EnvoyFilter",
+    "envoyfilters",
+);
 /// The kinds that can make a proxy call for itself.
 pub const EXTENSIONS: [Kind; 3] = [
     Kind::new("extensions.istio.io/v1alpha1", "WasmPlugin", "wasmplugins"),
-    Kind::new("extensions.istio.io/v1alpha1", "TrafficExtension", "trafficextensions"),
+    Kind::new(
+        "extensions.istio.io/v1alpha1",
+        "TrafficExtension",
+        "trafficextensions",
+    ),
     Kind::new(SECURITY, "RequestAuthentication", "requestauthentications"),
 ];
 /// Releases of the Gateway API differ in the version that they serve of the last three kinds.
@@ -41,7 +51,11 @@ pub const GATEWAY_ROUTES: [Kind; 8] = [
     Kind::new(GATEWAY_API_ALPHA, "TCPRoute", "tcproutes"),
     Kind::new(GATEWAY_API_ALPHA, "TLSRoute", "tlsroutes"),
     Kind::new(GATEWAY_API, "BackendTLSPolicy", "backendtlspolicies"),
-    Kind::new("gateway.networking.k8s.io/v1alpha3", "BackendTLSPolicy", "backendtlspolicies"),
+    Kind::new(
+        "gateway.networking.k8s.io/v1alpha3",
+        "BackendTLSPolicy",
+        "backendtlspolicies",
+    ),
 ];
 
 /// The warning about a caller whose pods send no log.
@@ -60,7 +74,13 @@ pub fn caller_of(child: &Key) -> Option<Key> {
 
 /// The calls that have been seen.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "quintet.dev", version = "v1alpha1", kind = "CallRecord", namespaced, status = "Status")]
+#[kube(
+    group = "quintet.dev",
+    version = "v1alpha1",
+    kind = "CallRecord",
+    namespaced,
+    status = "Status"
+)]
 #[kube(doc = "What the pods of the Service of the same name have been seen to call.")]
 #[kube(printcolumn = r#"{"name": "State", "type": "string", "jsonPath": ".status.state"}"#)]
 #[kube(printcolumn = r#"{"name": "Heard", "type": "date", "jsonPath": ".spec.heard"}"#)]
@@ -85,10 +105,12 @@ pub struct Calls {
 impl Calls {
     /// The Services that requests keep naming by their ClusterIP.
     pub fn by_address(&self) -> impl Iterator<Item = &Key> {
-        self.callees.iter().filter_map(|(callee, call)| match callee {
-            Callee::Service(key) if call.by_address => Some(key),
-            _ => None,
-        })
+        self.callees
+            .iter()
+            .filter_map(|(callee, call)| match callee {
+                Callee::Service(key) if call.by_address => Some(key),
+                _ => None,
+            })
     }
 }
 
@@ -105,7 +127,10 @@ pub struct Call {
 impl Call {
     /// A call that names its callee in some other way.
     pub fn at(seen: Timestamp) -> Self {
-        Self { seen, by_address: false }
+        Self {
+            seen,
+            by_address: false,
+        }
     }
 }
 
@@ -119,7 +144,11 @@ pub enum Callee {
 
 impl From<String> for Callee {
     fn from(text: String) -> Self {
-        if text.contains('/') { Self::Service(text.into()) } else { Self::Entry(text) }
+        if text.contains('/') {
+            Self::Service(text.into())
+        } else {
+            Self::Entry(text)
+        }
     }
 }
 

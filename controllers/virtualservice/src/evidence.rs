@@ -25,12 +25,24 @@ pub fn obstacles(
 }
 
 /// Why the records do not justify a Sidecar.
-fn obstacle(own: &Record, group: &[impl Borrow<Record>], sidecar: Option<&Sidecar>) -> Option<String> {
+fn obstacle(
+    own: &Record,
+    group: &[impl Borrow<Record>],
+    sidecar: Option<&Sidecar>,
+) -> Option<String> {
     let mut calls = group.iter().map(|record| &record.borrow().calls);
-    if calls.clone().any(|calls| calls.callees.len() >= MAX_CALLEES) {
-        return Some(format!("only {MAX_CALLEES} callees can be learned, and calls to others would stay first calls"));
+    if calls
+        .clone()
+        .any(|calls| calls.callees.len() >= MAX_CALLEES)
+    {
+        return Some(format!(
+            "only {MAX_CALLEES} callees can be learned, and calls to others would stay first calls"
+        ));
     }
-    let was_restricted = own.status.as_ref().is_some_and(|status| status.state == State::Restricted);
+    let was_restricted = own
+        .status
+        .as_ref()
+        .is_some_and(|status| status.state == State::Restricted);
     let is_restricted_already = match sidecar {
         Some(Sidecar::Lazyxds { .. }) => true,
         // Unless its record was lost: the Sidecar would be rewritten with no callees.
@@ -50,7 +62,9 @@ mod tests {
 
     use super::*;
 
-    const OURS: Sidecar = Sidecar::Ours { uses_wildcard: false };
+    const OURS: Sidecar = Sidecar::Ours {
+        uses_wildcard: false,
+    };
     const SOMETIME: &str = "2020-01-01T00:00:00Z";
 
     fn record(spec: &Value, state: &str) -> Record {
@@ -65,7 +79,10 @@ mod tests {
 
     #[test]
     fn a_caller_must_have_been_heard_and_a_seed_is_not_enough() {
-        let seeded = record(&json!({"seeded": SOMETIME, "callees": {"a/b": {"seen": SOMETIME}}}), "Observing");
+        let seeded = record(
+            &json!({"seeded": SOMETIME, "callees": {"a/b": {"seen": SOMETIME}}}),
+            "Observing",
+        );
         let heard = record(&json!({"heard": SOMETIME}), "Observing");
         assert!(!suffices(&Record::default(), None));
         assert!(!suffices(&seeded, None));
@@ -75,7 +92,10 @@ mod tests {
 
     #[test]
     fn a_caller_that_is_restricted_stays_so_unless_its_record_was_lost() {
-        let lazyxds = Sidecar::Lazyxds { uid: String::new(), hosts: Vec::new() };
+        let lazyxds = Sidecar::Lazyxds {
+            uid: String::new(),
+            hosts: Vec::new(),
+        };
         assert!(suffices(&Record::default(), Some(&lazyxds)));
         assert!(suffices(&record(&json!({}), "Restricted"), Some(&OURS)));
         assert!(!suffices(&record(&json!({}), "Restricted"), None));
@@ -84,7 +104,15 @@ mod tests {
 
     #[test]
     fn a_caller_whose_record_is_full_can_no_longer_learn() {
-        let callees: Value = (0..MAX_CALLEES).map(|n| (format!("a/s{n}"), json!({"seen": SOMETIME}))).collect();
-        assert!(!suffices(&record(&json!({"heard": SOMETIME, "callees": callees}), "Restricted"), Some(&OURS)));
+        let callees: Value = (0..MAX_CALLEES)
+            .map(|n| (format!("a/s{n}"), json!({"seen": SOMETIME})))
+            .collect();
+        assert!(!suffices(
+            &record(
+                &json!({"heard": SOMETIME, "callees": callees}),
+                "Restricted"
+            ),
+            Some(&OURS)
+        ));
     }
 }

@@ -10,13 +10,20 @@ pub fn full_name(service: &Key, domain: &str) -> String {
 
 /// The inverse of [`full_name`].
 pub fn service_named(host: &str, domain: &str) -> Option<Key> {
-    let (name, namespace) = host.strip_suffix(domain)?.strip_suffix(".svc.")?.split_once('.')?;
+    let (name, namespace) = host
+        .strip_suffix(domain)?
+        .strip_suffix(".svc.")?
+        .split_once('.')?;
     (!name.contains('*') && !namespace.contains('.')).then(|| Key::new(namespace, name))
 }
 
 /// A host in an Istio object. Anything with a dot is literal, even `reviews.default`.
 pub fn expand(host: &str, namespace: &str, domain: &str) -> String {
-    if host.contains(['.', ':']) || host == "*" { host.into() } else { full_name(&Key::new(namespace, host), domain) }
+    if host.contains(['.', ':']) || host == "*" {
+        host.into()
+    } else {
+        full_name(&Key::new(namespace, host), domain)
+    }
 }
 
 /// A request's authority as a sidecar matches it: no port, no final dot, any case.
@@ -25,13 +32,19 @@ pub fn of_authority(authority: &str) -> String {
         Some(address) => address.split(']').next(),
         None => authority.split(':').next(),
     };
-    host.unwrap_or_default().trim_end_matches('.').to_ascii_lowercase()
+    host.unwrap_or_default()
+        .trim_end_matches('.')
+        .to_ascii_lowercase()
 }
 
 /// The Service that `host` names for a caller, in any form that a sidecar accepts.
 pub fn service_of(host: &str, caller_namespace: &str, domain: &str) -> Option<Key> {
-    let qualified = host.strip_suffix(domain).and_then(|rest| rest.strip_suffix(".svc."));
-    let qualified = qualified.or_else(|| host.strip_suffix(".svc")).filter(|rest| rest.contains('.'));
+    let qualified = host
+        .strip_suffix(domain)
+        .and_then(|rest| rest.strip_suffix(".svc."));
+    let qualified = qualified
+        .or_else(|| host.strip_suffix(".svc"))
+        .filter(|rest| rest.contains('.'));
     match *qualified.unwrap_or(host).split('.').collect::<Vec<_>>() {
         [name] => Some(Key::new(caller_namespace, name)),
         [name, namespace] => Some(Key::new(namespace, name)),
@@ -43,12 +56,18 @@ pub fn service_of(host: &str, caller_namespace: &str, domain: &str) -> Option<Ke
 
 /// The host in an Envoy cluster's name, `outbound|<port>|<subset>|<host>`.
 pub fn of_cluster(cluster: &str) -> Option<&str> {
-    cluster.trim_end_matches(';').strip_prefix("outbound|")?.splitn(3, '|').nth(2)
+    cluster
+        .trim_end_matches(';')
+        .strip_prefix("outbound|")?
+        .splitn(3, '|')
+        .nth(2)
 }
 
 /// Whether everything that `host` stands for is matched by `pattern`. Either may be a wildcard.
 pub fn covers(pattern: &str, host: &str) -> bool {
-    pattern.strip_prefix('*').map_or(pattern == host, |suffix| host.trim_start_matches('*').ends_with(suffix))
+    pattern.strip_prefix('*').map_or(pattern == host, |suffix| {
+        host.trim_start_matches('*').ends_with(suffix)
+    })
 }
 
 /// Whether istiod's webhook takes `host` in a Sidecar. One that it does not would block the rest.
@@ -61,7 +80,9 @@ pub fn is_valid(host: &str) -> bool {
     let is_label = |label: &str| {
         (1..=63).contains(&label.len())
             && label.trim_matches('-') == label
-            && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+            && label
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
     };
     let name = host.strip_prefix("*.").unwrap_or(host);
     let name = name.strip_suffix('.').unwrap_or(name);
@@ -71,7 +92,10 @@ pub fn is_valid(host: &str) -> bool {
 
 /// Parses the cluster's DNS domain.
 pub fn parse_domain(text: &str) -> Result<String, &'static str> {
-    quintet::parse_host(text).ok().filter(|domain| is_valid(domain)).ok_or("must be a domain such as cluster.local")
+    quintet::parse_host(text)
+        .ok()
+        .filter(|domain| is_valid(domain))
+        .ok_or("must be a domain such as cluster.local")
 }
 
 /// One entry in a Sidecar's hosts.
@@ -84,7 +108,10 @@ pub struct Import {
 
 impl Import {
     pub fn new(namespace: impl Into<String>, host: impl Into<String>) -> Self {
-        Self { namespace: namespace.into(), host: host.into() }
+        Self {
+            namespace: namespace.into(),
+            host: host.into(),
+        }
     }
 
     /// The callee's own namespace would miss a VirtualService that is kept elsewhere.
@@ -117,21 +144,35 @@ impl Import {
 
     fn excludes(&self, namespace: &str, host: &str) -> bool {
         let from = self.namespace.strip_prefix('~');
-        from.is_some_and(|from| (from.is_empty() || covers(from, namespace)) && covers(&self.host, host))
+        from.is_some_and(|from| {
+            (from.is_empty() || covers(from, namespace)) && covers(&self.host, host)
+        })
     }
 
     /// What both import.
     pub fn within(&self, limit: &Self) -> Option<Self> {
         fn narrower<'a>(a: &'a str, b: &'a str) -> Option<&'a str> {
-            if covers(a, b) { Some(b) } else { covers(b, a).then_some(a) }
+            if covers(a, b) {
+                Some(b)
+            } else {
+                covers(b, a).then_some(a)
+            }
         }
-        Some(Self::new(narrower(&self.namespace, &limit.namespace)?, narrower(&self.host, &limit.host)?))
+        Some(Self::new(
+            narrower(&self.namespace, &limit.namespace)?,
+            narrower(&self.host, &limit.host)?,
+        ))
     }
 }
 
 /// Whether a Sidecar with these `imports` holds a host that is defined in `namespace`.
-pub fn is_imported<'a>(mut imports: impl Iterator<Item = &'a Import> + Clone, namespace: &str, host: &str) -> bool {
-    imports.clone().any(|import| import.admits(namespace, host)) && !imports.any(|it| it.excludes(namespace, host))
+pub fn is_imported<'a>(
+    mut imports: impl Iterator<Item = &'a Import> + Clone,
+    namespace: &str,
+    host: &str,
+) -> bool {
+    imports.clone().any(|import| import.admits(namespace, host))
+        && !imports.any(|it| it.excludes(namespace, host))
 }
 
 impl fmt::Display for Import {
@@ -160,7 +201,12 @@ mod tests {
         ] {
             assert_eq!(named(authority), Some("shop/db".into()), "{authority}");
         }
-        for authority in ["db.shop.example.com", "db.shop.svc.other.local", "www.db.shop", "192.0.2.1"] {
+        for authority in [
+            "db.shop.example.com",
+            "db.shop.svc.other.local",
+            "www.db.shop",
+            "192.0.2.1",
+        ] {
             assert_eq!(named(authority), None, "{authority}");
         }
         assert_eq!(named("db.svc"), Some("svc/db".into()));
@@ -169,8 +215,12 @@ mod tests {
 
     #[test]
     fn only_names_without_a_dot_are_expanded() {
-        let expanded = ["reviews", "reviews.default", "*", "fd00::1"].map(|host| expand(host, "shop", "test"));
-        assert_eq!(expanded, ["reviews.shop.svc.test", "reviews.default", "*", "fd00::1"]);
+        let expanded =
+            ["reviews", "reviews.default", "*", "fd00::1"].map(|host| expand(host, "shop", "test"));
+        assert_eq!(
+            expanded,
+            ["reviews.shop.svc.test", "reviews.default", "*", "fd00::1"]
+        );
     }
 
     #[test]
@@ -178,7 +228,18 @@ mod tests {
         for host in ["*", "*.a.example", "A.example.", "1.example"] {
             assert!(is_importable(host), "{host}");
         }
-        for host in ["", "a", "192.0.2.1", "fd00::1", "a_b.example", "a..b", "a.*.b", "-a.b", "*.7", "é.example"] {
+        for host in [
+            "",
+            "a",
+            "192.0.2.1",
+            "fd00::1",
+            "a_b.example",
+            "a..b",
+            "a.*.b",
+            "-a.b",
+            "*.7",
+            "é.example",
+        ] {
             assert!(!is_importable(host), "{host}");
         }
     }

@@ -63,7 +63,12 @@ struct Options {
     #[arg(long, env = "QUINTET_FIRST_CALL", ignore_case = true)]
     first_call: Option<FirstCall>,
     /// Where to serve Envoy's access-log gRPC service
-    #[arg(long, env = "QUINTET_ACCESS_LOG_ADDRESS", default_value = "[::]:9090", value_name = "ADDRESS")]
+    #[arg(
+        long,
+        env = "QUINTET_ACCESS_LOG_ADDRESS",
+        default_value = "[::]:9090",
+        value_name = "ADDRESS"
+    )]
     access_log_address: SocketAddr,
     /// Istio's root namespace, whose policies hold for the whole mesh
     #[arg(long, env = "QUINTET_ROOT_NAMESPACE", default_value = "istio-system", value_parser = parse_name)]
@@ -95,7 +100,9 @@ struct Options {
 
 /// A quarter of it is the time between two heartbeats, each of which is a write.
 fn parse_period(text: &str) -> Result<Duration, String> {
-    Some(parse_duration(text)?).filter(|period| period.as_secs() >= 2).ok_or_else(|| "must be at least 2s".into())
+    Some(parse_duration(text)?)
+        .filter(|period| period.as_secs() >= 2)
+        .ok_or_else(|| "must be at least 2s".into())
 }
 
 impl Options {
@@ -103,16 +110,26 @@ impl Options {
         Settings {
             first_call: self.first_call,
             root_namespace: self.root_namespace.clone(),
-            istio_namespace: self.istio_namespace.as_ref().unwrap_or(&self.root_namespace).clone(),
+            istio_namespace: self
+                .istio_namespace
+                .as_ref()
+                .unwrap_or(&self.root_namespace)
+                .clone(),
             domain: self.cluster_domain.clone(),
             own_service: Key::new(&app.namespace, &app.instance),
         }
     }
 
     fn conduct(&self) -> anyhow::Result<Conduct> {
-        let prometheus = self.prometheus_address.clone().map(|url| seed::Prometheus::new(url, self.prometheus_window));
+        let prometheus = self
+            .prometheus_address
+            .clone()
+            .map(|url| seed::Prometheus::new(url, self.prometheus_window));
         Ok(Conduct {
-            timing: Timing { silence_after: self.silence_after, forget_after: self.forget_after },
+            timing: Timing {
+                silence_after: self.silence_after,
+                forget_after: self.forget_after,
+            },
             log_misses_only: self.log_misses_only,
             prometheus: prometheus.transpose()?,
         })
@@ -134,7 +151,10 @@ async fn run(options: Options) -> anyhow::Result<()> {
     let mut app = App::new(NAME, &options.common).await?;
     let listener = quintet::listen(options.access_log_address)?;
     let (settings, conduct) = (options.settings(&app), options.conduct()?);
-    let (mesh, timing) = (Mesh::start(&app.cluster, app.scope.clone(), &settings), conduct.timing);
+    let (mesh, timing) = (
+        Mesh::start(&app.cluster, app.scope.clone(), &settings),
+        conduct.timing,
+    );
     let records = app.cache(app.watch(api::CALL_RECORD));
     METRICS.follow(&records);
     let surveys = pass::manage(&mut app, &mesh, &records, &settings, conduct);

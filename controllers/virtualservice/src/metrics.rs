@@ -25,31 +25,57 @@ pub struct Metrics {
 
 impl Metrics {
     fn register() -> Self {
-        let counter =
-            |name: &str, help| ObjectMetric::register(&format!("virtualservice_{name}"), help, Counter::default);
-        let gauge = |name: &str, help| ObjectMetric::register(&format!("virtualservice_{name}"), help, Gauge::default);
+        let counter = |name: &str, help| {
+            ObjectMetric::register(&format!("virtualservice_{name}"), help, Counter::default)
+        };
+        let gauge = |name: &str, help| {
+            ObjectMetric::register(&format!("virtualservice_{name}"), help, Gauge::default)
+        };
         Self {
-            log_entries: counter("log_entries", "Access-log entries received").series(&Key::default(), &[]),
-            log_streams: gauge("log_streams", "Open access-log streams of known pods").series(&Key::default(), &[]),
-            refused_streams: counter("log_streams_refused", "Access-log streams that were ended with an error"),
+            log_entries: counter("log_entries", "Access-log entries received")
+                .series(&Key::default(), &[]),
+            log_streams: gauge("log_streams", "Open access-log streams of known pods")
+                .series(&Key::default(), &[]),
+            refused_streams: counter(
+                "log_streams_refused",
+                "Access-log streams that were ended with an error",
+            ),
             writes: counter("writes", "Objects created or changed"),
-            unencrypted_calls: counter("unencrypted_calls", "Calls to Services that left a sidecar without mTLS"),
-            restricted: gauge("caller_restricted", "Whether a caller is restricted, rather than observed"),
-            silent: gauge("caller_silent", "Whether a caller's pods have sent no access log for too long"),
-            callees: gauge("caller_callees", "How many callees a caller has been seen to call"),
+            unencrypted_calls: counter(
+                "unencrypted_calls",
+                "Calls to Services that left a sidecar without mTLS",
+            ),
+            restricted: gauge(
+                "caller_restricted",
+                "Whether a caller is restricted, rather than observed",
+            ),
+            silent: gauge(
+                "caller_silent",
+                "Whether a caller's pods have sent no access log for too long",
+            ),
+            callees: gauge(
+                "caller_callees",
+                "How many callees a caller has been seen to call",
+            ),
         }
     }
 
     pub fn count_refusal(&self, code: tonic::Code) {
-        self.refused_streams.series(&Key::default(), &[("code", &format!("{code:?}"))]).inc();
+        self.refused_streams
+            .series(&Key::default(), &[("code", &format!("{code:?}"))])
+            .inc();
     }
 
     pub fn count_write(&self, kind: Kind, wrote: bool) {
-        self.writes.series(&Key::default(), &[("kind", kind.name)]).inc_by(wrote.into());
+        self.writes
+            .series(&Key::default(), &[("kind", kind.name)])
+            .inc_by(wrote.into());
     }
 
     pub fn count_unencrypted(&self, caller: &Key, calls: u64) {
-        self.unencrypted_calls.series(caller, &[("caller", &caller.to_string())]).inc_by(calls);
+        self.unencrypted_calls
+            .series(caller, &[("caller", &caller.to_string())])
+            .inc_by(calls);
     }
 
     /// The callers' series follow their records, so every replica reports the same.
@@ -62,12 +88,18 @@ impl Metrics {
             };
             let status = record.status.as_ref();
             let values = [
-                status.is_some_and(|status| status.state == State::Restricted).into(),
-                status.is_some_and(|status| status.warnings.contains_key(SILENT)).into(),
+                status
+                    .is_some_and(|status| status.state == State::Restricted)
+                    .into(),
+                status
+                    .is_some_and(|status| status.warnings.contains_key(SILENT))
+                    .into(),
                 record.calls.callees.len().try_into().unwrap_or(i64::MAX),
             ];
             for (gauge, value) in gauges.into_iter().zip(values) {
-                gauge.series(key, &[("caller", &key.to_string())]).set(value);
+                gauge
+                    .series(key, &[("caller", &key.to_string())])
+                    .set(value);
             }
         });
     }

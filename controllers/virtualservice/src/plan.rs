@@ -23,21 +23,38 @@ pub fn imports<'a>(
 ) -> Imports {
     let (settings, here) = (&survey.settings, &key.namespace);
     let mut wanted: Vec<(Import, String)> = Vec::new();
-    for callee in records.into_iter().flat_map(|calls| calls.callees.keys()).filter(|it| survey.is_live(it, here)) {
+    for callee in records
+        .into_iter()
+        .flat_map(|calls| calls.callees.keys())
+        .filter(|it| survey.is_live(it, here))
+    {
         let host = match callee {
             Callee::Service(service) => host::full_name(service, &settings.domain),
             Callee::Entry(host) => host.clone(),
         };
-        wanted.extend(host::is_importable(&host).then(|| (Import::anywhere(host), "called".into())));
+        wanted
+            .extend(host::is_importable(&host).then(|| (Import::anywhere(host), "called".into())));
     }
-    let always = survey.always.iter().filter(|always| always.audience.includes(here));
+    let always = survey
+        .always
+        .iter()
+        .filter(|always| always.audience.includes(here));
     wanted.extend(always.map(|always| (always.import.clone(), always.reason.clone())));
     for (port, import) in &*caller.listeners {
-        wanted.push((import.clone(), format!("brings the listener that first calls to port {port} need")));
+        wanted.push((
+            import.clone(),
+            format!("brings the listener that first calls to port {port} need"),
+        ));
     }
     if caller.uses_wildcard {
-        wanted.push((Import::all_of(here), "its own namespace, whose short names the wildcard cannot match".into()));
-        wanted.extend(wildcard::imports(settings).map(|import| (import, "carries a first call over mTLS".into())));
+        wanted.push((
+            Import::all_of(here),
+            "its own namespace, whose short names the wildcard cannot match".into(),
+        ));
+        wanted.extend(
+            wildcard::imports(settings)
+                .map(|import| (import, "carries a first call over mTLS".into())),
+        );
     }
 
     if let Some((source, sidecar)) = caller.inherited.as_deref() {
@@ -49,7 +66,11 @@ pub fn imports<'a>(
 
     let mut imports: Imports = wanted.into_iter().rev().collect();
     // istiod's webhook warns of a host whose whole namespace is imported too.
-    let whole: BTreeSet<String> = imports.keys().filter(|it| it.host == "*").map(|it| it.namespace.clone()).collect();
+    let whole: BTreeSet<String> = imports
+        .keys()
+        .filter(|it| it.host == "*")
+        .map(|it| it.namespace.clone())
+        .collect();
     imports.retain(|import, _| import.host == "*" || !whole.contains(&import.namespace));
     let own = Import::anywhere(host::full_name(&settings.own_service, &settings.domain));
     imports.insert(own, "receives the access log".into());
@@ -57,13 +78,22 @@ pub fn imports<'a>(
 }
 
 /// Ours imports no more than the Sidecar `source` did, which has the hosts `limits`.
-fn narrowed(wanted: &[(Import, String)], limits: Vec<Import>, keeps_all: bool, source: &Key) -> Vec<(Import, String)> {
+fn narrowed(
+    wanted: &[(Import, String)],
+    limits: Vec<Import>,
+    keeps_all: bool,
+    source: &Key,
+) -> Vec<(Import, String)> {
     let mut allowed = Vec::new();
     for limit in limits {
         if keeps_all || limit.is_exclusion() {
             allowed.push((limit, format!("kept from Sidecar {source}")));
         } else {
-            allowed.extend(wanted.iter().filter_map(|(import, reason)| Some((import.within(&limit)?, reason.clone()))));
+            allowed.extend(
+                wanted
+                    .iter()
+                    .filter_map(|(import, reason)| Some((import.within(&limit)?, reason.clone()))),
+            );
         }
     }
     allowed
@@ -71,9 +101,16 @@ fn narrowed(wanted: &[(Import, String)], limits: Vec<Import>, keeps_all: bool, s
 
 pub fn sidecar(caller: &Caller, imports: &Imports) -> Value {
     let inherited = caller.inherited.as_deref().map(|(_, sidecar)| sidecar);
-    let mut spec = inherited.map(|it| it.spec.clone()).filter(Value::is_object).unwrap_or_else(|| json!({}));
+    let mut spec = inherited
+        .map(|it| it.spec.clone())
+        .filter(Value::is_object)
+        .unwrap_or_else(|| json!({}));
     let hosts = json!({"hosts": imports.keys().map(Import::to_string).collect::<Vec<_>>()});
-    spec["egress"] = inherited.into_iter().flat_map(|it| it.ported_listeners().cloned()).chain([hosts]).collect();
+    spec["egress"] = inherited
+        .into_iter()
+        .flat_map(|it| it.ported_listeners().cloned())
+        .chain([hosts])
+        .collect();
     spec["workloadSelector"] = json!({"labels": caller.service.selector.to_map()});
     json!({"spec": spec})
 }
@@ -89,12 +126,16 @@ pub fn telemetry(caller: &Caller, misses_only: bool) -> Option<Value> {
     if misses_only {
         rules.last_mut()?["filter"] = json!({"expression": IS_MISS});
     }
-    Some(json!({"spec": {"selector": {"matchLabels": caller.service.selector}, "accessLogging": rules}}))
+    Some(
+        json!({"spec": {"selector": {"matchLabels": caller.service.selector}, "accessLogging": rules}}),
+    )
 }
 
 /// How many of the hosts that the sidecars of `namespace` can see are imported, and how many there are.
 pub fn share(survey: &Survey, namespace: &str, imports: &Imports) -> (usize, usize) {
     let is_imported = |home: &str, host: &str| host::is_imported(imports.keys(), home, host);
     let hosts = survey.hosts_for(namespace);
-    hosts.fold((0, 0), |(held, all), (home, host)| (held + usize::from(is_imported(home, &host)), all + 1))
+    hosts.fold((0, 0), |(held, all), (home, host)| {
+        (held + usize::from(is_imported(home, &host)), all + 1)
+    })
 }

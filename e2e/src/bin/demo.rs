@@ -21,7 +21,10 @@ async fn demo() -> Result<()> {
         futures::future::try_join_all(Chart::ALL.map(|chart| chart.install(&node))).await?;
         for chart in Chart::ALL {
             println!("\n{}", chart.name());
-            chart.prove(&node).await.with_context(|| format!("{} failed", chart.name()))?;
+            chart
+                .prove(&node)
+                .await
+                .with_context(|| format!("{} failed", chart.name()))?;
         }
         println!("\nAll five controllers did their job.");
         Ok(())

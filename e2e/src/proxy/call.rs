@@ -23,8 +23,21 @@ pub struct Call {
 }
 
 impl Call {
-    pub(super) fn new(cluster: &'static str, head: Parts, body: Bytes, upstream: kube::Client) -> Self {
-        Self { cluster, at: Instant::now(), fate: OnceLock::new(), head, body, upstream, answer: OnceLock::new() }
+    pub(super) fn new(
+        cluster: &'static str,
+        head: Parts,
+        body: Bytes,
+        upstream: kube::Client,
+    ) -> Self {
+        Self {
+            cluster,
+            at: Instant::now(),
+            fate: OnceLock::new(),
+            head,
+            body,
+            upstream,
+            answer: OnceLock::new(),
+        }
     }
 
     pub fn method(&self) -> &Method {
@@ -44,7 +57,10 @@ impl Call {
     }
 
     pub fn has_parameter(&self, start: &str) -> bool {
-        self.head.uri.query().is_some_and(|query| query.split('&').any(|pair| pair.starts_with(start)))
+        self.head
+            .uri
+            .query()
+            .is_some_and(|query| query.split('&').any(|pair| pair.starts_with(start)))
     }
 
     pub fn is_watch(&self) -> bool {
@@ -53,7 +69,8 @@ impl Call {
 
     /// Whether it would change an object. Leases and Events are a process's bookkeeping, and do not count.
     pub fn is_write(&self) -> bool {
-        self.method() != Method::GET && !["leases", "events", "selfsubjectaccessreviews"].contains(&self.resource())
+        self.method() != Method::GET
+            && !["leases", "events", "selfsubjectaccessreviews"].contains(&self.resource())
     }
 
     pub fn json(&self) -> Value {
@@ -88,13 +105,21 @@ impl Call {
             }
         }
         let response = self.upstream.send(request).await?;
-        let _ = self.answer.set((response.status().as_u16(), self.at.elapsed()));
+        let _ = self
+            .answer
+            .set((response.status().as_u16(), self.at.elapsed()));
         Ok(response)
     }
 }
 
 impl fmt::Display for Call {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {} in {}", self.method(), self.head.uri.path(), self.cluster)
+        write!(
+            f,
+            "{} {} in {}",
+            self.method(),
+            self.head.uri.path(),
+            self.cluster
+        )
     }
 }

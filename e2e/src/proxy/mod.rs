@@ -48,14 +48,19 @@ impl Proxy {
         // Each call brings its own token, so RBAC still applies.
         let mut anonymous = plane.api.config.clone();
         (anonymous.auth_info.token, anonymous.default_retry) = (None, false);
-        let (upstream, tls) = (kube::Client::try_from(anonymous)?, TlsAcceptor::from(plane.serving_config()?));
+        let (upstream, tls) = (
+            kube::Client::try_from(anonymous)?,
+            TlsAcceptor::from(plane.serving_config()?),
+        );
         let (listener, tap) = (TcpListener::bind((loopback(), 0)).await?, tap.clone());
         let address = listener.local_addr()?;
         let server = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((socket, _)) = listener.accept().await {
                 let (tls, tap, upstream) = (tls.clone(), tap.clone(), upstream.clone());
-                let service = service_fn(move |request| answer(cluster, request, upstream.clone(), tap.clone()));
+                let service = service_fn(move |request| {
+                    answer(cluster, request, upstream.clone(), tap.clone())
+                });
                 while connections.try_join_next().is_some() {}
                 connections.spawn(async move {
                     socket.set_nodelay(true)?;
@@ -67,7 +72,10 @@ impl Proxy {
                 });
             }
         });
-        Ok(Self { address, _server: AbortOnDropHandle::new(server) })
+        Ok(Self {
+            address,
+            _server: AbortOnDropHandle::new(server),
+        })
     }
 }
 
@@ -79,11 +87,20 @@ async fn answer(
     tap: Tap,
 ) -> Result<Response<Body>> {
     let (head, body) = request.into_parts();
-    let call = Arc::new(Call::new(cluster, head, body.collect().await?.to_bytes(), upstream));
+    let call = Arc::new(Call::new(
+        cluster,
+        head,
+        body.collect().await?.to_bytes(),
+        upstream,
+    ));
     let fate = tap.judge(&call);
     if call.is_watch() && tap.sit_out_a_gap().await {
-        let status = json!({"kind": "Status", "status": "Failure", "reason": "Expired", "code": 410});
-        return Ok(Response::new(whole(format!("{}\n", json!({"type": "ERROR", "object": status})))));
+        let status =
+            json!({"kind": "Status", "status": "Failure", "reason": "Expired", "code": 410});
+        return Ok(Response::new(whole(format!(
+            "{}\n",
+            json!({"type": "ERROR", "object": status})
+        ))));
     }
     let response = match fate {
         Fate::Refuse(code) => return refusal(code),
@@ -93,7 +110,11 @@ async fn answer(
     };
     let (head, body) = response.into_parts();
     if call.is_watch() && head.status.is_success() {
-        let lag = if let Fate::Lag(lag) = fate { lag } else { Duration::ZERO };
+        let lag = if let Fate::Lag(lag) = fate {
+            lag
+        } else {
+            Duration::ZERO
+        };
         return Ok(Response::from_parts(head, events(body, lag, &tap)));
     }
     let body = body.collect().await?.to_bytes();
@@ -115,7 +136,9 @@ fn whole(body: impl Into<Bytes>) -> Body {
 fn refusal(code: u16) -> Result<Response<Body>> {
     let response = Response::builder().status(code);
     if code == 429 {
-        return Ok(response.header(header::RETRY_AFTER, RETRY_AFTER.as_secs()).body(whole("too many requests\n"))?);
+        return Ok(response
+            .header(header::RETRY_AFTER, RETRY_AFTER.as_secs())
+            .body(whole("too many requests\n"))?);
     }
     let status = json!({"kind": "Status", "status": "Failure", "code": code, "message": "an injected fault"});
     Ok(response.body(whole(status.to_string()))?)
@@ -133,13 +156,19 @@ fn events(mut body: kube::client::Body, lag: Duration, tap: &Tap) -> Body {
         sleep_until(due).await;
         Ok(frame)
     });
-    let (silenced, dropped) = (watch.silenced.clone().cancelled_owned(), watch.dropped.clone().cancelled_owned());
+    let (silenced, dropped) = (
+        watch.silenced.clone().cancelled_owned(),
+        watch.dropped.clone().cancelled_owned(),
+    );
     let afterwards = stream::once(async move {
         let (_reader, watch) = (reader, watch);
         if watch.silenced.is_cancelled() {
             pending::<()>().await;
         }
     });
-    let events = late.take_until(silenced).chain(afterwards.filter_map(|()| ready(None))).take_until(dropped);
+    let events = late
+        .take_until(silenced)
+        .chain(afterwards.filter_map(|()| ready(None)))
+        .take_until(dropped);
     StreamBody::new(events).boxed_unsync()
 }

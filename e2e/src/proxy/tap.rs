@@ -84,12 +84,18 @@ impl Tap {
     }
 
     pub async fn alarm(&self) {
-        let _ = self.alarm.subscribe().wait_for(|has_sounded| *has_sounded).await;
+        let _ = self
+            .alarm
+            .subscribe()
+            .wait_for(|has_sounded| *has_sounded)
+            .await;
     }
 
     /// The open watches deliver nothing more, and do not close.
     pub fn silence_watches(&self) {
-        std::mem::take(&mut self.state.lock().watches).silenced.cancel();
+        std::mem::take(&mut self.state.lock().watches)
+            .silenced
+            .cancel();
     }
 
     /// Ends the open watches, and says how many they were.
@@ -105,7 +111,11 @@ impl Tap {
         self.gap.send_replace(true);
         let dropped = self.drop_watches();
         eventually("every watch tries to resume", async || {
-            ensure!(self.gap.receiver_count() >= dropped, "only {} of {dropped} do", self.gap.receiver_count());
+            ensure!(
+                self.gap.receiver_count() >= dropped,
+                "only {} of {dropped} do",
+                self.gap.receiver_count()
+            );
             Ok(())
         })
         .await
@@ -119,7 +129,13 @@ impl Tap {
     /// Says whether there was one.
     pub(super) async fn sit_out_a_gap(&self) -> bool {
         let is_open = *self.gap.borrow();
-        is_open && self.gap.subscribe().wait_for(|is_open| !is_open).await.is_ok()
+        is_open
+            && self
+                .gap
+                .subscribe()
+                .wait_for(|is_open| !is_open)
+                .await
+                .is_ok()
     }
 
     pub(super) fn judge(&self, call: &Arc<Call>) -> Fate {
@@ -128,7 +144,9 @@ impl Tap {
         let ask = |rule: &mut Option<Rule>| rule.as_mut().map_or(Fate::Pass, |rule| rule(call));
         let first = ask(&mut state.rule);
         let second = ask(&mut state.lasting_rule);
-        *call.fate.get_or_init(|| if first == Fate::Pass { second } else { first })
+        *call
+            .fate
+            .get_or_init(|| if first == Fate::Pass { second } else { first })
     }
 
     pub(super) fn open_watch(&self) -> Arc<Watches> {

@@ -8,7 +8,11 @@ use serde_json::{Value, json};
 use super::{show, step};
 use crate::{Api, Node, ensure_eq, text};
 
-pub const REPLICA: Kind = Kind::new("cstor.openebs.io/v1", "CStorVolumeReplica", "cstorvolumereplicas");
+pub const REPLICA: Kind = Kind::new(
+    "cstor.openebs.io/v1",
+    "CStorVolumeReplica",
+    "cstorvolumereplicas",
+);
 pub const EXAMPLE: &str = include_str!("../../../examples/cstor-replica.yaml");
 pub const OURS: &str = "openebs/pvc-ours";
 
@@ -21,8 +25,11 @@ pub fn values(node: &str) -> Value {
 }
 
 pub async fn until_phase(api: &Api, phase: &str) -> Result<Value> {
-    let replica =
-        api.until(REPLICA, OURS, &format!("is {phase}"), |replica| replica["status"]["phase"] == phase).await?;
+    let replica = api
+        .until(REPLICA, OURS, &format!("is {phase}"), |replica| {
+            replica["status"]["phase"] == phase
+        })
+        .await?;
     let status = &replica["status"];
     show(&format!(
         "phase {}, used {}  {}",
@@ -41,7 +48,13 @@ pub async fn core_job<Connection>(
 ) -> Result<()> {
     step("Create a replica of another pool, and one of ours (the engine is a stand-in)");
     api.namespace("openebs").await?;
-    api.apply("openebs", &EXAMPLE.replace("pvc-ours", "pvc-theirs").replace("our-instance", "other-instance")).await?;
+    api.apply(
+        "openebs",
+        &EXAMPLE
+            .replace("pvc-ours", "pvc-theirs")
+            .replace("our-instance", "other-instance"),
+    )
+    .await?;
     let theirs = api.get(REPLICA, "openebs/pvc-theirs").await?;
     api.apply("openebs", EXAMPLE).await?;
     until_phase(api, "Offline").await?;
@@ -69,13 +82,19 @@ pub async fn core_job<Connection>(
 
 /// Runs a command line in the controller's pod.
 pub async fn in_pod(api: &Api, line: &str) -> Result<String> {
-    api.kubectl(&format!("-n quintet exec deployment/cstor-replica -c controller -- {line}")).await
+    api.kubectl(&format!(
+        "-n quintet exec deployment/cstor-replica -c controller -- {line}"
+    ))
+    .await
 }
 
 pub async fn on_node(node: &Node) -> Result<()> {
     let engine = async |line: &str| in_pod(&node.api, line).await;
     engine("zpool create cstor-pool").await?;
-    core_job(&node.api, engine, async || engine("zfs set standin:status=Healthy cstor-pool/pvc-ours").await).await
+    core_job(&node.api, engine, async || {
+        engine("zfs set standin:status=Healthy cstor-pool/pvc-ours").await
+    })
+    .await
 }
 
 /// The chart's other forms: a check of the pool that [`on_node`] has left, and an engine of its own for it.
@@ -87,11 +106,19 @@ pub async fn check_and_own_engine(node: &Node) -> Result<()> {
     (values["checkOnly"], values["watchNamespaces"]) = (true.into(), json!(["openebs"]));
     node.install("cstor-replica", &values).await?;
     let verdicts = async |job: &str| {
-        api.kubectl(&format!("-n quintet wait job/{job} --for=condition=Complete --timeout=2m")).await?;
-        api.kubectl(&format!("-n quintet logs job/{job} -c check")).await
+        api.kubectl(&format!(
+            "-n quintet wait job/{job} --for=condition=Complete --timeout=2m"
+        ))
+        .await?;
+        api.kubectl(&format!("-n quintet logs job/{job} -c check"))
+            .await
     };
-    ensure_eq!(verdicts("cstor-replica-check-1").await?, "openebs/pvc-ours: create: pvc-ours, with a vote\n");
-    node.upgrade("cstor-replica", &json!({"watchNamespaces": ["quintet"]})).await?;
+    ensure_eq!(
+        verdicts("cstor-replica-check-1").await?,
+        "openebs/pvc-ours: create: pvc-ours, with a vote\n"
+    );
+    node.upgrade("cstor-replica", &json!({"watchNamespaces": ["quintet"]}))
+        .await?;
     ensure_eq!(verdicts("cstor-replica-check-2").await?.trim(), "");
     node.uninstall("cstor-replica").await?;
 

@@ -7,16 +7,23 @@ use serde_json::{Value, json};
 use super::{show, step};
 use crate::{Api, Member, Node, ensure_eq, grant_to_hub};
 
-pub const SPLIT: Kind = Kind::new("quintet.dev/v1alpha1", "DeploymentSplit", "deploymentsplits");
+pub const SPLIT: Kind = Kind::new(
+    "quintet.dev/v1alpha1",
+    "DeploymentSplit",
+    "deploymentsplits",
+);
 pub const SYNC_TARGET: Kind = Kind::new("workload.kcp.dev/v1alpha1", "SyncTarget", "synctargets");
 pub const EXAMPLE: &str = include_str!("../../../examples/deployment-splitter.yaml");
 pub const MEMBERS: [&str; 3] = ["east", "north", "west"];
 pub const WEB: &str = "apps/web";
 
 pub async fn join(hub: &Api, member: &Member) -> Result<()> {
-    let metadata = json!({"labels": {"tier": "edge"}, "annotations": {"quintet.dev/namespaces": "apps"}});
+    let metadata =
+        json!({"labels": {"tier": "edge"}, "annotations": {"quintet.dev/namespaces": "apps"}});
     register(hub, member.name, &member.kubeconfig, metadata).await?;
-    hub.until_reason(SYNC_TARGET, member.name, "Connected").await.map(drop)
+    hub.until_reason(SYNC_TARGET, member.name, "Connected")
+        .await
+        .map(drop)
 }
 
 /// Opens every namespace of `member` to the hub, for Secrets too. The controller need not run yet.
@@ -24,12 +31,24 @@ pub async fn join_wholly(hub: &Api, name: &str, member: &Api, kubeconfig: &str) 
     for role in ["quintet-copies", "quintet-secrets"] {
         grant_to_hub(member, role).await?;
     }
-    register(hub, name, kubeconfig, json!({"annotations": {"quintet.dev/namespaces": "*"}})).await
+    register(
+        hub,
+        name,
+        kubeconfig,
+        json!({"annotations": {"quintet.dev/namespaces": "*"}}),
+    )
+    .await
 }
 
 pub async fn register(hub: &Api, name: &str, kubeconfig: &str, metadata: Value) -> Result<()> {
-    hub.put(kinds::SECRET, &format!("quintet/{name}-kubeconfig"), json!({"stringData": {"value": kubeconfig}})).await?;
-    hub.put(SYNC_TARGET, name, json!({"metadata": metadata, "spec": {}})).await
+    hub.put(
+        kinds::SECRET,
+        &format!("quintet/{name}-kubeconfig"),
+        json!({"stringData": {"value": kubeconfig}}),
+    )
+    .await?;
+    hub.put(SYNC_TARGET, name, json!({"metadata": metadata, "spec": {}}))
+        .await
 }
 
 pub async fn core_job(hub: &Api, members: &[Member]) -> Result<()> {
@@ -44,7 +63,8 @@ pub async fn core_job(hub: &Api, members: &[Member]) -> Result<()> {
     expect_shares(hub, members, [5, 3, 3]).await?;
 
     step("kubectl scale deploymentsplit web --replicas 16");
-    hub.kubectl("-n apps scale deploymentsplit web --replicas 16").await?;
+    hub.kubectl("-n apps scale deploymentsplit web --replicas 16")
+        .await?;
     expect_shares(hub, members, [8, 4, 4]).await
 }
 
@@ -57,11 +77,22 @@ pub async fn expect_shares(hub: &Api, members: &[Member], shares: [i32; 3]) -> R
             continue;
         }
         let copy = member.api.get(kinds::DEPLOYMENT, WEB).await?;
-        let (wanted, available) = (&copy["spec"]["replicas"], &copy["status"]["availableReplicas"]);
-        show(&format!("in {:5}  Deployment {WEB} has {available} of {wanted} replicas available", member.name));
+        let (wanted, available) = (
+            &copy["spec"]["replicas"],
+            &copy["status"]["availableReplicas"],
+        );
+        show(&format!(
+            "in {:5}  Deployment {WEB} has {available} of {wanted} replicas available",
+            member.name
+        ));
         ensure_eq!([wanted, available], [share; 2]);
     }
-    for counter in ["replicas", "updatedReplicas", "readyReplicas", "availableReplicas"] {
+    for counter in [
+        "replicas",
+        "updatedReplicas",
+        "readyReplicas",
+        "availableReplicas",
+    ] {
         ensure_eq!(status[counter], shares.iter().sum::<i32>());
     }
     show(&hub.kubectl("-n apps get deploymentsplit").await?);
@@ -69,9 +100,13 @@ pub async fn expect_shares(hub: &Api, members: &[Member], shares: [i32; 3]) -> R
 }
 
 pub async fn on_node(node: &Node) -> Result<Vec<Member>> {
-    step("Start three member clusters as pods (real control planes, stand-in kubelets) and join them");
+    step(
+        "Start three member clusters as pods (real control planes, stand-in kubelets) and join them",
+    );
     node.api.namespace("members").await?;
-    let members = futures::future::try_join_all(MEMBERS.map(|name| Member::in_pod(node, "members", name))).await?;
+    let members =
+        futures::future::try_join_all(MEMBERS.map(|name| Member::in_pod(node, "members", name)))
+            .await?;
     core_job(&node.api, &members).await?;
     Ok(members)
 }

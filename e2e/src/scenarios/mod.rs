@@ -42,8 +42,13 @@ pub enum Chart {
 }
 
 impl Chart {
-    pub const ALL: [Self; 5] =
-        [Self::ScaleToZero, Self::DeploymentSplitter, Self::VirtualService, Self::ScyllaMonitoring, Self::CstorReplica];
+    pub const ALL: [Self; 5] = [
+        Self::ScaleToZero,
+        Self::DeploymentSplitter,
+        Self::VirtualService,
+        Self::ScyllaMonitoring,
+        Self::CstorReplica,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {

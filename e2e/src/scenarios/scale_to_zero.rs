@@ -7,7 +7,11 @@ use serde_json::{Value, json};
 use super::{show, step};
 use crate::{Api, Node, ensure_eq, eventually};
 
-pub const ELASTI_SERVICE: Kind = Kind::new("elasti.truefoundry.com/v1alpha1", "ElastiService", "elastiservices");
+pub const ELASTI_SERVICE: Kind = Kind::new(
+    "elasti.truefoundry.com/v1alpha1",
+    "ElastiService",
+    "elastiservices",
+);
 pub const EXAMPLE: &str = include_str!("../../../examples/scale-to-zero.yaml");
 pub const WEB: &str = "shop/web";
 pub const RESOLVER_SLICE: &str = "shop/web-quintet-resolver";
@@ -40,7 +44,12 @@ impl Web {
         container["readinessProbe"] = json!({"tcpSocket": {"port": "web"}, "periodSeconds": 1});
         container["lifecycle"] = json!({"preStop": {"sleep": {"seconds": 3}}});
         let ports = json!([{"name": "http", "port": 80, "targetPort": "web"}, {"name": "tcp", "port": 81, "targetPort": "web"}]);
-        Self { service: json!({"selector": {"app": key.name}, "ports": ports}), key, kind: kinds::DEPLOYMENT, pod }
+        Self {
+            service: json!({"selector": {"app": key.name}, "ports": ports}),
+            key,
+            kind: kinds::DEPLOYMENT,
+            pod,
+        }
     }
 
     pub fn container(&mut self) -> &mut Value {
@@ -56,8 +65,14 @@ impl Web {
         let (app, key) = (json!({"app": self.key.name}), self.key.to_string());
         api.namespace(&self.key.namespace).await?;
         let template = json!({"metadata": {"labels": app}, "spec": self.pod});
-        api.put(self.kind, &key, json!({"spec": {"selector": {"matchLabels": app}, "template": template}})).await?;
-        api.put(kinds::SERVICE, &key, json!({"spec": self.service})).await
+        api.put(
+            self.kind,
+            &key,
+            json!({"spec": {"selector": {"matchLabels": app}, "template": template}}),
+        )
+        .await?;
+        api.put(kinds::SERVICE, &key, json!({"spec": self.service}))
+            .await
     }
 
     /// The spec of its ElastiService, with a cooldown of two seconds.
@@ -67,16 +82,28 @@ impl Web {
     }
 
     pub async fn manage(&self, api: &Api, trigger: &Value) -> Result<()> {
-        api.put(ELASTI_SERVICE, &self.key.to_string(), json!({"spec": self.spec(trigger)})).await
+        api.put(
+            ELASTI_SERVICE,
+            &self.key.to_string(),
+            json!({"spec": self.spec(trigger)}),
+        )
+        .await
     }
 
     /// Waits until it sleeps, and its last pod has gone.
     pub async fn until_asleep(&self, api: &Api) -> Result<()> {
         let (Key { namespace, name }, key) = (&self.key, self.key.to_string());
-        api.until(self.kind, &key, "is at zero", |workload| workload["spec"]["replicas"] == 0).await?;
+        api.until(self.kind, &key, "is at zero", |workload| {
+            workload["spec"]["replicas"] == 0
+        })
+        .await?;
         eventually("its pods are gone", async || {
             ensure_eq!(
-                api.list(&format!("/api/v1/namespaces/{namespace}/pods?labelSelector=app={name}")).await?.len(),
+                api.list(&format!(
+                    "/api/v1/namespaces/{namespace}/pods?labelSelector=app={name}"
+                ))
+                .await?
+                .len(),
                 0
             );
             Ok(())
@@ -106,14 +133,29 @@ pub async fn deploy_prometheus(api: &Api, namespace: &str) -> Result<()> {
     // The private Service, because scraping the public one would keep waking the workload.
     let private = format!("{}.{namespace}.svc.cluster.local:80", private_name("web"));
     let config = prometheus_config("127.0.0.1:9090", &[private]).to_string();
-    api.put(kinds::CONFIG_MAP, &key, json!({"data": {"config": config}})).await?;
-    let mut pod = Node::pod_spec(&["prometheus", "--config.file=/config/config", "--storage.tsdb.path=/tmp"]);
+    api.put(kinds::CONFIG_MAP, &key, json!({"data": {"config": config}}))
+        .await?;
+    let mut pod = Node::pod_spec(&[
+        "prometheus",
+        "--config.file=/config/config",
+        "--storage.tsdb.path=/tmp",
+    ]);
     pod["containers"][0]["volumeMounts"] =
         json!([{"name": "tmp", "mountPath": "/tmp"}, {"name": "config", "mountPath": "/config"}]);
     pod["volumes"] = json!([{"name": "tmp", "emptyDir": {}}, {"name": "config", "configMap": {"name": "prometheus"}}]);
     let app = json!({"app": "prometheus"});
-    api.put(kinds::POD, &key, json!({"metadata": {"labels": app}, "spec": pod})).await?;
-    api.put(kinds::SERVICE, &key, json!({"spec": {"selector": app, "ports": [{"port": 9090}]}})).await
+    api.put(
+        kinds::POD,
+        &key,
+        json!({"metadata": {"labels": app}, "spec": pod}),
+    )
+    .await?;
+    api.put(
+        kinds::SERVICE,
+        &key,
+        json!({"spec": {"selector": app, "ports": [{"port": 9090}]}}),
+    )
+    .await
 }
 
 pub async fn on_node(node: &Node) -> Result<()> {
@@ -121,10 +163,20 @@ pub async fn on_node(node: &Node) -> Result<()> {
     step("Deploy a web server, a Prometheus that counts its requests, and an ElastiService");
     Web::new(WEB).deploy(api).await?;
     deploy_prometheus(api, "shop").await?;
-    node.run_pod("shop", "client", json!({}), &["standin"]).await?;
-    api.until(kinds::DEPLOYMENT, WEB, "is available", |web| web["status"]["availableReplicas"] == 1).await?;
+    node.run_pod("shop", "client", json!({}), &["standin"])
+        .await?;
+    api.until(kinds::DEPLOYMENT, WEB, "is available", |web| {
+        web["status"]["availableReplicas"] == 1
+    })
+    .await?;
     // This Prometheus scrapes every second. The cooldown must outlast the hand-over to a woken pod.
-    api.apply("shop", &EXAMPLE.replace("Period: 300", "Period: 15").replace("[2m]", "[5s]")).await?;
+    api.apply(
+        "shop",
+        &EXAMPLE
+            .replace("Period: 300", "Period: 15")
+            .replace("[2m]", "[5s]"),
+    )
+    .await?;
 
     sleep_and_wake(api, 80).await
 }
@@ -137,13 +189,31 @@ pub async fn sleep_and_wake(api: &Api, port: u16) -> Result<()> {
     show(&api.kubectl("-n shop get elastiservice,deployment").await?);
 
     step("A pod sends one HTTP request, with no retry");
-    let (started, host) = (std::time::Instant::now(), format!("web.shop.svc.cluster.local:{port}"));
-    let answer = api.kubectl(&format!("-n shop exec client -- standin fetch http://{host}/")).await?;
-    show(&format!("{} (after {:.1?})", answer.trim(), started.elapsed()));
-    ensure!(answer.starts_with("request 1 for web.shop.svc.cluster.local") && answer.contains("by web-"), "{answer}");
+    let (started, host) = (
+        std::time::Instant::now(),
+        format!("web.shop.svc.cluster.local:{port}"),
+    );
+    let answer = api
+        .kubectl(&format!(
+            "-n shop exec client -- standin fetch http://{host}/"
+        ))
+        .await?;
+    show(&format!(
+        "{} (after {:.1?})",
+        answer.trim(),
+        started.elapsed()
+    ));
+    ensure!(
+        answer.starts_with("request 1 for web.shop.svc.cluster.local")
+            && answer.contains("by web-"),
+        "{answer}"
+    );
 
     step("Traffic goes straight to the pod again");
-    api.until(ELASTI_SERVICE, WEB, "serves", |object| object["status"]["mode"] == "serve").await?;
+    api.until(ELASTI_SERVICE, WEB, "serves", |object| {
+        object["status"]["mode"] == "serve"
+    })
+    .await?;
     show(&api.kubectl("-n shop get elastiservice,deployment").await?);
     Ok(())
 }
@@ -154,7 +224,13 @@ pub async fn release_on_node(node: &Node) -> Result<()> {
     api.until_reason(ELASTI_SERVICE, WEB, "Asleep").await?;
     api.delete(ELASTI_SERVICE, WEB).await?;
     api.until_gone(ELASTI_SERVICE, WEB).await?;
-    api.ensure_absent(kinds::ENDPOINT_SLICE, RESOLVER_SLICE).await?;
-    ensure_eq!(api.get(kinds::DEPLOYMENT, WEB).await?["status"]["availableReplicas"], 1);
-    api.kubectl("-n shop exec client -- standin fetch http://web.shop.svc.cluster.local/").await.map(drop)
+    api.ensure_absent(kinds::ENDPOINT_SLICE, RESOLVER_SLICE)
+        .await?;
+    ensure_eq!(
+        api.get(kinds::DEPLOYMENT, WEB).await?["status"]["availableReplicas"],
+        1
+    );
+    api.kubectl("-n shop exec client -- standin fetch http://web.shop.svc.cluster.local/")
+        .await
+        .map(drop)
 }

@@ -13,13 +13,20 @@ use super::{show, step};
 use crate::{Api, Node, eventually, text};
 
 pub const SIDECAR: Kind = Kind::new("networking.istio.io/v1", "Sidecar", "sidecars");
-pub const VIRTUAL_SERVICE: Kind = Kind::new("networking.istio.io/v1", "VirtualService", "virtualservices");
+pub const VIRTUAL_SERVICE: Kind = Kind::new(
+    "networking.istio.io/v1",
+    "VirtualService",
+    "virtualservices",
+);
 pub const TELEMETRY: Kind = Kind::new("telemetry.istio.io/v1", "Telemetry", "telemetries");
 pub const RECORD: Kind = Kind::new("quintet.dev/v1alpha1", "CallRecord", "callrecords");
 pub const CART: &str = "*/cart.mesh.svc.cluster.local";
 const REVIEWS: &str = "*/reviews.mesh.svc.cluster.local";
 pub const CALLEES: [&str; 2] = ["cart", "reviews"];
-const ALWAYS: [&str; 2] = ["*/virtualservice.quintet.svc.cluster.local", "istio-system/*"];
+const ALWAYS: [&str; 2] = [
+    "*/virtualservice.quintet.svc.cluster.local",
+    "istio-system/*",
+];
 
 pub fn values() -> Value {
     json!({"firstCall": "passthrough"})
@@ -28,11 +35,22 @@ pub fn values() -> Value {
 /// Writes Istio's mesh configuration: the edit that the manual asks for, and `settings`.
 /// As in most meshes, a gateway beside istiod has port 80.
 pub async fn configure_mesh(api: &Api, mut settings: Value) -> Result<()> {
-    let mut edit: Value = serde_yaml::from_str(include_str!("../../../examples/virtualservice-mesh.yaml"))?;
+    let mut edit: Value =
+        serde_yaml::from_str(include_str!("../../../examples/virtualservice-mesh.yaml"))?;
     settings["extensionProviders"] = edit["extensionProviders"].take();
     api.namespace("istio-system").await?;
-    api.put(kinds::SERVICE, "istio-system/ingress", http_service("ingress")).await?;
-    api.put(kinds::CONFIG_MAP, "istio-system/istio", json!({"data": {"mesh": serde_yaml::to_string(&settings)?}})).await
+    api.put(
+        kinds::SERVICE,
+        "istio-system/ingress",
+        http_service("ingress"),
+    )
+    .await?;
+    api.put(
+        kinds::CONFIG_MAP,
+        "istio-system/istio",
+        json!({"data": {"mesh": serde_yaml::to_string(&settings)?}}),
+    )
+    .await
 }
 
 /// A Service on port 80 for the pods that have the label `app: <name>`.
@@ -48,7 +66,12 @@ pub fn pod_labels(name: &str) -> Value {
 /// Makes such a pod, where no kubelet runs.
 pub async fn put_pod(api: &Api, key: &str) -> Result<()> {
     let labels = pod_labels(&Key::from(key).name);
-    api.put(kinds::POD, key, json!({"metadata": {"labels": labels}, "spec": Node::pod_spec(&[])})).await
+    api.put(
+        kinds::POD,
+        key,
+        json!({"metadata": {"labels": labels}, "spec": Node::pod_spec(&[])}),
+    )
+    .await
 }
 
 /// The CallRecord of a caller that has just been heard, and may therefore be restricted.
@@ -59,7 +82,11 @@ pub fn heard() -> Value {
 /// The names of all that the controller has written.
 pub async fn written(api: &Api) -> Result<String> {
     let kinds = "sidecars,telemetries,serviceentries,virtualservices,destinationrules,envoyfilters";
-    let marked = api.kubectl(&format!("get {kinds} -A -o name -l quintet.dev/managed-by=virtualservice")).await?;
+    let marked = api
+        .kubectl(&format!(
+            "get {kinds} -A -o name -l quintet.dev/managed-by=virtualservice"
+        ))
+        .await?;
     Ok(marked + &api.kubectl("get callrecords -A -o name").await?)
 }
 
@@ -68,25 +95,34 @@ pub async fn written(api: &Api) -> Result<String> {
 pub async fn core_job(api: &Api, log_call: impl AsyncFn(&str, &str) -> Result<()>) -> Result<()> {
     step("Annotate the Service front with lazy-xds, in a mesh that also has cart and reviews");
     for name in CALLEES {
-        api.put(kinds::SERVICE, &format!("mesh/{name}"), http_service(name)).await?;
+        api.put(kinds::SERVICE, &format!("mesh/{name}"), http_service(name))
+            .await?;
     }
-    api.apply("mesh", include_str!("../../../examples/virtualservice.yaml")).await?;
-    let is_waiting = |record: &Value| text(&record["status"]["message"]).contains("no access log has come");
-    api.until(RECORD, "mesh/front", "waits for a log", is_waiting).await?;
+    api.apply(
+        "mesh",
+        include_str!("../../../examples/virtualservice.yaml"),
+    )
+    .await?;
+    let is_waiting =
+        |record: &Value| text(&record["status"]["message"]).contains("no access log has come");
+    api.until(RECORD, "mesh/front", "waits for a log", is_waiting)
+        .await?;
     api.ensure_absent(SIDECAR, "mesh/lazyxds-front").await?;
     show("It is not restricted until its pods have been heard");
 
     step("Its pod logs a call to cart over gRPC (a stand-in for Envoy)");
     let cart = api.get(kinds::SERVICE, "mesh/cart").await?;
     // Envoy too reconnects until the receiver's Service routes.
-    eventually("the log is accepted", async || log_call(text(&cart["spec"]["clusterIP"]), "shop.example").await)
-        .await?;
+    eventually("the log is accepted", async || {
+        log_call(text(&cart["spec"]["clusterIP"]), "shop.example").await
+    })
+    .await?;
     expect_imports(api, &[CART]).await?;
 
     step("Add a VirtualService for reviews, which even a first call must obey");
-    let spec =
-        json!({"hosts": ["reviews"], "http": [{"route": [{"destination": {"host": "reviews", "subset": "v2"}}]}]});
-    api.put(VIRTUAL_SERVICE, "mesh/reviews", json!({"spec": spec})).await?;
+    let spec = json!({"hosts": ["reviews"], "http": [{"route": [{"destination": {"host": "reviews", "subset": "v2"}}]}]});
+    api.put(VIRTUAL_SERVICE, "mesh/reviews", json!({"spec": spec}))
+        .await?;
     expect_imports(api, &[CART, REVIEWS]).await?;
 
     step("Delete the VirtualService");
@@ -103,11 +139,22 @@ pub async fn expect_imports(api: &Api, hosts: &[&str]) -> Result<()> {
         !is_service || host.ends_with(".mesh.svc.cluster.local") || expected.contains(host)
     };
     let is_expected = |sidecar: &Value| {
-        let imported = sidecar["spec"]["egress"][0]["hosts"].as_array().into_iter().flatten().map(text);
+        let imported = sidecar["spec"]["egress"][0]["hosts"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(text);
         sidecar["spec"]["workloadSelector"] == json!({"labels": {"app": "front"}})
             && imported.filter(is_compared).eq(expected.iter().copied())
     };
-    let sidecar = api.until(SIDECAR, "mesh/lazyxds-front", &format!("imports {expected:?}"), is_expected).await?;
+    let sidecar = api
+        .until(
+            SIDECAR,
+            "mesh/lazyxds-front",
+            &format!("imports {expected:?}"),
+            is_expected,
+        )
+        .await?;
     show(&format!(
         "Sidecar lazyxds-front imports:\n{}",
         serde_yaml::to_string(&sidecar["spec"]["egress"][0]["hosts"])?
@@ -118,11 +165,17 @@ pub async fn expect_imports(api: &Api, hosts: &[&str]) -> Result<()> {
 pub async fn on_node(node: &Node) -> Result<()> {
     node.api.namespace("mesh").await?;
     let names = CALLEES.into_iter().chain(["front"]);
-    try_join_all(names.map(|name| node.run_pod("mesh", name, json!({"app": name}), &["standin"]))).await?;
-    core_job(&node.api, async |dialled, authority| log_from_pod(&node.api, dialled, authority).await).await
+    try_join_all(names.map(|name| node.run_pod("mesh", name, json!({"app": name}), &["standin"])))
+        .await?;
+    core_job(&node.api, async |dialled, authority| {
+        log_from_pod(&node.api, dialled, authority).await
+    })
+    .await
 }
 
 pub async fn log_from_pod(api: &Api, dialled: &str, authority: &str) -> Result<()> {
     let line = "-n mesh exec front -- standin log-call virtualservice.quintet.svc.cluster.local:9090 front.mesh";
-    api.kubectl(&format!("{line} {dialled} {authority}")).await.map(drop)
+    api.kubectl(&format!("{line} {dialled} {authority}"))
+        .await
+        .map(drop)
 }

@@ -38,17 +38,37 @@ impl Rig {
     async fn start() -> Result<Self> {
         let plane = ControlPlane::start().await?;
         let link = Link::to(plane.address).await?;
-        let config = Api::new(&plane.kubeconfig(link.address, &plane.admin_token)).await?.config;
-        Ok(Self { cluster: Cluster::connect(config, "test", Duration::from_secs(3))?, plane, link })
+        let config = Api::new(&plane.kubeconfig(link.address, &plane.admin_token))
+            .await?
+            .config;
+        Ok(Self {
+            cluster: Cluster::connect(config, "test", Duration::from_secs(3))?,
+            plane,
+            link,
+        })
     }
 
     async fn paint(&self, name: &str, colour: &str) -> Result<()> {
-        self.plane.api.put(CONFIG_MAP, &format!("default/{name}"), json!({"data": {"colour": colour}})).await
+        self.plane
+            .api
+            .put(
+                CONFIG_MAP,
+                &format!("default/{name}"),
+                json!({"data": {"colour": colour}}),
+            )
+            .await
     }
 
     async fn cache(&self) -> Result<Cache<Paint>> {
-        let cache = Cache::start(Watch::new(&self.cluster, CONFIG_MAP, Scope::only("default")));
-        ensure!(cache.list(None).is_err(), "a cache that is loading must not read as empty");
+        let cache = Cache::start(Watch::new(
+            &self.cluster,
+            CONFIG_MAP,
+            Scope::only("default"),
+        ));
+        ensure!(
+            cache.list(None).is_err(),
+            "a cache that is loading must not read as empty"
+        );
         eventually("the cache is filled", async || {
             ensure_eq!(cache.fill(), Fill::Ready);
             Ok(())
@@ -59,7 +79,9 @@ impl Rig {
 }
 
 fn colour(cache: &Cache<Paint>, name: &str) -> Result<Option<Colour>> {
-    Ok(cache.get(&quintet::Key::new("default", name))?.map(|paint| paint.data.colour))
+    Ok(cache
+        .get(&quintet::Key::new("default", name))?
+        .map(|paint| paint.data.colour))
 }
 
 async fn until_blue(cache: &Cache<Paint>, name: &str) -> Result<()> {
@@ -73,29 +95,51 @@ async fn until_blue(cache: &Cache<Paint>, name: &str) -> Result<()> {
 pub async fn a_relist_announces_what_changed_or_vanished_once_it_is_stored() -> Result<()> {
     let mut rig = Rig::start().await?;
     // More than two pages.
-    let painting = futures::stream::iter(0..450).map(async |number| rig.paint(&format!("n{number:03}"), "Red").await);
+    let painting = futures::stream::iter(0..450)
+        .map(async |number| rig.paint(&format!("n{number:03}"), "Red").await);
     painting.buffer_unordered(8).try_collect::<()>().await?;
     let cache = rig.cache().await?;
     let announced = Arc::new(Mutex::new(BTreeMap::new()));
     let (notes, reader) = (announced.clone(), cache.clone());
     cache.on_change(move |change| {
         if change.priority == Priority::Change {
-            notes.lock().insert(change.key.name.clone(), colour(&reader, &change.key.name).ok().flatten());
+            notes.lock().insert(
+                change.key.name.clone(),
+                colour(&reader, &change.key.name).ok().flatten(),
+            );
         }
     });
 
     rig.link.cut();
     rig.paint("n001", "Blue").await?;
     rig.paint("new", "Red").await?;
-    rig.plane.api.annotate(CONFIG_MAP, "default/n002", "unread", Some("by the projection")).await?;
+    rig.plane
+        .api
+        .annotate(
+            CONFIG_MAP,
+            "default/n002",
+            "unread",
+            Some("by the projection"),
+        )
+        .await?;
     rig.plane.api.delete(CONFIG_MAP, "default/n449").await?;
     rig.plane.restart().await?;
     ensure_eq!(colour(&cache, "n449")?, Some(Colour::Red));
     rig.link.mend();
 
-    eventually("the sweep is announced", async || announced.lock().get("n449").copied().context("it is not")).await?;
-    let expected = [("n001", Some(Colour::Blue)), ("n449", None), ("new", Some(Colour::Red))];
-    ensure_eq!(*announced.lock(), BTreeMap::from(expected.map(|(name, colour)| (name.to_owned(), colour))));
+    eventually("the sweep is announced", async || {
+        announced.lock().get("n449").copied().context("it is not")
+    })
+    .await?;
+    let expected = [
+        ("n001", Some(Colour::Blue)),
+        ("n449", None),
+        ("new", Some(Colour::Red)),
+    ];
+    ensure_eq!(
+        *announced.lock(),
+        BTreeMap::from(expected.map(|(name, colour)| (name.to_owned(), colour)))
+    );
     ensure_eq!(cache.list(None)?.len(), 450);
     Ok(())
 }
@@ -106,8 +150,14 @@ pub async fn one_unreadable_object_costs_only_itself() -> Result<()> {
     rig.paint("good", "Red").await?;
     let cache = rig.cache().await?;
     ensure_eq!(colour(&cache, "good")?, Some(Colour::Red));
-    let error = colour(&cache, "bad").err().context("it was read")?.to_string();
-    ensure!(error.starts_with("cannot read ConfigMap default/bad: data.colour"), "{error}");
+    let error = colour(&cache, "bad")
+        .err()
+        .context("it was read")?
+        .to_string();
+    ensure!(
+        error.starts_with("cannot read ConfigMap default/bad: data.colour"),
+        "{error}"
+    );
     rig.paint("bad", "Blue").await?;
     until_blue(&cache, "bad").await
 }
@@ -117,7 +167,10 @@ pub async fn a_silent_connection_fails_calls_and_is_replaced() -> Result<()> {
     let cache = rig.cache().await?;
     rig.link.silence();
     let error = rig.cluster.version().await.err().context("it answered")?;
-    ensure!(error.message.contains("did not answer within 3s"), "{error}");
+    ensure!(
+        error.message.contains("did not answer within 3s"),
+        "{error}"
+    );
     rig.link.mend();
     rig.paint("late", "Blue").await?;
     until_blue(&cache, "late").await

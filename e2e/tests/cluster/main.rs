@@ -44,7 +44,11 @@ fn main() {
         in_chaos(),
         on_the_node(),
     ];
-    libtest_mimic::run(&Arguments::from_args(), lists.into_iter().flatten().collect()).exit();
+    libtest_mimic::run(
+        &Arguments::from_args(),
+        lists.into_iter().flatten().collect(),
+    )
+    .exit();
 }
 
 fn on_api_servers() -> Vec<Trial> {
@@ -130,13 +134,24 @@ fn on_api_servers() -> Vec<Trial> {
 }
 
 fn in_chaos() -> Vec<Trial> {
-    use chaos::scenarios::{CstorReplica, DeploymentSplitter, ScaleToZero, ScyllaMonitoring, VirtualService};
+    use chaos::scenarios::{
+        CstorReplica, DeploymentSplitter, ScaleToZero, ScyllaMonitoring, VirtualService,
+    };
     fn of<S: chaos::Scenario + 'static>() -> Vec<Trial> {
         let name = |test| format!("api::chaos::{}::{test}", S::CHART);
         vec![
-            trial(&name("faults_change_nothing"), chaos::faults_change_nothing::<S>),
-            trial(&name("bad_objects_cost_only_themselves"), chaos::bad_objects_cost_only_themselves::<S>),
-            trial(&name("obstacles_are_explained_and_outlasted"), chaos::obstacles_are_explained_and_outlasted::<S>),
+            trial(
+                &name("faults_change_nothing"),
+                chaos::faults_change_nothing::<S>,
+            ),
+            trial(
+                &name("bad_objects_cost_only_themselves"),
+                chaos::bad_objects_cost_only_themselves::<S>,
+            ),
+            trial(
+                &name("obstacles_are_explained_and_outlasted"),
+                chaos::obstacles_are_explained_and_outlasted::<S>,
+            ),
             trial(
                 &name("it_comes_to_rest_under_a_mutating_webhook"),
                 chaos::it_comes_to_rest_under_a_mutating_webhook::<S>,
@@ -144,21 +159,35 @@ fn in_chaos() -> Vec<Trial> {
             trial(&name("secrets_never_show"), chaos::secrets_never_show::<S>),
         ]
     }
-    let each =
-        [of::<ScaleToZero>, of::<DeploymentSplitter>, of::<VirtualService>, of::<ScyllaMonitoring>, of::<CstorReplica>];
+    let each = [
+        of::<ScaleToZero>,
+        of::<DeploymentSplitter>,
+        of::<VirtualService>,
+        of::<ScyllaMonitoring>,
+        of::<CstorReplica>,
+    ];
     let hostile = trials! {
         "api::chaos",
         hostile: [the_resolver_refuses_quickly_and_serves_on, the_log_service_refuses_quickly_and_serves_on],
     };
-    each.into_iter().flat_map(|trials| trials()).chain(hostile).collect()
+    each.into_iter()
+        .flat_map(|trials| trials())
+        .chain(hostile)
+        .collect()
 }
 
 /// After `node::` comes a controller's name, `together` or `shipped`, so that the workflow can divide them.
 fn on_the_node() -> Vec<Trial> {
     use node::{Callers, Clients, Editors, Provisioners, Scalers};
     fn of<U: node::Users + 'static>() -> Trial {
-        let name = format!("node::{}::is_upgraded_rolled_back_and_uninstalled_under_load", U::CHART.name());
-        trial(&name, node::is_upgraded_rolled_back_and_uninstalled_under_load::<U>)
+        let name = format!(
+            "node::{}::is_upgraded_rolled_back_and_uninstalled_under_load",
+            U::CHART.name()
+        );
+        trial(
+            &name,
+            node::is_upgraded_rolled_back_and_uninstalled_under_load::<U>,
+        )
     }
     let mut trials = vec![
         of::<Clients>(),
@@ -166,12 +195,18 @@ fn on_the_node() -> Vec<Trial> {
         of::<Callers>(),
         of::<Editors>(),
         of::<Provisioners>(),
-        trial("node::together::all_five_work_without_helm", node::all_five_work_side_by_side_without_helm),
+        trial(
+            "node::together::all_five_work_without_helm",
+            node::all_five_work_side_by_side_without_helm,
+        ),
         trial(
             "node::scale-to-zero::a_confined_release_needs_no_cluster_role",
             node::a_confined_release_needs_no_cluster_role,
         ),
-        trial("node::shipped::each_works_from_its_package", node::each_works_from_its_package),
+        trial(
+            "node::shipped::each_works_from_its_package",
+            node::each_works_from_its_package,
+        ),
         trial(
             "node::shipped::each_works_as_a_binary_beside_the_cluster",
             node::each_works_as_a_binary_beside_the_cluster,
@@ -199,22 +234,46 @@ fn on_the_node() -> Vec<Trial> {
 }
 
 fn trial(name: &str, test: impl AsyncFnOnce() -> Result<()> + Send + 'static) -> Trial {
-    let is_sealed = ["istio::", "operators::", "engine::"].iter().any(|level| name.starts_with(level));
-    let usual = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm", "prometheus", "standin"];
-    let extra = [("promtool", "promtool"), ("openssl", "openssl"), ("grafanas_schema", "check-jsonschema")];
-    let mut programs =
-        usual.into_iter().chain(extra.into_iter().filter(|(word, _)| name.contains(word)).map(|it| it.1));
+    let is_sealed = ["istio::", "operators::", "engine::"]
+        .iter()
+        .any(|level| name.starts_with(level));
+    let usual = [
+        "etcd",
+        "kube-apiserver",
+        "kube-controller-manager",
+        "kubectl",
+        "helm",
+        "prometheus",
+        "standin",
+    ];
+    let extra = [
+        ("promtool", "promtool"),
+        ("openssl", "openssl"),
+        ("grafanas_schema", "check-jsonschema"),
+    ];
+    let mut programs = usual.into_iter().chain(
+        extra
+            .into_iter()
+            .filter(|(word, _)| name.contains(word))
+            .map(|it| it.1),
+    );
     let mut missing = programs.find(|program| installed(program).is_none());
     for (applies, variable) in [
         (true, "QUINTET_ROOT"),
         (name.starts_with("node::"), Node::VARIABLE),
         (name.starts_with("node::shipped::"), e2e::chart::SHIPPED),
-        (name.contains("::upstream") || is_sealed, "UPSTREAM_FIXTURES"),
+        (
+            name.contains("::upstream") || is_sealed,
+            "UPSTREAM_FIXTURES",
+        ),
         (name.starts_with("istio::"), "ISTIOD"),
         (name.starts_with("engine::"), "CSTOR_ENGINE"),
         (name.contains("::envoy_"), "ENVOY"),
         (name.contains("::scylla_operator"), "SCYLLA_OPERATOR"),
-        (name.contains("::prometheus_operator"), "PROMETHEUS_OPERATOR"),
+        (
+            name.contains("::prometheus_operator"),
+            "PROMETHEUS_OPERATOR",
+        ),
         (name.contains("grafanas_schema"), "GRAFANA_SCHEMAS"),
     ] {
         missing = missing.or((applies && std::env::var_os(variable).is_none()).then_some(variable));
@@ -222,11 +281,17 @@ fn trial(name: &str, test: impl AsyncFnOnce() -> Result<()> + Send + 'static) ->
     let own_name = name.to_owned();
     let trial = Trial::test(name, move || {
         let runtime = tokio::runtime::Runtime::new()?;
-        let result = if is_sealed { runtime.block_on(e2e::sealed(&own_name, test)) } else { runtime.block_on(test()) };
+        let result = if is_sealed {
+            runtime.block_on(e2e::sealed(&own_name, test))
+        } else {
+            runtime.block_on(test())
+        };
         let logs = e2e::last_words().join("\n\n");
         result.map_err(|error| format!("{error:#}\n\n{logs}").into())
     });
-    trial
-        .with_ignored_flag(missing.is_some())
-        .with_kind(missing.map(|what| format!("needs {what}")).unwrap_or_default())
+    trial.with_ignored_flag(missing.is_some()).with_kind(
+        missing
+            .map(|what| format!("needs {what}"))
+            .unwrap_or_default(),
+    )
 }

@@ -43,22 +43,46 @@ pub(super) struct Feed {
 }
 
 impl Feed {
-    pub fn new(progress: Arc<Progress>, sink: Arc<dyn Sink>, number: usize, namespace: Option<String>) -> Self {
+    pub fn new(
+        progress: Arc<Progress>,
+        sink: Arc<dyn Sink>,
+        number: usize,
+        namespace: Option<String>,
+    ) -> Self {
         let (fill, priority) = (Fill::listing(progress.watch.kind), Priority::Background);
-        Self { progress, sink, number, namespace, fill, list: 0, newest_listed: 0, priority, backoff: FIRST_BACKOFF }
+        Self {
+            progress,
+            sink,
+            number,
+            namespace,
+            fill,
+            list: 0,
+            newest_listed: 0,
+            priority,
+            backoff: FIRST_BACKOFF,
+        }
     }
 
     pub async fn run<const METADATA_ONLY: bool>(mut self) {
         let started = Arc::new(Notify::new());
-        let client = transport::reporting_watches(self.progress.watch.cluster.client.clone(), started.clone());
+        let client = transport::reporting_watches(
+            self.progress.watch.cluster.client.clone(),
+            started.clone(),
+        );
         let resource = api_resource(self.progress.watch.kind);
         let api: Api<Raw<METADATA_ONLY>> = match &self.namespace {
             Some(namespace) => Api::namespaced_with(client, namespace, &resource),
             None => Api::all_with(client, &resource),
         };
-        let mut config = watcher::Config::default().page_size(self.progress.watch.page_size).timeout(WATCH_SECONDS);
-        config.label_selector.clone_from(&self.progress.watch.labels);
-        config.field_selector.clone_from(&self.progress.watch.fields);
+        let mut config = watcher::Config::default()
+            .page_size(self.progress.watch.page_size)
+            .timeout(WATCH_SECONDS);
+        config
+            .label_selector
+            .clone_from(&self.progress.watch.labels);
+        config
+            .field_selector
+            .clone_from(&self.progress.watch.fields);
         loop {
             let mut events = pin!(watcher::watcher(api.clone(), config.clone()));
             loop {
@@ -81,7 +105,9 @@ impl Feed {
     }
 
     fn take<const METADATA_ONLY: bool>(&mut self, event: Event<Raw<METADATA_ONLY>>) {
-        let version = |raw: &Raw<METADATA_ONLY>| parse_version(raw.meta().resource_version.as_deref().unwrap_or(""));
+        let version = |raw: &Raw<METADATA_ONLY>| {
+            parse_version(raw.meta().resource_version.as_deref().unwrap_or(""))
+        };
         if self.fill == Fill::Absent && !matches!(event, Event::Init) {
             self.set_fill(Fill::listing(self.progress.watch.kind));
         }
@@ -89,7 +115,8 @@ impl Feed {
             Event::Init => (self.list, self.newest_listed) = (self.list.wrapping_add(1), 0),
             Event::InitApply(raw) => {
                 self.newest_listed = self.newest_listed.max(version(&raw));
-                self.sink.listed(raw.key(), raw.json(), self.list, self.priority);
+                self.sink
+                    .listed(raw.key(), raw.json(), self.list, self.priority);
             }
             Event::InitDone => {
                 self.sink.sweep(self.namespace.as_deref(), self.list);
@@ -97,7 +124,8 @@ impl Feed {
                 self.priority = Priority::Change;
             }
             Event::Apply(raw) => {
-                self.sink.put(raw.key(), raw.json(), self.list, Priority::Change);
+                self.sink
+                    .put(raw.key(), raw.json(), self.list, Priority::Change);
                 self.progress.set_version(self.number, version(&raw));
             }
             Event::Delete(raw) => {
@@ -108,17 +136,26 @@ impl Feed {
     }
 
     async fn endure(&mut self, error: watcher::Error) -> Recovery {
-        use watcher::Error::{InitialListFailed, NoResourceVersion, WatchError, WatchFailed, WatchStartFailed};
+        use watcher::Error::{
+            InitialListFailed, NoResourceVersion, WatchError, WatchFailed, WatchStartFailed,
+        };
         let error = match error {
-            InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => Error::from(error),
+            InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => {
+                Error::from(error)
+            }
             WatchError(status) => status.as_ref().into(),
             NoResourceVersion => Error::retry("ApiError", error.to_string()),
         };
-        let problem = format!("cannot watch {}: {error}", self.progress.watch.kind.resource());
+        let problem = format!(
+            "cannot watch {}: {error}",
+            self.progress.watch.kind.resource()
+        );
         match error.code {
             Some(410) => tracing::debug!("{problem}"),
             // A 429 says that the server is still filling its own cache, as for every new CRD.
-            Some(429) if self.fill == Fill::Absent => self.set_fill(Fill::listing(self.progress.watch.kind)),
+            Some(429) if self.fill == Fill::Absent => {
+                self.set_fill(Fill::listing(self.progress.watch.kind))
+            }
             Some(404) if self.fill == Fill::Absent => {}
             Some(404) => {
                 self.set_fill(Fill::Absent);
@@ -126,10 +163,17 @@ impl Feed {
                 self.sink.sweep(self.namespace.as_deref(), self.list);
             }
             // An outage leaves a filled cache usable. A refusal would leave it stale for good.
-            code if self.fill == Fill::Ready && !matches!(code, Some(401 | 403)) => tracing::warn!("{problem}"),
+            code if self.fill == Fill::Ready && !matches!(code, Some(401 | 403)) => {
+                tracing::warn!("{problem}")
+            }
             _ => self.set_fill(Fill::Loading(problem)),
         }
-        tokio::time::sleep(self.backoff.mul_f64(0.5 + fastrand::f64() / 2.0).max(error.retry_after)).await;
+        tokio::time::sleep(
+            self.backoff
+                .mul_f64(0.5 + fastrand::f64() / 2.0)
+                .max(error.retry_after),
+        )
+        .await;
         self.backoff = (self.backoff * 2).min(MAX_BACKOFF);
         match error.code {
             None | Some(401 | 403 | 429) => Recovery::Resume,
@@ -156,7 +200,10 @@ enum Recovery {
 impl Drop for Feed {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            self.set_fill(Fill::Loading(format!("the watch of {} panicked", self.progress.watch.kind.resource())));
+            self.set_fill(Fill::Loading(format!(
+                "the watch of {} panicked",
+                self.progress.watch.kind.resource()
+            )));
         }
     }
 }

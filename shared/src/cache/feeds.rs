@@ -50,7 +50,10 @@ impl Feeds {
                 tasks.spawn(feed.run::<false>());
             }
         }
-        Self { progress, _tasks: Arc::new(tasks) }
+        Self {
+            progress,
+            _tasks: Arc::new(tasks),
+        }
     }
 
     pub fn watch(&self) -> &Watch {
@@ -71,10 +74,17 @@ impl Feeds {
 
     pub async fn catch_up(&self, written: &Meta) {
         let version = parse_version(&written.resource_version);
-        let covers = |part: &Option<String>| part.as_ref().is_none_or(|namespace| *namespace == written.namespace);
+        let covers = |part: &Option<String>| {
+            part.as_ref()
+                .is_none_or(|namespace| *namespace == written.namespace)
+        };
         if let Some(feed) = self.watch().scope.parts().iter().position(covers) {
             let mut versions = self.progress.versions.subscribe();
-            let _ = tokio::time::timeout(CATCH_UP_LIMIT, versions.wait_for(|seen| seen[feed] >= version)).await;
+            let _ = tokio::time::timeout(
+                CATCH_UP_LIMIT,
+                versions.wait_for(|seen| seen[feed] >= version),
+            )
+            .await;
         }
     }
 }
@@ -89,17 +99,23 @@ impl Progress {
         match fill {
             _ if !changed => {}
             Fill::Loading(why) => tracing::info!("{why}"),
-            Fill::Absent | Fill::Ready => self.on_filled.read().iter().for_each(|handler| handler()),
+            Fill::Absent | Fill::Ready => {
+                self.on_filled.read().iter().for_each(|handler| handler())
+            }
         }
     }
 
     pub fn set_version(&self, feed: usize, version: u64) {
-        self.versions.send_modify(|versions| versions[feed] = version);
+        self.versions
+            .send_modify(|versions| versions[feed] = version);
     }
 }
 
 /// A watch is as good as its worst feed.
 fn overall(fills: &[Fill]) -> Fill {
     let loading = fills.iter().find(|fill| matches!(fill, Fill::Loading(_)));
-    loading.or_else(|| fills.iter().find(|fill| **fill == Fill::Absent)).cloned().unwrap_or(Fill::Ready)
+    loading
+        .or_else(|| fills.iter().find(|fill| **fill == Fill::Absent))
+        .cloned()
+        .unwrap_or(Fill::Ready)
 }

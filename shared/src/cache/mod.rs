@@ -49,7 +49,11 @@ impl Fill {
     pub fn problem(&self, kind: Kind) -> Option<String> {
         match self {
             Self::Loading(why) => Some(why.clone()),
-            Self::Absent => Some(format!("the CRD {} ({}) is not installed", kind.resource(), kind.version())),
+            Self::Absent => Some(format!(
+                "the CRD {} ({}) is not installed",
+                kind.resource(),
+                kind.version()
+            )),
             Self::Ready => None,
         }
     }
@@ -91,16 +95,25 @@ struct Shared<T> {
 
 impl<T> Clone for Cache<T> {
     fn clone(&self) -> Self {
-        Self { shared: self.shared.clone(), feeds: self.feeds.clone() }
+        Self {
+            shared: self.shared.clone(),
+            feeds: self.feeds.clone(),
+        }
     }
 }
 
 impl<T: Projection> Cache<T> {
     /// Starts watching, until the last clone is dropped.
     pub fn start(watch: Watch) -> Self {
-        let shared =
-            Arc::new(Shared { kind: watch.kind, store: RwLock::new(Store::new()), on_change: RwLock::default() });
-        Self { feeds: Feeds::start(watch, &shared), shared }
+        let shared = Arc::new(Shared {
+            kind: watch.kind,
+            store: RwLock::new(Store::new()),
+            on_change: RwLock::default(),
+        });
+        Self {
+            feeds: Feeds::start(watch, &shared),
+            shared,
+        }
     }
 
     pub fn kind(&self) -> Kind {
@@ -121,8 +134,15 @@ impl<T: Projection> Cache<T> {
 
     /// Also fails if the object exists but does not decode.
     pub fn get(&self, key: &Key) -> Result<Option<Arc<T>>> {
-        let unreadable = |why| Error::wait("Unreadable", format!("cannot read {} {key}: {why}", self.kind().name));
-        self.read(|store| store.get(key).cloned())?.transpose().map_err(unreadable)
+        let unreadable = |why| {
+            Error::wait(
+                "Unreadable",
+                format!("cannot read {} {key}: {why}", self.kind().name),
+            )
+        };
+        self.read(|store| store.get(key).cloned())?
+            .transpose()
+            .map_err(unreadable)
     }
 
     /// The readable objects of one namespace, or of all.
@@ -132,26 +152,52 @@ impl<T: Projection> Cache<T> {
 
     /// The objects whose [`Projection::index`] has `term`.
     pub fn find(&self, term: &str) -> Result<Listing<T>> {
-        self.read(|store| store.indexed(term).filter_map(|key| readable((key, store.get(key)?))).collect())
+        self.read(|store| {
+            store
+                .indexed(term)
+                .filter_map(|key| readable((key, store.get(key)?)))
+                .collect()
+        })
     }
 
     /// The keys known so far. Enough for enqueueing, but not for deciding.
     pub fn keys(&self, namespace: Option<&str>) -> Vec<Key> {
-        self.shared.store.read().within(namespace).map(|(key, _)| Key::clone(key)).collect()
+        self.shared
+            .store
+            .read()
+            .within(namespace)
+            .map(|(key, _)| Key::clone(key))
+            .collect()
     }
 
     /// Like [`Self::keys`], for an index term.
     pub fn keys_with(&self, term: &str) -> Vec<Key> {
-        self.shared.store.read().indexed(term).map(|key| Key::clone(key)).collect()
+        self.shared
+            .store
+            .read()
+            .indexed(term)
+            .map(|key| Key::clone(key))
+            .collect()
     }
 
     /// Calls `handler` for each object known now, and for every later change.
     pub fn on_change(&self, handler: impl Fn(&Change<T>) + Send + Sync + 'static) {
         let handler = Arc::new(handler);
         self.shared.on_change.write().push(handler.clone());
-        let known: Vec<_> = self.shared.store.read().within(None).map(|(k, v)| (k.clone(), v.clone())).collect();
+        let known: Vec<_> = self
+            .shared
+            .store
+            .read()
+            .within(None)
+            .map(|(k, v)| (k.clone(), v.clone()))
+            .collect();
         for (key, value) in known {
-            handler(&Change { key: &key, old: None, new: value.as_deref().ok(), priority: Priority::Background });
+            handler(&Change {
+                key: &key,
+                old: None,
+                new: value.as_deref().ok(),
+                priority: Priority::Background,
+            });
         }
     }
 
@@ -172,7 +218,11 @@ impl<T: Projection> Cache<T> {
     }
 
     /// Adds to `queue` the keys that each change affects.
-    pub fn enqueue(&self, queue: &Queue, keys: impl Fn(&Change<T>) -> Vec<Key> + Send + Sync + 'static) {
+    pub fn enqueue(
+        &self,
+        queue: &Queue,
+        keys: impl Fn(&Change<T>) -> Vec<Key> + Send + Sync + 'static,
+    ) {
         let queue = queue.clone();
         self.on_change(move |change| queue.add_all(keys(change), change.priority));
     }
@@ -180,7 +230,9 @@ impl<T: Projection> Cache<T> {
     /// Adds to `queue` the `referrers` that index a changed object's [`Kind::reference`].
     pub fn enqueue_referrers<R: Projection>(&self, queue: &Queue, referrers: &Cache<R>) {
         let (kind, referrers) = (self.kind(), referrers.clone());
-        self.enqueue(queue, move |change| referrers.keys_with(&kind.reference(change.key)));
+        self.enqueue(queue, move |change| {
+            referrers.keys_with(&kind.reference(change.key))
+        });
     }
 
     /// Waits briefly for the cache to show a write of ours, so that the next pass does not repeat it.
@@ -192,7 +244,9 @@ impl<T: Projection> Cache<T> {
         let store = self.shared.store.read();
         match self.fill() {
             // A first list is over in moments, and is nothing to tell users about.
-            Fill::Loading(why) if self.fill() == Fill::listing(self.kind()) => Err(Error::reread("CacheLoading", why)),
+            Fill::Loading(why) if self.fill() == Fill::listing(self.kind()) => {
+                Err(Error::reread("CacheLoading", why))
+            }
             Fill::Loading(why) => Err(Error::wait("CacheLoading", why)),
             Fill::Absent | Fill::Ready => Ok(look(&store)),
         }
@@ -204,7 +258,11 @@ fn readable<T>((key, value): (&Arc<Key>, &Decoded<T>)) -> Option<(Arc<Key>, Arc<
 }
 
 impl<T: Projection> Shared<T> {
-    fn update<I: IntoIterator<Item = Transition<T>>>(&self, priority: Priority, edit: impl FnOnce(&mut Store<T>) -> I) {
+    fn update<I: IntoIterator<Item = Transition<T>>>(
+        &self,
+        priority: Priority,
+        edit: impl FnOnce(&mut Store<T>) -> I,
+    ) {
         // The lock is released here: handlers may read any cache, this one included.
         let transitions = edit(&mut self.store.write());
         for Transition { key, old, new } in transitions {
@@ -212,8 +270,16 @@ impl<T: Projection> Shared<T> {
                 tracing::warn!("cannot read {} {key}: {why}", self.kind.name);
             }
             let [old, new] = [&old, &new].map(|side| side.as_ref()?.as_deref().ok());
-            let change = Change { key: &key, old, new, priority };
-            self.on_change.read().iter().for_each(|handler| handler(&change));
+            let change = Change {
+                key: &key,
+                old,
+                new,
+                priority,
+            };
+            self.on_change
+                .read()
+                .iter()
+                .for_each(|handler| handler(&change));
         }
     }
 }

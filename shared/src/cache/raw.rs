@@ -21,7 +21,10 @@ pub(super) struct Raw<const METADATA_ONLY: bool> {
 
 impl<const METADATA_ONLY: bool> Raw<METADATA_ONLY> {
     pub fn key(&self) -> Key {
-        Key::new(self.meta.namespace.clone().unwrap_or_default(), self.meta.name.clone().unwrap_or_default())
+        Key::new(
+            self.meta.namespace.clone().unwrap_or_default(),
+            self.meta.name.clone().unwrap_or_default(),
+        )
     }
 
     pub fn json(&self) -> &str {
@@ -50,9 +53,22 @@ impl<'de, const METADATA_ONLY: bool> Deserialize<'de> for Raw<METADATA_ONLY> {
             resource_version: Option<String>,
         }
         let json = Box::<RawValue>::deserialize(deserializer)?;
-        let Identity { name, namespace, resource_version } =
-            serde_json::from_str::<Envelope>(json.get()).map_err(D::Error::custom)?.metadata;
-        Ok(Self { meta: ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() }, json })
+        let Identity {
+            name,
+            namespace,
+            resource_version,
+        } = serde_json::from_str::<Envelope>(json.get())
+            .map_err(D::Error::custom)?
+            .metadata;
+        Ok(Self {
+            meta: ObjectMeta {
+                name,
+                namespace,
+                resource_version,
+                ..ObjectMeta::default()
+            },
+            json,
+        })
     }
 }
 

@@ -31,7 +31,10 @@ struct Handlers(RwLock<Vec<Handler>>);
 impl Referenced {
     pub fn start(watch: Watch) -> Self {
         let handlers = Arc::<Handlers>::default();
-        Self { feeds: Feeds::start(watch.metadata_only(), &handlers), handlers }
+        Self {
+            feeds: Feeds::start(watch.metadata_only(), &handlers),
+            handlers,
+        }
     }
 
     pub async fn fetch<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<T>> {
@@ -43,8 +46,12 @@ impl Referenced {
     pub fn enqueue_referrers<T: Projection>(&self, queue: &Queue, referrers: &Cache<T>) {
         let (kind, queue, referrers) = (self.feeds.watch().kind, queue.clone(), referrers.clone());
         self.on_news(move |news| match news {
-            News::Changed(key) => queue.add_all(referrers.keys_with(&kind.reference(key)), Priority::Change),
-            News::Listed(namespace) => queue.add_all(referrers.keys(namespace), Priority::Background),
+            News::Changed(key) => {
+                queue.add_all(referrers.keys_with(&kind.reference(key)), Priority::Change)
+            }
+            News::Listed(namespace) => {
+                queue.add_all(referrers.keys(namespace), Priority::Background)
+            }
         });
     }
 

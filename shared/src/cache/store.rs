@@ -33,7 +33,10 @@ pub(super) struct Store<T> {
 
 impl<T: Projection> Store<T> {
     pub fn new() -> Self {
-        Self { entries: BTreeMap::new(), index: BTreeSet::new() }
+        Self {
+            entries: BTreeMap::new(),
+            index: BTreeSet::new(),
+        }
     }
 
     pub fn get(&self, key: &Key) -> Option<&Decoded<T>> {
@@ -41,29 +44,50 @@ impl<T: Projection> Store<T> {
     }
 
     /// The entries of one namespace, or of all if it is `None`.
-    pub fn within<'a>(&'a self, namespace: Option<&'a str>) -> impl Iterator<Item = (&'a Arc<Key>, &'a Decoded<T>)> {
+    pub fn within<'a>(
+        &'a self,
+        namespace: Option<&'a str>,
+    ) -> impl Iterator<Item = (&'a Arc<Key>, &'a Decoded<T>)> {
         self.entries
             .range::<Key, _>(Key::new(namespace.unwrap_or_default(), "")..)
-            .take_while(move |(key, _)| namespace.is_none_or(|namespace| key.namespace == namespace))
+            .take_while(move |(key, _)| {
+                namespace.is_none_or(|namespace| key.namespace == namespace)
+            })
             .map(|(key, entry)| (key, &entry.value))
     }
 
     pub fn indexed<'a>(&'a self, term: &'a str) -> impl Iterator<Item = &'a Arc<Key>> {
         let from_first = self.index.range((term.into(), Arc::default())..);
-        from_first.take_while(move |(found, _)| **found == *term).map(|(_, key)| key)
+        from_first
+            .take_while(move |(found, _)| **found == *term)
+            .map(|(_, key)| key)
     }
 
     /// Returns nothing if the projection is as before.
     pub fn put(&mut self, key: Key, value: Decoded<T>, list: u32) -> Option<Transition<T>> {
-        if let Some(entry) = self.entries.get_mut(&key).filter(|entry| entry.value == value) {
+        if let Some(entry) = self
+            .entries
+            .get_mut(&key)
+            .filter(|entry| entry.value == value)
+        {
             entry.list = list;
             return None;
         }
         let old = self.remove(&key).and_then(|removal| removal.old);
         let key = Arc::new(key);
         self.index.extend(terms(&key, &value));
-        self.entries.insert(key.clone(), Entry { value: value.clone(), list });
-        Some(Transition { key, old, new: Some(value) })
+        self.entries.insert(
+            key.clone(),
+            Entry {
+                value: value.clone(),
+                list,
+            },
+        );
+        Some(Transition {
+            key,
+            old,
+            new: Some(value),
+        })
     }
 
     pub fn remove(&mut self, key: &Key) -> Option<Transition<T>> {
@@ -71,19 +95,32 @@ impl<T: Projection> Store<T> {
         for term in terms(&key, &value) {
             self.index.remove(&term);
         }
-        Some(Transition { key, old: Some(value), new: None })
+        Some(Transition {
+            key,
+            old: Some(value),
+            new: None,
+        })
     }
 
     /// Removes what `list` of `namespace` did not contain.
     pub fn sweep(&mut self, namespace: Option<&str>, list: u32) -> Vec<Transition<T>> {
         let keys = self.within(namespace).map(|(key, _)| key);
-        let vanished: Vec<_> = keys.filter(|key| self.entries[*key].list != list).cloned().collect();
+        let vanished: Vec<_> = keys
+            .filter(|key| self.entries[*key].list != list)
+            .cloned()
+            .collect();
         vanished.iter().filter_map(|key| self.remove(key)).collect()
     }
 }
 
-fn terms<T: Projection>(key: &Arc<Key>, value: &Decoded<T>) -> impl Iterator<Item = (Box<str>, Arc<Key>)> {
-    value.iter().flat_map(|value| value.index(key)).map(|term| (term.into(), key.clone()))
+fn terms<T: Projection>(
+    key: &Arc<Key>,
+    value: &Decoded<T>,
+) -> impl Iterator<Item = (Box<str>, Arc<Key>)> {
+    value
+        .iter()
+        .flat_map(|value| value.index(key))
+        .map(|term| (term.into(), key.clone()))
 }
 
 #[cfg(test)]
@@ -100,7 +137,9 @@ mod tests {
     }
 
     fn put(store: &mut Store<Colour>, key: &str, colour: &str, list: u32) -> bool {
-        store.put(key.into(), Ok(Arc::new(Colour(colour.into()))), list).is_some()
+        store
+            .put(key.into(), Ok(Arc::new(Colour(colour.into()))), list)
+            .is_some()
     }
 
     #[test]
@@ -111,9 +150,19 @@ mod tests {
         }
         assert!(!put(&mut store, "a/same", "red", 2));
         assert!(put(&mut store, "a/changed", "blue", 2));
-        let vanished: Vec<_> = store.sweep(Some("a"), 2).into_iter().map(|gone| gone.key.to_string()).collect();
+        let vanished: Vec<_> = store
+            .sweep(Some("a"), 2)
+            .into_iter()
+            .map(|gone| gone.key.to_string())
+            .collect();
         assert_eq!(vanished, ["a/gone"]);
-        assert_eq!(store.indexed("red").map(ToString::to_string).collect::<Vec<_>>(), ["a/same", "ab/elsewhere"]);
+        assert_eq!(
+            store
+                .indexed("red")
+                .map(ToString::to_string)
+                .collect::<Vec<_>>(),
+            ["a/same", "ab/elsewhere"]
+        );
     }
 
     #[test]

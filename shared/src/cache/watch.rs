@@ -21,10 +21,19 @@ impl Scope {
     /// Reads a list such as `a, b`, in which `*` is all.
     pub fn parse(list: &str) -> Result<Self, String> {
         let names = parse_list(list)?;
-        if let Some(name) = names.iter().find(|name| *name != "*" && parse_name(name).is_err()) {
-            return Err(format!("must be * or namespaces separated by commas, and no namespace can be named {name:?}"));
+        if let Some(name) = names
+            .iter()
+            .find(|name| *name != "*" && parse_name(name).is_err())
+        {
+            return Err(format!(
+                "must be * or namespaces separated by commas, and no namespace can be named {name:?}"
+            ));
         }
-        Ok(if names.iter().any(|name| name == "*") { Self::All } else { Self::Namespaces(names) })
+        Ok(if names.iter().any(|name| name == "*") {
+            Self::All
+        } else {
+            Self::Namespaces(names)
+        })
     }
 
     /// What several lists come to. If they name nothing, that is all.
@@ -36,7 +45,11 @@ impl Scope {
                 Self::Namespaces(names) => all.extend_from_slice(names),
             }
         }
-        if all.is_empty() { Self::All } else { Self::Namespaces(all) }
+        if all.is_empty() {
+            Self::All
+        } else {
+            Self::Namespaces(all)
+        }
     }
 
     pub fn contains(&self, namespace: &str) -> bool {
@@ -50,9 +63,11 @@ impl Scope {
     pub(crate) fn parts(&self) -> Vec<Option<String>> {
         match self {
             Self::All => vec![None],
-            Self::Namespaces(namespaces) => {
-                std::collections::BTreeSet::from_iter(namespaces).into_iter().cloned().map(Some).collect()
-            }
+            Self::Namespaces(namespaces) => std::collections::BTreeSet::from_iter(namespaces)
+                .into_iter()
+                .cloned()
+                .map(Some)
+                .collect(),
         }
     }
 }
@@ -71,7 +86,15 @@ pub struct Watch {
 
 impl Watch {
     pub fn new(cluster: &Cluster, kind: Kind, scope: Scope) -> Self {
-        Self { cluster: cluster.clone(), kind, scope, labels: None, fields: None, metadata_only: false, page_size: 100 }
+        Self {
+            cluster: cluster.clone(),
+            kind,
+            scope,
+            labels: None,
+            fields: None,
+            metadata_only: false,
+            page_size: 100,
+        }
     }
 
     pub fn within(self, scope: Scope) -> Self {
@@ -80,17 +103,26 @@ impl Watch {
 
     /// Selects on the server.
     pub fn labelled(self, selector: impl Into<String>) -> Self {
-        Self { labels: Some(selector.into()), ..self }
+        Self {
+            labels: Some(selector.into()),
+            ..self
+        }
     }
 
     /// Selects on the server, by one of the few fields that a kind allows.
     pub fn with_fields(self, selector: impl Into<String>) -> Self {
-        Self { fields: Some(selector.into()), ..self }
+        Self {
+            fields: Some(selector.into()),
+            ..self
+        }
     }
 
     /// Keeps everything but metadata off the wire.
     pub fn metadata_only(self) -> Self {
-        Self { metadata_only: true, ..self }
+        Self {
+            metadata_only: true,
+            ..self
+        }
     }
 
     /// For large objects. A page is in memory three times over while it is decoded.

@@ -41,10 +41,15 @@ impl Ownership {
             let manager = entry["manager"].as_str().unwrap_or_default();
             let fields = &entry["fieldsV1"];
             if entry["subresource"] == "scale" {
-                let scaler = if is_the_clusters(manager) { Scaler::Autoscaler } else { Scaler::Other(manager.into()) };
+                let scaler = if is_the_clusters(manager) {
+                    Scaler::Autoscaler
+                } else {
+                    Scaler::Other(manager.into())
+                };
                 ownership.scaler = Some(scaler);
             }
-            let has_our_hash = !fields["f:metadata"]["f:annotations"][format!("f:{APPLIED_HASH}")].is_null();
+            let has_our_hash =
+                !fields["f:metadata"]["f:annotations"][format!("f:{APPLIED_HASH}")].is_null();
             if has_our_hash && entry["operation"] == "Apply" && ownership.ours.is_null() {
                 ownership.ours = fields.clone();
             } else if entry["subresource"] != "status" && !is_the_clusters(manager) {
@@ -71,15 +76,20 @@ impl Ownership {
 
     /// The other managers that own a field in which `live` differs from `expected`.
     pub fn writers(&self, expected: &Value, live: &Value) -> Vec<&str> {
-        let writers = self.others.iter().filter(|(_, fields)| owns_a_difference(fields, expected, live));
+        let writers = self
+            .others
+            .iter()
+            .filter(|(_, fields)| owns_a_difference(fields, expected, live));
         writers.map(|(manager, _)| manager.as_str()).collect()
     }
 }
 
 /// Kubernetes' controllers, and those that k3s and OpenShift run in their place.
 fn is_the_clusters(manager: &str) -> bool {
-    matches!(manager, "kube-controller-manager" | "cloud-controller-manager" | "k3s")
-        || manager.starts_with("openshift")
+    matches!(
+        manager,
+        "kube-controller-manager" | "cloud-controller-manager" | "k3s"
+    ) || manager.starts_with("openshift")
 }
 
 /// Whether a set of fields stands for a value as a whole, and names no part of it.
@@ -96,17 +106,28 @@ fn admitted(applied: &Value, live: &Value, ours: &Value, others: &Value) -> Valu
     }
     match (applied, live) {
         _ if is_whole(others) => applied.clone(),
-        (Value::Object(_), Value::Object(_) | Value::Null) => admitted_members(applied, live, ours, others),
-        (Value::Null, Value::Object(_)) if others["."].is_null() => admitted_members(applied, live, ours, others),
-        (Value::Array(applied), Value::Array(live)) => admitted_items(applied, live, ours, others).into(),
-        (Value::Null, Value::Array(live)) if others["."].is_null() => admitted_items(&[], live, ours, others).into(),
+        (Value::Object(_), Value::Object(_) | Value::Null) => {
+            admitted_members(applied, live, ours, others)
+        }
+        (Value::Null, Value::Object(_)) if others["."].is_null() => {
+            admitted_members(applied, live, ours, others)
+        }
+        (Value::Array(applied), Value::Array(live)) => {
+            admitted_items(applied, live, ours, others).into()
+        }
+        (Value::Null, Value::Array(live)) if others["."].is_null() => {
+            admitted_items(&[], live, ours, others).into()
+        }
         _ => applied.clone(),
     }
 }
 
 fn admitted_members(applied: &Value, live: &Value, ours: &Value, others: &Value) -> Value {
-    let names: BTreeSet<&String> =
-        [applied, live].into_iter().filter_map(Value::as_object).flat_map(Map::keys).collect();
+    let names: BTreeSet<&String> = [applied, live]
+        .into_iter()
+        .filter_map(Value::as_object)
+        .flat_map(Map::keys)
+        .collect();
     let mut members = Map::new();
     for name in names {
         let field = format!("f:{name}");
@@ -122,15 +143,26 @@ fn admitted_items(applied: &[Value], live: &[Value], ours: &Value, others: &Valu
     let our_items = Items::new(ours);
     if applied.iter().any(|item| our_items.find(item).is_none()) {
         // A list without keys goes whole to whoever adds to it.
-        let keeps_ours = applied.iter().all(|item| live.iter().any(|kept| json::is_subset(item, kept)));
-        return if others.is_null() && keeps_ours { live.to_vec() } else { applied.to_vec() };
+        let keeps_ours = applied
+            .iter()
+            .all(|item| live.iter().any(|kept| json::is_subset(item, kept)));
+        return if others.is_null() && keeps_ours {
+            live.to_vec()
+        } else {
+            applied.to_vec()
+        };
     }
     let other_items = Items::new(others);
     let items = live.iter().map(|item| {
-        let others = other_items.find(item).map_or(&Value::Null, |(_, fields)| fields);
+        let others = other_items
+            .find(item)
+            .map_or(&Value::Null, |(_, fields)| fields);
         match our_items.find(item) {
             Some((key, ours)) => {
-                let applied = applied.iter().find(|applied| has_key(applied, key)).unwrap_or(&Value::Null);
+                let applied = applied
+                    .iter()
+                    .find(|applied| has_key(applied, key))
+                    .unwrap_or(&Value::Null);
                 admitted(applied, item, ours, others)
             }
             None => admitted(&Value::Null, item, &Value::Null, others),
@@ -144,22 +176,31 @@ struct Items<'a>(Vec<(Value, &'a Value)>);
 
 impl<'a> Items<'a> {
     fn new(fields: &'a Value) -> Self {
-        let items = fields.as_object().into_iter().flatten().filter_map(|(name, fields)| {
-            let key = name.strip_prefix("k:").or(name.strip_prefix("v:"))?;
-            Some((serde_json::from_str(key).ok()?, fields))
-        });
+        let items = fields
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter_map(|(name, fields)| {
+                let key = name.strip_prefix("k:").or(name.strip_prefix("v:"))?;
+                Some((serde_json::from_str(key).ok()?, fields))
+            });
         Self(items.collect())
     }
 
     fn find(&self, item: &Value) -> Option<(&Value, &'a Value)> {
-        self.0.iter().find(|(key, _)| has_key(item, key)).map(|(key, fields)| (key, *fields))
+        self.0
+            .iter()
+            .find(|(key, _)| has_key(item, key))
+            .map(|(key, fields)| (key, *fields))
     }
 }
 
 /// An item may leave part of its key to a default, as a port does its protocol.
 fn has_key(item: &Value, key: &Value) -> bool {
     match key.as_object() {
-        Some(parts) => parts.iter().all(|(name, part)| item[name] == *part || item[name].is_null()),
+        Some(parts) => parts
+            .iter()
+            .all(|(name, part)| item[name] == *part || item[name].is_null()),
         None => item == key,
     }
 }
@@ -169,9 +210,9 @@ fn owns_a_difference(fields: &Value, expected: &Value, live: &Value) -> bool {
         return false;
     }
     match expected.as_object() {
-        Some(members) if !is_whole(fields) => {
-            members.iter().any(|(name, member)| owns_a_difference(&fields[format!("f:{name}")], member, &live[name]))
-        }
+        Some(members) if !is_whole(fields) => members.iter().any(|(name, member)| {
+            owns_a_difference(&fields[format!("f:{name}")], member, &live[name])
+        }),
         _ => true,
     }
 }
@@ -219,7 +260,10 @@ mod tests {
         let ownership = ownership(ours, "kubectl", &theirs);
         let live = json!({"containers": [{"name": "web", "image": "edited"}, {"name": "proxy"}, {"name": "debug"}]});
         let expected = ownership.admitted(&applied(), &live);
-        assert_eq!(expected, json!({"containers": [{"name": "web", "image": "web"}, {"name": "proxy"}]}));
+        assert_eq!(
+            expected,
+            json!({"containers": [{"name": "web", "image": "web"}, {"name": "proxy"}]})
+        );
         assert_eq!(ownership.writers(&expected, &live), ["kubectl"]);
     }
 
@@ -227,32 +271,63 @@ mod tests {
     fn a_map_that_another_has_taken_whole_is_expected_as_applied() {
         let ownership = ownership(json!({}), "kubectl", &json!({"f:selector": {}}));
         let applied = json!({"selector": {"app": "web"}});
-        assert_eq!(ownership.admitted(&applied, &json!({"selector": {"app": "web", "extra": "a"}})), applied);
+        assert_eq!(
+            ownership.admitted(&applied, &json!({"selector": {"app": "web", "extra": "a"}})),
+            applied
+        );
     }
 
     #[test]
     fn a_removal_is_not_expected_though_it_has_no_author() {
         let ownership = ownership(json!({"f:data": {}}), "nobody", &json!({}));
         let applied = json!({"data": {"a": "1"}, "containers": [{"name": "web"}]});
-        assert_eq!(ownership.admitted(&applied, &json!({"data": {}, "containers": [{"name": "proxy"}]})), applied);
+        assert_eq!(
+            ownership.admitted(
+                &applied,
+                &json!({"data": {}, "containers": [{"name": "proxy"}]})
+            ),
+            applied
+        );
     }
 
     #[test]
     fn the_clusters_controllers_may_add_to_a_list_but_not_replace_it() {
         for (manager, list, live, is_expected) in [
-            ("kube-controller-manager", "subjects", json!(["ours", "added"]), true),
-            ("kube-controller-manager", "subjects", json!(["other"]), false),
+            (
+                "kube-controller-manager",
+                "subjects",
+                json!(["ours", "added"]),
+                true,
+            ),
+            (
+                "kube-controller-manager",
+                "subjects",
+                json!(["other"]),
+                false,
+            ),
             ("kubectl", "subjects", json!(["ours", "added"]), false),
-            ("registry-operator", "imagePullSecrets", json!(["ours", "added"]), true),
+            (
+                "registry-operator",
+                "imagePullSecrets",
+                json!(["ours", "added"]),
+                true,
+            ),
         ] {
             let ownership = ownership(json!({}), manager, &json!({format!("f:{list}"): {}}));
             let expected = ownership.admitted(&json!({list: ["ours"]}), &json!({list: live}));
-            assert_eq!(expected[list], if is_expected { live } else { json!(["ours"]) }, "{manager} {list}");
+            assert_eq!(
+                expected[list],
+                if is_expected { live } else { json!(["ours"]) },
+                "{manager} {list}"
+            );
         }
     }
 
     #[test]
     fn without_a_record_of_our_apply_nothing_is_excused() {
-        assert_eq!(Ownership::new(&Value::Null).admitted(&applied(), &json!({"containers": []})), applied());
+        assert_eq!(
+            Ownership::new(&Value::Null).admitted(&applied(), &json!({"containers": []})),
+            applied()
+        );
     }
 }

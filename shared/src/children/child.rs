@@ -26,12 +26,18 @@ impl TryFrom<Value> for Child {
 
     fn try_from(mut object: Value) -> Result<Self, Self::Error> {
         let metadata = take_member(&mut object, "metadata");
-        let ownership = pack(&serde_json::to_vec(&Ownership::new(&metadata["managedFields"]))?);
+        let ownership = pack(&serde_json::to_vec(&Ownership::new(
+            &metadata["managedFields"],
+        ))?);
         let meta = serde_json::from_value(metadata)?;
         // Lists leave these out and watches put them in, which would make every relist a change.
         take_member(&mut object, "apiVersion");
         take_member(&mut object, "kind");
-        Ok(Self { meta, body: pack(&serde_json::to_vec(&object)?), ownership })
+        Ok(Self {
+            meta,
+            body: pack(&serde_json::to_vec(&object)?),
+            ownership,
+        })
     }
 }
 
@@ -49,12 +55,24 @@ impl Child {
 
     /// Decodes the fields beside `metadata`.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {
-        unpack(&self.body).map_err(|why| Error::wait("Unreadable", format!("cannot read {}: {why}", self.meta.key())))
+        unpack(&self.body).map_err(|why| {
+            Error::wait(
+                "Unreadable",
+                format!("cannot read {}: {why}", self.meta.key()),
+            )
+        })
     }
 
     pub fn owner_key(&self) -> Option<Key> {
-        let by_reference = || self.meta.controller().map(|owner| Key::new(&self.meta.namespace, &owner.name));
-        self.meta.annotation(OWNER).map(Key::from).or_else(by_reference)
+        let by_reference = || {
+            self.meta
+                .controller()
+                .map(|owner| Key::new(&self.meta.namespace, &owner.name))
+        };
+        self.meta
+            .annotation(OWNER)
+            .map(Key::from)
+            .or_else(by_reference)
     }
 
     /// What it would hold had nobody edited it, if `applied` is what we applied last: that, with the changes
@@ -76,7 +94,11 @@ impl Child {
     /// The field managers that have made it differ from `expected`. One who only removes leaves no trace.
     pub(super) fn writers_against(&self, expected: &Value) -> Vec<String> {
         let live = self.comparable().unwrap_or_default();
-        self.ownership().writers(expected, &live).into_iter().map(Into::into).collect()
+        self.ownership()
+            .writers(expected, &live)
+            .into_iter()
+            .map(Into::into)
+            .collect()
     }
 
     /// Who has last set its replicas, if that was done through `/scale`.
@@ -91,7 +113,9 @@ impl Child {
 
     /// Whether it is the same object, and has been neither applied again nor let go of since.
     pub(super) fn is_as_applied_in(&self, earlier: &Self) -> bool {
-        let marks = |child: &'_ Self| [OWNER, APPLIED_HASH].map(|name| child.meta.annotation(name).map(str::to_owned));
+        let marks = |child: &'_ Self| {
+            [OWNER, APPLIED_HASH].map(|name| child.meta.annotation(name).map(str::to_owned))
+        };
         self.meta.uid == earlier.meta.uid && marks(self) == marks(earlier)
     }
 
@@ -102,17 +126,24 @@ impl Child {
     /// The hash shows that what we want has changed, removed fields included. The comparison shows
     /// that someone else has changed what we wrote.
     pub(super) fn matches(&self, stamped: &Value) -> bool {
-        let Ok(live) = self.comparable() else { return false };
+        let Ok(live) = self.comparable() else {
+            return false;
+        };
         let mut applied = stamped.clone();
         let mut metadata = take_member(&mut applied, "metadata");
         take_member(&mut applied, "apiVersion");
         take_member(&mut applied, "kind");
-        applied["metadata"] =
-            json!({"labels": metadata["labels"].take(), "annotations": metadata["annotations"].take()});
+        applied["metadata"] = json!({"labels": metadata["labels"].take(), "annotations": metadata["annotations"].take()});
         let mut owners = metadata["ownerReferences"].as_array().into_iter().flatten();
         self.has_hash_of(stamped)
-            && owners.all(|wanted| self.meta.owner_references.iter().any(|owner| wanted["uid"] == *owner.uid))
-            && (json::is_subset(&applied, &live) || json::is_subset(&self.ownership().admitted(&applied, &live), &live))
+            && owners.all(|wanted| {
+                self.meta
+                    .owner_references
+                    .iter()
+                    .any(|owner| wanted["uid"] == *owner.uid)
+            })
+            && (json::is_subset(&applied, &live)
+                || json::is_subset(&self.ownership().admitted(&applied, &live), &live))
     }
 
     fn has_hash_of(&self, stamped: &Value) -> bool {
@@ -122,7 +153,8 @@ impl Child {
     /// The body, with the labels and annotations.
     fn comparable(&self) -> Result<Value> {
         let mut object: Value = self.decode()?;
-        object["metadata"] = json!({"labels": self.meta.labels, "annotations": self.meta.annotations});
+        object["metadata"] =
+            json!({"labels": self.meta.labels, "annotations": self.meta.annotations});
         Ok(object)
     }
 
@@ -132,7 +164,9 @@ impl Child {
 }
 
 pub(super) fn hash_of(stamped: &Value) -> &str {
-    stamped["metadata"]["annotations"][APPLIED_HASH].as_str().unwrap_or_default()
+    stamped["metadata"]["annotations"][APPLIED_HASH]
+        .as_str()
+        .unwrap_or_default()
 }
 
 fn pack(json: &[u8]) -> Box<[u8]> {
@@ -146,7 +180,10 @@ fn unpack<T: DeserializeOwned>(packed: &[u8]) -> Result<T, String> {
 }
 
 fn take_member(object: &mut Value, name: &str) -> Value {
-    object.as_object_mut().and_then(|members| members.remove(name)).unwrap_or_default()
+    object
+        .as_object_mut()
+        .and_then(|members| members.remove(name))
+        .unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -157,7 +194,11 @@ mod tests {
     fn a_large_child_is_kept_small_and_read_back_whole() {
         let data = json!({"dashboard": "{\"title\": \"Latency in µs\"}".repeat(4000)});
         let child = Child::try_from(json!({"metadata": {}, "data": data})).unwrap();
-        assert!(child.body.len() < 1000, "it takes {} bytes", child.body.len());
+        assert!(
+            child.body.len() < 1000,
+            "it takes {} bytes",
+            child.body.len()
+        );
         assert_eq!(child.decode::<Value>().unwrap(), json!({"data": data}));
     }
 }

@@ -27,28 +27,44 @@ pub struct Manager {
 impl Manager {
     /// For children in their owner's namespace. They get an owner reference, and go with the owner.
     pub fn beside_owner(name: &'static str) -> Self {
-        Self { name, instance: None, source_cluster: None, predecessor: None }
+        Self {
+            name,
+            instance: None,
+            source_cluster: None,
+            predecessor: None,
+        }
     }
 
     /// For children in another namespace or cluster, which the controller must delete itself.
     /// `instance` tells apart the installations that share that place.
     pub fn away_from_owner(name: &'static str, instance: impl Into<String>) -> Self {
-        Self { instance: Some(instance.into()), ..Self::beside_owner(name) }
+        Self {
+            instance: Some(instance.into()),
+            ..Self::beside_owner(name)
+        }
     }
 
     /// Leaves alone the children that were written from another cluster, even under the same names.
     pub fn in_source_cluster(self, identity: impl Into<String>) -> Self {
-        Self { source_cluster: Some(identity.into()), ..self }
+        Self {
+            source_cluster: Some(identity.into()),
+            ..self
+        }
     }
 
     /// Whether `child` was written from another cluster than ours.
     pub fn is_from_another_cluster(&self, child: &Meta) -> bool {
-        child.annotation(SOURCE_CLUSTER).is_some_and(|source| Some(source) != self.source_cluster.as_deref())
+        child
+            .annotation(SOURCE_CLUSTER)
+            .is_some_and(|source| Some(source) != self.source_cluster.as_deref())
     }
 
     /// Children that the field manager `predecessor` made for the same owner lose what it wrote.
     pub fn succeeding(self, predecessor: &'static str) -> Self {
-        Self { predecessor: Some(predecessor), ..self }
+        Self {
+            predecessor: Some(predecessor),
+            ..self
+        }
     }
 
     /// The label selector of these children.
@@ -68,7 +84,9 @@ impl Manager {
     pub(super) fn owns(&self, owner: &Owner, child: &Meta) -> bool {
         let marked = child.annotation(OWNER) == Some(&owner.key.to_string())
             && child.label(MANAGED_BY).is_none_or(|name| name == self.name)
-            && child.label(INSTANCE).is_none_or(|instance| Some(instance) == self.instance.as_deref())
+            && child
+                .label(INSTANCE)
+                .is_none_or(|instance| Some(instance) == self.instance.as_deref())
             && !self.is_from_another_cluster(child);
         match child.controller() {
             Some(controller) if controller.uid == owner.uid => true,
@@ -84,12 +102,17 @@ impl Manager {
             "labels": {MANAGED_BY: self.name, INSTANCE: self.instance},
             "annotations": {OWNER: owner.key, ADOPTED: "true", SOURCE_CLUSTER: self.source_cluster},
         });
-        (child.controller().is_none() && child.annotation(OWNER).is_none()).then(|| json!({"metadata": metadata}))
+        (child.controller().is_none() && child.annotation(OWNER).is_none())
+            .then(|| json!({"metadata": metadata}))
     }
 
     /// The patch that takes our marks and our owner reference off `child`.
     pub(super) fn release(child: &Meta) -> Value {
-        let others: Vec<_> = child.owner_references.iter().filter(|owner| owner.controller != Some(true)).collect();
+        let others: Vec<_> = child
+            .owner_references
+            .iter()
+            .filter(|owner| owner.controller != Some(true))
+            .collect();
         json!({"metadata": {
             "resourceVersion": child.resource_version,
             "ownerReferences": others,
@@ -120,7 +143,12 @@ impl Manager {
 
 /// Two groups may have a kind of the same name.
 fn is_of_kind(reference: &OwnerReference, kind: Kind) -> bool {
-    reference.kind == kind.name && reference.api_version.split_once('/').map_or("", |(group, _)| group) == kind.group()
+    reference.kind == kind.name
+        && reference
+            .api_version
+            .split_once('/')
+            .map_or("", |(group, _)| group)
+            == kind.group()
 }
 
 #[cfg(test)]
@@ -132,11 +160,21 @@ mod tests {
     };
 
     fn owner(key: &str, uid: &str) -> Owner {
-        Owner { kind: SERVICE, key: key.into(), uid: uid.into(), paused: false }
+        Owner {
+            kind: SERVICE,
+            key: key.into(),
+            uid: uid.into(),
+            paused: false,
+        }
     }
 
     fn stamped(manager: &Manager, data: Value) -> Value {
-        manager.stamp(CONFIG_MAP, &"ns/child".into(), &owner("ns/web", "1"), Value::from_iter([("data", data)]))
+        manager.stamp(
+            CONFIG_MAP,
+            &"ns/child".into(),
+            &owner("ns/web", "1"),
+            Value::from_iter([("data", data)]),
+        )
     }
 
     #[test]
@@ -149,10 +187,15 @@ mod tests {
             Child::try_from(object).unwrap()
         };
         assert!(live(|_| {}).matches(&wanted));
-        assert!(live(|object| object["metadata"]["labels"]["theirs"] = "x".into()).matches(&wanted));
+        assert!(
+            live(|object| object["metadata"]["labels"]["theirs"] = "x".into()).matches(&wanted)
+        );
         assert!(!live(|object| object["data"]["a"] = "edited".into()).matches(&wanted));
         assert!(!live(|object| object["metadata"]["ownerReferences"] = json!([])).matches(&wanted));
-        assert!(!live(|_| {}).matches(&stamped(&manager, json!({"a": "1"}))), "a dropped field is a change");
+        assert!(
+            !live(|_| {}).matches(&stamped(&manager, json!({"a": "1"}))),
+            "a dropped field is a change"
+        );
     }
 
     #[test]
@@ -163,7 +206,10 @@ mod tests {
         assert!(local.owns(&owner("ns/web", "recreated"), &child));
         assert!(!local.owns(&owner("ns/other", "2"), &child));
         assert!(!local.owns(&owner("ns/web", "1"), &Meta::default()));
-        let namesake = Owner { kind: Kind::new("example.com/v1", "Service", "services"), ..owner("ns/web", "2") };
+        let namesake = Owner {
+            kind: Kind::new("example.com/v1", "Service", "services"),
+            ..owner("ns/web", "2")
+        };
         assert!(!local.owns(&namesake, &child));
 
         let east = Manager::away_from_owner("test", "east");
@@ -172,7 +218,8 @@ mod tests {
         assert!(east.owns(&owner("ns/web", "rebuilt"), &copy));
         assert!(!Manager::away_from_owner("test", "west").owns(&owner("ns/web", "1"), &copy));
 
-        let [here, there] = ["here", "there"].map(|identity| east.clone().in_source_cluster(identity));
+        let [here, there] =
+            ["here", "there"].map(|identity| east.clone().in_source_cluster(identity));
         let ours = Child::try_from(stamped(&here, json!({}))).unwrap().meta;
         assert!(here.owns(&owner("ns/web", "1"), &ours) && here.owns(&owner("ns/web", "1"), &copy));
         assert!(!there.owns(&owner("ns/web", "1"), &ours));

@@ -33,7 +33,11 @@ pub struct Children {
 
 impl Children {
     pub fn start(watch: Watch, manager: Manager) -> Self {
-        Self { cache: Cache::start(watch.labelled(manager.selector())), manager, repairs: Arc::default() }
+        Self {
+            cache: Cache::start(watch.labelled(manager.selector())),
+            manager,
+            repairs: Arc::default(),
+        }
     }
 
     pub fn kind(&self) -> Kind {
@@ -46,13 +50,21 @@ impl Children {
 
     /// Adds a child's owner to `queue` when the child changes or goes.
     pub fn enqueue_owners(&self, queue: &Queue) {
-        self.cache.enqueue(queue, |change| change.sides().filter_map(Child::owner_key).collect());
+        self.cache.enqueue(queue, |change| {
+            change.sides().filter_map(Child::owner_key).collect()
+        });
     }
 
     /// The cached children of `owner`.
     pub fn of(&self, owner: &Owner) -> Result<Vec<Arc<Child>>> {
-        let children = self.cache.find(&owner.key.to_string())?.into_iter().map(|(_, child)| child);
-        Ok(children.filter(|child| self.manager.owns(owner, &child.meta)).collect())
+        let children = self
+            .cache
+            .find(&owner.key.to_string())?
+            .into_iter()
+            .map(|(_, child)| child);
+        Ok(children
+            .filter(|child| self.manager.owns(owner, &child.meta))
+            .collect())
     }
 
     /// Makes the object at `key` as `wanted`, which needs no type, name or namespace.
@@ -63,17 +75,35 @@ impl Children {
 
     /// Whether the cache shows the child at `key` as `wanted`.
     pub fn is_applied(&self, owner: &Owner, key: &Key, wanted: &Value) -> Result<bool> {
-        Ok(self
-            .cache
-            .get(key)?
-            .is_some_and(|live| live.matches(&self.manager.stamp(self.kind(), key, owner, wanted.clone()))))
+        Ok(self.cache.get(key)?.is_some_and(|live| {
+            live.matches(&self.manager.stamp(self.kind(), key, owner, wanted.clone()))
+        }))
     }
 
     /// Marks the object at `key` as `owner`'s, if it is nobody's and `is_fit`. Says whether it did.
-    pub async fn adopt(&self, owner: &Owner, key: &Key, is_fit: impl Fn(&Meta) -> bool) -> Result<bool> {
-        let found = self.read(key).await?.filter(|child| is_fit(&child.meta) && !owner.paused);
-        let Some(patch) = found.and_then(|child| self.manager.adoption(owner, &child.meta)) else { return Ok(false) };
-        self.cache.catch_up(&self.cache.watch().cluster.merge(self.kind(), key, &patch).await?).await;
+    pub async fn adopt(
+        &self,
+        owner: &Owner,
+        key: &Key,
+        is_fit: impl Fn(&Meta) -> bool,
+    ) -> Result<bool> {
+        let found = self
+            .read(key)
+            .await?
+            .filter(|child| is_fit(&child.meta) && !owner.paused);
+        let Some(patch) = found.and_then(|child| self.manager.adoption(owner, &child.meta)) else {
+            return Ok(false);
+        };
+        self.cache
+            .catch_up(
+                &self
+                    .cache
+                    .watch()
+                    .cluster
+                    .merge(self.kind(), key, &patch)
+                    .await?,
+            )
+            .await;
         tracing::info!("adopted {} {key}", self.kind().name);
         Ok(true)
     }
@@ -86,7 +116,8 @@ impl Children {
 
     /// Deletes the children of `owner` that are not named in `keep`.
     pub async fn prune(&self, owner: &Owner, keep: &[&str]) -> Result<()> {
-        self.retain(owner, |child| keep.contains(&child.name.as_str())).await
+        self.retain(owner, |child| keep.contains(&child.name.as_str()))
+            .await
     }
 
     /// Deletes the children of `owner` that are not wanted.
@@ -102,7 +133,9 @@ impl Children {
     /// Deletes the child at `key` even if the cache has not seen it. Leaves others' objects alone.
     pub async fn remove(&self, owner: &Owner, key: &Key) -> Result<()> {
         match self.read(key).await? {
-            Some(child) if self.manager.owns(owner, &child.meta) => self.delete(owner, &child).await,
+            Some(child) if self.manager.owns(owner, &child.meta) => {
+                self.delete(owner, &child).await
+            }
             _ => Ok(()),
         }
     }
@@ -112,19 +145,30 @@ impl Children {
             return Ok(());
         }
         self.repairs.lock().forget(&child.meta.key());
-        self.cache.watch().cluster.delete_unchanged(self.kind(), &child.meta).await
+        self.cache
+            .watch()
+            .cluster
+            .delete_unchanged(self.kind(), &child.meta)
+            .await
     }
 
     /// Deletes `object`, whatever its version and whether or not it has our marks. To make it again is no repair.
     pub async fn discard(&self, object: &Meta) -> Result<()> {
         self.repairs.lock().forget(&object.key());
-        self.cache.watch().cluster.delete(self.kind(), &object.key(), &object.uid).await
+        self.cache
+            .watch()
+            .cluster
+            .delete(self.kind(), &object.key(), &object.uid)
+            .await
     }
 
     /// Removes with a merge `patch` what others have added to `child`, and an apply would keep.
     pub async fn repair(&self, child: &Child, patch: Value) -> Result<()> {
         let key = child.meta.key();
-        let hash = child.meta.annotation(Child::APPLIED_HASH).unwrap_or_default();
+        let hash = child
+            .meta
+            .annotation(Child::APPLIED_HASH)
+            .unwrap_or_default();
         if self.repairs.lock().is_paused(&key, hash, Instant::now()) {
             return Err(self.contested(&key, &child.writers_against(&patch)));
         }
@@ -138,9 +182,14 @@ impl Children {
         let kind = self.kind().name;
         let deed = match writers {
             [] => format!("something keeps deleting {kind} {key}, or fields of it"),
-            writers => format!("the field manager {} keeps changing {kind} {key}", writers.join(" or ")),
+            writers => format!(
+                "the field manager {} keeps changing {kind} {key}",
+                writers.join(" or ")
+            ),
         };
-        Error::contested(format!("{deed}; stop it. Until then we repair that object only now and then"))
+        Error::contested(format!(
+            "{deed}; stop it. Until then we repair that object only now and then"
+        ))
     }
 
     /// Undoes drift with a merge patch, where an apply cannot.
@@ -151,13 +200,17 @@ impl Children {
         let (cluster, kind, key) = (&self.cache.watch().cluster, self.kind(), child.key());
         patch["metadata"] = json!({"resourceVersion": child.resource_version});
         cluster.merge(kind, &key, &patch).await?;
-        let mut metadata = cluster.get::<Value>(kind, &key).await?.unwrap_or_default()["metadata"].take();
+        let mut metadata =
+            cluster.get::<Value>(kind, &key).await?.unwrap_or_default()["metadata"].take();
         if let Some(entries) = metadata["managedFields"].as_array_mut() {
-            entries.retain(|entry| entry["manager"] != cluster.field_manager || entry["operation"] == "Apply");
+            entries.retain(|entry| {
+                entry["manager"] != cluster.field_manager || entry["operation"] == "Apply"
+            });
         }
-        let metadata =
-            json!({"resourceVersion": metadata["resourceVersion"], "managedFields": metadata["managedFields"]});
-        cluster.merge(kind, &key, &json!({"metadata": metadata})).await
+        let metadata = json!({"resourceVersion": metadata["resourceVersion"], "managedFields": metadata["managedFields"]});
+        cluster
+            .merge(kind, &key, &json!({"metadata": metadata}))
+            .await
     }
 
     async fn read(&self, key: &Key) -> Result<Option<Arc<Child>>> {
@@ -168,37 +221,69 @@ impl Children {
     /// Returns the new metadata, if there were any such fields.
     pub async fn inherit(&self, key: &Key, predecessor: &str) -> Result<Option<Meta>> {
         let cluster = &self.cache.watch().cluster;
-        let Some(live) = cluster.get::<Value>(self.kind(), key).await? else { return Ok(None) };
+        let Some(live) = cluster.get::<Value>(self.kind(), key).await? else {
+            return Ok(None);
+        };
         let authors = Authors::deserialize(&live["metadata"]["managedFields"]).unwrap_or_default();
-        let Some(entries) = authors.handed_over(predecessor, cluster.field_manager) else { return Ok(None) };
+        let Some(entries) = authors.handed_over(predecessor, cluster.field_manager) else {
+            return Ok(None);
+        };
         let metadata = json!({"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": entries});
-        cluster.merge(self.kind(), key, &json!({"metadata": metadata})).await.map(Some)
+        cluster
+            .merge(self.kind(), key, &json!({"metadata": metadata}))
+            .await
+            .map(Some)
     }
 
     /// Leaves `child` as it is, but no longer ours.
     pub async fn disown(&self, child: &Meta) -> Result<()> {
-        self.cache.watch().cluster.merge(self.kind(), &child.key(), &Manager::release(child)).await.map(drop)
+        self.cache
+            .watch()
+            .cluster
+            .merge(self.kind(), &child.key(), &Manager::release(child))
+            .await
+            .map(drop)
     }
 
     async fn slot<'a>(&'a self, owner: &'a Owner, key: Key, confirm: bool) -> Result<Slot<'a>> {
         if let fill @ Fill::Absent = self.cache.fill() {
-            return Err(Error::wait("MissingCRD", fill.problem(self.kind()).unwrap_or_default()));
+            return Err(Error::wait(
+                "MissingCRD",
+                fill.problem(self.kind()).unwrap_or_default(),
+            ));
         }
         let mut live = match self.cache.get(&key)? {
             None if confirm => self.read(&key).await?,
             cached => cached,
         };
-        if live.as_ref().is_some_and(|child| !self.manager.owns(owner, &child.meta)) {
-            let message = format!("{} {key} exists and is not ours; rename or delete it", self.kind().name);
+        if live
+            .as_ref()
+            .is_some_and(|child| !self.manager.owns(owner, &child.meta))
+        {
+            let message = format!(
+                "{} {key} exists and is not ours; rename or delete it",
+                self.kind().name
+            );
             return Err(Error::wait("NameTaken", message));
         }
         if let Some(predecessor) = self.manager.predecessor.filter(|_| !owner.paused)
-            && live.as_ref().is_some_and(|child| !child.was_applied_by_us())
+            && live
+                .as_ref()
+                .is_some_and(|child| !child.was_applied_by_us())
         {
             self.inherit(&key, predecessor).await?;
-            live = self.read(&key).await?.filter(|child| self.manager.owns(owner, &child.meta));
+            live = self
+                .read(&key)
+                .await?
+                .filter(|child| self.manager.owns(owner, &child.meta));
         }
-        Ok(Slot { children: self, owner, key, live, confirmed: confirm })
+        Ok(Slot {
+            children: self,
+            owner,
+            key,
+            live,
+            confirmed: confirm,
+        })
     }
 }
 
@@ -225,15 +310,33 @@ impl Slot<'_> {
         };
         let Some(cached) = self.live.clone() else {
             // Something is there that the cache does not show. A read tells whose it is.
-            return self.children.inspect(self.owner, self.key).await?.write(wanted).await;
+            return self
+                .children
+                .inspect(self.owner, self.key)
+                .await?
+                .write(wanted)
+                .await;
         };
         // A busy status must not keep us out. A newer wish, perhaps a newer leader's, must.
-        let live = self.children.read(&self.key).await?.filter(|live| live.is_as_applied_in(&cached));
-        Self { live: Some(live.ok_or(conflict)?), ..self }.write(wanted).await
+        let live = self
+            .children
+            .read(&self.key)
+            .await?
+            .filter(|live| live.is_as_applied_in(&cached));
+        Self {
+            live: Some(live.ok_or(conflict)?),
+            ..self
+        }
+        .write(wanted)
+        .await
     }
 
     async fn write(&self, wanted: Value) -> Result<bool> {
-        let Children { cache, manager, repairs } = self.children;
+        let Children {
+            cache,
+            manager,
+            repairs,
+        } = self.children;
         let mut object = manager.stamp(cache.kind(), &self.key, self.owner, wanted);
         if self.owner.paused || self.live().is_some_and(|live| live.matches(&object)) {
             return Ok(false);
@@ -246,7 +349,10 @@ impl Slot<'_> {
             };
             return Err(self.children.contested(&self.key, &writers));
         }
-        let restored = match self.live().and_then(|live| Some((live, live.restoration(&object)?))) {
+        let restored = match self
+            .live()
+            .and_then(|live| Some((live, live.restoration(&object)?)))
+        {
             Some((live, patch)) => Some(self.children.restore(&live.meta, patch).await?),
             None => None,
         };
@@ -258,14 +364,24 @@ impl Slot<'_> {
             // Without the version, an apply that was long in flight would undo a later one.
             Some(live) => {
                 object["metadata"]["uid"] = live.meta.uid.as_str().into();
-                object["metadata"]["resourceVersion"] =
-                    restored.as_ref().unwrap_or(&live.meta).resource_version.as_str().into();
+                object["metadata"]["resourceVersion"] = restored
+                    .as_ref()
+                    .unwrap_or(&live.meta)
+                    .resource_version
+                    .as_str()
+                    .into();
             }
             None => object["metadata"]["resourceVersion"] = ONLY_IF_ABSENT.into(),
         }
-        let written = cache.watch().cluster.apply(cache.kind(), &self.key, &object).await?;
+        let written = cache
+            .watch()
+            .cluster
+            .apply(cache.kind(), &self.key, &object)
+            .await?;
         cache.catch_up(&written).await;
-        let changed = self.live().is_none_or(|live| live.meta.resource_version != written.resource_version);
+        let changed = self
+            .live()
+            .is_none_or(|live| live.meta.resource_version != written.resource_version);
         if changed && restored.is_none() {
             repairs.lock().record(&self.key, &hash, Instant::now());
         }

@@ -31,7 +31,12 @@ struct Row {
 impl Row {
     fn paused_until(&self) -> Instant {
         match self.repairs.checked_sub(FIGHT) {
-            Some(rounds) => self.last + FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(rounds)).min(LONGEST_PAUSE),
+            Some(rounds) => {
+                self.last
+                    + FIRST_PAUSE
+                        .saturating_mul(2_u32.saturating_pow(rounds))
+                        .min(LONGEST_PAUSE)
+            }
             None => self.last,
         }
     }
@@ -44,7 +49,9 @@ impl Row {
 impl Repairs {
     /// Whether the object with this `hash` must not be written to `child` yet. A new wish always may be.
     pub fn is_paused(&self, child: &Key, hash: &str, now: Instant) -> bool {
-        self.rows.get(child).is_some_and(|row| row.hash == hash && now < row.paused_until())
+        self.rows
+            .get(child)
+            .is_some_and(|row| row.hash == hash && now < row.paused_until())
     }
 
     pub fn record(&mut self, child: &Key, hash: &str, now: Instant) {
@@ -52,7 +59,14 @@ impl Repairs {
             Some(row) if row.hash == hash && !row.is_over(now) => row.repairs + 1,
             _ => 0,
         };
-        self.rows.insert(child.clone(), Row { hash: hash.into(), repairs, last: now });
+        self.rows.insert(
+            child.clone(),
+            Row {
+                hash: hash.into(),
+                repairs,
+                last: now,
+            },
+        );
         if self.swept.is_none_or(|swept| now >= swept + LASTING) {
             self.rows.retain(|_, row| !row.is_over(now));
             self.swept = Some(now);

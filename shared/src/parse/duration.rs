@@ -38,17 +38,27 @@ mod tests {
             ("5M", 300),
             (" 10min\n", 600),
         ] {
-            assert_eq!(parse_duration(text), Ok(Duration::from_secs(seconds)), "{text}");
+            assert_eq!(
+                parse_duration(text),
+                Ok(Duration::from_secs(seconds)),
+                "{text}"
+            );
         }
     }
 
     #[test]
     fn a_refusal_says_what_works() {
         for text in ["5", "soon", "1,5h"] {
-            assert!(parse_duration(text).unwrap_err().contains("such as"), "{text}");
+            assert!(
+                parse_duration(text).unwrap_err().contains("such as"),
+                "{text}"
+            );
         }
         for text in ["", "0s", "-1s", "400d"] {
-            assert!(parse_duration(text).unwrap_err().contains("between"), "{text}");
+            assert!(
+                parse_duration(text).unwrap_err().contains("between"),
+                "{text}"
+            );
         }
     }
 

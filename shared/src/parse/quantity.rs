@@ -5,7 +5,12 @@ pub fn parse_quantity(text: &str) -> Result<f64, String> {
     let text = text.trim();
     let number = text.trim_end_matches(char::is_alphabetic);
     let suffix = &text[number.len()..];
-    match number.trim_end().parse().ok().and_then(|number| scale(number, suffix)) {
+    match number
+        .trim_end()
+        .parse()
+        .ok()
+        .and_then(|number| scale(number, suffix))
+    {
         Some(amount) if amount.is_finite() => Ok(amount),
         _ => Err("must be a number or a quantity, such as 2, 0.5, 500m, 10k or 5Gi".into()),
     }
@@ -26,7 +31,10 @@ fn scale(number: f64, suffix: &str) -> Option<f64> {
         Some(prefix) => (1024_f64, prefix),
         None => (1000_f64, suffix),
     };
-    let (_, power) = ["K", "M", "G", "T", "P", "E"].into_iter().zip(1..).find(|(known, _)| *known == prefix)?;
+    let (_, power) = ["K", "M", "G", "T", "P", "E"]
+        .into_iter()
+        .zip(1..)
+        .find(|(known, _)| *known == prefix)?;
     Some(number * base.powi(power))
 }
 
@@ -52,7 +60,10 @@ mod tests {
             assert_eq!(parse_quantity(text), Ok(amount), "{text}");
         }
         for text in ["", "Gi", "1x", "1é", "5i", "1e999", "0,5", "NaN"] {
-            assert!(parse_quantity(text).unwrap_err().contains("such as"), "{text}");
+            assert!(
+                parse_quantity(text).unwrap_err().contains("such as"),
+                "{text}"
+            );
         }
     }
 

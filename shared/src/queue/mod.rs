@@ -37,9 +37,18 @@ impl Queue {
         METRICS.retries.get_or_create_owned(&labels);
         METRICS.queue_time.get_or_create_owned(&labels);
         METRICS.work_time.get_or_create_owned(&labels);
-        let queue = Self(Arc::new(Shared { name, labels, schedule: Mutex::default(), changed: Notify::new() }));
+        let queue = Self(Arc::new(Shared {
+            name,
+            labels,
+            schedule: Mutex::default(),
+            changed: Notify::new(),
+        }));
         let weak = Arc::downgrade(&queue.0);
-        METRICS.on_scrape(move || weak.upgrade().into_iter().for_each(|shared| Self(shared).sample()));
+        METRICS.on_scrape(move || {
+            weak.upgrade()
+                .into_iter()
+                .for_each(|shared| Self(shared).sample())
+        });
         queue
     }
 
@@ -79,8 +88,16 @@ impl Queue {
             let next_timer = {
                 let mut schedule = self.0.schedule.lock();
                 if let Some((key, waited)) = schedule.start(now) {
-                    METRICS.queue_time.get_or_create(&self.0.labels).observe(waited.as_secs_f64());
-                    return Turn { queue: self.clone(), key, started: now, concluded: false };
+                    METRICS
+                        .queue_time
+                        .get_or_create(&self.0.labels)
+                        .observe(waited.as_secs_f64());
+                    return Turn {
+                        queue: self.clone(),
+                        key,
+                        started: now,
+                        concluded: false,
+                    };
                 }
                 schedule.next_timer()
             };
@@ -97,15 +114,33 @@ impl Queue {
         let labels = &self.0.labels;
         self.update(|schedule, now| {
             schedule.fire_timers(now);
-            METRICS.adds.get_or_create(labels).inc_by(std::mem::take(&mut schedule.adds));
+            METRICS
+                .adds
+                .get_or_create(labels)
+                .inc_by(std::mem::take(&mut schedule.adds));
             for (priority, label) in [(Priority::Change, "0"), (Priority::Background, "-100")] {
                 let labels = [labels.as_slice(), &[("priority", label.to_owned())]].concat();
-                METRICS.depth.get_or_create(&labels).set(gauge_value(schedule.depth(priority)));
+                METRICS
+                    .depth
+                    .get_or_create(&labels)
+                    .set(gauge_value(schedule.depth(priority)));
             }
-            let ages: Vec<f64> = schedule.running_since().map(|since| (now - since).as_secs_f64()).collect();
-            METRICS.unfinished_work.get_or_create(labels).set(ages.iter().fold(0.0, |sum, age| sum + age));
-            METRICS.longest_pass.get_or_create(labels).set(ages.iter().copied().fold(0.0, f64::max));
-            METRICS.active_workers.get_or_create(&labels[..1].to_vec()).set(gauge_value(ages.len()));
+            let ages: Vec<f64> = schedule
+                .running_since()
+                .map(|since| (now - since).as_secs_f64())
+                .collect();
+            METRICS
+                .unfinished_work
+                .get_or_create(labels)
+                .set(ages.iter().fold(0.0, |sum, age| sum + age));
+            METRICS
+                .longest_pass
+                .get_or_create(labels)
+                .set(ages.iter().copied().fold(0.0, f64::max));
+            METRICS
+                .active_workers
+                .get_or_create(&labels[..1].to_vec())
+                .set(gauge_value(ages.len()));
         });
     }
 }
@@ -141,7 +176,10 @@ impl Turn {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        METRICS.work_time.get_or_create(&self.queue.0.labels).observe(self.started.elapsed().as_secs_f64());
+        METRICS
+            .work_time
+            .get_or_create(&self.queue.0.labels)
+            .observe(self.started.elapsed().as_secs_f64());
         self.queue.update(|schedule, now| {
             if !self.concluded {
                 schedule.add(self.key.clone(), Priority::Change, now);
@@ -164,7 +202,10 @@ mod tests {
         let (turn, ()) = tokio::join!(biased; queue.next(), async {
             queue.add_after("near".into(), Duration::from_secs(3));
         });
-        assert_eq!((turn.key.name.as_str(), start.elapsed()), ("near", Duration::from_secs(3)));
+        assert_eq!(
+            (turn.key.name.as_str(), start.elapsed()),
+            ("near", Duration::from_secs(3))
+        );
     }
 
     #[tokio::test(start_paused = true)]

@@ -93,7 +93,9 @@ impl Schedule {
     /// Counts a failure, and says how long the retry must wait: at least the `pause` that the server asked for.
     pub fn fail(&mut self, key: &Key, pause: Duration, now: Instant) -> Duration {
         let failures = self.failures.entry(key.clone()).or_default();
-        let backoff = FIRST_BACKOFF.saturating_mul(2u32.saturating_pow(*failures)).min(MAX_BACKOFF);
+        let backoff = FIRST_BACKOFF
+            .saturating_mul(2u32.saturating_pow(*failures))
+            .min(MAX_BACKOFF);
         // Every change meets the same pause, and a burst of them must not turn a second into minutes.
         *failures = failures.saturating_add(pause.is_zero().into());
 
@@ -128,7 +130,9 @@ impl Schedule {
     }
 
     pub fn depth(&self, priority: Priority) -> usize {
-        self.line.range((priority, 0)..=(priority, u64::MAX)).count()
+        self.line
+            .range((priority, 0)..=(priority, u64::MAX))
+            .count()
     }
 
     pub fn running_since(&self) -> impl Iterator<Item = Instant> {
@@ -145,15 +149,22 @@ mod tests {
     use super::{Priority::*, *};
 
     fn drain(schedule: &mut Schedule, now: Instant) -> Vec<String> {
-        std::iter::from_fn(|| schedule.start(now)).map(|(key, _)| key.name).collect()
+        std::iter::from_fn(|| schedule.start(now))
+            .map(|(key, _)| key.name)
+            .collect()
     }
 
     #[test]
     fn changes_overtake_background_work_and_keep_their_order() {
         let (mut schedule, now) = (Schedule::default(), Instant::now());
-        for (name, priority) in
-            [("a", Background), ("b", Background), ("c", Change), ("b", Change), ("c", Background), ("c", Change)]
-        {
+        for (name, priority) in [
+            ("a", Background),
+            ("b", Background),
+            ("c", Change),
+            ("b", Change),
+            ("c", Background),
+            ("c", Change),
+        ] {
             schedule.add(name.into(), priority, now);
         }
         assert_eq!(drain(&mut schedule, now), ["c", "b", "a"]);
@@ -180,7 +191,10 @@ mod tests {
         }
         assert_eq!(delays[..4], [5, 10, 20, 40].map(Duration::from_millis));
         assert_eq!(delays[999], MAX_BACKOFF);
-        assert_eq!(schedule.fail(&"b".into(), Duration::ZERO, now), FIRST_BACKOFF);
+        assert_eq!(
+            schedule.fail(&"b".into(), Duration::ZERO, now),
+            FIRST_BACKOFF
+        );
         schedule.forgive(&key);
         assert_eq!(schedule.fail(&key, Duration::ZERO, now), FIRST_BACKOFF);
     }
@@ -188,8 +202,9 @@ mod tests {
     #[test]
     fn retries_of_many_keys_are_limited_overall() {
         let (mut schedule, now) = (Schedule::default(), Instant::now());
-        let delays: Vec<_> =
-            (0..200).map(|n| schedule.fail(&Key::global(n.to_string()), Duration::ZERO, now)).collect();
+        let delays: Vec<_> = (0..200)
+            .map(|n| schedule.fail(&Key::global(n.to_string()), Duration::ZERO, now))
+            .collect();
         assert_eq!(delays[99], FIRST_BACKOFF);
         assert_eq!(delays[100], Duration::from_millis(100));
         assert_eq!(delays[199], Duration::from_secs(10));
@@ -235,6 +250,9 @@ mod tests {
             schedule.add_at(key.clone(), now);
             schedule.fail(&key, Duration::ZERO, now);
         }
-        assert_eq!(schedule.fail(&"other".into(), Duration::ZERO, now), FIRST_BACKOFF);
+        assert_eq!(
+            schedule.fail(&"other".into(), Duration::ZERO, now),
+            FIRST_BACKOFF
+        );
     }
 }

@@ -24,7 +24,9 @@ pub struct ReleaseFlags {
 
 impl ReleaseFlags {
     pub(crate) fn begin(&self) -> Release {
-        Release { deadline: Instant::now() + self.timeout }
+        Release {
+            deadline: Instant::now() + self.timeout,
+        }
     }
 }
 
@@ -36,28 +38,55 @@ pub(crate) struct Release {
 impl Release {
     /// Scales the controller's Deployment to zero. Says whether its Lease exists, in which case
     /// only taking that Lease proves that it has stopped.
-    pub async fn stop_controller(self, cluster: &Cluster, controller: &Key) -> anyhow::Result<bool> {
+    pub async fn stop_controller(
+        self,
+        cluster: &Cluster,
+        controller: &Key,
+    ) -> anyhow::Result<bool> {
         let stop = async {
-            let scale = async || cluster.get_subresource::<Scale>(kinds::DEPLOYMENT, controller, "scale").await;
+            let scale = async || {
+                cluster
+                    .get_subresource::<Scale>(kinds::DEPLOYMENT, controller, "scale")
+                    .await
+            };
             if scale().await?.is_some() {
                 tracing::info!("stopping Deployment {controller}");
                 let zero = json!({"spec": {"replicas": 0}});
-                cluster.merge_subresource(kinds::DEPLOYMENT, controller, "scale", &zero).await?;
+                cluster
+                    .merge_subresource(kinds::DEPLOYMENT, controller, "scale", &zero)
+                    .await?;
             }
-            while scale().await?.and_then(|scale| scale.status).is_some_and(|status| status.replicas > 0) {
+            while scale()
+                .await?
+                .and_then(|scale| scale.status)
+                .is_some_and(|status| status.replicas > 0)
+            {
                 sleep(POLL).await;
             }
-            Ok(cluster.get::<IgnoredAny>(kinds::LEASE, controller).await?.is_some())
+            Ok(cluster
+                .get::<IgnoredAny>(kinds::LEASE, controller)
+                .await?
+                .is_some())
         };
-        timeout_at(self.deadline, stop).await.with_context(|| format!("Deployment {controller} did not stop"))?
+        timeout_at(self.deadline, stop)
+            .await
+            .with_context(|| format!("Deployment {controller} did not stop"))?
     }
 
     /// Ends when nothing remains, and no other replica could put it back.
-    pub async fn finished(self, cluster: Cluster, remaining: impl Fn() -> Option<Vec<String>>) -> anyhow::Result<()> {
+    pub async fn finished(
+        self,
+        cluster: Cluster,
+        remaining: impl Fn() -> Option<Vec<String>>,
+    ) -> anyhow::Result<()> {
         loop {
-            let taken = cluster.check_leadership().err().map(|_| "the Lease is taken".to_owned());
-            let pending: Vec<String> =
-                remaining().map(|pending| pending.into_iter().chain(taken).collect()).unwrap_or_default();
+            let taken = cluster
+                .check_leadership()
+                .err()
+                .map(|_| "the Lease is taken".to_owned());
+            let pending: Vec<String> = remaining()
+                .map(|pending| pending.into_iter().chain(taken).collect())
+                .unwrap_or_default();
             if pending.is_empty() {
                 tracing::info!("everything is released");
                 return Ok(());

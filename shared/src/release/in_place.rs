@@ -46,16 +46,23 @@ pub(crate) struct InPlace {
 impl InPlace {
     /// Returns when the process may stop, which is after `terminated`.
     pub async fn run(&self, terminated: &CancellationToken) {
-        let Some(Some(rights)) = terminated.run_until_cancelled(until_ok(FOLLOW_PERIOD, || self.rights())).await else {
+        let Some(Some(rights)) = terminated
+            .run_until_cancelled(until_ok(FOLLOW_PERIOD, || self.rights()))
+            .await
+        else {
             return terminated.cancelled().await;
         };
         let mut settled = Scope::All;
-        terminated.run_until_cancelled(self.follow(&rights, &mut settled)).await;
+        terminated
+            .run_until_cancelled(self.follow(&rights, &mut settled))
+            .await;
 
         match timeout(LOOK_LIMIT, until_ok(POLL, || self.kept_at_exit())).await {
             Ok(kept) if kept == settled || kept == Scope::All => {}
             Ok(kept) => self.release(&rights, kept).await,
-            Err(_) => tracing::warn!("cannot tell whether we are being removed, so nothing is released"),
+            Err(_) => {
+                tracing::warn!("cannot tell whether we are being removed, so nothing is released")
+            }
         }
         let hand_back = async {
             if !self.has_successor(&rights).await.unwrap_or(false) {
@@ -80,7 +87,10 @@ impl InPlace {
     /// Whether the next leader will hold the same `rights`. They then stay held, since an uninstall could come first.
     async fn has_successor(&self, rights: &Rights) -> Result<bool> {
         Ok(self.releasing.kept() == Scope::All
-            && self.deployment().await?.is_some_and(|deployment| runs_releasing_pods(&deployment))
+            && self
+                .deployment()
+                .await?
+                .is_some_and(|deployment| runs_releasing_pods(&deployment))
             && rights.are_unchanged().await?)
     }
 
@@ -89,9 +99,14 @@ impl InPlace {
         let mut review_at = Instant::now();
         loop {
             let step = async {
-                let Some(deployment) = self.deployment().await?.filter(is_live) else { return Ok(()) };
+                let Some(deployment) = self.deployment().await?.filter(is_live) else {
+                    return Ok(());
+                };
                 let kept = kept(&self.scope, Some(&deployment));
-                self.releasing.set(Extent { kept: kept.clone(), is_overdue: false });
+                self.releasing.set(Extent {
+                    kept: kept.clone(),
+                    is_overdue: false,
+                });
                 if kept != *settled && (kept == Scope::All || self.pending().is_empty()) {
                     *settled = kept.clone();
                     review_at = Instant::now();
@@ -117,8 +132,10 @@ impl InPlace {
     }
 
     async fn kept_at_exit(&self) -> Result<Scope> {
-        let namespace =
-            self.cluster.get::<MetaOnly>(kinds::NAMESPACE, &Key::global(&self.controller.namespace)).await?;
+        let namespace = self
+            .cluster
+            .get::<MetaOnly>(kinds::NAMESPACE, &Key::global(&self.controller.namespace))
+            .await?;
         // Kubernetes may delete a namespace's pods before anything else in it.
         if namespace.is_none_or(|namespace| namespace.metadata.is_deleting()) {
             return Ok(Scope::NONE);
@@ -132,14 +149,19 @@ impl InPlace {
         let started = Instant::now();
         let finished = async {
             loop {
-                self.releasing.set(Extent { kept: kept.clone(), is_overdue: started.elapsed() > PATIENCE });
+                self.releasing.set(Extent {
+                    kept: kept.clone(),
+                    is_overdue: started.elapsed() > PATIENCE,
+                });
                 sleep(POLL).await;
                 if !self.leads() {
                     // A standby stays in case the leader has died.
                     if !is_removal || !rights.are_held().await {
                         return;
                     }
-                } else if self.pending().is_empty() && (!is_removal || started.elapsed() > UNINSTALL_TIME) {
+                } else if self.pending().is_empty()
+                    && (!is_removal || started.elapsed() > UNINSTALL_TIME)
+                {
                     break;
                 }
             }
@@ -151,7 +173,10 @@ impl InPlace {
             tracing::info!("it is released");
         };
         if timeout(RELEASE_LIMIT, finished).await.is_err() {
-            tracing::error!("out of time, so run `release` for the rest: {}", self.pending().join("; "));
+            tracing::error!(
+                "out of time, so run `release` for the rest: {}",
+                self.pending().join("; ")
+            );
         }
     }
 
@@ -160,7 +185,11 @@ impl InPlace {
     }
 
     fn pending(&self) -> Vec<String> {
-        self.remaining.iter().filter_map(|remaining| remaining()).flatten().collect()
+        self.remaining
+            .iter()
+            .filter_map(|remaining| remaining())
+            .flatten()
+            .collect()
     }
 
     async fn until_leading(&self) {
@@ -191,30 +220,50 @@ fn is_live(deployment: &Deployment) -> bool {
 /// False for one that is scaled to zero, or rolled back to a version that knows no finalizer on its rights.
 fn runs_releasing_pods(deployment: &Deployment) -> bool {
     let replicas = deployment.spec.as_ref().and_then(|spec| spec.replicas);
-    is_live(deployment) && replicas != Some(0) && arguments_of(deployment).contains(&"--release-in-place")
+    is_live(deployment)
+        && replicas != Some(0)
+        && arguments_of(deployment).contains(&"--release-in-place")
 }
 
 fn arguments_of(deployment: &Deployment) -> Vec<&str> {
-    let pod = deployment.spec.as_ref().and_then(|spec| spec.template.spec.as_ref());
+    let pod = deployment
+        .spec
+        .as_ref()
+        .and_then(|spec| spec.template.spec.as_ref());
     let containers = pod.into_iter().flat_map(|pod| &pod.containers);
-    containers.flat_map(|container| container.args.iter().flatten()).map(String::as_str).collect()
+    containers
+        .flat_map(|container| container.args.iter().flatten())
+        .map(String::as_str)
+        .collect()
 }
 
 /// The namespaces that `deployment` goes on managing, or all if it drops none of `ours`.
 fn kept(ours: &Scope, deployment: Option<&Deployment>) -> Scope {
-    let Some(deployment) = deployment.filter(|deployment| is_live(deployment)) else { return Scope::NONE };
+    let Some(deployment) = deployment.filter(|deployment| is_live(deployment)) else {
+        return Scope::NONE;
+    };
     let wanted = scope_in(&arguments_of(deployment));
     match ours {
-        Scope::Namespaces(ours) if ours.iter().all(|namespace| wanted.contains(namespace)) => Scope::All,
+        Scope::Namespaces(ours) if ours.iter().all(|namespace| wanted.contains(namespace)) => {
+            Scope::All
+        }
         _ => wanted,
     }
 }
 
 /// What `--watch-namespaces` comes to. A list that cannot be read counts as all, and so releases nothing.
 fn scope_in(arguments: &[&str]) -> Scope {
-    let joined = arguments.iter().filter_map(|argument| argument.strip_prefix("--watch-namespaces="));
-    let separate = arguments.windows(2).filter(|pair| pair[0] == "--watch-namespaces").map(|pair| pair[1]);
-    let lists: Vec<Scope> = joined.chain(separate).map(|list| Scope::parse(list).unwrap_or(Scope::All)).collect();
+    let joined = arguments
+        .iter()
+        .filter_map(|argument| argument.strip_prefix("--watch-namespaces="));
+    let separate = arguments
+        .windows(2)
+        .filter(|pair| pair[0] == "--watch-namespaces")
+        .map(|pair| pair[1]);
+    let lists: Vec<Scope> = joined
+        .chain(separate)
+        .map(|list| Scope::parse(list).unwrap_or(Scope::All))
+        .collect();
     Scope::union(&lists)
 }
 
@@ -229,9 +278,12 @@ mod tests {
     }
 
     fn deployment(arguments: &str) -> Deployment {
-        let container = json!({"name": "controller", "args": arguments.split(' ').collect::<Vec<_>>()});
-        serde_json::from_value(json!({"spec": {"selector": {}, "template": {"spec": {"containers": [container]}}}}))
-            .unwrap()
+        let container =
+            json!({"name": "controller", "args": arguments.split(' ').collect::<Vec<_>>()});
+        serde_json::from_value(
+            json!({"spec": {"selector": {}, "template": {"spec": {"containers": [container]}}}}),
+        )
+        .unwrap()
     }
 
     #[test]
@@ -245,7 +297,11 @@ mod tests {
             ("a,b", "run --watch-namespaces=no_name", "*"),
             ("*", "run", "*"),
         ] {
-            assert_eq!(kept(&scope(ours), Some(&deployment(arguments))), scope(expected), "{ours}: {arguments}");
+            assert_eq!(
+                kept(&scope(ours), Some(&deployment(arguments))),
+                scope(expected),
+                "{ours}: {arguments}"
+            );
         }
     }
 
@@ -261,7 +317,8 @@ mod tests {
     #[test]
     fn a_deployment_that_goes_keeps_nothing() {
         let mut going = deployment("run");
-        going.metadata.deletion_timestamp = serde_json::from_value(json!("2026-01-01T00:00:00Z")).unwrap();
+        going.metadata.deletion_timestamp =
+            serde_json::from_value(json!("2026-01-01T00:00:00Z")).unwrap();
         assert_eq!(kept(&Scope::All, Some(&going)), Scope::NONE);
         assert_eq!(kept(&Scope::All, None), Scope::NONE);
     }

@@ -28,7 +28,10 @@ struct Extent {
 
 impl Releasing {
     pub(crate) fn all_but(kept: Scope) -> Self {
-        Self(watch::Sender::new(Extent { kept, is_overdue: false }))
+        Self(watch::Sender::new(Extent {
+            kept,
+            is_overdue: false,
+        }))
     }
 
     /// The namespaces that are not being released.
@@ -68,8 +71,9 @@ pub(crate) fn unfinalized<C: Controller>(
     releasing: &Releasing,
 ) -> Option<Vec<String>> {
     let held = objects.list(None).unwrap_or_default().into_iter();
-    let held =
-        held.filter(|(key, object)| releasing.covers(&key.namespace) && Managed::<C>::has_finalizer(&object.meta));
+    let held = held.filter(|(key, object)| {
+        releasing.covers(&key.namespace) && Managed::<C>::has_finalizer(&object.meta)
+    });
     let held = held.map(|(key, _)| format!("{} {key} is not released", objects.kind().name));
     (objects.fill() != Fill::Absent).then(|| gate.problems().into_iter().chain(held).collect())
 }

@@ -55,11 +55,26 @@ enum Write {
 impl Rights {
     /// Those that the account named `controller` lists.
     pub async fn of(cluster: &Cluster, controller: &Key) -> Result<Self> {
-        let account = cluster.get::<MetaOnly>(kinds::SERVICE_ACCOUNT, controller).await?;
-        let annotation = |name| account.as_ref().and_then(|account| account.metadata.annotation(name));
-        let roles = annotation(ROLES).unwrap_or_default().split_terminator(',').map(Key::from).collect();
+        let account = cluster
+            .get::<MetaOnly>(kinds::SERVICE_ACCOUNT, controller)
+            .await?;
+        let annotation = |name| {
+            account
+                .as_ref()
+                .and_then(|account| account.metadata.annotation(name))
+        };
+        let roles = annotation(ROLES)
+            .unwrap_or_default()
+            .split_terminator(',')
+            .map(Key::from)
+            .collect();
         let component = annotation(COMPONENT).map(Into::into);
-        Ok(Self { cluster: cluster.clone(), controller: controller.clone(), roles, component })
+        Ok(Self {
+            cluster: cluster.clone(),
+            controller: controller.clone(),
+            roles,
+            component,
+        })
     }
 
     /// Adds the finalizer, and lets go of what someone has deleted, unless it `is_needed` for a release.
@@ -69,7 +84,9 @@ impl Rights {
         for group in self.groups().await? {
             match group.deleted_at() {
                 None => self.hold(&group).await?,
-                Some(deleted) if is_needed || elapsed(deleted, Timestamp::now()) < GRACE => is_settled = false,
+                Some(deleted) if is_needed || elapsed(deleted, Timestamp::now()) < GRACE => {
+                    is_settled = false
+                }
                 Some(_) => self.let_go(&group).await?,
             }
         }
@@ -81,29 +98,47 @@ impl Rights {
         let mut groups = self.groups().await?;
         let last = groups.pop().unwrap_or_default();
         let writes: Vec<_> = groups.iter().map(|group| self.let_go(group)).collect();
-        let results: Vec<_> = stream::iter(writes).buffer_unordered(CONCURRENT_ROLES).collect().await;
+        let results: Vec<_> = stream::iter(writes)
+            .buffer_unordered(CONCURRENT_ROLES)
+            .collect()
+            .await;
         results.into_iter().collect::<Result<()>>()?;
         self.let_go(&last).await
     }
 
     /// Whether the account still lists the same roles, and nothing of them is being deleted.
     pub async fn are_unchanged(&self) -> Result<bool> {
-        Ok(Self::of(&self.cluster, &self.controller).await?.roles == self.roles
-            && self.groups().await?.iter().all(|group| group.deleted_at().is_none()))
+        Ok(
+            Self::of(&self.cluster, &self.controller).await?.roles == self.roles
+                && self
+                    .groups()
+                    .await?
+                    .iter()
+                    .all(|group| group.deleted_at().is_none()),
+        )
     }
 
     /// Whether some leader has yet to hand them back.
     pub async fn are_held(&self) -> bool {
         let account = self.read(kinds::SERVICE_ACCOUNT, &self.controller).await;
-        account.is_ok_and(|account| account.is_some_and(|account| account.meta.has_finalizer(FINALIZER)))
+        account.is_ok_and(|account| {
+            account.is_some_and(|account| account.meta.has_finalizer(FINALIZER))
+        })
     }
 
     /// The Lease comes first, and the account last.
     async fn groups(&self) -> Result<Vec<Group>> {
         let lease = self.read(kinds::LEASE, &self.controller).await?;
-        let mut groups = vec![Group { owners: Vec::from_iter(lease), ..Group::default() }];
+        let mut groups = vec![Group {
+            owners: Vec::from_iter(lease),
+            ..Group::default()
+        }];
         let reads: Vec<_> = self.roles.iter().map(|role| self.group_of(role)).collect();
-        for group in stream::iter(reads).buffered(CONCURRENT_ROLES).collect::<Vec<_>>().await {
+        for group in stream::iter(reads)
+            .buffered(CONCURRENT_ROLES)
+            .collect::<Vec<_>>()
+            .await
+        {
             groups.push(group?);
         }
         Ok(groups)
@@ -120,34 +155,54 @@ impl Rights {
             owners.extend(self.read(kinds::SERVICE_ACCOUNT, &self.controller).await?);
         }
         // The component has one role in each managed namespace and one in ours, named like our own there.
-        let stem = role.name.strip_suffix(if is_last { "-base" } else { "-managed" });
+        let stem = role
+            .name
+            .strip_suffix(if is_last { "-base" } else { "-managed" });
         let mut dependents = Vec::new();
         if let Some((stem, component)) = stem.zip(self.component.as_ref()) {
             for kind in [role_kind, binding_kind] {
-                dependents.extend(self.read(kind, &role.sibling(format!("{stem}-{component}"))).await?);
+                dependents.extend(
+                    self.read(kind, &role.sibling(format!("{stem}-{component}")))
+                        .await?,
+                );
             }
             if is_last {
                 let account = role.sibling(format!("{}-{component}", self.controller.name));
                 dependents.extend(self.read(kinds::SERVICE_ACCOUNT, &account).await?);
             }
         }
-        Ok(Group { owners, binding: self.read(binding_kind, role).await?, dependents })
+        Ok(Group {
+            owners,
+            binding: self.read(binding_kind, role).await?,
+            dependents,
+        })
     }
 
     /// An object that we may no longer read has gone with the role that let us.
     async fn read(&self, kind: Kind, key: &Key) -> Result<Option<Held>> {
         match self.cluster.get::<MetaOnly>(kind, key).await {
             Err(error) if matches!(error.code, Some(401 | 403)) => Ok(None),
-            found => Ok(found?.map(|found| Held { kind, meta: found.metadata })),
+            found => Ok(found?.map(|found| Held {
+                kind,
+                meta: found.metadata,
+            })),
         }
     }
 
     async fn hold(&self, group: &Group) -> Result<()> {
         for held in group.owners.iter().chain(&group.dependents) {
-            self.cluster.set_finalizer(held.kind, &held.meta, FINALIZER, true).await?;
+            self.cluster
+                .set_finalizer(held.kind, &held.meta, FINALIZER, true)
+                .await?;
         }
-        let Some(Held { kind, meta }) = &group.binding else { return Ok(()) };
-        let references = [group.foreign_references(meta), group.owners.iter().map(Held::as_owner).collect()].concat();
+        let Some(Held { kind, meta }) = &group.binding else {
+            return Ok(());
+        };
+        let references = [
+            group.foreign_references(meta),
+            group.owners.iter().map(Held::as_owner).collect(),
+        ]
+        .concat();
         if !meta.has_finalizer(FINALIZER) || *meta.owner_references != *references {
             let mut patch = meta.finalizer_patch(FINALIZER, true);
             patch["metadata"]["ownerReferences"] = json!(references);
@@ -159,7 +214,9 @@ impl Rights {
     async fn let_go(&self, group: &Group) -> Result<()> {
         for Held { kind, meta } in &group.dependents {
             if let Some(Held { meta, .. }) = self.read(*kind, &meta.key()).await? {
-                self.cluster.set_finalizer(*kind, &meta, FINALIZER, false).await?;
+                self.cluster
+                    .set_finalizer(*kind, &meta, FINALIZER, false)
+                    .await?;
             }
         }
         for (write, Held { kind, meta }) in group.last_writes() {
@@ -194,24 +251,51 @@ impl Group {
     }
 
     fn deleted_at(&self) -> Option<Timestamp> {
-        self.members().chain(&self.dependents).filter_map(|held| held.meta.deletion_timestamp).min()
+        self.members()
+            .chain(&self.dependents)
+            .filter_map(|held| held.meta.deletion_timestamp)
+            .min()
     }
 
     /// The owner references of `member` that are not our doing.
     fn foreign_references(&self, member: &Meta) -> Vec<OwnerReference> {
-        let is_ours = |reference: &OwnerReference| self.owners.iter().any(|owner| owner.meta.uid == reference.uid);
-        member.owner_references.iter().filter(|reference| !is_ours(reference)).cloned().collect()
+        let is_ours = |reference: &OwnerReference| {
+            self.owners
+                .iter()
+                .any(|owner| owner.meta.uid == reference.uid)
+        };
+        member
+            .owner_references
+            .iter()
+            .filter(|reference| !is_ours(reference))
+            .cloned()
+            .collect()
     }
 
     /// The writes that remove the finalizers, in an order in which each is still allowed.
     fn last_writes(&self) -> Vec<(Write, &Held)> {
-        let mut held: Vec<&Held> = self.members().filter(|held| held.meta.has_finalizer(FINALIZER)).collect();
+        let mut held: Vec<&Held> = self
+            .members()
+            .filter(|held| held.meta.has_finalizer(FINALIZER))
+            .collect();
         let mut writes = Vec::new();
-        if self.members().filter(|held| held.meta.is_deleting()).count() > 1 {
+        if self
+            .members()
+            .filter(|held| held.meta.is_deleting())
+            .count()
+            > 1
+        {
             // The binding goes too, or the collector would keep it for an owner that stays and free the others.
-            let binding = self.binding.iter().filter(|binding| !binding.meta.is_deleting());
+            let binding = self
+                .binding
+                .iter()
+                .filter(|binding| !binding.meta.is_deleting());
             let owners = self.owners.iter().filter(|owner| owner.meta.is_deleting());
-            writes.extend(binding.chain(owners).map(|held| (Write::DeleteInForeground, held)));
+            writes.extend(
+                binding
+                    .chain(owners)
+                    .map(|held| (Write::DeleteInForeground, held)),
+            );
         } else {
             held.sort_by_key(|held| held.meta.is_deleting());
         }
@@ -226,24 +310,51 @@ mod tests {
 
     fn last_writes(deleted: &[&str]) -> Vec<(Write, &'static str)> {
         let held = |kind: Kind| {
-            let deletion_timestamp = deleted.contains(&kind.name).then_some(Timestamp::UNIX_EPOCH);
-            Held { kind, meta: Meta { deletion_timestamp, finalizers: vec![FINALIZER.into()], ..Meta::default() } }
+            let deletion_timestamp = deleted
+                .contains(&kind.name)
+                .then_some(Timestamp::UNIX_EPOCH);
+            Held {
+                kind,
+                meta: Meta {
+                    deletion_timestamp,
+                    finalizers: vec![FINALIZER.into()],
+                    ..Meta::default()
+                },
+            }
         };
         let owners = vec![held(kinds::ROLE), held(kinds::SERVICE_ACCOUNT)];
-        let group = Group { owners, binding: Some(held(kinds::ROLE_BINDING)), dependents: Vec::new() };
-        group.last_writes().into_iter().map(|(write, held)| (write, held.kind.name)).collect()
+        let group = Group {
+            owners,
+            binding: Some(held(kinds::ROLE_BINDING)),
+            dependents: Vec::new(),
+        };
+        group
+            .last_writes()
+            .into_iter()
+            .map(|(write, held)| (write, held.kind.name))
+            .collect()
     }
 
     #[test]
     fn the_one_object_that_is_deleted_goes_last() {
-        assert_eq!(last_writes(&["Role"]), ["ServiceAccount", "RoleBinding", "Role"].map(|it| (RemoveFinalizer, it)));
+        assert_eq!(
+            last_writes(&["Role"]),
+            ["ServiceAccount", "RoleBinding", "Role"].map(|it| (RemoveFinalizer, it))
+        );
     }
 
     #[test]
     fn of_several_the_binding_goes_last_and_the_others_wait_for_it() {
         let removals = ["Role", "ServiceAccount", "RoleBinding"].map(|it| (RemoveFinalizer, it));
-        let deletions = ["RoleBinding", "Role", "ServiceAccount"].map(|it| (DeleteInForeground, it));
-        assert_eq!(last_writes(&["Role", "ServiceAccount"]), [deletions, removals].concat());
-        assert_eq!(last_writes(&["Role", "ServiceAccount", "RoleBinding"]), [&deletions[1..], &removals].concat());
+        let deletions =
+            ["RoleBinding", "Role", "ServiceAccount"].map(|it| (DeleteInForeground, it));
+        assert_eq!(
+            last_writes(&["Role", "ServiceAccount"]),
+            [deletions, removals].concat()
+        );
+        assert_eq!(
+            last_writes(&["Role", "ServiceAccount", "RoleBinding"]),
+            [&deletions[1..], &removals].concat()
+        );
     }
 }

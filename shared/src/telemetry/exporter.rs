@@ -25,15 +25,22 @@ pub(super) fn exporter(destination: &Destination) -> anyhow::Result<SpanExporter
             tls.alpn_protocols = vec![b"h2".into()];
             let endpoint = Endpoint::from(destination.url.clone()).timeout(destination.timeout);
             let channel = endpoint.connect_with_connector_lazy(HttpsConnector::from((tcp, tls)));
-            SpanExporter::builder().with_tonic().with_channel(channel).build()
+            SpanExporter::builder()
+                .with_tonic()
+                .with_channel(channel)
+                .build()
         }
         Protocol::HttpProtobuf => {
-            let client = HyperClient::new(HttpsConnector::from((tcp, tls)), destination.timeout, None);
+            let client =
+                HyperClient::new(HttpsConnector::from((tcp, tls)), destination.timeout, None);
             SpanExporter::builder()
                 .with_http()
                 .with_protocol(opentelemetry_otlp::Protocol::HttpBinary)
                 .with_endpoint(destination.url.to_string())
-                .with_http_client(OnRuntime { client, runtime: Handle::current() })
+                .with_http_client(OnRuntime {
+                    client,
+                    runtime: Handle::current(),
+                })
                 .build()
         }
     };
@@ -50,13 +57,18 @@ fn tls_config(destination: &Destination) -> anyhow::Result<ClientConfig> {
         None => tls::system_roots(),
     };
     let builder = tls::client_builder()?.with_root_certificates(roots);
-    let Some((certificate, key)) = &destination.identity else { return Ok(builder.with_no_client_auth()) };
-    let key = PrivateKeyDer::from_pem_file(key).with_context(|| format!("cannot read a key from {key}"))?;
+    let Some((certificate, key)) = &destination.identity else {
+        return Ok(builder.with_no_client_auth());
+    };
+    let key = PrivateKeyDer::from_pem_file(key)
+        .with_context(|| format!("cannot read a key from {key}"))?;
     Ok(builder.with_client_auth_cert(certificates(certificate)?, key)?)
 }
 
 fn certificates(file: &str) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    CertificateDer::pem_file_iter(file).and_then(Iterator::collect).with_context(|| format!("cannot read {file}"))
+    CertificateDer::pem_file_iter(file)
+        .and_then(Iterator::collect)
+        .with_context(|| format!("cannot read {file}"))
 }
 
 /// The SDK exports from a thread of its own, and hyper needs the runtime.
@@ -70,6 +82,8 @@ struct OnRuntime {
 impl HttpClient for OnRuntime {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         let client = self.client.clone();
-        self.runtime.spawn(async move { client.send_bytes(request).await }).await?
+        self.runtime
+            .spawn(async move { client.send_bytes(request).await })
+            .await?
     }
 }

@@ -26,10 +26,14 @@ pub struct Name(String);
 impl Name {
     pub fn new(text: &str) -> Result<Self, String> {
         let is_safe = text.starts_with(|first: char| first.is_ascii_alphanumeric())
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+            && text
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
             && text.len() <= NAME_LIMIT
             && !text.ends_with(REBUILD_CLONE);
-        is_safe.then(|| Self(text.into())).ok_or_else(|| format!("{text:.120?} is not a valid name"))
+        is_safe
+            .then(|| Self(text.into()))
+            .ok_or_else(|| format!("{text:.120?} is not a valid name"))
     }
 
     pub fn as_str(&self) -> &str {
@@ -107,7 +111,12 @@ pub trait Engine: Send + Sync + 'static {
 
     fn create(&self, name: &Name, volume: &NewVolume) -> impl Future<Output = Result<()>> + Send;
 
-    fn set(&self, name: &Name, property: &str, value: &str) -> impl Future<Output = Result<()>> + Send;
+    fn set(
+        &self,
+        name: &Name,
+        property: &str,
+        value: &str,
+    ) -> impl Future<Output = Result<()>> + Send;
 
     /// Destroys the volume with its snapshots. The engine refuses if a clone depends on it.
     fn destroy(&self, name: &Name) -> impl Future<Output = Result<()>> + Send;
@@ -122,8 +131,19 @@ mod tests {
     #[test]
     fn a_label_cannot_become_an_option_or_another_dataset() {
         assert!(Name::new("pvc-3f86.a_b").is_ok());
-        for text in ["", "-R", "..", "a/b", "a@snap", "a%b", "a b", "a,b=c", "é", "a_rebuild_clone", &"a".repeat(101)]
-        {
+        for text in [
+            "",
+            "-R",
+            "..",
+            "a/b",
+            "a@snap",
+            "a%b",
+            "a b",
+            "a,b=c",
+            "é",
+            "a_rebuild_clone",
+            &"a".repeat(101),
+        ] {
             assert!(Name::new(text).is_err(), "{text}");
         }
     }

@@ -6,7 +6,8 @@ use serde_json::Value;
 use super::{Activity, Inventory, OnDisk, PoolState, REBUILD_CLONE};
 
 /// For `zfs list -Hp -t all`.
-pub const COLUMNS: &str = "name,origin,volsize,logicalreferenced,io.openebs:zvol_replica_id,io.openebs:targetip";
+pub const COLUMNS: &str =
+    "name,origin,volsize,logicalreferenced,io.openebs:zvol_replica_id,io.openebs:targetip";
 /// For `zfs list -H`, which rounds them as the status has always shown them.
 pub const SPACE_COLUMNS: &str = "name,used,logicalused,logicalreferenced";
 /// For `zpool get -H -o value`.
@@ -17,8 +18,12 @@ const REBUILD_SNAPSHOT: &str = "rebuild_snap";
 
 fn rows<const N: usize>(listing: &str) -> Result<Vec<[&str; N]>, String> {
     let row = |line| {
-        let cells: Vec<&str> = str::split(line, '\t').map(|cell| if cell == "-" { "" } else { cell }).collect();
-        cells.try_into().map_err(|_| format!("cannot read this line of zfs list: {line:.200?}"))
+        let cells: Vec<&str> = str::split(line, '\t')
+            .map(|cell| if cell == "-" { "" } else { cell })
+            .collect();
+        cells
+            .try_into()
+            .map_err(|_| format!("cannot read this line of zfs list: {line:.200?}"))
     };
     listing.lines().map(row).collect()
 }
@@ -36,16 +41,20 @@ pub fn inventory(pool: &str, listing: &str, space: &str, stats: &str) -> Result<
         if let Some((volume, snapshot)) = name.split_once('@') {
             let is_users = snapshot != REBUILD_SNAPSHOT && !snapshot.starts_with(".io_snap");
             let snapshots = &mut all.entry(volume.into()).or_default().snapshots;
-            snapshots.extend(is_users.then(|| (snapshot.into(), referenced.parse().unwrap_or_default())));
+            snapshots.extend(
+                is_users.then(|| (snapshot.into(), referenced.parse().unwrap_or_default())),
+            );
             continue;
         }
         let volume = all.entry(name.clone()).or_default();
-        (volume.replica_id, volume.target, volume.size) = (id.into(), target.into(), size.parse().ok());
+        (volume.replica_id, volume.target, volume.size) =
+            (id.into(), target.into(), size.parse().ok());
         clones.extend(below(origin).map(|origin| (name, origin)));
     }
     for (clone, origin) in clones {
         let (parent, snapshot) = origin.split_once('@').unwrap_or_default();
-        let is_engines = snapshot == REBUILD_SNAPSHOT && clone.strip_suffix(REBUILD_CLONE) == Some(parent);
+        let is_engines =
+            snapshot == REBUILD_SNAPSHOT && clone.strip_suffix(REBUILD_CLONE) == Some(parent);
         if is_engines {
             all.remove(&clone);
         }
@@ -56,28 +65,45 @@ pub fn inventory(pool: &str, listing: &str, space: &str, stats: &str) -> Result<
         }
     }
 
-    let mut with = |name: &str, edit: &dyn Fn(&mut OnDisk)| below(name).and_then(|name| all.get_mut(&name).map(edit));
+    let mut with = |name: &str, edit: &dyn Fn(&mut OnDisk)| {
+        below(name).and_then(|name| all.get_mut(&name).map(edit))
+    };
     for [name, used, logical_used, logical_referenced] in rows(space)? {
-        let space = [("used", used), ("logicalused", logical_used), ("logicalreferenced", logical_referenced)];
-        with(name, &|volume| volume.space = space.map(|(property, value)| (property, value.into())).into());
+        let space = [
+            ("used", used),
+            ("logicalused", logical_used),
+            ("logicalreferenced", logical_referenced),
+        ];
+        with(name, &|volume| {
+            volume.space = space
+                .map(|(property, value)| (property, value.into()))
+                .into()
+        });
     }
     let unreadable = |error| format!("cannot read the output of zfs stats: {error}");
     let stats: Value = serde_json::from_str(stats).map_err(unreadable)?;
     for entry in stats["stats"].as_array().into_iter().flatten() {
         let activity = Activity::deserialize(entry).map_err(unreadable)?;
-        with(entry["name"].as_str().unwrap_or_default(), &|volume| volume.activity = Some(activity.clone()));
+        with(entry["name"].as_str().unwrap_or_default(), &|volume| {
+            volume.activity = Some(activity.clone())
+        });
     }
     Ok(all)
 }
 
 /// Reads the values of [`POOL_PROPERTIES`] and the row of [`POOL_COLUMNS`].
 pub fn pool_state(properties: &str, space: &str) -> Result<PoolState, String> {
-    let [health, read_only, size, allocated, free] = properties.lines().collect::<Vec<_>>()[..] else {
-        return Err(format!("cannot read the output of zpool get: {properties:.200?}"));
+    let [health, read_only, size, allocated, free] = properties.lines().collect::<Vec<_>>()[..]
+    else {
+        return Err(format!(
+            "cannot read the output of zpool get: {properties:.200?}"
+        ));
     };
     let bytes: Vec<_> = space.split_whitespace().map(str::parse).collect();
     let [Ok(used), Ok(available), Ok(logical_used)] = bytes[..] else {
-        return Err(format!("cannot read the pool's space in zfs list: {space:.200?}"));
+        return Err(format!(
+            "cannot read the pool's space in zfs list: {space:.200?}"
+        ));
     };
     Ok(PoolState {
         health: health.into(),
@@ -111,13 +137,28 @@ mod tests {
     #[test]
     fn the_engines_own_snapshots_and_clone_are_told_from_users() {
         let all = inventory("p", LISTING, "p/a\t6K\t5K\t4K\n", STATS).unwrap();
-        assert_eq!(all.keys().collect::<Vec<_>>(), ["a", "ab", "ab_rebuild_clone", "deep", "mine"]);
+        assert_eq!(
+            all.keys().collect::<Vec<_>>(),
+            ["a", "ab", "ab_rebuild_clone", "deep", "mine"]
+        );
         let (a, ab) = (&all["a"], &all["ab"]);
-        assert_eq!((&*a.replica_id, a.size, &*a.space["logicalused"]), ("ID", Some(4096), "5K"));
+        assert_eq!(
+            (&*a.replica_id, a.size, &*a.space["logicalused"]),
+            ("ID", Some(4096), "5K")
+        );
         assert_eq!(a.snapshots, [("nightly".into(), 7)].into());
-        assert_eq!((&a.clones[..], a.has_rebuild_clone), (&["deep".to_owned(), "mine".into()][..], true));
-        assert_eq!((&ab.clones[..], ab.has_rebuild_clone), (&["ab_rebuild_clone".to_owned()][..], false));
-        assert_eq!((a.activity.as_ref().map(|it| it.quorum), &ab.activity), (Some(1), &None));
+        assert_eq!(
+            (&a.clones[..], a.has_rebuild_clone),
+            (&["deep".to_owned(), "mine".into()][..], true)
+        );
+        assert_eq!(
+            (&ab.clones[..], ab.has_rebuild_clone),
+            (&["ab_rebuild_clone".to_owned()][..], false)
+        );
+        assert_eq!(
+            (a.activity.as_ref().map(|it| it.quorum), &ab.activity),
+            (Some(1), &None)
+        );
     }
 
     #[test]
@@ -132,7 +173,10 @@ mod tests {
     fn a_pools_state_is_read_whole_or_not_at_all() {
         let properties = "ONLINE\non\n1008M\n77K\n1007M\n";
         let pool = pool_state(properties, "1\t2\t3\n").unwrap();
-        assert_eq!((pool.is_read_only, pool.available, &*pool.allocated), (true, 2, "77K"));
+        assert_eq!(
+            (pool.is_read_only, pool.available, &*pool.allocated),
+            (true, 2, "77K")
+        );
         assert!(pool_state(properties, "1\t-\t3\n").is_err());
         assert!(pool_state("ONLINE\n", "1\t2\t3\n").is_err());
     }

@@ -6,7 +6,9 @@ pub mod sweep;
 use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use quintet::{App, Cluster, Controller, Done, Error, Events, Fill, Key, Meta, Next, Outcome, Queue, Result};
+use quintet::{
+    App, Cluster, Controller, Done, Error, Events, Fill, Key, Meta, Next, Outcome, Queue, Result,
+};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
@@ -26,7 +28,12 @@ use crate::{
 const TURN_POLL: Duration = Duration::from_secs(1);
 
 /// Sets the leader to work on each API, and returns their queues.
-pub fn manage<E: Engine>(app: &mut App, roll: &Roll, disk: &Arc<Disk<E>>, resync: Duration) -> Vec<Queue> {
+pub fn manage<E: Engine>(
+    app: &mut App,
+    roll: &Roll,
+    disk: &Arc<Disk<E>>,
+    resync: Duration,
+) -> Vec<Queue> {
     let mut queues = Vec::new();
     for part in &roll.parts {
         let queue = Queue::new(part.api.controller);
@@ -45,11 +52,19 @@ pub fn manage<E: Engine>(app: &mut App, roll: &Roll, disk: &Arc<Disk<E>>, resync
         queues.push(queue);
     }
     // Either API will do, but one that is installed must be readable.
-    let caches: Vec<_> = roll.parts.iter().map(|part| part.replicas.clone()).collect();
+    let caches: Vec<_> = roll
+        .parts
+        .iter()
+        .map(|part| part.replicas.clone())
+        .collect();
     app.unready_while(move || {
         let none_installed = caches.iter().all(|cache| cache.fill() == Fill::Absent);
-        let relevant = caches.iter().filter(|cache| none_installed || cache.fill() != Fill::Absent);
-        relevant.filter_map(|cache| cache.fill().problem(cache.kind())).reduce(|all, one| format!("{all}\n{one}"))
+        let relevant = caches
+            .iter()
+            .filter(|cache| none_installed || cache.fill() != Fill::Absent);
+        relevant
+            .filter_map(|cache| cache.fill().problem(cache.kind()))
+            .reduce(|all, one| format!("{all}\n{one}"))
     });
     queues
 }
@@ -81,7 +96,9 @@ impl<E: Engine> Controller for Replicas<E> {
     }
 
     async fn finalize(&self, meta: &Meta, spec: Option<&Spec>, status: &mut Status) -> Outcome {
-        let outcome = self.leave(meta, spec.unwrap_or(&Spec::default()), status).await;
+        let outcome = self
+            .leave(meta, spec.unwrap_or(&Spec::default()), status)
+            .await;
         self.conclude(meta, status, outcome).await
     }
 
@@ -92,7 +109,8 @@ impl<E: Engine> Controller for Replicas<E> {
 
 /// Another pass is to follow at once.
 fn stepped(status: &Status) -> Done {
-    Done::pending("Stepped", status.message.as_str().unwrap_or_default()).again_after(Duration::ZERO)
+    Done::pending("Stepped", status.message.as_str().unwrap_or_default())
+        .again_after(Duration::ZERO)
 }
 
 fn named_by<'a>(replica: &Meta, pool: &'a Inventory) -> Option<&'a OnDisk> {
@@ -117,24 +135,54 @@ fn stand_down(status: &mut Status) {
 impl<E: Engine> Replicas<E> {
     async fn tend(&self, meta: &Meta, spec: &Spec, status: &mut Status) -> Outcome {
         self.check_alone(meta).await?;
-        let (api, volume) = (self.part.api, volume_of(meta).inspect_err(|_| stand_down(status))?);
+        let (api, volume) = (
+            self.part.api,
+            volume_of(meta).inspect_err(|_| stand_down(status))?,
+        );
         let mut pool = self.look(status, false).await?;
-        let mut step = self.plan(&Replica { api, meta, spec, status, volume: &volume }, &pool, &[]);
+        let mut step = self.plan(
+            &Replica {
+                api,
+                meta,
+                spec,
+                status,
+                volume: &volume,
+            },
+            &pool,
+            &[],
+        );
         let _turn = match step {
             Ok(Step::ClearTarget) => match self.slow_turns.try_acquire() {
                 Ok(turn) => Some(turn),
-                Err(_) => return Ok(Done::pending("Queued", "waiting to change the target").again_after(TURN_POLL)),
+                Err(_) => {
+                    return Ok(Done::pending("Queued", "waiting to change the target")
+                        .again_after(TURN_POLL));
+                }
             },
             _ => None,
         };
         if step.as_ref().is_ok_and(|step| *step != Step::Nothing) && !meta.is_paused() {
             pool = self.look(status, true).await?;
-            let replica = Replica { api, meta, spec, status, volume: &volume };
-            let peers = if replica.may_be_late() { self.part.peers(&self.cluster, meta).await? } else { Vec::new() };
+            let replica = Replica {
+                api,
+                meta,
+                spec,
+                status,
+                volume: &volume,
+            };
+            let peers = if replica.may_be_late() {
+                self.part.peers(&self.cluster, meta).await?
+            } else {
+                Vec::new()
+            };
             step = self.plan(&replica, &pool, &peers);
         }
         if let Some(next) = step.as_ref().ok().filter(|step| **step != Step::Nothing) {
-            step = self.roll.check_step(&self.cluster, meta, next, &pool).await.and(step);
+            step = self
+                .roll
+                .check_step(&self.cluster, meta, next, &pool)
+                .await
+                .and(step);
         }
         let is_ours = !step.as_ref().is_err_and(is_not_ours);
         let on_disk = pool.get(volume.as_str()).filter(|_| is_ours);
@@ -153,19 +201,29 @@ impl<E: Engine> Replicas<E> {
         match step {
             Ok(Step::Nothing) => Ok(Done::ready("Synced", remarks.join("; "))),
             Ok(Step::Await(_)) => Ok(stepped(status)),
-            Ok(_) if meta.is_paused() => Ok(Done::pending("Paused", "paused, so the volume is not created or changed")),
-            Ok(step) => self.take(meta, &volume, step).await.map(|()| stepped(status)),
+            Ok(_) if meta.is_paused() => Ok(Done::pending(
+                "Paused",
+                "paused, so the volume is not created or changed",
+            )),
+            Ok(step) => self
+                .take(meta, &volume, step)
+                .await
+                .map(|()| stepped(status)),
             Err(error) => Err(error),
         }
     }
 
     fn plan(&self, replica: &Replica, pool: &Inventory, peers: &[Status]) -> Result<Step> {
-        self.roll.check_claim(replica.meta, &replica.spec.replicaid, pool)?;
+        self.roll
+            .check_claim(replica.meta, &replica.spec.replicaid, pool)?;
         replica.plan(pool, peers)
     }
 
     async fn take(&self, meta: &Meta, volume: &Name, step: Step) -> Result<()> {
-        let (owner, dataset) = (meta.owner(self.part.api.kind), format!("{}/{volume}", self.roll.pool.name));
+        let (owner, dataset) = (
+            meta.owner(self.part.api.kind),
+            format!("{}/{volume}", self.roll.pool.name),
+        );
         let (result, reasons, deed) = match step {
             Step::StoreId(id) => return self.patch(meta, json!({"spec": {"replicaid": id}})).await,
             Step::EndRestore => {
@@ -182,65 +240,115 @@ impl<E: Engine> Replicas<E> {
                     "created".to_owned(),
                 )
             }
-            Step::ClearTarget => {
-                (self.set(meta, volume, TARGET, "").await, ["Retargeted", "SyncFailed"], "disconnected".into())
-            }
+            Step::ClearTarget => (
+                self.set(meta, volume, TARGET, "").await,
+                ["Retargeted", "SyncFailed"],
+                "disconnected".into(),
+            ),
             Step::SetTarget(target) => (
                 self.set(meta, volume, TARGET, &target).await,
                 ["Retargeted", "SyncFailed"],
                 format!("gave the target {target} to"),
             ),
         };
-        result.map_err(|error| Error { reason: reasons[1], ..error })?;
-        self.events.normal(&owner, reasons[0], &format!("{deed} {dataset}"));
+        result.map_err(|error| Error {
+            reason: reasons[1],
+            ..error
+        })?;
+        self.events
+            .normal(&owner, reasons[0], &format!("{deed} {dataset}"));
         Ok(())
     }
 
     /// Says whether it took a step.
-    async fn upgrade(&self, meta: &Meta, spec: &Spec, volume: &Name, on_disk: Option<&OnDisk>) -> Result<bool> {
-        let margins =
-            self.part.margins.get(&meta.key())?.ok_or_else(|| Error::reread("CacheBehind", "it is too new"))?;
+    async fn upgrade(
+        &self,
+        meta: &Meta,
+        spec: &Spec,
+        volume: &Name,
+        on_disk: Option<&OnDisk>,
+    ) -> Result<bool> {
+        let margins = self
+            .part
+            .margins
+            .get(&meta.key())?
+            .ok_or_else(|| Error::reread("CacheBehind", "it is too new"))?;
         let now = format!("{:.0}", Timestamp::now());
-        let change = match margins.version.next(self.part.api, meta.label("openebs.io/version"), &now) {
-            None => return Ok(false),
-            Some(Upgrade::Refuse(why)) => return Err(Error::stall("FailedUpgrade", why)),
-            Some(Upgrade::RecordWithId(_)) if on_disk.is_some_and(|it| it.replica_id.is_empty()) => {
-                if meta.is_paused() {
-                    return Ok(false);
+        let change =
+            match margins
+                .version
+                .next(self.part.api, meta.label("openebs.io/version"), &now)
+            {
+                None => return Ok(false),
+                Some(Upgrade::Refuse(why)) => return Err(Error::stall("FailedUpgrade", why)),
+                Some(Upgrade::RecordWithId(_))
+                    if on_disk.is_some_and(|it| it.replica_id.is_empty()) =>
+                {
+                    if meta.is_paused() {
+                        return Ok(false);
+                    }
+                    if spec.replicaid.is_empty() {
+                        self.patch(
+                            meta,
+                            json!({"spec": {"replicaid": self.part.api.replica_id(&meta.uid)}}),
+                        )
+                        .await?;
+                    } else {
+                        let id = Name::new(&spec.replicaid).map_err(|why| {
+                            Error::stall("FailedUpgrade", format!("spec.replicaid: {why}"))
+                        })?;
+                        self.set(meta, volume, REPLICA_ID, id.as_str()).await?;
+                    }
+                    return Ok(true);
                 }
-                if spec.replicaid.is_empty() {
-                    self.patch(meta, json!({"spec": {"replicaid": self.part.api.replica_id(&meta.uid)}})).await?;
-                } else {
-                    let id = Name::new(&spec.replicaid)
-                        .map_err(|why| Error::stall("FailedUpgrade", format!("spec.replicaid: {why}")))?;
-                    self.set(meta, volume, REPLICA_ID, id.as_str()).await?;
-                }
-                return Ok(true);
-            }
-            Some(Upgrade::Record(change) | Upgrade::RecordWithId(change)) => change,
-        };
-        self.patch(meta, json!({"versionDetails": change})).await.map(|()| true)
+                Some(Upgrade::Record(change) | Upgrade::RecordWithId(change)) => change,
+            };
+        self.patch(meta, json!({"versionDetails": change}))
+            .await
+            .map(|()| true)
     }
 
-    async fn report(&self, meta: &Meta, spec: &Spec, status: &mut Status, volume: &OnDisk) -> Result<Vec<String>> {
-        let peers =
-            if status::is_rebuilding(volume) { self.part.peers(&self.cluster, meta).await? } else { Vec::new() };
+    async fn report(
+        &self,
+        meta: &Meta,
+        spec: &Spec,
+        status: &mut Status,
+        volume: &OnDisk,
+    ) -> Result<Vec<String>> {
+        let peers = if status::is_rebuilding(volume) {
+            self.part.peers(&self.cluster, meta).await?
+        } else {
+            Vec::new()
+        };
         let before = status.phase().to_owned();
         status::fill(status, self.part.api, volume, &peers, Timestamp::now());
         let remarks = status::remarks(meta, spec, volume);
         if before != status.phase() {
-            let message = [format!("the phase is now {}", status.phase())].into_iter().chain(remarks.clone());
-            self.events.normal(&meta.owner(self.part.api.kind), "Synced", &message.collect::<Vec<_>>().join("; "));
+            let message = [format!("the phase is now {}", status.phase())]
+                .into_iter()
+                .chain(remarks.clone());
+            self.events.normal(
+                &meta.owner(self.part.api.kind),
+                "Synced",
+                &message.collect::<Vec<_>>().join("; "),
+            );
         }
         Ok(remarks)
     }
 
     async fn look(&self, status: &mut Status, fresh: bool) -> Result<Arc<Inventory>> {
-        let look = if fresh { self.disk.fresh().await } else { self.disk.recent().await };
+        let look = if fresh {
+            self.disk.fresh().await
+        } else {
+            self.disk.recent().await
+        };
         // The rounds try again, for all replicas at once.
         look.map_err(|error| {
             stand_down(status);
-            Error { next: Next::Wait, ..error }
+            Error {
+                next: Next::Wait,
+                ..error
+            }
         })
     }
 
@@ -265,37 +373,56 @@ impl<E: Engine> Replicas<E> {
     /// API server records who writes; one entry makes it begin.
     async fn check_alone(&self, meta: &Meta) -> Result<()> {
         self.roll.check_uncontested(Timestamp::now())?;
-        if self.part.margins.get(&meta.key())?.is_none_or(|margins| margins.is_tracked) {
+        if self
+            .part
+            .margins
+            .get(&meta.key())?
+            .is_none_or(|margins| margins.is_tracked)
+        {
             return Ok(());
         }
         let entry = json!({
             "manager": NAME, "operation": "Update", "apiVersion": self.part.api.kind.api_version,
             "fieldsType": "FieldsV1", "fieldsV1": {"f:metadata": {"f:finalizers": {}}},
         });
-        self.patch(meta, json!({"metadata": {"managedFields": [entry]}})).await
+        self.patch(meta, json!({"metadata": {"managedFields": [entry]}}))
+            .await
     }
 
     async fn set(&self, meta: &Meta, volume: &Name, property: &str, value: &str) -> Result<()> {
         self.confirm(meta).await?;
-        self.disk.change(|engine| engine.set(volume, property, value)).await
+        self.disk
+            .change(|engine| engine.set(volume, property, value))
+            .await
     }
 
     /// Ends the pass, whose own status would now conflict.
     async fn patch(&self, meta: &Meta, patch: Value) -> Result<()> {
         let patch = quintet::json::on_version(&meta.resource_version, patch);
-        let written = self.cluster.merge(self.part.api.kind, &meta.key(), &patch).await?;
+        let written = self
+            .cluster
+            .merge(self.part.api.kind, &meta.key(), &patch)
+            .await?;
         if written.resource_version == meta.resource_version {
             let fields = "spec.replicaid, versionDetails and the annotations of a restore";
-            return Err(Error::contested(format!("admission undoes our patch; it must let us write {fields}")));
+            return Err(Error::contested(format!(
+                "admission undoes our patch; it must let us write {fields}"
+            )));
         }
-        tokio::join!(self.part.replicas.catch_up(&written), self.part.margins.catch_up(&written));
+        tokio::join!(
+            self.part.replicas.catch_up(&written),
+            self.part.margins.catch_up(&written)
+        );
         Err(Error::reread("Stepped", "the replica has been updated"))
     }
 
     /// The disk has no preconditions, so before touching it we make sure that the cached object is
     /// current and that we still lead.
     async fn confirm(&self, meta: &Meta) -> Result<()> {
-        let live = self.cluster.get::<Managed>(self.part.api.kind, &meta.key()).await?;
+        let live = self
+            .cluster
+            .get::<Managed>(self.part.api.kind, &meta.key())
+            .await?;
         if live.is_none_or(|live| live.meta.resource_version != meta.resource_version) {
             return Err(Error::reread("Conflict", "the replica has changed"));
         }

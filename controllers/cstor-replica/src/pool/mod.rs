@@ -42,17 +42,30 @@ pub struct Pool {
 
 impl PoolOptions {
     pub fn identify(&self) -> anyhow::Result<Pool> {
-        let given =
-            [&self.cspi_id, &self.pool_name, &self.cstor_id].map(|id| id.as_deref().filter(|id| !id.is_empty()));
+        let given = [&self.cspi_id, &self.pool_name, &self.cstor_id]
+            .map(|id| id.as_deref().filter(|id| !id.is_empty()));
         let (label, uid, named_after, apis) = match given {
-            [Some(instance), Some(cluster), _] => (INSTANCE_LABEL, instance, cluster, vec![&V1, &V1ALPHA1]),
+            [Some(instance), Some(cluster), _] => {
+                (INSTANCE_LABEL, instance, cluster, vec![&V1, &V1ALPHA1])
+            }
             [None, _, Some(pool)] => (LEGACY_POOL_LABEL, pool, pool, vec![&V1ALPHA1]),
             _ => bail!("name the pool, with --cspi-id and --pool-name, or with --cstor-id"),
         };
         let name = |text: &str| Name::new(text).map_err(|why| anyhow!("the pool's id {why}"));
-        let api = if label == INSTANCE_LABEL { PoolApi::Instance } else { PoolApi::Legacy };
+        let api = if label == INSTANCE_LABEL {
+            PoolApi::Instance
+        } else {
+            PoolApi::Legacy
+        };
         let node = self.node.clone().filter(|node| !node.is_empty());
-        Ok(Pool { name: name(&format!("cstor-{named_after}"))?, apis, api, uid: name(uid)?, node, label })
+        Ok(Pool {
+            name: name(&format!("cstor-{named_after}"))?,
+            apis,
+            api,
+            uid: name(uid)?,
+            node,
+            label,
+        })
     }
 }
 
@@ -76,7 +89,9 @@ impl Pool {
 
     /// In the old API a legacy pool's label comes first, which a selector cannot say of a blank one.
     pub fn has(&self, api: &Api, replica: &Meta) -> bool {
-        let names_legacy_pool = replica.label(LEGACY_POOL_LABEL).is_some_and(|uid| !uid.is_empty());
+        let names_legacy_pool = replica
+            .label(LEGACY_POOL_LABEL)
+            .is_some_and(|uid| !uid.is_empty());
         self.label == LEGACY_POOL_LABEL || api.kind == V1.kind || !names_legacy_pool
     }
 }
@@ -89,10 +104,15 @@ mod tests {
 
     #[test]
     fn in_the_old_api_a_legacy_pools_label_comes_first() {
-        let options =
-            PoolOptions { cspi_id: Some("a".into()), pool_name: Some("b".into()), cstor_id: None, node: None };
+        let options = PoolOptions {
+            cspi_id: Some("a".into()),
+            pool_name: Some("b".into()),
+            cstor_id: None,
+            node: None,
+        };
         let pool = options.identify().unwrap();
-        let naming = |uid| serde_json::from_value(json!({"labels": {LEGACY_POOL_LABEL: uid}})).unwrap();
+        let naming =
+            |uid| serde_json::from_value(json!({"labels": {LEGACY_POOL_LABEL: uid}})).unwrap();
         assert!(!pool.has(&V1ALPHA1, &naming("legacy")));
         assert!(pool.has(&V1ALPHA1, &naming("")) && pool.has(&V1, &naming("legacy")));
     }

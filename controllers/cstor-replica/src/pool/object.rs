@@ -19,7 +19,11 @@ pub enum PoolApi {
 impl PoolApi {
     pub fn kind(self) -> Kind {
         match self {
-            Self::Instance => Kind::new("cstor.openebs.io/v1", "CStorPoolInstance", "cstorpoolinstances"),
+            Self::Instance => Kind::new(
+                "cstor.openebs.io/v1",
+                "CStorPoolInstance",
+                "cstorpoolinstances",
+            ),
             Self::Legacy => Kind::new("openebs.io/v1alpha1", "CStorPool", "cstorpools"),
         }
     }
@@ -47,7 +51,13 @@ struct Source {
 }
 
 impl From<Source> for PoolObject {
-    fn from(Source { metadata, spec, status }: Source) -> Self {
+    fn from(
+        Source {
+            metadata,
+            spec,
+            status,
+        }: Source,
+    ) -> Self {
         let config = spec.get("poolConfig").unwrap_or(&spec["poolSpec"]);
         Self {
             meta: metadata,
@@ -73,17 +83,27 @@ impl PoolObject {
 
     /// The UID of an instance's CStorPoolCluster, after which its pool is named.
     pub fn cluster_uid(&self) -> Option<&str> {
-        let cluster = self.meta.owner_references.iter().find(|owner| owner.kind == "CStorPoolCluster")?;
+        let cluster = self
+            .meta
+            .owner_references
+            .iter()
+            .find(|owner| owner.kind == "CStorPoolCluster")?;
         Some(&cluster.uid)
     }
 
     /// Whether an instance may be on the node with these labels. One that names no node may be on any.
     pub fn may_be_on(&self, node: &Labels) -> bool {
-        let named = self.node_selector.get(HOSTNAME_LABEL).or(Some(&self.host_name).filter(|name| !name.is_empty()));
+        let named = self
+            .node_selector
+            .get(HOSTNAME_LABEL)
+            .or(Some(&self.host_name).filter(|name| !name.is_empty()));
         match named {
             // Other labels may fit several nodes.
             Some(name) => node.get(HOSTNAME_LABEL) == Some(name),
-            None => self.node_selector.iter().all(|(name, value)| node.get(name) == Some(value)),
+            None => self
+                .node_selector
+                .iter()
+                .all(|(name, value)| node.get(name) == Some(value)),
         }
     }
 }
@@ -96,12 +116,24 @@ mod tests {
 
     #[test]
     fn an_instance_is_on_the_node_that_it_selects_or_names() {
-        let node = Labels::from([(HOSTNAME_LABEL.into(), "a".into()), ("rack".into(), "1".into())]);
+        let node = Labels::from([
+            (HOSTNAME_LABEL.into(), "a".into()),
+            ("rack".into(), "1".into()),
+        ]);
         for (spec, expected) in [
             (json!({"nodeSelector": {"rack": "1"}}), true),
-            (json!({"nodeSelector": {"rack": "1", HOSTNAME_LABEL: "b"}, "hostName": "b"}), false),
-            (json!({"nodeSelector": {"rack": "relabelled"}, "hostName": "a"}), true),
-            (json!({"nodeSelector": {"rack": "1"}, "hostName": "b"}), false),
+            (
+                json!({"nodeSelector": {"rack": "1", HOSTNAME_LABEL: "b"}, "hostName": "b"}),
+                false,
+            ),
+            (
+                json!({"nodeSelector": {"rack": "relabelled"}, "hostName": "a"}),
+                true,
+            ),
+            (
+                json!({"nodeSelector": {"rack": "1"}, "hostName": "b"}),
+                false,
+            ),
             (json!({"hostName": "b"}), false),
             (json!({}), true),
         ] {

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use quintet::{App, Cluster, Done, Error, Events, Key, Next, Outcome, Queue, Reconciler, Result, json};
+use quintet::{
+    App, Cluster, Done, Error, Events, Key, Next, Outcome, Queue, Reconciler, Result, json,
+};
 use serde_json::{Value, json};
 
 use super::{object::PoolObject, plan};
@@ -21,29 +23,59 @@ pub fn manage<E: Engine>(app: &mut App, roll: &Roll, disk: &Arc<Disk<E>>) -> Que
     app.needs(&watch, &["get", "patch"]);
     app.expect(&roll.pool_objects);
     // A new status waits for the resync, so that a sidecar that still runs is not answered write for write.
-    roll.pool_objects.enqueue(&queue, |change| match change.old.zip(change.new) {
-        Some((old, new)) if old.threshold == new.threshold && old.is_paused() == new.is_paused() => Vec::new(),
-        _ => vec![change.key.clone()],
-    });
-    let pass =
-        PoolPass { roll: roll.clone(), disk: disk.clone(), cluster: app.cluster.clone(), events: app.events.clone() };
+    roll.pool_objects
+        .enqueue(&queue, |change| match change.old.zip(change.new) {
+            Some((old, new))
+                if old.threshold == new.threshold && old.is_paused() == new.is_paused() =>
+            {
+                Vec::new()
+            }
+            _ => vec![change.key.clone()],
+        });
+    let pass = PoolPass {
+        roll: roll.clone(),
+        disk: disk.clone(),
+        cluster: app.cluster.clone(),
+        events: app.events.clone(),
+    };
     app.reconcile(&queue, &roll.pool_objects, pass);
     queue
 }
 
 /// Says that the pool is offline, for a controller that is stopping.
 pub async fn take_offline(roll: &Roll, cluster: &Cluster) -> Result<()> {
-    let Some(cached) = roll.pool_object()? else { return Ok(()) };
-    let live = cluster.get::<PoolObject>(roll.pool.api.kind(), &cached.meta.key()).await?;
-    let Some(object) = live.filter(|live| live.meta.uid == cached.meta.uid) else { return Ok(()) };
-    write_status(roll, cluster, &object, &plan::offline(roll.pool.api, &object, Timestamp::now())).await
+    let Some(cached) = roll.pool_object()? else {
+        return Ok(());
+    };
+    let live = cluster
+        .get::<PoolObject>(roll.pool.api.kind(), &cached.meta.key())
+        .await?;
+    let Some(object) = live.filter(|live| live.meta.uid == cached.meta.uid) else {
+        return Ok(());
+    };
+    write_status(
+        roll,
+        cluster,
+        &object,
+        &plan::offline(roll.pool.api, &object, Timestamp::now()),
+    )
+    .await
 }
 
 /// Neither API has a status subresource.
-async fn write_status(roll: &Roll, cluster: &Cluster, object: &PoolObject, status: &Value) -> Result<()> {
-    let Some(change) = json::merge_patch(&object.status, status) else { return Ok(()) };
+async fn write_status(
+    roll: &Roll,
+    cluster: &Cluster,
+    object: &PoolObject,
+    status: &Value,
+) -> Result<()> {
+    let Some(change) = json::merge_patch(&object.status, status) else {
+        return Ok(());
+    };
     let patch = json::on_version(&object.meta.resource_version, json!({"status": change}));
-    let written = cluster.merge(roll.pool.api.kind(), &object.meta.key(), &patch).await?;
+    let written = cluster
+        .merge(roll.pool.api.kind(), &object.meta.key(), &patch)
+        .await?;
     roll.pool_objects.catch_up(&written).await;
     Ok(())
 }
@@ -57,13 +89,18 @@ struct PoolPass<E> {
 
 impl<E: Engine> Reconciler for PoolPass<E> {
     async fn reconcile(&self, key: &Key) -> Outcome {
-        let Some(object) = self.roll.pool_object()?.filter(|object| object.meta.key() == *key) else {
+        let Some(object) = self
+            .roll
+            .pool_object()?
+            .filter(|object| object.meta.key() == *key)
+        else {
             return Ok(Done::nothing());
         };
         self.roll.check_uncontested(Timestamp::now())?;
         let outcome = self.keep(&object).await;
         if let Err(error) = &outcome {
-            self.events.failure(&object.meta.owner(self.roll.pool.api.kind()), error);
+            self.events
+                .failure(&object.meta.owner(self.roll.pool.api.kind()), error);
         }
         outcome
     }
@@ -75,13 +112,26 @@ impl<E: Engine> PoolPass<E> {
         let (volumes, mut pool) = match self.look(object).await? {
             Ok(seen) => seen,
             Err(outage) => {
-                write_status(&self.roll, &self.cluster, object, &plan::offline(api, object, Timestamp::now())).await?;
+                write_status(
+                    &self.roll,
+                    &self.cluster,
+                    object,
+                    &plan::offline(api, object, Timestamp::now()),
+                )
+                .await?;
                 // The rounds try again.
-                return Err(Error { next: Next::Wait, ..outage });
+                return Err(Error {
+                    next: Next::Wait,
+                    ..outage
+                });
             }
         };
         let threshold = plan::threshold(api, &object.threshold);
-        let is_too_full = plan::is_too_full(api, threshold.clone().unwrap_or(plan::DEFAULT_THRESHOLD), &pool);
+        let is_too_full = plan::is_too_full(
+            api,
+            threshold.clone().unwrap_or(plan::DEFAULT_THRESHOLD),
+            &pool,
+        );
         let switched = self.switch(object, &mut pool, is_too_full).await;
         let status = plan::serving(api, object, &pool, &volumes, Timestamp::now());
         write_status(&self.roll, &self.cluster, object, &status).await?;
@@ -94,20 +144,31 @@ impl<E: Engine> PoolPass<E> {
             Ok(volumes) => volumes,
             Err(outage) => return Ok(Err(outage)),
         };
-        match self.roll.check_pool(&self.cluster, &object.meta.namespace, &volumes).await {
+        match self
+            .roll
+            .check_pool(&self.cluster, &object.meta.namespace, &volumes)
+            .await
+        {
             Ok(()) => Ok(self.disk.pool_state().await.map(|pool| (volumes, pool))),
             Err(error) if error.reason == WRONG_POOL => Ok(Err(error)),
             Err(error) => Err(error),
         }
     }
 
-    async fn switch(&self, object: &PoolObject, pool: &mut PoolState, is_read_only: bool) -> Result<()> {
+    async fn switch(
+        &self,
+        object: &PoolObject,
+        pool: &mut PoolState,
+        is_read_only: bool,
+    ) -> Result<()> {
         const REASON: &str = "PoolReadOnlyThreshold";
         if pool.is_read_only == is_read_only || object.is_paused() {
             return Ok(());
         }
         self.cluster.check_leadership()?;
-        self.disk.change(|engine| engine.set_read_only(is_read_only)).await?;
+        self.disk
+            .change(|engine| engine.set_read_only(is_read_only))
+            .await?;
         pool.is_read_only = is_read_only;
         let owner = object.meta.owner(self.roll.pool.api.kind());
         if is_read_only {
@@ -117,7 +178,8 @@ impl<E: Engine> PoolPass<E> {
                 "the pool is read-only until it has more room, or a higher roThresholdLimit",
             );
         } else {
-            self.events.normal(&owner, REASON, "the pool takes writes again");
+            self.events
+                .normal(&owner, REASON, "the pool takes writes again");
         }
         Ok(())
     }

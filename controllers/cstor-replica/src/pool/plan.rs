@@ -26,7 +26,9 @@ pub fn threshold(api: PoolApi, given: &Value) -> Result<u64> {
         (PoolApi::Legacy, None) if given.is_null() => Ok(NEVER),
         (PoolApi::Legacy, Some(0)) => Ok(NEVER),
         (_, Some(percent @ 0..=100)) => Ok(percent),
-        _ => Err(Error::invalid_spec(format!("roThresholdLimit must be from 0 to 100; using {DEFAULT_THRESHOLD}"))),
+        _ => Err(Error::invalid_spec(format!(
+            "roThresholdLimit must be from 0 to 100; using {DEFAULT_THRESHOLD}"
+        ))),
     }
 }
 
@@ -34,7 +36,10 @@ pub fn threshold(api: PoolApi, given: &Value) -> Result<u64> {
 pub fn is_too_full(api: PoolApi, threshold: u64, pool: &PoolState) -> bool {
     let (used, total) = match api {
         PoolApi::Instance => (pool.used, pool.used.saturating_add(pool.available)),
-        PoolApi::Legacy => (parse_size(&pool.allocated).unwrap_or(0), parse_size(&pool.size).unwrap_or(0)),
+        PoolApi::Legacy => (
+            parse_size(&pool.allocated).unwrap_or(0),
+            parse_size(&pool.size).unwrap_or(0),
+        ),
     };
     match (u128::from(used) * 100).checked_div(total.into()) {
         Some(percent) => threshold != NEVER && percent >= threshold.into(),
@@ -43,16 +48,27 @@ pub fn is_too_full(api: PoolApi, threshold: u64, pool: &PoolState) -> bool {
 }
 
 /// The status of a pool that is imported.
-pub fn serving(api: PoolApi, object: &PoolObject, pool: &PoolState, volumes: &Inventory, now: Timestamp) -> Value {
+pub fn serving(
+    api: PoolApi,
+    object: &PoolObject,
+    pool: &PoolState,
+    volumes: &Inventory,
+    now: Timestamp,
+) -> Value {
     let mut status = status_of(object);
     status["readOnly"] = pool.is_read_only.into();
     match api {
         PoolApi::Instance => {
             let volumes = volumes.values().filter(|volume| volume.size.is_some());
-            let activities = volumes.clone().filter_map(|volume| volume.activity.as_ref());
+            let activities = volumes
+                .clone()
+                .filter_map(|volume| volume.activity.as_ref());
             status["phase"] = pool.health.as_str().into();
             status["provisionedReplicas"] = volumes.count().into();
-            status["healthyReplicas"] = activities.filter(|activity| activity.status == "Healthy").count().into();
+            status["healthyReplicas"] = activities
+                .filter(|activity| activity.status == "Healthy")
+                .count()
+                .into();
             status["capacity"] = json!({
                 "used": quantity(pool.used),
                 "free": quantity(pool.available),
@@ -68,7 +84,8 @@ pub fn serving(api: PoolApi, object: &PoolObject, pool: &PoolState, volumes: &In
                 _ => "Error",
             };
             enter_legacy_phase(&mut status, phase, now);
-            status["capacity"] = json!({"total": pool.size, "free": pool.free, "used": pool.allocated});
+            status["capacity"] =
+                json!({"total": pool.size, "free": pool.free, "used": pool.allocated});
         }
     }
     status
@@ -78,7 +95,10 @@ pub fn serving(api: PoolApi, object: &PoolObject, pool: &PoolState, volumes: &In
 pub fn offline(api: PoolApi, object: &PoolObject, now: Timestamp) -> Value {
     let mut status = status_of(object);
     // The sidecar creates a pool only in these phases, so it must find them if it comes back.
-    if matches!(status["phase"].as_str().unwrap_or_default(), "" | "Pending" | "Init" | "PoolCreationFailed") {
+    if matches!(
+        status["phase"].as_str().unwrap_or_default(),
+        "" | "Pending" | "Init" | "PoolCreationFailed"
+    ) {
         return object.status.clone();
     }
     match api {
@@ -92,7 +112,12 @@ pub fn offline(api: PoolApi, object: &PoolObject, now: Timestamp) -> Value {
 }
 
 fn status_of(object: &PoolObject) -> Value {
-    object.status.as_object().cloned().unwrap_or_default().into()
+    object
+        .status
+        .as_object()
+        .cloned()
+        .unwrap_or_default()
+        .into()
 }
 
 /// A legacy pool has a replica's timestamps.
@@ -158,28 +183,59 @@ mod tests {
             (Legacy, json!(60), 60, true),
         ] {
             let threshold = threshold(api, &given).unwrap();
-            assert_eq!(is_too_full(api, threshold, &pool(percent)), expected, "{api:?} {given} {percent}");
+            assert_eq!(
+                is_too_full(api, threshold, &pool(percent)),
+                expected,
+                "{api:?} {given} {percent}"
+            );
         }
         for junk in [json!(-1), json!(101), json!("most")] {
             assert!(threshold(Legacy, &junk).is_err(), "{junk}");
         }
-        assert!(is_too_full(Legacy, 85, &PoolState { size: "-".into(), is_read_only: true, ..pool(0) }));
+        assert!(is_too_full(
+            Legacy,
+            85,
+            &PoolState {
+                size: "-".into(),
+                is_read_only: true,
+                ..pool(0)
+            }
+        ));
     }
 
     #[test]
     fn an_instance_counts_its_volumes_and_keeps_its_conditions() {
         let volume = |status: &str| {
-            let activity = Some(Activity { status: status.into(), ..Activity::default() });
-            (status.to_owned(), OnDisk { size: Some(1), activity, ..OnDisk::default() })
+            let activity = Some(Activity {
+                status: status.into(),
+                ..Activity::default()
+            });
+            (
+                status.to_owned(),
+                OnDisk {
+                    size: Some(1),
+                    activity,
+                    ..OnDisk::default()
+                },
+            )
         };
-        let volumes = [volume("Healthy"), volume("Degraded"), ("file system".into(), OnDisk::default())].into();
-        let before = object(&json!({"phase": "OFFLINE", "conditions": [{"type": "PoolExpansion"}]}));
+        let volumes = [
+            volume("Healthy"),
+            volume("Degraded"),
+            ("file system".into(), OnDisk::default()),
+        ]
+        .into();
+        let before =
+            object(&json!({"phase": "OFFLINE", "conditions": [{"type": "PoolExpansion"}]}));
         let mut expected = json!({
             "phase": "ONLINE", "readOnly": false, "provisionedReplicas": 2, "healthyReplicas": 1,
             "capacity": {"used": "10240Mi", "free": "92160Mi", "total": "100Gi", "zfs": {"logicalUsed": "512"}},
             "conditions": [{"type": "PoolExpansion"}],
         });
-        assert_eq!(serving(Instance, &before, &pool(10), &volumes, NOW), expected);
+        assert_eq!(
+            serving(Instance, &before, &pool(10), &volumes, NOW),
+            expected
+        );
 
         let stopped = offline(Instance, &object(&expected), NOW);
         expected["phase"] = "OFFLINE".into();
@@ -189,20 +245,40 @@ mod tests {
 
     #[test]
     fn a_legacy_pool_has_its_own_names_for_health() {
-        for (health, phase) in
-            [("ONLINE", "Healthy"), ("REMOVED", "Degraded"), ("FAULTED", "Offline"), ("UNAVAIL", "Error")]
-        {
-            let pool = PoolState { health: health.into(), ..pool(10) };
-            let status = serving(Legacy, &object(&json!("junk")), &pool, &Inventory::new(), NOW);
+        for (health, phase) in [
+            ("ONLINE", "Healthy"),
+            ("REMOVED", "Degraded"),
+            ("FAULTED", "Offline"),
+            ("UNAVAIL", "Error"),
+        ] {
+            let pool = PoolState {
+                health: health.into(),
+                ..pool(10)
+            };
+            let status = serving(
+                Legacy,
+                &object(&json!("junk")),
+                &pool,
+                &Inventory::new(),
+                NOW,
+            );
             assert_eq!(status["phase"], phase);
-            assert_eq!(status["capacity"], json!({"total": "100G", "free": "90G", "used": "10G"}));
+            assert_eq!(
+                status["capacity"],
+                json!({"total": "100G", "free": "90G", "used": "10G"})
+            );
             assert_eq!(status["lastTransitionTime"], "1970-01-01T00:00:00Z");
         }
     }
 
     #[test]
     fn a_pool_that_was_never_created_is_not_marked_offline() {
-        for status in [json!(null), json!({"phase": ""}), json!({"phase": "Pending"}), json!({"phase": "Init"})] {
+        for status in [
+            json!(null),
+            json!({"phase": ""}),
+            json!({"phase": "Pending"}),
+            json!({"phase": "Init"}),
+        ] {
             for api in [Instance, Legacy] {
                 assert_eq!(offline(api, &object(&status), NOW), status);
             }

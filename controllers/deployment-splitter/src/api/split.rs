@@ -11,7 +11,11 @@ use quintet::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub const DEPLOYMENT_SPLIT: Kind = Kind::new("quintet.dev/v1alpha1", "DeploymentSplit", "deploymentsplits");
+pub const DEPLOYMENT_SPLIT: Kind = Kind::new(
+    "quintet.dev/v1alpha1",
+    "DeploymentSplit",
+    "deploymentsplits",
+);
 
 /// On a split or a root: the SyncTargets whose copies we are to forget, where we can no longer remove them.
 pub const ABANDON_ANNOTATION: &str = "quintet.dev/abandon";
@@ -20,8 +24,17 @@ pub type Managed = quintet::Object<Spec, Status>;
 
 /// What to run, how much of it, and where.
 #[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "quintet.dev", version = "v1alpha1", kind = "DeploymentSplit", namespaced, status = "Status")]
-#[kube(doc = "Divides the replicas of one Deployment over member clusters.", shortname = "split")]
+#[kube(
+    group = "quintet.dev",
+    version = "v1alpha1",
+    kind = "DeploymentSplit",
+    namespaced,
+    status = "Status"
+)]
+#[kube(
+    doc = "Divides the replicas of one Deployment over member clusters.",
+    shortname = "split"
+)]
 #[kube(scale(
     spec_replicas_path = ".spec.replicas",
     status_replicas_path = ".status.replicas",

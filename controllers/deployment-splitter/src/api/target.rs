@@ -19,8 +19,15 @@ pub type Resources = BTreeMap<String, Quantity>;
 
 /// Whether this member takes work.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "workload.kcp.dev", version = "v1alpha1", kind = "SyncTarget", status = "Status")]
-#[kube(doc = "A member cluster. Its kubeconfig is the Secret <name>-kubeconfig in the controller's namespace.")]
+#[kube(
+    group = "workload.kcp.dev",
+    version = "v1alpha1",
+    kind = "SyncTarget",
+    status = "Status"
+)]
+#[kube(
+    doc = "A member cluster. Its kubeconfig is the Secret <name>-kubeconfig in the controller's namespace."
+)]
 #[kube(
     printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name": "Reason", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].reason"}"#,
@@ -69,7 +76,9 @@ impl quintet::Status for Status {
     fn conclude(&mut self, conclusion: &Conclusion) {
         conclusion.set_kstatus(&mut self.conditions);
         // kcp's schema has no such field.
-        self.conditions.iter_mut().for_each(|condition| condition.observed_generation = None);
+        self.conditions
+            .iter_mut()
+            .for_each(|condition| condition.observed_generation = None);
     }
 }
 

@@ -24,13 +24,22 @@ const PERIOD: Duration = Duration::from_secs(2);
 /// What `hub` is to make of a copy that another has made.
 pub(super) fn rival(copy: &Meta, hub: &str) -> Rival {
     let claim = format!("{PREFIX}{hub}");
-    if copy.annotation(&claim) == Some(REFUSED) { Rival::Alive(claim) } else { Rival::Silent }
+    if copy.annotation(&claim) == Some(REFUSED) {
+        Rival::Alive(claim)
+    } else {
+        Rival::Silent
+    }
 }
 
 /// The annotations with which the owner of `copy` answers the claims on it.
 fn refusals(copy: &Meta) -> Option<Value> {
-    let open = copy.annotations.pairs().filter(|(name, value)| name.starts_with(PREFIX) && *value != REFUSED);
-    let refusals: Map<String, Value> = open.map(|(name, _)| (name.into(), REFUSED.into())).collect();
+    let open = copy
+        .annotations
+        .pairs()
+        .filter(|(name, value)| name.starts_with(PREFIX) && *value != REFUSED);
+    let refusals: Map<String, Value> = open
+        .map(|(name, _)| (name.into(), REFUSED.into()))
+        .collect();
     (!refusals.is_empty()).then(|| refusals.into())
 }
 
@@ -52,7 +61,10 @@ pub(super) async fn settle(connection: &Connection, up_since: Instant) -> Infall
         for session in connection.sessions() {
             for (key, copy) in session.copies.cache().list(None).unwrap_or_default() {
                 if let Err(error) = settle_one(&session, &copy, up_since.elapsed()).await {
-                    tracing::info!("cannot settle whose {key} is in {}: {error}", session.link.target);
+                    tracing::info!(
+                        "cannot settle whose {key} is in {}: {error}",
+                        session.link.target
+                    );
                 }
             }
         }
@@ -63,15 +75,28 @@ pub(super) async fn settle(connection: &Connection, up_since: Instant) -> Infall
 async fn settle_one(session: &Session, copy: &Child, up_for: Duration) -> Result<()> {
     let link = &session.link;
     let is_foreign = link.manager.is_from_another_cluster(&copy.meta);
-    let annotations =
-        if is_foreign { next_move(&copy.meta, &link.hub, up_for, Timestamp::now()) } else { refusals(&copy.meta) };
-    let Some(annotations) = annotations else { return Ok(()) };
-    let workload = copy.owner_key().and_then(|workload| link.workloads.find_owner(&workload));
+    let annotations = if is_foreign {
+        next_move(&copy.meta, &link.hub, up_for, Timestamp::now())
+    } else {
+        refusals(&copy.meta)
+    };
+    let Some(annotations) = annotations else {
+        return Ok(());
+    };
+    let workload = copy
+        .owner_key()
+        .and_then(|workload| link.workloads.find_owner(&workload));
     if workload.is_none_or(|workload| is_foreign && workload.paused) {
         return Ok(());
     }
-    let patch = json::on_version(&copy.meta.resource_version, json!({"metadata": {"annotations": annotations}}));
-    link.cluster.merge(kinds::DEPLOYMENT, &copy.meta.key(), &patch).await.map(drop)
+    let patch = json::on_version(
+        &copy.meta.resource_version,
+        json!({"metadata": {"annotations": annotations}}),
+    );
+    link.cluster
+        .merge(kinds::DEPLOYMENT, &copy.meta.key(), &patch)
+        .await
+        .map(drop)
 }
 
 #[cfg(test)]
@@ -88,7 +113,10 @@ mod tests {
         let claimed = annotated(&next_move(&Meta::default(), "new", WAIT, start).unwrap());
         assert_eq!(next_move(&claimed, "new", WAIT, start + WAIT / 2), None);
         assert_eq!(next_move(&claimed, "new", WAIT / 2, start + WAIT), None);
-        assert_eq!(next_move(&claimed, "new", WAIT, start + WAIT).unwrap()[Child::SOURCE_CLUSTER], "new");
+        assert_eq!(
+            next_move(&claimed, "new", WAIT, start + WAIT).unwrap()[Child::SOURCE_CLUSTER],
+            "new"
+        );
 
         let refused = annotated(&refusals(&claimed).unwrap());
         assert_eq!(refusals(&refused), None);

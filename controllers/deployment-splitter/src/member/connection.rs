@@ -64,13 +64,25 @@ pub(super) struct Census(Vec<(Scope, HashMap<Key, u32>)>);
 
 impl Census {
     pub fn replicas(&self, workload: &Key) -> Option<u32> {
-        let (_, replicas) = self.0.iter().find(|(scope, _)| scope.contains(&workload.namespace))?;
+        let (_, replicas) = self
+            .0
+            .iter()
+            .find(|(scope, _)| scope.contains(&workload.namespace))?;
         Some(replicas.get(workload).copied().unwrap_or(0))
     }
 }
 
 impl Connection {
-    pub(super) fn start(Monitor { name, cluster, server, hub, members }: &Monitor, version: String) -> Arc<Self> {
+    pub(super) fn start(
+        Monitor {
+            name,
+            cluster,
+            server,
+            hub,
+            members,
+        }: &Monitor,
+        version: String,
+    ) -> Arc<Self> {
         let link = Link {
             target: name.clone(),
             cluster: cluster.clone(),
@@ -83,7 +95,8 @@ impl Connection {
         let nodes = Cache::start(Watch::new(cluster, kinds::NODE, Scope::All));
         let (queue, key) = (members.queue.clone(), Key::global(name));
         nodes.on_any_change(move || queue.add(key.clone(), Priority::Background));
-        let namespaces = Cache::start(Watch::new(cluster, kinds::NAMESPACE, Scope::All).metadata_only());
+        let namespaces =
+            Cache::start(Watch::new(cluster, kinds::NAMESPACE, Scope::All).metadata_only());
         let workloads = members.workloads.clone();
         namespaces.on_change(move |change| {
             if change.old.is_none() || change.new.is_none() {
@@ -93,12 +106,21 @@ impl Connection {
         let workloads = members.workloads.clone();
         namespaces.on_filled(move || workloads.add_all(None));
         let link = Arc::new(link);
-        Arc::new(Self { version, server: server.clone(), link, nodes, namespaces, sessions: Mutex::default() })
+        Arc::new(Self {
+            version,
+            server: server.clone(),
+            link,
+            nodes,
+            namespaces,
+            sessions: Mutex::default(),
+        })
     }
 
     /// Whether the member is known not to have `namespace`.
     pub fn lacks(&self, namespace: &str) -> bool {
-        self.namespaces.get(&Key::global(namespace)).is_ok_and(|found| found.is_none())
+        self.namespaces
+            .get(&Key::global(namespace))
+            .is_ok_and(|found| found.is_none())
     }
 
     /// The session for `namespace`, which need not be among those that are `granted`.
@@ -111,7 +133,9 @@ impl Connection {
         let is_all = *granted == Scope::All;
         self.sessions.lock().retain(|key, open| match key {
             None => is_all,
-            Some(namespace) => !is_all && (granted.contains(namespace) || open.last_asked_for.elapsed() < LINGER),
+            Some(namespace) => {
+                !is_all && (granted.contains(namespace) || open.last_asked_for.elapsed() < LINGER)
+            }
         });
         match granted {
             Scope::All => vec![self.open(None)],
@@ -121,15 +145,23 @@ impl Connection {
 
     fn open(&self, namespace: Option<&str>) -> Arc<Session> {
         let mut sessions = self.sessions.lock();
-        let start =
-            || OpenSession { session: Session::start(self.link.clone(), namespace), last_asked_for: Instant::now() };
-        let open = sessions.entry(namespace.map(Into::into)).or_insert_with(start);
+        let start = || OpenSession {
+            session: Session::start(self.link.clone(), namespace),
+            last_asked_for: Instant::now(),
+        };
+        let open = sessions
+            .entry(namespace.map(Into::into))
+            .or_insert_with(start);
         open.last_asked_for = Instant::now();
         open.session.clone()
     }
 
     pub fn sessions(&self) -> Vec<Arc<Session>> {
-        self.sessions.lock().values().map(|open| open.session.clone()).collect()
+        self.sessions
+            .lock()
+            .values()
+            .map(|open| open.session.clone())
+            .collect()
     }
 
     pub(super) fn capacity(&self) -> Option<(Resources, Resources)> {
@@ -138,13 +170,25 @@ impl Connection {
 
     /// How many of `template`'s pods fit beside what our other workloads have ordered, arrived or not.
     pub fn room(&self, workload: &Key, template: &Template) -> Option<u32> {
-        let demands = self.sessions().into_iter().map(|session| session.courier.demand_beside(workload));
+        let demands = self
+            .sessions()
+            .into_iter()
+            .map(|session| session.courier.demand_beside(workload));
         let taken = demands.fold(Demand::default(), |sum, demand| sum + demand);
-        demand::room(&self.nodes.list(None).ok()?, taken, &template.spec["template"]["spec"])
+        demand::room(
+            &self.nodes.list(None).ok()?,
+            taken,
+            &template.spec["template"]["spec"],
+        )
     }
 
     pub(super) fn census(&self) -> Census {
         let sessions = self.sessions();
-        Census(sessions.iter().filter_map(|session| Some((session.scope.clone(), session.census().ok()?))).collect())
+        Census(
+            sessions
+                .iter()
+                .filter_map(|session| Some((session.scope.clone(), session.census().ok()?)))
+                .collect(),
+        )
     }
 }

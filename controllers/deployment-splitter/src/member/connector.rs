@@ -7,8 +7,8 @@ use k8s_openapi::{api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::Time
 use kube::Config;
 use parking_lot::Mutex;
 use quintet::{
-    App, Cache, Cluster, Controller, Done, Error, Key, Meta, MetaOnly, News, Outcome, Priority, Queue, Referenced,
-    Result, Scope, kinds, sha256,
+    App, Cache, Cluster, Controller, Done, Error, Key, Meta, MetaOnly, News, Outcome, Priority,
+    Queue, Referenced, Result, Scope, kinds, sha256,
 };
 use tokio_util::task::AbortOnDropHandle;
 
@@ -47,13 +47,20 @@ pub fn manage(app: &mut App, options: Options, timing: Timing, workloads: Queues
     let secrets = app.referenced(app.watch_own(kinds::SECRET));
     let (changed, all) = (queue.clone(), targets.clone());
     secrets.on_news(move |news| match news {
-        News::Changed(key) => changed.add_all(key.name.strip_suffix(SECRET_SUFFIX).map(Key::global), Priority::Change),
+        News::Changed(key) => changed.add_all(
+            key.name.strip_suffix(SECRET_SUFFIX).map(Key::global),
+            Priority::Change,
+        ),
         News::Listed(_) => changed.add_all(all.keys(None), Priority::Background),
     });
     let affected = workloads.clone();
     targets.on_change(move |change| {
         // Heartbeats change only the status.
-        if change.old.zip(change.new).is_none_or(|(old, new)| !old.asks_the_same_as(new)) {
+        if change
+            .old
+            .zip(change.new)
+            .is_none_or(|(old, new)| !old.asks_the_same_as(new))
+        {
             affected.add_all(None);
         }
     });
@@ -81,23 +88,38 @@ impl Controller for Members {
         connected?;
         let connection = match self.health(&meta.name) {
             Health::Up(connection) => connection,
-            Health::Down(error) | Health::Denied(error) | Health::NoKubeconfig(error) => return Err(error),
+            Health::Down(error) | Health::Denied(error) | Health::NoKubeconfig(error) => {
+                return Err(error);
+            }
             // After a restart the status stays as it is until the monitor has something to say.
-            Health::Connecting | Health::Listing => return Err(Error::reread("Connecting", "no answer yet")),
+            Health::Connecting | Health::Listing => {
+                return Err(Error::reread("Connecting", "no answer yet"));
+            }
         };
         let now = Timestamp::now();
         let age = |Time(beat): &Time| now.duration_since(*beat).unsigned_abs();
         // Writing it brings another pass, which must not write again.
-        if status.last_syncer_heartbeat_time.as_ref().is_none_or(|beat| age(beat) >= HEARTBEAT / 2) {
+        if status
+            .last_syncer_heartbeat_time
+            .as_ref()
+            .is_none_or(|beat| age(beat) >= HEARTBEAT / 2)
+        {
             status.last_syncer_heartbeat_time = Some(Time(now));
         }
         if let Some((capacity, allocatable)) = connection.capacity() {
             (status.capacity, status.allocatable) = (Some(capacity), Some(allocatable));
         }
         self.queue.add_after(meta.key(), HEARTBEAT);
-        match connection.cover(&granted).iter().find_map(|session| session.problem()) {
+        match connection
+            .cover(&granted)
+            .iter()
+            .find_map(|session| session.problem())
+        {
             Some(problem) => Err(problem),
-            None => Ok(Done::ready("Connected", format!("Kubernetes {}", connection.version))),
+            None => Ok(Done::ready(
+                "Connected",
+                format!("Kubernetes {}", connection.version),
+            )),
         }
     }
 
@@ -118,50 +140,80 @@ impl Members {
     /// Of all the members that are up.
     pub fn sessions(&self) -> Vec<Arc<Session>> {
         let connections = self.register.lock().connections();
-        connections.iter().flat_map(|connection| connection.sessions()).collect()
+        connections
+            .iter()
+            .flat_map(|connection| connection.sessions())
+            .collect()
     }
 
     /// Connects to a member whose SyncTarget has been deleted. A connection that it still has will do, since
     /// the Secret is often deleted along with the SyncTarget.
     pub async fn connect_to_former(&self, name: &str) -> Result<()> {
-        if matches!(self.health(name), Health::Up(_)) { Ok(()) } else { self.connect(name).await }
+        if matches!(self.health(name), Health::Up(_)) {
+            Ok(())
+        } else {
+            self.connect(name).await
+        }
     }
 
     /// Starts a monitor, unless one runs with the kubeconfig as it is now. Fails only if the hub does.
     async fn connect(&self, name: &str) -> Result<()> {
         let key = Key::new(&self.namespace, format!("{name}{SECRET_SUFFIX}"));
-        let Some(bytes) = self.secrets.fetch::<Secret>(&key).await?.and_then(|secret| secret.data?.remove("value"))
+        let Some(bytes) = self
+            .secrets
+            .fetch::<Secret>(&key)
+            .await?
+            .and_then(|secret| secret.data?.remove("value"))
         else {
             self.stop(
                 name,
-                Error::wait("NoKubeconfig", format!("put the member's kubeconfig in Secret {key}, key value")),
+                Error::wait(
+                    "NoKubeconfig",
+                    format!("put the member's kubeconfig in Secret {key}, key value"),
+                ),
             );
             return Ok(());
         };
         let hash = sha256(&bytes.0);
-        let running = self.register.lock().entry(name).monitor.as_ref().map(|(running, _)| running.clone());
+        let running = self
+            .register
+            .lock()
+            .entry(name)
+            .monitor
+            .as_ref()
+            .map(|(running, _)| running.clone());
         if running.as_ref() == Some(&hash) {
             return Ok(());
         }
         let config = kubeconfig::load(&bytes.0, self.options.trust_kubeconfigs).await;
         let connect = |config: Config| {
-            let server = sha256(format!("{} {:?}", config.cluster_url, config.root_cert))[..16].to_owned();
+            let server =
+                sha256(format!("{} {:?}", config.cluster_url, config.root_cert))[..16].to_owned();
             Ok((self.hub.connect_peer(config, CALL_LIMIT)?, server))
         };
         let (cluster, server) = match config.and_then(connect) {
             Ok(connected) => connected,
             Err(error) => {
-                self.stop(name, Error::wait("InvalidKubeconfig", format!("Secret {key}: {error}")));
+                self.stop(
+                    name,
+                    Error::wait("InvalidKubeconfig", format!("Secret {key}: {error}")),
+                );
                 return Ok(());
             }
         };
-        let monitor =
-            Monitor { name: name.into(), cluster, server, hub: self.hub_identity().await?, members: self.clone() };
+        let monitor = Monitor {
+            name: name.into(),
+            cluster,
+            server,
+            hub: self.hub_identity().await?,
+            members: self.clone(),
+        };
         // After a mere rotation the old connection serves until the new one is ready.
         if running.is_none() {
             self.announce(name, Health::Connecting);
         }
-        self.register.lock().entry(name).monitor = Some((hash, AbortOnDropHandle::new(tokio::spawn(monitor.run()))));
+        self.register.lock().entry(name).monitor =
+            Some((hash, AbortOnDropHandle::new(tokio::spawn(monitor.run()))));
         Ok(())
     }
 
@@ -172,8 +224,13 @@ impl Members {
 
     /// A cluster is commonly known by the UID of `kube-system`, which cannot be deleted.
     async fn hub_identity(&self) -> Result<String> {
-        let namespace = self.hub.get::<MetaOnly>(kinds::NAMESPACE, &Key::global("kube-system")).await?;
-        namespace.map(|it| it.metadata.uid).ok_or_else(|| Error::retry("ApiError", "the hub has no kube-system"))
+        let namespace = self
+            .hub
+            .get::<MetaOnly>(kinds::NAMESPACE, &Key::global("kube-system"))
+            .await?;
+        namespace
+            .map(|it| it.metadata.uid)
+            .ok_or_else(|| Error::retry("ApiError", "the hub has no kube-system"))
     }
 
     pub(super) fn health(&self, name: &str) -> Health {

@@ -22,7 +22,16 @@ pub async fn load(bytes: &[u8], is_trusted: bool) -> Result<Config> {
 /// PowerShell's `>` writes UTF-16.
 fn decode(bytes: &[u8]) -> Option<String> {
     let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
+        String::from_utf16(
+            &rest
+                .as_chunks()
+                .0
+                .iter()
+                .copied()
+                .map(unit)
+                .collect::<Vec<_>>(),
+        )
+        .ok()
     };
     match bytes {
         [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
@@ -32,18 +41,32 @@ fn decode(bytes: &[u8]) -> Option<String> {
 }
 
 fn forbidden_field(kubeconfig: &Kubeconfig) -> Option<&'static str> {
-    let users = kubeconfig.auth_infos.iter().filter_map(|named| named.auth_info.as_ref()).flat_map(|user| {
-        [
-            ("exec", user.exec.is_some()),
-            ("auth-provider", user.auth_provider.is_some()),
-            ("tokenFile", user.token_file.is_some()),
-            ("client-certificate", user.client_certificate.is_some()),
-            ("client-key", user.client_key.is_some()),
-        ]
+    let users = kubeconfig
+        .auth_infos
+        .iter()
+        .filter_map(|named| named.auth_info.as_ref())
+        .flat_map(|user| {
+            [
+                ("exec", user.exec.is_some()),
+                ("auth-provider", user.auth_provider.is_some()),
+                ("tokenFile", user.token_file.is_some()),
+                ("client-certificate", user.client_certificate.is_some()),
+                ("client-key", user.client_key.is_some()),
+            ]
+        });
+    let clusters = kubeconfig
+        .clusters
+        .iter()
+        .filter_map(|named| named.cluster.as_ref());
+    let clusters = clusters.map(|cluster| {
+        (
+            "certificate-authority",
+            cluster.certificate_authority.is_some(),
+        )
     });
-    let clusters = kubeconfig.clusters.iter().filter_map(|named| named.cluster.as_ref());
-    let clusters = clusters.map(|cluster| ("certificate-authority", cluster.certificate_authority.is_some()));
-    users.chain(clusters).find_map(|(field, is_set)| is_set.then_some(field))
+    users
+        .chain(clusters)
+        .find_map(|(field, is_set)| is_set.then_some(field))
 }
 
 #[cfg(test)]
@@ -64,20 +87,37 @@ mod tests {
     #[tokio::test]
     async fn a_flag_allows_files_and_utf16_is_read() {
         let text = format!("\u{feff}{}", text("{tokenFile: /token}"));
-        let config = load(&text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(), true).await;
-        assert_eq!(config.unwrap().auth_info.token_file.as_deref(), Some("/token"));
+        let config = load(
+            &text
+                .encode_utf16()
+                .flat_map(u16::to_le_bytes)
+                .collect::<Vec<_>>(),
+            true,
+        )
+        .await;
+        assert_eq!(
+            config.unwrap().auth_info.token_file.as_deref(),
+            Some("/token")
+        );
     }
 
     #[tokio::test]
     async fn only_inline_credentials_are_accepted() {
-        assert!(with_user("{token: abc, client-key: '', tokenFile: ''}").await.is_ok());
+        assert!(
+            with_user("{token: abc, client-key: '', tokenFile: ''}")
+                .await
+                .is_ok()
+        );
         for (user, field) in [
             ("{exec: {command: sh}}", "exec"),
             ("{tokenFile: /token}", "tokenFile"),
             ("{client-key: /key}", "client-key"),
             ("{auth-provider: {name: gcp}}", "auth-provider"),
         ] {
-            assert!(with_user(user).await.unwrap_err().message.contains(field), "{user}");
+            assert!(
+                with_user(user).await.unwrap_err().message.contains(field),
+                "{user}"
+            );
         }
     }
 

@@ -31,7 +31,9 @@ fn parse_label_value(text: &str) -> Result<String, &'static str> {
     let is_inner = |it: char| "-_.".contains(it);
     let is_valid = (1..=63).contains(&text.len())
         && text.trim_matches(is_inner) == text
-        && text.chars().all(|it| it.is_ascii_alphanumeric() || is_inner(it));
+        && text
+            .chars()
+            .all(|it| it.is_ascii_alphanumeric() || is_inner(it));
     is_valid
         .then(|| text.into())
         .ok_or("must be a label's value: up to 63 letters and digits, with inner '-', '_' or '.'")

@@ -36,12 +36,17 @@ impl Monitor {
             // Plans wait for it. One made without it would be undone a moment later.
             self.members.announce(&self.name, Health::Listing);
         }
-        while self.granted_sessions(&connection).iter().any(|session| session.is_listing()) {
+        while self
+            .granted_sessions(&connection)
+            .iter()
+            .any(|session| session.is_listing())
+        {
             sleep(FILL_POLL).await;
         }
         // Lists also end when the member goes down again.
         self.cluster.check_ready().await?;
-        self.members.announce(&self.name, Health::Up(connection.clone()));
+        self.members
+            .announce(&self.name, Health::Up(connection.clone()));
         tokio::select! {
             ended = self.probe(&connection) => ended,
             never = claims::settle(&connection, Instant::now()) => match never {},
@@ -49,7 +54,12 @@ impl Monitor {
     }
 
     async fn probe(&self, connection: &Arc<Connection>) -> Result<Infallible> {
-        let problems = || self.granted_sessions(connection).iter().filter(|it| it.problem().is_some()).count();
+        let problems = || {
+            self.granted_sessions(connection)
+                .iter()
+                .filter(|it| it.problem().is_some())
+                .count()
+        };
         let mut known = problems();
         loop {
             self.pause().await;
@@ -57,14 +67,18 @@ impl Monitor {
             // A cache does not tell when it loses the right to watch.
             let present = problems();
             if std::mem::replace(&mut known, present) != present {
-                self.members.announce(&self.name, Health::Up(connection.clone()));
+                self.members
+                    .announce(&self.name, Health::Up(connection.clone()));
             }
         }
     }
 
     /// A list of namespaces that cannot be read changes no session.
     fn granted_sessions(&self, connection: &Connection) -> Vec<Arc<Session>> {
-        self.members.granted(&self.name).map(|granted| connection.cover(&granted)).unwrap_or_default()
+        self.members
+            .granted(&self.name)
+            .map(|granted| connection.cover(&granted))
+            .unwrap_or_default()
     }
 
     async fn pause(&self) {
@@ -76,7 +90,11 @@ impl Monitor {
 /// A server that refuses us is running, and so are its pods.
 fn diagnose(error: &Error) -> Health {
     // `/readyz` lists its checks that pass too.
-    let lines: Vec<&str> = error.message.lines().filter(|line| !line.starts_with("[+]")).collect();
+    let lines: Vec<&str> = error
+        .message
+        .lines()
+        .filter(|line| !line.starts_with("[+]"))
+        .collect();
     let message = lines.join("; ");
     match error.code {
         Some(401) => Health::Denied(Error::retry(

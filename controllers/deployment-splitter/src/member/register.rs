@@ -49,13 +49,21 @@ pub(super) struct Entry {
 
 impl Register {
     pub fn new(failover_after: Duration) -> Self {
-        Self { members: HashMap::new(), outages: Outages::new(failover_after) }
+        Self {
+            members: HashMap::new(),
+            outages: Outages::new(failover_after),
+        }
     }
 
     pub fn entry(&mut self, name: &str) -> &mut Entry {
         let now = Instant::now();
-        let new =
-            || Entry { health: Health::Connecting, since: now, needed: now, census: Census::default(), monitor: None };
+        let new = || Entry {
+            health: Health::Connecting,
+            since: now,
+            needed: now,
+            census: Census::default(),
+            monitor: None,
+        };
         self.members.entry(name.into()).or_insert_with(new)
     }
 
@@ -94,8 +102,16 @@ impl Register {
             Health::Denied(error) => (Contact::Denied(error.clone()), None),
             Health::NoKubeconfig(error) => (Contact::NoKubeconfig(error.clone()), None),
         };
-        let last_seen = if connection.is_none() { entry.census.replicas(workload) } else { None };
-        Reach { contact, connection, last_seen }
+        let last_seen = if connection.is_none() {
+            entry.census.replicas(workload)
+        } else {
+            None
+        };
+        Reach {
+            contact,
+            connection,
+            last_seen,
+        }
     }
 
     pub fn connections(&self) -> Vec<Arc<Connection>> {

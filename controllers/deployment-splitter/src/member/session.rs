@@ -7,7 +7,10 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use quintet::{Cache, Child, Children, Error, Fill, Key, Kind, MetaOnly, Owner, Priority, Result, Scope, Watch, kinds};
+use quintet::{
+    Cache, Child, Children, Error, Fill, Key, Kind, MetaOnly, Owner, Priority, Result, Scope,
+    Watch, kinds,
+};
 use tokio::time::Instant;
 
 use super::{
@@ -50,17 +53,28 @@ impl Session {
         let children = |kind| Children::start(watch(kind), link.manager.clone());
         let (copies, courier) = (children(kinds::DEPLOYMENT), Courier::default());
         follow_copies(&copies, courier.ledger.clone(), link.clone());
-        let sorts = Sort::ALL.into_iter().filter(|&sort| sort != Sort::Secret || link.copy_secrets);
-        let dependencies: BTreeMap<_, _> = sorts.map(|sort| (sort, children(sort.kind()))).collect();
+        let sorts = Sort::ALL
+            .into_iter()
+            .filter(|&sort| sort != Sort::Secret || link.copy_secrets);
+        let dependencies: BTreeMap<_, _> =
+            sorts.map(|sort| (sort, children(sort.kind()))).collect();
         for (&sort, children) in &dependencies {
             follow_dependencies(sort, children, courier.ledger.clone(), link.clone());
             let (workloads, namespace) = (link.workloads.clone(), namespace.map(str::to_owned));
-            children.cache().on_filled(move || workloads.add_all(namespace.as_deref()));
+            children
+                .cache()
+                .on_filled(move || workloads.add_all(namespace.as_deref()));
         }
         let replica_sets = Cache::start(watch(kinds::REPLICA_SET).metadata_only());
         let pending_pods = Cache::start(watch(kinds::POD).with_fields("status.phase=Pending"));
-        follow_pods(&pending_pods, replica_sets.clone(), copies.cache().clone(), link.workloads.clone());
-        let default_accounts = watch(kinds::SERVICE_ACCOUNT).with_fields(format!("metadata.name={DEFAULT_ACCOUNT}"));
+        follow_pods(
+            &pending_pods,
+            replica_sets.clone(),
+            copies.cache().clone(),
+            link.workloads.clone(),
+        );
+        let default_accounts =
+            watch(kinds::SERVICE_ACCOUNT).with_fields(format!("metadata.name={DEFAULT_ACCOUNT}"));
         Arc::new(Self {
             default_accounts: Cache::start(default_accounts.metadata_only()),
             started: Instant::now(),
@@ -81,13 +95,22 @@ impl Session {
 
     /// Why it cannot be used, or not yet.
     pub fn problem(&self) -> Option<Error> {
-        let why = self.needed_fills().find_map(|(fill, kind)| fill.problem(kind))?;
-        Some(if self.is_listing() { Error::reread("Connecting", why) } else { Error::wait("CannotWatch", why) })
+        let why = self
+            .needed_fills()
+            .find_map(|(fill, kind)| fill.problem(kind))?;
+        Some(if self.is_listing() {
+            Error::reread("Connecting", why)
+        } else {
+            Error::wait("CannotWatch", why)
+        })
     }
 
     /// Whether it only needs a little more time.
     pub(super) fn is_listing(&self) -> bool {
-        let mut unready = self.needed_fills().filter(|(fill, _)| *fill != Fill::Ready).peekable();
+        let mut unready = self
+            .needed_fills()
+            .filter(|(fill, _)| *fill != Fill::Ready)
+            .peekable();
         self.started.elapsed() < LISTING_LIMIT
             && unready.peek().is_some()
             && unready.all(|(fill, kind)| fill == Fill::listing(kind))
@@ -95,8 +118,14 @@ impl Session {
 
     /// A member need not let us write Secrets.
     fn needed_fills(&self) -> impl Iterator<Item = (Fill, Kind)> {
-        let needed = self.dependencies.iter().filter(|(sort, _)| **sort != Sort::Secret).map(|(_, children)| children);
-        let children = needed.chain([&self.copies]).map(|children| (children.cache().fill(), children.kind()));
+        let needed = self
+            .dependencies
+            .iter()
+            .filter(|(sort, _)| **sort != Sort::Secret)
+            .map(|(_, children)| children);
+        let children = needed
+            .chain([&self.copies])
+            .map(|children| (children.cache().fill(), children.kind()));
         children.chain([
             (self.replica_sets.fill(), kinds::REPLICA_SET),
             (self.pending_pods.fill(), kinds::POD),
@@ -106,40 +135,65 @@ impl Session {
 
     /// Every namespace has the account `default`, and reading it takes no right beyond those that copies need.
     pub fn cluster_id(&self, namespace: &str) -> Result<Option<String>> {
-        Ok(self.default_accounts.get(&Key::new(namespace, DEFAULT_ACCOUNT))?.map(|it| it.metadata.uid.clone()))
+        Ok(self
+            .default_accounts
+            .get(&Key::new(namespace, DEFAULT_ACCOUNT))?
+            .map(|it| it.metadata.uid.clone()))
     }
 
     /// A copy under the workload's name that another hub has made.
     pub fn rival(&self, workload: &Key) -> Result<Option<Rival>> {
         let copies = self.copies.cache().find(&workload.to_string())?;
-        let foreign = copies.iter().find(|(_, copy)| self.link.manager.is_from_another_cluster(&copy.meta));
+        let foreign = copies
+            .iter()
+            .find(|(_, copy)| self.link.manager.is_from_another_cluster(&copy.meta));
         Ok(foreign.map(|(_, copy)| claims::rival(&copy.meta, &self.link.hub)))
     }
 
     /// Whether the member has a copy of `owner`'s, or in its namespace a dependency that nothing uses.
     pub fn has_leftovers(&self, owner: &Owner) -> bool {
         let has_copy = self.copies.of(owner).is_ok_and(|copies| !copies.is_empty());
-        let has_spare = !self.courier.ledger.lock().spare_in(&owner.key.namespace).is_empty();
+        let has_spare = !self
+            .courier
+            .ledger
+            .lock()
+            .spare_in(&owner.key.namespace)
+            .is_empty();
         (has_copy || has_spare) && self.problem().is_none()
     }
 
     pub fn counters(&self, owner: &Owner) -> Result<Vec<(String, Counters)>> {
         let copies = self.copies.of(owner)?;
-        copies.iter().map(|copy| Ok((copy.meta.uid.clone(), Progress::of(copy)?.counters))).collect()
+        copies
+            .iter()
+            .map(|copy| Ok((copy.meta.uid.clone(), Progress::of(copy)?.counters)))
+            .collect()
     }
 
     /// Of the copy `name`. The pods of one from an earlier template count as outdated ones.
-    pub fn progress(&self, owner: &Owner, name: &str, template_uid: &str) -> Result<Option<Progress>> {
+    pub fn progress(
+        &self,
+        owner: &Owner,
+        name: &str,
+        template_uid: &str,
+    ) -> Result<Option<Progress>> {
         let mut copies = self.copies.of(owner)?;
         copies.retain(|copy| copy.meta.uid != template_uid);
         copies.sort_by_key(|copy| copy.meta.name != name);
-        let Some((current, older)) = copies.split_first() else { return Ok(None) };
+        let Some((current, older)) = copies.split_first() else {
+            return Ok(None);
+        };
         let mut progress = Progress::of(current)?;
         for old in older {
-            let outdated = Counters { updated_replicas: 0, ..Progress::of(old)?.counters };
+            let outdated = Counters {
+                updated_replicas: 0,
+                ..Progress::of(old)?.counters
+            };
             progress.counters = [progress.counters, outdated].into_iter().sum();
         }
-        progress.obstacles.extend(self.obstacles(&current.meta.uid)?);
+        progress
+            .obstacles
+            .extend(self.obstacles(&current.meta.uid)?);
         progress.obstacles.sort_by_key(|obstacle| obstacle.since);
         Ok(Some(progress))
     }
@@ -147,8 +201,15 @@ impl Session {
     /// Goes by ownership and not by selector, which other workloads' pods may match too.
     fn obstacles(&self, copy_uid: &str) -> Result<Vec<Obstacle>> {
         let sets = self.replica_sets.find(copy_uid)?;
-        let Some((_, newest)) = sets.iter().max_by_key(|(_, set)| set.revision) else { return Ok(Vec::new()) };
-        Ok(self.pending_pods.find(&newest.uid)?.iter().filter_map(|(_, pod)| pod.obstacle.clone()).collect())
+        let Some((_, newest)) = sets.iter().max_by_key(|(_, set)| set.revision) else {
+            return Ok(Vec::new());
+        };
+        Ok(self
+            .pending_pods
+            .find(&newest.uid)?
+            .iter()
+            .filter_map(|(_, pod)| pod.obstacle.clone())
+            .collect())
     }
 
     /// The replicas of each workload, with those that have been ordered and may have landed unseen.
@@ -169,8 +230,13 @@ fn follow_copies(copies: &Children, ledger: Arc<Mutex<Ledger>>, link: Arc<Link>)
         // A copy whose marks are damaged, or are another hub's, is nobody's here. Its pods still run.
         let user = |copy: &Child| {
             let is_ours = !link.manager.is_from_another_cluster(&copy.meta);
-            let owner = copy.owner_key().filter(|owner| is_ours && owner.namespace == change.key.namespace);
-            (owner.unwrap_or_else(|| change.key.sibling("")), Some(change.key.name.clone()))
+            let owner = copy
+                .owner_key()
+                .filter(|owner| is_ours && owner.namespace == change.key.namespace);
+            (
+                owner.unwrap_or_else(|| change.key.sibling("")),
+                Some(change.key.name.clone()),
+            )
         };
         let mut ledger = ledger.lock();
         if let Some(old) = change.old {
@@ -179,18 +245,34 @@ fn follow_copies(copies: &Children, ledger: Arc<Mutex<Ledger>>, link: Arc<Link>)
         if let Some(new) = change.new.filter(|new| !new.meta.is_deleting()) {
             ledger.set_uses(&user(new), listed_uses(new));
         }
-        change.sides().filter_map(Child::owner_key).for_each(|owner| link.workloads.add(&owner));
+        change
+            .sides()
+            .filter_map(Child::owner_key)
+            .for_each(|owner| link.workloads.add(&owner));
     });
 }
 
-fn follow_dependencies(sort: Sort, children: &Children, ledger: Arc<Mutex<Ledger>>, link: Arc<Link>) {
+fn follow_dependencies(
+    sort: Sort,
+    children: &Children,
+    ledger: Arc<Mutex<Ledger>>,
+    link: Arc<Link>,
+) {
     children.cache().on_change(move |change| {
-        let (dependency, mut ledger) = (change.key.sibling(sort.term(&change.key.name)), ledger.lock());
-        let is_ours = change.new.is_some_and(|new| is_ours_to_delete(new, &link.manager));
+        let (dependency, mut ledger) = (
+            change.key.sibling(sort.term(&change.key.name)),
+            ledger.lock(),
+        );
+        let is_ours = change
+            .new
+            .is_some_and(|new| is_ours_to_delete(new, &link.manager));
         ledger.set_ours(&dependency, is_ours);
         // A first list ends in a pass of every workload.
         if change.priority == Priority::Change {
-            let users = ledger.workloads_using(&dependency).inspect(|user| link.workloads.add(user)).count();
+            let users = ledger
+                .workloads_using(&dependency)
+                .inspect(|user| link.workloads.add(user))
+                .count();
             if users == 0 {
                 link.workloads.add_all(Some(&dependency.namespace));
             }
@@ -198,13 +280,27 @@ fn follow_dependencies(sort: Sort, children: &Children, ledger: Arc<Mutex<Ledger
     });
 }
 
-fn follow_pods(pods: &Cache<PendingPod>, sets: Cache<ReplicaSet>, copies: Cache<Child>, workloads: Queues) {
+fn follow_pods(
+    pods: &Cache<PendingPod>,
+    sets: Cache<ReplicaSet>,
+    copies: Cache<Child>,
+    workloads: Queues,
+) {
     pods.on_change(move |change| {
         let owner = |pod: &PendingPod| {
-            let set = sets.get(&change.key.sibling(&pod.replica_set.as_ref()?.name)).ok()??;
-            copies.get(&change.key.sibling(&set.deployment.as_ref()?.name)).ok()??.owner_key()
+            let set = sets
+                .get(&change.key.sibling(&pod.replica_set.as_ref()?.name))
+                .ok()??;
+            copies
+                .get(&change.key.sibling(&set.deployment.as_ref()?.name))
+                .ok()??
+                .owner_key()
         };
-        if let Some(owner) = change.sides().find(|pod| pod.obstacle.is_some()).and_then(owner) {
+        if let Some(owner) = change
+            .sides()
+            .find(|pod| pod.obstacle.is_some())
+            .and_then(owner)
+        {
             workloads.add(&owner);
         }
     });

@@ -2,13 +2,17 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use quintet::{Child, Children, Error, Key, Labels, Manager, Meta, Owner, Result, Scaler, json, kinds};
+use quintet::{
+    Child, Children, Error, Key, Labels, Manager, Meta, Owner, Result, Scaler, json, kinds,
+};
 use serde_json::{Value, json};
 
 use super::Session;
 use crate::{
     model::{
-        progress::{ORDERED_REPLICAS, Progress, TARGET, TEMPLATE_HASH, count, is_newly_adopted, signed},
+        progress::{
+            ORDERED_REPLICAS, Progress, TARGET, TEMPLATE_HASH, count, is_newly_adopted, signed,
+        },
         template::Template,
     },
     plan::Choices,
@@ -92,17 +96,27 @@ impl WantedCopy {
 
     /// The same, but large enough to take over from the autoscaled copies of `earlier` templates.
     fn succeeding(&self, earlier: &[Arc<Child>]) -> Result<Self> {
-        let running = earlier.iter().map(|copy| Ok(count(Progress::of(copy)?.wanted))).sum::<Result<u32>>()?;
-        Ok(Self { floor: self.floor.max(running), ..self.clone() })
+        let running = earlier
+            .iter()
+            .map(|copy| Ok(count(Progress::of(copy)?.wanted)))
+            .sum::<Result<u32>>()?;
+        Ok(Self {
+            floor: self.floor.max(running),
+            ..self.clone()
+        })
     }
 
     /// Annotations stay behind: they hold the hub's revision number and GitOps tracking.
     fn manifest(&self, target: &str, live: Option<(&Child, &Progress)>) -> Value {
-        let Template { meta, spec, hash, .. } = &*self.template;
+        let Template {
+            meta, spec, hash, ..
+        } = &*self.template;
         // Until the rollout is over, old pods may need what only the old template refers to.
         let rolling = live.filter(|(_, progress)| !progress.has_rolled_out(hash));
-        let uses: BTreeSet<String> =
-            self.uses().chain(rolling.into_iter().flat_map(|(live, _)| listed_uses(live))).collect();
+        let uses: BTreeSet<String> = self
+            .uses()
+            .chain(rolling.into_iter().flat_map(|(live, _)| listed_uses(live)))
+            .collect();
         let autoscaled = self.choices.member_autoscaling && live.is_some();
         let annotations = json!({
             TEMPLATE_HASH: hash,
@@ -111,8 +125,11 @@ impl WantedCopy {
             USES: Some(Vec::from_iter(uses).join(",")).filter(|list| !list.is_empty()),
             AUTOSCALED: autoscaled.then_some("true"),
         });
-        let mut manifest = json!({"metadata": {"labels": meta.labels, "annotations": annotations}, "spec": spec});
-        if !autoscaled && !live.is_some_and(|(live, progress)| is_held_by_autoscaler(live, progress)) {
+        let mut manifest =
+            json!({"metadata": {"labels": meta.labels, "annotations": annotations}, "spec": spec});
+        if !autoscaled
+            && !live.is_some_and(|(live, progress)| is_held_by_autoscaler(live, progress))
+        {
             manifest["spec"]["replicas"] = self.replicas.max(self.floor).into();
         }
         manifest
@@ -125,7 +142,11 @@ fn is_held_by_autoscaler(copy: &Child, progress: &Progress) -> bool {
 }
 
 pub(super) fn listed_uses(copy: &Child) -> impl Iterator<Item = String> {
-    copy.meta.annotation(USES).into_iter().flat_map(|list| list.split(',')).map(Into::into)
+    copy.meta
+        .annotation(USES)
+        .into_iter()
+        .flat_map(|list| list.split(','))
+        .map(Into::into)
 }
 
 /// The patch that removes what `live` has beyond `wanted`, where that changes what pods get. Pod
@@ -162,46 +183,77 @@ pub(super) fn is_ours_to_delete(dependency: &Child, manager: &Manager) -> bool {
 fn shrink(copy: &WantedCopy, live: Option<(&Child, &Progress)>) -> Vec<Step> {
     let replicas = signed(copy.replicas);
     let too_large = live.filter(|(_, progress)| progress.wanted > replicas);
-    too_large.map(|(live, _)| Step::Scale(Box::new(live.meta.clone()), replicas)).into_iter().collect()
+    too_large
+        .map(|(live, _)| Step::Scale(Box::new(live.meta.clone()), replicas))
+        .into_iter()
+        .collect()
 }
 
 impl Session {
     /// Reads caches only. `spare` are the dependencies to delete, and `unseen` names a copy that we
     /// may have made and that the cache may not show yet.
-    pub(super) fn steps(&self, order: &Order, spare: &[Key], unseen: Option<&str>) -> Result<Vec<Step>> {
+    pub(super) fn steps(
+        &self,
+        order: &Order,
+        spare: &[Key],
+        unseen: Option<&str>,
+    ) -> Result<Vec<Step>> {
         let owner = &order.owner;
         let mut ours = self.copies.of(owner)?;
         // An adoption that never got as far as a write is undone, so that the user can back out of it.
-        let is_spared = |it: &Child| it.meta.uid == order.template_uid || (order.is_withdrawal && is_newly_adopted(it));
+        let is_spared = |it: &Child| {
+            it.meta.uid == order.template_uid || (order.is_withdrawal && is_newly_adopted(it))
+        };
         if let Some(spared) = ours.iter().find(|copy| is_spared(copy)) {
             return Ok(vec![Step::Disown(Box::new(spared.meta.clone()))]);
         }
         let mut steps = Vec::new();
         if let Some(copy) = &order.copy {
-            let live = ours.iter().find(|live| live.meta.name == copy.name).cloned();
+            let live = ours
+                .iter()
+                .find(|live| live.meta.name == copy.name)
+                .cloned();
             let progress = live.as_deref().map(Progress::of).transpose()?;
             let live = live.as_deref().zip(progress.as_ref());
             steps = match live {
                 _ if copy.may_only_shrink => shrink(copy, live),
-                None if copy.choices.member_autoscaling => self.write(order, &copy.succeeding(&ours)?, None)?,
+                None if copy.choices.member_autoscaling => {
+                    self.write(order, &copy.succeeding(&ours)?, None)?
+                }
                 _ => self.write(order, copy, live)?,
             };
             // The copy of an earlier template runs until this one can take over.
-            let has_taken_over = progress.is_some_and(|progress| progress.has_rolled_out(&copy.template.hash));
+            let has_taken_over =
+                progress.is_some_and(|progress| progress.has_rolled_out(&copy.template.hash));
             ours.retain(|other| other.meta.name != copy.name && has_taken_over);
         } else if let Some(name) = unseen.filter(|_| ours.is_empty()) {
-            steps.push(Step::Delete { of: None, name: name.into(), version: None });
+            steps.push(Step::Delete {
+                of: None,
+                name: name.into(),
+                version: None,
+            });
         }
         let delete = |of, meta: &Meta| Step::Delete {
             of,
             name: meta.name.clone(),
             version: Some(meta.resource_version.clone()),
         };
-        steps.extend(ours.iter().filter(|old| !old.meta.is_deleting()).map(|old| delete(None, &old.meta)));
+        steps.extend(
+            ours.iter()
+                .filter(|old| !old.meta.is_deleting())
+                .map(|old| delete(None, &old.meta)),
+        );
 
         for (&sort, children) in &self.dependencies {
-            for name in spare.iter().filter_map(|term| term.name.strip_prefix(&sort.term(""))) {
-                let live = children.cache().get(&owner.key.sibling(name)).ok().flatten();
+            for name in spare
+                .iter()
+                .filter_map(|term| term.name.strip_prefix(&sort.term("")))
+            {
+                let live = children
+                    .cache()
+                    .get(&owner.key.sibling(name))
+                    .ok()
+                    .flatten();
                 let unused = live.filter(|it| is_ours_to_delete(it, &self.link.manager));
                 steps.extend(unused.map(|unused| delete(Some(sort), &unused.meta)));
             }
@@ -210,10 +262,18 @@ impl Session {
     }
 
     /// The steps that write a copy, and before that what it needs.
-    fn write(&self, order: &Order, copy: &WantedCopy, live: Option<(&Child, &Progress)>) -> Result<Vec<Step>> {
+    fn write(
+        &self,
+        order: &Order,
+        copy: &WantedCopy,
+        live: Option<(&Child, &Progress)>,
+    ) -> Result<Vec<Step>> {
         let mut steps = Vec::new();
         if live.is_none() {
-            steps.push(Step::CheckNotTemplate(copy.name.clone(), order.template_uid.clone()));
+            steps.push(Step::CheckNotTemplate(
+                copy.name.clone(),
+                order.template_uid.clone(),
+            ));
             steps.extend(copy.namespace_labels.clone().map(Step::CreateNamespace));
         }
         for ((sort, name), wanted) in copy.dependencies.iter() {
@@ -222,8 +282,16 @@ impl Session {
                 steps.extend(written.unwrap_or_else(|error| vec![Step::Fail(error)]));
             }
         }
-        let apply = self.apply(&order.owner, None, &copy.name, &copy.manifest(&self.link.target, live), copy)?;
-        let Some((live, progress)) = live else { return Ok(steps.into_iter().chain(apply).collect()) };
+        let apply = self.apply(
+            &order.owner,
+            None,
+            &copy.name,
+            &copy.manifest(&self.link.target, live),
+            copy,
+        )?;
+        let Some((live, progress)) = live else {
+            return Ok(steps.into_iter().chain(apply).collect());
+        };
         let meta = Box::new(live.meta.clone());
         let replicas = signed(copy.replicas);
         if copy.choices.member_autoscaling {
@@ -256,9 +324,16 @@ impl Session {
         if let Some(live) = children.cache().get(&owner.key.sibling(name))? {
             let meta = Box::new(live.meta.clone());
             if self.link.manager.is_from_another_cluster(&meta) {
-                let is_in_use = self.courier.ledger.lock().has_a_stranger(&owner.key.sibling(sort.term(name)));
+                let is_in_use = self
+                    .courier
+                    .ledger
+                    .lock()
+                    .has_a_stranger(&owner.key.sibling(sort.term(name)));
                 steps.extend((!is_in_use).then_some(Step::TakeOver(sort, meta)));
-            } else if sort == Sort::Secret && !live.is_adopted() && live.decode::<Value>()?["type"] != wanted["type"] {
+            } else if sort == Sort::Secret
+                && !live.is_adopted()
+                && live.decode::<Value>()?["type"] != wanted["type"]
+            {
                 steps.push(Step::Discard(meta));
             }
         }
@@ -285,15 +360,29 @@ impl Session {
                 patch.map(|patch| Step::Restore(of, live, patch))
             }
             live => {
-                let (version, adopt) = (live.map(|live| live.meta.resource_version.clone()), copy.choices.adopt);
-                Some(Step::Apply { of, name: name.into(), wanted: wanted.clone(), version, adopt })
+                let (version, adopt) = (
+                    live.map(|live| live.meta.resource_version.clone()),
+                    copy.choices.adopt,
+                );
+                Some(Step::Apply {
+                    of,
+                    name: name.into(),
+                    wanted: wanted.clone(),
+                    version,
+                    adopt,
+                })
             }
         })
     }
 
     pub(super) fn place(&self, owner: &Owner, of: Option<Sort>) -> Result<(&Children, Owner)> {
-        let Some(sort) = of else { return Ok((&self.copies, owner.clone())) };
-        let children = self.dependencies.get(&sort).ok_or_else(|| Error::invalid_spec("Secrets are not copied"))?;
+        let Some(sort) = of else {
+            return Ok((&self.copies, owner.clone()));
+        };
+        let children = self
+            .dependencies
+            .get(&sort)
+            .ok_or_else(|| Error::invalid_spec("Secrets are not copied"))?;
         Ok((children, keeper(owner)))
     }
 }
@@ -311,10 +400,17 @@ mod tests {
         assert_eq!(additions(None, &wanted, &live), None);
         live["spec"]["minReadySeconds"] = 500.into();
         live["spec"]["template"]["spec"]["containers"][0]["env"] = json!([{"name": "A"}]);
-        let patch = json!({"spec": {"minReadySeconds": null, "template": wanted["spec"]["template"]}});
+        let patch =
+            json!({"spec": {"minReadySeconds": null, "template": wanted["spec"]["template"]}});
         assert_eq!(additions(None, &wanted, &live), Some(patch));
 
-        let (wanted, live) = (json!({"data": {"a": "1"}}), json!({"data": {"a": "1", "b": "2"}}));
-        assert_eq!(additions(Some(Sort::ConfigMap), &wanted, &live), Some(json!({"data": {"b": null}})));
+        let (wanted, live) = (
+            json!({"data": {"a": "1"}}),
+            json!({"data": {"a": "1", "b": "2"}}),
+        );
+        assert_eq!(
+            additions(Some(Sort::ConfigMap), &wanted, &live),
+            Some(json!({"data": {"b": null}}))
+        );
     }
 }

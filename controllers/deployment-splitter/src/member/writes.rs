@@ -11,7 +11,11 @@ use crate::{
     workload::Sort,
 };
 
-const AUTOSCALER: Kind = Kind::new("autoscaling/v1", "HorizontalPodAutoscaler", "horizontalpodautoscalers");
+const AUTOSCALER: Kind = Kind::new(
+    "autoscaling/v1",
+    "HorizontalPodAutoscaler",
+    "horizontalpodautoscalers",
+);
 
 /// What a failed step means for those after it.
 enum Effect {
@@ -59,42 +63,74 @@ impl Session {
         match step {
             Step::CreateNamespace(labels) => {
                 let key = Key::global(&owner.key.namespace);
-                if cluster.get::<IgnoredAny>(kinds::NAMESPACE, &key).await?.is_none() {
+                if cluster
+                    .get::<IgnoredAny>(kinds::NAMESPACE, &key)
+                    .await?
+                    .is_none()
+                {
                     let namespace = json!({"metadata": {"name": key.name, "labels": labels}});
-                    cluster.create::<IgnoredAny>(kinds::NAMESPACE, &key, &namespace).await?;
+                    cluster
+                        .create::<IgnoredAny>(kinds::NAMESPACE, &key, &namespace)
+                        .await?;
                 }
             }
             Step::CheckNotTemplate(name, uid) => {
-                let found = cluster.get::<MetaOnly>(kinds::DEPLOYMENT, &owner.key.sibling(name)).await?;
+                let found = cluster
+                    .get::<MetaOnly>(kinds::DEPLOYMENT, &owner.key.sibling(name))
+                    .await?;
                 if found.is_some_and(|found| found.metadata.uid == *uid) {
-                    let message =
-                        "it is the hub itself, where the template has the copy's name; leave it out of spec.targets";
+                    let message = "it is the hub itself, where the template has the copy's name; leave it out of spec.targets";
                     return Err(Error::wait(NAME_TAKEN, message));
                 }
             }
             Step::Disown(template) => self.copies.disown(template).await?,
             Step::Fail(error) => return Err(error.clone()),
             Step::TakeOver(sort, dependency) => {
-                let patch = json!({"metadata": {"annotations": {Child::SOURCE_CLUSTER: self.link.hub}}});
+                let patch =
+                    json!({"metadata": {"annotations": {Child::SOURCE_CLUSTER: self.link.hub}}});
                 let patch = json::on_version(&dependency.resource_version, patch);
-                let written = cluster.merge(sort.kind(), &dependency.key(), &patch).await?;
-                self.place(owner, Some(*sort))?.0.cache().catch_up(&written).await;
+                let written = cluster
+                    .merge(sort.kind(), &dependency.key(), &patch)
+                    .await?;
+                self.place(owner, Some(*sort))?
+                    .0
+                    .cache()
+                    .catch_up(&written)
+                    .await;
             }
-            Step::Discard(secret) => self.place(owner, Some(Sort::Secret))?.0.discard(secret).await?,
-            Step::Apply { of, name, wanted, version, adopt } => {
+            Step::Discard(secret) => {
+                self.place(owner, Some(Sort::Secret))?
+                    .0
+                    .discard(secret)
+                    .await?
+            }
+            Step::Apply {
+                of,
+                name,
+                wanted,
+                version,
+                adopt,
+            } => {
                 let ((children, owner), key) = (self.place(owner, *of)?, owner.key.sibling(name));
-                let adopted = *adopt && version.is_none() && children.adopt(&owner, &key, |_| true).await?;
+                let adopted =
+                    *adopt && version.is_none() && children.adopt(&owner, &key, |_| true).await?;
                 // The plan did not know of the replicas of a Deployment that has only just appeared. The next will.
                 if !adopted || of.is_some() {
                     children.apply(&owner, key, wanted.clone()).await?;
                 }
             }
-            Step::Adopt(name) => drop(self.copies.adopt(owner, &owner.key.sibling(name), |_| true).await?),
+            Step::Adopt(name) => drop(
+                self.copies
+                    .adopt(owner, &owner.key.sibling(name), |_| true)
+                    .await?,
+            ),
             Step::Restore(of, object, patch) => {
                 let (children, _) = self.place(owner, *of)?;
                 children.repair(object, patch.clone()).await?;
             }
-            Step::Scale(copy, replicas) | Step::ScaleIfBlocked(copy, replicas) => self.scale(copy, *replicas).await?,
+            Step::Scale(copy, replicas) | Step::ScaleIfBlocked(copy, replicas) => {
+                self.scale(copy, *replicas).await?
+            }
             Step::ScaleIfNotAutoscaled(copy, replicas) => {
                 self.check_not_autoscaled(copy).await?;
                 self.scale(copy, *replicas).await?;
@@ -111,24 +147,40 @@ impl Session {
         let metadata = json!({"name": copy.name, "resourceVersion": copy.resource_version});
         let scale = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": {"replicas": replicas}});
         let cluster = self.link.cluster.as_manager("deployment-splitter-handover");
-        cluster.apply(kinds::DEPLOYMENT, &copy.key(), &scale).await.map(drop)
+        cluster
+            .apply(kinds::DEPLOYMENT, &copy.key(), &scale)
+            .await
+            .map(drop)
     }
 
     async fn check_not_autoscaled(&self, copy: &Meta) -> Result<()> {
         let targets_it = |autoscaler: &HorizontalPodAutoscaler| {
             let target = autoscaler.spec.as_ref().map(|spec| &spec.scale_target_ref);
-            target.is_some_and(|target| target.kind == kinds::DEPLOYMENT.name && target.name == copy.name)
+            target.is_some_and(|target| {
+                target.kind == kinds::DEPLOYMENT.name && target.name == copy.name
+            })
         };
-        let remedy = match self.link.cluster.list(AUTOSCALER, &copy.namespace, "").await {
+        let remedy = match self
+            .link
+            .cluster
+            .list(AUTOSCALER, &copy.namespace, "")
+            .await
+        {
             Ok(all) => match all.into_iter().find(targets_it) {
-                Some(found) => format!("delete the autoscaler {}", found.metadata.name.unwrap_or_default()),
+                Some(found) => format!(
+                    "delete the autoscaler {}",
+                    found.metadata.name.unwrap_or_default()
+                ),
                 None => return Ok(()),
             },
-            Err(error) if error.code == Some(403) => "delete the autoscaler and scale the copy once by hand".into(),
+            Err(error) if error.code == Some(403) => {
+                "delete the autoscaler and scale the copy once by hand".into()
+            }
             Err(error) => return Err(error),
         };
-        let message =
-            format!("a HorizontalPodAutoscaler sets the copy's replicas; set spec.memberAutoscaling, or {remedy}");
+        let message = format!(
+            "a HorizontalPodAutoscaler sets the copy's replicas; set spec.memberAutoscaling, or {remedy}"
+        );
         Err(Error::wait(MEMBER_AUTOSCALER, message))
     }
 }

@@ -15,10 +15,23 @@ pub struct Demand([i128; 3]);
 impl Demand {
     /// What one pod with this spec requests.
     pub fn of(pod: &Value) -> Self {
-        let containers = || pod["containers"].as_array().into_iter().flatten().map(|container| &container["resources"]);
+        let containers = || {
+            pod["containers"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(|container| &container["resources"])
+        };
         let requested = |name: &str| -> f64 {
             containers()
-                .filter_map(|it| parse_quantity(it["requests"][name].as_str().or(it["limits"][name].as_str())?).ok())
+                .filter_map(|it| {
+                    parse_quantity(
+                        it["requests"][name]
+                            .as_str()
+                            .or(it["limits"][name].as_str())?,
+                    )
+                    .ok()
+                })
                 .sum()
         };
         Self([requested("cpu"), requested("memory"), 1.0].map(thousandths))
@@ -27,11 +40,17 @@ impl Demand {
     /// How many of `each` go into this.
     fn fits(self, each: Self) -> i128 {
         let needed = self.0.into_iter().zip(each.0).filter(|&(_, each)| each > 0);
-        needed.map(|(free, each)| free.max(0) / each).min().unwrap_or_default()
+        needed
+            .map(|(free, each)| free.max(0) / each)
+            .min()
+            .unwrap_or_default()
     }
 }
 
-#[expect(clippy::cast_possible_truncation, reason = "the cast saturates, which leaves room to multiply and add")]
+#[expect(
+    clippy::cast_possible_truncation,
+    reason = "the cast saturates, which leaves room to multiply and add"
+)]
 fn thousandths(amount: f64) -> i128 {
     ((amount * 1000.0).round() as i64).into()
 }
@@ -67,9 +86,17 @@ pub fn room(nodes: &Listing<Node>, taken: Demand, pod: &Value) -> Option<u32> {
     let constraints = Constraints::deserialize(pod).unwrap_or_default();
     let size = |node: &Node| Demand(node.allocatable.map(thousandths));
     let free = nodes.iter().map(|(_, node)| size(node)).reduce(Add::add)? - taken;
-    let on_empty_nodes: i128 =
-        nodes.iter().filter(|(_, node)| constraints.allow(node)).map(|(_, node)| size(node).fits(each)).sum();
-    Some(free.fits(each).min(on_empty_nodes).try_into().unwrap_or(u32::MAX))
+    let on_empty_nodes: i128 = nodes
+        .iter()
+        .filter(|(_, node)| constraints.allow(node))
+        .map(|(_, node)| size(node).fits(each))
+        .sum();
+    Some(
+        free.fits(each)
+            .min(on_empty_nodes)
+            .try_into()
+            .unwrap_or(u32::MAX),
+    )
 }
 
 #[cfg(test)]
@@ -84,9 +111,14 @@ mod tests {
     fn nodes(nodes: &[(Value, &str)]) -> Listing<Node> {
         let node = |(spec, ready): &(Value, &str)| {
             let conditions = json!([{"type": "Ready", "status": ready}]);
-            let status = json!({"allocatable": {"cpu": "4", "pods": "10"}, "conditions": conditions});
-            let node = json!({"metadata": {"labels": {"os": "linux"}}, "spec": spec, "status": status});
-            (Arc::default(), Arc::new(serde_json::from_value(node).unwrap()))
+            let status =
+                json!({"allocatable": {"cpu": "4", "pods": "10"}, "conditions": conditions});
+            let node =
+                json!({"metadata": {"labels": {"os": "linux"}}, "spec": spec, "status": status});
+            (
+                Arc::default(),
+                Arc::new(serde_json::from_value(node).unwrap()),
+            )
         };
         nodes.iter().map(node).collect()
     }
@@ -97,7 +129,13 @@ mod tests {
 
     #[test]
     fn case_08_14_room_counts_our_other_workloads_and_is_never_negative() {
-        let beside = |cpu| room(&nodes(&[(json!({}), "True")]), Demand::of(&pod(cpu)), &pod("500m"));
+        let beside = |cpu| {
+            room(
+                &nodes(&[(json!({}), "True")]),
+                Demand::of(&pod(cpu)),
+                &pod("500m"),
+            )
+        };
         assert_eq!([beside("1"), beside("9")], [Some(6), Some(0)]);
         assert_eq!(room(&Vec::new(), Demand::default(), &pod("1")), None);
     }
@@ -105,16 +143,36 @@ mod tests {
     #[test]
     fn only_nodes_that_can_run_the_pod_count() {
         let tainted = json!({"taints": [{"key": "gpu", "effect": "NoSchedule"}]});
-        let nodes = nodes(&[(json!({}), "True"), (json!({}), "Unknown"), (tainted, "True")]);
+        let nodes = nodes(&[
+            (json!({}), "True"),
+            (json!({}), "Unknown"),
+            (tainted, "True"),
+        ]);
         let room_with = |cpu, field: &str, value| {
             let mut pod = pod(cpu);
             pod[field] = value;
             room(&nodes, Demand::default(), &pod)
         };
-        assert_eq!(room_with("1", "nodeSelector", json!({"os": "linux"})), Some(4));
-        assert_eq!(room_with("1", "nodeSelector", json!({"os": "windows"})), Some(0));
-        assert_eq!(room_with("1", "tolerations", json!([{"key": "gpu", "operator": "Exists"}])), Some(8));
-        assert_eq!(room_with("5", "tolerations", json!([{"operator": "Exists"}])), Some(0));
+        assert_eq!(
+            room_with("1", "nodeSelector", json!({"os": "linux"})),
+            Some(4)
+        );
+        assert_eq!(
+            room_with("1", "nodeSelector", json!({"os": "windows"})),
+            Some(0)
+        );
+        assert_eq!(
+            room_with(
+                "1",
+                "tolerations",
+                json!([{"key": "gpu", "operator": "Exists"}])
+            ),
+            Some(8)
+        );
+        assert_eq!(
+            room_with("5", "tolerations", json!([{"operator": "Exists"}])),
+            Some(0)
+        );
         assert_eq!(crate::model::capacity::sums(&nodes).1["cpu"].0, "4000m");
     }
 }

@@ -68,7 +68,10 @@ pub struct Parent {
 
 impl Parent {
     fn of(meta: &Meta) -> Option<Self> {
-        meta.controller().map(|owner| Self { name: owner.name.clone(), uid: owner.uid.clone() })
+        meta.controller().map(|owner| Self {
+            name: owner.name.clone(),
+            uid: owner.uid.clone(),
+        })
     }
 }
 
@@ -82,14 +85,23 @@ pub struct ReplicaSet {
 
 impl From<Source> for ReplicaSet {
     fn from(Source { metadata, .. }: Source) -> Self {
-        let revision = metadata.annotation(REVISION).and_then(|revision| revision.parse().ok());
-        Self { deployment: Parent::of(&metadata), revision, uid: metadata.uid }
+        let revision = metadata
+            .annotation(REVISION)
+            .and_then(|revision| revision.parse().ok());
+        Self {
+            deployment: Parent::of(&metadata),
+            revision,
+            uid: metadata.uid,
+        }
     }
 }
 
 impl Projection for ReplicaSet {
     fn index(&self, _: &Key) -> Vec<String> {
-        self.deployment.iter().map(|owner| owner.uid.clone()).collect()
+        self.deployment
+            .iter()
+            .map(|owner| owner.uid.clone())
+            .collect()
     }
 }
 
@@ -103,39 +115,80 @@ pub struct PendingPod {
 
 impl From<Source> for PendingPod {
     fn from(Source { metadata, status }: Source) -> Self {
-        let scheduling = status.condition("PodScheduled").and_then(|it| it.last_transition_time.as_ref());
+        let scheduling = status
+            .condition("PodScheduled")
+            .and_then(|it| it.last_transition_time.as_ref());
         let since = scheduling.map_or(metadata.creation_timestamp, |time| time.0);
-        let cause = if metadata.is_deleting() { None } else { status.cause() };
-        let obstacle = cause.map(|(cause, message)| Obstacle { cause, message, since, replicas: 1 });
-        Self { replica_set: Parent::of(&metadata), obstacle }
+        let cause = if metadata.is_deleting() {
+            None
+        } else {
+            status.cause()
+        };
+        let obstacle = cause.map(|(cause, message)| Obstacle {
+            cause,
+            message,
+            since,
+            replicas: 1,
+        });
+        Self {
+            replica_set: Parent::of(&metadata),
+            obstacle,
+        }
     }
 }
 
 impl Projection for PendingPod {
     fn index(&self, _: &Key) -> Vec<String> {
-        self.replica_set.iter().map(|owner| owner.uid.clone()).collect()
+        self.replica_set
+            .iter()
+            .map(|owner| owner.uid.clone())
+            .collect()
     }
 }
 
 impl PodStatus {
     fn condition(&self, name: &str) -> Option<&PodCondition> {
-        self.conditions.iter().find(|condition| condition.type_ == name)
+        self.conditions
+            .iter()
+            .find(|condition| condition.type_ == name)
     }
 
     fn cause(&self) -> Option<(Cause, String)> {
         if let Some(scheduling) = self.condition("PodScheduled")
             && scheduling.reason.as_deref() == Some("Unschedulable")
         {
-            return Some((Cause::Unschedulable, scheduling.message.clone().unwrap_or("no node fits a pod".into())));
+            return Some((
+                Cause::Unschedulable,
+                scheduling
+                    .message
+                    .clone()
+                    .unwrap_or("no node fits a pod".into()),
+            ));
         }
-        let containers = || self.init_container_statuses.iter().chain(&self.container_statuses);
+        let containers = || {
+            self.init_container_statuses
+                .iter()
+                .chain(&self.container_statuses)
+        };
         if let Some(failure) = containers().find_map(failure) {
             return Some(failure);
         }
-        let is_waiting = |it: &ContainerStatus| it.state.as_ref().is_some_and(|state| state.waiting.is_some());
-        let has_sandbox = self.condition("PodReadyToStartContainers").is_some_and(|it| it.status == "True");
-        let is_stopped = !has_sandbox && !self.container_statuses.is_empty() && containers().all(is_waiting);
-        is_stopped.then(|| (Cause::NoSandbox, "a pod waits for its volumes, network or image".into()))
+        let is_waiting = |it: &ContainerStatus| {
+            it.state
+                .as_ref()
+                .is_some_and(|state| state.waiting.is_some())
+        };
+        let has_sandbox = self
+            .condition("PodReadyToStartContainers")
+            .is_some_and(|it| it.status == "True");
+        let is_stopped =
+            !has_sandbox && !self.container_statuses.is_empty() && containers().all(is_waiting);
+        is_stopped.then(|| {
+            (
+                Cause::NoSandbox,
+                "a pod waits for its volumes, network or image".into(),
+            )
+        })
     }
 }
 
@@ -144,9 +197,17 @@ fn failure(container: &ContainerStatus) -> Option<(Cause, String)> {
     let waiting = container.state.as_ref()?.waiting.as_ref()?;
     Some(match waiting.reason.as_deref()? {
         "ContainerCreating" | "PodInitializing" => return None,
-        "CreateContainerConfigError" => (Cause::MissingConfig, waiting.message.clone().unwrap_or_default()),
-        reason if reason.contains("Image") => (Cause::ImagePull, format!("cannot pull {}", container.image)),
-        _ => (Cause::FailedStart, format!("the container {} fails to start", container.name)),
+        "CreateContainerConfigError" => (
+            Cause::MissingConfig,
+            waiting.message.clone().unwrap_or_default(),
+        ),
+        reason if reason.contains("Image") => {
+            (Cause::ImagePull, format!("cannot pull {}", container.image))
+        }
+        _ => (
+            Cause::FailedStart,
+            format!("the container {} fails to start", container.name),
+        ),
     })
 }
 
@@ -157,7 +218,8 @@ mod tests {
     use super::*;
 
     fn cause(status: &Value) -> Option<Cause> {
-        let pod: PendingPod = serde_json::from_value(json!({"metadata": {}, "status": status})).unwrap();
+        let pod: PendingPod =
+            serde_json::from_value(json!({"metadata": {}, "status": status})).unwrap();
         pod.obstacle.map(|obstacle| obstacle.cause)
     }
 
@@ -174,7 +236,10 @@ mod tests {
             ("CreateContainerError", Cause::FailedStart),
             ("ContainerCreating", Cause::NoSandbox),
         ] {
-            assert_eq!(cause(&json!({"containerStatuses": waiting(reason)})), Some(expected));
+            assert_eq!(
+                cause(&json!({"containerStatuses": waiting(reason)})),
+                Some(expected)
+            );
         }
         let sandbox = json!([{"type": "PodReadyToStartContainers", "status": "True"}]);
         let migration = json!([{"name": "migrate", "state": {"running": {}}}]);

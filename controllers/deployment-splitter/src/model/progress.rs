@@ -48,7 +48,9 @@ impl std::iter::Sum for Counters {
             replicas: sum.replicas.saturating_add(one.replicas),
             updated_replicas: sum.updated_replicas.saturating_add(one.updated_replicas),
             ready_replicas: sum.ready_replicas.saturating_add(one.ready_replicas),
-            available_replicas: sum.available_replicas.saturating_add(one.available_replicas),
+            available_replicas: sum
+                .available_replicas
+                .saturating_add(one.available_replicas),
         })
     }
 }
@@ -86,16 +88,31 @@ impl Status {
     /// Which of the `wanted` pods the member refuses to create.
     fn refusal(&self, wanted: i32) -> Option<Obstacle> {
         let refused = self.condition("FailedCreate")?;
-        let Counters { replicas, updated_replicas, .. } = self.counters;
+        let Counters {
+            replicas,
+            updated_replicas,
+            ..
+        } = self.counters;
         let (cause, since, made) = if replicas < wanted || replicas == updated_replicas {
             (Cause::FailedCreate, refused.last_transition_time, replicas)
         } else {
             // A rollout that replaces its pods one by one is refused too, and still gets on.
-            let progress = self.condition("ReplicaSetUpdated").and_then(|it| it.last_update_time);
-            (Cause::FailedSurge, refused.last_transition_time.max(progress), updated_replicas)
+            let progress = self
+                .condition("ReplicaSetUpdated")
+                .and_then(|it| it.last_update_time);
+            (
+                Cause::FailedSurge,
+                refused.last_transition_time.max(progress),
+                updated_replicas,
+            )
         };
         let replicas = count(wanted.saturating_sub(made));
-        Some(Obstacle { cause, message: refused.message.clone(), since: since.unwrap_or_default(), replicas })
+        Some(Obstacle {
+            cause,
+            message: refused.message.clone(),
+            since: since.unwrap_or_default(),
+            replicas,
+        })
     }
 }
 
@@ -104,10 +121,17 @@ impl Progress {
         let Deployment { spec, status } = copy.decode()?;
         Ok(Self {
             wanted: spec.replicas,
-            ordered: copy.meta.annotation(ORDERED_REPLICAS).and_then(|count| count.parse().ok()),
+            ordered: copy
+                .meta
+                .annotation(ORDERED_REPLICAS)
+                .and_then(|count| count.parse().ok()),
             counters: status.counters,
             observed: status.observed_generation >= copy.meta.generation,
-            template: copy.meta.annotation(TEMPLATE_HASH).unwrap_or_default().into(),
+            template: copy
+                .meta
+                .annotation(TEMPLATE_HASH)
+                .unwrap_or_default()
+                .into(),
             uid: copy.meta.uid.clone(),
             target: copy.meta.annotation(TARGET).map(Into::into),
             is_newly_adopted: is_newly_adopted(copy),
@@ -127,20 +151,37 @@ impl Progress {
     }
 
     pub fn has_rolled_out(&self, template: &str) -> bool {
-        let Counters { replicas, updated_replicas, available_replicas, .. } = self.counters;
+        let Counters {
+            replicas,
+            updated_replicas,
+            available_replicas,
+            ..
+        } = self.counters;
         self.runs(template) && [replicas, updated_replicas, available_replicas] == [self.wanted; 3]
     }
 
     /// Whether a pod of `template` is available.
     pub fn proves(&self, template: &str) -> bool {
-        let Counters { replicas, updated_replicas, available_replicas, .. } = self.counters;
+        let Counters {
+            replicas,
+            updated_replicas,
+            available_replicas,
+            ..
+        } = self.counters;
         self.runs(template) && available_replicas > replicas - updated_replicas
     }
 
     /// Replicas of another template are not up to date, whatever the member says.
     pub fn counters_for(&self, template: &str) -> Counters {
-        let updated_replicas = if self.template == template { self.counters.updated_replicas } else { 0 };
-        Counters { updated_replicas, ..self.counters }
+        let updated_replicas = if self.template == template {
+            self.counters.updated_replicas
+        } else {
+            0
+        };
+        Counters {
+            updated_replicas,
+            ..self.counters
+        }
     }
 }
 

@@ -27,9 +27,17 @@ struct Deployment {
 
 impl From<Deployment> for Template {
     fn from(Deployment { metadata, mut spec }: Deployment) -> Self {
-        let replicas = spec.remove("replicas").and_then(|count| i32::deserialize(count).ok()).unwrap_or(1);
+        let replicas = spec
+            .remove("replicas")
+            .and_then(|count| i32::deserialize(count).ok())
+            .unwrap_or(1);
         let spec = Value::Object(spec);
-        Self { meta: metadata, replicas, hash: sha256(spec.to_string())[..16].into(), spec }
+        Self {
+            meta: metadata,
+            replicas,
+            hash: sha256(spec.to_string())[..16].into(),
+            spec,
+        }
     }
 }
 

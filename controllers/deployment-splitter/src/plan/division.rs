@@ -54,12 +54,27 @@ pub struct Share {
 }
 
 pub fn plan(wish: &Wish, members: &[Member]) -> Result<Division> {
-    let Goals { basis, replicas: goals, held_back } = goals(wish, members)?;
+    let Goals {
+        basis,
+        replicas: goals,
+        held_back,
+    } = goals(wish, members)?;
     let dues = dues(wish, members, &goals);
-    let kept: Vec<u32> = members.iter().zip(&dues).map(|(member, &due)| kept(member, due)).collect();
+    let kept: Vec<u32> = members
+        .iter()
+        .zip(&dues)
+        .map(|(member, &due)| kept(member, due))
+        .collect();
     let now = make_before_break(wish.replicas, members, &goals, &kept);
-    let shares = (0..members.len()).map(|i| Share { goal: goals[i], now: now[i], held_back: held_back[i] });
-    Ok(Division { basis, shares: shares.collect() })
+    let shares = (0..members.len()).map(|i| Share {
+        goal: goals[i],
+        now: now[i],
+        held_back: held_back[i],
+    });
+    Ok(Division {
+        basis,
+        shares: shares.collect(),
+    })
 }
 
 /// Each list has an item for each member.
@@ -71,29 +86,65 @@ struct Goals {
 
 fn goals(wish: &Wish, members: &[Member]) -> Result<Goals> {
     let total = wish.replicas;
-    let configured: Vec<Claim> = members.iter().map(|member| wish.targets.claim(wish.workload, member)).collect();
+    let configured: Vec<Claim> = members
+        .iter()
+        .map(|member| wish.targets.claim(wish.workload, member))
+        .collect();
     let basis = basis(members, &configured);
-    let is_leaving = |standing| matches!(standing, Standing::Failed | Standing::Draining | Standing::Removed);
-    let is_evacuating = members.iter().any(|member| member.share > 0 && is_leaving(member.standing));
-    let claims = |at_a_pinch| -> Vec<Claim> {
-        members.iter().zip(&configured).map(|(member, &claim)| limit(claim, member, at_a_pinch)).collect()
+    let is_leaving = |standing| {
+        matches!(
+            standing,
+            Standing::Failed | Standing::Draining | Standing::Removed
+        )
     };
-    let (mut preferred, previous) = (claims(false), members.iter().map(|member| member.share).collect::<Vec<_>>());
+    let is_evacuating = members
+        .iter()
+        .any(|member| member.share > 0 && is_leaving(member.standing));
+    let claims = |at_a_pinch| -> Vec<Claim> {
+        members
+            .iter()
+            .zip(&configured)
+            .map(|(member, &claim)| limit(claim, member, at_a_pinch))
+            .collect()
+    };
+    let (mut preferred, previous) = (
+        claims(false),
+        members
+            .iter()
+            .map(|member| member.share)
+            .collect::<Vec<_>>(),
+    );
     // Only when many workloads move at once. Otherwise a full member may be about to add nodes.
     for (claim, member) in preferred.iter_mut().zip(members).filter(|_| is_evacuating) {
-        claim.max = claim.max.min(member.room.unwrap_or(u32::MAX).max(member.share).max(claim.min));
+        claim.max = claim.max.min(
+            member
+                .room
+                .unwrap_or(u32::MAX)
+                .max(member.share)
+                .max(claim.min),
+        );
     }
-    let reachable = members.iter().zip(&preferred).filter(|(member, _)| member.standing != Standing::Unreachable);
+    let reachable = members
+        .iter()
+        .zip(&preferred)
+        .filter(|(member, _)| member.standing != Standing::Unreachable);
     let least: u64 = reachable.map(|(_, claim)| u64::from(claim.min)).sum();
     if least > total.into() {
-        let message = format!("the targets' minimums add up to {least}, more than the {total} replicas");
+        let message =
+            format!("the targets' minimums add up to {least}, more than the {total} replicas");
         return Err(Error::wait("MinimumsExceedTotal", message));
     }
 
     let reconfigured = wish.basis.is_some_and(|old| old != basis);
     let changes = reconfigured || sum(&previous) != u64::from(total);
-    let held_back: Vec<_> = members.iter().map(|member| held_back(member, changes)).collect();
-    let has_returned = |(member, now): (&Member, &Option<HeldBack>)| match member.held_back.filter(|_| now.is_none()) {
+    let held_back: Vec<_> = members
+        .iter()
+        .map(|member| held_back(member, changes))
+        .collect();
+    let has_returned = |(member, now): (&Member, &Option<HeldBack>)| match member
+        .held_back
+        .filter(|_| now.is_none())
+    {
         Some(HeldBack::Failed | HeldBack::Full | HeldBack::Refusing) => wish.failback,
         was_held_back => was_held_back.is_some(),
     };
@@ -115,12 +166,17 @@ fn goals(wish: &Wish, members: &[Member]) -> Result<Goals> {
         );
         return Err(Error::wait("NoEligibleTarget", message));
     }
-    Ok(Goals { basis, replicas: goals, held_back })
+    Ok(Goals {
+        basis,
+        replicas: goals,
+        held_back,
+    })
 }
 
 /// The goals as they will be once the members that are settling or refusing have proved themselves.
 fn dues(wish: &Wish, members: &[Member], present: &[u32]) -> Vec<u32> {
-    let is_on_probation = |member: &Member| matches!(member.standing, Standing::Settling | Standing::Refusing);
+    let is_on_probation =
+        |member: &Member| matches!(member.standing, Standing::Settling | Standing::Refusing);
     if !members.iter().any(is_on_probation) {
         return present.to_vec();
     }
@@ -149,10 +205,16 @@ fn kept(member: &Member, due: u32) -> u32 {
 fn make_before_break(total: u32, members: &[Member], goals: &[u32], kept: &[u32]) -> Vec<u32> {
     let counted = |i: usize| {
         let member = &members[i];
-        if member.is_rolling && member.holds > goals[i] { member.holds } else { member.available }
+        if member.is_rolling && member.holds > goals[i] {
+            member.holds
+        } else {
+            member.available
+        }
     };
     let unrelied = |i: usize| counted(i).min(kept[i]).saturating_sub(goals[i]);
-    let relied: Vec<u32> = (0..members.len()).map(|i| counted(i) - unrelied(i)).collect();
+    let relied: Vec<u32> = (0..members.len())
+        .map(|i| counted(i) - unrelied(i))
+        .collect();
     let mut surplus = u32::try_from(sum(&relied).saturating_sub(total.into())).unwrap_or(u32::MAX);
     let now = (0..members.len()).map(|i| {
         let least = goals[i].max(kept[i]);
@@ -165,25 +227,44 @@ fn make_before_break(total: u32, members: &[Member], goals: &[u32], kept: &[u32]
 }
 
 fn basis(members: &[Member], claims: &[Claim]) -> String {
-    let matched = members.iter().zip(claims).filter(|(_, claim)| claim.max > 0);
-    let terms: Vec<String> =
-        matched.map(|(it, claim)| format!("{} {} {} {}", it.name, claim.weight, claim.min, claim.max)).collect();
+    let matched = members
+        .iter()
+        .zip(claims)
+        .filter(|(_, claim)| claim.max > 0);
+    let terms: Vec<String> = matched
+        .map(|(it, claim)| format!("{} {} {} {}", it.name, claim.weight, claim.min, claim.max))
+        .collect();
     sha256(terms.join(","))[..16].into()
 }
 
 /// `at_a_pinch`, replicas that fit nowhere else may stay with a member in trouble.
 fn limit(claim: Claim, member: &Member, at_a_pinch: bool) -> Claim {
     let ceiling = match (member.standing, at_a_pinch) {
-        (Standing::Unreachable, _) if claim.max > 0 => return Claim { min: member.share, max: member.share, ..claim },
+        (Standing::Unreachable, _) if claim.max > 0 => {
+            return Claim {
+                min: member.share,
+                max: member.share,
+                ..claim
+            };
+        }
         (Standing::Draining | Standing::Removed | Standing::Barred | Standing::Unreachable, _)
         | (Standing::Failed | Standing::Settling, false) => 0,
         (Standing::Failed, true) => member.share,
         (Standing::Full(room), false) => room,
         (Standing::Refusing, false) => member.holds,
-        (Standing::Open, _) | (Standing::Settling | Standing::Full(_) | Standing::Refusing, true) => u32::MAX,
+        (Standing::Open, _)
+        | (Standing::Settling | Standing::Full(_) | Standing::Refusing, true) => u32::MAX,
     };
-    let ceiling = if member.cordoned { ceiling.min(member.share) } else { ceiling };
-    Claim { min: claim.min.min(ceiling), max: claim.max.min(ceiling), ..claim }
+    let ceiling = if member.cordoned {
+        ceiling.min(member.share)
+    } else {
+        ceiling
+    };
+    Claim {
+        min: claim.min.min(ceiling),
+        max: claim.max.min(ceiling),
+        ..claim
+    }
 }
 
 /// A member that was merely unreachable is owed a rebalance only if it missed some of the `changes`.
@@ -193,7 +274,9 @@ fn held_back(member: &Member, changes: bool) -> Option<HeldBack> {
         Standing::Full(_) => Some(HeldBack::Full),
         Standing::Refusing | Standing::Barred => Some(HeldBack::Refusing),
         Standing::Removed => None,
-        Standing::Unreachable => member.held_back.or(changes.then_some(HeldBack::Unreachable)),
+        Standing::Unreachable => member
+            .held_back
+            .or(changes.then_some(HeldBack::Unreachable)),
         Standing::Draining => Some(HeldBack::Cordoned),
         Standing::Open => member.cordoned.then_some(HeldBack::Cordoned),
     }

@@ -24,7 +24,10 @@ pub use self::{
     schedule::{Assignment, Schedule, schedule, withdrawal},
     standing::Timing,
     targets::Targets,
-    view::{Choices, Contact, Delivery, LastOrder, MemberView, Membership, Record, Rival, Total, Workload},
+    view::{
+        Choices, Contact, Delivery, LastOrder, MemberView, Membership, Record, Rival, Total,
+        Workload,
+    },
 };
 
 /// A member has an object of that name which is not ours.

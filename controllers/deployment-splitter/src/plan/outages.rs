@@ -26,21 +26,49 @@ struct Outage {
 
 impl Outages {
     pub fn new(limit: Duration) -> Self {
-        Self { limit, members: HashMap::new(), any_answers: false }
+        Self {
+            limit,
+            members: HashMap::new(),
+            any_answers: false,
+        }
     }
 
     /// `None` is a member that is no longer asked.
     pub fn set(&mut self, name: &str, answers: Option<bool>, now: Instant) {
-        let settled =
-            |(name, old): (&String, &Outage)| (name.clone(), Outage { counted: self.at(old, now), since: now, ..*old });
+        let settled = |(name, old): (&String, &Outage)| {
+            (
+                name.clone(),
+                Outage {
+                    counted: self.at(old, now),
+                    since: now,
+                    ..*old
+                },
+            )
+        };
         self.members = self.members.iter().map(settled).collect();
-        let counted = self.members.remove(name).map(|old| old.counted).unwrap_or_default();
-        self.members.extend(answers.map(|answers| (name.into(), Outage { answers, counted, since: now })));
+        let counted = self
+            .members
+            .remove(name)
+            .map(|old| old.counted)
+            .unwrap_or_default();
+        self.members.extend(answers.map(|answers| {
+            (
+                name.into(),
+                Outage {
+                    answers,
+                    counted,
+                    since: now,
+                },
+            )
+        }));
         self.any_answers = self.members.values().any(|member| member.answers);
     }
 
     pub fn counted(&self, name: &str, now: Instant) -> Duration {
-        self.members.get(name).map(|outage| self.at(outage, now)).unwrap_or_default()
+        self.members
+            .get(name)
+            .map(|outage| self.at(outage, now))
+            .unwrap_or_default()
     }
 
     fn at(&self, outage: &Outage, now: Instant) -> Duration {

@@ -12,7 +12,9 @@ use crate::{
 pub fn apply_deadline(site: &mut Site, template: &Template, clock: &mut Clock) {
     let Site { view, last, .. } = site;
     let copy = view.copy.as_mut().filter(|copy| copy.runs(&template.hash));
-    last.shortfall = copy.as_deref().and_then(|copy| shortfall(copy, last.shortfall, clock.now));
+    last.shortfall = copy
+        .as_deref()
+        .and_then(|copy| shortfall(copy, last.shortfall, clock.now));
     if let Some((copy, shortfall)) = copy.zip(last.shortfall) {
         copy.is_overdue |= clock.is_over_since(template.progress_deadline(), shortfall.since);
     }
@@ -25,6 +27,11 @@ fn shortfall(copy: &Progress, last: Option<Shortfall>, now: Timestamp) -> Option
     if available >= copy.wanted || is_rolling {
         return None;
     }
-    let unchanged = last.filter(|last| copy.wanted == last.wanted && available <= last.most_available);
-    unchanged.or(Some(Shortfall { wanted: copy.wanted, most_available: available, since: now }))
+    let unchanged =
+        last.filter(|last| copy.wanted == last.wanted && available <= last.most_available);
+    unchanged.or(Some(Shortfall {
+        wanted: copy.wanted,
+        most_available: available,
+        since: now,
+    }))
 }

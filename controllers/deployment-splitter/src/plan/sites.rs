@@ -34,15 +34,23 @@ pub struct Site {
 
 impl Placement {
     pub fn may_have_a_copy(&self) -> bool {
-        self.replicas > 0 || self.was_down() || self.is(&[reason::STRANDED, reason::UNVERIFIED, reason::REMOVING])
+        self.replicas > 0
+            || self.was_down()
+            || self.is(&[reason::STRANDED, reason::UNVERIFIED, reason::REMOVING])
     }
 
     pub(super) fn is(&self, reasons: &[&str]) -> bool {
-        self.reason.as_deref().is_some_and(|reason| reasons.contains(&reason))
+        self.reason
+            .as_deref()
+            .is_some_and(|reason| reasons.contains(&reason))
     }
 
     fn was_down(&self) -> bool {
-        self.is(&[reason::UNREACHABLE, reason::CLEANUP_PENDING, reason::MEMBER_UNREACHABLE])
+        self.is(&[
+            reason::UNREACHABLE,
+            reason::CLEANUP_PENDING,
+            reason::MEMBER_UNREACHABLE,
+        ])
     }
 }
 
@@ -60,11 +68,14 @@ pub fn join(
         if view.membership != Membership::Granted && record.placement(&view.name).is_none() {
             continue;
         }
-        let may_be_unknown =
-            view.contact != Contact::Connecting && is_matched(&view) && (is_recreated || view.has_ever_answered);
+        let may_be_unknown = view.contact != Contact::Connecting
+            && is_matched(&view)
+            && (is_recreated || view.has_ever_answered);
         let mut site = Site::new(record, view, may_be_unknown);
         let is_abandoned = record.abandoned.contains(&site.view.name);
-        if site.view.membership != Membership::Granted && (is_abandoned || site.is_gone_for_good(clock)) {
+        if site.view.membership != Membership::Granted
+            && (is_abandoned || site.is_gone_for_good(clock))
+        {
             given_up.extend(site.last.may_have_a_copy().then_some(site.view.name));
             continue;
         }
@@ -87,7 +98,11 @@ impl Site {
         let recorded = record.placement(&view.name);
         let mut last = recorded.cloned().unwrap_or_default();
         // With no record at all, as on a hub rebuilt from Git, what runs is the record.
-        let found = if view.is_up() { Some(view.replicas()) } else { view.last_seen };
+        let found = if view.is_up() {
+            Some(view.replicas())
+        } else {
+            view.last_seen
+        };
         match found {
             _ if recorded.is_some() => {}
             Some(replicas) if record.basis.is_none() => last.share = Some(signed(replicas)),
@@ -107,10 +122,17 @@ impl Site {
         }
         // A cluster's Secret often goes with the cluster.
         if matches!(view.contact, Contact::NoKubeconfig(_)) && last.was_down() {
-            view.contact = Contact::Down { lasted: Duration::MAX, counted: Duration::MAX };
+            view.contact = Contact::Down {
+                lasted: Duration::MAX,
+                counted: Duration::MAX,
+            };
         }
         let conflict = view.rival.as_ref().map(Rival::conflict);
-        let mut site = Self { view, last, conflict };
+        let mut site = Self {
+            view,
+            last,
+            conflict,
+        };
         if site.is_newly_found() {
             site.last.share = Some(signed(site.view.replicas()));
         }
@@ -119,7 +141,8 @@ impl Site {
 
     /// Whether this is the first pass to see its copy, which has been adopted, or was in a member that did not answer.
     pub fn is_newly_found(&self) -> bool {
-        let was_unknown = |copy: &Progress| copy.is_newly_adopted || self.last.is(&[reason::UNVERIFIED]);
+        let was_unknown =
+            |copy: &Progress| copy.is_newly_adopted || self.last.is(&[reason::UNVERIFIED]);
         self.view.copy.as_ref().is_some_and(was_unknown) && self.last.replicas == 0
     }
 
@@ -138,8 +161,15 @@ impl Site {
     /// At the same server, a new identity only means that the namespace was made again.
     fn leads_to_another_cluster(&self) -> bool {
         let Self { view, last, .. } = self;
-        let has_our_copy = view.copy.as_ref().is_some_and(|copy| copy.target.as_ref() == Some(&view.name));
-        let differs = view.cluster_id.as_ref().zip(last.cluster_id.as_ref()).is_some_and(|(now, then)| now != then);
+        let has_our_copy = view
+            .copy
+            .as_ref()
+            .is_some_and(|copy| copy.target.as_ref() == Some(&view.name));
+        let differs = view
+            .cluster_id
+            .as_ref()
+            .zip(last.cluster_id.as_ref())
+            .is_some_and(|(now, then)| now != then);
         differs && view.server != last.server && !has_our_copy && last.may_have_a_copy()
     }
 
@@ -159,16 +189,27 @@ impl Site {
 
 /// Of the SyncTargets that lead to one cluster, one gets the copy and the others get nothing.
 fn merge_twins(sites: &mut [Site], is_matched: impl Fn(&MemberView) -> bool) {
-    let named: Vec<String> = sites.iter().filter_map(|site| site.view.copy.as_ref()?.target.clone()).collect();
+    let named: Vec<String> = sites
+        .iter()
+        .filter_map(|site| site.view.copy.as_ref()?.target.clone())
+        .collect();
     let is_usable = |view: &MemberView| view.membership == Membership::Granted && is_matched(view);
     let mut ranking: Vec<usize> = (0..sites.len()).collect();
     ranking.sort_by_key(|&i| {
         let view = &sites[i].view;
-        Reverse((view.is_up(), is_usable(view), view.evict_after.is_none(), named.contains(&view.name)))
+        Reverse((
+            view.is_up(),
+            is_usable(view),
+            view.evict_after.is_none(),
+            named.contains(&view.name),
+        ))
     });
     let mut holders: Vec<usize> = Vec::new();
     for i in ranking {
-        let Some(&holder) = holders.iter().find(|&&holder| is_one_cluster(&sites[holder].view, &sites[i].view)) else {
+        let Some(&holder) = holders
+            .iter()
+            .find(|&&holder| is_one_cluster(&sites[holder].view, &sites[i].view))
+        else {
             holders.push(i);
             continue;
         };
@@ -176,7 +217,10 @@ fn merge_twins(sites: &mut [Site], is_matched: impl Fn(&MemberView) -> bool) {
         let Site { view, last, .. } = &mut sites[holder];
         last.share = last.share.max(twin.share);
         last.replicas = last.replicas.max(twin.replicas);
-        let message = format!("it is the same cluster as SyncTarget {}, which has the copy", view.name);
+        let message = format!(
+            "it is the same cluster as SyncTarget {}, which has the copy",
+            view.name
+        );
         sites[i].conflict = Some(Error::wait(NAME_TAKEN, message));
         sites[i].view.copy = None;
     }

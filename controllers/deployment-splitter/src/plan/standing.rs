@@ -63,7 +63,11 @@ pub struct Clock {
 
 impl Clock {
     pub fn new(timing: Timing, now: Timestamp) -> Self {
-        Self { timing, now, recheck: None }
+        Self {
+            timing,
+            now,
+            recheck: None,
+        }
     }
 
     pub fn is_over(&mut self, wait: Duration, waited: Duration) -> bool {
@@ -84,8 +88,17 @@ impl Clock {
 }
 
 /// `works_elsewhere` says that another member has an available pod of the present template.
-pub fn standing(workload: &Workload, site: &Site, works_elsewhere: bool, clock: &mut Clock) -> Standing {
-    let Site { view, last, conflict } = site;
+pub fn standing(
+    workload: &Workload,
+    site: &Site,
+    works_elsewhere: bool,
+    clock: &mut Clock,
+) -> Standing {
+    let Site {
+        view,
+        last,
+        conflict,
+    } = site;
     let timing = clock.timing;
     if view.membership != Membership::Granted {
         return Standing::Removed;
@@ -98,16 +111,29 @@ pub fn standing(workload: &Workload, site: &Site, works_elsewhere: bool, clock: 
     }
     let has_failed = last.held_back == Some(HeldBack::Failed);
     match view.contact {
-        Contact::Up(lasted) if has_failed && !clock.is_over(timing.failback_after, lasted) => Standing::Settling,
+        Contact::Up(lasted) if has_failed && !clock.is_over(timing.failback_after, lasted) => {
+            Standing::Settling
+        }
         Contact::Up(_) => when_up(workload, site, works_elsewhere, clock),
         _ if has_failed => Standing::Failed,
-        Contact::Down { counted, .. } if clock.is_over(timing.failover_after, counted) => Standing::Failed,
+        Contact::Down { counted, .. } if clock.is_over(timing.failover_after, counted) => {
+            Standing::Failed
+        }
         _ => Standing::Unreachable,
     }
 }
 
-fn when_up(workload: &Workload, Site { view, last, .. }: &Site, works_elsewhere: bool, clock: &mut Clock) -> Standing {
-    if let Some(room) = view.copy.as_ref().and_then(|copy| room(workload, copy, works_elsewhere, clock)) {
+fn when_up(
+    workload: &Workload,
+    Site { view, last, .. }: &Site,
+    works_elsewhere: bool,
+    clock: &mut Clock,
+) -> Standing {
+    if let Some(room) = view
+        .copy
+        .as_ref()
+        .and_then(|copy| room(workload, copy, works_elsewhere, clock))
+    {
         return Standing::Full(room);
     }
     let was_refusing = last.held_back == Some(HeldBack::Refusing);
@@ -130,11 +156,26 @@ fn when_up(workload: &Workload, Site { view, last, .. }: &Site, works_elsewhere:
 }
 
 /// How many of a copy's replicas can run, if some have been stuck for too long.
-fn room(workload: &Workload, copy: &Progress, works_elsewhere: bool, clock: &mut Clock) -> Option<u32> {
-    let Counters { replicas, updated_replicas, available_replicas, .. } = copy.counters;
+fn room(
+    workload: &Workload,
+    copy: &Progress,
+    works_elsewhere: bool,
+    clock: &mut Clock,
+) -> Option<u32> {
+    let Counters {
+        replicas,
+        updated_replicas,
+        available_replicas,
+        ..
+    } = copy.counters;
     let mut stuck = 0;
     for obstacle in &copy.obstacles {
-        let patience = patience(workload, obstacle, works_elsewhere, clock.timing.spill_after);
+        let patience = patience(
+            workload,
+            obstacle,
+            works_elsewhere,
+            clock.timing.spill_after,
+        );
         if patience.is_some_and(|wait| clock.is_over_since(wait, obstacle.since)) {
             stuck += obstacle.replicas;
         }
@@ -147,16 +188,27 @@ fn room(workload: &Workload, copy: &Progress, works_elsewhere: bool, clock: &mut
         return None;
     }
     // Old pods that run prove no room for new ones.
-    let proven = if replicas == updated_replicas { available_replicas.min(copy.wanted) } else { 0 };
+    let proven = if replicas == updated_replicas {
+        available_replicas.min(copy.wanted)
+    } else {
+        0
+    };
     Some(count(copy.wanted).saturating_sub(stuck).max(count(proven)))
 }
 
 /// How long a replica waits at an obstacle before it moves. `None` if the fault may be the template's own.
-fn patience(workload: &Workload, obstacle: &Obstacle, works_elsewhere: bool, usual: Duration) -> Option<Duration> {
+fn patience(
+    workload: &Workload,
+    obstacle: &Obstacle,
+    works_elsewhere: bool,
+    usual: Duration,
+) -> Option<Duration> {
     match obstacle.cause {
         Cause::FailedCreate | Cause::Unschedulable | Cause::MissingConfig => Some(usual),
         Cause::NoSandbox if works_elsewhere && !workload.uncopied.is_empty() => Some(usual),
         Cause::NoSandbox => Some(usual.saturating_mul(SLOW_START_FACTOR)),
-        Cause::FailedSurge | Cause::ImagePull | Cause::FailedStart => works_elsewhere.then_some(usual),
+        Cause::FailedSurge | Cause::ImagePull | Cause::FailedStart => {
+            works_elsewhere.then_some(usual)
+        }
     }
 }

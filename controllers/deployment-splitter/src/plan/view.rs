@@ -55,7 +55,9 @@ pub struct Record<'a> {
 
 impl Record<'_> {
     pub fn placement(&self, member: &str) -> Option<&Placement> {
-        self.placements.iter().find(|placement| placement.target == member)
+        self.placements
+            .iter()
+            .find(|placement| placement.target == member)
     }
 }
 
@@ -134,9 +136,10 @@ pub enum Rival {
 impl Rival {
     pub fn conflict(&self) -> Error {
         match self {
-            Self::Silent => {
-                Error::wait("TakingOver", "another hub made the copy; it becomes ours unless that hub objects")
-            }
+            Self::Silent => Error::wait(
+                "TakingOver",
+                "another hub made the copy; it becomes ours unless that hub objects",
+            ),
             Self::Alive(claim) => Error::wait(
                 NAME_TAKEN,
                 format!(

@@ -19,19 +19,31 @@ impl Claim {
     /// How many replicas it has once all with (2 x held + 1) / weight <= `level` are given out.
     fn share_at(&self, level: u128) -> u32 {
         let share = (level * u128::from(self.weight) / RESOLUTION).div_ceil(2);
-        u32::try_from(share).unwrap_or(u32::MAX).min(self.max).max(self.min)
+        u32::try_from(share)
+            .unwrap_or(u32::MAX)
+            .min(self.max)
+            .max(self.min)
     }
 }
 
 /// The shares, in the order of `claims`. They sum to `total` unless the bounds forbid it.
 pub fn divide(total: u32, claims: &[Claim]) -> Vec<u32> {
-    let shares_at = |level| claims.iter().map(|claim| claim.share_at(level)).collect::<Vec<_>>();
+    let shares_at = |level| {
+        claims
+            .iter()
+            .map(|claim| claim.share_at(level))
+            .collect::<Vec<_>>()
+    };
 
     // Giving them out one at a time would take minutes for a total near the largest integer.
     let (mut fits, mut too_high) = (0, RESOLUTION << 34);
     while too_high - fits > 1 {
         let level = u128::midpoint(fits, too_high);
-        *(if sum(&shares_at(level)) <= total.into() { &mut fits } else { &mut too_high }) = level;
+        *(if sum(&shares_at(level)) <= total.into() {
+            &mut fits
+        } else {
+            &mut too_high
+        }) = level;
     }
 
     let mut shares = shares_at(fits);
@@ -41,7 +53,9 @@ pub fn divide(total: u32, claims: &[Claim]) -> Vec<u32> {
             let quotient = u128::from(claims[i].weight) * (2 * u128::from(shares[against]) + 1);
             (Reverse(quotient), shares[i], claims[i].tie_break)
         };
-        let Some(next) = open.min_by(|&a, &b| rank(a, b).cmp(&rank(b, a))) else { break };
+        let Some(next) = open.min_by(|&a, &b| rank(a, b).cmp(&rank(b, a))) else {
+            break;
+        };
         shares[next] += 1;
     }
     shares
@@ -51,12 +65,22 @@ pub fn divide(total: u32, claims: &[Claim]) -> Vec<u32> {
 /// share, and shrinking raises none. Shrinking first takes the replicas that are not `available`.
 pub fn redivide(total: u32, claims: &[Claim], previous: &[u32], available: &[u32]) -> Vec<u32> {
     let between = |floors: &[u32], ceilings: &[u32]| {
-        let bounded = claims.iter().zip(floors).zip(ceilings).map(|((claim, &min), &max)| Claim { min, max, ..*claim });
+        let bounded = claims
+            .iter()
+            .zip(floors)
+            .zip(ceilings)
+            .map(|((claim, &min), &max)| Claim { min, max, ..*claim });
         divide(total, &bounded.collect::<Vec<_>>())
     };
-    let (least, most): (Vec<u32>, Vec<u32>) = claims.iter().map(|claim| (claim.min, claim.max)).unzip();
+    let (least, most): (Vec<u32>, Vec<u32>) =
+        claims.iter().map(|claim| (claim.min, claim.max)).unzip();
     let within = |shares: &[u32], ceilings: &[u32]| -> Vec<u32> {
-        shares.iter().zip(ceilings).zip(&least).map(|((&share, &max), &min)| share.min(max).max(min)).collect()
+        shares
+            .iter()
+            .zip(ceilings)
+            .zip(&least)
+            .map(|((&share, &max), &min)| share.min(max).max(min))
+            .collect()
     };
     let start = within(previous, &most);
     let working = within(available, &start);
@@ -80,8 +104,12 @@ mod tests {
     use super::*;
 
     fn by_weight(total: u32, weights: &[u32]) -> Vec<u32> {
-        let claims =
-            weights.iter().zip(0..).map(|(&weight, tie_break)| Claim { weight, min: 0, max: u32::MAX, tie_break });
+        let claims = weights.iter().zip(0..).map(|(&weight, tie_break)| Claim {
+            weight,
+            min: 0,
+            max: u32::MAX,
+            tie_break,
+        });
         divide(total, &claims.collect::<Vec<_>>())
     }
 
@@ -89,25 +117,37 @@ mod tests {
     fn case_01_02_known_divisions() {
         assert_eq!(by_weight(11, &[1, 1, 1]), [4, 4, 3]);
         assert_eq!(by_weight(2, &[2, 1]), [1, 1]);
-        assert_eq!([5, 6, 7].map(|total| by_weight(total, &[170, 110, 60])), [[2, 2, 1], [3, 2, 1], [4, 2, 1]]);
+        assert_eq!(
+            [5, 6, 7].map(|total| by_weight(total, &[170, 110, 60])),
+            [[2, 2, 1], [3, 2, 1], [4, 2, 1]]
+        );
         assert_eq!(by_weight(3, &[0, 0]), [0, 0]);
-        assert_eq!(by_weight(u32::MAX, &[1, 2]), [u32::MAX / 3, u32::MAX / 3 * 2]);
+        assert_eq!(
+            by_weight(u32::MAX, &[1, 2]),
+            [u32::MAX / 3, u32::MAX / 3 * 2]
+        );
     }
 
     /// The rows name their clusters, and give a tie to the smaller name.
     #[test]
     #[cfg_attr(not(upstream_fixtures), ignore = "needs UPSTREAM_FIXTURES")]
     fn upstream_vectors() {
-        let path = std::env::var("UPSTREAM_FIXTURES").unwrap() + "/deployment-splitter/division-vectors.json";
-        let mut rows: Vec<serde_json::Value> = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+        let path = std::env::var("UPSTREAM_FIXTURES").unwrap()
+            + "/deployment-splitter/division-vectors.json";
+        let mut rows: Vec<serde_json::Value> =
+            serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
         rows.retain(|row| row["algorithm"].as_str().unwrap().starts_with("webster"));
         assert!(rows.len() > 20);
-        let number = |value: &serde_json::Value| u32::try_from(value.as_u64().unwrap_or(0)).unwrap();
+        let number =
+            |value: &serde_json::Value| u32::try_from(value.as_u64().unwrap_or(0)).unwrap();
         for row in rows {
             let mut clusters = row["clusters"].as_array().unwrap().clone();
             clusters.sort_by_key(|cluster| cluster["name"].to_string());
             let of = |field: &str| -> Vec<u32> {
-                clusters.iter().map(|it| number(&row[field][it["name"].as_str().unwrap()])).collect()
+                clusters
+                    .iter()
+                    .map(|it| number(&row[field][it["name"].as_str().unwrap()]))
+                    .collect()
             };
             let claims = clusters.iter().zip(0..).map(|(it, tie_break)| Claim {
                 weight: number(&it["weight"]),
@@ -115,15 +155,29 @@ mod tests {
                 max: u32::MAX,
                 tie_break,
             });
-            let shares =
-                redivide(number(&row["replicas"]), &claims.collect::<Vec<_>>(), &of("previous"), &of("previous"));
+            let shares = redivide(
+                number(&row["replicas"]),
+                &claims.collect::<Vec<_>>(),
+                &of("previous"),
+                &of("previous"),
+            );
             assert_eq!(shares, of("expected"), "{}", row["id"]);
         }
     }
 
     fn claims() -> impl Strategy<Value = Vec<Claim>> {
-        let claim = (prop_oneof![1..5u32, 1..u32::MAX], 0..4u32, 0..40u32, any::<u64>());
-        let claim = claim.prop_map(|(weight, min, room, tie_break)| Claim { weight, min, max: min + room, tie_break });
+        let claim = (
+            prop_oneof![1..5u32, 1..u32::MAX],
+            0..4u32,
+            0..40u32,
+            any::<u64>(),
+        );
+        let claim = claim.prop_map(|(weight, min, room, tie_break)| Claim {
+            weight,
+            min,
+            max: min + room,
+            tie_break,
+        });
         prop::collection::vec(claim, 1..6)
     }
 

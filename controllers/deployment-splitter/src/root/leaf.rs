@@ -24,10 +24,22 @@ impl Record {
     /// Progress is left out: a changed annotation raises the leaf's generation, which undoes the progress.
     pub fn new(placement: Option<&Placement>, basis: Option<&str>, pushed: bool) -> Self {
         let lasting = |at: &Placement| {
-            let reason = at.reason.clone().filter(|_| at.replicas == 0 && at.may_have_a_copy());
-            Placement { ready_replicas: 0, reason, message: None, ..at.clone() }
+            let reason = at
+                .reason
+                .clone()
+                .filter(|_| at.replicas == 0 && at.may_have_a_copy());
+            Placement {
+                ready_replicas: 0,
+                reason,
+                message: None,
+                ..at.clone()
+            }
         };
-        Self { basis: basis.unwrap_or_default().into(), placement: placement.map(lasting), pushed }
+        Self {
+            basis: basis.unwrap_or_default().into(),
+            placement: placement.map(lasting),
+            pushed,
+        }
     }
 
     pub fn of(leaf: &Child) -> Option<Self> {
@@ -36,15 +48,20 @@ impl Record {
 }
 
 pub fn manifest(root: &Template, member: &str, record: &Record) -> Value {
-    let Template { meta, spec, hash, .. } = root;
+    let Template {
+        meta, spec, hash, ..
+    } = root;
     let (mut labels, mut annotations) = (meta.labels.to_map(), meta.annotations.to_map());
     labels.insert("kcp.dev/owned-by".into(), meta.name.clone());
     labels.insert(format!("state.workload.kcp.dev/{member}"), "Sync".into());
     annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
-    annotations.extend([(RECORD.into(), json!(record).to_string()), (TEMPLATE_HASH.into(), hash.clone())]);
-    let owner = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": meta.name, "uid": meta.uid});
-    let mut leaf =
-        json!({"metadata": {"labels": labels, "annotations": annotations, "ownerReferences": [owner]}, "spec": spec});
+    annotations.extend([
+        (RECORD.into(), json!(record).to_string()),
+        (TEMPLATE_HASH.into(), hash.clone()),
+    ]);
+    let owner =
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": meta.name, "uid": meta.uid});
+    let mut leaf = json!({"metadata": {"labels": labels, "annotations": annotations, "ownerReferences": [owner]}, "spec": spec});
     leaf["spec"]["replicas"] = record.placement.as_ref().map_or(0, |at| at.replicas).into();
     leaf
 }

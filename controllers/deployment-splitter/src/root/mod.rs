@@ -9,8 +9,9 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::DeploymentStatus;
 use quintet::{
-    App, Authors, Cache, Child, Children, Cluster, Done, Error, Events, Key, Manager, Meta, MetaOnly, Next, Outcome,
-    Owner, Reconciler, Releasing, Result, json, kinds, once_listed, parse_bool,
+    App, Authors, Cache, Child, Children, Cluster, Done, Error, Events, Key, Manager, Meta,
+    MetaOnly, Next, Outcome, Owner, Reconciler, Releasing, Result, json, kinds, once_listed,
+    parse_bool,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -30,7 +31,9 @@ const LABEL_LIMIT: usize = 63;
 const RELEASE_ATTEMPTS: u32 = 5;
 
 pub fn manage(app: &mut App, queues: &Queues, spreader: Arc<Spreader>) {
-    let Some((queue, roots)) = &queues.roots else { return };
+    let Some((queue, roots)) = &queues.roots else {
+        return;
+    };
     roots.enqueue_changed(queue);
     app.needs(&app.watch(kinds::DEPLOYMENT), &["patch/status"]);
     let leaves = app.children(
@@ -40,28 +43,46 @@ pub fn manage(app: &mut App, queues: &Queues, spreader: Arc<Spreader>) {
     );
     let all = roots.clone();
     let releasing = app.releasing.clone();
-    app.release_until(move || Some(unreleased(&all, &releasing).unwrap_or_else(|error| vec![error.message])));
+    app.release_until(move || {
+        Some(unreleased(&all, &releasing).unwrap_or_else(|error| vec![error.message]))
+    });
     let releasing = app.releasing.clone();
     app.reconcile(
         queue,
         roots,
-        Roots { cluster: app.cluster.clone(), events: app.events.clone(), leaves, spreader, releasing },
+        Roots {
+            cluster: app.cluster.clone(),
+            events: app.events.clone(),
+            leaves,
+            spreader,
+            releasing,
+        },
     );
 }
 
 /// Names the roots that are being released and still have our finalizer.
 fn unreleased(roots: &Cache<MetaOnly>, releasing: &Releasing) -> Result<Vec<String>> {
     let mut roots = roots.list(None)?;
-    roots.retain(|(key, root)| releasing.covers(&key.namespace) && root.metadata.has_finalizer(FINALIZER));
-    Ok(roots.iter().map(|(key, _)| format!("Deployment {key} is not released")).collect())
+    roots.retain(|(key, root)| {
+        releasing.covers(&key.namespace) && root.metadata.has_finalizer(FINALIZER)
+    });
+    Ok(roots
+        .iter()
+        .map(|(key, _)| format!("Deployment {key} is not released"))
+        .collect())
 }
 
 /// Drops our finalizer from every root.
 pub async fn release(hub: &Cluster, queues: &Queues) -> Result<()> {
-    let Some((_, roots)) = &queues.roots else { return Ok(()) };
+    let Some((_, roots)) = &queues.roots else {
+        return Ok(());
+    };
     for (key, _) in once_listed(|| roots.list(None)).await? {
         let release = async || match hub.get::<MetaOnly>(kinds::DEPLOYMENT, &key).await? {
-            Some(root) => hub.set_finalizer(kinds::DEPLOYMENT, &root.metadata, FINALIZER, false).await,
+            Some(root) => {
+                hub.set_finalizer(kinds::DEPLOYMENT, &root.metadata, FINALIZER, false)
+                    .await
+            }
             None => Ok(false),
         };
         // The hook runs once, so a root that has just changed is read again.
@@ -91,7 +112,8 @@ impl Reconciler for Roots {
             self.forget(key);
             return Ok(Done::nothing());
         };
-        let root = Template::deserialize(&object).map_err(|error| Error::invalid_spec(error.to_string()))?;
+        let root = Template::deserialize(&object)
+            .map_err(|error| Error::invalid_spec(error.to_string()))?;
         let outcome = match root.meta.label(ROOT_LABEL).map(parse_bool) {
             _ if self.releasing.covers(&key.namespace) => self.release(&root.meta).await,
             _ if root.meta.is_deleting() => self.leave(&root.meta).await,
@@ -99,7 +121,10 @@ impl Reconciler for Roots {
             Some(Ok(true)) => self.split(&root, &object).await,
             Some(Err(why)) => Err(Error::invalid_spec(format!("the label {ROOT_LABEL} {why}"))),
         };
-        outcome.inspect_err(|error| self.events.failure(&root.meta.owner(kinds::DEPLOYMENT), error))
+        outcome.inspect_err(|error| {
+            self.events
+                .failure(&root.meta.owner(kinds::DEPLOYMENT), error)
+        })
     }
 
     fn forget(&self, key: &Key) {
@@ -109,42 +134,71 @@ impl Reconciler for Roots {
 
 impl Roots {
     async fn split(&self, root: &Template, object: &Value) -> Outcome {
-        let authors = Authors::deserialize(&object["metadata"]["managedFields"]).unwrap_or_default();
+        let authors =
+            Authors::deserialize(&object["metadata"]["managedFields"]).unwrap_or_default();
         if authors.of(&["status", "observedGeneration"]) == Some("kube-controller-manager") {
-            return Err(Error::stall("HubRunsDeployments", "this hub runs Deployments itself; use a DeploymentSplit"));
+            return Err(Error::stall(
+                "HubRunsDeployments",
+                "this hub runs Deployments itself; use a DeploymentSplit",
+            ));
         }
-        if self.cluster.set_finalizer(kinds::DEPLOYMENT, &root.meta, FINALIZER, true).await? {
+        if self
+            .cluster
+            .set_finalizer(kinds::DEPLOYMENT, &root.meta, FINALIZER, true)
+            .await?
+        {
             return Ok(Done::nothing());
         }
         let spread = self.spread(root).await;
-        if spread.as_ref().is_err_and(|error| error.next == Next::Reread) {
+        if spread
+            .as_ref()
+            .is_err_and(|error| error.next == Next::Reread)
+        {
             return spread.and(Ok(Done::nothing()));
         }
         let old = DeploymentStatus::deserialize(&object["status"]).unwrap_or_default();
         let new = status::of_root(&old, root, spread.as_ref(), Timestamp::now());
-        self.write_status(&root.meta, &json!(old), &json!(new)).await?;
+        self.write_status(&root.meta, &json!(old), &json!(new))
+            .await?;
         spread?.outcome
     }
 
     async fn spread(&self, root: &Template) -> Result<Report> {
         if root.meta.name.len() > LABEL_LIMIT {
-            return Err(Error::invalid_spec("the name of a root must fit in a label, which holds 63 characters"));
+            return Err(Error::invalid_spec(
+                "the name of a root must fit in a label, which holds 63 characters",
+            ));
         }
         let owner = root.meta.owner(kinds::DEPLOYMENT);
         let leaves = self.leaves_of(&owner)?;
         let is_pushed = |leaf: &Child| Record::of(leaf).is_some_and(|record| record.pushed);
-        let progress = leaves
-            .iter()
-            .map(|(member, leaf)| Ok((member.clone(), Some(Progress::of(leaf)?).filter(|_| !is_pushed(leaf)))));
+        let progress = leaves.iter().map(|(member, leaf)| {
+            Ok((
+                member.clone(),
+                Some(Progress::of(leaf)?).filter(|_| !is_pushed(leaf)),
+            ))
+        });
         let progress = progress.collect::<Result<_>>()?;
-        let records: Vec<Record> = leaves.values().filter_map(|leaf| Record::of(leaf)).collect();
-        let placements: Vec<_> = records.iter().filter_map(|record| record.placement.clone()).collect();
+        let records: Vec<Record> = leaves
+            .values()
+            .filter_map(|leaf| Record::of(leaf))
+            .collect();
+        let placements: Vec<_> = records
+            .iter()
+            .filter_map(|record| record.placement.clone())
+            .collect();
         let (mut template, mut labels) = (root.clone(), root.meta.labels.to_map());
         labels.remove(ROOT_LABEL);
         template.meta.labels = labels.into();
         let in_members = in_members(&owner);
-        let choices = Choices { failback: true, ..Choices::default() };
-        let payload = self.spreader.gather(&in_members.key, &template, choices).await?;
+        let choices = Choices {
+            failback: true,
+            ..Choices::default()
+        };
+        let payload = self
+            .spreader
+            .gather(&in_members.key, &template, choices)
+            .await?;
         let basis = records.first().map(|record| record.basis.as_str());
         let workload = Workload {
             owner: &in_members,
@@ -153,7 +207,11 @@ impl Roots {
             targets: Targets::all(),
             choices,
             uncopied: uncopied(&template, &payload.dependencies),
-            record: plan::Record { placements: &placements, basis, abandoned: abandoned(&root.meta)? },
+            record: plan::Record {
+                placements: &placements,
+                basis,
+                abandoned: abandoned(&root.meta)?,
+            },
         };
         let form = Form::Root(&progress);
         let plan = self.spreader.plan(&workload, form).await?;
@@ -165,10 +223,16 @@ impl Roots {
             if view.membership != Membership::Granted && placement.is_none() {
                 continue;
             }
-            let copy = plan.sessions.contains_key(&view.name).then(|| view.copy.clone().unwrap_or_default());
-            let pushed = copy.is_some() || leaves.get(&view.name).is_some_and(|leaf| is_pushed(leaf));
+            let copy = plan
+                .sessions
+                .contains_key(&view.name)
+                .then(|| view.copy.clone().unwrap_or_default());
+            let pushed =
+                copy.is_some() || leaves.get(&view.name).is_some_and(|leaf| is_pushed(leaf));
             let record = Record::new(placement, plan.schedule.basis.as_deref(), pushed);
-            let key = owner.key.sibling(form.copy_name(&root.meta.name, &view.name));
+            let key = owner
+                .key
+                .sibling(form.copy_name(&root.meta.name, &view.name));
             names.push(key.name.clone());
             // One bad leaf must not keep the others from being written.
             let wanted = leaf::manifest(&template, &view.name, &record);
@@ -176,7 +240,9 @@ impl Roots {
                 report.outcome = Err(error);
             }
         }
-        self.leaves.retain(&owner, |leaf| names.contains(&leaf.name)).await?;
+        self.leaves
+            .retain(&owner, |leaf| names.contains(&leaf.name))
+            .await?;
         report.outcome = root.meta.check_pause().and(report.outcome);
         Ok(report)
     }
@@ -187,21 +253,36 @@ impl Roots {
         }
     }
 
-    async fn write_leaf(&self, owner: &Owner, key: Key, wanted: Value, copy: Option<&Progress>) -> Result<()> {
+    async fn write_leaf(
+        &self,
+        owner: &Owner,
+        key: Key,
+        wanted: Value,
+        copy: Option<&Progress>,
+    ) -> Result<()> {
         if self.leaves.cache().get(&key)?.is_none() {
-            let is_kcps = |leaf: &Meta| leaf.owner_references.iter().any(|root| root.uid == owner.uid);
+            let is_kcps = |leaf: &Meta| {
+                leaf.owner_references
+                    .iter()
+                    .any(|root| root.uid == owner.uid)
+            };
             self.leaves.adopt(owner, &key, is_kcps).await?;
         }
         self.leaves.apply(owner, key.clone(), wanted).await?;
-        let Some((copy, leaf)) = copy.zip(self.leaves.cache().get(&key)?) else { return Ok(()) };
+        let Some((copy, leaf)) = copy.zip(self.leaves.cache().get(&key)?) else {
+            return Ok(());
+        };
         let old = leaf.decode::<Value>()?["status"].take();
-        self.write_status(&leaf.meta, &old, &json!(status::of_leaf(&leaf, copy)?)).await
+        self.write_status(&leaf.meta, &old, &json!(status::of_leaf(&leaf, copy)?))
+            .await
     }
 
     /// Lets go of a root, and touches no member.
     async fn release(&self, root: &Meta) -> Outcome {
         self.forget(&root.key());
-        self.cluster.set_finalizer(kinds::DEPLOYMENT, root, FINALIZER, false).await?;
+        self.cluster
+            .set_finalizer(kinds::DEPLOYMENT, root, FINALIZER, false)
+            .await?;
         Ok(Done::nothing())
     }
 
@@ -212,15 +293,27 @@ impl Roots {
         let owner = root.owner(kinds::DEPLOYMENT).unpaused();
         let leaves = self.leaves_of(&owner)?;
         let records = leaves.values().filter_map(|leaf| Record::of(leaf));
-        let ours: Vec<_> = records.filter(|record| record.pushed).filter_map(|record| record.placement).collect();
+        let ours: Vec<_> = records
+            .filter(|record| record.pushed)
+            .filter_map(|record| record.placement)
+            .collect();
         // An empty basis says that the placements are all that there is to know.
-        let record = plan::Record { placements: &ours, basis: Some(""), abandoned: abandoned(root)? };
-        let report = self.spreader.withdraw(&in_members(&owner), &record, None).await?;
+        let record = plan::Record {
+            placements: &ours,
+            basis: Some(""),
+            abandoned: abandoned(root)?,
+        };
+        let report = self
+            .spreader
+            .withdraw(&in_members(&owner), &record, None)
+            .await?;
         self.warn(&owner, &report);
         let done = report.outcome?;
         if done.ready {
             self.leaves.prune(&owner, &[]).await?;
-            self.cluster.set_finalizer(kinds::DEPLOYMENT, root, FINALIZER, false).await?;
+            self.cluster
+                .set_finalizer(kinds::DEPLOYMENT, root, FINALIZER, false)
+                .await?;
             self.spreader.forget(&in_members(&owner).key);
         }
         Ok(done)
@@ -230,16 +323,26 @@ impl Roots {
     fn leaves_of(&self, root: &Owner) -> Result<BTreeMap<String, Arc<Child>>> {
         let prefix = format!("{}--", root.key.name);
         let leaves = self.leaves.of(root)?.into_iter();
-        Ok(leaves.filter_map(|leaf| Some((leaf.meta.name.strip_prefix(&prefix)?.to_owned(), leaf))).collect())
+        Ok(leaves
+            .filter_map(|leaf| Some((leaf.meta.name.strip_prefix(&prefix)?.to_owned(), leaf)))
+            .collect())
     }
 
     async fn write_status(&self, of: &Meta, old: &Value, new: &Value) -> Result<()> {
-        let Some(status) = json::merge_patch(old, new) else { return Ok(()) };
+        let Some(status) = json::merge_patch(old, new) else {
+            return Ok(());
+        };
         let patch = json::on_version(&of.resource_version, json!({"status": status}));
-        self.cluster.merge_subresource(kinds::DEPLOYMENT, &of.key(), "status", &patch).await.map(drop)
+        self.cluster
+            .merge_subresource(kinds::DEPLOYMENT, &of.key(), "status", &patch)
+            .await
+            .map(drop)
     }
 }
 
 fn in_members(root: &Owner) -> Owner {
-    Owner { key: Queues::key_of_root(&root.key), ..root.clone() }
+    Owner {
+        key: Queues::key_of_root(&root.key),
+        ..root.clone()
+    }
 }

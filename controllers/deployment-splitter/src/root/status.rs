@@ -29,30 +29,57 @@ pub fn of_root(
             message: Some(message.into()).filter(|text: &String| !text.is_empty()),
             ..DeploymentCondition::default()
         };
-        let old = old.conditions.iter().flatten().find(|old| old.type_ == kind && old.status == new.status);
-        new.last_transition_time = old.map_or(Some(Time(now)), |old| old.last_transition_time.clone());
+        let old = old
+            .conditions
+            .iter()
+            .flatten()
+            .find(|old| old.type_ == kind && old.status == new.status);
+        new.last_transition_time =
+            old.map_or(Some(Time(now)), |old| old.last_transition_time.clone());
         new
     };
     let report = match report {
         Ok(report) => report,
         Err(error) => {
-            let reason = if error.reason == "NoEligibleTarget" { "NoRegisteredClusters" } else { error.reason };
+            let reason = if error.reason == "NoEligibleTarget" {
+                "NoRegisteredClusters"
+            } else {
+                error.reason
+            };
             return DeploymentStatus {
-                conditions: Some(vec![condition("Progressing", false, reason, &error.message)]),
+                conditions: Some(vec![condition(
+                    "Progressing",
+                    false,
+                    reason,
+                    &error.message,
+                )]),
                 ..old.clone()
             };
         }
     };
     let progressing = match &report.outcome {
         Err(error) => condition("Progressing", false, error.reason, &error.message),
-        Ok(done) if done.ready => condition("Progressing", true, "NewReplicaSetAvailable", &done.message),
+        Ok(done) if done.ready => {
+            condition("Progressing", true, "NewReplicaSetAvailable", &done.message)
+        }
         Ok(done) => condition("Progressing", true, "ReplicaSetUpdated", &done.message),
     };
     let is_available = report.counters.available_replicas >= root.replicas;
-    let reason = if is_available { "MinimumReplicasAvailable" } else { "MinimumReplicasUnavailable" };
+    let reason = if is_available {
+        "MinimumReplicasAvailable"
+    } else {
+        "MinimumReplicasUnavailable"
+    };
     DeploymentStatus {
-        observed_generation: if report.caught_up { Some(root.meta.generation) } else { old.observed_generation },
-        conditions: Some(vec![condition("Available", is_available, reason, ""), progressing]),
+        observed_generation: if report.caught_up {
+            Some(root.meta.generation)
+        } else {
+            old.observed_generation
+        },
+        conditions: Some(vec![
+            condition("Available", is_available, reason, ""),
+            progressing,
+        ]),
         ..counted(report.counters, root.replicas)
     }
 }
@@ -62,7 +89,10 @@ pub fn of_leaf(leaf: &Child, copy: &Progress) -> Result<DeploymentStatus> {
     let asked = Progress::of(leaf)?;
     let caught_up = copy.meets(asked.wanted) && (asked.wanted == 0 || copy.runs(&asked.template));
     let observed_generation = caught_up.then_some(leaf.meta.generation);
-    Ok(DeploymentStatus { observed_generation, ..counted(copy.counters_for(&asked.template), asked.wanted) })
+    Ok(DeploymentStatus {
+        observed_generation,
+        ..counted(copy.counters_for(&asked.template), asked.wanted)
+    })
 }
 
 /// The server leaves zeros out, so writing one would look like a change every time.

@@ -49,40 +49,76 @@ pub struct Hub {
 impl Hub {
     pub fn start(app: &mut App, queues: &Queues, copy_secrets: bool) -> Self {
         let users = Arc::new(Mutex::new(BTreeMap::<Key, Names>::new()));
-        let watches = Sort::ALL.into_iter().filter(|&sort| sort != Sort::Secret || copy_secrets).map(|sort| {
-            let (watch, users, queues) = (app.referenced(app.watch(sort.kind())), users.clone(), queues.clone());
-            watch.on_news(move |news| {
-                let key = match news {
-                    News::Changed(key) => key,
-                    News::Listed(namespace) => return queues.add_all(namespace),
-                };
-                let (users, name) = (users.lock(), (sort, key.name.clone()));
-                let beside = users.range(key.sibling("")..).take_while(|(user, _)| user.namespace == key.namespace);
-                beside.filter(|(_, names)| names.contains(&name)).for_each(|(user, _)| queues.add(user));
+        let watches = Sort::ALL
+            .into_iter()
+            .filter(|&sort| sort != Sort::Secret || copy_secrets)
+            .map(|sort| {
+                let (watch, users, queues) = (
+                    app.referenced(app.watch(sort.kind())),
+                    users.clone(),
+                    queues.clone(),
+                );
+                watch.on_news(move |news| {
+                    let key = match news {
+                        News::Changed(key) => key,
+                        News::Listed(namespace) => return queues.add_all(namespace),
+                    };
+                    let (users, name) = (users.lock(), (sort, key.name.clone()));
+                    let beside = users
+                        .range(key.sibling("")..)
+                        .take_while(|(user, _)| user.namespace == key.namespace);
+                    beside
+                        .filter(|(_, names)| names.contains(&name))
+                        .for_each(|(user, _)| queues.add(user));
+                });
+                (sort, watch)
             });
-            (sort, watch)
-        });
-        Self { watches: watches.collect(), users }
+        Self {
+            watches: watches.collect(),
+            users,
+        }
     }
 
-    pub async fn gather(&self, user: &Key, template: &Template, with_secrets: bool) -> Result<Dependencies> {
+    pub async fn gather(
+        &self,
+        user: &Key,
+        template: &Template,
+        with_secrets: bool,
+    ) -> Result<Dependencies> {
         if with_secrets && !self.watches.contains_key(&Sort::Secret) {
-            return Err(Error::invalid_spec("spec.copySecrets needs a controller that runs with --copy-secrets"));
+            return Err(Error::invalid_spec(
+                "spec.copySecrets needs a controller that runs with --copy-secrets",
+            ));
         }
-        let (mut wanted, mut found) = (referenced(&template.spec["template"]["spec"]), Dependencies::new());
+        let (mut wanted, mut found) = (
+            referenced(&template.spec["template"]["spec"]),
+            Dependencies::new(),
+        );
         while let Some((sort, name)) = wanted.pop_first() {
-            let Some(watch) = self.watches.get(&sort).filter(|_| sort != Sort::Secret || with_secrets) else {
+            let Some(watch) = self
+                .watches
+                .get(&sort)
+                .filter(|_| sort != Sort::Secret || with_secrets)
+            else {
                 continue;
             };
             // Recorded first, so that a change during the read is not missed.
-            self.users.lock().entry(user.clone()).or_default().insert((sort, name.clone()));
+            self.users
+                .lock()
+                .entry(user.clone())
+                .or_default()
+                .insert((sort, name.clone()));
             let object = watch.fetch::<Value>(&user.sibling(&name)).await?;
             if let (Sort::ServiceAccount, Some(account)) = (sort, &object) {
-                wanted.extend(referenced(&json!({"imagePullSecrets": account["imagePullSecrets"]})));
+                wanted.extend(referenced(
+                    &json!({"imagePullSecrets": account["imagePullSecrets"]}),
+                ));
             }
             found.insert((sort, name), object.and_then(|object| copy(sort, &object)));
         }
-        self.users.lock().insert(user.clone(), found.keys().cloned().collect());
+        self.users
+            .lock()
+            .insert(user.clone(), found.keys().cloned().collect());
         Ok(found)
     }
 
@@ -95,7 +131,9 @@ impl Hub {
 pub fn uncopied(template: &Template, copied: &Dependencies) -> Vec<String> {
     let names = referenced(&template.spec["template"]["spec"]).into_iter();
     let missing = names.filter(|name| copied.get(name).is_none_or(Option::is_none));
-    missing.map(|(sort, name)| format!("{} {name}", sort.kind().name)).collect()
+    missing
+        .map(|(sort, name)| format!("{} {name}", sort.kind().name))
+        .collect()
 }
 
 /// Each cluster has its own `default` account and root CA.
@@ -116,13 +154,19 @@ fn referenced(pod: &Value) -> Names {
         (Sort::Secret, "*.env.valueFrom.secretKeyRef.name"),
     ];
     let names = PATHS.into_iter().flat_map(|(sort, path)| {
-        let values = path
-            .split('.')
-            .fold(vec![pod], |values, field| values.into_iter().flat_map(|it| step(it, field)).collect());
-        values.into_iter().filter_map(Value::as_str).map(move |name| (sort, name))
+        let values = path.split('.').fold(vec![pod], |values, field| {
+            values.into_iter().flat_map(|it| step(it, field)).collect()
+        });
+        values
+            .into_iter()
+            .filter_map(Value::as_str)
+            .map(move |name| (sort, name))
     });
     let travels = |name: &(Sort, &str)| {
-        !matches!(name, (Sort::ServiceAccount, "default") | (Sort::ConfigMap, "kube-root-ca.crt"))
+        !matches!(
+            name,
+            (Sort::ServiceAccount, "default") | (Sort::ConfigMap, "kube-root-ca.crt")
+        )
     };
     names
         .filter(travels)
@@ -133,8 +177,18 @@ fn referenced(pod: &Value) -> Names {
 
 /// The values of `field`, or with `*` of every field. A list stands for its items.
 fn step<'a>(value: &'a Value, field: &str) -> Vec<&'a Value> {
-    let members = value.as_object().into_iter().flatten().filter(|(name, _)| field == "*" || *name == field);
-    members.flat_map(|(_, member)| member.as_array().map_or(std::slice::from_ref(member), Vec::as_slice)).collect()
+    let members = value
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(name, _)| field == "*" || *name == field);
+    members
+        .flat_map(|(_, member)| {
+            member
+                .as_array()
+                .map_or(std::slice::from_ref(member), Vec::as_slice)
+        })
+        .collect()
 }
 
 /// Annotations hold GitOps tracking, and stay behind, but for those that bind an account to a cloud identity.
@@ -146,11 +200,23 @@ fn copy(sort: Sort, object: &Value) -> Option<Value> {
         Sort::Secret if object["type"] == "kubernetes.io/service-account-token" => return None,
         Sort::Secret => &["type", "data"],
     };
-    let mut copy: Value = fields.iter().map(|&field| (field, object[field].clone())).collect();
+    let mut copy: Value = fields
+        .iter()
+        .map(|&field| (field, object[field].clone()))
+        .collect();
     let is_tracking = |name: &str| {
-        ["kubectl.kubernetes.io/", "argocd.argoproj.io/", "meta.helm.sh/"].iter().any(|it| name.starts_with(it))
+        [
+            "kubectl.kubernetes.io/",
+            "argocd.argoproj.io/",
+            "meta.helm.sh/",
+        ]
+        .iter()
+        .any(|it| name.starts_with(it))
     };
-    let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
+    let annotations = object["metadata"]["annotations"]
+        .as_object()
+        .into_iter()
+        .flatten();
     let kept: Value = annotations
         .filter(|(name, _)| sort == Sort::ServiceAccount && !is_tracking(name))
         .map(|(name, value)| (name.clone(), value.clone()))
@@ -179,17 +245,34 @@ mod tests {
             ],
         });
         let names = |wanted| {
-            referenced(&pod).into_iter().filter(|(sort, _)| *sort == wanted).map(|(_, name)| name).collect::<Vec<_>>()
+            referenced(&pod)
+                .into_iter()
+                .filter(|(sort, _)| *sort == wanted)
+                .map(|(_, name)| name)
+                .collect::<Vec<_>>()
         };
-        assert_eq!(Sort::ALL.map(|sort| names(sort).join(" ")), ["", "env file init", "chap from key part pull tls"]);
+        assert_eq!(
+            Sort::ALL.map(|sort| names(sort).join(" ")),
+            ["", "env file init", "chap from key part pull tls"]
+        );
     }
 
     #[test]
     fn the_hubs_tokens_and_tracking_stay_behind() {
-        assert_eq!(copy(Sort::Secret, &json!({"type": "kubernetes.io/service-account-token"})), None);
-        let annotations = json!({"argocd.argoproj.io/tracking-id": "x", "eks.amazonaws.com/role-arn": "y"});
-        let account =
-            copy(Sort::ServiceAccount, &json!({"metadata": {"annotations": annotations}, "secrets": [{}]})).unwrap();
+        assert_eq!(
+            copy(
+                Sort::Secret,
+                &json!({"type": "kubernetes.io/service-account-token"})
+            ),
+            None
+        );
+        let annotations =
+            json!({"argocd.argoproj.io/tracking-id": "x", "eks.amazonaws.com/role-arn": "y"});
+        let account = copy(
+            Sort::ServiceAccount,
+            &json!({"metadata": {"annotations": annotations}, "secrets": [{}]}),
+        )
+        .unwrap();
         assert_eq!(
             [&account["metadata"]["annotations"], &account["secrets"]],
             [&json!({"eks.amazonaws.com/role-arn": "y"}), &Value::Null]

@@ -26,7 +26,9 @@ use crate::{
         progress::{Counters, Progress},
         template::Template,
     },
-    plan::{self, Assignment, Choices, Delivery, Membership, Record, Report, Schedule, Timing, Workload},
+    plan::{
+        self, Assignment, Choices, Delivery, Membership, Record, Report, Schedule, Timing, Workload,
+    },
 };
 
 #[derive(Clone, Copy)]
@@ -76,7 +78,13 @@ pub fn abandoned(workload: &Meta) -> Result<Vec<String>> {
 }
 
 impl Spreader {
-    pub fn start(app: &mut App, members: Members, queues: Queues, timing: Timing, copy_secrets: bool) -> Self {
+    pub fn start(
+        app: &mut App,
+        members: Members,
+        queues: Queues,
+        timing: Timing,
+        copy_secrets: bool,
+    ) -> Self {
         let hub = Hub::start(app, &queues, copy_secrets);
         let withdrawals = Withdrawals::start(members.clone(), queues.clone());
         Self {
@@ -90,30 +98,65 @@ impl Spreader {
         }
     }
 
-    pub async fn gather(&self, workload: &Key, template: &Template, choices: Choices) -> Result<Payload> {
+    pub async fn gather(
+        &self,
+        workload: &Key,
+        template: &Template,
+        choices: Choices,
+    ) -> Result<Payload> {
         if workload.namespace.starts_with("kube-") || workload.namespace == self.namespace {
             return Err(Error::stall(
                 "NamespaceRefused",
                 "nothing is copied from kube-* or the controller's namespace",
             ));
         }
-        let dependencies = Arc::new(self.hub.gather(workload, template, choices.copy_secrets).await?);
-        let namespace_labels =
-            if choices.create_namespace { Some(self.pod_security(&workload.namespace).await?) } else { None };
-        Ok(Payload { dependencies, namespace_labels })
+        let dependencies = Arc::new(
+            self.hub
+                .gather(workload, template, choices.copy_secrets)
+                .await?,
+        );
+        let namespace_labels = if choices.create_namespace {
+            Some(self.pod_security(&workload.namespace).await?)
+        } else {
+            None
+        };
+        Ok(Payload {
+            dependencies,
+            namespace_labels,
+        })
     }
 
     /// Fails if the workload cannot be placed.
     pub async fn plan(&self, workload: &Workload<'_>, form: Form<'_>) -> Result<Plan> {
-        let Workload { owner, template, record, .. } = workload;
+        let Workload {
+            owner,
+            template,
+            record,
+            ..
+        } = workload;
         self.withdrawals.cancel(&owner.key);
-        let subject = Subject { owner, form, record, template: Some(template), workload: Some(workload) };
+        let subject = Subject {
+            owner,
+            form,
+            record,
+            template: Some(template),
+            workload: Some(workload),
+        };
         let (views, sessions) = self.survey(&subject).await?;
-        Ok(Plan { schedule: plan::schedule(workload, views, self.timing, Timestamp::now())?, sessions })
+        Ok(Plan {
+            schedule: plan::schedule(workload, views, self.timing, Timestamp::now())?,
+            sessions,
+        })
     }
 
     /// Leaves an order with each member.
-    pub fn carry_out(&self, workload: &Workload, form: Form, payload: &Payload, plan: &Plan) -> Report {
+    pub fn carry_out(
+        &self,
+        workload: &Workload,
+        form: Form,
+        payload: &Payload,
+        plan: &Plan,
+    ) -> Report {
         let template = Arc::new(workload.template.clone());
         let order = |assignment @ Assignment { site, share, .. }: &Assignment| Order {
             owner: workload.owner.clone(),
@@ -131,14 +174,33 @@ impl Spreader {
             is_withdrawal: false,
         };
         let deliveries = self.deliver(workload.owner, plan, order);
-        plan::report(Some(workload), &plan.schedule, &deliveries, Timestamp::now())
+        plan::report(
+            Some(workload),
+            &plan.schedule,
+            &deliveries,
+            Timestamp::now(),
+        )
     }
 
     /// Removes the copies. The outcome is ready once none can be left.
-    pub async fn withdraw(&self, owner: &Owner, record: &Record<'_>, template: Option<&Template>) -> Result<Report> {
-        let subject = Subject { owner, form: Form::Split, record, template, workload: None };
+    pub async fn withdraw(
+        &self,
+        owner: &Owner,
+        record: &Record<'_>,
+        template: Option<&Template>,
+    ) -> Result<Report> {
+        let subject = Subject {
+            owner,
+            form: Form::Split,
+            record,
+            template,
+            workload: None,
+        };
         let (views, sessions) = self.survey(&subject).await?;
-        let plan = Plan { schedule: plan::withdrawal(record, views, self.timing, Timestamp::now()), sessions };
+        let plan = Plan {
+            schedule: plan::withdrawal(record, views, self.timing, Timestamp::now()),
+            sessions,
+        };
         let order = || Order {
             owner: owner.clone(),
             template_uid: subject.template_uid().into(),
@@ -148,13 +210,27 @@ impl Spreader {
         let deliveries = self.deliver(owner, &plan, |_| order());
         let report = plan::report(None, &plan.schedule, &deliveries, Timestamp::now());
         if report.outcome.as_ref().is_ok_and(|done| done.ready) && !owner.paused {
-            let emptied = plan.schedule.assignments.iter().filter(|assignment| assignment.takes_orders());
-            self.withdrawals.add(order(), emptied.map(|assignment| assignment.view().name.clone()).collect());
+            let emptied = plan
+                .schedule
+                .assignments
+                .iter()
+                .filter(|assignment| assignment.takes_orders());
+            self.withdrawals.add(
+                order(),
+                emptied
+                    .map(|assignment| assignment.view().name.clone())
+                    .collect(),
+            );
         }
         Ok(report)
     }
 
-    fn deliver(&self, owner: &Owner, plan: &Plan, order: impl Fn(&Assignment) -> Order) -> Vec<Delivery> {
+    fn deliver(
+        &self,
+        owner: &Owner,
+        plan: &Plan,
+        order: impl Fn(&Assignment) -> Order,
+    ) -> Vec<Delivery> {
         if let Some(delay) = plan.schedule.recheck {
             self.queues.add_after(&owner.key, delay);
         }
@@ -163,7 +239,9 @@ impl Spreader {
                 session.forget(&owner.key);
                 Delivery::Done
             }
-            Some(session) if !owner.paused => session.deliver(&order(assignment), assignment.view().replicas()),
+            Some(session) if !owner.paused => {
+                session.deliver(&order(assignment), assignment.view().replicas())
+            }
             _ => Delivery::Done,
         };
         plan.schedule.assignments.iter().map(deliver).collect()
@@ -173,18 +251,32 @@ impl Spreader {
     pub fn recount(&self, owner: &Owner) -> Counters {
         // By UID, since two SyncTargets may lead to one copy.
         let sessions = self.members.sessions();
-        let copies: BTreeMap<String, Counters> = sessions.iter().flat_map(|it| it.counters(owner)).flatten().collect();
+        let copies: BTreeMap<String, Counters> = sessions
+            .iter()
+            .flat_map(|it| it.counters(owner))
+            .flatten()
+            .collect();
         copies.into_values().sum()
     }
 
     pub fn forget(&self, workload: &Key) {
         self.hub.forget(workload);
-        self.members.sessions().iter().for_each(|session| session.forget(workload));
+        self.members
+            .sessions()
+            .iter()
+            .for_each(|session| session.forget(workload));
     }
 
     async fn pod_security(&self, namespace: &str) -> Result<Labels> {
-        let found = self.cluster.get::<MetaOnly>(kinds::NAMESPACE, &Key::global(namespace)).await?;
-        let labels = found.into_iter().flat_map(|namespace| namespace.metadata.labels.to_map());
-        Ok(labels.filter(|(name, _)| name.starts_with("pod-security.kubernetes.io/")).collect())
+        let found = self
+            .cluster
+            .get::<MetaOnly>(kinds::NAMESPACE, &Key::global(namespace))
+            .await?;
+        let labels = found
+            .into_iter()
+            .flat_map(|namespace| namespace.metadata.labels.to_map());
+        Ok(labels
+            .filter(|(name, _)| name.starts_with("pod-security.kubernetes.io/"))
+            .collect())
     }
 }

@@ -46,23 +46,39 @@ impl Subject<'_> {
 
 impl Spreader {
     /// A view of each SyncTarget, and of each deleted one where the workload may still have a copy.
-    pub(super) async fn survey(&self, subject: &Subject<'_>) -> Result<(Vec<MemberView>, Sessions)> {
+    pub(super) async fn survey(
+        &self,
+        subject: &Subject<'_>,
+    ) -> Result<(Vec<MemberView>, Sessions)> {
         let mut targets = self.members.targets.list(None)?;
         targets.retain(|(_, target)| !target.meta.is_deleting());
-        let mut members: BTreeMap<&str, Option<&Managed>> =
-            targets.iter().map(|(key, target)| (key.name.as_str(), Some(&**target))).collect();
+        let mut members: BTreeMap<&str, Option<&Managed>> = targets
+            .iter()
+            .map(|(key, target)| (key.name.as_str(), Some(&**target)))
+            .collect();
         for placement in subject.record.placements {
             let name = placement.target.as_str();
-            if !members.contains_key(name) && placement.may_have_a_copy() && subject.is_placed_in(name) {
+            if !members.contains_key(name)
+                && placement.may_have_a_copy()
+                && subject.is_placed_in(name)
+            {
                 self.members.connect_to_former(name).await?;
                 members.insert(name, None);
             }
         }
         let mut sessions = Sessions::new();
         // Every member is looked at before any failure counts, so that adoptions run side by side.
-        let views: Vec<_> =
-            members.into_iter().map(|(name, target)| self.view(subject, name, target, &mut sessions)).collect();
-        Ok((views.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?, sessions))
+        let views: Vec<_> = members
+            .into_iter()
+            .map(|(name, target)| self.view(subject, name, target, &mut sessions))
+            .collect();
+        Ok((
+            views
+                .into_iter()
+                .filter_map(Result::transpose)
+                .collect::<Result<_>>()?,
+            sessions,
+        ))
     }
 
     fn view(
@@ -82,29 +98,42 @@ impl Spreader {
             Err(_) if is_placed => Membership::Granted,
             _ => Membership::Withdrawn,
         };
-        let spec = target.and_then(|target| target.spec.clone().ok()).unwrap_or_default();
-        let Reach { contact, connection, last_seen } = self.members.reach(name, key);
+        let spec = target
+            .and_then(|target| target.spec.clone().ok())
+            .unwrap_or_default();
+        let Reach {
+            contact,
+            connection,
+            last_seen,
+        } = self.members.reach(name, key);
         let mut view = MemberView {
             name: name.into(),
-            labels: target.map(|target| target.meta.labels.to_map()).unwrap_or_default(),
+            labels: target
+                .map(|target| target.meta.labels.to_map())
+                .unwrap_or_default(),
             membership,
             cordoned: spec.unschedulable,
             evict_after: spec.evict_after.map(|time| time.0),
-            has_ever_answered: target.is_some_and(|target| target.status.last_syncer_heartbeat_time.is_some()),
+            has_ever_answered: target
+                .is_some_and(|target| target.status.last_syncer_heartbeat_time.is_some()),
             contact,
             last_seen,
             ..MemberView::default()
         };
         match (granted, connection) {
             _ if carry_by_syncer(subject, target, &mut view) => {}
-            (Err(error), _) if !matches!(view.contact, Contact::Down { .. }) => view.contact = Contact::Denied(error),
+            (Err(error), _) if !matches!(view.contact, Contact::Down { .. }) => {
+                view.contact = Contact::Denied(error)
+            }
             _ if membership != Membership::Granted && !is_placed => {
                 return Ok(subject.record.placement(name).is_none().then_some(view));
             }
             (Ok(granted), Some(connection)) => {
                 let session = connection.session(&key.namespace, &granted);
                 match session.problem() {
-                    Some(problem) if problem.next == Next::Reread => view.contact = Contact::Connecting,
+                    Some(problem) if problem.next == Next::Reread => {
+                        view.contact = Contact::Connecting
+                    }
                     Some(_) if connection.lacks(&key.namespace) => {
                         let message = format!("it has no namespace {}", key.namespace);
                         view.contact = Contact::Denied(Error::wait("NoNamespace", message));
@@ -113,7 +142,9 @@ impl Spreader {
                     Some(problem) => view.contact = Contact::Denied(problem),
                     None => {
                         view.server = Some(connection.server.clone());
-                        view.room = subject.template.and_then(|template| connection.room(key, template));
+                        view.room = subject
+                            .template
+                            .and_then(|template| connection.room(key, template));
                         read_copy(subject, &session, &mut view)?;
                         sessions.insert(name.into(), session);
                     }
@@ -132,13 +163,26 @@ impl Spreader {
 
 /// Fills in `view` from the member's caches.
 fn read_copy(subject: &Subject, session: &Arc<Session>, view: &mut MemberView) -> Result<()> {
-    let Subject { owner, form, template, workload, .. } = *subject;
-    let copy_name = form.copy_name(template.map_or("", |template| &template.meta.name), &view.name);
-    let may_adopt = workload.is_some_and(|it| it.choices.adopt && it.targets.find(&view.name, &view.labels).is_some())
+    let Subject {
+        owner,
+        form,
+        template,
+        workload,
+        ..
+    } = *subject;
+    let copy_name = form.copy_name(
+        template.map_or("", |template| &template.meta.name),
+        &view.name,
+    );
+    let may_adopt = workload
+        .is_some_and(|it| it.choices.adopt && it.targets.find(&view.name, &view.labels).is_some())
         && view.membership == Membership::Granted
         && !owner.paused;
     if may_adopt && !session.has_adopted(owner, &copy_name, subject.template_uid()) {
-        return Err(Error::reread("Connecting", format!("looking for a Deployment to adopt in {}", view.name)));
+        return Err(Error::reread(
+            "Connecting",
+            format!("looking for a Deployment to adopt in {}", view.name),
+        ));
     }
     // The order first: one that lands between the two reads must count as still in flight.
     view.order = session.last_order(&owner.key);
@@ -150,11 +194,14 @@ fn read_copy(subject: &Subject, session: &Arc<Session>, view: &mut MemberView) -
 
 /// Fills in `view` from the leaf, if another program carries that to the member. Says whether one does.
 fn carry_by_syncer(subject: &Subject, target: Option<&Managed>, view: &mut MemberView) -> bool {
-    let (Form::Root(leaves), Some(target), Contact::NoKubeconfig(why)) = (subject.form, target, &view.contact) else {
+    let (Form::Root(leaves), Some(target), Contact::NoKubeconfig(why)) =
+        (subject.form, target, &view.contact)
+    else {
         return false;
     };
     // kcp's own SyncTargets have no annotation, and we write nothing into them.
-    let is_granted = view.membership == Membership::Granted || target.meta.annotation(NAMESPACES_ANNOTATION).is_none();
+    let is_granted = view.membership == Membership::Granted
+        || target.meta.annotation(NAMESPACES_ANNOTATION).is_none();
     let leaf = leaves.get(&view.name);
     if why.reason != "NoKubeconfig" || !is_granted || matches!(leaf, Some(None)) {
         return false;

@@ -35,7 +35,14 @@ impl Withdrawals {
     }
 
     pub fn add(&self, order: Order, members: Vec<String>) {
-        self.0.lock().insert(order.owner.key.clone(), Withdrawal { order, members, ended: Instant::now() });
+        self.0.lock().insert(
+            order.owner.key.clone(),
+            Withdrawal {
+                order,
+                members,
+                ended: Instant::now(),
+            },
+        );
     }
 
     /// For a workload that has been made again.
@@ -49,10 +56,13 @@ impl Withdrawals {
             let sessions = members.sessions();
             let mut all = self.0.lock();
             all.retain(|_, withdrawal| withdrawal.ended.elapsed() < MEMORY);
-            for (_, Withdrawal { order, members, .. }) in
-                all.iter().filter(|(key, _)| workloads.find_owner(key).is_none())
+            for (_, Withdrawal { order, members, .. }) in all
+                .iter()
+                .filter(|(key, _)| workloads.find_owner(key).is_none())
             {
-                let emptied = sessions.iter().filter(|session| members.iter().any(|name| name == session.member()));
+                let emptied = sessions
+                    .iter()
+                    .filter(|session| members.iter().any(|name| name == session.member()));
                 for session in emptied.filter(|session| session.has_leftovers(&order.owner)) {
                     session.deliver(order, 0);
                 }

@@ -19,7 +19,11 @@ use serde_json::Value;
 
 use self::probe_response::ProbeRule;
 
-pub const ELASTI_SERVICE: Kind = Kind::new("elasti.truefoundry.com/v1alpha1", "ElastiService", "elastiservices");
+pub const ELASTI_SERVICE: Kind = Kind::new(
+    "elasti.truefoundry.com/v1alpha1",
+    "ElastiService",
+    "elastiservices",
+);
 pub const ROLLOUT: Kind = Kind::new("argoproj.io/v1alpha1", "Rollout", "rollouts");
 pub const SCALED_OBJECT: Kind = Kind::new("keda.sh/v1alpha1", "ScaledObject", "scaledobjects");
 /// The field manager of KubeElasti's writes, which is the name of its binary.
@@ -30,8 +34,11 @@ pub type Managed = quintet::Object<Spec, Status>;
 pub fn crd() -> CustomResourceDefinition {
     let mut crd = ElastiService::crd();
     // KubeElasti's schema accepts an object with no spec, and ours must accept all that it does.
-    for schema in
-        crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut())
+    for schema in crd
+        .spec
+        .versions
+        .iter_mut()
+        .filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut())
     {
         schema.required = None;
     }
@@ -40,10 +47,18 @@ pub fn crd() -> CustomResourceDefinition {
 
 /// Lets the workload behind a Service sleep while it is idle.
 #[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "elasti.truefoundry.com", version = "v1alpha1", kind = "ElastiService", namespaced, status = "Status")]
+#[kube(
+    group = "elasti.truefoundry.com",
+    version = "v1alpha1",
+    kind = "ElastiService",
+    namespaced,
+    status = "Status"
+)]
 #[kube(doc = "Scales a workload to zero while it is idle, and wakes it on the next request.")]
 #[kube(printcolumn = r#"{"name": "Mode", "type": "string", "jsonPath": ".status.mode"}"#)]
-#[kube(printcolumn = r#"{"name": "Target", "type": "string", "jsonPath": ".spec.scaleTargetRef.name"}"#)]
+#[kube(
+    printcolumn = r#"{"name": "Target", "type": "string", "jsonPath": ".spec.scaleTargetRef.name"}"#
+)]
 #[kube(
     printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name": "Reason", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].reason"}"#,
@@ -148,7 +163,9 @@ impl Spec {
     }
 
     pub fn cooldown(&self) -> Duration {
-        let seconds = self.cooldown_period.and_then(|seconds| u64::try_from(seconds).ok());
+        let seconds = self
+            .cooldown_period
+            .and_then(|seconds| u64::try_from(seconds).ok());
         Duration::from_secs(seconds.filter(|&seconds| seconds > 0).unwrap_or(900))
     }
 
@@ -158,7 +175,9 @@ impl Spec {
 
     /// Whether the resolver stays in the path, to measure the traffic.
     pub fn measures_traffic(&self) -> bool {
-        self.triggers().iter().any(|trigger| trigger.r#type == TriggerType::Traffic)
+        self.triggers()
+            .iter()
+            .any(|trigger| trigger.r#type == TriggerType::Traffic)
     }
 
     /// The index term of the ElastiServices of a namespace that measure their traffic.
@@ -168,7 +187,10 @@ impl Spec {
 
     /// The name of KEDA's ScaledObject.
     pub fn scaled_object(&self) -> Option<&str> {
-        let keda = self.autoscaler.as_ref().filter(|autoscaler| autoscaler.r#type == AutoscalerType::Keda);
+        let keda = self
+            .autoscaler
+            .as_ref()
+            .filter(|autoscaler| autoscaler.r#type == AutoscalerType::Keda);
         keda.map(|autoscaler| autoscaler.name.as_str())
     }
 }
@@ -196,10 +218,18 @@ impl std::fmt::Display for ScaleTarget {
 
 impl quintet::Spec for Spec {
     fn references(&self, own: &Key) -> Vec<String> {
-        let keda = self.scaled_object().map(|name| SCALED_OBJECT.reference(&own.sibling(name)));
+        let keda = self
+            .scaled_object()
+            .map(|name| SCALED_OBJECT.reference(&own.sibling(name)));
         let service = kinds::SERVICE.reference(&own.sibling(&self.service));
-        let measured = self.measures_traffic().then(|| Self::measured_in(&own.namespace));
-        [service, self.scale_target_ref.reference(own)].into_iter().chain(keda).chain(measured).collect()
+        let measured = self
+            .measures_traffic()
+            .then(|| Self::measured_in(&own.namespace));
+        [service, self.scale_target_ref.reference(own)]
+            .into_iter()
+            .chain(keda)
+            .chain(measured)
+            .collect()
     }
 }
 
@@ -235,10 +265,21 @@ impl quintet::Status for Status {
         self.observed_generation = Some(conclusion.generation);
         conclusion.set_kstatus(&mut self.conditions);
         if let Some(first) = self.warnings.first() {
-            let messages: Vec<&str> = self.warnings.iter().map(|warning| warning.message.as_str()).collect();
-            conclusion.set(&mut self.conditions, "Warning", Some(true), first.reason, &messages.join("; "));
+            let messages: Vec<&str> = self
+                .warnings
+                .iter()
+                .map(|warning| warning.message.as_str())
+                .collect();
+            conclusion.set(
+                &mut self.conditions,
+                "Warning",
+                Some(true),
+                first.reason,
+                &messages.join("; "),
+            );
         } else {
-            self.conditions.retain(|condition| condition.type_ != "Warning");
+            self.conditions
+                .retain(|condition| condition.type_ != "Warning");
         }
     }
 }

@@ -11,7 +11,14 @@ const EARLY_RELEASE: &str = "quintet.dev/early-release";
 const DIAL: &str = "quintet.dev/dial";
 /// The other ways to the pods whose clients need not keep them awake.
 pub const IGNORE: &str = "quintet.dev/ignore-traffic";
-const KNOWN: [&str; 6] = ["quintet.dev/paused", HOLD_TIMEOUT, MAX_HELD, EARLY_RELEASE, DIAL, IGNORE];
+const KNOWN: [&str; 6] = [
+    "quintet.dev/paused",
+    HOLD_TIMEOUT,
+    MAX_HELD,
+    EARLY_RELEASE,
+    DIAL,
+    IGNORE,
+];
 
 /// What is not set follows the resolver's flags.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -57,7 +64,11 @@ pub fn check(meta: &Meta) -> Result<()> {
     ignored_traffic(meta)?;
     for (name, value) in meta.annotations.pairs() {
         if let Some(meant) = misspelt(name) {
-            return Err(Error::invalid_annotation(name, value, format!("there is no such annotation; write {meant}")));
+            return Err(Error::invalid_annotation(
+                name,
+                value,
+                format!("there is no such annotation; write {meant}"),
+            ));
         }
     }
     Ok(())
@@ -66,10 +77,16 @@ pub fn check(meta: &Meta) -> Result<()> {
 /// The annotation of which `name` is a near miss. Any other may be meant for another controller.
 fn misspelt(name: &str) -> Option<&'static str> {
     let lower = name.to_ascii_lowercase();
-    KNOWN.into_iter().find(|&known| known != name && strsim::levenshtein(known, &lower) <= 2)
+    KNOWN
+        .into_iter()
+        .find(|&known| known != name && strsim::levenshtein(known, &lower) <= 2)
 }
 
-fn read<T>(meta: &Meta, name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>> {
+fn read<T>(
+    meta: &Meta,
+    name: &str,
+    parse: impl Fn(&str) -> Result<T, String>,
+) -> Result<Option<T>> {
     let read = |text| parse(text).map_err(|why| Error::invalid_annotation(name, text, why));
     meta.annotation(name).map(read).transpose()
 }
@@ -88,8 +105,14 @@ mod tests {
     use super::*;
 
     fn annotated(pairs: &[(&str, &str)]) -> Meta {
-        let annotations: quintet::Labels = pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-        Meta { annotations: annotations.into(), ..Meta::default() }
+        let annotations: quintet::Labels = pairs
+            .iter()
+            .map(|&(name, value)| (name.into(), value.into()))
+            .collect();
+        Meta {
+            annotations: annotations.into(),
+            ..Meta::default()
+        }
     }
 
     #[test]
@@ -112,12 +135,21 @@ mod tests {
 
     #[test]
     fn a_bad_value_names_its_annotation_and_costs_no_other() {
-        for (name, value) in
-            [(MAX_HELD, "0"), (HOLD_TIMEOUT, "5"), (EARLY_RELEASE, "maybe"), ("quintet.dev/pause", "true")]
-        {
+        for (name, value) in [
+            (MAX_HELD, "0"),
+            (HOLD_TIMEOUT, "5"),
+            (EARLY_RELEASE, "maybe"),
+            ("quintet.dev/pause", "true"),
+        ] {
             let meta = annotated(&[(name, value), (DIAL, "service")]);
             assert!(check(&meta).unwrap_err().message.contains(name), "{name}");
-            assert_eq!(Tuning::of(&meta), Tuning { dial: Some(Dial::Service), ..Tuning::default() });
+            assert_eq!(
+                Tuning::of(&meta),
+                Tuning {
+                    dial: Some(Dial::Service),
+                    ..Tuning::default()
+                }
+            );
         }
     }
 }

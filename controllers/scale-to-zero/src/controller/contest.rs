@@ -36,7 +36,11 @@ impl Contest {
         let at_zero = replicas == 0;
         let moved = self.at_zero.replace(at_zero) == Some(!at_zero);
         // An autoscaler that puts an idle workload to sleep agrees with us.
-        if moved && scaled_by != NAME && (busy || !at_zero) && std::mem::take(&mut self.last_move_was_ours) {
+        if moved
+            && scaled_by != NAME
+            && (busy || !at_zero)
+            && std::mem::take(&mut self.last_move_was_ours)
+        {
             (self.reversals, self.rival) = (self.reversals.saturating_add(1), scaled_by.into());
         }
         self.zeroed_by_others = at_zero && (moved || self.zeroed_by_others);
@@ -45,9 +49,14 @@ impl Contest {
 
     /// Once may be a person with kubectl.
     pub fn warning(&self) -> Option<Warning> {
-        let message =
-            format!("{} keeps undoing our scaling; omit replicas from its manifest, or have it ignored", self.rival);
-        (self.reversals > 1).then_some(Warning { reason: "ReplicasContested", message })
+        let message = format!(
+            "{} keeps undoing our scaling; omit replicas from its manifest, or have it ignored",
+            self.rival
+        );
+        (self.reversals > 1).then_some(Warning {
+            reason: "ReplicasContested",
+            message,
+        })
     }
 }
 
@@ -61,7 +70,12 @@ mod tests {
         for is_fight in [false, true] {
             contest.we_scaled(0);
             assert!(contest.observe(1, "argocd", false) && !contest.observe(1, "argocd", false));
-            assert_eq!(contest.warning().is_some_and(|warning| warning.message.starts_with("argocd")), is_fight);
+            assert_eq!(
+                contest
+                    .warning()
+                    .is_some_and(|warning| warning.message.starts_with("argocd")),
+                is_fight
+            );
         }
         contest.we_scaled(0);
         contest.we_scaled(1);
@@ -80,7 +94,9 @@ mod tests {
     #[test]
     fn neither_a_sibling_nor_an_agreeing_autoscaler_is_a_rival() {
         let mut contest = Contest::default();
-        for (ours, theirs, scaled_by) in [(0, 1, NAME), (0, 1, NAME), (1, 0, "keda"), (1, 0, "keda")] {
+        for (ours, theirs, scaled_by) in
+            [(0, 1, NAME), (0, 1, NAME), (1, 0, "keda"), (1, 0, "keda")]
+        {
             contest.we_scaled(ours);
             contest.observe(theirs, scaled_by, false);
             assert_eq!(contest.reversals, 0);

@@ -1,7 +1,9 @@
 //! Pauses KEDA during sleep, and keeps it from scaling an awake workload to zero. What the user
 //! has set is never touched.
 
-use quintet::{App, Cache, Cluster, Error, Key, Projection, Queue, Result, SignedMeta, json, parse_bool};
+use quintet::{
+    App, Cache, Cluster, Error, Key, Projection, Queue, Result, SignedMeta, json, parse_bool,
+};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -31,17 +33,26 @@ impl Keda {
         app.needs(&watch, &["get", "patch"]);
         let scaled_objects: Cache<ScaledObject> = app.optional_cache(watch);
         scaled_objects.enqueue_referrers(queue, objects);
-        Self { cluster: app.cluster.clone(), scaled_objects }
+        Self {
+            cluster: app.cluster.clone(),
+            scaled_objects,
+        }
     }
 
     /// Fails if the ScaledObject at `key` stands in the way of a sleep.
     pub fn check(&self, key: &Key) -> Result<()> {
-        let refusal = |reason, why| Err(Error::wait(reason, format!("ScaledObject {} {why}", key.name)));
+        let refusal = |reason, why| {
+            Err(Error::wait(
+                reason,
+                format!("ScaledObject {} {why}", key.name),
+            ))
+        };
         match self.scaled_objects.get(key)? {
             None => refusal("AutoscalerNotFound", "does not exist, so no sleep starts"),
-            Some(object) if object.is_pinned() => {
-                refusal("AutoscalerPinned", "has paused-replicas, so nothing is scaled")
-            }
+            Some(object) if object.is_pinned() => refusal(
+                "AutoscalerPinned",
+                "has paused-replicas, so nothing is scaled",
+            ),
             Some(_) => Ok(()),
         }
     }
@@ -72,8 +83,13 @@ impl Keda {
         let Some(object) = object else { return Ok(()) };
         let annotations = object.change(owner, wanted);
         if !annotations.is_empty() {
-            let patch = json::on_version(&object.version, json!({"metadata": {"annotations": annotations}}));
-            self.scaled_objects.catch_up(&self.cluster.merge(SCALED_OBJECT, key, &patch).await?).await;
+            let patch = json::on_version(
+                &object.version,
+                json!({"metadata": {"annotations": annotations}}),
+            );
+            self.scaled_objects
+                .catch_up(&self.cluster.merge(SCALED_OBJECT, key, &patch).await?)
+                .await;
         }
         if !annotations.is_empty() || object.has_our_fields {
             relinquish(&self.cluster, SCALED_OBJECT, key).await?;
@@ -121,11 +137,20 @@ struct Spec {
 }
 
 impl From<Raw> for ScaledObject {
-    fn from(Raw { metadata: SignedMeta { authors, meta }, spec }: Raw) -> Self {
-        let is_set = |name| meta.annotation(name).is_some_and(|value| parse_bool(value).unwrap_or(true));
+    fn from(
+        Raw {
+            metadata: SignedMeta { authors, meta },
+            spec,
+        }: Raw,
+    ) -> Self {
+        let is_set = |name| {
+            meta.annotation(name)
+                .is_some_and(|value| parse_bool(value).unwrap_or(true))
+        };
         let paused_for = meta.annotation(PAUSED_FOR);
         let activated_for = meta.annotation(ACTIVATED_FOR);
-        let by_kubeelasti = authors.of(&["metadata", "annotations", PAUSED_REPLICAS]) == Some(KUBEELASTI);
+        let by_kubeelasti =
+            authors.of(&["metadata", "annotations", PAUSED_REPLICAS]) == Some(KUBEELASTI);
         let pause = match meta.annotation(PAUSED_REPLICAS) {
             Some("0") if paused_for.is_some() || by_kubeelasti => Pause::AtZero,
             Some(_) => Pause::ByUser { is_pinned: true },
@@ -134,7 +159,10 @@ impl From<Raw> for ScaledObject {
             None => Pause::ByUser { is_pinned: false },
         };
         let is_forced_by_user = is_set(FORCE_ACTIVATION) && activated_for.is_none();
-        let least_replicas = spec.idle_replica_count.or(spec.min_replica_count).unwrap_or_default();
+        let least_replicas = spec
+            .idle_replica_count
+            .or(spec.min_replica_count)
+            .unwrap_or_default();
         Self {
             pause,
             paused_for: paused_for.map(Into::into),
@@ -148,7 +176,11 @@ impl From<Raw> for ScaledObject {
 
 impl Projection for ScaledObject {
     fn index(&self, key: &Key) -> Vec<String> {
-        self.paused_for.iter().chain(&self.activated_for).map(|name| key.sibling(name).to_string()).collect()
+        self.paused_for
+            .iter()
+            .chain(&self.activated_for)
+            .map(|name| key.sibling(name).to_string())
+            .collect()
     }
 }
 
@@ -160,15 +192,25 @@ impl ScaledObject {
 
     /// The annotations that bring it into the state that the ElastiService `owner` wants.
     fn change(&self, owner: &str, wanted: Autoscaling) -> Map<String, Value> {
-        let changes = [self.change_of_pause(owner, wanted), self.change_of_activation(owner, wanted)];
-        changes.iter().flatten().filter_map(Value::as_object).flat_map(Map::clone).collect()
+        let changes = [
+            self.change_of_pause(owner, wanted),
+            self.change_of_activation(owner, wanted),
+        ];
+        changes
+            .iter()
+            .flatten()
+            .filter_map(Value::as_object)
+            .flat_map(Map::clone)
+            .collect()
     }
 
     fn change_of_pause(&self, owner: &str, wanted: Autoscaling) -> Option<Value> {
         let is_a_siblings = self.paused_for.as_deref() != Some(owner);
         match (self.pause, wanted) {
             (Pause::AtZero, Autoscaling::PausedAtZero | Autoscaling::Asleep) => None,
-            (Pause::WhileStarting, Autoscaling::Awake | Autoscaling::Released) if is_a_siblings => None,
+            (Pause::WhileStarting, Autoscaling::Awake | Autoscaling::Released) if is_a_siblings => {
+                None
+            }
             (Pause::WhileStarting, Autoscaling::Starting) if self.scales_to_zero => None,
             (Pause::None | Pause::WhileStarting, Autoscaling::PausedAtZero) => {
                 Some(json!({PAUSED: "true", PAUSED_REPLICAS: "0", PAUSED_FOR: owner}))
@@ -180,12 +222,15 @@ impl ScaledObject {
                 Some(json!({PAUSED: "false", PAUSED_REPLICAS: null, PAUSED_FOR: null}))
             }
             // The user has taken the pause over, or ended it.
-            (Pause::None | Pause::ByUser { .. }, _) => self.paused_for.as_ref().map(|_| json!({PAUSED_FOR: null})),
+            (Pause::None | Pause::ByUser { .. }, _) => {
+                self.paused_for.as_ref().map(|_| json!({PAUSED_FOR: null}))
+            }
         }
     }
 
     fn change_of_activation(&self, owner: &str, wanted: Autoscaling) -> Option<Value> {
-        let is_wanted = self.scales_to_zero && matches!(wanted, Autoscaling::Starting | Autoscaling::Awake);
+        let is_wanted =
+            self.scales_to_zero && matches!(wanted, Autoscaling::Starting | Autoscaling::Awake);
         match self.activated_for.as_deref() {
             None => is_wanted.then(|| json!({FORCE_ACTIVATION: "true", ACTIVATED_FOR: owner})),
             Some(sibling) if sibling != owner && wanted == Autoscaling::Released => None,
@@ -200,39 +245,61 @@ mod tests {
     use Autoscaling::{Asleep, Awake, PausedAtZero, Released, Starting};
 
     /// The annotations after each of `steps`, when `manager` wrote the first ones.
-    fn after(mut annotations: Value, manager: &str, spec: &Value, steps: &[(&str, Autoscaling)]) -> Vec<Value> {
+    fn after(
+        mut annotations: Value,
+        manager: &str,
+        spec: &Value,
+        steps: &[(&str, Autoscaling)],
+    ) -> Vec<Value> {
         let fields = json!({"f:metadata": {"f:annotations": {format!("f:{PAUSED_REPLICAS}"): {}}}});
         let read = |annotations: &Value| -> ScaledObject {
-            let metadata =
-                json!({"annotations": annotations, "managedFields": [{"manager": manager, "fieldsV1": fields}]});
+            let metadata = json!({"annotations": annotations, "managedFields": [{"manager": manager, "fieldsV1": fields}]});
             serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap()
         };
         let step = |&(owner, wanted): &(&str, Autoscaling)| {
             let mut change = read(&annotations).change(owner, wanted);
             annotations.as_object_mut().unwrap().append(&mut change);
             json::drop_nulls(&mut annotations);
-            assert_eq!(read(&annotations).change(owner, wanted), Map::new(), "{wanted:?} does not come to rest");
+            assert_eq!(
+                read(&annotations).change(owner, wanted),
+                Map::new(),
+                "{wanted:?} does not come to rest"
+            );
             annotations.clone()
         };
         steps.iter().map(step).collect()
     }
 
-    const CYCLE: [(&str, Autoscaling); 5] =
-        [("web", PausedAtZero), ("web", Asleep), ("web", Starting), ("web", Awake), ("web", Released)];
+    const CYCLE: [(&str, Autoscaling); 5] = [
+        ("web", PausedAtZero),
+        ("web", Asleep),
+        ("web", Starting),
+        ("web", Awake),
+        ("web", Released),
+    ];
 
     #[test]
     fn our_pause_and_kubeelastis_are_resumed() {
         let (spec, resumed) = (json!({"minReplicaCount": 1}), json!({PAUSED: "false"}));
         let paused = json!({PAUSED: "true", PAUSED_REPLICAS: "0", PAUSED_FOR: "web"});
         let expected = [&paused, &paused, &resumed, &resumed, &resumed].map(Value::clone);
-        assert_eq!(after(json!({}), "restored-from-backup", &spec, &CYCLE), expected);
+        assert_eq!(
+            after(json!({}), "restored-from-backup", &spec, &CYCLE),
+            expected
+        );
         let inherited = json!({PAUSED: "true", PAUSED_REPLICAS: "0"});
-        assert_eq!(after(inherited.clone(), KUBEELASTI, &spec, &CYCLE[1..3]), [inherited, resumed]);
+        assert_eq!(
+            after(inherited.clone(), KUBEELASTI, &spec, &CYCLE[1..3]),
+            [inherited, resumed]
+        );
     }
 
     #[test]
     fn one_that_would_scale_to_zero_stops_no_pod_of_an_awake_workload() {
-        for spec in [json!({}), json!({"minReplicaCount": 2, "idleReplicaCount": 0})] {
+        for spec in [
+            json!({}),
+            json!({"minReplicaCount": 2, "idleReplicaCount": 0}),
+        ] {
             let states = after(json!({}), "helm", &spec, &CYCLE);
             let starting = json!({PAUSED: "true", PAUSED_FOR: "web", FORCE_ACTIVATION: "true", ACTIVATED_FOR: "web"});
             let awake = json!({PAUSED: "false", FORCE_ACTIVATION: "true", ACTIVATED_FOR: "web"});
@@ -250,12 +317,25 @@ mod tests {
     #[test]
     fn what_the_user_has_set_stays() {
         let spec = json!({"minReplicaCount": 1});
-        for annotations in [json!({PAUSED: "true"}), json!({PAUSED_REPLICAS: "0"}), json!({PAUSED_REPLICAS: "2"})] {
-            assert_eq!(after(annotations.clone(), "kubectl", &spec, &CYCLE), vec![annotations; 5]);
+        for annotations in [
+            json!({PAUSED: "true"}),
+            json!({PAUSED_REPLICAS: "0"}),
+            json!({PAUSED_REPLICAS: "2"}),
+        ] {
+            assert_eq!(
+                after(annotations.clone(), "kubectl", &spec, &CYCLE),
+                vec![annotations; 5]
+            );
         }
         let forced = json!({FORCE_ACTIVATION: "true"});
-        assert_eq!(after(forced.clone(), "kubectl", &json!({}), &CYCLE[2..]), vec![forced; 3]);
+        assert_eq!(
+            after(forced.clone(), "kubectl", &json!({}), &CYCLE[2..]),
+            vec![forced; 3]
+        );
         let taken_over = json!({PAUSED: "true", PAUSED_REPLICAS: "2", PAUSED_FOR: "web"});
-        assert_eq!(after(taken_over, "kubectl", &spec, &CYCLE[3..4]), [json!({PAUSED: "true", PAUSED_REPLICAS: "2"})]);
+        assert_eq!(
+            after(taken_over, "kubectl", &spec, &CYCLE[3..4]),
+            [json!({PAUSED: "true", PAUSED_REPLICAS: "2"})]
+        );
     }
 }

@@ -18,7 +18,11 @@ pub struct Leftover {
 
 impl Leftover {
     fn of_slice(slice: &Meta) -> Self {
-        Self { kind: kinds::ENDPOINT_SLICE, key: slice.key(), uid: slice.uid.clone() }
+        Self {
+            kind: kinds::ENDPOINT_SLICE,
+            key: slice.key(),
+            uid: slice.uid.clone(),
+        }
     }
 }
 
@@ -32,13 +36,26 @@ impl Leftovers {
     pub fn start(app: &mut App, queue: &Queue, objects: &Cache<Managed>) -> Self {
         app.needs(&app.watch(kinds::ENDPOINTS), &["get", "delete"]);
         let selector = format!("{SERVICE_NAME_LABEL},!{MANAGED_BY_LABEL}");
-        let unmanaged: Cache<MetaOnly> = app.cache(app.watch(kinds::ENDPOINT_SLICE).labelled(selector).metadata_only());
+        let unmanaged: Cache<MetaOnly> = app.cache(
+            app.watch(kinds::ENDPOINT_SLICE)
+                .labelled(selector)
+                .metadata_only(),
+        );
         let objects = objects.clone();
         unmanaged.enqueue(queue, move |change| {
-            let services = change.sides().filter_map(|slice| slice.metadata.label(SERVICE_NAME_LABEL));
-            services.flat_map(|name| objects.keys_with(&kinds::SERVICE.reference(&change.key.sibling(name)))).collect()
+            let services = change
+                .sides()
+                .filter_map(|slice| slice.metadata.label(SERVICE_NAME_LABEL));
+            services
+                .flat_map(|name| {
+                    objects.keys_with(&kinds::SERVICE.reference(&change.key.sibling(name)))
+                })
+                .collect()
         });
-        Self { cluster: app.cluster.clone(), unmanaged }
+        Self {
+            cluster: app.cluster.clone(),
+            unmanaged,
+        }
     }
 
     pub fn of_kubeelasti(&self, owner: &Key, binding: &Binding) -> Result<Option<Leftover>> {
@@ -53,22 +70,41 @@ impl Leftovers {
     pub async fn frozen(&self, owner: &Key, binding: &Binding) -> Result<Vec<Leftover>> {
         let (service, mut frozen) = (owner.sibling(&binding.service), Vec::new());
         let foreign = |kind: Kind, name: &str| {
-            let message =
-                format!("{} {name} gives the Service endpoints of its own, which we cannot measure", kind.name);
+            let message = format!(
+                "{} {name} gives the Service endpoints of its own, which we cannot measure",
+                kind.name
+            );
             Error::wait("ForeignEndpoints", message)
         };
-        if let Some(endpoints) = self.cluster.get::<Endpoints>(kinds::ENDPOINTS, &service).await? {
+        if let Some(endpoints) = self
+            .cluster
+            .get::<Endpoints>(kinds::ENDPOINTS, &service)
+            .await?
+        {
             let subsets = endpoints.subsets.into_iter().flatten();
-            let mut addresses =
-                subsets.flat_map(|subset| [subset.addresses, subset.not_ready_addresses]).flatten().flatten();
+            let mut addresses = subsets
+                .flat_map(|subset| [subset.addresses, subset.not_ready_addresses])
+                .flatten()
+                .flatten();
             if addresses.any(|address| address.target_ref.is_none()) {
                 return Err(foreign(kinds::ENDPOINTS, &service.name));
             }
             let uid = endpoints.metadata.uid.unwrap_or_default();
-            frozen.push(Leftover { kind: kinds::ENDPOINTS, key: service.clone(), uid });
+            frozen.push(Leftover {
+                kind: kinds::ENDPOINTS,
+                key: service.clone(),
+                uid,
+            });
         }
-        let selector = format!("{SERVICE_NAME_LABEL}={},{MANAGED_BY_LABEL}!={MANAGED_BY_US}", service.name);
-        for slice in self.cluster.list::<MetaOnly>(kinds::ENDPOINT_SLICE, &service.namespace, &selector).await? {
+        let selector = format!(
+            "{SERVICE_NAME_LABEL}={},{MANAGED_BY_LABEL}!={MANAGED_BY_US}",
+            service.name
+        );
+        for slice in self
+            .cluster
+            .list::<MetaOnly>(kinds::ENDPOINT_SLICE, &service.namespace, &selector)
+            .await?
+        {
             match slice.metadata.label(MANAGED_BY_LABEL) {
                 Some(MANAGED_BY_KUBERNETES | "endpointslicemirroring-controller.k8s.io") => {
                     frozen.push(Leftover::of_slice(&slice.metadata));

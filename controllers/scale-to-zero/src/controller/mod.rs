@@ -24,12 +24,13 @@ mod workload;
 use std::time::Duration;
 
 use quintet::{
-    App, Cache, Children, Flags, Key, Manager, Queue, Referenced, ReleaseFlags, Spec as _, kinds, parse_duration,
+    App, Cache, Children, Flags, Key, Manager, Queue, Referenced, ReleaseFlags, Spec as _, kinds,
+    parse_duration,
 };
 
 use self::{
-    frontends::FrontendCaches, isolation::Isolation, keda::Keda, leftovers::Leftovers, metrics::Metrics,
-    resolvers::Resolvers, routes::Routes, sleeper::Sleeper, triggers::Triggers,
+    frontends::FrontendCaches, isolation::Isolation, keda::Keda, leftovers::Leftovers,
+    metrics::Metrics, resolvers::Resolvers, routes::Routes, sleeper::Sleeper, triggers::Triggers,
 };
 use crate::{
     NAME,
@@ -59,7 +60,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let (sleeper, _watches) = assemble(&mut app, &options);
     let (queue, objects) = (sleeper.queue.clone(), sleeper.objects.clone());
     sleeper.triggers.poll(&mut app, polling, &objects, &queue);
-    sleeper.resolvers.guard_on_standby(&mut app, &sleeper.slices);
+    sleeper
+        .resolvers
+        .guard_on_standby(&mut app, &sleeper.slices);
     app.manage(&queue, &objects, sleeper);
     app.run().await
 }
@@ -80,7 +83,11 @@ fn assemble(app: &mut App, options: &Options) -> (Sleeper, Vec<Referenced>) {
     for kind in [kinds::DEPLOYMENT, kinds::STATEFUL_SET, ROLLOUT] {
         let watch = app.watch(kind);
         app.needs(&watch, &["get", "list", "watch", "patch", "patch/scale"]);
-        watches.push(if kind == ROLLOUT { Referenced::start(watch) } else { app.referenced(watch) });
+        watches.push(if kind == ROLLOUT {
+            Referenced::start(watch)
+        } else {
+            app.referenced(watch)
+        });
     }
     for watch in &watches {
         watch.enqueue_referrers(&queue, &objects);
@@ -89,12 +96,23 @@ fn assemble(app: &mut App, options: &Options) -> (Sleeper, Vec<Referenced>) {
     app.needs(&app.watch(kinds::EVENT), &["list"]);
 
     let manager = Manager::beside_owner(NAME);
-    let private_services = app.children(app.watch(kinds::SERVICE), manager.clone().succeeding(KUBEELASTI), &queue);
+    let private_services = app.children(
+        app.watch(kinds::SERVICE),
+        manager.clone().succeeding(KUBEELASTI),
+        &queue,
+    );
     // Kubernetes copies a Service's labels to its slices.
-    let pods: Cache<Slice> = app.cache(app.watch(kinds::ENDPOINT_SLICE).labelled(manager.selector()));
+    let pods: Cache<Slice> = app.cache(
+        app.watch(kinds::ENDPOINT_SLICE)
+            .labelled(manager.selector()),
+    );
     enqueue_neighbours(&queue, &objects, &private_services, &pods);
     // With an owner reference, a deletion in the foreground would remove them before the workload is awake.
-    let slices = app.children(app.watch(kinds::ENDPOINT_SLICE), Manager::away_from_owner(NAME, &app.instance), &queue);
+    let slices = app.children(
+        app.watch(kinds::ENDPOINT_SLICE),
+        Manager::away_from_owner(NAME, &app.instance),
+        &queue,
+    );
     let routes = Routes::start(app, &queue, &objects, &slices);
     let isolation = Isolation::start(app, &queue, &objects);
     strays::sweep(app, &objects, &slices, &isolation.children);
@@ -124,23 +142,42 @@ fn assemble(app: &mut App, options: &Options) -> (Sleeper, Vec<Referenced>) {
 }
 
 /// Changes that reach an ElastiService by way of another object.
-fn enqueue_neighbours(queue: &Queue, objects: &Cache<Managed>, private_services: &Children, pods: &Cache<Slice>) {
+fn enqueue_neighbours(
+    queue: &Queue,
+    objects: &Cache<Managed>,
+    private_services: &Children,
+    pods: &Cache<Slice>,
+) {
     let private = private_services.cache().clone();
     pods.enqueue(queue, move |change| {
-        let owner =
-            |slice: &Slice| -> Option<Key> { private.get(&change.key.sibling(&slice.service)).ok()??.owner_key() };
+        let owner = |slice: &Slice| -> Option<Key> {
+            private
+                .get(&change.key.sibling(&slice.service))
+                .ok()??
+                .owner_key()
+        };
         change.sides().filter_map(owner).collect()
     });
     // A Service or a workload that one lets go of may be what another waits for.
     let all = objects.clone();
     objects.enqueue(queue, move |change| {
-        let left = change.old.filter(|old| change.new.is_none_or(|new| new.spec != old.spec));
-        let references = left.and_then(|old| old.spec.as_ref().ok()).map(|spec| spec.references(change.key));
-        references.iter().flatten().flat_map(|term| all.keys_with(term)).collect()
+        let left = change
+            .old
+            .filter(|old| change.new.is_none_or(|new| new.spec != old.spec));
+        let references = left
+            .and_then(|old| old.spec.as_ref().ok())
+            .map(|spec| spec.references(change.key));
+        references
+            .iter()
+            .flatten()
+            .flat_map(|term| all.keys_with(term))
+            .collect()
     });
     let all = objects.clone();
-    private_services.cache().enqueue(queue, move |change| match change.new {
-        Some(_) => Vec::new(),
-        None => all.keys(Some(&change.key.namespace)),
-    });
+    private_services
+        .cache()
+        .enqueue(queue, move |change| match change.new {
+            Some(_) => Vec::new(),
+            None => all.keys(Some(&change.key.namespace)),
+        });
 }

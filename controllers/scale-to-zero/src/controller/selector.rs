@@ -38,17 +38,30 @@ pub async fn set_withheld(cluster: &Cluster, service: &Key, withheld: bool) -> R
 
 pub async fn set_label(cluster: &Cluster, service: &Key, withheld: bool) -> Result<()> {
     let live = cluster.get::<Service>(kinds::SERVICE, service).await?;
-    if let Some(Service { metadata, .. }) = live.filter(|live| live.has_withheld_label() != withheld) {
+    if let Some(Service { metadata, .. }) =
+        live.filter(|live| live.has_withheld_label() != withheld)
+    {
         let patch = json!({"metadata": {"labels": {WITHHELD: withheld.then_some("true")}}});
-        cluster.merge(kinds::SERVICE, service, &json::on_version(&metadata.meta.resource_version, patch)).await?;
+        cluster
+            .merge(
+                kinds::SERVICE,
+                service,
+                &json::on_version(&metadata.meta.resource_version, patch),
+            )
+            .await?;
     }
     Ok(())
 }
 
 async fn set_key(cluster: &Cluster, service: &Key, withheld: bool) -> Result<()> {
-    let live = cluster.get::<Value>(kinds::SERVICE, service).await?.unwrap_or_default();
+    let live = cluster
+        .get::<Value>(kinds::SERVICE, service)
+        .await?
+        .unwrap_or_default();
     if let Some((manager, patch)) = change(&live, withheld) {
-        cluster.patch_as(manager, kinds::SERVICE, service, &patch).await?;
+        cluster
+            .patch_as(manager, kinds::SERVICE, service, &patch)
+            .await?;
     }
     Ok(())
 }
@@ -61,9 +74,14 @@ fn change(service: &Value, withheld: bool) -> Option<(&str, Patch<Value>)> {
     }
     let value = if withheld { json!("true") } else { Value::Null };
     let version = &service["metadata"]["resourceVersion"];
-    let entries = service["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let entries = service["metadata"]["managedFields"]
+        .as_array()
+        .into_iter()
+        .flatten();
     let owners = entries.filter(|entry| entry["fieldsV1"]["f:spec"]["f:selector"].is_object());
-    let owner = owners.max_by_key(|entry| entry["operation"] == "Apply").unwrap_or(&Value::Null);
+    let owner = owners
+        .max_by_key(|entry| entry["operation"] == "Apply")
+        .unwrap_or(&Value::Null);
     let manager = owner["manager"].as_str().unwrap_or(NAME);
     if owner["operation"] != "Apply" {
         let patch = json!({"metadata": {"resourceVersion": version}, "spec": {"selector": {WITHHELD: value}}});
@@ -106,7 +124,10 @@ fn owned_part(value: &Value, fields: &Value) -> Value {
 }
 
 fn names_item(path: &str, item: &Value) -> bool {
-    match path.split_once(':').map(|(form, text)| (form, serde_json::from_str(text))) {
+    match path
+        .split_once(':')
+        .map(|(form, text)| (form, serde_json::from_str(text)))
+    {
         Some(("k", Ok(Value::Object(keys)))) => keys.iter().all(|(name, key)| item[name] == *key),
         Some(("v", Ok(value))) => value == *item,
         _ => false,
@@ -132,7 +153,10 @@ impl Resets {
         }
         self.is_withheld = withheld;
         if self.count >= RESET_LIMIT {
-            *self = Self { gave_up: Some(now), ..Self::default() };
+            *self = Self {
+                gave_up: Some(now),
+                ..Self::default()
+            };
         }
     }
 
@@ -190,7 +214,10 @@ mod tests {
                 "ports": [{"port": 80, "name": "http"}],
             },
         });
-        assert_eq!(change(&service("Apply"), true), Some(("helm", Patch::Apply(expected))));
+        assert_eq!(
+            change(&service("Apply"), true),
+            Some(("helm", Patch::Apply(expected)))
+        );
     }
 
     #[test]
@@ -198,7 +225,8 @@ mod tests {
         let mut service = service("Update");
         assert_eq!(change(&service, false), None);
         service["spec"]["selector"][WITHHELD] = "true".into();
-        let patch = json!({"metadata": {"resourceVersion": "7"}, "spec": {"selector": {WITHHELD: null}}});
+        let patch =
+            json!({"metadata": {"resourceVersion": "7"}, "spec": {"selector": {WITHHELD: null}}});
         assert_eq!(change(&service, false), Some(("helm", Patch::Merge(patch))));
     }
 
@@ -211,7 +239,10 @@ mod tests {
             resets.observe(true, now);
             resets.observe(false, now);
         }
-        assert_eq!(resets.check("web", now).unwrap_err().reason, "SelectorContested");
+        assert_eq!(
+            resets.check("web", now).unwrap_err().reason,
+            "SelectorContested"
+        );
         assert_eq!(resets.check("web", now + TRUCE), Ok(()));
     }
 }

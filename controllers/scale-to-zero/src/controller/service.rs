@@ -31,14 +31,24 @@ struct Raw {
 
 impl From<Raw> for Service {
     fn from(Raw { metadata, mut spec }: Raw) -> Self {
-        let has_withheld_key = spec.selector.as_mut().is_some_and(|selector| selector.remove(WITHHELD).is_some());
-        Self { metadata, spec, has_withheld_key }
+        let has_withheld_key = spec
+            .selector
+            .as_mut()
+            .is_some_and(|selector| selector.remove(WITHHELD).is_some());
+        Self {
+            metadata,
+            spec,
+            has_withheld_key,
+        }
     }
 }
 
 impl Service {
     pub fn selector(&self) -> Option<&Labels> {
-        self.spec.selector.as_ref().filter(|selector| !selector.is_empty())
+        self.spec
+            .selector
+            .as_ref()
+            .filter(|selector| !selector.is_empty())
     }
 
     /// Whether we have made its selector pick no pod.
@@ -65,8 +75,16 @@ impl Service {
 
     /// Whether it can be reached other than by its cluster address.
     pub fn is_exposed(&self) -> bool {
-        let has_external_ips = self.spec.external_ips.as_ref().is_some_and(|addresses| !addresses.is_empty());
-        has_external_ips || matches!(self.spec.type_.as_deref(), Some("NodePort" | "LoadBalancer"))
+        let has_external_ips = self
+            .spec
+            .external_ips
+            .as_ref()
+            .is_some_and(|addresses| !addresses.is_empty());
+        has_external_ips
+            || matches!(
+                self.spec.type_.as_deref(),
+                Some("NodePort" | "LoadBalancer")
+            )
     }
 
     pub fn cluster_ip(&self) -> Option<IpAddr> {
@@ -80,16 +98,30 @@ impl Service {
 
     pub fn families(&self) -> Vec<Family> {
         let names = self.spec.ip_families.iter().flatten();
-        names.map(|name| if name == "IPv6" { Family::IPv6 } else { Family::IPv4 }).collect()
+        names
+            .map(|name| {
+                if name == "IPv6" {
+                    Family::IPv6
+                } else {
+                    Family::IPv4
+                }
+            })
+            .collect()
     }
 
     pub fn tcp_ports(&self) -> impl Iterator<Item = Port> {
-        self.ports().iter().filter(|port| is_tcp(port)).map(|port| Port {
-            name: port.name.clone().unwrap_or_default(),
-            number: port.port.try_into().unwrap_or_default(),
-            target: port.target_port.clone().unwrap_or(IntOrString::Int(port.port)),
-            app_protocol: port.app_protocol.clone(),
-        })
+        self.ports()
+            .iter()
+            .filter(|port| is_tcp(port))
+            .map(|port| Port {
+                name: port.name.clone().unwrap_or_default(),
+                number: port.port.try_into().unwrap_or_default(),
+                target: port
+                    .target_port
+                    .clone()
+                    .unwrap_or(IntOrString::Int(port.port)),
+                app_protocol: port.app_protocol.clone(),
+            })
     }
 
     fn ports(&self) -> &[ServicePort] {
@@ -100,8 +132,14 @@ impl Service {
     pub fn check(&self, in_path: bool) -> Result<()> {
         let has_selector = self.selector().is_some();
         let obstacles = [
-            (self.spec.type_.as_deref() == Some("ExternalName"), "is an ExternalName"),
-            (self.spec.cluster_ip.as_deref() == Some("None"), "is headless"),
+            (
+                self.spec.type_.as_deref() == Some("ExternalName"),
+                "is an ExternalName",
+            ),
+            (
+                self.spec.cluster_ip.as_deref() == Some("None"),
+                "is headless",
+            ),
             (!self.ports().iter().any(is_tcp), "has no TCP port"),
             (
                 self.spec.internal_traffic_policy.as_deref() == Some("Local"),
@@ -111,7 +149,10 @@ impl Service {
                 self.spec.external_traffic_policy.as_deref() == Some("Local"),
                 "has externalTrafficPolicy Local, which keeps clients from a resolver on another node; set it to Cluster",
             ),
-            (!in_path && !has_selector, "has no selector; give it one, or use a trigger of type traffic"),
+            (
+                !in_path && !has_selector,
+                "has no selector; give it one, or use a trigger of type traffic",
+            ),
             (
                 in_path && has_selector,
                 "has a selector, which lets traffic pass a trigger of type traffic by; remove it",
@@ -121,32 +162,56 @@ impl Service {
                 "has a port that is not TCP, which a trigger of type traffic cannot carry",
             ),
         ];
-        obstacles.iter().find(|(applies, _)| *applies).map_or(Ok(()), |(_, why)| Err(self.unsuitable(why)))
+        obstacles
+            .iter()
+            .find(|(applies, _)| *applies)
+            .map_or(Ok(()), |(_, why)| Err(self.unsuitable(why)))
     }
 
     /// `why` follows the Service's name.
     pub fn unsuitable(&self, why: &str) -> Error {
         let name = &self.metadata.meta.name;
-        Error::wait("UnsuitableService", format!("no sleep starts and no request is held: Service {name} {why}"))
+        Error::wait(
+            "UnsuitableService",
+            format!("no sleep starts and no request is held: Service {name} {why}"),
+        )
     }
 
     pub fn warning(&self) -> Option<Warning> {
         let port = self.ports().iter().find(|port| !is_tcp(port))?.port;
-        let message = format!("port {port} is not TCP, so its traffic is lost during sleep and wakes nothing");
-        Some(Warning { reason: "PortNotHeld", message })
+        let message = format!(
+            "port {port} is not TCP, so its traffic is lost during sleep and wakes nothing"
+        );
+        Some(Warning {
+            reason: "PortNotHeld",
+            message,
+        })
     }
 
     /// Leads to the pods, and is never diverted. Labels, annotations and the type stay behind: they
     /// would bring GitOps tracking, a second scrape and a second load balancer.
     pub fn private_twin(&self, selector: &Labels) -> Value {
-        let ports: Vec<_> = self.ports().iter().map(|port| ServicePort { node_port: None, ..port.clone() }).collect();
-        let ServiceSpec { ip_families, ip_family_policy, .. } = &self.spec;
+        let ports: Vec<_> = self
+            .ports()
+            .iter()
+            .map(|port| ServicePort {
+                node_port: None,
+                ..port.clone()
+            })
+            .collect();
+        let ServiceSpec {
+            ip_families,
+            ip_family_policy,
+            ..
+        } = &self.spec;
         json!({"spec": {"selector": selector, "ports": ports, "ipFamilies": ip_families, "ipFamilyPolicy": ip_family_policy}})
     }
 }
 
 fn is_tcp(port: &ServicePort) -> bool {
-    port.protocol.as_deref().is_none_or(|protocol| protocol == "TCP")
+    port.protocol
+        .as_deref()
+        .is_none_or(|protocol| protocol == "TCP")
 }
 
 #[cfg(test)]
@@ -167,15 +232,42 @@ mod tests {
         let mixed = json!({"ports": [{"port": 53}, {"port": 53, "protocol": "UDP"}]});
         for (spec, selects, in_path, why) in [
             (json!({"clusterIP": "None"}), true, false, "is headless"),
-            (json!({"type": "ExternalName"}), false, true, "is an ExternalName"),
-            (json!({"ports": [{"port": 53, "protocol": "UDP"}]}), true, false, "has no TCP port"),
-            (json!({"internalTrafficPolicy": "Local"}), true, false, "internalTrafficPolicy"),
-            (json!({"type": "NodePort", "externalTrafficPolicy": "Local"}), true, false, "externalTrafficPolicy"),
+            (
+                json!({"type": "ExternalName"}),
+                false,
+                true,
+                "is an ExternalName",
+            ),
+            (
+                json!({"ports": [{"port": 53, "protocol": "UDP"}]}),
+                true,
+                false,
+                "has no TCP port",
+            ),
+            (
+                json!({"internalTrafficPolicy": "Local"}),
+                true,
+                false,
+                "internalTrafficPolicy",
+            ),
+            (
+                json!({"type": "NodePort", "externalTrafficPolicy": "Local"}),
+                true,
+                false,
+                "externalTrafficPolicy",
+            ),
             (json!({}), false, false, "has no selector"),
             (json!({}), true, true, "has a selector"),
             (mixed.clone(), false, true, "not TCP"),
         ] {
-            assert!(service(spec, selects).check(in_path).unwrap_err().message.contains(why), "{why}");
+            assert!(
+                service(spec, selects)
+                    .check(in_path)
+                    .unwrap_err()
+                    .message
+                    .contains(why),
+                "{why}"
+            );
         }
         let mixed = service(mixed, true);
         assert_eq!((mixed.check(false), mixed.tcp_ports().count()), (Ok(()), 1));
@@ -184,7 +276,10 @@ mod tests {
 
     #[test]
     fn case_17_the_private_service_copies_no_labels_type_or_node_ports() {
-        let public = service(json!({"type": "LoadBalancer", "ports": [{"port": 80, "nodePort": 30080}]}), true);
+        let public = service(
+            json!({"type": "LoadBalancer", "ports": [{"port": 80, "nodePort": 30080}]}),
+            true,
+        );
         let private = public.private_twin(public.selector().unwrap());
         assert!(private["metadata"].is_null() && private["spec"]["type"].is_null());
         assert_eq!(private["spec"]["ports"], json!([{"port": 80}]));

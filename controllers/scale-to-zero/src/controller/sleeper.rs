@@ -4,7 +4,10 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use quintet::{Cache, Children, Cluster, Controller, Error, Events, Key, Meta, Outcome, Priority, Queue, Releasing};
+use quintet::{
+    Cache, Children, Cluster, Controller, Error, Events, Key, Meta, Outcome, Priority, Queue,
+    Releasing,
+};
 use tokio::time::Instant;
 
 use super::{
@@ -108,8 +111,13 @@ impl Controller for Sleeper {
         self.metrics.pass(&key, started.elapsed(), &outcome);
         let before = self.memories.lock().insert(key.clone(), pass.memory);
         if before.unwrap_or_default().as_sibling() != state {
-            let siblings = self.objects.keys_with(&spec.scale_target_ref.reference(&key));
-            self.queue.add_all(siblings.into_iter().filter(|sibling| *sibling != key), Priority::Change);
+            let siblings = self
+                .objects
+                .keys_with(&spec.scale_target_ref.reference(&key));
+            self.queue.add_all(
+                siblings.into_iter().filter(|sibling| *sibling != key),
+                Priority::Change,
+            );
         }
         outcome
     }
@@ -130,8 +138,25 @@ impl Controller for Sleeper {
 }
 
 impl Sleeper {
-    fn begin<'a>(&'a self, meta: &'a Meta, spec: Option<&'a Spec>, status: &'a mut Status) -> Pass<'a> {
-        let memory = self.memories.lock().get(&meta.key()).cloned().unwrap_or_default();
-        Pass { sleeper: self, meta, spec, status, memory, owner: meta.owner(ELASTI_SERVICE).unpaused() }
+    fn begin<'a>(
+        &'a self,
+        meta: &'a Meta,
+        spec: Option<&'a Spec>,
+        status: &'a mut Status,
+    ) -> Pass<'a> {
+        let memory = self
+            .memories
+            .lock()
+            .get(&meta.key())
+            .cloned()
+            .unwrap_or_default();
+        Pass {
+            sleeper: self,
+            meta,
+            spec,
+            status,
+            memory,
+            owner: meta.owner(ELASTI_SERVICE).unpaused(),
+        }
     }
 }

@@ -16,7 +16,11 @@ pub fn sweep(app: &mut App, objects: &Cache<Managed>, slices: &Children, policie
     let queue = Queue::new("scale-to-zero-strays");
     slices.enqueue_owners(&queue);
     policies.enqueue_owners(&queue);
-    objects.enqueue(&queue, |change| change.new.map_or_else(|| vec![change.key.clone()], |_| Vec::new()));
+    objects.enqueue(&queue, |change| {
+        change
+            .new
+            .map_or_else(|| vec![change.key.clone()], |_| Vec::new())
+    });
     app.needs(&app.watch(ELASTI_SERVICE), &["get"]);
     let sweeper = Sweeper {
         cluster: app.cluster.clone(),
@@ -39,7 +43,11 @@ impl Reconciler for Sweeper {
         let owner = Owner::named(ELASTI_SERVICE, key.clone());
         if self.objects.get(key)?.is_none()
             && !(self.slices.of(&owner)?.is_empty() && self.policies.of(&owner)?.is_empty())
-            && self.cluster.get::<IgnoredAny>(ELASTI_SERVICE, key).await?.is_none()
+            && self
+                .cluster
+                .get::<IgnoredAny>(ELASTI_SERVICE, key)
+                .await?
+                .is_none()
         {
             for slice in self.slices.of(&owner)? {
                 let service = key.sibling(slice.meta.label(SERVICE_NAME_LABEL).unwrap_or_default());

@@ -2,7 +2,9 @@
 //! may be busy when it looks idle.
 
 use k8s_openapi::api::core::v1::ServiceSpec;
-use quintet::{App, Cache, Error, Key, Listing, Manager, Meta, PackedLabels, Projection, Queue, Result, kinds};
+use quintet::{
+    App, Cache, Error, Key, Listing, Manager, Meta, PackedLabels, Projection, Queue, Result, kinds,
+};
 use serde::Deserialize;
 
 use super::{
@@ -38,13 +40,19 @@ impl From<Raw> for AnyService {
     fn from(Raw { metadata, spec }: Raw) -> Self {
         let is_metrics = |name: &str| name.split('-').any(|word| word == "metrics");
         let ports = spec.ports.unwrap_or_default();
-        let is_for_scrapes = !ports.is_empty() && ports.iter().all(|port| port.name.as_deref().is_some_and(is_metrics));
+        let is_for_scrapes = !ports.is_empty()
+            && ports
+                .iter()
+                .all(|port| port.name.as_deref().is_some_and(is_metrics));
         let mut selector = spec.selector.unwrap_or_default();
         selector.remove(WITHHELD);
         if is_for_scrapes || Manager::beside_owner(NAME).has_marked(&metadata) {
             selector.clear();
         }
-        Self { version: metadata.resource_version.into(), selector: selector.into() }
+        Self {
+            version: metadata.resource_version.into(),
+            selector: selector.into(),
+        }
     }
 }
 
@@ -55,17 +63,31 @@ pub fn watch_services(app: &mut App, queue: &Queue, objects: &Cache<Managed>) ->
     services.enqueue_referrers(queue, objects);
     let objects = objects.clone();
     services.enqueue(queue, move |change| {
-        let [old, new] = [change.old, change.new].map(|side| side.map(|it| &it.selector).filter(|it| !it.is_empty()));
-        if old == new { Vec::new() } else { objects.keys_with(&Spec::measured_in(&change.key.namespace)) }
+        let [old, new] = [change.old, change.new]
+            .map(|side| side.map(|it| &it.selector).filter(|it| !it.is_empty()));
+        if old == new {
+            Vec::new()
+        } else {
+            objects.keys_with(&Spec::measured_in(&change.key.namespace))
+        }
     });
     services
 }
 
 /// Fails if the workload's pods can be reached in a way that is not among those `accounted_for`.
-pub fn check(workload: &Workload, services: &Listing<AnyService>, accounted_for: &[String]) -> Result<()> {
+pub fn check(
+    workload: &Workload,
+    services: &Listing<AnyService>,
+    accounted_for: &[String],
+) -> Result<()> {
     let is_open = |name: &str| accounted_for.iter().all(|known| known != name);
-    let leads_here = |key: &Key, service: &AnyService| is_open(&key.name) && picks_pods_of(&service.selector, workload);
-    let (way, name) = if let Some((key, _)) = services.iter().find(|(key, service)| leads_here(key, service)) {
+    let leads_here = |key: &Key, service: &AnyService| {
+        is_open(&key.name) && picks_pods_of(&service.selector, workload)
+    };
+    let (way, name) = if let Some((key, _)) = services
+        .iter()
+        .find(|(key, service)| leads_here(key, service))
+    {
         (format!("Service {}", key.name), key.name.as_str())
     } else if let Some(port) = workload.host_port().filter(|_| is_open(HOST_PORT)) {
         (format!("port {port} of their node"), HOST_PORT)
@@ -80,12 +102,19 @@ pub fn check(workload: &Workload, services: &Listing<AnyService>, accounted_for:
 }
 
 fn picks_pods_of(selector: &PackedLabels, workload: &Workload) -> bool {
-    let mut pairs =
-        selector.pairs().filter(|(name, _)| *name == POD_NAME_LABEL || !GENERATED_LABELS.contains(name)).peekable();
+    let mut pairs = selector
+        .pairs()
+        .filter(|(name, _)| *name == POD_NAME_LABEL || !GENERATED_LABELS.contains(name))
+        .peekable();
     pairs.peek().is_some()
         && pairs.all(|(name, value)| match name {
-            POD_NAME_LABEL => value.rsplit_once('-').is_some_and(|(set, _)| set == workload.metadata.meta.name),
-            _ => workload.pod_labels().and_then(|labels| labels.get(name)).is_some_and(|found| found == value),
+            POD_NAME_LABEL => value
+                .rsplit_once('-')
+                .is_some_and(|(set, _)| set == workload.metadata.meta.name),
+            _ => workload
+                .pod_labels()
+                .and_then(|labels| labels.get(name))
+                .is_some_and(|found| found == value),
         })
 }
 
@@ -100,10 +129,14 @@ mod tests {
     fn refusal(service: &Value, port: &Value, accounted_for: &str) -> Option<String> {
         let pod = json!({"containers": [{"name": "db", "ports": [port]}]});
         let template = json!({"metadata": {"labels": {"app": "db", "tier": "data"}}, "spec": pod});
-        let workload = serde_json::from_value(json!({"metadata": {"name": "db"}, "spec": {"template": template}}));
+        let workload = serde_json::from_value(
+            json!({"metadata": {"name": "db"}, "spec": {"template": template}}),
+        );
         let service = serde_json::from_value(json!({"metadata": {}, "spec": service})).unwrap();
         let services = vec![(Arc::new(Key::new("shop", "db-hl")), service)];
-        check(&workload.unwrap(), &services, &[accounted_for.into()]).err().map(|error| error.message)
+        check(&workload.unwrap(), &services, &[accounted_for.into()])
+            .err()
+            .map(|error| error.message)
     }
 
     #[test]
@@ -115,11 +148,20 @@ mod tests {
             json!({"app": "db", "apps.kubernetes.io/pod-index": "0"}),
         ] {
             let service = json!({"clusterIP": "None", "selector": selector});
-            assert!(refusal(&service, &port, "db").unwrap().contains("Service db-hl"), "{selector}");
+            assert!(
+                refusal(&service, &port, "db")
+                    .unwrap()
+                    .contains("Service db-hl"),
+                "{selector}"
+            );
             assert_eq!(refusal(&service, &port, "db-hl"), None);
         }
         let on_node = json!({"containerPort": 5432, "hostPort": 5433});
-        assert!(refusal(&json!({}), &on_node, "db").unwrap().contains("port 5433"));
+        assert!(
+            refusal(&json!({}), &on_node, "db")
+                .unwrap()
+                .contains("port 5433")
+        );
         assert_eq!(refusal(&json!({}), &on_node, HOST_PORT), None);
     }
 
@@ -130,7 +172,11 @@ mod tests {
             json!({"selector": {POD_NAME_LABEL: "db-read-0"}}),
             json!({"selector": {"app": "db"}, "ports": [{"name": "http-metrics", "port": 9187}]}),
         ] {
-            assert_eq!(refusal(&service, &json!({"containerPort": 5432}), "db"), None, "{service}");
+            assert_eq!(
+                refusal(&service, &json!({"containerPort": 5432}), "db"),
+                None,
+                "{service}"
+            );
         }
     }
 }

@@ -18,11 +18,24 @@ pub struct Destination {
 
 impl Destination {
     pub fn new(labels: Labels, spec: Option<&PodSpec>) -> Self {
-        let Some(spec) = spec else { return Self { labels, ..Self::default() } };
-        let sidecars =
-            spec.init_containers.iter().flatten().filter(|it| it.restart_policy.as_deref() == Some("Always"));
+        let Some(spec) = spec else {
+            return Self {
+                labels,
+                ..Self::default()
+            };
+        };
+        let sidecars = spec
+            .init_containers
+            .iter()
+            .flatten()
+            .filter(|it| it.restart_policy.as_deref() == Some("Always"));
         let mut ports = BTreeMap::new();
-        for port in spec.containers.iter().chain(sidecars).flat_map(|container| container.ports.iter().flatten()) {
+        for port in spec
+            .containers
+            .iter()
+            .chain(sidecars)
+            .flat_map(|container| container.ports.iter().flatten())
+        {
             if let Some(name) = &port.name
                 && is_tcp(port.protocol.as_deref())
             {
@@ -30,7 +43,11 @@ impl Destination {
                 ports.entry(name.clone()).or_insert(port.container_port);
             }
         }
-        Self { labels, ports, host_network: spec.host_network == Some(true) }
+        Self {
+            labels,
+            ports,
+            host_network: spec.host_network == Some(true),
+        }
     }
 
     /// `None` for a name that it does not have.

@@ -42,14 +42,27 @@ pub struct ClientPod<'a> {
 
 impl<'a> Access<'a> {
     /// `policies` are those of the destination's namespace, and `target` is a Service's `targetPort`.
-    pub fn to(destination: &Destination, target: &IntOrString, policies: impl IntoIterator<Item = &'a Policy>) -> Self {
-        let mut isolating = policies.into_iter().filter(|policy| policy.isolates(destination)).peekable();
+    pub fn to(
+        destination: &Destination,
+        target: &IntOrString,
+        policies: impl IntoIterator<Item = &'a Policy>,
+    ) -> Self {
+        let mut isolating = policies
+            .into_iter()
+            .filter(|policy| policy.isolates(destination))
+            .peekable();
         if isolating.peek().is_none() {
             return Self::Anyone;
         }
-        let rules = isolating.flat_map(|policy| &policy.rules).filter(|rule| rule.covers(destination, target));
+        let rules = isolating
+            .flat_map(|policy| &policy.rules)
+            .filter(|rule| rule.covers(destination, target));
         let peers: Vec<&Peer> = rules.flat_map(|rule| &rule.from).collect();
-        if peers.contains(&&Peer::Anyone) { Self::Anyone } else { Self::Only(peers) }
+        if peers.contains(&&Peer::Anyone) {
+            Self::Anyone
+        } else {
+            Self::Only(peers)
+        }
     }
 
     /// `pod` is the one that has `address`, if any is known to.
@@ -58,14 +71,15 @@ impl<'a> Access<'a> {
         peers.iter().any(|peer| match peer {
             Peer::Anyone => true,
             Peer::Block { cidr, except } => {
-                cidr.contains(&address) && !except.iter().any(|excepted| excepted.contains(&address))
+                cidr.contains(&address)
+                    && !except.iter().any(|excepted| excepted.contains(&address))
             }
             Peer::Neighbours { namespace, pods } => {
                 pod.is_some_and(|pod| pod.namespace == namespace && pods.matches(pod.labels))
             }
-            Peer::Pods { namespaces, pods } => {
-                pod.is_some_and(|pod| namespaces.matches(pod.namespace_labels) && pods.matches(pod.labels))
-            }
+            Peer::Pods { namespaces, pods } => pod.is_some_and(|pod| {
+                namespaces.matches(pod.namespace_labels) && pods.matches(pod.labels)
+            }),
         })
     }
 }

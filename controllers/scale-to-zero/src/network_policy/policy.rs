@@ -7,7 +7,9 @@ use std::ops::RangeInclusive;
 
 use ipnet::IpNet;
 use k8s_openapi::{
-    api::networking::v1::{NetworkPolicyIngressRule, NetworkPolicyPeer, NetworkPolicyPort, NetworkPolicySpec},
+    api::networking::v1::{
+        NetworkPolicyIngressRule, NetworkPolicyPeer, NetworkPolicyPort, NetworkPolicySpec,
+    },
     apimachinery::pkg::util::intstr::IntOrString,
 };
 use kube::core::{Selector, SelectorExt};
@@ -16,7 +18,8 @@ use serde::Deserialize;
 
 use super::destination::{Destination, is_tcp};
 
-pub const NETWORK_POLICY: Kind = Kind::new("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies");
+pub const NETWORK_POLICY: Kind =
+    Kind::new("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies");
 
 /// What is cached of a `NetworkPolicy`.
 #[derive(Debug, PartialEq, Deserialize)]
@@ -77,23 +80,41 @@ impl From<Raw> for Policy {
         let types = spec.policy_types.unwrap_or_default();
         let is_ingress = types.is_empty() || types.iter().any(|it| it == "Ingress");
         let is_ours = Manager::beside_owner(crate::NAME).has_marked(&metadata);
-        let selector = Selector::try_from(spec.pod_selector.unwrap_or_default()).unwrap_or_default();
-        let rules = spec.ingress.into_iter().flatten().map(|rule| Rule::new(rule, &metadata.namespace)).collect();
-        Self { name: metadata.name, uid: metadata.uid, isolated: (is_ingress && !is_ours).then_some(selector), rules }
+        let selector =
+            Selector::try_from(spec.pod_selector.unwrap_or_default()).unwrap_or_default();
+        let rules = spec
+            .ingress
+            .into_iter()
+            .flatten()
+            .map(|rule| Rule::new(rule, &metadata.namespace))
+            .collect();
+        Self {
+            name: metadata.name,
+            uid: metadata.uid,
+            isolated: (is_ingress && !is_ours).then_some(selector),
+            rules,
+        }
     }
 }
 
 impl Policy {
     /// Network plugins commonly take a pod on the host's network for its node, which no policy isolates.
     pub fn isolates(&self, destination: &Destination) -> bool {
-        !destination.host_network && self.isolated.as_ref().is_some_and(|pods| pods.matches(&destination.labels))
+        !destination.host_network
+            && self
+                .isolated
+                .as_ref()
+                .is_some_and(|pods| pods.matches(&destination.labels))
     }
 }
 
 impl Rule {
     fn new(rule: NetworkPolicyIngressRule, namespace: &str) -> Self {
         let from = match rule.from {
-            Some(peers) if !peers.is_empty() => peers.into_iter().filter_map(|it| Peer::new(it, namespace)).collect(),
+            Some(peers) if !peers.is_empty() => peers
+                .into_iter()
+                .filter_map(|it| Peer::new(it, namespace))
+                .collect(),
             _ => vec![Peer::Anyone],
         };
         let ports = match rule.ports {
@@ -111,7 +132,9 @@ impl Rule {
             (Ports::Range(range), Some(number)) => range.contains(&number),
             (Ports::Range(_), None) => false,
             (Ports::Named(name), Some(number)) => destination.ports.get(name) == Some(&number),
-            (Ports::Named(name), None) => matches!(target, IntOrString::String(target) if target == name),
+            (Ports::Named(name), None) => {
+                matches!(target, IntOrString::String(target) if target == name)
+            }
         })
     }
 }
@@ -119,15 +142,26 @@ impl Rule {
 impl Peer {
     fn new(peer: NetworkPolicyPeer, namespace: &str) -> Option<Self> {
         if let Some(block) = peer.ip_block {
-            let except = block.except.iter().flatten().map(|cidr| parse_cidr(cidr)).collect::<Option<_>>()?;
-            return Some(Self::Block { cidr: parse_cidr(&block.cidr)?, except });
+            let except = block
+                .except
+                .iter()
+                .flatten()
+                .map(|cidr| parse_cidr(cidr))
+                .collect::<Option<_>>()?;
+            return Some(Self::Block {
+                cidr: parse_cidr(&block.cidr)?,
+                except,
+            });
         }
         match (peer.namespace_selector, peer.pod_selector) {
             (Some(namespaces), pods) => Some(Self::Pods {
                 namespaces: namespaces.try_into().ok()?,
                 pods: pods.unwrap_or_default().try_into().ok()?,
             }),
-            (None, Some(pods)) => Some(Self::Neighbours { namespace: namespace.into(), pods: pods.try_into().ok()? }),
+            (None, Some(pods)) => Some(Self::Neighbours {
+                namespace: namespace.into(),
+                pods: pods.try_into().ok()?,
+            }),
             (None, None) => None,
         }
     }
@@ -138,7 +172,10 @@ fn parse_cidr(text: &str) -> Option<IpNet> {
     if text.contains(':') {
         return text.parse().ok();
     }
-    let numbers: Vec<u8> = text.split(['.', '/']).map(|number| number.parse().ok()).collect::<Option<_>>()?;
+    let numbers: Vec<u8> = text
+        .split(['.', '/'])
+        .map(|number| number.parse().ok())
+        .collect::<Option<_>>()?;
     let (&prefix, octets) = numbers.split_last()?;
     IpNet::new(<[u8; 4]>::try_from(octets).ok()?.into(), prefix).ok()
 }

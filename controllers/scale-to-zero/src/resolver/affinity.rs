@@ -24,10 +24,17 @@ pub struct Affinity {
 
 impl Affinity {
     /// A client stays with its pod while that is among `pods`. Otherwise it gets the one of the highest weight.
-    pub fn choose(&mut self, client: IpAddr, pods: impl Iterator<Item = SocketAddr>) -> Option<SocketAddr> {
+    pub fn choose(
+        &mut self,
+        client: IpAddr,
+        pods: impl Iterator<Item = SocketAddr>,
+    ) -> Option<SocketAddr> {
         let last = self.recent.get(&client).or(self.older.get(&client));
-        let last = last.filter(|(_, at)| at.elapsed() < TIMEOUT).map(|&(pod, _)| pod);
-        let pod = pods.max_by_key(|pod| (Some(pod.ip()) == last, weight(client, pod.ip()), *pod))?;
+        let last = last
+            .filter(|(_, at)| at.elapsed() < TIMEOUT)
+            .map(|&(pod, _)| pod);
+        let pod =
+            pods.max_by_key(|pod| (Some(pod.ip()) == last, weight(client, pod.ip()), *pod))?;
         self.recent.insert(client, (pod.ip(), Instant::now()));
         if self.recent.len() >= GENERATION {
             self.older = take(&mut self.recent);
@@ -56,8 +63,15 @@ mod tests {
     fn spread(affinity: &mut Affinity, ready: &[u8]) -> [usize; 3] {
         let mut clients = [0; 3];
         for client in 0..=255 {
-            let pods = ready.iter().map(|&pod| SocketAddr::from(([10, 0, 1, pod], pod.into())));
-            clients[usize::from(affinity.choose([10, 0, 0, client].into(), pods).unwrap().port())] += 1;
+            let pods = ready
+                .iter()
+                .map(|&pod| SocketAddr::from(([10, 0, 1, pod], pod.into())));
+            clients[usize::from(
+                affinity
+                    .choose([10, 0, 0, client].into(), pods)
+                    .unwrap()
+                    .port(),
+            )] += 1;
         }
         clients
     }
@@ -82,7 +96,10 @@ mod tests {
         let mut affinity = Affinity::default();
         spread(&mut affinity, &[0]);
         tokio::time::advance(TIMEOUT).await;
-        assert_eq!(spread(&mut affinity, &[0, 1, 2]), spread(&mut Affinity::default(), &[0, 1, 2]));
+        assert_eq!(
+            spread(&mut affinity, &[0, 1, 2]),
+            spread(&mut Affinity::default(), &[0, 1, 2])
+        );
     }
 
     #[test]
@@ -90,7 +107,10 @@ mod tests {
         let mut affinity = Affinity::default();
         spread(&mut affinity, &[0]);
         for stranger in 0..30_000_u32 {
-            affinity.choose(stranger.to_be_bytes().into(), [([10, 0, 1, 1], 1).into()].into_iter());
+            affinity.choose(
+                stranger.to_be_bytes().into(),
+                [([10, 0, 1, 1], 1).into()].into_iter(),
+            );
             if stranger % 4_000 == 0 {
                 assert_eq!(spread(&mut affinity, &[0, 1, 2]), [256, 0, 0]);
             }

@@ -107,7 +107,8 @@ impl Lane {
         if *self.route() != *route {
             *self.retired_at.lock() = route.retired.map(|_| Instant::now());
             let rules = compile(route);
-            self.view.send_modify(|view| (view.route, view.rules) = (Arc::new(route.clone()), rules));
+            self.view
+                .send_modify(|view| (view.route, view.rules) = (Arc::new(route.clone()), rules));
         }
     }
 
@@ -126,7 +127,11 @@ impl Lane {
 
     /// Ends once the lane no longer leads to `address`.
     pub async fn until_gone(&self, address: SocketAddr) {
-        let _ = self.view.subscribe().wait_for(|view| !self.addresses(view).contains(&address)).await;
+        let _ = self
+            .view
+            .subscribe()
+            .wait_for(|view| !self.addresses(view).contains(&address))
+            .await;
     }
 
     /// Whether this resolver is shutting down.
@@ -135,7 +140,10 @@ impl Lane {
     }
 
     pub fn set_phase(&self, phase: Option<Phase>) {
-        if self.view.send_if_modified(|view| std::mem::replace(&mut view.phase, phase) != phase) {
+        if self
+            .view
+            .send_if_modified(|view| std::mem::replace(&mut view.phase, phase) != phase)
+        {
             self.shared.news.notify_one();
         }
     }
@@ -151,7 +159,9 @@ impl Lane {
             return true;
         }
         let wait = async { self.view.subscribe().wait_for(holds).await.is_ok() };
-        Box::pin(timeout(self.shared.limits.settle_time, wait)).await.unwrap_or(false)
+        Box::pin(timeout(self.shared.limits.settle_time, wait))
+            .await
+            .unwrap_or(false)
     }
 
     /// Whether a new connection to the Service would find the pods without us.
@@ -162,15 +172,33 @@ impl Lane {
 
     /// Whether requests wait for a pod that its own probes could show to be ready.
     pub fn wants_scouting(&self, view: &View) -> bool {
-        let allowed = view.route.tuning.early_release.unwrap_or(self.shared.limits.early_release);
+        let allowed = view
+            .route
+            .tuning
+            .early_release
+            .unwrap_or(self.shared.limits.early_release);
         // A client would lose its pod if Kubernetes published another one first.
         let allowed = allowed && !view.route.client_affinity;
-        allowed && view.published.is_empty() && view.route.retired.is_none() && self.dial(&view.route) == Dial::Pods
+        allowed
+            && view.published.is_empty()
+            && view.route.retired.is_none()
+            && self.dial(&view.route) == Dial::Pods
     }
 
     pub fn ticket(&self, client: IpAddr) -> Ticket<'_> {
-        let patience = self.route().tuning.hold_timeout.unwrap_or(self.shared.limits.hold_timeout);
-        Ticket { lane: self, client, deadline: Instant::now() + patience, has_failed: false, turn: None, queued: None }
+        let patience = self
+            .route()
+            .tuning
+            .hold_timeout
+            .unwrap_or(self.shared.limits.hold_timeout);
+        Ticket {
+            lane: self,
+            client,
+            deadline: Instant::now() + patience,
+            has_failed: false,
+            turn: None,
+            queued: None,
+        }
     }
 
     fn dial(&self, route: &Route) -> Dial {
@@ -178,8 +206,20 @@ impl Lane {
     }
 
     /// Pods rather than their Service, whose routing lags their readiness.
-    fn addresses<'a>(&self, View { route, published, early, .. }: &'a View) -> Cow<'a, [SocketAddr]> {
-        let service = |ip: Option<_>| ip.map(|ip| SocketAddr::new(ip, route.port.number)).into_iter().collect();
+    fn addresses<'a>(
+        &self,
+        View {
+            route,
+            published,
+            early,
+            ..
+        }: &'a View,
+    ) -> Cow<'a, [SocketAddr]> {
+        let service = |ip: Option<_>| {
+            ip.map(|ip| SocketAddr::new(ip, route.port.number))
+                .into_iter()
+                .collect()
+        };
         match self.dial(route) {
             _ if route.retired.is_some() => service(route.public_ip),
             Dial::Service => service(route.private_ip.filter(|_| !published.is_empty())),
@@ -194,21 +234,43 @@ impl Lane {
         let mut failures = self.failures.lock();
         failures.retain(|_, at| at.elapsed() < SHUN_TIME);
         let is_usable = |address: &SocketAddr| !failures.contains_key(address);
-        let usable = if preferred.is_some_and(|address| addresses.contains(&address) && is_usable(&address)) {
+        let usable = if preferred
+            .is_some_and(|address| addresses.contains(&address) && is_usable(&address))
+        {
             preferred
         } else if view.route.client_affinity {
-            self.tenant.affinity.lock().choose(client, addresses.iter().copied().filter(is_usable))
+            self.tenant
+                .affinity
+                .lock()
+                .choose(client, addresses.iter().copied().filter(is_usable))
         } else {
-            let start = self.rotation.fetch_add(1, Ordering::Relaxed).checked_rem(addresses.len())?;
-            addresses[start..].iter().chain(&addresses[..start]).copied().find(is_usable)
+            let start = self
+                .rotation
+                .fetch_add(1, Ordering::Relaxed)
+                .checked_rem(addresses.len())?;
+            addresses[start..]
+                .iter()
+                .chain(&addresses[..start])
+                .copied()
+                .find(is_usable)
         };
         usable.or_else(|| {
-            let longest_ago = addresses.iter().copied().min_by_key(|address| failures.get(address))?;
-            failures.get(&longest_ago).is_none_or(|at| at.elapsed() >= REDIAL_PAUSE).then_some(longest_ago)
+            let longest_ago = addresses
+                .iter()
+                .copied()
+                .min_by_key(|address| failures.get(address))?;
+            failures
+                .get(&longest_ago)
+                .is_none_or(|at| at.elapsed() >= REDIAL_PAUSE)
+                .then_some(longest_ago)
         })
     }
 
-    async fn until_pick(&self, client: IpAddr, preferred: Option<SocketAddr>) -> Result<SocketAddr, Refusal> {
+    async fn until_pick(
+        &self,
+        client: IpAddr,
+        preferred: Option<SocketAddr>,
+    ) -> Result<SocketAddr, Refusal> {
         let mut changes = self.view.subscribe();
         loop {
             if self.addresses(&self.view.borrow()).is_empty() {
@@ -236,7 +298,14 @@ impl Lane {
 
 /// A retired port answers for nobody.
 fn compile(route: &Route) -> Arc<ProbeRules> {
-    Arc::new(ProbeRules::compile(if route.retired.is_some() { &[] } else { &route.probe_rules }).0)
+    Arc::new(
+        ProbeRules::compile(if route.retired.is_some() {
+            &[]
+        } else {
+            &route.probe_rules
+        })
+        .0,
+    )
 }
 
 /// One request's claim on a pod. It joins the queue only if it has to, and keeps its turn until
@@ -261,7 +330,8 @@ impl Ticket<'_> {
     pub async fn address(&mut self, preferred: Option<SocketAddr>) -> Result<SocketAddr, Refusal> {
         let lane = self.lane;
         let client = self.client;
-        let pods_may_stop = |view: &View| view.phase == Some(Phase::FallingAsleep) && !view.published.is_empty();
+        let pods_may_stop =
+            |view: &View| view.phase == Some(Phase::FallingAsleep) && !view.published.is_empty();
         if self.queued.is_none() && pods_may_stop(&lane.view.borrow()) {
             if Instant::now() >= self.deadline {
                 return Err(Refusal::TimedOut);
@@ -288,7 +358,9 @@ impl Ticket<'_> {
             }
             lane.until_pick(client, preferred).await
         };
-        timeout_at(deadline, wait).await.unwrap_or(Err(Refusal::TimedOut))
+        timeout_at(deadline, wait)
+            .await
+            .unwrap_or(Err(Refusal::TimedOut))
     }
 
     /// Waits for a connection to any of the pods.
@@ -320,7 +392,9 @@ impl Ticket<'_> {
     pub fn used(&mut self) -> Option<Unanswered> {
         self.lane.tenant.set_served(true);
         let unanswered = self.queued.as_ref().map(|_| self.lane.tenant.released());
-        let cold_since = unanswered.as_ref().and_then(|_| self.lane.cold_since.lock().take());
+        let cold_since = unanswered
+            .as_ref()
+            .and_then(|_| self.lane.cold_since.lock().take());
         if let Some(since) = cold_since {
             METRICS.cold_start(&self.lane.route(), since.elapsed());
         }
@@ -337,11 +411,19 @@ struct Queued<'a> {
 impl<'a> Queued<'a> {
     fn join(lane: &'a Lane) -> Option<Self> {
         let route = lane.route();
-        let place = lane.tenant.held.take(route.tuning.max_held.unwrap_or(lane.shared.limits.max_held_per_service))?;
+        let place = lane.tenant.held.take(
+            route
+                .tuning
+                .max_held
+                .unwrap_or(lane.shared.limits.max_held_per_service),
+        )?;
         lane.view.send_modify(|view| view.waiting += 1);
         lane.tenant.set_served(false);
         METRICS.held(&route).inc();
-        Some(Self { lane, place: Some(place) })
+        Some(Self {
+            lane,
+            place: Some(place),
+        })
     }
 }
 

@@ -66,7 +66,10 @@ impl Listeners {
     /// While a cache cannot be read, as after an uninstall has removed our role, the lanes keep
     /// what they last knew.
     pub async fn run(self) {
-        let (news, changed) = (Arc::new(Mutex::new(News::default())), Arc::new(Notify::new()));
+        let (news, changed) = (
+            Arc::new(Mutex::new(News::default())),
+            Arc::new(Notify::new()),
+        );
         let announce = {
             let (news, changed) = (news.clone(), changed.clone());
             move |service: Option<Key>| {
@@ -79,32 +82,56 @@ impl Listeners {
         };
         let [on_routes, on_slice, on_slices] = std::array::from_fn(|_| announce.clone());
         self.routes.on_any_change(move || on_routes(None));
-        self.slices
-            .on_change(move |change| change.sides().for_each(|it| on_slice(Some(change.key.sibling(&it.service)))));
+        self.slices.on_change(move |change| {
+            change
+                .sides()
+                .for_each(|it| on_slice(Some(change.key.sibling(&it.service))))
+        });
         self.slices.on_filled(move || on_slices(None));
 
         let (mut ports, mut shared_port, mut complete) = (BTreeMap::new(), None, false);
         let (mut is_due, mut rested) = (true, Instant::now());
         loop {
-            let (News { everything, services }, started) = (std::mem::take(&mut *news.lock()), Instant::now());
+            let (
+                News {
+                    everything,
+                    services,
+                },
+                started,
+            ) = (std::mem::take(&mut *news.lock()), Instant::now());
             is_due |= everything;
             let everything = is_due && started >= rested;
             if everything {
                 if let (None, Some(name)) = (&shared_port, &self.route_header) {
                     let entry = Entry::Header(name.clone(), self.table.clone());
-                    shared_port = self.bind(HEADER_PORT).map(|socket| self.accept(socket, entry));
+                    shared_port = self
+                        .bind(HEADER_PORT)
+                        .map(|socket| self.accept(socket, entry));
                 }
-                complete = self.follow_routes(&mut ports) && shared_port.is_some() == self.route_header.is_some();
+                complete = self.follow_routes(&mut ports)
+                    && shared_port.is_some() == self.route_header.is_some();
             }
-            let is_affected =
-                |port: &&Port| services.contains(&port.service) || services.contains(&port.private_service);
-            ports.values().filter(|port| everything || is_affected(port)).for_each(|port| self.follow_slices(port));
+            let is_affected = |port: &&Port| {
+                services.contains(&port.service) || services.contains(&port.private_service)
+            };
+            ports
+                .values()
+                .filter(|port| everything || is_affected(port))
+                .for_each(|port| self.follow_slices(port));
             if everything {
                 self.ports.send_replace(Some(
-                    ports.keys().copied().chain(shared_port.as_ref().map(|_| HEADER_PORT)).collect(),
+                    ports
+                        .keys()
+                        .copied()
+                        .chain(shared_port.as_ref().map(|_| HEADER_PORT))
+                        .collect(),
                 ));
                 self.shared.news.notify_one();
-                let rest = if complete { (started.elapsed() * REST_FACTOR).min(LONGEST_REST) } else { REBIND_PAUSE };
+                let rest = if complete {
+                    (started.elapsed() * REST_FACTOR).min(LONGEST_REST)
+                } else {
+                    REBIND_PAUSE
+                };
                 (is_due, rested) = (!complete, Instant::now() + rest);
             }
             tokio::select! {
@@ -114,28 +141,48 @@ impl Listeners {
         }
     }
 
-    fn follow_slices(&self, Port { lane, service, private_service, .. }: &Port) {
+    fn follow_slices(
+        &self,
+        Port {
+            lane,
+            service,
+            private_service,
+            ..
+        }: &Port,
+    ) {
         let route = lane.route();
         if let Ok(slices) = self.slices.find(&private_service.to_string()) {
-            lane.publish(slices.iter().flat_map(|(_, slice)| slice.addresses(&route.port.name)).collect());
+            lane.publish(
+                slices
+                    .iter()
+                    .flat_map(|(_, slice)| slice.addresses(&route.port.name))
+                    .collect(),
+            );
         }
         if let Ok(slices) = self.slices.find(&service.to_string()) {
-            let ours = slices.iter().find(|(_, slice)| slice.has_port_number(route.entry_port()));
+            let ours = slices
+                .iter()
+                .find(|(_, slice)| slice.has_port_number(route.entry_port()));
             lane.set_phase(ours.map(|(_, slice)| slice.phase));
         }
     }
 
     /// Says whether every route has its socket. Connections to a port that is closed live on.
     fn follow_routes(&self, ports: &mut BTreeMap<u16, Port>) -> bool {
-        let Ok(stored) = self.routes.list(None) else { return false };
-        let routes =
-            stored.iter().map(|(_, stored)| &stored.0).filter(|route| self.scope.contains(&route.owner.namespace));
-        let wanted: BTreeMap<u16, &Route> = routes.map(|route| (route.resolver_port, route)).collect();
+        let Ok(stored) = self.routes.list(None) else {
+            return false;
+        };
+        let routes = stored
+            .iter()
+            .map(|(_, stored)| &stored.0)
+            .filter(|route| self.scope.contains(&route.owner.namespace));
+        let wanted: BTreeMap<u16, &Route> =
+            routes.map(|route| (route.resolver_port, route)).collect();
         ports.retain(|number, Port { lane, .. }| {
             let old = lane.route();
-            let new = wanted
-                .get(number)
-                .filter(|new| (&new.owner, &new.binding.service) == (&old.owner, &old.binding.service));
+            let new = wanted.get(number).filter(|new| {
+                (&new.owner, &new.binding.service) == (&old.owner, &old.binding.service)
+            });
             match new {
                 Some(route) => lane.set_route(route),
                 None => self.table.remove(lane),
@@ -150,10 +197,21 @@ impl Listeners {
                 let scouting = scout::run(self.cluster.clone(), lane.clone());
                 let checking = listening::run(lane.clone(), self.shared.news.clone());
                 let probing = tokio::spawn(async { tokio::join!(scouting, checking).0 });
-                let tasks = [self.accept(socket, Entry::Port(lane.clone())), AbortOnDropHandle::new(probing)];
+                let tasks = [
+                    self.accept(socket, Entry::Port(lane.clone())),
+                    AbortOnDropHandle::new(probing),
+                ];
                 let service = route.owner.sibling(&route.binding.service);
                 let private_service = route.owner.sibling(route.binding.private_service());
-                ports.insert(number, Port { lane, service, private_service, _tasks: tasks });
+                ports.insert(
+                    number,
+                    Port {
+                        lane,
+                        service,
+                        private_service,
+                        _tasks: tasks,
+                    },
+                );
             }
         }
         ports.len() == wanted.len()
@@ -171,7 +229,13 @@ impl Listeners {
 }
 
 pub async fn accept(shared: Arc<Shared>, socket: TcpListener, entry: Entry) {
-    while let Some((client, peer)) = shared.closing.run_until_cancelled(quintet::accept(&socket)).await {
-        shared.open.spawn(serve(shared.clone(), entry.clone(), client, peer.ip()));
+    while let Some((client, peer)) = shared
+        .closing
+        .run_until_cancelled(quintet::accept(&socket))
+        .await
+    {
+        shared
+            .open
+            .spawn(serve(shared.clone(), entry.clone(), client, peer.ip()));
     }
 }

@@ -21,7 +21,11 @@ pub async fn run(lane: Arc<Lane>, news: Arc<Notify>) {
     loop {
         let pods = {
             let view = view.borrow_and_update();
-            if view.phase == Some(Phase::Starting) { view.published.clone() } else { Vec::new() }
+            if view.phase == Some(Phase::Starting) {
+                view.published.clone()
+            } else {
+                Vec::new()
+            }
         };
         open.retain(|address| pods.contains(address));
         for &address in &pods {
@@ -29,7 +33,9 @@ pub async fn run(lane: Arc<Lane>, news: Arc<Notify>) {
                 open.insert(address);
             }
         }
-        if lane.view.send_if_modified(|view| std::mem::replace(&mut view.listening, open.len()) != open.len()) {
+        if lane.view.send_if_modified(|view| {
+            std::mem::replace(&mut view.listening, open.len()) != open.len()
+        }) {
             news.notify_one();
         }
         if open.len() < pods.len() {
@@ -41,5 +47,8 @@ pub async fn run(lane: Arc<Lane>, news: Arc<Notify>) {
 }
 
 async fn accepts(address: SocketAddr) -> bool {
-    matches!(timeout(CONNECT_LIMIT, TcpStream::connect(address)).await, Ok(Ok(_)))
+    matches!(
+        timeout(CONNECT_LIMIT, TcpStream::connect(address)).await,
+        Ok(Ok(_))
+    )
 }

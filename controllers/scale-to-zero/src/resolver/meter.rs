@@ -18,12 +18,19 @@ pub struct Meter {
 
 impl Meter {
     pub fn new(pages: &Arc<Share>) -> Self {
-        Self { pages: pages.clone(), paid: Vec::new() }
+        Self {
+            pages: pages.clone(),
+            paid: Vec::new(),
+        }
     }
 
     /// Raises or lowers the charge to `bytes`. Nothing is charged if the quota does not cover them.
     pub fn set(&mut self, bytes: usize) -> Result<(), Refusal> {
-        let due = if bytes > PAGE { bytes.div_ceil(PAGE) } else { 0 };
+        let due = if bytes > PAGE {
+            bytes.div_ceil(PAGE)
+        } else {
+            0
+        };
         self.paid.truncate(due);
         while self.paid.len() < due {
             let Some(page) = self.pages.take(usize::MAX) else {
@@ -44,9 +51,12 @@ mod tests {
     fn the_charge_follows_the_buffer_and_one_page_is_free() {
         let quota = Quota::new(8);
         let mut meter = Meter::new(&quota.share());
-        for (bytes, result, pages) in
-            [(PAGE * 3 + 1, Ok(()), 4), (PAGE + 1, Ok(()), 2), (PAGE * 5, Err(Refusal::Full), 0), (PAGE, Ok(()), 0)]
-        {
+        for (bytes, result, pages) in [
+            (PAGE * 3 + 1, Ok(()), 4),
+            (PAGE + 1, Ok(()), 2),
+            (PAGE * 5, Err(Refusal::Full), 0),
+            (PAGE, Ok(()), 0),
+        ] {
             assert_eq!(meter.set(bytes), result);
             assert_eq!(quota.used(), pages);
         }

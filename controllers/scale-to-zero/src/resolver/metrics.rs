@@ -11,19 +11,34 @@ use super::lane::Refusal;
 use crate::route::Route;
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
-    held: ObjectMetric::register("elasti_resolver_queued_count", "Requests that wait for a pod", Gauge::default),
+    held: ObjectMetric::register(
+        "elasti_resolver_queued_count",
+        "Requests that wait for a pod",
+        Gauge::default,
+    ),
     requests: ObjectMetric::register(
         "elasti_resolver_incoming_requests",
         "Time from an HTTP request to the head of its response",
         crate::kubeelasti_histogram,
     ),
-    lookups: ObjectMetric::register_bare_counter("elasti_resolver_host_extraction_count", "Requests routed by header"),
+    lookups: ObjectMetric::register_bare_counter(
+        "elasti_resolver_host_extraction_count",
+        "Requests routed by header",
+    ),
     cold_starts: ObjectMetric::register(
         "quintet_cold_start_seconds",
         "Time from the first request that found no pod to the first release",
-        || Histogram::new([0.5, 1.0, 2.0, 3.0, 5.0, 10.0, 20.0, 30.0, 60.0, 120.0, 300.0, 600.0]),
+        || {
+            Histogram::new([
+                0.5, 1.0, 2.0, 3.0, 5.0, 10.0, 20.0, 30.0, 60.0, 120.0, 300.0, 600.0,
+            ])
+        },
     ),
-    refused: ObjectMetric::register("quintet_connections_refused", "Connections closed at a limit", Default::default),
+    refused: ObjectMetric::register(
+        "quintet_connections_refused",
+        "Connections closed at a limit",
+        Default::default,
+    ),
     denied: ObjectMetric::register(
         "quintet_connections_denied",
         "Clients that no NetworkPolicy admits",
@@ -46,7 +61,9 @@ impl Metrics {
     }
 
     pub fn cold_start(&self, route: &Route, took: Duration) {
-        self.cold_starts.series(&route.owner, &labels(route)).observe(took.as_secs_f64());
+        self.cold_starts
+            .series(&route.owner, &labels(route))
+            .observe(took.as_secs_f64());
     }
 
     pub fn refused_connection(&self, route: &Route) {
@@ -64,22 +81,51 @@ impl Metrics {
     }
 
     /// Records a request that no pod has answered.
-    pub fn refused_request(&self, route: &Route, method: &Method, refusal: Refusal, took: Duration) {
+    pub fn refused_request(
+        &self,
+        route: &Route,
+        method: &Method,
+        refusal: Refusal,
+        took: Duration,
+    ) {
         let wording = refusal.wording();
         self.observe(route, method, wording.status, wording.label, took);
     }
 
-    fn observe(&self, route: &Route, method: &Method, status: StatusCode, error: &str, took: Duration) {
-        const METHODS: [&str; 9] = ["GET", "HEAD", "POST", "PUT", "DELETE", "CONNECT", "OPTIONS", "TRACE", "PATCH"];
-        let method = METHODS.into_iter().find(|&known| known == method.as_str()).unwrap_or("OTHER");
-        let ([source, namespace], status) = (labels(route), status.canonical_reason().unwrap_or_default());
-        let labels = [source, namespace, ("method", method), ("status", status), ("error", error)];
-        self.requests.series(&route.owner, &labels).observe(took.as_secs_f64());
+    fn observe(
+        &self,
+        route: &Route,
+        method: &Method,
+        status: StatusCode,
+        error: &str,
+        took: Duration,
+    ) {
+        const METHODS: [&str; 9] = [
+            "GET", "HEAD", "POST", "PUT", "DELETE", "CONNECT", "OPTIONS", "TRACE", "PATCH",
+        ];
+        let method = METHODS
+            .into_iter()
+            .find(|&known| known == method.as_str())
+            .unwrap_or("OTHER");
+        let ([source, namespace], status) =
+            (labels(route), status.canonical_reason().unwrap_or_default());
+        let labels = [
+            source,
+            namespace,
+            ("method", method),
+            ("status", status),
+            ("error", error),
+        ];
+        self.requests
+            .series(&route.owner, &labels)
+            .observe(took.as_secs_f64());
     }
 
     pub fn lookup(&self, found: bool) {
         let outcome = if found { "cache-hit" } else { "error" };
-        self.lookups.series(&Key::default(), &[("extractionType", outcome)]).inc();
+        self.lookups
+            .series(&Key::default(), &[("extractionType", outcome)])
+            .inc();
     }
 
     pub fn forget(&self, owner: &Key) {
@@ -92,5 +138,8 @@ impl Metrics {
 }
 
 fn labels(route: &Route) -> [(&'static str, &str); 2] {
-    [("source", &route.binding.service), ("namespace", &route.owner.namespace)]
+    [
+        ("source", &route.binding.service),
+        ("namespace", &route.owner.namespace),
+    ]
 }

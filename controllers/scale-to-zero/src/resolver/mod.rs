@@ -77,11 +77,28 @@ struct Shared {
 
 impl Shared {
     fn new(limits: Limits, leaving: CancellationToken) -> Arc<Self> {
-        let (held, connections) = (Quota::new(limits.max_held), Quota::new(limits.max_connections));
-        let pages = Quota::new(limits.max_buffered_mib.saturating_mul((1 << 20) / meter::PAGE));
+        let (held, connections) = (
+            Quota::new(limits.max_held),
+            Quota::new(limits.max_connections),
+        );
+        let pages = Quota::new(
+            limits
+                .max_buffered_mib
+                .saturating_mul((1 << 20) / meter::PAGE),
+        );
         let (closing, open) = (CancellationToken::new(), TaskTracker::new());
         let admission = Admission::new(&limits);
-        Arc::new(Self { limits, admission, held, connections, pages, news: Arc::default(), leaving, closing, open })
+        Arc::new(Self {
+            limits,
+            admission,
+            held,
+            connections,
+            pages,
+            news: Arc::default(),
+            leaving,
+            closing,
+            open,
+        })
     }
 
     /// Ends after SIGTERM, once `is_routed` has turned false and our requests are through.
@@ -91,13 +108,18 @@ impl Shared {
         let is_needed = || is_routed() && (Instant::now() < limit || !self.open.is_empty());
         loop {
             until(|| !is_needed()).await;
-            if timeout(self.limits.settle_time, until(is_needed)).await.is_err() {
+            if timeout(self.limits.settle_time, until(is_needed))
+                .await
+                .is_err()
+            {
                 break;
             }
         }
         self.closing.cancel();
         self.open.close();
-        let Some(drain_timeout) = self.limits.drain_timeout else { return self.open.wait().await };
+        let Some(drain_timeout) = self.limits.drain_timeout else {
+            return self.open.wait().await;
+        };
         loop {
             until(|| self.held.used() == 0).await;
             if timeout(drain_timeout, self.open.wait()).await.is_ok() {
@@ -129,20 +151,34 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     );
     // The usual soft limit of 1,024 open files is far below our own limits.
     let most = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: most,
+            maximum: most,
+        },
+    );
 
     let mut app = App::new(NAME, &options.common).await?;
     // The drain bounds itself, and the pod's grace period bounds it from outside.
     app.drain_limit = Duration::MAX;
-    let routes = app.cache(app.watch_own(kinds::CONFIG_MAP).labelled(Route::manager(&app.instance).selector()));
-    let slices: Cache<Slice> =
-        app.cache(app.watch(kinds::ENDPOINT_SLICE).labelled(Manager::beside_owner(NAME).selector()));
+    let routes = app.cache(
+        app.watch_own(kinds::CONFIG_MAP)
+            .labelled(Route::manager(&app.instance).selector()),
+    );
+    let slices: Cache<Slice> = app.cache(
+        app.watch(kinds::ENDPOINT_SLICE)
+            .labelled(Manager::beside_owner(NAME).selector()),
+    );
     app.needs(&app.watch_own(kinds::LEASE), &["create", "patch"]);
 
     let shared = Shared::new(options.limits, app.shutdown.clone());
     let follower = Follower::new(&mut app, shared.admission.snapshot.clone(), routes.clone());
-    let (table, ports, has_reported) =
-        (Table::new(shared.clone()), watch::Sender::new(None), Arc::new(AtomicBool::new(false)));
+    let (table, ports, has_reported) = (
+        Table::new(shared.clone()),
+        watch::Sender::new(None),
+        Arc::new(AtomicBool::new(false)),
+    );
     let reporter = Reporter {
         cluster: app.cluster.unfenced(),
         lease: Key::new(&app.namespace, options.pod_name),
@@ -164,14 +200,19 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         route_header: options.route_header,
         ports,
     };
-    app.unready_while(move || (!has_reported.load(Ordering::Relaxed)).then(|| "has not reported yet".into()));
+    app.unready_while(move || {
+        (!has_reported.load(Ordering::Relaxed)).then(|| "has not reported yet".into())
+    });
     app.serve(async move {
         // While the slices cannot be read, what they last said holds.
         let was_routed = AtomicBool::new(true);
         let is_routed = || {
             if let Ok(slices) = slices.list(None) {
                 let mut ready = slices.iter().flat_map(|(_, slice)| &slice.ready);
-                was_routed.store(ready.any(|it| options.pod_ips.contains(&it.address)), Ordering::Relaxed);
+                was_routed.store(
+                    ready.any(|it| options.pod_ips.contains(&it.address)),
+                    Ordering::Relaxed,
+                );
             }
             was_routed.load(Ordering::Relaxed)
         };

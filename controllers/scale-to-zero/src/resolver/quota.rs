@@ -23,11 +23,17 @@ pub struct Place(Arc<Share>);
 
 impl Quota {
     pub fn new(total: usize) -> Arc<Self> {
-        Arc::new(Self { total, used: AtomicUsize::new(0) })
+        Arc::new(Self {
+            total,
+            used: AtomicUsize::new(0),
+        })
     }
 
     pub fn share(self: &Arc<Self>) -> Arc<Share> {
-        Arc::new(Share { quota: self.clone(), used: AtomicUsize::new(0) })
+        Arc::new(Share {
+            quota: self.clone(),
+            used: AtomicUsize::new(0),
+        })
     }
 
     pub fn used(&self) -> usize {
@@ -38,7 +44,10 @@ impl Quota {
 impl Share {
     /// `limit` is this service's own.
     pub fn take(self: &Arc<Self>, limit: usize) -> Option<Place> {
-        let (ours, all) = (self.used.fetch_add(1, Relaxed), self.quota.used.fetch_add(1, Relaxed));
+        let (ours, all) = (
+            self.used.fetch_add(1, Relaxed),
+            self.quota.used.fetch_add(1, Relaxed),
+        );
         Some(Place(self.clone())).filter(|_| ours < limit.min(self.quota.total.saturating_sub(all)))
     }
 

@@ -43,7 +43,10 @@ impl Reporter {
         let (mut known, mut heartbeat) = (HashMap::new(), Instant::now());
         loop {
             let facts = self.facts();
-            let is_busy = facts.services.values().any(|usage| usage.busy || usage.connected);
+            let is_busy = facts
+                .services
+                .values()
+                .any(|usage| usage.busy || usage.connected);
             if heartbeat.elapsed() >= HEARTBEAT {
                 known.remove(&self.lease.name);
                 heartbeat = Instant::now();
@@ -57,14 +60,22 @@ impl Reporter {
                     continue;
                 }
             }
-            let pause = if is_busy { QUIET_CHECK } else { HEARTBEAT.saturating_sub(heartbeat.elapsed()) };
+            let pause = if is_busy {
+                QUIET_CHECK
+            } else {
+                HEARTBEAT.saturating_sub(heartbeat.elapsed())
+            };
             let _ = timeout(pause, self.news.notified()).await;
         }
     }
 
     fn facts(&self) -> Facts {
         let ports = self.ports.borrow().clone().unwrap_or_default();
-        Facts { ports, services: self.table.usage(Timestamp::now()), pages: 0 }
+        Facts {
+            ports,
+            services: self.table.usage(Timestamp::now()),
+            pages: 0,
+        }
     }
 
     /// Writes the Leases that differ from what is `known` to be in them. Says whether there were any.
@@ -74,8 +85,11 @@ impl Reporter {
             if known.get(&name) != Some(&facts) {
                 // A write that fails may still have landed.
                 known.remove(&name);
-                let lease = facts.lease(&name, &self.instance, pod, &self.pod_uid, Timestamp::now());
-                self.cluster.apply(kinds::LEASE, &self.lease.sibling(&name), &lease).await?;
+                let lease =
+                    facts.lease(&name, &self.instance, pod, &self.pod_uid, Timestamp::now());
+                self.cluster
+                    .apply(kinds::LEASE, &self.lease.sibling(&name), &lease)
+                    .await?;
                 known.insert(name, facts);
                 has_written = true;
             }

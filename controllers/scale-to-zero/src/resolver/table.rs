@@ -23,15 +23,28 @@ pub struct Table {
 
 impl Table {
     pub fn new(shared: Arc<Shared>) -> Arc<Self> {
-        let (shared_port_connections, shared_port_pages) = (shared.connections.share(), shared.pages.share());
-        Arc::new(Self { shared_port_connections, shared_port_pages, shared, lanes: RwLock::default() })
+        let (shared_port_connections, shared_port_pages) =
+            (shared.connections.share(), shared.pages.share());
+        Arc::new(Self {
+            shared_port_connections,
+            shared_port_pages,
+            shared,
+            lanes: RwLock::default(),
+        })
     }
 
     pub fn add(&self, route: Route) -> Arc<Lane> {
         let mut lanes = self.lanes.write();
-        let siblings = lanes.entry(route.owner.sibling(&route.binding.service)).or_default();
-        let known = siblings.iter().map(|lane| &lane.tenant).find(|tenant| tenant.key == route.owner).cloned();
-        let tenant = known.unwrap_or_else(|| Arc::new(Tenant::new(route.owner.clone(), &self.shared)));
+        let siblings = lanes
+            .entry(route.owner.sibling(&route.binding.service))
+            .or_default();
+        let known = siblings
+            .iter()
+            .map(|lane| &lane.tenant)
+            .find(|tenant| tenant.key == route.owner)
+            .cloned();
+        let tenant =
+            known.unwrap_or_else(|| Arc::new(Tenant::new(route.owner.clone(), &self.shared)));
         let lane = Arc::new(Lane::new(route, tenant, self.shared.clone()));
         siblings.push(lane.clone());
         lane
@@ -39,7 +52,11 @@ impl Table {
 
     pub fn remove(&self, lane: &Arc<Lane>) {
         let route = lane.route();
-        if let Entry::Occupied(mut siblings) = self.lanes.write().entry(route.owner.sibling(&route.binding.service)) {
+        if let Entry::Occupied(mut siblings) = self
+            .lanes
+            .write()
+            .entry(route.owner.sibling(&route.binding.service))
+        {
             siblings.get_mut().retain(|other| !Arc::ptr_eq(other, lane));
             if siblings.get().is_empty() {
                 siblings.remove();
@@ -51,7 +68,10 @@ impl Table {
     pub fn find(&self, name: &str) -> Option<Arc<Lane>> {
         let (service, port) = parse_name(name)?;
         let lanes = self.lanes.read();
-        let on_port = lanes.get(&service)?.iter().filter(|lane| lane.route().port.number == port);
+        let on_port = lanes
+            .get(&service)?
+            .iter()
+            .filter(|lane| lane.route().port.number == port);
         on_port
             .filter(|lane| lane.view.borrow().phase.is_some())
             .min_by_key(|lane| lane.route().retired.is_some())
@@ -68,7 +88,9 @@ impl Table {
             }
             let tenant = &lane.tenant;
             let known = services.remove(&tenant.key);
-            let mut usage = known.or_else(|| tenant.usage(view.route.cooldown, now)).unwrap_or_default();
+            let mut usage = known
+                .or_else(|| tenant.usage(view.route.cooldown, now))
+                .unwrap_or_default();
             usage.pausing |= view.phase == Some(Phase::FallingAsleep);
             // Connections to the shared port belong to no service, but their requests do.
             let has_clients = tenant.connections.used() > 0 || (view.route.by_header && usage.busy);
@@ -88,7 +110,8 @@ fn parse_name(name: &str) -> Option<(Key, u16)> {
     let (host, port) = authority.split_once(':').unwrap_or((&authority, "80"));
     let mut labels = host.split('.');
     let (service, namespace) = (labels.next()?, labels.next()?);
-    matches!(labels.next(), None | Some("svc")).then_some((Key::new(namespace, service), port.parse().ok()?))
+    matches!(labels.next(), None | Some("svc"))
+        .then_some((Key::new(namespace, service), port.parse().ok()?))
 }
 
 #[cfg(test)]
@@ -97,7 +120,11 @@ mod tests {
 
     #[test]
     fn a_header_names_a_service_only_in_the_clusters_own_forms() {
-        for (name, port) in [("web.shop.svc.cluster.local:81/*", 81), ("Web.shop.svc", 80), ("web.shop:8080", 8080)] {
+        for (name, port) in [
+            ("web.shop.svc.cluster.local:81/*", 81),
+            ("Web.shop.svc", 80),
+            ("web.shop:8080", 8080),
+        ] {
             assert_eq!(parse_name(name), Some(("shop/web".into(), port)), "{name}");
         }
         for name in ["web", "web.shop.com", "192.0.2.1", "web.shop:http", ""] {

@@ -92,7 +92,12 @@ impl Tenant {
         let matters = busy || quiet.is_some_and(|quiet| quiet < cooldown + LINGER);
         let served = self.served.load(Ordering::Relaxed) && self.held.used() == 0;
         let last_request = if busy { None } else { activity.last_request };
-        matters.then_some(Usage { busy, last_request, served, ..Usage::default() })
+        matters.then_some(Usage {
+            busy,
+            last_request,
+            served,
+            ..Usage::default()
+        })
     }
 
     /// The next release starts with the first window.
@@ -153,9 +158,17 @@ mod tests {
 
     #[test]
     fn case_19_a_request_is_a_standing_demand_and_its_end_is_reported_exactly() {
-        let (tenant, cooldown) = (Arc::new(Tenant::new("shop/web".into(), &shared(""))), Duration::from_mins(1));
-        let after = |seconds| tenant.usage(cooldown, Timestamp::now() + Duration::from_secs(seconds));
-        let busy = Some(Usage { busy: true, served: true, ..Usage::default() });
+        let (tenant, cooldown) = (
+            Arc::new(Tenant::new("shop/web".into(), &shared(""))),
+            Duration::from_mins(1),
+        );
+        let after =
+            |seconds| tenant.usage(cooldown, Timestamp::now() + Duration::from_secs(seconds));
+        let busy = Some(Usage {
+            busy: true,
+            served: true,
+            ..Usage::default()
+        });
         assert_eq!(after(0), None);
         let visit = tenant.visit();
         assert_eq!(after(9999), busy);
@@ -168,7 +181,10 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn case_20_the_window_follows_the_answers_and_doubles_each_second() {
-        let (tenant, start) = (Arc::new(Tenant::new("shop/web".into(), &shared(""))), Instant::now());
+        let (tenant, start) = (
+            Arc::new(Tenant::new("shop/web".into(), &shared(""))),
+            Instant::now(),
+        );
         let (mut unanswered, mut seconds) = (Vec::new(), Vec::new());
         for number in 0..10 {
             tenant.pace(2).await;

@@ -52,19 +52,39 @@ pub struct Folder {
 pub fn folders(stack: &Stack, has_alternator: bool) -> Vec<Folder> {
     let mut scylla = vec![catalogue::overview()];
     if stack.flavour == Flavour::Platform {
-        scylla.extend([catalogue::nodes(), catalogue::cql(), catalogue::tables(), catalogue::io(), catalogue::os()]);
+        scylla.extend([
+            catalogue::nodes(),
+            catalogue::cql(),
+            catalogue::tables(),
+            catalogue::io(),
+            catalogue::os(),
+        ]);
         scylla.extend(has_alternator.then(catalogue::alternator));
     }
-    let manager = stack.manager().map(|_| ("manager-3", vec![catalogue::manager()]));
+    let manager = stack
+        .manager()
+        .map(|_| ("manager-3", vec![catalogue::manager()]));
     let folders = [("scylladb-latest", scylla)].into_iter().chain(manager);
-    folders.map(|(name, all)| Folder { name, files: all.iter().map(|it| it.file(stack)).collect() }).collect()
+    folders
+        .map(|(name, all)| Folder {
+            name,
+            files: all.iter().map(|it| it.file(stack)).collect(),
+        })
+        .collect()
 }
 
 impl Dashboard {
     /// One Grafana may load the dashboards of many stacks, so names and ids say whose they are.
     fn file(&self, stack: &Stack) -> (String, String) {
-        let (key, tag) = (&stack.key, format!("scylladb-{}", &sha256(stack.key.to_string())[..8]));
-        let whose = if stack.has_grafana() { String::new() } else { format!(" ({key})") };
+        let (key, tag) = (
+            &stack.key,
+            format!("scylladb-{}", &sha256(stack.key.to_string())[..8]),
+        );
+        let whose = if stack.has_grafana() {
+            String::new()
+        } else {
+            format!(" ({key})")
+        };
         let dashboard = json!({
             "uid": format!("{tag}-{}", self.id),
             "title": format!("ScyllaDB {}{whose}", self.title),
@@ -82,13 +102,17 @@ impl Dashboard {
             "templating": {"list": self.variables(&key.namespace)},
             "panels": self.panels(stack.scrape_seconds),
         });
-        (format!("{}_{}_{}.json", key.namespace, key.name, self.id), dashboard.to_string())
+        (
+            format!("{}_{}_{}.json", key.namespace, key.name, self.id),
+            dashboard.to_string(),
+        )
     }
 
     fn variables(&self, own_namespace: &str) -> Vec<Value> {
         let choice = |value: &str| json!({"text": value, "value": value});
-        let mut variables =
-            vec![json!({"type": "datasource", "name": "datasource", "label": "Source", "query": "prometheus"})];
+        let mut variables = vec![
+            json!({"type": "datasource", "name": "datasource", "label": "Source", "query": "prometheus"}),
+        ];
         for (position, &(name, label, matcher)) in FILTERS.iter().enumerate().take(self.filters) {
             // `up` is there for a node that is down, too.
             let nodes = scoped(NODE_UP, &matchers(position)).replace("{,", "{");
@@ -98,15 +122,27 @@ impl Dashboard {
                 "query": format!("label_values({nodes}, {source})"), "refresh": 2, "sort": 1,
             });
             if matcher.contains("=~") {
-                (variable["multi"], variable["includeAll"], variable["allValue"]) =
-                    (true.into(), true.into(), ".*".into());
-                variable["current"] = choice(if position == 0 { own_namespace } else { "$__all" });
+                (
+                    variable["multi"],
+                    variable["includeAll"],
+                    variable["allValue"],
+                ) = (true.into(), true.into(), ".*".into());
+                variable["current"] = choice(if position == 0 {
+                    own_namespace
+                } else {
+                    "$__all"
+                });
             }
             variables.push(variable);
         }
         if let [first, ..] = self.groupings {
             // Commas separate the choices.
-            let query = self.groupings.iter().map(|by| by.replace(',', r"\,")).collect::<Vec<_>>().join(",");
+            let query = self
+                .groupings
+                .iter()
+                .map(|by| by.replace(',', r"\,"))
+                .collect::<Vec<_>>()
+                .join(",");
             variables.push(
                 json!({"type": "custom", "name": "by", "label": "Group by", "query": query, "current": choice(first)}),
             );
@@ -122,12 +158,15 @@ impl Dashboard {
             placed.push(json!({"type": "row", "title": title, "collapsed": false, "panels": [], "gridPos": position}));
             y += 1;
             for alike in panels.chunk_by(|a, b| a.kind == b.kind) {
-                let (most, height) = if alike[0].kind == "stat" { (6, 4) } else { (3, 8) };
+                let (most, height) = if alike[0].kind == "stat" {
+                    (6, 4)
+                } else {
+                    (3, 8)
+                };
                 for line in alike.chunks(alike.len().div_ceil(alike.len().div_ceil(most))) {
                     let edge = |column: usize| column * GRID_WIDTH / line.len();
                     for (column, panel) in line.iter().enumerate() {
-                        let position =
-                            json!({"x": edge(column), "y": y, "w": edge(column + 1) - edge(column), "h": height});
+                        let position = json!({"x": edge(column), "y": y, "w": edge(column + 1) - edge(column), "h": height});
                         let matchers = matchers(panel.filters.unwrap_or(self.filters));
                         placed.push(panel.render(&matchers, &position, scrape_seconds));
                     }
@@ -135,7 +174,10 @@ impl Dashboard {
                 }
             }
         }
-        placed.iter_mut().zip(1..).for_each(|(panel, id)| panel["id"] = json!(id));
+        placed
+            .iter_mut()
+            .zip(1..)
+            .for_each(|(panel, id)| panel["id"] = json!(id));
         placed
     }
 }
@@ -168,7 +210,11 @@ impl Panel {
 }
 
 fn matchers(count: usize) -> String {
-    FILTERS[..count].iter().map(|(_, _, matcher)| *matcher).collect::<Vec<_>>().join(",")
+    FILTERS[..count]
+        .iter()
+        .map(|(_, _, matcher)| *matcher)
+        .collect::<Vec<_>>()
+        .join(",")
 }
 
 fn datasource() -> Value {
@@ -183,18 +229,31 @@ mod tests {
     #[test]
     fn panels_fill_the_grid_and_never_overlap() {
         let stack = stack("main", &json!({"prometheus": {"manager": {}}})).unwrap();
-        let files: Vec<_> = folders(&stack, true).into_iter().flat_map(|folder| folder.files).collect();
+        let files: Vec<_> = folders(&stack, true)
+            .into_iter()
+            .flat_map(|folder| folder.files)
+            .collect();
         assert_eq!(files.len(), 8);
         for (name, text) in files {
             let dashboard: Value = serde_json::from_str(&text).unwrap();
             assert!(dashboard["uid"].as_str().unwrap().len() <= 40, "{name}");
             let mut cells = std::collections::BTreeSet::new();
             for panel in dashboard["panels"].as_array().unwrap() {
-                let [x, y, width, height] = ["x", "y", "w", "h"].map(|side| panel["gridPos"][side].as_u64().unwrap());
-                let mut covered = (y..y + height).flat_map(|row| (x..x + width).map(move |column| row * 24 + column));
-                assert!(x + width <= 24 && covered.all(|cell| cells.insert(cell)), "{name}: {}", panel["title"]);
+                let [x, y, width, height] =
+                    ["x", "y", "w", "h"].map(|side| panel["gridPos"][side].as_u64().unwrap());
+                let mut covered = (y..y + height)
+                    .flat_map(|row| (x..x + width).map(move |column| row * 24 + column));
+                assert!(
+                    x + width <= 24 && covered.all(|cell| cells.insert(cell)),
+                    "{name}: {}",
+                    panel["title"]
+                );
             }
-            assert_eq!(cells.last().map(|last| last + 1), Some(cells.len() as u64), "{name} has a gap");
+            assert_eq!(
+                cells.last().map(|last| last + 1),
+                Some(cells.len() as u64),
+                "{name} has a gap"
+            );
         }
     }
 }

@@ -23,7 +23,11 @@ const SETTLING: Duration = Duration::from_secs(5);
 
 /// Whether `resource` may adopt.
 pub fn is_held(resource: &Meta) -> bool {
-    resource.has_finalizer(FINALIZER) && resource.owner_references.iter().any(|owner| owner.uid == resource.uid)
+    resource.has_finalizer(FINALIZER)
+        && resource
+            .owner_references
+            .iter()
+            .any(|owner| owner.uid == resource.uid)
 }
 
 /// Whether the children of a deleted resource are to stay. In doubt they are.
@@ -46,13 +50,26 @@ pub fn let_go(resource: &Meta) -> Value {
 }
 
 fn marks_of_others(resource: &Meta) -> (Vec<&str>, Vec<Value>) {
-    let finalizers = resource.finalizers.iter().map(String::as_str).filter(|name| *name != FINALIZER);
-    let owners = resource.owner_references.iter().filter(|owner| owner.uid != resource.uid);
-    (finalizers.collect(), owners.map(|owner| json!(owner)).collect())
+    let finalizers = resource
+        .finalizers
+        .iter()
+        .map(String::as_str)
+        .filter(|name| *name != FINALIZER);
+    let owners = resource
+        .owner_references
+        .iter()
+        .filter(|owner| owner.uid != resource.uid);
+    (
+        finalizers.collect(),
+        owners.map(|owner| json!(owner)).collect(),
+    )
 }
 
 fn patch(resource: &Meta, finalizers: &[&str], owners: &[Value]) -> Value {
-    on_version(&resource.resource_version, json!({"metadata": {"finalizers": finalizers, "ownerReferences": owners}}))
+    on_version(
+        &resource.resource_version,
+        json!({"metadata": {"finalizers": finalizers, "ownerReferences": owners}}),
+    )
 }
 
 /// For each held resource, the time by which the collector will have seen its last adoption.
@@ -63,7 +80,12 @@ impl Adoptions {
     /// Starts the wait for a held resource, unless it is running, and says whether it is over. The first pass after
     /// an adoption starts it, however long the writes took.
     pub fn have_settled(&self, resource: &Key, now: Instant) -> bool {
-        *self.0.lock().entry(resource.clone()).or_insert(now + SETTLING) <= now
+        *self
+            .0
+            .lock()
+            .entry(resource.clone())
+            .or_insert(now + SETTLING)
+            <= now
     }
 
     /// The rest of the wait. A pass that adopts has none: its writes or its backoff bring the next.
@@ -86,7 +108,10 @@ mod tests {
     const SECOND: Duration = Duration::from_secs(1);
 
     fn resource(metadata: &Value) -> Meta {
-        Meta { uid: "1".into(), ..serde_json::from_value(metadata.clone()).unwrap() }
+        Meta {
+            uid: "1".into(),
+            ..serde_json::from_value(metadata.clone()).unwrap()
+        }
     }
 
     #[test]
@@ -96,16 +121,24 @@ mod tests {
         let start = Instant::now();
         let have_settled = |seconds| adoptions.have_settled(&key, start + SECOND * seconds);
         assert_eq!([100, 104].map(have_settled), [false, false]);
-        assert_eq!(adoptions.settle_in(&key, start + SECOND * 104), Some(SECOND));
+        assert_eq!(
+            adoptions.settle_in(&key, start + SECOND * 104),
+            Some(SECOND)
+        );
         adoptions.reset(&key);
-        assert_eq!(adoptions.settle_in(&key, start), None, "an adoption that keeps failing is left to its backoff");
+        assert_eq!(
+            adoptions.settle_in(&key, start),
+            None,
+            "an adoption that keeps failing is left to its backoff"
+        );
         assert_eq!([200, 205, 206].map(have_settled), [false, true, true]);
     }
 
     #[test]
     fn a_hold_leaves_the_marks_of_others_as_they_were() {
         let parent = json!({"apiVersion": "v1", "kind": "Pod", "name": "parent", "uid": "2"});
-        let free = resource(&json!({"finalizers": ["example.com/theirs"], "ownerReferences": [parent]}));
+        let free =
+            resource(&json!({"finalizers": ["example.com/theirs"], "ownerReferences": [parent]}));
         let held = resource(&hold(SERVICE, &free)["metadata"]);
         assert!(is_held(&held) && !is_held(&free));
         assert_eq!(resource(&let_go(&held)["metadata"]), free);
@@ -114,10 +147,16 @@ mod tests {
     #[test]
     fn children_stay_at_each_stage_of_an_orphaning_delete_and_after_no_other() {
         let held = resource(&hold(SERVICE, &resource(&json!({})))["metadata"]);
-        let with = |finalizer: &str| Meta { finalizers: vec![FINALIZER.into(), finalizer.into()], ..held.clone() };
+        let with = |finalizer: &str| Meta {
+            finalizers: vec![FINALIZER.into(), finalizer.into()],
+            ..held.clone()
+        };
         assert!(!keeps_its_children(&held));
         assert!(!keeps_its_children(&with("foregroundDeletion")));
         assert!(keeps_its_children(&with(ORPHAN_FINALIZER)));
-        assert!(keeps_its_children(&Meta { owner_references: [].into(), ..held.clone() }));
+        assert!(keeps_its_children(&Meta {
+            owner_references: [].into(),
+            ..held.clone()
+        }));
     }
 }

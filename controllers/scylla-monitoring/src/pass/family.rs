@@ -3,8 +3,8 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use quintet::{
-    App, Cache, Children, Cluster, Error, Fill, Key, Kind, Manager, Meta, Owner, Projection, Queue, Result, SignedMeta,
-    json::on_version, kinds,
+    App, Cache, Children, Cluster, Error, Fill, Key, Kind, Manager, Meta, Owner, Projection, Queue,
+    Result, SignedMeta, json::on_version, kinds,
 };
 use serde::Deserialize;
 use serde_json::json;
@@ -61,11 +61,21 @@ pub fn watch_all(app: &mut App, queue: &Queue) -> HashMap<Kind, Family> {
         PROMETHEUS_RULE => "PrometheusRule",
     };
     let families = all.into_iter().map(|(kind, reasons)| {
-        let children =
-            app.optional_children(app.watch(kind).in_pages_of(PAGE_SIZE), Manager::beside_owner(NAME), queue);
-        let labelled = app.optional_cache::<Labelled>(app.watch(kind).labelled(NAME_LABEL).metadata_only());
-        labelled.enqueue(queue, |change| change.sides().map(Labelled::stack).collect());
-        let family = Family { children, labelled, reasons };
+        let children = app.optional_children(
+            app.watch(kind).in_pages_of(PAGE_SIZE),
+            Manager::beside_owner(NAME),
+            queue,
+        );
+        let labelled =
+            app.optional_cache::<Labelled>(app.watch(kind).labelled(NAME_LABEL).metadata_only());
+        labelled.enqueue(queue, |change| {
+            change.sides().map(Labelled::stack).collect()
+        });
+        let family = Family {
+            children,
+            labelled,
+            reasons,
+        };
         if !family.is_optional() {
             app.require(family.children.cache());
             app.require(&family.labelled);
@@ -89,8 +99,17 @@ struct Source {
 }
 
 impl From<Source> for Labelled {
-    fn from(Source { metadata: SignedMeta { authors, meta } }: Source) -> Self {
-        Self { predecessor: authors.of(&["metadata", "annotations", THEIR_MARK]).map(Into::into), meta }
+    fn from(
+        Source {
+            metadata: SignedMeta { authors, meta },
+        }: Source,
+    ) -> Self {
+        Self {
+            predecessor: authors
+                .of(&["metadata", "annotations", THEIR_MARK])
+                .map(Into::into),
+            meta,
+        }
     }
 }
 
@@ -102,7 +121,10 @@ impl Projection for Labelled {
 
 impl Labelled {
     fn stack(&self) -> Key {
-        Key::new(&self.meta.namespace, self.meta.label(NAME_LABEL).unwrap_or_default())
+        Key::new(
+            &self.meta.namespace,
+            self.meta.label(NAME_LABEL).unwrap_or_default(),
+        )
     }
 
     pub fn was_last_written_by_scylla_operator(&self) -> bool {
@@ -110,11 +132,14 @@ impl Labelled {
     }
 
     fn is_controlled_by(&self, owner: &Owner) -> bool {
-        self.meta.controller().is_some_and(|controller| controller.uid == owner.uid)
+        self.meta
+            .controller()
+            .is_some_and(|controller| controller.uid == owner.uid)
     }
 
     pub fn is_to_be_claimed_by(&self, owner: &Owner) -> bool {
-        let is_inherited = self.is_controlled_by(owner) && self.was_last_written_by_scylla_operator();
+        let is_inherited =
+            self.is_controlled_by(owner) && self.was_last_written_by_scylla_operator();
         !self.meta.is_deleting() && (self.meta.controller().is_none() || is_inherited)
     }
 }
@@ -131,23 +156,38 @@ impl Family {
     }
 
     pub fn labelled_for(&self, stack: &Key) -> Result<Vec<Arc<Labelled>>> {
-        Ok(self.labelled.find(&stack.to_string())?.into_iter().map(|(_, object)| object).collect())
+        Ok(self
+            .labelled
+            .find(&stack.to_string())?
+            .into_iter()
+            .map(|(_, object)| object)
+            .collect())
     }
 
     /// Adopts an orphan, and makes scylla-operator's fields ours, so that an apply drops the stale ones.
     pub async fn claim(&self, cluster: &Cluster, owner: &Owner, object: &Labelled) -> Result<Meta> {
         let mut meta = object.meta.clone();
         if let Some(predecessor) = &object.predecessor {
-            meta = self.children.inherit(&meta.key(), predecessor).await?.unwrap_or(meta);
+            meta = self
+                .children
+                .inherit(&meta.key(), predecessor)
+                .await?
+                .unwrap_or(meta);
         }
         let mut metadata = json!({"annotations": {THEIR_MARK: null}});
         // One that has only just been orphaned waits for a pass that is prepared for it.
         if object.meta.controller().is_none() && meta.controller().is_none() {
-            let others = meta.owner_references.iter().filter(|other| other.uid != owner.uid).map(|other| json!(other));
+            let others = meta
+                .owner_references
+                .iter()
+                .filter(|other| other.uid != owner.uid)
+                .map(|other| json!(other));
             metadata["ownerReferences"] = others.chain([owner.as_controller()]).collect();
         }
         let patch = on_version(&meta.resource_version, json!({"metadata": metadata}));
-        cluster.merge(self.children.kind(), &meta.key(), &patch).await
+        cluster
+            .merge(self.children.kind(), &meta.key(), &patch)
+            .await
     }
 
     /// What has the label of `stack`. The server is asked, as the cache may not show the last adoption.
@@ -155,7 +195,13 @@ impl Family {
         if matches!(self.labelled.fill(), Fill::Absent) {
             return Ok(Vec::new());
         }
-        cluster.list(self.children.kind(), &stack.namespace, &format!("{NAME_LABEL}={}", stack.name)).await
+        cluster
+            .list(
+                self.children.kind(),
+                &stack.namespace,
+                &format!("{NAME_LABEL}={}", stack.name),
+            )
+            .await
     }
 
     /// Unties what we have tied to `owner`.
@@ -163,9 +209,20 @@ impl Family {
         let kind = self.children.kind();
         for object in self.list_labelled(cluster, &owner.key).await? {
             if object.is_controlled_by(owner) && !object.was_last_written_by_scylla_operator() {
-                let others: Vec<_> = object.meta.owner_references.iter().filter(|it| it.uid != owner.uid).collect();
+                let others: Vec<_> = object
+                    .meta
+                    .owner_references
+                    .iter()
+                    .filter(|it| it.uid != owner.uid)
+                    .collect();
                 let patch = json!({"metadata": {"ownerReferences": others}});
-                cluster.merge(kind, &object.meta.key(), &on_version(&object.meta.resource_version, patch)).await?;
+                cluster
+                    .merge(
+                        kind,
+                        &object.meta.key(),
+                        &on_version(&object.meta.resource_version, patch),
+                    )
+                    .await?;
             }
         }
         Ok(())
@@ -183,12 +240,20 @@ impl Family {
     pub async fn until_gone(&self, child: &Meta) -> Result<()> {
         let is_it = |meta: &Meta| meta.uid == child.uid && !meta.is_deleting();
         for _ in 0..100 {
-            let (ours, labelled) = (self.children.cache().get(&child.key())?, self.labelled.get(&child.key())?);
-            if !ours.is_some_and(|it| is_it(&it.meta)) && !labelled.is_some_and(|it| is_it(&it.meta)) {
+            let (ours, labelled) = (
+                self.children.cache().get(&child.key())?,
+                self.labelled.get(&child.key())?,
+            );
+            if !ours.is_some_and(|it| is_it(&it.meta))
+                && !labelled.is_some_and(|it| is_it(&it.meta))
+            {
                 return Ok(());
             }
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
-        Err(Error::reread("CacheBehind", format!("the cache still shows {}", child.key())))
+        Err(Error::reread(
+            "CacheBehind",
+            format!("the cache still shows {}", child.key()),
+        ))
     }
 }

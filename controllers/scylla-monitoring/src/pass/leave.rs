@@ -12,8 +12,13 @@ impl Builder {
         if !self.adoptions.have_settled(&meta.key(), Instant::now()) {
             return Ok(());
         }
-        self.cluster.merge(self.kind, &meta.key(), &adoptions::let_go(meta)).await?;
-        Err(Error::reread("Adopted", "the resource no longer needs its finalizer"))
+        self.cluster
+            .merge(self.kind, &meta.key(), &adoptions::let_go(meta))
+            .await?;
+        Err(Error::reread(
+            "Adopted",
+            "the resource no longer needs its finalizer",
+        ))
     }
 
     /// Comes back for a held resource when its wait is over.
@@ -27,7 +32,10 @@ impl Builder {
     pub(super) async fn release(&self, meta: &Meta) -> Outcome {
         self.let_go_if_settled(meta).await?;
         self.return_when_settled(meta);
-        Err(Error::reread("Adopting", "the garbage collector may not have seen the last adoption"))
+        Err(Error::reread(
+            "Adopting",
+            "the garbage collector may not have seen the last adoption",
+        ))
     }
 
     /// Does what the delete of a held resource asked for, where the garbage collector may not.
@@ -37,7 +45,11 @@ impl Builder {
             for family in self.families.values() {
                 family.orphan(&self.cluster, &owner).await?;
             }
-            self.events.normal(&owner, "StackKept", "it was deleted with --cascade=orphan, so we untied its children");
+            self.events.normal(
+                &owner,
+                "StackKept",
+                "it was deleted with --cascade=orphan, so we untied its children",
+            );
         } else {
             self.delete_unadopted(&owner).await?;
         }
@@ -48,8 +60,15 @@ impl Builder {
     async fn delete_unadopted(&self, owner: &Owner) -> Result<()> {
         for family in self.families.values() {
             let objects = family.list_labelled(&self.cluster, &owner.key).await?;
-            for orphan in objects.iter().filter(|object| object.meta.controller().is_none()) {
-                match self.cluster.delete_unchanged(family.children.kind(), &orphan.meta).await {
+            for orphan in objects
+                .iter()
+                .filter(|object| object.meta.controller().is_none())
+            {
+                match self
+                    .cluster
+                    .delete_unchanged(family.children.kind(), &orphan.meta)
+                    .await
+                {
                     // A policy protects it, which is no reason to hold the resource for good.
                     Err(refusal) if matches!(refusal.code, Some(400 | 403 | 422)) => {
                         self.events.warning(owner, "ChildKept", &refusal.message);

@@ -13,8 +13,8 @@ use std::{collections::HashMap, sync::Arc};
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use quintet::{
-    Child, Cluster, Controller, Error, Events, Key, Kind, Meta, Outcome, Owner, Queue, Referenced, Result, kinds,
-    sha256,
+    Child, Cluster, Controller, Error, Events, Key, Kind, Meta, Outcome, Owner, Queue, Referenced,
+    Result, kinds, sha256,
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -72,7 +72,11 @@ impl Controller for Builder {
     }
 
     async fn finalize(&self, meta: &Meta, _: Option<&Spec>, _: &mut Status) -> Outcome {
-        if meta.is_deleting() { self.finish_delete(meta).await } else { self.release(meta).await }
+        if meta.is_deleting() {
+            self.finish_delete(meta).await
+        } else {
+            self.release(meta).await
+        }
     }
 
     fn forget(&self, key: &Key) {
@@ -88,7 +92,10 @@ impl Builder {
         let stack = Stack::new(&owner.key, spec)?;
         let surroundings = self.lookout.look(&stack)?;
         let mut sides = [Health::default(), Health::default()];
-        for (side, health) in [Side::Prometheus, Side::Grafana].into_iter().zip(&mut sides) {
+        for (side, health) in [Side::Prometheus, Side::Grafana]
+            .into_iter()
+            .zip(&mut sides)
+        {
             let built = self.build_side(&owner, &stack, &surroundings, side).await;
             *health = match side {
                 Side::Prometheus if stack.is_managed() => {
@@ -102,32 +109,52 @@ impl Builder {
             health.failure = built.err().or(health.failure.take());
         }
         let [prometheus, grafana] = sides;
-        status.findings.insert(Findings { prometheus, grafana, surroundings }).outcome()
+        status
+            .findings
+            .insert(Findings {
+                prometheus,
+                grafana,
+                surroundings,
+            })
+            .outcome()
     }
 
     fn check_for_rivals(&self, owner: &Owner) -> Result<()> {
         let mut objects = Vec::new();
         for (&kind, family) in &self.families {
             // A kind that cannot be read fails its own side later.
-            objects.extend(family.labelled_for(&owner.key).unwrap_or_default().into_iter().map(|it| (kind, it)));
+            objects.extend(
+                family
+                    .labelled_for(&owner.key)
+                    .unwrap_or_default()
+                    .into_iter()
+                    .map(|it| (kind, it)),
+            );
         }
         objects.sort_by_key(|(kind, _)| kind.name);
         self.rivals.check(owner, &objects, Timestamp::now())
     }
 
     fn families_of(&self, side: Side) -> impl Iterator<Item = &Family> {
-        self.families.values().filter(move |family| side == Side::Prometheus || !family.is_optional())
+        self.families
+            .values()
+            .filter(move |family| side == Side::Prometheus || !family.is_optional())
     }
 
     /// Takes over one side's objects that have the stack's label.
     async fn claim(&self, owner: &Owner, side: Side) -> Result<()> {
-        for family in self.families_of(side).filter(|family| !family.is_replaced_when_claimed() && !owner.paused) {
+        for family in self
+            .families_of(side)
+            .filter(|family| !family.is_replaced_when_claimed() && !owner.paused)
+        {
             for object in family.labelled_for(&owner.key)? {
                 if Side::of(&object.meta) == side && object.is_to_be_claimed_by(owner) {
                     if object.meta.controller().is_none() {
                         self.prepare_adoption(owner).await?;
                     }
-                    family.catch_up(&family.claim(&self.cluster, owner, &object).await?).await?;
+                    family
+                        .catch_up(&family.claim(&self.cluster, owner, &object).await?)
+                        .await?;
                 }
             }
         }
@@ -138,17 +165,33 @@ impl Builder {
     async fn prepare_adoption(&self, owner: &Owner) -> Result<()> {
         self.adoptions.reset(&owner.key);
         let live = self.cluster.get::<Managed>(self.kind, &owner.key).await?;
-        let Some(live) = live.filter(|live| live.meta.uid == owner.uid && !live.meta.is_deleting()) else {
+        let Some(live) = live.filter(|live| live.meta.uid == owner.uid && !live.meta.is_deleting())
+        else {
             return Err(Error::reread("OwnerGone", "the resource is being deleted"));
         };
         if adoptions::is_held(&live.meta) {
             return Ok(());
         }
-        self.cluster.merge(self.kind, &owner.key, &adoptions::hold(self.kind, &live.meta)).await?;
-        Err(Error::reread("Adopting", "the resource has been given its finalizer"))
+        self.cluster
+            .merge(
+                self.kind,
+                &owner.key,
+                &adoptions::hold(self.kind, &live.meta),
+            )
+            .await?;
+        Err(Error::reread(
+            "Adopting",
+            "the resource has been given its finalizer",
+        ))
     }
 
-    async fn build_side(&self, owner: &Owner, stack: &Stack, surroundings: &Surroundings, side: Side) -> Result<()> {
+    async fn build_side(
+        &self,
+        owner: &Owner,
+        stack: &Stack,
+        surroundings: &Surroundings,
+        side: Side,
+    ) -> Result<()> {
         self.claim(owner, side).await?;
         let (mut writer, now) = (Writer::new(self, owner, stack, side), Timestamp::now());
         let mut keeper = Keeper::new(&mut writer, now);
@@ -157,7 +200,10 @@ impl Builder {
             Side::Grafana => keeper.keep_grafana().await,
         };
         if let Some(renewal) = keeper.next_renewal {
-            self.queue.add_after(owner.key.clone(), renewal.duration_since(now).unsigned_abs());
+            self.queue.add_after(
+                owner.key.clone(),
+                renewal.duration_since(now).unsigned_abs(),
+            );
         }
         stack.check_fields(side)?;
         // One child that is contested or refused does not keep the rest from being repaired.
@@ -168,7 +214,12 @@ impl Builder {
 
         let wanted = match side {
             Side::Prometheus => plan::prometheus::plan(stack, &self.settings, surroundings),
-            Side::Grafana => plan::grafana::plan(stack, &self.settings, surroundings, &self.read_mounts(stack).await?)?,
+            Side::Grafana => plan::grafana::plan(
+                stack,
+                &self.settings,
+                surroundings,
+                &self.read_mounts(stack).await?,
+            )?,
         };
         let mut has_role = true;
         for Wanted { kind, name, object } in wanted {
@@ -184,7 +235,11 @@ impl Builder {
         }
         written?;
         writer.prune().await?;
-        if side == Side::Prometheus { stack.check_prometheus() } else { Ok(()) }
+        if side == Side::Prometheus {
+            stack.check_prometheus()
+        } else {
+            Ok(())
+        }
     }
 
     /// Only the keys that Grafana reads count, so that a new label on a Secret restarts nothing.
@@ -195,10 +250,20 @@ impl Builder {
                 kinds::SECRET => (&self.secrets, "WaitingForSecret"),
                 _ => (&self.config_maps, "WaitingForConfigMap"),
             };
-            let object = source.fetch::<Value>(&stack.key.sibling(&mount.object)).await?.unwrap_or_default();
+            let object = source
+                .fetch::<Value>(&stack.key.sibling(&mount.object))
+                .await?
+                .unwrap_or_default();
             for key in &mount.keys {
-                let content = [&object["data"][key], &object["binaryData"][key]].into_iter().find(|it| it.is_string());
-                let missing = || format!("Grafana needs the key {key} in {} {}", mount.kind.name, mount.object);
+                let content = [&object["data"][key], &object["binaryData"][key]]
+                    .into_iter()
+                    .find(|it| it.is_string());
+                let missing = || {
+                    format!(
+                        "Grafana needs the key {key} in {} {}",
+                        mount.kind.name, mount.object
+                    )
+                };
                 let content = content.ok_or_else(|| Error::wait(reason, missing()))?;
                 hashes += &sha256(content.to_string());
                 if mount.volume == TOKEN_VOLUME {
@@ -207,7 +272,10 @@ impl Builder {
                 }
             }
         }
-        Ok(Mounted { hash: sha256(hashes), token_has_dollar })
+        Ok(Mounted {
+            hash: sha256(hashes),
+            token_has_dollar,
+        })
     }
 
     fn child(&self, owner: &Owner, kind: Kind, suffix: &str) -> Option<Arc<Child>> {

@@ -25,7 +25,12 @@ struct Renewed(Option<Timestamp>);
 
 impl From<Lease> for Renewed {
     fn from(lease: Lease) -> Self {
-        Self(lease.spec.and_then(|spec| spec.renew_time).map(|time| time.0))
+        Self(
+            lease
+                .spec
+                .and_then(|spec| spec.renew_time)
+                .map(|time| time.0),
+        )
     }
 }
 
@@ -33,15 +38,33 @@ impl Projection for Renewed {}
 
 impl Rivals {
     pub fn start(app: &App, group: Group) -> Self {
-        let leases = app.watch(kinds::LEASE).within(Scope::All).with_fields("metadata.name=scylla-operator-lock");
-        Self { leases: (group == Group::Scylla).then(|| Cache::start(leases)) }
+        let leases = app
+            .watch(kinds::LEASE)
+            .within(Scope::All)
+            .with_fields("metadata.name=scylla-operator-lock");
+        Self {
+            leases: (group == Group::Scylla).then(|| Cache::start(leases)),
+        }
     }
 
     /// Fails if the stack is to be left alone. `objects` are those that have its label.
-    pub fn check(&self, owner: &Owner, objects: &[(Kind, Arc<Labelled>)], now: Timestamp) -> Result<()> {
+    pub fn check(
+        &self,
+        owner: &Owner,
+        objects: &[(Kind, Arc<Labelled>)],
+        now: Timestamp,
+    ) -> Result<()> {
         let sign = self.running_operator(now)?;
-        let sign = sign.or_else(|| objects.iter().find_map(|(kind, object)| self.sign_on(owner, *kind, object)));
-        sign.map_or(Ok(()), |sign| Err(Error::contested(format!("nothing is written, because {sign}"))))
+        let sign = sign.or_else(|| {
+            objects
+                .iter()
+                .find_map(|(kind, object)| self.sign_on(owner, *kind, object))
+        });
+        sign.map_or(Ok(()), |sign| {
+            Err(Error::contested(format!(
+                "nothing is written, because {sign}"
+            )))
+        })
     }
 
     fn running_operator(&self, now: Timestamp) -> Result<Option<String>> {
@@ -51,21 +74,29 @@ impl Rivals {
             // We may not be allowed to look. The other signs remain.
             _ => return Ok(None),
         };
-        let held = leases.iter().find(|(_, lease)| lease.0.is_some_and(|it| now.duration_since(it) < LEASE_AFTERLIFE));
-        Ok(held.map(|(key, _)| format!("scylla-operator has held its Lease {key} in the last two minutes; {ADVICE}")))
+        let held = leases.iter().find(|(_, lease)| {
+            lease
+                .0
+                .is_some_and(|it| now.duration_since(it) < LEASE_AFTERLIFE)
+        });
+        Ok(held.map(|(key, _)| {
+            format!("scylla-operator has held its Lease {key} in the last two minutes; {ADVICE}")
+        }))
     }
 
     fn sign_on(&self, owner: &Owner, kind: Kind, object: &Labelled) -> Option<String> {
         let (meta, Key { namespace, name }) = (&object.meta, &owner.key);
-        let controller = meta.controller().filter(|controller| controller.kind == owner.kind.name)?;
+        let controller = meta
+            .controller()
+            .filter(|controller| controller.kind == owner.kind.name)?;
         if controller.api_version != owner.kind.api_version {
             return Some(format!(
                 "{} {} belongs to the ScyllaDBMonitoring of {}; to move the stack, delete that with --cascade=orphan",
                 kind.name, meta.name, controller.api_version
             ));
         }
-        let is_rewritten =
-            object.was_last_written_by_scylla_operator() && meta.annotation(Child::APPLIED_HASH).is_some();
+        let is_rewritten = object.was_last_written_by_scylla_operator()
+            && meta.annotation(Child::APPLIED_HASH).is_some();
         (is_rewritten && self.leases.is_some()).then(|| {
             format!(
                 "scylla-operator has rewritten {} {}; {ADVICE}. Once it has stopped, run: kubectl -n {namespace} annotate \

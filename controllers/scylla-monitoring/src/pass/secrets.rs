@@ -27,7 +27,11 @@ pub struct Keeper<'a, 'w> {
 
 impl<'a, 'w> Keeper<'a, 'w> {
     pub fn new(writer: &'a mut Writer<'w>, now: Timestamp) -> Self {
-        Self { writer, now, next_renewal: None }
+        Self {
+            writer,
+            now,
+            next_renewal: None,
+        }
     }
 
     /// In External mode too, as users may have given them to their own Prometheus.
@@ -35,14 +39,37 @@ impl<'a, 'w> Keeper<'a, 'w> {
         let stack = self.writer.stack;
         let service = stack.name("prometheus");
         let names = [format!("{service}.{}.svc", stack.key.namespace), service];
-        let names = domains(stack.prometheus.expose_options.as_ref()).chain(names).collect();
+        let names = domains(stack.prometheus.expose_options.as_ref())
+            .chain(names)
+            .collect();
         // Before scylla-operator 1.19, the name had no hash.
         let former = stack.name("prometheus-serving-ca");
-        let ca = &self.authority(&hashed_name(&stack.key, "prometheus-serving-ca"), Some(&former)).await?;
-        self.certificate(&stack.name("prometheus-serving-certs"), Role::Server { ca, names }, None).await?;
-        let ca = &self.authority(&stack.name("prometheus-client-ca"), None).await?;
+        let ca = &self
+            .authority(
+                &hashed_name(&stack.key, "prometheus-serving-ca"),
+                Some(&former),
+            )
+            .await?;
+        self.certificate(
+            &stack.name("prometheus-serving-certs"),
+            Role::Server { ca, names },
+            None,
+        )
+        .await?;
+        let ca = &self
+            .authority(&stack.name("prometheus-client-ca"), None)
+            .await?;
         let client = hashed_name(&stack.key, "prometheus-client-grafana");
-        self.certificate(&client, Role::Client { ca, name: "grafana" }, None).await.map(drop)
+        self.certificate(
+            &client,
+            Role::Client {
+                ca,
+                name: "grafana",
+            },
+            None,
+        )
+        .await
+        .map(drop)
     }
 
     pub async fn keep_grafana(&mut self) -> Result<()> {
@@ -58,9 +85,16 @@ impl<'a, 'w> Keeper<'a, 'w> {
         }
         self.password(&credentials).await?;
         if stack.users_certificate().is_none() {
-            let names = domains(stack.grafana.expose_options.as_ref()).chain([stack.name("grafana")]).collect();
+            let names = domains(stack.grafana.expose_options.as_ref())
+                .chain([stack.name("grafana")])
+                .collect();
             let ca = &self.authority(&authority, None).await?;
-            self.certificate(&stack.name("grafana-serving-certs"), Role::Server { ca, names }, None).await?;
+            self.certificate(
+                &stack.name("grafana-serving-certs"),
+                Role::Server { ca, names },
+                None,
+            )
+            .await?;
         }
         Ok(())
     }
@@ -68,15 +102,32 @@ impl<'a, 'w> Keeper<'a, 'w> {
     async fn authority(&mut self, name: &str, former_name: Option<&str>) -> Result<Authority> {
         let current = self.certificate(name, Role::Authority, former_name).await?;
         let place = self.writer.open(CONFIG_MAP, name).await?;
-        let previous = place.live().map(Child::decode::<Value>).transpose()?.unwrap_or_default();
-        let bundle = certificates::bundle(&current, previous["data"][CA_BUNDLE].as_str().unwrap_or_default(), self.now);
-        self.writer.fill(place, json!({"data": {CA_BUNDLE: bundle}})).await?;
+        let previous = place
+            .live()
+            .map(Child::decode::<Value>)
+            .transpose()?
+            .unwrap_or_default();
+        let bundle = certificates::bundle(
+            &current,
+            previous["data"][CA_BUNDLE].as_str().unwrap_or_default(),
+            self.now,
+        );
+        self.writer
+            .fill(place, json!({"data": {CA_BUNDLE: bundle}}))
+            .await?;
         Ok(Authority { current, bundle })
     }
 
-    async fn certificate(&mut self, name: &str, role: Role<'_>, former_name: Option<&str>) -> Result<Pair> {
+    async fn certificate(
+        &mut self,
+        name: &str,
+        role: Role<'_>,
+        former_name: Option<&str>,
+    ) -> Result<Pair> {
         let place = self.writer.open(SECRET, name).await?;
-        let mut data = match former_name.filter(|former| place.live().is_none() && self.writer.has(SECRET, former)) {
+        let mut data = match former_name
+            .filter(|former| place.live().is_none() && self.writer.has(SECRET, former))
+        {
             Some(former) => {
                 // The original is pruned, so the copy will be the only one.
                 self.writer.prepare_adoption().await?;
@@ -85,28 +136,46 @@ impl<'a, 'w> Keeper<'a, 'w> {
             None => secret_data(place.live())?,
         };
         let mut text = |key| String::from_utf8(data.remove(key)?.0).ok();
-        let current = text("tls.crt").zip(text("tls.key")).map(|(certificate, key)| Pair { certificate, key });
+        let current = text("tls.crt")
+            .zip(text("tls.key"))
+            .map(|(certificate, key)| Pair { certificate, key });
         let (pair, renewal) = certificates::ensure(name, &role, current, self.now)?;
         let data = json!({"tls.crt": bytes(&pair.certificate), "tls.key": bytes(&pair.key)});
-        self.writer.fill(place, json!({"type": "kubernetes.io/tls", "data": data})).await?;
+        self.writer
+            .fill(place, json!({"type": "kubernetes.io/tls", "data": data}))
+            .await?;
         self.next_renewal = self.next_renewal.into_iter().chain([renewal]).min();
         Ok(pair)
     }
 
     async fn password(&mut self, name: &str) -> Result<()> {
         let place = self.writer.open(SECRET, name).await?;
-        let current = secret_data(place.live())?.remove("password").filter(|password| !password.0.is_empty());
+        let current = secret_data(place.live())?
+            .remove("password")
+            .filter(|password| !password.0.is_empty());
         let password = current.map_or_else(new_password, Ok)?;
-        self.writer.fill(place, json!({"data": {"username": bytes("admin"), "password": password}})).await
+        self.writer
+            .fill(
+                place,
+                json!({"data": {"username": bytes("admin"), "password": password}}),
+            )
+            .await
     }
 }
 
 fn domains(options: Option<&ExposeOptions>) -> impl Iterator<Item = String> {
-    ingress(options).and_then(|ingress| ingress.dns_domains.clone()).into_iter().flatten()
+    ingress(options)
+        .and_then(|ingress| ingress.dns_domains.clone())
+        .into_iter()
+        .flatten()
 }
 
 fn secret_data(secret: Option<&Child>) -> Result<BTreeMap<String, ByteString>> {
-    Ok(secret.map(Child::decode::<Secret>).transpose()?.and_then(|secret| secret.data).unwrap_or_default())
+    Ok(secret
+        .map(Child::decode::<Secret>)
+        .transpose()?
+        .and_then(|secret| secret.data)
+        .unwrap_or_default())
 }
 
 fn bytes(text: &str) -> ByteString {
@@ -116,8 +185,12 @@ fn bytes(text: &str) -> ByteString {
 fn new_password() -> Result<ByteString> {
     const ALPHABET: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
     let random = ring::rand::generate::<[u8; PASSWORD_LENGTH]>(&ring::rand::SystemRandom::new());
-    let random = random.map_err(|_| Error::retry("NoRandomness", "the system gave no random bytes"))?.expose();
-    Ok(ByteString(random.map(|byte| ALPHABET[usize::from(byte % 64)]).into()))
+    let random = random
+        .map_err(|_| Error::retry("NoRandomness", "the system gave no random bytes"))?
+        .expose();
+    Ok(ByteString(
+        random.map(|byte| ALPHABET[usize::from(byte % 64)]).into(),
+    ))
 }
 
 #[cfg(test)]

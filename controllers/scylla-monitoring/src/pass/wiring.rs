@@ -15,7 +15,8 @@ pub fn manage(app: &mut App, group: Group, settings: Settings) {
     let stacks: Cache<Managed> = app.cache(app.watch(group.kind()));
     app.needs(&app.watch(group.kind()), &["get"]);
     let families = family::watch_all(app, &queue);
-    let [secrets, config_maps] = [kinds::SECRET, kinds::CONFIG_MAP].map(|kind| app.referenced(app.watch(kind)));
+    let [secrets, config_maps] =
+        [kinds::SECRET, kinds::CONFIG_MAP].map(|kind| app.referenced(app.watch(kind)));
     secrets.enqueue_referrers(&queue, &stacks);
     config_maps.enqueue_referrers(&queue, &stacks);
     let builder = Builder {

@@ -3,7 +3,8 @@
 use k8s_openapi::{
     api::{
         networking::v1::{
-            NetworkPolicy, NetworkPolicyIngressRule, NetworkPolicyPeer, NetworkPolicyPort, NetworkPolicySpec,
+            NetworkPolicy, NetworkPolicyIngressRule, NetworkPolicyPeer, NetworkPolicyPort,
+            NetworkPolicySpec,
         },
         rbac::v1::{PolicyRule, Role, RoleBinding, RoleRef, Subject},
     },
@@ -21,7 +22,10 @@ use crate::{
 /// The side's Role, and then its binding. The Role is the stack's own, so that it outlasts the chart.
 pub fn rights(stack: &Stack, side: Side) -> [Wanted; 2] {
     let name = stack.name(&format!("{}-rights", side.name()));
-    let role = Role { rules: Some(rules(side)), ..Role::default() };
+    let role = Role {
+        rules: Some(rules(side)),
+        ..Role::default()
+    };
     let account = Subject {
         kind: "ServiceAccount".into(),
         name: stack.name(side.name()),
@@ -29,11 +33,22 @@ pub fn rights(stack: &Stack, side: Side) -> [Wanted; 2] {
         api_group: None,
     };
     let binding = RoleBinding {
-        role_ref: RoleRef { api_group: kinds::ROLE.group().into(), kind: kinds::ROLE.name.into(), name: name.clone() },
+        role_ref: RoleRef {
+            api_group: kinds::ROLE.group().into(),
+            kind: kinds::ROLE.name.into(),
+            name: name.clone(),
+        },
         subjects: Some(vec![account]),
         ..RoleBinding::default()
     };
-    [Wanted { kind: kinds::ROLE, name, object: json!(role) }, side.namesake(stack, kinds::ROLE_BINDING, json!(binding))]
+    [
+        Wanted {
+            kind: kinds::ROLE,
+            name,
+            object: json!(role),
+        },
+        side.namesake(stack, kinds::ROLE_BINDING, json!(binding)),
+    ]
 }
 
 fn rules(side: Side) -> Vec<PolicyRule> {
@@ -41,7 +56,11 @@ fn rules(side: Side) -> Vec<PolicyRule> {
     // On OpenShift, this lets a pod run as a fixed user that is not root.
     let fixed_user = PolicyRule {
         resource_names: Some(vec!["nonroot-v2".into()]),
-        ..rule("security.openshift.io", &["securitycontextconstraints"], &["use"])
+        ..rule(
+            "security.openshift.io",
+            &["securitycontextconstraints"],
+            &["use"],
+        )
     };
     match side {
         Side::Grafana => vec![fixed_user],
@@ -75,7 +94,10 @@ pub fn network_policies(stack: &Stack) -> Vec<Wanted> {
     let mut own = Vec::new();
     if stack.has_grafana() {
         let pods = selecting(grafana::pod_labels(stack));
-        own.push(NetworkPolicyPeer { pod_selector: Some(pods), ..NetworkPolicyPeer::default() });
+        own.push(NetworkPolicyPeer {
+            pod_selector: Some(pods),
+            ..NetworkPolicyPeer::default()
+        });
     }
     let mut policies = vec![admitting(stack, "prometheus-isolation", own)];
     // A policy of their own, so that one that the server refuses does not leave the port open.
@@ -95,7 +117,10 @@ fn admitting(stack: &Stack, name: &str, peers: Vec<NetworkPolicyPeer>) -> Wanted
     let ingress = if peers.is_empty() {
         None
     } else {
-        Some(vec![NetworkPolicyIngressRule { from: Some(peers), ports: Some(vec![port]) }])
+        Some(vec![NetworkPolicyIngressRule {
+            from: Some(peers),
+            ports: Some(vec![port]),
+        }])
     };
     let spec = NetworkPolicySpec {
         pod_selector: Some(selecting(prometheus::selector(stack))),
@@ -103,10 +128,20 @@ fn admitting(stack: &Stack, name: &str, peers: Vec<NetworkPolicyPeer>) -> Wanted
         ingress,
         egress: None,
     };
-    let policy = NetworkPolicy { spec: Some(spec), ..NetworkPolicy::default() };
-    Wanted { kind: NETWORK_POLICY, name: stack.name(name), object: json!(policy) }
+    let policy = NetworkPolicy {
+        spec: Some(spec),
+        ..NetworkPolicy::default()
+    };
+    Wanted {
+        kind: NETWORK_POLICY,
+        name: stack.name(name),
+        object: json!(policy),
+    }
 }
 
 fn selecting(labels: Labels) -> LabelSelector {
-    LabelSelector { match_labels: Some(labels), match_expressions: None }
+    LabelSelector {
+        match_labels: Some(labels),
+        match_expressions: None,
+    }
 }

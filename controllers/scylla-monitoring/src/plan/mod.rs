@@ -41,12 +41,22 @@ impl Side {
     }
 
     pub fn of(child: &Meta) -> Self {
-        if child.label(SIDE_LABEL) == Some(Self::Grafana.name()) { Self::Grafana } else { Self::Prometheus }
+        if child.label(SIDE_LABEL) == Some(Self::Grafana.name()) {
+            Self::Grafana
+        } else {
+            Self::Prometheus
+        }
     }
 
     /// It lets one pod go at a time, and an unready one always, so it never blocks a drain.
     /// `labels` are all that a user's own budget might select the pods by.
-    fn budget(self, stack: &Stack, surroundings: &Surroundings, selector: &Value, labels: &Labels) -> Option<Wanted> {
+    fn budget(
+        self,
+        stack: &Stack,
+        surroundings: &Surroundings,
+        selector: &Value,
+        labels: &Labels,
+    ) -> Option<Wanted> {
         let spec = json!({"selector": {"matchLabels": selector}, "maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow"});
         (!surroundings.has_budget_for(labels))
             .then(|| self.namesake(stack, kinds::DISRUPTION_BUDGET, json!({"spec": spec})))
@@ -54,15 +64,24 @@ impl Side {
 
     /// A child named after its side, such as `main-grafana`.
     fn namesake(self, stack: &Stack, kind: Kind, object: Value) -> Wanted {
-        Wanted { kind, name: stack.name(self.name()), object }
+        Wanted {
+            kind,
+            name: stack.name(self.name()),
+            object,
+        }
     }
 
     fn ingress(self, stack: &Stack, options: Option<&ExposeOptions>, port: u16) -> Option<Wanted> {
         let ingress = stack::ingress(options)?;
-        let backend = json!({"service": {"name": stack.name(self.name()), "port": {"number": port}}});
+        let backend =
+            json!({"service": {"name": stack.name(self.name()), "port": {"number": port}}});
         let paths = json!([{"path": "/", "pathType": "Prefix", "backend": backend}]);
-        let rules: Vec<_> =
-            ingress.dns_domains.iter().flatten().map(|host| json!({"host": host, "http": {"paths": paths}})).collect();
+        let rules: Vec<_> = ingress
+            .dns_domains
+            .iter()
+            .flatten()
+            .map(|host| json!({"host": host, "http": {"paths": paths}}))
+            .collect();
         let object = json!({
             "metadata": {"annotations": ingress.annotations},
             "spec": {"ingressClassName": ingress.class.as_ref().filter(|class| !class.is_empty()), "rules": rules},

@@ -30,16 +30,28 @@ pub fn plan(stack: &Stack, settings: &Settings, surroundings: &Surroundings) -> 
                 kinds::SERVICE,
                 json!({"spec": {"type": "ClusterIP", "selector": selector, "ports": ports}}),
             ),
-            Wanted { kind: PROMETHEUS, name: name.clone(), object: prometheus(stack, settings) },
+            Wanted {
+                kind: PROMETHEUS,
+                name: name.clone(),
+                object: prometheus(stack, settings),
+            },
         ]);
         children.extend(SIDE.budget(stack, surroundings, &selector, &pod_labels(name)));
         children.extend(SIDE.ingress(stack, stack.prometheus.expose_options.as_ref(), PORT));
     }
     let selectable = |kind, part, spec: Value| {
         let object = json!({"metadata": {"labels": stack.prometheus.extra_labels}, "spec": spec});
-        Wanted { kind, name: stack.name(part), object }
+        Wanted {
+            kind,
+            name: stack.name(part),
+            object,
+        }
     };
-    children.push(selectable(SERVICE_MONITOR, "scylladb", scrape::service_monitor(stack, surroundings)));
+    children.push(selectable(
+        SERVICE_MONITOR,
+        "scylladb",
+        scrape::service_monitor(stack, surroundings),
+    ));
     children.extend(rules::all(stack).map(|(part, spec)| selectable(PROMETHEUS_RULE, part, spec)));
     children
 }
@@ -63,13 +75,22 @@ fn pod_labels(name: &str) -> Labels {
         ("operator.prometheus.io/shard", "0"),
         ("prometheus", name),
     ];
-    labels.map(|(label, value)| (label.into(), value.into())).into()
+    labels
+        .map(|(label, value)| (label.into(), value.into()))
+        .into()
 }
 
 fn prometheus(stack: &Stack, settings: &Settings) -> Value {
     let options = &stack.prometheus;
-    let namesake = || Alertmanager { name: stack.key.name.clone(), ..Alertmanager::default() };
-    let Alertmanager { name, namespace, port } = options.alertmanager.clone().unwrap_or_else(namesake);
+    let namesake = || Alertmanager {
+        name: stack.key.name.clone(),
+        ..Alertmanager::default()
+    };
+    let Alertmanager {
+        name,
+        namespace,
+        port,
+    } = options.alertmanager.clone().unwrap_or_else(namesake);
     let alertmanager = json!({
         "name": name,
         "namespace": namespace.as_ref().unwrap_or(&stack.key.namespace),

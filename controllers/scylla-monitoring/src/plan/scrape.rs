@@ -28,19 +28,39 @@ pub fn service_monitor(stack: &Stack, surroundings: &Surroundings) -> Value {
     let mut node = vec![
         scope.clone(),
         derive("instance", "__address__", HOST_AND_PORT, "$1"),
-        derive("cluster", "__meta_kubernetes_service_label_scylla_cluster", "(.+)", "$1"),
-        derive("dc", "__meta_kubernetes_pod_label_scylla_datacenter", "(.+)", "$1"),
+        derive(
+            "cluster",
+            "__meta_kubernetes_service_label_scylla_cluster",
+            "(.+)",
+            "$1",
+        ),
+        derive(
+            "dc",
+            "__meta_kubernetes_pod_label_scylla_datacenter",
+            "(.+)",
+            "$1",
+        ),
     ];
     if surroundings.finds_nodes_twice {
-        let kind = format!("__meta_kubernetes_service_label_{}", SERVICE_TYPE.replace(['-', '.', '/'], "_"));
+        let kind = format!(
+            "__meta_kubernetes_service_label_{}",
+            SERVICE_TYPE.replace(['-', '.', '/'], "_")
+        );
         node.push(json!({"action": "drop", "sourceLabels": [kind], "regex": "identity"}));
     }
-    let host = [set("job", "node_exporter"), derive("__address__", "__address__", HOST_AND_PORT, "$1:9100")];
+    let host = [
+        set("job", "node_exporter"),
+        derive("__address__", "__address__", HOST_AND_PORT, "$1:9100"),
+    ];
 
     // We read none of these, but dashboards that were written for scylla-operator do.
-    let links = ["CPU", "CQL", "OS", "IO", "Errors"].map(|label| derive(label, "version", ".+", &label.to_lowercase()));
+    let links = ["CPU", "CQL", "OS", "IO", "Errors"]
+        .map(|label| derive(label, "version", ".+", &label.to_lowercase()));
     let release = derive("svr", "version", r"(\d+\.\d+(\.\d+)?).*", "$1");
-    let series: Vec<Value> = links.into_iter().chain([release, drop_labels("help|exported_instance")]).collect();
+    let series: Vec<Value> = links
+        .into_iter()
+        .chain([release, drop_labels("help|exported_instance")])
+        .collect();
 
     let mut endpoints = vec![
         json!({"port": "prometheus", "interval": interval, "relabelings": node, "metricRelabelings": series}),
@@ -49,9 +69,15 @@ pub fn service_monitor(stack: &Stack, surroundings: &Surroundings) -> Value {
     // Manager is in another namespace, where Prometheus may not look. So each node is relabelled
     // into Manager's address, and Prometheus keeps one of the identical targets.
     endpoints.extend(stack.manager().map(|address| {
-        let target = [("__address__", address), ("job", "scylla_manager"), ("endpoint", "manager")];
+        let target = [
+            ("__address__", address),
+            ("job", "scylla_manager"),
+            ("endpoint", "manager"),
+        ];
         let target = target.into_iter().map(|(label, value)| set(label, value));
-        let relabelings: Vec<Value> = target.chain([scope, drop_labels("container|node|pod|service")]).collect();
+        let relabelings: Vec<Value> = target
+            .chain([scope, drop_labels("container|node|pod|service")])
+            .collect();
         json!({"port": "prometheus", "interval": interval, "relabelings": relabelings})
     }));
     json!({"selector": stack.selector, "jobLabel": "scylla/cluster", "endpoints": endpoints})

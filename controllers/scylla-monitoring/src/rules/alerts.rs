@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::missing;
 use crate::promql::{
-    self, CLIENTS, DATA_VOLUME, LOCAL_ERRORS, MANAGER_UP, NODE_UP, UNAVAILABLE, free_share, has_counted,
-    last_free_share, quantile, rate, total,
+    self, CLIENTS, DATA_VOLUME, LOCAL_ERRORS, MANAGER_UP, NODE_UP, UNAVAILABLE, free_share,
+    has_counted, last_free_share, quantile, rate, total,
 };
 
 /// Stands for three minutes, or more if scrapes are rare.
@@ -33,16 +33,29 @@ pub fn alert(
     expr: impl Into<String>,
     summary: &str,
 ) -> Alert {
-    Alert { name, severity, held, expr: expr.into(), summary: summary.into(), cause: None }
+    Alert {
+        name,
+        severity,
+        held,
+        expr: expr.into(),
+        summary: summary.into(),
+        cause: None,
+    }
 }
 
 impl Alert {
     pub fn because(self, cause: impl Into<String>) -> Self {
-        Self { cause: Some(cause.into()), ..self }
+        Self {
+            cause: Some(cause.into()),
+            ..self
+        }
     }
 
     pub fn rule(&self) -> Value {
-        let summary = self.summary.replace("<node>", "{{ $labels.pod }} ({{ $labels.instance }}) of <cluster>");
+        let summary = self.summary.replace(
+            "<node>",
+            "{{ $labels.pod }} ({{ $labels.instance }}) of <cluster>",
+        );
         json!({
             "alert": self.name, "expr": self.expr, "for": self.held,
             "labels": {"severity": self.severity, "cause": self.cause},
@@ -52,7 +65,10 @@ impl Alert {
 }
 
 pub fn of_scylla() -> Vec<Alert> {
-    let mut alerts: Vec<Alert> = [membership(), resources(), requests(), habits()].into_iter().flatten().collect();
+    let mut alerts: Vec<Alert> = [membership(), resources(), requests(), habits()]
+        .into_iter()
+        .flatten()
+        .collect();
     alerts.extend(missing::of_scylla(&alerts));
     alerts
 }
@@ -60,7 +76,11 @@ pub fn of_scylla() -> Vec<Alert> {
 /// A full disk stays full while nothing reports on it. If its pod goes too, `TargetLost` takes over.
 fn known_free_share(mount: &str) -> String {
     let is_a_target = "last_over_time(up{}[10m])";
-    format!("({} or ({} and on ({NODE}) {is_a_target}))", free_share(mount), last_free_share(mount, MEMORY))
+    format!(
+        "({} or ({} and on ({NODE}) {is_a_target}))",
+        free_share(mount),
+        last_free_share(mount, MEMORY)
+    )
 }
 
 #[rustfmt::skip]

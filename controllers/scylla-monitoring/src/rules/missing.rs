@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::alerts::{Alert, MEMORY, NODE, alert};
-use crate::promql::{self, DATA_VOLUME, HOST_UP, LAZY_COUNTERS, MANAGER_UP, NODE_SERIES, NODE_UP, metrics_in, series};
+use crate::promql::{
+    self, DATA_VOLUME, HOST_UP, LAZY_COUNTERS, MANAGER_UP, NODE_SERIES, NODE_UP, metrics_in, series,
+};
 
 /// Keeps about one series of each metric on a node, so that looking far back stays cheap.
 const SAMPLE: &str = r#"shard=~"|0",le=~"|[+]Inf",mountpoint=~"|/|/var/lib/scylla""#;
@@ -53,13 +55,17 @@ pub fn of_manager(alerts: &[Alert]) -> Vec<Alert> {
 /// The pods that were targets and no longer are, other than those that left the ring.
 fn lost_targets() -> String {
     const POD: &str = "cluster, dc, pod";
-    let missed = format!("{} and on (cluster) {NODE_UP}", still_active(r#"alertname="TargetLost""#));
+    let missed = format!(
+        "{} and on (cluster) {NODE_UP}",
+        still_active(r#"alertname="TargetLost""#)
+    );
     let known = format!("group by ({POD}) (last_over_time({NODE_UP}[{MEMORY}]) or {missed})");
     let last_mode = format!("last_over_time(scylla_node_operation_mode{{}}[{MEMORY}])");
     // 4 is leaving, and 5 decommissioned.
     let has_left = format!("({last_mode} == 4 or {last_mode} == 5)");
     let peers = "max by (cluster) (scylla_gossip_live{} + scylla_gossip_unreachable{})";
-    let shrinkage = format!("max by (cluster) (max_over_time(scylla_gossip_live{{}}[{MEMORY}])) - {peers}");
+    let shrinkage =
+        format!("max by (cluster) (max_over_time(scylla_gossip_live{{}}[{MEMORY}])) - {peers}");
     let lost = format!("({known} unless on ({POD}) {NODE_UP})");
     // A dead node that is removed from the ring cannot report that it leaves.
     let all_have_left = format!("count by (cluster) {lost} <= {shrinkage}");
@@ -68,7 +74,11 @@ fn lost_targets() -> String {
 
 /// The metrics that `queries` read, and whose names start with `prefix`.
 fn metrics<'a>(prefix: &str, queries: &'a [String]) -> BTreeSet<&'a str> {
-    queries.iter().flat_map(|query| metrics_in(query)).filter(|name| name.starts_with(prefix)).collect()
+    queries
+        .iter()
+        .flat_map(|query| metrics_in(query))
+        .filter(|name| name.starts_with(prefix))
+        .collect()
 }
 
 /// A series with the label `metric` for each of `names` that is no longer reported.
@@ -76,11 +86,16 @@ fn vanished(by: &str, names: BTreeSet<&str>) -> String {
     let names = Vec::from_iter(names).join("|");
     let selector = format!(r#"{{__name__=~"{names}",{SAMPLE}}}"#);
     let reported = |series: &str| {
-        format!(r#"group by ({by}, metric) (label_replace({series}, "metric", "$1", "__name__", "(.+)"))"#)
+        format!(
+            r#"group by ({by}, metric) (label_replace({series}, "metric", "$1", "__name__", "(.+)"))"#
+        )
     };
     let earlier = reported(&format!("last_over_time({selector}[{MEMORY}])"));
     let missed = still_active(&format!(r#"alertname="MetricsMissing",metric=~"{names}""#));
-    format!("(({earlier} or group by ({by}, metric) ({missed})) unless {})", reported(&selector))
+    format!(
+        "(({earlier} or group by ({by}, metric) ({missed})) unless {})",
+        reported(&selector)
+    )
 }
 
 /// The alerts with `matchers` that have just been active. Through this, one outlasts [`MEMORY`] of what it misses.

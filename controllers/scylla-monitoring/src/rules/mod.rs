@@ -13,10 +13,26 @@ pub const SCOPE_LABEL: &str = "scylladb_monitoring";
 
 /// The last part of each PrometheusRule's name, and its spec.
 pub fn all(stack: &Stack) -> [(&'static str, Value); 3] {
-    let alerts = alerts::of_scylla().into_iter().chain(stack.manager().into_iter().flat_map(|_| alerts::of_manager()));
-    let alerts = alerts.filter(|alert| !stack.disabled_alerts().iter().any(|name| name == alert.name));
-    let manager = stack.manager().into_iter().flat_map(|_| recorded::of_manager());
-    let latency = recorded::latencies().into_iter().chain(recorded::habits()).chain(manager);
+    let alerts = alerts::of_scylla().into_iter().chain(
+        stack
+            .manager()
+            .into_iter()
+            .flat_map(|_| alerts::of_manager()),
+    );
+    let alerts = alerts.filter(|alert| {
+        !stack
+            .disabled_alerts()
+            .iter()
+            .any(|name| name == alert.name)
+    });
+    let manager = stack
+        .manager()
+        .into_iter()
+        .flat_map(|_| recorded::of_manager());
+    let latency = recorded::latencies()
+        .into_iter()
+        .chain(recorded::habits())
+        .chain(manager);
     [
         ("alerts", alerts.map(|alert| alert.rule()).collect()),
         ("latency", latency.collect()),
@@ -26,7 +42,10 @@ pub fn all(stack: &Stack) -> [(&'static str, Value); 3] {
 }
 
 pub fn is_alert(name: &str) -> bool {
-    alerts::of_scylla().iter().chain(&alerts::of_manager()).any(|alert| alert.name == name)
+    alerts::of_scylla()
+        .iter()
+        .chain(&alerts::of_manager())
+        .any(|alert| alert.name == name)
 }
 
 fn group(stack: &Stack, part: &str, mut rules: Vec<Value>) -> Value {
@@ -34,11 +53,16 @@ fn group(stack: &Stack, part: &str, mut rules: Vec<Value>) -> Value {
     let (namespace, name) = (&stack.key.namespace, &stack.key.name);
     let scope = format!(r#"namespace="{namespace}",{SCOPE_LABEL}="{name}""#);
     // A rate needs two samples, and should survive a missed scrape.
-    let [window, recently] = [60, 180].map(|least| format!("{}s", (4 * stack.scrape_seconds).max(least)));
+    let [window, recently] =
+        [60, 180].map(|least| format!("{}s", (4 * stack.scrape_seconds).max(least)));
     for rule in &mut rules {
         let expr = promql::scoped(rule["expr"].as_str().unwrap_or_default(), &scope);
-        rule["expr"] = expr.replace(promql::WINDOW, &window).replace(alerts::RECENTLY, &recently).into();
-        (rule["labels"]["namespace"], rule["labels"][SCOPE_LABEL]) = (json!(namespace), json!(name));
+        rule["expr"] = expr
+            .replace(promql::WINDOW, &window)
+            .replace(alerts::RECENTLY, &recently)
+            .into();
+        (rule["labels"]["namespace"], rule["labels"][SCOPE_LABEL]) =
+            (json!(namespace), json!(name));
     }
     json!({"groups": [{"name": format!("scylladb-{part}"), "rules": rules}]})
 }

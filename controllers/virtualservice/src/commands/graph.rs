@@ -39,19 +39,32 @@ struct Edge<'a> {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
-    let (cluster, scope) = (options.cluster.connect(NAME).await?, options.namespace.map_or(Scope::All, Scope::only));
+    let (cluster, scope) = (
+        options.cluster.connect(NAME).await?,
+        options.namespace.map_or(Scope::All, Scope::only),
+    );
     let cache = Cache::<Record>::start(Watch::new(&cluster, CALL_RECORD, scope));
     let records = once_listed(|| cache.list(None)).await?;
     if let Some(problem) = cache.fill().problem(CALL_RECORD) {
         bail!(problem);
     }
     let edges = records.iter().flat_map(|(caller, record)| {
-        record.calls.callees.iter().map(move |(callee, call)| Edge { caller, callee, last_seen: call.seen })
+        record.calls.callees.iter().map(move |(callee, call)| Edge {
+            caller,
+            callee,
+            last_seen: call.seen,
+        })
     });
     print(&match options.output {
         Format::Json => serde_json::to_string_pretty(&edges.collect::<Vec<_>>())?,
         Format::Table => {
-            let rows = edges.map(|it| [it.caller.to_string(), it.callee.to_string(), format!("{:.0}", it.last_seen)]);
+            let rows = edges.map(|it| {
+                [
+                    it.caller.to_string(),
+                    it.callee.to_string(),
+                    format!("{:.0}", it.last_seen),
+                ]
+            });
             table(["CALLER", "CALLEE", "LAST SEEN"], rows)
         }
     })

@@ -27,7 +27,12 @@ pub struct Messages<'a, B> {
 
 impl<'a, B: Body<Data = Bytes> + Unpin> Messages<'a, B> {
     pub fn new(body: B, quota: &'a Quota) -> Self {
-        Self { body, unread: Bytes::new(), quota, charge: None }
+        Self {
+            body,
+            unread: Bytes::new(),
+            quota,
+            charge: None,
+        }
     }
 
     pub async fn next(&mut self) -> Result<Option<Bytes>, Status> {
@@ -36,7 +41,9 @@ impl<'a, B: Body<Data = Bytes> + Unpin> Messages<'a, B> {
             return Ok(None);
         }
         let message = timeout(MESSAGE_PATIENCE, self.message()).await;
-        message.map_err(|_| Status::deadline_exceeded("a message was not finished"))?.map(Some)
+        message
+            .map_err(|_| Status::deadline_exceeded("a message was not finished"))?
+            .map(Some)
     }
 
     async fn message(&mut self) -> Result<Bytes, Status> {
@@ -46,7 +53,9 @@ impl<'a, B: Body<Data = Bytes> + Unpin> Messages<'a, B> {
             return Err(Status::unimplemented("messages must not be compressed"));
         }
         if length > MESSAGE_LIMIT {
-            return Err(Status::resource_exhausted(format!("a message may have {MESSAGE_LIMIT} bytes")));
+            return Err(Status::resource_exhausted(format!(
+                "a message may have {MESSAGE_LIMIT} bytes"
+            )));
         }
         self.charge = Some(self.quota.bytes(length)?);
         self.take(length as usize).await
@@ -58,7 +67,11 @@ impl<'a, B: Body<Data = Bytes> + Unpin> Messages<'a, B> {
             if !self.fill().await? {
                 return Err(Status::invalid_argument("the stream ends within a message"));
             }
-            taken.extend_from_slice(&self.unread.split_to(self.unread.len().min(length - taken.len())));
+            taken.extend_from_slice(
+                &self
+                    .unread
+                    .split_to(self.unread.len().min(length - taken.len())),
+            );
         }
         Ok(taken.into())
     }
@@ -68,8 +81,13 @@ impl<'a, B: Body<Data = Bytes> + Unpin> Messages<'a, B> {
         while self.unread.is_empty() {
             // Even an empty slice holds on to its frame.
             self.unread = Bytes::new();
-            let Some(frame) = self.body.frame().await else { return Ok(false) };
-            self.unread = frame.map_err(|_| Status::cancelled("the stream broke"))?.into_data().unwrap_or_default();
+            let Some(frame) = self.body.frame().await else {
+                return Ok(false);
+            };
+            self.unread = frame
+                .map_err(|_| Status::cancelled("the stream broke"))?
+                .into_data()
+                .unwrap_or_default();
         }
         Ok(true)
     }
@@ -88,8 +106,10 @@ mod tests {
 
     /// Delivers `bytes` in frames of `size`, and then stays open if `hangs`.
     fn body(bytes: &[u8], size: usize, hangs: bool) -> impl Body<Data = Bytes> + Unpin + use<> {
-        let frames: Vec<_> =
-            bytes.chunks(size).map(|it| Ok::<_, Infallible>(Frame::data(it.to_vec().into()))).collect();
+        let frames: Vec<_> = bytes
+            .chunks(size)
+            .map(|it| Ok::<_, Infallible>(Frame::data(it.to_vec().into())))
+            .collect();
         StreamBody::new(stream::iter(frames).chain(stream::pending().take(hangs.into())))
     }
 
@@ -113,7 +133,14 @@ mod tests {
             (b"\0\0\x10\0\x01", true, Code::ResourceExhausted),
         ] {
             let quota = Quota::default();
-            assert_eq!(Messages::new(body(bytes, 9, hangs), &quota).next().await.unwrap_err().code(), code);
+            assert_eq!(
+                Messages::new(body(bytes, 9, hangs), &quota)
+                    .next()
+                    .await
+                    .unwrap_err()
+                    .code(),
+                code
+            );
         }
     }
 
@@ -122,7 +149,10 @@ mod tests {
         let quota = Quota::default();
         let begin = || {
             let mut messages = Messages::new(body(b"\0\0\x10\0\0", 9, true), &quota);
-            let refusal = messages.next().now_or_never().map(|result| result.unwrap_err().code());
+            let refusal = messages
+                .next()
+                .now_or_never()
+                .map(|result| result.unwrap_err().code());
             (refusal, messages)
         };
         let held = [begin(), begin(), begin(), begin()];

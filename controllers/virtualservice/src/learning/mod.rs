@@ -51,12 +51,20 @@ struct Receiver {
 
 pub fn serve(app: &mut App, listener: TcpListener, notebook: Notebook) {
     let (changed, pods_changed) = watch::channel(());
-    notebook.mesh.pods.on_change(move |_| changed.send_replace(()));
+    notebook
+        .mesh
+        .pods
+        .on_change(move |_| changed.send_replace(()));
     let notebook = Arc::new(notebook);
-    let receiver = Receiver { notebook: notebook.clone(), pods_changed };
+    let receiver = Receiver {
+        notebook: notebook.clone(),
+        pods_changed,
+    };
     let shutdown = app.shutdown.clone();
     app.serve(async move {
-        shutdown.run_until_cancelled(async { tokio::join!(receiver.accept(listener), notebook.keep()) }).await;
+        shutdown
+            .run_until_cancelled(async { tokio::join!(receiver.accept(listener), notebook.keep()) })
+            .await;
         notebook.publish().await;
         Ok(())
     });
@@ -67,8 +75,12 @@ impl Receiver {
         self.notebook.surveys.begun().await;
         let mut server = http2::Builder::new(TokioExecutor::new());
         // Pings find the connections of pods that vanished with their node.
-        server.timer(TokioTimer::new()).keep_alive_interval(Duration::from_mins(1));
-        server.initial_connection_window_size(WINDOW).initial_stream_window_size(WINDOW / 4);
+        server
+            .timer(TokioTimer::new())
+            .keep_alive_interval(Duration::from_mins(1));
+        server
+            .initial_connection_window_size(WINDOW)
+            .initial_stream_window_size(WINDOW / 4);
         let mut quotas = Quotas::default();
         loop {
             let (socket, peer) = quintet::accept(&listener).await;
@@ -114,12 +126,21 @@ impl Receiver {
         }
         let mut trailers = HeaderMap::new();
         let trailers = status.add_header(&mut trailers).ok().map(|()| Ok(trailers));
-        let mut response = Response::new(Full::new(Bytes::from_static(message)).with_trailers(ready(trailers)));
-        response.headers_mut().insert(http::header::CONTENT_TYPE, tonic::metadata::GRPC_CONTENT_TYPE);
+        let mut response =
+            Response::new(Full::new(Bytes::from_static(message)).with_trailers(ready(trailers)));
+        response.headers_mut().insert(
+            http::header::CONTENT_TYPE,
+            tonic::metadata::GRPC_CONTENT_TYPE,
+        );
         Ok(response)
     }
 
-    async fn receive(self, request: Request<Incoming>, peer: IpAddr, quota: &Quota) -> Result<(), Status> {
+    async fn receive(
+        self,
+        request: Request<Incoming>,
+        peer: IpAddr,
+        quota: &Quota,
+    ) -> Result<(), Status> {
         let is_export = match request.uri().path() {
             otlp::METHOD => true,
             wire::METHOD => false,
@@ -128,7 +149,9 @@ impl Receiver {
         let _permit = quota.stream()?;
         let mut messages = Messages::new(request.into_body(), quota);
         let first = timeout(GREETING_PATIENCE, messages.next()).await;
-        let Some(first) = first.map_err(|_| Status::deadline_exceeded("no message came"))?? else { return Ok(()) };
+        let Some(first) = first.map_err(|_| Status::deadline_exceeded("no message came"))?? else {
+            return Ok(());
+        };
         if is_export {
             self.receive_export(first, peer).await
         } else {
@@ -139,7 +162,9 @@ impl Receiver {
     async fn receive_export(mut self, request: Bytes, peer: IpAddr) -> Result<(), Status> {
         let (key, calls) = otlp::decode(request)?;
         let pod = self.pod_at(&key, peer).await?;
-        self.notebook.note(&key.namespace, &pod, calls).map_err(|error| Status::unavailable(error.message))
+        self.notebook
+            .note(&key.namespace, &pod, calls)
+            .map_err(|error| Status::unavailable(error.message))
     }
 
     async fn receive_stream(
@@ -148,9 +173,13 @@ impl Receiver {
         mut messages: Messages<'_, Incoming>,
         peer: IpAddr,
     ) -> Result<(), Status> {
-        let decode = |bytes| Batch::decode(bytes).map_err(|error| Status::invalid_argument(error.to_string()));
+        let decode = |bytes| {
+            Batch::decode(bytes).map_err(|error| Status::invalid_argument(error.to_string()))
+        };
         let mut batch = decode(first)?;
-        let key = batch.claimed_pod().ok_or_else(|| Status::invalid_argument("the stream names no Istio sidecar"))?;
+        let key = batch
+            .claimed_pod()
+            .ok_or_else(|| Status::invalid_argument("the stream names no Istio sidecar"))?;
         let mut pod = self.pod_at(&key, peer).await?;
         let notebook = self.notebook.clone();
         let _open = notebook.open_stream(&key);
@@ -158,7 +187,9 @@ impl Receiver {
             notebook
                 .note(&key.namespace, &pod, batch.into_calls()?)
                 .map_err(|error| Status::unavailable(error.message))?;
-            let Some(message) = messages.next().await? else { return Ok(()) };
+            let Some(message) = messages.next().await? else {
+                return Ok(());
+            };
             batch = decode(message)?;
             pod = self.pod_at(&key, peer).await?;
         }
@@ -175,9 +206,14 @@ impl Receiver {
             };
             let deadline = started + patience;
             if Instant::now() > deadline
-                || !matches!(timeout_at(deadline, self.pods_changed.changed()).await, Ok(Ok(())))
+                || !matches!(
+                    timeout_at(deadline, self.pods_changed.changed()).await,
+                    Ok(Ok(()))
+                )
             {
-                return Err(Status::permission_denied(format!("{peer} is not the address of pod {key}")));
+                return Err(Status::permission_denied(format!(
+                    "{peer} is not the address of pod {key}"
+                )));
             }
         }
     }

@@ -62,7 +62,13 @@ impl Drop for OpenStream<'_> {
 }
 
 impl Notebook {
-    pub fn new(app: &App, mesh: Mesh, surveys: Surveys, records: Cache<Record>, timing: Timing) -> Self {
+    pub fn new(
+        app: &App,
+        mesh: Mesh,
+        surveys: Surveys,
+        records: Cache<Record>,
+        timing: Timing,
+    ) -> Self {
         let has_news = Arc::new(Notify::new());
         let unpublished = Arc::<Mutex<Pages>>::default();
         let (record_made, pages) = (has_news.clone(), unpublished.clone());
@@ -74,7 +80,17 @@ impl Notebook {
             (Some(_), _) => drop(pages.lock().remove(change.key)),
         });
         let (cluster, events) = (app.cluster.unfenced(), app.events.clone());
-        Self { mesh, surveys, records, cluster, events, timing, unpublished, has_news, streams: Mutex::default() }
+        Self {
+            mesh,
+            surveys,
+            records,
+            cluster,
+            events,
+            timing,
+            unpublished,
+            has_news,
+            streams: Mutex::default(),
+        }
     }
 
     pub fn open_stream<'a>(&'a self, pod: &'a Key) -> OpenStream<'a> {
@@ -92,7 +108,9 @@ impl Notebook {
         for (call, count) in calls {
             METRICS.log_entries.inc_by(count);
             let found = self.resolve(&survey, &call, namespace);
-            match found.iter().find(|callee| matches!(callee, Callee::Service(_)) && survey.offers(callee, namespace)) {
+            match found.iter().find(|callee| {
+                matches!(callee, Callee::Service(_)) && survey.offers(callee, namespace)
+            }) {
                 Some(callee) if is_passed_through(call.cluster()) => {
                     unencrypted += count;
                     warnings.insert(
@@ -102,13 +120,16 @@ impl Notebook {
                 }
                 None if host::of_cluster(call.cluster()) == Some(&wildcard) => {
                     let host = host::of_authority(call.authority());
-                    let message =
-                        format!("{host:.253?} is no Service, but was called with mTLS; a ServiceEntry prevents that");
+                    let message = format!(
+                        "{host:.253?} is no Service, but was called with mTLS; a ServiceEntry prevents that"
+                    );
                     warnings.insert("MistakenForService", message);
                 }
                 _ => {}
             }
-            let addressed = self.service_at(&host::of_authority(call.authority())).map(|(key, _)| Callee::Service(key));
+            let addressed = self
+                .service_at(&host::of_authority(call.authority()))
+                .map(|(key, _)| Callee::Service(key));
             for callee in found {
                 let by_address = addressed.as_ref() == Some(&callee);
                 *callees.entry(callee).or_default() |= by_address;
@@ -122,8 +143,11 @@ impl Notebook {
                 continue;
             }
             if !self.jot(&key, &record.calls, &callees, now) {
-                let message = format!("only {MAX_CALLEES} callees are learned, so the caller is only observed");
-                self.events.warning(&service.owner(&key), "TooManyCallees", &message);
+                let message = format!(
+                    "only {MAX_CALLEES} callees are learned, so the caller is only observed"
+                );
+                self.events
+                    .warning(&service.owner(&key), "TooManyCallees", &message);
             }
             if unencrypted > 0 {
                 METRICS.count_unencrypted(&key, unencrypted);
@@ -139,8 +163,14 @@ impl Notebook {
     fn jot(&self, caller: &Key, known: &Calls, callees: &Named, now: Timestamp) -> bool {
         let mut unpublished = self.unpublished.lock();
         let page = unpublished.entry(caller.clone()).or_default();
-        let waiting = page.keys().filter(|callee| !known.callees.contains_key(callee)).count();
-        let (mut room, mut all_fit) = (MAX_CALLEES.saturating_sub(known.callees.len() + waiting), true);
+        let waiting = page
+            .keys()
+            .filter(|callee| !known.callees.contains_key(callee))
+            .count();
+        let (mut room, mut all_fit) = (
+            MAX_CALLEES.saturating_sub(known.callees.len() + waiting),
+            true,
+        );
         for (callee, &by_address) in callees {
             // The mark takes the address out of the wildcard, so the import must have come first.
             let by_address = by_address && known.callees.contains_key(callee);
@@ -166,7 +196,9 @@ impl Notebook {
 
     /// A new callee goes out at once. All else waits for the caller's next heartbeat.
     fn is_due(&self, known: &Calls, page: &BTreeMap<Callee, Call>, now: Timestamp) -> bool {
-        known.heard.is_none_or(|heard| elapsed(heard, now) >= self.timing.heartbeat())
+        known
+            .heard
+            .is_none_or(|heard| elapsed(heard, now) >= self.timing.heartbeat())
             || page.iter().any(|(callee, call)| {
                 known.callees.get(callee).is_none_or(|known| {
                     // Another replica's heartbeats must not put this one's off for ever.
@@ -179,30 +211,46 @@ impl Notebook {
     /// Only what exists is learned. The dialled address is surer than the Host header, and that is
     /// surer than the cluster, which routing has chosen.
     fn resolve(&self, survey: &Survey, call: &wire::Call, namespace: &str) -> Vec<Callee> {
-        if call.cluster().starts_with("inbound|") || call.cluster().starts_with("InboundPassthrough") {
+        if call.cluster().starts_with("inbound|")
+            || call.cluster().starts_with("InboundPassthrough")
+        {
             return Vec::new();
         }
         let services = &self.mesh.services;
         let dialled = self.service_at(call.dialled());
         // On an HTTP port a sidecar goes by the Host header, whichever Service was dialled.
-        let goes_by_host = dialled.as_ref().is_none_or(|(_, service)| service.ports.iter().any(|port| port.is_http()));
-        let named = Some(host::of_authority(call.authority())).filter(|_| goes_by_host).and_then(|host| {
-            let named = host::service_of(&host, namespace, &survey.settings.domain);
-            let named = named.filter(|key| matches!(services.get(key), Ok(Some(_))));
-            self.service_at(&host)
-                .map(|(key, _)| key)
-                .or(named)
-                .map(Callee::Service)
-                .or_else(|| survey.callee_named(&host, namespace))
-        });
-        let mut callees: Vec<Callee> = dialled.map(|(key, _)| Callee::Service(key)).into_iter().chain(named).collect();
+        let goes_by_host = dialled
+            .as_ref()
+            .is_none_or(|(_, service)| service.ports.iter().any(|port| port.is_http()));
+        let named = Some(host::of_authority(call.authority()))
+            .filter(|_| goes_by_host)
+            .and_then(|host| {
+                let named = host::service_of(&host, namespace, &survey.settings.domain);
+                let named = named.filter(|key| matches!(services.get(key), Ok(Some(_))));
+                self.service_at(&host)
+                    .map(|(key, _)| key)
+                    .or(named)
+                    .map(Callee::Service)
+                    .or_else(|| survey.callee_named(&host, namespace))
+            });
+        let mut callees: Vec<Callee> = dialled
+            .map(|(key, _)| Callee::Service(key))
+            .into_iter()
+            .chain(named)
+            .collect();
         callees.dedup();
-        let Some(destination) = host::of_cluster(call.cluster()) else { return callees };
+        let Some(destination) = host::of_cluster(call.cluster()) else {
+            return callees;
+        };
         // With no authority in the log, only the cluster shows that the Host named another Service.
         if callees.is_empty() || call.authority().is_empty() {
             let behind = survey.callees_behind(destination, namespace);
             let direct = survey.callee_named(destination, namespace);
-            if !behind.iter().chain(&direct).any(|callee| callees.contains(callee)) {
+            if !behind
+                .iter()
+                .chain(&direct)
+                .any(|callee| callees.contains(callee))
+            {
                 callees.extend(behind);
             }
         }
@@ -236,7 +284,11 @@ impl Notebook {
                 sleep(self.timing.heartbeat() / 2).await;
                 let pods: Vec<Key> = self.streams.lock().keys().cloned().collect();
                 for key in pods {
-                    let _ = self.mesh.pods.get(&key).map(|pod| Some(self.note(&key.namespace, &*pod?, HashMap::new())));
+                    let _ = self
+                        .mesh
+                        .pods
+                        .get(&key)
+                        .map(|pod| Some(self.note(&key.namespace, &*pod?, HashMap::new())));
                 }
             }
         };
@@ -247,14 +299,19 @@ impl Notebook {
     pub async fn publish(&self) -> bool {
         let callers: Vec<Key> = self.unpublished.lock().keys().cloned().collect();
         let results = stream::iter(callers).map(|caller| async move {
-            let Err(error) = self.publish_one(&caller).await else { return true };
+            let Err(error) = self.publish_one(&caller).await else {
+                return true;
+            };
             tracing::warn!("{error}");
             if let Ok(Some(service)) = self.mesh.services.get(&caller) {
                 self.events.failure(&service.owner(&caller), &error);
             }
             false
         });
-        results.buffer_unordered(CONCURRENT_WRITES).fold(true, |all, one| ready(all && one)).await
+        results
+            .buffer_unordered(CONCURRENT_WRITES)
+            .fold(true, |all, one| ready(all && one))
+            .await
     }
 
     async fn publish_one(&self, caller: &Key) -> Result<()> {
@@ -265,10 +322,20 @@ impl Notebook {
             return Ok(());
         };
         let now = Timestamp::now();
-        let due = self.unpublished.lock().get(caller).filter(|page| self.is_due(&record.calls, page, now)).cloned();
+        let due = self
+            .unpublished
+            .lock()
+            .get(caller)
+            .filter(|page| self.is_due(&record.calls, page, now))
+            .cloned();
         let Some(callees) = due else { return Ok(()) };
         let heard_since = self.timing.ends_a_break(&record.calls, now).then_some(now);
-        let news = Calls { callees, heard: Some(now), heard_since, seeded: None };
+        let news = Calls {
+            callees,
+            heard: Some(now),
+            heard_since,
+            seeded: None,
+        };
         // The news leave out what this record has, so they must not reach a successor.
         let patch = json!({"metadata": {"uid": record.uid}, "spec": news});
         match self.cluster.merge(CALL_RECORD, caller, &patch).await {
@@ -288,5 +355,6 @@ impl Notebook {
 
 /// Whether a call that went to this cluster left without mTLS, for want of a route.
 fn is_passed_through(cluster: &str) -> bool {
-    cluster.starts_with("PassthroughCluster") || host::of_cluster(cluster) == Some(wildcard::PLAIN_HOST)
+    cluster.starts_with("PassthroughCluster")
+        || host::of_cluster(cluster) == Some(wildcard::PLAIN_HOST)
 }

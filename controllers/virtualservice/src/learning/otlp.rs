@@ -51,15 +51,30 @@ pub fn decode(request: Bytes) -> Result<(Key, HashMap<Call, u64>), Status> {
     .map_err(|error| Status::invalid_argument(error.to_string()))?;
     match pod.and_then(|name| pod_named(str::from_utf8(&name).ok()?)) {
         Some(pod) => Ok((pod, calls)),
-        None => Err(Status::invalid_argument("the log names no pod, or does not have the manual's logFormat")),
+        None => Err(Status::invalid_argument(
+            "the log names no pod, or does not have the manual's logFormat",
+        )),
     }
 }
 
 /// Splits a line in [`FORMAT`] into the pod's name and the call. Envoy writes `-` for what it lacks.
 fn parse(line: &Bytes) -> Option<(Bytes, Call)> {
     let fields = line.splitn(4, |&byte| byte == b' ');
-    let mut fields = fields.map(|field| if field == b"-" { Bytes::new() } else { line.slice_ref(field) });
-    Some((fields.next()?, Call { dialled: fields.next()?, cluster: fields.next()?, authority: fields.next()? }))
+    let mut fields = fields.map(|field| {
+        if field == b"-" {
+            Bytes::new()
+        } else {
+            line.slice_ref(field)
+        }
+    });
+    Some((
+        fields.next()?,
+        Call {
+            dialled: fields.next()?,
+            cluster: fields.next()?,
+            authority: fields.next()?,
+        },
+    ))
 }
 
 #[cfg(test)]

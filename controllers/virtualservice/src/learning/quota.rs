@@ -19,12 +19,15 @@ pub struct Quotas(HashMap<IpAddr, Weak<Quota>>);
 
 impl Quotas {
     pub fn of(&mut self, peer: IpAddr) -> Arc<Quota> {
-        self.0.get(&peer).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let quota = Arc::default();
-            self.0.retain(|_, quota| quota.strong_count() > 0);
-            self.0.insert(peer, Arc::downgrade(&quota));
-            quota
-        })
+        self.0
+            .get(&peer)
+            .and_then(Weak::upgrade)
+            .unwrap_or_else(|| {
+                let quota = Arc::default();
+                self.0.retain(|_, quota| quota.strong_count() > 0);
+                self.0.insert(peer, Arc::downgrade(&quota));
+                quota
+            })
     }
 }
 
@@ -50,12 +53,14 @@ impl Quota {
     }
 
     pub fn stream(&self) -> Result<SemaphorePermit<'_>, Status> {
-        self.streams
-            .try_acquire()
-            .map_err(|_| Status::resource_exhausted(format!("an address may have {STREAMS} streams")))
+        self.streams.try_acquire().map_err(|_| {
+            Status::resource_exhausted(format!("an address may have {STREAMS} streams"))
+        })
     }
 
     pub fn bytes(&self, count: u32) -> Result<SemaphorePermit<'_>, Status> {
-        self.bytes.try_acquire_many(count).map_err(|_| Status::resource_exhausted("too many unfinished messages"))
+        self.bytes
+            .try_acquire_many(count)
+            .map_err(|_| Status::resource_exhausted("too many unfinished messages"))
     }
 }

@@ -103,7 +103,13 @@ fn text(bytes: &[u8]) -> &str {
 impl Batch {
     /// The pod that the stream claims to come from: `sidecar~<ip>~<pod>.<namespace>~<domain>`.
     pub fn claimed_pod(&self) -> Option<Key> {
-        let id = self.identifier.as_ref()?.node.as_ref()?.id.strip_prefix("sidecar~")?;
+        let id = self
+            .identifier
+            .as_ref()?
+            .node
+            .as_ref()?
+            .id
+            .strip_prefix("sidecar~")?;
         pod_named(id.split('~').nth(1)?)
     }
 
@@ -125,7 +131,11 @@ impl Entry {
     fn into_call(self) -> Call {
         let common = self.common.unwrap_or_default();
         Call {
-            dialled: common.downstream_local_address.and_then(|address| address.socket).unwrap_or_default().address,
+            dialled: common
+                .downstream_local_address
+                .and_then(|address| address.socket)
+                .unwrap_or_default()
+                .address,
             authority: self.request.unwrap_or_default().authority,
             cluster: common.upstream_cluster,
         }
@@ -135,7 +145,8 @@ impl Entry {
 /// Reads `<pod>.<namespace>`.
 pub fn pod_named(name: &str) -> Option<Key> {
     let (pod, namespace) = name.rsplit_once('.')?;
-    Some(Key::new(namespace, pod)).filter(|key| key.is_possible() && quintet::parse_name(namespace).is_ok())
+    Some(Key::new(namespace, pod))
+        .filter(|key| key.is_possible() && quintet::parse_name(namespace).is_ok())
 }
 
 /// Visits the messages in a repeated `field` one at a time, so that no list of them is built.

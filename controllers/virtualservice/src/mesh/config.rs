@@ -1,7 +1,9 @@
 //! Projections of Istio's mesh configuration, and of the istiods that read it.
 
 use heck::ToLowerCamelCase;
-use k8s_openapi::{api::apps::v1::DeploymentSpec, apimachinery::pkg::apis::meta::v1::LabelSelector};
+use k8s_openapi::{
+    api::apps::v1::DeploymentSpec, apimachinery::pkg::apis::meta::v1::LabelSelector,
+};
 use kube::core::{Selector, SelectorExt};
 use quintet::{Labels, Projection, json};
 use serde::Deserialize;
@@ -49,7 +51,11 @@ fn use_camel_case(value: &mut Value) {
     match value {
         Value::Object(members) => {
             for (name, mut member) in std::mem::take(members) {
-                let name = if name.contains('_') { name.to_lower_camel_case() } else { name };
+                let name = if name.contains('_') {
+                    name.to_lower_camel_case()
+                } else {
+                    name
+                };
                 if name != "matchLabels" {
                     use_camel_case(&mut member);
                 }
@@ -77,12 +83,20 @@ pub struct Istiod {
 impl From<Source<DeploymentSpec>> for Istiod {
     fn from(Source { metadata, spec, .. }: Source<DeploymentSpec>) -> Self {
         let containers = spec.template.spec.unwrap_or_default().containers;
-        let has_env_from = containers.iter().flat_map(|container| container.env_from.iter().flatten()).next().is_some();
-        let mut variables = containers.into_iter().flat_map(|container| container.env.unwrap_or_default());
+        let has_env_from = containers
+            .iter()
+            .flat_map(|container| container.env_from.iter().flatten())
+            .next()
+            .is_some();
+        let mut variables = containers
+            .into_iter()
+            .flat_map(|container| container.env.unwrap_or_default());
         let shared = variables.find(|variable| variable.name == "SHARED_MESH_CONFIG");
         Self {
             revision: metadata.label(REVISION).unwrap_or(DEFAULT_REVISION).into(),
-            may_share_any: shared.as_ref().map_or(has_env_from, |variable| variable.value_from.is_some()),
+            may_share_any: shared
+                .as_ref()
+                .map_or(has_env_from, |variable| variable.value_from.is_some()),
             shared_config: shared.and_then(|variable| variable.value),
         }
     }
@@ -151,7 +165,9 @@ impl Config {
                     providers.retain(|old| new.iter().all(|new| new["name"] != old["name"]));
                     providers.extend_from_slice(new);
                 }
-                ("defaultProviders", Some(Value::Object(defaults)), Value::Object(new)) => defaults.extend(new.clone()),
+                ("defaultProviders", Some(Value::Object(defaults)), Value::Object(new)) => {
+                    defaults.extend(new.clone())
+                }
                 _ => {
                     merged.insert(name.clone(), value.clone());
                 }
@@ -180,23 +196,33 @@ impl Config {
 
     /// Whether istiod sees a namespace with these labels.
     pub fn discovers(&self, labels: &Labels) -> bool {
-        let matches =
-            |selector: &LabelSelector| Selector::try_from(selector.clone()).map_or(true, |it| it.matches(labels));
+        let matches = |selector: &LabelSelector| {
+            Selector::try_from(selector.clone()).map_or(true, |it| it.matches(labels))
+        };
         self.discovery_selectors.is_empty() || self.discovery_selectors.iter().any(matches)
     }
 
     /// How many providers a Telemetry could mean by `name`.
     pub fn count_providers(&self, name: &str) -> usize {
-        let names = self.extension_providers.iter().filter_map(|provider| provider["name"].as_str());
-        names.filter(|other| other.eq_ignore_ascii_case(name)).count()
+        let names = self
+            .extension_providers
+            .iter()
+            .filter_map(|provider| provider["name"].as_str());
+        names
+            .filter(|other| other.eq_ignore_ascii_case(name))
+            .count()
     }
 
     pub fn providers(&self) -> impl Iterator<Item = Provider<'_>> {
         self.extension_providers.iter().filter_map(|provider| {
-            let (kind, settings) = provider.as_object()?.iter().find(|(_, it)| it["service"].is_string())?;
+            let (kind, settings) = provider
+                .as_object()?
+                .iter()
+                .find(|(_, it)| it["service"].is_string())?;
             let service = settings["service"].as_str()?;
-            let (namespace, host) =
-                service.split_once('/').map_or((None, service), |(before, host)| (Some(before), host));
+            let (namespace, host) = service
+                .split_once('/')
+                .map_or((None, service), |(before, host)| (Some(before), host));
             Some(Provider {
                 name: provider["name"].as_str()?,
                 kind,

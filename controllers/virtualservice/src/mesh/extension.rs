@@ -55,7 +55,12 @@ impl Mentions {
                 self.clusters.insert(host.into());
             } else if word.contains('.') {
                 // Code may build the start of a cluster's name, and spell out only its end.
-                self.words.extend(word.trim_end_matches('.').rsplit('|').next().map(Into::into));
+                self.words.extend(
+                    word.trim_end_matches('.')
+                        .rsplit('|')
+                        .next()
+                        .map(Into::into),
+                );
             }
         }
     }

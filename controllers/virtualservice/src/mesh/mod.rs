@@ -82,7 +82,8 @@ pub struct Snapshot {
 impl Mesh {
     pub fn start(cluster: &Cluster, scope: Scope, settings: &Settings) -> Self {
         let all = |kind: Kind| Watch::new(cluster, kind, Scope::All);
-        let control_plane = |kind: Kind| Watch::new(cluster, kind, Scope::only(&settings.istio_namespace));
+        let control_plane =
+            |kind: Kind| Watch::new(cluster, kind, Scope::only(&settings.istio_namespace));
         Self {
             scope,
             namespaces: Cache::start(all(kinds::NAMESPACE)),
@@ -107,7 +108,11 @@ impl Mesh {
     /// Makes `app` depend on the caches. The result is notified of every change in them.
     /// A release must also work once Istio has gone.
     pub fn attach(&self, app: &mut App, releasing: bool) -> Arc<Notify> {
-        let mut attaching = Attaching { app, releasing, changed: Arc::default() };
+        let mut attaching = Attaching {
+            app,
+            releasing,
+            changed: Arc::default(),
+        };
         attaching.require(&self.namespaces);
         attaching.require(&self.services);
         attaching.require(&self.pods);
@@ -122,8 +127,12 @@ impl Mesh {
         attaching.require(&self.authorization_policies);
         attaching.expect(&self.envoy_filters);
         attaching.expect(&self.workload_entries);
-        self.extensions.iter().for_each(|extensions| attaching.expect(extensions));
-        self.gateway_routes.iter().for_each(|routes| attaching.expect(routes));
+        self.extensions
+            .iter()
+            .for_each(|extensions| attaching.expect(extensions));
+        self.gateway_routes
+            .iter()
+            .for_each(|routes| attaching.expect(routes));
         attaching.changed
     }
 
@@ -131,7 +140,11 @@ impl Mesh {
     pub fn snapshot(&self, records: &Cache<Record>) -> Result<Snapshot> {
         let records = records.find(BY_ADDRESS)?;
         Ok(Snapshot {
-            called_by_address: records.iter().flat_map(|(_, record)| record.calls.by_address()).cloned().collect(),
+            called_by_address: records
+                .iter()
+                .flat_map(|(_, record)| record.calls.by_address())
+                .cloned()
+                .collect(),
             sidecars: self.sidecars.list(None)?,
             envoy_filters: self.envoy_filters.list(None)?,
             config_maps: self.config_maps.list(None)?,
@@ -153,7 +166,10 @@ impl Mesh {
 
     pub fn is_caller(&self, key: &Key) -> Result<bool> {
         let parent = self.namespaces.get(&Key::global(&key.namespace))?;
-        Ok(self.services.get(key)?.is_some_and(|service| service.mode_in(parent.as_deref()) != Mode::Off))
+        Ok(self
+            .services
+            .get(key)?
+            .is_some_and(|service| service.mode_in(parent.as_deref()) != Mode::Off))
     }
 
     /// The callers of ours that select a pod, whether or not it is ready.
@@ -164,14 +180,19 @@ impl Mesh {
             for pair in pod.labels.pairs() {
                 callers.extend(self.services.find(&Service::selecting(namespace, pair))?);
             }
-            callers.retain(|(_, it)| it.selector.selects(&pod.labels) && it.mode_in(parent.as_deref()) != Mode::Off);
+            callers.retain(|(_, it)| {
+                it.selector.selects(&pod.labels) && it.mode_in(parent.as_deref()) != Mode::Off
+            });
         }
         Ok(callers)
     }
 }
 
 fn list_by_kind<T: Projection>(caches: &[Cache<T>]) -> Result<Vec<(&'static str, Listing<T>)>> {
-    caches.iter().map(|cache| Ok((cache.kind().name, cache.list(None)?))).collect()
+    caches
+        .iter()
+        .map(|cache| Ok((cache.kind().name, cache.list(None)?)))
+        .collect()
 }
 
 struct Attaching<'a> {
@@ -206,5 +227,7 @@ pub fn within<'a, T>(all: &'a [(Arc<Key>, T)], namespace: &str) -> &'a [(Arc<Key
 }
 
 pub fn find<'a, T>(all: &'a Listing<T>, key: &Key) -> Option<&'a T> {
-    all.binary_search_by(|(other, _)| Key::cmp(other, key)).ok().map(|position| &*all[position].1)
+    all.binary_search_by(|(other, _)| Key::cmp(other, key))
+        .ok()
+        .map(|position| &*all[position].1)
 }

@@ -74,15 +74,27 @@ struct Condition {
 impl PodStatus {
     /// Whether the conditions say that the pod has never been ready.
     fn is_starting(&self) -> bool {
-        let condition = |kind| self.conditions.iter().find(|condition| condition.kind == kind);
-        let Some(ready) = condition("Ready") else { return !self.conditions.is_empty() };
+        let condition = |kind| {
+            self.conditions
+                .iter()
+                .find(|condition| condition.kind == kind)
+        };
+        let Some(ready) = condition("Ready") else {
+            return !self.conditions.is_empty();
+        };
         let initialized = condition("Initialized").unwrap_or(ready);
         ready.status != "True" && ready.last_transition_time <= initialized.last_transition_time
     }
 }
 
 impl From<Source<PodSpec, PodStatus>> for Pod {
-    fn from(Source { metadata, spec, status }: Source<PodSpec, PodStatus>) -> Self {
+    fn from(
+        Source {
+            metadata,
+            spec,
+            status,
+        }: Source<PodSpec, PodStatus>,
+    ) -> Self {
         Self {
             hostname: spec.hostname,
             subdomain: spec.subdomain,
@@ -90,7 +102,11 @@ impl From<Source<PodSpec, PodStatus>> for Pod {
             revision: metadata.annotation(REVISION).map(Into::into),
             data_plane: DataPlane::of(&metadata),
             is_starting_or_stopping: status.is_starting() || metadata.is_deleting(),
-            addresses: status.addresses.iter().filter_map(|address| address.ip.parse().ok()).collect(),
+            addresses: status
+                .addresses
+                .iter()
+                .filter_map(|address| address.ip.parse().ok())
+                .collect(),
             created: metadata.creation_timestamp,
             labels: metadata.labels,
         }
@@ -102,30 +118,44 @@ fn workload_name(pod: &Meta) -> &str {
     if let Some(name) = pod.label("service.istio.io/workload-name") {
         return name;
     }
-    let Some(owner) = pod.controller() else { return &pod.name };
-    let Some((stem, suffix)) = owner.name.rsplit_once('-') else { return &owner.name };
+    let Some(owner) = pod.controller() else {
+        return &pod.name;
+    };
+    let Some((stem, suffix)) = owner.name.rsplit_once('-') else {
+        return &owner.name;
+    };
     let is_generated = match owner.kind.as_str() {
-        "ReplicaSet" => {
-            [pod.label("pod-template-hash"), pod.label("rollouts-pod-template-hash")].contains(&Some(suffix))
-        }
+        "ReplicaSet" => [
+            pod.label("pod-template-hash"),
+            pod.label("rollouts-pod-template-hash"),
+        ]
+        .contains(&Some(suffix)),
         "ReplicationController" => pod.label("deploymentconfig") == Some(stem),
-        "Job" => (8..=10).contains(&suffix.len()) && suffix.bytes().all(|byte| byte.is_ascii_digit()),
+        "Job" => {
+            (8..=10).contains(&suffix.len()) && suffix.bytes().all(|byte| byte.is_ascii_digit())
+        }
         _ => false,
     };
     if is_generated { stem } else { &owner.name }
 }
 
 fn proxy_config(pod: &Meta) -> ProxyConfig {
-    pod.annotation("proxy.istio.io/config").and_then(|yaml| serde_yaml::from_str(yaml).ok()).unwrap_or_default()
+    pod.annotation("proxy.istio.io/config")
+        .and_then(|yaml| serde_yaml::from_str(yaml).ok())
+        .unwrap_or_default()
 }
 
 impl DataPlane {
     fn of(pod: &Meta) -> Self {
-        let templates = pod.annotation("inject.istio.io/templates").unwrap_or_default();
+        let templates = pod
+            .annotation("inject.istio.io/templates")
+            .unwrap_or_default();
         let has_template = |name| templates.split(',').any(|template| template.trim() == name);
         let is_gateway = has_template("gateway")
             || pod.label("gateway.istio.io/managed").is_some()
-            || pod.label("operator.istio.io/component").is_some_and(|component| component.ends_with("Gateways"));
+            || pod
+                .label("operator.istio.io/component")
+                .is_some_and(|component| component.ends_with("Gateways"));
         if has_template("grpc-agent") || has_template("grpc-simple") {
             Self::ProxylessGrpc
         } else if is_gateway {
@@ -168,7 +198,9 @@ impl From<Source<WorkloadEntrySpec>> for WorkloadEntry {
     fn from(Source { metadata, spec, .. }: Source<WorkloadEntrySpec>) -> Self {
         let mut labels = spec.labels;
         labels.extend(metadata.labels.to_map());
-        Self { labels: labels.into() }
+        Self {
+            labels: labels.into(),
+        }
     }
 }
 

@@ -48,29 +48,46 @@ pub struct UsersSidecar {
 impl From<Signed> for Sidecar {
     fn from(Signed { metadata, spec }: Signed) -> Self {
         let listeners = spec["egress"].as_array().into_iter().flatten();
-        let mut hosts =
-            listeners.filter_map(|listener| listener["hosts"].as_array()).flatten().filter_map(Value::as_str);
+        let mut hosts = listeners
+            .filter_map(|listener| listener["hosts"].as_array())
+            .flatten()
+            .filter_map(Value::as_str);
         let meta = &metadata.meta;
-        let owner = meta.controller().map(|owner| meta.key().sibling(&owner.name));
+        let owner = meta
+            .controller()
+            .map(|owner| meta.key().sibling(&owner.name));
         if is_ours(meta) || (owner.is_some() && owner == caller_of(&meta.key())) {
-            Self::Ours { uses_wildcard: hosts.any(|host| host.ends_with(wildcard::PLAIN_DOMAIN)) }
+            Self::Ours {
+                uses_wildcard: hosts.any(|host| host.ends_with(wildcard::PLAIN_DOMAIN)),
+            }
         } else if is_lazyxds(&metadata) {
-            Self::Lazyxds { hosts: hosts.map(Into::into).collect(), uid: metadata.meta.uid }
+            Self::Lazyxds {
+                hosts: hosts.map(Into::into).collect(),
+                uid: metadata.meta.uid,
+            }
         } else {
-            let selector = PackedLabels::deserialize(&spec["workloadSelector"]["labels"]).unwrap_or_default();
+            let selector =
+                PackedLabels::deserialize(&spec["workloadSelector"]["labels"]).unwrap_or_default();
             let revision = meta.label(REVISION).map(Into::into);
-            Self::Users(Box::new(UsersSidecar { created: meta.creation_timestamp, selector, revision, spec }))
+            Self::Users(Box::new(UsersSidecar {
+                created: meta.creation_timestamp,
+                selector,
+                revision,
+                spec,
+            }))
         }
     }
 }
 
 impl UsersSidecar {
     pub fn ported_listeners(&self) -> impl Iterator<Item = &Value> {
-        self.listeners().filter(|listener| !listener["port"].is_null())
+        self.listeners()
+            .filter(|listener| !listener["port"].is_null())
     }
 
     pub fn ports(&self) -> impl Iterator<Item = u16> {
-        self.listeners().filter_map(|listener| listener["port"]["number"].as_u64()?.try_into().ok())
+        self.listeners()
+            .filter_map(|listener| listener["port"]["number"].as_u64()?.try_into().ok())
     }
 
     /// What it imports on all other ports, for the sidecars of the namespace `here`.
@@ -78,9 +95,15 @@ impl UsersSidecar {
         if self.listeners().next().is_none() {
             return vec![Import::all_of("*")];
         }
-        let hosts = self.portless_listener()["hosts"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let hosts = self.portless_listener()["hosts"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str);
         // Alone, `~/*` is the way to import nothing. Among other hosts it would cancel them.
-        let imports = hosts.filter(|host| *host != "~/*").filter_map(|host| Import::parse(host, here));
+        let imports = hosts
+            .filter(|host| *host != "~/*")
+            .filter_map(|host| Import::parse(host, here));
         let (everything, mut imports) = (Import::all_of("*"), imports.collect::<Vec<_>>());
         if imports.contains(&everything) {
             imports.retain(Import::is_exclusion);
@@ -91,7 +114,9 @@ impl UsersSidecar {
 
     /// Its `outboundTrafficPolicy`, which replaces the mesh's.
     pub fn outbound_policy(&self) -> Option<&Value> {
-        self.spec.get("outboundTrafficPolicy").filter(|policy| !policy.is_null())
+        self.spec
+            .get("outboundTrafficPolicy")
+            .filter(|policy| !policy.is_null())
     }
 
     /// Whether a call to a host that is not imported goes anywhere but to the dialled address.
@@ -99,11 +124,15 @@ impl UsersSidecar {
         let listener = self.portless_listener();
         !self.spec["outboundTrafficPolicy"]["egressProxy"].is_null()
             || listener["captureMode"] == "NONE"
-            || listener["bind"].as_str().is_some_and(|address| !address.is_empty())
+            || listener["bind"]
+                .as_str()
+                .is_some_and(|address| !address.is_empty())
     }
 
     fn portless_listener(&self) -> &Value {
-        self.listeners().find(|listener| listener["port"].is_null()).unwrap_or(&Value::Null)
+        self.listeners()
+            .find(|listener| listener["port"].is_null())
+            .unwrap_or(&Value::Null)
     }
 
     fn listeners(&self) -> impl Iterator<Item = &Value> {
@@ -150,7 +179,10 @@ pub struct Logging {
 impl Logging {
     /// `side` is CLIENT or SERVER.
     pub fn applies_to(&self, side: &str) -> bool {
-        self.sides.mode.as_deref().is_none_or(|mode| mode == side || mode == "CLIENT_AND_SERVER")
+        self.sides
+            .mode
+            .as_deref()
+            .is_none_or(|mode| mode == side || mode == "CLIENT_AND_SERVER")
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -175,7 +207,12 @@ impl From<Source<TelemetrySpec>> for Telemetry {
         }
         let (selector, logging) = (spec.selector.match_labels, spec.access_logging);
         let revision = metadata.label(REVISION).map(Into::into);
-        Self::Users { created: metadata.creation_timestamp, selector, logging, revision }
+        Self::Users {
+            created: metadata.creation_timestamp,
+            selector,
+            logging,
+            revision,
+        }
     }
 }
 
@@ -195,10 +232,17 @@ impl From<Signed> for EnvoyFilter {
     fn from(Signed { metadata, spec }: Signed) -> Self {
         // lazyxds' gateway logs through one that has the same marks, but belongs to no caller.
         if is_lazyxds(&metadata) && metadata.meta.name != "lazyxds-egress-als" {
-            return Self::Lazyxds { uid: metadata.meta.uid };
+            return Self::Lazyxds {
+                uid: metadata.meta.uid,
+            };
         }
         let mut mentions = Mentions::default();
-        mentions.search_text(metadata.meta.annotation("envoyfilter.istio.io/referenced-services").unwrap_or_default());
+        mentions.search_text(
+            metadata
+                .meta
+                .annotation("envoyfilter.istio.io/referenced-services")
+                .unwrap_or_default(),
+        );
         let patches = spec["configPatches"].as_array().into_iter().flatten();
         for patch in patches.filter(|patch| patch["match"]["context"] != "GATEWAY") {
             mentions.search(patch);

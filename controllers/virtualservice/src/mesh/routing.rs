@@ -83,15 +83,25 @@ impl Route {
     fn conditions(&self, here: &str) -> Vec<Condition> {
         let delegate = self.delegate.as_ref().map(|to| to.key(here));
         if self.matches.is_empty() {
-            return vec![Condition { delegate, ..Condition::default() }];
+            return vec![Condition {
+                delegate,
+                ..Condition::default()
+            }];
         }
         let condition = |it: &Match| Condition {
             port: it.port.filter(|&port| port != 0),
-            source_namespace: it.source_namespace.clone().filter(|namespace| !namespace.is_empty()),
+            source_namespace: it
+                .source_namespace
+                .clone()
+                .filter(|namespace| !namespace.is_empty()),
             has_source_labels: !it.source_labels.is_empty(),
             delegate: delegate.clone(),
         };
-        self.matches.iter().filter(|it| for_mesh(&it.gateways)).map(condition).collect()
+        self.matches
+            .iter()
+            .filter(|it| for_mesh(&it.gateways))
+            .map(condition)
+            .collect()
     }
 }
 
@@ -117,26 +127,52 @@ struct Reference {
 
 impl Reference {
     fn key(&self, here: &str) -> Key {
-        Key::new(if self.namespace.is_empty() { here } else { &self.namespace }, &self.name)
+        Key::new(
+            if self.namespace.is_empty() {
+                here
+            } else {
+                &self.namespace
+            },
+            &self.name,
+        )
     }
 }
 
 impl From<Source<VirtualServiceSpec>> for VirtualService {
     fn from(Source { metadata, spec, .. }: Source<VirtualServiceSpec>) -> Self {
-        let applies =
-            |route: &&Route| route.matches.is_empty() || route.matches.iter().any(|it| for_mesh(&it.gateways));
+        let applies = |route: &&Route| {
+            route.matches.is_empty() || route.matches.iter().any(|it| for_mesh(&it.gateways))
+        };
         let all = || spec.http.iter().chain(&spec.tcp).chain(&spec.tls);
         let routes: Vec<&Route> = all().filter(applies).collect();
-        let is_for_others = !for_mesh(&spec.gateways) || (routes.is_empty() && all().next().is_some());
-        if is_for_others || is_ours(&metadata) || (metadata.name == "lazyxds-egress" && spec.hosts == ["*"]) {
+        let is_for_others =
+            !for_mesh(&spec.gateways) || (routes.is_empty() && all().next().is_some());
+        if is_for_others
+            || is_ours(&metadata)
+            || (metadata.name == "lazyxds-egress" && spec.hosts == ["*"])
+        {
             return Self::default();
         }
-        let shares = routes.iter().flat_map(|route| route.shares.iter().chain(&route.mirrors));
-        let destinations = shares.map(|share| &share.destination).chain(routes.iter().flat_map(|route| &route.mirror));
+        let shares = routes
+            .iter()
+            .flat_map(|route| route.shares.iter().chain(&route.mirrors));
+        let destinations = shares
+            .map(|share| &share.destination)
+            .chain(routes.iter().flat_map(|route| &route.mirror));
         Self {
-            conditions: spec.http.iter().flat_map(|route| route.conditions(&metadata.namespace)).collect(),
-            destinations: destinations.map(|destination| destination.host.clone()).collect(),
-            delegates: routes.iter().flat_map(|route| &route.delegate).map(|to| to.key(&metadata.namespace)).collect(),
+            conditions: spec
+                .http
+                .iter()
+                .flat_map(|route| route.conditions(&metadata.namespace))
+                .collect(),
+            destinations: destinations
+                .map(|destination| destination.host.clone())
+                .collect(),
+            delegates: routes
+                .iter()
+                .flat_map(|route| &route.delegate)
+                .map(|to| to.key(&metadata.namespace))
+                .collect(),
             hosts: spec.hosts,
             export_to: spec.export_to,
         }
@@ -171,12 +207,19 @@ struct Rule {
 impl From<Source<GatewayRouteSpec>> for GatewayRoute {
     fn from(Source { metadata, spec, .. }: Source<GatewayRouteSpec>) -> Self {
         let key = |reference: &Reference| reference.key(&metadata.namespace);
-        let parents = |kind| spec.parent_refs.iter().filter(move |parent| parent.kind.as_deref() == Some(kind));
+        let parents = |kind| {
+            spec.parent_refs
+                .iter()
+                .filter(move |parent| parent.kind.as_deref() == Some(kind))
+        };
         let backends = spec.rules.iter().flat_map(|rule| &rule.backend_refs);
         Self {
             services: parents("Service").map(key).collect(),
             entries: parents("ServiceEntry").map(key).collect(),
-            backends: backends.filter(|to| to.kind.as_deref().is_none_or(|kind| kind == "Service")).map(key).collect(),
+            backends: backends
+                .filter(|to| to.kind.as_deref().is_none_or(|kind| kind == "Service"))
+                .map(key)
+                .collect(),
         }
     }
 }
@@ -225,21 +268,45 @@ impl From<Source<EntrySpec>> for ServiceEntry {
         if is_ours(&metadata) {
             return Self::default();
         }
-        let ports: Vec<Port> = spec.ports.iter().filter_map(|port| Port::new(port.number, &port.protocol)).collect();
+        let ports: Vec<Port> = spec
+            .ports
+            .iter()
+            .filter_map(|port| Port::new(port.number, &port.protocol))
+            .collect();
         let hazards = [
-            (!ports.iter().all(|port| port.is_http()), "has a port that is not HTTP"),
-            (spec.hosts.iter().any(|host| host.starts_with('*')), "has a wildcard host"),
-            (!spec.hosts.iter().all(|name| host::is_importable(name)), "has a host that a Sidecar cannot name"),
-            (!spec.endpoints.is_empty() || spec.workload_selector.is_some(), "has endpoints of its own"),
+            (
+                !ports.iter().all(|port| port.is_http()),
+                "has a port that is not HTTP",
+            ),
+            (
+                spec.hosts.iter().any(|host| host.starts_with('*')),
+                "has a wildcard host",
+            ),
+            (
+                !spec.hosts.iter().all(|name| host::is_importable(name)),
+                "has a host that a Sidecar cannot name",
+            ),
+            (
+                !spec.endpoints.is_empty() || spec.workload_selector.is_some(),
+                "has endpoints of its own",
+            ),
             (!spec.addresses.is_empty(), "has addresses of its own"),
-            (spec.ports.iter().any(|port| ![0, port.number].contains(&port.target_port)), "changes the port"),
+            (
+                spec.ports
+                    .iter()
+                    .any(|port| ![0, port.number].contains(&port.target_port)),
+                "changes the port",
+            ),
             (spec.location == "MESH_INTERNAL", "is inside the mesh"),
         ];
         Self {
-            is_addressless: spec.addresses.is_empty() || spec.addresses.iter().any(|address| address.contains('/')),
+            is_addressless: spec.addresses.is_empty()
+                || spec.addresses.iter().any(|address| address.contains('/')),
             wants_to_be_lazy: Mode::of(&metadata) == Some(Mode::Restrict),
             is_for_one_revision: metadata.label(REVISION).is_some(),
-            needs_import: hazards.into_iter().find_map(|(holds, hazard)| holds.then_some(hazard)),
+            needs_import: hazards
+                .into_iter()
+                .find_map(|(holds, hazard)| holds.then_some(hazard)),
             hosts: spec.hosts,
             export_to: spec.export_to,
             ports,
@@ -270,18 +337,35 @@ impl From<Source<Value>> for DestinationRule {
     fn from(Source { metadata, spec, .. }: Source<Value>) -> Self {
         let subsets = spec["subsets"].as_array().into_iter().flatten();
         let policies = subsets.chain([&spec]).map(|level| &level["trafficPolicy"]);
-        let levels = policies.flat_map(|it| it["portLevelSettings"].as_array().into_iter().flatten().chain([it]));
+        let levels = policies.flat_map(|it| {
+            it["portLevelSettings"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .chain([it])
+        });
         let levels: Vec<&Value> = levels.collect();
-        let tls: Vec<&Value> = levels.iter().map(|level| &level["tls"]).filter(|tls| !tls.is_null()).collect();
+        let tls: Vec<&Value> = levels
+            .iter()
+            .map(|level| &level["tls"])
+            .filter(|tls| !tls.is_null())
+            .collect();
         Self {
-            host: spec["host"].as_str().filter(|_| !is_ours(&metadata)).map(Into::into),
+            host: spec["host"]
+                .as_str()
+                .filter(|_| !is_ours(&metadata))
+                .map(Into::into),
             wildcard_policy: match spec["host"].as_str() {
                 Some(host) if host.starts_with('*') => spec["trafficPolicy"].clone(),
                 _ => Value::Null,
             },
             export_to: ExportTo::deserialize(&spec["exportTo"]).unwrap_or_default(),
-            breaks_plaintext: tls.iter().any(|tls| tls["mode"].as_str().is_some_and(|mode| mode != "DISABLE")),
-            breaks_mtls: tls.iter().any(|tls| tls["mode"] != "ISTIO_MUTUAL" || !tls["subjectAltNames"].is_null()),
+            breaks_plaintext: tls
+                .iter()
+                .any(|tls| tls["mode"].as_str().is_some_and(|mode| mode != "DISABLE")),
+            breaks_mtls: tls
+                .iter()
+                .any(|tls| tls["mode"] != "ISTIO_MUTUAL" || !tls["subjectAltNames"].is_null()),
             essential_setting: levels.into_iter().find_map(essential_setting),
         }
     }
@@ -291,19 +375,35 @@ fn essential_setting(policy: &Value) -> Option<&'static str> {
     let balancer = &policy["loadBalancer"];
     let settings = [
         (!balancer["consistentHash"].is_null(), "consistentHash"),
-        (!balancer["localityLbSetting"]["distribute"].is_null(), "localityLbSetting.distribute"),
+        (
+            !balancer["localityLbSetting"]["distribute"].is_null(),
+            "localityLbSetting.distribute",
+        ),
         (!policy["proxyProtocol"].is_null(), "proxyProtocol"),
         (!policy["tunnel"].is_null(), "tunnel"),
-        (policy["connectionPool"]["http"]["h2UpgradePolicy"] == "UPGRADE", "h2UpgradePolicy"),
+        (
+            policy["connectionPool"]["http"]["h2UpgradePolicy"] == "UPGRADE",
+            "h2UpgradePolicy",
+        ),
     ];
-    settings.into_iter().find_map(|(is_set, name)| is_set.then_some(name))
+    settings
+        .into_iter()
+        .find_map(|(is_set, name)| is_set.then_some(name))
 }
 
 impl DestinationRule {
     /// What it sets that a first call could not do without.
     pub fn needs_import(&self, is_mtls: bool) -> Option<&'static str> {
-        let breaks_first_call = if is_mtls { self.breaks_mtls } else { self.breaks_plaintext };
-        if breaks_first_call { Some("TLS") } else { self.essential_setting }
+        let breaks_first_call = if is_mtls {
+            self.breaks_mtls
+        } else {
+            self.breaks_plaintext
+        };
+        if breaks_first_call {
+            Some("TLS")
+        } else {
+            self.essential_setting
+        }
     }
 }
 

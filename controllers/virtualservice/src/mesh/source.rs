@@ -43,7 +43,18 @@ impl ExportTo {
         if names.is_empty() || names.iter().any(|name| name == "*") {
             return Audience::Everyone;
         }
-        Audience::Only(names.iter().map(|name| if name == "." { home.into() } else { name.clone() }).collect())
+        Audience::Only(
+            names
+                .iter()
+                .map(|name| {
+                    if name == "." {
+                        home.into()
+                    } else {
+                        name.clone()
+                    }
+                })
+                .collect(),
+        )
     }
 }
 
@@ -63,7 +74,13 @@ impl Audience {
     pub fn intersection(&self, other: &Self) -> Self {
         match self {
             Self::Everyone => other.clone(),
-            Self::Only(names) => Self::Only(names.iter().filter(|name| other.includes(name)).cloned().collect()),
+            Self::Only(names) => Self::Only(
+                names
+                    .iter()
+                    .filter(|name| other.includes(name))
+                    .cloned()
+                    .collect(),
+            ),
         }
     }
 
@@ -100,7 +117,9 @@ impl Port {
         let label = label.to_ascii_lowercase();
         let protocol = match label.split('-').next().unwrap_or_default() {
             "udp" => return None,
-            "http" | "http2" | "grpc" | "http_proxy" | "kubernetes.io/h2c" | "kubernetes.io/ws" => Protocol::Http,
+            "http" | "http2" | "grpc" | "http_proxy" | "kubernetes.io/h2c" | "kubernetes.io/ws" => {
+                Protocol::Http
+            }
             "tls" | "https" | "kubernetes.io/wss" => Protocol::Tls,
             "tcp" | "mongo" | "mysql" | "redis" => Protocol::Tcp,
             _ if [25, 53, 3306, 27017].contains(&number) => Protocol::Tcp,
@@ -129,7 +148,11 @@ mod tests {
             (3306, "", Some(Protocol::Tcp)),
             (53, "UDP", None),
         ] {
-            assert_eq!(Port::new(number, label).map(|port| port.protocol), expected, "{label}");
+            assert_eq!(
+                Port::new(number, label).map(|port| port.protocol),
+                expected,
+                "{label}"
+            );
         }
     }
 }

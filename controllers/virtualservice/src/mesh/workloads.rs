@@ -22,12 +22,13 @@ pub enum Mode {
 
 impl Mode {
     pub fn of(meta: &Meta) -> Option<Self> {
-        meta.annotation("lazy-xds").map(|value| match quintet::parse_bool(value) {
-            Ok(true) => Self::Restrict,
-            Ok(false) => Self::Off,
-            Err(_) if value.trim().eq_ignore_ascii_case("observe") => Self::Observe,
-            Err(_) => Self::Invalid,
-        })
+        meta.annotation("lazy-xds")
+            .map(|value| match quintet::parse_bool(value) {
+                Ok(true) => Self::Restrict,
+                Ok(false) => Self::Off,
+                Err(_) if value.trim().eq_ignore_ascii_case("observe") => Self::Observe,
+                Err(_) => Self::Invalid,
+            })
     }
 }
 
@@ -41,7 +42,11 @@ pub struct Namespace {
 
 impl From<Source> for Namespace {
     fn from(Source { metadata, .. }: Source) -> Self {
-        Self { mode: Mode::of(&metadata), dependencies: dependencies(&metadata), labels: metadata.labels.to_map() }
+        Self {
+            mode: Mode::of(&metadata),
+            dependencies: dependencies(&metadata),
+            labels: metadata.labels.to_map(),
+        }
     }
 }
 
@@ -100,17 +105,36 @@ impl From<Source<ServiceSpec>> for Service {
     fn from(Source { metadata, spec, .. }: Source<ServiceSpec>) -> Self {
         let is_alias = spec.kind == "ExternalName";
         let ports = spec.ports.iter().filter(|port| port.protocol != "UDP");
-        let export_to = metadata.annotation("networking.istio.io/exportTo").unwrap_or_default().split_terminator(',');
+        let export_to = metadata
+            .annotation("networking.istio.io/exportTo")
+            .unwrap_or_default()
+            .split_terminator(',');
         Self {
             paused: metadata.is_paused(),
-            unreadable_pause: metadata.check_pause().err().map(|error| error.message.into()),
+            unreadable_pause: metadata
+                .check_pause()
+                .err()
+                .map(|error| error.message.into()),
             mode: Mode::of(&metadata),
             dependencies: dependencies(&metadata),
-            selector: if is_alias { PackedLabels::default() } else { spec.selector },
-            addresses: spec.cluster_ips.iter().filter_map(|address| address.parse().ok()).collect(),
+            selector: if is_alias {
+                PackedLabels::default()
+            } else {
+                spec.selector
+            },
+            addresses: spec
+                .cluster_ips
+                .iter()
+                .filter_map(|address| address.parse().ok())
+                .collect(),
             alias_of: is_alias.then(|| spec.external_name.trim_end_matches('.').into()),
-            target_ports: ports.clone().filter_map(|port| u16::deserialize(&port.target_port).ok()).collect(),
-            ports: ports.filter_map(|it| Port::new(it.port, it.app_protocol.as_ref().unwrap_or(&it.name))).collect(),
+            target_ports: ports
+                .clone()
+                .filter_map(|port| u16::deserialize(&port.target_port).ok())
+                .collect(),
+            ports: ports
+                .filter_map(|it| Port::new(it.port, it.app_protocol.as_ref().unwrap_or(&it.name)))
+                .collect(),
             export_to: ExportTo(export_to.map(|name| name.trim().into()).collect()),
             has_persistent_sessions: metadata
                 .labels
@@ -125,11 +149,19 @@ impl Service {
     /// A Service without a selector is never a caller: its Sidecar would cover the whole namespace.
     pub fn mode_in(&self, namespace: Option<&Namespace>) -> Mode {
         let inherited = namespace.and_then(|namespace| namespace.mode);
-        self.mode.or(inherited).filter(|_| !self.selector.is_empty()).unwrap_or(Mode::Off)
+        self.mode
+            .or(inherited)
+            .filter(|_| !self.selector.is_empty())
+            .unwrap_or(Mode::Off)
     }
 
     pub fn owner(&self, key: &Key) -> Owner {
-        Owner { kind: kinds::SERVICE, key: key.clone(), uid: self.uid.to_string(), paused: self.paused }
+        Owner {
+            kind: kinds::SERVICE,
+            key: key.clone(),
+            uid: self.uid.to_string(),
+            paused: self.paused,
+        }
     }
 
     pub fn is_headless(&self) -> bool {
@@ -148,7 +180,15 @@ impl Service {
 
 impl Projection for Service {
     fn index(&self, key: &Key) -> Vec<String> {
-        let label = self.selector.pairs().last().map(|pair| Self::selecting(&key.namespace, pair));
-        self.addresses.iter().map(IpAddr::to_string).chain(label).collect()
+        let label = self
+            .selector
+            .pairs()
+            .last()
+            .map(|pair| Self::selecting(&key.namespace, pair));
+        self.addresses
+            .iter()
+            .map(IpAddr::to_string)
+            .chain(label)
+            .collect()
     }
 }

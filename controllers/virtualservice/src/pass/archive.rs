@@ -22,12 +22,22 @@ impl Archive {
     /// Makes an empty record.
     pub async fn create(&self, caller: &Key) -> Result<Arc<Record>> {
         let empty = CallRecord::new(&caller.name, Calls::default());
-        self.read_back(&self.cluster.create::<Source>(CALL_RECORD, caller, &empty).await?.metadata).await
+        self.read_back(
+            &self
+                .cluster
+                .create::<Source>(CALL_RECORD, caller, &empty)
+                .await?
+                .metadata,
+        )
+        .await
     }
 
     /// The records that these callers have.
     pub fn records_of(&self, callers: &[Key]) -> Result<Vec<Arc<Record>>> {
-        callers.iter().filter_map(|caller| self.records.get(caller).transpose()).collect()
+        callers
+            .iter()
+            .filter_map(|caller| self.records.get(caller).transpose())
+            .collect()
     }
 
     /// Adds the `callees` that are new, as far as there is room.
@@ -39,25 +49,48 @@ impl Archive {
         is_seed: bool,
     ) -> Result<Arc<Record>> {
         let (known, now) = (&record.calls.callees, Timestamp::now());
-        let new = callees.into_iter().filter(|callee| !known.contains_key(callee));
-        let new = new.take(MAX_CALLEES.saturating_sub(known.len())).map(|callee| (callee.clone(), Call::at(now)));
-        let news = Calls { callees: new.collect(), seeded: is_seed.then_some(now), ..Calls::default() };
+        let new = callees
+            .into_iter()
+            .filter(|callee| !known.contains_key(callee));
+        let new = new
+            .take(MAX_CALLEES.saturating_sub(known.len()))
+            .map(|callee| (callee.clone(), Call::at(now)));
+        let news = Calls {
+            callees: new.collect(),
+            seeded: is_seed.then_some(now),
+            ..Calls::default()
+        };
         if news == Calls::default() {
             return Ok(record);
         }
-        self.read_back(&self.cluster.merge(CALL_RECORD, caller, &json!({"spec": news})).await?).await
+        self.read_back(
+            &self
+                .cluster
+                .merge(CALL_RECORD, caller, &json!({"spec": news}))
+                .await?,
+        )
+        .await
     }
 
     /// Fails if any replica has written since, as it may have seen one of the `callees`.
-    pub async fn forget(&self, caller: &Key, record: &Record, callees: &[&Callee]) -> Result<Arc<Record>> {
+    pub async fn forget(
+        &self,
+        caller: &Key,
+        record: &Record,
+        callees: &[&Callee],
+    ) -> Result<Arc<Record>> {
         let callees: BTreeMap<_, _> = callees.iter().map(|callee| (callee, Value::Null)).collect();
         let patch = json::on_version(&record.version, json!({"spec": {"callees": callees}}));
-        self.read_back(&self.cluster.merge(CALL_RECORD, caller, &patch).await?).await
+        self.read_back(&self.cluster.merge(CALL_RECORD, caller, &patch).await?)
+            .await
     }
 
     pub async fn patch_status(&self, caller: &Key, record: &Record, patch: Value) -> Result<()> {
         let patch = json::on_version(&record.version, json!({"status": patch}));
-        let written = self.cluster.merge_subresource(CALL_RECORD, caller, "status", &patch).await?;
+        let written = self
+            .cluster
+            .merge_subresource(CALL_RECORD, caller, "status", &patch)
+            .await?;
         self.read_back(&written).await.map(drop)
     }
 
@@ -67,7 +100,13 @@ impl Archive {
         self.records.catch_up(written).await;
         let number = |version: &str| version.parse::<u64>().unwrap_or_default();
         let record = self.records.get(&written.key())?;
-        let record = record.filter(|record| number(&record.version) >= number(&written.resource_version));
-        record.ok_or_else(|| Error::reread("CacheBehind", "the cache does not show the CallRecord as written"))
+        let record =
+            record.filter(|record| number(&record.version) >= number(&written.resource_version));
+        record.ok_or_else(|| {
+            Error::reread(
+                "CacheBehind",
+                "the cache does not show the CallRecord as written",
+            )
+        })
     }
 }

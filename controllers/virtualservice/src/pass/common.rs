@@ -2,7 +2,9 @@
 
 use std::sync::{Arc, Weak};
 
-use quintet::{App, Children, Done, Key, Manager, Outcome, Owner, Queue, Reconciler, Result, kinds};
+use quintet::{
+    App, Children, Done, Key, Manager, Outcome, Owner, Queue, Reconciler, Result, kinds,
+};
 use serde_json::json;
 use tokio::sync::Mutex;
 
@@ -30,7 +32,12 @@ impl CommonObjects {
         let children = [SERVICE_ENTRY, VIRTUAL_SERVICE, DESTINATION_RULE]
             .map(|kind| app.optional_children(app.watch_own(kind), manager.clone(), queue));
         let owner = Owner::named(kinds::SERVICE, settings.own_service.clone());
-        let this = Self { children, owner, surveys, matched: Arc::default() };
+        let this = Self {
+            children,
+            owner,
+            surveys,
+            matched: Arc::default(),
+        };
         app.reconcile(queue, this.children[0].cache(), this.clone());
         this
     }
@@ -39,22 +46,40 @@ impl CommonObjects {
     pub async fn ensure(&self) -> Result<()> {
         let mut matched = self.matched.lock().await;
         let survey = self.surveys.current().await?;
-        let Some(objects) = survey.common.as_ref().filter(|_| matched.as_ptr() != Arc::as_ptr(&survey)) else {
+        let Some(objects) = survey
+            .common
+            .as_ref()
+            .filter(|_| matched.as_ptr() != Arc::as_ptr(&survey))
+        else {
             return Ok(());
         };
         let mut contested = Ok(());
         for object in objects {
-            for children in self.children.iter().filter(|children| children.kind() == object.kind) {
+            for children in self
+                .children
+                .iter()
+                .filter(|children| children.kind() == object.kind)
+            {
                 let key = self.owner.key.sibling(&object.name);
-                match children.apply(&self.owner, key, json!({"spec": object.spec})).await {
+                match children
+                    .apply(&self.owner, key, json!({"spec": object.spec}))
+                    .await
+                {
                     Err(error) if error.is_contested() => contested = Err(error),
                     wrote => METRICS.count_write(object.kind, wrote?),
                 }
             }
         }
         for children in &self.children {
-            let wanted = objects.iter().filter(|object| object.kind == children.kind());
-            children.prune(&self.owner, &wanted.map(|object| &*object.name).collect::<Vec<_>>()).await?;
+            let wanted = objects
+                .iter()
+                .filter(|object| object.kind == children.kind());
+            children
+                .prune(
+                    &self.owner,
+                    &wanted.map(|object| &*object.name).collect::<Vec<_>>(),
+                )
+                .await?;
         }
         contested?;
         *matched = Arc::downgrade(&survey);

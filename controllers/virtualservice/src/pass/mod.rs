@@ -10,7 +10,10 @@ mod wiring;
 use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use quintet::{Children, Cluster, Done, Events, Key, Next, Outcome, Owner, Reconciler, Releasing, Result, Scope};
+use quintet::{
+    Children, Cluster, Done, Events, Key, Next, Outcome, Owner, Reconciler, Releasing, Result,
+    Scope,
+};
 use serde_json::json;
 
 pub use self::wiring::manage;
@@ -65,7 +68,9 @@ impl Reconciler for Scoper {
         match survey.callers.get(key) {
             Some(caller) => {
                 let owner = caller.service.owner(key);
-                self.scope(&survey, &owner, caller).await.inspect_err(|error| self.events.failure(&owner, error))
+                self.scope(&survey, &owner, caller)
+                    .await
+                    .inspect_err(|error| self.events.failure(&owner, error))
             }
             None => self.leave(&survey, key).await.map(|()| Done::nothing()),
         }
@@ -78,17 +83,34 @@ impl Scoper {
         // What lazyxds knew is in its Sidecar alone, so that is saved before anything is touched.
         let leftovers = self.takeover.leftovers(key)?;
         let record = self.record(owner).await?;
-        let mut record = self.archive.add(key, record, &leftovers.callees(survey, &key.namespace), false).await?;
+        let mut record = self
+            .archive
+            .add(
+                key,
+                record,
+                &leftovers.callees(survey, &key.namespace),
+                false,
+            )
+            .await?;
         match self.earlier_calls(survey, key, caller, &record).await {
             Some(Ok(callees)) => record = self.archive.add(key, record, &callees, true).await?,
             Some(Err(why)) => {
-                warnings.insert("SeedingFailed", format!("earlier calls are not known: {why}"));
+                warnings.insert(
+                    "SeedingFailed",
+                    format!("earlier calls are not known: {why}"),
+                );
                 done = done.again_after(seed::RETRY_PAUSE);
             }
             None => {}
         }
-        let expired = self.conduct.timing.expired(&record.calls).filter(|callee| survey.is_logged_promptly(callee));
-        let crowded_out = record.in_the_way(Timestamp::now()).filter(|callee| !survey.is_live(callee, &key.namespace));
+        let expired = self
+            .conduct
+            .timing
+            .expired(&record.calls)
+            .filter(|callee| survey.is_logged_promptly(callee));
+        let crowded_out = record
+            .in_the_way(Timestamp::now())
+            .filter(|callee| !survey.is_live(callee, &key.namespace));
         let expired: Vec<_> = expired.chain(crowded_out).collect();
         if !expired.is_empty() && !leftovers.has_sidecar() {
             record = self.archive.forget(key, &record, &expired).await?;
@@ -103,9 +125,19 @@ impl Scoper {
         let group = self.archive.records_of(&caller.group)?;
         let obstacles = evidence::obstacles(caller, &record, &group, leftovers.sidecar());
         let imports = if obstacles.is_empty() {
-            Some(plan::imports(survey, key, caller, group.iter().map(|record| &record.calls)))
+            Some(plan::imports(
+                survey,
+                key,
+                caller,
+                group.iter().map(|record| &record.calls),
+            ))
         } else {
-            warnings.extend(caller.log_cut_off.clone().map(|message| ("LogsCutOff", message)));
+            warnings.extend(
+                caller
+                    .log_cut_off
+                    .clone()
+                    .map(|message| ("LogsCutOff", message)),
+            );
             None
         };
         let described = describe(survey, key, &obstacles, leftovers.has_sidecar());
@@ -114,21 +146,39 @@ impl Scoper {
             written => written,
         };
         let has_sidecar = !self.sidecars.of(owner)?.is_empty();
-        let actual = if has_sidecar { State::Restricted } else { State::Observing };
+        let actual = if has_sidecar {
+            State::Restricted
+        } else {
+            State::Observing
+        };
         let (state, message) = match (&written, owner.paused) {
             // An Event would not do: a namespace that is being deleted takes none.
             (Err(error), _) => (actual, error.message.clone()),
-            (Ok(()), true) if has_sidecar => (actual, "paused: its Sidecar is left as it is".into()),
+            (Ok(()), true) if has_sidecar => {
+                (actual, "paused: its Sidecar is left as it is".into())
+            }
             (Ok(()), true) => (actual, "paused: no Sidecar is written".into()),
             (Ok(()), false) => described,
         };
-        let stored = warnings.iter().map(|(&reason, message)| (reason.into(), message.clone())).collect();
-        let status = Status { state, message, warnings: stored, settings: survey.settings.clone() };
+        let stored = warnings
+            .iter()
+            .map(|(&reason, message)| (reason.into(), message.clone()))
+            .collect();
+        let status = Status {
+            state,
+            message,
+            warnings: stored,
+            settings: survey.settings.clone(),
+        };
         let old = record.status.as_ref();
         let pronounced = self.pronounce(owner, &record, &status, &warnings).await;
         written.and(pronounced)?;
         if old.is_none_or(|old| old.message != status.message) {
-            let reason = if state == State::Restricted { "Restricted" } else { "Observing" };
+            let reason = if state == State::Restricted {
+                "Restricted"
+            } else {
+                "Observing"
+            };
             self.events.normal(owner, reason, &status.message);
         }
         Ok(done)
@@ -140,7 +190,10 @@ impl Scoper {
             return Ok(record);
         }
         let created = self.archive.create(&owner.key).await;
-        if created.as_ref().is_err_and(|error| error.next != Next::Reread) {
+        if created
+            .as_ref()
+            .is_err_and(|error| error.next != Next::Reread)
+        {
             self.sidecars.prune(owner, &[]).await?;
         }
         created
@@ -155,9 +208,19 @@ impl Scoper {
         record: &Record,
     ) -> Option<Result<Vec<Callee>, String>> {
         let is_due = record.calls.seeded.is_none() && !caller.workloads.is_empty();
-        let hosts =
-            self.conduct.prometheus.as_ref().filter(|_| is_due)?.destinations(&key.namespace, &caller.workloads).await;
-        Some(hosts.map(|hosts| hosts.iter().flat_map(|host| survey.callees_of_metric(host, &key.namespace)).collect()))
+        let hosts = self
+            .conduct
+            .prometheus
+            .as_ref()
+            .filter(|_| is_due)?
+            .destinations(&key.namespace, &caller.workloads)
+            .await;
+        Some(hosts.map(|hosts| {
+            hosts
+                .iter()
+                .flat_map(|host| survey.callees_of_metric(host, &key.namespace))
+                .collect()
+        }))
     }
 
     /// `imports` are those of its Sidecar, if it is to have one.
@@ -171,15 +234,16 @@ impl Scoper {
     ) -> Result<()> {
         let child = child_of(&owner.key);
         // Of the objects that the Sidecar relies on.
-        let mut supported = match plan::telemetry(caller, self.conduct.log_misses_only && imports.is_some()) {
-            Some(wanted) => {
-                let wrote = self.telemetries.apply(owner, child.clone(), wanted).await;
-                wrote.map(|wrote| METRICS.count_write(TELEMETRY, wrote))
-            }
-            // To remove it, and to add it again later, would each close the pods' connections.
-            None if survey.is_config_unreadable => Ok(()),
-            None => self.telemetries.prune(owner, &[]).await,
-        };
+        let mut supported =
+            match plan::telemetry(caller, self.conduct.log_misses_only && imports.is_some()) {
+                Some(wanted) => {
+                    let wrote = self.telemetries.apply(owner, child.clone(), wanted).await;
+                    wrote.map(|wrote| METRICS.count_write(TELEMETRY, wrote))
+                }
+                // To remove it, and to add it again later, would each close the pods' connections.
+                None if survey.is_config_unreadable => Ok(()),
+                None => self.telemetries.prune(owner, &[]).await,
+            };
         if let Some(imports) = imports {
             if supported.is_err() && self.sidecars.of(owner)?.is_empty() {
                 // Without a log every call would stay a first call.
@@ -192,7 +256,12 @@ impl Scoper {
                 }
             }
             self.takeover.adopt(owner, &mut leftovers).await?;
-            METRICS.count_write(SIDECAR, self.sidecars.apply(owner, child, plan::sidecar(caller, &imports)).await?);
+            METRICS.count_write(
+                SIDECAR,
+                self.sidecars
+                    .apply(owner, child, plan::sidecar(caller, &imports))
+                    .await?,
+            );
         } else {
             self.sidecars.prune(owner, &[]).await?;
         }
@@ -205,22 +274,46 @@ impl Scoper {
 
     /// `None` if no log is to be expected.
     fn until_silent(&self, caller: &Caller, record: &Record) -> Option<Duration> {
-        let pods = caller.has_pods_since.filter(|_| !self.conduct.log_misses_only)?;
+        let pods = caller
+            .has_pods_since
+            .filter(|_| !self.conduct.log_misses_only)?;
         // Nobody can be heard while we are down. But a restart must not take back what has been said.
-        let was_silent = record.status.as_ref().is_some_and(|status| status.warnings.contains_key(SILENT));
-        let expected = if was_silent { pods } else { pods.max(self.started) };
-        Some(self.conduct.timing.until_silent(record, expected, Timestamp::now()))
+        let was_silent = record
+            .status
+            .as_ref()
+            .is_some_and(|status| status.warnings.contains_key(SILENT));
+        let expected = if was_silent {
+            pods
+        } else {
+            pods.max(self.started)
+        };
+        Some(
+            self.conduct
+                .timing
+                .until_silent(record, expected, Timestamp::now()),
+        )
     }
 
     fn silence(&self) -> String {
-        let time = jiff::SignedDuration::try_from(self.conduct.timing.silence_after).unwrap_or_default();
-        format!("no access log has come for {time:#}: the pods call nothing, have no sidecar, or cannot reach us")
+        let time =
+            jiff::SignedDuration::try_from(self.conduct.timing.silence_after).unwrap_or_default();
+        format!(
+            "no access log has come for {time:#}: the pods call nothing, have no sidecar, or cannot reach us"
+        )
     }
 
     /// Stores a status that has changed, and announces its new warnings.
-    async fn pronounce(&self, owner: &Owner, record: &Record, new: &Status, warnings: &Warnings) -> Result<()> {
+    async fn pronounce(
+        &self,
+        owner: &Owner,
+        record: &Record,
+        new: &Status,
+        warnings: &Warnings,
+    ) -> Result<()> {
         let old = record.status.as_ref();
-        let Some(patch) = quintet::json::merge_patch(&json!(old), &json!(new)) else { return Ok(()) };
+        let Some(patch) = quintet::json::merge_patch(&json!(old), &json!(new)) else {
+            return Ok(());
+        };
         self.archive.patch_status(&owner.key, record, patch).await?;
         for (reason, message) in warnings {
             if old.is_none_or(|old| old.warnings.get(*reason) != Some(message)) {
@@ -231,13 +324,24 @@ impl Scoper {
     }
 }
 
-fn describe(survey: &Survey, key: &Key, obstacles: &[String], has_lazyxds: bool) -> (State, String) {
+fn describe(
+    survey: &Survey,
+    key: &Key,
+    obstacles: &[String],
+    has_lazyxds: bool,
+) -> (State, String) {
     let sidecar = child_of(key).name;
     let obstacles = obstacles.join("; ");
     if obstacles.is_empty() {
-        (State::Restricted, format!("Sidecar {sidecar} imports what it calls"))
+        (
+            State::Restricted,
+            format!("Sidecar {sidecar} imports what it calls"),
+        )
     } else if has_lazyxds && survey.settings.first_call.is_none() {
-        (State::Observing, format!("lazyxds' Sidecar stays in place: {obstacles}"))
+        (
+            State::Observing,
+            format!("lazyxds' Sidecar stays in place: {obstacles}"),
+        )
     } else {
         (State::Observing, format!("not restricted: {obstacles}"))
     }

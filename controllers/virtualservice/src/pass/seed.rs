@@ -31,42 +31,96 @@ pub fn parse_address(address: &str) -> Result<Uri, String> {
     if address.contains(['?', '#', '@']) {
         return Err("must be an http or https URL with no credentials and no query".into());
     }
-    quintet::parse_url(&format!("{}/api/v1/query", address.trim().trim_end_matches('/')), "http")
+    quintet::parse_url(
+        &format!("{}/api/v1/query", address.trim().trim_end_matches('/')),
+        "http",
+    )
 }
 
 impl Prometheus {
     pub fn new(query_url: Uri, window: Duration) -> anyhow::Result<Self> {
         let tls = quintet::tls::client_with_system_roots()?;
-        let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().build();
+        let connector = HttpsConnectorBuilder::new()
+            .with_tls_config(tls)
+            .https_or_http()
+            .enable_http1()
+            .build();
         let client = Client::builder(TokioExecutor::new()).build(connector);
-        Ok(Self { client, query_url, window, last_failure: Mutex::default() })
+        Ok(Self {
+            client,
+            query_url,
+            window,
+            last_failure: Mutex::default(),
+        })
     }
 
     /// Each `destination_service` of these workloads: a host after routing, or a miss's Host header.
-    pub async fn destinations(&self, namespace: &str, workloads: &BTreeSet<Box<str>>) -> Result<Vec<String>, String> {
-        if let Some((_, why)) = self.last_failure.lock().as_ref().filter(|(when, _)| when.elapsed() < RETRY_PAUSE) {
+    pub async fn destinations(
+        &self,
+        namespace: &str,
+        workloads: &BTreeSet<Box<str>>,
+    ) -> Result<Vec<String>, String> {
+        if let Some((_, why)) = self
+            .last_failure
+            .lock()
+            .as_ref()
+            .filter(|(when, _)| when.elapsed() < RETRY_PAUSE)
+        {
             return Err(why.clone());
         }
         // Names of objects and values of labels have no special character but the dot.
-        let workloads = workloads.iter().map(|name| name.replace('.', "[.]")).collect::<Vec<_>>().join("|");
+        let workloads = workloads
+            .iter()
+            .map(|name| name.replace('.', "[.]"))
+            .collect::<Vec<_>>()
+            .join("|");
         let series = format!(
             r#"{{__name__=~"istio_requests_total|istio_tcp_connections_opened_total",reporter="source",source_workload_namespace="{namespace}",source_workload=~"{workloads}"}}"#
         );
-        let query = format!("group by (destination_service) (last_over_time({series}[{}ms]))", self.window.as_millis());
-        let answer = timeout(QUERY_LIMIT, self.ask(&query)).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+        let query = format!(
+            "group by (destination_service) (last_over_time({series}[{}ms]))",
+            self.window.as_millis()
+        );
+        let answer = timeout(QUERY_LIMIT, self.ask(&query))
+            .await
+            .unwrap_or_else(|elapsed| Err(elapsed.into()));
         answer.map_err(|error| {
-            let why = format!("cannot query {}: {}", self.query_url, quintet::Error::caused_by("", &*error));
-            self.last_failure.lock().insert((Instant::now(), why)).1.clone()
+            let why = format!(
+                "cannot query {}: {}",
+                self.query_url,
+                quintet::Error::caused_by("", &*error)
+            );
+            self.last_failure
+                .lock()
+                .insert((Instant::now(), why))
+                .1
+                .clone()
         })
     }
 
     async fn ask(&self, query: &str) -> Result<Vec<String>, Box<dyn Error + Send + Sync>> {
-        let form = form_urlencoded::Serializer::new(String::new()).append_pair("query", query).finish();
-        let request = Request::post(&self.query_url).header(CONTENT_TYPE, "application/x-www-form-urlencoded");
-        let (head, body) = self.client.request(request.body(form.into())?).await?.into_parts();
-        let data = complete_data(head.status, &Limited::new(body, ANSWER_LIMIT).collect().await?.to_bytes())?;
-        let series = data["result"].as_array().ok_or("the answer is not a query's result")?;
-        Ok(series.iter().filter_map(|it| it["metric"]["destination_service"].as_str()).map(Into::into).collect())
+        let form = form_urlencoded::Serializer::new(String::new())
+            .append_pair("query", query)
+            .finish();
+        let request = Request::post(&self.query_url)
+            .header(CONTENT_TYPE, "application/x-www-form-urlencoded");
+        let (head, body) = self
+            .client
+            .request(request.body(form.into())?)
+            .await?
+            .into_parts();
+        let data = complete_data(
+            head.status,
+            &Limited::new(body, ANSWER_LIMIT).collect().await?.to_bytes(),
+        )?;
+        let series = data["result"]
+            .as_array()
+            .ok_or("the answer is not a query's result")?;
+        Ok(series
+            .iter()
+            .filter_map(|it| it["metric"]["destination_service"].as_str())
+            .map(Into::into)
+            .collect())
     }
 }
 

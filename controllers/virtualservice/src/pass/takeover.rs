@@ -41,29 +41,47 @@ impl Leftovers {
 
     /// The hosts of its Sidecar that still exist.
     pub fn callees(&self, survey: &Survey, namespace: &str) -> Vec<Callee> {
-        let Some(Sidecar::Lazyxds { hosts, .. }) = self.sidecar.as_deref() else { return Vec::new() };
-        hosts.iter().filter_map(|host| survey.callee_named(host.split_once('/')?.1, namespace)).collect()
+        let Some(Sidecar::Lazyxds { hosts, .. }) = self.sidecar.as_deref() else {
+            return Vec::new();
+        };
+        hosts
+            .iter()
+            .filter_map(|host| survey.callee_named(host.split_once('/')?.1, namespace))
+            .collect()
     }
 
     fn sidecar_uid(&self) -> Option<&str> {
-        if let Sidecar::Lazyxds { uid, .. } = self.sidecar.as_deref()? { Some(uid) } else { None }
+        if let Sidecar::Lazyxds { uid, .. } = self.sidecar.as_deref()? {
+            Some(uid)
+        } else {
+            None
+        }
     }
 
     fn filter_uid(&self) -> Option<&str> {
-        if let EnvoyFilter::Lazyxds { uid } = self.filter.as_deref()? { Some(uid) } else { None }
+        if let EnvoyFilter::Lazyxds { uid } = self.filter.as_deref()? {
+            Some(uid)
+        } else {
+            None
+        }
     }
 }
 
 impl Takeover {
     pub fn leftovers(&self, caller: &Key) -> Result<Leftovers> {
         let child = child_of(caller);
-        Ok(Leftovers { sidecar: self.mesh.sidecars.get(&child)?, filter: self.mesh.envoy_filters.get(&child)? })
+        Ok(Leftovers {
+            sidecar: self.mesh.sidecars.get(&child)?,
+            filter: self.mesh.envoy_filters.get(&child)?,
+        })
     }
 
     /// Makes the Sidecar ours where it stands, so that the pods are never without one.
     pub async fn adopt(&self, owner: &Owner, leftovers: &mut Leftovers) -> Result<()> {
         if let Some(uid) = leftovers.sidecar_uid() {
-            self.sidecars.adopt(owner, &child_of(&owner.key), |live| live.uid == uid).await?;
+            self.sidecars
+                .adopt(owner, &child_of(&owner.key), |live| live.uid == uid)
+                .await?;
             leftovers.sidecar = None;
         }
         Ok(())
@@ -71,9 +89,14 @@ impl Takeover {
 
     /// The filter goes last: while lazyxds' Sidecar is in force, first calls depend on it.
     pub async fn remove(&self, owner: &Owner, leftovers: &Leftovers) -> Result<()> {
-        for (kind, uid) in [(SIDECAR, leftovers.sidecar_uid()), (ENVOY_FILTER, leftovers.filter_uid())] {
+        for (kind, uid) in [
+            (SIDECAR, leftovers.sidecar_uid()),
+            (ENVOY_FILTER, leftovers.filter_uid()),
+        ] {
             if let Some(uid) = uid.filter(|_| !owner.paused) {
-                self.cluster.delete(kind, &child_of(&owner.key), uid).await?;
+                self.cluster
+                    .delete(kind, &child_of(&owner.key), uid)
+                    .await?;
             }
         }
         Ok(())

@@ -14,16 +14,28 @@ use crate::{
 };
 
 /// Sets the leader to work, and returns the surveys that it works from.
-pub fn manage(app: &mut App, mesh: &Mesh, records: &Cache<Record>, settings: &Settings, conduct: Conduct) -> Surveys {
+pub fn manage(
+    app: &mut App,
+    mesh: &Mesh,
+    records: &Cache<Record>,
+    settings: &Settings,
+    conduct: Conduct,
+) -> Surveys {
     let (queue, common_queue) = (Queue::new(NAME), Queue::new("virtualservice-common"));
     let surveys = Surveys::keep(app, mesh.clone(), records.clone(), settings.clone(), {
         let (queue, common_queue, records) = (queue.clone(), common_queue.clone(), records.clone());
         move |old, new| {
             match old {
                 Some(old) => {
-                    queue.add_all(new.affected(old, |it| records.keys_with(&it.to_string())), Priority::Change);
+                    queue.add_all(
+                        new.affected(old, |it| records.keys_with(&it.to_string())),
+                        Priority::Change,
+                    );
                 }
-                None => queue.add_all(new.callers.keys().cloned().chain(records.keys(None)), Priority::Background),
+                None => queue.add_all(
+                    new.callers.keys().cloned().chain(records.keys(None)),
+                    Priority::Background,
+                ),
             }
             if old.is_none_or(|old| old.common != new.common) {
                 common_queue.add(new.settings.own_service.clone(), Priority::Change);
@@ -36,19 +48,31 @@ pub fn manage(app: &mut App, mesh: &Mesh, records: &Cache<Record>, settings: &Se
             changed.add_unless_failing(change.key.clone());
         }
         _ => {
-            let group = groups.latest().map_or_else(|_| vec![change.key.clone()], |survey| survey.group_of(change.key));
+            let group = groups.latest().map_or_else(
+                |_| vec![change.key.clone()],
+                |survey| survey.group_of(change.key),
+            );
             changed.add_all(group, change.priority);
         }
     });
-    mesh.sidecars.enqueue(&queue, |change| caller_of(change.key).into_iter().collect());
-    mesh.envoy_filters.enqueue(&queue, |change| caller_of(change.key).into_iter().collect());
+    mesh.sidecars
+        .enqueue(&queue, |change| caller_of(change.key).into_iter().collect());
+    mesh.envoy_filters
+        .enqueue(&queue, |change| caller_of(change.key).into_iter().collect());
 
-    app.needs(&app.watch(CALL_RECORD), &["create", "patch", "patch/status", "delete"]);
+    app.needs(
+        &app.watch(CALL_RECORD),
+        &["create", "patch", "patch/status", "delete"],
+    );
     app.needs(&app.watch(ENVOY_FILTER), &["delete"]);
     app.needs(&app.watch(kinds::SERVICE), &["get"]);
     app.needs(&app.watch(kinds::NAMESPACE).within(Scope::All), &["get"]);
     let manager = Manager::beside_owner(NAME);
-    let sidecars = app.optional_children(app.watch(SIDECAR), manager.clone().succeeding(LAZYXDS), &queue);
+    let sidecars = app.optional_children(
+        app.watch(SIDECAR),
+        manager.clone().succeeding(LAZYXDS),
+        &queue,
+    );
     let telemetries = app.optional_children(app.watch(TELEMETRY), manager, &queue);
     let common = CommonObjects::manage(app, &common_queue, surveys.clone(), settings);
     let of_callers = vec![sidecars.clone(), telemetries.clone()];
@@ -63,14 +87,27 @@ pub fn manage(app: &mut App, mesh: &Mesh, records: &Cache<Record>, settings: &Se
     app.release_until(move || {
         let kept = releasing.kept();
         // The common objects serve the namespaces that stay, even if ours is not one of them.
-        let leaving = if kept == Scope::NONE { &written } else { &of_callers };
-        let objects = leaving.iter().flat_map(|children| remaining(children.cache(), &kept));
+        let leaving = if kept == Scope::NONE {
+            &written
+        } else {
+            &of_callers
+        };
+        let objects = leaving
+            .iter()
+            .flat_map(|children| remaining(children.cache(), &kept));
         Some(objects.chain(remaining(&learned, &kept)).collect())
     });
 
     let scoper = Scoper {
-        archive: Archive { cluster: app.cluster.clone(), records: records.clone() },
-        takeover: Takeover { cluster: app.cluster.clone(), mesh: mesh.clone(), sidecars: sidecars.clone() },
+        archive: Archive {
+            cluster: app.cluster.clone(),
+            records: records.clone(),
+        },
+        takeover: Takeover {
+            cluster: app.cluster.clone(),
+            mesh: mesh.clone(),
+            sidecars: sidecars.clone(),
+        },
         cluster: app.cluster.clone(),
         events: app.events.clone(),
         scope: app.scope.clone(),
@@ -92,6 +129,10 @@ fn remaining<T: quintet::Projection>(cache: &Cache<T>, kept: &Scope) -> Vec<Stri
     if let Err(error) = cache.list(None) {
         return vec![error.message];
     }
-    let keys = cache.keys(None).into_iter().filter(|key| !kept.contains(&key.namespace));
-    keys.map(|key| format!("{} {key} is not removed", cache.kind().name)).collect()
+    let keys = cache
+        .keys(None)
+        .into_iter()
+        .filter(|key| !kept.contains(&key.namespace));
+    keys.map(|key| format!("{} {key} is not removed", cache.kind().name))
+        .collect()
 }

@@ -34,8 +34,13 @@ pub struct Findings {
 
 pub fn find(view: &View) -> Findings {
     let is_mtls = view.settings.is_mtls();
-    let mut search =
-        Search { view, is_mtls, found: Vec::new(), namespaces: BTreeSet::new(), services: BTreeSet::new() };
+    let mut search = Search {
+        view,
+        is_mtls,
+        found: Vec::new(),
+        namespaces: BTreeSet::new(),
+        services: BTreeSet::new(),
+    };
     search.infrastructure();
     search.extensions();
     search.policies();
@@ -44,9 +49,17 @@ pub fn find(view: &View) -> Findings {
     search.destination_rules();
     search.aliases_within_namespaces();
     search.unusual_services();
-    let coverage = if is_mtls { search.beyond_the_wildcard() } else { Coverage::default() };
+    let coverage = if is_mtls {
+        search.beyond_the_wildcard()
+    } else {
+        Coverage::default()
+    };
     let listeners = search.listeners(&coverage);
-    Findings { always: search.found, coverage, listeners }
+    Findings {
+        always: search.found,
+        coverage,
+        listeners,
+    }
 }
 
 struct Search<'a> {
@@ -60,7 +73,9 @@ struct Search<'a> {
 
 impl<'a> Search<'a> {
     fn infrastructure(&mut self) {
-        let View { settings, config, .. } = self.view;
+        let View {
+            settings, config, ..
+        } = self.view;
         self.namespace(&settings.istio_namespace, "Istio's control plane".into());
         self.namespace(&settings.root_namespace, "Istio's root namespace".into());
         if self.is_mtls {
@@ -68,7 +83,11 @@ impl<'a> Search<'a> {
             self.namespaces.insert(&settings.own_service.namespace);
         }
         for provider in config.providers() {
-            self.host(provider.host, Audience::Everyone, format!("the extension provider {}", provider.name));
+            self.host(
+                provider.host,
+                Audience::Everyone,
+                format!("the extension provider {}", provider.name),
+            );
         }
     }
 
@@ -91,7 +110,12 @@ impl<'a> Search<'a> {
         let known = mentions.words.iter().filter_map(|word| {
             match host::service_of(word, &key.namespace, &view.settings.domain) {
                 Some(service) if view.service(&service).is_some() => Some(view.full_name(&service)),
-                _ => view.mesh.entries.iter().any(|(_, entry)| entry.hosts.contains(word)).then(|| word.clone()),
+                _ => view
+                    .mesh
+                    .entries
+                    .iter()
+                    .any(|(_, entry)| entry.hosts.contains(word))
+                    .then(|| word.clone()),
             }
         });
         for host in mentions.clusters.iter().cloned().chain(known) {
@@ -101,17 +125,32 @@ impl<'a> Search<'a> {
 
     fn policies(&mut self) {
         let mesh = self.view.mesh;
-        let peer = mesh.peer_authentications.iter().map(|(key, it)| (key, it, "PeerAuthentication", false));
-        let access = mesh.authorization_policies.iter().map(|(key, it)| (key, it, "AuthorizationPolicy", true));
+        let peer = mesh
+            .peer_authentications
+            .iter()
+            .map(|(key, it)| (key, it, "PeerAuthentication", false));
+        let access = mesh
+            .authorization_policies
+            .iter()
+            .map(|(key, it)| (key, it, "AuthorizationPolicy", true));
         for (key, policy, kind, spans_mesh) in peer.chain(access) {
             if let Some(effect) = policy.refusal(self.is_mtls) {
-                self.policy(key, policy, spans_mesh && self.view.is_root(key), &format!("{kind} {key} {effect}"));
+                self.policy(
+                    key,
+                    policy,
+                    spans_mesh && self.view.is_root(key),
+                    &format!("{kind} {key} {effect}"),
+                );
             }
         }
     }
 
     fn policy(&mut self, key: &'a Key, policy: &Policy, spans_mesh: bool, reason: &str) {
-        let namespaces = self.view.overlaps.iter().filter(|(namespace, _)| spans_mesh || **namespace == key.namespace);
+        let namespaces = self
+            .view
+            .overlaps
+            .iter()
+            .filter(|(namespace, _)| spans_mesh || **namespace == key.namespace);
         match &policy.target {
             Target::Namespace => self.namespace(&key.namespace, reason.into()),
             Target::Pods(selector) => {
@@ -119,7 +158,9 @@ impl<'a> Search<'a> {
                     let touched = overlaps.touched_by(selector);
                     for (position, (key, service)) in overlaps.services.iter().enumerate() {
                         // Nothing here says which pods are behind a Service that has no selector.
-                        if touched.contains(&position) || (service.selector.is_empty() && service.alias_of.is_none()) {
+                        if touched.contains(&position)
+                            || (service.selector.is_empty() && service.alias_of.is_none())
+                        {
                             self.service(key, service, reason);
                         }
                     }
@@ -127,7 +168,11 @@ impl<'a> Search<'a> {
             }
             Target::Services(names) => {
                 for name in names {
-                    self.host(&self.view.full_name(&key.sibling(name)), Audience::Everyone, reason.into());
+                    self.host(
+                        &self.view.full_name(&key.sibling(name)),
+                        Audience::Everyone,
+                        reason.into(),
+                    );
                 }
             }
         }
@@ -138,7 +183,12 @@ impl<'a> Search<'a> {
         for (key, rules) in &view.mesh.virtual_services {
             let audience = routes::audience_of(view, key, rules);
             for host in &rules.hosts {
-                self.defined(key, &view.expand(host, key), audience.clone(), format!("routed by VirtualService {key}"));
+                self.defined(
+                    key,
+                    &view.expand(host, key),
+                    audience.clone(),
+                    format!("routed by VirtualService {key}"),
+                );
             }
         }
         for (kind, all) in &view.mesh.gateway_routes {
@@ -152,12 +202,16 @@ impl<'a> Search<'a> {
 
     fn entries(&mut self) {
         let view = self.view;
-        let rules: Vec<_> =
-            view.destination_rules().filter(|(_, _, rule)| rule.needs_import(false).is_some()).collect();
+        let rules: Vec<_> = view
+            .destination_rules()
+            .filter(|(_, _, rule)| rule.needs_import(false).is_some())
+            .collect();
         for (key, entry) in &view.mesh.entries {
             let audience = view.audience_of_entry(key, entry);
             for host in &entry.hosts {
-                let has_rule = rules.iter().any(|(_, pattern, _)| host::covers(pattern, host));
+                let has_rule = rules
+                    .iter()
+                    .any(|(_, pattern, _)| host::covers(pattern, host));
                 let hazard = if has_rule {
                     Some("has a DestinationRule that it needs")
                 } else if host::covers(&wildcard::host(view.settings), host) {
@@ -179,17 +233,30 @@ impl<'a> Search<'a> {
     fn destination_rules(&mut self) {
         let view = self.view;
         for (key, host, rule) in view.destination_rules() {
-            let Some(setting) = rule.needs_import(self.is_mtls) else { continue };
+            let Some(setting) = rule.needs_import(self.is_mtls) else {
+                continue;
+            };
             let reason = format!("DestinationRule {key} sets {setting}");
-            let audience = rule.export_to.audience(&key.namespace, &view.config.default_destination_rule_export_to);
+            let audience = rule.export_to.audience(
+                &key.namespace,
+                &view.config.default_destination_rule_export_to,
+            );
             let service = host::service_named(&host, &view.settings.domain);
-            if view.is_root(key) || service.as_ref().is_some_and(|it| it.namespace == key.namespace) {
+            if view.is_root(key)
+                || service
+                    .as_ref()
+                    .is_some_and(|it| it.namespace == key.namespace)
+            {
                 self.host(&host, audience, reason);
                 continue;
             }
             self.host(&host, Audience::only(&key.namespace), reason.clone());
             if service.is_none() && host::is_importable(&host) {
-                self.found.push(Always { import: Import::new(&key.namespace, host), audience, reason });
+                self.found.push(Always {
+                    import: Import::new(&key.namespace, host),
+                    audience,
+                    reason,
+                });
             }
         }
     }
@@ -197,17 +264,31 @@ impl<'a> Search<'a> {
     /// If an import from one namespace matches a host, istiod keeps only the aliases that are imported from there too.
     fn aliases_within_namespaces(&mut self) {
         let view = self.view;
-        let is_partial = |always: &&Always| always.import.namespace != "*" && always.import.host != "*";
-        let partial = self.found.iter().filter(is_partial).map(|it| (it.import.clone(), it.audience.clone()));
+        let is_partial =
+            |always: &&Always| always.import.namespace != "*" && always.import.host != "*";
+        let partial = self
+            .found
+            .iter()
+            .filter(is_partial)
+            .map(|it| (it.import.clone(), it.audience.clone()));
         for (Import { namespace, host }, audience) in partial.collect::<Vec<_>>() {
             let (mut targets, mut seen) = (vec![host], BTreeSet::new());
             while let Some(pattern) = targets.pop() {
                 for (key, service) in view.services() {
-                    if service.alias_of.as_ref().is_some_and(|it| host::covers(&pattern, it)) && seen.insert(key) {
+                    if service
+                        .alias_of
+                        .as_ref()
+                        .is_some_and(|it| host::covers(&pattern, it))
+                        && seen.insert(key)
+                    {
                         let alias = view.full_name(key);
                         let reason = format!("an alias of {pattern}");
                         let import = Import::new(&namespace, &alias);
-                        self.found.push(Always { import, audience: audience.clone(), reason });
+                        self.found.push(Always {
+                            import,
+                            audience: audience.clone(),
+                            reason,
+                        });
                         targets.push(alias);
                     }
                 }
@@ -223,14 +304,20 @@ impl<'a> Search<'a> {
                 self.service(key, service, reason);
             }
             if let Some(target) = &service.alias_of {
-                self.host(target, view.audience_of(key, service), format!("the target of ExternalName Service {key}"));
+                self.host(
+                    target,
+                    view.audience_of(key, service),
+                    format!("the target of ExternalName Service {key}"),
+                );
             }
             for &Port { number, .. } in &service.ports {
                 for (_, audience, captor) in captured.iter().filter(|(port, ..)| *port == number) {
                     let reason = format!("{captor} would capture a first call to port {number}");
                     match audience {
                         Audience::Everyone => self.service(key, service, &reason),
-                        Audience::Only(_) => self.host(&view.full_name(key), audience.clone(), reason),
+                        Audience::Only(_) => {
+                            self.host(&view.full_name(key), audience.clone(), reason)
+                        }
                     }
                 }
             }
@@ -251,10 +338,15 @@ impl<'a> Search<'a> {
             // It has only UDP ports, which no sidecar takes.
             None
         } else if !service.is_http() {
-            Some("it has a port that is not HTTP, where a first connection would lack mTLS for as long as it lives")
+            Some(
+                "it has a port that is not HTTP, where a first connection would lack mTLS for as long as it lives",
+            )
         } else if view.workload_entry_of(key, service).is_some() {
             Some("it selects WorkloadEntries, which its address does not lead to")
-        } else if view.pods_of(key, service).all(|pod| pod.is_starting_or_stopping) {
+        } else if view
+            .pods_of(key, service)
+            .all(|pod| pod.is_starting_or_stopping)
+        {
             Some("it has no running pods here, so it may be asleep or served from another cluster")
         } else if service.has_persistent_sessions {
             Some("it has persistent sessions")
@@ -266,26 +358,46 @@ impl<'a> Search<'a> {
     /// The ports on which some listener takes every address that no import claims, for whom, and whose it is.
     fn captured_ports(&self) -> Vec<(u16, Audience, String)> {
         let mut captured = Vec::new();
-        for (key, entry) in self.view.mesh.entries.iter().filter(|(_, entry)| entry.is_addressless) {
-            let opaque = entry.ports.iter().filter(|port| matches!(port.protocol, Protocol::Tcp | Protocol::Sniffed));
+        for (key, entry) in self
+            .view
+            .mesh
+            .entries
+            .iter()
+            .filter(|(_, entry)| entry.is_addressless)
+        {
+            let opaque = entry
+                .ports
+                .iter()
+                .filter(|port| matches!(port.protocol, Protocol::Tcp | Protocol::Sniffed));
             let audience = self.view.audience_of_entry(key, entry);
-            captured.extend(opaque.map(|port| (port.number, audience.clone(), format!("ServiceEntry {key}"))));
+            captured.extend(
+                opaque.map(|port| (port.number, audience.clone(), format!("ServiceEntry {key}"))),
+            );
         }
         for (key, sidecar) in &self.view.mesh.sidecars {
             if let Sidecar::Users(sidecar) = &**sidecar
                 && sidecar.selector.is_empty()
             {
-                captured.extend(sidecar.ports().map(|number| (number, self.view.reach(key), format!("Sidecar {key}"))));
+                captured.extend(
+                    sidecar
+                        .ports()
+                        .map(|number| (number, self.view.reach(key), format!("Sidecar {key}"))),
+                );
             }
         }
         captured
     }
 
     fn listeners(&self, coverage: &Coverage) -> Listeners {
-        let for_all = self.found.iter().filter(|it| it.audience == Audience::Everyone && it.import.namespace == "*");
+        let for_all = self
+            .found
+            .iter()
+            .filter(|it| it.audience == Audience::Everyone && it.import.namespace == "*");
         let mut hosts: HashSet<String> = for_all.map(|it| it.import.host.clone()).collect();
         hosts.extend(self.services.iter().map(|key| self.view.full_name(key)));
-        let is_imported = |namespace: &str, host: &str| self.namespaces.contains(namespace) || hosts.contains(host);
+        let is_imported = |namespace: &str, host: &str| {
+            self.namespaces.contains(namespace) || hosts.contains(host)
+        };
         Listeners::new(self.view, is_imported, &coverage.ports)
     }
 
@@ -293,9 +405,17 @@ impl<'a> Search<'a> {
         let view = self.view;
         for (key, service) in view.services() {
             if service.selector.is_empty() || !view.pods_of(key, service).all(Pod::has_sidecar) {
-                self.service(key, service, "it may be answered without a sidecar, and the wildcard insists on mTLS");
+                self.service(
+                    key,
+                    service,
+                    "it may be answered without a sidecar, and the wildcard insists on mTLS",
+                );
             } else if !view.is_public(key, service) {
-                self.service(key, service, "it is not exported to all, and the wildcard is the same for all");
+                self.service(
+                    key,
+                    service,
+                    "it is not exported to all, and the wildcard is the same for all",
+                );
             }
         }
         self.contested_addresses();
@@ -314,7 +434,8 @@ impl<'a> Search<'a> {
     fn contested_addresses(&mut self) {
         let view = self.view;
         let imports = self.found.iter().map(|always| always.import.clone());
-        let (patterns, exact): (Vec<Import>, Vec<Import>) = imports.partition(|it| it.host.starts_with('*'));
+        let (patterns, exact): (Vec<Import>, Vec<Import>) =
+            imports.partition(|it| it.host.starts_with('*'));
         let exact: HashSet<String> = exact.into_iter().map(|import| import.host).collect();
         for (key, service) in self.lazy() {
             let host = view.full_name(key);
@@ -325,13 +446,21 @@ impl<'a> Search<'a> {
                 || host::is_imported(patterns.iter(), &key.namespace, &host)
                 || addresses.any(|address| !view.virtual_services_for(&address).is_empty())
             {
-                self.service(key, service, "some callers have a rule for it, which a call to its address would skip");
+                self.service(
+                    key,
+                    service,
+                    "some callers have a rule for it, which a call to its address would skip",
+                );
             }
         }
     }
 
     fn lazy(&self) -> Vec<(&'a Key, &'a Service)> {
-        self.view.services().map(|(key, it)| (&**key, &**it)).filter(|(key, _)| !self.has(key)).collect()
+        self.view
+            .services()
+            .map(|(key, it)| (&**key, &**it))
+            .filter(|(key, _)| !self.has(key))
+            .collect()
     }
 
     fn has(&self, service: &Key) -> bool {
@@ -340,27 +469,47 @@ impl<'a> Search<'a> {
 
     fn namespace(&mut self, namespace: &'a str, reason: String) {
         if self.namespaces.insert(namespace) {
-            self.found.push(Always { import: Import::all_of(namespace), audience: Audience::Everyone, reason });
+            self.found.push(Always {
+                import: Import::all_of(namespace),
+                audience: Audience::Everyone,
+                reason,
+            });
         }
     }
 
     fn service(&mut self, key: &'a Key, service: &Service, reason: &str) {
         if !self.has(key) {
             self.services.insert(key);
-            self.host(&self.view.full_name(key), self.view.audience_of(key, service), reason.into());
+            self.host(
+                &self.view.full_name(key),
+                self.view.audience_of(key, service),
+                reason.into(),
+            );
         }
     }
 
     /// A host that `object` defines or routes. If a Sidecar cannot name it, its namespace has to do.
     fn defined(&mut self, object: &Key, host: &str, audience: Audience, reason: String) {
         let is_nameable = host::is_importable(host) && host != "*";
-        let import = if is_nameable { Import::anywhere(host) } else { Import::all_of(&object.namespace) };
-        self.found.push(Always { import, audience, reason });
+        let import = if is_nameable {
+            Import::anywhere(host)
+        } else {
+            Import::all_of(&object.namespace)
+        };
+        self.found.push(Always {
+            import,
+            audience,
+            reason,
+        });
     }
 
     fn host(&mut self, host: &str, audience: Audience, reason: String) {
         if host::is_importable(host) {
-            self.found.push(Always { import: Import::anywhere(host), audience, reason });
+            self.found.push(Always {
+                import: Import::anywhere(host),
+                audience,
+                reason,
+            });
         }
     }
 }

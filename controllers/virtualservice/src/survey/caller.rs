@@ -66,10 +66,28 @@ impl Caller {
 pub fn find(view: &View, scope: &Scope, listeners: &Listeners) -> BTreeMap<Key, Caller> {
     let obstacles = obstacles::in_mesh(view);
     let mut callers = BTreeMap::new();
-    for (&name, overlaps) in view.overlaps.iter().filter(|(name, _)| scope.contains(name)) {
+    for (&name, overlaps) in view
+        .overlaps
+        .iter()
+        .filter(|(name, _)| scope.contains(name))
+    {
         let namespace = lookup(&view.mesh.namespaces, &Key::global(name));
-        if overlaps.services.iter().any(|(_, service)| service.mode_in(namespace) != Mode::Off) {
-            callers.extend(Neighbourhood::new(view, name, namespace, overlaps, listeners, obstacles.clone()).callers());
+        if overlaps
+            .services
+            .iter()
+            .any(|(_, service)| service.mode_in(namespace) != Mode::Off)
+        {
+            callers.extend(
+                Neighbourhood::new(
+                    view,
+                    name,
+                    namespace,
+                    overlaps,
+                    listeners,
+                    obstacles.clone(),
+                )
+                .callers(),
+            );
         }
     }
     callers
@@ -98,13 +116,20 @@ impl<'a> Neighbourhood<'a> {
         mut obstacles: Vec<String>,
     ) -> Self {
         let settings = view.settings;
-        let inherited = [name, &settings.root_namespace].into_iter().find_map(|level| {
-            let wide = view.users_sidecars(level).filter(|(_, sidecar)| sidecar.selector.is_empty());
-            wide.min_by_key(|(_, sidecar)| sidecar.created)
-        });
+        let inherited = [name, &settings.root_namespace]
+            .into_iter()
+            .find_map(|level| {
+                let wide = view
+                    .users_sidecars(level)
+                    .filter(|(_, sidecar)| sidecar.selector.is_empty());
+                wide.min_by_key(|(_, sidecar)| sidecar.created)
+            });
         obstacles.extend(obstacles::in_namespace(view, name, inherited));
         let everything = vec![Import::all_of("*")];
-        let limits = inherited.map_or_else(|| everything.clone(), |(_, sidecar)| sidecar.catch_all(name));
+        let limits = inherited.map_or_else(
+            || everything.clone(),
+            |(_, sidecar)| sidecar.catch_all(name),
+        );
         // The wildcard would reach what a narrowing Sidecar leaves out.
         let uses_wildcard = settings.is_mtls() && limits == everything;
         if uses_wildcard {
@@ -128,16 +153,26 @@ impl<'a> Neighbourhood<'a> {
 
     fn callers(&self) -> impl Iterator<Item = (Key, Caller)> {
         let mut callers = BTreeMap::new();
-        for first in (0..self.overlaps.services.len()).filter(|&position| self.mode(position) != Mode::Off) {
+        for first in
+            (0..self.overlaps.services.len()).filter(|&position| self.mode(position) != Mode::Off)
+        {
             if !callers.contains_key(&first) {
                 let members = self.group_around(first);
-                let group: Arc<[Key]> =
-                    members.iter().map(|&member| Key::clone(&self.overlaps.services[member].0)).collect();
-                callers.extend(members.iter().map(|&member| (member, self.caller(member, &members, group.clone()))));
+                let group: Arc<[Key]> = members
+                    .iter()
+                    .map(|&member| Key::clone(&self.overlaps.services[member].0))
+                    .collect();
+                callers.extend(
+                    members
+                        .iter()
+                        .map(|&member| (member, self.caller(member, &members, group.clone()))),
+                );
             }
         }
         self.step_aside(&mut callers);
-        callers.into_iter().map(|(position, caller)| (Key::clone(&self.overlaps.services[position].0), caller))
+        callers
+            .into_iter()
+            .map(|(position, caller)| (Key::clone(&self.overlaps.services[position].0), caller))
     }
 
     fn mode(&self, position: usize) -> Mode {
@@ -149,7 +184,10 @@ impl<'a> Neighbourhood<'a> {
         let (mut members, mut unvisited) = (BTreeSet::from([first]), vec![first]);
         while let Some(member) = unvisited.pop() {
             let siblings = self.overlaps.siblings(member).into_iter();
-            unvisited.extend(siblings.filter(|&sibling| self.mode(sibling) != Mode::Off && members.insert(sibling)));
+            unvisited.extend(
+                siblings
+                    .filter(|&sibling| self.mode(sibling) != Mode::Off && members.insert(sibling)),
+            );
         }
         members
     }
@@ -165,13 +203,23 @@ impl<'a> Neighbourhood<'a> {
                 warnings.insert("InvalidSpec", message.into());
             }
             Mode::Restrict | Mode::Off => {
-                let siblings = self.overlaps.siblings(position).into_iter().map(|it| &self.overlaps.services[it]);
-                let inherited = self.namespace.and_then(|namespace| namespace.mode).filter(|&mode| mode != Mode::Off);
-                let unwilling =
-                    siblings.filter(|(_, it)| it.mode.or(inherited).is_some_and(|mode| mode != Mode::Restrict));
-                obstacles.extend(
-                    unwilling.map(|(key, _)| format!("it shares pods with {key}, whose lazy-xds is not \"true\"")),
-                );
+                let siblings = self
+                    .overlaps
+                    .siblings(position)
+                    .into_iter()
+                    .map(|it| &self.overlaps.services[it]);
+                let inherited = self
+                    .namespace
+                    .and_then(|namespace| namespace.mode)
+                    .filter(|&mode| mode != Mode::Off);
+                let unwilling = siblings.filter(|(_, it)| {
+                    it.mode
+                        .or(inherited)
+                        .is_some_and(|mode| mode != Mode::Restrict)
+                });
+                obstacles.extend(unwilling.map(|(key, _)| {
+                    format!("it shares pods with {key}, whose lazy-xds is not \"true\"")
+                }));
             }
         }
         if let Some(message) = &service.unreadable_pause {
@@ -183,7 +231,10 @@ impl<'a> Neighbourhood<'a> {
         }
         obstacles.extend(obstacles::in_workload(self.view, key, service));
         let pods = || self.overlaps.pods(&service.selector);
-        let logs = match self.logs.common_to(pods().filter_map(|pod| pod.revision.as_deref()).collect()) {
+        let logs = match self
+            .logs
+            .common_to(pods().filter_map(|pod| pod.revision.as_deref()).collect())
+        {
             _ if self.view.revisions.unreadable.is_some() => None,
             Err(why) => {
                 warnings.insert("NoLogProvider", format!("nothing is learned: {why}"));
@@ -193,7 +244,10 @@ impl<'a> Neighbourhood<'a> {
             Ok(_) if self.view.hidden.contains(self.name) => None,
             Ok(logs) => Some(logs),
         };
-        obstacles.extend(logs.as_ref().and_then(|logs| logs.rules.as_ref().err().cloned()));
+        obstacles.extend(
+            logs.as_ref()
+                .and_then(|logs| logs.rules.as_ref().err().cloned()),
+        );
         Caller {
             service: service.clone(),
             declared: self.declared(members, &mut warnings),
@@ -201,7 +255,10 @@ impl<'a> Neighbourhood<'a> {
             uses_wildcard: self.uses_wildcard,
             listeners: self.listeners.clone(),
             has_users_telemetry: false,
-            log_cut_off: self.inherited.as_deref().and_then(|(key, sidecar)| self.log_cut_off(key, sidecar)),
+            log_cut_off: self
+                .inherited
+                .as_deref()
+                .and_then(|(key, sidecar)| self.log_cut_off(key, sidecar)),
             has_pods_since: pods().map(|pod| pod.created).min(),
             workloads: pods().map(|pod| pod.workload.clone()).collect(),
             logs,
@@ -212,12 +269,21 @@ impl<'a> Neighbourhood<'a> {
     }
 
     /// What the annotations of a group and its namespace ask for, and where.
-    fn declared(&self, members: &BTreeSet<usize>, warnings: &mut Warnings) -> BTreeMap<Import, String> {
-        let lists = members.iter().map(|&member| &self.overlaps.services[member]);
+    fn declared(
+        &self,
+        members: &BTreeSet<usize>,
+        warnings: &mut Warnings,
+    ) -> BTreeMap<Import, String> {
+        let lists = members
+            .iter()
+            .map(|&member| &self.overlaps.services[member]);
         let lists = lists.filter(|(_, service)| !service.dependencies.is_empty());
         let lists = lists.map(|(key, service)| (format!("Service {key}"), &service.dependencies));
-        let namespace = self.namespace.filter(|namespace| !namespace.dependencies.is_empty());
-        let lists = lists.chain(namespace.map(|it| (format!("Namespace {}", self.name), &it.dependencies)));
+        let namespace = self
+            .namespace
+            .filter(|namespace| !namespace.dependencies.is_empty());
+        let lists =
+            lists.chain(namespace.map(|it| (format!("Namespace {}", self.name), &it.dependencies)));
         let mut declared = BTreeMap::new();
         for (place, list) in lists {
             for item in declared::parse(list, self.name, &self.view.settings.domain) {
@@ -227,7 +293,9 @@ impl<'a> Neighbourhood<'a> {
                     }
                     Err(item) => {
                         let expected = "name, namespace/name, namespace/* or a host";
-                        let message = format!("{DEPENDENCIES} on {place} has {item:.80?}, which is not {expected}");
+                        let message = format!(
+                            "{DEPENDENCIES} on {place} has {item:.80?}, which is not {expected}"
+                        );
                         warnings.entry("InvalidDependency").or_insert(message);
                     }
                 }
@@ -245,21 +313,36 @@ impl<'a> Neighbourhood<'a> {
         };
         for (key, sidecar) in self.view.users_sidecars(self.name) {
             for_each_touched(&sidecar.selector, &|caller| {
-                caller.obstacles.push(format!("Sidecar {key} selects its pods"));
+                caller
+                    .obstacles
+                    .push(format!("Sidecar {key} selects its pods"));
                 caller.log_cut_off = self.log_cut_off(key, sidecar);
             });
         }
         for (key, telemetry) in within(&self.view.mesh.telemetries, self.name) {
-            let Telemetry::Users { selector, logging, .. } = &**telemetry else { continue };
+            let Telemetry::Users {
+                selector, logging, ..
+            } = &**telemetry
+            else {
+                continue;
+            };
             if logging.is_empty() {
                 continue;
             }
             for_each_touched(selector, &|caller| {
                 caller.has_users_telemetry = true;
-                let Some(ours) = caller.logs.as_ref().map(|logs| &logs.provider) else { return };
-                if !logging::sends_everything_to(logging, ours) || !selector.selects(&caller.service.selector) {
-                    let advice = format!("have it select them all, and add the provider {ours} with no filter");
-                    caller.obstacles.push(format!("Telemetry {key} sets the logging of its pods; {advice}"));
+                let Some(ours) = caller.logs.as_ref().map(|logs| &logs.provider) else {
+                    return;
+                };
+                if !logging::sends_everything_to(logging, ours)
+                    || !selector.selects(&caller.service.selector)
+                {
+                    let advice = format!(
+                        "have it select them all, and add the provider {ours} with no filter"
+                    );
+                    caller.obstacles.push(format!(
+                        "Telemetry {key} sets the logging of its pods; {advice}"
+                    ));
                 }
             });
         }
@@ -271,6 +354,8 @@ impl<'a> Neighbourhood<'a> {
         if host::is_imported(in_force.catch_all(self.name).iter(), &own.namespace, &host) {
             return None;
         }
-        Some(format!("nothing is learned until Sidecar {key} imports */{host}"))
+        Some(format!(
+            "nothing is learned until Sidecar {key} imports */{host}"
+        ))
     }
 }

@@ -44,15 +44,26 @@ impl Coverage {
             rival(view, &outsiders).map(|rule| format!("the wildcard would displace {rule}"))
         };
         if hindrance.is_some() {
-            return Self { hindrance, ..Self::default() };
+            return Self {
+                hindrance,
+                ..Self::default()
+            };
         }
-        Self { ports, namespaces: namespaces(view, lazy), outsiders, ..Self::default() }
+        Self {
+            ports,
+            namespaces: namespaces(view, lazy),
+            outsiders,
+            ..Self::default()
+        }
     }
 
     /// Also takes the requests that name a Service by its address.
     pub fn add_addresses(&mut self, service: &Service) {
         for port in &service.ports {
-            self.addresses.entry(port.number).or_default().extend(&service.addresses);
+            self.addresses
+                .entry(port.number)
+                .or_default()
+                .extend(&service.addresses);
         }
     }
 
@@ -62,9 +73,15 @@ impl Coverage {
             return self.hindrance.clone();
         }
         if !self.namespaces.contains(&key.namespace) {
-            return Some(format!("the wildcard cannot tell {}.{} from a host outside", key.name, key.namespace));
+            return Some(format!(
+                "the wildcard cannot tell {}.{} from a host outside",
+                key.name, key.namespace
+            ));
         }
-        let port = service.ports.iter().find(|port| !self.ports.contains(&port.number))?;
+        let port = service
+            .ports
+            .iter()
+            .find(|port| !self.ports.contains(&port.number))?;
         Some(format!("the wildcard cannot take port {}", port.number))
     }
 }
@@ -76,9 +93,18 @@ fn ports(view: &View, lazy: &[(&Key, &Service)]) -> BTreeSet<u16> {
         *uses.entry(port.number).or_default() += 1;
     }
     // No list of exceptions could have every name of a hidden headless Service's pods.
-    let hidden = view.mesh.services.iter().filter(|(key, it)| it.is_headless() && !view.is_public(key, it));
+    let hidden = view
+        .mesh
+        .services
+        .iter()
+        .filter(|(key, it)| it.is_headless() && !view.is_public(key, it));
     for (_, service) in hidden {
-        for port in service.ports.iter().map(|port| &port.number).chain(&service.target_ports) {
+        for port in service
+            .ports
+            .iter()
+            .map(|port| &port.number)
+            .chain(&service.target_ports)
+        {
             uses.remove(port);
         }
     }
@@ -90,16 +116,29 @@ fn ports(view: &View, lazy: &[(&Key, &Service)]) -> BTreeSet<u16> {
 /// Leaves out each namespace for which `*.<namespace>` would also be a rule for somebody's domain.
 fn namespaces(view: &View, lazy: &[(&Key, &Service)]) -> BTreeSet<String> {
     let entries = view.mesh.entries.iter().flat_map(|(_, entry)| &entry.hosts);
-    let routed = view.mesh.virtual_services.iter().flat_map(|(_, rules)| &rules.hosts);
-    let theirs = entries.chain(routed.filter(|host| host.starts_with('*'))).map(|host| host.to_ascii_lowercase());
-    let ours = [wildcard::host(view.settings), format!("*.{PLAIN_DOMAIN}"), "*.svc".into()];
+    let routed = view
+        .mesh
+        .virtual_services
+        .iter()
+        .flat_map(|(_, rules)| &rules.hosts);
+    let theirs = entries
+        .chain(routed.filter(|host| host.starts_with('*')))
+        .map(|host| host.to_ascii_lowercase());
+    let ours = [
+        wildcard::host(view.settings),
+        format!("*.{PLAIN_DOMAIN}"),
+        "*.svc".into(),
+    ];
     let taken: Vec<String> = theirs.chain(ours).collect();
 
-    let mut namespaces: BTreeSet<String> = lazy.iter().map(|(key, _)| key.namespace.clone()).collect();
+    let mut namespaces: BTreeSet<String> =
+        lazy.iter().map(|(key, _)| key.namespace.clone()).collect();
     namespaces.retain(|namespace| {
         let pattern = format!("*.{namespace}");
         host::is_valid(&pattern)
-            && !taken.iter().any(|host| host::covers(&pattern, host) || host::covers(host, &pattern))
+            && !taken
+                .iter()
+                .any(|host| host::covers(&pattern, host) || host::covers(host, &pattern))
     });
     namespaces
 }
@@ -107,16 +146,27 @@ fn namespaces(view: &View, lazy: &[(&Key, &Service)]) -> BTreeSet<String> {
 /// A user's rule that ours would outrank, or that istiod drops once ours matches it.
 fn rival(view: &View, outsiders: &[Outsider]) -> Option<String> {
     let ours = wildcard::host(view.settings);
-    let covers_ours = |pattern: &str| host::covers(pattern, &ours) || host::covers(pattern, "*.svc");
-    if let Some((key, _)) = view.mesh.entries.iter().find(|(_, entry)| entry.hosts.iter().any(|it| covers_ours(it))) {
+    let covers_ours =
+        |pattern: &str| host::covers(pattern, &ours) || host::covers(pattern, "*.svc");
+    if let Some((key, _)) = view
+        .mesh
+        .entries
+        .iter()
+        .find(|(_, entry)| entry.hosts.iter().any(|it| covers_ours(it)))
+    {
         return Some(format!("ServiceEntry {key}"));
     }
     if let Some(key) = outsiders::undecidable(view, outsiders) {
         return Some(format!("VirtualService {key}"));
     }
     let is_rival = |pattern: &String| {
-        pattern.starts_with('*') && (covers_ours(pattern) || outsiders.iter().any(|it| host::covers(pattern, &it.host)))
+        pattern.starts_with('*')
+            && (covers_ours(pattern) || outsiders.iter().any(|it| host::covers(pattern, &it.host)))
     };
-    let (key, _) = view.mesh.virtual_services.iter().find(|(_, rules)| rules.hosts.iter().any(is_rival))?;
+    let (key, _) = view
+        .mesh
+        .virtual_services
+        .iter()
+        .find(|(_, rules)| rules.hosts.iter().any(is_rival))?;
     Some(format!("VirtualService {key}"))
 }

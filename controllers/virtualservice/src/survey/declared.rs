@@ -8,16 +8,20 @@ use crate::host::{self, Import};
 /// An item that is none of these is returned as the error, and so is a list that cannot be split.
 pub fn parse(list: &str, here: &str, domain: &str) -> Vec<Result<Import, String>> {
     match parse_list(list) {
-        Ok(items) => {
-            items.into_iter().map(|item| import(&item.to_ascii_lowercase(), here, domain).ok_or(item)).collect()
-        }
+        Ok(items) => items
+            .into_iter()
+            .map(|item| import(&item.to_ascii_lowercase(), here, domain).ok_or(item))
+            .collect(),
         Err(_) => vec![Err(list.into())],
     }
 }
 
 fn import(item: &str, here: &str, domain: &str) -> Option<Import> {
     let service = |namespace, name| {
-        Some(Import::anywhere(host::full_name(&Key::new(parse_name(namespace).ok()?, parse_name(name).ok()?), domain)))
+        Some(Import::anywhere(host::full_name(
+            &Key::new(parse_name(namespace).ok()?, parse_name(name).ok()?),
+            domain,
+        )))
     };
     match item.split_once('/') {
         Some((".", "*")) => Some(Import::all_of(here)),
@@ -38,10 +42,22 @@ mod tests {
     #[test]
     fn each_item_stands_or_falls_alone() {
         let list = "['Cart'; bank/pay\n data/* ./*,API.example.,,*/* a/b/c my_cart 192.0.2.1 db.]";
-        let items: Vec<_> = parse(list, "shop", "test").into_iter().map(|item| item.map(|it| it.to_string())).collect();
-        let good = ["*/cart.shop.svc.test", "*/pay.bank.svc.test", "data/*", "shop/*", "*/api.example"];
+        let items: Vec<_> = parse(list, "shop", "test")
+            .into_iter()
+            .map(|item| item.map(|it| it.to_string()))
+            .collect();
+        let good = [
+            "*/cart.shop.svc.test",
+            "*/pay.bank.svc.test",
+            "data/*",
+            "shop/*",
+            "*/api.example",
+        ];
         assert_eq!(items[..5], good.map(|import| Ok(import.into())));
-        assert_eq!(items[5..], ["*/*", "a/b/c", "my_cart", "192.0.2.1", "db."].map(|item| Err(item.into())));
+        assert_eq!(
+            items[5..],
+            ["*/*", "a/b/c", "my_cart", "192.0.2.1", "db."].map(|item| Err(item.into()))
+        );
     }
 
     proptest::proptest! {

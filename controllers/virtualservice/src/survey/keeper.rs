@@ -48,10 +48,23 @@ impl Surveys {
         let renew = Arc::new(move || {
             let before = thread_cpu_time();
             let failed = |error| state.send_modify(|state| state.failure = Some(error));
-            let remit = Remit { scope: scope.clone(), kept: releasing.kept() };
-            let survey = Arc::new(Survey::take(&settings, &remit, mesh.snapshot(&records).map_err(failed).ok()?));
-            let old = state.send_replace(State { latest: Some(survey.clone()), failure: None });
-            announce(old.latest.filter(|_| old.failure.is_none()).as_deref(), &survey);
+            let remit = Remit {
+                scope: scope.clone(),
+                kept: releasing.kept(),
+            };
+            let survey = Arc::new(Survey::take(
+                &settings,
+                &remit,
+                mesh.snapshot(&records).map_err(failed).ok()?,
+            ));
+            let old = state.send_replace(State {
+                latest: Some(survey.clone()),
+                failure: None,
+            });
+            announce(
+                old.latest.filter(|_| old.failure.is_none()).as_deref(),
+                &survey,
+            );
             Some(thread_cpu_time().saturating_sub(before))
         });
         let releasing = app.releasing.clone();
@@ -78,7 +91,9 @@ impl Surveys {
             }
         });
         app.unready_while(move || match &*state.borrow() {
-            State { latest: Some(_), .. } => None,
+            State {
+                latest: Some(_), ..
+            } => None,
             State { failure, .. } => Some(failure.clone().unwrap_or_else(none_yet).message),
         });
         Self(receiver)
@@ -88,7 +103,9 @@ impl Surveys {
     pub async fn current(&self) -> Result<Arc<Survey>> {
         self.begun().await;
         let State { latest, failure } = &*self.0.borrow();
-        failure.clone().map_or_else(|| latest.clone().ok_or_else(none_yet), Err)
+        failure
+            .clone()
+            .map_or_else(|| latest.clone().ok_or_else(none_yet), Err)
     }
 
     /// For learning, which an old survey serves better than none.
@@ -98,7 +115,11 @@ impl Surveys {
 
     /// Waits for the first.
     pub async fn begun(&self) {
-        let _ = self.0.clone().wait_for(|state| state.latest.is_some()).await;
+        let _ = self
+            .0
+            .clone()
+            .wait_for(|state| state.latest.is_some())
+            .await;
     }
 }
 
@@ -106,8 +127,14 @@ impl Surveys {
 fn follow_addresses(records: &Cache<Record>, changed: &Arc<Notify>) {
     let changed = changed.clone();
     records.on_change(move |change| {
-        let old = change.old.into_iter().flat_map(|record| record.calls.by_address());
-        let new = change.new.into_iter().flat_map(|record| record.calls.by_address());
+        let old = change
+            .old
+            .into_iter()
+            .flat_map(|record| record.calls.by_address());
+        let new = change
+            .new
+            .into_iter()
+            .flat_map(|record| record.calls.by_address());
         if old.ne(new) {
             changed.notify_one();
         }
@@ -116,7 +143,9 @@ fn follow_addresses(records: &Cache<Record>, changed: &Arc<Notify>) {
 
 /// By the wall clock, a survey that had to wait for a busy machine would put off the next one too.
 fn thread_cpu_time() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+    clock_gettime(ClockId::ThreadCPUTime)
+        .try_into()
+        .unwrap_or_default()
 }
 
 fn none_yet() -> Error {

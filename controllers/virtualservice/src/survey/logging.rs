@@ -39,7 +39,10 @@ impl<'a> LogsByRevision<'a> {
     pub fn new(view: &View<'a>, namespace: &str) -> Self {
         let logs = view.revisions.configs.iter().map(|(revision, config)| {
             let logs = provider(view, revision, config).map(|ours| {
-                Arc::new(Logs { provider: ours.into(), rules: rules(view, revision, config, namespace, ours) })
+                Arc::new(Logs {
+                    provider: ours.into(),
+                    rules: rules(view, revision, config, namespace, ours),
+                })
             });
             (revision.as_str(), logs)
         });
@@ -57,10 +60,16 @@ impl<'a> LogsByRevision<'a> {
             all.push(self.0.get(revision).ok_or_else(absent)?.clone()?);
         }
         let first = all.first().ok_or("no mesh configuration is visible")?;
-        let fitting = all.iter().find(|logs| logs.rules.is_err() || all.iter().all(|other| logs.includes(other)));
+        let fitting = all
+            .iter()
+            .find(|logs| logs.rules.is_err() || all.iter().all(|other| logs.includes(other)));
         Ok(fitting.cloned().unwrap_or_else(|| {
-            let why = "its revisions of istiod log differently, and one Telemetry would switch off a log";
-            Arc::new(Logs { provider: first.provider.clone(), rules: Err(why.into()) })
+            let why =
+                "its revisions of istiod log differently, and one Telemetry would switch off a log";
+            Arc::new(Logs {
+                provider: first.provider.clone(),
+                rules: Err(why.into()),
+            })
         }))
     }
 }
@@ -77,48 +86,76 @@ impl Logs {
 /// The name of the extension provider that leads to us.
 fn provider<'a>(view: &View, revision: &str, config: &'a Config) -> Result<&'a str, String> {
     let own = view.full_name(&view.settings.own_service);
-    let mut ours: Vec<Provider> = config.providers().filter(|provider| provider.host == own).collect();
+    let mut ours: Vec<Provider> = config
+        .providers()
+        .filter(|provider| provider.host == own)
+        .collect();
     // Only the OpenTelemetry kind sends the authority.
     ours.sort_by_key(|provider| provider.kind != "envoyOtelAls");
     let mut first_fault = None;
     for provider in ours {
         match fault(view, config, &provider) {
             None => return Ok(provider.name),
-            Some(fault) => {
-                first_fault.get_or_insert(format!("the provider {} of revision {revision} {fault}", provider.name))
-            }
+            Some(fault) => first_fault.get_or_insert(format!(
+                "the provider {} of revision {revision} {fault}",
+                provider.name
+            )),
         };
     }
-    Err(first_fault.unwrap_or_else(|| format!("revision {revision} has no log provider for {own}; {ADVICE}")))
+    Err(first_fault
+        .unwrap_or_else(|| format!("revision {revision} has no log provider for {own}; {ADVICE}")))
 }
 
 /// Why a provider with our host cannot be used.
 fn fault(view: &View, config: &Config, provider: &Provider) -> Option<String> {
     let own = &view.settings.own_service;
-    let lacks = |port| view.service(own).is_some_and(|it| it.ports.iter().all(|it| u64::from(it.number) != port));
+    let lacks = |port| {
+        view.service(own)
+            .is_some_and(|it| it.ports.iter().all(|it| u64::from(it.number) != port))
+    };
     if is_leaky(provider) {
-        Some(format!("would send more than the authority unencrypted; {ADVICE}"))
+        Some(format!(
+            "would send more than the authority unencrypted; {ADVICE}"
+        ))
     } else if config.count_providers(provider.name) > 1 {
         Some("has the name of another, which istiod may use in its place; rename one".into())
-    } else if let Some(namespace) = provider.namespace.filter(|namespace| *namespace != own.namespace) {
-        Some(format!("looks for our Service in {namespace}, and not in {}", own.namespace))
+    } else if let Some(namespace) = provider
+        .namespace
+        .filter(|namespace| *namespace != own.namespace)
+    {
+        Some(format!(
+            "looks for our Service in {namespace}, and not in {}",
+            own.namespace
+        ))
     } else {
-        provider.port.filter(|&port| lacks(port)).map(|port| format!("has the port {port}, which Service {own} lacks"))
+        provider
+            .port
+            .filter(|&port| lacks(port))
+            .map(|port| format!("has the port {port}, which Service {own} lacks"))
     }
 }
 
 /// Its stream is not encrypted, so it must carry nothing of a request but the authority.
 fn is_leaky(provider: &Provider) -> bool {
-    let has_our_format = provider.kind == "envoyOtelAls" && *provider.log_format == json!({"text": otlp::FORMAT});
+    let has_our_format =
+        provider.kind == "envoyOtelAls" && *provider.log_format == json!({"text": otlp::FORMAT});
     !has_our_format && provider.kind != "envoyTcpAls"
 }
 
 /// The `accessLogging` of a workload's Telemetry. Naming a provider there replaces all that are
 /// inherited, so this names them again. Ours comes last.
-fn rules(view: &View, revision: &str, config: &Config, namespace: &str, ours: &str) -> Result<Vec<Value>, String> {
+fn rules(
+    view: &View,
+    revision: &str,
+    config: &Config,
+    namespace: &str,
+    ours: &str,
+) -> Result<Vec<Value>, String> {
     let mut levels = vec![view.settings.root_namespace.as_str(), namespace];
     levels.dedup();
-    let levels = levels.into_iter().filter_map(|level| namespace_wide(view, revision, level).transpose());
+    let levels = levels
+        .into_iter()
+        .filter_map(|level| namespace_wide(view, revision, level).transpose());
     let levels: Vec<&[Logging]> = levels.collect::<Result<_, _>>()?;
     let own = view.full_name(&view.settings.own_service);
     let mut rules = Vec::new();
@@ -127,20 +164,36 @@ fn rules(view: &View, revision: &str, config: &Config, namespace: &str, ours: &s
         if side == CLIENT && inherited.is_empty() {
             // These older settings hold only while there is no provider.
             if config.enable_envoy_access_log_service {
-                return Err("a Telemetry would switch off the mesh's enableEnvoyAccessLogService".into());
+                return Err(
+                    "a Telemetry would switch off the mesh's enableEnvoyAccessLogService".into(),
+                );
             }
             match config.access_log_file.as_str() {
                 "" => {}
                 // Istio's built-in provider of that name writes there.
-                "/dev/stdout" if config.count_providers("envoy") == 0 => inherited = [("envoy", json!({}))].into(),
-                file => return Err(format!("a Telemetry would switch off the mesh's accessLogFile {file}")),
+                "/dev/stdout" if config.count_providers("envoy") == 0 => {
+                    inherited = [("envoy", json!({}))].into()
+                }
+                file => {
+                    return Err(format!(
+                        "a Telemetry would switch off the mesh's accessLogFile {file}"
+                    ));
+                }
             }
         }
         inherited.retain(|name, _| side == SERVER || *name != ours);
-        for leaky in config.providers().filter(|provider| provider.host == own && is_leaky(provider)) {
-            inherited.entry(leaky.name).and_modify(|rule| *rule = json!({"disabled": true}));
+        for leaky in config
+            .providers()
+            .filter(|provider| provider.host == own && is_leaky(provider))
+        {
+            inherited
+                .entry(leaky.name)
+                .and_modify(|rule| *rule = json!({"disabled": true}));
         }
-        for (name, mut rule) in inherited.into_iter().chain((side == CLIENT).then(|| (ours, json!({})))) {
+        for (name, mut rule) in inherited
+            .into_iter()
+            .chain((side == CLIENT).then(|| (ours, json!({}))))
+        {
             (rule["match"], rule["providers"]) = (json!({"mode": side}), json!([{"name": name}]));
             rules.push(rule);
         }
@@ -155,25 +208,45 @@ pub fn sends_everything_to(rules: &[Logging], provider: &str) -> bool {
 }
 
 /// The rules that the istiod of `revision` applies to all of `namespace`.
-fn namespace_wide<'a>(view: &View<'a>, revision: &str, namespace: &str) -> Result<Option<&'a [Logging]>, String> {
+fn namespace_wide<'a>(
+    view: &View<'a>,
+    revision: &str,
+    namespace: &str,
+) -> Result<Option<&'a [Logging]>, String> {
     let mut wide = Vec::new();
     for (key, telemetry) in within(&view.mesh.telemetries, namespace) {
-        let Telemetry::Users { created, selector, logging, revision: label } = &**telemetry else { continue };
+        let Telemetry::Users {
+            created,
+            selector,
+            logging,
+            revision: label,
+        } = &**telemetry
+        else {
+            continue;
+        };
         match label.as_deref().filter(|label| *label != revision) {
             _ if !selector.is_empty() => {}
             None => wide.push((created, &logging[..])),
             Some(other) if view.revisions.configs.contains_key(other) || logging.is_empty() => {}
             Some(tag) => {
-                return Err(format!("Telemetry {key} is for {tag}, which may be a tag of revision {revision}"));
+                return Err(format!(
+                    "Telemetry {key} is for {tag}, which may be a tag of revision {revision}"
+                ));
             }
         }
     }
     let oldest = wide.into_iter().min_by_key(|(created, _)| *created);
-    Ok(oldest.map(|(_, logging)| logging).filter(|logging| !logging.is_empty()))
+    Ok(oldest
+        .map(|(_, logging)| logging)
+        .filter(|logging| !logging.is_empty()))
 }
 
 /// Each provider that istiod would use on one side, with its filter or its being disabled.
-fn inherited<'a>(levels: &[&'a [Logging]], defaults: &'a [String], side: &str) -> BTreeMap<&'a str, Value> {
+fn inherited<'a>(
+    levels: &[&'a [Logging]],
+    defaults: &'a [String],
+    side: &str,
+) -> BTreeMap<&'a str, Value> {
     let mut implied: BTreeSet<&str> = defaults.iter().map(String::as_str).collect();
     if levels.is_empty() {
         return implied.into_iter().map(|name| (name, json!({}))).collect();
@@ -181,7 +254,9 @@ fn inherited<'a>(levels: &[&'a [Logging]], defaults: &'a [String], side: &str) -
     let (mut in_use, mut filters) = (implied.clone(), BTreeMap::new());
     for level in levels {
         let rules = level.iter().filter(|rule| rule.applies_to(side));
-        let named: BTreeMap<_, _> = rules.flat_map(|rule| rule.names().map(|name| (name, &rule.filter))).collect();
+        let named: BTreeMap<_, _> = rules
+            .flat_map(|rule| rule.names().map(|name| (name, &rule.filter)))
+            .collect();
         if !named.is_empty() {
             in_use = named.keys().copied().collect();
         }
@@ -193,11 +268,18 @@ fn inherited<'a>(levels: &[&'a [Logging]], defaults: &'a [String], side: &str) -
         if !rule.providers.is_empty() {
             implied = rule.names().collect();
         }
-        for &name in implied.intersection(&in_use).filter(|_| rule.applies_to(side)) {
+        for &name in implied
+            .intersection(&in_use)
+            .filter(|_| rule.applies_to(side))
+        {
             let is_disabled = rule.disabled == Some(true);
             providers.insert(
                 name,
-                if is_disabled { json!({"disabled": true}) } else { json!({"filter": filters.get(name)}) },
+                if is_disabled {
+                    json!({"disabled": true})
+                } else {
+                    json!({"filter": filters.get(name)})
+                },
             );
         }
     }
@@ -208,9 +290,14 @@ fn inherited<'a>(levels: &[&'a [Logging]], defaults: &'a [String], side: &str) -
 pub fn plaintext_rule(view: &View) -> Option<CommonObject> {
     let own = &view.settings.own_service;
     let host = view.full_name(own);
-    let is_covered = view
-        .destination_rules()
-        .any(|(_, pattern, rule)| rule.breaks_plaintext && pattern.starts_with('*') && host::covers(&pattern, &host));
-    let spec = json!({"host": host, "exportTo": ["*"], "trafficPolicy": {"tls": {"mode": "DISABLE"}}});
-    is_covered.then(|| CommonObject { kind: DESTINATION_RULE, name: format!("{}-logs", own.name), spec })
+    let is_covered = view.destination_rules().any(|(_, pattern, rule)| {
+        rule.breaks_plaintext && pattern.starts_with('*') && host::covers(&pattern, &host)
+    });
+    let spec =
+        json!({"host": host, "exportTo": ["*"], "trafficPolicy": {"tls": {"mode": "DISABLE"}}});
+    is_covered.then(|| CommonObject {
+        kind: DESTINATION_RULE,
+        name: format!("{}-logs", own.name),
+        spec,
+    })
 }

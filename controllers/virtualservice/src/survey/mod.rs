@@ -85,19 +85,36 @@ impl Survey {
         let revisions = Revisions::new(&mesh.config_maps, &mesh.istiods);
         let hidden = view::hide_undiscovered(&mut mesh, &revisions.combined, settings);
         let view = View::new(settings, &revisions, &mesh, &hidden);
-        let Findings { always, coverage, listeners } = always::find(&view);
+        let Findings {
+            always,
+            coverage,
+            listeners,
+        } = always::find(&view);
         let mut callers = caller::find(&view, &remit.scope, &listeners);
         callers.retain(|key, _| remit.kept.contains(&key.namespace));
 
         // The wildcard must be there before the first Sidecar that needs it, and until the last has gone.
-        let users = mesh.sidecars.iter().filter(|(_, sidecar)| **sidecar == Sidecar::Ours { uses_wildcard: true });
-        let mut users: BTreeSet<Key> =
-            users.filter_map(|(key, _)| caller_of(key)).filter(|key| remit.scope.contains(&key.namespace)).collect();
-        let is_winding_down = !users.is_empty() && (remit.kept == Scope::NONE || !settings.is_mtls());
-        let restricted = callers.iter().filter(|(_, caller)| caller.can_be_restricted() && caller.uses_wildcard);
+        let users = mesh.sidecars.iter().filter(|(_, sidecar)| {
+            **sidecar
+                == Sidecar::Ours {
+                    uses_wildcard: true,
+                }
+        });
+        let mut users: BTreeSet<Key> = users
+            .filter_map(|(key, _)| caller_of(key))
+            .filter(|key| remit.scope.contains(&key.namespace))
+            .collect();
+        let is_winding_down =
+            !users.is_empty() && (remit.kept == Scope::NONE || !settings.is_mtls());
+        let restricted = callers
+            .iter()
+            .filter(|(_, caller)| caller.can_be_restricted() && caller.uses_wildcard);
         users.extend(restricted.map(|(key, _)| key.clone()));
         let log_rule = logging::plaintext_rule(&view).filter(|_| !callers.is_empty());
-        let common = wildcard::objects(&view, &coverage, &users).into_iter().chain(log_rule).collect();
+        let common = wildcard::objects(&view, &coverage, &users)
+            .into_iter()
+            .chain(log_rule)
+            .collect();
 
         let mut entry_hosts = Vec::new();
         for (key, entry) in &mesh.entries {
@@ -125,26 +142,39 @@ impl Survey {
     /// Whether the sidecars of `namespace` can import `callee`.
     pub fn offers(&self, callee: &Callee, namespace: &str) -> bool {
         match callee {
-            Callee::Service(key) => find(&self.services, key).is_some_and(|it| self.exports(key, it, namespace)),
-            Callee::Entry(host) => self.entries_for(host).any(|entry| entry.audience.includes(namespace)),
+            Callee::Service(key) => {
+                find(&self.services, key).is_some_and(|it| self.exports(key, it, namespace))
+            }
+            Callee::Entry(host) => self
+                .entries_for(host)
+                .any(|entry| entry.audience.includes(namespace)),
         }
     }
 
     /// Whether `host` has the form of a Service's, which may exist only in another cluster.
     pub fn may_be_remote(&self, host: &str) -> bool {
-        let is_service = [&self.settings.domain, CLUSTER_SET].iter().any(|it| host::service_named(host, it).is_some());
+        let is_service = [&self.settings.domain, CLUSTER_SET]
+            .iter()
+            .any(|it| host::service_named(host, it).is_some());
         is_service && self.entries_for(host).next().is_none()
     }
 
     /// Whether a callee that was learned is worth importing in `namespace`.
     pub fn is_live(&self, callee: &Callee, namespace: &str) -> bool {
-        self.offers(callee, namespace) || matches!(callee, Callee::Entry(host) if self.may_be_remote(host))
+        self.offers(callee, namespace)
+            || matches!(callee, Callee::Entry(host) if self.may_be_remote(host))
     }
 
     /// Every host that the sidecars of `namespace` can import, with the namespace that defines it.
     pub fn hosts_for<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = (&'a str, String)> {
-        let services = self.services.iter().filter(|(key, service)| self.exports(key, service, namespace));
-        let entries = self.entry_hosts.iter().filter(|entry| entry.audience.includes(namespace));
+        let services = self
+            .services
+            .iter()
+            .filter(|(key, service)| self.exports(key, service, namespace));
+        let entries = self
+            .entry_hosts
+            .iter()
+            .filter(|entry| entry.audience.includes(namespace));
         (services.map(|(key, _)| (&*key.namespace, host::full_name(key, &self.settings.domain))))
             .chain(entries.map(|entry| (&*entry.namespace, entry.host.clone())))
     }
@@ -152,20 +182,30 @@ impl Survey {
     /// What a full host name stands for, if the sidecars of `namespace` can import it.
     pub fn callee_named(&self, host: &str, namespace: &str) -> Option<Callee> {
         let service = host::service_named(host, &self.settings.domain).map(Callee::Service);
-        service.into_iter().chain([Callee::Entry(host.into())]).find(|callee| self.offers(callee, namespace))
+        service
+            .into_iter()
+            .chain([Callee::Entry(host.into())])
+            .find(|callee| self.offers(callee, namespace))
     }
 
     /// What was called, given where routing sent the call.
     pub fn callees_behind(&self, destination: &str, namespace: &str) -> Vec<Callee> {
         let called = self.routes.hosts_leading_to(destination, namespace);
-        called.into_iter().filter_map(|host| self.callee_named(host, namespace)).collect()
+        called
+            .into_iter()
+            .filter_map(|host| self.callee_named(host, namespace))
+            .collect()
     }
 
     /// The same for a `destination_service` in Istio's metrics, which for a miss is the Host header.
     pub fn callees_of_metric(&self, destination: &str, namespace: &str) -> Vec<Callee> {
         let (host, domain) = (host::of_authority(destination), &self.settings.domain);
-        let service = host::service_of(&host, namespace, domain).filter(|key| find(&self.services, key).is_some());
-        self.callees_behind(&service.map_or(host, |key| host::full_name(&key, domain)), namespace)
+        let service = host::service_of(&host, namespace, domain)
+            .filter(|key| find(&self.services, key).is_some());
+        self.callees_behind(
+            &service.map_or(host, |key| host::full_name(&key, domain)),
+            namespace,
+        )
     }
 
     /// Whether use of `callee` shows in the log soon. A TCP connection shows only when it closes.
@@ -184,25 +224,44 @@ impl Survey {
             || self.service_export_to != old.service_export_to;
         let mut affected = BTreeSet::new();
         for (one, other) in [(self, old), (old, self)] {
-            let changed = one.callers.iter().filter(|&(key, it)| affects_all || other.callers.get(key) != Some(it));
+            let changed = one
+                .callers
+                .iter()
+                .filter(|&(key, it)| affects_all || other.callers.get(key) != Some(it));
             affected.extend(changed.map(|(key, _)| key.clone()));
-            let changed = one.services.iter().filter(|(key, it)| find(&other.services, key) != Some(it));
-            affected.extend(changed.flat_map(|(key, _)| callers_of(key)).flat_map(|caller| self.group_of(&caller)));
+            let changed = one
+                .services
+                .iter()
+                .filter(|(key, it)| find(&other.services, key) != Some(it));
+            affected.extend(
+                changed
+                    .flat_map(|(key, _)| callers_of(key))
+                    .flat_map(|caller| self.group_of(&caller)),
+            );
         }
         affected
     }
 
     /// A Service, and the callers that get the same imports.
     pub fn group_of(&self, key: &Key) -> Vec<Key> {
-        self.callers.get(key).map_or_else(|| vec![key.clone()], |caller| caller.group.to_vec())
+        self.callers
+            .get(key)
+            .map_or_else(|| vec![key.clone()], |caller| caller.group.to_vec())
     }
 
     fn exports(&self, key: &Key, service: &Service, namespace: &str) -> bool {
-        service.export_to.audience(&key.namespace, &self.service_export_to).includes(namespace)
+        service
+            .export_to
+            .audience(&key.namespace, &self.service_export_to)
+            .includes(namespace)
     }
 
     fn entries_for(&self, host: &str) -> impl Iterator<Item = &EntryHost> {
-        let first = self.entry_hosts.partition_point(|entry| *entry.host < *host);
-        self.entry_hosts[first..].iter().take_while(move |entry| entry.host == host)
+        let first = self
+            .entry_hosts
+            .partition_point(|entry| *entry.host < *host);
+        self.entry_hosts[first..]
+            .iter()
+            .take_while(move |entry| entry.host == host)
     }
 }

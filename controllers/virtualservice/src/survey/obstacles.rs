@@ -6,27 +6,48 @@ use super::{view::View, wildcard};
 use crate::{
     host::{self, Import},
     mesh::{
-        config::lets_misses_through, pod::DataPlane, policy::Target, proxy::UsersSidecar, within, workloads::Service,
+        config::lets_misses_through, pod::DataPlane, policy::Target, proxy::UsersSidecar, within,
+        workloads::Service,
     },
 };
 
 /// The obstacles for every caller.
 pub fn in_mesh(view: &View) -> Vec<String> {
-    let View { settings, config, mesh, .. } = view;
+    let View {
+        settings,
+        config,
+        mesh,
+        ..
+    } = view;
     let mut obstacles = Vec::from_iter(view.revisions.unreadable.clone());
     if !view.revisions.export_alike() {
-        obstacles.push("the revisions of istiod disagree on rootNamespace or on a default exportTo".into());
+        obstacles.push(
+            "the revisions of istiod disagree on rootNamespace or on a default exportTo".into(),
+        );
     }
-    if let Some(root) = config.root_namespace.as_ref().filter(|root| **root != settings.root_namespace) {
-        obstacles
-            .push(format!("the mesh's rootNamespace is {root}, but the controller's is {}", settings.root_namespace));
+    if let Some(root) = config
+        .root_namespace
+        .as_ref()
+        .filter(|root| **root != settings.root_namespace)
+    {
+        obstacles.push(format!(
+            "the mesh's rootNamespace is {root}, but the controller's is {}",
+            settings.root_namespace
+        ));
     }
-    if view.revisions.configs.values().any(|config| config.sidecar_defaults.captures_nothing()) {
+    if view
+        .revisions
+        .configs
+        .values()
+        .any(|config| config.sidecar_defaults.captures_nothing())
+    {
         obstacles.push("the mesh's interceptionMode is NONE, so no first call can be made".into());
     }
     let own = &settings.own_service.namespace;
     if view.hidden.contains(own) {
-        obstacles.push(format!("discoverySelectors leave out the controller's namespace {own}"));
+        obstacles.push(format!(
+            "discoverySelectors leave out the controller's namespace {own}"
+        ));
     }
     if settings.first_call.is_none() {
         obstacles.push("the controller has no --first-call".into());
@@ -34,41 +55,72 @@ pub fn in_mesh(view: &View) -> Vec<String> {
     }
     let is_mtls = settings.is_mtls();
     if is_mtls && settings.istio_namespaces().contains(&&**own) {
-        obstacles.push(format!("--first-call=mtls needs the controller in a namespace other than Istio's {own}"));
+        obstacles.push(format!(
+            "--first-call=mtls needs the controller in a namespace other than Istio's {own}"
+        ));
     }
     if is_mtls && config.enable_auto_mtls == Some(false) {
         obstacles.push("--first-call=mtls would add the mTLS that enableAutoMtls turns off".into());
     }
     if is_mtls && !view.revisions.discover_alike() {
-        obstacles.push("--first-call=mtls needs the same discoverySelectors in every revision".into());
-    }
-    for (kind, policies) in
-        [("PeerAuthentication", &mesh.peer_authentications), ("AuthorizationPolicy", &mesh.authorization_policies)]
-    {
-        let wide = within(policies, &settings.root_namespace).iter().filter(|(_, it)| it.target == Target::Namespace);
         obstacles
-            .extend(wide.filter_map(|(key, it)| Some(format!("the mesh-wide {kind} {key} {}", it.refusal(is_mtls)?))));
+            .push("--first-call=mtls needs the same discoverySelectors in every revision".into());
+    }
+    for (kind, policies) in [
+        ("PeerAuthentication", &mesh.peer_authentications),
+        ("AuthorizationPolicy", &mesh.authorization_policies),
+    ] {
+        let wide = within(policies, &settings.root_namespace)
+            .iter()
+            .filter(|(_, it)| it.target == Target::Namespace);
+        obstacles.extend(wide.filter_map(|(key, it)| {
+            Some(format!(
+                "the mesh-wide {kind} {key} {}",
+                it.refusal(is_mtls)?
+            ))
+        }));
     }
     obstacles
 }
 
 /// The obstacles for the callers of `namespace`, whose Sidecars would shadow `inherited`.
-pub fn in_namespace(view: &View, namespace: &str, inherited: Option<(&Key, &UsersSidecar)>) -> Vec<String> {
+pub fn in_namespace(
+    view: &View,
+    namespace: &str,
+    inherited: Option<(&Key, &UsersSidecar)>,
+) -> Vec<String> {
     let mut obstacles = Vec::new();
-    let (source, policy) = match inherited.and_then(|(key, sidecar)| Some((key, sidecar.outbound_policy()?))) {
-        Some((key, policy)) => (format!("Sidecar {key}"), policy),
-        None => ("the mesh".into(), &view.config.outbound_traffic_policy),
-    };
+    let (source, policy) =
+        match inherited.and_then(|(key, sidecar)| Some((key, sidecar.outbound_policy()?))) {
+            Some((key, policy)) => (format!("Sidecar {key}"), policy),
+            None => ("the mesh".into(), &view.config.outbound_traffic_policy),
+        };
     if !lets_misses_through(policy) {
-        obstacles.push(format!("{source} has the outbound policy REGISTRY_ONLY, which blocks a first call"));
+        obstacles.push(format!(
+            "{source} has the outbound policy REGISTRY_ONLY, which blocks a first call"
+        ));
     }
     if let Some((key, _)) = inherited.filter(|(_, sidecar)| sidecar.diverts_misses()) {
-        obstacles.push(format!("Sidecar {key} sets egressProxy, bind or captureMode, which diverts a first call"));
+        obstacles.push(format!(
+            "Sidecar {key} sets egressProxy, bind or captureMode, which diverts a first call"
+        ));
     }
-    if let Some((key, UsersSidecar { revision: Some(revision), .. })) = inherited
-        && view.revisions.configs.keys().any(|other| *other != **revision)
+    if let Some((
+        key,
+        UsersSidecar {
+            revision: Some(revision),
+            ..
+        },
+    )) = inherited
+        && view
+            .revisions
+            .configs
+            .keys()
+            .any(|other| *other != **revision)
     {
-        obstacles.push(format!("Sidecar {key} is only for revision {revision}, and our copy of it would be for all"));
+        obstacles.push(format!(
+            "Sidecar {key} is only for revision {revision}, and our copy of it would be for all"
+        ));
     }
     // A rule in the caller's namespace outranks ours.
     let log_host = view.full_name(&view.settings.own_service);
@@ -76,7 +128,9 @@ pub fn in_namespace(view: &View, namespace: &str, inherited: Option<(&Key, &User
         key.namespace == namespace && rule.breaks_plaintext && host::covers(pattern, &log_host)
     });
     if let Some((key, ..)) = encrypting {
-        obstacles.push(format!("DestinationRule {key} sets TLS for {log_host}, which has none, so no log can come"));
+        obstacles.push(format!(
+            "DestinationRule {key} sets TLS for {log_host}, which has none, so no log can come"
+        ));
     }
     obstacles
 }
@@ -90,18 +144,35 @@ pub fn to_wildcard(view: &View, namespace: &str) -> Vec<String> {
         obstacles.push("--first-call=mtls cannot serve the controller's own namespace".into());
     }
     // Its routes lead to any address.
-    for (key, sidecar) in view.users_sidecars(namespace).filter(|(_, sidecar)| !sidecar.selector.is_empty()) {
+    for (key, sidecar) in view
+        .users_sidecars(namespace)
+        .filter(|(_, sidecar)| !sidecar.selector.is_empty())
+    {
         let imports = sidecar.catch_all(namespace);
-        let is_locked = !lets_misses_through(sidecar.outbound_policy().unwrap_or(&view.config.outbound_traffic_policy));
+        let is_locked = !lets_misses_through(
+            sidecar
+                .outbound_policy()
+                .unwrap_or(&view.config.outbound_traffic_policy),
+        );
         if is_locked || sidecar.diverts_misses() {
-            obstacles.push(format!("the wildcard would open the REGISTRY_ONLY or bypass the egress of Sidecar {key}"));
-        } else if imports != [Import::all_of("*")] && host::is_imported(imports.iter(), own_namespace, &wildcard) {
-            obstacles.push(format!("the wildcard would reach what Sidecar {key} leaves out"));
+            obstacles.push(format!(
+                "the wildcard would open the REGISTRY_ONLY or bypass the egress of Sidecar {key}"
+            ));
+        } else if imports != [Import::all_of("*")]
+            && host::is_imported(imports.iter(), own_namespace, &wildcard)
+        {
+            obstacles.push(format!(
+                "the wildcard would reach what Sidecar {key} leaves out"
+            ));
         }
     }
     let mut rules = view.destination_rules();
-    if let Some((key, ..)) = rules.find(|(key, it, _)| key.namespace == namespace && host::covers(it, &wildcard)) {
-        obstacles.push(format!("DestinationRule {key} would override the wildcard's mTLS"));
+    if let Some((key, ..)) =
+        rules.find(|(key, it, _)| key.namespace == namespace && host::covers(it, &wildcard))
+    {
+        obstacles.push(format!(
+            "DestinationRule {key} would override the wildcard's mTLS"
+        ));
     }
     obstacles
 }
@@ -109,9 +180,14 @@ pub fn to_wildcard(view: &View, namespace: &str) -> Vec<String> {
 /// Why what a Service selects could never learn, or would ignore a Sidecar.
 pub fn in_workload(view: &View, key: &Key, service: &Service) -> Option<String> {
     if let Some(entry) = view.workload_entry_of(key, service) {
-        return Some(format!("it selects WorkloadEntry {entry}, and only a pod's log is believed"));
+        return Some(format!(
+            "it selects WorkloadEntry {entry}, and only a pod's log is believed"
+        ));
     }
-    let planes: Vec<DataPlane> = view.pods_of(key, service).map(|pod| pod.data_plane).collect();
+    let planes: Vec<DataPlane> = view
+        .pods_of(key, service)
+        .map(|pod| pod.data_plane)
+        .collect();
     let obstacle = if planes.contains(&DataPlane::ProxylessGrpc) {
         "a proxyless gRPC client obeys a Sidecar, but sends no access log"
     } else if planes.contains(&DataPlane::Uncaptured) {

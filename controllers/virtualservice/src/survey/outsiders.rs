@@ -44,18 +44,33 @@ pub fn find(view: &View, ports: &BTreeSet<u16>) -> Vec<Outsider> {
             Some(routes_to(view, &full_name, 0))
         } else if service.alias_of.is_some() {
             Some(routes_to(view, &full_name, MAX_ALIASES))
-        } else if view.is_public(key, service) || !service.ports.iter().any(|port| ports.contains(&port.number)) {
+        } else if view.is_public(key, service)
+            || !service
+                .ports
+                .iter()
+                .any(|port| ports.contains(&port.number))
+        {
             None
         } else {
             // Those who can see it import it, and its address leads nowhere on other ports.
-            Some(vec![(view.audience_of(key, service), ports.iter().copied().collect())])
+            Some(vec![(
+                view.audience_of(key, service),
+                ports.iter().copied().collect(),
+            )])
         };
-        outsiders.extend(own_routes.iter().flat_map(|routes| forms(view, full_name.clone(), routes)));
+        outsiders.extend(
+            own_routes
+                .iter()
+                .flat_map(|routes| forms(view, full_name.clone(), routes)),
+        );
 
         // istiod has routes for the names of pods only below a headless Service.
-        let pod_routes = own_routes.filter(|_| service.is_headless()).unwrap_or_default();
+        let pod_routes = own_routes
+            .filter(|_| service.is_headless())
+            .unwrap_or_default();
         let pods = view.pods_of(key, service);
-        let named = pods.filter(|pod| service.is_headless() || pod.subdomain.as_deref() == Some(&key.name));
+        let named =
+            pods.filter(|pod| service.is_headless() || pod.subdomain.as_deref() == Some(&key.name));
         for hostname in named.filter_map(|pod| pod.hostname.as_deref()) {
             outsiders.extend(forms(view, format!("{hostname}.{full_name}"), &pod_routes));
         }
@@ -68,23 +83,40 @@ fn forms(view: &View, host: String, own_routes: &[Route]) -> [Outsider; FORMS] {
     let mut routes = own_routes.to_vec();
     routes.extend(entries_with(view, |pattern| host::covers(pattern, &host)));
     routes.extend(routed_alias(view, &host));
-    let short = host.strip_suffix(&view.settings.domain).unwrap_or(&host).trim_end_matches('.');
+    let short = host
+        .strip_suffix(&view.settings.domain)
+        .unwrap_or(&host)
+        .trim_end_matches('.');
     [short.to_owned(), format!("{host}."), host].map(|form| {
-        let routes = routes.iter().cloned().chain(virtual_services_for(view, &form)).collect();
+        let routes = routes
+            .iter()
+            .cloned()
+            .chain(virtual_services_for(view, &form))
+            .collect();
         Outsider { host: form, routes }
     })
 }
 
 /// Groups the outsiders by where they have no route, among the wildcard's `ports` and `users`.
-pub fn exceptions<'a>(outsiders: &'a [Outsider], ports: &BTreeSet<u16>, users: &BTreeSet<&'a str>) -> Exceptions<'a> {
+pub fn exceptions<'a>(
+    outsiders: &'a [Outsider],
+    ports: &BTreeSet<u16>,
+    users: &BTreeSet<&'a str>,
+) -> Exceptions<'a> {
     let mut exceptions = Exceptions::new();
     for outsider in outsiders {
         let mut namespaces_by_ports: BTreeMap<Vec<u16>, Vec<&str>> = BTreeMap::new();
         for &namespace in users {
-            let unrouted: Vec<u16> =
-                ports.iter().copied().filter(|&port| !outsider.is_routed(namespace, port)).collect();
+            let unrouted: Vec<u16> = ports
+                .iter()
+                .copied()
+                .filter(|&port| !outsider.is_routed(namespace, port))
+                .collect();
             if !unrouted.is_empty() {
-                namespaces_by_ports.entry(unrouted).or_default().push(namespace);
+                namespaces_by_ports
+                    .entry(unrouted)
+                    .or_default()
+                    .push(namespace);
             }
         }
         for group in namespaces_by_ports {
@@ -96,42 +128,60 @@ pub fn exceptions<'a>(outsiders: &'a [Outsider], ports: &BTreeSet<u16>, users: &
 
 impl Outsider {
     fn is_routed(&self, namespace: &str, port: u16) -> bool {
-        self.routes.iter().any(|(audience, ports)| ports.contains(&port) && audience.includes(namespace))
+        self.routes
+            .iter()
+            .any(|(audience, ports)| ports.contains(&port) && audience.includes(namespace))
     }
 }
 
 /// The routes of the Service or ServiceEntry with exactly this host. An alias has those of its target.
 fn routes_to(view: &View, host: &str, aliases_left: usize) -> Vec<Route> {
-    let Some((key, service)) = service_named(view, host) else { return entries_with(view, |it| it == host).collect() };
+    let Some((key, service)) = service_named(view, host) else {
+        return entries_with(view, |it| it == host).collect();
+    };
     let audience = view.audience_of(&key, service);
     match &service.alias_of {
         None => vec![(audience, numbers(&service.ports))],
         Some(_) if aliases_left == 0 => Vec::new(),
         Some(target) => {
             let routes = routes_to(view, target, aliases_left - 1).into_iter();
-            routes.map(|(others, ports)| (others.intersection(&audience), ports)).collect()
+            routes
+                .map(|(others, ports)| (others.intersection(&audience), ports))
+                .collect()
         }
     }
 }
 
 /// The routes of the ServiceEntries that have a host which `fits`.
 fn entries_with(view: &View, fits: impl Fn(&str) -> bool) -> impl Iterator<Item = Route> {
-    let entries = view.mesh.entries.iter().filter(move |(_, entry)| entry.hosts.iter().any(|host| fits(host)));
+    let entries = view
+        .mesh
+        .entries
+        .iter()
+        .filter(move |(_, entry)| entry.hosts.iter().any(|host| fits(host)));
     entries.map(|(key, entry)| (view.audience_of_entry(key, entry), numbers(&entry.ports)))
 }
 
 /// A VirtualService gives every name of an alias a route on the ports that the alias declares.
 fn routed_alias(view: &View, host: &str) -> Vec<Route> {
-    let Some((key, service)) = service_named(view, host) else { return Vec::new() };
+    let Some((key, service)) = service_named(view, host) else {
+        return Vec::new();
+    };
     let own = (view.audience_of(&key, service), numbers(&service.ports));
-    view.virtual_services_for(host).iter().flat_map(|(at, rules)| routed_by(view, at, rules, &own)).collect()
+    view.virtual_services_for(host)
+        .iter()
+        .flat_map(|(at, rules)| routed_by(view, at, rules, &own))
+        .collect()
 }
 
 /// A VirtualService routes a host, just as written, on the default port and on those of its other hosts.
 fn virtual_services_for(view: &View, host: &str) -> Vec<Route> {
     let mut routes = Vec::new();
     for (key, rules) in view.virtual_services_for(host) {
-        let siblings = rules.hosts.iter().flat_map(|sibling| routes_to(view, &view.expand(sibling, key), 0));
+        let siblings = rules
+            .hosts
+            .iter()
+            .flat_map(|sibling| routes_to(view, &view.expand(sibling, key), 0));
         let offered = siblings.chain([(Audience::Everyone, vec![DEFAULT_PORT])]);
         routes.extend(offered.flat_map(|offered| routed_by(view, key, rules, &offered)));
     }
@@ -139,22 +189,40 @@ fn virtual_services_for(view: &View, host: &str) -> Vec<Route> {
 }
 
 /// Narrows an audience and its ports to those for which a VirtualService has a route.
-fn routed_by(view: &View, key: &Key, rules: &VirtualService, (audience, ports): &Route) -> Vec<Route> {
+fn routed_by(
+    view: &View,
+    key: &Key,
+    rules: &VirtualService,
+    (audience, ports): &Route,
+) -> Vec<Route> {
     let audience = audience.intersection(&routes::audience_of(view, key, rules));
     let narrow = |condition: Condition| {
-        let sources = condition.source_namespace.as_deref().map_or(Audience::Everyone, Audience::only);
-        let ports = ports.iter().copied().filter(|&port| condition.port.is_none_or(|only| only == u32::from(port)));
+        let sources = condition
+            .source_namespace
+            .as_deref()
+            .map_or(Audience::Everyone, Audience::only);
+        let ports = ports
+            .iter()
+            .copied()
+            .filter(|&port| condition.port.is_none_or(|only| only == u32::from(port)));
         (audience.intersection(&sources), ports.collect())
     };
-    routes::conditions_of(view, key, rules).into_iter().filter(Condition::is_decidable).map(narrow).collect()
+    routes::conditions_of(view, key, rules)
+        .into_iter()
+        .filter(Condition::is_decidable)
+        .map(narrow)
+        .collect()
 }
 
 /// A VirtualService that may route an outsider for only some pods of a namespace. No exception would suit them all.
 pub fn undecidable<'a>(view: &View<'a>, outsiders: &[Outsider]) -> Option<&'a Key> {
-    let mut routing = outsiders.iter().flat_map(|outsider| view.virtual_services_for(&outsider.host));
+    let mut routing = outsiders
+        .iter()
+        .flat_map(|outsider| view.virtual_services_for(&outsider.host));
     let found = routing.find(|(key, rules)| {
         let conditions = routes::conditions_of(view, key, rules);
-        !conditions.contains(&Condition::default()) && !conditions.iter().all(Condition::is_decidable)
+        !conditions.contains(&Condition::default())
+            && !conditions.iter().all(Condition::is_decidable)
     });
     found.map(|(key, _)| *key)
 }

@@ -33,7 +33,9 @@ impl<T: Ord + Copy> Index<T> {
 
     fn get(&self, term: T) -> impl ExactSizeIterator<Item = usize> {
         let rest = &self.0[self.0.partition_point(|&(other, _)| other < term)..];
-        rest[..rest.partition_point(|&(other, _)| other == term)].iter().map(|&(_, position)| position)
+        rest[..rest.partition_point(|&(other, _)| other == term)]
+            .iter()
+            .map(|&(_, position)| position)
     }
 }
 
@@ -45,16 +47,34 @@ fn hash(label: (&str, &str)) -> u64 {
 impl<'a> Overlaps<'a> {
     pub fn new(services: &'a [(Arc<Key>, Arc<Service>)], pods: &'a [(Arc<Key>, Arc<Pod>)]) -> Self {
         let selectors = services.iter().map(|(_, service)| &service.selector);
-        let sets: Vec<&PackedLabels> = pods.iter().map(|(_, pod)| &pod.labels).chain(selectors.clone()).collect();
-        let labels = sets.iter().zip(0..).flat_map(|(set, position)| set.pairs().map(hash).zip(repeat(position)));
-        let this = Self { services, pods, sets_with: Index::new(labels), sets, selected_by: Index::default() };
-        let selections =
-            selectors.zip(0..).flat_map(|(selector, service)| this.matching(selector).zip(repeat(service)));
-        Self { selected_by: Index::new(selections), ..this }
+        let sets: Vec<&PackedLabels> = pods
+            .iter()
+            .map(|(_, pod)| &pod.labels)
+            .chain(selectors.clone())
+            .collect();
+        let labels = sets
+            .iter()
+            .zip(0..)
+            .flat_map(|(set, position)| set.pairs().map(hash).zip(repeat(position)));
+        let this = Self {
+            services,
+            pods,
+            sets_with: Index::new(labels),
+            sets,
+            selected_by: Index::default(),
+        };
+        let selections = selectors
+            .zip(0..)
+            .flat_map(|(selector, service)| this.matching(selector).zip(repeat(service)));
+        Self {
+            selected_by: Index::new(selections),
+            ..this
+        }
     }
 
     pub fn pods(&self, selector: &PackedLabels) -> impl Iterator<Item = &'a Pod> {
-        self.matching(selector).filter_map(|set| Some(&*self.pods.get(set)?.1))
+        self.matching(selector)
+            .filter_map(|set| Some(&*self.pods.get(set)?.1))
     }
 
     /// The positions of the Services that share pods with the one at `position`, itself included.
@@ -64,16 +84,24 @@ impl<'a> Overlaps<'a> {
 
     /// The positions of the Services that have pods which `selector` picks.
     pub fn touched_by(&self, selector: &PackedLabels) -> BTreeSet<usize> {
-        let wider = (0..self.services.len()).filter(|&position| self.services[position].1.selector.selects(selector));
+        let wider = (0..self.services.len())
+            .filter(|&position| self.services[position].1.selector.selects(selector));
         self.sharing(selector).chain(wider).collect()
     }
 
     fn sharing(&self, selector: &PackedLabels) -> impl Iterator<Item = usize> {
-        self.matching(selector).flat_map(|set| self.selected_by.get(set))
+        self.matching(selector)
+            .flat_map(|set| self.selected_by.get(set))
     }
 
     fn matching(&self, selector: &PackedLabels) -> impl Iterator<Item = usize> {
-        let fewest = selector.pairs().map(|label| self.sets_with.get(hash(label))).min_by_key(ExactSizeIterator::len);
-        fewest.into_iter().flatten().filter(|&set| selector.selects(self.sets[set]))
+        let fewest = selector
+            .pairs()
+            .map(|label| self.sets_with.get(hash(label)))
+            .min_by_key(ExactSizeIterator::len);
+        fewest
+            .into_iter()
+            .flatten()
+            .filter(|&set| selector.selects(self.sets[set]))
     }
 }

@@ -40,7 +40,11 @@ pub struct View<'a> {
 }
 
 /// Drops the Istio objects that istiod does not read, and names their namespaces.
-pub fn hide_undiscovered(mesh: &mut Snapshot, config: &Config, settings: &Settings) -> BTreeSet<String> {
+pub fn hide_undiscovered(
+    mesh: &mut Snapshot,
+    config: &Config,
+    settings: &Settings,
+) -> BTreeSet<String> {
     fn hide<T>(all: &mut Listing<T>, hidden: &BTreeSet<String>) {
         all.retain(|(key, _)| !hidden.contains(&key.namespace));
     }
@@ -54,8 +58,12 @@ pub fn hide_undiscovered(mesh: &mut Snapshot, config: &Config, settings: &Settin
     hide(&mut mesh.destination_rules, &hidden);
     hide(&mut mesh.peer_authentications, &hidden);
     hide(&mut mesh.authorization_policies, &hidden);
-    mesh.extensions.iter_mut().for_each(|(_, extensions)| hide(extensions, &hidden));
-    mesh.gateway_routes.iter_mut().for_each(|(_, routes)| hide(routes, &hidden));
+    mesh.extensions
+        .iter_mut()
+        .for_each(|(_, extensions)| hide(extensions, &hidden));
+    mesh.gateway_routes
+        .iter_mut()
+        .for_each(|(_, routes)| hide(routes, &hidden));
     hidden
 }
 
@@ -66,10 +74,16 @@ impl<'a> View<'a> {
         mesh: &'a Snapshot,
         hidden: &'a BTreeSet<String>,
     ) -> Self {
-        let overlaps = mesh.services.chunk_by(|(a, _), (b, _)| a.namespace == b.namespace).map(|services| {
-            let namespace = &*services[0].0.namespace;
-            (namespace, Overlaps::new(services, within(&mesh.pods, namespace)))
-        });
+        let overlaps = mesh
+            .services
+            .chunk_by(|(a, _), (b, _)| a.namespace == b.namespace)
+            .map(|services| {
+                let namespace = &*services[0].0.namespace;
+                (
+                    namespace,
+                    Overlaps::new(services, within(&mesh.pods, namespace)),
+                )
+            });
         let mut routed: HashMap<String, Vec<_>> = HashMap::new();
         for (key, rules) in &mesh.virtual_services {
             for host in &rules.hosts {
@@ -79,13 +93,24 @@ impl<'a> View<'a> {
                     .push((&**key, &**rules));
             }
         }
-        Self { settings, revisions, config: &revisions.combined, mesh, hidden, overlaps: overlaps.collect(), routed }
+        Self {
+            settings,
+            revisions,
+            config: &revisions.combined,
+            mesh,
+            hidden,
+            overlaps: overlaps.collect(),
+            routed,
+        }
     }
 
     /// Those that istiod discovers.
     pub fn services(&self) -> impl Iterator<Item = &'a (Arc<Key>, Arc<Service>)> + use<'a> {
         let hidden = self.hidden;
-        self.mesh.services.iter().filter(|(key, _)| !hidden.contains(&key.namespace))
+        self.mesh
+            .services
+            .iter()
+            .filter(|(key, _)| !hidden.contains(&key.namespace))
     }
 
     pub fn service(&self, key: &Key) -> Option<&'a Service> {
@@ -102,9 +127,13 @@ impl<'a> View<'a> {
     }
 
     /// The users' DestinationRules, each with its full host.
-    pub fn destination_rules(&self) -> impl Iterator<Item = (&'a Key, String, &'a DestinationRule)> {
+    pub fn destination_rules(
+        &self,
+    ) -> impl Iterator<Item = (&'a Key, String, &'a DestinationRule)> {
         let rules = self.mesh.destination_rules.iter();
-        rules.filter_map(|(key, rule)| Some((&**key, self.expand(rule.host.as_ref()?, key), &**rule)))
+        rules.filter_map(|(key, rule)| {
+            Some((&**key, self.expand(rule.host.as_ref()?, key), &**rule))
+        })
     }
 
     /// The users' VirtualServices that route exactly this full host.
@@ -112,11 +141,16 @@ impl<'a> View<'a> {
         self.routed.get(host).map_or(&[], Vec::as_slice)
     }
 
-    pub fn users_sidecars(&self, namespace: &str) -> impl Iterator<Item = (&'a Key, &'a UsersSidecar)> + use<'a> {
-        within(&self.mesh.sidecars, namespace).iter().filter_map(|(key, sidecar)| match &**sidecar {
-            Sidecar::Users(sidecar) => Some((&**key, &**sidecar)),
-            _ => None,
-        })
+    pub fn users_sidecars(
+        &self,
+        namespace: &str,
+    ) -> impl Iterator<Item = (&'a Key, &'a UsersSidecar)> + use<'a> {
+        within(&self.mesh.sidecars, namespace).iter().filter_map(
+            |(key, sidecar)| match &**sidecar {
+                Sidecar::Users(sidecar) => Some((&**key, &**sidecar)),
+                _ => None,
+            },
+        )
     }
 
     pub fn is_root(&self, object: &Key) -> bool {
@@ -125,7 +159,11 @@ impl<'a> View<'a> {
 
     /// Whom an object applies to that is for its namespace, or for all if that is the root.
     pub fn reach(&self, object: &Key) -> Audience {
-        if self.is_root(object) { Audience::Everyone } else { Audience::only(&object.namespace) }
+        if self.is_root(object) {
+            Audience::Everyone
+        } else {
+            Audience::only(&object.namespace)
+        }
     }
 
     /// Whose sidecars can import a Service.
@@ -133,11 +171,15 @@ impl<'a> View<'a> {
         if self.hidden.contains(&key.namespace) {
             return Audience::Only([].into());
         }
-        service.export_to.audience(&key.namespace, &self.config.default_service_export_to)
+        service
+            .export_to
+            .audience(&key.namespace, &self.config.default_service_export_to)
     }
 
     pub fn audience_of_entry(&self, key: &Key, entry: &ServiceEntry) -> Audience {
-        entry.export_to.audience(&key.namespace, &self.config.default_service_export_to)
+        entry
+            .export_to
+            .audience(&key.namespace, &self.config.default_service_export_to)
     }
 
     pub fn is_public(&self, key: &Key, service: &Service) -> bool {
@@ -145,12 +187,17 @@ impl<'a> View<'a> {
     }
 
     pub fn pods_of(&self, key: &Key, service: &Service) -> impl Iterator<Item = &'a Pod> {
-        self.overlaps.get(&*key.namespace).into_iter().flat_map(|overlaps| overlaps.pods(&service.selector))
+        self.overlaps
+            .get(&*key.namespace)
+            .into_iter()
+            .flat_map(|overlaps| overlaps.pods(&service.selector))
     }
 
     /// One of the WorkloadEntries that a Service selects.
     pub fn workload_entry_of(&self, key: &Key, service: &Service) -> Option<&'a Key> {
         let mut entries = within(&self.mesh.workload_entries, &key.namespace).iter();
-        entries.find(|(_, entry)| service.selector.selects(&entry.labels)).map(|(key, _)| &**key)
+        entries
+            .find(|(_, entry)| service.selector.selects(&entry.labels))
+            .map(|(key, _)| &**key)
     }
 }

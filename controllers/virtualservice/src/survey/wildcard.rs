@@ -35,7 +35,8 @@ pub fn host(settings: &Settings) -> String {
 
 /// What a Sidecar needs of it. From our namespace only: `*/*.svc.<domain>` would import every Service.
 pub fn imports(settings: &Settings) -> [Import; 2] {
-    [host(settings), format!("*.{PLAIN_DOMAIN}")].map(|host| Import::new(&settings.own_service.namespace, host))
+    [host(settings), format!("*.{PLAIN_DOMAIN}")]
+        .map(|host| Import::new(&settings.own_service.namespace, host))
 }
 
 /// Its objects for the sidecars of `callers`, in the order in which they must appear.
@@ -43,8 +44,15 @@ pub fn objects(view: &View, coverage: &Coverage, callers: &BTreeSet<Key>) -> Vec
     if callers.is_empty() || coverage.ports.is_empty() {
         return Vec::new();
     }
-    let users = &callers.iter().map(|caller| caller.namespace.as_str()).collect();
-    let builder = Builder { view, coverage, users };
+    let users = &callers
+        .iter()
+        .map(|caller| caller.namespace.as_str())
+        .collect();
+    let builder = Builder {
+        view,
+        coverage,
+        users,
+    };
     let mut objects = Vec::from(builder.destination_rules());
     objects.extend(builder.short_names());
     objects.extend(builder.addresses(callers));
@@ -63,7 +71,11 @@ struct Builder<'a> {
 impl Builder<'_> {
     fn object(&self, kind: Kind, part: &str, mut spec: Value) -> CommonObject {
         spec["exportTo"] = json!(self.users);
-        CommonObject { kind, name: format!("{}-{part}", self.view.settings.own_service.name), spec }
+        CommonObject {
+            kind,
+            name: format!("{}-{part}", self.view.settings.own_service.name),
+            spec,
+        }
     }
 
     fn destination_rules(&self) -> [CommonObject; 3] {
@@ -73,19 +85,31 @@ impl Builder<'_> {
             let pool = json!({"http": {"useClientProtocol": true}});
             json!({"host": host, "trafficPolicy": {"tls": {"mode": mode}, "connectionPool": pool}})
         };
-        let own_namespace = format!("*.{}.svc.{}", settings.own_service.namespace, settings.domain);
+        let own_namespace = format!(
+            "*.{}.svc.{}",
+            settings.own_service.namespace, settings.domain
+        );
         let outranked = self.view.destination_rules().filter(|(key, pattern, _)| {
             (self.view.is_root(key) || key.namespace == settings.own_service.namespace)
                 && host::covers(pattern, &own_namespace)
         });
-        let closest = outranked.max_by_key(|(key, pattern, _)| (!self.view.is_root(key), pattern.len()));
+        let closest =
+            outranked.max_by_key(|(key, pattern, _)| (!self.view.is_root(key), pattern.len()));
         let mut own = json!({"host": own_namespace, "trafficPolicy": closest.map(|(.., rule)| &rule.wildcard_policy)});
         json::drop_nulls(&mut own);
         [
             // Keeps the next rule off the real Services of our namespace, and gives them the user's in its place.
             self.object(DESTINATION_RULE, "own", own),
-            self.object(DESTINATION_RULE, "mtls", rule(host(settings), "ISTIO_MUTUAL")),
-            self.object(DESTINATION_RULE, "plain", rule(format!("*.{PLAIN_DOMAIN}"), "DISABLE")),
+            self.object(
+                DESTINATION_RULE,
+                "mtls",
+                rule(host(settings), "ISTIO_MUTUAL"),
+            ),
+            self.object(
+                DESTINATION_RULE,
+                "plain",
+                rule(format!("*.{PLAIN_DOMAIN}"), "DISABLE"),
+            ),
         ]
     }
 
@@ -98,8 +122,9 @@ impl Builder<'_> {
         for namespace in &self.coverage.namespaces {
             // Imported Services are listed too, so that the lists do not change with the imports.
             let services = within(&view.mesh.services, namespace).iter();
-            let listed = services
-                .filter(|(key, it)| !it.addresses.is_empty() && !it.ports.is_empty() && view.is_public(key, it));
+            let listed = services.filter(|(key, it)| {
+                !it.addresses.is_empty() && !it.ports.is_empty() && view.is_public(key, it)
+            });
             let names: Vec<&str> = listed.map(|(key, _)| key.name.as_str()).collect();
             if names.is_empty() {
                 continue;
@@ -107,7 +132,8 @@ impl Builder<'_> {
             let patterns = names.chunks(NAMES_PER_PATTERN).map(
                 |names| json!({"authority": {"regex": format!(r"(?i)({})\.{namespace}(:[0-9]+)?", names.join("|"))}}),
             );
-            let http = json!([{"match": patterns.collect::<Vec<_>>(), "route": with_mtls}, plain_route()]);
+            let http =
+                json!([{"match": patterns.collect::<Vec<_>>(), "route": with_mtls}, plain_route()]);
             let spec = json!({"hosts": [PLAIN_HOST, format!("*.{namespace}")], "http": self.confined(http)});
             objects.push(self.object(VIRTUAL_SERVICE, &format!("short-names-{namespace}"), spec));
         }
@@ -123,7 +149,10 @@ impl Builder<'_> {
             return routes;
         }
         for route in routes.as_array_mut().into_iter().flatten() {
-            let conditions = route["match"].as_array().cloned().unwrap_or_else(|| vec![json!({})]);
+            let conditions = route["match"]
+                .as_array()
+                .cloned()
+                .unwrap_or_else(|| vec![json!({})]);
             let mut on_ports = Vec::new();
             for mut condition in conditions {
                 for &port in ports {
@@ -141,21 +170,27 @@ impl Builder<'_> {
     fn addresses(&self, callers: &BTreeSet<Key>) -> Vec<CommonObject> {
         let view = self.view;
         let sources = callers.iter().filter_map(|key| {
-            let service = view.service(key).filter(|service| !service.selector.is_empty())?;
+            let service = view
+                .service(key)
+                .filter(|service| !service.selector.is_empty())?;
             Some(json!({"sourceNamespace": key.namespace, "sourceLabels": service.selector}))
         });
         let sources: Vec<Value> = sources.collect();
         if sources.is_empty() || self.coverage.addresses.is_empty() {
             return Vec::new();
         }
-        let http = json!([{"match": sources, "route": [{"destination": {"host": host(view.settings)}}]}]);
+        let http =
+            json!([{"match": sources, "route": [{"destination": {"host": host(view.settings)}}]}]);
         let mut delegate = self.object(VIRTUAL_SERVICE, "callers", json!({"http": http}));
         delegate.spec["exportTo"] = json!(["."]);
-        let reference = json!({"name": delegate.name, "namespace": view.settings.own_service.namespace});
+        let reference =
+            json!({"name": delegate.name, "namespace": view.settings.own_service.namespace});
 
         let mut objects = vec![delegate];
         for (port, addresses) in &self.coverage.addresses {
-            let hosts: Vec<String> = once(PLAIN_HOST.into()).chain(addresses.iter().map(ToString::to_string)).collect();
+            let hosts: Vec<String> = once(PLAIN_HOST.into())
+                .chain(addresses.iter().map(ToString::to_string))
+                .collect();
             let spec = json!({"hosts": hosts, "http": [{"match": [{"port": port}], "delegate": reference}]});
             objects.push(self.object(VIRTUAL_SERVICE, &format!("addresses-{port}"), spec));
         }
@@ -163,9 +198,15 @@ impl Builder<'_> {
     }
 
     fn exceptions(&self) -> Vec<CommonObject> {
-        let Coverage { outsiders, ports: all_ports, .. } = self.coverage;
+        let Coverage {
+            outsiders,
+            ports: all_ports,
+            ..
+        } = self.coverage;
         let mut objects = Vec::new();
-        for ((ports, namespaces), mut hosts) in outsiders::exceptions(outsiders, all_ports, self.users) {
+        for ((ports, namespaces), mut hosts) in
+            outsiders::exceptions(outsiders, all_ports, self.users)
+        {
             hosts.insert(0, PLAIN_HOST);
             // Without a match it would also take a host's own ports, which the wildcard may not have.
             let mut route = plain_route();
@@ -173,9 +214,16 @@ impl Builder<'_> {
             let part = if ports.len() == all_ports.len() && namespaces.len() == self.users.len() {
                 "outside".into()
             } else {
-                format!("outside-{:x}", FnvBuildHasher::default().hash_one((&ports, &namespaces)))
+                format!(
+                    "outside-{:x}",
+                    FnvBuildHasher::default().hash_one((&ports, &namespaces))
+                )
             };
-            let mut object = self.object(VIRTUAL_SERVICE, &part, json!({"hosts": hosts, "http": [route]}));
+            let mut object = self.object(
+                VIRTUAL_SERVICE,
+                &part,
+                json!({"hosts": hosts, "http": [route]}),
+            );
             object.spec["exportTo"] = json!(namespaces);
             objects.push(object);
         }

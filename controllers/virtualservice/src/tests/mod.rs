@@ -39,9 +39,16 @@ struct World {
 
 impl World {
     fn new(first_call: Option<FirstCall>) -> Self {
-        let world = Self { first_call, objects: Vec::new(), learned: Vec::new() };
+        let world = Self {
+            first_call,
+            objects: Vec::new(),
+            learned: Vec::new(),
+        };
         let world = world.config("{}").service("root/gateway", "{}");
-        world.service(CALLER, "{}").annotate(CALLER, "lazy-xds", "true").service("bank/pay", "{}")
+        world
+            .service(CALLER, "{}")
+            .annotate(CALLER, "lazy-xds", "true")
+            .service("bank/pay", "{}")
     }
 
     fn passthrough() -> Self {
@@ -57,7 +64,8 @@ impl World {
     }
 
     fn without(mut self, kind: &'static str, key: &str) -> Self {
-        self.objects.retain(|it| (it.0, &it.1) != (kind, &key.into()));
+        self.objects
+            .retain(|it| (it.0, &it.1) != (kind, &key.into()));
         self
     }
 
@@ -82,7 +90,11 @@ impl World {
         });
         let spec = overlaid(usual, spec);
         let labels = overlaid(spec["selector"].clone(), "security.istio.io/tlsMode: istio");
-        self.pod(&format!("{key}-pod"), &labels.to_string()).object("Service", key, json!({"spec": spec}))
+        self.pod(&format!("{key}-pod"), &labels.to_string()).object(
+            "Service",
+            key,
+            json!({"spec": spec}),
+        )
     }
 
     fn pod(self, key: &str, labels: &str) -> Self {
@@ -99,31 +111,57 @@ impl World {
 
     fn config_map(self, key: &str, settings: &str) -> Self {
         let usual = yaml(&format!("extensionProviders: [{PROVIDER}]"));
-        self.object("ConfigMap", key, json!({"data": {"mesh": overlaid(usual, settings).to_string()}}))
+        self.object(
+            "ConfigMap",
+            key,
+            json!({"data": {"mesh": overlaid(usual, settings).to_string()}}),
+        )
     }
 
     fn annotate(mut self, key: &str, name: &str, value: &str) -> Self {
-        let object = self.objects.iter_mut().rfind(|it| it.1 == key.into()).unwrap();
+        let object = self
+            .objects
+            .iter_mut()
+            .rfind(|it| it.1 == key.into())
+            .unwrap();
         object.2["metadata"]["annotations"][name] = value.into();
         self
     }
 
     fn calls(mut self, caller: &str, target: &str) -> Self {
-        let learned = [(target.to_owned().into(), Call::at(jiff::Timestamp::UNIX_EPOCH))].into();
-        self.learned.push((caller.into(), Calls { callees: learned, ..Calls::default() }));
+        let learned = [(
+            target.to_owned().into(),
+            Call::at(jiff::Timestamp::UNIX_EPOCH),
+        )]
+        .into();
+        self.learned.push((
+            caller.into(),
+            Calls {
+                callees: learned,
+                ..Calls::default()
+            },
+        ));
         self
     }
 
     /// Hides the namespace `legacy` from istiod.
     fn hiding_legacy(self) -> Self {
-        let selectors = "discoverySelectors: [{matchExpressions: [{key: legacy, operator: DoesNotExist}]}]";
-        self.config(selectors).namespace("legacy", "labels: {legacy: 'yes'}")
+        let selectors =
+            "discoverySelectors: [{matchExpressions: [{key: legacy, operator: DoesNotExist}]}]";
+        self.config(selectors)
+            .namespace("legacy", "labels: {legacy: 'yes'}")
     }
 
     fn all<T: DeserializeOwned>(&self, kind: &str) -> Listing<T> {
         let objects = self.objects.iter().filter(|it| it.0 == kind);
-        let mut all: Listing<T> =
-            objects.map(|it| (it.1.clone().into(), Arc::new(T::deserialize(&it.2).unwrap()))).collect();
+        let mut all: Listing<T> = objects
+            .map(|it| {
+                (
+                    it.1.clone().into(),
+                    Arc::new(T::deserialize(&it.2).unwrap()),
+                )
+            })
+            .collect();
         all.sort_by(|a, b| a.0.cmp(&b.0));
         all
     }
@@ -145,33 +183,59 @@ impl World {
             config_maps: self.all("ConfigMap"),
             istiods: self.all("Deployment"),
             workload_entries: self.all("WorkloadEntry"),
-            extensions: EXTENSIONS.iter().map(|kind| (kind.name, self.all(kind.name))).collect(),
+            extensions: EXTENSIONS
+                .iter()
+                .map(|kind| (kind.name, self.all(kind.name)))
+                .collect(),
             telemetries: self.all("Telemetry"),
             virtual_services: self.all("VirtualService"),
-            gateway_routes: ["HTTPRoute", "BackendTLSPolicy"].map(|kind| (kind, self.all(kind))).into(),
+            gateway_routes: ["HTTPRoute", "BackendTLSPolicy"]
+                .map(|kind| (kind, self.all(kind)))
+                .into(),
             entries: self.all("ServiceEntry"),
             destination_rules: self.all("DestinationRule"),
             peer_authentications: self.all("PeerAuthentication"),
             authorization_policies: self.all("AuthorizationPolicy"),
-            called_by_address: self.learned.iter().flat_map(|(_, calls)| calls.by_address()).cloned().collect(),
+            called_by_address: self
+                .learned
+                .iter()
+                .flat_map(|(_, calls)| calls.by_address())
+                .cloned()
+                .collect(),
         };
-        Survey::take(&settings, &Remit { scope: Scope::All, kept: Scope::All }, mesh)
+        Survey::take(
+            &settings,
+            &Remit {
+                scope: Scope::All,
+                kept: Scope::All,
+            },
+            mesh,
+        )
     }
 
     fn imports_of(&self, key: &str) -> Imports {
         let (survey, key) = (self.survey(), Key::from(key));
         let caller = &survey.callers[&key];
         assert_eq!(caller.obstacles, [""; 0]);
-        let records = self.learned.iter().filter(|(member, _)| caller.group.contains(member));
+        let records = self
+            .learned
+            .iter()
+            .filter(|(member, _)| caller.group.contains(member));
         plan::imports(&survey, &key, caller, records.map(|(_, calls)| calls))
     }
 
     /// Asserts what the caller imports beyond what it would in a new world.
     #[track_caller]
     fn adds(&self, expected: &[&str]) {
-        let (usual, imports) = (Self::new(self.first_call).imports_of(CALLER), self.imports_of(CALLER));
-        let added: BTreeSet<String> =
-            imports.keys().filter(|it| !usual.contains_key(it)).map(ToString::to_string).collect();
+        let (usual, imports) = (
+            Self::new(self.first_call).imports_of(CALLER),
+            self.imports_of(CALLER),
+        );
+        let added: BTreeSet<String> = imports
+            .keys()
+            .filter(|it| !usual.contains_key(it))
+            .map(ToString::to_string)
+            .collect();
         assert_eq!(added, expected.iter().map(ToString::to_string).collect());
     }
 
@@ -179,23 +243,41 @@ impl World {
     fn is_observed_for(&self, reason: &str) {
         let survey = self.survey();
         let obstacles = &survey.callers[&CALLER.into()].obstacles;
-        assert!(matches!(&obstacles[..], [only] if only.contains(reason)), "{obstacles:?} is not just {reason}");
+        assert!(
+            matches!(&obstacles[..], [only] if only.contains(reason)),
+            "{obstacles:?} is not just {reason}"
+        );
     }
 
     /// The rules of the caller's Telemetry, in short.
     fn log_rules(&self, misses_only: bool) -> Vec<String> {
-        let telemetry = plan::telemetry(&self.survey().callers[&CALLER.into()], misses_only).unwrap_or_default();
-        let rules = telemetry["spec"]["accessLogging"].as_array().into_iter().flatten();
+        let telemetry = plan::telemetry(&self.survey().callers[&CALLER.into()], misses_only)
+            .unwrap_or_default();
+        let rules = telemetry["spec"]["accessLogging"]
+            .as_array()
+            .into_iter()
+            .flatten();
         let words = |rule: &Value| {
-            let parts = [&rule["match"]["mode"], &rule["providers"][0]["name"], &rule["filter"]["expression"]];
+            let parts = [
+                &rule["match"]["mode"],
+                &rule["providers"][0]["name"],
+                &rule["filter"]["expression"],
+            ];
             let words = parts.into_iter().filter_map(|part| part.as_str());
-            words.chain((rule["disabled"] == true).then_some("off")).collect::<Vec<_>>().join(" ")
+            words
+                .chain((rule["disabled"] == true).then_some("off"))
+                .collect::<Vec<_>>()
+                .join(" ")
         };
         rules.map(words).collect()
     }
 
     fn sidecar(&self) -> Value {
-        plan::sidecar(&self.survey().callers[&CALLER.into()], &self.imports_of(CALLER))["spec"].take()
+        plan::sidecar(
+            &self.survey().callers[&CALLER.into()],
+            &self.imports_of(CALLER),
+        )["spec"]
+            .take()
     }
 }
 
@@ -204,6 +286,9 @@ fn yaml(text: &str) -> Value {
 }
 
 fn overlaid(mut usual: Value, changes: &str) -> Value {
-    usual.as_object_mut().unwrap().extend(yaml(changes).as_object().unwrap().clone());
+    usual
+        .as_object_mut()
+        .unwrap()
+        .extend(yaml(changes).as_object().unwrap().clone());
     usual
 }

@@ -17,28 +17,47 @@ pub async fn measure() -> Result<Vec<Row>> {
     let api = &node.api;
     api.namespace("shop").await?;
     deploy_prometheus(api, "shop").await?;
-    node.run_pod("shop", "client", json!({}), &["standin"]).await?;
+    node.run_pod("shop", "client", json!({}), &["standin"])
+        .await?;
     let prometheus = "http://prometheus.shop.svc.cluster.local:9090";
-    node.install("scale-to-zero", &json!({"pollingInterval": "1s", "prometheusAddress": prometheus})).await?;
+    node.install(
+        "scale-to-zero",
+        &json!({"pollingInterval": "1s", "prometheusAddress": prometheus}),
+    )
+    .await?;
     let time = async |arguments: String| {
         anyhow::Ok(
-            api.kubectl(&format!("-n shop exec client -- standin time-wake-up {arguments}")).await?.trim().parse()?,
+            api.kubectl(&format!(
+                "-n shop exec client -- standin time-wake-up {arguments}"
+            ))
+            .await?
+            .trim()
+            .parse()?,
         )
     };
 
     let idle = json!({"type": "prometheus", "metadata": {"query": "vector(0)", "threshold": 1}});
     let (mut held, mut scaled) = (Vec::new(), Vec::new());
     for round in 0..WAKE_UPS {
-        let [ours, plain] = ["held", "scaled"].map(|name| starting_in(&format!("{name}-{round}"), 2000));
+        let [ours, plain] =
+            ["held", "scaled"].map(|name| starting_in(&format!("{name}-{round}"), 2000));
         for web in [&ours, &plain] {
             web.deploy(api).await?;
         }
         ours.manage(api, &idle).await?;
-        api.kubectl(&format!("-n shop scale deployment/{} --replicas=0", plain.key.name)).await?;
+        api.kubectl(&format!(
+            "-n shop scale deployment/{} --replicas=0",
+            plain.key.name
+        ))
+        .await?;
         tokio::try_join!(ours.until_asleep(api), plain.until_asleep(api))?;
 
         held.push(time(ours.key.name).await?);
-        api.kubectl(&format!("-n shop scale deployment/{} --replicas=1", plain.key.name)).await?;
+        api.kubectl(&format!(
+            "-n shop scale deployment/{} --replicas=1",
+            plain.key.name
+        ))
+        .await?;
         scaled.push(time(format!("{} --retry", plain.key.name)).await?);
     }
     // The resolver probes less often as the wait grows.
@@ -49,10 +68,19 @@ pub async fn measure() -> Result<Vec<Row>> {
         web.until_asleep(api).await?;
         time(web.key.name).await
     }));
-    let row = Row::new("resolver: from a pod's passing its probe to the response", "ms", held);
+    let row = Row::new(
+        "resolver: from a pod's passing its probe to the response",
+        "ms",
+        held,
+    );
     Ok(vec![
         row.at_most(50.0).beside("kubectl scale", &scaled),
-        Row::new("resolver: the same for a pod that takes 40 s to start", "ms", slow.await?).at_most(50.0),
+        Row::new(
+            "resolver: the same for a pod that takes 40 s to start",
+            "ms",
+            slow.await?,
+        )
+        .at_most(50.0),
     ])
 }
 

@@ -11,7 +11,10 @@ use tokio::time::Instant;
 
 use crate::{
     ROUNDS,
-    fleet::{CstorReplica, DeploymentSplitter, Fleet, Installed, ScaleToZero, ScyllaMonitoring, VirtualService},
+    fleet::{
+        CstorReplica, DeploymentSplitter, Fleet, Installed, ScaleToZero, ScyllaMonitoring,
+        VirtualService,
+    },
     load,
     process::{Usage, until_at_rest},
     row::Row,
@@ -39,7 +42,9 @@ pub async fn measure() -> Result<Vec<Row>> {
     let mut rows = Vec::new();
     for (name, peaks) in all.peaks(plane, false).await? {
         rows.push(
-            Row::new(format!("{name}: memory, idle"), "MiB", peaks).at_most(15.0).quoting("controller-runtime: 28 MiB"),
+            Row::new(format!("{name}: memory, idle"), "MiB", peaks)
+                .at_most(15.0)
+                .quoting("controller-runtime: 28 MiB"),
         );
     }
     let resolver = |when: &str, target: f64| {
@@ -49,20 +54,41 @@ pub async fn measure() -> Result<Vec<Row>> {
     rows.push(resolver("memory, idle", 15.0)?);
     load::make_namespaces(&plane.api).await?;
     load::pour(&plane.api, (0..STRANGERS).map(load::key), |key| {
-        vec![load::deployment(key, 1), load::service(key), load::config_map(key), load::secret(key), load::pod(key)]
+        vec![
+            load::deployment(key, 1),
+            load::service(key),
+            load::config_map(key),
+            load::secret(key),
+            load::pod(key),
+        ]
     })
     .await?;
     for (name, peaks) in all.peaks(plane, true).await? {
-        let row = Row::new(format!("{name}: peak memory among 50,000 other objects"), "MiB", peaks);
-        let target = if name == VirtualService::CHART { 40.0 } else { 25.0 };
-        rows.push(row.never_above(target).quoting("controller-runtime: 156 MiB"));
+        let row = Row::new(
+            format!("{name}: peak memory among 50,000 other objects"),
+            "MiB",
+            peaks,
+        );
+        let target = if name == VirtualService::CHART {
+            40.0
+        } else {
+            25.0
+        };
+        rows.push(
+            row.never_above(target)
+                .quoting("controller-runtime: 156 MiB"),
+        );
     }
     rows.push(resolver("peak memory among them, with no relist", 25.0)?);
     Ok(rows)
 }
 
 impl All {
-    async fn peaks(&self, plane: &ControlPlane, relist: bool) -> Result<[(&'static str, Vec<f64>); 5]> {
+    async fn peaks(
+        &self,
+        plane: &ControlPlane,
+        relist: bool,
+    ) -> Result<[(&'static str, Vec<f64>); 5]> {
         async fn of<F: Fleet>(
             it: &Installed<F>,
             plane: &ControlPlane,
@@ -100,8 +126,14 @@ async fn force_a_relist(tap: &Tap, controller: &Replica) -> Result<()> {
     tap.end_gap();
     eventually("it has listed everything again", async || {
         // A kind that is not installed is asked for all the time.
-        let last = tap.calls().into_iter().rfind(|call| call.has_parameter("limit=") && call.has_succeeded());
-        ensure!(last.is_some_and(|it| it.at > expired && it.at.elapsed() > Duration::from_secs(5)), "it has not");
+        let last = tap
+            .calls()
+            .into_iter()
+            .rfind(|call| call.has_parameter("limit=") && call.has_succeeded());
+        ensure!(
+            last.is_some_and(|it| it.at > expired && it.at.elapsed() > Duration::from_secs(5)),
+            "it has not"
+        );
         Ok(())
     })
     .await?;

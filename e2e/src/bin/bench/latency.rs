@@ -20,9 +20,13 @@ pub fn until_answered<'a>(
 ) -> Result<Vec<f64>> {
     let writes: Vec<_> = writes.collect();
     let delays = changes.iter().map(|(name, changed)| {
-        let answers = writes.iter().filter(|write| write.received > *changed && write.object.name.contains(name));
-        let first =
-            answers.map(|write| time_of(write)).min().with_context(|| format!("nothing was written for {name}"))?;
+        let answers = writes
+            .iter()
+            .filter(|write| write.received > *changed && write.object.name.contains(name));
+        let first = answers
+            .map(|write| time_of(write))
+            .min()
+            .with_context(|| format!("nothing was written for {name}"))?;
         Ok(first.duration_since(*changed).as_millis_f64())
     });
     delays.collect()
@@ -48,14 +52,24 @@ impl Bare {
     pub async fn start(api: &Api) -> Result<Self> {
         api.namespace(Self::QUESTIONS).await?;
         api.namespace(Self::ANSWERS).await?;
-        let watch = Cache::<Question>::start(Watch::new(&api.cluster, kinds::CONFIG_MAP, Scope::only(Self::QUESTIONS)));
+        let watch = Cache::<Question>::start(Watch::new(
+            &api.cluster,
+            kinds::CONFIG_MAP,
+            Scope::only(Self::QUESTIONS),
+        ));
         let writer = api.clone();
         watch.on_change(move |change| {
-            let (api, key) = (writer.clone(), Key::new(Self::ANSWERS, &change.key.name).to_string());
+            let (api, key) = (
+                writer.clone(),
+                Key::new(Self::ANSWERS, &change.key.name).to_string(),
+            );
             let answer = json!({"data": change.new.map(|question| &question.data)});
             tokio::spawn(async move { api.put(kinds::CONFIG_MAP, &key, answer).await });
         });
-        Ok(Self { api: api.clone(), _watch: watch })
+        Ok(Self {
+            api: api.clone(),
+            _watch: watch,
+        })
     }
 
     /// Changes each of `keys` in turn, and asks a question of its own between two. Returns both lists.
@@ -70,9 +84,18 @@ impl Bare {
             theirs.push((key.name.clone(), Timestamp::now()));
             change(&key).await?;
             tokio::time::sleep(pause).await;
-            let (question, now) = (Key::new(Self::QUESTIONS, &key.name).to_string(), Timestamp::now());
+            let (question, now) = (
+                Key::new(Self::QUESTIONS, &key.name).to_string(),
+                Timestamp::now(),
+            );
             ours.push((key.name, now));
-            self.api.put(kinds::CONFIG_MAP, &question, json!({"data": {"asked": now}})).await?;
+            self.api
+                .put(
+                    kinds::CONFIG_MAP,
+                    &question,
+                    json!({"data": {"asked": now}}),
+                )
+                .await?;
             tokio::time::sleep(pause / 4).await;
         }
         Ok([theirs, ours])

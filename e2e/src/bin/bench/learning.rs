@@ -34,21 +34,41 @@ const RECEIVED: &str = "virtualservice_log_entries_total";
 
 pub async fn measure() -> Result<Vec<Row>> {
     let (plane, audit) = ControlPlane::audited().await?;
-    let (api, installed) = (&plane.api, Installed::<VirtualService>::on(&plane, CALLERS).await?);
+    let (api, installed) = (
+        &plane.api,
+        Installed::<VirtualService>::on(&plane, CALLERS).await?,
+    );
     load::make_namespaces(api).await?;
     load::pour(api, (0..CALLERS).map(load::key), VirtualService::objects).await?;
-    load::pour(api, (CALLERS..SERVICES).map(load::key), |key| vec![load::service(key), load::pod(key)]).await?;
+    load::pour(api, (CALLERS..SERVICES).map(load::key), |key| {
+        vec![load::service(key), load::pod(key)]
+    })
+    .await?;
     for caller in 0..CALLERS {
-        api.patch_status(kinds::POD, &load::key(caller).to_string(), json!({"podIP": address(caller)?})).await?;
+        api.patch_status(
+            kinds::POD,
+            &load::key(caller).to_string(),
+            json!({"podIP": address(caller)?}),
+        )
+        .await?;
     }
     let controller = installed.start(&plane, plane.address).await?;
     until_at_rest(&controller).await?;
 
-    let (receiver, mut callers) = (format!("{}:{}", controller.ip, VirtualService::LOG_PORT), Vec::new());
+    let (receiver, mut callers) = (
+        format!("{}:{}", controller.ip, VirtualService::LOG_PORT),
+        Vec::new(),
+    );
     for caller in 0..CALLERS {
         let Key { namespace, name } = load::key(caller);
-        let stream = Stream::of_logs_from(Some(address(caller)?.into()), &receiver, &format!("{name}.{namespace}"));
-        let known = message((0..ENTRIES_PER_MESSAGE).map(|entry| CALLERS + caller * 3 + entry % KNOWN_CALLEES));
+        let stream = Stream::of_logs_from(
+            Some(address(caller)?.into()),
+            &receiver,
+            &format!("{name}.{namespace}"),
+        );
+        let known = message(
+            (0..ENTRIES_PER_MESSAGE).map(|entry| CALLERS + caller * 3 + entry % KNOWN_CALLEES),
+        );
         stream.send(&known);
         callers.push((stream, known));
     }
@@ -57,17 +77,27 @@ pub async fn measure() -> Result<Vec<Row>> {
     let (mut delays, mut rates, mut cores) = (Vec::new(), Vec::new(), Vec::new());
     for round in 0..ROUNDS {
         let (mark, taken) = (audit.position()?, controller.metric(RECEIVED, "").await?);
-        let (cpu, started, mut first_calls) = (Usage::of(&controller.process)?.cpu, Instant::now(), Vec::new());
+        let (cpu, started, mut first_calls) = (
+            Usage::of(&controller.process)?.cpu,
+            Instant::now(),
+            Vec::new(),
+        );
         let mut ticks = interval(Duration::from_secs(1) / u32::try_from(TICKS_PER_SECOND)?);
         // Two more seconds keep the load on until the last first call has been answered.
         for tick in 0..FIRST_CALLS * 10 + 2 * TICKS_PER_SECOND {
             ticks.tick().await;
-            for (stream, known) in callers.iter().skip(tick % TICKS_PER_SECOND).step_by(TICKS_PER_SECOND) {
+            for (stream, known) in callers
+                .iter()
+                .skip(tick % TICKS_PER_SECOND)
+                .step_by(TICKS_PER_SECOND)
+            {
                 stream.send(known);
             }
             if tick % 10 == 0 && tick < CALLERS {
                 first_calls.push((load::key(tick).name, Timestamp::now()));
-                callers[tick].0.send(&message([SERVICES - 1 - round].into_iter()));
+                callers[tick]
+                    .0
+                    .send(&message([SERVICES - 1 - round].into_iter()));
             }
         }
         ticks.tick().await;
@@ -76,22 +106,41 @@ pub async fn measure() -> Result<Vec<Row>> {
         cores.push((Usage::of(&controller.process)?.cpu - cpu) / seconds * 100.0);
         until_quiet(&[&audit]).await?;
         let writes = audit.since(mark)?;
-        let sidecars = writes.iter().filter(|write| write.object.resource == SIDECAR.plural);
-        delays.push(percentile(&until_answered(&first_calls, sidecars, |write| write.answered)?, 99));
+        let sidecars = writes
+            .iter()
+            .filter(|write| write.object.resource == SIDECAR.plural);
+        delays.push(percentile(
+            &until_answered(&first_calls, sidecars, |write| write.answered)?,
+            99,
+        ));
     }
-    ensure!(callers.iter().all(|(stream, _)| stream.is_open()), "a stream was ended");
+    ensure!(
+        callers.iter().all(|(stream, _)| stream.is_open()),
+        "a stream was ended"
+    );
     Ok(vec![
         Row::new("virtualservice: log entry to Sidecar, p99", "ms", delays).at_most(1000.0),
         Row::new("virtualservice: entries taken meanwhile", "/s", rates).at_least(20_000.0),
         Row::new("virtualservice: share of a core meanwhile", "%", cores),
-        Row::new("virtualservice: peak memory meanwhile", "MiB", [Usage::of(&controller.process)?.peak]),
+        Row::new(
+            "virtualservice: peak memory meanwhile",
+            "MiB",
+            [Usage::of(&controller.process)?.peak],
+        ),
     ])
 }
 
 fn address(caller: usize) -> Result<Ipv4Addr> {
-    Ok(Ipv4Addr::from_bits(Ipv4Addr::new(127, 0, 1, 1).to_bits() + u32::try_from(caller)?))
+    Ok(Ipv4Addr::from_bits(
+        Ipv4Addr::new(127, 0, 1, 1).to_bits() + u32::try_from(caller)?,
+    ))
 }
 
 fn message(callees: impl Iterator<Item = usize>) -> Vec<u8> {
-    envoy::entries(&callees.map(load::key).map(|key| format!("{}.{}", key.name, key.namespace)).collect::<Vec<_>>())
+    envoy::entries(
+        &callees
+            .map(load::key)
+            .map(|key| format!("{}.{}", key.name, key.namespace))
+            .collect::<Vec<_>>(),
+    )
 }

@@ -40,11 +40,17 @@ pub async fn pour(
         for (kind, mut object) in objects(&key) {
             (object["apiVersion"], object["kind"]) = (kind.api_version.into(), kind.name.into());
             object["metadata"]["name"] = key.name.as_str().into();
-            api.cluster.create::<IgnoredAny>(kind, &key, &object).await?;
+            api.cluster
+                .create::<IgnoredAny>(kind, &key, &object)
+                .await?;
         }
         Ok(())
     };
-    stream::iter(keys).map(create).buffer_unordered(8).try_collect().await
+    stream::iter(keys)
+        .map(create)
+        .buffer_unordered(8)
+        .try_collect()
+        .await
 }
 
 fn metadata(key: &Key) -> Value {
@@ -61,23 +67,38 @@ pub fn pod(key: &Key) -> (Kind, Value) {
         "env": [{"name": "LOG_LEVEL", "value": "info"}], "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}},
         "readinessProbe": {"httpGet": {"port": "web", "path": "/healthz"}},
     });
-    (kinds::POD, json!({"metadata": metadata(key), "spec": {"containers": [container]}}))
+    (
+        kinds::POD,
+        json!({"metadata": metadata(key), "spec": {"containers": [container]}}),
+    )
 }
 
 pub fn deployment(key: &Key, replicas: u32) -> (Kind, Value) {
     let spec = json!({"replicas": replicas, "selector": {"matchLabels": {"app": key.name}}, "template": pod(key).1});
-    (kinds::DEPLOYMENT, json!({"metadata": metadata(key), "spec": spec}))
+    (
+        kinds::DEPLOYMENT,
+        json!({"metadata": metadata(key), "spec": spec}),
+    )
 }
 
 pub fn service(key: &Key) -> (Kind, Value) {
     let spec = json!({"selector": {"app": key.name}, "ports": [{"name": "http", "port": 80, "targetPort": 8080}]});
-    (kinds::SERVICE, json!({"metadata": metadata(key), "spec": spec}))
+    (
+        kinds::SERVICE,
+        json!({"metadata": metadata(key), "spec": spec}),
+    )
 }
 
 pub fn config_map(key: &Key) -> (Kind, Value) {
-    (kinds::CONFIG_MAP, json!({"metadata": metadata(key), "data": {"settings": "x".repeat(1024)}}))
+    (
+        kinds::CONFIG_MAP,
+        json!({"metadata": metadata(key), "data": {"settings": "x".repeat(1024)}}),
+    )
 }
 
 pub fn secret(key: &Key) -> (Kind, Value) {
-    (kinds::SECRET, json!({"metadata": metadata(key), "stringData": {"token": "x".repeat(1024)}}))
+    (
+        kinds::SECRET,
+        json!({"metadata": metadata(key), "stringData": {"token": "x".repeat(1024)}}),
+    )
 }

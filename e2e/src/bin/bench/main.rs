@@ -60,7 +60,9 @@ enum Benchmark {
 
 impl Benchmark {
     fn name(self) -> String {
-        self.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
+        self.to_possible_value()
+            .map(|value| value.get_name().into())
+            .unwrap_or_default()
     }
 
     async fn measure(self) -> Result<Vec<Row>> {
@@ -82,22 +84,47 @@ impl Benchmark {
     }
 
     async fn run_sealed(self) -> Result<Vec<Row>> {
-        let network = format!("ip link set lo up && ip address add {POD_ADDRESS}/32 dev lo && exec \"$@\"");
-        let mut command = Command::new(if self == Self::ColdStart { "hack/cluster" } else { "unshare" });
+        let network =
+            format!("ip link set lo up && ip address add {POD_ADDRESS}/32 dev lo && exec \"$@\"");
+        let mut command = Command::new(if self == Self::ColdStart {
+            "hack/cluster"
+        } else {
+            "unshare"
+        });
         match self {
             Self::ColdStart => command.arg("run"),
             _ => command.args(["--map-root-user", "--net", "sh", "-c", &network, "sh"]),
         };
-        command.arg(std::env::current_exe()?).args(["--inside", &self.name()]);
-        let output = command.stdout(Stdio::piped()).spawn()?.wait_with_output().await?;
+        command
+            .arg(std::env::current_exe()?)
+            .args(["--inside", &self.name()]);
+        let output = command
+            .stdout(Stdio::piped())
+            .spawn()?
+            .wait_with_output()
+            .await?;
         ensure!(output.status.success(), "{} failed", self.name());
-        Ok(serde_json::from_str(String::from_utf8(output.stdout)?.lines().last().unwrap_or_default())?)
+        Ok(serde_json::from_str(
+            String::from_utf8(output.stdout)?
+                .lines()
+                .last()
+                .unwrap_or_default(),
+        )?)
     }
 
     async fn run_inside(self) -> Result<()> {
         let most = getrlimit(Resource::Nofile).maximum;
-        setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
-        let rows = self.measure().await.inspect_err(|_| eprintln!("{}", e2e::last_words().join("\n\n")))?;
+        setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: most,
+                maximum: most,
+            },
+        )?;
+        let rows = self
+            .measure()
+            .await
+            .inspect_err(|_| eprintln!("{}", e2e::last_words().join("\n\n")))?;
         println!("{}", serde_json::to_string(&rows)?);
         Ok(())
     }
@@ -114,10 +141,21 @@ async fn main() -> ExitCode {
 
 /// A missed target is a result. Only a benchmark that cannot be run fails the command.
 async fn run_all(only: &[String]) -> Result<()> {
-    let is_picked = |it: &&Benchmark| only.is_empty() || only.iter().any(|text| it.name().contains(text));
-    let picked: Vec<_> = Benchmark::value_variants().iter().filter(is_picked).collect();
-    let names: Vec<_> = Benchmark::value_variants().iter().map(|it| it.name()).collect();
-    ensure!(!picked.is_empty(), "no benchmark has that in its name; they are {}", names.join(", "));
+    let is_picked =
+        |it: &&Benchmark| only.is_empty() || only.iter().any(|text| it.name().contains(text));
+    let picked: Vec<_> = Benchmark::value_variants()
+        .iter()
+        .filter(is_picked)
+        .collect();
+    let names: Vec<_> = Benchmark::value_variants()
+        .iter()
+        .map(|it| it.name())
+        .collect();
+    ensure!(
+        !picked.is_empty(),
+        "no benchmark has that in its name; they are {}",
+        names.join(", ")
+    );
     let (mut rows, mut failures) = (Vec::new(), Vec::new());
     for benchmark in picked {
         eprintln!("==> {}", benchmark.name());

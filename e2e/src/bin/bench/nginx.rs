@@ -34,14 +34,19 @@ impl Nginx {
                  proxy_pass http://pod; proxy_http_version 1.1; proxy_set_header Connection '';
              }} }}"
         );
-        let stream = format!("server {{ listen {TCP_PORT}; proxy_pass {POD_ADDRESS}:{BACKEND_PORT}; }}");
+        let stream =
+            format!("server {{ listen {TCP_PORT}; proxy_pass {POD_ADDRESS}:{BACKEND_PORT}; }}");
         Self::start(PROXY_CORE, HTTP_PORT, &http, &stream).await
     }
 
     async fn start(core: &str, port: u16, http: &str, stream: &str) -> Result<Self> {
-        let (program, folder) = (installed("nginx").context("nginx is not on PATH")?, tempfile::tempdir()?);
+        let (program, folder) = (
+            installed("nginx").context("nginx is not on PATH")?,
+            tempfile::tempdir()?,
+        );
         let module = program.with_file_name("../lib/nginx/modules/ngx_stream_module.so");
-        let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|it| format!("{it}_temp_path .;"));
+        let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+            .map(|it| format!("{it}_temp_path .;"));
         let config = format!(
             "load_module {}; daemon off; master_process off; user root; pid pid; error_log stderr;
              events {{ worker_connections 16384; }}
@@ -52,11 +57,27 @@ impl Nginx {
         );
         std::fs::write(folder.path().join("nginx.conf"), config)?;
         let mut command = Command::new("taskset");
-        command.args(["-c", core, "nginx", "-c", "nginx.conf", "-e", "stderr", "-p"]).arg(folder.path());
+        command
+            .args([
+                "-c",
+                core,
+                "nginx",
+                "-c",
+                "nginx.conf",
+                "-e",
+                "stderr",
+                "-p",
+            ])
+            .arg(folder.path());
         let process = Daemon::start(&mut command)?;
-        let answers = eventually("nginx answers", async || e2e::fetch(&format!("http://{POD_ADDRESS}:{port}/")).await);
+        let answers = eventually("nginx answers", async || {
+            e2e::fetch(&format!("http://{POD_ADDRESS}:{port}/")).await
+        });
         answers.await.with_context(|| process.log_tail())?;
-        Ok(Self { process, _folder: folder })
+        Ok(Self {
+            process,
+            _folder: folder,
+        })
     }
 }
 
@@ -70,19 +91,42 @@ pub async fn wrk(address: &str, pause_ms: u32) -> Result<Load> {
     const REPORT: &str = "function done(all, latency) local e = all.errors
         print(all.requests, latency:percentile(99), e.connect + e.read + e.write + e.status + e.timeout) end";
     let pause = if pause_ms > 0 {
-        format!("function delay() return math.random(0, {}) end", 2 * pause_ms)
+        format!(
+            "function delay() return math.random(0, {}) end",
+            2 * pause_ms
+        )
     } else {
         String::new()
     };
     let script = tempfile::NamedTempFile::new()?;
     std::fs::write(script.path(), format!("{REPORT}\n{pause}"))?;
     let mut command = tokio::process::Command::new("taskset");
-    command.args(["-c", LOAD_CORE, "wrk", "--threads=1", "--connections=64", "--duration=5s", "--script"]);
-    let output = e2e::run(command.arg(script.path()).arg(format!("http://{address}/")), "").await?;
-    let numbers = output.lines().last().unwrap_or_default().split_whitespace().map(str::parse::<f64>);
+    command.args([
+        "-c",
+        LOAD_CORE,
+        "wrk",
+        "--threads=1",
+        "--connections=64",
+        "--duration=5s",
+        "--script",
+    ]);
+    let output = e2e::run(
+        command.arg(script.path()).arg(format!("http://{address}/")),
+        "",
+    )
+    .await?;
+    let numbers = output
+        .lines()
+        .last()
+        .unwrap_or_default()
+        .split_whitespace()
+        .map(str::parse::<f64>);
     let [requests, p99, errors] = numbers.collect::<Result<Vec<_>, _>>()?[..] else {
         anyhow::bail!("wrk said {output}")
     };
     ensure!(errors == 0.0, "some requests to {address} failed: {output}");
-    Ok(Load { requests, p99_ms: p99 / 1000.0 })
+    Ok(Load {
+        requests,
+        p99_ms: p99 / 1000.0,
+    })
 }

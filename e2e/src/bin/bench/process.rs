@@ -21,9 +21,17 @@ impl Usage {
     pub fn of(daemon: &Daemon) -> Result<Self> {
         let process = Process::new(daemon.pid().as_raw_pid())?;
         let (status, stat) = (process.status()?, process.stat()?);
-        let mebibytes = |kibibytes: Option<u64>| kibibytes.map(|it| real(it) / 1024.0).context("it has ended");
+        let mebibytes = |kibibytes: Option<u64>| {
+            kibibytes
+                .map(|it| real(it) / 1024.0)
+                .context("it has ended")
+        };
         let cpu = real(stat.utime + stat.stime) / real(procfs::ticks_per_second());
-        Ok(Self { resident: mebibytes(status.vmrss)?, peak: mebibytes(status.vmhwm)?, cpu })
+        Ok(Self {
+            resident: mebibytes(status.vmrss)?,
+            peak: mebibytes(status.vmhwm)?,
+            cpu,
+        })
     }
 }
 
@@ -44,8 +52,17 @@ pub async fn until_at_rest(controller: &Replica) -> Result<()> {
     controller.until_readyz(200, "ok").await?;
     eventually("the controller is at rest", async || {
         until_idle(&controller.process).await?;
-        ensure!(controller.metric("leader_election_master_status", "").await? == 1, "it does not lead");
-        ensure!(controller.metric("workqueue_depth", "").await? == 0, "it has work queued");
+        ensure!(
+            controller
+                .metric("leader_election_master_status", "")
+                .await?
+                == 1,
+            "it does not lead"
+        );
+        ensure!(
+            controller.metric("workqueue_depth", "").await? == 0,
+            "it has work queued"
+        );
         Ok(())
     })
     .await

@@ -42,8 +42,12 @@ impl Path {
     async fn lay(resolver_flags: &[&str]) -> Result<Self> {
         let plane = ControlPlane::start().await?;
         let values = json!({"resolver": {"extraArgs": resolver_flags}});
-        let (api, release) = (&plane.api, Release::install(&plane, "scale-to-zero", values).await?);
-        let (controller, resolver) = tokio::try_join!(release.run(&plane), start_resolver(&plane, &release, "a"))?;
+        let (api, release) = (
+            &plane.api,
+            Release::install(&plane, "scale-to-zero", values).await?,
+        );
+        let (controller, resolver) =
+            tokio::try_join!(release.run(&plane), start_resolver(&plane, &release, "a"))?;
         publish_resolvers(api, &[("a", POD_ADDRESS)]).await?;
         let mut web = Web::new(WEB);
         web.service["selector"].take();
@@ -52,24 +56,41 @@ impl Path {
         spec["cooldownPeriod"] = 3600.into();
         api.put(ELASTI_SERVICE, WEB, json!({"spec": spec})).await?;
         let slice = format!("{WEB}-quintet-resolver");
-        let slice = api.until(ENDPOINT_SLICE, &slice, "has both ports", |it| it["ports"][1].is_object()).await?;
+        let slice = api
+            .until(ENDPOINT_SLICE, &slice, "has both ports", |it| {
+                it["ports"][1].is_object()
+            })
+            .await?;
         let address = |name: &str| {
-            let port = slice["ports"].as_array()?.iter().find(|port| text(&port["name"]) == name)?;
+            let port = slice["ports"]
+                .as_array()?
+                .iter()
+                .find(|port| text(&port["name"]) == name)?;
             Some(format!("{}:{}", resolver.ip, port["port"]))
         };
-        let addresses = [address("http").context("no HTTP port")?, address("tcp").context("no TCP port")?];
-        Ok(Self { resolver, addresses, _controller: controller, plane })
+        let addresses = [
+            address("http").context("no HTTP port")?,
+            address("tcp").context("no TCP port")?,
+        ];
+        Ok(Self {
+            resolver,
+            addresses,
+            _controller: controller,
+            plane,
+        })
     }
 
     /// As Kubernetes would, once a pod is ready.
     async fn publish_the_backend(&self) -> Result<()> {
-        let labels =
-            json!({"kubernetes.io/service-name": private_name("web"), "quintet.dev/managed-by": "scale-to-zero"});
+        let labels = json!({"kubernetes.io/service-name": private_name("web"), "quintet.dev/managed-by": "scale-to-zero"});
         let slice = json!({
             "metadata": {"labels": labels}, "addressType": "IPv4", "endpoints": [{"addresses": [POD_ADDRESS]}],
             "ports": [{"name": "http", "port": BACKEND_PORT}, {"name": "tcp", "port": BACKEND_PORT}],
         });
-        self.plane.api.put(ENDPOINT_SLICE, "shop/backend", slice).await
+        self.plane
+            .api
+            .put(ENDPOINT_SLICE, "shop/backend", slice)
+            .await
     }
 }
 
@@ -77,9 +98,16 @@ impl Path {
 async fn relaying(threads: u32) -> Result<Path> {
     let path = Path::lay(&[&format!("--threads={threads}")]).await?;
     path.publish_the_backend().await?;
-    eventually("it relays", async || e2e::fetch(&format!("http://{}/", path.addresses[0])).await).await?;
+    eventually("it relays", async || {
+        e2e::fetch(&format!("http://{}/", path.addresses[0])).await
+    })
+    .await?;
     let pid = path.resolver.process.pid().as_raw_pid().to_string();
-    e2e::run(Command::new("taskset").args(["--all-tasks", "-p", "-c", nginx::PROXY_CORE, &pid]), "").await?;
+    e2e::run(
+        Command::new("taskset").args(["--all-tasks", "-p", "-c", nginx::PROXY_CORE, &pid]),
+        "",
+    )
+    .await?;
     Ok(path)
 }
 
@@ -91,8 +119,12 @@ async fn requests_per_core(proxy: &Daemon, address: &str) -> Result<f64> {
 pub async fn throughput() -> Result<Vec<Row>> {
     let (_backend, theirs) = (Nginx::backend().await?, Nginx::proxy().await?);
     let (ours, threaded, mut rows) = (relaying(1).await?, relaying(2).await?, Vec::new());
-    for (which, (protocol, port)) in
-        [("HTTP/1.1", nginx::HTTP_PORT), ("opaque TCP", nginx::TCP_PORT)].into_iter().enumerate()
+    for (which, (protocol, port)) in [
+        ("HTTP/1.1", nginx::HTTP_PORT),
+        ("opaque TCP", nginx::TCP_PORT),
+    ]
+    .into_iter()
+    .enumerate()
     {
         let proxies = [
             (&ours.resolver.process, &ours.addresses[which]),
@@ -104,19 +136,43 @@ pub async fn throughput() -> Result<Vec<Row>> {
             for (rates, (process, address)) in rates.iter_mut().zip(proxies) {
                 rates.push(requests_per_core(process, address).await?);
             }
-            let loads = [wrk(proxies[0].1, PAUSE_MS).await?, wrk(proxies[1].1, PAUSE_MS).await?];
-            ensure!((loads[0].requests / loads[1].requests - 1.0).abs() < 0.1, "the two did not get the same load");
-            delays.iter_mut().zip(loads).for_each(|(delays, load)| delays.push(load.p99_ms));
+            let loads = [
+                wrk(proxies[0].1, PAUSE_MS).await?,
+                wrk(proxies[1].1, PAUSE_MS).await?,
+            ];
+            ensure!(
+                (loads[0].requests / loads[1].requests - 1.0).abs() < 0.1,
+                "the two did not get the same load"
+            );
+            delays
+                .iter_mut()
+                .zip(loads)
+                .for_each(|(delays, load)| delays.push(load.p99_ms));
         }
-        let shares = |of: usize| rates[of].iter().zip(&rates[1]).map(|(ours, theirs)| ours / theirs * 100.0);
+        let shares = |of: usize| {
+            rates[of]
+                .iter()
+                .zip(&rates[1])
+                .map(|(ours, theirs)| ours / theirs * 100.0)
+        };
         rows.extend([
-            Row::new(format!("resolver: {protocol} requests per core"), "/s", rates[0].clone())
-                .beside("nginx", &rates[1]),
-            Row::new("resolver: that as a share of nginx's", "%", shares(0)).at_least(LEAST_SHARE * 100.0),
-            Row::new("resolver: the same with two threads", "%", shares(2)).at_least(LEAST_SHARE * 100.0),
-            Row::new(format!("resolver: {protocol} p99 at equal load"), "ms", delays[0].clone())
-                .at_most(median(&delays[1]) / LEAST_SHARE)
-                .beside("nginx", &delays[1]),
+            Row::new(
+                format!("resolver: {protocol} requests per core"),
+                "/s",
+                rates[0].clone(),
+            )
+            .beside("nginx", &rates[1]),
+            Row::new("resolver: that as a share of nginx's", "%", shares(0))
+                .at_least(LEAST_SHARE * 100.0),
+            Row::new("resolver: the same with two threads", "%", shares(2))
+                .at_least(LEAST_SHARE * 100.0),
+            Row::new(
+                format!("resolver: {protocol} p99 at equal load"),
+                "ms",
+                delays[0].clone(),
+            )
+            .at_most(median(&delays[1]) / LEAST_SHARE)
+            .beside("nginx", &delays[1]),
         ]);
     }
     Ok(rows)
@@ -128,29 +184,53 @@ pub async fn held() -> Result<Vec<Row>> {
     for _ in 0..ROUNDS {
         let path = Path::lay(&[]).await?;
         let (idle, mut clients) = (Usage::of(&path.resolver.process)?.resident, Vec::new());
-        let request =
-            format!("GET / HTTP/1.1\r\nHost: web\r\nConnection: close\r\nCookie: {}\r\n\r\n", "x".repeat(500));
+        let request = format!(
+            "GET / HTTP/1.1\r\nHost: web\r\nConnection: close\r\nCookie: {}\r\n\r\n",
+            "x".repeat(500)
+        );
         for _ in 0..HELD {
             let mut client = TcpStream::connect(&path.addresses[0]).await?;
             client.write_all(request.as_bytes()).await?;
             clients.push(client);
         }
-        path.resolver.until_metric("elasti_resolver_queued_count", "", |held| held == HELD as u64).await?;
+        path.resolver
+            .until_metric("elasti_resolver_queued_count", "", |held| {
+                held == HELD as u64
+            })
+            .await?;
         each.push((Usage::of(&path.resolver.process)?.resident - idle) * 1024.0 / real(HELD));
 
         path.publish_the_backend().await?;
         let answers = join_all(clients.into_iter().map(async |mut client| {
             let mut answer = String::new();
-            let _ = tokio::time::timeout(std::time::Duration::from_mins(1), client.read_to_string(&mut answer)).await;
+            let _ = tokio::time::timeout(
+                std::time::Duration::from_mins(1),
+                client.read_to_string(&mut answer),
+            )
+            .await;
             answer.starts_with("HTTP/1.1 200") && answer.ends_with(nginx::BODY)
         }));
-        lost.push(real(answers.await.iter().filter(|is_whole| !**is_whole).count()));
-        ensure!(!path.resolver.process.has_ended()?, "the resolver has ended");
+        lost.push(real(
+            answers.await.iter().filter(|is_whole| !**is_whole).count(),
+        ));
+        ensure!(
+            !path.resolver.process.has_ended()?,
+            "the resolver has ended"
+        );
         peaks.push(Usage::of(&path.resolver.process)?.peak);
     }
     Ok(vec![
-        Row::new(format!("resolver: memory for each of {HELD} held requests"), "KiB", each).at_most(32.0),
-        Row::new("resolver: peak memory, their release included", "MiB", peaks),
+        Row::new(
+            format!("resolver: memory for each of {HELD} held requests"),
+            "KiB",
+            each,
+        )
+        .at_most(32.0),
+        Row::new(
+            "resolver: peak memory, their release included",
+            "MiB",
+            peaks,
+        ),
         Row::new("resolver: how many of them were lost", "", lost).never_above(0.0),
     ])
 }

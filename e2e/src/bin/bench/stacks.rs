@@ -37,8 +37,9 @@ pub async fn at_once() -> Result<Vec<Row>> {
     until_at_rest(&controller).await?;
     let ours = Waves::against(&controller.process, &plane, &audit, ROUNDS).await?;
     drop((controller, plane));
-    let row =
-        |what: &str, unit, samples: &[f64]| Row::new(format!("scylla-monitoring: {what}"), unit, samples.to_vec());
+    let row = |what: &str, unit, samples: &[f64]| {
+        Row::new(format!("scylla-monitoring: {what}"), unit, samples.to_vec())
+    };
     let seconds = row(&format!("{AT_ONCE} stacks at once"), "s", &ours.seconds).at_most(6.0);
     let writes = row("writes per child", "", &ours.writes_per_child).never_above(1.0);
     if std::env::var_os(Operator::SCYLLA).is_none() {
@@ -48,7 +49,13 @@ pub async fn at_once() -> Result<Vec<Row>> {
     let (plane, audit) = ControlPlane::audited().await?;
     Operator::install_scylla_crds(&plane.api).await?;
     // Once, as it takes minutes.
-    let theirs = Waves::against(&Operator::scylla(&plane, "").await?.process, &plane, &audit, 1).await?;
+    let theirs = Waves::against(
+        &Operator::scylla(&plane, "").await?.process,
+        &plane,
+        &audit,
+        1,
+    )
+    .await?;
     Ok(vec![
         seconds.beside("scylla-operator", &theirs.seconds),
         writes.beside("scylla-operator", &theirs.writes_per_child),
@@ -58,7 +65,12 @@ pub async fn at_once() -> Result<Vec<Row>> {
 }
 
 impl Waves {
-    async fn against(controller: &Daemon, plane: &ControlPlane, audit: &Audit, rounds: usize) -> Result<Self> {
+    async fn against(
+        controller: &Daemon,
+        plane: &ControlPlane,
+        audit: &Audit,
+        rounds: usize,
+    ) -> Result<Self> {
         load::make_namespaces(&plane.api).await?;
         let mut waves = Self::default();
         for round in 0..rounds {
@@ -68,7 +80,12 @@ impl Waves {
                 waves.idle = Usage::of(controller)?.resident;
             }
             let (mark, started) = (audit.position()?, Timestamp::now());
-            load::pour(&plane.api, (round * AT_ONCE..).take(AT_ONCE).map(load::key), ScyllaMonitoring::objects).await?;
+            load::pour(
+                &plane.api,
+                (round * AT_ONCE..).take(AT_ONCE).map(load::key),
+                ScyllaMonitoring::objects,
+            )
+            .await?;
             until_built(plane, audit).await?;
             if round == 0 {
                 waves.peak = Usage::of(controller)?.peak;
@@ -77,11 +94,22 @@ impl Waves {
             writes.retain(|write| write.author() != "admin" && !write.is_event());
             // scylla-operator's other controllers write objects that have no namespace.
             writes.retain(|write| !write.object.namespace.is_empty());
-            let ended = writes.iter().map(|write| write.answered).max().context("it wrote nothing")?;
-            waves.seconds.push(ended.duration_since(started).as_secs_f64());
+            let ended = writes
+                .iter()
+                .map(|write| write.answered)
+                .max()
+                .context("it wrote nothing")?;
+            waves
+                .seconds
+                .push(ended.duration_since(started).as_secs_f64());
             writes.retain(|write| write.object.subresource != "status");
-            let children: BTreeSet<_> = writes.iter().map(|it| (&it.object.resource, &it.object.name)).collect();
-            waves.writes_per_child.push(real(writes.len()) / real(children.len()));
+            let children: BTreeSet<_> = writes
+                .iter()
+                .map(|it| (&it.object.resource, &it.object.name))
+                .collect();
+            waves
+                .writes_per_child
+                .push(real(writes.len()) / real(children.len()));
         }
         Ok(waves)
     }
@@ -102,16 +130,37 @@ pub async fn shards() -> Result<Vec<Row>> {
         releases.push((resident_after_a_start(plane, &release).await?, release));
     }
 
-    let halves: [Replica; 2] = tokio::try_join!(releases[0].1.run(plane), releases[1].1.run(plane))?.into();
+    let halves: [Replica; 2] =
+        tokio::try_join!(releases[0].1.run(plane), releases[1].1.run(plane))?.into();
     let mark = audit.position()?;
-    load::pour(&plane.api, (0..size).map(load::key), ScyllaMonitoring::objects).await?;
+    load::pour(
+        &plane.api,
+        (0..size).map(load::key),
+        ScyllaMonitoring::objects,
+    )
+    .await?;
     until_built(plane, &audit).await?;
     let (writes, mut stacks) = (audit.since(mark)?, Vec::new());
-    for ((name, part), half) in [("first", first), ("second", second)].into_iter().zip(halves) {
-        let its: Vec<&Write> = writes.iter().filter(|write| write.author().starts_with(name)).collect();
-        ensure_eq!(its.iter().map(|it| &it.object.namespace).collect::<BTreeSet<_>>(), part.iter().collect());
-        let reported = its.iter().filter(|write| write.object.resource == MONITORING.plural);
-        let keys: BTreeSet<Key> = reported.map(|it| Key::new(&it.object.namespace, &it.object.name)).collect();
+    for ((name, part), half) in [("first", first), ("second", second)]
+        .into_iter()
+        .zip(halves)
+    {
+        let its: Vec<&Write> = writes
+            .iter()
+            .filter(|write| write.author().starts_with(name))
+            .collect();
+        ensure_eq!(
+            its.iter()
+                .map(|it| &it.object.namespace)
+                .collect::<BTreeSet<_>>(),
+            part.iter().collect()
+        );
+        let reported = its
+            .iter()
+            .filter(|write| write.object.resource == MONITORING.plural);
+        let keys: BTreeSet<Key> = reported
+            .map(|it| Key::new(&it.object.namespace, &it.object.name))
+            .collect();
         stacks.push(real(keys.len()));
         half.process.terminate().await?;
     }
@@ -124,8 +173,18 @@ pub async fn shards() -> Result<Vec<Row>> {
     }
     let (halves, whole) = needs.split_at(2 * ROUNDS);
     Ok(vec![
-        Row::new(format!("two releases over {size} stacks: stacks of each"), "", stacks).never_above(real(size / 2)),
-        Row::new("two releases: memory of each, above idle", "MiB", halves.to_vec()).beside("one release", whole),
+        Row::new(
+            format!("two releases over {size} stacks: stacks of each"),
+            "",
+            stacks,
+        )
+        .never_above(real(size / 2)),
+        Row::new(
+            "two releases: memory of each, above idle",
+            "MiB",
+            halves.to_vec(),
+        )
+        .beside("one release", whole),
     ])
 }
 
@@ -141,7 +200,11 @@ async fn until_built(plane: &ControlPlane, audit: &Audit) -> Result<()> {
     eventually("every stack is built", async || {
         until_quiet(&[audit]).await?;
         for stack in plane.api.cluster.list::<Value>(MONITORING, "", "").await? {
-            ensure!(ScyllaMonitoring::is_done(&stack), "one has the status {}", stack["status"]);
+            ensure!(
+                ScyllaMonitoring::is_done(&stack),
+                "one has the status {}",
+                stack["status"]
+            );
         }
         Ok(())
     })

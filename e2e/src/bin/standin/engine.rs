@@ -19,8 +19,13 @@ const REPLICA_ID: &str = "io.openebs:zvol_replica_id";
 const STATUS: &str = "standin:status";
 const READ_ONLY: &str = "io.openebs:readonly";
 /// What the real engine makes of a file of one gibibyte: its `zpool get`, and the bytes that datasets can have.
-const NEW_POOL: [(&str, &str); 5] =
-    [("health", "ONLINE"), (READ_ONLY, ""), ("size", "1008M"), ("allocated", "77K"), ("free", "1008M")];
+const NEW_POOL: [(&str, &str); 5] = [
+    ("health", "ONLINE"),
+    (READ_ONLY, ""),
+    ("size", "1008M"),
+    ("allocated", "77K"),
+    ("free", "1008M"),
+];
 const POOL_SPACE: u64 = 880 << 20;
 
 type Properties = BTreeMap<String, String>;
@@ -36,7 +41,8 @@ struct Engine {
 }
 
 fn file(name: &str) -> PathBuf {
-    PathBuf::from(std::env::var("STANDIN_ENGINE").unwrap_or_else(|_| "/var/tmp/sock".into())).join(name)
+    PathBuf::from(std::env::var("STANDIN_ENGINE").unwrap_or_else(|_| "/var/tmp/sock".into()))
+        .join(name)
 }
 
 /// Holds the engine's lock, as `zrepl` does. With an argument, only leaves a lock file in the socket's folder.
@@ -46,31 +52,49 @@ pub async fn serve() -> Result<()> {
     }
     let lock = File::open("/tmp/zrepl.lock")?;
     lock.lock()?;
-    tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?.recv().await;
+    tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?
+        .recv()
+        .await;
     Ok(())
 }
 
 pub fn run(program: &str, arguments: &[&str]) -> Result<()> {
-    ensure!(!file("down").exists(), "failed to initialize libuzfs client");
+    ensure!(
+        !file("down").exists(),
+        "failed to initialize libuzfs client"
+    );
     let refused = std::fs::read_to_string(file("refuse")).ok();
-    ensure!(refused.is_none() || refused.as_deref() != arguments.first().copied(), "pool I/O is currently suspended");
+    ensure!(
+        refused.is_none() || refused.as_deref() != arguments.first().copied(),
+        "pool I/O is currently suspended"
+    );
     while arguments.first() == Some(&"destroy") && file("hold").exists() {
         std::thread::sleep(Duration::from_millis(20));
     }
     let lock = File::open(file(""))?;
     lock.lock()?;
     let mut engine = Engine::read(&file("engine.json"))?;
-    let result = if program == "zpool" { engine.zpool(arguments) } else { engine.zfs(arguments) };
+    let result = if program == "zpool" {
+        engine.zpool(arguments)
+    } else {
+        engine.zfs(arguments)
+    };
     std::fs::write(file("engine.new"), serde_json::to_vec(&engine)?)?;
     std::fs::rename(file("engine.new"), file("engine.json"))?;
 
     let is_controllers = std::env::var_os("QUINTET_ADMIN_ADDRESS").is_some();
-    match std::fs::read_to_string(file("crash-after")).ok().filter(|_| is_controllers).as_deref() {
+    match std::fs::read_to_string(file("crash-after"))
+        .ok()
+        .filter(|_| is_controllers)
+        .as_deref()
+    {
         Some("1") => {
             std::fs::remove_file(file("crash-after"))?;
             kill_process(getppid().context("no parent")?, Signal::KILL)?;
         }
-        Some(count) => std::fs::write(file("crash-after"), (count.parse::<u32>()? - 1).to_string())?,
+        Some(count) => {
+            std::fs::write(file("crash-after"), (count.parse::<u32>()? - 1).to_string())?
+        }
         None => {}
     }
     result
@@ -78,26 +102,40 @@ pub fn run(program: &str, arguments: &[&str]) -> Result<()> {
 
 impl Engine {
     fn read(path: &std::path::Path) -> Result<Self> {
-        Ok(std::fs::read(path).map_or(Ok(Self::default()), |bytes| serde_json::from_slice(&bytes))?)
+        Ok(std::fs::read(path)
+            .map_or(Ok(Self::default()), |bytes| serde_json::from_slice(&bytes))?)
     }
 
     fn zpool(&mut self, arguments: &[&str]) -> Result<()> {
         match arguments {
-            ["create", pool, ..] => *self = Self { pool: (*pool).into(), imported: true, ..Self::default() },
+            ["create", pool, ..] => {
+                *self = Self {
+                    pool: (*pool).into(),
+                    imported: true,
+                    ..Self::default()
+                }
+            }
             ["import", .., "-d", folder, pool] => {
                 *self = Self::read(&PathBuf::from(folder).join("engine.json"))?;
-                ensure!(*pool == self.pool, "cannot import '{pool}': no such pool available");
+                ensure!(
+                    *pool == self.pool,
+                    "cannot import '{pool}': no such pool available"
+                );
                 self.imported = true;
             }
             ["export", _] => {
                 self.imported = false;
-                self.datasets.values_mut().for_each(|volume| drop(volume.remove(STATUS)));
+                self.datasets
+                    .values_mut()
+                    .for_each(|volume| drop(volume.remove(STATUS)));
             }
             ["get", "-Hp", "name", "-o", "name"] if self.imported => println!("{}", self.pool),
             ["get", "-Hp", "name", "-o", "name"] => {}
             ["get", "-H", "-o", "value", names, pool] => {
                 ensure!(self.has(pool), "cannot open '{pool}': no such pool");
-                names.split(',').for_each(|name| println!("{}", self.pool_property(name)));
+                names
+                    .split(',')
+                    .for_each(|name| println!("{}", self.pool_property(name)));
             }
             ["set", assignment, pool] => self.set_on_pool(pool, assignment)?,
             _ => bail!("the stand-in does not know zpool {arguments:?}"),
@@ -110,7 +148,10 @@ impl Engine {
     }
 
     fn pool_property(&self, name: &str) -> &str {
-        let default = NEW_POOL.iter().find(|(known, _)| *known == name).map_or("-", |(_, value)| value);
+        let default = NEW_POOL
+            .iter()
+            .find(|(known, _)| *known == name)
+            .map_or("-", |(_, value)| value);
         self.settings.get(name).map_or(default, String::as_str)
     }
 
@@ -123,11 +164,17 @@ impl Engine {
 
     /// The properties of the pool's top dataset. Only reservations take up space.
     fn top(&self) -> Properties {
-        let reserved = self.datasets.values().filter_map(|volume| volume.get("refreservation")?.parse::<u64>().ok());
+        let reserved = self
+            .datasets
+            .values()
+            .filter_map(|volume| volume.get("refreservation")?.parse::<u64>().ok());
         let used = 6144 + reserved.sum::<u64>();
         let mut top = self.settings.clone();
         top.insert("used".into(), used.to_string());
-        top.insert("available".into(), POOL_SPACE.saturating_sub(used).to_string());
+        top.insert(
+            "available".into(),
+            POOL_SPACE.saturating_sub(used).to_string(),
+        );
         top
     }
 
@@ -142,14 +189,26 @@ impl Engine {
             }
             ["clone", options @ .., snapshot, name] => {
                 let mut clone = properties(options);
-                ensure!(!clone.contains_key("volsize"), "cannot create '{name}': 'volsize' does not apply");
-                clone.extend(self.get(snapshot)?.clone().into_iter().chain([("origin".into(), (*snapshot).into())]));
+                ensure!(
+                    !clone.contains_key("volsize"),
+                    "cannot create '{name}': 'volsize' does not apply"
+                );
+                clone.extend(
+                    self.get(snapshot)?
+                        .clone()
+                        .into_iter()
+                        .chain([("origin".into(), (*snapshot).into())]),
+                );
                 self.add(name, clone)
             }
             ["set", assignment, pool] if !pool.contains('/') => self.set_on_pool(pool, assignment),
             ["set", assignment, name] => self.set(name, assignment),
             ["destroy", "-r", name] => self.destroy(name),
-            ["destroy", "-R", name] => self.with_dependants(name)?.iter().rev().try_for_each(|it| self.destroy(it)),
+            ["destroy", "-R", name] => self
+                .with_dependants(name)?
+                .iter()
+                .rev()
+                .try_for_each(|it| self.destroy(it)),
             ["listsnap", name] => self.list_snapshots(name),
             ["get", names, name] => self.tabulate(names, name),
             _ => bail!("the stand-in does not know zfs {arguments:?}"),
@@ -163,32 +222,60 @@ impl Engine {
     }
 
     fn add(&mut self, name: &str, properties: Properties) -> Result<()> {
-        ensure!(self.imported && name.starts_with(&format!("{}/", self.pool)), "cannot create '{name}': no such pool");
-        ensure!(!self.datasets.contains_key(name), "cannot create '{name}': dataset already exists");
+        ensure!(
+            self.imported && name.starts_with(&format!("{}/", self.pool)),
+            "cannot create '{name}': no such pool"
+        );
+        ensure!(
+            !self.datasets.contains_key(name),
+            "cannot create '{name}': dataset already exists"
+        );
         self.datasets.insert(name.into(), properties);
         Ok(())
     }
 
     fn create(&mut self, name: &str, volume: Properties) -> Result<()> {
-        let size: u64 = volume.get("volsize").and_then(|size| size.parse().ok()).context("invalid numeric suffix")?;
-        let block_size = volume.get("volblocksize").map_or(Ok(8192), |size| size.parse())?;
-        ensure!(size.is_multiple_of(block_size), "volume size must be a multiple of volume block size");
+        let size: u64 = volume
+            .get("volsize")
+            .and_then(|size| size.parse().ok())
+            .context("invalid numeric suffix")?;
+        let block_size = volume
+            .get("volblocksize")
+            .map_or(Ok(8192), |size| size.parse())?;
+        ensure!(
+            size.is_multiple_of(block_size),
+            "volume size must be a multiple of volume block size"
+        );
         let has_id = volume.get(REPLICA_ID).is_some_and(|id| !id.is_empty());
-        ensure!(has_id, "cannot create '{name}': parent '{}' is not a filesystem", self.pool);
+        ensure!(
+            has_id,
+            "cannot create '{name}': parent '{}' is not a filesystem",
+            self.pool
+        );
         self.add(name, volume)
     }
 
     fn set(&mut self, name: &str, assignment: &str) -> Result<()> {
         let (property, value) = assignment.split_once('=').context("missing '='")?;
         let volume = self.get(name)?;
-        match (property, volume.get(property).map_or("", String::as_str), value) {
+        match (
+            property,
+            volume.get(property).map_or("", String::as_str),
+            value,
+        ) {
             (TARGET, _, "") => drop(volume.remove(STATUS)),
-            (TARGET, old, new) => ensure!(old.is_empty() || old == new, "internal error: Invalid argument"),
+            (TARGET, old, new) => ensure!(
+                old.is_empty() || old == new,
+                "internal error: Invalid argument"
+            ),
             ("quorum", "on", "off") => bail!("cannot set property for '{name}': permission denied"),
             _ => {}
         }
         volume.insert(property.into(), value.into());
-        let (snapshot, clone) = (format!("{name}@rebuild_snap"), format!("{name}_rebuild_clone"));
+        let (snapshot, clone) = (
+            format!("{name}@rebuild_snap"),
+            format!("{name}_rebuild_clone"),
+        );
         if (property, value) == (STATUS, "Degraded") && !self.datasets.contains_key(&clone) {
             self.zfs(&["snapshot", &snapshot])?;
             self.zfs(&["clone", &snapshot, &clone])?;
@@ -198,39 +285,84 @@ impl Engine {
 
     fn destroy(&mut self, name: &str) -> Result<()> {
         self.get(name)?;
-        let parent = name.strip_suffix("_rebuild_clone").and_then(|parent| self.datasets.get(parent));
-        ensure!(!parent.is_some_and(|parent| parent.contains_key(STATUS)), "cannot destroy '{name}': dataset is busy");
+        let parent = name
+            .strip_suffix("_rebuild_clone")
+            .and_then(|parent| self.datasets.get(parent));
+        ensure!(
+            !parent.is_some_and(|parent| parent.contains_key(STATUS)),
+            "cannot destroy '{name}': dataset is busy"
+        );
         let is_its_snapshot = |other: &String| other.starts_with(&format!("{name}@"));
-        let has_clones = self.datasets.values().any(|other| other.get("origin").is_some_and(is_its_snapshot));
-        ensure!(!has_clones, "cannot destroy '{name}': volume has dependent clones");
-        self.datasets.retain(|other, _| other != name && !is_its_snapshot(other));
+        let has_clones = self
+            .datasets
+            .values()
+            .any(|other| other.get("origin").is_some_and(is_its_snapshot));
+        ensure!(
+            !has_clones,
+            "cannot destroy '{name}': volume has dependent clones"
+        );
+        self.datasets
+            .retain(|other, _| other != name && !is_its_snapshot(other));
         Ok(())
     }
 
     /// Clones come after their origins.
     fn with_dependants(&mut self, name: &str) -> Result<Vec<String>> {
         self.get(name)?;
-        let is_clone = |other: &Properties| other.get("origin").is_some_and(|it| it.starts_with(&format!("{name}@")));
-        let clones: Vec<String> = self.datasets.iter().filter(|it| is_clone(it.1)).map(|it| it.0.clone()).collect();
-        clones.iter().try_fold(vec![name.into()], |all, clone| Ok([all, self.with_dependants(clone)?].concat()))
+        let is_clone = |other: &Properties| {
+            other
+                .get("origin")
+                .is_some_and(|it| it.starts_with(&format!("{name}@")))
+        };
+        let clones: Vec<String> = self
+            .datasets
+            .iter()
+            .filter(|it| is_clone(it.1))
+            .map(|it| it.0.clone())
+            .collect();
+        clones.iter().try_fold(vec![name.into()], |all, clone| {
+            Ok([all, self.with_dependants(clone)?].concat())
+        })
     }
 
     fn list_snapshots(&mut self, name: &str) -> Result<()> {
-        let volume = self.get(name).ok().filter(|volume| volume.get(TARGET).is_some_and(|it| !it.is_empty()));
+        let volume = self
+            .get(name)
+            .ok()
+            .filter(|volume| volume.get(TARGET).is_some_and(|it| !it.is_empty()));
         let error = volume.map_or(2, |volume| if volume.contains_key(STATUS) { 0 } else { 11 });
-        ensure!(error == 0, "failed listsnap command for {name} with err {error}");
-        let snapshots = self.datasets.keys().filter_map(|other| other.strip_prefix(name)?.strip_prefix('@'));
-        let users: Value = snapshots.filter(|it| *it != "rebuild_snap").map(|it| (it, ())).collect();
-        println!("{}", json!({"name": name, "snaplist": users}).to_string().replace('/', "\\/"));
+        ensure!(
+            error == 0,
+            "failed listsnap command for {name} with err {error}"
+        );
+        let snapshots = self
+            .datasets
+            .keys()
+            .filter_map(|other| other.strip_prefix(name)?.strip_prefix('@'));
+        let users: Value = snapshots
+            .filter(|it| *it != "rebuild_snap")
+            .map(|it| (it, ()))
+            .collect();
+        println!(
+            "{}",
+            json!({"name": name, "snaplist": users})
+                .to_string()
+                .replace('/', "\\/")
+        );
         Ok(())
     }
 
     fn tabulate(&mut self, names: &str, name: &str) -> Result<()> {
         let volume = self.get(name)?;
-        let (first, second) = (name.len(), names.split(',').map(str::len).max().unwrap_or_default());
+        let (first, second) = (
+            name.len(),
+            names.split(',').map(str::len).max().unwrap_or_default(),
+        );
         let row = |[a, b, c, d]: [&str; 4]| println!("{a:first$}  {b:second$}  {c:6}  {d}");
         row(["NAME", "PROPERTY", "VALUE", "SOURCE"]);
-        names.split(',').for_each(|it| row([name, it, volume.get(it).map_or("-", String::as_str), "-"]));
+        names
+            .split(',')
+            .for_each(|it| row([name, it, volume.get(it).map_or("-", String::as_str), "-"]));
         Ok(())
     }
 
@@ -238,20 +370,29 @@ impl Engine {
         if top != self.pool || !self.imported {
             self.get(top)?;
         }
-        for (name, properties) in [(&self.pool, &self.top())].into_iter().chain(&self.datasets) {
-            let is_below =
-                options.contains(&"-r") && name.starts_with(top) && (options.contains(&"all") || !name.contains('@'));
+        for (name, properties) in [(&self.pool, &self.top())]
+            .into_iter()
+            .chain(&self.datasets)
+        {
+            let is_below = options.contains(&"-r")
+                && name.starts_with(top)
+                && (options.contains(&"all") || !name.contains('@'));
             let cell = |column| match (column, properties.get(column)) {
                 ("name", _) => name.as_str(),
                 (_, Some(value)) => value,
-                ("used" | "logicalused" | "logicalreferenced", _) if options.contains(&"-Hp") => "6144",
+                ("used" | "logicalused" | "logicalreferenced", _) if options.contains(&"-Hp") => {
+                    "6144"
+                }
                 ("used" | "logicalused" | "logicalreferenced", _) => "6K",
                 ("quorum", _) => "off",
                 (TARGET | REPLICA_ID, _) => "",
                 _ => "-",
             };
             if name == top || is_below {
-                println!("{}", columns.split(',').map(cell).collect::<Vec<_>>().join("\t"));
+                println!(
+                    "{}",
+                    columns.split(',').map(cell).collect::<Vec<_>>().join("\t")
+                );
             }
         }
         Ok(())
@@ -287,5 +428,7 @@ fn properties(options: &[&str]) -> Properties {
         ["-b", size] => Some(("volblocksize", *size)),
         _ => None,
     });
-    pairs.map(|(name, value)| (name.into(), value.into())).collect()
+    pairs
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect()
 }

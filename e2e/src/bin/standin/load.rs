@@ -39,7 +39,10 @@ pub async fn run(options: Options) -> Result<()> {
     let most = rustix::process::getrlimit(rustix::process::Resource::Nofile).maximum;
     rustix::process::setrlimit(
         rustix::process::Resource::Nofile,
-        rustix::process::Rlimit { current: most, maximum: most },
+        rustix::process::Rlimit {
+            current: most,
+            maximum: most,
+        },
     )?;
     let received = Arc::new(Mutex::new(BTreeMap::<usize, u32>::new()));
     let socket = quintet::listen(SocketAddr::new(options.own_ip, 0))?;
@@ -48,13 +51,23 @@ pub async fn run(options: Options) -> Result<()> {
     tokio::spawn(axum::serve(socket, Router::new().route("/{id}", get(enter))).into_future());
 
     // Resolved once: the test is of the Service, not of DNS.
-    let port = if options.target.contains(':') { "" } else { ":80" };
-    let target = tokio::net::lookup_host(format!("{}{port}", options.target)).await?.collect::<Vec<_>>()[0];
+    let port = if options.target.contains(':') {
+        ""
+    } else {
+        ":80"
+    };
+    let target = tokio::net::lookup_host(format!("{}{port}", options.target))
+        .await?
+        .collect::<Vec<_>>()[0];
     let (mut requests, started) = (JoinSet::new(), Instant::now());
     let mut send = || {
         let (id, at) = (requests.len(), started.elapsed());
         requests.spawn(async move {
-            let answer = timeout(REQUEST_LIMIT, e2e::fetch(&format!("http://{target}/receipt/{ledger}/{id}"))).await;
+            let answer = timeout(
+                REQUEST_LIMIT,
+                e2e::fetch(&format!("http://{target}/receipt/{ledger}/{id}")),
+            )
+            .await;
             let is_right = matches!(&answer, Ok(Ok((200, body))) if *body == id.to_string());
             (!is_right).then(|| format!("request {id} at {at:.1?}: {answer:?}"))
         });
@@ -80,9 +93,19 @@ pub async fn run(options: Options) -> Result<()> {
 
     let total = requests.len();
     let failures: Vec<String> = requests.join_all().await.into_iter().flatten().collect();
-    ensure!(failures.is_empty(), "{} of {total} failed: {:#?}", failures.len(), &failures[..failures.len().min(5)]);
-    let miscounted: Vec<usize> = (0..total).filter(|id| received.lock().get(id) != Some(&1)).collect();
-    ensure!(miscounted.is_empty(), "these were not received exactly once: {miscounted:?}");
+    ensure!(
+        failures.is_empty(),
+        "{} of {total} failed: {:#?}",
+        failures.len(),
+        &failures[..failures.len().min(5)]
+    );
+    let miscounted: Vec<usize> = (0..total)
+        .filter(|id| received.lock().get(id) != Some(&1))
+        .collect();
+    ensure!(
+        miscounted.is_empty(),
+        "these were not received exactly once: {miscounted:?}"
+    );
     println!("{total}");
     Ok(())
 }

@@ -22,7 +22,10 @@ enum Command {
         warm_up_ms: u64,
     },
     /// Has one conversation with `web`
-    Speak { protocol: speak::Protocol, address: String },
+    Speak {
+        protocol: speak::Protocol,
+        address: String,
+    },
     /// Sends numbered requests to `web`, and fails unless each is received once and answered
     Load(load::Options),
     /// Makes one request, with no retry, and prints the answer
@@ -41,7 +44,12 @@ enum Command {
         retry: bool,
     },
     /// Logs one call as a sidecar would
-    LogCall { receiver: String, pod: String, dialled: String, authority: String },
+    LogCall {
+        receiver: String,
+        pod: String,
+        dialled: String,
+        authority: String,
+    },
     /// Runs a member cluster
     Member,
 }
@@ -61,8 +69,15 @@ async fn main() -> ExitCode {
 
 async fn run(command: Command) -> Result<()> {
     match command {
-        Command::Web { start_delay_ms, warm_up_ms } => {
-            web::run(Duration::from_millis(start_delay_ms), Duration::from_millis(warm_up_ms)).await
+        Command::Web {
+            start_delay_ms,
+            warm_up_ms,
+        } => {
+            web::run(
+                Duration::from_millis(start_delay_ms),
+                Duration::from_millis(warm_up_ms),
+            )
+            .await
         }
         Command::Speak { protocol, address } => {
             tokio::time::timeout(Duration::from_mins(2), speak::run(protocol, &address)).await?
@@ -76,13 +91,18 @@ async fn run(command: Command) -> Result<()> {
             Ok(())
         }
         Command::TimeWakeUp { host, retry } => {
-            let delay = tokio::time::timeout(Duration::from_mins(2), web::time_wake_up(&host, retry)).await??;
+            let delay =
+                tokio::time::timeout(Duration::from_mins(2), web::time_wake_up(&host, retry))
+                    .await??;
             println!("{}", delay.as_millis_f64());
             Ok(())
         }
-        Command::LogCall { receiver, pod, dialled, authority } => {
-            e2e::envoy::log_call(&receiver, &pod, &dialled, &authority).await
-        }
+        Command::LogCall {
+            receiver,
+            pod,
+            dialled,
+            authority,
+        } => e2e::envoy::log_call(&receiver, &pod, &dialled, &authority).await,
         Command::Member => e2e::run_member().await,
     }
 }

@@ -41,31 +41,64 @@ pub async fn run(protocol: Protocol, address: &str) -> Result<()> {
     let connect = async || TcpStream::connect(address).await;
     let greeting = || Request::get("/").header("host", "shop.example");
     match protocol {
-        Protocol::Http => is_greeted(http1(connect().await?, greeting().body(Body::empty())?).await?).await,
+        Protocol::Http => {
+            is_greeted(http1(connect().await?, greeting().body(Body::empty())?).await?).await
+        }
         Protocol::Mesh => {
             let request = greeting().header("x-envoy-decorator-operation", format!("{address}/*"));
             is_greeted(http1(connect().await?, request.body(Body::empty())?).await?).await
         }
-        Protocol::Stream => ping_pong("/echo", async |request| http1(connect().await?, request).await).await,
+        Protocol::Stream => {
+            ping_pong("/echo", async |request| {
+                http1(connect().await?, request).await
+            })
+            .await
+        }
         Protocol::H2c => {
             let (mut sender, connection) =
-                conn::http2::handshake(TokioExecutor::new(), TokioIo::new(connect().await?)).await?;
+                conn::http2::handshake(TokioExecutor::new(), TokioIo::new(connect().await?))
+                    .await?;
             tokio::spawn(connection);
-            ping_pong("http://shop.example/echo", async |request| Ok(sender.send_request(request).await?)).await
+            ping_pong("http://shop.example/echo", async |request| {
+                Ok(sender.send_request(request).await?)
+            })
+            .await
         }
         Protocol::Grpc => {
-            let mut client =
-                HealthClient::new(tonic::transport::Endpoint::try_from(format!("http://{address}"))?.connect().await?);
+            let mut client = HealthClient::new(
+                tonic::transport::Endpoint::try_from(format!("http://{address}"))?
+                    .connect()
+                    .await?,
+            );
             // tonic fails a call whose trailers are missing.
-            ensure_eq!(client.check(HealthCheckRequest::default()).await?.into_inner().status, 1);
-            let unknown = client.check(HealthCheckRequest { service: "unknown".into() }).await;
-            ensure_eq!(unknown.err().map(|status| status.code()), Some(tonic::Code::NotFound));
+            ensure_eq!(
+                client
+                    .check(HealthCheckRequest::default())
+                    .await?
+                    .into_inner()
+                    .status,
+                1
+            );
+            let unknown = client
+                .check(HealthCheckRequest {
+                    service: "unknown".into(),
+                })
+                .await;
+            ensure_eq!(
+                unknown.err().map(|status| status.code()),
+                Some(tonic::Code::NotFound)
+            );
             Ok(())
         }
         Protocol::Websocket => {
-            let (mut socket, _) = tokio_tungstenite::client_async(format!("ws://{address}/"), connect().await?).await?;
+            let (mut socket, _) =
+                tokio_tungstenite::client_async(format!("ws://{address}/"), connect().await?)
+                    .await?;
             socket.send(Message::text("ping")).await?;
-            ensure_eq!(socket.next().await.context("it closed")??, Message::text("ping"));
+            ensure_eq!(
+                socket.next().await.context("it closed")??,
+                Message::text("ping")
+            );
             Ok(())
         }
         Protocol::Tls => {
@@ -73,11 +106,14 @@ pub async fn run(protocol: Protocol, address: &str) -> Result<()> {
             roots.add(identity()?.0)?;
             let config = rustls::ClientConfig::builder_with_provider(quintet::tls::provider())
                 .with_safe_default_protocol_versions()?;
-            let connector =
-                tokio_rustls::TlsConnector::from(Arc::new(config.with_root_certificates(roots).with_no_client_auth()));
+            let connector = tokio_rustls::TlsConnector::from(Arc::new(
+                config.with_root_certificates(roots).with_no_client_auth(),
+            ));
             is_greeted(
                 http1(
-                    connector.connect(TLS_NAME.try_into()?, connect().await?).await?,
+                    connector
+                        .connect(TLS_NAME.try_into()?, connect().await?)
+                        .await?,
                     greeting().body(Body::empty())?,
                 )
                 .await?,
@@ -85,7 +121,8 @@ pub async fn run(protocol: Protocol, address: &str) -> Result<()> {
             .await
         }
         Protocol::Banner => {
-            let (mut socket, mut banner, mut echo) = (connect().await?, [0; BANNER.len()], String::new());
+            let (mut socket, mut banner, mut echo) =
+                (connect().await?, [0; BANNER.len()], String::new());
             socket.read_exact(&mut banner).await?;
             socket.write_all(b"QUIT").await?;
             socket.shutdown().await?;
@@ -111,13 +148,24 @@ async fn is_greeted(response: Response<Incoming>) -> Result<()> {
     Ok(())
 }
 
-async fn ping_pong(uri: &str, send: impl AsyncFnOnce(Request<Body>) -> Result<Response<Incoming>>) -> Result<()> {
+async fn ping_pong(
+    uri: &str,
+    send: impl AsyncFnOnce(Request<Body>) -> Result<Response<Incoming>>,
+) -> Result<()> {
     let (parts, mut outgoing) = mpsc::unbounded_channel::<Result<Bytes, Infallible>>();
     let body = Body::from_stream(stream::poll_fn(move |context| outgoing.poll_recv(context)));
-    let mut response = send(Request::post(uri).header("host", "shop.example").body(body)?).await?;
+    let mut response = send(
+        Request::post(uri)
+            .header("host", "shop.example")
+            .body(body)?,
+    )
+    .await?;
     for part in ["one", "two", "three"] {
         parts.send(Ok(part.into()))?;
-        ensure_eq!(response.frame().await.context("it ended")??.data_ref(), Some(&Bytes::from(part)));
+        ensure_eq!(
+            response.frame().await.context("it ended")??.data_ref(),
+            Some(&Bytes::from(part))
+        );
     }
     Ok(())
 }

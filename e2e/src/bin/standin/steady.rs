@@ -23,7 +23,8 @@ pub async fn run(urls: Vec<String>) -> Result<()> {
                 let at = jiff::Timestamp::now();
                 requests.spawn(async move {
                     let answer = timeout(REQUEST_LIMIT, e2e::fetch(&url)).await;
-                    (!matches!(answer, Ok(Ok((200, _))))).then(|| format!("{url} at {at}: {answer:?}"))
+                    (!matches!(answer, Ok(Ok((200, _)))))
+                        .then(|| format!("{url} at {at}: {answer:?}"))
                 });
             }
             ticks.tick().await;
@@ -37,7 +38,12 @@ pub async fn run(urls: Vec<String>) -> Result<()> {
     }
     let total = requests.len();
     let failures: Vec<String> = requests.join_all().await.into_iter().flatten().collect();
-    ensure!(failures.is_empty(), "{} of {total} failed: {:#?}", failures.len(), &failures[..failures.len().min(8)]);
+    ensure!(
+        failures.is_empty(),
+        "{} of {total} failed: {:#?}",
+        failures.len(),
+        &failures[..failures.len().min(8)]
+    );
     println!("{total}");
     Ok(())
 }

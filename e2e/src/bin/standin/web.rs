@@ -38,7 +38,9 @@ static IS_COLD: AtomicBool = AtomicBool::new(false);
 
 /// Made from a fixed seed, so that a client can trust it without being told.
 pub fn identity() -> Result<(CertificateDer<'static>, PrivateKeyDer<'static>)> {
-    const ED25519_PKCS8: [u8; 16] = [0x30, 0x2e, 2, 1, 0, 0x30, 5, 6, 3, 0x2b, 0x65, 0x70, 4, 0x22, 4, 0x20];
+    const ED25519_PKCS8: [u8; 16] = [
+        0x30, 0x2e, 2, 1, 0, 0x30, 5, 6, 3, 0x2b, 0x65, 0x70, 4, 0x22, 4, 0x20,
+    ];
     let der = [&ED25519_PKCS8[..], &[7; 32]].concat();
     let certificate = rcgen::CertificateParams::new([TLS_NAME.into()])?
         .self_signed(&der.as_slice().try_into().map(|key: rcgen::KeyPair| key)?)?;
@@ -54,20 +56,27 @@ pub async fn run(start_delay: Duration, warm_up: Duration) -> Result<()> {
     });
     IS_COLD.store(!warm_up.is_zero(), Ordering::Relaxed);
     let (certificate, key) = identity()?;
-    let tls =
-        rustls::ServerConfig::builder_with_provider(quintet::tls::provider()).with_safe_default_protocol_versions()?;
-    let tls =
-        tokio_rustls::TlsAcceptor::from(Arc::new(tls.with_no_client_auth().with_single_cert(vec![certificate], key)?));
+    let tls = rustls::ServerConfig::builder_with_provider(quintet::tls::provider())
+        .with_safe_default_protocol_versions()?;
+    let tls = tokio_rustls::TlsAcceptor::from(Arc::new(
+        tls.with_no_client_auth()
+            .with_single_cert(vec![certificate], key)?,
+    ));
 
     serve(ports::H2C, async |socket| {
         let server = http2::Builder::new(TokioExecutor::new());
-        Ok(server.serve_connection(TokioIo::new(socket), TowerToHyperService::new(routes())).await?)
+        Ok(server
+            .serve_connection(TokioIo::new(socket), TowerToHyperService::new(routes()))
+            .await?)
     })?;
     serve(ports::TLS, move |socket| {
         let handshake = tls.accept(socket);
         async {
             Ok(http1::Builder::new()
-                .serve_connection(TokioIo::new(handshake.await?), TowerToHyperService::new(routes()))
+                .serve_connection(
+                    TokioIo::new(handshake.await?),
+                    TowerToHyperService::new(routes()),
+                )
                 .await?)
         }
     })?;
@@ -82,17 +91,29 @@ pub async fn run(start_delay: Duration, warm_up: Duration) -> Result<()> {
     })?;
     let (_, health) = tonic_health::server::health_reporter();
     let incoming = tonic::transport::server::TcpIncoming::from(listen(ports::GRPC)?);
-    tokio::spawn(tonic::transport::Server::builder().add_service(health).serve_with_incoming(incoming));
+    tokio::spawn(
+        tonic::transport::Server::builder()
+            .add_service(health)
+            .serve_with_incoming(incoming),
+    );
 
     let (listener, born) = (listen(ports::HTTP)?, Timestamp::now());
-    let server = axum::serve(listener, routes().route("/born", get(async move || born.to_string())));
-    Ok(server.with_graceful_shutdown(async move { terminate.recv().await.unwrap_or_default() }).await?)
+    let server = axum::serve(
+        listener,
+        routes().route("/born", get(async move || born.to_string())),
+    );
+    Ok(server
+        .with_graceful_shutdown(async move { terminate.recv().await.unwrap_or_default() })
+        .await?)
 }
 
 /// Both ends are on one machine, and share its clock.
 pub async fn time_wake_up(host: &str, retry: bool) -> Result<SignedDuration> {
     const ATTEMPT: Duration = Duration::from_millis(50);
-    let (url, mut attempts) = (format!("http://{host}/born"), tokio::time::interval(ATTEMPT));
+    let (url, mut attempts) = (
+        format!("http://{host}/born"),
+        tokio::time::interval(ATTEMPT),
+    );
     let (_, born) = loop {
         if !retry {
             break e2e::fetch(&url).await?;
@@ -109,23 +130,41 @@ fn routes() -> Router {
     static REQUESTS: AtomicU64 = AtomicU64::new(0);
     let greet = async |headers: http::HeaderMap| {
         let number = REQUESTS.fetch_add(1, Ordering::Relaxed) + 1;
-        let host = headers.get("host").and_then(|host| host.to_str().ok()).unwrap_or_default();
-        format!("request {number} for {host}, answered by {}\n", std::env::var("HOSTNAME").unwrap_or_default())
+        let host = headers
+            .get("host")
+            .and_then(|host| host.to_str().ok())
+            .unwrap_or_default();
+        format!(
+            "request {number} for {host}, answered by {}\n",
+            std::env::var("HOSTNAME").unwrap_or_default()
+        )
     };
     // Pods come and go, so what they receive is counted by the client's ledger.
     let receipt = async |Path((ledger, id)): Path<(String, String)>| {
         REQUESTS.fetch_add(1, Ordering::Relaxed);
-        e2e::fetch(&format!("http://{ledger}/{id}")).await.map(|_| id).map_err(|error| error.to_string())
+        e2e::fetch(&format!("http://{ledger}/{id}"))
+            .await
+            .map(|_| id)
+            .map_err(|error| error.to_string())
     };
     Router::new()
         .route("/", get(greet))
         .route("/receipt/{ledger}/{id}", get(receipt))
         .route("/echo", post(async |body: Body| body))
         .route("/healthz", get(async || "ok"))
-        .route("/metrics", get(async || format!("web_requests_total {}\n", REQUESTS.load(Ordering::Relaxed))))
-        .layer(axum::middleware::map_request(async |request: axum::extract::Request| {
-            if IS_COLD.load(Ordering::Relaxed) { Err(http::StatusCode::SERVICE_UNAVAILABLE) } else { Ok(request) }
-        }))
+        .route(
+            "/metrics",
+            get(async || format!("web_requests_total {}\n", REQUESTS.load(Ordering::Relaxed))),
+        )
+        .layer(axum::middleware::map_request(
+            async |request: axum::extract::Request| {
+                if IS_COLD.load(Ordering::Relaxed) {
+                    Err(http::StatusCode::SERVICE_UNAVAILABLE)
+                } else {
+                    Ok(request)
+                }
+            },
+        ))
 }
 
 fn listen(port: u16) -> Result<TcpListener> {

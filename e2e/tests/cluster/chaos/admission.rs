@@ -19,7 +19,8 @@ const MIRROR: &str = "mirror.example.org/";
 
 pub async fn it_comes_to_rest_under_a_mutating_webhook<S: Scenario>() -> Result<()> {
     let stage = Stage::<S>::new().await?;
-    let mut webhooks = vec![Webhook::register(&stage.api, &[&[S::KIND], S::WRITES].concat(), mutate).await?];
+    let mut webhooks =
+        vec![Webhook::register(&stage.api, &[&[S::KIND], S::WRITES].concat(), mutate).await?];
     for (_, api, kinds) in stage.scenario.peers() {
         webhooks.push(Webhook::register(&api, kinds, mutate).await?);
     }
@@ -46,7 +47,11 @@ impl<S: Scenario> Stage<S> {
         let mut calls = self.tap.calls();
         calls.retain(|call| call.at >= start && S::is_work(call) && !is_heartbeat::<S>(call));
         if let Some(write) = calls.first() {
-            bail!("after a restart it made {} writes, first {write}: {:.400}", calls.len(), write.json().to_string());
+            bail!(
+                "after a restart it made {} writes, first {write}: {:.400}",
+                calls.len(),
+                write.json().to_string()
+            );
         }
         Ok(())
     }
@@ -66,30 +71,65 @@ fn mutate(object: &mut Value) {
             if ports[0]["name"].is_null() {
                 ports[0]["name"] = "main".into();
             }
-            add(ports, json!({"name": "mesh", "port": 15020, "protocol": "TCP"}));
+            add(
+                ports,
+                json!({"name": "mesh", "port": 15020, "protocol": "TCP"}),
+            );
         }
-        "EndpointSlice" => add(&mut object["ports"], json!({"name": "mesh", "port": 15020, "protocol": "TCP"})),
-        "RoleBinding" => add(&mut object["subjects"], json!({"kind": "Group", "name": "auditors"})),
-        "Sidecar" => add(&mut object["spec"]["egress"][0]["hosts"], "tracing/*".into()),
-        "Telemetry" => add(&mut object["spec"]["accessLogging"], json!({"providers": [{"name": "audit"}]})),
+        "EndpointSlice" => add(
+            &mut object["ports"],
+            json!({"name": "mesh", "port": 15020, "protocol": "TCP"}),
+        ),
+        "RoleBinding" => add(
+            &mut object["subjects"],
+            json!({"kind": "Group", "name": "auditors"}),
+        ),
+        "Sidecar" => add(
+            &mut object["spec"]["egress"][0]["hosts"],
+            "tracing/*".into(),
+        ),
+        "Telemetry" => add(
+            &mut object["spec"]["accessLogging"],
+            json!({"providers": [{"name": "audit"}]}),
+        ),
         _ => {}
     }
 }
 
 fn mutate_pod(pod: &mut Value) {
     pod["metadata"]["labels"]["example.com/injected"] = "true".into();
-    add(&mut pod["spec"]["tolerations"], json!({"key": "spot", "operator": "Exists"}));
-    add(&mut pod["spec"]["containers"], json!({"name": "proxy", "image": format!("{MIRROR}proxy:1")}));
-    for container in pod["spec"]["containers"].as_array_mut().into_iter().flatten() {
-        container["image"] = format!("{MIRROR}{}", text(&container["image"]).trim_start_matches(MIRROR)).into();
-        add(&mut container["env"], json!({"name": "REGION", "value": "here"}));
+    add(
+        &mut pod["spec"]["tolerations"],
+        json!({"key": "spot", "operator": "Exists"}),
+    );
+    add(
+        &mut pod["spec"]["containers"],
+        json!({"name": "proxy", "image": format!("{MIRROR}proxy:1")}),
+    );
+    for container in pod["spec"]["containers"]
+        .as_array_mut()
+        .into_iter()
+        .flatten()
+    {
+        container["image"] = format!(
+            "{MIRROR}{}",
+            text(&container["image"]).trim_start_matches(MIRROR)
+        )
+        .into();
+        add(
+            &mut container["env"],
+            json!({"name": "REGION", "value": "here"}),
+        );
     }
 }
 
 /// Appends `item`, unless the list has it.
 fn add(list: &mut Value, item: Value) {
     let mut items = list.as_array().cloned().unwrap_or_default();
-    if !items.iter().any(|present| quintet::json::is_subset(&item, present)) {
+    if !items
+        .iter()
+        .any(|present| quintet::json::is_subset(&item, present))
+    {
         items.push(item);
     }
     *list = items.into();

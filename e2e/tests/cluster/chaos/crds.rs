@@ -8,16 +8,21 @@ use serde_json::json;
 pub async fn drop_schema(api: &Api, kind: Kind) -> Result<()> {
     let mut versions = api.get(CRD, &kind.resource()).await?["spec"]["versions"].take();
     for version in versions.as_array_mut().into_iter().flatten() {
-        version["schema"] =
-            json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        version["schema"] = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     }
-    api.patch(CRD, &kind.resource(), json!({"spec": {"versions": versions}})).await
+    api.patch(
+        CRD,
+        &kind.resource(),
+        json!({"spec": {"versions": versions}}),
+    )
+    .await
 }
 
 /// Begins its deletion, and returns the manifest that puts it back.
 pub async fn remove(api: &Api, kind: Kind) -> Result<String> {
     let mut crd = api.get(CRD, &kind.resource()).await?;
     (crd["metadata"], crd["status"]) = (json!({"name": kind.resource()}), json!({}));
-    api.kubectl(&format!("delete crd {} --wait=false", kind.resource())).await?;
+    api.kubectl(&format!("delete crd {} --wait=false", kind.resource()))
+        .await?;
     Ok(crd.to_string())
 }

@@ -18,8 +18,15 @@ use super::{
 pub fn mutations(base: &Value) -> Vec<Value> {
     fn paths(value: &Value, path: &str) -> Vec<String> {
         let inner: Vec<(String, &Value)> = match value {
-            Value::Object(members) => members.iter().map(|(name, inner)| (name.replace('/', "~1"), inner)).collect(),
-            Value::Array(items) => items.iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect(),
+            Value::Object(members) => members
+                .iter()
+                .map(|(name, inner)| (name.replace('/', "~1"), inner))
+                .collect(),
+            Value::Array(items) => items
+                .iter()
+                .enumerate()
+                .map(|(index, item)| (index.to_string(), item))
+                .collect(),
             _ => Vec::new(),
         };
         inner
@@ -32,7 +39,15 @@ pub fn mutations(base: &Value) -> Vec<Value> {
         let extremes = match base.pointer(&path) {
             Some(Value::Number(_)) => json!([0, -1, i32::MAX, i64::MAX, null]),
             Some(Value::String(_)) => {
-                json!(["", "0", "-1", i64::MAX.to_string(), "a".repeat(253), "日本語 é\u{202e}", null])
+                json!([
+                    "",
+                    "0",
+                    "-1",
+                    i64::MAX.to_string(),
+                    "a".repeat(253),
+                    "日本語 é\u{202e}",
+                    null
+                ])
             }
             Some(Value::Array(_)) => json!([[], [null], null]),
             _ => json!([{}, null]),
@@ -42,9 +57,18 @@ pub fn mutations(base: &Value) -> Vec<Value> {
             *mutant.pointer_mut(&path)? = extreme.clone();
             Some(mutant)
         };
-        extremes.as_array().into_iter().flatten().filter_map(with).collect::<Vec<_>>()
+        extremes
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(with)
+            .collect::<Vec<_>>()
     };
-    paths(base, "").into_iter().filter(|path| path.matches('/').count() > 1).flat_map(mutants).collect()
+    paths(base, "")
+        .into_iter()
+        .filter(|path| path.matches('/').count() > 1)
+        .flat_map(mutants)
+        .collect()
 }
 
 fn key(name: &str) -> Key {
@@ -52,8 +76,9 @@ fn key(name: &str) -> Key {
 }
 
 async fn time_good_objects<S: Scenario>(stage: &Stage<S>) -> Result<Duration> {
-    let keys: Vec<Key> =
-        (0..if is_exhaustive() { 100 } else { 5 }).map(|number| key(&format!("good-{number}"))).collect();
+    let keys: Vec<Key> = (0..if is_exhaustive() { 100 } else { 5 })
+        .map(|number| key(&format!("good-{number}")))
+        .collect();
     let started = Instant::now();
     for key in &keys {
         scenario::create::<S>(&stage.api, key, &Value::Null).await?;
@@ -65,7 +90,11 @@ async fn time_good_objects<S: Scenario>(stage: &Stage<S>) -> Result<Duration> {
 }
 
 pub async fn bad_objects_cost_only_themselves<S: Scenario>() -> Result<()> {
-    let alone = if is_exhaustive() { Some(time_good_objects(&Stage::<S>::new().await?).await?) } else { None };
+    let alone = if is_exhaustive() {
+        Some(time_good_objects(&Stage::<S>::new().await?).await?)
+    } else {
+        None
+    };
     let stage = Stage::<S>::new().await?;
     let (api, [garbled, extreme, doomed]) = (&stage.api, ["garbled", "extreme", "doomed"].map(key));
     for key in [&garbled, &extreme] {
@@ -79,22 +108,33 @@ pub async fn bad_objects_cost_only_themselves<S: Scenario>() -> Result<()> {
     let whole = api.get(kind, &garbled.to_string()).await?;
     let outside = stage.scenario.outside().await?;
     stage.witness.take_losses();
-    eventually("junk is let in", async || api.patch(kind, &garbled.to_string(), json!({"spec": junk})).await).await?;
+    eventually("junk is let in", async || {
+        api.patch(kind, &garbled.to_string(), json!({"spec": junk}))
+            .await
+    })
+    .await?;
     stage.restart(&[]).await?;
     stage.until_complaint(&garbled, words).await?;
     let mut losses = stage.witness.take_losses();
     losses.retain(|loss| !loss.object.contains(kind.name));
-    ensure!(losses.is_empty(), "an object that does not decode lost {losses:#?}");
+    ensure!(
+        losses.is_empty(),
+        "an object that does not decode lost {losses:#?}"
+    );
     e2e::ensure_eq!(stage.scenario.outside().await?, outside);
 
-    stage.tap.set_rule(|call| match call.json()["spec"]["replicas"].as_u64() {
-        // No member has room for that.
-        Some(100..) if call.cluster != HUB => Fate::Refuse(403),
-        _ if S::is_work(call) && (call.to_string() + &call.json()["metadata"].to_string()).contains("doomed") => {
-            Fate::Refuse(500)
-        }
-        _ => Fate::Pass,
-    });
+    stage
+        .tap
+        .set_rule(|call| match call.json()["spec"]["replicas"].as_u64() {
+            // No member has room for that.
+            Some(100..) if call.cluster != HUB => Fate::Refuse(403),
+            _ if S::is_work(call)
+                && (call.to_string() + &call.json()["metadata"].to_string()).contains("doomed") =>
+            {
+                Fate::Refuse(500)
+            }
+            _ => Fate::Pass,
+        });
     scenario::create::<S>(api, &doomed, &Value::Null).await?;
     stage.until_complaint(&doomed, "an injected fault").await?;
     try_extremes(&stage, &extreme).await?;
@@ -104,17 +144,34 @@ pub async fn bad_objects_cost_only_themselves<S: Scenario>() -> Result<()> {
 
     let beside = time_good_objects(&stage).await?;
     if let Some(alone) = alone {
-        eprintln!("{}: 100 good objects took {alone:.1?} alone, and {beside:.1?} beside bad ones", S::CHART);
-        ensure!(beside < alone * 3 / 2 + Duration::from_secs(3), "the bad objects slowed the good ones down");
+        eprintln!(
+            "{}: 100 good objects took {alone:.1?} alone, and {beside:.1?} beside bad ones",
+            S::CHART
+        );
+        ensure!(
+            beside < alone * 3 / 2 + Duration::from_secs(3),
+            "the bad objects slowed the good ones down"
+        );
     }
     stage.until_backed_off().await?;
 
     stage.tap.mend();
     let spoiled = api.get(kind, &garbled.to_string()).await?;
-    api.patch(kind, &garbled.to_string(), json!({"spec": json::merge_patch(&spoiled["spec"], &whole["spec"])})).await?;
+    api.patch(
+        kind,
+        &garbled.to_string(),
+        json!({"spec": json::merge_patch(&spoiled["spec"], &whole["spec"])}),
+    )
+    .await?;
     scenario::create::<S>(api, &extreme, &Value::Null).await?;
     // Its backoff may be minutes by now. Any annotation cuts that short, but virtualservice reads only its own.
-    api.annotate(S::KIND, &doomed.to_string(), "quintet.dev/dependencies", Some("search")).await?;
+    api.annotate(
+        S::KIND,
+        &doomed.to_string(),
+        "quintet.dev/dependencies",
+        Some("search"),
+    )
+    .await?;
     for key in [&garbled, &extreme, &doomed] {
         stage.until_good(key).await?;
     }
@@ -125,18 +182,32 @@ pub async fn bad_objects_cost_only_themselves<S: Scenario>() -> Result<()> {
 async fn try_extremes<S: Scenario>(stage: &Stage<S>, key: &Key) -> Result<()> {
     let (mut mutants, mut tried) = (mutations(&S::all_options(&key.name)), 0);
     rng::<S>()?.shuffle(&mut mutants);
-    for mutant in mutants.into_iter().take(if is_exhaustive() { usize::MAX } else { 10 }) {
+    for mutant in mutants
+        .into_iter()
+        .take(if is_exhaustive() { usize::MAX } else { 10 })
+    {
         tried += usize::from(
-            stage.scenario.try_extreme(&stage.api, key, mutant.clone()).await.with_context(|| mutant.to_string())?,
+            stage
+                .scenario
+                .try_extreme(&stage.api, key, mutant.clone())
+                .await
+                .with_context(|| mutant.to_string())?,
         );
     }
     ensure!(tried > 0, "the API server refused every extreme");
 
     // Under a name as long as its kind allows.
-    let longest = key.sibling("a".repeat(if S::KIND == quintet::kinds::SERVICE { 63 } else { 253 }));
+    let longest = key.sibling("a".repeat(if S::KIND == quintet::kinds::SERVICE {
+        63
+    } else {
+        253
+    }));
     scenario::create::<S>(&stage.api, &key.sibling("long"), &Value::Null).await?;
     ensure!(
-        stage.scenario.try_extreme(&stage.api, &longest, S::all_options("long")).await?,
+        stage
+            .scenario
+            .try_extreme(&stage.api, &longest, S::all_options("long"))
+            .await?,
         "the longest name was refused"
     );
     if is_exhaustive() {

@@ -61,13 +61,32 @@ impl Fault {
     pub fn all(tally: &Tally, rng: &mut Rng) -> Vec<Self> {
         let mut all: Vec<Self> = (1..=tally.writes).map(Self::KillAfterWrite).collect();
         all.extend((1..=tally.engine_calls).map(Self::KillAfterEngineCall));
-        all.extend((0..REPLY_STRIDE).map(Self::LoseReplies).chain([Self::RepeatWrites, Self::Idle]));
-        all.extend(tally.watched.iter().cloned().map(Some).chain([None]).map(Self::DelayEvents));
+        all.extend(
+            (0..REPLY_STRIDE)
+                .map(Self::LoseReplies)
+                .chain([Self::RepeatWrites, Self::Idle]),
+        );
+        all.extend(
+            tally
+                .watched
+                .iter()
+                .cloned()
+                .map(Some)
+                .chain([None])
+                .map(Self::DelayEvents),
+        );
         all.extend((0..tally.steps).map(Self::RelistAfterStep));
         all.extend((0..3).map(|_| Self::RefuseFromSeed(rng.u64(..1000))));
-        all.extend(rng.choose_multiple(0..tally.steps, 2).into_iter().map(Self::SilenceWatchesAtStep));
+        all.extend(
+            rng.choose_multiple(0..tally.steps, 2)
+                .into_iter()
+                .map(Self::SilenceWatchesAtStep),
+        );
         // The number of writes varies a little, and these must strike.
-        let mut writes = |count| rng.choose_multiple(1..=tally.writes * 3 / 4, count).into_iter();
+        let mut writes = |count| {
+            rng.choose_multiple(1..=tally.writes * 3 / 4, count)
+                .into_iter()
+        };
         all.extend(writes(2).map(Self::HangAtWrite));
         all.extend(writes(1).map(Self::RestartServerAtWrite));
         for exit in [Exit::Cut, Exit::Freeze, Exit::Release] {
@@ -79,7 +98,12 @@ impl Fault {
     pub fn family(&self) -> String {
         match self {
             Self::LeaderExits(exit, _) => format!("Leader{exit:?}"),
-            _ => self.to_string().split('(').next().unwrap_or_default().into(),
+            _ => self
+                .to_string()
+                .split('(')
+                .next()
+                .unwrap_or_default()
+                .into(),
         }
     }
 
@@ -87,7 +111,10 @@ impl Fault {
     pub fn is_slow(&self) -> bool {
         matches!(
             self,
-            Self::Idle | Self::SilenceWatchesAtStep(_) | Self::HangAtWrite(_) | Self::RestartServerAtWrite(_)
+            Self::Idle
+                | Self::SilenceWatchesAtStep(_)
+                | Self::HangAtWrite(_)
+                | Self::RestartServerAtWrite(_)
         )
     }
 
@@ -107,7 +134,11 @@ impl Fault {
     /// Sets the proxy's rule for a run that is about to begin.
     pub fn arm<S: Scenario>(&self, stage: &Stage<S>) -> Result<()> {
         stage.tap.set_rule(self.rule(&stage.tap));
-        let calls = if let Self::KillAfterEngineCall(calls) = self { Some(*calls) } else { None };
+        let calls = if let Self::KillAfterEngineCall(calls) = self {
+            Some(*calls)
+        } else {
+            None
+        };
         stage.scenario.crash_after_engine_calls(calls)
     }
 
@@ -116,13 +147,18 @@ impl Fault {
         let tap = tap.clone();
         let fault = self.clone();
         let mut writes = 0;
-        let mut rng = Rng::with_seed(if let Self::RefuseFromSeed(seed) = self { *seed } else { 0 });
+        let mut rng = Rng::with_seed(if let Self::RefuseFromSeed(seed) = self {
+            *seed
+        } else {
+            0
+        });
         let mut members_are_listed = false;
         move |call| {
             // A member that refuses its probe or its first lists is down. A new split rightly goes elsewhere,
             // so the run could not match the clean one. No member is written to before all have listed.
             members_are_listed |= call.cluster != HUB && call.is_write();
-            let shows_health = call.cluster != HUB && (call.resource().is_empty() || !members_are_listed);
+            let shows_health =
+                call.cluster != HUB && (call.resource().is_empty() || !members_are_listed);
             if shows_health && matches!(fault, Self::RefuseFromSeed(_)) {
                 return Fate::Pass;
             }
@@ -138,7 +174,9 @@ impl Fault {
     /// The write that is held back, where one is.
     pub fn strikes_at(&self) -> Option<usize> {
         match self {
-            Self::HangAtWrite(write) | Self::LeaderExits(Exit::Cut | Exit::Freeze, write) => Some(*write),
+            Self::HangAtWrite(write) | Self::LeaderExits(Exit::Cut | Exit::Freeze, write) => {
+                Some(*write)
+            }
             _ => None,
         }
     }
@@ -147,10 +185,16 @@ impl Fault {
     fn fate(&self, call: &Arc<Call>, writes: usize, rng: &mut Rng) -> Fate {
         let is_write = |number: &usize| call.is_write() && writes == *number;
         match self {
-            Self::KillAfterWrite(number) | Self::RestartServerAtWrite(number) if is_write(number) => Fate::Strand,
+            Self::KillAfterWrite(number) | Self::RestartServerAtWrite(number)
+                if is_write(number) =>
+            {
+                Fate::Strand
+            }
             Self::KillAfterWrite(number) if writes >= *number => Fate::Hang,
             _ if self.strikes_at().as_ref().is_some_and(is_write) => Fate::Hang,
-            Self::LoseReplies(rest) if call.is_write() && writes % REPLY_STRIDE == *rest => Fate::LoseReply,
+            Self::LoseReplies(rest) if call.is_write() && writes % REPLY_STRIDE == *rest => {
+                Fate::LoseReply
+            }
             Self::DelayEvents(resource)
                 if call.is_watch() && resource.as_ref().is_none_or(|it| it == call.resource()) =>
             {
@@ -205,7 +249,13 @@ impl Fault {
         if *self == Self::RelistAfterStep(step) {
             stage.tap.end_gap();
             eventually("it lists in pages", async || {
-                stage.tap.calls().iter().find(|call| call.has_parameter("continue=")).map(drop).context("it has not")
+                stage
+                    .tap
+                    .calls()
+                    .iter()
+                    .find(|call| call.has_parameter("continue="))
+                    .map(drop)
+                    .context("it has not")
             })
             .await?;
         }
@@ -217,7 +267,11 @@ impl Fault {
         let mut writes = stage.tap.calls().into_iter().filter(|call| call.is_write());
         match self {
             Self::RepeatWrites => writes.collect(),
-            _ => self.strikes_at().and_then(|number| writes.nth(number - 1)).into_iter().collect(),
+            _ => self
+                .strikes_at()
+                .and_then(|number| writes.nth(number - 1))
+                .into_iter()
+                .collect(),
         }
     }
 }
@@ -227,14 +281,24 @@ impl Fault {
 /// `started` since.
 pub fn check_manners(calls: &[Arc<Call>], started: Instant) -> Result<()> {
     for (number, call) in calls.iter().enumerate().filter(|(_, call)| call.is_write()) {
-        let needed = if call.cluster == HUB { "uid" } else { "resourceVersion" };
+        let needed = if call.cluster == HUB {
+            "uid"
+        } else {
+            "resourceVersion"
+        };
         ensure!(
             call.method() != "DELETE" || call.json()["preconditions"][needed].is_string(),
             "{call} has no precondition on its {needed}"
         );
         if call.fate() == Some(Fate::Refuse(429)) {
-            let end = if call.at < started { started.min(call.at + RETRY_AFTER) } else { call.at + RETRY_AFTER };
-            let mut soon = calls[number + 1..].iter().take_while(|later| later.at < end);
+            let end = if call.at < started {
+                started.min(call.at + RETRY_AFTER)
+            } else {
+                call.at + RETRY_AFTER
+            };
+            let mut soon = calls[number + 1..]
+                .iter()
+                .take_while(|later| later.at < end);
             ensure!(
                 soon.all(|later| later.to_string() != call.to_string()),
                 "{call} was repeated before its Retry-After"

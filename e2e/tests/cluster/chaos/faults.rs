@@ -23,7 +23,10 @@ pub struct Faults {
 
 impl From<Fault> for Faults {
     fn from(first: Fault) -> Self {
-        Self { first, second: Fault::None }
+        Self {
+            first,
+            second: Fault::None,
+        }
     }
 }
 
@@ -36,13 +39,22 @@ impl fmt::Display for Faults {
 impl Faults {
     /// Every pair of `faults` that can strike together.
     pub fn pairs(faults: &[Fault]) -> Vec<Self> {
-        let pairs = faults.iter().flat_map(|first| faults.iter().map(move |second| (first, second)));
+        let pairs = faults
+            .iter()
+            .flat_map(|first| faults.iter().map(move |second| (first, second)));
         let pairs = pairs.filter(|(first, second)| go_together(first, second));
-        pairs.map(|(first, second)| Self { first: first.clone(), second: second.clone() }).collect()
+        pairs
+            .map(|(first, second)| Self {
+                first: first.clone(),
+                second: second.clone(),
+            })
+            .collect()
     }
 
     pub fn each(&self) -> impl Iterator<Item = &Fault> {
-        [&self.first, &self.second].into_iter().filter(|fault| **fault != Fault::None)
+        [&self.first, &self.second]
+            .into_iter()
+            .filter(|fault| **fault != Fault::None)
     }
 
     pub fn family(&self) -> String {
@@ -55,7 +67,8 @@ impl Faults {
 
     /// The one that delays events, if any.
     pub fn delay(&self) -> Option<&Fault> {
-        self.each().find(|fault| matches!(fault, Fault::DelayEvents(_)))
+        self.each()
+            .find(|fault| matches!(fault, Fault::DelayEvents(_)))
     }
 
     /// Sets the rules for a run that is about to begin.
@@ -76,7 +89,9 @@ impl Faults {
 
     /// The writes that are to arrive late, now that a step is over.
     pub fn stragglers<S: Scenario>(&self, stage: &Stage<S>) -> Vec<Arc<Call>> {
-        self.each().flat_map(|fault| fault.stragglers(stage)).collect()
+        self.each()
+            .flat_map(|fault| fault.stragglers(stage))
+            .collect()
     }
 }
 
@@ -84,7 +99,8 @@ fn go_together(first: &Fault, second: &Fault) -> bool {
     use Fault::{Idle, LeaderExits, RelistAfterStep, SilenceWatchesAtStep};
     match (first, second) {
         // The second would be dealt to watches that the first has taken away.
-        (LeaderExits(..) | RelistAfterStep(_), RelistAfterStep(_) | SilenceWatchesAtStep(_)) | (Idle, _) => false,
+        (LeaderExits(..) | RelistAfterStep(_), RelistAfterStep(_) | SilenceWatchesAtStep(_))
+        | (Idle, _) => false,
         // Two that last are the same pair in either order.
         _ => second.is_lasting() && (!first.is_lasting() || first.family() < second.family()),
     }

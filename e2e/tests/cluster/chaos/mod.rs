@@ -26,7 +26,8 @@ use fastrand::Rng;
 
 pub use self::{
     admission::it_comes_to_rest_under_a_mutating_webhook, crowd::bad_objects_cost_only_themselves,
-    obstacles::obstacles_are_explained_and_outlasted, scenario::Scenario, secrets::secrets_never_show,
+    obstacles::obstacles_are_explained_and_outlasted, scenario::Scenario,
+    secrets::secrets_never_show,
 };
 use self::{
     fault::Fault,
@@ -44,8 +45,12 @@ fn is_exhaustive() -> bool {
 
 /// Each controller gets its own sequence.
 fn rng<S: Scenario>() -> Result<Rng> {
-    let seed: u64 = std::env::var("CHAOS_SEED").map_or(Ok(1), |seed| seed.parse()).context("CHAOS_SEED")?;
-    Ok(Rng::with_seed(S::CHART.bytes().fold(seed, |seed, byte| seed.wrapping_mul(31).wrapping_add(byte.into()))))
+    let seed: u64 = std::env::var("CHAOS_SEED")
+        .map_or(Ok(1), |seed| seed.parse())
+        .context("CHAOS_SEED")?;
+    Ok(Rng::with_seed(S::CHART.bytes().fold(seed, |seed, byte| {
+        seed.wrapping_mul(31).wrapping_add(byte.into())
+    })))
 }
 
 fn choose(faults: &[Fault], rng: &mut Rng) -> Vec<Faults> {
@@ -56,9 +61,19 @@ fn choose(faults: &[Fault], rng: &mut Rng) -> Vec<Faults> {
         Ok("pairs") => one_of_each_family(pairs, rng),
         Ok(texts) => {
             let is_named = |name: String| {
-                texts.split('|').any(|text| if name.contains(PLUS) { name == text } else { name.contains(text) })
+                texts.split('|').any(|text| {
+                    if name.contains(PLUS) {
+                        name == text
+                    } else {
+                        name.contains(text)
+                    }
+                })
             };
-            singles.into_iter().chain(pairs).filter(|faults| is_named(faults.to_string())).collect()
+            singles
+                .into_iter()
+                .chain(pairs)
+                .filter(|faults| is_named(faults.to_string()))
+                .collect()
         }
         Err(_) => {
             let mut sample = |mut all: Vec<Faults>, count| {
@@ -73,14 +88,20 @@ fn choose(faults: &[Fault], rng: &mut Rng) -> Vec<Faults> {
 
 fn one_of_each_family(mut all: Vec<Faults>, rng: &mut Rng) -> Vec<Faults> {
     rng.shuffle(&mut all);
-    let by_family: BTreeMap<_, _> = all.into_iter().map(|faults| (faults.family(), faults)).collect();
+    let by_family: BTreeMap<_, _> = all
+        .into_iter()
+        .map(|faults| (faults.family(), faults))
+        .collect();
     by_family.into_values().collect()
 }
 
 pub async fn faults_change_nothing<S: Scenario>() -> Result<()> {
     let (mut stage, mut rng) = (Stage::<S>::new().await?, rng::<S>()?);
     let clean = stage.run_clean(&[]).await.context("the clean run")?;
-    stage.run(&Fault::None.into(), &clean).await.context("a second clean run")?;
+    stage
+        .run(&Fault::None.into(), &clean)
+        .await
+        .context("a second clean run")?;
     let (mut counts, mut failures) = (BTreeMap::<String, usize>::new(), Vec::new());
     for fault in choose(&Fault::all(&stage.tally().await?, &mut rng), &mut rng) {
         let started = std::time::Instant::now();
@@ -93,13 +114,20 @@ pub async fn faults_change_nothing<S: Scenario>() -> Result<()> {
                     eprintln!(
                         "{}: {fault}: {} in {:.0?}",
                         S::CHART,
-                        if has_struck { "survived" } else { "not reached" },
+                        if has_struck {
+                            "survived"
+                        } else {
+                            "not reached"
+                        },
                         started.elapsed()
                     );
                 }
             }
             Err(error) => {
-                let log = stage.leader().map(|leader| leader.process.log_tail()).unwrap_or_default();
+                let log = stage
+                    .leader()
+                    .map(|leader| leader.process.log_tail())
+                    .unwrap_or_default();
                 eprintln!("{}: {fault}: {error:#}\n{log}", S::CHART);
                 failures.push(fault.to_string());
                 drop(stage);
@@ -108,7 +136,10 @@ pub async fn faults_change_nothing<S: Scenario>() -> Result<()> {
         }
         e2e::last_words();
     }
-    ensure!(failures.is_empty(), "it did not survive {failures:?}; CHAOS=<one of them> repeats it");
+    ensure!(
+        failures.is_empty(),
+        "it did not survive {failures:?}; CHAOS=<one of them> repeats it"
+    );
     ensure!(counts.values().any(|count| *count > 0), "no fault struck");
     if is_exhaustive() {
         eprintln!("{} survived {counts:?}", S::CHART);

@@ -16,8 +16,16 @@ use super::{
 
 const QUOTA: Kind = Kind::new("v1", "ResourceQuota", "resourcequotas");
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
-const POLICY: Kind = Kind::new(ADMISSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies");
-const BINDING: Kind = Kind::new(ADMISSION, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings");
+const POLICY: Kind = Kind::new(
+    ADMISSION,
+    "ValidatingAdmissionPolicy",
+    "validatingadmissionpolicies",
+);
+const BINDING: Kind = Kind::new(
+    ADMISSION,
+    "ValidatingAdmissionPolicyBinding",
+    "validatingadmissionpolicybindings",
+);
 
 #[derive(Clone, Copy, Debug)]
 enum Obstacle {
@@ -45,7 +53,10 @@ pub async fn obstacles_are_explained_and_outlasted<S: Scenario>() -> Result<()> 
             Obstacle::RemovedCrd(kind) => stage.lose_a_crd(&key, kind).await,
         };
         met.with_context(|| format!("{obstacle:?}"))?;
-        stage.until_good(&key).await.with_context(|| format!("after {obstacle:?}"))?;
+        stage
+            .until_good(&key)
+            .await
+            .with_context(|| format!("after {obstacle:?}"))?;
     }
     if is_exhaustive() {
         eprintln!("{} outlasted {} obstacles", S::CHART, obstacles.len());
@@ -58,7 +69,10 @@ pub async fn obstacles_are_explained_and_outlasted<S: Scenario>() -> Result<()> 
 async fn until_in_force(api: &Api, namespace: &str) -> Result<()> {
     eventually("the rule is in force", async || {
         let probe = json!({"metadata": {"generateName": "probe-"}});
-        let made = api.cluster.create::<Value>(SERVICE_ACCOUNT, &Key::new(namespace, "probe"), &probe).await;
+        let made = api
+            .cluster
+            .create::<Value>(SERVICE_ACCOUNT, &Key::new(namespace, "probe"), &probe)
+            .await;
         ensure!(made.is_err(), "it is not");
         Ok(())
     })
@@ -68,11 +82,21 @@ async fn until_in_force(api: &Api, namespace: &str) -> Result<()> {
 impl<S: Scenario> Stage<S> {
     /// Where [`Scenario::CHILD`] is written.
     fn site(&self) -> Api {
-        self.scenario.peers().into_iter().next().map_or_else(|| self.api.clone(), |(_, api, _)| api)
+        self.scenario
+            .peers()
+            .into_iter()
+            .next()
+            .map_or_else(|| self.api.clone(), |(_, api, _)| api)
     }
 
     async fn make_namespace(&self, name: &str) -> Result<()> {
-        for api in self.scenario.peers().iter().map(|(_, api, _)| api).chain([&self.api]) {
+        for api in self
+            .scenario
+            .peers()
+            .iter()
+            .map(|(_, api, _)| api)
+            .chain([&self.api])
+        {
             api.namespace(name).await?;
         }
         Ok(())
@@ -86,9 +110,12 @@ impl<S: Scenario> Stage<S> {
 
     async fn meet_a_quota(&self, key: &Key) -> Result<()> {
         let (site, quota) = (self.site(), key.to_string());
-        let hard = json!({format!("count/{}", S::CHILD.resource()): "0", "count/serviceaccounts": "0"});
-        site.put(QUOTA, &quota, json!({"spec": {"hard": hard}})).await?;
-        site.patch_status(QUOTA, &quota, json!({"hard": hard, "used": hard})).await?;
+        let hard =
+            json!({format!("count/{}", S::CHILD.resource()): "0", "count/serviceaccounts": "0"});
+        site.put(QUOTA, &quota, json!({"spec": {"hard": hard}}))
+            .await?;
+        site.patch_status(QUOTA, &quota, json!({"hard": hard, "used": hard}))
+            .await?;
         until_in_force(&site, &key.namespace).await?;
         self.create_and_hear(key, "exceeded quota").await?;
         site.delete(QUOTA, &quota).await
@@ -108,29 +135,56 @@ impl<S: Scenario> Stage<S> {
             json!({"spec": {"matchConstraints": {"resourceRules": [rule]}, "validations": [validation]}}),
         )
         .await?;
-        site.put(BINDING, name, json!({"spec": {"policyName": name, "validationActions": ["Deny"]}})).await?;
+        site.put(
+            BINDING,
+            name,
+            json!({"spec": {"policyName": name, "validationActions": ["Deny"]}}),
+        )
+        .await?;
         until_in_force(&site, name).await?;
-        self.create_and_hear(key, "the platform team forbids it").await?;
+        self.create_and_hear(key, "the platform team forbids it")
+            .await?;
         site.delete(BINDING, name).await
     }
 
     /// No Event can be created in such a namespace, so the status has to say it.
     async fn lose_the_namespace(&self, key: &Key) -> Result<()> {
-        let (site, name, blocker) = (self.site(), &key.namespace, key.sibling("blocker").to_string());
+        let (site, name, blocker) = (
+            self.site(),
+            &key.namespace,
+            key.sibling("blocker").to_string(),
+        );
         scenario::create::<S>(&self.api, key, &Value::Null).await?;
         self.until_good(key).await?;
         let outside = self.scenario.outside().await?;
-        site.put(CONFIG_MAP, &blocker, json!({"metadata": {"finalizers": ["example.com/slow"]}})).await?;
+        site.put(
+            CONFIG_MAP,
+            &blocker,
+            json!({"metadata": {"finalizers": ["example.com/slow"]}}),
+        )
+        .await?;
         site.delete(NAMESPACE, name).await?;
         until_in_force(&site, name).await?;
         if S::CHILD != S::KIND {
-            site.kubectl(&format!("-n {name} delete {} -l quintet.dev/managed-by", S::CHILD.resource())).await?;
+            site.kubectl(&format!(
+                "-n {name} delete {} -l quintet.dev/managed-by",
+                S::CHILD.resource()
+            ))
+            .await?;
             self.until_complaint(key, "being terminated").await?;
             self.until_backed_off().await?;
         }
         // Only now are the hub's namespaces emptied.
-        self.plane.write().await.run_controllers("garbagecollector,namespace")?;
-        site.patch(CONFIG_MAP, &blocker, json!({"metadata": {"finalizers": null}})).await?;
+        self.plane
+            .write()
+            .await
+            .run_controllers("garbagecollector,namespace")?;
+        site.patch(
+            CONFIG_MAP,
+            &blocker,
+            json!({"metadata": {"finalizers": null}}),
+        )
+        .await?;
         self.until_gone(&site, NAMESPACE, name, key).await?;
         ensure_eq!(self.scenario.outside().await?, outside);
         site.namespace(name).await?;
@@ -140,11 +194,19 @@ impl<S: Scenario> Stage<S> {
     async fn lose_a_crd(&self, key: &Key, kind: Kind) -> Result<()> {
         scenario::create::<S>(&self.api, key, &Value::Null).await?;
         self.until_good(key).await?;
-        let (outside, manifest) = (self.scenario.outside().await?, crds::remove(&self.api, kind).await?);
-        self.until_gone(&self.api, CRD, &kind.resource(), key).await?;
+        let (outside, manifest) = (
+            self.scenario.outside().await?,
+            crds::remove(&self.api, kind).await?,
+        );
+        self.until_gone(&self.api, CRD, &kind.resource(), key)
+            .await?;
         eventually("the CRD is named", async || {
-            let said = self.leader()?.admin("/readyz").await?.1 + &self.complaint(key).await.unwrap_or_default();
-            ensure!(said.contains(&format!("the CRD {}", kind.resource())), "it says {said}");
+            let said = self.leader()?.admin("/readyz").await?.1
+                + &self.complaint(key).await.unwrap_or_default();
+            ensure!(
+                said.contains(&format!("the CRD {}", kind.resource())),
+                "it says {said}"
+            );
             Ok(())
         })
         .await?;

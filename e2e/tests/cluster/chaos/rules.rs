@@ -7,24 +7,54 @@ use serde_json::Value;
 /// What a change took away.
 pub fn losses(kind: Kind, old: &Value, new: &Value) -> Vec<String> {
     let mut losses = Vec::new();
-    let members = |path: &str| old.pointer(path).and_then(Value::as_object).into_iter().flatten();
+    let members = |path: &str| {
+        old.pointer(path)
+            .and_then(Value::as_object)
+            .into_iter()
+            .flatten()
+    };
     if kind == kinds::SECRET {
         let replaced = members("/data").filter(|(key, value)| new["data"][key] != **value);
         losses.extend(replaced.map(|(key, _)| format!("had its {key} replaced")));
     }
-    let forgotten = members("/spec/callees").filter(|(callee, _)| new["spec"]["callees"][callee].is_null());
+    let forgotten =
+        members("/spec/callees").filter(|(callee, _)| new["spec"]["callees"][callee].is_null());
     losses.extend(forgotten.map(|(callee, _)| format!("forgot {callee}")));
-    let hosts = |sidecar: &Value| sidecar["spec"]["egress"][0]["hosts"].as_array().cloned().unwrap_or_default();
-    losses.extend(hosts(old).iter().filter(|host| !hosts(new).contains(host)).map(|host| format!("dropped {host}")));
+    let hosts = |sidecar: &Value| {
+        sidecar["spec"]["egress"][0]["hosts"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default()
+    };
+    losses.extend(
+        hosts(old)
+            .iter()
+            .filter(|host| !hosts(new).contains(host))
+            .map(|host| format!("dropped {host}")),
+    );
     if kind == kinds::DEPLOYMENT {
-        let [before, after] = [old, new].map(|it| it["spec"]["replicas"].as_u64().unwrap_or_default());
-        losses.extend((after + 1..=before).take(100).map(|count| format!("went below {count} replicas")));
-        losses.extend((old["spec"]["template"] != new["spec"]["template"]).then(|| "restarted its pods".into()));
+        let [before, after] =
+            [old, new].map(|it| it["spec"]["replicas"].as_u64().unwrap_or_default());
+        losses.extend(
+            (after + 1..=before)
+                .take(100)
+                .map(|count| format!("went below {count} replicas")),
+        );
+        losses.extend(
+            (old["spec"]["template"] != new["spec"]["template"])
+                .then(|| "restarted its pods".into()),
+        );
     }
     let had_id = !text(&old["spec"]["replicaid"]).is_empty();
-    losses.extend((had_id && old["spec"]["replicaid"] != new["spec"]["replicaid"]).then(|| "changed its id".into()));
+    losses.extend(
+        (had_id && old["spec"]["replicaid"] != new["spec"]["replicaid"])
+            .then(|| "changed its id".into()),
+    );
     let [before, after] = [old, new].map(|it| text(&it["status"]["phase"]));
-    losses.extend((before != after && (before == "Healthy" || after == "Recreate")).then(|| format!("turned {after}")));
+    losses.extend(
+        (before != after && (before == "Healthy" || after == "Recreate"))
+            .then(|| format!("turned {after}")),
+    );
     losses
 }
 
@@ -47,13 +77,30 @@ pub fn breaches(kind: Kind, old: &Value, new: &Value) -> Vec<String> {
             ready["observedGeneration"] == *generation || kind.name == "SyncTarget",
             "Ready is written for the current generation",
         ),
-        (observed.is_null() || observed == generation, "the status is written for the current generation"),
         (
-            ["Ready", "Reconciling", "Stalled"].into_iter().filter(|it| holds(it)).count() < 2,
+            observed.is_null() || observed == generation,
+            "the status is written for the current generation",
+        ),
+        (
+            ["Ready", "Reconciling", "Stalled"]
+                .into_iter()
+                .filter(|it| holds(it))
+                .count()
+                < 2,
             "Ready, Reconciling and Stalled exclude each other",
         ),
-        (holds("Ready") || !text(&ready["message"]).is_empty(), "what is not Ready says why"),
-        (!conditions.any(is_backdated), "a transition time moves only with its condition"),
+        (
+            holds("Ready") || !text(&ready["message"]).is_empty(),
+            "what is not Ready says why",
+        ),
+        (
+            !conditions.any(is_backdated),
+            "a transition time moves only with its condition",
+        ),
     ];
-    rules.into_iter().filter(|(holds, _)| !holds).map(|(_, rule)| format!("{rule}, but {}", new["status"])).collect()
+    rules
+        .into_iter()
+        .filter(|(holds, _)| !holds)
+        .map(|(_, rule)| format!("{rule}, but {}", new["status"]))
+        .collect()
 }

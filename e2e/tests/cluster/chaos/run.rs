@@ -62,7 +62,10 @@ impl<S: Scenario> Stage<S> {
             None
         };
         self.standby.replace(standby);
-        eventually("the witness is current", async || self.witness.check_current().await).await?;
+        eventually("the witness is current", async || {
+            self.witness.check_current().await
+        })
+        .await?;
         self.witness.take_losses();
         faults.arm(self)
     }
@@ -79,8 +82,16 @@ impl<S: Scenario> Stage<S> {
     pub async fn until_followed(&self, step: usize, clean: Option<&Shapes>) -> Result<()> {
         eventually("the state is the clean run's", async || {
             match step {
-                0 => self.scenario.check_good(&SUBJECT.into(), &self.addresses()).await?,
-                _ => self.scenario.check(S::STEPS[step], &self.addresses()).await?,
+                0 => {
+                    self.scenario
+                        .check_good(&SUBJECT.into(), &self.addresses())
+                        .await?
+                }
+                _ => {
+                    self.scenario
+                        .check(S::STEPS[step], &self.addresses())
+                        .await?
+                }
             }
             if let Some(clean) = clean {
                 shape::ensure_same(&self.shapes().await?, clean)?;
@@ -98,7 +109,10 @@ impl<S: Scenario> Stage<S> {
             self.until_followed(step, None).await.context(*name)?;
             self.until_quiet(QUIET).await.context(*name)?;
             self.until_followed(step, None).await.context(*name)?;
-            references.push(Reference { shapes: self.shapes().await?, losses: self.witness.take_losses() });
+            references.push(Reference {
+                shapes: self.shapes().await?,
+                losses: self.witness.take_losses(),
+            });
         }
         self.witness.check_statuses()?;
         Ok(references)
@@ -109,27 +123,49 @@ impl<S: Scenario> Stage<S> {
         self.begin(faults, &[]).await?;
         let fault = &faults.first;
         let mut strike = std::pin::pin!(fault.strike(self).fuse());
-        let quiet = if faults.delay().is_some() { QUIET + LAG } else { QUIET };
+        let quiet = if faults.delay().is_some() {
+            QUIET + LAG
+        } else {
+            QUIET
+        };
         for (step, (name, clean)) in S::STEPS.iter().zip(clean).enumerate() {
             let was_waiting = !strike.is_terminated();
-            beside(strike.as_mut(), self.play(faults, step, clean)).await.context(*name)?;
+            beside(strike.as_mut(), self.play(faults, step, clean))
+                .await
+                .context(*name)?;
             if !strike.is_terminated() && self.has_struck(fault)? {
                 (&mut strike).await.context(*name)?;
             }
             // After the fault, and at the end. Elsewhere the next step is to meet what is still under way.
             if (was_waiting && strike.is_terminated()) || step + 1 == S::STEPS.len() {
-                beside(strike.as_mut(), self.until_quiet(quiet)).await.context(*name)?;
-                self.until_followed(step, Some(&clean.shapes)).await.context(*name)?;
+                beside(strike.as_mut(), self.until_quiet(quiet))
+                    .await
+                    .context(*name)?;
+                self.until_followed(step, Some(&clean.shapes))
+                    .await
+                    .context(*name)?;
             }
             self.judge(faults, name, clean).context(*name)?;
         }
-        Ok(strike.is_terminated() && fault.strikes_at().is_none_or(|_| !fault.stragglers(self).is_empty()))
+        Ok(strike.is_terminated()
+            && fault
+                .strikes_at()
+                .is_none_or(|_| !fault.stragglers(self).is_empty()))
     }
 
     fn has_struck(&self, fault: &Fault) -> Result<bool> {
         Ok(match fault {
-            Fault::KillAfterEngineCall(_) => self.leader().map_or(Ok(true), |it| it.process.has_ended())?,
-            Fault::LeaderExits(_, write) => self.tap.calls().iter().filter(|call| call.is_write()).count() >= *write,
+            Fault::KillAfterEngineCall(_) => self
+                .leader()
+                .map_or(Ok(true), |it| it.process.has_ended())?,
+            Fault::LeaderExits(_, write) => {
+                self.tap
+                    .calls()
+                    .iter()
+                    .filter(|call| call.is_write())
+                    .count()
+                    >= *write
+            }
             _ => self.tap.alarm().now_or_never().is_some(),
         })
     }
@@ -148,11 +184,19 @@ impl<S: Scenario> Stage<S> {
             self.until_quiet(LONG_QUIET).await?;
         }
         // What is created for an owner that has gone is nobody's, so nothing could remove it.
-        if self.api.cluster.get::<Value>(S::KIND, &SUBJECT.into()).await.is_ok_and(|it| it.is_some()) {
+        if self
+            .api
+            .cluster
+            .get::<Value>(S::KIND, &SUBJECT.into())
+            .await
+            .is_ok_and(|it| it.is_some())
+        {
             for write in faults.stragglers(self) {
                 write.resend().await?;
             }
-            self.until_followed(step, Some(&clean.shapes)).await.context("after late writes")?;
+            self.until_followed(step, Some(&clean.shapes))
+                .await
+                .context("after late writes")?;
         }
         Ok(())
     }
@@ -160,19 +204,32 @@ impl<S: Scenario> Stage<S> {
     fn judge(&self, faults: &Faults, step: &str, clean: &Reference) -> Result<()> {
         let mut losses = self.witness.take_losses();
         losses.retain(|loss| {
-            let is_excused = S::may_lose(step, &format!("{} {} in {}", loss.object, loss.what, faults.first.family()));
+            let is_excused = S::may_lose(
+                step,
+                &format!("{} {} in {}", loss.object, loss.what, faults.first.family()),
+            );
             clean.shapes.contains_key(&loss.object) && !clean.losses.contains(loss) && !is_excused
         });
-        ensure!(losses.is_empty(), "the clean run kept what this lost: {losses:#?}");
+        ensure!(
+            losses.is_empty(),
+            "the clean run kept what this lost: {losses:#?}"
+        );
         let calls = self.tap.calls();
         let is_late = |since| {
-            calls.iter().find(|call| call.at > since && call.is_write() && call.cluster == HUB && !S::is_anyones(call))
+            calls.iter().find(|call| {
+                call.at > since && call.is_write() && call.cluster == HUB && !S::is_anyones(call)
+            })
         };
         if let Some(write) = self.deposed.get().and_then(is_late) {
             anyhow::bail!("a replica that no longer leads wrote {write}");
         }
         fault::check_manners(&calls, self.restarted.get())?;
-        let standbys = self.standby.borrow().iter().flat_map(|standby| standby.calls()).collect();
+        let standbys = self
+            .standby
+            .borrow()
+            .iter()
+            .flat_map(|standby| standby.calls())
+            .collect();
         let mut landed = [calls, standbys].concat();
         landed.retain(|call| call.is_write() && call.has_succeeded());
         landed.sort_by_key(|call| call.at);
@@ -184,10 +241,16 @@ impl<S: Scenario> Stage<S> {
     /// Of the run that has just ended.
     pub async fn tally(&self) -> Result<Tally> {
         let calls = self.tap.calls();
-        let watched = calls.iter().filter(|call| call.is_watch()).map(|call| call.resource().to_owned());
+        let watched = calls
+            .iter()
+            .filter(|call| call.is_watch())
+            .map(|call| call.resource().to_owned());
         Ok(Tally {
             writes: calls.iter().filter(|call| call.is_write()).count(),
-            engine_calls: self.leader()?.metric("cstor_replica_engine_calls_total", "").await?,
+            engine_calls: self
+                .leader()?
+                .metric("cstor_replica_engine_calls_total", "")
+                .await?,
             steps: S::STEPS.len(),
             watched: watched.collect::<BTreeSet<_>>().into_iter().collect(),
         })

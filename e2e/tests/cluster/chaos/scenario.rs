@@ -69,9 +69,12 @@ pub trait Scenario: Sized {
         if api.put(Self::KIND, &key.to_string(), object).await.is_err() {
             return Ok(false);
         }
-        let has_verdict =
-            |it: &Value| e2e::condition(it, "Ready")["observedGeneration"] == it["metadata"]["generation"];
-        api.until(Self::KIND, &key.to_string(), "has a verdict", has_verdict).await.map(|_| true)
+        let has_verdict = |it: &Value| {
+            e2e::condition(it, "Ready")["observedGeneration"] == it["metadata"]["generation"]
+        };
+        api.until(Self::KIND, &key.to_string(), "has a verdict", has_verdict)
+            .await
+            .map(|_| true)
     }
 
     /// Puts [`MARKER`] where the controller must fail to read it, and waits until it has.
@@ -138,7 +141,9 @@ pub async fn create<S: Scenario>(api: &Api, key: &Key, changes: &Value) -> Resul
 fn merge(into: &mut Value, changes: &Value) {
     match changes {
         Value::Object(members) if into.is_object() => {
-            members.iter().for_each(|(name, inner)| merge(&mut into[name], inner));
+            members
+                .iter()
+                .for_each(|(name, inner)| merge(&mut into[name], inner));
         }
         value => *into = value.clone(),
     }
@@ -149,6 +154,10 @@ pub async fn ensure_reason(api: &Api, kind: Kind, key: &str, reason: &str) -> Re
     let object = api.get(kind, key).await?;
     let ready = e2e::condition(&object, "Ready");
     let is_current = ready["observedGeneration"] == object["metadata"]["generation"];
-    anyhow::ensure!(ready["reason"] == reason && is_current, "{key} has the status {}", object["status"]);
+    anyhow::ensure!(
+        ready["reason"] == reason && is_current,
+        "{key} has the status {}",
+        object["status"]
+    );
     Ok(object)
 }

@@ -20,13 +20,27 @@ const SHORTEST: usize = 20;
 
 pub async fn secrets_never_show<S: Scenario>() -> Result<()> {
     let (stage, collector) = (Stage::<S>::new().await?, Collector::start()?);
-    stage.api.put(SECRET, "apps/unrelated", json!({"stringData": {"key": MARKER}})).await?;
-    stage.run_clean(&[("RUST_LOG", "trace"), ("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.endpoint)]).await?;
+    stage
+        .api
+        .put(
+            SECRET,
+            "apps/unrelated",
+            json!({"stringData": {"key": MARKER}}),
+        )
+        .await?;
+    stage
+        .run_clean(&[
+            ("RUST_LOG", "trace"),
+            ("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.endpoint),
+        ])
+        .await?;
     stage.scenario.spoil_secrets().await?;
 
     let leader = stage.leader()?;
-    let mut places =
-        vec![("metrics", leader.admin("/metrics").await?.1), ("readiness", leader.admin("/readyz").await?.1)];
+    let mut places = vec![
+        ("metrics", leader.admin("/metrics").await?.1),
+        ("readiness", leader.admin("/readyz").await?.1),
+    ];
     // This sends the last spans and Events.
     leader.process.terminate().await?;
     places.extend([
@@ -35,15 +49,25 @@ pub async fn secrets_never_show<S: Scenario>() -> Result<()> {
         ("Events", stage.api.read("/api/v1/events").await?),
         ("objects", stage.witness.public()?),
     ]);
-    ensure!(places[2].1.contains("TRACE") && !collector.spans().is_empty(), "it did not trace");
+    ensure!(
+        places[2].1.contains("TRACE") && !collector.spans().is_empty(),
+        "it did not trace"
+    );
 
     let mut needles = BTreeSet::from([MARKER.to_owned(), TOKEN.into()]);
     for encoded in stage.witness.secrets() {
-        let decoded =
-            String::from_utf8_lossy(&serde_json::from_value::<ByteString>(encoded.as_str().into())?.0).into_owned();
+        let decoded = String::from_utf8_lossy(
+            &serde_json::from_value::<ByteString>(encoded.as_str().into())?.0,
+        )
+        .into_owned();
         // The middle of a key or a password. A kubeconfig has its token, and the rest of it is public.
         let lines = decoded.lines().filter(|line| !line.starts_with(['-', '{']));
-        needles.extend(lines.map(Into::into).chain([encoded]).filter(|needle: &String| needle.len() >= SHORTEST));
+        needles.extend(
+            lines
+                .map(Into::into)
+                .chain([encoded])
+                .filter(|needle: &String| needle.len() >= SHORTEST),
+        );
     }
     for (place, text) in &places {
         for needle in &needles {

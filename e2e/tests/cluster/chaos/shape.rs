@@ -24,7 +24,10 @@ const LONG: usize = 2048;
 
 /// Times, UIDs and the addresses of Services.
 static ASSIGNED: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r"\d{4}-\d\d-\d\dT[\d:.]+Z|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|10\.96\.\d+\.\d+").ok()
+    Regex::new(
+        r"\d{4}-\d\d-\d\dT[\d:.]+Z|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|10\.96\.\d+\.\d+",
+    )
+    .ok()
 });
 
 pub fn of(kind: Kind, object: &Value, random: &[&str]) -> Value {
@@ -32,11 +35,16 @@ pub fn of(kind: Kind, object: &Value, random: &[&str]) -> Value {
     if let Some(members) = shape.as_object_mut() {
         // Lists leave out the first two. A Deployment's status is Kubernetes' own.
         members.retain(|name, _| {
-            !["apiVersion", "kind"].contains(&&**name) && (name != "status" || kind != kinds::DEPLOYMENT)
+            !["apiVersion", "kind"].contains(&&**name)
+                && (name != "status" || kind != kinds::DEPLOYMENT)
         });
     }
     if kind == kinds::SECRET {
-        shape["data"].as_object_mut().into_iter().flatten().for_each(|(_, value)| *value = "*".into());
+        shape["data"]
+            .as_object_mut()
+            .into_iter()
+            .flatten()
+            .for_each(|(_, value)| *value = "*".into());
     }
     blur(&mut shape, random);
     shape
@@ -54,7 +62,9 @@ fn blur(value: &mut Value, random: &[&str]) {
             *value = serde_json::from_str(text).unwrap_or_else(|_| quintet::sha256(text).into());
             blur(value, random);
         }
-        Value::String(text) => ASSIGNED.iter().for_each(|pattern| *text = pattern.replace_all(text, "*").into()),
+        Value::String(text) => ASSIGNED
+            .iter()
+            .for_each(|pattern| *text = pattern.replace_all(text, "*").into()),
         _ => {}
     }
 }
@@ -64,8 +74,8 @@ pub fn ensure_same(actual: &Shapes, clean: &Shapes) -> Result<()> {
         match (actual.get(name), clean.get(name)) {
             (Some(actual), Some(clean)) if actual == clean => {}
             (Some(actual), Some(clean)) => {
-                let [has, lacks] =
-                    [(clean, actual), (actual, clean)].map(|(a, b)| json::merge_patch(a, b).unwrap_or_default());
+                let [has, lacks] = [(clean, actual), (actual, clean)]
+                    .map(|(a, b)| json::merge_patch(a, b).unwrap_or_default());
                 bail!("{name} has {has}, where the clean run has {lacks}")
             }
             (Some(_), None) => bail!("{name} is not in the clean run"),

@@ -90,12 +90,16 @@ impl<S: Scenario> Stage<S> {
     /// Starts one more replica, and does not wait for it.
     pub async fn start(&self, via: &Proxy, environment: &[(&str, &str)]) -> Result<Rc<Replica>> {
         let plane = self.plane.read().await;
-        let replica = self.release.start(&plane, "controller", via.address, |command, ip| {
-            command.arg(format!("--lease-duration={LEASE_DURATION:?}"));
-            command.arg(format!("--lease-renew-deadline={RENEW_DEADLINE:?}"));
-            command.arg(format!("--lease-retry-period={RETRY_PERIOD:?}")).envs(environment.iter().copied());
-            self.scenario.adjust(command, ip);
-        });
+        let replica = self
+            .release
+            .start(&plane, "controller", via.address, |command, ip| {
+                command.arg(format!("--lease-duration={LEASE_DURATION:?}"));
+                command.arg(format!("--lease-renew-deadline={RENEW_DEADLINE:?}"));
+                command
+                    .arg(format!("--lease-retry-period={RETRY_PERIOD:?}"))
+                    .envs(environment.iter().copied());
+                self.scenario.adjust(command, ip);
+            });
         let replica = Rc::new(replica.await?);
         self.replicas.borrow_mut().push(replica.clone());
         Ok(replica)
@@ -107,32 +111,54 @@ impl<S: Scenario> Stage<S> {
         self.tap.mend();
         self.restarted.set(Instant::now());
         let lease = Key::new("quintet", S::CHART);
-        if self.api.cluster.get::<Value>(kinds::LEASE, &lease).await?.is_some() {
+        if self
+            .api
+            .cluster
+            .get::<Value>(kinds::LEASE, &lease)
+            .await?
+            .is_some()
+        {
             self.api.delete(kinds::LEASE, &lease.to_string()).await?;
         }
         self.start(&self.proxy, environment).await.map(drop)
     }
 
     pub fn kill(&self) -> Result<()> {
-        self.replicas.take().iter().try_for_each(|replica| replica.process.kill())
+        self.replicas
+            .take()
+            .iter()
+            .try_for_each(|replica| replica.process.kill())
     }
 
     pub fn leader(&self) -> Result<Rc<Replica>> {
-        self.replicas.borrow().first().cloned().ok_or_else(|| anyhow::anyhow!("no replica runs"))
+        self.replicas
+            .borrow()
+            .first()
+            .cloned()
+            .ok_or_else(|| anyhow::anyhow!("no replica runs"))
     }
 
     pub async fn until_leading(&self) -> Result<()> {
         let leader = self.leader()?;
         leader.until_readyz(200, "ok").await?;
-        leader.until_metric("leader_election_master_status", "", |leads| leads == 1).await
+        leader
+            .until_metric("leader_election_master_status", "", |leads| leads == 1)
+            .await
     }
 
     pub fn addresses(&self) -> Vec<Ipv4Addr> {
-        self.replicas.borrow().iter().map(|replica| replica.ip).collect()
+        self.replicas
+            .borrow()
+            .iter()
+            .map(|replica| replica.ip)
+            .collect()
     }
 
     pub async fn until_good(&self, key: &Key) -> Result<()> {
-        eventually(&format!("{key} is done"), async || self.scenario.check_good(key, &self.addresses()).await).await
+        eventually(&format!("{key} is done"), async || {
+            self.scenario.check_good(key, &self.addresses()).await
+        })
+        .await
     }
 
     pub async fn shapes(&self) -> Result<Shapes> {
@@ -145,17 +171,27 @@ impl<S: Scenario> Stage<S> {
     pub async fn until_quiet(&self, window: Duration) -> Result<()> {
         eventually("the controller is quiet", async || {
             let (leader, start) = (self.leader()?, Instant::now());
-            let passes = async || leader.metric("controller_runtime_reconcile_total", "").await;
+            let passes = async || {
+                leader
+                    .metric("controller_runtime_reconcile_total", "")
+                    .await
+            };
             let before = passes().await?;
             // An absence can only be seen over time.
             sleep(window).await;
             let mut calls = self.tap.calls();
             calls.retain(|call| call.at >= start && call.resource() != "leases");
-            if let Some(write) = calls.iter().find(|call| call.method() != "GET" && !is_heartbeat::<S>(call)) {
+            if let Some(write) = calls
+                .iter()
+                .find(|call| call.method() != "GET" && !is_heartbeat::<S>(call))
+            {
                 anyhow::bail!("it wrote {write}: {:.400}", write.json().to_string());
             }
             let work = u32::try_from(passes().await? - before)? + u32::try_from(calls.len())?;
-            ensure!(f64::from(work) < IDLE_RATE * start.elapsed().as_secs_f64(), "it made {work} passes and calls");
+            ensure!(
+                f64::from(work) < IDLE_RATE * start.elapsed().as_secs_f64(),
+                "it made {work} passes and calls"
+            );
             Ok(())
         })
         .await
@@ -163,10 +199,23 @@ impl<S: Scenario> Stage<S> {
 
     /// What `kubectl describe` would show of the object's troubles.
     pub async fn complaint(&self, key: &Key) -> Result<String> {
-        let path =
-            format!("/api/v1/namespaces/{}/events?fieldSelector=involvedObject.name={}", key.namespace, key.name);
-        let events: String = self.api.list(&path).await?.iter().map(|event| event["message"].to_string()).collect();
-        let reporter = self.api.cluster.get::<Value>(S::STATUS_ON, key).await?.unwrap_or_default();
+        let path = format!(
+            "/api/v1/namespaces/{}/events?fieldSelector=involvedObject.name={}",
+            key.namespace, key.name
+        );
+        let events: String = self
+            .api
+            .list(&path)
+            .await?
+            .iter()
+            .map(|event| event["message"].to_string())
+            .collect();
+        let reporter = self
+            .api
+            .cluster
+            .get::<Value>(S::STATUS_ON, key)
+            .await?
+            .unwrap_or_default();
         Ok(events + &reporter["status"].to_string())
     }
 
@@ -190,7 +239,12 @@ impl<S: Scenario> Stage<S> {
             let count = retries().await? - before;
             ensure!(count <= 12, "it retried {count} passes");
             let mut failures = HashMap::<String, usize>::new();
-            for call in self.tap.calls().iter().filter(|call| call.at >= start && !call.has_succeeded()) {
+            for call in self
+                .tap
+                .calls()
+                .iter()
+                .filter(|call| call.at >= start && !call.has_succeeded())
+            {
                 let count = failures.entry(call.to_string()).or_default();
                 *count += 1;
                 ensure!(*count <= 4, "it keeps repeating {call}");
@@ -201,8 +255,15 @@ impl<S: Scenario> Stage<S> {
     }
 
     pub fn check_no_panic(&self) -> Result<()> {
-        let log: String = self.replicas.borrow().iter().map(|replica| replica.process.log()).collect();
-        log.lines().find(|line| line.contains("panicked at")).map_or(Ok(()), |line| Err(anyhow::anyhow!("{line}")))
+        let log: String = self
+            .replicas
+            .borrow()
+            .iter()
+            .map(|replica| replica.process.log())
+            .collect();
+        log.lines()
+            .find(|line| line.contains("panicked at"))
+            .map_or(Ok(()), |line| Err(anyhow::anyhow!("{line}")))
     }
 }
 
@@ -211,7 +272,9 @@ pub fn is_heartbeat<S: Scenario>(call: &Call) -> bool {
         let is_allowed = |(name, inner): (&String, _)| {
             name == "resourceVersion" || fields.contains(&&**name) || has_only(inner, fields)
         };
-        patch.as_object().is_some_and(|members| members.iter().all(is_allowed))
+        patch
+            .as_object()
+            .is_some_and(|members| members.iter().all(is_allowed))
     }
     has_only(&call.json(), S::HEARTBEATS)
 }

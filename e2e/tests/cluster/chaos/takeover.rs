@@ -36,7 +36,11 @@ impl Standby {
         let tap = Tap::default();
         faults.arm_second(&tap);
         let proxy = Proxy::to(&*stage.plane.read().await, HUB, &tap).await?;
-        stage.start(&proxy, &[]).await?.until_readyz(200, "ok").await?;
+        stage
+            .start(&proxy, &[])
+            .await?
+            .until_readyz(200, "ok")
+            .await?;
         Ok(Self { tap, _proxy: proxy })
     }
 
@@ -53,7 +57,14 @@ impl Exit {
     pub async fn strike<S: Scenario>(self, stage: &Stage<S>, write: usize) -> Result<()> {
         let old = stage.leader()?;
         if self == Self::Release {
-            while stage.tap.calls().iter().filter(|call| call.is_write()).count() < write {
+            while stage
+                .tap
+                .calls()
+                .iter()
+                .filter(|call| call.is_write())
+                .count()
+                < write
+            {
                 tokio::time::sleep(Duration::from_millis(5)).await;
             }
         } else {
@@ -61,7 +72,13 @@ impl Exit {
         }
         match self {
             Self::Cut => {
-                stage.tap.set_rule(|call| if call.cluster == HUB { Fate::Close } else { Fate::Pass });
+                stage.tap.set_rule(|call| {
+                    if call.cluster == HUB {
+                        Fate::Close
+                    } else {
+                        Fate::Pass
+                    }
+                });
                 stage.tap.drop_watches();
             }
             Self::Freeze => old.process.signal(Signal::STOP)?,
@@ -70,7 +87,11 @@ impl Exit {
         stage.replicas.borrow_mut().remove(0);
         let standby = stage.standby.borrow().clone().context("no standby")?;
         let claim = eventually("the standby leads", async || {
-            standby.calls().into_iter().find(|call| is_lease_write(call)).context("it does not")
+            standby
+                .calls()
+                .into_iter()
+                .find(|call| is_lease_write(call))
+                .context("it does not")
         });
         let claim = claim.await?;
         self.check_time(stage, &standby, &claim)?;
@@ -80,7 +101,8 @@ impl Exit {
         stage.tap.mend();
         if self != Self::Release {
             old.process.signal(Signal::CONT)?;
-            old.until_metric("leader_election_master_status", "", |leads| leads == 0).await?;
+            old.until_metric("leader_election_master_status", "", |leads| leads == 0)
+                .await?;
             stage.replicas.borrow_mut().push(old);
         }
         stage.deposed.set(Some(returned));
@@ -88,19 +110,42 @@ impl Exit {
     }
 
     /// The time that the API server took over the calls is not the controller's, and nor is a refusal.
-    fn check_time<S: Scenario>(self, stage: &Stage<S>, standby: &Standby, claim: &Call) -> Result<()> {
-        let last = stage.tap.calls().into_iter().rfind(|call| is_lease_write(call)).context("it never led")?;
+    fn check_time<S: Scenario>(
+        self,
+        stage: &Stage<S>,
+        standby: &Standby,
+        claim: &Call,
+    ) -> Result<()> {
+        let last = stage
+            .tap
+            .calls()
+            .into_iter()
+            .rfind(|call| is_lease_write(call))
+            .context("it never led")?;
         let waits = standby
             .calls()
             .into_iter()
             .filter(|call| call.resource() == "leases" && call.at >= last.at && call.at < claim.at);
-        let took = (claim.at - last.at).saturating_sub(last.took() + waits.map(|call| call.took()).sum::<Duration>());
-        let limit = if self == Self::Release { RETRY_PERIOD } else { LEASE_DURATION + RETRY_PERIOD * 2 };
+        let took = (claim.at - last.at)
+            .saturating_sub(last.took() + waits.map(|call| call.took()).sum::<Duration>());
+        let limit = if self == Self::Release {
+            RETRY_PERIOD
+        } else {
+            LEASE_DURATION + RETRY_PERIOD * 2
+        };
         let calls = [stage.tap.calls(), standby.calls()].concat();
-        let mut refused = calls.iter().filter(|call| matches!(call.fate(), Some(Fate::Refuse(_))));
+        let mut refused = calls
+            .iter()
+            .filter(|call| matches!(call.fate(), Some(Fate::Refuse(_))));
         let was_hindered = refused.any(|call| call.resource() == "leases" && call.at >= last.at);
-        ensure!(took <= limit || was_hindered, "the standby took over after {took:?}, not within {limit:?}");
-        ensure!(self == Self::Release || claim.at - last.at >= LEASE_DURATION, "it did not wait for the lease");
+        ensure!(
+            took <= limit || was_hindered,
+            "the standby took over after {took:?}, not within {limit:?}"
+        );
+        ensure!(
+            self == Self::Release || claim.at - last.at >= LEASE_DURATION,
+            "it did not wait for the lease"
+        );
         Ok(())
     }
 }

@@ -49,13 +49,21 @@ pub struct Loss {
 impl Witness {
     pub fn watch<S: Scenario>(&mut self, cluster: &'static str, api: &Api, kinds: &[Kind]) {
         for &kind in kinds {
-            let (cache, record) =
-                (Cache::<Object>::start(Watch::new(&api.cluster, kind, Scope::All)), self.record.clone());
+            let (cache, record) = (
+                Cache::<Object>::start(Watch::new(&api.cluster, kind, Scope::All)),
+                self.record.clone(),
+            );
             let random = S::RANDOM;
             cache.on_change(move |change| {
                 let name = format!("{cluster} {} {}", kind.name, change.key);
                 if !change.key.namespace.starts_with("kube-") {
-                    record.lock().note(name, kind, change.old.map(|it| &it.0), change.new.map(|it| &it.0), random);
+                    record.lock().note(
+                        name,
+                        kind,
+                        change.old.map(|it| &it.0),
+                        change.new.map(|it| &it.0),
+                        random,
+                    );
                 }
             });
             self.caches.push((api.clone(), cache));
@@ -70,12 +78,16 @@ impl Witness {
         }
         for (api, cache) in &self.caches {
             let live = api.cluster.list::<Listed>(cache.kind(), "", "").await?;
-            let live: BTreeMap<Key, String> =
-                live.into_iter().map(|it| (it.metadata.key(), it.metadata.resource_version)).collect();
-            let seen = cache
-                .list(None)?
+            let live: BTreeMap<Key, String> = live
                 .into_iter()
-                .map(|(key, it)| (Key::clone(&key), text(&it.0["metadata"]["resourceVersion"]).to_owned()));
+                .map(|it| (it.metadata.key(), it.metadata.resource_version))
+                .collect();
+            let seen = cache.list(None)?.into_iter().map(|(key, it)| {
+                (
+                    Key::clone(&key),
+                    text(&it.0["metadata"]["resourceVersion"]).to_owned(),
+                )
+            });
             ensure!(seen.eq(live), "the witness lags on {}", cache.kind().plural);
         }
         Ok(())
@@ -85,7 +97,10 @@ impl Witness {
         let record = self.record.lock();
         let mut shapes = record.shapes.clone();
         for (name, shape) in &mut shapes {
-            shape["hasLostAnOwner"] = record.owners[name].iter().any(|uid| !record.uids.contains(uid)).into();
+            shape["hasLostAnOwner"] = record.owners[name]
+                .iter()
+                .any(|uid| !record.uids.contains(uid))
+                .into();
         }
         shapes
     }
@@ -109,9 +124,16 @@ impl Witness {
     /// Everything but the Secrets, as text.
     pub fn public(&self) -> Result<String> {
         let mut all = String::new();
-        for (_, cache) in self.caches.iter().filter(|(_, cache)| cache.kind() != kinds::SECRET) {
+        for (_, cache) in self
+            .caches
+            .iter()
+            .filter(|(_, cache)| cache.kind() != kinds::SECRET)
+        {
             all.extend(
-                cache.list(None)?.iter().map(|(_, it)| it.0["status"].to_string() + &it.0["metadata"].to_string()),
+                cache
+                    .list(None)?
+                    .iter()
+                    .map(|(_, it)| it.0["status"].to_string() + &it.0["metadata"].to_string()),
             );
         }
         Ok(all)
@@ -119,23 +141,52 @@ impl Witness {
 }
 
 impl Record {
-    fn note(&mut self, name: String, kind: Kind, old: Option<&Value>, new: Option<&Value>, random: &[&str]) {
+    fn note(
+        &mut self,
+        name: String,
+        kind: Kind,
+        old: Option<&Value>,
+        new: Option<&Value>,
+        random: &[&str],
+    ) {
         let uid = |object: &Value| text(&object["metadata"]["uid"]).to_owned();
         let successor = new.filter(|new| old.is_some_and(|old| uid(old) == uid(new)));
         if let Some(old) = old {
-            let losses = successor.map_or_else(|| vec!["was deleted".into()], |new| rules::losses(kind, old, new));
-            self.losses.extend(losses.into_iter().map(|what| Loss { object: name.clone(), what }));
-            let breaches = successor.into_iter().flat_map(|new| rules::breaches(kind, old, new));
-            self.breaches.extend(breaches.map(|rule| format!("{name}: {rule}")));
+            let losses = successor.map_or_else(
+                || vec!["was deleted".into()],
+                |new| rules::losses(kind, old, new),
+            );
+            self.losses.extend(losses.into_iter().map(|what| Loss {
+                object: name.clone(),
+                what,
+            }));
+            let breaches = successor
+                .into_iter()
+                .flat_map(|new| rules::breaches(kind, old, new));
+            self.breaches
+                .extend(breaches.map(|rule| format!("{name}: {rule}")));
             self.uids.remove(&uid(old));
         }
-        let Some(new) = new else { return drop(self.shapes.remove(&name)) };
+        let Some(new) = new else {
+            return drop(self.shapes.remove(&name));
+        };
         if kind == kinds::SECRET {
-            let private = new["data"].as_object().into_iter().flatten().filter(|(key, _)| *key != "tls.crt");
-            self.secrets.extend(private.map(|(_, value)| text(value).into()));
+            let private = new["data"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(key, _)| *key != "tls.crt");
+            self.secrets
+                .extend(private.map(|(_, value)| text(value).into()));
         }
-        let owners = new["metadata"]["ownerReferences"].as_array().into_iter().flatten();
-        self.owners.insert(name.clone(), owners.map(|owner| text(&owner["uid"]).into()).collect());
+        let owners = new["metadata"]["ownerReferences"]
+            .as_array()
+            .into_iter()
+            .flatten();
+        self.owners.insert(
+            name.clone(),
+            owners.map(|owner| text(&owner["uid"]).into()).collect(),
+        );
         self.uids.insert(uid(new));
         self.shapes.insert(name, shape::of(kind, new, random));
     }

@@ -20,7 +20,8 @@ pub use values::*;
 
 /// The manual's values, which switch on all that is optional.
 fn everything(chart: Chart) -> Result<Value> {
-    let example: serde_json::Map<_, _> = serde_yaml::from_str(include_str!("../../../../examples/values.yaml"))?;
+    let example: serde_json::Map<_, _> =
+        serde_yaml::from_str(include_str!("../../../../examples/values.yaml"))?;
     let is_pinned = matches!(chart, Chart::CstorReplica);
     let mut values = chart.values("node");
     for (key, value) in example {
@@ -41,5 +42,8 @@ fn of_kind<'a>(objects: &'a [Value], kind: &'a str) -> impl Iterator<Item = &'a 
 }
 
 fn pods(objects: &[Value]) -> impl Iterator<Item = &Value> {
-    objects.iter().map(|object| &object["spec"]["template"]).filter(|template| template.is_object())
+    objects
+        .iter()
+        .map(|object| &object["spec"]["template"])
+        .filter(|template| template.is_object())
 }

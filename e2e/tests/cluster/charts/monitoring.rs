@@ -11,37 +11,82 @@ use super::{everything, of_kind, render};
 
 /// An alert, and its series: each with promtool's values for when it should fire, and for when it should not.
 const CASES: [(&str, &[[&str; 3]]); 11] = [
-    ("QuintetControllerDown", &[[r#"up{component="controller"}"#, "0+0", "1+0"]]),
-    ("QuintetNoLeader", &[[STANDBY, "0+0", "0+0"], [LEADER, "0+0", "1+0"]]),
+    (
+        "QuintetControllerDown",
+        &[[r#"up{component="controller"}"#, "0+0", "1+0"]],
+    ),
+    (
+        "QuintetNoLeader",
+        &[[STANDBY, "0+0", "0+0"], [LEADER, "0+0", "1+0"]],
+    ),
     (
         "QuintetApiCallsFailing",
         &[
-            [r#"rest_client_requests_total{code="<error>"}"#, "0+60", "0+1"],
+            [
+                r#"rest_client_requests_total{code="<error>"}"#,
+                "0+60",
+                "0+1",
+            ],
             [r#"rest_client_requests_total{code="404"}"#, "0+60", "0+60"],
         ],
     ),
-    ("QuintetPassesFailing", &[["controller_runtime_reconcile_errors_total{}", "0+1", "5+0"]]),
-    ("QuintetPassPanicked", &[["controller_runtime_reconcile_panics_total{}", "0+1", "0+0"]]),
+    (
+        "QuintetPassesFailing",
+        &[["controller_runtime_reconcile_errors_total{}", "0+1", "5+0"]],
+    ),
+    (
+        "QuintetPassPanicked",
+        &[["controller_runtime_reconcile_panics_total{}", "0+1", "0+0"]],
+    ),
     (
         "QuintetFallingBehind",
         &[
             [STANDBY, "0+0", "0+0"],
             [LEADER, "1+0", "1+0"],
-            [r#"workqueue_depth{instance="leader",priority="0"}"#, "50+0", "0+0"],
-            [r#"workqueue_depth{instance="leader",priority="-100"}"#, "0+0", "900+0"],
-            [r#"workqueue_depth{instance="standby",priority="0"}"#, "0+0", "900+0"],
+            [
+                r#"workqueue_depth{instance="leader",priority="0"}"#,
+                "50+0",
+                "0+0",
+            ],
+            [
+                r#"workqueue_depth{instance="leader",priority="-100"}"#,
+                "0+0",
+                "900+0",
+            ],
+            [
+                r#"workqueue_depth{instance="standby",priority="0"}"#,
+                "0+0",
+                "900+0",
+            ],
         ],
     ),
-    ("QuintetResolverDown", &[[r#"up{component="resolver"}"#, "0+0", "1+0"]]),
+    (
+        "QuintetResolverDown",
+        &[[r#"up{component="resolver"}"#, "0+0", "1+0"]],
+    ),
     (
         "QuintetHeldRequestsRefused",
         &[
-            [r#"elasti_resolver_incoming_requests_count{error="timeout"}"#, "0+1", "3+0"],
-            [r#"elasti_resolver_incoming_requests_count{error="client left"}"#, "0+0", "0+9"],
+            [
+                r#"elasti_resolver_incoming_requests_count{error="timeout"}"#,
+                "0+1",
+                "3+0",
+            ],
+            [
+                r#"elasti_resolver_incoming_requests_count{error="client left"}"#,
+                "0+0",
+                "0+9",
+            ],
         ],
     ),
-    ("QuintetCallerSilent", &[["virtualservice_caller_silent{}", "1+0", "0+0"]]),
-    ("QuintetPoolUnavailable", &[["cstor_replica_pool_available{}", "0+0", "1+0"]]),
+    (
+        "QuintetCallerSilent",
+        &[["virtualservice_caller_silent{}", "1+0", "0+0"]],
+    ),
+    (
+        "QuintetPoolUnavailable",
+        &[["cstor_replica_pool_available{}", "0+0", "1+0"]],
+    ),
     (
         "QuintetReplicaNotHealthy",
         &[
@@ -63,41 +108,81 @@ struct Monitoring {
 impl Monitoring {
     async fn of(chart: Chart) -> Result<Self> {
         let objects = render(chart, &everything(chart)?).await?;
-        let one = |kind| of_kind(&objects, kind).next().with_context(|| format!("there is no {kind}"));
-        let file = one("ConfigMap")?["data"].as_object().and_then(|data| data.values().next()).context("no file")?;
+        let one = |kind| {
+            of_kind(&objects, kind)
+                .next()
+                .with_context(|| format!("there is no {kind}"))
+        };
+        let file = one("ConfigMap")?["data"]
+            .as_object()
+            .and_then(|data| data.values().next())
+            .context("no file")?;
         let dashboard: Value = serde_json::from_str(text(file))?;
         let panels = dashboard["panels"].as_array().context("no panels")?;
-        ensure!(panels.iter().all(|it| it["targets"][0]["interval"].is_string()), "a rate may span too few scrapes");
+        ensure!(
+            panels
+                .iter()
+                .all(|it| it["targets"][0]["interval"].is_string()),
+            "a rate may span too few scrapes"
+        );
         Ok(Self {
-            job: text(&one("ServiceMonitor")?["spec"]["endpoints"][0]["relabelings"][1]["replacement"]).into(),
-            alerts: serde_json::from_value(one("PrometheusRule")?["spec"]["groups"][0]["rules"].clone())?,
-            panel_queries: panels.iter().map(|panel| text(&panel["targets"][0]["expr"]).into()).collect(),
+            job: text(
+                &one("ServiceMonitor")?["spec"]["endpoints"][0]["relabelings"][1]["replacement"],
+            )
+            .into(),
+            alerts: serde_json::from_value(
+                one("PrometheusRule")?["spec"]["groups"][0]["rules"].clone(),
+            )?,
+            panel_queries: panels
+                .iter()
+                .map(|panel| text(&panel["targets"][0]["expr"]).into())
+                .collect(),
         })
     }
 }
 
 /// Less `up`, which is Prometheus' own.
 pub async fn metrics_queried_by(chart: Chart) -> Result<BTreeSet<String>> {
-    let Monitoring { alerts, panel_queries, .. } = Monitoring::of(chart).await?;
-    let queries = alerts.iter().map(|alert| text(&alert["expr"])).chain(panel_queries.iter().map(String::as_str));
+    let Monitoring {
+        alerts,
+        panel_queries,
+        ..
+    } = Monitoring::of(chart).await?;
+    let queries = alerts
+        .iter()
+        .map(|alert| text(&alert["expr"]))
+        .chain(panel_queries.iter().map(String::as_str));
     let selectors = queries.flat_map(|query| query.rsplit("{job=").skip(1));
-    let names = selectors.filter_map(|before| before.rsplit(['(', ' ']).next()).filter(|name| *name != "up");
+    let names = selectors
+        .filter_map(|before| before.rsplit(['(', ' ']).next())
+        .filter(|name| *name != "up");
     Ok(names.map(Into::into).collect())
 }
 
 pub async fn promtool_sees_each_of_our_alerts_fire_and_stay_quiet() -> Result<()> {
     for chart in Chart::ALL {
-        let (Monitoring { job, alerts, panel_queries }, mut tests) = (Monitoring::of(chart).await?, Vec::new());
+        let (
+            Monitoring {
+                job,
+                alerts,
+                panel_queries,
+            },
+            mut tests,
+        ) = (Monitoring::of(chart).await?, Vec::new());
         for name in alerts.iter().map(|alert| text(&alert["alert"])) {
-            let (_, series) =
-                CASES.iter().find(|case| case.0 == name).with_context(|| format!("{name} has no case"))?;
+            let (_, series) = CASES
+                .iter()
+                .find(|case| case.0 == name)
+                .with_context(|| format!("{name} has no case"))?;
             let input = |job: &str, course: usize| {
-                let one =
-                    |it: &[&str; 3]| json!({"series": of_job(it[0], job), "values": format!("{}x70", it[course])});
+                let one = |it: &[&str; 3]| json!({"series": of_job(it[0], job), "values": format!("{}x70", it[course])});
                 series.iter().map(one).collect::<Vec<_>>()
             };
             // Another release always does the opposite.
-            for (ours, theirs, expected) in [(1, 2, json!([{"labels": "{}", "value": 1}])), (2, 1, json!([]))] {
+            for (ours, theirs, expected) in [
+                (1, 2, json!([{"labels": "{}", "value": 1}])),
+                (2, 1, json!([])),
+            ] {
                 let expr = format!(r#"group(ALERTS{{alertname="{name}",alertstate="firing"}})"#);
                 tests.push(json!({
                     "name": name, "interval": "1m", "input_series": ([input(&job, ours), input("other", theirs)].concat()),
@@ -110,26 +195,50 @@ pub async fn promtool_sees_each_of_our_alerts_fire_and_stay_quiet() -> Result<()
         let panels = panel_queries.iter().enumerate();
         let panels = panels
             .map(|(at, it)| json!({"record": format!("panel{at}"), "expr": it.replace("$__rate_interval", "5m")}));
-        let rules = json!({"groups": [{"name": "all", "rules": panels.chain(alerts).collect::<Vec<_>>()}]});
+        let rules =
+            json!({"groups": [{"name": "all", "rules": panels.chain(alerts).collect::<Vec<_>>()}]});
         let folder = tempfile::tempdir()?;
         std::fs::write(folder.path().join("rules"), rules.to_string())?;
-        std::fs::write(folder.path().join("tests"), json!({"rule_files": ["rules"], "tests": tests}).to_string())?;
-        let output = Command::new("promtool").args(["test", "rules", "tests"]).current_dir(&folder).output().await?;
-        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&[output.stderr, output.stdout].concat()));
+        std::fs::write(
+            folder.path().join("tests"),
+            json!({"rule_files": ["rules"], "tests": tests}).to_string(),
+        )?;
+        let output = Command::new("promtool")
+            .args(["test", "rules", "tests"])
+            .current_dir(&folder)
+            .output()
+            .await?;
+        ensure!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&[output.stderr, output.stdout].concat())
+        );
     }
     Ok(())
 }
 
 /// The series of every case end. Each panel must then show a gap, and an alert fire.
 fn without_series(job: &str, panel_queries: &[String]) -> Value {
-    let selectors: BTreeSet<&str> = CASES.iter().flat_map(|case| case.1).map(|series| series[0]).collect();
-    let input = selectors.iter().map(|selector| json!({"series": of_job(selector, job), "values": "1x9 stale"}));
-    let gaps = panel_queries.iter().map(|query| query.replace("$__rate_interval", "5m"));
+    let selectors: BTreeSet<&str> = CASES
+        .iter()
+        .flat_map(|case| case.1)
+        .map(|series| series[0])
+        .collect();
+    let input = selectors
+        .iter()
+        .map(|selector| json!({"series": of_job(selector, job), "values": "1x9 stale"}));
+    let gaps = panel_queries
+        .iter()
+        .map(|query| query.replace("$__rate_interval", "5m"));
     let alert = r#"absent(ALERTS{alertstate="firing",severity="critical"})"#.to_owned();
-    let checks = gaps.chain([alert]).map(|expr| json!({"expr": expr, "eval_time": "20m", "exp_samples": []}));
+    let checks = gaps
+        .chain([alert])
+        .map(|expr| json!({"expr": expr, "eval_time": "20m", "exp_samples": []}));
     json!({"interval": "1m", "input_series": input.collect::<Vec<_>>(), "promql_expr_test": checks.collect::<Vec<_>>()})
 }
 
 fn of_job(selector: &str, job: &str) -> String {
-    selector.replace('{', &format!("{{job={job:?},")).replace(",}", "}")
+    selector
+        .replace('{', &format!("{{job={job:?},"))
+        .replace(",}", "}")
 }

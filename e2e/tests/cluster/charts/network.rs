@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 use super::{of_kind, pods, render};
 
 pub async fn policies_open_each_port_to_its_own_callers_alone() -> Result<()> {
-    let [scrapers, callers, server] =
-        ["scrapers", "callers", "server"].map(|name| json!([{"podSelector": {"matchLabels": {"app": name}}}]));
+    let [scrapers, callers, server] = ["scrapers", "callers", "server"]
+        .map(|name| json!([{"podSelector": {"matchLabels": {"app": name}}}]));
     for chart in Chart::ALL {
         let mut values = chart.values("node");
-        values["networkPolicy"] = json!({"enabled": true, "metricsFrom": scrapers, "egress": [{"to": server}]});
+        values["networkPolicy"] =
+            json!({"enabled": true, "metricsFrom": scrapers, "egress": [{"to": server}]});
         if let Chart::ScaleToZero | Chart::VirtualService = chart {
             values["networkPolicy"]["trafficFrom"] = callers.clone();
         }
@@ -30,7 +31,13 @@ pub async fn policies_open_each_port_to_its_own_callers_alone() -> Result<()> {
                 }
                 _ => {}
             }
-            ensure_eq!([rules_for(pod, &objects, "ingress"), rules_for(pod, &objects, "egress")], [ingress, egress]);
+            ensure_eq!(
+                [
+                    rules_for(pod, &objects, "ingress"),
+                    rules_for(pod, &objects, "egress")
+                ],
+                [ingress, egress]
+            );
         }
     }
     Ok(())
@@ -40,9 +47,17 @@ pub async fn policies_open_each_port_to_its_own_callers_alone() -> Result<()> {
 fn rules_for(pod: &Value, objects: &[Value], direction: &str) -> Vec<Value> {
     let mut policies: Vec<&Value> = of_kind(objects, "NetworkPolicy").collect();
     policies.retain(|policy| {
-        let mut wanted = policy["spec"]["podSelector"]["matchLabels"].as_object().into_iter().flatten();
+        let mut wanted = policy["spec"]["podSelector"]["matchLabels"]
+            .as_object()
+            .into_iter()
+            .flatten();
         wanted.all(|(name, value)| pod["metadata"]["labels"][name] == *value)
     });
     policies.sort_by_key(|policy| text(&policy["metadata"]["name"]));
-    policies.iter().filter_map(|policy| policy["spec"][direction].as_array()).flatten().cloned().collect()
+    policies
+        .iter()
+        .filter_map(|policy| policy["spec"][direction].as_array())
+        .flatten()
+        .cloned()
+        .collect()
 }

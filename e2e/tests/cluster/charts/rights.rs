@@ -9,22 +9,48 @@ use super::{everything, of_kind, pods, render};
 
 pub async fn pods_are_restricted_but_for_cstors_listed_exceptions() -> Result<()> {
     let plane = ControlPlane::start().await?;
-    let (api, labels) = (&plane.api, json!({"pod-security.kubernetes.io/enforce": "restricted"}));
-    api.put(kinds::NAMESPACE, "strict", json!({"metadata": {"labels": labels}})).await?;
+    let (api, labels) = (
+        &plane.api,
+        json!({"pod-security.kubernetes.io/enforce": "restricted"}),
+    );
+    api.put(
+        kinds::NAMESPACE,
+        "strict",
+        json!({"metadata": {"labels": labels}}),
+    )
+    .await?;
     for chart in Chart::ALL {
         for pod in pods(&render(chart, &everything(chart)?).await?) {
             let account = format!("strict/{}", text(&pod["spec"]["serviceAccountName"]));
             api.put(kinds::SERVICE_ACCOUNT, &account, json!({})).await?;
-            let name = format!("strict/{}-{}", chart.name(), text(&pod["spec"]["containers"][0]["name"]));
+            let name = format!(
+                "strict/{}-{}",
+                chart.name(),
+                text(&pod["spec"]["containers"][0]["name"])
+            );
             let admitted = api.put(kinds::POD, &name, pod.clone()).await;
             let Chart::CstorReplica = chart else {
                 admitted?;
                 continue;
             };
-            let refusal = admitted.err().map(|error| error.to_string()).unwrap_or_default();
-            let rules = refusal.split("latest\": ").last().unwrap_or_default().split("), ");
+            let refusal = admitted
+                .err()
+                .map(|error| error.to_string())
+                .unwrap_or_default();
+            let rules = refusal
+                .split("latest\": ")
+                .last()
+                .unwrap_or_default()
+                .split("), ");
             let broken: Vec<&str> = rules.filter_map(|rule| rule.split(" (").next()).collect();
-            ensure_eq!(broken, ["restricted volume types", "runAsNonRoot != true", "runAsUser=0"]);
+            ensure_eq!(
+                broken,
+                [
+                    "restricted volume types",
+                    "runAsNonRoot != true",
+                    "runAsUser=0"
+                ]
+            );
         }
     }
     Ok(())
@@ -39,16 +65,22 @@ pub async fn no_rule_has_a_wildcard_and_a_confined_release_writes_nowhere_else()
             ensure!(!role["rules"].to_string().contains('*'), "{role}");
         }
         let is_bound = |role: &&Value| {
-            of_kind(&objects, "ClusterRoleBinding").any(|it| it["roleRef"]["name"] == role["metadata"]["name"])
+            of_kind(&objects, "ClusterRoleBinding")
+                .any(|it| it["roleRef"]["name"] == role["metadata"]["name"])
         };
-        let rules = of_kind(&objects, "ClusterRole").filter(is_bound).filter_map(|role| role["rules"].as_array());
+        let rules = of_kind(&objects, "ClusterRole")
+            .filter(is_bound)
+            .filter_map(|role| role["rules"].as_array());
         for rule in rules.flatten() {
             let reads = |verb: &Value| ["get", "list", "watch"].contains(&text(verb));
             // A SyncTarget has no namespace.
             let is_about_members = rule["resources"] == json!(["synctargets/status"]);
-            let is_about_itself = rule["resourceNames"] == json!([format!("quintet-{}-base", chart.name())]);
+            let is_about_itself =
+                rule["resourceNames"] == json!([format!("quintet-{}-base", chart.name())]);
             ensure!(
-                is_about_members || is_about_itself || rule["verbs"].as_array().into_iter().flatten().all(reads),
+                is_about_members
+                    || is_about_itself
+                    || rule["verbs"].as_array().into_iter().flatten().all(reads),
                 "{rule}"
             );
         }
@@ -61,26 +93,57 @@ pub async fn admin_edit_and_view_cover_our_kinds() -> Result<()> {
     plane.run_controllers("clusterrole-aggregation")?;
     let api = &plane.api;
     api.namespace("istio-system").await?;
-    for chart in [Chart::ScaleToZero, Chart::DeploymentSplitter, Chart::VirtualService, Chart::ScyllaMonitoring] {
+    for chart in [
+        Chart::ScaleToZero,
+        Chart::DeploymentSplitter,
+        Chart::VirtualService,
+        Chart::ScyllaMonitoring,
+    ] {
         Release::install(&plane, chart.name(), json!({})).await?;
     }
     for (role, writes) in [("view", false), ("edit", true), ("admin", true)] {
-        api.kubectl(&format!("create clusterrolebinding {role} --clusterrole={role} --user={role}-user")).await?;
+        api.kubectl(&format!(
+            "create clusterrolebinding {role} --clusterrole={role} --user={role}-user"
+        ))
+        .await?;
         let may = async |action: String| {
             let mut kubectl = api.command("kubectl");
-            run(kubectl.args(["auth", "can-i", "--as", &format!("{role}-user")]).args(action.split(' ')), "")
-                .await
-                .is_ok()
+            run(
+                kubectl
+                    .args(["auth", "can-i", "--as", &format!("{role}-user")])
+                    .args(action.split(' ')),
+                "",
+            )
+            .await
+            .is_ok()
         };
-        for kind in ["elastiservices", "deploymentsplits", "synctargets", "callrecords", "scylladbmonitorings"] {
+        for kind in [
+            "elastiservices",
+            "deploymentsplits",
+            "synctargets",
+            "callrecords",
+            "scylladbmonitorings",
+        ] {
             eventually(&format!("{role} covers {kind}"), async || {
-                ensure_eq!([may(format!("watch {kind}")).await, may(format!("create {kind}")).await], [true, writes]);
+                ensure_eq!(
+                    [
+                        may(format!("watch {kind}")).await,
+                        may(format!("create {kind}")).await
+                    ],
+                    [true, writes]
+                );
                 Ok(())
             })
             .await?;
         }
-        ensure_eq!(may("patch deploymentsplits --subresource=scale".into()).await, writes);
-        ensure_eq!(may("patch deploymentsplits --subresource=status".into()).await, false);
+        ensure_eq!(
+            may("patch deploymentsplits --subresource=scale".into()).await,
+            writes
+        );
+        ensure_eq!(
+            may("patch deploymentsplits --subresource=status".into()).await,
+            false
+        );
     }
     Ok(())
 }

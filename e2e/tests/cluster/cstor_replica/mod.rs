@@ -82,7 +82,13 @@ impl Rig {
         ThirdParty::CSTOR.install(&plane.api).await?;
         plane.api.namespace("openebs").await?;
         let release = Release::install(&plane, "cstor-replica", scenario::values("node")).await?;
-        Ok(Self { controller: None, engine, api: plane.api.clone(), release, plane })
+        Ok(Self {
+            controller: None,
+            engine,
+            api: plane.api.clone(),
+            release,
+            plane,
+        })
     }
 
     async fn start() -> Result<Self> {
@@ -105,16 +111,26 @@ impl Rig {
 
     /// Starts a controller that holds the Lease.
     pub async fn run_as_leader(&self) -> Result<Replica> {
-        let controller = self.release.start(&self.plane, "controller", self.plane.address, |command, _| {
-            command.envs(self.engine.environment());
-        });
+        let controller = self.release.start(
+            &self.plane,
+            "controller",
+            self.plane.address,
+            |command, _| {
+                command.envs(self.engine.environment());
+            },
+        );
         controller.await
     }
 
     async fn run_via(&self, server: std::net::SocketAddr, flags: &[String]) -> Result<Replica> {
-        let controller = self.release.start(&self.plane, "controller", server, |command, _| {
-            command.envs(self.engine.environment()).arg("--leader-elect=false").args(flags);
-        });
+        let controller = self
+            .release
+            .start(&self.plane, "controller", server, |command, _| {
+                command
+                    .envs(self.engine.environment())
+                    .arg("--leader-elect=false")
+                    .args(flags);
+            });
         controller.await
     }
 
@@ -122,23 +138,46 @@ impl Rig {
     async fn add(&self, name: &str, changes: Value) -> Result<()> {
         fn merge(into: &mut Value, changes: Value) {
             match changes {
-                Value::Object(members) => members.into_iter().for_each(|(name, inner)| merge(&mut into[name], inner)),
+                Value::Object(members) => members
+                    .into_iter()
+                    .for_each(|(name, inner)| merge(&mut into[name], inner)),
                 value => *into = value,
             }
         }
         let mut replica: Value = serde_yaml::from_str(&EXAMPLE.replace("pvc-ours", name))?;
         merge(&mut replica, changes);
-        Ok(self.api.cluster.create::<Value>(REPLICA, &quintet::Key::new("openebs", name), &replica).await.map(drop)?)
+        Ok(self
+            .api
+            .cluster
+            .create::<Value>(REPLICA, &quintet::Key::new("openebs", name), &replica)
+            .await
+            .map(drop)?)
     }
 
     async fn until(&self, name: &str, phase: &str, words: &str) -> Result<Value> {
-        let holds = |it: &Value| it["status"]["phase"] == phase && text(&it["status"]["message"]).contains(words);
-        self.api.until(REPLICA, &format!("openebs/{name}"), &format!("is {phase}: {words}"), holds).await
+        let holds = |it: &Value| {
+            it["status"]["phase"] == phase && text(&it["status"]["message"]).contains(words)
+        };
+        self.api
+            .until(
+                REPLICA,
+                &format!("openebs/{name}"),
+                &format!("is {phase}: {words}"),
+                holds,
+            )
+            .await
     }
 
     /// Runs `cstor-replica` with these arguments, as the cluster's administrator.
     async fn command(&self, arguments: &str) -> Result<String> {
-        e2e::run(self.api.command("cstor-replica").args(arguments.split(' ')).envs(self.engine.environment()), "").await
+        e2e::run(
+            self.api
+                .command("cstor-replica")
+                .args(arguments.split(' '))
+                .envs(self.engine.environment()),
+            "",
+        )
+        .await
     }
 }
 
@@ -158,7 +197,12 @@ pub async fn a_lost_volume_returns_without_a_vote() -> Result<()> {
     rig.engine.run("zfs destroy -r cstor-pool/pvc-ours").await?;
     // The real engine lists a volume before it has set its properties.
     e2e::eventually("it is back, with its id", async || {
-        e2e::ensure_eq!(rig.engine.properties("pvc-ours", "io.openebs:zvol_replica_id").await?, text(&id));
+        e2e::ensure_eq!(
+            rig.engine
+                .properties("pvc-ours", "io.openebs:zvol_replica_id")
+                .await?,
+            text(&id)
+        );
         Ok(())
     })
     .await?;
@@ -168,10 +212,16 @@ pub async fn a_lost_volume_returns_without_a_vote() -> Result<()> {
 
     // So does one that joins a volume, with what it asks for at creation.
     let spec = json!({"replicaid": "JOINER", "compression": "gzip-3", "blockSize": 512, "capacity": "1.5G"});
-    rig.add("joiner", json!({"spec": spec, "status": {"phase": "Recreate"}})).await?;
+    rig.add(
+        "joiner",
+        json!({"spec": spec, "status": {"phase": "Recreate"}}),
+    )
+    .await?;
     rig.until("joiner", "Offline", "").await?;
     e2e::ensure_eq!(
-        rig.engine.properties("joiner", "quorum,compression,volblocksize,volsize").await?,
+        rig.engine
+            .properties("joiner", "quorum,compression,volblocksize,volsize")
+            .await?,
         "off gzip-3 512 1610612736"
     );
     Ok(())
@@ -186,5 +236,7 @@ pub async fn a_patch_that_admission_undoes_is_reported() -> Result<()> {
     };
     let _webhook = e2e::Webhook::register(&rig.api, &[REPLICA], drop_the_id).await?;
     rig.add("overruled", json!({})).await?;
-    rig.until("overruled", "Init", "admission undoes our patch").await.map(drop)
+    rig.until("overruled", "Init", "admission undoes our patch")
+        .await
+        .map(drop)
 }

@@ -7,7 +7,11 @@ use serde_json::{Value, json};
 
 use super::Rig;
 
-const INSTANCE: Kind = Kind::new("cstor.openebs.io/v1", "CStorPoolInstance", "cstorpoolinstances");
+const INSTANCE: Kind = Kind::new(
+    "cstor.openebs.io/v1",
+    "CStorPoolInstance",
+    "cstorpoolinstances",
+);
 const LEGACY_POOL: Kind = Kind::new("openebs.io/v1alpha1", "CStorPool", "cstorpools");
 const POOL: &str = "openebs/pool-a";
 
@@ -32,7 +36,8 @@ impl Rig {
     /// Starts on the node `node`, for an instance that a sidecar has left. Returns the metadata of a replica of it.
     async fn take_over_instance(&mut self, node_selector: Value) -> Result<Value> {
         ThirdParty::CSTOR_POOL.install(&self.api).await?;
-        let instance = json!({"spec": {"nodeSelector": node_selector}, "status": {"phase": "OFFLINE"}});
+        let instance =
+            json!({"spec": {"nodeSelector": node_selector}, "status": {"phase": "OFFLINE"}});
         let pool = |uid: &str| json!({"node": "node", "cspiId": uid, "name": "pool"});
         let uid = self.take_over(INSTANCE, POOL, instance, pool).await?;
         Ok(json!({"labels": {"cstorpoolinstance.openebs.io/uid": uid}}))
@@ -40,7 +45,11 @@ impl Rig {
 
     async fn until_pool(&self, kind: Kind, key: &str, status: Value) -> Result<Value> {
         let holds = |it: &Value| quintet::json::is_subset(&status, &it["status"]);
-        Ok(self.api.until(kind, key, &format!("has {status}"), holds).await?["status"].take())
+        Ok(self
+            .api
+            .until(kind, key, &format!("has {status}"), holds)
+            .await?["status"]
+            .take())
     }
 
     async fn stop(&mut self) -> Result<()> {
@@ -53,32 +62,74 @@ impl Rig {
 
 pub async fn a_pool_that_is_taken_over_is_online_and_read_only_while_it_is_full() -> Result<()> {
     let mut rig = Rig::prepare().await?;
-    let metadata = rig.take_over_instance(json!({"kubernetes.io/hostname": "node"})).await?;
-    let status = rig.until_pool(INSTANCE, POOL, json!({"phase": "ONLINE", "readOnly": false})).await?;
-    let bytes = |field| quintet::parse_quantity(text(&status["capacity"][field])).map_err(anyhow::Error::msg);
+    let metadata = rig
+        .take_over_instance(json!({"kubernetes.io/hostname": "node"}))
+        .await?;
+    let status = rig
+        .until_pool(
+            INSTANCE,
+            POOL,
+            json!({"phase": "ONLINE", "readOnly": false}),
+        )
+        .await?;
+    let bytes = |field| {
+        quintet::parse_quantity(text(&status["capacity"][field])).map_err(anyhow::Error::msg)
+    };
     let gibibyte = f64::from(1 << 30);
-    ensure!(bytes("used")? < gibibyte / 100.0 && (gibibyte * 0.8..gibibyte).contains(&bytes("total")?), "{status}");
+    ensure!(
+        bytes("used")? < gibibyte / 100.0 && (gibibyte * 0.8..gibibyte).contains(&bytes("total")?),
+        "{status}"
+    );
     rig.add("pvc-ours", json!({"metadata": metadata})).await?;
     rig.until("pvc-ours", "Offline", "").await?;
     let _connection = rig.engine.connect("pvc-ours", 1).await?;
-    rig.until_pool(INSTANCE, POOL, json!({"provisionedReplicas": 1, "healthyReplicas": 1})).await?;
+    rig.until_pool(
+        INSTANCE,
+        POOL,
+        json!({"provisionedReplicas": 1, "healthyReplicas": 1}),
+    )
+    .await?;
 
-    rig.engine.run(&format!("zfs set refreservation={:.0} cstor-pool/pvc-ours", bytes("total")? * 0.9)).await?;
-    rig.until_pool(INSTANCE, POOL, json!({"phase": "ONLINE", "readOnly": true})).await?;
+    rig.engine
+        .run(&format!(
+            "zfs set refreservation={:.0} cstor-pool/pvc-ours",
+            bytes("total")? * 0.9
+        ))
+        .await?;
+    rig.until_pool(INSTANCE, POOL, json!({"phase": "ONLINE", "readOnly": true}))
+        .await?;
     let switch = "zpool get -H -o value io.openebs:readonly cstor-pool";
     ensure_eq!(rig.engine.run(switch).await?, "on\n");
-    rig.api.until_events("openebs", "PoolReadOnlyThreshold").await?;
-    rig.api.patch(INSTANCE, POOL, json!({"spec": {"poolConfig": {"roThresholdLimit": 95}}})).await?;
-    rig.until_pool(INSTANCE, POOL, json!({"readOnly": false})).await?;
+    rig.api
+        .until_events("openebs", "PoolReadOnlyThreshold")
+        .await?;
+    rig.api
+        .patch(
+            INSTANCE,
+            POOL,
+            json!({"spec": {"poolConfig": {"roThresholdLimit": 95}}}),
+        )
+        .await?;
+    rig.until_pool(INSTANCE, POOL, json!({"readOnly": false}))
+        .await?;
     ensure_eq!(rig.engine.run(switch).await?, "off\n");
 
     rig.engine.crash().await?;
-    rig.until_pool(INSTANCE, POOL, json!({"phase": "OFFLINE", "healthyReplicas": 0})).await?;
+    rig.until_pool(
+        INSTANCE,
+        POOL,
+        json!({"phase": "OFFLINE", "healthyReplicas": 0}),
+    )
+    .await?;
     rig.engine.start().await?;
     rig.engine.import().await?;
-    rig.until_pool(INSTANCE, POOL, json!({"phase": "ONLINE"})).await?;
+    rig.until_pool(INSTANCE, POOL, json!({"phase": "ONLINE"}))
+        .await?;
     rig.stop().await?;
-    ensure_eq!(rig.api.get(INSTANCE, POOL).await?["status"]["phase"], "OFFLINE");
+    ensure_eq!(
+        rig.api.get(INSTANCE, POOL).await?["status"]["phase"],
+        "OFFLINE"
+    );
     Ok(())
 }
 
@@ -86,74 +137,146 @@ pub async fn a_legacy_pool_is_reported_on_in_its_own_words() -> Result<()> {
     let mut rig = Rig::prepare().await?;
     ThirdParty::LEGACY_CSTOR.install(&rig.api).await?;
     ThirdParty::LEGACY_CSTOR_POOL.install(&rig.api).await?;
-    let pool = json!({"spec": {"poolSpec": {"roThresholdLimit": 85}}, "status": {"phase": "Healthy"}});
-    let uid = rig.take_over(LEGACY_POOL, "pool-a", pool, |uid| json!({"node": "node", "cstorId": uid})).await?;
-    rig.until_pool(LEGACY_POOL, "pool-a", json!({"phase": "Offline"})).await?;
+    let pool =
+        json!({"spec": {"poolSpec": {"roThresholdLimit": 85}}, "status": {"phase": "Healthy"}});
+    let uid = rig
+        .take_over(
+            LEGACY_POOL,
+            "pool-a",
+            pool,
+            |uid| json!({"node": "node", "cstorId": uid}),
+        )
+        .await?;
+    rig.until_pool(LEGACY_POOL, "pool-a", json!({"phase": "Offline"}))
+        .await?;
     rig.engine.run(&format!("zpool create cstor-{uid}")).await?;
-    rig.until_pool(LEGACY_POOL, "pool-a", json!({"phase": "Healthy", "readOnly": false})).await?;
-    rig.engine.run(&format!("zpool set allocated=900M cstor-{uid}")).await?;
+    rig.until_pool(
+        LEGACY_POOL,
+        "pool-a",
+        json!({"phase": "Healthy", "readOnly": false}),
+    )
+    .await?;
+    rig.engine
+        .run(&format!("zpool set allocated=900M cstor-{uid}"))
+        .await?;
     let full = json!({"readOnly": true, "capacity": {"total": "1008M", "used": "900M"}});
     rig.until_pool(LEGACY_POOL, "pool-a", full).await?;
     rig.stop().await?;
-    ensure_eq!(rig.api.get(LEGACY_POOL, "pool-a").await?["status"]["phase"], "Offline");
+    ensure_eq!(
+        rig.api.get(LEGACY_POOL, "pool-a").await?["status"]["phase"],
+        "Offline"
+    );
     Ok(())
 }
 
 pub async fn an_empty_pool_on_a_siblings_node_is_not_taken_for_ours() -> Result<()> {
     let mut rig = Rig::prepare().await?;
-    rig.api.put(NODE, "node", json!({"metadata": {"labels": {"rack": "b"}}})).await?;
+    rig.api
+        .put(NODE, "node", json!({"metadata": {"labels": {"rack": "b"}}}))
+        .await?;
     let metadata = rig.take_over_instance(json!({"rack": "a"})).await?;
     rig.add("pvc-ours", json!({"metadata": metadata, "spec": {"replicaid": "OURS"}, "status": {"phase": "Healthy"}}))
         .await?;
-    rig.until("pvc-ours", "Offline", "the instance openebs/pool-a is not on the node node").await?;
+    rig.until(
+        "pvc-ours",
+        "Offline",
+        "the instance openebs/pool-a is not on the node node",
+    )
+    .await?;
     let uid = text(&metadata["labels"]["cstorpoolinstance.openebs.io/uid"]);
-    let verdicts = rig.command(&format!("check --cspi-id={uid} --pool-name=pool --node=node")).await?;
-    ensure!(verdicts.starts_with("cstor-pool: amiss: this is the wrong pool"), "{verdicts}");
-    ensure_eq!(rig.api.get(INSTANCE, POOL).await?["status"]["phase"], "OFFLINE");
+    let verdicts = rig
+        .command(&format!(
+            "check --cspi-id={uid} --pool-name=pool --node=node"
+        ))
+        .await?;
+    ensure!(
+        verdicts.starts_with("cstor-pool: amiss: this is the wrong pool"),
+        "{verdicts}"
+    );
+    ensure_eq!(
+        rig.api.get(INSTANCE, POOL).await?["status"]["phase"],
+        "OFFLINE"
+    );
 
     // Nor is one with the dataset that a replica has left behind on moving to our pool.
-    rig.engine.run("zfs create -s -o io.openebs:zvol_replica_id=MOVED -V 1048576 cstor-pool/pvc-moved").await?;
+    rig.engine
+        .run("zfs create -s -o io.openebs:zvol_replica_id=MOVED -V 1048576 cstor-pool/pvc-moved")
+        .await?;
     let moved = json!({"metadata": metadata, "spec": {"replicaid": "MOVED"}, "status": {"phase": "Healthy"}});
     rig.add("pvc-moved", moved).await?;
-    let verdicts = rig.command(&format!("check --cspi-id={uid} --pool-name=pool --node=node")).await?;
-    ensure!(verdicts.starts_with("cstor-pool: amiss: this is the wrong pool"), "{verdicts}");
+    let verdicts = rig
+        .command(&format!(
+            "check --cspi-id={uid} --pool-name=pool --node=node"
+        ))
+        .await?;
+    ensure!(
+        verdicts.starts_with("cstor-pool: amiss: this is the wrong pool"),
+        "{verdicts}"
+    );
 
     // The right node may also have the pool of another cluster.
     let cluster = json!({"apiVersion": INSTANCE.api_version, "kind": "CStorPoolCluster", "name": "a", "uid": "other"});
     let moved = json!({"metadata": {"ownerReferences": [cluster]}, "spec": {"nodeSelector": {"rack": "b"}}});
     rig.api.patch(INSTANCE, POOL, moved).await?;
-    rig.until("pvc-ours", "Offline", "correct pool.name").await?;
+    rig.until("pvc-ours", "Offline", "correct pool.name")
+        .await?;
     ensure_eq!(rig.engine.volumes().await?, ["pvc-moved"]);
 
-    rig.api.patch(INSTANCE, POOL, json!({"metadata": {"ownerReferences": null}})).await?;
-    rig.until("pvc-ours", "Offline", "has not connected").await?;
-    rig.until_pool(INSTANCE, POOL, json!({"phase": "ONLINE"})).await.map(drop)
+    rig.api
+        .patch(
+            INSTANCE,
+            POOL,
+            json!({"metadata": {"ownerReferences": null}}),
+        )
+        .await?;
+    rig.until("pvc-ours", "Offline", "has not connected")
+        .await?;
+    rig.until_pool(INSTANCE, POOL, json!({"phase": "ONLINE"}))
+        .await
+        .map(drop)
 }
 
 /// Runs the command that the chart gives the kubelet.
 pub async fn the_probe_fails_only_for_an_engine_that_a_restart_could_mend() -> Result<()> {
     let mut values = scenario::values("node");
     values["engine"] = json!({"image": "engine", "lockFile": "/lock", "deviceFolders": ["/dev"]});
-    let objects = e2e::chart::objects_in(&e2e::chart::template(&["pool"], "cstor-replica", &values).await?)?;
-    let deployment = objects.iter().find(|object| object["kind"] == "Deployment").unwrap_or(&Value::Null);
+    let objects =
+        e2e::chart::objects_in(&e2e::chart::template(&["pool"], "cstor-replica", &values).await?)?;
+    let deployment = objects
+        .iter()
+        .find(|object| object["kind"] == "Deployment")
+        .unwrap_or(&Value::Null);
     let probe = &deployment["spec"]["template"]["spec"]["initContainers"][1]["livenessProbe"];
     let command: Vec<String> = serde_json::from_value(probe["exec"]["command"].clone())?;
     let passes = async |engine: &e2e::Engine| {
         let mut probe = tokio::process::Command::new("cstor-replica");
-        e2e::run(probe.args(&command[1..]).envs(engine.environment()), "").await.is_ok()
+        e2e::run(probe.args(&command[1..]).envs(engine.environment()), "")
+            .await
+            .is_ok()
     };
 
     let mut engine = e2e::Engine::new().await?;
     ensure!(passes(&engine).await, "a sound pool fails");
-    let written = engine.run("zfs list -H -o io.openebs:livenesstimestamp cstor-pool").await?;
-    ensure!(written.trim().parse::<u64>().is_ok(), "it wrote {written:?}");
+    let written = engine
+        .run("zfs list -H -o io.openebs:livenesstimestamp cstor-pool")
+        .await?;
+    ensure!(
+        written.trim().parse::<u64>().is_ok(),
+        "it wrote {written:?}"
+    );
     if !e2e::is_sealed() {
         engine.control("refuse", Some("set"))?;
         ensure!(!passes(&engine).await, "a pool that takes no write passes");
     }
     engine.crash().await?;
-    ensure!(!passes(&engine).await, "an engine that does not answer passes");
+    ensure!(
+        !passes(&engine).await,
+        "an engine that does not answer passes"
+    );
     engine.start().await?;
-    ensure!(passes(&engine).await, "an engine that waits for its import fails");
+    ensure!(
+        passes(&engine).await,
+        "an engine that waits for its import fails"
+    );
     Ok(())
 }

@@ -35,7 +35,13 @@ impl Fleet {
         let (controller, hub) = (release.run(&plane).await?, plane.api.clone());
         hub.namespace("apps").await?;
         try_join_all(members.iter().map(|member| scenario::join(&hub, member))).await?;
-        Ok(Self { controller, release, plane, hub, members })
+        Ok(Self {
+            controller,
+            release,
+            plane,
+            hub,
+            members,
+        })
     }
 
     pub async fn restart(&mut self) -> Result<()> {
@@ -53,7 +59,9 @@ impl Fleet {
         for member in &mut self.members {
             let plane = member.plane.as_ref().context("not local")?;
             let (address, route) = interpose(plane, member.name).await?;
-            member.kubeconfig = member.kubeconfig.replace(&plane.address.to_string(), &address.to_string());
+            member.kubeconfig = member
+                .kubeconfig
+                .replace(&plane.address.to_string(), &address.to_string());
             scenario::join(&self.hub, member).await?;
             routes.push(route);
         }
@@ -63,14 +71,24 @@ impl Fleet {
     }
 
     pub async fn proxy_members(&mut self, tap: &Tap) -> Result<Vec<Proxy>> {
-        self.reroute(async |plane, name| Proxy::to(plane, name, tap).await.map(|proxy| (proxy.address, proxy))).await
+        self.reroute(async |plane, name| {
+            Proxy::to(plane, name, tap)
+                .await
+                .map(|proxy| (proxy.address, proxy))
+        })
+        .await
     }
 
     /// Retries back off from 5 ms, so a SyncTarget's eleventh Event comes after more than five seconds.
     pub async fn until_failover_is_overdue(&self, reason: &str) -> Result<()> {
         eventually("it has lasted longer than a failover takes", async || {
             let events = self.hub.until_events("default", reason).await?;
-            ensure!(events.iter().all(|event| event["count"].as_u64() > Some(10)), "not yet");
+            ensure!(
+                events
+                    .iter()
+                    .all(|event| event["count"].as_u64() > Some(10)),
+                "not yet"
+            );
             Ok(())
         })
         .await
@@ -83,20 +101,31 @@ impl Fleet {
     /// Waits for the split to be Ready with `summary`, which the members must then agree with.
     pub async fn until_shares(&self, shares: [i32; 3]) -> Result<()> {
         let placed = MEMBERS.iter().zip(shares).filter(|(_, share)| *share > 0);
-        self.until_summary(&placed.map(|(name, share)| format!("{name}={share}")).collect::<Vec<_>>().join(" "))
-            .await?;
+        self.until_summary(
+            &placed
+                .map(|(name, share)| format!("{name}={share}"))
+                .collect::<Vec<_>>()
+                .join(" "),
+        )
+        .await?;
         scenario::expect_shares(&self.hub, &self.members, shares).await
     }
 
     pub async fn until_summary(&self, summary: &str) -> Result<Value> {
-        self.hub.until(SPLIT, WEB, &format!("is {summary}"), |split| split["status"]["summary"] == summary).await
+        self.hub
+            .until(SPLIT, WEB, &format!("is {summary}"), |split| {
+                split["status"]["summary"] == summary
+            })
+            .await
     }
 
     /// Waits until the status describes the template as it is now.
     pub async fn until_template_is(&self, reason: &str) -> Result<Value> {
         let generation = self.hub.get(DEPLOYMENT, WEB).await?["metadata"]["generation"].take();
         self.hub
-            .until(SPLIT, WEB, "has seen the template", |split| split["status"]["templateGeneration"] == generation)
+            .until(SPLIT, WEB, "has seen the template", |split| {
+                split["status"]["templateGeneration"] == generation
+            })
             .await?;
         self.hub.until_reason(SPLIT, WEB, reason).await
     }
@@ -112,7 +141,11 @@ pub async fn pod_names(member: &Member) -> Result<String> {
 
 /// The example's Deployment.
 pub fn template(replicas: u32) -> String {
-    EXAMPLE.split_once("---").unwrap_or_default().0.replace("replicas: 0", &format!("replicas: {replicas}"))
+    EXAMPLE
+        .split_once("---")
+        .unwrap_or_default()
+        .0
+        .replace("replicas: 0", &format!("replicas: {replicas}"))
 }
 
 /// A template with `pod`'s fields, and its split.
@@ -123,7 +156,8 @@ pub async fn deploy(hub: &Api, key: &str, mut pod: Value, mut split: Value) -> R
     container["image"] = "localhost/web:1".into();
     pod["containers"] = json!([container]);
     let template = json!({"metadata": {"labels": {"app": name}}, "spec": pod});
-    let spec = json!({"replicas": 0, "selector": {"matchLabels": {"app": name}}, "template": template});
+    let spec =
+        json!({"replicas": 0, "selector": {"matchLabels": {"app": name}}, "template": template});
     hub.put(DEPLOYMENT, key, json!({"spec": spec})).await?;
     split["templateRef"] = json!({"name": name});
     hub.put(SPLIT, key, json!({"spec": split})).await
@@ -136,34 +170,62 @@ pub fn with_settings() -> Value {
 
 pub async fn set_quota(member: &Api, pods: u32) -> Result<()> {
     let hard = json!({"pods": pods.to_string()});
-    member.put(QUOTA, "apps/pods", json!({"spec": {"hard": hard}})).await?;
-    member.until(QUOTA, "apps/pods", "is in force", |quota| quota["status"]["hard"] == hard).await.map(drop)
+    member
+        .put(QUOTA, "apps/pods", json!({"spec": {"hard": hard}}))
+        .await?;
+    member
+        .until(QUOTA, "apps/pods", "is in force", |quota| {
+            quota["status"]["hard"] == hard
+        })
+        .await
+        .map(drop)
 }
 
 pub fn placement<'a>(split: &'a Value, target: &str) -> &'a Value {
-    let mut placements = split["status"]["placements"].as_array().into_iter().flatten();
-    placements.find(|at| at["target"] == target).unwrap_or(&Value::Null)
+    let mut placements = split["status"]["placements"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    placements
+        .find(|at| at["target"] == target)
+        .unwrap_or(&Value::Null)
 }
 
 pub async fn until_message(hub: &Api, key: &str, words: &str) -> Result<Value> {
     let says_so = |split: &Value| text(&condition(split, "Ready")["message"]).contains(words);
-    hub.until(SPLIT, key, &format!("says {words}"), says_so).await
+    hub.until(SPLIT, key, &format!("says {words}"), says_so)
+        .await
 }
 
 /// Goes by the members alone, whatever the split says.
 pub async fn until_replicas(members: &[Member], replicas: [u64; 3]) -> Result<()> {
     eventually(&format!("the members run {replicas:?}"), async || {
         for (member, replicas) in members.iter().zip(replicas) {
-            let copy = member.api.cluster.get::<Value>(DEPLOYMENT, &WEB.into()).await?.unwrap_or_default();
-            let counts = [&copy["spec"]["replicas"], &copy["status"]["availableReplicas"]];
-            ensure_eq!(counts.map(|count| count.as_u64().unwrap_or_default()), [replicas; 2]);
+            let copy = member
+                .api
+                .cluster
+                .get::<Value>(DEPLOYMENT, &WEB.into())
+                .await?
+                .unwrap_or_default();
+            let counts = [
+                &copy["spec"]["replicas"],
+                &copy["status"]["availableReplicas"],
+            ];
+            ensure_eq!(
+                counts.map(|count| count.as_u64().unwrap_or_default()),
+                [replicas; 2]
+            );
         }
         Ok(())
     })
     .await
 }
 
-pub async fn never_below(wanted: usize, members: &[Member], change: impl Future<Output = Result<()>>) -> Result<()> {
+pub async fn never_below(
+    wanted: usize,
+    members: &[Member],
+    change: impl Future<Output = Result<()>>,
+) -> Result<()> {
     let apis: Vec<Api> = members.iter().map(|member| member.api.clone()).collect();
     while_running(&Cell::new(wanted), &apis, change).await
 }
@@ -176,7 +238,11 @@ pub async fn while_running(
 ) -> Result<()> {
     let count = async || {
         let wanted = floor.get();
-        let pods = try_join_all(members.iter().map(|api| api.list("/api/v1/pods?fieldSelector=status.phase=Running")));
+        let pods = try_join_all(
+            members
+                .iter()
+                .map(|api| api.list("/api/v1/pods?fieldSelector=status.phase=Running")),
+        );
         Ok::<_, anyhow::Error>((wanted, pods.await?))
     };
     let sample = async {
@@ -184,9 +250,15 @@ pub async fn while_running(
         loop {
             // Members cannot be read at one instant, so each counts with the better of two readings in a row.
             let (next, now) = count().await?;
-            let running: Vec<usize> =
-                before.iter().zip(&now).map(|(before, now)| before.len().max(now.len())).collect();
-            ensure!(running.iter().sum::<usize>() >= wanted.min(floor.get()), "only {running:?} pods ran");
+            let running: Vec<usize> = before
+                .iter()
+                .zip(&now)
+                .map(|(before, now)| before.len().max(now.len()))
+                .collect();
+            ensure!(
+                running.iter().sum::<usize>() >= wanted.min(floor.get()),
+                "only {running:?} pods ran"
+            );
             wanted = next;
             before = now;
         }

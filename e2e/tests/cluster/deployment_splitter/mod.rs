@@ -20,8 +20,8 @@ use quintet::kinds::{DEPLOYMENT, NODE, SECRET};
 use serde_json::{Value, json};
 
 use self::fleet::{
-    Fleet, SETTINGS, deploy, image, never_below, placement, pod_names, set_quota, template, until_message,
-    until_replicas, while_running, with_settings,
+    Fleet, SETTINGS, deploy, image, never_below, placement, pod_names, set_quota, template,
+    until_message, until_replicas, while_running, with_settings,
 };
 pub use self::{copies::*, identity::*, membership::*, moves::*, obstacles::*, roots::*};
 
@@ -55,7 +55,10 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
         ],
     };
     let name = "api::chaos::deployment-splitter::sequences_of_faults_break_no_invariant";
-    tests.push(crate::trial(name, sequences::sequences_of_faults_break_no_invariant));
+    tests.push(crate::trial(
+        name,
+        sequences::sequences_of_faults_break_no_invariant,
+    ));
     tests
 }
 
@@ -72,7 +75,8 @@ pub async fn core_job() -> Result<()> {
     let pods = pod_names(&fleet.members[0]).await?;
     fleet.controller.process.terminate().await?;
     let stuck = json!({"finalizers": ["example.com/theirs"], "annotations": {"quintet.dev/namespaces": "apps"}});
-    hub.put(SYNC_TARGET, "stuck", json!({"metadata": stuck, "spec": {}})).await?;
+    hub.put(SYNC_TARGET, "stuck", json!({"metadata": stuck, "spec": {}}))
+        .await?;
     hub.delete(SYNC_TARGET, "stuck").await?;
     fleet.controller = fleet.release.run(&fleet.plane).await?;
     fleet.change(json!({"failback": true})).await?;
@@ -82,9 +86,21 @@ pub async fn core_job() -> Result<()> {
     fleet.change(json!({"replicas": 4})).await?;
     fleet.until_shares([2, 1, 1]).await?;
     for (command, reason, expected) in [
-        ("set image deployment/web web=localhost/broken:2", "Progressing", "localhost/broken:2"),
-        ("rollout undo deployment/web", "Available", "localhost/web:1"),
-        ("rollout restart deployment/web", "Available", "localhost/web:1"),
+        (
+            "set image deployment/web web=localhost/broken:2",
+            "Progressing",
+            "localhost/broken:2",
+        ),
+        (
+            "rollout undo deployment/web",
+            "Available",
+            "localhost/web:1",
+        ),
+        (
+            "rollout restart deployment/web",
+            "Available",
+            "localhost/web:1",
+        ),
     ] {
         hub.kubectl(&format!("-n apps {command}")).await?;
         fleet.until_template_is(reason).await?;
@@ -99,9 +115,15 @@ pub async fn core_job() -> Result<()> {
                     .await?;
             }
             let copy = member.api.get(DEPLOYMENT, WEB).await?;
-            ensure_eq!((image(&copy), &copy["spec"]["template"]), (expected, &template));
+            ensure_eq!(
+                (image(&copy), &copy["spec"]["template"]),
+                (expected, &template)
+            );
         }
-        ensure_eq!(condition(&hub.get(SPLIT, WEB).await?, "Ready")["reason"], reason);
+        ensure_eq!(
+            condition(&hub.get(SPLIT, WEB).await?, "Ready")["reason"],
+            reason
+        );
     }
 
     // Deletion removes the copies, and waits for a member that is down until it is given up.
@@ -119,50 +141,92 @@ pub async fn bad_input_is_explained_on_the_object() -> Result<()> {
     let (hub, east) = (&fleet.hub.clone(), &fleet.members[0].api.clone());
     let size = json!({"cpu": "1500m", "memory": "1Gi", "pods": "10"});
     for (name, unschedulable) in [("a", false), ("b", true)] {
-        east.put(NODE, name, json!({"spec": {"unschedulable": unschedulable}})).await?;
-        east.patch_status(NODE, name, json!({"capacity": size, "allocatable": size})).await?;
+        east.put(
+            NODE,
+            name,
+            json!({"spec": {"unschedulable": unschedulable}}),
+        )
+        .await?;
+        east.patch_status(NODE, name, json!({"capacity": size, "allocatable": size}))
+            .await?;
     }
-    let target =
-        hub.until(SYNC_TARGET, "east", "has its capacity", |it| it["status"]["capacity"]["cpu"] == "3000m").await?;
-    ensure_eq!(target["status"]["allocatable"], json!({"cpu": "1500m", "memory": "1048576Ki", "pods": "10"}));
+    let target = hub
+        .until(SYNC_TARGET, "east", "has its capacity", |it| {
+            it["status"]["capacity"]["cpu"] == "3000m"
+        })
+        .await?;
+    ensure_eq!(
+        target["status"]["allocatable"],
+        json!({"cpu": "1500m", "memory": "1048576Ki", "pods": "10"})
+    );
 
     hub.namespace("not-granted").await?;
-    for (namespace, reason) in
-        [("not-granted", "NoEligibleTarget"), ("kube-public", "NamespaceRefused"), ("quintet", "NamespaceRefused")]
-    {
+    for (namespace, reason) in [
+        ("not-granted", "NoEligibleTarget"),
+        ("kube-public", "NamespaceRefused"),
+        ("quintet", "NamespaceRefused"),
+    ] {
         hub.apply(namespace, EXAMPLE).await?;
-        hub.until_reason(SPLIT, &format!("{namespace}/web"), reason).await?;
+        hub.until_reason(SPLIT, &format!("{namespace}/web"), reason)
+            .await?;
     }
     let (template, _) = EXAMPLE.split_once("---").unwrap_or_default();
     east.apply("apps", template).await?;
-    hub.apply("apps", &EXAMPLE.replace("replicas: 11", "replicas: 2")).await?;
+    hub.apply("apps", &EXAMPLE.replace("replicas: 11", "replicas: 2"))
+        .await?;
     let refused = hub.until_reason(SPLIT, WEB, "NameTaken").await?;
-    ensure!(text(&condition(&refused, "Ready")["message"]).starts_with("east: Deployment apps/web"), "{refused}");
+    ensure!(
+        text(&condition(&refused, "Ready")["message"]).starts_with("east: Deployment apps/web"),
+        "{refused}"
+    );
     ensure_eq!(refused["status"]["summary"], "east=0");
     ensure_eq!(east.get(DEPLOYMENT, WEB).await?["spec"]["replicas"], 0);
     east.delete(DEPLOYMENT, WEB).await?;
     hub.until_reason(SPLIT, WEB, "Available").await?;
 
     let pods = pod_names(&fleet.members[0]).await?;
-    hub.patch(DEPLOYMENT, WEB, json!({"spec": {"replicas": 1}})).await?;
+    hub.patch(DEPLOYMENT, WEB, json!({"spec": {"replicas": 1}}))
+        .await?;
     hub.until_reason(SPLIT, WEB, "TemplateHasReplicas").await?;
-    hub.patch(DEPLOYMENT, WEB, json!({"spec": {"replicas": 0}})).await?;
+    hub.patch(DEPLOYMENT, WEB, json!({"spec": {"replicas": 0}}))
+        .await?;
     for (spec, reason) in [
         (json!({"targets": [{"weight": 1}]}), "InvalidSpec"),
-        (json!({"targets": [{"name": "east", "min": 3}]}), "MinimumsExceedTotal"),
+        (
+            json!({"targets": [{"name": "east", "min": 3}]}),
+            "MinimumsExceedTotal",
+        ),
         (json!({"targets": [{"name": "absent"}]}), "NoEligibleTarget"),
         (json!({"targets": null, "copySecrets": true}), "InvalidSpec"),
-        (json!({"templateRef": {"name": "absent"}}), "TemplateNotFound"),
+        (
+            json!({"templateRef": {"name": "absent"}}),
+            "TemplateNotFound",
+        ),
     ] {
         fleet.change(spec).await?;
-        ensure_eq!(hub.until_reason(SPLIT, WEB, reason).await?["status"]["availableReplicas"], 2);
+        ensure_eq!(
+            hub.until_reason(SPLIT, WEB, reason).await?["status"]["availableReplicas"],
+            2
+        );
     }
     ensure_eq!(pod_names(&fleet.members[0]).await?, pods);
 
-    let kubeconfig = fleet.members[0].kubeconfig.replace(r#""token":"#, r#""tokenFile":"#);
-    hub.put(SECRET, "quintet/east-kubeconfig", json!({"stringData": {"value": kubeconfig}})).await?;
-    let target = hub.until_reason(SYNC_TARGET, "east", "InvalidKubeconfig").await?;
-    ensure!(text(&condition(&target, "Ready")["message"]).contains("tokenFile"), "{target}");
+    let kubeconfig = fleet.members[0]
+        .kubeconfig
+        .replace(r#""token":"#, r#""tokenFile":"#);
+    hub.put(
+        SECRET,
+        "quintet/east-kubeconfig",
+        json!({"stringData": {"value": kubeconfig}}),
+    )
+    .await?;
+    let target = hub
+        .until_reason(SYNC_TARGET, "east", "InvalidKubeconfig")
+        .await?;
+    ensure!(
+        text(&condition(&target, "Ready")["message"]).contains("tokenFile"),
+        "{target}"
+    );
     Ok(())
 }
 
@@ -173,22 +237,43 @@ pub async fn a_conflict_does_not_lose_what_a_pass_decided() -> Result<()> {
     fleet.controller.process.terminate().await?;
     let tap = Tap::default();
     let proxy = Proxy::to(&fleet.plane, "hub", &tap).await?;
-    fleet.controller = fleet.release.start(&fleet.plane, "controller", proxy.address, |_, _| {}).await?;
+    fleet.controller = fleet
+        .release
+        .start(&fleet.plane, "controller", proxy.address, |_, _| {})
+        .await?;
     hub.apply("apps", EXAMPLE).await?;
     hub.until_reason(SPLIT, WEB, "Available").await?;
 
-    tap.set_rule(
-        |call| if call.is_write() && call.resource() == SPLIT.plural { Fate::Refuse(409) } else { Fate::Pass },
-    );
-    hub.patch(SYNC_TARGET, "east", json!({"spec": {"unschedulable": true}})).await?;
+    tap.set_rule(|call| {
+        if call.is_write() && call.resource() == SPLIT.plural {
+            Fate::Refuse(409)
+        } else {
+            Fate::Pass
+        }
+    });
+    hub.patch(
+        SYNC_TARGET,
+        "east",
+        json!({"spec": {"unschedulable": true}}),
+    )
+    .await?;
     fleet.change(json!({"replicas": 12})).await?;
-    let since = |split: &Value| split["status"]["placements"][0]["heldBackSince"].as_str().map(str::to_owned);
+    let since = |split: &Value| {
+        split["status"]["placements"][0]["heldBackSince"]
+            .as_str()
+            .map(str::to_owned)
+    };
     let decided = eventually("a write is refused", async || {
-        tap.calls().iter().find_map(|call| since(&call.json())).context("none has the time")
+        tap.calls()
+            .iter()
+            .find_map(|call| since(&call.json()))
+            .context("none has the time")
     })
     .await?;
     tap.set_rule(|_| Fate::Pass);
-    let split = hub.until(SPLIT, WEB, "is held back", |split| since(split).is_some()).await?;
+    let split = hub
+        .until(SPLIT, WEB, "is held back", |split| since(split).is_some())
+        .await?;
     ensure_eq!(since(&split), Some(decided));
     Ok(())
 }
@@ -196,23 +281,31 @@ pub async fn a_conflict_does_not_lose_what_a_pass_decided() -> Result<()> {
 pub async fn a_slip_in_a_list_or_a_name_moves_nothing() -> Result<()> {
     let fleet = Fleet::start(2, json!({"failoverAfter": "1ms"})).await?;
     let hub = &fleet.hub;
-    let grant = async |list| hub.annotate(SYNC_TARGET, "east", "quintet.dev/namespaces", Some(list)).await;
+    let grant = async |list| {
+        hub.annotate(SYNC_TARGET, "east", "quintet.dev/namespaces", Some(list))
+            .await
+    };
     let targets = |first| json!({"replicas": 4, "targets": [{"name": first}, {"name": "north"}]});
     grant(r#"["apps"]"#).await?;
-    hub.apply("apps", &EXAMPLE.replace("replicas: 11", "replicas: 0")).await?;
+    hub.apply("apps", &EXAMPLE.replace("replicas: 11", "replicas: 0"))
+        .await?;
     fleet.change(targets("east")).await?;
     fleet.until_summary("east=2 north=2").await?;
     hub.until_reason(SPLIT, WEB, "Available").await?;
     let pods = pod_names(&fleet.members[0]).await?;
     let until_refused = async |words: &str| {
         let split = hub.until_reason(SPLIT, WEB, "UnusableTarget").await?;
-        ensure!(text(&condition(&split, "Ready")["message"]).contains(words), "{split}");
+        ensure!(
+            text(&condition(&split, "Ready")["message"]).contains(words),
+            "{split}"
+        );
         ensure_eq!(split["status"]["summary"], "east=2 north=2");
         Ok(())
     };
 
     grant("apps/").await?;
-    hub.until_reason(SYNC_TARGET, "east", "InvalidAnnotation").await?;
+    hub.until_reason(SYNC_TARGET, "east", "InvalidAnnotation")
+        .await?;
     until_refused("quintet.dev/namespaces").await?;
     grant("apps;\n").await?;
     hub.until_reason(SPLIT, WEB, "Available").await?;
@@ -220,7 +313,8 @@ pub async fn a_slip_in_a_list_or_a_name_moves_nothing() -> Result<()> {
     fleet.change(targets("eats")).await?;
     until_refused("spec.targets[0].name: there is no SyncTarget eats").await?;
     fleet.change(targets("east")).await?;
-    hub.annotate(SPLIT, WEB, "quintet.dev/paused", Some("ture")).await?;
+    hub.annotate(SPLIT, WEB, "quintet.dev/paused", Some("ture"))
+        .await?;
     hub.until_reason(SPLIT, WEB, "InvalidAnnotation").await?;
     ensure_eq!(pod_names(&fleet.members[0]).await?, pods);
     Ok(())

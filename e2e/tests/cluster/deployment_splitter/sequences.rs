@@ -15,7 +15,9 @@ use parking_lot::Mutex;
 use quintet::kinds::{CONFIG_MAP, DEPLOYMENT};
 use serde_json::{Value, json};
 
-use super::{Fleet, SETTINGS, deploy, placement, set_quota, template, while_running, with_settings};
+use super::{
+    Fleet, SETTINGS, deploy, placement, set_quota, template, while_running, with_settings,
+};
 
 /// The last member is spared, so that the replicas always have a place.
 const STRUCK: usize = 2;
@@ -70,11 +72,22 @@ struct Run {
 }
 
 pub async fn sequences_of_faults_break_no_invariant() -> Result<()> {
-    let seed = std::env::var("CHAOS_SEED").map_or(Ok(1), |seed| seed.parse()).context("CHAOS_SEED")?;
-    let rounds = if std::env::var_os("CHAOS").is_some() { 60 } else { 6 };
+    let seed = std::env::var("CHAOS_SEED")
+        .map_or(Ok(1), |seed| seed.parse())
+        .context("CHAOS_SEED")?;
+    let rounds = if std::env::var_os("CHAOS").is_some() {
+        60
+    } else {
+        6
+    };
     let mut rng = Rng::with_seed(seed);
     let (mut run, _proxies) = Run::start().await?;
-    let apis: Vec<_> = run.fleet.members.iter().map(|member| member.api.clone()).collect();
+    let apis: Vec<_> = run
+        .fleet
+        .members
+        .iter()
+        .map(|member| member.api.clone())
+        .collect();
     let floor = Cell::new(0);
     let mut history = Vec::new();
     let result = while_running(&floor, &apis, async {
@@ -82,7 +95,11 @@ pub async fn sequences_of_faults_break_no_invariant() -> Result<()> {
             if run.settle().await? {
                 floor.set(run.replicas as usize);
             }
-            history.push((0..rng.u8(1..=3)).map(|_| Step::random(&mut rng)).collect::<Vec<_>>());
+            history.push(
+                (0..rng.u8(1..=3))
+                    .map(|_| Step::random(&mut rng))
+                    .collect::<Vec<_>>(),
+            );
             for &step in history.last().into_iter().flatten() {
                 run.take(step, &floor).await?;
             }
@@ -90,18 +107,28 @@ pub async fn sequences_of_faults_break_no_invariant() -> Result<()> {
         run.settle().await?;
         run.mend_and_delete(&floor).await
     });
-    result.await.with_context(|| format!("with CHAOS_SEED={seed}, after {history:?}"))
+    result
+        .await
+        .with_context(|| format!("with CHAOS_SEED={seed}, after {history:?}"))
 }
 
 impl Run {
     async fn start() -> Result<(Self, Vec<Proxy>)> {
-        let mut fleet =
-            Fleet::start(3, json!({"failoverAfter": "2s", "failbackAfter": "2s", "spillAfter": "2s"})).await?;
+        let mut fleet = Fleet::start(
+            3,
+            json!({"failoverAfter": "2s", "failbackAfter": "2s", "spillAfter": "2s"}),
+        )
+        .await?;
         let tap = Tap::default();
         let proxies = fleet.proxy_members(&tap).await?;
         let links = Arc::new(Mutex::new([Fate::Pass; 3]));
         let fates = links.clone();
-        tap.set_rule(move |call| fates.lock()[MEMBERS.iter().position(|name| *name == call.cluster).unwrap_or(0)]);
+        tap.set_rule(move |call| {
+            fates.lock()[MEMBERS
+                .iter()
+                .position(|name| *name == call.cluster)
+                .unwrap_or(0)]
+        });
         fleet.hub.put(CONFIG_MAP, SETTINGS, json!({})).await?;
         let run = Self {
             fleet,
@@ -127,11 +154,18 @@ impl Run {
             Step::Quota(member, pods) => set_quota(&self.fleet.members[member].api, pods).await?,
             Step::Drain(member, drains) => {
                 let spec = json!({"evictAfter": drains.then_some("2020-01-01T00:00:00Z")});
-                hub.patch(SYNC_TARGET, MEMBERS[member], json!({"spec": spec})).await?;
+                hub.patch(SYNC_TARGET, MEMBERS[member], json!({"spec": spec}))
+                    .await?;
             }
             Step::Grant(member, grants) => {
                 self.withdrawn[member] = !grants;
-                hub.annotate(SYNC_TARGET, MEMBERS[member], "quintet.dev/namespaces", grants.then_some("apps")).await?;
+                hub.annotate(
+                    SYNC_TARGET,
+                    MEMBERS[member],
+                    "quintet.dev/namespaces",
+                    grants.then_some("apps"),
+                )
+                .await?;
             }
             Step::Stranger(member, arrives) => self.set_stranger(member, arrives).await?,
             Step::Restart => self.fleet.restart().await?,
@@ -146,10 +180,17 @@ impl Run {
                 hub.delete(SPLIT, WEB).await?;
             }
             Step::Orphan => {
-                self.forgotten = std::array::from_fn(|member| self.forgotten[member] || self.withdrawn[member]);
+                self.forgotten =
+                    std::array::from_fn(|member| self.forgotten[member] || self.withdrawn[member]);
                 // A deletion may end at any moment.
-                if self.fleet.change(json!({"deletionPolicy": "Orphan"})).await.is_ok() {
-                    hub.kubectl("-n apps delete deploymentsplit/web --ignore-not-found").await?;
+                if self
+                    .fleet
+                    .change(json!({"deletionPolicy": "Orphan"}))
+                    .await
+                    .is_ok()
+                {
+                    hub.kubectl("-n apps delete deploymentsplit/web --ignore-not-found")
+                        .await?;
                 }
                 self.create().await?;
             }
@@ -164,7 +205,11 @@ impl Run {
             Fate::Close => "Unreachable",
             _ => "Unauthorized",
         };
-        self.fleet.hub.until_reason(SYNC_TARGET, MEMBERS[member], reason).await.map(drop)
+        self.fleet
+            .hub
+            .until_reason(SYNC_TARGET, MEMBERS[member], reason)
+            .await
+            .map(drop)
     }
 
     async fn set_stranger(&mut self, member: usize, arrives: bool) -> Result<()> {
@@ -173,7 +218,11 @@ impl Run {
             api.delete(DEPLOYMENT, WEB).await?;
         } else if arrives {
             let own: Value = serde_yaml::from_str(&template(0))?;
-            if let Ok(made) = api.cluster.create::<Value>(DEPLOYMENT, &WEB.into(), &own).await {
+            if let Ok(made) = api
+                .cluster
+                .create::<Value>(DEPLOYMENT, &WEB.into(), &own)
+                .await
+            {
                 self.strangers[member] = Some(made["metadata"]["uid"].clone());
             }
         }
@@ -185,7 +234,13 @@ impl Run {
     }
 
     async fn create(&self) -> Result<()> {
-        deploy(&self.fleet.hub, WEB, with_settings(), json!({"replicas": self.replicas})).await
+        deploy(
+            &self.fleet.hub,
+            WEB,
+            with_settings(),
+            json!({"replicas": self.replicas}),
+        )
+        .await
     }
 
     /// Waits until the split is Ready, and truly so, or is rightly blocked. Says whether it is Ready.
@@ -205,7 +260,10 @@ impl Run {
                 "{}",
                 split["status"]
             );
-            self.check_ready(&split).await.with_context(|| split["status"].to_string()).map(|()| true)
+            self.check_ready(&split)
+                .await
+                .with_context(|| split["status"].to_string())
+                .map(|()| true)
         })
         .await?;
         self.check_strangers().await?;
@@ -216,15 +274,26 @@ impl Run {
     async fn check_ready(&self, split: &Value) -> Result<()> {
         let mut running = 0;
         for (number, member) in self.fleet.members.iter().enumerate() {
-            let copy = member.api.cluster.get::<Value>(DEPLOYMENT, &WEB.into()).await?;
-            let Some(copy) = copy.filter(|_| self.strangers[number].is_none()) else { continue };
+            let copy = member
+                .api
+                .cluster
+                .get::<Value>(DEPLOYMENT, &WEB.into())
+                .await?;
+            let Some(copy) = copy.filter(|_| self.strangers[number].is_none()) else {
+                continue;
+            };
             let placement = placement(split, member.name);
             let link = self.links.lock()[number];
             match (text(&placement["reason"]), link) {
-                ("CleanupPending", Fate::Close) | ("Unverified", Fate::Close | Fate::Refuse(_)) => {}
-                _ if self.forgotten[number] && placement["replicas"].as_u64().unwrap_or(0) == 0 => {}
+                ("CleanupPending", Fate::Close) | ("Unverified", Fate::Close | Fate::Refuse(_)) => {
+                }
+                _ if self.forgotten[number] && placement["replicas"].as_u64().unwrap_or(0) == 0 => {
+                }
                 (_, Fate::Pass) => {
-                    ensure_eq!(copy["status"]["availableReplicas"], copy["spec"]["replicas"]);
+                    ensure_eq!(
+                        copy["status"]["availableReplicas"],
+                        copy["spec"]["replicas"]
+                    );
                     running += copy["spec"]["replicas"].as_u64().unwrap_or_default();
                 }
                 _ => bail!("{} has a copy, and cannot be read", member.name),
@@ -238,7 +307,10 @@ impl Run {
         for (member, uid) in self.fleet.members.iter().zip(&self.strangers) {
             if let Some(uid) = uid {
                 let own = member.api.get(DEPLOYMENT, WEB).await?;
-                ensure_eq!([&own["metadata"]["uid"], &own["spec"]["replicas"]], [uid, &json!(0)]);
+                ensure_eq!(
+                    [&own["metadata"]["uid"], &own["spec"]["replicas"]],
+                    [uid, &json!(0)]
+                );
             }
         }
         Ok(())
@@ -257,7 +329,10 @@ impl Run {
         self.fleet.hub.until_gone(SPLIT, WEB).await?;
         for member in &self.fleet.members {
             ensure_eq!(
-                member.api.kubectl("-n apps get deployments,configmaps -l quintet.dev/managed-by -o name").await?,
+                member
+                    .api
+                    .kubectl("-n apps get deployments,configmaps -l quintet.dev/managed-by -o name")
+                    .await?,
                 ""
             );
         }
@@ -265,7 +340,10 @@ impl Run {
         deletions.retain(|call| call.method() == http::Method::DELETE);
         ensure!(!deletions.is_empty(), "the proxies have seen no deletion");
         for call in deletions {
-            ensure!(call.json()["preconditions"]["uid"].is_string(), "{call} would delete whatever has that name");
+            ensure!(
+                call.json()["preconditions"]["uid"].is_string(),
+                "{call} would delete whatever has that name"
+            );
         }
         self.check_strangers().await
     }

@@ -33,7 +33,11 @@ pub async fn send(server: SocketAddr, bytes: &[u8]) -> Result<TcpStream> {
     Ok(socket)
 }
 
-pub async fn send_many(server: SocketAddr, count: usize, mut bytes: impl FnMut() -> Vec<u8>) -> Result<Vec<TcpStream>> {
+pub async fn send_many(
+    server: SocketAddr,
+    count: usize,
+    mut bytes: impl FnMut() -> Vec<u8>,
+) -> Result<Vec<TcpStream>> {
     let mut sockets = Vec::new();
     for _ in 0..count {
         sockets.push(send(server, &bytes()).await?);
@@ -44,40 +48,66 @@ pub async fn send_many(server: SocketAddr, count: usize, mut bytes: impl FnMut()
 /// All that the server says before it closes.
 pub async fn last_words(mut socket: TcpStream) -> Result<String> {
     let mut said = Vec::new();
-    let _ = timeout(QUICK, socket.read_to_end(&mut said)).await.context("the server kept the connection")?;
+    let _ = timeout(QUICK, socket.read_to_end(&mut said))
+        .await
+        .context("the server kept the connection")?;
     Ok(String::from_utf8_lossy(&said).into())
 }
 
 pub async fn until_closed(sockets: Vec<TcpStream>) -> Result<()> {
-    try_join_all(sockets.into_iter().map(last_words)).await.map(drop)
+    try_join_all(sockets.into_iter().map(last_words))
+        .await
+        .map(drop)
 }
 
 pub fn count_open(sockets: &[TcpStream]) -> usize {
     let is_open = |socket: &&TcpStream| loop {
         match socket.try_read(&mut [0; 1024]) {
             Ok(1..) => {}
-            other => break other.is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock),
+            other => {
+                break other.is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock);
+            }
         }
     };
     sockets.iter().filter(is_open).count()
 }
 
 pub fn frame(kind: u8, flags: u8, stream: u32, payload: &[u8]) -> Vec<u8> {
-    let length = u32::try_from(payload.len()).unwrap_or_default().to_be_bytes();
+    let length = u32::try_from(payload.len())
+        .unwrap_or_default()
+        .to_be_bytes();
     [&length[1..], &[kind, flags], &stream.to_be_bytes(), payload].concat()
 }
 
 /// An HTTP/2 connection that begins with `frames`.
 pub fn http2(frames: impl IntoIterator<Item = Vec<u8>>) -> Vec<u8> {
     let preface = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n".to_vec();
-    [preface, frame(SETTINGS, 0, 0, &[])].into_iter().chain(frames).flatten().collect()
+    [preface, frame(SETTINGS, 0, 0, &[])]
+        .into_iter()
+        .chain(frames)
+        .flatten()
+        .collect()
 }
 
 /// The header block of a POST. Names and values must be under 127 bytes.
 pub fn post(path: &str, headers: &[(&str, &str)]) -> Vec<u8> {
-    let literal = |text: &str| [&[u8::try_from(text.len()).unwrap_or_default()], text.as_bytes()].concat();
-    let all = [(":method", "POST"), (":scheme", "http"), (":authority", "a"), (":path", path)];
-    all.iter().chain(headers).flat_map(|(name, value)| [vec![0], literal(name), literal(value)].concat()).collect()
+    let literal = |text: &str| {
+        [
+            &[u8::try_from(text.len()).unwrap_or_default()],
+            text.as_bytes(),
+        ]
+        .concat()
+    };
+    let all = [
+        (":method", "POST"),
+        (":scheme", "http"),
+        (":authority", "a"),
+        (":path", path),
+    ];
+    all.iter()
+        .chain(headers)
+        .flat_map(|(name, value)| [vec![0], literal(name), literal(value)].concat())
+        .collect()
 }
 
 pub fn stream_ids(count: usize) -> impl Iterator<Item = u32> {
@@ -93,5 +123,7 @@ pub async fn until_frame(mut socket: TcpStream, kinds: &[u8]) -> Result<()> {
             let _ = socket.read_exact(&mut vec![0; length]).await;
         }
     };
-    timeout(QUICK, read).await.context("the server refused nothing")
+    timeout(QUICK, read)
+        .await
+        .context("the server refused nothing")
 }

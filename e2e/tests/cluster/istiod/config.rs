@@ -32,11 +32,20 @@ impl Pod {
     }
 
     pub fn node_id(self) -> String {
-        format!("sidecar~{}~{}~{}.svc.cluster.local", self.ip, self.id(), self.namespace)
+        format!(
+            "sidecar~{}~{}~{}.svc.cluster.local",
+            self.ip,
+            self.id(),
+            self.namespace
+        )
     }
 
     pub fn node_metadata(self) -> [(&'static str, &'static str); 3] {
-        [("NAMESPACE", self.namespace), ("ISTIO_VERSION", "1.30.0"), ("CLUSTER_ID", "Kubernetes")]
+        [
+            ("NAMESPACE", self.namespace),
+            ("ISTIO_VERSION", "1.30.0"),
+            ("CLUSTER_ID", "Kubernetes"),
+        ]
     }
 }
 
@@ -84,13 +93,22 @@ impl Config {
     }
 
     async fn read(pod: Pod) -> Result<Self> {
-        let (status, dump) =
-            e2e::fetch(&format!("http://127.0.0.1:15014/debug/config_dump?proxyID={}", pod.id())).await?;
+        let (status, dump) = e2e::fetch(&format!(
+            "http://127.0.0.1:15014/debug/config_dump?proxyID={}",
+            pod.id()
+        ))
+        .await?;
         ensure!(status == 200, "{dump}");
         let dump: Value = serde_json::from_str(&dump)?;
         let all = |list: &str, path: &str| {
-            let items = members(&dump, list).into_iter().filter_map(Value::as_array).flatten();
-            let mut items: Vec<Value> = items.filter_map(|item| item.pointer(path)).cloned().collect();
+            let items = members(&dump, list)
+                .into_iter()
+                .filter_map(Value::as_array)
+                .flatten();
+            let mut items: Vec<Value> = items
+                .filter_map(|item| item.pointer(path))
+                .cloned()
+                .collect();
             items.sort_by(|a, b| text(&a["name"]).cmp(text(&b["name"])));
             items
         };
@@ -107,15 +125,25 @@ impl Config {
 
     /// Its size as JSON.
     pub fn bytes(&self) -> usize {
-        self.clusters.iter().chain(&self.listeners).chain(&self.routes).map(|it| it.to_string().len()).sum()
+        self.clusters
+            .iter()
+            .chain(&self.listeners)
+            .chain(&self.routes)
+            .map(|it| it.to_string().len())
+            .sum()
     }
 
     fn virtual_hosts(&self) -> usize {
-        self.routes.iter().flat_map(|routes| items(&routes["virtualHosts"])).count()
+        self.routes
+            .iter()
+            .flat_map(|routes| items(&routes["virtualHosts"]))
+            .count()
     }
 
     pub fn has_cluster(&self, part: &str) -> bool {
-        self.clusters.iter().any(|cluster| text(&cluster["name"]).contains(part))
+        self.clusters
+            .iter()
+            .any(|cluster| text(&cluster["name"]).contains(part))
     }
 
     pub fn has_route(&self, name: &str) -> bool {
@@ -128,26 +156,49 @@ impl Config {
 
     /// The kinds of access logger on outbound calls.
     pub fn loggers(&self) -> Vec<&str> {
-        let chains = self.listeners.iter().filter(|it| it["name"] == "0.0.0.0_80").map(|it| &it["filterChains"]);
-        let loggers = chains.flat_map(|chains| members(chains, "accessLog")).flat_map(items);
-        loggers.map(|logger| text(&logger["name"])).collect::<BTreeSet<_>>().into_iter().collect()
+        let chains = self
+            .listeners
+            .iter()
+            .filter(|it| it["name"] == "0.0.0.0_80")
+            .map(|it| &it["filterChains"]);
+        let loggers = chains
+            .flat_map(|chains| members(chains, "accessLog"))
+            .flat_map(items);
+        loggers
+            .map(|logger| text(&logger["name"]))
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
     }
 }
 
 impl fmt::Display for Config {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let size = self.bytes();
-        write!(f, "{} clusters, {} virtual hosts, {} kB of JSON", self.clusters(), self.virtual_hosts(), size / 1000)
+        write!(
+            f,
+            "{} clusters, {} virtual hosts, {} kB of JSON",
+            self.clusters(),
+            self.virtual_hosts(),
+            size / 1000
+        )
     }
 }
 
 /// A DiscoveryRequest.
 fn request(pod: Pod, kind: &str, names: &BTreeSet<String>) -> Vec<u8> {
-    let metadata =
-        pod.node_metadata().map(|(name, value)| nested(&[1], [nested(&[1], name), nested(&[2, 3], value)].concat()));
+    let metadata = pod
+        .node_metadata()
+        .map(|(name, value)| nested(&[1], [nested(&[1], name), nested(&[2, 3], value)].concat()));
     let node = [nested(&[1], pod.node_id()), nested(&[3], metadata.concat())].concat();
-    let head = [nested(&[2], node), nested(&[4], format!("type.googleapis.com/envoy.config.{kind}"))];
-    head.into_iter().chain(names.iter().map(|name| nested(&[3], name))).flatten().collect()
+    let head = [
+        nested(&[2], node),
+        nested(&[4], format!("type.googleapis.com/envoy.config.{kind}")),
+    ];
+    head.into_iter()
+        .chain(names.iter().map(|name| nested(&[3], name)))
+        .flatten()
+        .collect()
 }
 
 pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
@@ -158,7 +209,13 @@ pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
 pub fn members<'a>(value: &'a Value, name: &str) -> Vec<&'a Value> {
     match value {
         Value::Object(object) => (object.iter())
-            .flat_map(|(key, inner)| if key == name { vec![inner] } else { members(inner, name) })
+            .flat_map(|(key, inner)| {
+                if key == name {
+                    vec![inner]
+                } else {
+                    members(inner, name)
+                }
+            })
             .collect(),
         _ => items(value).flat_map(|item| members(item, name)).collect(),
     }

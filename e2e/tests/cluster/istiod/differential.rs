@@ -36,7 +36,9 @@ pub async fn mtls_changes_no_call() -> Result<()> {
 
 /// `MESH_SEEDS=100..150` gives other meshes.
 fn seeds() -> Result<Range<u64>> {
-    let Ok(range) = std::env::var("MESH_SEEDS") else { return Ok(0..6) };
+    let Ok(range) = std::env::var("MESH_SEEDS") else {
+        return Ok(0..6);
+    };
     let (first, end) = range.split_once("..").context("MESH_SEEDS is no range")?;
     Ok(first.parse()?..end.parse()?)
 }
@@ -52,7 +54,10 @@ async fn compare_meshes(first_call: &str) -> Result<()> {
         }
     }
     ensure!(failures.is_empty(), "{}", failures.join("\n"));
-    ensure!(lazy_calls > 0, "every callee was imported, so no first call was compared");
+    ensure!(
+        lazy_calls > 0,
+        "every callee was imported, so no first call was compared"
+    );
     Ok(())
 }
 
@@ -65,7 +70,9 @@ async fn compare(seed: u64, first_call: &str) -> Result<usize> {
     let whole = configs(&rig, false).await?;
 
     for caller in CALLERS {
-        rig.api.annotate(kinds::SERVICE, &caller.key(), "lazy-xds", Some("true")).await?;
+        rig.api
+            .annotate(kinds::SERVICE, &caller.key(), "lazy-xds", Some("true"))
+            .await?;
     }
     let (_controller, receiver) = rig.start().await?;
     for caller in CALLERS {
@@ -82,7 +89,11 @@ async fn compare(seed: u64, first_call: &str) -> Result<usize> {
             teach(&rig, &receiver, pod, &calls, "marker-2").await?;
             lessons.push((pod, calls));
         } else {
-            ensure!(calls.is_empty(), "the neighbour has lost its cluster for {:?}", calls[0]);
+            ensure!(
+                calls.is_empty(),
+                "the neighbour has lost its cluster for {:?}",
+                calls[0]
+            );
         }
     }
 
@@ -96,10 +107,20 @@ async fn compare(seed: u64, first_call: &str) -> Result<usize> {
 
     let warm = configs(&rig, true).await?;
     for (pod, (whole, warm)) in PODS.into_iter().zip(whole.iter().zip(&warm)) {
-        let calls = changed_calls(&mesh, pod, whole, warm, false).context("after the calls were learned")?;
-        ensure!(calls.is_empty(), "{} has not learned {:?}", pod.key(), calls[0]);
+        let calls = changed_calls(&mesh, pod, whole, warm, false)
+            .context("after the calls were learned")?;
+        ensure!(
+            calls.is_empty(),
+            "{} has not learned {:?}",
+            pod.key(),
+            calls[0]
+        );
     }
-    let (calls, whole, cold) = (mesh.calls.len() * PODS.len(), whole[0].clusters(), cold[0].clusters());
+    let (calls, whole, cold) = (
+        mesh.calls.len() * PODS.len(),
+        whole[0].clusters(),
+        cold[0].clusters(),
+    );
     eprintln!(
         "{first_call}, seed {seed}: {calls} calls, {first_calls} of them first calls; {cold} of {whole} clusters"
     );
@@ -110,14 +131,23 @@ async fn populate(rig: &Rig, mesh: &Generated) -> Result<()> {
     let api = &rig.api;
     ThirdParty::GATEWAY_API.install(api).await?;
     let discovered = json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": [UNDISCOVERED]});
-    configure_mesh(api, json!({"discoverySelectors": [{"matchExpressions": [discovered]}]})).await?;
+    configure_mesh(
+        api,
+        json!({"discoverySelectors": [{"matchExpressions": [discovered]}]}),
+    )
+    .await?;
     // It would bring the listener on port 80.
     api.delete(kinds::SERVICE, "istio-system/ingress").await?;
     for namespace in NAMESPACES {
         api.namespace(namespace).await?;
     }
     for marker in ["mesh/marker-1", "mesh/marker-2", "mesh/marker-3"] {
-        api.put(kinds::SERVICE, marker, json!({"spec": {"ports": [{"name": "tcp", "port": 1}]}})).await?;
+        api.put(
+            kinds::SERVICE,
+            marker,
+            json!({"spec": {"ports": [{"name": "tcp", "port": 1}]}}),
+        )
+        .await?;
     }
     for (kind, key, object) in &mesh.objects {
         api.put(*kind, key, object.clone()).await?;
@@ -146,20 +176,30 @@ async fn configs(rig: &Rig, has_our_objects: bool) -> Result<Vec<Config>> {
 async fn teach(rig: &Rig, receiver: &str, pod: Pod, calls: &[&Call], marker: &str) -> Result<()> {
     let stream = Stream::of_logs_from(Some(pod.ip.parse()?), receiver, &pod.id());
     for call in calls {
-        let authority = if let Opening::Http(authority) = &call.opening { authority.as_str() } else { "" };
+        let authority = if let Opening::Http(authority) = &call.opening {
+            authority.as_str()
+        } else {
+            ""
+        };
         stream.send(&envoy::entry(&call.address, authority, ""));
     }
     stream.send(&envoy::entry("", &format!("{marker}.mesh"), ""));
     stream.close().await?;
-    let has_marker = |record: &Value| record["spec"]["callees"][format!("mesh/{marker}")].is_object();
-    rig.api.until(RECORD, &pod.key(), "has the marker", has_marker).await?;
+    let has_marker =
+        |record: &Value| record["spec"]["callees"][format!("mesh/{marker}")].is_object();
+    rig.api
+        .until(RECORD, &pod.key(), "has the marker", has_marker)
+        .await?;
     until_written(rig, pod).await
 }
 
 async fn until_written(rig: &Rig, pod: Pod) -> Result<()> {
     eventually("the Sidecar is written", async || {
         let explanation = rig.command(&format!("explain {}", pod.key())).await?;
-        ensure!(explanation.contains("is restricted by Sidecar"), "{explanation}");
+        ensure!(
+            explanation.contains("is restricted by Sidecar"),
+            "{explanation}"
+        );
         Ok(())
     })
     .await
@@ -178,14 +218,21 @@ fn changed_calls<'a>(
     for (call, callee) in &mesh.calls {
         let (before, after) = (whole.handling(call)?, restricted.handling(call)?);
         if before == after
-            || (mtls_to_dialled_address(&before), mtls_to_dialled_address(&after)) == (Some(false), Some(false))
+            || (
+                mtls_to_dialled_address(&before),
+                mtls_to_dialled_address(&after),
+            ) == (Some(false), Some(false))
         {
             continue;
         }
         match check_first_call(callee.as_ref(), &before, &after, may_pass_through) {
             Ok(()) => changed.push(call),
             Err(why) => {
-                faults.push(format!("{call:?} went to {:?}, and now to {:?}: {why}", names(&before), names(&after)));
+                faults.push(format!(
+                    "{call:?} went to {:?}, and now to {:?}: {why}",
+                    names(&before),
+                    names(&after)
+                ));
             }
         }
     }
@@ -208,30 +255,57 @@ fn check_first_call(
 ) -> Result<()> {
     let has_mtls = mtls_to_dialled_address(after).context("it is routed differently")?;
     let callee = callee.context("the dialled address leads nowhere")?;
-    let [(name, Some(cluster))] = before.clusters[..] else { anyhow::bail!("it was refused, or split") };
-    ensure!(name.ends_with(&format!("||{}", callee.host)), "it has lost its route, or its lack of one");
+    let [(name, Some(cluster))] = before.clusters[..] else {
+        anyhow::bail!("it was refused, or split")
+    };
+    ensure!(
+        name.ends_with(&format!("||{}", callee.host)),
+        "it has lost its route, or its lack of one"
+    );
     let route = before.route.context("it is not HTTP")?;
-    ensure!(route["name"] == "default" && route["route"]["hashPolicy"].is_null(), "it skips a rule");
-    ensure!(!cluster.to_string().contains("proxy_protocol"), "it skips the PROXY protocol");
-    ensure!(after.route.is_some(), "its whole connection is passed through");
+    ensure!(
+        route["name"] == "default" && route["route"]["hashPolicy"].is_null(),
+        "it skips a rule"
+    );
+    ensure!(
+        !cluster.to_string().contains("proxy_protocol"),
+        "it skips the PROXY protocol"
+    );
+    ensure!(
+        after.route.is_some(),
+        "its whole connection is passed through"
+    );
 
     let was_mtls = if cluster["transportSocket"].is_null() {
         // Automatic mTLS is chosen for each endpoint.
         can_use_mtls(cluster) && callee.has_sidecar
     } else {
-        ensure!(can_use_mtls(cluster) && has_mtls, "it skips the TLS of a rule");
+        ensure!(
+            can_use_mtls(cluster) && has_mtls,
+            "it skips the TLS of a rule"
+        );
         true
     };
     let is_documented = may_pass_through && was_mtls && !callee.needs_identity;
-    ensure!(has_mtls == was_mtls || is_documented, "its mTLS was {was_mtls}, and is {has_mtls}");
+    ensure!(
+        has_mtls == was_mtls || is_documented,
+        "its mTLS was {was_mtls}, and is {has_mtls}"
+    );
     Ok(())
 }
 
 /// Whether a call has mTLS, if it goes to the dialled address for want of a route.
 fn mtls_to_dialled_address(handling: &Handling) -> Option<bool> {
-    let [(name, Some(cluster))] = handling.clusters[..] else { return None };
-    let is_fallback =
-        ["PassthroughCluster", "||*.svc.cluster.local", ".quintet.invalid"].iter().any(|it| name.ends_with(it));
+    let [(name, Some(cluster))] = handling.clusters[..] else {
+        return None;
+    };
+    let is_fallback = [
+        "PassthroughCluster",
+        "||*.svc.cluster.local",
+        ".quintet.invalid",
+    ]
+    .iter()
+    .any(|it| name.ends_with(it));
     (is_fallback && text(&cluster["type"]) == "ORIGINAL_DST").then(|| can_use_mtls(cluster))
 }
 

@@ -11,23 +11,49 @@ use super::{
 };
 use crate::virtualservice::{PEER_AUTHENTICATION, SERVICE_ENTRY};
 
-const DESTINATION_RULE: Kind = Kind::new("networking.istio.io/v1", "DestinationRule", "destinationrules");
-const WORKLOAD_ENTRY: Kind = Kind::new("networking.istio.io/v1", "WorkloadEntry", "workloadentries");
+const DESTINATION_RULE: Kind = Kind::new(
+    "networking.istio.io/v1",
+    "DestinationRule",
+    "destinationrules",
+);
+const WORKLOAD_ENTRY: Kind =
+    Kind::new("networking.istio.io/v1", "WorkloadEntry", "workloadentries");
 const HTTP_ROUTE: Kind = Kind::new("gateway.networking.k8s.io/v1", "HTTPRoute", "httproutes");
-const AUTHORIZATION_POLICY: Kind = Kind::new("security.istio.io/v1", "AuthorizationPolicy", "authorizationpolicies");
+const AUTHORIZATION_POLICY: Kind = Kind::new(
+    "security.istio.io/v1",
+    "AuthorizationPolicy",
+    "authorizationpolicies",
+);
 
 /// The two that are restricted.
 pub const CALLERS: [Pod; 2] = [
-    Pod { namespace: "shop", name: "front", ip: "10.244.9.1" },
-    Pod { namespace: "bank", name: "front", ip: "10.244.9.2" },
+    Pod {
+        namespace: "shop",
+        name: "front",
+        ip: "10.244.9.1",
+    },
+    Pod {
+        namespace: "bank",
+        name: "front",
+        ip: "10.244.9.2",
+    },
 ];
 /// It shares a namespace with a caller, and has not asked for anything.
-pub const NEIGHBOUR: Pod = Pod { namespace: "shop", name: "neighbour", ip: "10.244.9.3" };
+pub const NEIGHBOUR: Pod = Pod {
+    namespace: "shop",
+    name: "neighbour",
+    ip: "10.244.9.3",
+};
 pub const NAMESPACES: [&str; 5] = ["shop", "bank", "dev", "team-1", UNDISCOVERED];
 pub const UNDISCOVERED: &str = "legacy";
 const SERVICES_PER_NAMESPACE: usize = 9;
 const HTTP_PORTS: [(&str, u16); 3] = [("http", 80), ("http-alt", 8080), ("grpc", 9000)];
-const OTHER_PORTS: [(&str, u16); 4] = [("redis", 6379), ("unnamed", 7000), ("https", 443), ("tcp", 8080)];
+const OTHER_PORTS: [(&str, u16); 4] = [
+    ("redis", 6379),
+    ("unnamed", 7000),
+    ("https", 443),
+    ("tcp", 8080),
+];
 const OUTSIDE: &str = "192.0.2.1";
 
 /// A mesh's objects, and the calls to try in it.
@@ -63,12 +89,23 @@ struct Service {
 impl Generated {
     pub fn new(seed: u64, is_strict: bool) -> Self {
         let rng = Rng::with_seed(seed);
-        let mut mesh = Self { rng, is_strict, services: Vec::new(), objects: Vec::new(), calls: Vec::new() };
+        let mut mesh = Self {
+            rng,
+            is_strict,
+            services: Vec::new(),
+            objects: Vec::new(),
+            calls: Vec::new(),
+        };
         if is_strict {
-            mesh.add(PEER_AUTHENTICATION, "istio-system/default", json!({"mtls": {"mode": "STRICT"}}));
+            mesh.add(
+                PEER_AUTHENTICATION,
+                "istio-system/default",
+                json!({"mtls": {"mode": "STRICT"}}),
+            );
         }
         for pod in CALLERS.iter().chain([&NEIGHBOUR]) {
-            mesh.objects.push((kinds::SERVICE, pod.key(), http_service(pod.name)));
+            mesh.objects
+                .push((kinds::SERVICE, pod.key(), http_service(pod.name)));
             mesh.add_pod(&pod.key(), pod_labels(pod.name), pod.ip);
         }
         for namespace in NAMESPACES {
@@ -86,7 +123,8 @@ impl Generated {
         }
         mesh.add_inherited_sidecar();
         if is_strict && mesh.one_in(3) {
-            let rule = json!({"host": "*.local", "trafficPolicy": {"tls": {"mode": "ISTIO_MUTUAL"}}});
+            let rule =
+                json!({"host": "*.local", "trafficPolicy": {"tls": {"mode": "ISTIO_MUTUAL"}}});
             mesh.add(DESTINATION_RULE, "istio-system/default", rule);
         }
         mesh
@@ -105,12 +143,17 @@ impl Generated {
     }
 
     fn add(&mut self, kind: Kind, key: &str, spec: Value) {
-        self.objects.push((kind, key.into(), Value::from_iter([("spec", spec)])));
+        self.objects
+            .push((kind, key.into(), Value::from_iter([("spec", spec)])));
     }
 
     /// Now and then, not everyone.
     fn export_to(&mut self) -> &'static str {
-        if self.one_in(6) { self.pick(&[".", "shop", "bank"]) } else { "*" }
+        if self.one_in(6) {
+            self.pick(&[".", "shop", "bank"])
+        } else {
+            "*"
+        }
     }
 
     fn add_pod(&mut self, key: &str, labels: Value, ip: &str) {
@@ -124,16 +167,31 @@ impl Generated {
     fn add_service(&mut self, key: Key) {
         let number = self.services.len() + 10;
         let pod_ip = format!("10.244.1.{number}");
-        let mut ports = vec![if self.one_in(5) { self.pick(&OTHER_PORTS) } else { self.pick(&HTTP_PORTS) }];
+        let mut ports = vec![if self.one_in(5) {
+            self.pick(&OTHER_PORTS)
+        } else {
+            self.pick(&HTTP_PORTS)
+        }];
         if self.one_in(4) {
             ports.push(self.pick(&HTTP_PORTS));
             ports.dedup_by_key(|(_, number)| *number);
         }
         // Each hidden one may cost the wildcard a port, so they are rare.
         let is_headless = self.one_in(if key.namespace == UNDISCOVERED { 30 } else { 8 });
-        let export_to = if is_headless && !self.one_in(4) { "*" } else { self.export_to() };
-        let cluster_ip = if is_headless { "None".into() } else { format!("10.96.0.{number}") };
-        let declared: Value = ports.iter().map(|(name, port)| json!({"name": name, "port": port})).collect();
+        let export_to = if is_headless && !self.one_in(4) {
+            "*"
+        } else {
+            self.export_to()
+        };
+        let cluster_ip = if is_headless {
+            "None".into()
+        } else {
+            format!("10.96.0.{number}")
+        };
+        let declared: Value = ports
+            .iter()
+            .map(|(name, port)| json!({"name": name, "port": port}))
+            .collect();
         let object = json!({
             "metadata": {"annotations": {"networking.istio.io/exportTo": export_to}},
             "spec": {"selector": {"app": key.name}, "clusterIP": cluster_ip, "ports": declared},
@@ -142,14 +200,24 @@ impl Generated {
 
         let callee = if !is_headless && self.one_in(8) {
             if self.rng.bool() {
-                self.add(WORKLOAD_ENTRY, &key.to_string(), json!({"address": pod_ip, "labels": pod_labels(&key.name)}));
+                self.add(
+                    WORKLOAD_ENTRY,
+                    &key.to_string(),
+                    json!({"address": pod_ip, "labels": pod_labels(&key.name)}),
+                );
             }
             None
         } else {
             Some(self.add_endpoint(&key, &pod_ip, &declared))
         };
         let address = if is_headless { pod_ip } else { cluster_ip };
-        let service = Service { key, address, is_headless, ports, callee };
+        let service = Service {
+            key,
+            address,
+            is_headless,
+            ports,
+            callee,
+        };
         self.call_service(&service.key, &service);
         if is_headless {
             let pod = format!("{}-0.{}", service.key.name, full_name(&service.key));
@@ -161,7 +229,11 @@ impl Generated {
     fn add_endpoint(&mut self, key: &Key, ip: &str, ports: &Value) -> Callee {
         let pod = key.sibling(format!("{}-0", key.name));
         let has_sidecar = key.namespace != UNDISCOVERED && !self.one_in(8);
-        let labels = if has_sidecar { pod_labels(&key.name) } else { json!({"app": key.name}) };
+        let labels = if has_sidecar {
+            pod_labels(&key.name)
+        } else {
+            json!({"app": key.name})
+        };
         self.add_pod(&pod.to_string(), labels, ip);
         let target = json!({"kind": "Pod", "namespace": pod.namespace, "name": pod.name});
         self.objects.push((
@@ -177,7 +249,11 @@ impl Generated {
         // For its callers, that is as if it had no sidecar.
         let has_sidecar = has_sidecar && !(is_peer_policy && mode == "DISABLE");
         if is_peer_policy {
-            self.add(PEER_AUTHENTICATION, &key.to_string(), json!({"selector": selector, "mtls": {"mode": mode}}));
+            self.add(
+                PEER_AUTHENTICATION,
+                &key.to_string(),
+                json!({"selector": selector, "mtls": {"mode": mode}}),
+            );
         } else if has_policy {
             let rules = json!([{"from": [{"source": {"namespaces": ["shop"]}}]}]);
             self.add(
@@ -186,13 +262,22 @@ impl Generated {
                 json!({"selector": selector, "action": "DENY", "rules": rules}),
             );
         }
-        Callee { host: full_name(key), has_sidecar, needs_identity: has_sidecar && (has_policy || self.is_strict) }
+        Callee {
+            host: full_name(key),
+            has_sidecar,
+            needs_identity: has_sidecar && (has_policy || self.is_strict),
+        }
     }
 
     /// Perhaps a DestinationRule, and perhaps a VirtualService.
     fn add_rules(&mut self, service: &Service) {
         let host = full_name(&service.key);
-        let namespace = self.pick(&[&service.key.namespace, &service.key.namespace, "shop", "istio-system"]);
+        let namespace = self.pick(&[
+            &service.key.namespace,
+            &service.key.namespace,
+            "shop",
+            "istio-system",
+        ]);
         let key = format!("{namespace}/{}-{}", service.key.name, service.key.namespace);
         let whole_namespace = format!("*.{}.svc.cluster.local", service.key.namespace);
         if self.one_in(4) {
@@ -205,21 +290,41 @@ impl Generated {
                 json!({"outlierDetection": {"consecutive5xxErrors": 3}}),
             ]);
             let export_to = self.export_to();
-            let host = if self.one_in(15) { &whole_namespace } else { &host };
-            self.add(DESTINATION_RULE, &key, json!({"host": host, "trafficPolicy": policy, "exportTo": [export_to]}));
+            let host = if self.one_in(15) {
+                &whole_namespace
+            } else {
+                &host
+            };
+            self.add(
+                DESTINATION_RULE,
+                &key,
+                json!({"host": host, "trafficPolicy": policy, "exportTo": [export_to]}),
+            );
         }
         if self.one_in(8) {
             // istiod takes a host with a dot as written.
             let literal = format!("{}.{}", service.key.name, service.key.namespace);
             let usual = self.pick(&[&host, &host, &host, &literal, &service.address]);
-            let host = if self.one_in(30) { &whole_namespace } else { usual };
+            let host = if self.one_in(30) {
+                &whole_namespace
+            } else {
+                usual
+            };
             self.add_route(&key, host);
         } else if self.one_in(15) {
             let Key { namespace, name } = &service.key;
-            let parent = json!({"group": "", "kind": "Service", "namespace": namespace, "name": name});
-            let Service { key: target, ports, .. } = self.any_service();
-            let backend = json!({"namespace": target.namespace, "name": target.name, "port": ports[0].1});
-            self.add(HTTP_ROUTE, &key, json!({"parentRefs": [parent], "rules": [{"backendRefs": [backend]}]}));
+            let parent =
+                json!({"group": "", "kind": "Service", "namespace": namespace, "name": name});
+            let Service {
+                key: target, ports, ..
+            } = self.any_service();
+            let backend =
+                json!({"namespace": target.namespace, "name": target.name, "port": ports[0].1});
+            self.add(
+                HTTP_ROUTE,
+                &key,
+                json!({"parentRefs": [parent], "rules": [{"backendRefs": [backend]}]}),
+            );
         }
     }
 
@@ -232,11 +337,18 @@ impl Generated {
         let mut rule = json!({"route": [{"destination": destination}]});
         let protocol = self.pick(&["http", "http", "http", "tcp"]);
         if self.one_in(4) {
-            rule["match"] = self.pick(&[json!([{"port": 8080}]), json!([{"sourceNamespace": "bank"}])]);
+            rule["match"] = self.pick(&[
+                json!([{"port": 8080}]),
+                json!([{"sourceNamespace": "bank"}]),
+            ]);
         }
         if protocol == "http" && self.one_in(5) {
             let delegate = Key::from(format!("{key}-delegate"));
-            self.add(VIRTUAL_SERVICE, &delegate.to_string(), json!({"http": [rule]}));
+            self.add(
+                VIRTUAL_SERVICE,
+                &delegate.to_string(),
+                json!({"http": [rule]}),
+            );
             rule = json!({"delegate": {"namespace": delegate.namespace, "name": delegate.name}});
         }
         let mut hosts = vec![host.to_owned()];
@@ -245,7 +357,11 @@ impl Generated {
             hosts.dedup();
         }
         let export_to = self.export_to();
-        self.add(VIRTUAL_SERVICE, key, json!({"hosts": hosts, protocol: [rule], "exportTo": [export_to]}));
+        self.add(
+            VIRTUAL_SERVICE,
+            key,
+            json!({"hosts": hosts, protocol: [rule], "exportTo": [export_to]}),
+        );
     }
 
     fn add_entry(&mut self, number: usize) {
@@ -262,7 +378,13 @@ impl Generated {
         let (protocol, port) = if self.one_in(12) {
             self.pick(&[("TLS", 9000), ("TCP", 9000)])
         } else {
-            self.pick(&[("HTTP", 80), ("HTTP", 8080), ("TLS", 443), ("TCP", 6379), ("TCP", 3306)])
+            self.pick(&[
+                ("HTTP", 80),
+                ("HTTP", 8080),
+                ("TLS", 443),
+                ("TCP", 6379),
+                ("TCP", 3306),
+            ])
         };
         let key = format!("{}/entry-{number}", self.pick(&NAMESPACES[..4]));
         let ports = json!([{"name": "main", "number": port, "protocol": protocol}]);
@@ -278,7 +400,11 @@ impl Generated {
             json!({"metadata": {"annotations": annotations}, "spec": spec}),
         ));
         if self.one_in(4) && host.contains('.') {
-            self.add(DESTINATION_RULE, &key, json!({"host": host, "trafficPolicy": {"tls": {"mode": "SIMPLE"}}}));
+            self.add(
+                DESTINATION_RULE,
+                &key,
+                json!({"host": host, "trafficPolicy": {"tls": {"mode": "SIMPLE"}}}),
+            );
         }
         if self.one_in(8) && host.contains('.') {
             self.add_route(&key, &host);
@@ -286,7 +412,11 @@ impl Generated {
         if host.contains(".svc.") {
             return;
         }
-        let callee = Callee { host: host.clone(), has_sidecar: false, needs_identity: false };
+        let callee = Callee {
+            host: host.clone(),
+            has_sidecar: false,
+            needs_identity: false,
+        };
         self.call_on_every_port(OUTSIDE, &host, Some(&callee));
         self.call(OUTSIDE, port, Opening::Tls(host), Some(&callee));
         self.call(OUTSIDE, port, Opening::Opaque, Some(&callee));
@@ -301,7 +431,11 @@ impl Generated {
             full_name(&target.key)
         } else {
             let host = format!("api{number}.example");
-            let callee = Callee { host: host.clone(), has_sidecar: false, needs_identity: false };
+            let callee = Callee {
+                host: host.clone(),
+                has_sidecar: false,
+                needs_identity: false,
+            };
             for name in names(&key) {
                 self.call_on_every_port(OUTSIDE, &name, Some(&callee));
             }
@@ -320,8 +454,9 @@ impl Generated {
 
     fn add_inherited_sidecar(&mut self) {
         if self.one_in(3) {
-            let mut egress =
-                vec![json!({"hosts": self.pick(&[vec!["*/*"], vec!["./*", "dev/*", "istio-system/*", "quintet/*"]])})];
+            let mut egress = vec![
+                json!({"hosts": self.pick(&[vec!["*/*"], vec!["./*", "dev/*", "istio-system/*", "quintet/*"]])}),
+            ];
             if self.one_in(3) {
                 egress.insert(
                     0,
@@ -335,7 +470,9 @@ impl Generated {
 
     /// Calls `service` by every name of `known_as`, which is itself or an alias.
     fn call_service(&mut self, known_as: &Key, service: &Service) {
-        let Service { address, callee, .. } = service;
+        let Service {
+            address, callee, ..
+        } = service;
         // Under `mtls` all callers come to import what is called by its address, which would hide what else they learn.
         let by_address = self.one_in(3).then(|| address.clone());
         for name in names(known_as).into_iter().chain(by_address) {
@@ -343,12 +480,26 @@ impl Generated {
                 self.call_on_every_port(address, &name, callee.as_ref());
             }
             for &(_, port) in &service.ports {
-                self.call(address, port, Opening::Http(format!("{name}:{port}")), callee.as_ref());
+                self.call(
+                    address,
+                    port,
+                    Opening::Http(format!("{name}:{port}")),
+                    callee.as_ref(),
+                );
             }
         }
-        for &(_, port) in service.ports.iter().filter(|port| OTHER_PORTS.contains(port)) {
+        for &(_, port) in service
+            .ports
+            .iter()
+            .filter(|port| OTHER_PORTS.contains(port))
+        {
             self.call(address, port, Opening::Opaque, callee.as_ref());
-            self.call(address, port, Opening::Tls(full_name(known_as)), callee.as_ref());
+            self.call(
+                address,
+                port,
+                Opening::Tls(full_name(known_as)),
+                callee.as_ref(),
+            );
         }
     }
 
@@ -359,7 +510,14 @@ impl Generated {
     }
 
     fn call(&mut self, address: &str, port: u16, opening: Opening, callee: Option<&Callee>) {
-        self.calls.push((Call { address: address.into(), port, opening }, callee.cloned()));
+        self.calls.push((
+            Call {
+                address: address.into(),
+                port,
+                opening,
+            },
+            callee.cloned(),
+        ));
     }
 }
 
@@ -370,5 +528,10 @@ fn full_name(service: &Key) -> String {
 /// The names by which DNS finds a Service from any namespace.
 fn names(service: &Key) -> [String; 4] {
     let short = format!("{}.{}", service.name, service.namespace);
-    [format!("{short}.svc"), short, full_name(service), format!("{}.", full_name(service))]
+    [
+        format!("{short}.svc"),
+        short,
+        full_name(service),
+        format!("{}.", full_name(service)),
+    ]
 }

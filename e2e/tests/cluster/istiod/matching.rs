@@ -43,20 +43,40 @@ impl Config {
             (Some(name), Opening::Http(authority)) => self.route(text(name), authority)?,
             _ => None,
         };
-        let action =
-            route.map_or_else(|| items(&chain["filters"]).last().map(|it| &it["typedConfig"]), |it| it.get("route"));
+        let action = route.map_or_else(
+            || items(&chain["filters"]).last().map(|it| &it["typedConfig"]),
+            |it| it.get("route"),
+        );
         let action = action.unwrap_or(&Value::Null);
         let shares = items(&action["weightedClusters"]["clusters"]).map(|share| &share["name"]);
         let names = action.get("cluster").into_iter().chain(shares).map(text);
-        let clusters = names.map(|name| (name, self.clusters.iter().find(|cluster| cluster["name"] == name)));
-        Ok(Handling { route, clusters: clusters.collect() })
+        let clusters = names.map(|name| {
+            (
+                name,
+                self.clusters.iter().find(|cluster| cluster["name"] == name),
+            )
+        });
+        Ok(Handling {
+            route,
+            clusters: clusters.collect(),
+        })
     }
 
     /// Each criterion in turn keeps the chains that fit it best. There is no going back.
     fn filter_chain(&self, call: &Call) -> Result<&Value> {
-        let Call { address, port, opening } = call;
-        let names = [format!("{address}_{port}"), format!("0.0.0.0_{port}"), "virtualOutbound".into()];
-        let listener = names.iter().find_map(|name| self.listeners.iter().find(|it| it["name"] == **name));
+        let Call {
+            address,
+            port,
+            opening,
+        } = call;
+        let names = [
+            format!("{address}_{port}"),
+            format!("0.0.0.0_{port}"),
+            "virtualOutbound".into(),
+        ];
+        let listener = names
+            .iter()
+            .find_map(|name| self.listeners.iter().find(|it| it["name"] == **name));
         let listener = listener.context("no listener")?;
         let address: Ipv4Addr = address.parse()?;
         let (server_name, transport, protocol) = match opening {
@@ -65,22 +85,53 @@ impl Config {
             Opening::Opaque => ("", "raw_buffer", ""),
         };
         let mut chains: Vec<&Value> = items(&listener["filterChains"]).collect();
-        narrow(&mut chains, "destinationPort", |it| (it == *port).then_some(1));
-        narrow(&mut chains, "prefixRanges", |it| items(it).filter_map(|range| prefix_fit(range, address)).max());
-        narrow(&mut chains, "serverNames", |it| items(it).filter_map(|name| name_fit(name, server_name)).max());
-        narrow(&mut chains, "transportProtocol", |it| (it == transport).then_some(1));
-        narrow(&mut chains, "applicationProtocols", |it| items(it).any(|it| it == protocol).then_some(1));
-        Ok(chains.first().copied().unwrap_or(&listener["defaultFilterChain"]))
+        narrow(&mut chains, "destinationPort", |it| {
+            (it == *port).then_some(1)
+        });
+        narrow(&mut chains, "prefixRanges", |it| {
+            items(it)
+                .filter_map(|range| prefix_fit(range, address))
+                .max()
+        });
+        narrow(&mut chains, "serverNames", |it| {
+            items(it)
+                .filter_map(|name| name_fit(name, server_name))
+                .max()
+        });
+        narrow(&mut chains, "transportProtocol", |it| {
+            (it == transport).then_some(1)
+        });
+        narrow(&mut chains, "applicationProtocols", |it| {
+            items(it).any(|it| it == protocol).then_some(1)
+        });
+        Ok(chains
+            .first()
+            .copied()
+            .unwrap_or(&listener["defaultFilterChain"]))
     }
 
     fn route(&self, table: &str, authority: &str) -> Result<Option<&Value>> {
-        let table = self.routes.iter().find(|routes| routes["name"] == table).context("no routes")?;
+        let table = self
+            .routes
+            .iter()
+            .find(|routes| routes["name"] == table)
+            .context("no routes")?;
         let host = authority.split(':').next().unwrap_or_default();
-        let fits = items(&table["virtualHosts"])
-            .filter_map(|it| Some((items(&it["domains"]).filter_map(|domain| name_fit(domain, host)).max()?, it)));
-        let Some((_, best)) = fits.max_by_key(|(fit, _)| *fit) else { return Ok(None) };
+        let fits = items(&table["virtualHosts"]).filter_map(|it| {
+            Some((
+                items(&it["domains"])
+                    .filter_map(|domain| name_fit(domain, host))
+                    .max()?,
+                it,
+            ))
+        });
+        let Some((_, best)) = fits.max_by_key(|(fit, _)| *fit) else {
+            return Ok(None);
+        };
         for route in items(&best["routes"]) {
-            let Some(pattern) = members(&route["match"], "regex").pop() else { return Ok(Some(route)) };
+            let Some(pattern) = members(&route["match"], "regex").pop() else {
+                return Ok(Some(route));
+            };
             if Regex::new(&format!("^(?:{})$", text(pattern)))?.is_match(authority) {
                 return Ok(Some(route));
             }
@@ -91,7 +142,11 @@ impl Config {
 
 /// `fit` says how closely a criterion matches, if it does. A chain that lacks the criterion fits least.
 fn narrow(chains: &mut Vec<&Value>, criterion: &str, fit: impl Fn(&Value) -> Option<usize>) {
-    let fit = |chain: &Value| chain["filterChainMatch"].get(criterion).map_or(Some(0), &fit);
+    let fit = |chain: &Value| {
+        chain["filterChainMatch"]
+            .get(criterion)
+            .map_or(Some(0), &fit)
+    };
     let best = chains.iter().filter_map(|chain| fit(chain)).max();
     chains.retain(|chain| best.is_some() && fit(chain) == best);
 }
@@ -112,5 +167,7 @@ fn prefix_fit(range: &Value, address: Ipv4Addr) -> Option<usize> {
 
 /// Whether a cluster can present the sidecar's own certificate.
 pub fn can_use_mtls(cluster: &Value) -> bool {
-    members(cluster, "tlsCertificateSdsSecretConfigs").iter().any(|secrets| secrets[0]["name"] == "default")
+    members(cluster, "tlsCertificateSdsSecretConfigs")
+        .iter()
+        .any(|secrets| secrets[0]["name"] == "default")
 }

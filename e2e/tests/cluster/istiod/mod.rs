@@ -55,14 +55,25 @@ const FIRST_CALLS: [(&str, u16, &str); 5] = [
 ];
 
 pub async fn a_permissive_mesh_shrinks() -> Result<()> {
-    let first_calls = [PASSTHROUGH, PASSTHROUGH, PASSTHROUGH, PASSTHROUGH, DATABASE].map(|it| (it, it == DATABASE));
-    shrinks(Mesh::start(json!({"firstCall": "passthrough"})).await?, [85, 75], first_calls).await
+    let first_calls = [PASSTHROUGH, PASSTHROUGH, PASSTHROUGH, PASSTHROUGH, DATABASE]
+        .map(|it| (it, it == DATABASE));
+    shrinks(
+        Mesh::start(json!({"firstCall": "passthrough"})).await?,
+        [85, 75],
+        first_calls,
+    )
+    .await
 }
 
 pub async fn a_strict_mesh_shrinks() -> Result<()> {
     let own = "outbound|80||app-1.team-0.svc.cluster.local";
     let first_calls = [own, WILDCARD, WILDCARD, WILDCARD, DATABASE].map(|cluster| (cluster, true));
-    shrinks(Mesh::start(json!({"firstCall": "mtls"})).await?, [75, 30], first_calls).await
+    shrinks(
+        Mesh::start(json!({"firstCall": "mtls"})).await?,
+        [75, 30],
+        first_calls,
+    )
+    .await
 }
 
 /// `percent` is how many fewer clusters and bytes there must be.
@@ -70,33 +81,68 @@ pub async fn a_strict_mesh_shrinks() -> Result<()> {
 async fn shrinks(mesh: Mesh, percent: [usize; 2], first_calls: [(&str, bool); 5]) -> Result<()> {
     let api = &mesh.rig.api.clone();
     let before = Config::when(|it| it.has_cluster("app-8.team-19") && it.has_route("v2")).await?;
-    api.annotate(SERVICE, CALLER, "lazy-xds", Some("true")).await?;
+    api.annotate(SERVICE, CALLER, "lazy-xds", Some("true"))
+        .await?;
     api.put(RECORD, CALLER, heard()).await?;
-    let cold = Config::when(|it| !it.has_cluster("app-8.team-19") && it.loggers().len() == 2).await?;
+    let cold =
+        Config::when(|it| !it.has_cluster("app-8.team-19") && it.loggers().len() == 2).await?;
     for team in 1..=5 {
         envoy::log_call(LOGS, &POD.id(), "", &format!("app-2.team-{team}")).await?;
     }
-    let after = Config::when(|it| (1..=5).all(|team| it.has_cluster(&format!("app-2.team-{team}.")))).await?;
+    let after =
+        Config::when(|it| (1..=5).all(|team| it.has_cluster(&format!("app-2.team-{team}."))))
+            .await?;
     let explanation = mesh.rig.command(&format!("explain {CALLER}")).await?;
-    eprintln!("before: {before}\nalways: {cold}\nafter:  {after}\n{}", explanation.lines().nth(1).unwrap_or_default());
+    eprintln!(
+        "before: {before}\nalways: {cold}\nafter:  {after}\n{}",
+        explanation.lines().nth(1).unwrap_or_default()
+    );
     for (count, percent) in [Config::clusters, Config::bytes].into_iter().zip(percent) {
-        ensure!(count(&after) * 100 <= count(&before) * (100 - percent), "it is not {percent}% fewer");
+        ensure!(
+            count(&after) * 100 <= count(&before) * (100 - percent),
+            "it is not {percent}% fewer"
+        );
     }
     ensure_eq!(before.loggers(), ["envoy.access_loggers.file"]);
-    ensure_eq!(after.loggers(), ["envoy.access_loggers.file", "envoy.access_loggers.open_telemetry"]);
+    ensure_eq!(
+        after.loggers(),
+        [
+            "envoy.access_loggers.file",
+            "envoy.access_loggers.open_telemetry"
+        ]
+    );
 
     for ((service, port, host), expected) in FIRST_CALLS.into_iter().zip(first_calls) {
-        ensure_eq!(destination(&after, &mesh.address(service).await?, port, host)?, expected);
+        ensure_eq!(
+            destination(&after, &mesh.address(service).await?, port, host)?,
+            expected
+        );
     }
     // A first call obeys the callee's routing, and one that leaves the mesh stays as it was.
-    ensure_eq!(destination(&after, "192.0.2.1", 80, "app-3.team-7")?.0, "outbound|80||app-4.team-7.svc.cluster.local");
-    for host in ["example.com", "www.example.team-11", "outside.team-9", "outside.team-9.svc.cluster.local"] {
-        ensure!(!destination(&after, "192.0.2.1", 80, host)?.1, "a call to {host} would use mTLS");
+    ensure_eq!(
+        destination(&after, "192.0.2.1", 80, "app-3.team-7")?.0,
+        "outbound|80||app-4.team-7.svc.cluster.local"
+    );
+    for host in [
+        "example.com",
+        "www.example.team-11",
+        "outside.team-9",
+        "outside.team-9.svc.cluster.local",
+    ] {
+        ensure!(
+            !destination(&after, "192.0.2.1", 80, host)?.1,
+            "a call to {host} would use mTLS"
+        );
     }
     mesh.istiod.validate_our_objects(api).await?;
 
     // istiod goes on routing by a VirtualService that a finalizer holds.
-    api.patch(VIRTUAL_SERVICE, "team-7/app-3", json!({"metadata": {"finalizers": ["example.com/hold"]}})).await?;
+    api.patch(
+        VIRTUAL_SERVICE,
+        "team-7/app-3",
+        json!({"metadata": {"finalizers": ["example.com/hold"]}}),
+    )
+    .await?;
     api.delete(VIRTUAL_SERVICE, "team-7/app-3").await?;
     mesh.controller.process.terminate().await?;
     mesh.rig.run_release().await?;
@@ -105,20 +151,41 @@ async fn shrinks(mesh: Mesh, percent: [usize; 2], first_calls: [(&str, bool); 5]
 }
 
 /// The cluster that a request goes to, and whether that uses mTLS.
-fn destination<'a>(config: &'a Config, address: &str, port: u16, host: &str) -> Result<(&'a str, bool)> {
-    let call = Call { address: address.into(), port, opening: Opening::Http(host.into()) };
-    let (name, cluster) = config.handling(&call)?.clusters.pop().context("it has no route")?;
+fn destination<'a>(
+    config: &'a Config,
+    address: &str,
+    port: u16,
+    host: &str,
+) -> Result<(&'a str, bool)> {
+    let call = Call {
+        address: address.into(),
+        port,
+        opening: Opening::Http(host.into()),
+    };
+    let (name, cluster) = config
+        .handling(&call)?
+        .clusters
+        .pop()
+        .context("it has no route")?;
     Ok((name, cluster.is_some_and(can_use_mtls)))
 }
 
 pub async fn envoy_passes_first_calls_through() -> Result<()> {
     let mesh = Mesh::start(json!({"firstCall": "passthrough"})).await?;
     calls_succeed(&mesh, "").await?;
-    mesh.rig.api.until_events("team-0", "UnencryptedCall").await.map(drop)
+    mesh.rig
+        .api
+        .until_events("team-0", "UnencryptedCall")
+        .await
+        .map(drop)
 }
 
 pub async fn envoy_keeps_mtls_on_first_calls() -> Result<()> {
-    calls_succeed(&Mesh::start(json!({"firstCall": "mtls", "logMissesOnly": true})).await?, IDENTITY).await
+    calls_succeed(
+        &Mesh::start(json!({"firstCall": "mtls", "logMissesOnly": true})).await?,
+        IDENTITY,
+    )
+    .await
 }
 
 /// `first_identity` is who a callee takes a first call to be from.
@@ -128,28 +195,58 @@ async fn calls_succeed(mesh: &Mesh, first_identity: &str) -> Result<()> {
     let mut pod = json!({"metadata": {"labels": {"app": "db"}}, "spec": e2e::Node::pod_spec(&[])});
     pod["spec"]["hostname"] = "db-0".into();
     api.put(POD_KIND, "team-2/db-0", pod).await?;
-    api.annotate(SERVICE, CALLER, "lazy-xds", Some("true")).await?;
+    api.annotate(SERVICE, CALLER, "lazy-xds", Some("true"))
+        .await?;
     api.put(RECORD, CALLER, heard()).await?;
-    Config::when(|it| it.has_route("v2") && !it.has_cluster("app-8.team-19") && it.loggers().len() == 2).await?;
+    Config::when(|it| {
+        it.has_route("v2") && !it.has_cluster("app-8.team-19") && it.loggers().len() == 2
+    })
+    .await?;
     let proxies = Proxies::start(mesh.is_strict).await?;
-    let grpc = ("team-15/app-8", 9000, "app-8.team-15.svc.cluster.local.:9000");
+    let grpc = (
+        "team-15/app-8",
+        9000,
+        "app-8.team-15.svc.cluster.local.:9000",
+    );
     let calls: Vec<_> = FIRST_CALLS.into_iter().chain([grpc]).collect();
     for &(service, port, host) in &calls {
-        let identity = proxies.call(&mesh.address(service).await?, port, host).await.context(host)?;
-        ensure_eq!((host, &*identity), (host, if port == 5432 { IDENTITY } else { first_identity }));
+        let identity = proxies
+            .call(&mesh.address(service).await?, port, host)
+            .await
+            .context(host)?;
+        ensure_eq!(
+            (host, &*identity),
+            (
+                host,
+                if port == 5432 {
+                    IDENTITY
+                } else {
+                    first_identity
+                }
+            )
+        );
     }
     let address = mesh.address("team-16/app-1").await?;
     ensure_eq!(proxies.call(&address, 80, &address).await?, first_identity);
     let by_address = ("team-16/app-1", 80, address.as_str());
-    for host in
-        ["example.com", "example.team-11", "www.example.team-11", "outside.team-9", "db-0.db.team-2.svc.cluster.local"]
-    {
-        ensure_eq!(proxies.call(proxy::OUTSIDE, 80, host).await.context(host)?, "");
+    for host in [
+        "example.com",
+        "example.team-11",
+        "www.example.team-11",
+        "outside.team-9",
+        "db-0.db.team-2.svc.cluster.local",
+    ] {
+        ensure_eq!(
+            proxies.call(proxy::OUTSIDE, 80, host).await.context(host)?,
+            ""
+        );
     }
 
     // Under mtls, two of them are hits, which are not logged.
-    let missed =
-        calls.iter().map(|call| call.0).filter(|it| !mesh.is_strict || !["team-0/app-1", "team-14/db"].contains(it));
+    let missed = calls
+        .iter()
+        .map(|call| call.0)
+        .filter(|it| !mesh.is_strict || !["team-0/app-1", "team-14/db"].contains(it));
     let missed: Vec<&str> = missed.chain(["team-16/app-1"]).collect();
     api.until(RECORD, CALLER, &format!("has {missed:?}"), |record| {
         let callees = record["spec"]["callees"].as_object().into_iter().flatten();
@@ -161,11 +258,17 @@ async fn calls_succeed(mesh: &Mesh, first_identity: &str) -> Result<()> {
     .await?;
     for (service, port, host) in calls.into_iter().chain([by_address]) {
         let (key, address) = (quintet::Key::from(service), mesh.address(service).await?);
-        let counter = format!("outbound|{port}||{}.{}.svc.cluster.local", key.name, key.namespace);
-        eventually(&format!("a call to {host} takes its own cluster, with mTLS"), async || {
-            ensure_eq!(proxies.call(&address, port, host).await?, IDENTITY);
-            proxies.ensure_used(&counter).await
-        })
+        let counter = format!(
+            "outbound|{port}||{}.{}.svc.cluster.local",
+            key.name, key.namespace
+        );
+        eventually(
+            &format!("a call to {host} takes its own cluster, with mTLS"),
+            async || {
+                ensure_eq!(proxies.call(&address, port, host).await?, IDENTITY);
+                proxies.ensure_used(&counter).await
+            },
+        )
         .await?;
     }
     ensure!(
@@ -186,19 +289,34 @@ pub async fn envoy_leaves_no_long_connection_without_mtls() -> Result<()> {
     // As the manual warns, observing closes the connections that are open.
     let mut earlier = Connection::open(&database, 5432).await?;
     ensure_eq!(earlier.request("db").await?, IDENTITY);
-    api.annotate(SERVICE, CALLER, "lazy-xds", Some("observe")).await?;
+    api.annotate(SERVICE, CALLER, "lazy-xds", Some("observe"))
+        .await?;
     proxies.until_settled_with("open_telemetry").await?;
-    ensure!(earlier.request("db").await.is_err(), "the connection is still open, so the manual need not warn");
+    ensure!(
+        earlier.request("db").await.is_err(),
+        "the connection is still open, so the manual need not warn"
+    );
 
     // Restricting closes none, though this one has never been logged.
     let mut held = Connection::open(&database, 5432).await?;
     ensure_eq!(held.request("db").await?, IDENTITY);
-    proxies.call(&mesh.address("team-1/app-1").await?, 80, "app-1.team-1").await?;
-    api.annotate(SERVICE, CALLER, "lazy-xds", Some("true")).await?;
-    eventually("Envoy has lost a cluster", async || proxies.ensure_lacks("app-8.team-19").await).await?;
+    proxies
+        .call(&mesh.address("team-1/app-1").await?, 80, "app-1.team-1")
+        .await?;
+    api.annotate(SERVICE, CALLER, "lazy-xds", Some("true"))
+        .await?;
+    eventually("Envoy has lost a cluster", async || {
+        proxies.ensure_lacks("app-8.team-19").await
+    })
+    .await?;
     proxies.until_settled_with("open_telemetry").await?;
     ensure_eq!(held.request("db").await?, IDENTITY);
-    ensure_eq!(proxies.call(&mesh.address("team-16/db").await?, 5432, "db").await?, IDENTITY);
+    ensure_eq!(
+        proxies
+            .call(&mesh.address("team-16/db").await?, 5432, "db")
+            .await?,
+        IDENTITY
+    );
 
     // Only the first requests of a channel are passed through.
     let mut channel = Connection::open(&mesh.address("team-15/app-8").await?, 9000).await?;

@@ -17,16 +17,36 @@ pub struct Istiod {
 
 impl Istiod {
     pub fn start(plane: &ControlPlane) -> Result<Self> {
-        ensure!(e2e::is_sealed(), "istiod must not run on the machine's own network");
+        ensure!(
+            e2e::is_sealed(),
+            "istiod must not run on the machine's own network"
+        );
         let folder = tempfile::tempdir()?;
-        std::fs::write(folder.path().join("kubeconfig"), plane.kubeconfig(plane.address, &plane.admin_token))?;
+        std::fs::write(
+            folder.path().join("kubeconfig"),
+            plane.kubeconfig(plane.address, &plane.admin_token),
+        )?;
         let mut istiod = Command::new(std::env::var("ISTIOD")?);
         // With no HTTPS address, the validating webhook is served on the plain one.
-        istiod.args(["discovery", "--kubeconfig=kubeconfig", "--httpsAddr=", "--httpAddr=127.0.0.1:15080"]);
+        istiod.args([
+            "discovery",
+            "--kubeconfig=kubeconfig",
+            "--httpsAddr=",
+            "--httpAddr=127.0.0.1:15080",
+        ]);
         // These two filters exist only in Istio's own build of Envoy.
-        istiod.env("PILOT_ENABLE_METADATA_EXCHANGE", "false").env("PILOT_ENABLE_ALPN_FILTER", "false");
-        let process = Daemon::start(istiod.env("POD_NAMESPACE", "istio-system").current_dir(&folder))?;
-        Ok(Self { process, _folder: folder })
+        istiod
+            .env("PILOT_ENABLE_METADATA_EXCHANGE", "false")
+            .env("PILOT_ENABLE_ALPN_FILTER", "false");
+        let process = Daemon::start(
+            istiod
+                .env("POD_NAMESPACE", "istio-system")
+                .current_dir(&folder),
+        )?;
+        Ok(Self {
+            process,
+            _folder: folder,
+        })
     }
 
     pub async fn stop(self) -> Result<()> {
@@ -37,19 +57,29 @@ impl Istiod {
     /// Puts what the controller has written to the webhook, which is stricter than the CRDs.
     pub async fn validate_our_objects(&self, api: &Api) -> Result<()> {
         let kinds = "sidecars,telemetries,serviceentries,virtualservices,destinationrules";
-        let ours = api.kubectl(&format!("get {kinds} -A -o json -l quintet.dev/managed-by")).await?;
-        let ours: Vec<Value> = serde_json::from_value(serde_json::from_str::<Value>(&ours)?["items"].take())?;
+        let ours = api
+            .kubectl(&format!("get {kinds} -A -o json -l quintet.dev/managed-by"))
+            .await?;
+        let ours: Vec<Value> =
+            serde_json::from_value(serde_json::from_str::<Value>(&ours)?["items"].take())?;
         ensure!(ours.len() >= 2, "nothing was written");
         let client = Client::builder(TokioExecutor::new()).build_http::<Full<Bytes>>();
         for object in ours {
-            let request =
-                json!({"uid": "1", "operation": "CREATE", "kind": {"kind": object["kind"]}, "object": object});
+            let request = json!({"uid": "1", "operation": "CREATE", "kind": {"kind": object["kind"]}, "object": object});
             let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
-            let request =
-                http::Request::post("http://127.0.0.1:15080/validate").header("content-type", "application/json");
-            let answer = client.request(request.body(review.to_string().into())?).await?.collect().await?.to_bytes();
+            let request = http::Request::post("http://127.0.0.1:15080/validate")
+                .header("content-type", "application/json");
+            let answer = client
+                .request(request.body(review.to_string().into())?)
+                .await?
+                .collect()
+                .await?
+                .to_bytes();
             let verdict = serde_json::from_slice::<Value>(&answer)?["response"].take();
-            ensure!(verdict["allowed"] == true && verdict["warnings"].is_null(), "{verdict} for {object}");
+            ensure!(
+                verdict["allowed"] == true && verdict["warnings"].is_null(),
+                "{verdict} for {object}"
+            );
         }
         Ok(())
     }

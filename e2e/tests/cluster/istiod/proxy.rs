@@ -56,29 +56,52 @@ struct Credentials {
 impl Proxies {
     pub async fn start(is_strict: bool) -> Result<Self> {
         let credentials = credentials()?;
-        shell(&format!("iptables -t nat -A OUTPUT -p tcp -s {APPLICATION} -j REDIRECT --to-ports 15001")).await?;
-        let secrets =
-            tokio::spawn(serve_secrets(TcpListener::bind(("127.0.0.1", SDS_PORT)).await?, credentials.clone()));
-        let (sidecar, callees) = (envoy(&sidecar())?, envoy(&callees(&credentials, is_strict))?);
+        shell(&format!(
+            "iptables -t nat -A OUTPUT -p tcp -s {APPLICATION} -j REDIRECT --to-ports 15001"
+        ))
+        .await?;
+        let secrets = tokio::spawn(serve_secrets(
+            TcpListener::bind(("127.0.0.1", SDS_PORT)).await?,
+            credentials.clone(),
+        ));
+        let (sidecar, callees) = (
+            envoy(&sidecar())?,
+            envoy(&callees(&credentials, is_strict))?,
+        );
         let ready = async || {
-            ensure!(fetch(&format!("{ADMIN}/ready")).await?.0 == 200, "the sidecar is not");
+            ensure!(
+                fetch(&format!("{ADMIN}/ready")).await?.0 == 200,
+                "the sidecar is not"
+            );
             fetch(&format!("http://{OUTSIDE}/")).await
         };
-        eventually("Envoy is ready", ready).await.with_context(|| sidecar.log_tail() + &callees.log_tail())?;
-        Ok(Self { sidecar, _callees: callees, _secrets: AbortOnDropHandle::new(secrets) })
+        eventually("Envoy is ready", ready)
+            .await
+            .with_context(|| sidecar.log_tail() + &callees.log_tail())?;
+        Ok(Self {
+            sidecar,
+            _callees: callees,
+            _secrets: AbortOnDropHandle::new(secrets),
+        })
     }
 
     /// One request on a connection of its own. Returns the identity that the callee saw.
     pub async fn call(&self, address: &str, port: u16, host: &str) -> Result<String> {
-        Connection::open(address, port).await?.request(host).await.with_context(|| self.sidecar.log_tail())
+        Connection::open(address, port)
+            .await?
+            .request(host)
+            .await
+            .with_context(|| self.sidecar.log_tail())
     }
 
     /// Waits until the sidecar's listeners have `text`, and none is warming or draining.
     pub async fn until_settled_with(&self, text: &str) -> Result<()> {
         eventually(&format!("Envoy has settled with {text}"), async || {
-            let (_, listeners) = fetch(&format!("{ADMIN}/config_dump?resource=dynamic_listeners")).await?;
+            let (_, listeners) =
+                fetch(&format!("{ADMIN}/config_dump?resource=dynamic_listeners")).await?;
             ensure!(listeners.contains(text), "it lacks that");
-            let (_, gauges) = fetch(&format!("{ADMIN}/stats?filter=total_.*(warming|draining)")).await?;
+            let (_, gauges) =
+                fetch(&format!("{ADMIN}/stats?filter=total_.*(warming|draining)")).await?;
             ensure!(gauges.lines().all(|line| line.ends_with(": 0")), "{gauges}");
             Ok(())
         })
@@ -86,14 +109,25 @@ impl Proxies {
     }
 
     pub async fn ensure_lacks(&self, cluster: &str) -> Result<()> {
-        ensure!(!fetch(&format!("{ADMIN}/clusters")).await?.1.contains(cluster), "it has {cluster}");
+        ensure!(
+            !fetch(&format!("{ADMIN}/clusters"))
+                .await?
+                .1
+                .contains(cluster),
+            "it has {cluster}"
+        );
         Ok(())
     }
 
     pub async fn ensure_used(&self, cluster: &str) -> Result<()> {
         let (_, hosts) = fetch(&format!("{ADMIN}/clusters")).await?;
-        let mut counters = hosts.lines().filter(|line| line.starts_with(cluster) && line.contains("::cx_total::"));
-        ensure!(counters.any(|line| !line.ends_with("::0")), "{cluster} has had no connection");
+        let mut counters = hosts
+            .lines()
+            .filter(|line| line.starts_with(cluster) && line.contains("::cx_total::"));
+        ensure!(
+            counters.any(|line| !line.ends_with("::0")),
+            "{cluster} has had no connection"
+        );
         Ok(())
     }
 
@@ -118,7 +152,11 @@ impl Connection {
     pub async fn open(address: &str, port: u16) -> Result<Self> {
         let socket = TcpSocket::new_v4()?;
         socket.bind(SocketAddr::new(APPLICATION.parse()?, 0))?;
-        let socket = TokioIo::new(socket.connect(SocketAddr::new(address.parse()?, port)).await?);
+        let socket = TokioIo::new(
+            socket
+                .connect(SocketAddr::new(address.parse()?, port))
+                .await?,
+        );
         if port == 9000 {
             let (sender, connection) = conn::http2::handshake(TokioExecutor::new(), socket).await?;
             tokio::spawn(connection);
@@ -133,25 +171,47 @@ impl Connection {
     /// One request with a [`SECRET`] in it, which is never retried. Returns the identity that the callee saw.
     pub async fn request(&mut self, host: &str) -> Result<String> {
         let path = format!("/{SECRET}?token={SECRET}");
-        let request = http::Request::builder().header("referer", SECRET).header("user-agent", SECRET);
+        let request = http::Request::builder()
+            .header("referer", SECRET)
+            .header("user-agent", SECRET);
         let (response, protocol) = match self {
             Self::Http1(sender) => {
                 sender.ready().await?;
-                (sender.send_request(request.uri(path).header("host", host).body(Empty::new())?).await?, "HTTP/1.1")
+                (
+                    sender
+                        .send_request(request.uri(path).header("host", host).body(Empty::new())?)
+                        .await?,
+                    "HTTP/1.1",
+                )
             }
-            Self::Http2(sender) => {
-                (sender.send_request(request.uri(format!("http://{host}{path}")).body(Empty::new())?).await?, "HTTP/2")
-            }
+            Self::Http2(sender) => (
+                sender
+                    .send_request(
+                        request
+                            .uri(format!("http://{host}{path}"))
+                            .body(Empty::new())?,
+                    )
+                    .await?,
+                "HTTP/2",
+            ),
         };
-        ensure!(response.status() == 200 && response.headers()["x-protocol"] == protocol, "{response:?}");
-        let identities = response.headers().get("x-identity").map_or(Ok(""), |identities| identities.to_str())?;
+        ensure!(
+            response.status() == 200 && response.headers()["x-protocol"] == protocol,
+            "{response:?}"
+        );
+        let identities = response
+            .headers()
+            .get("x-identity")
+            .map_or(Ok(""), |identities| identities.to_str())?;
         Ok(identities.split(',').next().unwrap_or_default().into())
     }
 }
 
 fn envoy(config: &Value) -> Result<Daemon> {
     let mut envoy = Command::new(std::env::var("ENVOY")?);
-    envoy.env("POD_NAME", POD.name).env("POD_NAMESPACE", POD.namespace);
+    envoy
+        .env("POD_NAME", POD.name)
+        .env("POD_NAMESPACE", POD.namespace);
     envoy.args(["--drain-time-s", "1"]);
     Daemon::start(envoy.args([
         "--disable-hot-restart",
@@ -170,7 +230,8 @@ fn at(address: &str, port: u16) -> Value {
 
 fn sidecar() -> Value {
     let cluster = |name: &str, port: u16| {
-        let endpoints = json!([{"lb_endpoints": [{"endpoint": {"address": at("127.0.0.1", port)}}]}]);
+        let endpoints =
+            json!([{"lb_endpoints": [{"endpoint": {"address": at("127.0.0.1", port)}}]}]);
         json!({"name": name, "http2_protocol_options": {}, "load_assignment": {"cluster_name": name, "endpoints": endpoints}})
     };
     json!({
@@ -186,11 +247,20 @@ fn sidecar() -> Value {
     })
 }
 
-fn callees(Credentials { root, certificate, key }: &Credentials, is_strict: bool) -> Value {
-    let headers = [("x-identity", "%DOWNSTREAM_PEER_URI_SAN%"), ("x-protocol", "%PROTOCOL%")];
+fn callees(
+    Credentials {
+        root,
+        certificate,
+        key,
+    }: &Credentials,
+    is_strict: bool,
+) -> Value {
+    let headers = [
+        ("x-identity", "%DOWNSTREAM_PEER_URI_SAN%"),
+        ("x-protocol", "%PROTOCOL%"),
+    ];
     let headers = headers.map(|(key, value)| json!({"header": {"key": key, "value": value}}));
-    let route =
-        json!({"match": {"prefix": "/"}, "direct_response": {"status": 200}, "response_headers_to_add": headers});
+    let route = json!({"match": {"prefix": "/"}, "direct_response": {"status": 200}, "response_headers_to_add": headers});
     let filters = json!([{"name": "http", "typed_config": {
         "@type": format!("{TYPE}.filters.network.http_connection_manager.v3.HttpConnectionManager"),
         "stat_prefix": "callee",
@@ -210,7 +280,8 @@ fn callees(Credentials { root, certificate, key }: &Credentials, is_strict: bool
         json!({"filter_chain_match": {"prefix_ranges": [{"address_prefix": OUTSIDE, "prefix_len": 32}]}, "filters": filters}),
     ];
     chains.extend((!is_strict).then(|| json!({"filters": filters})));
-    let inspector = json!({"@type": format!("{TYPE}.filters.listener.tls_inspector.v3.TlsInspector")});
+    let inspector =
+        json!({"@type": format!("{TYPE}.filters.listener.tls_inspector.v3.TlsInspector")});
     let listeners = [80, 5432, 9000].map(|port| {
         json!({"address": at("0.0.0.0", port), "listener_filters": [{"name": "tls", "typed_config": inspector}], "filter_chains": chains})
     });
@@ -224,8 +295,9 @@ fn credentials() -> Result<Credentials> {
     let (mut leaf, key) = (CertificateParams::default(), KeyPair::generate()?);
     leaf.distinguished_name = rcgen::DistinguishedName::new();
     for team in 0..TEAMS {
-        leaf.subject_alt_names
-            .push(SanType::URI(format!("spiffe://cluster.local/ns/team-{team}/sa/default").try_into()?));
+        leaf.subject_alt_names.push(SanType::URI(
+            format!("spiffe://cluster.local/ns/team-{team}/sa/default").try_into()?,
+        ));
     }
     Ok(Credentials {
         root: authority.pem(),
@@ -236,13 +308,19 @@ fn credentials() -> Result<Credentials> {
 
 /// Stands in for Istio's agent: each stream asks for the root or the certificate, and is sent it once.
 async fn serve_secrets(listener: TcpListener, credentials: Credentials) {
-    const SECRET_TYPE: &str = "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret";
+    const SECRET_TYPE: &str =
+        "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret";
     while let Ok((socket, _)) = listener.accept().await {
         let credentials = credentials.clone();
         let service = service_fn(move |request: http::Request<Incoming>| {
-            let Credentials { root, certificate, key } = credentials.clone();
+            let Credentials {
+                root,
+                certificate,
+                key,
+            } = credentials.clone();
             async move {
-                let (mut requests, mut asked) = (request.into_body().into_data_stream(), Vec::new());
+                let (mut requests, mut asked) =
+                    (request.into_body().into_data_stream(), Vec::new());
                 while !asked.ends_with(SECRET_TYPE.as_bytes()) {
                     asked.extend(requests.next().await.context("no request")??);
                 }
@@ -251,16 +329,35 @@ async fn serve_secrets(listener: TcpListener, credentials: Credentials) {
                 } else {
                     [
                         nested(&[1], "default"),
-                        nested(&[2], [nested(&[1, 3], certificate), nested(&[2, 3], key)].concat()),
+                        nested(
+                            &[2],
+                            [nested(&[1, 3], certificate), nested(&[2, 3], key)].concat(),
+                        ),
                     ]
                 };
                 let resource = [nested(&[1], SECRET_TYPE), nested(&[2], secret.concat())].concat();
-                let answer = framed(&[nested(&[1], "1"), nested(&[2], resource), nested(&[4], SECRET_TYPE)].concat());
+                let answer = framed(
+                    &[
+                        nested(&[1], "1"),
+                        nested(&[2], resource),
+                        nested(&[4], SECRET_TYPE),
+                    ]
+                    .concat(),
+                );
                 let open = requests.filter_map(|_| std::future::ready(None));
-                let body = StreamBody::new(stream::iter([Ok::<_, Infallible>(Frame::data(answer))]).chain(open));
-                anyhow::Ok(http::Response::builder().header("content-type", "application/grpc").body(body)?)
+                let body = StreamBody::new(
+                    stream::iter([Ok::<_, Infallible>(Frame::data(answer))]).chain(open),
+                );
+                anyhow::Ok(
+                    http::Response::builder()
+                        .header("content-type", "application/grpc")
+                        .body(body)?,
+                )
             }
         });
-        tokio::spawn(http2::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(socket), service));
+        tokio::spawn(
+            http2::Builder::new(TokioExecutor::new())
+                .serve_connection(TokioIo::new(socket), service),
+        );
     }
 }

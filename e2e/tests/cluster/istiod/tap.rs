@@ -27,7 +27,10 @@ impl Tap {
                 tokio::spawn(relay(client, server, kept.clone()));
             }
         });
-        Ok(Self { seen, _task: AbortOnDropHandle::new(task) })
+        Ok(Self {
+            seen,
+            _task: AbortOnDropHandle::new(task),
+        })
     }
 
     pub fn has_seen(&self, text: &str) -> bool {

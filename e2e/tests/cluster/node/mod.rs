@@ -23,22 +23,44 @@ use crate::charts::monitoring::metrics_queried_by;
 const NAMESPACES: &str = "shop members apps mesh db openebs";
 
 /// Runs `test` on a node that has none of our pods, and removes what it made.
-async fn on_clean_node(charts: &[Chart], test: impl AsyncFnOnce(&Node) -> Result<()>) -> Result<()> {
+async fn on_clean_node(
+    charts: &[Chart],
+    test: impl AsyncFnOnce(&Node) -> Result<()>,
+) -> Result<()> {
     let node = Node::connect().await?;
     ensure_eq!(node.api.kubectl("-n quintet get pods -o name").await?, "");
     // The last test may have left them terminating.
-    node.api.kubectl(&format!("delete namespace {NAMESPACES} --ignore-not-found --timeout=2m")).await?;
+    node.api
+        .kubectl(&format!(
+            "delete namespace {NAMESPACES} --ignore-not-found --timeout=2m"
+        ))
+        .await?;
     let result = test(&node).await;
-    let diagnosis = if result.is_err() { node.diagnosis().await } else { String::new() };
+    let diagnosis = if result.is_err() {
+        node.diagnosis().await
+    } else {
+        String::new()
+    };
     let clean = async {
         try_join_all(charts.iter().map(|chart| node.uninstall(chart.name()))).await?;
-        node.api.kubectl(&format!("delete namespace {NAMESPACES} --ignore-not-found --wait=false")).await?;
+        node.api
+            .kubectl(&format!(
+                "delete namespace {NAMESPACES} --ignore-not-found --wait=false"
+            ))
+            .await?;
         // Helm would refuse those that it did not install.
-        node.api.kubectl("delete crds --selector app.kubernetes.io/component=crds --timeout=2m").await?;
-        node.api.kubectl("delete crd elastiservices.elasti.truefoundry.com --ignore-not-found").await.map(drop)
+        node.api
+            .kubectl("delete crds --selector app.kubernetes.io/component=crds --timeout=2m")
+            .await?;
+        node.api
+            .kubectl("delete crd elastiservices.elasti.truefoundry.com --ignore-not-found")
+            .await
+            .map(drop)
     };
     let cleaned = clean.await;
-    result.map_err(|error| anyhow::anyhow!("{error:#}\n{diagnosis}")).and(cleaned)
+    result
+        .map_err(|error| anyhow::anyhow!("{error:#}\n{diagnosis}"))
+        .and(cleaned)
 }
 
 pub async fn is_upgraded_rolled_back_and_uninstalled_under_load<U: Users>() -> Result<()> {
@@ -100,7 +122,12 @@ async fn while_changing(
 }
 
 /// Until the old pods have gone, and `controllers` of the new ones are the controller's.
-async fn until_pods_have(node: &Node, chart: &str, revision: &Value, controllers: u64) -> Result<()> {
+async fn until_pods_have(
+    node: &Node,
+    chart: &str,
+    revision: &Value,
+    controllers: u64,
+) -> Result<()> {
     eventually("only the new pods run", async || {
         let pods = node.pods(chart).await?;
         for pod in &pods {
@@ -108,7 +135,10 @@ async fn until_pods_have(node: &Node, chart: &str, revision: &Value, controllers
             ensure_eq!(condition(pod, "Ready")["status"], "True");
         }
         let is_controller = |pod: &&Value| pod["spec"]["containers"][0]["name"] == "controller";
-        ensure_eq!(pods.iter().filter(is_controller).count() as u64, controllers);
+        ensure_eq!(
+            pods.iter().filter(is_controller).count() as u64,
+            controllers
+        );
         Ok(())
     })
     .await
@@ -116,18 +146,31 @@ async fn until_pods_have(node: &Node, chart: &str, revision: &Value, controllers
 
 async fn until_metrics_are_served(node: &Node, chart: Chart) -> Result<()> {
     let queried = metrics_queried_by(chart).await?;
-    eventually("every metric of the alerts and the dashboard exists", async || {
-        let mut served = String::new();
-        for pod in node.pods(chart.name()).await? {
-            let name = text(&pod["metadata"]["name"]);
-            let port = &pod["spec"]["containers"][0]["ports"][0]["containerPort"];
-            served += &node.api.read(&format!("/api/v1/namespaces/quintet/pods/{name}:{port}/proxy/metrics")).await?;
-        }
-        for name in &queried {
-            ensure!(served.lines().any(|line| line.split(['{', ' ']).next() == Some(name)), "{name} does not");
-        }
-        Ok(())
-    })
+    eventually(
+        "every metric of the alerts and the dashboard exists",
+        async || {
+            let mut served = String::new();
+            for pod in node.pods(chart.name()).await? {
+                let name = text(&pod["metadata"]["name"]);
+                let port = &pod["spec"]["containers"][0]["ports"][0]["containerPort"];
+                served += &node
+                    .api
+                    .read(&format!(
+                        "/api/v1/namespaces/quintet/pods/{name}:{port}/proxy/metrics"
+                    ))
+                    .await?;
+            }
+            for name in &queried {
+                ensure!(
+                    served
+                        .lines()
+                        .any(|line| line.split(['{', ' ']).next() == Some(name)),
+                    "{name} does not"
+                );
+            }
+            Ok(())
+        },
+    )
     .await
 }
 
@@ -160,29 +203,48 @@ pub async fn all_five_work_side_by_side_without_helm() -> Result<()> {
         let api = &node.api;
         try_join_all(Chart::ALL.map(async |chart| {
             chart.prepare(api).await?;
-            node.apply_without_helm(chart.name(), &chart.values(&node.name)).await
+            node.apply_without_helm(chart.name(), &chart.values(&node.name))
+                .await
         }))
         .await?;
-        api.kubectl("-n quintet wait deployments --all --for=condition=Available --timeout=2m").await?;
+        api.kubectl("-n quintet wait deployments --all --for=condition=Available --timeout=2m")
+            .await?;
         for chart in Chart::ALL {
             chart.prove(node).await?;
         }
-        api.until_reason(scale_to_zero::ELASTI_SERVICE, scale_to_zero::WEB, "Asleep").await?;
+        api.until_reason(scale_to_zero::ELASTI_SERVICE, scale_to_zero::WEB, "Asleep")
+            .await?;
 
         // One is released beforehand, by the hook's Job. Two release in place.
         let scoper = Chart::VirtualService;
-        let job = [WITH_HOOK, "--show-only=templates/release.yaml", scoper.name()];
-        api.apply("", &template(&job, scoper.name(), &scoper.values(&node.name)).await?).await?;
-        api.kubectl("-n quintet wait job/virtualservice-release --for=condition=Complete --timeout=2m").await?;
-        api.kubectl("-n quintet delete job/virtualservice-release").await?;
-        ensure_eq!(virtualservice::written(api).await?, "");
-        try_join_all(
-            Chart::ALL.map(async |chart| node.delete_without_helm(chart.name(), &chart.values(&node.name)).await),
+        let job = [
+            WITH_HOOK,
+            "--show-only=templates/release.yaml",
+            scoper.name(),
+        ];
+        api.apply(
+            "",
+            &template(&job, scoper.name(), &scoper.values(&node.name)).await?,
         )
         .await?;
-        let finalizers = "get elastiservices,deploymentsplits -A -o jsonpath={.items[*].metadata.finalizers[*]}";
+        api.kubectl(
+            "-n quintet wait job/virtualservice-release --for=condition=Complete --timeout=2m",
+        )
+        .await?;
+        api.kubectl("-n quintet delete job/virtualservice-release")
+            .await?;
+        ensure_eq!(virtualservice::written(api).await?, "");
+        try_join_all(Chart::ALL.map(async |chart| {
+            node.delete_without_helm(chart.name(), &chart.values(&node.name))
+                .await
+        }))
+        .await?;
+        let finalizers =
+            "get elastiservices,deploymentsplits -A -o jsonpath={.items[*].metadata.finalizers[*]}";
         ensure_eq!(api.kubectl(finalizers).await?, "");
-        api.kubectl("-n shop exec client -- standin fetch http://web/").await.map(drop)
+        api.kubectl("-n shop exec client -- standin fetch http://web/")
+            .await
+            .map(drop)
     })
     .await
 }

@@ -41,68 +41,117 @@ pub async fn each_works_as_a_binary_beside_the_cluster() -> Result<()> {
         for chart in Chart::ALL {
             chart.prepare(api).await?;
         }
-        for chart in [Chart::ScaleToZero, Chart::VirtualService, Chart::ScyllaMonitoring] {
+        for chart in [
+            Chart::ScaleToZero,
+            Chart::VirtualService,
+            Chart::ScyllaMonitoring,
+        ] {
             node.install(chart.name(), &json!({"replicas": 0})).await?;
         }
 
-        let _sleeper = start(node, Chart::ScaleToZero, |it| it.arg("--polling-interval=1s"))?;
+        let _sleeper = start(node, Chart::ScaleToZero, |it| {
+            it.arg("--polling-interval=1s")
+        })?;
         // The traffic trigger needs no Prometheus, and a Service with no selector.
         let mut web = Web::new(WEB);
         web.service["selector"].take();
         web.deploy(api).await?;
         web.manage(api, &json!({"type": "traffic"})).await?;
-        node.run_pod("shop", "client", json!({}), &["standin"]).await?;
+        node.run_pod("shop", "client", json!({}), &["standin"])
+            .await?;
         web.until_asleep(api).await?;
-        let answer = api.kubectl("-n shop exec client -- standin fetch http://web/").await?;
-        ensure!(answer.starts_with("request 1 for web") && answer.contains("by web-"), "{answer}");
+        let answer = api
+            .kubectl("-n shop exec client -- standin fetch http://web/")
+            .await?;
+        ensure!(
+            answer.starts_with("request 1 for web") && answer.contains("by web-"),
+            "{answer}"
+        );
         scale_to_zero::release_on_node(node).await?;
 
-        api.apply("", &run(Command::new(binary(Chart::DeploymentSplitter)?).arg("crds"), "").await?).await?;
+        api.apply(
+            "",
+            &run(
+                Command::new(binary(Chart::DeploymentSplitter)?).arg("crds"),
+                "",
+            )
+            .await?,
+        )
+        .await?;
         let _splitter = start(node, Chart::DeploymentSplitter, |it| it)?;
         let members = try_join_all(deployment_splitter::MEMBERS.map(Member::local)).await?;
         deployment_splitter::core_job(api, &members).await?;
-        api.kubectl("delete deploymentsplits,synctargets --all --all-namespaces --timeout=2m").await?;
+        api.kubectl("delete deploymentsplits,synctargets --all --all-namespaces --timeout=2m")
+            .await?;
 
         let here = address_towards(node).await?;
-        let flags = ["--first-call=passthrough".into(), format!("--access-log-address={here}:9090")];
+        let flags = [
+            "--first-call=passthrough".into(),
+            format!("--access-log-address={here}:9090"),
+        ];
         let scoper = start(node, Chart::VirtualService, |it| it.args(flags))?;
         let slice = include_str!("../../../../examples/virtualservice-outside.yaml");
-        api.apply("", &slice.replace("192.0.2.1", &here.to_string())).await?;
+        api.apply("", &slice.replace("192.0.2.1", &here.to_string()))
+            .await?;
         Chart::VirtualService.prove(node).await?;
         // The chart's hook needs the Lease.
         scoper.terminate().await?;
-        api.kubectl("-n quintet delete endpointslice virtualservice-outside").await?;
+        api.kubectl("-n quintet delete endpointslice virtualservice-outside")
+            .await?;
 
         let image = text(&scylla_monitoring::values()["grafanaImage"]).to_owned();
-        let _monitor = start(node, Chart::ScyllaMonitoring, |it| it.args(["--grafana-image", &image]))?;
+        let _monitor = start(node, Chart::ScyllaMonitoring, |it| {
+            it.args(["--grafana-image", &image])
+        })?;
         Chart::ScyllaMonitoring.prove(node).await?;
-        let bound = api.kubectl("-n db get rolebindings -o jsonpath={.items[*].roleRef.name}").await?;
+        let bound = api
+            .kubectl("-n db get rolebindings -o jsonpath={.items[*].roleRef.name}")
+            .await?;
         ensure!(!bound.is_empty(), "the stack has no RoleBinding");
         api.kubectl(&format!("get clusterroles {bound}")).await?;
 
         let engine = Engine::new().await?;
-        let flags = ["--cspi-id=our-instance", "--pool-name=pool", "--resync-interval=1"];
-        let _replicas = start(node, Chart::CstorReplica, |it| it.args(flags).envs(engine.environment()))?;
-        cstor_replica::core_job(api, async |line| engine.run(line).await, async || engine.connect("pvc-ours", 1).await)
-            .await
+        let flags = [
+            "--cspi-id=our-instance",
+            "--pool-name=pool",
+            "--resync-interval=1",
+        ];
+        let _replicas = start(node, Chart::CstorReplica, |it| {
+            it.args(flags).envs(engine.environment())
+        })?;
+        cstor_replica::core_job(
+            api,
+            async |line| engine.run(line).await,
+            async || engine.connect("pvc-ours", 1).await,
+        )
+        .await
     })
     .await
 }
 
 fn binary(chart: Chart) -> Result<PathBuf> {
-    Ok(PathBuf::from(std::env::var(SHIPPED)?).join("bin").join(chart.name()))
+    Ok(PathBuf::from(std::env::var(SHIPPED)?)
+        .join("bin")
+        .join(chart.name()))
 }
 
-fn start(node: &Node, chart: Chart, adjust: impl FnOnce(&mut Command) -> &mut Command) -> Result<Daemon> {
+fn start(
+    node: &Node,
+    chart: Chart,
+    adjust: impl FnOnce(&mut Command) -> &mut Command,
+) -> Result<Daemon> {
     let mut command = node.api.command(&binary(chart)?.to_string_lossy());
-    command.args(["run", "--namespace", NAMESPACE]).arg(format!("--admin-address={}:0", loopback()));
+    command
+        .args(["run", "--namespace", NAMESPACE])
+        .arg(format!("--admin-address={}:0", loopback()));
     Daemon::start(adjust(&mut command).as_std_mut())
 }
 
 /// Connecting a UDP socket picks a route, and sends nothing.
 async fn address_towards(node: &Node) -> Result<IpAddr> {
-    let address =
-        node.api.kubectl(r#"get nodes -o jsonpath={.items[0].status.addresses[?(@.type=="InternalIP")].address}"#);
+    let address = node.api.kubectl(
+        r#"get nodes -o jsonpath={.items[0].status.addresses[?(@.type=="InternalIP")].address}"#,
+    );
     let socket = UdpSocket::bind("0.0.0.0:0")?;
     socket.connect((address.await?, 9))?;
     Ok(socket.local_addr()?.ip())

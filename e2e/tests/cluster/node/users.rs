@@ -53,13 +53,21 @@ impl Users for Clients {
     }
 
     async fn until_served(&self, node: &Node, _: u32) -> Result<()> {
-        node.api.until_reason(ELASTI_SERVICE, "shop/busy", "Awake").await?;
-        node.api.until_reason(ELASTI_SERVICE, scale_to_zero::WEB, "Asleep").await.map(drop)
+        node.api
+            .until_reason(ELASTI_SERVICE, "shop/busy", "Awake")
+            .await?;
+        node.api
+            .until_reason(ELASTI_SERVICE, scale_to_zero::WEB, "Asleep")
+            .await
+            .map(drop)
     }
 
     async fn leave(self, node: &Node, _: u32) -> Result<()> {
         self.0.stop().await?;
-        node.api.kubectl("-n shop exec client -- standin fetch http://web/").await.map(drop)
+        node.api
+            .kubectl("-n shop exec client -- standin fetch http://web/")
+            .await
+            .map(drop)
     }
 }
 
@@ -72,9 +80,14 @@ impl Scalers {
     }
 
     async fn copies(members: &[Member]) -> Result<Vec<Value>> {
-        let copies = members.iter().map(|member| member.api.get(kinds::DEPLOYMENT, deployment_splitter::WEB));
+        let copies = members
+            .iter()
+            .map(|member| member.api.get(kinds::DEPLOYMENT, deployment_splitter::WEB));
         let copies = futures::future::try_join_all(copies).await?;
-        Ok(copies.iter().map(|copy| json!([copy["metadata"]["uid"], copy["spec"]["template"]])).collect())
+        Ok(copies
+            .iter()
+            .map(|copy| json!([copy["metadata"]["uid"], copy["spec"]["template"]]))
+            .collect())
     }
 }
 
@@ -88,15 +101,28 @@ impl Users for Scalers {
     }
 
     async fn change(&self, node: &Node, round: u32) -> Result<()> {
-        node.api.patch(SPLIT, deployment_splitter::WEB, json!({"spec": {"replicas": 4 * Self::quarter(round)}})).await
+        node.api
+            .patch(
+                SPLIT,
+                deployment_splitter::WEB,
+                json!({"spec": {"replicas": 4 * Self::quarter(round)}}),
+            )
+            .await
     }
 
     async fn until_served(&self, node: &Node, round: u32) -> Result<()> {
-        deployment_splitter::expect_shares(&node.api, &self.0, [2, 1, 1].map(|it| it * Self::quarter(round))).await
+        deployment_splitter::expect_shares(
+            &node.api,
+            &self.0,
+            [2, 1, 1].map(|it| it * Self::quarter(round)),
+        )
+        .await
     }
 
     async fn leave(self, node: &Node, _: u32) -> Result<()> {
-        node.api.kubectl("-n apps delete deploymentsplit web --timeout=1m").await?;
+        node.api
+            .kubectl("-n apps delete deploymentsplit web --timeout=1m")
+            .await?;
         ensure_eq!(Self::copies(&self.0).await?, self.1);
         Ok(())
     }
@@ -114,19 +140,41 @@ impl Users for Callers {
 
     async fn change(&self, node: &Node, round: u32) -> Result<()> {
         let dependency = format!("team-{round}/*");
-        node.api.annotate(kinds::SERVICE, "mesh/front", "quintet.dev/dependencies", Some(&dependency)).await
+        node.api
+            .annotate(
+                kinds::SERVICE,
+                "mesh/front",
+                "quintet.dev/dependencies",
+                Some(&dependency),
+            )
+            .await
     }
 
     /// What was learned at the start is kept, and a new call is learned too.
     async fn until_served(&self, node: &Node, round: u32) -> Result<()> {
         let (api, callee) = (&node.api, format!("mesh/callee-{round}"));
-        api.put(kinds::SERVICE, &callee, json!({"spec": {"ports": [{"name": "http", "port": 80}]}})).await?;
+        api.put(
+            kinds::SERVICE,
+            &callee,
+            json!({"spec": {"ports": [{"name": "http", "port": 80}]}}),
+        )
+        .await?;
         let address = api.get(kinds::SERVICE, &callee).await?["spec"]["clusterIP"].take();
-        let expected = [CART.into(), format!("team-{round}/*"), format!("*/callee-{round}.mesh.svc.cluster.local")];
+        let expected = [
+            CART.into(),
+            format!("team-{round}/*"),
+            format!("*/callee-{round}.mesh.svc.cluster.local"),
+        ];
         eventually("all three are imported", async || {
             virtualservice::log_from_pod(api, text(&address), "shop.example").await?;
-            let imports = api.get(virtualservice::SIDECAR, "mesh/lazyxds-front").await?["spec"]["egress"].to_string();
-            ensure!(expected.iter().all(|host: &String| imports.contains(host)), "{imports}");
+            let imports = api
+                .get(virtualservice::SIDECAR, "mesh/lazyxds-front")
+                .await?["spec"]["egress"]
+                .to_string();
+            ensure!(
+                expected.iter().all(|host: &String| imports.contains(host)),
+                "{imports}"
+            );
             Ok(())
         })
         .await
@@ -144,8 +192,17 @@ pub struct Editors(Vec<Value>);
 impl Editors {
     async fn children(node: &Node) -> Result<Vec<Value>> {
         let children = scylla_monitoring::children(&node.api, MAIN).await?;
-        let secret = |child: &Value| if child["kind"] == "Secret" { child["data"].to_string() } else { String::new() };
-        Ok(children.iter().map(|it| json!([it["metadata"]["uid"], quintet::sha256(secret(it))])).collect())
+        let secret = |child: &Value| {
+            if child["kind"] == "Secret" {
+                child["data"].to_string()
+            } else {
+                String::new()
+            }
+        };
+        Ok(children
+            .iter()
+            .map(|it| json!([it["metadata"]["uid"], quintet::sha256(secret(it))]))
+            .collect())
     }
 }
 
@@ -159,12 +216,23 @@ impl Users for Editors {
 
     async fn change(&self, node: &Node, round: u32) -> Result<()> {
         let prometheus = json!({"retention": format!("{}d", round + 1)});
-        node.api.patch(MONITORING, MAIN, json!({"spec": {"components": {"prometheus": prometheus}}})).await
+        node.api
+            .patch(
+                MONITORING,
+                MAIN,
+                json!({"spec": {"components": {"prometheus": prometheus}}}),
+            )
+            .await
     }
 
     async fn until_served(&self, node: &Node, round: u32) -> Result<()> {
         let retention = format!("{}d", round + 1);
-        node.api.until(PROMETHEUS, MAIN, "has followed", |it| it["spec"]["retention"] == retention).await.map(drop)
+        node.api
+            .until(PROMETHEUS, MAIN, "has followed", |it| {
+                it["spec"]["retention"] == retention
+            })
+            .await
+            .map(drop)
     }
 
     async fn leave(self, node: &Node, _: u32) -> Result<()> {
@@ -186,13 +254,20 @@ impl Users for Provisioners {
     async fn change(&self, node: &Node, round: u32) -> Result<()> {
         let name = format!("pvc-{round}");
         let replica = serde_yaml::from_str(&cstor_replica::EXAMPLE.replace("pvc-ours", &name))?;
-        node.api.put(REPLICA, &format!("openebs/{name}"), replica).await
+        node.api
+            .put(REPLICA, &format!("openebs/{name}"), replica)
+            .await
     }
 
     async fn until_served(&self, node: &Node, round: u32) -> Result<()> {
         eventually("each has its volume", async || {
-            let volumes = cstor_replica::in_pod(&node.api, "zfs list -H -r -o name,quorum cstor-pool").await?;
-            ensure!((0..=round).all(|it| volumes.contains(&format!("/pvc-{it}\ton\n"))), "{volumes}");
+            let volumes =
+                cstor_replica::in_pod(&node.api, "zfs list -H -r -o name,quorum cstor-pool")
+                    .await?;
+            ensure!(
+                (0..=round).all(|it| volumes.contains(&format!("/pvc-{it}\ton\n"))),
+                "{volumes}"
+            );
             Ok(())
         })
         .await
@@ -202,7 +277,9 @@ impl Users for Provisioners {
     async fn leave(self, node: &Node, round: u32) -> Result<()> {
         Self::CHART.install(node).await?;
         self.until_served(node, round).await?;
-        node.api.kubectl("-n openebs delete cstorvolumereplicas --all --timeout=2m").await?;
+        node.api
+            .kubectl("-n openebs delete cstorvolumereplicas --all --timeout=2m")
+            .await?;
         cstor_replica::check_and_own_engine(node).await
     }
 }

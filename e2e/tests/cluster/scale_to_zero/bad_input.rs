@@ -22,7 +22,14 @@ pub async fn until_explained(api: &Api, key: &str, reason: &str, naming: &str) -
         let ready = condition(object, "Ready");
         ready["reason"] == reason && text(&ready["message"]).contains(naming)
     };
-    api.until(ELASTI_SERVICE, key, &format!("says {reason}: {naming}"), explains).await.map(drop)
+    api.until(
+        ELASTI_SERVICE,
+        key,
+        &format!("says {reason}: {naming}"),
+        explains,
+    )
+    .await
+    .map(drop)
 }
 
 /// A good object, made last, has had all the time that it takes to fall asleep.
@@ -31,8 +38,18 @@ async fn ensure_only_a_good_one_sleeps(rig: &Rig, trigger: &Value) -> Result<()>
     good.deploy(&rig.api).await?;
     good.manage(&rig.api, trigger).await?;
     rig.until_replicas(&good, 0).await?;
-    let asleep = rig.api.list("/apis/apps/v1/deployments").await?.into_iter().filter(|it| it["spec"]["replicas"] == 0);
-    ensure_eq!(asleep.map(|mut it| it["metadata"]["name"].take()).collect::<Vec<_>>(), ["web"]);
+    let asleep = rig
+        .api
+        .list("/apis/apps/v1/deployments")
+        .await?
+        .into_iter()
+        .filter(|it| it["spec"]["replicas"] == 0);
+    ensure_eq!(
+        asleep
+            .map(|mut it| it["metadata"]["name"].take())
+            .collect::<Vec<_>>(),
+        ["web"]
+    );
     Ok(())
 }
 
@@ -47,49 +64,121 @@ pub async fn bad_input_is_explained_and_causes_no_sleep() -> Result<()> {
         json!({"triggers": [trigger]})
     };
     let cases = [
-        (&none, json!({"service": "absent"}), "ServiceNotFound", "absent"),
+        (
+            &none,
+            json!({"service": "absent"}),
+            "ServiceNotFound",
+            "absent",
+        ),
         (
             &none,
             json!({"scaleTargetRef": {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout", "name": "x"}}),
             "WorkloadNotFound",
             "Rollout x",
         ),
-        (&none, json!({"enabledPeriod": {"schedule": "0 0 31 2 *"}}), "InvalidSpec", "never fires"),
-        (&none, json!({"enabledPeriod": {}, "triggers": []}), "InvalidSpec", "no effect without spec.triggers"),
-        (&none, with("serverAdress", "http://unlisted.invalid"), "InvalidSpec", "serverAddress"),
+        (
+            &none,
+            json!({"enabledPeriod": {"schedule": "0 0 31 2 *"}}),
+            "InvalidSpec",
+            "never fires",
+        ),
+        (
+            &none,
+            json!({"enabledPeriod": {}, "triggers": []}),
+            "InvalidSpec",
+            "no effect without spec.triggers",
+        ),
+        (
+            &none,
+            with("serverAdress", "http://unlisted.invalid"),
+            "InvalidSpec",
+            "serverAddress",
+        ),
         (&none, with("threshold", "0"), "InvalidSpec", "never sleeps"),
-        (&none, with("uptimeFilter", "job="), "TriggerFailed", "metadata.uptimeFilter"),
+        (
+            &none,
+            with("uptimeFilter", "job="),
+            "TriggerFailed",
+            "metadata.uptimeFilter",
+        ),
         (&none, with("threshold", "lots"), "InvalidSpec", "threshold"),
-        (&none, with("uptimeFilter", r#"container="other""#), "PrometheusNotUp", "other"),
-        (&none, asking("sum("), "TriggerFailed", "unclosed left parenthesis"),
-        (&none, asking("no_such_series"), "TriggerFailed", "exactly one series"),
+        (
+            &none,
+            with("uptimeFilter", r#"container="other""#),
+            "PrometheusNotUp",
+            "other",
+        ),
+        (
+            &none,
+            asking("sum("),
+            "TriggerFailed",
+            "unclosed left parenthesis",
+        ),
+        (
+            &none,
+            asking("no_such_series"),
+            "TriggerFailed",
+            "exactly one series",
+        ),
         (&none, asking("vector(-1/0)"), "TriggerFailed", "finite"),
         (&none, asking("vector(NaN)"), "Waking", ""),
         (&none, json!({"triggers": []}), "Waking", ""),
-        (&none, traffic.clone(), "UnsuitableService", "has a selector"),
-        (&json!({"clusterIP": "None"}), json!({}), "UnsuitableService", "headless"),
-        (&json!({"ports": [{"port": 53, "protocol": "UDP"}]}), json!({}), "UnsuitableService", "no TCP port"),
+        (
+            &none,
+            traffic.clone(),
+            "UnsuitableService",
+            "has a selector",
+        ),
+        (
+            &json!({"clusterIP": "None"}),
+            json!({}),
+            "UnsuitableService",
+            "headless",
+        ),
+        (
+            &json!({"ports": [{"port": 53, "protocol": "UDP"}]}),
+            json!({}),
+            "UnsuitableService",
+            "no TCP port",
+        ),
     ];
     let overlay = |base: &mut Value, changes: &Value| {
-        changes.as_object().into_iter().flatten().for_each(|(name, value)| base[name] = value.clone());
+        changes
+            .as_object()
+            .into_iter()
+            .flatten()
+            .for_each(|(name, value)| base[name] = value.clone());
     };
-    try_join_all(cases.iter().enumerate().map(async |(number, (service, changes, reason, naming))| {
-        let key = format!("shop/bad-{number}");
-        let mut web = Web::new(&key);
-        overlay(&mut web.service, service);
-        web.deploy(api).await?;
-        let mut spec = web.spec(&idle());
-        overlay(&mut spec, changes);
-        api.put(ELASTI_SERVICE, &key, json!({"spec": spec})).await?;
-        until_explained(api, &key, reason, naming).await
-    }))
+    try_join_all(cases.iter().enumerate().map(
+        async |(number, (service, changes, reason, naming))| {
+            let key = format!("shop/bad-{number}");
+            let mut web = Web::new(&key);
+            overlay(&mut web.service, service);
+            web.deploy(api).await?;
+            let mut spec = web.spec(&idle());
+            overlay(&mut spec, changes);
+            api.put(ELASTI_SERVICE, &key, json!({"spec": spec})).await?;
+            until_explained(api, &key, reason, naming).await
+        },
+    ))
     .await?;
 
     let tuned = Web::new("shop/tuned");
     tuned.deploy(api).await?;
     let metadata = json!({"annotations": {"quintet.dev/max-held": "many"}});
-    api.put(ELASTI_SERVICE, "shop/tuned", json!({"metadata": metadata, "spec": tuned.spec(&idle())})).await?;
-    until_explained(api, "shop/tuned", "InvalidAnnotation", "quintet.dev/max-held").await?;
+    api.put(
+        ELASTI_SERVICE,
+        "shop/tuned",
+        json!({"metadata": metadata, "spec": tuned.spec(&idle())}),
+    )
+    .await?;
+    until_explained(
+        api,
+        "shop/tuned",
+        "InvalidAnnotation",
+        "quintet.dev/max-held",
+    )
+    .await?;
     api.put(ELASTI_SERVICE, "shop/empty", json!({})).await?;
     until_explained(api, "shop/empty", "InvalidSpec", "missing field").await?;
 
@@ -97,8 +186,10 @@ pub async fn bad_input_is_explained_and_causes_no_sleep() -> Result<()> {
     for name in ["shop/web", "", "web%", "..", "a?b"] {
         let mut spec = Web::new(WEB).spec(&idle());
         (spec["service"], spec["scaleTargetRef"]["name"]) = (name.into(), name.into());
-        api.put(ELASTI_SERVICE, "shop/typo", json!({"spec": spec})).await?;
-        api.until_reason(ELASTI_SERVICE, "shop/typo", "ServiceNotFound").await?;
+        api.put(ELASTI_SERVICE, "shop/typo", json!({"spec": spec}))
+            .await?;
+        api.until_reason(ELASTI_SERVICE, "shop/typo", "ServiceNotFound")
+            .await?;
         api.delete(ELASTI_SERVICE, "shop/typo").await?;
         api.until_gone(ELASTI_SERVICE, "shop/typo").await?;
     }
@@ -107,29 +198,57 @@ pub async fn bad_input_is_explained_and_causes_no_sleep() -> Result<()> {
     let mut external = Web::new("shop/external");
     external.service["selector"] = json!({});
     external.deploy(api).await?;
-    api.put(ENDPOINTS, "shop/external", json!({"subsets": [{"addresses": [{"ip": "192.0.2.9"}]}]})).await?;
+    api.put(
+        ENDPOINTS,
+        "shop/external",
+        json!({"subsets": [{"addresses": [{"ip": "192.0.2.9"}]}]}),
+    )
+    .await?;
     external.manage(api, &traffic["triggers"][0]).await?;
-    until_explained(api, "shop/external", "ForeignEndpoints", "Endpoints external").await?;
+    until_explained(
+        api,
+        "shop/external",
+        "ForeignEndpoints",
+        "Endpoints external",
+    )
+    .await?;
 
     let as_typed = json!({"query": "0", "threshold": "500m", "uptimeFilter": r#"{job="self"}"#});
-    ensure_only_a_good_one_sleeps(&rig, &json!({"type": "prometheus", "metadata": as_typed})).await?;
+    ensure_only_a_good_one_sleeps(&rig, &json!({"type": "prometheus", "metadata": as_typed}))
+        .await?;
     api.get(ENDPOINTS, "shop/external").await?;
 
     // A second claim changes nothing, not even when it is deleted, and inherits when the first goes.
-    let claim = async || api.put(ELASTI_SERVICE, "shop/another", json!({"spec": Web::new(WEB).spec(&idle())})).await;
+    let claim = async || {
+        api.put(
+            ELASTI_SERVICE,
+            "shop/another",
+            json!({"spec": Web::new(WEB).spec(&idle())}),
+        )
+        .await
+    };
     claim().await?;
     until_explained(api, "shop/another", "ServiceClaimed", "ElastiService web").await?;
     api.delete(ELASTI_SERVICE, "shop/another").await?;
     api.until_gone(ELASTI_SERVICE, "shop/another").await?;
-    ensure_eq!(rig.controller.metric("elasti_operator_scale_counter", "").await?, 0);
+    ensure_eq!(
+        rig.controller
+            .metric("elasti_operator_scale_counter", "")
+            .await?,
+        0
+    );
     claim().await?;
     api.delete(DEPLOYMENT, WEB).await?;
     api.delete(ELASTI_SERVICE, WEB).await?;
     api.until_gone(ELASTI_SERVICE, WEB).await?;
     Web::new(WEB).deploy(api).await?;
-    api.until_reason(ELASTI_SERVICE, "shop/another", "Asleep").await?;
+    api.until_reason(ELASTI_SERVICE, "shop/another", "Asleep")
+        .await?;
     let slice = api.get(ENDPOINT_SLICE, "shop/web-quintet-resolver").await?;
-    ensure_eq!(slice["metadata"]["annotations"]["quintet.dev/owner"], "shop/another");
+    ensure_eq!(
+        slice["metadata"]["annotations"]["quintet.dev/owner"],
+        "shop/another"
+    );
     Ok(())
 }
 
@@ -142,13 +261,25 @@ async fn odd_prometheus(redirect_to: String) -> Result<(String, Seen)> {
     let (address, log) = (listener.local_addr()?.to_string(), seen.clone());
     let answer = async move |request: Request| {
         let (mode, query) = (
-            request.uri().path().split('/').nth(1).unwrap_or_default().to_owned(),
+            request
+                .uri()
+                .path()
+                .split('/')
+                .nth(1)
+                .unwrap_or_default()
+                .to_owned(),
             request.uri().query().unwrap_or_default().to_owned(),
         );
-        let credential =
-            request.headers().get("authorization").and_then(|value| value.to_str().ok()).unwrap_or_default().to_owned();
+        let credential = request
+            .headers()
+            .get("authorization")
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default()
+            .to_owned();
         log.lock().insert((mode.clone(), credential));
-        let redirect = |host: &str| axum::response::Redirect::temporary(&format!("http://{host}/moved?{query}"));
+        let redirect = |host: &str| {
+            axum::response::Redirect::temporary(&format!("http://{host}/moved?{query}"))
+        };
         match mode.as_str() {
             "slow" => std::future::pending().await,
             "html" => "<html>".into_response(),
@@ -166,17 +297,31 @@ async fn odd_prometheus(redirect_to: String) -> Result<(String, Seen)> {
 
 pub async fn an_odd_prometheus_causes_no_sleep_and_gets_no_credential() -> Result<()> {
     let (other, seen_by_other) = odd_prometheus(String::new()).await?;
-    let ((default, seen_by_default), down) = (odd_prometheus(other.clone()).await?, format!("{}:1", loopback()));
-    let values =
-        json!({"prometheusAddress": format!("http://{default}/default"), "prometheusAllowedAddresses": [other, down]});
+    let ((default, seen_by_default), down) = (
+        odd_prometheus(other.clone()).await?,
+        format!("{}:1", loopback()),
+    );
+    let values = json!({"prometheusAddress": format!("http://{default}/default"), "prometheusAllowedAddresses": [other, down]});
     let rig = Rig::start(values).await?;
     let cases = [
         ("slow", format!("{other}/slow"), "no answer within"),
         ("html", format!("{default}/html"), "not JSON"),
-        ("partial", format!("{other}/partial"), "may be partial: a store is down"),
+        (
+            "partial",
+            format!("{other}/partial"),
+            "may be partial: a store is down",
+        ),
         ("down", down, "refused"),
-        ("unlisted", "unlisted.invalid".into(), "unlisted.invalid is not among"),
-        ("astray", format!("{other}/astray"), "unlisted.invalid is not among"),
+        (
+            "unlisted",
+            "unlisted.invalid".into(),
+            "unlisted.invalid is not among",
+        ),
+        (
+            "astray",
+            format!("{other}/astray"),
+            "unlisted.invalid is not among",
+        ),
     ];
     let api = &rig.api;
     try_join_all(cases.map(async |(name, address, naming)| {
@@ -192,10 +337,20 @@ pub async fn an_odd_prometheus_causes_no_sleep_and_gets_no_credential() -> Resul
     .await?;
     ensure_only_a_good_one_sleeps(&rig, &idle()).await?;
 
-    let list =
-        |seen: &Seen| seen.lock().iter().map(|(mode, credential)| format!("{mode}:{credential}")).collect::<Vec<_>>();
+    let list = |seen: &Seen| {
+        seen.lock()
+            .iter()
+            .map(|(mode, credential)| format!("{mode}:{credential}"))
+            .collect::<Vec<_>>()
+    };
     ensure_eq!(list(&seen_by_default), ["default:Bearer default", "html:"]);
-    ensure_eq!(list(&seen_by_other), ["astray:", "moved:", "partial:", "slow:Bearer own"]);
-    ensure!(!rig.controller.process.log().contains("Bearer"), "a credential was logged");
+    ensure_eq!(
+        list(&seen_by_other),
+        ["astray:", "moved:", "partial:", "slow:Bearer own"]
+    );
+    ensure!(
+        !rig.controller.process.log().contains("Bearer"),
+        "a credential was logged"
+    );
     Ok(())
 }

@@ -23,7 +23,8 @@ pub async fn it_sleeps_behind_a_listening_resolver_and_wakes_on_demand() -> Resu
     web.deploy(api).await?;
     rig.set_ready(&web).await?;
     let mut spec = web.spec(&idle());
-    spec["probeResponse"] = json!([{"path": {"value": "/healthz"}, "response": {"status": 200, "body": "fine"}}]);
+    spec["probeResponse"] =
+        json!([{"path": {"value": "/healthz"}, "response": {"status": 200, "body": "fine"}}]);
     api.put(ELASTI_SERVICE, WEB, json!({"spec": spec})).await?;
     api.until_reason(ELASTI_SERVICE, WEB, "NoResolver").await?;
     ensure_eq!(api.get(DEPLOYMENT, WEB).await?["spec"]["replicas"], 1);
@@ -32,20 +33,40 @@ pub async fn it_sleeps_behind_a_listening_resolver_and_wakes_on_demand() -> Resu
     publish_resolvers(&rig.api, &[("a", "192.0.2.1")]).await?;
     let asleep = api.until_reason(ELASTI_SERVICE, WEB, "Asleep").await?;
     ensure_eq!(condition(&asleep, "Warning")["reason"], "PortNotHeld");
-    let table = api.kubectl("-n shop get elastiservice web --no-headers").await?;
-    ensure_eq!(table.split_whitespace().take(5).collect::<Vec<_>>(), ["web", "proxy", "web", "True", "Asleep"]);
+    let table = api
+        .kubectl("-n shop get elastiservice web --no-headers")
+        .await?;
+    ensure_eq!(
+        table.split_whitespace().take(5).collect::<Vec<_>>(),
+        ["web", "proxy", "web", "True", "Asleep"]
+    );
     let (slice, workload) = (rig.slice(&web).await?, api.get(DEPLOYMENT, WEB).await?);
     ensure_eq!(workload["spec"]["replicas"], 0);
-    ensure_eq!(rig.controller.metric("elasti_operator_mode", "shop/web").await?, 1);
-    let probed = fetch(&format!("http://{}:{}/healthz", rig.resolver.ip, slice["ports"][0]["port"])).await?;
+    ensure_eq!(
+        rig.controller
+            .metric("elasti_operator_mode", "shop/web")
+            .await?,
+        1
+    );
+    let probed = fetch(&format!(
+        "http://{}:{}/healthz",
+        rig.resolver.ip, slice["ports"][0]["port"]
+    ))
+    .await?;
     ensure_eq!(probed, (200, "fine".to_owned()));
 
     // A pause stops the next sleep, but not this wake-up.
-    api.annotate(ELASTI_SERVICE, WEB, "quintet.dev/paused", Some("true")).await?;
+    api.annotate(ELASTI_SERVICE, WEB, "quintet.dev/paused", Some("true"))
+        .await?;
     api.until_reason(ELASTI_SERVICE, WEB, "Paused").await?;
-    let mut client =
-        tokio::net::TcpStream::connect(format!("{}:{}", rig.resolver.ip, slice["ports"][0]["port"])).await?;
-    client.write_all(b"GET /healthz HTTP/1.1\r\nHost: web\r\n\r\n").await?;
+    let mut client = tokio::net::TcpStream::connect(format!(
+        "{}:{}",
+        rig.resolver.ip, slice["ports"][0]["port"]
+    ))
+    .await?;
+    client
+        .write_all(b"GET /healthz HTTP/1.1\r\nHost: web\r\n\r\n")
+        .await?;
     rig.knock(&web).await?;
     rig.until_replicas(&web, 1).await?;
 
@@ -54,37 +75,63 @@ pub async fn it_sleeps_behind_a_listening_resolver_and_wakes_on_demand() -> Resu
         it["endpoints"][0]["conditions"]["terminating"] == true
     })
     .await?;
-    api.until(ELASTI_SERVICE, WEB, "serves", |object| object["status"]["mode"] == "serve").await?;
+    api.until(ELASTI_SERVICE, WEB, "serves", |object| {
+        object["status"]["mode"] == "serve"
+    })
+    .await?;
     drop(client);
     api.until_gone(ENDPOINT_SLICE, RESOLVER_SLICE).await?;
     for reason in ["Slept", "Woke", "SuccessToScale", "PortNotHeld"] {
-        ensure_eq!(api.until_events("shop", reason).await?[0]["involvedObject"]["uid"], asleep["metadata"]["uid"]);
+        ensure_eq!(
+            api.until_events("shop", reason).await?[0]["involvedObject"]["uid"],
+            asleep["metadata"]["uid"]
+        );
     }
     let timed_out = r#"source="web",namespace="shop",method="GET",status="Gateway Timeout""#;
-    ensure_eq!(rig.resolver.metric("elasti_resolver_incoming_requests_count", timed_out).await?, 1);
+    ensure_eq!(
+        rig.resolver
+            .metric("elasti_resolver_incoming_requests_count", timed_out)
+            .await?,
+        1
+    );
     let (_, metrics) = rig.controller.admin("/metrics").await?;
-    let slept =
-        metrics.lines().find_map(|line| line.strip_prefix(r#"quintet_asleep_seconds_total{crd_name="shop/web"} "#));
-    ensure!(slept.is_some_and(|seconds| seconds.parse::<f64>().is_ok_and(|it| it > 0.0)), "{slept:?}");
-    api.annotate(ELASTI_SERVICE, WEB, "quintet.dev/paused", None).await?;
+    let slept = metrics.lines().find_map(|line| {
+        line.strip_prefix(r#"quintet_asleep_seconds_total{crd_name="shop/web"} "#)
+    });
+    ensure!(
+        slept.is_some_and(|seconds| seconds.parse::<f64>().is_ok_and(|it| it > 0.0)),
+        "{slept:?}"
+    );
+    api.annotate(ELASTI_SERVICE, WEB, "quintet.dev/paused", None)
+        .await?;
 
     // A Service that can no longer be diverted is not left asleep.
     api.until_reason(ELASTI_SERVICE, WEB, "Asleep").await?;
-    api.patch(SERVICE, WEB, json!({"spec": {"selector": null}})).await?;
-    api.until_reason(ELASTI_SERVICE, WEB, "UnsuitableService").await?;
+    api.patch(SERVICE, WEB, json!({"spec": {"selector": null}}))
+        .await?;
+    api.until_reason(ELASTI_SERVICE, WEB, "UnsuitableService")
+        .await?;
     rig.until_replicas(&web, 1).await?;
-    api.until_gone(SERVICE, &format!("shop/{}", private_name("web"))).await?;
-    ensure_eq!(api.get(SERVICE, WEB).await?["spec"]["selector"], Value::Null);
+    api.until_gone(SERVICE, &format!("shop/{}", private_name("web")))
+        .await?;
+    ensure_eq!(
+        api.get(SERVICE, WEB).await?["spec"]["selector"],
+        Value::Null
+    );
 
     api.delete(ELASTI_SERVICE, WEB).await?;
     eventually("its series are gone", async || {
-        ensure!(!rig.controller.admin("/metrics").await?.1.contains("shop"), "they are not");
+        ensure!(
+            !rig.controller.admin("/metrics").await?.1.contains("shop"),
+            "they are not"
+        );
         Ok(())
     })
     .await
 }
 
-pub async fn case_09_ports_are_stable_slices_follow_resolvers_and_ports_are_quarantined() -> Result<()> {
+pub async fn case_09_ports_are_stable_slices_follow_resolvers_and_ports_are_quarantined()
+-> Result<()> {
     let (mut rig, web) = (Rig::start(json!({})).await?, Web::new(WEB));
     let api = &rig.api.clone();
     web.deploy(api).await?;
@@ -96,9 +143,13 @@ pub async fn case_09_ports_are_stable_slices_follow_resolvers_and_ports_are_quar
     let mut renamed = web.service["ports"].clone();
     for name in ["http-renamed", "http"] {
         renamed[0]["name"] = name.into();
-        api.patch(SERVICE, WEB, json!({"spec": {"ports": renamed}})).await?;
-        let slice =
-            api.until(ENDPOINT_SLICE, RESOLVER_SLICE, "follows", |slice| slice["ports"][0]["name"] == name).await?;
+        api.patch(SERVICE, WEB, json!({"spec": {"ports": renamed}}))
+            .await?;
+        let slice = api
+            .until(ENDPOINT_SLICE, RESOLVER_SLICE, "follows", |slice| {
+                slice["ports"][0]["name"] == name
+            })
+            .await?;
         ensure_eq!(slice["ports"][0]["port"], ports[0]["port"]);
     }
 
@@ -107,8 +158,13 @@ pub async fn case_09_ports_are_stable_slices_follow_resolvers_and_ports_are_quar
     publish_resolvers(&rig.api, &[("b", "192.0.2.2"), ("silent", "192.0.2.3")]).await?;
     rig.controller = start_controller(&rig.plane, &rig.release).await?;
     let conditions = json!({"ready": true, "serving": true, "terminating": false});
-    let endpoints = json!([{"addresses": ["192.0.2.2"], "nodeName": "node", "conditions": conditions}]);
-    let slice = api.until(ENDPOINT_SLICE, RESOLVER_SLICE, "follows", |slice| slice["endpoints"] == endpoints).await?;
+    let endpoints =
+        json!([{"addresses": ["192.0.2.2"], "nodeName": "node", "conditions": conditions}]);
+    let slice = api
+        .until(ENDPOINT_SLICE, RESOLVER_SLICE, "follows", |slice| {
+            slice["endpoints"] == endpoints
+        })
+        .await?;
     ensure_eq!(slice["ports"], ports);
     publish_resolvers(&rig.api, &[("b", "192.0.2.2")]).await?;
     rig.resolver = replacement;
@@ -117,33 +173,74 @@ pub async fn case_09_ports_are_stable_slices_follow_resolvers_and_ports_are_quar
 
     // Even a finalizer that is torn off leaks no port.
     rig.controller.process.terminate().await?;
-    api.patch(ELASTI_SERVICE, WEB, json!({"metadata": {"finalizers": null}})).await?;
+    api.patch(
+        ELASTI_SERVICE,
+        WEB,
+        json!({"metadata": {"finalizers": null}}),
+    )
+    .await?;
     api.delete(ELASTI_SERVICE, WEB).await?;
     let tap = Tap::default();
-    tap.set_rule(|call| if call.method() == "DELETE" { Fate::Refuse(503) } else { Fate::Pass });
+    tap.set_rule(|call| {
+        if call.method() == "DELETE" {
+            Fate::Refuse(503)
+        } else {
+            Fate::Pass
+        }
+    });
     let _proxy = rig.start_controller_behind(&tap).await?;
     let key = format!("quintet/scale-to-zero-port-{}", ports[0]["port"]);
-    let route =
-        |config_map: &Value| serde_json::from_str::<Value>(text(&config_map["data"]["route"])).unwrap_or_default();
+    let route = |config_map: &Value| {
+        serde_json::from_str::<Value>(text(&config_map["data"]["route"])).unwrap_or_default()
+    };
     eventually("the slice's deletion is tried again", async || {
-        ensure!(tap.calls().iter().filter(|call| call.fate() == Some(Fate::Refuse(503))).count() >= 3);
+        ensure!(
+            tap.calls()
+                .iter()
+                .filter(|call| call.fate() == Some(Fate::Refuse(503)))
+                .count()
+                >= 3
+        );
         Ok(())
     })
     .await?;
-    ensure_eq!(route(&api.get(CONFIG_MAP, &key).await?)["retired"], Value::Null);
+    ensure_eq!(
+        route(&api.get(CONFIG_MAP, &key).await?)["retired"],
+        Value::Null
+    );
     tap.mend();
-    let mut retired = route(&api.until(CONFIG_MAP, &key, "is retired", |it| route(it)["retired"].is_string()).await?);
+    let mut retired = route(
+        &api.until(CONFIG_MAP, &key, "is retired", |it| {
+            route(it)["retired"].is_string()
+        })
+        .await?,
+    );
     api.ensure_absent(ENDPOINT_SLICE, RESOLVER_SLICE).await?;
-    let store = async |route: &Value| api.patch(CONFIG_MAP, &key, json!({"data": {"route": route.to_string()}})).await;
+    let store = async |route: &Value| {
+        api.patch(
+            CONFIG_MAP,
+            &key,
+            json!({"data": {"route": route.to_string()}}),
+        )
+        .await
+    };
     let recent = retired.clone();
     retired["retired"] = "2020-01-01T00:00:00Z".into();
 
     // A delete that is overtaken by a change does not land.
-    tap.set_rule(|call| if call.method() == "DELETE" { Fate::Close } else { Fate::Pass });
+    tap.set_rule(|call| {
+        if call.method() == "DELETE" {
+            Fate::Close
+        } else {
+            Fate::Pass
+        }
+    });
     store(&retired).await?;
     let late = eventually("it is being deleted", async || {
         let mut calls = tap.calls().into_iter();
-        calls.find(|call| call.resource() == "configmaps" && call.fate() == Some(Fate::Close)).context("it is not")
+        calls
+            .find(|call| call.resource() == "configmaps" && call.fate() == Some(Fate::Close))
+            .context("it is not")
     })
     .await?;
     store(&recent).await?;
@@ -171,17 +268,29 @@ pub async fn case_10_release_works_after_the_controller_has_gone() -> Result<()>
             command.arg("--timeout=2s");
         })
         .await?;
-    ensure!(!impatient.process.wait().await?.success() && impatient.process.log().contains("shop/web is not released"));
+    ensure!(
+        !impatient.process.wait().await?.success()
+            && impatient.process.log().contains("shop/web is not released")
+    );
     ensure_eq!(api.get(DEPLOYMENT, WEB).await?["spec"]["replicas"], 0);
 
     rig.controller.process.terminate().await?;
     for _ in 0..2 {
-        let release = rig.release.start(&rig.plane, "release", rig.plane.address, |_, _| {}).await?;
+        let release = rig
+            .release
+            .start(&rig.plane, "release", rig.plane.address, |_, _| {})
+            .await?;
         rig.until_replicas(&web, 1).await?;
         rig.set_ready(&web).await?;
         ensure!(release.process.wait().await?.success(), "it failed");
         let released = api.get(ELASTI_SERVICE, WEB).await?;
-        ensure_eq!([&released["metadata"]["finalizers"], &released["status"]["mode"]], [&Value::Null, &json!("serve")]);
+        ensure_eq!(
+            [
+                &released["metadata"]["finalizers"],
+                &released["status"]["mode"]
+            ],
+            [&Value::Null, &json!("serve")]
+        );
         api.ensure_absent(ENDPOINT_SLICE, RESOLVER_SLICE).await?;
         ensure_eq!(api.list(ROUTES).await?.len(), 0);
     }
@@ -198,12 +307,17 @@ pub async fn a_confined_resolver_can_neither_scale_nor_reach_others() -> Result<
         web.manage(api, &idle()).await?;
     }
     api.until_reason(ELASTI_SERVICE, WEB, "Asleep").await?;
-    ensure_eq!(api.get(ELASTI_SERVICE, "other/web").await?["status"], Value::Null);
+    ensure_eq!(
+        api.get(ELASTI_SERVICE, "other/web").await?["status"],
+        Value::Null
+    );
 
     let may = async |action: &str| {
-        api.kubectl(&format!("auth can-i {action} --as system:serviceaccount:quintet:scale-to-zero-resolver"))
-            .await
-            .is_ok()
+        api.kubectl(&format!(
+            "auth can-i {action} --as system:serviceaccount:quintet:scale-to-zero-resolver"
+        ))
+        .await
+        .is_ok()
     };
     ensure!(may("list endpointslices -n shop").await);
     for action in [
@@ -220,15 +334,22 @@ pub async fn a_confined_resolver_can_neither_scale_nor_reach_others() -> Result<
 
     // Not even a route can make it listen for another namespace.
     let port = rig.slice(&inside).await?["ports"][0]["port"].take();
-    let model = api.get(CONFIG_MAP, &format!("quintet/scale-to-zero-port-{port}")).await?;
+    let model = api
+        .get(CONFIG_MAP, &format!("quintet/scale-to-zero-port-{port}"))
+        .await?;
     for (port, owner) in [(9001, "other/web"), (9002, WEB)] {
         let mut route: Value = serde_json::from_str(text(&model["data"]["route"]))?;
         (route["resolverPort"], route["owner"]) = (port.into(), owner.into());
         let copy = json!({"metadata": {"labels": model["metadata"]["labels"]}, "data": {"route": route.to_string()}});
-        api.put(CONFIG_MAP, &format!("quintet/copy-{port}"), copy).await?;
+        api.put(CONFIG_MAP, &format!("quintet/copy-{port}"), copy)
+            .await?;
     }
-    let connect = async |port| anyhow::Ok(tokio::net::TcpStream::connect((rig.resolver.ip, port)).await?);
+    let connect =
+        async |port| anyhow::Ok(tokio::net::TcpStream::connect((rig.resolver.ip, port)).await?);
     eventually("it has seen both", async || connect(9002).await).await?;
-    ensure!(connect(9001).await.is_err(), "it listens for another namespace");
+    ensure!(
+        connect(9001).await.is_err(),
+        "it listens for another namespace"
+    );
     Ok(())
 }

@@ -64,9 +64,18 @@ impl Rig {
             values["resolver"]["holdTimeout"] = "1s".into();
         }
         let release = Release::install(&plane, "scale-to-zero", values).await?;
-        let (controller, resolver) =
-            tokio::try_join!(start_controller(&plane, &release), start_resolver(&plane, &release, "a"))?;
-        let rig = Self { controller, resolver, release, api: plane.api.clone(), plane, _prometheus: prometheus };
+        let (controller, resolver) = tokio::try_join!(
+            start_controller(&plane, &release),
+            start_resolver(&plane, &release, "a")
+        )?;
+        let rig = Self {
+            controller,
+            resolver,
+            release,
+            api: plane.api.clone(),
+            plane,
+            _prometheus: prometheus,
+        };
         publish_resolvers(&rig.api, &[("a", "192.0.2.1")]).await?;
         Ok(rig)
     }
@@ -74,40 +83,66 @@ impl Rig {
     /// Starts a controller, after the last has ended, whose calls pass `tap` for as long as the result is kept.
     async fn start_controller_behind(&mut self, tap: &Tap) -> Result<Proxy> {
         let proxy = Proxy::to(&self.plane, "own", tap).await?;
-        self.controller = self.release.start(&self.plane, "controller", proxy.address, |_, _| {}).await?;
+        self.controller = self
+            .release
+            .start(&self.plane, "controller", proxy.address, |_, _| {})
+            .await?;
         Ok(proxy)
     }
 
     async fn until_replicas(&self, web: &Web, replicas: i32) -> Result<()> {
         let what = format!("has {replicas} replicas");
-        self.api.until(web.kind, &web.key.to_string(), &what, |it| it["spec"]["replicas"] == replicas).await.map(drop)
+        self.api
+            .until(web.kind, &web.key.to_string(), &what, |it| {
+                it["spec"]["replicas"] == replicas
+            })
+            .await
+            .map(drop)
     }
 
     pub async fn slice(&self, web: &Web) -> Result<Value> {
         self.api
-            .until(ENDPOINT_SLICE, &format!("{}-quintet-resolver", web.key), "leads somewhere", |it| {
-                it["endpoints"][0].is_object()
-            })
+            .until(
+                ENDPOINT_SLICE,
+                &format!("{}-quintet-resolver", web.key),
+                "leads somewhere",
+                |it| it["endpoints"][0].is_object(),
+            )
             .await
     }
 
     /// One request, which is held until it times out.
     async fn knock(&self, web: &Web) -> Result<()> {
-        let url = format!("http://{}:{}/", self.resolver.ip, self.slice(web).await?["ports"][0]["port"]);
+        let url = format!(
+            "http://{}:{}/",
+            self.resolver.ip,
+            self.slice(web).await?["ports"][0]["port"]
+        );
         let started = std::time::Instant::now();
-        ensure_eq!(fetch(&url).await?, (504, "no pod became ready in time".to_owned()));
+        ensure_eq!(
+            fetch(&url).await?,
+            (504, "no pod became ready in time".to_owned())
+        );
         anyhow::ensure!(started.elapsed().as_secs() >= 1, "it was not held");
         Ok(())
     }
 
     /// What a workload's controller would report.
     async fn set_ready(&self, web: &Web) -> Result<()> {
-        self.api.patch_status(web.kind, &web.key.to_string(), json!({"replicas": 1, "readyReplicas": 1})).await
+        self.api
+            .patch_status(
+                web.kind,
+                &web.key.to_string(),
+                json!({"replicas": 1, "readyReplicas": 1}),
+            )
+            .await
     }
 
     async fn until_woken_once(&self, web: &Web) -> Result<()> {
         let labels = format!("service_name=\"{}\"", web.key.name);
-        self.controller.until_metric("elasti_operator_scale_counter", &labels, |wakes| wakes > 0).await
+        self.controller
+            .until_metric("elasti_operator_scale_counter", &labels, |wakes| wakes > 0)
+            .await
     }
 }
 

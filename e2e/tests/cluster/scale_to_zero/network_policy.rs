@@ -20,9 +20,11 @@ use tokio::{
 
 use super::{Rig, idle};
 
-pub const NETWORK_POLICY: Kind = Kind::new("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies");
+pub const NETWORK_POLICY: Kind =
+    Kind::new("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies");
 const POLICY: &str = "shop/web";
-const OUR_POLICIES: &str = "/apis/networking.k8s.io/v1/networkpolicies?labelSelector=quintet.dev/managed-by";
+const OUR_POLICIES: &str =
+    "/apis/networking.k8s.io/v1/networkpolicies?labelSelector=quintet.dev/managed-by";
 
 /// Admits `peer` to the port that the Service's `targetPort` names.
 pub fn admitting(peer: &Value) -> Value {
@@ -33,8 +35,20 @@ pub fn admitting(peer: &Value) -> Value {
 impl Rig {
     async fn add_client(&self, key: &str, role: &str) -> Result<Ipv4Addr> {
         let address = loopback();
-        self.api.put(POD, key, json!({"metadata": {"labels": {"role": role}}, "spec": Node::pod_spec(&[])})).await?;
-        self.api.patch_status(POD, key, json!({"podIP": address, "podIPs": [{"ip": address}]})).await?;
+        self.api
+            .put(
+                POD,
+                key,
+                json!({"metadata": {"labels": {"role": role}}, "spec": Node::pod_spec(&[])}),
+            )
+            .await?;
+        self.api
+            .patch_status(
+                POD,
+                key,
+                json!({"podIP": address, "podIPs": [{"ip": address}]}),
+            )
+            .await?;
         Ok(address)
     }
 
@@ -44,12 +58,20 @@ impl Rig {
         self.set_ready(web).await?;
         self.api.put(NETWORK_POLICY, POLICY, policy).await?;
         let mut spec = web.spec(&idle());
-        spec["probeResponse"] = json!([{"path": {"value": "/healthz"}, "response": {"status": 200, "body": "fine"}}]);
-        self.api.put(ELASTI_SERVICE, WEB, json!({"spec": spec})).await
+        spec["probeResponse"] =
+            json!([{"path": {"value": "/healthz"}, "response": {"status": 200, "body": "fine"}}]);
+        self.api
+            .put(ELASTI_SERVICE, WEB, json!({"spec": spec}))
+            .await
     }
 
     async fn entrance(&self, web: &Web) -> Result<SocketAddr> {
-        Ok(format!("{}:{}", self.resolver.ip, self.slice(web).await?["ports"][0]["port"]).parse()?)
+        Ok(format!(
+            "{}:{}",
+            self.resolver.ip,
+            self.slice(web).await?["ports"][0]["port"]
+        )
+        .parse()?)
     }
 
     async fn until_refusing_to_sleep(&self, web: &Web, naming: &str) -> Result<()> {
@@ -57,7 +79,9 @@ impl Rig {
             let ready = condition(object, "Ready");
             ready["reason"] == "UnsuitableNetworkPolicy" && text(&ready["message"]).contains(naming)
         };
-        self.api.until(ELASTI_SERVICE, WEB, &format!("names {naming}"), explains).await?;
+        self.api
+            .until(ELASTI_SERVICE, WEB, &format!("names {naming}"), explains)
+            .await?;
         self.until_replicas(web, 1).await?;
         self.api.until_gone(ENDPOINT_SLICE, RESOLVER_SLICE).await
     }
@@ -77,14 +101,21 @@ async fn get_from(client: Ipv4Addr, resolver: SocketAddr, path: &str) -> Result<
     socket.bind((client, 0).into())?;
     let mut socket = socket.connect(resolver).await?;
     let mut response = String::new();
-    let _ = socket.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await;
+    let _ = socket
+        .write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())
+        .await;
     let _ = socket.read_to_string(&mut response).await;
     Ok(response)
 }
 
 async fn until_admitted(client: Ipv4Addr, resolver: SocketAddr, expected: bool) -> Result<()> {
     eventually(&format!("{client} is admitted: {expected}"), async || {
-        ensure_eq!(get_from(client, resolver, "/healthz").await?.ends_with("fine"), expected);
+        ensure_eq!(
+            get_from(client, resolver, "/healthz")
+                .await?
+                .ends_with("fine"),
+            expected
+        );
         Ok(())
     })
     .await
@@ -104,16 +135,36 @@ pub async fn the_resolver_follows_policies_pods_namespaces_and_nodes() -> Result
     api.until_reason(ELASTI_SERVICE, WEB, "Asleep").await?;
 
     until_admitted(friend, resolver, false).await?;
-    api.patch(NAMESPACE, "office", json!({"metadata": {"labels": {"team": "a"}}})).await?;
+    api.patch(
+        NAMESPACE,
+        "office",
+        json!({"metadata": {"labels": {"team": "a"}}}),
+    )
+    .await?;
     until_admitted(friend, resolver, true).await?;
     ensure_eq!(get_from(stranger, resolver, "/").await?, "");
-    ensure!(rig.resolver.metric("quintet_connections_denied_total", r#"source="web""#).await? >= 2);
-    ensure_eq!(rig.controller.metric("elasti_operator_scale_counter", "").await?, 0);
+    ensure!(
+        rig.resolver
+            .metric("quintet_connections_denied_total", r#"source="web""#)
+            .await?
+            >= 2
+    );
+    ensure_eq!(
+        rig.controller
+            .metric("elasti_operator_scale_counter", "")
+            .await?,
+        0
+    );
 
     let node = loopback();
     until_admitted(node, resolver, false).await?;
     api.put(NODE, "node", json!({})).await?;
-    api.patch_status(NODE, "node", json!({"addresses": [{"type": "InternalIP", "address": node}]})).await?;
+    api.patch_status(
+        NODE,
+        "node",
+        json!({"addresses": [{"type": "InternalIP", "address": node}]}),
+    )
+    .await?;
     until_admitted(node, resolver, true).await?;
 
     rig.plane.stop();
@@ -122,11 +173,16 @@ pub async fn the_resolver_follows_policies_pods_namespaces_and_nodes() -> Result
         Ok(())
     })
     .await?;
-    ensure!(get_from(friend, resolver, "/healthz").await?.ends_with("fine"));
+    ensure!(
+        get_from(friend, resolver, "/healthz")
+            .await?
+            .ends_with("fine")
+    );
     ensure_eq!(get_from(stranger, resolver, "/healthz").await?, "");
     rig.plane.restart().await?;
 
-    api.patch_status(POD, "office/friend", json!({"phase": "Succeeded"})).await?;
+    api.patch_status(POD, "office/friend", json!({"phase": "Succeeded"}))
+        .await?;
     until_admitted(friend, resolver, false).await?;
     api.delete(NETWORK_POLICY, POLICY).await?;
     until_admitted(stranger, resolver, true).await
@@ -140,7 +196,12 @@ pub async fn our_policy_never_outlives_the_users_or_the_elastiservice() -> Resul
     let policy = admitting(&json!({"podSelector": {}}));
     rig.isolate(&web, policy.clone()).await?;
     rig.until_our_policies(1).await?;
-    api.patch(NETWORK_POLICY, POLICY, json!({"spec": {"policyTypes": ["Egress"]}})).await?;
+    api.patch(
+        NETWORK_POLICY,
+        POLICY,
+        json!({"spec": {"policyTypes": ["Egress"]}}),
+    )
+    .await?;
     rig.until_our_policies(0).await?;
 
     api.put(NETWORK_POLICY, "shop/second", policy).await?;
@@ -171,23 +232,46 @@ pub async fn a_policy_that_cannot_be_evaluated_keeps_the_resolver_out() -> Resul
     until_admitted(friend, resolver, true).await?;
     until_admitted(stranger, resolver, false).await?;
 
-    api.put(NETWORK_POLICY, POLICY, admitting(&json!({"namespaceSelector": {}}))).await?;
+    api.put(
+        NETWORK_POLICY,
+        POLICY,
+        admitting(&json!({"namespaceSelector": {}})),
+    )
+    .await?;
     rig.until_refusing_to_sleep(&web, "watchNamespaces").await?;
 
-    api.patch(SERVICE, WEB, json!({"spec": {"type": "NodePort"}})).await?;
+    api.patch(SERVICE, WEB, json!({"spec": {"type": "NodePort"}}))
+        .await?;
     api.put(NETWORK_POLICY, POLICY, neighbours).await?;
     rig.until_refusing_to_sleep(&web, "node ports").await?;
 
     let mut meshed = Node::pod_spec(&[]);
     meshed["containers"][0]["name"] = "istio-proxy".into();
     let labels = json!({"app.kubernetes.io/name": "scale-to-zero", "app.kubernetes.io/component": "resolver"});
-    api.put(POD, "quintet/meshed", json!({"metadata": {"labels": labels}, "spec": meshed})).await?;
-    rig.until_refusing_to_sleep(&web, "sidecar istio-proxy").await?;
+    api.put(
+        POD,
+        "quintet/meshed",
+        json!({"metadata": {"labels": labels}, "spec": meshed}),
+    )
+    .await?;
+    rig.until_refusing_to_sleep(&web, "sidecar istio-proxy")
+        .await?;
 
     let primary = json!({"app": "web", "role": "primary"});
-    api.put(POD, "shop/web-0", json!({"metadata": {"labels": primary}, "spec": web.pod})).await?;
-    api.put(NETWORK_POLICY, "shop/primary", json!({"spec": {"podSelector": {"matchLabels": primary}}})).await?;
-    rig.until_refusing_to_sleep(&web, "NetworkPolicy primary").await
+    api.put(
+        POD,
+        "shop/web-0",
+        json!({"metadata": {"labels": primary}, "spec": web.pod}),
+    )
+    .await?;
+    api.put(
+        NETWORK_POLICY,
+        "shop/primary",
+        json!({"spec": {"podSelector": {"matchLabels": primary}}}),
+    )
+    .await?;
+    rig.until_refusing_to_sleep(&web, "NetworkPolicy primary")
+        .await
 }
 
 pub async fn a_traffic_trigger_is_bypassed_while_a_policy_cannot_be_evaluated() -> Result<()> {
@@ -204,8 +288,11 @@ pub async fn a_traffic_trigger_is_bypassed_while_a_policy_cannot_be_evaluated() 
 
     let by_hash = json!({"spec": {"podSelector": {"matchLabels": {"pod-template-hash": "abc"}}}});
     api.put(NETWORK_POLICY, POLICY, by_hash).await?;
-    rig.until_refusing_to_sleep(&web, "pod-template-hash").await?;
+    rig.until_refusing_to_sleep(&web, "pod-template-hash")
+        .await?;
     api.delete(NETWORK_POLICY, POLICY).await?;
     rig.slice(&web).await?;
-    api.until_reason(ELASTI_SERVICE, WEB, "Awake").await.map(drop)
+    api.until_reason(ELASTI_SERVICE, WEB, "Awake")
+        .await
+        .map(drop)
 }

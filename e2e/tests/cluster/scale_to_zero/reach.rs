@@ -21,12 +21,25 @@ const INGRESS_CLASS: Kind = Kind::new("networking.k8s.io/v1", "IngressClass", "i
 pub async fn a_sleep_ends_behind_an_ingress_that_cannot_reach_the_resolver() -> Result<()> {
     let (rig, mut web) = (Rig::start(json!({})).await?, Web::new(WEB));
     let api = &rig.api;
-    for (name, controller) in [("community", "k8s.io/ingress-nginx"), ("commercial", "nginx.org/ingress-controller")] {
-        api.put(INGRESS_CLASS, name, json!({"spec": {"controller": controller}})).await?;
+    for (name, controller) in [
+        ("community", "k8s.io/ingress-nginx"),
+        ("commercial", "nginx.org/ingress-controller"),
+    ] {
+        api.put(
+            INGRESS_CLASS,
+            name,
+            json!({"spec": {"controller": controller}}),
+        )
+        .await?;
     }
     let expose = async |class: &str| {
         let backend = json!({"service": {"name": "web", "port": {"number": 80}}});
-        api.put(INGRESS, "shop/front", json!({"spec": {"ingressClassName": class, "defaultBackend": backend}})).await
+        api.put(
+            INGRESS,
+            "shop/front",
+            json!({"spec": {"ingressClassName": class, "defaultBackend": backend}}),
+        )
+        .await
     };
     web.service["ports"][0]["targetPort"] = 8080.into();
     web.deploy(api).await?;
@@ -34,29 +47,70 @@ pub async fn a_sleep_ends_behind_an_ingress_that_cannot_reach_the_resolver() -> 
     rig.until_replicas(&web, 0).await?;
 
     expose("community").await?;
-    let has_only =
-        |name: &'static str| move |slice: &Value| slice["ports"][0]["name"] == name && slice["ports"][1].is_null();
-    api.until(ENDPOINT_SLICE, RESOLVER_SLICE, "has only the Ingress's port", has_only("http")).await?;
-    api.until(ENDPOINT_SLICE, "shop/0-web-quintet-resolver", "has the other", has_only("tcp")).await?;
+    let has_only = |name: &'static str| {
+        move |slice: &Value| slice["ports"][0]["name"] == name && slice["ports"][1].is_null()
+    };
+    api.until(
+        ENDPOINT_SLICE,
+        RESOLVER_SLICE,
+        "has only the Ingress's port",
+        has_only("http"),
+    )
+    .await?;
+    api.until(
+        ENDPOINT_SLICE,
+        "shop/0-web-quintet-resolver",
+        "has the other",
+        has_only("tcp"),
+    )
+    .await?;
     ensure_eq!(api.get(DEPLOYMENT, WEB).await?["spec"]["replicas"], 0);
 
     expose("commercial").await?;
-    until_explained(api, WEB, "UnsuitableService", "Ingress front the annotation nginx.org/use-cluster-ip").await?;
+    until_explained(
+        api,
+        WEB,
+        "UnsuitableService",
+        "Ingress front the annotation nginx.org/use-cluster-ip",
+    )
+    .await?;
     rig.until_replicas(&web, 1).await?;
-    api.annotate(INGRESS, "shop/front", "nginx.org/use-cluster-ip", Some("true")).await?;
+    api.annotate(
+        INGRESS,
+        "shop/front",
+        "nginx.org/use-cluster-ip",
+        Some("true"),
+    )
+    .await?;
     rig.until_replicas(&web, 0).await
 }
 
 pub async fn traffic_that_is_not_measured_prevents_a_sleep() -> Result<()> {
-    let (rig, mut web) = (Rig::start(json!({})).await?, Web { kind: STATEFUL_SET, ..Web::new(WEB) });
-    let (api, headless) = (&rig.api, json!({"clusterIP": "None", "selector": web.service["selector"].take()}));
+    let (rig, mut web) = (
+        Rig::start(json!({})).await?,
+        Web {
+            kind: STATEFUL_SET,
+            ..Web::new(WEB)
+        },
+    );
+    let (api, headless) = (
+        &rig.api,
+        json!({"clusterIP": "None", "selector": web.service["selector"].take()}),
+    );
     web.deploy(api).await?;
     web.manage(api, &json!({"type": "traffic"})).await?;
     rig.until_replicas(&web, 0).await?;
-    api.put(SERVICE, "shop/web-hl", json!({"spec": headless})).await?;
+    api.put(SERVICE, "shop/web-hl", json!({"spec": headless}))
+        .await?;
     until_explained(api, WEB, "UnmeasuredTraffic", "Service web-hl").await?;
     rig.until_replicas(&web, 1).await?;
-    api.annotate(ELASTI_SERVICE, WEB, "quintet.dev/ignore-traffic", Some("web-hl")).await?;
+    api.annotate(
+        ELASTI_SERVICE,
+        WEB,
+        "quintet.dev/ignore-traffic",
+        Some("web-hl"),
+    )
+    .await?;
     rig.until_replicas(&web, 0).await
 }
 
@@ -74,23 +128,34 @@ pub async fn a_standby_removes_a_resolver_that_was_lost_with_the_leader() -> Res
     rig.controller.process.kill()?;
     let leader = api.get(LEASE, "quintet/scale-to-zero").await?["spec"]["holderIdentity"].take();
     publish_resolvers(api, &[("a", "192.0.2.1")]).await?;
-    let slice =
-        api.until(ENDPOINT_SLICE, RESOLVER_SLICE, "has one endpoint", |it| it["endpoints"][1].is_null()).await?;
+    let slice = api
+        .until(ENDPOINT_SLICE, RESOLVER_SLICE, "has one endpoint", |it| {
+            it["endpoints"][1].is_null()
+        })
+        .await?;
     ensure_eq!(slice["endpoints"][0]["addresses"], json!(["192.0.2.1"]));
-    ensure_eq!(api.get(LEASE, "quintet/scale-to-zero").await?["spec"]["holderIdentity"], leader);
+    ensure_eq!(
+        api.get(LEASE, "quintet/scale-to-zero").await?["spec"]["holderIdentity"],
+        leader
+    );
     Ok(())
 }
 
 pub async fn a_report_of_several_pages_still_wakes() -> Result<()> {
     let (rig, mut web) = (Rig::start(json!({})).await?, Web::new(WEB));
-    web.service["ports"] = (1..=260).map(|port| json!({"name": format!("http-{port}"), "port": port})).collect();
+    web.service["ports"] = (1..=260)
+        .map(|port| json!({"name": format!("http-{port}"), "port": port}))
+        .collect();
     web.deploy(&rig.api).await?;
     web.manage(&rig.api, &idle()).await?;
     rig.api.until_reason(ELASTI_SERVICE, WEB, "Asleep").await?;
     rig.knock(&web).await?;
     rig.until_woken_once(&web).await?;
     let report = rig.api.get(LEASE, "quintet/a").await?["metadata"]["annotations"].to_string();
-    ensure!(!report.contains(WEB), "the main Lease has the services: {report}");
+    ensure!(
+        !report.contains(WEB),
+        "the main Lease has the services: {report}"
+    );
     Ok(())
 }
 
@@ -99,7 +164,13 @@ pub async fn a_sleep_waits_for_the_frontends_to_be_listed_and_no_longer() -> Res
     let (mut rig, web, tap) = (Rig::start(json!({})).await?, Web::new(WEB), Tap::default());
     let api = &rig.api.clone();
     rig.controller.process.terminate().await?;
-    tap.set_rule(|call| if call.resource() == "targetgroupbindings" { Fate::Refuse(503) } else { Fate::Pass });
+    tap.set_rule(|call| {
+        if call.resource() == "targetgroupbindings" {
+            Fate::Refuse(503)
+        } else {
+            Fate::Pass
+        }
+    });
     let _proxy = rig.start_controller_behind(&tap).await?;
     rig.controller = rig.controller.ready().await?;
     web.deploy(api).await?;
@@ -108,7 +179,13 @@ pub async fn a_sleep_waits_for_the_frontends_to_be_listed_and_no_longer() -> Res
     until_explained(api, WEB, "CacheLoading", "targetgroupbindings").await?;
     // The passes that its creation started have ended by the sixth try.
     eventually("the list is tried again", async || {
-        ensure!(tap.calls().iter().filter(|call| call.fate() == Some(Fate::Refuse(503))).count() >= 6);
+        ensure!(
+            tap.calls()
+                .iter()
+                .filter(|call| call.fate() == Some(Fate::Refuse(503)))
+                .count()
+                >= 6
+        );
         Ok(())
     })
     .await?;
@@ -117,6 +194,10 @@ pub async fn a_sleep_waits_for_the_frontends_to_be_listed_and_no_longer() -> Res
     let mended = Instant::now();
     tap.mend();
     rig.until_replicas(&web, 0).await?;
-    ensure!(mended.elapsed() < Duration::from_secs(20), "it took {:?}", mended.elapsed());
+    ensure!(
+        mended.elapsed() < Duration::from_secs(20),
+        "it took {:?}",
+        mended.elapsed()
+    );
     Ok(())
 }

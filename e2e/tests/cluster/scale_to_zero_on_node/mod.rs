@@ -31,26 +31,47 @@ struct Stage {
 }
 
 /// Runs `test`, and removes what it made, the chart included.
-async fn on_stage(namespace: &'static str, test: impl AsyncFnOnce(&Stage) -> Result<()>) -> Result<()> {
+async fn on_stage(
+    namespace: &'static str,
+    test: impl AsyncFnOnce(&Stage) -> Result<()>,
+) -> Result<()> {
     let node = Node::connect().await?;
-    let stage = Stage { api: node.api.clone(), node, namespace };
+    let stage = Stage {
+        api: node.api.clone(),
+        node,
+        namespace,
+    };
     let Stage { node, api, .. } = &stage;
     api.until_gone(quintet::kinds::NAMESPACE, namespace).await?;
     api.namespace(namespace).await?;
     deploy_prometheus(api, namespace).await?;
-    node.run_pod(namespace, "client", json!({}), &["standin"]).await?;
+    node.run_pod(namespace, "client", json!({}), &["standin"])
+        .await?;
     let result = test(&stage).await;
-    let diagnosis = if result.is_err() { node.diagnosis().await } else { String::new() };
+    let diagnosis = if result.is_err() {
+        node.diagnosis().await
+    } else {
+        String::new()
+    };
     let clean = async {
         // With no workloads to wake and no requests to hold, the uninstall is quick.
-        api.kubectl(&format!("-n {namespace} delete deployments,statefulsets --all --wait=false")).await?;
-        api.kubectl(&format!("-n {namespace} delete pod client --wait=false")).await?;
+        api.kubectl(&format!(
+            "-n {namespace} delete deployments,statefulsets --all --wait=false"
+        ))
+        .await?;
+        api.kubectl(&format!("-n {namespace} delete pod client --wait=false"))
+            .await?;
         node.uninstall(CHART).await?;
-        api.kubectl("delete crd elastiservices.elasti.truefoundry.com --ignore-not-found").await?;
-        api.kubectl(&format!("delete namespace {namespace} --wait=false")).await.map(drop)
+        api.kubectl("delete crd elastiservices.elasti.truefoundry.com --ignore-not-found")
+            .await?;
+        api.kubectl(&format!("delete namespace {namespace} --wait=false"))
+            .await
+            .map(drop)
     };
     let cleaned = clean.await;
-    result.map_err(|error| anyhow::anyhow!("{error:#}\n{diagnosis}")).and(cleaned)
+    result
+        .map_err(|error| anyhow::anyhow!("{error:#}\n{diagnosis}"))
+        .and(cleaned)
 }
 
 /// Of one of our own pods.
@@ -64,7 +85,10 @@ fn admin_url(pod: &Value) -> String {
 
 impl Stage {
     fn values(&self, resolver: &Value) -> Value {
-        let prometheus = format!("http://prometheus.{}.svc.cluster.local:9090", self.namespace);
+        let prometheus = format!(
+            "http://prometheus.{}.svc.cluster.local:9090",
+            self.namespace
+        );
         json!({"pollingInterval": "1s", "prometheusAddress": prometheus, "resolver": resolver})
     }
 
@@ -84,19 +108,31 @@ impl Stage {
     }
 
     async fn client(&self, arguments: &str) -> Result<String> {
-        self.api.kubectl(&format!("-n {} exec client -- standin {arguments}", self.namespace)).await
+        self.api
+            .kubectl(&format!(
+                "-n {} exec client -- standin {arguments}",
+                self.namespace
+            ))
+            .await
     }
 
     async fn until_available(&self, web: &Web) -> Result<()> {
         self.api
-            .until(web.kind, &web.key.to_string(), "is ready", |it| it["status"]["readyReplicas"] == 1)
+            .until(web.kind, &web.key.to_string(), "is ready", |it| {
+                it["status"]["readyReplicas"] == 1
+            })
             .await
             .map(drop)
     }
 
     /// For a Service that is new, which the node needs a moment to route.
     async fn until_reachable(&self, web: &Web) -> Result<()> {
-        eventually("it answers", async || self.client(&format!("fetch http://{}/", web.key.name)).await).await.map(drop)
+        eventually("it answers", async || {
+            self.client(&format!("fetch http://{}/", web.key.name))
+                .await
+        })
+        .await
+        .map(drop)
     }
 
     fn start_load(&self, web: &Web, pause_ms: u32) -> Result<Traffic> {
@@ -105,12 +141,19 @@ impl Stage {
 
     async fn pods(&self, web: &Web) -> Result<Vec<Value>> {
         self.api
-            .list(&format!("/api/v1/namespaces/{}/pods?labelSelector=app={}", web.key.namespace, web.key.name))
+            .list(&format!(
+                "/api/v1/namespaces/{}/pods?labelSelector=app={}",
+                web.key.namespace, web.key.name
+            ))
             .await
     }
 
     async fn has_ready_pod(&self, web: &Web) -> Result<bool> {
-        Ok(self.pods(web).await?.iter().any(|pod| condition(pod, "Ready")["status"] == "True"))
+        Ok(self
+            .pods(web)
+            .await?
+            .iter()
+            .any(|pod| condition(pod, "Ready")["status"] == "True"))
     }
 
     /// The `/metrics` of all resolvers.

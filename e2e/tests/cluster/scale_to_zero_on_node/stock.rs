@@ -32,14 +32,24 @@ pub async fn stock_charts_lose_no_request_behind_traefik_or_by_cluster_ip() -> R
         let upgrade_ours = async {
             eventually("some cycles are over", async || {
                 let events = stage.api.until_events(NAMESPACE, "Woke").await?;
-                let wakes: u64 = events.iter().filter_map(|event| event["count"].as_u64()).sum();
+                let wakes: u64 = events
+                    .iter()
+                    .filter_map(|event| event["count"].as_u64())
+                    .sum();
                 (wakes >= 4).then_some(()).context("they are not")
             })
             .await?;
-            stage.node.upgrade(CHART, &json!({"commonLabels": {"revision": "second"}})).await
+            stage
+                .node
+                .upgrade(CHART, &json!({"commonLabels": {"revision": "second"}}))
+                .await
         };
         tokio::try_join!(stock.cycle(), unprobed.cycle(), upgrade_ours)?;
-        stage.api.kubectl("delete clusterrolebinding traefik").await.map(drop)
+        stage
+            .api
+            .kubectl("delete clusterrolebinding traefik")
+            .await
+            .map(drop)
     })
     .await
 }
@@ -51,15 +61,19 @@ async fn deploy_traefik(stage: &Stage) -> Result<()> {
         "--global.checkNewVersion=false",
         "--global.sendAnonymousUsage=false",
     ];
-    let mut container = json!({"name": "traefik", "image": "localhost/quintet/traefik:dev", "args": arguments});
+    let mut container =
+        json!({"name": "traefik", "image": "localhost/quintet/traefik:dev", "args": arguments});
     // With no share of a busy machine's CPU, it could take longer than the settle time to act on a slice.
     container["resources"] = json!({"requests": {"cpu": "500m"}});
     let mut traefik = stage.web("traefik");
-    traefik.pod =
-        json!({"containers": [container], "serviceAccountName": "traefik", "terminationGracePeriodSeconds": 1});
-    stage.api.kubectl(&format!("-n {NAMESPACE} create serviceaccount traefik")).await?;
-    let binding =
-        format!("clusterrolebinding traefik --clusterrole=cluster-admin --serviceaccount={NAMESPACE}:traefik");
+    traefik.pod = json!({"containers": [container], "serviceAccountName": "traefik", "terminationGracePeriodSeconds": 1});
+    stage
+        .api
+        .kubectl(&format!("-n {NAMESPACE} create serviceaccount traefik"))
+        .await?;
+    let binding = format!(
+        "clusterrolebinding traefik --clusterrole=cluster-admin --serviceaccount={NAMESPACE}:traefik"
+    );
     stage.api.kubectl(&format!("create {binding}")).await?;
     traefik.deploy(&stage.api).await
 }
@@ -82,17 +96,32 @@ impl<'a> App<'a> {
     ) -> Result<Self> {
         // The name under which the client reaches Traefik is also the Ingress's host.
         let host = format!("{name}-by-traefik");
-        let traefik = json!({"selector": {"app": "traefik"}, "ports": [{"port": 80, "targetPort": 8000}]});
-        stage.api.put(SERVICE, &format!("{NAMESPACE}/{host}"), json!({"spec": traefik})).await?;
+        let traefik =
+            json!({"selector": {"app": "traefik"}, "ports": [{"port": 80, "targetPort": 8000}]});
+        stage
+            .api
+            .put(
+                SERVICE,
+                &format!("{NAMESPACE}/{host}"),
+                json!({"spec": traefik}),
+            )
+            .await?;
         values["fullnameOverride"] = name.into();
         values["image"] = json!({"repository": format!("localhost/quintet/{image}"), "tag": "dev"});
         values["podLabels"] = json!({"app": name});
-        values["ingress"] =
-            json!({"enabled": true, "hosts": [{"host": host, "paths": [{"path": "/", "pathType": "Prefix"}]}]});
-        let app = Self { stage, chart: chart.into(), name, values };
+        values["ingress"] = json!({"enabled": true, "hosts": [{"host": host, "paths": [{"path": "/", "pathType": "Prefix"}]}]});
+        let app = Self {
+            stage,
+            chart: chart.into(),
+            name,
+            values,
+        };
         app.upgrade("first").await?;
         for url in app.urls("") {
-            eventually("it answers", async || stage.client(&format!("fetch {url}")).await).await?;
+            eventually("it answers", async || {
+                stage.client(&format!("fetch {url}")).await
+            })
+            .await?;
         }
         Ok(app)
     }
@@ -100,17 +129,22 @@ impl<'a> App<'a> {
     /// Another `revision` changes the pod template.
     async fn upgrade(&self, revision: &str) -> Result<()> {
         let mut helm = self.stage.api.command("helm");
-        helm.args(["upgrade", "--install", self.name]).arg(&self.chart).args([
-            "--namespace",
-            NAMESPACE,
-            "--values",
-            "-",
-        ]);
-        run(helm.arg(format!("--set=podAnnotations.revision={revision}")), &self.values.to_string()).await.map(drop)
+        helm.args(["upgrade", "--install", self.name])
+            .arg(&self.chart)
+            .args(["--namespace", NAMESPACE, "--values", "-"]);
+        run(
+            helm.arg(format!("--set=podAnnotations.revision={revision}")),
+            &self.values.to_string(),
+        )
+        .await
+        .map(drop)
     }
 
     fn urls(&self, path: &str) -> [String; 2] {
-        [format!("http://{}/{path}", self.name), format!("http://{}-by-traefik/{path}", self.name)]
+        [
+            format!("http://{}/{path}", self.name),
+            format!("http://{}-by-traefik/{path}", self.name),
+        ]
     }
 
     async fn cycle(&self) -> Result<()> {
@@ -119,13 +153,17 @@ impl<'a> App<'a> {
         let selector = api.get(SERVICE, &key).await?["spec"]["selector"].take();
         let health_checks = Traffic::steady(api, NAMESPACE, &self.urls("health"))?;
         let mut spec = web.spec(&idle());
-        spec["probeResponse"] = json!([{"path": {"value": "/health"}, "response": {"status": 200, "body": "asleep"}}]);
+        spec["probeResponse"] =
+            json!([{"path": {"value": "/health"}, "response": {"status": 200, "body": "asleep"}}]);
         api.put(ELASTI_SERVICE, &key, json!({"spec": spec})).await?;
 
         let (mut sent, mut revision) = (0, "first");
         for cycle in 1..=CYCLES {
             if cycle == 6 {
-                api.until(SERVICE, &key, "has its pods withheld", |it| it["spec"]["selector"] != selector).await?;
+                api.until(SERVICE, &key, "has its pods withheld", |it| {
+                    it["spec"]["selector"] != selector
+                })
+                .await?;
                 self.upgrade(revision).await?;
             }
             web.until_asleep(api).await?;
@@ -138,14 +176,30 @@ impl<'a> App<'a> {
             let requests = Traffic::steady(api, NAMESPACE, &self.urls(""))?;
             if cycle >= 15 {
                 // A pod with no probe counts as ready for the three seconds before it listens.
-                let stage = if cycle == 15 { "replicas" } else { "readyReplicas" };
-                api.until(DEPLOYMENT, &key, "is starting", |it| it["status"][stage] == 1).await?;
+                let stage = if cycle == 15 {
+                    "replicas"
+                } else {
+                    "readyReplicas"
+                };
+                api.until(DEPLOYMENT, &key, "is starting", |it| {
+                    it["status"][stage] == 1
+                })
+                .await?;
                 self.upgrade(revision).await?;
             }
-            api.until(ELASTI_SERVICE, &key, "serves", |object| object["status"]["mode"] == "serve").await?;
-            sent += requests.stop().await.with_context(|| format!("{key}, cycle {cycle}"))?;
+            api.until(ELASTI_SERVICE, &key, "serves", |object| {
+                object["status"]["mode"] == "serve"
+            })
+            .await?;
+            sent += requests
+                .stop()
+                .await
+                .with_context(|| format!("{key}, cycle {cycle}"))?;
         }
-        println!("{key}: {sent} requests and {} health checks", health_checks.stop().await.context(key.clone())?);
+        println!(
+            "{key}: {sent} requests and {} health checks",
+            health_checks.stop().await.context(key.clone())?
+        );
         Ok(())
     }
 }

@@ -15,13 +15,17 @@ const KEY: &str = "measured/web";
 
 /// Waits until the Service's only slices that lead anywhere have `part` in their names.
 async fn until_only_slices(stage: &Stage, part: &str) -> Result<()> {
-    let path =
-        "/apis/discovery.k8s.io/v1/namespaces/measured/endpointslices?labelSelector=kubernetes.io/service-name=web";
+    let path = "/apis/discovery.k8s.io/v1/namespaces/measured/endpointslices?labelSelector=kubernetes.io/service-name=web";
     eventually(&format!("only {part} slices are left"), async || {
         let slices = stage.api.list(path).await?;
-        let used = slices.iter().filter(|slice| slice["endpoints"][0].is_object());
+        let used = slices
+            .iter()
+            .filter(|slice| slice["endpoints"][0].is_object());
         let names: Vec<&str> = used.map(|slice| text(&slice["metadata"]["name"])).collect();
-        ensure!(!names.is_empty() && names.iter().all(|name| name.contains(part)), "they are {names:?}");
+        ensure!(
+            !names.is_empty() && names.iter().all(|name| name.contains(part)),
+            "they are {names:?}"
+        );
         Ok(())
     })
     .await
@@ -30,9 +34,18 @@ async fn until_only_slices(stage: &Stage, part: &str) -> Result<()> {
 /// Cases 10, 18 and 19.
 pub async fn traffic_is_measured_without_prometheus() -> Result<()> {
     on_stage("measured", async |stage| {
-        let (api, web) = (&stage.api, Web { kind: STATEFUL_SET, ..stage.web("web") });
+        let (api, web) = (
+            &stage.api,
+            Web {
+                kind: STATEFUL_SET,
+                ..stage.web("web")
+            },
+        );
         let scale_resolvers = async |count: u8| {
-            api.kubectl(&format!("-n quintet scale deployment/scale-to-zero-resolver --replicas={count}")).await
+            api.kubectl(&format!(
+                "-n quintet scale deployment/scale-to-zero-resolver --replicas={count}"
+            ))
+            .await
         };
         web.deploy(api).await?;
         stage.install(&json!({})).await?;
@@ -43,8 +56,10 @@ pub async fn traffic_is_measured_without_prometheus() -> Result<()> {
         let mut spec = web.spec(&json!({"type": "traffic"}));
         spec["cooldownPeriod"] = 6.into();
         api.put(ELASTI_SERVICE, KEY, json!({"spec": spec})).await?;
-        api.until_reason(ELASTI_SERVICE, KEY, "UnsuitableService").await?;
-        api.patch(SERVICE, KEY, json!({"spec": {"selector": null}})).await?;
+        api.until_reason(ELASTI_SERVICE, KEY, "UnsuitableService")
+            .await?;
+        api.patch(SERVICE, KEY, json!({"spec": {"selector": null}}))
+            .await?;
         until_only_slices(stage, "-quintet-resolver").await?;
         api.ensure_absent(ENDPOINTS, KEY).await?;
         scale_resolvers(0).await?;
@@ -59,7 +74,12 @@ pub async fn traffic_is_measured_without_prometheus() -> Result<()> {
             ticks.tick().await;
             stage.client("fetch http://web/").await?;
         }
-        ensure_eq!(api.list("/api/v1/namespaces/measured/events?fieldSelector=reason=Slept").await?.len(), 0);
+        ensure_eq!(
+            api.list("/api/v1/namespaces/measured/events?fieldSelector=reason=Slept")
+                .await?
+                .len(),
+            0
+        );
         web.until_asleep(api).await?;
         stage.client("fetch http://web/").await?;
 
@@ -74,14 +94,21 @@ pub async fn traffic_is_measured_without_prometheus() -> Result<()> {
         until_only_slices(stage, "-quintet-resolver").await?;
 
         let load = stage.start_load(&web, 100)?;
-        api.kubectl("-n measured delete elastiservice web --cascade=foreground").await?;
+        api.kubectl("-n measured delete elastiservice web --cascade=foreground")
+            .await?;
         api.until_gone(ELASTI_SERVICE, KEY).await?;
         load.stop().await?;
-        ensure_eq!(api.get(SERVICE, KEY).await?["spec"]["selector"], json!({"app": "web"}));
+        ensure_eq!(
+            api.get(SERVICE, KEY).await?["spec"]["selector"],
+            json!({"app": "web"})
+        );
         let old_address = stage.pod_ip("measured/web-0").await?;
         api.kubectl("-n measured delete pod web-0").await?;
         stage.until_reachable(&web).await?;
-        ensure!(stage.pod_ip("measured/web-0").await? != old_address, "the pod kept its address");
+        ensure!(
+            stage.pod_ip("measured/web-0").await? != old_address,
+            "the pod kept its address"
+        );
         Ok(())
     })
     .await

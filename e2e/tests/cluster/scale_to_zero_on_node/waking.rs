@@ -32,17 +32,24 @@ pub async fn twenty_cycles_lose_and_duplicate_nothing() -> Result<()> {
         let cycles = async {
             for cycle in 1..=CYCLES {
                 eventually(&format!("cycle {cycle} is over"), async || {
-                    let wakes: u64 =
-                        api.until_events("cycles", "Woke").await?.iter().filter_map(|it| it["count"].as_u64()).sum();
+                    let wakes: u64 = api
+                        .until_events("cycles", "Woke")
+                        .await?
+                        .iter()
+                        .filter_map(|it| it["count"].as_u64())
+                        .sum();
                     ensure!(wakes > cycle, "it has woken {wakes} times");
                     Ok(())
                 })
                 .await?;
                 if cycle % 5 == 2 {
-                    api.kubectl("-n quintet rollout restart deployment/scale-to-zero-resolver").await?;
+                    api.kubectl("-n quintet rollout restart deployment/scale-to-zero-resolver")
+                        .await?;
                 }
             }
-            api.kubectl("-n quintet rollout status deployment/scale-to-zero-resolver").await.map(drop)
+            api.kubectl("-n quintet rollout status deployment/scale-to-zero-resolver")
+                .await
+                .map(drop)
         };
         tokio::select! {
             result = cycles => result?,
@@ -56,7 +63,14 @@ pub async fn twenty_cycles_lose_and_duplicate_nothing() -> Result<()> {
 
 /// kube-proxy acts on a slice at once only if it has been idle. This keeps it a second behind.
 async fn churn(stage: &Stage) -> Result<()> {
-    stage.api.put(SERVICE, "cycles/churn", json!({"spec": {"ports": [{"port": 80}]}})).await?;
+    stage
+        .api
+        .put(
+            SERVICE,
+            "cycles/churn",
+            json!({"spec": {"ports": [{"port": 80}]}}),
+        )
+        .await?;
     let mut ticks = tokio::time::interval(Duration::from_millis(300));
     for host in (1..250).cycle() {
         ticks.tick().await;
@@ -95,19 +109,37 @@ pub async fn every_protocol_and_a_thousand_requests_wake_a_service() -> Result<(
             let mut web = stage.web(protocol);
             web.service["ports"] = ports.clone();
             stage.put_to_sleep(&web, &idle()).await?;
-            stage.client(&format!("speak {protocol} {protocol}:{port}")).await
+            stage
+                .client(&format!("speak {protocol} {protocol}:{port}"))
+                .await
         }))
         .await?;
 
         // The pod takes long enough to start for all of them to be held.
-        stage.put_to_sleep(&stage.web("crowd").starting_in(3000), &idle()).await?;
-        ensure_eq!(stage.client("load crowd --at-once=1000").await?.trim(), "1000");
+        stage
+            .put_to_sleep(&stage.web("crowd").starting_in(3000), &idle())
+            .await?;
+        ensure_eq!(
+            stage.client("load crowd --at-once=1000").await?.trim(),
+            "1000"
+        );
         let metrics = stage.resolver_metrics().await?;
         let sum = |name: &str| -> u64 {
-            let series = metrics.lines().filter(|line| line.starts_with(&format!("{name}{{source=\"crowd\"")));
-            series.filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok()).sum()
+            let series = metrics
+                .lines()
+                .filter(|line| line.starts_with(&format!("{name}{{source=\"crowd\"")));
+            series
+                .filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok())
+                .sum()
         };
-        ensure_eq!(["elasti_resolver_incoming_requests_count", "elasti_resolver_queued_count"].map(sum), [1000, 0]);
+        ensure_eq!(
+            [
+                "elasti_resolver_incoming_requests_count",
+                "elasti_resolver_queued_count"
+            ]
+            .map(sum),
+            [1000, 0]
+        );
         ensure!(sum("quintet_cold_start_seconds_count") > 0, "{metrics}");
         Ok(())
     })
@@ -153,16 +185,35 @@ pub async fn requests_are_released_before_kubernetes_would() -> Result<()> {
 /// No mesh runs here. The client sends the name that a sidecar would.
 pub async fn a_mesh_setup_routes_by_header_and_through_the_service() -> Result<()> {
     on_stage("mesh-setup", async |stage| {
-        stage.install(&json!({"routeHeader": "X-Envoy-Decorator-Operation", "dial": "service"})).await?;
+        stage
+            .install(&json!({"routeHeader": "X-Envoy-Decorator-Operation", "dial": "service"}))
+            .await?;
         let mut web = stage.web("web").starting_in(2000);
         web.container()["readinessProbe"]["periodSeconds"] = 10.into();
         stage.put_to_sleep(&web, &idle()).await?;
-        let slice = stage.api.get(ENDPOINT_SLICE, &RESOLVER_SLICE.replace("shop", "mesh-setup")).await?;
-        ensure!(slice["ports"][0]["port"] == 8012 && slice["ports"][1]["port"] != 8012, "{slice}");
+        let slice = stage
+            .api
+            .get(
+                ENDPOINT_SLICE,
+                &RESOLVER_SLICE.replace("shop", "mesh-setup"),
+            )
+            .await?;
+        ensure!(
+            slice["ports"][0]["port"] == 8012 && slice["ports"][1]["port"] != 8012,
+            "{slice}"
+        );
         let unnamed = stage.client("fetch http://web/").await;
-        ensure!(unnamed.is_err_and(|error| error.to_string().contains("404")), "a bare name found a service");
-        stage.client("speak mesh web.mesh-setup.svc.cluster.local:80").await?;
-        ensure!(stage.has_ready_pod(&web).await?, "the pod was reached before a Service could lead to it");
+        ensure!(
+            unnamed.is_err_and(|error| error.to_string().contains("404")),
+            "a bare name found a service"
+        );
+        stage
+            .client("speak mesh web.mesh-setup.svc.cluster.local:80")
+            .await?;
+        ensure!(
+            stage.has_ready_pod(&web).await?,
+            "the pod was reached before a Service could lead to it"
+        );
         Ok(())
     })
     .await

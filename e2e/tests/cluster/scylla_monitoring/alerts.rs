@@ -63,12 +63,20 @@ RepairFailed warn 10s; up{endpoint="manager"} =1; scylla_manager_scheduler_run_t
 "#;
 const SHORTHAND: [(&str, &str); 4] = [
     ("DATA", r#"mountpoint="/var/lib/scylla""#),
-    ("READ", "scylla_storage_proxy_coordinator_read_latency_bucket"),
-    ("WRITE", "scylla_storage_proxy_coordinator_write_latency_bucket"),
+    (
+        "READ",
+        "scylla_storage_proxy_coordinator_read_latency_bucket",
+    ),
+    (
+        "WRITE",
+        "scylla_storage_proxy_coordinator_write_latency_bucket",
+    ),
     ("UPDATES{", r#"scylla_cql_updates{conditional="no","#),
 ];
-const TWO_SHARDS: [&str; 2] =
-    [r#"scylla_reactor_utilization{shard="0"} =1"#, r#"scylla_reactor_utilization{shard="1"} =1"#];
+const TWO_SHARDS: [&str; 2] = [
+    r#"scylla_reactor_utilization{shard="0"} =1"#,
+    r#"scylla_reactor_utilization{shard="1"} =1"#,
+];
 
 pub async fn promtool_sees_each_alert_fire_and_stay_quiet() -> Result<()> {
     let rig = Rig::start(json!({})).await?;
@@ -76,23 +84,43 @@ pub async fn promtool_sees_each_alert_fire_and_stay_quiet() -> Result<()> {
     let spec = rig.api.get(RULE, "db/main-alerts").await?["spec"].take();
     let rules: Vec<&Value> = items(&spec["groups"][0]["rules"]).collect();
     let identity = |rule: &Value| {
-        let parts = [&rule["alert"], &rule["labels"]["severity"], &rule["for"], &rule["labels"]["cause"]];
+        let parts = [
+            &rule["alert"],
+            &rule["labels"]["severity"],
+            &rule["for"],
+            &rule["labels"]["cause"],
+        ];
         parts.map(text).join(" ").trim_end().to_owned()
     };
-    let cases = SHORTHAND.into_iter().fold(CASES.trim().to_owned(), |cases, (short, long)| cases.replace(short, long));
-    let cases: Vec<Vec<&str>> = cases.lines().map(|line| line.split("; ").collect()).collect();
+    let cases = SHORTHAND
+        .into_iter()
+        .fold(CASES.trim().to_owned(), |cases, (short, long)| {
+            cases.replace(short, long)
+        });
+    let cases: Vec<Vec<&str>> = cases
+        .lines()
+        .map(|line| line.split("; ").collect())
+        .collect();
     ensure_eq!(cases.len(), rules.len());
     ensure_eq!(
-        cases.iter().map(|case| case[0].into()).collect::<BTreeSet<String>>(),
+        cases
+            .iter()
+            .map(|case| case[0].into())
+            .collect::<BTreeSet<String>>(),
         rules.iter().map(|it| identity(it)).collect()
     );
 
     let folder = tempfile::tempdir()?;
     let mut files = Vec::new();
     for (number, case) in cases.iter().enumerate() {
-        let alike: Vec<_> = rules.iter().filter(|rule| identity(rule) == case[0]).collect();
+        let alike: Vec<_> = rules
+            .iter()
+            .filter(|rule| identity(rule) == case[0])
+            .collect();
         ensure!(
-            alike.iter().all(|rule| text(&rule["annotations"]["summary"]).contains(". ")),
+            alike
+                .iter()
+                .all(|rule| text(&rule["annotations"]["summary"]).contains(". ")),
             "{} gives no advice",
             case[0]
         );
@@ -109,8 +137,10 @@ pub async fn promtool_sees_each_alert_fire_and_stay_quiet() -> Result<()> {
             let check = json!({"expr": expr, "eval_time": format!("{minutes}m"), "exp_samples": Vec::from_iter(expected)});
             json!({"name": format!("{} in {stack}", case[0]), "interval": "1m", "input_series": series.collect::<Vec<_>>(), "promql_expr_test": [check]})
         });
-        let (rules_file, test_file) =
-            (format!("rules-{number}.yml"), format!("{number}-{}.yml", text(&alike[0]["alert"])));
+        let (rules_file, test_file) = (
+            format!("rules-{number}.yml"),
+            format!("{number}-{}.yml", text(&alike[0]["alert"])),
+        );
         std::fs::write(
             folder.path().join(&rules_file),
             json!({"groups": [{"name": "a", "rules": alike}]}).to_string(),
@@ -127,7 +157,10 @@ pub async fn promtool_sees_each_alert_fire_and_stay_quiet() -> Result<()> {
 /// Runs the test `files` in `folder`.
 pub async fn promtool_tests(folder: &Path, files: &[String]) -> Result<()> {
     let mut promtool = tokio::process::Command::new("promtool");
-    promtool.args(["test", "rules"]).args(files).current_dir(folder);
+    promtool
+        .args(["test", "rules"])
+        .args(files)
+        .current_dir(folder);
     let output = promtool.output().await?;
     ensure!(
         output.status.success(),
@@ -140,14 +173,26 @@ pub async fn promtool_tests(folder: &Path, files: &[String]) -> Result<()> {
 
 fn input(series: &str, course: usize, stack: &str, minutes: u64) -> Value {
     let (selector, courses) = series.split_once(' ').unwrap_or_default();
-    let course = courses.split(' ').take(course + 1).last().unwrap_or_default();
+    let course = courses
+        .split(' ')
+        .take(course + 1)
+        .last()
+        .unwrap_or_default();
     let values = match course.split_at(1) {
         ("=", value) => format!("{value}+0x{minutes}"),
-        ("+", rate) => format!("0+{}x{minutes}", rate.parse::<u64>().unwrap_or_default() * 60),
+        ("+", rate) => format!(
+            "0+{}x{minutes}",
+            rate.parse::<u64>().unwrap_or_default() * 60
+        ),
         _ => course.replace(',', " "),
     };
-    let instance = if selector.contains("instance=") { "" } else { r#"instance="a","# };
-    let labels =
-        format!(r#"{{namespace="db",scylladb_monitoring="{stack}",job="shop",cluster="shop",dc="east",{instance}"#);
+    let instance = if selector.contains("instance=") {
+        ""
+    } else {
+        r#"instance="a","#
+    };
+    let labels = format!(
+        r#"{{namespace="db",scylladb_monitoring="{stack}",job="shop",cluster="shop",dc="east",{instance}"#
+    );
     json!({"series": selector.replace('{', &labels).replace(",}", "}"), "values": values})
 }

@@ -83,15 +83,22 @@ c cluster="8f2c",type="repair",status="ERROR" scylla_manager_scheduler_run_total
 "#;
 
 pub fn names() -> impl Iterator<Item = &'static str> {
-    [SCYLLA, NODE, MANAGER].into_iter().flat_map(str::lines).flat_map(|line| line.split(' ').skip(2))
+    [SCYLLA, NODE, MANAGER]
+        .into_iter()
+        .flat_map(str::lines)
+        .flat_map(|line| line.split(' ').skip(2))
 }
 
 pub async fn start() -> Result<(SocketAddr, AbortOnDropHandle<std::io::Result<()>>)> {
     let (listener, started) = (TcpListener::bind("127.0.0.1:0").await?, Instant::now());
     let address = listener.local_addr()?;
-    let router =
-        Router::new().fallback(move |target: Uri| std::future::ready(page(&target, started.elapsed().as_millis())));
-    Ok((address, AbortOnDropHandle::new(tokio::spawn(async { axum::serve(listener, router).await }))))
+    let router = Router::new().fallback(move |target: Uri| {
+        std::future::ready(page(&target, started.elapsed().as_millis()))
+    });
+    Ok((
+        address,
+        AbortOnDropHandle::new(tokio::spawn(async { axum::serve(listener, router).await })),
+    ))
 }
 
 /// What `target` reports, `count` milliseconds after it started.
@@ -105,7 +112,9 @@ pub fn page(target: &Uri, count: u128) -> String {
     };
     let mut page = String::new();
     for line in table.lines() {
-        let [kind, labels, names @ ..] = &line.split(' ').collect::<Vec<_>>()[..] else { continue };
+        let [kind, labels, names @ ..] = &line.split(' ').collect::<Vec<_>>()[..] else {
+            continue;
+        };
         let shards = if labels.contains('*') { 0..2 } else { 0..1 };
         for shard in shards.filter(|_| !(kind.ends_with('?') && host.starts_with(FRESH_NETWORK))) {
             let labels = labels.replace('*', &format!("shard=\"{shard}\""));
@@ -114,9 +123,21 @@ pub fn page(target: &Uri, count: u128) -> String {
                 let _ = match &kind[..1] {
                     // Everything is positive, and what is free is less than the whole.
                     "g" if name.ends_with("version") => writeln!(page, "{name}{{{labels}}} 0"),
-                    "g" => writeln!(page, "{name}{{{labels}}} {}", if name.ends_with("size_bytes") { 4 } else { 1 }),
+                    "g" => writeln!(
+                        page,
+                        "{name}{{{labels}}} {}",
+                        if name.ends_with("size_bytes") { 4 } else { 1 }
+                    ),
                     "c" => {
-                        writeln!(page, "{name}{{{labels}}} {}", if name.contains("cpu") { count / 2000 } else { count })
+                        writeln!(
+                            page,
+                            "{name}{{{labels}}} {}",
+                            if name.contains("cpu") {
+                                count / 2000
+                            } else {
+                                count
+                            }
+                        )
                     }
                     _ => writeln!(
                         page,

@@ -8,13 +8,17 @@ use e2e::text;
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::{Rig, dashboards, exporter, fill_variables, items, monitor_two_clusters, promtool_tests, rule_groups};
+use super::{
+    Rig, dashboards, exporter, fill_variables, items, monitor_two_clusters, promtool_tests,
+    rule_groups,
+};
 
 /// Rules are evaluated at 0, 6, 12 and 18 minutes. Series end at 8, so an alert has five minutes to fire.
 const END: u32 = 8;
 const NOW: u32 = 18;
 /// The alerts that fire now, and were not even pending before the series ended.
-const NEW_ALERTS: &str = r#"(ALERTS{alertstate="firing"} unless on (alertname, severity, cause) ALERTS offset 12m)"#;
+const NEW_ALERTS: &str =
+    r#"(ALERTS{alertstate="firing"} unless on (alertname, severity, cause) ALERTS offset 12m)"#;
 const ENDPOINTS: [&str; 3] = ["prometheus", "node-exporter", "manager"];
 
 /// A series of one target, which has `start` at first and grows by `step` a minute.
@@ -31,7 +35,13 @@ struct Series {
 
 impl Series {
     fn input(&self) -> Value {
-        let Self { name, labels, start, step, .. } = self;
+        let Self {
+            name,
+            labels,
+            start,
+            step,
+            ..
+        } = self;
         let values = match &self.ending {
             Some(ending) => format!("{start}+{step}x{} {ending}", END - 1),
             None => format!("{start}+{step}x{NOW}"),
@@ -51,21 +61,38 @@ fn target(endpoint: &'static str, node: &str) -> Result<Vec<Series>> {
     };
     let address = address.parse()?;
     let [first, second] = [0, 60_000].map(|millis| exporter::page(&address, millis));
-    let mut all =
-        vec![Series { endpoint, name: "up".into(), labels: common.clone(), start: 1.0, step: 0.0, ending: None }];
+    let mut all = vec![Series {
+        endpoint,
+        name: "up".into(),
+        labels: common.clone(),
+        start: 1.0,
+        step: 0.0,
+        ending: None,
+    }];
     for (line, later) in first.lines().zip(second.lines()) {
         let (name, rest) = line.split_once('{').unwrap_or_default();
         let (labels, start) = rest.split_once("} ").unwrap_or_default();
         let start: f64 = start.parse()?;
         let later: f64 = later.rsplit(' ').next().unwrap_or_default().parse()?;
         let labels = format!("{common},{labels}").trim_end_matches(',').into();
-        all.push(Series { endpoint, name: name.into(), labels, start, step: later - start, ending: None });
+        all.push(Series {
+            endpoint,
+            name: name.into(),
+            labels,
+            start,
+            step: later - start,
+            ending: None,
+        });
     }
     Ok(all)
 }
 
 fn one_node() -> Result<Vec<Series>> {
-    Ok(ENDPOINTS.iter().map(|endpoint| target(endpoint, "a")).collect::<Result<Vec<_>>>()?.concat())
+    Ok(ENDPOINTS
+        .iter()
+        .map(|endpoint| target(endpoint, "a"))
+        .collect::<Result<Vec<_>>>()?
+        .concat())
 }
 
 /// `all`, of which those that `ends` picks go stale. With `is_still_a_target`, their `up` turns 0 instead.
@@ -73,7 +100,11 @@ fn ending(all: &[Series], is_still_a_target: bool, ends: impl Fn(&Series) -> boo
     let mut all = all.to_vec();
     for series in all.iter_mut().filter(|series| ends(series)) {
         let is_down = series.name == "up" && is_still_a_target;
-        series.ending = Some(if is_down { format!("0x{NOW}") } else { "stale".into() });
+        series.ending = Some(if is_down {
+            format!("0x{NOW}")
+        } else {
+            "stale".into()
+        });
     }
     all
 }
@@ -97,17 +128,34 @@ impl Stack {
     async fn build() -> Result<Self> {
         let rig = Rig::start(json!({})).await?;
         monitor_two_clusters(&rig).await?;
-        rig.build(json!({"prometheus": {"scrapeInterval": "1m", "manager": {}}})).await?;
+        rig.build(json!({"prometheus": {"scrapeInterval": "1m", "manager": {}}}))
+            .await?;
         let mut panels = Vec::new();
-        for panel in dashboards(&rig.api).await?.iter().flat_map(|dashboard| items(&dashboard["panels"])) {
+        for panel in dashboards(&rig.api)
+            .await?
+            .iter()
+            .flat_map(|dashboard| items(&dashboard["panels"]))
+        {
             let title = text(&panel["title"]);
             for query in items(&panel["targets"]) {
-                ensure!(query["interval"] == "60s", "Grafana would take the rates of {title} over too few scrapes");
-                ensure!(panel["type"] != "stat" || query["instant"] == true, "{title} would show its last value");
-                panels.push((title.into(), fill_variables(text(&query["expr"]), "4m", "shop", "dc")));
+                ensure!(
+                    query["interval"] == "60s",
+                    "Grafana would take the rates of {title} over too few scrapes"
+                );
+                ensure!(
+                    panel["type"] != "stat" || query["instant"] == true,
+                    "{title} would show its last value"
+                );
+                panels.push((
+                    title.into(),
+                    fill_variables(text(&query["expr"]), "4m", "shop", "dc"),
+                ));
             }
         }
-        Ok(Self { panels, rules: rule_groups(&rig.api).await? })
+        Ok(Self {
+            panels,
+            rules: rule_groups(&rig.api).await?,
+        })
     }
 
     fn queries(&self) -> impl Iterator<Item = &String> {
@@ -117,7 +165,9 @@ impl Stack {
     /// The sum of the lines of the panels with this title.
     fn panel(&self, title: &str) -> String {
         let lines = self.panels.iter().filter(|panel| panel.0 == title).zip(0..);
-        let lines = lines.map(|((_, query), line)| format!(r#"label_replace({query}, "line", "{line}", "", "")"#));
+        let lines = lines.map(|((_, query), line)| {
+            format!(r#"label_replace({query}, "line", "{line}", "", "")"#)
+        });
         format!("sum({})", lines.collect::<Vec<_>>().join(" or "))
     }
 
@@ -129,19 +179,37 @@ impl Stack {
     /// Each metric that a panel or an alert reads ends alone, while its target stays up.
     fn lost_metrics(&self, all: &[Series]) -> Result<Vec<Value>> {
         let selector = Regex::new(r"\b((?:scylla|node)_\w+)\{")?;
-        let metrics =
-            |query: &str| -> BTreeSet<String> { selector.captures_iter(query).map(|it| it[1].into()).collect() };
-        let of_alerts: BTreeSet<String> = self.alerts().flat_map(|alert| metrics(text(&alert["expr"]))).collect();
+        let metrics = |query: &str| -> BTreeSet<String> {
+            selector
+                .captures_iter(query)
+                .map(|it| it[1].into())
+                .collect()
+        };
+        let of_alerts: BTreeSet<String> = self
+            .alerts()
+            .flat_map(|alert| metrics(text(&alert["expr"])))
+            .collect();
         let of_panels: BTreeSet<String> = self.queries().flat_map(|query| metrics(query)).collect();
         let mut tests = Vec::new();
         for metric in of_alerts.union(&of_panels) {
-            ensure!(all.iter().any(|series| series.name == *metric), "nothing exports {metric}");
-            let readers = self.queries().filter(|query| query.contains(&format!("{metric}{{")));
-            let mut empty: Vec<String> = readers.map(|query| format!("({query}) unless on () {NEW_ALERTS}")).collect();
+            ensure!(
+                all.iter().any(|series| series.name == *metric),
+                "nothing exports {metric}"
+            );
+            let readers = self
+                .queries()
+                .filter(|query| query.contains(&format!("{metric}{{")));
+            let mut empty: Vec<String> = readers
+                .map(|query| format!("({query}) unless on () {NEW_ALERTS}"))
+                .collect();
             if of_alerts.contains(metric) {
                 empty.push(format!("absent({NEW_ALERTS})"));
             }
-            tests.push(test(metric, &ending(all, true, |series| series.name == *metric), empty));
+            tests.push(test(
+                metric,
+                &ending(all, true, |series| series.name == *metric),
+                empty,
+            ));
         }
         Ok(tests)
     }
@@ -149,19 +217,46 @@ impl Stack {
     /// Each target stops answering, and each is no longer found. Then all are gone, and none ever was there.
     fn lost_targets(&self, all: &[Series]) -> Vec<Value> {
         let mut tests = Vec::new();
-        for (endpoint, is_still_a_target) in ENDPOINTS.into_iter().flat_map(|it| [(it, true), (it, false)]) {
+        for (endpoint, is_still_a_target) in ENDPOINTS
+            .into_iter()
+            .flat_map(|it| [(it, true), (it, false)])
+        {
             let is_its = |series: &Series| series.endpoint == endpoint;
-            let names: BTreeSet<_> = all.iter().filter(|it| is_its(it) && it.name != "up").map(|it| &it.name).collect();
-            let readers = self.queries().filter(|query| names.iter().any(|name| query.contains(&format!("{name}{{"))));
+            let names: BTreeSet<_> = all
+                .iter()
+                .filter(|it| is_its(it) && it.name != "up")
+                .map(|it| &it.name)
+                .collect();
+            let readers = self.queries().filter(|query| {
+                names
+                    .iter()
+                    .any(|name| query.contains(&format!("{name}{{")))
+            });
             // It counts the targets that are down.
-            let gaps = readers.filter(|query| !query.starts_with("count(up{")).cloned();
+            let gaps = readers
+                .filter(|query| !query.starts_with("count(up{"))
+                .cloned();
             let series = ending(all, is_still_a_target, is_its);
-            tests.push(test(endpoint, &series, gaps.chain([format!("absent({NEW_ALERTS})")])));
+            tests.push(test(
+                endpoint,
+                &series,
+                gaps.chain([format!("absent({NEW_ALERTS})")]),
+            ));
         }
         for series in [ending(all, false, |_| true), Vec::new()] {
-            let gap = |query: &String| if query.contains("ALERTS") { format!("({query}) == 0") } else { query.clone() };
+            let gap = |query: &String| {
+                if query.contains("ALERTS") {
+                    format!("({query}) == 0")
+                } else {
+                    query.clone()
+                }
+            };
             let alert = r#"absent(ALERTS{alertstate="firing",severity="error"})"#.into();
-            tests.push(test("everything", &series, self.queries().map(gap).chain([alert])));
+            tests.push(test(
+                "everything",
+                &series,
+                self.queries().map(gap).chain([alert]),
+            ));
         }
         tests
     }
@@ -169,23 +264,46 @@ impl Stack {
     /// A disk is 95% full when its exporter dies or is no longer found, beside one that is not.
     fn full_disk(&self, is_still_a_target: bool) -> Result<Value> {
         let mut full = target("node-exporter", "b")?;
-        for series in full.iter_mut().filter(|series| series.name == "node_filesystem_avail_bytes") {
+        for series in full
+            .iter_mut()
+            .filter(|series| series.name == "node_filesystem_avail_bytes")
+        {
             series.start = 0.2;
         }
-        let series = [one_node()?, target("prometheus", "b")?, ending(&full, is_still_a_target, |_| true)].concat();
+        let series = [
+            one_node()?,
+            target("prometheus", "b")?,
+            ending(&full, is_still_a_target, |_| true),
+        ]
+        .concat();
         let still_fires = r#"absent(ALERTS{alertname="DiskFull",alertstate="firing",severity="critical",pod="b"})"#;
-        Ok(test("a full disk", &series, [self.panel("Data volume used"), still_fires.into()]))
+        Ok(test(
+            "a full disk",
+            &series,
+            [self.panel("Data volume used"), still_fires.into()],
+        ))
     }
 
     /// One node of two is no longer found. That is news, unless it had left the ring.
     fn lost_pod() -> Result<Vec<Value>> {
         let mut tests = Vec::new();
-        for (mode, wrong) in [(3.0, format!("absent({NEW_ALERTS})")), (5.0, NEW_ALERTS.into())] {
+        for (mode, wrong) in [
+            (3.0, format!("absent({NEW_ALERTS})")),
+            (5.0, NEW_ALERTS.into()),
+        ] {
             let mut gone = target("prometheus", "b")?;
-            for series in gone.iter_mut().filter(|series| series.name == "scylla_node_operation_mode") {
+            for series in gone
+                .iter_mut()
+                .filter(|series| series.name == "scylla_node_operation_mode")
+            {
                 series.start = mode;
             }
-            let series = [one_node()?, target("node-exporter", "b")?, ending(&gone, false, |_| true)].concat();
+            let series = [
+                one_node()?,
+                target("node-exporter", "b")?,
+                ending(&gone, false, |_| true),
+            ]
+            .concat();
             tests.push(test("a lost pod", &series, [wrong]));
         }
         Ok(tests)
@@ -193,16 +311,38 @@ impl Stack {
 
     /// A pod and a metric go, and are still missed when their series are long forgotten.
     fn long_loss(all: &[Series]) -> Result<Value> {
-        let named = |name| all.iter().filter(move |series| series.name == name && series.endpoint == "prometheus");
-        let staying = named("up").chain(named("scylla_transport_requests_served")).cloned();
-        let mut series: Vec<Series> = staying.map(|it| Series { ending: Some("1x440".into()), ..it }).collect();
-        let going: Vec<Series> =
-            named("scylla_reactor_aio_errors").chain(&target("prometheus", "b")?[..1]).cloned().collect();
+        let named = |name| {
+            all.iter()
+                .filter(move |series| series.name == name && series.endpoint == "prometheus")
+        };
+        let staying = named("up")
+            .chain(named("scylla_transport_requests_served"))
+            .cloned();
+        let mut series: Vec<Series> = staying
+            .map(|it| Series {
+                ending: Some("1x440".into()),
+                ..it
+            })
+            .collect();
+        let going: Vec<Series> = named("scylla_reactor_aio_errors")
+            .chain(&target("prometheus", "b")?[..1])
+            .cloned()
+            .collect();
         series.extend(ending(&going, false, |_| true));
-        let alerts = [r#"alertname="TargetLost""#, r#"metric="scylla_reactor_aio_errors""#];
-        let mut test =
-            test("a long loss", &series, alerts.map(|it| format!(r#"absent(ALERTS{{{it},alertstate="firing"}})"#)));
-        for check in test["promql_expr_test"].as_array_mut().into_iter().flatten() {
+        let alerts = [
+            r#"alertname="TargetLost""#,
+            r#"metric="scylla_reactor_aio_errors""#,
+        ];
+        let mut test = test(
+            "a long loss",
+            &series,
+            alerts.map(|it| format!(r#"absent(ALERTS{{{it},alertstate="firing"}})"#)),
+        );
+        for check in test["promql_expr_test"]
+            .as_array_mut()
+            .into_iter()
+            .flatten()
+        {
             check["eval_time"] = "7h".into();
         }
         Ok(test)
@@ -211,54 +351,103 @@ impl Stack {
     /// A node leaves the ring, and another is lost.
     fn second_loss() -> Result<Value> {
         let mut series = one_node()?;
-        for peers in series.iter_mut().filter(|series| series.name == "scylla_gossip_live") {
+        for peers in series
+            .iter_mut()
+            .filter(|series| series.name == "scylla_gossip_live")
+        {
             peers.start = 2.0;
             peers.ending = Some(format!("1x{NOW}"));
         }
-        for down in series.iter_mut().filter(|series| series.name == "scylla_gossip_unreachable") {
+        for down in series
+            .iter_mut()
+            .filter(|series| series.name == "scylla_gossip_unreachable")
+        {
             down.start = 0.0;
         }
         for node in ["b", "c"] {
             series.extend(ending(&target("prometheus", node)?, false, |_| true));
         }
-        Ok(test("a second loss", &series, [r#"absent(ALERTS{alertname="TargetLost",pod="c"})"#.into()]))
+        Ok(test(
+            "a second loss",
+            &series,
+            [r#"absent(ALERTS{alertname="TargetLost",pod="c"})"#.into()],
+        ))
     }
 
     /// A metric goes with a restart, a counter appears with its whole count, and Manager stops.
     fn after_changes(&self, all: &[Series]) -> Vec<Value> {
-        let mut restarted = ending(all, true, |series| series.name == "scylla_reactor_aio_errors");
-        for beat in restarted.iter_mut().filter(|series| series.name == "scylla_gossip_heart_beat") {
+        let mut restarted = ending(all, true, |series| {
+            series.name == "scylla_reactor_aio_errors"
+        });
+        for beat in restarted
+            .iter_mut()
+            .filter(|series| series.name == "scylla_gossip_heart_beat")
+        {
             beat.ending = Some(format!("0+1x{NOW}"));
         }
         let mut burst = ending(all, true, |series| series.name.ends_with("_timeouts"));
-        for timeouts in burst.iter_mut().filter(|series| series.name.ends_with("cas_write_timeouts")) {
+        for timeouts in burst
+            .iter_mut()
+            .filter(|series| series.name.ends_with("cas_write_timeouts"))
+        {
             timeouts.ending = Some(format!("stale _x{} 6000x2", NOW - END - 3));
         }
-        let alerts = format!(r#"{} < count(ALERTS{{alertstate="firing"}})"#, self.panel("Alerts firing"));
+        let alerts = format!(
+            r#"{} < count(ALERTS{{alertstate="firing"}})"#,
+            self.panel("Alerts firing")
+        );
         vec![
-            test("a restart", &restarted, [r#"absent(ALERTS{metric="scylla_reactor_aio_errors"})"#.into()]),
-            test("a first burst", &burst, [format!("absent({} >= 25)", self.panel("Timeouts"))]),
-            test("an alert of no cluster", &ending(all, true, |series| series.endpoint == "manager"), [alerts]),
+            test(
+                "a restart",
+                &restarted,
+                [r#"absent(ALERTS{metric="scylla_reactor_aio_errors"})"#.into()],
+            ),
+            test(
+                "a first burst",
+                &burst,
+                [format!("absent({} >= 25)", self.panel("Timeouts"))],
+            ),
+            test(
+                "an alert of no cluster",
+                &ending(all, true, |series| series.endpoint == "manager"),
+                [alerts],
+            ),
         ]
     }
 
     /// Trouble that only one metric shows.
     fn lone_signs(&self, all: &[Series]) -> Vec<Value> {
         let mut tests = Vec::new();
-        for (title, kind) in [("Timeouts", "_timeouts"), ("Failed requests", "_unavailable")] {
+        for (title, kind) in [
+            ("Timeouts", "_timeouts"),
+            ("Failed requests", "_unavailable"),
+        ] {
             for operation in ["cas_read", "cas_write"] {
                 let others = ["_timeouts", "_unavailable", "_errors_local_node"];
                 let is_another = |it: &Series| others.iter().any(|other| it.name.ends_with(other));
                 let mut series = all.to_vec();
-                series.retain(|it| it.name.ends_with(&format!("{operation}{kind}")) || !is_another(it));
-                tests.push(test(operation, &series, [format!("absent({} > 0)", self.panel(title))]));
+                series.retain(|it| {
+                    it.name.ends_with(&format!("{operation}{kind}")) || !is_another(it)
+                });
+                tests.push(test(
+                    operation,
+                    &series,
+                    [format!("absent({} > 0)", self.panel(title))],
+                ));
             }
         }
         let mut series = all.to_vec();
-        for check in series.iter_mut().filter(|it| it.name == "scylla_manager_healthcheck_rest_status") {
+        for check in series
+            .iter_mut()
+            .filter(|it| it.name == "scylla_manager_healthcheck_rest_status")
+        {
             check.start = -1.0;
         }
-        tests.push(test("an agent is down", &series, [format!("absent({} == 1)", self.panel("Agents down"))]));
+        tests.push(test(
+            "an agent is down",
+            &series,
+            [format!("absent({} == 1)", self.panel("Agents down"))],
+        ));
         tests
     }
 }
@@ -270,7 +459,13 @@ pub async fn promtool_sees_a_gap_or_an_alert_for_whatever_goes_missing() -> Resu
     let has_data = stack.queries().map(|query| format!("absent({query})"));
     let control = test("nothing ends", &all, has_data.chain([NEW_ALERTS.into()]));
     let tests = [
-        vec![control, stack.full_disk(true)?, stack.full_disk(false)?, Stack::second_loss()?, Stack::long_loss(&all)?],
+        vec![
+            control,
+            stack.full_disk(true)?,
+            stack.full_disk(false)?,
+            Stack::second_loss()?,
+            Stack::long_loss(&all)?,
+        ],
         stack.after_changes(&all),
         stack.lost_metrics(&all)?,
         stack.lost_targets(&all),
@@ -279,7 +474,8 @@ pub async fn promtool_sees_a_gap_or_an_alert_for_whatever_goes_missing() -> Resu
     ];
     let folder = tempfile::tempdir()?;
     std::fs::write(folder.path().join("rules.yml"), stack.rules.to_string())?;
-    let file = json!({"rule_files": ["rules.yml"], "evaluation_interval": "6m", "tests": tests.concat()});
+    let file =
+        json!({"rule_files": ["rules.yml"], "evaluation_interval": "6m", "tests": tests.concat()});
     std::fs::write(folder.path().join("tests.yml"), file.to_string())?;
     promtool_tests(folder.path(), &["tests.yml".into()]).await
 }

@@ -26,7 +26,9 @@ use quintet::{
 };
 use serde_json::{Value, json};
 
-pub use self::{alerts::*, certificates::*, children::*, gaps::*, moving::*, operators::*, queries::*, spec::*};
+pub use self::{
+    alerts::*, certificates::*, children::*, gaps::*, moving::*, operators::*, queries::*, spec::*,
+};
 
 pub fn tests() -> Vec<libtest_mimic::Trial> {
     let mut tests = crate::trials! {
@@ -64,9 +66,18 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
     tests
 }
 
-pub const SERVICE_MONITOR: Kind = Kind::new("monitoring.coreos.com/v1", "ServiceMonitor", "servicemonitors");
-pub const RULE: Kind = Kind::new("monitoring.coreos.com/v1", "PrometheusRule", "prometheusrules");
-pub const NETWORK_POLICY: Kind = Kind::new("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies");
+pub const SERVICE_MONITOR: Kind = Kind::new(
+    "monitoring.coreos.com/v1",
+    "ServiceMonitor",
+    "servicemonitors",
+);
+pub const RULE: Kind = Kind::new(
+    "monitoring.coreos.com/v1",
+    "PrometheusRule",
+    "prometheusrules",
+);
+pub const NETWORK_POLICY: Kind =
+    Kind::new("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies");
 const GRAFANA: &str = "db/main-grafana";
 const ADMIN: &str = "db/main-grafana-admin-credentials";
 
@@ -91,13 +102,24 @@ impl Rig {
         ThirdParty::PROMETHEUS_OPERATOR.install(&plane.api).await?;
         values["watchNamespaces"] = json!(["db"]);
         let release = Release::install(&plane, "scylla-monitoring", values).await?;
-        Ok(Self { replica: release.run(&plane).await?, api: plane.api.clone(), release, plane })
+        Ok(Self {
+            replica: release.run(&plane).await?,
+            api: plane.api.clone(),
+            release,
+            plane,
+        })
     }
 
     /// Gives the stack `main` these components, and does not wait.
     async fn ask(&self, components: Value) -> Result<()> {
         let selector = json!({"matchLabels": {"app.kubernetes.io/name": "scylla"}});
-        self.api.put(MONITORING, MAIN, json!({"spec": {"endpointsSelector": selector, "components": components}})).await
+        self.api
+            .put(
+                MONITORING,
+                MAIN,
+                json!({"spec": {"endpointsSelector": selector, "components": components}}),
+            )
+            .await
     }
 
     async fn build(&self, components: Value) -> Result<Value> {
@@ -107,9 +129,17 @@ impl Rig {
 
     async fn until_condition(&self, name: &str, reason: &str, words: &str) -> Result<Value> {
         let holds = |it: &Value| {
-            condition(it, name)["reason"] == reason && text(&condition(it, name)["message"]).contains(words)
+            condition(it, name)["reason"] == reason
+                && text(&condition(it, name)["message"]).contains(words)
         };
-        self.api.until(MONITORING, MAIN, &format!("has {name} for {reason}: {words}"), holds).await
+        self.api
+            .until(
+                MONITORING,
+                MAIN,
+                &format!("has {name} for {reason}: {words}"),
+                holds,
+            )
+            .await
     }
 }
 
@@ -119,8 +149,7 @@ pub async fn shape(api: &Api, key: &str) -> Result<BTreeMap<String, Value>> {
     for mut child in scenario::children(api, key).await? {
         let (name, metadata) = (name_of(&child), child["metadata"].take());
         let owners = metadata["ownerReferences"].as_array().map(Vec::len);
-        child["metadata"] =
-            json!({"labels": metadata["labels"], "annotations": metadata["annotations"], "owners": owners});
+        child["metadata"] = json!({"labels": metadata["labels"], "annotations": metadata["annotations"], "owners": owners});
         for path in [
             "/status",
             "/metadata/annotations/quintet.dev~1applied-hash",
@@ -139,11 +168,21 @@ pub async fn shape(api: &Api, key: &str) -> Result<BTreeMap<String, Value>> {
     Ok(shape)
 }
 
-pub fn ensure_alike(actual: &BTreeMap<String, Value>, expected: &BTreeMap<String, Value>) -> Result<()> {
-    ensure_eq!(actual.keys().collect::<Vec<_>>(), expected.keys().collect::<Vec<_>>());
+pub fn ensure_alike(
+    actual: &BTreeMap<String, Value>,
+    expected: &BTreeMap<String, Value>,
+) -> Result<()> {
+    ensure_eq!(
+        actual.keys().collect::<Vec<_>>(),
+        expected.keys().collect::<Vec<_>>()
+    );
     for (name, child) in actual {
         let surplus = quintet::json::merge_patch(&expected[name], child);
-        ensure!(surplus.is_none(), "{name} differs by {}", surplus.unwrap_or_default());
+        ensure!(
+            surplus.is_none(),
+            "{name} differs by {}",
+            surplus.unwrap_or_default()
+        );
     }
     Ok(())
 }
@@ -160,34 +199,64 @@ pub async fn case_08_core_job() -> Result<()> {
 
     // The test plays the workloads' controllers.
     let done = |name, reason| json!({"type": name, "status": "True", "reason": reason, "lastTransitionTime": "2020-01-01T00:00:00Z"});
-    let conditions = [done("Available", "Up"), done("Progressing", "NewReplicaSetAvailable")];
+    let conditions = [
+        done("Available", "Up"),
+        done("Progressing", "NewReplicaSetAvailable"),
+    ];
     api.patch_status(DEPLOYMENT, GRAFANA, json!({"observedGeneration": 1, "replicas": 1, "readyReplicas": 1, "availableReplicas": 1, "conditions": conditions})).await?;
     let mut conditions = [done("Available", "Up"), done("Reconciled", "Done")];
     for condition in &mut conditions {
         condition["observedGeneration"] = 1.into();
     }
-    api.patch_status(PROMETHEUS, MAIN, json!({"conditions": conditions})).await?;
-    ensure_eq!(condition(&api.until_reason(MONITORING, MAIN, "AsExpected").await?, "Available")["status"], "True");
+    api.patch_status(PROMETHEUS, MAIN, json!({"conditions": conditions}))
+        .await?;
+    ensure_eq!(
+        condition(
+            &api.until_reason(MONITORING, MAIN, "AsExpected").await?,
+            "Available"
+        )["status"],
+        "True"
+    );
 
     let events = api.until_events("db", "DeploymentCreated").await?;
     ensure_eq!(events[0]["involvedObject"]["name"], "main-grafana");
 
     let expose = |ingress| json!({"spec": {"components": {"grafana": {"exposeOptions": {"webInterface": {"ingress": ingress}}}}}});
-    api.patch(MONITORING, MAIN, expose(json!({"dnsDomains": ["grafana.example"]}))).await?;
+    api.patch(
+        MONITORING,
+        MAIN,
+        expose(json!({"dnsDomains": ["grafana.example"]})),
+    )
+    .await?;
     api.until_exists(INGRESS, GRAFANA).await?;
     // The new name needs a new certificate, which needs a restart, which has not happened.
-    ensure_eq!(condition(&until_built(api, MAIN).await?, "Available")["status"], "False");
-    api.patch(MONITORING, MAIN, expose(json!({"disabled": true}))).await?;
+    ensure_eq!(
+        condition(&until_built(api, MAIN).await?, "Available")["status"],
+        "False"
+    );
+    api.patch(MONITORING, MAIN, expose(json!({"disabled": true})))
+        .await?;
     api.until_gone(INGRESS, GRAFANA).await?;
     api.until_events("db", "IngressDeleted").await?;
 
     let password = secret_value(api, ADMIN, "password").await?;
-    api.patch(SECRET, ADMIN, json!({"metadata": {"labels": null}})).await?;
-    let secret = api.until(SECRET, ADMIN, "is labelled", |secret| secret["metadata"]["labels"].is_object()).await?;
+    api.patch(SECRET, ADMIN, json!({"metadata": {"labels": null}}))
+        .await?;
+    let secret = api
+        .until(SECRET, ADMIN, "is labelled", |secret| {
+            secret["metadata"]["labels"].is_object()
+        })
+        .await?;
     ensure_eq!(secret_value(api, ADMIN, "password").await?, password);
-    let public =
-        replica.process.log() + &api.kubectl("-n db get events,configmaps,scylladbmonitorings -o json").await?;
-    for private in [str::from_utf8(&password)?, text(&secret["data"]["password"]), "PRIVATE KEY"] {
+    let public = replica.process.log()
+        + &api
+            .kubectl("-n db get events,configmaps,scylladbmonitorings -o json")
+            .await?;
+    for private in [
+        str::from_utf8(&password)?,
+        text(&secret["data"]["password"]),
+        "PRIVATE KEY",
+    ] {
         ensure!(!public.contains(private), "a secret has got out");
     }
     Ok(())
@@ -199,7 +268,10 @@ pub async fn case_13_a_missing_operator_is_reported_and_heals() -> Result<()> {
     let _replica = release.run(&plane).await?;
     api.apply("db", EXAMPLE).await?;
     let monitoring = api.until_reason(MONITORING, MAIN, "MissingCRD").await?;
-    ensure!(text(&condition(&monitoring, "Degraded")["message"]).contains("prometheuses.monitoring.coreos.com"));
+    ensure!(
+        text(&condition(&monitoring, "Degraded")["message"])
+            .contains("prometheuses.monitoring.coreos.com")
+    );
     api.get(DEPLOYMENT, GRAFANA).await?;
     ThirdParty::PROMETHEUS_OPERATOR.install(api).await?;
     until_built(api, MAIN).await?;
@@ -219,20 +291,41 @@ pub async fn a_restart_or_a_pause_writes_no_child() -> Result<()> {
         command.arg("--leader-elect=false");
     });
     let second = second.await?.ready().await?;
-    second.until_metric("controller_runtime_reconcile_total", r#"result="success""#, |passes| passes > 0).await?;
+    second
+        .until_metric(
+            "controller_runtime_reconcile_total",
+            r#"result="success""#,
+            |passes| passes > 0,
+        )
+        .await?;
     for method in ["PATCH", "DELETE"] {
-        ensure_eq!(second.metric("rest_client_requests_total", method).await?, 0);
+        ensure_eq!(
+            second.metric("rest_client_requests_total", method).await?,
+            0
+        );
     }
 
-    api.annotate(MONITORING, MAIN, "quintet.dev/paused", Some("true")).await?;
+    api.annotate(MONITORING, MAIN, "quintet.dev/paused", Some("true"))
+        .await?;
     api.until_reason(MONITORING, MAIN, "Paused").await?;
     api.delete(SERVICE, GRAFANA).await?;
-    api.patch(MONITORING, MAIN, json!({"spec": {"components": {"grafana": {"disabled": true}}}})).await?;
+    api.patch(
+        MONITORING,
+        MAIN,
+        json!({"spec": {"components": {"grafana": {"disabled": true}}}}),
+    )
+    .await?;
     api.until_reason(MONITORING, MAIN, "Paused").await?;
     api.get(DEPLOYMENT, GRAFANA).await?;
-    api.patch(MONITORING, MAIN, json!({"spec": {"components": {"grafana": {"disabled": false}}}})).await?;
+    api.patch(
+        MONITORING,
+        MAIN,
+        json!({"spec": {"components": {"grafana": {"disabled": false}}}}),
+    )
+    .await?;
     api.until_reason(MONITORING, MAIN, "Paused").await?;
     api.ensure_absent(SERVICE, GRAFANA).await?;
-    api.annotate(MONITORING, MAIN, "quintet.dev/paused", None).await?;
+    api.annotate(MONITORING, MAIN, "quintet.dev/paused", None)
+        .await?;
     api.until_exists(SERVICE, GRAFANA).await.map(drop)
 }

@@ -40,8 +40,13 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
 }
 
 pub const RECORD: Kind = scenario::RECORD;
-pub const PEER_AUTHENTICATION: Kind = Kind::new("security.istio.io/v1", "PeerAuthentication", "peerauthentications");
-pub const SERVICE_ENTRY: Kind = Kind::new("networking.istio.io/v1", "ServiceEntry", "serviceentries");
+pub const PEER_AUTHENTICATION: Kind = Kind::new(
+    "security.istio.io/v1",
+    "PeerAuthentication",
+    "peerauthentications",
+);
+pub const SERVICE_ENTRY: Kind =
+    Kind::new("networking.istio.io/v1", "ServiceEntry", "serviceentries");
 const FRONT: &str = "mesh/front";
 const CHILD: &str = "mesh/lazyxds-front";
 
@@ -58,13 +63,22 @@ impl Rig {
         scenario::configure_mesh(&plane.api, json!({})).await?;
         plane.api.namespace("mesh").await?;
         let release = Release::install(&plane, "virtualservice", values).await?;
-        Ok(Self { api: plane.api.clone(), release, plane })
+        Ok(Self {
+            api: plane.api.clone(),
+            release,
+            plane,
+        })
     }
 
     /// With the caller `front` and its pod, and the Service `cart`.
     pub async fn with_caller(values: Value) -> Result<Self> {
         let rig = Self::install(values).await?;
-        rig.api.apply("mesh", include_str!("../../../../examples/virtualservice.yaml")).await?;
+        rig.api
+            .apply(
+                "mesh",
+                include_str!("../../../../examples/virtualservice.yaml"),
+            )
+            .await?;
         rig.pod("front", "127.0.0.1").await?;
         rig.service("mesh/cart", "http", 80).await?;
         Ok(rig)
@@ -82,10 +96,18 @@ impl Rig {
         self.start_via(self.plane.address, &[]).await
     }
 
-    async fn start_via(&self, server: std::net::SocketAddr, flags: &[&str]) -> Result<(Replica, String)> {
-        let replica = self.release.start(&self.plane, "controller", server, |command, ip| {
-            command.arg(format!("--access-log-address={ip}:29090")).args(flags);
-        });
+    async fn start_via(
+        &self,
+        server: std::net::SocketAddr,
+        flags: &[&str],
+    ) -> Result<(Replica, String)> {
+        let replica = self
+            .release
+            .start(&self.plane, "controller", server, |command, ip| {
+                command
+                    .arg(format!("--access-log-address={ip}:29090"))
+                    .args(flags);
+            });
         let replica = replica.await?.ready().await?;
         let receiver = format!("{}:29090", replica.ip);
         Ok((replica, receiver))
@@ -93,27 +115,47 @@ impl Rig {
 
     /// Runs the chart's pre-delete hook.
     pub async fn run_release(&self) -> Result<()> {
-        let release = self.release.start(&self.plane, "release", self.plane.address, |_, _| {}).await?;
-        anyhow::ensure!(release.process.wait().await?.success(), "the release failed");
+        let release = self
+            .release
+            .start(&self.plane, "release", self.plane.address, |_, _| {})
+            .await?;
+        anyhow::ensure!(
+            release.process.wait().await?.success(),
+            "the release failed"
+        );
         Ok(())
     }
 
     /// Runs `virtualservice` with these arguments, as the cluster's administrator.
     pub async fn command(&self, arguments: &str) -> Result<String> {
-        e2e::run(self.api.command("virtualservice").args(arguments.split(' ')), "").await
+        e2e::run(
+            self.api
+                .command("virtualservice")
+                .args(arguments.split(' ')),
+            "",
+        )
+        .await
     }
 
     /// A pod of `front` that is not ready. The test's connections come from 127.0.0.1.
     async fn pod(&self, name: &str, ip: &str) -> Result<()> {
-        let (key, labels) = (format!("mesh/{name}"), json!({"app": "front", "security.istio.io/tlsMode": "istio"}));
-        self.api.put(POD, &key, json!({"metadata": {"labels": labels}, "spec": e2e::Node::pod_spec(&[])})).await?;
+        let (key, labels) = (
+            format!("mesh/{name}"),
+            json!({"app": "front", "security.istio.io/tlsMode": "istio"}),
+        );
+        self.api
+            .put(
+                POD,
+                &key,
+                json!({"metadata": {"labels": labels}, "spec": e2e::Node::pod_spec(&[])}),
+            )
+            .await?;
         self.api.patch_status(POD, &key, json!({"podIP": ip})).await
     }
 
     /// Makes a Service and its pod, and returns its address.
     async fn service(&self, key: &str, protocol: &str, port: u16) -> Result<String> {
-        let spec =
-            json!({"selector": {"app": quintet::Key::from(key).name}, "ports": [{"name": protocol, "port": port}]});
+        let spec = json!({"selector": {"app": quintet::Key::from(key).name}, "ports": [{"name": protocol, "port": port}]});
         scenario::put_pod(&self.api, key).await?;
         self.api.put(SERVICE, key, json!({"spec": spec})).await?;
         Ok(e2e::text(&self.api.get(SERVICE, key).await?["spec"]["clusterIP"]).into())
@@ -121,12 +163,22 @@ impl Rig {
 
     /// Waits until `front` has learned exactly these.
     pub async fn until_learned(&self, expected: &[&str]) -> Result<Value> {
-        let holds = |record: &Value| record["spec"]["callees"].as_object().is_some_and(|it| it.keys().eq(expected));
-        self.api.until(RECORD, FRONT, &format!("has {expected:?}"), holds).await
+        let holds = |record: &Value| {
+            record["spec"]["callees"]
+                .as_object()
+                .is_some_and(|it| it.keys().eq(expected))
+        };
+        self.api
+            .until(RECORD, FRONT, &format!("has {expected:?}"), holds)
+            .await
     }
 
     async fn until_verdict(&self, words: &str) -> Result<Value> {
-        self.api.until(RECORD, FRONT, &format!("says {words}"), |it| it["status"].to_string().contains(words)).await
+        self.api
+            .until(RECORD, FRONT, &format!("says {words}"), |it| {
+                it["status"].to_string().contains(words)
+            })
+            .await
     }
 }
 
@@ -134,7 +186,9 @@ pub async fn case_07_12_core_job() -> Result<()> {
     let rig = Rig::install(scenario::values()).await?;
     let api = &rig.api;
     let (leader, _) = rig.start().await?;
-    leader.until_metric("leader_election_master_status", "", |leading| leading == 1).await?;
+    leader
+        .until_metric("leader_election_master_status", "", |leading| leading == 1)
+        .await?;
     let (standby, receiver) = rig.start().await?;
     rig.pod("front", "127.0.0.1").await?;
     for name in scenario::CALLEES {
@@ -143,7 +197,12 @@ pub async fn case_07_12_core_job() -> Result<()> {
     scenario::core_job(api, async |dialled, authority| {
         // Until the standby's cache shows the caller, its log means nothing.
         envoy::log_call(&receiver, "front.mesh", dialled, authority).await?;
-        ensure_eq!(standby.metric("virtualservice_caller_callees", FRONT).await?, 1);
+        ensure_eq!(
+            standby
+                .metric("virtualservice_caller_callees", FRONT)
+                .await?,
+            1
+        );
         Ok(())
     })
     .await?;
@@ -163,15 +222,29 @@ pub async fn case_07_12_core_job() -> Result<()> {
     expect_imports(api, &[CART]).await?;
 
     api.namespace("bank").await?;
-    api.put(PEER_AUTHENTICATION, "bank/strict", json!({"spec": {"mtls": {"mode": "STRICT"}}})).await?;
+    api.put(
+        PEER_AUTHENTICATION,
+        "bank/strict",
+        json!({"spec": {"mtls": {"mode": "STRICT"}}}),
+    )
+    .await?;
     expect_imports(api, &[CART, "bank/*"]).await?;
 
-    scenario::configure_mesh(api, json!({"outboundTrafficPolicy": {"mode": "REGISTRY_ONLY"}})).await?;
+    scenario::configure_mesh(
+        api,
+        json!({"outboundTrafficPolicy": {"mode": "REGISTRY_ONLY"}}),
+    )
+    .await?;
     rig.until_verdict("REGISTRY_ONLY").await?;
     api.ensure_absent(SIDECAR, CHILD).await?;
 
     // A typo in the mesh configuration costs no Telemetry, as its removal would close connections.
-    api.put(CONFIG_MAP, "istio-system/istio", json!({"data": {"mesh": "]"}})).await?;
+    api.put(
+        CONFIG_MAP,
+        "istio-system/istio",
+        json!({"data": {"mesh": "]"}}),
+    )
+    .await?;
     rig.until_verdict("cannot be read").await?;
     api.get(TELEMETRY, CHILD).await?;
 
@@ -182,10 +255,17 @@ pub async fn case_07_12_core_job() -> Result<()> {
 
     // Its successor has learned nothing, and so is not restricted.
     scenario::configure_mesh(api, json!({})).await?;
-    api.apply("mesh", include_str!("../../../../examples/virtualservice.yaml")).await?;
+    api.apply(
+        "mesh",
+        include_str!("../../../../examples/virtualservice.yaml"),
+    )
+    .await?;
     rig.until_verdict("no access log has come").await?;
     api.ensure_absent(SIDECAR, CHILD).await?;
     let explanation = rig.command("explain mesh/front").await?;
-    anyhow::ensure!(explanation.contains("is not restricted: no access log has come"), "{explanation}");
+    anyhow::ensure!(
+        explanation.contains("is not restricted: no access log has come"),
+        "{explanation}"
+    );
     Ok(())
 }

@@ -46,8 +46,9 @@ impl Fleet {
 
     /// What each copy is told to run.
     fn plan(&mut self, replicas: u32) -> Result<Vec<u32>, &'static str> {
-        let targets = Targets::new(&serde_json::from_value::<Vec<_>>(self.targets.clone()).unwrap())
-            .map_err(|error| error.reason)?;
+        let targets =
+            Targets::new(&serde_json::from_value::<Vec<_>>(self.targets.clone()).unwrap())
+                .map_err(|error| error.reason)?;
         let wish = Wish {
             workload: &self.workload,
             replicas,
@@ -55,7 +56,8 @@ impl Fleet {
             failback: self.failback,
             basis: self.basis.as_deref(),
         };
-        let Division { basis, shares } = plan(&wish, &self.members).map_err(|error| error.reason)?;
+        let Division { basis, shares } =
+            plan(&wish, &self.members).map_err(|error| error.reason)?;
         for (member, share) in self.members.iter_mut().zip(&shares) {
             (member.share, member.held_back, member.available) =
                 (share.goal, share.held_back, member.available.min(share.now));
@@ -67,7 +69,11 @@ impl Fleet {
     /// What they run once every reachable member has done as it was told.
     fn settle(&mut self, replicas: u32) -> Vec<u32> {
         self.plan(replicas).unwrap();
-        for member in self.members.iter_mut().filter(|member| !matches!(member.standing, Unreachable | Failed)) {
+        for member in self
+            .members
+            .iter_mut()
+            .filter(|member| !matches!(member.standing, Unreachable | Failed))
+        {
             member.available = member.available.max(member.share);
         }
         self.plan(replicas).unwrap()
@@ -84,39 +90,79 @@ impl Fleet {
 
 #[test]
 fn a_member_takes_the_first_target_that_matches_it() {
-    let targets =
-        json!([{"name": "east", "weight": 9, "max": 7}, {"selector": {"matchLabels": {"first-letter": "e"}}}]);
-    assert_eq!(Fleet { targets, ..Fleet::new("east edge west") }.settle(11), [7, 4, 0]);
+    let targets = json!([{"name": "east", "weight": 9, "max": 7}, {"selector": {"matchLabels": {"first-letter": "e"}}}]);
+    assert_eq!(
+        Fleet {
+            targets,
+            ..Fleet::new("east edge west")
+        }
+        .settle(11),
+        [7, 4, 0]
+    );
 }
 
 #[test]
 fn case_02_a_minimum_is_kept_whatever_the_weight() {
     let targets = json!([{"name": "a", "weight": 100}, {"name": "b", "min": 1}, {"name": "c", "weight": 0, "min": 1}]);
-    assert_eq!(Fleet { targets, ..Fleet::new("a b c") }.settle(4), [2, 1, 1]);
+    assert_eq!(
+        Fleet {
+            targets,
+            ..Fleet::new("a b c")
+        }
+        .settle(4),
+        [2, 1, 1]
+    );
 }
 
 #[test]
 fn case_03_08_odd_replicas_of_different_workloads_spread_out_also_in_a_failover() {
     let (mut at_first, mut afterwards) = ([0; 3], [0; 3]);
     for number in 0..300 {
-        let mut fleet = Fleet { workload: Key::new("a", format!("app-{number}")), ..Fleet::new("east west north") };
-        at_first.iter_mut().zip(fleet.settle(1)).for_each(|(total, share)| *total += share);
-        afterwards.iter_mut().zip(fleet.set(0, Failed).settle(1)).for_each(|(total, share)| *total += share);
+        let mut fleet = Fleet {
+            workload: Key::new("a", format!("app-{number}")),
+            ..Fleet::new("east west north")
+        };
+        at_first
+            .iter_mut()
+            .zip(fleet.settle(1))
+            .for_each(|(total, share)| *total += share);
+        afterwards
+            .iter_mut()
+            .zip(fleet.set(0, Failed).settle(1))
+            .for_each(|(total, share)| *total += share);
     }
-    assert!(at_first.iter().all(|total| (70..130).contains(total)), "{at_first:?}");
-    assert!(afterwards[1..].iter().all(|total| (120..180).contains(total)), "{afterwards:?}");
+    assert!(
+        at_first.iter().all(|total| (70..130).contains(total)),
+        "{at_first:?}"
+    );
+    assert!(
+        afterwards[1..]
+            .iter()
+            .all(|total| (120..180).contains(total)),
+        "{afterwards:?}"
+    );
 }
 
 #[test]
 fn case_04_replicas_move_back_after_settling_unless_told_not_to() {
     for (failback, at_last) in [(true, [2, 2]), (false, [0, 4])] {
-        let mut fleet = Fleet { failback, ..Fleet::new("a b") };
+        let mut fleet = Fleet {
+            failback,
+            ..Fleet::new("a b")
+        };
         fleet.settle(4);
         assert_eq!(fleet.set(0, Failed).settle(4), [0, 4]);
-        assert_eq!([6, 4].map(|total| fleet.set(0, Settling).settle(total)), [[0, 6], [0, 4]]);
+        assert_eq!(
+            [6, 4].map(|total| fleet.set(0, Settling).settle(total)),
+            [[0, 6], [0, 4]]
+        );
         assert_eq!(fleet.set(0, Open).settle(4), at_last);
         fleet.set(1, Unreachable).settle(4);
-        assert_eq!(fleet.set(1, Open).settle(4), at_last, "another's blip is no reason to move");
+        assert_eq!(
+            fleet.set(1, Open).settle(4),
+            at_last,
+            "another's blip is no reason to move"
+        );
     }
 }
 
@@ -131,7 +177,10 @@ fn case_05_an_unreachable_members_share_is_frozen_and_no_healthy_replica_pays_fo
 
 #[test]
 fn case_06_the_source_shrinks_only_as_its_replacements_become_available() {
-    let mut fleet = Fleet { targets: json!([{"name": "a"}]), ..Fleet::new("a b") };
+    let mut fleet = Fleet {
+        targets: json!([{"name": "a"}]),
+        ..Fleet::new("a b")
+    };
     fleet.settle(10);
     fleet.targets = json!([]);
     for (arrived, left) in [(0, 10), (2, 8), (5, 5)] {
@@ -142,9 +191,17 @@ fn case_06_the_source_shrinks_only_as_its_replacements_become_available() {
 
 #[test]
 fn case_06_a_source_in_a_rollout_is_not_cut_down_to_what_is_available() {
-    let mut fleet = Fleet { targets: json!([{"name": "a"}]), ..Fleet::new("a b") };
+    let mut fleet = Fleet {
+        targets: json!([{"name": "a"}]),
+        ..Fleet::new("a b")
+    };
     fleet.settle(12);
-    fleet.members[0] = Member { is_rolling: true, holds: 12, available: 9, ..fleet.members[0].clone() };
+    fleet.members[0] = Member {
+        is_rolling: true,
+        holds: 12,
+        available: 9,
+        ..fleet.members[0].clone()
+    };
     assert_eq!(fleet.plan(10), Ok(vec![10, 0]));
     fleet.members[0].holds = 10;
     fleet.targets = json!([{"name": "b"}]);
@@ -184,7 +241,10 @@ fn case_10_a_scale_down_takes_unavailable_replicas_first_and_that_sticks() {
 
 #[test]
 fn a_cordoned_member_keeps_what_it_has_and_catches_up_afterwards() {
-    let mut fleet = Fleet { failback: false, ..Fleet::new("a b") };
+    let mut fleet = Fleet {
+        failback: false,
+        ..Fleet::new("a b")
+    };
     fleet.settle(4);
     fleet.members[0].cordoned = true;
     assert_eq!(fleet.settle(10), [2, 8]);
@@ -195,7 +255,10 @@ fn a_cordoned_member_keeps_what_it_has_and_catches_up_afterwards() {
 #[test]
 fn what_fits_nowhere_else_stays_with_a_member_in_trouble() {
     for (standing, expected) in [(Full(1), [3, 7]), (Failed, [3, 7])] {
-        let mut fleet = Fleet { targets: json!([{"name": "a"}, {"name": "b", "max": 7}]), ..Fleet::new("a b") };
+        let mut fleet = Fleet {
+            targets: json!([{"name": "a"}, {"name": "b", "max": 7}]),
+            ..Fleet::new("a b")
+        };
         fleet.settle(10);
         assert_eq!(fleet.set(0, standing).settle(10), expected);
     }
@@ -217,6 +280,13 @@ fn an_impossible_split_says_why() {
         (json!([{"weight": 1}]), "InvalidSpec"),
         (json!([{"name": "east", "min": 2, "max": 1}]), "InvalidSpec"),
     ] {
-        assert_eq!(Fleet { targets, ..Fleet::new("east") }.plan(3), Err(reason));
+        assert_eq!(
+            Fleet {
+                targets,
+                ..Fleet::new("east")
+            }
+            .plan(3),
+            Err(reason)
+        );
     }
 }

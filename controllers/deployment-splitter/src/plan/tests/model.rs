@@ -32,10 +32,21 @@ enum Step {
 
 fn step() -> impl Strategy<Value = Step> {
     let member = || 0..MEMBERS;
-    let link =
-        prop::sample::select(&[Link::Up, Link::Up, Link::Up, Link::Down, Link::Down, Link::TokenEnded, Link::NoSecret]);
-    let membership =
-        prop::sample::select(&[Membership::Granted, Membership::Granted, Membership::Withdrawn, Membership::Deleted]);
+    let link = prop::sample::select(&[
+        Link::Up,
+        Link::Up,
+        Link::Up,
+        Link::Down,
+        Link::Down,
+        Link::TokenEnded,
+        Link::NoSecret,
+    ]);
+    let membership = prop::sample::select(&[
+        Membership::Granted,
+        Membership::Granted,
+        Membership::Withdrawn,
+        Membership::Deleted,
+    ]);
     prop_oneof![
         6 => (member(), link).prop_map(|(member, link)| Step::Link(member, link)),
         1 => (member(), 1..4_usize).prop_map(|(member, times)| Step::Flap(member, times)),
@@ -77,18 +88,26 @@ impl Model {
                     self.run(seconds);
                 }
             }
-            Step::Quota(member, room) => world.clusters[member].limit = room.map(|room| (Cause::FailedCreate, room)),
+            Step::Quota(member, room) => {
+                world.clusters[member].limit = room.map(|room| (Cause::FailedCreate, room))
+            }
             Step::Refuse(member, refuses) => world.clusters[member].refuses = refuses,
             Step::LoseWrites(member, loses) => world.clusters[member].loses_writes = loses,
-            Step::Drain(member, drains) => _ = world.change(|world| world.clusters[member].is_draining = drains),
-            Step::Membership(member, now) => _ = world.change(|world| world.clusters[member].membership = now),
+            Step::Drain(member, drains) => {
+                _ = world.change(|world| world.clusters[member].is_draining = drains)
+            }
+            Step::Membership(member, now) => {
+                _ = world.change(|world| world.clusters[member].membership = now)
+            }
             Step::DeleteCopy(member) => _ = world.change(|world| world.clusters[member].wanted = 0),
             Step::Restart => _ = world.restart(),
             Step::Scale(replicas) => {
                 self.replicas = replicas;
                 world.change(|world| world.total = Total::Given(replicas));
             }
-            Step::DeleteSplit if world.life == Life::Present => _ = world.change(|world| world.life = Life::Deleting),
+            Step::DeleteSplit if world.life == Life::Present => {
+                _ = world.change(|world| world.life = Life::Deleting)
+            }
             Step::DeleteSplit => {}
             Step::RecreateSplit => _ = world.recreate(),
         }
@@ -96,8 +115,13 @@ impl Model {
 
     fn run(&mut self, seconds: u64) {
         for _ in 0..seconds {
-            let down = self.world.clusters.iter().filter(|cluster| cluster.link == Link::Down);
-            self.have_failed.extend(down.map(|cluster| cluster.name.clone()));
+            let down = self
+                .world
+                .clusters
+                .iter()
+                .filter(|cluster| cluster.link == Link::Down);
+            self.have_failed
+                .extend(down.map(|cluster| cluster.name.clone()));
             self.note_what_is_forgotten();
             self.world.tick();
             self.check_make_before_break();
@@ -121,16 +145,42 @@ impl Model {
 
     /// The orders that are in flight stop no running pod, unless enough others run in members that we can read.
     fn check_make_before_break(&self) {
-        let clusters = || self.world.clusters.iter().filter(|cluster| cluster.link == Link::Up);
+        let clusters = || {
+            self.world
+                .clusters
+                .iter()
+                .filter(|cluster| cluster.link == Link::Up)
+        };
         let running: u32 = clusters().map(|cluster| cluster.running).sum();
-        let left: u32 = clusters().map(|cluster| cluster.running.min(cluster.in_flight.unwrap_or(u32::MAX))).sum();
-        let needed = if self.world.life == Life::Present { self.replicas } else { 0 };
-        assert!(left >= running.min(needed), "only {left} of {needed} would be left: {}", self.describe());
+        let left: u32 = clusters()
+            .map(|cluster| cluster.running.min(cluster.in_flight.unwrap_or(u32::MAX)))
+            .sum();
+        let needed = if self.world.life == Life::Present {
+            self.replicas
+        } else {
+            0
+        };
+        assert!(
+            left >= running.min(needed),
+            "only {left} of {needed} would be left: {}",
+            self.describe()
+        );
     }
 
     fn check_only_outages_fail_over(&self) {
-        for (_, message) in self.world.events.iter().filter(|(reason, _)| *reason == "FailedOver") {
-            assert!(self.have_failed.iter().any(|name| message.starts_with(name)), "{message}: {}", self.describe());
+        for (_, message) in self
+            .world
+            .events
+            .iter()
+            .filter(|(reason, _)| *reason == "FailedOver")
+        {
+            assert!(
+                self.have_failed
+                    .iter()
+                    .any(|name| message.starts_with(name)),
+                "{message}: {}",
+                self.describe()
+            );
         }
     }
 
@@ -139,24 +189,38 @@ impl Model {
         let mut running = 0;
         for cluster in &self.world.clusters {
             let placement = self.world.placement(&cluster.name);
-            let is_excused = match (self.world.life, placement.and_then(|placement| placement.reason.as_deref())) {
-                (Life::Present, Some("CleanupPending")) => matches!(cluster.link, Link::Down | Link::NoSecret),
+            let is_excused = match (
+                self.world.life,
+                placement.and_then(|placement| placement.reason.as_deref()),
+            ) {
+                (Life::Present, Some("CleanupPending")) => {
+                    matches!(cluster.link, Link::Down | Link::NoSecret)
+                }
                 (Life::Present, Some("Unverified")) => cluster.link != Link::Up,
                 _ => placement.is_none_or(|it| !it.may_have_a_copy()) && self.is_forgotten(cluster),
             };
             if !is_excused {
-                assert!(cluster.wanted == 0 || cluster.link == Link::Up, "a copy is not known: {}", self.describe());
+                assert!(
+                    cluster.wanted == 0 || cluster.link == Link::Up,
+                    "a copy is not known: {}",
+                    self.describe()
+                );
                 assert_eq!(cluster.running, cluster.wanted, "{}", self.describe());
                 running += cluster.running;
             }
         }
-        let wanted = if self.world.life == Life::Present { self.replicas } else { 0 };
+        let wanted = if self.world.life == Life::Present {
+            self.replicas
+        } else {
+            0
+        };
         assert_eq!(running, wanted, "{}", self.describe());
     }
 
     fn is_forgotten(&self, cluster: &Cluster) -> bool {
-        let has_said_so =
-            |(reason, message): &(&str, String)| *reason == "CopyAbandoned" && message.starts_with(&cluster.name);
+        let has_said_so = |(reason, message): &(&str, String)| {
+            *reason == "CopyAbandoned" && message.starts_with(&cluster.name)
+        };
         self.forgotten.contains(&cluster.name) || self.world.events.iter().any(has_said_so)
     }
 
@@ -177,18 +241,42 @@ impl Model {
         if self.world.life != Life::Present {
             return assert_eq!(self.world.life, Life::Gone, "{}", self.describe());
         }
-        let room = |cluster: &Cluster| cluster.limit.map_or(self.replicas, |(_, room)| room.max(cluster.running));
+        let room = |cluster: &Cluster| {
+            cluster
+                .limit
+                .map_or(self.replicas, |(_, room)| room.max(cluster.running))
+        };
         let room: u32 = self.world.clusters.iter().map(room).sum();
-        let running = |world: &World| world.clusters.iter().map(|cluster| cluster.running).collect::<Vec<_>>();
+        let running = |world: &World| {
+            world
+                .clusters
+                .iter()
+                .map(|cluster| cluster.running)
+                .collect::<Vec<_>>()
+        };
         let at_rest = running(&self.world);
-        assert_eq!(at_rest.iter().sum::<u32>(), self.replicas.min(room), "{}", self.describe());
+        assert_eq!(
+            at_rest.iter().sum::<u32>(),
+            self.replicas.min(room),
+            "{}",
+            self.describe()
+        );
         self.run(700);
         assert_eq!(running(&self.world), at_rest, "{}", self.describe());
     }
 
     fn describe(&self) -> String {
-        let World { second, clusters, placements, outcome, .. } = &self.world;
-        format!("at {second} s, with {} replicas\n{clusters:?}\n{placements:?}\n{outcome:?}", self.replicas)
+        let World {
+            second,
+            clusters,
+            placements,
+            outcome,
+            ..
+        } = &self.world;
+        format!(
+            "at {second} s, with {} replicas\n{clusters:?}\n{placements:?}\n{outcome:?}",
+            self.replicas
+        )
     }
 }
 

@@ -19,7 +19,11 @@ use crate::{
 };
 
 const MINUTE: Duration = Duration::from_mins(1);
-const TIMING: Timing = Timing { failover_after: MINUTE, failback_after: Duration::from_mins(2), spill_after: MINUTE };
+const TIMING: Timing = Timing {
+    failover_after: MINUTE,
+    failback_after: Duration::from_mins(2),
+    spill_after: MINUTE,
+};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Link {
@@ -31,7 +35,10 @@ pub enum Link {
 }
 
 #[derive(Clone, Debug, Default)]
-#[expect(clippy::struct_excessive_bools, reason = "the faults are independent of each other")]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "the faults are independent of each other"
+)]
 pub struct Cluster {
     pub name: String,
     pub id: String,
@@ -97,25 +104,37 @@ impl Cluster {
     /// Lands the order that is in flight, and starts a pod. Says whether the hub would hear of a change.
     fn run(&mut self, second: u64) -> bool {
         let before = (self.wanted, self.running, self.stuck_since);
-        let order = self.in_flight.take().filter(|_| self.link == Link::Up && !self.loses_writes);
+        let order = self
+            .in_flight
+            .take()
+            .filter(|_| self.link == Link::Up && !self.loses_writes);
         if let Some(replicas) = order.filter(|&replicas| !self.refuses || replicas <= self.wanted) {
             self.wanted = replicas;
             self.is_newly_adopted = false;
         }
-        let room = self.limit.map_or(u32::MAX, |(_, room)| room).max(self.running);
+        let room = self
+            .limit
+            .map_or(u32::MAX, |(_, room)| room)
+            .max(self.running);
         self.running = (self.running + 1).min(room).min(self.wanted);
         self.stuck_since = (self.wanted > room).then(|| self.stuck_since.unwrap_or(second));
         self.link == Link::Up && before != (self.wanted, self.running, self.stuck_since)
     }
 
     fn copy(&self, template: &Template) -> Progress {
-        let obstacle = self.limit.zip(self.stuck_since).map(|((cause, room), since)| Obstacle {
-            cause,
-            message: format!("{cause:?} in {}", self.name),
-            since: Self::time(since),
-            replicas: self.wanted.saturating_sub(room.max(self.running)),
-        });
-        let uncreated = obstacle.as_ref().filter(|it| it.cause == Cause::FailedCreate).map_or(0, |it| it.replicas);
+        let obstacle = self
+            .limit
+            .zip(self.stuck_since)
+            .map(|((cause, room), since)| Obstacle {
+                cause,
+                message: format!("{cause:?} in {}", self.name),
+                since: Self::time(since),
+                replicas: self.wanted.saturating_sub(room.max(self.running)),
+            });
+        let uncreated = obstacle
+            .as_ref()
+            .filter(|it| it.cause == Cause::FailedCreate)
+            .map_or(0, |it| it.replicas);
         let pods = signed(self.wanted - uncreated);
         let running = signed(self.running.saturating_sub(self.crashing));
         Progress {
@@ -142,10 +161,13 @@ impl Cluster {
         self.in_flight = (replicas != self.wanted || self.is_newly_adopted).then_some(replicas);
         match self.in_flight {
             None => Delivery::Done,
-            Some(_) if self.loses_writes => Delivery::Failed(Error::retry("ApiUnreachable", "the call timed out")),
-            Some(_) if self.refuses && replicas > self.wanted => {
-                Delivery::Failed(Error { code: Some(404), ..Error::retry("ApiError", "the namespace is not found") })
+            Some(_) if self.loses_writes => {
+                Delivery::Failed(Error::retry("ApiUnreachable", "the call timed out"))
             }
+            Some(_) if self.refuses && replicas > self.wanted => Delivery::Failed(Error {
+                code: Some(404),
+                ..Error::retry("ApiError", "the namespace is not found")
+            }),
             Some(_) => Delivery::Pending,
         }
     }
@@ -159,14 +181,21 @@ impl Cluster {
 impl World {
     /// With members that are up, and no pass yet.
     pub fn new(names: &str, replicas: u32) -> Self {
-        let cluster = |name: &str| Cluster { name: name.into(), id: name.into(), ..Cluster::default() };
+        let cluster = |name: &str| Cluster {
+            name: name.into(),
+            id: name.into(),
+            ..Cluster::default()
+        };
         let mut world = Self {
             second: 0,
             clusters: names.split(' ').map(cluster).collect(),
             life: Life::Present,
             total: Total::Given(replicas),
             targets: json!([]),
-            choices: Choices { failback: true, ..Choices::default() },
+            choices: Choices {
+                failback: true,
+                ..Choices::default()
+            },
             uncopied: Vec::new(),
             abandoned: Vec::new(),
             placements: Vec::new(),
@@ -273,18 +302,30 @@ impl World {
             contact: match cluster.link {
                 Link::Up | Link::Down if self.second < self.connected_at => Contact::Connecting,
                 Link::Up => Contact::Up(lasted),
-                Link::Down => Contact::Down { lasted, counted: self.outages.counted(&cluster.name, self.instant()) },
-                Link::TokenEnded => Contact::Denied(Error::retry("Unauthorized", "its token has ended")),
-                Link::NoSecret => Contact::NoKubeconfig(Error::wait("NoKubeconfig", "it has no Secret")),
+                Link::Down => Contact::Down {
+                    lasted,
+                    counted: self.outages.counted(&cluster.name, self.instant()),
+                },
+                Link::TokenEnded => {
+                    Contact::Denied(Error::retry("Unauthorized", "its token has ended"))
+                }
+                Link::NoSecret => {
+                    Contact::NoKubeconfig(Error::wait("NoKubeconfig", "it has no Secret"))
+                }
             },
             ..MemberView::default()
         };
         if view.is_up() {
-            let unmet_for = Duration::from_secs(cluster.unmet_since.map_or(0, |since| self.second - since));
+            let unmet_for =
+                Duration::from_secs(cluster.unmet_since.map_or(0, |since| self.second - since));
             view.cluster_id = Some(cluster.id.clone());
             view.server = Some(cluster.server.clone());
             view.copy = (cluster.wanted > 0).then(|| cluster.copy(&self.template));
-            view.order = cluster.order.map(|replicas| LastOrder { replicas, is_in_flight: false, unmet_for });
+            view.order = cluster.order.map(|replicas| LastOrder {
+                replicas,
+                is_in_flight: false,
+                unmet_for,
+            });
         } else {
             view.last_seen = cluster.last_seen;
         }
@@ -293,12 +334,18 @@ impl World {
 
     fn pass(&mut self) -> Result<(), Error> {
         let now = Cluster::time(self.second);
-        let views = self.clusters.iter().map(|cluster| self.view(cluster)).collect();
+        let views = self
+            .clusters
+            .iter()
+            .map(|cluster| self.view(cluster))
+            .collect();
         let workload = Workload {
             owner: &Owner::named(DEPLOYMENT_SPLIT, "apps/web".into()),
             template: &self.template,
             total: self.total,
-            targets: Targets::new(&serde_json::from_value::<Vec<_>>(self.targets.clone()).unwrap())?,
+            targets: Targets::new(
+                &serde_json::from_value::<Vec<_>>(self.targets.clone()).unwrap(),
+            )?,
             choices: self.choices,
             uncopied: self.uncopied.clone(),
             record: Record {
@@ -315,10 +362,16 @@ impl World {
         };
         let mut deliveries = Vec::new();
         for assignment in &schedule.assignments {
-            let cluster = self.clusters.iter_mut().find(|cluster| cluster.name == assignment.view().name).unwrap();
+            let cluster = self
+                .clusters
+                .iter_mut()
+                .find(|cluster| cluster.name == assignment.view().name)
+                .unwrap();
             let floor = assignment.floor();
             let replicas = match assignment.share.now {
-                now if self.choices.member_autoscaling && now > 0 && cluster.wanted > 0 => cluster.wanted.max(floor),
+                now if self.choices.member_autoscaling && now > 0 && cluster.wanted > 0 => {
+                    cluster.wanted.max(floor)
+                }
                 0 => 0,
                 now => now.max(floor),
             };
@@ -330,8 +383,13 @@ impl World {
         }
         let report = report(is_present.then_some(&workload), &schedule, &deliveries, now);
         // A write of the status brings a pass, and so does the end of a member's write.
-        let is_busy = report.placements != self.placements || deliveries.iter().any(|it| *it != Delivery::Done);
-        let delay = if is_busy { Some(1) } else { schedule.recheck.map(|delay| delay.as_secs().max(1)) };
+        let is_busy = report.placements != self.placements
+            || deliveries.iter().any(|it| *it != Delivery::Done);
+        let delay = if is_busy {
+            Some(1)
+        } else {
+            schedule.recheck.map(|delay| delay.as_secs().max(1))
+        };
         self.next_pass = delay.map(|delay| self.second + delay);
         if is_present && self.total != Total::Given(schedule.total) {
             self.total = Total::Defaulted(schedule.total);
@@ -351,11 +409,15 @@ impl World {
     }
 
     pub fn reason(&self) -> &str {
-        self.outcome.as_ref().map_or_else(|error| error.reason, |done| done.reason)
+        self.outcome
+            .as_ref()
+            .map_or_else(|error| error.reason, |done| done.reason)
     }
 
     pub fn message(&self) -> &str {
-        self.outcome.as_ref().map_or_else(|error| &error.message, |done| &done.message)
+        self.outcome
+            .as_ref()
+            .map_or_else(|error| &error.message, |done| &done.message)
     }
 
     pub fn wanted(&self) -> Vec<u32> {
@@ -363,7 +425,9 @@ impl World {
     }
 
     pub fn placement(&self, member: &str) -> Option<&Placement> {
-        self.placements.iter().find(|placement| placement.target == member)
+        self.placements
+            .iter()
+            .find(|placement| placement.target == member)
     }
 
     pub fn has_event(&self, reason: &str) -> bool {

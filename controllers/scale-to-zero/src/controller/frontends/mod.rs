@@ -10,11 +10,19 @@ pub use self::rules::Frontends;
 use crate::api::Managed;
 
 const INGRESS_CLASS: Kind = Kind::new("networking.k8s.io/v1", "IngressClass", "ingressclasses");
-const TARGET_GROUP_BINDING: Kind = Kind::new("elbv2.k8s.aws/v1beta1", "TargetGroupBinding", "targetgroupbindings");
+const TARGET_GROUP_BINDING: Kind = Kind::new(
+    "elbv2.k8s.aws/v1beta1",
+    "TargetGroupBinding",
+    "targetgroupbindings",
+);
 /// F5's NGINX Ingress has these beside Ingresses, with the same `upstreams`.
 const VIRTUAL_SERVERS: [Kind; 3] = [
     Kind::new("k8s.nginx.org/v1", "VirtualServer", "virtualservers"),
-    Kind::new("k8s.nginx.org/v1", "VirtualServerRoute", "virtualserverroutes"),
+    Kind::new(
+        "k8s.nginx.org/v1",
+        "VirtualServerRoute",
+        "virtualserverroutes",
+    ),
     Kind::new("k8s.nginx.org/v1", "TransportServer", "transportservers"),
 ];
 
@@ -41,18 +49,32 @@ impl FrontendCaches {
             let all = objects.clone();
             classes.enqueue(queue, move |_| all.keys(None));
         }
-        Self { ingresses, classes, bindings, virtual_servers }
+        Self {
+            ingresses,
+            classes,
+            bindings,
+            virtual_servers,
+        }
     }
 
     /// A kind that is not listed yet counts as absent here, so that it holds up no wake-up.
     pub fn of(&self, service: &Key) -> Result<Frontends> {
         let term = kinds::SERVICE.reference(service);
         let virtual_servers = self.virtual_servers.iter().flat_map(|cache| {
-            cache.find(&term).unwrap_or_default().into_iter().map(|(key, it)| (cache.kind().name, key, it))
+            cache
+                .find(&term)
+                .unwrap_or_default()
+                .into_iter()
+                .map(|(key, it)| (cache.kind().name, key, it))
         });
         Ok(Frontends {
             ingresses: self.ingresses.find(&term)?,
-            classes: self.classes.as_ref().map(|classes| classes.list(None)).transpose()?.unwrap_or_default(),
+            classes: self
+                .classes
+                .as_ref()
+                .map(|classes| classes.list(None))
+                .transpose()?
+                .unwrap_or_default(),
             bindings: self.bindings.find(&term).unwrap_or_default(),
             virtual_servers: virtual_servers.collect(),
         })
@@ -61,7 +83,9 @@ impl FrontendCaches {
     /// Fails while [`Self::of`] may have missed something.
     pub fn check_listed(&self, service: &Key) -> Result<()> {
         self.bindings.get(service)?;
-        self.virtual_servers.iter().try_for_each(|cache| cache.get(service).map(drop))
+        self.virtual_servers
+            .iter()
+            .try_for_each(|cache| cache.get(service).map(drop))
     }
 }
 
@@ -69,6 +93,10 @@ impl FrontendCaches {
 fn enqueue_backends<T: Projection>(frontends: &Cache<T>, queue: &Queue, objects: &Cache<Managed>) {
     let objects = objects.clone();
     frontends.enqueue(queue, move |change| {
-        change.sides().flat_map(|it| it.index(change.key)).flat_map(|term| objects.keys_with(&term)).collect()
+        change
+            .sides()
+            .flat_map(|it| it.index(change.key))
+            .flat_map(|term| objects.keys_with(&term))
+            .collect()
     });
 }

@@ -28,13 +28,21 @@ const GO_TRUE: [&str; 6] = ["1", "t", "T", "true", "True", "TRUE"];
 impl From<v1::Ingress> for Ingress {
     fn from(ingress: v1::Ingress) -> Self {
         let annotations = ingress.metadata.annotations.unwrap_or_default();
-        let is = |name: &str, value: &str| annotations.get(name).is_some_and(|found| found == value);
+        let is =
+            |name: &str, value: &str| annotations.get(name).is_some_and(|found| found == value);
         let is_true = |name: &str| GO_TRUE.iter().any(|word| is(name, word));
         let spec = ingress.spec.unwrap_or_default();
-        let paths = spec.rules.into_iter().flatten().filter_map(|rule| rule.http).flat_map(|http| http.paths);
+        let paths = spec
+            .rules
+            .into_iter()
+            .flatten()
+            .filter_map(|rule| rule.http)
+            .flat_map(|http| http.paths);
         let backends = paths.map(|path| path.backend).chain(spec.default_backend);
         Self {
-            class: spec.ingress_class_name.or_else(|| annotations.get("kubernetes.io/ingress.class").cloned()),
+            class: spec
+                .ingress_class_name
+                .or_else(|| annotations.get("kubernetes.io/ingress.class").cloned()),
             backends: backends.filter_map(|backend| backend.service).collect(),
             has_f5_annotations: annotations
                 .keys()
@@ -48,7 +56,10 @@ impl From<v1::Ingress> for Ingress {
 
 impl Projection for Ingress {
     fn index(&self, key: &Key) -> Vec<String> {
-        self.backends.iter().map(|backend| service_term(key, &backend.name)).collect()
+        self.backends
+            .iter()
+            .map(|backend| service_term(key, &backend.name))
+            .collect()
     }
 }
 
@@ -63,8 +74,13 @@ impl From<v1::IngressClass> for IngressClass {
     fn from(class: v1::IngressClass) -> Self {
         let annotations = class.metadata.annotations.unwrap_or_default();
         Self {
-            controller: class.spec.and_then(|spec| spec.controller).unwrap_or_default(),
-            is_default: annotations.get("ingressclass.kubernetes.io/is-default-class").is_some_and(|it| it == "true"),
+            controller: class
+                .spec
+                .and_then(|spec| spec.controller)
+                .unwrap_or_default(),
+            is_default: annotations
+                .get("ingressclass.kubernetes.io/is-default-class")
+                .is_some_and(|it| it == "true"),
         }
     }
 }
@@ -93,7 +109,10 @@ struct Named {
 impl Projection for TargetGroupBinding {
     fn index(&self, key: &Key) -> Vec<String> {
         let targets_pods = self.spec.target_type.as_deref() == Some("ip");
-        targets_pods.then(|| service_term(key, &self.spec.service_ref.name)).into_iter().collect()
+        targets_pods
+            .then(|| service_term(key, &self.spec.service_ref.name))
+            .into_iter()
+            .collect()
     }
 }
 
@@ -118,8 +137,14 @@ struct Upstream {
 /// It is found only by the Services whose pods it dials.
 impl Projection for VirtualServer {
     fn index(&self, key: &Key) -> Vec<String> {
-        let direct = self.spec.upstreams.iter().filter(|upstream| !upstream.use_cluster_ip);
-        direct.map(|upstream| service_term(key, &upstream.service)).collect()
+        let direct = self
+            .spec
+            .upstreams
+            .iter()
+            .filter(|upstream| !upstream.use_cluster_ip);
+        direct
+            .map(|upstream| service_term(key, &upstream.service))
+            .collect()
     }
 }
 

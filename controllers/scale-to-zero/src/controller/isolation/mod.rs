@@ -16,10 +16,18 @@ use crate::{
 };
 
 /// The labels that the chart gives to the resolver's pods.
-const RESOLVER_LABELS: [(&str, &str); 2] =
-    [("app.kubernetes.io/name", NAME), ("app.kubernetes.io/component", "resolver")];
+const RESOLVER_LABELS: [(&str, &str); 2] = [
+    ("app.kubernetes.io/name", NAME),
+    ("app.kubernetes.io/component", "resolver"),
+];
 /// The containers in which meshes take a pod's connections, and pass them on from a local address.
-const SIDECARS: [&str; 5] = ["istio-proxy", "linkerd-proxy", "kuma-sidecar", "consul-dataplane", "envoy-sidecar"];
+const SIDECARS: [&str; 5] = [
+    "istio-proxy",
+    "linkerd-proxy",
+    "kuma-sidecar",
+    "consul-dataplane",
+    "envoy-sidecar",
+];
 
 /// What the controller watches and writes for the sake of `NetworkPolicies`.
 pub struct Isolation {
@@ -37,19 +45,40 @@ impl Isolation {
         let all = objects.clone();
         policies.enqueue(queue, move |change| {
             let matters = change.sides().any(|policy| policy.isolated.is_some());
-            if matters { all.keys(Some(&change.key.namespace)) } else { Vec::new() }
+            if matters {
+                all.keys(Some(&change.key.namespace))
+            } else {
+                Vec::new()
+            }
         });
 
-        let selector = RESOLVER_LABELS.map(|(name, value)| format!("{name}={value}")).join(",");
-        let resolver_pods: Cache<ResolverPod> = app.cache(app.watch_own(kinds::POD).labelled(selector));
+        let selector = RESOLVER_LABELS
+            .map(|(name, value)| format!("{name}={value}"))
+            .join(",");
+        let resolver_pods: Cache<ResolverPod> =
+            app.cache(app.watch_own(kinds::POD).labelled(selector));
         let all = objects.clone();
         resolver_pods.enqueue(queue, move |change| {
-            if change.sides().any(|pod| pod.sidecar.is_some()) { all.keys(None) } else { Vec::new() }
+            if change.sides().any(|pod| pod.sidecar.is_some()) {
+                all.keys(None)
+            } else {
+                Vec::new()
+            }
         });
 
         // Their owner reference is to the user's policy, so they cannot have one to the ElastiService as well.
-        let children = app.children(app.watch(NETWORK_POLICY), Manager::away_from_owner(NAME, &app.instance), queue);
-        Self { policies, children, resolver_pods, resolver_namespace: app.namespace.clone(), scope: app.scope.clone() }
+        let children = app.children(
+            app.watch(NETWORK_POLICY),
+            Manager::away_from_owner(NAME, &app.instance),
+            queue,
+        );
+        Self {
+            policies,
+            children,
+            resolver_pods,
+            resolver_namespace: app.namespace.clone(),
+            scope: app.scope.clone(),
+        }
     }
 }
 
@@ -75,7 +104,14 @@ impl From<RawPod> for ResolverPod {
         if metadata.annotation("sidecar.istio.io/interceptionMode") == Some("TPROXY") {
             return Self { sidecar: None };
         }
-        let mut containers = spec.containers.iter().chain(spec.init_containers.iter().flatten());
-        Self { sidecar: containers.find(|it| SIDECARS.contains(&it.name.as_str())).map(|it| it.name.clone()) }
+        let mut containers = spec
+            .containers
+            .iter()
+            .chain(spec.init_containers.iter().flatten());
+        Self {
+            sidecar: containers
+                .find(|it| SIDECARS.contains(&it.name.as_str()))
+                .map(|it| it.name.clone()),
+        }
     }
 }

@@ -26,7 +26,10 @@ pub struct Situation<'a> {
 impl Situation<'_> {
     /// Why the resolver cannot stand in, and what to do about it.
     pub fn obstacle(&self) -> Option<String> {
-        self.routes.iter().find_map(|route| self.unlike_pods(route).or_else(|| self.unknowable_clients(route)))
+        self.routes.iter().find_map(|route| {
+            self.unlike_pods(route)
+                .or_else(|| self.unknowable_clients(route))
+        })
     }
 
     /// The resolver goes by the template, so that must stand for every pod.
@@ -42,7 +45,11 @@ impl Situation<'_> {
             }
             let target = &route.port.target;
             let treatment = |pod| (policy.isolates(pod), Access::to(pod, target, [*policy]));
-            if self.running.iter().any(|pod| treatment(pod) != treatment(&template)) {
+            if self
+                .running
+                .iter()
+                .any(|pod| treatment(pod) != treatment(&template))
+            {
                 return Some(format!(
                     "NetworkPolicy {name} treats a pod of the Service otherwise than the pod template of {}; have it \
                      go by labels and ports that the template and all of those pods share",
@@ -54,9 +61,18 @@ impl Situation<'_> {
     }
 
     fn unknowable_clients(&self, route: &Route) -> Option<String> {
-        let Access::Only(peers) = route.access(self.policies.iter().copied()) else { return None };
-        let restricted = format!("a NetworkPolicy restricts who may use port {}", route.port.number);
-        if route.families.iter().all(|family| peers.iter().any(|peer| is_whole_family(peer, *family))) {
+        let Access::Only(peers) = route.access(self.policies.iter().copied()) else {
+            return None;
+        };
+        let restricted = format!(
+            "a NetworkPolicy restricts who may use port {}",
+            route.port.number
+        );
+        if route
+            .families
+            .iter()
+            .all(|family| peers.iter().any(|peer| is_whole_family(peer, *family)))
+        {
             return None;
         }
         if let Some(sidecar) = self.sidecar {
@@ -71,9 +87,10 @@ impl Situation<'_> {
                  resolver; use a Service of type ClusterIP behind an ingress, or open the port to all"
             ));
         }
-        let Scope::Namespaces(visible) = self.scope else { return None };
-        let is_invisible =
-            |peer: &&Peer| matches!(peer, Peer::Pods { namespaces, .. } if !names_only(namespaces, visible));
+        let Scope::Namespaces(visible) = self.scope else {
+            return None;
+        };
+        let is_invisible = |peer: &&Peer| matches!(peer, Peer::Pods { namespaces, .. } if !names_only(namespaces, visible));
         peers.iter().any(is_invisible).then(|| {
             format!(
                 "{restricted} by a namespaceSelector, and this release sees only the namespaces {}; select among \
@@ -86,15 +103,22 @@ impl Situation<'_> {
 
 /// A generated label on which it depends whether `policy` isolates a pod of `template`.
 fn deciding_generated_label(policy: &Policy, template: &Destination) -> Option<String> {
-    let (generated, others): (Vec<_>, Vec<_>) =
-        policy.isolated.clone()?.into_iter().partition(|expression| GENERATED_LABELS.contains(&key(expression)));
+    let (generated, others): (Vec<_>, Vec<_>) = policy
+        .isolated
+        .clone()?
+        .into_iter()
+        .partition(|expression| GENERATED_LABELS.contains(&key(expression)));
     let label = key(generated.first()?);
-    Selector::from_iter(others).matches(&template.labels).then(|| label.into())
+    Selector::from_iter(others)
+        .matches(&template.labels)
+        .then(|| label.into())
 }
 
 /// Whether `peer` is every address of `family`, so that it does not matter which a client has.
 fn is_whole_family(peer: &Peer, family: Family) -> bool {
-    let Peer::Block { cidr, except } = peer else { return false };
+    let Peer::Block { cidr, except } = peer else {
+        return false;
+    };
     cidr.prefix_len() == 0 && except.is_empty() && cidr.addr().is_ipv6() == (family == Family::IPv6)
 }
 
@@ -106,7 +130,10 @@ fn names_only(selector: &Selector, visible: &[String]) -> bool {
         Expression::In(_, names) => names.iter().all(|name| visible.contains(name)),
         _ => false,
     };
-    expressions.iter().all(|expression| key(expression) == NAMESPACE_NAME_LABEL) && expressions.iter().any(confines)
+    expressions
+        .iter()
+        .all(|expression| key(expression) == NAMESPACE_NAME_LABEL)
+        && expressions.iter().any(confines)
 }
 
 fn key(expression: &Expression) -> &str {
@@ -140,7 +167,9 @@ mod tests {
             scope: &Scope::All,
         });
         match (obstacle, expected) {
-            (Some(obstacle), Some(expected)) => assert!(obstacle.contains(expected), "{spec}: {obstacle}"),
+            (Some(obstacle), Some(expected)) => {
+                assert!(obstacle.contains(expected), "{spec}: {obstacle}")
+            }
             (obstacle, expected) => assert_eq!(obstacle.as_deref(), expected, "{spec}"),
         }
     }
@@ -160,12 +189,34 @@ mod tests {
         for (spec, expected) in [
             (selecting(json!({"app": "web"})), None),
             (selecting(json!({"role": "replica"})), None),
-            (selecting(json!({"role": "primary"})), Some("otherwise than the pod template")),
-            (json!({"ingress": [{"ports": [{"port": 80}]}]}), Some("otherwise than the pod template")),
-            (selecting(json!({"statefulset.kubernetes.io/pod-name": "web-1"})), Some("before a pod exists")),
-            (selecting(json!({"app": "db", "pod-template-hash": "abc"})), None),
+            (
+                selecting(json!({"role": "primary"})),
+                Some("otherwise than the pod template"),
+            ),
+            (
+                json!({"ingress": [{"ports": [{"port": 80}]}]}),
+                Some("otherwise than the pod template"),
+            ),
+            (
+                selecting(json!({"statefulset.kubernetes.io/pod-name": "web-1"})),
+                Some("before a pod exists"),
+            ),
+            (
+                selecting(json!({"app": "db", "pod-template-hash": "abc"})),
+                None,
+            ),
         ] {
-            check(&spec, |it| Situation { running: &running, ..it }.obstacle(), expected);
+            check(
+                &spec,
+                |it| {
+                    Situation {
+                        running: &running,
+                        ..it
+                    }
+                    .obstacle()
+                },
+                expected,
+            );
         }
     }
 
@@ -175,13 +226,32 @@ mod tests {
             (json!({"ingress": [{}]}), false),
             (from(&json!({"ipBlock": {"cidr": "0.0.0.0/0"}})), false),
             (from(&json!({"ipBlock": {"cidr": "::/0"}})), true),
-            (from(&json!({"ipBlock": {"cidr": "0.0.0.0/0", "except": ["10.0.0.0/8"]}})), true),
+            (
+                from(&json!({"ipBlock": {"cidr": "0.0.0.0/0", "except": ["10.0.0.0/8"]}})),
+                true,
+            ),
             (from(&json!({"podSelector": {}})), true),
         ] {
-            check(&spec, |it| Situation { is_exposed: true, ..it }.obstacle(), matters.then_some("node ports"));
             check(
                 &spec,
-                |it| Situation { sidecar: Some("proxy"), ..it }.obstacle(),
+                |it| {
+                    Situation {
+                        is_exposed: true,
+                        ..it
+                    }
+                    .obstacle()
+                },
+                matters.then_some("node ports"),
+            );
+            check(
+                &spec,
+                |it| {
+                    Situation {
+                        sidecar: Some("proxy"),
+                        ..it
+                    }
+                    .obstacle()
+                },
                 matters.then_some("sidecar proxy"),
             );
         }
@@ -193,15 +263,40 @@ mod tests {
         for (peer, is_visible) in [
             (json!({"podSelector": {}}), true),
             (json!({"ipBlock": {"cidr": "10.0.0.0/8"}}), true),
-            (json!({"namespaceSelector": {"matchLabels": {NAMESPACE_NAME_LABEL: "web"}}}), true),
-            (json!({"namespaceSelector": expression(NAMESPACE_NAME_LABEL, "In", &["shop", "web"])}), true),
-            (json!({"namespaceSelector": expression(NAMESPACE_NAME_LABEL, "In", &["shop", "far"])}), false),
-            (json!({"namespaceSelector": expression(NAMESPACE_NAME_LABEL, "NotIn", &["shop"])}), false),
-            (json!({"namespaceSelector": {"matchLabels": {NAMESPACE_NAME_LABEL: "web", "team": "a"}}}), false),
+            (
+                json!({"namespaceSelector": {"matchLabels": {NAMESPACE_NAME_LABEL: "web"}}}),
+                true,
+            ),
+            (
+                json!({"namespaceSelector": expression(NAMESPACE_NAME_LABEL, "In", &["shop", "web"])}),
+                true,
+            ),
+            (
+                json!({"namespaceSelector": expression(NAMESPACE_NAME_LABEL, "In", &["shop", "far"])}),
+                false,
+            ),
+            (
+                json!({"namespaceSelector": expression(NAMESPACE_NAME_LABEL, "NotIn", &["shop"])}),
+                false,
+            ),
+            (
+                json!({"namespaceSelector": {"matchLabels": {NAMESPACE_NAME_LABEL: "web", "team": "a"}}}),
+                false,
+            ),
             (json!({"namespaceSelector": {}}), false),
         ] {
             let expected = (!is_visible).then_some("watchNamespaces");
-            check(&from(&peer), |it| Situation { scope: &scope, ..it }.obstacle(), expected);
+            check(
+                &from(&peer),
+                |it| {
+                    Situation {
+                        scope: &scope,
+                        ..it
+                    }
+                    .obstacle()
+                },
+                expected,
+            );
         }
     }
 }

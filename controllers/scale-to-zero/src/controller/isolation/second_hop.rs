@@ -6,7 +6,8 @@
 
 use k8s_openapi::{
     api::networking::v1::{
-        NetworkPolicy, NetworkPolicyIngressRule, NetworkPolicyPeer, NetworkPolicyPort, NetworkPolicySpec,
+        NetworkPolicy, NetworkPolicyIngressRule, NetworkPolicyPeer, NetworkPolicyPort,
+        NetworkPolicySpec,
     },
     apimachinery::pkg::{
         apis::meta::v1::{ObjectMeta, OwnerReference},
@@ -32,7 +33,10 @@ pub struct SecondHop<'a> {
 impl SecondHop<'_> {
     /// The name and content of our companion to `policy`, if that isolates the pods.
     pub fn companion(&self, policy: &Policy) -> Option<(String, NetworkPolicy)> {
-        let route = self.routes.iter().find(|route| policy.isolates(&route.destination()))?;
+        let route = self
+            .routes
+            .iter()
+            .find(|route| policy.isolates(&route.destination()))?;
         let mut pods = policy.isolated.clone()?;
         pods.extend(Selector::from_iter(route.selector.clone()));
         let owner = OwnerReference {
@@ -43,7 +47,10 @@ impl SecondHop<'_> {
             ..OwnerReference::default()
         };
         let companion = NetworkPolicy {
-            metadata: ObjectMeta { owner_references: Some(vec![owner]), ..ObjectMeta::default() },
+            metadata: ObjectMeta {
+                owner_references: Some(vec![owner]),
+                ..ObjectMeta::default()
+            },
             spec: Some(NetworkPolicySpec {
                 pod_selector: Some(pods.into()),
                 policy_types: Some(vec!["Ingress".into()]),
@@ -52,26 +59,45 @@ impl SecondHop<'_> {
             }),
         };
         Some((
-            format!("{}-quintet-resolver-{}", route.binding.service, &quintet::sha256(&policy.name)[..10]),
+            format!(
+                "{}-quintet-resolver-{}",
+                route.binding.service,
+                &quintet::sha256(&policy.name)[..10]
+            ),
             companion,
         ))
     }
 
     fn rule(&self) -> NetworkPolicyIngressRule {
-        let namespace = Selector::from_iter([(NAMESPACE_NAME_LABEL.to_owned(), self.resolver_namespace.to_owned())]);
+        let namespace = Selector::from_iter([(
+            NAMESPACE_NAME_LABEL.to_owned(),
+            self.resolver_namespace.to_owned(),
+        )]);
         let resolvers = NetworkPolicyPeer {
             namespace_selector: Some(namespace.into()),
             pod_selector: Some(Selector::from_iter(RESOLVER_LABELS).into()),
             ip_block: None,
         };
         let mut ports = Vec::new();
-        for port in self.routes.iter().map(|route| &route.port.target).chain(&self.probe_ports) {
-            let port = NetworkPolicyPort { protocol: Some("TCP".into()), port: Some(port.clone()), end_port: None };
+        for port in self
+            .routes
+            .iter()
+            .map(|route| &route.port.target)
+            .chain(&self.probe_ports)
+        {
+            let port = NetworkPolicyPort {
+                protocol: Some("TCP".into()),
+                port: Some(port.clone()),
+                end_port: None,
+            };
             if !ports.contains(&port) {
                 ports.push(port);
             }
         }
-        NetworkPolicyIngressRule { from: Some(vec![resolvers]), ports: Some(ports) }
+        NetworkPolicyIngressRule {
+            from: Some(vec![resolvers]),
+            ports: Some(ports),
+        }
     }
 }
 
@@ -90,24 +116,49 @@ mod tests {
 
     #[test]
     fn a_companion_admits_only_the_resolver_and_isolates_no_further_pod() {
-        let hop = SecondHop { routes: &[route()], probe_ports: vec![IntOrString::Int(9)], resolver_namespace: "ours" };
-        assert_eq!(hop.companion(&policy("other", &json!({"podSelector": {"matchLabels": {"app": "db"}}}))), None);
-        assert_eq!(hop.companion(&policy("egress", &json!({"policyTypes": ["Egress"]}))), None);
+        let hop = SecondHop {
+            routes: &[route()],
+            probe_ports: vec![IntOrString::Int(9)],
+            resolver_namespace: "ours",
+        };
+        assert_eq!(
+            hop.companion(&policy(
+                "other",
+                &json!({"podSelector": {"matchLabels": {"app": "db"}}})
+            )),
+            None
+        );
+        assert_eq!(
+            hop.companion(&policy("egress", &json!({"policyTypes": ["Egress"]}))),
+            None
+        );
 
-        let theirs = policy("deny", &json!({"podSelector": expression("open", "DoesNotExist", &[])}));
+        let theirs = policy(
+            "deny",
+            &json!({"podSelector": expression("open", "DoesNotExist", &[])}),
+        );
         let (name, companion) = hop.companion(&theirs).unwrap();
-        assert_eq!(companion.metadata.owner_references.unwrap()[0].uid, theirs.uid);
+        assert_eq!(
+            companion.metadata.owner_references.unwrap()[0].uid,
+            theirs.uid
+        );
         let ours = policy(&name, &json!(companion.spec));
         let pod = |text| Destination::new(labels(text), None);
-        assert_eq!(["app=web", "app=web,open=yes", "app=db"].map(|it| ours.isolates(&pod(it))), [true, false, false]);
+        assert_eq!(
+            ["app=web", "app=web,open=yes", "app=db"].map(|it| ours.isolates(&pod(it))),
+            [true, false, false]
+        );
 
         let admits = |namespace: &str, port| {
             let resolver = ClientPod {
                 namespace,
-                labels: &labels("app.kubernetes.io/name=scale-to-zero,app.kubernetes.io/component=resolver"),
+                labels: &labels(
+                    "app.kubernetes.io/name=scale-to-zero,app.kubernetes.io/component=resolver",
+                ),
                 namespace_labels: &labels(&format!("{NAMESPACE_NAME_LABEL}={namespace}")),
             };
-            Access::to(&pod("app=web"), &port, [&theirs, &ours]).admits([10, 0, 0, 1].into(), Some(&resolver))
+            Access::to(&pod("app=web"), &port, [&theirs, &ours])
+                .admits([10, 0, 0, 1].into(), Some(&resolver))
         };
         assert!(admits("ours", route().port.target) && admits("ours", IntOrString::Int(9)));
         assert!(!admits("theirs", route().port.target) && !admits("ours", IntOrString::Int(10)));

@@ -22,7 +22,11 @@ impl Pass<'_> {
     pub(super) async fn follow_policies(&mut self, scene: &Scene) -> Result<()> {
         let isolation = &self.sleeper.isolation;
         let cached = isolation.policies.list(Some(&self.owner.key.namespace))?;
-        let policies: Vec<&Policy> = cached.iter().map(|(_, it)| &**it).filter(|it| it.isolated.is_some()).collect();
+        let policies: Vec<&Policy> = cached
+            .iter()
+            .map(|(_, it)| &**it)
+            .filter(|it| it.isolated.is_some())
+            .collect();
         self.admit_resolver(scene, &policies).await?;
         if !policies.is_empty() {
             self.look_at_running_pods(scene).await?;
@@ -33,7 +37,9 @@ impl Pass<'_> {
             routes: &scene.routes,
             running: &self.memory.running_pods,
             is_exposed: scene.service.as_ref().is_some_and(Service::is_exposed),
-            sidecar: resolver_pods.iter().find_map(|(_, pod)| pod.sidecar.as_deref()),
+            sidecar: resolver_pods
+                .iter()
+                .find_map(|(_, pod)| pod.sidecar.as_deref()),
             scope: &isolation.scope,
         };
         self.memory.policy_obstacle = situation.obstacle().map(|why| unsuitable(&why));
@@ -44,14 +50,28 @@ impl Pass<'_> {
         let isolation = &self.sleeper.isolation;
         let hop = SecondHop {
             routes: &scene.routes,
-            probe_ports: scene.workload.as_ref().map(Workload::probe_ports).unwrap_or_default(),
+            probe_ports: scene
+                .workload
+                .as_ref()
+                .map(Workload::probe_ports)
+                .unwrap_or_default(),
             resolver_namespace: &isolation.resolver_namespace,
         };
-        let wanted: Vec<_> = policies.iter().filter_map(|policy| hop.companion(policy)).collect();
-        isolation.children.retain(&self.owner, |child| wanted.iter().any(|(name, _)| *name == child.name)).await?;
+        let wanted: Vec<_> = policies
+            .iter()
+            .filter_map(|policy| hop.companion(policy))
+            .collect();
+        isolation
+            .children
+            .retain(&self.owner, |child| {
+                wanted.iter().any(|(name, _)| *name == child.name)
+            })
+            .await?;
         for (name, companion) in &wanted {
-            if let Err(error) =
-                isolation.children.apply(&self.owner, self.owner.key.sibling(name), json!(companion)).await
+            if let Err(error) = isolation
+                .children
+                .apply(&self.owner, self.owner.key.sibling(name), json!(companion))
+                .await
             {
                 let error = error.context("cannot admit the resolver to the pods");
                 if isolation.children.of(&self.owner)?.is_empty() {
@@ -65,12 +85,22 @@ impl Pass<'_> {
 
     /// While it has no pods, the last ones are the best guide to the next.
     async fn look_at_running_pods(&mut self, scene: &Scene) -> Result<()> {
-        let Some(route) = scene.routes.first() else { return Ok(()) };
-        if scene.workload.as_ref().is_none_or(|workload| workload.replicas() == 0) && !self.pods_ready(scene)? {
+        let Some(route) = scene.routes.first() else {
+            return Ok(());
+        };
+        if scene
+            .workload
+            .as_ref()
+            .is_none_or(|workload| workload.replicas() == 0)
+            && !self.pods_ready(scene)?
+        {
             return Ok(());
         }
-        let pods =
-            self.sleeper.cluster.list::<Pod>(kinds::POD, &self.owner.key.namespace, &route.pod_selector()).await?;
+        let pods = self
+            .sleeper
+            .cluster
+            .list::<Pod>(kinds::POD, &self.owner.key.namespace, &route.pod_selector())
+            .await?;
         let running: BTreeSet<Destination> = pods
             .into_iter()
             .filter(is_current)
@@ -84,5 +114,8 @@ impl Pass<'_> {
 }
 
 fn unsuitable(why: &str) -> Error {
-    Error::wait("UnsuitableNetworkPolicy", format!("no sleep starts and no request is held: {why}"))
+    Error::wait(
+        "UnsuitableNetworkPolicy",
+        format!("no sleep starts and no request is held: {why}"),
+    )
 }

@@ -25,58 +25,122 @@ const PATIENCE: Duration = Duration::from_mins(2);
 
 impl Pass<'_> {
     pub(super) async fn leave(&mut self, scene: Scene) -> Outcome {
-        let Sleeper { slices, leftovers, routes, private_services, keda, cluster, releasing, .. } = self.sleeper;
+        let Sleeper {
+            slices,
+            leftovers,
+            routes,
+            private_services,
+            keda,
+            cluster,
+            releasing,
+            ..
+        } = self.sleeper;
         self.restore_selector(&scene).await?;
         let had_slices = self.has_slices(&scene)?;
-        let done = self.steer(&scene, Mandate::Release, Verdict::Unknown).await?.done;
-        let patience = PATIENCE.saturating_sub(self.memory.leaving.get_or_insert_with(Instant::now).elapsed());
-        let pods_are_coming = scene.service.is_some() && (scene.workload.is_some() || self.pods_ready(&scene)?);
+        let done = self
+            .steer(&scene, Mandate::Release, Verdict::Unknown)
+            .await?
+            .done;
+        let patience = PATIENCE.saturating_sub(
+            self.memory
+                .leaving
+                .get_or_insert_with(Instant::now)
+                .elapsed(),
+        );
+        let pods_are_coming =
+            scene.service.is_some() && (scene.workload.is_some() || self.pods_ready(&scene)?);
         // A Service that we never held needs no waiting for.
-        let is_ours = had_slices || !scene.routes.is_empty() || self.status.last_scaled_up_time.is_some();
+        let is_ours =
+            had_slices || !scene.routes.is_empty() || self.status.last_scaled_up_time.is_some();
         if pods_are_coming && is_ours && !patience.is_zero() && !releasing.is_overdue() {
             if !done.ready {
                 return Ok(done.again_after(patience));
             }
             if self.memory.terminating.is_some() {
                 let moving = Done::pending("Releasing", "moving traffic off the resolver");
-                return Ok(Done { again_after: done.again_after, ..moving }.again_after(patience));
+                return Ok(Done {
+                    again_after: done.again_after,
+                    ..moving
+                }
+                .again_after(patience));
             }
         }
 
         let key = self.owner.key.clone();
         self.withhold(&scene, false).await?;
-        relinquish(cluster, kinds::SERVICE, &key.sibling(&scene.binding.service)).await?;
-        keda.steer(&key, self.spec.and_then(Spec::scaled_object), Autoscaling::Released).await?;
+        relinquish(
+            cluster,
+            kinds::SERVICE,
+            &key.sibling(&scene.binding.service),
+        )
+        .await?;
+        keda.steer(
+            &key,
+            self.spec.and_then(Spec::scaled_object),
+            Autoscaling::Released,
+        )
+        .await?;
         slices.prune(&self.owner, &[]).await?;
-        self.sleeper.isolation.children.prune(&self.owner, &[]).await?;
+        self.sleeper
+            .isolation
+            .children
+            .prune(&self.owner, &[])
+            .await?;
         leftovers.delete(&scene.kubeelasti_slice).await?;
         routes.assign(&self.owner, Vec::new()).await?;
-        private_services.remove(&self.owner, &key.sibling(scene.binding.private_service())).await?;
+        private_services
+            .remove(&self.owner, &key.sibling(scene.binding.private_service()))
+            .await?;
         self.memory.leaving = None;
-        Ok(Done::ready("Released", "the workload is awake, and no longer ours to put to sleep"))
+        Ok(Done::ready(
+            "Released",
+            "the workload is awake, and no longer ours to put to sleep",
+        ))
     }
 
     /// A Service whose endpoints we published would have none after us.
     async fn restore_selector(&mut self, scene: &Scene) -> Result<()> {
-        let Some(service) = scene.service.as_ref().filter(|service| service.selector().is_none()) else {
+        let Some(service) = scene
+            .service
+            .as_ref()
+            .filter(|service| service.selector().is_none())
+        else {
             return Ok(());
         };
-        let Sleeper { slices, private_services, .. } = self.sleeper;
+        let Sleeper {
+            slices,
+            private_services,
+            ..
+        } = self.sleeper;
         let selector = match scene.routes.first() {
             Some(route) => route.in_path.then_some(&route.selector),
             // The routes go with our namespace, if that is deleted first.
-            None if slices.of(&self.owner)?.is_empty() && private_services.of(&self.owner)?.is_empty() => None,
-            None => self.spec.filter(|spec| Spec::measures_traffic(spec)).and_then(|_| pod_labels(scene).ok()),
+            None if slices.of(&self.owner)?.is_empty()
+                && private_services.of(&self.owner)?.is_empty() =>
+            {
+                None
+            }
+            None => self
+                .spec
+                .filter(|spec| Spec::measures_traffic(spec))
+                .and_then(|_| pod_labels(scene).ok()),
         };
         if let Some(selector) = selector {
             let patch = quintet::json::on_version(
                 &service.metadata.meta.resource_version,
                 json!({"spec": {"selector": selector}}),
             );
-            self.sleeper.cluster.merge(kinds::SERVICE, &service.metadata.meta.key(), &patch).await?;
-            let message =
-                format!("gave Service {} a selector, so that it works without us", service.metadata.meta.name);
-            self.sleeper.events.normal(&self.owner, "SelectorRestored", &message);
+            self.sleeper
+                .cluster
+                .merge(kinds::SERVICE, &service.metadata.meta.key(), &patch)
+                .await?;
+            let message = format!(
+                "gave Service {} a selector, so that it works without us",
+                service.metadata.meta.name
+            );
+            self.sleeper
+                .events
+                .normal(&self.owner, "SelectorRestored", &message);
             self.memory.goal = None;
         }
         Ok(())

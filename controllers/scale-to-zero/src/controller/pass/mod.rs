@@ -57,10 +57,17 @@ struct Scene {
 impl Pass<'_> {
     pub async fn manage(&mut self, spec: &Spec) -> Outcome {
         let routes = self.sleeper.routes.of(&self.owner)?;
-        if let Some(old) = routes.first().map(|route| &route.binding).filter(|old| old.service != spec.service) {
+        if let Some(old) = routes
+            .first()
+            .map(|route| &route.binding)
+            .filter(|old| old.service != spec.service)
+        {
             let scene = self.look(old.clone()).await?;
             let done = self.leave(scene).await?;
-            let moving = Done::pending("Releasing", format!("releasing Service {}: {}", old.service, done.message));
+            let moving = Done::pending(
+                "Releasing",
+                format!("releasing Service {}: {}", old.service, done.message),
+            );
             return Ok(moving.again_after(done.again_after.unwrap_or(Duration::ZERO)));
         }
         self.check_claim(spec)?;
@@ -77,11 +84,22 @@ impl Pass<'_> {
         self.memory.leaving = None;
 
         // Whatever else is wrong, a workload that sleeps must still wake.
-        let is_frozen = self.meta.is_paused() && scene.routes.iter().all(|route| route.template.is_some());
-        let prepared = if is_frozen { Ok(()) } else { self.prepare(spec, &mut scene).await };
+        let is_frozen =
+            self.meta.is_paused() && scene.routes.iter().all(|route| route.template.is_some());
+        let prepared = if is_frozen {
+            Ok(())
+        } else {
+            self.prepare(spec, &mut scene).await
+        };
         let followed = self.follow_policies(&scene).await;
-        let fit = prepared.and(followed).and_then(|()| self.check_fit(spec, &scene));
-        let measured = if fit.is_ok() { self.check_measured(spec, &scene) } else { Ok(()) };
+        let fit = prepared
+            .and(followed)
+            .and_then(|()| self.check_fit(spec, &scene));
+        let measured = if fit.is_ok() {
+            self.check_measured(spec, &scene)
+        } else {
+            Ok(())
+        };
         let measured = self.memory.policy_obstacle.clone().map_or(measured, Err);
         let mandate = match measured {
             _ if fit.is_err() || self.meta.is_paused() => Mandate::WakeOnly,
@@ -93,7 +111,11 @@ impl Pass<'_> {
         let reading = self.sleeper.triggers.on(self.meta);
         let steered = self.steer(&scene, mandate, reading.verdict).await?;
         self.schedule(&steered.done);
-        let problem = steered.failure.or(fit.err()).or(measured.err()).or(reading.problem);
+        let problem = steered
+            .failure
+            .or(fit.err())
+            .or(measured.err())
+            .or(reading.problem);
         problem.map_or(Ok(steered.done), Err)
     }
 
@@ -103,7 +125,10 @@ impl Pass<'_> {
             self.wake_former_workload(route.as_ref(), spec).await?;
         }
         let held = route.map(|route| route.binding);
-        let asked = self.spec.filter(|spec| self.check_claim(spec).is_ok()).map(Binding::of);
+        let asked = self
+            .spec
+            .filter(|spec| self.check_claim(spec).is_ok())
+            .map(Binding::of);
         let binding = match (held, asked) {
             (Some(held), Some(asked)) if held.service == asked.service => asked,
             (Some(binding), _) | (None, Some(binding)) => binding,
@@ -121,10 +146,21 @@ impl Pass<'_> {
             .filter(|old| reference(&old.workload) != reference(&spec.scale_target_ref));
         if let Some(former) = former.filter(|_| self.status.mode.as_deref() == Some("proxy")) {
             let scene = self.look(former.clone()).await?;
-            if scene.workload.as_ref().is_some_and(|workload| workload.replicas() == 0) {
+            if scene
+                .workload
+                .as_ref()
+                .is_some_and(|workload| workload.replicas() == 0)
+            {
                 let before = Published::by(&self.sleeper.slices.of(&self.owner)?).awake_replicas;
                 let replicas = former.awake_replicas.max(before.unwrap_or_default());
-                self.scale(&scene, Scaling { replicas, why: "it is no longer the target" }).await?;
+                self.scale(
+                    &scene,
+                    Scaling {
+                        replicas,
+                        why: "it is no longer the target",
+                    },
+                )
+                .await?;
             }
             self.memory.contest = Contest::default();
         }
@@ -132,20 +168,40 @@ impl Pass<'_> {
     }
 
     async fn look(&mut self, binding: Binding) -> Result<Scene> {
-        let (Sleeper { cluster, routes, leftovers, frontends, .. }, key) = (self.sleeper, &self.owner.key);
-        let (service, workload) = (key.sibling(&binding.service), key.sibling(&binding.workload.name));
+        let (
+            Sleeper {
+                cluster,
+                routes,
+                leftovers,
+                frontends,
+                ..
+            },
+            key,
+        ) = (self.sleeper, &self.owner.key);
+        let (service, workload) = (
+            key.sibling(&binding.service),
+            key.sibling(&binding.workload.name),
+        );
         let frontends = frontends.of(&service)?;
-        let (service, workload): (Option<Service>, _) =
-            tokio::try_join!(cluster.get(kinds::SERVICE, &service), cluster.get(binding.workload.kind(), &workload))?;
+        let (service, workload): (Option<Service>, _) = tokio::try_join!(
+            cluster.get(kinds::SERVICE, &service),
+            cluster.get(binding.workload.kind(), &workload)
+        )?;
         if let Some(service) = &service {
-            self.memory.resets.observe(service.has_withheld_key(), Instant::now());
+            self.memory
+                .resets
+                .observe(service.has_withheld_key(), Instant::now());
         }
         Ok(Scene {
             kubeelasti_slice: leftovers.of_kubeelasti(key, &binding)?,
             routes: routes.of(&self.owner)?,
             frozen: Vec::new(),
-            frontend_obstacle: service.as_ref().and_then(|service| frontends.obstacle(service)),
-            ingress_port: service.as_ref().and_then(|service| frontends.ingress_port(service)),
+            frontend_obstacle: service
+                .as_ref()
+                .and_then(|service| frontends.obstacle(service)),
+            ingress_port: service
+                .as_ref()
+                .and_then(|service| frontends.ingress_port(service)),
             binding,
             service,
             workload,
@@ -155,57 +211,119 @@ impl Pass<'_> {
     /// Of those that name one Service, the one that has it keeps it. Otherwise the oldest gets it.
     fn check_claim(&self, spec: &Spec) -> Result<()> {
         let key = &self.owner.key;
-        let private = self.sleeper.private_services.cache().get(&key.sibling(Binding::of(spec).private_service()))?;
+        let private = self
+            .sleeper
+            .private_services
+            .cache()
+            .get(&key.sibling(Binding::of(spec).private_service()))?;
         let holder = private.and_then(|service| service.owner_key());
-        let claimants = self.sleeper.objects.find(&kinds::SERVICE.reference(&key.sibling(&spec.service)))?;
-        let first =
-            claimants.iter().min_by_key(|(key, it)| (Some(&**key) != holder.as_ref(), it.meta.creation_timestamp));
-        first.filter(|(winner, _)| **winner != *key).map_or(Ok(()), |(winner, _)| {
-            let message =
-                format!("ElastiService {} already has Service {}; delete one of the two", winner.name, spec.service);
-            Err(Error::wait("ServiceClaimed", message))
-        })
+        let claimants = self
+            .sleeper
+            .objects
+            .find(&kinds::SERVICE.reference(&key.sibling(&spec.service)))?;
+        let first = claimants
+            .iter()
+            .min_by_key(|(key, it)| (Some(&**key) != holder.as_ref(), it.meta.creation_timestamp));
+        first
+            .filter(|(winner, _)| **winner != *key)
+            .map_or(Ok(()), |(winner, _)| {
+                let message = format!(
+                    "ElastiService {} already has Service {}; delete one of the two",
+                    winner.name, spec.service
+                );
+                Err(Error::wait("ServiceClaimed", message))
+            })
     }
 
     fn check_fit(&self, spec: &Spec, scene: &Scene) -> Result<()> {
         tuning::check(self.meta)?;
         if spec.enabled_period.is_some() && spec.triggers().is_empty() {
-            return Err(Error::invalid_spec("spec.enabledPeriod has no effect without spec.triggers; add a trigger"));
+            return Err(Error::invalid_spec(
+                "spec.enabledPeriod has no effect without spec.triggers; add a trigger",
+            ));
         }
         self.sleeper.frontends.check_listed(&self.owner.key)?;
         self.memory.resets.check(&spec.service, Instant::now())?;
-        scene.workload.as_ref().ok_or_else(|| workload_not_found(&scene.binding))?;
-        spec.scaled_object().map_or(Ok(()), |name| self.sleeper.keda.check(&self.owner.key.sibling(name)))
+        scene
+            .workload
+            .as_ref()
+            .ok_or_else(|| workload_not_found(&scene.binding))?;
+        spec.scaled_object().map_or(Ok(()), |name| {
+            self.sleeper.keda.check(&self.owner.key.sibling(name))
+        })
     }
 
     /// A Service that has an ElastiService for the same workload is that one's concern.
     fn check_measured(&self, spec: &Spec, scene: &Scene) -> Result<()> {
-        let (Sleeper { objects, services, .. }, key) = (self.sleeper, &self.owner.key);
-        let Some(workload) = scene.workload.as_ref().filter(|_| spec.measures_traffic()) else { return Ok(()) };
+        let (
+            Sleeper {
+                objects, services, ..
+            },
+            key,
+        ) = (self.sleeper, &self.owner.key);
+        let Some(workload) = scene.workload.as_ref().filter(|_| spec.measures_traffic()) else {
+            return Ok(());
+        };
         let mut accounted_for = tuning::ignored_traffic(self.meta)?;
         let sharing = objects.find(&spec.scale_target_ref.reference(key))?;
-        accounted_for.extend(sharing.iter().filter_map(|(_, it)| Some(it.spec.as_ref().ok()?.service.clone())));
-        unmeasured::check(workload, &services.list(Some(&key.namespace))?, &accounted_for)
+        accounted_for.extend(
+            sharing
+                .iter()
+                .filter_map(|(_, it)| Some(it.spec.as_ref().ok()?.service.clone())),
+        );
+        unmeasured::check(
+            workload,
+            &services.list(Some(&key.namespace))?,
+            &accounted_for,
+        )
     }
 
     /// Puts in place what a diversion needs: the private Service, and a route for each port.
     async fn prepare(&mut self, spec: &Spec, scene: &mut Scene) -> Result<()> {
-        let (Sleeper { private_services, leftovers, .. }, owner) = (self.sleeper, &self.owner);
-        let Some(service) = &scene.service else { return Ok(()) };
+        let (
+            Sleeper {
+                private_services,
+                leftovers,
+                ..
+            },
+            owner,
+        ) = (self.sleeper, &self.owner);
+        let Some(service) = &scene.service else {
+            return Ok(());
+        };
         let (in_path, tuning) = (spec.measures_traffic(), Tuning::of(self.meta));
         if in_path && self.memory.swept.as_ref() != Some(&service.metadata.meta.resource_version) {
             scene.frozen = leftovers.frozen(&owner.key, &scene.binding).await?;
-            self.memory.swept = scene.frozen.is_empty().then(|| service.metadata.meta.resource_version.clone());
+            self.memory.swept = scene
+                .frozen
+                .is_empty()
+                .then(|| service.metadata.meta.resource_version.clone());
         }
         let selector = service.selector().map_or_else(|| pod_labels(scene), Ok)?;
         let private = owner.key.sibling(scene.binding.private_service());
-        private_services.apply(owner, private.clone(), service.private_twin(selector)).await?;
+        private_services
+            .apply(owner, private.clone(), service.private_twin(selector))
+            .await?;
         private_services.prune(owner, &[&private.name]).await?;
 
-        let private = private_services.cache().get(&private)?.map(|child| child.decode::<Service>()).transpose()?;
+        let private = private_services
+            .cache()
+            .get(&private)?
+            .map(|child| child.decode::<Service>())
+            .transpose()?;
         // The pods of a workload that has been deleted may still run, and their policies still hold.
-        let last_template = || scene.routes.first().and_then(|route| route.template.clone());
-        let template = scene.workload.as_ref().map(Workload::template).or_else(last_template).unwrap_or_default();
+        let last_template = || {
+            scene
+                .routes
+                .first()
+                .and_then(|route| route.template.clone())
+        };
+        let template = scene
+            .workload
+            .as_ref()
+            .map(Workload::template)
+            .or_else(last_template)
+            .unwrap_or_default();
         let routes = service.tcp_ports().map(|port| Route {
             resolver_port: 0,
             owner: owner.key.clone(),
@@ -230,9 +348,15 @@ impl Pass<'_> {
     }
 
     fn warning(&mut self, spec: &Spec, scene: &Scene) {
-        let (_, bad_rules) = ProbeRules::compile(spec.probe_response.as_deref().unwrap_or_default());
-        let warnings = bad_rules.into_iter().map(|message| Warning { reason: "InvalidProbeRule", message });
-        self.status.warnings = warnings.chain(scene.service.as_ref().and_then(Service::warning)).collect();
+        let (_, bad_rules) =
+            ProbeRules::compile(spec.probe_response.as_deref().unwrap_or_default());
+        let warnings = bad_rules.into_iter().map(|message| Warning {
+            reason: "InvalidProbeRule",
+            message,
+        });
+        self.status.warnings = warnings
+            .chain(scene.service.as_ref().and_then(Service::warning))
+            .collect();
     }
 
     fn has_slices(&self, scene: &Scene) -> Result<bool> {
@@ -249,21 +373,39 @@ impl Pass<'_> {
 
 /// Fails unless the resolver can stand in for the Service.
 fn check_service(spec: &Spec, scene: &Scene) -> Result<()> {
-    let missing = || Error::wait("ServiceNotFound", format!("Service {} does not exist", spec.service));
+    let missing = || {
+        Error::wait(
+            "ServiceNotFound",
+            format!("Service {} does not exist", spec.service),
+        )
+    };
     let service = scene.service.as_ref().ok_or_else(missing)?;
-    scene.frontend_obstacle.as_ref().map_or(Ok(()), |why| Err(service.unsuitable(why)))?;
+    scene
+        .frontend_obstacle
+        .as_ref()
+        .map_or(Ok(()), |why| Err(service.unsuitable(why)))?;
     service.check(spec.measures_traffic())
 }
 
 /// What picks the pods of a Service that has no selector.
 fn pod_labels(scene: &Scene) -> Result<&Labels> {
-    scene.workload.as_ref().ok_or_else(|| workload_not_found(&scene.binding))?.match_labels().ok_or_else(|| {
-        let message =
-            format!("a trigger of type traffic needs {} to select by matchLabels alone", scene.binding.workload);
-        Error::wait("UnsuitableWorkload", message)
-    })
+    scene
+        .workload
+        .as_ref()
+        .ok_or_else(|| workload_not_found(&scene.binding))?
+        .match_labels()
+        .ok_or_else(|| {
+            let message = format!(
+                "a trigger of type traffic needs {} to select by matchLabels alone",
+                scene.binding.workload
+            );
+            Error::wait("UnsuitableWorkload", message)
+        })
 }
 
 fn workload_not_found(binding: &Binding) -> Error {
-    Error::wait("WorkloadNotFound", format!("{} does not exist", binding.workload))
+    Error::wait(
+        "WorkloadNotFound",
+        format!("{} does not exist", binding.workload),
+    )
 }

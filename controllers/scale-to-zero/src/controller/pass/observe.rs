@@ -55,35 +55,63 @@ impl Pass<'_> {
         if scene.workload.as_ref().is_some_and(Workload::is_stopping) {
             self.memory.slept = Some(Instant::now());
         }
-        let publishes_all = scene.service.as_ref().is_some_and(Service::publishes_unready_pods);
-        let is_published = is_ready || (publishes_all && endpoints.as_ref().is_some_and(|it| it.terminating > 0));
+        let publishes_all = scene
+            .service
+            .as_ref()
+            .is_some_and(Service::publishes_unready_pods);
+        let is_published =
+            is_ready || (publishes_all && endpoints.as_ref().is_some_and(|it| it.terminating > 0));
         let settle = self.sleeper.settle;
-        self.memory.slept.take_if(|slept| !is_published || slept.elapsed() >= settle);
+        self.memory
+            .slept
+            .take_if(|slept| !is_published || slept.elapsed() >= settle);
 
-        let mut report = PodReport { pods: Pods::Ready, trouble: None, again_after: None };
+        let mut report = PodReport {
+            pods: Pods::Ready,
+            trouble: None,
+            again_after: None,
+        };
         if self.memory.slept.is_some() {
             report.pods = Pods::Stopping;
         } else if !is_ready {
             report.pods = Pods::None;
-        } else if checks_listening && !self.are_listening(scene, &endpoints.unwrap_or_default(), resolvers) {
+        } else if checks_listening
+            && !self.are_listening(scene, &endpoints.unwrap_or_default(), resolvers)
+        {
             report.pods = Pods::NotListening;
         }
         if !is_ready || !checks_listening {
             self.memory.partly_listening = None;
         }
-        let Some(workload) = scene.workload.as_ref().filter(|it| it.replicas() > 0 && report.pods != Pods::Ready)
+        let Some(workload) = scene
+            .workload
+            .as_ref()
+            .filter(|it| it.replicas() > 0 && report.pods != Pods::Ready)
         else {
             self.memory.starting = None;
             return Ok(report);
         };
 
-        let waited = self.memory.starting.get_or_insert_with(Instant::now).elapsed();
+        let waited = self
+            .memory
+            .starting
+            .get_or_insert_with(Instant::now)
+            .elapsed();
         let unhurried = waited.clamp(POD_POLL * 2, SLOWEST_POD_POLL);
-        report.again_after = Some(if resolvers.demand.busy { POD_POLL } else { unhurried });
+        report.again_after = Some(if resolvers.demand.busy {
+            POD_POLL
+        } else {
+            unhurried
+        });
         if waited >= POD_POLL {
             report.trouble = self.trouble(scene, workload, waited).await;
         }
-        if report.pods == Pods::None && report.trouble.as_ref().is_some_and(|trouble| trouble.is_fatal) {
+        if report.pods == Pods::None
+            && report
+                .trouble
+                .as_ref()
+                .is_some_and(|trouble| trouble.is_fatal)
+        {
             report.pods = Pods::Failed;
         }
         Ok(report)
@@ -91,17 +119,37 @@ impl Pass<'_> {
 
     /// Goes by endpoints, and by the workload only while the private Service has no slices at all.
     pub(super) fn pods_ready(&self, scene: &Scene) -> Result<bool> {
-        let by_workload = || scene.workload.as_ref().is_some_and(Workload::has_ready_pods);
-        Ok(self.endpoints(scene)?.map_or_else(by_workload, |endpoints| endpoints.ready > 0))
+        let by_workload = || {
+            scene
+                .workload
+                .as_ref()
+                .is_some_and(Workload::has_ready_pods)
+        };
+        Ok(self
+            .endpoints(scene)?
+            .map_or_else(by_workload, |endpoints| endpoints.ready > 0))
     }
 
     fn endpoints(&self, scene: &Scene) -> Result<Option<Endpoints>> {
-        let slices = self.sleeper.pods.find(&self.owner.key.sibling(scene.binding.private_service()).to_string())?;
+        let slices = self.sleeper.pods.find(
+            &self
+                .owner
+                .key
+                .sibling(scene.binding.private_service())
+                .to_string(),
+        )?;
         let mut endpoints = Endpoints::default();
         for (_, slice) in &slices {
             // A pod that lacks a named target port, as a worker with the same labels does, gets no traffic.
-            let served = scene.routes.iter().filter(|route| slice.port(&route.port.name).is_some());
-            let ports = if scene.routes.is_empty() { 1 } else { served.count() };
+            let served = scene
+                .routes
+                .iter()
+                .filter(|route| slice.port(&route.port.name).is_some());
+            let ports = if scene.routes.is_empty() {
+                1
+            } else {
+                served.count()
+            };
             endpoints.ready += slice.ready.len() * ports;
             endpoints.terminating += slice.terminating.len() * ports;
         }
@@ -110,31 +158,67 @@ impl Pass<'_> {
 
     /// A replica that is not ready yet would be published the moment that its container runs.
     fn are_listening(&mut self, scene: &Scene, endpoints: &Endpoints, resolvers: &Survey) -> bool {
-        let is_complete =
-            scene.workload.as_ref().is_none_or(Workload::is_fully_ready) && resolvers.open_ports >= endpoints.ready;
+        let is_complete = scene.workload.as_ref().is_none_or(Workload::is_fully_ready)
+            && resolvers.open_ports >= endpoints.ready;
         if resolvers.open_ports > 0 {
-            self.memory.partly_listening.get_or_insert_with(Instant::now);
+            self.memory
+                .partly_listening
+                .get_or_insert_with(Instant::now);
         }
-        is_complete || self.memory.partly_listening.is_some_and(|since| since.elapsed() >= LISTENING_PATIENCE)
+        is_complete
+            || self
+                .memory
+                .partly_listening
+                .is_some_and(|since| since.elapsed() >= LISTENING_PATIENCE)
     }
 
     /// What cannot be read is merely not explained.
-    async fn trouble(&self, scene: &Scene, workload: &Workload, waited: Duration) -> Option<Trouble> {
-        let (cluster, namespace, now) = (&self.sleeper.cluster, &self.owner.key.namespace, Timestamp::now());
-        let pods = cluster.list::<Pod>(kinds::POD, namespace, &scene.routes.first()?.pod_selector()).await;
+    async fn trouble(
+        &self,
+        scene: &Scene,
+        workload: &Workload,
+        waited: Duration,
+    ) -> Option<Trouble> {
+        let (cluster, namespace, now) = (
+            &self.sleeper.cluster,
+            &self.owner.key.namespace,
+            Timestamp::now(),
+        );
+        let pods = cluster
+            .list::<Pod>(kinds::POD, namespace, &scene.routes.first()?.pod_selector())
+            .await;
         let mut pods = pods.inspect_err(|error| tracing::warn!("{error}")).ok()?;
         pods.retain(|pod| workload.owns(pod));
-        diagnose(&pods, &self.warnings_of(&pods, now).await, workload.refusal(), waited, now)
+        diagnose(
+            &pods,
+            &self.warnings_of(&pods, now).await,
+            workload.refusal(),
+            waited,
+            now,
+        )
     }
 
     /// Each pod takes a call, so this stops at the first that may yet start.
     async fn warnings_of<'a>(&self, pods: &'a [Pod], now: Timestamp) -> HashMap<&'a str, Trouble> {
         let mut warnings = HashMap::new();
         for pod in pods.iter().filter(|pod| is_unexplained(pod, now)) {
-            let Some((name, uid)) = pod.metadata.name.as_deref().zip(pod.metadata.uid.as_deref()) else { break };
+            let Some((name, uid)) = pod
+                .metadata
+                .name
+                .as_deref()
+                .zip(pod.metadata.uid.as_deref())
+            else {
+                break;
+            };
             let of_pod = format!("involvedObject.uid={uid}");
-            let events = self.sleeper.cluster.list_by_fields(kinds::EVENT, &self.owner.key.namespace, &of_pod).await;
-            let events = events.inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default();
+            let events = self
+                .sleeper
+                .cluster
+                .list_by_fields(kinds::EVENT, &self.owner.key.namespace, &of_pod)
+                .await;
+            let events = events
+                .inspect_err(|error| tracing::warn!("{error}"))
+                .unwrap_or_default();
             warnings.extend(current_warning(&events).map(|warning| (name, warning)));
             if !warnings.get(name).is_some_and(|warning| warning.is_fatal) {
                 break;
@@ -157,10 +241,18 @@ impl Pass<'_> {
         {
             return Ok(None);
         }
-        let selector =
-            format!("{SERVICE_NAME_LABEL}={},{MANAGED_BY_LABEL}={MANAGED_BY_KUBERNETES}", scene.binding.service);
-        let slices = self.sleeper.cluster.list::<Slice>(kinds::ENDPOINT_SLICE, &self.owner.key.namespace, &selector);
-        Ok(Some(slices.await?.iter().any(|slice| !slice.ready.is_empty())))
+        let selector = format!(
+            "{SERVICE_NAME_LABEL}={},{MANAGED_BY_LABEL}={MANAGED_BY_KUBERNETES}",
+            scene.binding.service
+        );
+        let slices = self.sleeper.cluster.list::<Slice>(
+            kinds::ENDPOINT_SLICE,
+            &self.owner.key.namespace,
+            &selector,
+        );
+        Ok(Some(
+            slices.await?.iter().any(|slice| !slice.ready.is_empty()),
+        ))
     }
 
     /// A workload with several Services sleeps once each is diverted and settled. An ElastiService
@@ -171,17 +263,30 @@ impl Pass<'_> {
         verdict: Verdict,
         now: Timestamp,
     ) -> Result<(Verdict, Option<Siblings>)> {
-        let Sleeper { objects, memories, .. } = self.sleeper;
+        let Sleeper {
+            objects, memories, ..
+        } = self.sleeper;
         let (mut is_led, mut states) = (false, Vec::new());
         for (key, sibling) in objects.find(&scene.binding.workload.reference(&self.owner.key))? {
-            let Some(spec) = sibling.spec.as_ref().ok().filter(|spec| spec.service != scene.binding.service) else {
+            let Some(spec) = sibling
+                .spec
+                .as_ref()
+                .ok()
+                .filter(|spec| spec.service != scene.binding.service)
+            else {
                 continue;
             };
-            let state = memories.lock().get(&key).map_or(Siblings::Awake, Memory::as_sibling);
+            let state = memories
+                .lock()
+                .get(&key)
+                .map_or(Siblings::Awake, Memory::as_sibling);
             is_led |= state != Siblings::Awake && !spec.triggers().is_empty();
             states.push(state);
         }
         let follows = is_led && self.spec.is_some_and(|spec| spec.triggers().is_empty());
-        Ok((if follows { Verdict::Idle(now) } else { verdict }, states.into_iter().min()))
+        Ok((
+            if follows { Verdict::Idle(now) } else { verdict },
+            states.into_iter().min(),
+        ))
     }
 }

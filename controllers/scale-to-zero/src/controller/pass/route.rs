@@ -25,15 +25,36 @@ pub struct Decision<'a> {
 
 impl Pass<'_> {
     /// Says whether a slice was written, which starts the settle time again.
-    pub(super) async fn route(&mut self, scene: &Scene, decision: &Decision<'_>) -> Result<(bool, Done)> {
-        let &Decision { plan, seen, in_path, published, resolvers } = decision;
-        let Sleeper { slices, pods, leftovers, settle, .. } = self.sleeper;
+    pub(super) async fn route(
+        &mut self,
+        scene: &Scene,
+        decision: &Decision<'_>,
+    ) -> Result<(bool, Done)> {
+        let &Decision {
+            plan,
+            seen,
+            in_path,
+            published,
+            resolvers,
+        } = decision;
+        let Sleeper {
+            slices,
+            pods,
+            leftovers,
+            settle,
+            ..
+        } = self.sleeper;
         let can_hold = seen.demand.can_hold;
-        let routed = self.memory.routed.take().filter(|&(could_hold, _)| could_hold == can_hold);
+        let routed = self
+            .memory
+            .routed
+            .take()
+            .filter(|&(could_hold, _)| could_hold == can_hold);
         let unsettled = routed.map_or(*settle, |(_, since)| settle.saturating_sub(since.elapsed()));
         let terminating_since = self.memory.terminating.take();
         let lag = terminating_since.map_or(*settle, |since| settle.saturating_sub(since.elapsed()));
-        let resolvers_in_use = !published.resolvers.is_empty() && (resolvers.connected || !lag.is_zero());
+        let resolvers_in_use =
+            !published.resolvers.is_empty() && (resolvers.connected || !lag.is_zero());
         let mut routing = Routing::decide(Situation {
             divert: plan.divert,
             in_path,
@@ -50,7 +71,12 @@ impl Pass<'_> {
         let owner = &self.owner;
         let mut wanted = Vec::new();
         if routing.to_pods {
-            let private = pods.find(&owner.key.sibling(scene.binding.private_service()).to_string())?;
+            let private = pods.find(
+                &owner
+                    .key
+                    .sibling(scene.binding.private_service())
+                    .to_string(),
+            )?;
             wanted.extend(pod_slices(&scene.routes, &private));
         }
         if let Some(resolver_use) = routing.resolvers {
@@ -58,14 +84,21 @@ impl Pass<'_> {
         }
         let (mut rerouted, mut contest) = (false, Ok(()));
         for (name, slice) in &wanted {
-            match slices.apply(owner, owner.key.sibling(name), slice.clone()).await {
+            match slices
+                .apply(owner, owner.key.sibling(name), slice.clone())
+                .await
+            {
                 Err(error) if error.is_contested() => contest = Err(error),
                 written => rerouted |= written?,
             }
         }
         // The other slices are kept current, but nothing is removed or put to sleep.
         contest?;
-        slices.retain(owner, |slice| wanted.iter().any(|(name, _)| *name == slice.name)).await?;
+        slices
+            .retain(owner, |slice| {
+                wanted.iter().any(|(name, _)| *name == slice.name)
+            })
+            .await?;
 
         let mut done = plan.done.clone();
         if routing.resolvers == Some(ResolverUse::Terminating) && !wanted.is_empty() {
@@ -97,9 +130,16 @@ impl Pass<'_> {
         decision: &Decision,
         resolver_use: ResolverUse,
     ) -> Vec<(String, serde_json::Value)> {
-        let &Decision { plan, seen, published, resolvers, .. } = decision;
+        let &Decision {
+            plan,
+            seen,
+            published,
+            resolvers,
+            ..
+        } = decision;
         let is_leaving = resolver_use == ResolverUse::Terminating;
-        let (mut ready, mut terminating) = resolvers.ready_and_terminating(published, seen.pods == Pods::Ready);
+        let (mut ready, mut terminating) =
+            resolvers.ready_and_terminating(published, seen.pods == Pods::Ready);
         if is_leaving {
             terminating.splice(..0, ready.drain(..));
         }
@@ -107,8 +147,16 @@ impl Pass<'_> {
             routes: &resolvers.routes,
             ready: &ready,
             terminating: &terminating,
-            phase: if is_leaving { Phase::Leaving } else { plan.phase },
-            awake_replicas: if plan.divert { self.memory.awake_replicas } else { None },
+            phase: if is_leaving {
+                Phase::Leaving
+            } else {
+                plan.phase
+            },
+            awake_replicas: if plan.divert {
+                self.memory.awake_replicas
+            } else {
+                None
+            },
             ingress_port: scene.ingress_port.as_deref(),
         };
         slices.build()

@@ -13,7 +13,10 @@ use crate::{
     api::{Spec, Warning},
     controller::{
         ownership::relinquish,
-        plan::{Autoscaling, Mandate, Observed, Pods, Policy, Scaling, Siblings, Verdict, Withholding, plan},
+        plan::{
+            Autoscaling, Mandate, Observed, Pods, Policy, Scaling, Siblings, Verdict, Withholding,
+            plan,
+        },
         selector::{self, Resets},
         service::Service,
         sleeper::Sleeper,
@@ -32,23 +35,38 @@ pub struct Steered {
 }
 
 impl Pass<'_> {
-    pub(super) async fn steer(&mut self, scene: &Scene, mandate: Mandate, verdict: Verdict) -> Result<Steered> {
+    pub(super) async fn steer(
+        &mut self,
+        scene: &Scene,
+        mandate: Mandate,
+        verdict: Verdict,
+    ) -> Result<Steered> {
         let (sleeper, key, now) = (self.sleeper, self.owner.key.clone(), Timestamp::now());
         // Taken out until the writes have worked: a wait must not run on through a failed pass.
         let settling = self.memory.goal.take();
         self.memory.is_ready_to_sleep = false;
 
         let published = Published::by(&sleeper.slices.of(&self.owner)?);
-        let mut resolvers = sleeper.resolvers.survey(&key, &scene.routes, &published, now)?;
+        let mut resolvers = sleeper
+            .resolvers
+            .survey(&key, &scene.routes, &published, now)?;
         if self.memory.policy_obstacle.is_some() {
             resolvers.rule_out();
         }
         let (verdict, siblings) = self.consult_siblings(scene, verdict, now)?;
-        self.notice_scaling(scene, &published, resolvers.demand.busy, siblings.is_some(), now);
+        self.notice_scaling(
+            scene,
+            &published,
+            resolvers.demand.busy,
+            siblings.is_some(),
+            now,
+        );
         let policy = self.policy(scene, mandate);
         let diverted = published.is_active || scene.kubeelasti_slice.is_some();
         let checks_listening = diverted && policy.withholding == Withholding::Always;
-        let pods = self.look_at_pods(scene, &resolvers, checks_listening).await?;
+        let pods = self
+            .look_at_pods(scene, &resolvers, checks_listening)
+            .await?;
         let seen = Observed {
             now,
             created: self.meta.creation_timestamp,
@@ -57,7 +75,12 @@ impl Pass<'_> {
             pods: pods.pods,
             diverted,
             withheld: scene.service.as_ref().is_some_and(Service::is_withheld),
-            published: if diverted { self.is_published(scene, policy.withholding, pods.pods).await? } else { None },
+            published: if diverted {
+                self.is_published(scene, policy.withholding, pods.pods)
+                    .await?
+            } else {
+                None
+            },
             bypassed: !scene.frozen.is_empty() || published.to_pods,
             siblings: siblings.unwrap_or(Siblings::ReadyToSleep),
             demand: resolvers.demand,
@@ -84,14 +107,26 @@ impl Pass<'_> {
     }
 
     /// Keeps up with what others have done to the replicas, also while no controller ran.
-    fn notice_scaling(&mut self, scene: &Scene, published: &Published, busy: bool, has_siblings: bool, now: Timestamp) {
-        let Some(workload) = &scene.workload else { return };
+    fn notice_scaling(
+        &mut self,
+        scene: &Scene,
+        published: &Published,
+        busy: bool,
+        has_siblings: bool,
+        now: Timestamp,
+    ) {
+        let Some(workload) = &scene.workload else {
+            return;
+        };
         let (memory, replicas) = (&mut self.memory, workload.replicas());
         if self.status.mode.as_deref() == Some("proxy") {
             memory.contest.assume_asleep();
         }
         let unnamed = if has_siblings { NAME } else { "another writer" };
-        if memory.contest.observe(replicas, workload.scaled_by().unwrap_or(unnamed), busy) {
+        if memory
+            .contest
+            .observe(replicas, workload.scaled_by().unwrap_or(unnamed), busy)
+        {
             // Whoever woke it wants it awake for a cooldown at least.
             memory.last_active = Some(now);
         }
@@ -125,11 +160,16 @@ impl Pass<'_> {
 
     /// Says whether the Service leads anywhere else now, which starts the settle time again.
     async fn carry_out(&mut self, scene: &Scene, decision: &Decision<'_>) -> Result<(bool, Done)> {
-        let (&Decision { plan, seen, .. }, keda, key) = (decision, &self.sleeper.keda, self.owner.key.clone());
+        let (&Decision { plan, seen, .. }, keda, key) =
+            (decision, &self.sleeper.keda, self.owner.key.clone());
         let autoscaler = self.spec.and_then(Spec::scaled_object);
         let is_sleep = plan.autoscaling == Autoscaling::PausedAtZero;
         // A paused KEDA would undo the wake, but failing to resume it must not prevent one.
-        let resumed = if is_sleep { Ok(()) } else { keda.steer(&key, autoscaler, plan.autoscaling).await };
+        let resumed = if is_sleep {
+            Ok(())
+        } else {
+            keda.steer(&key, autoscaler, plan.autoscaling).await
+        };
         let is_pinned = autoscaler.is_some_and(|name| keda.is_pinned(&key.sibling(name)));
         if let Some(scaling) = plan.scale.filter(|_| !is_sleep && !is_pinned) {
             self.scale(scene, scaling).await?;
@@ -156,7 +196,11 @@ impl Pass<'_> {
             _ => {}
         }
         if let Err(error) = self.hand_back_fields(scene).await {
-            done = done.again_after(if error.next == Next::Reread { Duration::ZERO } else { HAND_BACK_RETRY });
+            done = done.again_after(if error.next == Next::Reread {
+                Duration::ZERO
+            } else {
+                HAND_BACK_RETRY
+            });
             self.warn_of_kept_fields(&error);
         }
         resumed.and(Ok((rerouted, done)))
@@ -164,8 +208,14 @@ impl Pass<'_> {
 
     /// Says whether the selector changed. A selector that keeps being reset is left alone, and only the label is set.
     async fn keep_pods_out(&mut self, scene: &Scene) -> Result<bool> {
-        let Some(service) = &scene.service else { return Ok(false) };
-        let is_contested = self.memory.resets.check(&scene.binding.service, Instant::now()).is_err();
+        let Some(service) = &scene.service else {
+            return Ok(false);
+        };
+        let is_contested = self
+            .memory
+            .resets
+            .check(&scene.binding.service, Instant::now())
+            .is_err();
         let adds_key = !is_contested && !service.has_withheld_key();
         if adds_key {
             self.withhold(scene, true).await?;
@@ -184,23 +234,55 @@ impl Pass<'_> {
         Ok(())
     }
 
-    pub(super) async fn scale(&mut self, scene: &Scene, Scaling { replicas, why }: Scaling) -> Result<()> {
-        let (Sleeper { cluster, events, metrics, .. }, owner, target) =
-            (self.sleeper, &self.owner, &scene.binding.workload);
-        let Some(workload) = &scene.workload else { return Ok(()) };
+    pub(super) async fn scale(
+        &mut self,
+        scene: &Scene,
+        Scaling { replicas, why }: Scaling,
+    ) -> Result<()> {
+        let (
+            Sleeper {
+                cluster,
+                events,
+                metrics,
+                ..
+            },
+            owner,
+            target,
+        ) = (self.sleeper, &self.owner, &scene.binding.workload);
+        let Some(workload) = &scene.workload else {
+            return Ok(());
+        };
         // Even a wake-up, if it arrives late, could take away replicas that an autoscaler has added.
-        let patch = quintet::json::on_version(workload.version(), json!({"spec": {"replicas": replicas}}));
-        let written = cluster.merge_subresource(target.kind(), &owner.key.sibling(&target.name), "scale", &patch).await;
+        let patch =
+            quintet::json::on_version(workload.version(), json!({"spec": {"replicas": replicas}}));
+        let written = cluster
+            .merge_subresource(
+                target.kind(),
+                &owner.key.sibling(&target.name),
+                "scale",
+                &patch,
+            )
+            .await;
         if replicas > 0 {
             metrics.wake(&owner.key, &scene.binding, &written);
         }
-        written.map_err(|error| Error { reason: "FailedToScale", ..error })?;
+        written.map_err(|error| Error {
+            reason: "FailedToScale",
+            ..error
+        })?;
 
         tracing::info!("scaled {target} to {replicas}: {why}");
-        events.normal(owner, "SuccessToScale", &format!("scaled {target} to {replicas}"));
+        events.normal(
+            owner,
+            "SuccessToScale",
+            &format!("scaled {target} to {replicas}"),
+        );
         if replicas == 0 {
             events.normal(owner, "Slept", why);
-            self.status.warnings.iter().for_each(|warning| events.warning(owner, warning.reason, &warning.message));
+            self.status
+                .warnings
+                .iter()
+                .for_each(|warning| events.warning(owner, warning.reason, &warning.message));
             self.memory.slept = Some(Instant::now());
             self.memory.resets = Resets::default();
         } else if workload.replicas() == 0 {
@@ -211,8 +293,14 @@ impl Pass<'_> {
     }
 
     async fn hand_back_fields(&self, scene: &Scene) -> Result<()> {
-        let service = scene.service.as_ref().map(|service| (kinds::SERVICE, &service.metadata));
-        let workload = scene.workload.as_ref().map(|workload| (scene.binding.workload.kind(), &workload.metadata));
+        let service = scene
+            .service
+            .as_ref()
+            .map(|service| (kinds::SERVICE, &service.metadata));
+        let workload = scene
+            .workload
+            .as_ref()
+            .map(|workload| (scene.binding.workload.kind(), &workload.metadata));
         for (kind, SignedMeta { authors, meta }) in service.into_iter().chain(workload) {
             if authors.include(NAME) {
                 relinquish(&self.sleeper.cluster, kind, &meta.key()).await?;
@@ -224,8 +312,13 @@ impl Pass<'_> {
     /// An admission policy may refuse any update of the workload. That must not stop a sleep halfway.
     fn warn_of_kept_fields(&mut self, error: &Error) {
         if error.next != Next::Reread {
-            let message = format!("a server-side apply may meet a conflict, as we still own a field: {error}");
-            self.status.warnings.push(Warning { reason: "FieldNotHandedBack", message });
+            let message = format!(
+                "a server-side apply may meet a conflict, as we still own a field: {error}"
+            );
+            self.status.warnings.push(Warning {
+                reason: "FieldNotHandedBack",
+                message,
+            });
         }
     }
 
@@ -243,17 +336,36 @@ impl Pass<'_> {
         if let Some(delay) = report.again_after {
             done = done.again_after(delay);
         }
-        let trouble = report.trouble.filter(|_| done.reason == "Waking").map(|trouble| trouble.message);
+        let trouble = report
+            .trouble
+            .filter(|_| done.reason == "Waking")
+            .map(|trouble| trouble.message);
         let was_troubled = std::mem::replace(&mut self.memory.is_troubled, trouble.is_some());
-        let Some(trouble) = trouble else { return Steered { done, failure: None } };
+        let Some(trouble) = trouble else {
+            return Steered {
+                done,
+                failure: None,
+            };
+        };
         if report.pods == Pods::Failed {
-            let failure = Error::wait("StartFailed", format!("requests get 503, as no pod starts: {trouble}"));
-            return Steered { done, failure: Some(failure) };
+            let failure = Error::wait(
+                "StartFailed",
+                format!("requests get 503, as no pod starts: {trouble}"),
+            );
+            return Steered {
+                done,
+                failure: Some(failure),
+            };
         }
         if !was_troubled {
-            self.sleeper.events.warning(&self.owner, "StartDelayed", &trouble);
+            self.sleeper
+                .events
+                .warning(&self.owner, "StartDelayed", &trouble);
         }
         done.message = format!("{}; {trouble}", done.message);
-        Steered { done, failure: None }
+        Steered {
+            done,
+            failure: None,
+        }
     }
 }

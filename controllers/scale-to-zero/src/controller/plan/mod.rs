@@ -17,7 +17,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use quintet::{Done, elapsed};
 
-pub use self::inputs::{Demand, Goal, Mandate, Observed, Pods, Policy, Siblings, Verdict, Withholding};
+pub use self::inputs::{
+    Demand, Goal, Mandate, Observed, Pods, Policy, Siblings, Verdict, Withholding,
+};
 use crate::endpoints::Phase;
 
 /// How long sleepers stay asleep with no resolver, which a rolling restart may briefly cause.
@@ -73,9 +75,21 @@ pub fn plan(policy: &Policy, seen: &Observed) -> Plan {
         Verdict::Active(at) | Verdict::OutsidePeriod(at) => Some(at),
         Verdict::Idle(_) | Verdict::Unknown => None,
     };
-    let last_active = seen.last_active.max(seen.demand.last_request).max(triggered);
-    let case = Case { policy, seen, triggered, last_active };
-    let mut plan = if seen.replicas == Some(0) { case.at_zero() } else { case.running() };
+    let last_active = seen
+        .last_active
+        .max(seen.demand.last_request)
+        .max(triggered);
+    let case = Case {
+        policy,
+        seen,
+        triggered,
+        last_active,
+    };
+    let mut plan = if seen.replicas == Some(0) {
+        case.at_zero()
+    } else {
+        case.running()
+    };
     if seen.pods == Pods::Stopping {
         plan.withhold |= seen.withheld;
         plan.phase = Phase::FallingAsleep;
@@ -97,13 +111,19 @@ impl Case<'_> {
     fn at_zero(&self) -> Plan {
         let Self { policy, seen, .. } = self;
         let wake = |why| Plan {
-            scale: Some(Scaling { replicas: policy.wake_replicas, why }),
+            scale: Some(Scaling {
+                replicas: policy.wake_replicas,
+                why,
+            }),
             last_active: self.last_active.max(Some(seen.now)),
             ..self.waking()
         };
         // Pods that are ready at zero replicas are another workload's, such as a canary's.
         let is_served_by_others = seen.demand.busy && seen.pods == Pods::Ready;
-        if seen.demand.waiting || is_served_by_others || seen.demand.last_unserved > seen.last_active {
+        if seen.demand.waiting
+            || is_served_by_others
+            || seen.demand.last_unserved > seen.last_active
+        {
             return wake("a request arrived");
         }
         match policy.mandate {
@@ -120,37 +140,80 @@ impl Case<'_> {
             } else {
                 (RESCUE_AFTER, "no resolver is ready")
             };
-            let done = Done::pending("NoResolver", format!("{why}; waking the workload unless that ends soon"));
-            let Some(waiting) = self.settle(Goal::Rescue, patience, done) else { return wake(why) };
+            let done = Done::pending(
+                "NoResolver",
+                format!("{why}; waking the workload unless that ends soon"),
+            );
+            let Some(waiting) = self.settle(Goal::Rescue, patience, done) else {
+                return wake(why);
+            };
             waiting
         } else if seen.diverted || self.may_divert() {
-            self.step(true, Done::ready("Asleep", "the next request wakes the workload"))
+            self.step(
+                true,
+                Done::ready("Asleep", "the next request wakes the workload"),
+            )
         } else {
-            self.step(false, Done::pending("NotHolding", "the workload is at zero, and no resolver holds its requests"))
+            self.step(
+                false,
+                Done::pending(
+                    "NotHolding",
+                    "the workload is at zero, and no resolver holds its requests",
+                ),
+            )
         };
-        Plan { autoscaling: Autoscaling::Asleep, ..resting }
+        Plan {
+            autoscaling: Autoscaling::Asleep,
+            ..resting
+        }
     }
 
     fn running(&self) -> Plan {
         let Self { policy, seen, .. } = self;
         let quiet_since = self.last_active.unwrap_or(seen.created).max(seen.created);
-        let cooldown_left_at = |at: Timestamp| policy.cooldown.saturating_sub(elapsed(quiet_since, at));
-        let may_sleep = policy.mandate == Mandate::Manage && seen.replicas.is_some() && !seen.demand.busy;
+        let cooldown_left_at =
+            |at: Timestamp| policy.cooldown.saturating_sub(elapsed(quiet_since, at));
+        let may_sleep =
+            policy.mandate == Mandate::Manage && seen.replicas.is_some() && !seen.demand.busy;
         let resolvers_fit = seen.demand.can_hold && !seen.demand.uncertain && !seen.bypassed;
         let awake = self.awake();
         match seen.verdict {
             Verdict::Idle(at) if may_sleep => match cooldown_left_at(seen.now) {
                 // No event marks the end of the cooldown.
-                left if !left.is_zero() => Plan { done: awake.done.again_after(left), ..awake },
-                _ if !cooldown_left_at(at).is_zero() => Plan { ask_triggers: true, ..awake },
+                left if !left.is_zero() => Plan {
+                    done: awake.done.again_after(left),
+                    ..awake
+                },
+                _ if !cooldown_left_at(at).is_zero() => Plan {
+                    ask_triggers: true,
+                    ..awake
+                },
                 _ if resolvers_fit => self.falling_asleep(),
                 _ if awake.divert => awake,
-                _ => self.step(false, Done::pending("NoResolver", "idle, but awake until the resolvers are ready")),
+                _ => self.step(
+                    false,
+                    Done::pending(
+                        "NoResolver",
+                        "idle, but awake until the resolvers are ready",
+                    ),
+                ),
             },
             _ => {
-                let too_few = seen.replicas.is_some_and(|replicas| replicas < policy.min_replicas);
-                let why = if too_few && policy.mandate == Mandate::Manage { self.new_trigger() } else { None };
-                Plan { scale: why.map(|why| Scaling { replicas: policy.min_replicas, why }), ..awake }
+                let too_few = seen
+                    .replicas
+                    .is_some_and(|replicas| replicas < policy.min_replicas);
+                let why = if too_few && policy.mandate == Mandate::Manage {
+                    self.new_trigger()
+                } else {
+                    None
+                };
+                Plan {
+                    scale: why.map(|why| Scaling {
+                        replicas: policy.min_replicas,
+                        why,
+                    }),
+                    ..awake
+                }
             }
         }
     }
@@ -158,24 +221,55 @@ impl Case<'_> {
     fn falling_asleep(&self) -> Plan {
         let Self { policy, seen, .. } = self;
         if seen.siblings == Siblings::Awake {
-            let done = Done::ready("Idle", "another ElastiService keeps the same workload awake");
-            return Plan { goal: Some(Goal::Divert), ..self.step(true, done) };
+            let done = Done::ready(
+                "Idle",
+                "another ElastiService keeps the same workload awake",
+            );
+            return Plan {
+                goal: Some(Goal::Divert),
+                ..self.step(true, done)
+            };
         }
         let done = Done::pending("FallingAsleep", "moving traffic to the resolver");
         let withhold = policy.withholding != Withholding::Never;
-        let waiting = Plan { withhold, phase: Phase::FallingAsleep, ..self.step(true, done.clone()) };
+        let waiting = Plan {
+            withhold,
+            phase: Phase::FallingAsleep,
+            ..self.step(true, done.clone())
+        };
         if !seen.diverted || (withhold && (!seen.withheld || seen.published == Some(true))) {
-            return Plan { goal: Some(Goal::Divert), done: done.again_after(SLICE_POLL), ..waiting };
+            return Plan {
+                goal: Some(Goal::Divert),
+                done: done.again_after(SLICE_POLL),
+                ..waiting
+            };
         }
-        let waiting = Plan { goal: Some(Goal::Sleep), ..waiting };
+        let waiting = Plan {
+            goal: Some(Goal::Sleep),
+            ..waiting
+        };
         if let Some(settling) = self.settle(Goal::Sleep, policy.settle, done) {
-            return Plan { done: settling.done, ..waiting };
+            return Plan {
+                done: settling.done,
+                ..waiting
+            };
         }
         if !seen.demand.pausing || seen.siblings == Siblings::FallingAsleep {
-            return Plan { is_ready_to_sleep: seen.demand.pausing, ..waiting };
+            return Plan {
+                is_ready_to_sleep: seen.demand.pausing,
+                ..waiting
+            };
         }
-        let scale = Some(Scaling { replicas: 0, why: "it was idle for its cooldown" });
-        Plan { scale, autoscaling: Autoscaling::PausedAtZero, goal: None, ..waiting }
+        let scale = Some(Scaling {
+            replicas: 0,
+            why: "it was idle for its cooldown",
+        });
+        Plan {
+            scale,
+            autoscaling: Autoscaling::PausedAtZero,
+            goal: None,
+            ..waiting
+        }
     }
 
     fn awake(&self) -> Plan {
@@ -183,8 +277,14 @@ impl Case<'_> {
         match seen.pods {
             Pods::None | Pods::Stopping | Pods::Failed => return self.waking(),
             Pods::NotListening if seen.diverted && self.has_resolver() => {
-                let done = Done::pending("Waking", "waiting for the pods, which have no readiness probe, to listen");
-                return Plan { done, ..self.waking() };
+                let done = Done::pending(
+                    "Waking",
+                    "waiting for the pods, which have no readiness probe, to listen",
+                );
+                return Plan {
+                    done,
+                    ..self.waking()
+                };
             }
             Pods::NotListening | Pods::Ready => {}
         }
@@ -192,11 +292,17 @@ impl Case<'_> {
             let done = if seen.demand.can_hold {
                 Done::ready("Awake", "requests go through the resolver")
             } else {
-                Done::pending("NoResolver", "no resolver is ready, so requests go straight to the pods")
+                Done::pending(
+                    "NoResolver",
+                    "no resolver is ready, so requests go straight to the pods",
+                )
             };
             return self.step(false, done);
         }
-        let serving = self.step(false, Done::ready("Awake", "requests go straight to the pods"));
+        let serving = self.step(
+            false,
+            Done::ready("Awake", "requests go straight to the pods"),
+        );
         if !seen.diverted {
             return serving;
         }
@@ -207,7 +313,11 @@ impl Case<'_> {
             self.settle(Goal::Serve, policy.settle, done)
         };
         let waking = self.waking();
-        handing_over.map_or(serving, |step| Plan { phase: waking.phase, autoscaling: waking.autoscaling, ..step })
+        handing_over.map_or(serving, |step| Plan {
+            phase: waking.phase,
+            autoscaling: waking.autoscaling,
+            ..step
+        })
     }
 
     fn waking(&self) -> Plan {
@@ -219,7 +329,12 @@ impl Case<'_> {
         };
         let done = Done::pending("Waking", "waiting for a pod to be ready");
         let step = self.step(self.seen.diverted || self.may_divert(), done);
-        Plan { withhold, phase, autoscaling: Autoscaling::Starting, ..step }
+        Plan {
+            withhold,
+            phase,
+            autoscaling: Autoscaling::Starting,
+            ..step
+        }
     }
 
     /// Triggers act once on each verdict, and not on an object that is younger than its cooldown.
@@ -243,9 +358,16 @@ impl Case<'_> {
 
     /// The step that waits, unless `goal` has been ours for as long as is `needed`.
     fn settle(&self, goal: Goal, needed: Duration, done: Done) -> Option<Plan> {
-        let elapsed = self.seen.settling.filter(|&(old, _)| old == goal).map_or(Duration::ZERO, |(_, elapsed)| elapsed);
+        let elapsed = self
+            .seen
+            .settling
+            .filter(|&(old, _)| old == goal)
+            .map_or(Duration::ZERO, |(_, elapsed)| elapsed);
         let left = needed.saturating_sub(elapsed);
-        (!left.is_zero()).then(|| Plan { goal: Some(goal), ..self.step(true, done.again_after(left)) })
+        (!left.is_zero()).then(|| Plan {
+            goal: Some(goal),
+            ..self.step(true, done.again_after(left))
+        })
     }
 
     fn step(&self, divert: bool, done: Done) -> Plan {

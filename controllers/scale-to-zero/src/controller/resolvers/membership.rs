@@ -14,15 +14,37 @@ pub struct Membership(HashMap<Key, Vec<Endpoint>>);
 
 impl Membership {
     pub fn observe(&mut self, key: &Key, slice: &Slice) {
-        self.0.insert(key.clone(), slice.ready.iter().chain(&slice.terminating).cloned().collect());
+        self.0.insert(
+            key.clone(),
+            slice
+                .ready
+                .iter()
+                .chain(&slice.terminating)
+                .cloned()
+                .collect(),
+        );
     }
 
     /// The resolvers that went out of sight with their slice, and whose pods still exist.
-    pub fn unlisted(&self, slices: &Listing<Slice>, exists: impl Fn(&str) -> bool) -> Vec<Endpoint> {
-        let deleted = self.0.iter().filter(|(key, _)| slices.iter().all(|(live, _)| **live != **key));
-        let is_ready = |resolver: &Endpoint| slices.iter().any(|(_, slice)| slice.ready.contains(resolver));
+    pub fn unlisted(
+        &self,
+        slices: &Listing<Slice>,
+        exists: impl Fn(&str) -> bool,
+    ) -> Vec<Endpoint> {
+        let deleted = self
+            .0
+            .iter()
+            .filter(|(key, _)| slices.iter().all(|(live, _)| **live != **key));
+        let is_ready = |resolver: &Endpoint| {
+            slices
+                .iter()
+                .any(|(_, slice)| slice.ready.contains(resolver))
+        };
         let resolvers = deleted.flat_map(|(_, resolvers)| resolvers);
-        resolvers.filter(|it| it.pod.as_deref().is_some_and(&exists) && !is_ready(it)).cloned().collect()
+        resolvers
+            .filter(|it| it.pod.as_deref().is_some_and(&exists) && !is_ready(it))
+            .cloned()
+            .collect()
     }
 }
 

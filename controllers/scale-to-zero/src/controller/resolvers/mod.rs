@@ -42,7 +42,11 @@ struct Departed {
 
 impl Departed {
     fn note(&mut self, usage: &Usage, now: Timestamp) {
-        let ended = if usage.busy { Some(now) } else { usage.last_request };
+        let ended = if usage.busy {
+            Some(now)
+        } else {
+            usage.last_request
+        };
         self.last_request = self.last_request.max(ended);
         if !usage.served {
             self.last_unserved = self.last_unserved.max(ended);
@@ -63,19 +67,36 @@ impl Resolvers {
             all.keys(None)
         });
 
-        let reports: Cache<Report> = app.cache(app.watch_own(kinds::LEASE).labelled(Report::selector(&app.instance)));
+        let reports: Cache<Report> = app.cache(
+            app.watch_own(kinds::LEASE)
+                .labelled(Report::selector(&app.instance)),
+        );
         let departed = Arc::new(Mutex::new(HashMap::<Key, Departed>::new()));
         let (all, parting) = (objects.clone(), departed.clone());
         reports.enqueue(queue, move |change| {
             if let (Some(last), None) = (change.old, change.new) {
                 for (service, usage) in &last.facts.services {
-                    parting.lock().entry(service.clone()).or_default().note(usage, Timestamp::now());
+                    parting
+                        .lock()
+                        .entry(service.clone())
+                        .or_default()
+                        .note(usage, Timestamp::now());
                 }
             }
             affected_services(change, &routes).unwrap_or_else(|| all.keys(None))
         });
-        app.serve(notice_silence(reports.clone(), objects.clone(), queue.clone(), app.shutdown.clone()));
-        Self { slices, membership, reports, departed }
+        app.serve(notice_silence(
+            reports.clone(),
+            objects.clone(),
+            queue.clone(),
+            app.shutdown.clone(),
+        ));
+        Self {
+            slices,
+            membership,
+            reports,
+            departed,
+        }
     }
 
     /// Has a replica that does not lead take lost resolvers out of our `slices`.
@@ -83,7 +104,13 @@ impl Resolvers {
         standby::remove_lost_resolvers(app, self.slices.clone(), slices.cache().clone());
     }
 
-    pub fn survey(&self, service: &Key, routes: &[Route], published: &Published, now: Timestamp) -> Result<Survey> {
+    pub fn survey(
+        &self,
+        service: &Key,
+        routes: &[Route],
+        published: &Published,
+        now: Timestamp,
+    ) -> Result<Survey> {
         let reports = self.reports.find(Report::MAIN)?;
         let mut statements = HashMap::new();
         for (key, report) in &reports {
@@ -94,16 +121,38 @@ impl Resolvers {
             let statement = Statement {
                 is_fresh: report.is_fresh(now) && lease.is_some(),
                 ports: &report.facts.ports,
-                usage: lease.and_then(|lease| lease.facts.services.get(service).cloned()).unwrap_or_default(),
+                usage: lease
+                    .and_then(|lease| lease.facts.services.get(service).cloned())
+                    .unwrap_or_default(),
             };
             statements.insert(key.name.as_str(), statement);
         }
         let slices = self.slices.list(None)?;
-        let ready: Vec<_> = slices.iter().flat_map(|(_, slice)| slice.ready.clone()).collect();
-        let mut terminating: Vec<_> = slices.iter().flat_map(|(_, slice)| slice.terminating.clone()).collect();
-        terminating.extend(self.membership.lock().unlisted(&slices, |pod| statements.contains_key(pod)));
-        let mut survey = Replicas { ready, terminating, statements }.survey(routes, published);
-        let departed = self.departed.lock().get(service).copied().unwrap_or_default();
+        let ready: Vec<_> = slices
+            .iter()
+            .flat_map(|(_, slice)| slice.ready.clone())
+            .collect();
+        let mut terminating: Vec<_> = slices
+            .iter()
+            .flat_map(|(_, slice)| slice.terminating.clone())
+            .collect();
+        terminating.extend(
+            self.membership
+                .lock()
+                .unlisted(&slices, |pod| statements.contains_key(pod)),
+        );
+        let mut survey = Replicas {
+            ready,
+            terminating,
+            statements,
+        }
+        .survey(routes, published);
+        let departed = self
+            .departed
+            .lock()
+            .get(service)
+            .copied()
+            .unwrap_or_default();
         survey.demand.last_request = survey.demand.last_request.max(departed.last_request);
         survey.demand.last_unserved = survey.demand.last_unserved.max(departed.last_unserved);
         Ok(survey)
@@ -119,12 +168,24 @@ fn affected_services(change: &Change<Report>, routes: &Routes) -> Option<Vec<Key
     let (old, new) = change.old.zip(change.new)?;
     let ends_silence = !new.is_page && !old.is_fresh(new.received);
     let (old, new) = (&old.facts, &new.facts);
-    if ends_silence || old.pages != new.pages || old.ports.contains(&HEADER_PORT) != new.ports.contains(&HEADER_PORT) {
+    if ends_silence
+        || old.pages != new.pages
+        || old.ports.contains(&HEADER_PORT) != new.ports.contains(&HEADER_PORT)
+    {
         return None;
     }
     let services = old.services.keys().chain(new.services.keys());
-    let used = services.filter(|key| old.services.get(key) != new.services.get(key)).cloned();
-    Some(used.chain(old.ports.symmetric_difference(&new.ports).filter_map(|&port| routes.owner_of(port))).collect())
+    let used = services
+        .filter(|key| old.services.get(key) != new.services.get(key))
+        .cloned();
+    Some(
+        used.chain(
+            old.ports
+                .symmetric_difference(&new.ports)
+                .filter_map(|&port| routes.owner_of(port)),
+        )
+        .collect(),
+    )
 }
 
 async fn notice_silence(
@@ -134,9 +195,16 @@ async fn notice_silence(
     shutdown: tokio_util::sync::CancellationToken,
 ) -> anyhow::Result<()> {
     let mut known = Vec::new();
-    while shutdown.run_until_cancelled(tokio::time::sleep(SILENCE_CHECK)).await.is_some() {
+    while shutdown
+        .run_until_cancelled(tokio::time::sleep(SILENCE_CHECK))
+        .await
+        .is_some()
+    {
         let all = reports.find(Report::MAIN).unwrap_or_default().into_iter();
-        let silent: Vec<_> = all.filter(|(_, report)| !report.is_fresh(Timestamp::now())).map(|(key, _)| key).collect();
+        let silent: Vec<_> = all
+            .filter(|(_, report)| !report.is_fresh(Timestamp::now()))
+            .map(|(key, _)| key)
+            .collect();
         if silent != known {
             queue.add_all(objects.keys(None), Priority::Change);
             known = silent;

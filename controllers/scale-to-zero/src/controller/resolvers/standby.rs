@@ -40,16 +40,31 @@ pub fn remove_lost_resolvers(app: &mut App, resolvers: Cache<Slice>, slices: Cac
 /// A slice that cannot be written does not hold up the others.
 async fn sweep(cluster: &Cluster, resolvers: &Cache<Slice>, slices: &Cache<Child>) -> Result<()> {
     let mut result = Ok(());
-    for (key, slice) in slices.list(None)?.into_iter().filter(|(key, _)| leads_to_resolvers(&key.name)) {
+    for (key, slice) in slices
+        .list(None)?
+        .into_iter()
+        .filter(|(key, _)| leads_to_resolvers(&key.name))
+    {
         if cluster.check_leadership().is_ok() {
             break;
         }
         let resolvers = resolvers.list(None)?;
-        let alive = resolvers.iter().flat_map(|(_, it)| it.ready.iter().chain(&it.terminating));
+        let alive = resolvers
+            .iter()
+            .flat_map(|(_, it)| it.ready.iter().chain(&it.terminating));
         let alive: Vec<IpAddr> = alive.map(|resolver| resolver.address).collect();
         if let Some(endpoints) = survivors(slice.decode::<EndpointSlice>()?.endpoints, &alive) {
-            let patch = json::on_version(&slice.meta.resource_version, json!({"endpoints": endpoints}));
-            result = result.and(cluster.unfenced().merge(kinds::ENDPOINT_SLICE, &key, &patch).await.map(drop));
+            let patch = json::on_version(
+                &slice.meta.resource_version,
+                json!({"endpoints": endpoints}),
+            );
+            result = result.and(
+                cluster
+                    .unfenced()
+                    .merge(kinds::ENDPOINT_SLICE, &key, &patch)
+                    .await
+                    .map(drop),
+            );
         }
     }
     result
@@ -58,7 +73,11 @@ async fn sweep(cluster: &Cluster, resolvers: &Cache<Slice>, slices: &Cache<Child
 /// `None` if all are `alive`, or none is: what to do then is the leader's decision.
 fn survivors(mut endpoints: Vec<Endpoint>, alive: &[IpAddr]) -> Option<Vec<Endpoint>> {
     let before = endpoints.len();
-    endpoints.retain(|it| it.addresses.iter().any(|address| address.parse().is_ok_and(|it| alive.contains(&it))));
+    endpoints.retain(|it| {
+        it.addresses
+            .iter()
+            .any(|address| address.parse().is_ok_and(|it| alive.contains(&it)))
+    });
     (!endpoints.is_empty() && endpoints.len() < before).then_some(endpoints)
 }
 
@@ -68,10 +87,16 @@ mod tests {
 
     #[test]
     fn a_lost_resolver_is_removed_unless_it_was_the_last() {
-        let endpoint = |address: &str| Endpoint { addresses: vec![address.into()], ..Endpoint::default() };
+        let endpoint = |address: &str| Endpoint {
+            addresses: vec![address.into()],
+            ..Endpoint::default()
+        };
         let both = || vec![endpoint("192.0.2.1"), endpoint("192.0.2.2")];
         let (first, second) = ([192, 0, 2, 1].into(), [192, 0, 2, 2].into());
-        assert_eq!(survivors(both(), &[second]), Some(vec![endpoint("192.0.2.2")]));
+        assert_eq!(
+            survivors(both(), &[second]),
+            Some(vec![endpoint("192.0.2.2")])
+        );
         assert_eq!(survivors(both(), &[first, second]), None);
         assert_eq!(survivors(both(), &[]), None);
     }

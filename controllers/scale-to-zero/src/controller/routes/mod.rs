@@ -5,7 +5,9 @@ mod reclaimer;
 use std::hash::{Hash, Hasher};
 
 use jiff::Timestamp;
-use quintet::{App, Cache, Child, Children, Cluster, Error, Key, Next, Owner, Queue, Result, kinds};
+use quintet::{
+    App, Cache, Child, Children, Cluster, Error, Key, Next, Owner, Queue, Result, kinds,
+};
 
 use self::reclaimer::Reclaimer;
 use crate::{
@@ -22,23 +24,47 @@ pub struct Routes {
 }
 
 impl Routes {
-    pub fn start(app: &mut App, owners: &Queue, objects: &Cache<Managed>, slices: &Children) -> Self {
-        let config_maps = app.children(app.watch_own(kinds::CONFIG_MAP), Route::manager(&app.instance), owners);
+    pub fn start(
+        app: &mut App,
+        owners: &Queue,
+        objects: &Cache<Managed>,
+        slices: &Children,
+    ) -> Self {
+        let config_maps = app.children(
+            app.watch_own(kinds::CONFIG_MAP),
+            Route::manager(&app.instance),
+            owners,
+        );
         let (namespace, instance) = (app.namespace.clone(), app.instance.clone());
-        let routes = Self { cluster: app.cluster.clone(), config_maps, namespace, instance };
+        let routes = Self {
+            cluster: app.cluster.clone(),
+            config_maps,
+            namespace,
+            instance,
+        };
 
-        let (queue, cache) = (Queue::new("scale-to-zero-ports"), routes.config_maps.cache().clone());
+        let (queue, cache) = (
+            Queue::new("scale-to-zero-ports"),
+            routes.config_maps.cache().clone(),
+        );
         cache.enqueue_changed(&queue);
         app.needs(&app.watch(ELASTI_SERVICE), &["get"]);
         app.reconcile(
             &queue,
             &cache,
-            Reclaimer { routes: routes.clone(), objects: objects.clone(), slices: slices.clone() },
+            Reclaimer {
+                routes: routes.clone(),
+                objects: objects.clone(),
+                slices: slices.clone(),
+            },
         );
         let ports = cache.clone();
         slices.cache().enqueue(&queue, move |change| {
             let deleted = change.old.filter(|_| change.new.is_none());
-            deleted.and_then(Child::owner_key).map(|owner| ports.keys_with(&owner.to_string())).unwrap_or_default()
+            deleted
+                .and_then(Child::owner_key)
+                .map(|owner| ports.keys_with(&owner.to_string()))
+                .unwrap_or_default()
         });
         objects.enqueue(&queue, move |change| match change.new {
             Some(_) => Vec::new(),
@@ -57,13 +83,22 @@ impl Routes {
     }
 
     fn with_retired(&self, owner: &Owner) -> Result<Vec<Route>> {
-        let mut routes: Vec<_> = self.config_maps.of(owner)?.iter().filter_map(|child| decode(child)).collect();
+        let mut routes: Vec<_> = self
+            .config_maps
+            .of(owner)?
+            .iter()
+            .filter_map(|child| decode(child))
+            .collect();
         routes.sort_by_key(|route| route.port.number);
         Ok(routes)
     }
 
     pub fn owner_of(&self, port: u16) -> Option<Key> {
-        self.config_maps.cache().get(&self.key(port)).ok()??.owner_key()
+        self.config_maps
+            .cache()
+            .get(&self.key(port))
+            .ok()??
+            .owner_key()
     }
 
     /// Gives each of `wanted` the port that it has or last had, or else a free one, and retires the rest.
@@ -72,19 +107,39 @@ impl Routes {
         wanted.sort_by_key(|route| route.port.number);
         let names: Vec<String> = wanted.iter().map(|route| route.port.name.clone()).collect();
         for route in &mut wanted {
-            let mut candidates = existing.iter().filter(|old| old.binding.service == route.binding.service);
-            let same_name = candidates.clone().find(|old| old.port.name == route.port.name);
-            let is_renamed = |old: &&Route| old.port.number == route.port.number && !names.contains(&old.port.name);
+            let mut candidates = existing
+                .iter()
+                .filter(|old| old.binding.service == route.binding.service);
+            let same_name = candidates
+                .clone()
+                .find(|old| old.port.name == route.port.name);
+            let is_renamed = |old: &&Route| {
+                old.port.number == route.port.number && !names.contains(&old.port.name)
+            };
             route.resolver_port = match same_name.or_else(|| candidates.find(is_renamed)) {
                 Some(old) => old.resolver_port,
                 None => self.free_port(route)?,
             };
             // If another pass has just taken the port, the retry sees that and picks the next.
-            self.write(owner, route).await.map_err(|error| Error { next: Next::Retry, ..error })?;
+            self.write(owner, route).await.map_err(|error| Error {
+                next: Next::Retry,
+                ..error
+            })?;
         }
         for old in existing {
-            if old.retired.is_none() && wanted.iter().all(|route| route.resolver_port != old.resolver_port) {
-                self.write(owner, &Route { retired: Some(Timestamp::now()), ..old }).await?;
+            if old.retired.is_none()
+                && wanted
+                    .iter()
+                    .all(|route| route.resolver_port != old.resolver_port)
+            {
+                self.write(
+                    owner,
+                    &Route {
+                        retired: Some(Timestamp::now()),
+                        ..old
+                    },
+                )
+                .await?;
             }
         }
         Ok(wanted)
@@ -92,29 +147,44 @@ impl Routes {
 
     /// For the end of a release, when no controller is left to end a quarantine.
     async fn delete_all(self) -> Result<()> {
-        let (cluster, selector) = (self.cluster.unfenced(), Route::manager(&self.instance).selector());
-        for child in cluster.list::<Child>(kinds::CONFIG_MAP, &self.namespace, &selector).await? {
-            cluster.delete(kinds::CONFIG_MAP, &child.meta.key(), &child.meta.uid).await?;
+        let (cluster, selector) = (
+            self.cluster.unfenced(),
+            Route::manager(&self.instance).selector(),
+        );
+        for child in cluster
+            .list::<Child>(kinds::CONFIG_MAP, &self.namespace, &selector)
+            .await?
+        {
+            cluster
+                .delete(kinds::CONFIG_MAP, &child.meta.key(), &child.meta.uid)
+                .await?;
         }
         Ok(())
     }
 
     async fn write(&self, owner: &Owner, route: &Route) -> Result<()> {
-        self.config_maps.apply(owner, self.key(route.resolver_port), route.config_map()).await.map(drop)
+        self.config_maps
+            .apply(owner, self.key(route.resolver_port), route.config_map())
+            .await
+            .map(drop)
     }
 
     /// The search starts at a hash, so that concurrent passes seldom want the same port.
     fn free_port(&self, route: &Route) -> Result<u16> {
         let mut hasher = fnv::FnvHasher::default();
         (&route.owner, &route.port.name).hash(&mut hasher);
-        let start =
-            PORTS.start + u16::try_from(hasher.finish() % u64::from(PORTS.end - PORTS.start)).unwrap_or_default();
+        let start = PORTS.start
+            + u16::try_from(hasher.finish() % u64::from(PORTS.end - PORTS.start))
+                .unwrap_or_default();
         for port in (start..PORTS.end).chain(PORTS.start..start) {
             if self.config_maps.cache().get(&self.key(port))?.is_none() {
                 return Ok(port);
             }
         }
-        Err(Error::wait("NoFreePort", format!("all {} resolver ports are in use", PORTS.len())))
+        Err(Error::wait(
+            "NoFreePort",
+            format!("all {} resolver ports are in use", PORTS.len()),
+        ))
     }
 
     fn key(&self, port: u16) -> Key {

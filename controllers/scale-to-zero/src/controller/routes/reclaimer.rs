@@ -25,9 +25,17 @@ pub struct Reclaimer {
 
 impl Reconciler for Reclaimer {
     async fn reconcile(&self, key: &Key) -> Outcome {
-        let Routes { cluster, config_maps, .. } = &self.routes;
-        let Some(child) = config_maps.cache().get(key)? else { return Ok(Done::nothing()) };
-        let Some(route) = decode(&child) else { return Ok(Done::nothing()) };
+        let Routes {
+            cluster,
+            config_maps,
+            ..
+        } = &self.routes;
+        let Some(child) = config_maps.cache().get(key)? else {
+            return Ok(Done::nothing());
+        };
+        let Some(route) = decode(&child) else {
+            return Ok(Done::nothing());
+        };
         let now = Timestamp::now();
         if let Some(since) = route.retired {
             let left = QUARANTINE.saturating_sub(elapsed(since, now));
@@ -35,12 +43,24 @@ impl Reconciler for Reclaimer {
                 return Ok(Done::nothing().again_after(left));
             }
             // Its owner may be taking it back at this moment.
-            cluster.delete_unchanged(kinds::CONFIG_MAP, &child.meta).await?;
+            cluster
+                .delete_unchanged(kinds::CONFIG_MAP, &child.meta)
+                .await?;
         } else if self.objects.get(&route.owner)?.is_none()
-            && self.slices.of(&Owner::named(ELASTI_SERVICE, route.owner.clone()))?.is_empty()
-            && cluster.get::<IgnoredAny>(ELASTI_SERVICE, &route.owner).await?.is_none()
+            && self
+                .slices
+                .of(&Owner::named(ELASTI_SERVICE, route.owner.clone()))?
+                .is_empty()
+            && cluster
+                .get::<IgnoredAny>(ELASTI_SERVICE, &route.owner)
+                .await?
+                .is_none()
         {
-            let retired = Route { retired: Some(now), ..route }.config_map();
+            let retired = Route {
+                retired: Some(now),
+                ..route
+            }
+            .config_map();
             let patch = json::on_version(&child.meta.resource_version, retired);
             cluster.merge(kinds::CONFIG_MAP, key, &patch).await?;
         }

@@ -10,15 +10,24 @@ use super::{PATIENCE, Trouble, explained, is_not_found};
 /// key that the pod mounts has been missing through the kubelet's first retries.
 pub fn current_warning(events: &[Event]) -> Option<Trouble> {
     let is_warning = |event: &&Event| event.type_.as_deref() == Some("Warning");
-    let event = events.iter().max_by_key(|event| (&event.last_timestamp, !is_warning(event))).filter(is_warning)?;
+    let event = events
+        .iter()
+        .max_by_key(|event| (&event.last_timestamp, !is_warning(event)))
+        .filter(is_warning)?;
     let (reason, message) = event.reason.as_deref().zip(event.message.as_deref())?;
     let lacks_source = is_not_found("configmap", message)
         || is_not_found("secret", message)
         || message.contains("references non-existent");
-    let span = event.first_timestamp.as_ref().zip(event.last_timestamp.as_ref());
+    let span = event
+        .first_timestamp
+        .as_ref()
+        .zip(event.last_timestamp.as_ref());
     let has_lasted = span.is_some_and(|(first, last)| elapsed(first.0, last.0) >= PATIENCE);
     let is_fatal = reason == "FailedMount" && lacks_source && has_lasted;
-    Some(Trouble { message: explained(reason, Some(message)), is_fatal })
+    Some(Trouble {
+        message: explained(reason, Some(message)),
+        is_fatal,
+    })
 }
 
 #[cfg(test)]
@@ -45,18 +54,35 @@ mod tests {
             (NO_CONFIG_MAP, 31, true),
             (NO_CONFIG_MAP, 15, false),
             (r#"for volume "a" : secret "b" not found"#, 31, true),
-            (r#"for volume "a" : references non-existent secret key: c"#, 31, true),
-            (r#"for volume "a" : failed to sync configmap cache: timed out waiting for the condition"#, 31, false),
+            (
+                r#"for volume "a" : references non-existent secret key: c"#,
+                31,
+                true,
+            ),
+            (
+                r#"for volume "a" : failed to sync configmap cache: timed out waiting for the condition"#,
+                31,
+                false,
+            ),
             (r#"for volume "a" : driver name "b" not found"#, 31, false),
         ] {
             let warning = current_warning(&[event("Warning", "FailedMount", message, seconds)]);
-            assert_eq!(warning, Some(Trouble { message: format!("FailedMount: {message}"), is_fatal }));
+            assert_eq!(
+                warning,
+                Some(Trouble {
+                    message: format!("FailedMount: {message}"),
+                    is_fatal
+                })
+            );
         }
     }
 
     #[test]
     fn it_is_over_once_the_pod_has_got_further() {
-        let events = [event("Normal", "Pulling", "an image", 31), event("Warning", "FailedMount", NO_CONFIG_MAP, 31)];
+        let events = [
+            event("Normal", "Pulling", "an image", 31),
+            event("Warning", "FailedMount", NO_CONFIG_MAP, 31),
+        ];
         assert_eq!(current_warning(&events), None);
     }
 }

@@ -35,87 +35,166 @@ pub fn diagnose(
 ) -> Option<Trouble> {
     let pods = pods.iter().filter(|pod| is_current(pod));
     let troubles: Vec<Option<Trouble>> = pods.map(|pod| trouble_of(pod, warnings, now)).collect();
-    let is_fatal = waited >= PATIENCE && troubles.iter().all(|it| it.as_ref().is_some_and(|it| it.is_fatal));
-    let message = troubles.into_iter().flatten().min_by_key(|trouble| !trouble.is_fatal).map(|it| it.message);
-    Some(Trouble { message: message.or(refusal.map(Into::into))?, is_fatal })
+    let is_fatal = waited >= PATIENCE
+        && troubles
+            .iter()
+            .all(|it| it.as_ref().is_some_and(|it| it.is_fatal));
+    let message = troubles
+        .into_iter()
+        .flatten()
+        .min_by_key(|trouble| !trouble.is_fatal)
+        .map(|it| it.message);
+    Some(Trouble {
+        message: message.or(refusal.map(Into::into))?,
+        is_fatal,
+    })
 }
 
 /// Neither stopping nor finished, as an evicted pod is.
 pub fn is_current(pod: &Pod) -> bool {
-    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
+    let phase = pod
+        .status
+        .as_ref()
+        .and_then(|status| status.phase.as_deref());
     pod.metadata.deletion_timestamp.is_none() && !matches!(phase, Some("Succeeded" | "Failed"))
 }
 
 /// Whether it is late for a reason that its status does not give.
 pub fn is_unexplained(pod: &Pod, now: Timestamp) -> bool {
-    let is_late = is_current(pod) && is_old(pod, now) && containers(pod).any(|container| !container.ready);
+    let is_late =
+        is_current(pod) && is_old(pod, now) && containers(pod).any(|container| !container.ready);
     is_late && containers(pod).all(|container| trouble_of_container(container).is_none())
 }
 
 fn is_old(pod: &Pod, now: Timestamp) -> bool {
-    pod.metadata.creation_timestamp.as_ref().is_some_and(|created| elapsed(created.0, now) >= PATIENCE)
+    pod.metadata
+        .creation_timestamp
+        .as_ref()
+        .is_some_and(|created| elapsed(created.0, now) >= PATIENCE)
 }
 
 fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
     pod.status
         .iter()
-        .flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses))
+        .flat_map(|status| {
+            status
+                .init_container_statuses
+                .iter()
+                .chain(&status.container_statuses)
+        })
         .flatten()
 }
 
 fn trouble_of(pod: &Pod, warnings: &HashMap<&str, Trouble>, now: Timestamp) -> Option<Trouble> {
-    let (name, status, is_old) = (pod.metadata.name.as_deref()?, pod.status.as_ref()?, is_old(pod, now));
+    let (name, status, is_old) = (
+        pod.metadata.name.as_deref()?,
+        pod.status.as_ref()?,
+        is_old(pod, now),
+    );
     let failing = containers(pod).find_map(|it| Some((it, trouble_of_container(it)?)));
-    let late = containers(pod).find(|it| is_old && !it.ready).map(|it| (it, why_late(it, warnings.get(name))));
+    let late = containers(pod)
+        .find(|it| is_old && !it.ready)
+        .map(|it| (it, why_late(it, warnings.get(name))));
     if let Some((container, trouble)) = failing.or(late) {
-        let message = format!("pod {name}, container {}: {}", container.name, trouble.message);
-        return Some(Trouble { message, is_fatal: trouble.is_fatal && is_old });
+        let message = format!(
+            "pod {name}, container {}: {}",
+            container.name, trouble.message
+        );
+        return Some(Trouble {
+            message,
+            is_fatal: trouble.is_fatal && is_old,
+        });
     }
-    let unscheduled =
-        status.conditions.iter().flatten().find(|it| it.type_ == "PodScheduled" && it.status == "False")?;
-    let why = explained(unscheduled.reason.as_deref()?, unscheduled.message.as_deref());
+    let unscheduled = status
+        .conditions
+        .iter()
+        .flatten()
+        .find(|it| it.type_ == "PodScheduled" && it.status == "False")?;
+    let why = explained(
+        unscheduled.reason.as_deref()?,
+        unscheduled.message.as_deref(),
+    );
     // For any other reason, a node may be on its way.
     let is_fatal = is_old && is_not_found("persistentvolumeclaim", &why);
-    Some(Trouble { message: format!("pod {name}: {why}"), is_fatal })
+    Some(Trouble {
+        message: format!("pod {name}: {why}"),
+        is_fatal,
+    })
 }
 
 fn trouble_of_container(container: &ContainerStatus) -> Option<Trouble> {
     let state = container.state.as_ref()?;
-    let waiting = state.waiting.as_ref().and_then(|it| Some((it.reason.as_deref()?, it.message.as_deref())));
+    let waiting = state
+        .waiting
+        .as_ref()
+        .and_then(|it| Some((it.reason.as_deref()?, it.message.as_deref())));
     let crash = match waiting {
         Some(("ContainerCreating" | "PodInitializing", _)) => return None,
         Some(("CrashLoopBackOff", _)) => container.last_state.as_ref()?.terminated.as_ref()?,
-        Some((reason, message)) => return Some(Trouble { message: explained(reason, message), is_fatal: true }),
+        Some((reason, message)) => {
+            return Some(Trouble {
+                message: explained(reason, message),
+                is_fatal: true,
+            });
+        }
         // An init container that has done its work has ended too.
-        None => state.terminated.as_ref().filter(|ended| ended.exit_code != 0 || !container.ready)?,
+        None => state
+            .terminated
+            .as_ref()
+            .filter(|ended| ended.exit_code != 0 || !container.ready)?,
     };
     let run = crash.started_at.as_ref().zip(crash.finished_at.as_ref());
-    let was_short =
-        crash.reason.as_deref() == Some("StartError") || run.is_none_or(|(from, to)| elapsed(from.0, to.0) < SHORT_RUN);
-    let end = format!("{} with exit code {}", crash.reason.as_deref().unwrap_or("Error"), crash.exit_code);
+    let was_short = crash.reason.as_deref() == Some("StartError")
+        || run.is_none_or(|(from, to)| elapsed(from.0, to.0) < SHORT_RUN);
+    let end = format!(
+        "{} with exit code {}",
+        crash.reason.as_deref().unwrap_or("Error"),
+        crash.exit_code
+    );
     // Its termination message may quote its logs, which are not for everyone who can read Events.
-    let message = if container.restart_count > 0 { explained("CrashLoopBackOff", Some(&end)) } else { end };
-    Some(Trouble { message, is_fatal: was_short && container.restart_count + 1 >= CRASH_LIMIT })
+    let message = if container.restart_count > 0 {
+        explained("CrashLoopBackOff", Some(&end))
+    } else {
+        end
+    };
+    Some(Trouble {
+        message,
+        is_fatal: was_short && container.restart_count + 1 >= CRASH_LIMIT,
+    })
 }
 
 fn why_late(container: &ContainerStatus, warning: Option<&Trouble>) -> Trouble {
-    let is_running = container.state.as_ref().is_some_and(|state| state.running.is_some());
+    let is_running = container
+        .state
+        .as_ref()
+        .is_some_and(|state| state.running.is_some());
     let state = if is_running {
         "it runs, but has not yet finished or passed its probe"
     } else {
         "it has not been created yet"
     };
-    let message = warning.map_or_else(|| state.into(), |warning| format!("{state}; {}", warning.message));
-    Trouble { message, is_fatal: !is_running && warning.is_some_and(|warning| warning.is_fatal) }
+    let message = warning.map_or_else(
+        || state.into(),
+        |warning| format!("{state}; {}", warning.message),
+    );
+    Trouble {
+        message,
+        is_fatal: !is_running && warning.is_some_and(|warning| warning.is_fatal),
+    }
 }
 
 /// Whether `message` says `kind "name" not found`.
 fn is_not_found(kind: &str, message: &str) -> bool {
-    message.split_once(&format!("{kind} \"")).is_some_and(|(_, rest)| rest.contains("\" not found"))
+    message
+        .split_once(&format!("{kind} \""))
+        .is_some_and(|(_, rest)| rest.contains("\" not found"))
 }
 
 fn explained(reason: &str, message: Option<&str>) -> String {
-    message.map_or_else(|| reason.to_owned(), |message| format!("{reason}: {message}"))
+    message.map_or_else(
+        || reason.to_owned(),
+        |message| format!("{reason}: {message}"),
+    )
 }
 
 #[cfg(test)]
@@ -141,35 +220,71 @@ mod tests {
     }
 
     fn waiting(reason: &str, restarts: i32) -> Pod {
-        in_state(&json!({"waiting": {"reason": reason, "message": "why"}}), restarts, "00:01")
+        in_state(
+            &json!({"waiting": {"reason": reason, "message": "why"}}),
+            restarts,
+            "00:01",
+        )
     }
 
     fn after(seconds: u32, pods: &[Pod]) -> Option<Trouble> {
         let now = Timestamp::from_second(seconds.into()).unwrap();
-        diagnose(pods, &HashMap::new(), None, Duration::from_secs(seconds.into()), now)
+        diagnose(
+            pods,
+            &HashMap::new(),
+            None,
+            Duration::from_secs(seconds.into()),
+            now,
+        )
     }
 
     #[test]
     fn the_pods_own_reason_shows_at_once_and_is_fatal_after_the_kubelets_retries() {
         for (pod, message) in [
             (waiting("ImagePullBackOff", 0), "ImagePullBackOff: why"),
-            (waiting("CreateContainerConfigError", 0), "CreateContainerConfigError: why"),
-            (waiting("CrashLoopBackOff", 2), "CrashLoopBackOff: OOMKilled with exit code 137"),
+            (
+                waiting("CreateContainerConfigError", 0),
+                "CreateContainerConfigError: why",
+            ),
+            (
+                waiting("CrashLoopBackOff", 2),
+                "CrashLoopBackOff: OOMKilled with exit code 137",
+            ),
         ] {
             let (pods, message) = ([pod], format!("pod web-0, container app: {message}"));
-            assert_eq!(after(29, &pods), Some(Trouble { message: message.clone(), is_fatal: false }));
-            assert_eq!(after(30, &pods), Some(Trouble { message, is_fatal: true }));
+            assert_eq!(
+                after(29, &pods),
+                Some(Trouble {
+                    message: message.clone(),
+                    is_fatal: false
+                })
+            );
+            assert_eq!(
+                after(30, &pods),
+                Some(Trouble {
+                    message,
+                    is_fatal: true
+                })
+            );
         }
     }
 
     #[test]
     fn a_pod_that_may_yet_start_is_waited_for() {
-        let unscheduled = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
+        let unscheduled =
+            json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
         for pods in [
             vec![pod(&json!({"conditions": [unscheduled]}))],
             vec![waiting("CrashLoopBackOff", 1)],
-            vec![in_state(&json!({"waiting": {"reason": "CrashLoopBackOff"}}), 9, "30:00")],
-            vec![waiting("ImagePullBackOff", 0), waiting("ContainerCreating", 0)],
+            vec![in_state(
+                &json!({"waiting": {"reason": "CrashLoopBackOff"}}),
+                9,
+                "30:00",
+            )],
+            vec![
+                waiting("ImagePullBackOff", 0),
+                waiting("ContainerCreating", 0),
+            ],
         ] {
             assert!(!after(600, &pods).unwrap().is_fatal, "{pods:?}");
         }
@@ -179,44 +294,103 @@ mod tests {
     #[test]
     fn a_pod_that_is_merely_late_is_described_and_waited_for() {
         let running = in_state(&json!({"running": {}}), 9, "00:01");
-        for (pod, words) in [(waiting("ContainerCreating", 0), "created"), (running, "probe")] {
+        for (pod, words) in [
+            (waiting("ContainerCreating", 0), "created"),
+            (running, "probe"),
+        ] {
             let pods = [pod];
             assert_eq!(after(29, &pods), None);
-            assert!(after(30, &pods).is_some_and(|trouble| trouble.message.contains(words) && !trouble.is_fatal));
+            assert!(
+                after(30, &pods)
+                    .is_some_and(|trouble| trouble.message.contains(words) && !trouble.is_fatal)
+            );
         }
-        let beside_a_failure = [waiting("ContainerCreating", 0), waiting("ImagePullBackOff", 0)];
-        assert!(after(30, &beside_a_failure).unwrap().message.contains("ImagePullBackOff"));
+        let beside_a_failure = [
+            waiting("ContainerCreating", 0),
+            waiting("ImagePullBackOff", 0),
+        ];
+        assert!(
+            after(30, &beside_a_failure)
+                .unwrap()
+                .message
+                .contains("ImagePullBackOff")
+        );
     }
 
     #[test]
     fn a_warning_is_quoted_and_is_fatal_only_to_its_own_pod_before_that_runs() {
-        let (stuck, running) = (waiting("ContainerCreating", 0), in_state(&json!({"running": {}}), 0, "00:01"));
+        let (stuck, running) = (
+            waiting("ContainerCreating", 0),
+            in_state(&json!({"running": {}}), 0, "00:01"),
+        );
         let mut sibling = stuck.clone();
         sibling.metadata.name = Some("web-1".into());
-        let warnings = [("web-0", Trouble { message: "FailedMount: why".into(), is_fatal: true })].into();
-        for (pods, is_fatal) in [(vec![stuck.clone()], true), (vec![stuck, sibling], false), (vec![running], false)] {
-            let trouble = diagnose(&pods, &warnings, None, PATIENCE, Timestamp::UNIX_EPOCH + PATIENCE).unwrap();
-            assert_eq!((trouble.message.ends_with("; FailedMount: why"), trouble.is_fatal), (true, is_fatal));
+        let warnings = [(
+            "web-0",
+            Trouble {
+                message: "FailedMount: why".into(),
+                is_fatal: true,
+            },
+        )]
+        .into();
+        for (pods, is_fatal) in [
+            (vec![stuck.clone()], true),
+            (vec![stuck, sibling], false),
+            (vec![running], false),
+        ] {
+            let trouble = diagnose(
+                &pods,
+                &warnings,
+                None,
+                PATIENCE,
+                Timestamp::UNIX_EPOCH + PATIENCE,
+            )
+            .unwrap();
+            assert_eq!(
+                (
+                    trouble.message.ends_with("; FailedMount: why"),
+                    trouble.is_fatal
+                ),
+                (true, is_fatal)
+            );
         }
     }
 
     #[test]
     fn a_missing_claim_is_fatal() {
         let message = r#"0/3 nodes are available: persistentvolumeclaim "data" not found."#;
-        let unscheduled =
-            json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message});
-        assert!(after(30, &[pod(&json!({"conditions": [unscheduled]}))]).unwrap().is_fatal);
+        let unscheduled = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message});
+        assert!(
+            after(30, &[pod(&json!({"conditions": [unscheduled]}))])
+                .unwrap()
+                .is_fatal
+        );
     }
 
     #[test]
     fn a_finished_pod_hides_no_failure() {
-        let pods = [pod(&json!({"phase": "Failed", "reason": "Evicted"})), waiting("ImagePullBackOff", 0)];
+        let pods = [
+            pod(&json!({"phase": "Failed", "reason": "Evicted"})),
+            waiting("ImagePullBackOff", 0),
+        ];
         assert!(after(30, &pods).unwrap().is_fatal);
     }
 
     #[test]
     fn a_quota_that_admits_no_pod_is_fatal() {
-        let trouble = diagnose(&[], &HashMap::new(), Some("exceeded quota"), PATIENCE, Timestamp::UNIX_EPOCH);
-        assert_eq!(trouble, Some(Trouble { message: "exceeded quota".into(), is_fatal: true }));
+        let trouble = diagnose(
+            &[],
+            &HashMap::new(),
+            Some("exceeded quota"),
+            PATIENCE,
+            Timestamp::UNIX_EPOCH,
+        );
+        assert_eq!(
+            trouble,
+            Some(Trouble {
+                message: "exceeded quota".into(),
+                is_fatal: true
+            })
+        );
     }
 }

@@ -21,24 +21,47 @@ pub struct Period {
 impl Period {
     pub fn parse(spec: &EnabledPeriod, now: Timestamp) -> Result<Self> {
         let or = |field: &Option<String>, default: &str| {
-            field.as_deref().map(str::trim).filter(|text| !text.is_empty()).unwrap_or(default).to_owned()
+            field
+                .as_deref()
+                .map(str::trim)
+                .filter(|text| !text.is_empty())
+                .unwrap_or(default)
+                .to_owned()
         };
         let invalid = |field: &'static str| {
-            move |why| Error::invalid_spec(format!("spec.enabledPeriod.{field}: {why}; the workload stays awake"))
+            move |why| {
+                Error::invalid_spec(format!(
+                    "spec.enabledPeriod.{field}: {why}; the workload stays awake"
+                ))
+            }
         };
-        let (starts, zone) = schedule::parse(&or(&spec.schedule, "0 0 * * *")).map_err(invalid("schedule"))?;
-        if starts.find_next_occurrence(&Moment(now.to_zoned(zone.clone())), true).is_err() {
-            return Err(invalid("schedule")("no month has such a day, so it never fires".into()));
+        let (starts, zone) =
+            schedule::parse(&or(&spec.schedule, "0 0 * * *")).map_err(invalid("schedule"))?;
+        if starts
+            .find_next_occurrence(&Moment(now.to_zoned(zone.clone())), true)
+            .is_err()
+        {
+            return Err(invalid("schedule")(
+                "no month has such a day, so it never fires".into(),
+            ));
         }
-        Ok(Self { starts, zone, length: parse_duration(&or(&spec.duration, "24h")).map_err(invalid("duration"))? })
+        Ok(Self {
+            starts,
+            zone,
+            length: parse_duration(&or(&spec.duration, "24h")).map_err(invalid("duration"))?,
+        })
     }
 
     /// How much is left of the period that `now` is in.
     pub fn left_at(&self, now: Timestamp) -> Option<Duration> {
         let whole_seconds = Timestamp::from_second(now.as_second()).ok()?;
-        let start =
-            self.starts.find_previous_occurrence(&Moment(whole_seconds.to_zoned(self.zone.clone())), true).ok()?;
-        self.length.checked_sub(now.duration_since(start.0.timestamp()).unsigned_abs()).filter(|left| !left.is_zero())
+        let start = self
+            .starts
+            .find_previous_occurrence(&Moment(whole_seconds.to_zoned(self.zone.clone())), true)
+            .ok()?;
+        self.length
+            .checked_sub(now.duration_since(start.0.timestamp()).unsigned_abs())
+            .filter(|left| !left.is_zero())
     }
 }
 
@@ -50,9 +73,11 @@ impl CronDateTime for Moment {
     fn to_civil(&self) -> CivilDateTime {
         let at = &self.0;
         let [month, day, hour, minute, second] =
-            [at.month(), at.day(), at.hour(), at.minute(), at.second()].map(|part| part.unsigned_abs().into());
+            [at.month(), at.day(), at.hour(), at.minute(), at.second()]
+                .map(|part| part.unsigned_abs().into());
         #[expect(clippy::expect_used, reason = "jiff holds no invalid dates")]
-        CivilDateTime::from_ymd_hms_opt(at.year().into(), month, day, hour, minute, second).expect("a valid date")
+        CivilDateTime::from_ymd_hms_opt(at.year().into(), month, day, hour, minute, second)
+            .expect("a valid date")
     }
 
     fn civil_weekday(&self) -> Weekday {
@@ -62,23 +87,38 @@ impl CronDateTime for Moment {
     fn resolve_civil(&self, at: CivilDateTime) -> Result<Resolution<Self>, CronError> {
         let resolve = || {
             let [month, day, hour, minute, second] =
-                [at.month(), at.day(), at.hour(), at.minute(), at.second()].map(|part| i8::try_from(part).ok());
-            let wall =
-                civil::DateTime::new(at.year().try_into().ok()?, month?, day?, hour?, minute?, second?, 0).ok()?;
+                [at.month(), at.day(), at.hour(), at.minute(), at.second()]
+                    .map(|part| i8::try_from(part).ok());
+            let wall = civil::DateTime::new(
+                at.year().try_into().ok()?,
+                month?,
+                day?,
+                hour?,
+                minute?,
+                second?,
+                0,
+            )
+            .ok()?;
             let zoned = self.0.time_zone().to_ambiguous_zoned(wall);
             Some(match zoned.offset() {
                 AmbiguousOffset::Gap { .. } => Resolution::Gap,
-                AmbiguousOffset::Unambiguous { .. } => Resolution::Single(Self(zoned.earlier().ok()?)),
-                AmbiguousOffset::Fold { .. } => {
-                    Resolution::Ambiguous(Self(zoned.clone().earlier().ok()?), Self(zoned.later().ok()?))
+                AmbiguousOffset::Unambiguous { .. } => {
+                    Resolution::Single(Self(zoned.earlier().ok()?))
                 }
+                AmbiguousOffset::Fold { .. } => Resolution::Ambiguous(
+                    Self(zoned.clone().earlier().ok()?),
+                    Self(zoned.later().ok()?),
+                ),
             })
         };
         resolve().ok_or(CronError::InvalidDate)
     }
 
     fn checked_add_seconds(&self, seconds: i64) -> Option<Self> {
-        self.0.checked_add(SignedDuration::from_secs(seconds)).ok().map(Self)
+        self.0
+            .checked_add(SignedDuration::from_secs(seconds))
+            .ok()
+            .map(Self)
     }
 
     fn cmp_instant(&self, other: &Self) -> Ordering {
@@ -92,7 +132,10 @@ mod tests {
 
     fn period(schedule: &str, duration: &str) -> Result<Period> {
         Period::parse(
-            &EnabledPeriod { schedule: Some(schedule.into()), duration: Some(duration.into()) },
+            &EnabledPeriod {
+                schedule: Some(schedule.into()),
+                duration: Some(duration.into()),
+            },
             Timestamp::UNIX_EPOCH,
         )
     }
@@ -113,7 +156,12 @@ mod tests {
             ("0 0 */1 * MON", "1h", "03T00:00:00", None),
             ("10/20 ? * * *", "5m", "02T07:52:00", Some(3)),
             ("0 0 * * 1/2", "1h", "01T00:00:00", None),
-            ("CRON_TZ=Europe/Berlin 0 22 * * *", "1h", "28T21:00:00", Some(60)),
+            (
+                "CRON_TZ=Europe/Berlin 0 22 * * *",
+                "1h",
+                "28T21:00:00",
+                Some(60),
+            ),
             ("TZ=Europe/Berlin 0 22 * * *", "1h", "29T20:30:00", Some(30)),
             ("0 0 29 2 *", "24h", "02T00:00:00", None),
             ("@daily", "8 h", "02T07:00:00", Some(60)),
@@ -126,8 +174,14 @@ mod tests {
             ("0 22-6 * * *", "1h", "02T07:30:00", None),
             ("0 22-6/4 * * *", "1h", "02T02:00:00", Some(60)),
         ] {
-            let left = period(schedule, duration).unwrap().left_at(format!("2026-03-{at}Z").parse().unwrap());
-            assert_eq!(left, minutes_left.map(Duration::from_mins), "{schedule} at {at}");
+            let left = period(schedule, duration)
+                .unwrap()
+                .left_at(format!("2026-03-{at}Z").parse().unwrap());
+            assert_eq!(
+                left,
+                minutes_left.map(Duration::from_mins),
+                "{schedule} at {at}"
+            );
         }
     }
 
@@ -145,10 +199,17 @@ mod tests {
             ("0 0 31 2 *", "never fires"),
         ] {
             let message = period(schedule, "1h").err().unwrap().message;
-            assert!(message.contains("enabledPeriod.schedule") && message.contains(why), "{schedule}: {message}");
+            assert!(
+                message.contains("enabledPeriod.schedule") && message.contains(why),
+                "{schedule}: {message}"
+            );
         }
         for duration in ["1", "0s", "-1h"] {
-            assert!(period("0 0 * * *", duration).is_err_and(|error| error.message.contains("duration")), "{duration}");
+            assert!(
+                period("0 0 * * *", duration)
+                    .is_err_and(|error| error.message.contains("duration")),
+                "{duration}"
+            );
         }
     }
 

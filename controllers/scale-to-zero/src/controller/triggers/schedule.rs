@@ -36,13 +36,41 @@ const WEEKDAY: Field = Field {
     name: "day of the week",
     first: 0,
     last: 6,
-    names: &["sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday"],
+    names: &[
+        "sunday",
+        "monday",
+        "tuesday",
+        "wednesday",
+        "thursday",
+        "friday",
+        "saturday",
+    ],
 };
 const FIELDS: [Field; 5] = [
-    Field { name: "minute", first: 0, last: 59, names: &[] },
-    Field { name: "hour", first: 0, last: 23, names: &[] },
-    Field { name: "day of the month", first: 1, last: 31, names: &[] },
-    Field { name: "month", first: 1, last: 12, names: MONTHS },
+    Field {
+        name: "minute",
+        first: 0,
+        last: 59,
+        names: &[],
+    },
+    Field {
+        name: "hour",
+        first: 0,
+        last: 23,
+        names: &[],
+    },
+    Field {
+        name: "day of the month",
+        first: 1,
+        last: 31,
+        names: &[],
+    },
+    Field {
+        name: "month",
+        first: 1,
+        last: 12,
+        names: MONTHS,
+    },
     WEEKDAY,
 ];
 
@@ -50,9 +78,12 @@ const FIELDS: [Field; 5] = [
 pub fn parse(text: &str) -> Result<(Cron, TimeZone), String> {
     let mut words: Vec<&str> = text.split_whitespace().collect();
     let mut zone = TimeZone::UTC;
-    if let Some(name) = words.first().and_then(|first| first.strip_prefix("CRON_TZ=").or(first.strip_prefix("TZ="))) {
-        zone =
-            TimeZone::get(name).map_err(|_| format!("there is no time zone {name}; name one such as Europe/Berlin"))?;
+    if let Some(name) = words
+        .first()
+        .and_then(|first| first.strip_prefix("CRON_TZ=").or(first.strip_prefix("TZ=")))
+    {
+        zone = TimeZone::get(name)
+            .map_err(|_| format!("there is no time zone {name}; name one such as Europe/Berlin"))?;
         words.remove(0);
     }
     if let [word] = words[..] {
@@ -61,9 +92,15 @@ pub fn parse(text: &str) -> Result<(Cron, TimeZone), String> {
     if words.len() != FIELDS.len() {
         return Err(FORMS.into());
     }
-    let fields: Result<Vec<String>, String> =
-        FIELDS.iter().zip(words).map(|(field, word)| field.spell_out(word)).collect();
-    let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).build();
+    let fields: Result<Vec<String>, String> = FIELDS
+        .iter()
+        .zip(words)
+        .map(|(field, word)| field.spell_out(word))
+        .collect();
+    let parser = CronParser::builder()
+        .seconds(Seconds::Disallowed)
+        .year(Year::Disallowed)
+        .build();
     Ok((parser.parse(&fields?.join(" ")).map_err(|_| FORMS)?, zone))
 }
 
@@ -88,7 +125,11 @@ impl Field {
             }
             values.extend(self.values_of(item).ok_or_else(|| self.refusal(item))?);
         }
-        Ok(values.iter().map(usize::to_string).collect::<Vec<_>>().join(","))
+        Ok(values
+            .iter()
+            .map(usize::to_string)
+            .collect::<Vec<_>>()
+            .join(","))
     }
 
     /// A range may run past the end and on from the start, as `FRI-MON` and `22-6` do.
@@ -105,21 +146,45 @@ impl Field {
         };
         let count = self.last - self.first + 1;
         let to = if to < from { to + count } else { to };
-        Some((from..=to).step_by(step.unwrap_or(1)).map(|value| self.first + (value - self.first) % count).collect())
+        Some(
+            (from..=to)
+                .step_by(step.unwrap_or(1))
+                .map(|value| self.first + (value - self.first) % count)
+                .collect(),
+        )
     }
 
     fn value_of(&self, word: &str) -> Option<usize> {
         let word = word.to_ascii_lowercase();
-        let named = self.names.iter().position(|name| word.len() >= 3 && name.starts_with(&word));
-        let highest = if self.name == WEEKDAY.name { 7 } else { self.last };
-        let number = word.parse().ok().filter(|number| (self.first..=highest).contains(number));
+        let named = self
+            .names
+            .iter()
+            .position(|name| word.len() >= 3 && name.starts_with(&word));
+        let highest = if self.name == WEEKDAY.name {
+            7
+        } else {
+            self.last
+        };
+        let number = word
+            .parse()
+            .ok()
+            .filter(|number| (self.first..=highest).contains(number));
         named.map(|index| self.first + index).or(number)
     }
 
     fn refusal(&self, item: &str) -> String {
-        let Self { name, first, last, names } = self;
-        let or_name =
-            names.first().map(|it| format!(" or a name such as {}", it[..3].to_uppercase())).unwrap_or_default();
-        format!("the {name} is {item:?}, but it must be {first} to {last}{or_name}, or a list, range or step of those")
+        let Self {
+            name,
+            first,
+            last,
+            names,
+        } = self;
+        let or_name = names
+            .first()
+            .map(|it| format!(" or a name such as {}", it[..3].to_uppercase()))
+            .unwrap_or_default();
+        format!(
+            "the {name} is {item:?}, but it must be {first} to {last}{or_name}, or a list, range or step of those"
+        )
     }
 }

@@ -25,7 +25,11 @@ pub struct Directory {
 impl Directory {
     /// A pod still shows an address for a moment after it has passed to another.
     pub fn pod_at(&self, address: IpAddr) -> Option<&Pod> {
-        self.pods.get(&address)?.iter().max_by_key(|pod| (!pod.is_terminating, pod.created)).map(Arc::as_ref)
+        self.pods
+            .get(&address)?
+            .iter()
+            .max_by_key(|pod| (!pod.is_terminating, pod.created))
+            .map(Arc::as_ref)
     }
 
     pub fn is_node(&self, address: IpAddr) -> bool {
@@ -44,7 +48,10 @@ impl Directory {
         }
         if let Some(CachedPod(new)) = new {
             for address in &new.addresses {
-                self.pods.entry(*address).or_insert_with(|| Vec::with_capacity(1)).push(new.clone());
+                self.pods
+                    .entry(*address)
+                    .or_insert_with(|| Vec::with_capacity(1))
+                    .push(new.clone());
             }
         }
     }
@@ -88,8 +95,18 @@ impl Projection for CachedPod {}
 impl Projection for Node {}
 
 impl From<Raw> for CachedPod {
-    fn from(Raw { metadata, spec, status }: Raw) -> Self {
-        let addresses = if spec.host_network { Vec::new() } else { status.pod_ips };
+    fn from(
+        Raw {
+            metadata,
+            spec,
+            status,
+        }: Raw,
+    ) -> Self {
+        let addresses = if spec.host_network {
+            Vec::new()
+        } else {
+            status.pod_ips
+        };
         Self(Arc::new(Pod {
             is_terminating: metadata.is_deleting(),
             namespace: metadata.namespace.into(),
@@ -101,16 +118,33 @@ impl From<Raw> for CachedPod {
 }
 
 impl From<Raw> for Node {
-    fn from(Raw { metadata, spec, status }: Raw) -> Self {
-        let mut addresses: Vec<IpAddr> = status.addresses.iter().filter_map(Address::parse).collect();
+    fn from(
+        Raw {
+            metadata,
+            spec,
+            status,
+        }: Raw,
+    ) -> Self {
+        let mut addresses: Vec<IpAddr> =
+            status.addresses.iter().filter_map(Address::parse).collect();
         // Network plugins keep the first two addresses of a node's range for its tunnel and its bridge.
-        for range in spec.pod_cidrs.iter().filter_map(|range| range.parse::<IpNet>().ok()) {
-            let singles = range.trunc().subnets(range.max_prefix_len()).into_iter().flatten();
+        for range in spec
+            .pod_cidrs
+            .iter()
+            .filter_map(|range| range.parse::<IpNet>().ok())
+        {
+            let singles = range
+                .trunc()
+                .subnets(range.max_prefix_len())
+                .into_iter()
+                .flatten();
             addresses.extend(singles.take(2).map(|single| single.addr()));
         }
         let (prefix, suffix) = TUNNEL_ANNOTATION;
-        let tunnels =
-            metadata.annotations.pairs().filter(|(name, _)| name.starts_with(prefix) && name.ends_with(suffix));
+        let tunnels = metadata
+            .annotations
+            .pairs()
+            .filter(|(name, _)| name.starts_with(prefix) && name.ends_with(suffix));
         addresses.extend(tunnels.filter_map(|(_, address)| address.parse::<IpAddr>().ok()));
         Self { addresses }
     }
@@ -162,12 +196,18 @@ mod tests {
 
     fn pod(metadata: &Value, host_network: bool) -> CachedPod {
         let status = json!({"podIPs": [{"ip": "10.0.0.7"}, {"ip": "fd00::7"}]});
-        from_value(json!({"metadata": metadata, "spec": {"hostNetwork": host_network}, "status": status})).unwrap()
+        from_value(
+            json!({"metadata": metadata, "spec": {"hostNetwork": host_network}, "status": status}),
+        )
+        .unwrap()
     }
 
     #[test]
     fn an_address_belongs_to_the_pod_that_has_it_now() {
-        let leaving = pod(&json!({"namespace": "old", "deletionTimestamp": "2026-01-01T00:00:00Z"}), false);
+        let leaving = pod(
+            &json!({"namespace": "old", "deletionTimestamp": "2026-01-01T00:00:00Z"}),
+            false,
+        );
         let started = pod(&json!({"namespace": "new"}), false);
         let on_host = pod(&json!({"namespace": "host"}), true);
         let mut directory = Directory::default();
@@ -180,7 +220,12 @@ mod tests {
         ] {
             directory.replace_pod(old, new);
             for address in ["10.0.0.7", "fd00::7"] {
-                assert_eq!(directory.pod_at(address.parse().unwrap()).map(|pod| &*pod.namespace), expected);
+                assert_eq!(
+                    directory
+                        .pod_at(address.parse().unwrap())
+                        .map(|pod| &*pod.namespace),
+                    expected
+                );
             }
         }
         assert!(directory.pods.is_empty());
@@ -195,6 +240,16 @@ mod tests {
         }))
         .unwrap();
         let addresses: Vec<String> = node.addresses.iter().map(IpAddr::to_string).collect();
-        assert_eq!(addresses, ["192.0.2.1", "10.1.0.0", "10.1.0.1", "fd00:1::", "fd00:1::1", "10.9.0.64"]);
+        assert_eq!(
+            addresses,
+            [
+                "192.0.2.1",
+                "10.1.0.0",
+                "10.1.0.1",
+                "fd00:1::",
+                "fd00:1::1",
+                "10.9.0.64"
+            ]
+        );
     }
 }

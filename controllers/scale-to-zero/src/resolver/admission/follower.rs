@@ -72,7 +72,8 @@ impl Follower {
         }
         let has_loaded = follower.has_loaded.clone();
         app.unready_while(move || {
-            (!has_loaded.load(Ordering::Relaxed)).then(|| "cannot evaluate NetworkPolicies yet".into())
+            (!has_loaded.load(Ordering::Relaxed))
+                .then(|| "cannot evaluate NetworkPolicies yet".into())
         });
         follower
     }
@@ -87,10 +88,12 @@ impl Follower {
                 if is_needed && sources.is_none() {
                     sources = Some(self.start_sources());
                 } else if !is_needed && sources.take().is_some() {
-                    self.snapshot.send_modify(|snapshot| snapshot.directory = Directory::default());
+                    self.snapshot
+                        .send_modify(|snapshot| snapshot.directory = Directory::default());
                 }
                 if sources.as_ref().is_none_or(Sources::are_ready) {
-                    self.snapshot.send_modify(|snapshot| snapshot.directory.is_loaded = is_needed);
+                    self.snapshot
+                        .send_modify(|snapshot| snapshot.directory.is_loaded = is_needed);
                     self.has_loaded.store(true, Ordering::Relaxed);
                 }
             }
@@ -100,12 +103,18 @@ impl Follower {
     }
 
     fn copy_policies(&self) {
-        let Ok(policies) = self.policies.list(None) else { return };
+        let Ok(policies) = self.policies.list(None) else {
+            return;
+        };
         let mut by_namespace: HashMap<String, Vec<Arc<Policy>>> = HashMap::new();
         for (key, policy) in policies {
-            by_namespace.entry(key.namespace.clone()).or_default().push(policy);
+            by_namespace
+                .entry(key.namespace.clone())
+                .or_default()
+                .push(policy);
         }
-        self.snapshot.send_modify(|snapshot| snapshot.policies = Some(by_namespace));
+        self.snapshot
+            .send_modify(|snapshot| snapshot.policies = Some(by_namespace));
     }
 
     /// `None` while routes or policies are unknown.
@@ -113,33 +122,57 @@ impl Follower {
         let routes = self.routes.list(None).ok()?;
         let snapshot = self.snapshot.borrow();
         snapshot.policies.as_ref()?;
-        Some(routes.iter().any(|(_, stored)| matches!(snapshot.access(&stored.0), Some(Access::Only(_)))))
+        Some(
+            routes
+                .iter()
+                .any(|(_, stored)| matches!(snapshot.access(&stored.0), Some(Access::Only(_)))),
+        )
     }
 
     fn start_sources(&self) -> Sources {
         let namespaces = match &self.scope {
             Scope::All => HashMap::new(),
             Scope::Namespaces(names) => {
-                let labels = |name: &String| Labels::from([(NAMESPACE_NAME_LABEL.into(), name.clone())]);
-                names.iter().map(|name| (name.clone(), labels(name))).collect()
+                let labels =
+                    |name: &String| Labels::from([(NAMESPACE_NAME_LABEL.into(), name.clone())]);
+                names
+                    .iter()
+                    .map(|name| (name.clone(), labels(name)))
+                    .collect()
             }
         };
         let mut directory = Directory::default();
         directory.namespaces = namespaces;
-        directory.replace_node(None, Some(&Node { addresses: gateways::read() }));
-        self.snapshot.send_modify(|snapshot| snapshot.directory = directory);
-        let pods = self.feed(&self.pods, |directory, change| directory.replace_pod(change.old, change.new));
+        directory.replace_node(
+            None,
+            Some(&Node {
+                addresses: gateways::read(),
+            }),
+        );
+        self.snapshot
+            .send_modify(|snapshot| snapshot.directory = directory);
+        let pods = self.feed(&self.pods, |directory, change| {
+            directory.replace_pod(change.old, change.new)
+        });
         let cluster_wide = (self.scope == Scope::All).then(|| {
-            let nodes = self.feed(&self.nodes, |directory, change| directory.replace_node(change.old, change.new));
+            let nodes = self.feed(&self.nodes, |directory, change| {
+                directory.replace_node(change.old, change.new)
+            });
             (self.feed(&self.namespaces, replace_namespace), nodes)
         });
         Sources { pods, cluster_wide }
     }
 
-    fn feed<T: Projection>(&self, watch: &Watch, apply: fn(&mut Directory, &Change<T>)) -> Cache<T> {
+    fn feed<T: Projection>(
+        &self,
+        watch: &Watch,
+        apply: fn(&mut Directory, &Change<T>),
+    ) -> Cache<T> {
         let cache = Cache::start(watch.clone());
         let snapshot = self.snapshot.clone();
-        cache.on_change(move |change| snapshot.send_modify(|snapshot| apply(&mut snapshot.directory, change)));
+        cache.on_change(move |change| {
+            snapshot.send_modify(|snapshot| apply(&mut snapshot.directory, change))
+        });
         cache.on_filled(self.notifier());
         cache
     }
@@ -152,14 +185,21 @@ impl Follower {
 
 impl Sources {
     fn are_ready(&self) -> bool {
-        let cluster_wide = self.cluster_wide.iter().flat_map(|(namespaces, nodes)| [namespaces.fill(), nodes.fill()]);
-        cluster_wide.chain([self.pods.fill()]).all(|fill| fill == Fill::Ready)
+        let cluster_wide = self
+            .cluster_wide
+            .iter()
+            .flat_map(|(namespaces, nodes)| [namespaces.fill(), nodes.fill()]);
+        cluster_wide
+            .chain([self.pods.fill()])
+            .all(|fill| fill == Fill::Ready)
     }
 }
 
 fn replace_namespace(directory: &mut Directory, change: &Change<MetaOnly>) {
     match change.new {
-        Some(namespace) => directory.namespaces.insert(change.key.name.clone(), namespace.metadata.labels.to_map()),
+        Some(namespace) => directory
+            .namespaces
+            .insert(change.key.name.clone(), namespace.metadata.labels.to_map()),
         None => directory.namespaces.remove(&change.key.name),
     };
 }

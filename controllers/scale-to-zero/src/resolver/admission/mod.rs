@@ -56,11 +56,17 @@ impl Admission {
             Verdict::Admitted => return true,
             Verdict::Refused => "no NetworkPolicy admits that pod",
             Verdict::UnknownClient => "it is no known pod or node, and no ipBlock admits it",
-            Verdict::Loading => "NetworkPolicies, pods, namespaces, nodes or the pod template are not known yet",
+            Verdict::Loading => {
+                "NetworkPolicies, pods, namespaces, nodes or the pod template are not known yet"
+            }
         };
         METRICS.denied(&route);
         if self.may_log() {
-            tracing::info!("refused {client} on port {} of {}: {why}", route.port.number, route.owner);
+            tracing::info!(
+                "refused {client} on port {} of {}: {why}",
+                route.port.number,
+                route.owner
+            );
         }
         false
     }

@@ -37,7 +37,9 @@ impl Snapshot {
     }
 
     pub fn judge(&self, route: &Route, client: IpAddr) -> Verdict {
-        let Some(access) = self.access(route) else { return Verdict::Loading };
+        let Some(access) = self.access(route) else {
+            return Verdict::Loading;
+        };
         if access.admits(client, None) {
             return Verdict::Admitted;
         }
@@ -46,12 +48,20 @@ impl Snapshot {
         }
         let Some(pod) = self.directory.pod_at(client) else {
             // A pod's own node may always reach it, and a pod that is woken may start on any node.
-            return if self.directory.is_node(client) { Verdict::Admitted } else { Verdict::UnknownClient };
+            return if self.directory.is_node(client) {
+                Verdict::Admitted
+            } else {
+                Verdict::UnknownClient
+            };
         };
         let Some(namespace_labels) = self.directory.namespaces.get(&*pod.namespace) else {
             return Verdict::UnknownClient;
         };
-        let client_pod = ClientPod { namespace: &pod.namespace, labels: &pod.labels.to_map(), namespace_labels };
+        let client_pod = ClientPod {
+            namespace: &pod.namespace,
+            labels: &pod.labels.to_map(),
+            namespace_labels,
+        };
         if access.admits(client, Some(&client_pod)) {
             Verdict::Admitted
         } else if pod.is_terminating {

@@ -30,18 +30,40 @@ impl Refusal {
     pub fn wording(self) -> Wording {
         use StatusCode as Status;
         let (status, text, label) = match self {
-            Self::Full => (Status::SERVICE_UNAVAILABLE, "too many requests are waiting", "queue full"),
-            Self::TimedOut => (Status::GATEWAY_TIMEOUT, "no pod became ready in time", "timeout"),
-            Self::StartFailed => (Status::SERVICE_UNAVAILABLE, "the workload failed to start", "start failed"),
+            Self::Full => (
+                Status::SERVICE_UNAVAILABLE,
+                "too many requests are waiting",
+                "queue full",
+            ),
+            Self::TimedOut => (
+                Status::GATEWAY_TIMEOUT,
+                "no pod became ready in time",
+                "timeout",
+            ),
+            Self::StartFailed => (
+                Status::SERVICE_UNAVAILABLE,
+                "the workload failed to start",
+                "start failed",
+            ),
             Self::NoAnswer => (Status::BAD_GATEWAY, "the pod did not answer", "bad gateway"),
             Self::ClientLeft => (Status::BAD_REQUEST, "", "client left"),
-            Self::NoRoute => {
-                (Status::NOT_FOUND, "no ElastiService has the Service that this request names", "no route")
-            }
+            Self::NoRoute => (
+                Status::NOT_FOUND,
+                "no ElastiService has the Service that this request names",
+                "no route",
+            ),
             Self::Malformed => (Status::BAD_REQUEST, "the request is malformed", "malformed"),
-            Self::HeadTooLarge => (Status::REQUEST_HEADER_FIELDS_TOO_LARGE, "the headers are too large", "too large"),
+            Self::HeadTooLarge => (
+                Status::REQUEST_HEADER_FIELDS_TOO_LARGE,
+                "the headers are too large",
+                "too large",
+            ),
         };
-        Wording { status, text, label }
+        Wording {
+            status,
+            text,
+            label,
+        }
     }
 }
 
@@ -79,9 +101,14 @@ impl Answer {
         let mut response = Response::new(Bytes::from(text));
         *response.status_mut() = status;
         if status == StatusCode::SERVICE_UNAVAILABLE {
-            response.headers_mut().insert(RETRY_AFTER, HeaderValue::from(5));
+            response
+                .headers_mut()
+                .insert(RETRY_AFTER, HeaderValue::from(5));
         }
-        Self { response, trailers: None }
+        Self {
+            response,
+            trailers: None,
+        }
     }
 
     /// What the lane's `probeResponse` has for this request, if anything.
@@ -91,8 +118,13 @@ impl Answer {
         let dialect = Dialect::of(request);
         Some(match (dialect, response.status().is_success()) {
             (Dialect::Grpc, true) => Self::grpc_success(request.path_and_query()),
-            (Dialect::Grpc | Dialect::GrpcWeb, false) => Self::grpc_error(response.status(), "probeResponse", dialect),
-            _ => Self { response, trailers: None },
+            (Dialect::Grpc | Dialect::GrpcWeb, false) => {
+                Self::grpc_error(response.status(), "probeResponse", dialect)
+            }
+            _ => Self {
+                response,
+                trailers: None,
+            },
         })
     }
 
@@ -100,18 +132,36 @@ impl Answer {
     fn grpc_success(method: &[u8]) -> Self {
         const SERVING: &[u8] = b"\0\0\0\0\x02\x08\x01";
         const EMPTY: &[u8] = b"\0\0\0\0\0";
-        let message = if method.starts_with(b"/grpc.health.v1.Health/") { SERVING } else { EMPTY };
+        let message = if method.starts_with(b"/grpc.health.v1.Health/") {
+            SERVING
+        } else {
+            EMPTY
+        };
         let mut response = Response::new(Bytes::from(message));
-        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
-        Self { response, trailers: Some(grpc_status(StatusCode::OK, "")) }
+        response
+            .headers_mut()
+            .insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+        Self {
+            response,
+            trailers: Some(grpc_status(StatusCode::OK, "")),
+        }
     }
 
     fn grpc_error(status: StatusCode, text: &'static str, dialect: Dialect) -> Self {
-        let content_type = if dialect == Dialect::GrpcWeb { "application/grpc-web" } else { "application/grpc" };
+        let content_type = if dialect == Dialect::GrpcWeb {
+            "application/grpc-web"
+        } else {
+            "application/grpc"
+        };
         let mut response = Response::new(Bytes::new());
         *response.headers_mut() = grpc_status(status, text);
-        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-        Self { response, trailers: None }
+        response
+            .headers_mut()
+            .insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+        Self {
+            response,
+            trailers: None,
+        }
     }
 }
 

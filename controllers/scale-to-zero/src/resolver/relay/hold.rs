@@ -48,13 +48,31 @@ pub async fn watch(client: &mut Peer, lane: &Lane, mut waiter: Waiter<'_>) -> Re
         client.release_spare_memory();
         let unread = socket::unread(&client.socket);
         match (socket::presence(&client.socket), &mut waiter) {
-            (Presence::Gone, _) | (Presence::HalfClosed, Waiter::Opaque { may_half_close: false }) => {
+            (Presence::Gone, _)
+            | (
+                Presence::HalfClosed,
+                Waiter::Opaque {
+                    may_half_close: false,
+                },
+            ) => {
                 return Refusal::ClientLeft;
             }
-            (presence, Waiter::Http1 { unread_body, sent_ahead }) if is_in_doubt(presence, unread, *unread_body) => {
+            (
+                presence,
+                Waiter::Http1 {
+                    unread_body,
+                    sent_ahead,
+                },
+            ) if is_in_doubt(presence, unread, *unread_body) => {
                 let elapsed = in_doubt_since.get_or_insert_with(Instant::now).elapsed();
-                if CHECKS.get(**sent_ahead).is_some_and(|&due| elapsed.as_millis() >= due) {
-                    **sent_ahead += client.socket.try_write(&RESPONSE_START[**sent_ahead..][..1]).unwrap_or(0);
+                if CHECKS
+                    .get(**sent_ahead)
+                    .is_some_and(|&due| elapsed.as_millis() >= due)
+                {
+                    **sent_ahead += client
+                        .socket
+                        .try_write(&RESPONSE_START[**sent_ahead..][..1])
+                        .unwrap_or(0);
                 }
             }
             _ => {}

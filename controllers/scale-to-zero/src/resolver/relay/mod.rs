@@ -60,7 +60,10 @@ impl Origin {
         match &self.entry {
             Entry::Port(lane) => Ok(lane.clone()),
             Entry::Header(header, table) => {
-                let name = request.values(header.as_str()).next().or_else(|| request.authority());
+                let name = request
+                    .values(header.as_str())
+                    .next()
+                    .or_else(|| request.authority());
                 let lane = name.and_then(|name| table.find(str::from_utf8(name).ok()?));
                 METRICS.lookup(lane.is_some());
                 lane.ok_or(Refusal::NoRoute)
@@ -92,7 +95,11 @@ impl Origin {
 
 /// Serves one client's connection to its end.
 pub async fn serve(shared: Arc<Shared>, entry: Entry, socket: TcpStream, peer: IpAddr) {
-    let origin = Origin { shared, entry, peer: peer.to_canonical() };
+    let origin = Origin {
+        shared,
+        entry,
+        peer: peer.to_canonical(),
+    };
     let lane = origin.connection_lane().cloned();
     if let Some(lane) = &lane
         && !origin.shared.admission.admits(lane, origin.peer).await
@@ -113,7 +120,9 @@ pub async fn serve(shared: Arc<Shared>, entry: Entry, socket: TcpStream, peer: I
     tune(&socket);
     let mut client = Peer::new(socket);
 
-    let declared = lane.as_ref().map_or(Protocol::Http, |lane| lane.route().port.protocol());
+    let declared = lane
+        .as_ref()
+        .map_or(Protocol::Http, |lane| lane.route().port.protocol());
     let speech = match (declared, &lane) {
         (Protocol::Opaque, Some(lane)) if lane.has_pods() => {
             return Box::pin(opaque::serve_unheard(lane, origin.peer, client)).await;

@@ -43,7 +43,10 @@ pub enum Ending {
 
 impl Peer {
     pub fn new(socket: TcpStream) -> Self {
-        Self { socket, inbox: Inbox::default() }
+        Self {
+            socket,
+            inbox: Inbox::default(),
+        }
     }
 
     /// The socket, and what has been read from it.
@@ -73,7 +76,9 @@ impl Peer {
     /// Puts `with` in the place of the first `length` unscanned bytes.
     pub fn replace(&mut self, length: usize, with: &[u8]) {
         let start = self.inbox.scanned;
-        self.inbox.bytes.splice(start..start + length, with.iter().copied());
+        self.inbox
+            .bytes
+            .splice(start..start + length, with.iter().copied());
     }
 
     /// Drops the next bytes that would be passed on, as far as they match `sent`. Returns the part
@@ -103,7 +108,11 @@ impl Peer {
 
     /// How its input ended, once all that came before has been passed on.
     pub fn ending(&self) -> Option<Ending> {
-        let ending = if self.inbox.is_reset { Ending::Reset } else { Ending::Close };
+        let ending = if self.inbox.is_reset {
+            Ending::Reset
+        } else {
+            Ending::Close
+        };
         (self.inbox.has_ended && self.is_flushed()).then_some(ending)
     }
 

@@ -33,7 +33,11 @@ pub async fn sniff(client: &mut Peer, patience: Duration) -> Speech {
                 return speech;
             }
         }
-        if client.unscanned().is_empty() { Speech::Gone } else { Speech::Other }
+        if client.unscanned().is_empty() {
+            Speech::Gone
+        } else {
+            Speech::Other
+        }
     };
     timeout(patience, listen).await.unwrap_or(Speech::Undecided)
 }
@@ -44,7 +48,10 @@ fn classify(seen: &[u8]) -> Option<Speech> {
     if seen.first() == Some(&TLS_HANDSHAKE) {
         return Some(Speech::Tls);
     }
-    if !method.iter().all(|byte| byte.is_ascii_uppercase() || *byte == b'-') {
+    if !method
+        .iter()
+        .all(|byte| byte.is_ascii_uppercase() || *byte == b'-')
+    {
         return Some(Speech::Other);
     }
     let Some(end) = seen.iter().position(|&byte| byte == b'\n') else {

@@ -40,8 +40,14 @@ pub struct Check {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     Tcp,
-    Http { tls: bool, path: String, headers: Vec<(String, String)> },
-    Grpc { service: String },
+    Http {
+        tls: bool,
+        path: String,
+        headers: Vec<(String, String)>,
+    },
+    Grpc {
+        service: String,
+    },
 }
 
 impl From<v1::Pod> for Pod {
@@ -54,19 +60,45 @@ impl Checklist {
     fn of(pod: &v1::Pod) -> Option<Self> {
         let (spec, status) = (pod.spec.as_ref()?, pod.status.as_ref()?);
         if pod.metadata.deletion_timestamp.is_some()
-            || spec.readiness_gates.as_ref().is_some_and(|gates| !gates.is_empty())
+            || spec
+                .readiness_gates
+                .as_ref()
+                .is_some_and(|gates| !gates.is_empty())
         {
             return None;
         }
         let ip = status.pod_ip.as_ref()?.parse().ok()?;
-        let mut list = Self { ip, named_ports: Vec::new(), startup: Vec::new(), readiness: Vec::new() };
-        let sidecars =
-            spec.init_containers.iter().flatten().filter(|it| it.restart_policy.as_deref() == Some("Always"));
+        let mut list = Self {
+            ip,
+            named_ports: Vec::new(),
+            startup: Vec::new(),
+            readiness: Vec::new(),
+        };
+        let sidecars = spec
+            .init_containers
+            .iter()
+            .flatten()
+            .filter(|it| it.restart_policy.as_deref() == Some("Always"));
         for container in spec.containers.iter().chain(sidecars) {
-            let mut statuses = status.container_statuses.iter().chain(&status.init_container_statuses).flatten();
+            let mut statuses = status
+                .container_statuses
+                .iter()
+                .chain(&status.init_container_statuses)
+                .flatten();
             let state = statuses.find(|state| state.name == container.name)?;
-            let since = state.state.as_ref()?.running.as_ref()?.started_at.as_ref()?.0;
-            if let Some(probe) = container.startup_probe.as_ref().filter(|_| state.started != Some(true)) {
+            let since = state
+                .state
+                .as_ref()?
+                .running
+                .as_ref()?
+                .started_at
+                .as_ref()?
+                .0;
+            if let Some(probe) = container
+                .startup_probe
+                .as_ref()
+                .filter(|_| state.started != Some(true))
+            {
                 list.startup.push(Check::of(probe, container, since)?);
             }
             if let Some(probe) = container.readiness_probe.as_ref().filter(|_| !state.ready) {
@@ -79,31 +111,61 @@ impl Checklist {
 
     /// Where the pod serves a Service's target port.
     pub fn address(&self, target: &IntOrString) -> Option<SocketAddr> {
-        Some(SocketAddr::new(self.ip, port_number(target, self.named_ports.iter().cloned())?))
+        Some(SocketAddr::new(
+            self.ip,
+            port_number(target, self.named_ports.iter().cloned())?,
+        ))
     }
 }
 
 impl Check {
     fn of(probe: &Probe, container: &Container, running_since: Timestamp) -> Option<Self> {
-        let on_pod = |host: &Option<String>| host.as_ref().is_none_or(String::is_empty).then_some(());
+        let on_pod =
+            |host: &Option<String>| host.as_ref().is_none_or(String::is_empty).then_some(());
         let (action, port) = if let Some(get) = &probe.http_get {
             on_pod(&get.host)?;
-            let headers = get.http_headers.iter().flatten().map(|it| (it.name.clone(), it.value.clone())).collect();
-            let path = format!("/{}", get.path.as_deref().unwrap_or_default().trim_start_matches('/'));
-            (Action::Http { tls: get.scheme.as_deref() == Some("HTTPS"), path, headers }, get.port.clone())
+            let headers = get
+                .http_headers
+                .iter()
+                .flatten()
+                .map(|it| (it.name.clone(), it.value.clone()))
+                .collect();
+            let path = format!(
+                "/{}",
+                get.path
+                    .as_deref()
+                    .unwrap_or_default()
+                    .trim_start_matches('/')
+            );
+            (
+                Action::Http {
+                    tls: get.scheme.as_deref() == Some("HTTPS"),
+                    path,
+                    headers,
+                },
+                get.port.clone(),
+            )
         } else if let Some(tcp) = &probe.tcp_socket {
             on_pod(&tcp.host)?;
             (Action::Tcp, tcp.port.clone())
         } else {
             let grpc = probe.grpc.as_ref()?;
-            (Action::Grpc { service: grpc.service.clone().unwrap_or_default() }, IntOrString::Int(grpc.port))
+            (
+                Action::Grpc {
+                    service: grpc.service.clone().unwrap_or_default(),
+                },
+                IntOrString::Int(grpc.port),
+            )
         };
-        let seconds =
-            |value: Option<i32>| Duration::from_secs(value.unwrap_or_default().try_into().unwrap_or_default());
+        let seconds = |value: Option<i32>| {
+            Duration::from_secs(value.unwrap_or_default().try_into().unwrap_or_default())
+        };
         Some(Self {
             action,
             port: port_number(&port, named_ports(container))?,
-            not_before: running_since.checked_add(seconds(probe.initial_delay_seconds)).ok()?,
+            not_before: running_since
+                .checked_add(seconds(probe.initial_delay_seconds))
+                .ok()?,
             successes: probe.success_threshold.unwrap_or(1).max(1),
             timeout: seconds(probe.timeout_seconds).max(Duration::from_secs(1)),
         })
@@ -111,13 +173,19 @@ impl Check {
 }
 
 fn named_ports(container: &Container) -> impl Iterator<Item = (String, u16)> {
-    container.ports.iter().flatten().filter_map(|port| Some((port.name.clone()?, port.container_port.try_into().ok()?)))
+    container
+        .ports
+        .iter()
+        .flatten()
+        .filter_map(|port| Some((port.name.clone()?, port.container_port.try_into().ok()?)))
 }
 
 fn port_number(port: &IntOrString, mut named: impl Iterator<Item = (String, u16)>) -> Option<u16> {
     match port {
         IntOrString::Int(number) => (*number).try_into().ok(),
-        IntOrString::String(wanted) => named.find(|(name, _)| name == wanted).map(|(_, number)| number),
+        IntOrString::String(wanted) => named
+            .find(|(name, _)| name == wanted)
+            .map(|(_, number)| number),
     }
 }
 
@@ -155,9 +223,18 @@ mod tests {
     fn every_containers_probes_count_with_their_own_delay_and_threshold() {
         let list = checklist(|_| {}).unwrap();
         let summary = |check: &Check| (check.port, check.not_before.as_second(), check.successes);
-        assert_eq!(list.startup.iter().map(summary).collect::<Vec<_>>(), [(8080, 10, 1)]);
-        assert_eq!(list.readiness.iter().map(summary).collect::<Vec<_>>(), [(8080, 15, 2), (9000, 10, 1)]);
-        assert_eq!(list.address(&IntOrString::String("web".into())), Some(([192, 0, 2, 1], 8080).into()));
+        assert_eq!(
+            list.startup.iter().map(summary).collect::<Vec<_>>(),
+            [(8080, 10, 1)]
+        );
+        assert_eq!(
+            list.readiness.iter().map(summary).collect::<Vec<_>>(),
+            [(8080, 15, 2), (9000, 10, 1)]
+        );
+        assert_eq!(
+            list.address(&IntOrString::String("web".into())),
+            Some(([192, 0, 2, 1], 8080).into())
+        );
     }
 
     #[test]
@@ -170,11 +247,23 @@ mod tests {
         for (path, value) in [
             ("/spec/containers/0/readinessProbe", &exec),
             ("/spec/containers/0/startupProbe", &exec),
-            ("/spec/containers/0/readinessProbe/httpGet/host", &json!("elsewhere")),
-            ("/spec/containers/0/startupProbe/tcpSocket/host", &json!("elsewhere")),
+            (
+                "/spec/containers/0/readinessProbe/httpGet/host",
+                &json!("elsewhere"),
+            ),
+            (
+                "/spec/containers/0/startupProbe/tcpSocket/host",
+                &json!("elsewhere"),
+            ),
             ("/spec/readinessGates", &json!([{"conditionType": "lb"}])),
-            ("/status/initContainerStatuses/0/state", &json!({"waiting": {}})),
-            ("/metadata/deletionTimestamp", &json!("1970-01-01T00:00:11Z")),
+            (
+                "/status/initContainerStatuses/0/state",
+                &json!({"waiting": {}}),
+            ),
+            (
+                "/metadata/deletionTimestamp",
+                &json!("1970-01-01T00:00:11Z"),
+            ),
         ] {
             assert_eq!(checklist(|pod| set(pod, path, value)), None, "{path}");
         }

@@ -27,11 +27,22 @@ const LONGEST_INTERVAL: Duration = Duration::from_secs(1);
 /// Pods are watched only while requests wait for them.
 pub async fn run(cluster: Cluster, lane: Arc<Lane>) {
     let mut view = lane.view.subscribe();
-    while view.wait_for(|view| view.waiting > 0 && lane.wants_scouting(view)).await.is_ok() {
+    while view
+        .wait_for(|view| view.waiting > 0 && lane.wants_scouting(view))
+        .await
+        .is_ok()
+    {
         let needed = async {
-            while view.wait_for(|view| view.waiting == 0 || !lane.wants_scouting(view)).await.is_ok() {
+            while view
+                .wait_for(|view| view.waiting == 0 || !lane.wants_scouting(view))
+                .await
+                .is_ok()
+            {
                 let resumed = view.wait_for(|view| view.waiting > 0 || !lane.wants_scouting(view));
-                if !timeout(LINGER, resumed).await.is_ok_and(|view| view.is_ok_and(|view| lane.wants_scouting(&view))) {
+                if !timeout(LINGER, resumed)
+                    .await
+                    .is_ok_and(|view| view.is_ok_and(|view| lane.wants_scouting(&view)))
+                {
                     return;
                 }
             }
@@ -45,7 +56,8 @@ pub async fn run(cluster: Cluster, lane: Arc<Lane>) {
 
 async fn scout(cluster: &Cluster, lane: &Arc<Lane>) {
     let route = lane.route();
-    let watch = Watch::new(cluster, kinds::POD, Scope::only(&route.owner.namespace)).labelled(route.pod_selector());
+    let watch = Watch::new(cluster, kinds::POD, Scope::only(&route.owner.namespace))
+        .labelled(route.pod_selector());
     let (pods, changed) = (Cache::<Pod>::start(watch), Arc::new(Notify::new()));
     let on_change = changed.clone();
     pods.on_any_change(move || on_change.notify_one());
@@ -54,14 +66,21 @@ async fn scout(cluster: &Cluster, lane: &Arc<Lane>) {
         let mut known = std::mem::take(&mut probing);
         let pods = pods.list(None).unwrap_or_default();
         let candidates = pods.iter().filter_map(|(_, pod)| pod.0.as_ref());
-        for (address, checklist) in
-            candidates.filter_map(|it| Some((it.address(&route.port.target)?, it))).take(POD_LIMIT)
+        for (address, checklist) in candidates
+            .filter_map(|it| Some((it.address(&route.port.target)?, it)))
+            .take(POD_LIMIT)
         {
             let start = || {
                 let task = tokio::spawn(vouch(lane.clone(), address, checklist.clone()));
                 (checklist.clone(), AbortOnDropHandle::new(task))
             };
-            probing.insert(address, known.remove(&address).filter(|(old, _)| old == checklist).unwrap_or_else(start));
+            probing.insert(
+                address,
+                known
+                    .remove(&address)
+                    .filter(|(old, _)| old == checklist)
+                    .unwrap_or_else(start),
+            );
         }
         drop(known);
         changed.notified().await;
@@ -73,7 +92,9 @@ async fn vouch(lane: Arc<Lane>, address: SocketAddr, checklist: Checklist) {
     struct Offer<'a>(&'a Lane, SocketAddr);
     impl Drop for Offer<'_> {
         fn drop(&mut self) {
-            self.0.view.send_modify(|view| view.early.retain(|address| *address != self.1));
+            self.0
+                .view
+                .send_modify(|view| view.early.retain(|address| *address != self.1));
         }
     }
     until_passed(&checklist.startup, address).await;
@@ -81,7 +102,8 @@ async fn vouch(lane: Arc<Lane>, address: SocketAddr, checklist: Checklist) {
         until_passed(&checklist.readiness, address).await;
         let _offer = Offer(&lane, address);
         loop {
-            lane.view.send_if_modified(|view| view.early.insert(address));
+            lane.view
+                .send_if_modified(|view| view.early.insert(address));
             sleep(LONGEST_INTERVAL).await;
             if !all_pass(&checklist.readiness, address).await {
                 break;
@@ -105,7 +127,11 @@ async fn until_passed(checks: &[Check], pod: SocketAddr) {
         sleep(elapsed(Timestamp::now(), check.not_before)).await;
         let (started, mut in_a_row) = (Instant::now(), 0);
         loop {
-            in_a_row = if probe::passes(check, pod.ip()).await { in_a_row + 1 } else { 0 };
+            in_a_row = if probe::passes(check, pod.ip()).await {
+                in_a_row + 1
+            } else {
+                0
+            };
             if in_a_row >= check.successes {
                 break;
             }
@@ -123,14 +149,30 @@ mod tests {
 
     #[tokio::test]
     async fn the_initial_delay_and_the_success_threshold_are_honoured() {
-        let (probes, not_before) = (Arc::new(AtomicUsize::new(0)), Timestamp::now() + Duration::from_millis(200));
+        let (probes, not_before) = (
+            Arc::new(AtomicUsize::new(0)),
+            Timestamp::now() + Duration::from_millis(200),
+        );
         let counter = probes.clone();
         let pod = backend(move |_| {
-            let status = [200, 200, 503].get(counter.fetch_add(1, Ordering::Relaxed)).copied().unwrap_or(200);
+            let status = [200, 200, 503]
+                .get(counter.fetch_add(1, Ordering::Relaxed))
+                .copied()
+                .unwrap_or(200);
             async move { text(status, "") }
         });
-        let action = Action::Http { tls: false, path: "/".into(), headers: Vec::new() };
-        let check = Check { action, port: pod.port(), not_before, successes: 3, timeout: Duration::from_mins(1) };
+        let action = Action::Http {
+            tls: false,
+            path: "/".into(),
+            headers: Vec::new(),
+        };
+        let check = Check {
+            action,
+            port: pod.port(),
+            not_before,
+            successes: 3,
+            timeout: Duration::from_mins(1),
+        };
         until_passed(&[check], pod).await;
         assert_eq!(probes.load(Ordering::Relaxed), 6);
         assert!(Timestamp::now() > not_before);

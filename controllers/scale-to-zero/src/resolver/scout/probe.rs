@@ -34,7 +34,9 @@ pub async fn passes(check: &Check, pod: IpAddr) -> bool {
         let socket = TcpStream::connect(address).await?;
         match &check.action {
             Action::Tcp => Ok(true),
-            Action::Http { tls, path, headers } => http_get(socket, address, *tls, path, headers).await,
+            Action::Http { tls, path, headers } => {
+                http_get(socket, address, *tls, path, headers).await
+            }
             Action::Grpc { service } => grpc_health(socket, address, service).await,
         }
     };
@@ -54,15 +56,27 @@ async fn http_get(
     for (name, value) in own {
         headers.try_append(HeaderName::try_from(name)?, value.parse()?)?;
     }
-    for (name, value) in [(header::HOST, &*pod.to_string()), (header::USER_AGENT, USER_AGENT), (header::ACCEPT, "*/*")]
-    {
+    for (name, value) in [
+        (header::HOST, &*pod.to_string()),
+        (header::USER_AGENT, USER_AGENT),
+        (header::ACCEPT, "*/*"),
+    ] {
         headers.try_entry(name)?.or_try_insert(value.parse()?)?;
     }
     let tls = tls.then(tls::client_builder).transpose()?.map(|builder| {
-        let config = builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyCertificate));
-        (Arc::new(config.with_no_client_auth()), ServerName::from(pod.ip()))
+        let config = builder
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(AnyCertificate));
+        (
+            Arc::new(config.with_no_client_auth()),
+            ServerName::from(pod.ip()),
+        )
     });
-    Ok(fetch(socket, tls, request).await?.response.status().is_success())
+    Ok(fetch(socket, tls, request)
+        .await?
+        .response
+        .status()
+        .is_success())
 }
 
 #[derive(Message)]
@@ -78,7 +92,12 @@ struct HealthCheckResponse {
 }
 
 async fn grpc_health(socket: TcpStream, pod: SocketAddr, service: &str) -> Result<bool, Failure> {
-    let (question, mut body) = (HealthCheckRequest { service: service.into() }, vec![0]);
+    let (question, mut body) = (
+        HealthCheckRequest {
+            service: service.into(),
+        },
+        vec![0],
+    );
     body.put_u32(question.encoded_len().try_into()?);
     question.encode(&mut body)?;
     let request = Request::post(format!("http://{pod}/grpc.health.v1.Health/Check"))
@@ -89,11 +108,17 @@ async fn grpc_health(socket: TcpStream, pod: SocketAddr, service: &str) -> Resul
     let (mut sender, connection) =
         hyper::client::conn::http2::handshake(TokioExecutor::new(), TokioIo::new(socket)).await?;
     let _connection = AbortOnDropHandle::new(tokio::spawn(connection));
-    let answer = Limited::new(sender.send_request(request).await?.into_body(), 1024).collect().await?;
-    let succeeded =
-        answer.trailers().and_then(|trailers| trailers.get("grpc-status")).is_some_and(|status| status == "0");
+    let answer = Limited::new(sender.send_request(request).await?.into_body(), 1024)
+        .collect()
+        .await?;
+    let succeeded = answer
+        .trailers()
+        .and_then(|trailers| trailers.get("grpc-status"))
+        .is_some_and(|status| status == "0");
     Ok(succeeded
-        && HealthCheckResponse::decode(answer.to_bytes().get(GRPC_PREFIX..).unwrap_or_default())?.status == SERVING)
+        && HealthCheckResponse::decode(answer.to_bytes().get(GRPC_PREFIX..).unwrap_or_default())?
+            .status
+            == SERVING)
 }
 
 /// The kubelet does not verify a pod's certificate either. Nothing but the probe goes over this connection.
@@ -133,6 +158,8 @@ impl ServerCertVerifier for AnyCertificate {
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        tls::provider().signature_verification_algorithms.supported_schemes()
+        tls::provider()
+            .signature_verification_algorithms
+            .supported_schemes()
     }
 }

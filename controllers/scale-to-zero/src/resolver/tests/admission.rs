@@ -15,12 +15,17 @@ impl Rig {
     /// Only pods with the label `role=friend` are admitted.
     fn isolated(flags: &str) -> Self {
         let rig = Self::new(flags);
-        let friends =
-            policy("friends", &json!({"ingress": [{"from": [{"podSelector": {"matchLabels": {"role": "friend"}}}]}]}));
+        let friends = policy(
+            "friends",
+            &json!({"ingress": [{"from": [{"podSelector": {"matchLabels": {"role": "friend"}}}]}]}),
+        );
         let node = from_value(json!({"status": {"addresses": [{"address": NODE}]}})).unwrap();
         rig.shared.admission.snapshot.send_modify(|snapshot| {
             snapshot.policies = Some([("shop".into(), vec![Arc::new(friends)])].into());
-            snapshot.directory.namespaces.insert("shop".into(), quintet::Labels::new());
+            snapshot
+                .directory
+                .namespaces
+                .insert("shop".into(), quintet::Labels::new());
             snapshot.directory.replace_node(None, Some(&node));
             snapshot.directory.is_loaded = true;
         });
@@ -31,8 +36,13 @@ impl Rig {
 
     fn add_pod(&self, address: &str, role: &str) {
         let metadata = json!({"namespace": "shop", "labels": {"role": role}});
-        let pod = from_value(json!({"metadata": metadata, "status": {"podIPs": [{"ip": address}]}})).unwrap();
-        self.shared.admission.snapshot.send_modify(|snapshot| snapshot.directory.replace_pod(None, Some(&pod)));
+        let pod =
+            from_value(json!({"metadata": metadata, "status": {"podIPs": [{"ip": address}]}}))
+                .unwrap();
+        self.shared
+            .admission
+            .snapshot
+            .send_modify(|snapshot| snapshot.directory.replace_pod(None, Some(&pod)));
     }
 
     async fn until_undecided(&self, count: usize) {
@@ -42,7 +52,9 @@ impl Rig {
 
 async fn connect_from(client: &str, address: SocketAddr) -> TcpStream {
     let socket = TcpSocket::new_v4().unwrap();
-    socket.bind(SocketAddr::new(client.parse().unwrap(), 0)).unwrap();
+    socket
+        .bind(SocketAddr::new(client.parse().unwrap(), 0))
+        .unwrap();
     socket.connect(address).await.unwrap()
 }
 
@@ -76,9 +88,14 @@ async fn a_refused_pod_gets_no_answer_and_is_no_activity_on_any_port() {
         assert_eq!(answer_to(STRANGER, address, "/healthz").await, "");
     }
     let socket = TokioIo::new(connect_from(STRANGER, shared_port).await);
-    let (mut sender, connection) = hyper::client::conn::http2::handshake(TokioExecutor::new(), socket).await.unwrap();
+    let (mut sender, connection) =
+        hyper::client::conn::http2::handshake(TokioExecutor::new(), socket)
+            .await
+            .unwrap();
     tokio::spawn(connection);
-    let request = Request::get("http://web.shop/").body(Full::new(Bytes::new())).unwrap();
+    let request = Request::get("http://web.shop/")
+        .body(Full::new(Bytes::new()))
+        .unwrap();
     assert!(soon(sender.send_request(request)).await.is_err());
     assert!(!door.has_been_used());
 
@@ -97,7 +114,11 @@ async fn a_pod_that_is_not_known_yet_is_waited_for_but_only_so_many() {
     rig.until_undecided(1).await;
     assert_eq!(answer_to(NEWCOMER, door.address, "/").await, "");
     assert!(!door.has_been_used());
-    assert!(answer_to(FRIEND, door.address, "/").await.ends_with("hello"));
+    assert!(
+        answer_to(FRIEND, door.address, "/")
+            .await
+            .ends_with("hello")
+    );
 
     rig.add_pod(NEWCOMER, "friend");
     assert!(read_to_close(&mut first).await.ends_with("hello"));
@@ -133,6 +154,9 @@ async fn a_client_of_a_route_that_was_stored_without_its_template_waits_for_it()
     door.lane.publish(vec![greeter()]);
     let mut client = get_from(FRIEND, door.address, "/").await;
     rig.until_undecided(1).await;
-    door.lane.set_route(&Route { template: Some(crate::network_policy::Destination::default()), ..route() });
+    door.lane.set_route(&Route {
+        template: Some(crate::network_policy::Destination::default()),
+        ..route()
+    });
     assert!(read_to_close(&mut client).await.ends_with("hello"));
 }

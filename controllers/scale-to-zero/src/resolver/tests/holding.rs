@@ -11,18 +11,33 @@ use crate::api::tuning::Dial;
 async fn case_01_a_late_arrival_is_forwarded_even_on_a_retired_port() {
     let (door, pod) = (Rig::new("--settle-time=300ms").open(|_| {}), greeter());
     door.lane.publish(vec![pod]);
-    assert!(read_to_close(&mut door.get_once("/").await).await.ends_with("hello"));
+    assert!(
+        read_to_close(&mut door.get_once("/").await)
+            .await
+            .ends_with("hello")
+    );
 
     door.lane.publish(Vec::new());
     let mut held = door.get_once("/").await;
     door.until_waiting(1).await;
-    let mut retired = Route { retired: Some(jiff::Timestamp::now()), public_ip: Some(pod.ip()), ..route() };
+    let mut retired = Route {
+        retired: Some(jiff::Timestamp::now()),
+        public_ip: Some(pod.ip()),
+        ..route()
+    };
     retired.port.number = pod.port();
     let retired_at = std::time::Instant::now();
     door.lane.set_route(&retired);
     assert!(read_to_close(&mut held).await.ends_with("hello"));
-    assert!(retired_at.elapsed().as_millis() >= 300, "the Service could still have led back to a resolver");
-    assert!(read_to_close(&mut door.get_once("/").await).await.ends_with("hello"));
+    assert!(
+        retired_at.elapsed().as_millis() >= 300,
+        "the Service could still have led back to a resolver"
+    );
+    assert!(
+        read_to_close(&mut door.get_once("/").await)
+            .await
+            .ends_with("hello")
+    );
 }
 
 #[tokio::test]
@@ -30,18 +45,35 @@ async fn case_02_a_kept_alive_client_is_served_and_then_moved_off() {
     let (door, pod) = (Rig::new("").open(|_| {}), greeter());
     door.lane.view.send_modify(|view| view.early = [pod].into());
     let mut client = door.get("/").await;
-    assert!(!read_until(&mut client, "hello").await.contains("connection: close"));
+    assert!(
+        !read_until(&mut client, "hello")
+            .await
+            .contains("connection: close")
+    );
     let (mut streams, connection) = door.http2().await;
-    let mut ask =
-        async || streams.send_request(Request::get("http://web/").body(text(200, "").into_body()).unwrap()).await;
+    let mut ask = async || {
+        streams
+            .send_request(
+                Request::get("http://web/")
+                    .body(text(200, "").into_body())
+                    .unwrap(),
+            )
+            .await
+    };
     assert_eq!(ask().await.unwrap().status(), 200);
 
     door.lane.publish(vec![pod]);
     client.write_all(get("/").as_bytes()).await.unwrap();
     let last = read_to_close(&mut client).await;
-    assert!(last.contains("connection: close") && last.ends_with("hello"), "{last}");
+    assert!(
+        last.contains("connection: close") && last.ends_with("hello"),
+        "{last}"
+    );
     assert_eq!(ask().await.unwrap().status(), 200);
-    soon(connection).await.unwrap().expect("GOAWAY ends it cleanly");
+    soon(connection)
+        .await
+        .unwrap()
+        .expect("GOAWAY ends it cleanly");
 }
 
 #[tokio::test]
@@ -53,7 +85,9 @@ async fn case_03_a_refused_connection_goes_back_to_waiting() {
     door.until_waiting(1).await;
     let (mut pod, _) = soon(socket.listen(1).unwrap().accept()).await.unwrap();
     read_until(&mut pod, "\r\n\r\n").await;
-    pod.write_all(b"HTTP/1.1 204 No Content\r\n\r\n").await.unwrap();
+    pod.write_all(b"HTTP/1.1 204 No Content\r\n\r\n")
+        .await
+        .unwrap();
     read_until(&mut client, "http/1.1 204").await;
 }
 
@@ -62,7 +96,8 @@ async fn case_04_pods_are_dialled_unless_the_private_service_is_asked_for() {
     let (pod, service) = (greeter(), backend(|_| async { text(200, "by service") }));
     for (dial, expected) in [(None, "hello"), (Some(Dial::Service), "by service")] {
         let door = Rig::new("").open(|route| {
-            (route.private_ip, route.port.number, route.tuning.dial) = (Some(service.ip()), service.port(), dial);
+            (route.private_ip, route.port.number, route.tuning.dial) =
+                (Some(service.ip()), service.port(), dial);
         });
         let mut client = door.get_once("/").await;
         door.until_waiting(1).await;
@@ -89,7 +124,8 @@ async fn a_request_that_may_have_arrived_is_not_sent_again() {
 #[tokio::test]
 async fn case_12_health_checks_neither_wake_nor_count() {
     let rig = Rig::new("");
-    let door = rig.open(|route| (route.probe_rules, route.in_path) = (probe_rules("/healthz"), true));
+    let door =
+        rig.open(|route| (route.probe_rules, route.in_path) = (probe_rules("/healthz"), true));
     read_until(&mut door.get("/healthz").await, "canned").await;
 
     let tcp = rig.open(|route| route.port.name = "tcp".into());
@@ -115,7 +151,10 @@ async fn case_12_a_tcp_check_of_a_running_pod_does_not_count_but_a_word_does() {
         read_to_close(&mut client).await;
         soon(until(|| door.lane.tenant.connections.used() == 0)).await;
         let was_slow = started.elapsed() >= Duration::from_millis(200);
-        assert!(door.has_been_used() != word.is_empty() || (was_slow && door.has_been_used()), "{word}");
+        assert!(
+            door.has_been_used() != word.is_empty() || (was_slow && door.has_been_used()),
+            "{word}"
+        );
     }
 }
 
@@ -126,22 +165,42 @@ async fn a_full_queue_gets_503_and_a_long_wait_504_while_another_service_is_serv
     let _held = [flooded.get("/").await, flooded.get("/").await];
     flooded.until_waiting(2).await;
     let refused = read_until(&mut flooded.get("/").await, "waiting").await;
-    assert!(refused.starts_with("http/1.1 503") && refused.contains("retry-after: 5"), "{refused}");
+    assert!(
+        refused.starts_with("http/1.1 503") && refused.contains("retry-after: 5"),
+        "{refused}"
+    );
 
     let other = rig.open(|route| {
-        (route.owner, route.tuning.hold_timeout) = ("shop/other".into(), Some(Duration::from_millis(50)));
+        (route.owner, route.tuning.hold_timeout) =
+            ("shop/other".into(), Some(Duration::from_millis(50)));
     });
-    assert!(read_until(&mut other.get("/").await, "\r\n").await.starts_with("http/1.1 504"));
+    assert!(
+        read_until(&mut other.get("/").await, "\r\n")
+            .await
+            .starts_with("http/1.1 504")
+    );
     let small = Rig::new("--max-held-per-service=1").open(|_| {});
     let _held = small.get("/").await;
     small.until_waiting(1).await;
-    assert!(read_until(&mut small.get("/").await, "waiting").await.starts_with("http/1.1 503"));
+    assert!(
+        read_until(&mut small.get("/").await, "waiting")
+            .await
+            .starts_with("http/1.1 503")
+    );
 }
 
 #[tokio::test]
 async fn a_client_that_hangs_up_frees_its_place() {
-    let upload = format!("POST / HTTP/1.1\r\nContent-Length: 99999\r\n\r\n{}", "x".repeat(50_000));
-    for (port, sent) in [("http", get("/")), ("http", upload), ("tcp", String::new()), ("tls", "\x16\x03\x01".into())] {
+    let upload = format!(
+        "POST / HTTP/1.1\r\nContent-Length: 99999\r\n\r\n{}",
+        "x".repeat(50_000)
+    );
+    for (port, sent) in [
+        ("http", get("/")),
+        ("http", upload),
+        ("tcp", String::new()),
+        ("tls", "\x16\x03\x01".into()),
+    ] {
         let door = Rig::new("").open(|route| route.port.name = port.into());
         let client = door.send(&sent).await;
         door.until_waiting(1).await;
@@ -168,7 +227,9 @@ async fn case_20_a_backlog_is_released_in_order_as_the_pod_answers() {
     let (arrivals, mut arrived) = mpsc::unbounded_channel();
     let pod = backend(move |request| {
         let (answer, answered) = tokio::sync::oneshot::channel::<()>();
-        arrivals.send((request.uri().path().to_owned(), answer)).unwrap();
+        arrivals
+            .send((request.uri().path().to_owned(), answer))
+            .unwrap();
         async move { text(200, answered.await.map_or("hello", |()| "")) }
     });
     let (door, mut clients) = (Rig::new("--release-window=1").open(|_| {}), Vec::new());
@@ -182,8 +243,12 @@ async fn case_20_a_backlog_is_released_in_order_as_the_pod_answers() {
         let (path, _answered_when_dropped) = soon(arrived.recv()).await.unwrap();
         assert_eq!(path, format!("/{number}"));
         if number == 0 {
-            let _ = tokio::time::timeout(Duration::from_millis(200), until(|| !arrived.is_empty())).await;
-            assert!(arrived.is_empty() || started.elapsed().as_secs() > 0, "the window is one for the first second");
+            let _ = tokio::time::timeout(Duration::from_millis(200), until(|| !arrived.is_empty()))
+                .await;
+            assert!(
+                arrived.is_empty() || started.elapsed().as_secs() > 0,
+                "the window is one for the first second"
+            );
         }
     }
 }
@@ -193,8 +258,10 @@ async fn case_18_a_shutdown_serves_on_while_routed_and_waits_for_held_requests()
     static ROUTED: AtomicBool = AtomicBool::new(true);
     static LOOKS: AtomicUsize = AtomicUsize::new(0);
     let rig = Rig::new("--settle-time=1ms --drain-timeout=20s");
-    let (asleep, awake) =
-        (rig.open(|_| {}), rig.open(|route| (route.owner, route.in_path) = ("shop/other".into(), true)));
+    let (asleep, awake) = (
+        rig.open(|_| {}),
+        rig.open(|route| (route.owner, route.in_path) = ("shop/other".into(), true)),
+    );
     awake.lane.publish(vec![greeter()]);
     let (mut held, mut idle) = (asleep.get("/").await, awake.get("/").await);
     read_until(&mut idle, "hello").await;
@@ -207,13 +274,20 @@ async fn case_18_a_shutdown_serves_on_while_routed_and_waits_for_held_requests()
     let drain = tokio::spawn(async move { shared.drain(is_routed).await });
     rig.shared.leaving.cancel();
     soon(until(|| LOOKS.load(Ordering::Relaxed) > 2)).await;
-    assert!(read_to_close(&mut awake.get("/").await).await.contains("connection: close"));
+    assert!(
+        read_to_close(&mut awake.get("/").await)
+            .await
+            .contains("connection: close")
+    );
     assert!(!rig.shared.closing.is_cancelled());
     ROUTED.store(false, Ordering::Relaxed);
     soon(rig.shared.closing.cancelled()).await;
     idle.write_all(get("/").as_bytes()).await.unwrap();
     let last = read_to_close(&mut idle).await;
-    assert!(last.contains("connection: close") && last.ends_with("hello"), "{last}");
+    assert!(
+        last.contains("connection: close") && last.ends_with("hello"),
+        "{last}"
+    );
     drop(idle);
     assert!(!drain.is_finished());
     asleep.lane.publish(vec![greeter()]);
@@ -228,7 +302,11 @@ async fn by_default_a_shutdown_waits_for_an_open_connection_however_long_it_take
     let connection = shared.open.token();
     shared.leaving.cancel();
     let mut drain = std::pin::pin!(shared.drain(|| false));
-    assert!(tokio::time::timeout(Duration::from_hours(24), &mut drain).await.is_err());
+    assert!(
+        tokio::time::timeout(Duration::from_hours(24), &mut drain)
+            .await
+            .is_err()
+    );
     drop(connection);
     soon(drain).await;
 }
@@ -249,28 +327,37 @@ async fn a_shutdown_keeps_its_ports_open_while_a_slice_leads_to_them_and_it_has_
 async fn a_shutdown_does_not_close_its_ports_if_a_slice_leads_to_them_again() {
     let (shared, started) = (shared("--settle-time=5s"), tokio::time::Instant::now());
     shared.leaving.cancel();
-    shared.drain(|| (2..60).contains(&started.elapsed().as_secs())).await;
+    shared
+        .drain(|| (2..60).contains(&started.elapsed().as_secs()))
+        .await;
     assert_eq!(started.elapsed().as_secs(), 65);
 }
 
 #[tokio::test]
 async fn a_probe_request_does_not_wait_for_a_sleep_to_begin() {
     let rig = Rig::new("--settle-time=1h");
-    let door = rig.open(|route| (route.probe_rules, route.in_path) = (probe_rules("/healthz"), true));
+    let door =
+        rig.open(|route| (route.probe_rules, route.in_path) = (probe_rules("/healthz"), true));
     door.lane.publish(vec![greeter()]);
-    door.lane.set_phase(Some(crate::endpoints::Phase::FallingAsleep));
+    door.lane
+        .set_phase(Some(crate::endpoints::Phase::FallingAsleep));
     read_until(&mut door.get("/healthz").await, "canned").await;
 }
 
 #[tokio::test]
 async fn a_probe_request_is_answered_when_its_pod_goes() {
-    let door = Rig::new("").open(|route| (route.probe_rules, route.in_path) = (probe_rules("/healthz"), true));
+    let door = Rig::new("")
+        .open(|route| (route.probe_rules, route.in_path) = (probe_rules("/healthz"), true));
     let ask = async |version| {
         if version == 1 {
             return drop(read_until(&mut door.get("/healthz").await, "canned").await);
         }
-        let request = Request::get("http://web/healthz").body(text(200, "").into_body()).unwrap();
-        let response = soon(door.http2().await.0.send_request(request)).await.unwrap();
+        let request = Request::get("http://web/healthz")
+            .body(text(200, "").into_body())
+            .unwrap();
+        let response = soon(door.http2().await.0.send_request(request))
+            .await
+            .unwrap();
         assert_eq!(soon(response.collect()).await.unwrap().to_bytes(), "canned");
     };
     let not_listening = TcpSocket::new_v4().unwrap();
@@ -295,7 +382,9 @@ async fn a_probe_request_is_answered_when_its_pod_goes() {
 
 /// A client that has sent as much of a large upload as TCP takes.
 async fn stalled_upload(door: &Door) -> TcpStream {
-    let client = door.send("PUT / HTTP/1.1\r\nContent-Length: 999999999\r\n\r\n").await;
+    let client = door
+        .send("PUT / HTTP/1.1\r\nContent-Length: 999999999\r\n\r\n")
+        .await;
     for _ in 0..16 {
         let _ = client.try_write(&vec![0; 64 << 10]);
     }
@@ -306,7 +395,9 @@ async fn stalled_upload(door: &Door) -> TcpStream {
 async fn socket_buffers_of_held_uploads_count_against_the_buffer_limit() {
     let door = Rig::new("--max-buffered-mib=1").open(|_| {});
     let mut clients = futures::future::join_all((0..40).map(|_| stalled_upload(&door))).await;
-    let refusals = clients.iter_mut().map(|client| Box::pin(read_until(client, "http/1.1 503")));
+    let refusals = clients
+        .iter_mut()
+        .map(|client| Box::pin(read_until(client, "http/1.1 503")));
     futures::future::select_all(refusals).await;
     soon(until(|| door.lane.view.borrow().waiting <= 16)).await;
     drop(clients);
@@ -333,5 +424,8 @@ async fn a_held_client_that_has_only_half_closed_gets_the_pods_own_response() {
         read_to_close(&mut socket).await;
         socket.write_all(RESPONSE.as_bytes()).await.unwrap();
     })]);
-    assert_eq!(read_to_close(&mut client).await, RESPONSE.to_ascii_lowercase());
+    assert_eq!(
+        read_to_close(&mut client).await,
+        RESPONSE.to_ascii_lowercase()
+    );
 }

@@ -12,12 +12,16 @@ use http::HeaderMap;
 use super::*;
 
 /// A pod that, like gRPC's servers, limits each stream but not the connection.
-fn h2_backend<F>(answer: impl Fn(Request<RecvStream>, SendResponse<Bytes>) -> F + Copy + Send + 'static) -> SocketAddr
+fn h2_backend<F>(
+    answer: impl Fn(Request<RecvStream>, SendResponse<Bytes>) -> F + Copy + Send + 'static,
+) -> SocketAddr
 where
     F: Future<Output = ()> + Send + 'static,
 {
     raw_backend(move |socket| async move {
-        let handshake = h2::server::Builder::new().initial_connection_window_size(1 << 30).handshake(socket);
+        let handshake = h2::server::Builder::new()
+            .initial_connection_window_size(1 << 30)
+            .handshake(socket);
         let mut connection = handshake.await.unwrap();
         while let Some(Ok((request, respond))) = connection.accept().await {
             tokio::spawn(answer(request, respond));
@@ -31,10 +35,17 @@ async fn connect(door: &Door) -> client::SendRequest<Bytes> {
     sender
 }
 
-async fn call(sender: &client::SendRequest<Bytes>, path: &str, body: impl Into<Bytes>) -> client::ResponseFuture {
-    let request = Request::post(format!("http://web{path}")).header("content-type", "application/grpc");
+async fn call(
+    sender: &client::SendRequest<Bytes>,
+    path: &str,
+    body: impl Into<Bytes>,
+) -> client::ResponseFuture {
+    let request =
+        Request::post(format!("http://web{path}")).header("content-type", "application/grpc");
     let mut sender = soon(sender.clone().ready()).await.unwrap();
-    let (response, mut upload) = sender.send_request(request.body(()).unwrap(), false).unwrap();
+    let (response, mut upload) = sender
+        .send_request(request.body(()).unwrap(), false)
+        .unwrap();
     upload.send_data(body.into(), true).unwrap();
     response
 }
@@ -51,7 +62,11 @@ async fn collect(body: &mut RecvStream) -> Vec<u8> {
 
 async fn echo(mut request: Request<RecvStream>, mut respond: SendResponse<Bytes>) {
     let body = collect(request.body_mut()).await;
-    respond.send_response(Response::new(()), false).unwrap().send_data(body.into(), true).unwrap();
+    respond
+        .send_response(Response::new(()), false)
+        .unwrap()
+        .send_data(body.into(), true)
+        .unwrap();
 }
 
 fn awake(pod: SocketAddr) -> Door {
@@ -79,14 +94,20 @@ async fn streams_that_the_pod_did_not_process_are_served() {
         read_until(&mut socket, "payload").await;
         let settings = b"\0\0\0\x04\0\0\0\0\0";
         let go_away_before_any_stream = b"\0\0\x08\x07\0\0\0\0\0\0\0\0\0\0\0\0\0";
-        socket.write_all(&[&settings[..], go_away_before_any_stream].concat()).await.unwrap();
+        socket
+            .write_all(&[&settings[..], go_away_before_any_stream].concat())
+            .await
+            .unwrap();
         let _ = socket.read_to_end(&mut Vec::new()).await;
     });
     let sender = connect(&awake(leaving)).await;
     let ask = async |number| {
         let sent = format!("payload {number};").repeat(5000);
         let mut response = soon(call(&sender, "/", sent.clone()).await).await.unwrap();
-        assert!(collect(response.body_mut()).await == sent.as_bytes(), "{response:?}");
+        assert!(
+            collect(response.body_mut()).await == sent.as_bytes(),
+            "{response:?}"
+        );
     };
     join_all((0..10).map(ask)).await;
     assert_eq!(STREAMS.load(Ordering::Relaxed), 15);
@@ -105,7 +126,9 @@ async fn uploads_that_the_pod_does_not_read_leave_room_for_other_calls() {
     for _ in 0..40 {
         stuck.push(call(&sender, "/stuck", vec![0; 1 << 20]).await);
     }
-    let mut response = soon(call(&sender, "/", vec![1; 1 << 20]).await).await.unwrap();
+    let mut response = soon(call(&sender, "/", vec![1; 1 << 20]).await)
+        .await
+        .unwrap();
     assert_eq!(collect(response.body_mut()).await.len(), 1 << 20);
 }
 
@@ -115,16 +138,28 @@ async fn interim_responses_large_trailers_and_reset_codes_pass() {
         if request.uri().path() == "/reset" {
             return respond.send_reset(Reason::ENHANCE_YOUR_CALM);
         }
-        respond.send_informational(Response::builder().status(103).body(()).unwrap()).unwrap();
+        respond
+            .send_informational(Response::builder().status(103).body(()).unwrap())
+            .unwrap();
         let mut trailers = HeaderMap::new();
-        trailers.insert("grpc-status-details-bin", "x".repeat(100_000).parse().unwrap());
-        respond.send_response(Response::new(()), false).unwrap().send_trailers(trailers).unwrap();
+        trailers.insert(
+            "grpc-status-details-bin",
+            "x".repeat(100_000).parse().unwrap(),
+        );
+        respond
+            .send_response(Response::new(()), false)
+            .unwrap()
+            .send_trailers(trailers)
+            .unwrap();
     }));
     let sender = connect(&door).await;
     let mut response = call(&sender, "/", "").await;
     let interim = soon(poll_fn(|context| response.poll_informational(context))).await;
     assert_eq!(interim.unwrap().unwrap().status(), 103);
-    let trailers = soon(soon(response).await.unwrap().body_mut().trailers()).await.unwrap().unwrap();
+    let trailers = soon(soon(response).await.unwrap().body_mut().trailers())
+        .await
+        .unwrap()
+        .unwrap();
     assert_eq!(trailers["grpc-status-details-bin"].len(), 100_000);
     let reset = soon(call(&sender, "/reset", "").await).await.unwrap_err();
     assert_eq!(reset.reason(), Some(Reason::ENHANCE_YOUR_CALM));
@@ -142,12 +177,21 @@ async fn either_side_can_reset_a_stream_that_is_under_way() {
     }));
     let mut sender = connect(&door).await;
     let mut begin = async || {
-        let (response, upload) = sender.send_request(Request::post("http://web/").body(()).unwrap(), false).unwrap();
+        let (response, upload) = sender
+            .send_request(Request::post("http://web/").body(()).unwrap(), false)
+            .unwrap();
         (soon(response).await.unwrap(), upload)
     };
     let (mut response, mut upload) = begin().await;
     upload.send_data("reset me".into(), false).unwrap();
-    assert_eq!(soon(response.body_mut().data()).await.unwrap().unwrap_err().reason(), Some(Reason::CONNECT_ERROR));
+    assert_eq!(
+        soon(response.body_mut().data())
+            .await
+            .unwrap()
+            .unwrap_err()
+            .reason(),
+        Some(Reason::CONNECT_ERROR)
+    );
 
     let (_response, mut upload) = begin().await;
     upload.send_reset(Reason::ENHANCE_YOUR_CALM);
@@ -159,30 +203,57 @@ async fn either_side_can_reset_a_stream_that_is_under_way() {
 #[tokio::test]
 async fn an_early_response_arrives_whole_though_the_pod_stops_the_upload() {
     let door = awake(h2_backend(|_, mut respond| async move {
-        respond.send_response(Response::new(()), false).unwrap().send_data("enough".into(), true).unwrap();
+        respond
+            .send_response(Response::new(()), false)
+            .unwrap()
+            .send_data("enough".into(), true)
+            .unwrap();
     }));
-    let mut response = soon(call(&connect(&door).await, "/", vec![0; 4 << 20]).await).await.unwrap();
-    assert_eq!(soon(response.body_mut().data()).await.unwrap().unwrap(), "enough");
+    let mut response = soon(call(&connect(&door).await, "/", vec![0; 4 << 20]).await)
+        .await
+        .unwrap();
+    assert_eq!(
+        soon(response.body_mut().data()).await.unwrap().unwrap(),
+        "enough"
+    );
     soon(until(|| !door.has_open_requests())).await;
 }
 
 #[tokio::test]
 async fn grpc_callers_get_a_grpc_status_from_the_resolver() {
     let timed_out = Rig::new("--hold-timeout=10ms").open(|_| {});
-    let crashing = awake(raw_backend(|mut socket| async move { drop(read_until(&mut socket, "payload").await) }));
-    for (door, message) in [(timed_out, "no pod became ready in time"), (crashing, "the pod did not answer")] {
-        let response = soon(call(&connect(&door).await, "/", "payload").await).await.unwrap();
+    let crashing = awake(raw_backend(|mut socket| async move {
+        drop(read_until(&mut socket, "payload").await)
+    }));
+    for (door, message) in [
+        (timed_out, "no pod became ready in time"),
+        (crashing, "the pod did not answer"),
+    ] {
+        let response = soon(call(&connect(&door).await, "/", "payload").await)
+            .await
+            .unwrap();
         assert_eq!(response.status(), 200);
-        assert_eq!([&response.headers()["grpc-status"], &response.headers()["grpc-message"]], ["14", message]);
+        assert_eq!(
+            [
+                &response.headers()["grpc-status"],
+                &response.headers()["grpc-message"]
+            ],
+            ["14", message]
+        );
     }
 }
 
 #[tokio::test]
 async fn a_grpc_health_check_is_answered_without_a_wake_up() {
     let door = Rig::new("").open(|route| route.probe_rules = probe_rules("/grpc.health.v1.Health"));
-    let mut response = soon(call(&connect(&door).await, "/grpc.health.v1.Health/Check", "").await).await.unwrap();
+    let mut response = soon(call(&connect(&door).await, "/grpc.health.v1.Health/Check", "").await)
+        .await
+        .unwrap();
     assert_eq!(collect(response.body_mut()).await, b"\0\0\0\0\x02\x08\x01");
-    assert_eq!(soon(response.body_mut().trailers()).await.unwrap().unwrap()["grpc-status"], "0");
+    assert_eq!(
+        soon(response.body_mut().trailers()).await.unwrap().unwrap()["grpc-status"],
+        "0"
+    );
     assert!(!door.has_been_used());
 }
 
@@ -192,5 +263,8 @@ async fn held_bodies_count_against_the_buffer_limit() {
     let sender = connect(&door).await;
     let calls = join_all((0..4).map(|_| call(&sender, "/", vec![0; 1 << 20]))).await;
     let (refused, _, _held) = soon(futures::future::select_all(calls)).await;
-    assert_eq!(refused.unwrap().headers()["grpc-message"], "too many requests are waiting");
+    assert_eq!(
+        refused.unwrap().headers()["grpc-message"],
+        "too many requests are waiting"
+    );
 }

@@ -21,7 +21,9 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Limits, Shared, lane::Lane, listeners::accept, relay::Entry, socket, table::Table, until};
+use super::{
+    Limits, Shared, lane::Lane, listeners::accept, relay::Entry, socket, table::Table, until,
+};
 use crate::{
     api::probe_response::ProbeRule,
     route::{Route, tests::route},
@@ -37,11 +39,16 @@ pub fn shared(flags: &str) -> Arc<Shared> {
         #[command(flatten)]
         limits: Limits,
     }
-    Shared::new(Cli::parse_from(["test"].into_iter().chain(flags.split_whitespace())).limits, CancellationToken::new())
+    Shared::new(
+        Cli::parse_from(["test"].into_iter().chain(flags.split_whitespace())).limits,
+        CancellationToken::new(),
+    )
 }
 
 pub fn text(status: u16, text: impl Into<Bytes>) -> Response<Body> {
-    let body = Full::new(text.into()).map_err(|never| match never {}).boxed_unsync();
+    let body = Full::new(text.into())
+        .map_err(|never| match never {})
+        .boxed_unsync();
     Response::builder().status(status).body(body).unwrap()
 }
 
@@ -52,7 +59,9 @@ fn listen() -> (TcpListener, SocketAddr) {
 }
 
 /// A pod that speaks both versions of HTTP.
-pub fn backend<F>(answer: impl Fn(Request<Incoming>) -> F + Clone + Send + Sync + 'static) -> SocketAddr
+pub fn backend<F>(
+    answer: impl Fn(Request<Incoming>) -> F + Clone + Send + Sync + 'static,
+) -> SocketAddr
 where
     F: Future<Output = Response<Body>> + Send + 'static,
 {
@@ -71,13 +80,20 @@ where
                         .serve_connection(TokioIo::new(socket), service)
                         .await
                 }
-                _ => conn::http1::Builder::new().serve_connection(TokioIo::new(socket), service).with_upgrades().await,
+                _ => {
+                    conn::http1::Builder::new()
+                        .serve_connection(TokioIo::new(socket), service)
+                        .with_upgrades()
+                        .await
+                }
             };
         }
     })
 }
 
-fn raw_backend<F: Future<Output = ()> + Send + 'static>(serve: impl Fn(TcpStream) -> F + Send + 'static) -> SocketAddr {
+fn raw_backend<F: Future<Output = ()> + Send + 'static>(
+    serve: impl Fn(TcpStream) -> F + Send + 'static,
+) -> SocketAddr {
     let (listener, address) = listen();
     tokio::spawn(async move {
         loop {
@@ -105,16 +121,28 @@ struct Door {
 impl Rig {
     fn new(flags: &str) -> Self {
         let shared = shared(flags);
-        shared.admission.snapshot.send_modify(|snapshot| snapshot.policies = Some(HashMap::new()));
-        Self { table: Table::new(shared.clone()), shared }
+        shared
+            .admission
+            .snapshot
+            .send_modify(|snapshot| snapshot.policies = Some(HashMap::new()));
+        Self {
+            table: Table::new(shared.clone()),
+            shared,
+        }
     }
 
     fn open(&self, edit: impl FnOnce(&mut Route)) -> Door {
-        let mut route = Route { template: Some(crate::network_policy::Destination::default()), ..route() };
+        let mut route = Route {
+            template: Some(crate::network_policy::Destination::default()),
+            ..route()
+        };
         edit(&mut route);
         let lane = self.table.add(route);
         lane.set_phase(Some(crate::endpoints::Phase::Serving));
-        Door { address: self.enter(Entry::Port(lane.clone())), lane }
+        Door {
+            address: self.enter(Entry::Port(lane.clone())),
+            lane,
+        }
     }
 
     fn enter(&self, entry: Entry) -> SocketAddr {
@@ -135,25 +163,49 @@ impl Door {
 
     /// As [`Self::get`], on a connection that ends with the response.
     async fn get_once(&self, path: &str) -> TcpStream {
-        self.send(&format!("GET {path} HTTP/1.1\r\nHost: shop.example\r\nConnection: close\r\n\r\n")).await
+        self.send(&format!(
+            "GET {path} HTTP/1.1\r\nHost: shop.example\r\nConnection: close\r\n\r\n"
+        ))
+        .await
     }
 
-    async fn http2(&self) -> (SendRequest<Body>, tokio::task::JoinHandle<hyper::Result<()>>) {
+    async fn http2(
+        &self,
+    ) -> (
+        SendRequest<Body>,
+        tokio::task::JoinHandle<hyper::Result<()>>,
+    ) {
         let socket = TokioIo::new(TcpStream::connect(self.address).await.unwrap());
-        let (sender, connection) = hyper::client::conn::http2::handshake(TokioExecutor::new(), socket).await.unwrap();
+        let (sender, connection) =
+            hyper::client::conn::http2::handshake(TokioExecutor::new(), socket)
+                .await
+                .unwrap();
         (sender, tokio::spawn(connection))
     }
 
     async fn until_waiting(&self, count: usize) {
-        soon(self.lane.view.subscribe().wait_for(|view| view.waiting == count)).await.unwrap();
+        soon(
+            self.lane
+                .view
+                .subscribe()
+                .wait_for(|view| view.waiting == count),
+        )
+        .await
+        .unwrap();
     }
 
     fn has_been_used(&self) -> bool {
-        self.lane.tenant.usage(Duration::from_mins(1), jiff::Timestamp::now()).is_some()
+        self.lane
+            .tenant
+            .usage(Duration::from_mins(1), jiff::Timestamp::now())
+            .is_some()
     }
 
     fn has_open_requests(&self) -> bool {
-        self.lane.tenant.usage(Duration::ZERO, jiff::Timestamp::now()).is_some_and(|usage| usage.busy)
+        self.lane
+            .tenant
+            .usage(Duration::ZERO, jiff::Timestamp::now())
+            .is_some_and(|usage| usage.busy)
     }
 }
 
@@ -174,14 +226,18 @@ async fn send(address: SocketAddr, bytes: &str) -> TcpStream {
 
 /// Fails a test that would otherwise hang.
 async fn soon<T>(future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(PATIENCE, future).await.expect("it did not happen")
+    tokio::time::timeout(PATIENCE, future)
+        .await
+        .expect("it did not happen")
 }
 
 /// Reads up to and including `end`, in lower case.
 async fn read_until(socket: &mut TcpStream, end: &str) -> String {
     let mut seen = String::new();
     while !seen.ends_with(end) {
-        let byte = soon(socket.read_u8()).await.unwrap_or_else(|_| panic!("closed after {seen:?}"));
+        let byte = soon(socket.read_u8())
+            .await
+            .unwrap_or_else(|_| panic!("closed after {seen:?}"));
         seen.push(byte.to_ascii_lowercase().into());
     }
     seen

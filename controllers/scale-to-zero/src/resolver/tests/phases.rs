@@ -7,7 +7,11 @@ use super::{Door, Rig, greeter, read_to_close, read_until, soon};
 use crate::{endpoints::Phase, report::Usage, resolver::listening};
 
 fn usage(rig: &Rig) -> Usage {
-    rig.table.usage(Timestamp::now()).into_values().next().unwrap_or_default()
+    rig.table
+        .usage(Timestamp::now())
+        .into_values()
+        .next()
+        .unwrap_or_default()
 }
 
 async fn until_usage(rig: &Rig, holds: impl Fn(&Usage) -> bool) {
@@ -34,7 +38,10 @@ async fn a_client_that_is_ahead_of_our_own_watch_is_served() {
     let rig = Rig::new("--settle-time=1h");
     let door = with_pod(&rig, None);
     let mut client = door.get("/").await;
-    soon(crate::resolver::until(|| door.lane.tenant.connections.used() == 1)).await;
+    soon(crate::resolver::until(|| {
+        door.lane.tenant.connections.used() == 1
+    }))
+    .await;
     door.lane.set_phase(Some(Phase::Serving));
     read_until(&mut client, "hello").await;
 }
@@ -58,7 +65,11 @@ async fn a_request_is_not_given_to_a_pod_that_is_about_to_stop() {
 #[tokio::test]
 async fn nor_is_it_kept_from_the_pods_by_a_controller_that_has_died() {
     let rig = Rig::new("--settle-time=50ms");
-    read_until(&mut with_pod(&rig, Some(Phase::FallingAsleep)).get("/").await, "hello").await;
+    read_until(
+        &mut with_pod(&rig, Some(Phase::FallingAsleep)).get("/").await,
+        "hello",
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -69,7 +80,11 @@ async fn held_requests_are_answered_once_the_start_has_failed() {
     door.until_waiting(1).await;
     door.lane.set_phase(Some(Phase::StartFailed));
     for client in [&mut held, &mut door.get("/").await] {
-        assert!(read_until(client, "failed to start").await.starts_with("http/1.1 503"));
+        assert!(
+            read_until(client, "failed to start")
+                .await
+                .starts_with("http/1.1 503")
+        );
     }
 }
 
@@ -89,7 +104,8 @@ async fn pods_with_no_probe_are_reported_as_they_begin_to_listen() {
     let rig = Rig::new("");
     let (door, late) = (rig.open(|_| {}), TcpSocket::new_v4().unwrap());
     late.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    door.lane.publish(vec![late.local_addr().unwrap(), greeter()]);
+    door.lane
+        .publish(vec![late.local_addr().unwrap(), greeter()]);
     door.lane.set_phase(Some(Phase::Starting));
     tokio::spawn(listening::run(door.lane.clone(), rig.shared.news.clone()));
     until_usage(&rig, |usage| usage.listening == 1).await;

@@ -45,7 +45,10 @@ impl Fleet for CstorReplica {
         ThirdParty::CSTOR.install(&plane.api).await?;
         let mut values = values("node");
         values["resyncInterval"] = 30.into();
-        Ok((Self { engine }, Release::install(plane, Self::CHART, values).await?))
+        Ok((
+            Self { engine },
+            Release::install(plane, Self::CHART, values).await?,
+        ))
     }
 
     fn adjust(&self, command: &mut Command, _: Ipv4Addr) {
@@ -53,15 +56,20 @@ impl Fleet for CstorReplica {
     }
 
     fn objects(key: &Key) -> Vec<(Kind, Value)> {
-        let labels =
-            json!({"cstorpoolinstance.openebs.io/uid": "our-instance", "cstorvolume.openebs.io/name": key.name});
+        let labels = json!({"cstorpoolinstance.openebs.io/uid": "our-instance", "cstorvolume.openebs.io/name": key.name});
         let spec = json!({"capacity": "5Gi", "targetIP": TARGET, "replicaid": key.name});
-        vec![(REPLICA, json!({"metadata": {"labels": labels}, "spec": spec, "status": {"phase": "Offline"}}))]
+        vec![(
+            REPLICA,
+            json!({"metadata": {"labels": labels}, "spec": spec, "status": {"phase": "Offline"}}),
+        )]
     }
 
     /// The status then remarks that the volume is smaller.
     fn change(round: usize) -> (Kind, Value) {
-        (REPLICA, json!({"spec": {"capacity": format!("{}Gi", 6 + round)}}))
+        (
+            REPLICA,
+            json!({"spec": {"capacity": format!("{}Gi", 6 + round)}}),
+        )
     }
 
     fn is_done(replica: &Value) -> bool {
@@ -73,12 +81,24 @@ impl Fleet for CstorReplica {
         let mut totals = Vec::new();
         for _ in 0..=ROUNDS {
             let before = controller.metric(CALLS, "").await?;
-            controller.until_metric(CALLS, "", |calls| calls > before).await?;
+            controller
+                .until_metric(CALLS, "", |calls| calls > before)
+                .await?;
             until_at_rest(controller).await?;
             totals.push(controller.metric(CALLS, "").await?);
         }
-        let what = format!("{}: engine calls for a resync of {} replicas", Self::CHART, Self::SIZE);
-        let row = Row::new(what, "", totals.windows(2).map(|pair| real(pair[1] - pair[0])));
-        Ok(vec![row.never_above(5.0).quoting("OpenEBS: 3 or more for each")])
+        let what = format!(
+            "{}: engine calls for a resync of {} replicas",
+            Self::CHART,
+            Self::SIZE
+        );
+        let row = Row::new(
+            what,
+            "",
+            totals.windows(2).map(|pair| real(pair[1] - pair[0])),
+        );
+        Ok(vec![
+            row.never_above(5.0).quoting("OpenEBS: 3 or more for each"),
+        ])
     }
 }

@@ -21,7 +21,12 @@ pub struct DeploymentSplitter {
 fn replica_set(key: &Key) -> (Kind, Value) {
     let (_, mut set) = load::deployment(key, 1);
     let uid = &quintet::sha256(&key.name)[..36];
-    let owner = quintet::Owner { kind: kinds::DEPLOYMENT, key: key.clone(), uid: uid.into(), paused: false };
+    let owner = quintet::Owner {
+        kind: kinds::DEPLOYMENT,
+        key: key.clone(),
+        uid: uid.into(),
+        paused: false,
+    };
     set["metadata"]["ownerReferences"] = json!([owner.as_controller()]);
     (kinds::REPLICA_SET, set)
 }
@@ -37,10 +42,22 @@ impl Fleet for DeploymentSplitter {
             let (member, audit) = ControlPlane::audited().await?;
             member.api.namespace("apps").await?;
             load::make_namespaces(&member.api).await?;
-            load::pour(&member.api, (0..size).map(load::key), |key| vec![replica_set(key)]).await?;
+            load::pour(&member.api, (0..size).map(load::key), |key| {
+                vec![replica_set(key)]
+            })
+            .await?;
             member.api.apply("", RBAC).await?;
-            let token = member.api.kubectl("-n quintet-member create token hub --duration=24h").await?;
-            join_wholly(&hub.api, name, &member.api, &member.kubeconfig(member.address, token.trim())).await?;
+            let token = member
+                .api
+                .kubectl("-n quintet-member create token hub --duration=24h")
+                .await?;
+            join_wholly(
+                &hub.api,
+                name,
+                &member.api,
+                &member.kubeconfig(member.address, token.trim()),
+            )
+            .await?;
             members.push((member, audit));
         }
         Ok((Self { members }, release))
@@ -52,7 +69,11 @@ impl Fleet for DeploymentSplitter {
         let mut template = load::deployment(key, 0);
         template.1["spec"]["template"]["spec"]["containers"][0]["envFrom"] =
             json!([{"configMapRef": {"name": key.name}}]);
-        vec![load::config_map(key), template, (SPLIT, json!({"spec": spec}))]
+        vec![
+            load::config_map(key),
+            template,
+            (SPLIT, json!({"spec": spec})),
+        ]
     }
 
     fn change(round: usize) -> (Kind, Value) {
@@ -60,8 +81,13 @@ impl Fleet for DeploymentSplitter {
     }
 
     fn is_done(split: &Value) -> bool {
-        let placements = split["status"]["placements"].as_array().into_iter().flatten();
-        let placed = placements.filter(|it| it["reason"] == "RollingOut").filter_map(|it| it["replicas"].as_u64());
+        let placements = split["status"]["placements"]
+            .as_array()
+            .into_iter()
+            .flatten();
+        let placed = placements
+            .filter(|it| it["reason"] == "RollingOut")
+            .filter_map(|it| it["replicas"].as_u64());
         split["spec"]["replicas"] == placed.sum::<u64>()
     }
 

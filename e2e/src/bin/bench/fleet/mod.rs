@@ -19,8 +19,9 @@ use serde_json::Value;
 
 use self::site::Site;
 pub use self::{
-    cstor_replica::CstorReplica, deployment_splitter::DeploymentSplitter, scale_to_zero::ScaleToZero,
-    scylla_monitoring::ScyllaMonitoring, site::until_quiet, virtualservice::VirtualService,
+    cstor_replica::CstorReplica, deployment_splitter::DeploymentSplitter,
+    scale_to_zero::ScaleToZero, scylla_monitoring::ScyllaMonitoring, site::until_quiet,
+    virtualservice::VirtualService,
 };
 use crate::{ROUNDS, process::Usage, row::Row};
 
@@ -67,16 +68,24 @@ pub struct Installed<F> {
 
 impl<F: Fleet> Installed<F> {
     pub async fn on(plane: &ControlPlane, size: usize) -> Result<Self> {
-        F::install(plane, size).await.map(|(fleet, release)| Self { fleet, release })
+        F::install(plane, size)
+            .await
+            .map(|(fleet, release)| Self { fleet, release })
     }
 
     pub async fn start(&self, plane: &ControlPlane, via: SocketAddr) -> Result<Replica> {
-        self.release.start(plane, "controller", via, |command, ip| self.fleet.adjust(command, ip)).await
+        self.release
+            .start(plane, "controller", via, |command, ip| {
+                self.fleet.adjust(command, ip)
+            })
+            .await
     }
 }
 
 pub async fn measure<F: Fleet>() -> Result<Vec<Row>> {
-    let row = |what: &str, unit, samples: &[f64]| Row::new(format!("{}: {what}", F::CHART), unit, samples.to_vec());
+    let row = |what: &str, unit, samples: &[f64]| {
+        Row::new(format!("{}: {what}", F::CHART), unit, samples.to_vec())
+    };
     let (size, latency_target) = (F::SIZE, 50.0 + F::BATCH_WINDOW);
     let cluster = Site::<F>::with(size).await?;
     let (mut controller, first) = cluster.converge().await?;
@@ -91,38 +100,73 @@ pub async fn measure<F: Fleet>() -> Result<Vec<Row>> {
         writes.push(crate::row::real(written));
         peaks.push(Usage::of(&controller.process)?.peak);
     }
-    let of = |pick: fn(&site::Delays) -> Option<f64>| at_rest.iter().filter_map(pick).collect::<Vec<_>>();
+    let of = |pick: fn(&site::Delays) -> Option<f64>| {
+        at_rest.iter().filter_map(pick).collect::<Vec<_>>()
+    };
     rows.extend([
-        row(&format!("{size} objects, from start to done"), "s", &[first.seconds]),
-        row(&format!("{size} objects, peak memory at the first start"), "MiB", &[first.usage.peak]).at_most(50.0),
-        row("the same at a restart", "MiB", &peaks).never_above(50.0),
-        row("change to first write, p99", "ms", &of(|it| Some(it.first_write)))
-            .at_most(latency_target)
-            .beside("bare watch", &of(|it| Some(it.bare))),
         row(
-            &format!("the same for {} changes while a backlog drains", first.delays.changes),
+            &format!("{size} objects, from start to done"),
+            "s",
+            &[first.seconds],
+        ),
+        row(
+            &format!("{size} objects, peak memory at the first start"),
+            "MiB",
+            &[first.usage.peak],
+        )
+        .at_most(50.0),
+        row("the same at a restart", "MiB", &peaks).never_above(50.0),
+        row(
+            "change to first write, p99",
+            "ms",
+            &of(|it| Some(it.first_write)),
+        )
+        .at_most(latency_target)
+        .beside("bare watch", &of(|it| Some(it.bare))),
+        row(
+            &format!(
+                "the same for {} changes while a backlog drains",
+                first.delays.changes
+            ),
             "ms",
             &[first.delays.first_write],
         )
         .at_most(latency_target + first.long_pass)
         .beside("bare watch", &[first.delays.bare]),
-        row("writes at a restart", "", &writes).never_above(crate::row::real(F::RESTART_WRITES * size)),
+        row("writes at a restart", "", &writes)
+            .never_above(crate::row::real(F::RESTART_WRITES * size)),
     ]);
     let in_members = of(|it| it.member_write);
     rows.extend(
-        (!in_members.is_empty())
-            .then(|| row("scale to the last member's write, p99", "ms", &in_members).at_most(100.0)),
+        (!in_members.is_empty()).then(|| {
+            row("scale to the last member's write, p99", "ms", &in_members).at_most(100.0)
+        }),
     );
     drop((controller, cluster));
 
     if std::env::var_os("BENCH_QUICK").is_none() {
         let tenfold = async { Site::<F>::with(size * 10).await?.converge().await }.await;
-        let (_, tenfold) = tenfold.inspect_err(|_| rows.iter().for_each(|row| eprintln!("{row}")))?;
+        let (_, tenfold) =
+            tenfold.inspect_err(|_| rows.iter().for_each(|row| eprintln!("{row}")))?;
         rows.extend([
-            row(&format!("{} objects, peak memory", size * 10), "MiB", &[tenfold.usage.peak]),
-            row("growth of memory", "×", &[tenfold.usage.peak / first.usage.peak]).at_most(10.0),
+            row(
+                &format!("{} objects, peak memory", size * 10),
+                "MiB",
+                &[tenfold.usage.peak],
+            ),
+            row(
+                "growth of memory",
+                "×",
+                &[tenfold.usage.peak / first.usage.peak],
+            )
+            .at_most(10.0),
             row("growth of time", "×", &[tenfold.seconds / first.seconds]).at_most(10.0),
-            row("growth of its own CPU time", "×", &[tenfold.usage.cpu / first.usage.cpu]).at_most(10.0),
+            row(
+                "growth of its own CPU time",
+                "×",
+                &[tenfold.usage.cpu / first.usage.cpu],
+            )
+            .at_most(10.0),
         ]);
     }
     Ok(rows)

@@ -25,24 +25,42 @@ impl Fleet for ScaleToZero {
 
     async fn install(plane: &ControlPlane, _: usize) -> Result<(Self, Release)> {
         let (address, prometheus) = start_prometheus()?;
-        let release = Release::install(plane, Self::CHART, json!({"prometheusAddress": address})).await?;
+        let release =
+            Release::install(plane, Self::CHART, json!({"prometheusAddress": address})).await?;
         let resolver = start_resolver(plane, &release, "a").await?;
         publish_resolvers(&plane.api, &[("a", POD_ADDRESS)]).await?;
-        Ok((Self { resolver, _prometheus: prometheus }, release))
+        Ok((
+            Self {
+                resolver,
+                _prometheus: prometheus,
+            },
+            release,
+        ))
     }
 
     fn objects(key: &Key) -> Vec<(Kind, Value)> {
-        let idle = json!({"type": "prometheus", "metadata": {"query": "vector(0)", "threshold": 1}});
+        let idle =
+            json!({"type": "prometheus", "metadata": {"query": "vector(0)", "threshold": 1}});
         let spec = Web::new(&key.to_string()).spec(&idle);
         // What Kubernetes would publish for the private Service.
-        let labels =
-            json!({"kubernetes.io/service-name": private_name(&key.name), "quintet.dev/managed-by": Self::CHART});
-        let slice = (kinds::ENDPOINT_SLICE, json!({"metadata": {"labels": labels}, "addressType": "IPv4"}));
-        vec![load::deployment(key, 1), load::service(key), slice, (ELASTI_SERVICE, json!({"spec": spec}))]
+        let labels = json!({"kubernetes.io/service-name": private_name(&key.name), "quintet.dev/managed-by": Self::CHART});
+        let slice = (
+            kinds::ENDPOINT_SLICE,
+            json!({"metadata": {"labels": labels}, "addressType": "IPv4"}),
+        );
+        vec![
+            load::deployment(key, 1),
+            load::service(key),
+            slice,
+            (ELASTI_SERVICE, json!({"spec": spec})),
+        ]
     }
 
     fn change(round: usize) -> (Kind, Value) {
-        (kinds::SERVICE, json!({"spec": {"ports": [{"name": "http", "port": 80, "targetPort": 9000 + round}]}}))
+        (
+            kinds::SERVICE,
+            json!({"spec": {"ports": [{"name": "http", "port": 80, "targetPort": 9000 + round}]}}),
+        )
     }
 
     fn is_done(object: &Value) -> bool {
@@ -51,6 +69,8 @@ impl Fleet for ScaleToZero {
 
     async fn extras(&self, _: &Replica) -> Result<Vec<Row>> {
         let what = format!("resolver: {} sleeping services, peak memory", Self::SIZE);
-        Ok(vec![Row::new(what, "MiB", [Usage::of(&self.resolver.process)?.peak]).at_most(50.0)])
+        Ok(vec![
+            Row::new(what, "MiB", [Usage::of(&self.resolver.process)?.peak]).at_most(50.0),
+        ])
     }
 }

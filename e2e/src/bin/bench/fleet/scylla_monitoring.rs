@@ -26,12 +26,16 @@ impl Fleet for ScyllaMonitoring {
         let selector = json!({"matchLabels": {"scylla/cluster": key.name}});
         // scylla-operator panics without these.
         let components = json!({"prometheus": {}, "grafana": {}});
-        let spec = json!({"type": "Platform", "endpointsSelector": selector, "components": components});
+        let spec =
+            json!({"type": "Platform", "endpointsSelector": selector, "components": components});
         vec![(MONITORING, json!({"spec": spec}))]
     }
 
     fn change(round: usize) -> (Kind, Value) {
-        (MONITORING, json!({"spec": {"components": {"prometheus": {"retention": format!("{}d", round + 2)}}}}))
+        (
+            MONITORING,
+            json!({"spec": {"components": {"prometheus": {"retention": format!("{}d", round + 2)}}}}),
+        )
     }
 
     fn is_done(monitoring: &Value) -> bool {

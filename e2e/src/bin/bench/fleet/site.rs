@@ -49,7 +49,12 @@ pub struct Delays {
 
 /// Waits for a time in which nothing is written.
 pub async fn until_quiet(audits: &[&Audit]) -> Result<()> {
-    let written = || audits.iter().map(|audit| audit.position()).sum::<Result<u64>>();
+    let written = || {
+        audits
+            .iter()
+            .map(|audit| audit.position())
+            .sum::<Result<u64>>()
+    };
     tokio::time::timeout(Duration::from_hours(1), async {
         loop {
             let before = written()?;
@@ -70,7 +75,13 @@ impl<F: Fleet> Site<F> {
         let installed = Installed::on(&plane, size).await?;
         load::make_namespaces(&plane.api).await?;
         load::pour(&plane.api, (0..size).map(load::key), F::objects).await?;
-        Ok(Self { installed, size, bare: Bare::start(&plane.api).await?, audit, plane })
+        Ok(Self {
+            installed,
+            size,
+            bare: Bare::start(&plane.api).await?,
+            audit,
+            plane,
+        })
     }
 
     pub fn fleet(&self) -> &F {
@@ -80,30 +91,64 @@ impl<F: Fleet> Site<F> {
     /// Meanwhile it changes the objects that would come last.
     pub async fn converge(&self) -> Result<(Replica, Convergence)> {
         let (marks, started) = (self.marks()?, Timestamp::now());
-        let controller = self.installed.start(&self.plane, self.plane.address).await?;
-        controller.until_metric("controller_runtime_reconcile_total", "", |passes| passes > 0).await?;
+        let controller = self
+            .installed
+            .start(&self.plane, self.plane.address)
+            .await?;
+        controller
+            .until_metric("controller_runtime_reconcile_total", "", |passes| {
+                passes > 0
+            })
+            .await?;
         let mut keys: Vec<Key> = (0..self.size).map(load::key).collect();
         keys.sort_unstable_by(|a, b| b.cmp(a));
         // Changes that came faster than objects can be built would only wait for each other.
         let pause = Duration::from_secs(40) / u32::try_from(F::SIZE)?;
-        let mut changes = self.change(keys.into_iter().take(CHANGES.min(F::SIZE / 4)), 0, pause).await?;
+        let mut changes = self
+            .change(keys.into_iter().take(CHANGES.min(F::SIZE / 4)), 0, pause)
+            .await?;
         self.until_done().await?;
 
         let (usage, writes) = (Usage::of(&controller.process)?, self.writes_since(&marks)?);
         // What was changed meanwhile says nothing about the backlog.
-        let is_unchanged = |write: &&Write| !changes[0].iter().any(|(name, _)| write.object.name.contains(name));
+        let is_unchanged = |write: &&Write| {
+            !changes[0]
+                .iter()
+                .any(|(name, _)| write.object.name.contains(name))
+        };
         let mut backlog: Vec<&Write> = ours(&writes).filter(is_unchanged).collect();
         backlog.sort_by_key(|write| write.answered);
-        let seconds = backlog.last().context("it wrote nothing")?.answered.duration_since(started).as_secs_f64();
+        let seconds = backlog
+            .last()
+            .context("it wrote nothing")?
+            .answered
+            .duration_since(started)
+            .as_secs_f64();
         let mut begun = HashSet::new();
-        backlog.retain(|write| load::name_within(&write.object.name).is_some_and(|name| begun.insert(name)));
+        backlog.retain(|write| {
+            load::name_within(&write.object.name).is_some_and(|name| begun.insert(name))
+        });
         let drained = backlog.last().context("it wrote nothing")?.received;
         for changes in &mut changes {
             changes.retain(|(_, at)| *at < drained);
         }
-        let (delays, long_pass) = (delays(&changes, &writes)?, long_pass(&controller, F::CHART).await?);
-        eprintln!("{} objects took {seconds:.1} s, and {:.1} s of its CPU", self.size, usage.cpu);
-        Ok((controller, Convergence { seconds, usage, delays, long_pass }))
+        let (delays, long_pass) = (
+            delays(&changes, &writes)?,
+            long_pass(&controller, F::CHART).await?,
+        );
+        eprintln!(
+            "{} objects took {seconds:.1} s, and {:.1} s of its CPU",
+            self.size, usage.cpu
+        );
+        Ok((
+            controller,
+            Convergence {
+                seconds,
+                usage,
+                delays,
+                long_pass,
+            },
+        ))
     }
 
     pub async fn time_changes(&self, round: usize) -> Result<Delays> {
@@ -118,15 +163,31 @@ impl<F: Fleet> Site<F> {
     pub async fn restart(&self, controller: Replica) -> Result<(Replica, usize)> {
         controller.process.terminate().await?;
         let marks = self.marks()?;
-        let controller = self.installed.start(&self.plane, self.plane.address).await?;
+        let controller = self
+            .installed
+            .start(&self.plane, self.plane.address)
+            .await?;
         until_at_rest(&controller).await?;
         self.until_done().await?;
-        Ok((controller, self.writes_since(&marks)?.iter().flatten().count()))
+        Ok((
+            controller,
+            self.writes_since(&marks)?.iter().flatten().count(),
+        ))
     }
 
-    async fn change(&self, keys: impl Iterator<Item = Key>, round: usize, pause: Duration) -> Result<[Changes; 2]> {
+    async fn change(
+        &self,
+        keys: impl Iterator<Item = Key>,
+        round: usize,
+        pause: Duration,
+    ) -> Result<[Changes; 2]> {
         let (kind, patch) = F::change(round);
-        let change = async |key: &Key| self.plane.api.patch(kind, &key.to_string(), patch.clone()).await;
+        let change = async |key: &Key| {
+            self.plane
+                .api
+                .patch(kind, &key.to_string(), patch.clone())
+                .await
+        };
         self.bare.alternate_with(keys, pause, change).await
     }
 
@@ -134,9 +195,17 @@ impl<F: Fleet> Site<F> {
         until_quiet(&self.audits()).await?;
         eventually("every object is done", async || {
             until_quiet(&self.audits()).await?;
-            let objects = self.plane.api.cluster.list::<Value>(F::KIND, "", "").await?;
+            let objects = self
+                .plane
+                .api
+                .cluster
+                .list::<Value>(F::KIND, "", "")
+                .await?;
             ensure!(objects.len() == self.size, "there are {}", objects.len());
-            objects.iter().find(|it| !F::is_done(it)).map_or(Ok(()), |it| Err(anyhow::anyhow!("one is {it}")))
+            objects
+                .iter()
+                .find(|it| !F::is_done(it))
+                .map_or(Ok(()), |it| Err(anyhow::anyhow!("one is {it}")))
         })
         .await
     }
@@ -151,7 +220,11 @@ impl<F: Fleet> Site<F> {
     }
 
     fn writes_since(&self, marks: &[u64]) -> Result<Vec<Vec<Write>>> {
-        self.audits().iter().zip(marks).map(|(audit, &mark)| audit.since(mark)).collect()
+        self.audits()
+            .iter()
+            .zip(marks)
+            .map(|(audit, &mark)| audit.since(mark))
+            .collect()
     }
 }
 
@@ -159,33 +232,63 @@ impl<F: Fleet> Site<F> {
 async fn long_pass(controller: &Replica, name: &str) -> Result<f64> {
     const BUCKET: &str = "controller_runtime_reconcile_time_seconds_bucket{";
     let (_, metrics) = controller.admin("/metrics").await?;
-    let lines = metrics.lines().filter(|line| line.starts_with(BUCKET) && line.contains(&format!("\"{name}\"")));
+    let lines = metrics
+        .lines()
+        .filter(|line| line.starts_with(BUCKET) && line.contains(&format!("\"{name}\"")));
     let buckets = lines.map(|line| {
-        let bound: f64 = line.split_once("le=\"")?.1.split('"').next()?.parse().ok()?;
+        let bound: f64 = line
+            .split_once("le=\"")?
+            .1
+            .split('"')
+            .next()?
+            .parse()
+            .ok()?;
         Some((bound, line.rsplit(' ').next()?.parse::<u64>().ok()?))
     });
-    let buckets: Vec<(f64, u64)> = buckets.collect::<Option<_>>().context("the histogram cannot be read")?;
+    let buckets: Vec<(f64, u64)> = buckets
+        .collect::<Option<_>>()
+        .context("the histogram cannot be read")?;
     let (_, all) = buckets.last().context("there is no histogram of passes")?;
-    Ok(buckets.iter().rfind(|(_, within)| within * 100 < all * 99).map_or(0.0, |(bound, _)| bound * 1000.0))
+    Ok(buckets
+        .iter()
+        .rfind(|(_, within)| within * 100 < all * 99)
+        .map_or(0.0, |(bound, _)| bound * 1000.0))
 }
 
 fn ours(clusters: &[Vec<Write>]) -> impl Iterator<Item = &Write> {
-    clusters.iter().flatten().filter(|write| write.author() != "admin" && !write.is_event())
+    clusters
+        .iter()
+        .flatten()
+        .filter(|write| write.author() != "admin" && !write.is_event())
 }
 
 fn delays([changes, questions]: &[Changes; 2], clusters: &[Vec<Write>]) -> Result<Delays> {
-    let answers = clusters[0].iter().filter(|write| write.object.namespace == Bare::ANSWERS);
+    let answers = clusters[0]
+        .iter()
+        .filter(|write| write.object.namespace == Bare::ANSWERS);
     let mut in_members: Option<Vec<f64>> = None;
     for member in clusters[1..].chunks(1) {
         let copies = ours(member).filter(|write| write.object.resource == kinds::DEPLOYMENT.plural);
         let delays = until_answered(changes, copies, |write| write.received)?;
         let others = in_members.unwrap_or_else(|| delays.clone());
-        in_members = Some(delays.into_iter().zip(others).map(|(one, other)| one.max(other)).collect());
+        in_members = Some(
+            delays
+                .into_iter()
+                .zip(others)
+                .map(|(one, other)| one.max(other))
+                .collect(),
+        );
     }
     Ok(Delays {
         changes: changes.len(),
-        first_write: percentile(&until_answered(changes, ours(clusters), |write| write.received)?, 99),
+        first_write: percentile(
+            &until_answered(changes, ours(clusters), |write| write.received)?,
+            99,
+        ),
         member_write: in_members.map(|delays| percentile(&delays, 99)),
-        bare: percentile(&until_answered(questions, answers, |write| write.received)?, 99),
+        bare: percentile(
+            &until_answered(questions, answers, |write| write.received)?,
+            99,
+        ),
     })
 }

@@ -27,7 +27,10 @@ impl Fleet for VirtualService {
     async fn install(plane: &ControlPlane, _: usize) -> Result<(Self, Release)> {
         ThirdParty::ISTIO.install(&plane.api).await?;
         configure_mesh(&plane.api, json!({})).await?;
-        Ok((Self, Release::install(plane, Self::CHART, virtualservice::values()).await?))
+        Ok((
+            Self,
+            Release::install(plane, Self::CHART, virtualservice::values()).await?,
+        ))
     }
 
     fn adjust(&self, command: &mut Command, ip: Ipv4Addr) {
@@ -44,7 +47,10 @@ impl Fleet for VirtualService {
     fn change(round: usize) -> (Kind, Value) {
         let Key { namespace, name } = load::key(500 + round);
         let annotations = json!({"quintet.dev/dependencies": format!("{name}.{namespace}")});
-        (kinds::SERVICE, json!({"metadata": {"annotations": annotations}}))
+        (
+            kinds::SERVICE,
+            json!({"metadata": {"annotations": annotations}}),
+        )
     }
 
     fn is_done(record: &Value) -> bool {

@@ -25,7 +25,14 @@ impl Scenario for CstorReplica {
     const WRITES: &[Kind] = &[];
     const CHILD: Kind = REPLICA;
     const CRDS: &[Kind] = &[REPLICA];
-    const STEPS: &[&str] = &["create", "connect and clone", "retarget", "delete", "join", "remove"];
+    const STEPS: &[&str] = &[
+        "create",
+        "connect and clone",
+        "retarget",
+        "delete",
+        "join",
+        "remove",
+    ];
     /// It is a hash of the UID. The checks hold it against the disk.
     const RANDOM: &[&str] = &["replicaid"];
     const HEARTBEATS: &[&str] = &["lastUpdateTime"];
@@ -33,7 +40,13 @@ impl Scenario for CstorReplica {
     async fn install(plane: &mut ControlPlane, _: &Tap) -> Result<(Self, Release)> {
         ThirdParty::CSTOR.install(&plane.api).await?;
         let release = Release::install(plane, Self::CHART, values("node")).await?;
-        Ok((Self { api: plane.api.clone(), engine: Engine::new().await? }, release))
+        Ok((
+            Self {
+                api: plane.api.clone(),
+                engine: Engine::new().await?,
+            },
+            release,
+        ))
     }
 
     fn adjust(&self, command: &mut Command, _: Ipv4Addr) {
@@ -42,11 +55,15 @@ impl Scenario for CstorReplica {
 
     fn objects(name: &str) -> Vec<(Kind, Value)> {
         let labels = json!({"cstorpoolinstance.openebs.io/uid": "our-instance", "cstorvolume.openebs.io/name": name});
-        vec![(REPLICA, json!({"metadata": {"labels": labels}, "spec": {"capacity": "5Gi", "targetIP": "127.0.0.1"}}))]
+        vec![(
+            REPLICA,
+            json!({"metadata": {"labels": labels}, "spec": {"capacity": "5Gi", "targetIP": "127.0.0.1"}}),
+        )]
     }
 
     async fn check_good(&self, key: &Key, _: &[Ipv4Addr]) -> Result<()> {
-        self.ensure_volume(&key.to_string(), "Offline", "on 127.0.0.1").await
+        self.ensure_volume(&key.to_string(), "Offline", "on 127.0.0.1")
+            .await
     }
 
     async fn act(&self, step: &str) -> Result<()> {
@@ -56,13 +73,15 @@ impl Scenario for CstorReplica {
                 engine.connect("web", 1).await?;
                 // A volume that was destroyed and made again would lack it.
                 engine.run("zfs snapshot cstor-pool/web@nightly").await?;
-                let source = json!({"openebs.io/source-volume": "web", "openebs.io/snapshot": "nightly"});
+                let source =
+                    json!({"openebs.io/source-volume": "web", "openebs.io/snapshot": "nightly"});
                 let clone = json!({"metadata": {"labels": {"openebs.io/cloned": "true"}, "annotations": source}});
                 scenario::create::<Self>(api, &COPY.into(), &clone).await
             }
             "retarget" => {
                 engine.run("zfs snapshot cstor-pool/copy@nightly").await?;
-                api.patch(REPLICA, COPY, json!({"spec": {"targetIP": "127.0.0.2"}})).await
+                api.patch(REPLICA, COPY, json!({"spec": {"targetIP": "127.0.0.2"}}))
+                    .await
             }
             "delete" => {
                 // It gets a rebuild clone.
@@ -71,7 +90,8 @@ impl Scenario for CstorReplica {
                 api.delete(REPLICA, COPY).await
             }
             "join" => {
-                let joiner = json!({"spec": {"replicaid": "JOINER"}, "status": {"phase": "Recreate"}});
+                let joiner =
+                    json!({"spec": {"replicaid": "JOINER"}, "status": {"phase": "Recreate"}});
                 scenario::create::<Self>(api, &SUBJECT.into(), &joiner).await
             }
             _ => api.delete(REPLICA, SUBJECT).await,
@@ -81,7 +101,8 @@ impl Scenario for CstorReplica {
     async fn check(&self, step: &str, _: &[Ipv4Addr]) -> Result<()> {
         match step {
             "connect and clone" => {
-                self.ensure_volume(SUBJECT, "Healthy", "on 127.0.0.1").await?;
+                self.ensure_volume(SUBJECT, "Healthy", "on 127.0.0.1")
+                    .await?;
                 self.ensure_snapshot(SUBJECT).await?;
                 self.ensure_volume(COPY, "Offline", "on 127.0.0.1").await
             }
@@ -89,7 +110,10 @@ impl Scenario for CstorReplica {
                 self.ensure_snapshot(COPY).await?;
                 self.ensure_volume(COPY, "Offline", "on 127.0.0.2").await
             }
-            "join" => self.ensure_volume(SUBJECT, "Offline", "off 127.0.0.1").await,
+            "join" => {
+                self.ensure_volume(SUBJECT, "Offline", "off 127.0.0.1")
+                    .await
+            }
             _ => {
                 self.api.ensure_absent(REPLICA, SUBJECT).await?;
                 self.api.ensure_absent(REPLICA, COPY).await
@@ -109,7 +133,11 @@ impl Scenario for CstorReplica {
     }
 
     fn garbage() -> (Kind, Value, &'static str) {
-        (REPLICA, json!({"targetIP": []}), "spec.targetIP is not an IP address")
+        (
+            REPLICA,
+            json!({"targetIP": []}),
+            "spec.targetIP is not an IP address",
+        )
     }
 
     /// Most of a spec is read only at creation. A replica of another pool gets no verdict.
@@ -120,11 +148,15 @@ impl Scenario for CstorReplica {
             api.until_gone(REPLICA, &key).await
         };
         remove().await?;
-        let is_ours = object["metadata"]["labels"]["cstorpoolinstance.openebs.io/uid"] == "our-instance";
+        let is_ours =
+            object["metadata"]["labels"]["cstorpoolinstance.openebs.io/uid"] == "our-instance";
         if !is_ours || api.put(REPLICA, &key, object).await.is_err() {
             return Ok(false);
         }
-        api.until(REPLICA, &key, "has a verdict", |it| it["status"]["message"].is_string()).await?;
+        api.until(REPLICA, &key, "has a verdict", |it| {
+            it["status"]["message"].is_string()
+        })
+        .await?;
         remove().await.map(|()| true)
     }
 
@@ -135,11 +167,16 @@ impl Scenario for CstorReplica {
 
     async fn outside(&self) -> Result<Value> {
         let columns = "name,origin,volsize,quorum,io.openebs:targetip";
-        Ok(json!({"disk": self.engine.run(&format!("zfs list -H -r -t all -o {columns} cstor-pool")).await?}))
+        Ok(
+            json!({"disk": self.engine.run(&format!("zfs list -H -r -t all -o {columns} cstor-pool")).await?}),
+        )
     }
 
     fn crash_after_engine_calls(&self, calls: Option<u64>) -> Result<()> {
-        self.engine.control("crash-after", calls.map(|calls| calls.to_string()).as_deref())
+        self.engine.control(
+            "crash-after",
+            calls.map(|calls| calls.to_string()).as_deref(),
+        )
     }
 }
 
@@ -147,16 +184,29 @@ impl CstorReplica {
     /// It may show only at the next resync.
     async fn ensure_snapshot(&self, key: &str) -> Result<()> {
         let status = self.api.get(REPLICA, key).await?["status"].take();
-        ensure!(status["snapshots"]["nightly"].is_object(), "{key} has the status {status}");
+        ensure!(
+            status["snapshots"]["nightly"].is_object(),
+            "{key} has the status {status}"
+        );
         Ok(())
     }
 
     async fn ensure_volume(&self, key: &str, phase: &str, vote_and_target: &str) -> Result<()> {
         let replica = self.api.get(REPLICA, key).await?;
-        ensure!(replica["status"]["phase"] == phase, "{key} has the status {}", replica["status"]);
+        ensure!(
+            replica["status"]["phase"] == phase,
+            "{key} has the status {}",
+            replica["status"]
+        );
         let columns = "quorum,io.openebs:targetip,io.openebs:zvol_replica_id";
-        let on_disk = self.engine.properties(&Key::from(key).name, columns).await?;
-        ensure_eq!(on_disk, format!("{vote_and_target} {}", text(&replica["spec"]["replicaid"])));
+        let on_disk = self
+            .engine
+            .properties(&Key::from(key).name, columns)
+            .await?;
+        ensure_eq!(
+            on_disk,
+            format!("{vote_and_target} {}", text(&replica["spec"]["replicaid"]))
+        );
         Ok(())
     }
 }

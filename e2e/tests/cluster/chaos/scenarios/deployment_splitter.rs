@@ -26,22 +26,43 @@ impl Scenario for DeploymentSplitter {
     const WRITES: &[Kind] = &[SYNC_TARGET, SECRET];
     const CHILD: Kind = DEPLOYMENT;
     const CRDS: &[Kind] = &[SPLIT];
-    const STEPS: &[&str] = &["create", "grow", "move", "replace the template", "delete", "create again", "remove"];
+    const STEPS: &[&str] = &[
+        "create",
+        "grow",
+        "move",
+        "replace the template",
+        "delete",
+        "create again",
+        "remove",
+    ];
     const HEARTBEATS: &[&str] = &["lastSyncerHeartbeatTime"];
 
     async fn install(plane: &mut ControlPlane, tap: &Tap) -> Result<(Self, Release)> {
-        let members: [Member; 2] = tokio::try_join!(Member::local("east"), Member::local("west"))?.into();
+        let members: [Member; 2] =
+            tokio::try_join!(Member::local("east"), Member::local("west"))?.into();
         let values = json!({"copySecrets": true, "extraArgs": ["--probe-period=1s"]});
-        let (release, hub) = (Release::install(plane, Self::CHART, values).await?, plane.api.clone());
+        let (release, hub) = (
+            Release::install(plane, Self::CHART, values).await?,
+            plane.api.clone(),
+        );
         let mut proxies = Vec::new();
         for member in &members {
             let plane = member.plane.as_ref().context("not local")?;
             let proxy = Proxy::to(plane, member.name, tap).await?;
-            let kubeconfig = member.kubeconfig.replace(&plane.address.to_string(), &proxy.address.to_string());
+            let kubeconfig = member
+                .kubeconfig
+                .replace(&plane.address.to_string(), &proxy.address.to_string());
             join_wholly(&hub, member.name, &member.api, &kubeconfig).await?;
             proxies.push(proxy);
         }
-        Ok((Self { hub, members, _proxies: proxies }, release))
+        Ok((
+            Self {
+                hub,
+                members,
+                _proxies: proxies,
+            },
+            release,
+        ))
     }
 
     fn objects(name: &str) -> Vec<(Kind, Value)> {
@@ -52,8 +73,14 @@ impl Scenario for DeploymentSplitter {
         vec![
             (CONFIG_MAP, json!({"data": {"colour": "red"}})),
             (SECRET, json!({"stringData": {"password": MARKER}})),
-            (DEPLOYMENT, json!({"spec": {"replicas": 0, "selector": {"matchLabels": app}, "template": template}})),
-            (SPLIT, json!({"spec": {"templateRef": source, "replicas": 3, "targets": targets, "copySecrets": true}})),
+            (
+                DEPLOYMENT,
+                json!({"spec": {"replicas": 0, "selector": {"matchLabels": app}, "template": template}}),
+            ),
+            (
+                SPLIT,
+                json!({"spec": {"templateRef": source, "replicas": 3, "targets": targets, "copySecrets": true}}),
+            ),
         ]
     }
 
@@ -66,10 +93,19 @@ impl Scenario for DeploymentSplitter {
         let targets = |east, west| json!([{"name": "east", "weight": east}, {"name": "west", "weight": west}]);
         match step {
             "grow" => {
-                hub.patch(CONFIG_MAP, SUBJECT, json!({"data": {"colour": "blue"}})).await?;
-                hub.patch(SPLIT, SUBJECT, json!({"spec": {"replicas": 6}})).await
+                hub.patch(CONFIG_MAP, SUBJECT, json!({"data": {"colour": "blue"}}))
+                    .await?;
+                hub.patch(SPLIT, SUBJECT, json!({"spec": {"replicas": 6}}))
+                    .await
             }
-            "move" => hub.patch(SPLIT, SUBJECT, json!({"spec": {"targets": [{"name": "west"}]}})).await,
+            "move" => {
+                hub.patch(
+                    SPLIT,
+                    SUBJECT,
+                    json!({"spec": {"targets": [{"name": "west"}]}}),
+                )
+                .await
+            }
             "replace the template" => {
                 hub.delete(DEPLOYMENT, SUBJECT).await?;
                 let spec = json!({"spec": {"replicas": 6, "targets": targets(1, 5)}});
@@ -77,7 +113,12 @@ impl Scenario for DeploymentSplitter {
             }
             "delete" => hub.delete(SPLIT, SUBJECT).await,
             "create again" => {
-                scenario::create::<Self>(hub, &SUBJECT.into(), &json!({"spec": {"targets": targets(1, 2)}})).await
+                scenario::create::<Self>(
+                    hub,
+                    &SUBJECT.into(),
+                    &json!({"spec": {"targets": targets(1, 2)}}),
+                )
+                .await
             }
             _ => {
                 for kind in [SPLIT, DEPLOYMENT, CONFIG_MAP, SECRET] {
@@ -100,17 +141,23 @@ impl Scenario for DeploymentSplitter {
 
     fn all_options(name: &str) -> Value {
         let selector = json!({"matchLabels": {"tier": "edge"}, "matchExpressions": [{"key": "a", "operator": "In", "values": ["b"]}]});
-        let targets =
-            json!([{"name": "east", "weight": 2, "min": 1, "max": 9}, {"name": "west"}, {"selector": selector}]);
+        let targets = json!([{"name": "east", "weight": 2, "min": 1, "max": 9}, {"name": "west"}, {"selector": selector}]);
         json!({"spec": {"templateRef": {"name": name}, "replicas": 3, "targets": targets, "deletionPolicy": "Delete"}})
     }
 
     fn refused_extreme() -> (Value, &'static str) {
-        (json!({"spec": {"templateRef": {"name": "b".repeat(253)}}}), "bbb does not exist")
+        (
+            json!({"spec": {"templateRef": {"name": "b".repeat(253)}}}),
+            "bbb does not exist",
+        )
     }
 
     fn garbage() -> (Kind, Value, &'static str) {
-        (SPLIT, json!({"targets": "everywhere"}), "targets: invalid type")
+        (
+            SPLIT,
+            json!({"targets": "everywhere"}),
+            "targets: invalid type",
+        )
     }
 
     async fn spoil_secrets(&self) -> Result<()> {
@@ -118,7 +165,10 @@ impl Scenario for DeploymentSplitter {
         let with = |path: &str, value: String| {
             let (parent, field) = path.rsplit_once('/').unwrap_or_default();
             let mut kubeconfig = good.clone();
-            kubeconfig.pointer_mut(parent).into_iter().for_each(|parent| parent[field] = value.as_str().into());
+            kubeconfig
+                .pointer_mut(parent)
+                .into_iter()
+                .for_each(|parent| parent[field] = value.as_str().into());
             kubeconfig.to_string()
         };
         let spoiled = [
@@ -128,30 +178,71 @@ impl Scenario for DeploymentSplitter {
             with("/users/0/user/token", MARKER.into()),
             with("/users/0/user/token", format!("{MARKER}\n!")),
             with("/users/0/user/client-key-data", MARKER.into()),
-            with("/clusters/0/cluster/certificate-authority-data", MARKER.into()),
-            with("/clusters/0/cluster/server", format!("https://user:{MARKER}@{}:1", loopback())),
-            with("/clusters/0/cluster/proxy-url", format!("ftp://user:{MARKER}@{}:1", loopback())),
-            with("/clusters/0/cluster/proxy-url", format!("http://user:{MARKER}@{}:1", loopback())),
+            with(
+                "/clusters/0/cluster/certificate-authority-data",
+                MARKER.into(),
+            ),
+            with(
+                "/clusters/0/cluster/server",
+                format!("https://user:{MARKER}@{}:1", loopback()),
+            ),
+            with(
+                "/clusters/0/cluster/proxy-url",
+                format!("ftp://user:{MARKER}@{}:1", loopback()),
+            ),
+            with(
+                "/clusters/0/cluster/proxy-url",
+                format!("http://user:{MARKER}@{}:1", loopback()),
+            ),
         ];
         for (number, kubeconfig) in spoiled.into_iter().enumerate() {
             let name = format!("spoiled-{number}");
             self.hub
-                .put(SECRET, &format!("quintet/{name}-kubeconfig"), json!({"stringData": {"value": kubeconfig}}))
+                .put(
+                    SECRET,
+                    &format!("quintet/{name}-kubeconfig"),
+                    json!({"stringData": {"value": kubeconfig}}),
+                )
                 .await?;
-            self.hub.put(SYNC_TARGET, &name, json!({"spec": {}})).await?;
-            self.hub.until(SYNC_TARGET, &name, "has a verdict", |it| it["status"]["conditions"].is_array()).await?;
+            self.hub
+                .put(SYNC_TARGET, &name, json!({"spec": {}}))
+                .await?;
+            self.hub
+                .until(SYNC_TARGET, &name, "has a verdict", |it| {
+                    it["status"]["conditions"].is_array()
+                })
+                .await?;
         }
 
         // A member refuses a Secret's new value.
-        self.members[0].api.patch(SECRET, "apps/bystander", json!({"immutable": true})).await?;
-        self.hub.patch(SECRET, "apps/bystander", json!({"stringData": {"password": format!("new-{MARKER}")}})).await?;
-        self.hub.until_reason(SPLIT, "apps/bystander", "Rejected").await.map(drop)
+        self.members[0]
+            .api
+            .patch(SECRET, "apps/bystander", json!({"immutable": true}))
+            .await?;
+        self.hub
+            .patch(
+                SECRET,
+                "apps/bystander",
+                json!({"stringData": {"password": format!("new-{MARKER}")}}),
+            )
+            .await?;
+        self.hub
+            .until_reason(SPLIT, "apps/bystander", "Rejected")
+            .await
+            .map(drop)
     }
 
     async fn tidy(&self) -> Result<()> {
         eventually("the pods have gone", async || {
             for member in &self.members {
-                ensure!(member.api.list("/api/v1/pods?labelSelector=app=web").await?.is_empty(), "some are left");
+                ensure!(
+                    member
+                        .api
+                        .list("/api/v1/pods?labelSelector=app=web")
+                        .await?
+                        .is_empty(),
+                    "some are left"
+                );
             }
             Ok(())
         })
@@ -159,7 +250,16 @@ impl Scenario for DeploymentSplitter {
     }
 
     fn peers(&self) -> Vec<(&'static str, Api, &'static [Kind])> {
-        self.members.iter().map(|it| (it.name, it.api.clone(), &[DEPLOYMENT, CONFIG_MAP, SECRET][..])).collect()
+        self.members
+            .iter()
+            .map(|it| {
+                (
+                    it.name,
+                    it.api.clone(),
+                    &[DEPLOYMENT, CONFIG_MAP, SECRET][..],
+                )
+            })
+            .collect()
     }
 }
 
@@ -167,9 +267,20 @@ impl DeploymentSplitter {
     async fn ensure_shares(&self, key: &str, shares: [u64; 2]) -> Result<()> {
         ensure_reason(&self.hub, SPLIT, key, "Available").await?;
         for (member, share) in self.members.iter().zip(shares) {
-            let copy = member.api.cluster.get::<Value>(DEPLOYMENT, &key.into()).await?.unwrap_or_default();
-            let counts = [&copy["spec"]["replicas"], &copy["status"]["availableReplicas"]];
-            ensure_eq!(counts.map(|count| count.as_u64().unwrap_or_default()), [share; 2]);
+            let copy = member
+                .api
+                .cluster
+                .get::<Value>(DEPLOYMENT, &key.into())
+                .await?
+                .unwrap_or_default();
+            let counts = [
+                &copy["spec"]["replicas"],
+                &copy["status"]["availableReplicas"],
+            ];
+            ensure_eq!(
+                counts.map(|count| count.as_u64().unwrap_or_default()),
+                [share; 2]
+            );
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ mod scylla_monitoring;
 mod virtualservice;
 
 pub use self::{
-    cstor_replica::CstorReplica, deployment_splitter::DeploymentSplitter, scale_to_zero::ScaleToZero,
-    scylla_monitoring::ScyllaMonitoring, virtualservice::VirtualService,
+    cstor_replica::CstorReplica, deployment_splitter::DeploymentSplitter,
+    scale_to_zero::ScaleToZero, scylla_monitoring::ScyllaMonitoring,
+    virtualservice::VirtualService,
 };

@@ -31,8 +31,16 @@ impl Scenario for ScaleToZero {
     const WRITES: &[Kind] = &[DEPLOYMENT, SERVICE, ENDPOINT_SLICE, CONFIG_MAP];
     const CHILD: Kind = ENDPOINT_SLICE;
     const CRDS: &[Kind] = &[ELASTI_SERVICE];
-    const STEPS: &[&str] =
-        &["create", "drop the triggers", "call", "scale up", "sleep", "delete", "create again", "remove"];
+    const STEPS: &[&str] = &[
+        "create",
+        "drop the triggers",
+        "call",
+        "scale up",
+        "sleep",
+        "delete",
+        "create again",
+        "remove",
+    ];
     /// The first tells only whether a pass came between creation and sleep. A retired route keeps whatever
     /// address it last had, and the checks look at the others'.
     const RANDOM: &[&str] = &["lastScaledUpTime", "privateIp"];
@@ -45,11 +53,21 @@ impl Scenario for ScaleToZero {
         let release = Release::install(plane, Self::CHART, values).await?;
         let resolver = start_resolver(plane, &release, "a").await?;
         publish_resolvers(&plane.api, &[("a", "192.0.2.1")]).await?;
-        Ok((Self { api: plane.api.clone(), resolver, _prometheus: prometheus }, release))
+        Ok((
+            Self {
+                api: plane.api.clone(),
+                resolver,
+                _prometheus: prometheus,
+            },
+            release,
+        ))
     }
 
     fn adjust(&self, command: &mut Command, _: Ipv4Addr) {
-        command.env("PROMETHEUS_TRIGGER_AUTHORIZATION_HEADER", format!("Bearer {MARKER}"));
+        command.env(
+            "PROMETHEUS_TRIGGER_AUTHORIZATION_HEADER",
+            format!("Bearer {MARKER}"),
+        );
     }
 
     fn objects(name: &str) -> Vec<(Kind, Value)> {
@@ -60,7 +78,10 @@ impl Scenario for ScaleToZero {
         spec["cooldownPeriod"] = 1.into();
         let template = json!({"metadata": {"labels": app}, "spec": web.pod});
         vec![
-            (DEPLOYMENT, json!({"spec": {"selector": {"matchLabels": app}, "template": template}})),
+            (
+                DEPLOYMENT,
+                json!({"spec": {"selector": {"matchLabels": app}, "template": template}}),
+            ),
             (SERVICE, json!({"spec": web.service})),
             (ELASTI_SERVICE, json!({"spec": spec})),
         ]
@@ -74,16 +95,27 @@ impl Scenario for ScaleToZero {
         let api = &self.api;
         let change = async |kind, spec| api.patch(kind, SUBJECT, json!({"spec": spec})).await;
         match step {
-            "drop the triggers" => change(ELASTI_SERVICE, json!({"triggers": null, "minTargetReplicas": 2})).await,
+            "drop the triggers" => {
+                change(
+                    ELASTI_SERVICE,
+                    json!({"triggers": null, "minTargetReplicas": 2}),
+                )
+                .await
+            }
             "scale up" => {
                 change(DEPLOYMENT, json!({"replicas": 5})).await?;
-                change(SERVICE, json!({"ports": [{"name": "http", "port": 80, "targetPort": 8080}]})).await
+                change(
+                    SERVICE,
+                    json!({"ports": [{"name": "http", "port": 80, "targetPort": 8080}]}),
+                )
+                .await
             }
             "sleep" => change(ELASTI_SERVICE, json!({"triggers": [idle()]})).await,
             "delete" => api.delete(ELASTI_SERVICE, SUBJECT).await,
             "create again" => {
                 api.delete(SERVICE, SUBJECT).await?;
-                scenario::create::<Self>(api, &SUBJECT.into(), &json!({"spec": {"triggers": []}})).await
+                scenario::create::<Self>(api, &SUBJECT.into(), &json!({"spec": {"triggers": []}}))
+                    .await
             }
             "remove" => {
                 for kind in [DEPLOYMENT, SERVICE, ELASTI_SERVICE] {
@@ -100,8 +132,15 @@ impl Scenario for ScaleToZero {
             "drop the triggers" | "sleep" => self.ensure_state(SUBJECT, 0, "Asleep").await,
             "call" => {
                 if self.report_ready(SUBJECT).await? == 0 {
-                    let slice = self.api.get(ENDPOINT_SLICE, &format!("{SUBJECT}-quintet-resolver")).await?;
-                    e2e::fetch(&format!("http://{}:{}/", self.resolver.ip, slice["ports"][0]["port"])).await?;
+                    let slice = self
+                        .api
+                        .get(ENDPOINT_SLICE, &format!("{SUBJECT}-quintet-resolver"))
+                        .await?;
+                    e2e::fetch(&format!(
+                        "http://{}:{}/",
+                        self.resolver.ip, slice["ports"][0]["port"]
+                    ))
+                    .await?;
                 }
                 self.ensure_state(SUBJECT, 2, "Awake").await
             }
@@ -116,10 +155,8 @@ impl Scenario for ScaleToZero {
     }
 
     fn all_options(name: &str) -> Value {
-        let metadata =
-            json!({"query": "vector(0)", "threshold": 1, "uptimeFilter": "job=\"self\"", "headers": {"a": "b"}});
-        let rule =
-            json!({"path": {"type": "RegularExpression", "value": "/a"}, "response": {"status": 200, "body": "ok"}});
+        let metadata = json!({"query": "vector(0)", "threshold": 1, "uptimeFilter": "job=\"self\"", "headers": {"a": "b"}});
+        let rule = json!({"path": {"type": "RegularExpression", "value": "/a"}, "response": {"status": 200, "body": "ok"}});
         json!({"spec": {
             "service": name, "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": name},
             "minTargetReplicas": 1, "cooldownPeriod": 1, "triggers": [{"type": "prometheus", "metadata": metadata}],
@@ -129,16 +166,29 @@ impl Scenario for ScaleToZero {
     }
 
     fn refused_extreme() -> (Value, &'static str) {
-        (json!({"spec": {"enabledPeriod": {"duration": format!("{}h", i64::MAX)}}}), "spec.enabledPeriod.duration")
+        (
+            json!({"spec": {"enabledPeriod": {"duration": format!("{}h", i64::MAX)}}}),
+            "spec.enabledPeriod.duration",
+        )
     }
 
     fn garbage() -> (Kind, Value, &'static str) {
-        (ELASTI_SERVICE, json!({"cooldownPeriod": "soon"}), "cooldownPeriod: invalid type")
+        (
+            ELASTI_SERVICE,
+            json!({"cooldownPeriod": "soon"}),
+            "cooldownPeriod: invalid type",
+        )
     }
 
     async fn run_pods(&self, _: &Key) {
-        for workload in self.api.list("/apis/apps/v1/deployments").await.unwrap_or_default() {
-            let [namespace, name] = ["namespace", "name"].map(|field| text(&workload["metadata"][field]));
+        for workload in self
+            .api
+            .list("/apis/apps/v1/deployments")
+            .await
+            .unwrap_or_default()
+        {
+            let [namespace, name] =
+                ["namespace", "name"].map(|field| text(&workload["metadata"][field]));
             let _ = self.report_ready(&format!("{namespace}/{name}")).await;
         }
     }
@@ -156,20 +206,33 @@ impl Scenario for ScaleToZero {
                 "endpointslices" => is_diverted = write.method() != "DELETE",
                 "deployments" => is_asleep = write.json()["spec"]["replicas"] == 0,
                 "services" if write.json()["spec"].is_object() => {
-                    is_withheld = write.json()["spec"]["selector"]["quintet.dev/pods-withheld"].is_string();
+                    is_withheld =
+                        write.json()["spec"]["selector"]["quintet.dev/pods-withheld"].is_string();
                 }
                 _ => {}
             }
-            ensure!(is_diverted || !(is_asleep || is_withheld), "after {write}, requests would be lost");
+            ensure!(
+                is_diverted || !(is_asleep || is_withheld),
+                "after {write}, requests would be lost"
+            );
         }
         Ok(())
     }
 
     /// Ports that were given up rest for ten minutes.
     async fn tidy(&self) -> Result<()> {
-        for route in self.api.list("/api/v1/namespaces/quintet/configmaps").await? {
+        for route in self
+            .api
+            .list("/api/v1/namespaces/quintet/configmaps")
+            .await?
+        {
             if route["metadata"]["annotations"]["quintet.dev/owner"] == SUBJECT {
-                self.api.delete(CONFIG_MAP, &format!("quintet/{}", text(&route["metadata"]["name"]))).await?;
+                self.api
+                    .delete(
+                        CONFIG_MAP,
+                        &format!("quintet/{}", text(&route["metadata"]["name"])),
+                    )
+                    .await?;
             }
         }
         Ok(())
@@ -180,10 +243,19 @@ impl ScaleToZero {
     /// Reports the workload's replicas as ready, and says how many they are.
     async fn report_ready(&self, key: &str) -> Result<u64> {
         let workload = self.api.get(DEPLOYMENT, key).await?;
-        let [wanted, ready] = [&workload["spec"]["replicas"], &workload["status"]["readyReplicas"]]
-            .map(|it| it.as_u64().unwrap_or_default());
+        let [wanted, ready] = [
+            &workload["spec"]["replicas"],
+            &workload["status"]["readyReplicas"],
+        ]
+        .map(|it| it.as_u64().unwrap_or_default());
         if wanted != ready {
-            self.api.patch_status(DEPLOYMENT, key, json!({"replicas": wanted, "readyReplicas": wanted})).await?;
+            self.api
+                .patch_status(
+                    DEPLOYMENT,
+                    key,
+                    json!({"replicas": wanted, "readyReplicas": wanted}),
+                )
+                .await?;
         }
         Ok(wanted)
     }
@@ -192,10 +264,23 @@ impl ScaleToZero {
         let running = self.report_ready(key).await?;
         ensure_reason(&self.api, ELASTI_SERVICE, key, reason).await?;
         ensure!(running == replicas, "it has {running} replicas");
-        let private =
-            self.api.get(SERVICE, &Key::from(key).sibling(private_name(&Key::from(key).name)).to_string()).await?;
-        let routes = self.api.read("/api/v1/namespaces/quintet/configmaps").await?;
-        ensure!(routes.contains(&format!("{}\\", text(&private["spec"]["clusterIP"]))), "no route has its address");
+        let private = self
+            .api
+            .get(
+                SERVICE,
+                &Key::from(key)
+                    .sibling(private_name(&Key::from(key).name))
+                    .to_string(),
+            )
+            .await?;
+        let routes = self
+            .api
+            .read("/api/v1/namespaces/quintet/configmaps")
+            .await?;
+        ensure!(
+            routes.contains(&format!("{}\\", text(&private["spec"]["clusterIP"]))),
+            "no route has its address"
+        );
         Ok(())
     }
 }

@@ -4,11 +4,16 @@ use anyhow::{Result, ensure};
 use e2e::{
     Api, ControlPlane, Release, ThirdParty,
     proxy::Tap,
-    scenarios::scylla_monitoring::{MONITORING, PROMETHEUS, handshake, is_built, parties, until_built, values},
+    scenarios::scylla_monitoring::{
+        MONITORING, PROMETHEUS, handshake, is_built, parties, until_built, values,
+    },
 };
 use quintet::{
     Key, Kind,
-    kinds::{CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, INGRESS, ROLE, ROLE_BINDING, SECRET, SERVICE, SERVICE_ACCOUNT},
+    kinds::{
+        CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, INGRESS, ROLE, ROLE_BINDING, SECRET, SERVICE,
+        SERVICE_ACCOUNT,
+    },
 };
 use serde_json::{Value, json};
 
@@ -47,17 +52,29 @@ impl Scenario for ScyllaMonitoring {
 
     async fn install(plane: &mut ControlPlane, _: &Tap) -> Result<(Self, Release)> {
         ThirdParty::PROMETHEUS_OPERATOR.install(&plane.api).await?;
-        Ok((Self { api: plane.api.clone() }, Release::install(plane, Self::CHART, values()).await?))
+        Ok((
+            Self {
+                api: plane.api.clone(),
+            },
+            Release::install(plane, Self::CHART, values()).await?,
+        ))
     }
 
     fn objects(_: &str) -> Vec<(Kind, Value)> {
         let selector = json!({"matchLabels": {"app.kubernetes.io/name": "scylla"}});
-        vec![(MONITORING, json!({"spec": {"type": "SaaS", "endpointsSelector": selector}}))]
+        vec![(
+            MONITORING,
+            json!({"spec": {"type": "SaaS", "endpointsSelector": selector}}),
+        )]
     }
 
     async fn check_good(&self, key: &Key, _: &[Ipv4Addr]) -> Result<()> {
         let monitoring = self.api.get(MONITORING, &key.to_string()).await?;
-        ensure!(is_built(&monitoring), "{key} has the status {}", monitoring["status"]);
+        ensure!(
+            is_built(&monitoring),
+            "{key} has the status {}",
+            monitoring["status"]
+        );
         let (grafana, prometheus) = parties(&self.api, key).await?;
         handshake(&grafana, &prometheus).map(drop)
     }
@@ -66,11 +83,24 @@ impl Scenario for ScyllaMonitoring {
         let api = &self.api;
         let expose = |ingress| json!({"spec": {"components": {"grafana": {"exposeOptions": {"webInterface": {"ingress": ingress}}}}}});
         match step {
-            "expose" => api.patch(MONITORING, SUBJECT, expose(json!({"dnsDomains": ["grafana.example"]}))).await,
+            "expose" => {
+                api.patch(
+                    MONITORING,
+                    SUBJECT,
+                    expose(json!({"dnsDomains": ["grafana.example"]})),
+                )
+                .await
+            }
             "hide and damage" => {
                 api.delete(SERVICE, "apps/web-grafana").await?;
-                api.patch(SECRET, "apps/web-grafana-admin-credentials", json!({"metadata": {"labels": null}})).await?;
-                api.patch(MONITORING, SUBJECT, expose(json!({"disabled": true}))).await
+                api.patch(
+                    SECRET,
+                    "apps/web-grafana-admin-credentials",
+                    json!({"metadata": {"labels": null}}),
+                )
+                .await?;
+                api.patch(MONITORING, SUBJECT, expose(json!({"disabled": true})))
+                    .await
             }
             "replace" => {
                 api.delete(MONITORING, SUBJECT).await?;
@@ -91,40 +121,53 @@ impl Scenario for ScyllaMonitoring {
     }
 
     fn all_options(_: &str) -> Value {
-        let ingress =
-            json!({"webInterface": {"ingress": {"dnsDomains": ["grafana.example"], "ingressClassName": "a"}}});
+        let ingress = json!({"webInterface": {"ingress": {"dnsDomains": ["grafana.example"], "ingressClassName": "a"}}});
         let claim = json!({"volumeClaimTemplate": {"spec": {"resources": {"requests": {"storage": "1Gi"}}}}});
         let prometheus = json!({
             "retention": "2d", "scrapeInterval": "10s", "extraLabels": {"a": "b"}, "disabledAlerts": ["DiskFull"],
             "allowedClients": [{"podSelector": {"matchLabels": {"a": "b"}}}],
             "storage": claim, "manager": {"name": "a", "port": 1}, "alertmanager": {"namespace": "a"},
         });
-        let grafana =
-            json!({"exposeOptions": ingress, "resources": {"limits": {"memory": "1Gi"}}, "servingCertSecretName": ""});
+        let grafana = json!({"exposeOptions": ingress, "resources": {"limits": {"memory": "1Gi"}}, "servingCertSecretName": ""});
         let components = json!({"prometheus": prometheus, "grafana": grafana});
         json!({"spec": {"type": "SaaS", "endpointsSelector": {"matchLabels": {"a": "b"}}, "components": components}})
     }
 
     fn refused_extreme() -> (Value, &'static str) {
-        let selector = json!({"matchExpressions": [{"key": "a", "operator": "日本語", "values": []}]});
-        (json!({"spec": {"endpointsSelector": selector}}), "endpointsSelector")
+        let selector =
+            json!({"matchExpressions": [{"key": "a", "operator": "日本語", "values": []}]});
+        (
+            json!({"spec": {"endpointsSelector": selector}}),
+            "endpointsSelector",
+        )
     }
 
     fn garbage() -> (Kind, Value, &'static str) {
-        (MONITORING, json!({"components": {"grafana": {"disabled": "perhaps"}}}), "disabled: invalid type")
+        (
+            MONITORING,
+            json!({"components": {"grafana": {"disabled": "perhaps"}}}),
+            "disabled: invalid type",
+        )
     }
 
     async fn spoil_secrets(&self) -> Result<()> {
-        let (api, junk) =
-            (&self.api, json!({"stringData": {"tls.crt": MARKER, "tls.key": MARKER, "jwt": format!("${MARKER}")}}));
-        for name in ["bystander-grafana-serving-ca", "bystander-prometheus-serving-certs"] {
+        let (api, junk) = (
+            &self.api,
+            json!({"stringData": {"tls.crt": MARKER, "tls.key": MARKER, "jwt": format!("${MARKER}")}}),
+        );
+        for name in [
+            "bystander-grafana-serving-ca",
+            "bystander-prometheus-serving-certs",
+        ] {
             let key = format!("apps/{name}");
             api.patch(SECRET, &key, junk.clone()).await?;
-            api.until(SECRET, &key, "is renewed", |it| it["data"]["tls.crt"] != it["data"]["tls.key"]).await?;
+            api.until(SECRET, &key, "is renewed", |it| {
+                it["data"]["tls.crt"] != it["data"]["tls.key"]
+            })
+            .await?;
         }
         api.put(SECRET, "apps/theirs", junk).await?;
-        let auth =
-            json!({"type": "BearerToken", "bearerTokenOptions": {"secretRef": {"name": "theirs", "key": "jwt"}}});
+        let auth = json!({"type": "BearerToken", "bearerTokenOptions": {"secretRef": {"name": "theirs", "key": "jwt"}}});
         let source = json!({"url": "https://prometheus", "prometheusOptions": {"auth": auth}});
         let grafana = json!({"servingCertSecretName": "theirs", "datasources": [source]});
         let external = json!({"spec": {"components": {"prometheus": {"mode": "External"}, "grafana": grafana}}});

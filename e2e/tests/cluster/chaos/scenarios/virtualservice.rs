@@ -38,21 +38,35 @@ impl Scenario for VirtualService {
     const CHILD: Kind = SIDECAR;
     const CRDS: &[Kind] = &[RECORD, SIDECAR];
     const HEARTBEATS: &[&str] = &["heard"];
-    const STEPS: &[&str] = &["create", "call another", "observe", "restrict", "replace", "remove"];
+    const STEPS: &[&str] = &[
+        "create",
+        "call another",
+        "observe",
+        "restrict",
+        "replace",
+        "remove",
+    ];
 
     async fn install(plane: &mut ControlPlane, _: &Tap) -> Result<(Self, Release)> {
         let api = plane.api.clone();
         ThirdParty::ISTIO.install(&api).await?;
         configure_mesh(&api, json!({})).await?;
         api.delete(SERVICE, "istio-system/ingress").await?;
-        for (name, address) in [("cart", "10.96.0.11"), ("reviews", "10.96.0.21"), ("search", "10.96.0.31")] {
+        for (name, address) in [
+            ("cart", "10.96.0.11"),
+            ("reviews", "10.96.0.21"),
+            ("search", "10.96.0.31"),
+        ] {
             let key = format!("{NAMESPACE}/{name}");
             let mut callee = http_service(name);
             callee["spec"]["clusterIP"] = address.into();
             api.put(SERVICE, &key, callee).await?;
             put_pod(&api, &key).await?;
         }
-        Ok((Self { api }, Release::install(plane, Self::CHART, json!({"firstCall": "mtls"})).await?))
+        Ok((
+            Self { api },
+            Release::install(plane, Self::CHART, json!({"firstCall": "mtls"})).await?,
+        ))
     }
 
     fn adjust(&self, command: &mut Command, ip: Ipv4Addr) {
@@ -62,7 +76,13 @@ impl Scenario for VirtualService {
     fn objects(name: &str) -> Vec<(Kind, Value)> {
         let mut caller = service(name);
         caller["metadata"] = json!({"annotations": {"lazy-xds": "true"}});
-        vec![(POD, json!({"metadata": {"labels": pod_labels(name)}, "spec": Node::pod_spec(&[])})), (SERVICE, caller)]
+        vec![
+            (
+                POD,
+                json!({"metadata": {"labels": pod_labels(name)}, "spec": Node::pod_spec(&[])}),
+            ),
+            (SERVICE, caller),
+        ]
     }
 
     async fn check_good(&self, key: &Key, replicas: &[Ipv4Addr]) -> Result<()> {
@@ -73,11 +93,18 @@ impl Scenario for VirtualService {
         let api = &self.api;
         match step {
             "call another" => Ok(()),
-            "observe" => api.annotate(SERVICE, SUBJECT, "lazy-xds", Some("observe")).await,
-            "restrict" => api.annotate(SERVICE, SUBJECT, "lazy-xds", Some("true")).await,
+            "observe" => {
+                api.annotate(SERVICE, SUBJECT, "lazy-xds", Some("observe"))
+                    .await
+            }
+            "restrict" => {
+                api.annotate(SERVICE, SUBJECT, "lazy-xds", Some("true"))
+                    .await
+            }
             "replace" => {
                 api.delete(SERVICE, SUBJECT).await?;
-                let declared = json!({"metadata": {"annotations": {"quintet.dev/dependencies": "search"}}});
+                let declared =
+                    json!({"metadata": {"annotations": {"quintet.dev/dependencies": "search"}}});
                 scenario::create::<Self>(api, &SUBJECT.into(), &declared).await
             }
             _ => {
@@ -89,10 +116,19 @@ impl Scenario for VirtualService {
 
     async fn check(&self, step: &str, replicas: &[Ipv4Addr]) -> Result<()> {
         match step {
-            "call another" => self.ensure_imported(&SUBJECT.into(), &["reviews"], replicas).await,
+            "call another" => {
+                self.ensure_imported(&SUBJECT.into(), &["reviews"], replicas)
+                    .await
+            }
             // No call is made, so only what was learned can bring the imports back.
-            "restrict" => self.ensure_imported(&SUBJECT.into(), &["cart", "reviews"], &[]).await,
-            "replace" => self.ensure_imported(&SUBJECT.into(), &["cart", "reviews", "search"], replicas).await,
+            "restrict" => {
+                self.ensure_imported(&SUBJECT.into(), &["cart", "reviews"], &[])
+                    .await
+            }
+            "replace" => {
+                self.ensure_imported(&SUBJECT.into(), &["cart", "reviews", "search"], replicas)
+                    .await
+            }
             "observe" => self.api.ensure_absent(SIDECAR, "apps/lazyxds-web").await,
             _ => self.api.ensure_absent(RECORD, SUBJECT).await,
         }
@@ -100,13 +136,17 @@ impl Scenario for VirtualService {
 
     fn all_options(name: &str) -> Value {
         let mut caller = http_service(name);
-        caller["metadata"] = json!({"annotations": {"lazy-xds": "true", "quintet.dev/dependencies": "search"}});
+        caller["metadata"] =
+            json!({"annotations": {"lazy-xds": "true", "quintet.dev/dependencies": "search"}});
         caller["spec"]["ports"][0]["appProtocol"] = "http".into();
         caller
     }
 
     fn refused_extreme() -> (Value, &'static str) {
-        (json!({"metadata": {"annotations": {"quintet.dev/dependencies": "ünï"}}}), "ünï")
+        (
+            json!({"metadata": {"annotations": {"quintet.dev/dependencies": "ünï"}}}),
+            "ünï",
+        )
     }
 
     fn garbage() -> (Kind, Value, &'static str) {
@@ -118,12 +158,20 @@ impl Scenario for VirtualService {
         let key = key.to_string();
         let _ = api.delete(SERVICE, &key).await;
         api.until_gone(RECORD, &key).await?;
-        let is_caller = object["metadata"]["annotations"]["lazy-xds"].as_str().is_some_and(|mode| !mode.is_empty())
-            && object["spec"]["selector"].as_object().is_some_and(|selector| !selector.is_empty());
+        let is_caller = object["metadata"]["annotations"]["lazy-xds"]
+            .as_str()
+            .is_some_and(|mode| !mode.is_empty())
+            && object["spec"]["selector"]
+                .as_object()
+                .is_some_and(|selector| !selector.is_empty());
         if !is_caller || api.put(SERVICE, &key, object).await.is_err() {
             return Ok(false);
         }
-        api.until(RECORD, &key, "has a verdict", |it| it["status"]["state"].is_string()).await.map(|_| true)
+        api.until(RECORD, &key, "has a verdict", |it| {
+            it["status"]["state"].is_string()
+        })
+        .await
+        .map(|_| true)
     }
 
     /// The controller may or may not see the moment in which there is no Service.
@@ -138,15 +186,26 @@ impl Scenario for VirtualService {
 
 impl VirtualService {
     /// The pod goes on calling what it does not import, as a real one would, except for `search`.
-    async fn ensure_imported(&self, key: &Key, callees: &[&str], receivers: &[Ipv4Addr]) -> Result<()> {
+    async fn ensure_imported(
+        &self,
+        key: &Key,
+        callees: &[&str],
+        receivers: &[Ipv4Addr],
+    ) -> Result<()> {
         let record = self.api.get(RECORD, &key.to_string()).await?;
         let is_new = |callee: &&&str| {
-            **callee != "search" && record["spec"]["callees"][format!("{NAMESPACE}/{callee}")].is_null()
+            **callee != "search"
+                && record["spec"]["callees"][format!("{NAMESPACE}/{callee}")].is_null()
         };
         if let Some(callee) = callees.iter().find(is_new) {
-            self.api.patch_status(POD, &key.to_string(), json!({"podIP": "127.0.0.1"})).await?;
+            self.api
+                .patch_status(POD, &key.to_string(), json!({"podIP": "127.0.0.1"}))
+                .await?;
             if let Some(ip) = receivers.first() {
-                let (receiver, pod) = (format!("{ip}:{LOG_PORT}"), format!("{}.{}", key.name, key.namespace));
+                let (receiver, pod) = (
+                    format!("{ip}:{LOG_PORT}"),
+                    format!("{}.{}", key.name, key.namespace),
+                );
                 let authority = format!("{callee}.{NAMESPACE}");
                 // The replica may be frozen.
                 tokio::time::timeout(
@@ -157,10 +216,20 @@ impl VirtualService {
             }
             anyhow::bail!("{callee} is not learned");
         }
-        let sidecar = self.api.get(SIDECAR, &format!("{}/lazyxds-{}", key.namespace, key.name)).await?;
+        let sidecar = self
+            .api
+            .get(SIDECAR, &format!("{}/lazyxds-{}", key.namespace, key.name))
+            .await?;
         let hosts = sidecar["spec"]["egress"].to_string();
-        ensure!(callees.iter().all(|callee| hosts.contains(callee)), "it imports {hosts}");
-        ensure!(record["status"]["state"] == "Restricted", "it says {}", record["status"]);
+        ensure!(
+            callees.iter().all(|callee| hosts.contains(callee)),
+            "it imports {hosts}"
+        );
+        ensure!(
+            record["status"]["state"] == "Restricted",
+            "it says {}",
+            record["status"]
+        );
         Ok(())
     }
 }

@@ -101,14 +101,28 @@ mod tests {
         let bytes = format!("{chunks}GET / HTTP/1.1");
         for size in 1..=bytes.len() {
             let mut body = Body::CHUNKED;
-            let length: usize = bytes.as_bytes().chunks(size).map(|part| body.scan(part)).sum();
-            assert_eq!((length, body), (chunks.len(), Body::NONE), "in parts of {size}");
+            let length: usize = bytes
+                .as_bytes()
+                .chunks(size)
+                .map(|part| body.scan(part))
+                .sum();
+            assert_eq!(
+                (length, body),
+                (chunks.len(), Body::NONE),
+                "in parts of {size}"
+            );
         }
     }
 
     #[test]
     fn malformed_chunks_are_opaque_from_the_first_wrong_byte() {
-        for (good, bad) in [("", "x"), ("1", "\n"), ("1;a", "\n"), ("1\r\na", "b"), ("ffffffffffffffff", "f")] {
+        for (good, bad) in [
+            ("", "x"),
+            ("1", "\n"),
+            ("1;a", "\n"),
+            ("1\r\na", "b"),
+            ("ffffffffffffffff", "f"),
+        ] {
             let mut body = Body::CHUNKED;
             assert_eq!(body.scan(format!("{good}{bad}").as_bytes()), good.len());
             assert_eq!(body, Body::Opaque);

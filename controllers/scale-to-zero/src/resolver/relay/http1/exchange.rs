@@ -86,7 +86,11 @@ impl<'a> Exchange<'a> {
             self.scan_responses();
             let is_paused = self.scan_requests()?;
             if self.is_idle() {
-                return if self.is_last { Err(Ending::Close) } else { Ok(()) };
+                return if self.is_last {
+                    Err(Ending::Close)
+                } else {
+                    Ok(())
+                };
             }
             if let Some(ending) = self.ending() {
                 return Err(ending);
@@ -97,9 +101,18 @@ impl<'a> Exchange<'a> {
 
     /// Records the requests that are left without a response.
     pub fn abandon(self) {
-        let refusal = if self.pod.has_ended() { Refusal::NoAnswer } else { Refusal::ClientLeft };
+        let refusal = if self.pod.has_ended() {
+            Refusal::NoAnswer
+        } else {
+            Refusal::ClientLeft
+        };
         for (asked, arrived) in self.awaited {
-            METRICS.refused_request(&self.terms.lane.route(), &asked.method, refusal, arrived.elapsed());
+            METRICS.refused_request(
+                &self.terms.lane.route(),
+                &asked.method,
+                refusal,
+                arrived.elapsed(),
+            );
         }
     }
 
@@ -117,7 +130,9 @@ impl<'a> Exchange<'a> {
         match (self.client.ending(), self.pod.ending()) {
             (Some(Ending::Reset), _) => Some(Ending::Reset),
             // A reset would overtake the response that tells the client why its upload was cut off.
-            (_, Some(Ending::Reset)) if is_answered_early && !self.download.is_under_way() => Some(Ending::Close),
+            (_, Some(Ending::Reset)) if is_answered_early && !self.download.is_under_way() => {
+                Some(Ending::Close)
+            }
             (None, Some(Ending::Close)) if self.is_tunnel || is_answered_early => None,
             (_, ending) => ending,
         }
@@ -139,13 +154,20 @@ impl<'a> Exchange<'a> {
             if !self.terms.is_dedicated || self.is_last || !self.expects_response() {
                 return Ok(true);
             }
-            if self.download == Body::Opaque || self.awaited.back().is_some_and(|(asked, _)| asked.may_switch) {
+            if self.download == Body::Opaque
+                || self
+                    .awaited
+                    .back()
+                    .is_some_and(|(asked, _)| asked.may_switch)
+            {
                 self.upload = Body::Opaque;
                 continue;
             }
             self.client.pass(blank_lines(self.client.unscanned()));
             match Request::parse(self.client.unscanned()) {
-                Ok(request) if self.awaited.len() >= PIPELINE_LIMIT || self.is_probe(&request) => return Ok(true),
+                Ok(request) if self.awaited.len() >= PIPELINE_LIMIT || self.is_probe(&request) => {
+                    return Ok(true);
+                }
                 Ok(request) => {
                     let (asked, body) = request.framing();
                     self.begin(request.length, asked, body, Instant::now());
@@ -158,7 +180,13 @@ impl<'a> Exchange<'a> {
     }
 
     fn is_probe(&self, request: &Request<'_>) -> bool {
-        self.terms.lane.view.borrow().rules.answer(request).is_some()
+        self.terms
+            .lane
+            .view
+            .borrow()
+            .rules
+            .answer(request)
+            .is_some()
     }
 
     /// Passes what the pod has sent, up to a head that is not whole yet.
@@ -191,7 +219,12 @@ impl<'a> Exchange<'a> {
         let mut length = response.length();
         self.is_tunnel = response.switches(asked);
         if self.is_tunnel || !response.status.is_informational() {
-            METRICS.request(&self.terms.lane.route(), &asked.method, response.status, arrived.elapsed());
+            METRICS.request(
+                &self.terms.lane.route(),
+                &asked.method,
+                response.status,
+                arrived.elapsed(),
+            );
             self.download = response.body(asked);
             self.awaited.pop_front();
             if self.is_tunnel {

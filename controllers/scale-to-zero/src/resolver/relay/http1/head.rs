@@ -52,10 +52,17 @@ impl<'a> Request<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, NoHead> {
         let message = &bytes[blank_lines(bytes)..];
         let method = &message[..message.iter().take_while(|&&byte| is_token(byte)).count()];
-        if message.get(method.len()).is_some_and(|&next| next != b' ' || method.is_empty()) {
+        if message
+            .get(method.len())
+            .is_some_and(|&next| next != b' ' || method.is_empty())
+        {
             return Err(NoHead::NotHttp);
         }
-        let unfinished = if bytes.len() > REQUEST_LIMIT { NoHead::TooLarge } else { NoHead::Partial };
+        let unfinished = if bytes.len() > REQUEST_LIMIT {
+            NoHead::TooLarge
+        } else {
+            NoHead::Partial
+        };
         let (line, rest) = split_line(message).ok_or(unfinished)?;
         let (target, is_http10) = match line[method.len()..].split_last_chunk() {
             Some((target, b" HTTP/1.1")) => (target, false),
@@ -68,8 +75,17 @@ impl<'a> Request<'a> {
             return Err(NoHead::TooLarge);
         }
         let head = &message[..message.len() - body.len()];
-        let has_bare_line_feed = head.windows(2).any(|pair| pair[1] == b'\n' && pair[0] != b'\r');
-        Ok(Self { length, method, target: target.trim_ascii(), is_http10, fields, has_bare_line_feed })
+        let has_bare_line_feed = head
+            .windows(2)
+            .any(|pair| pair[1] == b'\n' && pair[0] != b'\r');
+        Ok(Self {
+            length,
+            method,
+            target: target.trim_ascii(),
+            is_http10,
+            fields,
+            has_bare_line_feed,
+        })
     }
 
     /// What it asks for, and where its body ends.
@@ -77,15 +93,33 @@ impl<'a> Request<'a> {
         let framing = Framing::read(self.fields, self.is_http10);
         let method = Method::from_bytes(self.method).unwrap_or_default();
         let may_switch = framing.has_upgrade || method == Method::CONNECT;
-        let body = if self.has_bare_line_feed { Body::Opaque } else { framing.body.unwrap_or(Body::NONE) };
-        (Asked { method, may_switch, is_persistent: framing.is_persistent }, body)
+        let body = if self.has_bare_line_feed {
+            Body::Opaque
+        } else {
+            framing.body.unwrap_or(Body::NONE)
+        };
+        (
+            Asked {
+                method,
+                may_switch,
+                is_persistent: framing.is_persistent,
+            },
+            body,
+        )
     }
 
     /// The authority of a target in absolute form, and the rest of any target.
     fn split_target(&self) -> (Option<&'a [u8]>, &'a [u8]) {
-        let scheme = self.target.iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
-        let Some(rest) = self.target[scheme..].strip_prefix(b"://") else { return (None, self.target) };
-        let (authority, path) = rest.split_at(rest.iter().take_while(|byte| !b"/?".contains(byte)).count());
+        let scheme = self
+            .target
+            .iter()
+            .take_while(|byte| byte.is_ascii_alphabetic())
+            .count();
+        let Some(rest) = self.target[scheme..].strip_prefix(b"://") else {
+            return (None, self.target);
+        };
+        let (authority, path) =
+            rest.split_at(rest.iter().take_while(|byte| !b"/?".contains(byte)).count());
         (Some(authority), path)
     }
 }
@@ -105,22 +139,37 @@ impl RequestHead for Request<'_> {
 
     fn values(&self, name: &str) -> impl Iterator<Item = &[u8]> {
         let fields = lines(self.fields).filter_map(split_field);
-        fields.filter(|(other, _)| other.eq_ignore_ascii_case(name.as_bytes())).map(|(_, value)| value)
+        fields
+            .filter(|(other, _)| other.eq_ignore_ascii_case(name.as_bytes()))
+            .map(|(_, value)| value)
     }
 }
 
 impl<'a> Response<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, NoHead> {
-        if bytes.iter().zip(b"HTTP/1.").any(|(byte, expected)| byte != expected) {
+        if bytes
+            .iter()
+            .zip(b"HTTP/1.")
+            .any(|(byte, expected)| byte != expected)
+        {
             return Err(NoHead::NotHttp);
         }
-        let unfinished = if bytes.len() > RESPONSE_LIMIT { NoHead::TooLarge } else { NoHead::Partial };
+        let unfinished = if bytes.len() > RESPONSE_LIMIT {
+            NoHead::TooLarge
+        } else {
+            NoHead::Partial
+        };
         let (line, rest) = split_line(bytes).ok_or(unfinished)?;
         let code = line.split(|&byte| byte == b' ').nth(1).unwrap_or_default();
         let status = StatusCode::from_bytes(code).map_err(|_| NoHead::NotHttp)?;
         let (fields, body) = split_fields(rest).ok_or(unfinished)?;
         let is_http10 = line.starts_with(b"HTTP/1.0");
-        Ok(Self { bytes: &bytes[..bytes.len() - body.len()], status, is_http10, fields })
+        Ok(Self {
+            bytes: &bytes[..bytes.len() - body.len()],
+            status,
+            is_http10,
+            fields,
+        })
     }
 
     /// In bytes.
@@ -130,7 +179,8 @@ impl<'a> Response<'a> {
 
     /// Whether the connection is a tunnel from here on.
     pub fn switches(&self, asked: &Asked) -> bool {
-        self.status == StatusCode::SWITCHING_PROTOCOLS || (asked.method == Method::CONNECT && self.status.is_success())
+        self.status == StatusCode::SWITCHING_PROTOCOLS
+            || (asked.method == Method::CONNECT && self.status.is_success())
     }
 
     /// Where a final response ends. The last on its connection ends with the connection.
@@ -150,8 +200,11 @@ impl<'a> Response<'a> {
         let is_about_reuse = |(name, _): (&[u8], _)| {
             name.eq_ignore_ascii_case(b"connection") || name.eq_ignore_ascii_case(b"keep-alive")
         };
-        let kept = lines(self.bytes).filter(|line| !line.is_empty() && !split_field(line).is_some_and(is_about_reuse));
-        kept.chain([&b"Connection: close\r\n\r\n"[..]]).collect::<Vec<_>>().join(&b"\r\n"[..])
+        let kept = lines(self.bytes)
+            .filter(|line| !line.is_empty() && !split_field(line).is_some_and(is_about_reuse));
+        kept.chain([&b"Connection: close\r\n\r\n"[..]])
+            .collect::<Vec<_>>()
+            .join(&b"\r\n"[..])
     }
 }
 
@@ -177,24 +230,43 @@ impl Framing {
             let mut words = value.split(|&byte| byte == b',').map(<[u8]>::trim_ascii);
             if is("content-length") {
                 let length = decimal(value).map_or(Body::Opaque, Body::Length);
-                body = Some(if body.is_none_or(|earlier| earlier == length) { length } else { Body::Opaque });
+                body = Some(if body.is_none_or(|earlier| earlier == length) {
+                    length
+                } else {
+                    Body::Opaque
+                });
             } else if is("transfer-encoding") {
-                let is_chunked = words.next_back().is_some_and(|last| last.eq_ignore_ascii_case(b"chunked"));
-                body = Some(if is_chunked && body.is_none() && !is_http10 { Body::CHUNKED } else { Body::Opaque });
+                let is_chunked = words
+                    .next_back()
+                    .is_some_and(|last| last.eq_ignore_ascii_case(b"chunked"));
+                body = Some(if is_chunked && body.is_none() && !is_http10 {
+                    Body::CHUNKED
+                } else {
+                    Body::Opaque
+                });
             } else if is("connection") {
-                says_close |= words.clone().any(|word| word.eq_ignore_ascii_case(b"close"));
+                says_close |= words
+                    .clone()
+                    .any(|word| word.eq_ignore_ascii_case(b"close"));
                 says_keep_alive |= words.any(|word| word.eq_ignore_ascii_case(b"keep-alive"));
             } else if is("upgrade") {
                 has_upgrade = true;
             }
         }
-        Self { body, is_persistent: !says_close && (says_keep_alive || !is_http10), has_upgrade }
+        Self {
+            body,
+            is_persistent: !says_close && (says_keep_alive || !is_http10),
+            has_upgrade,
+        }
     }
 }
 
 /// The length of the line endings that some clients send between requests.
 pub fn blank_lines(bytes: &[u8]) -> usize {
-    bytes.iter().take_while(|byte| b"\r\n".contains(byte)).count()
+    bytes
+        .iter()
+        .take_while(|byte| b"\r\n".contains(byte))
+        .count()
 }
 
 /// The first whole line without its ending, and what follows it.
@@ -250,21 +322,34 @@ mod tests {
     fn framing_that_two_programs_could_read_differently_is_opaque() {
         for (fields, expected) in [
             ("", Body::NONE),
-            ("content-LENGTH:  5 \r\nContent-Length: 5\r\n", Body::Length(5)),
+            (
+                "content-LENGTH:  5 \r\nContent-Length: 5\r\n",
+                Body::Length(5),
+            ),
             ("Transfer-Encoding: gzip, Chunked\r\n", Body::CHUNKED),
             ("Content-Length: 5\r\nContent-Length: 6\r\n", Body::Opaque),
             ("Content-Length: +5\r\n", Body::Opaque),
             ("Content-Length: 99999999999999999999\r\n", Body::Opaque),
             ("Content-Length : 5\r\n", Body::Opaque),
-            ("Content-Length: 5\r\nTransfer-Encoding: chunked\r\n", Body::Opaque),
-            ("Transfer-Encoding: chunked\r\nContent-Length: 5\r\n", Body::Opaque),
+            (
+                "Content-Length: 5\r\nTransfer-Encoding: chunked\r\n",
+                Body::Opaque,
+            ),
+            (
+                "Transfer-Encoding: chunked\r\nContent-Length: 5\r\n",
+                Body::Opaque,
+            ),
             ("Transfer-Encoding: chunked, gzip\r\n", Body::Opaque),
             ("A: b\r\n c\r\nContent-Length: 5\r\n", Body::Opaque),
             ("A: b\rContent-Length: 5\r\n", Body::Opaque),
             ("A: b\nContent-Length: 5\r\n", Body::Opaque),
         ] {
             let head = format!("POST / HTTP/1.1\r\n{fields}\r\n");
-            assert_eq!(Request::parse(head.as_bytes()).unwrap().framing().1, expected, "{fields:?}");
+            assert_eq!(
+                Request::parse(head.as_bytes()).unwrap().framing().1,
+                expected,
+                "{fields:?}"
+            );
         }
     }
 
@@ -277,9 +362,13 @@ mod tests {
 
     #[test]
     fn a_last_response_no_longer_offers_keep_alive() {
-        let response =
-            Response::parse(b"HTTP/1.1 200 OK\r\nconnection: keep-alive\r\nA:b\r\nKeep-Alive: 5\r\n\r\nbody");
-        assert_eq!(response.unwrap().with_connection_close(), b"HTTP/1.1 200 OK\r\nA:b\r\nConnection: close\r\n\r\n");
+        let response = Response::parse(
+            b"HTTP/1.1 200 OK\r\nconnection: keep-alive\r\nA:b\r\nKeep-Alive: 5\r\n\r\nbody",
+        );
+        assert_eq!(
+            response.unwrap().with_connection_close(),
+            b"HTTP/1.1 200 OK\r\nA:b\r\nConnection: close\r\n\r\n"
+        );
     }
 
     proptest::proptest! {

@@ -25,7 +25,14 @@ impl Incoming {
     pub fn of(head: &Request<'_>) -> Self {
         let (asked, body) = head.framing();
         let dialect = Dialect::of(head);
-        Self { head_length: head.length, asked: Some(asked), body, is_http: true, dialect, arrived: Instant::now() }
+        Self {
+            head_length: head.length,
+            asked: Some(asked),
+            body,
+            is_http: true,
+            dialect,
+            arrived: Instant::now(),
+        }
     }
 
     pub fn unreadable(problem: NoHead) -> Self {
@@ -42,7 +49,9 @@ impl Incoming {
 
     /// How much of its body follows the first `read` bytes of the request, if that is known.
     pub fn unread_body(&self, read: usize) -> Option<u64> {
-        let Body::Length(length) = self.body else { return None };
+        let Body::Length(length) = self.body else {
+            return None;
+        };
         length.checked_sub((read - self.head_length) as u64)
     }
 
@@ -59,13 +68,28 @@ impl Incoming {
 
     /// `answer` as the response to this request.
     pub fn encode(&self, answer: &Answer, is_last: bool) -> Vec<u8> {
-        let is_to_head = self.asked.as_ref().is_some_and(|asked| asked.method == Method::HEAD);
+        let is_to_head = self
+            .asked
+            .as_ref()
+            .is_some_and(|asked| asked.method == Method::HEAD);
         let status = answer.response.status();
-        let mut lines = vec![format!("HTTP/1.1 {} {}", status.as_str(), status.canonical_reason().unwrap_or_default())];
-        for (name, value) in answer.response.headers().iter().chain(answer.trailers.iter().flatten()) {
+        let mut lines = vec![format!(
+            "HTTP/1.1 {} {}",
+            status.as_str(),
+            status.canonical_reason().unwrap_or_default()
+        )];
+        for (name, value) in answer
+            .response
+            .headers()
+            .iter()
+            .chain(answer.trailers.iter().flatten())
+        {
             lines.push(format!("{name}: {}", value.to_str().unwrap_or_default()));
         }
-        lines.push(format!("connection: {}", if is_last { "close" } else { "keep-alive" }));
+        lines.push(format!(
+            "connection: {}",
+            if is_last { "close" } else { "keep-alive" }
+        ));
         let mut body = &[][..];
         if !is_to_head && !matches!(status.as_u16(), 204 | 304) {
             body = answer.response.body();

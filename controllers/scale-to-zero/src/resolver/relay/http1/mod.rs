@@ -55,7 +55,13 @@ type Routed = Result<(Arc<Lane>, Option<Box<Answer>>), Refusal>;
 
 /// Serves requests until the connection ends.
 pub async fn serve(origin: Origin, client: Peer) {
-    let mut connection = Connection { origin, client, pod: None, is_reused: false, sent_ahead: 0 };
+    let mut connection = Connection {
+        origin,
+        client,
+        pod: None,
+        is_reused: false,
+        sent_ahead: 0,
+    };
     let ending = loop {
         if let Err(ending) = connection.serve_request().await {
             break ending;
@@ -84,15 +90,24 @@ impl Connection {
             Err(refusal) => self.refuse(&request, refusal).await,
             Ok((lane, None)) => self.forward(&lane, &request).await,
             // With all traffic in our path, no health check would otherwise ever reach the pods.
-            Ok((lane, Some(answer))) if lane.route().in_path => self.forward_probe(&lane, &request, &answer).await,
-            Ok((lane, Some(answer))) => self.answer(&request, &answer, dismisses(&lane, self.is_reused)).await,
+            Ok((lane, Some(answer))) if lane.route().in_path => {
+                self.forward_probe(&lane, &request, &answer).await
+            }
+            Ok((lane, Some(answer))) => {
+                self.answer(&request, &answer, dismisses(&lane, self.is_reused))
+                    .await
+            }
         }
     }
 
     /// Waits for the next head, and meanwhile lets go of a pod that closes its connection.
     async fn next_request(&mut self) -> Result<(Incoming, Routed), Ending> {
         let idle_since = Instant::now();
-        let patience = if self.is_reused { IDLE_LIMIT } else { self.origin.shared.limits.header_timeout };
+        let patience = if self.is_reused {
+            IDLE_LIMIT
+        } else {
+            self.origin.shared.limits.header_timeout
+        };
         let mut meter = Meter::new(self.origin.pages());
         let mut is_just_answered = self.pod.is_some();
         let mut closed_promptly = None;
@@ -100,7 +115,9 @@ impl Connection {
             if let Some(request) = self.read_request()? {
                 return Ok(request);
             }
-            meter.set(self.client.unscanned().len()).map_err(|_| Ending::Close)?;
+            meter
+                .set(self.client.unscanned().len())
+                .map_err(|_| Ending::Close)?;
             tokio::select! {
                 biased;
                 () = self.client.receive() => closed_promptly = None,
@@ -143,7 +160,10 @@ impl Connection {
         let refusal = match problem {
             NoHead::Partial if !self.client.has_ended() => return Ok(None),
             // A head that was broken off is no reason to wake a workload.
-            NoHead::Partial if bytes.trim_ascii().is_empty() || !own_lane.is_some_and(|lane| lane.has_pods()) => {
+            NoHead::Partial
+                if bytes.trim_ascii().is_empty()
+                    || !own_lane.is_some_and(|lane| lane.has_pods()) =>
+            {
                 return Err(Ending::Close);
             }
             NoHead::Partial | NoHead::NotHttp => Refusal::Malformed,
@@ -156,19 +176,30 @@ impl Connection {
     /// Counts the request, holds it until there is a pod, and relays it.
     async fn forward(&mut self, lane: &Arc<Lane>, request: &Incoming) -> Result<(), Ending> {
         let visit = lane.tenant.visit();
-        let (mut pod, unanswered) = match self.hold(lane, lane.ticket(self.origin.peer), request).await {
+        let (mut pod, unanswered) = match self
+            .hold(lane, lane.ticket(self.origin.peer), request)
+            .await
+        {
             Ok(reached) => reached,
             Err(refusal) => {
                 drop(visit);
                 if let Some(asked) = &request.asked {
-                    METRICS.refused_request(&lane.route(), &asked.method, refusal, request.arrived.elapsed());
+                    METRICS.refused_request(
+                        &lane.route(),
+                        &asked.method,
+                        refusal,
+                        request.arrived.elapsed(),
+                    );
                 } else if refusal != Refusal::ClientLeft {
                     METRICS.refused_connection(&lane.route());
                 }
                 return self.refuse(request, refusal).await;
             }
         };
-        let terms = Terms { unanswered, ..self.terms(lane) };
+        let terms = Terms {
+            unanswered,
+            ..self.terms(lane)
+        };
         let mut exchange = Exchange::new(terms, &mut self.client, &mut pod.peer);
         request.begin(&mut exchange);
         let outcome = exchange.run().await;
@@ -184,11 +215,28 @@ impl Connection {
     }
 
     /// A probe request is not counted and never waits: if no pod answers it, `fallback` does.
-    async fn forward_probe(&mut self, lane: &Arc<Lane>, request: &Incoming, fallback: &Answer) -> Result<(), Ending> {
-        let Ok((mut pod, _)) = self.hold(lane, lane.ticket(self.origin.peer).without_waiting(), request).await else {
-            return self.answer(request, fallback, dismisses(lane, self.is_reused)).await;
+    async fn forward_probe(
+        &mut self,
+        lane: &Arc<Lane>,
+        request: &Incoming,
+        fallback: &Answer,
+    ) -> Result<(), Ending> {
+        let Ok((mut pod, _)) = self
+            .hold(
+                lane,
+                lane.ticket(self.origin.peer).without_waiting(),
+                request,
+            )
+            .await
+        else {
+            return self
+                .answer(request, fallback, dismisses(lane, self.is_reused))
+                .await;
         };
-        let terms = Terms { is_dedicated: false, ..self.terms(lane) };
+        let terms = Terms {
+            is_dedicated: false,
+            ..self.terms(lane)
+        };
         let mut exchange = Exchange::new(terms, &mut self.client, &mut pod.peer);
         request.begin(&mut exchange);
         let outcome = tokio::select! {
@@ -211,7 +259,11 @@ impl Connection {
         }
         let _visit = pod.lane.tenant.visit();
         let terms = self.terms(&pod.lane);
-        Exchange::new(terms, &mut self.client, &mut pod.peer).run().await.err().unwrap_or(Ending::Close)
+        Exchange::new(terms, &mut self.client, &mut pod.peer)
+            .run()
+            .await
+            .err()
+            .unwrap_or(Ending::Close)
     }
 
     /// Waits for a connection to a pod, which is the last one if that will do.
@@ -223,9 +275,14 @@ impl Connection {
     ) -> Result<(Pod, Option<Unanswered>), Refusal> {
         let waiter = if request.is_http {
             let unread_body = request.unread_body(self.client.unscanned().len());
-            Waiter::Http1 { unread_body, sent_ahead: &mut self.sent_ahead }
+            Waiter::Http1 {
+                unread_body,
+                sent_ahead: &mut self.sent_ahead,
+            }
         } else {
-            Waiter::Opaque { may_half_close: true }
+            Waiter::Opaque {
+                may_half_close: true,
+            }
         };
         tokio::select! {
             biased;
@@ -249,14 +306,24 @@ impl Connection {
             return Err(Ending::Reset);
         }
         let answer = Answer::refusal(refusal, request.dialect);
-        self.answer(request, &answer, self.origin.shared.leaving.is_cancelled()).await
+        self.answer(request, &answer, self.origin.shared.leaving.is_cancelled())
+            .await
     }
 
     /// Answers in the pod's place. A request's body is not read, so it ends the connection.
-    async fn answer(&mut self, request: &Incoming, answer: &Answer, is_last: bool) -> Result<(), Ending> {
+    async fn answer(
+        &mut self,
+        request: &Incoming,
+        answer: &Answer,
+        is_last: bool,
+    ) -> Result<(), Ending> {
         let is_last = is_last || !request.allows_reuse();
         let bytes = request.encode(answer, is_last);
-        let sent = timeout(IDLE_LIMIT, self.client.socket.write_all(&bytes[self.sent_ahead..])).await;
+        let sent = timeout(
+            IDLE_LIMIT,
+            self.client.socket.write_all(&bytes[self.sent_ahead..]),
+        )
+        .await;
         if is_last || !matches!(sent, Ok(Ok(()))) {
             return Err(Ending::Close);
         }

@@ -16,10 +16,16 @@ pub struct Pod {
 
 impl Pod {
     /// Waits for a pod of `lane`, and keeps the `last` connection if that will do.
-    pub async fn reach(lane: &Arc<Lane>, ticket: &mut Ticket<'_>, mut last: Option<Self>) -> Result<Self, Refusal> {
+    pub async fn reach(
+        lane: &Arc<Lane>,
+        ticket: &mut Ticket<'_>,
+        mut last: Option<Self>,
+    ) -> Result<Self, Refusal> {
         last = last.filter(|last| Arc::ptr_eq(&last.lane, lane) && last.is_in_service());
         loop {
-            let address = ticket.address(last.as_ref().map(|last| last.address)).await?;
+            let address = ticket
+                .address(last.as_ref().map(|last| last.address))
+                .await?;
             if let Some(last) = last.take()
                 && last.address == address
                 && last.peer.is_quiet()
@@ -27,7 +33,11 @@ impl Pod {
                 return Ok(last);
             }
             if let Some(socket) = ticket.connect(address).await {
-                return Ok(Self { lane: lane.clone(), address, peer: Peer::new(socket) });
+                return Ok(Self {
+                    lane: lane.clone(),
+                    address,
+                    peer: Peer::new(socket),
+                });
             }
         }
     }

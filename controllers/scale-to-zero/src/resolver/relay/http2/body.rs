@@ -56,7 +56,9 @@ impl Body {
 
     /// Goes back to the start, and says whether that was possible.
     pub fn rewind(&mut self) -> bool {
-        let Some((data, _)) = &self.replay else { return false };
+        let Some((data, _)) = &self.replay else {
+            return false;
+        };
         self.unsent = Bytes::copy_from_slice(data);
         true
     }
@@ -151,5 +153,9 @@ impl Body {
 }
 
 async fn until_reset(sink: &mut SendStream<Bytes>) -> Broken {
-    Broken::Receiver(poll_fn(|context| sink.poll_reset(context)).await.unwrap_or(Reason::CANCEL))
+    Broken::Receiver(
+        poll_fn(|context| sink.poll_reset(context))
+            .await
+            .unwrap_or(Reason::CANCEL),
+    )
 }

@@ -48,10 +48,17 @@ pub async fn serve(origin: Origin, client: Peer) {
         .initial_connection_window_size(window.size())
         .handshake::<_, Bytes>(join(Cursor::new(read).chain(reader), writer));
     let mut patience = origin.shared.limits.header_timeout;
-    let Ok(Ok(mut connection)) = timeout(patience, handshake).await else { return };
+    let Ok(Ok(mut connection)) = timeout(patience, handshake).await else {
+        return;
+    };
 
     let dismissed = origin.shared.leaving.child_token();
-    let session = Arc::new(Session { origin, window, pods: Pods::default(), dismissed });
+    let session = Arc::new(Session {
+        origin,
+        window,
+        pods: Pods::default(),
+        dismissed,
+    });
     let mut idle = pin!(sleep(patience));
     let mut is_going_away = false;
     loop {

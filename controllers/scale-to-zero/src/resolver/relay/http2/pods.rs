@@ -32,7 +32,9 @@ impl Pods {
             {
                 return Ok(pod.clone());
             }
-            let Some(socket) = ticket.connect(address).await else { continue };
+            let Some(socket) = ticket.connect(address).await else {
+                continue;
+            };
             match Pod::open(address, socket).await {
                 Ok(pod) => return Ok(pods.entry(port).insert_entry(Arc::new(pod)).get().clone()),
                 Err(_) => ticket.failed(address),
@@ -42,7 +44,10 @@ impl Pods {
 
     /// Gives `pod` no further streams.
     pub async fn forget(&self, pod: &Arc<Pod>) {
-        self.0.lock().await.retain(|_, known| !Arc::ptr_eq(known, pod));
+        self.0
+            .lock()
+            .await
+            .retain(|_, known| !Arc::ptr_eq(known, pod));
     }
 }
 
@@ -55,7 +60,11 @@ impl Pod {
             .initial_connection_window_size(window.size())
             .handshake(socket)
             .await?;
-        let pod = Self { address, sender, window: window.clone() };
+        let pod = Self {
+            address,
+            sender,
+            window: window.clone(),
+        };
         tokio::spawn(async move {
             loop {
                 tokio::select! {

@@ -54,7 +54,11 @@ enum Failure {
     Unprocessed,
 }
 
-pub async fn serve(session: Arc<Session>, request: Request<RecvStream>, mut respond: SendResponse<Bytes>) {
+pub async fn serve(
+    session: Arc<Session>,
+    request: Request<RecvStream>,
+    mut respond: SendResponse<Bytes>,
+) {
     let (head, source) = request.into_parts();
     let mut head = Request::from_parts(head, ());
     if head.uri().authority().is_none() {
@@ -63,7 +67,13 @@ pub async fn serve(session: Arc<Session>, request: Request<RecvStream>, mut resp
     }
     let lane = match session.origin.request_lane(&head) {
         Ok(lane) => lane,
-        Err(refusal) => return send(&mut respond, &head, Answer::refusal(refusal, Dialect::of(&head))),
+        Err(refusal) => {
+            return send(
+                &mut respond,
+                &head,
+                Answer::refusal(refusal, Dialect::of(&head)),
+            );
+        }
     };
     if !session.origin.admits_request(&lane).await {
         // The connection's other streams may be for services that admit this client.
@@ -71,8 +81,14 @@ pub async fn serve(session: Arc<Session>, request: Request<RecvStream>, mut resp
     }
     let probe_response = Answer::to_probe(&lane, &head);
     let upload = Body::new(source, &session.window, &lane.tenant.pages).replayable();
-    let mut stream =
-        Stream { session: &session, lane: &lane, head, upload, respond, is_probe: probe_response.is_some() };
+    let mut stream = Stream {
+        session: &session,
+        lane: &lane,
+        head,
+        upload,
+        respond,
+        is_probe: probe_response.is_some(),
+    };
     match probe_response {
         None => stream.forward().await,
         // With all traffic in our path, no health check would otherwise ever reach the pods.
@@ -89,7 +105,12 @@ impl Stream<'_> {
         let route = self.lane.route();
         let refusal = match outcome {
             Ok(answered) => {
-                METRICS.request(&route, self.head.method(), answered.response.status(), arrived.elapsed());
+                METRICS.request(
+                    &route,
+                    self.head.method(),
+                    answered.response.status(),
+                    arrived.elapsed(),
+                );
                 return self.relay(answered).await;
             }
             Err(Failure::Refused(refusal)) => {
@@ -110,7 +131,10 @@ impl Stream<'_> {
 
     /// A probe request is not counted and never waits: if no pod answers it, `fallback` does.
     async fn forward_probe(&mut self, fallback: Answer) {
-        match self.ask(self.lane.ticket(self.session.origin.peer).without_waiting()).await {
+        match self
+            .ask(self.lane.ticket(self.session.origin.peer).without_waiting())
+            .await
+        {
             Ok(answered) => self.relay(answered).await,
             Err(_) => self.answer(fallback),
         }
@@ -150,7 +174,8 @@ impl Stream<'_> {
     async fn ask_pod(&mut self, pod: Arc<Pod>) -> Result<Answered, Failure> {
         let mut is_uploaded = self.upload.is_over();
         let sender = pod.sender.clone().ready().await;
-        let Ok((mut response, mut to_pod)) = sender.and_then(|mut it| it.send_request(self.head.clone(), is_uploaded))
+        let Ok((mut response, mut to_pod)) =
+            sender.and_then(|mut it| it.send_request(self.head.clone(), is_uploaded))
         else {
             self.session.pods.forget(&pod).await;
             return Err(Failure::Unprocessed);
@@ -185,13 +210,24 @@ impl Stream<'_> {
     }
 
     /// Relays the response and what is left of the request, and passes a reset of either on.
-    async fn relay(&mut self, Answered { pod, mut to_pod, mut is_uploaded, response }: Answered) {
+    async fn relay(
+        &mut self,
+        Answered {
+            pod,
+            mut to_pod,
+            mut is_uploaded,
+            response,
+        }: Answered,
+    ) {
         self.upload.drop_replay();
         self.dismiss_if_due();
         let (head, source) = response.into_parts();
         let mut download = Body::new(source, &pod.window, &self.lane.tenant.pages);
         let mut is_downloaded = download.is_over();
-        let Ok(mut to_client) = self.respond.send_response(Response::from_parts(head, ()), is_downloaded) else {
+        let Ok(mut to_client) = self
+            .respond
+            .send_response(Response::from_parts(head, ()), is_downloaded)
+        else {
             return;
         };
         let error = loop {
@@ -214,7 +250,11 @@ impl Stream<'_> {
         }
         // A reset discards the frames that the connection has not written yet.
         tokio::task::yield_now().await;
-        let reason = if error.is_reset() { error.reason() } else { None };
+        let reason = if error.is_reset() {
+            error.reason()
+        } else {
+            None
+        };
         to_client.send_reset(reason.unwrap_or(Reason::INTERNAL_ERROR));
     }
 
@@ -250,7 +290,9 @@ async fn final_head(
 /// h2 reports a pod's GOAWAY only to the streams that lie beyond it.
 fn failure(error: &h2::Error) -> Failure {
     match error.reason() {
-        Some(reason) if error.is_remote() && (error.is_go_away() || reason == Reason::REFUSED_STREAM) => {
+        Some(reason)
+            if error.is_remote() && (error.is_go_away() || reason == Reason::REFUSED_STREAM) =>
+        {
             Failure::Unprocessed
         }
         Some(reason) if error.is_remote() => Failure::Reset(reason),
@@ -259,10 +301,16 @@ fn failure(error: &h2::Error) -> Failure {
 }
 
 /// Answers in the pod's place.
-fn send(respond: &mut SendResponse<Bytes>, request: &Request<()>, Answer { response, trailers }: Answer) {
+fn send(
+    respond: &mut SendResponse<Bytes>,
+    request: &Request<()>,
+    Answer { response, trailers }: Answer,
+) {
     let (head, body) = response.into_parts();
     let is_empty = body.is_empty() || request.method() == Method::HEAD;
-    let Ok(mut sink) = respond.send_response(Response::from_parts(head, ()), is_empty) else { return };
+    let Ok(mut sink) = respond.send_response(Response::from_parts(head, ()), is_empty) else {
+        return;
+    };
     if !is_empty {
         let _ = sink.send_data(body, trailers.is_none());
     }
@@ -273,6 +321,9 @@ fn send(respond: &mut SendResponse<Bytes>, request: &Request<()>, Answer { respo
 
 /// The memory that a request's head takes.
 fn size(head: &Request<()>) -> usize {
-    let fields = head.headers().iter().map(|(name, value)| name.as_str().len() + value.len() + FIELD_OVERHEAD);
+    let fields = head
+        .headers()
+        .iter()
+        .map(|(name, value)| name.as_str().len() + value.len() + FIELD_OVERHEAD);
     head.path_and_query().len() + fields.sum::<usize>()
 }

@@ -50,7 +50,10 @@ impl Window {
         charge.set(STREAM_WINDOW as usize)?;
         self.0.count.fetch_add(1, Relaxed);
         self.0.changed.notify_one();
-        Ok(Reservation { window: self.clone(), _charge: charge })
+        Ok(Reservation {
+            window: self.clone(),
+            _charge: charge,
+        })
     }
 }
 
