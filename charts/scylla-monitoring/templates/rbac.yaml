@@ -33,19 +33,7 @@ cluster:
 {{- end }}
 {{- end -}}
 
-{{- define "scylla-monitoring.extra" -}}
-args:
-  - --api-group={{ .Values.apiGroup }}
-  - --grafana-image={{ .Values.grafanaImage }}
-  - --prometheus-version={{ .Values.prometheusVersion }}
-  {{- with .Values.prometheusImage }}
-  - --prometheus-image={{ . }}
-  {{- end }}
-{{- end -}}
-
 {{ include "quintet.rbac" (dict "root" . "rules" (include "scylla-monitoring.rules" .)) }}
----
-{{ include "quintet.deployment" (dict "root" . "extra" (include "scylla-monitoring.extra" .)) }}
 ---
 # For users to bind in the namespace of an Alertmanager.
 apiVersion: rbac.authorization.k8s.io/v1

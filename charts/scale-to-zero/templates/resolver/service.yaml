@@ -1,0 +1,14 @@
+{{- $resolver := dict "root" . "component" "resolver" }}
+# Its endpoints tell the controller which resolvers are ready, and a mesh which ports they have.
+apiVersion: v1
+kind: Service
+{{ include "quintet.metadata" $resolver }}
+spec:
+  clusterIP: None
+  ipFamilyPolicy: PreferDualStack
+  selector: {{- include "quintet.selector" $resolver | nindent 4 }}
+  ports:
+    - {name: admin, port: 30999}
+    {{- if .Values.resolver.routeHeader }}
+    - {name: http-proxy, port: 8012}
+    {{- end }}

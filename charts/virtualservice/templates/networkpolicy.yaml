@@ -1,0 +1,1 @@
+{{ include "quintet.trafficPolicy" (dict "root" . "ports" (list (dict "port" "grpc-als"))) }}
