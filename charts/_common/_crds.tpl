@@ -1,36 +1,64 @@
 {{/*
-The CRDs in `crds`, and the roles that open their kinds to users. As templates, unlike the crds/
-folder, they are upgraded with the chart. Their own annotations keep them when it goes.
+The chart's CRDs, and the ClusterRoles that add their kinds to Kubernetes' admin, edit and view roles.
+Takes `root`, and `crds`: the text of the chart's generated crds.yaml.
+
+Helm upgrades a CRD that is a template, unlike a CRD in the crds/ folder. Each CRD's annotations keep it on uninstall.
 */}}
 {{- define "quintet.crds" -}}
-{{- $read := list -}}
-{{- $write := list -}}
-{{- range regexSplit "(?m)^---$" .crds -1 | compact }}
-{{- $crd := fromYaml . }}
-{{- $group := list $crd.spec.group }}
-{{- $plural := $crd.spec.names.plural }}
-{{- $resources := list $plural }}
-{{- if (first $crd.spec.versions).subresources.scale }}{{ $resources = append $resources (printf "%s/scale" $plural) }}{{ end }}
-{{- $read = append $read (dict "apiGroups" $group "resources" (append $resources (printf "%s/status" $plural)) "verbs" (list "get" "list" "watch")) }}
-{{- $write = append $write (dict "apiGroups" $group "resources" $resources "verbs" (list "create" "update" "patch" "delete" "deletecollection")) }}
-{{- if $.root.Values.crds.enabled }}
-{{- $metadata := dict "root" $.root "component" "crds" "namespace" "" | merge (pick $crd.metadata "name" "annotations") }}
+{{- /* The generated file is parsed, since the CRDs need the release's labels and the roles need the CRDs' names. */ -}}
+{{- $crds := list -}}
+{{- range regexSplit "(?m)^---$" .crds -1 | compact -}}
+{{- $crds = append $crds (fromYaml .) -}}
+{{- end -}}
+
+{{- if .root.Values.crds.enabled }}
+{{- range $crds }}
+{{- $crd := dict "root" $.root "component" "crds" "name" .metadata.name "namespace" "" "annotations" .metadata.annotations }}
 ---
-{{ include "quintet.metadata" $metadata }}
-{{ omit $crd "metadata" | toYaml }}
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {{- include "quintet.metadata" $crd | nindent 2 }}
+spec: {{- toYaml .spec | nindent 2 }}
 {{- end }}
 {{- end }}
+
 {{- if .root.Values.userRoles.enabled }}
-{{- /* Status is the controller's to write. */}}
-{{- range $role, $rules := dict "view" $read "edit" $write }}
-{{- $labels := dict "rbac.authorization.k8s.io/aggregate-to-admin" "true" "rbac.authorization.k8s.io/aggregate-to-edit" "true" }}
-{{- $_ := set $labels (printf "rbac.authorization.k8s.io/aggregate-to-%s" $role) "true" }}
-{{- $object := dict "root" $.root "component" $role "namespace" "" "labels" $labels }}
+{{- $toAdmin := "rbac.authorization.k8s.io/aggregate-to-admin" }}
+{{- $toEdit := "rbac.authorization.k8s.io/aggregate-to-edit" }}
+{{- $toView := "rbac.authorization.k8s.io/aggregate-to-view" }}
+{{- $name := include "quintet.qualifiedName" (dict "root" .root "component" "view") }}
+{{- $labels := dict $toAdmin "true" $toEdit "true" $toView "true" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-{{ include "quintet.metadata" (set $object "name" (include "quintet.qualifiedName" $object)) }}
-rules: {{- toYaml $rules | nindent 2 }}
-{{- end }}
+metadata: {{- include "quintet.metadata" (dict "root" .root "component" "view" "name" $name "namespace" "" "labels" $labels) | nindent 2 }}
+rules:
+  {{- range $crds }}
+  - apiGroups: [{{ .spec.group }}]
+    resources:
+      - {{ .spec.names.plural }}
+      {{- if (first .spec.versions).subresources.scale }}
+      - {{ .spec.names.plural }}/scale
+      {{- end }}
+      - {{ .spec.names.plural }}/status
+    verbs: [get, list, watch]
+  {{- end }}
+{{- $name = include "quintet.qualifiedName" (dict "root" .root "component" "edit") }}
+{{- $labels = dict $toAdmin "true" $toEdit "true" }}
+---
+# The status subresource is left out, since only the controller writes it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{- include "quintet.metadata" (dict "root" .root "component" "edit" "name" $name "namespace" "" "labels" $labels) | nindent 2 }}
+rules:
+  {{- range $crds }}
+  - apiGroups: [{{ .spec.group }}]
+    resources:
+      - {{ .spec.names.plural }}
+      {{- if (first .spec.versions).subresources.scale }}
+      - {{ .spec.names.plural }}/scale
+      {{- end }}
+    verbs: [create, update, patch, delete, deletecollection]
+  {{- end }}
 {{- end }}
 {{- end -}}

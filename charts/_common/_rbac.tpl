@@ -1,135 +1,227 @@
 {{/*
-A ServiceAccount and its roles. `rules` is YAML with lists: `managed` applies in the managed
-namespaces, `own` in the release's, `cluster` everywhere, and each under `named` in that namespace.
-`holds` names a component whose account and roles the controller keeps until it has released everything.
+A component's ServiceAccount, roles and bindings. Takes `root`, `component`, and lists of rules as YAML text:
+  managedRules  granted in the managed namespaces, or cluster-wide if all namespaces are managed
+  ownRules      granted in the release's namespace
+  clusterRules  granted cluster-wide; optional, and may be empty
+
+For a controller that releases in place, it also takes these, all optional:
+  otherNamespace, otherRules  one more namespace, and the rules that are granted there
+  holds                       a component whose ServiceAccount and roles must last until everything is released
 */}}
 {{- define "quintet.rbac" -}}
-{{- $rules := fromYaml .rules -}}
-{{- with $rules.Error }}{{ fail . }}{{ end -}}
-{{- $managed := $rules.managed | default list -}}
-{{- $own := $rules.own | default list -}}
-{{- $cluster := $rules.cluster | default list -}}
-{{- if not .component -}}
-  {{- $common := include "quintet.controllerRules" .root | fromYaml -}}
-  {{- $managed = concat $managed $common.managed -}}
-  {{- $own = concat $own $common.own -}}
+{{- if include "quintet.releasesInPlace" . -}}
+{{ include "quintet.releaseInPlaceRbac" . }}
+{{- else -}}
+{{ include "quintet.plainRbac" . }}
 {{- end -}}
-{{- $releases := include "quintet.releases" . -}}
-{{- $home := .root.Release.Namespace -}}
+{{- end -}}
+
+{{/* quintet.rbac for a component that does not release in place: at most one role in each scope. Takes the same arguments. */}}
+{{- define "quintet.plainRbac" -}}
 {{- $name := include "quintet.qualifiedName" . -}}
-{{- /* For a release in place the managed rules have their own roles, so that an upgrade takes a namespace away by a deletion. */ -}}
-{{- $baseName := ternary $name (print $name "-base") (empty $releases) -}}
-{{- $managedName := ternary $name (print $name "-managed") (empty $releases) -}}
-
-{{- /* By namespace/name. */ -}}
-{{- $roles := dict (print "/" $baseName) $cluster -}}
-{{- range $namespace, $rules := $rules.named }}{{ $_ := set $roles (print $namespace "/" $baseName) $rules }}{{ end -}}
-{{- $ownRole := print $home "/" $baseName -}}
-{{- $_ := set $roles $ownRole (concat (get $roles $ownRole | default list) $own) -}}
-{{- range include "quintet.watchNamespaces" .root | splitList "," -}}
-  {{- $key := print . "/" $managedName -}}
-  {{- $_ := set $roles $key (concat (get $roles $key | default list) $managed) -}}
-{{- end -}}
-{{- range $key, $rules := $roles }}{{ if not $rules }}{{ $_ := unset $roles $key }}{{ end }}{{ end -}}
-
-{{- $annotations := dict -}}
-{{- if $releases -}}
-  {{- include "quintet.refuseIfDeleting" (list "v1" "ServiceAccount" $home (include "quintet.name" .)) -}}
-  {{- $_ := set $roles $ownRole (concat (get $roles $ownRole) (include "quintet.releaseInPlaceRules" .root | fromYamlArray)) -}}
-  {{- $_ := set $annotations "quintet.dev/roles" (append (without (keys $roles | sortAlpha) $ownRole) $ownRole | join ",") -}}
-  {{- with .holds }}{{ $_ := set $annotations "quintet.dev/component" . }}{{ end -}}
-{{- end -}}
+{{- $ownNamespace := .root.Release.Namespace -}}
+{{- $managedNamespaces := include "quintet.watchNamespaces" .root | splitList "," | compact -}}
 apiVersion: v1
 kind: ServiceAccount
-{{ include "quintet.metadata" (dict "root" .root "component" .component "annotations" $annotations) }}
-{{- range $key, $rules := $roles }}
-{{- $namespace := splitList "/" $key | first }}
-{{- $name := splitList "/" $key | last }}
-{{- $kind := ternary "ClusterRole" "Role" (eq $namespace "") }}
-{{- if $releases }}
-  {{- include "quintet.refuseIfDeleting" (list "rbac.authorization.k8s.io/v1" $kind $namespace $name) }}
-  {{- $rules = concat $rules (include "quintet.ownRoleRules" (dict "kind" $kind "name" $name) | fromYamlArray) }}
-  {{- if and $.holds (or (eq $name $managedName) (eq $key $ownRole)) }}
-    {{- $held := dict "root" $.root "component" $.holds "kind" $kind "withAccount" (eq $key $ownRole) }}
-    {{- $rules = concat $rules (include "quintet.heldComponentRules" $held | fromYamlArray) }}
+metadata: {{- include "quintet.metadata" . | nindent 2 }}
+
+{{- if or .clusterRules (not $managedNamespaces) }}
+---
+{{ include "quintet.bindingAndRole" (dict "root" .root "component" .component "namespace" "" "name" $name) }}
+rules:
+  {{- .clusterRules | default "" | nindent 2 }}
+  {{- if not $managedNamespaces }}
+  {{- .managedRules | nindent 2 }}
   {{- end }}
 {{- end }}
-{{- $metadata := include "quintet.metadata" (dict "root" $.root "component" $.component "name" $name "namespace" $namespace) }}
+---
+{{ include "quintet.bindingAndRole" (dict "root" .root "component" .component "namespace" $ownNamespace "name" $name) }}
+rules:
+  {{- .ownRules | nindent 2 }}
+  {{- if has $ownNamespace $managedNamespaces }}
+  {{- .managedRules | nindent 2 }}
+  {{- end }}
+
+{{- range without $managedNamespaces $ownNamespace }}
+---
+{{ include "quintet.bindingAndRole" (dict "root" $.root "component" $.component "namespace" . "name" $name) }}
+rules:
+  {{- $.managedRules | nindent 2 }}
+{{- end }}
+{{- end -}}
+
+{{/*
+quintet.rbac for a controller that releases in place. Takes the same arguments.
+
+The controller puts a finalizer on its ServiceAccount, roles and bindings, so that its rights last until it has
+released everything. The managed rules have separate roles, named -managed, so that an upgrade takes a namespace away
+by deleting a role, which the finalizer can delay. All other rules are in roles named -base.
+*/}}
+{{- define "quintet.releaseInPlaceRbac" -}}
+{{- $instance := include "quintet.instance" .root -}}
+{{- $baseName := print (include "quintet.qualifiedName" .) "-base" -}}
+{{- $managedName := print (include "quintet.qualifiedName" .) "-managed" -}}
+{{- $ownNamespace := .root.Release.Namespace -}}
+{{- include "quintet.refuseIfDeleting" (list "v1" "ServiceAccount" $ownNamespace $instance) -}}
+{{- /* Collects namespace/name of the roles, for the ServiceAccount's annotation. */ -}}
+{{- $roles := list -}}
+
+{{- if .clusterRules }}
+{{- $role := dict "root" .root "namespace" "" "name" $baseName }}
+{{- $roles = append $roles (print "/" $baseName) }}
+---
+{{ include "quintet.bindingAndRole" $role }}
+rules:
+  {{- .clusterRules | nindent 2 }}
+  {{- include "quintet.roleFinalizerRules" $role | nindent 2 }}
+{{- end }}
+
+{{- if and .otherRules (ne .otherNamespace $ownNamespace) }}
+{{- $role := dict "root" .root "namespace" .otherNamespace "name" $baseName }}
+{{- $roles = append $roles (print .otherNamespace "/" $baseName) }}
+---
+{{ include "quintet.bindingAndRole" $role }}
+rules:
+  {{- .otherRules | nindent 2 }}
+  {{- include "quintet.roleFinalizerRules" $role | nindent 2 }}
+{{- end }}
+
+{{- /* If all namespaces are managed, the only item is "", which gives a ClusterRole. */}}
+{{- range $namespace := include "quintet.watchNamespaces" .root | splitList "," }}
+{{- $role := dict "root" $.root "namespace" $namespace "name" $managedName }}
+{{- $roles = append $roles (print $namespace "/" $managedName) }}
+---
+{{ include "quintet.bindingAndRole" $role }}
+rules:
+  {{- $.managedRules | nindent 2 }}
+  {{- include "quintet.roleFinalizerRules" $role | nindent 2 }}
+  {{- with $.holds }}
+  {{- include "quintet.heldRoleRule" (dict "root" $.root "component" . "namespace" $namespace) | nindent 2 }}
+  {{- end }}
+{{- end }}
+
+{{- $ownRole := dict "root" .root "namespace" $ownNamespace "name" $baseName }}
+---
+{{ include "quintet.bindingAndRole" $ownRole }}
+rules:
+  {{- if and .otherRules (eq .otherNamespace $ownNamespace) }}
+  {{- .otherRules | nindent 2 }}
+  {{- end }}
+  {{- .ownRules | nindent 2 }}
+  # get tells a removal from a restart, and shows which namespaces an upgrade takes away.
+  - {apiGroups: [apps], resources: [deployments], resourceNames: [{{ $instance }}], verbs: [get]}
+  - {apiGroups: [""], resources: [namespaces], resourceNames: [{{ quote $ownNamespace }}], verbs: [get]}
+  # The controller keeps its ServiceAccount in the same way as its roles, below.
+  - {apiGroups: [""], resources: [serviceaccounts], resourceNames: [{{ $instance }}], verbs: [get, patch, delete]}
+  - {apiGroups: [""], resources: [serviceaccounts/finalizers], resourceNames: [{{ $instance }}], verbs: [update]}
+  {{- include "quintet.roleFinalizerRules" $ownRole | nindent 2 }}
+  {{- with .holds }}
+  {{- $held := dict "root" $.root "component" . "namespace" $ownNamespace }}
+  {{- include "quintet.heldRoleRule" $held | nindent 2 }}
+  # get and patch keep the finalizer on that component's ServiceAccount too.
+  - {apiGroups: [""], resources: [serviceaccounts], resourceNames: [{{ include "quintet.name" $held }}], verbs: [get, patch]}
+  {{- end }}
+
+{{- /* The controller expects the role with the rights to the ServiceAccount to be listed last. */}}
+{{- $roles = append (sortAlpha $roles) (print $ownNamespace "/" $baseName) }}
+{{- $annotations := dict "quintet.dev/roles" (join "," $roles) }}
+{{- with .holds }}
+{{- $annotations = dict "quintet.dev/roles" (join "," $roles) "quintet.dev/component" . }}
+{{- end }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "quintet.metadata" (dict "root" .root "annotations" $annotations) | nindent 2 }}
+{{- end -}}
+
+{{/*
+A binding to a component's ServiceAccount, and then the role of the same name, to which the caller appends `rules`.
+Takes `root`, `component`, `name` and `namespace`. The namespace "" gives a ClusterRoleBinding and a ClusterRole.
+*/}}
+{{- define "quintet.bindingAndRole" -}}
+{{- $kind := ternary "ClusterRole" "Role" (empty .namespace) -}}
+{{- if include "quintet.releasesInPlace" . -}}
+{{- include "quintet.refuseIfDeleting" (list "rbac.authorization.k8s.io/v1" $kind .namespace .name) -}}
+{{- end -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata: {{- include "quintet.metadata" . | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ .name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "quintet.name" . }}
+    namespace: {{ .root.Release.Namespace | quote }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}
-{{ $metadata }}
-rules: {{- toYaml $rules | nindent 2 }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}Binding
-{{ $metadata }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}}
-subjects:
-  - {kind: ServiceAccount, name: {{ include "quintet.name" $ }}, namespace: {{ $home | quote }}}
-{{- end }}
+metadata: {{- include "quintet.metadata" . | nindent 2 }}
 {{- end -}}
 
-{{/* Helm would adopt an object that is being deleted, and the release would then lose it. Takes lookup's arguments. */}}
+{{/*
+Renders nothing, but fails if an object is being deleted: Helm would adopt the object, and the release would then
+lose it. Takes a list of lookup's arguments: apiVersion, kind, namespace and name.
+*/}}
 {{- define "quintet.refuseIfDeleting" -}}
 {{- if dig "metadata" "deletionTimestamp" "" (lookup (index . 0) (index . 1) (index . 2) (index . 3)) -}}
 {{- fail (printf "%s %s is being deleted, and stays while its controller releases what it managed. Try again in a minute; if it is still there, run the controller's `release` command" (index . 1) (index . 3)) -}}
 {{- end -}}
 {{- end -}}
 
-{{- define "quintet.releaseInPlaceRules" -}}
-{{- $instance := include "quintet.instance" . -}}
-# get tells a removal from a restart, and shows which namespaces an upgrade takes away.
-- {apiGroups: [apps], resources: [deployments], resourceNames: [{{ $instance }}], verbs: [get]}
-- {apiGroups: [""], resources: [namespaces], resourceNames: [{{ .Release.Namespace | quote }}], verbs: [get]}
-# As for a role.
-- {apiGroups: [""], resources: [serviceaccounts], resourceNames: [{{ $instance }}], verbs: [get, patch, delete]}
-- {apiGroups: [""], resources: [serviceaccounts/finalizers], resourceNames: [{{ $instance }}], verbs: [update]}
-{{- end -}}
-
-{{/* A role's rights to itself and its binding. Without `escalate` and `bind`, they cannot add a right. */}}
-{{- define "quintet.ownRoleRules" -}}
-# get and patch keep the finalizer that makes them outlast a release. delete and update make the role outlast its binding.
+{{/*
+A role's rules about itself and its binding. Without `escalate` and `bind`, these rules cannot add a right.
+Takes the role's `name` and `namespace`.
+*/}}
+{{- define "quintet.roleFinalizerRules" -}}
+{{- $kind := ternary "clusterrole" "role" (empty .namespace) -}}
+# get and patch keep the finalizer that makes this role and its binding last until everything is released.
+# delete and update make the role outlast its binding.
 - apiGroups: [rbac.authorization.k8s.io]
-  resources: [{{ lower .kind }}s, {{ lower .kind }}bindings]
+  resources: [{{ $kind }}s, {{ $kind }}bindings]
   resourceNames: [{{ .name }}]
   verbs: [get, patch, delete]
-- {apiGroups: [rbac.authorization.k8s.io], resources: [{{ lower .kind }}s/finalizers], resourceNames: [{{ .name }}], verbs: [update]}
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [{{ $kind }}s/finalizers]
+  resourceNames: [{{ .name }}]
+  verbs: [update]
 {{- end -}}
 
-{{- define "quintet.heldComponentRules" -}}
-# get and patch keep the same finalizer on a component's role, binding and account.
+{{/* The controller's rule about another component's role and binding. Takes `root`, `component` and the role's `namespace`. */}}
+{{- define "quintet.heldRoleRule" -}}
+{{- $kind := ternary "clusterrole" "role" (empty .namespace) -}}
+# get and patch keep the same finalizer on the {{ .component }}'s role and binding.
 - apiGroups: [rbac.authorization.k8s.io]
-  resources: [{{ lower .kind }}s, {{ lower .kind }}bindings]
+  resources: [{{ $kind }}s, {{ $kind }}bindings]
   resourceNames: [{{ include "quintet.qualifiedName" . }}]
   verbs: [get, patch]
-{{- if .withAccount }}
-- {apiGroups: [""], resources: [serviceaccounts], resourceNames: [{{ include "quintet.name" . }}], verbs: [get, patch]}
-{{- end }}
 {{- end -}}
 
-{{- define "quintet.controllerRules" -}}
-managed:
-  # Events explain failures on the object concerned; patch counts a repeat.
-  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
-own:
-  # Leader election: create the Lease, which cannot be limited to a name, get its holder, and patch to take or renew it.
-  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    resourceNames: [{{ include "quintet.instance" . }}]
-    verbs: [get, patch]
+{{/* The rule for recording Events, which every controller needs in the managed namespaces. Takes no arguments. */}}
+{{- define "quintet.eventRule" -}}
+# create records an Event on the object concerned, and patch counts a repeat.
+- {apiGroups: [""], resources: [events], verbs: [create, patch]}
+{{- end -}}
+
+{{/* The rules for leader election, which every controller needs in the release's namespace. Takes the root context. */}}
+{{- define "quintet.leaderElectionRules" -}}
+# create makes the Lease, and cannot be limited to a name. get reads the holder, and patch takes or renews the Lease.
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ include "quintet.instance" . }}], verbs: [get, patch]}
+{{- end -}}
+
+{{/* The rule that the `release` command needs in the release's namespace. Takes the root context. */}}
+{{- define "quintet.releaseRule" -}}
+# patch lets the `release` command stop the controller, and get shows that the controller has stopped.
+- {apiGroups: [apps], resources: [deployments/scale], resourceNames: [{{ include "quintet.instance" . }}], verbs: [get, patch]}
 {{- end -}}
 
 {{/*
-For a kind of which the controller makes objects: list and watch show drift, get checks a name or an
-owner afresh, create and patch are a server-side apply, and delete removes what is no longer wanted.
+The verbs for a kind of which the controller creates objects. Takes no arguments.
+list and watch detect drift, get checks a name or an owner by a live read, create and patch are a server-side apply,
+and delete prunes the objects that are no longer wanted.
 */}}
 {{- define "quintet.childVerbs" -}}
 [get, list, watch, create, patch, delete]
-{{- end -}}
-
-{{/* For `release`: patch stops the controller, and get sees that it has stopped. */}}
-{{- define "quintet.releaseRule" -}}
-{apiGroups: [apps], resources: [deployments/scale], resourceNames: [{{ include "quintet.instance" . }}], verbs: [get, patch]}
 {{- end -}}

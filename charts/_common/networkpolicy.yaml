@@ -1,7 +1,8 @@
 {{- if .Values.networkPolicy.enabled }}
+# Closes every port of the release's pods but the admin port. A chart's own networkpolicy.yaml opens others.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-{{ include "quintet.metadata" (dict "root" .) }}
+metadata: {{- include "quintet.metadata" (dict "root" .) | nindent 2 }}
 spec:
   podSelector:
     matchLabels: {{- include "quintet.releaseSelector" . | nindent 6 }}

@@ -3,7 +3,7 @@
 {{- $metrics := dict "root" $ "component" "metrics" }}
 apiVersion: v1
 kind: Service
-{{ include "quintet.metadata" $metrics }}
+metadata: {{- include "quintet.metadata" $metrics | nindent 2 }}
 spec:
   selector: {{- include "quintet.releaseSelector" $ | nindent 4 }}
   ports:
@@ -11,7 +11,7 @@ spec:
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
-{{ include "quintet.metadata" (dict "root" $ "labels" .labels) }}
+metadata: {{- include "quintet.metadata" (dict "root" $ "labels" .labels) | nindent 2 }}
 spec:
   selector:
     matchLabels: {{- include "quintet.selector" $metrics | nindent 6 }}

@@ -1,14 +1,43 @@
-{{- define "deployment-splitter.extra" -}}
-args:
-  - --hub-id={{ .Values.hubId }}
-  - --failover-after={{ .Values.failoverAfter }}
-  - --failback-after={{ .Values.failbackAfter }}
-  - --spill-after={{ .Values.spillAfter }}
-  {{- range $flag, $on := dict "copy-secrets" .Values.copySecrets "split-roots" .Values.splitRoots "trust-kubeconfigs" .Values.trustKubeconfigs }}
-  {{- if $on }}
-  - --{{ $flag }}
-  {{- end }}
-  {{- end }}
-{{- end -}}
-
-{{ include "quintet.deployment" (dict "root" . "extra" (include "deployment-splitter.extra" .)) }}
+{{- $controller := dict "root" . "values" .Values -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "quintet.metadata" $controller | nindent 2 }}
+spec:
+  replicas: {{ int .Values.replicas }}
+  selector:
+    matchLabels: {{- include "quintet.selector" $controller | nindent 6 }}
+  template:
+    metadata: {{- include "quintet.podMetadata" $controller | nindent 6 }}
+    spec:
+      serviceAccountName: {{ include "quintet.name" $controller }}
+      # Leaves the controller time to release in place before it shuts down.
+      terminationGracePeriodSeconds: 60
+      securityContext: {{- include "quintet.podSecurityContext" . | nindent 8 }}
+      {{- include "quintet.commonPodFields" $controller | nindent 6 }}
+      {{- with .Values.affinity }}
+      affinity: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- if .Values.topologySpreadConstraints }}
+      topologySpreadConstraints: {{- include "quintet.topologySpreadConstraints" $controller | trim | nindent 8 }}
+      {{- end }}
+      {{- with .Values.extraVolumes }}
+      volumes: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      containers:
+        - name: controller
+          image: {{ include "quintet.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - run
+            {{- include "deployment-splitter.flags" . | nindent 12 }}
+          {{- with .Values.extraEnv }}
+          env: {{- toYaml . | nindent 12 }}
+          {{- end }}
+          ports:
+            - {name: admin, containerPort: 8080}
+          {{- include "quintet.probes" . | nindent 10 }}
+          {{- with .Values.extraVolumeMounts }}
+          volumeMounts: {{- toYaml . | nindent 12 }}
+          {{- end }}
+          resources: {{- .Values.resources | default dict | toYaml | nindent 12 }}
+          securityContext: {{- include "quintet.containerSecurityContext" . | nindent 12 }}

@@ -1,1 +1,1 @@
-{{ include "quintet.releaseJob" (dict "root" . "extra" (include "deployment-splitter.extra" .)) }}
+{{ include "quintet.releaseJob" (dict "root" . "flags" (include "deployment-splitter.flags" .)) }}

@@ -1,24 +1,53 @@
-{{- define "scale-to-zero.extra" -}}
-args:
-  {{- with .Values.prometheusAddress }}
-  - {{ printf "--prometheus-address=%s" . | quote }}
-  {{- end }}
-  {{- with .Values.prometheusAllowedAddresses }}
-  - {{ join "," . | printf "--prometheus-allowed-addresses=%s" | quote }}
-  {{- end }}
-  - --polling-interval={{ .Values.pollingInterval }}
-  - --settle-time={{ .Values.settleTime }}
-  {{- if .Values.resolver.routeHeader }}
-  - --route-by-header
-  {{- end }}
-{{- if .Values.prometheusAuthorization.secretName }}
-env:
-  - name: PROMETHEUS_TRIGGER_AUTHORIZATION_HEADER
-    valueFrom:
-      secretKeyRef:
-        name: {{ .Values.prometheusAuthorization.secretName | quote }}
-        key: {{ .Values.prometheusAuthorization.key | quote }}
-{{- end }}
-{{- end -}}
-
-{{ include "quintet.deployment" (dict "root" . "extra" (include "scale-to-zero.extra" .)) }}
+{{- $controller := dict "root" . "values" .Values -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "quintet.metadata" $controller | nindent 2 }}
+spec:
+  replicas: {{ int .Values.replicas }}
+  selector:
+    matchLabels: {{- include "quintet.selector" $controller | nindent 6 }}
+  template:
+    metadata: {{- include "quintet.podMetadata" $controller | nindent 6 }}
+    spec:
+      serviceAccountName: {{ include "quintet.name" $controller }}
+      # Leaves the controller time to release in place before it shuts down.
+      terminationGracePeriodSeconds: 60
+      securityContext: {{- include "quintet.podSecurityContext" . | nindent 8 }}
+      {{- include "quintet.commonPodFields" $controller | nindent 6 }}
+      {{- with .Values.affinity }}
+      affinity: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- if .Values.topologySpreadConstraints }}
+      topologySpreadConstraints: {{- include "quintet.topologySpreadConstraints" $controller | trim | nindent 8 }}
+      {{- end }}
+      {{- with .Values.extraVolumes }}
+      volumes: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      containers:
+        - name: controller
+          image: {{ include "quintet.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - run
+            {{- include "scale-to-zero.flags" . | nindent 12 }}
+          {{- if or .Values.prometheusAuthorization.secretName .Values.extraEnv }}
+          env:
+            {{- if .Values.prometheusAuthorization.secretName }}
+            - name: PROMETHEUS_TRIGGER_AUTHORIZATION_HEADER
+              valueFrom:
+                secretKeyRef:
+                  name: {{ .Values.prometheusAuthorization.secretName | quote }}
+                  key: {{ .Values.prometheusAuthorization.key | quote }}
+            {{- end }}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          {{- end }}
+          ports:
+            - {name: admin, containerPort: 8080}
+          {{- include "quintet.probes" . | nindent 10 }}
+          {{- with .Values.extraVolumeMounts }}
+          volumeMounts: {{- toYaml . | nindent 12 }}
+          {{- end }}
+          resources: {{- .Values.resources | default dict | toYaml | nindent 12 }}
+          securityContext: {{- include "quintet.containerSecurityContext" . | nindent 12 }}

@@ -1,1 +1,1 @@
-{{ include "quintet.releaseJob" (dict "root" . "extra" (include "scale-to-zero.extra" .)) }}
+{{ include "quintet.releaseJob" (dict "root" . "flags" (include "scale-to-zero.flags" .)) }}

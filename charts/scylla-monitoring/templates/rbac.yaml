@@ -1,4 +1,39 @@
-{{/* What the Roles of a stack allow. */}}
+{{/* The controller's rules in the managed namespaces. Takes the root context. */}}
+{{- define "scylla-monitoring.managedRules" -}}
+# list and watch fill the cache, get confirms that a ScyllaDBMonitoring exists before it adopts an orphan.
+# patch writes the status, and the finalizer and owner reference that a ScyllaDBMonitoring has during an adoption.
+# OpenShift requires delete to write that owner reference.
+- {apiGroups: [{{ .Values.apiGroup }}], resources: [scylladbmonitorings], verbs: [get, list, watch, patch, delete]}
+- {apiGroups: [{{ .Values.apiGroup }}], resources: [scylladbmonitorings/status], verbs: [patch]}
+# The child objects of a stack.
+- apiGroups: [""]
+  resources: [serviceaccounts, services, configmaps, secrets]
+  verbs: {{ include "quintet.childVerbs" . }}
+- {apiGroups: [apps], resources: [deployments], verbs: {{ include "quintet.childVerbs" . }}}
+- {apiGroups: [networking.k8s.io], resources: [ingresses, networkpolicies], verbs: {{ include "quintet.childVerbs" . }}}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: {{ include "quintet.childVerbs" . }}}
+- {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: {{ include "quintet.childVerbs" . }}}
+- {apiGroups: [monitoring.coreos.com], resources: [prometheuses, servicemonitors, prometheusrules], verbs: {{ include "quintet.childVerbs" . }}}
+# The controller can grant a stack only the rights that the controller itself holds.
+{{ include "scylla-monitoring.stackRules" . }}
+{{ include "quintet.eventRule" . }}
+{{- end -}}
+
+{{/* The controller's rules in the release's namespace. Takes the root context. */}}
+{{- define "scylla-monitoring.ownRules" -}}
+{{ include "quintet.releaseRule" . }}
+{{ include "quintet.leaderElectionRules" . }}
+{{- end -}}
+
+{{/* The controller's cluster-wide rules. Takes the root context. */}}
+{{- define "scylla-monitoring.clusterRules" -}}
+{{- if eq .Values.apiGroup "scylla.scylladb.com" -}}
+# list and watch show that scylla-operator runs, so that its stacks are left alone.
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [scylla-operator-lock], verbs: [list, watch]}
+{{- end }}
+{{- end -}}
+
+{{/* The rules that the controller grants to the pods of a monitoring stack. Takes no arguments. */}}
 {{- define "scylla-monitoring.stackRules" -}}
 # On OpenShift, use lets a pod run as a fixed user that is not root.
 - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], resourceNames: [nonroot-v2], verbs: [use]}
@@ -7,37 +42,16 @@
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch]}
 {{- end -}}
 
-{{- define "scylla-monitoring.rules" -}}
-own:
-  - {{ include "quintet.releaseRule" . }}
-managed:
-  # list and watch fill its cache, get confirms one before an orphan is tied to it, and patch writes the status, and
-  # the finalizer and owner reference that it has while it adopts. OpenShift asks for delete to write that reference.
-  - {apiGroups: [{{ .Values.apiGroup }}], resources: [scylladbmonitorings], verbs: [get, list, watch, patch, delete]}
-  - {apiGroups: [{{ .Values.apiGroup }}], resources: [scylladbmonitorings/status], verbs: [patch]}
-  # The children of a stack.
-  - apiGroups: [""]
-    resources: [serviceaccounts, services, configmaps, secrets]
-    verbs: &write {{ include "quintet.childVerbs" . }}
-  - {apiGroups: [apps], resources: [deployments], verbs: *write}
-  - {apiGroups: [networking.k8s.io], resources: [ingresses, networkpolicies], verbs: *write}
-  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: *write}
-  - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: *write}
-  - {apiGroups: [monitoring.coreos.com], resources: [prometheuses, servicemonitors, prometheusrules], verbs: *write}
-  # We can grant a stack only what we hold ourselves.
-  {{- include "scylla-monitoring.stackRules" . | nindent 2 }}
-{{- if eq .Values.apiGroup "scylla.scylladb.com" }}
-cluster:
-  # list and watch show that scylla-operator runs, so that its stacks are left alone.
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [scylla-operator-lock], verbs: [list, watch]}
-{{- end }}
-{{- end -}}
-
-{{ include "quintet.rbac" (dict "root" . "rules" (include "scylla-monitoring.rules" .)) }}
+{{ include "quintet.rbac" (dict
+  "root" .
+  "managedRules" (include "scylla-monitoring.managedRules" .)
+  "ownRules" (include "scylla-monitoring.ownRules" .)
+  "clusterRules" (include "scylla-monitoring.clusterRules" .)
+) }}
 ---
-# For users to bind in the namespace of an Alertmanager.
+# Users bind this role to a stack's Prometheus in the namespace of an Alertmanager.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{- $name := include "quintet.qualifiedName" (dict "root" . "component" "stack-prometheus") }}
-{{ include "quintet.metadata" (dict "root" . "component" "prometheus" "namespace" "" "name" $name) }}
+metadata: {{- include "quintet.metadata" (dict "root" . "component" "prometheus" "namespace" "" "name" $name) | nindent 2 }}
 rules: {{- include "scylla-monitoring.stackRules" . | nindent 2 }}

@@ -1,1 +1,1 @@
-{{ include "quintet.releaseJob" (dict "root" . "extra" (include "scylla-monitoring.extra" .)) }}
+{{ include "quintet.releaseJob" (dict "root" . "flags" (include "scylla-monitoring.flags" .)) }}

@@ -1,29 +1,45 @@
-{{- define "virtualservice.extra" -}}
-{{- if and .Values.logMissesOnly .Values.forgetAfter }}{{ fail "logMissesOnly rules out forgetAfter" }}{{ end -}}
-args:
-  - --root-namespace={{ .Values.rootNamespace }}
-  - --cluster-domain={{ .Values.clusterDomain }}
-  - --silence-after={{ .Values.silenceAfter }}
-  {{- with .Values.istioNamespace }}
-  - --istio-namespace={{ . }}
-  {{- end }}
-  {{- with .Values.firstCall }}
-  - --first-call={{ . }}
-  {{- end }}
-  {{- with .Values.forgetAfter }}
-  - --forget-after={{ . }}
-  {{- end }}
-  {{- if .Values.logMissesOnly }}
-  - --log-misses-only
-  {{- end }}
-  {{- with .Values.prometheusAddress }}
-  - {{ printf "--prometheus-address=%s" . | quote }}
-  - --prometheus-window={{ $.Values.prometheusWindow }}
-  {{- end }}
-ports:
-  - {name: grpc-als, containerPort: 9090}
-# A proxy in front of us would hide the address that a log stream comes from.
-labels: {sidecar.istio.io/inject: "false", istio.io/dataplane-mode: none}
-{{- end -}}
-
-{{ include "quintet.deployment" (dict "root" . "extra" (include "virtualservice.extra" .)) }}
+{{- $podLabels := include "virtualservice.podLabels" . | fromYaml -}}
+{{- $controller := dict "root" . "values" .Values -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "quintet.metadata" $controller | nindent 2 }}
+spec:
+  replicas: {{ int .Values.replicas }}
+  selector:
+    matchLabels: {{- include "quintet.selector" $controller | nindent 6 }}
+  template:
+    metadata: {{- include "quintet.podMetadata" (dict "root" . "values" .Values "labels" $podLabels) | nindent 6 }}
+    spec:
+      serviceAccountName: {{ include "quintet.name" $controller }}
+      # Leaves the controller time to release in place before it shuts down.
+      terminationGracePeriodSeconds: 60
+      securityContext: {{- include "quintet.podSecurityContext" . | nindent 8 }}
+      {{- include "quintet.commonPodFields" $controller | nindent 6 }}
+      {{- with .Values.affinity }}
+      affinity: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- if .Values.topologySpreadConstraints }}
+      topologySpreadConstraints: {{- include "quintet.topologySpreadConstraints" $controller | trim | nindent 8 }}
+      {{- end }}
+      {{- with .Values.extraVolumes }}
+      volumes: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      containers:
+        - name: controller
+          image: {{ include "quintet.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - run
+            {{- include "virtualservice.flags" . | nindent 12 }}
+          {{- with .Values.extraEnv }}
+          env: {{- toYaml . | nindent 12 }}
+          {{- end }}
+          ports:
+            - {name: admin, containerPort: 8080}
+            - {name: grpc-als, containerPort: 9090}
+          {{- include "quintet.probes" . | nindent 10 }}
+          {{- with .Values.extraVolumeMounts }}
+          volumeMounts: {{- toYaml . | nindent 12 }}
+          {{- end }}
+          resources: {{- .Values.resources | default dict | toYaml | nindent 12 }}
+          securityContext: {{- include "quintet.containerSecurityContext" . | nindent 12 }}

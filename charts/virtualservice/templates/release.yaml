@@ -1,1 +1,2 @@
-{{ include "quintet.releaseJob" (dict "root" . "extra" (include "virtualservice.extra" .)) }}
+{{- $podLabels := include "virtualservice.podLabels" . | fromYaml -}}
+{{ include "quintet.releaseJob" (dict "root" . "flags" (include "virtualservice.flags" .) "podLabels" $podLabels) }}

@@ -1,7 +1,8 @@
+{{- $annotations := dict "networking.istio.io/exportTo" "*" -}}
+# Receives the sidecars' access logs. This Service is exported to every namespace, whatever the mesh's default.
 apiVersion: v1
 kind: Service
-{{- /* Whatever the mesh's default, every caller must be able to reach it. */}}
-{{ include "quintet.metadata" (dict "root" . "annotations" (dict "networking.istio.io/exportTo" "*")) }}
+metadata: {{- include "quintet.metadata" (dict "root" . "annotations" $annotations) | nindent 2 }}
 spec:
   ipFamilyPolicy: PreferDualStack
   selector: {{- include "quintet.selector" (dict "root" .) | nindent 4 }}

@@ -1,8 +1,8 @@
-{{- $resolver := dict "root" . "component" "resolver" }}
-# Its endpoints tell the controller which resolvers are ready, and a mesh which ports they have.
+{{- $resolver := dict "root" . "component" "resolver" -}}
+# This Service's endpoints tell the controller which resolvers are ready, and tell a mesh which ports they have.
 apiVersion: v1
 kind: Service
-{{ include "quintet.metadata" $resolver }}
+metadata: {{- include "quintet.metadata" $resolver | nindent 2 }}
 spec:
   clusterIP: None
   ipFamilyPolicy: PreferDualStack

@@ -1,0 +1,1 @@
+{{ include "quintet.podDisruptionBudget" (dict "root" . "values" .Values) }}

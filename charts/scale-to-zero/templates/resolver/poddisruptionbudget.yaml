@@ -1,0 +1,1 @@
+{{ include "quintet.podDisruptionBudget" (dict "root" . "component" "resolver" "values" .Values.resolver) }}
