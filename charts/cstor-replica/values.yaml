@@ -1,52 +1,53 @@
-# The namespaces to manage. ["*"] is all of them, and [] is the release's own.
+# The namespaces to manage. ["*"] means all namespaces, and [] means the release's own namespace.
 watchNamespaces: ["*"]
 
-# One release serves one pool. Give cspiId and name, or cstorId for a legacy pool.
+# The pool that this release serves; each pool needs its own release. Set cspiId and name, or cstorId for a legacy pool.
 pool:
   # The node on which the pool's engine runs. Required.
   node: ""
   # The UID of the CStorPoolInstance.
   cspiId: ""
-  # The UID of its CStorPoolCluster.
+  # The UID of the CStorPoolCluster that the CStorPoolInstance belongs to.
   name: ""
   # The UID of a legacy CStorPool.
   cstorId: ""
 
-# The cStor engine, which has the pool.
+# The cStor engine, which serves the pool. Set either socketFolder or lockFile.
 engine:
   # An image with the engine's zfs, zpool and zrepl on its PATH. Required.
   image: ""
-  # To attach to a running engine: the folder on the node that holds its socket.
+  # To attach to an engine that is already running: the folder on the node that holds the engine's socket.
   socketFolder: ""
-  # To run the engine ourselves: the zrepl.lock on the node that the pool's last engine used. Ours
-  # waits for that lock, so two never have the pool at once. OpenEBS keeps it in the folder that its
-  # pool pod mounts as /tmp.
+  # To run the engine in the controller's pod: the path on the node of the zrepl.lock that the pool's previous engine
+  # used. The new engine waits for that lock, so two engines never have the pool at once. OpenEBS keeps the file in the
+  # folder that its pool pod mounts as /tmp.
   lockFile: ""
-  # The folders on the node with the pool's devices or files, such as [/dev]. With any, the pool is
-  # imported when the engine lacks it, and the pod is privileged. Required with lockFile.
+  # The folders on the node that hold the pool's devices or files, such as [/dev]. If any are given, the pod is
+  # privileged, and the controller imports the pool when the engine lacks it. Required with lockFile.
   deviceFolders: []
-  # The requests and limits of the engine that we run.
+  # The requests and limits of the engine's container, which runs only with lockFile.
   resources: {}
 
-# Runs `cstor-replica check` as a Job, at each install or upgrade, in place of the controller. It needs socketFolder.
+# Whether to run `cstor-replica check` as a Job at each install or upgrade, in place of the controller. Requires
+# engine.socketFolder.
 checkOnly: false
 
-# Seconds between looks at the pool and each volume.
+# The number of seconds between periodic checks of the pool and of each volume.
 resyncInterval: 30
 
-# The image that the pods run.
+# The image that the chart's pods run.
 image:
-  # Its name, with the registry.
+  # The image's name, including the registry.
   repository: localhost/quintet/cstor-replica
-  # Its tag. Quote one such as "1.0", which YAML reads as the number 1.
+  # The image's tag. Quote a tag such as "1.0", which YAML would read as the number 1.
   tag: dev
-  # Such as sha256:4c1e…, which then outranks the tag.
+  # The image's digest, such as sha256:4c1e…. If set, it takes precedence over the tag.
   digest: ""
-  # Always, IfNotPresent or Never.
+  # The image's pull policy: Always, IfNotPresent or Never.
   pullPolicy: IfNotPresent
-# Secrets for pulling it, such as [{name: registry}].
+# Secrets for pulling images, such as [{name: registry}].
 imagePullSecrets: []
-# text or json.
+# The format of the logs: text or json.
 logFormat: text
 # Labels for every object and pod.
 commonLabels: {}
@@ -63,7 +64,7 @@ extraArgs: []
 extraEnv: []
 # More volumes for the pods, as in a pod's volumes.
 extraVolumes: []
-# Where to mount them, as in a container's volumeMounts.
+# Where to mount extraVolumes, as in a container's volumeMounts.
 extraVolumeMounts: []
 # More labels for the pods.
 podLabels: {}
@@ -74,33 +75,33 @@ priorityClassName: ""
 # Taints that the pods tolerate.
 tolerations: []
 
-# Has Prometheus Operator scrape every pod.
+# A ServiceMonitor, which makes Prometheus Operator scrape every pod of the release.
 serviceMonitor:
-  # It needs that operator's CRDs.
+  # Whether to create the ServiceMonitor. Requires Prometheus Operator's CRDs.
   enabled: false
-  # Labels by which your Prometheus selects it.
+  # Labels by which your Prometheus selects the ServiceMonitor.
   labels: {}
-  # The time between scrapes. Empty leaves it to Prometheus.
+  # The time between scrapes. If empty, Prometheus uses its own scrape interval.
   interval: ""
 # A PrometheusRule with alerts about the controller itself.
 alerts:
-  # It needs serviceMonitor.
+  # Whether to create the PrometheusRule. Requires serviceMonitor.enabled.
   enabled: false
-  # Labels by which your Prometheus selects it.
+  # Labels by which your Prometheus selects the PrometheusRule.
   labels: {}
   # The names of alerts to leave out.
   disabled: []
 # A ConfigMap with a Grafana dashboard of the controller itself.
 dashboard:
-  # It needs serviceMonitor.
+  # Whether to create the ConfigMap. Requires serviceMonitor.enabled.
   enabled: false
-  # Labels by which Grafana's sidecar finds it.
+  # Labels by which Grafana's sidecar finds the ConfigMap.
   labels: {grafana_dashboard: "1"}
-# NetworkPolicies that close all ports but the metrics and those that serve traffic.
+# NetworkPolicies that close all of the pods' ports except the metrics port and the ports that serve traffic.
 networkPolicy:
-  # It needs a network plugin that enforces them.
+  # Whether to create the NetworkPolicies. Requires a network plugin that enforces them.
   enabled: false
-  # Who may read the metrics, as in an ingress rule's from. Empty is anyone.
+  # The peers that may read the metrics, as in an ingress rule's `from`. An empty list allows anyone.
   metricsFrom: []
-  # Egress rules, which must allow DNS and the API server. The default allows everything.
+  # The pods' egress rules, which must allow DNS and the API server. The default allows everything.
   egress: [{}]

@@ -1,47 +1,50 @@
-# The namespaces to manage. ["*"] is all of them, and [] is the release's own.
+# The namespaces to manage. ["*"] means all namespaces, and [] means the release's own namespace.
 watchNamespaces: ["*"]
 
-# Marks our copies in the members. A hub that is rebuilt with the same id takes them over.
+# The id with which the controller marks its copies in the member clusters. A hub that is rebuilt with the same id takes
+# those copies over.
 hubId: hub
-# How long an unreachable member keeps its share.
+# How long an unreachable member cluster keeps its share of the replicas.
 failoverAfter: 60s
-# How long a member that has failed must be back before replicas return to it.
+# How long a member that has failed must be healthy again before replicas return to that member.
 failbackAfter: 2m
-# How long a member may be unable to run a replica before that moves to another.
+# How long a member may be unable to run a replica before the replica moves to another member.
 spillAfter: 60s
-# Let splits ask for their Secrets to be copied. The controller can then read all Secrets in the managed namespaces.
+# Whether a DeploymentSplit may ask for its Secrets to be copied to the members. The controller can then read all
+# Secrets in the managed namespaces.
 copySecrets: false
-# Also split Deployments that are labelled quintet.dev/split=true. The hub must run no Deployment controller.
+# Whether to also split Deployments that are labelled quintet.dev/split=true. The hub must then not run Kubernetes'
+# Deployment controller.
 splitRoots: false
-# Let members' kubeconfigs run programs and read files in the controller's pod.
+# Whether members' kubeconfigs may run programs and read files in the controller's pod.
 trustKubeconfigs: false
 
-# The image that the pods run.
+# The image that the chart's pods run.
 image:
-  # Its name, with the registry.
+  # The image's name, including the registry.
   repository: localhost/quintet/deployment-splitter
-  # Its tag. Quote one such as "1.0", which YAML reads as the number 1.
+  # The image's tag. Quote a tag such as "1.0", which YAML would read as the number 1.
   tag: dev
-  # Such as sha256:4c1e…, which then outranks the tag.
+  # The image's digest, such as sha256:4c1e…. If set, it takes precedence over the tag.
   digest: ""
-  # Always, IfNotPresent or Never.
+  # The image's pull policy: Always, IfNotPresent or Never.
   pullPolicy: IfNotPresent
-# Secrets for pulling it, such as [{name: registry}].
+# Secrets for pulling images, such as [{name: registry}].
 imagePullSecrets: []
-# text or json.
+# The format of the logs: text or json.
 logFormat: text
 # Labels for every object and pod.
 commonLabels: {}
 # Annotations for every object.
 commonAnnotations: {}
 
-# One replica leads, and the others stand by.
+# The number of controller replicas. One replica is the leader, and the others stand by.
 replicas: 1
-# Made when there is more than one replica.
+# A PodDisruptionBudget, which is created only when there is more than one replica.
 podDisruptionBudget:
-  # Turn this off to bring your own.
+  # Whether to create the PodDisruptionBudget. Turn this off to supply your own.
   enabled: true
-  # How many replicas a drain may take at once, as a number or a percentage.
+  # How many replicas a drain may evict at once, as a number or a percentage.
   maxUnavailable: 1
 # The container's requests and limits.
 resources:
@@ -53,7 +56,7 @@ extraArgs: []
 extraEnv: []
 # More volumes for the pods, as in a pod's volumes.
 extraVolumes: []
-# Where to mount them, as in a container's volumeMounts.
+# Where to mount extraVolumes, as in a container's volumeMounts.
 extraVolumeMounts: []
 # More labels for the pods.
 podLabels: {}
@@ -63,49 +66,49 @@ podAnnotations: {}
 priorityClassName: ""
 # Taints that the pods tolerate.
 tolerations: []
-# Labels that a node must have.
+# Labels that a node must have to run the pods.
 nodeSelector: {}
-# As in a pod's spec.
+# The pods' affinity, as in a pod's spec.
 affinity: {}
-# As in a pod's spec. One without a labelSelector selects these pods.
+# The pods' topology spread constraints, as in a pod's spec. A constraint without a labelSelector selects these pods.
 topologySpreadConstraints: []
 
-# The chart's CustomResourceDefinitions. They are upgraded with it, and kept when it goes.
+# The chart's CustomResourceDefinitions. They are upgraded with the chart, and kept when the release is uninstalled.
 crds:
-  # Turn this off if something else installs them.
+  # Whether to install the CRDs. Turn this off if something else installs them.
   enabled: true
-# ClusterRoles that add those kinds to Kubernetes' admin, edit and view roles.
+# ClusterRoles that add the chart's custom resources to Kubernetes' admin, edit and view roles.
 userRoles:
-  # Turn this off to grant those rights yourself.
+  # Whether to create these ClusterRoles. Turn this off to grant the rights yourself.
   enabled: true
 
-# Has Prometheus Operator scrape every pod.
+# A ServiceMonitor, which makes Prometheus Operator scrape every pod of the release.
 serviceMonitor:
-  # It needs that operator's CRDs.
+  # Whether to create the ServiceMonitor. Requires Prometheus Operator's CRDs.
   enabled: false
-  # Labels by which your Prometheus selects it.
+  # Labels by which your Prometheus selects the ServiceMonitor.
   labels: {}
-  # The time between scrapes. Empty leaves it to Prometheus.
+  # The time between scrapes. If empty, Prometheus uses its own scrape interval.
   interval: ""
 # A PrometheusRule with alerts about the controller itself.
 alerts:
-  # It needs serviceMonitor.
+  # Whether to create the PrometheusRule. Requires serviceMonitor.enabled.
   enabled: false
-  # Labels by which your Prometheus selects it.
+  # Labels by which your Prometheus selects the PrometheusRule.
   labels: {}
   # The names of alerts to leave out.
   disabled: []
 # A ConfigMap with a Grafana dashboard of the controller itself.
 dashboard:
-  # It needs serviceMonitor.
+  # Whether to create the ConfigMap. Requires serviceMonitor.enabled.
   enabled: false
-  # Labels by which Grafana's sidecar finds it.
+  # Labels by which Grafana's sidecar finds the ConfigMap.
   labels: {grafana_dashboard: "1"}
-# NetworkPolicies that close all ports but the metrics and those that serve traffic.
+# NetworkPolicies that close all of the pods' ports except the metrics port and the ports that serve traffic.
 networkPolicy:
-  # It needs a network plugin that enforces them.
+  # Whether to create the NetworkPolicies. Requires a network plugin that enforces them.
   enabled: false
-  # Who may read the metrics, as in an ingress rule's from. Empty is anyone.
+  # The peers that may read the metrics, as in an ingress rule's `from`. An empty list allows anyone.
   metricsFrom: []
-  # Egress rules, which must allow DNS and the API server. The default allows everything.
+  # The pods' egress rules, which must allow DNS and the API server. The default allows everything.
   egress: [{}]

@@ -1,44 +1,47 @@
-# The namespaces to manage. ["*"] is all of them, and [] is the release's own.
+# The namespaces to manage. ["*"] means all namespaces, and [] means the release's own namespace.
 watchNamespaces: ["*"]
 
-# The Prometheus of triggers that name none.
+# The address of the Prometheus server for triggers that do not name a server.
 prometheusAddress: ""
-# A Secret in the release's namespace with the Authorization header for that Prometheus, and for no other.
+# A Secret in the release's namespace that holds the Authorization header for prometheusAddress. The header is sent to
+# no other server.
 prometheusAuthorization:
-  # Its name. Empty sends no header.
+  # The Secret's name. If empty, no header is sent.
   secretName: ""
   # The key that holds the header's value.
   key: authorization
-# The only other servers that triggers may name, as host or host:port. Empty allows all but local addresses.
+# The servers, apart from prometheusAddress, that triggers may name, as host or host:port. An empty list allows every
+# server except those at local addresses, such as loopback and link-local addresses.
 prometheusAllowedAddresses: []
-# How long the nodes and ingresses are given to act on a change of endpoints.
+# How long nodes and ingress controllers are given to act on a change to a Service's endpoints.
 settleTime: 5s
 # How often triggers are evaluated.
 pollingInterval: 30s
 
-# The proxy that holds requests while a service wakes.
+# The resolver: the proxy that holds requests while a workload scales up from zero.
 resolver:
-  # How long a request waits for a pod.
+  # How long the resolver holds a request while it waits for a pod.
   holdTimeout: 10m
-  # How many requests may wait in each replica.
+  # How many requests each resolver replica may hold.
   maxHeld: 20000
-  # How many of those may be for one service.
+  # How many of the requests that a replica holds may be for the same Service.
   maxHeldPerService: 10000
-  # Run a starting pod's own probes, and release requests as soon as they pass.
+  # Whether the resolver runs a starting pod's probes itself, and forwards held requests as soon as the probes succeed.
   earlyRelease: true
-  # pods, or service to go through the private Service.
+  # Where the resolver sends requests: "pods" dials the pods directly, and "service" goes through the private Service.
   dial: pods
-  # For meshes: send HTTP ports to port 8012, where this header names the Service.
+  # For service meshes. If set, traffic to HTTP ports goes to the resolver's port 8012, where the header of this name
+  # identifies the Service.
   routeHeader: ""
-  # How long a shutdown may wait for open connections and held requests. It must exceed holdTimeout.
+  # How long a resolver's shutdown may wait for open connections and held requests. Must exceed holdTimeout.
   terminationGracePeriodSeconds: 3600
-  # All of them serve.
+  # The number of resolver replicas. All replicas serve traffic.
   replicas: 2
-  # Made when there is more than one replica.
+  # A PodDisruptionBudget, which is created only when there is more than one replica.
   podDisruptionBudget:
-    # Turn this off to bring your own.
+    # Whether to create the PodDisruptionBudget. Turn this off to supply your own.
     enabled: true
-    # How many replicas a drain may take at once, as a number or a percentage.
+    # How many replicas a drain may evict at once, as a number or a percentage.
     maxUnavailable: 1
   # The container's requests and limits.
   resources:
@@ -50,7 +53,7 @@ resolver:
   extraEnv: []
   # More volumes for the pods, as in a pod's volumes.
   extraVolumes: []
-  # Where to mount them, as in a container's volumeMounts.
+  # Where to mount extraVolumes, as in a container's volumeMounts.
   extraVolumeMounts: []
   # More labels for the pods.
   podLabels: {}
@@ -60,11 +63,12 @@ resolver:
   priorityClassName: ""
   # Taints that the pods tolerate.
   tolerations: []
-  # Labels that a node must have.
+  # Labels that a node must have to run the pods.
   nodeSelector: {}
-  # As in a pod's spec.
+  # The pods' affinity, as in a pod's spec.
   affinity: {}
-  # As in a pod's spec. One without a labelSelector selects these pods. The default shares a node only if there is no other.
+  # The pods' topology spread constraints, as in a pod's spec. A constraint without a labelSelector selects these pods.
+  # By default, two replicas share a node only if there is no other node.
   topologySpreadConstraints:
     - topologyKey: kubernetes.io/hostname
       maxSkew: 1
@@ -72,32 +76,33 @@ resolver:
       nodeTaintsPolicy: Honor
       matchLabelKeys: [pod-template-hash]
 
-# The image that the pods run.
+# The image that the chart's pods run.
 image:
-  # Its name, with the registry.
+  # The image's name, including the registry.
   repository: localhost/quintet/scale-to-zero
-  # Its tag. Quote one such as "1.0", which YAML reads as the number 1.
+  # The image's tag. Quote a tag such as "1.0", which YAML would read as the number 1.
   tag: dev
-  # Such as sha256:4c1e…, which then outranks the tag.
+  # The image's digest, such as sha256:4c1e…. If set, it takes precedence over the tag.
   digest: ""
-  # Always, IfNotPresent or Never.
+  # The image's pull policy: Always, IfNotPresent or Never.
   pullPolicy: IfNotPresent
-# Secrets for pulling it, such as [{name: registry}].
+# Secrets for pulling images, such as [{name: registry}].
 imagePullSecrets: []
-# text or json.
+# The format of the logs: text or json.
 logFormat: text
 # Labels for every object and pod.
 commonLabels: {}
 # Annotations for every object.
 commonAnnotations: {}
 
-# One replica leads, and the others stand by. Without a standby, the loss of one node can stop every wake-up.
+# The number of controller replicas. One replica is the leader, and the others stand by. Without a standby, the loss of
+# one node can keep every workload from waking.
 replicas: 2
-# Made when there is more than one replica.
+# A PodDisruptionBudget, which is created only when there is more than one replica.
 podDisruptionBudget:
-  # Turn this off to bring your own.
+  # Whether to create the PodDisruptionBudget. Turn this off to supply your own.
   enabled: true
-  # How many replicas a drain may take at once, as a number or a percentage.
+  # How many replicas a drain may evict at once, as a number or a percentage.
   maxUnavailable: 1
 # The container's requests and limits.
 resources:
@@ -109,7 +114,7 @@ extraArgs: []
 extraEnv: []
 # More volumes for the pods, as in a pod's volumes.
 extraVolumes: []
-# Where to mount them, as in a container's volumeMounts.
+# Where to mount extraVolumes, as in a container's volumeMounts.
 extraVolumeMounts: []
 # More labels for the pods.
 podLabels: {}
@@ -119,11 +124,12 @@ podAnnotations: {}
 priorityClassName: ""
 # Taints that the pods tolerate.
 tolerations: []
-# Labels that a node must have.
+# Labels that a node must have to run the pods.
 nodeSelector: {}
-# As in a pod's spec.
+# The pods' affinity, as in a pod's spec.
 affinity: {}
-# As in a pod's spec. One without a labelSelector selects these pods. The default shares a node only if there is no other.
+# The pods' topology spread constraints, as in a pod's spec. A constraint without a labelSelector selects these pods. By
+# default, two replicas share a node only if there is no other node.
 topologySpreadConstraints:
   - topologyKey: kubernetes.io/hostname
     maxSkew: 1
@@ -131,44 +137,45 @@ topologySpreadConstraints:
     nodeTaintsPolicy: Honor
     matchLabelKeys: [pod-template-hash]
 
-# The chart's CustomResourceDefinitions. They are upgraded with it, and kept when it goes.
+# The chart's CustomResourceDefinitions. They are upgraded with the chart, and kept when the release is uninstalled.
 crds:
-  # Turn this off if something else installs them.
+  # Whether to install the CRDs. Turn this off if something else installs them.
   enabled: true
-# ClusterRoles that add those kinds to Kubernetes' admin, edit and view roles.
+# ClusterRoles that add the chart's custom resources to Kubernetes' admin, edit and view roles.
 userRoles:
-  # Turn this off to grant those rights yourself.
+  # Whether to create these ClusterRoles. Turn this off to grant the rights yourself.
   enabled: true
 
-# Has Prometheus Operator scrape every pod.
+# A ServiceMonitor, which makes Prometheus Operator scrape every pod of the release.
 serviceMonitor:
-  # It needs that operator's CRDs.
+  # Whether to create the ServiceMonitor. Requires Prometheus Operator's CRDs.
   enabled: false
-  # Labels by which your Prometheus selects it.
+  # Labels by which your Prometheus selects the ServiceMonitor.
   labels: {}
-  # The time between scrapes. Empty leaves it to Prometheus.
+  # The time between scrapes. If empty, Prometheus uses its own scrape interval.
   interval: ""
 # A PrometheusRule with alerts about the controller itself.
 alerts:
-  # It needs serviceMonitor.
+  # Whether to create the PrometheusRule. Requires serviceMonitor.enabled.
   enabled: false
-  # Labels by which your Prometheus selects it.
+  # Labels by which your Prometheus selects the PrometheusRule.
   labels: {}
   # The names of alerts to leave out.
   disabled: []
 # A ConfigMap with a Grafana dashboard of the controller itself.
 dashboard:
-  # It needs serviceMonitor.
+  # Whether to create the ConfigMap. Requires serviceMonitor.enabled.
   enabled: false
-  # Labels by which Grafana's sidecar finds it.
+  # Labels by which Grafana's sidecar finds the ConfigMap.
   labels: {grafana_dashboard: "1"}
-# NetworkPolicies that close all ports but the metrics and those that serve traffic.
+# NetworkPolicies that close all of the pods' ports except the metrics port and the ports that serve traffic.
 networkPolicy:
-  # It needs a network plugin that enforces them.
+  # Whether to create the NetworkPolicies. Requires a network plugin that enforces them.
   enabled: false
-  # Who may read the metrics, as in an ingress rule's from. Empty is anyone.
+  # The peers that may read the metrics, as in an ingress rule's `from`. An empty list allows anyone.
   metricsFrom: []
-  # Who may reach the resolver, which also holds each client to its workload's policies. Empty is anyone.
+  # The peers that may reach the resolver, as in an ingress rule's `from`. An empty list allows anyone. The resolver
+  # also checks each client against the NetworkPolicies of the workload that the client calls.
   trafficFrom: []
-  # Egress rules, which must allow DNS and the API server. The default allows everything.
+  # The pods' egress rules, which must allow DNS and the API server. The default allows everything.
   egress: [{}]

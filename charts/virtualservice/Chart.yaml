@@ -7,5 +7,5 @@ appVersion: 0.1.0
 kubeVersion: ">=1.30.0-0"
 annotations:
   artifacthub.io/license: Apache-2.0
-  # Its controller releases what it manages before it goes.
+  # The controller releases the objects that it manages before it is removed.
   quintet.dev/releases: "true"

@@ -1,54 +1,55 @@
-# The namespaces to manage. ["*"] is all of them, and [] is the release's own.
+# The namespaces to manage. ["*"] means all namespaces, and [] means the release's own namespace.
 watchNamespaces: ["*"]
 
-# How a call to a host that is not yet imported travels. "passthrough" sends it unencrypted, and
-# "mtls" keeps encryption and identity. Left empty, calls are learned and no Sidecar is written.
+# How a call travels to a host that the caller's Sidecar does not import yet. "passthrough" sends the call unencrypted,
+# and "mtls" keeps encryption and identity. If empty, the controller learns calls and writes no Sidecar.
 firstCall: ""
-# Istio's root namespace, whose policies hold for the whole mesh.
+# Istio's root namespace, whose policies apply to the whole mesh.
 rootNamespace: istio-system
-# Where istiod and its mesh configuration are, if not in the root namespace. It must exist.
+# The namespace of istiod and its mesh configuration, if that is not rootNamespace. The namespace must exist.
 istioNamespace: ""
 # The cluster's DNS domain.
 clusterDomain: cluster.local
 
-# Warn when a caller's pods have sent no log for this long. At least 2s.
+# Warn when a caller's pods have sent no access log for this long. At least 2s.
 silenceAfter: 1h
-# Forget an HTTP callee that has not been called for this long, such as 720h. Empty is never.
+# Forget an HTTP callee that has not been called for this long, such as 720h. If empty, callees are never forgotten.
 forgetAfter: ""
-# Restricted callers log only calls to hosts that they do not import. This rules out forgetAfter,
-# and no silence is reported.
+# Whether callers that a Sidecar restricts log only their calls to hosts that the Sidecar does not import. This cannot
+# be combined with forgetAfter, and silent callers are then not reported.
 logMissesOnly: false
-# A Prometheus with Istio's metrics, to ask once for each caller's earlier calls.
+# The address of a Prometheus server with Istio's metrics. The controller queries it once for each caller's earlier
+# calls.
 prometheusAddress: ""
-# How far back to ask.
+# How far back the query for earlier calls looks.
 prometheusWindow: 168h
 
-# The image that the pods run.
+# The image that the chart's pods run.
 image:
-  # Its name, with the registry.
+  # The image's name, including the registry.
   repository: localhost/quintet/virtualservice
-  # Its tag. Quote one such as "1.0", which YAML reads as the number 1.
+  # The image's tag. Quote a tag such as "1.0", which YAML would read as the number 1.
   tag: dev
-  # Such as sha256:4c1e…, which then outranks the tag.
+  # The image's digest, such as sha256:4c1e…. If set, it takes precedence over the tag.
   digest: ""
-  # Always, IfNotPresent or Never.
+  # The image's pull policy: Always, IfNotPresent or Never.
   pullPolicy: IfNotPresent
-# Secrets for pulling it, such as [{name: registry}].
+# Secrets for pulling images, such as [{name: registry}].
 imagePullSecrets: []
-# text or json.
+# The format of the logs: text or json.
 logFormat: text
 # Labels for every object and pod.
 commonLabels: {}
 # Annotations for every object.
 commonAnnotations: {}
 
-# One replica leads, and the others stand by.
+# The number of controller replicas. One replica is the leader, and the others stand by.
 replicas: 1
-# Made when there is more than one replica.
+# A PodDisruptionBudget, which is created only when there is more than one replica.
 podDisruptionBudget:
-  # Turn this off to bring your own.
+  # Whether to create the PodDisruptionBudget. Turn this off to supply your own.
   enabled: true
-  # How many replicas a drain may take at once, as a number or a percentage.
+  # How many replicas a drain may evict at once, as a number or a percentage.
   maxUnavailable: 1
 # The container's requests and limits.
 resources:
@@ -60,7 +61,7 @@ extraArgs: []
 extraEnv: []
 # More volumes for the pods, as in a pod's volumes.
 extraVolumes: []
-# Where to mount them, as in a container's volumeMounts.
+# Where to mount extraVolumes, as in a container's volumeMounts.
 extraVolumeMounts: []
 # More labels for the pods.
 podLabels: {}
@@ -70,51 +71,51 @@ podAnnotations: {}
 priorityClassName: ""
 # Taints that the pods tolerate.
 tolerations: []
-# Labels that a node must have.
+# Labels that a node must have to run the pods.
 nodeSelector: {}
-# As in a pod's spec.
+# The pods' affinity, as in a pod's spec.
 affinity: {}
-# As in a pod's spec. One without a labelSelector selects these pods.
+# The pods' topology spread constraints, as in a pod's spec. A constraint without a labelSelector selects these pods.
 topologySpreadConstraints: []
 
-# The chart's CustomResourceDefinitions. They are upgraded with it, and kept when it goes.
+# The chart's CustomResourceDefinitions. They are upgraded with the chart, and kept when the release is uninstalled.
 crds:
-  # Turn this off if something else installs them.
+  # Whether to install the CRDs. Turn this off if something else installs them.
   enabled: true
-# ClusterRoles that add those kinds to Kubernetes' admin, edit and view roles.
+# ClusterRoles that add the chart's custom resources to Kubernetes' admin, edit and view roles.
 userRoles:
-  # Turn this off to grant those rights yourself.
+  # Whether to create these ClusterRoles. Turn this off to grant the rights yourself.
   enabled: true
 
-# Has Prometheus Operator scrape every pod.
+# A ServiceMonitor, which makes Prometheus Operator scrape every pod of the release.
 serviceMonitor:
-  # It needs that operator's CRDs.
+  # Whether to create the ServiceMonitor. Requires Prometheus Operator's CRDs.
   enabled: false
-  # Labels by which your Prometheus selects it.
+  # Labels by which your Prometheus selects the ServiceMonitor.
   labels: {}
-  # The time between scrapes. Empty leaves it to Prometheus.
+  # The time between scrapes. If empty, Prometheus uses its own scrape interval.
   interval: ""
 # A PrometheusRule with alerts about the controller itself.
 alerts:
-  # It needs serviceMonitor.
+  # Whether to create the PrometheusRule. Requires serviceMonitor.enabled.
   enabled: false
-  # Labels by which your Prometheus selects it.
+  # Labels by which your Prometheus selects the PrometheusRule.
   labels: {}
   # The names of alerts to leave out.
   disabled: []
 # A ConfigMap with a Grafana dashboard of the controller itself.
 dashboard:
-  # It needs serviceMonitor.
+  # Whether to create the ConfigMap. Requires serviceMonitor.enabled.
   enabled: false
-  # Labels by which Grafana's sidecar finds it.
+  # Labels by which Grafana's sidecar finds the ConfigMap.
   labels: {grafana_dashboard: "1"}
-# NetworkPolicies that close all ports but the metrics and those that serve traffic.
+# NetworkPolicies that close all of the pods' ports except the metrics port and the ports that serve traffic.
 networkPolicy:
-  # It needs a network plugin that enforces them.
+  # Whether to create the NetworkPolicies. Requires a network plugin that enforces them.
   enabled: false
-  # Who may read the metrics, as in an ingress rule's from. Empty is anyone.
+  # The peers that may read the metrics, as in an ingress rule's `from`. An empty list allows anyone.
   metricsFrom: []
-  # Who may send access logs. Empty is anyone.
+  # The peers that may send access logs, as in an ingress rule's `from`. An empty list allows anyone.
   trafficFrom: []
-  # Egress rules, which must allow DNS and the API server. The default allows everything.
+  # The pods' egress rules, which must allow DNS and the API server. The default allows everything.
   egress: [{}]
