@@ -7,7 +7,10 @@ use kube::{
     Config,
     config::{KubeConfigOptions, Kubeconfig},
 };
-use quintet::{Cluster, Kind, kinds};
+use quintet::{
+    client::Cluster,
+    meta::{Kind, kinds},
+};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use tokio::process::Command;
@@ -122,7 +125,7 @@ impl Api {
 
     /// Applies one object. `key` is `namespace/name`.
     pub async fn put(&self, kind: Kind, key: &str, mut object: Value) -> Result<()> {
-        let key = quintet::Key::from(key);
+        let key = quintet::meta::Key::from(key);
         (object["apiVersion"], object["kind"]) = (kind.api_version.into(), kind.name.into());
         object["metadata"]["name"] = key.name.as_str().into();
         Ok(self.cluster.apply(kind, &key, &object).await.map(drop)?)

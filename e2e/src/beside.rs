@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use anyhow::Result;
-use quintet::kinds::{ENDPOINT_SLICE, POD};
+use quintet::meta::kinds::{ENDPOINT_SLICE, POD};
 use serde_json::json;
 use tempfile::TempDir;
 

@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use k8s_openapi::ByteString;
-use quintet::kinds;
+use quintet::meta::kinds;
 use rustls::{
     ServerConfig,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
@@ -69,7 +69,7 @@ impl ControlPlane {
     pub(crate) async fn start_on(ip: Ipv4Addr, flags: &str) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let serving = rcgen::generate_simple_self_signed([SERVER_NAME.to_owned()])?;
-        let admin_token = quintet::sha256(rcgen::KeyPair::generate()?.serialize_der());
+        let admin_token = quintet::meta::sha256(rcgen::KeyPair::generate()?.serialize_der());
         for (name, content) in [
             ("tls.crt", serving.cert.pem()),
             ("tls.key", serving.signing_key.serialize_pem()),
@@ -170,7 +170,7 @@ impl ControlPlane {
     pub(crate) fn serving_config(&self) -> Result<Arc<ServerConfig>> {
         let certificate = CertificateDer::from_pem_slice(self.certificate.as_bytes())?;
         let key = PrivateKeyDer::from_pem_file(self.folder.path().join("tls.key"))?;
-        let builder = ServerConfig::builder_with_provider(quintet::tls::provider())
+        let builder = ServerConfig::builder_with_provider(quintet::net::tls::provider())
             .with_safe_default_protocol_versions()?;
         Ok(builder
             .with_no_client_auth()

@@ -29,7 +29,7 @@ impl Identity {
             .serialize_der()
             .try_into()
             .map_err(anyhow::Error::msg)?;
-        let builder = ServerConfig::builder_with_provider(quintet::tls::provider())
+        let builder = ServerConfig::builder_with_provider(quintet::net::tls::provider())
             .with_safe_default_protocol_versions()?;
         let config = builder
             .with_no_client_auth()

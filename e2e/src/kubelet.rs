@@ -16,7 +16,7 @@ use kube::{
     ResourceExt,
     runtime::{WatchStreamExt, watcher},
 };
-use quintet::{Key, MetaOnly, kinds};
+use quintet::meta::{Key, MetaOnly, kinds};
 use serde_json::json;
 
 use crate::Api;

@@ -1,7 +1,7 @@
 //! The cluster with a real node that `hack/cluster` started.
 
 use anyhow::{Context, Result};
-use quintet::kinds;
+use quintet::meta::kinds;
 use serde_json::{Value, json};
 
 use crate::{

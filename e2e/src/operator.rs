@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use quintet::Kind;
+use quintet::meta::Kind;
 use tempfile::TempDir;
 
 use crate::{Api, ControlPlane, Daemon, ThirdParty, upstream};

@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
-use quintet::Key;
+use quintet::meta::Key;
 use tokio::process::Child;
 
 use crate::Api;

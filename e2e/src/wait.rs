@@ -12,7 +12,7 @@ const POLL: Duration = Duration::from_millis(100);
 pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Result<T>) -> Result<T> {
     let patience = std::env::var("E2E_PATIENCE").unwrap_or_else(|_| PATIENCE.into());
     let deadline =
-        Instant::now() + quintet::parse_duration(&patience).map_err(anyhow::Error::msg)?;
+        Instant::now() + quintet::parse::parse_duration(&patience).map_err(anyhow::Error::msg)?;
     loop {
         match check().await {
             Ok(value) => return Ok(value),

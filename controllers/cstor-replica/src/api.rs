@@ -4,7 +4,10 @@ use std::ops::RangeInclusive;
 
 use jiff::{SignedDuration, Timestamp};
 use md5::{Digest, Md5};
-use quintet::{Kind, Meta, conditions::Conclusion};
+use quintet::{
+    controller::conditions::Conclusion,
+    meta::{Kind, Meta},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -24,7 +27,7 @@ pub const OFFLINE: &str = "Offline";
 
 const HEARTBEAT: SignedDuration = SignedDuration::from_mins(5);
 
-pub type Managed = quintet::Object<Spec, Status>;
+pub type Managed = quintet::controller::Object<Spec, Status>;
 
 /// What differs between the two APIs.
 pub struct Api {
@@ -103,7 +106,7 @@ impl From<Value> for Spec {
     }
 }
 
-impl quintet::Spec for Spec {
+impl quintet::controller::Spec for Spec {
     fn terms(meta: &Meta) -> Vec<String> {
         vec![meta.label(VOLUME_LABEL).unwrap_or_default().into()]
     }
@@ -157,7 +160,7 @@ impl Status {
     }
 }
 
-impl quintet::Status for Status {
+impl quintet::controller::Status for Status {
     const IS_SUBRESOURCE: bool = false;
 
     /// The schema has no room for conditions.

@@ -2,7 +2,11 @@
 
 use std::collections::HashSet;
 
-use quintet::{Cluster, Error, Key, Meta, MetaOnly, Result, kinds};
+use quintet::{
+    client::Cluster,
+    meta::{Key, Meta, MetaOnly, kinds},
+    outcome::{Error, Result},
+};
 
 use crate::{
     api::{Managed, SOURCE_VOLUME, VOLUME_LABEL},

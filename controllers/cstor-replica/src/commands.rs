@@ -2,7 +2,13 @@
 
 use anyhow::{Context, bail, ensure};
 use jiff::Timestamp;
-use quintet::{Cluster, ClusterFlags, Fill, Key, Result, Scope, Watch};
+use quintet::{
+    app::ClusterFlags,
+    cache::{Fill, Scope, Watch},
+    client::Cluster,
+    meta::Key,
+    outcome::Result,
+};
 
 use crate::{
     NAME,
@@ -29,7 +35,7 @@ pub async fn check(
     .inventory()
     .await?;
     let roll = Roll::start(pool, |kind| Watch::new(&cluster, kind, scope.clone()));
-    let all = quintet::once_listed(|| {
+    let all = quintet::app::once_listed(|| {
         roll.parts
             .iter()
             .try_for_each(|part| part.margins.list(None).map(drop))?;
@@ -66,7 +72,7 @@ pub async fn check(
             .iter()
             .map(|name| format!("{}/{name}: unclaimed: it is left alone", roll.pool.name)),
     );
-    quintet::print(&lines.join("\n"))
+    quintet::app::print(&lines.join("\n"))
 }
 
 async fn foresee(
@@ -177,7 +183,7 @@ pub async fn abandon(key: &Key, cluster: &ClusterFlags) -> anyhow::Result<()> {
             .set_finalizer(api.kind, &meta, FINALIZER, false)
             .await
             .context("try again")?;
-        return quintet::print(&format!(
+        return quintet::app::print(&format!(
             "{key} is released; its volume, if it still exists, stays on the pool"
         ));
     }

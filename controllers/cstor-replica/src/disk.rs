@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use quintet::{Next, Result};
+use quintet::outcome::{Next, Result};
 use tokio::time::Instant;
 
 use crate::engine::{Engine, Inventory, PoolState};
@@ -88,7 +88,7 @@ impl<E: Engine> Disk<E> {
 
 #[cfg(test)]
 mod tests {
-    use quintet::Error;
+    use quintet::outcome::Error;
 
     use super::*;
     use crate::{engine::Name, volume::NewVolume};

@@ -24,7 +24,10 @@ use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use clap::Parser;
-use quintet::{App, ClusterFlags, Flags, Key, ScopeFlags};
+use quintet::{
+    app::{App, ClusterFlags, Flags, ScopeFlags},
+    meta::Key,
+};
 
 use crate::{disk::Disk, engine::Programs, pool::PoolOptions, roll::Roll, rounds::Rounds};
 
@@ -46,7 +49,7 @@ enum Command {
     },
     /// Removes our finalizer from a deleted replica whose pool and controller have gone for good
     Abandon {
-        #[arg(value_name = "NAMESPACE/NAME", value_parser = quintet::parse_key)]
+        #[arg(value_name = "NAMESPACE/NAME", value_parser = quintet::app::parse_key)]
         replica: Key,
         #[command(flatten)]
         cluster: ClusterFlags,
@@ -85,7 +88,7 @@ struct Options {
 
 #[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
-    quintet::exit_code(match quintet::parse_arguments() {
+    quintet::app::exit_code(match quintet::app::parse_arguments() {
         Command::Run(options) => run(*options).await,
         Command::Check {
             pool,
@@ -106,7 +109,7 @@ fn resync_interval(seconds: &str) -> Duration {
     let given = seconds
         .trim()
         .parse()
-        .or_else(|_| quintet::parse_duration(seconds).map(|time| time.as_secs()));
+        .or_else(|_| quintet::parse::parse_duration(seconds).map(|time| time.as_secs()));
     let usable = given.ok().filter(|seconds| (1..=86_400).contains(seconds));
     Duration::from_secs(usable.unwrap_or_else(|| {
         tracing::warn!(

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
-use quintet::{Key, ObjectMetric};
+use quintet::{meta::Key, telemetry::ObjectMetric};
 
 use crate::engine::OnDisk;
 

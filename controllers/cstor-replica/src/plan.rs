@@ -1,6 +1,9 @@
 //! The next step for a replica, from its object and from what is on disk.
 
-use quintet::{Error, Meta, Result};
+use quintet::{
+    meta::Meta,
+    outcome::{Error, Result},
+};
 
 use crate::{
     api::{Api, INIT, RECREATE, RESTORE_COMPLETED, Spec, Status},

@@ -3,7 +3,12 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use quintet::{Cache, Cluster, Error, Key, Kind, Meta, Projection, Result, SignedMeta, Watch};
+use quintet::{
+    cache::{Cache, Projection, Watch},
+    client::Cluster,
+    meta::{Key, Kind, Meta, SignedMeta},
+    outcome::{Error, Result},
+};
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -4,7 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use quintet::{App, Cluster, Priority, Queue, Result};
+use quintet::{
+    app::App,
+    client::Cluster,
+    outcome::Result,
+    queue::{Priority, Queue},
+};
 use serde_json::json;
 use tokio::time::sleep;
 
@@ -139,10 +144,11 @@ impl<E: Engine> Rounds<E> {
         let before = json!(status);
         status.enter(OFFLINE, Timestamp::now());
         status.message = "the replica controller has stopped".into();
-        let Some(change) = quintet::json::merge_patch(&before, &json!(status)) else {
+        let Some(change) = quintet::meta::json::merge_patch(&before, &json!(status)) else {
             return Ok(());
         };
-        let patch = quintet::json::on_version(&meta.resource_version, json!({"status": change}));
+        let patch =
+            quintet::meta::json::on_version(&meta.resource_version, json!({"status": change}));
         cluster.merge(part.api.kind, key, &patch).await.map(drop)
     }
 }

@@ -1,7 +1,7 @@
 //! What a replica's status says of a volume that exists.
 
 use jiff::Timestamp;
-use quintet::Meta;
+use quintet::meta::Meta;
 use serde_json::{Map, Value, json};
 
 use crate::{

@@ -2,7 +2,11 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use quintet::{Error, Meta, Result, parse_bool, parse_quantity};
+use quintet::{
+    meta::Meta,
+    outcome::{Error, Result},
+    parse::{parse_bool, parse_quantity},
+};
 
 use crate::{
     api::{INSTANCE_LABEL, IS_RESTORE, LEGACY_POOL_LABEL, RESTORE_COMPLETED, SOURCE_VOLUME, Spec},

@@ -15,7 +15,7 @@ use std::{process::ExitCode, sync::Arc};
 
 use clap::Parser;
 use kube::CustomResourceExt;
-use quintet::{App, Flags, ReleaseFlags};
+use quintet::app::{App, Flags, ReleaseFlags};
 
 use crate::workload::{Queues, Spreader};
 
@@ -42,7 +42,7 @@ enum Command {
 #[group(skip)]
 struct Options {
     /// Also split Deployments that are labelled quintet.dev/split=true. The hub must run no Deployment controller
-    #[arg(long, env = "QUINTET_SPLIT_ROOTS", value_parser = quintet::parse_bool)]
+    #[arg(long, env = "QUINTET_SPLIT_ROOTS", value_parser = quintet::parse::parse_bool)]
     split_roots: bool,
     #[command(flatten)]
     members: member::Options,
@@ -54,10 +54,10 @@ struct Options {
 
 #[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
-    quintet::exit_code(match quintet::parse_arguments() {
+    quintet::app::exit_code(match quintet::app::parse_arguments() {
         Command::Run(options) => run(options).await,
         Command::Release { options, flags } => release(options, &flags).await,
-        Command::Crds => quintet::crd::print([
+        Command::Crds => quintet::app::crd::print([
             api::split::DeploymentSplit::crd(),
             api::target::SyncTarget::crd(),
         ]),

@@ -3,8 +3,12 @@
 use std::sync::Arc;
 
 use quintet::{
-    App, Cluster, Controller, Done, Error, Events, Key, Meta, Next, Outcome, Referenced, Releasing,
-    Result, json, kinds,
+    app::App,
+    cache::Referenced,
+    client::Cluster,
+    controller::{Controller, Events, Releasing},
+    meta::{Key, Meta, json, kinds},
+    outcome::{Done, Error, Next, Outcome, Result},
 };
 use serde_json::json;
 

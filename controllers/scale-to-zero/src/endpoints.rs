@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use k8s_openapi::api::discovery::v1::EndpointSlice;
-use quintet::{Key, Projection};
+use quintet::{cache::Projection, meta::Key};
 use serde::{Deserialize, Serialize};
 
 pub const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";

@@ -17,7 +17,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use prometheus_client::metrics::histogram::Histogram;
-use quintet::ReleaseFlags;
+use quintet::app::ReleaseFlags;
 use tokio::runtime::Builder;
 
 const NAME: &str = "scale-to-zero";
@@ -46,7 +46,7 @@ fn kubeelasti_histogram() -> Histogram {
 }
 
 fn main() -> ExitCode {
-    let command: Command = quintet::parse_arguments();
+    let command: Command = quintet::app::parse_arguments();
     let threads = if let Command::Resolver(options) = &command {
         options.threads
     } else {
@@ -59,7 +59,7 @@ fn main() -> ExitCode {
             .enable_all()
             .build(),
     };
-    quintet::exit_code(
+    quintet::app::exit_code(
         runtime
             .map_err(Into::into)
             .and_then(|runtime| runtime.block_on(run(command))),
@@ -71,6 +71,6 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Run(options) => controller::run(options).await,
         Command::Resolver(options) => resolver::run(options).await,
         Command::Release { options, flags } => controller::release(options, &flags).await,
-        Command::Crds => quintet::crd::print([api::crd()]),
+        Command::Crds => quintet::app::crd::print([api::crd()]),
     }
 }

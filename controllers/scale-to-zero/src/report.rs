@@ -11,7 +11,10 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
-use quintet::{Key, Projection, elapsed};
+use quintet::{
+    cache::Projection,
+    meta::{Key, elapsed},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use xxhash_rust::xxh64::xxh64;
@@ -189,7 +192,11 @@ impl TryFrom<Lease> for Report {
             .unwrap_or_default();
         let spec = lease.spec.unwrap_or_default();
         let written = spec.renew_time.ok_or("no renewTime")?.0;
-        let report = Self::new(quintet::json::decode(&facts)?, written, Timestamp::now());
+        let report = Self::new(
+            quintet::meta::json::decode(&facts)?,
+            written,
+            Timestamp::now(),
+        );
         Ok(Self {
             is_page: spec.holder_identity != lease.metadata.name,
             ..report

@@ -7,7 +7,11 @@ use std::{net::IpAddr, ops::Range, time::Duration};
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use quintet::{Key, Labels, Manager, Projection};
+use quintet::{
+    cache::Projection,
+    children::Manager,
+    meta::{Key, Labels},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -105,7 +109,7 @@ impl Binding {
         let short = self.service[..self.service.floor_char_boundary(room)].trim_end_matches('-');
         format!(
             "elasti-{short}-{purpose}-{}",
-            &quintet::sha256(&self.service)[..10]
+            &quintet::meta::sha256(&self.service)[..10]
         )
     }
 }
@@ -180,7 +184,8 @@ impl TryFrom<Value> for Stored {
     type Error = String;
 
     fn try_from(config_map: Value) -> Result<Self, String> {
-        quintet::json::decode(config_map["data"]["route"].as_str().unwrap_or_default()).map(Self)
+        quintet::meta::json::decode(config_map["data"]["route"].as_str().unwrap_or_default())
+            .map(Self)
     }
 }
 

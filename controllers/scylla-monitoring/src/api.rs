@@ -15,8 +15,9 @@ use k8s_openapi::{
 };
 use kube::{CustomResource, CustomResourceExt};
 use quintet::{
-    Error, Key, Kind, Labels,
-    conditions::{Conclusion, Condition},
+    controller::conditions::{Conclusion, Condition},
+    meta::{Key, Kind, Labels},
+    outcome::Error,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -68,7 +69,7 @@ impl Group {
     }
 }
 
-pub type Managed = quintet::Object<Spec, Status>;
+pub type Managed = quintet::controller::Object<Spec, Status>;
 
 /// What to monitor, and with what.
 #[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -360,7 +361,7 @@ pub struct NameRef {
     pub name: String,
 }
 
-impl quintet::Spec for Spec {
+impl quintet::controller::Spec for Spec {
     fn references(&self, own: &Key) -> Vec<String> {
         let mounts = Stack::new(own, self)
             .map(|stack| stack.mounts())
@@ -386,7 +387,7 @@ pub struct Status {
     pub findings: Option<Findings>,
 }
 
-impl quintet::Status for Status {
+impl quintet::controller::Status for Status {
     fn conclude(&mut self, conclusion: &Conclusion) {
         // The rest of the status is then the rival's, and writing it would be a fight too.
         let is_left_to_a_rival =

@@ -1,8 +1,9 @@
 //! scylla-operator's nine conditions, from the state of the two workloads.
 
 use quintet::{
-    Child, Done, Error, Next, Outcome,
-    conditions::{Conclusion, Condition},
+    children::Child,
+    controller::conditions::{Conclusion, Condition},
+    outcome::{Done, Error, Next, Outcome},
 };
 use serde_json::Value;
 

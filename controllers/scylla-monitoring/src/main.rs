@@ -21,7 +21,7 @@ mod surroundings;
 use std::process::ExitCode;
 
 use clap::Parser;
-use quintet::{App, Flags, ReleaseFlags};
+use quintet::app::{App, Flags, ReleaseFlags};
 
 use crate::api::Group;
 
@@ -78,10 +78,10 @@ struct Options {
 
 #[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
-    quintet::exit_code(match quintet::parse_arguments() {
+    quintet::app::exit_code(match quintet::app::parse_arguments() {
         Command::Run(options) => run(*options, None).await,
         Command::Release { options, flags } => run(*options, Some(flags)).await,
-        Command::Crds(api) => quintet::crd::print([api.api_group.crd()]),
+        Command::Crds(api) => quintet::app::crd::print([api.api_group.crd()]),
     })
 }
 

@@ -31,7 +31,7 @@ pub struct PrivateKey {
 impl PrivateKey {
     /// P-256, P-384, and RSA of 2048 to 4096 bits.
     pub fn load(pem: &str) -> Option<Self> {
-        let provider = quintet::tls::provider();
+        let provider = quintet::net::tls::provider();
         let key = provider
             .key_provider
             .load_private_key(PrivateKeyDer::from_pem_slice(pem.as_bytes()).ok()?)

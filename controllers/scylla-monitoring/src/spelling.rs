@@ -3,7 +3,10 @@
 use std::{fmt::Display, num::NonZeroU16};
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use quintet::{Error, Result, parse_duration, parse_host, parse_name, parse_url};
+use quintet::{
+    outcome::{Error, Result},
+    parse::{parse_duration, parse_host, parse_name, parse_url},
+};
 
 use crate::api::{Alertmanager, ExposeOptions, Grafana, Prometheus};
 

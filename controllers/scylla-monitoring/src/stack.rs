@@ -3,7 +3,10 @@
 use std::hash::Hasher;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use quintet::{Error, Key, Kind, Result, kinds};
+use quintet::{
+    meta::{Key, Kind, kinds},
+    outcome::{Error, Result},
+};
 use serde_json::json;
 
 use crate::{
@@ -82,7 +85,7 @@ impl Stack {
             _ => return Err(Error::invalid_spec(NEEDS_EXTERNAL)),
         };
         let interval =
-            quintet::parse_duration(prometheus.scrape_interval.as_deref().unwrap_or("30s"));
+            quintet::parse::parse_duration(prometheus.scrape_interval.as_deref().unwrap_or("30s"));
         let seconds = interval
             .ok()
             .map(|interval| interval.as_secs())
@@ -303,7 +306,7 @@ fn manager_address(
     }: &Manager,
 ) -> Result<String> {
     let [name, namespace] = [name, namespace].map(|given| {
-        let parsed = quintet::parse_name(given.as_deref().unwrap_or("scylla-manager"));
+        let parsed = quintet::parse::parse_name(given.as_deref().unwrap_or("scylla-manager"));
         parsed
             .map_err(|why| Error::invalid_spec(format!("the name and namespace of manager {why}")))
     });
@@ -413,7 +416,7 @@ pub mod tests {
         ] {
             assert_eq!(
                 stack(name, &components).err().unwrap().next,
-                quintet::Next::Stall,
+                quintet::outcome::Next::Stall,
                 "{name} {components}"
             );
         }

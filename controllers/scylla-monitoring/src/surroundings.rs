@@ -3,7 +3,11 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
 use quintet::{
-    App, Cache, Error, Key, Labels, Meta, PackedLabels, Projection, Queue, Result, kinds,
+    app::App,
+    cache::{Cache, Projection},
+    meta::{Key, Labels, Meta, PackedLabels, kinds},
+    outcome::{Error, Result},
+    queue::Queue,
 };
 use serde::Deserialize;
 

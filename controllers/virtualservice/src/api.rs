@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use jiff::Timestamp;
 use kube::CustomResource;
-use quintet::{Key, Kind};
+use quintet::meta::{Key, Kind};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use quintet::Key;
+use quintet::meta::Key;
 
 pub fn full_name(service: &Key, domain: &str) -> String {
     format!("{}.{}.svc.{domain}", service.name, service.namespace)
@@ -92,7 +92,7 @@ pub fn is_valid(host: &str) -> bool {
 
 /// Parses the cluster's DNS domain.
 pub fn parse_domain(text: &str) -> Result<String, &'static str> {
-    quintet::parse_host(text)
+    quintet::parse::parse_host(text)
         .ok()
         .filter(|domain| is_valid(domain))
         .ok_or("must be a domain such as cluster.local")

@@ -24,7 +24,11 @@ use std::{net::SocketAddr, process::ExitCode, time::Duration};
 
 use clap::Parser;
 use kube::CustomResourceExt;
-use quintet::{App, Flags, Key, ReleaseFlags, parse_duration, parse_name};
+use quintet::{
+    app::{App, Flags, ReleaseFlags},
+    meta::Key,
+    parse::{parse_duration, parse_name},
+};
 
 use crate::{
     learning::notebook::Notebook,
@@ -86,7 +90,7 @@ struct Options {
     #[arg(long, env = "QUINTET_FORGET_AFTER", value_parser = parse_period, value_name = "TIME")]
     forget_after: Option<Duration>,
     /// Have restricted callers log only calls to hosts that they do not import
-    #[arg(long, env = "QUINTET_LOG_MISSES_ONLY", value_parser = quintet::parse_bool, conflicts_with = "forget_after")]
+    #[arg(long, env = "QUINTET_LOG_MISSES_ONLY", value_parser = quintet::parse::parse_bool, conflicts_with = "forget_after")]
     log_misses_only: bool,
     /// A Prometheus with Istio's metrics, to ask once for each caller's earlier calls
     #[arg(long, env = "QUINTET_PROMETHEUS_ADDRESS", value_parser = seed::parse_address, value_name = "URL")]
@@ -138,18 +142,18 @@ impl Options {
 
 #[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
-    quintet::exit_code(match quintet::parse_arguments() {
+    quintet::app::exit_code(match quintet::app::parse_arguments() {
         Command::Run(options) => run(options).await,
         Command::Explain(options) => commands::explain::run(options).await,
         Command::Graph(options) => commands::graph::run(options).await,
         Command::Release { options, flags } => release(options, &flags).await,
-        Command::Crds => quintet::crd::print([api::CallRecord::crd()]),
+        Command::Crds => quintet::app::crd::print([api::CallRecord::crd()]),
     })
 }
 
 async fn run(options: Options) -> anyhow::Result<()> {
     let mut app = App::new(NAME, &options.common).await?;
-    let listener = quintet::listen(options.access_log_address)?;
+    let listener = quintet::net::listen(options.access_log_address)?;
     let (settings, conduct) = (options.settings(&app), options.conduct()?);
     let (mesh, timing) = (
         Mesh::start(&app.cluster, app.scope.clone(), &settings),

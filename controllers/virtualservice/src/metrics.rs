@@ -3,7 +3,11 @@
 use std::sync::LazyLock;
 
 use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
-use quintet::{Cache, Key, Kind, ObjectMetric};
+use quintet::{
+    cache::Cache,
+    meta::{Key, Kind},
+    telemetry::ObjectMetric,
+};
 
 use crate::{
     api::{SILENT, State},

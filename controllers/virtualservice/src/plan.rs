@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use quintet::Key;
+use quintet::meta::Key;
 use serde_json::{Value, json};
 
 use crate::{

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use quintet::{Key, Projection, elapsed};
+use quintet::{
+    cache::Projection,
+    meta::{Key, elapsed},
+};
 use serde::Deserialize;
 
 use crate::{

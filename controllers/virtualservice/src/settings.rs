@@ -1,6 +1,6 @@
 //! What decides a Sidecar, apart from the objects in the cluster.
 
-use quintet::Key;
+use quintet::meta::Key;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -10,7 +10,7 @@ use e2e::{
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    quintet::exit_code(demo().await)
+    quintet::app::exit_code(demo().await)
 }
 
 async fn demo() -> Result<()> {

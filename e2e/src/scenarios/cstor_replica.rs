@@ -2,7 +2,7 @@
 //! pool's is ignored.
 
 use anyhow::Result;
-use quintet::Kind;
+use quintet::meta::Kind;
 use serde_json::{Value, json};
 
 use super::{show, step};

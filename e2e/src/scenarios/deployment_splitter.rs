@@ -1,7 +1,7 @@
 //! 11 replicas are divided over member clusters, created there, rescaled, and their status summed.
 
 use anyhow::Result;
-use quintet::{Kind, kinds};
+use quintet::meta::{Kind, kinds};
 use serde_json::{Value, json};
 
 use super::{show, step};

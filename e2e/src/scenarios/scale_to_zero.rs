@@ -1,7 +1,7 @@
 //! An idle Deployment goes to zero; a request to its Service is held, wakes it and is answered.
 
 use anyhow::{Result, ensure};
-use quintet::{Key, Kind, kinds};
+use quintet::meta::{Key, Kind, kinds};
 use serde_json::{Value, json};
 
 use super::{show, step};
@@ -113,7 +113,10 @@ impl Web {
 }
 
 pub fn private_name(service: &str) -> String {
-    format!("elasti-{service}-pvt-{}", &quintet::sha256(service)[..10])
+    format!(
+        "elasti-{service}-pvt-{}",
+        &quintet::meta::sha256(service)[..10]
+    )
 }
 
 /// Scrapes itself, as the uptime check requires, and `targets`.

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use futures::future::try_join_all;
 use jiff::Timestamp;
-use quintet::{Key, Kind, kinds};
+use quintet::meta::{Key, Kind, kinds};
 use serde_json::{Value, json};
 
 use super::{show, step};

@@ -6,7 +6,12 @@ use anyhow::{Context, Result, ensure};
 use e2e::{Api, ControlPlane, Link, ensure_eq, eventually};
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
-use quintet::{Cache, Cluster, Fill, Priority, Projection, Scope, Watch, kinds::CONFIG_MAP};
+use quintet::{
+    cache::{Cache, Fill, Projection, Scope, Watch},
+    client::Cluster,
+    meta::kinds::CONFIG_MAP,
+    queue::Priority,
+};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -80,7 +85,7 @@ impl Rig {
 
 fn colour(cache: &Cache<Paint>, name: &str) -> Result<Option<Colour>> {
     Ok(cache
-        .get(&quintet::Key::new("default", name))?
+        .get(&quintet::meta::Key::new("default", name))?
         .map(|paint| paint.data.colour))
 }
 

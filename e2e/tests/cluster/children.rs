@@ -3,8 +3,12 @@
 use anyhow::{Context, Result, ensure};
 use e2e::{ControlPlane, Webhook, ensure_eq, eventually, text};
 use quintet::{
-    Children, Manager, Owner, Scope, Watch,
-    kinds::{CONFIG_MAP, DEPLOYMENT, SERVICE, SERVICE_ACCOUNT},
+    cache::{Scope, Watch},
+    children::{Children, Manager},
+    meta::{
+        Owner,
+        kinds::{CONFIG_MAP, DEPLOYMENT, SERVICE, SERVICE_ACCOUNT},
+    },
 };
 use serde_json::{Value, json};
 
@@ -19,7 +23,7 @@ pub async fn drift_is_repaired_and_strangers_are_left_alone() -> Result<()> {
         uid,
         paused: false,
     };
-    let cluster = quintet::Cluster::connect(
+    let cluster = quintet::client::Cluster::connect(
         api.config.clone(),
         "test",
         std::time::Duration::from_secs(30),
@@ -166,7 +170,7 @@ pub async fn admission_is_no_drift_and_a_fight_pauses_one_child() -> Result<()> 
         eventually("the cache is current", async || {
             let live = api
                 .cluster
-                .get::<quintet::MetaOnly>(children.kind(), &key.into())
+                .get::<quintet::meta::MetaOnly>(children.kind(), &key.into())
                 .await?;
             let cached = children.cache().get(&key.into())?;
             ensure_eq!(

@@ -6,7 +6,7 @@ use anyhow::Result;
 use e2e::{ControlPlane, eventually};
 use jiff::Timestamp;
 use kube::config::Kubeconfig;
-use quintet::{Cluster, kinds::NAMESPACE};
+use quintet::{client::Cluster, meta::kinds::NAMESPACE};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
 
@@ -14,7 +14,8 @@ async fn connect(plane: &ControlPlane, user: Value) -> Result<Cluster> {
     let mut kubeconfig: Value = serde_json::from_str(&plane.kubeconfig(plane.address, ""))?;
     kubeconfig["users"][0]["user"] = user;
     let config =
-        quintet::kubeconfig::config(Kubeconfig::from_yaml(&kubeconfig.to_string())?, None).await;
+        quintet::client::kubeconfig::config(Kubeconfig::from_yaml(&kubeconfig.to_string())?, None)
+            .await;
     Ok(Cluster::connect(
         config.map_err(anyhow::Error::msg)?,
         "test",

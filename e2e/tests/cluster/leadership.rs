@@ -5,7 +5,7 @@ use e2e::{
     Api, ControlPlane, Link, Release, Replica, ensure_eq, eventually,
     scenarios::{cstor_replica, deployment_splitter::SYNC_TARGET},
 };
-use quintet::kinds::LEASE;
+use quintet::meta::kinds::LEASE;
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -68,7 +68,7 @@ pub async fn a_replica_that_can_never_lead_is_not_ready() -> Result<()> {
         .kubectl("-n quintet create quota no-leases --hard=count/leases.coordination.k8s.io=0")
         .await?;
     let hard = json!({"count/leases.coordination.k8s.io": "0"});
-    let quota = quintet::Kind::new("v1", "ResourceQuota", "resourcequotas");
+    let quota = quintet::meta::Kind::new("v1", "ResourceQuota", "resourcequotas");
     plane
         .api
         .patch_status(

@@ -13,7 +13,7 @@ use e2e::{
         virtualservice::{self, SIDECAR, TELEMETRY},
     },
 };
-use quintet::kinds::{DEPLOYMENT, NAMESPACE, ROLE, SERVICE};
+use quintet::meta::kinds::{DEPLOYMENT, NAMESPACE, ROLE, SERVICE};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -101,7 +101,7 @@ impl Installation {
         .await
     }
 
-    async fn has_finalizer(&self, kind: quintet::Kind, key: &str) -> Result<bool> {
+    async fn has_finalizer(&self, kind: quintet::meta::Kind, key: &str) -> Result<bool> {
         Ok(self.api.get(kind, key).await?["metadata"]["finalizers"].is_array())
     }
 }

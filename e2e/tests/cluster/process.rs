@@ -9,7 +9,7 @@ use e2e::{
     },
     text,
 };
-use quintet::kinds::{self, CLUSTER_ROLE};
+use quintet::meta::kinds::{self, CLUSTER_ROLE};
 use serde_json::{Value, json};
 use tokio::process::Command;
 

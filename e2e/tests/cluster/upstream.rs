@@ -11,7 +11,7 @@ use e2e::{
     },
     text, upstream,
 };
-use quintet::{Kind, kinds};
+use quintet::meta::{Kind, kinds};
 use serde_json::{Value, json};
 
 use crate::{cstor_replica, scylla_monitoring, virtualservice};
@@ -159,16 +159,15 @@ pub async fn our_monitoring_crd_is_a_superset() -> Result<()> {
         "",
     )
     .await?;
-    let [theirs, ours] =
-        [
-            read("scylla-monitoring/crds/scylla.scylladb.com_scylladbmonitorings.yaml")?,
-            ours,
-        ]
-        .map(|crd| {
-            serde_yaml::from_str::<Value>(&crd).unwrap_or_default()["spec"]["versions"][0]["schema"]
+    let [theirs, ours] = [
+        read("scylla-monitoring/crds/scylla.scylladb.com_scylladbmonitorings.yaml")?,
+        ours,
+    ]
+    .map(|crd| {
+        serde_yaml::from_str::<Value>(&crd).unwrap_or_default()["spec"]["versions"][0]["schema"]
                 ["openAPIV3Schema"]
                 .take()
-        });
+    });
     ensure!(
         theirs["properties"]["spec"].is_object(),
         "their CRD was not read"
@@ -409,7 +408,7 @@ pub async fn the_stand_in_engine_prints_the_captures() -> Result<()> {
         )?;
         ensure!(
             ours["stats"][0]["name"].is_string()
-                && quintet::json::is_subset(&ours["stats"][0], theirs),
+                && quintet::meta::json::is_subset(&ours["stats"][0], theirs),
             "{ours}"
         );
     }

@@ -1,9 +1,9 @@
 //! Projected, indexed caches over kube's watcher.
 
-mod feed;
-mod feeds;
+mod metadata_watch;
 mod raw;
-mod referenced;
+mod reflector;
+mod reflectors;
 mod store;
 mod watch;
 
@@ -13,13 +13,17 @@ use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch as signal;
 
-use feed::Sink;
-use feeds::Feeds;
-pub use referenced::{News, Referenced};
+pub use metadata_watch::{News, Referenced};
+use reflector::Sink;
+use reflectors::Feeds;
 use store::{Decoded, Store, Transition};
 pub use watch::{Scope, Watch};
 
-use crate::{Error, Key, Kind, Meta, Priority, Queue, Result, json};
+use crate::{
+    meta::{Key, Kind, Meta, json},
+    outcome::{Error, Result},
+    queue::{Priority, Queue},
+};
 
 /// The fields of an object that a plan reads. A change that leaves them equal wakes nobody.
 pub trait Projection: DeserializeOwned + PartialEq + Send + Sync + 'static {

@@ -11,7 +11,7 @@ use kube::{
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::value::RawValue;
 
-use crate::Key;
+use crate::meta::Key;
 
 #[derive(Clone)]
 pub(super) struct Raw<const METADATA_ONLY: bool> {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::Projection;
-use crate::Key;
+use crate::meta::Key;
 
 /// A projection, or why the object did not decode.
 pub(super) type Decoded<T> = Result<Arc<T>, Arc<str>>;

@@ -1,6 +1,10 @@
 //! What a cache watches.
 
-use crate::{Cluster, Kind, parse_list, parse_name};
+use crate::{
+    client::Cluster,
+    meta::Kind,
+    parse::{parse_list, parse_name},
+};
 
 /// The namespaces to look in.
 #[derive(Clone, Debug, PartialEq, Eq)]

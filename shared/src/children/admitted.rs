@@ -9,8 +9,8 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::manager::APPLIED_HASH;
-use crate::{authors::unite, json};
+use super::ownership::APPLIED_HASH;
+use crate::meta::{json, managed_fields::unite};
 
 /// Lists that many programs add to, each for its own registry or token.
 const SHARED_LISTS: [&str; 2] = ["f:imagePullSecrets", "f:secrets"];

@@ -6,9 +6,13 @@ use serde_json::{Value, json};
 
 use super::{
     admitted::{Ownership, Scaler},
-    manager::{ADOPTED, APPLIED_HASH, OWNER, SOURCE_CLUSTER},
+    ownership::{ADOPTED, APPLIED_HASH, OWNER, SOURCE_CLUSTER},
 };
-use crate::{Error, Key, Meta, Projection, Result, json};
+use crate::{
+    cache::Projection,
+    meta::{Key, Meta, json},
+    outcome::{Error, Result},
+};
 
 /// An object of a kind that we write, kept whole so that any drift shows.
 #[derive(PartialEq, Deserialize)]

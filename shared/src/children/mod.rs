@@ -2,7 +2,7 @@
 
 mod admitted;
 mod child;
-mod manager;
+mod ownership;
 mod repairs;
 
 use std::sync::Arc;
@@ -14,10 +14,15 @@ use tokio::time::Instant;
 
 pub use admitted::Scaler;
 pub use child::Child;
-pub use manager::Manager;
+pub use ownership::Manager;
 use repairs::Repairs;
 
-use crate::{Authors, Cache, Error, Fill, Key, Kind, Meta, Owner, Queue, Result, Watch};
+use crate::{
+    cache::{Cache, Fill, Watch},
+    meta::{Authors, Key, Kind, Meta, Owner},
+    outcome::{Error, Result},
+    queue::Queue,
+};
 
 /// No stored object has this resource version. As a precondition, it lets an apply create an
 /// object but never change one.

@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use tokio::time::Instant;
 
-use crate::Key;
+use crate::meta::Key;
 
 /// A child that has needed this many repairs in a row is being fought over.
 const FIGHT: u32 = 5;

@@ -11,8 +11,8 @@ pub use schedule::Priority;
 use schedule::Schedule;
 
 use crate::{
-    Key,
-    metrics::{LabelSet, METRICS, gauge_value},
+    meta::Key,
+    telemetry::metrics::{LabelSet, METRICS, gauge_value},
 };
 
 /// Keeps a far-off time from a user's spec clear of the clock's range. A pass comes sooner anyway.

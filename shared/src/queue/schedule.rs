@@ -7,7 +7,7 @@ use std::{
 
 use tokio::time::Instant;
 
-use crate::Key;
+use crate::meta::Key;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(5);
 const MAX_BACKOFF: Duration = Duration::from_mins(5);

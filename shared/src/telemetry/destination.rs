@@ -5,7 +5,7 @@ use std::{num::NonZeroU64, time::Duration};
 use anyhow::{anyhow, bail};
 use http::Uri;
 
-use crate::{parse_bool, parse_list, parse_url};
+use crate::parse::{parse_bool, parse_list, parse_url};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -13,7 +13,7 @@ use tokio::runtime::Handle;
 use tonic::transport::Endpoint;
 
 use super::destination::{Destination, Protocol};
-use crate::tls;
+use crate::net::tls;
 
 pub(super) fn exporter(destination: &Destination) -> anyhow::Result<SpanExporter> {
     let mut tcp = HttpConnector::new();

@@ -5,7 +5,7 @@ mod programs;
 
 use std::{collections::BTreeMap, fmt};
 
-use quintet::Result;
+use quintet::outcome::Result;
 use serde::Deserialize;
 
 pub use programs::Programs;

@@ -3,7 +3,7 @@
 use std::{process::Stdio, time::Duration};
 
 use jiff::Timestamp;
-use quintet::{Error, Result};
+use quintet::outcome::{Error, Result};
 use tokio::process::Command;
 
 use super::{Engine, Inventory, Name, PoolState, REBUILD_CLONE, output};

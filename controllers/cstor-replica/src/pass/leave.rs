@@ -1,7 +1,10 @@
 //! The pass over a replica that is being deleted. It needs no valid spec and no known version.
 
 use jiff::Timestamp;
-use quintet::{Done, Error, Meta, Next, Outcome, Result};
+use quintet::{
+    meta::Meta,
+    outcome::{Done, Error, Next, Outcome, Result},
+};
 
 use super::{Replicas, TURN_POLL, named_by, stand_down, stepped, sweep::swept_by};
 use crate::{

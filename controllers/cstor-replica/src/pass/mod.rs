@@ -7,7 +7,13 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use quintet::{
-    App, Cluster, Controller, Done, Error, Events, Fill, Key, Meta, Next, Outcome, Queue, Result,
+    app::App,
+    cache::Fill,
+    client::Cluster,
+    controller::{Controller, Events},
+    meta::{Key, Meta},
+    outcome::{Done, Error, Next, Outcome, Result},
+    queue::Queue,
 };
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
@@ -398,7 +404,7 @@ impl<E: Engine> Replicas<E> {
 
     /// Ends the pass, whose own status would now conflict.
     async fn patch(&self, meta: &Meta, patch: Value) -> Result<()> {
-        let patch = quintet::json::on_version(&meta.resource_version, patch);
+        let patch = quintet::meta::json::on_version(&meta.resource_version, patch);
         let written = self
             .cluster
             .merge(self.part.api.kind, &meta.key(), &patch)

@@ -1,6 +1,10 @@
 //! Deleting a CRD or a namespace deletes every replica in it, though nobody has asked for that data to go.
 
-use quintet::{Cluster, Key, Meta, MetaOnly, Result, kinds};
+use quintet::{
+    client::Cluster,
+    meta::{Key, Meta, MetaOnly, kinds},
+    outcome::Result,
+};
 
 use crate::api::Api;
 

@@ -5,7 +5,10 @@ pub mod pass;
 mod plan;
 
 use anyhow::{anyhow, bail};
-use quintet::{Kind, Meta, Scope, Watch};
+use quintet::{
+    cache::{Scope, Watch},
+    meta::{Kind, Meta},
+};
 
 use self::object::PoolApi;
 use crate::{

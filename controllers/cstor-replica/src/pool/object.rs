@@ -1,6 +1,9 @@
 //! The object that stands for a pool: a CStorPoolInstance, or a legacy CStorPool.
 
-use quintet::{Key, Kind, Labels, Meta, Projection};
+use quintet::{
+    cache::Projection,
+    meta::{Key, Kind, Labels, Meta},
+};
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -4,7 +4,12 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use quintet::{
-    App, Cluster, Done, Error, Events, Key, Next, Outcome, Queue, Reconciler, Result, json,
+    app::App,
+    client::Cluster,
+    controller::{Events, Reconciler},
+    meta::{Key, json},
+    outcome::{Done, Error, Next, Outcome, Result},
+    queue::Queue,
 };
 use serde_json::{Value, json};
 

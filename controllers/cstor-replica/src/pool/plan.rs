@@ -3,7 +3,7 @@
 //! OpenEBS's provisioners put no new replica on a pool that is offline or read-only.
 
 use jiff::Timestamp;
-use quintet::{Error, Result};
+use quintet::outcome::{Error, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -4,9 +4,8 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::CustomResource;
 use quintet::{
-    Key, Kind,
-    conditions::{Conclusion, Condition},
-    kinds,
+    controller::conditions::{Conclusion, Condition},
+    meta::{Key, Kind, kinds},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -20,7 +19,7 @@ pub const DEPLOYMENT_SPLIT: Kind = Kind::new(
 /// On a split or a root: the SyncTargets whose copies we are to forget, where we can no longer remove them.
 pub const ABANDON_ANNOTATION: &str = "quintet.dev/abandon";
 
-pub type Managed = quintet::Object<Spec, Status>;
+pub type Managed = quintet::controller::Object<Spec, Status>;
 
 /// What to run, how much of it, and where.
 #[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -100,7 +99,7 @@ pub struct Target {
     pub max: Option<i32>,
 }
 
-impl quintet::Spec for Spec {
+impl quintet::controller::Spec for Spec {
     fn references(&self, own: &Key) -> Vec<String> {
         vec![kinds::DEPLOYMENT.reference(&own.sibling(&self.template_ref.name))]
     }
@@ -193,7 +192,7 @@ pub enum HeldBack {
     Refusing,
 }
 
-impl quintet::Status for Status {
+impl quintet::controller::Status for Status {
     fn conclude(&mut self, conclusion: &Conclusion) {
         self.observed_generation = Some(conclusion.generation);
         conclusion.set_kstatus(&mut self.conditions);

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::Time};
 use kube::CustomResource;
 use quintet::{
-    Error, Kind, Meta, Scope,
-    conditions::{Conclusion, Condition},
+    cache::Scope,
+    controller::conditions::{Conclusion, Condition},
+    meta::{Kind, Meta},
+    outcome::Error,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -14,7 +16,7 @@ use serde::{Deserialize, Serialize};
 pub const SYNC_TARGET: Kind = Kind::new("workload.kcp.dev/v1alpha1", "SyncTarget", "synctargets");
 pub const NAMESPACES_ANNOTATION: &str = "quintet.dev/namespaces";
 
-pub type Managed = quintet::Object<Spec, Status>;
+pub type Managed = quintet::controller::Object<Spec, Status>;
 pub type Resources = BTreeMap<String, Quantity>;
 
 /// Whether this member takes work.
@@ -55,7 +57,7 @@ pub struct ApiExport {
     pub workspace: Option<BTreeMap<String, String>>,
 }
 
-impl quintet::Spec for Spec {}
+impl quintet::controller::Spec for Spec {}
 
 /// Whether the member answers, and how much it can run.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -72,7 +74,7 @@ pub struct Status {
     pub conditions: Vec<Condition>,
 }
 
-impl quintet::Status for Status {
+impl quintet::controller::Status for Status {
     fn conclude(&mut self, conclusion: &Conclusion) {
         conclusion.set_kstatus(&mut self.conditions);
         // kcp's schema has no such field.
@@ -83,7 +85,7 @@ impl quintet::Status for Status {
 }
 
 /// The member's namespaces that this SyncTarget lets us write in.
-pub fn granted_namespaces(target: &Meta) -> quintet::Result<Scope> {
+pub fn granted_namespaces(target: &Meta) -> quintet::outcome::Result<Scope> {
     let list = target.annotation(NAMESPACES_ANNOTATION).unwrap_or_default();
     Scope::parse(list).map_err(|why| Error::invalid_annotation(NAMESPACES_ANNOTATION, list, why))
 }

@@ -7,7 +7,11 @@
 use std::{convert::Infallible, time::Duration};
 
 use jiff::Timestamp;
-use quintet::{Child, Meta, Result, elapsed, json, kinds};
+use quintet::{
+    children::Child,
+    meta::{Meta, elapsed, json, kinds},
+    outcome::Result,
+};
 use serde_json::{Map, Value, json};
 use tokio::time::{Instant, sleep};
 

@@ -8,7 +8,13 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use quintet::{Cache, Cluster, Key, Manager, MetaOnly, Priority, Scope, Watch, kinds};
+use quintet::{
+    cache::{Cache, Scope, Watch},
+    children::Manager,
+    client::Cluster,
+    meta::{Key, MetaOnly, kinds},
+    queue::Priority,
+};
 use tokio::{sync::Semaphore, time::Instant};
 
 use super::{Session, monitor::Monitor};

@@ -7,8 +7,13 @@ use k8s_openapi::{api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::Time
 use kube::Config;
 use parking_lot::Mutex;
 use quintet::{
-    App, Cache, Cluster, Controller, Done, Error, Key, Meta, MetaOnly, News, Outcome, Priority,
-    Queue, Referenced, Result, Scope, kinds, sha256,
+    app::App,
+    cache::{Cache, News, Referenced, Scope},
+    client::Cluster,
+    controller::Controller,
+    meta::{Key, Meta, MetaOnly, kinds, sha256},
+    outcome::{Done, Error, Outcome, Result},
+    queue::{Priority, Queue},
 };
 use tokio_util::task::AbortOnDropHandle;
 

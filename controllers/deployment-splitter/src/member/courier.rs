@@ -7,7 +7,10 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use quintet::{Key, Next, Owner, Result};
+use quintet::{
+    meta::{Key, Owner},
+    outcome::{Next, Result},
+};
 use tokio::time::Instant;
 
 use super::{Order, Session, ledger::Ledger, steps::Step};

@@ -3,8 +3,8 @@
 
 use kube::{Config, config::Kubeconfig};
 use quintet::{
-    Error, Result,
-    kubeconfig::{config, explain, tidy},
+    client::kubeconfig::{config, explain, tidy},
+    outcome::{Error, Result},
 };
 
 pub async fn load(bytes: &[u8], is_trusted: bool) -> Result<Config> {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use quintet::Key;
+use quintet::meta::Key;
 
 /// The workload, and the name of its copy that lists a dependency, or `None` for its order.
 pub type User = (Key, Option<String>);

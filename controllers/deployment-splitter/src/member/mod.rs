@@ -18,7 +18,7 @@ mod writes;
 
 use std::time::Duration;
 
-use quintet::{parse_bool, parse_duration};
+use quintet::parse::{parse_bool, parse_duration};
 
 pub use self::{
     connector::{Members, manage},

@@ -2,7 +2,10 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use quintet::{Cluster, Error, Result};
+use quintet::{
+    client::Cluster,
+    outcome::{Error, Result},
+};
 use tokio::time::{Instant, sleep};
 
 use super::{Members, Session, claims, connection::Connection, register::Health};

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, mem::discriminant, sync::Arc, time::Duration};
 
-use quintet::{Error, Key};
+use quintet::{meta::Key, outcome::Error};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 

@@ -8,8 +8,11 @@ use std::{
 
 use parking_lot::Mutex;
 use quintet::{
-    Cache, Child, Children, Error, Fill, Key, Kind, MetaOnly, Owner, Priority, Result, Scope,
-    Watch, kinds,
+    cache::{Cache, Fill, Scope, Watch},
+    children::{Child, Children},
+    meta::{Key, Kind, MetaOnly, Owner, kinds},
+    outcome::{Error, Result},
+    queue::Priority,
 };
 use tokio::time::Instant;
 

@@ -3,7 +3,9 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use quintet::{
-    Child, Children, Error, Key, Labels, Manager, Meta, Owner, Result, Scaler, json, kinds,
+    children::{Child, Children, Manager, Scaler},
+    meta::{Key, Labels, Meta, Owner, json, kinds},
+    outcome::{Error, Result},
 };
 use serde_json::{Value, json};
 

@@ -1,7 +1,11 @@
 //! How each step is taken in a member.
 
 use k8s_openapi::api::autoscaling::v1::HorizontalPodAutoscaler;
-use quintet::{Child, Error, Key, Kind, Meta, MetaOnly, Next, Owner, Result, json, kinds};
+use quintet::{
+    children::Child,
+    meta::{Key, Kind, Meta, MetaOnly, Owner, json, kinds},
+    outcome::{Error, Next, Result},
+};
 use serde::de::IgnoredAny;
 use serde_json::json;
 

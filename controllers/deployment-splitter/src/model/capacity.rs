@@ -4,7 +4,11 @@ use k8s_openapi::{
     api::core::v1::{self, Taint, Toleration},
     apimachinery::pkg::api::resource::Quantity,
 };
-use quintet::{Labels, Listing, PackedLabels, Projection, parse_quantity};
+use quintet::{
+    cache::{Listing, Projection},
+    meta::{Labels, PackedLabels},
+    parse::parse_quantity,
+};
 use serde::Deserialize;
 
 use crate::api::target::Resources;

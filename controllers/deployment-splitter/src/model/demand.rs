@@ -2,7 +2,7 @@
 
 use std::ops::{Add, Mul, Sub};
 
-use quintet::{Listing, parse_quantity};
+use quintet::{cache::Listing, parse::parse_quantity};
 use serde::Deserialize;
 use serde_json::Value;
 

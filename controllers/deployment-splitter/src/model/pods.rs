@@ -2,7 +2,10 @@
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ContainerStatus, PodCondition};
-use quintet::{Key, Meta, Projection};
+use quintet::{
+    cache::Projection,
+    meta::{Key, Meta},
+};
 use serde::Deserialize;
 
 const REVISION: &str = "deployment.kubernetes.io/revision";

@@ -1,7 +1,10 @@
 //! How a copy is doing.
 
 use jiff::Timestamp;
-use quintet::{Child, Result, Scaler};
+use quintet::{
+    children::{Child, Scaler},
+    outcome::Result,
+};
 use serde::Deserialize;
 
 use super::pods::{Cause, Obstacle};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
-use quintet::{Meta, sha256};
+use quintet::meta::{Meta, sha256};
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -1,6 +1,9 @@
 //! Divides a total over the members, and says how far each may shrink now.
 
-use quintet::{Error, Key, Labels, Result, sha256};
+use quintet::{
+    meta::{Key, Labels, sha256},
+    outcome::{Error, Result},
+};
 
 use super::{
     Targets,

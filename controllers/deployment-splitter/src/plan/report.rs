@@ -1,7 +1,10 @@
 //! Turns a schedule, and what became of its orders, into placements, an outcome and Events.
 
 use jiff::Timestamp;
-use quintet::{Done, Error, Next, Outcome, Scaler};
+use quintet::{
+    children::Scaler,
+    outcome::{Done, Error, Next, Outcome},
+};
 
 use super::{
     Assignment, Contact, Delivery, MEMBER_AUTOSCALER, Membership, NAME_TAKEN, Rival, Schedule,

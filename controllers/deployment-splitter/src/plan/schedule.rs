@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use quintet::{Error, Result};
+use quintet::outcome::{Error, Result};
 
 use super::{
     Contact, MEMBER_AUTOSCALER, MemberView, Membership, Record, Rival, Timing, Total, Workload,

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, time::Duration};
 
-use quintet::Error;
+use quintet::outcome::Error;
 
 use super::{Contact, MemberView, Membership, NAME_TAKEN, Record, Rival, standing::Clock};
 use crate::{

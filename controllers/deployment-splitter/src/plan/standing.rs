@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use quintet::{elapsed, parse_duration};
+use quintet::{meta::elapsed, parse::parse_duration};
 
 use super::{Contact, Membership, Workload, sites::Site};
 use crate::{

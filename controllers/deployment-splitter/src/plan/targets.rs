@@ -1,7 +1,10 @@
 //! Which members a workload may use, and with what weight and bounds.
 
 use kube::core::{Selector, SelectorExt};
-use quintet::{Error, Key, Labels, Result, sha256};
+use quintet::{
+    meta::{Key, Labels, sha256},
+    outcome::{Error, Result},
+};
 
 use super::{division::Member, standing::Standing, webster::Claim};
 use crate::{api::split::Target, model::progress::count};

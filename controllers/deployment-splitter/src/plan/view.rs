@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use quintet::{Error, Labels, Owner};
+use quintet::{
+    meta::{Labels, Owner},
+    outcome::Error,
+};
 
 use super::{NAME_TAKEN, Targets};
 use crate::{

@@ -1,6 +1,6 @@
 //! A leaf: the root, renamed and labelled for one member, with that member's share.
 
-use quintet::{Child, json};
+use quintet::{children::Child, meta::json};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

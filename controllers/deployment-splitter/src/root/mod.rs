@@ -9,9 +9,14 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::DeploymentStatus;
 use quintet::{
-    App, Authors, Cache, Child, Children, Cluster, Done, Error, Events, Key, Manager, Meta,
-    MetaOnly, Next, Outcome, Owner, Reconciler, Releasing, Result, json, kinds, once_listed,
-    parse_bool,
+    app::{App, once_listed},
+    cache::Cache,
+    children::{Child, Children, Manager},
+    client::Cluster,
+    controller::{Events, Reconciler, Releasing},
+    meta::{Authors, Key, Meta, MetaOnly, Owner, json, kinds},
+    outcome::{Done, Error, Next, Outcome, Result},
+    parse::parse_bool,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};

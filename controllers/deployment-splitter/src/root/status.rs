@@ -5,7 +5,10 @@ use k8s_openapi::{
     api::apps::v1::{DeploymentCondition, DeploymentStatus},
     apimachinery::pkg::apis::meta::v1::Time,
 };
-use quintet::{Child, Error, Result};
+use quintet::{
+    children::Child,
+    outcome::{Error, Result},
+};
 
 use crate::{
     model::{

@@ -6,7 +6,12 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use quintet::{App, Error, Key, Kind, News, Referenced, Result, kinds};
+use quintet::{
+    app::App,
+    cache::{News, Referenced},
+    meta::{Key, Kind, kinds},
+    outcome::{Error, Result},
+};
 use serde_json::{Value, json};
 
 use super::Queues;

@@ -8,7 +8,13 @@ mod withdrawals;
 use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
-use quintet::{App, Cluster, Error, Key, Labels, Meta, MetaOnly, Owner, Result, kinds, parse_list};
+use quintet::{
+    app::App,
+    client::Cluster,
+    meta::{Key, Labels, Meta, MetaOnly, Owner, kinds},
+    outcome::{Error, Result},
+    parse::parse_list,
+};
 
 use self::{
     dependencies::Hub,

@@ -2,7 +2,12 @@
 
 use std::time::Duration;
 
-use quintet::{App, Cache, Key, MetaOnly, Owner, Priority, Queue, kinds};
+use quintet::{
+    app::App,
+    cache::Cache,
+    meta::{Key, MetaOnly, Owner, kinds},
+    queue::{Priority, Queue},
+};
 
 use crate::{
     NAME,

@@ -2,7 +2,11 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use quintet::{Error, Next, Owner, Result, Scope};
+use quintet::{
+    cache::Scope,
+    meta::Owner,
+    outcome::{Error, Next, Result},
+};
 
 use super::{Form, Spreader};
 use crate::{

@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use quintet::Key;
+use quintet::meta::Key;
 use tokio::time::{Instant, sleep};
 
 use super::Queues;

@@ -9,9 +9,8 @@ use jiff::Timestamp;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{CustomResource, CustomResourceExt};
 use quintet::{
-    Key, Kind,
-    conditions::{Conclusion, Condition},
-    kinds,
+    controller::conditions::{Conclusion, Condition},
+    meta::{Key, Kind, kinds},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -29,7 +28,7 @@ pub const SCALED_OBJECT: Kind = Kind::new("keda.sh/v1alpha1", "ScaledObject", "s
 /// The field manager of KubeElasti's writes, which is the name of its binary.
 pub const KUBEELASTI: &str = "manager";
 
-pub type Managed = quintet::Object<Spec, Status>;
+pub type Managed = quintet::controller::Object<Spec, Status>;
 
 pub fn crd() -> CustomResourceDefinition {
     let mut crd = ElastiService::crd();
@@ -216,7 +215,7 @@ impl std::fmt::Display for ScaleTarget {
     }
 }
 
-impl quintet::Spec for Spec {
+impl quintet::controller::Spec for Spec {
     fn references(&self, own: &Key) -> Vec<String> {
         let keda = self
             .scaled_object()
@@ -260,7 +259,7 @@ pub struct Warning {
     pub message: String,
 }
 
-impl quintet::Status for Status {
+impl quintet::controller::Status for Status {
     fn conclude(&mut self, conclusion: &Conclusion) {
         self.observed_generation = Some(conclusion.generation);
         conclusion.set_kstatus(&mut self.conditions);

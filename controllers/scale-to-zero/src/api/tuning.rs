@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
-use quintet::{Error, Meta, Result, parse_bool, parse_duration, parse_list};
+use quintet::{
+    meta::Meta,
+    outcome::{Error, Result},
+    parse::{parse_bool, parse_duration, parse_list},
+};
 use serde::{Deserialize, Serialize};
 
 const HOLD_TIMEOUT: &str = "quintet.dev/hold-timeout";
@@ -105,7 +109,7 @@ mod tests {
     use super::*;
 
     fn annotated(pairs: &[(&str, &str)]) -> Meta {
-        let annotations: quintet::Labels = pairs
+        let annotations: quintet::meta::Labels = pairs
             .iter()
             .map(|&(name, value)| (name.into(), value.into()))
             .collect();

@@ -2,7 +2,13 @@
 //! has set is never touched.
 
 use quintet::{
-    App, Cache, Cluster, Error, Key, Projection, Queue, Result, SignedMeta, json, parse_bool,
+    app::App,
+    cache::{Cache, Projection},
+    client::Cluster,
+    meta::{Key, SignedMeta, json},
+    outcome::{Error, Result},
+    parse::parse_bool,
+    queue::Queue,
 };
 use serde::Deserialize;
 use serde_json::{Map, Value, json};

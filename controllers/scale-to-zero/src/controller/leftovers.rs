@@ -2,7 +2,14 @@
 //! what Kubernetes had published when the selector was removed.
 
 use k8s_openapi::api::core::v1::Endpoints;
-use quintet::{App, Cache, Cluster, Error, Key, Kind, Meta, MetaOnly, Queue, Result, kinds};
+use quintet::{
+    app::App,
+    cache::Cache,
+    client::Cluster,
+    meta::{Key, Kind, Meta, MetaOnly, kinds},
+    outcome::{Error, Result},
+    queue::Queue,
+};
 
 use crate::{
     api::Managed,

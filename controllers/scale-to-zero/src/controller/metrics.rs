@@ -9,7 +9,7 @@ use std::{
 
 use parking_lot::Mutex;
 use prometheus_client::metrics::{counter::Counter, gauge::Gauge, histogram::Histogram};
-use quintet::{Cluster, Key, ObjectMetric, Result};
+use quintet::{client::Cluster, meta::Key, outcome::Result, telemetry::ObjectMetric};
 use tokio::time::Instant;
 
 use crate::route::Binding;
@@ -56,7 +56,7 @@ impl Metrics {
             counted: Mutex::default(),
         });
         let sampled = metrics.clone();
-        quintet::on_scrape(move || {
+        quintet::telemetry::on_scrape(move || {
             let mut counted = sampled.counted.lock();
             if cluster.check_leadership().is_err() {
                 // A standby would go on reporting what it last saw as the leader.

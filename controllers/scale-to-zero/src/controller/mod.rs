@@ -24,8 +24,13 @@ mod workload;
 use std::time::Duration;
 
 use quintet::{
-    App, Cache, Children, Flags, Key, Manager, Queue, Referenced, ReleaseFlags, Spec as _, kinds,
-    parse_duration,
+    app::{App, Flags, ReleaseFlags},
+    cache::{Cache, Referenced},
+    children::{Children, Manager},
+    controller::Spec as _,
+    meta::{Key, kinds},
+    parse::parse_duration,
+    queue::Queue,
 };
 
 use self::{

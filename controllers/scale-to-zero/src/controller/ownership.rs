@@ -3,7 +3,11 @@
 //! Whoever changes a field owns it. A server-side apply of another value, as by Helm 4, then fails
 //! with a conflict.
 
-use quintet::{Cluster, Key, Kind, Result};
+use quintet::{
+    client::Cluster,
+    meta::{Key, Kind},
+    outcome::Result,
+};
 use serde_json::{Value, json};
 
 use crate::NAME;

@@ -11,7 +11,11 @@
 use std::time::Duration;
 
 use kube::api::Patch;
-use quintet::{Cluster, Error, Key, Result, json, kinds};
+use quintet::{
+    client::Cluster,
+    meta::{Key, json, kinds},
+    outcome::{Error, Result},
+};
 use serde_json::{Map, Value, json};
 use tokio::time::Instant;
 

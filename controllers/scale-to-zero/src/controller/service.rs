@@ -6,7 +6,10 @@ use k8s_openapi::{
     api::core::v1::{ServicePort, ServiceSpec},
     apimachinery::pkg::util::intstr::IntOrString,
 };
-use quintet::{Error, Labels, Result, SignedMeta};
+use quintet::{
+    meta::{Labels, SignedMeta},
+    outcome::{Error, Result},
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

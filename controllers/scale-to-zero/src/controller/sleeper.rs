@@ -5,8 +5,13 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use quintet::{
-    Cache, Children, Cluster, Controller, Error, Events, Key, Meta, Outcome, Priority, Queue,
-    Releasing,
+    cache::Cache,
+    children::Children,
+    client::Cluster,
+    controller::{Controller, Events, Releasing},
+    meta::{Key, Meta},
+    outcome::{Error, Outcome},
+    queue::{Priority, Queue},
 };
 use tokio::time::Instant;
 

@@ -2,7 +2,11 @@
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
-use quintet::{Child, Key, Listing, sha256};
+use quintet::{
+    cache::Listing,
+    children::Child,
+    meta::{Key, sha256},
+};
 use serde_json::{Value, json};
 
 use crate::{

@@ -2,7 +2,16 @@
 //! left would go on sending a part of its Service's traffic to the resolver. The Service gets its
 //! pods back first. Our `NetworkPolicies` go last.
 
-use quintet::{App, Cache, Children, Cluster, Done, Key, Outcome, Owner, Queue, Reconciler};
+use quintet::{
+    app::App,
+    cache::Cache,
+    children::Children,
+    client::Cluster,
+    controller::Reconciler,
+    meta::{Key, Owner},
+    outcome::{Done, Outcome},
+    queue::Queue,
+};
 use serde::de::IgnoredAny;
 
 use super::selector;

@@ -3,7 +3,12 @@
 
 use k8s_openapi::api::core::v1::ServiceSpec;
 use quintet::{
-    App, Cache, Error, Key, Listing, Manager, Meta, PackedLabels, Projection, Queue, Result, kinds,
+    app::App,
+    cache::{Cache, Listing, Projection},
+    children::Manager,
+    meta::{Key, Meta, PackedLabels, kinds},
+    outcome::{Error, Result},
+    queue::Queue,
 };
 use serde::Deserialize;
 

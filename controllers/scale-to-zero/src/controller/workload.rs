@@ -4,7 +4,7 @@ use k8s_openapi::{
     api::core::v1::{Container, Pod, PodTemplateSpec},
     apimachinery::pkg::{apis::meta::v1::LabelSelector, util::intstr::IntOrString},
 };
-use quintet::{Labels, SignedMeta};
+use quintet::meta::{Labels, SignedMeta};
 use serde::Deserialize;
 
 use super::plan::Withholding;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::{api::core::v1::PodSpec, apimachinery::pkg::util::intstr::IntOrString};
-use quintet::Labels;
+use quintet::meta::Labels;
 use serde::{Deserialize, Serialize};
 
 /// A pod, or the template of pods that do not exist yet.

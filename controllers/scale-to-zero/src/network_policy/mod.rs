@@ -16,7 +16,7 @@ use std::net::IpAddr;
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::SelectorExt;
-use quintet::Labels;
+use quintet::meta::Labels;
 
 pub use self::{
     destination::Destination,

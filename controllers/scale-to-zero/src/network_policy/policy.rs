@@ -13,7 +13,11 @@ use k8s_openapi::{
     apimachinery::pkg::util::intstr::IntOrString,
 };
 use kube::core::{Selector, SelectorExt};
-use quintet::{Kind, Manager, Meta, Projection};
+use quintet::{
+    cache::Projection,
+    children::Manager,
+    meta::{Kind, Meta},
+};
 use serde::Deserialize;
 
 use super::destination::{Destination, is_tcp};

@@ -8,7 +8,11 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use quintet::{Cache, Cluster, Key, Scope};
+use quintet::{
+    cache::{Cache, Scope},
+    client::Cluster,
+    meta::Key,
+};
 use tokio::{
     net::TcpListener,
     sync::{Notify, watch},
@@ -231,7 +235,7 @@ impl Listeners {
 pub async fn accept(shared: Arc<Shared>, socket: TcpListener, entry: Entry) {
     while let Some((client, peer)) = shared
         .closing
-        .run_until_cancelled(quintet::accept(&socket))
+        .run_until_cancelled(quintet::net::accept(&socket))
         .await
     {
         shared

@@ -5,7 +5,7 @@ use std::{sync::LazyLock, time::Duration};
 
 use http::{Method, StatusCode};
 use prometheus_client::metrics::{counter::Counter, gauge::Gauge, histogram::Histogram};
-use quintet::{Key, ObjectMetric};
+use quintet::{meta::Key, telemetry::ObjectMetric};
 
 use super::lane::Refusal;
 use crate::route::Route;

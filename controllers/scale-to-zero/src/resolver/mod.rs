@@ -31,7 +31,12 @@ use std::{
     time::Duration,
 };
 
-use quintet::{App, Cache, Key, Manager, kinds};
+use quintet::{
+    app::App,
+    cache::Cache,
+    children::Manager,
+    meta::{Key, kinds},
+};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     sync::{Notify, watch},

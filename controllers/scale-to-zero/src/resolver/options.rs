@@ -3,7 +3,7 @@
 use std::{net::IpAddr, time::Duration};
 
 use clap::{ArgAction, builder::RangedU64ValueParser};
-use quintet::{Flags, parse_duration};
+use quintet::{app::Flags, parse::parse_duration};
 
 use crate::api::tuning::Dial;
 

@@ -10,7 +10,11 @@ use std::{
 };
 
 use jiff::Timestamp;
-use quintet::{Cluster, Key, Result, kinds};
+use quintet::{
+    client::Cluster,
+    meta::{Key, kinds},
+    outcome::Result,
+};
 use tokio::{
     sync::{Notify, watch},
     time::{Instant, sleep, timeout},

@@ -17,7 +17,7 @@ const KEEPALIVE: Duration = Duration::from_secs(15);
 
 /// With no `address`, on all of both families, or of IPv4 where the kernel has no IPv6.
 pub fn listen(address: Option<IpAddr>, port: u16) -> io::Result<TcpListener> {
-    quintet::bind((address.unwrap_or(Ipv6Addr::UNSPECIFIED.into()), port).into())
+    quintet::net::bind((address.unwrap_or(Ipv6Addr::UNSPECIFIED.into()), port).into())
 }
 
 /// Without keep-alive probes, a peer that vanished would keep its service awake for ever.

@@ -7,7 +7,7 @@ use std::{
 
 use jiff::Timestamp;
 use parking_lot::RwLock;
-use quintet::Key;
+use quintet::meta::Key;
 
 use super::{Shared, lane::Lane, quota::Share, tenant::Tenant};
 use crate::{endpoints::Phase, report::Usage, route::Route};

@@ -10,7 +10,7 @@ use std::{
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use quintet::{Key, elapsed};
+use quintet::meta::{Key, elapsed};
 use tokio::{
     sync::{Notify, watch},
     time::{Instant, timeout},

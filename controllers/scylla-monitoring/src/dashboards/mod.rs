@@ -4,7 +4,7 @@
 mod catalogue;
 mod query;
 
-use quintet::sha256;
+use quintet::meta::sha256;
 use serde_json::{Value, json};
 
 use self::query::Query;

@@ -12,7 +12,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use quintet::{Key, Kind, Meta, json::on_version};
+use quintet::meta::{Key, Kind, Meta, json::on_version};
 use serde_json::{Value, json};
 
 pub const FINALIZER: &str = "quintet.dev/adopting";
@@ -101,7 +101,7 @@ impl Adoptions {
 
 #[cfg(test)]
 mod tests {
-    use quintet::kinds::SERVICE;
+    use quintet::meta::kinds::SERVICE;
 
     use super::*;
 

@@ -3,8 +3,13 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use quintet::{
-    App, Cache, Children, Cluster, Error, Fill, Key, Kind, Manager, Meta, Owner, Projection, Queue,
-    Result, SignedMeta, json::on_version, kinds,
+    app::App,
+    cache::{Cache, Fill, Projection},
+    children::{Children, Manager},
+    client::Cluster,
+    meta::{Key, Kind, Meta, Owner, SignedMeta, json::on_version, kinds},
+    outcome::{Error, Result},
+    queue::Queue,
 };
 use serde::Deserialize;
 use serde_json::json;

@@ -2,7 +2,10 @@
 
 use std::time::Instant;
 
-use quintet::{Done, Error, Meta, Outcome, Owner, Result};
+use quintet::{
+    meta::{Meta, Owner},
+    outcome::{Done, Error, Outcome, Result},
+};
 
 use super::{Builder, adoptions};
 

@@ -13,8 +13,13 @@ use std::{collections::HashMap, sync::Arc};
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use quintet::{
-    Child, Cluster, Controller, Error, Events, Key, Kind, Meta, Outcome, Owner, Queue, Referenced,
-    Result, kinds, sha256,
+    cache::Referenced,
+    children::Child,
+    client::Cluster,
+    controller::{Controller, Events},
+    meta::{Key, Kind, Meta, Owner, kinds, sha256},
+    outcome::{Error, Outcome, Result},
+    queue::Queue,
 };
 use serde::Deserialize;
 use serde_json::Value;

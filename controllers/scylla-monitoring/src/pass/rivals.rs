@@ -4,7 +4,13 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;
-use quintet::{App, Cache, Child, Error, Key, Kind, Next, Owner, Projection, Result, Scope, kinds};
+use quintet::{
+    app::App,
+    cache::{Cache, Projection, Scope},
+    children::Child,
+    meta::{Key, Kind, Owner, kinds},
+    outcome::{Error, Next, Result},
+};
 use serde::Deserialize;
 
 use super::family::Labelled;

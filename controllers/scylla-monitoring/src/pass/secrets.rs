@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use quintet::{
-    Child, Error, Result,
-    kinds::{CONFIG_MAP, SECRET},
+    children::Child,
+    meta::kinds::{CONFIG_MAP, SECRET},
+    outcome::{Error, Result},
 };
 use serde_json::{Value, json};
 

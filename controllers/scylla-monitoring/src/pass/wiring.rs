@@ -1,6 +1,6 @@
 //! The changes that call for a pass.
 
-use quintet::{App, Cache, Queue, kinds};
+use quintet::{app::App, cache::Cache, meta::kinds, queue::Queue};
 
 use super::{Builder, adoptions::Adoptions, family, rivals::Rivals};
 use crate::{

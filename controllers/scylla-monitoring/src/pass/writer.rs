@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use quintet::{Child, Error, Kind, Meta, Owner, Result, Slot};
+use quintet::{
+    children::{Child, Slot},
+    meta::{Kind, Meta, Owner},
+    outcome::{Error, Result},
+};
 use serde_json::{Value, json};
 
 use super::{

@@ -10,7 +10,7 @@ use k8s_openapi::{
     },
     apimachinery::pkg::{apis::meta::v1::LabelSelector, util::intstr::IntOrString},
 };
-use quintet::{Labels, kinds};
+use quintet::meta::{Labels, kinds};
 use serde_json::json;
 
 use super::{Side, Wanted, grafana, prometheus};

@@ -1,6 +1,9 @@
 //! The Grafana side.
 
-use quintet::{Error, Labels, Result, kinds, sha256};
+use quintet::{
+    meta::{Labels, kinds, sha256},
+    outcome::{Error, Result},
+};
 use serde_json::{Value, json};
 
 use super::{Side, Wanted, access, scheduling};

@@ -7,7 +7,7 @@ mod scrape;
 #[cfg(test)]
 mod tests;
 
-use quintet::{Kind, Labels, Meta, kinds};
+use quintet::meta::{Kind, Labels, Meta, kinds};
 use serde_json::{Value, json};
 
 use crate::{

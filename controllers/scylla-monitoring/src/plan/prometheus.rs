@@ -1,6 +1,6 @@
 //! The Prometheus side.
 
-use quintet::{Labels, kinds};
+use quintet::meta::{Labels, kinds};
 use serde_json::{Value, json};
 
 use super::{NAME_LABEL, Side, Wanted, access, scheduling, scrape};

@@ -2,7 +2,10 @@
 
 use anyhow::Context;
 use quintet::{
-    Cache, Cluster, ClusterFlags, Key, Scope, Watch, kinds, once_listed, parse_key, print,
+    app::{ClusterFlags, once_listed, parse_key, print},
+    cache::{Cache, Scope, Watch},
+    client::Cluster,
+    meta::{Key, kinds},
 };
 
 use super::table;

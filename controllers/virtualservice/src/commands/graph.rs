@@ -2,7 +2,12 @@
 
 use anyhow::bail;
 use jiff::Timestamp;
-use quintet::{Cache, ClusterFlags, Key, Scope, Watch, once_listed, parse_name, print};
+use quintet::{
+    app::{ClusterFlags, once_listed, print},
+    cache::{Cache, Scope, Watch},
+    meta::Key,
+    parse::parse_name,
+};
 use serde::Serialize;
 
 use super::table;

@@ -18,7 +18,7 @@ use hyper::{
 };
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use prost::Message;
-use quintet::{App, Key};
+use quintet::{app::App, meta::Key};
 use tokio::{
     net::TcpListener,
     sync::{Notify, watch},
@@ -83,7 +83,7 @@ impl Receiver {
             .initial_stream_window_size(WINDOW / 4);
         let mut quotas = Quotas::default();
         loop {
-            let (socket, peer) = quintet::accept(&listener).await;
+            let (socket, peer) = quintet::net::accept(&listener).await;
             let peer = peer.ip().to_canonical();
             let quota = quotas.of(peer);
             let Some(permit) = quota.connection() else {

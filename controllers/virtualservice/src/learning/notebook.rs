@@ -11,7 +11,14 @@ use std::{
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use quintet::{App, Cache, Cluster, Events, Key, Result, elapsed};
+use quintet::{
+    app::App,
+    cache::Cache,
+    client::Cluster,
+    controller::Events,
+    meta::{Key, elapsed},
+    outcome::Result,
+};
 use serde_json::json;
 use tokio::{sync::Notify, time::sleep};
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use bytes::Bytes;
 use prost::Message;
-use quintet::Key;
+use quintet::meta::Key;
 use tonic::Status;
 
 use super::wire::{Call, each, pod_named};

@@ -5,7 +5,10 @@ use k8s_openapi::{
     api::apps::v1::DeploymentSpec, apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
 use kube::core::{Selector, SelectorExt};
-use quintet::{Labels, Projection, json};
+use quintet::{
+    cache::Projection,
+    meta::{Labels, json},
+};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 

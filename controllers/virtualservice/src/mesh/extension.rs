@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use quintet::Projection;
+use quintet::cache::Projection;
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -11,7 +11,13 @@ pub mod workloads;
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use quintet::{App, Cache, Cluster, Key, Kind, Listing, Projection, Result, Scope, Watch, kinds};
+use quintet::{
+    app::App,
+    cache::{Cache, Listing, Projection, Scope, Watch},
+    client::Cluster,
+    meta::{Key, Kind, kinds},
+    outcome::Result,
+};
 use tokio::sync::Notify;
 
 use self::{

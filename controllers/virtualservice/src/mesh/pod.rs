@@ -3,7 +3,10 @@
 use std::net::IpAddr;
 
 use jiff::Timestamp;
-use quintet::{Labels, Meta, PackedLabels, Projection};
+use quintet::{
+    cache::Projection,
+    meta::{Labels, Meta, PackedLabels},
+};
 use serde::Deserialize;
 
 use super::{

@@ -1,6 +1,6 @@
 //! The projection of PeerAuthentications and AuthorizationPolicies: which first calls they would refuse.
 
-use quintet::{PackedLabels, Projection};
+use quintet::{cache::Projection, meta::PackedLabels};
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -1,7 +1,10 @@
 //! Projections of what configures a caller's own proxy: Sidecars, Telemetries and EnvoyFilters.
 
 use jiff::Timestamp;
-use quintet::{PackedLabels, Projection, SignedMeta};
+use quintet::{
+    cache::Projection,
+    meta::{PackedLabels, SignedMeta},
+};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 

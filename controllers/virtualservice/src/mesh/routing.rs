@@ -3,7 +3,10 @@
 
 use std::collections::BTreeSet;
 
-use quintet::{Key, Labels, Projection};
+use quintet::{
+    cache::Projection,
+    meta::{Key, Labels},
+};
 use serde::Deserialize;
 use serde_json::Value;
 

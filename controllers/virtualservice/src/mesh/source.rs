@@ -1,6 +1,9 @@
 //! What the projections of different kinds have in common.
 
-use quintet::{Manager, Meta, PackedLabels};
+use quintet::{
+    children::Manager,
+    meta::{Meta, PackedLabels},
+};
 use serde::Deserialize;
 
 use crate::NAME;

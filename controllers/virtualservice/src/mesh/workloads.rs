@@ -2,7 +2,10 @@
 
 use std::net::IpAddr;
 
-use quintet::{Key, Labels, Meta, Owner, PackedLabels, Projection, kinds};
+use quintet::{
+    cache::Projection,
+    meta::{Key, Labels, Meta, Owner, PackedLabels, kinds},
+};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -23,7 +26,7 @@ pub enum Mode {
 impl Mode {
     pub fn of(meta: &Meta) -> Option<Self> {
         meta.annotation("lazy-xds")
-            .map(|value| match quintet::parse_bool(value) {
+            .map(|value| match quintet::parse::parse_bool(value) {
                 Ok(true) => Self::Restrict,
                 Ok(false) => Self::Off,
                 Err(_) if value.trim().eq_ignore_ascii_case("observe") => Self::Observe,

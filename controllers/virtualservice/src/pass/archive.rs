@@ -3,7 +3,12 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
-use quintet::{Cache, Cluster, Error, Key, Meta, Result, json};
+use quintet::{
+    cache::Cache,
+    client::Cluster,
+    meta::{Key, Meta, json},
+    outcome::{Error, Result},
+};
 use serde_json::{Value, json};
 
 use crate::{

@@ -3,7 +3,12 @@
 use std::sync::{Arc, Weak};
 
 use quintet::{
-    App, Children, Done, Key, Manager, Outcome, Owner, Queue, Reconciler, Result, kinds,
+    app::App,
+    children::{Children, Manager},
+    controller::Reconciler,
+    meta::{Key, Owner, kinds},
+    outcome::{Done, Outcome, Result},
+    queue::Queue,
 };
 use serde_json::json;
 use tokio::sync::Mutex;

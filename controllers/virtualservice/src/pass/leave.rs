@@ -1,6 +1,9 @@
 //! The pass over a Service that has gone, or is no longer a caller.
 
-use quintet::{Error, Key, Owner, Result, kinds};
+use quintet::{
+    meta::{Key, Owner, kinds},
+    outcome::{Error, Result},
+};
 
 use super::Scoper;
 use crate::{

@@ -11,8 +11,12 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use quintet::{
-    Children, Cluster, Done, Events, Key, Next, Outcome, Owner, Reconciler, Releasing, Result,
-    Scope,
+    cache::Scope,
+    children::Children,
+    client::Cluster,
+    controller::{Events, Reconciler, Releasing},
+    meta::{Key, Owner},
+    outcome::{Done, Next, Outcome, Result},
 };
 use serde_json::json;
 
@@ -311,7 +315,7 @@ impl Scoper {
         warnings: &Warnings,
     ) -> Result<()> {
         let old = record.status.as_ref();
-        let Some(patch) = quintet::json::merge_patch(&json!(old), &json!(new)) else {
+        let Some(patch) = quintet::meta::json::merge_patch(&json!(old), &json!(new)) else {
             return Ok(());
         };
         self.archive.patch_status(&owner.key, record, patch).await?;

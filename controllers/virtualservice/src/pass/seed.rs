@@ -11,7 +11,7 @@ use hyper_util::{
     rt::TokioExecutor,
 };
 use parking_lot::Mutex;
-use quintet::prometheus::complete_data;
+use quintet::client::prometheus::complete_data;
 use tokio::time::{Instant, timeout};
 
 pub const RETRY_PAUSE: Duration = Duration::from_mins(1);
@@ -31,7 +31,7 @@ pub fn parse_address(address: &str) -> Result<Uri, String> {
     if address.contains(['?', '#', '@']) {
         return Err("must be an http or https URL with no credentials and no query".into());
     }
-    quintet::parse_url(
+    quintet::parse::parse_url(
         &format!("{}/api/v1/query", address.trim().trim_end_matches('/')),
         "http",
     )
@@ -39,7 +39,7 @@ pub fn parse_address(address: &str) -> Result<Uri, String> {
 
 impl Prometheus {
     pub fn new(query_url: Uri, window: Duration) -> anyhow::Result<Self> {
-        let tls = quintet::tls::client_with_system_roots()?;
+        let tls = quintet::net::tls::client_with_system_roots()?;
         let connector = HttpsConnectorBuilder::new()
             .with_tls_config(tls)
             .https_or_http()
@@ -88,7 +88,7 @@ impl Prometheus {
             let why = format!(
                 "cannot query {}: {}",
                 self.query_url,
-                quintet::Error::caused_by("", &*error)
+                quintet::outcome::Error::caused_by("", &*error)
             );
             self.last_failure
                 .lock()

@@ -2,7 +2,12 @@
 
 use std::sync::Arc;
 
-use quintet::{Children, Cluster, Key, Owner, Result};
+use quintet::{
+    children::Children,
+    client::Cluster,
+    meta::{Key, Owner},
+    outcome::Result,
+};
 
 use crate::{
     api::{Callee, ENVOY_FILTER, SIDECAR, child_of},

@@ -1,7 +1,13 @@
 //! The changes that call for a pass, and what a pass is given.
 
 use jiff::Timestamp;
-use quintet::{App, Cache, Children, Manager, Priority, Queue, Scope, kinds};
+use quintet::{
+    app::App,
+    cache::{Cache, Scope},
+    children::{Children, Manager},
+    meta::kinds,
+    queue::{Priority, Queue},
+};
 
 use super::{Conduct, Scoper, archive::Archive, common::CommonObjects, takeover::Takeover};
 use crate::{
@@ -125,7 +131,7 @@ pub fn manage(
 }
 
 /// Names the objects outside the namespaces that are `kept`.
-fn remaining<T: quintet::Projection>(cache: &Cache<T>, kept: &Scope) -> Vec<String> {
+fn remaining<T: quintet::cache::Projection>(cache: &Cache<T>, kept: &Scope) -> Vec<String> {
     if let Err(error) = cache.list(None) {
         return vec![error.message];
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use quintet::Key;
+use quintet::meta::Key;
 
 use super::{coverage::Coverage, listeners::Listeners, routes, view::View, wildcard};
 use crate::{

@@ -6,7 +6,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use quintet::{Key, Scope};
+use quintet::{cache::Scope, meta::Key};
 
 use super::{
     declared,

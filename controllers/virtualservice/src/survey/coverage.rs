@@ -6,7 +6,7 @@ use std::{
     net::IpAddr,
 };
 
-use quintet::Key;
+use quintet::meta::Key;
 
 use super::{
     outsiders::{self, Outsider},

@@ -1,6 +1,9 @@
 //! The annotation that declares dependencies.
 
-use quintet::{Key, parse_list, parse_name};
+use quintet::{
+    meta::Key,
+    parse::{parse_list, parse_name},
+};
 
 use crate::host::{self, Import};
 

@@ -2,7 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use quintet::{App, Cache, Error, Result, Scope};
+use quintet::{
+    app::App,
+    cache::{Cache, Scope},
+    outcome::{Error, Result},
+};
 use rustix::time::{ClockId, clock_gettime};
 use tokio::{
     join, select,

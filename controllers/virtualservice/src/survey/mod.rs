@@ -17,7 +17,10 @@ pub mod wildcard;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use quintet::{Key, Kind, Listing, Scope};
+use quintet::{
+    cache::{Listing, Scope},
+    meta::{Key, Kind},
+};
 use serde_json::Value;
 
 use self::{

@@ -1,6 +1,6 @@
 //! What keeps callers from being restricted: in the whole mesh, in one namespace, or in their own pods.
 
-use quintet::Key;
+use quintet::meta::Key;
 
 use super::{view::View, wildcard};
 use crate::{

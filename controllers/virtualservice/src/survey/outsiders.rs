@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use quintet::Key;
+use quintet::meta::Key;
 
 use super::{routes, view::View};
 use crate::{

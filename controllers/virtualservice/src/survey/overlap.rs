@@ -5,7 +5,7 @@
 use std::{collections::BTreeSet, hash::BuildHasher, iter::repeat, sync::Arc};
 
 use fnv::FnvBuildHasher;
-use quintet::{Key, PackedLabels};
+use quintet::meta::{Key, PackedLabels};
 
 use crate::mesh::{pod::Pod, workloads::Service};
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use quintet::Listing;
+use quintet::cache::Listing;
 
 use crate::mesh::config::{Config, ConfigMap, DEFAULT_REVISION, Istiod, Layer};
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use quintet::Key;
+use quintet::meta::Key;
 
 use super::view::View;
 use crate::mesh::{

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use quintet::{Key, Listing};
+use quintet::{cache::Listing, meta::Key};
 
 use super::{overlap::Overlaps, revisions::Revisions};
 use crate::{

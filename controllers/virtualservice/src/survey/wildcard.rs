@@ -4,7 +4,7 @@
 use std::{collections::BTreeSet, hash::BuildHasher, iter::once};
 
 use fnv::FnvBuildHasher;
-use quintet::{Key, Kind, json};
+use quintet::meta::{Key, Kind, json};
 use serde_json::{Value, json};
 
 use super::{

@@ -323,7 +323,7 @@ fn case_06_a_change_affects_only_the_callers_that_depend_on_it() {
             .service("shop/back", "{}")
             .annotate("shop/back", "lazy-xds", "true");
     let affected = |changed: World| {
-        let callers_of = |callee: &quintet::Key| {
+        let callers_of = |callee: &quintet::meta::Key| {
             if callee.name == "new" {
                 vec![CALLER.into()]
             } else {

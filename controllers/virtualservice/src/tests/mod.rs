@@ -10,7 +10,10 @@ mod proxies;
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use quintet::{Key, Listing, Scope};
+use quintet::{
+    cache::{Listing, Scope},
+    meta::Key,
+};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 

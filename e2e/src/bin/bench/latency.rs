@@ -5,7 +5,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use e2e::{Api, Write};
 use jiff::Timestamp;
-use quintet::{Cache, Key, Projection, Scope, Watch, kinds};
+use quintet::{
+    cache::{Cache, Projection, Scope, Watch},
+    meta::{Key, kinds},
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -9,7 +9,7 @@ use e2e::{
     scenarios::virtualservice::SIDECAR,
 };
 use jiff::Timestamp;
-use quintet::{Key, kinds};
+use quintet::meta::{Key, kinds};
 use serde_json::json;
 use tokio::time::{Instant, interval};
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use e2e::Api;
 use futures::{StreamExt, TryStreamExt, stream};
-use quintet::{Key, Kind, kinds};
+use quintet::meta::{Key, Kind, kinds};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 

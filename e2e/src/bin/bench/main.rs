@@ -133,7 +133,7 @@ impl Benchmark {
 #[tokio::main]
 async fn main() -> ExitCode {
     let options = Options::parse();
-    quintet::exit_code(match options.inside {
+    quintet::app::exit_code(match options.inside {
         Some(benchmark) => benchmark.run_inside().await,
         None => run_all(&options.only).await,
     })

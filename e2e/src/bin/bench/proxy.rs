@@ -9,7 +9,7 @@ use e2e::{
     text,
 };
 use futures::future::join_all;
-use quintet::kinds::ENDPOINT_SLICE;
+use quintet::meta::kinds::ENDPOINT_SLICE;
 use serde_json::json;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},

@@ -8,7 +8,7 @@ use e2e::{
     scenarios::scylla_monitoring::MONITORING,
 };
 use jiff::Timestamp;
-use quintet::Key;
+use quintet::meta::Key;
 use serde_json::{Value, json};
 
 use crate::{

@@ -45,7 +45,7 @@ pub async fn run(options: Options) -> Result<()> {
         },
     )?;
     let received = Arc::new(Mutex::new(BTreeMap::<usize, u32>::new()));
-    let socket = quintet::listen(SocketAddr::new(options.own_ip, 0))?;
+    let socket = quintet::net::listen(SocketAddr::new(options.own_ip, 0))?;
     let (ledger, entries) = (socket.local_addr()?, received.clone());
     let enter = async move |Path(id): Path<usize>| *entries.lock().entry(id).or_default() += 1;
     tokio::spawn(axum::serve(socket, Router::new().route("/{id}", get(enter))).into_future());

@@ -31,7 +31,7 @@ enum Command {
     /// Makes one request, with no retry, and prints the answer
     Fetch {
         url: String,
-        #[arg(long, default_value = "15m", value_parser = quintet::parse_duration)]
+        #[arg(long, default_value = "15m", value_parser = quintet::parse::parse_duration)]
         timeout: Duration,
     },
     /// Sends ten requests a second to each URL until standard input closes, and fails unless all get 200
@@ -58,7 +58,7 @@ enum Command {
 async fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().collect();
     let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
-    quintet::exit_code(match (arguments[0].rsplit('/').next(), &arguments[1..]) {
+    quintet::app::exit_code(match (arguments[0].rsplit('/').next(), &arguments[1..]) {
         (Some(program @ ("zfs" | "zpool")), arguments) => engine::run(program, arguments),
         (Some("zrepl"), _) => engine::serve().await,
         // A pod that only has to exist.

@@ -104,7 +104,7 @@ pub async fn run(protocol: Protocol, address: &str) -> Result<()> {
         Protocol::Tls => {
             let mut roots = rustls::RootCertStore::empty();
             roots.add(identity()?.0)?;
-            let config = rustls::ClientConfig::builder_with_provider(quintet::tls::provider())
+            let config = rustls::ClientConfig::builder_with_provider(quintet::net::tls::provider())
                 .with_safe_default_protocol_versions()?;
             let connector = tokio_rustls::TlsConnector::from(Arc::new(
                 config.with_root_certificates(roots).with_no_client_auth(),

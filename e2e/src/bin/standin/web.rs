@@ -56,7 +56,7 @@ pub async fn run(start_delay: Duration, warm_up: Duration) -> Result<()> {
     });
     IS_COLD.store(!warm_up.is_zero(), Ordering::Relaxed);
     let (certificate, key) = identity()?;
-    let tls = rustls::ServerConfig::builder_with_provider(quintet::tls::provider())
+    let tls = rustls::ServerConfig::builder_with_provider(quintet::net::tls::provider())
         .with_safe_default_protocol_versions()?;
     let tls = tokio_rustls::TlsAcceptor::from(Arc::new(
         tls.with_no_client_auth()
@@ -168,7 +168,7 @@ fn routes() -> Router {
 }
 
 fn listen(port: u16) -> Result<TcpListener> {
-    quintet::listen(SocketAddr::from((Ipv6Addr::UNSPECIFIED, port)))
+    quintet::net::listen(SocketAddr::from((Ipv6Addr::UNSPECIFIED, port)))
 }
 
 fn serve<F>(port: u16, talk: impl Fn(TcpStream) -> F + Send + 'static) -> Result<()>
@@ -178,7 +178,7 @@ where
     let listener = listen(port)?;
     tokio::spawn(async move {
         loop {
-            let (socket, _) = quintet::accept(&listener).await;
+            let (socket, _) = quintet::net::accept(&listener).await;
             tokio::spawn(talk(socket));
         }
     });

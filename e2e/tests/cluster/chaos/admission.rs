@@ -128,7 +128,7 @@ fn add(list: &mut Value, item: Value) {
     let mut items = list.as_array().cloned().unwrap_or_default();
     if !items
         .iter()
-        .any(|present| quintet::json::is_subset(&item, present))
+        .any(|present| quintet::meta::json::is_subset(&item, present))
     {
         items.push(item);
     }

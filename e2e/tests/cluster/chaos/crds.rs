@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use e2e::Api;
-use quintet::{Kind, kinds::CRD};
+use quintet::meta::{Kind, kinds::CRD};
 use serde_json::json;
 
 pub async fn drop_schema(api: &Api, kind: Kind) -> Result<()> {

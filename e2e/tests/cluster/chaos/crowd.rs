@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use e2e::{eventually, proxy::Fate};
-use quintet::{Key, json};
+use quintet::meta::{Key, json};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -197,7 +197,7 @@ async fn try_extremes<S: Scenario>(stage: &Stage<S>, key: &Key) -> Result<()> {
     ensure!(tried > 0, "the API server refused every extreme");
 
     // Under a name as long as its kind allows.
-    let longest = key.sibling("a".repeat(if S::KIND == quintet::kinds::SERVICE {
+    let longest = key.sibling("a".repeat(if S::KIND == quintet::meta::kinds::SERVICE {
         63
     } else {
         253

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use e2e::{Api, ensure_eq, eventually};
-use quintet::{
+use quintet::meta::{
     Key, Kind,
     kinds::{CONFIG_MAP, CRD, NAMESPACE, SERVICE_ACCOUNT},
 };

@@ -1,7 +1,7 @@
 //! What is judged of each change to an object, however briefly it lasts.
 
 use e2e::{condition, text};
-use quintet::{Kind, kinds};
+use quintet::meta::{Kind, kinds};
 use serde_json::Value;
 
 /// What a change took away.

@@ -7,7 +7,7 @@ use e2e::{
     Api, ControlPlane, Release,
     proxy::{Call, Tap},
 };
-use quintet::{Key, Kind};
+use quintet::meta::{Key, Kind};
 use serde_json::Value;
 
 /// Where the scenarios' objects are.

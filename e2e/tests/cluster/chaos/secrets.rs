@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 use e2e::Collector;
 use k8s_openapi::ByteString;
-use quintet::kinds::SECRET;
+use quintet::meta::kinds::SECRET;
 use serde_json::json;
 
 use super::{

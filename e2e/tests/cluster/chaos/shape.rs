@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::LazyLock};
 
 use anyhow::{Result, bail};
-use quintet::{Kind, json, kinds};
+use quintet::meta::{Kind, json, kinds};
 use regex::Regex;
 use serde_json::Value;
 
@@ -57,9 +57,10 @@ fn blur(value: &mut Value, random: &[&str]) {
             members.values_mut().for_each(|member| blur(member, random));
         }
         Value::Array(items) => items.iter_mut().for_each(|item| blur(item, random)),
-        Value::String(text) if text.len() > LONG => *text = quintet::sha256(&text),
+        Value::String(text) if text.len() > LONG => *text = quintet::meta::sha256(&text),
         Value::String(text) if text.starts_with("{\"") => {
-            *value = serde_json::from_str(text).unwrap_or_else(|_| quintet::sha256(text).into());
+            *value =
+                serde_json::from_str(text).unwrap_or_else(|_| quintet::meta::sha256(text).into());
             blur(value, random);
         }
         Value::String(text) => ASSIGNED

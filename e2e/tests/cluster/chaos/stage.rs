@@ -13,7 +13,7 @@ use e2e::{
     Api, ControlPlane, Release, Replica, eventually,
     proxy::{Call, Proxy, Tap},
 };
-use quintet::{Key, kinds};
+use quintet::meta::{Key, kinds};
 use serde_json::Value;
 use tokio::{
     sync::RwLock,

@@ -8,7 +8,10 @@ use std::{
 use anyhow::{Result, ensure};
 use e2e::{Api, text};
 use parking_lot::Mutex;
-use quintet::{Cache, Key, Kind, Projection, Scope, Watch, kinds};
+use quintet::{
+    cache::{Cache, Projection, Scope, Watch},
+    meta::{Key, Kind, kinds},
+};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -74,7 +77,7 @@ impl Witness {
     pub async fn check_current(&self) -> Result<()> {
         #[derive(Deserialize)]
         struct Listed {
-            metadata: quintet::Meta,
+            metadata: quintet::meta::Meta,
         }
         for (api, cache) in &self.caches {
             let live = api.cluster.list::<Listed>(cache.kind(), "", "").await?;

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use e2e::{ControlPlane, Release, ensure_eq, eventually, run, scenarios::Chart, text};
-use quintet::kinds;
+use quintet::meta::kinds;
 use serde_json::{Value, json};
 
 use super::{everything, of_kind, pods, render};

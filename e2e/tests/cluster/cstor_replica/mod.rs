@@ -149,7 +149,7 @@ impl Rig {
         Ok(self
             .api
             .cluster
-            .create::<Value>(REPLICA, &quintet::Key::new("openebs", name), &replica)
+            .create::<Value>(REPLICA, &quintet::meta::Key::new("openebs", name), &replica)
             .await
             .map(drop)?)
     }

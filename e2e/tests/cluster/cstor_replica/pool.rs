@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use e2e::{Release, ThirdParty, ensure_eq, scenarios::cstor_replica as scenario, text};
-use quintet::{Kind, kinds::NODE};
+use quintet::meta::{Kind, kinds::NODE};
 use serde_json::{Value, json};
 
 use super::Rig;
@@ -44,7 +44,7 @@ impl Rig {
     }
 
     async fn until_pool(&self, kind: Kind, key: &str, status: Value) -> Result<Value> {
-        let holds = |it: &Value| quintet::json::is_subset(&status, &it["status"]);
+        let holds = |it: &Value| quintet::meta::json::is_subset(&status, &it["status"]);
         Ok(self
             .api
             .until(kind, key, &format!("has {status}"), holds)
@@ -73,7 +73,7 @@ pub async fn a_pool_that_is_taken_over_is_online_and_read_only_while_it_is_full(
         )
         .await?;
     let bytes = |field| {
-        quintet::parse_quantity(text(&status["capacity"][field])).map_err(anyhow::Error::msg)
+        quintet::parse::parse_quantity(text(&status["capacity"][field])).map_err(anyhow::Error::msg)
     };
     let gibibyte = f64::from(1 << 30);
     ensure!(

@@ -6,7 +6,7 @@ use e2e::{
     scenarios::deployment_splitter::{EXAMPLE, SPLIT, SYNC_TARGET, WEB},
     text,
 };
-use quintet::kinds::{CONFIG_MAP, DEPLOYMENT, NAMESPACE, SECRET, SERVICE_ACCOUNT};
+use quintet::meta::kinds::{CONFIG_MAP, DEPLOYMENT, NAMESPACE, SECRET, SERVICE_ACCOUNT};
 use serde_json::json;
 
 use super::{Fleet, deploy, image, pod_names};

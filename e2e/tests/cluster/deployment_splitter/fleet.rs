@@ -10,7 +10,7 @@ use e2e::{
     text,
 };
 use futures::future::try_join_all;
-use quintet::{Kind, kinds::DEPLOYMENT};
+use quintet::meta::{Kind, kinds::DEPLOYMENT};
 use serde_json::{Value, json};
 
 pub const SETTINGS: &str = "apps/settings";
@@ -150,7 +150,7 @@ pub fn template(replicas: u32) -> String {
 
 /// A template with `pod`'s fields, and its split.
 pub async fn deploy(hub: &Api, key: &str, mut pod: Value, mut split: Value) -> Result<()> {
-    let name = quintet::Key::from(key).name;
+    let name = quintet::meta::Key::from(key).name;
     let mut container = pod["containers"][0].clone();
     container["name"] = "web".into();
     container["image"] = "localhost/web:1".into();

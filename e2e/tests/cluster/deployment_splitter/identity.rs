@@ -5,7 +5,7 @@ use e2e::{
     ControlPlane, Release, ensure_eq,
     scenarios::deployment_splitter::{self as scenario, SPLIT, SYNC_TARGET, WEB},
 };
-use quintet::kinds::{CONFIG_MAP, CRD, DEPLOYMENT, SECRET};
+use quintet::meta::kinds::{CONFIG_MAP, CRD, DEPLOYMENT, SECRET};
 use serde_json::{Value, json};
 
 use super::{

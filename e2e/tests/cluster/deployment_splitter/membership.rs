@@ -6,7 +6,7 @@ use e2e::{
     proxy::{Fate, Tap},
     scenarios::deployment_splitter::{self as scenario, SPLIT, SYNC_TARGET, WEB},
 };
-use quintet::kinds::{CONFIG_MAP, DEPLOYMENT, SECRET};
+use quintet::meta::kinds::{CONFIG_MAP, DEPLOYMENT, SECRET};
 use serde_json::{Value, json};
 
 use super::{

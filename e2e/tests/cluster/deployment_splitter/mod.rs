@@ -16,7 +16,7 @@ use e2e::{
     scenarios::deployment_splitter::{self as scenario, EXAMPLE, SPLIT, SYNC_TARGET, WEB},
     text,
 };
-use quintet::kinds::{DEPLOYMENT, NODE, SECRET};
+use quintet::meta::kinds::{DEPLOYMENT, NODE, SECRET};
 use serde_json::{Value, json};
 
 use self::fleet::{

@@ -7,7 +7,7 @@ use e2e::{
     Link, ensure_eq,
     scenarios::deployment_splitter::{EXAMPLE, SPLIT, SYNC_TARGET, WEB},
 };
-use quintet::kinds::DEPLOYMENT;
+use quintet::meta::kinds::DEPLOYMENT;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 

@@ -5,7 +5,7 @@ use e2e::{
     condition, ensure_eq, grant_to_hub,
     scenarios::deployment_splitter::{MEMBERS, SPLIT, SYNC_TARGET, WEB},
 };
-use quintet::kinds::{DEPLOYMENT, SECRET};
+use quintet::meta::kinds::{DEPLOYMENT, SECRET};
 use serde_json::json;
 
 use super::{

@@ -6,7 +6,7 @@ use e2e::{
     proxy::{Fate, Proxy, Tap},
     scenarios::deployment_splitter::{EXAMPLE, SYNC_TARGET, WEB},
 };
-use quintet::kinds::DEPLOYMENT;
+use quintet::meta::kinds::DEPLOYMENT;
 use serde_json::{Value, json};
 
 use super::{Fleet, image};

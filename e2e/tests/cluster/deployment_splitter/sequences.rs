@@ -12,7 +12,7 @@ use e2e::{
 };
 use fastrand::Rng;
 use parking_lot::Mutex;
-use quintet::kinds::{CONFIG_MAP, DEPLOYMENT};
+use quintet::meta::kinds::{CONFIG_MAP, DEPLOYMENT};
 use serde_json::{Value, json};
 
 use super::{

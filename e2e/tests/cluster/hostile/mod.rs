@@ -6,7 +6,7 @@ use std::{net::SocketAddr, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use e2e::{Replica, ensure_eq, envoy, eventually, fetch, loopback, scenarios, text};
-use quintet::kinds::{CONFIG_MAP, ENDPOINT_SLICE};
+use quintet::meta::kinds::{CONFIG_MAP, ENDPOINT_SLICE};
 use rustix::process::{Resource, Rlimit, getrlimit, prlimit, setrlimit};
 use serde_json::{Value, json};
 use tokio::{

@@ -12,7 +12,7 @@ use e2e::{
     scenarios::virtualservice::configure_mesh,
     text,
 };
-use quintet::kinds;
+use quintet::meta::kinds;
 use serde_json::{Value, json};
 
 use super::{

@@ -2,7 +2,7 @@
 
 use e2e::scenarios::virtualservice::{SIDECAR, VIRTUAL_SERVICE, http_service, pod_labels};
 use fastrand::Rng;
-use quintet::{Key, Kind, kinds};
+use quintet::meta::{Key, Kind, kinds};
 use serde_json::{Value, json};
 
 use super::{

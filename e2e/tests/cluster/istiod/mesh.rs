@@ -6,7 +6,7 @@ use e2e::{
     scenarios::virtualservice::{VIRTUAL_SERVICE, configure_mesh},
     text,
 };
-use quintet::{Key, kinds};
+use quintet::meta::{Key, kinds};
 use serde_json::{Value, json};
 
 use super::{config::Pod, process::Istiod, tap::Tap};

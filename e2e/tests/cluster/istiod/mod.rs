@@ -14,7 +14,7 @@ use e2e::{
     ensure_eq, envoy, eventually,
     scenarios::virtualservice::{VIRTUAL_SERVICE, heard, written},
 };
-use quintet::kinds::{POD as POD_KIND, SERVICE};
+use quintet::meta::kinds::{POD as POD_KIND, SERVICE};
 use serde_json::json;
 
 pub use self::differential::*;
@@ -257,7 +257,10 @@ async fn calls_succeed(mesh: &Mesh, first_identity: &str) -> Result<()> {
     })
     .await?;
     for (service, port, host) in calls.into_iter().chain([by_address]) {
-        let (key, address) = (quintet::Key::from(service), mesh.address(service).await?);
+        let (key, address) = (
+            quintet::meta::Key::from(service),
+            mesh.address(service).await?,
+        );
         let counter = format!(
             "outbound|{port}||{}.{}.svc.cluster.local",
             key.name, key.namespace

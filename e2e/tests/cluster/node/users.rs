@@ -13,7 +13,7 @@ use e2e::{
     },
     text,
 };
-use quintet::kinds;
+use quintet::meta::kinds;
 use serde_json::{Value, json};
 
 pub trait Users: Sized {
@@ -201,7 +201,7 @@ impl Editors {
         };
         Ok(children
             .iter()
-            .map(|it| json!([it["metadata"]["uid"], quintet::sha256(secret(it))]))
+            .map(|it| json!([it["metadata"]["uid"], quintet::meta::sha256(secret(it))]))
             .collect())
     }
 }

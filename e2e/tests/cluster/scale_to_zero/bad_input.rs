@@ -11,7 +11,7 @@ use e2e::{
 };
 use futures::future::try_join_all;
 use parking_lot::Mutex;
-use quintet::kinds::{DEPLOYMENT, ENDPOINT_SLICE, ENDPOINTS};
+use quintet::meta::kinds::{DEPLOYMENT, ENDPOINT_SLICE, ENDPOINTS};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 

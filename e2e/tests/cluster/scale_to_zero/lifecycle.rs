@@ -7,7 +7,7 @@ use e2e::{
     scenarios::scale_to_zero::{ELASTI_SERVICE, RESOLVER_SLICE, WEB, Web, private_name},
     text,
 };
-use quintet::kinds::{CONFIG_MAP, DEPLOYMENT, ENDPOINT_SLICE, SERVICE};
+use quintet::meta::kinds::{CONFIG_MAP, DEPLOYMENT, ENDPOINT_SLICE, SERVICE};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 

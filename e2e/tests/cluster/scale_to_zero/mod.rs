@@ -20,7 +20,7 @@ use e2e::{
 pub use lifecycle::*;
 pub use network_policy::*;
 pub use owners::*;
-use quintet::{Kind, kinds::ENDPOINT_SLICE};
+use quintet::meta::{Kind, kinds::ENDPOINT_SLICE};
 pub use reach::*;
 use serde_json::{Value, json};
 pub use takeover::*;

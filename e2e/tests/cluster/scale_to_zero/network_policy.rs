@@ -8,7 +8,7 @@ use e2e::{
     scenarios::scale_to_zero::{ELASTI_SERVICE, RESOLVER_SLICE, WEB, Web},
     text,
 };
-use quintet::{
+use quintet::meta::{
     Kind,
     kinds::{ENDPOINT_SLICE, NAMESPACE, NODE, POD, SERVICE},
 };

@@ -6,7 +6,7 @@ use e2e::{
     scenarios::scale_to_zero::{ELASTI_SERVICE, RESOLVER_SLICE, WEB, Web},
     text,
 };
-use quintet::{
+use quintet::meta::{
     Kind,
     kinds::{DEPLOYMENT, ENDPOINT_SLICE, LEASE, NODE, POD, SERVICE},
 };

@@ -8,7 +8,7 @@ use e2e::{
     proxy::{Fate, Tap},
     scenarios::scale_to_zero::{ELASTI_SERVICE, RESOLVER_SLICE, WEB, Web},
 };
-use quintet::{
+use quintet::meta::{
     Kind,
     kinds::{DEPLOYMENT, ENDPOINT_SLICE, INGRESS, LEASE, SERVICE, STATEFUL_SET},
 };

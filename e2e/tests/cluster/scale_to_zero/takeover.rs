@@ -8,8 +8,8 @@ use e2e::{
     scenarios::scale_to_zero::{ELASTI_SERVICE, WEB, Web, private_name},
 };
 use quintet::{
-    Cluster,
-    kinds::{ENDPOINT_SLICE, SERVICE},
+    client::Cluster,
+    meta::kinds::{ENDPOINT_SLICE, SERVICE},
 };
 use serde_json::{Value, json};
 
@@ -64,7 +64,7 @@ impl KubeElasti {
     }
 
     pub async fn put_to_sleep(&self, web: &Web, resolver: &str, port: u16) -> Result<()> {
-        let key = quintet::Key::from(Self::slice_key(web));
+        let key = quintet::meta::Key::from(Self::slice_key(web));
         self.0
             .merge_subresource(
                 web.kind,

@@ -9,7 +9,7 @@ use e2e::{
     scenarios::scale_to_zero::{ELASTI_SERVICE, WEB, Web},
     text,
 };
-use quintet::{
+use quintet::meta::{
     Kind,
     kinds::{DEPLOYMENT, SERVICE, STATEFUL_SET},
 };

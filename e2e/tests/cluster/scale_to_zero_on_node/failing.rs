@@ -7,7 +7,7 @@ use e2e::{
     text,
 };
 use futures::future::try_join_all;
-use quintet::kinds::LEASE;
+use quintet::meta::kinds::LEASE;
 use serde_json::{Value, json};
 
 use super::{CHART, Stage, admin_url, on_stage};

@@ -16,7 +16,7 @@ use e2e::{
 pub use failing::*;
 pub use moving::*;
 pub use network_policy::*;
-use quintet::kinds::POD;
+use quintet::meta::kinds::POD;
 use serde_json::{Value, json};
 pub use stock::*;
 pub use traffic::*;
@@ -42,7 +42,8 @@ async fn on_stage(
         namespace,
     };
     let Stage { node, api, .. } = &stage;
-    api.until_gone(quintet::kinds::NAMESPACE, namespace).await?;
+    api.until_gone(quintet::meta::kinds::NAMESPACE, namespace)
+        .await?;
     api.namespace(namespace).await?;
     deploy_prometheus(api, namespace).await?;
     node.run_pod(namespace, "client", json!({}), &["standin"])

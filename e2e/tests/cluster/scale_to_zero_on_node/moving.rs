@@ -9,7 +9,9 @@ use e2e::{
     text,
 };
 use futures::future::try_join_all;
-use quintet::kinds::{CLUSTER_ROLE, DEPLOYMENT, ENDPOINT_SLICE, NAMESPACE, SERVICE, STATEFUL_SET};
+use quintet::meta::kinds::{
+    CLUSTER_ROLE, DEPLOYMENT, ENDPOINT_SLICE, NAMESPACE, SERVICE, STATEFUL_SET,
+};
 use serde_json::{Value, json};
 
 use super::{CHART, Stage, on_stage};
@@ -228,7 +230,7 @@ pub async fn the_move_from_kubeelasti_loses_nothing() -> Result<()> {
         moved?;
 
         ensure_eq!(objects().await?, before);
-        api.until_gone(quintet::kinds::POD, "moving/elasti-resolver")
+        api.until_gone(quintet::meta::kinds::POD, "moving/elasti-resolver")
             .await?;
         api.ensure_absent(ENDPOINT_SLICE, &KubeElasti::slice_key(quiet))
             .await?;

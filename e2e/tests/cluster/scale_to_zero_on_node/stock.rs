@@ -7,7 +7,7 @@ use e2e::{
     Traffic, ensure_eq, eventually, run,
     scenarios::scale_to_zero::{ELASTI_SERVICE, Web},
 };
-use quintet::kinds::{DEPLOYMENT, SERVICE};
+use quintet::meta::kinds::{DEPLOYMENT, SERVICE};
 use serde_json::{Value, json};
 
 use super::{CHART, Stage, on_stage};

@@ -6,7 +6,7 @@ use e2e::{
     scenarios::scale_to_zero::{ELASTI_SERVICE, Web},
     text,
 };
-use quintet::kinds::{ENDPOINTS, SERVICE, STATEFUL_SET};
+use quintet::meta::kinds::{ENDPOINTS, SERVICE, STATEFUL_SET};
 use serde_json::json;
 
 use super::{Stage, on_stage};

@@ -8,7 +8,7 @@ use e2e::{
     scenarios::scale_to_zero::{ELASTI_SERVICE, RESOLVER_SLICE, ports},
 };
 use futures::future::try_join_all;
-use quintet::kinds::{ENDPOINT_SLICE, SERVICE};
+use quintet::meta::kinds::{ENDPOINT_SLICE, SERVICE};
 use serde_json::json;
 
 use super::{Stage, on_stage};

@@ -124,7 +124,8 @@ pub async fn promtool_sees_each_alert_fire_and_stay_quiet() -> Result<()> {
             "{} gives no advice",
             case[0]
         );
-        let held = quintet::parse_duration(text(&alike[0]["for"])).map_err(anyhow::Error::msg)?;
+        let held =
+            quintet::parse::parse_duration(text(&alike[0]["for"])).map_err(anyhow::Error::msg)?;
         let minutes = held.as_secs() / 60 + 10;
         // An alert on absence is about no cluster, and another stack's series cannot quiet it.
         let is_on_absence = text(&alike[0]["expr"]).starts_with("absent(");

@@ -8,7 +8,7 @@ use e2e::{
     },
     text,
 };
-use quintet::kinds::{CONFIG_MAP, DEPLOYMENT, SECRET};
+use quintet::meta::kinds::{CONFIG_MAP, DEPLOYMENT, SECRET};
 use rcgen::{CertificateParams, Issuer, KeyPair};
 use serde_json::{Value, json};
 

@@ -5,7 +5,7 @@ use e2e::{
         MAIN, MONITORING, NAME_LABEL, PROMETHEUS, children, until_built,
     },
 };
-use quintet::kinds::{
+use quintet::meta::kinds::{
     CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, INGRESS, ROLE, ROLE_BINDING, SECRET, SERVICE,
     SERVICE_ACCOUNT,
 };
@@ -122,7 +122,7 @@ pub async fn orphans_are_adopted_and_strangers_left_alone() -> Result<()> {
     let api = &rig.api;
     let labelled = |side: Option<&str>, owners: Value| {
         let mut object = json!({"metadata": {"labels": {NAME_LABEL: "main", SIDE_LABEL: side}, "ownerReferences": owners}});
-        quintet::json::drop_nulls(&mut object);
+        quintet::meta::json::drop_nulls(&mut object);
         object
     };
     let another =

@@ -20,7 +20,7 @@ use e2e::{
     },
     text,
 };
-use quintet::{
+use quintet::meta::{
     Kind,
     kinds::{DEPLOYMENT, INGRESS, SECRET, SERVICE},
 };
@@ -177,7 +177,7 @@ pub fn ensure_alike(
         expected.keys().collect::<Vec<_>>()
     );
     for (name, child) in actual {
-        let surplus = quintet::json::merge_patch(&expected[name], child);
+        let surplus = quintet::meta::json::merge_patch(&expected[name], child);
         ensure!(
             surplus.is_none(),
             "{name} differs by {}",

@@ -13,7 +13,7 @@ use e2e::{
     },
     text,
 };
-use quintet::{
+use quintet::meta::{
     Kind,
     kinds::{CONFIG_MAP, DEPLOYMENT, LEASE, ROLE_BINDING, SECRET},
 };
@@ -152,7 +152,7 @@ pub async fn a_stack_is_taken_over_with_keys_from_openssl() -> Result<()> {
             "scylla-operator"
         });
         author
-            .create::<Value>(kind, &quintet::Key::new("db", name), &object)
+            .create::<Value>(kind, &quintet::meta::Key::new("db", name), &object)
             .await?;
     }
     let tap = Tap::default();
@@ -505,9 +505,9 @@ pub async fn a_rival_is_named_and_not_fought() -> Result<()> {
         "e2e keeps changing ConfigMap db/main-grafana-configs",
     )
     .await?;
-    api.delete(quintet::kinds::SERVICE, "db/main-grafana")
+    api.delete(quintet::meta::kinds::SERVICE, "db/main-grafana")
         .await?;
-    api.until_exists(quintet::kinds::SERVICE, "db/main-grafana")
+    api.until_exists(quintet::meta::kinds::SERVICE, "db/main-grafana")
         .await?;
     ensure_eq!(
         api.get(CONFIG_MAP, configs).await?["data"]["grafana.ini"],

@@ -8,7 +8,7 @@ use e2e::{
     },
     text,
 };
-use quintet::kinds::{CONFIG_MAP, LEASE, SECRET, STATEFUL_SET};
+use quintet::meta::kinds::{CONFIG_MAP, LEASE, SECRET, STATEFUL_SET};
 use serde_json::{Value, json};
 
 use super::{
@@ -151,10 +151,10 @@ pub async fn prometheus_operator_accepts_our_objects() -> Result<()> {
         [true; 3]
     );
     let service = api
-        .get(quintet::kinds::SERVICE, "db/main-prometheus")
+        .get(quintet::meta::kinds::SERVICE, "db/main-prometheus")
         .await?;
     ensure!(
-        quintet::json::is_subset(
+        quintet::meta::json::is_subset(
             &service["spec"]["selector"],
             &template["metadata"]["labels"]
         ),

@@ -8,7 +8,7 @@ use e2e::{
     scenarios::scylla_monitoring::{MAIN, children},
     text,
 };
-use quintet::kinds::{ENDPOINTS, POD, SERVICE};
+use quintet::meta::kinds::{ENDPOINTS, POD, SERVICE};
 use serde_json::{Value, json};
 
 use super::{Rig, SERVICE_MONITOR, exporter};

@@ -6,7 +6,7 @@ use e2e::{
     scenarios::scylla_monitoring::{MAIN, MONITORING, NAME_LABEL, PROMETHEUS, children, name_of},
     text,
 };
-use quintet::kinds::{CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, SECRET, SERVICE};
+use quintet::meta::kinds::{CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, SECRET, SERVICE};
 use serde_json::{Value, json};
 
 use super::{GRAFANA, RULE, Rig, SERVICE_MONITOR, valuables};
@@ -258,7 +258,7 @@ pub async fn the_crd_refuses_what_the_webhook_did() -> Result<()> {
     let edited = |path: &str, value: Value| {
         let mut components = external(&json!({}));
         components["grafana"]["datasources"][0][path] = value;
-        quintet::json::drop_nulls(&mut components);
+        quintet::meta::json::drop_nulls(&mut components);
         components
     };
     let sources = external(&json!({}))["grafana"].take();

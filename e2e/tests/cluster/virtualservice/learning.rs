@@ -10,7 +10,7 @@ use e2e::{
     },
     text,
 };
-use quintet::kinds::SERVICE;
+use quintet::meta::kinds::SERVICE;
 use serde_json::{Value, json};
 
 use super::{CHILD, FRONT, RECORD, Rig, SERVICE_ENTRY};
@@ -207,8 +207,13 @@ pub async fn case_06_13_a_new_edge_rewrites_one_sidecar_and_a_plain_one_shows() 
         api.put(RECORD, &format!("mesh/{name}"), scenario::heard())
             .await?;
     }
-    api.annotate(quintet::kinds::NAMESPACE, "mesh", "lazy-xds", Some("true"))
-        .await?;
+    api.annotate(
+        quintet::meta::kinds::NAMESPACE,
+        "mesh",
+        "lazy-xds",
+        Some("true"),
+    )
+    .await?;
     let (replica, receiver) = rig.start().await?;
     replica
         .until_metric("virtualservice_caller_restricted", "", |callers| {
@@ -240,7 +245,7 @@ pub async fn case_06_13_a_new_edge_rewrites_one_sidecar_and_a_plain_one_shows() 
     // A long connection is logged when it closes, which may be well after its callee was learned.
     let event = format!("mesh/{}", text(&events[0]["metadata"]["name"]));
     stream.send(&entry("", "cart", "PassthroughCluster"));
-    api.until(quintet::kinds::EVENT, &event, "counts it", |event| {
+    api.until(quintet::meta::kinds::EVENT, &event, "counts it", |event| {
         event["count"] == 3
     })
     .await?;
@@ -446,14 +451,14 @@ pub async fn calls_wait_for_a_leader_and_reach_every_caller_that_shares_the_pod(
     )
     .await?;
     let held = json!({"spec": {"holderIdentity": "another", "leaseDurationSeconds": 3600}});
-    api.put(quintet::kinds::LEASE, "quintet/virtualservice", held)
+    api.put(quintet::meta::kinds::LEASE, "quintet/virtualservice", held)
         .await?;
     let (_replica, receiver) = rig.start().await?;
     envoy::log_call(&receiver, "front.mesh", "", "cart").await?;
     api.ensure_absent(RECORD, FRONT).await?;
 
     api.patch(
-        quintet::kinds::LEASE,
+        quintet::meta::kinds::LEASE,
         "quintet/virtualservice",
         json!({"spec": {"holderIdentity": ""}}),
     )

@@ -5,7 +5,7 @@ use e2e::{
         self as scenario, CART, SIDECAR, TELEMETRY, VIRTUAL_SERVICE, expect_imports, written,
     },
 };
-use quintet::{
+use quintet::meta::{
     Kind,
     kinds::{CONFIG_MAP, NAMESPACE, SERVICE},
 };
@@ -91,7 +91,7 @@ pub async fn case_08_11_lazyxds_is_taken_over_and_a_restart_writes_nothing() -> 
             "apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": name, "labels": labels}, "spec": spec,
         });
         lazyxds
-            .create::<Value>(kind, &quintet::Key::new("mesh", name), &object)
+            .create::<Value>(kind, &quintet::meta::Key::new("mesh", name), &object)
             .await?;
     }
     api.put(ENVOY_FILTER, "mesh/lazyxds-cart", json!({"spec": {}}))

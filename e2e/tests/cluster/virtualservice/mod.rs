@@ -10,7 +10,7 @@ use e2e::{
 };
 pub use learning::*;
 pub use lifecycle::*;
-use quintet::{
+use quintet::meta::{
     Kind,
     kinds::{CONFIG_MAP, POD, SERVICE},
 };
@@ -155,7 +155,7 @@ impl Rig {
 
     /// Makes a Service and its pod, and returns its address.
     async fn service(&self, key: &str, protocol: &str, port: u16) -> Result<String> {
-        let spec = json!({"selector": {"app": quintet::Key::from(key).name}, "ports": [{"name": protocol, "port": port}]});
+        let spec = json!({"selector": {"app": quintet::meta::Key::from(key).name}, "ports": [{"name": protocol, "port": port}]});
         scenario::put_pod(&self.api, key).await?;
         self.api.put(SERVICE, key, json!({"spec": spec})).await?;
         Ok(e2e::text(&self.api.get(SERVICE, key).await?["spec"]["clusterIP"]).into())

@@ -1,6 +1,6 @@
 //! The division alone.
 
-use quintet::{Key, Labels};
+use quintet::meta::{Key, Labels};
 use serde_json::{Value, json};
 
 use crate::plan::{

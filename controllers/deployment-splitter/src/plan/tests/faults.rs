@@ -1,6 +1,6 @@
 //! What becomes of a split when members fail, refuse, leave and return.
 
-use quintet::Next;
+use quintet::outcome::Next;
 use serde_json::json;
 
 use super::simulation::{Life, Link, World};

@@ -4,7 +4,10 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use quintet::{Done, Error, Outcome, Owner};
+use quintet::{
+    meta::Owner,
+    outcome::{Done, Error, Outcome},
+};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 

@@ -3,7 +3,13 @@
 mod objects;
 mod rules;
 
-use quintet::{App, Cache, Key, Kind, Projection, Queue, Result, Scope, kinds};
+use quintet::{
+    app::App,
+    cache::{Cache, Projection, Scope},
+    meta::{Key, Kind, kinds},
+    outcome::Result,
+    queue::Queue,
+};
 
 use self::objects::{Ingress, IngressClass, TargetGroupBinding, VirtualServer};
 pub use self::rules::Frontends;

@@ -1,7 +1,10 @@
 //! What we read of the objects that send traffic to a Service.
 
 use k8s_openapi::api::networking::v1;
-use quintet::{Key, Projection, kinds};
+use quintet::{
+    cache::Projection,
+    meta::{Key, kinds},
+};
 use serde::Deserialize;
 
 #[derive(PartialEq, Deserialize)]

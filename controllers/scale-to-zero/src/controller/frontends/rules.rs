@@ -10,7 +10,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use quintet::{Key, Listing};
+use quintet::{cache::Listing, meta::Key};
 use serde_json::Value;
 
 use super::objects::{

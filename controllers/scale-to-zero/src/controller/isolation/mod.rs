@@ -5,7 +5,13 @@ mod obstacles;
 mod second_hop;
 
 use k8s_openapi::api::core::v1::PodSpec;
-use quintet::{App, Cache, Children, Manager, Meta, Projection, Queue, Scope, kinds};
+use quintet::{
+    app::App,
+    cache::{Cache, Projection, Scope},
+    children::{Children, Manager},
+    meta::{Meta, kinds},
+    queue::Queue,
+};
 use serde::Deserialize;
 
 pub use self::{obstacles::Situation, second_hop::SecondHop};

@@ -1,7 +1,7 @@
 //! Finds the cases in which the resolver would judge a client otherwise than the network plugin does.
 
 use kube::core::{Expression, Selector, SelectorExt};
-use quintet::Scope;
+use quintet::cache::Scope;
 
 use crate::{
     controller::workload::GENERATED_LABELS,

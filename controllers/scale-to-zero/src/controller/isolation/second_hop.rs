@@ -62,7 +62,7 @@ impl SecondHop<'_> {
             format!(
                 "{}-quintet-resolver-{}",
                 route.binding.service,
-                &quintet::sha256(&policy.name)[..10]
+                &quintet::meta::sha256(&policy.name)[..10]
             ),
             companion,
         ))

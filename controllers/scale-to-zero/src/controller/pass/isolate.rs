@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 
 use k8s_openapi::api::core::v1::Pod;
-use quintet::{Error, Result, kinds};
+use quintet::{
+    meta::kinds,
+    outcome::{Error, Result},
+};
 use serde_json::json;
 
 use super::{Pass, Scene};

@@ -6,7 +6,10 @@
 
 use std::time::Duration;
 
-use quintet::{Done, Outcome, Result, kinds};
+use quintet::{
+    meta::kinds,
+    outcome::{Done, Outcome, Result},
+};
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -126,7 +129,7 @@ impl Pass<'_> {
                 .and_then(|_| pod_labels(scene).ok()),
         };
         if let Some(selector) = selector {
-            let patch = quintet::json::on_version(
+            let patch = quintet::meta::json::on_version(
                 &service.metadata.meta.resource_version,
                 json!({"spec": {"selector": selector}}),
             );

@@ -8,7 +8,10 @@ mod steer;
 
 use std::time::Duration;
 
-use quintet::{Done, Error, Labels, Meta, Outcome, Owner, Result, kinds};
+use quintet::{
+    meta::{Labels, Meta, Owner, kinds},
+    outcome::{Done, Error, Outcome, Result},
+};
 use tokio::time::Instant;
 
 use super::{

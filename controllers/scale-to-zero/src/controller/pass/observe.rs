@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
-use quintet::{Result, kinds};
+use quintet::{meta::kinds, outcome::Result};
 use tokio::time::Instant;
 
 use super::{Pass, Scene};

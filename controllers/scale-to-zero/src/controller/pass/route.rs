@@ -1,6 +1,6 @@
 //! Writes the slices that lead the Service to the resolvers, or to its pods.
 
-use quintet::{Done, Result};
+use quintet::outcome::{Done, Result};
 use tokio::time::Instant;
 
 use super::{Pass, Scene};

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use quintet::{Done, Error, Next, Result, SignedMeta, kinds};
+use quintet::{
+    meta::{SignedMeta, kinds},
+    outcome::{Done, Error, Next, Result},
+};
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -253,8 +256,10 @@ impl Pass<'_> {
             return Ok(());
         };
         // Even a wake-up, if it arrives late, could take away replicas that an autoscaler has added.
-        let patch =
-            quintet::json::on_version(workload.version(), json!({"spec": {"replicas": replicas}}));
+        let patch = quintet::meta::json::on_version(
+            workload.version(),
+            json!({"spec": {"replicas": replicas}}),
+        );
         let written = cluster
             .merge_subresource(
                 target.kind(),

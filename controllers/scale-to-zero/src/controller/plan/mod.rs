@@ -15,7 +15,7 @@ mod tests;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use quintet::{Done, elapsed};
+use quintet::{meta::elapsed, outcome::Done};
 
 pub use self::inputs::{
     Demand, Goal, Mandate, Observed, Pods, Policy, Siblings, Verdict, Withholding,

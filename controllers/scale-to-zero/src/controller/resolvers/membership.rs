@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use quintet::{Key, Listing};
+use quintet::{cache::Listing, meta::Key};
 
 use crate::endpoints::{Endpoint, Slice};
 

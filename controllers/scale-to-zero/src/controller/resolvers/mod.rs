@@ -8,7 +8,14 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use quintet::{App, Cache, Change, Children, Key, Priority, Queue, Result, kinds};
+use quintet::{
+    app::App,
+    cache::{Cache, Change},
+    children::Children,
+    meta::{Key, kinds},
+    outcome::Result,
+    queue::{Priority, Queue},
+};
 
 pub use self::survey::Survey;
 use self::{

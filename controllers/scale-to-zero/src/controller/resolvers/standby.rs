@@ -7,7 +7,14 @@
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use k8s_openapi::api::discovery::v1::{Endpoint, EndpointSlice};
-use quintet::{App, Cache, Child, Cluster, Result, json, kinds};
+use quintet::{
+    app::App,
+    cache::Cache,
+    children::Child,
+    client::Cluster,
+    meta::{json, kinds},
+    outcome::Result,
+};
 use serde_json::json;
 use tokio::{sync::Notify, time::sleep};
 

@@ -6,7 +6,13 @@ use std::hash::{Hash, Hasher};
 
 use jiff::Timestamp;
 use quintet::{
-    App, Cache, Child, Children, Cluster, Error, Key, Next, Owner, Queue, Result, kinds,
+    app::App,
+    cache::Cache,
+    children::{Child, Children},
+    client::Cluster,
+    meta::{Key, Owner, kinds},
+    outcome::{Error, Next, Result},
+    queue::Queue,
 };
 
 use self::reclaimer::Reclaimer;

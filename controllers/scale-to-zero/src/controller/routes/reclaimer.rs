@@ -3,7 +3,13 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use quintet::{Cache, Children, Done, Key, Outcome, Owner, Reconciler, elapsed, json, kinds};
+use quintet::{
+    cache::Cache,
+    children::Children,
+    controller::Reconciler,
+    meta::{Key, Owner, elapsed, json, kinds},
+    outcome::{Done, Outcome},
+};
 use serde::de::IgnoredAny;
 
 use super::{Routes, decode};

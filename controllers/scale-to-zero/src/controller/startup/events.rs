@@ -2,7 +2,7 @@
 //! slow start.
 
 use k8s_openapi::api::core::v1::Event;
-use quintet::elapsed;
+use quintet::meta::elapsed;
 
 use super::{PATIENCE, Trouble, explained, is_not_found};
 

@@ -6,7 +6,7 @@ use std::{collections::HashMap, time::Duration};
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
-use quintet::elapsed;
+use quintet::meta::elapsed;
 
 pub use self::events::current_warning;
 

@@ -2,7 +2,11 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use quintet::{Error, Result, json, parse_quantity};
+use quintet::{
+    meta::json,
+    outcome::{Error, Result},
+    parse::parse_quantity,
+};
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -11,8 +11,13 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use quintet::{
-    App, Cache, Done, Error, Key, Meta, Outcome, Priority, Queue, Reconciler, Result,
-    parse_duration,
+    app::App,
+    cache::Cache,
+    controller::Reconciler,
+    meta::{Key, Meta},
+    outcome::{Done, Error, Outcome, Result},
+    parse::parse_duration,
+    queue::{Priority, Queue},
 };
 use tokio::time::Instant;
 

@@ -7,7 +7,10 @@ use jiff::{
     SignedDuration, Timestamp, Zoned, civil,
     tz::{AmbiguousOffset, TimeZone},
 };
-use quintet::{Error, Result, parse_duration};
+use quintet::{
+    outcome::{Error, Result},
+    parse::parse_duration,
+};
 
 use super::schedule;
 use crate::api::EnabledPeriod;

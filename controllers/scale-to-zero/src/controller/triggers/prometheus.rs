@@ -6,7 +6,11 @@ use http::{HeaderMap, HeaderName, HeaderValue, Request, header};
 use http_body_util::Empty;
 use jiff::Timestamp;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use quintet::{Error, Result, prometheus::complete_data, tls};
+use quintet::{
+    client::prometheus::complete_data,
+    net::tls,
+    outcome::{Error, Result},
+};
 use rustls::ClientConfig;
 use tokio::net::{TcpStream, lookup_host};
 

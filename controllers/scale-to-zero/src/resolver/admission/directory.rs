@@ -4,7 +4,10 @@ use std::{collections::HashMap, net::IpAddr, sync::Arc};
 
 use ipnet::IpNet;
 use jiff::Timestamp;
-use quintet::{Labels, Meta, PackedLabels, Projection};
+use quintet::{
+    cache::Projection,
+    meta::{Labels, Meta, PackedLabels},
+};
 use serde::Deserialize;
 
 /// Calico records a node's tunnel addresses in annotations such as `projectcalico.org/IPv4VXLANTunnelAddr`.

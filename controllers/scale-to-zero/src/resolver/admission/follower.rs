@@ -10,7 +10,11 @@ use std::{
     time::Duration,
 };
 
-use quintet::{App, Cache, Change, Fill, Labels, MetaOnly, Projection, Scope, Watch, kinds};
+use quintet::{
+    app::App,
+    cache::{Cache, Change, Fill, Projection, Scope, Watch},
+    meta::{Labels, MetaOnly, kinds},
+};
 use tokio::{
     sync::{Notify, watch},
     time::sleep,

@@ -10,7 +10,7 @@ use k8s_openapi::{
     api::core::v1::{self, Container, Probe},
     apimachinery::pkg::util::intstr::IntOrString,
 };
-use quintet::Projection;
+use quintet::cache::Projection;
 use serde::Deserialize;
 
 /// `None` while its containers are not all running, or if only the kubelet can judge it.

@@ -7,7 +7,11 @@ mod probe;
 use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use quintet::{Cache, Cluster, Scope, Watch, elapsed, kinds};
+use quintet::{
+    cache::{Cache, Scope, Watch},
+    client::Cluster,
+    meta::{elapsed, kinds},
+};
 use tokio::{
     sync::Notify,
     time::{Instant, sleep, timeout},

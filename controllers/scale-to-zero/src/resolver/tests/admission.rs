@@ -25,7 +25,7 @@ impl Rig {
             snapshot
                 .directory
                 .namespaces
-                .insert("shop".into(), quintet::Labels::new());
+                .insert("shop".into(), quintet::meta::Labels::new());
             snapshot.directory.replace_node(None, Some(&node));
             snapshot.directory.is_loaded = true;
         });

@@ -7,7 +7,7 @@ use e2e::{
     ControlPlane, Engine, Release, Replica, ThirdParty,
     scenarios::cstor_replica::{REPLICA, values},
 };
-use quintet::{Key, Kind};
+use quintet::meta::{Key, Kind};
 use serde_json::{Value, json};
 
 use super::Fleet;

@@ -5,7 +5,7 @@ use e2e::{
     Audit, ControlPlane, Release,
     scenarios::deployment_splitter::{MEMBERS, SPLIT, join_wholly},
 };
-use quintet::{Key, Kind, kinds};
+use quintet::meta::{Key, Kind, kinds};
 use serde_json::{Value, json};
 
 use super::Fleet;
@@ -20,8 +20,8 @@ pub struct DeploymentSplitter {
 /// What a member's Deployment controller would make of a copy, and the hub then caches.
 fn replica_set(key: &Key) -> (Kind, Value) {
     let (_, mut set) = load::deployment(key, 1);
-    let uid = &quintet::sha256(&key.name)[..36];
-    let owner = quintet::Owner {
+    let uid = &quintet::meta::sha256(&key.name)[..36];
+    let owner = quintet::meta::Owner {
         kind: kinds::DEPLOYMENT,
         key: key.clone(),
         uid: uid.into(),

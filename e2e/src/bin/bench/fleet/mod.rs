@@ -14,7 +14,7 @@ use std::{
 
 use anyhow::Result;
 use e2e::{Audit, ControlPlane, Release, Replica};
-use quintet::{Key, Kind};
+use quintet::meta::{Key, Kind};
 use serde_json::Value;
 
 use self::site::Site;

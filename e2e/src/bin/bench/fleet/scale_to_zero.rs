@@ -7,7 +7,7 @@ use e2e::{
     condition,
     scenarios::scale_to_zero::{ELASTI_SERVICE, Web, private_name},
 };
-use quintet::{Key, Kind, kinds};
+use quintet::meta::{Key, Kind, kinds};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 

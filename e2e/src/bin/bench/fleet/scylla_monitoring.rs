@@ -5,7 +5,7 @@ use e2e::{
     ControlPlane, Release, ThirdParty,
     scenarios::scylla_monitoring::{MONITORING, is_built, values},
 };
-use quintet::{Key, Kind};
+use quintet::meta::{Key, Kind};
 use serde_json::{Value, json};
 
 use super::Fleet;

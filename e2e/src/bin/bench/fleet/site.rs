@@ -5,7 +5,7 @@ use std::{collections::HashSet, time::Duration};
 use anyhow::{Context, Result, ensure};
 use e2e::{Audit, ControlPlane, Replica, Write, eventually};
 use jiff::Timestamp;
-use quintet::{Key, kinds};
+use quintet::meta::{Key, kinds};
 use serde_json::Value;
 
 use super::{Fleet, Installed};

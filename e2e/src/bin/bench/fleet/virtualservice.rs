@@ -7,7 +7,7 @@ use e2e::{
     ControlPlane, Release, ThirdParty,
     scenarios::virtualservice::{self, configure_mesh},
 };
-use quintet::{Key, Kind, kinds};
+use quintet::meta::{Key, Kind, kinds};
 use serde_json::{Value, json};
 
 use super::Fleet;

@@ -7,7 +7,7 @@ use e2e::{
     scenarios::cstor_replica::{REPLICA, values},
     text,
 };
-use quintet::{Key, Kind};
+use quintet::meta::{Key, Kind};
 use serde_json::{Value, json};
 
 use crate::chaos::scenario::{self, SUBJECT, Scenario};

@@ -6,7 +6,7 @@ use e2e::{
     proxy::{Proxy, Tap},
     scenarios::deployment_splitter::{SPLIT, SYNC_TARGET, join_wholly},
 };
-use quintet::{
+use quintet::meta::{
     Key, Kind,
     kinds::{CONFIG_MAP, DEPLOYMENT, SECRET},
 };

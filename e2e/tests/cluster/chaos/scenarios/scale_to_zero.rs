@@ -7,7 +7,7 @@ use e2e::{
     scenarios::scale_to_zero::{ELASTI_SERVICE, Web, private_name},
     text,
 };
-use quintet::{
+use quintet::meta::{
     Key, Kind,
     kinds::{CONFIG_MAP, DEPLOYMENT, ENDPOINT_SLICE, SERVICE},
 };

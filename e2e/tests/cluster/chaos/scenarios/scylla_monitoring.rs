@@ -8,7 +8,7 @@ use e2e::{
         MONITORING, PROMETHEUS, handshake, is_built, parties, until_built, values,
     },
 };
-use quintet::{
+use quintet::meta::{
     Key, Kind,
     kinds::{
         CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, INGRESS, ROLE, ROLE_BINDING, SECRET, SERVICE,

@@ -8,7 +8,7 @@ use e2e::{
         SIDECAR, TELEMETRY, VIRTUAL_SERVICE, configure_mesh, http_service, pod_labels, put_pod,
     },
 };
-use quintet::{
+use quintet::meta::{
     Key, Kind,
     kinds::{POD, SERVICE},
 };

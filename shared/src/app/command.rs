@@ -1,0 +1,83 @@
+//! A command's edges: its arguments, what it prints, and how it ends.
+
+use std::{
+    io::{ErrorKind, Write},
+    process::ExitCode,
+    time::Duration,
+};
+
+use clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand;
+use tokio::time::{Instant, sleep};
+
+use crate::{
+    app::shutdown::Stopped,
+    meta::Key,
+    outcome::{Next, Result},
+    parse::parse_name,
+};
+
+const LIST_LIMIT: Duration = Duration::from_mins(2);
+
+/// Parses the command line, or exits: with the help that was asked for, or with one line.
+pub fn parse_arguments<T: clap::Parser>() -> T {
+    T::try_parse().unwrap_or_else(|error| {
+        if !error.use_stderr() || error.kind() == DisplayHelpOnMissingArgumentOrSubcommand {
+            error.exit();
+        }
+        eprintln!("{}", on_one_line(&error));
+        std::process::exit(error.exit_code())
+    })
+}
+
+fn on_one_line(error: &clap::Error) -> String {
+    let text = error.to_string();
+    let is_advice = |paragraph: &&str| {
+        paragraph.starts_with("Usage:") || paragraph.starts_with("For more information")
+    };
+    let paragraphs = text.split("\n\n").filter(|paragraph| !is_advice(paragraph));
+    let parts: Vec<String> = paragraphs.map(unbroken).collect();
+    format!("{}; see --help", parts.join("; "))
+}
+
+/// Ends `main`, with any failure as one line.
+pub fn exit_code(result: anyhow::Result<()>) -> ExitCode {
+    match result {
+        Err(error) if !error.is::<Stopped>() => {
+            eprintln!("error: {}", unbroken(&format!("{error:#}")));
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+fn unbroken(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Parses `namespace/name`.
+pub fn parse_key(text: &str) -> Result<Key, &'static str> {
+    let (namespace, name) = text.split_once('/').ok_or("must be <namespace>/<name>")?;
+    Some(Key::new(parse_name(namespace)?, name))
+        .filter(Key::is_possible)
+        .ok_or("no object can have that name")
+}
+
+/// Waits for `read` to get past the first lists of its caches. Any other failure is final.
+pub async fn once_listed<T>(read: impl Fn() -> Result<T>) -> Result<T> {
+    let deadline = Instant::now() + LIST_LIMIT;
+    loop {
+        match read() {
+            Err(error) if error.next == Next::Reread && Instant::now() < deadline => {}
+            result => return result,
+        }
+        sleep(Duration::from_millis(20)).await;
+    }
+}
+
+/// A reader that has seen enough, such as `head`, is no failure.
+pub fn print(text: &str) -> anyhow::Result<()> {
+    match writeln!(std::io::stdout(), "{text}") {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,121 @@
+//! The feeds of one watch, one for each namespace, and how far they have come.
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::RwLock;
+use tokio::{sync::watch as signal, task::JoinSet};
+
+use super::{
+    Fill, Watch,
+    reflector::{Feed, Sink, parse_version},
+};
+use crate::meta::Meta;
+
+/// How long a writer waits to see its own write come back.
+const CATCH_UP_LIMIT: Duration = Duration::from_secs(1);
+
+/// They run until the last clone is dropped.
+#[derive(Clone)]
+pub(crate) struct Feeds {
+    progress: Arc<Progress>,
+    _tasks: Arc<JoinSet<()>>,
+}
+
+pub(super) struct Progress {
+    pub watch: Watch,
+    on_filled: RwLock<Vec<Box<dyn Fn() + Send + Sync>>>,
+    fills: RwLock<Vec<Fill>>,
+    fill: signal::Sender<Fill>,
+    /// The newest resource version that each feed has delivered.
+    versions: signal::Sender<Vec<u64>>,
+}
+
+impl Feeds {
+    pub(super) fn start(watch: Watch, sink: &Arc<impl Sink + 'static>) -> Self {
+        let namespaces = watch.scope.parts();
+        let fills = vec![Fill::listing(watch.kind); namespaces.len()];
+        let progress = Arc::new(Progress {
+            watch,
+            on_filled: RwLock::default(),
+            fill: signal::Sender::new(overall(&fills)),
+            fills: RwLock::new(fills),
+            versions: signal::Sender::new(vec![0; namespaces.len()]),
+        });
+        let mut tasks = JoinSet::new();
+        for (number, namespace) in namespaces.into_iter().enumerate() {
+            let feed = Feed::new(progress.clone(), sink.clone(), number, namespace);
+            if progress.watch.metadata_only {
+                tasks.spawn(feed.run::<true>());
+            } else {
+                tasks.spawn(feed.run::<false>());
+            }
+        }
+        Self {
+            progress,
+            _tasks: Arc::new(tasks),
+        }
+    }
+
+    pub fn watch(&self) -> &Watch {
+        &self.progress.watch
+    }
+
+    pub fn fill(&self) -> Fill {
+        self.progress.fill.borrow().clone()
+    }
+
+    pub fn fill_signal(&self) -> signal::Receiver<Fill> {
+        self.progress.fill.subscribe()
+    }
+
+    pub fn on_filled(&self, handler: impl Fn() + Send + Sync + 'static) {
+        self.progress.on_filled.write().push(Box::new(handler));
+    }
+
+    pub async fn catch_up(&self, written: &Meta) {
+        let version = parse_version(&written.resource_version);
+        let covers = |part: &Option<String>| {
+            part.as_ref()
+                .is_none_or(|namespace| *namespace == written.namespace)
+        };
+        if let Some(feed) = self.watch().scope.parts().iter().position(covers) {
+            let mut versions = self.progress.versions.subscribe();
+            let _ = tokio::time::timeout(
+                CATCH_UP_LIMIT,
+                versions.wait_for(|seen| seen[feed] >= version),
+            )
+            .await;
+        }
+    }
+}
+
+impl Progress {
+    pub fn set_fill(&self, feed: usize, fill: Fill) {
+        let mut fills = self.fills.write();
+        fills[feed] = fill;
+        let fill = overall(&fills);
+        let changed = self.fill.send_replace(fill.clone()) != fill;
+        drop(fills);
+        match fill {
+            _ if !changed => {}
+            Fill::Loading(why) => tracing::info!("{why}"),
+            Fill::Absent | Fill::Ready => {
+                self.on_filled.read().iter().for_each(|handler| handler())
+            }
+        }
+    }
+
+    pub fn set_version(&self, feed: usize, version: u64) {
+        self.versions
+            .send_modify(|versions| versions[feed] = version);
+    }
+}
+
+/// A watch is as good as its worst feed.
+fn overall(fills: &[Fill]) -> Fill {
+    let loading = fills.iter().find(|fill| matches!(fill, Fill::Loading(_)));
+    loading
+        .or_else(|| fills.iter().find(|fill| **fill == Fill::Absent))
+        .cloned()
+        .unwrap_or(Fill::Ready)
+}

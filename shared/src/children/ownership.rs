@@ -1,0 +1,227 @@
+//! The marks that say whose a child is.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use serde_json::{Value, json};
+
+use crate::meta::{Key, Kind, Meta, Owner, json, sha256};
+
+const MANAGED_BY: &str = "quintet.dev/managed-by";
+const INSTANCE: &str = "quintet.dev/instance";
+pub(super) const OWNER: &str = "quintet.dev/owner";
+pub(super) const ADOPTED: &str = "quintet.dev/adopted";
+pub(super) const APPLIED_HASH: &str = "quintet.dev/applied-hash";
+pub(super) const SOURCE_CLUSTER: &str = "quintet.dev/source-cluster";
+
+/// Who writes a set of children. It marks them, and knows them again by those marks.
+#[derive(Clone, Debug)]
+pub struct Manager {
+    name: &'static str,
+    /// Set for children that live where their owner cannot be referred to.
+    instance: Option<String>,
+    /// Set for children in another cluster: the identity of the cluster that their owners are in.
+    source_cluster: Option<String>,
+    /// The field manager of the tool that we replace.
+    pub(super) predecessor: Option<&'static str>,
+}
+
+impl Manager {
+    /// For children in their owner's namespace. They get an owner reference, and go with the owner.
+    pub fn beside_owner(name: &'static str) -> Self {
+        Self {
+            name,
+            instance: None,
+            source_cluster: None,
+            predecessor: None,
+        }
+    }
+
+    /// For children in another namespace or cluster, which the controller must delete itself.
+    /// `instance` tells apart the installations that share that place.
+    pub fn away_from_owner(name: &'static str, instance: impl Into<String>) -> Self {
+        Self {
+            instance: Some(instance.into()),
+            ..Self::beside_owner(name)
+        }
+    }
+
+    /// Leaves alone the children that were written from another cluster, even under the same names.
+    pub fn in_source_cluster(self, identity: impl Into<String>) -> Self {
+        Self {
+            source_cluster: Some(identity.into()),
+            ..self
+        }
+    }
+
+    /// Whether `child` was written from another cluster than ours.
+    pub fn is_from_another_cluster(&self, child: &Meta) -> bool {
+        child
+            .annotation(SOURCE_CLUSTER)
+            .is_some_and(|source| Some(source) != self.source_cluster.as_deref())
+    }
+
+    /// Children that the field manager `predecessor` made for the same owner lose what it wrote.
+    pub fn succeeding(self, predecessor: &'static str) -> Self {
+        Self {
+            predecessor: Some(predecessor),
+            ..self
+        }
+    }
+
+    /// The label selector of these children.
+    pub fn selector(&self) -> String {
+        match &self.instance {
+            Some(instance) => format!("{MANAGED_BY}={},{INSTANCE}={instance}", self.name),
+            None => format!("{MANAGED_BY}={}", self.name),
+        }
+    }
+
+    /// Whether this controller, in any installation, has marked `object` as a child.
+    pub fn has_marked(&self, object: &Meta) -> bool {
+        object.label(MANAGED_BY) == Some(self.name)
+    }
+
+    /// An owner that was deleted and made again under its name inherits its children.
+    pub(super) fn owns(&self, owner: &Owner, child: &Meta) -> bool {
+        let marked = child.annotation(OWNER) == Some(&owner.key.to_string())
+            && child.label(MANAGED_BY).is_none_or(|name| name == self.name)
+            && child
+                .label(INSTANCE)
+                .is_none_or(|instance| Some(instance) == self.instance.as_deref())
+            && !self.is_from_another_cluster(child);
+        match child.controller() {
+            Some(controller) if controller.uid == owner.uid => true,
+            Some(it) => marked && is_of_kind(it, owner.kind) && it.name == owner.key.name,
+            None => marked,
+        }
+    }
+
+    /// The patch that makes `child` ours and changes nothing else, unless another owner has it.
+    pub(super) fn adoption(&self, owner: &Owner, child: &Meta) -> Option<Value> {
+        let metadata = json!({
+            "resourceVersion": child.resource_version,
+            "labels": {MANAGED_BY: self.name, INSTANCE: self.instance},
+            "annotations": {OWNER: owner.key, ADOPTED: "true", SOURCE_CLUSTER: self.source_cluster},
+        });
+        (child.controller().is_none() && child.annotation(OWNER).is_none())
+            .then(|| json!({"metadata": metadata}))
+    }
+
+    /// The patch that takes our marks and our owner reference off `child`.
+    pub(super) fn release(child: &Meta) -> Value {
+        let others: Vec<_> = child
+            .owner_references
+            .iter()
+            .filter(|owner| owner.controller != Some(true))
+            .collect();
+        json!({"metadata": {
+            "resourceVersion": child.resource_version,
+            "ownerReferences": others,
+            "labels": {MANAGED_BY: null, INSTANCE: null},
+            "annotations": {OWNER: null, APPLIED_HASH: null, SOURCE_CLUSTER: null},
+        }})
+    }
+
+    /// Adds identity, marks and hash to the object that a plan wants.
+    pub(super) fn stamp(&self, kind: Kind, key: &Key, owner: &Owner, mut wanted: Value) -> Value {
+        wanted["apiVersion"] = kind.api_version.into();
+        wanted["kind"] = kind.name.into();
+        let metadata = &mut wanted["metadata"];
+        metadata["name"] = json!(key.name);
+        metadata["namespace"] = json!(key.namespace);
+        metadata["labels"][MANAGED_BY] = self.name.into();
+        metadata["labels"][INSTANCE] = json!(self.instance);
+        metadata["annotations"][OWNER] = json!(owner.key);
+        metadata["annotations"][SOURCE_CLUSTER] = json!(self.source_cluster);
+        if self.instance.is_none() {
+            metadata["ownerReferences"] = json!([owner.as_controller()]);
+        }
+        json::drop_nulls(&mut wanted);
+        wanted["metadata"]["annotations"][APPLIED_HASH] = sha256(wanted.to_string())[..32].into();
+        wanted
+    }
+}
+
+/// Two groups may have a kind of the same name.
+fn is_of_kind(reference: &OwnerReference, kind: Kind) -> bool {
+    reference.kind == kind.name
+        && reference
+            .api_version
+            .split_once('/')
+            .map_or("", |(group, _)| group)
+            == kind.group()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        children::Child,
+        meta::kinds::{CONFIG_MAP, SERVICE},
+    };
+
+    fn owner(key: &str, uid: &str) -> Owner {
+        Owner {
+            kind: SERVICE,
+            key: key.into(),
+            uid: uid.into(),
+            paused: false,
+        }
+    }
+
+    fn stamped(manager: &Manager, data: Value) -> Value {
+        manager.stamp(
+            CONFIG_MAP,
+            &"ns/child".into(),
+            &owner("ns/web", "1"),
+            Value::from_iter([("data", data)]),
+        )
+    }
+
+    #[test]
+    fn a_child_is_written_when_our_wish_or_our_fields_changed() {
+        let manager = Manager::beside_owner("test");
+        let wanted = stamped(&manager, json!({"a": "1", "b": "2"}));
+        let live = |edit: fn(&mut Value)| {
+            let mut object = wanted.clone();
+            edit(&mut object);
+            Child::try_from(object).unwrap()
+        };
+        assert!(live(|_| {}).matches(&wanted));
+        assert!(
+            live(|object| object["metadata"]["labels"]["theirs"] = "x".into()).matches(&wanted)
+        );
+        assert!(!live(|object| object["data"]["a"] = "edited".into()).matches(&wanted));
+        assert!(!live(|object| object["metadata"]["ownerReferences"] = json!([])).matches(&wanted));
+        assert!(
+            !live(|_| {}).matches(&stamped(&manager, json!({"a": "1"}))),
+            "a dropped field is a change"
+        );
+    }
+
+    #[test]
+    fn ownership_goes_by_name_and_instance() {
+        let local = Manager::beside_owner("test");
+        let child = Child::try_from(stamped(&local, json!({}))).unwrap().meta;
+        assert!(local.owns(&owner("ns/web", "1"), &child));
+        assert!(local.owns(&owner("ns/web", "recreated"), &child));
+        assert!(!local.owns(&owner("ns/other", "2"), &child));
+        assert!(!local.owns(&owner("ns/web", "1"), &Meta::default()));
+        let namesake = Owner {
+            kind: Kind::new("example.com/v1", "Service", "services"),
+            ..owner("ns/web", "2")
+        };
+        assert!(!local.owns(&namesake, &child));
+
+        let east = Manager::away_from_owner("test", "east");
+        let copy = Child::try_from(stamped(&east, json!({}))).unwrap().meta;
+        assert!(copy.owner_references.is_empty());
+        assert!(east.owns(&owner("ns/web", "rebuilt"), &copy));
+        assert!(!Manager::away_from_owner("test", "west").owns(&owner("ns/web", "1"), &copy));
+
+        let [here, there] =
+            ["here", "there"].map(|identity| east.clone().in_source_cluster(identity));
+        let ours = Child::try_from(stamped(&here, json!({}))).unwrap().meta;
+        assert!(here.owns(&owner("ns/web", "1"), &ours) && here.owns(&owner("ns/web", "1"), &copy));
+        assert!(!there.owns(&owner("ns/web", "1"), &ours));
+    }
+}

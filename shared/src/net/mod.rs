@@ -1,0 +1,4 @@
+mod listener;
+pub mod tls;
+
+pub use listener::{accept, bind, listen};
