@@ -17,7 +17,7 @@ pub struct Done {
     pub ready: bool,
     pub reason: &'static str,
     pub message: String,
-    pub again_after: Option<Duration>,
+    pub requeue_after: Option<Duration>,
 }
 
 impl Done {
@@ -26,7 +26,7 @@ impl Done {
             ready: true,
             reason,
             message: message.into(),
-            again_after: None,
+            requeue_after: None,
         }
     }
 
@@ -43,8 +43,11 @@ impl Done {
     }
 
     /// Asks for another pass, even if nothing changes. The earliest request wins.
-    pub fn again_after(mut self, delay: Duration) -> Self {
-        self.again_after = Some(self.again_after.map_or(delay, |earlier| earlier.min(delay)));
+    pub fn requeue_after(mut self, delay: Duration) -> Self {
+        self.requeue_after = Some(
+            self.requeue_after
+                .map_or(delay, |earlier| earlier.min(delay)),
+        );
         self
     }
 }
@@ -55,7 +58,7 @@ pub enum Next {
     /// Try again with backoff.
     Retry,
     /// We acted on an old read. Try again without troubling the user.
-    Reread,
+    Requeue,
     /// Something else has to appear or change first.
     Wait,
     /// Nothing helps until the spec changes.
@@ -90,8 +93,8 @@ impl Error {
         Self::new(Next::Retry, reason, message)
     }
 
-    pub fn reread(reason: &'static str, message: impl Into<String>) -> Self {
-        Self::new(Next::Reread, reason, message)
+    pub fn requeue(reason: &'static str, message: impl Into<String>) -> Self {
+        Self::new(Next::Requeue, reason, message)
     }
 
     pub fn wait(reason: &'static str, message: impl Into<String>) -> Self {
@@ -156,7 +159,7 @@ impl Error {
 impl From<&kube::core::Status> for Error {
     fn from(status: &kube::core::Status) -> Self {
         let (next, reason) = match status.code {
-            409 => (Next::Reread, "Conflict"),
+            409 => (Next::Requeue, "Conflict"),
             401 | 403 => (Next::Retry, "Forbidden"),
             400 | 422 => (Next::Retry, "Rejected"),
             _ => (Next::Retry, "ApiError"),
@@ -219,7 +222,10 @@ mod tests {
     fn api_refusals_are_sorted_by_what_happens_next() {
         let refusal =
             |body| Error::from(&serde_json::from_value::<kube::core::Status>(body).unwrap());
-        assert_eq!(refusal(serde_json::json!({"code": 409})).next, Next::Reread);
+        assert_eq!(
+            refusal(serde_json::json!({"code": 409})).next,
+            Next::Requeue
+        );
         let throttled =
             refusal(serde_json::json!({"code": 429, "details": {"retryAfterSeconds": 7}}));
         assert_eq!(

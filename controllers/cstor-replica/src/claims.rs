@@ -205,7 +205,7 @@ impl Roll {
                 .get(&live.meta.key())?
                 .is_some_and(|cached| cached.asks_the_same_as(&live))
             {
-                return Err(Error::reread(
+                return Err(Error::requeue(
                     "CacheBehind",
                     format!("{} has not been seen yet", live.meta.key()),
                 ));

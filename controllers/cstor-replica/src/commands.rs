@@ -4,7 +4,7 @@ use anyhow::{Context, bail, ensure};
 use jiff::Timestamp;
 use quintet::{
     app::ClusterFlags,
-    cache::{Fill, Scope, Watch},
+    cache::{Scope, SyncState, Watch},
     client::Cluster,
     meta::Key,
     outcome::Result,
@@ -35,7 +35,7 @@ pub async fn check(
     .inventory()
     .await?;
     let roll = Roll::start(pool, |kind| Watch::new(&cluster, kind, scope.clone()));
-    let all = quintet::app::once_listed(|| {
+    let all = quintet::app::once_synced(|| {
         roll.parts
             .iter()
             .try_for_each(|part| part.margins.list(None).map(drop))?;
@@ -46,7 +46,7 @@ pub async fn check(
     ensure!(
         roll.parts
             .iter()
-            .any(|part| part.replicas.fill() != Fill::Absent),
+            .any(|part| part.replicas.sync_state() != SyncState::Absent),
         "no CStorVolumeReplica CRD is installed"
     );
     let mut lines = Vec::from_iter(

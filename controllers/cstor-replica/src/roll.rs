@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use quintet::{
     cache::{Cache, Projection, Watch},
     client::Cluster,
-    meta::{Key, Kind, Meta, SignedMeta},
+    meta::{Key, Kind, Meta, MetaWithManagedFields},
     outcome::{Error, Result},
 };
 use serde::Deserialize;
@@ -54,7 +54,7 @@ pub struct Margins {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Source {
-    metadata: SignedMeta,
+    metadata: MetaWithManagedFields,
     #[serde(default)]
     status: Value,
     #[serde(default)]

@@ -87,7 +87,7 @@ async fn release(options: Options, flags: &ReleaseFlags) -> anyhow::Result<()> {
         Queues::new(&mut app, options.split_roots),
         app.cluster.unfenced(),
     );
-    app.manage(&queues.splits.0, &queues.splits.1, split::Releaser);
+    app.add_controller(&queues.splits.0, &queues.splits.1, split::Releaser);
     app.run().await?;
     Ok(root::release(&hub, &queues).await?)
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use quintet::{
     app::App,
-    cache::Referenced,
+    cache::MetadataWatch,
     client::Cluster,
     controller::{Controller, Events, Releasing},
     meta::{Key, Meta, json, kinds},
@@ -28,7 +28,7 @@ const DEFAULTED_REPLICAS: &str = "quintet.dev/defaulted-replicas";
 
 pub fn manage(app: &mut App, queues: &Queues, spreader: Arc<Spreader>) {
     let (queue, objects) = &queues.splits;
-    let templates = app.referenced(app.watch(kinds::DEPLOYMENT));
+    let templates = app.metadata_watch(app.watch(kinds::DEPLOYMENT));
     templates.enqueue_referrers(queue, objects);
     let splitter = Splitter {
         hub: app.cluster.clone(),
@@ -37,14 +37,14 @@ pub fn manage(app: &mut App, queues: &Queues, spreader: Arc<Spreader>) {
         templates,
         spreader,
     };
-    app.manage(queue, objects, splitter);
+    app.add_controller(queue, objects, splitter);
 }
 
 struct Splitter {
     hub: Cluster,
     events: Events,
     releasing: Releasing,
-    templates: Referenced,
+    templates: MetadataWatch,
     spreader: Arc<Spreader>,
 }
 
@@ -58,7 +58,7 @@ impl Controller for Splitter {
             Ok(report) => self.record(meta, report, status),
             Err(error) => {
                 // Nothing is moved, but the counters must not go on describing the past.
-                if error.next != Next::Reread {
+                if error.next != Next::Requeue {
                     set_counters(status, self.spreader.recount(&meta.owner(DEPLOYMENT_SPLIT)));
                 }
                 Err(error)
@@ -118,7 +118,7 @@ impl Splitter {
         let plan = self.spreader.plan(&workload, Form::Split).await?;
         if spec.replicas.map(count) != Some(plan.schedule.total) && !owner.paused {
             self.fill_in_replicas(meta, plan.schedule.total).await?;
-            return Err(Error::reread(
+            return Err(Error::requeue(
                 "Defaulted",
                 "spec.replicas has been filled in",
             ));

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use quintet::{
     cache::Projection,
-    children::Manager,
+    children::Ownership,
     meta::{Key, Labels},
 };
 use serde::{Deserialize, Serialize};
@@ -136,8 +136,8 @@ impl Port {
 }
 
 impl Route {
-    pub fn manager(instance: &str) -> Manager {
-        Manager::away_from_owner(crate::NAME, instance)
+    pub fn manager(instance: &str) -> Ownership {
+        Ownership::by_instance_label(crate::NAME, instance)
     }
 
     /// The port in our slices.

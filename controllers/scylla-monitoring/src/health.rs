@@ -107,7 +107,7 @@ impl Health {
             .map(|error| (error.reason, error.message.clone()));
         // What a user has yet to create, or a write that is tried again at once, is no fault.
         let is_on_its_way =
-            |error: &Error| error.reason.starts_with("WaitingFor") || error.next == Next::Reread;
+            |error: &Error| error.reason.starts_with("WaitingFor") || error.next == Next::Requeue;
         match (aspect, self.failure.as_ref().is_some_and(is_on_its_way)) {
             ("Available", _) => self.unavailable.clone(),
             ("Progressing", true) => failure,

@@ -7,7 +7,7 @@ use e2e::{Api, ControlPlane, Link, ensure_eq, eventually};
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use quintet::{
-    cache::{Cache, Fill, Projection, Scope, Watch},
+    cache::{Cache, Projection, Scope, SyncState, Watch},
     client::Cluster,
     meta::kinds::CONFIG_MAP,
     queue::Priority,
@@ -75,7 +75,7 @@ impl Rig {
             "a cache that is loading must not read as empty"
         );
         eventually("the cache is filled", async || {
-            ensure_eq!(cache.fill(), Fill::Ready);
+            ensure_eq!(cache.sync_state(), SyncState::Ready);
             Ok(())
         })
         .await?;

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use e2e::{ControlPlane, Webhook, ensure_eq, eventually, text};
 use quintet::{
     cache::{Scope, Watch},
-    children::{Children, Manager},
+    children::{Children, Ownership},
     meta::{
         Owner,
         kinds::{CONFIG_MAP, DEPLOYMENT, SERVICE, SERVICE_ACCOUNT},
@@ -30,7 +30,7 @@ pub async fn drift_is_repaired_and_strangers_are_left_alone() -> Result<()> {
     )?;
     let children = Children::start(
         Watch::new(&cluster, CONFIG_MAP, Scope::All),
-        Manager::beside_owner("test"),
+        Ownership::by_owner_reference("test"),
     );
     let apply = async |key: &str, data: Value| {
         children
@@ -104,7 +104,7 @@ pub async fn drift_is_repaired_and_strangers_are_left_alone() -> Result<()> {
     // An apply alone would merge these edits in.
     let services = Children::start(
         Watch::new(&cluster, SERVICE, Scope::All),
-        Manager::beside_owner("test"),
+        Ownership::by_owner_reference("test"),
     );
     let repair = async |spec: &Value| {
         eventually("it is written", async || {
@@ -158,7 +158,7 @@ pub async fn admission_is_no_drift_and_a_fight_pauses_one_child() -> Result<()> 
     let start = |kind| {
         Children::start(
             Watch::new(&cluster, kind, Scope::All),
-            Manager::away_from_owner("test", "a"),
+            Ownership::by_instance_label("test", "a"),
         )
     };
     let labels = json!({"app": "web"});

@@ -17,20 +17,20 @@ use crate::{
         access::{self, Permission},
         admin::Admin,
         leader::{Elector, Fence},
-        readiness::{Check, Gate, Readiness},
-        release::{self, InPlace, Release, ReleaseFlags, Rights},
+        readiness::{CacheSync, Check, Readiness},
+        release::{self, InPlace, RbacFinalizer, Release, ReleaseFlags},
         shutdown::{DRAIN_LIMIT, Stopped, on_signal, supervise},
         work::Work,
     },
-    cache::{Cache, Fill, Projection, Referenced, Scope, Watch},
-    children::{Children, Manager},
+    cache::{Cache, MetadataWatch, Projection, Scope, SyncState, Watch},
+    children::{Children, Ownership},
     client::Cluster,
     controller::{
         Controller, Events, Object, Reconciler, Releasing, Status,
-        resource::{self, Managed},
+        resource::{self, ResourceReconciler},
         run_loop::RunLoop,
         status_schema::StatusSchema,
-        unsaved_status::Unsaved,
+        unsaved_status::UnsavedStatus,
     },
     meta::{Key, Kind, kinds},
     outcome::Result,
@@ -65,10 +65,10 @@ pub struct App {
     releases_in_place: bool,
     in_place: InPlace,
     elector: Option<Elector>,
-    gate: Gate,
-    /// Some cache given to [`Self::expect`] has turned readable.
+    cache_sync: CacheSync,
+    /// Some cache given to [`Self::add_optional`] has turned readable.
     filled: Arc<Notify>,
-    loops: Vec<(Arc<RunLoop>, watch::Receiver<Fill>)>,
+    loops: Vec<(Arc<RunLoop>, watch::Receiver<SyncState>)>,
     checks: Vec<Check>,
     permissions: Vec<Permission>,
     services: JoinSet<anyhow::Result<()>>,
@@ -82,7 +82,7 @@ impl App {
         Self::start(name, flags, None).await
     }
 
-    /// For the `release` command. Stops the installed controller and takes its place: [`Self::manage`]
+    /// For the `release` command. Stops the installed controller and takes its place: [`Self::add_controller`]
     /// then finalizes every object, and [`Self::run`] ends when that is done, or its time is up.
     pub async fn releasing(
         name: &'static str,
@@ -188,7 +188,7 @@ impl App {
             in_place,
             workers: flags.workers,
             elector,
-            gate: Gate::default(),
+            cache_sync: CacheSync::default(),
             filled: Arc::default(),
             loops: Vec::new(),
             checks: Vec::new(),
@@ -213,39 +213,39 @@ impl App {
     /// Starts a required cache: until it is filled, no pass starts and `/readyz` fails.
     pub fn cache<T: Projection>(&mut self, watch: Watch) -> Cache<T> {
         let cache = Cache::start(watch);
-        self.require(&cache);
+        self.add_required(&cache);
         cache
     }
 
     /// Starts a cache of a kind that need not be installed.
     pub fn optional_cache<T: Projection>(&mut self, watch: Watch) -> Cache<T> {
         let cache = Cache::start(watch);
-        self.expect(&cache);
+        self.add_optional(&cache);
         cache
     }
 
     /// Makes a cache that was started elsewhere an optional one.
-    pub fn expect<T: Projection>(&mut self, cache: &Cache<T>) {
-        self.needs(cache.watch(), &["list", "watch"]);
+    pub fn add_optional<T: Projection>(&mut self, cache: &Cache<T>) {
+        self.check_rbac(cache.watch(), &["list", "watch"]);
         let filled = self.filled.clone();
-        cache.on_filled(move || filled.notify_one());
+        cache.on_synced(move || filled.notify_one());
     }
 
     /// Starts a required watch of objects that specs refer to.
-    pub fn referenced(&mut self, watch: Watch) -> Referenced {
-        self.needs(&watch, &["get"]);
-        let referenced = Referenced::start(watch);
-        self.gate.required.push((
-            referenced.feeds.watch().kind,
-            referenced.feeds.fill_signal(),
+    pub fn metadata_watch(&mut self, watch: Watch) -> MetadataWatch {
+        self.check_rbac(&watch, &["get"]);
+        let referenced = MetadataWatch::start(watch);
+        self.cache_sync.required.push((
+            referenced.reflectors.watch().kind,
+            referenced.reflectors.sync_signal(),
         ));
         referenced
     }
 
     /// Starts a required cache of objects that we write, whose changes enqueue their owners.
-    pub fn children(&mut self, watch: Watch, manager: Manager, owners: &Queue) -> Children {
+    pub fn children(&mut self, watch: Watch, manager: Ownership, owners: &Queue) -> Children {
         let children = self.optional_children(watch, manager, owners);
-        self.require(children.cache());
+        self.add_required(children.cache());
         children
     }
 
@@ -253,26 +253,28 @@ impl App {
     pub fn optional_children(
         &mut self,
         watch: Watch,
-        manager: Manager,
+        manager: Ownership,
         owners: &Queue,
     ) -> Children {
-        self.needs(
+        self.check_rbac(
             &watch,
             &["get", "list", "watch", "create", "patch", "delete"],
         );
         let children = Children::start(watch, manager);
-        self.expect(children.cache());
+        self.add_optional(children.cache());
         children.enqueue_owners(owners);
         children
     }
 
     /// Makes a cache that was started elsewhere a required one.
-    pub fn require<T: Projection>(&mut self, cache: &Cache<T>) {
-        self.gate.required.push((cache.kind(), cache.fill_signal()));
+    pub fn add_required<T: Projection>(&mut self, cache: &Cache<T>) {
+        self.cache_sync
+            .required
+            .push((cache.kind(), cache.sync_signal()));
     }
 
     /// Fails `/readyz` while RBAC denies one of `actions`, each a `verb` or a `verb/subresource`.
-    pub fn needs(&mut self, on: &Watch, actions: &[&'static str]) {
+    pub fn check_rbac(&mut self, on: &Watch, actions: &[&'static str]) {
         for namespace in on.scope.parts() {
             for &action in actions {
                 let permission = Permission {
@@ -295,13 +297,13 @@ impl App {
     }
 
     /// Has the leader run `controller` on `objects`, whenever they change or `queue` is told to.
-    pub fn manage<C: Controller>(
+    pub fn add_controller<C: Controller>(
         &mut self,
         queue: &Queue,
         objects: &Cache<Object<C::Spec, C::Status>>,
         controller: C,
     ) {
-        self.needs(
+        self.check_rbac(
             objects.watch(),
             if C::Status::IS_SUBRESOURCE {
                 &["patch/status"]
@@ -310,28 +312,28 @@ impl App {
             },
         );
         if C::FINALIZER.is_some() {
-            self.needs(objects.watch(), &["get", "patch"]);
+            self.check_rbac(objects.watch(), &["get", "patch"]);
         }
         let changed = queue.clone();
         objects.on_change(move |change| resource::enqueue(&changed, change));
-        let (held, gate) = (objects.clone(), self.gate.clone());
+        let (held, cache_sync) = (objects.clone(), self.cache_sync.clone());
         let releasing = self.releasing.clone();
-        self.release_until(move || release::unfinalized::<C>(&held, &gate, &releasing));
+        self.release_until(move || release::unfinalized::<C>(&held, &cache_sync, &releasing));
         let (events, releasing, schema) = (
             self.events.clone(),
             self.releasing.clone(),
             StatusSchema::default(),
         );
-        self.reconcile(
+        self.add_reconciler(
             queue,
             objects,
-            Managed {
+            ResourceReconciler {
                 controller,
                 objects: objects.clone(),
                 events,
                 releasing,
                 schema,
-                unsaved: Unsaved::default(),
+                unsaved: UnsavedStatus::default(),
             },
         );
     }
@@ -369,27 +371,31 @@ impl App {
     }
 
     /// Has the leader run `reconciler` on the keys in `queue`, and on all of `objects` at a resync.
-    pub fn reconcile<T: Projection>(
+    pub fn add_reconciler<T: Projection>(
         &mut self,
         queue: &Queue,
         objects: &Cache<T>,
         reconciler: impl Reconciler,
     ) {
-        let (fill, objects) = (objects.fill_signal(), objects.clone());
+        let (sync_state, objects) = (objects.sync_signal(), objects.clone());
         self.loops.push((
             Arc::new(RunLoop::new(queue.clone(), reconciler, move || {
                 objects.keys(None)
             })),
-            fill,
+            sync_state,
         ));
     }
 
     /// Runs `service` on every replica, once the required caches that were started so far are
     /// filled. It should return soon after [`Self::shutdown`]; any other end stops the process.
     pub fn serve(&mut self, service: impl Future<Output = anyhow::Result<()>> + Send + 'static) {
-        let (mut gate, shutdown) = (self.gate.clone(), self.shutdown.clone());
+        let (mut cache_sync, shutdown) = (self.cache_sync.clone(), self.shutdown.clone());
         self.services.spawn(async move {
-            if shutdown.run_until_cancelled(gate.opened()).await.is_some() {
+            if shutdown
+                .run_until_cancelled(cache_sync.opened())
+                .await
+                .is_some()
+            {
                 service.await
             } else {
                 Ok(())
@@ -402,11 +408,11 @@ impl App {
         if self.loops.is_empty() {
             self.elector = None;
         } else {
-            self.needs(&self.watch(kinds::EVENT), &["create", "patch"]);
+            self.check_rbac(&self.watch(kinds::EVENT), &["create", "patch"]);
         }
         if let Some(refusal) = self.elector.as_ref().map(|elector| elector.refusal.clone()) {
             self.unready_while(move || refusal.lock().clone());
-            self.needs(&self.watch_own(kinds::LEASE), &["create"]);
+            self.check_rbac(&self.watch_own(kinds::LEASE), &["create"]);
             let (namespace, name) = (Some(self.namespace.clone()), Some(self.instance.clone()));
             let on_ours = |action| Permission {
                 kind: kinds::LEASE,
@@ -418,9 +424,9 @@ impl App {
         }
         let (missing, missing_now) =
             watch::channel(vec!["checking our RBAC permissions".to_owned()]);
-        let (gate, shutdown) = (self.gate.clone(), self.shutdown.clone());
+        let (cache_sync, shutdown) = (self.cache_sync.clone(), self.shutdown.clone());
         self.unready_while(move || shutdown.is_cancelled().then(|| "shutting down".into()));
-        self.checks.push(Box::new(move || gate.problems()));
+        self.checks.push(Box::new(move || cache_sync.problems()));
         self.checks.push(Box::new({
             let missing = missing_now.clone();
             move || missing.borrow().clone()
@@ -429,7 +435,7 @@ impl App {
         self.admin.report(readiness.clone());
         let work = Work {
             loops: self.loops,
-            gate: self.gate,
+            cache_sync: self.cache_sync,
             workers: self.workers,
             shutdown: self.shutdown.clone(),
         };
@@ -452,7 +458,7 @@ impl App {
                 }
                 // A controller that was killed has left its finalizer on them.
                 let rights =
-                    Rights::of(&self.cluster.unfenced(), &self.in_place.controller).await?;
+                    RbacFinalizer::of(&self.cluster.unfenced(), &self.in_place.controller).await?;
                 Box::pin(rights.hand_back()).await?;
             }
             Ok(())

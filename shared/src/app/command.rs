@@ -58,16 +58,16 @@ fn unbroken(text: &str) -> String {
 pub fn parse_key(text: &str) -> Result<Key, &'static str> {
     let (namespace, name) = text.split_once('/').ok_or("must be <namespace>/<name>")?;
     Some(Key::new(parse_name(namespace)?, name))
-        .filter(Key::is_possible)
+        .filter(Key::is_valid)
         .ok_or("no object can have that name")
 }
 
 /// Waits for `read` to get past the first lists of its caches. Any other failure is final.
-pub async fn once_listed<T>(read: impl Fn() -> Result<T>) -> Result<T> {
+pub async fn once_synced<T>(read: impl Fn() -> Result<T>) -> Result<T> {
     let deadline = Instant::now() + LIST_LIMIT;
     loop {
         match read() {
-            Err(error) if error.next == Next::Reread && Instant::now() < deadline => {}
+            Err(error) if error.next == Next::Requeue && Instant::now() < deadline => {}
             result => return result,
         }
         sleep(Duration::from_millis(20)).await;

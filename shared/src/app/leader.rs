@@ -42,13 +42,13 @@ pub(crate) struct Timing {
 }
 
 /// The lease as we last saw it, and since when it has looked like that by our clock.
-struct Sighting {
+struct ObservedLease {
     version: Option<String>,
     spec: LeaseSpec,
     since: Instant,
 }
 
-impl Sighting {
+impl ObservedLease {
     fn holder(&self) -> &str {
         self.spec.holder_identity.as_deref().unwrap_or_default()
     }
@@ -68,7 +68,7 @@ pub(crate) struct Elector {
     identity: String,
     timing: Timing,
     fence: Fence,
-    seen: Option<Sighting>,
+    seen: Option<ObservedLease>,
     /// Why the server refuses our Lease outright, as when its namespace does not exist.
     pub refusal: Arc<Mutex<Option<String>>>,
 }
@@ -238,7 +238,7 @@ impl Elector {
             .as_ref()
             .filter(|seen| seen.spec == spec)
             .map_or_else(Instant::now, |seen| seen.since);
-        self.seen = Some(Sighting {
+        self.seen = Some(ObservedLease {
             version: lease.metadata.resource_version,
             spec,
             since,
@@ -249,7 +249,7 @@ impl Elector {
         let version = self.seen.as_ref().and_then(|seen| seen.version.as_ref());
         let patch = json!({"metadata": {"resourceVersion": version}, "spec": spec});
         let written = self.cluster.merge(LEASE, &self.lease, &patch).await?;
-        self.seen = Some(Sighting {
+        self.seen = Some(ObservedLease {
             version: Some(written.resource_version),
             spec,
             since: Instant::now(),
@@ -277,7 +277,7 @@ mod tests {
     #[test]
     fn expiry_ignores_the_holders_clock() {
         let since = Instant::now();
-        let sighting = |holder: &str, renewed| Sighting {
+        let sighting = |holder: &str, renewed| ObservedLease {
             version: None,
             spec: LeaseSpec {
                 holder_identity: Some(holder.into()),

@@ -11,6 +11,6 @@ mod shutdown;
 mod work;
 
 pub use builder::App;
-pub use command::{exit_code, once_listed, parse_arguments, parse_key, print};
+pub use command::{exit_code, once_synced, parse_arguments, parse_key, print};
 pub use flags::{ClusterFlags, Flags, ScopeFlags};
 pub use release::ReleaseFlags;

@@ -4,31 +4,38 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
-use crate::{cache::Fill, meta::Kind};
+use crate::{cache::SyncState, meta::Kind};
 
 /// Opens when its caches are filled.
 #[derive(Clone, Default)]
-pub(crate) struct Gate {
-    pub required: Vec<(Kind, watch::Receiver<Fill>)>,
+pub(crate) struct CacheSync {
+    pub required: Vec<(Kind, watch::Receiver<SyncState>)>,
     /// For these, a kind that is not installed counts as filled.
-    pub optional: Vec<watch::Receiver<Fill>>,
+    pub optional: Vec<watch::Receiver<SyncState>>,
 }
 
-impl Gate {
+impl CacheSync {
     pub async fn opened(&mut self) {
         loop {
-            let required = self.required.iter_mut().map(|(_, fill)| (fill, false));
-            let mut all = required.chain(self.optional.iter_mut().map(|fill| (fill, true)));
-            let shut = all.find_map(|(fill, may_be_absent)| {
-                let open = match *fill.borrow_and_update() {
-                    Fill::Loading(_) => false,
-                    Fill::Absent => may_be_absent,
-                    Fill::Ready => true,
+            let required = self
+                .required
+                .iter_mut()
+                .map(|(_, sync_state)| (sync_state, false));
+            let mut all = required.chain(
+                self.optional
+                    .iter_mut()
+                    .map(|sync_state| (sync_state, true)),
+            );
+            let shut = all.find_map(|(sync_state, may_be_absent)| {
+                let open = match *sync_state.borrow_and_update() {
+                    SyncState::Loading(_) => false,
+                    SyncState::Absent => may_be_absent,
+                    SyncState::Ready => true,
                 };
-                (!open).then_some(fill)
+                (!open).then_some(sync_state)
             });
-            let Some(fill) = shut else { return };
-            if fill.changed().await.is_err() {
+            let Some(sync_state) = shut else { return };
+            if sync_state.changed().await.is_err() {
                 // The cache is gone, and will never fill.
                 return std::future::pending().await;
             }
@@ -38,7 +45,7 @@ impl Gate {
     pub fn problems(&self) -> Vec<String> {
         self.required
             .iter()
-            .filter_map(|(kind, fill)| fill.borrow().problem(*kind))
+            .filter_map(|(kind, sync_state)| sync_state.borrow().problem(*kind))
             .collect()
     }
 }

@@ -9,16 +9,16 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     app::{
         leader::Elector,
-        readiness::Gate,
+        readiness::CacheSync,
         shutdown::{DRAIN_LIMIT, drain},
     },
-    cache::Fill,
+    cache::SyncState,
     controller::run_loop::RunLoop,
 };
 
 pub(crate) struct Work {
-    pub loops: Vec<(Arc<RunLoop>, watch::Receiver<Fill>)>,
-    pub gate: Gate,
+    pub loops: Vec<(Arc<RunLoop>, watch::Receiver<SyncState>)>,
+    pub cache_sync: CacheSync,
     pub workers: u16,
     pub shutdown: CancellationToken,
 }
@@ -32,7 +32,7 @@ impl Work {
         loop {
             let elected = async {
                 // A replica that could not work must not take the lease from one that can.
-                self.gate.clone().opened().await;
+                self.cache_sync.clone().opened().await;
                 elector.acquire().await;
             };
             if self.shutdown.run_until_cancelled(elected).await.is_none() {
@@ -51,13 +51,13 @@ impl Work {
 
     async fn term(&self) {
         let loops = self.loops.iter().map(|(run_loop, objects)| {
-            let gate = Gate {
+            let cache_sync = CacheSync {
                 optional: vec![objects.clone()],
-                ..self.gate.clone()
+                ..self.cache_sync.clone()
             };
             run_loop
                 .clone()
-                .run(self.workers, gate, self.shutdown.clone())
+                .run(self.workers, cache_sync, self.shutdown.clone())
         });
         drain(&self.shutdown, DRAIN_LIMIT, join_all(loops)).await;
     }

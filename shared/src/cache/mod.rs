@@ -13,9 +13,9 @@ use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch as signal;
 
-pub use metadata_watch::{News, Referenced};
+pub use metadata_watch::{MetadataWatch, WatchEvent};
 use reflector::Sink;
-use reflectors::Feeds;
+use reflectors::Reflectors;
 use store::{Decoded, Store, Transition};
 pub use watch::{Scope, Watch};
 
@@ -35,7 +35,7 @@ pub trait Projection: DeserializeOwned + PartialEq + Send + Sync + 'static {
 
 /// How far a cache can be trusted.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Fill {
+pub enum SyncState {
     /// Not at all, for the reason given.
     Loading(String),
     /// The cluster does not serve the kind.
@@ -43,7 +43,7 @@ pub enum Fill {
     Ready,
 }
 
-impl Fill {
+impl SyncState {
     /// Nothing has gone wrong, but the first list is not through yet.
     pub fn listing(kind: Kind) -> Self {
         Self::Loading(format!("still listing {}", kind.resource()))
@@ -88,7 +88,7 @@ type ChangeHandler<T> = Arc<dyn Fn(&Change<T>) + Send + Sync>;
 /// on half a list. A kind that is not installed reads as empty.
 pub struct Cache<T> {
     shared: Arc<Shared<T>>,
-    feeds: Feeds,
+    reflectors: Reflectors,
 }
 
 struct Shared<T> {
@@ -101,7 +101,7 @@ impl<T> Clone for Cache<T> {
     fn clone(&self) -> Self {
         Self {
             shared: self.shared.clone(),
-            feeds: self.feeds.clone(),
+            reflectors: self.reflectors.clone(),
         }
     }
 }
@@ -115,7 +115,7 @@ impl<T: Projection> Cache<T> {
             on_change: RwLock::default(),
         });
         Self {
-            feeds: Feeds::start(watch, &shared),
+            reflectors: Reflectors::start(watch, &shared),
             shared,
         }
     }
@@ -125,15 +125,15 @@ impl<T: Projection> Cache<T> {
     }
 
     pub(crate) fn watch(&self) -> &Watch {
-        self.feeds.watch()
+        self.reflectors.watch()
     }
 
-    pub fn fill(&self) -> Fill {
-        self.feeds.fill()
+    pub fn sync_state(&self) -> SyncState {
+        self.reflectors.sync_state()
     }
 
-    pub(crate) fn fill_signal(&self) -> signal::Receiver<Fill> {
-        self.feeds.fill_signal()
+    pub(crate) fn sync_signal(&self) -> signal::Receiver<SyncState> {
+        self.reflectors.sync_signal()
     }
 
     /// Also fails if the object exists but does not decode.
@@ -206,13 +206,13 @@ impl<T: Projection> Cache<T> {
     }
 
     /// Calls `handler` each time that the cache turns ready or absent.
-    pub fn on_filled(&self, handler: impl Fn() + Send + Sync + 'static) {
-        self.feeds.on_filled(handler);
+    pub fn on_synced(&self, handler: impl Fn() + Send + Sync + 'static) {
+        self.reflectors.on_synced(handler);
     }
 
     /// For one who reads the whole cache: calls `handler` whenever that might give something else.
     pub fn on_any_change(&self, handler: impl Fn() + Clone + Send + Sync + 'static) {
-        self.on_filled(handler.clone());
+        self.on_synced(handler.clone());
         self.on_change(move |_| handler());
     }
 
@@ -241,18 +241,18 @@ impl<T: Projection> Cache<T> {
 
     /// Waits briefly for the cache to show a write of ours, so that the next pass does not repeat it.
     pub async fn catch_up(&self, written: &Meta) {
-        self.feeds.catch_up(written).await;
+        self.reflectors.catch_up(written).await;
     }
 
     fn read<R>(&self, look: impl FnOnce(&Store<T>) -> R) -> Result<R> {
         let store = self.shared.store.read();
-        match self.fill() {
+        match self.sync_state() {
             // A first list is over in moments, and is nothing to tell users about.
-            Fill::Loading(why) if self.fill() == Fill::listing(self.kind()) => {
-                Err(Error::reread("CacheLoading", why))
+            SyncState::Loading(why) if self.sync_state() == SyncState::listing(self.kind()) => {
+                Err(Error::requeue("CacheLoading", why))
             }
-            Fill::Loading(why) => Err(Error::wait("CacheLoading", why)),
-            Fill::Absent | Fill::Ready => Ok(look(&store)),
+            SyncState::Loading(why) => Err(Error::wait("CacheLoading", why)),
+            SyncState::Absent | SyncState::Ready => Ok(look(&store)),
         }
     }
 }

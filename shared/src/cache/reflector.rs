@@ -9,7 +9,7 @@ use kube::{
 };
 use tokio::sync::Notify;
 
-use super::{Fill, raw::Raw, reflectors::Progress};
+use super::{SyncState, raw::Raw, reflectors::Progress};
 use crate::{
     client::{cluster::api_resource, transport},
     meta::Key,
@@ -33,12 +33,12 @@ pub(super) trait Sink: Send + Sync {
     fn sweep(&self, namespace: Option<&str>, list: u32);
 }
 
-pub(super) struct Feed {
+pub(super) struct Reflector {
     progress: Arc<Progress>,
     sink: Arc<dyn Sink>,
     number: usize,
     namespace: Option<String>,
-    fill: Fill,
+    sync_state: SyncState,
     /// Counts lists, so that a sweep can tell what the latest one left out.
     list: u32,
     newest_listed: u64,
@@ -47,20 +47,23 @@ pub(super) struct Feed {
     backoff: Duration,
 }
 
-impl Feed {
+impl Reflector {
     pub fn new(
         progress: Arc<Progress>,
         sink: Arc<dyn Sink>,
         number: usize,
         namespace: Option<String>,
     ) -> Self {
-        let (fill, priority) = (Fill::listing(progress.watch.kind), Priority::Background);
+        let (sync_state, priority) = (
+            SyncState::listing(progress.watch.kind),
+            Priority::Background,
+        );
         Self {
             progress,
             sink,
             number,
             namespace,
-            fill,
+            sync_state,
             list: 0,
             newest_listed: 0,
             priority,
@@ -96,7 +99,7 @@ impl Feed {
                     // Only this resets the backoff: a list that works is no use without its watch.
                     () = started.notified() => {
                         self.backoff = FIRST_BACKOFF;
-                        self.set_fill(Fill::Ready);
+                        self.set_fill(SyncState::Ready);
                     }
                     Some(event) = events.next() => match event {
                         Ok(event) => self.take(event),
@@ -113,8 +116,8 @@ impl Feed {
         let version = |raw: &Raw<METADATA_ONLY>| {
             parse_version(raw.meta().resource_version.as_deref().unwrap_or(""))
         };
-        if self.fill == Fill::Absent && !matches!(event, Event::Init) {
-            self.set_fill(Fill::listing(self.progress.watch.kind));
+        if self.sync_state == SyncState::Absent && !matches!(event, Event::Init) {
+            self.set_fill(SyncState::listing(self.progress.watch.kind));
         }
         match event {
             Event::Init => (self.list, self.newest_listed) = (self.list.wrapping_add(1), 0),
@@ -158,20 +161,20 @@ impl Feed {
         match error.code {
             Some(410) => tracing::debug!("{problem}"),
             // A 429 says that the server is still filling its own cache, as for every new CRD.
-            Some(429) if self.fill == Fill::Absent => {
-                self.set_fill(Fill::listing(self.progress.watch.kind))
+            Some(429) if self.sync_state == SyncState::Absent => {
+                self.set_fill(SyncState::listing(self.progress.watch.kind))
             }
-            Some(404) if self.fill == Fill::Absent => {}
+            Some(404) if self.sync_state == SyncState::Absent => {}
             Some(404) => {
-                self.set_fill(Fill::Absent);
+                self.set_fill(SyncState::Absent);
                 self.list = self.list.wrapping_add(1);
                 self.sink.sweep(self.namespace.as_deref(), self.list);
             }
             // An outage leaves a filled cache usable. A refusal would leave it stale for good.
-            code if self.fill == Fill::Ready && !matches!(code, Some(401 | 403)) => {
+            code if self.sync_state == SyncState::Ready && !matches!(code, Some(401 | 403)) => {
                 tracing::warn!("{problem}")
             }
-            _ => self.set_fill(Fill::Loading(problem)),
+            _ => self.set_fill(SyncState::Loading(problem)),
         }
         tokio::time::sleep(
             self.backoff
@@ -187,10 +190,10 @@ impl Feed {
         }
     }
 
-    fn set_fill(&mut self, fill: Fill) {
-        if fill != self.fill {
-            self.fill = fill.clone();
-            self.progress.set_fill(self.number, fill);
+    fn set_fill(&mut self, sync_state: SyncState) {
+        if sync_state != self.sync_state {
+            self.sync_state = sync_state.clone();
+            self.progress.set_fill(self.number, sync_state);
         }
     }
 }
@@ -202,10 +205,10 @@ enum Recovery {
 }
 
 // If a feed ever panics, its cache must not go on looking current.
-impl Drop for Feed {
+impl Drop for Reflector {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            self.set_fill(Fill::Loading(format!(
+            self.set_fill(SyncState::Loading(format!(
                 "the watch of {} panicked",
                 self.progress.watch.kind.resource()
             )));

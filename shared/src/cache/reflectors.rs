@@ -6,8 +6,8 @@ use parking_lot::RwLock;
 use tokio::{sync::watch as signal, task::JoinSet};
 
 use super::{
-    Fill, Watch,
-    reflector::{Feed, Sink, parse_version},
+    SyncState, Watch,
+    reflector::{Reflector, Sink, parse_version},
 };
 use crate::meta::Meta;
 
@@ -16,34 +16,34 @@ const CATCH_UP_LIMIT: Duration = Duration::from_secs(1);
 
 /// They run until the last clone is dropped.
 #[derive(Clone)]
-pub(crate) struct Feeds {
+pub(crate) struct Reflectors {
     progress: Arc<Progress>,
     _tasks: Arc<JoinSet<()>>,
 }
 
 pub(super) struct Progress {
     pub watch: Watch,
-    on_filled: RwLock<Vec<Box<dyn Fn() + Send + Sync>>>,
-    fills: RwLock<Vec<Fill>>,
-    fill: signal::Sender<Fill>,
+    on_synced: RwLock<Vec<Box<dyn Fn() + Send + Sync>>>,
+    fills: RwLock<Vec<SyncState>>,
+    sync_state: signal::Sender<SyncState>,
     /// The newest resource version that each feed has delivered.
     versions: signal::Sender<Vec<u64>>,
 }
 
-impl Feeds {
+impl Reflectors {
     pub(super) fn start(watch: Watch, sink: &Arc<impl Sink + 'static>) -> Self {
         let namespaces = watch.scope.parts();
-        let fills = vec![Fill::listing(watch.kind); namespaces.len()];
+        let fills = vec![SyncState::listing(watch.kind); namespaces.len()];
         let progress = Arc::new(Progress {
             watch,
-            on_filled: RwLock::default(),
-            fill: signal::Sender::new(overall(&fills)),
+            on_synced: RwLock::default(),
+            sync_state: signal::Sender::new(overall(&fills)),
             fills: RwLock::new(fills),
             versions: signal::Sender::new(vec![0; namespaces.len()]),
         });
         let mut tasks = JoinSet::new();
         for (number, namespace) in namespaces.into_iter().enumerate() {
-            let feed = Feed::new(progress.clone(), sink.clone(), number, namespace);
+            let feed = Reflector::new(progress.clone(), sink.clone(), number, namespace);
             if progress.watch.metadata_only {
                 tasks.spawn(feed.run::<true>());
             } else {
@@ -60,16 +60,16 @@ impl Feeds {
         &self.progress.watch
     }
 
-    pub fn fill(&self) -> Fill {
-        self.progress.fill.borrow().clone()
+    pub fn sync_state(&self) -> SyncState {
+        self.progress.sync_state.borrow().clone()
     }
 
-    pub fn fill_signal(&self) -> signal::Receiver<Fill> {
-        self.progress.fill.subscribe()
+    pub fn sync_signal(&self) -> signal::Receiver<SyncState> {
+        self.progress.sync_state.subscribe()
     }
 
-    pub fn on_filled(&self, handler: impl Fn() + Send + Sync + 'static) {
-        self.progress.on_filled.write().push(Box::new(handler));
+    pub fn on_synced(&self, handler: impl Fn() + Send + Sync + 'static) {
+        self.progress.on_synced.write().push(Box::new(handler));
     }
 
     pub async fn catch_up(&self, written: &Meta) {
@@ -90,17 +90,17 @@ impl Feeds {
 }
 
 impl Progress {
-    pub fn set_fill(&self, feed: usize, fill: Fill) {
+    pub fn set_fill(&self, feed: usize, sync_state: SyncState) {
         let mut fills = self.fills.write();
-        fills[feed] = fill;
-        let fill = overall(&fills);
-        let changed = self.fill.send_replace(fill.clone()) != fill;
+        fills[feed] = sync_state;
+        let sync_state = overall(&fills);
+        let changed = self.sync_state.send_replace(sync_state.clone()) != sync_state;
         drop(fills);
-        match fill {
+        match sync_state {
             _ if !changed => {}
-            Fill::Loading(why) => tracing::info!("{why}"),
-            Fill::Absent | Fill::Ready => {
-                self.on_filled.read().iter().for_each(|handler| handler())
+            SyncState::Loading(why) => tracing::info!("{why}"),
+            SyncState::Absent | SyncState::Ready => {
+                self.on_synced.read().iter().for_each(|handler| handler())
             }
         }
     }
@@ -112,10 +112,16 @@ impl Progress {
 }
 
 /// A watch is as good as its worst feed.
-fn overall(fills: &[Fill]) -> Fill {
-    let loading = fills.iter().find(|fill| matches!(fill, Fill::Loading(_)));
+fn overall(fills: &[SyncState]) -> SyncState {
+    let loading = fills
+        .iter()
+        .find(|sync_state| matches!(sync_state, SyncState::Loading(_)));
     loading
-        .or_else(|| fills.iter().find(|fill| **fill == Fill::Absent))
+        .or_else(|| {
+            fills
+                .iter()
+                .find(|sync_state| **sync_state == SyncState::Absent)
+        })
         .cloned()
-        .unwrap_or(Fill::Ready)
+        .unwrap_or(SyncState::Ready)
 }

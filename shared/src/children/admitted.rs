@@ -17,7 +17,7 @@ const SHARED_LISTS: [&str; 2] = ["f:imagePullSecrets", "f:secrets"];
 
 /// Who wrote which fields of a child, in the notation of `managedFields`. The status is left out.
 #[derive(Default, Deserialize, Serialize)]
-pub(super) struct Ownership {
+pub(super) struct FieldOwners {
     /// What is left of our last apply.
     ours: Value,
     /// By field manager, without the cluster's own controllers.
@@ -34,7 +34,7 @@ pub enum Scaler {
     Other(String),
 }
 
-impl Ownership {
+impl FieldOwners {
     pub fn new(managed_fields: &Value) -> Self {
         let mut ownership = Self::default();
         for entry in managed_fields.as_array().into_iter().flatten() {
@@ -226,9 +226,9 @@ mod tests {
     const WEB: &str = r#"k:{"name":"web"}"#;
 
     /// We own `ours`, and `manager` owns `theirs`.
-    fn ownership(mut ours: Value, manager: &str, theirs: &Value) -> Ownership {
+    fn ownership(mut ours: Value, manager: &str, theirs: &Value) -> FieldOwners {
         ours["f:metadata"] = json!({"f:annotations": {format!("f:{APPLIED_HASH}"): {}}});
-        Ownership::new(&json!([
+        FieldOwners::new(&json!([
             {"manager": "us", "operation": "Apply", "fieldsV1": ours},
             {"manager": manager, "operation": "Update", "fieldsV1": theirs},
         ]))
@@ -326,7 +326,7 @@ mod tests {
     #[test]
     fn without_a_record_of_our_apply_nothing_is_excused() {
         assert_eq!(
-            Ownership::new(&Value::Null).admitted(&applied(), &json!({"containers": []})),
+            FieldOwners::new(&Value::Null).admitted(&applied(), &json!({"containers": []})),
             applied()
         );
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{
-    admitted::{Ownership, Scaler},
+    admitted::{FieldOwners, Scaler},
     ownership::{ADOPTED, APPLIED_HASH, OWNER, SOURCE_CLUSTER},
 };
 use crate::{
@@ -21,8 +21,8 @@ pub struct Child {
     pub meta: Meta,
     /// Everything but the metadata, as compressed JSON.
     body: Box<[u8]>,
-    /// Its [`Ownership`], likewise. It is read only when the body differs from what we applied.
-    ownership: Box<[u8]>,
+    /// Its [`FieldOwners`], likewise. It is read only when the body differs from what we applied.
+    field_owners: Box<[u8]>,
 }
 
 impl TryFrom<Value> for Child {
@@ -30,7 +30,7 @@ impl TryFrom<Value> for Child {
 
     fn try_from(mut object: Value) -> Result<Self, Self::Error> {
         let metadata = take_member(&mut object, "metadata");
-        let ownership = pack(&serde_json::to_vec(&Ownership::new(
+        let field_owners = pack(&serde_json::to_vec(&FieldOwners::new(
             &metadata["managedFields"],
         ))?);
         let meta = serde_json::from_value(metadata)?;
@@ -40,7 +40,7 @@ impl TryFrom<Value> for Child {
         Ok(Self {
             meta,
             body: pack(&serde_json::to_vec(&object)?),
-            ownership,
+            field_owners,
         })
     }
 }
@@ -82,7 +82,7 @@ impl Child {
     /// What it would hold had nobody edited it, if `applied` is what we applied last: that, with the changes
     /// of admission and the additions of the cluster's own controllers.
     pub fn expected(&self, applied: &Value) -> Result<Value> {
-        Ok(self.ownership().admitted(applied, &self.comparable()?))
+        Ok(self.field_owners().admitted(applied, &self.comparable()?))
     }
 
     /// What must be undone before an apply can work, if `stamped` is what we applied last.
@@ -98,7 +98,7 @@ impl Child {
     /// The field managers that have made it differ from `expected`. One who only removes leaves no trace.
     pub(super) fn writers_against(&self, expected: &Value) -> Vec<String> {
         let live = self.comparable().unwrap_or_default();
-        self.ownership()
+        self.field_owners()
             .writers(expected, &live)
             .into_iter()
             .map(Into::into)
@@ -107,7 +107,7 @@ impl Child {
 
     /// Who has last set its replicas, if that was done through `/scale`.
     pub fn scaler(&self) -> Option<Scaler> {
-        self.ownership().scaler
+        self.field_owners().scaler
     }
 
     /// It was there before us.
@@ -147,7 +147,7 @@ impl Child {
                     .any(|owner| wanted["uid"] == *owner.uid)
             })
             && (json::is_subset(&applied, &live)
-                || json::is_subset(&self.ownership().admitted(&applied, &live), &live))
+                || json::is_subset(&self.field_owners().admitted(&applied, &live), &live))
     }
 
     fn has_hash_of(&self, stamped: &Value) -> bool {
@@ -162,8 +162,8 @@ impl Child {
         Ok(object)
     }
 
-    fn ownership(&self) -> Ownership {
-        unpack(&self.ownership).unwrap_or_default()
+    fn field_owners(&self) -> FieldOwners {
+        unpack(&self.field_owners).unwrap_or_default()
     }
 }
 

@@ -14,12 +14,12 @@ use tokio::time::Instant;
 
 pub use admitted::Scaler;
 pub use child::Child;
-pub use ownership::Manager;
+pub use ownership::Ownership;
 use repairs::Repairs;
 
 use crate::{
-    cache::{Cache, Fill, Watch},
-    meta::{Authors, Key, Kind, Meta, Owner},
+    cache::{Cache, SyncState, Watch},
+    meta::{Key, Kind, ManagedFields, Meta, Owner},
     outcome::{Error, Result},
     queue::Queue,
 };
@@ -32,12 +32,12 @@ const ONLY_IF_ABSENT: &str = "1";
 #[derive(Clone)]
 pub struct Children {
     cache: Cache<Child>,
-    manager: Manager,
+    manager: Ownership,
     repairs: Arc<Mutex<Repairs>>,
 }
 
 impl Children {
-    pub fn start(watch: Watch, manager: Manager) -> Self {
+    pub fn start(watch: Watch, manager: Ownership) -> Self {
         Self {
             cache: Cache::start(watch.labelled(manager.selector())),
             manager,
@@ -224,12 +224,13 @@ impl Children {
 
     /// Makes the fields that the replaced tool wrote ours, so that an apply drops the stale ones.
     /// Returns the new metadata, if there were any such fields.
-    pub async fn inherit(&self, key: &Key, predecessor: &str) -> Result<Option<Meta>> {
+    pub async fn take_over_fields(&self, key: &Key, predecessor: &str) -> Result<Option<Meta>> {
         let cluster = &self.cache.watch().cluster;
         let Some(live) = cluster.get::<Value>(self.kind(), key).await? else {
             return Ok(None);
         };
-        let authors = Authors::deserialize(&live["metadata"]["managedFields"]).unwrap_or_default();
+        let authors =
+            ManagedFields::deserialize(&live["metadata"]["managedFields"]).unwrap_or_default();
         let Some(entries) = authors.handed_over(predecessor, cluster.field_manager) else {
             return Ok(None);
         };
@@ -241,20 +242,20 @@ impl Children {
     }
 
     /// Leaves `child` as it is, but no longer ours.
-    pub async fn disown(&self, child: &Meta) -> Result<()> {
+    pub async fn orphan(&self, child: &Meta) -> Result<()> {
         self.cache
             .watch()
             .cluster
-            .merge(self.kind(), &child.key(), &Manager::release(child))
+            .merge(self.kind(), &child.key(), &Ownership::release(child))
             .await
             .map(drop)
     }
 
     async fn slot<'a>(&'a self, owner: &'a Owner, key: Key, confirm: bool) -> Result<Slot<'a>> {
-        if let fill @ Fill::Absent = self.cache.fill() {
+        if let sync_state @ SyncState::Absent = self.cache.sync_state() {
             return Err(Error::wait(
                 "MissingCRD",
-                fill.problem(self.kind()).unwrap_or_default(),
+                sync_state.problem(self.kind()).unwrap_or_default(),
             ));
         }
         let mut live = match self.cache.get(&key)? {
@@ -276,7 +277,7 @@ impl Children {
                 .as_ref()
                 .is_some_and(|child| !child.was_applied_by_us())
         {
-            self.inherit(&key, predecessor).await?;
+            self.take_over_fields(&key, predecessor).await?;
             live = self
                 .read(&key)
                 .await?

@@ -14,7 +14,7 @@ pub(super) const SOURCE_CLUSTER: &str = "quintet.dev/source-cluster";
 
 /// Who writes a set of children. It marks them, and knows them again by those marks.
 #[derive(Clone, Debug)]
-pub struct Manager {
+pub struct Ownership {
     name: &'static str,
     /// Set for children that live where their owner cannot be referred to.
     instance: Option<String>,
@@ -24,9 +24,9 @@ pub struct Manager {
     pub(super) predecessor: Option<&'static str>,
 }
 
-impl Manager {
+impl Ownership {
     /// For children in their owner's namespace. They get an owner reference, and go with the owner.
-    pub fn beside_owner(name: &'static str) -> Self {
+    pub fn by_owner_reference(name: &'static str) -> Self {
         Self {
             name,
             instance: None,
@@ -37,10 +37,10 @@ impl Manager {
 
     /// For children in another namespace or cluster, which the controller must delete itself.
     /// `instance` tells apart the installations that share that place.
-    pub fn away_from_owner(name: &'static str, instance: impl Into<String>) -> Self {
+    pub fn by_instance_label(name: &'static str, instance: impl Into<String>) -> Self {
         Self {
             instance: Some(instance.into()),
-            ..Self::beside_owner(name)
+            ..Self::by_owner_reference(name)
         }
     }
 
@@ -60,7 +60,7 @@ impl Manager {
     }
 
     /// Children that the field manager `predecessor` made for the same owner lose what it wrote.
-    pub fn succeeding(self, predecessor: &'static str) -> Self {
+    pub fn taking_over_from(self, predecessor: &'static str) -> Self {
         Self {
             predecessor: Some(predecessor),
             ..self
@@ -168,7 +168,7 @@ mod tests {
         }
     }
 
-    fn stamped(manager: &Manager, data: Value) -> Value {
+    fn stamped(manager: &Ownership, data: Value) -> Value {
         manager.stamp(
             CONFIG_MAP,
             &"ns/child".into(),
@@ -179,7 +179,7 @@ mod tests {
 
     #[test]
     fn a_child_is_written_when_our_wish_or_our_fields_changed() {
-        let manager = Manager::beside_owner("test");
+        let manager = Ownership::by_owner_reference("test");
         let wanted = stamped(&manager, json!({"a": "1", "b": "2"}));
         let live = |edit: fn(&mut Value)| {
             let mut object = wanted.clone();
@@ -200,7 +200,7 @@ mod tests {
 
     #[test]
     fn ownership_goes_by_name_and_instance() {
-        let local = Manager::beside_owner("test");
+        let local = Ownership::by_owner_reference("test");
         let child = Child::try_from(stamped(&local, json!({}))).unwrap().meta;
         assert!(local.owns(&owner("ns/web", "1"), &child));
         assert!(local.owns(&owner("ns/web", "recreated"), &child));
@@ -212,11 +212,11 @@ mod tests {
         };
         assert!(!local.owns(&namesake, &child));
 
-        let east = Manager::away_from_owner("test", "east");
+        let east = Ownership::by_instance_label("test", "east");
         let copy = Child::try_from(stamped(&east, json!({}))).unwrap().meta;
         assert!(copy.owner_references.is_empty());
         assert!(east.owns(&owner("ns/web", "rebuilt"), &copy));
-        assert!(!Manager::away_from_owner("test", "west").owns(&owner("ns/web", "1"), &copy));
+        assert!(!Ownership::by_instance_label("test", "west").owns(&owner("ns/web", "1"), &copy));
 
         let [here, there] =
             ["here", "there"].map(|identity| east.clone().in_source_cluster(identity));

@@ -16,19 +16,19 @@ const LONGEST_PAUSE: Duration = Duration::from_mins(10);
 /// The recent writes of each child. It is safe to lose: a fight then shows again.
 #[derive(Default)]
 pub(super) struct Repairs {
-    rows: HashMap<Key, Row>,
+    rows: HashMap<Key, Streak>,
     swept: Option<Instant>,
 }
 
 /// Writes of one and the same wanted object.
-struct Row {
+struct Streak {
     hash: String,
     /// The writes after the first.
     repairs: u32,
     last: Instant,
 }
 
-impl Row {
+impl Streak {
     fn paused_until(&self) -> Instant {
         match self.repairs.checked_sub(FIGHT) {
             Some(rounds) => {
@@ -61,7 +61,7 @@ impl Repairs {
         };
         self.rows.insert(
             child.clone(),
-            Row {
+            Streak {
                 hash: hash.into(),
                 repairs,
                 last: now,

@@ -96,7 +96,7 @@ impl Cluster {
     pub fn check_leadership(&self) -> Result<()> {
         match &self.fence {
             Some(fence) if !fence.is_open() => {
-                Err(Error::reread("NotLeader", "no longer the leader"))
+                Err(Error::requeue("NotLeader", "no longer the leader"))
             }
             _ => Ok(()),
         }
@@ -144,7 +144,7 @@ impl Cluster {
         key: &Key,
         part: &str,
     ) -> Result<Option<T>> {
-        if !key.is_possible() {
+        if !key.is_valid() {
             return Ok(None);
         }
         let call = match part {

@@ -12,9 +12,9 @@ const LONGEST: Duration = Duration::from_mins(5);
 
 /// By method and path.
 #[derive(Default)]
-pub(crate) struct Pauses(Mutex<HashMap<String, Instant>>);
+pub(crate) struct RetryAfter(Mutex<HashMap<String, Instant>>);
 
-impl Pauses {
+impl RetryAfter {
     /// Starts the pause that `response` asks for, and says so in a Status. Flow control's own answer is plain text.
     pub fn heed(&self, call: &str, response: &Response<Body>) -> Option<Response<Body>> {
         let header = response
@@ -63,7 +63,7 @@ mod tests {
             .header(RETRY_AFTER, 3)
             .body(Body::empty())
             .unwrap();
-        let pauses = Pauses::default();
+        let pauses = RetryAfter::default();
         let said = pauses
             .heed("GET /a", &busy)
             .unwrap()

@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use tower::BoxError;
 
 use crate::{
-    client::{credentials::RenewingClient, retry_after::Pauses},
+    client::{credentials::RenewingClient, retry_after::RetryAfter},
     outcome::Result,
     telemetry::metrics::METRICS,
 };
@@ -30,7 +30,10 @@ pub(crate) fn client(
     config.cluster_url = url
         .try_into()
         .map_err(|error| kube::Error::HttpError(http::Error::from(error)))?;
-    let (inner, pauses) = (RenewingClient::new(config)?, Arc::new(Pauses::default()));
+    let (inner, pauses) = (
+        RenewingClient::new(config)?,
+        Arc::new(RetryAfter::default()),
+    );
     let service = tower::service_fn(move |request: Request<Body>| {
         let (inner, host, refused, pauses) =
             (inner.clone(), host.clone(), refused.clone(), pauses.clone());

@@ -65,7 +65,7 @@ impl Events {
 
     /// Reports why a pass failed, unless it merely read something old.
     pub fn failure(&self, about: &Owner, error: &Error) {
-        if error.next != crate::outcome::Next::Reread {
+        if error.next != crate::outcome::Next::Requeue {
             self.warning(about, error.reason, &error.message);
         }
     }

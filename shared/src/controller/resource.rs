@@ -14,9 +14,9 @@ use crate::{
     controller::{
         Events, Reconciler, Releasing,
         conditions::Conclusion,
-        run_loop::{PASS_LIMIT, contain},
+        run_loop::{RECONCILE_TIMEOUT, contain},
         status_schema::{RECHECK, StatusSchema},
-        unsaved_status::Unsaved,
+        unsaved_status::UnsavedStatus,
     },
     meta::{Key, Meta, Owner, json},
     outcome::{Done, Error, Next, Outcome, Result},
@@ -143,14 +143,14 @@ pub trait Controller: Send + Sync + 'static {
     fn forget(&self, _key: &Key) {}
 }
 
-pub(crate) struct Managed<C: Controller> {
+pub(crate) struct ResourceReconciler<C: Controller> {
     pub controller: C,
     pub objects: Cache<Object<C::Spec, C::Status>>,
     pub events: Events,
     /// The objects that it covers are finalized, deleted or not.
     pub releasing: Releasing,
     pub schema: StatusSchema,
-    pub unsaved: Unsaved,
+    pub unsaved: UnsavedStatus,
 }
 
 pub(crate) fn enqueue<S: Spec, T>(queue: &Queue, change: &Change<Object<S, T>>) {
@@ -162,7 +162,7 @@ pub(crate) fn enqueue<S: Spec, T>(queue: &Queue, change: &Change<Object<S, T>>) 
     }
 }
 
-impl<C: Controller> Reconciler for Managed<C> {
+impl<C: Controller> Reconciler for ResourceReconciler<C> {
     async fn reconcile(&self, key: &Key) -> Outcome {
         let Some(object) = self
             .objects
@@ -177,11 +177,15 @@ impl<C: Controller> Reconciler for Managed<C> {
         if self.is_leaving(&meta) && !self.awaits_finalizing(&meta).await? {
             return Ok(Done::nothing());
         }
-        let outcome = contain(PASS_LIMIT, self.act(&mut meta, &object.spec, &mut status)).await;
+        let outcome = contain(
+            RECONCILE_TIMEOUT,
+            self.act(&mut meta, &object.spec, &mut status),
+        )
+        .await;
         let owner = meta.owner(self.objects.kind());
         match &outcome {
             Ok(done) if done.ready && meta.is_deleting() => return outcome,
-            Err(error) if error.next == Next::Reread => {
+            Err(error) if error.next == Next::Requeue => {
                 self.unsaved.keep(&meta, &object.status, &status);
                 return outcome;
             }
@@ -209,7 +213,7 @@ impl<C: Controller> Reconciler for Managed<C> {
         let trimmed = written.inspect_err(|_| self.unsaved.keep(&meta, &object.status, &status))?;
         outcome.map(|done| {
             if trimmed {
-                done.again_after(RECHECK)
+                done.requeue_after(RECHECK)
             } else {
                 done
             }
@@ -222,7 +226,7 @@ impl<C: Controller> Reconciler for Managed<C> {
     }
 }
 
-impl<C: Controller> Managed<C> {
+impl<C: Controller> ResourceReconciler<C> {
     async fn act(
         &self,
         meta: &mut Meta,
@@ -316,7 +320,7 @@ impl<C: Controller> Managed<C> {
             .await
         {
             Err(error) if error.is_not_found() => Err(Error {
-                next: Next::Reread,
+                next: Next::Requeue,
                 ..error
             }),
             result => result,

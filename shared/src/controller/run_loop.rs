@@ -8,14 +8,14 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{Instrument, field::Empty};
 
 use crate::{
-    app::readiness::Gate,
+    app::readiness::CacheSync,
     meta::Key,
     outcome::{Error, Next, Outcome},
-    queue::{Priority, Queue, Turn},
+    queue::{Priority, Queue, WorkItem},
     telemetry::metrics::{LabelSet, METRICS},
 };
 
-pub(crate) const PASS_LIMIT: Duration = Duration::from_mins(2);
+pub(crate) const RECONCILE_TIMEOUT: Duration = Duration::from_mins(2);
 /// What a pass waits for usually wakes it. This covers the things that nothing watches.
 const WAIT_PERIOD: Duration = Duration::from_secs(30);
 const RESYNC_PERIOD: Duration = Duration::from_hours(10);
@@ -109,7 +109,12 @@ impl RunLoop {
     }
 
     /// Works until `stop`, then lets the running passes finish. Dropping the future aborts them.
-    pub async fn run(self: Arc<Self>, workers: u16, gate: Gate, stop: CancellationToken) {
+    pub async fn run(
+        self: Arc<Self>,
+        workers: u16,
+        cache_sync: CacheSync,
+        stop: CancellationToken,
+    ) {
         METRICS
             .max_workers
             .get_or_create(&self.labels)
@@ -117,7 +122,7 @@ impl RunLoop {
         let pool: JoinSet<()> = (0..workers)
             .map(|_| {
                 self.workers
-                    .track_future(self.clone().work(gate.clone(), stop.clone()))
+                    .track_future(self.clone().work(cache_sync.clone(), stop.clone()))
             })
             .collect();
         while !stop.is_cancelled() {
@@ -128,13 +133,13 @@ impl RunLoop {
         pool.join_all().await;
     }
 
-    async fn work(self: Arc<Self>, mut gate: Gate, stop: CancellationToken) {
+    async fn work(self: Arc<Self>, mut cache_sync: CacheSync, stop: CancellationToken) {
         loop {
             let turn = async {
-                gate.opened().await;
+                cache_sync.opened().await;
                 let turn = self.queue.next().await;
                 // It may have shut while we waited.
-                gate.opened().await;
+                cache_sync.opened().await;
                 turn
             };
             let Some(turn) = stop.run_until_cancelled(turn).await else {
@@ -150,11 +155,11 @@ impl RunLoop {
         }
     }
 
-    async fn take(&self, turn: Turn) {
+    async fn take(&self, turn: WorkItem) {
         let started = Instant::now();
         // The margin lets a `Controller`, which applies the limit itself, still write its status.
         let outcome = contain(
-            PASS_LIMIT + Duration::from_mins(1),
+            RECONCILE_TIMEOUT + Duration::from_mins(1),
             (self.pass)(turn.key.clone()),
         )
         .await;
@@ -165,8 +170,8 @@ impl RunLoop {
         let result = match outcome {
             Ok(done) => {
                 tracing::debug!(reason = done.reason, "{}", done.message);
-                turn.succeed(done.again_after);
-                if done.again_after.is_some() {
+                turn.succeed(done.requeue_after);
+                if done.requeue_after.is_some() {
                     "requeue_after"
                 } else {
                     "success"
@@ -180,9 +185,9 @@ impl RunLoop {
             .inc();
     }
 
-    fn follow_up(&self, turn: Turn, error: &Error) -> &'static str {
+    fn follow_up(&self, turn: WorkItem, error: &Error) -> &'static str {
         match error.next {
-            Next::Reread => {
+            Next::Requeue => {
                 tracing::debug!(reason = error.reason, "{error}");
                 turn.fail(Duration::ZERO);
                 return "requeue";
@@ -218,7 +223,7 @@ mod tests {
     use tokio::sync::{mpsc, watch};
 
     use super::*;
-    use crate::{cache::Fill, meta::kinds, outcome::Done};
+    use crate::{cache::SyncState, meta::kinds, outcome::Done};
 
     /// Behaves as each key's name says, and reports the start and the end of its passes.
     struct Scripted(mpsc::UnboundedSender<String>);
@@ -248,13 +253,13 @@ mod tests {
     }
 
     impl Rig {
-        fn start(name: &'static str, keys: &'static [&'static str], gate: Gate) -> Self {
+        fn start(name: &'static str, keys: &'static [&'static str], cache_sync: CacheSync) -> Self {
             let ((sender, passes), stop) = (mpsc::unbounded_channel(), CancellationToken::new());
             let all_keys = || keys.iter().map(|&key| key.into()).collect();
             let run_loop = Arc::new(RunLoop::new(Queue::new(name), Scripted(sender), all_keys));
             Self {
                 passes,
-                running: tokio::spawn(run_loop.run(1, gate, stop.clone())),
+                running: tokio::spawn(run_loop.run(1, cache_sync, stop.clone())),
                 stop,
             }
         }
@@ -273,7 +278,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_panic_or_a_hang_costs_one_pass_and_is_counted() {
-        let mut rig = Rig::start("faults", &["panics", "hangs", "fine"], Gate::default());
+        let mut rig = Rig::start("faults", &["panics", "hangs", "fine"], CacheSync::default());
         assert_eq!(
             rig.passes_within(600, 4).await,
             ["panics", "hangs", "panics", "fine"]
@@ -291,7 +296,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_stalled_key_rests_and_a_waiting_one_is_looked_at_again() {
-        let mut rig = Rig::start("sorted", &["stalls", "waits"], Gate::default());
+        let mut rig = Rig::start("sorted", &["stalls", "waits"], CacheSync::default());
         assert_eq!(
             rig.passes_within(70, 99).await,
             ["stalls", "waits", "waits", "waits"]
@@ -300,7 +305,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn no_pass_starts_until_every_required_cache_is_filled() {
-        let [first, second] = [Fill::Absent, Fill::Ready].map(watch::Sender::new);
+        let [first, second] = [SyncState::Absent, SyncState::Ready].map(watch::Sender::new);
         let required = vec![
             (kinds::POD, first.subscribe()),
             (kinds::SERVICE, second.subscribe()),
@@ -308,22 +313,22 @@ mod tests {
         let mut rig = Rig::start(
             "gated",
             &["fine"],
-            Gate {
+            CacheSync {
                 required,
                 optional: Vec::new(),
             },
         );
         assert!(rig.passes_within(60, 1).await.is_empty());
-        second.send_replace(Fill::Loading(String::new()));
-        first.send_replace(Fill::Ready);
+        second.send_replace(SyncState::Loading(String::new()));
+        first.send_replace(SyncState::Ready);
         assert!(rig.passes_within(60, 1).await.is_empty());
-        second.send_replace(Fill::Ready);
+        second.send_replace(SyncState::Ready);
         assert_eq!(rig.passes_within(1, 1).await, ["fine"]);
     }
 
     #[tokio::test(start_paused = true)]
     async fn stopping_finishes_the_running_pass_and_starts_no_other() {
-        let mut rig = Rig::start("drained", &["slow", "fine"], Gate::default());
+        let mut rig = Rig::start("drained", &["slow", "fine"], CacheSync::default());
         assert_eq!(rig.passes_within(1, 1).await, ["slow"]);
         rig.stop.cancel();
         (&mut rig.running).await.unwrap();

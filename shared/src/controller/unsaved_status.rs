@@ -13,7 +13,7 @@ use crate::{
 
 /// By object.
 #[derive(Default)]
-pub(crate) struct Unsaved(Mutex<HashMap<Key, Decision>>);
+pub(crate) struct UnsavedStatus(Mutex<HashMap<Key, Decision>>);
 
 struct Decision {
     uid: String,
@@ -21,7 +21,7 @@ struct Decision {
     decided: Value,
 }
 
-impl Unsaved {
+impl UnsavedStatus {
     /// Records that a pass over `object` has turned the status that it `read` into `decided`.
     pub fn keep<T: Status>(&self, object: &Meta, read: &T, decided: &T) {
         if let (Ok(read), Ok(decided)) = (json::encode(read), json::encode(decided)) {
@@ -87,7 +87,7 @@ mod tests {
 
     #[test]
     fn a_decision_is_resumed_once_and_yields_to_newer_writes_and_to_a_namesake() {
-        let unsaved = Unsaved::default();
+        let unsaved = UnsavedStatus::default();
         let object = Meta {
             uid: "1".into(),
             ..Meta::default()

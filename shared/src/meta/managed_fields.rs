@@ -7,18 +7,18 @@ use crate::meta::Meta;
 
 /// An object's metadata, with who wrote what.
 #[derive(Default, Deserialize)]
-pub struct SignedMeta {
+pub struct MetaWithManagedFields {
     #[serde(default, rename = "managedFields")]
-    pub authors: Authors,
+    pub authors: ManagedFields,
     #[serde(flatten)]
     pub meta: Meta,
 }
 
 /// An object's `metadata.managedFields`.
 #[derive(Debug, Default, Deserialize)]
-pub struct Authors(Vec<Value>);
+pub struct ManagedFields(Vec<Value>);
 
-impl Authors {
+impl ManagedFields {
     /// A field manager of the field at `path`, such as `["spec", "replicas"]`.
     pub fn of(&self, path: &[&str]) -> Option<&str> {
         let wrote = |entry: &&Value| {
@@ -80,8 +80,8 @@ mod tests {
 
     use super::*;
 
-    fn authors() -> Authors {
-        Authors(vec![
+    fn authors() -> ManagedFields {
+        ManagedFields(vec![
             json!({"manager": "old", "subresource": "status", "fieldsV1": {"f:status": {}}}),
             json!({"manager": "old", "operation": "Update", "fieldsV1": {"f:spec": {"f:type": {}}}}),
             json!({"manager": "user", "operation": "Update", "fieldsV1": {"f:spec": {"f:replicas": {}}}}),
@@ -105,8 +105,12 @@ mod tests {
             ["old", "user", "new"]
         );
         assert_eq!(entries[2]["operation"], "Apply");
-        assert!(Authors(entries.clone()).handed_over("old", "new").is_none());
-        let joined = Authors(entries).handed_over("user", "new").unwrap();
+        assert!(
+            ManagedFields(entries.clone())
+                .handed_over("old", "new")
+                .is_none()
+        );
+        let joined = ManagedFields(entries).handed_over("user", "new").unwrap();
         assert_eq!(
             (joined.len(), &joined[1]["fieldsV1"]),
             (2, &json!({"f:spec": {"f:type": {}, "f:replicas": {}}}))

@@ -8,6 +8,6 @@ mod time;
 
 pub use hash::sha256;
 pub use labels::{Labels, PackedLabels};
-pub use managed_fields::{Authors, SignedMeta};
+pub use managed_fields::{ManagedFields, MetaWithManagedFields};
 pub use object::{Key, Kind, Meta, MetaOnly, Owner};
 pub use time::elapsed;

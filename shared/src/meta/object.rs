@@ -80,7 +80,7 @@ impl Key {
     }
 
     /// A name from a spec may be anything, and would then change the meaning of a request's path.
-    pub fn is_possible(&self) -> bool {
+    pub fn is_valid(&self) -> bool {
         self.name
             .starts_with(|first: char| first.is_ascii_alphanumeric())
             && self.name.len() <= 253
@@ -176,7 +176,7 @@ impl Meta {
     }
 
     /// Reads a boolean annotation. One that is absent is false.
-    pub fn switch(&self, name: &str) -> Result<bool> {
+    pub fn bool_annotation(&self, name: &str) -> Result<bool> {
         parse_switch(name, self.annotation(name))
     }
 

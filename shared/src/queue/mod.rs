@@ -80,7 +80,7 @@ impl Queue {
     }
 
     /// Waits for a key to work on.
-    pub(crate) async fn next(&self) -> Turn {
+    pub(crate) async fn next(&self) -> WorkItem {
         loop {
             let mut changed = pin!(self.0.changed.notified());
             changed.as_mut().enable();
@@ -92,7 +92,7 @@ impl Queue {
                         .queue_time
                         .get_or_create(&self.0.labels)
                         .observe(waited.as_secs_f64());
-                    return Turn {
+                    return WorkItem {
                         queue: self.clone(),
                         key,
                         started: now,
@@ -146,19 +146,19 @@ impl Queue {
 }
 
 /// The sole right to work on a key. Dropped without a conclusion, it puts the key back.
-pub(crate) struct Turn {
+pub(crate) struct WorkItem {
     queue: Queue,
     pub key: Key,
     started: Instant,
     concluded: bool,
 }
 
-impl Turn {
+impl WorkItem {
     /// Resets the key's backoff.
-    pub fn succeed(mut self, again_after: Option<Duration>) {
+    pub fn succeed(mut self, requeue_after: Option<Duration>) {
         self.concluded = true;
-        self.queue.0.schedule.lock().forgive(&self.key);
-        if let Some(delay) = again_after {
+        self.queue.0.schedule.lock().forget(&self.key);
+        if let Some(delay) = requeue_after {
             self.queue.add_after(self.key.clone(), delay);
         }
     }
@@ -174,7 +174,7 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for WorkItem {
     fn drop(&mut self) {
         METRICS
             .work_time

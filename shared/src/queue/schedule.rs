@@ -23,13 +23,13 @@ pub enum Priority {
 }
 
 /// A place in line: by priority, then by arrival.
-type Ticket = (Priority, u64);
+type Position = (Priority, u64);
 
 #[derive(Default)]
 pub(super) struct Schedule {
     /// Keys that want a pass, and since when. Those that are running join `line` when they finish.
-    wanted: HashMap<Key, (Ticket, Instant)>,
-    line: BTreeMap<Ticket, Key>,
+    wanted: HashMap<Key, (Position, Instant)>,
+    line: BTreeMap<Position, Key>,
     running: HashMap<Key, Instant>,
     due: HashMap<Key, Instant>,
     timers: BTreeSet<(Instant, Key)>,
@@ -108,7 +108,7 @@ impl Schedule {
         delay.max(pause)
     }
 
-    pub fn forgive(&mut self, key: &Key) {
+    pub fn forget(&mut self, key: &Key) {
         self.failures.remove(key);
     }
 
@@ -195,7 +195,7 @@ mod tests {
             schedule.fail(&"b".into(), Duration::ZERO, now),
             FIRST_BACKOFF
         );
-        schedule.forgive(&key);
+        schedule.forget(&key);
         assert_eq!(schedule.fail(&key, Duration::ZERO, now), FIRST_BACKOFF);
     }
 

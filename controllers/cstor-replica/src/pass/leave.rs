@@ -32,7 +32,7 @@ impl<E: Engine> Replicas<E> {
                         .disk
                         .outage()
                         .is_none_or(|lasted| lasted >= self.lost_after);
-                let abandon = meta.switch(ABANDON);
+                let abandon = meta.bool_annotation(ABANDON);
                 if abandon != Ok(true) || !is_hopeless {
                     let error = match abandon {
                         Ok(_) => error,
@@ -61,7 +61,7 @@ impl<E: Engine> Replicas<E> {
         if is_there && turn.is_err() {
             return Ok(
                 Done::pending("Queued", "waiting for other volumes to be destroyed")
-                    .again_after(TURN_POLL),
+                    .requeue_after(TURN_POLL),
             );
         }
         let pool = self.look(status, true).await?;

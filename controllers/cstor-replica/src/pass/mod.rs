@@ -8,7 +8,7 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 use quintet::{
     app::App,
-    cache::Fill,
+    cache::SyncState,
     client::Cluster,
     controller::{Controller, Events},
     meta::{Key, Meta},
@@ -43,7 +43,7 @@ pub fn manage<E: Engine>(
     let mut queues = Vec::new();
     for part in &roll.parts {
         let queue = Queue::new(part.api.controller);
-        app.needs(&app.watch(part.api.kind), &["get", "list", "watch"]);
+        app.check_rbac(&app.watch(part.api.kind), &["get", "list", "watch"]);
         part.margins.enqueue_changed(&queue);
         let replicas = Replicas {
             part: part.clone(),
@@ -54,7 +54,7 @@ pub fn manage<E: Engine>(
             slow_turns: Semaphore::new((app.workers / 2).max(1).into()),
             lost_after: resync * 4,
         };
-        app.manage(&queue, &part.replicas, replicas);
+        app.add_controller(&queue, &part.replicas, replicas);
         queues.push(queue);
     }
     // Either API will do, but one that is installed must be readable.
@@ -64,12 +64,14 @@ pub fn manage<E: Engine>(
         .map(|part| part.replicas.clone())
         .collect();
     app.unready_while(move || {
-        let none_installed = caches.iter().all(|cache| cache.fill() == Fill::Absent);
+        let none_installed = caches
+            .iter()
+            .all(|cache| cache.sync_state() == SyncState::Absent);
         let relevant = caches
             .iter()
-            .filter(|cache| none_installed || cache.fill() != Fill::Absent);
+            .filter(|cache| none_installed || cache.sync_state() != SyncState::Absent);
         relevant
-            .filter_map(|cache| cache.fill().problem(cache.kind()))
+            .filter_map(|cache| cache.sync_state().problem(cache.kind()))
             .reduce(|all, one| format!("{all}\n{one}"))
     });
     queues
@@ -116,7 +118,7 @@ impl<E: Engine> Controller for Replicas<E> {
 /// Another pass is to follow at once.
 fn stepped(status: &Status) -> Done {
     Done::pending("Stepped", status.message.as_str().unwrap_or_default())
-        .again_after(Duration::ZERO)
+        .requeue_after(Duration::ZERO)
 }
 
 fn named_by<'a>(replica: &Meta, pool: &'a Inventory) -> Option<&'a OnDisk> {
@@ -162,7 +164,7 @@ impl<E: Engine> Replicas<E> {
                 Ok(turn) => Some(turn),
                 Err(_) => {
                     return Ok(Done::pending("Queued", "waiting to change the target")
-                        .again_after(TURN_POLL));
+                        .requeue_after(TURN_POLL));
                 }
             },
             _ => None,
@@ -278,7 +280,7 @@ impl<E: Engine> Replicas<E> {
             .part
             .margins
             .get(&meta.key())?
-            .ok_or_else(|| Error::reread("CacheBehind", "it is too new"))?;
+            .ok_or_else(|| Error::requeue("CacheBehind", "it is too new"))?;
         let now = format!("{:.0}", Timestamp::now());
         let change =
             match margins
@@ -419,7 +421,7 @@ impl<E: Engine> Replicas<E> {
             self.part.replicas.catch_up(&written),
             self.part.margins.catch_up(&written)
         );
-        Err(Error::reread("Stepped", "the replica has been updated"))
+        Err(Error::requeue("Stepped", "the replica has been updated"))
     }
 
     /// The disk has no preconditions, so before touching it we make sure that the cached object is
@@ -430,7 +432,7 @@ impl<E: Engine> Replicas<E> {
             .get::<Managed>(self.part.api.kind, &meta.key())
             .await?;
         if live.is_none_or(|live| live.meta.resource_version != meta.resource_version) {
-            return Err(Error::reread("Conflict", "the replica has changed"));
+            return Err(Error::requeue("Conflict", "the replica has changed"));
         }
         self.cluster.check_leadership()
     }

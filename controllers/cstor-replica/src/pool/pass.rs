@@ -25,8 +25,8 @@ use crate::{
 pub fn manage<E: Engine>(app: &mut App, roll: &Roll, disk: &Arc<Disk<E>>) -> Queue {
     let queue = Queue::new("cstor-pool");
     let watch = roll.pool.watch_objects(|kind| app.watch(kind));
-    app.needs(&watch, &["get", "patch"]);
-    app.expect(&roll.pool_objects);
+    app.check_rbac(&watch, &["get", "patch"]);
+    app.add_optional(&roll.pool_objects);
     // A new status waits for the resync, so that a sidecar that still runs is not answered write for write.
     roll.pool_objects
         .enqueue(&queue, |change| match change.old.zip(change.new) {
@@ -43,7 +43,7 @@ pub fn manage<E: Engine>(app: &mut App, roll: &Roll, disk: &Arc<Disk<E>>) -> Que
         cluster: app.cluster.clone(),
         events: app.events.clone(),
     };
-    app.reconcile(&queue, &roll.pool_objects, pass);
+    app.add_reconciler(&queue, &roll.pool_objects, pass);
     queue
 }
 

@@ -10,7 +10,7 @@ use std::{
 use parking_lot::Mutex;
 use quintet::{
     cache::{Cache, Scope, Watch},
-    children::Manager,
+    children::Ownership,
     client::Cluster,
     meta::{Key, MetaOnly, kinds},
     queue::Priority,
@@ -56,7 +56,7 @@ pub(super) struct Link {
     /// The name of the SyncTarget.
     pub target: String,
     pub cluster: Cluster,
-    pub manager: Manager,
+    pub manager: Ownership,
     /// The identity of our own cluster.
     pub hub: String,
     pub copy_secrets: bool,
@@ -92,7 +92,8 @@ impl Connection {
         let link = Link {
             target: name.clone(),
             cluster: cluster.clone(),
-            manager: Manager::away_from_owner(NAME, &members.options.hub_id).in_source_cluster(hub),
+            manager: Ownership::by_instance_label(NAME, &members.options.hub_id)
+                .in_source_cluster(hub),
             hub: hub.clone(),
             copy_secrets: members.options.copy_secrets,
             writers: Semaphore::new(WRITERS),
@@ -110,7 +111,7 @@ impl Connection {
             }
         });
         let workloads = members.workloads.clone();
-        namespaces.on_filled(move || workloads.add_all(None));
+        namespaces.on_synced(move || workloads.add_all(None));
         let link = Arc::new(link);
         Arc::new(Self {
             version,

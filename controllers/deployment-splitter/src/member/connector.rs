@@ -8,7 +8,7 @@ use kube::Config;
 use parking_lot::Mutex;
 use quintet::{
     app::App,
-    cache::{Cache, News, Referenced, Scope},
+    cache::{Cache, MetadataWatch, Scope, WatchEvent},
     client::Cluster,
     controller::Controller,
     meta::{Key, Meta, MetaOnly, kinds, sha256},
@@ -43,20 +43,20 @@ pub struct Members {
     hub: Cluster,
     /// Where the kubeconfigs are.
     namespace: String,
-    secrets: Referenced,
+    secrets: MetadataWatch,
 }
 
 pub fn manage(app: &mut App, options: Options, timing: Timing, workloads: Queues) -> Members {
     let queue = Queue::new("sync-target");
     let targets: Cache<Managed> = app.cache(app.watch(SYNC_TARGET).within(Scope::All));
-    let secrets = app.referenced(app.watch_own(kinds::SECRET));
+    let secrets = app.metadata_watch(app.watch_own(kinds::SECRET));
     let (changed, all) = (queue.clone(), targets.clone());
-    secrets.on_news(move |news| match news {
-        News::Changed(key) => changed.add_all(
+    secrets.on_event(move |news| match news {
+        WatchEvent::Changed(key) => changed.add_all(
             key.name.strip_suffix(SECRET_SUFFIX).map(Key::global),
             Priority::Change,
         ),
-        News::Listed(_) => changed.add_all(all.keys(None), Priority::Background),
+        WatchEvent::Listed(_) => changed.add_all(all.keys(None), Priority::Background),
     });
     let affected = workloads.clone();
     targets.on_change(move |change| {
@@ -79,7 +79,7 @@ pub fn manage(app: &mut App, options: Options, timing: Timing, workloads: Queues
         namespace: app.namespace.clone(),
         secrets,
     };
-    app.manage(&queue, &targets, members.clone());
+    app.add_controller(&queue, &targets, members.clone());
     members
 }
 
@@ -98,7 +98,7 @@ impl Controller for Members {
             }
             // After a restart the status stays as it is until the monitor has something to say.
             Health::Connecting | Health::Listing => {
-                return Err(Error::reread("Connecting", "no answer yet"));
+                return Err(Error::requeue("Connecting", "no answer yet"));
             }
         };
         let now = Timestamp::now();

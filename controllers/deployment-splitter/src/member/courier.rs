@@ -264,7 +264,7 @@ impl Session {
             // A conflict only means that we read something old.
             let is_stale = result
                 .as_ref()
-                .is_err_and(|error| error.next == Next::Reread);
+                .is_err_and(|error| error.next == Next::Requeue);
             delay = if is_stale { job.backoff } else { delay };
             job.ended = (!is_stale).then(|| (Instant::now(), result));
         }

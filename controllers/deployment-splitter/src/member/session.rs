@@ -8,7 +8,7 @@ use std::{
 
 use parking_lot::Mutex;
 use quintet::{
-    cache::{Cache, Fill, Scope, Watch},
+    cache::{Cache, Scope, SyncState, Watch},
     children::{Child, Children},
     meta::{Key, Kind, MetaOnly, Owner, kinds},
     outcome::{Error, Result},
@@ -66,7 +66,7 @@ impl Session {
             let (workloads, namespace) = (link.workloads.clone(), namespace.map(str::to_owned));
             children
                 .cache()
-                .on_filled(move || workloads.add_all(namespace.as_deref()));
+                .on_synced(move || workloads.add_all(namespace.as_deref()));
         }
         let replica_sets = Cache::start(watch(kinds::REPLICA_SET).metadata_only());
         let pending_pods = Cache::start(watch(kinds::POD).with_fields("status.phase=Pending"));
@@ -102,7 +102,7 @@ impl Session {
             .needed_fills()
             .find_map(|(fill, kind)| fill.problem(kind))?;
         Some(if self.is_listing() {
-            Error::reread("Connecting", why)
+            Error::requeue("Connecting", why)
         } else {
             Error::wait("CannotWatch", why)
         })
@@ -112,15 +112,15 @@ impl Session {
     pub(super) fn is_listing(&self) -> bool {
         let mut unready = self
             .needed_fills()
-            .filter(|(fill, _)| *fill != Fill::Ready)
+            .filter(|(fill, _)| *fill != SyncState::Ready)
             .peekable();
         self.started.elapsed() < LISTING_LIMIT
             && unready.peek().is_some()
-            && unready.all(|(fill, kind)| fill == Fill::listing(kind))
+            && unready.all(|(fill, kind)| fill == SyncState::listing(kind))
     }
 
     /// A member need not let us write Secrets.
-    fn needed_fills(&self) -> impl Iterator<Item = (Fill, Kind)> {
+    fn needed_fills(&self) -> impl Iterator<Item = (SyncState, Kind)> {
         let needed = self
             .dependencies
             .iter()
@@ -128,11 +128,11 @@ impl Session {
             .map(|(_, children)| children);
         let children = needed
             .chain([&self.copies])
-            .map(|children| (children.cache().fill(), children.kind()));
+            .map(|children| (children.cache().sync_state(), children.kind()));
         children.chain([
-            (self.replica_sets.fill(), kinds::REPLICA_SET),
-            (self.pending_pods.fill(), kinds::POD),
-            (self.default_accounts.fill(), kinds::SERVICE_ACCOUNT),
+            (self.replica_sets.sync_state(), kinds::REPLICA_SET),
+            (self.pending_pods.sync_state(), kinds::POD),
+            (self.default_accounts.sync_state(), kinds::SERVICE_ACCOUNT),
         ])
     }
 

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use quintet::{
-    children::{Child, Children, Manager, Scaler},
+    children::{Child, Children, Ownership, Scaler},
     meta::{Key, Labels, Meta, Owner, json, kinds},
     outcome::{Error, Result},
 };
@@ -97,7 +97,7 @@ impl WantedCopy {
     }
 
     /// The same, but large enough to take over from the autoscaled copies of `earlier` templates.
-    fn succeeding(&self, earlier: &[Arc<Child>]) -> Result<Self> {
+    fn taking_over_from(&self, earlier: &[Arc<Child>]) -> Result<Self> {
         let running = earlier
             .iter()
             .map(|copy| Ok(count(Progress::of(copy)?.wanted)))
@@ -173,7 +173,7 @@ fn keeper(owner: &Owner) -> Owner {
 }
 
 /// What was there before us may have users that we know nothing of.
-pub(super) fn is_ours_to_delete(dependency: &Child, manager: &Manager) -> bool {
+pub(super) fn is_ours_to_delete(dependency: &Child, manager: &Ownership) -> bool {
     let meta = &dependency.meta;
     dependency.owner_key() == Some(Key::new(&meta.namespace, KEEPER))
         && meta.controller().is_none()
@@ -220,7 +220,7 @@ impl Session {
             steps = match live {
                 _ if copy.may_only_shrink => shrink(copy, live),
                 None if copy.choices.member_autoscaling => {
-                    self.write(order, &copy.succeeding(&ours)?, None)?
+                    self.write(order, &copy.taking_over_from(&ours)?, None)?
                 }
                 _ => self.write(order, copy, live)?,
             };

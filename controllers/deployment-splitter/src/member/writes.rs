@@ -32,7 +32,7 @@ enum Effect {
 
 fn effect(step: &Step, error: &Error) -> Effect {
     match step {
-        _ if error.next == Next::Reread || error.reason == "ApiUnreachable" => Effect::EndsAll,
+        _ if error.next == Next::Requeue || error.reason == "ApiUnreachable" => Effect::EndsAll,
         _ if error.is_contested() => Effect::None,
         Step::Apply { of: Some(_), .. } if error.reason == NAME_TAKEN => Effect::None,
         Step::CheckNotTemplate(..) | Step::CreateNamespace(_) => Effect::EndsAll,
@@ -87,7 +87,7 @@ impl Session {
                     return Err(Error::wait(NAME_TAKEN, message));
                 }
             }
-            Step::Disown(template) => self.copies.disown(template).await?,
+            Step::Disown(template) => self.copies.orphan(template).await?,
             Step::Fail(error) => return Err(error.clone()),
             Step::TakeOver(sort, dependency) => {
                 let patch =

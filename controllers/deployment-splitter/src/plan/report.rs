@@ -152,7 +152,7 @@ fn stranded(member: &str, why: &str, has_left: bool) -> Error {
 /// A deletion waits for every member that may have a copy.
 fn of_unread_in_deletion(assignment: &Assignment) -> Finding {
     if assignment.view().contact == Contact::Connecting {
-        return Some(Err(Error::reread("Connecting", "it has not answered yet")));
+        return Some(Err(Error::requeue("Connecting", "it has not answered yet")));
     }
     let message = "it may still run a copy; if that member is gone for good, delete its SyncTarget";
     Some(of_unread(assignment)?.and_then(|_| Err(Error::wait(reason::MEMBER_UNREACHABLE, message))))

@@ -183,7 +183,7 @@ pub fn withdrawal(
 /// Fails if we shall soon know more of a member. A plan without it would give its part to the others.
 fn check_known(view: &MemberView) -> Result<()> {
     match (&view.contact, &view.rival) {
-        (Contact::Connecting, _) => Err(Error::reread(
+        (Contact::Connecting, _) => Err(Error::requeue(
             "Connecting",
             format!("{} has not answered yet", view.name),
         )),

@@ -9,12 +9,12 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::DeploymentStatus;
 use quintet::{
-    app::{App, once_listed},
+    app::{App, once_synced},
     cache::Cache,
-    children::{Child, Children, Manager},
+    children::{Child, Children, Ownership},
     client::Cluster,
     controller::{Events, Reconciler, Releasing},
-    meta::{Authors, Key, Meta, MetaOnly, Owner, json, kinds},
+    meta::{Key, ManagedFields, Meta, MetaOnly, Owner, json, kinds},
     outcome::{Done, Error, Next, Outcome, Result},
     parse::parse_bool,
 };
@@ -40,10 +40,10 @@ pub fn manage(app: &mut App, queues: &Queues, spreader: Arc<Spreader>) {
         return;
     };
     roots.enqueue_changed(queue);
-    app.needs(&app.watch(kinds::DEPLOYMENT), &["patch/status"]);
+    app.check_rbac(&app.watch(kinds::DEPLOYMENT), &["patch/status"]);
     let leaves = app.children(
         app.watch(kinds::DEPLOYMENT),
-        Manager::away_from_owner(NAME, format!("{}-leaves", app.instance)),
+        Ownership::by_instance_label(NAME, format!("{}-leaves", app.instance)),
         queue,
     );
     let all = roots.clone();
@@ -52,7 +52,7 @@ pub fn manage(app: &mut App, queues: &Queues, spreader: Arc<Spreader>) {
         Some(unreleased(&all, &releasing).unwrap_or_else(|error| vec![error.message]))
     });
     let releasing = app.releasing.clone();
-    app.reconcile(
+    app.add_reconciler(
         queue,
         roots,
         Roots {
@@ -82,7 +82,7 @@ pub async fn release(hub: &Cluster, queues: &Queues) -> Result<()> {
     let Some((_, roots)) = &queues.roots else {
         return Ok(());
     };
-    for (key, _) in once_listed(|| roots.list(None)).await? {
+    for (key, _) in once_synced(|| roots.list(None)).await? {
         let release = async || match hub.get::<MetaOnly>(kinds::DEPLOYMENT, &key).await? {
             Some(root) => {
                 hub.set_finalizer(kinds::DEPLOYMENT, &root.metadata, FINALIZER, false)
@@ -93,7 +93,7 @@ pub async fn release(hub: &Cluster, queues: &Queues) -> Result<()> {
         // The hook runs once, so a root that has just changed is read again.
         let mut attempts = 1..RELEASE_ATTEMPTS;
         while let Err(error) = release().await {
-            if error.next != Next::Reread || attempts.next().is_none() {
+            if error.next != Next::Requeue || attempts.next().is_none() {
                 return Err(error);
             }
         }
@@ -140,7 +140,7 @@ impl Reconciler for Roots {
 impl Roots {
     async fn split(&self, root: &Template, object: &Value) -> Outcome {
         let authors =
-            Authors::deserialize(&object["metadata"]["managedFields"]).unwrap_or_default();
+            ManagedFields::deserialize(&object["metadata"]["managedFields"]).unwrap_or_default();
         if authors.of(&["status", "observedGeneration"]) == Some("kube-controller-manager") {
             return Err(Error::stall(
                 "HubRunsDeployments",
@@ -157,7 +157,7 @@ impl Roots {
         let spread = self.spread(root).await;
         if spread
             .as_ref()
-            .is_err_and(|error| error.next == Next::Reread)
+            .is_err_and(|error| error.next == Next::Requeue)
         {
             return spread.and(Ok(Done::nothing()));
         }

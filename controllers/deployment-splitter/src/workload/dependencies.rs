@@ -8,7 +8,7 @@ use std::{
 use parking_lot::Mutex;
 use quintet::{
     app::App,
-    cache::{News, Referenced},
+    cache::{MetadataWatch, WatchEvent},
     meta::{Key, Kind, kinds},
     outcome::{Error, Result},
 };
@@ -46,7 +46,7 @@ pub type Dependencies = BTreeMap<(Sort, String), Option<Value>>;
 type Names = BTreeSet<(Sort, String)>;
 
 pub struct Hub {
-    watches: BTreeMap<Sort, Referenced>,
+    watches: BTreeMap<Sort, MetadataWatch>,
     /// What each workload referred to at its last pass.
     users: Arc<Mutex<BTreeMap<Key, Names>>>,
 }
@@ -59,14 +59,14 @@ impl Hub {
             .filter(|&sort| sort != Sort::Secret || copy_secrets)
             .map(|sort| {
                 let (watch, users, queues) = (
-                    app.referenced(app.watch(sort.kind())),
+                    app.metadata_watch(app.watch(sort.kind())),
                     users.clone(),
                     queues.clone(),
                 );
-                watch.on_news(move |news| {
+                watch.on_event(move |news| {
                     let key = match news {
-                        News::Changed(key) => key,
-                        News::Listed(namespace) => return queues.add_all(namespace),
+                        WatchEvent::Changed(key) => key,
+                        WatchEvent::Listed(namespace) => return queues.add_all(namespace),
                     };
                     let (users, name) = (users.lock(), (sort, key.name.clone()));
                     let beside = users
@@ -175,7 +175,7 @@ fn referenced(pod: &Value) -> Names {
     };
     names
         .filter(travels)
-        .filter(|(_, name)| Key::global(*name).is_possible())
+        .filter(|(_, name)| Key::global(*name).is_valid())
         .map(|(sort, name)| (sort, name.into()))
         .collect()
 }

@@ -135,7 +135,7 @@ impl Spreader {
             (Ok(granted), Some(connection)) => {
                 let session = connection.session(&key.namespace, &granted);
                 match session.problem() {
-                    Some(problem) if problem.next == Next::Reread => {
+                    Some(problem) if problem.next == Next::Requeue => {
                         view.contact = Contact::Connecting
                     }
                     Some(_) if connection.lacks(&key.namespace) => {
@@ -183,7 +183,7 @@ fn read_copy(subject: &Subject, session: &Arc<Session>, view: &mut MemberView) -
         && view.membership == Membership::Granted
         && !owner.paused;
     if may_adopt && !session.has_adopted(owner, &copy_name, subject.template_uid()) {
-        return Err(Error::reread(
+        return Err(Error::requeue(
             "Connecting",
             format!("looking for a Deployment to adopt in {}", view.name),
         ));

@@ -5,7 +5,7 @@ use quintet::{
     app::App,
     cache::{Cache, Projection},
     client::Cluster,
-    meta::{Key, SignedMeta, json},
+    meta::{Key, MetaWithManagedFields, json},
     outcome::{Error, Result},
     parse::parse_bool,
     queue::Queue,
@@ -36,7 +36,7 @@ pub struct Keda {
 impl Keda {
     pub fn start(app: &mut App, queue: &Queue, objects: &Cache<Managed>) -> Self {
         let watch = app.watch(SCALED_OBJECT);
-        app.needs(&watch, &["get", "patch"]);
+        app.check_rbac(&watch, &["get", "patch"]);
         let scaled_objects: Cache<ScaledObject> = app.optional_cache(watch);
         scaled_objects.enqueue_referrers(queue, objects);
         Self {
@@ -130,7 +130,7 @@ enum Pause {
 
 #[derive(Deserialize)]
 struct Raw {
-    metadata: SignedMeta,
+    metadata: MetaWithManagedFields,
     #[serde(default)]
     spec: Spec,
 }
@@ -145,7 +145,7 @@ struct Spec {
 impl From<Raw> for ScaledObject {
     fn from(
         Raw {
-            metadata: SignedMeta { authors, meta },
+            metadata: MetaWithManagedFields { authors, meta },
             spec,
         }: Raw,
     ) -> Self {

@@ -41,7 +41,7 @@ pub struct Leftovers {
 
 impl Leftovers {
     pub fn start(app: &mut App, queue: &Queue, objects: &Cache<Managed>) -> Self {
-        app.needs(&app.watch(kinds::ENDPOINTS), &["get", "delete"]);
+        app.check_rbac(&app.watch(kinds::ENDPOINTS), &["get", "delete"]);
         let selector = format!("{SERVICE_NAME_LABEL},!{MANAGED_BY_LABEL}");
         let unmanaged: Cache<MetaOnly> = app.cache(
             app.watch(kinds::ENDPOINT_SLICE)

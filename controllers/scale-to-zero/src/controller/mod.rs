@@ -25,8 +25,8 @@ use std::time::Duration;
 
 use quintet::{
     app::{App, Flags, ReleaseFlags},
-    cache::{Cache, Referenced},
-    children::{Children, Manager},
+    cache::{Cache, MetadataWatch},
+    children::{Children, Ownership},
     controller::Spec as _,
     meta::{Key, kinds},
     parse::parse_duration,
@@ -68,7 +68,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     sleeper
         .resolvers
         .guard_on_standby(&mut app, &sleeper.slices);
-    app.manage(&queue, &objects, sleeper);
+    app.add_controller(&queue, &objects, sleeper);
     app.run().await
 }
 
@@ -76,34 +76,34 @@ pub async fn release(options: Options, flags: &ReleaseFlags) -> anyhow::Result<(
     let mut app = App::releasing(NAME, &options.common, flags).await?;
     let (sleeper, _watches) = assemble(&mut app, &options);
     let (queue, objects) = (sleeper.queue.clone(), sleeper.objects.clone());
-    app.manage(&queue, &objects, sleeper);
+    app.add_controller(&queue, &objects, sleeper);
     app.run().await
 }
 
 /// The watches only tell of changes, for as long as they are kept. Passes read from the server.
-fn assemble(app: &mut App, options: &Options) -> (Sleeper, Vec<Referenced>) {
+fn assemble(app: &mut App, options: &Options) -> (Sleeper, Vec<MetadataWatch>) {
     let queue = Queue::new(NAME);
     let objects: Cache<Managed> = app.cache(app.watch(ELASTI_SERVICE));
     let mut watches = Vec::new();
     for kind in [kinds::DEPLOYMENT, kinds::STATEFUL_SET, ROLLOUT] {
         let watch = app.watch(kind);
-        app.needs(&watch, &["get", "list", "watch", "patch", "patch/scale"]);
+        app.check_rbac(&watch, &["get", "list", "watch", "patch", "patch/scale"]);
         watches.push(if kind == ROLLOUT {
-            Referenced::start(watch)
+            MetadataWatch::start(watch)
         } else {
-            app.referenced(watch)
+            app.metadata_watch(watch)
         });
     }
     for watch in &watches {
         watch.enqueue_referrers(&queue, &objects);
     }
-    app.needs(&app.watch(kinds::POD), &["list"]);
-    app.needs(&app.watch(kinds::EVENT), &["list"]);
+    app.check_rbac(&app.watch(kinds::POD), &["list"]);
+    app.check_rbac(&app.watch(kinds::EVENT), &["list"]);
 
-    let manager = Manager::beside_owner(NAME);
+    let manager = Ownership::by_owner_reference(NAME);
     let private_services = app.children(
         app.watch(kinds::SERVICE),
-        manager.clone().succeeding(KUBEELASTI),
+        manager.clone().taking_over_from(KUBEELASTI),
         &queue,
     );
     // Kubernetes copies a Service's labels to its slices.
@@ -115,7 +115,7 @@ fn assemble(app: &mut App, options: &Options) -> (Sleeper, Vec<Referenced>) {
     // With an owner reference, a deletion in the foreground would remove them before the workload is awake.
     let slices = app.children(
         app.watch(kinds::ENDPOINT_SLICE),
-        Manager::away_from_owner(NAME, &app.instance),
+        Ownership::by_instance_label(NAME, &app.instance),
         &queue,
     );
     let routes = Routes::start(app, &queue, &objects, &slices);

@@ -7,7 +7,7 @@ use k8s_openapi::{
     apimachinery::pkg::util::intstr::IntOrString,
 };
 use quintet::{
-    meta::{Labels, SignedMeta},
+    meta::{Labels, MetaWithManagedFields},
     outcome::{Error, Result},
 };
 use serde::Deserialize;
@@ -19,7 +19,7 @@ use crate::{api::Warning, endpoints::Family, route::Port};
 #[derive(Deserialize)]
 #[serde(from = "Raw")]
 pub struct Service {
-    pub metadata: SignedMeta,
+    pub metadata: MetaWithManagedFields,
     /// With the selector as its owner wrote it.
     spec: ServiceSpec,
     has_withheld_key: bool,
@@ -28,7 +28,7 @@ pub struct Service {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Raw {
-    metadata: SignedMeta,
+    metadata: MetaWithManagedFields,
     spec: ServiceSpec,
 }
 

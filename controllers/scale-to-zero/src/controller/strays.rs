@@ -30,14 +30,14 @@ pub fn sweep(app: &mut App, objects: &Cache<Managed>, slices: &Children, policie
             .new
             .map_or_else(|| vec![change.key.clone()], |_| Vec::new())
     });
-    app.needs(&app.watch(ELASTI_SERVICE), &["get"]);
+    app.check_rbac(&app.watch(ELASTI_SERVICE), &["get"]);
     let sweeper = Sweeper {
         cluster: app.cluster.clone(),
         objects: objects.clone(),
         slices: slices.clone(),
         policies: policies.clone(),
     };
-    app.reconcile(&queue, objects, sweeper);
+    app.add_reconciler(&queue, objects, sweeper);
 }
 
 struct Sweeper {

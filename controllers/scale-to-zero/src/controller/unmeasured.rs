@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::ServiceSpec;
 use quintet::{
     app::App,
     cache::{Cache, Listing, Projection},
-    children::Manager,
+    children::Ownership,
     meta::{Key, Meta, PackedLabels, kinds},
     outcome::{Error, Result},
     queue::Queue,
@@ -51,7 +51,7 @@ impl From<Raw> for AnyService {
                 .all(|port| port.name.as_deref().is_some_and(is_metrics));
         let mut selector = spec.selector.unwrap_or_default();
         selector.remove(WITHHELD);
-        if is_for_scrapes || Manager::beside_owner(NAME).has_marked(&metadata) {
+        if is_for_scrapes || Ownership::by_owner_reference(NAME).has_marked(&metadata) {
             selector.clear();
         }
         Self {

@@ -4,7 +4,7 @@ use k8s_openapi::{
     api::core::v1::{Container, Pod, PodTemplateSpec},
     apimachinery::pkg::{apis::meta::v1::LabelSelector, util::intstr::IntOrString},
 };
-use quintet::meta::{Labels, SignedMeta};
+use quintet::meta::{Labels, MetaWithManagedFields};
 use serde::Deserialize;
 
 use super::plan::Withholding;
@@ -23,7 +23,7 @@ pub const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Workload {
-    pub metadata: SignedMeta,
+    pub metadata: MetaWithManagedFields,
     spec: Spec,
     status: Status,
 }

@@ -15,7 +15,7 @@ use k8s_openapi::{
 use kube::core::{Selector, SelectorExt};
 use quintet::{
     cache::Projection,
-    children::Manager,
+    children::Ownership,
     meta::{Kind, Meta},
 };
 use serde::Deserialize;
@@ -83,7 +83,7 @@ impl From<Raw> for Policy {
     fn from(Raw { metadata, spec }: Raw) -> Self {
         let types = spec.policy_types.unwrap_or_default();
         let is_ingress = types.is_empty() || types.iter().any(|it| it == "Ingress");
-        let is_ours = Manager::beside_owner(crate::NAME).has_marked(&metadata);
+        let is_ours = Ownership::by_owner_reference(crate::NAME).has_marked(&metadata);
         let selector =
             Selector::try_from(spec.pod_selector.unwrap_or_default()).unwrap_or_default();
         let rules = spec

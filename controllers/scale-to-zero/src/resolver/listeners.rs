@@ -91,7 +91,7 @@ impl Listeners {
                 .sides()
                 .for_each(|it| on_slice(Some(change.key.sibling(&it.service))))
         });
-        self.slices.on_filled(move || on_slices(None));
+        self.slices.on_synced(move || on_slices(None));
 
         let (mut ports, mut shared_port, mut complete) = (BTreeMap::new(), None, false);
         let (mut is_due, mut rested) = (true, Instant::now());

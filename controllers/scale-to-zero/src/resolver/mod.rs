@@ -34,7 +34,7 @@ use std::{
 use quintet::{
     app::App,
     cache::Cache,
-    children::Manager,
+    children::Ownership,
     meta::{Key, kinds},
 };
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -173,9 +173,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     );
     let slices: Cache<Slice> = app.cache(
         app.watch(kinds::ENDPOINT_SLICE)
-            .labelled(Manager::beside_owner(NAME).selector()),
+            .labelled(Ownership::by_owner_reference(NAME).selector()),
     );
-    app.needs(&app.watch_own(kinds::LEASE), &["create", "patch"]);
+    app.check_rbac(&app.watch_own(kinds::LEASE), &["create", "patch"]);
 
     let shared = Shared::new(options.limits, app.shutdown.clone());
     let follower = Follower::new(&mut app, shared.admission.snapshot.clone(), routes.clone());

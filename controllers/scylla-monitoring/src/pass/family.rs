@@ -4,10 +4,10 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use quintet::{
     app::App,
-    cache::{Cache, Fill, Projection},
-    children::{Children, Manager},
+    cache::{Cache, Projection, SyncState},
+    children::{Children, Ownership},
     client::Cluster,
-    meta::{Key, Kind, Meta, Owner, SignedMeta, json::on_version, kinds},
+    meta::{Key, Kind, Meta, MetaWithManagedFields, Owner, json::on_version, kinds},
     outcome::{Error, Result},
     queue::Queue,
 };
@@ -68,7 +68,7 @@ pub fn watch_all(app: &mut App, queue: &Queue) -> HashMap<Kind, Family> {
     let families = all.into_iter().map(|(kind, reasons)| {
         let children = app.optional_children(
             app.watch(kind).in_pages_of(PAGE_SIZE),
-            Manager::beside_owner(NAME),
+            Ownership::by_owner_reference(NAME),
             queue,
         );
         let labelled =
@@ -82,8 +82,8 @@ pub fn watch_all(app: &mut App, queue: &Queue) -> HashMap<Kind, Family> {
             reasons,
         };
         if !family.is_optional() {
-            app.require(family.children.cache());
-            app.require(&family.labelled);
+            app.add_required(family.children.cache());
+            app.add_required(&family.labelled);
         }
         (kind, family)
     });
@@ -100,13 +100,13 @@ pub struct Labelled {
 
 #[derive(Deserialize)]
 struct Source {
-    metadata: SignedMeta,
+    metadata: MetaWithManagedFields,
 }
 
 impl From<Source> for Labelled {
     fn from(
         Source {
-            metadata: SignedMeta { authors, meta },
+            metadata: MetaWithManagedFields { authors, meta },
         }: Source,
     ) -> Self {
         Self {
@@ -175,7 +175,7 @@ impl Family {
         if let Some(predecessor) = &object.predecessor {
             meta = self
                 .children
-                .inherit(&meta.key(), predecessor)
+                .take_over_fields(&meta.key(), predecessor)
                 .await?
                 .unwrap_or(meta);
         }
@@ -197,7 +197,7 @@ impl Family {
 
     /// What has the label of `stack`. The server is asked, as the cache may not show the last adoption.
     pub async fn list_labelled(&self, cluster: &Cluster, stack: &Key) -> Result<Vec<Labelled>> {
-        if matches!(self.labelled.fill(), Fill::Absent) {
+        if matches!(self.labelled.sync_state(), SyncState::Absent) {
             return Ok(Vec::new());
         }
         cluster
@@ -256,7 +256,7 @@ impl Family {
             }
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
-        Err(Error::reread(
+        Err(Error::requeue(
             "CacheBehind",
             format!("the cache still shows {}", child.key()),
         ))

@@ -18,7 +18,7 @@ impl Builder {
         self.cluster
             .merge(self.kind, &meta.key(), &adoptions::let_go(meta))
             .await?;
-        Err(Error::reread(
+        Err(Error::requeue(
             "Adopted",
             "the resource no longer needs its finalizer",
         ))
@@ -35,7 +35,7 @@ impl Builder {
     pub(super) async fn release(&self, meta: &Meta) -> Outcome {
         self.let_go_if_settled(meta).await?;
         self.return_when_settled(meta);
-        Err(Error::reread(
+        Err(Error::requeue(
             "Adopting",
             "the garbage collector may not have seen the last adoption",
         ))

@@ -13,7 +13,7 @@ use std::{collections::HashMap, sync::Arc};
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use quintet::{
-    cache::Referenced,
+    cache::MetadataWatch,
     children::Child,
     client::Cluster,
     controller::{Controller, Events},
@@ -46,8 +46,8 @@ pub struct Builder {
     cluster: Cluster,
     events: Events,
     families: HashMap<Kind, Family>,
-    secrets: Referenced,
-    config_maps: Referenced,
+    secrets: MetadataWatch,
+    config_maps: MetadataWatch,
     lookout: Lookout,
     rivals: Rivals,
     adoptions: Adoptions,
@@ -172,7 +172,7 @@ impl Builder {
         let live = self.cluster.get::<Managed>(self.kind, &owner.key).await?;
         let Some(live) = live.filter(|live| live.meta.uid == owner.uid && !live.meta.is_deleting())
         else {
-            return Err(Error::reread("OwnerGone", "the resource is being deleted"));
+            return Err(Error::requeue("OwnerGone", "the resource is being deleted"));
         };
         if adoptions::is_held(&live.meta) {
             return Ok(());
@@ -184,7 +184,7 @@ impl Builder {
                 &adoptions::hold(self.kind, &live.meta),
             )
             .await?;
-        Err(Error::reread(
+        Err(Error::requeue(
             "Adopting",
             "the resource has been given its finalizer",
         ))

@@ -76,7 +76,7 @@ impl Rivals {
     fn running_operator(&self, now: Timestamp) -> Result<Option<String>> {
         let leases = match self.leases.as_ref().map(|leases| leases.list(None)) {
             Some(Ok(leases)) => leases,
-            Some(Err(error)) if error.next == Next::Reread => return Err(error),
+            Some(Err(error)) if error.next == Next::Requeue => return Err(error),
             // We may not be allowed to look. The other signs remain.
             _ => return Ok(None),
         };

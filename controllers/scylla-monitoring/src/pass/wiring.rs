@@ -13,10 +13,10 @@ use crate::{
 pub fn manage(app: &mut App, group: Group, settings: Settings) {
     let queue = Queue::new(NAME);
     let stacks: Cache<Managed> = app.cache(app.watch(group.kind()));
-    app.needs(&app.watch(group.kind()), &["get"]);
+    app.check_rbac(&app.watch(group.kind()), &["get"]);
     let families = family::watch_all(app, &queue);
     let [secrets, config_maps] =
-        [kinds::SECRET, kinds::CONFIG_MAP].map(|kind| app.referenced(app.watch(kind)));
+        [kinds::SECRET, kinds::CONFIG_MAP].map(|kind| app.metadata_watch(app.watch(kind)));
     secrets.enqueue_referrers(&queue, &stacks);
     config_maps.enqueue_referrers(&queue, &stacks);
     let builder = Builder {
@@ -32,5 +32,5 @@ pub fn manage(app: &mut App, group: Group, settings: Settings) {
         secrets,
         config_maps,
     };
-    app.manage(&queue, &stacks, builder);
+    app.add_controller(&queue, &stacks, builder);
 }

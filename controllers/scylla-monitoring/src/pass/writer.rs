@@ -187,7 +187,7 @@ impl<'a> Writer<'a> {
                 if is_spare(&child.meta)
                     && child.meta.label(NAME_LABEL) != Some(&self.owner.key.name)
                 {
-                    family.children.disown(&child.meta).await?;
+                    family.children.orphan(&child.meta).await?;
                 }
             }
         }

@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 use quintet::{
-    app::{ClusterFlags, once_listed, parse_key, print},
+    app::{ClusterFlags, once_synced, parse_key, print},
     cache::{Cache, Scope, Watch},
     client::Cluster,
     meta::{Key, kinds},
@@ -70,7 +70,7 @@ pub async fn run(
     let survey = Survey::take(
         &settings,
         &remit,
-        once_listed(|| mesh.snapshot(&all_records)).await?,
+        once_synced(|| mesh.snapshot(&all_records)).await?,
     );
     let caller = survey
         .callers

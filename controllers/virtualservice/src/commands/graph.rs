@@ -3,7 +3,7 @@
 use anyhow::bail;
 use jiff::Timestamp;
 use quintet::{
-    app::{ClusterFlags, once_listed, print},
+    app::{ClusterFlags, once_synced, print},
     cache::{Cache, Scope, Watch},
     meta::Key,
     parse::parse_name,
@@ -49,8 +49,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         options.namespace.map_or(Scope::All, Scope::only),
     );
     let cache = Cache::<Record>::start(Watch::new(&cluster, CALL_RECORD, scope));
-    let records = once_listed(|| cache.list(None)).await?;
-    if let Some(problem) = cache.fill().problem(CALL_RECORD) {
+    let records = once_synced(|| cache.list(None)).await?;
+    if let Some(problem) = cache.sync_state().problem(CALL_RECORD) {
         bail!(problem);
     }
     let edges = records.iter().flat_map(|(caller, record)| {

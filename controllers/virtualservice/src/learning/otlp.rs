@@ -97,7 +97,7 @@ mod tests {
         #[test]
         fn no_bytes_panic_or_name_an_impossible_pod(picks in prop::collection::vec(0..9_usize, 0..24)) {
             let request = picks.into_iter().map(|n| [0, 2, 4, 0x0a, 0x12, 0x2a, b' ', b'.', 0xff][n]).collect();
-            prop_assert!(decode(request).ok().is_none_or(|(pod, _)| pod.is_possible()));
+            prop_assert!(decode(request).ok().is_none_or(|(pod, _)| pod.is_valid()));
         }
     }
 }

@@ -146,7 +146,7 @@ impl Entry {
 pub fn pod_named(name: &str) -> Option<Key> {
     let (pod, namespace) = name.rsplit_once('.')?;
     Some(Key::new(namespace, pod))
-        .filter(|key| key.is_possible() && quintet::parse::parse_name(namespace).is_ok())
+        .filter(|key| key.is_valid() && quintet::parse::parse_name(namespace).is_ok())
 }
 
 /// Visits the messages in a repeated `field` one at a time, so that no list of them is built.

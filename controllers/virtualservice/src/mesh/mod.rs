@@ -210,13 +210,13 @@ struct Attaching<'a> {
 impl Attaching<'_> {
     fn require<T: Projection>(&mut self, cache: &Cache<T>) {
         if !self.releasing {
-            self.app.require(cache);
+            self.app.add_required(cache);
         }
         self.expect(cache);
     }
 
     fn expect<T: Projection>(&mut self, cache: &Cache<T>) {
-        self.app.expect(cache);
+        self.app.add_optional(cache);
         self.follow(cache);
     }
 

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use quintet::{
     cache::Projection,
-    meta::{PackedLabels, SignedMeta},
+    meta::{MetaWithManagedFields, PackedLabels},
 };
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
@@ -20,12 +20,12 @@ pub const LAZYXDS: &str = "lazyxds-manager";
 /// An object with all that tells who wrote it.
 #[derive(Deserialize)]
 struct Signed {
-    metadata: SignedMeta,
+    metadata: MetaWithManagedFields,
     #[serde(default)]
     spec: Value,
 }
 
-fn is_lazyxds(SignedMeta { authors, meta }: &SignedMeta) -> bool {
+fn is_lazyxds(MetaWithManagedFields { authors, meta }: &MetaWithManagedFields) -> bool {
     let marked = meta.label("app.kubernetes.io/managed-by") == Some(LAZYXDS);
     (marked || authors.include(LAZYXDS)) && caller_of(&meta.key()).is_some()
 }

@@ -1,7 +1,7 @@
 //! What the projections of different kinds have in common.
 
 use quintet::{
-    children::Manager,
+    children::Ownership,
     meta::{Meta, PackedLabels},
 };
 use serde::Deserialize;
@@ -25,7 +25,7 @@ pub struct Ignored {}
 
 /// Whether any installation of this controller wrote the object.
 pub fn is_ours(metadata: &Meta) -> bool {
-    Manager::beside_owner(NAME).has_marked(metadata)
+    Ownership::by_owner_reference(NAME).has_marked(metadata)
 }
 
 /// The selector of Istio's policies and Telemetries.

@@ -108,7 +108,7 @@ impl Archive {
         let record =
             record.filter(|record| number(&record.version) >= number(&written.resource_version));
         record.ok_or_else(|| {
-            Error::reread(
+            Error::requeue(
                 "CacheBehind",
                 "the cache does not show the CallRecord as written",
             )

@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use quintet::{
     app::App,
-    children::{Children, Manager},
+    children::{Children, Ownership},
     controller::Reconciler,
     meta::{Key, Owner, kinds},
     outcome::{Done, Outcome, Result},
@@ -33,7 +33,7 @@ pub struct CommonObjects {
 
 impl CommonObjects {
     pub fn manage(app: &mut App, queue: &Queue, surveys: Surveys, settings: &Settings) -> Self {
-        let manager = Manager::away_from_owner(NAME, &app.instance);
+        let manager = Ownership::by_instance_label(NAME, &app.instance);
         let children = [SERVICE_ENTRY, VIRTUAL_SERVICE, DESTINATION_RULE]
             .map(|kind| app.optional_children(app.watch_own(kind), manager.clone(), queue));
         let owner = Owner::named(kinds::SERVICE, settings.own_service.clone());
@@ -43,7 +43,7 @@ impl CommonObjects {
             surveys,
             matched: Arc::default(),
         };
-        app.reconcile(queue, this.children[0].cache(), this.clone());
+        app.add_reconciler(queue, this.children[0].cache(), this.clone());
         this
     }
 

@@ -32,7 +32,7 @@ impl Scoper {
             }
             // What was learned cannot be rebuilt, so a cache's word is not enough to delete it.
             if !is_release && self.is_caller_now(key).await? {
-                return Err(Error::reread(
+                return Err(Error::requeue(
                     "StaleSurvey",
                     "the Service is a caller after all",
                 ));

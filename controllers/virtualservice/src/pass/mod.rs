@@ -103,7 +103,7 @@ impl Scoper {
                     "SeedingFailed",
                     format!("earlier calls are not known: {why}"),
                 );
-                done = done.again_after(seed::RETRY_PAUSE);
+                done = done.requeue_after(seed::RETRY_PAUSE);
             }
             None => {}
         }
@@ -123,7 +123,7 @@ impl Scoper {
             Some(Duration::ZERO) => {
                 warnings.insert(SILENT, self.silence());
             }
-            Some(time) => done = done.again_after(time),
+            Some(time) => done = done.requeue_after(time),
             None => {}
         }
         let group = self.archive.records_of(&caller.group)?;
@@ -146,7 +146,7 @@ impl Scoper {
         };
         let described = describe(survey, key, &obstacles, leftovers.has_sidecar());
         let written = match self.write(survey, owner, caller, imports, leftovers).await {
-            Err(error) if error.next == Next::Reread => return Err(error),
+            Err(error) if error.next == Next::Requeue => return Err(error),
             written => written,
         };
         let has_sidecar = !self.sidecars.of(owner)?.is_empty();
@@ -196,7 +196,7 @@ impl Scoper {
         let created = self.archive.create(&owner.key).await;
         if created
             .as_ref()
-            .is_err_and(|error| error.next != Next::Reread)
+            .is_err_and(|error| error.next != Next::Requeue)
         {
             self.sidecars.prune(owner, &[]).await?;
         }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use quintet::{
     app::App,
     cache::{Cache, Scope},
-    children::{Children, Manager},
+    children::{Children, Ownership},
     meta::kinds,
     queue::{Priority, Queue},
 };
@@ -66,17 +66,17 @@ pub fn manage(
     mesh.envoy_filters
         .enqueue(&queue, |change| caller_of(change.key).into_iter().collect());
 
-    app.needs(
+    app.check_rbac(
         &app.watch(CALL_RECORD),
         &["create", "patch", "patch/status", "delete"],
     );
-    app.needs(&app.watch(ENVOY_FILTER), &["delete"]);
-    app.needs(&app.watch(kinds::SERVICE), &["get"]);
-    app.needs(&app.watch(kinds::NAMESPACE).within(Scope::All), &["get"]);
-    let manager = Manager::beside_owner(NAME);
+    app.check_rbac(&app.watch(ENVOY_FILTER), &["delete"]);
+    app.check_rbac(&app.watch(kinds::SERVICE), &["get"]);
+    app.check_rbac(&app.watch(kinds::NAMESPACE).within(Scope::All), &["get"]);
+    let manager = Ownership::by_owner_reference(NAME);
     let sidecars = app.optional_children(
         app.watch(SIDECAR),
-        manager.clone().succeeding(LAZYXDS),
+        manager.clone().taking_over_from(LAZYXDS),
         &queue,
     );
     let telemetries = app.optional_children(app.watch(TELEMETRY), manager, &queue);
@@ -85,7 +85,7 @@ pub fn manage(
     let written: Vec<Children> = of_callers.iter().chain(&common.children).cloned().collect();
     if app.releasing.kept() != Scope::NONE {
         for children in &written {
-            app.require(children.cache());
+            app.add_required(children.cache());
         }
     }
     let learned = records.clone();
@@ -126,7 +126,7 @@ pub fn manage(
         common,
         conduct,
     };
-    app.reconcile(&queue, records, scoper);
+    app.add_reconciler(&queue, records, scoper);
     surveys
 }
 

@@ -153,5 +153,5 @@ fn thread_cpu_time() -> Duration {
 }
 
 fn none_yet() -> Error {
-    Error::reread("NoSurvey", "the mesh has not been surveyed yet")
+    Error::requeue("NoSurvey", "the mesh has not been surveyed yet")
 }

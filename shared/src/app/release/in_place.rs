@@ -13,7 +13,7 @@ use k8s_openapi::api::apps::v1::Deployment;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{Extent, Releasing, Remaining, Rights};
+use super::{Extent, RbacFinalizer, Releasing, Remaining};
 use crate::{
     cache::Scope,
     client::Cluster,
@@ -82,15 +82,17 @@ impl InPlace {
     }
 
     /// `None` if no Deployment runs this process.
-    async fn rights(&self) -> Result<Option<Rights>> {
+    async fn rights(&self) -> Result<Option<RbacFinalizer>> {
         match self.deployment().await? {
-            Some(_) => Rights::of(&self.cluster, &self.controller).await.map(Some),
+            Some(_) => RbacFinalizer::of(&self.cluster, &self.controller)
+                .await
+                .map(Some),
             None => Ok(None),
         }
     }
 
     /// Whether the next leader will hold the same `rights`. They then stay held, since an uninstall could come first.
-    async fn has_successor(&self, rights: &Rights) -> Result<bool> {
+    async fn has_successor(&self, rights: &RbacFinalizer) -> Result<bool> {
         Ok(self.releasing.kept() == Scope::All
             && self
                 .deployment()
@@ -100,7 +102,7 @@ impl InPlace {
     }
 
     /// Keeps up with the Deployment. `settled` is the last scope outside which everything was released.
-    async fn follow(&self, rights: &Rights, settled: &mut Scope) {
+    async fn follow(&self, rights: &RbacFinalizer, settled: &mut Scope) {
         let mut review_at = Instant::now();
         loop {
             let step = async {
@@ -127,7 +129,7 @@ impl InPlace {
                 Ok(()) if self.leads() => sleep(FOLLOW_PERIOD).await,
                 // A new leader holds its rights at once.
                 Ok(()) => drop(timeout(FOLLOW_PERIOD, self.until_leading()).await),
-                Err(error) if error.next == Next::Reread => sleep(POLL).await,
+                Err(error) if error.next == Next::Requeue => sleep(POLL).await,
                 Err(error) => {
                     tracing::warn!("{error}");
                     sleep(FOLLOW_PERIOD).await;
@@ -148,7 +150,7 @@ impl InPlace {
         Ok(kept(&self.scope, self.deployment().await?.as_ref()))
     }
 
-    async fn release(&self, rights: &Rights, kept: Scope) {
+    async fn release(&self, rights: &RbacFinalizer, kept: Scope) {
         tracing::info!("releasing what no controller will manage after us");
         let is_removal = kept == Scope::NONE;
         let started = Instant::now();

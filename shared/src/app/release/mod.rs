@@ -5,15 +5,15 @@
 
 mod command;
 mod in_place;
-mod rights;
+mod rbac_finalizer;
 
 use tokio::sync::watch;
 
-pub(crate) use self::{command::Release, in_place::InPlace, rights::Rights};
+pub(crate) use self::{command::Release, in_place::InPlace, rbac_finalizer::RbacFinalizer};
 use crate::{
-    app::readiness::Gate,
-    cache::{Cache, Fill, Scope},
-    controller::{Controller, Object, resource::Managed},
+    app::readiness::CacheSync,
+    cache::{Cache, Scope, SyncState},
+    controller::{Controller, Object, resource::ResourceReconciler},
 };
 pub use command::ReleaseFlags;
 
@@ -71,13 +71,14 @@ impl Releasing {
 /// What stands between the `objects` that are being released and their losing `C`'s finalizer.
 pub(crate) fn unfinalized<C: Controller>(
     objects: &Cache<Object<C::Spec, C::Status>>,
-    gate: &Gate,
+    cache_sync: &CacheSync,
     releasing: &Releasing,
 ) -> Option<Vec<String>> {
     let held = objects.list(None).unwrap_or_default().into_iter();
     let held = held.filter(|(key, object)| {
-        releasing.covers(&key.namespace) && Managed::<C>::has_finalizer(&object.meta)
+        releasing.covers(&key.namespace) && ResourceReconciler::<C>::has_finalizer(&object.meta)
     });
     let held = held.map(|(key, _)| format!("{} {key} is not released", objects.kind().name));
-    (objects.fill() != Fill::Absent).then(|| gate.problems().into_iter().chain(held).collect())
+    (objects.sync_state() != SyncState::Absent)
+        .then(|| cache_sync.problems().into_iter().chain(held).collect())
 }

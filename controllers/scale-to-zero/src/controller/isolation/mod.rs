@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::PodSpec;
 use quintet::{
     app::App,
     cache::{Cache, Projection, Scope},
-    children::{Children, Manager},
+    children::{Children, Ownership},
     meta::{Meta, kinds},
     queue::Queue,
 };
@@ -75,7 +75,7 @@ impl Isolation {
         // Their owner reference is to the user's policy, so they cannot have one to the ElastiService as well.
         let children = app.children(
             app.watch(NETWORK_POLICY),
-            Manager::away_from_owner(NAME, &app.instance),
+            Ownership::by_instance_label(NAME, &app.instance),
             queue,
         );
         Self {

@@ -57,15 +57,15 @@ impl Pass<'_> {
             had_slices || !scene.routes.is_empty() || self.status.last_scaled_up_time.is_some();
         if pods_are_coming && is_ours && !patience.is_zero() && !releasing.is_overdue() {
             if !done.ready {
-                return Ok(done.again_after(patience));
+                return Ok(done.requeue_after(patience));
             }
             if self.memory.terminating.is_some() {
                 let moving = Done::pending("Releasing", "moving traffic off the resolver");
                 return Ok(Done {
-                    again_after: done.again_after,
+                    requeue_after: done.requeue_after,
                     ..moving
                 }
-                .again_after(patience));
+                .requeue_after(patience));
             }
         }
 

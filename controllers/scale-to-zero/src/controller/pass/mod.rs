@@ -71,7 +71,7 @@ impl Pass<'_> {
                 "Releasing",
                 format!("releasing Service {}: {}", old.service, done.message),
             );
-            return Ok(moving.again_after(done.again_after.unwrap_or(Duration::ZERO)));
+            return Ok(moving.requeue_after(done.requeue_after.unwrap_or(Duration::ZERO)));
         }
         self.check_claim(spec)?;
         self.wake_former_workload(routes.first(), spec).await?;
@@ -368,7 +368,7 @@ impl Pass<'_> {
 
     /// The next step is due even if this pass goes on to report an error.
     fn schedule(&self, done: &Done) {
-        if let Some(delay) = done.again_after {
+        if let Some(delay) = done.requeue_after {
             self.sleeper.queue.add_after(self.owner.key.clone(), delay);
         }
     }

@@ -32,7 +32,7 @@ pub struct PodReport {
     pub pods: Pods,
     pub trouble: Option<Trouble>,
     /// When to look again, since no event marks the next change.
-    pub again_after: Option<Duration>,
+    pub requeue_after: Option<Duration>,
 }
 
 /// The endpoints of the private Service, each counted once for each port that it has.
@@ -69,7 +69,7 @@ impl Pass<'_> {
         let mut report = PodReport {
             pods: Pods::Ready,
             trouble: None,
-            again_after: None,
+            requeue_after: None,
         };
         if self.memory.slept.is_some() {
             report.pods = Pods::Stopping;
@@ -98,7 +98,7 @@ impl Pass<'_> {
             .get_or_insert_with(Instant::now)
             .elapsed();
         let unhurried = waited.clamp(POD_POLL * 2, SLOWEST_POD_POLL);
-        report.again_after = Some(if resolvers.demand.busy {
+        report.requeue_after = Some(if resolvers.demand.busy {
             POD_POLL
         } else {
             unhurried

@@ -104,7 +104,7 @@ impl Pass<'_> {
         if routing.resolvers == Some(ResolverUse::Terminating) && !wanted.is_empty() {
             self.memory.terminating = Some(terminating_since.unwrap_or_else(Instant::now));
             if !lag.is_zero() {
-                done = done.again_after(lag);
+                done = done.requeue_after(lag);
             }
         } else if !wanted.is_empty() {
             self.memory.routed = Some(routed.unwrap_or((can_hold, Instant::now())));
@@ -117,9 +117,9 @@ impl Pass<'_> {
             // Until now, traffic went unmeasured.
             self.memory.last_active = Some(seen.now);
             self.status.last_scaled_up_time = Some(seen.now);
-            done = done.again_after(*settle);
+            done = done.requeue_after(*settle);
         } else if !unsettled.is_zero() && (published.to_pods || !left.is_empty()) {
-            done = done.again_after(unsettled);
+            done = done.requeue_after(unsettled);
         }
         Ok((rerouted, done))
     }

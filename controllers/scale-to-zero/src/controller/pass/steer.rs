@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use quintet::{
-    meta::{SignedMeta, kinds},
+    meta::{MetaWithManagedFields, kinds},
     outcome::{Done, Error, Next, Result},
 };
 use serde_json::json;
@@ -191,7 +191,7 @@ impl Pass<'_> {
         rerouted |= publishes_pods || withholds_pods;
 
         match plan.scale {
-            Some(_) if is_sleep && rerouted => done = done.again_after(Duration::ZERO),
+            Some(_) if is_sleep && rerouted => done = done.requeue_after(Duration::ZERO),
             Some(scaling) if is_sleep => {
                 keda.steer(&key, autoscaler, plan.autoscaling).await?;
                 self.scale(scene, scaling).await?;
@@ -199,7 +199,7 @@ impl Pass<'_> {
             _ => {}
         }
         if let Err(error) = self.hand_back_fields(scene).await {
-            done = done.again_after(if error.next == Next::Reread {
+            done = done.requeue_after(if error.next == Next::Requeue {
                 Duration::ZERO
             } else {
                 HAND_BACK_RETRY
@@ -306,7 +306,7 @@ impl Pass<'_> {
             .workload
             .as_ref()
             .map(|workload| (scene.binding.workload.kind(), &workload.metadata));
-        for (kind, SignedMeta { authors, meta }) in service.into_iter().chain(workload) {
+        for (kind, MetaWithManagedFields { authors, meta }) in service.into_iter().chain(workload) {
             if authors.include(NAME) {
                 relinquish(&self.sleeper.cluster, kind, &meta.key()).await?;
             }
@@ -316,7 +316,7 @@ impl Pass<'_> {
 
     /// An admission policy may refuse any update of the workload. That must not stop a sleep halfway.
     fn warn_of_kept_fields(&mut self, error: &Error) {
-        if error.next != Next::Reread {
+        if error.next != Next::Requeue {
             let message = format!(
                 "a server-side apply may meet a conflict, as we still own a field: {error}"
             );
@@ -338,8 +338,8 @@ impl Pass<'_> {
 
     /// Adds the pods' own reason for not starting.
     fn explain_start(&mut self, mut done: Done, report: PodReport) -> Steered {
-        if let Some(delay) = report.again_after {
-            done = done.again_after(delay);
+        if let Some(delay) = report.requeue_after {
+            done = done.requeue_after(delay);
         }
         let trouble = report
             .trouble

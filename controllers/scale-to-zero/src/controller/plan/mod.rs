@@ -93,7 +93,7 @@ pub fn plan(policy: &Policy, seen: &Observed) -> Plan {
     if seen.pods == Pods::Stopping {
         plan.withhold |= seen.withheld;
         plan.phase = Phase::FallingAsleep;
-        plan.done = plan.done.again_after(policy.settle);
+        plan.done = plan.done.requeue_after(policy.settle);
     }
     // A Service must never be left with no endpoints at all.
     plan.withhold &= plan.divert && case.has_resolver();
@@ -181,7 +181,7 @@ impl Case<'_> {
             Verdict::Idle(at) if may_sleep => match cooldown_left_at(seen.now) {
                 // No event marks the end of the cooldown.
                 left if !left.is_zero() => Plan {
-                    done: awake.done.again_after(left),
+                    done: awake.done.requeue_after(left),
                     ..awake
                 },
                 _ if !cooldown_left_at(at).is_zero() => Plan {
@@ -240,7 +240,7 @@ impl Case<'_> {
         if !seen.diverted || (withhold && (!seen.withheld || seen.published == Some(true))) {
             return Plan {
                 goal: Some(Goal::Divert),
-                done: done.again_after(SLICE_POLL),
+                done: done.requeue_after(SLICE_POLL),
                 ..waiting
             };
         }
@@ -308,7 +308,7 @@ impl Case<'_> {
         }
         let done = Done::pending("Waking", "moving traffic to the pods");
         let handing_over = if seen.withheld || seen.published == Some(false) {
-            Some(self.step(true, done.again_after(SLICE_POLL)))
+            Some(self.step(true, done.requeue_after(SLICE_POLL)))
         } else {
             self.settle(Goal::Serve, policy.settle, done)
         };
@@ -366,7 +366,7 @@ impl Case<'_> {
         let left = needed.saturating_sub(elapsed);
         (!left.is_zero()).then(|| Plan {
             goal: Some(goal),
-            ..self.step(true, done.again_after(left))
+            ..self.step(true, done.requeue_after(left))
         })
     }
 

@@ -101,7 +101,7 @@ fn traffic_is_diverted_and_has_settled_before_the_scale_down() {
             }
         )
         .done
-        .again_after,
+        .requeue_after,
         Some(SETTLE)
     );
     assert_eq!(
@@ -307,7 +307,7 @@ fn case_05_the_diversion_outlasts_the_first_ready_endpoint_by_the_settle_time() 
     };
     assert_eq!(decide(woken), (None, true, None));
     assert_eq!(
-        plan(&POLICY, &woken).done.again_after,
+        plan(&POLICY, &woken).done.requeue_after,
         Some(Duration::from_secs(99))
     );
     assert_eq!(
@@ -324,7 +324,7 @@ fn case_05_the_diversion_outlasts_the_first_ready_endpoint_by_the_settle_time() 
     };
     assert_eq!(decide(settled), (None, false, None));
     assert_eq!(
-        plan(&POLICY, &settled).done.again_after,
+        plan(&POLICY, &settled).done.requeue_after,
         Some(Duration::from_secs(99))
     );
 }

@@ -54,8 +54,8 @@ impl Routes {
             routes.config_maps.cache().clone(),
         );
         cache.enqueue_changed(&queue);
-        app.needs(&app.watch(ELASTI_SERVICE), &["get"]);
-        app.reconcile(
+        app.check_rbac(&app.watch(ELASTI_SERVICE), &["get"]);
+        app.add_reconciler(
             &queue,
             &cache,
             Reclaimer {

@@ -46,7 +46,7 @@ impl Reconciler for Reclaimer {
         if let Some(since) = route.retired {
             let left = QUARANTINE.saturating_sub(elapsed(since, now));
             if !left.is_zero() {
-                return Ok(Done::nothing().again_after(left));
+                return Ok(Done::nothing().requeue_after(left));
             }
             // Its owner may be taking it back at this moment.
             cluster

@@ -146,7 +146,7 @@ impl Triggers {
             affected: affected.clone(),
             polling,
         };
-        app.reconcile(&self.queue, objects, poller);
+        app.add_reconciler(&self.queue, objects, poller);
     }
 
     /// A reading that is old, or of another spec, is no reading.
@@ -226,7 +226,7 @@ impl Reconciler for Poller {
         if is_news {
             self.affected.add(key.clone(), Priority::Background);
         }
-        Ok(Done::nothing().again_after(self.polling.interval.min(allowed_for)))
+        Ok(Done::nothing().requeue_after(self.polling.interval.min(allowed_for)))
     }
 }
 

@@ -12,7 +12,7 @@ use std::{
 
 use quintet::{
     app::App,
-    cache::{Cache, Change, Fill, Projection, Scope, Watch},
+    cache::{Cache, Change, Projection, Scope, SyncState, Watch},
     meta::{Labels, MetaOnly, kinds},
 };
 use tokio::{
@@ -69,10 +69,10 @@ impl Follower {
             changed: Arc::default(),
             has_loaded: Arc::default(),
         };
-        app.needs(&follower.pods, &["list", "watch"]);
+        app.check_rbac(&follower.pods, &["list", "watch"]);
         if follower.scope == Scope::All {
-            app.needs(&follower.namespaces, &["list", "watch"]);
-            app.needs(&follower.nodes, &["list", "watch"]);
+            app.check_rbac(&follower.namespaces, &["list", "watch"]);
+            app.check_rbac(&follower.nodes, &["list", "watch"]);
         }
         let has_loaded = follower.has_loaded.clone();
         app.unready_while(move || {
@@ -177,7 +177,7 @@ impl Follower {
         cache.on_change(move |change| {
             snapshot.send_modify(|snapshot| apply(&mut snapshot.directory, change))
         });
-        cache.on_filled(self.notifier());
+        cache.on_synced(self.notifier());
         cache
     }
 
@@ -192,10 +192,10 @@ impl Sources {
         let cluster_wide = self
             .cluster_wide
             .iter()
-            .flat_map(|(namespaces, nodes)| [namespaces.fill(), nodes.fill()]);
+            .flat_map(|(namespaces, nodes)| [namespaces.sync_state(), nodes.sync_state()]);
         cluster_wide
-            .chain([self.pods.fill()])
-            .all(|fill| fill == Fill::Ready)
+            .chain([self.pods.sync_state()])
+            .all(|fill| fill == SyncState::Ready)
     }
 }
 

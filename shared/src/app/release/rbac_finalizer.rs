@@ -27,7 +27,7 @@ const GRACE: Duration = Duration::from_secs(10);
 const CONCURRENT_ROLES: usize = 8;
 
 /// What a controller needs in order to release.
-pub(crate) struct Rights {
+pub(crate) struct RbacFinalizer {
     cluster: Cluster,
     /// Names the account and the Lease.
     controller: Key,
@@ -56,7 +56,7 @@ enum Write {
     DeleteInForeground,
 }
 
-impl Rights {
+impl RbacFinalizer {
     /// Those that the account named `controller` lists.
     pub async fn of(cluster: &Cluster, controller: &Key) -> Result<Self> {
         let account = cluster
