@@ -149,8 +149,9 @@ impl Status {
     pub fn enter(&mut self, phase: &str, now: Timestamp) {
         let time = json!(format!("{now:.0}"));
         if self.phase() != phase {
-            (self.phase, self.last_transition_time, self.last_update_time) =
-                (phase.into(), time.clone(), time);
+            self.phase = phase.into();
+            self.last_transition_time = time.clone();
+            self.last_update_time = time;
         } else if self
             .updated()
             .is_none_or(|updated| now.duration_since(updated).abs() >= HEARTBEAT)
@@ -186,9 +187,8 @@ mod tests {
 
     #[test]
     fn case_13_an_unchanged_phase_is_written_again_every_five_minutes() {
-        let (mut status, at) = (Status::default(), |second| {
-            Timestamp::from_second(second).unwrap()
-        });
+        let mut status = Status::default();
+        let at = |second| Timestamp::from_second(second).unwrap();
         for (second, updated) in [(0, 0), (299, 0), (300, 300)] {
             status.enter("Healthy", at(second));
             assert_eq!(status.updated(), Some(at(updated)));

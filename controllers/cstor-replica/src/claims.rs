@@ -183,7 +183,8 @@ impl Roll {
         if !pool.contains_key(volume_of(meta)?.as_str()) {
             return Ok(());
         }
-        let (cached, listed) = (self.all()?, self.list_namesakes(cluster, meta, "").await?);
+        let cached = self.all()?;
+        let listed = self.list_namesakes(cluster, meta, "").await?;
         let mut others = cached
             .iter()
             .map(|(_, it)| &**it)
@@ -260,12 +261,10 @@ impl Roll {
             return Ok(None);
         }
         let holder = claimants.into_iter().min_by_key(|it| {
-            let (
-                id,
-                Meta {
-                    creation_timestamp, ..
-                },
-            ) = (id_of(it), &it.meta);
+            let id = id_of(it);
+            let Meta {
+                creation_timestamp, ..
+            } = &it.meta;
             let is_elsewhere =
                 !id.is_empty() && pool.values().any(|volume| volume.replica_id == id);
             (

@@ -28,7 +28,8 @@ pub async fn check(
     cluster: &ClusterFlags,
     scope: &Scope,
 ) -> anyhow::Result<()> {
-    let (pool, cluster) = (pool.identify()?, cluster.connect(NAME).await?);
+    let pool = pool.identify()?;
+    let cluster = cluster.connect(NAME).await?;
     let disk = Programs {
         pool: pool.name.clone(),
     }
@@ -82,7 +83,8 @@ async fn foresee(
     replica: &Managed,
     disk: &Inventory,
 ) -> Result<String> {
-    let (meta, id) = (&replica.meta, id_of(replica));
+    let meta = &replica.meta;
+    let id = id_of(replica);
     if meta.is_deleting() {
         roll.check_pool(cluster, &meta.namespace, disk).await?;
         if !meta.has_finalizer(FINALIZER) {

@@ -125,10 +125,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_failed_listing_gets_one_more_try_and_an_outage_none() {
-        let (failure, outage) = (
-            Error::retry("EngineFailed", ""),
-            Error::wait("EngineDown", ""),
-        );
+        let failure = Error::retry("EngineFailed", "");
+        let outage = Error::wait("EngineDown", "");
         for (errors, works) in [
             (vec![failure.clone()], true),
             (vec![failure; 2], false),

@@ -202,10 +202,8 @@ mod tests {
             capacity: "1G".into(),
             ..Spec::default()
         };
-        let (meta, volume) = (
-            serde_json::from_value(metadata).unwrap(),
-            Name::new("a").unwrap(),
-        );
+        let meta = serde_json::from_value(metadata).unwrap();
+        let volume = Name::new("a").unwrap();
         let pool = pool
             .iter()
             .map(|(name, volume)| ((*name).into(), volume.clone()))
@@ -346,7 +344,8 @@ mod tests {
                 &[],
             )
         };
-        let (plain, set) = (json!({}), || Ok(Step::SetTarget("127.0.0.1".into())));
+        let plain = json!({});
+        let set = || Ok(Step::SetTarget("127.0.0.1".into()));
         assert_eq!(
             [
                 step(&plain, "192.0.2.1"),
@@ -373,7 +372,8 @@ mod tests {
 
     #[test]
     fn other_peoples_data_is_never_adopted_or_destroyed() {
-        let (meta, volume) = (Meta::default(), on_disk("id", ""));
+        let meta = Meta::default();
+        let volume = on_disk("id", "");
         assert_eq!(
             plan(json!({}), "other", "", &[("a", volume.clone())], &[]),
             Err(FOREIGN)

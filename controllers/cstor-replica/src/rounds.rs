@@ -54,7 +54,8 @@ impl<E: Engine> Rounds<E> {
     }
 
     async fn keep(&self, has_led: &mut bool) {
-        let (mut unclaimed, mut import_failure) = (Vec::new(), None);
+        let mut unclaimed = Vec::new();
+        let mut import_failure = None;
         loop {
             let leads = self.cluster.check_leadership().is_ok();
             *has_led = leads;
@@ -77,7 +78,8 @@ impl<E: Engine> Rounds<E> {
                     Some(error) if failure != import_failure => tracing::warn!("{error}"),
                     Some(_) => {}
                 }
-                (import_failure, look) = (failure, self.disk.recent().await);
+                import_failure = failure;
+                look = self.disk.recent().await;
             }
             METRICS.pool_available.set(look.is_ok().into());
             if let Some(now) = look

@@ -95,11 +95,9 @@ pub fn remarks(meta: &Meta, spec: &Spec, volume: &OnDisk) -> Vec<String> {
             remarks.push("waiting for the target to start a rebuild".into());
         }
         (_, Some(activity)) => {
-            let (state, bytes, failures) = (
-                &activity.rebuild_status,
-                activity.rebuild_bytes,
-                activity.rebuild_failed_cnt,
-            );
+            let state = &activity.rebuild_status;
+            let bytes = activity.rebuild_bytes;
+            let failures = activity.rebuild_failed_cnt;
             remarks.push(format!(
                 "rebuild {state}: {bytes} bytes received, {failures} failures; the target drives it"
             ));
@@ -201,7 +199,8 @@ mod tests {
             serde_json::from_value(json!({"snapshots": {name: {"logicalReferenced": 5, "old": 1}}}))
                 .unwrap()
         };
-        let (mut status, peers) = (Status::default(), [peer("ours"), peer("theirs")]);
+        let mut status = Status::default();
+        let peers = [peer("ours"), peer("theirs")];
         let theirs = json!({"theirs": {"logicalReferenced": 5}});
         for (state, pending) in [
             ("Degraded", &Value::Null),

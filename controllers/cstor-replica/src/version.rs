@@ -44,10 +44,8 @@ impl VersionDetails {
             state,
             reason,
         } = self.status.clone().unwrap_or_default();
-        let (current, desired) = (
-            current.unwrap_or_default(),
-            self.desired.as_deref().unwrap_or_default(),
-        );
+        let current = current.unwrap_or_default();
+        let desired = self.desired.as_deref().unwrap_or_default();
         if current.is_empty() && desired.is_empty() {
             let old = label.filter(|label| {
                 known(api, label).is_some_and(|release| release < FIRST_WITH_IDS)
@@ -98,7 +96,8 @@ impl VersionDetails {
 
 /// Where an upgrade begins and ends, or why it is none that we know.
 fn span(api: &Api, current: &str, desired: &str) -> Result<(Release, Release), String> {
-    let ((a, b), (c, d)) = (api.releases.start(), api.releases.end());
+    let (a, b) = api.releases.start();
+    let (c, d) = api.releases.end();
     known(api, current).zip(known(api, desired)).filter(|(from, to)| from <= to).ok_or_else(|| {
         format!(
             "cannot go from version {current:.40?} to {desired:.40?}: only upgrades within {a}.{b} to {c}.{d} are known"

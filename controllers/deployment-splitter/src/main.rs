@@ -83,10 +83,8 @@ async fn run(options: Options) -> anyhow::Result<()> {
 
 async fn release(options: Options, flags: &ReleaseFlags) -> anyhow::Result<()> {
     let mut app = App::releasing(NAME, &options.common, flags).await?;
-    let (queues, hub) = (
-        Queues::new(&mut app, options.split_roots),
-        app.cluster.unfenced(),
-    );
+    let queues = Queues::new(&mut app, options.split_roots);
+    let hub = app.cluster.unfenced();
     app.add_controller(&queues.splits.0, &queues.splits.1, split::Releaser);
     app.run().await?;
     Ok(root::release(&hub, &queues).await?)

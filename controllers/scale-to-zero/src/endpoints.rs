@@ -76,7 +76,8 @@ pub struct Endpoint {
 impl From<EndpointSlice> for Slice {
     fn from(slice: EndpointSlice) -> Self {
         let ports = slice.ports.into_iter().flatten();
-        let (mut ready, mut terminating) = (Vec::new(), Vec::new());
+        let mut ready = Vec::new();
+        let mut terminating = Vec::new();
         for endpoint in slice.endpoints {
             let list = match endpoint
                 .conditions

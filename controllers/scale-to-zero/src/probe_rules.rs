@@ -71,7 +71,8 @@ enum Pattern {
 impl ProbeRules {
     /// A rule that is invalid never matches. The second result says why, for each.
     pub fn compile(rules: &[ProbeRule]) -> (Self, Vec<String>) {
-        let (mut compiled, mut complaints) = (Vec::new(), Vec::new());
+        let mut compiled = Vec::new();
+        let mut complaints = Vec::new();
         for (number, rule) in rules.iter().enumerate() {
             match Rule::compile(rule) {
                 Ok(rule) => compiled.push(rule),
@@ -208,11 +209,13 @@ impl Pattern {
 
 /// Rewrites what only RE2 allows: `\Q...\E`, and a `{` that starts no repetition.
 fn from_re2(pattern: &str) -> String {
-    let (mut rest, mut rewritten) = (pattern, String::new());
+    let mut rest = pattern;
+    let mut rewritten = String::new();
     while let Some(first) = rest.chars().next() {
         if let Some(quoted) = rest.strip_prefix(r"\Q") {
             let (literal, after) = quoted.split_once(r"\E").unwrap_or((quoted, ""));
-            (rewritten, rest) = (rewritten + &regex::escape(literal), after);
+            rewritten = rewritten + &regex::escape(literal);
+            rest = after;
             continue;
         }
         let takes_braces = [r"\p{", r"\P{", r"\x{"]
@@ -235,7 +238,8 @@ fn from_re2(pattern: &str) -> String {
                 && inside.chars().all(|c| c.is_ascii_digit() || c == ',')
         };
         let is_literal = piece == "{" && !after.split_once('}').is_some_and(is_count);
-        (rewritten, rest) = (rewritten + if is_literal { r"\{" } else { piece }, after);
+        rewritten = rewritten + if is_literal { r"\{" } else { piece };
+        rest = after;
     }
     rewritten
 }

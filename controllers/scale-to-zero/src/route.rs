@@ -87,7 +87,8 @@ pub enum Protocol {
 
 impl Binding {
     pub fn of(spec: &Spec) -> Self {
-        let (service, workload) = (spec.service.clone(), spec.scale_target_ref.clone());
+        let service = spec.service.clone();
+        let workload = spec.scale_target_ref.clone();
         Self {
             service,
             workload,
@@ -219,10 +220,8 @@ pub mod tests {
             service: service.into(),
             ..route().binding
         };
-        let (short, long) = (
-            named("target-deployment"),
-            named("my-very-long-application-backend-service-v2"),
-        );
+        let short = named("target-deployment");
+        let long = named("my-very-long-application-backend-service-v2");
         assert_eq!(
             short.private_service(),
             "elasti-target-deployment-pvt-9696239e87"

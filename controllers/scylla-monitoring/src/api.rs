@@ -63,8 +63,8 @@ impl Group {
 
     pub fn crd(self) -> CustomResourceDefinition {
         let mut crd = ScyllaDBMonitoring::crd();
-        (crd.metadata.name, crd.spec.group) =
-            (Some(self.kind().resource()), self.kind().group().into());
+        crd.metadata.name = Some(self.kind().resource());
+        crd.spec.group = self.kind().group().into();
         crd
     }
 }

@@ -133,10 +133,8 @@ fn renewal_time(pair: &Pair, role: &Role) -> Option<Timestamp> {
         names.collect::<BTreeSet<_>>() == role.names().into_iter().map(canonical).collect();
     let has_its_key =
         PrivateKey::load(&pair.key)?.public_key_info() == certificate.public_key().raw;
-    let (start, end) = (
-        certificate.validity().not_before.timestamp(),
-        certificate.validity().not_after.timestamp(),
-    );
+    let start = certificate.validity().not_before.timestamp();
+    let end = certificate.validity().not_after.timestamp();
     let due = start + (role.terms().1 * DAY).min((end - start) / 5 * 4);
     let due = match role.ca() {
         None => Some(due).filter(|_| certificate.is_ca()),
@@ -272,7 +270,8 @@ mod tests {
 
     #[test]
     fn a_certificate_is_kept_until_it_is_due_or_no_longer_fits() {
-        let (ca, other_ca) = (new_ca(), new_ca());
+        let ca = new_ca();
+        let other_ca = new_ca();
         let server = |ca, name: &str| Role::Server {
             ca,
             names: [name.into()].into(),
@@ -343,7 +342,8 @@ mod tests {
 
     #[test]
     fn a_bundle_keeps_earlier_cas_until_they_expire() {
-        let (old, new) = (new_ca().current, roll("", day(1)).current);
+        let old = new_ca().current;
+        let new = roll("", day(1)).current;
         let rolled = bundle(
             &new,
             &format!("junk\n-----END CERTIFICATE-----{}", old.certificate.trim()),

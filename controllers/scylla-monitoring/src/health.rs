@@ -209,12 +209,11 @@ pub fn set_conditions(
             let (reason, message) = complaint.unwrap_or(("AsExpected", ""));
             conclusion.set(conditions, name, Some(holds), reason, message);
         };
-        let (mut reasons, mut messages) = (Vec::new(), Vec::new());
+        let mut reasons = Vec::new();
+        let mut messages = Vec::new();
         for (side, health) in [("Prometheus", &prometheus), ("Grafana", &grafana)] {
-            let (name, complaint) = (
-                format!("{side}Controller{aspect}"),
-                health.complaint(aspect),
-            );
+            let name = format!("{side}Controller{aspect}");
+            let complaint = health.complaint(aspect);
             set(
                 &name,
                 complaint
@@ -296,10 +295,8 @@ mod tests {
             failure: Some(error),
             ..Health::default()
         };
-        let (prometheus, grafana) = (
-            failed(Error::wait("Waits", "")),
-            failed(Error::retry("Retries", "")),
-        );
+        let prometheus = failed(Error::wait("Waits", ""));
+        let grafana = failed(Error::retry("Retries", ""));
         let findings = Findings {
             prometheus,
             grafana,

@@ -262,10 +262,8 @@ impl Datasource {
 
     fn external(given: &api::Datasource) -> Result<Self> {
         let options = given.prometheus_options.clone();
-        let (tls, auth) = (
-            options.tls.unwrap_or_default(),
-            options.auth.unwrap_or_default(),
-        );
+        let tls = options.tls.unwrap_or_default();
+        let auth = options.auth.unwrap_or_default();
         let secret = auth
             .bearer_token_options
             .and_then(|options| options.secret_ref);

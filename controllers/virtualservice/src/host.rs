@@ -255,7 +255,8 @@ mod tests {
             let namespace = |n: usize| ["a", "b", "ab", "*"][picks[n]];
             let host = |n: usize| ["x.y.z", "*.y.z", "*.z", "*"][picks[n]];
             let [a, b] = [0, 2].map(|n| Import::new(namespace(n), host(n + 1)));
-            let (namespace, host) = (["a", "b", "ab", "c"][picks[4]], ["x.y.z", "w.y.z", "y.z", "z"][picks[5]]);
+            let namespace = ["a", "b", "ab", "c"][picks[4]];
+            let host = ["x.y.z", "w.y.z", "y.z", "z"][picks[5]];
             let both = a.within(&b).is_some_and(|both| both.admits(namespace, host));
             prop_assert_eq!(both, a.admits(namespace, host) && b.admits(namespace, host));
         }

@@ -154,11 +154,10 @@ async fn main() -> ExitCode {
 async fn run(options: Options) -> anyhow::Result<()> {
     let mut app = App::new(NAME, &options.common).await?;
     let listener = quintet::net::listen(options.access_log_address)?;
-    let (settings, conduct) = (options.settings(&app), options.conduct()?);
-    let (mesh, timing) = (
-        Mesh::start(&app.cluster, app.scope.clone(), &settings),
-        conduct.timing,
-    );
+    let settings = options.settings(&app);
+    let conduct = options.conduct()?;
+    let mesh = Mesh::start(&app.cluster, app.scope.clone(), &settings);
+    let timing = conduct.timing;
     let records = app.cache(app.watch(api::CALL_RECORD));
     METRICS.follow(&records);
     let surveys = pass::manage(&mut app, &mesh, &records, &settings, conduct);

@@ -85,7 +85,8 @@ impl Metrics {
     /// The callers' series follow their records, so every replica reports the same.
     pub fn follow(&'static self, records: &Cache<Record>) {
         records.on_change(|change| {
-            let (key, gauges) = (change.key, [&self.restricted, &self.silent, &self.callees]);
+            let key = change.key;
+            let gauges = [&self.restricted, &self.silent, &self.callees];
             let Some(record) = change.new else {
                 self.unencrypted_calls.forget(key);
                 return gauges.iter().for_each(|gauge| gauge.forget(key));

@@ -21,7 +21,8 @@ pub fn imports<'a>(
     caller: &Caller,
     records: impl IntoIterator<Item = &'a Calls>,
 ) -> Imports {
-    let (settings, here) = (&survey.settings, &key.namespace);
+    let settings = &survey.settings;
+    let here = &key.namespace;
     let mut wanted: Vec<(Import, String)> = Vec::new();
     for callee in records
         .into_iter()

@@ -37,7 +37,8 @@ impl From<Source<Calls, Option<Status>>> for Record {
             status,
         }: Source<Calls, Option<Status>>,
     ) -> Self {
-        let (uid, version) = (metadata.uid.into(), metadata.resource_version.into());
+        let uid = metadata.uid.into();
+        let version = metadata.resource_version.into();
         Self {
             uid,
             version,

@@ -129,7 +129,8 @@ impl App {
         let event_writer = (TaskTracker::new(), CancellationToken::new());
         let (events, writer) = Events::new(cluster.clone(), name, event_writer.1.clone());
         event_writer.0.spawn(writer);
-        let (controller, mut elector) = (Key::new(&namespace, &instance), None);
+        let controller = Key::new(&namespace, &instance);
+        let mut elector = None;
         let contested = match release {
             Some(release) => {
                 let stopped = terminated
@@ -316,14 +317,13 @@ impl App {
         }
         let changed = queue.clone();
         objects.on_change(move |change| resource::enqueue(&changed, change));
-        let (held, cache_sync) = (objects.clone(), self.cache_sync.clone());
+        let held = objects.clone();
+        let cache_sync = self.cache_sync.clone();
         let releasing = self.releasing.clone();
         self.release_until(move || release::unfinalized::<C>(&held, &cache_sync, &releasing));
-        let (events, releasing, schema) = (
-            self.events.clone(),
-            self.releasing.clone(),
-            StatusSchema::default(),
-        );
+        let events = self.events.clone();
+        let releasing = self.releasing.clone();
+        let schema = StatusSchema::default();
         self.add_reconciler(
             queue,
             objects,
@@ -345,10 +345,8 @@ impl App {
         remaining: impl Fn() -> Option<Vec<String>> + Send + Sync + 'static,
     ) {
         if let Some(release) = self.release {
-            let (finished, shutdown) = (
-                release.finished(self.cluster.clone(), remaining),
-                self.shutdown.clone(),
-            );
+            let finished = release.finished(self.cluster.clone(), remaining);
+            let shutdown = self.shutdown.clone();
             self.services.spawn(async move {
                 shutdown
                     .run_until_cancelled(finished)
@@ -377,7 +375,8 @@ impl App {
         objects: &Cache<T>,
         reconciler: impl Reconciler,
     ) {
-        let (sync_state, objects) = (objects.sync_signal(), objects.clone());
+        let sync_state = objects.sync_signal();
+        let objects = objects.clone();
         self.loops.push((
             Arc::new(RunLoop::new(queue.clone(), reconciler, move || {
                 objects.keys(None)
@@ -389,7 +388,8 @@ impl App {
     /// Runs `service` on every replica, once the required caches that were started so far are
     /// filled. It should return soon after [`Self::shutdown`]; any other end stops the process.
     pub fn serve(&mut self, service: impl Future<Output = anyhow::Result<()>> + Send + 'static) {
-        let (mut cache_sync, shutdown) = (self.cache_sync.clone(), self.shutdown.clone());
+        let mut cache_sync = self.cache_sync.clone();
+        let shutdown = self.shutdown.clone();
         self.services.spawn(async move {
             if shutdown
                 .run_until_cancelled(cache_sync.opened())
@@ -413,7 +413,8 @@ impl App {
         if let Some(refusal) = self.elector.as_ref().map(|elector| elector.refusal.clone()) {
             self.unready_while(move || refusal.lock().clone());
             self.check_rbac(&self.watch_own(kinds::LEASE), &["create"]);
-            let (namespace, name) = (Some(self.namespace.clone()), Some(self.instance.clone()));
+            let namespace = Some(self.namespace.clone());
+            let name = Some(self.instance.clone());
             let on_ours = |action| Permission {
                 kind: kinds::LEASE,
                 action,
@@ -424,7 +425,8 @@ impl App {
         }
         let (missing, missing_now) =
             watch::channel(vec!["checking our RBAC permissions".to_owned()]);
-        let (cache_sync, shutdown) = (self.cache_sync.clone(), self.shutdown.clone());
+        let cache_sync = self.cache_sync.clone();
+        let shutdown = self.shutdown.clone();
         self.unready_while(move || shutdown.is_cancelled().then(|| "shutting down".into()));
         self.checks.push(Box::new(move || cache_sync.problems()));
         self.checks.push(Box::new({

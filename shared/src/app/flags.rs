@@ -92,11 +92,9 @@ pub(crate) enum LogFormat {
 
 impl Flags {
     pub(crate) fn lease_timing(&self) -> anyhow::Result<Timing> {
-        let (lease, renew_deadline, retry) = (
-            self.lease_duration,
-            self.lease_renew_deadline,
-            self.lease_retry_period,
-        );
+        let lease = self.lease_duration;
+        let renew_deadline = self.lease_renew_deadline;
+        let retry = self.lease_retry_period;
         ensure!(
             lease > renew_deadline && renew_deadline >= retry * 2,
             "--lease-duration must exceed --lease-renew-deadline, which must be at least twice --lease-retry-period"

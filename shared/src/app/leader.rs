@@ -296,17 +296,16 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn writes_stop_at_the_deadline_even_if_the_elector_never_runs_again() {
-        let (fence, config) = (
-            Fence::default(),
-            kube::Config::new("http://127.0.0.1:1".parse().unwrap()),
-        );
+        let fence = Fence::default();
+        let config = kube::Config::new("http://127.0.0.1:1".parse().unwrap());
         let cluster = Cluster::connect(config, "test", Duration::from_secs(1))
             .unwrap()
             .fenced(fence.clone());
         *fence.0.lock() = Some(Instant::now() + Duration::from_secs(10));
         assert_eq!(cluster.check_leadership(), Ok(()));
         tokio::time::advance(Duration::from_secs(10)).await;
-        let (key, object) = (Key::new("ns", "name"), json!({}));
+        let key = Key::new("ns", "name");
+        let object = json!({});
         let refusals = [
             cluster
                 .create::<()>(LEASE, &key, &object)

@@ -21,7 +21,8 @@ pub(crate) struct Stopped;
 pub(crate) fn on_signal() -> std::io::Result<CancellationToken> {
     let shutdown = CancellationToken::new();
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-        let (mut signals, shutdown) = (signal(kind)?, shutdown.clone());
+        let mut signals = signal(kind)?;
+        let shutdown = shutdown.clone();
         tokio::spawn(async move {
             signals.recv().await;
             tracing::info!("shutting down");

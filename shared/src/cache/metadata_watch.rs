@@ -48,11 +48,9 @@ impl MetadataWatch {
 
     /// See [`Cache::enqueue_referrers`].
     pub fn enqueue_referrers<T: Projection>(&self, queue: &Queue, referrers: &Cache<T>) {
-        let (kind, queue, referrers) = (
-            self.reflectors.watch().kind,
-            queue.clone(),
-            referrers.clone(),
-        );
+        let kind = self.reflectors.watch().kind;
+        let queue = queue.clone();
+        let referrers = referrers.clone();
         self.on_event(move |news| match news {
             WatchEvent::Changed(key) => {
                 queue.add_all(referrers.keys_with(&kind.reference(key)), Priority::Change)

@@ -233,7 +233,8 @@ impl<T: Projection> Cache<T> {
 
     /// Adds to `queue` the `referrers` that index a changed object's [`Kind::reference`].
     pub fn enqueue_referrers<R: Projection>(&self, queue: &Queue, referrers: &Cache<R>) {
-        let (kind, referrers) = (self.kind(), referrers.clone());
+        let kind = self.kind();
+        let referrers = referrers.clone();
         self.enqueue(queue, move |change| {
             referrers.keys_with(&kind.reference(change.key))
         });

@@ -54,10 +54,8 @@ impl Reflector {
         number: usize,
         namespace: Option<String>,
     ) -> Self {
-        let (sync_state, priority) = (
-            SyncState::listing(progress.watch.kind),
-            Priority::Background,
-        );
+        let sync_state = SyncState::listing(progress.watch.kind);
+        let priority = Priority::Background;
         Self {
             progress,
             sink,

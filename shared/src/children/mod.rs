@@ -202,7 +202,9 @@ impl Children {
     /// The patch makes us the author of its fields a second time, which would keep a later apply
     /// from ever dropping them. So that record is removed again.
     async fn restore(&self, child: &Meta, mut patch: Value) -> Result<Meta> {
-        let (cluster, kind, key) = (&self.cache.watch().cluster, self.kind(), child.key());
+        let cluster = &self.cache.watch().cluster;
+        let kind = self.kind();
+        let key = child.key();
         patch["metadata"] = json!({"resourceVersion": child.resource_version});
         cluster.merge(kind, &key, &patch).await?;
         let mut metadata =

@@ -49,7 +49,8 @@ impl Cluster {
         field_manager: &'static str,
         deadline: Duration,
     ) -> Result<Self> {
-        let (host, refused) = (transport::host(&config).into(), Arc::new(Notify::new()));
+        let host = transport::host(&config).into();
+        let refused = Arc::new(Notify::new());
         let client = transport::client(config, deadline, refused.clone())?;
         Ok(Self {
             client,
@@ -327,10 +328,8 @@ impl Cluster {
 
     /// For an object that may be wanted again by the time that the call arrives.
     pub async fn delete_unchanged(&self, kind: Kind, object: &Meta) -> Result<()> {
-        let (uid, resource_version) = (
-            Some(object.uid.clone()),
-            Some(object.resource_version.clone()),
-        );
+        let uid = Some(object.uid.clone());
+        let resource_version = Some(object.resource_version.clone());
         self.delete_if(
             kind,
             &object.key(),

@@ -21,10 +21,8 @@ impl RetryAfter {
             .headers()
             .get(RETRY_AFTER)
             .filter(|_| response.status() == StatusCode::TOO_MANY_REQUESTS);
-        let (pause, now) = (
-            Duration::from_secs(header?.to_str().ok()?.parse().ok()?).min(LONGEST),
-            Instant::now(),
-        );
+        let pause = Duration::from_secs(header?.to_str().ok()?.parse().ok()?).min(LONGEST);
+        let now = Instant::now();
         let mut ends = self.0.lock();
         ends.retain(|_, end| *end > now);
         ends.insert(call.into(), now + pause);

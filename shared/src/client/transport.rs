@@ -30,18 +30,16 @@ pub(crate) fn client(
     config.cluster_url = url
         .try_into()
         .map_err(|error| kube::Error::HttpError(http::Error::from(error)))?;
-    let (inner, pauses) = (
-        RenewingClient::new(config)?,
-        Arc::new(RetryAfter::default()),
-    );
+    let inner = RenewingClient::new(config)?;
+    let pauses = Arc::new(RetryAfter::default());
     let service = tower::service_fn(move |request: Request<Body>| {
-        let (inner, host, refused, pauses) =
-            (inner.clone(), host.clone(), refused.clone(), pauses.clone());
+        let inner = inner.clone();
+        let host = host.clone();
+        let refused = refused.clone();
+        let pauses = pauses.clone();
         async move {
-            let (method, call) = (
-                request.method().to_string(),
-                format!("{} {}", request.method(), request.uri().path()),
-            );
+            let method = request.method().to_string();
+            let call = format!("{} {}", request.method(), request.uri().path());
             if let Some(refusal) = pauses.refusal(&call) {
                 return Ok(refusal);
             }
@@ -94,7 +92,8 @@ async fn exchange(client: &Client, request: Request<Body>) -> Result<Response<Bo
 /// Tells `started` when the server accepts a watch, which kube's watcher keeps to itself.
 pub(crate) fn reporting_watches(inner: Client, started: Arc<Notify>) -> Client {
     let service = tower::service_fn(move |request: Request<Body>| {
-        let (inner, started) = (inner.clone(), started.clone());
+        let inner = inner.clone();
+        let started = started.clone();
         async move {
             let watches = is_watch(&request);
             let response = inner.send(request).await?;

@@ -119,8 +119,10 @@ impl Writer {
     async fn note(&mut self, topic: Topic, message: String) {
         let (now, heard) = (Timestamp::now(), Instant::now());
         if let Some(series) = self.series.get_mut(&topic) {
-            (series.count, series.message) = (series.count.saturating_add(1), message);
-            (series.last, series.heard) = (now, heard);
+            series.count = series.count.saturating_add(1);
+            series.message = message;
+            series.last = now;
+            series.heard = heard;
             return;
         }
         let about = &topic.about.key;

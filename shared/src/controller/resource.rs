@@ -94,7 +94,8 @@ impl<S: Spec, T: Status> Projection for Object<S, T> {
 impl<S: Spec, T> Object<S, T> {
     /// Whether nothing differs but what passes themselves write.
     pub fn asks_the_same_as(&self, other: &Self) -> bool {
-        let (ours, theirs) = (&self.meta, &other.meta);
+        let ours = &self.meta;
+        let theirs = &other.meta;
         self.spec == other.spec
             && (&ours.uid, &ours.labels, &ours.annotations)
                 == (&theirs.uid, &theirs.labels, &theirs.annotations)
@@ -291,7 +292,8 @@ impl<C: Controller> ResourceReconciler<C> {
         old: &C::Status,
         new: &C::Status,
     ) -> Result<bool> {
-        let (mut old, mut new) = (json::encode(old)?, json::encode(new)?);
+        let mut old = json::encode(old)?;
+        let mut new = json::encode(new)?;
         let trimmed = self.schema.trim(&mut old) | self.schema.trim(&mut new);
         let Some(patch) = json::merge_patch(&old, &new) else {
             return Ok(trimmed);
@@ -310,10 +312,8 @@ impl<C: Controller> ResourceReconciler<C> {
 
     /// Lands only on the version of the object that this pass read.
     async fn patch(&self, meta: &Meta, part: &str, patch: Value) -> Result<Written<Value>> {
-        let (watch, patch) = (
-            self.objects.watch(),
-            json::on_version(&meta.resource_version, patch),
-        );
+        let watch = self.objects.watch();
+        let patch = json::on_version(&meta.resource_version, patch);
         let written = match watch
             .cluster
             .merge_and_read(watch.kind, &meta.key(), part, &patch)

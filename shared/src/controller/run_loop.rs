@@ -254,7 +254,8 @@ mod tests {
 
     impl Rig {
         fn start(name: &'static str, keys: &'static [&'static str], cache_sync: CacheSync) -> Self {
-            let ((sender, passes), stop) = (mpsc::unbounded_channel(), CancellationToken::new());
+            let (sender, passes) = mpsc::unbounded_channel();
+            let stop = CancellationToken::new();
             let all_keys = || keys.iter().map(|&key| key.into()).collect();
             let run_loop = Arc::new(RunLoop::new(Queue::new(name), Scripted(sender), all_keys));
             Self {
@@ -265,8 +266,8 @@ mod tests {
         }
 
         async fn passes_within(&mut self, seconds: u64, at_most: usize) -> Vec<String> {
-            let (deadline, mut passes) =
-                (Instant::now() + Duration::from_secs(seconds), Vec::new());
+            let deadline = Instant::now() + Duration::from_secs(seconds);
+            let mut passes = Vec::new();
             while passes.len() < at_most
                 && let Ok(Some(pass)) = tokio::time::timeout_at(deadline, self.passes.recv()).await
             {

@@ -64,10 +64,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn dropped_fields_are_left_out_until_the_recheck() {
-        let (schema, full) = (
-            StatusSchema::default(),
-            json!({"mode": "serve", "conditions": [1], "cleared": null}),
-        );
+        let schema = StatusSchema::default();
+        let full = json!({"mode": "serve", "conditions": [1], "cleared": null});
         assert!(schema.learn(&full, &json!({"mode": "serve"})));
         let mut status = full.clone();
         assert!(schema.trim(&mut status));

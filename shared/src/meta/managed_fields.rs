@@ -58,7 +58,8 @@ impl ManagedFields {
         {
             unite(&mut entry["fieldsV1"], &earlier["fieldsV1"]);
         }
-        (entry["manager"], entry["operation"]) = (heir.into(), "Apply".into());
+        entry["manager"] = heir.into();
+        entry["operation"] = "Apply".into();
         self.0.push(entry);
         Some(self.0)
     }

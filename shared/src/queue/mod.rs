@@ -197,7 +197,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_waiting_worker_wakes_for_a_nearer_timer() {
-        let (queue, start) = (Queue::new("timers"), Instant::now());
+        let queue = Queue::new("timers");
+        let start = Instant::now();
         queue.add_after("far".into(), Duration::MAX);
         let (turn, ()) = tokio::join!(biased; queue.next(), async {
             queue.add_after("near".into(), Duration::from_secs(3));
@@ -219,7 +220,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn passes_that_meet_one_pause_do_not_lengthen_the_backoff() {
-        let (queue, pause) = (Queue::new("pause"), Duration::from_secs(1));
+        let queue = Queue::new("pause");
+        let pause = Duration::from_secs(1);
         for _ in 0..20 {
             queue.add("a".into(), Priority::Change);
             queue.next().await.fail(pause);

@@ -156,7 +156,8 @@ mod tests {
 
     #[test]
     fn changes_overtake_background_work_and_keep_their_order() {
-        let (mut schedule, now) = (Schedule::default(), Instant::now());
+        let mut schedule = Schedule::default();
+        let now = Instant::now();
         for (name, priority) in [
             ("a", Background),
             ("b", Background),
@@ -172,7 +173,8 @@ mod tests {
 
     #[test]
     fn the_earliest_delayed_add_wins() {
-        let (mut schedule, now) = (Schedule::default(), Instant::now());
+        let mut schedule = Schedule::default();
+        let now = Instant::now();
         for seconds in [9, 3, 6] {
             schedule.add_at("a".into(), now + Duration::from_secs(seconds));
         }
@@ -183,7 +185,9 @@ mod tests {
 
     #[test]
     fn backoff_doubles_per_key_levels_off_and_resets() {
-        let (mut schedule, mut now, key) = (Schedule::default(), Instant::now(), Key::from("a"));
+        let mut schedule = Schedule::default();
+        let mut now = Instant::now();
+        let key = Key::from("a");
         let mut delays = Vec::new();
         for _ in 0..1000 {
             delays.push(schedule.fail(&key, Duration::ZERO, now));
@@ -201,7 +205,8 @@ mod tests {
 
     #[test]
     fn retries_of_many_keys_are_limited_overall() {
-        let (mut schedule, now) = (Schedule::default(), Instant::now());
+        let mut schedule = Schedule::default();
+        let now = Instant::now();
         let delays: Vec<_> = (0..200)
             .map(|n| schedule.fail(&Key::global(n.to_string()), Duration::ZERO, now))
             .collect();
@@ -215,8 +220,10 @@ mod tests {
         fn every_add_gets_one_later_pass_and_passes_of_a_key_never_overlap(
             steps in prop::collection::vec((0..4u8, 0..5u8), 0..200),
         ) {
-            let (mut schedule, now) = (Schedule::default(), Instant::now());
-            let (mut owed, mut running) = (HashSet::new(), HashSet::new());
+            let mut schedule = Schedule::default();
+            let now = Instant::now();
+            let mut owed = HashSet::new();
+            let mut running = HashSet::new();
             for (step, name) in steps {
                 let key = Key::global(name.to_string());
                 match step {
@@ -245,7 +252,8 @@ mod tests {
 
     #[test]
     fn retries_that_a_timer_forestalls_use_up_none_of_the_overall_rate() {
-        let (mut schedule, now) = (Schedule::default(), Instant::now());
+        let mut schedule = Schedule::default();
+        let now = Instant::now();
         for key in (0..1000).map(|number| Key::global(number.to_string())) {
             schedule.add_at(key.clone(), now);
             schedule.fail(&key, Duration::ZERO, now);

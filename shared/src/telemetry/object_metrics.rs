@@ -60,10 +60,8 @@ impl<M: EncodeMetric + Clone + fmt::Debug + Send + Sync + 'static> ObjectMetric<
             Some(Err(position)) => position,
             None => 0,
         };
-        let (metric, labels) = (
-            (self.make)(),
-            labels.iter().map(|&(name, value)| (name, value.to_owned())),
-        );
+        let metric = (self.make)();
+        let labels = labels.iter().map(|&(name, value)| (name, value.to_owned()));
         all.entry(object.clone())
             .or_default()
             .insert(position, (labels.collect(), metric.clone()));

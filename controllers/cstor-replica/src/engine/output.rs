@@ -35,7 +35,8 @@ pub fn inventory(pool: &str, listing: &str, space: &str, stats: &str) -> Result<
     if !listed.iter().any(|row| row[0] == pool) {
         return Err(format!("zfs list does not show the pool {pool}"));
     }
-    let (mut all, mut clones) = (Inventory::new(), Vec::new());
+    let mut all = Inventory::new();
+    let mut clones = Vec::new();
     for [name, origin, size, referenced, id, target] in listed {
         let Some(name) = below(name) else { continue };
         if let Some((volume, snapshot)) = name.split_once('@') {
@@ -47,8 +48,9 @@ pub fn inventory(pool: &str, listing: &str, space: &str, stats: &str) -> Result<
             continue;
         }
         let volume = all.entry(name.clone()).or_default();
-        (volume.replica_id, volume.target, volume.size) =
-            (id.into(), target.into(), size.parse().ok());
+        volume.replica_id = id.into();
+        volume.target = target.into();
+        volume.size = size.parse().ok();
         clones.extend(below(origin).map(|origin| (name, origin)));
     }
     for (clone, origin) in clones {
@@ -141,7 +143,8 @@ mod tests {
             all.keys().collect::<Vec<_>>(),
             ["a", "ab", "ab_rebuild_clone", "deep", "mine"]
         );
-        let (a, ab) = (&all["a"], &all["ab"]);
+        let a = &all["a"];
+        let ab = &all["ab"];
         assert_eq!(
             (&*a.replica_id, a.size, &*a.space["logicalused"]),
             ("ID", Some(4096), "5K")

@@ -143,10 +143,8 @@ fn stand_down(status: &mut Status) {
 impl<E: Engine> Replicas<E> {
     async fn tend(&self, meta: &Meta, spec: &Spec, status: &mut Status) -> Outcome {
         self.check_alone(meta).await?;
-        let (api, volume) = (
-            self.part.api,
-            volume_of(meta).inspect_err(|_| stand_down(status))?,
-        );
+        let api = self.part.api;
+        let volume = volume_of(meta).inspect_err(|_| stand_down(status))?;
         let mut pool = self.look(status, false).await?;
         let mut step = self.plan(
             &Replica {
@@ -228,10 +226,8 @@ impl<E: Engine> Replicas<E> {
     }
 
     async fn take(&self, meta: &Meta, volume: &Name, step: Step) -> Result<()> {
-        let (owner, dataset) = (
-            meta.owner(self.part.api.kind),
-            format!("{}/{volume}", self.roll.pool.name),
-        );
+        let owner = meta.owner(self.part.api.kind);
+        let dataset = format!("{}/{volume}", self.roll.pool.name);
         let (result, reasons, deed) = match step {
             Step::StoreId(id) => return self.patch(meta, json!({"spec": {"replicaid": id}})).await,
             Step::EndRestore => {

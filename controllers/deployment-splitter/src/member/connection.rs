@@ -100,7 +100,8 @@ impl Connection {
             workloads: members.workloads.clone(),
         };
         let nodes = Cache::start(Watch::new(cluster, kinds::NODE, Scope::All));
-        let (queue, key) = (members.queue.clone(), Key::global(name));
+        let queue = members.queue.clone();
+        let key = Key::global(name);
         nodes.on_any_change(move || queue.add(key.clone(), Priority::Background));
         let namespaces =
             Cache::start(Watch::new(cluster, kinds::NAMESPACE, Scope::All).metadata_only());

@@ -50,7 +50,8 @@ pub fn manage(app: &mut App, options: Options, timing: Timing, workloads: Queues
     let queue = Queue::new("sync-target");
     let targets: Cache<Managed> = app.cache(app.watch(SYNC_TARGET).within(Scope::All));
     let secrets = app.metadata_watch(app.watch_own(kinds::SECRET));
-    let (changed, all) = (queue.clone(), targets.clone());
+    let changed = queue.clone();
+    let all = targets.clone();
     secrets.on_event(move |news| match news {
         WatchEvent::Changed(key) => changed.add_all(
             key.name.strip_suffix(SECRET_SUFFIX).map(Key::global),
@@ -112,7 +113,8 @@ impl Controller for Members {
             status.last_syncer_heartbeat_time = Some(Time(now));
         }
         if let Some((capacity, allocatable)) = connection.capacity() {
-            (status.capacity, status.allocatable) = (Some(capacity), Some(allocatable));
+            status.capacity = Some(capacity);
+            status.allocatable = Some(allocatable);
         }
         self.queue.add_after(meta.key(), HEARTBEAT);
         match connection

@@ -185,7 +185,8 @@ impl Session {
 
     /// Starts whatever `order` needs, and never waits. The copy `holds` so many replicas now.
     pub fn deliver(self: &Arc<Self>, order: &Order, holds: u32) -> Delivery {
-        let (key, mut jobs) = (order.owner.key.clone(), self.courier.jobs.lock());
+        let key = order.owner.key.clone();
+        let mut jobs = self.courier.jobs.lock();
         if let Some(job) = jobs.get(&key).filter(|job| job.running) {
             return job.meanwhile();
         }
@@ -232,14 +233,17 @@ impl Session {
             Delivery::Done
         };
         if steps.is_empty() {
-            (job.steps, job.ended, job.backoff) = (steps, None, Duration::ZERO);
+            job.steps = steps;
+            job.ended = None;
+            job.backoff = Duration::ZERO;
             return done;
         }
         if let Some((result, stands_for)) = job.verdict(&steps) {
             self.link.workloads.add_after(&key, stands_for);
             return result.map_or_else(Delivery::Failed, |()| done);
         }
-        (job.running, job.steps) = (true, steps.clone());
+        job.running = true;
+        job.steps = steps.clone();
         tokio::spawn(
             self.clone()
                 .carry(order.owner.clone(), steps, order.copy.is_none()),

@@ -93,7 +93,8 @@ mod tests {
 
     #[test]
     fn a_dependency_is_spare_once_no_order_and_no_copy_in_its_namespace_uses_it() {
-        let (mut ledger, settings) = (Ledger::default(), Key::new("a", "ConfigMap/settings"));
+        let mut ledger = Ledger::default();
+        let settings = Key::new("a", "ConfigMap/settings");
         let [order, copy, stranger]: [User; 3] = [
             ("a/web".into(), None),
             ("a/api".into(), Some("api".into())),

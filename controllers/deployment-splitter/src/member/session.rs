@@ -54,7 +54,8 @@ impl Session {
         let scope = namespace.map_or(Scope::All, Scope::only);
         let watch = |kind| Watch::new(&link.cluster, kind, scope.clone());
         let children = |kind| Children::start(watch(kind), link.manager.clone());
-        let (copies, courier) = (children(kinds::DEPLOYMENT), Courier::default());
+        let copies = children(kinds::DEPLOYMENT);
+        let courier = Courier::default();
         follow_copies(&copies, courier.ledger.clone(), link.clone());
         let sorts = Sort::ALL
             .into_iter()
@@ -63,7 +64,8 @@ impl Session {
             sorts.map(|sort| (sort, children(sort.kind()))).collect();
         for (&sort, children) in &dependencies {
             follow_dependencies(sort, children, courier.ledger.clone(), link.clone());
-            let (workloads, namespace) = (link.workloads.clone(), namespace.map(str::to_owned));
+            let workloads = link.workloads.clone();
+            let namespace = namespace.map(str::to_owned);
             children
                 .cache()
                 .on_synced(move || workloads.add_all(namespace.as_deref()));
@@ -262,10 +264,8 @@ fn follow_dependencies(
     link: Arc<Link>,
 ) {
     children.cache().on_change(move |change| {
-        let (dependency, mut ledger) = (
-            change.key.sibling(sort.term(&change.key.name)),
-            ledger.lock(),
-        );
+        let dependency = change.key.sibling(sort.term(&change.key.name));
+        let mut ledger = ledger.lock();
         let is_ours = change
             .new
             .is_some_and(|new| is_ours_to_delete(new, &link.manager));

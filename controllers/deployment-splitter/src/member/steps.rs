@@ -163,7 +163,8 @@ fn additions(of: Option<Sort>, wanted: &Value, live: &Value) -> Option<Value> {
         spec["replicas"] = Value::Null;
         json!({"spec": spec})
     };
-    let (wanted, live) = (part(wanted), part(live));
+    let wanted = part(wanted);
+    let live = part(live);
     json::merge_patch(&live, &wanted).filter(|_| !json::is_subset(&live, &wanted))
 }
 
@@ -362,10 +363,8 @@ impl Session {
                 patch.map(|patch| Step::Restore(of, live, patch))
             }
             live => {
-                let (version, adopt) = (
-                    live.map(|live| live.meta.resource_version.clone()),
-                    copy.choices.adopt,
-                );
+                let version = live.map(|live| live.meta.resource_version.clone());
+                let adopt = copy.choices.adopt;
                 Some(Step::Apply {
                     of,
                     name: name.into(),
@@ -406,10 +405,8 @@ mod tests {
             json!({"spec": {"minReadySeconds": null, "template": wanted["spec"]["template"]}});
         assert_eq!(additions(None, &wanted, &live), Some(patch));
 
-        let (wanted, live) = (
-            json!({"data": {"a": "1"}}),
-            json!({"data": {"a": "1", "b": "2"}}),
-        );
+        let wanted = json!({"data": {"a": "1"}});
+        let live = json!({"data": {"a": "1", "b": "2"}});
         assert_eq!(
             additions(Some(Sort::ConfigMap), &wanted, &live),
             Some(json!({"data": {"b": null}}))

@@ -110,13 +110,11 @@ fn goals(wish: &Wish, members: &[Member]) -> Result<Goals> {
             .map(|(member, &claim)| limit(claim, member, at_a_pinch))
             .collect()
     };
-    let (mut preferred, previous) = (
-        claims(false),
-        members
-            .iter()
-            .map(|member| member.share)
-            .collect::<Vec<_>>(),
-    );
+    let mut preferred = claims(false);
+    let previous = members
+        .iter()
+        .map(|member| member.share)
+        .collect::<Vec<_>>();
     // Only when many workloads move at once. Otherwise a full member may be about to add nodes.
     for (claim, member) in preferred.iter_mut().zip(members).filter(|_| is_evacuating) {
         claim.max = claim.max.min(

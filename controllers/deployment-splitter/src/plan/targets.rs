@@ -82,7 +82,8 @@ impl Targets {
                 tie_break,
             };
         };
-        let (weight, min) = (target.weight.map_or(1, count), target.min.map_or(0, count));
+        let weight = target.weight.map_or(1, count);
+        let min = target.min.map_or(0, count);
         Claim {
             weight,
             min,

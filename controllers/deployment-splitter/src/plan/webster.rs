@@ -36,7 +36,8 @@ pub fn divide(total: u32, claims: &[Claim]) -> Vec<u32> {
     };
 
     // Giving them out one at a time would take minutes for a total near the largest integer.
-    let (mut fits, mut too_high) = (0, RESOLUTION << 34);
+    let mut fits = 0;
+    let mut too_high = RESOLUTION << 34;
     while too_high - fits > 1 {
         let level = u128::midpoint(fits, too_high);
         *(if sum(&shares_at(level)) <= total.into() {
@@ -191,7 +192,8 @@ mod tests {
             let previous: Vec<u32> = claims.iter().zip(&seeds).map(|(claim, seed)| seed.0.clamp(claim.min, claim.max)).collect();
             let available: Vec<u32> = previous.iter().zip(&seeds).map(|(&share, seed)| share.min(seed.1)).collect();
             let shares = redivide(total, &claims, &previous, &available);
-            let (least, most) = (claims.iter().map(|c| c.min).sum(), claims.iter().map(|c| c.max).sum());
+            let least = claims.iter().map(|c| c.min).sum();
+            let most = claims.iter().map(|c| c.max).sum();
             prop_assert_eq!(shares.iter().sum::<u32>(), total.clamp(least, most));
             let grows = u64::from(total) >= sum(&previous);
             let keeps_a_broken_one = (0..claims.len()).any(|i| shares[i] > available[i].max(claims[i].min));
@@ -205,8 +207,10 @@ mod tests {
 
         #[test]
         fn shares_keep_their_bounds_sum_to_the_total_and_only_grow(total in 0..100u32, claims in claims()) {
-            let (shares, grown) = (divide(total, &claims), divide(total + 1, &claims));
-            let (least, most) = (claims.iter().map(|c| c.min).sum(), claims.iter().map(|c| c.max).sum());
+            let shares = divide(total, &claims);
+            let grown = divide(total + 1, &claims);
+            let least = claims.iter().map(|c| c.min).sum();
+            let most = claims.iter().map(|c| c.max).sum();
             prop_assert_eq!(shares.iter().sum::<u32>(), total.clamp(least, most));
             for ((claim, share), grown) in claims.iter().zip(shares).zip(grown) {
                 prop_assert!((claim.min..=claim.max).contains(&share) && share <= grown);

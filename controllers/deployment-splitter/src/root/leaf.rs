@@ -51,7 +51,8 @@ pub fn manifest(root: &Template, member: &str, record: &Record) -> Value {
     let Template {
         meta, spec, hash, ..
     } = root;
-    let (mut labels, mut annotations) = (meta.labels.to_map(), meta.annotations.to_map());
+    let mut labels = meta.labels.to_map();
+    let mut annotations = meta.annotations.to_map();
     labels.insert("kcp.dev/owned-by".into(), meta.name.clone());
     labels.insert(format!("state.workload.kcp.dev/{member}"), "Sync".into());
     annotations.remove("kubectl.kubernetes.io/last-applied-configuration");

@@ -192,7 +192,8 @@ impl Roots {
             .iter()
             .filter_map(|record| record.placement.clone())
             .collect();
-        let (mut template, mut labels) = (root.clone(), root.meta.labels.to_map());
+        let mut template = root.clone();
+        let mut labels = root.meta.labels.to_map();
         labels.remove(ROOT_LABEL);
         template.meta.labels = labels.into();
         let in_members = in_members(&owner);

@@ -58,17 +58,16 @@ impl Hub {
             .into_iter()
             .filter(|&sort| sort != Sort::Secret || copy_secrets)
             .map(|sort| {
-                let (watch, users, queues) = (
-                    app.metadata_watch(app.watch(sort.kind())),
-                    users.clone(),
-                    queues.clone(),
-                );
+                let watch = app.metadata_watch(app.watch(sort.kind()));
+                let users = users.clone();
+                let queues = queues.clone();
                 watch.on_event(move |news| {
                     let key = match news {
                         WatchEvent::Changed(key) => key,
                         WatchEvent::Listed(namespace) => return queues.add_all(namespace),
                     };
-                    let (users, name) = (users.lock(), (sort, key.name.clone()));
+                    let users = users.lock();
+                    let name = (sort, key.name.clone());
                     let beside = users
                         .range(key.sibling("")..)
                         .take_while(|(user, _)| user.namespace == key.namespace);
@@ -95,10 +94,8 @@ impl Hub {
                 "spec.copySecrets needs a controller that runs with --copy-secrets",
             ));
         }
-        let (mut wanted, mut found) = (
-            referenced(&template.spec["template"]["spec"]),
-            Dependencies::new(),
-        );
+        let mut wanted = referenced(&template.spec["template"]["spec"]);
+        let mut found = Dependencies::new();
         while let Some((sort, name)) = wanted.pop_first() {
             let Some(watch) = self
                 .watches

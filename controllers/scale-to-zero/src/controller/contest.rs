@@ -16,7 +16,8 @@ impl Contest {
         if self.last_move_was_ours {
             self.reversals = 0;
         }
-        (self.at_zero, self.last_move_was_ours) = (Some(replicas == 0), true);
+        self.at_zero = Some(replicas == 0);
+        self.last_move_was_ours = true;
         self.zeroed_by_others = false;
     }
 
@@ -41,7 +42,8 @@ impl Contest {
             && (busy || !at_zero)
             && std::mem::take(&mut self.last_move_was_ours)
         {
-            (self.reversals, self.rival) = (self.reversals.saturating_add(1), scaled_by.into());
+            self.reversals = self.reversals.saturating_add(1);
+            self.rival = scaled_by.into();
         }
         self.zeroed_by_others = at_zero && (moved || self.zeroed_by_others);
         moved && !at_zero

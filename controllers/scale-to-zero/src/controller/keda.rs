@@ -286,7 +286,8 @@ mod tests {
 
     #[test]
     fn our_pause_and_kubeelastis_are_resumed() {
-        let (spec, resumed) = (json!({"minReplicaCount": 1}), json!({PAUSED: "false"}));
+        let spec = json!({"minReplicaCount": 1});
+        let resumed = json!({PAUSED: "false"});
         let paused = json!({PAUSED: "true", PAUSED_REPLICAS: "0", PAUSED_FOR: "web"});
         let expected = [&paused, &paused, &resumed, &resumed, &resumed].map(Value::clone);
         assert_eq!(

@@ -75,7 +75,8 @@ impl Leftovers {
     /// In the order of deletion: Kubernetes would mirror the Endpoints into new slices. Fails if
     /// the Service, which has no selector, has endpoints that someone set by hand.
     pub async fn frozen(&self, owner: &Key, binding: &Binding) -> Result<Vec<Leftover>> {
-        let (service, mut frozen) = (owner.sibling(&binding.service), Vec::new());
+        let service = owner.sibling(&binding.service);
+        let mut frozen = Vec::new();
         let foreign = |kind: Kind, name: &str| {
             let message = format!(
                 "{} {name} gives the Service endpoints of its own, which we cannot measure",

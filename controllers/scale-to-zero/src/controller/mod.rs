@@ -63,7 +63,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let polling = options.triggers.polling()?;
     let mut app = App::new(NAME, &options.common).await?;
     let (sleeper, _watches) = assemble(&mut app, &options);
-    let (queue, objects) = (sleeper.queue.clone(), sleeper.objects.clone());
+    let queue = sleeper.queue.clone();
+    let objects = sleeper.objects.clone();
     sleeper.triggers.poll(&mut app, polling, &objects, &queue);
     sleeper
         .resolvers
@@ -75,7 +76,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 pub async fn release(options: Options, flags: &ReleaseFlags) -> anyhow::Result<()> {
     let mut app = App::releasing(NAME, &options.common, flags).await?;
     let (sleeper, _watches) = assemble(&mut app, &options);
-    let (queue, objects) = (sleeper.queue.clone(), sleeper.objects.clone());
+    let queue = sleeper.queue.clone();
+    let objects = sleeper.objects.clone();
     app.add_controller(&queue, &objects, sleeper);
     app.run().await
 }

@@ -236,7 +236,8 @@ mod tests {
 
     #[test]
     fn a_selector_that_keeps_being_reset_is_left_alone_for_a_while() {
-        let (mut resets, now) = (Resets::default(), Instant::now());
+        let mut resets = Resets::default();
+        let now = Instant::now();
         for _ in 0..RESET_LIMIT {
             assert_eq!(resets.check("web", now), Ok(()));
             resets.we_set(true);

@@ -110,9 +110,11 @@ impl Controller for Sleeper {
     const FINALIZER: Option<&'static str> = Some("elasti.truefoundry.com/finalizer");
 
     async fn reconcile(&self, meta: &Meta, spec: &Spec, status: &mut Status) -> Outcome {
-        let (started, mut pass) = (Instant::now(), self.begin(meta, Some(spec), status));
+        let started = Instant::now();
+        let mut pass = self.begin(meta, Some(spec), status);
         let outcome = pass.manage(spec).await;
-        let (key, state) = (pass.owner.key, pass.memory.as_sibling());
+        let key = pass.owner.key;
+        let state = pass.memory.as_sibling();
         self.metrics.pass(&key, started.elapsed(), &outcome);
         let before = self.memories.lock().insert(key.clone(), pass.memory);
         if before.unwrap_or_default().as_sibling() != state {

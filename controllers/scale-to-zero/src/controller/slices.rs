@@ -193,10 +193,8 @@ impl ResolverSlices<'_> {
 /// A copy of each slice of the private Service, since a named port can differ between them.
 pub fn pod_slices(routes: &[Route], private: &Listing<Slice>) -> Vec<(String, Value)> {
     let copy = |(key, source): &(Arc<Key>, Arc<Slice>)| {
-        let (service, family) = (
-            &routes.first()?.binding.service,
-            Family::of(source.ready.first()?.address),
-        );
+        let service = &routes.first()?.binding.service;
+        let family = Family::of(source.ready.first()?.address);
         let slice = slice(
             routes,
             family,
@@ -360,7 +358,8 @@ mod tests {
             .resolvers,
             None
         );
-        let (routes, terminating) = ([route()], [resolver("192.0.2.1")]);
+        let routes = [route()];
+        let terminating = [resolver("192.0.2.1")];
         let built = ResolverSlices {
             terminating: &terminating,
             ..slices(&routes, &[])

@@ -77,7 +77,8 @@ pub struct View {
 
 impl Lane {
     pub fn new(route: Route, tenant: Arc<Tenant>, shared: Arc<Shared>) -> Self {
-        let (rules, route) = (compile(&route), Arc::new(route));
+        let rules = compile(&route);
+        let route = Arc::new(route);
         let view = watch::Sender::new(View {
             route,
             rules,
@@ -398,7 +399,8 @@ impl Ticket<'_> {
         if let Some(since) = cold_since {
             METRICS.cold_start(&self.lane.route(), since.elapsed());
         }
-        (self.turn, self.queued) = (None, None);
+        self.turn = None;
+        self.queued = None;
         unanswered
     }
 }

@@ -70,12 +70,11 @@ impl Listeners {
     /// While a cache cannot be read, as after an uninstall has removed our role, the lanes keep
     /// what they last knew.
     pub async fn run(self) {
-        let (news, changed) = (
-            Arc::new(Mutex::new(News::default())),
-            Arc::new(Notify::new()),
-        );
+        let news = Arc::new(Mutex::new(News::default()));
+        let changed = Arc::new(Notify::new());
         let announce = {
-            let (news, changed) = (news.clone(), changed.clone());
+            let news = news.clone();
+            let changed = changed.clone();
             move |service: Option<Key>| {
                 match service {
                     Some(service) => drop(news.lock().services.insert(service)),
@@ -93,16 +92,17 @@ impl Listeners {
         });
         self.slices.on_synced(move || on_slices(None));
 
-        let (mut ports, mut shared_port, mut complete) = (BTreeMap::new(), None, false);
-        let (mut is_due, mut rested) = (true, Instant::now());
+        let mut ports = BTreeMap::new();
+        let mut shared_port = None;
+        let mut complete = false;
+        let mut is_due = true;
+        let mut rested = Instant::now();
         loop {
-            let (
-                News {
-                    everything,
-                    services,
-                },
-                started,
-            ) = (std::mem::take(&mut *news.lock()), Instant::now());
+            let News {
+                everything,
+                services,
+            } = std::mem::take(&mut *news.lock());
+            let started = Instant::now();
             is_due |= everything;
             let everything = is_due && started >= rested;
             if everything {
@@ -136,7 +136,8 @@ impl Listeners {
                 } else {
                     REBIND_PAUSE
                 };
-                (is_due, rested) = (!complete, Instant::now() + rest);
+                is_due = !complete;
+                rested = Instant::now() + rest;
             }
             tokio::select! {
                 () = changed.notified() => {}

@@ -17,7 +17,8 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(1);
 
 /// Keeps the lane's `listening` current, and tells the reporter through `news`.
 pub async fn run(lane: Arc<Lane>, news: Arc<Notify>) {
-    let (mut view, mut open) = (lane.view.subscribe(), BTreeSet::new());
+    let mut view = lane.view.subscribe();
+    let mut open = BTreeSet::new();
     loop {
         let pods = {
             let view = view.borrow_and_update();

@@ -107,8 +107,8 @@ impl Metrics {
             .into_iter()
             .find(|&known| known == method.as_str())
             .unwrap_or("OTHER");
-        let ([source, namespace], status) =
-            (labels(route), status.canonical_reason().unwrap_or_default());
+        let [source, namespace] = labels(route);
+        let status = status.canonical_reason().unwrap_or_default();
         let labels = [
             source,
             namespace,

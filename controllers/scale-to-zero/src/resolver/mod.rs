@@ -82,16 +82,15 @@ struct Shared {
 
 impl Shared {
     fn new(limits: Limits, leaving: CancellationToken) -> Arc<Self> {
-        let (held, connections) = (
-            Quota::new(limits.max_held),
-            Quota::new(limits.max_connections),
-        );
+        let held = Quota::new(limits.max_held);
+        let connections = Quota::new(limits.max_connections);
         let pages = Quota::new(
             limits
                 .max_buffered_mib
                 .saturating_mul((1 << 20) / meter::PAGE),
         );
-        let (closing, open) = (CancellationToken::new(), TaskTracker::new());
+        let closing = CancellationToken::new();
+        let open = TaskTracker::new();
         let admission = Admission::new(&limits);
         Arc::new(Self {
             limits,
@@ -179,11 +178,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 
     let shared = Shared::new(options.limits, app.shutdown.clone());
     let follower = Follower::new(&mut app, shared.admission.snapshot.clone(), routes.clone());
-    let (table, ports, has_reported) = (
-        Table::new(shared.clone()),
-        watch::Sender::new(None),
-        Arc::new(AtomicBool::new(false)),
-    );
+    let table = Table::new(shared.clone());
+    let ports = watch::Sender::new(None);
+    let has_reported = Arc::new(AtomicBool::new(false));
     let reporter = Reporter {
         cluster: app.cluster.unfenced(),
         lease: Key::new(&app.namespace, options.pod_name),

@@ -44,10 +44,8 @@ impl Quota {
 impl Share {
     /// `limit` is this service's own.
     pub fn take(self: &Arc<Self>, limit: usize) -> Option<Place> {
-        let (ours, all) = (
-            self.used.fetch_add(1, Relaxed),
-            self.quota.used.fetch_add(1, Relaxed),
-        );
+        let ours = self.used.fetch_add(1, Relaxed);
+        let all = self.quota.used.fetch_add(1, Relaxed);
         Some(Place(self.clone())).filter(|_| ours < limit.min(self.quota.total.saturating_sub(all)))
     }
 

@@ -44,7 +44,8 @@ pub struct Reporter {
 impl Reporter {
     pub async fn run(&self) {
         let _ = self.ports.clone().wait_for(Option::is_some).await;
-        let (mut known, mut heartbeat) = (HashMap::new(), Instant::now());
+        let mut known = HashMap::new();
+        let mut heartbeat = Instant::now();
         loop {
             let facts = self.facts();
             let is_busy = facts
@@ -84,7 +85,8 @@ impl Reporter {
 
     /// Writes the Leases that differ from what is `known` to be in them. Says whether there were any.
     async fn write(&self, facts: Facts, known: &mut HashMap<String, Facts>) -> Result<bool> {
-        let (pod, mut has_written) = (&self.lease.name, false);
+        let pod = &self.lease.name;
+        let mut has_written = false;
         for (name, facts) in facts.into_leases(pod) {
             if known.get(&name) != Some(&facts) {
                 // A write that fails may still have landed.

@@ -23,8 +23,8 @@ pub struct Table {
 
 impl Table {
     pub fn new(shared: Arc<Shared>) -> Arc<Self> {
-        let (shared_port_connections, shared_port_pages) =
-            (shared.connections.share(), shared.pages.share());
+        let shared_port_connections = shared.connections.share();
+        let shared_port_pages = shared.pages.share();
         Arc::new(Self {
             shared_port_connections,
             shared_port_pages,
@@ -109,7 +109,8 @@ fn parse_name(name: &str) -> Option<(Key, u16)> {
     let authority = name.split('/').next()?.to_ascii_lowercase();
     let (host, port) = authority.split_once(':').unwrap_or((&authority, "80"));
     let mut labels = host.split('.');
-    let (service, namespace) = (labels.next()?, labels.next()?);
+    let service = labels.next()?;
+    let namespace = labels.next()?;
     matches!(labels.next(), None | Some("svc"))
         .then_some((Key::new(namespace, service), port.parse().ok()?))
 }

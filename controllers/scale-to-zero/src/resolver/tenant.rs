@@ -158,10 +158,8 @@ mod tests {
 
     #[test]
     fn case_19_a_request_is_a_standing_demand_and_its_end_is_reported_exactly() {
-        let (tenant, cooldown) = (
-            Arc::new(Tenant::new("shop/web".into(), &shared(""))),
-            Duration::from_mins(1),
-        );
+        let tenant = Arc::new(Tenant::new("shop/web".into(), &shared("")));
+        let cooldown = Duration::from_mins(1);
         let after =
             |seconds| tenant.usage(cooldown, Timestamp::now() + Duration::from_secs(seconds));
         let busy = Some(Usage {
@@ -181,11 +179,10 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn case_20_the_window_follows_the_answers_and_doubles_each_second() {
-        let (tenant, start) = (
-            Arc::new(Tenant::new("shop/web".into(), &shared(""))),
-            Instant::now(),
-        );
-        let (mut unanswered, mut seconds) = (Vec::new(), Vec::new());
+        let tenant = Arc::new(Tenant::new("shop/web".into(), &shared("")));
+        let start = Instant::now();
+        let mut unanswered = Vec::new();
+        let mut seconds = Vec::new();
         for number in 0..10 {
             tenant.pace(2).await;
             unanswered.push(tenant.released());

@@ -76,10 +76,8 @@ pub fn folders(stack: &Stack, has_alternator: bool) -> Vec<Folder> {
 impl Dashboard {
     /// One Grafana may load the dashboards of many stacks, so names and ids say whose they are.
     fn file(&self, stack: &Stack) -> (String, String) {
-        let (key, tag) = (
-            &stack.key,
-            format!("scylladb-{}", &sha256(stack.key.to_string())[..8]),
-        );
+        let key = &stack.key;
+        let tag = format!("scylladb-{}", &sha256(stack.key.to_string())[..8]);
         let whose = if stack.has_grafana() {
             String::new()
         } else {
@@ -122,11 +120,9 @@ impl Dashboard {
                 "query": format!("label_values({nodes}, {source})"), "refresh": 2, "sort": 1,
             });
             if matcher.contains("=~") {
-                (
-                    variable["multi"],
-                    variable["includeAll"],
-                    variable["allValue"],
-                ) = (true.into(), true.into(), ".*".into());
+                variable["multi"] = true.into();
+                variable["includeAll"] = true.into();
+                variable["allValue"] = ".*".into();
                 variable["current"] = choice(if position == 0 {
                     own_namespace
                 } else {
@@ -152,7 +148,8 @@ impl Dashboard {
 
     /// Each row's panels share its width, in lines of up to six numbers or three graphs.
     fn panels(&self, scrape_seconds: u64) -> Vec<Value> {
-        let (mut placed, mut y) = (Vec::new(), 0);
+        let mut placed = Vec::new();
+        let mut y = 0;
         for (title, panels) in &self.rows {
             let position = json!({"x": 0, "y": y, "w": GRID_WIDTH, "h": 1});
             placed.push(json!({"type": "row", "title": title, "collapsed": false, "panels": [], "gridPos": position}));

@@ -245,10 +245,8 @@ impl Family {
     pub async fn until_gone(&self, child: &Meta) -> Result<()> {
         let is_it = |meta: &Meta| meta.uid == child.uid && !meta.is_deleting();
         for _ in 0..100 {
-            let (ours, labelled) = (
-                self.children.cache().get(&child.key())?,
-                self.labelled.get(&child.key())?,
-            );
+            let ours = self.children.cache().get(&child.key())?;
+            let labelled = self.labelled.get(&child.key())?;
             if !ours.is_some_and(|it| is_it(&it.meta))
                 && !labelled.is_some_and(|it| is_it(&it.meta))
             {

@@ -198,7 +198,8 @@ impl Builder {
         side: Side,
     ) -> Result<()> {
         self.claim(owner, side).await?;
-        let (mut writer, now) = (Writer::new(self, owner, stack, side), Timestamp::now());
+        let mut writer = Writer::new(self, owner, stack, side);
+        let now = Timestamp::now();
         let mut keeper = Keeper::new(&mut writer, now);
         let kept = match side {
             Side::Prometheus => keeper.keep_prometheus().await,
@@ -249,7 +250,8 @@ impl Builder {
 
     /// Only the keys that Grafana reads count, so that a new label on a Secret restarts nothing.
     async fn read_mounts(&self, stack: &Stack) -> Result<Mounted> {
-        let (mut hashes, mut token_has_dollar) = (String::new(), false);
+        let mut hashes = String::new();
+        let mut token_has_dollar = false;
         for mount in stack.mounts() {
             let (source, reason) = match mount.kind {
                 kinds::SECRET => (&self.secrets, "WaitingForSecret"),

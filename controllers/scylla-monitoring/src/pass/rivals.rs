@@ -91,7 +91,8 @@ impl Rivals {
     }
 
     fn sign_on(&self, owner: &Owner, kind: Kind, object: &Labelled) -> Option<String> {
-        let (meta, Key { namespace, name }) = (&object.meta, &owner.key);
+        let meta = &object.meta;
+        let Key { namespace, name } = &owner.key;
         let controller = meta
             .controller()
             .filter(|controller| controller.kind == owner.kind.name)?;

@@ -132,13 +132,11 @@ impl<'a> Writer<'a> {
         mut object: Value,
     ) -> Result<()> {
         let labels = &mut object["metadata"]["labels"];
-        (labels[NAME_LABEL], labels[SIDE_LABEL]) =
-            (json!(self.owner.key.name), json!(self.side.name()));
-        let (kind, key, existed) = (
-            family.children.kind(),
-            self.owner.key.sibling(&name),
-            slot.live().is_some(),
-        );
+        labels[NAME_LABEL] = json!(self.owner.key.name);
+        labels[SIDE_LABEL] = json!(self.side.name());
+        let kind = family.children.kind();
+        let key = self.owner.key.sibling(&name);
+        let existed = slot.live().is_some();
         self.wanted.push((kind, name));
         let result = slot.apply(object).await;
         if result != Ok(false) {

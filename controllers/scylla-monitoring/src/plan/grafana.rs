@@ -213,8 +213,8 @@ fn datasource(stack: &Stack, source: &Datasource, mounted: &Mounted) -> Value {
             }
             ("prometheus-client-certs", [certificate, key]) => {
                 options["tlsAuth"] = true.into();
-                (secure["tlsClientCert"], secure["tlsClientKey"]) =
-                    (json!(certificate), json!(key));
+                secure["tlsClientCert"] = json!(certificate);
+                secure["tlsClientKey"] = json!(key);
             }
             (TOKEN_VOLUME, [file]) => {
                 let token = if mounted.token_has_dollar {

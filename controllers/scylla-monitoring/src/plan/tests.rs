@@ -7,7 +7,8 @@ fn children(components: &Value) -> Vec<Wanted> {
         prometheus_version: "v3.0.0".into(),
         prometheus_image: None,
     };
-    let (stack, surroundings) = (stack("main", components).unwrap(), Surroundings::default());
+    let stack = stack("main", components).unwrap();
+    let surroundings = Surroundings::default();
     let mut children = grafana::plan(
         &stack,
         &settings,
@@ -124,13 +125,12 @@ fn ports_agree_from_the_ingress_to_the_container() {
 fn placement_resources_and_the_image_reach_the_pods() {
     let nodes =
         json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": []}});
-    let (tolerations, resources) = (json!([{"key": "spot"}]), json!({"limits": {"cpu": "2"}}));
+    let tolerations = json!([{"key": "spot"}]);
+    let resources = json!({"limits": {"cpu": "2"}});
     let side = json!({"placement": {"nodeAffinity": nodes, "tolerations": tolerations}, "resources": resources});
     let children = children(&json!({"grafana": side, "prometheus": side}));
-    let (grafana, prometheus) = (
-        grafana_pod(&children),
-        &child(&children, "Prometheus", "main")["spec"],
-    );
+    let grafana = grafana_pod(&children);
+    let prometheus = &child(&children, "Prometheus", "main")["spec"];
     for (pod, container) in [
         (grafana, &grafana["containers"][0]),
         (prometheus, prometheus),

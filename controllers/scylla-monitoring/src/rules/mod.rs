@@ -50,7 +50,8 @@ pub fn is_alert(name: &str) -> bool {
 
 fn group(stack: &Stack, part: &str, mut rules: Vec<Value>) -> Value {
     // Kubernetes' names need no escaping.
-    let (namespace, name) = (&stack.key.namespace, &stack.key.name);
+    let namespace = &stack.key.namespace;
+    let name = &stack.key.name;
     let scope = format!(r#"namespace="{namespace}",{SCOPE_LABEL}="{name}""#);
     // A rate needs two samples, and should survive a missed scrape.
     let [window, recently] =
@@ -61,8 +62,8 @@ fn group(stack: &Stack, part: &str, mut rules: Vec<Value>) -> Value {
             .replace(promql::WINDOW, &window)
             .replace(alerts::RECENTLY, &recently)
             .into();
-        (rule["labels"]["namespace"], rule["labels"][SCOPE_LABEL]) =
-            (json!(namespace), json!(name));
+        rule["labels"]["namespace"] = json!(namespace);
+        rule["labels"][SCOPE_LABEL] = json!(name);
     }
     json!({"groups": [{"name": format!("scylladb-{part}"), "rules": rules}]})
 }

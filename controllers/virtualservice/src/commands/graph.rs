@@ -44,10 +44,8 @@ struct Edge<'a> {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
-    let (cluster, scope) = (
-        options.cluster.connect(NAME).await?,
-        options.namespace.map_or(Scope::All, Scope::only),
-    );
+    let cluster = options.cluster.connect(NAME).await?;
+    let scope = options.namespace.map_or(Scope::All, Scope::only);
     let cache = Cache::<Record>::start(Watch::new(&cluster, CALL_RECORD, scope));
     let records = once_synced(|| cache.list(None)).await?;
     if let Some(problem) = cache.sync_state().problem(CALL_RECORD) {

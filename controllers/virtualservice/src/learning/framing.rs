@@ -48,7 +48,8 @@ impl<'a, B: Body<Data = Bytes> + Unpin> Messages<'a, B> {
 
     async fn message(&mut self) -> Result<Bytes, Status> {
         let mut header = self.take(EMPTY_MESSAGE.len()).await?;
-        let (is_compressed, length) = (header.get_u8() != 0, header.get_u32());
+        let is_compressed = header.get_u8() != 0;
+        let length = header.get_u32();
         if is_compressed {
             return Err(Status::unimplemented("messages must not be compressed"));
         }
@@ -115,7 +116,8 @@ mod tests {
 
     #[tokio::test]
     async fn messages_are_the_same_however_they_are_framed() {
-        let (bytes, quota) = (b"\0\0\0\0\x03abc\0\0\0\0\0\0\0\0\0\x01d", Quota::default());
+        let bytes = b"\0\0\0\0\x03abc\0\0\0\0\0\0\0\0\0\x01d";
+        let quota = Quota::default();
         for size in 1..=bytes.len() {
             let mut messages = Messages::new(body(bytes, size, false), &quota);
             for expected in [Some("abc"), Some(""), Some("d"), None] {
@@ -165,7 +167,8 @@ mod tests {
     proptest::proptest! {
         #[test]
         fn any_bytes_end_in_messages_that_they_held_or_a_refusal(bytes in "[\0\0\x01\x02]{0,24}", size in 1..9_usize) {
-            let (quota, mut total) = (Quota::default(), 0);
+            let quota = Quota::default();
+            let mut total = 0;
             let mut messages = Messages::new(body(bytes.as_bytes(), size, false), &quota);
             tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(async {
                 while let Ok(Some(message)) = messages.next().await {

@@ -90,7 +90,8 @@ impl Receiver {
                 METRICS.count_refusal(Code::ResourceExhausted);
                 continue;
             };
-            let (receiver, greeted) = (self.clone(), Arc::new(Notify::new()));
+            let receiver = self.clone();
+            let greeted = Arc::new(Notify::new());
             let greeting = greeted.clone();
             let service = service_fn(move |request| {
                 greeting.notify_one();

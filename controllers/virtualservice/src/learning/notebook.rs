@@ -78,7 +78,8 @@ impl Notebook {
     ) -> Self {
         let has_news = Arc::new(Notify::new());
         let unpublished = Arc::<Mutex<Pages>>::default();
-        let (record_made, pages) = (has_news.clone(), unpublished.clone());
+        let record_made = has_news.clone();
+        let pages = unpublished.clone();
         records.on_change(move |change| match (change.old, change.new) {
             // Only the leader makes records. Calls wait here until it has.
             (None, _) => record_made.notify_one(),
@@ -86,7 +87,8 @@ impl Notebook {
             // The page leaves out what the lost record had, and must not make its successor count as heard.
             (Some(_), _) => drop(pages.lock().remove(change.key)),
         });
-        let (cluster, events) = (app.cluster.unfenced(), app.events.clone());
+        let cluster = app.cluster.unfenced();
+        let events = app.events.clone();
         Self {
             mesh,
             surveys,
@@ -111,7 +113,9 @@ impl Notebook {
         let survey = self.surveys.latest()?;
         let wildcard = wildcard::host(&survey.settings);
         let is_idle = calls.is_empty();
-        let (mut callees, mut unencrypted, mut warnings) = (Named::new(), 0, BTreeMap::new());
+        let mut callees = Named::new();
+        let mut unencrypted = 0;
+        let mut warnings = BTreeMap::new();
         for (call, count) in calls {
             METRICS.log_entries.inc_by(count);
             let found = self.resolve(&survey, &call, namespace);
@@ -174,10 +178,8 @@ impl Notebook {
             .keys()
             .filter(|callee| !known.callees.contains_key(callee))
             .count();
-        let (mut room, mut all_fit) = (
-            MAX_CALLEES.saturating_sub(known.callees.len() + waiting),
-            true,
-        );
+        let mut room = MAX_CALLEES.saturating_sub(known.callees.len() + waiting);
+        let mut all_fit = true;
         for (callee, &by_address) in callees {
             // The mark takes the address out of the wildcard, so the import must have come first.
             let by_address = by_address && known.callees.contains_key(callee);

@@ -107,7 +107,8 @@ impl UsersSidecar {
         let imports = hosts
             .filter(|host| *host != "~/*")
             .filter_map(|host| Import::parse(host, here));
-        let (everything, mut imports) = (Import::all_of("*"), imports.collect::<Vec<_>>());
+        let everything = Import::all_of("*");
+        let mut imports = imports.collect::<Vec<_>>();
         if imports.contains(&everything) {
             imports.retain(Import::is_exclusion);
             imports.push(everything);
@@ -208,7 +209,8 @@ impl From<Source<TelemetrySpec>> for Telemetry {
         if is_ours(&metadata) || spec.target_ref.is_some() || !spec.target_refs.is_empty() {
             return Self::Irrelevant;
         }
-        let (selector, logging) = (spec.selector.match_labels, spec.access_logging);
+        let selector = spec.selector.match_labels;
+        let logging = spec.access_logging;
         let revision = metadata.label(REVISION).map(Into::into);
         Self::Users {
             created: metadata.creation_timestamp,

@@ -53,7 +53,8 @@ impl Archive {
         callees: impl IntoIterator<Item = &Callee>,
         is_seed: bool,
     ) -> Result<Arc<Record>> {
-        let (known, now) = (&record.calls.callees, Timestamp::now());
+        let known = &record.calls.callees;
+        let now = Timestamp::now();
         let new = callees
             .into_iter()
             .filter(|callee| !known.contains_key(callee));

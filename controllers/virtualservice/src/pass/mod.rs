@@ -83,7 +83,9 @@ impl Reconciler for Scoper {
 
 impl Scoper {
     async fn scope(&self, survey: &Survey, owner: &Owner, caller: &Caller) -> Outcome {
-        let (key, mut done, mut warnings) = (&owner.key, Done::nothing(), caller.warnings.clone());
+        let key = &owner.key;
+        let mut done = Done::nothing();
+        let mut warnings = caller.warnings.clone();
         // What lazyxds knew is in its Sidecar alone, so that is saved before anything is touched.
         let leftovers = self.takeover.leftovers(key)?;
         let record = self.record(owner).await?;

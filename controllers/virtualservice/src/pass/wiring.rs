@@ -27,9 +27,12 @@ pub fn manage(
     settings: &Settings,
     conduct: Conduct,
 ) -> Surveys {
-    let (queue, common_queue) = (Queue::new(NAME), Queue::new("virtualservice-common"));
+    let queue = Queue::new(NAME);
+    let common_queue = Queue::new("virtualservice-common");
     let surveys = Surveys::keep(app, mesh.clone(), records.clone(), settings.clone(), {
-        let (queue, common_queue, records) = (queue.clone(), common_queue.clone(), records.clone());
+        let queue = queue.clone();
+        let common_queue = common_queue.clone();
+        let records = records.clone();
         move |old, new| {
             match old {
                 Some(old) => {
@@ -48,7 +51,8 @@ pub fn manage(
             }
         }
     });
-    let (groups, changed) = (surveys.clone(), queue.clone());
+    let groups = surveys.clone();
+    let changed = queue.clone();
     records.on_change(move |change| match change.old.zip(change.new) {
         Some((old, new)) if (&old.uid, &old.calls) == (&new.uid, &new.calls) => {
             changed.add_unless_failing(change.key.clone());

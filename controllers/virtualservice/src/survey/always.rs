@@ -272,7 +272,8 @@ impl<'a> Search<'a> {
             .filter(is_partial)
             .map(|it| (it.import.clone(), it.audience.clone()));
         for (Import { namespace, host }, audience) in partial.collect::<Vec<_>>() {
-            let (mut targets, mut seen) = (vec![host], BTreeSet::new());
+            let mut targets = vec![host];
+            let mut seen = BTreeSet::new();
             while let Some(pattern) = targets.pop() {
                 for (key, service) in view.services() {
                     if service

@@ -181,7 +181,8 @@ impl<'a> Neighbourhood<'a> {
 
     /// Only one Sidecar applies to a pod, so all that might must import the same.
     fn group_around(&self, first: usize) -> BTreeSet<usize> {
-        let (mut members, mut unvisited) = (BTreeSet::from([first]), vec![first]);
+        let mut members = BTreeSet::from([first]);
+        let mut unvisited = vec![first];
         while let Some(member) = unvisited.pop() {
             let siblings = self.overlaps.siblings(member).into_iter();
             unvisited.extend(
@@ -194,7 +195,8 @@ impl<'a> Neighbourhood<'a> {
 
     fn caller(&self, position: usize, members: &BTreeSet<usize>, group: Arc<[Key]>) -> Caller {
         let (key, service) = &self.overlaps.services[position];
-        let (mut obstacles, mut warnings) = (Vec::new(), BTreeMap::new());
+        let mut obstacles = Vec::new();
+        let mut warnings = BTreeMap::new();
         match self.mode(position) {
             Mode::Observe => obstacles.push("lazy-xds is \"observe\"".into()),
             Mode::Invalid => {

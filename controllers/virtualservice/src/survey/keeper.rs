@@ -76,7 +76,8 @@ impl Surveys {
         let follow_release = async move { releasing.on_change(|| wake.notify_one()).await };
         let keep = async move {
             loop {
-                let (renew, next_window) = (renew.clone(), sleep(BATCH_WINDOW));
+                let renew = renew.clone();
+                let next_window = sleep(BATCH_WINDOW);
                 let cost = spawn_blocking(move || renew()).await?;
                 join!(next_window, sleep(cost.unwrap_or_default() * REST_FACTOR));
                 if cost.is_some() {
@@ -84,7 +85,8 @@ impl Surveys {
                 }
             }
         };
-        let (shutdown, state) = (app.shutdown.clone(), receiver.clone());
+        let shutdown = app.shutdown.clone();
+        let state = receiver.clone();
         app.serve(async move {
             // First, so that it misses no change that follows the first survey.
             select! {

@@ -194,7 +194,8 @@ fn rules(
             .into_iter()
             .chain((side == CLIENT).then(|| (ours, json!({}))))
         {
-            (rule["match"], rule["providers"]) = (json!({"mode": side}), json!([{"name": name}]));
+            rule["match"] = json!({"mode": side});
+            rule["providers"] = json!([{"name": name}]);
             rules.push(rule);
         }
     }
@@ -251,7 +252,8 @@ fn inherited<'a>(
     if levels.is_empty() {
         return implied.into_iter().map(|name| (name, json!({}))).collect();
     }
-    let (mut in_use, mut filters) = (implied.clone(), BTreeMap::new());
+    let mut in_use = implied.clone();
+    let mut filters = BTreeMap::new();
     for level in levels {
         let rules = level.iter().filter(|rule| rule.applies_to(side));
         let named: BTreeMap<_, _> = rules

@@ -202,7 +202,8 @@ impl Survey {
 
     /// The same for a `destination_service` in Istio's metrics, which for a miss is the Host header.
     pub fn callees_of_metric(&self, destination: &str, namespace: &str) -> Vec<Callee> {
-        let (host, domain) = (host::of_authority(destination), &self.settings.domain);
+        let host = host::of_authority(destination);
+        let domain = &self.settings.domain;
         let service = host::service_of(&host, namespace, domain)
             .filter(|key| find(&self.services, key).is_some());
         self.callees_behind(

@@ -246,10 +246,8 @@ fn case_03_an_entry_is_lazy_only_if_it_asks_and_a_miss_is_safe() {
         );
         World::passthrough().with("ServiceEntry", "out/api", &spec.to_string())
     };
-    let (lazy, api) = (
-        |more| entry(more).annotate("out/api", "lazy-xds", "true"),
-        ["*/api.example"],
-    );
+    let lazy = |more| entry(more).annotate("out/api", "lazy-xds", "true");
+    let api = ["*/api.example"];
     entry("").adds(&api);
     entry("exportTo: [.]").adds(&[]);
     lazy("").adds(&[]);

@@ -217,7 +217,8 @@ impl World {
     }
 
     fn imports_of(&self, key: &str) -> Imports {
-        let (survey, key) = (self.survey(), Key::from(key));
+        let survey = self.survey();
+        let key = Key::from(key);
         let caller = &survey.callers[&key];
         assert_eq!(caller.obstacles, [""; 0]);
         let records = self
@@ -230,10 +231,8 @@ impl World {
     /// Asserts what the caller imports beyond what it would in a new world.
     #[track_caller]
     fn adds(&self, expected: &[&str]) {
-        let (usual, imports) = (
-            Self::new(self.first_call).imports_of(CALLER),
-            self.imports_of(CALLER),
-        );
+        let usual = Self::new(self.first_call).imports_of(CALLER);
+        let imports = self.imports_of(CALLER);
         let added: BTreeSet<String> = imports
             .keys()
             .filter(|it| !usual.contains_key(it))

@@ -59,8 +59,9 @@ impl Fleet {
         let Division { basis, shares } =
             plan(&wish, &self.members).map_err(|error| error.reason)?;
         for (member, share) in self.members.iter_mut().zip(&shares) {
-            (member.share, member.held_back, member.available) =
-                (share.goal, share.held_back, member.available.min(share.now));
+            member.share = share.goal;
+            member.held_back = share.held_back;
+            member.available = member.available.min(share.now);
         }
         self.basis = Some(basis);
         Ok(shares.iter().map(|share| share.now).collect())
@@ -116,7 +117,8 @@ fn case_02_a_minimum_is_kept_whatever_the_weight() {
 
 #[test]
 fn case_03_08_odd_replicas_of_different_workloads_spread_out_also_in_a_failover() {
-    let (mut at_first, mut afterwards) = ([0; 3], [0; 3]);
+    let mut at_first = [0; 3];
+    let mut afterwards = [0; 3];
     for number in 0..300 {
         let mut fleet = Fleet {
             workload: Key::new("a", format!("app-{number}")),
@@ -267,7 +269,8 @@ fn what_fits_nowhere_else_stays_with_a_member_in_trouble() {
 #[test]
 fn with_no_record_what_runs_stays_where_it_is() {
     let mut fleet = Fleet::new("a b");
-    (fleet.members[0].share, fleet.members[1].share) = (1, 5);
+    fleet.members[0].share = 1;
+    fleet.members[1].share = 5;
     assert_eq!(fleet.settle(6), [1, 5]);
 }
 

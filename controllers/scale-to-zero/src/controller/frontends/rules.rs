@@ -69,7 +69,8 @@ impl Frontends {
                 .unwrap_or_default()
         };
         // GKE offers most Services to its Ingresses, whether or not one uses them.
-        let (asked, made) = (annotation(NEG), annotation(NEG_STATUS));
+        let asked = annotation(NEG);
+        let made = annotation(NEG_STATUS);
         let for_ingress =
             asked["ingress"] == true && self.ingresses_of(IngressController::Gke).next().is_some();
         let ports = [&asked["exposed_ports"], &made["network_endpoint_groups"]]
@@ -255,7 +256,8 @@ mod tests {
 
     #[test]
     fn a_frontend_that_cannot_reach_a_resolver_is_named_with_what_to_set() {
-        let (none, http) = (json!({}), [json!({"number": 80})]);
+        let none = json!({});
+        let http = [json!({"number": 80})];
         let offered = json!({NEG: r#"{"ingress":true}"#});
         let binding = entry(
             "k8s-web",
@@ -340,7 +342,8 @@ mod tests {
 
     #[test]
     fn one_that_can_is_no_obstacle() {
-        let (none, http) = (json!({}), [json!({"number": 80})]);
+        let none = json!({});
+        let http = [json!({"number": 80})];
         let both = [json!({"number": 80}), json!({"name": "api"})];
         for (frontends, annotations) in [
             (

@@ -171,20 +171,16 @@ impl Pass<'_> {
     }
 
     async fn look(&mut self, binding: Binding) -> Result<Scene> {
-        let (
-            Sleeper {
-                cluster,
-                routes,
-                leftovers,
-                frontends,
-                ..
-            },
-            key,
-        ) = (self.sleeper, &self.owner.key);
-        let (service, workload) = (
-            key.sibling(&binding.service),
-            key.sibling(&binding.workload.name),
-        );
+        let Sleeper {
+            cluster,
+            routes,
+            leftovers,
+            frontends,
+            ..
+        } = self.sleeper;
+        let key = &self.owner.key;
+        let service = key.sibling(&binding.service);
+        let workload = key.sibling(&binding.workload.name);
         let frontends = frontends.of(&service)?;
         let (service, workload): (Option<Service>, _) = tokio::try_join!(
             cluster.get(kinds::SERVICE, &service),
@@ -258,12 +254,10 @@ impl Pass<'_> {
 
     /// A Service that has an ElastiService for the same workload is that one's concern.
     fn check_measured(&self, spec: &Spec, scene: &Scene) -> Result<()> {
-        let (
-            Sleeper {
-                objects, services, ..
-            },
-            key,
-        ) = (self.sleeper, &self.owner.key);
+        let Sleeper {
+            objects, services, ..
+        } = self.sleeper;
+        let key = &self.owner.key;
         let Some(workload) = scene.workload.as_ref().filter(|_| spec.measures_traffic()) else {
             return Ok(());
         };
@@ -283,18 +277,17 @@ impl Pass<'_> {
 
     /// Puts in place what a diversion needs: the private Service, and a route for each port.
     async fn prepare(&mut self, spec: &Spec, scene: &mut Scene) -> Result<()> {
-        let (
-            Sleeper {
-                private_services,
-                leftovers,
-                ..
-            },
-            owner,
-        ) = (self.sleeper, &self.owner);
+        let Sleeper {
+            private_services,
+            leftovers,
+            ..
+        } = self.sleeper;
+        let owner = &self.owner;
         let Some(service) = &scene.service else {
             return Ok(());
         };
-        let (in_path, tuning) = (spec.measures_traffic(), Tuning::of(self.meta));
+        let in_path = spec.measures_traffic();
+        let tuning = Tuning::of(self.meta);
         if in_path && self.memory.swept.as_ref() != Some(&service.metadata.meta.resource_version) {
             scene.frozen = leftovers.frozen(&owner.key, &scene.binding).await?;
             self.memory.swept = scene

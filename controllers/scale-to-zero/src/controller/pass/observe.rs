@@ -179,11 +179,9 @@ impl Pass<'_> {
         workload: &Workload,
         waited: Duration,
     ) -> Option<Trouble> {
-        let (cluster, namespace, now) = (
-            &self.sleeper.cluster,
-            &self.owner.key.namespace,
-            Timestamp::now(),
-        );
+        let cluster = &self.sleeper.cluster;
+        let namespace = &self.owner.key.namespace;
+        let now = Timestamp::now();
         let pods = cluster
             .list::<Pod>(kinds::POD, namespace, &scene.routes.first()?.pod_selector())
             .await;
@@ -266,7 +264,8 @@ impl Pass<'_> {
         let Sleeper {
             objects, memories, ..
         } = self.sleeper;
-        let (mut is_led, mut states) = (false, Vec::new());
+        let mut is_led = false;
+        let mut states = Vec::new();
         for (key, sibling) in objects.find(&scene.binding.workload.reference(&self.owner.key))? {
             let Some(spec) = sibling
                 .spec

@@ -82,7 +82,8 @@ impl Pass<'_> {
         if let Some(resolver_use) = routing.resolvers {
             wanted.extend(self.resolver_slices(scene, decision, resolver_use));
         }
-        let (mut rerouted, mut contest) = (false, Ok(()));
+        let mut rerouted = false;
+        let mut contest = Ok(());
         for (name, slice) in &wanted {
             match slices
                 .apply(owner, owner.key.sibling(name), slice.clone())

@@ -44,7 +44,9 @@ impl Pass<'_> {
         mandate: Mandate,
         verdict: Verdict,
     ) -> Result<Steered> {
-        let (sleeper, key, now) = (self.sleeper, self.owner.key.clone(), Timestamp::now());
+        let sleeper = self.sleeper;
+        let key = self.owner.key.clone();
+        let now = Timestamp::now();
         // Taken out until the writes have worked: a wait must not run on through a failed pass.
         let settling = self.memory.goal.take();
         self.memory.is_ready_to_sleep = false;
@@ -121,7 +123,8 @@ impl Pass<'_> {
         let Some(workload) = &scene.workload else {
             return;
         };
-        let (memory, replicas) = (&mut self.memory, workload.replicas());
+        let memory = &mut self.memory;
+        let replicas = workload.replicas();
         if self.status.mode.as_deref() == Some("proxy") {
             memory.contest.assume_asleep();
         }
@@ -163,8 +166,9 @@ impl Pass<'_> {
 
     /// Says whether the Service leads anywhere else now, which starts the settle time again.
     async fn carry_out(&mut self, scene: &Scene, decision: &Decision<'_>) -> Result<(bool, Done)> {
-        let (&Decision { plan, seen, .. }, keda, key) =
-            (decision, &self.sleeper.keda, self.owner.key.clone());
+        let &Decision { plan, seen, .. } = decision;
+        let keda = &self.sleeper.keda;
+        let key = self.owner.key.clone();
         let autoscaler = self.spec.and_then(Spec::scaled_object);
         let is_sleep = plan.autoscaling == Autoscaling::PausedAtZero;
         // A paused KEDA would undo the wake, but failing to resume it must not prevent one.
@@ -242,16 +246,14 @@ impl Pass<'_> {
         scene: &Scene,
         Scaling { replicas, why }: Scaling,
     ) -> Result<()> {
-        let (
-            Sleeper {
-                cluster,
-                events,
-                metrics,
-                ..
-            },
-            owner,
-            target,
-        ) = (self.sleeper, &self.owner, &scene.binding.workload);
+        let Sleeper {
+            cluster,
+            events,
+            metrics,
+            ..
+        } = self.sleeper;
+        let owner = &self.owner;
+        let target = &scene.binding.workload;
         let Some(workload) = &scene.workload else {
             return Ok(());
         };
@@ -330,7 +332,8 @@ impl Pass<'_> {
     fn record_mode(&mut self, proxy: bool, asleep: bool, now: Timestamp) {
         let mode = if proxy { "proxy" } else { "serve" };
         if self.status.mode.as_deref() != Some(mode) {
-            (self.status.mode, self.status.last_reconciled_time) = (Some(mode.into()), Some(now));
+            self.status.mode = Some(mode.into());
+            self.status.last_reconciled_time = Some(now);
             self.sleeper.metrics.mode_change(&self.owner.key, mode);
         }
         self.sleeper.metrics.state(&self.owner.key, proxy, asleep);

@@ -66,7 +66,8 @@ impl Resolvers {
         let of_resolver = format!("{SERVICE_NAME_LABEL}={}-resolver", app.instance);
         let slices = app.cache(app.watch_own(kinds::ENDPOINT_SLICE).labelled(of_resolver));
         let membership = Arc::new(Mutex::new(Membership::default()));
-        let (all, members) = (objects.clone(), membership.clone());
+        let all = objects.clone();
+        let members = membership.clone();
         slices.enqueue(queue, move |change| {
             if let Some(slice) = change.new {
                 members.lock().observe(change.key, slice);
@@ -79,7 +80,8 @@ impl Resolvers {
                 .labelled(Report::selector(&app.instance)),
         );
         let departed = Arc::new(Mutex::new(HashMap::<Key, Departed>::new()));
-        let (all, parting) = (objects.clone(), departed.clone());
+        let all = objects.clone();
+        let parting = departed.clone();
         reports.enqueue(queue, move |change| {
             if let (Some(last), None) = (change.old, change.new) {
                 for (service, usage) in &last.facts.services {
@@ -174,7 +176,8 @@ impl Resolvers {
 fn affected_services(change: &Change<Report>, routes: &Routes) -> Option<Vec<Key>> {
     let (old, new) = change.old.zip(change.new)?;
     let ends_silence = !new.is_page && !old.is_fresh(new.received);
-    let (old, new) = (&old.facts, &new.facts);
+    let old = &old.facts;
+    let new = &new.facts;
     if ends_silence
         || old.pages != new.pages
         || old.ports.contains(&HEADER_PORT) != new.ports.contains(&HEADER_PORT)

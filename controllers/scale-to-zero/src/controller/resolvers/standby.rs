@@ -26,7 +26,8 @@ pub fn remove_lost_resolvers(app: &mut App, resolvers: Cache<Slice>, slices: Cac
     let changed = Arc::new(Notify::new());
     let on_change = changed.clone();
     resolvers.on_any_change(move || on_change.notify_one());
-    let (cluster, shutdown) = (app.cluster.clone(), app.shutdown.clone());
+    let cluster = app.cluster.clone();
+    let shutdown = app.shutdown.clone();
     let guard = async move {
         loop {
             match sweep(&cluster, &resolvers, &slices).await {
@@ -99,7 +100,8 @@ mod tests {
             ..Endpoint::default()
         };
         let both = || vec![endpoint("192.0.2.1"), endpoint("192.0.2.2")];
-        let (first, second) = ([192, 0, 2, 1].into(), [192, 0, 2, 2].into());
+        let first = [192, 0, 2, 1].into();
+        let second = [192, 0, 2, 2].into();
         assert_eq!(
             survivors(both(), &[second]),
             Some(vec![endpoint("192.0.2.2")])

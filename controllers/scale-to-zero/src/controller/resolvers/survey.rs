@@ -44,7 +44,8 @@ pub struct Survey {
 impl Survey {
     /// For a service whose requests the resolvers must not take.
     pub fn rule_out(&mut self) {
-        (self.demand.can_hold, self.demand.draining) = (false, false);
+        self.demand.can_hold = false;
+        self.demand.draining = false;
     }
 
     /// The resolvers that are to get new clients, and those that only keep the ones they have.

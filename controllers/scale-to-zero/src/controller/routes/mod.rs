@@ -41,7 +41,8 @@ impl Routes {
             Route::manager(&app.instance),
             owners,
         );
-        let (namespace, instance) = (app.namespace.clone(), app.instance.clone());
+        let namespace = app.namespace.clone();
+        let instance = app.instance.clone();
         let routes = Self {
             cluster: app.cluster.clone(),
             config_maps,
@@ -49,10 +50,8 @@ impl Routes {
             instance,
         };
 
-        let (queue, cache) = (
-            Queue::new("scale-to-zero-ports"),
-            routes.config_maps.cache().clone(),
-        );
+        let queue = Queue::new("scale-to-zero-ports");
+        let cache = routes.config_maps.cache().clone();
         cache.enqueue_changed(&queue);
         app.check_rbac(&app.watch(ELASTI_SERVICE), &["get"]);
         app.add_reconciler(
@@ -153,10 +152,8 @@ impl Routes {
 
     /// For the end of a release, when no controller is left to end a quarantine.
     async fn delete_all(self) -> Result<()> {
-        let (cluster, selector) = (
-            self.cluster.unfenced(),
-            Route::manager(&self.instance).selector(),
-        );
+        let cluster = self.cluster.unfenced();
+        let selector = Route::manager(&self.instance).selector();
         for child in cluster
             .list::<Child>(kinds::CONFIG_MAP, &self.namespace, &selector)
             .await?

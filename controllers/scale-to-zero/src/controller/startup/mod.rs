@@ -86,11 +86,9 @@ fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
 }
 
 fn trouble_of(pod: &Pod, warnings: &HashMap<&str, Trouble>, now: Timestamp) -> Option<Trouble> {
-    let (name, status, is_old) = (
-        pod.metadata.name.as_deref()?,
-        pod.status.as_ref()?,
-        is_old(pod, now),
-    );
+    let name = pod.metadata.name.as_deref()?;
+    let status = pod.status.as_ref()?;
+    let is_old = is_old(pod, now);
     let failing = containers(pod).find_map(|it| Some((it, trouble_of_container(it)?)));
     let late = containers(pod)
         .find(|it| is_old && !it.ready)
@@ -251,7 +249,8 @@ mod tests {
                 "CrashLoopBackOff: OOMKilled with exit code 137",
             ),
         ] {
-            let (pods, message) = ([pod], format!("pod web-0, container app: {message}"));
+            let pods = [pod];
+            let message = format!("pod web-0, container app: {message}");
             assert_eq!(
                 after(29, &pods),
                 Some(Trouble {
@@ -319,10 +318,8 @@ mod tests {
 
     #[test]
     fn a_warning_is_quoted_and_is_fatal_only_to_its_own_pod_before_that_runs() {
-        let (stuck, running) = (
-            waiting("ContainerCreating", 0),
-            in_state(&json!({"running": {}}), 0, "00:01"),
-        );
+        let stuck = waiting("ContainerCreating", 0);
+        let running = in_state(&json!({"running": {}}), 0, "00:01");
         let mut sibling = stuck.clone();
         sibling.metadata.name = Some("web-1".into());
         let warnings = [(

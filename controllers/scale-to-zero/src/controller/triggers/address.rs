@@ -186,10 +186,8 @@ mod tests {
 
     #[test]
     fn without_an_allowlist_local_addresses_are_refused_whatever_their_name() {
-        let (policy, named) = (
-            AddressPolicy::default(),
-            url("http://prometheus.example:9090"),
-        );
+        let policy = AddressPolicy::default();
+        let named = url("http://prometheus.example:9090");
         for local in [
             "127.0.0.9",
             "::1",

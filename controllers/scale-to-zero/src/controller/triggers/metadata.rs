@@ -86,7 +86,8 @@ impl Metadata {
     /// Gives 1 if Prometheus has been up for the whole `cooldown`. Without a step of its own, the
     /// subquery would take the server's evaluation interval, and a short cooldown would hold no point.
     pub fn uptime_query(&self, cooldown: Duration) -> String {
-        let (series, seconds) = (self.uptime_series(), cooldown.as_secs());
+        let series = self.uptime_series();
+        let seconds = cooldown.as_secs();
         let step = (seconds / 10).clamp(1, 30);
         format!("min_over_time((max({series}) or vector(0))[{seconds}s:{step}s])")
     }

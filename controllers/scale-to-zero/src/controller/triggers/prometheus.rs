@@ -126,10 +126,8 @@ impl Prometheus {
         };
         for _ in 0..=REDIRECT_LIMIT {
             let answer = self.get(&url, &headers).await?;
-            let (status, location) = (
-                answer.response.status(),
-                answer.response.headers().get(header::LOCATION),
-            );
+            let status = answer.response.status();
+            let location = answer.response.headers().get(header::LOCATION);
             let next = match location {
                 Some(location) if status.is_redirection() => url.redirected(location.to_str()?)?,
                 _ => {

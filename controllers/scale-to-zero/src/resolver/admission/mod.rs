@@ -72,7 +72,8 @@ impl Admission {
     }
 
     async fn wait_while(&self, verdict: Verdict, limit: Duration, lane: &Lane, client: IpAddr) {
-        let (mut snapshots, mut views) = (self.snapshot.subscribe(), lane.view.subscribe());
+        let mut snapshots = self.snapshot.subscribe();
+        let mut views = lane.view.subscribe();
         let wait = async {
             while snapshots.borrow_and_update().judge(&lane.route(), client) == verdict {
                 tokio::select! {

@@ -58,7 +58,8 @@ impl From<v1::Pod> for Pod {
 
 impl Checklist {
     fn of(pod: &v1::Pod) -> Option<Self> {
-        let (spec, status) = (pod.spec.as_ref()?, pod.status.as_ref()?);
+        let spec = pod.spec.as_ref()?;
+        let status = pod.status.as_ref()?;
         if pod.metadata.deletion_timestamp.is_some()
             || spec
                 .readiness_gates

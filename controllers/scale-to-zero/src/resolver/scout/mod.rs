@@ -62,7 +62,8 @@ async fn scout(cluster: &Cluster, lane: &Arc<Lane>) {
     let route = lane.route();
     let watch = Watch::new(cluster, kinds::POD, Scope::only(&route.owner.namespace))
         .labelled(route.pod_selector());
-    let (pods, changed) = (Cache::<Pod>::start(watch), Arc::new(Notify::new()));
+    let pods = Cache::<Pod>::start(watch);
+    let changed = Arc::new(Notify::new());
     let on_change = changed.clone();
     pods.on_any_change(move || on_change.notify_one());
     let mut probing: BTreeMap<SocketAddr, (Checklist, AbortOnDropHandle<()>)> = BTreeMap::new();
@@ -129,7 +130,8 @@ async fn all_pass(checks: &[Check], pod: SocketAddr) -> bool {
 async fn until_passed(checks: &[Check], pod: SocketAddr) {
     for check in checks {
         sleep(elapsed(Timestamp::now(), check.not_before)).await;
-        let (started, mut in_a_row) = (Instant::now(), 0);
+        let started = Instant::now();
+        let mut in_a_row = 0;
         loop {
             in_a_row = if probe::passes(check, pod.ip()).await {
                 in_a_row + 1
@@ -153,10 +155,8 @@ mod tests {
 
     #[tokio::test]
     async fn the_initial_delay_and_the_success_threshold_are_honoured() {
-        let (probes, not_before) = (
-            Arc::new(AtomicUsize::new(0)),
-            Timestamp::now() + Duration::from_millis(200),
-        );
+        let probes = Arc::new(AtomicUsize::new(0));
+        let not_before = Timestamp::now() + Duration::from_millis(200);
         let counter = probes.clone();
         let pod = backend(move |_| {
             let status = [200, 200, 503]

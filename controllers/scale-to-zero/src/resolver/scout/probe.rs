@@ -92,12 +92,10 @@ struct HealthCheckResponse {
 }
 
 async fn grpc_health(socket: TcpStream, pod: SocketAddr, service: &str) -> Result<bool, Failure> {
-    let (question, mut body) = (
-        HealthCheckRequest {
-            service: service.into(),
-        },
-        vec![0],
-    );
+    let question = HealthCheckRequest {
+        service: service.into(),
+    };
+    let mut body = vec![0];
     body.put_u32(question.encoded_len().try_into()?);
     question.encode(&mut body)?;
     let request = Request::post(format!("http://{pod}/grpc.health.v1.Health/Check"))

@@ -9,7 +9,8 @@ use crate::api::tuning::Dial;
 
 #[tokio::test]
 async fn case_01_a_late_arrival_is_forwarded_even_on_a_retired_port() {
-    let (door, pod) = (Rig::new("--settle-time=300ms").open(|_| {}), greeter());
+    let door = Rig::new("--settle-time=300ms").open(|_| {});
+    let pod = greeter();
     door.lane.publish(vec![pod]);
     assert!(
         read_to_close(&mut door.get_once("/").await)
@@ -42,7 +43,8 @@ async fn case_01_a_late_arrival_is_forwarded_even_on_a_retired_port() {
 
 #[tokio::test]
 async fn case_02_a_kept_alive_client_is_served_and_then_moved_off() {
-    let (door, pod) = (Rig::new("").open(|_| {}), greeter());
+    let door = Rig::new("").open(|_| {});
+    let pod = greeter();
     door.lane.view.send_modify(|view| view.early = [pod].into());
     let mut client = door.get("/").await;
     assert!(
@@ -78,7 +80,8 @@ async fn case_02_a_kept_alive_client_is_served_and_then_moved_off() {
 
 #[tokio::test]
 async fn case_03_a_refused_connection_goes_back_to_waiting() {
-    let (door, socket) = (Rig::new("").open(|_| {}), TcpSocket::new_v4().unwrap());
+    let door = Rig::new("").open(|_| {});
+    let socket = TcpSocket::new_v4().unwrap();
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
     door.lane.publish(vec![socket.local_addr().unwrap()]);
     let mut client = door.get("/").await;
@@ -93,11 +96,13 @@ async fn case_03_a_refused_connection_goes_back_to_waiting() {
 
 #[tokio::test]
 async fn case_04_pods_are_dialled_unless_the_private_service_is_asked_for() {
-    let (pod, service) = (greeter(), backend(|_| async { text(200, "by service") }));
+    let pod = greeter();
+    let service = backend(|_| async { text(200, "by service") });
     for (dial, expected) in [(None, "hello"), (Some(Dial::Service), "by service")] {
         let door = Rig::new("").open(|route| {
-            (route.private_ip, route.port.number, route.tuning.dial) =
-                (Some(service.ip()), service.port(), dial);
+            route.private_ip = Some(service.ip());
+            route.port.number = service.port();
+            route.tuning.dial = dial;
         });
         let mut client = door.get_once("/").await;
         door.until_waiting(1).await;
@@ -146,7 +151,8 @@ async fn case_12_a_tcp_check_of_a_running_pod_does_not_count_but_a_word_does() {
     for word in ["", "ping"] {
         let door = Rig::new("").open(|route| route.port.name = "tcp".into());
         door.lane.publish(vec![pod]);
-        let (started, mut client) = (std::time::Instant::now(), door.send(word).await);
+        let started = std::time::Instant::now();
+        let mut client = door.send(word).await;
         client.shutdown().await.unwrap();
         read_to_close(&mut client).await;
         soon(until(|| door.lane.tenant.connections.used() == 0)).await;
@@ -171,8 +177,8 @@ async fn a_full_queue_gets_503_and_a_long_wait_504_while_another_service_is_serv
     );
 
     let other = rig.open(|route| {
-        (route.owner, route.tuning.hold_timeout) =
-            ("shop/other".into(), Some(Duration::from_millis(50)));
+        route.owner = "shop/other".into();
+        route.tuning.hold_timeout = Some(Duration::from_millis(50));
     });
     assert!(
         read_until(&mut other.get("/").await, "\r\n")
@@ -232,7 +238,8 @@ async fn case_20_a_backlog_is_released_in_order_as_the_pod_answers() {
             .unwrap();
         async move { text(200, answered.await.map_or("hello", |()| "")) }
     });
-    let (door, mut clients) = (Rig::new("--release-window=1").open(|_| {}), Vec::new());
+    let door = Rig::new("--release-window=1").open(|_| {});
+    let mut clients = Vec::new();
     for number in 0..20 {
         clients.push(door.get(&format!("/{number}")).await);
         door.until_waiting(number + 1).await;
@@ -258,12 +265,11 @@ async fn case_18_a_shutdown_serves_on_while_routed_and_waits_for_held_requests()
     static ROUTED: AtomicBool = AtomicBool::new(true);
     static LOOKS: AtomicUsize = AtomicUsize::new(0);
     let rig = Rig::new("--settle-time=1ms --drain-timeout=20s");
-    let (asleep, awake) = (
-        rig.open(|_| {}),
-        rig.open(|route| (route.owner, route.in_path) = ("shop/other".into(), true)),
-    );
+    let asleep = rig.open(|_| {});
+    let awake = rig.open(|route| (route.owner, route.in_path) = ("shop/other".into(), true));
     awake.lane.publish(vec![greeter()]);
-    let (mut held, mut idle) = (asleep.get("/").await, awake.get("/").await);
+    let mut held = asleep.get("/").await;
+    let mut idle = awake.get("/").await;
     read_until(&mut idle, "hello").await;
 
     let shared = rig.shared.clone();
@@ -325,7 +331,8 @@ async fn a_shutdown_keeps_its_ports_open_while_a_slice_leads_to_them_and_it_has_
 
 #[tokio::test(start_paused = true)]
 async fn a_shutdown_does_not_close_its_ports_if_a_slice_leads_to_them_again() {
-    let (shared, started) = (shared("--settle-time=5s"), tokio::time::Instant::now());
+    let shared = shared("--settle-time=5s");
+    let started = tokio::time::Instant::now();
     shared.leaving.cancel();
     shared
         .drain(|| (2..60).contains(&started.elapsed().as_secs()))

@@ -102,7 +102,8 @@ async fn an_idle_client_is_reported_while_the_resolver_leaves_the_service() {
 #[tokio::test]
 async fn pods_with_no_probe_are_reported_as_they_begin_to_listen() {
     let rig = Rig::new("");
-    let (door, late) = (rig.open(|_| {}), TcpSocket::new_v4().unwrap());
+    let door = rig.open(|_| {});
+    let late = TcpSocket::new_v4().unwrap();
     late.bind(([127, 0, 0, 1], 0).into()).unwrap();
     door.lane
         .publish(vec![late.local_addr().unwrap(), greeter()]);
