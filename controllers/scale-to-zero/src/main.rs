@@ -5,22 +5,21 @@
 
 mod api;
 mod controller;
-mod endpoints;
+
 mod fetch;
-mod network_policy;
-mod probe_rules;
-mod report;
+mod metrics;
+mod model;
+mod plan;
 mod resolver;
-mod route;
+mod triggers;
 
 use std::process::ExitCode;
 
 use clap::Parser;
-use prometheus_client::metrics::histogram::Histogram;
 use quintet::app::ReleaseFlags;
 use tokio::runtime::Builder;
 
-const NAME: &str = "scale-to-zero";
+use crate::api::names::NAME;
 
 #[derive(Parser)]
 #[command(name = NAME, version, about, long_about = None)]
@@ -38,11 +37,6 @@ enum Command {
     },
     /// Prints the CRDs that the chart installs
     Crds,
-}
-
-/// With the buckets that KubeElasti's dashboards expect.
-fn kubeelasti_histogram() -> Histogram {
-    Histogram::new([0.1, 0.5, 1.0, 2.0, 5.0, 10.0])
 }
 
 fn main() -> ExitCode {

@@ -13,10 +13,14 @@ use quintet::{
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{ownership::relinquish, plan::Autoscaling};
+use super::ownership::relinquish;
 use crate::{
-    NAME,
-    api::{KUBEELASTI, Managed, SCALED_OBJECT},
+    api::{
+        Managed,
+        kinds::SCALED_OBJECT,
+        names::{KUBEELASTI, NAME},
+    },
+    plan::lifecycle::Autoscaling,
 };
 
 const PAUSED: &str = "autoscaling.keda.sh/paused";

@@ -12,9 +12,11 @@ use quintet::{
 };
 
 use crate::{
-    api::Managed,
-    endpoints::{MANAGED_BY_KUBERNETES, MANAGED_BY_LABEL, MANAGED_BY_US, SERVICE_NAME_LABEL},
-    route::Binding,
+    api::{
+        Managed,
+        names::{MANAGED_BY_KUBERNETES, MANAGED_BY_LABEL, MANAGED_BY_US, SERVICE_NAME_LABEL},
+    },
+    model::route::Binding,
 };
 
 pub struct Leftover {

@@ -1,25 +1,21 @@
 //! The controller: what it watches, and its options.
 
-mod contest;
+mod context;
 mod frontends;
 mod isolation;
 mod keda;
 mod leftovers;
-mod metrics;
+
 mod ownership;
 mod pass;
-mod plan;
+
 mod resolvers;
 mod routes;
 mod selector;
-mod service;
-mod sleeper;
-mod slices;
-mod startup;
+
 mod strays;
-mod triggers;
+
 mod unmeasured;
-mod workload;
 
 use std::time::Duration;
 
@@ -34,13 +30,18 @@ use quintet::{
 };
 
 use self::{
-    frontends::FrontendCaches, isolation::Isolation, keda::Keda, leftovers::Leftovers,
-    metrics::Metrics, resolvers::Resolvers, routes::Routes, sleeper::Sleeper, triggers::Triggers,
+    context::Sleeper, frontends::FrontendCaches, isolation::Isolation, keda::Keda,
+    leftovers::Leftovers, resolvers::Resolvers, routes::Routes,
 };
 use crate::{
-    NAME,
-    api::{ELASTI_SERVICE, KUBEELASTI, Managed, ROLLOUT},
-    endpoints::Slice,
+    api::{
+        Managed,
+        kinds::{ELASTI_SERVICE, ROLLOUT},
+        names::{KUBEELASTI, NAME},
+    },
+    metrics::Metrics,
+    model::endpoints::Slice,
+    triggers::{self, Triggers},
 };
 
 #[derive(clap::Args)]

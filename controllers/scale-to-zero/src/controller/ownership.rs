@@ -10,7 +10,7 @@ use quintet::{
 };
 use serde_json::{Value, json};
 
-use crate::NAME;
+use crate::api::names::NAME;
 
 /// Removes our entries from the object's managed fields, and changes nothing else.
 pub async fn relinquish(cluster: &Cluster, kind: Kind, key: &Key) -> Result<()> {

@@ -19,11 +19,11 @@ use quintet::{
 use serde_json::{Map, Value, json};
 use tokio::time::Instant;
 
-use super::service::Service;
-use crate::NAME;
+use crate::{
+    api::names::{NAME, WITHHELD},
+    model::service::Service,
+};
 
-/// No pod has this label.
-pub const WITHHELD: &str = "quintet.dev/pods-withheld";
 /// An upgrade resets the selector once, and a tool that heals drift soon backs off.
 const RESET_LIMIT: u32 = 4;
 const TRUCE: Duration = Duration::from_mins(10);

@@ -15,10 +15,7 @@ use quintet::{
 use serde::de::IgnoredAny;
 
 use super::selector;
-use crate::{
-    api::{ELASTI_SERVICE, Managed},
-    endpoints::SERVICE_NAME_LABEL,
-};
+use crate::api::{Managed, kinds::ELASTI_SERVICE, names::SERVICE_NAME_LABEL};
 
 /// A finalizer can be torn off, or be released before the cache shows the newest slice.
 pub fn sweep(app: &mut App, objects: &Cache<Managed>, slices: &Children, policies: &Children) {

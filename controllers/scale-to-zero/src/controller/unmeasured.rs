@@ -12,13 +12,13 @@ use quintet::{
 };
 use serde::Deserialize;
 
-use super::{
-    selector::WITHHELD,
-    workload::{GENERATED_LABELS, POD_NAME_LABEL, Workload},
-};
 use crate::{
-    NAME,
-    api::{Managed, Spec, tuning::IGNORE},
+    api::{
+        Managed, Spec,
+        names::{NAME, WITHHELD},
+        tuning::IGNORE,
+    },
+    model::workload::{GENERATED_LABELS, POD_NAME_LABEL, Workload},
 };
 
 /// The word for a port on the node in the annotation [`IGNORE`].

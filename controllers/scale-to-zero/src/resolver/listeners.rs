@@ -22,13 +22,13 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Shared,
-    lane::Lane,
-    listening,
+    backend::Lane,
+    listening, prober,
     relay::{Entry, serve},
-    scout, socket,
+    socket,
     table::Table,
 };
-use crate::{
+use crate::model::{
     endpoints::Slice,
     route::{HEADER_PORT, Route, Stored},
 };
@@ -199,7 +199,7 @@ impl Listeners {
                 && let Some(socket) = self.bind(number)
             {
                 let lane = self.table.add(route.clone());
-                let scouting = scout::run(self.cluster.clone(), lane.clone());
+                let scouting = prober::run(self.cluster.clone(), lane.clone());
                 let checking = listening::run(lane.clone(), self.shared.news.clone());
                 let probing = tokio::spawn(async { tokio::join!(scouting, checking).0 });
                 let tasks = [

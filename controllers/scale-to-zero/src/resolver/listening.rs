@@ -9,8 +9,8 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::lane::Lane;
-use crate::endpoints::Phase;
+use super::backend::Lane;
+use crate::model::endpoints::Phase;
 
 const INTERVAL: Duration = Duration::from_millis(200);
 const CONNECT_LIMIT: Duration = Duration::from_secs(1);

@@ -7,8 +7,8 @@ use http::{Method, StatusCode};
 use prometheus_client::metrics::{counter::Counter, gauge::Gauge, histogram::Histogram};
 use quintet::{meta::Key, telemetry::ObjectMetric};
 
-use super::lane::Refusal;
-use crate::route::Route;
+use super::backend::Refusal;
+use crate::model::route::Route;
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
     held: ObjectMetric::register(
@@ -19,7 +19,7 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
     requests: ObjectMetric::register(
         "elasti_resolver_incoming_requests",
         "Time from an HTTP request to the head of its response",
-        crate::kubeelasti_histogram,
+        crate::metrics::kubeelasti_histogram,
     ),
     lookups: ObjectMetric::register_bare_counter(
         "elasti_resolver_host_extraction_count",

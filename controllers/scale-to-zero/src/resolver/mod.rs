@@ -7,19 +7,19 @@
 
 mod admission;
 mod affinity;
-mod lane;
+mod backend;
+mod buffer_charge;
 mod listeners;
 mod listening;
-mod meter;
 mod metrics;
 mod options;
+mod prober;
 mod quota;
 mod relay;
 mod reporter;
-mod scout;
+mod service_state;
 mod socket;
 mod table;
-mod tenant;
 #[cfg(test)]
 mod tests;
 
@@ -44,7 +44,6 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-pub use self::options::Options;
 use self::{
     admission::{Admission, Follower},
     listeners::Listeners,
@@ -54,10 +53,14 @@ use self::{
     table::Table,
 };
 use crate::{
-    NAME,
-    endpoints::Slice,
-    route::{PORTS, Route},
+    api::names::NAME,
+    model::{
+        endpoints::Slice,
+        route::{PORTS, Route},
+    },
 };
+
+pub use self::options::Options;
 
 /// How long a shutdown with no clients waits for the controller to take us out of its slices. It may be down, or
 /// have no other resolver to put there.
@@ -87,7 +90,7 @@ impl Shared {
         let pages = Quota::new(
             limits
                 .max_buffered_mib
-                .saturating_mul((1 << 20) / meter::PAGE),
+                .saturating_mul((1 << 20) / buffer_charge::PAGE),
         );
         let closing = CancellationToken::new();
         let open = TaskTracker::new();

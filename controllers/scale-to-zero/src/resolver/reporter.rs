@@ -21,7 +21,7 @@ use tokio::{
 };
 
 use super::table::Table;
-use crate::report::{Facts, HEARTBEAT};
+use crate::model::report::{Facts, HEARTBEAT};
 
 /// The first request is reported at once. What follows within this time shares the next write.
 const BATCH_WINDOW: Duration = Duration::from_millis(20);

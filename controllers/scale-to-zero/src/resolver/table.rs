@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use parking_lot::RwLock;
 use quintet::meta::Key;
 
-use super::{Shared, lane::Lane, quota::Share, tenant::Tenant};
-use crate::{endpoints::Phase, report::Usage, route::Route};
+use super::{Shared, backend::Lane, quota::Share, service_state::Tenant};
+use crate::model::{endpoints::Phase, report::Usage, route::Route};
 
 pub struct Table {
     /// Connections to the shared port belong to no service.

@@ -11,13 +11,12 @@ use serde_json::json;
 
 use super::{Pass, Scene};
 use crate::{
-    controller::{
-        isolation::{SecondHop, Situation},
+    model::{
+        network_policy::{Destination, Policy},
         service::Service,
-        startup::is_current,
         workload::Workload,
     },
-    network_policy::{Destination, Policy},
+    plan::{policy_check::Situation, resolver_access::SecondHop, startup::is_current},
 };
 
 impl Pass<'_> {

@@ -16,10 +16,10 @@ use tokio::time::Instant;
 use super::{Pass, Scene, pod_labels};
 use crate::{
     api::Spec,
-    controller::{
-        ownership::relinquish,
-        plan::{Autoscaling, Mandate, Verdict},
-        sleeper::Sleeper,
+    controller::{context::Sleeper, ownership::relinquish},
+    plan::{
+        inputs::{Mandate, Verdict},
+        lifecycle::Autoscaling,
     },
 };
 

@@ -15,22 +15,22 @@ use quintet::{
 use tokio::time::Instant;
 
 use super::{
-    contest::Contest,
+    context::{Memory, Sleeper},
     leftovers::Leftover,
-    plan::{Mandate, Scaling},
-    service::Service,
-    sleeper::{Memory, Sleeper},
-    slices::Published,
     unmeasured,
-    workload::Workload,
 };
 use crate::{
     api::{
         ScaleTarget, Spec, Status, Warning,
         tuning::{self, Tuning},
     },
-    probe_rules::ProbeRules,
-    route::{Binding, Protocol, Route},
+    model::{
+        probe_rules::ProbeRules,
+        route::{Binding, Protocol, Route},
+        service::Service,
+        workload::Workload,
+    },
+    plan::{inputs::Mandate, lifecycle::Scaling, scale_conflict::Contest, slices::Published},
 };
 
 pub struct Pass<'a> {

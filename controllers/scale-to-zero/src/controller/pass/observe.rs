@@ -9,15 +9,18 @@ use tokio::time::Instant;
 
 use super::{Pass, Scene};
 use crate::{
-    controller::{
-        plan::{Pods, Siblings, Verdict, Withholding},
-        resolvers::Survey,
+    api::names::{MANAGED_BY_KUBERNETES, MANAGED_BY_LABEL, SERVICE_NAME_LABEL},
+    controller::context::{Memory, Sleeper},
+    model::{
+        endpoints::Slice,
         service::Service,
-        sleeper::{Memory, Sleeper},
-        startup::{Trouble, current_warning, diagnose, is_unexplained},
-        workload::Workload,
+        workload::{Withholding, Workload},
     },
-    endpoints::{MANAGED_BY_KUBERNETES, MANAGED_BY_LABEL, SERVICE_NAME_LABEL, Slice},
+    plan::{
+        inputs::{Pods, Siblings, Verdict},
+        resolver_status::Survey,
+        startup::{Trouble, current_warning, diagnose, is_unexplained},
+    },
 };
 
 /// A Service may declare a port on which nothing ever listens. Once another port is open, the rest

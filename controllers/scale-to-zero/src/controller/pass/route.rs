@@ -5,13 +5,14 @@ use tokio::time::Instant;
 
 use super::{Pass, Scene};
 use crate::{
-    controller::{
-        plan::{Observed, Plan, Pods},
-        resolvers::Survey,
-        sleeper::Sleeper,
+    controller::context::Sleeper,
+    model::endpoints::Phase,
+    plan::{
+        inputs::{Observed, Pods},
+        lifecycle::Plan,
+        resolver_status::Survey,
         slices::{Published, ResolverSlices, ResolverUse, Routing, Situation, pod_slices},
     },
-    endpoints::Phase,
 };
 
 /// A plan, and what it was made from.

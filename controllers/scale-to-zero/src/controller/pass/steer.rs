@@ -12,19 +12,20 @@ use tokio::time::Instant;
 
 use super::{Pass, Scene, observe::PodReport, route::Decision};
 use crate::{
-    NAME,
-    api::{Spec, Warning},
+    api::{Spec, Warning, names::NAME},
     controller::{
+        context::Sleeper,
         ownership::relinquish,
-        plan::{
-            Autoscaling, Mandate, Observed, Pods, Policy, Scaling, Siblings, Verdict, Withholding,
-            plan,
-        },
         selector::{self, Resets},
+    },
+    model::{
         service::Service,
-        sleeper::Sleeper,
+        workload::{Withholding, Workload},
+    },
+    plan::{
+        inputs::{Mandate, Observed, Pods, Policy, Siblings, Verdict},
+        lifecycle::{Autoscaling, Scaling, plan},
         slices::Published,
-        workload::Workload,
     },
 };
 

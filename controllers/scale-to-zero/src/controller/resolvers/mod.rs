@@ -1,8 +1,6 @@
 //! The resolver replicas, as the controller sees them.
 
-mod membership;
 mod standby;
-mod survey;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -17,17 +15,19 @@ use quintet::{
     queue::{Priority, Queue},
 };
 
-pub use self::survey::Survey;
-use self::{
-    membership::Membership,
-    survey::{Replicas, Statement},
-};
-use super::{routes::Routes, slices::Published};
+use super::routes::Routes;
 use crate::{
-    api::Managed,
-    endpoints::{SERVICE_NAME_LABEL, Slice},
-    report::{Report, Usage},
-    route::{HEADER_PORT, Route},
+    api::{Managed, names::SERVICE_NAME_LABEL},
+    model::{
+        endpoints::Slice,
+        report::{Report, Usage},
+        route::{HEADER_PORT, Route},
+    },
+    plan::{
+        membership::Membership,
+        resolver_status::{Replicas, Statement, Survey},
+        slices::Published,
+    },
 };
 
 /// No event marks a report going stale.

@@ -18,7 +18,7 @@ use quintet::{
 use serde_json::json;
 use tokio::{sync::Notify, time::sleep};
 
-use crate::{controller::slices::leads_to_resolvers, endpoints::Slice};
+use crate::{model::endpoints::Slice, plan::slices::leads_to_resolvers};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 

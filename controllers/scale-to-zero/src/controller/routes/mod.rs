@@ -17,8 +17,8 @@ use quintet::{
 
 use self::reclaimer::Reclaimer;
 use crate::{
-    api::{ELASTI_SERVICE, Managed},
-    route::{PORTS, Route, Stored},
+    api::{Managed, kinds::ELASTI_SERVICE},
+    model::route::{PORTS, Route, Stored},
 };
 
 #[derive(Clone)]

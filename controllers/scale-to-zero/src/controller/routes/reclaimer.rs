@@ -14,8 +14,8 @@ use serde::de::IgnoredAny;
 
 use super::{Routes, decode};
 use crate::{
-    api::{ELASTI_SERVICE, Managed},
-    route::Route,
+    api::{Managed, kinds::ELASTI_SERVICE},
+    model::route::Route,
 };
 
 /// A proxy with stale endpoints may dial a port long after its slice is gone, and must not reach

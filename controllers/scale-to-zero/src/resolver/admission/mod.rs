@@ -1,9 +1,9 @@
 //! Admits only the clients that the workload's `NetworkPolicies` would let reach its pods.
 
-mod directory;
-mod follower;
+mod client_index;
 mod gateways;
 mod snapshot;
+mod updater;
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
@@ -13,9 +13,10 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-pub use self::follower::Follower;
 use self::snapshot::{Snapshot, Verdict};
-use super::{lane::Lane, metrics::METRICS, options::Limits, quota::Quota};
+use super::{backend::Lane, metrics::METRICS, options::Limits, quota::Quota};
+
+pub use self::updater::Follower;
 
 /// The shortest time between two log lines about refused clients.
 const LOG_INTERVAL: Duration = Duration::from_secs(1);

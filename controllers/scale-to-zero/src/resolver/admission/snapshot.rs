@@ -2,8 +2,8 @@
 
 use std::{collections::HashMap, net::IpAddr, sync::Arc};
 
-use super::directory::Directory;
-use crate::{
+use super::client_index::Directory;
+use crate::model::{
     network_policy::{Access, ClientPod, Policy},
     route::Route,
 };

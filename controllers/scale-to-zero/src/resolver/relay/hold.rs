@@ -15,8 +15,8 @@ use tokio::time::{Instant, sleep};
 
 use super::peer::Peer;
 use crate::resolver::{
-    lane::{Lane, Refusal},
-    meter::{Meter, PAGE},
+    backend::{Lane, Refusal},
+    buffer_charge::{Meter, PAGE},
     socket::{self, Presence},
 };
 

@@ -3,10 +3,10 @@
 //! HTTP/1 and opaque connections are relayed byte for byte, and HTTP/2 stream by stream. Nothing
 //! that a pod may have acted on is ever sent twice.
 
-mod answer;
 mod hold;
 mod http1;
 mod http2;
+mod local_response;
 mod opaque;
 mod peer;
 mod sniff;
@@ -21,13 +21,13 @@ use self::{
 };
 use super::{
     Shared,
-    lane::{Lane, Refusal},
+    backend::{Lane, Refusal},
     metrics::METRICS,
     quota::Share,
     socket::tune,
     table::Table,
 };
-use crate::{probe_rules::RequestHead, route::Protocol};
+use crate::model::{probe_rules::RequestHead, route::Protocol};
 
 /// How long an HTTP connection may be idle. Proxies commonly keep one for 60 seconds, so they close first.
 const IDLE_LIMIT: Duration = Duration::from_secs(75);

@@ -10,7 +10,7 @@ use super::{
     sniff::SNIFF_TIME,
 };
 use crate::resolver::{
-    lane::{Lane, Refusal},
+    backend::{Lane, Refusal},
     metrics::METRICS,
 };
 

@@ -4,7 +4,7 @@ use serde_json::{from_value, json};
 use tokio::net::TcpSocket;
 
 use super::*;
-use crate::network_policy::tests::policy;
+use crate::model::network_policy::tests::policy;
 
 const FRIEND: &str = "127.0.0.2";
 const STRANGER: &str = "127.0.0.3";
@@ -155,7 +155,7 @@ async fn a_client_of_a_route_that_was_stored_without_its_template_waits_for_it()
     let mut client = get_from(FRIEND, door.address, "/").await;
     rig.until_undecided(1).await;
     door.lane.set_route(&Route {
-        template: Some(crate::network_policy::Destination::default()),
+        template: Some(crate::model::network_policy::Destination::default()),
         ..route()
     });
     assert!(read_to_close(&mut client).await.ends_with("hello"));

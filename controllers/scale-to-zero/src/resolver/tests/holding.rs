@@ -347,7 +347,7 @@ async fn a_probe_request_does_not_wait_for_a_sleep_to_begin() {
         rig.open(|route| (route.probe_rules, route.in_path) = (probe_rules("/healthz"), true));
     door.lane.publish(vec![greeter()]);
     door.lane
-        .set_phase(Some(crate::endpoints::Phase::FallingAsleep));
+        .set_phase(Some(crate::model::endpoints::Phase::FallingAsleep));
     read_until(&mut door.get("/healthz").await, "canned").await;
 }
 

@@ -22,11 +22,12 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Limits, Shared, lane::Lane, listeners::accept, relay::Entry, socket, table::Table, until,
+    Shared, backend::Lane, listeners::accept, options::Limits, relay::Entry, socket, table::Table,
+    until,
 };
 use crate::{
     api::probe_response::ProbeRule,
-    route::{Route, tests::route},
+    model::route::{Route, tests::route},
 };
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -133,12 +134,12 @@ impl Rig {
 
     fn open(&self, edit: impl FnOnce(&mut Route)) -> Door {
         let mut route = Route {
-            template: Some(crate::network_policy::Destination::default()),
+            template: Some(crate::model::network_policy::Destination::default()),
             ..route()
         };
         edit(&mut route);
         let lane = self.table.add(route);
-        lane.set_phase(Some(crate::endpoints::Phase::Serving));
+        lane.set_phase(Some(crate::model::endpoints::Phase::Serving));
         Door {
             address: self.enter(Entry::Port(lane.clone())),
             lane,

@@ -4,7 +4,10 @@ use jiff::Timestamp;
 use tokio::net::TcpSocket;
 
 use super::{Door, Rig, greeter, read_to_close, read_until, soon};
-use crate::{endpoints::Phase, report::Usage, resolver::listening};
+use crate::{
+    model::{endpoints::Phase, report::Usage},
+    resolver::listening,
+};
 
 fn usage(rig: &Rig) -> Usage {
     rig.table

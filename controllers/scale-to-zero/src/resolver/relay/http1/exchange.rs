@@ -11,10 +11,10 @@ use super::{
     head::{Asked, NoHead, Request, Response, blank_lines},
 };
 use crate::resolver::{
-    lane::{Lane, Refusal},
+    backend::{Lane, Refusal},
     metrics::METRICS,
     relay::peer::{Ending, Peer, transfer},
-    tenant::Unanswered,
+    service_state::Unanswered,
 };
 
 /// Further pipelined requests wait in the client's socket.

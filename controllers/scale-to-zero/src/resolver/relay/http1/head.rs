@@ -6,7 +6,7 @@
 use http::{Method, StatusCode};
 
 use super::body::Body;
-use crate::probe_rules::RequestHead;
+use crate::model::probe_rules::RequestHead;
 
 const REQUEST_LIMIT: usize = 64 << 10;
 const RESPONSE_LIMIT: usize = 1 << 20;

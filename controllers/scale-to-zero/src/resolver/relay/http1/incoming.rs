@@ -8,7 +8,7 @@ use super::{
     exchange::Exchange,
     head::{Asked, NoHead, Request},
 };
-use crate::resolver::relay::answer::{Answer, Dialect};
+use crate::resolver::relay::local_response::{Answer, Dialect};
 
 /// What we know of a request. Its bytes are still the client's unscanned ones.
 pub struct Incoming {

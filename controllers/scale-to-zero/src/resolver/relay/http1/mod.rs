@@ -26,15 +26,15 @@ use self::{
 };
 use super::{
     IDLE_LIMIT, Origin,
-    answer::{Answer, probe_overdue},
     hold::{self, RESPONSE_START, Waiter},
+    local_response::{Answer, probe_overdue},
     peer::{Ending, Peer},
 };
 use crate::resolver::{
-    lane::{Lane, Refusal, Ticket},
-    meter::Meter,
+    backend::{Lane, Refusal, Ticket},
+    buffer_charge::Meter,
     metrics::METRICS,
-    tenant::Unanswered,
+    service_state::Unanswered,
 };
 
 /// A pod that closes this soon after a response, and is still in service as long after that, meant

@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, sync::Arc};
 
 use crate::resolver::{
-    lane::{Lane, Refusal, Ticket},
+    backend::{Lane, Refusal, Ticket},
     relay::peer::Peer,
 };
 

@@ -7,7 +7,7 @@ use h2::{Reason, RecvStream, SendStream};
 use http::HeaderMap;
 
 use super::window::{ALLOWANCE, Reservation, Window};
-use crate::resolver::{lane::Refusal, meter::Meter, quota::Share, relay::hold::Ticks};
+use crate::resolver::{backend::Refusal, buffer_charge::Meter, quota::Share, relay::hold::Ticks};
 
 /// A pod grants a stream that it does not process no more than its first window, which is less than this.
 const REPLAY_LIMIT: usize = 4 << 20;

@@ -7,7 +7,7 @@ use h2::client::SendRequest;
 use tokio::{net::TcpStream, sync::Mutex};
 
 use super::window::{STREAM_WINDOW, Window};
-use crate::resolver::lane::{Lane, Refusal, Ticket};
+use crate::resolver::backend::{Lane, Refusal, Ticket};
 
 /// One connection for each lane that the client uses, by the lane's port.
 #[derive(Default)]

@@ -13,12 +13,12 @@ use super::{
     pods::Pod,
 };
 use crate::{
-    probe_rules::RequestHead,
+    model::probe_rules::RequestHead,
     resolver::{
-        lane::{Lane, Refusal, Ticket},
-        meter::Meter,
+        backend::{Lane, Refusal, Ticket},
+        buffer_charge::Meter,
         metrics::METRICS,
-        relay::answer::{Answer, Dialect, grpc_trailers, probe_overdue},
+        relay::local_response::{Answer, Dialect, grpc_trailers, probe_overdue},
     },
 };
 

@@ -11,7 +11,7 @@ use std::sync::{
 
 use tokio::sync::Notify;
 
-use crate::resolver::{lane::Refusal, meter::Meter, quota::Share};
+use crate::resolver::{backend::Refusal, buffer_charge::Meter, quota::Share};
 
 pub const STREAM_LIMIT: u32 = 250;
 pub const STREAM_WINDOW: u32 = 256 << 10;

@@ -1,0 +1,295 @@
+//! What each resolver tells the controller, in a Lease named after its pod.
+//!
+//! An object's annotations hold 256 KiB. A resolver with many ports therefore spreads its services
+//! over further Leases, the pages of its report.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Not,
+    time::Duration,
+};
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
+use quintet::{
+    cache::Projection,
+    meta::{Key, elapsed},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use xxhash_rust::xxh64::xxh64;
+
+pub const HEARTBEAT: Duration = Duration::from_secs(10);
+const STALE_AFTER: Duration = Duration::from_secs(30);
+/// A report can be this old on arrival with no clock being wrong, as when a controller starts.
+const SKEW_TOLERANCE: i64 = 15;
+/// A service has a port at least, and takes under 450 bytes with the longest possible name.
+const PORTS_PER_PAGE: usize = 256;
+const REPORTER_LABEL: &str = "quintet.dev/resolver-of";
+const ANNOTATION: &str = "quintet.dev/report";
+
+/// One resolver's view of one ElastiService.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", default)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
+pub struct Usage {
+    /// Requests are held or open, or were a moment ago. This is a standing demand, not a sample.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub busy: bool,
+    /// When the last one ended. Left out while busy, so that steady traffic causes no writes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_request: Option<Timestamp>,
+    /// None of them waits for a pod, and the last one got a pod. Such requests wake nothing.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub served: bool,
+    /// The resolver knows that the service is falling asleep, and holds new requests back.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub pausing: bool,
+    /// The resolver is on its way out of the Service, and still has clients.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub connected: bool,
+    /// How many of the starting pods' ports accept a connection.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub listening: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Facts {
+    /// The ports on which it listens.
+    pub ports: BTreeSet<u16>,
+    /// The services about which there is something to say.
+    pub services: BTreeMap<Key, Usage>,
+    /// How many further Leases hold the services instead.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub pages: usize,
+}
+
+#[expect(
+    clippy::trivially_copy_pass_by_ref,
+    reason = "serde passes a reference"
+)]
+fn is_zero(count: &usize) -> bool {
+    *count == 0
+}
+
+impl Facts {
+    /// Each Lease of the report of `pod`, by name. The main one is last, as it refers to the others.
+    pub fn into_leases(mut self, pod: &str) -> Vec<(String, Self)> {
+        if self.ports.len() > PORTS_PER_PAGE {
+            self.pages = self
+                .ports
+                .len()
+                .div_ceil(PORTS_PER_PAGE)
+                .next_power_of_two();
+        }
+        let mut leases: BTreeMap<String, Self> = (0..self.pages)
+            .map(|page| (page_name(pod, page), Self::default()))
+            .collect();
+        for (service, usage) in std::mem::take(&mut self.services) {
+            match self.page_of(pod, &service) {
+                Some(page) => leases
+                    .entry(page)
+                    .or_default()
+                    .services
+                    .insert(service, usage),
+                None => self.services.insert(service, usage),
+            };
+        }
+        leases.into_iter().chain([(pod.to_owned(), self)]).collect()
+    }
+
+    /// The name of the Lease that has `service`, if the report of `pod` has pages.
+    pub fn page_of(&self, pod: &str, service: &Key) -> Option<String> {
+        let hash =
+            usize::try_from(xxh64(service.to_string().as_bytes(), 0) >> 32).unwrap_or_default();
+        hash.checked_rem(self.pages)
+            .map(|page| page_name(pod, page))
+    }
+
+    /// The Lease `name`. It belongs to the pod, and goes with it.
+    pub fn lease(
+        &self,
+        name: &str,
+        instance: &str,
+        pod: &str,
+        pod_uid: &str,
+        now: Timestamp,
+    ) -> Value {
+        json!({
+            "apiVersion": "coordination.k8s.io/v1",
+            "kind": "Lease",
+            "metadata": {
+                "name": name,
+                "labels": {REPORTER_LABEL: instance},
+                "annotations": {ANNOTATION: json!(self).to_string()},
+                "ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": pod, "uid": pod_uid}],
+            },
+            "spec": {"holderIdentity": pod, "renewTime": MicroTime(now)},
+        })
+    }
+}
+
+fn page_name(pod: &str, page: usize) -> String {
+    format!("{pod}.{page}")
+}
+
+/// One Lease, as the controller has received it. Its times are by the controller's clock.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "Lease")]
+pub struct Report {
+    /// By the resolver's clock, and only to tell one write from another.
+    written: Timestamp,
+    pub received: Timestamp,
+    pub is_page: bool,
+    pub facts: Facts,
+}
+
+impl Report {
+    /// The index term of the Leases that are not pages.
+    pub const MAIN: &str = "main";
+
+    pub fn new(mut facts: Facts, written: Timestamp, received: Timestamp) -> Self {
+        let seconds = received.duration_since(written).as_secs();
+        let skew = SignedDuration::from_secs(seconds - seconds % SKEW_TOLERANCE);
+        for usage in facts.services.values_mut() {
+            usage.last_request = usage
+                .last_request
+                .map(|at| at.checked_add(skew).unwrap_or(received));
+        }
+        Self {
+            written,
+            received,
+            is_page: false,
+            facts,
+        }
+    }
+
+    pub fn selector(instance: &str) -> String {
+        format!("{REPORTER_LABEL}={instance}")
+    }
+
+    pub fn is_fresh(&self, now: Timestamp) -> bool {
+        elapsed(self.received, now) < STALE_AFTER
+    }
+}
+
+/// A Lease that is merely listed again is no news, and keeps its time of arrival.
+impl PartialEq for Report {
+    fn eq(&self, other: &Self) -> bool {
+        self.written == other.written
+    }
+}
+
+impl TryFrom<Lease> for Report {
+    type Error = String;
+
+    fn try_from(lease: Lease) -> Result<Self, String> {
+        let facts = lease
+            .metadata
+            .annotations
+            .and_then(|mut all| all.remove(ANNOTATION))
+            .unwrap_or_default();
+        let spec = lease.spec.unwrap_or_default();
+        let written = spec.renew_time.ok_or("no renewTime")?.0;
+        let report = Self::new(
+            quintet::meta::json::decode(&facts)?,
+            written,
+            Timestamp::now(),
+        );
+        Ok(Self {
+            is_page: spec.holder_identity != lease.metadata.name,
+            ..report
+        })
+    }
+}
+
+impl Projection for Report {
+    fn index(&self, _: &Key) -> Vec<String> {
+        if self.is_page {
+            Vec::new()
+        } else {
+            vec![Self::MAIN.into()]
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::route::PORTS;
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    #[test]
+    fn every_port_with_the_longest_names_fits_and_each_service_is_found() {
+        let last_request = Some(Timestamp::new(1_800_000_000, 123_456_789).unwrap());
+        let usage = Usage {
+            busy: true,
+            last_request,
+            served: true,
+            pausing: true,
+            connected: true,
+            listening: 9999,
+        };
+        let services = PORTS.map(|port| {
+            (
+                Key::new("n".repeat(63), format!("{port:0253}")),
+                usage.clone(),
+            )
+        });
+        let facts = Facts {
+            ports: PORTS.collect(),
+            services: services.collect(),
+            pages: 0,
+        };
+        let leases: BTreeMap<String, Facts> = facts.clone().into_leases("a").into_iter().collect();
+        for (name, page) in &leases {
+            let size = json!(page).to_string().len();
+            assert!(size < 200 << 10, "{name} takes {size} bytes");
+        }
+        for service in facts.services.keys() {
+            assert_eq!(
+                leases[&leases["a"].page_of("a", service).unwrap()].services[service],
+                usage
+            );
+        }
+    }
+
+    #[test]
+    fn a_small_report_is_one_lease() {
+        let facts = Facts {
+            ports: [10_000].into(),
+            services: [("shop/web".into(), Usage::default())].into(),
+            pages: 0,
+        };
+        assert_eq!(facts.clone().into_leases("a"), [("a".to_owned(), facts)]);
+    }
+
+    #[test]
+    fn a_resolver_whose_clock_is_wrong_is_fresh_and_its_times_are_corrected() {
+        for (written, last_request, corrected) in
+            [(400, 395, 995), (1600, 1595, 995), (991, 980, 980)]
+        {
+            let usage = Usage {
+                last_request: Some(at(last_request)),
+                ..Usage::default()
+            };
+            let facts = Facts {
+                services: [("shop/web".into(), usage)].into(),
+                ..Facts::default()
+            };
+            let report = Report::new(facts, at(written), at(1000));
+            assert_eq!(
+                [report.is_fresh(at(1029)), report.is_fresh(at(1030))],
+                [true, false]
+            );
+            assert_eq!(
+                report.facts.services[&"shop/web".into()].last_request,
+                Some(at(corrected))
+            );
+        }
+    }
+}

@@ -1,0 +1,262 @@
+//! A route gives one port of one Service a port of its own on every resolver.
+//!
+//! Each is a ConfigMap in our own namespace, named after that port. The API server thereby refuses
+//! to hand a port out twice, and nobody outside the namespace can claim one.
+
+use std::{net::IpAddr, ops::Range, time::Duration};
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use quintet::{
+    cache::Projection,
+    children::Ownership,
+    meta::{Key, Labels},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{
+    endpoints::Family,
+    network_policy::{Access, Destination, Policy},
+};
+use crate::api::{ScaleTarget, Spec, names::NAME, probe_response::ProbeRule, tuning::Tuning};
+
+/// The one port that all services share when HTTP is routed by header. It is KubeElasti's.
+pub const HEADER_PORT: u16 = 8012;
+/// Those that routes are given: above the admin port, and below Linux's ephemeral range.
+pub const PORTS: Range<u16> = 10_000..30_000;
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Route {
+    pub resolver_port: u16,
+    /// The ElastiService.
+    pub owner: Key,
+    pub binding: Binding,
+    pub port: Port,
+    /// Clients are sent to [`HEADER_PORT`].
+    pub by_header: bool,
+    /// The resolver carries all of the service's traffic, awake or not.
+    pub in_path: bool,
+    /// The Service has `sessionAffinity: ClientIP`.
+    #[serde(default)]
+    pub client_affinity: bool,
+    /// Picks the pods.
+    pub selector: Labels,
+    /// What a `NetworkPolicy` can tell from the workload's pod template. A route that was stored
+    /// without it gets it in the controller's next pass.
+    pub template: Option<Destination>,
+    pub families: Vec<Family>,
+    pub public_ip: Option<IpAddr>,
+    pub private_ip: Option<IpAddr>,
+    pub cooldown: Duration,
+    pub probe_rules: Vec<ProbeRule>,
+    pub tuning: Tuning,
+    /// Since when the Service no longer leads here. The port is in quarantine, and whatever still
+    /// arrives is passed on to the Service.
+    pub retired: Option<Timestamp>,
+}
+
+/// What an ElastiService holds. Recorded, so that it can be let go of after the spec has changed.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Binding {
+    pub service: String,
+    pub workload: ScaleTarget,
+    pub awake_replicas: i32,
+}
+
+/// A TCP port of the Service.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Port {
+    pub name: String,
+    pub number: u16,
+    pub target: IntOrString,
+    pub app_protocol: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Protocol {
+    /// Version 1 or 2, as the client speaks it.
+    Http,
+    /// Relayed byte for byte, which suits any protocol.
+    Opaque,
+    Undeclared,
+}
+
+impl Binding {
+    pub fn of(spec: &Spec) -> Self {
+        let service = spec.service.clone();
+        let workload = spec.scale_target_ref.clone();
+        Self {
+            service,
+            workload,
+            awake_replicas: spec.awake_replicas(),
+        }
+    }
+
+    /// Always leads to the pods. The name is KubeElasti's, which users' scrape and mesh settings refer to.
+    pub fn private_service(&self) -> String {
+        self.kubeelasti_name("pvt", 41)
+    }
+
+    /// The slice with which KubeElasti diverted the Service.
+    pub fn kubeelasti_slice(&self) -> String {
+        self.kubeelasti_name("endpointslice-to-resolver", 209)
+    }
+
+    fn kubeelasti_name(&self, purpose: &str, room: usize) -> String {
+        let short = self.service[..self.service.floor_char_boundary(room)].trim_end_matches('-');
+        format!(
+            "elasti-{short}-{purpose}-{}",
+            &quintet::meta::sha256(&self.service)[..10]
+        )
+    }
+}
+
+impl Port {
+    /// By `appProtocol`, else by the first word of the name, as meshes do.
+    pub fn protocol(&self) -> Protocol {
+        let known = |word: &str| match word
+            .to_ascii_lowercase()
+            .trim_start_matches("kubernetes.io/")
+        {
+            "http" | "http2" | "h2c" | "grpc" | "grpc-web" | "ws" => Some(Protocol::Http),
+            "tcp" | "tls" | "https" | "wss" | "grpcs" | "mongo" | "mysql" | "postgres"
+            | "postgresql" | "redis" => Some(Protocol::Opaque),
+            _ => None,
+        };
+        let by_name = || self.name.split('-').next().and_then(known);
+        self.app_protocol
+            .as_deref()
+            .and_then(known)
+            .or_else(by_name)
+            .unwrap_or(Protocol::Undeclared)
+    }
+}
+
+impl Route {
+    pub fn manager(instance: &str) -> Ownership {
+        Ownership::by_instance_label(NAME, instance)
+    }
+
+    /// The port in our slices.
+    pub fn entry_port(&self) -> u16 {
+        if self.by_header {
+            HEADER_PORT
+        } else {
+            self.resolver_port
+        }
+    }
+
+    /// The label selector of the pods.
+    pub fn pod_selector(&self) -> String {
+        self.selector
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect::<Vec<_>>()
+            .join(",")
+    }
+
+    /// The pods that it leads to, which have the selector's labels whatever the template says.
+    pub fn destination(&self) -> Destination {
+        let mut destination = self.template.clone().unwrap_or_default();
+        destination.labels.extend(self.selector.clone());
+        destination
+    }
+
+    /// Whom the `policies` of its namespace admit.
+    pub fn access<'a>(&self, policies: impl IntoIterator<Item = &'a Policy>) -> Access<'a> {
+        Access::to(&self.destination(), &self.port.target, policies)
+    }
+
+    pub fn config_map(&self) -> Value {
+        json!({"data": {"route": json!(self).to_string()}})
+    }
+}
+
+/// A route's ConfigMap.
+#[derive(PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Stored(pub Route);
+
+impl TryFrom<Value> for Stored {
+    type Error = String;
+
+    fn try_from(config_map: Value) -> Result<Self, String> {
+        quintet::meta::json::decode(config_map["data"]["route"].as_str().unwrap_or_default())
+            .map(Self)
+    }
+}
+
+impl Projection for Stored {}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+
+    /// As it is stored, which every later release must be able to read.
+    pub fn route() -> Route {
+        let stored = r#"{
+            "resolverPort": 10000, "owner": "shop/web",
+            "binding": {
+                "service": "web", "awakeReplicas": 1,
+                "workload": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
+            },
+            "port": {"name": "http", "number": 80, "target": "web", "appProtocol": null},
+            "byHeader": false, "inPath": false, "selector": {"app": "web"}, "families": ["IPv4"],
+            "publicIp": null, "privateIp": null, "cooldown": {"secs": 900, "nanos": 0},
+            "probeRules": [], "tuning": {}, "retired": null
+        }"#;
+        Stored::try_from(json!({"data": {"route": stored}}))
+            .unwrap()
+            .0
+    }
+
+    #[test]
+    fn case_16_names_are_cut_and_hashed_as_kubeelastis() {
+        let named = |service: &str| Binding {
+            service: service.into(),
+            ..route().binding
+        };
+        let short = named("target-deployment");
+        let long = named("my-very-long-application-backend-service-v2");
+        assert_eq!(
+            short.private_service(),
+            "elasti-target-deployment-pvt-9696239e87"
+        );
+        assert_eq!(
+            short.kubeelasti_slice(),
+            "elasti-target-deployment-endpointslice-to-resolver-9696239e87"
+        );
+        assert_eq!(
+            long.private_service(),
+            "elasti-my-very-long-application-backend-service-pvt-38de3ef55d"
+        );
+        assert!(
+            long.kubeelasti_slice()
+                .starts_with("elasti-my-very-long-application-backend-service-v2-endpoint")
+        );
+        assert_eq!(named(&"a".repeat(63)).private_service().len(), 63);
+    }
+
+    #[test]
+    fn the_protocol_comes_from_app_protocol_and_then_the_name() {
+        for (app_protocol, name, expected) in [
+            (Some("kubernetes.io/h2c"), "tcp", Protocol::Http),
+            (Some("tcp"), "http", Protocol::Opaque),
+            (Some("example.com/custom"), "grpc-api", Protocol::Http),
+            (None, "https", Protocol::Opaque),
+            (None, "httpbin", Protocol::Undeclared),
+            (None, "", Protocol::Undeclared),
+        ] {
+            let port = Port {
+                name: name.into(),
+                app_protocol: app_protocol.map(Into::into),
+                ..route().port
+            };
+            assert_eq!(port.protocol(), expected, "{port:?}");
+        }
+    }
+}

@@ -1,0 +1,327 @@
+//! What we read of a Deployment, StatefulSet or Rollout.
+
+use k8s_openapi::{
+    api::core::v1::{Container, Pod, PodTemplateSpec},
+    apimachinery::pkg::{apis::meta::v1::LabelSelector, util::intstr::IntOrString},
+};
+use quintet::meta::{Labels, MetaWithManagedFields};
+use serde::Deserialize;
+
+use super::network_policy::Destination;
+use crate::api::names::NAME;
+
+/// Labels that a workload's controller adds to the template's, with values that differ between pods.
+pub const GENERATED_LABELS: [&str; 5] = [
+    "pod-template-hash",
+    "rollouts-pod-template-hash",
+    "controller-revision-hash",
+    POD_NAME_LABEL,
+    "apps.kubernetes.io/pod-index",
+];
+pub const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Workload {
+    pub metadata: MetaWithManagedFields,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    replicas: Option<i32>,
+    selector: LabelSelector,
+    template: PodTemplateSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Status {
+    replicas: i32,
+    ready_replicas: i32,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    status: String,
+    message: String,
+}
+
+impl Workload {
+    pub fn version(&self) -> &str {
+        &self.metadata.meta.resource_version
+    }
+
+    pub fn replicas(&self) -> i32 {
+        self.spec.replicas.unwrap_or(1)
+    }
+
+    pub fn has_ready_pods(&self) -> bool {
+        self.replicas() > 0 && self.status.ready_replicas > 0
+    }
+
+    /// It has been scaled to zero, and still has pods.
+    pub fn is_stopping(&self) -> bool {
+        self.replicas() == 0 && self.status.replicas > 0
+    }
+
+    /// Whether `pod` is one of its own. Other pods may have the same labels, as a chart's tests do.
+    pub fn owns(&self, pod: &Pod) -> bool {
+        let name = &self.metadata.meta.name;
+        pod.metadata
+            .owner_references
+            .iter()
+            .flatten()
+            .any(|owner| match owner.kind.as_str() {
+                "StatefulSet" => owner.name == *name,
+                "ReplicaSet" => owner
+                    .name
+                    .rsplit_once('-')
+                    .is_some_and(|(prefix, _hash)| prefix == name),
+                _ => false,
+            })
+    }
+
+    pub fn is_fully_ready(&self) -> bool {
+        self.status.ready_replicas >= self.replicas()
+    }
+
+    /// Why its pods cannot be created, as under a quota.
+    pub fn refusal(&self) -> Option<&str> {
+        let failure = self
+            .status
+            .conditions
+            .iter()
+            .find(|it| it.r#type == "ReplicaFailure" && it.status == "True");
+        failure.map(|condition| condition.message.as_str())
+    }
+
+    /// Its selector, if a Service can say the same.
+    pub fn match_labels(&self) -> Option<&Labels> {
+        let LabelSelector {
+            match_labels,
+            match_expressions,
+        } = &self.spec.selector;
+        match_labels.as_ref().filter(|labels| {
+            !labels.is_empty() && match_expressions.as_ref().is_none_or(Vec::is_empty)
+        })
+    }
+
+    /// Those of the template. A Rollout that borrows its template has only its selector.
+    pub fn pod_labels(&self) -> Option<&Labels> {
+        let of_template = self
+            .spec
+            .template
+            .metadata
+            .as_ref()
+            .and_then(|metadata| metadata.labels.as_ref());
+        of_template.or(self.spec.selector.match_labels.as_ref())
+    }
+
+    /// What a `NetworkPolicy` can tell about its next pod.
+    pub fn template(&self) -> Destination {
+        Destination::new(
+            self.pod_labels().cloned().unwrap_or_default(),
+            self.spec.template.spec.as_ref(),
+        )
+    }
+
+    /// The ports of its startup and readiness probes.
+    pub fn probe_ports(&self) -> Vec<IntOrString> {
+        let Some(pod) = &self.spec.template.spec else {
+            return Vec::new();
+        };
+        let containers = pod
+            .containers
+            .iter()
+            .chain(pod.init_containers.iter().flatten());
+        let probes = containers.flat_map(|container| {
+            container
+                .startup_probe
+                .iter()
+                .chain(&container.readiness_probe)
+        });
+        let ports = probes.filter_map(|probe| {
+            let http = probe.http_get.as_ref().map(|http| http.port.clone());
+            let tcp = probe.tcp_socket.as_ref().map(|tcp| tcp.port.clone());
+            http.or(tcp)
+                .or(probe.grpc.as_ref().map(|grpc| IntOrString::Int(grpc.port)))
+        });
+        ports.collect()
+    }
+
+    /// A port on the node that leads to the pods.
+    pub fn host_port(&self) -> Option<i32> {
+        let pod = self.spec.template.spec.as_ref()?;
+        let mut ports = pod
+            .containers
+            .iter()
+            .flat_map(|container| container.ports.iter().flatten());
+        ports.find_map(|port| {
+            if pod.host_network == Some(true) {
+                Some(port.container_port)
+            } else {
+                port.host_port
+            }
+        })
+    }
+
+    /// What the containers that serve lack. If none declares a port, any of them may serve.
+    pub fn withholding(&self) -> Withholding {
+        let all: Vec<&Container> = self
+            .spec
+            .template
+            .spec
+            .iter()
+            .flat_map(|pod| &pod.containers)
+            .collect();
+        let has_ports = |container: &&Container| {
+            container
+                .ports
+                .as_ref()
+                .is_some_and(|ports| !ports.is_empty())
+        };
+        let declared: Vec<&Container> = all.iter().copied().filter(has_ports).collect();
+        let serving = if declared.is_empty() { all } else { declared };
+        if serving.is_empty()
+            || serving
+                .iter()
+                .any(|it| it.readiness_probe.is_none() && it.startup_probe.is_none())
+        {
+            Withholding::Always
+        } else if serving.into_iter().all(sleeps_before_stopping) {
+            Withholding::Never
+        } else {
+            Withholding::BeforeSleep
+        }
+    }
+
+    /// A zero that was set through `/scale`, as ours are, has no author. Nor has the next change.
+    pub fn scaled_by(&self) -> Option<&str> {
+        let author = self.metadata.authors.of(&["spec", "replicas"]);
+        if self.replicas() == 0 {
+            author.or(Some(NAME))
+        } else {
+            author
+        }
+    }
+}
+
+/// A hook that does anything else may well stop the server at once.
+fn sleeps_before_stopping(container: &Container) -> bool {
+    let Some(hook) = container
+        .lifecycle
+        .as_ref()
+        .and_then(|lifecycle| lifecycle.pre_stop.as_ref())
+    else {
+        return false;
+    };
+    let command = hook
+        .exec
+        .iter()
+        .flat_map(|exec| exec.command.iter().flatten());
+    let mut words = command
+        .flat_map(|part| part.split([' ', ';']))
+        .map(|word| word.rsplit('/').next().unwrap_or(word));
+    let by_command = match words.find(|word| !["sh", "bash", "-c"].contains(word)) {
+        Some("sleep") => words
+            .next()
+            .and_then(|seconds| seconds.trim_end_matches('s').parse().ok()),
+        _ => None,
+    };
+    let seconds = hook
+        .sleep
+        .as_ref()
+        .map(|sleep| sleep.seconds)
+        .or(by_command);
+    seconds.is_some_and(|seconds| seconds >= SUFFICIENT_SLEEP)
+}
+
+/// In seconds. Traefik takes up to two to follow a change, and kube-proxy one.
+const SUFFICIENT_SLEEP: i64 = 3;
+
+/// When the pods are taken out of the Service, because Kubernetes would publish one that cannot answer.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Withholding {
+    Never,
+    /// They stop as soon as they are told to, before the nodes have heard of it.
+    BeforeSleep,
+    /// They are also published before they listen.
+    Always,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn withholding(containers: &Value) -> Withholding {
+        let workload = json!({"spec": {"template": {"spec": {"containers": containers}}}});
+        serde_json::from_value::<Workload>(workload)
+            .unwrap()
+            .withholding()
+    }
+
+    #[test]
+    fn only_the_pods_of_its_own_sets_are_its_own() {
+        let workload: Workload =
+            serde_json::from_value(json!({"metadata": {"name": "web"}})).unwrap();
+        let owns = |(kind, name)| {
+            let owner = json!({"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": "1"});
+            workload.owns(
+                &serde_json::from_value(json!({"metadata": {"ownerReferences": [owner]}})).unwrap(),
+            )
+        };
+        let owners = [
+            ("ReplicaSet", "web-5d8f"),
+            ("StatefulSet", "web"),
+            ("ReplicaSet", "web-canary-5d8f"),
+            ("Job", "web"),
+        ];
+        assert_eq!(owners.map(owns), [true, true, false, false]);
+    }
+
+    #[test]
+    fn pods_are_withheld_unless_they_have_a_probe_and_a_hook_that_waits() {
+        let app = |hook: Value| json!({"name": "app", "ports": [{"containerPort": 80}], "readinessProbe": {}, "lifecycle": {"preStop": hook}});
+        let command = |words: &[&str]| json!({"exec": {"command": words}});
+        for (hook, expected) in [
+            (json!({"sleep": {"seconds": 3}}), Withholding::Never),
+            (command(&["/bin/sleep", "10"]), Withholding::Never),
+            (
+                command(&["/bin/sh", "-c", "sleep 5; nginx -s quit"]),
+                Withholding::Never,
+            ),
+            (
+                command(&["/bin/sh", "-c", "nginx -s quit; sleep 5"]),
+                Withholding::BeforeSleep,
+            ),
+            (json!({"sleep": {"seconds": 1}}), Withholding::BeforeSleep),
+            (Value::Null, Withholding::BeforeSleep),
+        ] {
+            assert_eq!(
+                withholding(&json!([app(hook.clone()), {"name": "logger"}])),
+                expected,
+                "{hook}"
+            );
+        }
+        let unprobed = json!({"name": "other", "ports": [{"containerPort": 81}]});
+        for containers in [
+            json!([app(json!({"sleep": {"seconds": 3}})), unprobed]),
+            json!([{"name": "app"}]),
+            json!([]),
+        ] {
+            assert_eq!(
+                withholding(&containers),
+                Withholding::Always,
+                "{containers}"
+            );
+        }
+    }
+}

@@ -1,0 +1,721 @@
+use super::*;
+use crate::plan::inputs::Demand;
+
+const SETTLE: Duration = Duration::from_secs(2);
+const POLICY: Policy = Policy {
+    mandate: Mandate::Manage,
+    in_path: false,
+    withholding: Withholding::Never,
+    min_replicas: 2,
+    wake_replicas: 2,
+    cooldown: Duration::from_secs(100),
+    settle: SETTLE,
+};
+const LISTENING: Demand = Demand {
+    busy: false,
+    waiting: false,
+    last_request: None,
+    last_unserved: None,
+    can_hold: true,
+    draining: false,
+    uncertain: false,
+    silent: false,
+    pausing: true,
+};
+const NO_HOOK: Policy = Policy {
+    withholding: Withholding::BeforeSleep,
+    ..POLICY
+};
+const NO_PROBE: Policy = Policy {
+    withholding: Withholding::Always,
+    ..POLICY
+};
+const BUSY: Demand = Demand {
+    busy: true,
+    waiting: true,
+    ..LISTENING
+};
+
+fn at(second: i64) -> Timestamp {
+    Timestamp::from_second(second).unwrap()
+}
+
+fn idle() -> Observed {
+    Observed {
+        now: at(1000),
+        created: at(0),
+        last_active: Some(at(500)),
+        replicas: Some(3),
+        pods: Pods::Ready,
+        diverted: false,
+        bypassed: false,
+        withheld: false,
+        published: None,
+        siblings: Siblings::ReadyToSleep,
+        demand: LISTENING,
+        verdict: Verdict::Idle(at(990)),
+        settling: None,
+    }
+}
+
+fn about_to_sleep() -> Observed {
+    Observed {
+        diverted: true,
+        settling: Some((Goal::Sleep, SETTLE)),
+        ..idle()
+    }
+}
+
+fn asleep() -> Observed {
+    Observed {
+        replicas: Some(0),
+        pods: Pods::None,
+        diverted: true,
+        ..idle()
+    }
+}
+
+fn decide_under(policy: Policy, seen: Observed) -> (Option<i32>, bool, Option<Goal>) {
+    let plan = plan(&policy, &seen);
+    (
+        plan.scale.map(|scale| scale.replicas),
+        plan.divert,
+        plan.goal,
+    )
+}
+
+fn decide(seen: Observed) -> (Option<i32>, bool, Option<Goal>) {
+    decide_under(POLICY, seen)
+}
+
+#[test]
+fn traffic_is_diverted_and_has_settled_before_the_scale_down() {
+    let waiting = (None, true, Some(Goal::Sleep));
+    let diverting = (None, true, Some(Goal::Divert));
+    assert_eq!(decide(idle()), diverting);
+    assert_eq!(
+        plan(
+            &POLICY,
+            &Observed {
+                diverted: true,
+                ..idle()
+            }
+        )
+        .done
+        .requeue_after,
+        Some(SETTLE)
+    );
+    assert_eq!(
+        decide(Observed {
+            settling: Some((Goal::Sleep, SETTLE / 2)),
+            ..about_to_sleep()
+        }),
+        waiting
+    );
+    assert_eq!(
+        decide(Observed {
+            settling: Some((Goal::Serve, SETTLE)),
+            ..about_to_sleep()
+        }),
+        waiting
+    );
+    assert_eq!(
+        decide(Observed {
+            diverted: false,
+            ..about_to_sleep()
+        }),
+        diverting
+    );
+    assert_eq!(
+        decide(Observed {
+            siblings: Siblings::Awake,
+            ..about_to_sleep()
+        }),
+        diverting
+    );
+    assert_eq!(
+        decide(Observed {
+            siblings: Siblings::FallingAsleep,
+            ..about_to_sleep()
+        }),
+        waiting
+    );
+    assert_eq!(
+        decide(Observed {
+            demand: Demand {
+                pausing: false,
+                ..LISTENING
+            },
+            ..about_to_sleep()
+        }),
+        waiting
+    );
+    assert_eq!(decide(about_to_sleep()), (Some(0), true, None));
+}
+
+#[test]
+fn case_06_a_request_or_any_doubt_cancels_a_pending_sleep() {
+    for seen in [
+        Observed {
+            demand: BUSY,
+            ..about_to_sleep()
+        },
+        Observed {
+            demand: Demand {
+                last_request: Some(at(999)),
+                ..LISTENING
+            },
+            ..about_to_sleep()
+        },
+        Observed {
+            demand: Demand {
+                uncertain: true,
+                ..LISTENING
+            },
+            ..about_to_sleep()
+        },
+        Observed {
+            demand: Demand::default(),
+            ..about_to_sleep()
+        },
+        Observed {
+            verdict: Verdict::Unknown,
+            ..about_to_sleep()
+        },
+        Observed {
+            verdict: Verdict::Active(at(999)),
+            ..about_to_sleep()
+        },
+        Observed {
+            verdict: Verdict::OutsidePeriod(at(999)),
+            ..about_to_sleep()
+        },
+        Observed {
+            bypassed: true,
+            ..about_to_sleep()
+        },
+        Observed {
+            replicas: None,
+            ..about_to_sleep()
+        },
+        Observed {
+            created: at(950),
+            ..about_to_sleep()
+        },
+        Observed {
+            last_active: Some(at(2000)),
+            ..about_to_sleep()
+        },
+    ] {
+        assert_eq!(decide(seen), (None, true, Some(Goal::Serve)), "{seen:?}");
+    }
+}
+
+#[test]
+fn case_06_a_verdict_from_before_the_end_of_the_cooldown_is_asked_again() {
+    let stale = plan(
+        &POLICY,
+        &Observed {
+            verdict: Verdict::Idle(at(599)),
+            ..about_to_sleep()
+        },
+    );
+    assert_eq!((stale.scale, stale.ask_triggers), (None, true));
+    assert_eq!(
+        decide(Observed {
+            verdict: Verdict::Idle(at(600)),
+            ..about_to_sleep()
+        })
+        .0,
+        Some(0)
+    );
+}
+
+#[test]
+fn case_19_a_request_or_a_trigger_wakes_and_restarts_the_cooldown() {
+    assert_eq!(decide(asleep()), (None, true, None));
+    for seen in [
+        Observed {
+            demand: BUSY,
+            ..asleep()
+        },
+        Observed {
+            demand: Demand {
+                last_unserved: Some(at(999)),
+                ..LISTENING
+            },
+            ..asleep()
+        },
+        Observed {
+            verdict: Verdict::Active(at(999)),
+            ..asleep()
+        },
+        Observed {
+            verdict: Verdict::OutsidePeriod(at(999)),
+            ..asleep()
+        },
+    ] {
+        let plan = plan(&POLICY, &seen);
+        assert_eq!(
+            (decide(seen), plan.last_active),
+            ((Some(2), true, None), Some(at(1000))),
+            "{seen:?}"
+        );
+    }
+}
+
+#[test]
+fn a_trigger_raises_but_never_lowers_and_spares_a_young_object() {
+    let active = Observed {
+        verdict: Verdict::Active(at(999)),
+        ..idle()
+    };
+    assert_eq!(decide(active).0, None);
+    assert_eq!(
+        decide(Observed {
+            replicas: Some(1),
+            ..active
+        })
+        .0,
+        Some(2)
+    );
+    assert_eq!(
+        decide(Observed {
+            replicas: Some(1),
+            last_active: Some(at(999)),
+            ..active
+        })
+        .0,
+        None
+    );
+    assert_eq!(
+        decide(Observed {
+            replicas: Some(0),
+            created: at(950),
+            ..active
+        })
+        .0,
+        None
+    );
+}
+
+#[test]
+fn case_05_the_diversion_outlasts_the_first_ready_endpoint_by_the_settle_time() {
+    let woken = Observed {
+        replicas: Some(2),
+        last_active: Some(at(999)),
+        ..asleep()
+    };
+    assert_eq!(decide(woken), (None, true, None));
+    assert_eq!(
+        plan(&POLICY, &woken).done.requeue_after,
+        Some(Duration::from_secs(99))
+    );
+    assert_eq!(
+        decide(Observed {
+            pods: Pods::Ready,
+            ..woken
+        }),
+        (None, true, Some(Goal::Serve))
+    );
+    let settled = Observed {
+        pods: Pods::Ready,
+        settling: Some((Goal::Serve, SETTLE)),
+        ..woken
+    };
+    assert_eq!(decide(settled), (None, false, None));
+    assert_eq!(
+        plan(&POLICY, &settled).done.requeue_after,
+        Some(Duration::from_secs(99))
+    );
+}
+
+#[test]
+fn case_10_sleepers_are_woken_when_the_resolvers_stay_gone() {
+    let stranded = Observed {
+        demand: Demand::default(),
+        ..asleep()
+    };
+    assert_eq!(decide(stranded), (None, true, Some(Goal::Rescue)));
+    assert_eq!(
+        decide(Observed {
+            settling: Some((Goal::Rescue, RESCUE_AFTER)),
+            ..stranded
+        })
+        .0,
+        Some(2)
+    );
+}
+
+#[test]
+fn a_resolver_that_cannot_report_requests_has_sleepers_woken_in_the_end() {
+    let unheard = Observed {
+        demand: Demand {
+            silent: true,
+            uncertain: true,
+            ..LISTENING
+        },
+        ..asleep()
+    };
+    let after = |time| {
+        decide(Observed {
+            settling: Some((Goal::Rescue, time)),
+            ..unheard
+        })
+    };
+    assert_eq!(after(RESCUE_AFTER), (None, true, Some(Goal::Rescue)));
+    assert_eq!(after(RESCUE_AFTER_SILENCE).0, Some(2));
+}
+
+#[test]
+fn a_request_that_was_answered_does_not_undo_a_scale_to_zero() {
+    for demand in [
+        Demand {
+            busy: true,
+            ..LISTENING
+        },
+        Demand {
+            last_request: Some(at(999)),
+            ..LISTENING
+        },
+    ] {
+        assert_eq!(
+            decide(Observed {
+                demand,
+                diverted: false,
+                ..asleep()
+            }),
+            (None, true, None)
+        );
+    }
+}
+
+#[test]
+fn a_request_that_another_workloads_pod_answers_still_wakes() {
+    assert_eq!(
+        decide(Observed {
+            pods: Pods::Ready,
+            ..asleep()
+        }),
+        (None, true, None)
+    );
+    assert_eq!(
+        decide(Observed {
+            pods: Pods::Ready,
+            demand: Demand {
+                busy: true,
+                ..LISTENING
+            },
+            ..asleep()
+        })
+        .0,
+        Some(2)
+    );
+}
+
+#[test]
+fn a_wake_up_restores_the_replicas_but_a_trigger_raises_only_to_the_minimum() {
+    let policy = Policy {
+        min_replicas: 1,
+        wake_replicas: 3,
+        ..POLICY
+    };
+    assert_eq!(
+        decide_under(
+            policy,
+            Observed {
+                demand: BUSY,
+                ..asleep()
+            }
+        )
+        .0,
+        Some(3)
+    );
+    let active = Observed {
+        replicas: Some(2),
+        verdict: Verdict::Active(at(999)),
+        ..idle()
+    };
+    assert_eq!(decide_under(policy, active).0, None);
+}
+
+#[test]
+fn pods_with_no_hook_have_left_the_service_for_the_settle_time_before_they_stop() {
+    let step = |seen| {
+        let plan = plan(&NO_HOOK, &seen);
+        (plan.withhold, plan.goal, plan.scale.is_some())
+    };
+    let withheld = Observed {
+        withheld: true,
+        published: Some(false),
+        ..about_to_sleep()
+    };
+    assert_eq!(step(idle()), (true, Some(Goal::Divert), false));
+    // Helm has put the selector back, or Kubernetes has not acted on ours yet.
+    assert_eq!(step(about_to_sleep()), (true, Some(Goal::Divert), false));
+    assert_eq!(
+        step(Observed {
+            published: Some(true),
+            ..withheld
+        }),
+        (true, Some(Goal::Divert), false)
+    );
+    assert_eq!(
+        step(Observed {
+            settling: None,
+            ..withheld
+        }),
+        (true, Some(Goal::Sleep), false)
+    );
+    assert_eq!(step(withheld), (true, None, true));
+    assert_eq!(
+        step(Observed {
+            withheld: true,
+            pods: Pods::Stopping,
+            ..asleep()
+        }),
+        (true, None, false)
+    );
+    assert_eq!(
+        step(Observed {
+            withheld: true,
+            ..asleep()
+        }),
+        (false, None, false)
+    );
+    assert_eq!(
+        step(Observed {
+            siblings: Siblings::Awake,
+            ..idle()
+        }),
+        (false, Some(Goal::Divert), false)
+    );
+}
+
+#[test]
+fn pods_with_no_probe_join_the_service_only_once_they_listen() {
+    let step = |pods, withheld, published| {
+        let woken = Observed {
+            replicas: Some(2),
+            last_active: Some(at(999)),
+            pods,
+            withheld,
+            published,
+            ..asleep()
+        };
+        let plan = plan(&NO_PROBE, &woken);
+        assert_eq!((plan.divert, plan.phase), (true, Phase::Starting));
+        (plan.withhold, plan.goal)
+    };
+    assert!(
+        plan(
+            &NO_PROBE,
+            &Observed {
+                demand: BUSY,
+                ..asleep()
+            }
+        )
+        .withhold
+    );
+    assert_eq!(step(Pods::None, true, None), (true, None));
+    assert_eq!(step(Pods::NotListening, false, Some(true)), (true, None));
+    assert_eq!(step(Pods::Ready, true, Some(false)), (false, None));
+    assert_eq!(step(Pods::Ready, false, Some(false)), (false, None));
+    assert_eq!(
+        step(Pods::Ready, false, Some(true)),
+        (false, Some(Goal::Serve))
+    );
+}
+
+#[test]
+fn pods_are_never_withheld_unless_a_resolver_stands_in() {
+    for pods in [
+        Pods::None,
+        Pods::Failed,
+        Pods::Stopping,
+        Pods::NotListening,
+        Pods::Ready,
+    ] {
+        let unheld = Observed {
+            pods,
+            withheld: true,
+            demand: Demand::default(),
+            ..about_to_sleep()
+        };
+        assert!(!plan(&NO_PROBE, &unheld).withhold, "{pods:?}");
+        let released = Policy {
+            mandate: Mandate::Release,
+            ..NO_PROBE
+        };
+        assert!(
+            !plan(
+                &released,
+                &Observed {
+                    pods,
+                    withheld: true,
+                    ..idle()
+                }
+            )
+            .withhold,
+            "{pods:?}"
+        );
+    }
+}
+
+#[test]
+fn resolvers_that_are_being_removed_still_stand_in_for_starting_pods() {
+    let demand = Demand {
+        draining: true,
+        ..Demand::default()
+    };
+    for pods in [Pods::None, Pods::NotListening] {
+        let starting = Observed {
+            replicas: Some(2),
+            last_active: Some(at(999)),
+            pods,
+            demand,
+            ..asleep()
+        };
+        assert!(
+            plan(
+                &Policy {
+                    mandate: Mandate::Release,
+                    ..NO_PROBE
+                },
+                &starting
+            )
+            .withhold,
+            "{pods:?}"
+        );
+        assert!(plan(&NO_PROBE, &starting).withhold, "{pods:?}");
+    }
+}
+
+#[test]
+fn the_resolvers_are_told_when_pods_may_stop_and_when_none_will_start() {
+    let woken = Observed {
+        replicas: Some(2),
+        demand: BUSY,
+        ..asleep()
+    };
+    for (seen, expected) in [
+        (about_to_sleep(), Phase::FallingAsleep),
+        (
+            Observed {
+                demand: BUSY,
+                ..about_to_sleep()
+            },
+            Phase::Serving,
+        ),
+        (
+            Observed {
+                pods: Pods::Stopping,
+                ..woken
+            },
+            Phase::FallingAsleep,
+        ),
+        (woken, Phase::Serving),
+        (
+            Observed {
+                pods: Pods::Failed,
+                ..woken
+            },
+            Phase::StartFailed,
+        ),
+    ] {
+        assert_eq!(plan(&POLICY, &seen).phase, expected, "{seen:?}");
+    }
+}
+
+#[test]
+fn keda_is_paused_by_our_own_sleep_and_stops_no_pod_after_anyones_wake() {
+    let woken = Observed {
+        replicas: Some(1),
+        last_active: Some(at(1000)),
+        ..asleep()
+    };
+    for (seen, expected) in [
+        (idle(), Autoscaling::Awake),
+        (about_to_sleep(), Autoscaling::PausedAtZero),
+        (asleep(), Autoscaling::Asleep),
+        (
+            Observed {
+                demand: BUSY,
+                ..asleep()
+            },
+            Autoscaling::Starting,
+        ),
+        (woken, Autoscaling::Starting),
+        (
+            Observed {
+                pods: Pods::Ready,
+                ..woken
+            },
+            Autoscaling::Starting,
+        ),
+        (
+            Observed {
+                pods: Pods::Ready,
+                diverted: false,
+                ..woken
+            },
+            Autoscaling::Awake,
+        ),
+    ] {
+        assert_eq!(plan(&POLICY, &seen).autoscaling, expected, "{seen:?}");
+    }
+}
+
+#[test]
+fn clients_that_could_not_wake_it_end_a_sleep() {
+    let policy = Policy {
+        mandate: Mandate::StayAwake,
+        ..POLICY
+    };
+    assert_eq!(decide_under(policy, idle()), (None, false, None));
+    assert_eq!(decide_under(policy, asleep()).0, Some(2));
+}
+
+#[test]
+fn a_pause_stops_sleep_but_not_waking() {
+    let paused = Policy {
+        mandate: Mandate::WakeOnly,
+        ..POLICY
+    };
+    assert_eq!(decide_under(paused, idle()), (None, false, None));
+    assert_eq!(
+        decide_under(
+            paused,
+            Observed {
+                diverted: false,
+                ..asleep()
+            }
+        ),
+        (None, true, None)
+    );
+    assert_eq!(
+        decide_under(
+            paused,
+            Observed {
+                demand: BUSY,
+                ..asleep()
+            }
+        )
+        .0,
+        Some(2)
+    );
+}
+
+#[test]
+fn a_release_wakes_first_and_keeps_holding_meanwhile() {
+    assert_eq!(
+        decide_under(
+            Policy {
+                mandate: Mandate::Release,
+                ..POLICY
+            },
+            asleep()
+        ),
+        (Some(2), true, None)
+    );
+}

@@ -1,0 +1,212 @@
+//! Keeps the snapshot current. Pods, namespaces and nodes are watched only while a policy restricts
+//! some route.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use quintet::{
+    app::App,
+    cache::{Cache, Change, Projection, Scope, SyncState, Watch},
+    meta::{Labels, MetaOnly, kinds},
+};
+use tokio::{
+    sync::{Notify, watch},
+    time::sleep,
+};
+
+use super::{
+    client_index::{CachedPod, Directory, Node},
+    gateways,
+    snapshot::Snapshot,
+};
+use crate::{
+    api::{kinds::NETWORK_POLICY, names::NAMESPACE_NAME_LABEL},
+    model::{
+        network_policy::{Access, Policy},
+        route::Stored,
+    },
+};
+
+/// Changes of policies and routes that come within this time share a round.
+const REST: Duration = Duration::from_millis(100);
+/// A finished pod still shows the address that it has given back.
+const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+
+/// Feeds a [`Snapshot`] from the API server.
+pub struct Follower {
+    snapshot: watch::Sender<Snapshot>,
+    policies: Cache<Policy>,
+    routes: Cache<Stored>,
+    scope: Scope,
+    pods: Watch,
+    namespaces: Watch,
+    nodes: Watch,
+    changed: Arc<Notify>,
+    has_loaded: Arc<AtomicBool>,
+}
+
+/// The caches that feed the directory, for as long as they are kept.
+struct Sources {
+    pods: Cache<CachedPod>,
+    /// A release that is confined to some namespaces may not read these.
+    cluster_wide: Option<(Cache<MetaOnly>, Cache<Node>)>,
+}
+
+impl Follower {
+    /// The resolver is unready until it can first judge the clients of all routes.
+    pub fn new(app: &mut App, snapshot: watch::Sender<Snapshot>, routes: Cache<Stored>) -> Self {
+        let follower = Self {
+            snapshot,
+            policies: app.cache(app.watch(NETWORK_POLICY)),
+            routes,
+            scope: app.scope.clone(),
+            pods: app.watch(kinds::POD).with_fields(UNFINISHED),
+            namespaces: app.watch(kinds::NAMESPACE).metadata_only(),
+            nodes: app.watch(kinds::NODE),
+            changed: Arc::default(),
+            has_loaded: Arc::default(),
+        };
+        app.check_rbac(&follower.pods, &["list", "watch"]);
+        if follower.scope == Scope::All {
+            app.check_rbac(&follower.namespaces, &["list", "watch"]);
+            app.check_rbac(&follower.nodes, &["list", "watch"]);
+        }
+        let has_loaded = follower.has_loaded.clone();
+        app.unready_while(move || {
+            (!has_loaded.load(Ordering::Relaxed))
+                .then(|| "cannot evaluate NetworkPolicies yet".into())
+        });
+        follower
+    }
+
+    pub async fn run(self) {
+        self.policies.on_any_change(self.notifier());
+        self.routes.on_any_change(self.notifier());
+        let mut sources = None;
+        loop {
+            self.copy_policies();
+            if let Some(is_needed) = self.is_directory_needed() {
+                if is_needed && sources.is_none() {
+                    sources = Some(self.start_sources());
+                } else if !is_needed && sources.take().is_some() {
+                    self.snapshot
+                        .send_modify(|snapshot| snapshot.directory = Directory::default());
+                }
+                if sources.as_ref().is_none_or(Sources::are_ready) {
+                    self.snapshot
+                        .send_modify(|snapshot| snapshot.directory.is_loaded = is_needed);
+                    self.has_loaded.store(true, Ordering::Relaxed);
+                }
+            }
+            sleep(REST).await;
+            self.changed.notified().await;
+        }
+    }
+
+    fn copy_policies(&self) {
+        let Ok(policies) = self.policies.list(None) else {
+            return;
+        };
+        let mut by_namespace: HashMap<String, Vec<Arc<Policy>>> = HashMap::new();
+        for (key, policy) in policies {
+            by_namespace
+                .entry(key.namespace.clone())
+                .or_default()
+                .push(policy);
+        }
+        self.snapshot
+            .send_modify(|snapshot| snapshot.policies = Some(by_namespace));
+    }
+
+    /// `None` while routes or policies are unknown.
+    fn is_directory_needed(&self) -> Option<bool> {
+        let routes = self.routes.list(None).ok()?;
+        let snapshot = self.snapshot.borrow();
+        snapshot.policies.as_ref()?;
+        Some(
+            routes
+                .iter()
+                .any(|(_, stored)| matches!(snapshot.access(&stored.0), Some(Access::Only(_)))),
+        )
+    }
+
+    fn start_sources(&self) -> Sources {
+        let namespaces = match &self.scope {
+            Scope::All => HashMap::new(),
+            Scope::Namespaces(names) => {
+                let labels =
+                    |name: &String| Labels::from([(NAMESPACE_NAME_LABEL.into(), name.clone())]);
+                names
+                    .iter()
+                    .map(|name| (name.clone(), labels(name)))
+                    .collect()
+            }
+        };
+        let mut directory = Directory::default();
+        directory.namespaces = namespaces;
+        directory.replace_node(
+            None,
+            Some(&Node {
+                addresses: gateways::read(),
+            }),
+        );
+        self.snapshot
+            .send_modify(|snapshot| snapshot.directory = directory);
+        let pods = self.feed(&self.pods, |directory, change| {
+            directory.replace_pod(change.old, change.new)
+        });
+        let cluster_wide = (self.scope == Scope::All).then(|| {
+            let nodes = self.feed(&self.nodes, |directory, change| {
+                directory.replace_node(change.old, change.new)
+            });
+            (self.feed(&self.namespaces, replace_namespace), nodes)
+        });
+        Sources { pods, cluster_wide }
+    }
+
+    fn feed<T: Projection>(
+        &self,
+        watch: &Watch,
+        apply: fn(&mut Directory, &Change<T>),
+    ) -> Cache<T> {
+        let cache = Cache::start(watch.clone());
+        let snapshot = self.snapshot.clone();
+        cache.on_change(move |change| {
+            snapshot.send_modify(|snapshot| apply(&mut snapshot.directory, change))
+        });
+        cache.on_synced(self.notifier());
+        cache
+    }
+
+    fn notifier(&self) -> impl Fn() + Clone + use<> {
+        let changed = self.changed.clone();
+        move || changed.notify_one()
+    }
+}
+
+impl Sources {
+    fn are_ready(&self) -> bool {
+        let cluster_wide = self
+            .cluster_wide
+            .iter()
+            .flat_map(|(namespaces, nodes)| [namespaces.sync_state(), nodes.sync_state()]);
+        cluster_wide
+            .chain([self.pods.sync_state()])
+            .all(|fill| fill == SyncState::Ready)
+    }
+}
+
+fn replace_namespace(directory: &mut Directory, change: &Change<MetaOnly>) {
+    match change.new {
+        Some(namespace) => directory
+            .namespaces
+            .insert(change.key.name.clone(), namespace.metadata.labels.to_map()),
+        None => directory.namespaces.remove(&change.key.name),
+    };
+}

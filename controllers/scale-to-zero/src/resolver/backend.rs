@@ -1,0 +1,450 @@
+//! One port of one service: where its pods are, and the queue of requests that wait for one.
+
+use std::{
+    borrow::Cow,
+    collections::{BTreeSet, HashMap},
+    net::{IpAddr, SocketAddr},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::{
+    net::TcpStream,
+    sync::{MutexGuard, watch},
+    time::{Instant, sleep_until, timeout, timeout_at},
+};
+
+use super::{
+    Shared,
+    metrics::METRICS,
+    quota::Place,
+    service_state::{Tenant, Unanswered},
+};
+use crate::{
+    api::tuning::Dial,
+    model::{endpoints::Phase, probe_rules::ProbeRules, route::Route},
+};
+
+const CONNECT_LIMIT: Duration = Duration::from_secs(1);
+/// An address that failed is passed over for this long, if there is another.
+const SHUN_TIME: Duration = Duration::from_secs(3);
+const REDIAL_PAUSE: Duration = Duration::from_millis(25);
+
+/// Why a request gets no response from a pod.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Refusal {
+    Full,
+    TimedOut,
+    ClientLeft,
+    /// The controller has found that no pod is going to be ready.
+    StartFailed,
+    /// The pod may have had the request, and closed the connection.
+    NoAnswer,
+    /// This and the following are for the shared port, where no pod can be left to decide.
+    NoRoute,
+    Malformed,
+    HeadTooLarge,
+}
+
+pub struct Lane {
+    pub tenant: Arc<Tenant>,
+    pub view: watch::Sender<View>,
+    shared: Arc<Shared>,
+    /// tokio's mutex is fair, so those who wait for it are the queue. Only its holder dials.
+    turnstile: tokio::sync::Mutex<()>,
+    failures: Mutex<HashMap<SocketAddr, Instant>>,
+    rotation: AtomicUsize,
+    /// Since when requests have waited with no pod to go to.
+    cold_since: Mutex<Option<Instant>>,
+    /// When the port was retired, by our own clock.
+    retired_at: Mutex<Option<Instant>>,
+}
+
+pub struct View {
+    pub route: Arc<Route>,
+    pub rules: Arc<ProbeRules>,
+    /// The ready endpoints.
+    pub published: Vec<SocketAddr>,
+    /// Pods that have passed their own probes before Kubernetes has noticed.
+    pub early: BTreeSet<SocketAddr>,
+    pub waiting: usize,
+    /// `None` while no slice of the Service leads to this port.
+    pub phase: Option<Phase>,
+    /// How many of the published pods accept connections. Counted only in [`Phase::Starting`].
+    pub listening: usize,
+}
+
+impl Lane {
+    pub fn new(route: Route, tenant: Arc<Tenant>, shared: Arc<Shared>) -> Self {
+        let rules = compile(&route);
+        let route = Arc::new(route);
+        let view = watch::Sender::new(View {
+            route,
+            rules,
+            published: Vec::new(),
+            early: BTreeSet::new(),
+            waiting: 0,
+            phase: None,
+            listening: 0,
+        });
+        Self {
+            tenant,
+            view,
+            shared,
+            turnstile: tokio::sync::Mutex::default(),
+            failures: Mutex::default(),
+            rotation: AtomicUsize::new(0),
+            cold_since: Mutex::default(),
+            retired_at: Mutex::default(),
+        }
+    }
+
+    pub fn route(&self) -> Arc<Route> {
+        self.view.borrow().route.clone()
+    }
+
+    pub fn set_route(&self, route: &Route) {
+        if *self.route() != *route {
+            *self.retired_at.lock() = route.retired.map(|_| Instant::now());
+            let rules = compile(route);
+            self.view
+                .send_modify(|view| (view.route, view.rules) = (Arc::new(route.clone()), rules));
+        }
+    }
+
+    pub fn publish(&self, addresses: Vec<SocketAddr>) {
+        self.view.send_modify(|view| view.published = addresses);
+    }
+
+    pub fn has_pods(&self) -> bool {
+        !self.view.borrow().published.is_empty()
+    }
+
+    /// Whether a new request could be sent to `address`.
+    pub fn leads_to(&self, address: SocketAddr) -> bool {
+        self.addresses(&self.view.borrow()).contains(&address)
+    }
+
+    /// Ends once the lane no longer leads to `address`.
+    pub async fn until_gone(&self, address: SocketAddr) {
+        let _ = self
+            .view
+            .subscribe()
+            .wait_for(|view| !self.addresses(view).contains(&address))
+            .await;
+    }
+
+    /// Whether this resolver is shutting down.
+    pub fn is_leaving(&self) -> bool {
+        self.shared.leaving.is_cancelled()
+    }
+
+    pub fn set_phase(&self, phase: Option<Phase>) {
+        if self
+            .view
+            .send_if_modified(|view| std::mem::replace(&mut view.phase, phase) != phase)
+        {
+            self.shared.news.notify_one();
+        }
+    }
+
+    /// Whether the Service leads here. A node may act on a new slice before we have seen it.
+    pub async fn stands_in(&self) -> bool {
+        self.until_settled(|view| view.phase.is_some()).await
+    }
+
+    /// Waits for `holds`, but no longer than the settle time.
+    async fn until_settled(&self, holds: impl Fn(&View) -> bool) -> bool {
+        if holds(&self.view.borrow()) {
+            return true;
+        }
+        let wait = async { self.view.subscribe().wait_for(holds).await.is_ok() };
+        Box::pin(timeout(self.shared.limits.settle_time, wait))
+            .await
+            .unwrap_or(false)
+    }
+
+    /// Whether a new connection to the Service would find the pods without us.
+    pub fn is_dispensable(&self) -> bool {
+        let view = self.view.borrow();
+        view.route.retired.is_some() || (!view.route.in_path && !view.published.is_empty())
+    }
+
+    /// Whether requests wait for a pod that its own probes could show to be ready.
+    pub fn wants_scouting(&self, view: &View) -> bool {
+        let allowed = view
+            .route
+            .tuning
+            .early_release
+            .unwrap_or(self.shared.limits.early_release);
+        // A client would lose its pod if Kubernetes published another one first.
+        let allowed = allowed && !view.route.client_affinity;
+        allowed
+            && view.published.is_empty()
+            && view.route.retired.is_none()
+            && self.dial(&view.route) == Dial::Pods
+    }
+
+    pub fn ticket(&self, client: IpAddr) -> Ticket<'_> {
+        let patience = self
+            .route()
+            .tuning
+            .hold_timeout
+            .unwrap_or(self.shared.limits.hold_timeout);
+        Ticket {
+            lane: self,
+            client,
+            deadline: Instant::now() + patience,
+            has_failed: false,
+            turn: None,
+            queued: None,
+        }
+    }
+
+    fn dial(&self, route: &Route) -> Dial {
+        route.tuning.dial.unwrap_or(self.shared.limits.dial)
+    }
+
+    /// Pods rather than their Service, whose routing lags their readiness.
+    fn addresses<'a>(
+        &self,
+        View {
+            route,
+            published,
+            early,
+            ..
+        }: &'a View,
+    ) -> Cow<'a, [SocketAddr]> {
+        let service = |ip: Option<_>| {
+            ip.map(|ip| SocketAddr::new(ip, route.port.number))
+                .into_iter()
+                .collect()
+        };
+        match self.dial(route) {
+            _ if route.retired.is_some() => service(route.public_ip),
+            Dial::Service => service(route.private_ip.filter(|_| !published.is_empty())),
+            Dial::Pods if published.is_empty() => early.iter().copied().collect(),
+            Dial::Pods => published.into(),
+        }
+    }
+
+    fn pick(&self, client: IpAddr, preferred: Option<SocketAddr>) -> Option<SocketAddr> {
+        let view = self.view.borrow();
+        let addresses = self.addresses(&view);
+        let mut failures = self.failures.lock();
+        failures.retain(|_, at| at.elapsed() < SHUN_TIME);
+        let is_usable = |address: &SocketAddr| !failures.contains_key(address);
+        let usable = if preferred
+            .is_some_and(|address| addresses.contains(&address) && is_usable(&address))
+        {
+            preferred
+        } else if view.route.client_affinity {
+            self.tenant
+                .affinity
+                .lock()
+                .choose(client, addresses.iter().copied().filter(is_usable))
+        } else {
+            let start = self
+                .rotation
+                .fetch_add(1, Ordering::Relaxed)
+                .checked_rem(addresses.len())?;
+            addresses[start..]
+                .iter()
+                .chain(&addresses[..start])
+                .copied()
+                .find(is_usable)
+        };
+        usable.or_else(|| {
+            let longest_ago = addresses
+                .iter()
+                .copied()
+                .min_by_key(|address| failures.get(address))?;
+            failures
+                .get(&longest_ago)
+                .is_none_or(|at| at.elapsed() >= REDIAL_PAUSE)
+                .then_some(longest_ago)
+        })
+    }
+
+    async fn until_pick(
+        &self,
+        client: IpAddr,
+        preferred: Option<SocketAddr>,
+    ) -> Result<SocketAddr, Refusal> {
+        let mut changes = self.view.subscribe();
+        loop {
+            if self.addresses(&self.view.borrow()).is_empty() {
+                if self.view.borrow().phase == Some(Phase::StartFailed) {
+                    return Err(Refusal::StartFailed);
+                }
+                self.cold_since.lock().get_or_insert_with(Instant::now);
+                self.tenant.restart_pacing();
+                let _ = changes.changed().await;
+                continue;
+            }
+            // A retired port dials the Service, which on a node that lags still leads to a resolver.
+            let retired_at = *self.retired_at.lock();
+            if let Some(retired_at) = retired_at {
+                sleep_until(retired_at + self.shared.limits.settle_time).await;
+            }
+            self.tenant.pace(self.shared.limits.release_window).await;
+            match self.pick(client, preferred) {
+                Some(address) => return Ok(address),
+                None => tokio::time::sleep(REDIAL_PAUSE).await,
+            }
+        }
+    }
+}
+
+/// A retired port answers for nobody.
+fn compile(route: &Route) -> Arc<ProbeRules> {
+    Arc::new(
+        ProbeRules::compile(if route.retired.is_some() {
+            &[]
+        } else {
+            &route.probe_rules
+        })
+        .0,
+    )
+}
+
+/// One request's claim on a pod. It joins the queue only if it has to, and keeps its turn until
+/// it is [`Self::used`].
+pub struct Ticket<'a> {
+    lane: &'a Lane,
+    client: IpAddr,
+    deadline: Instant,
+    has_failed: bool,
+    turn: Option<MutexGuard<'a, ()>>,
+    queued: Option<Queued<'a>>,
+}
+
+impl Ticket<'_> {
+    /// Makes it time out where it would have joined the queue.
+    pub fn without_waiting(mut self) -> Self {
+        self.deadline = Instant::now();
+        self
+    }
+
+    /// An address to try, which is `preferred` if that will do.
+    pub async fn address(&mut self, preferred: Option<SocketAddr>) -> Result<SocketAddr, Refusal> {
+        let lane = self.lane;
+        let client = self.client;
+        let pods_may_stop =
+            |view: &View| view.phase == Some(Phase::FallingAsleep) && !view.published.is_empty();
+        if self.queued.is_none() && pods_may_stop(&lane.view.borrow()) {
+            if Instant::now() >= self.deadline {
+                return Err(Refusal::TimedOut);
+            }
+            // Either the controller hears of this request and keeps or wakes the pods, or they are seen to stop.
+            lane.tenant.set_served(false);
+            lane.until_settled(|view| !pods_may_stop(view)).await;
+        }
+        let may_pass = !self.has_failed && lane.view.borrow().waiting == 0;
+        if may_pass && let Some(address) = lane.pick(client, preferred) {
+            return Ok(address);
+        }
+        if Instant::now() >= self.deadline {
+            return Err(Refusal::TimedOut);
+        }
+        if self.queued.is_none() {
+            self.queued = Some(Queued::join(lane).ok_or(Refusal::Full)?);
+        }
+        let deadline = self.deadline;
+        // Unconstrained, because tokio would otherwise make a task that is over budget queue later.
+        let wait = async {
+            if self.turn.is_none() {
+                self.turn = Some(tokio::task::unconstrained(lane.turnstile.lock()).await);
+            }
+            lane.until_pick(client, preferred).await
+        };
+        timeout_at(deadline, wait)
+            .await
+            .unwrap_or(Err(Refusal::TimedOut))
+    }
+
+    /// Waits for a connection to any of the pods.
+    pub async fn connect_any(&mut self) -> Result<TcpStream, Refusal> {
+        loop {
+            let address = self.address(None).await?;
+            if let Some(socket) = self.connect(address).await {
+                return Ok(socket);
+            }
+        }
+    }
+
+    /// Nothing has been sent when this fails, so the request simply goes back to waiting.
+    pub async fn connect(&mut self, address: SocketAddr) -> Option<TcpStream> {
+        let Ok(Ok(socket)) = timeout(CONNECT_LIMIT, TcpStream::connect(address)).await else {
+            self.failed(address);
+            return None;
+        };
+        super::socket::tune(&socket);
+        Some(socket)
+    }
+
+    pub fn failed(&mut self, address: SocketAddr) {
+        self.has_failed = true;
+        self.lane.failures.lock().insert(address, Instant::now());
+    }
+
+    /// Lets the next in line go on. A request that had to wait counts against the release window.
+    pub fn used(&mut self) -> Option<Unanswered> {
+        self.lane.tenant.set_served(true);
+        let unanswered = self.queued.as_ref().map(|_| self.lane.tenant.released());
+        let cold_since = unanswered
+            .as_ref()
+            .and_then(|_| self.lane.cold_since.lock().take());
+        if let Some(since) = cold_since {
+            METRICS.cold_start(&self.lane.route(), since.elapsed());
+        }
+        self.turn = None;
+        self.queued = None;
+        unanswered
+    }
+}
+
+struct Queued<'a> {
+    lane: &'a Lane,
+    place: Option<Place>,
+}
+
+impl<'a> Queued<'a> {
+    fn join(lane: &'a Lane) -> Option<Self> {
+        let route = lane.route();
+        let place = lane.tenant.held.take(
+            route
+                .tuning
+                .max_held
+                .unwrap_or(lane.shared.limits.max_held_per_service),
+        )?;
+        lane.view.send_modify(|view| view.waiting += 1);
+        lane.tenant.set_served(false);
+        METRICS.held(&route).inc();
+        Some(Self {
+            lane,
+            place: Some(place),
+        })
+    }
+}
+
+impl Drop for Queued<'_> {
+    fn drop(&mut self) {
+        let lane = self.lane;
+        self.place = None;
+        METRICS.held(&lane.route()).dec();
+        lane.view.send_modify(|view| {
+            view.waiting -= 1;
+            if view.waiting == 0 {
+                *lane.cold_since.lock() = None;
+            }
+        });
+        if lane.tenant.held.used() == 0 {
+            lane.tenant.restart_pacing();
+        }
+    }
+}

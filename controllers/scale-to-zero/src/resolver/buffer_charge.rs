@@ -1,0 +1,65 @@
+//! Charges a service for bytes that wait in the resolver, in its own memory or in the kernel's.
+
+use std::sync::Arc;
+
+use super::{
+    backend::Refusal,
+    quota::{Place, Share},
+};
+
+/// The unit of the quota. What fits in one is free, so ordinary requests never need any.
+pub const PAGE: usize = 16 << 10;
+
+/// The charge for one buffer, which ends when this is dropped.
+pub struct Meter {
+    pages: Arc<Share>,
+    paid: Vec<Place>,
+}
+
+impl Meter {
+    pub fn new(pages: &Arc<Share>) -> Self {
+        Self {
+            pages: pages.clone(),
+            paid: Vec::new(),
+        }
+    }
+
+    /// Raises or lowers the charge to `bytes`. Nothing is charged if the quota does not cover them.
+    pub fn set(&mut self, bytes: usize) -> Result<(), Refusal> {
+        let due = if bytes > PAGE {
+            bytes.div_ceil(PAGE)
+        } else {
+            0
+        };
+        self.paid.truncate(due);
+        while self.paid.len() < due {
+            let Some(page) = self.pages.take(usize::MAX) else {
+                self.paid.clear();
+                return Err(Refusal::Full);
+            };
+            self.paid.push(page);
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::resolver::quota::Quota;
+
+    #[test]
+    fn the_charge_follows_the_buffer_and_one_page_is_free() {
+        let quota = Quota::new(8);
+        let mut meter = Meter::new(&quota.share());
+        for (bytes, result, pages) in [
+            (PAGE * 3 + 1, Ok(()), 4),
+            (PAGE + 1, Ok(()), 2),
+            (PAGE * 5, Err(Refusal::Full), 0),
+            (PAGE, Ok(()), 0),
+        ] {
+            assert_eq!(meter.set(bytes), result);
+            assert_eq!(quota.used(), pages);
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! The responses that the resolver makes itself: refusals, and those of `probeResponse`.
+
+use std::{net::SocketAddr, time::Duration};
+
+use bytes::Bytes;
+use http::{
+    HeaderMap, HeaderValue, Response, StatusCode,
+    header::{CONTENT_TYPE, RETRY_AFTER},
+};
+use tokio::time::timeout;
+
+use crate::{
+    model::probe_rules::RequestHead,
+    resolver::backend::{Lane, Refusal},
+};
+
+/// The longest that a request which matches `probeResponse` waits for a running pod's answer.
+const PROBE_LIMIT: Duration = Duration::from_secs(30);
+
+/// A row of [`Refusal::wording`].
+pub struct Wording {
+    pub status: StatusCode,
+    text: &'static str,
+    /// The `error` label of the request metric.
+    pub label: &'static str,
+}
+
+impl Refusal {
+    /// What the client and the metrics are told.
+    pub fn wording(self) -> Wording {
+        use StatusCode as Status;
+        let (status, text, label) = match self {
+            Self::Full => (
+                Status::SERVICE_UNAVAILABLE,
+                "too many requests are waiting",
+                "queue full",
+            ),
+            Self::TimedOut => (
+                Status::GATEWAY_TIMEOUT,
+                "no pod became ready in time",
+                "timeout",
+            ),
+            Self::StartFailed => (
+                Status::SERVICE_UNAVAILABLE,
+                "the workload failed to start",
+                "start failed",
+            ),
+            Self::NoAnswer => (Status::BAD_GATEWAY, "the pod did not answer", "bad gateway"),
+            Self::ClientLeft => (Status::BAD_REQUEST, "", "client left"),
+            Self::NoRoute => (
+                Status::NOT_FOUND,
+                "no ElastiService has the Service that this request names",
+                "no route",
+            ),
+            Self::Malformed => (Status::BAD_REQUEST, "the request is malformed", "malformed"),
+            Self::HeadTooLarge => (
+                Status::REQUEST_HEADER_FIELDS_TOO_LARGE,
+                "the headers are too large",
+                "too large",
+            ),
+        };
+        Wording {
+            status,
+            text,
+            label,
+        }
+    }
+}
+
+/// How a caller expects to be told an outcome.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Dialect {
+    #[default]
+    Http,
+    Grpc,
+    GrpcWeb,
+}
+
+impl Dialect {
+    pub fn of(request: &impl RequestHead) -> Self {
+        match request.values("content-type").next() {
+            Some(value) if value.starts_with(b"application/grpc-web") => Self::GrpcWeb,
+            Some(value) if value.starts_with(b"application/grpc") => Self::Grpc,
+            _ => Self::Http,
+        }
+    }
+}
+
+/// A whole response of our own.
+pub struct Answer {
+    pub response: Response<Bytes>,
+    pub trailers: Option<HeaderMap>,
+}
+
+impl Answer {
+    pub fn refusal(refusal: Refusal, dialect: Dialect) -> Self {
+        let Wording { status, text, .. } = refusal.wording();
+        if dialect != Dialect::Http {
+            return Self::grpc_error(status, text, dialect);
+        }
+        let mut response = Response::new(Bytes::from(text));
+        *response.status_mut() = status;
+        if status == StatusCode::SERVICE_UNAVAILABLE {
+            response
+                .headers_mut()
+                .insert(RETRY_AFTER, HeaderValue::from(5));
+        }
+        Self {
+            response,
+            trailers: None,
+        }
+    }
+
+    /// What the lane's `probeResponse` has for this request, if anything.
+    pub fn to_probe(lane: &Lane, request: &impl RequestHead) -> Option<Self> {
+        let rules = lane.view.borrow().rules.clone();
+        let response = rules.answer(request)?;
+        let dialect = Dialect::of(request);
+        Some(match (dialect, response.status().is_success()) {
+            (Dialect::Grpc, true) => Self::grpc_success(request.path_and_query()),
+            (Dialect::Grpc | Dialect::GrpcWeb, false) => {
+                Self::grpc_error(response.status(), "probeResponse", dialect)
+            }
+            _ => Self {
+                response,
+                trailers: None,
+            },
+        })
+    }
+
+    /// An empty message is valid for any method, but to a health check it would say `UNKNOWN`.
+    fn grpc_success(method: &[u8]) -> Self {
+        const SERVING: &[u8] = b"\0\0\0\0\x02\x08\x01";
+        const EMPTY: &[u8] = b"\0\0\0\0\0";
+        let message = if method.starts_with(b"/grpc.health.v1.Health/") {
+            SERVING
+        } else {
+            EMPTY
+        };
+        let mut response = Response::new(Bytes::from(message));
+        response
+            .headers_mut()
+            .insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+        Self {
+            response,
+            trailers: Some(grpc_status(StatusCode::OK, "")),
+        }
+    }
+
+    fn grpc_error(status: StatusCode, text: &'static str, dialect: Dialect) -> Self {
+        let content_type = if dialect == Dialect::GrpcWeb {
+            "application/grpc-web"
+        } else {
+            "application/grpc"
+        };
+        let mut response = Response::new(Bytes::new());
+        *response.headers_mut() = grpc_status(status, text);
+        response
+            .headers_mut()
+            .insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+        Self {
+            response,
+            trailers: None,
+        }
+    }
+}
+
+/// The trailers with which a gRPC call ends when it is refused after its response has begun.
+pub fn grpc_trailers(refusal: Refusal) -> HeaderMap {
+    let Wording { status, text, .. } = refusal.wording();
+    grpc_status(status, text)
+}
+
+/// The codes are those of gRPC's own mapping from HTTP statuses.
+fn grpc_status(status: StatusCode, text: &'static str) -> HeaderMap {
+    let code = match status.as_u16() {
+        200 => 0,              // OK
+        400 => 13,             // INTERNAL
+        401 => 16,             // UNAUTHENTICATED
+        403 => 7,              // PERMISSION_DENIED
+        404 => 12,             // UNIMPLEMENTED
+        429 | 502..=504 => 14, // UNAVAILABLE
+        _ => 2,                // UNKNOWN
+    };
+    let mut fields = HeaderMap::new();
+    fields.insert("grpc-status", HeaderValue::from(code));
+    fields.insert("grpc-message", HeaderValue::from_static(text));
+    fields
+}
+
+/// Ends when a probe request that was sent to `pod` is to get its `probeResponse` after all.
+pub async fn probe_overdue(lane: &Lane, pod: SocketAddr) {
+    let _ = timeout(PROBE_LIMIT, lane.until_gone(pod)).await;
+}
