@@ -18,7 +18,7 @@ use super::{
     probe_response::ProbeRule,
 };
 
-pub type Managed = quintet::controller::Object<Spec, Status>;
+pub type CachedElastiService = quintet::controller::Object<Spec, Status>;
 
 pub fn crd() -> CustomResourceDefinition {
     let mut crd = ElastiService::crd();

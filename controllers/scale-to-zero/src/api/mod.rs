@@ -8,5 +8,6 @@ pub mod probe_response;
 pub mod tuning;
 
 pub use self::elasti_service::{
-    EnabledPeriod, Managed, ScaleTarget, Spec, Status, Trigger, TriggerType, Warning, crd,
+    CachedElastiService, EnabledPeriod, ScaleTarget, Spec, Status, Trigger, TriggerType, Warning,
+    crd,
 };

@@ -10,7 +10,7 @@ pub const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";
 pub const MANAGED_BY_LABEL: &str = "endpointslice.kubernetes.io/managed-by";
 
 /// That label's value on our slices.
-pub const MANAGED_BY_US: &str = "scale-to-zero.quintet.dev";
+pub const MANAGED_BY_CONTROLLER: &str = "scale-to-zero.quintet.dev";
 
 /// Its value on those that Kubernetes keeps for a Service with a selector.
 pub const MANAGED_BY_KUBERNETES: &str = "endpointslice-controller.k8s.io";

@@ -17,26 +17,26 @@ use tokio::time::Instant;
 
 use super::{
     frontends::FrontendCaches, isolation::Isolation, keda::Keda, leftovers::Leftovers, pass::Pass,
-    resolvers::Resolvers, routes::Routes, selector::Resets, unmeasured::AnyService,
+    resolvers::Resolvers, routes::Routes, selector::SelectorResets, unmeasured::ServiceSelector,
 };
 use crate::{
-    api::{Managed, Spec, Status, kinds::ELASTI_SERVICE},
+    api::{CachedElastiService, Spec, Status, kinds::ELASTI_SERVICE},
     metrics::Metrics,
     model::{endpoints::Slice, network_policy::Destination},
     plan::{
-        inputs::{Goal, Siblings},
-        scale_conflict::Contest,
+        inputs::{SiblingState, Transition},
+        scale_conflict::ScaleConflict,
     },
     triggers::Triggers,
 };
 
-pub struct Sleeper {
+pub struct Context {
     pub cluster: Cluster,
     pub events: Events,
     pub releasing: Releasing,
     pub queue: Queue,
-    pub objects: Cache<Managed>,
-    pub services: Cache<AnyService>,
+    pub objects: Cache<CachedElastiService>,
+    pub services: Cache<ServiceSelector>,
     pub frontends: FrontendCaches,
     pub isolation: Isolation,
     pub private_services: Children,
@@ -57,7 +57,7 @@ pub struct Sleeper {
 /// What is kept between passes, and is safe to lose: after a restart each wait begins again.
 #[derive(Clone, Default)]
 pub struct Memory {
-    pub goal: Option<(Goal, Instant)>,
+    pub transition: Option<(Transition, Instant)>,
     pub is_ready_to_sleep: bool,
     /// Also in the status, whose write may fail.
     pub last_active: Option<Timestamp>,
@@ -83,22 +83,22 @@ pub struct Memory {
     pub running_pods: Vec<Destination>,
     /// Why the resolver could not hold its clients to those policies.
     pub policy_obstacle: Option<Error>,
-    pub contest: Contest,
-    pub resets: Resets,
+    pub scale_conflict: ScaleConflict,
+    pub resets: SelectorResets,
 }
 
 impl Memory {
     /// How far it is on the way to a sleep, as the workload's other ElastiServices see it.
-    pub fn as_sibling(&self) -> Siblings {
-        match self.goal {
-            _ if self.is_ready_to_sleep => Siblings::ReadyToSleep,
-            Some((Goal::Divert | Goal::Sleep, _)) => Siblings::FallingAsleep,
-            _ => Siblings::Awake,
+    pub fn as_sibling(&self) -> SiblingState {
+        match self.transition {
+            _ if self.is_ready_to_sleep => SiblingState::ReadyToSleep,
+            Some((Transition::Divert | Transition::Sleep, _)) => SiblingState::FallingAsleep,
+            _ => SiblingState::Awake,
         }
     }
 }
 
-impl Controller for Sleeper {
+impl Controller for Context {
     type Spec = Spec;
     type Status = Status;
     const FINALIZER: Option<&'static str> = Some("elasti.truefoundry.com/finalizer");
@@ -138,7 +138,7 @@ impl Controller for Sleeper {
     }
 }
 
-impl Sleeper {
+impl Context {
     fn begin<'a>(
         &'a self,
         meta: &'a Meta,
@@ -152,7 +152,7 @@ impl Sleeper {
             .cloned()
             .unwrap_or_default();
         Pass {
-            sleeper: self,
+            context: self,
             meta,
             spec,
             status,

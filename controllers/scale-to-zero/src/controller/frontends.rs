@@ -9,7 +9,7 @@ use quintet::{
 };
 
 use crate::{
-    api::Managed,
+    api::CachedElastiService,
     model::frontend::{Ingress, IngressClass, TargetGroupBinding, VirtualServer},
     plan::frontends::Frontends,
 };
@@ -40,7 +40,7 @@ pub struct FrontendCaches {
 }
 
 impl FrontendCaches {
-    pub fn start(app: &mut App, queue: &Queue, objects: &Cache<Managed>) -> Self {
+    pub fn start(app: &mut App, queue: &Queue, objects: &Cache<CachedElastiService>) -> Self {
         let ingresses = app.cache(app.watch(kinds::INGRESS));
         enqueue_backends(&ingresses, queue, objects);
         let bindings = app.optional_cache(app.watch(TARGET_GROUP_BINDING));
@@ -95,7 +95,11 @@ impl FrontendCaches {
 }
 
 /// Each projection is indexed by the Services that it leads to, as ElastiServices are.
-fn enqueue_backends<T: Projection>(frontends: &Cache<T>, queue: &Queue, objects: &Cache<Managed>) {
+fn enqueue_backends<T: Projection>(
+    frontends: &Cache<T>,
+    queue: &Queue,
+    objects: &Cache<CachedElastiService>,
+) {
     let objects = objects.clone();
     frontends.enqueue(queue, move |change| {
         change

@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use crate::{
     api::{
-        Managed,
+        CachedElastiService,
         kinds::NETWORK_POLICY,
         names::{NAME, RESOLVER_LABELS},
     },
@@ -40,7 +40,7 @@ pub struct Isolation {
 }
 
 impl Isolation {
-    pub fn start(app: &mut App, queue: &Queue, objects: &Cache<Managed>) -> Self {
+    pub fn start(app: &mut App, queue: &Queue, objects: &Cache<CachedElastiService>) -> Self {
         let policies: Cache<Policy> = app.cache(app.watch(NETWORK_POLICY));
         let all = objects.clone();
         policies.enqueue(queue, move |change| {

@@ -16,7 +16,7 @@ use serde_json::{Map, Value, json};
 use super::ownership::relinquish;
 use crate::{
     api::{
-        Managed,
+        CachedElastiService,
         kinds::SCALED_OBJECT,
         names::{KUBEELASTI, NAME},
     },
@@ -38,7 +38,7 @@ pub struct Keda {
 }
 
 impl Keda {
-    pub fn start(app: &mut App, queue: &Queue, objects: &Cache<Managed>) -> Self {
+    pub fn start(app: &mut App, queue: &Queue, objects: &Cache<CachedElastiService>) -> Self {
         let watch = app.watch(SCALED_OBJECT);
         app.check_rbac(&watch, &["get", "patch"]);
         let scaled_objects: Cache<ScaledObject> = app.optional_cache(watch);
@@ -101,7 +101,7 @@ impl Keda {
                 .catch_up(&self.cluster.merge(SCALED_OBJECT, key, &patch).await?)
                 .await;
         }
-        if !annotations.is_empty() || object.has_our_fields {
+        if !annotations.is_empty() || object.has_own_fields {
             relinquish(&self.cluster, SCALED_OBJECT, key).await?;
         }
         Ok(())
@@ -117,7 +117,7 @@ struct ScaledObject {
     activated_for: Option<String>,
     /// Left to itself, it would scale the workload to zero while its own triggers are inactive.
     scales_to_zero: bool,
-    has_our_fields: bool,
+    has_own_fields: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -178,7 +178,7 @@ impl From<Raw> for ScaledObject {
             paused_for: paused_for.map(Into::into),
             activated_for: activated_for.map(Into::into),
             scales_to_zero: least_replicas == 0 && !is_forced_by_user,
-            has_our_fields: authors.include(NAME),
+            has_own_fields: authors.include(NAME),
             version: meta.resource_version,
         }
     }

@@ -13,19 +13,21 @@ use quintet::{
 
 use crate::{
     api::{
-        Managed,
-        names::{MANAGED_BY_KUBERNETES, MANAGED_BY_LABEL, MANAGED_BY_US, SERVICE_NAME_LABEL},
+        CachedElastiService,
+        names::{
+            MANAGED_BY_CONTROLLER, MANAGED_BY_KUBERNETES, MANAGED_BY_LABEL, SERVICE_NAME_LABEL,
+        },
     },
     model::route::Binding,
 };
 
-pub struct Leftover {
+pub struct StaleEndpoints {
     kind: Kind,
     key: Key,
     uid: String,
 }
 
-impl Leftover {
+impl StaleEndpoints {
     fn of_slice(slice: &Meta) -> Self {
         Self {
             kind: kinds::ENDPOINT_SLICE,
@@ -42,7 +44,7 @@ pub struct Leftovers {
 }
 
 impl Leftovers {
-    pub fn start(app: &mut App, queue: &Queue, objects: &Cache<Managed>) -> Self {
+    pub fn start(app: &mut App, queue: &Queue, objects: &Cache<CachedElastiService>) -> Self {
         app.check_rbac(&app.watch(kinds::ENDPOINTS), &["get", "delete"]);
         let selector = format!("{SERVICE_NAME_LABEL},!{MANAGED_BY_LABEL}");
         let unmanaged: Cache<MetaOnly> = app.cache(
@@ -67,16 +69,16 @@ impl Leftovers {
         }
     }
 
-    pub fn of_kubeelasti(&self, owner: &Key, binding: &Binding) -> Result<Option<Leftover>> {
+    pub fn of_kubeelasti(&self, owner: &Key, binding: &Binding) -> Result<Option<StaleEndpoints>> {
         Ok(self
             .unmanaged
             .get(&owner.sibling(binding.kubeelasti_slice()))?
-            .map(|slice| Leftover::of_slice(&slice.metadata)))
+            .map(|slice| StaleEndpoints::of_slice(&slice.metadata)))
     }
 
     /// In the order of deletion: Kubernetes would mirror the Endpoints into new slices. Fails if
     /// the Service, which has no selector, has endpoints that someone set by hand.
-    pub async fn frozen(&self, owner: &Key, binding: &Binding) -> Result<Vec<Leftover>> {
+    pub async fn frozen(&self, owner: &Key, binding: &Binding) -> Result<Vec<StaleEndpoints>> {
         let service = owner.sibling(&binding.service);
         let mut frozen = Vec::new();
         let foreign = |kind: Kind, name: &str| {
@@ -100,14 +102,14 @@ impl Leftovers {
                 return Err(foreign(kinds::ENDPOINTS, &service.name));
             }
             let uid = endpoints.metadata.uid.unwrap_or_default();
-            frozen.push(Leftover {
+            frozen.push(StaleEndpoints {
                 kind: kinds::ENDPOINTS,
                 key: service.clone(),
                 uid,
             });
         }
         let selector = format!(
-            "{SERVICE_NAME_LABEL}={},{MANAGED_BY_LABEL}!={MANAGED_BY_US}",
+            "{SERVICE_NAME_LABEL}={},{MANAGED_BY_LABEL}!={MANAGED_BY_CONTROLLER}",
             service.name
         );
         for slice in self
@@ -117,7 +119,7 @@ impl Leftovers {
         {
             match slice.metadata.label(MANAGED_BY_LABEL) {
                 Some(MANAGED_BY_KUBERNETES | "endpointslicemirroring-controller.k8s.io") => {
-                    frozen.push(Leftover::of_slice(&slice.metadata));
+                    frozen.push(StaleEndpoints::of_slice(&slice.metadata));
                 }
                 _ if slice.metadata.name == binding.kubeelasti_slice() => {}
                 _ => return Err(foreign(kinds::ENDPOINT_SLICE, &slice.metadata.name)),
@@ -126,8 +128,8 @@ impl Leftovers {
         Ok(frozen)
     }
 
-    pub async fn delete(&self, leftovers: impl IntoIterator<Item = &Leftover>) -> Result<()> {
-        for Leftover { kind, key, uid } in leftovers {
+    pub async fn delete(&self, leftovers: impl IntoIterator<Item = &StaleEndpoints>) -> Result<()> {
+        for StaleEndpoints { kind, key, uid } in leftovers {
             self.cluster.delete(*kind, key, uid).await?;
             tracing::info!("deleted the leftover {} {key}", kind.name);
         }

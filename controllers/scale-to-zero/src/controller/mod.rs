@@ -30,12 +30,12 @@ use quintet::{
 };
 
 use self::{
-    context::Sleeper, frontends::FrontendCaches, isolation::Isolation, keda::Keda,
+    context::Context, frontends::FrontendCaches, isolation::Isolation, keda::Keda,
     leftovers::Leftovers, resolvers::Resolvers, routes::Routes,
 };
 use crate::{
     api::{
-        Managed,
+        CachedElastiService,
         kinds::{ELASTI_SERVICE, ROLLOUT},
         names::{KUBEELASTI, NAME},
     },
@@ -63,30 +63,30 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     // A wrong flag must not wait for the cluster.
     let polling = options.triggers.polling()?;
     let mut app = App::new(NAME, &options.common).await?;
-    let (sleeper, _watches) = assemble(&mut app, &options);
-    let queue = sleeper.queue.clone();
-    let objects = sleeper.objects.clone();
-    sleeper.triggers.poll(&mut app, polling, &objects, &queue);
-    sleeper
+    let (context, _watches) = assemble(&mut app, &options);
+    let queue = context.queue.clone();
+    let objects = context.objects.clone();
+    context.triggers.poll(&mut app, polling, &objects, &queue);
+    context
         .resolvers
-        .guard_on_standby(&mut app, &sleeper.slices);
-    app.add_controller(&queue, &objects, sleeper);
+        .guard_on_standby(&mut app, &context.slices);
+    app.add_controller(&queue, &objects, context);
     app.run().await
 }
 
 pub async fn release(options: Options, flags: &ReleaseFlags) -> anyhow::Result<()> {
     let mut app = App::releasing(NAME, &options.common, flags).await?;
-    let (sleeper, _watches) = assemble(&mut app, &options);
-    let queue = sleeper.queue.clone();
-    let objects = sleeper.objects.clone();
-    app.add_controller(&queue, &objects, sleeper);
+    let (context, _watches) = assemble(&mut app, &options);
+    let queue = context.queue.clone();
+    let objects = context.objects.clone();
+    app.add_controller(&queue, &objects, context);
     app.run().await
 }
 
 /// The watches only tell of changes, for as long as they are kept. Passes read from the server.
-fn assemble(app: &mut App, options: &Options) -> (Sleeper, Vec<MetadataWatch>) {
+fn assemble(app: &mut App, options: &Options) -> (Context, Vec<MetadataWatch>) {
     let queue = Queue::new(NAME);
-    let objects: Cache<Managed> = app.cache(app.watch(ELASTI_SERVICE));
+    let objects: Cache<CachedElastiService> = app.cache(app.watch(ELASTI_SERVICE));
     let mut watches = Vec::new();
     for kind in [kinds::DEPLOYMENT, kinds::STATEFUL_SET, ROLLOUT] {
         let watch = app.watch(kind);
@@ -124,7 +124,7 @@ fn assemble(app: &mut App, options: &Options) -> (Sleeper, Vec<MetadataWatch>) {
     let routes = Routes::start(app, &queue, &objects, &slices);
     let isolation = Isolation::start(app, &queue, &objects);
     strays::sweep(app, &objects, &slices, &isolation.children);
-    let sleeper = Sleeper {
+    let context = Context {
         cluster: app.cluster.clone(),
         events: app.events.clone(),
         releasing: app.releasing.clone(),
@@ -146,13 +146,13 @@ fn assemble(app: &mut App, options: &Options) -> (Sleeper, Vec<MetadataWatch>) {
         queue,
         objects,
     };
-    (sleeper, watches)
+    (context, watches)
 }
 
 /// Changes that reach an ElastiService by way of another object.
 fn enqueue_neighbours(
     queue: &Queue,
-    objects: &Cache<Managed>,
+    objects: &Cache<CachedElastiService>,
     private_services: &Children,
     pods: &Cache<Slice>,
 ) {

@@ -26,7 +26,7 @@ use crate::{
 
 /// An upgrade resets the selector once, and a tool that heals drift soon backs off.
 const RESET_LIMIT: u32 = 4;
-const TRUCE: Duration = Duration::from_mins(10);
+const BACKOFF: Duration = Duration::from_mins(10);
 
 /// Adds the key and the label to the Service, or removes them. The label comes last and goes first,
 /// so that the admission policy has nothing to refuse unless the selector is reset.
@@ -140,14 +140,14 @@ fn names_item(path: &str, item: &Value) -> bool {
 
 /// Notices when someone else keeps putting the selector back.
 #[derive(Clone, Default)]
-pub struct Resets {
+pub struct SelectorResets {
     is_withheld: bool,
     count: u32,
     gave_up: Option<Instant>,
 }
 
-impl Resets {
-    pub fn we_set(&mut self, withheld: bool) {
+impl SelectorResets {
+    pub fn record_own_write(&mut self, withheld: bool) {
         self.is_withheld = withheld;
     }
 
@@ -166,7 +166,7 @@ impl Resets {
 
     /// Fails for a while after we have given up.
     pub fn check(&self, service: &str, now: Instant) -> Result<()> {
-        if self.gave_up.is_none_or(|at| now >= at + TRUCE) {
+        if self.gave_up.is_none_or(|at| now >= at + BACKOFF) {
             return Ok(());
         }
         let message = format!(
@@ -236,11 +236,11 @@ mod tests {
 
     #[test]
     fn a_selector_that_keeps_being_reset_is_left_alone_for_a_while() {
-        let mut resets = Resets::default();
+        let mut resets = SelectorResets::default();
         let now = Instant::now();
         for _ in 0..RESET_LIMIT {
             assert_eq!(resets.check("web", now), Ok(()));
-            resets.we_set(true);
+            resets.record_own_write(true);
             resets.observe(true, now);
             resets.observe(false, now);
         }
@@ -248,6 +248,6 @@ mod tests {
             resets.check("web", now).unwrap_err().reason,
             "SelectorContested"
         );
-        assert_eq!(resets.check("web", now + TRUCE), Ok(()));
+        assert_eq!(resets.check("web", now + BACKOFF), Ok(()));
     }
 }

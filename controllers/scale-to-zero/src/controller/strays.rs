@@ -15,10 +15,15 @@ use quintet::{
 use serde::de::IgnoredAny;
 
 use super::selector;
-use crate::api::{Managed, kinds::ELASTI_SERVICE, names::SERVICE_NAME_LABEL};
+use crate::api::{CachedElastiService, kinds::ELASTI_SERVICE, names::SERVICE_NAME_LABEL};
 
 /// A finalizer can be torn off, or be released before the cache shows the newest slice.
-pub fn sweep(app: &mut App, objects: &Cache<Managed>, slices: &Children, policies: &Children) {
+pub fn sweep(
+    app: &mut App,
+    objects: &Cache<CachedElastiService>,
+    slices: &Children,
+    policies: &Children,
+) {
     let queue = Queue::new("scale-to-zero-strays");
     slices.enqueue_owners(&queue);
     policies.enqueue_owners(&queue);
@@ -39,7 +44,7 @@ pub fn sweep(app: &mut App, objects: &Cache<Managed>, slices: &Children, policie
 
 struct Sweeper {
     cluster: Cluster,
-    objects: Cache<Managed>,
+    objects: Cache<CachedElastiService>,
     slices: Children,
     policies: Children,
 }

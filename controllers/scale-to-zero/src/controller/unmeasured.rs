@@ -14,7 +14,7 @@ use serde::Deserialize;
 
 use crate::{
     api::{
-        Managed, Spec,
+        CachedElastiService, Spec,
         names::{NAME, WITHHELD},
         tuning::IGNORE,
     },
@@ -27,7 +27,7 @@ const HOST_PORT: &str = "hostPort";
 /// Any Service of a managed namespace.
 #[derive(PartialEq, Deserialize)]
 #[serde(from = "Raw")]
-pub struct AnyService {
+pub struct ServiceSelector {
     /// So that every change is announced.
     version: Box<str>,
     /// Empty for a private Service, and for one that serves nothing but metrics.
@@ -41,7 +41,7 @@ struct Raw {
     spec: ServiceSpec,
 }
 
-impl From<Raw> for AnyService {
+impl From<Raw> for ServiceSelector {
     fn from(Raw { metadata, spec }: Raw) -> Self {
         let is_metrics = |name: &str| name.split('-').any(|word| word == "metrics");
         let ports = spec.ports.unwrap_or_default();
@@ -61,10 +61,14 @@ impl From<Raw> for AnyService {
     }
 }
 
-impl Projection for AnyService {}
+impl Projection for ServiceSelector {}
 
-pub fn watch_services(app: &mut App, queue: &Queue, objects: &Cache<Managed>) -> Cache<AnyService> {
-    let services: Cache<AnyService> = app.cache(app.watch(kinds::SERVICE));
+pub fn watch_services(
+    app: &mut App,
+    queue: &Queue,
+    objects: &Cache<CachedElastiService>,
+) -> Cache<ServiceSelector> {
+    let services: Cache<ServiceSelector> = app.cache(app.watch(kinds::SERVICE));
     services.enqueue_referrers(queue, objects);
     let objects = objects.clone();
     services.enqueue(queue, move |change| {
@@ -82,11 +86,11 @@ pub fn watch_services(app: &mut App, queue: &Queue, objects: &Cache<Managed>) ->
 /// Fails if the workload's pods can be reached in a way that is not among those `accounted_for`.
 pub fn check(
     workload: &Workload,
-    services: &Listing<AnyService>,
+    services: &Listing<ServiceSelector>,
     accounted_for: &[String],
 ) -> Result<()> {
     let is_open = |name: &str| accounted_for.iter().all(|known| known != name);
-    let leads_here = |key: &Key, service: &AnyService| {
+    let leads_here = |key: &Key, service: &ServiceSelector| {
         is_open(&key.name) && picks_pods_of(&service.selector, workload)
     };
     let (way, name) = if let Some((key, _)) = services

@@ -144,7 +144,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn case_03_only_ready_endpoints_that_are_not_terminating_are_dialled() {
+    fn only_ready_endpoints_that_are_not_terminating_are_dialled() {
         let slice: Slice = serde_json::from_value(serde_json::json!({
             "metadata": {}, "addressType": "IPv4",
             "ports": [{"name": "admin", "port": 9000}, {"name": "http", "port": 8080}],

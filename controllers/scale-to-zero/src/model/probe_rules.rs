@@ -72,16 +72,16 @@ impl ProbeRules {
     /// A rule that is invalid never matches. The second result says why, for each.
     pub fn compile(rules: &[ProbeRule]) -> (Self, Vec<String>) {
         let mut compiled = Vec::new();
-        let mut complaints = Vec::new();
+        let mut problems = Vec::new();
         for (number, rule) in rules.iter().enumerate() {
             match Rule::compile(rule) {
                 Ok(rule) => compiled.push(rule),
                 Err(why) => {
-                    complaints.push(format!("spec.probeResponse[{number}] never matches: {why}"))
+                    problems.push(format!("spec.probeResponse[{number}] never matches: {why}"))
                 }
             }
         }
-        (Self(compiled), complaints)
+        (Self(compiled), problems)
     }
 
     pub fn answer(&self, request: &impl RequestHead) -> Option<Response<Bytes>> {
@@ -353,14 +353,14 @@ mod tests {
 
     #[test]
     fn the_first_valid_rule_answers() {
-        let (rules, complaints) = compile(json!([
+        let (rules, problems) = compile(json!([
             {"path": {"type": "RegularExpression", "value": "("}},
             {"path": {"value": "/empty"}, "response": {"status": 204, "body": "unsent"}},
             {"response": {"status": 503, "body": r#"{"ok": false}"#}},
             {},
         ]));
         assert_eq!(
-            complaints,
+            problems,
             ["spec.probeResponse[0] never matches: error: unclosed group"]
         );
         let answer = |line| rules.answer(&request(line, &[])).unwrap();

@@ -55,7 +55,7 @@ pub struct Usage {
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
-pub struct Facts {
+pub struct ReportData {
     /// The ports on which it listens.
     pub ports: BTreeSet<u16>,
     /// The services about which there is something to say.
@@ -73,7 +73,7 @@ fn is_zero(count: &usize) -> bool {
     *count == 0
 }
 
-impl Facts {
+impl ReportData {
     /// Each Lease of the report of `pod`, by name. The main one is last, as it refers to the others.
     pub fn into_leases(mut self, pod: &str) -> Vec<(String, Self)> {
         if self.ports.len() > PORTS_PER_PAGE {
@@ -142,17 +142,17 @@ pub struct Report {
     written: Timestamp,
     pub received: Timestamp,
     pub is_page: bool,
-    pub facts: Facts,
+    pub data: ReportData,
 }
 
 impl Report {
     /// The index term of the Leases that are not pages.
     pub const MAIN: &str = "main";
 
-    pub fn new(mut facts: Facts, written: Timestamp, received: Timestamp) -> Self {
+    pub fn new(mut data: ReportData, written: Timestamp, received: Timestamp) -> Self {
         let seconds = received.duration_since(written).as_secs();
         let skew = SignedDuration::from_secs(seconds - seconds % SKEW_TOLERANCE);
-        for usage in facts.services.values_mut() {
+        for usage in data.services.values_mut() {
             usage.last_request = usage
                 .last_request
                 .map(|at| at.checked_add(skew).unwrap_or(received));
@@ -161,7 +161,7 @@ impl Report {
             written,
             received,
             is_page: false,
-            facts,
+            data,
         }
     }
 
@@ -185,7 +185,7 @@ impl TryFrom<Lease> for Report {
     type Error = String;
 
     fn try_from(lease: Lease) -> Result<Self, String> {
-        let facts = lease
+        let data = lease
             .metadata
             .annotations
             .and_then(|mut all| all.remove(ANNOTATION))
@@ -193,7 +193,7 @@ impl TryFrom<Lease> for Report {
         let spec = lease.spec.unwrap_or_default();
         let written = spec.renew_time.ok_or("no renewTime")?.0;
         let report = Self::new(
-            quintet::meta::json::decode(&facts)?,
+            quintet::meta::json::decode(&data)?,
             written,
             Timestamp::now(),
         );
@@ -240,17 +240,18 @@ mod tests {
                 usage.clone(),
             )
         });
-        let facts = Facts {
+        let data = ReportData {
             ports: PORTS.collect(),
             services: services.collect(),
             pages: 0,
         };
-        let leases: BTreeMap<String, Facts> = facts.clone().into_leases("a").into_iter().collect();
+        let leases: BTreeMap<String, ReportData> =
+            data.clone().into_leases("a").into_iter().collect();
         for (name, page) in &leases {
             let size = json!(page).to_string().len();
             assert!(size < 200 << 10, "{name} takes {size} bytes");
         }
-        for service in facts.services.keys() {
+        for service in data.services.keys() {
             assert_eq!(
                 leases[&leases["a"].page_of("a", service).unwrap()].services[service],
                 usage
@@ -260,12 +261,12 @@ mod tests {
 
     #[test]
     fn a_small_report_is_one_lease() {
-        let facts = Facts {
+        let data = ReportData {
             ports: [10_000].into(),
             services: [("shop/web".into(), Usage::default())].into(),
             pages: 0,
         };
-        assert_eq!(facts.clone().into_leases("a"), [("a".to_owned(), facts)]);
+        assert_eq!(data.clone().into_leases("a"), [("a".to_owned(), data)]);
     }
 
     #[test]
@@ -277,17 +278,17 @@ mod tests {
                 last_request: Some(at(last_request)),
                 ..Usage::default()
             };
-            let facts = Facts {
+            let data = ReportData {
                 services: [("shop/web".into(), usage)].into(),
-                ..Facts::default()
+                ..ReportData::default()
             };
-            let report = Report::new(facts, at(written), at(1000));
+            let report = Report::new(data, at(written), at(1000));
             assert_eq!(
                 [report.is_fresh(at(1029)), report.is_fresh(at(1030))],
                 [true, false]
             );
             assert_eq!(
-                report.facts.services[&"shop/web".into()].last_request,
+                report.data.services[&"shop/web".into()].last_request,
                 Some(at(corrected))
             );
         }

@@ -137,7 +137,7 @@ impl Port {
 }
 
 impl Route {
-    pub fn manager(instance: &str) -> Ownership {
+    pub fn ownership(instance: &str) -> Ownership {
         Ownership::by_instance_label(NAME, instance)
     }
 
@@ -179,9 +179,9 @@ impl Route {
 /// A route's ConfigMap.
 #[derive(PartialEq, Deserialize)]
 #[serde(try_from = "Value")]
-pub struct Stored(pub Route);
+pub struct RouteConfigMap(pub Route);
 
-impl TryFrom<Value> for Stored {
+impl TryFrom<Value> for RouteConfigMap {
     type Error = String;
 
     fn try_from(config_map: Value) -> Result<Self, String> {
@@ -190,7 +190,7 @@ impl TryFrom<Value> for Stored {
     }
 }
 
-impl Projection for Stored {}
+impl Projection for RouteConfigMap {}
 
 #[cfg(test)]
 pub mod tests {
@@ -209,13 +209,13 @@ pub mod tests {
             "publicIp": null, "privateIp": null, "cooldown": {"secs": 900, "nanos": 0},
             "probeRules": [], "tuning": {}, "retired": null
         }"#;
-        Stored::try_from(json!({"data": {"route": stored}}))
+        RouteConfigMap::try_from(json!({"data": {"route": stored}}))
             .unwrap()
             .0
     }
 
     #[test]
-    fn case_16_names_are_cut_and_hashed_as_kubeelastis() {
+    fn names_are_cut_and_hashed_as_kubeelastis() {
         let named = |service: &str| Binding {
             service: service.into(),
             ..route().binding

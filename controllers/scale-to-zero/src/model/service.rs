@@ -193,7 +193,7 @@ impl Service {
 
     /// Leads to the pods, and is never diverted. Labels, annotations and the type stay behind: they
     /// would bring GitOps tracking, a second scrape and a second load balancer.
-    pub fn private_twin(&self, selector: &Labels) -> Value {
+    pub fn private_service(&self, selector: &Labels) -> Value {
         let ports: Vec<_> = self
             .ports()
             .iter()
@@ -278,12 +278,12 @@ mod tests {
     }
 
     #[test]
-    fn case_17_the_private_service_copies_no_labels_type_or_node_ports() {
+    fn the_private_service_copies_no_labels_type_or_node_ports() {
         let public = service(
             json!({"type": "LoadBalancer", "ports": [{"port": 80, "nodePort": 30080}]}),
             true,
         );
-        let private = public.private_twin(public.selector().unwrap());
+        let private = public.private_service(public.selector().unwrap());
         assert!(private["metadata"].is_null() && private["spec"]["type"].is_null());
         assert_eq!(private["spec"]["ports"], json!([{"port": 80}]));
     }

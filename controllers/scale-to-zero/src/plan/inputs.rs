@@ -8,8 +8,8 @@ use crate::model::workload::Withholding;
 
 /// What is asked for.
 #[derive(Clone, Copy, Debug)]
-pub struct Policy {
-    pub mandate: Mandate,
+pub struct Settings {
+    pub intent: Intent,
     /// The resolver carries all of the service's traffic, awake or not.
     pub in_path: bool,
     pub withholding: Withholding,
@@ -22,7 +22,7 @@ pub struct Policy {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mandate {
+pub enum Intent {
     Manage,
     /// Wake on demand, but start no sleep.
     WakeOnly,
@@ -40,7 +40,7 @@ pub struct Observed {
     pub last_active: Option<Timestamp>,
     /// `None` if the workload does not exist.
     pub replicas: Option<i32>,
-    pub pods: Pods,
+    pub pods: PodState,
     /// A slice of ours, or of KubeElasti's, brings new clients to a resolver.
     pub diverted: bool,
     /// The pods have been taken out of the Service.
@@ -49,15 +49,15 @@ pub struct Observed {
     pub published: Option<bool>,
     /// The resolver should carry all traffic, but some may still pass it by.
     pub bypassed: bool,
-    pub siblings: Siblings,
+    pub siblings: SiblingState,
     pub demand: Demand,
-    pub verdict: Verdict,
+    pub trigger_state: TriggerState,
     /// The goal of the last passes, and for how long it has been theirs.
-    pub settling: Option<(Goal, Duration)>,
+    pub settling: Option<(Transition, Duration)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Pods {
+pub enum PodState {
     /// None is ready.
     None,
     /// None is ready, and none is going to be.
@@ -71,7 +71,7 @@ pub enum Pods {
 
 /// How far the other ElastiServices of the same workload are. The one that is furthest from sleep counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Siblings {
+pub enum SiblingState {
     Awake,
     FallingAsleep,
     /// Also if there are none.
@@ -80,7 +80,7 @@ pub enum Siblings {
 
 /// What the triggers said, and when.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Verdict {
+pub enum TriggerState {
     Idle(Timestamp),
     Active(Timestamp),
     OutsidePeriod(Timestamp),
@@ -113,10 +113,10 @@ pub struct Demand {
 
 /// A change that is made only after its cause has held for a while.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Goal {
+pub enum Transition {
     /// It would sleep, but the settle time cannot begin yet.
     Divert,
     Sleep,
     Serve,
-    Rescue,
+    WakeWithoutResolver,
 }

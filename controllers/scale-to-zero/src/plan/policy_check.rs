@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// A Service, and the policies of its namespace.
-pub struct Situation<'a> {
+pub struct PolicyCheck<'a> {
     pub policies: &'a [&'a Policy],
     pub routes: &'a [Route],
     /// The Service's pods, as they were last seen running.
@@ -26,7 +26,7 @@ pub struct Situation<'a> {
     pub scope: &'a Scope,
 }
 
-impl Situation<'_> {
+impl PolicyCheck<'_> {
     /// Why the resolver cannot stand in, and what to do about it.
     pub fn obstacle(&self) -> Option<String> {
         self.routes.iter().find_map(|route| {
@@ -160,8 +160,12 @@ mod tests {
         route::tests::route,
     };
 
-    fn check(spec: &Value, edit: impl FnOnce(Situation) -> Option<String>, expected: Option<&str>) {
-        let obstacle = edit(Situation {
+    fn check(
+        spec: &Value,
+        edit: impl FnOnce(PolicyCheck) -> Option<String>,
+        expected: Option<&str>,
+    ) {
+        let obstacle = edit(PolicyCheck {
             policies: &[&policy("test", spec)],
             routes: &[route()],
             running: &[],
@@ -212,7 +216,7 @@ mod tests {
             check(
                 &spec,
                 |it| {
-                    Situation {
+                    PolicyCheck {
                         running: &running,
                         ..it
                     }
@@ -238,7 +242,7 @@ mod tests {
             check(
                 &spec,
                 |it| {
-                    Situation {
+                    PolicyCheck {
                         is_exposed: true,
                         ..it
                     }
@@ -249,7 +253,7 @@ mod tests {
             check(
                 &spec,
                 |it| {
-                    Situation {
+                    PolicyCheck {
                         sidecar: Some("proxy"),
                         ..it
                     }
@@ -292,7 +296,7 @@ mod tests {
             check(
                 &from(&peer),
                 |it| {
-                    Situation {
+                    PolicyCheck {
                         scope: &scope,
                         ..it
                     }

@@ -25,16 +25,16 @@ use crate::{
 };
 
 /// The connections that the resolver makes for one Service.
-pub struct SecondHop<'a> {
+pub struct ResolverAccess<'a> {
     pub routes: &'a [Route],
     /// The ports that early release probes.
     pub probe_ports: Vec<IntOrString>,
     pub resolver_namespace: &'a str,
 }
 
-impl SecondHop<'_> {
+impl ResolverAccess<'_> {
     /// The name and content of our companion to `policy`, if that isolates the pods.
-    pub fn companion(&self, policy: &Policy) -> Option<(String, NetworkPolicy)> {
+    pub fn resolver_policy(&self, policy: &Policy) -> Option<(String, NetworkPolicy)> {
         let route = self
             .routes
             .iter()
@@ -48,7 +48,7 @@ impl SecondHop<'_> {
             uid: policy.uid.clone(),
             ..OwnerReference::default()
         };
-        let companion = NetworkPolicy {
+        let resolver_policy = NetworkPolicy {
             metadata: ObjectMeta {
                 owner_references: Some(vec![owner]),
                 ..ObjectMeta::default()
@@ -66,7 +66,7 @@ impl SecondHop<'_> {
                 route.binding.service,
                 &quintet::meta::sha256(&policy.name)[..10]
             ),
-            companion,
+            resolver_policy,
         ))
     }
 
@@ -118,20 +118,20 @@ mod tests {
 
     #[test]
     fn a_companion_admits_only_the_resolver_and_isolates_no_further_pod() {
-        let hop = SecondHop {
+        let access = ResolverAccess {
             routes: &[route()],
             probe_ports: vec![IntOrString::Int(9)],
             resolver_namespace: "ours",
         };
         assert_eq!(
-            hop.companion(&policy(
+            access.resolver_policy(&policy(
                 "other",
                 &json!({"podSelector": {"matchLabels": {"app": "db"}}})
             )),
             None
         );
         assert_eq!(
-            hop.companion(&policy("egress", &json!({"policyTypes": ["Egress"]}))),
+            access.resolver_policy(&policy("egress", &json!({"policyTypes": ["Egress"]}))),
             None
         );
 
@@ -139,12 +139,12 @@ mod tests {
             "deny",
             &json!({"podSelector": expression("open", "DoesNotExist", &[])}),
         );
-        let (name, companion) = hop.companion(&theirs).unwrap();
+        let (name, resolver_policy) = access.resolver_policy(&theirs).unwrap();
         assert_eq!(
-            companion.metadata.owner_references.unwrap()[0].uid,
+            resolver_policy.metadata.owner_references.unwrap()[0].uid,
             theirs.uid
         );
-        let ours = policy(&name, &json!(companion.spec));
+        let ours = policy(&name, &json!(resolver_policy.spec));
         let pod = |text| Destination::new(labels(text), None);
         assert_eq!(
             ["app=web", "app=web,open=yes", "app=db"].map(|it| ours.isolates(&pod(it))),

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{inputs::Demand, slices::Published};
+use super::{inputs::Demand, slices::PublishedSlices};
 use crate::model::{
     endpoints::{Endpoint, Family},
     report::Usage,
@@ -13,21 +13,21 @@ use crate::model::{
 };
 
 /// What one resolver last said about the service.
-pub struct Statement<'a> {
+pub struct ResolverReport<'a> {
     pub is_fresh: bool,
     pub ports: &'a BTreeSet<u16>,
     pub usage: Usage,
 }
 
-pub struct Replicas<'a> {
+pub struct ResolverReplicas<'a> {
     pub ready: Vec<Endpoint>,
     pub terminating: Vec<Endpoint>,
     /// By the name of the pod.
-    pub statements: HashMap<&'a str, Statement<'a>>,
+    pub resolver_reports: HashMap<&'a str, ResolverReport<'a>>,
 }
 
 /// What the resolvers can do for one service.
-pub struct Survey {
+pub struct ResolverStatus {
     pub demand: Demand,
     /// Those that some resolver listens for. A new port must not hold up the others.
     pub routes: Vec<Route>,
@@ -41,7 +41,7 @@ pub struct Survey {
     pub connected: bool,
 }
 
-impl Survey {
+impl ResolverStatus {
     /// For a service whose requests the resolvers must not take.
     pub fn rule_out(&mut self) {
         self.demand.can_hold = false;
@@ -54,7 +54,7 @@ impl Survey {
     /// has been taken out, so it is never put back.
     pub fn ready_and_terminating(
         &self,
-        published: &Published,
+        published: &PublishedSlices,
         has_pods: bool,
     ) -> (Vec<Endpoint>, Vec<Endpoint>) {
         let is_last_resort = !self.demand.can_hold && !has_pods;
@@ -70,9 +70,9 @@ impl Survey {
     }
 }
 
-impl Replicas<'_> {
-    pub fn survey(&self, routes: &[Route], published: &Published) -> Survey {
-        let listens = |resolver: &Endpoint, route: &Route| match self.statement_of(resolver) {
+impl ResolverReplicas<'_> {
+    pub fn status(&self, routes: &[Route], published: &PublishedSlices) -> ResolverStatus {
+        let listens = |resolver: &Endpoint, route: &Route| match self.report_of(resolver) {
             Some(it) => {
                 it.ports.contains(&route.resolver_port) && it.ports.contains(&route.entry_port())
             }
@@ -83,12 +83,12 @@ impl Replicas<'_> {
             .ready
             .iter()
             .any(|resolver| routes.iter().any(|route| listens(resolver, route)));
-        let voters = if is_known {
+        let deciding = if is_known {
             &self.ready
         } else {
             &self.terminating
         };
-        let is_heard = |route: &&Route| voters.iter().any(|resolver| listens(resolver, route));
+        let is_heard = |route: &&Route| deciding.iter().any(|resolver| listens(resolver, route));
         let heard: Vec<Route> = routes.iter().filter(is_heard).cloned().collect();
         let those_that_listen = |resolvers: &[Endpoint]| -> Vec<Endpoint> {
             let is_fit = |resolver: &&Endpoint| {
@@ -106,11 +106,9 @@ impl Replicas<'_> {
         let draining = those_that_listen(&self.terminating);
 
         let is_silent =
-            |resolver: &Endpoint| self.statement_of(resolver).is_none_or(|it| !it.is_fresh);
-        let is_pausing = |resolver: &Endpoint| {
-            self.statement_of(resolver)
-                .is_some_and(|it| it.usage.pausing)
-        };
+            |resolver: &Endpoint| self.report_of(resolver).is_none_or(|it| !it.is_fresh);
+        let is_pausing =
+            |resolver: &Endpoint| self.report_of(resolver).is_some_and(|it| it.usage.pausing);
         let serves = |&family: &Family| {
             listening
                 .iter()
@@ -128,11 +126,11 @@ impl Replicas<'_> {
         demand.pausing = listening.iter().all(is_pausing);
 
         let current = self
-            .statements
+            .resolver_reports
             .values()
             .filter(|it| it.is_fresh)
             .map(|it| &it.usage);
-        Survey {
+        ResolverStatus {
             open_ports: current
                 .clone()
                 .map(|usage| usage.listening)
@@ -153,9 +151,9 @@ impl Replicas<'_> {
     /// Those of all resolvers. One that is draining is no longer ready, but may still hold requests.
     fn requests(&self) -> Demand {
         let mut demand = Demand::default();
-        for Statement {
+        for ResolverReport {
             is_fresh, usage, ..
-        } in self.statements.values()
+        } in self.resolver_reports.values()
         {
             demand.busy |= usage.busy && *is_fresh;
             demand.uncertain |= usage.busy && !is_fresh;
@@ -168,8 +166,8 @@ impl Replicas<'_> {
         demand
     }
 
-    fn statement_of(&self, resolver: &Endpoint) -> Option<&Statement<'_>> {
-        self.statements.get(resolver.pod.as_deref()?)
+    fn report_of(&self, resolver: &Endpoint) -> Option<&ResolverReport<'_>> {
+        self.resolver_reports.get(resolver.pod.as_deref()?)
     }
 }
 
@@ -199,54 +197,54 @@ mod tests {
     }
 
     /// The resolver `a` is ready, and `b` is shutting down.
-    fn replicas(statements: &[(&'static str, bool, Usage)]) -> Replicas<'static> {
-        let statements = statements.iter().cloned();
-        let statements = statements.map(|(pod, is_fresh, usage)| {
+    fn replicas(resolver_reports: &[(&'static str, bool, Usage)]) -> ResolverReplicas<'static> {
+        let resolver_reports = resolver_reports.iter().cloned();
+        let resolver_reports = resolver_reports.map(|(pod, is_fresh, usage)| {
             (
                 pod,
-                Statement {
+                ResolverReport {
                     is_fresh,
                     ports: &PORTS,
                     usage,
                 },
             )
         });
-        Replicas {
+        ResolverReplicas {
             ready: vec![resolver("a")],
             terminating: vec![resolver("b")],
-            statements: statements.collect(),
+            resolver_reports: resolver_reports.collect(),
         }
     }
 
-    fn leading_to(pods: &[&str]) -> Published {
+    fn leading_to(pods: &[&str]) -> PublishedSlices {
         let resolvers: Vec<_> = pods.iter().map(|pod| resolver(pod).address).collect();
-        Published {
+        PublishedSlices {
             ready_resolvers: resolvers.clone(),
             resolvers,
-            ..Published::default()
+            ..PublishedSlices::default()
         }
     }
 
-    fn demand(statements: &[(&'static str, bool, Usage)]) -> Demand {
-        replicas(statements)
-            .survey(&[route()], &leading_to(&[]))
+    fn demand(resolver_reports: &[(&'static str, bool, Usage)]) -> Demand {
+        replicas(resolver_reports)
+            .status(&[route()], &leading_to(&[]))
             .demand
     }
 
     #[test]
-    fn case_18_a_resolver_that_is_shutting_down_stays_on_offer_but_is_not_relied_on() {
-        let last = Replicas {
+    fn a_resolver_that_is_shutting_down_stays_on_offer_but_is_not_relied_on() {
+        let last = ResolverReplicas {
             ready: Vec::new(),
             ..replicas(&[("b", true, Usage::default())])
         };
-        let survey = last.survey(&[route()], &leading_to(&[]));
+        let status = last.status(&[route()], &leading_to(&[]));
         assert_eq!(
-            (survey.draining, survey.demand.can_hold),
+            (status.draining, status.demand.can_hold),
             (vec![resolver("b")], false)
         );
 
         let beside_one_that_does_not_listen =
-            replicas(&[("b", true, Usage::default())]).survey(&[route()], &leading_to(&[]));
+            replicas(&[("b", true, Usage::default())]).status(&[route()], &leading_to(&[]));
         assert_eq!(beside_one_that_does_not_listen.draining, [resolver("b")]);
     }
 
@@ -254,18 +252,18 @@ mod tests {
     fn a_resolver_that_is_shutting_down_gets_clients_only_as_the_last_resort_and_is_never_put_back()
     {
         let both = replicas(&[("a", true, Usage::default()), ("b", true, Usage::default())]);
-        let last = Replicas {
+        let last = ResolverReplicas {
             ready: Vec::new(),
             ..replicas(&[("b", true, Usage::default())])
         };
-        let ready = |replicas: &Replicas, published: &Published, has_pods| {
+        let ready = |replicas: &ResolverReplicas, published: &PublishedSlices, has_pods| {
             replicas
-                .survey(&[route()], published)
+                .status(&[route()], published)
                 .ready_and_terminating(published, has_pods)
                 .0
         };
         let in_use = leading_to(&["b"]);
-        let taken_out = Published {
+        let taken_out = PublishedSlices {
             ready_resolvers: Vec::new(),
             ..leading_to(&["b"])
         };
@@ -274,7 +272,7 @@ mod tests {
         assert_eq!(ready(&last, &taken_out, false), []);
         assert_eq!(ready(&both, &in_use, false), [resolver("a")]);
         assert_eq!(
-            [in_use, taken_out].map(|it| last.survey(&[route()], &it).demand.draining),
+            [in_use, taken_out].map(|it| last.status(&[route()], &it).demand.draining),
             [true, false]
         );
     }
@@ -288,9 +286,9 @@ mod tests {
                 ..route()
             },
         ];
-        let survey = replicas(&[("a", true, Usage::default())]).survey(&routes, &leading_to(&[]));
-        assert_eq!((survey.routes, survey.listening.len()), (vec![route()], 1));
-        assert!(survey.demand.can_hold && survey.demand.uncertain);
+        let status = replicas(&[("a", true, Usage::default())]).status(&routes, &leading_to(&[]));
+        assert_eq!((status.routes, status.listening.len()), (vec![route()], 1));
+        assert!(status.demand.can_hold && status.demand.uncertain);
     }
 
     #[test]
@@ -304,7 +302,7 @@ mod tests {
         for demand in [
             demand(&[]),
             replicas(&[("a", true, Usage::default())])
-                .survey(&other_port, &leading_to(&[]))
+                .status(&other_port, &leading_to(&[]))
                 .demand,
         ] {
             assert!(!demand.can_hold && demand.uncertain);
@@ -314,15 +312,15 @@ mod tests {
     #[test]
     fn a_stale_or_lost_report_prevents_a_sleep_but_removes_no_ready_resolver() {
         let stale =
-            replicas(&[("a", false, Usage::default())]).survey(&[route()], &leading_to(&[]));
-        let lost = replicas(&[]).survey(&[route()], &leading_to(&["a"]));
-        for survey in [stale, lost] {
-            assert_eq!(survey.listening, [resolver("a")]);
+            replicas(&[("a", false, Usage::default())]).status(&[route()], &leading_to(&[]));
+        let lost = replicas(&[]).status(&[route()], &leading_to(&["a"]));
+        for status in [stale, lost] {
+            assert_eq!(status.listening, [resolver("a")]);
             assert!(
-                survey.demand.can_hold
-                    && survey.demand.uncertain
-                    && survey.demand.silent
-                    && survey.connected
+                status.demand.can_hold
+                    && status.demand.uncertain
+                    && status.demand.silent
+                    && status.connected
             );
         }
     }

@@ -3,21 +3,21 @@
 use crate::api::{Warning, names::NAME};
 
 #[derive(Clone, Default)]
-pub struct Contest {
+pub struct ScaleConflict {
     at_zero: Option<bool>,
-    last_move_was_ours: bool,
+    last_change_was_own: bool,
     zeroed_by_others: bool,
     reversals: u32,
-    rival: String,
+    other_writer: String,
 }
 
-impl Contest {
-    pub fn we_scaled(&mut self, replicas: i32) {
-        if self.last_move_was_ours {
+impl ScaleConflict {
+    pub fn record_own_scaling(&mut self, replicas: i32) {
+        if self.last_change_was_own {
             self.reversals = 0;
         }
         self.at_zero = Some(replicas == 0);
-        self.last_move_was_ours = true;
+        self.last_change_was_own = true;
         self.zeroed_by_others = false;
     }
 
@@ -40,10 +40,10 @@ impl Contest {
         if moved
             && scaled_by != NAME
             && (busy || !at_zero)
-            && std::mem::take(&mut self.last_move_was_ours)
+            && std::mem::take(&mut self.last_change_was_own)
         {
             self.reversals = self.reversals.saturating_add(1);
-            self.rival = scaled_by.into();
+            self.other_writer = scaled_by.into();
         }
         self.zeroed_by_others = at_zero && (moved || self.zeroed_by_others);
         moved && !at_zero
@@ -53,7 +53,7 @@ impl Contest {
     pub fn warning(&self) -> Option<Warning> {
         let message = format!(
             "{} keeps undoing our scaling; omit replicas from its manifest, or have it ignored",
-            self.rival
+            self.other_writer
         );
         (self.reversals > 1).then_some(Warning {
             reason: "ReplicasContested",
@@ -67,41 +67,44 @@ mod tests {
     use super::*;
 
     #[test]
-    fn case_17_a_second_reversal_in_a_row_is_a_fight_until_a_sleep_is_left_alone() {
-        let mut contest = Contest::default();
+    fn a_second_reversal_in_a_row_is_a_fight_until_a_sleep_is_left_alone() {
+        let mut scale_conflict = ScaleConflict::default();
         for is_fight in [false, true] {
-            contest.we_scaled(0);
-            assert!(contest.observe(1, "argocd", false) && !contest.observe(1, "argocd", false));
+            scale_conflict.record_own_scaling(0);
+            assert!(
+                scale_conflict.observe(1, "argocd", false)
+                    && !scale_conflict.observe(1, "argocd", false)
+            );
             assert_eq!(
-                contest
+                scale_conflict
                     .warning()
                     .is_some_and(|warning| warning.message.starts_with("argocd")),
                 is_fight
             );
         }
-        contest.we_scaled(0);
-        contest.we_scaled(1);
-        assert_eq!(contest.warning(), None);
+        scale_conflict.record_own_scaling(0);
+        scale_conflict.record_own_scaling(1);
+        assert_eq!(scale_conflict.warning(), None);
     }
 
     #[test]
     fn a_wake_up_that_no_controller_saw_counts_once() {
-        let mut contest = Contest::default();
+        let mut scale_conflict = ScaleConflict::default();
         for is_woken in [true, false] {
-            contest.assume_asleep();
-            assert_eq!(contest.observe(1, "kubectl", false), is_woken);
+            scale_conflict.assume_asleep();
+            assert_eq!(scale_conflict.observe(1, "kubectl", false), is_woken);
         }
     }
 
     #[test]
     fn neither_a_sibling_nor_an_agreeing_autoscaler_is_a_rival() {
-        let mut contest = Contest::default();
+        let mut scale_conflict = ScaleConflict::default();
         for (ours, theirs, scaled_by) in
             [(0, 1, NAME), (0, 1, NAME), (1, 0, "keda"), (1, 0, "keda")]
         {
-            contest.we_scaled(ours);
-            contest.observe(theirs, scaled_by, false);
-            assert_eq!(contest.reversals, 0);
+            scale_conflict.record_own_scaling(ours);
+            scale_conflict.observe(theirs, scaled_by, false);
+            assert_eq!(scale_conflict.reversals, 0);
         }
     }
 }

@@ -10,7 +10,7 @@ use quintet::{
 use serde_json::{Value, json};
 
 use crate::{
-    api::names::{MANAGED_BY_LABEL, MANAGED_BY_US, PHASE_ANNOTATION, SERVICE_NAME_LABEL},
+    api::names::{MANAGED_BY_CONTROLLER, MANAGED_BY_LABEL, PHASE_ANNOTATION, SERVICE_NAME_LABEL},
     model::{
         endpoints::{Endpoint, Family, Phase, Slice},
         route::Route,
@@ -24,7 +24,7 @@ const IPV6: &str = "-ipv6";
 
 /// What our slices of one Service say now.
 #[derive(Default)]
-pub struct Published {
+pub struct PublishedSlices {
     /// Some slice is in use, and not merely kept for the connections that it has brought.
     pub is_active: bool,
     pub to_pods: bool,
@@ -34,7 +34,7 @@ pub struct Published {
     pub awake_replicas: Option<i32>,
 }
 
-impl Published {
+impl PublishedSlices {
     pub fn by(slices: &[Arc<Child>]) -> Self {
         let mut published = Self::default();
         for slice in slices {
@@ -84,7 +84,7 @@ pub struct Routing {
     /// A Service with no selector has only the endpoints that we publish.
     pub to_pods: bool,
     /// Endpoints that others left behind can go without leaving a gap.
-    pub sweep: bool,
+    pub delete_stale: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -96,7 +96,7 @@ pub enum ResolverUse {
 
 #[derive(Clone, Copy)]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts")]
-pub struct Situation {
+pub struct RoutingInput {
     pub divert: bool,
     pub in_path: bool,
     pub can_hold: bool,
@@ -108,21 +108,21 @@ pub struct Situation {
 }
 
 impl Routing {
-    pub fn decide(situation: Situation) -> Self {
-        let Situation {
+    pub fn decide(input: RoutingInput) -> Self {
+        let RoutingInput {
             divert,
             in_path,
             can_hold,
             pods_published,
             resolvers_in_use,
             unsettled,
-        } = situation;
+        } = input;
         if !divert && !in_path {
             let resolvers = resolvers_in_use.then_some(ResolverUse::Terminating);
             return Self {
                 resolvers,
                 to_pods: false,
-                sweep: true,
+                delete_stale: true,
             };
         }
         let settled = unsettled.is_zero();
@@ -133,7 +133,7 @@ impl Routing {
             } else {
                 in_path || pods_published
             },
-            sweep: settled && (can_hold || in_path),
+            delete_stale: settled && (can_hold || in_path),
         }
     }
 }
@@ -237,7 +237,7 @@ fn slice(
     json!({
         "metadata": {"labels": {
             SERVICE_NAME_LABEL: routes.first().map(|route| &route.binding.service),
-            MANAGED_BY_LABEL: MANAGED_BY_US,
+            MANAGED_BY_LABEL: MANAGED_BY_CONTROLLER,
         }},
         "addressType": family,
         "ports": ports.collect::<Vec<_>>(),
@@ -250,7 +250,7 @@ mod tests {
     use super::*;
     use crate::model::route::{Port, tests::route};
 
-    const ASLEEP: Situation = Situation {
+    const ASLEEP: RoutingInput = RoutingInput {
         divert: true,
         in_path: false,
         can_hold: true,
@@ -280,20 +280,20 @@ mod tests {
 
     #[test]
     fn a_service_with_no_selector_always_leads_somewhere() {
-        let steady = Situation {
+        let steady = RoutingInput {
             divert: false,
             in_path: true,
             ..ASLEEP
         };
-        let returned = Situation {
+        let returned = RoutingInput {
             pods_published: true,
             unsettled: Duration::from_secs(1),
             ..steady
         };
-        for (situation, to_pods, sweep) in [
+        for (input, to_pods, delete_stale) in [
             (steady, false, true),
             (
-                Situation {
+                RoutingInput {
                     can_hold: false,
                     ..steady
                 },
@@ -302,7 +302,7 @@ mod tests {
             ),
             (returned, true, false),
             (
-                Situation {
+                RoutingInput {
                     unsettled: Duration::ZERO,
                     ..returned
                 },
@@ -311,11 +311,11 @@ mod tests {
             ),
         ] {
             assert_eq!(
-                Routing::decide(situation),
+                Routing::decide(input),
                 Routing {
                     resolvers: Some(ResolverUse::Ready),
                     to_pods,
-                    sweep
+                    delete_stale
                 }
             );
         }
@@ -323,26 +323,26 @@ mod tests {
 
     #[test]
     fn kubeelastis_slice_stays_until_ours_leads_somewhere() {
-        assert!(Routing::decide(ASLEEP).sweep);
+        assert!(Routing::decide(ASLEEP).delete_stale);
         assert!(
-            !Routing::decide(Situation {
+            !Routing::decide(RoutingInput {
                 can_hold: false,
                 ..ASLEEP
             })
-            .sweep
+            .delete_stale
         );
         assert!(
-            !Routing::decide(Situation {
+            !Routing::decide(RoutingInput {
                 unsettled: Duration::from_secs(1),
                 ..ASLEEP
             })
-            .sweep
+            .delete_stale
         );
     }
 
     #[test]
     fn resolvers_stay_listed_as_terminating_while_they_have_clients() {
-        let awake = Situation {
+        let awake = RoutingInput {
             divert: false,
             ..ASLEEP
         };
@@ -351,7 +351,7 @@ mod tests {
             Some(ResolverUse::Terminating)
         );
         assert_eq!(
-            Routing::decide(Situation {
+            Routing::decide(RoutingInput {
                 resolvers_in_use: false,
                 ..awake
             })
@@ -372,7 +372,7 @@ mod tests {
     }
 
     #[test]
-    fn case_07_each_family_gets_a_slice_whose_endpoints_carry_conditions_and_a_node() {
+    fn each_family_gets_a_slice_whose_endpoints_carry_conditions_and_a_node() {
         let routes = [Route {
             families: vec![Family::IPv4, Family::IPv6],
             ..route()

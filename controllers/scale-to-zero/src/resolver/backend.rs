@@ -21,8 +21,8 @@ use tokio::{
 use super::{
     Shared,
     metrics::METRICS,
-    quota::Place,
-    service_state::{Tenant, Unanswered},
+    quota::Permit,
+    service_state::{ReleasePermit, ServiceState},
 };
 use crate::{
     api::tuning::Dial,
@@ -31,7 +31,7 @@ use crate::{
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(1);
 /// An address that failed is passed over for this long, if there is another.
-const SHUN_TIME: Duration = Duration::from_secs(3);
+const FAILURE_PENALTY: Duration = Duration::from_secs(3);
 const REDIAL_PAUSE: Duration = Duration::from_millis(25);
 
 /// Why a request gets no response from a pod.
@@ -50,12 +50,12 @@ pub enum Refusal {
     HeadTooLarge,
 }
 
-pub struct Lane {
-    pub tenant: Arc<Tenant>,
-    pub view: watch::Sender<View>,
+pub struct Backend {
+    pub service: Arc<ServiceState>,
+    pub state: watch::Sender<BackendState>,
     shared: Arc<Shared>,
     /// tokio's mutex is fair, so those who wait for it are the queue. Only its holder dials.
-    turnstile: tokio::sync::Mutex<()>,
+    queue: tokio::sync::Mutex<()>,
     failures: Mutex<HashMap<SocketAddr, Instant>>,
     rotation: AtomicUsize,
     /// Since when requests have waited with no pod to go to.
@@ -64,7 +64,7 @@ pub struct Lane {
     retired_at: Mutex<Option<Instant>>,
 }
 
-pub struct View {
+pub struct BackendState {
     pub route: Arc<Route>,
     pub rules: Arc<ProbeRules>,
     /// The ready endpoints.
@@ -78,11 +78,11 @@ pub struct View {
     pub listening: usize,
 }
 
-impl Lane {
-    pub fn new(route: Route, tenant: Arc<Tenant>, shared: Arc<Shared>) -> Self {
+impl Backend {
+    pub fn new(route: Route, service: Arc<ServiceState>, shared: Arc<Shared>) -> Self {
         let rules = compile(&route);
         let route = Arc::new(route);
-        let view = watch::Sender::new(View {
+        let state = watch::Sender::new(BackendState {
             route,
             rules,
             published: Vec::new(),
@@ -92,10 +92,10 @@ impl Lane {
             listening: 0,
         });
         Self {
-            tenant,
-            view,
+            service,
+            state,
             shared,
-            turnstile: tokio::sync::Mutex::default(),
+            queue: tokio::sync::Mutex::default(),
             failures: Mutex::default(),
             rotation: AtomicUsize::new(0),
             cold_since: Mutex::default(),
@@ -104,103 +104,103 @@ impl Lane {
     }
 
     pub fn route(&self) -> Arc<Route> {
-        self.view.borrow().route.clone()
+        self.state.borrow().route.clone()
     }
 
     pub fn set_route(&self, route: &Route) {
         if *self.route() != *route {
             *self.retired_at.lock() = route.retired.map(|_| Instant::now());
             let rules = compile(route);
-            self.view
-                .send_modify(|view| (view.route, view.rules) = (Arc::new(route.clone()), rules));
+            self.state
+                .send_modify(|state| (state.route, state.rules) = (Arc::new(route.clone()), rules));
         }
     }
 
     pub fn publish(&self, addresses: Vec<SocketAddr>) {
-        self.view.send_modify(|view| view.published = addresses);
+        self.state.send_modify(|state| state.published = addresses);
     }
 
     pub fn has_pods(&self) -> bool {
-        !self.view.borrow().published.is_empty()
+        !self.state.borrow().published.is_empty()
     }
 
     /// Whether a new request could be sent to `address`.
     pub fn leads_to(&self, address: SocketAddr) -> bool {
-        self.addresses(&self.view.borrow()).contains(&address)
+        self.addresses(&self.state.borrow()).contains(&address)
     }
 
     /// Ends once the lane no longer leads to `address`.
     pub async fn until_gone(&self, address: SocketAddr) {
         let _ = self
-            .view
+            .state
             .subscribe()
-            .wait_for(|view| !self.addresses(view).contains(&address))
+            .wait_for(|state| !self.addresses(state).contains(&address))
             .await;
     }
 
     /// Whether this resolver is shutting down.
-    pub fn is_leaving(&self) -> bool {
-        self.shared.leaving.is_cancelled()
+    pub fn is_shutting_down(&self) -> bool {
+        self.shared.shutting_down.is_cancelled()
     }
 
     pub fn set_phase(&self, phase: Option<Phase>) {
         if self
-            .view
-            .send_if_modified(|view| std::mem::replace(&mut view.phase, phase) != phase)
+            .state
+            .send_if_modified(|state| std::mem::replace(&mut state.phase, phase) != phase)
         {
-            self.shared.news.notify_one();
+            self.shared.report_due.notify_one();
         }
     }
 
     /// Whether the Service leads here. A node may act on a new slice before we have seen it.
-    pub async fn stands_in(&self) -> bool {
-        self.until_settled(|view| view.phase.is_some()).await
+    pub async fn is_routed(&self) -> bool {
+        self.until_settled(|state| state.phase.is_some()).await
     }
 
     /// Waits for `holds`, but no longer than the settle time.
-    async fn until_settled(&self, holds: impl Fn(&View) -> bool) -> bool {
-        if holds(&self.view.borrow()) {
+    async fn until_settled(&self, holds: impl Fn(&BackendState) -> bool) -> bool {
+        if holds(&self.state.borrow()) {
             return true;
         }
-        let wait = async { self.view.subscribe().wait_for(holds).await.is_ok() };
+        let wait = async { self.state.subscribe().wait_for(holds).await.is_ok() };
         Box::pin(timeout(self.shared.limits.settle_time, wait))
             .await
             .unwrap_or(false)
     }
 
     /// Whether a new connection to the Service would find the pods without us.
-    pub fn is_dispensable(&self) -> bool {
-        let view = self.view.borrow();
-        view.route.retired.is_some() || (!view.route.in_path && !view.published.is_empty())
+    pub fn can_be_bypassed(&self) -> bool {
+        let state = self.state.borrow();
+        state.route.retired.is_some() || (!state.route.in_path && !state.published.is_empty())
     }
 
     /// Whether requests wait for a pod that its own probes could show to be ready.
-    pub fn wants_scouting(&self, view: &View) -> bool {
-        let allowed = view
+    pub fn wants_early_release(&self, state: &BackendState) -> bool {
+        let allowed = state
             .route
             .tuning
             .early_release
             .unwrap_or(self.shared.limits.early_release);
         // A client would lose its pod if Kubernetes published another one first.
-        let allowed = allowed && !view.route.client_affinity;
+        let allowed = allowed && !state.route.client_affinity;
         allowed
-            && view.published.is_empty()
-            && view.route.retired.is_none()
-            && self.dial(&view.route) == Dial::Pods
+            && state.published.is_empty()
+            && state.route.retired.is_none()
+            && self.dial(&state.route) == Dial::Pods
     }
 
-    pub fn ticket(&self, client: IpAddr) -> Ticket<'_> {
-        let patience = self
+    pub fn begin_request(&self, client: IpAddr) -> PendingRequest<'_> {
+        let hold_timeout = self
             .route()
             .tuning
             .hold_timeout
             .unwrap_or(self.shared.limits.hold_timeout);
-        Ticket {
-            lane: self,
+        PendingRequest {
+            backend: self,
             client,
-            deadline: Instant::now() + patience,
+            deadline: Instant::now() + hold_timeout,
             has_failed: false,
-            turn: None,
+            queue_head: None,
             queued: None,
         }
     }
@@ -212,12 +212,12 @@ impl Lane {
     /// Pods rather than their Service, whose routing lags their readiness.
     fn addresses<'a>(
         &self,
-        View {
+        BackendState {
             route,
             published,
             early,
             ..
-        }: &'a View,
+        }: &'a BackendState,
     ) -> Cow<'a, [SocketAddr]> {
         let service = |ip: Option<_>| {
             ip.map(|ip| SocketAddr::new(ip, route.port.number))
@@ -233,17 +233,17 @@ impl Lane {
     }
 
     fn pick(&self, client: IpAddr, preferred: Option<SocketAddr>) -> Option<SocketAddr> {
-        let view = self.view.borrow();
-        let addresses = self.addresses(&view);
+        let state = self.state.borrow();
+        let addresses = self.addresses(&state);
         let mut failures = self.failures.lock();
-        failures.retain(|_, at| at.elapsed() < SHUN_TIME);
+        failures.retain(|_, at| at.elapsed() < FAILURE_PENALTY);
         let is_usable = |address: &SocketAddr| !failures.contains_key(address);
         let usable = if preferred
             .is_some_and(|address| addresses.contains(&address) && is_usable(&address))
         {
             preferred
-        } else if view.route.client_affinity {
-            self.tenant
+        } else if state.route.client_affinity {
+            self.service
                 .affinity
                 .lock()
                 .choose(client, addresses.iter().copied().filter(is_usable))
@@ -275,14 +275,14 @@ impl Lane {
         client: IpAddr,
         preferred: Option<SocketAddr>,
     ) -> Result<SocketAddr, Refusal> {
-        let mut changes = self.view.subscribe();
+        let mut changes = self.state.subscribe();
         loop {
-            if self.addresses(&self.view.borrow()).is_empty() {
-                if self.view.borrow().phase == Some(Phase::StartFailed) {
+            if self.addresses(&self.state.borrow()).is_empty() {
+                if self.state.borrow().phase == Some(Phase::StartFailed) {
                     return Err(Refusal::StartFailed);
                 }
                 self.cold_since.lock().get_or_insert_with(Instant::now);
-                self.tenant.restart_pacing();
+                self.service.restart_pacing();
                 let _ = changes.changed().await;
                 continue;
             }
@@ -291,7 +291,7 @@ impl Lane {
             if let Some(retired_at) = retired_at {
                 sleep_until(retired_at + self.shared.limits.settle_time).await;
             }
-            self.tenant.pace(self.shared.limits.release_window).await;
+            self.service.pace(self.shared.limits.release_window).await;
             match self.pick(client, preferred) {
                 Some(address) => return Ok(address),
                 None => tokio::time::sleep(REDIAL_PAUSE).await,
@@ -313,17 +313,17 @@ fn compile(route: &Route) -> Arc<ProbeRules> {
 }
 
 /// One request's claim on a pod. It joins the queue only if it has to, and keeps its turn until
-/// it is [`Self::used`].
-pub struct Ticket<'a> {
-    lane: &'a Lane,
+/// it is [`Self::dispatched`].
+pub struct PendingRequest<'a> {
+    backend: &'a Backend,
     client: IpAddr,
     deadline: Instant,
     has_failed: bool,
-    turn: Option<MutexGuard<'a, ()>>,
+    queue_head: Option<MutexGuard<'a, ()>>,
     queued: Option<Queued<'a>>,
 }
 
-impl Ticket<'_> {
+impl PendingRequest<'_> {
     /// Makes it time out where it would have joined the queue.
     pub fn without_waiting(mut self) -> Self {
         self.deadline = Instant::now();
@@ -332,35 +332,36 @@ impl Ticket<'_> {
 
     /// An address to try, which is `preferred` if that will do.
     pub async fn address(&mut self, preferred: Option<SocketAddr>) -> Result<SocketAddr, Refusal> {
-        let lane = self.lane;
+        let backend = self.backend;
         let client = self.client;
-        let pods_may_stop =
-            |view: &View| view.phase == Some(Phase::FallingAsleep) && !view.published.is_empty();
-        if self.queued.is_none() && pods_may_stop(&lane.view.borrow()) {
+        let pods_may_stop = |state: &BackendState| {
+            state.phase == Some(Phase::FallingAsleep) && !state.published.is_empty()
+        };
+        if self.queued.is_none() && pods_may_stop(&backend.state.borrow()) {
             if Instant::now() >= self.deadline {
                 return Err(Refusal::TimedOut);
             }
             // Either the controller hears of this request and keeps or wakes the pods, or they are seen to stop.
-            lane.tenant.set_served(false);
-            lane.until_settled(|view| !pods_may_stop(view)).await;
+            backend.service.set_served(false);
+            backend.until_settled(|state| !pods_may_stop(state)).await;
         }
-        let may_pass = !self.has_failed && lane.view.borrow().waiting == 0;
-        if may_pass && let Some(address) = lane.pick(client, preferred) {
+        let may_pass = !self.has_failed && backend.state.borrow().waiting == 0;
+        if may_pass && let Some(address) = backend.pick(client, preferred) {
             return Ok(address);
         }
         if Instant::now() >= self.deadline {
             return Err(Refusal::TimedOut);
         }
         if self.queued.is_none() {
-            self.queued = Some(Queued::join(lane).ok_or(Refusal::Full)?);
+            self.queued = Some(Queued::join(backend).ok_or(Refusal::Full)?);
         }
         let deadline = self.deadline;
         // Unconstrained, because tokio would otherwise make a task that is over budget queue later.
         let wait = async {
-            if self.turn.is_none() {
-                self.turn = Some(tokio::task::unconstrained(lane.turnstile.lock()).await);
+            if self.queue_head.is_none() {
+                self.queue_head = Some(tokio::task::unconstrained(backend.queue.lock()).await);
             }
-            lane.until_pick(client, preferred).await
+            backend.until_pick(client, preferred).await
         };
         timeout_at(deadline, wait)
             .await
@@ -389,62 +390,65 @@ impl Ticket<'_> {
 
     pub fn failed(&mut self, address: SocketAddr) {
         self.has_failed = true;
-        self.lane.failures.lock().insert(address, Instant::now());
+        self.backend.failures.lock().insert(address, Instant::now());
     }
 
     /// Lets the next in line go on. A request that had to wait counts against the release window.
-    pub fn used(&mut self) -> Option<Unanswered> {
-        self.lane.tenant.set_served(true);
-        let unanswered = self.queued.as_ref().map(|_| self.lane.tenant.released());
-        let cold_since = unanswered
+    pub fn dispatched(&mut self) -> Option<ReleasePermit> {
+        self.backend.service.set_served(true);
+        let release_permit = self
+            .queued
             .as_ref()
-            .and_then(|_| self.lane.cold_since.lock().take());
+            .map(|_| self.backend.service.released());
+        let cold_since = release_permit
+            .as_ref()
+            .and_then(|_| self.backend.cold_since.lock().take());
         if let Some(since) = cold_since {
-            METRICS.cold_start(&self.lane.route(), since.elapsed());
+            METRICS.cold_start(&self.backend.route(), since.elapsed());
         }
-        self.turn = None;
+        self.queue_head = None;
         self.queued = None;
-        unanswered
+        release_permit
     }
 }
 
 struct Queued<'a> {
-    lane: &'a Lane,
-    place: Option<Place>,
+    backend: &'a Backend,
+    permit: Option<Permit>,
 }
 
 impl<'a> Queued<'a> {
-    fn join(lane: &'a Lane) -> Option<Self> {
-        let route = lane.route();
-        let place = lane.tenant.held.take(
+    fn join(backend: &'a Backend) -> Option<Self> {
+        let route = backend.route();
+        let permit = backend.service.held.take(
             route
                 .tuning
                 .max_held
-                .unwrap_or(lane.shared.limits.max_held_per_service),
+                .unwrap_or(backend.shared.limits.max_held_per_service),
         )?;
-        lane.view.send_modify(|view| view.waiting += 1);
-        lane.tenant.set_served(false);
+        backend.state.send_modify(|state| state.waiting += 1);
+        backend.service.set_served(false);
         METRICS.held(&route).inc();
         Some(Self {
-            lane,
-            place: Some(place),
+            backend,
+            permit: Some(permit),
         })
     }
 }
 
 impl Drop for Queued<'_> {
     fn drop(&mut self) {
-        let lane = self.lane;
-        self.place = None;
-        METRICS.held(&lane.route()).dec();
-        lane.view.send_modify(|view| {
-            view.waiting -= 1;
-            if view.waiting == 0 {
-                *lane.cold_since.lock() = None;
+        let backend = self.backend;
+        self.permit = None;
+        METRICS.held(&backend.route()).dec();
+        backend.state.send_modify(|state| {
+            state.waiting -= 1;
+            if state.waiting == 0 {
+                *backend.cold_since.lock() = None;
             }
         });
-        if lane.tenant.held.used() == 0 {
-            lane.tenant.restart_pacing();
+        if backend.service.held.used() == 0 {
+            backend.service.restart_pacing();
         }
     }
 }

@@ -4,19 +4,19 @@ use std::sync::Arc;
 
 use super::{
     backend::Refusal,
-    quota::{Place, Share},
+    quota::{Permit, Share},
 };
 
 /// The unit of the quota. What fits in one is free, so ordinary requests never need any.
 pub const PAGE: usize = 16 << 10;
 
 /// The charge for one buffer, which ends when this is dropped.
-pub struct Meter {
+pub struct BufferCharge {
     pages: Arc<Share>,
-    paid: Vec<Place>,
+    paid: Vec<Permit>,
 }
 
-impl Meter {
+impl BufferCharge {
     pub fn new(pages: &Arc<Share>) -> Self {
         Self {
             pages: pages.clone(),
@@ -51,14 +51,14 @@ mod tests {
     #[test]
     fn the_charge_follows_the_buffer_and_one_page_is_free() {
         let quota = Quota::new(8);
-        let mut meter = Meter::new(&quota.share());
+        let mut charge = BufferCharge::new(&quota.share());
         for (bytes, result, pages) in [
             (PAGE * 3 + 1, Ok(()), 4),
             (PAGE + 1, Ok(()), 2),
             (PAGE * 5, Err(Refusal::Full), 0),
             (PAGE, Ok(()), 0),
         ] {
-            assert_eq!(meter.set(bytes), result);
+            assert_eq!(charge.set(bytes), result);
             assert_eq!(quota.used(), pages);
         }
     }

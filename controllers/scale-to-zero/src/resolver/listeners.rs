@@ -22,29 +22,29 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Shared,
-    backend::Lane,
+    backend::Backend,
     listening, prober,
-    relay::{Entry, serve},
+    relay::{EntryPoint, serve},
     socket,
-    table::Table,
+    table::BackendTable,
 };
 use crate::model::{
     endpoints::Slice,
-    route::{HEADER_PORT, Route, Stored},
+    route::{HEADER_PORT, Route, RouteConfigMap},
 };
 
 const REBIND_PAUSE: Duration = Duration::from_secs(1);
 /// Going through all routes, and reporting all ports, takes the longer the more there are. Changes
 /// of routes that come within this many times that share the next round. Endpoints never wait.
-const REST_FACTOR: u32 = 30;
-const LONGEST_REST: Duration = Duration::from_secs(1);
+const RESYNC_PAUSE_FACTOR: u32 = 30;
+const LONGEST_RESYNC_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Listeners {
     pub shared: Arc<Shared>,
-    pub table: Arc<Table>,
+    pub table: Arc<BackendTable>,
     pub cluster: Cluster,
     pub scope: Scope,
-    pub routes: Cache<Stored>,
+    pub routes: Cache<RouteConfigMap>,
     pub slices: Cache<Slice>,
     pub address: Option<IpAddr>,
     pub route_header: Option<http::HeaderName>,
@@ -52,8 +52,8 @@ pub struct Listeners {
     pub ports: watch::Sender<Option<BTreeSet<u16>>>,
 }
 
-struct Port {
-    lane: Arc<Lane>,
+struct Listener {
+    backend: Arc<Backend>,
     service: Key,
     private_service: Key,
     _tasks: [AbortOnDropHandle<()>; 2],
@@ -61,7 +61,7 @@ struct Port {
 
 /// What has changed since the last look.
 #[derive(Default)]
-struct News {
+struct Changes {
     everything: bool,
     services: HashSet<Key>,
 }
@@ -70,15 +70,15 @@ impl Listeners {
     /// While a cache cannot be read, as after an uninstall has removed our role, the lanes keep
     /// what they last knew.
     pub async fn run(self) {
-        let news = Arc::new(Mutex::new(News::default()));
+        let changes = Arc::new(Mutex::new(Changes::default()));
         let changed = Arc::new(Notify::new());
         let announce = {
-            let news = news.clone();
+            let changes = changes.clone();
             let changed = changed.clone();
             move |service: Option<Key>| {
                 match service {
-                    Some(service) => drop(news.lock().services.insert(service)),
-                    None => news.lock().everything = true,
+                    Some(service) => drop(changes.lock().services.insert(service)),
+                    None => changes.lock().everything = true,
                 }
                 changed.notify_one();
             }
@@ -95,19 +95,19 @@ impl Listeners {
         let mut ports = BTreeMap::new();
         let mut shared_port = None;
         let mut complete = false;
-        let mut is_due = true;
-        let mut rested = Instant::now();
+        let mut is_resync_due = true;
+        let mut next_resync = Instant::now();
         loop {
-            let News {
+            let Changes {
                 everything,
                 services,
-            } = std::mem::take(&mut *news.lock());
+            } = std::mem::take(&mut *changes.lock());
             let started = Instant::now();
-            is_due |= everything;
-            let everything = is_due && started >= rested;
+            is_resync_due |= everything;
+            let everything = is_resync_due && started >= next_resync;
             if everything {
                 if let (None, Some(name)) = (&shared_port, &self.route_header) {
-                    let entry = Entry::Header(name.clone(), self.table.clone());
+                    let entry = EntryPoint::Header(name.clone(), self.table.clone());
                     shared_port = self
                         .bind(HEADER_PORT)
                         .map(|socket| self.accept(socket, entry));
@@ -115,7 +115,7 @@ impl Listeners {
                 complete = self.follow_routes(&mut ports)
                     && shared_port.is_some() == self.route_header.is_some();
             }
-            let is_affected = |port: &&Port| {
+            let is_affected = |port: &&Listener| {
                 services.contains(&port.service) || services.contains(&port.private_service)
             };
             ports
@@ -130,34 +130,34 @@ impl Listeners {
                         .chain(shared_port.as_ref().map(|_| HEADER_PORT))
                         .collect(),
                 ));
-                self.shared.news.notify_one();
-                let rest = if complete {
-                    (started.elapsed() * REST_FACTOR).min(LONGEST_REST)
+                self.shared.report_due.notify_one();
+                let pause = if complete {
+                    (started.elapsed() * RESYNC_PAUSE_FACTOR).min(LONGEST_RESYNC_PAUSE)
                 } else {
                     REBIND_PAUSE
                 };
-                is_due = !complete;
-                rested = Instant::now() + rest;
+                is_resync_due = !complete;
+                next_resync = Instant::now() + pause;
             }
             tokio::select! {
                 () = changed.notified() => {}
-                () = sleep_until(rested), if is_due => {}
+                () = sleep_until(next_resync), if is_resync_due => {}
             }
         }
     }
 
     fn follow_slices(
         &self,
-        Port {
-            lane,
+        Listener {
+            backend,
             service,
             private_service,
             ..
-        }: &Port,
+        }: &Listener,
     ) {
-        let route = lane.route();
+        let route = backend.route();
         if let Ok(slices) = self.slices.find(&private_service.to_string()) {
-            lane.publish(
+            backend.publish(
                 slices
                     .iter()
                     .flat_map(|(_, slice)| slice.addresses(&route.port.name))
@@ -165,15 +165,15 @@ impl Listeners {
             );
         }
         if let Ok(slices) = self.slices.find(&service.to_string()) {
-            let ours = slices
+            let to_resolver = slices
                 .iter()
                 .find(|(_, slice)| slice.has_port_number(route.entry_port()));
-            lane.set_phase(ours.map(|(_, slice)| slice.phase));
+            backend.set_phase(to_resolver.map(|(_, slice)| slice.phase));
         }
     }
 
     /// Says whether every route has its socket. Connections to a port that is closed live on.
-    fn follow_routes(&self, ports: &mut BTreeMap<u16, Port>) -> bool {
+    fn follow_routes(&self, ports: &mut BTreeMap<u16, Listener>) -> bool {
         let Ok(stored) = self.routes.list(None) else {
             return false;
         };
@@ -183,14 +183,14 @@ impl Listeners {
             .filter(|route| self.scope.contains(&route.owner.namespace));
         let wanted: BTreeMap<u16, &Route> =
             routes.map(|route| (route.resolver_port, route)).collect();
-        ports.retain(|number, Port { lane, .. }| {
-            let old = lane.route();
+        ports.retain(|number, Listener { backend, .. }| {
+            let old = backend.route();
             let new = wanted.get(number).filter(|new| {
                 (&new.owner, &new.binding.service) == (&old.owner, &old.binding.service)
             });
             match new {
-                Some(route) => lane.set_route(route),
-                None => self.table.remove(lane),
+                Some(route) => backend.set_route(route),
+                None => self.table.remove(backend),
             }
             new.is_some()
         });
@@ -198,20 +198,20 @@ impl Listeners {
             if !ports.contains_key(&number)
                 && let Some(socket) = self.bind(number)
             {
-                let lane = self.table.add(route.clone());
-                let scouting = prober::run(self.cluster.clone(), lane.clone());
-                let checking = listening::run(lane.clone(), self.shared.news.clone());
-                let probing = tokio::spawn(async { tokio::join!(scouting, checking).0 });
+                let backend = self.table.add(route.clone());
+                let early_release = prober::run(self.cluster.clone(), backend.clone());
+                let checking = listening::run(backend.clone(), self.shared.report_due.clone());
+                let probing = tokio::spawn(async { tokio::join!(early_release, checking).0 });
                 let tasks = [
-                    self.accept(socket, Entry::Port(lane.clone())),
+                    self.accept(socket, EntryPoint::Port(backend.clone())),
                     AbortOnDropHandle::new(probing),
                 ];
                 let service = route.owner.sibling(&route.binding.service);
                 let private_service = route.owner.sibling(route.binding.private_service());
                 ports.insert(
                     number,
-                    Port {
-                        lane,
+                    Listener {
+                        backend,
                         service,
                         private_service,
                         _tasks: tasks,
@@ -228,12 +228,12 @@ impl Listeners {
             .ok()
     }
 
-    fn accept(&self, socket: TcpListener, entry: Entry) -> AbortOnDropHandle<()> {
+    fn accept(&self, socket: TcpListener, entry: EntryPoint) -> AbortOnDropHandle<()> {
         AbortOnDropHandle::new(tokio::spawn(accept(self.shared.clone(), socket, entry)))
     }
 }
 
-pub async fn accept(shared: Arc<Shared>, socket: TcpListener, entry: Entry) {
+pub async fn accept(shared: Arc<Shared>, socket: TcpListener, entry: EntryPoint) {
     while let Some((client, peer)) = shared
         .closing
         .run_until_cancelled(quintet::net::accept(&socket))

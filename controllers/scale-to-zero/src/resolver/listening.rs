@@ -9,21 +9,21 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::backend::Lane;
+use super::backend::Backend;
 use crate::model::endpoints::Phase;
 
 const INTERVAL: Duration = Duration::from_millis(200);
 const CONNECT_LIMIT: Duration = Duration::from_secs(1);
 
-/// Keeps the lane's `listening` current, and tells the reporter through `news`.
-pub async fn run(lane: Arc<Lane>, news: Arc<Notify>) {
-    let mut view = lane.view.subscribe();
+/// Keeps the lane's `listening` current, and tells the reporter through `report_due`.
+pub async fn run(backend: Arc<Backend>, report_due: Arc<Notify>) {
+    let mut state = backend.state.subscribe();
     let mut open = BTreeSet::new();
     loop {
         let pods = {
-            let view = view.borrow_and_update();
-            if view.phase == Some(Phase::Starting) {
-                view.published.clone()
+            let state = state.borrow_and_update();
+            if state.phase == Some(Phase::Starting) {
+                state.published.clone()
             } else {
                 Vec::new()
             }
@@ -34,14 +34,14 @@ pub async fn run(lane: Arc<Lane>, news: Arc<Notify>) {
                 open.insert(address);
             }
         }
-        if lane.view.send_if_modified(|view| {
-            std::mem::replace(&mut view.listening, open.len()) != open.len()
+        if backend.state.send_if_modified(|state| {
+            std::mem::replace(&mut state.listening, open.len()) != open.len()
         }) {
-            news.notify_one();
+            report_due.notify_one();
         }
         if open.len() < pods.len() {
             Box::pin(sleep(INTERVAL)).await;
-        } else if view.changed().await.is_err() {
+        } else if state.changed().await.is_err() {
             return;
         }
     }

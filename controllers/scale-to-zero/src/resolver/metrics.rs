@@ -88,8 +88,8 @@ impl Metrics {
         refusal: Refusal,
         took: Duration,
     ) {
-        let wording = refusal.wording();
-        self.observe(route, method, wording.status, wording.label, took);
+        let text = refusal.text();
+        self.observe(route, method, text.status, text.label, took);
     }
 
     fn observe(

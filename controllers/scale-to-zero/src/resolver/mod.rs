@@ -45,12 +45,12 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use self::{
-    admission::{Admission, Follower},
+    admission::{Admission, SnapshotUpdater},
     listeners::Listeners,
     options::Limits,
     quota::Quota,
     reporter::Reporter,
-    table::Table,
+    table::BackendTable,
 };
 use crate::{
     api::names::NAME,
@@ -75,16 +75,16 @@ struct Shared {
     connections: Arc<Quota>,
     pages: Arc<Quota>,
     /// Tells the reporter that there may be something to report.
-    news: Arc<Notify>,
+    report_due: Arc<Notify>,
     /// From SIGTERM on, clients are asked to connect anew.
-    leaving: CancellationToken,
+    shutting_down: CancellationToken,
     /// Once no new client can be sent here, the ports are closed.
     closing: CancellationToken,
     open: TaskTracker,
 }
 
 impl Shared {
-    fn new(limits: Limits, leaving: CancellationToken) -> Arc<Self> {
+    fn new(limits: Limits, shutting_down: CancellationToken) -> Arc<Self> {
         let held = Quota::new(limits.max_held);
         let connections = Quota::new(limits.max_connections);
         let pages = Quota::new(
@@ -101,8 +101,8 @@ impl Shared {
             held,
             connections,
             pages,
-            news: Arc::default(),
-            leaving,
+            report_due: Arc::default(),
+            shutting_down,
             closing,
             open,
         })
@@ -110,7 +110,7 @@ impl Shared {
 
     /// Ends after SIGTERM, once `is_routed` has turned false and our requests are through.
     async fn drain(&self, is_routed: impl Fn() -> bool) {
-        self.leaving.cancelled().await;
+        self.shutting_down.cancelled().await;
         let limit = Instant::now() + UNROUTE_LIMIT;
         let is_needed = || is_routed() && (Instant::now() < limit || !self.open.is_empty());
         loop {
@@ -171,7 +171,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     app.drain_limit = Duration::MAX;
     let routes = app.cache(
         app.watch_own(kinds::CONFIG_MAP)
-            .labelled(Route::manager(&app.instance).selector()),
+            .labelled(Route::ownership(&app.instance).selector()),
     );
     let slices: Cache<Slice> = app.cache(
         app.watch(kinds::ENDPOINT_SLICE)
@@ -180,8 +180,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     app.check_rbac(&app.watch_own(kinds::LEASE), &["create", "patch"]);
 
     let shared = Shared::new(options.limits, app.shutdown.clone());
-    let follower = Follower::new(&mut app, shared.admission.snapshot.clone(), routes.clone());
-    let table = Table::new(shared.clone());
+    let updater = SnapshotUpdater::new(&mut app, shared.admission.snapshot.clone(), routes.clone());
+    let table = BackendTable::new(shared.clone());
     let ports = watch::Sender::new(None);
     let has_reported = Arc::new(AtomicBool::new(false));
     let reporter = Reporter {
@@ -191,7 +191,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         instance: app.instance.clone(),
         table: table.clone(),
         ports: ports.subscribe(),
-        news: shared.news.clone(),
+        report_due: shared.report_due.clone(),
         has_reported: has_reported.clone(),
     };
     let listeners = Listeners {
@@ -224,7 +224,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         tokio::select! {
             () = shared.drain(is_routed) => {}
             () = listeners.run() => {}
-            () = follower.run() => {}
+            () = updater.run() => {}
             () = reporter.run() => {}
         }
         Ok(())

@@ -19,7 +19,7 @@ pub struct Share {
 }
 
 /// Given back when dropped.
-pub struct Place(Arc<Share>);
+pub struct Permit(Arc<Share>);
 
 impl Quota {
     pub fn new(total: usize) -> Arc<Self> {
@@ -43,10 +43,10 @@ impl Quota {
 
 impl Share {
     /// `limit` is this service's own.
-    pub fn take(self: &Arc<Self>, limit: usize) -> Option<Place> {
-        let ours = self.used.fetch_add(1, Relaxed);
+    pub fn take(self: &Arc<Self>, limit: usize) -> Option<Permit> {
+        let own = self.used.fetch_add(1, Relaxed);
         let all = self.quota.used.fetch_add(1, Relaxed);
-        Some(Place(self.clone())).filter(|_| ours < limit.min(self.quota.total.saturating_sub(all)))
+        Some(Permit(self.clone())).filter(|_| own < limit.min(self.quota.total.saturating_sub(all)))
     }
 
     pub fn used(&self) -> usize {
@@ -54,7 +54,7 @@ impl Share {
     }
 }
 
-impl Drop for Place {
+impl Drop for Permit {
     fn drop(&mut self) {
         self.0.used.fetch_sub(1, Relaxed);
         self.0.quota.used.fetch_sub(1, Relaxed);

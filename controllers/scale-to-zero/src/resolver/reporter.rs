@@ -20,8 +20,8 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::table::Table;
-use crate::model::report::{Facts, HEARTBEAT};
+use super::table::BackendTable;
+use crate::model::report::{HEARTBEAT, ReportData};
 
 /// The first request is reported at once. What follows within this time shares the next write.
 const BATCH_WINDOW: Duration = Duration::from_millis(20);
@@ -34,9 +34,9 @@ pub struct Reporter {
     pub lease: Key,
     pub pod_uid: String,
     pub instance: String,
-    pub table: Arc<Table>,
+    pub table: Arc<BackendTable>,
     pub ports: watch::Receiver<Option<BTreeSet<u16>>>,
-    pub news: Arc<Notify>,
+    pub report_due: Arc<Notify>,
     /// Until then the controller could not use us, so a rolling restart must not go on.
     pub has_reported: Arc<AtomicBool>,
 }
@@ -47,8 +47,8 @@ impl Reporter {
         let mut known = HashMap::new();
         let mut heartbeat = Instant::now();
         loop {
-            let facts = self.facts();
-            let is_busy = facts
+            let data = self.data();
+            let is_busy = data
                 .services
                 .values()
                 .any(|usage| usage.busy || usage.connected);
@@ -56,7 +56,7 @@ impl Reporter {
                 known.remove(&self.lease.name);
                 heartbeat = Instant::now();
             }
-            match self.write(facts, &mut known).await {
+            match self.write(data, &mut known).await {
                 Ok(true) => sleep(BATCH_WINDOW).await,
                 Ok(false) => {}
                 Err(error) => {
@@ -70,13 +70,13 @@ impl Reporter {
             } else {
                 HEARTBEAT.saturating_sub(heartbeat.elapsed())
             };
-            let _ = timeout(pause, self.news.notified()).await;
+            let _ = timeout(pause, self.report_due.notified()).await;
         }
     }
 
-    fn facts(&self) -> Facts {
+    fn data(&self) -> ReportData {
         let ports = self.ports.borrow().clone().unwrap_or_default();
-        Facts {
+        ReportData {
             ports,
             services: self.table.usage(Timestamp::now()),
             pages: 0,
@@ -84,19 +84,22 @@ impl Reporter {
     }
 
     /// Writes the Leases that differ from what is `known` to be in them. Says whether there were any.
-    async fn write(&self, facts: Facts, known: &mut HashMap<String, Facts>) -> Result<bool> {
+    async fn write(
+        &self,
+        data: ReportData,
+        known: &mut HashMap<String, ReportData>,
+    ) -> Result<bool> {
         let pod = &self.lease.name;
         let mut has_written = false;
-        for (name, facts) in facts.into_leases(pod) {
-            if known.get(&name) != Some(&facts) {
+        for (name, data) in data.into_leases(pod) {
+            if known.get(&name) != Some(&data) {
                 // A write that fails may still have landed.
                 known.remove(&name);
-                let lease =
-                    facts.lease(&name, &self.instance, pod, &self.pod_uid, Timestamp::now());
+                let lease = data.lease(&name, &self.instance, pod, &self.pod_uid, Timestamp::now());
                 self.cluster
                     .apply(kinds::LEASE, &self.lease.sibling(&name), &lease)
                     .await?;
-                known.insert(name, facts);
+                known.insert(name, data);
                 has_written = true;
             }
         }

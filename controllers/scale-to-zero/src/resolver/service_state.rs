@@ -23,7 +23,7 @@ use crate::model::report::Usage;
 const LINGER: Duration = Duration::from_secs(10);
 const WINDOW_RECHECK: Duration = Duration::from_millis(100);
 
-pub struct Tenant {
+pub struct ServiceState {
     /// The ElastiService.
     pub key: Key,
     pub held: Arc<Share>,
@@ -35,7 +35,7 @@ pub struct Tenant {
     activity: Mutex<Activity>,
     /// Whether a request has got a pod since the last one began to wait.
     served: AtomicBool,
-    news: Arc<Notify>,
+    report_due: Arc<Notify>,
     release_began: Mutex<Option<Instant>>,
     /// Released requests that the pods have not begun to answer.
     unanswered: watch::Sender<usize>,
@@ -48,7 +48,7 @@ struct Activity {
     reported_busy: bool,
 }
 
-impl Tenant {
+impl ServiceState {
     pub fn new(key: Key, shared: &Shared) -> Self {
         Self {
             key,
@@ -59,27 +59,27 @@ impl Tenant {
             affinity: Mutex::default(),
             activity: Mutex::default(),
             served: AtomicBool::new(true),
-            news: shared.news.clone(),
+            report_due: shared.report_due.clone(),
             release_began: Mutex::default(),
             unanswered: watch::Sender::new(0),
         }
     }
 
     /// Counts a request until the visit is dropped.
-    pub fn visit(self: &Arc<Self>) -> Visit {
+    pub fn count_in_flight(self: &Arc<Self>) -> InFlight {
         let mut activity = self.activity.lock();
         activity.open += 1;
         if !activity.reported_busy {
-            self.news.notify_one();
+            self.report_due.notify_one();
         }
-        Visit(self.clone())
+        InFlight(self.clone())
     }
 
     /// A request that is not served is what asks for a wake-up.
     pub fn set_served(&self, served: bool) {
         if self.served.load(Ordering::Relaxed) != served {
             self.served.store(served, Ordering::Relaxed);
-            self.news.notify_one();
+            self.report_due.notify_one();
         }
     }
 
@@ -114,9 +114,9 @@ impl Tenant {
         }
     }
 
-    pub fn released(self: &Arc<Self>) -> Unanswered {
+    pub fn released(self: &Arc<Self>) -> ReleasePermit {
         self.unanswered.send_modify(|count| *count += 1);
-        Unanswered(self.clone())
+        ReleasePermit(self.clone())
     }
 }
 
@@ -126,15 +126,15 @@ fn window(first: usize, releasing_for: Duration) -> usize {
     first.saturating_mul(1 << releasing_for.as_secs().min(20))
 }
 
-impl Drop for Tenant {
+impl Drop for ServiceState {
     fn drop(&mut self) {
         METRICS.forget(&self.key);
     }
 }
 
-pub struct Visit(Arc<Tenant>);
+pub struct InFlight(Arc<ServiceState>);
 
-impl Drop for Visit {
+impl Drop for InFlight {
     fn drop(&mut self) {
         let mut activity = self.0.activity.lock();
         activity.open -= 1;
@@ -143,9 +143,9 @@ impl Drop for Visit {
 }
 
 /// Dropped when the pod begins to answer.
-pub struct Unanswered(Arc<Tenant>);
+pub struct ReleasePermit(Arc<ServiceState>);
 
-impl Drop for Unanswered {
+impl Drop for ReleasePermit {
     fn drop(&mut self) {
         self.0.unanswered.send_modify(|count| *count -= 1);
     }
@@ -157,35 +157,35 @@ mod tests {
     use crate::resolver::tests::shared;
 
     #[test]
-    fn case_19_a_request_is_a_standing_demand_and_its_end_is_reported_exactly() {
-        let tenant = Arc::new(Tenant::new("shop/web".into(), &shared("")));
+    fn a_request_is_a_standing_demand_and_its_end_is_reported_exactly() {
+        let service = Arc::new(ServiceState::new("shop/web".into(), &shared("")));
         let cooldown = Duration::from_mins(1);
         let after =
-            |seconds| tenant.usage(cooldown, Timestamp::now() + Duration::from_secs(seconds));
+            |seconds| service.usage(cooldown, Timestamp::now() + Duration::from_secs(seconds));
         let busy = Some(Usage {
             busy: true,
             served: true,
             ..Usage::default()
         });
         assert_eq!(after(0), None);
-        let visit = tenant.visit();
+        let in_flight = service.count_in_flight();
         assert_eq!(after(9999), busy);
         let before_the_end = Some(Timestamp::now());
-        drop(visit);
+        drop(in_flight);
         assert_eq!(after(5), busy);
         assert!(after(11).is_some_and(|usage| !usage.busy && usage.last_request >= before_the_end));
         assert_eq!(after(71), None);
     }
 
     #[tokio::test(start_paused = true)]
-    async fn case_20_the_window_follows_the_answers_and_doubles_each_second() {
-        let tenant = Arc::new(Tenant::new("shop/web".into(), &shared("")));
+    async fn the_window_follows_the_answers_and_doubles_each_second() {
+        let service = Arc::new(ServiceState::new("shop/web".into(), &shared("")));
         let start = Instant::now();
         let mut unanswered = Vec::new();
         let mut seconds = Vec::new();
         for number in 0..10 {
-            tenant.pace(2).await;
-            unanswered.push(tenant.released());
+            service.pace(2).await;
+            unanswered.push(service.released());
             seconds.push(start.elapsed().as_secs());
             if number == 1 {
                 unanswered.pop();

@@ -9,19 +9,19 @@ use jiff::Timestamp;
 use parking_lot::RwLock;
 use quintet::meta::Key;
 
-use super::{Shared, backend::Lane, quota::Share, service_state::Tenant};
+use super::{Shared, backend::Backend, quota::Share, service_state::ServiceState};
 use crate::model::{endpoints::Phase, report::Usage, route::Route};
 
-pub struct Table {
+pub struct BackendTable {
     /// Connections to the shared port belong to no service.
     pub shared_port_connections: Arc<Share>,
     pub shared_port_pages: Arc<Share>,
     shared: Arc<Shared>,
     /// By the key of the public Service.
-    lanes: RwLock<HashMap<Key, Vec<Arc<Lane>>>>,
+    backends: RwLock<HashMap<Key, Vec<Arc<Backend>>>>,
 }
 
-impl Table {
+impl BackendTable {
     pub fn new(shared: Arc<Shared>) -> Arc<Self> {
         let shared_port_connections = shared.connections.share();
         let shared_port_pages = shared.pages.share();
@@ -29,35 +29,37 @@ impl Table {
             shared_port_connections,
             shared_port_pages,
             shared,
-            lanes: RwLock::default(),
+            backends: RwLock::default(),
         })
     }
 
-    pub fn add(&self, route: Route) -> Arc<Lane> {
-        let mut lanes = self.lanes.write();
-        let siblings = lanes
+    pub fn add(&self, route: Route) -> Arc<Backend> {
+        let mut backends = self.backends.write();
+        let siblings = backends
             .entry(route.owner.sibling(&route.binding.service))
             .or_default();
         let known = siblings
             .iter()
-            .map(|lane| &lane.tenant)
-            .find(|tenant| tenant.key == route.owner)
+            .map(|backend| &backend.service)
+            .find(|service| service.key == route.owner)
             .cloned();
-        let tenant =
-            known.unwrap_or_else(|| Arc::new(Tenant::new(route.owner.clone(), &self.shared)));
-        let lane = Arc::new(Lane::new(route, tenant, self.shared.clone()));
-        siblings.push(lane.clone());
-        lane
+        let service =
+            known.unwrap_or_else(|| Arc::new(ServiceState::new(route.owner.clone(), &self.shared)));
+        let backend = Arc::new(Backend::new(route, service, self.shared.clone()));
+        siblings.push(backend.clone());
+        backend
     }
 
-    pub fn remove(&self, lane: &Arc<Lane>) {
-        let route = lane.route();
+    pub fn remove(&self, backend: &Arc<Backend>) {
+        let route = backend.route();
         if let Entry::Occupied(mut siblings) = self
-            .lanes
+            .backends
             .write()
             .entry(route.owner.sibling(&route.binding.service))
         {
-            siblings.get_mut().retain(|other| !Arc::ptr_eq(other, lane));
+            siblings
+                .get_mut()
+                .retain(|other| !Arc::ptr_eq(other, backend));
             if siblings.get().is_empty() {
                 siblings.remove();
             }
@@ -65,39 +67,40 @@ impl Table {
     }
 
     /// The lane that a routing header names, if its Service leads here.
-    pub fn find(&self, name: &str) -> Option<Arc<Lane>> {
+    pub fn find(&self, name: &str) -> Option<Arc<Backend>> {
         let (service, port) = parse_name(name)?;
-        let lanes = self.lanes.read();
-        let on_port = lanes
+        let backends = self.backends.read();
+        let on_port = backends
             .get(&service)?
             .iter()
-            .filter(|lane| lane.route().port.number == port);
+            .filter(|backend| backend.route().port.number == port);
         on_port
-            .filter(|lane| lane.view.borrow().phase.is_some())
-            .min_by_key(|lane| lane.route().retired.is_some())
+            .filter(|backend| backend.state.borrow().phase.is_some())
+            .min_by_key(|backend| backend.route().retired.is_some())
             .cloned()
     }
 
     /// What passes through a retired port is no longer its owner's concern.
     pub fn usage(&self, now: Timestamp) -> BTreeMap<Key, Usage> {
         let mut services = BTreeMap::new();
-        for lane in self.lanes.read().values().flatten() {
-            let view = lane.view.borrow();
-            if view.route.retired.is_some() {
+        for backend in self.backends.read().values().flatten() {
+            let state = backend.state.borrow();
+            if state.route.retired.is_some() {
                 continue;
             }
-            let tenant = &lane.tenant;
-            let known = services.remove(&tenant.key);
+            let service = &backend.service;
+            let known = services.remove(&service.key);
             let mut usage = known
-                .or_else(|| tenant.usage(view.route.cooldown, now))
+                .or_else(|| service.usage(state.route.cooldown, now))
                 .unwrap_or_default();
-            usage.pausing |= view.phase == Some(Phase::FallingAsleep);
+            usage.pausing |= state.phase == Some(Phase::FallingAsleep);
             // Connections to the shared port belong to no service, but their requests do.
-            let has_clients = tenant.connections.used() > 0 || (view.route.by_header && usage.busy);
-            usage.connected |= view.phase == Some(Phase::Leaving) && has_clients;
-            usage.listening += view.listening;
+            let has_clients =
+                service.connections.used() > 0 || (state.route.by_header && usage.busy);
+            usage.connected |= state.phase == Some(Phase::Leaving) && has_clients;
+            usage.listening += state.listening;
             if usage != Usage::default() {
-                services.insert(tenant.key.clone(), usage);
+                services.insert(service.key.clone(), usage);
             }
         }
         services

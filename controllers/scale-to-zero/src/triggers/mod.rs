@@ -24,9 +24,9 @@ use self::{
     prometheus::Prometheus,
 };
 use crate::{
-    api::{Managed, Spec, Trigger, TriggerType},
+    api::{CachedElastiService, Spec, Trigger, TriggerType},
     model::prometheus_trigger::{Metadata, check_reachable},
-    plan::{inputs::Verdict, period::Period},
+    plan::{inputs::TriggerState, period::Period},
 };
 
 #[derive(clap::Args)]
@@ -94,8 +94,8 @@ impl Options {
 
 /// What the triggers said, and why they could not say more.
 #[derive(Clone, Default, PartialEq)]
-pub struct Reading {
-    pub verdict: Verdict,
+pub struct TriggerResult {
+    pub trigger_state: TriggerState,
     pub problem: Option<Error>,
 }
 
@@ -103,7 +103,7 @@ struct Entry {
     uid: String,
     generation: i64,
     expires: Instant,
-    reading: Reading,
+    result: TriggerResult,
 }
 
 /// The latest reading of each ElastiService.
@@ -127,7 +127,7 @@ impl Triggers {
         &self,
         app: &mut App,
         polling: Polling,
-        objects: &Cache<Managed>,
+        objects: &Cache<CachedElastiService>,
         affected: &Queue,
     ) {
         objects.enqueue(&self.queue, |change| {
@@ -149,7 +149,7 @@ impl Triggers {
     }
 
     /// A reading that is old, or of another spec, is no reading.
-    pub fn on(&self, meta: &Meta) -> Reading {
+    pub fn on(&self, meta: &Meta) -> TriggerResult {
         let entries = self.entries.lock();
         let current = entries.get(&meta.key()).filter(|entry| {
             entry.uid == meta.uid
@@ -157,19 +157,19 @@ impl Triggers {
                 && Instant::now() < entry.expires
         });
         current
-            .map(|entry| entry.reading.clone())
+            .map(|entry| entry.result.clone())
             .unwrap_or_default()
     }
 
     /// Drops the reading, so that the next is taken at once and counts as news.
-    pub fn ask_again(&self, key: &Key) {
+    pub fn poll_again(&self, key: &Key) {
         self.entries.lock().remove(key);
         self.queue.add(key.clone(), Priority::Change);
     }
 }
 
 struct Poller {
-    objects: Cache<Managed>,
+    objects: Cache<CachedElastiService>,
     triggers: Triggers,
     affected: Queue,
     polling: Polling,
@@ -190,18 +190,18 @@ impl Reconciler for Poller {
             .enabled_period
             .as_ref()
             .map(|period| Ok(Period::parse(period, now)?.left_at(now)));
-        let (reading, allowed_for) = match period.unwrap_or(Ok(Some(Duration::MAX))) {
+        let (result, allowed_for) = match period.unwrap_or(Ok(Some(Duration::MAX))) {
             Ok(Some(left)) => (self.evaluate(spec, now).await, left),
             Ok(None) => (
-                Reading {
-                    verdict: Verdict::OutsidePeriod(now),
+                TriggerResult {
+                    trigger_state: TriggerState::OutsidePeriod(now),
                     problem: None,
                 },
                 Duration::MAX,
             ),
             Err(error) => (
-                Reading {
-                    verdict: Verdict::OutsidePeriod(now),
+                TriggerResult {
+                    trigger_state: TriggerState::OutsidePeriod(now),
                     problem: Some(error),
                 },
                 Duration::MAX,
@@ -209,17 +209,17 @@ impl Reconciler for Poller {
         };
         let known = self.triggers.on(meta);
         let still_idle = matches!(
-            (known.verdict, reading.verdict),
-            (Verdict::Idle(_), Verdict::Idle(_))
+            (known.trigger_state, result.trigger_state),
+            (TriggerState::Idle(_), TriggerState::Idle(_))
         );
-        let is_news = !still_idle && known != reading;
+        let is_news = !still_idle && known != result;
         let expires =
             started + (self.polling.interval * 2 + Duration::from_secs(15)).min(allowed_for);
         let entry = Entry {
             uid: meta.uid.clone(),
             generation: meta.generation,
             expires,
-            reading,
+            result,
         };
         self.triggers.entries.lock().insert(key.clone(), entry);
         if is_news {
@@ -230,20 +230,20 @@ impl Reconciler for Poller {
 }
 
 impl Poller {
-    async fn evaluate(&self, spec: &Spec, now: Timestamp) -> Reading {
+    async fn evaluate(&self, spec: &Spec, now: Timestamp) -> TriggerResult {
         for (number, trigger) in spec.triggers().iter().enumerate() {
-            let (verdict, problem) = match self.ask(trigger, spec.cooldown()).await {
+            let (trigger_state, problem) = match self.ask(trigger, spec.cooldown()).await {
                 Ok(State::Idle) => continue,
-                Ok(State::Active(problem)) => (Verdict::Active(now), problem),
-                Err(error) => (Verdict::Unknown, Some(error)),
+                Ok(State::Active(problem)) => (TriggerState::Active(now), problem),
+                Err(error) => (TriggerState::Unknown, Some(error)),
             };
-            return Reading {
-                verdict,
+            return TriggerResult {
+                trigger_state,
                 problem: problem.map(|it| it.context(format_args!("spec.triggers[{number}]"))),
             };
         }
-        Reading {
-            verdict: Verdict::Idle(now),
+        TriggerResult {
+            trigger_state: TriggerState::Idle(now),
             problem: None,
         }
     }

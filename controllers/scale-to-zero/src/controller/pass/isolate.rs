@@ -9,20 +9,20 @@ use quintet::{
 };
 use serde_json::json;
 
-use super::{Pass, Scene};
+use super::{Objects, Pass};
 use crate::{
     model::{
         network_policy::{Destination, Policy},
         service::Service,
         workload::Workload,
     },
-    plan::{policy_check::Situation, resolver_access::SecondHop, startup::is_current},
+    plan::{policy_check::PolicyCheck, resolver_access::ResolverAccess, startup::is_current},
 };
 
 impl Pass<'_> {
     /// Brings `memory.policy_obstacle` up to date. What cannot be read leaves it as it was.
-    pub(super) async fn follow_policies(&mut self, scene: &Scene) -> Result<()> {
-        let isolation = &self.sleeper.isolation;
+    pub(super) async fn follow_policies(&mut self, scene: &Objects) -> Result<()> {
+        let isolation = &self.context.isolation;
         let cached = isolation.policies.list(Some(&self.owner.key.namespace))?;
         let policies: Vec<&Policy> = cached
             .iter()
@@ -34,7 +34,7 @@ impl Pass<'_> {
             self.look_at_running_pods(scene).await?;
         }
         let resolver_pods = isolation.resolver_pods.list(None)?;
-        let situation = Situation {
+        let situation = PolicyCheck {
             policies: &policies,
             routes: &scene.routes,
             running: &self.memory.running_pods,
@@ -48,9 +48,9 @@ impl Pass<'_> {
         Ok(())
     }
 
-    async fn admit_resolver(&mut self, scene: &Scene, policies: &[&Policy]) -> Result<()> {
-        let isolation = &self.sleeper.isolation;
-        let hop = SecondHop {
+    async fn admit_resolver(&mut self, scene: &Objects, policies: &[&Policy]) -> Result<()> {
+        let isolation = &self.context.isolation;
+        let access = ResolverAccess {
             routes: &scene.routes,
             probe_ports: scene
                 .workload
@@ -61,7 +61,7 @@ impl Pass<'_> {
         };
         let wanted: Vec<_> = policies
             .iter()
-            .filter_map(|policy| hop.companion(policy))
+            .filter_map(|policy| access.resolver_policy(policy))
             .collect();
         isolation
             .children
@@ -69,10 +69,14 @@ impl Pass<'_> {
                 wanted.iter().any(|(name, _)| *name == child.name)
             })
             .await?;
-        for (name, companion) in &wanted {
+        for (name, resolver_policy) in &wanted {
             if let Err(error) = isolation
                 .children
-                .apply(&self.owner, self.owner.key.sibling(name), json!(companion))
+                .apply(
+                    &self.owner,
+                    self.owner.key.sibling(name),
+                    json!(resolver_policy),
+                )
                 .await
             {
                 let error = error.context("cannot admit the resolver to the pods");
@@ -86,7 +90,7 @@ impl Pass<'_> {
     }
 
     /// While it has no pods, the last ones are the best guide to the next.
-    async fn look_at_running_pods(&mut self, scene: &Scene) -> Result<()> {
+    async fn look_at_running_pods(&mut self, scene: &Objects) -> Result<()> {
         let Some(route) = scene.routes.first() else {
             return Ok(());
         };
@@ -99,7 +103,7 @@ impl Pass<'_> {
             return Ok(());
         }
         let pods = self
-            .sleeper
+            .context
             .cluster
             .list::<Pod>(kinds::POD, &self.owner.key.namespace, &route.pod_selector())
             .await?;

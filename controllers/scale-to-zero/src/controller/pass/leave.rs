@@ -13,12 +13,12 @@ use quintet::{
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::{Pass, Scene, pod_labels};
+use super::{Objects, Pass, pod_labels};
 use crate::{
     api::Spec,
-    controller::{context::Sleeper, ownership::relinquish},
+    controller::{context::Context, ownership::relinquish},
     plan::{
-        inputs::{Mandate, Verdict},
+        inputs::{Intent, TriggerState},
         lifecycle::Autoscaling,
     },
 };
@@ -27,8 +27,8 @@ use crate::{
 const PATIENCE: Duration = Duration::from_mins(2);
 
 impl Pass<'_> {
-    pub(super) async fn leave(&mut self, scene: Scene) -> Outcome {
-        let Sleeper {
+    pub(super) async fn leave(&mut self, scene: Objects) -> Outcome {
+        let Context {
             slices,
             leftovers,
             routes,
@@ -37,11 +37,11 @@ impl Pass<'_> {
             cluster,
             releasing,
             ..
-        } = self.sleeper;
+        } = self.context;
         self.restore_selector(&scene).await?;
         let had_slices = self.has_slices(&scene)?;
         let done = self
-            .steer(&scene, Mandate::Release, Verdict::Unknown)
+            .steer(&scene, Intent::Release, TriggerState::Unknown)
             .await?
             .done;
         let patience = PATIENCE.saturating_sub(
@@ -84,7 +84,7 @@ impl Pass<'_> {
         )
         .await?;
         slices.prune(&self.owner, &[]).await?;
-        self.sleeper
+        self.context
             .isolation
             .children
             .prune(&self.owner, &[])
@@ -102,7 +102,7 @@ impl Pass<'_> {
     }
 
     /// A Service whose endpoints we published would have none after us.
-    async fn restore_selector(&mut self, scene: &Scene) -> Result<()> {
+    async fn restore_selector(&mut self, scene: &Objects) -> Result<()> {
         let Some(service) = scene
             .service
             .as_ref()
@@ -110,11 +110,11 @@ impl Pass<'_> {
         else {
             return Ok(());
         };
-        let Sleeper {
+        let Context {
             slices,
             private_services,
             ..
-        } = self.sleeper;
+        } = self.context;
         let selector = match scene.routes.first() {
             Some(route) => route.in_path.then_some(&route.selector),
             // The routes go with our namespace, if that is deleted first.
@@ -133,7 +133,7 @@ impl Pass<'_> {
                 &service.metadata.meta.resource_version,
                 json!({"spec": {"selector": selector}}),
             );
-            self.sleeper
+            self.context
                 .cluster
                 .merge(kinds::SERVICE, &service.metadata.meta.key(), &patch)
                 .await?;
@@ -141,10 +141,10 @@ impl Pass<'_> {
                 "gave Service {} a selector, so that it works without us",
                 service.metadata.meta.name
             );
-            self.sleeper
+            self.context
                 .events
                 .normal(&self.owner, "SelectorRestored", &message);
-            self.memory.goal = None;
+            self.memory.transition = None;
         }
         Ok(())
     }

@@ -15,8 +15,8 @@ use quintet::{
 use tokio::time::Instant;
 
 use super::{
-    context::{Memory, Sleeper},
-    leftovers::Leftover,
+    context::{Context, Memory},
+    leftovers::StaleEndpoints,
     unmeasured,
 };
 use crate::{
@@ -30,11 +30,13 @@ use crate::{
         service::Service,
         workload::Workload,
     },
-    plan::{inputs::Mandate, lifecycle::Scaling, scale_conflict::Contest, slices::Published},
+    plan::{
+        inputs::Intent, lifecycle::Scaling, scale_conflict::ScaleConflict, slices::PublishedSlices,
+    },
 };
 
 pub struct Pass<'a> {
-    pub sleeper: &'a Sleeper,
+    pub context: &'a Context,
     pub meta: &'a Meta,
     /// `None` if it does not decode, which does not stop a deletion.
     pub spec: Option<&'a Spec>,
@@ -44,13 +46,13 @@ pub struct Pass<'a> {
     pub owner: Owner,
 }
 
-struct Scene {
+struct Objects {
     binding: Binding,
     service: Option<Service>,
     workload: Option<Workload>,
     routes: Vec<Route>,
-    kubeelasti_slice: Option<Leftover>,
-    frozen: Vec<Leftover>,
+    kubeelasti_slice: Option<StaleEndpoints>,
+    frozen: Vec<StaleEndpoints>,
     /// Why something in front of the Service could not reach a resolver.
     frontend_obstacle: Option<String>,
     /// The one port that ingress-nginx may see.
@@ -59,7 +61,7 @@ struct Scene {
 
 impl Pass<'_> {
     pub async fn manage(&mut self, spec: &Spec) -> Outcome {
-        let routes = self.sleeper.routes.of(&self.owner)?;
+        let routes = self.context.routes.of(&self.owner)?;
         if let Some(old) = routes
             .first()
             .map(|route| &route.binding)
@@ -104,26 +106,26 @@ impl Pass<'_> {
             Ok(())
         };
         let measured = self.memory.policy_obstacle.clone().map_or(measured, Err);
-        let mandate = match measured {
-            _ if fit.is_err() || self.meta.is_paused() => Mandate::WakeOnly,
-            Ok(()) => Mandate::Manage,
-            Err(_) if self.memory.contest.is_zeroed_by_others() => Mandate::WakeOnly,
-            Err(_) => Mandate::StayAwake,
+        let intent = match measured {
+            _ if fit.is_err() || self.meta.is_paused() => Intent::WakeOnly,
+            Ok(()) => Intent::Manage,
+            Err(_) if self.memory.scale_conflict.is_zeroed_by_others() => Intent::WakeOnly,
+            Err(_) => Intent::StayAwake,
         };
         self.warning(spec, &scene);
-        let reading = self.sleeper.triggers.on(self.meta);
-        let steered = self.steer(&scene, mandate, reading.verdict).await?;
+        let result = self.context.triggers.on(self.meta);
+        let steered = self.steer(&scene, intent, result.trigger_state).await?;
         self.schedule(&steered.done);
         let problem = steered
             .failure
             .or(fit.err())
             .or(measured.err())
-            .or(reading.problem);
+            .or(result.problem);
         problem.map_or(Ok(steered.done), Err)
     }
 
     pub async fn finalize(&mut self) -> Outcome {
-        let route = self.sleeper.routes.of(&self.owner)?.into_iter().next();
+        let route = self.context.routes.of(&self.owner)?.into_iter().next();
         if let Some(spec) = self.spec {
             self.wake_former_workload(route.as_ref(), spec).await?;
         }
@@ -154,7 +156,8 @@ impl Pass<'_> {
                 .as_ref()
                 .is_some_and(|workload| workload.replicas() == 0)
             {
-                let before = Published::by(&self.sleeper.slices.of(&self.owner)?).awake_replicas;
+                let before =
+                    PublishedSlices::by(&self.context.slices.of(&self.owner)?).awake_replicas;
                 let replicas = former.awake_replicas.max(before.unwrap_or_default());
                 self.scale(
                     &scene,
@@ -165,19 +168,19 @@ impl Pass<'_> {
                 )
                 .await?;
             }
-            self.memory.contest = Contest::default();
+            self.memory.scale_conflict = ScaleConflict::default();
         }
         Ok(())
     }
 
-    async fn look(&mut self, binding: Binding) -> Result<Scene> {
-        let Sleeper {
+    async fn look(&mut self, binding: Binding) -> Result<Objects> {
+        let Context {
             cluster,
             routes,
             leftovers,
             frontends,
             ..
-        } = self.sleeper;
+        } = self.context;
         let key = &self.owner.key;
         let service = key.sibling(&binding.service);
         let workload = key.sibling(&binding.workload.name);
@@ -191,7 +194,7 @@ impl Pass<'_> {
                 .resets
                 .observe(service.has_withheld_key(), Instant::now());
         }
-        Ok(Scene {
+        Ok(Objects {
             kubeelasti_slice: leftovers.of_kubeelasti(key, &binding)?,
             routes: routes.of(&self.owner)?,
             frozen: Vec::new(),
@@ -211,13 +214,13 @@ impl Pass<'_> {
     fn check_claim(&self, spec: &Spec) -> Result<()> {
         let key = &self.owner.key;
         let private = self
-            .sleeper
+            .context
             .private_services
             .cache()
             .get(&key.sibling(Binding::of(spec).private_service()))?;
         let holder = private.and_then(|service| service.owner_key());
         let claimants = self
-            .sleeper
+            .context
             .objects
             .find(&kinds::SERVICE.reference(&key.sibling(&spec.service)))?;
         let first = claimants
@@ -234,29 +237,29 @@ impl Pass<'_> {
             })
     }
 
-    fn check_fit(&self, spec: &Spec, scene: &Scene) -> Result<()> {
+    fn check_fit(&self, spec: &Spec, scene: &Objects) -> Result<()> {
         tuning::check(self.meta)?;
         if spec.enabled_period.is_some() && spec.triggers().is_empty() {
             return Err(Error::invalid_spec(
                 "spec.enabledPeriod has no effect without spec.triggers; add a trigger",
             ));
         }
-        self.sleeper.frontends.check_listed(&self.owner.key)?;
+        self.context.frontends.check_listed(&self.owner.key)?;
         self.memory.resets.check(&spec.service, Instant::now())?;
         scene
             .workload
             .as_ref()
             .ok_or_else(|| workload_not_found(&scene.binding))?;
         spec.scaled_object().map_or(Ok(()), |name| {
-            self.sleeper.keda.check(&self.owner.key.sibling(name))
+            self.context.keda.check(&self.owner.key.sibling(name))
         })
     }
 
     /// A Service that has an ElastiService for the same workload is that one's concern.
-    fn check_measured(&self, spec: &Spec, scene: &Scene) -> Result<()> {
-        let Sleeper {
+    fn check_measured(&self, spec: &Spec, scene: &Objects) -> Result<()> {
+        let Context {
             objects, services, ..
-        } = self.sleeper;
+        } = self.context;
         let key = &self.owner.key;
         let Some(workload) = scene.workload.as_ref().filter(|_| spec.measures_traffic()) else {
             return Ok(());
@@ -276,12 +279,12 @@ impl Pass<'_> {
     }
 
     /// Puts in place what a diversion needs: the private Service, and a route for each port.
-    async fn prepare(&mut self, spec: &Spec, scene: &mut Scene) -> Result<()> {
-        let Sleeper {
+    async fn prepare(&mut self, spec: &Spec, scene: &mut Objects) -> Result<()> {
+        let Context {
             private_services,
             leftovers,
             ..
-        } = self.sleeper;
+        } = self.context;
         let owner = &self.owner;
         let Some(service) = &scene.service else {
             return Ok(());
@@ -298,7 +301,7 @@ impl Pass<'_> {
         let selector = service.selector().map_or_else(|| pod_labels(scene), Ok)?;
         let private = owner.key.sibling(scene.binding.private_service());
         private_services
-            .apply(owner, private.clone(), service.private_twin(selector))
+            .apply(owner, private.clone(), service.private_service(selector))
             .await?;
         private_services.prune(owner, &[&private.name]).await?;
 
@@ -324,7 +327,7 @@ impl Pass<'_> {
             resolver_port: 0,
             owner: owner.key.clone(),
             binding: scene.binding.clone(),
-            by_header: self.sleeper.route_by_header && port.protocol() == Protocol::Http,
+            by_header: self.context.route_by_header && port.protocol() == Protocol::Http,
             port,
             in_path,
             client_affinity: service.has_client_affinity(),
@@ -339,11 +342,11 @@ impl Pass<'_> {
             retired: None,
         });
         let routes = routes.collect();
-        scene.routes = self.sleeper.routes.assign(owner, routes).await?;
+        scene.routes = self.context.routes.assign(owner, routes).await?;
         Ok(())
     }
 
-    fn warning(&mut self, spec: &Spec, scene: &Scene) {
+    fn warning(&mut self, spec: &Spec, scene: &Objects) {
         let (_, bad_rules) =
             ProbeRules::compile(spec.probe_response.as_deref().unwrap_or_default());
         let warnings = bad_rules.into_iter().map(|message| Warning {
@@ -355,20 +358,20 @@ impl Pass<'_> {
             .collect();
     }
 
-    fn has_slices(&self, scene: &Scene) -> Result<bool> {
-        Ok(scene.kubeelasti_slice.is_some() || !self.sleeper.slices.of(&self.owner)?.is_empty())
+    fn has_slices(&self, scene: &Objects) -> Result<bool> {
+        Ok(scene.kubeelasti_slice.is_some() || !self.context.slices.of(&self.owner)?.is_empty())
     }
 
     /// The next step is due even if this pass goes on to report an error.
     fn schedule(&self, done: &Done) {
         if let Some(delay) = done.requeue_after {
-            self.sleeper.queue.add_after(self.owner.key.clone(), delay);
+            self.context.queue.add_after(self.owner.key.clone(), delay);
         }
     }
 }
 
 /// Fails unless the resolver can stand in for the Service.
-fn check_service(spec: &Spec, scene: &Scene) -> Result<()> {
+fn check_service(spec: &Spec, scene: &Objects) -> Result<()> {
     let missing = || {
         Error::wait(
             "ServiceNotFound",
@@ -384,7 +387,7 @@ fn check_service(spec: &Spec, scene: &Scene) -> Result<()> {
 }
 
 /// What picks the pods of a Service that has no selector.
-fn pod_labels(scene: &Scene) -> Result<&Labels> {
+fn pod_labels(scene: &Objects) -> Result<&Labels> {
     scene
         .workload
         .as_ref()

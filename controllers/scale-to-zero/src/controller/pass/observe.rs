@@ -7,19 +7,19 @@ use k8s_openapi::api::core::v1::Pod;
 use quintet::{meta::kinds, outcome::Result};
 use tokio::time::Instant;
 
-use super::{Pass, Scene};
+use super::{Objects, Pass};
 use crate::{
     api::names::{MANAGED_BY_KUBERNETES, MANAGED_BY_LABEL, SERVICE_NAME_LABEL},
-    controller::context::{Memory, Sleeper},
+    controller::context::{Context, Memory},
     model::{
         endpoints::Slice,
         service::Service,
         workload::{Withholding, Workload},
     },
     plan::{
-        inputs::{Pods, Siblings, Verdict},
-        resolver_status::Survey,
-        startup::{Trouble, current_warning, diagnose, is_unexplained},
+        inputs::{PodState, SiblingState, TriggerState},
+        resolver_status::ResolverStatus,
+        startup::{StartupProblem, current_warning, diagnose, is_unexplained},
     },
 };
 
@@ -32,8 +32,8 @@ const SLOWEST_POD_POLL: Duration = Duration::from_mins(1);
 
 /// The state of the workload's pods.
 pub struct PodReport {
-    pub pods: Pods,
-    pub trouble: Option<Trouble>,
+    pub pods: PodState,
+    pub trouble: Option<StartupProblem>,
     /// When to look again, since no event marks the next change.
     pub requeue_after: Option<Duration>,
 }
@@ -49,8 +49,8 @@ impl Pass<'_> {
     /// `checks_listening` is for pods that Kubernetes would call ready too soon.
     pub(super) async fn look_at_pods(
         &mut self,
-        scene: &Scene,
-        resolvers: &Survey,
+        scene: &Objects,
+        resolvers: &ResolverStatus,
         checks_listening: bool,
     ) -> Result<PodReport> {
         let endpoints = self.endpoints(scene)?;
@@ -64,24 +64,24 @@ impl Pass<'_> {
             .is_some_and(Service::publishes_unready_pods);
         let is_published =
             is_ready || (publishes_all && endpoints.as_ref().is_some_and(|it| it.terminating > 0));
-        let settle = self.sleeper.settle;
+        let settle = self.context.settle;
         self.memory
             .slept
             .take_if(|slept| !is_published || slept.elapsed() >= settle);
 
         let mut report = PodReport {
-            pods: Pods::Ready,
+            pods: PodState::Ready,
             trouble: None,
             requeue_after: None,
         };
         if self.memory.slept.is_some() {
-            report.pods = Pods::Stopping;
+            report.pods = PodState::Stopping;
         } else if !is_ready {
-            report.pods = Pods::None;
+            report.pods = PodState::None;
         } else if checks_listening
             && !self.are_listening(scene, &endpoints.unwrap_or_default(), resolvers)
         {
-            report.pods = Pods::NotListening;
+            report.pods = PodState::NotListening;
         }
         if !is_ready || !checks_listening {
             self.memory.partly_listening = None;
@@ -89,7 +89,7 @@ impl Pass<'_> {
         let Some(workload) = scene
             .workload
             .as_ref()
-            .filter(|it| it.replicas() > 0 && report.pods != Pods::Ready)
+            .filter(|it| it.replicas() > 0 && report.pods != PodState::Ready)
         else {
             self.memory.starting = None;
             return Ok(report);
@@ -109,19 +109,19 @@ impl Pass<'_> {
         if waited >= POD_POLL {
             report.trouble = self.trouble(scene, workload, waited).await;
         }
-        if report.pods == Pods::None
+        if report.pods == PodState::None
             && report
                 .trouble
                 .as_ref()
                 .is_some_and(|trouble| trouble.is_fatal)
         {
-            report.pods = Pods::Failed;
+            report.pods = PodState::Failed;
         }
         Ok(report)
     }
 
     /// Goes by endpoints, and by the workload only while the private Service has no slices at all.
-    pub(super) fn pods_ready(&self, scene: &Scene) -> Result<bool> {
+    pub(super) fn pods_ready(&self, scene: &Objects) -> Result<bool> {
         let by_workload = || {
             scene
                 .workload
@@ -133,8 +133,8 @@ impl Pass<'_> {
             .map_or_else(by_workload, |endpoints| endpoints.ready > 0))
     }
 
-    fn endpoints(&self, scene: &Scene) -> Result<Option<Endpoints>> {
-        let slices = self.sleeper.pods.find(
+    fn endpoints(&self, scene: &Objects) -> Result<Option<Endpoints>> {
+        let slices = self.context.pods.find(
             &self
                 .owner
                 .key
@@ -160,7 +160,12 @@ impl Pass<'_> {
     }
 
     /// A replica that is not ready yet would be published the moment that its container runs.
-    fn are_listening(&mut self, scene: &Scene, endpoints: &Endpoints, resolvers: &Survey) -> bool {
+    fn are_listening(
+        &mut self,
+        scene: &Objects,
+        endpoints: &Endpoints,
+        resolvers: &ResolverStatus,
+    ) -> bool {
         let is_complete = scene.workload.as_ref().is_none_or(Workload::is_fully_ready)
             && resolvers.open_ports >= endpoints.ready;
         if resolvers.open_ports > 0 {
@@ -178,11 +183,11 @@ impl Pass<'_> {
     /// What cannot be read is merely not explained.
     async fn trouble(
         &self,
-        scene: &Scene,
+        scene: &Objects,
         workload: &Workload,
         waited: Duration,
-    ) -> Option<Trouble> {
-        let cluster = &self.sleeper.cluster;
+    ) -> Option<StartupProblem> {
+        let cluster = &self.context.cluster;
         let namespace = &self.owner.key.namespace;
         let now = Timestamp::now();
         let pods = cluster
@@ -200,7 +205,11 @@ impl Pass<'_> {
     }
 
     /// Each pod takes a call, so this stops at the first that may yet start.
-    async fn warnings_of<'a>(&self, pods: &'a [Pod], now: Timestamp) -> HashMap<&'a str, Trouble> {
+    async fn warnings_of<'a>(
+        &self,
+        pods: &'a [Pod],
+        now: Timestamp,
+    ) -> HashMap<&'a str, StartupProblem> {
         let mut warnings = HashMap::new();
         for pod in pods.iter().filter(|pod| is_unexplained(pod, now)) {
             let Some((name, uid)) = pod
@@ -213,7 +222,7 @@ impl Pass<'_> {
             };
             let of_pod = format!("involvedObject.uid={uid}");
             let events = self
-                .sleeper
+                .context
                 .cluster
                 .list_by_fields(kinds::EVENT, &self.owner.key.namespace, &of_pod)
                 .await;
@@ -232,12 +241,12 @@ impl Pass<'_> {
     /// change of the selector.
     pub(super) async fn is_published(
         &self,
-        scene: &Scene,
+        scene: &Objects,
         withholding: Withholding,
-        pods: Pods,
+        pods: PodState,
     ) -> Result<Option<bool>> {
         if withholding == Withholding::Never
-            || !matches!(pods, Pods::Ready | Pods::NotListening)
+            || !matches!(pods, PodState::Ready | PodState::NotListening)
             || self.endpoints(scene)?.is_none()
         {
             return Ok(None);
@@ -246,7 +255,7 @@ impl Pass<'_> {
             "{SERVICE_NAME_LABEL}={},{MANAGED_BY_LABEL}={MANAGED_BY_KUBERNETES}",
             scene.binding.service
         );
-        let slices = self.sleeper.cluster.list::<Slice>(
+        let slices = self.context.cluster.list::<Slice>(
             kinds::ENDPOINT_SLICE,
             &self.owner.key.namespace,
             &selector,
@@ -260,13 +269,13 @@ impl Pass<'_> {
     /// with no triggers follows the others, so this may change its verdict. `None` if it has no siblings.
     pub(super) fn consult_siblings(
         &self,
-        scene: &Scene,
-        verdict: Verdict,
+        scene: &Objects,
+        trigger_state: TriggerState,
         now: Timestamp,
-    ) -> Result<(Verdict, Option<Siblings>)> {
-        let Sleeper {
+    ) -> Result<(TriggerState, Option<SiblingState>)> {
+        let Context {
             objects, memories, ..
-        } = self.sleeper;
+        } = self.context;
         let mut is_led = false;
         let mut states = Vec::new();
         for (key, sibling) in objects.find(&scene.binding.workload.reference(&self.owner.key))? {
@@ -281,13 +290,17 @@ impl Pass<'_> {
             let state = memories
                 .lock()
                 .get(&key)
-                .map_or(Siblings::Awake, Memory::as_sibling);
-            is_led |= state != Siblings::Awake && !spec.triggers().is_empty();
+                .map_or(SiblingState::Awake, Memory::as_sibling);
+            is_led |= state != SiblingState::Awake && !spec.triggers().is_empty();
             states.push(state);
         }
         let follows = is_led && self.spec.is_some_and(|spec| spec.triggers().is_empty());
         Ok((
-            if follows { Verdict::Idle(now) } else { verdict },
+            if follows {
+                TriggerState::Idle(now)
+            } else {
+                trigger_state
+            },
             states.into_iter().min(),
         ))
     }

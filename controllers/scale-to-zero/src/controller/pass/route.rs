@@ -3,49 +3,49 @@
 use quintet::outcome::{Done, Result};
 use tokio::time::Instant;
 
-use super::{Pass, Scene};
+use super::{Objects, Pass};
 use crate::{
-    controller::context::Sleeper,
+    controller::context::Context,
     model::endpoints::Phase,
     plan::{
-        inputs::{Observed, Pods},
+        inputs::{Observed, PodState},
         lifecycle::Plan,
-        resolver_status::Survey,
-        slices::{Published, ResolverSlices, ResolverUse, Routing, Situation, pod_slices},
+        resolver_status::ResolverStatus,
+        slices::{PublishedSlices, ResolverSlices, ResolverUse, Routing, RoutingInput, pod_slices},
     },
 };
 
 /// A plan, and what it was made from.
 pub struct Decision<'a> {
     pub plan: &'a Plan,
-    pub seen: &'a Observed,
+    pub observed: &'a Observed,
     pub in_path: bool,
-    pub published: &'a Published,
-    pub resolvers: &'a Survey,
+    pub published: &'a PublishedSlices,
+    pub resolvers: &'a ResolverStatus,
 }
 
 impl Pass<'_> {
     /// Says whether a slice was written, which starts the settle time again.
     pub(super) async fn route(
         &mut self,
-        scene: &Scene,
+        scene: &Objects,
         decision: &Decision<'_>,
     ) -> Result<(bool, Done)> {
         let &Decision {
             plan,
-            seen,
+            observed,
             in_path,
             published,
             resolvers,
         } = decision;
-        let Sleeper {
+        let Context {
             slices,
             pods,
             leftovers,
             settle,
             ..
-        } = self.sleeper;
-        let can_hold = seen.demand.can_hold;
+        } = self.context;
+        let can_hold = observed.demand.can_hold;
         let routed = self
             .memory
             .routed
@@ -56,7 +56,7 @@ impl Pass<'_> {
         let lag = terminating_since.map_or(*settle, |since| settle.saturating_sub(since.elapsed()));
         let resolvers_in_use =
             !published.resolvers.is_empty() && (resolvers.connected || !lag.is_zero());
-        let mut routing = Routing::decide(Situation {
+        let mut routing = Routing::decide(RoutingInput {
             divert: plan.divert,
             in_path,
             can_hold,
@@ -84,18 +84,18 @@ impl Pass<'_> {
             wanted.extend(self.resolver_slices(scene, decision, resolver_use));
         }
         let mut rerouted = false;
-        let mut contest = Ok(());
+        let mut scale_conflict = Ok(());
         for (name, slice) in &wanted {
             match slices
                 .apply(owner, owner.key.sibling(name), slice.clone())
                 .await
             {
-                Err(error) if error.is_contested() => contest = Err(error),
+                Err(error) if error.is_contested() => scale_conflict = Err(error),
                 written => rerouted |= written?,
             }
         }
         // The other slices are kept current, but nothing is removed or put to sleep.
-        contest?;
+        scale_conflict?;
         slices
             .retain(owner, |slice| {
                 wanted.iter().any(|(name, _)| *name == slice.name)
@@ -112,13 +112,15 @@ impl Pass<'_> {
             self.memory.routed = Some(routed.unwrap_or((can_hold, Instant::now())));
         }
         let left: Vec<_> = scene.frozen.iter().chain(&scene.kubeelasti_slice).collect();
-        if routing.sweep {
+        if routing.delete_stale {
             leftovers.delete(left.clone()).await?;
         }
-        if (published.to_pods && !routing.to_pods) || (routing.sweep && !scene.frozen.is_empty()) {
+        if (published.to_pods && !routing.to_pods)
+            || (routing.delete_stale && !scene.frozen.is_empty())
+        {
             // Until now, traffic went unmeasured.
-            self.memory.last_active = Some(seen.now);
-            self.status.last_scaled_up_time = Some(seen.now);
+            self.memory.last_active = Some(observed.now);
+            self.status.last_scaled_up_time = Some(observed.now);
             done = done.requeue_after(*settle);
         } else if !unsettled.is_zero() && (published.to_pods || !left.is_empty()) {
             done = done.requeue_after(unsettled);
@@ -128,20 +130,20 @@ impl Pass<'_> {
 
     fn resolver_slices(
         &self,
-        scene: &Scene,
+        scene: &Objects,
         decision: &Decision,
         resolver_use: ResolverUse,
     ) -> Vec<(String, serde_json::Value)> {
         let &Decision {
             plan,
-            seen,
+            observed,
             published,
             resolvers,
             ..
         } = decision;
         let is_leaving = resolver_use == ResolverUse::Terminating;
         let (mut ready, mut terminating) =
-            resolvers.ready_and_terminating(published, seen.pods == Pods::Ready);
+            resolvers.ready_and_terminating(published, observed.pods == PodState::Ready);
         if is_leaving {
             terminating.splice(..0, ready.drain(..));
         }

@@ -10,22 +10,22 @@ use quintet::{
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::{Pass, Scene, observe::PodReport, route::Decision};
+use super::{Objects, Pass, observe::PodReport, route::Decision};
 use crate::{
     api::{Spec, Warning, names::NAME},
     controller::{
-        context::Sleeper,
+        context::Context,
         ownership::relinquish,
-        selector::{self, Resets},
+        selector::{self, SelectorResets},
     },
     model::{
         service::Service,
         workload::{Withholding, Workload},
     },
     plan::{
-        inputs::{Mandate, Observed, Pods, Policy, Siblings, Verdict},
+        inputs::{Intent, Observed, PodState, Settings, SiblingState, TriggerState},
         lifecycle::{Autoscaling, Scaling, plan},
-        slices::Published,
+        slices::PublishedSlices,
     },
 };
 
@@ -41,25 +41,25 @@ pub struct Steered {
 impl Pass<'_> {
     pub(super) async fn steer(
         &mut self,
-        scene: &Scene,
-        mandate: Mandate,
-        verdict: Verdict,
+        scene: &Objects,
+        intent: Intent,
+        trigger_state: TriggerState,
     ) -> Result<Steered> {
-        let sleeper = self.sleeper;
+        let context = self.context;
         let key = self.owner.key.clone();
         let now = Timestamp::now();
         // Taken out until the writes have worked: a wait must not run on through a failed pass.
-        let settling = self.memory.goal.take();
+        let settling = self.memory.transition.take();
         self.memory.is_ready_to_sleep = false;
 
-        let published = Published::by(&sleeper.slices.of(&self.owner)?);
-        let mut resolvers = sleeper
+        let published = PublishedSlices::by(&context.slices.of(&self.owner)?);
+        let mut resolvers = context
             .resolvers
-            .survey(&key, &scene.routes, &published, now)?;
+            .status(&key, &scene.routes, &published, now)?;
         if self.memory.policy_obstacle.is_some() {
             resolvers.rule_out();
         }
-        let (verdict, siblings) = self.consult_siblings(scene, verdict, now)?;
+        let (trigger_state, siblings) = self.consult_siblings(scene, trigger_state, now)?;
         self.notice_scaling(
             scene,
             &published,
@@ -67,13 +67,13 @@ impl Pass<'_> {
             siblings.is_some(),
             now,
         );
-        let policy = self.policy(scene, mandate);
+        let settings = self.settings(scene, intent);
         let diverted = published.is_active || scene.kubeelasti_slice.is_some();
-        let checks_listening = diverted && policy.withholding == Withholding::Always;
+        let checks_listening = diverted && settings.withholding == Withholding::Always;
         let pods = self
             .look_at_pods(scene, &resolvers, checks_listening)
             .await?;
-        let seen = Observed {
+        let observed = Observed {
             now,
             created: self.meta.creation_timestamp,
             last_active: self.status.last_scaled_up_time.max(self.memory.last_active),
@@ -82,32 +82,35 @@ impl Pass<'_> {
             diverted,
             withheld: scene.service.as_ref().is_some_and(Service::is_withheld),
             published: if diverted {
-                self.is_published(scene, policy.withholding, pods.pods)
+                self.is_published(scene, settings.withholding, pods.pods)
                     .await?
             } else {
                 None
             },
             bypassed: !scene.frozen.is_empty() || published.to_pods,
-            siblings: siblings.unwrap_or(Siblings::ReadyToSleep),
+            siblings: siblings.unwrap_or(SiblingState::ReadyToSleep),
             demand: resolvers.demand,
-            verdict,
-            settling: settling.map(|(goal, since)| (goal, since.elapsed())),
+            trigger_state,
+            settling: settling.map(|(transition, since)| (transition, since.elapsed())),
         };
-        let plan = plan(&policy, &seen);
+        let plan = plan(&settings, &observed);
 
         let decision = Decision {
             plan: &plan,
-            seen: &seen,
-            in_path: policy.in_path,
+            observed: &observed,
+            in_path: settings.in_path,
             published: &published,
             resolvers: &resolvers,
         };
         let (rerouted, done) = self.carry_out(scene, &decision).await?;
-        if plan.ask_triggers {
-            sleeper.triggers.ask_again(&key);
+        if plan.poll_triggers {
+            context.triggers.poll_again(&key);
         }
-        let going_on = settling.filter(|(goal, _)| Some(*goal) == plan.goal && !rerouted);
-        self.memory.goal = going_on.or(plan.goal.map(|goal| (goal, Instant::now())));
+        let going_on =
+            settling.filter(|(transition, _)| Some(*transition) == plan.transition && !rerouted);
+        self.memory.transition = going_on.or(plan
+            .transition
+            .map(|transition| (transition, Instant::now())));
         self.memory.is_ready_to_sleep = plan.is_ready_to_sleep && !rerouted;
         Ok(self.explain_start(done, pods))
     }
@@ -115,8 +118,8 @@ impl Pass<'_> {
     /// Keeps up with what others have done to the replicas, also while no controller ran.
     fn notice_scaling(
         &mut self,
-        scene: &Scene,
-        published: &Published,
+        scene: &Objects,
+        published: &PublishedSlices,
         busy: bool,
         has_siblings: bool,
         now: Timestamp,
@@ -127,17 +130,19 @@ impl Pass<'_> {
         let memory = &mut self.memory;
         let replicas = workload.replicas();
         if self.status.mode.as_deref() == Some("proxy") {
-            memory.contest.assume_asleep();
+            memory.scale_conflict.assume_asleep();
         }
         let unnamed = if has_siblings { NAME } else { "another writer" };
         if memory
-            .contest
+            .scale_conflict
             .observe(replicas, workload.scaled_by().unwrap_or(unnamed), busy)
         {
             // Whoever woke it wants it awake for a cooldown at least.
             memory.last_active = Some(now);
         }
-        self.status.warnings.splice(..0, memory.contest.warning());
+        self.status
+            .warnings
+            .splice(..0, memory.scale_conflict.warning());
         memory.awake_replicas = match self.spec {
             Some(spec) if spec.min_target_replicas.is_some() => None,
             _ if replicas > 0 => Some(replicas),
@@ -145,8 +150,8 @@ impl Pass<'_> {
         };
     }
 
-    fn policy(&self, scene: &Scene, mandate: Mandate) -> Policy {
-        let in_path = mandate != Mandate::Release && scene.routes.iter().any(|route| route.in_path);
+    fn settings(&self, scene: &Objects, intent: Intent) -> Settings {
+        let in_path = intent != Intent::Release && scene.routes.iter().any(|route| route.in_path);
         let withholding = match scene.service.as_ref().zip(scene.workload.as_ref()) {
             Some((service, _)) if service.selector().is_none() => Withholding::Never,
             Some((service, _)) if service.publishes_unready_pods() => Withholding::Always,
@@ -154,21 +159,25 @@ impl Pass<'_> {
             None => Withholding::Never,
         };
         let min_replicas = scene.binding.awake_replicas;
-        Policy {
-            mandate,
+        Settings {
+            intent,
             in_path,
             withholding,
             min_replicas,
             wake_replicas: min_replicas.max(self.memory.awake_replicas.unwrap_or_default()),
             cooldown: self.spec.map(Spec::cooldown).unwrap_or_default(),
-            settle: self.sleeper.settle,
+            settle: self.context.settle,
         }
     }
 
     /// Says whether the Service leads anywhere else now, which starts the settle time again.
-    async fn carry_out(&mut self, scene: &Scene, decision: &Decision<'_>) -> Result<(bool, Done)> {
-        let &Decision { plan, seen, .. } = decision;
-        let keda = &self.sleeper.keda;
+    async fn carry_out(
+        &mut self,
+        scene: &Objects,
+        decision: &Decision<'_>,
+    ) -> Result<(bool, Done)> {
+        let &Decision { plan, observed, .. } = decision;
+        let keda = &self.context.keda;
         let key = self.owner.key.clone();
         let autoscaler = self.spec.and_then(Spec::scaled_object);
         let is_sleep = plan.autoscaling == Autoscaling::PausedAtZero;
@@ -186,12 +195,12 @@ impl Pass<'_> {
         self.status.last_scaled_up_time = plan.last_active;
 
         // The Service gains its new endpoints before it loses the old ones.
-        let publishes_pods = seen.withheld && !plan.withhold;
+        let publishes_pods = observed.withheld && !plan.withhold;
         if publishes_pods {
             self.withhold(scene, false).await?;
         }
         let (mut rerouted, mut done) = self.route(scene, decision).await?;
-        self.record_mode(plan.divert, seen.replicas == Some(0), seen.now);
+        self.record_mode(plan.divert, observed.replicas == Some(0), observed.now);
         let withholds_pods = plan.withhold && self.keep_pods_out(scene).await?;
         rerouted |= publishes_pods || withholds_pods;
 
@@ -215,7 +224,7 @@ impl Pass<'_> {
     }
 
     /// Says whether the selector changed. A selector that keeps being reset is left alone, and only the label is set.
-    async fn keep_pods_out(&mut self, scene: &Scene) -> Result<bool> {
+    async fn keep_pods_out(&mut self, scene: &Objects) -> Result<bool> {
         let Some(service) = &scene.service else {
             return Ok(false);
         };
@@ -228,31 +237,31 @@ impl Pass<'_> {
         if adds_key {
             self.withhold(scene, true).await?;
         } else if !service.has_withheld_label() {
-            selector::set_label(&self.sleeper.cluster, &service.metadata.meta.key(), true).await?;
+            selector::set_label(&self.context.cluster, &service.metadata.meta.key(), true).await?;
         }
         Ok(adds_key)
     }
 
-    pub(super) async fn withhold(&mut self, scene: &Scene, withheld: bool) -> Result<()> {
+    pub(super) async fn withhold(&mut self, scene: &Objects, withheld: bool) -> Result<()> {
         let service = self.owner.key.sibling(&scene.binding.service);
         // A write that fails may still have landed, and is then not someone else's.
-        self.memory.resets.we_set(false);
-        selector::set_withheld(&self.sleeper.cluster, &service, withheld).await?;
-        self.memory.resets.we_set(withheld);
+        self.memory.resets.record_own_write(false);
+        selector::set_withheld(&self.context.cluster, &service, withheld).await?;
+        self.memory.resets.record_own_write(withheld);
         Ok(())
     }
 
     pub(super) async fn scale(
         &mut self,
-        scene: &Scene,
+        scene: &Objects,
         Scaling { replicas, why }: Scaling,
     ) -> Result<()> {
-        let Sleeper {
+        let Context {
             cluster,
             events,
             metrics,
             ..
-        } = self.sleeper;
+        } = self.context;
         let owner = &self.owner;
         let target = &scene.binding.workload;
         let Some(workload) = &scene.workload else {
@@ -292,15 +301,15 @@ impl Pass<'_> {
                 .iter()
                 .for_each(|warning| events.warning(owner, warning.reason, &warning.message));
             self.memory.slept = Some(Instant::now());
-            self.memory.resets = Resets::default();
+            self.memory.resets = SelectorResets::default();
         } else if workload.replicas() == 0 {
             events.normal(owner, "Woke", why);
         }
-        self.memory.contest.we_scaled(replicas);
+        self.memory.scale_conflict.record_own_scaling(replicas);
         Ok(())
     }
 
-    async fn hand_back_fields(&self, scene: &Scene) -> Result<()> {
+    async fn hand_back_fields(&self, scene: &Objects) -> Result<()> {
         let service = scene
             .service
             .as_ref()
@@ -311,7 +320,7 @@ impl Pass<'_> {
             .map(|workload| (scene.binding.workload.kind(), &workload.metadata));
         for (kind, MetaWithManagedFields { authors, meta }) in service.into_iter().chain(workload) {
             if authors.include(NAME) {
-                relinquish(&self.sleeper.cluster, kind, &meta.key()).await?;
+                relinquish(&self.context.cluster, kind, &meta.key()).await?;
             }
         }
         Ok(())
@@ -335,9 +344,9 @@ impl Pass<'_> {
         if self.status.mode.as_deref() != Some(mode) {
             self.status.mode = Some(mode.into());
             self.status.last_reconciled_time = Some(now);
-            self.sleeper.metrics.mode_change(&self.owner.key, mode);
+            self.context.metrics.mode_change(&self.owner.key, mode);
         }
-        self.sleeper.metrics.state(&self.owner.key, proxy, asleep);
+        self.context.metrics.state(&self.owner.key, proxy, asleep);
     }
 
     /// Adds the pods' own reason for not starting.
@@ -356,7 +365,7 @@ impl Pass<'_> {
                 failure: None,
             };
         };
-        if report.pods == Pods::Failed {
+        if report.pods == PodState::Failed {
             let failure = Error::wait(
                 "StartFailed",
                 format!("requests get 503, as no pod starts: {trouble}"),
@@ -367,7 +376,7 @@ impl Pass<'_> {
             };
         }
         if !was_troubled {
-            self.sleeper
+            self.context
                 .events
                 .warning(&self.owner, "StartDelayed", &trouble);
         }

@@ -17,7 +17,7 @@ use quintet::{
 
 use super::routes::Routes;
 use crate::{
-    api::{Managed, names::SERVICE_NAME_LABEL},
+    api::{CachedElastiService, names::SERVICE_NAME_LABEL},
     model::{
         endpoints::Slice,
         report::{Report, Usage},
@@ -25,8 +25,8 @@ use crate::{
     },
     plan::{
         membership::Membership,
-        resolver_status::{Replicas, Statement, Survey},
-        slices::Published,
+        resolver_status::{ResolverReplicas, ResolverReport, ResolverStatus},
+        slices::PublishedSlices,
     },
 };
 
@@ -38,16 +38,16 @@ pub struct Resolvers {
     membership: Arc<Mutex<Membership>>,
     reports: Cache<Report>,
     /// The last requests that resolvers had seen when they went, and took their reports along.
-    departed: Arc<Mutex<HashMap<Key, Departed>>>,
+    departed: Arc<Mutex<HashMap<Key, LastRequests>>>,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Departed {
+struct LastRequests {
     last_request: Option<Timestamp>,
     last_unserved: Option<Timestamp>,
 }
 
-impl Departed {
+impl LastRequests {
     fn note(&mut self, usage: &Usage, now: Timestamp) {
         let ended = if usage.busy {
             Some(now)
@@ -62,7 +62,12 @@ impl Departed {
 }
 
 impl Resolvers {
-    pub fn start(app: &mut App, queue: &Queue, objects: &Cache<Managed>, routes: Routes) -> Self {
+    pub fn start(
+        app: &mut App,
+        queue: &Queue,
+        objects: &Cache<CachedElastiService>,
+        routes: Routes,
+    ) -> Self {
         let of_resolver = format!("{SERVICE_NAME_LABEL}={}-resolver", app.instance);
         let slices = app.cache(app.watch_own(kinds::ENDPOINT_SLICE).labelled(of_resolver));
         let membership = Arc::new(Mutex::new(Membership::default()));
@@ -79,12 +84,12 @@ impl Resolvers {
             app.watch_own(kinds::LEASE)
                 .labelled(Report::selector(&app.instance)),
         );
-        let departed = Arc::new(Mutex::new(HashMap::<Key, Departed>::new()));
+        let departed = Arc::new(Mutex::new(HashMap::<Key, LastRequests>::new()));
         let all = objects.clone();
         let parting = departed.clone();
         reports.enqueue(queue, move |change| {
             if let (Some(last), None) = (change.old, change.new) {
-                for (service, usage) in &last.facts.services {
+                for (service, usage) in &last.data.services {
                     parting
                         .lock()
                         .entry(service.clone())
@@ -113,28 +118,28 @@ impl Resolvers {
         standby::remove_lost_resolvers(app, self.slices.clone(), slices.cache().clone());
     }
 
-    pub fn survey(
+    pub fn status(
         &self,
         service: &Key,
         routes: &[Route],
-        published: &Published,
+        published: &PublishedSlices,
         now: Timestamp,
-    ) -> Result<Survey> {
+    ) -> Result<ResolverStatus> {
         let reports = self.reports.find(Report::MAIN)?;
-        let mut statements = HashMap::new();
+        let mut resolver_reports = HashMap::new();
         for (key, report) in &reports {
-            let lease = match report.facts.page_of(&key.name, service) {
+            let lease = match report.data.page_of(&key.name, service) {
                 Some(page) => self.reports.get(&key.sibling(page))?,
                 None => Some(report.clone()),
             };
-            let statement = Statement {
+            let resolver_report = ResolverReport {
                 is_fresh: report.is_fresh(now) && lease.is_some(),
-                ports: &report.facts.ports,
+                ports: &report.data.ports,
                 usage: lease
-                    .and_then(|lease| lease.facts.services.get(service).cloned())
+                    .and_then(|lease| lease.data.services.get(service).cloned())
                     .unwrap_or_default(),
             };
-            statements.insert(key.name.as_str(), statement);
+            resolver_reports.insert(key.name.as_str(), resolver_report);
         }
         let slices = self.slices.list(None)?;
         let ready: Vec<_> = slices
@@ -148,23 +153,23 @@ impl Resolvers {
         terminating.extend(
             self.membership
                 .lock()
-                .unlisted(&slices, |pod| statements.contains_key(pod)),
+                .unlisted(&slices, |pod| resolver_reports.contains_key(pod)),
         );
-        let mut survey = Replicas {
+        let mut status = ResolverReplicas {
             ready,
             terminating,
-            statements,
+            resolver_reports,
         }
-        .survey(routes, published);
+        .status(routes, published);
         let departed = self
             .departed
             .lock()
             .get(service)
             .copied()
             .unwrap_or_default();
-        survey.demand.last_request = survey.demand.last_request.max(departed.last_request);
-        survey.demand.last_unserved = survey.demand.last_unserved.max(departed.last_unserved);
-        Ok(survey)
+        status.demand.last_request = status.demand.last_request.max(departed.last_request);
+        status.demand.last_unserved = status.demand.last_unserved.max(departed.last_unserved);
+        Ok(status)
     }
 
     pub fn forget(&self, service: &Key) {
@@ -176,8 +181,8 @@ impl Resolvers {
 fn affected_services(change: &Change<Report>, routes: &Routes) -> Option<Vec<Key>> {
     let (old, new) = change.old.zip(change.new)?;
     let ends_silence = !new.is_page && !old.is_fresh(new.received);
-    let old = &old.facts;
-    let new = &new.facts;
+    let old = &old.data;
+    let new = &new.data;
     if ends_silence
         || old.pages != new.pages
         || old.ports.contains(&HEADER_PORT) != new.ports.contains(&HEADER_PORT)
@@ -200,7 +205,7 @@ fn affected_services(change: &Change<Report>, routes: &Routes) -> Option<Vec<Key
 
 async fn notice_silence(
     reports: Cache<Report>,
-    objects: Cache<Managed>,
+    objects: Cache<CachedElastiService>,
     queue: Queue,
     shutdown: tokio_util::sync::CancellationToken,
 ) -> anyhow::Result<()> {

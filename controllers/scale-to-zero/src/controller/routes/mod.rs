@@ -17,8 +17,8 @@ use quintet::{
 
 use self::reclaimer::Reclaimer;
 use crate::{
-    api::{Managed, kinds::ELASTI_SERVICE},
-    model::route::{PORTS, Route, Stored},
+    api::{CachedElastiService, kinds::ELASTI_SERVICE},
+    model::route::{PORTS, Route, RouteConfigMap},
 };
 
 #[derive(Clone)]
@@ -33,12 +33,12 @@ impl Routes {
     pub fn start(
         app: &mut App,
         owners: &Queue,
-        objects: &Cache<Managed>,
+        objects: &Cache<CachedElastiService>,
         slices: &Children,
     ) -> Self {
         let config_maps = app.children(
             app.watch_own(kinds::CONFIG_MAP),
-            Route::manager(&app.instance),
+            Route::ownership(&app.instance),
             owners,
         );
         let namespace = app.namespace.clone();
@@ -153,7 +153,7 @@ impl Routes {
     /// For the end of a release, when no controller is left to end a quarantine.
     async fn delete_all(self) -> Result<()> {
         let cluster = self.cluster.unfenced();
-        let selector = Route::manager(&self.instance).selector();
+        let selector = Route::ownership(&self.instance).selector();
         for child in cluster
             .list::<Child>(kinds::CONFIG_MAP, &self.namespace, &selector)
             .await?
@@ -196,5 +196,5 @@ impl Routes {
 }
 
 fn decode(config_map: &Child) -> Option<Route> {
-    config_map.decode().ok().map(|Stored(route)| route)
+    config_map.decode().ok().map(|RouteConfigMap(route)| route)
 }

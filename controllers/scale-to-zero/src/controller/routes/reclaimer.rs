@@ -14,7 +14,7 @@ use serde::de::IgnoredAny;
 
 use super::{Routes, decode};
 use crate::{
-    api::{Managed, kinds::ELASTI_SERVICE},
+    api::{CachedElastiService, kinds::ELASTI_SERVICE},
     model::route::Route,
 };
 
@@ -24,7 +24,7 @@ const QUARANTINE: Duration = Duration::from_mins(10);
 
 pub struct Reclaimer {
     pub routes: Routes,
-    pub objects: Cache<Managed>,
+    pub objects: Cache<CachedElastiService>,
     /// A quarantine begins only once none of these leads to the port.
     pub slices: Children,
 }

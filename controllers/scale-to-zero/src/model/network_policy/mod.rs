@@ -71,7 +71,7 @@ impl<'a> Access<'a> {
                 cidr.contains(&address)
                     && !except.iter().any(|excepted| excepted.contains(&address))
             }
-            Peer::Neighbours { namespace, pods } => {
+            Peer::SameNamespace { namespace, pods } => {
                 pod.is_some_and(|pod| pod.namespace == namespace && pods.matches(pod.labels))
             }
             Peer::Pods { namespaces, pods } => pod.is_some_and(|pod| {

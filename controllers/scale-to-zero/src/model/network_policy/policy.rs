@@ -46,7 +46,7 @@ pub enum Peer {
         except: Vec<IpNet>,
     },
     /// Pods of the policy's own namespace.
-    Neighbours {
+    SameNamespace {
         namespace: String,
         pods: Selector,
     },
@@ -156,7 +156,7 @@ impl Peer {
                 namespaces: namespaces.try_into().ok()?,
                 pods: pods.unwrap_or_default().try_into().ok()?,
             }),
-            (None, Some(pods)) => Some(Self::Neighbours {
+            (None, Some(pods)) => Some(Self::SameNamespace {
                 namespace: namespace.into(),
                 pods: pods.try_into().ok()?,
             }),

@@ -16,14 +16,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use quintet::{meta::elapsed, outcome::Done};
 
-use super::inputs::{Goal, Mandate, Observed, Pods, Policy, Siblings, Verdict};
+use super::inputs::{Intent, Observed, PodState, Settings, SiblingState, Transition, TriggerState};
 use crate::model::{endpoints::Phase, workload::Withholding};
 
 /// How long sleepers stay asleep with no resolver, which a rolling restart may briefly cause.
-const RESCUE_AFTER: Duration = Duration::from_secs(15);
+const WAKE_WITHOUT_RESOLVER_AFTER: Duration = Duration::from_secs(15);
 /// How long they stay asleep behind a resolver that could not report a request. After an outage of
 /// the API server all reports are stale for a while, and that must not wake everything.
-const RESCUE_AFTER_SILENCE: Duration = Duration::from_mins(1);
+const WAKE_ON_STALE_REPORT_AFTER: Duration = Duration::from_mins(1);
 /// The slices that Kubernetes keeps for the Service are not watched.
 const SLICE_POLL: Duration = Duration::from_millis(250);
 
@@ -59,93 +59,99 @@ pub struct Plan {
     pub phase: Phase,
     pub autoscaling: Autoscaling,
     /// Nothing stands in the way of a sleep but the age of the verdict.
-    pub ask_triggers: bool,
+    pub poll_triggers: bool,
     /// The pods could stop without this Service losing a request.
     pub is_ready_to_sleep: bool,
-    pub goal: Option<Goal>,
+    pub transition: Option<Transition>,
     pub last_active: Option<Timestamp>,
     pub done: Done,
 }
 
-pub fn plan(policy: &Policy, seen: &Observed) -> Plan {
-    let triggered = match seen.verdict {
-        Verdict::Active(at) | Verdict::OutsidePeriod(at) => Some(at),
-        Verdict::Idle(_) | Verdict::Unknown => None,
+pub fn plan(settings: &Settings, observed: &Observed) -> Plan {
+    let triggered = match observed.trigger_state {
+        TriggerState::Active(at) | TriggerState::OutsidePeriod(at) => Some(at),
+        TriggerState::Idle(_) | TriggerState::Unknown => None,
     };
-    let last_active = seen
+    let last_active = observed
         .last_active
-        .max(seen.demand.last_request)
+        .max(observed.demand.last_request)
         .max(triggered);
-    let case = Case {
-        policy,
-        seen,
+    let planner = Planner {
+        settings,
+        observed,
         triggered,
         last_active,
     };
-    let mut plan = if seen.replicas == Some(0) {
-        case.at_zero()
+    let mut plan = if observed.replicas == Some(0) {
+        planner.at_zero()
     } else {
-        case.running()
+        planner.running()
     };
-    if seen.pods == Pods::Stopping {
-        plan.withhold |= seen.withheld;
+    if observed.pods == PodState::Stopping {
+        plan.withhold |= observed.withheld;
         plan.phase = Phase::FallingAsleep;
-        plan.done = plan.done.requeue_after(policy.settle);
+        plan.done = plan.done.requeue_after(settings.settle);
     }
     // A Service must never be left with no endpoints at all.
-    plan.withhold &= plan.divert && case.has_resolver();
+    plan.withhold &= plan.divert && planner.has_resolver();
     plan
 }
 
-struct Case<'a> {
-    policy: &'a Policy,
-    seen: &'a Observed,
+struct Planner<'a> {
+    settings: &'a Settings,
+    observed: &'a Observed,
     triggered: Option<Timestamp>,
     last_active: Option<Timestamp>,
 }
 
-impl Case<'_> {
+impl Planner<'_> {
     fn at_zero(&self) -> Plan {
-        let Self { policy, seen, .. } = self;
+        let Self {
+            settings, observed, ..
+        } = self;
         let wake = |why| Plan {
             scale: Some(Scaling {
-                replicas: policy.wake_replicas,
+                replicas: settings.wake_replicas,
                 why,
             }),
-            last_active: self.last_active.max(Some(seen.now)),
+            last_active: self.last_active.max(Some(observed.now)),
             ..self.waking()
         };
         // Pods that are ready at zero replicas are another workload's, such as a canary's.
-        let is_served_by_others = seen.demand.busy && seen.pods == Pods::Ready;
-        if seen.demand.waiting
+        let is_served_by_others = observed.demand.busy && observed.pods == PodState::Ready;
+        if observed.demand.waiting
             || is_served_by_others
-            || seen.demand.last_unserved > seen.last_active
+            || observed.demand.last_unserved > observed.last_active
         {
             return wake("a request arrived");
         }
-        match policy.mandate {
-            Mandate::Release => return wake("it is being released"),
-            Mandate::StayAwake => return wake("it has clients that could not wake it"),
-            Mandate::Manage | Mandate::WakeOnly => {}
+        match settings.intent {
+            Intent::Release => return wake("it is being released"),
+            Intent::StayAwake => return wake("it has clients that could not wake it"),
+            Intent::Manage | Intent::WakeOnly => {}
         }
         if let Some(why) = self.new_trigger() {
             return wake(why);
         }
-        let resting = if seen.diverted && (!seen.demand.can_hold || seen.demand.silent) {
-            let (patience, why) = if seen.demand.can_hold {
-                (RESCUE_AFTER_SILENCE, "a resolver has stopped reporting")
+        let resting = if observed.diverted && (!observed.demand.can_hold || observed.demand.silent)
+        {
+            let (limit, why) = if observed.demand.can_hold {
+                (
+                    WAKE_ON_STALE_REPORT_AFTER,
+                    "a resolver has stopped reporting",
+                )
             } else {
-                (RESCUE_AFTER, "no resolver is ready")
+                (WAKE_WITHOUT_RESOLVER_AFTER, "no resolver is ready")
             };
             let done = Done::pending(
                 "NoResolver",
                 format!("{why}; waking the workload unless that ends soon"),
             );
-            let Some(waiting) = self.settle(Goal::Rescue, patience, done) else {
+            let Some(waiting) = self.settle(Transition::WakeWithoutResolver, limit, done) else {
                 return wake(why);
             };
             waiting
-        } else if seen.diverted || self.may_divert() {
+        } else if observed.diverted || self.may_divert() {
             self.step(
                 true,
                 Done::ready("Asleep", "the next request wakes the workload"),
@@ -166,23 +172,30 @@ impl Case<'_> {
     }
 
     fn running(&self) -> Plan {
-        let Self { policy, seen, .. } = self;
-        let quiet_since = self.last_active.unwrap_or(seen.created).max(seen.created);
+        let Self {
+            settings, observed, ..
+        } = self;
+        let quiet_since = self
+            .last_active
+            .unwrap_or(observed.created)
+            .max(observed.created);
         let cooldown_left_at =
-            |at: Timestamp| policy.cooldown.saturating_sub(elapsed(quiet_since, at));
-        let may_sleep =
-            policy.mandate == Mandate::Manage && seen.replicas.is_some() && !seen.demand.busy;
-        let resolvers_fit = seen.demand.can_hold && !seen.demand.uncertain && !seen.bypassed;
+            |at: Timestamp| settings.cooldown.saturating_sub(elapsed(quiet_since, at));
+        let may_sleep = settings.intent == Intent::Manage
+            && observed.replicas.is_some()
+            && !observed.demand.busy;
+        let resolvers_fit =
+            observed.demand.can_hold && !observed.demand.uncertain && !observed.bypassed;
         let awake = self.awake();
-        match seen.verdict {
-            Verdict::Idle(at) if may_sleep => match cooldown_left_at(seen.now) {
+        match observed.trigger_state {
+            TriggerState::Idle(at) if may_sleep => match cooldown_left_at(observed.now) {
                 // No event marks the end of the cooldown.
                 left if !left.is_zero() => Plan {
                     done: awake.done.requeue_after(left),
                     ..awake
                 },
                 _ if !cooldown_left_at(at).is_zero() => Plan {
-                    ask_triggers: true,
+                    poll_triggers: true,
                     ..awake
                 },
                 _ if resolvers_fit => self.falling_asleep(),
@@ -196,17 +209,17 @@ impl Case<'_> {
                 ),
             },
             _ => {
-                let too_few = seen
+                let too_few = observed
                     .replicas
-                    .is_some_and(|replicas| replicas < policy.min_replicas);
-                let why = if too_few && policy.mandate == Mandate::Manage {
+                    .is_some_and(|replicas| replicas < settings.min_replicas);
+                let why = if too_few && settings.intent == Intent::Manage {
                     self.new_trigger()
                 } else {
                     None
                 };
                 Plan {
                     scale: why.map(|why| Scaling {
-                        replicas: policy.min_replicas,
+                        replicas: settings.min_replicas,
                         why,
                     }),
                     ..awake
@@ -216,44 +229,48 @@ impl Case<'_> {
     }
 
     fn falling_asleep(&self) -> Plan {
-        let Self { policy, seen, .. } = self;
-        if seen.siblings == Siblings::Awake {
+        let Self {
+            settings, observed, ..
+        } = self;
+        if observed.siblings == SiblingState::Awake {
             let done = Done::ready(
                 "Idle",
                 "another ElastiService keeps the same workload awake",
             );
             return Plan {
-                goal: Some(Goal::Divert),
+                transition: Some(Transition::Divert),
                 ..self.step(true, done)
             };
         }
         let done = Done::pending("FallingAsleep", "moving traffic to the resolver");
-        let withhold = policy.withholding != Withholding::Never;
+        let withhold = settings.withholding != Withholding::Never;
         let waiting = Plan {
             withhold,
             phase: Phase::FallingAsleep,
             ..self.step(true, done.clone())
         };
-        if !seen.diverted || (withhold && (!seen.withheld || seen.published == Some(true))) {
+        if !observed.diverted
+            || (withhold && (!observed.withheld || observed.published == Some(true)))
+        {
             return Plan {
-                goal: Some(Goal::Divert),
+                transition: Some(Transition::Divert),
                 done: done.requeue_after(SLICE_POLL),
                 ..waiting
             };
         }
         let waiting = Plan {
-            goal: Some(Goal::Sleep),
+            transition: Some(Transition::Sleep),
             ..waiting
         };
-        if let Some(settling) = self.settle(Goal::Sleep, policy.settle, done) {
+        if let Some(settling) = self.settle(Transition::Sleep, settings.settle, done) {
             return Plan {
                 done: settling.done,
                 ..waiting
             };
         }
-        if !seen.demand.pausing || seen.siblings == Siblings::FallingAsleep {
+        if !observed.demand.pausing || observed.siblings == SiblingState::FallingAsleep {
             return Plan {
-                is_ready_to_sleep: seen.demand.pausing,
+                is_ready_to_sleep: observed.demand.pausing,
                 ..waiting
             };
         }
@@ -264,16 +281,18 @@ impl Case<'_> {
         Plan {
             scale,
             autoscaling: Autoscaling::PausedAtZero,
-            goal: None,
+            transition: None,
             ..waiting
         }
     }
 
     fn awake(&self) -> Plan {
-        let Self { policy, seen, .. } = self;
-        match seen.pods {
-            Pods::None | Pods::Stopping | Pods::Failed => return self.waking(),
-            Pods::NotListening if seen.diverted && self.has_resolver() => {
+        let Self {
+            settings, observed, ..
+        } = self;
+        match observed.pods {
+            PodState::None | PodState::Stopping | PodState::Failed => return self.waking(),
+            PodState::NotListening if observed.diverted && self.has_resolver() => {
                 let done = Done::pending(
                     "Waking",
                     "waiting for the pods, which have no readiness probe, to listen",
@@ -283,10 +302,10 @@ impl Case<'_> {
                     ..self.waking()
                 };
             }
-            Pods::NotListening | Pods::Ready => {}
+            PodState::NotListening | PodState::Ready => {}
         }
-        if policy.in_path {
-            let done = if seen.demand.can_hold {
+        if settings.in_path {
+            let done = if observed.demand.can_hold {
                 Done::ready("Awake", "requests go through the resolver")
             } else {
                 Done::pending(
@@ -300,14 +319,14 @@ impl Case<'_> {
             false,
             Done::ready("Awake", "requests go straight to the pods"),
         );
-        if !seen.diverted {
+        if !observed.diverted {
             return serving;
         }
         let done = Done::pending("Waking", "moving traffic to the pods");
-        let handing_over = if seen.withheld || seen.published == Some(false) {
+        let handing_over = if observed.withheld || observed.published == Some(false) {
             Some(self.step(true, done.requeue_after(SLICE_POLL)))
         } else {
-            self.settle(Goal::Serve, policy.settle, done)
+            self.settle(Transition::Serve, settings.settle, done)
         };
         let waking = self.waking();
         handing_over.map_or(serving, |step| Plan {
@@ -318,14 +337,14 @@ impl Case<'_> {
     }
 
     fn waking(&self) -> Plan {
-        let withhold = self.policy.withholding == Withholding::Always;
-        let phase = match self.seen.pods {
-            Pods::Failed => Phase::StartFailed,
+        let withhold = self.settings.withholding == Withholding::Always;
+        let phase = match self.observed.pods {
+            PodState::Failed => Phase::StartFailed,
             _ if withhold => Phase::Starting,
             _ => Phase::Serving,
         };
         let done = Done::pending("Waking", "waiting for a pod to be ready");
-        let step = self.step(self.seen.diverted || self.may_divert(), done);
+        let step = self.step(self.observed.diverted || self.may_divert(), done);
         Plan {
             withhold,
             phase,
@@ -336,33 +355,33 @@ impl Case<'_> {
 
     /// Triggers act once on each verdict, and not on an object that is younger than its cooldown.
     fn new_trigger(&self) -> Option<&'static str> {
-        let age = elapsed(self.seen.created, self.seen.now);
-        let is_new = self.triggered > self.seen.last_active && age >= self.policy.cooldown;
-        is_new.then_some(match self.seen.verdict {
-            Verdict::OutsidePeriod(_) => "it is outside its enabledPeriod",
+        let age = elapsed(self.observed.created, self.observed.now);
+        let is_new = self.triggered > self.observed.last_active && age >= self.settings.cooldown;
+        is_new.then_some(match self.observed.trigger_state {
+            TriggerState::OutsidePeriod(_) => "it is outside its enabledPeriod",
             _ => "a trigger is active",
         })
     }
 
     /// An uninstall stops all resolvers at once, and may do so before the release begins.
     fn has_resolver(&self) -> bool {
-        self.seen.demand.can_hold || self.seen.demand.draining
+        self.observed.demand.can_hold || self.observed.demand.draining
     }
 
     fn may_divert(&self) -> bool {
-        self.seen.demand.can_hold && self.policy.mandate != Mandate::Release
+        self.observed.demand.can_hold && self.settings.intent != Intent::Release
     }
 
-    /// The step that waits, unless `goal` has been ours for as long as is `needed`.
-    fn settle(&self, goal: Goal, needed: Duration, done: Done) -> Option<Plan> {
+    /// The step that waits, unless `transition` has been ours for as long as is `needed`.
+    fn settle(&self, transition: Transition, needed: Duration, done: Done) -> Option<Plan> {
         let elapsed = self
-            .seen
+            .observed
             .settling
-            .filter(|&(old, _)| old == goal)
+            .filter(|&(old, _)| old == transition)
             .map_or(Duration::ZERO, |(_, elapsed)| elapsed);
         let left = needed.saturating_sub(elapsed);
         (!left.is_zero()).then(|| Plan {
-            goal: Some(goal),
+            transition: Some(transition),
             ..self.step(true, done.requeue_after(left))
         })
     }
@@ -374,9 +393,9 @@ impl Case<'_> {
             withhold: false,
             phase: Phase::Serving,
             autoscaling: Autoscaling::Awake,
-            ask_triggers: false,
+            poll_triggers: false,
             is_ready_to_sleep: false,
-            goal: None,
+            transition: None,
             last_active: self.last_active,
             done,
         }

@@ -2,8 +2,8 @@ use super::*;
 use crate::plan::inputs::Demand;
 
 const SETTLE: Duration = Duration::from_secs(2);
-const POLICY: Policy = Policy {
-    mandate: Mandate::Manage,
+const SETTINGS: Settings = Settings {
+    intent: Intent::Manage,
     in_path: false,
     withholding: Withholding::Never,
     min_replicas: 2,
@@ -22,13 +22,13 @@ const LISTENING: Demand = Demand {
     silent: false,
     pausing: true,
 };
-const NO_HOOK: Policy = Policy {
+const NO_HOOK: Settings = Settings {
     withholding: Withholding::BeforeSleep,
-    ..POLICY
+    ..SETTINGS
 };
-const NO_PROBE: Policy = Policy {
+const NO_PROBE: Settings = Settings {
     withholding: Withholding::Always,
-    ..POLICY
+    ..SETTINGS
 };
 const BUSY: Demand = Demand {
     busy: true,
@@ -46,14 +46,14 @@ fn idle() -> Observed {
         created: at(0),
         last_active: Some(at(500)),
         replicas: Some(3),
-        pods: Pods::Ready,
+        pods: PodState::Ready,
         diverted: false,
         bypassed: false,
         withheld: false,
         published: None,
-        siblings: Siblings::ReadyToSleep,
+        siblings: SiblingState::ReadyToSleep,
         demand: LISTENING,
-        verdict: Verdict::Idle(at(990)),
+        trigger_state: TriggerState::Idle(at(990)),
         settling: None,
     }
 }
@@ -61,7 +61,7 @@ fn idle() -> Observed {
 fn about_to_sleep() -> Observed {
     Observed {
         diverted: true,
-        settling: Some((Goal::Sleep, SETTLE)),
+        settling: Some((Transition::Sleep, SETTLE)),
         ..idle()
     }
 }
@@ -69,33 +69,33 @@ fn about_to_sleep() -> Observed {
 fn asleep() -> Observed {
     Observed {
         replicas: Some(0),
-        pods: Pods::None,
+        pods: PodState::None,
         diverted: true,
         ..idle()
     }
 }
 
-fn decide_under(policy: Policy, seen: Observed) -> (Option<i32>, bool, Option<Goal>) {
-    let plan = plan(&policy, &seen);
+fn decide_under(settings: Settings, observed: Observed) -> (Option<i32>, bool, Option<Transition>) {
+    let plan = plan(&settings, &observed);
     (
         plan.scale.map(|scale| scale.replicas),
         plan.divert,
-        plan.goal,
+        plan.transition,
     )
 }
 
-fn decide(seen: Observed) -> (Option<i32>, bool, Option<Goal>) {
-    decide_under(POLICY, seen)
+fn decide(observed: Observed) -> (Option<i32>, bool, Option<Transition>) {
+    decide_under(SETTINGS, observed)
 }
 
 #[test]
 fn traffic_is_diverted_and_has_settled_before_the_scale_down() {
-    let waiting = (None, true, Some(Goal::Sleep));
-    let diverting = (None, true, Some(Goal::Divert));
+    let waiting = (None, true, Some(Transition::Sleep));
+    let diverting = (None, true, Some(Transition::Divert));
     assert_eq!(decide(idle()), diverting);
     assert_eq!(
         plan(
-            &POLICY,
+            &SETTINGS,
             &Observed {
                 diverted: true,
                 ..idle()
@@ -107,14 +107,14 @@ fn traffic_is_diverted_and_has_settled_before_the_scale_down() {
     );
     assert_eq!(
         decide(Observed {
-            settling: Some((Goal::Sleep, SETTLE / 2)),
+            settling: Some((Transition::Sleep, SETTLE / 2)),
             ..about_to_sleep()
         }),
         waiting
     );
     assert_eq!(
         decide(Observed {
-            settling: Some((Goal::Serve, SETTLE)),
+            settling: Some((Transition::Serve, SETTLE)),
             ..about_to_sleep()
         }),
         waiting
@@ -128,14 +128,14 @@ fn traffic_is_diverted_and_has_settled_before_the_scale_down() {
     );
     assert_eq!(
         decide(Observed {
-            siblings: Siblings::Awake,
+            siblings: SiblingState::Awake,
             ..about_to_sleep()
         }),
         diverting
     );
     assert_eq!(
         decide(Observed {
-            siblings: Siblings::FallingAsleep,
+            siblings: SiblingState::FallingAsleep,
             ..about_to_sleep()
         }),
         waiting
@@ -154,8 +154,8 @@ fn traffic_is_diverted_and_has_settled_before_the_scale_down() {
 }
 
 #[test]
-fn case_06_a_request_or_any_doubt_cancels_a_pending_sleep() {
-    for seen in [
+fn a_request_or_any_doubt_cancels_a_pending_sleep() {
+    for observed in [
         Observed {
             demand: BUSY,
             ..about_to_sleep()
@@ -179,15 +179,15 @@ fn case_06_a_request_or_any_doubt_cancels_a_pending_sleep() {
             ..about_to_sleep()
         },
         Observed {
-            verdict: Verdict::Unknown,
+            trigger_state: TriggerState::Unknown,
             ..about_to_sleep()
         },
         Observed {
-            verdict: Verdict::Active(at(999)),
+            trigger_state: TriggerState::Active(at(999)),
             ..about_to_sleep()
         },
         Observed {
-            verdict: Verdict::OutsidePeriod(at(999)),
+            trigger_state: TriggerState::OutsidePeriod(at(999)),
             ..about_to_sleep()
         },
         Observed {
@@ -207,23 +207,27 @@ fn case_06_a_request_or_any_doubt_cancels_a_pending_sleep() {
             ..about_to_sleep()
         },
     ] {
-        assert_eq!(decide(seen), (None, true, Some(Goal::Serve)), "{seen:?}");
+        assert_eq!(
+            decide(observed),
+            (None, true, Some(Transition::Serve)),
+            "{observed:?}"
+        );
     }
 }
 
 #[test]
-fn case_06_a_verdict_from_before_the_end_of_the_cooldown_is_asked_again() {
+fn a_trigger_result_from_before_the_end_of_the_cooldown_is_asked_again() {
     let stale = plan(
-        &POLICY,
+        &SETTINGS,
         &Observed {
-            verdict: Verdict::Idle(at(599)),
+            trigger_state: TriggerState::Idle(at(599)),
             ..about_to_sleep()
         },
     );
-    assert_eq!((stale.scale, stale.ask_triggers), (None, true));
+    assert_eq!((stale.scale, stale.poll_triggers), (None, true));
     assert_eq!(
         decide(Observed {
-            verdict: Verdict::Idle(at(600)),
+            trigger_state: TriggerState::Idle(at(600)),
             ..about_to_sleep()
         })
         .0,
@@ -232,9 +236,9 @@ fn case_06_a_verdict_from_before_the_end_of_the_cooldown_is_asked_again() {
 }
 
 #[test]
-fn case_19_a_request_or_a_trigger_wakes_and_restarts_the_cooldown() {
+fn a_request_or_a_trigger_wakes_and_restarts_the_cooldown() {
     assert_eq!(decide(asleep()), (None, true, None));
-    for seen in [
+    for observed in [
         Observed {
             demand: BUSY,
             ..asleep()
@@ -247,19 +251,19 @@ fn case_19_a_request_or_a_trigger_wakes_and_restarts_the_cooldown() {
             ..asleep()
         },
         Observed {
-            verdict: Verdict::Active(at(999)),
+            trigger_state: TriggerState::Active(at(999)),
             ..asleep()
         },
         Observed {
-            verdict: Verdict::OutsidePeriod(at(999)),
+            trigger_state: TriggerState::OutsidePeriod(at(999)),
             ..asleep()
         },
     ] {
-        let plan = plan(&POLICY, &seen);
+        let plan = plan(&SETTINGS, &observed);
         assert_eq!(
-            (decide(seen), plan.last_active),
+            (decide(observed), plan.last_active),
             ((Some(2), true, None), Some(at(1000))),
-            "{seen:?}"
+            "{observed:?}"
         );
     }
 }
@@ -267,7 +271,7 @@ fn case_19_a_request_or_a_trigger_wakes_and_restarts_the_cooldown() {
 #[test]
 fn a_trigger_raises_but_never_lowers_and_spares_a_young_object() {
     let active = Observed {
-        verdict: Verdict::Active(at(999)),
+        trigger_state: TriggerState::Active(at(999)),
         ..idle()
     };
     assert_eq!(decide(active).0, None);
@@ -300,7 +304,7 @@ fn a_trigger_raises_but_never_lowers_and_spares_a_young_object() {
 }
 
 #[test]
-fn case_05_the_diversion_outlasts_the_first_ready_endpoint_by_the_settle_time() {
+fn the_diversion_outlasts_the_first_ready_endpoint_by_the_settle_time() {
     let woken = Observed {
         replicas: Some(2),
         last_active: Some(at(999)),
@@ -308,38 +312,41 @@ fn case_05_the_diversion_outlasts_the_first_ready_endpoint_by_the_settle_time() 
     };
     assert_eq!(decide(woken), (None, true, None));
     assert_eq!(
-        plan(&POLICY, &woken).done.requeue_after,
+        plan(&SETTINGS, &woken).done.requeue_after,
         Some(Duration::from_secs(99))
     );
     assert_eq!(
         decide(Observed {
-            pods: Pods::Ready,
+            pods: PodState::Ready,
             ..woken
         }),
-        (None, true, Some(Goal::Serve))
+        (None, true, Some(Transition::Serve))
     );
     let settled = Observed {
-        pods: Pods::Ready,
-        settling: Some((Goal::Serve, SETTLE)),
+        pods: PodState::Ready,
+        settling: Some((Transition::Serve, SETTLE)),
         ..woken
     };
     assert_eq!(decide(settled), (None, false, None));
     assert_eq!(
-        plan(&POLICY, &settled).done.requeue_after,
+        plan(&SETTINGS, &settled).done.requeue_after,
         Some(Duration::from_secs(99))
     );
 }
 
 #[test]
-fn case_10_sleepers_are_woken_when_the_resolvers_stay_gone() {
+fn sleepers_are_woken_when_the_resolvers_stay_gone() {
     let stranded = Observed {
         demand: Demand::default(),
         ..asleep()
     };
-    assert_eq!(decide(stranded), (None, true, Some(Goal::Rescue)));
+    assert_eq!(
+        decide(stranded),
+        (None, true, Some(Transition::WakeWithoutResolver))
+    );
     assert_eq!(
         decide(Observed {
-            settling: Some((Goal::Rescue, RESCUE_AFTER)),
+            settling: Some((Transition::WakeWithoutResolver, WAKE_WITHOUT_RESOLVER_AFTER)),
             ..stranded
         })
         .0,
@@ -359,12 +366,15 @@ fn a_resolver_that_cannot_report_requests_has_sleepers_woken_in_the_end() {
     };
     let after = |time| {
         decide(Observed {
-            settling: Some((Goal::Rescue, time)),
+            settling: Some((Transition::WakeWithoutResolver, time)),
             ..unheard
         })
     };
-    assert_eq!(after(RESCUE_AFTER), (None, true, Some(Goal::Rescue)));
-    assert_eq!(after(RESCUE_AFTER_SILENCE).0, Some(2));
+    assert_eq!(
+        after(WAKE_WITHOUT_RESOLVER_AFTER),
+        (None, true, Some(Transition::WakeWithoutResolver))
+    );
+    assert_eq!(after(WAKE_ON_STALE_REPORT_AFTER).0, Some(2));
 }
 
 #[test]
@@ -394,14 +404,14 @@ fn a_request_that_was_answered_does_not_undo_a_scale_to_zero() {
 fn a_request_that_another_workloads_pod_answers_still_wakes() {
     assert_eq!(
         decide(Observed {
-            pods: Pods::Ready,
+            pods: PodState::Ready,
             ..asleep()
         }),
         (None, true, None)
     );
     assert_eq!(
         decide(Observed {
-            pods: Pods::Ready,
+            pods: PodState::Ready,
             demand: Demand {
                 busy: true,
                 ..LISTENING
@@ -415,14 +425,14 @@ fn a_request_that_another_workloads_pod_answers_still_wakes() {
 
 #[test]
 fn a_wake_up_restores_the_replicas_but_a_trigger_raises_only_to_the_minimum() {
-    let policy = Policy {
+    let settings = Settings {
         min_replicas: 1,
         wake_replicas: 3,
-        ..POLICY
+        ..SETTINGS
     };
     assert_eq!(
         decide_under(
-            policy,
+            settings,
             Observed {
                 demand: BUSY,
                 ..asleep()
@@ -433,45 +443,48 @@ fn a_wake_up_restores_the_replicas_but_a_trigger_raises_only_to_the_minimum() {
     );
     let active = Observed {
         replicas: Some(2),
-        verdict: Verdict::Active(at(999)),
+        trigger_state: TriggerState::Active(at(999)),
         ..idle()
     };
-    assert_eq!(decide_under(policy, active).0, None);
+    assert_eq!(decide_under(settings, active).0, None);
 }
 
 #[test]
 fn pods_with_no_hook_have_left_the_service_for_the_settle_time_before_they_stop() {
-    let step = |seen| {
-        let plan = plan(&NO_HOOK, &seen);
-        (plan.withhold, plan.goal, plan.scale.is_some())
+    let step = |observed| {
+        let plan = plan(&NO_HOOK, &observed);
+        (plan.withhold, plan.transition, plan.scale.is_some())
     };
     let withheld = Observed {
         withheld: true,
         published: Some(false),
         ..about_to_sleep()
     };
-    assert_eq!(step(idle()), (true, Some(Goal::Divert), false));
+    assert_eq!(step(idle()), (true, Some(Transition::Divert), false));
     // Helm has put the selector back, or Kubernetes has not acted on ours yet.
-    assert_eq!(step(about_to_sleep()), (true, Some(Goal::Divert), false));
+    assert_eq!(
+        step(about_to_sleep()),
+        (true, Some(Transition::Divert), false)
+    );
     assert_eq!(
         step(Observed {
             published: Some(true),
             ..withheld
         }),
-        (true, Some(Goal::Divert), false)
+        (true, Some(Transition::Divert), false)
     );
     assert_eq!(
         step(Observed {
             settling: None,
             ..withheld
         }),
-        (true, Some(Goal::Sleep), false)
+        (true, Some(Transition::Sleep), false)
     );
     assert_eq!(step(withheld), (true, None, true));
     assert_eq!(
         step(Observed {
             withheld: true,
-            pods: Pods::Stopping,
+            pods: PodState::Stopping,
             ..asleep()
         }),
         (true, None, false)
@@ -485,10 +498,10 @@ fn pods_with_no_hook_have_left_the_service_for_the_settle_time_before_they_stop(
     );
     assert_eq!(
         step(Observed {
-            siblings: Siblings::Awake,
+            siblings: SiblingState::Awake,
             ..idle()
         }),
-        (false, Some(Goal::Divert), false)
+        (false, Some(Transition::Divert), false)
     );
 }
 
@@ -505,7 +518,7 @@ fn pods_with_no_probe_join_the_service_only_once_they_listen() {
         };
         let plan = plan(&NO_PROBE, &woken);
         assert_eq!((plan.divert, plan.phase), (true, Phase::Starting));
-        (plan.withhold, plan.goal)
+        (plan.withhold, plan.transition)
     };
     assert!(
         plan(
@@ -517,24 +530,27 @@ fn pods_with_no_probe_join_the_service_only_once_they_listen() {
         )
         .withhold
     );
-    assert_eq!(step(Pods::None, true, None), (true, None));
-    assert_eq!(step(Pods::NotListening, false, Some(true)), (true, None));
-    assert_eq!(step(Pods::Ready, true, Some(false)), (false, None));
-    assert_eq!(step(Pods::Ready, false, Some(false)), (false, None));
+    assert_eq!(step(PodState::None, true, None), (true, None));
     assert_eq!(
-        step(Pods::Ready, false, Some(true)),
-        (false, Some(Goal::Serve))
+        step(PodState::NotListening, false, Some(true)),
+        (true, None)
+    );
+    assert_eq!(step(PodState::Ready, true, Some(false)), (false, None));
+    assert_eq!(step(PodState::Ready, false, Some(false)), (false, None));
+    assert_eq!(
+        step(PodState::Ready, false, Some(true)),
+        (false, Some(Transition::Serve))
     );
 }
 
 #[test]
 fn pods_are_never_withheld_unless_a_resolver_stands_in() {
     for pods in [
-        Pods::None,
-        Pods::Failed,
-        Pods::Stopping,
-        Pods::NotListening,
-        Pods::Ready,
+        PodState::None,
+        PodState::Failed,
+        PodState::Stopping,
+        PodState::NotListening,
+        PodState::Ready,
     ] {
         let unheld = Observed {
             pods,
@@ -543,8 +559,8 @@ fn pods_are_never_withheld_unless_a_resolver_stands_in() {
             ..about_to_sleep()
         };
         assert!(!plan(&NO_PROBE, &unheld).withhold, "{pods:?}");
-        let released = Policy {
-            mandate: Mandate::Release,
+        let released = Settings {
+            intent: Intent::Release,
             ..NO_PROBE
         };
         assert!(
@@ -568,7 +584,7 @@ fn resolvers_that_are_being_removed_still_stand_in_for_starting_pods() {
         draining: true,
         ..Demand::default()
     };
-    for pods in [Pods::None, Pods::NotListening] {
+    for pods in [PodState::None, PodState::NotListening] {
         let starting = Observed {
             replicas: Some(2),
             last_active: Some(at(999)),
@@ -578,8 +594,8 @@ fn resolvers_that_are_being_removed_still_stand_in_for_starting_pods() {
         };
         assert!(
             plan(
-                &Policy {
-                    mandate: Mandate::Release,
+                &Settings {
+                    intent: Intent::Release,
                     ..NO_PROBE
                 },
                 &starting
@@ -598,7 +614,7 @@ fn the_resolvers_are_told_when_pods_may_stop_and_when_none_will_start() {
         demand: BUSY,
         ..asleep()
     };
-    for (seen, expected) in [
+    for (observed, expected) in [
         (about_to_sleep(), Phase::FallingAsleep),
         (
             Observed {
@@ -609,7 +625,7 @@ fn the_resolvers_are_told_when_pods_may_stop_and_when_none_will_start() {
         ),
         (
             Observed {
-                pods: Pods::Stopping,
+                pods: PodState::Stopping,
                 ..woken
             },
             Phase::FallingAsleep,
@@ -617,13 +633,13 @@ fn the_resolvers_are_told_when_pods_may_stop_and_when_none_will_start() {
         (woken, Phase::Serving),
         (
             Observed {
-                pods: Pods::Failed,
+                pods: PodState::Failed,
                 ..woken
             },
             Phase::StartFailed,
         ),
     ] {
-        assert_eq!(plan(&POLICY, &seen).phase, expected, "{seen:?}");
+        assert_eq!(plan(&SETTINGS, &observed).phase, expected, "{observed:?}");
     }
 }
 
@@ -634,7 +650,7 @@ fn keda_is_paused_by_our_own_sleep_and_stops_no_pod_after_anyones_wake() {
         last_active: Some(at(1000)),
         ..asleep()
     };
-    for (seen, expected) in [
+    for (observed, expected) in [
         (idle(), Autoscaling::Awake),
         (about_to_sleep(), Autoscaling::PausedAtZero),
         (asleep(), Autoscaling::Asleep),
@@ -648,39 +664,43 @@ fn keda_is_paused_by_our_own_sleep_and_stops_no_pod_after_anyones_wake() {
         (woken, Autoscaling::Starting),
         (
             Observed {
-                pods: Pods::Ready,
+                pods: PodState::Ready,
                 ..woken
             },
             Autoscaling::Starting,
         ),
         (
             Observed {
-                pods: Pods::Ready,
+                pods: PodState::Ready,
                 diverted: false,
                 ..woken
             },
             Autoscaling::Awake,
         ),
     ] {
-        assert_eq!(plan(&POLICY, &seen).autoscaling, expected, "{seen:?}");
+        assert_eq!(
+            plan(&SETTINGS, &observed).autoscaling,
+            expected,
+            "{observed:?}"
+        );
     }
 }
 
 #[test]
 fn clients_that_could_not_wake_it_end_a_sleep() {
-    let policy = Policy {
-        mandate: Mandate::StayAwake,
-        ..POLICY
+    let settings = Settings {
+        intent: Intent::StayAwake,
+        ..SETTINGS
     };
-    assert_eq!(decide_under(policy, idle()), (None, false, None));
-    assert_eq!(decide_under(policy, asleep()).0, Some(2));
+    assert_eq!(decide_under(settings, idle()), (None, false, None));
+    assert_eq!(decide_under(settings, asleep()).0, Some(2));
 }
 
 #[test]
 fn a_pause_stops_sleep_but_not_waking() {
-    let paused = Policy {
-        mandate: Mandate::WakeOnly,
-        ..POLICY
+    let paused = Settings {
+        intent: Intent::WakeOnly,
+        ..SETTINGS
     };
     assert_eq!(decide_under(paused, idle()), (None, false, None));
     assert_eq!(
@@ -710,9 +730,9 @@ fn a_pause_stops_sleep_but_not_waking() {
 fn a_release_wakes_first_and_keeps_holding_meanwhile() {
     assert_eq!(
         decide_under(
-            Policy {
-                mandate: Mandate::Release,
-                ..POLICY
+            Settings {
+                intent: Intent::Release,
+                ..SETTINGS
             },
             asleep()
         ),

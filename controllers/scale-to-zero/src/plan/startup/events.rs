@@ -4,11 +4,11 @@
 use k8s_openapi::api::core::v1::Event;
 use quintet::meta::elapsed;
 
-use super::{PATIENCE, Trouble, explained, is_not_found};
+use super::{STARTUP_GRACE, StartupProblem, explained, is_not_found};
 
 /// A warning is over once the pod has got any further, as to pulling its image. It is fatal if a ConfigMap, Secret or
 /// key that the pod mounts has been missing through the kubelet's first retries.
-pub fn current_warning(events: &[Event]) -> Option<Trouble> {
+pub fn current_warning(events: &[Event]) -> Option<StartupProblem> {
     let is_warning = |event: &&Event| event.type_.as_deref() == Some("Warning");
     let event = events
         .iter()
@@ -22,9 +22,9 @@ pub fn current_warning(events: &[Event]) -> Option<Trouble> {
         .first_timestamp
         .as_ref()
         .zip(event.last_timestamp.as_ref());
-    let has_lasted = span.is_some_and(|(first, last)| elapsed(first.0, last.0) >= PATIENCE);
+    let has_lasted = span.is_some_and(|(first, last)| elapsed(first.0, last.0) >= STARTUP_GRACE);
     let is_fatal = reason == "FailedMount" && lacks_source && has_lasted;
-    Some(Trouble {
+    Some(StartupProblem {
         message: explained(reason, Some(message)),
         is_fatal,
     })
@@ -69,7 +69,7 @@ mod tests {
             let warning = current_warning(&[event("Warning", "FailedMount", message, seconds)]);
             assert_eq!(
                 warning,
-                Some(Trouble {
+                Some(StartupProblem {
                     message: format!("FailedMount: {message}"),
                     is_fatal
                 })

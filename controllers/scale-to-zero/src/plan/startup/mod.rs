@@ -11,14 +11,14 @@ use quintet::meta::elapsed;
 pub use self::events::current_warning;
 
 /// The kubelet tries again after 10 seconds, and a registry or a database may be back by then.
-const PATIENCE: Duration = Duration::from_secs(30);
+const STARTUP_GRACE: Duration = Duration::from_secs(30);
 /// A container that has ended this often is not going to stay up.
 const CRASH_LIMIT: i32 = 3;
 /// One that ran for longer had started well.
 const SHORT_RUN: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Trouble {
+pub struct StartupProblem {
     pub message: String,
     /// No pod is going to be ready unless someone steps in.
     pub is_fatal: bool,
@@ -28,23 +28,24 @@ pub struct Trouble {
 /// quota.
 pub fn diagnose(
     pods: &[Pod],
-    warnings: &HashMap<&str, Trouble>,
+    warnings: &HashMap<&str, StartupProblem>,
     refusal: Option<&str>,
     waited: Duration,
     now: Timestamp,
-) -> Option<Trouble> {
+) -> Option<StartupProblem> {
     let pods = pods.iter().filter(|pod| is_current(pod));
-    let troubles: Vec<Option<Trouble>> = pods.map(|pod| trouble_of(pod, warnings, now)).collect();
-    let is_fatal = waited >= PATIENCE
-        && troubles
+    let problems: Vec<Option<StartupProblem>> =
+        pods.map(|pod| problem_of_pod(pod, warnings, now)).collect();
+    let is_fatal = waited >= STARTUP_GRACE
+        && problems
             .iter()
             .all(|it| it.as_ref().is_some_and(|it| it.is_fatal));
-    let message = troubles
+    let message = problems
         .into_iter()
         .flatten()
-        .min_by_key(|trouble| !trouble.is_fatal)
+        .min_by_key(|problem| !problem.is_fatal)
         .map(|it| it.message);
-    Some(Trouble {
+    Some(StartupProblem {
         message: message.or(refusal.map(Into::into))?,
         is_fatal,
     })
@@ -63,14 +64,14 @@ pub fn is_current(pod: &Pod) -> bool {
 pub fn is_unexplained(pod: &Pod, now: Timestamp) -> bool {
     let is_late =
         is_current(pod) && is_old(pod, now) && containers(pod).any(|container| !container.ready);
-    is_late && containers(pod).all(|container| trouble_of_container(container).is_none())
+    is_late && containers(pod).all(|container| problem_of_container(container).is_none())
 }
 
 fn is_old(pod: &Pod, now: Timestamp) -> bool {
     pod.metadata
         .creation_timestamp
         .as_ref()
-        .is_some_and(|created| elapsed(created.0, now) >= PATIENCE)
+        .is_some_and(|created| elapsed(created.0, now) >= STARTUP_GRACE)
 }
 
 fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
@@ -85,22 +86,26 @@ fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
         .flatten()
 }
 
-fn trouble_of(pod: &Pod, warnings: &HashMap<&str, Trouble>, now: Timestamp) -> Option<Trouble> {
+fn problem_of_pod(
+    pod: &Pod,
+    warnings: &HashMap<&str, StartupProblem>,
+    now: Timestamp,
+) -> Option<StartupProblem> {
     let name = pod.metadata.name.as_deref()?;
     let status = pod.status.as_ref()?;
     let is_old = is_old(pod, now);
-    let failing = containers(pod).find_map(|it| Some((it, trouble_of_container(it)?)));
+    let failing = containers(pod).find_map(|it| Some((it, problem_of_container(it)?)));
     let late = containers(pod)
         .find(|it| is_old && !it.ready)
         .map(|it| (it, why_late(it, warnings.get(name))));
-    if let Some((container, trouble)) = failing.or(late) {
+    if let Some((container, problem)) = failing.or(late) {
         let message = format!(
             "pod {name}, container {}: {}",
-            container.name, trouble.message
+            container.name, problem.message
         );
-        return Some(Trouble {
+        return Some(StartupProblem {
             message,
-            is_fatal: trouble.is_fatal && is_old,
+            is_fatal: problem.is_fatal && is_old,
         });
     }
     let unscheduled = status
@@ -114,13 +119,13 @@ fn trouble_of(pod: &Pod, warnings: &HashMap<&str, Trouble>, now: Timestamp) -> O
     );
     // For any other reason, a node may be on its way.
     let is_fatal = is_old && is_not_found("persistentvolumeclaim", &why);
-    Some(Trouble {
+    Some(StartupProblem {
         message: format!("pod {name}: {why}"),
         is_fatal,
     })
 }
 
-fn trouble_of_container(container: &ContainerStatus) -> Option<Trouble> {
+fn problem_of_container(container: &ContainerStatus) -> Option<StartupProblem> {
     let state = container.state.as_ref()?;
     let waiting = state
         .waiting
@@ -130,7 +135,7 @@ fn trouble_of_container(container: &ContainerStatus) -> Option<Trouble> {
         Some(("ContainerCreating" | "PodInitializing", _)) => return None,
         Some(("CrashLoopBackOff", _)) => container.last_state.as_ref()?.terminated.as_ref()?,
         Some((reason, message)) => {
-            return Some(Trouble {
+            return Some(StartupProblem {
                 message: explained(reason, message),
                 is_fatal: true,
             });
@@ -155,13 +160,13 @@ fn trouble_of_container(container: &ContainerStatus) -> Option<Trouble> {
     } else {
         end
     };
-    Some(Trouble {
+    Some(StartupProblem {
         message,
         is_fatal: was_short && container.restart_count + 1 >= CRASH_LIMIT,
     })
 }
 
-fn why_late(container: &ContainerStatus, warning: Option<&Trouble>) -> Trouble {
+fn why_late(container: &ContainerStatus, warning: Option<&StartupProblem>) -> StartupProblem {
     let is_running = container
         .state
         .as_ref()
@@ -175,7 +180,7 @@ fn why_late(container: &ContainerStatus, warning: Option<&Trouble>) -> Trouble {
         || state.into(),
         |warning| format!("{state}; {}", warning.message),
     );
-    Trouble {
+    StartupProblem {
         message,
         is_fatal: !is_running && warning.is_some_and(|warning| warning.is_fatal),
     }
@@ -225,7 +230,7 @@ mod tests {
         )
     }
 
-    fn after(seconds: u32, pods: &[Pod]) -> Option<Trouble> {
+    fn after(seconds: u32, pods: &[Pod]) -> Option<StartupProblem> {
         let now = Timestamp::from_second(seconds.into()).unwrap();
         diagnose(
             pods,
@@ -253,14 +258,14 @@ mod tests {
             let message = format!("pod web-0, container app: {message}");
             assert_eq!(
                 after(29, &pods),
-                Some(Trouble {
+                Some(StartupProblem {
                     message: message.clone(),
                     is_fatal: false
                 })
             );
             assert_eq!(
                 after(30, &pods),
-                Some(Trouble {
+                Some(StartupProblem {
                     message,
                     is_fatal: true
                 })
@@ -301,7 +306,7 @@ mod tests {
             assert_eq!(after(29, &pods), None);
             assert!(
                 after(30, &pods)
-                    .is_some_and(|trouble| trouble.message.contains(words) && !trouble.is_fatal)
+                    .is_some_and(|problem| problem.message.contains(words) && !problem.is_fatal)
             );
         }
         let beside_a_failure = [
@@ -324,7 +329,7 @@ mod tests {
         sibling.metadata.name = Some("web-1".into());
         let warnings = [(
             "web-0",
-            Trouble {
+            StartupProblem {
                 message: "FailedMount: why".into(),
                 is_fatal: true,
             },
@@ -335,18 +340,18 @@ mod tests {
             (vec![stuck, sibling], false),
             (vec![running], false),
         ] {
-            let trouble = diagnose(
+            let problem = diagnose(
                 &pods,
                 &warnings,
                 None,
-                PATIENCE,
-                Timestamp::UNIX_EPOCH + PATIENCE,
+                STARTUP_GRACE,
+                Timestamp::UNIX_EPOCH + STARTUP_GRACE,
             )
             .unwrap();
             assert_eq!(
                 (
-                    trouble.message.ends_with("; FailedMount: why"),
-                    trouble.is_fatal
+                    problem.message.ends_with("; FailedMount: why"),
+                    problem.is_fatal
                 ),
                 (true, is_fatal)
             );
@@ -375,16 +380,16 @@ mod tests {
 
     #[test]
     fn a_quota_that_admits_no_pod_is_fatal() {
-        let trouble = diagnose(
+        let problem = diagnose(
             &[],
             &HashMap::new(),
             Some("exceeded quota"),
-            PATIENCE,
+            STARTUP_GRACE,
             Timestamp::UNIX_EPOCH,
         );
         assert_eq!(
-            trouble,
-            Some(Trouble {
+            problem,
+            Some(StartupProblem {
                 message: "exceeded quota".into(),
                 is_fatal: true
             })

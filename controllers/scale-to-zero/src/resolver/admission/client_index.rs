@@ -15,7 +15,7 @@ const TUNNEL_ANNOTATION: (&str, &str) = ("projectcalico.org/", "TunnelAddr");
 
 /// The pods, nodes and namespaces that clients may belong to.
 #[derive(Default)]
-pub struct Directory {
+pub struct ClientIndex {
     /// Until then, what it lacks says nothing.
     pub is_loaded: bool,
     /// The labels of each namespace.
@@ -25,7 +25,7 @@ pub struct Directory {
     nodes: HashMap<IpAddr, usize>,
 }
 
-impl Directory {
+impl ClientIndex {
     /// A pod still shows an address for a moment after it has passed to another.
     pub fn pod_at(&self, address: IpAddr) -> Option<&Pod> {
         self.pods
@@ -207,31 +207,31 @@ mod tests {
 
     #[test]
     fn an_address_belongs_to_the_pod_that_has_it_now() {
-        let leaving = pod(
+        let terminating = pod(
             &json!({"namespace": "old", "deletionTimestamp": "2026-01-01T00:00:00Z"}),
             false,
         );
         let started = pod(&json!({"namespace": "new"}), false);
         let on_host = pod(&json!({"namespace": "host"}), true);
-        let mut directory = Directory::default();
+        let mut clients = ClientIndex::default();
         for (old, new, expected) in [
             (None, Some(&on_host), None),
             (None, Some(&started), Some("new")),
-            (None, Some(&leaving), Some("new")),
-            (Some(&leaving), None, Some("new")),
+            (None, Some(&terminating), Some("new")),
+            (Some(&terminating), None, Some("new")),
             (Some(&started), None, None),
         ] {
-            directory.replace_pod(old, new);
+            clients.replace_pod(old, new);
             for address in ["10.0.0.7", "fd00::7"] {
                 assert_eq!(
-                    directory
+                    clients
                         .pod_at(address.parse().unwrap())
                         .map(|pod| &*pod.namespace),
                     expected
                 );
             }
         }
-        assert!(directory.pods.is_empty());
+        assert!(clients.pods.is_empty());
     }
 
     #[test]

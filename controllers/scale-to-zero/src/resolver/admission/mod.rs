@@ -13,15 +13,15 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use self::snapshot::{Snapshot, Verdict};
-use super::{backend::Lane, metrics::METRICS, options::Limits, quota::Quota};
+use self::snapshot::{Decision, Snapshot};
+use super::{backend::Backend, metrics::METRICS, options::Limits, quota::Quota};
 
-pub use self::updater::Follower;
+pub use self::updater::SnapshotUpdater;
 
 /// The shortest time between two log lines about refused clients.
 const LOG_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Decides on each new client, from what the [`Follower`] last saw.
+/// Decides on each new client, from what the [`SnapshotUpdater`] last saw.
 pub struct Admission {
     pub snapshot: watch::Sender<Snapshot>,
     /// For the clients that wait for a verdict.
@@ -42,22 +42,23 @@ impl Admission {
         }
     }
 
-    /// Whether `client` may use `lane`. A refusal is counted and logged.
-    pub async fn admits(&self, lane: &Lane, client: IpAddr) -> bool {
-        let route = lane.route();
-        let mut verdict = self.snapshot.borrow().judge(&route, client);
-        if matches!(verdict, Verdict::Loading | Verdict::UnknownClient)
-            && let Some(_place) = lane.tenant.undecided.take(usize::MAX)
+    /// Whether `client` may use `backend`. A refusal is counted and logged.
+    pub async fn admits(&self, backend: &Backend, client: IpAddr) -> bool {
+        let route = backend.route();
+        let mut decision = self.snapshot.borrow().decide(&route, client);
+        if matches!(decision, Decision::Loading | Decision::UnknownClient)
+            && let Some(_permit) = backend.service.undecided.take(usize::MAX)
         {
-            Box::pin(self.wait_while(Verdict::Loading, self.hold_timeout, lane, client)).await;
-            Box::pin(self.wait_while(Verdict::UnknownClient, self.settle_time, lane, client)).await;
-            verdict = self.snapshot.borrow().judge(&lane.route(), client);
+            Box::pin(self.wait_while(Decision::Loading, self.hold_timeout, backend, client)).await;
+            Box::pin(self.wait_while(Decision::UnknownClient, self.settle_time, backend, client))
+                .await;
+            decision = self.snapshot.borrow().decide(&backend.route(), client);
         }
-        let why = match verdict {
-            Verdict::Admitted => return true,
-            Verdict::Refused => "no NetworkPolicy admits that pod",
-            Verdict::UnknownClient => "it is no known pod or node, and no ipBlock admits it",
-            Verdict::Loading => {
+        let why = match decision {
+            Decision::Admitted => return true,
+            Decision::Refused => "no NetworkPolicy admits that pod",
+            Decision::UnknownClient => "it is no known pod or node, and no ipBlock admits it",
+            Decision::Loading => {
                 "NetworkPolicies, pods, namespaces, nodes or the pod template are not known yet"
             }
         };
@@ -72,14 +73,24 @@ impl Admission {
         false
     }
 
-    async fn wait_while(&self, verdict: Verdict, limit: Duration, lane: &Lane, client: IpAddr) {
+    async fn wait_while(
+        &self,
+        decision: Decision,
+        limit: Duration,
+        backend: &Backend,
+        client: IpAddr,
+    ) {
         let mut snapshots = self.snapshot.subscribe();
-        let mut views = lane.view.subscribe();
+        let mut states = backend.state.subscribe();
         let wait = async {
-            while snapshots.borrow_and_update().judge(&lane.route(), client) == verdict {
+            while snapshots
+                .borrow_and_update()
+                .decide(&backend.route(), client)
+                == decision
+            {
                 tokio::select! {
                     _ = snapshots.changed() => {}
-                    _ = views.changed() => {}
+                    _ = states.changed() => {}
                 }
             }
         };

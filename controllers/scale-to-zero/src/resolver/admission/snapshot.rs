@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, net::IpAddr, sync::Arc};
 
-use super::client_index::Directory;
+use super::client_index::ClientIndex;
 use crate::model::{
     network_policy::{Access, ClientPod, Policy},
     route::Route,
@@ -14,11 +14,11 @@ pub struct Snapshot {
     /// By namespace. `None` until they have been listed.
     pub policies: Option<HashMap<String, Vec<Arc<Policy>>>>,
     /// Empty while no route needs it.
-    pub directory: Directory,
+    pub clients: ClientIndex,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Verdict {
+pub enum Decision {
     Admitted,
     Refused,
     /// The address may belong to a pod that has only just started.
@@ -36,26 +36,26 @@ impl Snapshot {
         })
     }
 
-    pub fn judge(&self, route: &Route, client: IpAddr) -> Verdict {
+    pub fn decide(&self, route: &Route, client: IpAddr) -> Decision {
         let Some(access) = self.access(route) else {
-            return Verdict::Loading;
+            return Decision::Loading;
         };
         if access.admits(client, None) {
-            return Verdict::Admitted;
+            return Decision::Admitted;
         }
-        if !self.directory.is_loaded {
-            return Verdict::Loading;
+        if !self.clients.is_loaded {
+            return Decision::Loading;
         }
-        let Some(pod) = self.directory.pod_at(client) else {
+        let Some(pod) = self.clients.pod_at(client) else {
             // A pod's own node may always reach it, and a pod that is woken may start on any node.
-            return if self.directory.is_node(client) {
-                Verdict::Admitted
+            return if self.clients.is_node(client) {
+                Decision::Admitted
             } else {
-                Verdict::UnknownClient
+                Decision::UnknownClient
             };
         };
-        let Some(namespace_labels) = self.directory.namespaces.get(&*pod.namespace) else {
-            return Verdict::UnknownClient;
+        let Some(namespace_labels) = self.clients.namespaces.get(&*pod.namespace) else {
+            return Decision::UnknownClient;
         };
         let client_pod = ClientPod {
             namespace: &pod.namespace,
@@ -63,12 +63,12 @@ impl Snapshot {
             namespace_labels,
         };
         if access.admits(client, Some(&client_pod)) {
-            Verdict::Admitted
+            Decision::Admitted
         } else if pod.is_terminating {
             // Its address may have passed to a new pod.
-            Verdict::UnknownClient
+            Decision::UnknownClient
         } else {
-            Verdict::Refused
+            Decision::Refused
         }
     }
 }

@@ -21,7 +21,7 @@ use tokio::{
 };
 
 use super::{
-    client_index::{CachedPod, Directory, Node},
+    client_index::{CachedPod, ClientIndex, Node},
     gateways,
     snapshot::Snapshot,
 };
@@ -29,20 +29,20 @@ use crate::{
     api::{kinds::NETWORK_POLICY, names::NAMESPACE_NAME_LABEL},
     model::{
         network_policy::{Access, Policy},
-        route::Stored,
+        route::RouteConfigMap,
     },
 };
 
 /// Changes of policies and routes that come within this time share a round.
-const REST: Duration = Duration::from_millis(100);
+const BATCH_WINDOW: Duration = Duration::from_millis(100);
 /// A finished pod still shows the address that it has given back.
 const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 /// Feeds a [`Snapshot`] from the API server.
-pub struct Follower {
+pub struct SnapshotUpdater {
     snapshot: watch::Sender<Snapshot>,
     policies: Cache<Policy>,
-    routes: Cache<Stored>,
+    routes: Cache<RouteConfigMap>,
     scope: Scope,
     pods: Watch,
     namespaces: Watch,
@@ -52,16 +52,20 @@ pub struct Follower {
 }
 
 /// The caches that feed the directory, for as long as they are kept.
-struct Sources {
+struct ClientCaches {
     pods: Cache<CachedPod>,
     /// A release that is confined to some namespaces may not read these.
     cluster_wide: Option<(Cache<MetaOnly>, Cache<Node>)>,
 }
 
-impl Follower {
+impl SnapshotUpdater {
     /// The resolver is unready until it can first judge the clients of all routes.
-    pub fn new(app: &mut App, snapshot: watch::Sender<Snapshot>, routes: Cache<Stored>) -> Self {
-        let follower = Self {
+    pub fn new(
+        app: &mut App,
+        snapshot: watch::Sender<Snapshot>,
+        routes: Cache<RouteConfigMap>,
+    ) -> Self {
+        let updater = Self {
             snapshot,
             policies: app.cache(app.watch(NETWORK_POLICY)),
             routes,
@@ -72,39 +76,39 @@ impl Follower {
             changed: Arc::default(),
             has_loaded: Arc::default(),
         };
-        app.check_rbac(&follower.pods, &["list", "watch"]);
-        if follower.scope == Scope::All {
-            app.check_rbac(&follower.namespaces, &["list", "watch"]);
-            app.check_rbac(&follower.nodes, &["list", "watch"]);
+        app.check_rbac(&updater.pods, &["list", "watch"]);
+        if updater.scope == Scope::All {
+            app.check_rbac(&updater.namespaces, &["list", "watch"]);
+            app.check_rbac(&updater.nodes, &["list", "watch"]);
         }
-        let has_loaded = follower.has_loaded.clone();
+        let has_loaded = updater.has_loaded.clone();
         app.unready_while(move || {
             (!has_loaded.load(Ordering::Relaxed))
                 .then(|| "cannot evaluate NetworkPolicies yet".into())
         });
-        follower
+        updater
     }
 
     pub async fn run(self) {
         self.policies.on_any_change(self.notifier());
         self.routes.on_any_change(self.notifier());
-        let mut sources = None;
+        let mut client_caches = None;
         loop {
             self.copy_policies();
-            if let Some(is_needed) = self.is_directory_needed() {
-                if is_needed && sources.is_none() {
-                    sources = Some(self.start_sources());
-                } else if !is_needed && sources.take().is_some() {
+            if let Some(is_needed) = self.is_client_index_needed() {
+                if is_needed && client_caches.is_none() {
+                    client_caches = Some(self.start_client_caches());
+                } else if !is_needed && client_caches.take().is_some() {
                     self.snapshot
-                        .send_modify(|snapshot| snapshot.directory = Directory::default());
+                        .send_modify(|snapshot| snapshot.clients = ClientIndex::default());
                 }
-                if sources.as_ref().is_none_or(Sources::are_ready) {
+                if client_caches.as_ref().is_none_or(ClientCaches::are_ready) {
                     self.snapshot
-                        .send_modify(|snapshot| snapshot.directory.is_loaded = is_needed);
+                        .send_modify(|snapshot| snapshot.clients.is_loaded = is_needed);
                     self.has_loaded.store(true, Ordering::Relaxed);
                 }
             }
-            sleep(REST).await;
+            sleep(BATCH_WINDOW).await;
             self.changed.notified().await;
         }
     }
@@ -125,7 +129,7 @@ impl Follower {
     }
 
     /// `None` while routes or policies are unknown.
-    fn is_directory_needed(&self) -> Option<bool> {
+    fn is_client_index_needed(&self) -> Option<bool> {
         let routes = self.routes.list(None).ok()?;
         let snapshot = self.snapshot.borrow();
         snapshot.policies.as_ref()?;
@@ -136,7 +140,7 @@ impl Follower {
         )
     }
 
-    fn start_sources(&self) -> Sources {
+    fn start_client_caches(&self) -> ClientCaches {
         let namespaces = match &self.scope {
             Scope::All => HashMap::new(),
             Scope::Namespaces(names) => {
@@ -148,37 +152,37 @@ impl Follower {
                     .collect()
             }
         };
-        let mut directory = Directory::default();
-        directory.namespaces = namespaces;
-        directory.replace_node(
+        let mut clients = ClientIndex::default();
+        clients.namespaces = namespaces;
+        clients.replace_node(
             None,
             Some(&Node {
                 addresses: gateways::read(),
             }),
         );
         self.snapshot
-            .send_modify(|snapshot| snapshot.directory = directory);
-        let pods = self.feed(&self.pods, |directory, change| {
-            directory.replace_pod(change.old, change.new)
+            .send_modify(|snapshot| snapshot.clients = clients);
+        let pods = self.start_cache(&self.pods, |clients, change| {
+            clients.replace_pod(change.old, change.new)
         });
         let cluster_wide = (self.scope == Scope::All).then(|| {
-            let nodes = self.feed(&self.nodes, |directory, change| {
-                directory.replace_node(change.old, change.new)
+            let nodes = self.start_cache(&self.nodes, |clients, change| {
+                clients.replace_node(change.old, change.new)
             });
-            (self.feed(&self.namespaces, replace_namespace), nodes)
+            (self.start_cache(&self.namespaces, replace_namespace), nodes)
         });
-        Sources { pods, cluster_wide }
+        ClientCaches { pods, cluster_wide }
     }
 
-    fn feed<T: Projection>(
+    fn start_cache<T: Projection>(
         &self,
         watch: &Watch,
-        apply: fn(&mut Directory, &Change<T>),
+        apply: fn(&mut ClientIndex, &Change<T>),
     ) -> Cache<T> {
         let cache = Cache::start(watch.clone());
         let snapshot = self.snapshot.clone();
         cache.on_change(move |change| {
-            snapshot.send_modify(|snapshot| apply(&mut snapshot.directory, change))
+            snapshot.send_modify(|snapshot| apply(&mut snapshot.clients, change))
         });
         cache.on_synced(self.notifier());
         cache
@@ -190,7 +194,7 @@ impl Follower {
     }
 }
 
-impl Sources {
+impl ClientCaches {
     fn are_ready(&self) -> bool {
         let cluster_wide = self
             .cluster_wide
@@ -198,15 +202,15 @@ impl Sources {
             .flat_map(|(namespaces, nodes)| [namespaces.sync_state(), nodes.sync_state()]);
         cluster_wide
             .chain([self.pods.sync_state()])
-            .all(|fill| fill == SyncState::Ready)
+            .all(|state| state == SyncState::Ready)
     }
 }
 
-fn replace_namespace(directory: &mut Directory, change: &Change<MetaOnly>) {
+fn replace_namespace(clients: &mut ClientIndex, change: &Change<MetaOnly>) {
     match change.new {
-        Some(namespace) => directory
+        Some(namespace) => clients
             .namespaces
             .insert(change.key.name.clone(), namespace.metadata.labels.to_map()),
-        None => directory.namespaces.remove(&change.key.name),
+        None => clients.namespaces.remove(&change.key.name),
     };
 }

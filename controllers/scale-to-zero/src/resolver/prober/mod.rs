@@ -2,7 +2,7 @@
 //! already answer waits for that. While requests are held, we run its probes ourselves.
 
 mod pod_probes;
-mod probe;
+mod run;
 
 use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
 
@@ -18,8 +18,8 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use self::pod_probes::{Check, Checklist, Pod};
-use super::backend::Lane;
+use self::pod_probes::{PodProbes, Probe, StartingPod};
+use super::backend::Backend;
 
 /// Covers the requests that follow the first, until Kubernetes has caught up.
 const LINGER: Duration = Duration::from_secs(15);
@@ -29,61 +29,63 @@ const SHORTEST_INTERVAL: Duration = Duration::from_millis(20);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Pods are watched only while requests wait for them.
-pub async fn run(cluster: Cluster, lane: Arc<Lane>) {
-    let mut view = lane.view.subscribe();
-    while view
-        .wait_for(|view| view.waiting > 0 && lane.wants_scouting(view))
+pub async fn run(cluster: Cluster, backend: Arc<Backend>) {
+    let mut state = backend.state.subscribe();
+    while state
+        .wait_for(|state| state.waiting > 0 && backend.wants_early_release(state))
         .await
         .is_ok()
     {
         let needed = async {
-            while view
-                .wait_for(|view| view.waiting == 0 || !lane.wants_scouting(view))
+            while state
+                .wait_for(|state| state.waiting == 0 || !backend.wants_early_release(state))
                 .await
                 .is_ok()
             {
-                let resumed = view.wait_for(|view| view.waiting > 0 || !lane.wants_scouting(view));
+                let resumed = state
+                    .wait_for(|state| state.waiting > 0 || !backend.wants_early_release(state));
                 if !timeout(LINGER, resumed)
                     .await
-                    .is_ok_and(|view| view.is_ok_and(|view| lane.wants_scouting(&view)))
+                    .is_ok_and(|state| state.is_ok_and(|state| backend.wants_early_release(&state)))
                 {
                     return;
                 }
             }
         };
         tokio::select! {
-            () = Box::pin(scout(&cluster, &lane)) => {}
+            () = Box::pin(probe_pods(&cluster, &backend)) => {}
             () = needed => {}
         }
     }
 }
 
-async fn scout(cluster: &Cluster, lane: &Arc<Lane>) {
-    let route = lane.route();
+async fn probe_pods(cluster: &Cluster, backend: &Arc<Backend>) {
+    let route = backend.route();
     let watch = Watch::new(cluster, kinds::POD, Scope::only(&route.owner.namespace))
         .labelled(route.pod_selector());
-    let pods = Cache::<Pod>::start(watch);
+    let pods = Cache::<StartingPod>::start(watch);
     let changed = Arc::new(Notify::new());
     let on_change = changed.clone();
     pods.on_any_change(move || on_change.notify_one());
-    let mut probing: BTreeMap<SocketAddr, (Checklist, AbortOnDropHandle<()>)> = BTreeMap::new();
+    let mut probing: BTreeMap<SocketAddr, (PodProbes, AbortOnDropHandle<()>)> = BTreeMap::new();
     loop {
         let mut known = std::mem::take(&mut probing);
         let pods = pods.list(None).unwrap_or_default();
         let candidates = pods.iter().filter_map(|(_, pod)| pod.0.as_ref());
-        for (address, checklist) in candidates
+        for (address, probes) in candidates
             .filter_map(|it| Some((it.address(&route.port.target)?, it)))
             .take(POD_LIMIT)
         {
             let start = || {
-                let task = tokio::spawn(vouch(lane.clone(), address, checklist.clone()));
-                (checklist.clone(), AbortOnDropHandle::new(task))
+                let task =
+                    tokio::spawn(offer_while_ready(backend.clone(), address, probes.clone()));
+                (probes.clone(), AbortOnDropHandle::new(task))
             };
             probing.insert(
                 address,
                 known
                     .remove(&address)
-                    .filter(|(old, _)| old == checklist)
+                    .filter(|(old, _)| old == probes)
                     .unwrap_or_else(start),
             );
         }
@@ -93,33 +95,34 @@ async fn scout(cluster: &Cluster, lane: &Arc<Lane>) {
 }
 
 /// Offers `address` to the lane for as long as its pod passes.
-async fn vouch(lane: Arc<Lane>, address: SocketAddr, checklist: Checklist) {
-    struct Offer<'a>(&'a Lane, SocketAddr);
+async fn offer_while_ready(backend: Arc<Backend>, address: SocketAddr, probes: PodProbes) {
+    struct Offer<'a>(&'a Backend, SocketAddr);
     impl Drop for Offer<'_> {
         fn drop(&mut self) {
             self.0
-                .view
-                .send_modify(|view| view.early.retain(|address| *address != self.1));
+                .state
+                .send_modify(|state| state.early.retain(|address| *address != self.1));
         }
     }
-    until_passed(&checklist.startup, address).await;
+    until_passed(&probes.startup, address).await;
     loop {
-        until_passed(&checklist.readiness, address).await;
-        let _offer = Offer(&lane, address);
+        until_passed(&probes.readiness, address).await;
+        let _offer = Offer(&backend, address);
         loop {
-            lane.view
-                .send_if_modified(|view| view.early.insert(address));
+            backend
+                .state
+                .send_if_modified(|state| state.early.insert(address));
             sleep(LONGEST_INTERVAL).await;
-            if !all_pass(&checklist.readiness, address).await {
+            if !all_pass(&probes.readiness, address).await {
                 break;
             }
         }
     }
 }
 
-async fn all_pass(checks: &[Check], pod: SocketAddr) -> bool {
-    for check in checks {
-        if !probe::passes(check, pod.ip()).await {
+async fn all_pass(probes: &[Probe], pod: SocketAddr) -> bool {
+    for probe in probes {
+        if !run::passes(probe, pod.ip()).await {
             return false;
         }
     }
@@ -127,18 +130,18 @@ async fn all_pass(checks: &[Check], pod: SocketAddr) -> bool {
 }
 
 /// The interval grows with the wait, so a pod that takes minutes is not hammered for all of them.
-async fn until_passed(checks: &[Check], pod: SocketAddr) {
-    for check in checks {
-        sleep(elapsed(Timestamp::now(), check.not_before)).await;
+async fn until_passed(probes: &[Probe], pod: SocketAddr) {
+    for probe in probes {
+        sleep(elapsed(Timestamp::now(), probe.not_before)).await;
         let started = Instant::now();
         let mut in_a_row = 0;
         loop {
-            in_a_row = if probe::passes(check, pod.ip()).await {
+            in_a_row = if run::passes(probe, pod.ip()).await {
                 in_a_row + 1
             } else {
                 0
             };
-            if in_a_row >= check.successes {
+            if in_a_row >= probe.successes {
                 break;
             }
             sleep((started.elapsed() / 1000).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL)).await;
@@ -153,7 +156,7 @@ mod tests {
     use super::*;
     use crate::resolver::{
         prober::pod_probes::Action,
-        tests::{backend, text},
+        tests::{http_pod, text},
     };
 
     #[tokio::test]
@@ -161,7 +164,7 @@ mod tests {
         let probes = Arc::new(AtomicUsize::new(0));
         let not_before = Timestamp::now() + Duration::from_millis(200);
         let counter = probes.clone();
-        let pod = backend(move |_| {
+        let pod = http_pod(move |_| {
             let status = [200, 200, 503]
                 .get(counter.fetch_add(1, Ordering::Relaxed))
                 .copied()
@@ -173,14 +176,14 @@ mod tests {
             path: "/".into(),
             headers: Vec::new(),
         };
-        let check = Check {
+        let probe = Probe {
             action,
             port: pod.port(),
             not_before,
             successes: 3,
             timeout: Duration::from_mins(1),
         };
-        until_passed(&[check], pod).await;
+        until_passed(&[probe], pod).await;
         assert_eq!(probes.load(Ordering::Relaxed), 6);
         assert!(Timestamp::now() > not_before);
     }

@@ -7,7 +7,7 @@ use std::{
 
 use jiff::Timestamp;
 use k8s_openapi::{
-    api::core::v1::{self, Container, Probe},
+    api::core::v1::{self, Container},
     apimachinery::pkg::util::intstr::IntOrString,
 };
 use quintet::cache::Projection;
@@ -16,20 +16,20 @@ use serde::Deserialize;
 /// `None` while its containers are not all running, or if only the kubelet can judge it.
 #[derive(PartialEq, Deserialize)]
 #[serde(from = "v1::Pod")]
-pub struct Pod(pub Option<Checklist>);
+pub struct StartingPod(pub Option<PodProbes>);
 
-impl Projection for Pod {}
+impl Projection for StartingPod {}
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Checklist {
+pub struct PodProbes {
     ip: IpAddr,
     named_ports: Vec<(String, u16)>,
-    pub startup: Vec<Check>,
-    pub readiness: Vec<Check>,
+    pub startup: Vec<Probe>,
+    pub readiness: Vec<Probe>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Check {
+pub struct Probe {
     pub action: Action,
     pub port: u16,
     pub not_before: Timestamp,
@@ -50,13 +50,13 @@ pub enum Action {
     },
 }
 
-impl From<v1::Pod> for Pod {
+impl From<v1::Pod> for StartingPod {
     fn from(pod: v1::Pod) -> Self {
-        Self(Checklist::of(&pod))
+        Self(PodProbes::of(&pod))
     }
 }
 
-impl Checklist {
+impl PodProbes {
     fn of(pod: &v1::Pod) -> Option<Self> {
         let spec = pod.spec.as_ref()?;
         let status = pod.status.as_ref()?;
@@ -100,10 +100,10 @@ impl Checklist {
                 .as_ref()
                 .filter(|_| state.started != Some(true))
             {
-                list.startup.push(Check::of(probe, container, since)?);
+                list.startup.push(Probe::of(probe, container, since)?);
             }
             if let Some(probe) = container.readiness_probe.as_ref().filter(|_| !state.ready) {
-                list.readiness.push(Check::of(probe, container, since)?);
+                list.readiness.push(Probe::of(probe, container, since)?);
             }
             list.named_ports.extend(named_ports(container));
         }
@@ -119,8 +119,8 @@ impl Checklist {
     }
 }
 
-impl Check {
-    fn of(probe: &Probe, container: &Container, running_since: Timestamp) -> Option<Self> {
+impl Probe {
+    fn of(probe: &v1::Probe, container: &Container, running_since: Timestamp) -> Option<Self> {
         let on_pod =
             |host: &Option<String>| host.as_ref().is_none_or(String::is_empty).then_some(());
         let (action, port) = if let Some(get) = &probe.http_get {
@@ -196,7 +196,7 @@ mod tests {
 
     use super::*;
 
-    fn checklist(edit: impl FnOnce(&mut Value)) -> Option<Checklist> {
+    fn probes(edit: impl FnOnce(&mut Value)) -> Option<PodProbes> {
         let running = |name| {
             json!({"name": name, "ready": false, "image": "", "imageID": "", "restartCount": 0,
                    "state": {"running": {"startedAt": "1970-01-01T00:00:10Z"}}})
@@ -217,13 +217,13 @@ mod tests {
             "status": {"podIP": "192.0.2.1", "containerStatuses": [running("app")], "initContainerStatuses": [running("proxy")]},
         });
         edit(&mut pod);
-        serde_json::from_value::<Pod>(pod).unwrap().0
+        serde_json::from_value::<StartingPod>(pod).unwrap().0
     }
 
     #[test]
     fn every_containers_probes_count_with_their_own_delay_and_threshold() {
-        let list = checklist(|_| {}).unwrap();
-        let summary = |check: &Check| (check.port, check.not_before.as_second(), check.successes);
+        let list = probes(|_| {}).unwrap();
+        let summary = |probe: &Probe| (probe.port, probe.not_before.as_second(), probe.successes);
         assert_eq!(
             list.startup.iter().map(summary).collect::<Vec<_>>(),
             [(8080, 10, 1)]
@@ -266,9 +266,9 @@ mod tests {
                 &json!("1970-01-01T00:00:11Z"),
             ),
         ] {
-            assert_eq!(checklist(|pod| set(pod, path, value)), None, "{path}");
+            assert_eq!(probes(|pod| set(pod, path, value)), None, "{path}");
         }
-        let started = checklist(|pod| {
+        let started = probes(|pod| {
             set(pod, "/spec/containers/0/startupProbe", &exec);
             set(pod, "/status/containerStatuses/0/started", &json!(true));
         });

@@ -15,8 +15,8 @@ use tokio::time::{Instant, sleep};
 
 use super::peer::Peer;
 use crate::resolver::{
-    backend::{Lane, Refusal},
-    buffer_charge::{Meter, PAGE},
+    backend::{Backend, Refusal},
+    buffer_charge::{BufferCharge, PAGE},
     socket::{self, Presence},
 };
 
@@ -26,7 +26,7 @@ pub const RESPONSE_START: &[u8] = b"HTTP/1.";
 const CHECKS: [u128; RESPONSE_START.len()] = [250, 3_000, 8_000, 16_000, 32_000, 64_000, 128_000];
 
 /// What kind of client waits.
-pub enum Waiter<'a> {
+pub enum HeldClient<'a> {
     Http1 {
         /// How much of the body has not been read, if that is known.
         unread_body: Option<u64>,
@@ -39,19 +39,23 @@ pub enum Waiter<'a> {
 }
 
 /// Ends when the client can be held no longer.
-pub async fn watch(client: &mut Peer, lane: &Lane, mut waiter: Waiter<'_>) -> Refusal {
-    let mut meter = Meter::new(&lane.tenant.pages);
-    let mut ticks = Ticks::default();
+pub async fn watch(
+    client: &mut Peer,
+    backend: &Backend,
+    mut held_client: HeldClient<'_>,
+) -> Refusal {
+    let mut charge = BufferCharge::new(&backend.service.pages);
+    let mut interval = CheckInterval::default();
     let mut in_doubt_since = None;
     loop {
-        ticks.next().await;
+        interval.next().await;
         client.release_spare_memory();
         let unread = socket::unread(&client.socket);
-        match (socket::presence(&client.socket), &mut waiter) {
+        match (socket::presence(&client.socket), &mut held_client) {
             (Presence::Gone, _)
             | (
                 Presence::HalfClosed,
-                Waiter::Opaque {
+                HeldClient::Opaque {
                     may_half_close: false,
                 },
             ) => {
@@ -59,7 +63,7 @@ pub async fn watch(client: &mut Peer, lane: &Lane, mut waiter: Waiter<'_>) -> Re
             }
             (
                 presence,
-                Waiter::Http1 {
+                HeldClient::Http1 {
                     unread_body,
                     sent_ahead,
                 },
@@ -77,7 +81,7 @@ pub async fn watch(client: &mut Peer, lane: &Lane, mut waiter: Waiter<'_>) -> Re
             }
             _ => {}
         }
-        if let Err(refusal) = meter.set(client.unscanned().len() + unread) {
+        if let Err(refusal) = charge.set(client.unscanned().len() + unread) {
             return refusal;
         }
     }
@@ -90,15 +94,15 @@ fn is_in_doubt(presence: Presence, unread: usize, unread_body: Option<u64>) -> b
 }
 
 /// The times at which a waiting buffer is looked at: soon at first, while it fills, and then twice a second.
-pub struct Ticks(Duration);
+pub struct CheckInterval(Duration);
 
-impl Default for Ticks {
+impl Default for CheckInterval {
     fn default() -> Self {
         Self(Duration::from_millis(10))
     }
 }
 
-impl Ticks {
+impl CheckInterval {
     pub async fn next(&mut self) {
         sleep(self.0).await;
         self.0 = (self.0 * 2).min(Duration::from_millis(500));

@@ -11,14 +11,14 @@ use tokio::time::timeout;
 
 use crate::{
     model::probe_rules::RequestHead,
-    resolver::backend::{Lane, Refusal},
+    resolver::backend::{Backend, Refusal},
 };
 
 /// The longest that a request which matches `probeResponse` waits for a running pod's answer.
 const PROBE_LIMIT: Duration = Duration::from_secs(30);
 
-/// A row of [`Refusal::wording`].
-pub struct Wording {
+/// A row of [`Refusal::text`].
+pub struct RefusalText {
     pub status: StatusCode,
     text: &'static str,
     /// The `error` label of the request metric.
@@ -27,7 +27,7 @@ pub struct Wording {
 
 impl Refusal {
     /// What the client and the metrics are told.
-    pub fn wording(self) -> Wording {
+    pub fn text(self) -> RefusalText {
         use StatusCode as Status;
         let (status, text, label) = match self {
             Self::Full => (
@@ -59,7 +59,7 @@ impl Refusal {
                 "too large",
             ),
         };
-        Wording {
+        RefusalText {
             status,
             text,
             label,
@@ -69,14 +69,14 @@ impl Refusal {
 
 /// How a caller expects to be told an outcome.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Dialect {
+pub enum CallKind {
     #[default]
     Http,
     Grpc,
     GrpcWeb,
 }
 
-impl Dialect {
+impl CallKind {
     pub fn of(request: &impl RequestHead) -> Self {
         match request.values("content-type").next() {
             Some(value) if value.starts_with(b"application/grpc-web") => Self::GrpcWeb,
@@ -87,16 +87,16 @@ impl Dialect {
 }
 
 /// A whole response of our own.
-pub struct Answer {
+pub struct LocalResponse {
     pub response: Response<Bytes>,
     pub trailers: Option<HeaderMap>,
 }
 
-impl Answer {
-    pub fn refusal(refusal: Refusal, dialect: Dialect) -> Self {
-        let Wording { status, text, .. } = refusal.wording();
-        if dialect != Dialect::Http {
-            return Self::grpc_error(status, text, dialect);
+impl LocalResponse {
+    pub fn refusal(refusal: Refusal, call_kind: CallKind) -> Self {
+        let RefusalText { status, text, .. } = refusal.text();
+        if call_kind != CallKind::Http {
+            return Self::grpc_error(status, text, call_kind);
         }
         let mut response = Response::new(Bytes::from(text));
         *response.status_mut() = status;
@@ -112,14 +112,14 @@ impl Answer {
     }
 
     /// What the lane's `probeResponse` has for this request, if anything.
-    pub fn to_probe(lane: &Lane, request: &impl RequestHead) -> Option<Self> {
-        let rules = lane.view.borrow().rules.clone();
+    pub fn for_probe(backend: &Backend, request: &impl RequestHead) -> Option<Self> {
+        let rules = backend.state.borrow().rules.clone();
         let response = rules.answer(request)?;
-        let dialect = Dialect::of(request);
-        Some(match (dialect, response.status().is_success()) {
-            (Dialect::Grpc, true) => Self::grpc_success(request.path_and_query()),
-            (Dialect::Grpc | Dialect::GrpcWeb, false) => {
-                Self::grpc_error(response.status(), "probeResponse", dialect)
+        let call_kind = CallKind::of(request);
+        Some(match (call_kind, response.status().is_success()) {
+            (CallKind::Grpc, true) => Self::grpc_success(request.path_and_query()),
+            (CallKind::Grpc | CallKind::GrpcWeb, false) => {
+                Self::grpc_error(response.status(), "probeResponse", call_kind)
             }
             _ => Self {
                 response,
@@ -147,8 +147,8 @@ impl Answer {
         }
     }
 
-    fn grpc_error(status: StatusCode, text: &'static str, dialect: Dialect) -> Self {
-        let content_type = if dialect == Dialect::GrpcWeb {
+    fn grpc_error(status: StatusCode, text: &'static str, call_kind: CallKind) -> Self {
+        let content_type = if call_kind == CallKind::GrpcWeb {
             "application/grpc-web"
         } else {
             "application/grpc"
@@ -167,7 +167,7 @@ impl Answer {
 
 /// The trailers with which a gRPC call ends when it is refused after its response has begun.
 pub fn grpc_trailers(refusal: Refusal) -> HeaderMap {
-    let Wording { status, text, .. } = refusal.wording();
+    let RefusalText { status, text, .. } = refusal.text();
     grpc_status(status, text)
 }
 
@@ -189,6 +189,6 @@ fn grpc_status(status: StatusCode, text: &'static str) -> HeaderMap {
 }
 
 /// Ends when a probe request that was sent to `pod` is to get its `probeResponse` after all.
-pub async fn probe_overdue(lane: &Lane, pod: SocketAddr) {
-    let _ = timeout(PROBE_LIMIT, lane.until_gone(pod)).await;
+pub async fn probe_overdue(backend: &Backend, pod: SocketAddr) {
+    let _ = timeout(PROBE_LIMIT, backend.until_gone(pod)).await;
 }

@@ -19,13 +19,13 @@ const LINGER: Duration = Duration::from_secs(5);
 /// A client or a pod.
 pub struct Peer {
     pub socket: TcpStream,
-    inbox: Inbox,
+    buffer: ReadBuffer,
 }
 
 /// What a peer has sent and the other has not been given yet. It has no memory while it is empty
 /// and waits.
 #[derive(Default)]
-struct Inbox {
+struct ReadBuffer {
     bytes: Vec<u8>,
     /// How many of them have been scanned, and may be passed on.
     scanned: usize,
@@ -45,38 +45,38 @@ impl Peer {
     pub fn new(socket: TcpStream) -> Self {
         Self {
             socket,
-            inbox: Inbox::default(),
+            buffer: ReadBuffer::default(),
         }
     }
 
     /// The socket, and what has been read from it.
     pub fn into_parts(self) -> (TcpStream, Vec<u8>) {
-        (self.socket, self.inbox.bytes)
+        (self.socket, self.buffer.bytes)
     }
 
     /// Waits for more bytes, or for their end. Cancelling it loses nothing.
     pub async fn receive(&mut self) {
-        poll_fn(|context| self.inbox.poll_receive(&self.socket, context)).await;
+        poll_fn(|context| self.buffer.poll_receive(&self.socket, context)).await;
     }
 
     /// The bytes that have arrived and may not be passed on yet.
     pub fn unscanned(&self) -> &[u8] {
-        &self.inbox.bytes[self.inbox.scanned..]
+        &self.buffer.bytes[self.buffer.scanned..]
     }
 
     /// Lets [`transfer`] pass on the first `length` unscanned bytes.
-    pub fn pass(&mut self, length: usize) {
-        self.inbox.scanned += length;
+    pub fn mark_scanned(&mut self, length: usize) {
+        self.buffer.scanned += length;
     }
 
-    pub fn pass_all(&mut self) {
-        self.inbox.scanned = self.inbox.bytes.len();
+    pub fn mark_all_scanned(&mut self) {
+        self.buffer.scanned = self.buffer.bytes.len();
     }
 
     /// Puts `with` in the place of the first `length` unscanned bytes.
     pub fn replace(&mut self, length: usize, with: &[u8]) {
-        let start = self.inbox.scanned;
-        self.inbox
+        let start = self.buffer.scanned;
+        self.buffer
             .bytes
             .splice(start..start + length, with.iter().copied());
     }
@@ -84,41 +84,41 @@ impl Peer {
     /// Drops the next bytes that would be passed on, as far as they match `sent`. Returns the part
     /// of `sent` that is still to come.
     pub fn skip<'a>(&mut self, sent: &'a [u8]) -> &'a [u8] {
-        let length = sent.len().min(self.inbox.scanned);
-        if self.inbox.bytes[..length] != sent[..length] {
+        let length = sent.len().min(self.buffer.scanned);
+        if self.buffer.bytes[..length] != sent[..length] {
             return &[];
         }
-        self.inbox.consume(length);
+        self.buffer.consume(length);
         &sent[length..]
     }
 
     pub fn release_spare_memory(&mut self) {
-        self.inbox.bytes.shrink_to_fit();
+        self.buffer.bytes.shrink_to_fit();
     }
 
     /// Whether all that was scanned has been passed on.
     pub fn is_flushed(&self) -> bool {
-        self.inbox.scanned == 0
+        self.buffer.scanned == 0
     }
 
     /// Whether it will send no more.
     pub fn has_ended(&self) -> bool {
-        self.inbox.has_ended
+        self.buffer.has_ended
     }
 
     /// How its input ended, once all that came before has been passed on.
     pub fn ending(&self) -> Option<Ending> {
-        let ending = if self.inbox.is_reset {
+        let ending = if self.buffer.is_reset {
             Ending::Reset
         } else {
             Ending::Close
         };
-        (self.inbox.has_ended && self.is_flushed()).then_some(ending)
+        (self.buffer.has_ended && self.is_flushed()).then_some(ending)
     }
 
     /// Whether it is open and has nothing to say, at this instant.
     pub fn is_quiet(&self) -> bool {
-        !self.inbox.has_ended && self.inbox.bytes.is_empty() && !socket::is_readable(&self.socket)
+        !self.buffer.has_ended && self.buffer.bytes.is_empty() && !socket::is_readable(&self.socket)
     }
 
     /// Closing with unread input would reset the connection, which can destroy our last bytes on
@@ -129,8 +129,8 @@ impl Peer {
         }
         let _ = shutdown(&self.socket, Shutdown::Write);
         let discard = async {
-            while !self.inbox.has_ended {
-                self.inbox = Inbox::default();
+            while !self.buffer.has_ended {
+                self.buffer = ReadBuffer::default();
                 self.receive().await;
             }
         };
@@ -146,12 +146,12 @@ impl Peer {
 /// the client is not read. Cancelling it loses nothing.
 pub async fn transfer(client: &mut Peer, pod: &mut Peer, is_client_paused: bool) {
     tokio::select! {
-        sent = client.inbox.step(&client.socket, &pod.socket, is_client_paused) => pod.inbox.is_reset |= sent.is_err(),
-        sent = pod.inbox.step(&pod.socket, &client.socket, false) => client.inbox.is_reset |= sent.is_err(),
+        sent = client.buffer.step(&client.socket, &pod.socket, is_client_paused) => pod.buffer.is_reset |= sent.is_err(),
+        sent = pod.buffer.step(&pod.socket, &client.socket, false) => client.buffer.is_reset |= sent.is_err(),
     }
 }
 
-impl Inbox {
+impl ReadBuffer {
     /// Fails if `to` takes no more. What `to` sent before that can still be read.
     async fn step(&mut self, from: &TcpStream, to: &TcpStream, is_paused: bool) -> io::Result<()> {
         if self.scanned > 0 {

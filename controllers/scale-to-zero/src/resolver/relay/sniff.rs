@@ -13,7 +13,7 @@ const TLS_HANDSHAKE: u8 = 0x16;
 
 /// What a client's first bytes show.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Speech {
+pub enum DetectedProtocol {
     Http1,
     Http2,
     Tls,
@@ -24,43 +24,47 @@ pub enum Speech {
     Gone,
 }
 
-/// Reads until the protocol is clear or `patience` ends.
-pub async fn sniff(client: &mut Peer, patience: Duration) -> Speech {
+/// Reads until the protocol is clear or `time_limit` ends.
+pub async fn sniff(client: &mut Peer, time_limit: Duration) -> DetectedProtocol {
     let listen = async {
         while !client.has_ended() {
             client.receive().await;
-            if let Some(speech) = classify(client.unscanned()) {
-                return speech;
+            if let Some(detected) = classify(client.unscanned()) {
+                return detected;
             }
         }
         if client.unscanned().is_empty() {
-            Speech::Gone
+            DetectedProtocol::Gone
         } else {
-            Speech::Other
+            DetectedProtocol::Other
         }
     };
-    timeout(patience, listen).await.unwrap_or(Speech::Undecided)
+    timeout(time_limit, listen)
+        .await
+        .unwrap_or(DetectedProtocol::Undecided)
 }
 
 /// The whole request line decides, since RTSP, SIP and Redis also begin with words such as `GET`.
-fn classify(seen: &[u8]) -> Option<Speech> {
+fn classify(seen: &[u8]) -> Option<DetectedProtocol> {
     let method = seen.split(|&byte| byte == b' ').next()?;
     if seen.first() == Some(&TLS_HANDSHAKE) {
-        return Some(Speech::Tls);
+        return Some(DetectedProtocol::Tls);
     }
     if !method
         .iter()
         .all(|byte| byte.is_ascii_uppercase() || *byte == b'-')
     {
-        return Some(Speech::Other);
+        return Some(DetectedProtocol::Other);
     }
     let Some(end) = seen.iter().position(|&byte| byte == b'\n') else {
-        return (seen.len() > LONGEST_REQUEST_LINE).then_some(Speech::Other);
+        return (seen.len() > LONGEST_REQUEST_LINE).then_some(DetectedProtocol::Other);
     };
     Some(match seen[..end].trim_ascii_end() {
-        b"PRI * HTTP/2.0" => Speech::Http2,
-        line if line.ends_with(b" HTTP/1.1") || line.ends_with(b" HTTP/1.0") => Speech::Http1,
-        _ => Speech::Other,
+        b"PRI * HTTP/2.0" => DetectedProtocol::Http2,
+        line if line.ends_with(b" HTTP/1.1") || line.ends_with(b" HTTP/1.0") => {
+            DetectedProtocol::Http1
+        }
+        _ => DetectedProtocol::Other,
     })
 }
 
@@ -71,16 +75,25 @@ mod tests {
     #[test]
     fn only_a_whole_request_line_is_http() {
         for (seen, expected) in [
-            (&b"GET / HTTP/1.1\r\nHost"[..], Some(Speech::Http1)),
-            (b"M-SEARCH * HTTP/1.0\n", Some(Speech::Http1)),
-            (b"PRI * HTTP/2.0\r\n", Some(Speech::Http2)),
-            (b"\x16\x03\x01", Some(Speech::Tls)),
-            (b"GET key\r\n", Some(Speech::Other)),
-            (b"OPTIONS rtsp://a RTSP/1.0\r\n", Some(Speech::Other)),
-            (b"\0\0\0\x08", Some(Speech::Other)),
+            (
+                &b"GET / HTTP/1.1\r\nHost"[..],
+                Some(DetectedProtocol::Http1),
+            ),
+            (b"M-SEARCH * HTTP/1.0\n", Some(DetectedProtocol::Http1)),
+            (b"PRI * HTTP/2.0\r\n", Some(DetectedProtocol::Http2)),
+            (b"\x16\x03\x01", Some(DetectedProtocol::Tls)),
+            (b"GET key\r\n", Some(DetectedProtocol::Other)),
+            (
+                b"OPTIONS rtsp://a RTSP/1.0\r\n",
+                Some(DetectedProtocol::Other),
+            ),
+            (b"\0\0\0\x08", Some(DetectedProtocol::Other)),
             (b"GET / HTTP/1.", None),
             (b"GE", None),
-            (&vec![b'A'; LONGEST_REQUEST_LINE + 1], Some(Speech::Other)),
+            (
+                &vec![b'A'; LONGEST_REQUEST_LINE + 1],
+                Some(DetectedProtocol::Other),
+            ),
         ] {
             assert_eq!(classify(seen), expected, "{}", seen.escape_ascii());
         }
@@ -88,9 +101,9 @@ mod tests {
 
     proptest::proptest! {
         #[test]
-        fn more_bytes_never_change_a_verdict(seen in "(GET|PRI \\*| |HTTP/1\\.1|HTTP/2\\.0|\r|\n|\x16|é){0,8}") {
-            let verdicts: Vec<Speech> = (1..=seen.len()).filter_map(|end| classify(&seen.as_bytes()[..end])).collect();
-            assert!(verdicts.windows(2).all(|pair| pair[0] == pair[1]), "{verdicts:?}");
+        fn more_bytes_never_change_a_result(seen in "(GET|PRI \\*| |HTTP/1\\.1|HTTP/2\\.0|\r|\n|\x16|é){0,8}") {
+            let results: Vec<DetectedProtocol> = (1..=seen.len()).filter_map(|end| classify(&seen.as_bytes()[..end])).collect();
+            assert!(results.windows(2).all(|pair| pair[0] == pair[1]), "{results:?}");
         }
     }
 }

@@ -11,27 +11,27 @@ const STRANGER: &str = "127.0.0.3";
 const NEWCOMER: &str = "127.0.0.4";
 const NODE: &str = "127.0.0.5";
 
-impl Rig {
+impl TestProxy {
     /// Only pods with the label `role=friend` are admitted.
     fn isolated(flags: &str) -> Self {
-        let rig = Self::new(flags);
+        let proxy = Self::new(flags);
         let friends = policy(
             "friends",
             &json!({"ingress": [{"from": [{"podSelector": {"matchLabels": {"role": "friend"}}}]}]}),
         );
         let node = from_value(json!({"status": {"addresses": [{"address": NODE}]}})).unwrap();
-        rig.shared.admission.snapshot.send_modify(|snapshot| {
+        proxy.shared.admission.snapshot.send_modify(|snapshot| {
             snapshot.policies = Some([("shop".into(), vec![Arc::new(friends)])].into());
             snapshot
-                .directory
+                .clients
                 .namespaces
                 .insert("shop".into(), quintet::meta::Labels::new());
-            snapshot.directory.replace_node(None, Some(&node));
-            snapshot.directory.is_loaded = true;
+            snapshot.clients.replace_node(None, Some(&node));
+            snapshot.clients.is_loaded = true;
         });
-        rig.add_pod(FRIEND, "friend");
-        rig.add_pod(STRANGER, "stranger");
-        rig
+        proxy.add_pod(FRIEND, "friend");
+        proxy.add_pod(STRANGER, "stranger");
+        proxy
     }
 
     fn add_pod(&self, address: &str, role: &str) {
@@ -42,7 +42,7 @@ impl Rig {
         self.shared
             .admission
             .snapshot
-            .send_modify(|snapshot| snapshot.directory.replace_pod(None, Some(&pod)));
+            .send_modify(|snapshot| snapshot.clients.replace_pod(None, Some(&pod)));
     }
 
     async fn until_undecided(&self, count: usize) {
@@ -72,17 +72,17 @@ async fn answer_to(client: &str, address: SocketAddr, path: &str) -> String {
 
 #[tokio::test]
 async fn a_refused_pod_gets_no_answer_and_is_no_activity_on_any_port() {
-    let rig = Rig::isolated("");
-    let door = rig.open(|route| route.probe_rules = probe_rules("/healthz"));
-    door.lane.publish(vec![greeter()]);
-    let shared_port = rig.enter(Entry::Header(http::header::HOST, rig.table.clone()));
-    let pod = greeter();
-    let retired = rig.open(|route| {
+    let proxy = TestProxy::isolated("");
+    let service = proxy.open(|route| route.probe_rules = probe_rules("/healthz"));
+    service.backend.publish(vec![hello_pod()]);
+    let shared_port = proxy.listen_at(EntryPoint::Header(http::header::HOST, proxy.table.clone()));
+    let pod = hello_pod();
+    let retired = proxy.open(|route| {
         route.retired = Some(jiff::Timestamp::now());
         route.public_ip = Some(pod.ip());
         route.port.number = pod.port();
     });
-    let addresses = [door.address, shared_port, retired.address];
+    let addresses = [service.address, shared_port, retired.address];
     for address in addresses {
         assert_eq!(answer_to(STRANGER, address, "/").await, "");
         assert_eq!(answer_to(STRANGER, address, "/healthz").await, "");
@@ -97,7 +97,7 @@ async fn a_refused_pod_gets_no_answer_and_is_no_activity_on_any_port() {
         .body(Full::new(Bytes::new()))
         .unwrap();
     assert!(soon(sender.send_request(request)).await.is_err());
-    assert!(!door.has_been_used());
+    assert!(!service.has_been_used());
 
     for address in addresses {
         assert!(answer_to(FRIEND, address, "/").await.ends_with("hello"));
@@ -107,54 +107,54 @@ async fn a_refused_pod_gets_no_answer_and_is_no_activity_on_any_port() {
 
 #[tokio::test]
 async fn a_pod_that_is_not_known_yet_is_waited_for_but_only_so_many() {
-    let rig = Rig::isolated("--settle-time=10m --max-connections=20");
-    let door = rig.open(|_| {});
-    door.lane.publish(vec![greeter()]);
-    let mut first = get_from(NEWCOMER, door.address, "/").await;
-    rig.until_undecided(1).await;
-    assert_eq!(answer_to(NEWCOMER, door.address, "/").await, "");
-    assert!(!door.has_been_used());
+    let proxy = TestProxy::isolated("--settle-time=10m --max-connections=20");
+    let service = proxy.open(|_| {});
+    service.backend.publish(vec![hello_pod()]);
+    let mut first = get_from(NEWCOMER, service.address, "/").await;
+    proxy.until_undecided(1).await;
+    assert_eq!(answer_to(NEWCOMER, service.address, "/").await, "");
+    assert!(!service.has_been_used());
     assert!(
-        answer_to(FRIEND, door.address, "/")
+        answer_to(FRIEND, service.address, "/")
             .await
             .ends_with("hello")
     );
 
-    rig.add_pod(NEWCOMER, "friend");
+    proxy.add_pod(NEWCOMER, "friend");
     assert!(read_to_close(&mut first).await.ends_with("hello"));
 }
 
 #[tokio::test]
 async fn nobody_is_judged_before_the_first_list_and_an_unknown_address_is_then_refused() {
-    let rig = Rig::isolated("--settle-time=1ms");
-    let door = rig.open(|_| {});
-    door.lane.publish(vec![greeter()]);
-    let snapshot = &rig.shared.admission.snapshot;
+    let proxy = TestProxy::isolated("--settle-time=1ms");
+    let service = proxy.open(|_| {});
+    service.backend.publish(vec![hello_pod()]);
+    let snapshot = &proxy.shared.admission.snapshot;
     let mut policies = None;
     snapshot.send_modify(|snapshot| policies = snapshot.policies.take());
-    let mut friend = get_from(FRIEND, door.address, "/").await;
-    rig.until_undecided(1).await;
+    let mut friend = get_from(FRIEND, service.address, "/").await;
+    proxy.until_undecided(1).await;
 
     snapshot.send_modify(|snapshot| {
         snapshot.policies = policies;
-        snapshot.directory.is_loaded = false;
+        snapshot.clients.is_loaded = false;
     });
-    let mut unknown = get_from(NEWCOMER, door.address, "/").await;
-    rig.until_undecided(2).await;
+    let mut unknown = get_from(NEWCOMER, service.address, "/").await;
+    proxy.until_undecided(2).await;
 
-    snapshot.send_modify(|snapshot| snapshot.directory.is_loaded = true);
+    snapshot.send_modify(|snapshot| snapshot.clients.is_loaded = true);
     assert!(read_to_close(&mut friend).await.ends_with("hello"));
     assert_eq!(read_to_close(&mut unknown).await, "");
 }
 
 #[tokio::test]
 async fn a_client_of_a_route_that_was_stored_without_its_template_waits_for_it() {
-    let rig = Rig::isolated("");
-    let door = rig.open(|route| route.template = None);
-    door.lane.publish(vec![greeter()]);
-    let mut client = get_from(FRIEND, door.address, "/").await;
-    rig.until_undecided(1).await;
-    door.lane.set_route(&Route {
+    let proxy = TestProxy::isolated("");
+    let service = proxy.open(|route| route.template = None);
+    service.backend.publish(vec![hello_pod()]);
+    let mut client = get_from(FRIEND, service.address, "/").await;
+    proxy.until_undecided(1).await;
+    service.backend.set_route(&Route {
         template: Some(crate::model::network_policy::Destination::default()),
         ..route()
     });

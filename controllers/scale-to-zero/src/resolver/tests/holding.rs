@@ -8,19 +8,19 @@ use super::*;
 use crate::api::tuning::Dial;
 
 #[tokio::test]
-async fn case_01_a_late_arrival_is_forwarded_even_on_a_retired_port() {
-    let door = Rig::new("--settle-time=300ms").open(|_| {});
-    let pod = greeter();
-    door.lane.publish(vec![pod]);
+async fn a_late_arrival_is_forwarded_even_on_a_retired_port() {
+    let service = TestProxy::new("--settle-time=300ms").open(|_| {});
+    let pod = hello_pod();
+    service.backend.publish(vec![pod]);
     assert!(
-        read_to_close(&mut door.get_once("/").await)
+        read_to_close(&mut service.get_once("/").await)
             .await
             .ends_with("hello")
     );
 
-    door.lane.publish(Vec::new());
-    let mut held = door.get_once("/").await;
-    door.until_waiting(1).await;
+    service.backend.publish(Vec::new());
+    let mut held = service.get_once("/").await;
+    service.until_waiting(1).await;
     let mut retired = Route {
         retired: Some(jiff::Timestamp::now()),
         public_ip: Some(pod.ip()),
@@ -28,31 +28,34 @@ async fn case_01_a_late_arrival_is_forwarded_even_on_a_retired_port() {
     };
     retired.port.number = pod.port();
     let retired_at = std::time::Instant::now();
-    door.lane.set_route(&retired);
+    service.backend.set_route(&retired);
     assert!(read_to_close(&mut held).await.ends_with("hello"));
     assert!(
         retired_at.elapsed().as_millis() >= 300,
         "the Service could still have led back to a resolver"
     );
     assert!(
-        read_to_close(&mut door.get_once("/").await)
+        read_to_close(&mut service.get_once("/").await)
             .await
             .ends_with("hello")
     );
 }
 
 #[tokio::test]
-async fn case_02_a_kept_alive_client_is_served_and_then_moved_off() {
-    let door = Rig::new("").open(|_| {});
-    let pod = greeter();
-    door.lane.view.send_modify(|view| view.early = [pod].into());
-    let mut client = door.get("/").await;
+async fn a_kept_alive_client_is_served_and_then_moved_off() {
+    let service = TestProxy::new("").open(|_| {});
+    let pod = hello_pod();
+    service
+        .backend
+        .state
+        .send_modify(|state| state.early = [pod].into());
+    let mut client = service.get("/").await;
     assert!(
         !read_until(&mut client, "hello")
             .await
             .contains("connection: close")
     );
-    let (mut streams, connection) = door.http2().await;
+    let (mut streams, connection) = service.http2().await;
     let mut ask = async || {
         streams
             .send_request(
@@ -64,7 +67,7 @@ async fn case_02_a_kept_alive_client_is_served_and_then_moved_off() {
     };
     assert_eq!(ask().await.unwrap().status(), 200);
 
-    door.lane.publish(vec![pod]);
+    service.backend.publish(vec![pod]);
     client.write_all(get("/").as_bytes()).await.unwrap();
     let last = read_to_close(&mut client).await;
     assert!(
@@ -79,13 +82,13 @@ async fn case_02_a_kept_alive_client_is_served_and_then_moved_off() {
 }
 
 #[tokio::test]
-async fn case_03_a_refused_connection_goes_back_to_waiting() {
-    let door = Rig::new("").open(|_| {});
+async fn a_refused_connection_goes_back_to_waiting() {
+    let service = TestProxy::new("").open(|_| {});
     let socket = TcpSocket::new_v4().unwrap();
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    door.lane.publish(vec![socket.local_addr().unwrap()]);
-    let mut client = door.get("/").await;
-    door.until_waiting(1).await;
+    service.backend.publish(vec![socket.local_addr().unwrap()]);
+    let mut client = service.get("/").await;
+    service.until_waiting(1).await;
     let (mut pod, _) = soon(socket.listen(1).unwrap().accept()).await.unwrap();
     read_until(&mut pod, "\r\n\r\n").await;
     pod.write_all(b"HTTP/1.1 204 No Content\r\n\r\n")
@@ -95,18 +98,18 @@ async fn case_03_a_refused_connection_goes_back_to_waiting() {
 }
 
 #[tokio::test]
-async fn case_04_pods_are_dialled_unless_the_private_service_is_asked_for() {
-    let pod = greeter();
-    let service = backend(|_| async { text(200, "by service") });
+async fn pods_are_dialled_unless_the_private_service_is_asked_for() {
+    let pod = hello_pod();
+    let private = http_pod(|_| async { text(200, "by service") });
     for (dial, expected) in [(None, "hello"), (Some(Dial::Service), "by service")] {
-        let door = Rig::new("").open(|route| {
-            route.private_ip = Some(service.ip());
-            route.port.number = service.port();
+        let service = TestProxy::new("").open(|route| {
+            route.private_ip = Some(private.ip());
+            route.port.number = private.port();
             route.tuning.dial = dial;
         });
-        let mut client = door.get_once("/").await;
-        door.until_waiting(1).await;
-        door.lane.publish(vec![pod]);
+        let mut client = service.get_once("/").await;
+        service.until_waiting(1).await;
+        service.backend.publish(vec![pod]);
         assert!(read_to_close(&mut client).await.ends_with(expected));
     }
 }
@@ -115,50 +118,50 @@ async fn case_04_pods_are_dialled_unless_the_private_service_is_asked_for() {
 async fn a_request_that_may_have_arrived_is_not_sent_again() {
     static SEEN: AtomicUsize = AtomicUsize::new(0);
     let crashing = || {
-        raw_backend(|mut socket| async move {
+        raw_pod(|mut socket| async move {
             read_until(&mut socket, "\r\n\r\n").await;
             SEEN.fetch_add(1, Ordering::Relaxed);
         })
     };
-    let door = Rig::new("").open(|_| {});
-    door.lane.publish(vec![crashing(), crashing()]);
-    assert_eq!(read_to_close(&mut door.get("/").await).await, "");
+    let service = TestProxy::new("").open(|_| {});
+    service.backend.publish(vec![crashing(), crashing()]);
+    assert_eq!(read_to_close(&mut service.get("/").await).await, "");
     assert_eq!(SEEN.load(Ordering::Relaxed), 1);
 }
 
 #[tokio::test]
-async fn case_12_health_checks_neither_wake_nor_count() {
-    let rig = Rig::new("");
-    let door =
-        rig.open(|route| (route.probe_rules, route.in_path) = (probe_rules("/healthz"), true));
-    read_until(&mut door.get("/healthz").await, "canned").await;
+async fn health_checks_neither_wake_nor_count() {
+    let proxy = TestProxy::new("");
+    let service =
+        proxy.open(|route| (route.probe_rules, route.in_path) = (probe_rules("/healthz"), true));
+    read_until(&mut service.get("/healthz").await, "canned").await;
 
-    let tcp = rig.open(|route| route.port.name = "tcp".into());
+    let tcp = proxy.open(|route| route.port.name = "tcp".into());
     let mut check = tcp.send("").await;
     check.shutdown().await.unwrap();
     read_to_close(&mut check).await;
 
-    door.lane.publish(vec![greeter()]);
-    read_until(&mut door.get("/healthz").await, "hello").await;
-    assert!(!door.has_been_used());
-    read_until(&mut door.get("/").await, "hello").await;
-    assert!(door.has_been_used());
+    service.backend.publish(vec![hello_pod()]);
+    read_until(&mut service.get("/healthz").await, "hello").await;
+    assert!(!service.has_been_used());
+    read_until(&mut service.get("/").await, "hello").await;
+    assert!(service.has_been_used());
 }
 
 #[tokio::test]
-async fn case_12_a_tcp_check_of_a_running_pod_does_not_count_but_a_word_does() {
-    let pod = raw_backend(|mut socket| async move { drop(read_to_close(&mut socket).await) });
+async fn a_tcp_check_of_a_running_pod_does_not_count_but_a_word_does() {
+    let pod = raw_pod(|mut socket| async move { drop(read_to_close(&mut socket).await) });
     for word in ["", "ping"] {
-        let door = Rig::new("").open(|route| route.port.name = "tcp".into());
-        door.lane.publish(vec![pod]);
+        let service = TestProxy::new("").open(|route| route.port.name = "tcp".into());
+        service.backend.publish(vec![pod]);
         let started = std::time::Instant::now();
-        let mut client = door.send(word).await;
+        let mut client = service.send(word).await;
         client.shutdown().await.unwrap();
         read_to_close(&mut client).await;
-        soon(until(|| door.lane.tenant.connections.used() == 0)).await;
+        soon(until(|| service.backend.service.connections.used() == 0)).await;
         let was_slow = started.elapsed() >= Duration::from_millis(200);
         assert!(
-            door.has_been_used() != word.is_empty() || (was_slow && door.has_been_used()),
+            service.has_been_used() != word.is_empty() || (was_slow && service.has_been_used()),
             "{word}"
         );
     }
@@ -166,8 +169,8 @@ async fn case_12_a_tcp_check_of_a_running_pod_does_not_count_but_a_word_does() {
 
 #[tokio::test]
 async fn a_full_queue_gets_503_and_a_long_wait_504_while_another_service_is_served() {
-    let rig = Rig::new("--max-held=4");
-    let flooded = rig.open(|_| {});
+    let proxy = TestProxy::new("--max-held=4");
+    let flooded = proxy.open(|_| {});
     let _held = [flooded.get("/").await, flooded.get("/").await];
     flooded.until_waiting(2).await;
     let refused = read_until(&mut flooded.get("/").await, "waiting").await;
@@ -176,7 +179,7 @@ async fn a_full_queue_gets_503_and_a_long_wait_504_while_another_service_is_serv
         "{refused}"
     );
 
-    let other = rig.open(|route| {
+    let other = proxy.open(|route| {
         route.owner = "shop/other".into();
         route.tuning.hold_timeout = Some(Duration::from_millis(50));
     });
@@ -185,7 +188,7 @@ async fn a_full_queue_gets_503_and_a_long_wait_504_while_another_service_is_serv
             .await
             .starts_with("http/1.1 504")
     );
-    let small = Rig::new("--max-held-per-service=1").open(|_| {});
+    let small = TestProxy::new("--max-held-per-service=1").open(|_| {});
     let _held = small.get("/").await;
     small.until_waiting(1).await;
     assert!(
@@ -207,45 +210,45 @@ async fn a_client_that_hangs_up_frees_its_place() {
         ("tcp", String::new()),
         ("tls", "\x16\x03\x01".into()),
     ] {
-        let door = Rig::new("").open(|route| route.port.name = port.into());
-        let client = door.send(&sent).await;
-        door.until_waiting(1).await;
+        let service = TestProxy::new("").open(|route| route.port.name = port.into());
+        let client = service.send(&sent).await;
+        service.until_waiting(1).await;
         drop(client);
-        door.until_waiting(0).await;
-        soon(until(|| !door.has_open_requests())).await;
+        service.until_waiting(0).await;
+        soon(until(|| !service.has_open_requests())).await;
     }
 }
 
 #[tokio::test]
 async fn slow_headers_and_surplus_connections_are_cut_off() {
-    let door = Rig::new("--header-timeout=50ms").open(|_| {});
+    let service = TestProxy::new("--header-timeout=50ms").open(|_| {});
     for slow in ["", "GET /", "GET / HTTP/1.1\r\nHost:"] {
-        assert_eq!(read_to_close(&mut door.send(slow).await).await, "");
+        assert_eq!(read_to_close(&mut service.send(slow).await).await, "");
     }
-    let door = Rig::new("--max-connections=2").open(|_| {});
-    let _held = door.get("/").await;
-    door.until_waiting(1).await;
-    assert_eq!(read_to_close(&mut door.get("/").await).await, "");
+    let service = TestProxy::new("--max-connections=2").open(|_| {});
+    let _held = service.get("/").await;
+    service.until_waiting(1).await;
+    assert_eq!(read_to_close(&mut service.get("/").await).await, "");
 }
 
 #[tokio::test]
-async fn case_20_a_backlog_is_released_in_order_as_the_pod_answers() {
+async fn a_backlog_is_released_in_order_as_the_pod_answers() {
     let (arrivals, mut arrived) = mpsc::unbounded_channel();
-    let pod = backend(move |request| {
+    let pod = http_pod(move |request| {
         let (answer, answered) = tokio::sync::oneshot::channel::<()>();
         arrivals
             .send((request.uri().path().to_owned(), answer))
             .unwrap();
         async move { text(200, answered.await.map_or("hello", |()| "")) }
     });
-    let door = Rig::new("--release-window=1").open(|_| {});
+    let service = TestProxy::new("--release-window=1").open(|_| {});
     let mut clients = Vec::new();
     for number in 0..20 {
-        clients.push(door.get(&format!("/{number}")).await);
-        door.until_waiting(number + 1).await;
+        clients.push(service.get(&format!("/{number}")).await);
+        service.until_waiting(number + 1).await;
     }
     let started = std::time::Instant::now();
-    door.lane.publish(vec![pod]);
+    service.backend.publish(vec![pod]);
     for number in 0..20 {
         let (path, _answered_when_dropped) = soon(arrived.recv()).await.unwrap();
         assert_eq!(path, format!("/{number}"));
@@ -261,33 +264,33 @@ async fn case_20_a_backlog_is_released_in_order_as_the_pod_answers() {
 }
 
 #[tokio::test]
-async fn case_18_a_shutdown_serves_on_while_routed_and_waits_for_held_requests() {
+async fn a_shutdown_serves_on_while_routed_and_waits_for_held_requests() {
     static ROUTED: AtomicBool = AtomicBool::new(true);
     static LOOKS: AtomicUsize = AtomicUsize::new(0);
-    let rig = Rig::new("--settle-time=1ms --drain-timeout=20s");
-    let asleep = rig.open(|_| {});
-    let awake = rig.open(|route| (route.owner, route.in_path) = ("shop/other".into(), true));
-    awake.lane.publish(vec![greeter()]);
+    let proxy = TestProxy::new("--settle-time=1ms --drain-timeout=20s");
+    let asleep = proxy.open(|_| {});
+    let awake = proxy.open(|route| (route.owner, route.in_path) = ("shop/other".into(), true));
+    awake.backend.publish(vec![hello_pod()]);
     let mut held = asleep.get("/").await;
     let mut idle = awake.get("/").await;
     read_until(&mut idle, "hello").await;
 
-    let shared = rig.shared.clone();
+    let shared = proxy.shared.clone();
     let is_routed = || {
         LOOKS.fetch_add(1, Ordering::Relaxed);
         ROUTED.load(Ordering::Relaxed)
     };
     let drain = tokio::spawn(async move { shared.drain(is_routed).await });
-    rig.shared.leaving.cancel();
+    proxy.shared.shutting_down.cancel();
     soon(until(|| LOOKS.load(Ordering::Relaxed) > 2)).await;
     assert!(
         read_to_close(&mut awake.get("/").await)
             .await
             .contains("connection: close")
     );
-    assert!(!rig.shared.closing.is_cancelled());
+    assert!(!proxy.shared.closing.is_cancelled());
     ROUTED.store(false, Ordering::Relaxed);
-    soon(rig.shared.closing.cancelled()).await;
+    soon(proxy.shared.closing.cancelled()).await;
     idle.write_all(get("/").as_bytes()).await.unwrap();
     let last = read_to_close(&mut idle).await;
     assert!(
@@ -296,7 +299,7 @@ async fn case_18_a_shutdown_serves_on_while_routed_and_waits_for_held_requests()
     );
     drop(idle);
     assert!(!drain.is_finished());
-    asleep.lane.publish(vec![greeter()]);
+    asleep.backend.publish(vec![hello_pod()]);
     assert!(read_to_close(&mut held).await.ends_with("hello"));
     drop(held);
     soon(drain).await.unwrap();
@@ -306,7 +309,7 @@ async fn case_18_a_shutdown_serves_on_while_routed_and_waits_for_held_requests()
 async fn by_default_a_shutdown_waits_for_an_open_connection_however_long_it_takes() {
     let shared = shared("");
     let connection = shared.open.token();
-    shared.leaving.cancel();
+    shared.shutting_down.cancel();
     let mut drain = std::pin::pin!(shared.drain(|| false));
     assert!(
         tokio::time::timeout(Duration::from_hours(24), &mut drain)
@@ -321,7 +324,7 @@ async fn by_default_a_shutdown_waits_for_an_open_connection_however_long_it_take
 async fn a_shutdown_keeps_its_ports_open_while_a_slice_leads_to_them_and_it_has_clients() {
     let shared = shared("");
     let connection = shared.open.token();
-    shared.leaving.cancel();
+    shared.shutting_down.cancel();
     let mut drain = std::pin::pin!(shared.drain(|| true));
     let _ = tokio::time::timeout(Duration::from_mins(10), &mut drain).await;
     assert!(!shared.closing.is_cancelled());
@@ -333,7 +336,7 @@ async fn a_shutdown_keeps_its_ports_open_while_a_slice_leads_to_them_and_it_has_
 async fn a_shutdown_does_not_close_its_ports_if_a_slice_leads_to_them_again() {
     let shared = shared("--settle-time=5s");
     let started = tokio::time::Instant::now();
-    shared.leaving.cancel();
+    shared.shutting_down.cancel();
     shared
         .drain(|| (2..60).contains(&started.elapsed().as_secs()))
         .await;
@@ -342,54 +345,55 @@ async fn a_shutdown_does_not_close_its_ports_if_a_slice_leads_to_them_again() {
 
 #[tokio::test]
 async fn a_probe_request_does_not_wait_for_a_sleep_to_begin() {
-    let rig = Rig::new("--settle-time=1h");
-    let door =
-        rig.open(|route| (route.probe_rules, route.in_path) = (probe_rules("/healthz"), true));
-    door.lane.publish(vec![greeter()]);
-    door.lane
+    let proxy = TestProxy::new("--settle-time=1h");
+    let service =
+        proxy.open(|route| (route.probe_rules, route.in_path) = (probe_rules("/healthz"), true));
+    service.backend.publish(vec![hello_pod()]);
+    service
+        .backend
         .set_phase(Some(crate::model::endpoints::Phase::FallingAsleep));
-    read_until(&mut door.get("/healthz").await, "canned").await;
+    read_until(&mut service.get("/healthz").await, "canned").await;
 }
 
 #[tokio::test]
 async fn a_probe_request_is_answered_when_its_pod_goes() {
-    let door = Rig::new("")
+    let service = TestProxy::new("")
         .open(|route| (route.probe_rules, route.in_path) = (probe_rules("/healthz"), true));
     let ask = async |version| {
         if version == 1 {
-            return drop(read_until(&mut door.get("/healthz").await, "canned").await);
+            return drop(read_until(&mut service.get("/healthz").await, "canned").await);
         }
         let request = Request::get("http://web/healthz")
             .body(text(200, "").into_body())
             .unwrap();
-        let response = soon(door.http2().await.0.send_request(request))
+        let response = soon(service.http2().await.0.send_request(request))
             .await
             .unwrap();
         assert_eq!(soon(response.collect()).await.unwrap().to_bytes(), "canned");
     };
     let not_listening = TcpSocket::new_v4().unwrap();
     not_listening.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    let closing = raw_backend(|mut socket| async move { drop(socket.read_u8().await) });
+    let closing = raw_pod(|mut socket| async move { drop(socket.read_u8().await) });
     for version in [1, 2] {
         for pod in [not_listening.local_addr().unwrap(), closing] {
-            door.lane.publish(vec![pod]);
+            service.backend.publish(vec![pod]);
             ask(version).await;
         }
         let (silent, address) = listen();
-        door.lane.publish(vec![address]);
+        service.backend.publish(vec![address]);
         let vanish = async {
             let connection = soon(silent.accept()).await;
-            door.lane.publish(Vec::new());
+            service.backend.publish(Vec::new());
             connection
         };
         let _ = tokio::join!(ask(version), vanish);
     }
-    assert!(!door.has_been_used());
+    assert!(!service.has_been_used());
 }
 
 /// A client that has sent as much of a large upload as TCP takes.
-async fn stalled_upload(door: &Door) -> TcpStream {
-    let client = door
+async fn stalled_upload(service: &TestService) -> TcpStream {
+    let client = service
         .send("PUT / HTTP/1.1\r\nContent-Length: 999999999\r\n\r\n")
         .await;
     for _ in 0..16 {
@@ -400,37 +404,39 @@ async fn stalled_upload(door: &Door) -> TcpStream {
 
 #[tokio::test]
 async fn socket_buffers_of_held_uploads_count_against_the_buffer_limit() {
-    let door = Rig::new("--max-buffered-mib=1").open(|_| {});
-    let mut clients = futures::future::join_all((0..40).map(|_| stalled_upload(&door))).await;
+    let service = TestProxy::new("--max-buffered-mib=1").open(|_| {});
+    let mut clients = futures::future::join_all((0..40).map(|_| stalled_upload(&service))).await;
     let refusals = clients
         .iter_mut()
         .map(|client| Box::pin(read_until(client, "http/1.1 503")));
     futures::future::select_all(refusals).await;
-    soon(until(|| door.lane.view.borrow().waiting <= 16)).await;
+    soon(until(|| service.backend.state.borrow().waiting <= 16)).await;
     drop(clients);
-    soon(until(|| door.lane.tenant.pages.used() == 0)).await;
+    soon(until(|| service.backend.service.pages.used() == 0)).await;
 }
 
 #[tokio::test]
 async fn a_client_that_closes_behind_unread_data_frees_its_place() {
-    let door = Rig::new("").open(|_| {});
-    let client = stalled_upload(&door).await;
-    door.until_waiting(1).await;
+    let service = TestProxy::new("").open(|_| {});
+    let client = stalled_upload(&service).await;
+    service.until_waiting(1).await;
     drop(client);
-    door.until_waiting(0).await;
+    service.until_waiting(0).await;
 }
 
 #[tokio::test]
 async fn a_held_client_that_has_only_half_closed_gets_the_pods_own_response() {
     const RESPONSE: &str = "HTTP/1.0 200 OK\r\n\r\nhello";
-    let door = Rig::new("").open(|_| {});
-    let mut client = door.get("/").await;
+    let service = TestProxy::new("").open(|_| {});
+    let mut client = service.get("/").await;
     client.shutdown().await.unwrap();
     soon(client.peek(&mut [0])).await.unwrap();
-    door.lane.publish(vec![raw_backend(|mut socket| async move {
-        read_to_close(&mut socket).await;
-        socket.write_all(RESPONSE.as_bytes()).await.unwrap();
-    })]);
+    service
+        .backend
+        .publish(vec![raw_pod(|mut socket| async move {
+            read_to_close(&mut socket).await;
+            socket.write_all(RESPONSE.as_bytes()).await.unwrap();
+        })]);
     assert_eq!(
         read_to_close(&mut client).await,
         RESPONSE.to_ascii_lowercase()

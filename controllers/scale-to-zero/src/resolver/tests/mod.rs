@@ -22,15 +22,15 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Shared, backend::Lane, listeners::accept, options::Limits, relay::Entry, socket, table::Table,
-    until,
+    Shared, backend::Backend, listeners::accept, options::Limits, relay::EntryPoint, socket,
+    table::BackendTable, until,
 };
 use crate::{
     api::probe_response::ProbeRule,
     model::route::{Route, tests::route},
 };
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub type Body = UnsyncBoxBody<Bytes, hyper::Error>;
 
@@ -60,13 +60,13 @@ fn listen() -> (TcpListener, SocketAddr) {
 }
 
 /// A pod that speaks both versions of HTTP.
-pub fn backend<F>(
+pub fn http_pod<F>(
     answer: impl Fn(Request<Incoming>) -> F + Clone + Send + Sync + 'static,
 ) -> SocketAddr
 where
     F: Future<Output = Response<Body>> + Send + 'static,
 {
-    raw_backend(move |socket| {
+    raw_pod(move |socket| {
         let answer = answer.clone();
         let service = service_fn(move |request| {
             let response = answer(request);
@@ -92,7 +92,7 @@ where
     })
 }
 
-fn raw_backend<F: Future<Output = ()> + Send + 'static>(
+fn raw_pod<F: Future<Output = ()> + Send + 'static>(
     serve: impl Fn(TcpStream) -> F + Send + 'static,
 ) -> SocketAddr {
     let (listener, address) = listen();
@@ -105,21 +105,21 @@ fn raw_backend<F: Future<Output = ()> + Send + 'static>(
     address
 }
 
-fn greeter() -> SocketAddr {
-    backend(|_| async { text(200, "hello") })
+fn hello_pod() -> SocketAddr {
+    http_pod(|_| async { text(200, "hello") })
 }
 
-struct Rig {
+struct TestProxy {
     shared: Arc<Shared>,
-    table: Arc<Table>,
+    table: Arc<BackendTable>,
 }
 
-struct Door {
-    lane: Arc<Lane>,
+struct TestService {
+    backend: Arc<Backend>,
     address: SocketAddr,
 }
 
-impl Rig {
+impl TestProxy {
     fn new(flags: &str) -> Self {
         let shared = shared(flags);
         shared
@@ -127,33 +127,33 @@ impl Rig {
             .snapshot
             .send_modify(|snapshot| snapshot.policies = Some(HashMap::new()));
         Self {
-            table: Table::new(shared.clone()),
+            table: BackendTable::new(shared.clone()),
             shared,
         }
     }
 
-    fn open(&self, edit: impl FnOnce(&mut Route)) -> Door {
+    fn open(&self, edit: impl FnOnce(&mut Route)) -> TestService {
         let mut route = Route {
             template: Some(crate::model::network_policy::Destination::default()),
             ..route()
         };
         edit(&mut route);
-        let lane = self.table.add(route);
-        lane.set_phase(Some(crate::model::endpoints::Phase::Serving));
-        Door {
-            address: self.enter(Entry::Port(lane.clone())),
-            lane,
+        let backend = self.table.add(route);
+        backend.set_phase(Some(crate::model::endpoints::Phase::Serving));
+        TestService {
+            address: self.listen_at(EntryPoint::Port(backend.clone())),
+            backend,
         }
     }
 
-    fn enter(&self, entry: Entry) -> SocketAddr {
+    fn listen_at(&self, entry: EntryPoint) -> SocketAddr {
         let (listener, address) = listen();
         tokio::spawn(accept(self.shared.clone(), listener, entry));
         address
     }
 }
 
-impl Door {
+impl TestService {
     async fn send(&self, bytes: &str) -> TcpStream {
         send(self.address, bytes).await
     }
@@ -186,25 +186,25 @@ impl Door {
 
     async fn until_waiting(&self, count: usize) {
         soon(
-            self.lane
-                .view
+            self.backend
+                .state
                 .subscribe()
-                .wait_for(|view| view.waiting == count),
+                .wait_for(|state| state.waiting == count),
         )
         .await
         .unwrap();
     }
 
     fn has_been_used(&self) -> bool {
-        self.lane
-            .tenant
+        self.backend
+            .service
             .usage(Duration::from_mins(1), jiff::Timestamp::now())
             .is_some()
     }
 
     fn has_open_requests(&self) -> bool {
-        self.lane
-            .tenant
+        self.backend
+            .service
             .usage(Duration::ZERO, jiff::Timestamp::now())
             .is_some_and(|usage| usage.busy)
     }
@@ -227,7 +227,7 @@ async fn send(address: SocketAddr, bytes: &str) -> TcpStream {
 
 /// Fails a test that would otherwise hang.
 async fn soon<T>(future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(PATIENCE, future)
+    tokio::time::timeout(TEST_TIMEOUT, future)
         .await
         .expect("it did not happen")
 }

@@ -304,7 +304,7 @@ async fn play(side: Side, script: &Script, mut socket: TcpStream) -> Seen {
         }
         std::io::Result::Ok(())
     };
-    let ending = tokio::time::timeout(PATIENCE, played)
+    let ending = tokio::time::timeout(TEST_TIMEOUT, played)
         .await
         .unwrap_or(Err(ErrorKind::TimedOut.into()));
     seen.error = ending.err().map(|error| error.kind());
@@ -320,31 +320,32 @@ enum Way {
 
 async fn observe(script: &Script, way: Way) -> (Seen, Seen) {
     let (listener, pod) = listen();
-    let door = Rig::new("").open(|route| route.in_path = true);
+    let service = TestProxy::new("").open(|route| route.in_path = true);
     if let Way::ToARunningPod = way {
-        door.lane.publish(vec![pod]);
+        service.backend.publish(vec![pod]);
     }
     let socket = TcpStream::connect(if let Way::Direct = way {
         pod
     } else {
-        door.address
+        service.address
     })
     .await
     .unwrap();
     let accept = async {
         if let Way::Held = way {
-            door.lane
-                .view
+            service
+                .backend
+                .state
                 .subscribe()
-                .wait_for(|view| view.waiting == 1)
+                .wait_for(|state| state.waiting == 1)
                 .await
                 .unwrap();
-            door.lane.publish(vec![pod]);
+            service.backend.publish(vec![pod]);
         }
         listener.accept().await.unwrap().0
     };
     let serve = async {
-        match tokio::time::timeout(PATIENCE, accept).await {
+        match tokio::time::timeout(TEST_TIMEOUT, accept).await {
             Ok(socket) => play(Pod, script, socket).await,
             Err(_) => Seen::default(),
         }

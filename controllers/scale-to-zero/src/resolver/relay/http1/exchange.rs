@@ -7,22 +7,22 @@ use tokio::time::Instant;
 
 use super::{
     body::Body,
-    dismisses,
-    head::{Asked, NoHead, Request, Response, blank_lines},
+    head::{ParseError, Request, RequestInfo, Response, blank_lines},
+    should_ask_to_reconnect,
 };
 use crate::resolver::{
-    backend::{Lane, Refusal},
+    backend::{Backend, Refusal},
     metrics::METRICS,
     relay::peer::{Ending, Peer, transfer},
-    service_state::Unanswered,
+    service_state::ReleasePermit,
 };
 
 /// Further pipelined requests wait in the client's socket.
 const PIPELINE_LIMIT: usize = 128;
 
 /// What is settled before an exchange begins.
-pub struct Terms<'a> {
-    pub lane: &'a Lane,
+pub struct ExchangeOptions<'a> {
+    pub backend: &'a Backend,
     /// Whatever follows the first request is for the same pod, so it need not wait or be understood.
     pub is_dedicated: bool,
     /// The connection has carried a request before.
@@ -30,18 +30,18 @@ pub struct Terms<'a> {
     /// The start of the response, if the client already has it.
     pub sent_ahead: &'static [u8],
     /// The first request's place in the release window.
-    pub unanswered: Option<Unanswered>,
+    pub release_permit: Option<ReleasePermit>,
 }
 
 /// The time for which a client's connection is busy.
 pub struct Exchange<'a> {
-    terms: Terms<'a>,
+    options: ExchangeOptions<'a>,
     client: &'a mut Peer,
     pod: &'a mut Peer,
     upload: Body,
     download: Body,
     /// The requests whose final responses have not begun, and when each arrived.
-    awaited: VecDeque<(Asked, Instant)>,
+    awaited: VecDeque<(RequestInfo, Instant)>,
     has_answered: bool,
     /// Either side may go on sending after the other has closed.
     is_tunnel: bool,
@@ -51,9 +51,9 @@ pub struct Exchange<'a> {
 
 impl<'a> Exchange<'a> {
     /// With no request, it relays the rest of the connection unread.
-    pub fn new(terms: Terms<'a>, client: &'a mut Peer, pod: &'a mut Peer) -> Self {
+    pub fn new(options: ExchangeOptions<'a>, client: &'a mut Peer, pod: &'a mut Peer) -> Self {
         Self {
-            terms,
+            options,
             client,
             pod,
             upload: Body::Opaque,
@@ -66,10 +66,10 @@ impl<'a> Exchange<'a> {
     }
 
     /// Takes on the request whose head is the client's next `head_length` bytes.
-    pub fn begin(&mut self, head_length: usize, asked: Asked, body: Body, arrived: Instant) {
-        self.client.pass(head_length);
+    pub fn begin(&mut self, head_length: usize, info: RequestInfo, body: Body, arrived: Instant) {
+        self.client.mark_scanned(head_length);
         self.upload = body;
-        self.awaited.push_back((asked, arrived));
+        self.awaited.push_back((info, arrived));
         if self.download == Body::Opaque {
             self.download = Body::NONE;
         }
@@ -106,10 +106,10 @@ impl<'a> Exchange<'a> {
         } else {
             Refusal::ClientLeft
         };
-        for (asked, arrived) in self.awaited {
+        for (info, arrived) in self.awaited {
             METRICS.refused_request(
-                &self.terms.lane.route(),
-                &asked.method,
+                &self.options.backend.route(),
+                &info.method,
                 refusal,
                 arrived.elapsed(),
             );
@@ -145,34 +145,32 @@ impl<'a> Exchange<'a> {
             if self.upload != Body::NONE {
                 let was_framed = self.upload != Body::Opaque;
                 let length = self.upload.scan(self.client.unscanned());
-                self.client.pass(length);
-                if was_framed && self.upload == Body::Opaque && !self.terms.is_dedicated {
+                self.client.mark_scanned(length);
+                if was_framed && self.upload == Body::Opaque && !self.options.is_dedicated {
                     return Err(Ending::Close);
                 }
                 continue;
             }
-            if !self.terms.is_dedicated || self.is_last || !self.expects_response() {
+            if !self.options.is_dedicated || self.is_last || !self.expects_response() {
                 return Ok(true);
             }
             if self.download == Body::Opaque
-                || self
-                    .awaited
-                    .back()
-                    .is_some_and(|(asked, _)| asked.may_switch)
+                || self.awaited.back().is_some_and(|(info, _)| info.may_switch)
             {
                 self.upload = Body::Opaque;
                 continue;
             }
-            self.client.pass(blank_lines(self.client.unscanned()));
+            self.client
+                .mark_scanned(blank_lines(self.client.unscanned()));
             match Request::parse(self.client.unscanned()) {
                 Ok(request) if self.awaited.len() >= PIPELINE_LIMIT || self.is_probe(&request) => {
                     return Ok(true);
                 }
                 Ok(request) => {
-                    let (asked, body) = request.framing();
-                    self.begin(request.length, asked, body, Instant::now());
+                    let (info, body) = request.framing();
+                    self.begin(request.length, info, body, Instant::now());
                 }
-                Err(NoHead::Partial) if !self.client.has_ended() => break,
+                Err(ParseError::Partial) if !self.client.has_ended() => break,
                 Err(_) => self.upload = Body::Opaque,
             }
         }
@@ -180,9 +178,9 @@ impl<'a> Exchange<'a> {
     }
 
     fn is_probe(&self, request: &Request<'_>) -> bool {
-        self.terms
-            .lane
-            .view
+        self.options
+            .backend
+            .state
             .borrow()
             .rules
             .answer(request)
@@ -194,12 +192,12 @@ impl<'a> Exchange<'a> {
         while !self.pod.unscanned().is_empty() {
             if self.download != Body::NONE {
                 let length = self.download.scan(self.pod.unscanned());
-                self.pod.pass(length);
+                self.pod.mark_scanned(length);
                 continue;
             }
             match self.scan_response_head() {
                 Ok(()) => {}
-                Err(NoHead::Partial) if !self.pod.has_ended() => break,
+                Err(ParseError::Partial) if !self.pod.has_ended() => break,
                 Err(_) => {
                     self.download = Body::Opaque;
                     self.awaited.clear();
@@ -208,35 +206,37 @@ impl<'a> Exchange<'a> {
         }
         if !self.pod.is_flushed() {
             self.has_answered = true;
-            self.terms.unanswered = None;
-            self.terms.sent_ahead = self.pod.skip(self.terms.sent_ahead);
+            self.options.release_permit = None;
+            self.options.sent_ahead = self.pod.skip(self.options.sent_ahead);
         }
     }
 
-    fn scan_response_head(&mut self) -> Result<(), NoHead> {
-        let (asked, arrived) = self.awaited.front().ok_or(NoHead::NotHttp)?;
+    fn scan_response_head(&mut self) -> Result<(), ParseError> {
+        let (info, arrived) = self.awaited.front().ok_or(ParseError::NotHttp)?;
         let response = Response::parse(self.pod.unscanned())?;
         let mut length = response.length();
-        self.is_tunnel = response.switches(asked);
+        self.is_tunnel = response.switches(info);
         if self.is_tunnel || !response.status.is_informational() {
             METRICS.request(
-                &self.terms.lane.route(),
-                &asked.method,
+                &self.options.backend.route(),
+                &info.method,
                 response.status,
                 arrived.elapsed(),
             );
-            self.download = response.body(asked);
+            self.download = response.body(info);
             self.awaited.pop_front();
             if self.is_tunnel {
                 self.upload = Body::Opaque;
-            } else if self.may_be_last() && dismisses(self.terms.lane, self.terms.is_reused) {
+            } else if self.may_be_last()
+                && should_ask_to_reconnect(self.options.backend, self.options.is_reused)
+            {
                 let head = response.with_connection_close();
                 self.pod.replace(length, &head);
                 length = head.len();
                 self.is_last = true;
             }
         }
-        self.pod.pass(length);
+        self.pod.mark_scanned(length);
         Ok(())
     }
 

@@ -13,7 +13,7 @@ const RESPONSE_LIMIT: usize = 1 << 20;
 
 /// Why the bytes so far are not a head.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum NoHead {
+pub enum ParseError {
     Partial,
     TooLarge,
     NotHttp,
@@ -32,7 +32,7 @@ pub struct Request<'a> {
 
 /// What decides how the response to a request is read.
 #[derive(Clone, Debug)]
-pub struct Asked {
+pub struct RequestInfo {
     pub method: Method,
     /// The connection may become a tunnel.
     pub may_switch: bool,
@@ -49,30 +49,30 @@ pub struct Response<'a> {
 }
 
 impl<'a> Request<'a> {
-    pub fn parse(bytes: &'a [u8]) -> Result<Self, NoHead> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, ParseError> {
         let message = &bytes[blank_lines(bytes)..];
         let method = &message[..message.iter().take_while(|&&byte| is_token(byte)).count()];
         if message
             .get(method.len())
             .is_some_and(|&next| next != b' ' || method.is_empty())
         {
-            return Err(NoHead::NotHttp);
+            return Err(ParseError::NotHttp);
         }
         let unfinished = if bytes.len() > REQUEST_LIMIT {
-            NoHead::TooLarge
+            ParseError::TooLarge
         } else {
-            NoHead::Partial
+            ParseError::Partial
         };
         let (line, rest) = split_line(message).ok_or(unfinished)?;
         let (target, is_http10) = match line[method.len()..].split_last_chunk() {
             Some((target, b" HTTP/1.1")) => (target, false),
             Some((target, b" HTTP/1.0")) => (target, true),
-            _ => return Err(NoHead::NotHttp),
+            _ => return Err(ParseError::NotHttp),
         };
         let (fields, body) = split_fields(rest).ok_or(unfinished)?;
         let length = bytes.len() - body.len();
         if length > REQUEST_LIMIT {
-            return Err(NoHead::TooLarge);
+            return Err(ParseError::TooLarge);
         }
         let head = &message[..message.len() - body.len()];
         let has_bare_line_feed = head
@@ -89,7 +89,7 @@ impl<'a> Request<'a> {
     }
 
     /// What it asks for, and where its body ends.
-    pub fn framing(&self) -> (Asked, Body) {
+    pub fn framing(&self) -> (RequestInfo, Body) {
         let framing = Framing::read(self.fields, self.is_http10);
         let method = Method::from_bytes(self.method).unwrap_or_default();
         let may_switch = framing.has_upgrade || method == Method::CONNECT;
@@ -99,7 +99,7 @@ impl<'a> Request<'a> {
             framing.body.unwrap_or(Body::NONE)
         };
         (
-            Asked {
+            RequestInfo {
                 method,
                 may_switch,
                 is_persistent: framing.is_persistent,
@@ -146,22 +146,22 @@ impl RequestHead for Request<'_> {
 }
 
 impl<'a> Response<'a> {
-    pub fn parse(bytes: &'a [u8]) -> Result<Self, NoHead> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, ParseError> {
         if bytes
             .iter()
             .zip(b"HTTP/1.")
             .any(|(byte, expected)| byte != expected)
         {
-            return Err(NoHead::NotHttp);
+            return Err(ParseError::NotHttp);
         }
         let unfinished = if bytes.len() > RESPONSE_LIMIT {
-            NoHead::TooLarge
+            ParseError::TooLarge
         } else {
-            NoHead::Partial
+            ParseError::Partial
         };
         let (line, rest) = split_line(bytes).ok_or(unfinished)?;
         let code = line.split(|&byte| byte == b' ').nth(1).unwrap_or_default();
-        let status = StatusCode::from_bytes(code).map_err(|_| NoHead::NotHttp)?;
+        let status = StatusCode::from_bytes(code).map_err(|_| ParseError::NotHttp)?;
         let (fields, body) = split_fields(rest).ok_or(unfinished)?;
         let is_http10 = line.starts_with(b"HTTP/1.0");
         Ok(Self {
@@ -178,17 +178,17 @@ impl<'a> Response<'a> {
     }
 
     /// Whether the connection is a tunnel from here on.
-    pub fn switches(&self, asked: &Asked) -> bool {
+    pub fn switches(&self, info: &RequestInfo) -> bool {
         self.status == StatusCode::SWITCHING_PROTOCOLS
-            || (asked.method == Method::CONNECT && self.status.is_success())
+            || (info.method == Method::CONNECT && self.status.is_success())
     }
 
     /// Where a final response ends. The last on its connection ends with the connection.
-    pub fn body(&self, asked: &Asked) -> Body {
+    pub fn body(&self, info: &RequestInfo) -> Body {
         let framing = Framing::read(self.fields, self.is_http10);
-        if self.switches(asked) || !framing.is_persistent || !asked.is_persistent {
+        if self.switches(info) || !framing.is_persistent || !info.is_persistent {
             Body::Opaque
-        } else if asked.method == Method::HEAD || matches!(self.status.as_u16(), 204 | 304) {
+        } else if info.method == Method::HEAD || matches!(self.status.as_u16(), 204 | 304) {
             Body::NONE
         } else {
             framing.body.unwrap_or(Body::Opaque)
@@ -373,13 +373,13 @@ mod tests {
 
     proptest::proptest! {
         #[test]
-        fn more_bytes_never_change_a_verdict(text in "(GET| |/|HTTP/1\\.1|200|a:|\r|\n|\r\n|é){0,12}") {
+        fn more_bytes_never_change_a_result(text in "(GET| |/|HTTP/1\\.1|200|a:|\r|\n|\r\n|é){0,12}") {
             let request = |bytes: &[u8]| Request::parse(bytes).map(|head| head.length);
             let response = |bytes: &[u8]| Response::parse(bytes).map(|head| head.length());
             for parse in [request, response] {
-                let verdicts = (0..=text.len()).map(|end| parse(&text.as_bytes()[..end]));
-                let mut decided = verdicts.skip_while(|verdict| *verdict == Err(NoHead::Partial));
-                assert!(decided.all(|verdict| verdict == parse(text.as_bytes())));
+                let results = (0..=text.len()).map(|end| parse(&text.as_bytes()[..end]));
+                let mut decided = results.skip_while(|result| *result == Err(ParseError::Partial));
+                assert!(decided.all(|result| result == parse(text.as_bytes())));
             }
         }
     }

@@ -6,43 +6,43 @@ use tokio::time::Instant;
 use super::{
     body::Body,
     exchange::Exchange,
-    head::{Asked, NoHead, Request},
+    head::{ParseError, Request, RequestInfo},
 };
-use crate::resolver::relay::local_response::{Answer, Dialect};
+use crate::resolver::relay::local_response::{CallKind, LocalResponse};
 
 /// What we know of a request. Its bytes are still the client's unscanned ones.
-pub struct Incoming {
+pub struct IncomingRequest {
     pub head_length: usize,
     /// `None` if the head could not be read.
-    pub asked: Option<Asked>,
+    pub info: Option<RequestInfo>,
     pub body: Body,
     pub is_http: bool,
-    pub dialect: Dialect,
+    pub call_kind: CallKind,
     pub arrived: Instant,
 }
 
-impl Incoming {
+impl IncomingRequest {
     pub fn of(head: &Request<'_>) -> Self {
-        let (asked, body) = head.framing();
-        let dialect = Dialect::of(head);
+        let (info, body) = head.framing();
+        let call_kind = CallKind::of(head);
         Self {
             head_length: head.length,
-            asked: Some(asked),
+            info: Some(info),
             body,
             is_http: true,
-            dialect,
+            call_kind,
             arrived: Instant::now(),
         }
     }
 
-    pub fn unreadable(problem: NoHead) -> Self {
-        let is_http = problem == NoHead::TooLarge;
+    pub fn unreadable(problem: ParseError) -> Self {
+        let is_http = problem == ParseError::TooLarge;
         Self {
             head_length: 0,
-            asked: None,
+            info: None,
             body: Body::Opaque,
             is_http,
-            dialect: Dialect::Http,
+            call_kind: CallKind::Http,
             arrived: Instant::now(),
         }
     }
@@ -56,22 +56,22 @@ impl Incoming {
     }
 
     pub fn begin(&self, exchange: &mut Exchange<'_>) {
-        if let Some(asked) = &self.asked {
-            exchange.begin(self.head_length, asked.clone(), self.body, self.arrived);
+        if let Some(info) = &self.info {
+            exchange.begin(self.head_length, info.clone(), self.body, self.arrived);
         }
     }
 
     /// Whether another request can follow one that we answer ourselves, without reading its body.
     pub fn allows_reuse(&self) -> bool {
-        self.body == Body::NONE && self.asked.as_ref().is_some_and(|asked| asked.is_persistent)
+        self.body == Body::NONE && self.info.as_ref().is_some_and(|info| info.is_persistent)
     }
 
     /// `answer` as the response to this request.
-    pub fn encode(&self, answer: &Answer, is_last: bool) -> Vec<u8> {
+    pub fn encode(&self, answer: &LocalResponse, is_last: bool) -> Vec<u8> {
         let is_to_head = self
-            .asked
+            .info
             .as_ref()
-            .is_some_and(|asked| asked.method == Method::HEAD);
+            .is_some_and(|info| info.method == Method::HEAD);
         let status = answer.response.status();
         let mut lines = vec![format!(
             "HTTP/1.1 {} {}",

@@ -3,27 +3,27 @@
 use std::{net::SocketAddr, sync::Arc};
 
 use crate::resolver::{
-    backend::{Lane, Refusal, Ticket},
+    backend::{Backend, PendingRequest, Refusal},
     relay::peer::Peer,
 };
 
 /// The connection to a pod, which is kept from one request to the next.
-pub struct Pod {
-    pub lane: Arc<Lane>,
+pub struct PodConnection {
+    pub backend: Arc<Backend>,
     pub address: SocketAddr,
     pub peer: Peer,
 }
 
-impl Pod {
-    /// Waits for a pod of `lane`, and keeps the `last` connection if that will do.
-    pub async fn reach(
-        lane: &Arc<Lane>,
-        ticket: &mut Ticket<'_>,
+impl PodConnection {
+    /// Waits for a pod of `backend`, and keeps the `last` connection if that will do.
+    pub async fn connect(
+        backend: &Arc<Backend>,
+        pending: &mut PendingRequest<'_>,
         mut last: Option<Self>,
     ) -> Result<Self, Refusal> {
-        last = last.filter(|last| Arc::ptr_eq(&last.lane, lane) && last.is_in_service());
+        last = last.filter(|last| Arc::ptr_eq(&last.backend, backend) && last.is_in_service());
         loop {
-            let address = ticket
+            let address = pending
                 .address(last.as_ref().map(|last| last.address))
                 .await?;
             if let Some(last) = last.take()
@@ -32,9 +32,9 @@ impl Pod {
             {
                 return Ok(last);
             }
-            if let Some(socket) = ticket.connect(address).await {
+            if let Some(socket) = pending.connect(address).await {
                 return Ok(Self {
-                    lane: lane.clone(),
+                    backend: backend.clone(),
                     address,
                     peer: Peer::new(socket),
                 });
@@ -43,7 +43,7 @@ impl Pod {
     }
 
     /// Takes an idle connection out of `slot` once its pod closes it or sends something.
-    pub async fn until_disturbed(slot: &mut Option<Self>) -> Option<Self> {
+    pub async fn until_readable(slot: &mut Option<Self>) -> Option<Self> {
         let peer = &mut slot.as_mut()?.peer;
         if !peer.has_ended() {
             peer.receive().await;
@@ -52,6 +52,6 @@ impl Pod {
     }
 
     pub fn is_in_service(&self) -> bool {
-        self.lane.leads_to(self.address)
+        self.backend.leads_to(self.address)
     }
 }

@@ -7,7 +7,9 @@ use h2::{Reason, RecvStream, SendStream};
 use http::HeaderMap;
 
 use super::window::{ALLOWANCE, Reservation, Window};
-use crate::resolver::{backend::Refusal, buffer_charge::Meter, quota::Share, relay::hold::Ticks};
+use crate::resolver::{
+    backend::Refusal, buffer_charge::BufferCharge, quota::Share, relay::hold::CheckInterval,
+};
 
 /// A pod grants a stream that it does not process no more than its first window, which is less than this.
 const REPLAY_LIMIT: usize = 4 << 20;
@@ -18,14 +20,14 @@ pub struct Body {
     unsent: Bytes,
     trailers: Option<HeaderMap>,
     /// All data so far, for as long as it may have to be sent again.
-    replay: Option<(Vec<u8>, Meter)>,
+    replay: Option<(Vec<u8>, BufferCharge)>,
     window: Window,
     pages: Arc<Share>,
     reservation: Option<Reservation>,
 }
 
 /// Which side broke a body off.
-pub enum Broken {
+pub enum BodyError {
     Sender(h2::Error),
     Receiver(Reason),
 }
@@ -46,7 +48,7 @@ impl Body {
 
     /// Keeps a copy of what is relayed, so that it can be rewound.
     pub fn replayable(mut self) -> Self {
-        self.replay = Some((Vec::new(), Meter::new(&self.pages)));
+        self.replay = Some((Vec::new(), BufferCharge::new(&self.pages)));
         self
     }
 
@@ -70,9 +72,9 @@ impl Body {
 
     /// Accounts for what arrives while the body is not relayed. Ends when the quota is used up.
     pub async fn hold(&mut self) -> Refusal {
-        let mut ticks = Ticks::default();
+        let mut interval = CheckInterval::default();
         loop {
-            ticks.next().await;
+            interval.next().await;
             let is_stalled = self.source.flow_control().used_capacity() > ALLOWANCE as usize;
             if is_stalled && self.reservation.is_none() {
                 match self.window.reserve(&self.pages) {
@@ -84,7 +86,7 @@ impl Body {
     }
 
     /// Sends the rest to `sink`, and ends that stream. It can be cancelled and run again.
-    pub async fn relay(&mut self, sink: &mut SendStream<Bytes>) -> Result<(), Broken> {
+    pub async fn relay(&mut self, sink: &mut SendStream<Bytes>) -> Result<(), BodyError> {
         loop {
             while !self.unsent.is_empty() {
                 let room = self.until_room(sink).await?;
@@ -103,7 +105,7 @@ impl Body {
                 reset = until_reset(sink) => return Err(reset),
             };
             match data {
-                Some(data) => self.accept(data.map_err(Broken::Sender)?),
+                Some(data) => self.accept(data.map_err(BodyError::Sender)?),
                 None => return self.finish(sink).await,
             }
         }
@@ -114,16 +116,16 @@ impl Body {
         if self.source.flow_control().used_capacity() == 0 {
             self.reservation = None;
         }
-        if let Some((replay, meter)) = &mut self.replay {
+        if let Some((replay, charge)) = &mut self.replay {
             replay.extend_from_slice(&data);
-            if replay.len() > REPLAY_LIMIT || meter.set(replay.len()).is_err() {
+            if replay.len() > REPLAY_LIMIT || charge.set(replay.len()).is_err() {
                 self.replay = None;
             }
         }
         self.unsent = data;
     }
 
-    async fn until_room(&mut self, sink: &mut SendStream<Bytes>) -> Result<usize, Broken> {
+    async fn until_room(&mut self, sink: &mut SendStream<Bytes>) -> Result<usize, BodyError> {
         sink.reserve_capacity(self.unsent.len());
         while sink.capacity() == 0 {
             tokio::select! {
@@ -140,20 +142,20 @@ impl Body {
         Ok(sink.capacity())
     }
 
-    async fn finish(&mut self, sink: &mut SendStream<Bytes>) -> Result<(), Broken> {
+    async fn finish(&mut self, sink: &mut SendStream<Bytes>) -> Result<(), BodyError> {
         if self.trailers.is_none() {
-            self.trailers = self.source.trailers().await.map_err(Broken::Sender)?;
+            self.trailers = self.source.trailers().await.map_err(BodyError::Sender)?;
         }
         let sent = match self.trailers.clone() {
             Some(trailers) => sink.send_trailers(trailers),
             None => sink.send_data(Bytes::new(), true),
         };
-        sent.map_err(|_| Broken::Receiver(Reason::CANCEL))
+        sent.map_err(|_| BodyError::Receiver(Reason::CANCEL))
     }
 }
 
-async fn until_reset(sink: &mut SendStream<Bytes>) -> Broken {
-    Broken::Receiver(
+async fn until_reset(sink: &mut SendStream<Bytes>) -> BodyError {
+    BodyError::Receiver(
         poll_fn(|context| sink.poll_reset(context))
             .await
             .unwrap_or(Reason::CANCEL),

@@ -19,24 +19,24 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use self::{
-    pods::Pods,
+    pods::PodConnections,
     window::{STREAM_LIMIT, STREAM_WINDOW, Window},
 };
-use super::{IDLE_LIMIT, Origin, peer::Peer};
+use super::{ClientOrigin, IDLE_LIMIT, peer::Peer};
 
 const HEAD_LIMIT: u32 = 64 << 10;
 
 /// What the streams of a connection share.
-struct Session {
-    origin: Origin,
+struct ClientConnection {
+    origin: ClientOrigin,
     window: Window,
-    pods: Pods,
+    pods: PodConnections,
     /// Cancelled once the client would do better to connect again.
-    dismissed: CancellationToken,
+    go_away: CancellationToken,
 }
 
 /// GOAWAY loses no request, so it is sent as soon as the client is dismissed or idle.
-pub async fn serve(origin: Origin, client: Peer) {
+pub async fn serve(origin: ClientOrigin, client: Peer) {
     let (socket, mut read) = client.into_parts();
     read.shrink_to_fit();
     let (reader, writer) = socket.into_split();
@@ -47,38 +47,38 @@ pub async fn serve(origin: Origin, client: Peer) {
         .initial_window_size(STREAM_WINDOW)
         .initial_connection_window_size(window.size())
         .handshake::<_, Bytes>(join(Cursor::new(read).chain(reader), writer));
-    let mut patience = origin.shared.limits.header_timeout;
-    let Ok(Ok(mut connection)) = timeout(patience, handshake).await else {
+    let mut time_limit = origin.shared.limits.header_timeout;
+    let Ok(Ok(mut connection)) = timeout(time_limit, handshake).await else {
         return;
     };
 
-    let dismissed = origin.shared.leaving.child_token();
-    let session = Arc::new(Session {
+    let go_away = origin.shared.shutting_down.child_token();
+    let client_connection = Arc::new(ClientConnection {
         origin,
         window,
-        pods: Pods::default(),
-        dismissed,
+        pods: PodConnections::default(),
+        go_away,
     });
-    let mut idle = pin!(sleep(patience));
+    let mut idle = pin!(sleep(time_limit));
     let mut is_going_away = false;
     loop {
         tokio::select! {
             accepted = connection.accept() => {
                 let Some(Ok((request, respond))) = accepted else { return };
-                tokio::spawn(stream::serve(session.clone(), request, respond));
-                patience = IDLE_LIMIT;
+                tokio::spawn(stream::serve(client_connection.clone(), request, respond));
+                time_limit = IDLE_LIMIT;
             }
-            size = session.window.resized() => connection.set_target_window_size(size),
-            () = session.dismissed.cancelled(), if !is_going_away => {
+            size = client_connection.window.resized() => connection.set_target_window_size(size),
+            () = client_connection.go_away.cancelled(), if !is_going_away => {
                 connection.graceful_shutdown();
                 is_going_away = true;
             }
             () = &mut idle => match (connection.has_streams(), is_going_away) {
                 (true, _) => {}
-                (false, false) => session.dismissed.cancel(),
+                (false, false) => client_connection.go_away.cancel(),
                 (false, true) => return,
             },
         }
-        idle.as_mut().reset(Instant::now() + patience);
+        idle.as_mut().reset(Instant::now() + time_limit);
     }
 }

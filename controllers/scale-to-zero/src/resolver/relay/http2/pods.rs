@@ -7,43 +7,47 @@ use h2::client::SendRequest;
 use tokio::{net::TcpStream, sync::Mutex};
 
 use super::window::{STREAM_WINDOW, Window};
-use crate::resolver::backend::{Lane, Refusal, Ticket};
+use crate::resolver::backend::{Backend, PendingRequest, Refusal};
 
 /// One connection for each lane that the client uses, by the lane's port.
 #[derive(Default)]
-pub struct Pods(Mutex<HashMap<u16, Arc<Pod>>>);
+pub struct PodConnections(Mutex<HashMap<u16, Arc<PodConnection>>>);
 
 /// A connection to a pod. It closes once it is dropped and its streams have ended.
-pub struct Pod {
+pub struct PodConnection {
     pub address: SocketAddr,
     pub sender: SendRequest<Bytes>,
     pub window: Window,
 }
 
-impl Pods {
-    /// Waits for a pod of `lane`, which is the one that other streams use if that will do.
-    pub async fn reach(&self, lane: &Lane, ticket: &mut Ticket<'_>) -> Result<Arc<Pod>, Refusal> {
-        let port = lane.route().resolver_port;
+impl PodConnections {
+    /// Waits for a pod of `backend`, which is the one that other streams use if that will do.
+    pub async fn connect(
+        &self,
+        backend: &Backend,
+        pending: &mut PendingRequest<'_>,
+    ) -> Result<Arc<PodConnection>, Refusal> {
+        let port = backend.route().resolver_port;
         loop {
-            let address = ticket.address(None).await?;
+            let address = pending.address(None).await?;
             let mut pods = self.0.lock().await;
             if let Some(pod) = pods.get(&port)
-                && lane.leads_to(pod.address)
+                && backend.leads_to(pod.address)
             {
                 return Ok(pod.clone());
             }
-            let Some(socket) = ticket.connect(address).await else {
+            let Some(socket) = pending.connect(address).await else {
                 continue;
             };
-            match Pod::open(address, socket).await {
+            match PodConnection::open(address, socket).await {
                 Ok(pod) => return Ok(pods.entry(port).insert_entry(Arc::new(pod)).get().clone()),
-                Err(_) => ticket.failed(address),
+                Err(_) => pending.failed(address),
             }
         }
     }
 
     /// Gives `pod` no further streams.
-    pub async fn forget(&self, pod: &Arc<Pod>) {
+    pub async fn forget(&self, pod: &Arc<PodConnection>) {
         self.0
             .lock()
             .await
@@ -51,7 +55,7 @@ impl Pods {
     }
 }
 
-impl Pod {
+impl PodConnection {
     async fn open(address: SocketAddr, socket: TcpStream) -> Result<Self, h2::Error> {
         let window = Window::default();
         let (sender, mut connection) = h2::client::Builder::new()

@@ -8,17 +8,17 @@ use http::{Method, Request, Response, Version};
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Session,
-    body::{Body, Broken},
-    pods::Pod,
+    ClientConnection,
+    body::{Body, BodyError},
+    pods::PodConnection,
 };
 use crate::{
     model::probe_rules::RequestHead,
     resolver::{
-        backend::{Lane, Refusal, Ticket},
-        buffer_charge::Meter,
+        backend::{Backend, PendingRequest, Refusal},
+        buffer_charge::BufferCharge,
         metrics::METRICS,
-        relay::local_response::{Answer, Dialect, grpc_trailers, probe_overdue},
+        relay::local_response::{CallKind, LocalResponse, grpc_trailers, probe_overdue},
     },
 };
 
@@ -29,8 +29,8 @@ const RETRY_PAUSE: Duration = Duration::from_millis(10);
 const FIELD_OVERHEAD: usize = 100;
 
 struct Stream<'a> {
-    session: &'a Session,
-    lane: &'a Lane,
+    client_connection: &'a ClientConnection,
+    backend: &'a Backend,
     head: Request<()>,
     upload: Body,
     respond: SendResponse<Bytes>,
@@ -38,8 +38,8 @@ struct Stream<'a> {
 }
 
 /// A request that a pod has begun to answer.
-struct Answered {
-    pod: Arc<Pod>,
+struct PodResponse {
+    pod: Arc<PodConnection>,
     to_pod: SendStream<Bytes>,
     is_uploaded: bool,
     response: Response<RecvStream>,
@@ -55,7 +55,7 @@ enum Failure {
 }
 
 pub async fn serve(
-    session: Arc<Session>,
+    client_connection: Arc<ClientConnection>,
     request: Request<RecvStream>,
     mut respond: SendResponse<Bytes>,
 ) {
@@ -65,25 +65,25 @@ pub async fn serve(
         // h2 leaves out `:authority` only for what it takes to be a converted HTTP/1 request.
         *head.version_mut() = Version::HTTP_11;
     }
-    let lane = match session.origin.request_lane(&head) {
-        Ok(lane) => lane,
+    let backend = match client_connection.origin.request_backend(&head) {
+        Ok(backend) => backend,
         Err(refusal) => {
             return send(
                 &mut respond,
                 &head,
-                Answer::refusal(refusal, Dialect::of(&head)),
+                LocalResponse::refusal(refusal, CallKind::of(&head)),
             );
         }
     };
-    if !session.origin.admits_request(&lane).await {
+    if !client_connection.origin.admits_request(&backend).await {
         // The connection's other streams may be for services that admit this client.
         return respond.send_reset(Reason::CANCEL);
     }
-    let probe_response = Answer::to_probe(&lane, &head);
-    let upload = Body::new(source, &session.window, &lane.tenant.pages).replayable();
+    let probe_response = LocalResponse::for_probe(&backend, &head);
+    let upload = Body::new(source, &client_connection.window, &backend.service.pages).replayable();
     let mut stream = Stream {
-        session: &session,
-        lane: &lane,
+        client_connection: &client_connection,
+        backend: &backend,
         head,
         upload,
         respond,
@@ -92,17 +92,22 @@ pub async fn serve(
     match probe_response {
         None => stream.forward().await,
         // With all traffic in our path, no health check would otherwise ever reach the pods.
-        Some(fallback) if lane.route().in_path => stream.forward_probe(fallback).await,
+        Some(fallback) if backend.route().in_path => stream.forward_probe(fallback).await,
         Some(answer) => stream.answer(answer),
     }
 }
 
 impl Stream<'_> {
     async fn forward(&mut self) {
-        let _visit = self.lane.tenant.visit();
+        let _in_flight = self.backend.service.count_in_flight();
         let arrived = Instant::now();
-        let outcome = self.ask(self.lane.ticket(self.session.origin.peer)).await;
-        let route = self.lane.route();
+        let outcome = self
+            .send_with_retries(
+                self.backend
+                    .begin_request(self.client_connection.origin.peer),
+            )
+            .await;
+        let route = self.backend.route();
         let refusal = match outcome {
             Ok(answered) => {
                 METRICS.request(
@@ -114,7 +119,7 @@ impl Stream<'_> {
                 return self.relay(answered).await;
             }
             Err(Failure::Refused(refusal)) => {
-                self.answer(Answer::refusal(refusal, Dialect::of(&self.head)));
+                self.answer(LocalResponse::refusal(refusal, CallKind::of(&self.head)));
                 refusal
             }
             Err(Failure::Reset(reason)) => {
@@ -130,9 +135,13 @@ impl Stream<'_> {
     }
 
     /// A probe request is not counted and never waits: if no pod answers it, `fallback` does.
-    async fn forward_probe(&mut self, fallback: Answer) {
+    async fn forward_probe(&mut self, fallback: LocalResponse) {
         match self
-            .ask(self.lane.ticket(self.session.origin.peer).without_waiting())
+            .send_with_retries(
+                self.backend
+                    .begin_request(self.client_connection.origin.peer)
+                    .without_waiting(),
+            )
             .await
         {
             Ok(answered) => self.relay(answered).await,
@@ -141,23 +150,26 @@ impl Stream<'_> {
     }
 
     /// Gets the head of a final response, from the first pod that processes the request.
-    async fn ask(&mut self, mut ticket: Ticket<'_>) -> Result<Answered, Failure> {
-        let mut meter = Meter::new(&self.lane.tenant.pages);
-        meter.set(size(&self.head)).map_err(Failure::Refused)?;
+    async fn send_with_retries(
+        &mut self,
+        mut pending: PendingRequest<'_>,
+    ) -> Result<PodResponse, Failure> {
+        let mut charge = BufferCharge::new(&self.backend.service.pages);
+        charge.set(size(&self.head)).map_err(Failure::Refused)?;
         let mut first_refused = None;
         loop {
             let reached = tokio::select! {
                 biased;
-                reached = self.session.pods.reach(self.lane, &mut ticket) => reached,
+                reached = self.client_connection.pods.connect(self.backend, &mut pending) => reached,
                 _ = poll_fn(|context| self.respond.poll_reset(context)) => Err(Refusal::ClientLeft),
                 refusal = self.upload.hold() => Err(refusal),
             };
             let pod = reached.map_err(Failure::Refused)?;
-            let _unanswered = ticket.used();
-            let overdue = probe_overdue(self.lane, pod.address);
+            let _release_permit = pending.dispatched();
+            let overdue = probe_overdue(self.backend, pod.address);
             let is_probe = self.is_probe;
             let outcome = tokio::select! {
-                outcome = self.ask_pod(pod) => outcome,
+                outcome = self.send_to_pod(pod) => outcome,
                 () = overdue, if is_probe => Err(Failure::Refused(Refusal::NoAnswer)),
             };
             if !matches!(outcome, Err(Failure::Unprocessed)) || !self.upload.rewind() {
@@ -171,38 +183,41 @@ impl Stream<'_> {
         }
     }
 
-    async fn ask_pod(&mut self, pod: Arc<Pod>) -> Result<Answered, Failure> {
+    async fn send_to_pod(&mut self, pod: Arc<PodConnection>) -> Result<PodResponse, Failure> {
         let mut is_uploaded = self.upload.is_over();
         let sender = pod.sender.clone().ready().await;
         let Ok((mut response, mut to_pod)) =
             sender.and_then(|mut it| it.send_request(self.head.clone(), is_uploaded))
         else {
-            self.session.pods.forget(&pod).await;
+            self.client_connection.pods.forget(&pod).await;
             return Err(Failure::Unprocessed);
         };
         let broken = loop {
             tokio::select! {
                 biased;
                 uploaded = self.upload.relay(&mut to_pod), if !is_uploaded => match uploaded {
-                    Err(Broken::Sender(error)) => break Broken::Receiver(error.reason().unwrap_or(Reason::CANCEL)),
+                    Err(BodyError::Sender(error)) => break BodyError::Receiver(error.reason().unwrap_or(Reason::CANCEL)),
                     // If the pod wants no more, its response says why.
-                    Ok(()) | Err(Broken::Receiver(_)) => is_uploaded = true,
+                    Ok(()) | Err(BodyError::Receiver(_)) => is_uploaded = true,
                 },
                 head = final_head(&mut response, &mut self.respond) => match head {
-                    Ok(response) => return Ok(Answered { pod, to_pod, is_uploaded, response }),
+                    Ok(response) => return Ok(PodResponse { pod, to_pod, is_uploaded, response }),
                     Err(broken) => break broken,
                 },
             }
         };
         match broken {
-            Broken::Receiver(reason) => {
+            BodyError::Receiver(reason) => {
                 to_pod.send_reset(reason);
                 Err(Failure::Refused(Refusal::ClientLeft))
             }
-            Broken::Sender(error) => {
-                tracing::debug!("a pod of {} did not answer: {error}", self.lane.tenant.key);
+            BodyError::Sender(error) => {
+                tracing::debug!(
+                    "a pod of {} did not answer: {error}",
+                    self.backend.service.key
+                );
                 if !error.is_reset() {
-                    self.session.pods.forget(&pod).await;
+                    self.client_connection.pods.forget(&pod).await;
                 }
                 Err(failure(&error))
             }
@@ -212,17 +227,17 @@ impl Stream<'_> {
     /// Relays the response and what is left of the request, and passes a reset of either on.
     async fn relay(
         &mut self,
-        Answered {
+        PodResponse {
             pod,
             mut to_pod,
             mut is_uploaded,
             response,
-        }: Answered,
+        }: PodResponse,
     ) {
         self.upload.drop_replay();
-        self.dismiss_if_due();
+        self.go_away_if_due();
         let (head, source) = response.into_parts();
-        let mut download = Body::new(source, &pod.window, &self.lane.tenant.pages);
+        let mut download = Body::new(source, &pod.window, &self.backend.service.pages);
         let mut is_downloaded = download.is_over();
         let Ok(mut to_client) = self
             .respond
@@ -233,18 +248,18 @@ impl Stream<'_> {
         let error = loop {
             tokio::select! {
                 uploaded = self.upload.relay(&mut to_pod), if !is_uploaded => match uploaded {
-                    Err(Broken::Sender(error)) => return to_pod.send_reset(error.reason().unwrap_or(Reason::CANCEL)),
-                    Ok(()) | Err(Broken::Receiver(_)) => is_uploaded = true,
+                    Err(BodyError::Sender(error)) => return to_pod.send_reset(error.reason().unwrap_or(Reason::CANCEL)),
+                    Ok(()) | Err(BodyError::Receiver(_)) => is_uploaded = true,
                 },
                 downloaded = download.relay(&mut to_client), if !is_downloaded => match downloaded {
                     Ok(()) => is_downloaded = true,
-                    Err(Broken::Receiver(reason)) => return to_pod.send_reset(reason),
-                    Err(Broken::Sender(error)) => break error,
+                    Err(BodyError::Receiver(reason)) => return to_pod.send_reset(reason),
+                    Err(BodyError::Sender(error)) => break error,
                 },
                 else => return,
             }
         };
-        if !error.is_reset() && Dialect::of(&self.head) == Dialect::Grpc {
+        if !error.is_reset() && CallKind::of(&self.head) == CallKind::Grpc {
             let _ = to_client.send_trailers(grpc_trailers(Refusal::NoAnswer));
             return;
         }
@@ -258,14 +273,14 @@ impl Stream<'_> {
         to_client.send_reset(reason.unwrap_or(Reason::INTERNAL_ERROR));
     }
 
-    fn answer(&mut self, answer: Answer) {
+    fn answer(&mut self, answer: LocalResponse) {
         send(&mut self.respond, &self.head, answer);
-        self.dismiss_if_due();
+        self.go_away_if_due();
     }
 
-    fn dismiss_if_due(&self) {
-        if self.lane.is_dispensable() {
-            self.session.dismissed.cancel();
+    fn go_away_if_due(&self) {
+        if self.backend.can_be_bypassed() {
+            self.client_connection.go_away.cancel();
         }
     }
 }
@@ -274,15 +289,17 @@ impl Stream<'_> {
 async fn final_head(
     response: &mut ResponseFuture,
     respond: &mut SendResponse<Bytes>,
-) -> Result<Response<RecvStream>, Broken> {
+) -> Result<Response<RecvStream>, BodyError> {
     poll_fn(|context| {
         if let Poll::Ready(reset) = respond.poll_reset(context) {
-            return Poll::Ready(Err(Broken::Receiver(reset.unwrap_or(Reason::CANCEL))));
+            return Poll::Ready(Err(BodyError::Receiver(reset.unwrap_or(Reason::CANCEL))));
         }
         while let Some(interim) = std::task::ready!(response.poll_informational(context)) {
-            let _ = respond.send_informational(interim.map_err(Broken::Sender)?);
+            let _ = respond.send_informational(interim.map_err(BodyError::Sender)?);
         }
-        pin!(&mut *response).poll(context).map_err(Broken::Sender)
+        pin!(&mut *response)
+            .poll(context)
+            .map_err(BodyError::Sender)
     })
     .await
 }
@@ -304,7 +321,7 @@ fn failure(error: &h2::Error) -> Failure {
 fn send(
     respond: &mut SendResponse<Bytes>,
     request: &Request<()>,
-    Answer { response, trailers }: Answer,
+    LocalResponse { response, trailers }: LocalResponse,
 ) {
     let (head, body) = response.into_parts();
     let is_empty = body.is_empty() || request.method() == Method::HEAD;

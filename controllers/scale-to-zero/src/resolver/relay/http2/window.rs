@@ -11,7 +11,7 @@ use std::sync::{
 
 use tokio::sync::Notify;
 
-use crate::resolver::{backend::Refusal, buffer_charge::Meter, quota::Share};
+use crate::resolver::{backend::Refusal, buffer_charge::BufferCharge, quota::Share};
 
 pub const STREAM_LIMIT: u32 = 250;
 pub const STREAM_WINDOW: u32 = 256 << 10;
@@ -31,7 +31,7 @@ struct Reservations {
 /// Room for one stalled stream, which is given back when dropped.
 pub struct Reservation {
     window: Window,
-    _charge: Meter,
+    _charge: BufferCharge,
 }
 
 impl Window {
@@ -46,7 +46,7 @@ impl Window {
     }
 
     pub fn reserve(&self, pages: &Arc<Share>) -> Result<Reservation, Refusal> {
-        let mut charge = Meter::new(pages);
+        let mut charge = BufferCharge::new(pages);
         charge.set(STREAM_WINDOW as usize)?;
         self.0.count.fetch_add(1, Relaxed);
         self.0.changed.notify_one();

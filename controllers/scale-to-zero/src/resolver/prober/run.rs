@@ -19,7 +19,7 @@ use rustls::{
 use tokio::{net::TcpStream, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::pod_probes::{Action, Check};
+use super::pod_probes::{Action, Probe};
 use crate::fetch::{Failure, fetch};
 
 /// Applications keep probes out of their logs and metrics by this prefix.
@@ -28,11 +28,11 @@ const USER_AGENT: &str = "kube-probe/quintet";
 const GRPC_PREFIX: usize = 5;
 const SERVING: i32 = 1;
 
-pub async fn passes(check: &Check, pod: IpAddr) -> bool {
-    let address = SocketAddr::new(pod, check.port);
-    let probe = async {
+pub async fn passes(probe: &Probe, pod: IpAddr) -> bool {
+    let address = SocketAddr::new(pod, probe.port);
+    let attempt = async {
         let socket = TcpStream::connect(address).await?;
-        match &check.action {
+        match &probe.action {
             Action::Tcp => Ok(true),
             Action::Http { tls, path, headers } => {
                 http_get(socket, address, *tls, path, headers).await
@@ -40,7 +40,7 @@ pub async fn passes(check: &Check, pod: IpAddr) -> bool {
             Action::Grpc { service } => grpc_health(socket, address, service).await,
         }
     };
-    matches!(timeout(check.timeout, probe).await, Ok(Ok(true)))
+    matches!(timeout(probe.timeout, attempt).await, Ok(Ok(true)))
 }
 
 /// The kubelet may follow a redirect and fail there, so one proves nothing.
