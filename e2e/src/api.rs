@@ -1,11 +1,21 @@
 //! A cluster as its administrator sees it.
 
-use std::{io::Write, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    io::Write,
+    str::FromStr,
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroup;
 use kube::{
-    Config,
+    Config, Resource,
+    api::{DynamicObject, Patch, PatchParams},
     config::{KubeConfigOptions, Kubeconfig},
+    core::{GroupVersion, Request},
+    discovery::{Scope, pinned_kind},
 };
 use quintet::{
     client::Cluster,
@@ -15,7 +25,7 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use tokio::process::Command;
 
-use crate::{eventually, run};
+use crate::{chart::objects_in, eventually, run};
 
 #[derive(Clone)]
 pub struct Api {
@@ -63,53 +73,82 @@ impl Api {
         .await
     }
 
-    /// Applies manifests with strict validation, and waits for any CRDs among them to be served.
+    /// Applies manifests, as [`Self::apply_objects`] does.
     pub async fn apply(&self, namespace: &str, manifests: &str) -> Result<()> {
-        let arguments = [
-            "apply",
-            "--server-side",
-            "--force-conflicts",
-            "-o",
-            "name",
-            "-f",
-            "-",
-        ];
-        let mut command = self.command("kubectl");
-        command
-            .args(arguments)
-            .args((!namespace.is_empty()).then(|| format!("--namespace={namespace}")));
-        for applied in run(&mut command, manifests).await?.lines() {
-            if let Some(name) =
-                applied.strip_prefix("customresourcedefinition.apiextensions.k8s.io/")
-            {
-                self.await_crd(name).await?;
+        self.apply_objects(namespace, &objects_in(manifests)?).await
+    }
+
+    /// Does what `kubectl apply --server-side --force-conflicts` does, without the cost of its
+    /// OpenAPI downloads, and waits for any CRDs among `objects` to be served.
+    pub async fn apply_objects(&self, namespace: &str, objects: &[Value]) -> Result<()> {
+        let parameters = PatchParams::apply("kubectl").force().validation_strict();
+        let mut discovered = HashMap::new();
+        for object in objects {
+            let kind = (text(&object["apiVersion"]), text(&object["kind"]));
+            if let Entry::Vacant(entry) = discovered.entry(kind) {
+                let kind = GroupVersion::from_str(kind.0)?.with_kind(kind.1);
+                entry.insert(pinned_kind(&self.client, &kind).await?);
+            }
+            let (resource, capabilities) = &discovered[&kind];
+            let namespace = match (capabilities.scope.clone(), namespace) {
+                (Scope::Cluster, _) => None,
+                (_, "") => object["metadata"]["namespace"].as_str().or(Some("default")),
+                _ => Some(namespace),
+            };
+            let name = text(&object["metadata"]["name"]);
+            let request = Request::new(DynamicObject::url_path(resource, namespace));
+            let request = request.patch_metadata(name, &parameters, &Patch::Apply(object))?;
+            self.client
+                .request_text(request)
+                .await
+                .with_context(|| format!("cannot apply {} {name}", resource.kind))?;
+        }
+        for object in objects {
+            if object["kind"] == kinds::CRD.name {
+                self.await_crd(text(&object["metadata"]["name"])).await?;
             }
         }
         Ok(())
     }
 
     pub async fn await_crd(&self, name: &str) -> Result<()> {
-        let spec = self.get(kinds::CRD, name).await?["spec"].take();
-        let group_version = format!(
-            "{}/{}",
-            text(&spec["group"]),
-            text(&spec["versions"][0]["name"])
-        );
         eventually(&format!("{name} is served"), async || {
-            let resources = self
-                .client
-                .list_api_group_resources(&group_version)
-                .await?
-                .resources;
-            ensure!(
-                resources
-                    .iter()
-                    .any(|resource| resource.name == spec["names"]["plural"]),
-                "it is not listed"
-            );
+            ensure!(self.is_served(name).await?, "discovery does not list it");
             Ok(())
         })
         .await
+    }
+
+    /// Whether discovery lists the CRD `name`, in any version.
+    pub async fn is_served(&self, name: &str) -> Result<bool> {
+        let (plural, group) = name.split_once('.').context("not the name of a CRD")?;
+        let versions = match self.read(&format!("/apis/{group}")).await {
+            Ok(group) => serde_json::from_str::<APIGroup>(&group)?.versions,
+            Err(error) => match error.downcast_ref() {
+                Some(kube::Error::Api(status)) if status.code == 404 => return Ok(false),
+                _ => return Err(error),
+            },
+        };
+        for version in versions {
+            let list = self.client.list_api_group_resources(&version.group_version);
+            if list.await?.resources.iter().any(|it| it.name == plural) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Issues a token for the ServiceAccount `key`, which is `namespace/name`.
+    pub async fn token(&self, key: &str) -> Result<String> {
+        let key = quintet::meta::Key::from(key);
+        let path = format!(
+            "/api/v1/namespaces/{}/serviceaccounts/{}/token",
+            key.namespace, key.name
+        );
+        let body = json!({"spec": {"expirationSeconds": 24 * 3600}});
+        let request = http::Request::post(path).body(body.to_string().into_bytes())?;
+        let issued: Value = self.client.request(request).await?;
+        Ok(text(&issued["status"]["token"]).into())
     }
 
     pub async fn namespace(&self, name: &str) -> Result<()> {

@@ -1,8 +1,9 @@
 //! Where charts are, and how Helm is run on them.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::Result;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::process::Command;
@@ -45,7 +46,24 @@ pub async fn template(arguments: &[&str], chart: &str, values: &Value) -> Result
     helm(command, arguments, chart, values).await
 }
 
+/// The objects that an install of `chart` as `release` applies. Each rendering is made once.
+pub async fn render(release: &str, chart: &str, values: &Value) -> Result<Vec<Value>> {
+    static RENDERED: Mutex<BTreeMap<String, Vec<Value>>> = Mutex::new(BTreeMap::new());
+    let key = format!("{release} {chart} {values}");
+    if let Some(objects) = RENDERED.lock().get(&key) {
+        return Ok(objects.clone());
+    }
+    let objects = objects_in(&template(&[WITH_HOOK, release], chart, values).await?)?;
+    RENDERED.lock().insert(key, objects.clone());
+    Ok(objects)
+}
+
+/// Parses YAML documents, or JSON objects that follow one another.
 pub fn objects_in(manifests: &str) -> Result<Vec<Value>> {
+    let as_json = serde_json::Deserializer::from_str(manifests).into_iter();
+    if let Ok(objects) = as_json.collect() {
+        return Ok(objects);
+    }
     let documents = serde_yaml::Deserializer::from_str(manifests).map(Value::deserialize);
     Ok(documents
         .filter(|document| !matches!(document, Ok(Value::Null)))

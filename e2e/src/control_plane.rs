@@ -1,4 +1,4 @@
-//! A real etcd and kube-apiserver, as plain processes.
+//! The control plane of one test: an API server and, if the test asks, a controller manager.
 
 use std::{
     net::{Ipv4Addr, SocketAddr},
@@ -9,22 +9,14 @@ use std::{
     },
 };
 
-use anyhow::{Context, Result};
-use k8s_openapi::ByteString;
-use quintet::meta::kinds;
+use anyhow::Result;
 use rustls::{
     ServerConfig,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
-use serde_json::json;
-use tempfile::TempDir;
+use serde_json::Value;
 
-use crate::{Api, Audit, Daemon, eventually};
-
-/// Below the ephemeral range, and unlikely to be taken on all addresses by something else.
-pub(crate) const API_PORT: u16 = 26443;
-/// The name in the serving certificate, whichever way a client comes.
-const SERVER_NAME: &str = "kubernetes";
+use crate::{Api, Audit, Daemon, api_server::ApiServer, pool};
 
 /// A loopback address that nothing else uses, so that no test has to race for a free port.
 pub fn loopback() -> Ipv4Addr {
@@ -34,114 +26,71 @@ pub fn loopback() -> Ipv4Addr {
     Ipv4Addr::from_bits(Ipv4Addr::new(127, 1, 0, 0).to_bits() + offset)
 }
 
+/// Dropping this may leave the API server running for the next test. [`Self::stop`] ends it.
 pub struct ControlPlane {
     pub api: Api,
     pub address: SocketAddr,
     pub admin_token: String,
-    certificate: String,
-    // In the order in which they are stopped.
+    /// The CRDs that were installed before the test began.
+    pub(crate) crds: Vec<Value>,
+    // In the order in which they are dropped.
     controller_manager: Option<Daemon>,
-    server: Option<Daemon>,
-    server_command: Command,
-    pub etcd: Daemon,
-    folder: TempDir,
+    server: Arc<ApiServer>,
 }
 
 impl ControlPlane {
+    /// A control plane with no objects but the built-in ones, and no CRDs.
     pub async fn start() -> Result<Self> {
-        Self::start_on(loopback(), "").await
+        let (server, crds) = pool::acquire(None).await?;
+        Self::new(server, crds).await
     }
 
-    /// With more `flags` for the API server.
+    /// A control plane with the CRDs of `chart`, and those of other projects that its controller
+    /// needs. This is much cheaper than to install them, as they are kept from test to test.
+    pub async fn with_crds_for(chart: &'static str) -> Result<Self> {
+        let (server, crds) = pool::acquire(Some(chart)).await?;
+        Self::new(server, crds).await
+    }
+
+    /// A control plane whose API server is started for this caller, with more `flags`.
     pub async fn with_flags(flags: &str) -> Result<Self> {
         Self::start_on(loopback(), flags).await
     }
 
-    /// With a record of every write.
+    /// A control plane with a record of every write.
     pub async fn audited() -> Result<(Self, Audit)> {
         let audit = Audit::new()?;
-        Ok((
-            Self::start_on(loopback(), &audit.server_flags()).await?,
-            audit,
-        ))
+        Ok((Self::with_flags(&audit.server_flags()).await?, audit))
     }
 
     pub(crate) async fn start_on(ip: Ipv4Addr, flags: &str) -> Result<Self> {
-        let folder = tempfile::tempdir()?;
-        let serving = rcgen::generate_simple_self_signed([SERVER_NAME.to_owned()])?;
-        let admin_token = quintet::meta::sha256(rcgen::KeyPair::generate()?.serialize_der());
-        for (name, content) in [
-            ("tls.crt", serving.cert.pem()),
-            ("tls.key", serving.signing_key.serialize_pem()),
-            ("tls.pub", serving.signing_key.public_key_pem()),
-            (
-                "tokens",
-                format!("{admin_token},admin,admin,system:masters\n"),
-            ),
-        ] {
-            std::fs::write(folder.path().join(name), content)?;
-        }
-        let command = |line: String| {
-            let mut words = line.split_whitespace();
-            let mut command = Command::new(words.next().unwrap_or_default());
-            command.args(words).current_dir(folder.path());
-            command
-        };
-        let etcd_ip = loopback();
-        let etcd = Daemon::start(&mut command(format!(
-            "etcd --data-dir=etcd --unsafe-no-fsync --listen-client-urls=http://{etcd_ip}:22379 \
-             --advertise-client-urls=http://{etcd_ip}:22379 --listen-peer-urls=http://{etcd_ip}:22380"
-        )))?;
-        let server_command = command(format!(
-            "kube-apiserver --etcd-servers=http://{etcd_ip}:22379 --bind-address={ip} --secure-port={API_PORT} \
-             --advertise-address={etcd_ip} --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/16 \
-             --tls-cert-file=tls.crt --tls-private-key-file=tls.key --token-auth-file=tokens --authorization-mode=RBAC \
-             --service-account-issuer=https://{SERVER_NAME} --service-account-key-file=tls.pub \
-             --service-account-signing-key-file=tls.key --enable-admission-plugins=OwnerReferencesPermissionEnforcement \
-             {flags}"
-        ));
-        let address = (
-            if ip.is_unspecified() {
-                Ipv4Addr::LOCALHOST
-            } else {
-                ip
-            },
-            API_PORT,
-        )
-            .into();
-        let certificate = serving.cert.pem();
-        let api = Api::new(&kubeconfig(address, &certificate, &admin_token)).await?;
-        let mut plane = Self {
-            api,
-            address,
-            admin_token,
-            certificate,
-            controller_manager: None,
-            server: None,
-            server_command,
-            etcd,
-            folder,
-        };
-        plane.restart().await?;
-        Ok(plane)
+        Self::new(ApiServer::start(ip, flags).await?.into(), Vec::new()).await
     }
 
+    async fn new(server: Arc<ApiServer>, crds: Vec<Value>) -> Result<Self> {
+        Ok(Self {
+            api: server.connect().await?,
+            address: server.address,
+            admin_token: server.admin_token.clone(),
+            crds,
+            controller_manager: None,
+            server,
+        })
+    }
+
+    /// Kills the API server.
     pub fn stop(&mut self) {
-        self.server = None;
+        self.server.stop();
+    }
+
+    /// Kills etcd, and leaves the API server running.
+    pub fn stop_etcd(&self) -> Result<()> {
+        self.server.etcd.process.kill()
     }
 
     /// Replaces the API server. The new one refuses to resume watches from before its start.
     pub async fn restart(&mut self) -> Result<()> {
-        self.stop();
-        let server = self.server.insert(Daemon::start(&mut self.server_command)?);
-        let ready = async || {
-            self.api.get(kinds::NAMESPACE, "default").await?;
-            self.api.read("/readyz").await
-        };
-        eventually("the API server is ready", ready)
-            .await
-            .with_context(|| server.log_tail())
-            .map(drop)
+        self.server.restart().await
     }
 
     /// Runs Kubernetes' own `controllers`, separated by commas.
@@ -151,7 +100,7 @@ impl ControlPlane {
 
     /// The same, with a proxy between them and the server.
     pub fn run_controllers_via(&mut self, via: SocketAddr, controllers: &str) -> Result<()> {
-        let path = self.folder.path().join("kubeconfig");
+        let path = self.server.folder.path().join("kubeconfig");
         std::fs::write(&path, self.kubeconfig(via, &self.admin_token))?;
         let mut command = Command::new("kube-controller-manager");
         command.arg("--kubeconfig").arg(path).args([
@@ -168,8 +117,8 @@ impl ControlPlane {
 
     /// For a proxy that is to pass for the API server.
     pub(crate) fn serving_config(&self) -> Result<Arc<ServerConfig>> {
-        let certificate = CertificateDer::from_pem_slice(self.certificate.as_bytes())?;
-        let key = PrivateKeyDer::from_pem_file(self.folder.path().join("tls.key"))?;
+        let certificate = CertificateDer::from_pem_slice(self.server.certificate.as_bytes())?;
+        let key = PrivateKeyDer::from_pem_file(self.server.folder.path().join("tls.key"))?;
         let builder = ServerConfig::builder_with_provider(quintet::net::tls::provider())
             .with_safe_default_protocol_versions()?;
         Ok(builder
@@ -180,21 +129,6 @@ impl ControlPlane {
 
     /// For the holder of `token`, who reaches the server at `address`.
     pub fn kubeconfig(&self, address: SocketAddr, token: &str) -> String {
-        kubeconfig(address, &self.certificate, token)
+        self.server.kubeconfig(address, token)
     }
-}
-
-fn kubeconfig(address: SocketAddr, certificate: &str, token: &str) -> String {
-    let cluster = json!({
-        "server": format!("https://{address}"),
-        "tls-server-name": SERVER_NAME,
-        "certificate-authority-data": ByteString(certificate.into()),
-    });
-    let kubeconfig = json!({
-        "apiVersion": "v1", "kind": "Config", "current-context": "test",
-        "clusters": [{"name": "test", "cluster": cluster}],
-        "users": [{"name": "test", "user": {"token": token}}],
-        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
-    });
-    kubeconfig.to_string()
 }

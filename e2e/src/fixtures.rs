@@ -6,7 +6,10 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use crate::Api;
+use crate::{
+    Api,
+    chart::{objects_in, render},
+};
 
 /// A file or folder among the upstream fixtures.
 pub fn upstream(path: &str) -> Option<PathBuf> {
@@ -28,6 +31,20 @@ pub async fn kubeelasti_crd() -> Result<String> {
         .context("no status")?
         .retain(|name, _| name != "conditions" && name != "observedGeneration");
     Ok(crd.to_string())
+}
+
+/// The CRDs of `chart`, and those of other projects that its controller needs.
+pub(crate) async fn crds_for(chart: &str) -> Result<Vec<Value>> {
+    let mut crds = match chart {
+        // Its chart has no CRD.
+        "cstor-replica" => return ThirdParty::CSTOR.crds(),
+        "scylla-monitoring" => ThirdParty::PROMETHEUS_OPERATOR.crds()?,
+        "virtualservice" => ThirdParty::ISTIO.crds()?,
+        _ => Vec::new(),
+    };
+    crds.extend(render(chart, chart, &json!({})).await?);
+    crds.retain(|object| object["kind"] == quintet::meta::kinds::CRD.name);
+    Ok(crds)
 }
 
 pub struct ThirdParty {
@@ -197,24 +214,21 @@ impl ThirdParty {
     };
 
     pub async fn install(&self, api: &Api) -> Result<()> {
-        let manifests = match self
-            .files
-            .iter()
-            .map(|file| upstream(file))
-            .collect::<Option<Vec<_>>>()
-            .filter(|files| !files.is_empty())
-        {
-            Some(files) => files
-                .iter()
-                .map(std::fs::read_to_string)
-                .collect::<Result<Vec<_>, _>>()?
-                .join("\n---\n"),
-            None => self.kinds.iter().map(|kind| self.stand_in(kind)).collect(),
-        };
-        api.apply("", &manifests).await
+        api.apply_objects("", &self.crds()?).await
     }
 
-    fn stand_in(&self, [group, version, kind, plural]: &[&str; 4]) -> String {
+    fn crds(&self) -> Result<Vec<Value>> {
+        let mut crds = Vec::new();
+        for path in self.files.iter().filter_map(|file| upstream(file)) {
+            crds.extend(objects_in(&std::fs::read_to_string(path)?)?);
+        }
+        if crds.is_empty() {
+            crds.extend(self.kinds.iter().map(|kind| self.stand_in(kind)));
+        }
+        Ok(crds)
+    }
+
+    fn stand_in(&self, [group, version, kind, plural]: &[&str; 4]) -> Value {
         let mut version = json!({
             "name": version, "served": true, "storage": true,
             "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
@@ -228,7 +242,7 @@ impl ThirdParty {
         } else {
             "Namespaced"
         };
-        let crd = json!({
+        json!({
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",
             "metadata": {
@@ -237,7 +251,6 @@ impl ThirdParty {
                 "annotations": {"api-approved.kubernetes.io": "unapproved, a stand-in"},
             },
             "spec": {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": [version]},
-        });
-        crd.to_string()
+        })
     }
 }

@@ -1,6 +1,7 @@
 //! The harness behind `make test`, `make e2e`, `make bench` and `make demo`.
 
 mod api;
+mod api_server;
 mod audit;
 pub mod beside;
 pub mod chart;
@@ -8,6 +9,7 @@ mod collector;
 mod control_plane;
 mod engine;
 pub mod envoy;
+mod etcd;
 mod fixtures;
 mod identity;
 mod kubelet;
@@ -16,6 +18,7 @@ mod local;
 mod member;
 mod node;
 mod operator;
+pub mod pool;
 mod program;
 pub mod proxy;
 pub mod scenarios;

@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 use crate::{
     ControlPlane, Daemon,
     api::text,
-    chart::{NAMESPACE, WITH_HOOK, objects_in, template},
+    chart::{NAMESPACE, render},
     eventually, fetch, loopback, run,
 };
 
@@ -37,41 +37,35 @@ impl Release {
         chart: &'static str,
         values: Value,
     ) -> Result<Self> {
-        let objects = objects_in(&template(&[WITH_HOOK, name], chart, &values).await?)?;
+        let objects = render(name, chart, &values).await?;
         let release = Self {
             chart,
             objects,
             tokens: Mutex::default(),
         };
         plane.api.namespace(NAMESPACE).await?;
-        release.reapply(plane).await?;
+        release
+            .apply(plane, |object| {
+                !runs_pods(object) && !plane.crds.contains(object)
+            })
+            .await?;
         Ok(release)
     }
 
     pub async fn reapply(&self, plane: &ControlPlane) -> Result<()> {
-        let objects = self
-            .objects
-            .iter()
-            .filter(|object| object["spec"]["template"].is_null());
-        plane
-            .api
-            .apply(
-                "",
-                &objects.map(Value::to_string).collect::<Vec<_>>().join("\n"),
-            )
-            .await
+        self.apply(plane, |object| !runs_pods(object)).await
     }
 
     /// Applies its Deployments too, of which no pod comes.
     pub async fn apply_deployments(&self, plane: &ControlPlane) -> Result<()> {
-        let deployments = self
-            .objects
-            .iter()
-            .filter(|object| object["kind"] == "Deployment");
-        plane
-            .api
-            .apply("", &deployments.map(Value::to_string).collect::<String>())
+        self.apply(plane, |object| object["kind"] == "Deployment")
             .await
+    }
+
+    async fn apply(&self, plane: &ControlPlane, is_wanted: impl Fn(&Value) -> bool) -> Result<()> {
+        let mut objects = self.objects.clone();
+        objects.retain(is_wanted);
+        plane.api.apply_objects("", &objects).await
     }
 
     /// Deletes its objects, but for the CRDs and those that a `newer` release has too. It waits for none.
@@ -131,7 +125,7 @@ impl Release {
             .context("no such component")?;
         let token = self.token(plane, text(&pod["serviceAccountName"])).await?;
         let mut kubeconfig = NamedTempFile::new()?;
-        kubeconfig.write_all(plane.kubeconfig(via, token.trim()).as_bytes())?;
+        kubeconfig.write_all(plane.kubeconfig(via, &token).as_bytes())?;
 
         let ip = loopback();
         let mut command = Command::new(self.chart);
@@ -161,15 +155,14 @@ impl Release {
         if let Some(token) = self.tokens.lock().get(account) {
             return Ok(token.clone());
         }
-        let token = plane
-            .api
-            .kubectl(&format!(
-                "-n {NAMESPACE} create token {account} --duration=24h"
-            ))
-            .await?;
+        let token = plane.api.token(&format!("{NAMESPACE}/{account}")).await?;
         self.tokens.lock().insert(account.into(), token.clone());
         Ok(token)
     }
+}
+
+fn runs_pods(object: &Value) -> bool {
+    !object["spec"]["template"].is_null()
 }
 
 pub struct Replica {

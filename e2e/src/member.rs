@@ -11,8 +11,7 @@ use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    Api, ControlPlane, Daemon, Node, api::text, control_plane::API_PORT, eventually, kubelet,
-    loopback,
+    Api, ControlPlane, Daemon, Node, api::text, api_server::API_PORT, eventually, kubelet, loopback,
 };
 
 const RBAC: &str = include_str!("../../examples/deployment-splitter-member.yaml");
@@ -33,11 +32,12 @@ pub struct Member {
 impl Member {
     /// As processes on this machine.
     pub async fn local(name: &'static str) -> Result<Self> {
-        Self::on_address(name, loopback()).await?.restricted().await
+        Self::on(name, ControlPlane::start().await?)?
+            .restricted()
+            .await
     }
 
-    async fn on_address(name: &'static str, ip: Ipv4Addr) -> Result<Self> {
-        let mut plane = ControlPlane::start_on(ip, "").await?;
+    fn on(name: &'static str, mut plane: ControlPlane) -> Result<Self> {
         plane.run_controllers(CONTROLLERS)?;
         let room = Arc::new(AtomicUsize::new(usize::MAX));
         let kubelet =
@@ -67,12 +67,8 @@ impl Member {
 
     pub async fn renew_token(&mut self) -> Result<()> {
         let mut kubeconfig: Value = serde_json::from_str(&self.kubeconfig)?;
-        kubeconfig["users"][0]["user"]["token"] = self
-            .api
-            .kubectl("-n quintet-member create token hub")
-            .await?
-            .trim()
-            .into();
+        kubeconfig["users"][0]["user"]["token"] =
+            self.api.token("quintet-member/hub").await?.into();
         self.kubeconfig = kubeconfig.to_string();
         Ok(())
     }
@@ -137,7 +133,8 @@ pub async fn grant_to_hub(member: &Api, role: &str) -> Result<()> {
 
 /// The main program of a member's pod. It prints the administrator's kubeconfig when it is ready.
 pub async fn run_member() -> Result<()> {
-    let member = Member::on_address("member", Ipv4Addr::UNSPECIFIED).await?;
+    let plane = ControlPlane::start_on(Ipv4Addr::UNSPECIFIED, "").await?;
+    let member = Member::on("member", plane)?;
     println!("{}", member.kubeconfig);
     std::future::pending().await
 }

@@ -44,11 +44,10 @@ fn main() {
         in_chaos(),
         on_the_node(),
     ];
-    libtest_mimic::run(
-        &Arguments::from_args(),
-        lists.into_iter().flatten().collect(),
-    )
-    .exit();
+    let tests = lists.into_iter().flatten().collect();
+    let conclusion = libtest_mimic::run(&Arguments::from_args(), tests);
+    e2e::pool::shut_down();
+    conclusion.exit();
 }
 
 fn on_api_servers() -> Vec<Trial> {
@@ -280,12 +279,16 @@ fn trial(name: &str, test: impl AsyncFnOnce() -> Result<()> + Send + 'static) ->
     }
     let own_name = name.to_owned();
     let trial = Trial::test(name, move || {
-        let runtime = tokio::runtime::Runtime::new()?;
-        let result = if is_sealed {
-            runtime.block_on(e2e::sealed(&own_name, test))
-        } else {
-            runtime.block_on(test())
-        };
+        let started = std::time::Instant::now();
+        let result = e2e::pool::with_pool(|| {
+            let runtime = tokio::runtime::Runtime::new()?;
+            if is_sealed {
+                runtime.block_on(e2e::sealed(&own_name, test))
+            } else {
+                runtime.block_on(test())
+            }
+        });
+        eprintln!("{:6.1} s {own_name}", started.elapsed().as_secs_f64());
         let logs = e2e::last_words().join("\n\n");
         result.map_err(|error| format!("{error:#}\n\n{logs}").into())
     });

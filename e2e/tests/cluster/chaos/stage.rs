@@ -56,7 +56,8 @@ pub struct Stage<S> {
 impl<S: Scenario> Stage<S> {
     /// The controller runs, and has done its work on a bystander that no step touches.
     pub async fn new() -> Result<Self> {
-        let (mut plane, tap) = (ControlPlane::start().await?, Tap::default());
+        let mut plane = ControlPlane::with_crds_for(S::CHART).await?;
+        let tap = Tap::default();
         plane.api.namespace(NAMESPACE).await?;
         let (scenario, release) = S::install(&mut plane, &tap).await?;
         // Last, since it looks for new kinds only twice a minute.

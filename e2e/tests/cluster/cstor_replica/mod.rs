@@ -8,7 +8,7 @@ mod safety;
 
 use anyhow::Result;
 use e2e::{
-    Api, ControlPlane, Engine, Release, Replica, ThirdParty,
+    Api, ControlPlane, Engine, Release, Replica,
     scenarios::cstor_replica::{self as scenario, EXAMPLE, OURS, REPLICA, until_phase},
     text,
 };
@@ -78,8 +78,8 @@ pub struct Rig {
 impl Rig {
     /// With an empty pool, and no controller yet.
     pub async fn prepare() -> Result<Self> {
-        let (engine, plane) = (Engine::new().await?, ControlPlane::start().await?);
-        ThirdParty::CSTOR.install(&plane.api).await?;
+        let engine = Engine::new().await?;
+        let plane = ControlPlane::with_crds_for("cstor-replica").await?;
         plane.api.namespace("openebs").await?;
         let release = Release::install(&plane, "cstor-replica", scenario::values("node")).await?;
         Ok(Self {

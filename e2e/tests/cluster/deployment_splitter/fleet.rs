@@ -27,7 +27,8 @@ pub struct Fleet {
 impl Fleet {
     pub async fn start(size: usize, mut values: Value) -> Result<Self> {
         let members = try_join_all(MEMBERS[..size].iter().map(|name| Member::local(name)));
-        let (plane, members) = tokio::try_join!(ControlPlane::start(), members)?;
+        let plane = ControlPlane::with_crds_for("deployment-splitter");
+        let (plane, members) = tokio::try_join!(plane, members)?;
         if values["extraArgs"].is_null() {
             values["extraArgs"] = json!(["--probe-period=500ms"]);
         }

@@ -127,7 +127,8 @@ pub async fn core_job() -> Result<()> {
     }
 
     // Deletion removes the copies, and waits for a member that is down until it is given up.
-    fleet.members.pop();
+    let west = fleet.members.pop().and_then(|member| member.plane);
+    west.context("not local")?.stop();
     hub.until_reason(SYNC_TARGET, "west", "Unreachable").await?;
     hub.delete(SPLIT, WEB).await?;
     hub.until_reason(SPLIT, WEB, "MemberUnreachable").await?;

@@ -8,7 +8,6 @@ use e2e::{
     scenarios::deployment_splitter::{EXAMPLE, SPLIT, SYNC_TARGET, WEB},
 };
 use quintet::meta::kinds::DEPLOYMENT;
-use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{Fleet, image, never_below, placement, pod_names};
@@ -171,8 +170,7 @@ pub async fn case_04_05_07_a_stopped_member_fails_over_and_returns() -> Result<(
         .plane
         .as_ref()
         .context("not local")?
-        .etcd
-        .signal(Signal::KILL)?;
+        .stop_etcd()?;
     hub.until_reason(SYNC_TARGET, "north", "Unreachable")
         .await
         .map(drop)

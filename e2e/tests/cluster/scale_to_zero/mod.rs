@@ -51,7 +51,7 @@ pub struct Rig {
 
 impl Rig {
     pub async fn start(values: Value) -> Result<Self> {
-        Self::start_on(ControlPlane::start().await?, values).await
+        Self::start_on(ControlPlane::with_crds_for("scale-to-zero").await?, values).await
     }
 
     async fn start_on(plane: ControlPlane, mut values: Value) -> Result<Self> {

@@ -82,7 +82,10 @@ const GRAFANA: &str = "db/main-grafana";
 const ADMIN: &str = "db/main-grafana-admin-credentials";
 
 async fn install() -> Result<(ControlPlane, Release)> {
-    let plane = ControlPlane::start().await?;
+    install_on(ControlPlane::with_crds_for("scylla-monitoring").await?).await
+}
+
+async fn install_on(plane: ControlPlane) -> Result<(ControlPlane, Release)> {
     plane.api.namespace("db").await?;
     let release = Release::install(&plane, "scylla-monitoring", scenario::values()).await?;
     Ok((plane, release))
@@ -97,9 +100,8 @@ pub struct Rig {
 
 impl Rig {
     pub async fn start(mut values: Value) -> Result<Self> {
-        let plane = ControlPlane::start().await?;
+        let plane = ControlPlane::with_crds_for("scylla-monitoring").await?;
         plane.api.namespace("db").await?;
-        ThirdParty::PROMETHEUS_OPERATOR.install(&plane.api).await?;
         values["watchNamespaces"] = json!(["db"]);
         let release = Release::install(&plane, "scylla-monitoring", values).await?;
         Ok(Self {
@@ -190,7 +192,6 @@ pub fn ensure_alike(
 pub async fn case_08_core_job() -> Result<()> {
     let (plane, release) = install().await?;
     let api = &plane.api;
-    ThirdParty::PROMETHEUS_OPERATOR.install(api).await?;
     let replica = release.start(&plane, "controller", plane.address, |command, _| {
         command.env("RUST_LOG", "trace");
     });
@@ -263,7 +264,7 @@ pub async fn case_08_core_job() -> Result<()> {
 }
 
 pub async fn case_13_a_missing_operator_is_reported_and_heals() -> Result<()> {
-    let (plane, release) = install().await?;
+    let (plane, release) = install_on(ControlPlane::start().await?).await?;
     let api = &plane.api;
     let _replica = release.run(&plane).await?;
     api.apply("db", EXAMPLE).await?;
@@ -281,7 +282,6 @@ pub async fn case_13_a_missing_operator_is_reported_and_heals() -> Result<()> {
 pub async fn a_restart_or_a_pause_writes_no_child() -> Result<()> {
     let (plane, release) = install().await?;
     let api = &plane.api;
-    ThirdParty::PROMETHEUS_OPERATOR.install(api).await?;
     let first = release.run(&plane).await?;
     api.apply("db", EXAMPLE).await?;
     until_built(api, MAIN).await?;

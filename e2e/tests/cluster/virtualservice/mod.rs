@@ -5,7 +5,7 @@ mod lifecycle;
 
 use anyhow::Result;
 use e2e::{
-    Api, ControlPlane, Release, Replica, ThirdParty, ensure_eq, envoy,
+    Api, ControlPlane, Release, Replica, ensure_eq, envoy,
     scenarios::virtualservice::{self as scenario, CART, SIDECAR, TELEMETRY, expect_imports},
 };
 pub use learning::*;
@@ -58,8 +58,7 @@ pub struct Rig {
 
 impl Rig {
     pub async fn install(values: Value) -> Result<Self> {
-        let plane = ControlPlane::start().await?;
-        ThirdParty::ISTIO.install(&plane.api).await?;
+        let plane = ControlPlane::with_crds_for("virtualservice").await?;
         scenario::configure_mesh(&plane.api, json!({})).await?;
         plane.api.namespace("mesh").await?;
         let release = Release::install(&plane, "virtualservice", values).await?;

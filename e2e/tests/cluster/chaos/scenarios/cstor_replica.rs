@@ -2,7 +2,7 @@ use std::{net::Ipv4Addr, process::Command};
 
 use anyhow::{Result, ensure};
 use e2e::{
-    Api, ControlPlane, Engine, Release, ThirdParty, ensure_eq,
+    Api, ControlPlane, Engine, Release, ensure_eq,
     proxy::Tap,
     scenarios::cstor_replica::{REPLICA, values},
     text,
@@ -38,7 +38,6 @@ impl Scenario for CstorReplica {
     const HEARTBEATS: &[&str] = &["lastUpdateTime"];
 
     async fn install(plane: &mut ControlPlane, _: &Tap) -> Result<(Self, Release)> {
-        ThirdParty::CSTOR.install(&plane.api).await?;
         let release = Release::install(plane, Self::CHART, values("node")).await?;
         Ok((
             Self {

@@ -2,7 +2,7 @@ use std::net::Ipv4Addr;
 
 use anyhow::{Result, ensure};
 use e2e::{
-    Api, ControlPlane, Release, ThirdParty,
+    Api, ControlPlane, Release,
     proxy::Tap,
     scenarios::scylla_monitoring::{
         MONITORING, PROMETHEUS, handshake, is_built, parties, until_built, values,
@@ -51,7 +51,6 @@ impl Scenario for ScyllaMonitoring {
     const RANDOM: &[&str] = &["ca-bundle.crt", "scylla-operator.scylladb.com/inputs-hash"];
 
     async fn install(plane: &mut ControlPlane, _: &Tap) -> Result<(Self, Release)> {
-        ThirdParty::PROMETHEUS_OPERATOR.install(&plane.api).await?;
         Ok((
             Self {
                 api: plane.api.clone(),

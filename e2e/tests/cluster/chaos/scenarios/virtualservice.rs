@@ -2,7 +2,7 @@ use std::{net::Ipv4Addr, process::Command};
 
 use anyhow::{Result, ensure};
 use e2e::{
-    Api, ControlPlane, Node, Release, ThirdParty, envoy,
+    Api, ControlPlane, Node, Release, envoy,
     proxy::{Call, Tap},
     scenarios::virtualservice::{
         SIDECAR, TELEMETRY, VIRTUAL_SERVICE, configure_mesh, http_service, pod_labels, put_pod,
@@ -49,7 +49,6 @@ impl Scenario for VirtualService {
 
     async fn install(plane: &mut ControlPlane, _: &Tap) -> Result<(Self, Release)> {
         let api = plane.api.clone();
-        ThirdParty::ISTIO.install(&api).await?;
         configure_mesh(&api, json!({})).await?;
         api.delete(SERVICE, "istio-system/ingress").await?;
         for (name, address) in [

@@ -1,0 +1,196 @@
+//! API servers that tests use in turn, since a start costs more than most tests do.
+//!
+//! A test has its servers to itself. Before the next test gets one, every key that was added to the
+//! server's etcd is deleted there. That needs no finalizer and no namespace controller to run. A
+//! server that cannot be made as new in this way is stopped.
+
+use std::{cell::RefCell, sync::Arc};
+
+use anyhow::{Result, ensure};
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::{Api, api_server::ApiServer, etcd::Revisions, eventually, fixtures, loopback};
+
+const CRD_KEYS: &str = "/registry/apiextensions.k8s.io/customresourcedefinitions/";
+/// The prefixes of keys that the API server writes and removes by itself.
+const SERVERS_KEYS: [&str; 7] = [
+    "/registry/apiregistration.k8s.io/",
+    "/registry/configmaps/kube-system/extension-apiserver-authentication",
+    "/registry/configmaps/kube-system/kube-apiserver-",
+    "/registry/flowschemas/",
+    "/registry/leases/kube-system/apiserver-",
+    "/registry/prioritylevelconfigurations/",
+    "/registry/servicecidrs/",
+];
+/// The prefixes of objects that admission may still enforce for a while after they have gone.
+const ADMISSION_KEYS: [&str; 4] = [
+    "/registry/limitranges/",
+    "/registry/mutating",
+    "/registry/resourcequotas/",
+    "/registry/validating",
+];
+/// The collections that authorization and admission read from the server's caches.
+const CACHED_COLLECTIONS: [&str; 4] = [
+    "/api/v1/namespaces",
+    "/api/v1/serviceaccounts",
+    "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
+    "/apis/rbac.authorization.k8s.io/v1/rolebindings",
+];
+
+/// The servers that no test holds. The first has been idle for longest.
+static IDLE: Mutex<Vec<PooledServer>> = Mutex::new(Vec::new());
+
+thread_local! {
+    /// The servers that this thread's test holds, or `None` outside [`with_pool`].
+    static HELD: RefCell<Option<Vec<PooledServer>>> = const { RefCell::new(None) };
+}
+
+struct PooledServer {
+    server: Arc<ApiServer>,
+    /// The keys of the server when it was new.
+    initial: Revisions,
+    crds: InstalledCrds,
+}
+
+/// The CRDs that a server keeps from one test to the next.
+#[derive(Default)]
+struct InstalledCrds {
+    chart: Option<&'static str>,
+    manifests: Vec<Value>,
+    keys: Revisions,
+}
+
+/// Runs `test` with servers from the pool, and gives them back if it passes. Every process and
+/// task that `test` starts must have ended when it returns.
+pub fn with_pool(test: impl FnOnce() -> Result<()>) -> Result<()> {
+    HELD.set(Some(Vec::new()));
+    let result = test();
+    let mut held = HELD.take().unwrap_or_default();
+    if result.is_ok() {
+        held.retain(|pooled| pooled.server.is_running());
+        IDLE.lock().extend(held);
+    }
+    result
+}
+
+/// Stops the idle servers. Nothing else does so when the program exits.
+pub fn shut_down() {
+    IDLE.lock().clear();
+}
+
+/// Returns a server that is as new but for the CRDs that `chart` works with, and those CRDs.
+pub(crate) async fn acquire(chart: Option<&'static str>) -> Result<(Arc<ApiServer>, Vec<Value>)> {
+    let mut pooled = loop {
+        let Some(mut idle) = take_idle(chart) else {
+            break PooledServer::start().await?;
+        };
+        if idle.reset(chart).await? {
+            break idle;
+        }
+    };
+    if let Some(chart) = chart
+        && pooled.crds.chart.is_none()
+    {
+        pooled.install_crds(chart).await?;
+    }
+    let acquired = (pooled.server.clone(), pooled.crds.manifests.clone());
+    HELD.with_borrow_mut(|held| {
+        if let Some(held) = held {
+            held.push(pooled);
+        }
+    });
+    Ok(acquired)
+}
+
+/// Prefers a server that has the CRDs of `chart`, and then one that has none to lose.
+fn take_idle(chart: Option<&str>) -> Option<PooledServer> {
+    let mut idle = IDLE.lock();
+    let (best, _) = idle
+        .iter()
+        .enumerate()
+        .min_by_key(|(_, pooled)| (pooled.crds.chart != chart, pooled.crds.chart.is_some()))?;
+    Some(idle.remove(best))
+}
+
+impl PooledServer {
+    async fn start() -> Result<Self> {
+        let server = ApiServer::start(loopback(), "").await?;
+        Ok(Self {
+            initial: stored_keys(&server).await?,
+            server: server.into(),
+            crds: InstalledCrds::default(),
+        })
+    }
+
+    async fn install_crds(&mut self, chart: &'static str) -> Result<()> {
+        let manifests = fixtures::crds_for(chart).await?;
+        let api = self.server.connect().await?;
+        api.apply_objects("", &manifests).await?;
+        let mut keys = stored_keys(&self.server).await?;
+        keys.retain(|key, _| key.starts_with(CRD_KEYS));
+        self.crds = InstalledCrds {
+            chart: Some(chart),
+            manifests,
+            keys,
+        };
+        Ok(())
+    }
+
+    /// Deletes what the last test left, and the CRDs unless they are those of `chart` and are
+    /// unchanged. Returns false if the server cannot be made as new.
+    async fn reset(&mut self, chart: Option<&str>) -> Result<bool> {
+        let stored = stored_keys(&self.server).await?;
+        let is_unchanged = |keys: &Revisions| {
+            keys.iter()
+                .all(|(key, revision)| stored.get(key) == Some(revision))
+        };
+        let has_admission = stored.keys().any(|key| has_prefix(key, &ADMISSION_KEYS));
+        if has_admission || !is_unchanged(&self.initial) {
+            return Ok(false);
+        }
+        if self.crds.chart != chart || !is_unchanged(&self.crds.keys) {
+            self.crds = InstalledCrds::default();
+        }
+        let added = self.added_keys(&stored);
+        self.server.etcd.delete(&added).await?;
+
+        let api = self.server.connect().await?;
+        for crd in added.iter().filter_map(|key| key.strip_prefix(CRD_KEYS)) {
+            until_not_served(&api, crd).await?;
+        }
+        // A list is not answered before its cache has caught up with etcd.
+        for path in CACHED_COLLECTIONS {
+            api.read(path).await?;
+        }
+        // A write that was in flight when the last test ended may have landed since.
+        let stored = stored_keys(&self.server).await?;
+        Ok(self.added_keys(&stored).is_empty())
+    }
+
+    fn added_keys<'a>(&self, stored: &'a Revisions) -> Vec<&'a String> {
+        stored
+            .keys()
+            .filter(|key| !self.initial.contains_key(*key) && !self.crds.keys.contains_key(*key))
+            .collect()
+    }
+}
+
+fn has_prefix(key: &str, prefixes: &[&str]) -> bool {
+    prefixes.iter().any(|prefix| key.starts_with(prefix))
+}
+
+/// The keys in etcd, less those that the API server manages.
+async fn stored_keys(server: &ApiServer) -> Result<Revisions> {
+    let mut keys = server.etcd.revisions().await?;
+    keys.retain(|key, _| !has_prefix(key, &SERVERS_KEYS));
+    Ok(keys)
+}
+
+async fn until_not_served(api: &Api, crd: &str) -> Result<()> {
+    eventually(&format!("{crd} is no longer served"), async || {
+        ensure!(!api.is_served(crd).await?, "discovery still lists the CRD");
+        Ok(())
+    })
+    .await
+}
