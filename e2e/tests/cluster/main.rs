@@ -2,26 +2,12 @@
 //! `node::` need the cluster of `make e2e`. Those named `istio::`, `operators::` and `engine::` run other projects'
 //! programs, in a network namespace of their own. One whose programs are absent reports itself ignored.
 
-mod caches;
+mod api;
 mod chaos;
-mod charts;
-mod children;
-mod credentials;
-mod cstor_replica;
-mod deployment_splitter;
-mod hostile;
-mod istiod;
-mod leadership;
-mod leaving;
-mod manual;
+mod external;
 mod node;
-mod process;
-mod scale_to_zero;
-mod scale_to_zero_on_node;
-mod scylla_monitoring;
-mod upstream;
-mod virtualservice;
 
+use self::{api::*, chaos::hostile, external::*, node::scale_to_zero as scale_to_zero_on_node};
 use anyhow::Result;
 use e2e::{Node, installed};
 use libtest_mimic::{Arguments, Trial};
@@ -40,7 +26,7 @@ fn main() {
         deployment_splitter::tests(),
         scylla_monitoring::tests(),
         virtualservice::tests(),
-        istiod::tests(),
+        istio::tests(),
         in_chaos(),
         on_the_node(),
     ];

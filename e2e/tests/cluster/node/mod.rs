@@ -1,5 +1,6 @@
 //! The life of each chart on a real node: alone under load, confined, and all five without Helm.
 
+pub mod scale_to_zero;
 mod shipped;
 mod users;
 
@@ -10,14 +11,14 @@ use e2e::{
     Node,
     chart::{WITH_HOOK, template},
     condition, ensure_eq, eventually, run,
-    scenarios::{Chart, scale_to_zero, virtualservice},
+    scenarios::{Chart, scale_to_zero as scenario, virtualservice},
     text,
 };
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 pub use self::{shipped::*, users::*};
-use crate::charts::monitoring::metrics_queried_by;
+use crate::api::charts::monitoring::metrics_queried_by;
 
 /// Those of the core jobs.
 const NAMESPACES: &str = "shop members apps mesh db openebs";
@@ -188,11 +189,11 @@ pub async fn a_confined_release_needs_no_cluster_role() -> Result<()> {
         ensure_eq!(api.kubectl(cluster_wide).await?, "");
 
         api.namespace("apps").await?;
-        api.apply("apps", scale_to_zero::EXAMPLE).await?;
+        api.apply("apps", scenario::EXAMPLE).await?;
         chart.prove(node).await?;
-        scale_to_zero::sleep_and_wake(api, 81).await?;
-        scale_to_zero::release_on_node(node).await?;
-        ensure_eq!(api.get(scale_to_zero::ELASTI_SERVICE, "apps/web").await?["status"], Value::Null);
+        scenario::sleep_and_wake(api, 81).await?;
+        scenario::release_on_node(node).await?;
+        ensure_eq!(api.get(scenario::ELASTI_SERVICE, "apps/web").await?["status"], Value::Null);
         Ok(())
     })
     .await
@@ -212,7 +213,7 @@ pub async fn all_five_work_side_by_side_without_helm() -> Result<()> {
         for chart in Chart::ALL {
             chart.prove(node).await?;
         }
-        api.until_reason(scale_to_zero::ELASTI_SERVICE, scale_to_zero::WEB, "Asleep")
+        api.until_reason(scenario::ELASTI_SERVICE, scenario::WEB, "Asleep")
             .await?;
 
         // One is released beforehand, by the hook's Job. Two release in place.

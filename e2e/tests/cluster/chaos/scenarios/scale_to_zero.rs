@@ -15,8 +15,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::{
+    api::scale_to_zero::{idle, publish_resolvers, start_prometheus, start_resolver},
     chaos::scenario::{self, MARKER, SUBJECT, Scenario, ensure_reason},
-    scale_to_zero::{idle, publish_resolvers, start_prometheus, start_resolver},
 };
 
 pub struct ScaleToZero {

@@ -18,8 +18,8 @@ use quintet::meta::{
 use serde_json::{Value, json};
 
 use crate::{
+    api::scylla_monitoring::{NETWORK_POLICY, RULE, SERVICE_MONITOR},
     chaos::scenario::{self, MARKER, SUBJECT, Scenario},
-    scylla_monitoring::{NETWORK_POLICY, RULE, SERVICE_MONITOR},
 };
 
 pub struct ScyllaMonitoring {

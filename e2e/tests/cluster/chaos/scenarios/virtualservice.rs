@@ -15,8 +15,8 @@ use quintet::meta::{
 use serde_json::{Value, json};
 
 use crate::{
+    api::virtualservice::{RECORD, SERVICE_ENTRY},
     chaos::scenario::{self, NAMESPACE, SUBJECT, Scenario},
-    virtualservice::{RECORD, SERVICE_ENTRY},
 };
 
 pub const LOG_PORT: u16 = 29090;
