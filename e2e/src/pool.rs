@@ -8,7 +8,8 @@ use std::{cell::RefCell, sync::Arc};
 
 use anyhow::{Result, ensure};
 use parking_lot::Mutex;
-use serde_json::Value;
+use quintet::meta::kinds::CONFIG_MAP;
+use serde_json::{Value, json};
 
 use crate::{Api, api_server::ApiServer, etcd::Revisions, eventually, fixtures, loopback};
 
@@ -23,12 +24,16 @@ const SERVERS_KEYS: [&str; 7] = [
     "/registry/prioritylevelconfigurations/",
     "/registry/servicecidrs/",
 ];
-/// The prefixes of objects that admission may still enforce for a while after they have gone.
+/// The prefixes of objects that admission may enforce for an unknown time after they have gone.
 const ADMISSION_KEYS: [&str; 4] = [
     "/registry/limitranges/",
-    "/registry/mutating",
+    "/registry/mutatingwebhookconfigurations/",
     "/registry/resourcequotas/",
-    "/registry/validating",
+    "/registry/validatingwebhookconfigurations/",
+];
+const POLICY_KEYS: [&str; 2] = [
+    "/registry/validatingadmissionpolicies/",
+    "/registry/validatingadmissionpolicybindings/",
 ];
 /// The collections that authorization and admission read from the server's caches.
 const CACHED_COLLECTIONS: [&str; 4] = [
@@ -159,6 +164,9 @@ impl PooledServer {
         for crd in added.iter().filter_map(|key| key.strip_prefix(CRD_KEYS)) {
             until_not_served(&api, crd).await?;
         }
+        if added.iter().any(|key| has_prefix(key, &POLICY_KEYS)) {
+            until_policies_are_reloaded(&self.server, &api).await?;
+        }
         // A list is not answered before its cache has caught up with etcd.
         for path in CACHED_COLLECTIONS {
             api.read(path).await?;
@@ -193,4 +201,41 @@ async fn until_not_served(api: &Api, crd: &str) -> Result<()> {
         Ok(())
     })
     .await
+}
+
+/// Admission reloads all its policies together, once a second. So the deleted ones have gone when
+/// a newer one is in force. The newer one refuses only a ConfigMap with a random name.
+async fn until_policies_are_reloaded(server: &ApiServer, api: &Api) -> Result<()> {
+    let name = format!("reload-{}", fastrand::u64(..));
+    let rule = json!({
+        "apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"],
+        "resourceNames": [name], "operations": ["CREATE", "UPDATE"],
+    });
+    let policy = json!({
+        "matchConstraints": {"resourceRules": [rule]},
+        "validations": [{"expression": "false", "message": "reloaded"}],
+    });
+    let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+    let objects = [
+        ("ValidatingAdmissionPolicy", policy),
+        ("ValidatingAdmissionPolicyBinding", binding),
+    ]
+    .map(|(kind, spec)| {
+        json!({
+            "apiVersion": "admissionregistration.k8s.io/v1", "kind": kind,
+            "metadata": {"name": name}, "spec": spec,
+        })
+    });
+    api.apply_objects("", &objects).await?;
+    eventually("admission has reloaded its policies", async || {
+        let key = format!("default/{name}");
+        let answer = api.put(CONFIG_MAP, &key, json!({})).await;
+        let is_refused = answer.is_err_and(|error| format!("{error:#}").contains("reloaded"));
+        ensure!(is_refused, "the new policy is not in force");
+        Ok(())
+    })
+    .await?;
+    let keys = stored_keys(server).await?;
+    let added: Vec<&String> = keys.keys().filter(|key| key.ends_with(&name)).collect();
+    server.etcd.delete(&added).await
 }
