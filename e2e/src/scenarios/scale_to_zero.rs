@@ -221,7 +221,7 @@ pub async fn sleep_and_wake(api: &Api, port: u16) -> Result<()> {
     Ok(())
 }
 
-/// Case 11. Deleting the ElastiService of a sleeping workload leaves it awake and reachable.
+/// Deleting the ElastiService of a sleeping workload leaves it awake and reachable.
 pub async fn release_on_node(node: &Node) -> Result<()> {
     let api = &node.api;
     api.until_reason(ELASTI_SERVICE, WEB, "Asleep").await?;

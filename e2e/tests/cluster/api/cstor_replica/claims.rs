@@ -283,7 +283,7 @@ pub async fn a_rival_is_seen_where_authors_are_not_recorded() -> Result<()> {
     Ok(())
 }
 
-pub async fn case_10_a_refusal_or_a_wait_shows_in_the_status() -> Result<()> {
+pub async fn a_refusal_or_a_wait_shows_in_the_status() -> Result<()> {
     let rig = Rig::start().await?;
     let (api, engine) = (&rig.api, &rig.engine);
     engine.control("refuse", Some("create"))?;

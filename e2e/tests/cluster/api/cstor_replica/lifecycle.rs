@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::Rig;
 
-pub async fn case_03_06_11_clones_are_made_and_hold_their_source() -> Result<()> {
+pub async fn clones_are_made_and_hold_their_source() -> Result<()> {
     let rig = Rig::with_volume().await?;
     let (api, engine) = (&rig.api, &rig.engine);
     let origin = json!({"openebs.io/source-volume": "pvc-ours", "openebs.io/snapshot": "nightly"});
@@ -57,7 +57,7 @@ pub async fn case_03_06_11_clones_are_made_and_hold_their_source() -> Result<()>
     Ok(())
 }
 
-pub async fn case_01_02_13_phases_survive_crashes_stops_and_outages() -> Result<()> {
+pub async fn phases_survive_crashes_stops_and_outages() -> Result<()> {
     let mut rig = Rig::with_volume().await?;
     let connection = rig.engine.connect("pvc-ours", 1).await?;
     let healthy =
@@ -102,7 +102,7 @@ pub async fn case_01_02_13_phases_survive_crashes_stops_and_outages() -> Result<
     Ok(())
 }
 
-pub async fn case_09_a_target_reaches_the_disk_after_a_restore_or_a_change() -> Result<()> {
+pub async fn a_target_reaches_the_disk_after_a_restore_or_a_change() -> Result<()> {
     let rig = Rig::start().await?;
     let (api, engine) = (&rig.api, &rig.engine);
     let version = json!({"desired": "3.6.0", "status": {"current": "3.3.0"}});
@@ -157,7 +157,7 @@ pub async fn case_09_a_target_reaches_the_disk_after_a_restore_or_a_change() -> 
     Ok(())
 }
 
-pub async fn case_08_14_15_trouble_shows_in_the_message_and_in_metrics() -> Result<()> {
+pub async fn trouble_shows_in_the_message_and_in_metrics() -> Result<()> {
     let rig = Rig::with_volume().await?;
     let (api, controller) = (&rig.api, rig.controller.as_ref().context("no controller")?);
     let settled = rig
@@ -231,7 +231,7 @@ pub async fn case_08_14_15_trouble_shows_in_the_message_and_in_metrics() -> Resu
     Ok(())
 }
 
-pub async fn case_07_a_resync_costs_four_calls_and_a_slow_destroy_no_other() -> Result<()> {
+pub async fn a_resync_costs_four_calls_and_a_slow_destroy_no_other() -> Result<()> {
     let rig = Rig::start().await?;
     let (api, engine, controller) = (
         &rig.api,

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::Rig;
 
-pub async fn case_04_05_nothing_is_destroyed_or_released_in_doubt() -> Result<()> {
+pub async fn nothing_is_destroyed_or_released_in_doubt() -> Result<()> {
     let mut rig = Rig::with_volume().await?;
     let api = &rig.api.clone();
     let replica = api.get(REPLICA, OURS).await?;
@@ -130,7 +130,7 @@ pub async fn a_crash_after_any_engine_call_ends_the_same() -> Result<()> {
     anyhow::bail!("no run got through")
 }
 
-pub async fn case_12_a_late_clone_has_no_vote_and_a_paused_one_waits() -> Result<()> {
+pub async fn a_late_clone_has_no_vote_and_a_paused_one_waits() -> Result<()> {
     let rig = Rig::with_volume().await?;
     rig.engine
         .run("zfs snapshot cstor-pool/pvc-ours@nightly")

@@ -207,7 +207,7 @@ pub async fn running_pods_survive_adoption_a_rebuilt_hub_and_a_release() -> Resu
     hub.until_reason(SPLIT, WEB, "NameTaken").await.map(drop)
 }
 
-pub async fn case_13_a_members_autoscaler_is_left_alone_and_drift_is_not() -> Result<()> {
+pub async fn a_members_autoscaler_is_left_alone_and_drift_is_not() -> Result<()> {
     let fleet = Fleet::start(2, json!({})).await?;
     let (hub, east) = (&fleet.hub, &fleet.members[0].api);
     deploy(

@@ -30,14 +30,14 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
         deployment_splitter: [
             core_job,
             bad_input_is_explained_on_the_object,
-            case_06_availability_holds_through_a_rebalance_a_drain_and_a_spill,
+            availability_holds_through_a_rebalance_a_drain_and_a_spill,
             a_move_during_a_bad_rollout_keeps_the_old_pods,
-            case_04_05_07_a_stopped_member_fails_over_and_returns,
+            a_stopped_member_fails_over_and_returns,
             a_slow_member_delays_no_other_and_a_blackout_moves_nothing,
             dependencies_follow_and_go_with_their_last_user,
             running_pods_survive_adoption_a_rebuilt_hub_and_a_release,
-            case_13_a_members_autoscaler_is_left_alone_and_drift_is_not,
-            case_11_15_a_labelled_root_gets_leaves_and_a_rollout_status,
+            a_members_autoscaler_is_left_alone_and_drift_is_not,
+            a_labelled_root_gets_leaves_and_a_rollout_status,
             a_slip_in_a_list_or_a_name_moves_nothing,
             a_conflict_does_not_lose_what_a_pass_decided,
             a_release_reads_a_root_again_that_has_just_changed,
@@ -61,7 +61,6 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
     tests
 }
 
-/// Cases 11 and 12 too.
 pub async fn core_job() -> Result<()> {
     let mut fleet = Fleet::start(3, json!({})).await?;
     let hub = &fleet.hub.clone();

@@ -12,8 +12,7 @@ use serde_json::{Value, json};
 
 use super::{Fleet, image, never_below, placement, pod_names};
 
-/// Cases 8 and 14 too.
-pub async fn case_06_availability_holds_through_a_rebalance_a_drain_and_a_spill() -> Result<()> {
+pub async fn availability_holds_through_a_rebalance_a_drain_and_a_spill() -> Result<()> {
     let fleet = Fleet::start(3, json!({"spillAfter": "2s"})).await?;
     let (hub, members) = (&fleet.hub, &fleet.members);
     hub.apply("apps", &EXAMPLE.replace("replicas: 11", "replicas: 12"))
@@ -126,7 +125,7 @@ pub async fn a_move_during_a_bad_rollout_keeps_the_old_pods() -> Result<()> {
     .await
 }
 
-pub async fn case_04_05_07_a_stopped_member_fails_over_and_returns() -> Result<()> {
+pub async fn a_stopped_member_fails_over_and_returns() -> Result<()> {
     let mut fleet = Fleet::start(3, json!({"failoverAfter": "8s", "failbackAfter": "8s"})).await?;
     let hub = &fleet.hub.clone();
     hub.apply("apps", &EXAMPLE.replace("replicas: 11", "replicas: 8"))

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{Fleet, image};
 
-pub async fn case_11_15_a_labelled_root_gets_leaves_and_a_rollout_status() -> Result<()> {
+pub async fn a_labelled_root_gets_leaves_and_a_rollout_status() -> Result<()> {
     let fleet = Fleet::start(2, json!({"splitRoots": true})).await?;
     let (hub, east) = (&fleet.hub, &fleet.members[0].api);
     let root = EXAMPLE

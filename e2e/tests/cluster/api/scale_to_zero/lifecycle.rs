@@ -130,8 +130,7 @@ pub async fn it_sleeps_behind_a_listening_resolver_and_wakes_on_demand() -> Resu
     .await
 }
 
-pub async fn case_09_ports_are_stable_slices_follow_resolvers_and_ports_are_quarantined()
--> Result<()> {
+pub async fn ports_are_stable_slices_follow_resolvers_and_ports_are_quarantined() -> Result<()> {
     let (mut rig, web) = (Rig::start(json!({})).await?, Web::new(WEB));
     let api = &rig.api.clone();
     web.deploy(api).await?;
@@ -254,7 +253,7 @@ pub async fn case_09_ports_are_stable_slices_follow_resolvers_and_ports_are_quar
     Ok(())
 }
 
-pub async fn case_10_release_works_after_the_controller_has_gone() -> Result<()> {
+pub async fn release_works_after_the_controller_has_gone() -> Result<()> {
     let (rig, web) = (Rig::start(json!({})).await?, Web::new(WEB));
     let api = &rig.api.clone();
     web.deploy(api).await?;

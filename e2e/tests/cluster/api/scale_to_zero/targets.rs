@@ -19,7 +19,7 @@ use super::{PAUSED, PAUSED_REPLICAS, Rig, SCALED_OBJECT, idle, query};
 
 const ROLLOUT: Kind = Kind::new("argoproj.io/v1alpha1", "Rollout", "rollouts");
 
-pub async fn case_11_every_kind_of_target_sleeps_and_keda_follows() -> Result<()> {
+pub async fn every_kind_of_target_sleeps_and_keda_follows() -> Result<()> {
     let rig = Rig::start(json!({})).await?;
     tokio::try_join!(
         ThirdParty::KEDA.install(&rig.api),
@@ -171,7 +171,7 @@ pub async fn a_lagging_cache_does_not_finalize_an_object_again() -> Result<()> {
     Ok(())
 }
 
-pub async fn case_17_a_fight_over_replicas_is_reported() -> Result<()> {
+pub async fn a_fight_over_replicas_is_reported() -> Result<()> {
     let (rig, web) = (Rig::start(json!({})).await?, Web::new(WEB));
     let api = &rig.api;
     web.deploy(api).await?;

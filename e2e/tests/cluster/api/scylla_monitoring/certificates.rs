@@ -16,7 +16,7 @@ use super::{GRAFANA, Rig};
 
 const SERVING: &str = "db/main-prometheus-serving-certs";
 
-pub async fn case_09_certificates_renew_on_time_and_roll_with_an_overlap() -> Result<()> {
+pub async fn certificates_renew_on_time_and_roll_with_an_overlap() -> Result<()> {
     let rig = Rig::start(json!({})).await?;
     let api = &rig.api;
     rig.build(json!({})).await?;

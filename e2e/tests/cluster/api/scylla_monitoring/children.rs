@@ -19,7 +19,7 @@ fn exposed() -> Value {
     json!({"exposeOptions": {"webInterface": {"ingress": {"dnsDomains": ["a.example"]}}}})
 }
 
-pub async fn case_02_every_kind_of_child_is_repaired() -> Result<()> {
+pub async fn every_kind_of_child_is_repaired() -> Result<()> {
     let rig = Rig::start(json!({})).await?;
     let api = &rig.api;
     let mut prometheus = exposed();

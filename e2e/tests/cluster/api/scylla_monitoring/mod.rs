@@ -31,15 +31,15 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
     let mut tests = crate::trials! {
         "api",
         scylla_monitoring: [
-            case_08_core_job,
-            case_13_a_missing_operator_is_reported_and_heals,
+            core_job,
+            a_missing_operator_is_reported_and_heals,
             a_restart_or_a_pause_writes_no_child,
-            case_02_every_kind_of_child_is_repaired,
-            case_01_03_07_12_options_reach_the_children,
-            case_05_15_status_says_what_is_missing,
+            every_kind_of_child_is_repaired,
+            options_reach_the_children,
+            status_says_what_is_missing,
             the_crd_refuses_what_the_webhook_did,
             grafana_restarts_for_what_it_reads_and_nothing_else,
-            case_09_certificates_renew_on_time_and_roll_with_an_overlap,
+            certificates_renew_on_time_and_roll_with_an_overlap,
             orphans_are_adopted_and_strangers_left_alone,
             a_stack_is_taken_over_with_keys_from_openssl,
             a_stack_moves_between_groups,
@@ -47,7 +47,7 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
             a_plain_delete_during_an_adoption_takes_the_stack_along,
             a_stack_outlives_its_controller_and_is_released,
             a_rival_is_named_and_not_fought,
-            case_04_06_10_11_14_every_query_has_data,
+            every_query_has_data,
             promtool_sees_each_alert_fire_and_stay_quiet,
             promtool_sees_a_gap_or_an_alert_for_whatever_goes_missing,
         ],
@@ -186,7 +186,7 @@ pub fn ensure_alike(
     Ok(())
 }
 
-pub async fn case_08_core_job() -> Result<()> {
+pub async fn core_job() -> Result<()> {
     let (plane, release) = install().await?;
     let api = &plane.api;
     let replica = release.start(&plane, "controller", plane.address, |command, _| {
@@ -260,7 +260,7 @@ pub async fn case_08_core_job() -> Result<()> {
     Ok(())
 }
 
-pub async fn case_13_a_missing_operator_is_reported_and_heals() -> Result<()> {
+pub async fn a_missing_operator_is_reported_and_heals() -> Result<()> {
     let (plane, release) = install_on(ControlPlane::start().await?).await?;
     let api = &plane.api;
     let _replica = release.run(&plane).await?;

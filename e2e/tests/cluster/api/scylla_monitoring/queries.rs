@@ -93,7 +93,7 @@ pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-pub async fn case_04_06_10_11_14_every_query_has_data() -> Result<()> {
+pub async fn every_query_has_data() -> Result<()> {
     let rig = Rig::start(json!({})).await?;
     monitor_two_clusters(&rig).await?;
     let monitor = rig.api.get(SERVICE_MONITOR, "db/main-scylladb").await?;

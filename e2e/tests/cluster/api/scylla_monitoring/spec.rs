@@ -30,7 +30,7 @@ async fn datasource(rig: &Rig) -> Result<Value> {
     Ok(serde_yaml::from_str::<Value>(text(&provisioning["data"]["datasources.yaml"]))?["datasources"][0].take())
 }
 
-pub async fn case_01_03_07_12_options_reach_the_children() -> Result<()> {
+pub async fn options_reach_the_children() -> Result<()> {
     let rig = Rig::start(json!({"prometheusImage": "localhost/prometheus:1"})).await?;
     let api = &rig.api;
     let claim = json!({"metadata": {"name": "theirs"}, "spec": {"resources": {"requests": {"storage": "1Gi"}}}});
@@ -168,7 +168,7 @@ pub async fn case_01_03_07_12_options_reach_the_children() -> Result<()> {
     Ok(())
 }
 
-pub async fn case_05_15_status_says_what_is_missing() -> Result<()> {
+pub async fn status_says_what_is_missing() -> Result<()> {
     let rig = Rig::start(json!({})).await?;
     let api = &rig.api;
     rig.build(json!({})).await?;

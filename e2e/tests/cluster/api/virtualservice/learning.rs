@@ -196,7 +196,7 @@ pub async fn a_bad_stream_costs_only_itself() -> Result<()> {
         .await
 }
 
-pub async fn case_06_13_a_new_edge_rewrites_one_sidecar_and_a_plain_one_shows() -> Result<()> {
+pub async fn a_new_edge_rewrites_one_sidecar_and_a_plain_one_shows() -> Result<()> {
     let rig = Rig::with_caller(scenario::values()).await?;
     let api = &rig.api;
     let callees: Vec<String> = (0..20).map(|n| format!("s{n}")).collect();
@@ -288,7 +288,7 @@ pub async fn case_06_13_a_new_edge_rewrites_one_sidecar_and_a_plain_one_shows() 
     Ok(())
 }
 
-pub async fn case_10_silence_is_reported_and_only_heard_callers_forget() -> Result<()> {
+pub async fn silence_is_reported_and_only_heard_callers_forget() -> Result<()> {
     let rig = Rig::with_caller(
         json!({"firstCall": "passthrough", "silenceAfter": "4s", "forgetAfter": "4s"}),
     )

@@ -61,7 +61,7 @@ pub async fn routes_are_followed_through_finalizers_outages_and_late_crds() -> R
     expect_imports(api, &[]).await
 }
 
-pub async fn case_08_11_lazyxds_is_taken_over_and_a_restart_writes_nothing() -> Result<()> {
+pub async fn lazyxds_is_taken_over_and_a_restart_writes_nothing() -> Result<()> {
     let rig = Rig::with_caller(json!({})).await?;
     let (api, lazyxds) = (&rig.api, rig.api.cluster.as_manager("lazyxds-manager"));
     let hosts = [
@@ -157,7 +157,7 @@ pub async fn case_08_11_lazyxds_is_taken_over_and_a_restart_writes_nothing() -> 
     Ok(())
 }
 
-pub async fn case_09_disabling_and_release_remove_everything() -> Result<()> {
+pub async fn disabling_and_release_remove_everything() -> Result<()> {
     let rig = Rig::with_heard_caller(json!({"firstCall": "mtls"})).await?;
     let api = &rig.api;
     api.put(
@@ -209,7 +209,7 @@ pub async fn case_09_disabling_and_release_remove_everything() -> Result<()> {
     api.ensure_absent(RECORD, FRONT).await
 }
 
-pub async fn case_05_explain_and_graph_say_why() -> Result<()> {
+pub async fn explain_and_graph_say_why() -> Result<()> {
     let rig = Rig::with_heard_caller(scenario::values()).await?;
     let api = &rig.api;
     for name in ["reviews", "a", "b", "c", "d", "e"] {

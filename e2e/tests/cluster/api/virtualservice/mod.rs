@@ -20,21 +20,21 @@ pub fn tests() -> Vec<libtest_mimic::Trial> {
     crate::trials! {
         "api",
         virtualservice: [
-            case_07_12_core_job,
+            core_job,
             every_form_of_call_is_learned_and_nothing_is_restricted_unasked,
             a_bad_stream_costs_only_itself,
-            case_06_13_a_new_edge_rewrites_one_sidecar_and_a_plain_one_shows,
-            case_10_silence_is_reported_and_only_heard_callers_forget,
+            a_new_edge_rewrites_one_sidecar_and_a_plain_one_shows,
+            silence_is_reported_and_only_heard_callers_forget,
             earlier_calls_come_from_prometheus,
             routes_are_followed_through_finalizers_outages_and_late_crds,
-            case_08_11_lazyxds_is_taken_over_and_a_restart_writes_nothing,
-            case_09_disabling_and_release_remove_everything,
+            lazyxds_is_taken_over_and_a_restart_writes_nothing,
+            disabling_and_release_remove_everything,
             calls_wait_for_a_leader_and_reach_every_caller_that_shares_the_pod,
             no_sidecar_is_written_before_what_a_first_call_needs,
             a_caller_that_loses_its_record_loses_its_sidecar,
             a_service_that_is_called_by_its_address_leaves_the_wildcard,
             the_provider_of_an_earlier_release_can_be_replaced_without_a_loss,
-            case_05_explain_and_graph_say_why,
+            explain_and_graph_say_why,
         ],
     }
 }
@@ -181,7 +181,7 @@ impl Rig {
     }
 }
 
-pub async fn case_07_12_core_job() -> Result<()> {
+pub async fn core_job() -> Result<()> {
     let rig = Rig::install(scenario::values()).await?;
     let api = &rig.api;
     let (leader, _) = rig.start().await?;

@@ -49,7 +49,7 @@ async fn ensure_released(stage: &Stage, webs: &[Web]) -> Result<()> {
     .await
 }
 
-pub async fn case_10_a_removal_with_or_without_hooks_leaves_services_reachable() -> Result<()> {
+pub async fn a_removal_with_or_without_hooks_leaves_services_reachable() -> Result<()> {
     on_stage("removal", async |stage| {
         let (api, mut webs) = (&stage.api, [stage.web("queried"), stage.web("measured")]);
         webs[1].service["selector"] = json!({});

@@ -31,7 +31,6 @@ async fn until_only_slices(stage: &Stage, part: &str) -> Result<()> {
     .await
 }
 
-/// Cases 10, 18 and 19.
 pub async fn traffic_is_measured_without_prometheus() -> Result<()> {
     on_stage("measured", async |stage| {
         let (api, web) = (

@@ -16,7 +16,7 @@ use crate::api::scale_to_zero::{idle, query};
 
 const CYCLES: u64 = 20;
 
-/// Cases 1, 3, 5, 6, 9 and 18. The trigger's threshold is above this traffic, so sleeps begin in the middle of it.
+/// The trigger's threshold is above this traffic, so sleeps begin in the middle of it.
 pub async fn twenty_cycles_lose_and_duplicate_nothing() -> Result<()> {
     on_stage("cycles", async |stage| {
         let (api, web) = (&stage.api, stage.web("web"));
@@ -83,7 +83,7 @@ async fn churn(stage: &Stage) -> Result<()> {
     Ok(())
 }
 
-/// Cases 8, 13, 14 and 20. Each Service has all the ports, and is called by its bare name.
+/// Each Service has all the ports, and is called by its bare name.
 pub async fn every_protocol_and_a_thousand_requests_wake_a_service() -> Result<()> {
     on_stage("protocols", async |stage| {
         stage.install(&json!({})).await?;
