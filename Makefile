@@ -1,6 +1,12 @@
 # The scripts in hack/ keep tools and build output in ~/.cache/quintet, or in $QUINTET_CACHE.
-.PHONY: help demo down test chaos bench e2e e2e-families lint images dist check-shipped generate check-generated crds check-crds audit publish build tools testbed cluster-check
+.PHONY: help demo down test test-slow test-external chaos bench e2e e2e-families lint images dist check-shipped generate check-generated audit publish build tools testbed cluster-check
 .NOTPARALLEL:
+
+CLUSTER_TESTS = hack/cargo test --locked --workspace --test cluster --
+# The only ignored unit tests are those that read the upstream fixtures.
+UNIT_TESTS = hack/cargo nextest run --locked --workspace --no-tests=pass --no-fail-fast \
+	--filterset 'not binary(=cluster)' $(if $(UPSTREAM_FIXTURES),--run-ignored=all)
+export CHAOS_SEED ?= 1
 
 help: ## Lists these targets
 	@sed -n 's/^\([a-z0-9-]*\)[a-z -]*:.*## /\1\t/p' Makefile | expand -t 17
@@ -12,16 +18,26 @@ down: ## Removes the cluster that KEEP=1 left up
 	@hack/cluster down
 
 test: tools build ## Unit tests, and the controllers against real API servers; ONLY=text picks by name
-	hack/cargo test --locked --workspace -- --skip node:: $(ONLY)
+	$(UNIT_TESTS) $(ONLY)
+	hack/cargo test --locked --workspace --doc --quiet $(ONLY)
+	SUITE=quick $(CLUSTER_TESTS) $(ONLY)
 
-chaos: tools build ## Every fault and all bad input, for over an hour; ONLY=text picks by name, CHAOS_SEED=n varies it
-	CHAOS=$${CHAOS:-all} hack/cargo test --locked --workspace --test cluster -- --skip bad_objects --test-threads 3 chaos::$(ONLY)
-	CHAOS=$${CHAOS:-all} hack/cargo test --locked --workspace --test cluster -- --skip faults --skip obstacles --skip secrets --skip hostile --test-threads 1 chaos::$(ONLY)
+test-slow: tools build ## The slow tests against API servers, and a sample of faults; ONLY=text picks by name
+	@echo "CHAOS_SEED=$(CHAOS_SEED)"
+	SUITE=slow $(CLUSTER_TESTS) --test-threads 3 $(ONLY)
+
+test-external: tools build ## The tests against Istio, the operators and the cStor engine, if variables name those
+	SUITE=external $(CLUSTER_TESTS) --test-threads 2 $(ONLY)
+
+chaos: tools build ## Every fault and all bad input, for over an hour; ONLY=name picks a controller, CHAOS_SEED=n varies it
+	@echo "CHAOS_SEED=$(CHAOS_SEED)"
+	CHAOS=$${CHAOS:-all} $(CLUSTER_TESTS) --skip bad_objects --test-threads 3 chaos::$(ONLY)
+	CHAOS=$${CHAOS:-all} $(CLUSTER_TESTS) --skip faults --skip obstacles --skip webhook --skip secrets --skip hostile --test-threads 1 chaos::$(ONLY)
 
 e2e: testbed $(if $(ONLY),,e2e-families) ## Installs, upgrades and removes the charts on a throwaway cluster; ONLY=name picks a controller
 	hack/images applications
 	hack/cargo test --locked --workspace --test cluster --no-run
-	KEEP=$(KEEP) hack/cluster run hack/cargo test --offline --workspace --test cluster -- --test-threads 1 node::$(ONLY)
+	SUITE=node KEEP=$(KEEP) hack/cluster run hack/cargo test --offline --workspace --test cluster -- node::$(ONLY)
 
 e2e-families: testbed ## Runs the five core jobs on an IPv6-only cluster and on a dual-stack one
 	KEEP= IP_FAMILY=ipv6 hack/cluster run demo
@@ -47,10 +63,10 @@ dist: images ## Writes each packaged chart and its image archive to target/dist
 check-shipped: testbed dist ## Runs each core job from target/dist, and from cargo install of the last commit
 	hack/check-shipped
 
-generate crds: tools build ## Regenerates the charts' CRDs and values schemas
+generate: tools build ## Regenerates the charts' CRDs and values schemas
 	hack/generate
 
-check-generated check-crds: tools build ## Fails if those are out of date
+check-generated: tools build ## Fails if those are out of date
 	hack/generate --check
 
 publish: tools ## Pushes signed images and charts to REGISTRY for the tag VERSION; needs Docker

@@ -6,8 +6,9 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 export QUINTET_ROOT=$PWD
 export QUINTET_CACHE=${QUINTET_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/quintet}
 export QUINTET_TOOLS=$QUINTET_CACHE/tools
+export QUINTET_TEST_TOOLS=$QUINTET_CACHE/test-tools
 export QUINTET_IMAGES=${QUINTET_SHIPPED:-$PWD/target/images}
-export PATH=$QUINTET_TOOLS/bin:$PATH
+export PATH=$QUINTET_TOOLS/bin:$PATH:$QUINTET_TEST_TOOLS/bin
 # shellcheck disable=SC2034
 controllers=(scale-to-zero deployment-splitter virtualservice scylla-monitoring cstor-replica)
 

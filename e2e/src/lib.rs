@@ -40,7 +40,7 @@ pub use member::{Member, grant_to_hub, run_member};
 pub use node::Node;
 pub use operator::Operator;
 pub use program::{Daemon, fetch, installed, last_words, run};
-pub use seal::{is_sealed, sealed};
+pub use seal::{enable_loopback, is_sealed, run_sealed};
 pub use traffic::Traffic;
 pub use wait::eventually;
 pub use webhook::Webhook;

@@ -11,12 +11,14 @@ pub fn is_sealed() -> bool {
     std::env::var_os(INSIDE).is_some()
 }
 
-/// Runs the test `name` of this program again, with nothing but a loopback interface, and mounts of its own.
-pub async fn sealed(name: &str, test: impl AsyncFnOnce() -> Result<()>) -> Result<()> {
-    if is_sealed() {
-        run(Command::new("ip").args(["link", "set", "lo", "up"]), "").await?;
-        return test().await;
-    }
+/// Brings up the only interface of a new network namespace.
+pub async fn enable_loopback() -> Result<()> {
+    run(Command::new("ip").args(["link", "set", "lo", "up"]), "").await?;
+    Ok(())
+}
+
+/// Runs the test `name` of this program again, in network and mount namespaces of its own.
+pub async fn run_sealed(name: &str) -> Result<()> {
     let mut again = Command::new("unshare");
     again
         .args(["--map-root-user", "--net", "--mount"])

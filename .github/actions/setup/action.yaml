@@ -14,5 +14,6 @@ runs:
         path: |
           ~/.cargo/registry
           ~/.cache/quintet/tools
+          ~/.cache/quintet/test-tools
           ~/.cache/quintet/build
         key: ${{ inputs.cache }}-${{ runner.arch }}-${{ hashFiles('Cargo.lock', 'hack/tools') }}

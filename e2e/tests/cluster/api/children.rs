@@ -12,6 +12,15 @@ use quintet::{
 };
 use serde_json::{Value, json};
 
+use crate::runner::{Test, tests};
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        drift_is_repaired_and_strangers_are_left_alone,
+        admission_is_no_drift_and_a_fight_pauses_one_child,
+    ]
+}
+
 pub async fn drift_is_repaired_and_strangers_are_left_alone() -> Result<()> {
     let plane = ControlPlane::start().await?;
     let api = &plane.api;

@@ -10,6 +10,12 @@ use quintet::{client::Cluster, meta::kinds::NAMESPACE};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
 
+use crate::runner::{Test, tests};
+
+pub fn tests() -> Vec<Test> {
+    tests![files_and_plugins_are_asked_again,]
+}
+
 async fn connect(plane: &ControlPlane, user: Value) -> Result<Cluster> {
     let mut kubeconfig: Value = serde_json::from_str(&plane.kubeconfig(plane.address, ""))?;
     kubeconfig["users"][0]["user"] = user;

@@ -9,6 +9,17 @@ use quintet::meta::kinds::LEASE;
 use rustix::process::Signal;
 use serde_json::json;
 
+use crate::runner::{Test, tests};
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        a_released_lease_is_taken_over_at_once,
+        a_leader_that_cannot_renew_stops_working,
+        a_replica_that_can_never_lead_is_not_ready,
+        a_deposed_leader_forgets_its_objects,
+    ]
+}
+
 const LEADING: &str = "leader_election_master_status";
 const PASSES: &str = "controller_runtime_reconcile_total";
 

@@ -10,6 +10,15 @@ use e2e::{
 };
 use serde_json::json;
 
+use crate::runner::{Test, tests};
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        every_example_is_a_file_that_a_test_uses,
+        the_splitters_other_examples_apply,
+    ]
+}
+
 fn files_under(path: &Path) -> Result<Vec<PathBuf>> {
     if path.is_file() {
         return Ok(vec![path.into()]);

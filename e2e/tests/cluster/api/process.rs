@@ -13,6 +13,21 @@ use quintet::meta::kinds::{self, CLUSTER_ROLE};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
+use crate::runner::{Test, tests};
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        a_missing_crd_or_rule_is_named_and_heals,
+        passes_show_in_traces_logs_and_metrics,
+        traces_go_over_tls_or_http_and_never_stop_a_controller,
+        repeated_failures_share_one_event,
+        a_confined_release_works_under_roles_alone,
+        a_bad_start_gives_one_clear_line,
+        a_wrong_flag_gives_one_clear_line,
+        an_unreachable_cluster_gives_one_clear_line_and_is_waited_for,
+    ]
+}
+
 const CHART: &str = "deployment-splitter";
 const OUR_ROLE: &str = "quintet-deployment-splitter-managed";
 

@@ -15,6 +15,24 @@ use quintet::meta::{Kind, kinds};
 use serde_json::{Value, json};
 
 use crate::api::{cstor_replica, scylla_monitoring, virtualservice};
+use crate::runner::{Test, UPSTREAM_FIXTURES, tests};
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        kcps_demo_is_split.needs(UPSTREAM_FIXTURES),
+        monitorings_converge_from_any_to_any
+            .needs(UPSTREAM_FIXTURES)
+            .slow(),
+        our_monitoring_crd_is_a_superset.needs(UPSTREAM_FIXTURES),
+        scylla_metrics_are_real.needs(UPSTREAM_FIXTURES),
+        replicas_are_handled.needs(UPSTREAM_FIXTURES).slow(),
+        engine_captures_are_understood.needs(UPSTREAM_FIXTURES),
+        the_stand_in_engine_prints_the_captures.needs(UPSTREAM_FIXTURES),
+        istios_samples_give_the_expected_sidecars
+            .needs(UPSTREAM_FIXTURES)
+            .slow(),
+    ]
+}
 
 pub fn read(path: &str) -> Result<String> {
     Ok(std::fs::read_to_string(

@@ -8,14 +8,14 @@ mod crds;
 mod crowd;
 mod fault;
 mod faults;
-pub mod hostile;
+mod hostile;
 mod obstacles;
 mod rules;
 mod run;
 mod scenario;
-pub mod scenarios;
+mod scenarios;
 mod secrets;
-pub mod sequences;
+mod sequences;
 mod shape;
 mod stage;
 mod takeover;
@@ -26,20 +26,63 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 
-pub use self::{
-    admission::it_comes_to_rest_under_a_mutating_webhook, crowd::bad_objects_cost_only_themselves,
-    obstacles::obstacles_are_explained_and_outlasted, scenario::Scenario,
-    secrets::secrets_never_show,
-};
 use self::{
     fault::Fault,
     faults::{Faults, PLUS},
+    scenario::Scenario,
+    scenarios::{CstorReplica, DeploymentSplitter, ScaleToZero, ScyllaMonitoring, VirtualService},
     stage::Stage,
 };
+use crate::runner::Test;
 
-/// How many single faults, and how many pairs, each controller meets in `make test`.
+/// How many single faults, and how many pairs, each controller meets in `make test-slow`.
 const SINGLES: usize = 1;
 const PAIRS: usize = 2;
+
+pub fn tests() -> Vec<Test> {
+    let sequences = Test::new(
+        "chaos::deployment_splitter",
+        "sequences_of_faults_break_no_invariant",
+        sequences::sequences_of_faults_break_no_invariant,
+    );
+    let lists = [
+        vec![sequences],
+        tests_of::<DeploymentSplitter>(),
+        tests_of::<ScaleToZero>(),
+        tests_of::<VirtualService>(),
+        tests_of::<ScyllaMonitoring>(),
+        tests_of::<CstorReplica>(),
+        hostile::tests(),
+    ];
+    lists.into_iter().flatten().map(Test::slow).collect()
+}
+
+fn tests_of<S: Scenario + 'static>() -> Vec<Test> {
+    let module = &format!("chaos::{}", S::CHART);
+    vec![
+        Test::new(module, "faults_change_nothing", faults_change_nothing::<S>),
+        Test::new(
+            module,
+            "bad_objects_cost_only_themselves",
+            crowd::bad_objects_cost_only_themselves::<S>,
+        ),
+        Test::new(
+            module,
+            "obstacles_are_explained_and_outlasted",
+            obstacles::obstacles_are_explained_and_outlasted::<S>,
+        ),
+        Test::new(
+            module,
+            "it_comes_to_rest_under_a_mutating_webhook",
+            admission::it_comes_to_rest_under_a_mutating_webhook::<S>,
+        ),
+        Test::new(
+            module,
+            "secrets_never_show",
+            secrets::secrets_never_show::<S>,
+        ),
+    ]
+}
 
 fn is_exhaustive() -> bool {
     std::env::var("CHAOS").is_ok_and(|it| it == "all")

@@ -4,6 +4,15 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use crate::api::scylla_monitoring::{Rig, dashboards, items, monitor_two_clusters};
+use crate::runner::{Need, Test, tests};
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        dashboards_fit_grafanas_schema
+            .needs(Need::Optional("GRAFANA_SCHEMAS"))
+            .needs(Need::Program("check-jsonschema")),
+    ]
+}
 
 /// `GRAFANA_SCHEMAS` is the folder `jsonschema` of Grafana's Foundation SDK.
 pub async fn dashboards_fit_grafanas_schema() -> Result<()> {

@@ -1,6 +1,21 @@
 //! Tests against programs of other projects, which are optional and are named by variables.
 
-pub mod engine;
-pub mod grafana;
-pub mod istio;
-pub mod operators;
+mod engine;
+mod grafana;
+mod istio;
+mod operators;
+
+use crate::runner::{Suite, Test};
+
+pub fn tests() -> Vec<Test> {
+    [
+        engine::tests(),
+        grafana::tests(),
+        istio::tests(),
+        operators::tests(),
+    ]
+    .into_iter()
+    .flatten()
+    .map(|test| test.in_suite(Suite::External))
+    .collect()
+}

@@ -15,6 +15,19 @@ use crate::api::scylla_monitoring::{
     OURS, Rig, check_queries, ensure_alike, items, monitor_two_clusters, move_stack, shape,
     valuables, with_volume,
 };
+use crate::runner::{Need, Test, UPSTREAM_FIXTURES, tests};
+
+pub fn tests() -> Vec<Test> {
+    let tests = tests![
+        scylla_operator_hands_a_stack_over_and_takes_it_back
+            .needs(Need::Optional(Operator::SCYLLA)),
+        prometheus_operator_accepts_our_objects.needs(Need::Optional("PROMETHEUS_OPERATOR")),
+    ];
+    tests
+        .into_iter()
+        .map(|test| test.sealed().needs(UPSTREAM_FIXTURES))
+        .collect()
+}
 
 pub async fn scylla_operator_hands_a_stack_over_and_takes_it_back() -> Result<()> {
     const LOCK: &str = "default/scylla-operator-lock";

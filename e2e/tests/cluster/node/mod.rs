@@ -1,6 +1,6 @@
 //! The life of each chart on a real node: alone under load, confined, and all five without Helm.
 
-pub mod scale_to_zero;
+mod scale_to_zero;
 mod shipped;
 mod users;
 
@@ -17,8 +17,49 @@ use e2e::{
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
-pub use self::{shipped::*, users::*};
+use self::users::{Callers, Clients, Editors, Provisioners, Scalers, Users};
 use crate::api::charts::monitoring::metrics_queried_by;
+use crate::runner::{Need, Suite, Test};
+
+/// After `node::` comes a controller's name, `together` or `shipped`, so that a workflow can divide
+/// the tests.
+pub fn tests() -> Vec<Test> {
+    let mut on_node = vec![
+        upgrade_test::<Clients>(),
+        upgrade_test::<Scalers>(),
+        upgrade_test::<Callers>(),
+        upgrade_test::<Editors>(),
+        upgrade_test::<Provisioners>(),
+        Test::new(
+            "node::together",
+            "all_five_work_without_helm",
+            all_five_work_side_by_side_without_helm,
+        ),
+        Test::new(
+            "node::scale_to_zero",
+            "a_confined_release_needs_no_cluster_role",
+            a_confined_release_needs_no_cluster_role,
+        ),
+    ];
+    on_node.extend(scale_to_zero::tests());
+    let on_node = on_node.into_iter().map(|test| test.in_suite(Suite::Node));
+    let shipped = shipped::tests().into_iter().map(|test| {
+        test.in_suite(Suite::Shipped)
+            .needs(Need::Variable(e2e::chart::SHIPPED))
+    });
+    on_node
+        .chain(shipped)
+        .map(|test| test.needs(Need::Variable(Node::VARIABLE)))
+        .collect()
+}
+
+fn upgrade_test<U: Users + 'static>() -> Test {
+    Test::new(
+        &format!("node::{}", U::CHART.name()),
+        "is_upgraded_rolled_back_and_uninstalled_under_load",
+        is_upgraded_rolled_back_and_uninstalled_under_load::<U>,
+    )
+}
 
 /// Those of the core jobs.
 const NAMESPACES: &str = "shop members apps mesh db openebs";

@@ -22,6 +22,14 @@ use serde_json::json;
 use tokio::process::Command;
 
 use super::on_clean_node;
+use crate::runner::{Test, tests};
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        each_works_from_its_package,
+        each_works_as_a_binary_beside_the_cluster,
+    ]
+}
 
 pub async fn each_works_from_its_package() -> Result<()> {
     on_clean_node(&Chart::ALL, async |node| {

@@ -18,6 +18,27 @@ pub use rights::*;
 use serde_json::Value;
 pub use values::*;
 
+use crate::runner::{Need, Test, tests};
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        each_renders_the_same_from_its_package_and_beside_the_others,
+        a_wrong_value_is_refused_by_name,
+        values_that_cannot_work_are_refused_by_their_chart,
+        the_steps_in_the_notes_work_as_printed.slow(),
+        policies_open_each_port_to_its_own_callers_alone,
+        values_reach_every_pod_and_the_server_accepts_them,
+        crds_are_kept_explained_and_optional,
+        a_plain_template_has_no_hook,
+        pods_are_restricted_but_for_cstors_listed_exceptions,
+        no_rule_has_a_wildcard_and_a_confined_release_writes_nowhere_else,
+        admin_edit_and_view_cover_our_kinds,
+        promtool_sees_each_of_our_alerts_fire_and_stay_quiet
+            .needs(Need::Program("promtool"))
+            .slow(),
+    ]
+}
+
 /// The manual's values, which switch on all that is optional.
 fn everything(chart: Chart) -> Result<Value> {
     let example: serde_json::Map<_, _> =

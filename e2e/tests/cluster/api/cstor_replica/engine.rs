@@ -1,7 +1,7 @@
 //! What the controller assumes of the engine, which the stand-in must do as the real one does.
 
 use anyhow::{Context, Result, ensure};
-use e2e::{Engine, ensure_eq, eventually};
+use e2e::{Engine, ensure_eq};
 
 const POOL_SWITCH: &str = "zpool get -H -o value io.openebs:readonly cstor-pool";
 

@@ -15,56 +15,38 @@ use e2e::{
 use serde_json::{Value, json};
 
 pub use self::{claims::*, engine::*, lifecycle::*, pool::*, safety::*};
+use crate::runner::{Test, tests};
 
-pub fn tests() -> Vec<libtest_mimic::Trial> {
-    let mut tests = crate::trials! {
-        "api",
-        cstor_replica: [
-            data_stays_while_a_live_replica_has_a_claim,
-            the_id_on_disk_outranks_age_and_labels,
-            an_id_that_another_replica_has_is_not_adopted,
-            a_stray_does_not_displace_a_replica_from_before_ids,
-            a_successor_in_an_api_that_is_not_watched_yet_keeps_the_data,
-            a_short_outage_abandons_nothing,
-            a_siblings_pool_is_not_taken_for_ours,
-            an_empty_pool_on_a_siblings_node_is_not_taken_for_ours,
-            a_legacy_pool_is_reported_on_in_its_own_words,
-            a_pool_that_is_taken_over_is_online_and_read_only_while_it_is_full,
-            the_probe_fails_only_for_an_engine_that_a_restart_could_mend,
-            a_late_clone_has_no_vote_and_a_paused_one_waits,
-            a_destroy_is_decided_from_a_fresh_look,
-            a_rival_is_seen_where_authors_are_not_recorded,
-            a_refusal_or_a_wait_shows_in_the_status,
-            the_engine_keeps_its_contract,
-            core_job,
-            clones_are_made_and_hold_their_source,
-            phases_survive_crashes_stops_and_outages,
-            a_target_reaches_the_disk_after_a_restore_or_a_change,
-            nothing_is_destroyed_or_released_in_doubt,
-            a_lost_volume_returns_without_a_vote,
-            a_patch_that_admission_undoes_is_reported,
-            a_crash_after_any_engine_call_ends_the_same,
-            trouble_shows_in_the_message_and_in_metrics,
-            a_resync_costs_four_calls_and_a_slow_destroy_no_other,
-            check_foresees_a_takeover_that_waits_for_openebs,
-        ],
-    };
-    tests.extend(crate::trials! {
-        "engine",
-        engine: [a_second_engine_waits_for_the_lock],
-        cstor_replica: [
-            a_pool_that_is_taken_over_is_online_and_read_only_while_it_is_full,
-            the_probe_fails_only_for_an_engine_that_a_restart_could_mend,
-            the_engine_keeps_its_contract,
-            core_job,
-            clones_are_made_and_hold_their_source,
-            phases_survive_crashes_stops_and_outages,
-            a_target_reaches_the_disk_after_a_restore_or_a_change,
-            nothing_is_destroyed_or_released_in_doubt,
-            a_lost_volume_returns_without_a_vote,
-        ],
-    });
-    tests
+pub fn tests() -> Vec<Test> {
+    tests![
+        data_stays_while_a_live_replica_has_a_claim,
+        the_id_on_disk_outranks_age_and_labels,
+        an_id_that_another_replica_has_is_not_adopted,
+        a_stray_does_not_displace_a_replica_from_before_ids,
+        a_successor_in_an_api_that_is_not_watched_yet_keeps_the_data,
+        a_short_outage_abandons_nothing,
+        a_siblings_pool_is_not_taken_for_ours,
+        an_empty_pool_on_a_siblings_node_is_not_taken_for_ours,
+        a_legacy_pool_is_reported_on_in_its_own_words,
+        a_pool_that_is_taken_over_is_online_and_read_only_while_it_is_full,
+        the_probe_fails_only_for_an_engine_that_a_restart_could_mend,
+        a_late_clone_has_no_vote_and_a_paused_one_waits,
+        a_destroy_is_decided_from_a_fresh_look,
+        a_rival_is_seen_where_authors_are_not_recorded,
+        a_refusal_or_a_wait_shows_in_the_status,
+        the_engine_keeps_its_contract,
+        core_job,
+        clones_are_made_and_hold_their_source,
+        phases_survive_crashes_stops_and_outages,
+        a_target_reaches_the_disk_after_a_restore_or_a_change,
+        nothing_is_destroyed_or_released_in_doubt,
+        a_lost_volume_returns_without_a_vote,
+        a_patch_that_admission_undoes_is_reported,
+        a_crash_after_any_engine_call_ends_the_same.slow(),
+        trouble_shows_in_the_message_and_in_metrics,
+        a_resync_costs_four_calls_and_a_slow_destroy_no_other,
+        check_foresees_a_takeover_that_waits_for_openebs,
+    ]
 }
 
 pub struct Rig {

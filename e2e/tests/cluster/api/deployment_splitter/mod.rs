@@ -23,42 +23,34 @@ use self::fleet::{
     until_message, until_replicas, with_settings,
 };
 pub use self::{copies::*, identity::*, membership::*, moves::*, obstacles::*, roots::*};
+use crate::runner::{Test, tests};
 
-pub fn tests() -> Vec<libtest_mimic::Trial> {
-    let mut tests = crate::trials! {
-        "api",
-        deployment_splitter: [
-            core_job,
-            bad_input_is_explained_on_the_object,
-            availability_holds_through_a_rebalance_a_drain_and_a_spill,
-            a_move_during_a_bad_rollout_keeps_the_old_pods,
-            a_stopped_member_fails_over_and_returns,
-            a_slow_member_delays_no_other_and_a_blackout_moves_nothing,
-            dependencies_follow_and_go_with_their_last_user,
-            running_pods_survive_adoption_a_rebuilt_hub_and_a_release,
-            a_members_autoscaler_is_left_alone_and_drift_is_not,
-            a_labelled_root_gets_leaves_and_a_rollout_status,
-            a_slip_in_a_list_or_a_name_moves_nothing,
-            a_conflict_does_not_lose_what_a_pass_decided,
-            a_release_reads_a_root_again_that_has_just_changed,
-            adoption_and_a_deleted_crd_destroy_nothing,
-            a_cluster_is_known_under_any_name,
-            a_second_hub_keeps_out_and_a_rebuilt_one_takes_over,
-            an_ended_token_freezes_a_share_and_a_flapping_member_loses_it,
-            a_member_that_leaves_is_emptied_or_its_copy_is_reported,
-            a_write_that_lands_after_its_split_has_gone_is_undone,
-            a_distrusted_member_is_frozen_and_one_that_lost_the_namespace_is_not,
-            replicas_move_to_where_they_can_run,
-            a_refused_dependency_stops_no_scale_and_a_bad_image_stalls,
-            a_members_autoscaler_is_not_fought_and_its_replicas_survive_a_drain,
-        ],
-    };
-    let name = "api::chaos::deployment-splitter::sequences_of_faults_break_no_invariant";
-    tests.push(crate::trial(
-        name,
-        crate::chaos::sequences::sequences_of_faults_break_no_invariant,
-    ));
-    tests
+pub fn tests() -> Vec<Test> {
+    tests![
+        core_job,
+        bad_input_is_explained_on_the_object,
+        availability_holds_through_a_rebalance_a_drain_and_a_spill,
+        a_move_during_a_bad_rollout_keeps_the_old_pods,
+        a_stopped_member_fails_over_and_returns,
+        a_slow_member_delays_no_other_and_a_blackout_moves_nothing,
+        dependencies_follow_and_go_with_their_last_user,
+        running_pods_survive_adoption_a_rebuilt_hub_and_a_release,
+        a_members_autoscaler_is_left_alone_and_drift_is_not,
+        a_labelled_root_gets_leaves_and_a_rollout_status,
+        a_slip_in_a_list_or_a_name_moves_nothing,
+        a_conflict_does_not_lose_what_a_pass_decided,
+        a_release_reads_a_root_again_that_has_just_changed,
+        adoption_and_a_deleted_crd_destroy_nothing,
+        a_cluster_is_known_under_any_name,
+        a_second_hub_keeps_out_and_a_rebuilt_one_takes_over,
+        an_ended_token_freezes_a_share_and_a_flapping_member_loses_it,
+        a_member_that_leaves_is_emptied_or_its_copy_is_reported,
+        a_write_that_lands_after_its_split_has_gone_is_undone,
+        a_distrusted_member_is_frozen_and_one_that_lost_the_namespace_is_not,
+        replicas_move_to_where_they_can_run,
+        a_refused_dependency_stops_no_scale_and_a_bad_image_stalls,
+        a_members_autoscaler_is_not_fought_and_its_replicas_survive_a_drain,
+    ]
 }
 
 pub async fn core_job() -> Result<()> {

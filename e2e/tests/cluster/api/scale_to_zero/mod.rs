@@ -27,6 +27,40 @@ pub use takeover::*;
 pub use targets::*;
 use tempfile::TempDir;
 
+use crate::runner::{Test, tests};
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        it_sleeps_behind_a_listening_resolver_and_wakes_on_demand,
+        ports_are_stable_slices_follow_resolvers_and_ports_are_quarantined,
+        release_works_after_the_controller_has_gone,
+        every_kind_of_target_sleeps_and_keda_follows,
+        a_fight_over_replicas_is_reported,
+        keda_is_kept_from_scaling_a_woken_workload_to_zero,
+        a_lagging_cache_does_not_finalize_an_object_again,
+        pods_are_withheld_in_the_name_of_the_selectors_owner,
+        an_upgrade_does_not_publish_a_pod_that_has_no_probe,
+        a_contested_or_orphaned_selector_is_handed_back,
+        a_raise_leaves_the_replicas_to_their_owner,
+        a_workload_that_may_not_be_updated_still_sleeps,
+        a_new_controller_knows_the_replicas_and_who_woke_them,
+        a_sleep_ends_behind_an_ingress_that_cannot_reach_the_resolver,
+        a_sleep_waits_for_the_frontends_to_be_listed_and_no_longer,
+        traffic_that_is_not_measured_prevents_a_sleep,
+        a_standby_removes_a_resolver_that_was_lost_with_the_leader,
+        a_report_of_several_pages_still_wakes.slow(),
+        the_resolver_follows_policies_pods_namespaces_and_nodes,
+        our_policy_never_outlives_the_users_or_the_elastiservice,
+        a_policy_that_cannot_be_evaluated_keeps_the_resolver_out,
+        a_traffic_trigger_is_bypassed_while_a_policy_cannot_be_evaluated,
+        a_shared_workload_sleeps_only_when_all_agree,
+        bad_input_is_explained_and_causes_no_sleep,
+        an_odd_prometheus_causes_no_sleep_and_gets_no_credential,
+        under_kubeelastis_crd_its_objects_are_taken_over,
+        a_confined_resolver_can_neither_scale_nor_reach_others,
+    ]
+}
+
 pub const SCALED_OBJECT: Kind = Kind::new("keda.sh/v1alpha1", "ScaledObject", "scaledobjects");
 pub const PAUSED: &str = "autoscaling.keda.sh/paused";
 pub const PAUSED_REPLICAS: &str = "autoscaling.keda.sh/paused-replicas";

@@ -26,41 +26,34 @@ use quintet::meta::{
 use serde_json::{Value, json};
 
 pub use self::{alerts::*, certificates::*, children::*, gaps::*, moving::*, queries::*, spec::*};
+use crate::runner::{Need, Test, tests};
 
-pub fn tests() -> Vec<libtest_mimic::Trial> {
-    let mut tests = crate::trials! {
-        "api",
-        scylla_monitoring: [
-            core_job,
-            a_missing_operator_is_reported_and_heals,
-            a_restart_or_a_pause_writes_no_child,
-            every_kind_of_child_is_repaired,
-            options_reach_the_children,
-            status_says_what_is_missing,
-            the_crd_refuses_what_the_webhook_did,
-            grafana_restarts_for_what_it_reads_and_nothing_else,
-            certificates_renew_on_time_and_roll_with_an_overlap,
-            orphans_are_adopted_and_strangers_left_alone,
-            a_stack_is_taken_over_with_keys_from_openssl,
-            a_stack_moves_between_groups,
-            a_broken_off_move_loses_nothing_to_a_late_garbage_collector,
-            a_plain_delete_during_an_adoption_takes_the_stack_along,
-            a_stack_outlives_its_controller_and_is_released,
-            a_rival_is_named_and_not_fought,
-            every_query_has_data,
-            promtool_sees_each_alert_fire_and_stay_quiet,
-            promtool_sees_a_gap_or_an_alert_for_whatever_goes_missing,
-        ],
-        grafana: [dashboards_fit_grafanas_schema],
-    };
-    tests.extend(crate::trials! {
-        "operators",
-        operators: [
-            scylla_operator_hands_a_stack_over_and_takes_it_back,
-            prometheus_operator_accepts_our_objects,
-        ],
-    });
-    tests
+pub fn tests() -> Vec<Test> {
+    tests![
+        core_job,
+        a_missing_operator_is_reported_and_heals,
+        a_restart_or_a_pause_writes_no_child,
+        every_kind_of_child_is_repaired,
+        options_reach_the_children,
+        status_says_what_is_missing,
+        the_crd_refuses_what_the_webhook_did,
+        grafana_restarts_for_what_it_reads_and_nothing_else,
+        certificates_renew_on_time_and_roll_with_an_overlap,
+        orphans_are_adopted_and_strangers_left_alone,
+        a_stack_is_taken_over_with_keys_from_openssl.needs(Need::Program("openssl")),
+        a_stack_moves_between_groups,
+        a_broken_off_move_loses_nothing_to_a_late_garbage_collector,
+        a_plain_delete_during_an_adoption_takes_the_stack_along,
+        a_stack_outlives_its_controller_and_is_released,
+        a_rival_is_named_and_not_fought,
+        every_query_has_data.slow(),
+        promtool_sees_each_alert_fire_and_stay_quiet
+            .needs(Need::Program("promtool"))
+            .slow(),
+        promtool_sees_a_gap_or_an_alert_for_whatever_goes_missing
+            .needs(Need::Program("promtool"))
+            .slow(),
+    ]
 }
 
 pub const SERVICE_MONITOR: Kind = Kind::new(

@@ -20,6 +20,14 @@ use self::wire::{
     last_words, post, send, send_many, stream_ids, until_closed, until_frame,
 };
 use crate::api::{scale_to_zero, virtualservice};
+use crate::runner::{Test, tests};
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        the_resolver_refuses_quickly_and_serves_on,
+        the_log_service_refuses_quickly_and_serves_on,
+    ]
+}
 
 /// Far below every timeout that would also end these connections, and far above a busy machine's delays.
 const QUICK: Duration = Duration::from_secs(8);

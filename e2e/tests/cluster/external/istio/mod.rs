@@ -25,20 +25,25 @@ use self::{
     proxy::{Connection, Proxies, SECRET},
 };
 use crate::api::virtualservice::RECORD;
+use crate::runner::{Need, Test, UPSTREAM_FIXTURES, tests};
 
-pub fn tests() -> Vec<libtest_mimic::Trial> {
-    crate::trials! {
-        "istio",
-        istio: [
-            a_permissive_mesh_shrinks,
-            a_strict_mesh_shrinks,
-            envoy_passes_first_calls_through,
-            envoy_keeps_mtls_on_first_calls,
-            envoy_leaves_no_long_connection_without_mtls,
-            passthrough_changes_no_call_but_a_first_http_request,
-            mtls_changes_no_call,
-        ],
-    }
+const ISTIOD: Need = Need::Optional("ISTIOD");
+const ENVOY: Need = Need::Optional("ENVOY");
+
+pub fn tests() -> Vec<Test> {
+    let tests = tests![
+        a_permissive_mesh_shrinks,
+        a_strict_mesh_shrinks,
+        envoy_passes_first_calls_through.needs(ENVOY),
+        envoy_keeps_mtls_on_first_calls.needs(ENVOY),
+        envoy_leaves_no_long_connection_without_mtls.needs(ENVOY),
+        passthrough_changes_no_call_but_a_first_http_request,
+        mtls_changes_no_call,
+    ];
+    tests
+        .into_iter()
+        .map(|test| test.sealed().needs(ISTIOD).needs(UPSTREAM_FIXTURES))
+        .collect()
 }
 
 const PASSTHROUGH: &str = "PassthroughCluster";

@@ -22,6 +22,26 @@ pub use stock::*;
 pub use traffic::*;
 pub use waking::*;
 
+use crate::runner::{Test, UPSTREAM_FIXTURES, tests};
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        stock_charts_lose_no_request_behind_traefik_or_by_cluster_ip,
+        losing_the_leader_and_a_resolver_together_refuses_no_request,
+        a_failed_start_is_explained_and_its_requests_are_answered,
+        a_refused_pod_neither_reaches_nor_wakes_a_sleeper,
+        twenty_cycles_lose_and_duplicate_nothing,
+        every_protocol_and_a_thousand_requests_wake_a_service,
+        requests_are_released_before_kubernetes_would,
+        traffic_is_measured_without_prometheus,
+        a_mesh_setup_routes_by_header_and_through_the_service,
+        a_removal_with_or_without_hooks_leaves_services_reachable,
+        an_upgrade_an_uninstall_and_a_namespace_deletion_release_without_hooks,
+        the_move_from_kubeelasti_loses_nothing,
+        upstream_manifests_work.needs(UPSTREAM_FIXTURES),
+    ]
+}
+
 const CHART: &str = "scale-to-zero";
 
 struct Stage {
