@@ -93,7 +93,7 @@ pub fn run(program: &str, arguments: &[&str]) -> Result<()> {
             kill_process(getppid().context("no parent")?, Signal::KILL)?;
         }
         Some(count) => {
-            std::fs::write(file("crash-after"), (count.parse::<u32>()? - 1).to_string())?
+            std::fs::write(file("crash-after"), (count.parse::<u32>()? - 1).to_string())?;
         }
         None => {}
     }

@@ -1,7 +1,7 @@
 //! Apply and prune, against a real API server.
 
 use anyhow::{Context, Result, ensure};
-use e2e::{ControlPlane, Webhook, ensure_eq, eventually, text};
+use e2e::{Api, ControlPlane, Webhook, ensure_eq, eventually, text};
 use quintet::{
     cache::{Scope, Watch},
     children::{Children, Ownership},
@@ -110,16 +110,24 @@ pub async fn drift_is_repaired_and_strangers_are_left_alone() -> Result<()> {
     api.ensure_absent(CONFIG_MAP, "ns/extra").await?;
     api.get(CONFIG_MAP, "ns/child").await?;
 
-    // An apply alone would merge these edits in.
+    ensure_edits_of_a_service_are_undone(api, &cluster, &owner).await
+}
+
+/// An apply alone would merge these edits in.
+async fn ensure_edits_of_a_service_are_undone(
+    api: &Api,
+    cluster: &quintet::client::Cluster,
+    owner: &Owner,
+) -> Result<()> {
     let services = Children::start(
-        Watch::new(&cluster, SERVICE, Scope::All),
+        Watch::new(cluster, SERVICE, Scope::All),
         Ownership::by_owner_reference("test"),
     );
     let repair = async |spec: &Value| {
         eventually("it is written", async || {
             ensure!(
                 services
-                    .apply(&owner, "ns/web".into(), json!({"spec": spec}))
+                    .apply(owner, "ns/web".into(), json!({"spec": spec}))
                     .await?,
                 "it was not"
             );

@@ -85,12 +85,12 @@ impl<S: Scenario> Stage<S> {
                 0 => {
                     self.scenario
                         .check_good(&SUBJECT.into(), &self.addresses())
-                        .await?
+                        .await?;
                 }
                 _ => {
                     self.scenario
                         .check(S::STEPS[step], &self.addresses())
-                        .await?
+                        .await?;
                 }
             }
             if let Some(clean) = clean {

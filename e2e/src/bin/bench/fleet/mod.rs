@@ -76,7 +76,7 @@ impl<F: Fleet> Installed<F> {
     pub async fn start(&self, plane: &ControlPlane, via: SocketAddr) -> Result<Replica> {
         self.release
             .start(plane, "controller", via, |command, ip| {
-                self.fleet.adjust(command, ip)
+                self.fleet.adjust(command, ip);
             })
             .await
     }

@@ -8,80 +8,7 @@ const POOL_SWITCH: &str = "zpool get -H -o value io.openebs:readonly cstor-pool"
 /// What the controller relies on, and the traps that it has to avoid.
 pub async fn the_engine_keeps_its_contract() -> Result<()> {
     let mut engine = Engine::new().await?;
-    let refuses = async |engine: &Engine, line: &str, words: &str| {
-        let refusal = engine
-            .run(line)
-            .await
-            .err()
-            .with_context(|| format!("{line} worked"))?;
-        ensure!(refusal.to_string().contains(words), "{refusal}");
-        Ok(())
-    };
-    let (create, id) = ("zfs create -s -b 4096", "-o io.openebs:zvol_replica_id=A");
-    refuses(
-        &engine,
-        &format!("{create} -V 4096 cstor-pool/a"),
-        "is not a filesystem",
-    )
-    .await?;
-    refuses(
-        &engine,
-        &format!("{create} {id} -V 5Gi cstor-pool/a"),
-        "invalid numeric suffix",
-    )
-    .await?;
-    refuses(
-        &engine,
-        &format!("{create} {id} -V 1000000000 cstor-pool/a"),
-        "multiple of volume block size",
-    )
-    .await?;
-    refuses(
-        &engine,
-        &format!("{create} {id} -V 1048576 other/a"),
-        "no such pool",
-    )
-    .await?;
-    engine
-        .run(&format!("{create} {id} -V 1048576 cstor-pool/a"))
-        .await?;
-    refuses(
-        &engine,
-        &format!("{create} {id} -V 1048576 cstor-pool/a"),
-        "dataset already exists",
-    )
-    .await?;
-    ensure_eq!(
-        engine
-            .properties("a", "volsize,quorum,io.openebs:targetip,origin")
-            .await?,
-        "1048576 off  -"
-    );
-    for volume in ["a", "absent"] {
-        ensure_eq!(
-            engine
-                .run(&format!("zfs stats cstor-pool/{volume}"))
-                .await?,
-            "{\"stats\":[{\"pool\":{}}]}\n"
-        );
-    }
-    engine.run("zfs set quorum=on cstor-pool/a").await?;
-    refuses(
-        &engine,
-        "zfs set quorum=off cstor-pool/a",
-        "permission denied",
-    )
-    .await?;
-    engine
-        .run("zfs set io.openebs:targetip=127.0.0.1 cstor-pool/a")
-        .await?;
-    refuses(
-        &engine,
-        "zfs set io.openebs:targetip=127.0.0.2 cstor-pool/a",
-        "internal error",
-    )
-    .await?;
-
+    keeps_its_contract_about_volumes(&engine).await?;
     refuses(
         &engine,
         "zfs clone cstor-pool/a@s cstor-pool/b",
@@ -167,6 +94,74 @@ pub async fn the_engine_keeps_its_contract() -> Result<()> {
     Ok(())
 }
 
+async fn keeps_its_contract_about_volumes(engine: &Engine) -> Result<()> {
+    let (create, id) = ("zfs create -s -b 4096", "-o io.openebs:zvol_replica_id=A");
+    refuses(
+        engine,
+        &format!("{create} -V 4096 cstor-pool/a"),
+        "is not a filesystem",
+    )
+    .await?;
+    refuses(
+        engine,
+        &format!("{create} {id} -V 5Gi cstor-pool/a"),
+        "invalid numeric suffix",
+    )
+    .await?;
+    refuses(
+        engine,
+        &format!("{create} {id} -V 1000000000 cstor-pool/a"),
+        "multiple of volume block size",
+    )
+    .await?;
+    refuses(
+        engine,
+        &format!("{create} {id} -V 1048576 other/a"),
+        "no such pool",
+    )
+    .await?;
+    engine
+        .run(&format!("{create} {id} -V 1048576 cstor-pool/a"))
+        .await?;
+    refuses(
+        engine,
+        &format!("{create} {id} -V 1048576 cstor-pool/a"),
+        "dataset already exists",
+    )
+    .await?;
+    ensure_eq!(
+        engine
+            .properties("a", "volsize,quorum,io.openebs:targetip,origin")
+            .await?,
+        "1048576 off  -"
+    );
+    for volume in ["a", "absent"] {
+        ensure_eq!(
+            engine
+                .run(&format!("zfs stats cstor-pool/{volume}"))
+                .await?,
+            "{\"stats\":[{\"pool\":{}}]}\n"
+        );
+    }
+    engine.run("zfs set quorum=on cstor-pool/a").await?;
+    refuses(
+        engine,
+        "zfs set quorum=off cstor-pool/a",
+        "permission denied",
+    )
+    .await?;
+    engine
+        .run("zfs set io.openebs:targetip=127.0.0.1 cstor-pool/a")
+        .await?;
+    refuses(
+        engine,
+        "zfs set io.openebs:targetip=127.0.0.2 cstor-pool/a",
+        "internal error",
+    )
+    .await?;
+    Ok(())
+}
+
 /// The pool has the volume `a`, with a target.
 async fn keeps_its_contract_about_the_pool(engine: &Engine) -> Result<()> {
     let properties = engine
@@ -218,5 +213,16 @@ async fn keeps_its_contract_about_the_pool(engine: &Engine) -> Result<()> {
             .contains(r#""readOnly":"off""#),
         "the volume takes no writes"
     );
+    Ok(())
+}
+
+/// Fails unless the engine refuses the command `line` with a message that has `words`.
+async fn refuses(engine: &Engine, line: &str, words: &str) -> Result<()> {
+    let refusal = engine
+        .run(line)
+        .await
+        .err()
+        .with_context(|| format!("{line} worked"))?;
+    ensure!(refusal.to_string().contains(words), "{refusal}");
     Ok(())
 }

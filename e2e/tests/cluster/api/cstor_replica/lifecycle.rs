@@ -302,39 +302,7 @@ pub async fn a_resync_costs_four_calls_and_a_slow_destroy_no_other() -> Result<(
 pub async fn check_foresees_a_takeover_that_waits_for_openebs() -> Result<()> {
     let rig = Rig::prepare().await?;
     let (api, engine) = (&rig.api, &rig.engine);
-    for (name, id) in [
-        ("kept", "K"),
-        ("doomed", "D"),
-        ("foreign", "X"),
-        ("stray", "S"),
-    ] {
-        let properties =
-            format!("-o io.openebs:zvol_replica_id={id} -o io.openebs:targetip=127.0.0.1");
-        engine
-            .run(&format!(
-                "zfs create {properties} -V 5368709120 cstor-pool/{name}"
-            ))
-            .await?;
-    }
-    let finalizers = json!({"finalizers": ["cstorvolumereplica.openebs.io/finalizer"]});
-    for (name, id) in [
-        ("kept", "K"),
-        ("doomed", "D"),
-        ("foreign", "F"),
-        ("lost", "L"),
-        ("paused", "P"),
-    ] {
-        rig.add(name, json!({"metadata": finalizers, "spec": {"replicaid": id}, "status": {"phase": "Healthy"}}))
-            .await?;
-    }
-    api.annotate(
-        REPLICA,
-        "openebs/paused",
-        "quintet.dev/paused",
-        Some("true"),
-    )
-    .await?;
-    api.delete(REPLICA, "openebs/doomed").await?;
+    leave_a_pool_as_openebs_would(&rig).await?;
     let beat = async |seconds: i64| {
         let time = k8s_openapi::jiff::Timestamp::now()
             + k8s_openapi::jiff::SignedDuration::from_secs(seconds);
@@ -404,5 +372,45 @@ cstor-pool/stray: unclaimed: it is left alone
             .await?["status"]["capacity"],
         Value::Null
     );
+    Ok(())
+}
+
+/// Makes volumes and replicas that match, that differ, and that lack each other.
+async fn leave_a_pool_as_openebs_would(rig: &Rig) -> Result<()> {
+    let api = &rig.api;
+    let engine = &rig.engine;
+    for (name, id) in [
+        ("kept", "K"),
+        ("doomed", "D"),
+        ("foreign", "X"),
+        ("stray", "S"),
+    ] {
+        let properties =
+            format!("-o io.openebs:zvol_replica_id={id} -o io.openebs:targetip=127.0.0.1");
+        engine
+            .run(&format!(
+                "zfs create {properties} -V 5368709120 cstor-pool/{name}"
+            ))
+            .await?;
+    }
+    let finalizers = json!({"finalizers": ["cstorvolumereplica.openebs.io/finalizer"]});
+    for (name, id) in [
+        ("kept", "K"),
+        ("doomed", "D"),
+        ("foreign", "F"),
+        ("lost", "L"),
+        ("paused", "P"),
+    ] {
+        rig.add(name, json!({"metadata": finalizers, "spec": {"replicaid": id}, "status": {"phase": "Healthy"}}))
+            .await?;
+    }
+    api.annotate(
+        REPLICA,
+        "openebs/paused",
+        "quintet.dev/paused",
+        Some("true"),
+    )
+    .await?;
+    api.delete(REPLICA, "openebs/doomed").await?;
     Ok(())
 }

@@ -94,7 +94,12 @@ pub async fn dependencies_follow_and_go_with_their_last_user() -> Result<()> {
         until_copied(left).await?;
     }
 
-    // A namespace is created only when that is asked for.
+    ensure_a_namespace_is_created_only_on_request(&fleet).await
+}
+
+async fn ensure_a_namespace_is_created_only_on_request(fleet: &Fleet) -> Result<()> {
+    let hub = &fleet.hub;
+    let east = &fleet.members[0].api;
     for role in ["quintet-copies", "quintet-namespaces"] {
         grant_to_hub(east, role).await?;
     }

@@ -68,7 +68,36 @@ pub async fn a_labelled_root_gets_leaves_and_a_rollout_status() -> Result<()> {
     })
     .await?;
 
-    // A member with no kubeconfig gets a leaf for its own syncer, which the test plays.
+    add_a_member_with_a_syncer(&fleet).await?;
+
+    hub.kubectl("-n apps label deployment/web quintet.dev/split-")
+        .await?;
+    hub.until(DEPLOYMENT, WEB, "is let go", |root| {
+        root["metadata"]["finalizers"].is_null()
+    })
+    .await?;
+    ensure_eq!(names().await?, "unlabelled web");
+    east.ensure_absent(DEPLOYMENT, "apps/web--east").await?;
+
+    hub.kubectl("delete synctargets --all").await?;
+    hub.kubectl("-n apps label deployment/web quintet.dev/split=true")
+        .await?;
+    let is_stranded =
+        |root: &Value| condition(root, "Progressing")["reason"] == "NoRegisteredClusters";
+    hub.until(DEPLOYMENT, WEB, "has no cluster", is_stranded)
+        .await?;
+    hub.kubectl("-n apps delete deployment/web").await?;
+    ensure!(
+        hub.get(DEPLOYMENT, "apps/unlabelled").await?["status"] == json!({}),
+        "it was touched"
+    );
+    Ok(())
+}
+
+/// A member with no kubeconfig gets a leaf for its own syncer, which the test plays.
+async fn add_a_member_with_a_syncer(fleet: &Fleet) -> Result<()> {
+    let hub = &fleet.hub;
+    let east = &fleet.members[0].api;
     hub.put(SYNC_TARGET, "west", json!({"spec": {}})).await?;
     hub.until(DEPLOYMENT, "apps/web--west", "has a share", |leaf| {
         leaf["spec"]["replicas"] == 2
@@ -106,28 +135,6 @@ pub async fn a_labelled_root_gets_leaves_and_a_rollout_status() -> Result<()> {
         is_done(root) && root["status"]["replicas"] == 6
     })
     .await?;
-
-    hub.kubectl("-n apps label deployment/web quintet.dev/split-")
-        .await?;
-    hub.until(DEPLOYMENT, WEB, "is let go", |root| {
-        root["metadata"]["finalizers"].is_null()
-    })
-    .await?;
-    ensure_eq!(names().await?, "unlabelled web");
-    east.ensure_absent(DEPLOYMENT, "apps/web--east").await?;
-
-    hub.kubectl("delete synctargets --all").await?;
-    hub.kubectl("-n apps label deployment/web quintet.dev/split=true")
-        .await?;
-    let is_stranded =
-        |root: &Value| condition(root, "Progressing")["reason"] == "NoRegisteredClusters";
-    hub.until(DEPLOYMENT, WEB, "has no cluster", is_stranded)
-        .await?;
-    hub.kubectl("-n apps delete deployment/web").await?;
-    ensure!(
-        hub.get(DEPLOYMENT, "apps/unlabelled").await?["status"] == json!({}),
-        "it was touched"
-    );
     Ok(())
 }
 

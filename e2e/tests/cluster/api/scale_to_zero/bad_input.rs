@@ -56,92 +56,7 @@ async fn ensure_only_a_good_one_sleeps(rig: &Rig, trigger: &Value) -> Result<()>
 pub async fn bad_input_is_explained_and_causes_no_sleep() -> Result<()> {
     let rig = Rig::start(json!({})).await?;
     let api = &rig.api;
-    let (none, traffic) = (json!({}), json!({"triggers": [{"type": "traffic"}]}));
-    let asking = |text| json!({"triggers": [query(text)]});
-    let with = |name: &str, value: &str| {
-        let mut trigger = idle();
-        trigger["metadata"][name] = value.into();
-        json!({"triggers": [trigger]})
-    };
-    let cases = [
-        (
-            &none,
-            json!({"service": "absent"}),
-            "ServiceNotFound",
-            "absent",
-        ),
-        (
-            &none,
-            json!({"scaleTargetRef": {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout", "name": "x"}}),
-            "WorkloadNotFound",
-            "Rollout x",
-        ),
-        (
-            &none,
-            json!({"enabledPeriod": {"schedule": "0 0 31 2 *"}}),
-            "InvalidSpec",
-            "never fires",
-        ),
-        (
-            &none,
-            json!({"enabledPeriod": {}, "triggers": []}),
-            "InvalidSpec",
-            "no effect without spec.triggers",
-        ),
-        (
-            &none,
-            with("serverAdress", "http://unlisted.invalid"),
-            "InvalidSpec",
-            "serverAddress",
-        ),
-        (&none, with("threshold", "0"), "InvalidSpec", "never sleeps"),
-        (
-            &none,
-            with("uptimeFilter", "job="),
-            "TriggerFailed",
-            "metadata.uptimeFilter",
-        ),
-        (&none, with("threshold", "lots"), "InvalidSpec", "threshold"),
-        (
-            &none,
-            with("uptimeFilter", r#"container="other""#),
-            "PrometheusNotUp",
-            "other",
-        ),
-        (
-            &none,
-            asking("sum("),
-            "TriggerFailed",
-            "unclosed left parenthesis",
-        ),
-        (
-            &none,
-            asking("no_such_series"),
-            "TriggerFailed",
-            "exactly one series",
-        ),
-        (&none, asking("vector(-1/0)"), "TriggerFailed", "finite"),
-        (&none, asking("vector(NaN)"), "Waking", ""),
-        (&none, json!({"triggers": []}), "Waking", ""),
-        (
-            &none,
-            traffic.clone(),
-            "UnsuitableService",
-            "has a selector",
-        ),
-        (
-            &json!({"clusterIP": "None"}),
-            json!({}),
-            "UnsuitableService",
-            "headless",
-        ),
-        (
-            &json!({"ports": [{"port": 53, "protocol": "UDP"}]}),
-            json!({}),
-            "UnsuitableService",
-            "no TCP port",
-        ),
-    ];
+    let cases = bad_cases();
     let overlay = |base: &mut Value, changes: &Value| {
         changes
             .as_object()
@@ -204,7 +119,7 @@ pub async fn bad_input_is_explained_and_causes_no_sleep() -> Result<()> {
         json!({"subsets": [{"addresses": [{"ip": "192.0.2.9"}]}]}),
     )
     .await?;
-    external.manage(api, &traffic["triggers"][0]).await?;
+    external.manage(api, &json!({"type": "traffic"})).await?;
     until_explained(
         api,
         "shop/external",
@@ -218,7 +133,111 @@ pub async fn bad_input_is_explained_and_causes_no_sleep() -> Result<()> {
         .await?;
     api.get(ENDPOINTS, "shop/external").await?;
 
-    // A second claim changes nothing, not even when it is deleted, and inherits when the first goes.
+    ensure_a_second_claim_waits(&rig).await
+}
+
+/// Changes to the Service and to the spec, with the reason and the words that must then be given.
+fn bad_cases() -> Vec<(Value, Value, &'static str, &'static str)> {
+    let asking = |text| json!({"triggers": [query(text)]});
+    let with = |name: &str, value: &str| {
+        let mut trigger = idle();
+        trigger["metadata"][name] = value.into();
+        json!({"triggers": [trigger]})
+    };
+    vec![
+        (
+            json!({}),
+            json!({"service": "absent"}),
+            "ServiceNotFound",
+            "absent",
+        ),
+        (
+            json!({}),
+            json!({"scaleTargetRef": {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout", "name": "x"}}),
+            "WorkloadNotFound",
+            "Rollout x",
+        ),
+        (
+            json!({}),
+            json!({"enabledPeriod": {"schedule": "0 0 31 2 *"}}),
+            "InvalidSpec",
+            "never fires",
+        ),
+        (
+            json!({}),
+            json!({"enabledPeriod": {}, "triggers": []}),
+            "InvalidSpec",
+            "no effect without spec.triggers",
+        ),
+        (
+            json!({}),
+            with("serverAdress", "http://unlisted.invalid"),
+            "InvalidSpec",
+            "serverAddress",
+        ),
+        (
+            json!({}),
+            with("threshold", "0"),
+            "InvalidSpec",
+            "never sleeps",
+        ),
+        (
+            json!({}),
+            with("uptimeFilter", "job="),
+            "TriggerFailed",
+            "metadata.uptimeFilter",
+        ),
+        (
+            json!({}),
+            with("threshold", "lots"),
+            "InvalidSpec",
+            "threshold",
+        ),
+        (
+            json!({}),
+            with("uptimeFilter", r#"container="other""#),
+            "PrometheusNotUp",
+            "other",
+        ),
+        (
+            json!({}),
+            asking("sum("),
+            "TriggerFailed",
+            "unclosed left parenthesis",
+        ),
+        (
+            json!({}),
+            asking("no_such_series"),
+            "TriggerFailed",
+            "exactly one series",
+        ),
+        (json!({}), asking("vector(-1/0)"), "TriggerFailed", "finite"),
+        (json!({}), asking("vector(NaN)"), "Waking", ""),
+        (json!({}), json!({"triggers": []}), "Waking", ""),
+        (
+            json!({}),
+            json!({"triggers": [{"type": "traffic"}]}),
+            "UnsuitableService",
+            "has a selector",
+        ),
+        (
+            json!({"clusterIP": "None"}),
+            json!({}),
+            "UnsuitableService",
+            "headless",
+        ),
+        (
+            json!({"ports": [{"port": 53, "protocol": "UDP"}]}),
+            json!({}),
+            "UnsuitableService",
+            "no TCP port",
+        ),
+    ]
+}
+
+/// A second claim changes nothing, not even when it is deleted, and inherits when the first goes.
+async fn ensure_a_second_claim_waits(rig: &Rig) -> Result<()> {
+    let api = &rig.api;
     let claim = async || {
         api.put(
             ELASTI_SERVICE,

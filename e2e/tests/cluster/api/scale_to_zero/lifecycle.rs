@@ -105,20 +105,7 @@ pub async fn it_sleeps_behind_a_listening_resolver_and_wakes_on_demand() -> Resu
     api.annotate(ELASTI_SERVICE, WEB, "quintet.dev/paused", None)
         .await?;
 
-    // A Service that can no longer be diverted is not left asleep.
-    api.until_reason(ELASTI_SERVICE, WEB, "Asleep").await?;
-    api.patch(SERVICE, WEB, json!({"spec": {"selector": null}}))
-        .await?;
-    api.until_reason(ELASTI_SERVICE, WEB, "UnsuitableService")
-        .await?;
-    rig.until_replicas(&web, 1).await?;
-    api.until_gone(SERVICE, &format!("shop/{}", private_name("web")))
-        .await?;
-    ensure_eq!(
-        api.get(SERVICE, WEB).await?["spec"]["selector"],
-        Value::Null
-    );
-
+    ensure_losing_the_selector_wakes(&rig, &web).await?;
     api.delete(ELASTI_SERVICE, WEB).await?;
     eventually("its series are gone", async || {
         ensure!(
@@ -128,6 +115,24 @@ pub async fn it_sleeps_behind_a_listening_resolver_and_wakes_on_demand() -> Resu
         Ok(())
     })
     .await
+}
+
+/// A Service that can no longer be diverted is not left asleep.
+async fn ensure_losing_the_selector_wakes(rig: &Rig, web: &Web) -> Result<()> {
+    let api = &rig.api;
+    api.until_reason(ELASTI_SERVICE, WEB, "Asleep").await?;
+    api.patch(SERVICE, WEB, json!({"spec": {"selector": null}}))
+        .await?;
+    api.until_reason(ELASTI_SERVICE, WEB, "UnsuitableService")
+        .await?;
+    rig.until_replicas(web, 1).await?;
+    api.until_gone(SERVICE, &format!("shop/{}", private_name("web")))
+        .await?;
+    ensure_eq!(
+        api.get(SERVICE, WEB).await?["spec"]["selector"],
+        Value::Null
+    );
+    Ok(())
 }
 
 pub async fn ports_are_stable_slices_follow_resolvers_and_ports_are_quarantined() -> Result<()> {
@@ -170,7 +175,12 @@ pub async fn ports_are_stable_slices_follow_resolvers_and_ports_are_quarantined(
     rig.knock(&web).await?;
     rig.until_woken_once(&web).await?;
 
-    // Even a finalizer that is torn off leaks no port.
+    ensure_the_port_is_freed(&mut rig, &ports[0]["port"]).await
+}
+
+/// Even a finalizer that is torn off leaks no port.
+async fn ensure_the_port_is_freed(rig: &mut Rig, port: &Value) -> Result<()> {
+    let api = &rig.api.clone();
     rig.controller.process.terminate().await?;
     api.patch(
         ELASTI_SERVICE,
@@ -188,7 +198,7 @@ pub async fn ports_are_stable_slices_follow_resolvers_and_ports_are_quarantined(
         }
     });
     let _proxy = rig.start_controller_behind(&tap).await?;
-    let key = format!("quintet/scale-to-zero-port-{}", ports[0]["port"]);
+    let key = format!("quintet/scale-to-zero-port-{port}");
     let route = |config_map: &Value| {
         serde_json::from_str::<Value>(text(&config_map["data"]["route"])).unwrap_or_default()
     };

@@ -146,7 +146,30 @@ pub async fn under_kubeelastis_crd_its_objects_are_taken_over() -> Result<()> {
         Value::Null
     );
 
-    // Once the server has dropped our conditions, they are not written again and again.
+    ensure_dropped_conditions_are_not_rewritten(&rig).await?;
+
+    api.annotate(ELASTI_SERVICE, WEB, "quintet.dev/paused", Some("true"))
+        .await?;
+    rig.knock(&web).await?;
+    rig.set_ready(&web).await?;
+    api.until(ELASTI_SERVICE, WEB, "serves", |object| {
+        object["status"]["mode"] == "serve"
+    })
+    .await?;
+    ensure_eq!(
+        api.get(SCALED_OBJECT, WEB).await?["metadata"]["annotations"],
+        json!({PAUSED: "false"})
+    );
+    api.annotate(ELASTI_SERVICE, WEB, "quintet.dev/paused", None)
+        .await?;
+    rig.until_replicas(&web, 0).await?;
+    api.delete(SERVICE, WEB).await?;
+    api.until_events("shop", "ServiceNotFound").await.map(drop)
+}
+
+/// Once the server has dropped our conditions, they are not written again and again.
+async fn ensure_dropped_conditions_are_not_rewritten(rig: &Rig) -> Result<()> {
+    let api = &rig.api;
     let counts = async || {
         let passes = rig
             .controller
@@ -174,22 +197,5 @@ pub async fn under_kubeelastis_crd_its_objects_are_taken_over() -> Result<()> {
         writes < 20,
         "20 passes made {writes} writes, lease renewals included"
     );
-
-    api.annotate(ELASTI_SERVICE, WEB, "quintet.dev/paused", Some("true"))
-        .await?;
-    rig.knock(&web).await?;
-    rig.set_ready(&web).await?;
-    api.until(ELASTI_SERVICE, WEB, "serves", |object| {
-        object["status"]["mode"] == "serve"
-    })
-    .await?;
-    ensure_eq!(
-        api.get(SCALED_OBJECT, WEB).await?["metadata"]["annotations"],
-        json!({PAUSED: "false"})
-    );
-    api.annotate(ELASTI_SERVICE, WEB, "quintet.dev/paused", None)
-        .await?;
-    rig.until_replicas(&web, 0).await?;
-    api.delete(SERVICE, WEB).await?;
-    api.until_events("shop", "ServiceNotFound").await.map(drop)
+    Ok(())
 }

@@ -84,7 +84,7 @@ pub async fn a_stack_is_taken_over_with_keys_from_openssl() -> Result<()> {
     let api = &rig.api.clone();
     rig.build(with_volume()).await?;
     let fresh = shape(api, MAIN).await?;
-    let mut deployment = json!({"spec": api.get(DEPLOYMENT, GRAFANA).await?["spec"]});
+    let deployment = json!({"spec": api.get(DEPLOYMENT, GRAFANA).await?["spec"]});
     rig.replica.process.terminate().await?;
     let all: String = children(api, MAIN)
         .await?
@@ -98,6 +98,48 @@ pub async fn a_stack_is_taken_over_with_keys_from_openssl() -> Result<()> {
     )
     .await?;
 
+    let authorities = write_as_scylla_operator(api, deployment).await?;
+    let tap = Tap::default();
+    let proxy = Proxy::to(&rig.plane, "main", &tap).await?;
+    let _replica = rig
+        .release
+        .start(&rig.plane, "controller", proxy.address, |_, _| {})
+        .await?;
+    eventually("no trace of it is left", async || {
+        ensure_alike(&shape(api, MAIN).await?, &fresh)
+    })
+    .await?;
+    let writes: Vec<String> = tap
+        .calls()
+        .iter()
+        .map(|call| call.json().to_string())
+        .collect();
+    let first = |words: &str| {
+        writes
+            .iter()
+            .position(|write| write.contains(words))
+            .unwrap_or(usize::MAX)
+    };
+    ensure!(
+        first(FINALIZER) < first("main-prometheus-serving-ca-"),
+        "the CA was renamed without the finalizer"
+    );
+    ensure_eq!(secret_value(api, ADMIN, "password").await?, b"theirs");
+    let secrets = api
+        .kubectl("-n db get secrets -o jsonpath={.items[*].data}")
+        .await?;
+    for authority in authorities {
+        let key = json!(k8s_openapi::ByteString(
+            text(&authority["stringData"]["tls.key"]).into()
+        ));
+        ensure!(secrets.contains(text(&key)), "a CA was replaced");
+    }
+    let (grafana, prometheus) = parties(api, &MAIN.into()).await?;
+    handshake(&grafana, &prometheus).map(drop)
+}
+
+/// Writes the children that scylla-operator would have left, and returns the Secrets of its CAs.
+async fn write_as_scylla_operator(api: &Api, mut deployment: Value) -> Result<[Value; 2]> {
     deployment["spec"]["template"]["spec"]["initContainers"] =
         json!([{"name": "gzip", "image": "bash"}]);
     deployment["spec"]["template"]["spec"]["containers"][0]["readinessProbe"]["initialDelaySeconds"] =
@@ -155,43 +197,7 @@ pub async fn a_stack_is_taken_over_with_keys_from_openssl() -> Result<()> {
             .create::<Value>(kind, &quintet::meta::Key::new("db", name), &object)
             .await?;
     }
-    let tap = Tap::default();
-    let proxy = Proxy::to(&rig.plane, "main", &tap).await?;
-    let _replica = rig
-        .release
-        .start(&rig.plane, "controller", proxy.address, |_, _| {})
-        .await?;
-    eventually("no trace of it is left", async || {
-        ensure_alike(&shape(api, MAIN).await?, &fresh)
-    })
-    .await?;
-    let writes: Vec<String> = tap
-        .calls()
-        .iter()
-        .map(|call| call.json().to_string())
-        .collect();
-    let first = |words: &str| {
-        writes
-            .iter()
-            .position(|write| write.contains(words))
-            .unwrap_or(usize::MAX)
-    };
-    ensure!(
-        first(FINALIZER) < first("main-prometheus-serving-ca-"),
-        "the CA was renamed without the finalizer"
-    );
-    ensure_eq!(secret_value(api, ADMIN, "password").await?, b"theirs");
-    let secrets = api
-        .kubectl("-n db get secrets -o jsonpath={.items[*].data}")
-        .await?;
-    for authority in [rsa, ecdsa] {
-        let key = json!(k8s_openapi::ByteString(
-            text(&authority["stringData"]["tls.key"]).into()
-        ));
-        ensure!(secrets.contains(text(&key)), "a CA was replaced");
-    }
-    let (grafana, prometheus) = parties(api, &MAIN.into()).await?;
-    handshake(&grafana, &prometheus).map(drop)
+    Ok([rsa, ecdsa])
 }
 
 fn has_settled(monitoring: &Value) -> bool {

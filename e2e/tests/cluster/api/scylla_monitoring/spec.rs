@@ -120,6 +120,11 @@ pub async fn options_reach_the_children() -> Result<()> {
             .map(serde_json::Map::len),
         Some(6)
     );
+    ensure_disabling_grafana_loses_no_key(&rig).await
+}
+
+async fn ensure_disabling_grafana_loses_no_key(rig: &Rig) -> Result<()> {
+    let api = &rig.api;
     let kept = valuables(api).await?;
     rig.build(json!({"grafana": {"disabled": true}})).await?;
     let left = children(api, MAIN).await?;

@@ -192,31 +192,7 @@ pub async fn the_resolver_refuses_quickly_and_serves_on() -> Result<()> {
             ensure_eq!(ask(awake).await?, ask(pod_address).await?);
         }
 
-        // Each of these streams names a header of 4 KB fifteen times, in a byte each time.
-        let bomb = |stream| {
-            let first = if stream == 1 {
-                [&[0x40, 1, b'a', 0x7f, 0xbd, 0x1d][..], &[b'x'; 3900]].concat()
-            } else {
-                vec![0xbe]
-            };
-            frame(
-                HEADERS,
-                END_HEADERS,
-                stream,
-                &[post("/", &[]), first, vec![0xbe; 14]].concat(),
-            )
-        };
-        let sockets = send_many(asleep, 2, || http2(stream_ids(250).map(bomb))).await?;
-        let refusals = sockets
-            .into_iter()
-            .map(|socket| Box::pin(until_frame(socket, &[HEADERS])));
-        futures::future::select_ok(refusals)
-            .await
-            .map(drop)
-            .context("headers that expand")?;
-        until_frame(send(asleep, &http2([])).await?, &[GO_AWAY])
-            .await
-            .context("HTTP/2 with no request")?;
+        abuse_http2_headers(asleep).await?;
 
         // Together these would not fit under the cap. The service's 16 MiB hold 256.
         let large = format!("Cookie: {}", "x".repeat(60_000));
@@ -243,6 +219,35 @@ pub async fn the_resolver_refuses_quickly_and_serves_on() -> Result<()> {
         abuse_http2(asleep, "/").await
     };
     besiege(&rig.resolver, attacks, serve).await
+}
+
+async fn abuse_http2_headers(asleep: SocketAddr) -> Result<()> {
+    // Each of these streams names a header of 4 KB fifteen times, in a byte each time.
+    let bomb = |stream| {
+        let first = if stream == 1 {
+            [&[0x40, 1, b'a', 0x7f, 0xbd, 0x1d][..], &[b'x'; 3900]].concat()
+        } else {
+            vec![0xbe]
+        };
+        frame(
+            HEADERS,
+            END_HEADERS,
+            stream,
+            &[post("/", &[]), first, vec![0xbe; 14]].concat(),
+        )
+    };
+    let sockets = send_many(asleep, 2, || http2(stream_ids(250).map(bomb))).await?;
+    let refusals = sockets
+        .into_iter()
+        .map(|socket| Box::pin(until_frame(socket, &[HEADERS])));
+    futures::future::select_ok(refusals)
+        .await
+        .map(drop)
+        .context("headers that expand")?;
+    until_frame(send(asleep, &http2([])).await?, &[GO_AWAY])
+        .await
+        .context("HTTP/2 with no request")?;
+    Ok(())
 }
 
 /// The resolver's address for a new service. Slices refuse loopback addresses, so a `pod` is passed
