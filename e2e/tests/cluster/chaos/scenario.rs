@@ -129,24 +129,15 @@ pub trait Scenario: Sized {
 /// Applies [`Scenario::objects`], with `changes` merged into the last.
 pub async fn create<S: Scenario>(api: &Api, key: &Key, changes: &Value) -> Result<()> {
     let mut objects = S::objects(&key.name);
-    if let Some((_, last)) = objects.last_mut().filter(|_| !changes.is_null()) {
-        merge(last, changes);
+    if let Some((_, last)) = objects.last_mut()
+        && !changes.is_null()
+    {
+        json_patch::merge(last, changes);
     }
     for (kind, object) in objects {
         api.put(kind, &key.to_string(), object).await?;
     }
     Ok(())
-}
-
-fn merge(into: &mut Value, changes: &Value) {
-    match changes {
-        Value::Object(members) if into.is_object() => {
-            members
-                .iter()
-                .for_each(|(name, inner)| merge(&mut into[name], inner));
-        }
-        value => *into = value.clone(),
-    }
 }
 
 /// Fails unless `Ready` gives `reason` for the current generation.

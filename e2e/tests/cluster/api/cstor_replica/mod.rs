@@ -118,16 +118,8 @@ impl Rig {
 
     /// Creates the replica and volume `name`, as the example with `changes` merged in.
     async fn add(&self, name: &str, changes: Value) -> Result<()> {
-        fn merge(into: &mut Value, changes: Value) {
-            match changes {
-                Value::Object(members) => members
-                    .into_iter()
-                    .for_each(|(name, inner)| merge(&mut into[name], inner)),
-                value => *into = value,
-            }
-        }
         let mut replica: Value = serde_yaml::from_str(&EXAMPLE.replace("pvc-ours", name))?;
-        merge(&mut replica, changes);
+        json_patch::merge(&mut replica, &changes);
         Ok(self
             .api
             .cluster
