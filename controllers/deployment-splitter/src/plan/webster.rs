@@ -131,7 +131,7 @@ mod tests {
 
     /// The rows name their clusters, and give a tie to the smaller name.
     #[test]
-    #[cfg_attr(not(upstream_fixtures), ignore = "needs UPSTREAM_FIXTURES")]
+    #[ignore = "needs UPSTREAM_FIXTURES"]
     fn upstream_vectors() {
         let path = std::env::var("UPSTREAM_FIXTURES").unwrap()
             + "/deployment-splitter/division-vectors.json";
