@@ -10,8 +10,11 @@ use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 use quintet::meta::kinds::CONFIG_MAP;
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 
-use crate::{Api, api_server::ApiServer, etcd::Revisions, eventually, fixtures, loopback};
+use crate::{
+    Api, api_server::ApiServer, etcd::Revisions, eventually, fixtures, loopback, wait::POLL,
+};
 
 const CRD_KEYS: &str = "/registry/apiextensions.k8s.io/customresourcedefinitions/";
 /// The prefixes of keys that the API server writes and removes by itself.
@@ -46,6 +49,9 @@ const CACHED_COLLECTIONS: [&str; 4] = [
 /// The servers that no test holds. The first has been idle for longest.
 static IDLE: Mutex<Vec<PooledServer>> = Mutex::new(Vec::new());
 
+/// How many servers may be starting at once. With more, each would be ready later.
+static STARTS: Semaphore = Semaphore::const_new(3);
+
 thread_local! {
     /// The servers that this thread's test holds, or `None` outside [`with_pool`].
     static HELD: RefCell<Option<Vec<PooledServer>>> = const { RefCell::new(None) };
@@ -63,6 +69,8 @@ struct PooledServer {
 struct InstalledCrds {
     chart: Option<&'static str>,
     manifests: Vec<Value>,
+    /// Of the manifests, in bytes. The cost of an install grows with it.
+    size: usize,
     keys: Revisions,
 }
 
@@ -88,6 +96,11 @@ pub fn shut_down() {
 pub(crate) async fn acquire(chart: Option<&'static str>) -> Result<(Arc<ApiServer>, Vec<Value>)> {
     let mut pooled = loop {
         let Some(mut idle) = take_idle(chart) else {
+            let Ok(_permit) = STARTS.try_acquire() else {
+                // A server may come back before a start has ended.
+                tokio::time::sleep(POLL).await;
+                continue;
+            };
             break PooledServer::start().await?;
         };
         if idle.reset(chart).await? {
@@ -108,13 +121,13 @@ pub(crate) async fn acquire(chart: Option<&'static str>) -> Result<(Arc<ApiServe
     Ok(acquired)
 }
 
-/// Prefers a server that has the CRDs of `chart`, and then one that has none to lose.
+/// Prefers a server that has the CRDs of `chart`, and then the one whose CRDs are cheapest to lose.
 fn take_idle(chart: Option<&str>) -> Option<PooledServer> {
     let mut idle = IDLE.lock();
     let (best, _) = idle
         .iter()
         .enumerate()
-        .min_by_key(|(_, pooled)| (pooled.crds.chart != chart, pooled.crds.chart.is_some()))?;
+        .min_by_key(|(_, pooled)| (pooled.crds.chart != chart, pooled.crds.size))?;
     Some(idle.remove(best))
 }
 
@@ -136,6 +149,7 @@ impl PooledServer {
         keys.retain(|key, _| key.starts_with(CRD_KEYS));
         self.crds = InstalledCrds {
             chart: Some(chart),
+            size: serde_json::to_vec(&manifests)?.len(),
             manifests,
             keys,
         };

@@ -17,10 +17,10 @@ pub mod virtualservice;
 
 use crate::runner::Test;
 
-/// Tests start in this order. Those that need the most API servers come first, so that the rest
-/// find theirs in the pool, and those that are short come last.
+/// Tests start in this order, in which each module's tests are spread over the whole run. So few of
+/// those that need several API servers, or large CRDs, run at the same time, and the pool stays small.
 pub fn tests() -> Vec<Test> {
-    [
+    let modules = [
         deployment_splitter::tests(),
         caches::tests(),
         leaving::tests(),
@@ -35,8 +35,14 @@ pub fn tests() -> Vec<Test> {
         process::tests(),
         manual::tests(),
         charts::tests(),
-    ]
-    .into_iter()
-    .flatten()
-    .collect()
+    ];
+    let mut placed = Vec::new();
+    for tests in modules {
+        let count = tests.len();
+        for (index, test) in tests.into_iter().enumerate() {
+            placed.push((index * 1000 / count, test));
+        }
+    }
+    placed.sort_by_key(|(position, _)| *position);
+    placed.into_iter().map(|(_, test)| test).collect()
 }
