@@ -1,20 +1,16 @@
 //! A cluster whose admission rewrites what the controller writes.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result, bail};
 use e2e::{Webhook, text};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{
-    run::QUIET,
+    run::{QUIET, REST},
     scenario::Scenario,
     stage::{Stage, is_heartbeat},
 };
 
-/// Longer than a controller waits before it repeats a write that changed nothing.
-const REST: Duration = Duration::from_secs(6);
 const MIRROR: &str = "mirror.example.org/";
 
 pub async fn it_comes_to_rest_under_a_mutating_webhook<S: Scenario>() -> Result<()> {
@@ -30,6 +26,8 @@ pub async fn it_comes_to_rest_under_a_mutating_webhook<S: Scenario>() -> Result<
         stage.until_quiet(QUIET).await.context(*name)?;
         if step == 0 {
             stage.rest_across_a_restart().await?;
+        } else {
+            stage.until_quiet(REST).await.context(*name)?;
         }
         stage.until_followed(step, None).await.context(*name)?;
     }

@@ -76,7 +76,7 @@ fn key(name: &str) -> Key {
 }
 
 async fn time_good_objects<S: Scenario>(stage: &Stage<S>) -> Result<Duration> {
-    let keys: Vec<Key> = (0..if is_exhaustive() { 100 } else { 5 })
+    let keys: Vec<Key> = (0..if is_exhaustive() { 100 } else { 10 })
         .map(|number| key(&format!("good-{number}")))
         .collect();
     let started = Instant::now();
@@ -90,11 +90,7 @@ async fn time_good_objects<S: Scenario>(stage: &Stage<S>) -> Result<Duration> {
 }
 
 pub async fn bad_objects_cost_only_themselves<S: Scenario>() -> Result<()> {
-    let alone = if is_exhaustive() {
-        Some(time_good_objects(&Stage::<S>::new().await?).await?)
-    } else {
-        None
-    };
+    let alone = time_good_objects(&Stage::<S>::new().await?).await?;
     let stage = Stage::<S>::new().await?;
     let (api, [garbled, extreme, doomed]) = (&stage.api, ["garbled", "extreme", "doomed"].map(key));
     for key in [&garbled, &extreme] {
@@ -142,17 +138,16 @@ pub async fn bad_objects_cost_only_themselves<S: Scenario>() -> Result<()> {
     scenario::create::<S>(api, &extreme, &changes).await?;
     stage.until_complaint(&extreme, words).await?;
 
-    let beside = time_good_objects(&stage).await?;
-    if let Some(alone) = alone {
-        eprintln!(
-            "{}: 100 good objects took {alone:.1?} alone, and {beside:.1?} beside bad ones",
-            S::CHART
-        );
-        ensure!(
-            beside < alone * 3 / 2 + Duration::from_secs(3),
-            "the bad objects slowed the good ones down"
-        );
-    }
+    let among_bad = time_good_objects(&stage).await?;
+    let report = format!("good objects took {alone:.1?} alone, and {among_bad:.1?} among bad ones");
+    let limit = if is_exhaustive() {
+        eprintln!("{}: 100 {report}", S::CHART);
+        alone * 3 / 2 + Duration::from_secs(3)
+    } else {
+        // Other tests share the machine.
+        alone * 3 + Duration::from_secs(10)
+    };
+    ensure!(among_bad < limit, "{report}");
     stage.until_backed_off().await?;
 
     stage.tap.mend();

@@ -262,6 +262,22 @@ impl Fault {
         Ok(())
     }
 
+    /// Whether the proxy's record shows the fault. [`Self::strike`] vouches for the other faults.
+    pub fn has_had_effect<S: Scenario>(&self, stage: &Stage<S>) -> bool {
+        let calls = stage.tap.calls();
+        let mut fates = calls.iter().filter_map(|call| call.fate());
+        match self {
+            Self::LoseReplies(_) => fates.any(|fate| fate == Fate::LoseReply),
+            Self::DelayEvents(_) => fates.any(|fate| matches!(fate, Fate::Lag(_))),
+            Self::RefuseFromSeed(_) => fates.any(|fate| matches!(fate, Fate::Refuse(_))),
+            Self::RelistAfterStep(_) => fates.any(|fate| fate == Fate::SmallPages),
+            Self::RepeatWrites
+            | Self::HangAtWrite(_)
+            | Self::LeaderExits(Exit::Cut | Exit::Freeze, _) => !self.stragglers(stage).is_empty(),
+            _ => true,
+        }
+    }
+
     /// The writes that are to arrive late, now that a step is over.
     pub fn stragglers<S: Scenario>(&self, stage: &Stage<S>) -> Vec<Arc<Call>> {
         let mut writes = stage.tap.calls().into_iter().filter(|call| call.is_write());

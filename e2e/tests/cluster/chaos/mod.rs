@@ -88,11 +88,15 @@ fn is_exhaustive() -> bool {
     std::env::var("CHAOS").is_ok_and(|it| it == "all")
 }
 
+fn seed() -> Result<u64> {
+    std::env::var("CHAOS_SEED")
+        .map_or(Ok(1), |seed| seed.parse())
+        .context("CHAOS_SEED")
+}
+
 /// Each controller gets its own sequence.
 fn rng<S: Scenario>() -> Result<Rng> {
-    let seed: u64 = std::env::var("CHAOS_SEED")
-        .map_or(Ok(1), |seed| seed.parse())
-        .context("CHAOS_SEED")?;
+    let seed = seed()?;
     Ok(Rng::with_seed(S::CHART.bytes().fold(seed, |seed, byte| {
         seed.wrapping_mul(31).wrapping_add(byte.into())
     })))
@@ -183,7 +187,8 @@ pub async fn faults_change_nothing<S: Scenario>() -> Result<()> {
     }
     ensure!(
         failures.is_empty(),
-        "it did not survive {failures:?}; CHAOS=<one of them> repeats it"
+        "it did not survive {failures:?}; CHAOS_SEED={} CHAOS=<one of them> repeats it",
+        seed()?
     );
     ensure!(counts.values().any(|count| *count > 0), "no fault struck");
     if is_exhaustive() {

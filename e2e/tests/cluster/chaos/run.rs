@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::{
     fault::{self, Fault, LAG, Tally},
     faults::Faults,
+    is_exhaustive,
     scenario::{self, SUBJECT, Scenario},
     shape,
     stage::{HUB, Stage},
@@ -17,7 +18,10 @@ use super::{
     witness::{Loss, Shapes},
 };
 
+/// Long enough to see that a burst of writes has ended, but not that the controller is at rest.
 pub const QUIET: Duration = Duration::from_millis(700);
+/// Longer than a controller waits before it repeats a write that changed nothing.
+pub const REST: Duration = Duration::from_secs(8);
 /// Longer than any wait, poll or watch of a controller's.
 const LONG_QUIET: Duration = Duration::from_secs(35);
 
@@ -25,6 +29,17 @@ const LONG_QUIET: Duration = Duration::from_secs(35);
 pub struct Reference {
     shapes: Shapes,
     losses: BTreeSet<Loss>,
+}
+
+/// For how long the controller must write nothing after a step, beyond [`QUIET`].
+fn rest_after_step(faults: &Faults, is_last: bool) -> Option<Duration> {
+    match faults.first {
+        Fault::Idle => Some(LONG_QUIET),
+        Fault::None => Some(REST),
+        // Over all faults, this would take more than an hour.
+        _ if is_last && !is_exhaustive() => Some(REST),
+        _ => None,
+    }
 }
 
 /// Does `work`, and deals the fault if its moment comes meanwhile.
@@ -118,7 +133,7 @@ impl<S: Scenario> Stage<S> {
         Ok(references)
     }
 
-    /// Says whether the first fault struck. One that waits for a write does not if the run has fewer.
+    /// Says whether each fault struck. One that waits for a write does not if the run has fewer.
     pub async fn run(&self, faults: &Faults, clean: &[Reference]) -> Result<bool> {
         self.begin(faults, &[]).await?;
         let fault = &faults.first;
@@ -147,10 +162,7 @@ impl<S: Scenario> Stage<S> {
             }
             self.judge(faults, name, clean).context(*name)?;
         }
-        Ok(strike.is_terminated()
-            && fault
-                .strikes_at()
-                .is_none_or(|_| !fault.stragglers(self).is_empty()))
+        Ok(strike.is_terminated() && faults.each().all(|fault| fault.has_had_effect(self)))
     }
 
     fn has_struck(&self, fault: &Fault) -> Result<bool> {
@@ -179,9 +191,9 @@ impl<S: Scenario> Stage<S> {
             fault.after(self, step).await?;
         }
         self.until_followed(step, Some(&clean.shapes)).await?;
-        if faults.first == Fault::Idle {
+        if let Some(window) = rest_after_step(faults, step + 1 == S::STEPS.len()) {
             self.until_quiet(QUIET).await?;
-            self.until_quiet(LONG_QUIET).await?;
+            self.until_quiet(window).await?;
         }
         // What is created for an owner that has gone is nobody's, so nothing could remove it.
         if self

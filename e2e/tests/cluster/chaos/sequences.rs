@@ -72,9 +72,7 @@ struct Run {
 }
 
 pub async fn sequences_of_faults_break_no_invariant() -> Result<()> {
-    let seed = std::env::var("CHAOS_SEED")
-        .map_or(Ok(1), |seed| seed.parse())
-        .context("CHAOS_SEED")?;
+    let seed = super::seed()?;
     let rounds = if std::env::var_os("CHAOS").is_some() {
         60
     } else {
