@@ -11,8 +11,11 @@ jobs:
   check:
     uses: ./.github/workflows/ci.yaml
 
+  full:
+    uses: ./.github/workflows/full.yaml
+
   publish:
-    needs: check
+    needs: [check, full]
     runs-on: ubuntu-24.04
     timeout-minutes: 120
     permissions:
