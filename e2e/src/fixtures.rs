@@ -1,8 +1,9 @@
 //! Other projects' CRDs: the real ones if `UPSTREAM_FIXTURES` is set, else stand-ins with no schema.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
@@ -35,6 +36,10 @@ pub async fn kubeelasti_crd() -> Result<String> {
 
 /// The CRDs of `chart`, and those of other projects that its controller needs.
 pub(crate) async fn crds_for(chart: &str) -> Result<Vec<Value>> {
+    static PARSED: Mutex<BTreeMap<String, Vec<Value>>> = Mutex::new(BTreeMap::new());
+    if let Some(crds) = PARSED.lock().get(chart) {
+        return Ok(crds.clone());
+    }
     let mut crds = match chart {
         // Its chart has no CRD.
         "cstor-replica" => return ThirdParty::CSTOR.crds(),
@@ -44,6 +49,7 @@ pub(crate) async fn crds_for(chart: &str) -> Result<Vec<Value>> {
     };
     crds.extend(render(chart, chart, &json!({})).await?);
     crds.retain(|object| object["kind"] == quintet::meta::kinds::CRD.name);
+    PARSED.lock().insert(chart.into(), crds.clone());
     Ok(crds)
 }
 

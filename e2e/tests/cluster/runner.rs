@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::runtime::Runtime;
 
 /// Tests mostly wait. Each thread costs an API server or more, so the count has a limit.
-const THREADS_PER_CORE: usize = 4;
+const THREADS_PER_CORE: usize = 3;
 const MOST_THREADS: usize = 12;
 
 /// How long each finished test took, with its name and whether it passed.

@@ -20,7 +20,7 @@ use crate::runner::{Test, tests};
 pub fn tests() -> Vec<Test> {
     tests![
         a_silent_connection_fails_calls_and_is_replaced,
-        a_relist_announces_what_changed_or_vanished_once_it_is_stored,
+        a_relist_announces_what_changed_or_vanished_once_it_is_stored.slow(),
         one_unreadable_object_costs_only_itself,
     ]
 }

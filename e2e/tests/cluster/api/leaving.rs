@@ -22,12 +22,12 @@ use crate::runner::{Test, tests};
 
 pub fn tests() -> Vec<Test> {
     tests![
-        a_restart_releases_nothing_and_a_deleted_namespace_everything,
-        a_namespace_that_leaves_the_list_is_released_and_the_rest_at_the_uninstall,
-        a_standby_releases_for_a_leader_that_died,
+        a_restart_releases_nothing_and_a_deleted_namespace_everything.slow(),
+        a_namespace_that_leaves_the_list_is_released_and_the_rest_at_the_uninstall.slow(),
+        a_standby_releases_for_a_leader_that_died.slow(),
         a_standby_releases_during_a_change_of_leader,
-        rights_can_be_revoked_and_release_frees_those_of_a_dead_controller,
-        a_revoked_role_frees_the_resolvers_and_a_scale_to_zero_frees_the_rest,
+        rights_can_be_revoked_and_release_frees_those_of_a_dead_controller.slow(),
+        a_revoked_role_frees_the_resolvers_and_a_scale_to_zero_frees_the_rest.slow(),
     ]
 }
 

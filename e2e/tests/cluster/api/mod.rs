@@ -17,17 +17,18 @@ pub mod virtualservice;
 
 use crate::runner::Test;
 
-/// Tests start in this order, in which each module's tests are spread over the whole run. So few of
-/// those that need several API servers, or large CRDs, run at the same time, and the pool stays small.
+/// The tests, in the order in which they start. The modules that need large CRDs come one after the
+/// other, so that each server installs those CRDs once. The other modules' tests are spread over the
+/// rest of the run, so that few tests that need several servers run at the same time.
 pub fn tests() -> Vec<Test> {
+    let mut tests = virtualservice::tests();
+    tests.extend(scylla_monitoring::tests());
     let modules = [
         deployment_splitter::tests(),
         caches::tests(),
         leaving::tests(),
         leadership::tests(),
         scale_to_zero::tests(),
-        virtualservice::tests(),
-        scylla_monitoring::tests(),
         cstor_replica::tests(),
         upstream::tests(),
         children::tests(),
@@ -37,12 +38,13 @@ pub fn tests() -> Vec<Test> {
         charts::tests(),
     ];
     let mut placed = Vec::new();
-    for tests in modules {
-        let count = tests.len();
-        for (index, test) in tests.into_iter().enumerate() {
+    for module in modules {
+        let count = module.len();
+        for (index, test) in module.into_iter().enumerate() {
             placed.push((index * 1000 / count, test));
         }
     }
     placed.sort_by_key(|(position, _)| *position);
-    placed.into_iter().map(|(_, test)| test).collect()
+    tests.extend(placed.into_iter().map(|(_, test)| test));
+    tests
 }

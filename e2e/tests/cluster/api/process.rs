@@ -24,7 +24,7 @@ pub fn tests() -> Vec<Test> {
         a_confined_release_works_under_roles_alone,
         a_bad_start_gives_one_clear_line,
         a_wrong_flag_gives_one_clear_line,
-        an_unreachable_cluster_gives_one_clear_line_and_is_waited_for,
+        an_unreachable_cluster_gives_one_clear_line_and_is_waited_for.slow(),
     ]
 }
 

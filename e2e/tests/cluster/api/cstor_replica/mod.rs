@@ -44,7 +44,7 @@ pub fn tests() -> Vec<Test> {
         a_patch_that_admission_undoes_is_reported,
         a_crash_after_any_engine_call_ends_the_same.slow(),
         trouble_shows_in_the_message_and_in_metrics,
-        a_resync_costs_four_calls_and_a_slow_destroy_no_other,
+        a_resync_costs_four_calls_and_a_slow_destroy_no_other.slow(),
         check_foresees_a_takeover_that_waits_for_openebs,
     ]
 }

@@ -49,14 +49,14 @@ pub fn tests() -> Vec<Test> {
         traffic_that_is_not_measured_prevents_a_sleep,
         a_standby_removes_a_resolver_that_was_lost_with_the_leader,
         a_report_of_several_pages_still_wakes.slow(),
-        the_resolver_follows_policies_pods_namespaces_and_nodes,
+        the_resolver_follows_policies_pods_namespaces_and_nodes.slow(),
         our_policy_never_outlives_the_users_or_the_elastiservice,
         a_policy_that_cannot_be_evaluated_keeps_the_resolver_out,
         a_traffic_trigger_is_bypassed_while_a_policy_cannot_be_evaluated,
         a_shared_workload_sleeps_only_when_all_agree,
-        bad_input_is_explained_and_causes_no_sleep,
+        bad_input_is_explained_and_causes_no_sleep.slow(),
         an_odd_prometheus_causes_no_sleep_and_gets_no_credential,
-        under_kubeelastis_crd_its_objects_are_taken_over,
+        under_kubeelastis_crd_its_objects_are_taken_over.slow(),
         a_confined_resolver_can_neither_scale_nor_reach_others,
     ]
 }

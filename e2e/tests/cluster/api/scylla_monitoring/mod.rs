@@ -31,7 +31,7 @@ use crate::runner::{Need, Test, tests};
 pub fn tests() -> Vec<Test> {
     tests![
         core_job,
-        a_missing_operator_is_reported_and_heals,
+        a_missing_operator_is_reported_and_heals.slow(),
         a_restart_or_a_pause_writes_no_child,
         every_kind_of_child_is_repaired,
         options_reach_the_children,
@@ -41,9 +41,9 @@ pub fn tests() -> Vec<Test> {
         certificates_renew_on_time_and_roll_with_an_overlap,
         orphans_are_adopted_and_strangers_left_alone,
         a_stack_is_taken_over_with_keys_from_openssl.needs(Need::Program("openssl")),
-        a_stack_moves_between_groups,
-        a_broken_off_move_loses_nothing_to_a_late_garbage_collector,
-        a_plain_delete_during_an_adoption_takes_the_stack_along,
+        a_stack_moves_between_groups.slow(),
+        a_broken_off_move_loses_nothing_to_a_late_garbage_collector.slow(),
+        a_plain_delete_during_an_adoption_takes_the_stack_along.slow(),
         a_stack_outlives_its_controller_and_is_released,
         a_rival_is_named_and_not_fought,
         every_query_has_data.slow(),

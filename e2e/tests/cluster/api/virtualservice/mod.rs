@@ -26,14 +26,14 @@ pub fn tests() -> Vec<Test> {
         a_new_edge_rewrites_one_sidecar_and_a_plain_one_shows,
         silence_is_reported_and_only_heard_callers_forget,
         earlier_calls_come_from_prometheus,
-        routes_are_followed_through_finalizers_outages_and_late_crds,
+        routes_are_followed_through_finalizers_outages_and_late_crds.slow(),
         lazyxds_is_taken_over_and_a_restart_writes_nothing,
         disabling_and_release_remove_everything,
         calls_wait_for_a_leader_and_reach_every_caller_that_shares_the_pod,
         no_sidecar_is_written_before_what_a_first_call_needs,
         a_caller_that_loses_its_record_loses_its_sidecar,
         a_service_that_is_called_by_its_address_leaves_the_wildcard,
-        the_provider_of_an_earlier_release_can_be_replaced_without_a_loss,
+        the_provider_of_an_earlier_release_can_be_replaced_without_a_loss.slow(),
         explain_and_graph_say_why,
     ]
 }
