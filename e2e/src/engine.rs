@@ -144,7 +144,7 @@ impl Engine {
     }
 
     /// Plays the iSCSI target at 127.0.0.1 for as long as the result is kept. As the only replica, a
-    /// volume with a vote is Healthy; as one of several, Degraded.
+    /// volume with quorum is Healthy; as one of several, Degraded.
     pub async fn connect(&self, volume: &str, replicas: u8) -> Result<Vec<TcpStream>> {
         if !self.is_real {
             let status = if replicas == 1 && self.properties(volume, "quorum").await? == "on" {

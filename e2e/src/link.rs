@@ -52,7 +52,7 @@ impl Link {
     }
 
     /// New connections work again.
-    pub fn mend(&self) {
+    pub fn restore(&self) {
         self.state.send_replace(State::Open);
     }
 }

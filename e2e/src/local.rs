@@ -229,6 +229,7 @@ impl Replica {
 // Shown by the test runner only if the test fails.
 impl Drop for Replica {
     fn drop(&mut self) {
-        crate::program::LAST_WORDS.with_borrow_mut(|words| words.push(self.process.log_tail()));
+        crate::program::CONTROLLER_LOGS
+            .with_borrow_mut(|words| words.push(self.process.log_tail()));
     }
 }

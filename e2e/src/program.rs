@@ -133,10 +133,10 @@ impl Drop for Daemon {
 }
 
 thread_local! {
-    pub(crate) static LAST_WORDS: std::cell::RefCell<Vec<String>> = const { std::cell::RefCell::new(Vec::new()) };
+    pub(crate) static CONTROLLER_LOGS: std::cell::RefCell<Vec<String>> = const { std::cell::RefCell::new(Vec::new()) };
 }
 
 /// The ends of the logs of the controllers that this thread has stopped since it last asked.
-pub fn last_words() -> Vec<String> {
-    LAST_WORDS.take()
+pub fn take_controller_logs() -> Vec<String> {
+    CONTROLLER_LOGS.take()
 }

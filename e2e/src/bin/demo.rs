@@ -22,7 +22,7 @@ async fn demo() -> Result<()> {
         for chart in Chart::ALL {
             println!("\n{}", chart.name());
             chart
-                .prove(&node)
+                .run_core_job(&node)
                 .await
                 .with_context(|| format!("{} failed", chart.name()))?;
         }

@@ -9,12 +9,12 @@ use kube::client::Body;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::Fate;
+use super::Action;
 
 pub struct Call {
     pub cluster: &'static str,
     pub at: Instant,
-    pub(super) fate: OnceLock<Fate>,
+    pub(super) action: OnceLock<Action>,
     head: Parts,
     body: Bytes,
     upstream: kube::Client,
@@ -32,7 +32,7 @@ impl Call {
         Self {
             cluster,
             at: Instant::now(),
-            fate: OnceLock::new(),
+            action: OnceLock::new(),
             head,
             body,
             upstream,
@@ -77,8 +77,8 @@ impl Call {
         serde_json::from_slice(&self.body).unwrap_or_default()
     }
 
-    pub fn fate(&self) -> Option<Fate> {
-        self.fate.get().copied()
+    pub fn action(&self) -> Option<Action> {
+        self.action.get().copied()
     }
 
     pub fn has_succeeded(&self) -> bool {

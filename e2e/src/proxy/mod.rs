@@ -28,13 +28,13 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use self::{
     call::Call,
-    tap::{Fate, Tap},
+    tap::{Action, Tap},
 };
 use crate::{ControlPlane, loopback};
 
 type Body = UnsyncBoxBody<Bytes, Infallible>;
 
-/// What [`Fate::Refuse`] asks for with a 429.
+/// What [`Action::Refuse`] asks for with a 429.
 pub const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 pub struct Proxy {
@@ -93,8 +93,8 @@ async fn answer(
         body.collect().await?.to_bytes(),
         upstream,
     ));
-    let fate = tap.judge(&call);
-    if call.is_watch() && tap.sit_out_a_gap().await {
+    let action = tap.decide(&call);
+    if call.is_watch() && tap.wait_while_held().await {
         let status =
             json!({"kind": "Status", "status": "Failure", "reason": "Expired", "code": 410});
         return Ok(Response::new(whole(format!(
@@ -102,15 +102,15 @@ async fn answer(
             json!({"type": "ERROR", "object": status})
         ))));
     }
-    let response = match fate {
-        Fate::Refuse(code) => return refusal(code),
-        Fate::Hang => pending().await,
-        Fate::Close => bail!("cut off"),
-        _ => call.send(fate == Fate::SmallPages).await?,
+    let response = match action {
+        Action::Refuse(code) => return refusal(code),
+        Action::Hang => pending().await,
+        Action::Close => bail!("cut off"),
+        _ => call.send(action == Action::SmallPages).await?,
     };
     let (head, body) = response.into_parts();
     if call.is_watch() && head.status.is_success() {
-        let lag = if let Fate::Lag(lag) = fate {
+        let lag = if let Action::Lag(lag) = action {
             lag
         } else {
             Duration::ZERO
@@ -118,10 +118,10 @@ async fn answer(
         return Ok(Response::from_parts(head, events(body, lag, &tap)));
     }
     let body = body.collect().await?.to_bytes();
-    match fate {
-        Fate::LoseReply => bail!("the reply is lost"),
-        Fate::Strand => {
-            tap.sound_alarm();
+    match action {
+        Action::LoseReply => bail!("the reply is lost"),
+        Action::NeverReply => {
+            tap.mark_fault_point();
             pending().await
         }
         _ => Ok(Response::from_parts(head, whole(body))),

@@ -12,8 +12,8 @@ use crate::eventually;
 
 /// What becomes of a call.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fate {
-    Pass,
+pub enum Action {
+    Forward,
     /// A watch whose events all arrive this late.
     Lag(Duration),
     /// A list that has one object on each page.
@@ -21,21 +21,21 @@ pub enum Fate {
     /// It lands, and then the connection closes.
     LoseReply,
     /// It lands, the alarm sounds, and it is never answered.
-    Strand,
+    NeverReply,
     /// It is answered with this status. Like those below, it never reaches the server.
     Refuse(u16),
     Hang,
     Close,
 }
 
-type Rule = Box<dyn FnMut(&Arc<Call>) -> Fate + Send>;
+type Rule = Box<dyn FnMut(&Arc<Call>) -> Action + Send>;
 
 #[derive(Clone, Default)]
 pub struct Tap {
     state: Arc<Mutex<State>>,
-    alarm: watch::Sender<bool>,
+    fault_point: watch::Sender<bool>,
     /// While it is true, new watches wait. Each subscribes.
-    gap: watch::Sender<bool>,
+    holding: watch::Sender<bool>,
 }
 
 #[derive(Default)]
@@ -54,40 +54,40 @@ pub(super) struct Watches {
 }
 
 impl Tap {
-    pub fn set_rule(&self, rule: impl FnMut(&Arc<Call>) -> Fate + Send + 'static) {
+    pub fn set_rule(&self, rule: impl FnMut(&Arc<Call>) -> Action + Send + 'static) {
         self.state.lock().rule = Some(Box::new(rule));
     }
 
-    /// Sets a second rule, for the calls that the first lets pass. It sees every call, and outlasts [`Self::mend`].
-    pub fn set_lasting_rule(&self, rule: impl FnMut(&Arc<Call>) -> Fate + Send + 'static) {
+    /// Sets a second rule, for the calls that the first lets pass. It sees every call, and outlasts [`Self::clear_rule`].
+    pub fn set_lasting_rule(&self, rule: impl FnMut(&Arc<Call>) -> Action + Send + 'static) {
         self.state.lock().lasting_rule = Some(Box::new(rule));
     }
 
     /// Drops the rule of [`Self::set_rule`].
-    pub fn mend(&self) {
+    pub fn clear_rule(&self) {
         self.state.lock().rule = None;
     }
 
     /// Mends, and forgets all that has happened.
     pub fn reset(&self) {
         *self.state.lock() = State::default();
-        self.alarm.send_replace(false);
-        self.end_gap();
+        self.fault_point.send_replace(false);
+        self.expire_held_watches();
     }
 
     pub fn calls(&self) -> Vec<Arc<Call>> {
         self.state.lock().calls.clone()
     }
 
-    pub fn sound_alarm(&self) {
-        self.alarm.send_replace(true);
+    pub fn mark_fault_point(&self) {
+        self.fault_point.send_replace(true);
     }
 
-    pub async fn alarm(&self) {
+    pub async fn fault_point(&self) {
         let _ = self
-            .alarm
+            .fault_point
             .subscribe()
-            .wait_for(|has_sounded| *has_sounded)
+            .wait_for(|is_reached| *is_reached)
             .await;
     }
 
@@ -107,14 +107,14 @@ impl Tap {
     }
 
     /// Drops the watches, and holds the ones that replace them.
-    pub async fn begin_gap(&self) -> Result<()> {
-        self.gap.send_replace(true);
+    pub async fn hold_watches(&self) -> Result<()> {
+        self.holding.send_replace(true);
         let dropped = self.drop_watches();
         eventually("every watch tries to resume", async || {
             ensure!(
-                self.gap.receiver_count() >= dropped,
+                self.holding.receiver_count() >= dropped,
                 "only {} of {dropped} do",
-                self.gap.receiver_count()
+                self.holding.receiver_count()
             );
             Ok(())
         })
@@ -122,31 +122,36 @@ impl Tap {
     }
 
     /// Tells the held watches that their version has expired.
-    pub fn end_gap(&self) {
-        self.gap.send_replace(false);
+    pub fn expire_held_watches(&self) {
+        self.holding.send_replace(false);
     }
 
     /// Says whether there was one.
-    pub(super) async fn sit_out_a_gap(&self) -> bool {
-        let is_open = *self.gap.borrow();
+    pub(super) async fn wait_while_held(&self) -> bool {
+        let is_open = *self.holding.borrow();
         is_open
             && self
-                .gap
+                .holding
                 .subscribe()
                 .wait_for(|is_open| !is_open)
                 .await
                 .is_ok()
     }
 
-    pub(super) fn judge(&self, call: &Arc<Call>) -> Fate {
+    pub(super) fn decide(&self, call: &Arc<Call>) -> Action {
         let mut state = self.state.lock();
         state.calls.push(call.clone());
-        let ask = |rule: &mut Option<Rule>| rule.as_mut().map_or(Fate::Pass, |rule| rule(call));
+        let ask =
+            |rule: &mut Option<Rule>| rule.as_mut().map_or(Action::Forward, |rule| rule(call));
         let first = ask(&mut state.rule);
         let second = ask(&mut state.lasting_rule);
-        *call
-            .fate
-            .get_or_init(|| if first == Fate::Pass { second } else { first })
+        *call.action.get_or_init(|| {
+            if first == Action::Forward {
+                second
+            } else {
+                first
+            }
+        })
     }
 
     pub(super) fn open_watch(&self) -> Arc<Watches> {

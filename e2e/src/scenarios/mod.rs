@@ -91,7 +91,7 @@ impl Chart {
         Ok(())
     }
 
-    pub async fn prove(self, node: &Node) -> Result<()> {
+    pub async fn run_core_job(self, node: &Node) -> Result<()> {
         match self {
             Self::ScaleToZero => scale_to_zero::on_node(node).await,
             Self::DeploymentSplitter => deployment_splitter::on_node(node).await.map(drop),

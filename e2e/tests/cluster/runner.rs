@@ -165,7 +165,7 @@ impl Test {
         });
         let record = (started.elapsed(), self.name, result.is_ok());
         DURATIONS.lock().push(record);
-        let logs = e2e::last_words().join("\n\n");
+        let logs = e2e::take_controller_logs().join("\n\n");
         result.map_err(|error| anyhow!("{error:#}\n\n{logs}"))
     }
 }

@@ -39,8 +39,8 @@ pub async fn measure() -> Result<Vec<Row>> {
         Installed::<VirtualService>::on(&plane, CALLERS).await?,
     );
     load::make_namespaces(api).await?;
-    load::pour(api, (0..CALLERS).map(load::key), VirtualService::objects).await?;
-    load::pour(api, (CALLERS..SERVICES).map(load::key), |key| {
+    load::create_all(api, (0..CALLERS).map(load::key), VirtualService::objects).await?;
+    load::create_all(api, (CALLERS..SERVICES).map(load::key), |key| {
         vec![load::service(key), load::pod(key)]
     })
     .await?;

@@ -31,7 +31,7 @@ pub async fn make_namespaces(api: &Api) -> Result<()> {
 }
 
 /// Creates the `objects` for each of `keys`, under that key.
-pub async fn pour(
+pub async fn create_all(
     api: &Api,
     keys: impl IntoIterator<Item = Key>,
     objects: impl Fn(&Key) -> Vec<(Kind, Value)>,

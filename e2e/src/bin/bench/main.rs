@@ -4,7 +4,6 @@
 //! throwaway cluster, and prints its rows as JSON.
 
 mod cold_start;
-mod crowd;
 mod fleet;
 mod images;
 mod latency;
@@ -15,6 +14,7 @@ mod process;
 mod proxy;
 mod row;
 mod stacks;
+mod unrelated;
 
 use std::process::{ExitCode, Stdio};
 
@@ -68,7 +68,7 @@ impl Benchmark {
     async fn measure(self) -> Result<Vec<Row>> {
         match self {
             Self::Images => images::measure().await,
-            Self::Crowd => crowd::measure().await,
+            Self::Crowd => unrelated::measure().await,
             Self::FleetScaleToZero => fleet::measure::<ScaleToZero>().await,
             Self::FleetDeploymentSplitter => fleet::measure::<DeploymentSplitter>().await,
             Self::FleetVirtualservice => fleet::measure::<VirtualService>().await,
@@ -124,7 +124,7 @@ impl Benchmark {
         let rows = self
             .measure()
             .await
-            .inspect_err(|_| eprintln!("{}", e2e::last_words().join("\n\n")))?;
+            .inspect_err(|_| eprintln!("{}", e2e::take_controller_logs().join("\n\n")))?;
         println!("{}", serde_json::to_string(&rows)?);
         Ok(())
     }

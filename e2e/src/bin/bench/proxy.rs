@@ -2,9 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 use e2e::{
-    ControlPlane, Daemon, Release, Replica,
-    beside::{publish_resolvers, start_resolver},
-    eventually,
+    ControlPlane, Daemon, Release, Replica, eventually,
+    scale_to_zero::{publish_resolvers, start_resolver},
     scenarios::scale_to_zero::{ELASTI_SERVICE, WEB, Web, private_name},
     text,
 };
@@ -39,7 +38,7 @@ struct Path {
 }
 
 impl Path {
-    async fn lay(resolver_flags: &[&str]) -> Result<Self> {
+    async fn set_up(resolver_flags: &[&str]) -> Result<Self> {
         let plane = ControlPlane::start().await?;
         let values = json!({"resolver": {"extraArgs": resolver_flags}});
         let (api, release) = (
@@ -96,7 +95,7 @@ impl Path {
 
 /// With its threads confined to the proxy's core.
 async fn relaying(threads: u32) -> Result<Path> {
-    let path = Path::lay(&[&format!("--threads={threads}")]).await?;
+    let path = Path::set_up(&[&format!("--threads={threads}")]).await?;
     path.publish_the_backend().await?;
     eventually("it relays", async || {
         e2e::fetch(&format!("http://{}/", path.addresses[0])).await
@@ -182,7 +181,7 @@ pub async fn held() -> Result<Vec<Row>> {
     let _backend = Nginx::backend().await?;
     let (mut each, mut peaks, mut lost) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
-        let path = Path::lay(&[]).await?;
+        let path = Path::set_up(&[]).await?;
         let (idle, mut clients) = (Usage::of(&path.resolver.process)?.resident, Vec::new());
         let request = format!(
             "GET / HTTP/1.1\r\nHost: web\r\nConnection: close\r\nCookie: {}\r\n\r\n",

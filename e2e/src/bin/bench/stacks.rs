@@ -80,7 +80,7 @@ impl Waves {
                 waves.idle = Usage::of(controller)?.resident;
             }
             let (mark, started) = (audit.position()?, Timestamp::now());
-            load::pour(
+            load::create_all(
                 &plane.api,
                 (round * AT_ONCE..).take(AT_ONCE).map(load::key),
                 ScyllaMonitoring::objects,
@@ -133,7 +133,7 @@ pub async fn shards() -> Result<Vec<Row>> {
     let halves: [Replica; 2] =
         tokio::try_join!(releases[0].1.run(plane), releases[1].1.run(plane))?.into();
     let mark = audit.position()?;
-    load::pour(
+    load::create_all(
         &plane.api,
         (0..size).map(load::key),
         ScyllaMonitoring::objects,

@@ -1,8 +1,8 @@
 //! The programs of the testbed image. Called as `zfs`, `zpool` or `zrepl`, it plays the cStor engine.
 
+mod client;
 mod engine;
 mod load;
-mod speak;
 mod steady;
 mod web;
 
@@ -22,8 +22,8 @@ enum Command {
         warm_up_ms: u64,
     },
     /// Has one conversation with `web`
-    Speak {
-        protocol: speak::Protocol,
+    Client {
+        protocol: client::Protocol,
         address: String,
     },
     /// Sends numbered requests to `web`, and fails unless each is received once and answered
@@ -79,8 +79,8 @@ async fn run(command: Command) -> Result<()> {
             )
             .await
         }
-        Command::Speak { protocol, address } => {
-            tokio::time::timeout(Duration::from_mins(2), speak::run(protocol, &address)).await?
+        Command::Client { protocol, address } => {
+            tokio::time::timeout(Duration::from_mins(2), client::run(protocol, &address)).await?
         }
         Command::Load(options) => load::run(options).await,
         Command::Steady { urls } => steady::run(urls).await,

@@ -140,7 +140,7 @@ pub async fn a_relist_announces_what_changed_or_vanished_once_it_is_stored() -> 
     rig.plane.api.delete(CONFIG_MAP, "default/n449").await?;
     rig.plane.restart().await?;
     ensure_eq!(colour(&cache, "n449")?, Some(Colour::Red));
-    rig.link.mend();
+    rig.link.restore();
 
     eventually("the sweep is announced", async || {
         announced.lock().get("n449").copied().context("it is not")
@@ -186,7 +186,7 @@ pub async fn a_silent_connection_fails_calls_and_is_replaced() -> Result<()> {
         error.message.contains("did not answer within 3s"),
         "{error}"
     );
-    rig.link.mend();
+    rig.link.restore();
     rig.paint("late", "Blue").await?;
     until_blue(&cache, "late").await
 }

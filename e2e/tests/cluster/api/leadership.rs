@@ -21,7 +21,7 @@ pub fn tests() -> Vec<Test> {
 }
 
 const LEADING: &str = "leader_election_master_status";
-const PASSES: &str = "controller_runtime_reconcile_total";
+const RECONCILES: &str = "controller_runtime_reconcile_total";
 
 async fn release(plane: &ControlPlane, lease: &str, deadline: &str) -> Result<Release> {
     let timing = [
@@ -57,7 +57,7 @@ pub async fn a_released_lease_is_taken_over_at_once() -> Result<()> {
     ensure_eq!(
         [
             second.metric(LEADING, "").await?,
-            second.metric(PASSES, "").await?
+            second.metric(RECONCILES, "").await?
         ],
         [0, 0]
     );
@@ -113,13 +113,13 @@ pub async fn a_leader_that_cannot_renew_stops_working() -> Result<()> {
     link.cut();
     until_leading(&second, true).await?;
     ensure_eq!(first.metric(LEADING, "").await?, 0);
-    link.mend();
+    link.restore();
     work(&plane.api, "while-the-second-leads").await?;
     // It has reconnected and has work, but leaves that alone.
     first
         .until_metric("workqueue_depth", "sync-target", |depth| depth > 0)
         .await?;
-    ensure_eq!(first.metric(PASSES, "").await?, 0);
+    ensure_eq!(first.metric(RECONCILES, "").await?, 0);
 
     // A frozen leader wakes up believing that it still leads, with work in its queue.
     second.process.signal(Signal::STOP)?;

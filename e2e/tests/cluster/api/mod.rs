@@ -7,11 +7,11 @@ pub mod credentials;
 pub mod cstor_replica;
 pub mod deployment_splitter;
 pub mod leadership;
-pub mod leaving;
 pub mod manual;
 pub mod process;
 pub mod scale_to_zero;
 pub mod scylla_monitoring;
+pub mod uninstall;
 pub mod upstream;
 pub mod virtualservice;
 
@@ -26,7 +26,7 @@ pub fn tests() -> Vec<Test> {
     let modules = [
         deployment_splitter::tests(),
         caches::tests(),
-        leaving::tests(),
+        uninstall::tests(),
         leadership::tests(),
         scale_to_zero::tests(),
         cstor_replica::tests(),

@@ -18,7 +18,7 @@ use crate::runner::{Test, tests};
 pub fn tests() -> Vec<Test> {
     tests![
         a_missing_crd_or_rule_is_named_and_heals,
-        passes_show_in_traces_logs_and_metrics,
+        reconciles_show_in_traces_logs_and_metrics,
         traces_go_over_tls_or_http_and_never_stop_a_controller,
         repeated_failures_share_one_event,
         a_confined_release_works_under_roles_alone,
@@ -92,7 +92,7 @@ pub async fn a_missing_crd_or_rule_is_named_and_heals() -> Result<()> {
     replica.ready().await.map(drop)
 }
 
-pub async fn passes_show_in_traces_logs_and_metrics() -> Result<()> {
+pub async fn reconciles_show_in_traces_logs_and_metrics() -> Result<()> {
     let collector = Collector::start()?;
     let plane = ControlPlane::start().await?;
     let release = Release::install(&plane, CHART, json!({"logFormat": "json"})).await?;
@@ -111,11 +111,11 @@ pub async fn passes_show_in_traces_logs_and_metrics() -> Result<()> {
 
     let ours = r#"controller="sync-target""#;
     replica
-        .until_metric("controller_runtime_reconcile_total", ours, |passes| {
-            passes > 0
+        .until_metric("controller_runtime_reconcile_total", ours, |reconciles| {
+            reconciles > 0
         })
         .await?;
-    let passes = replica
+    let reconciles = replica
         .metric("controller_runtime_reconcile_total", ours)
         .await?;
     ensure!(replica.metric("process_resident_memory_bytes", "").await? > 1 << 20);
@@ -152,8 +152,8 @@ pub async fn passes_show_in_traces_logs_and_metrics() -> Result<()> {
     replica.process.terminate().await?;
     let spans = collector.spans();
     ensure!(
-        spans.len() as u64 >= passes,
-        "{passes} passes made {} spans",
+        spans.len() as u64 >= reconciles,
+        "{reconciles} reconciles made {} spans",
         spans.len()
     );
     for span in spans {
@@ -217,8 +217,8 @@ pub async fn traces_go_over_tls_or_http_and_never_stop_a_controller() -> Result<
         });
         let replica = replica.await?.ready().await?;
         replica
-            .until_metric("controller_runtime_reconcile_total", "", |passes| {
-                passes > 0
+            .until_metric("controller_runtime_reconcile_total", "", |reconciles| {
+                reconciles > 0
             })
             .await?;
         replica.process.terminate().await?;

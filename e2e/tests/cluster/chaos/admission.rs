@@ -6,36 +6,36 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{
+    env::{TestEnv, is_heartbeat},
     run::{QUIET, REST},
     scenario::Scenario,
-    stage::{Stage, is_heartbeat},
 };
 
 const MIRROR: &str = "mirror.example.org/";
 
 pub async fn it_comes_to_rest_under_a_mutating_webhook<S: Scenario>() -> Result<()> {
-    let stage = Stage::<S>::new().await?;
+    let env = TestEnv::<S>::new().await?;
     let mut webhooks =
-        vec![Webhook::register(&stage.api, &[&[S::KIND], S::WRITES].concat(), mutate).await?];
-    for (_, api, kinds) in stage.scenario.peers() {
+        vec![Webhook::register(&env.api, &[&[S::KIND], S::WRITES].concat(), mutate).await?];
+    for (_, api, kinds) in env.scenario.peers() {
         webhooks.push(Webhook::register(&api, kinds, mutate).await?);
     }
     for (step, name) in S::STEPS.iter().enumerate() {
-        stage.act(step).await?;
-        stage.until_followed(step, None).await.context(*name)?;
-        stage.until_quiet(QUIET).await.context(*name)?;
+        env.act(step).await?;
+        env.until_followed(step, None).await.context(*name)?;
+        env.until_quiet(QUIET).await.context(*name)?;
         if step == 0 {
-            stage.rest_across_a_restart().await?;
+            env.rest_across_a_restart().await?;
         } else {
-            stage.until_quiet(REST).await.context(*name)?;
+            env.until_quiet(REST).await.context(*name)?;
         }
-        stage.until_followed(step, None).await.context(*name)?;
+        env.until_followed(step, None).await.context(*name)?;
     }
-    stage.check_no_panic()?;
-    stage.witness.check_statuses()
+    env.check_no_panic()?;
+    env.recorder.check_statuses()
 }
 
-impl<S: Scenario> Stage<S> {
+impl<S: Scenario> TestEnv<S> {
     /// A new process looks at every object, and remembers nothing of what the server answered.
     async fn rest_across_a_restart(&self) -> Result<()> {
         let start = Instant::now();

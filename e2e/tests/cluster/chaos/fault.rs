@@ -5,18 +5,18 @@ use std::{fmt, sync::Arc, time::Duration};
 use anyhow::{Context, Result, ensure};
 use e2e::{
     eventually,
-    proxy::{Call, Fate, RETRY_AFTER, Tap},
+    proxy::{Action, Call, RETRY_AFTER, Tap},
 };
 use fastrand::Rng;
 use tokio::time::Instant;
 
 use super::{
+    env::{HUB, TestEnv},
     scenario::Scenario,
-    stage::{HUB, Stage},
     takeover::Exit,
 };
 
-/// Longer than a pass waits to see its own write.
+/// Longer than a reconcile waits to see its own write.
 pub const LAG: Duration = Duration::from_millis(1500);
 /// A run loses every so-manieth reply, so this many runs lose each.
 const REPLY_STRIDE: usize = 4;
@@ -44,7 +44,7 @@ pub enum Fault {
 }
 
 /// What a clean run did, from which the faults follow.
-pub struct Tally {
+pub struct RunCounts {
     pub writes: usize,
     pub engine_calls: u64,
     pub steps: usize,
@@ -58,16 +58,16 @@ impl fmt::Display for Fault {
 }
 
 impl Fault {
-    pub fn all(tally: &Tally, rng: &mut Rng) -> Vec<Self> {
-        let mut all: Vec<Self> = (1..=tally.writes).map(Self::KillAfterWrite).collect();
-        all.extend((1..=tally.engine_calls).map(Self::KillAfterEngineCall));
+    pub fn all(counts: &RunCounts, rng: &mut Rng) -> Vec<Self> {
+        let mut all: Vec<Self> = (1..=counts.writes).map(Self::KillAfterWrite).collect();
+        all.extend((1..=counts.engine_calls).map(Self::KillAfterEngineCall));
         all.extend(
             (0..REPLY_STRIDE)
                 .map(Self::LoseReplies)
                 .chain([Self::RepeatWrites, Self::Idle]),
         );
         all.extend(
-            tally
+            counts
                 .watched
                 .iter()
                 .cloned()
@@ -75,16 +75,16 @@ impl Fault {
                 .chain([None])
                 .map(Self::DelayEvents),
         );
-        all.extend((0..tally.steps).map(Self::RelistAfterStep));
+        all.extend((0..counts.steps).map(Self::RelistAfterStep));
         all.extend((0..3).map(|_| Self::RefuseFromSeed(rng.u64(..1000))));
         all.extend(
-            rng.choose_multiple(0..tally.steps, 2)
+            rng.choose_multiple(0..counts.steps, 2)
                 .into_iter()
                 .map(Self::SilenceWatchesAtStep),
         );
         // The number of writes varies a little, and these must strike.
         let mut writes = |count| {
-            rng.choose_multiple(1..=tally.writes * 3 / 4, count)
+            rng.choose_multiple(1..=counts.writes * 3 / 4, count)
                 .into_iter()
         };
         all.extend(writes(2).map(Self::HangAtWrite));
@@ -132,18 +132,18 @@ impl Fault {
     }
 
     /// Sets the proxy's rule for a run that is about to begin.
-    pub fn arm<S: Scenario>(&self, stage: &Stage<S>) -> Result<()> {
-        stage.tap.set_rule(self.rule(&stage.tap));
+    pub fn arm<S: Scenario>(&self, env: &TestEnv<S>) -> Result<()> {
+        env.tap.set_rule(self.rule(&env.tap));
         let calls = if let Self::KillAfterEngineCall(calls) = self {
             Some(*calls)
         } else {
             None
         };
-        stage.scenario.crash_after_engine_calls(calls)
+        env.scenario.crash_after_engine_calls(calls)
     }
 
     /// What becomes of each call through `tap`, from now on.
-    pub fn rule(&self, tap: &Tap) -> impl FnMut(&Arc<Call>) -> Fate + use<> {
+    pub fn rule(&self, tap: &Tap) -> impl FnMut(&Arc<Call>) -> Action + use<> {
         let tap = tap.clone();
         let fault = self.clone();
         let mut writes = 0;
@@ -160,19 +160,19 @@ impl Fault {
             let shows_health =
                 call.cluster != HUB && (call.resource().is_empty() || !members_are_listed);
             if shows_health && matches!(fault, Self::RefuseFromSeed(_)) {
-                return Fate::Pass;
+                return Action::Forward;
             }
             writes += usize::from(call.is_write());
-            let fate = fault.fate(call, writes, &mut rng);
-            if fault.strikes_at() == Some(writes) && fate == Fate::Hang && call.is_write() {
-                tap.sound_alarm();
+            let action = fault.action(call, writes, &mut rng);
+            if fault.held_write() == Some(writes) && action == Action::Hang && call.is_write() {
+                tap.mark_fault_point();
             }
-            fate
+            action
         }
     }
 
     /// The write that is held back, where one is.
-    pub fn strikes_at(&self) -> Option<usize> {
+    pub fn held_write(&self) -> Option<usize> {
         match self {
             Self::HangAtWrite(write) | Self::LeaderExits(Exit::Cut | Exit::Freeze, write) => {
                 Some(*write)
@@ -182,75 +182,74 @@ impl Fault {
     }
 
     /// `writes` includes this call, if it is one.
-    fn fate(&self, call: &Arc<Call>, writes: usize, rng: &mut Rng) -> Fate {
+    fn action(&self, call: &Arc<Call>, writes: usize, rng: &mut Rng) -> Action {
         let is_write = |number: &usize| call.is_write() && writes == *number;
         match self {
             Self::KillAfterWrite(number) | Self::RestartServerAtWrite(number)
                 if is_write(number) =>
             {
-                Fate::Strand
+                Action::NeverReply
             }
-            Self::KillAfterWrite(number) if writes >= *number => Fate::Hang,
-            _ if self.strikes_at().as_ref().is_some_and(is_write) => Fate::Hang,
+            Self::KillAfterWrite(number) if writes >= *number => Action::Hang,
+            _ if self.held_write().as_ref().is_some_and(is_write) => Action::Hang,
             Self::LoseReplies(rest) if call.is_write() && writes % REPLY_STRIDE == *rest => {
-                Fate::LoseReply
+                Action::LoseReply
             }
             Self::DelayEvents(resource)
                 if call.is_watch() && resource.as_ref().is_none_or(|it| it == call.resource()) =>
             {
-                Fate::Lag(LAG)
+                Action::Lag(LAG)
             }
-            Self::RelistAfterStep(_) if call.has_parameter("limit=") => Fate::SmallPages,
+            Self::RelistAfterStep(_) if call.has_parameter("limit=") => Action::SmallPages,
             Self::RefuseFromSeed(_) => match rng.u8(..25) {
-                0 => Fate::Refuse(429),
-                1 => Fate::Refuse(500),
-                2 | 3 if call.is_write() => Fate::Refuse(409),
-                _ => Fate::Pass,
+                0 => Action::Refuse(429),
+                1 => Action::Refuse(500),
+                2 | 3 if call.is_write() => Action::Refuse(409),
+                _ => Action::Forward,
             },
-            _ => Fate::Pass,
+            _ => Action::Forward,
         }
     }
 
     /// Waits for the moment of a fault that needs more than the proxy, and deals it.
-    pub async fn strike<S: Scenario>(&self, stage: &Stage<S>) -> Result<()> {
+    pub async fn inject<S: Scenario>(&self, env: &TestEnv<S>) -> Result<()> {
         match self {
             Self::KillAfterWrite(_) => {
-                stage.tap.alarm().await;
-                stage.restart(&[]).await
+                env.tap.fault_point().await;
+                env.restart(&[]).await
             }
             Self::KillAfterEngineCall(_) => {
-                let leader = stage.leader()?;
+                let leader = env.leader()?;
                 while !leader.process.has_ended()? {
                     tokio::time::sleep(Duration::from_millis(20)).await;
                 }
-                stage.restart(&[]).await
+                env.restart(&[]).await
             }
             Self::RestartServerAtWrite(_) => {
-                stage.tap.alarm().await;
-                stage.plane.write().await.restart().await
+                env.tap.fault_point().await;
+                env.plane.write().await.restart().await
             }
-            Self::LeaderExits(exit, write) => exit.strike(stage, *write).await,
+            Self::LeaderExits(exit, write) => exit.inject(env, *write).await,
             _ => Ok(()),
         }
     }
 
-    pub async fn before<S: Scenario>(&self, stage: &Stage<S>, step: usize) -> Result<()> {
+    pub async fn before<S: Scenario>(&self, env: &TestEnv<S>, step: usize) -> Result<()> {
         match self {
-            Self::RelistAfterStep(at) if *at == step => stage.tap.begin_gap().await?,
-            Self::SilenceWatchesAtStep(at) if *at == step => stage.tap.silence_watches(),
+            Self::RelistAfterStep(at) if *at == step => env.tap.hold_watches().await?,
+            Self::SilenceWatchesAtStep(at) if *at == step => env.tap.silence_watches(),
             // Otherwise lists and watches, which are made once, would never be refused.
-            Self::RefuseFromSeed(_) if step == 1 => drop(stage.tap.drop_watches()),
+            Self::RefuseFromSeed(_) if step == 1 => drop(env.tap.drop_watches()),
             _ => {}
         }
         Ok(())
     }
 
-    pub async fn after<S: Scenario>(&self, stage: &Stage<S>, step: usize) -> Result<()> {
+    pub async fn after<S: Scenario>(&self, env: &TestEnv<S>, step: usize) -> Result<()> {
         if *self == Self::RelistAfterStep(step) {
-            stage.tap.end_gap();
+            env.tap.expire_held_watches();
             eventually("it lists in pages", async || {
-                stage
-                    .tap
+                env.tap
                     .calls()
                     .iter()
                     .find(|call| call.has_parameter("continue="))
@@ -262,29 +261,29 @@ impl Fault {
         Ok(())
     }
 
-    /// Whether the proxy's record shows the fault. [`Self::strike`] vouches for the other faults.
-    pub fn has_had_effect<S: Scenario>(&self, stage: &Stage<S>) -> bool {
-        let calls = stage.tap.calls();
-        let mut fates = calls.iter().filter_map(|call| call.fate());
+    /// Whether the proxy's record shows the fault. [`Self::inject`] vouches for the other faults.
+    pub fn has_had_effect<S: Scenario>(&self, env: &TestEnv<S>) -> bool {
+        let calls = env.tap.calls();
+        let mut actions = calls.iter().filter_map(|call| call.action());
         match self {
-            Self::LoseReplies(_) => fates.any(|fate| fate == Fate::LoseReply),
-            Self::DelayEvents(_) => fates.any(|fate| matches!(fate, Fate::Lag(_))),
-            Self::RefuseFromSeed(_) => fates.any(|fate| matches!(fate, Fate::Refuse(_))),
-            Self::RelistAfterStep(_) => fates.any(|fate| fate == Fate::SmallPages),
+            Self::LoseReplies(_) => actions.any(|action| action == Action::LoseReply),
+            Self::DelayEvents(_) => actions.any(|action| matches!(action, Action::Lag(_))),
+            Self::RefuseFromSeed(_) => actions.any(|action| matches!(action, Action::Refuse(_))),
+            Self::RelistAfterStep(_) => actions.any(|action| action == Action::SmallPages),
             Self::RepeatWrites
             | Self::HangAtWrite(_)
-            | Self::LeaderExits(Exit::Cut | Exit::Freeze, _) => !self.stragglers(stage).is_empty(),
+            | Self::LeaderExits(Exit::Cut | Exit::Freeze, _) => !self.late_writes(env).is_empty(),
             _ => true,
         }
     }
 
     /// The writes that are to arrive late, now that a step is over.
-    pub fn stragglers<S: Scenario>(&self, stage: &Stage<S>) -> Vec<Arc<Call>> {
-        let mut writes = stage.tap.calls().into_iter().filter(|call| call.is_write());
+    pub fn late_writes<S: Scenario>(&self, env: &TestEnv<S>) -> Vec<Arc<Call>> {
+        let mut writes = env.tap.calls().into_iter().filter(|call| call.is_write());
         match self {
             Self::RepeatWrites => writes.collect(),
             _ => self
-                .strikes_at()
+                .held_write()
                 .and_then(|number| writes.nth(number - 1))
                 .into_iter()
                 .collect(),
@@ -295,7 +294,7 @@ impl Fault {
 /// A delete with no UID would take a successor of the same name, and one with no version a copy that has
 /// got its share back. A server that asks for a pause must get it, except from a process that was
 /// `started` since.
-pub fn check_manners(calls: &[Arc<Call>], started: Instant) -> Result<()> {
+pub fn check_api_conventions(calls: &[Arc<Call>], started: Instant) -> Result<()> {
     for (number, call) in calls.iter().enumerate().filter(|(_, call)| call.is_write()) {
         let needed = if call.cluster == HUB {
             "uid"
@@ -306,7 +305,7 @@ pub fn check_manners(calls: &[Arc<Call>], started: Instant) -> Result<()> {
             call.method() != "DELETE" || call.json()["preconditions"][needed].is_string(),
             "{call} has no precondition on its {needed}"
         );
-        if call.fate() == Some(Fate::Refuse(429)) {
+        if call.action() == Some(Action::Refuse(429)) {
             let end = if call.at < started {
                 started.min(call.at + RETRY_AFTER)
             } else {

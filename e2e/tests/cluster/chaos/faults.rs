@@ -3,12 +3,12 @@
 use std::{fmt, sync::Arc};
 
 use anyhow::Result;
-use e2e::proxy::{Call, Fate, Tap};
+use e2e::proxy::{Action, Call, Tap};
 
 use super::{
+    env::{HUB, TestEnv},
     fault::Fault,
     scenario::Scenario,
-    stage::{HUB, Stage},
 };
 
 /// What stands between the two names of a pair.
@@ -72,9 +72,9 @@ impl Faults {
     }
 
     /// Sets the rules for a run that is about to begin.
-    pub fn arm<S: Scenario>(&self, stage: &Stage<S>) -> Result<()> {
-        self.arm_second(&stage.tap);
-        self.first.arm(stage)
+    pub fn arm<S: Scenario>(&self, env: &TestEnv<S>) -> Result<()> {
+        self.arm_second(&env.tap);
+        self.first.arm(env)
     }
 
     /// Sets the second fault's rule on `tap`.
@@ -82,15 +82,15 @@ impl Faults {
         let mut rule = self.second.rule(tap);
         tap.set_lasting_rule(move |call| match rule(call) {
             // To a new process, a member that refuses its first lists is down.
-            Fate::Refuse(_) if call.cluster != HUB && !call.is_write() => Fate::Pass,
-            fate => fate,
+            Action::Refuse(_) if call.cluster != HUB && !call.is_write() => Action::Forward,
+            action => action,
         });
     }
 
     /// The writes that are to arrive late, now that a step is over.
-    pub fn stragglers<S: Scenario>(&self, stage: &Stage<S>) -> Vec<Arc<Call>> {
+    pub fn late_writes<S: Scenario>(&self, env: &TestEnv<S>) -> Vec<Arc<Call>> {
         self.each()
-            .flat_map(|fault| fault.stragglers(stage))
+            .flat_map(|fault| fault.late_writes(env))
             .collect()
     }
 }

@@ -4,12 +4,14 @@
 //! tries the faults that have the text in their name, or the pair of just that name. Otherwise `CHAOS_SEED` picks a few.
 
 mod admission;
+mod bad_objects;
 mod crds;
-mod crowd;
+mod env;
 mod fault;
 mod faults;
 mod hostile;
 mod obstacles;
+mod recorder;
 mod rules;
 mod run;
 mod scenario;
@@ -17,9 +19,7 @@ mod scenarios;
 mod secrets;
 mod sequences;
 mod shape;
-mod stage;
 mod takeover;
-mod witness;
 
 use std::collections::BTreeMap;
 
@@ -27,11 +27,11 @@ use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 
 use self::{
+    env::TestEnv,
     fault::Fault,
     faults::{Faults, PLUS},
     scenario::Scenario,
     scenarios::{CstorReplica, DeploymentSplitter, ScaleToZero, ScyllaMonitoring, VirtualService},
-    stage::Stage,
 };
 use crate::runner::Test;
 
@@ -64,7 +64,7 @@ fn tests_of<S: Scenario + 'static>() -> Vec<Test> {
         Test::new(
             module,
             "bad_objects_cost_only_themselves",
-            crowd::bad_objects_cost_only_themselves::<S>,
+            bad_objects::bad_objects_cost_only_themselves::<S>,
         ),
         Test::new(
             module,
@@ -145,25 +145,24 @@ fn one_of_each_family(mut all: Vec<Faults>, rng: &mut Rng) -> Vec<Faults> {
 }
 
 pub async fn faults_change_nothing<S: Scenario>() -> Result<()> {
-    let (mut stage, mut rng) = (Stage::<S>::new().await?, rng::<S>()?);
-    let clean = stage.run_clean(&[]).await.context("the clean run")?;
-    stage
-        .run(&Fault::None.into(), &clean)
+    let (mut env, mut rng) = (TestEnv::<S>::new().await?, rng::<S>()?);
+    let clean = env.run_clean(&[]).await.context("the clean run")?;
+    env.run(&Fault::None.into(), &clean)
         .await
         .context("a second clean run")?;
     let (mut counts, mut failures) = (BTreeMap::<String, usize>::new(), Vec::new());
-    for fault in choose(&Fault::all(&stage.tally().await?, &mut rng), &mut rng) {
+    for fault in choose(&Fault::all(&env.counts().await?, &mut rng), &mut rng) {
         let started = std::time::Instant::now();
-        let result = stage.run(&fault, &clean).await;
+        let result = env.run(&fault, &clean).await;
         let is_verbose = std::env::var_os("CHAOS").is_some();
         match result {
-            Ok(has_struck) => {
-                *counts.entry(fault.family()).or_default() += usize::from(has_struck);
+            Ok(was_injected) => {
+                *counts.entry(fault.family()).or_default() += usize::from(was_injected);
                 if is_verbose {
                     eprintln!(
                         "{}: {fault}: {} in {:.0?}",
                         S::CHART,
-                        if has_struck {
+                        if was_injected {
                             "survived"
                         } else {
                             "not reached"
@@ -173,24 +172,27 @@ pub async fn faults_change_nothing<S: Scenario>() -> Result<()> {
                 }
             }
             Err(error) => {
-                let log = stage
+                let log = env
                     .leader()
                     .map(|leader| leader.process.log_tail())
                     .unwrap_or_default();
                 eprintln!("{}: {fault}: {error:#}\n{log}", S::CHART);
                 failures.push(fault.to_string());
-                drop(stage);
-                stage = Stage::new().await?;
+                drop(env);
+                env = TestEnv::new().await?;
             }
         }
-        e2e::last_words();
+        e2e::take_controller_logs();
     }
     ensure!(
         failures.is_empty(),
         "it did not survive {failures:?}; CHAOS_SEED={} CHAOS=<one of them> repeats it",
         seed()?
     );
-    ensure!(counts.values().any(|count| *count > 0), "no fault struck");
+    ensure!(
+        counts.values().any(|count| *count > 0),
+        "no fault was injected"
+    );
     if is_exhaustive() {
         eprintln!("{} survived {counts:?}", S::CHART);
     }

@@ -9,9 +9,10 @@ use quintet::meta::{
 use serde_json::{Value, json};
 
 use super::{
-    crds, is_exhaustive, rng,
+    crds,
+    env::TestEnv,
+    is_exhaustive, rng,
     scenario::{self, Scenario},
-    stage::Stage,
 };
 
 const QUOTA: Kind = Kind::new("v1", "ResourceQuota", "resourcequotas");
@@ -36,7 +37,7 @@ enum Obstacle {
 }
 
 pub async fn obstacles_are_explained_and_outlasted<S: Scenario>() -> Result<()> {
-    let stage = Stage::<S>::new().await?;
+    let env = TestEnv::<S>::new().await?;
     let mut obstacles = vec![Obstacle::DenyingPolicy, Obstacle::DeletedNamespace];
     obstacles.extend((S::CHILD != S::KIND).then_some(Obstacle::FullQuota));
     obstacles.extend(S::CRDS.iter().copied().map(Obstacle::RemovedCrd));
@@ -45,24 +46,23 @@ pub async fn obstacles_are_explained_and_outlasted<S: Scenario>() -> Result<()> 
     }
     for (number, obstacle) in obstacles.iter().enumerate() {
         let key = Key::new(format!("obstacle-{number}"), format!("app-{number}"));
-        stage.make_namespace(&key.namespace).await?;
+        env.make_namespace(&key.namespace).await?;
         let met = match *obstacle {
-            Obstacle::FullQuota => stage.meet_a_quota(&key).await,
-            Obstacle::DenyingPolicy => stage.meet_a_policy(&key).await,
-            Obstacle::DeletedNamespace => stage.lose_the_namespace(&key).await,
-            Obstacle::RemovedCrd(kind) => stage.lose_a_crd(&key, kind).await,
+            Obstacle::FullQuota => env.meet_a_quota(&key).await,
+            Obstacle::DenyingPolicy => env.meet_a_policy(&key).await,
+            Obstacle::DeletedNamespace => env.lose_the_namespace(&key).await,
+            Obstacle::RemovedCrd(kind) => env.lose_a_crd(&key, kind).await,
         };
         met.with_context(|| format!("{obstacle:?}"))?;
-        stage
-            .until_good(&key)
+        env.until_good(&key)
             .await
             .with_context(|| format!("after {obstacle:?}"))?;
     }
     if is_exhaustive() {
         eprintln!("{} outlasted {} obstacles", S::CHART, obstacles.len());
     }
-    stage.check_no_panic()?;
-    stage.witness.check_statuses()
+    env.check_no_panic()?;
+    env.recorder.check_statuses()
 }
 
 /// Admission learns of a rule a moment after it is stored. The rules here also cover ServiceAccounts.
@@ -79,9 +79,9 @@ async fn until_in_force(api: &Api, namespace: &str) -> Result<()> {
     .await
 }
 
-impl<S: Scenario> Stage<S> {
+impl<S: Scenario> TestEnv<S> {
     /// Where [`Scenario::CHILD`] is written.
-    fn site(&self) -> Api {
+    fn child_cluster(&self) -> Api {
         self.scenario
             .peers()
             .into_iter()
@@ -102,76 +102,81 @@ impl<S: Scenario> Stage<S> {
         Ok(())
     }
 
-    async fn create_and_hear(&self, key: &Key, words: &str) -> Result<()> {
+    async fn create_and_expect_report(&self, key: &Key, words: &str) -> Result<()> {
         scenario::create::<S>(&self.api, key, &Value::Null).await?;
-        self.until_complaint(key, words).await?;
+        self.until_reported(key, words).await?;
         self.until_backed_off().await
     }
 
     async fn meet_a_quota(&self, key: &Key) -> Result<()> {
-        let (site, quota) = (self.site(), key.to_string());
+        let (child_cluster, quota) = (self.child_cluster(), key.to_string());
         let hard =
             json!({format!("count/{}", S::CHILD.resource()): "0", "count/serviceaccounts": "0"});
-        site.put(QUOTA, &quota, json!({"spec": {"hard": hard}}))
+        child_cluster
+            .put(QUOTA, &quota, json!({"spec": {"hard": hard}}))
             .await?;
-        site.patch_status(QUOTA, &quota, json!({"hard": hard, "used": hard}))
+        child_cluster
+            .patch_status(QUOTA, &quota, json!({"hard": hard, "used": hard}))
             .await?;
-        until_in_force(&site, &key.namespace).await?;
-        self.create_and_hear(key, "exceeded quota").await?;
-        site.delete(QUOTA, &quota).await
+        until_in_force(&child_cluster, &key.namespace).await?;
+        self.create_and_expect_report(key, "exceeded quota").await?;
+        child_cluster.delete(QUOTA, &quota).await
     }
 
     async fn meet_a_policy(&self, key: &Key) -> Result<()> {
-        let (site, name) = (self.site(), &key.namespace);
+        let (child_cluster, name) = (self.child_cluster(), &key.namespace);
         let resources = [S::CHILD.plural, SERVICE_ACCOUNT.plural];
         let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": resources});
         let allowed = format!(
             "request.namespace != '{name}' || (request.userInfo.username == 'admin' && request.kind.kind != 'ServiceAccount')"
         );
         let validation = json!({"expression": allowed, "message": "the platform team forbids it"});
-        site.put(
+        child_cluster.put(
             POLICY,
             name,
             json!({"spec": {"matchConstraints": {"resourceRules": [rule]}, "validations": [validation]}}),
         )
         .await?;
-        site.put(
-            BINDING,
-            name,
-            json!({"spec": {"policyName": name, "validationActions": ["Deny"]}}),
-        )
-        .await?;
-        until_in_force(&site, name).await?;
-        self.create_and_hear(key, "the platform team forbids it")
+        child_cluster
+            .put(
+                BINDING,
+                name,
+                json!({"spec": {"policyName": name, "validationActions": ["Deny"]}}),
+            )
             .await?;
-        site.delete(BINDING, name).await
+        until_in_force(&child_cluster, name).await?;
+        self.create_and_expect_report(key, "the platform team forbids it")
+            .await?;
+        child_cluster.delete(BINDING, name).await
     }
 
     /// No Event can be created in such a namespace, so the status has to say it.
     async fn lose_the_namespace(&self, key: &Key) -> Result<()> {
-        let (site, name, blocker) = (
-            self.site(),
+        let (child_cluster, name, blocker) = (
+            self.child_cluster(),
             &key.namespace,
             key.sibling("blocker").to_string(),
         );
         scenario::create::<S>(&self.api, key, &Value::Null).await?;
         self.until_good(key).await?;
         let outside = self.scenario.outside().await?;
-        site.put(
-            CONFIG_MAP,
-            &blocker,
-            json!({"metadata": {"finalizers": ["example.com/slow"]}}),
-        )
-        .await?;
-        site.delete(NAMESPACE, name).await?;
-        until_in_force(&site, name).await?;
-        if S::CHILD != S::KIND {
-            site.kubectl(&format!(
-                "-n {name} delete {} -l quintet.dev/managed-by",
-                S::CHILD.resource()
-            ))
+        child_cluster
+            .put(
+                CONFIG_MAP,
+                &blocker,
+                json!({"metadata": {"finalizers": ["example.com/slow"]}}),
+            )
             .await?;
-            self.until_complaint(key, "being terminated").await?;
+        child_cluster.delete(NAMESPACE, name).await?;
+        until_in_force(&child_cluster, name).await?;
+        if S::CHILD != S::KIND {
+            child_cluster
+                .kubectl(&format!(
+                    "-n {name} delete {} -l quintet.dev/managed-by",
+                    S::CHILD.resource()
+                ))
+                .await?;
+            self.until_reported(key, "being terminated").await?;
             self.until_backed_off().await?;
         }
         // Only now are the hub's namespaces emptied.
@@ -179,15 +184,17 @@ impl<S: Scenario> Stage<S> {
             .write()
             .await
             .run_controllers("garbagecollector,namespace")?;
-        site.patch(
-            CONFIG_MAP,
-            &blocker,
-            json!({"metadata": {"finalizers": null}}),
-        )
-        .await?;
-        self.until_gone(&site, NAMESPACE, name, key).await?;
+        child_cluster
+            .patch(
+                CONFIG_MAP,
+                &blocker,
+                json!({"metadata": {"finalizers": null}}),
+            )
+            .await?;
+        self.until_gone(&child_cluster, NAMESPACE, name, key)
+            .await?;
         ensure_eq!(self.scenario.outside().await?, outside);
-        site.namespace(name).await?;
+        child_cluster.namespace(name).await?;
         scenario::create::<S>(&self.api, key, &Value::Null).await
     }
 
@@ -202,7 +209,7 @@ impl<S: Scenario> Stage<S> {
             .await?;
         eventually("the CRD is named", async || {
             let said = self.leader()?.admin("/readyz").await?.1
-                + &self.complaint(key).await.unwrap_or_default();
+                + &self.reported_problems(key).await.unwrap_or_default();
             ensure!(
                 said.contains(&format!("the CRD {}", kind.resource())),
                 "it says {said}"

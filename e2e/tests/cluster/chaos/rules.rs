@@ -59,7 +59,7 @@ pub fn losses(kind: Kind, old: &Value, new: &Value) -> Vec<String> {
 }
 
 /// The rules of kstatus and of conditions that a write of our status broke.
-pub fn breaches(kind: Kind, old: &Value, new: &Value) -> Vec<String> {
+pub fn violations(kind: Kind, old: &Value, new: &Value) -> Vec<String> {
     let (ready, generation) = (condition(new, "Ready"), &new["metadata"]["generation"]);
     if old["status"] == new["status"] || ready.is_null() || kind == kinds::DEPLOYMENT {
         return Vec::new();

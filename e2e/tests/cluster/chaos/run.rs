@@ -8,14 +8,14 @@ use futures::{FutureExt, future::FusedFuture};
 use serde_json::Value;
 
 use super::{
-    fault::{self, Fault, LAG, Tally},
+    env::{HUB, TestEnv},
+    fault::{self, Fault, LAG, RunCounts},
     faults::Faults,
     is_exhaustive,
+    recorder::{Loss, Shapes},
     scenario::{self, SUBJECT, Scenario},
     shape,
-    stage::{HUB, Stage},
     takeover::Standby,
-    witness::{Loss, Shapes},
 };
 
 /// Long enough to see that a burst of writes has ended, but not that the controller is at rest.
@@ -43,27 +43,27 @@ fn rest_after_step(faults: &Faults, is_last: bool) -> Option<Duration> {
 }
 
 /// Does `work`, and deals the fault if its moment comes meanwhile.
-async fn beside(
-    mut strike: Pin<&mut impl FusedFuture<Output = Result<()>>>,
+async fn while_injecting(
+    mut inject: Pin<&mut impl FusedFuture<Output = Result<()>>>,
     work: impl Future<Output = Result<()>>,
 ) -> Result<()> {
     let mut work = std::pin::pin!(work);
     loop {
         tokio::select! {
             biased;
-            struck = &mut strike => struck?,
+            injected = &mut inject => injected?,
             done = &mut work => return done,
         }
     }
 }
 
-impl<S: Scenario> Stage<S> {
+impl<S: Scenario> TestEnv<S> {
     /// With a new process, and nothing on record.
-    pub async fn begin(&self, faults: &Faults, environment: &[(&str, &str)]) -> Result<()> {
+    pub async fn begin(&self, faults: &Faults, variables: &[(&str, &str)]) -> Result<()> {
         self.kill()?;
         self.scenario.crash_after_engine_calls(None)?;
-        self.scenario.tidy().await?;
-        self.restart(environment).await?;
+        self.scenario.clean_up().await?;
+        self.restart(variables).await?;
         self.tap.reset();
         self.deposed.set(None);
         // A watch is delayed from its start. All else is counted from the first step.
@@ -77,11 +77,11 @@ impl<S: Scenario> Stage<S> {
             None
         };
         self.standby.replace(standby);
-        eventually("the witness is current", async || {
-            self.witness.check_current().await
+        eventually("the recorder is current", async || {
+            self.recorder.check_current().await
         })
         .await?;
-        self.witness.take_losses();
+        self.recorder.take_losses();
         faults.arm(self)
     }
 
@@ -111,13 +111,13 @@ impl<S: Scenario> Stage<S> {
             if let Some(clean) = clean {
                 shape::ensure_same(&self.shapes().await?, clean)?;
             }
-            self.witness.check_current().await
+            self.recorder.check_current().await
         })
         .await
     }
 
-    pub async fn run_clean(&self, environment: &[(&str, &str)]) -> Result<Vec<Reference>> {
-        self.begin(&Fault::None.into(), environment).await?;
+    pub async fn run_clean(&self, variables: &[(&str, &str)]) -> Result<Vec<Reference>> {
+        self.begin(&Fault::None.into(), variables).await?;
         let mut references = Vec::new();
         for (step, name) in S::STEPS.iter().enumerate() {
             self.act(step).await?;
@@ -126,10 +126,10 @@ impl<S: Scenario> Stage<S> {
             self.until_followed(step, None).await.context(*name)?;
             references.push(Reference {
                 shapes: self.shapes().await?,
-                losses: self.witness.take_losses(),
+                losses: self.recorder.take_losses(),
             });
         }
-        self.witness.check_statuses()?;
+        self.recorder.check_statuses()?;
         Ok(references)
     }
 
@@ -137,35 +137,35 @@ impl<S: Scenario> Stage<S> {
     pub async fn run(&self, faults: &Faults, clean: &[Reference]) -> Result<bool> {
         self.begin(faults, &[]).await?;
         let fault = &faults.first;
-        let mut strike = std::pin::pin!(fault.strike(self).fuse());
+        let mut inject = std::pin::pin!(fault.inject(self).fuse());
         let quiet = if faults.delay().is_some() {
             QUIET + LAG
         } else {
             QUIET
         };
         for (step, (name, clean)) in S::STEPS.iter().zip(clean).enumerate() {
-            let was_waiting = !strike.is_terminated();
-            beside(strike.as_mut(), self.play(faults, step, clean))
+            let was_waiting = !inject.is_terminated();
+            while_injecting(inject.as_mut(), self.run_step(faults, step, clean))
                 .await
                 .context(*name)?;
-            if !strike.is_terminated() && self.has_struck(fault)? {
-                (&mut strike).await.context(*name)?;
+            if !inject.is_terminated() && self.was_injected(fault)? {
+                (&mut inject).await.context(*name)?;
             }
             // After the fault, and at the end. Elsewhere the next step is to meet what is still under way.
-            if (was_waiting && strike.is_terminated()) || step + 1 == S::STEPS.len() {
-                beside(strike.as_mut(), self.until_quiet(quiet))
+            if (was_waiting && inject.is_terminated()) || step + 1 == S::STEPS.len() {
+                while_injecting(inject.as_mut(), self.until_quiet(quiet))
                     .await
                     .context(*name)?;
                 self.until_followed(step, Some(&clean.shapes))
                     .await
                     .context(*name)?;
             }
-            self.judge(faults, name, clean).context(*name)?;
+            self.check_invariants(faults, name, clean).context(*name)?;
         }
-        Ok(strike.is_terminated() && faults.each().all(|fault| fault.has_had_effect(self)))
+        Ok(inject.is_terminated() && faults.each().all(|fault| fault.has_had_effect(self)))
     }
 
-    fn has_struck(&self, fault: &Fault) -> Result<bool> {
+    fn was_injected(&self, fault: &Fault) -> Result<bool> {
         Ok(match fault {
             Fault::KillAfterEngineCall(_) => self
                 .leader()
@@ -178,11 +178,11 @@ impl<S: Scenario> Stage<S> {
                     .count()
                     >= *write
             }
-            _ => self.tap.alarm().now_or_never().is_some(),
+            _ => self.tap.fault_point().now_or_never().is_some(),
         })
     }
 
-    async fn play(&self, faults: &Faults, step: usize, clean: &Reference) -> Result<()> {
+    async fn run_step(&self, faults: &Faults, step: usize, clean: &Reference) -> Result<()> {
         for fault in faults.each() {
             fault.before(self, step).await?;
         }
@@ -203,7 +203,7 @@ impl<S: Scenario> Stage<S> {
             .await
             .is_ok_and(|it| it.is_some())
         {
-            for write in faults.stragglers(self) {
+            for write in faults.late_writes(self) {
                 write.resend().await?;
             }
             self.until_followed(step, Some(&clean.shapes))
@@ -213,8 +213,8 @@ impl<S: Scenario> Stage<S> {
         Ok(())
     }
 
-    fn judge(&self, faults: &Faults, step: &str, clean: &Reference) -> Result<()> {
-        let mut losses = self.witness.take_losses();
+    fn check_invariants(&self, faults: &Faults, step: &str, clean: &Reference) -> Result<()> {
+        let mut losses = self.recorder.take_losses();
         losses.retain(|loss| {
             let is_excused = S::may_lose(
                 step,
@@ -229,13 +229,16 @@ impl<S: Scenario> Stage<S> {
         let calls = self.tap.calls();
         let is_late = |since| {
             calls.iter().find(|call| {
-                call.at > since && call.is_write() && call.cluster == HUB && !S::is_anyones(call)
+                call.at > since
+                    && call.is_write()
+                    && call.cluster == HUB
+                    && !S::needs_no_lease(call)
             })
         };
         if let Some(write) = self.deposed.get().and_then(is_late) {
             anyhow::bail!("a replica that no longer leads wrote {write}");
         }
-        fault::check_manners(&calls, self.restarted.get())?;
+        fault::check_api_conventions(&calls, self.restarted.get())?;
         let standbys = self
             .standby
             .borrow()
@@ -247,17 +250,17 @@ impl<S: Scenario> Stage<S> {
         landed.sort_by_key(|call| call.at);
         S::check_order(&landed)?;
         self.check_no_panic()?;
-        self.witness.check_statuses()
+        self.recorder.check_statuses()
     }
 
     /// Of the run that has just ended.
-    pub async fn tally(&self) -> Result<Tally> {
+    pub async fn counts(&self) -> Result<RunCounts> {
         let calls = self.tap.calls();
         let watched = calls
             .iter()
             .filter(|call| call.is_watch())
             .map(|call| call.resource().to_owned());
-        Ok(Tally {
+        Ok(RunCounts {
             writes: calls.iter().filter(|call| call.is_write()).count(),
             engine_calls: self
                 .leader()?

@@ -78,7 +78,7 @@ pub trait Scenario: Sized {
     }
 
     /// Puts [`MARKER`] where the controller must fail to read it, and waits until it has.
-    async fn spoil_secrets(&self) -> Result<()> {
+    async fn corrupt_secrets(&self) -> Result<()> {
         Ok(())
     }
 
@@ -91,7 +91,7 @@ pub trait Scenario: Sized {
     }
 
     /// Removes what a run leaves behind on purpose.
-    async fn tidy(&self) -> Result<()> {
+    async fn clean_up(&self) -> Result<()> {
         Ok(())
     }
 
@@ -106,7 +106,7 @@ pub trait Scenario: Sized {
     }
 
     /// Whether a replica may make this write without leading.
-    fn is_anyones(_write: &Call) -> bool {
+    fn needs_no_lease(_write: &Call) -> bool {
         false
     }
 

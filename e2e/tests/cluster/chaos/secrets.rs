@@ -9,8 +9,8 @@ use quintet::meta::kinds::SECRET;
 use serde_json::json;
 
 use super::{
+    env::TestEnv,
     scenario::{MARKER, Scenario},
-    stage::Stage,
 };
 
 /// How every ServiceAccount token begins.
@@ -19,24 +19,22 @@ const TOKEN: &str = "eyJhbGciOi";
 const SHORTEST: usize = 20;
 
 pub async fn secrets_never_show<S: Scenario>() -> Result<()> {
-    let (stage, collector) = (Stage::<S>::new().await?, Collector::start()?);
-    stage
-        .api
+    let (env, collector) = (TestEnv::<S>::new().await?, Collector::start()?);
+    env.api
         .put(
             SECRET,
             "apps/unrelated",
             json!({"stringData": {"key": MARKER}}),
         )
         .await?;
-    stage
-        .run_clean(&[
-            ("RUST_LOG", "trace"),
-            ("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.endpoint),
-        ])
-        .await?;
-    stage.scenario.spoil_secrets().await?;
+    env.run_clean(&[
+        ("RUST_LOG", "trace"),
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.endpoint),
+    ])
+    .await?;
+    env.scenario.corrupt_secrets().await?;
 
-    let leader = stage.leader()?;
+    let leader = env.leader()?;
     let mut places = vec![
         ("metrics", leader.admin("/metrics").await?.1),
         ("readiness", leader.admin("/readyz").await?.1),
@@ -46,8 +44,8 @@ pub async fn secrets_never_show<S: Scenario>() -> Result<()> {
     places.extend([
         ("log", leader.process.log()),
         ("traces", format!("{:?}", collector.spans())),
-        ("Events", stage.api.read("/api/v1/events").await?),
-        ("objects", stage.witness.public()?),
+        ("Events", env.api.read("/api/v1/events").await?),
+        ("objects", env.recorder.public()?),
     ]);
     ensure!(
         places[2].1.contains("TRACE") && !collector.spans().is_empty(),
@@ -55,7 +53,7 @@ pub async fn secrets_never_show<S: Scenario>() -> Result<()> {
     );
 
     let mut needles = BTreeSet::from([MARKER.to_owned(), TOKEN.into()]);
-    for encoded in stage.witness.secrets() {
+    for encoded in env.recorder.secrets() {
         let decoded = String::from_utf8_lossy(
             &serde_json::from_value::<ByteString>(encoded.as_str().into())?.0,
         )

@@ -6,7 +6,7 @@ use std::{cell::Cell, sync::Arc};
 use anyhow::{Context, Result, bail, ensure};
 use e2e::{
     condition, ensure_eq, eventually,
-    proxy::{Fate, Proxy, Tap},
+    proxy::{Action, Proxy, Tap},
     scenarios::deployment_splitter::{MEMBERS, SPLIT, SYNC_TARGET, WEB},
     text,
 };
@@ -20,13 +20,13 @@ use crate::api::deployment_splitter::fleet::{
 };
 
 /// The last member is spared, so that the replicas always have a place.
-const STRUCK: usize = 2;
+const FAULTY_MEMBERS: usize = 2;
 /// The reasons with which a split rightly stays not Ready.
 const BLOCKED: [&str; 4] = ["Unauthorized", "Stranded", "NameTaken", "MemberUnreachable"];
 
 #[derive(Clone, Copy, Debug)]
 enum Step {
-    Link(usize, Fate),
+    Link(usize, Action),
     Flap(usize),
     Quota(usize, u32),
     Drain(usize, bool),
@@ -41,11 +41,11 @@ enum Step {
 
 impl Step {
     fn random(rng: &mut Rng) -> Self {
-        let member = rng.usize(..STRUCK);
+        let member = rng.usize(..FAULTY_MEMBERS);
         match rng.u8(..16) {
-            0..3 => Self::Link(member, Fate::Pass),
-            3 | 4 => Self::Link(member, Fate::Close),
-            5 => Self::Link(member, Fate::Refuse(401)),
+            0..3 => Self::Link(member, Action::Forward),
+            3 | 4 => Self::Link(member, Action::Close),
+            5 => Self::Link(member, Action::Refuse(401)),
             6 => Self::Flap(member),
             7 => Self::Quota(member, rng.u32(..5)),
             8 => Self::Drain(member, rng.bool()),
@@ -62,7 +62,7 @@ impl Step {
 struct Run {
     fleet: Fleet,
     tap: Tap,
-    links: Arc<Mutex<[Fate; 3]>>,
+    links: Arc<Mutex<[Action; 3]>>,
     replicas: u32,
     /// The UIDs of the members' own Deployments.
     strangers: [Option<Value>; 3],
@@ -103,7 +103,7 @@ pub async fn sequences_of_faults_break_no_invariant() -> Result<()> {
             }
         }
         run.settle().await?;
-        run.mend_and_delete(&floor).await
+        run.restore_and_delete(&floor).await
     });
     result
         .await
@@ -119,10 +119,10 @@ impl Run {
         .await?;
         let tap = Tap::default();
         let proxies = fleet.proxy_members(&tap).await?;
-        let links = Arc::new(Mutex::new([Fate::Pass; 3]));
-        let fates = links.clone();
+        let links = Arc::new(Mutex::new([Action::Forward; 3]));
+        let actions = links.clone();
         tap.set_rule(move |call| {
-            fates.lock()[MEMBERS
+            actions.lock()[MEMBERS
                 .iter()
                 .position(|name| *name == call.cluster)
                 .unwrap_or(0)]
@@ -143,10 +143,10 @@ impl Run {
     async fn take(&mut self, step: Step, floor: &Cell<usize>) -> Result<()> {
         let hub = &self.fleet.hub.clone();
         match step {
-            Step::Link(member, fate) => self.set_link(member, fate).await?,
+            Step::Link(member, action) => self.set_link(member, action).await?,
             Step::Flap(member) => {
-                for fate in [Fate::Close, Fate::Pass].repeat(2) {
-                    self.set_link(member, fate).await?;
+                for action in [Action::Close, Action::Forward].repeat(2) {
+                    self.set_link(member, action).await?;
                 }
             }
             Step::Quota(member, pods) => set_quota(&self.fleet.members[member].api, pods).await?,
@@ -196,11 +196,11 @@ impl Run {
         Ok(())
     }
 
-    async fn set_link(&self, member: usize, fate: Fate) -> Result<()> {
-        self.links.lock()[member] = fate;
-        let reason = match fate {
-            Fate::Pass => "Connected",
-            Fate::Close => "Unreachable",
+    async fn set_link(&self, member: usize, action: Action) -> Result<()> {
+        self.links.lock()[member] = action;
+        let reason = match action {
+            Action::Forward => "Connected",
+            Action::Close => "Unreachable",
             _ => "Unauthorized",
         };
         self.fleet
@@ -283,11 +283,11 @@ impl Run {
             let placement = placement(split, member.name);
             let link = self.links.lock()[number];
             match (text(&placement["reason"]), link) {
-                ("CleanupPending", Fate::Close) | ("Unverified", Fate::Close | Fate::Refuse(_)) => {
-                }
+                ("CleanupPending", Action::Close)
+                | ("Unverified", Action::Close | Action::Refuse(_)) => {}
                 _ if self.forgotten[number] && placement["replicas"].as_u64().unwrap_or(0) == 0 => {
                 }
-                (_, Fate::Pass) => {
+                (_, Action::Forward) => {
                     ensure_eq!(
                         copy["status"]["availableReplicas"],
                         copy["spec"]["replicas"]
@@ -315,9 +315,12 @@ impl Run {
     }
 
     /// Nothing of ours is left afterwards, and all that is the members' own is.
-    async fn mend_and_delete(&mut self, floor: &Cell<usize>) -> Result<()> {
-        for member in 0..STRUCK {
-            for step in [Step::Link(member, Fate::Pass), Step::Grant(member, true)] {
+    async fn restore_and_delete(&mut self, floor: &Cell<usize>) -> Result<()> {
+        for member in 0..FAULTY_MEMBERS {
+            for step in [
+                Step::Link(member, Action::Forward),
+                Step::Grant(member, true),
+            ] {
                 self.take(step, floor).await?;
             }
         }

@@ -7,7 +7,7 @@ use quintet::meta::{Kind, json, kinds};
 use regex::Regex;
 use serde_json::Value;
 
-use super::witness::Shapes;
+use super::recorder::Shapes;
 
 /// These count or hash what came before, or are assigned by the server.
 const INCIDENTAL: [&str; 8] = [
@@ -46,22 +46,22 @@ pub fn of(kind: Kind, object: &Value, random: &[&str]) -> Value {
             .flatten()
             .for_each(|(_, value)| *value = "*".into());
     }
-    blur(&mut shape, random);
+    mask(&mut shape, random);
     shape
 }
 
-fn blur(value: &mut Value, random: &[&str]) {
+fn mask(value: &mut Value, random: &[&str]) {
     match value {
         Value::Object(members) => {
             members.retain(|name, _| !INCIDENTAL.contains(&&**name) && !random.contains(&&**name));
-            members.values_mut().for_each(|member| blur(member, random));
+            members.values_mut().for_each(|member| mask(member, random));
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| blur(item, random)),
+        Value::Array(items) => items.iter_mut().for_each(|item| mask(item, random)),
         Value::String(text) if text.len() > LONG => *text = quintet::meta::sha256(&text),
         Value::String(text) if text.starts_with("{\"") => {
             *value =
                 serde_json::from_str(text).unwrap_or_else(|_| quintet::meta::sha256(text).into());
-            blur(value, random);
+            mask(value, random);
         }
         Value::String(text) => ASSIGNED
             .iter()

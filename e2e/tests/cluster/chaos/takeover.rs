@@ -5,15 +5,15 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Context, Result, ensure};
 use e2e::{
     eventually,
-    proxy::{Call, Fate, Proxy, Tap},
+    proxy::{Action, Call, Proxy, Tap},
 };
 use rustix::process::Signal;
 use tokio::time::Instant;
 
 use super::{
+    env::{HUB, LEASE_DURATION, RETRY_PERIOD, TestEnv},
     faults::Faults,
     scenario::Scenario,
-    stage::{HUB, LEASE_DURATION, RETRY_PERIOD, Stage},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,12 +32,11 @@ pub struct Standby {
 }
 
 impl Standby {
-    pub async fn start<S: Scenario>(stage: &Stage<S>, faults: &Faults) -> Result<Self> {
+    pub async fn start<S: Scenario>(env: &TestEnv<S>, faults: &Faults) -> Result<Self> {
         let tap = Tap::default();
         faults.arm_second(&tap);
-        let proxy = Proxy::to(&*stage.plane.read().await, HUB, &tap).await?;
-        stage
-            .start(&proxy, &[])
+        let proxy = Proxy::to(&*env.plane.read().await, HUB, &tap).await?;
+        env.start(&proxy, &[])
             .await?
             .until_readyz(200, "ok")
             .await?;
@@ -54,10 +53,10 @@ fn is_lease_write(call: &Call) -> bool {
 }
 
 impl Exit {
-    pub async fn strike<S: Scenario>(self, stage: &Stage<S>, write: usize) -> Result<()> {
-        let old = stage.leader()?;
+    pub async fn inject<S: Scenario>(self, env: &TestEnv<S>, write: usize) -> Result<()> {
+        let old = env.leader()?;
         if self == Self::Release {
-            while stage
+            while env
                 .tap
                 .calls()
                 .iter()
@@ -68,24 +67,24 @@ impl Exit {
                 tokio::time::sleep(Duration::from_millis(5)).await;
             }
         } else {
-            stage.tap.alarm().await;
+            env.tap.fault_point().await;
         }
         match self {
             Self::Cut => {
-                stage.tap.set_rule(|call| {
+                env.tap.set_rule(|call| {
                     if call.cluster == HUB {
-                        Fate::Close
+                        Action::Close
                     } else {
-                        Fate::Pass
+                        Action::Forward
                     }
                 });
-                stage.tap.drop_watches();
+                env.tap.drop_watches();
             }
             Self::Freeze => old.process.signal(Signal::STOP)?,
             Self::Release => old.process.signal(Signal::TERM)?,
         }
-        stage.replicas.borrow_mut().remove(0);
-        let standby = stage.standby.borrow().clone().context("no standby")?;
+        env.replicas.borrow_mut().remove(0);
+        let standby = env.standby.borrow().clone().context("no standby")?;
         let claim = eventually("the standby leads", async || {
             standby
                 .calls()
@@ -94,29 +93,29 @@ impl Exit {
                 .context("it does not")
         });
         let claim = claim.await?;
-        self.check_time(stage, &standby, &claim)?;
+        self.check_time(env, &standby, &claim)?;
 
         // The old leader returns, to work that it had begun.
         let returned = Instant::now();
-        stage.tap.mend();
+        env.tap.clear_rule();
         if self != Self::Release {
             old.process.signal(Signal::CONT)?;
             old.until_metric("leader_election_master_status", "", |leads| leads == 0)
                 .await?;
-            stage.replicas.borrow_mut().push(old);
+            env.replicas.borrow_mut().push(old);
         }
-        stage.deposed.set(Some(returned));
+        env.deposed.set(Some(returned));
         Ok(())
     }
 
     /// The time that the API server took over the calls is not the controller's, and nor is a refusal.
     fn check_time<S: Scenario>(
         self,
-        stage: &Stage<S>,
+        env: &TestEnv<S>,
         standby: &Standby,
         claim: &Call,
     ) -> Result<()> {
-        let last = stage
+        let last = env
             .tap
             .calls()
             .into_iter()
@@ -133,10 +132,10 @@ impl Exit {
         } else {
             LEASE_DURATION + RETRY_PERIOD * 2
         };
-        let calls = [stage.tap.calls(), standby.calls()].concat();
+        let calls = [env.tap.calls(), standby.calls()].concat();
         let mut refused = calls
             .iter()
-            .filter(|call| matches!(call.fate(), Some(Fate::Refuse(_))));
+            .filter(|call| matches!(call.action(), Some(Action::Refuse(_))));
         let was_hindered = refused.any(|call| call.resource() == "leases" && call.at >= last.at);
         ensure!(
             took <= limit || was_hindered,

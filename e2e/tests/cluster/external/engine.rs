@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use e2e::{Daemon, Engine, eventually};
 
 use crate::api::cstor_replica::{
-    a_lost_volume_returns_without_a_vote,
+    a_lost_volume_returns_without_quorum,
     a_pool_that_is_taken_over_is_online_and_read_only_while_it_is_full,
     a_target_reaches_the_disk_after_a_restore_or_a_change, clones_are_made_and_hold_their_source,
     core_job, nothing_is_destroyed_or_released_in_doubt, phases_survive_crashes_stops_and_outages,
@@ -28,7 +28,7 @@ pub fn tests() -> Vec<Test> {
         phases_survive_crashes_stops_and_outages,
         a_target_reaches_the_disk_after_a_restore_or_a_change,
         nothing_is_destroyed_or_released_in_doubt,
-        a_lost_volume_returns_without_a_vote,
+        a_lost_volume_returns_without_quorum,
     ];
     tests
         .into_iter()

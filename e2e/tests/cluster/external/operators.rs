@@ -12,8 +12,8 @@ use quintet::meta::kinds::{CONFIG_MAP, LEASE, SECRET, STATEFUL_SET};
 use serde_json::{Value, json};
 
 use crate::api::scylla_monitoring::{
-    OURS, Rig, check_queries, ensure_alike, items, monitor_two_clusters, move_stack, shape,
-    valuables, with_volume,
+    OURS, Rig, check_queries, ensure_alike, items, monitor_two_clusters, move_stack,
+    persistent_values, shape, with_volume,
 };
 use crate::runner::{Need, Test, UPSTREAM_FIXTURES, tests};
 
@@ -68,7 +68,7 @@ pub async fn scylla_operator_hands_a_stack_over_and_takes_it_back() -> Result<()
             condition(&api.get(MONITORING, MAIN).await?, "Degraded")["status"],
             "False"
         );
-        valuables(api).await
+        persistent_values(api).await
     };
     let kept = eventually("scylla-operator has built the stack", is_theirs)
         .await
@@ -85,7 +85,7 @@ pub async fn scylla_operator_hands_a_stack_over_and_takes_it_back() -> Result<()
     api.delete(LEASE, LOCK).await?;
     api.until_reason(MONITORING, MAIN, "AwaitingCondition")
         .await?;
-    ensure_eq!(valuables(api).await?, kept);
+    ensure_eq!(persistent_values(api).await?, kept);
     let (grafana, prometheus) = parties(api, &MAIN.into()).await?;
     handshake(&grafana, &prometheus)?;
     let fresh = Rig::start(json!({})).await?;
@@ -115,7 +115,7 @@ pub async fn scylla_operator_hands_a_stack_over_and_takes_it_back() -> Result<()
     );
     let _replica = beside.run(&plane).await?;
     move_stack(api, MONITORING, OURS).await?;
-    ensure_eq!(valuables(api).await?, kept);
+    ensure_eq!(persistent_values(api).await?, kept);
     ensure!(
         !children(api, MAIN)
             .await?

@@ -231,7 +231,7 @@ pub async fn a_confined_release_needs_no_cluster_role() -> Result<()> {
 
         api.namespace("apps").await?;
         api.apply("apps", scenario::EXAMPLE).await?;
-        chart.prove(node).await?;
+        chart.run_core_job(node).await?;
         scenario::sleep_and_wake(api, 81).await?;
         scenario::release_on_node(node).await?;
         ensure_eq!(api.get(scenario::ELASTI_SERVICE, "apps/web").await?["status"], Value::Null);
@@ -252,21 +252,21 @@ pub async fn all_five_work_side_by_side_without_helm() -> Result<()> {
         api.kubectl("-n quintet wait deployments --all --for=condition=Available --timeout=2m")
             .await?;
         for chart in Chart::ALL {
-            chart.prove(node).await?;
+            chart.run_core_job(node).await?;
         }
         api.until_reason(scenario::ELASTI_SERVICE, scenario::WEB, "Asleep")
             .await?;
 
         // One is released beforehand, by the hook's Job. Two release in place.
-        let scoper = Chart::VirtualService;
+        let hooked = Chart::VirtualService;
         let job = [
             WITH_HOOK,
             "--show-only=templates/release.yaml",
-            scoper.name(),
+            hooked.name(),
         ];
         api.apply(
             "",
-            &template(&job, scoper.name(), &scoper.values(&node.name)).await?,
+            &template(&job, hooked.name(), &hooked.values(&node.name)).await?,
         )
         .await?;
         api.kubectl(

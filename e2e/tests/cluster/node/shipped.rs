@@ -35,7 +35,7 @@ pub async fn each_works_from_its_package() -> Result<()> {
     on_clean_node(&Chart::ALL, async |node| {
         try_join_all(Chart::ALL.map(|chart| chart.install(node))).await?;
         for chart in Chart::ALL {
-            chart.prove(node).await?;
+            chart.run_core_job(node).await?;
         }
         Ok(())
     })
@@ -101,7 +101,7 @@ pub async fn each_works_as_a_binary_beside_the_cluster() -> Result<()> {
         let slice = include_str!("../../../../examples/virtualservice-outside.yaml");
         api.apply("", &slice.replace("192.0.2.1", &here.to_string()))
             .await?;
-        Chart::VirtualService.prove(node).await?;
+        Chart::VirtualService.run_core_job(node).await?;
         // The chart's hook needs the Lease.
         scoper.terminate().await?;
         api.kubectl("-n quintet delete endpointslice virtualservice-outside")
@@ -111,7 +111,7 @@ pub async fn each_works_as_a_binary_beside_the_cluster() -> Result<()> {
         let _monitor = start(node, Chart::ScyllaMonitoring, |it| {
             it.args(["--grafana-image", &image])
         })?;
-        Chart::ScyllaMonitoring.prove(node).await?;
+        Chart::ScyllaMonitoring.run_core_job(node).await?;
         let bound = api
             .kubectl("-n db get rolebindings -o jsonpath={.items[*].roleRef.name}")
             .await?;

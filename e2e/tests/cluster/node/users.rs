@@ -43,7 +43,7 @@ impl Users for Clients {
         busy.service["selector"].take();
         busy.deploy(api).await?;
         busy.manage(api, &json!({"type": "traffic"})).await?;
-        Self::CHART.prove(node).await?;
+        Self::CHART.run_core_job(node).await?;
         busy.until_asleep(api).await?;
         Ok(Self(Traffic::start(api, &busy.key, 100)?))
     }
@@ -135,7 +135,7 @@ impl Users for Callers {
     const CHART: Chart = Chart::VirtualService;
 
     async fn arrive(node: &Node) -> Result<Self> {
-        Self::CHART.prove(node).await.map(|()| Self)
+        Self::CHART.run_core_job(node).await.map(|()| Self)
     }
 
     async fn change(&self, node: &Node, round: u32) -> Result<()> {
@@ -210,7 +210,7 @@ impl Users for Editors {
     const CHART: Chart = Chart::ScyllaMonitoring;
 
     async fn arrive(node: &Node) -> Result<Self> {
-        Self::CHART.prove(node).await?;
+        Self::CHART.run_core_job(node).await?;
         Self::children(node).await.map(Self)
     }
 
@@ -248,7 +248,7 @@ impl Users for Provisioners {
     const CHART: Chart = Chart::CstorReplica;
 
     async fn arrive(node: &Node) -> Result<Self> {
-        Self::CHART.prove(node).await.map(|()| Self)
+        Self::CHART.run_core_job(node).await.map(|()| Self)
     }
 
     async fn change(&self, node: &Node, round: u32) -> Result<()> {
@@ -273,7 +273,7 @@ impl Users for Provisioners {
         .await
     }
 
-    /// A volume that had been destroyed would come back without its vote.
+    /// A volume that had been destroyed would come back without quorum.
     async fn leave(self, node: &Node, round: u32) -> Result<()> {
         Self::CHART.install(node).await?;
         self.until_served(node, round).await?;

@@ -42,7 +42,7 @@ impl Fleet for DeploymentSplitter {
             let (member, audit) = ControlPlane::audited().await?;
             member.api.namespace("apps").await?;
             load::make_namespaces(&member.api).await?;
-            load::pour(&member.api, (0..size).map(load::key), |key| {
+            load::create_all(&member.api, (0..size).map(load::key), |key| {
                 vec![replica_set(key)]
             })
             .await?;

@@ -2,9 +2,9 @@
 
 mod cstor_replica;
 mod deployment_splitter;
+mod env;
 mod scale_to_zero;
 mod scylla_monitoring;
-mod site;
 mod virtualservice;
 
 use std::{
@@ -17,10 +17,10 @@ use e2e::{Audit, ControlPlane, Release, Replica};
 use quintet::meta::{Key, Kind};
 use serde_json::Value;
 
-use self::site::Site;
+use self::env::BenchEnv;
 pub use self::{
-    cstor_replica::CstorReplica, deployment_splitter::DeploymentSplitter,
-    scale_to_zero::ScaleToZero, scylla_monitoring::ScyllaMonitoring, site::until_quiet,
+    cstor_replica::CstorReplica, deployment_splitter::DeploymentSplitter, env::until_quiet,
+    scale_to_zero::ScaleToZero, scylla_monitoring::ScyllaMonitoring,
     virtualservice::VirtualService,
 };
 use crate::{ROUNDS, process::Usage, row::Row};
@@ -87,7 +87,7 @@ pub async fn measure<F: Fleet>() -> Result<Vec<Row>> {
         Row::new(format!("{}: {what}", F::CHART), unit, samples.to_vec())
     };
     let (size, latency_target) = (F::SIZE, 50.0 + F::BATCH_WINDOW);
-    let cluster = Site::<F>::with(size).await?;
+    let cluster = BenchEnv::<F>::with(size).await?;
     let (mut controller, first) = cluster.converge().await?;
     let (mut at_rest, mut peaks, mut writes) = (Vec::new(), Vec::new(), Vec::new());
     for round in 1..=ROUNDS {
@@ -100,9 +100,8 @@ pub async fn measure<F: Fleet>() -> Result<Vec<Row>> {
         writes.push(crate::row::real(written));
         peaks.push(Usage::of(&controller.process)?.peak);
     }
-    let of = |pick: fn(&site::Delays) -> Option<f64>| {
-        at_rest.iter().filter_map(pick).collect::<Vec<_>>()
-    };
+    let of =
+        |pick: fn(&env::Delays) -> Option<f64>| at_rest.iter().filter_map(pick).collect::<Vec<_>>();
     rows.extend([
         row(
             &format!("{size} objects, from start to done"),
@@ -131,7 +130,7 @@ pub async fn measure<F: Fleet>() -> Result<Vec<Row>> {
             "ms",
             &[first.delays.first_write],
         )
-        .at_most(latency_target + first.long_pass)
+        .at_most(latency_target + first.slow_reconcile_ms)
         .beside("bare watch", &[first.delays.bare]),
         row("writes at a restart", "", &writes)
             .never_above(crate::row::real(F::RESTART_WRITES * size)),
@@ -145,7 +144,7 @@ pub async fn measure<F: Fleet>() -> Result<Vec<Row>> {
     drop((controller, cluster));
 
     if std::env::var_os("BENCH_QUICK").is_none() {
-        let tenfold = async { Site::<F>::with(size * 10).await?.converge().await }.await;
+        let tenfold = async { BenchEnv::<F>::with(size * 10).await?.converge().await }.await;
         let (_, tenfold) =
             tenfold.inspect_err(|_| rows.iter().for_each(|row| eprintln!("{row}")))?;
         rows.extend([

@@ -2,9 +2,8 @@
 
 use anyhow::Result;
 use e2e::{
-    ControlPlane, Daemon, Release, Replica,
-    beside::{publish_resolvers, start_prometheus, start_resolver},
-    condition,
+    ControlPlane, Daemon, Release, Replica, condition,
+    scale_to_zero::{publish_resolvers, start_prometheus, start_resolver},
     scenarios::scale_to_zero::{ELASTI_SERVICE, Web, private_name},
 };
 use quintet::meta::{Key, Kind, kinds};

@@ -1,7 +1,7 @@
 use anyhow::{Result, ensure};
 use e2e::{
     ThirdParty, ensure_eq,
-    proxy::{Fate, Proxy, Tap},
+    proxy::{Action, Proxy, Tap},
     scenarios::cstor_replica::{EXAMPLE, OURS, REPLICA},
 };
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
@@ -106,7 +106,7 @@ pub async fn the_id_on_disk_outranks_age_and_labels() -> Result<()> {
         .await?;
     rig.until("younger", "Offline", "has not connected").await?;
 
-    // The elder's label does not make it the keeper, so the data would be left with nobody.
+    // The elder's label does not make it the owner, so the data would be left with nobody.
     rig.api
         .patch(
             REPLICA,
@@ -186,9 +186,9 @@ pub async fn a_successor_in_an_api_that_is_not_watched_yet_keeps_the_data() -> R
     // To the caches, the old API stays absent.
     tap.set_rule(|call| {
         if call.has_parameter("limit=") && call.to_string().contains("v1alpha1") {
-            Fate::Refuse(404)
+            Action::Refuse(404)
         } else {
-            Fate::Pass
+            Action::Forward
         }
     });
     let controller = rig.run_via(proxy.address, &[]).await?;
@@ -215,7 +215,7 @@ pub async fn a_successor_in_an_api_that_is_not_watched_yet_keeps_the_data() -> R
             now > rereads + 5
         })
         .await?;
-    tap.mend();
+    tap.clear_rule();
     rig.api.until_gone(REPLICA, OURS).await?;
     rig.engine
         .properties("pvc-ours@witness", "name")
@@ -261,7 +261,7 @@ pub async fn a_siblings_pool_is_not_taken_for_ours() -> Result<()> {
     Ok(())
 }
 
-pub async fn a_rival_is_seen_where_authors_are_not_recorded() -> Result<()> {
+pub async fn a_second_controller_is_seen_without_managed_fields() -> Result<()> {
     let rig = Rig::with_volume().await?;
     let heartbeat = |minutes| {
         let time = format!(

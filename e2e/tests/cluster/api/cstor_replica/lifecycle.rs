@@ -251,11 +251,11 @@ pub async fn a_resync_costs_four_calls_and_a_slow_destroy_no_other() -> Result<(
         .until_metric("cstor_replica_unclaimed_dataset", "stray", |it| it == 1)
         .await?;
     let counts = async || {
-        let passes = controller
+        let reconciles = controller
             .metric("controller_runtime_reconcile_total", "")
             .await?;
         anyhow::Ok([
-            passes,
+            reconciles,
             controller
                 .metric("cstor_replica_engine_calls_total", "")
                 .await?,
@@ -263,8 +263,8 @@ pub async fn a_resync_costs_four_calls_and_a_slow_destroy_no_other() -> Result<(
     };
     let before = counts().await?;
     controller
-        .until_metric("controller_runtime_reconcile_total", "", |passes| {
-            passes >= before[0] + 40
+        .until_metric("controller_runtime_reconcile_total", "", |reconciles| {
+            reconciles >= before[0] + 40
         })
         .await?;
     let after = counts().await?;

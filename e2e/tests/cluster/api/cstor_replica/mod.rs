@@ -30,9 +30,9 @@ pub fn tests() -> Vec<Test> {
         a_legacy_pool_is_reported_on_in_its_own_words,
         a_pool_that_is_taken_over_is_online_and_read_only_while_it_is_full,
         the_probe_fails_only_for_an_engine_that_a_restart_could_mend,
-        a_late_clone_has_no_vote_and_a_paused_one_waits,
+        a_late_clone_has_no_quorum_and_a_paused_one_waits,
         a_destroy_is_decided_from_a_fresh_look,
-        a_rival_is_seen_where_authors_are_not_recorded,
+        a_second_controller_is_seen_without_managed_fields,
         a_refusal_or_a_wait_shows_in_the_status,
         the_engine_keeps_its_contract,
         core_job,
@@ -40,7 +40,7 @@ pub fn tests() -> Vec<Test> {
         phases_survive_crashes_stops_and_outages,
         a_target_reaches_the_disk_after_a_restore_or_a_change,
         nothing_is_destroyed_or_released_in_doubt,
-        a_lost_volume_returns_without_a_vote,
+        a_lost_volume_returns_without_quorum,
         a_patch_that_admission_undoes_is_reported,
         a_crash_after_any_engine_call_ends_the_same.slow(),
         trouble_shows_in_the_message_and_in_metrics,
@@ -165,7 +165,7 @@ pub async fn core_job() -> Result<()> {
     .await
 }
 
-pub async fn a_lost_volume_returns_without_a_vote() -> Result<()> {
+pub async fn a_lost_volume_returns_without_quorum() -> Result<()> {
     let rig = Rig::with_volume().await?;
     let id = rig.api.get(REPLICA, OURS).await?["spec"]["replicaid"].take();
     rig.engine.run("zfs destroy -r cstor-pool/pvc-ours").await?;

@@ -130,7 +130,7 @@ pub async fn a_crash_after_any_engine_call_ends_the_same() -> Result<()> {
     anyhow::bail!("no run got through")
 }
 
-pub async fn a_late_clone_has_no_vote_and_a_paused_one_waits() -> Result<()> {
+pub async fn a_late_clone_has_no_quorum_and_a_paused_one_waits() -> Result<()> {
     let rig = Rig::with_volume().await?;
     rig.engine
         .run("zfs snapshot cstor-pool/pvc-ours@nightly")

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use e2e::{
     condition, ensure_eq,
-    proxy::{Fate, Tap},
+    proxy::{Action, Tap},
     scenarios::deployment_splitter::{self as scenario, SPLIT, SYNC_TARGET, WEB},
 };
 use quintet::meta::kinds::{CONFIG_MAP, DEPLOYMENT, SECRET};
@@ -43,9 +43,9 @@ pub async fn an_ended_token_freezes_a_share_and_a_flapping_member_loses_it() -> 
     fleet.change(json!({"deletionPolicy": "Orphan"})).await?;
     tap.set_rule(|call| {
         if call.cluster == "east" {
-            Fate::Close
+            Action::Close
         } else {
-            Fate::Pass
+            Action::Forward
         }
     });
     hub.kubectl("-n apps delete deploymentsplit/web").await?;
@@ -57,20 +57,20 @@ pub async fn an_ended_token_freezes_a_share_and_a_flapping_member_loses_it() -> 
     .await?;
     hub.delete(SPLIT, WEB).await?;
     hub.until_reason(SPLIT, WEB, "MemberUnreachable").await?;
-    tap.mend();
+    tap.clear_rule();
     hub.until_gone(SPLIT, WEB).await?;
     until_replicas(&fleet.members, [0, 0, 0]).await?;
 
     // No one outage is as long as a failover takes.
     deploy(hub, WEB, json!({}), json!({"replicas": 4})).await?;
     fleet.until_shares([2, 2, 0]).await?;
-    let mut probes = [[Fate::Close; 5], [Fate::Pass; 5]]
+    let mut probes = [[Action::Close; 5], [Action::Forward; 5]]
         .concat()
         .into_iter()
         .cycle();
     tap.set_rule(move |call| match (call.cluster, call.resource()) {
-        ("east", "") => probes.next().unwrap_or(Fate::Pass),
-        _ => Fate::Pass,
+        ("east", "") => probes.next().unwrap_or(Action::Forward),
+        _ => Action::Forward,
     });
     hub.until(SPLIT, WEB, "has failed over", |split| {
         placement(split, "east")["heldBack"] == "Failed"
@@ -148,9 +148,9 @@ pub async fn a_write_that_lands_after_its_split_has_gone_is_undone() -> Result<(
         east.ensure_absent(kind, key).await?;
         tap.set_rule(|call| {
             if call.is_write() {
-                Fate::Refuse(500)
+                Action::Refuse(500)
             } else {
-                Fate::Pass
+                Action::Forward
             }
         });
         let creation = writes.iter().find(|call| {
@@ -158,7 +158,7 @@ pub async fn a_write_that_lands_after_its_split_has_gone_is_undone() -> Result<(
         });
         creation.context("it was never created")?.resend().await?;
         east.get(kind, key).await?;
-        tap.mend();
+        tap.clear_rule();
         east.until_gone(kind, key).await?;
     }
     north

@@ -11,7 +11,7 @@ mod roots;
 use anyhow::{Context, Result, ensure};
 use e2e::{
     condition, ensure_eq, eventually,
-    proxy::{Fate, Proxy, Tap},
+    proxy::{Action, Proxy, Tap},
     scenarios::deployment_splitter::{self as scenario, EXAMPLE, SPLIT, SYNC_TARGET, WEB},
     text,
 };
@@ -38,7 +38,7 @@ pub fn tests() -> Vec<Test> {
         a_members_autoscaler_is_left_alone_and_drift_is_not,
         a_labelled_root_gets_leaves_and_a_rollout_status,
         a_slip_in_a_list_or_a_name_moves_nothing,
-        a_conflict_does_not_lose_what_a_pass_decided,
+        a_conflict_does_not_lose_what_a_reconcile_decided,
         a_release_reads_a_root_again_that_has_just_changed,
         adoption_and_a_deleted_crd_destroy_nothing,
         a_cluster_is_known_under_any_name,
@@ -222,7 +222,7 @@ pub async fn bad_input_is_explained_on_the_object() -> Result<()> {
 }
 
 /// The time at which a member was first held back is decided once, and kept only in the status.
-pub async fn a_conflict_does_not_lose_what_a_pass_decided() -> Result<()> {
+pub async fn a_conflict_does_not_lose_what_a_reconcile_decided() -> Result<()> {
     let mut fleet = Fleet::start(2, json!({})).await?;
     let hub = &fleet.hub.clone();
     fleet.controller.process.terminate().await?;
@@ -237,9 +237,9 @@ pub async fn a_conflict_does_not_lose_what_a_pass_decided() -> Result<()> {
 
     tap.set_rule(|call| {
         if call.is_write() && call.resource() == SPLIT.plural {
-            Fate::Refuse(409)
+            Action::Refuse(409)
         } else {
-            Fate::Pass
+            Action::Forward
         }
     });
     hub.patch(
@@ -261,7 +261,7 @@ pub async fn a_conflict_does_not_lose_what_a_pass_decided() -> Result<()> {
             .context("none has the time")
     })
     .await?;
-    tap.set_rule(|_| Fate::Pass);
+    tap.set_rule(|_| Action::Forward);
     let split = hub
         .until(SPLIT, WEB, "is held back", |split| since(split).is_some())
         .await?;

@@ -195,13 +195,13 @@ pub async fn a_slow_member_delays_no_other_and_a_blackout_moves_nothing() -> Res
     })
     .await?;
     fleet.until_failover_is_overdue("Unreachable").await?;
-    links[0].mend();
+    links[0].restore();
     let partly = hub
         .until(SPLIT, WEB, "has east back", |split| {
             split["status"]["availableReplicas"].as_i64() > Some(0)
         })
         .await?;
-    links.iter().for_each(Link::mend);
+    links.iter().for_each(Link::restore);
     ensure_eq!(partly["status"]["summary"], "east=2 north=1 west=1");
     ensure!(
         !partly["status"]["placements"]

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use e2e::{
     condition, ensure_eq,
-    proxy::{Fate, Proxy, Tap},
+    proxy::{Action, Proxy, Tap},
     scenarios::deployment_splitter::{EXAMPLE, SYNC_TARGET, WEB},
 };
 use quintet::meta::kinds::DEPLOYMENT;
@@ -164,9 +164,9 @@ pub async fn a_release_reads_a_root_again_that_has_just_changed() -> Result<()> 
         let is_refused =
             call.is_write() && call.resource() == "deployments" && conflicts.next().is_some();
         if is_refused {
-            Fate::Refuse(409)
+            Action::Refuse(409)
         } else {
-            Fate::Pass
+            Action::Forward
         }
     });
     let release = fleet
@@ -177,7 +177,7 @@ pub async fn a_release_reads_a_root_again_that_has_just_changed() -> Result<()> 
     ensure_eq!(
         tap.calls()
             .iter()
-            .filter(|call| call.fate() == Some(Fate::Refuse(409)))
+            .filter(|call| call.action() == Some(Action::Refuse(409)))
             .count(),
         2
     );

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use e2e::{
     condition, ensure_eq, eventually, fetch,
-    proxy::{Fate, Tap},
+    proxy::{Action, Tap},
     scenarios::scale_to_zero::{ELASTI_SERVICE, RESOLVER_SLICE, WEB, Web, private_name},
     text,
 };
@@ -67,7 +67,7 @@ pub async fn it_sleeps_behind_a_listening_resolver_and_wakes_on_demand() -> Resu
     client
         .write_all(b"GET /healthz HTTP/1.1\r\nHost: web\r\n\r\n")
         .await?;
-    rig.knock(&web).await?;
+    rig.send_held_request(&web).await?;
     rig.until_replicas(&web, 1).await?;
 
     // The resolver stays listed for as long as it has a client.
@@ -172,7 +172,7 @@ pub async fn ports_are_stable_slices_follow_resolvers_and_ports_are_quarantined(
     ensure_eq!(slice["ports"], ports);
     publish_resolvers(&rig.api, &[("b", "192.0.2.2")]).await?;
     rig.resolver = replacement;
-    rig.knock(&web).await?;
+    rig.send_held_request(&web).await?;
     rig.until_woken_once(&web).await?;
 
     ensure_the_port_is_freed(&mut rig, &ports[0]["port"]).await
@@ -192,9 +192,9 @@ async fn ensure_the_port_is_freed(rig: &mut Rig, port: &Value) -> Result<()> {
     let tap = Tap::default();
     tap.set_rule(|call| {
         if call.method() == "DELETE" {
-            Fate::Refuse(503)
+            Action::Refuse(503)
         } else {
-            Fate::Pass
+            Action::Forward
         }
     });
     let _proxy = rig.start_controller_behind(&tap).await?;
@@ -206,7 +206,7 @@ async fn ensure_the_port_is_freed(rig: &mut Rig, port: &Value) -> Result<()> {
         ensure!(
             tap.calls()
                 .iter()
-                .filter(|call| call.fate() == Some(Fate::Refuse(503)))
+                .filter(|call| call.action() == Some(Action::Refuse(503)))
                 .count()
                 >= 3
         );
@@ -217,7 +217,7 @@ async fn ensure_the_port_is_freed(rig: &mut Rig, port: &Value) -> Result<()> {
         route(&api.get(CONFIG_MAP, &key).await?)["retired"],
         Value::Null
     );
-    tap.mend();
+    tap.clear_rule();
     let mut retired = route(
         &api.until(CONFIG_MAP, &key, "is retired", |it| {
             route(it)["retired"].is_string()
@@ -239,16 +239,16 @@ async fn ensure_the_port_is_freed(rig: &mut Rig, port: &Value) -> Result<()> {
     // A delete that is overtaken by a change does not land.
     tap.set_rule(|call| {
         if call.method() == "DELETE" {
-            Fate::Close
+            Action::Close
         } else {
-            Fate::Pass
+            Action::Forward
         }
     });
     store(&retired).await?;
     let late = eventually("it is being deleted", async || {
         let mut calls = tap.calls().into_iter();
         calls
-            .find(|call| call.resource() == "configmaps" && call.fate() == Some(Fate::Close))
+            .find(|call| call.resource() == "configmaps" && call.action() == Some(Action::Close))
             .context("it is not")
     })
     .await?;
@@ -256,7 +256,7 @@ async fn ensure_the_port_is_freed(rig: &mut Rig, port: &Value) -> Result<()> {
     late.resend().await?;
     api.get(CONFIG_MAP, &key).await?;
 
-    tap.mend();
+    tap.clear_rule();
     store(&retired).await?;
     api.until_gone(CONFIG_MAP, &key).await?;
     ensure_eq!(api.list(ROUTES).await?.len(), 1);

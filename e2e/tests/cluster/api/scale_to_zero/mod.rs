@@ -11,7 +11,7 @@ mod targets;
 
 use anyhow::Result;
 pub use bad_input::*;
-pub use e2e::beside::{publish_resolvers, start_prometheus, start_resolver};
+pub use e2e::scale_to_zero::{publish_resolvers, start_prometheus, start_resolver};
 use e2e::{
     Api, ControlPlane, Daemon, Release, Replica, ensure_eq, fetch,
     proxy::{Proxy, Tap},
@@ -146,7 +146,7 @@ impl Rig {
     }
 
     /// One request, which is held until it times out.
-    async fn knock(&self, web: &Web) -> Result<()> {
+    async fn send_held_request(&self, web: &Web) -> Result<()> {
         let url = format!(
             "http://{}:{}/",
             self.resolver.ip,

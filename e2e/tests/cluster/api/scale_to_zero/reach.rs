@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use e2e::{
     ensure_eq, eventually,
-    proxy::{Fate, Tap},
+    proxy::{Action, Tap},
     scenarios::scale_to_zero::{ELASTI_SERVICE, RESOLVER_SLICE, WEB, Web},
 };
 use quintet::meta::{
@@ -149,7 +149,7 @@ pub async fn a_report_of_several_pages_still_wakes() -> Result<()> {
     web.deploy(&rig.api).await?;
     web.manage(&rig.api, &idle()).await?;
     rig.api.until_reason(ELASTI_SERVICE, WEB, "Asleep").await?;
-    rig.knock(&web).await?;
+    rig.send_held_request(&web).await?;
     rig.until_woken_once(&web).await?;
     let report = rig.api.get(LEASE, "quintet/a").await?["metadata"]["annotations"].to_string();
     ensure!(
@@ -159,16 +159,16 @@ pub async fn a_report_of_several_pages_still_wakes() -> Result<()> {
     Ok(())
 }
 
-/// The kind is not installed, so no object of it starts a pass. The periodic one would take 30 seconds.
+/// The kind is not installed, so no object of it starts a reconcile. The periodic one would take 30 seconds.
 pub async fn a_sleep_waits_for_the_frontends_to_be_listed_and_no_longer() -> Result<()> {
     let (mut rig, web, tap) = (Rig::start(json!({})).await?, Web::new(WEB), Tap::default());
     let api = &rig.api.clone();
     rig.controller.process.terminate().await?;
     tap.set_rule(|call| {
         if call.resource() == "targetgroupbindings" {
-            Fate::Refuse(503)
+            Action::Refuse(503)
         } else {
-            Fate::Pass
+            Action::Forward
         }
     });
     let _proxy = rig.start_controller_behind(&tap).await?;
@@ -177,12 +177,12 @@ pub async fn a_sleep_waits_for_the_frontends_to_be_listed_and_no_longer() -> Res
     rig.set_ready(&web).await?;
     web.manage(api, &idle()).await?;
     until_explained(api, WEB, "CacheLoading", "targetgroupbindings").await?;
-    // The passes that its creation started have ended by the sixth try.
+    // The reconciles that its creation started have ended by the sixth try.
     eventually("the list is tried again", async || {
         ensure!(
             tap.calls()
                 .iter()
-                .filter(|call| call.fate() == Some(Fate::Refuse(503)))
+                .filter(|call| call.action() == Some(Action::Refuse(503)))
                 .count()
                 >= 6
         );
@@ -192,7 +192,7 @@ pub async fn a_sleep_waits_for_the_frontends_to_be_listed_and_no_longer() -> Res
     ensure_eq!(api.get(DEPLOYMENT, WEB).await?["spec"]["replicas"], 1);
 
     let mended = Instant::now();
-    tap.mend();
+    tap.clear_rule();
     rig.until_replicas(&web, 0).await?;
     ensure!(
         mended.elapsed() < Duration::from_secs(20),

@@ -150,7 +150,7 @@ pub async fn under_kubeelastis_crd_its_objects_are_taken_over() -> Result<()> {
 
     api.annotate(ELASTI_SERVICE, WEB, "quintet.dev/paused", Some("true"))
         .await?;
-    rig.knock(&web).await?;
+    rig.send_held_request(&web).await?;
     rig.set_ready(&web).await?;
     api.until(ELASTI_SERVICE, WEB, "serves", |object| {
         object["status"]["mode"] == "serve"
@@ -171,12 +171,12 @@ pub async fn under_kubeelastis_crd_its_objects_are_taken_over() -> Result<()> {
 async fn ensure_dropped_conditions_are_not_rewritten(rig: &Rig) -> Result<()> {
     let api = &rig.api;
     let counts = async || {
-        let passes = rig
+        let reconciles = rig
             .controller
             .metric("elasti_operator_reconcile_count", "")
             .await?;
         anyhow::Ok((
-            passes,
+            reconciles,
             rig.controller
                 .metric("rest_client_requests_total", "PATCH")
                 .await?,
@@ -187,15 +187,15 @@ async fn ensure_dropped_conditions_are_not_rewritten(rig: &Rig) -> Result<()> {
         api.annotate(ELASTI_SERVICE, WEB, "nudge", Some(&number.to_string()))
             .await?;
         rig.controller
-            .until_metric("elasti_operator_reconcile_count", "", |passes| {
-                passes >= before.0 + number
+            .until_metric("elasti_operator_reconcile_count", "", |reconciles| {
+                reconciles >= before.0 + number
             })
             .await?;
     }
     let writes = counts().await?.1 - before.1;
     ensure!(
         writes < 20,
-        "20 passes made {writes} writes, lease renewals included"
+        "20 reconciles made {writes} writes, lease renewals included"
     );
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use e2e::{
     ThirdParty, condition, ensure_eq,
-    proxy::{Call, Fate, Tap},
+    proxy::{Action, Call, Tap},
     scenarios::scale_to_zero::{ELASTI_SERVICE, WEB, Web},
     text,
 };
@@ -106,7 +106,7 @@ pub async fn keda_is_kept_from_scaling_a_woken_workload_to_zero() -> Result<()> 
         )
     };
 
-    rig.knock(&web).await?;
+    rig.send_held_request(&web).await?;
     rig.until_replicas(&web, 1).await?;
     ensure_eq!(
         state(&api.get(SCALED_OBJECT, WEB).await?),
@@ -139,9 +139,9 @@ pub async fn a_lagging_cache_does_not_finalize_an_object_again() -> Result<()> {
     let lags = |call: &Call| call.is_watch() && call.resource() == ELASTI_SERVICE.plural;
     tap.set_rule(move |call| {
         if lags(call) {
-            Fate::Lag(Duration::from_secs(3))
+            Action::Lag(Duration::from_secs(3))
         } else {
-            Fate::Pass
+            Action::Forward
         }
     });
     let _proxy = rig.start_controller_behind(&tap).await?;
@@ -160,7 +160,7 @@ pub async fn a_lagging_cache_does_not_finalize_an_object_again() -> Result<()> {
     api.delete(ELASTI_SERVICE, WEB).await?;
     api.until_gone(ELASTI_SERVICE, WEB).await?;
     let released = api.get(SCALED_OBJECT, WEB).await?;
-    api.annotate(DEPLOYMENT, WEB, "starts", Some("a pass"))
+    api.annotate(DEPLOYMENT, WEB, "starts", Some("a reconcile"))
         .await?;
     rig.controller
         .until_metric("elasti_operator_CRD_finalizer_counter", "", |count| {

@@ -40,7 +40,7 @@ pub async fn certificates_renew_on_time_and_roll_with_an_overlap() -> Result<()>
     );
     let due = SystemTime::now() + Duration::from_secs(4);
     let planted = [
-        plant(
+        put_aged_certificate(
             &rig,
             SERVING,
             &serving_ca,
@@ -48,7 +48,7 @@ pub async fn certificates_renew_on_time_and_roll_with_an_overlap() -> Result<()>
             due,
         )
         .await?,
-        plant(
+        put_aged_certificate(
             &rig,
             "db/main-grafana-serving-certs",
             "db/main-grafana-serving-ca",
@@ -106,7 +106,7 @@ pub async fn certificates_renew_on_time_and_roll_with_an_overlap() -> Result<()>
 }
 
 /// Puts a certificate from `ca` into `secret` that has had four fifths of its life at `due`. Returns it as it is stored.
-async fn plant(
+async fn put_aged_certificate(
     rig: &Rig,
     secret: &str,
     ca: &str,

@@ -45,7 +45,7 @@ pub fn tests() -> Vec<Test> {
         a_broken_off_move_loses_nothing_to_a_late_garbage_collector.slow(),
         a_plain_delete_during_an_adoption_takes_the_stack_along.slow(),
         a_stack_outlives_its_controller_and_is_released,
-        a_rival_is_named_and_not_fought,
+        a_second_controller_is_named_and_not_fought,
         every_query_has_data.slow(),
         promtool_sees_each_alert_fire_and_stay_quiet
             .needs(Need::Program("promtool"))
@@ -285,7 +285,7 @@ pub async fn a_restart_or_a_pause_writes_no_child() -> Result<()> {
         .until_metric(
             "controller_runtime_reconcile_total",
             r#"result="success""#,
-            |passes| passes > 0,
+            |reconciles| reconciles > 0,
         )
         .await?;
     for method in ["PATCH", "DELETE"] {

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use anyhow::{Result, ensure};
 use e2e::{
     Api, Release, condition, ensure_eq, eventually,
-    proxy::{Fate, Proxy, Tap},
+    proxy::{Action, Proxy, Tap},
     run,
     scenarios::scylla_monitoring::{
         MAIN, MONITORING, NAME_LABEL, PROMETHEUS, children, handshake, is_built, name_of, parties,
@@ -35,7 +35,7 @@ pub fn with_volume() -> Value {
 }
 
 /// What must outlive a change of hands: the password, the CAs, and what ties pods to their volume.
-pub async fn valuables(api: &Api) -> Result<BTreeMap<String, Value>> {
+pub async fn persistent_values(api: &Api) -> Result<BTreeMap<String, Value>> {
     let mut kept = BTreeMap::new();
     for child in children(api, MAIN).await? {
         let (name, uid) = (name_of(&child), &child["metadata"]["uid"]);
@@ -232,7 +232,7 @@ pub async fn a_stack_moves_between_groups() -> Result<()> {
     let _replica = beside.run(&rig.plane).await?;
     rig.plane.run_controllers("garbagecollector")?;
     let spec = rig.build(with_volume()).await?["spec"].take();
-    let (kept, before) = (valuables(api).await?, children(api, MAIN).await?);
+    let (kept, before) = (persistent_values(api).await?, children(api, MAIN).await?);
 
     let grafana = api.get(DEPLOYMENT, GRAFANA).await?["spec"].take();
     api.put(OURS, MAIN, json!({"spec": spec})).await?;
@@ -245,7 +245,7 @@ pub async fn a_stack_moves_between_groups() -> Result<()> {
 
     for (from, to) in [(MONITORING, OURS), (OURS, MONITORING)] {
         move_stack(api, from, to).await?;
-        ensure_eq!(valuables(api).await?, kept);
+        ensure_eq!(persistent_values(api).await?, kept);
         ensure_eq!(api.get(DEPLOYMENT, GRAFANA).await?["spec"], grafana);
     }
 
@@ -268,7 +268,7 @@ pub async fn a_stack_moves_between_groups() -> Result<()> {
     }
     api.until(MONITORING, MAIN, "has settled", has_settled)
         .await?;
-    ensure_eq!(valuables(api).await?, kept);
+    ensure_eq!(persistent_values(api).await?, kept);
 
     api.delete(MONITORING, MAIN).await?;
     eventually("the stack goes with its resource", async || {
@@ -295,9 +295,9 @@ pub async fn a_broken_off_move_loses_nothing_to_a_late_garbage_collector() -> Re
     let (api, tap) = (&rig.api.clone(), Tap::default());
     tap.set_rule(|call| {
         if call.resource() == "secrets" {
-            Fate::Lag(Duration::from_secs(2))
+            Action::Lag(Duration::from_secs(2))
         } else {
-            Fate::Pass
+            Action::Forward
         }
     });
     let proxy = Proxy::to(&rig.plane, "main", &tap).await?;
@@ -308,7 +308,7 @@ pub async fn a_broken_off_move_loses_nothing_to_a_late_garbage_collector() -> Re
         has_settled(&built),
         "it has adopted nothing, and yet is held: {built}"
     );
-    let kept = valuables(api).await?;
+    let kept = persistent_values(api).await?;
     let orphan = "-n db delete scylladbmonitorings.scylla.scylladb.com main --cascade=orphan";
     until_collected(api).await?;
     api.kubectl(orphan).await?;
@@ -330,7 +330,7 @@ pub async fn a_broken_off_move_loses_nothing_to_a_late_garbage_collector() -> Re
         }
         api.until_gone(MONITORING, MAIN).await?;
         until_collected(api).await?;
-        ensure_eq!(valuables(api).await?, kept);
+        ensure_eq!(persistent_values(api).await?, kept);
     }
     Ok(())
 }
@@ -342,9 +342,9 @@ async fn adopting_for_ever() -> Result<(Rig, Proxy)> {
     let tap = Tap::default();
     tap.set_rule(|call| {
         if call.to_string().contains("/stubborn") {
-            Fate::Refuse(403)
+            Action::Refuse(403)
         } else {
-            Fate::Pass
+            Action::Forward
         }
     });
     let proxy = Proxy::to(&rig.plane, "main", &tap).await?;
@@ -433,7 +433,7 @@ pub async fn a_stack_outlives_its_controller_and_is_released() -> Result<()> {
     Ok(())
 }
 
-pub async fn a_rival_is_named_and_not_fought() -> Result<()> {
+pub async fn a_second_controller_is_named_and_not_fought() -> Result<()> {
     let rig = Rig::start(json!({})).await?;
     let api = &rig.api;
     let (lock, configs) = ("default/scylla-operator-lock", "db/main-grafana-configs");

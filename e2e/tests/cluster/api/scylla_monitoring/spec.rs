@@ -9,7 +9,7 @@ use e2e::{
 use quintet::meta::kinds::{CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, SECRET, SERVICE};
 use serde_json::{Value, json};
 
-use super::{GRAFANA, RULE, Rig, SERVICE_MONITOR, valuables};
+use super::{GRAFANA, RULE, Rig, SERVICE_MONITOR, persistent_values};
 
 const DASHBOARDS: &str = "db/main-grafana-scylladb-dashboards-scylladb-latest";
 
@@ -125,7 +125,7 @@ pub async fn options_reach_the_children() -> Result<()> {
 
 async fn ensure_disabling_grafana_loses_no_key(rig: &Rig) -> Result<()> {
     let api = &rig.api;
-    let kept = valuables(api).await?;
+    let kept = persistent_values(api).await?;
     rig.build(json!({"grafana": {"disabled": true}})).await?;
     let left = children(api, MAIN).await?;
     let left = left.iter().filter(|it| {
@@ -164,7 +164,7 @@ async fn ensure_disabling_grafana_loses_no_key(rig: &Rig) -> Result<()> {
 
     rig.build(json!({"grafana": {"servingCertSecretName": "main-prometheus-serving-certs"}}))
         .await?;
-    let now = valuables(api).await?;
+    let now = persistent_values(api).await?;
     ensure!(
         kept.iter()
             .all(|(name, value)| !name.starts_with("Secret") || now[name] == *value),

@@ -171,9 +171,15 @@ pub async fn a_bad_stream_costs_only_itself() -> Result<()> {
     replica
         .until_metric("virtualservice_log_streams", "", |open| open == 1)
         .await?;
-    let crowd: Vec<Stream> = (0..140).map(|_| sending("front.mesh", &[])).collect();
+    let streams_of_one_pod: Vec<Stream> = (0..140).map(|_| sending("front.mesh", &[])).collect();
     eventually("an address has no more than its share", async || {
-        ensure_eq!(crowd.iter().filter(|stream| stream.is_open()).count(), 127);
+        ensure_eq!(
+            streams_of_one_pod
+                .iter()
+                .filter(|stream| stream.is_open())
+                .count(),
+            127
+        );
         Ok(())
     })
     .await?;
@@ -182,7 +188,7 @@ pub async fn a_bad_stream_costs_only_itself() -> Result<()> {
         .close()
         .await
         .context("another address has a share of its own")?;
-    drop(crowd);
+    drop(streams_of_one_pod);
 
     good.send(&entry("", "cart", ""));
     rig.until_learned(&["mesh/cart"]).await?;

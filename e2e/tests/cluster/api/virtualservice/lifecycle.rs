@@ -55,7 +55,7 @@ pub async fn routes_are_followed_through_finalizers_outages_and_late_crds() -> R
     )
     .await?;
     rig.plane.restart().await?;
-    link.mend();
+    link.restore();
     expect_imports(api, &[CART]).await?;
     api.delete(HTTP_ROUTE, "mesh/cart").await?;
     expect_imports(api, &[]).await
@@ -149,7 +149,7 @@ pub async fn lazyxds_is_taken_over_and_a_restart_writes_nothing() -> Result<()> 
         .until_metric(
             "controller_runtime_reconcile_total",
             "requeue_after",
-            |passes| passes > 0,
+            |reconciles| reconciles > 0,
         )
         .await?;
     ensure_eq!(replica.metric("virtualservice_writes_total", "").await?, 0);

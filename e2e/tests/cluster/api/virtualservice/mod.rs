@@ -246,7 +246,7 @@ pub async fn core_job() -> Result<()> {
     rig.until_verdict("cannot be read").await?;
     api.get(TELEMETRY, CHILD).await?;
 
-    // No garbage collector runs here, so this is the pass over a deleted key.
+    // No garbage collector runs here, so this is the reconcile of a deleted key.
     api.delete(SERVICE, FRONT).await?;
     api.until_gone(RECORD, FRONT).await?;
     ensure_eq!(scenario::written(api).await?, "");

@@ -17,7 +17,7 @@ use tokio::{
 
 use self::wire::{
     CONTINUATION, DATA, END_HEADERS, END_STREAM, GO_AWAY, HEADERS, RESET, count_open, frame, http2,
-    last_words, post, send, send_many, stream_ids, until_closed, until_frame,
+    post, read_until_closed, send, send_many, stream_ids, until_closed, until_frame,
 };
 use crate::api::{scale_to_zero, virtualservice};
 use crate::runner::{Test, tests};
@@ -34,7 +34,7 @@ const QUICK: Duration = Duration::from_secs(8);
 const MEMORY_CAP: u64 = 128 << 20;
 
 /// An allocation beyond the cap fails, and that ends the process.
-async fn besiege(
+async fn ensure_serving_during(
     server: &Replica,
     attacks: impl Future<Output = Result<()>>,
     serve: impl AsyncFn() -> Result<()>,
@@ -150,8 +150,8 @@ pub async fn the_resolver_refuses_quickly_and_serves_on() -> Result<()> {
     .await?;
     let pod = TcpListener::bind((loopback(), 0)).await?;
     let pod_address = pod.local_addr()?;
-    let asleep = door(&rig, "asleep", None).await?;
-    let awake = door(&rig, "awake", Some(pod_address)).await?;
+    let asleep = resolver_address(&rig, "asleep", None).await?;
+    let awake = resolver_address(&rig, "awake", Some(pod_address)).await?;
     let _pod = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async {
         axum::serve(
             pod,
@@ -182,7 +182,7 @@ pub async fn the_resolver_refuses_quickly_and_serves_on() -> Result<()> {
             format!("Transfer-Encoding: chunked\r\nContent-Length: 40\r\n\r\n{smuggled}"),
         ] {
             let ask = async |server| {
-                let said = last_words(send(server, &head(&headers)).await?).await?;
+                let said = read_until_closed(send(server, &head(&headers)).await?).await?;
                 anyhow::Ok(
                     said.lines()
                         .filter(|line| !line.starts_with("date:"))
@@ -218,7 +218,7 @@ pub async fn the_resolver_refuses_quickly_and_serves_on() -> Result<()> {
         random_bytes(awake, &[]).await?;
         abuse_http2(asleep, "/").await
     };
-    besiege(&rig.resolver, attacks, serve).await
+    ensure_serving_during(&rig.resolver, attacks, serve).await
 }
 
 async fn abuse_http2_headers(asleep: SocketAddr) -> Result<()> {
@@ -252,7 +252,11 @@ async fn abuse_http2_headers(asleep: SocketAddr) -> Result<()> {
 
 /// The resolver's address for a new service. Slices refuse loopback addresses, so a `pod` is passed
 /// off as the private Service, once the controller has stopped.
-async fn door(rig: &scale_to_zero::Rig, name: &str, pod: Option<SocketAddr>) -> Result<SocketAddr> {
+async fn resolver_address(
+    rig: &scale_to_zero::Rig,
+    name: &str,
+    pod: Option<SocketAddr>,
+) -> Result<SocketAddr> {
     let (api, web) = (
         &rig.api,
         scenarios::scale_to_zero::Web::new(&format!("shop/{name}")),
@@ -329,7 +333,7 @@ pub async fn the_log_service_refuses_quickly_and_serves_on() -> Result<()> {
         }
         Ok(())
     };
-    besiege(&replica, attacks, async || {
+    ensure_serving_during(&replica, attacks, async || {
         envoy::log_call(&receiver, "front.mesh", "", "cart").await
     })
     .await?;

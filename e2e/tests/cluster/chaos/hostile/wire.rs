@@ -46,7 +46,7 @@ pub async fn send_many(
 }
 
 /// All that the server says before it closes.
-pub async fn last_words(mut socket: TcpStream) -> Result<String> {
+pub async fn read_until_closed(mut socket: TcpStream) -> Result<String> {
     let mut said = Vec::new();
     let _ = timeout(QUICK, socket.read_to_end(&mut said))
         .await
@@ -55,7 +55,7 @@ pub async fn last_words(mut socket: TcpStream) -> Result<String> {
 }
 
 pub async fn until_closed(sockets: Vec<TcpStream>) -> Result<()> {
-    try_join_all(sockets.into_iter().map(last_words))
+    try_join_all(sockets.into_iter().map(read_until_closed))
         .await
         .map(drop)
 }

@@ -160,7 +160,7 @@ impl Scenario for DeploymentSplitter {
         )
     }
 
-    async fn spoil_secrets(&self) -> Result<()> {
+    async fn corrupt_secrets(&self) -> Result<()> {
         let good: Value = serde_json::from_str(&self.members[0].kubeconfig)?;
         let with = |path: &str, value: String| {
             let (parent, field) = path.rsplit_once('/').unwrap_or_default();
@@ -232,7 +232,7 @@ impl Scenario for DeploymentSplitter {
             .map(drop)
     }
 
-    async fn tidy(&self) -> Result<()> {
+    async fn clean_up(&self) -> Result<()> {
         eventually("the pods have gone", async || {
             for member in &self.members {
                 ensure!(

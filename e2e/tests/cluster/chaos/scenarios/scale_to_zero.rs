@@ -41,7 +41,7 @@ impl Scenario for ScaleToZero {
         "create again",
         "remove",
     ];
-    /// The first tells only whether a pass came between creation and sleep. A retired route keeps whatever
+    /// The first tells only whether a reconcile came between creation and sleep. A retired route keeps whatever
     /// address it last had, and the checks look at the others'.
     const RANDOM: &[&str] = &["lastScaledUpTime", "privateIp"];
 
@@ -220,7 +220,7 @@ impl Scenario for ScaleToZero {
     }
 
     /// Ports that were given up rest for ten minutes.
-    async fn tidy(&self) -> Result<()> {
+    async fn clean_up(&self) -> Result<()> {
         for route in self
             .api
             .list("/api/v1/namespaces/quintet/configmaps")

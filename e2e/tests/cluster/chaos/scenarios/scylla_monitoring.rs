@@ -149,7 +149,7 @@ impl Scenario for ScyllaMonitoring {
         )
     }
 
-    async fn spoil_secrets(&self) -> Result<()> {
+    async fn corrupt_secrets(&self) -> Result<()> {
         let (api, junk) = (
             &self.api,
             json!({"stringData": {"tls.crt": MARKER, "tls.key": MARKER, "jwt": format!("${MARKER}")}}),

@@ -178,7 +178,7 @@ impl Scenario for VirtualService {
         step == "replace" && loss.contains("web") && !loss.contains("forgot")
     }
 
-    fn is_anyones(call: &Call) -> bool {
+    fn needs_no_lease(call: &Call) -> bool {
         call.json()["spec"]["heard"].is_string()
     }
 }

@@ -10,24 +10,24 @@ use futures::future::try_join_all;
 use quintet::meta::kinds::LEASE;
 use serde_json::{Value, json};
 
-use super::{CHART, Stage, admin_url, on_stage};
+use super::{CHART, TestEnv, admin_url, with_env};
 use crate::api::scale_to_zero::{idle, until_explained};
 
 /// As when their node fails. Such a leader cannot give up its Lease, so a stranger is made to hold it.
 pub async fn losing_the_leader_and_a_resolver_together_refuses_no_request() -> Result<()> {
-    on_stage("node-loss", async |stage| {
-        let (api, sleeper, mut awake) = (&stage.api, stage.web("sleeper"), stage.web("awake"));
-        stage.install(&json!({})).await?;
+    with_env("node-loss", async |env| {
+        let (api, sleeper, mut awake) = (&env.api, env.web("sleeper"), env.web("awake"));
+        env.install(&json!({})).await?;
         awake.service["selector"].take();
         awake.deploy(api).await?;
         let mut spec = awake.spec(&json!({"type": "traffic"}));
         spec["cooldownPeriod"] = 900.into();
         api.put(ELASTI_SERVICE, "node-loss/awake", json!({"spec": spec}))
             .await?;
-        stage.put_to_sleep(&sleeper, &idle()).await?;
-        stage.until_reachable(&awake).await?;
+        env.put_to_sleep(&sleeper, &idle()).await?;
+        env.until_reachable(&awake).await?;
 
-        let pods = stage.node.pods(CHART).await?;
+        let pods = env.node.pods(CHART).await?;
         let holder =
             api.get(LEASE, "quintet/scale-to-zero").await?["spec"]["holderIdentity"].take();
         let name = |pod: &Value| text(&pod["metadata"]["name"]).to_owned();
@@ -52,7 +52,7 @@ pub async fn losing_the_leader_and_a_resolver_together_refuses_no_request() -> R
         ))
         .await?;
         eventually("the resolver is dead", async || {
-            let answer = stage
+            let answer = env
                 .client(&format!(
                     "fetch {}/healthz --timeout=1s",
                     admin_url(resolver)
@@ -62,63 +62,54 @@ pub async fn losing_the_leader_and_a_resolver_together_refuses_no_request() -> R
         })
         .await?;
 
-        let loads = [
-            stage.start_load(&sleeper, 100)?,
-            stage.start_load(&awake, 100)?,
-        ];
-        stage.until_available(&sleeper).await?;
+        let loads = [env.start_load(&sleeper, 100)?, env.start_load(&awake, 100)?];
+        env.until_available(&sleeper).await?;
         try_join_all(loads.map(Traffic::stop)).await.map(drop)
     })
     .await
 }
 
 pub async fn a_failed_start_is_explained_and_its_requests_are_answered() -> Result<()> {
-    on_stage("failed-start", async |stage| {
-        stage.install(&json!({})).await?;
-        let (mut missing, mut crashing) = (stage.web("missing"), stage.web("crashing"));
+    with_env("failed-start", async |env| {
+        env.install(&json!({})).await?;
+        let (mut missing, mut crashing) = (env.web("missing"), env.web("crashing"));
         missing.container()["image"] = "localhost/quintet/absent:dev".into();
         missing.container()["imagePullPolicy"] = "Never".into();
         crashing.container()["args"] = json!(["--no-such-flag"]);
-        let mut unmounted = stage.web("unmounted");
+        let mut unmounted = env.web("unmounted");
         unmounted.container()["volumeMounts"] =
             json!([{"name": "settings", "mountPath": "/settings"}]);
         unmounted.pod["volumes"] = json!([{"name": "settings", "configMap": {"name": "absent"}}]);
         tokio::try_join!(
-            ensure_failure_shows(stage, &unmounted, r#"configmap "absent" not found"#),
-            ensure_failure_shows(stage, &missing, "ErrImageNeverPull"),
-            ensure_failure_shows(stage, &crashing, "CrashLoopBackOff: Error with exit code 2"),
+            ensure_failure_shows(env, &unmounted, r#"configmap "absent" not found"#),
+            ensure_failure_shows(env, &missing, "ErrImageNeverPull"),
+            ensure_failure_shows(env, &crashing, "CrashLoopBackOff: Error with exit code 2"),
         )
         .map(drop)
     })
     .await
 }
 
-async fn ensure_failure_shows(stage: &Stage, web: &Web, reason: &str) -> Result<()> {
-    stage.put_to_sleep(web, &idle()).await?;
+async fn ensure_failure_shows(env: &TestEnv, web: &Web, reason: &str) -> Result<()> {
+    env.put_to_sleep(web, &idle()).await?;
     // With no trigger, it does not go back to sleep when the request has been answered.
-    stage
-        .api
+    env.api
         .patch(
             ELASTI_SERVICE,
             &web.key.to_string(),
             json!({"spec": {"triggers": null}}),
         )
         .await?;
-    let answer = stage
-        .client(&format!("fetch http://{}/", web.key.name))
-        .await;
+    let answer = env.client(&format!("fetch http://{}/", web.key.name)).await;
     ensure!(
         answer
             .as_ref()
             .is_err_and(|error| error.to_string().contains("503")),
         "{answer:?}"
     );
-    until_explained(&stage.api, &web.key.to_string(), "StartFailed", reason).await?;
+    until_explained(&env.api, &web.key.to_string(), "StartFailed", reason).await?;
     eventually("an Event gives the reason", async || {
-        let events = stage
-            .api
-            .until_events(stage.namespace, "StartFailed")
-            .await?;
+        let events = env.api.until_events(env.namespace, "StartFailed").await?;
         events
             .iter()
             .find(|event| text(&event["message"]).contains(reason))

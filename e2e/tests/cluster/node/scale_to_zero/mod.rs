@@ -29,7 +29,7 @@ pub fn tests() -> Vec<Test> {
         stock_charts_lose_no_request_behind_traefik_or_by_cluster_ip,
         losing_the_leader_and_a_resolver_together_refuses_no_request,
         a_failed_start_is_explained_and_its_requests_are_answered,
-        a_refused_pod_neither_reaches_nor_wakes_a_sleeper,
+        a_refused_pod_neither_reaches_nor_wakes_a_sleeping_workload,
         twenty_cycles_lose_and_duplicate_nothing,
         every_protocol_and_a_thousand_requests_wake_a_service,
         requests_are_released_before_kubernetes_would,
@@ -44,31 +44,31 @@ pub fn tests() -> Vec<Test> {
 
 const CHART: &str = "scale-to-zero";
 
-struct Stage {
+struct TestEnv {
     node: Node,
     api: Api,
     namespace: &'static str,
 }
 
 /// Runs `test`, and removes what it made, the chart included.
-async fn on_stage(
+async fn with_env(
     namespace: &'static str,
-    test: impl AsyncFnOnce(&Stage) -> Result<()>,
+    test: impl AsyncFnOnce(&TestEnv) -> Result<()>,
 ) -> Result<()> {
     let node = Node::connect().await?;
-    let stage = Stage {
+    let env = TestEnv {
         api: node.api.clone(),
         node,
         namespace,
     };
-    let Stage { node, api, .. } = &stage;
+    let TestEnv { node, api, .. } = &env;
     api.until_gone(quintet::meta::kinds::NAMESPACE, namespace)
         .await?;
     api.namespace(namespace).await?;
     deploy_prometheus(api, namespace).await?;
     node.run_pod(namespace, "client", json!({}), &["standin"])
         .await?;
-    let result = test(&stage).await;
+    let result = test(&env).await;
     let diagnosis = if result.is_err() {
         node.diagnosis().await
     } else {
@@ -104,7 +104,7 @@ fn admin_url(pod: &Value) -> String {
     )
 }
 
-impl Stage {
+impl TestEnv {
     fn values(&self, resolver: &Value) -> Value {
         let prometheus = format!(
             "http://prometheus.{}.svc.cluster.local:9090",

@@ -14,33 +14,32 @@ use quintet::meta::kinds::{
 };
 use serde_json::{Value, json};
 
-use super::{CHART, Stage, on_stage};
+use super::{CHART, TestEnv, with_env};
 use crate::api::{
     scale_to_zero::{KubeElasti, SCALED_OBJECT, idle, query},
     upstream,
 };
 
 /// Each has lost our finalizer, and answers.
-async fn ensure_reachable(stage: &Stage, webs: &[Web]) -> Result<()> {
+async fn ensure_reachable(env: &TestEnv, webs: &[Web]) -> Result<()> {
     for web in webs {
         ensure_eq!(
-            stage.api.get(ELASTI_SERVICE, &web.key.to_string()).await?["metadata"]["finalizers"],
+            env.api.get(ELASTI_SERVICE, &web.key.to_string()).await?["metadata"]["finalizers"],
             Value::Null
         );
-        stage
-            .client(&format!("fetch http://{}/", web.key.name))
+        env.client(&format!("fetch http://{}/", web.key.name))
             .await?;
     }
     Ok(())
 }
 
-async fn ensure_released(stage: &Stage, webs: &[Web]) -> Result<()> {
-    ensure_reachable(stage, webs).await?;
+async fn ensure_released(env: &TestEnv, webs: &[Web]) -> Result<()> {
+    ensure_reachable(env, webs).await?;
     let ours = "get services,endpointslices,configmaps --selector quintet.dev/managed-by=scale-to-zero --output name";
     e2e::eventually("nothing of ours is left", async || {
-        for namespace in [stage.namespace, "quintet"] {
+        for namespace in [env.namespace, "quintet"] {
             ensure_eq!(
-                stage.api.kubectl(&format!("-n {namespace} {ours}")).await?,
+                env.api.kubectl(&format!("-n {namespace} {ours}")).await?,
                 ""
             );
         }
@@ -50,24 +49,24 @@ async fn ensure_released(stage: &Stage, webs: &[Web]) -> Result<()> {
 }
 
 pub async fn a_removal_with_or_without_hooks_leaves_services_reachable() -> Result<()> {
-    on_stage("removal", async |stage| {
-        let (api, mut webs) = (&stage.api, [stage.web("queried"), stage.web("measured")]);
+    with_env("removal", async |env| {
+        let (api, mut webs) = (&env.api, [env.web("queried"), env.web("measured")]);
         webs[1].service["selector"] = json!({});
         let triggers = [idle(), json!({"type": "traffic"})];
         let fall_asleep = async || {
             try_join_all(
                 webs.iter()
                     .zip(&triggers)
-                    .map(|(web, it)| stage.put_to_sleep(web, it)),
+                    .map(|(web, it)| env.put_to_sleep(web, it)),
             )
             .await
         };
 
-        let values = stage.values(&json!({}));
-        stage.node.apply_without_helm(CHART, &values).await?;
+        let values = env.values(&json!({}));
+        env.node.apply_without_helm(CHART, &values).await?;
         fall_asleep().await?;
-        stage.node.delete_without_helm(CHART, &values).await?;
-        ensure_released(stage, &webs).await?;
+        env.node.delete_without_helm(CHART, &values).await?;
+        ensure_released(env, &webs).await?;
 
         api.patch(
             SERVICE,
@@ -78,22 +77,22 @@ pub async fn a_removal_with_or_without_hooks_leaves_services_reachable() -> Resu
         // Helm would refuse the CRD, which it did not install.
         api.kubectl("delete crd elastiservices.elasti.truefoundry.com")
             .await?;
-        stage.install(&json!({})).await?;
+        env.install(&json!({})).await?;
         fall_asleep().await?;
-        let load = stage.start_load(&webs[1], 100)?;
-        stage.node.uninstall(CHART).await?;
+        let load = env.start_load(&webs[1], 100)?;
+        env.node.uninstall(CHART).await?;
         load.stop().await?;
-        ensure_released(stage, &webs).await
+        ensure_released(env, &webs).await
     })
     .await
 }
 
 pub async fn an_upgrade_an_uninstall_and_a_namespace_deletion_release_without_hooks() -> Result<()>
 {
-    on_stage("leaving", async |stage| {
-        let Stage { api, node, .. } = stage;
-        let slow = |name| stage.web(name).starting_in(5000);
-        let mut webs = [slow("queried"), stage.web("measured"), slow("unprobed")];
+    with_env("leaving", async |env| {
+        let TestEnv { api, node, .. } = env;
+        let slow = |name| env.web(name).starting_in(5000);
+        let mut webs = [slow("queried"), env.web("measured"), slow("unprobed")];
         webs[1].service["selector"] = json!({});
         webs[2].container()["readinessProbe"] = Value::Null;
         // Leaves two asleep, and one awake behind the resolvers.
@@ -105,32 +104,32 @@ pub async fn an_upgrade_an_uninstall_and_a_namespace_deletion_release_without_ho
                 spec["cooldownPeriod"] = 900.into();
                 api.put(ELASTI_SERVICE, "leaving/measured", json!({"spec": spec})).await?;
                 api.until_exists(ENDPOINT_SLICE, "leaving/measured-quintet-resolver").await?;
-                stage.until_reachable(&webs[1]).await
+                env.until_reachable(&webs[1]).await
             };
             let trigger = idle();
-            let [queried, unprobed] = [&webs[0], &webs[2]].map(|web| stage.put_to_sleep(web, &trigger));
+            let [queried, unprobed] = [&webs[0], &webs[2]].map(|web| env.put_to_sleep(web, &trigger));
             tokio::try_join!(queried, unprobed, awake).map(drop)
         };
         // The sleepers are still starting when the change that follows takes effect.
-        let call_all = || webs.iter().map(|web| stage.start_load(web, 100)).collect::<Result<Vec<_>>>();
+        let call_all = || webs.iter().map(|web| env.start_load(web, 100)).collect::<Result<Vec<_>>>();
         let ensure_none_lost = async |loads: Vec<Traffic>| try_join_all(loads.into_iter().map(Traffic::stop)).await;
 
-        stage.install(&json!({})).await?;
+        env.install(&json!({})).await?;
         manage().await?;
         let loads = call_all()?;
         node.upgrade(CHART, &json!({"watchNamespaces": ["default"]})).await?;
         api.until_gone(CLUSTER_ROLE, "quintet-scale-to-zero-managed").await?;
         ensure_none_lost(loads).await?;
-        ensure_reachable(stage, &webs).await?;
+        ensure_reachable(env, &webs).await?;
 
         node.roll_back(CHART).await?;
         manage().await?;
         let loads = call_all()?;
         node.uninstall_without_hooks(CHART).await?;
         ensure_none_lost(loads).await?;
-        ensure_released(stage, &webs).await?;
+        ensure_released(env, &webs).await?;
 
-        stage.install(&json!({})).await?;
+        env.install(&json!({})).await?;
         manage().await?;
         let loads = call_all()?;
         api.delete(NAMESPACE, "quintet").await?;
@@ -139,7 +138,7 @@ pub async fn an_upgrade_an_uninstall_and_a_namespace_deletion_release_without_ho
         api.kubectl("annotate namespace quintet emptied=true").await.ok();
         api.until_gone(NAMESPACE, "quintet").await?;
         ensure_none_lost(loads).await?;
-        ensure_released(stage, &webs).await?;
+        ensure_released(env, &webs).await?;
         let cluster_wide =
             "clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings";
         api.kubectl(&format!("delete {cluster_wide} -l app.kubernetes.io/instance={CHART} --timeout=1m"))
@@ -151,11 +150,11 @@ pub async fn an_upgrade_an_uninstall_and_a_namespace_deletion_release_without_ho
 
 /// The old release is a stand-in: KubeElasti's CRD as an ordinary template, and a resolver that
 /// answers requests itself.
-async fn install_kubeelasti(stage: &Stage) -> Result<String> {
-    let (api, chart) = (&stage.api, tempfile::tempdir()?);
+async fn install_kubeelasti(env: &TestEnv) -> Result<String> {
+    let (api, chart) = (&env.api, tempfile::tempdir()?);
     api.kubectl("delete crd elastiservices.elasti.truefoundry.com --ignore-not-found")
         .await?;
-    let resolver = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "elasti-resolver"}, "spec": stage.web("").pod});
+    let resolver = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "elasti-resolver"}, "spec": env.web("").pod});
     std::fs::create_dir(chart.path().join("templates"))?;
     for (name, content) in [
         (
@@ -171,22 +170,21 @@ async fn install_kubeelasti(stage: &Stage) -> Result<String> {
         "install",
         "elasti",
         "--namespace",
-        stage.namespace,
+        env.namespace,
         "--wait",
         "--server-side=false",
     ];
     run(api.command("helm").args(install).arg(chart.path()), "").await?;
     api.await_crd("elastiservices.elasti.truefoundry.com")
         .await?;
-    stage.pod_ip("moving/elasti-resolver").await
+    env.pod_ip("moving/elasti-resolver").await
 }
 
 pub async fn the_move_from_kubeelasti_loses_nothing() -> Result<()> {
-    on_stage("moving", async |stage| {
-        let (api, old) = (&stage.api, KubeElasti::new(&stage.api)?);
-        let old_resolver = install_kubeelasti(stage).await?;
-        let webs @ [awake, called, quiet] =
-            &["awake", "called", "quiet"].map(|name| stage.web(name));
+    with_env("moving", async |env| {
+        let (api, old) = (&env.api, KubeElasti::new(&env.api)?);
+        let old_resolver = install_kubeelasti(env).await?;
+        let webs @ [awake, called, quiet] = &["awake", "called", "quiet"].map(|name| env.web(name));
         for (web, trigger) in webs
             .iter()
             .zip([query("vector(1)"), query("vector(1)"), idle()])
@@ -204,9 +202,9 @@ pub async fn the_move_from_kubeelasti_loses_nothing() -> Result<()> {
         tokio::try_join!(
             called.until_asleep(api),
             quiet.until_asleep(api),
-            stage.until_available(awake)
+            env.until_available(awake)
         )?;
-        tokio::try_join!(stage.until_reachable(awake), stage.until_reachable(called))?;
+        tokio::try_join!(env.until_reachable(awake), env.until_reachable(called))?;
         let objects = async || {
             api.kubectl(
                 "-n moving get elastiservices,services -o jsonpath={.items[*].metadata.uid}",
@@ -215,15 +213,12 @@ pub async fn the_move_from_kubeelasti_loses_nothing() -> Result<()> {
         };
         let before = objects().await?;
 
-        let loads = [
-            stage.start_load(awake, 100)?,
-            stage.start_load(called, 100)?,
-        ];
+        let loads = [env.start_load(awake, 100)?, env.start_load(called, 100)?];
         let mut script =
             api.command(&in_checkout("examples/move-from-kubeelasti.sh")?.to_string_lossy());
         let moved = run(
             script.args(["elasti", "moving", "--values", "-"]),
-            &stage.values(&json!({})).to_string(),
+            &env.values(&json!({})).to_string(),
         )
         .await;
         try_join_all(loads.map(Traffic::stop)).await?;
@@ -239,7 +234,7 @@ pub async fn the_move_from_kubeelasti_loses_nothing() -> Result<()> {
             0
         );
         for web in webs {
-            let answer = stage
+            let answer = env
                 .client(&format!("fetch http://{}/", web.key.name))
                 .await?;
             ensure!(
@@ -255,10 +250,10 @@ pub async fn the_move_from_kubeelasti_loses_nothing() -> Result<()> {
 /// Only the Prometheus and the cooldown are rewritten. Several manifests share names, so each
 /// object gets a suffix.
 pub async fn upstream_manifests_work() -> Result<()> {
-    on_stage("samples", async |stage| {
-        let api = &stage.api;
+    with_env("samples", async |env| {
+        let api = &env.api;
         ThirdParty::KEDA.install(api).await?;
-        stage.install(&json!({})).await?;
+        env.install(&json!({})).await?;
         let mut objects = Vec::new();
         for manifest in upstream::manifests("scale-to-zero")?
             .iter()
@@ -305,7 +300,7 @@ pub async fn upstream_manifests_work() -> Result<()> {
                         .as_str()
                         .is_none_or(|threshold| threshold == "0")
                     {
-                        stage.until_available(&web).await?;
+                        env.until_available(&web).await?;
                         api.patch(kind, &key, json!({"spec": {"replicas": 0}}))
                             .await?;
                         api.until_exists(ENDPOINT_SLICE, &format!("{key}-quintet-resolver"))
@@ -315,17 +310,17 @@ pub async fn upstream_manifests_work() -> Result<()> {
                     if spec["enabledPeriod"].is_null() {
                         web.until_asleep(api).await?;
                     } else {
-                        stage.until_reachable(&web).await?;
+                        env.until_reachable(&web).await?;
                     }
                     if let Some(rule) = spec["probeResponse"].get(0) {
                         let path = rule["path"]["value"].as_str().context("no path")?;
                         ensure_eq!(
-                            stage.client(&format!("fetch http://{name}{path}")).await?,
+                            env.client(&format!("fetch http://{name}{path}")).await?,
                             text(&rule["response"]["body"])
                         );
-                        ensure_eq!(stage.pods(&web).await?.len(), 0);
+                        ensure_eq!(env.pods(&web).await?.len(), 0);
                     }
-                    let answer = stage.client(&format!("fetch http://{name}/")).await?;
+                    let answer = env.client(&format!("fetch http://{name}/")).await?;
                     ensure!(answer.contains(&format!("answered by {name}-")), "{answer}");
                     Ok(())
                 }),

@@ -4,19 +4,18 @@ use anyhow::{Result, ensure};
 use e2e::{ensure_eq, eventually, scenarios::scale_to_zero::ELASTI_SERVICE};
 use serde_json::json;
 
-use super::{CHART, on_stage};
+use super::{CHART, with_env};
 use crate::api::scale_to_zero::{NETWORK_POLICY, admitting};
 
-pub async fn a_refused_pod_neither_reaches_nor_wakes_a_sleeper() -> Result<()> {
-    on_stage("isolated", async |stage| {
-        let api = &stage.api;
-        let web = stage.web("web");
+pub async fn a_refused_pod_neither_reaches_nor_wakes_a_sleeping_workload() -> Result<()> {
+    with_env("isolated", async |env| {
+        let api = &env.api;
+        let web = env.web("web");
         let key = web.key.to_string();
         let friends = json!({"role": "friend"});
-        stage.node.install(CHART, &json!({})).await?;
-        stage
-            .node
-            .run_pod(stage.namespace, "friend", friends.clone(), &["standin"])
+        env.node.install(CHART, &json!({})).await?;
+        env.node
+            .run_pod(env.namespace, "friend", friends.clone(), &["standin"])
             .await?;
         api.put(
             NETWORK_POLICY,
@@ -37,13 +36,12 @@ pub async fn a_refused_pod_neither_reaches_nor_wakes_a_sleeper() -> Result<()> {
         eventually("a resolver refuses the client", async || {
             for url in ["http://web/", "http://web:81/"] {
                 ensure!(
-                    stage.client(&format!("fetch {url}")).await.is_err(),
+                    env.client(&format!("fetch {url}")).await.is_err(),
                     "it was answered"
                 );
             }
             ensure!(
-                stage
-                    .resolver_metrics()
+                env.resolver_metrics()
                     .await?
                     .contains(r#"quintet_connections_denied_total{source="web""#)
             );

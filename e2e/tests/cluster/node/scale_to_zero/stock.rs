@@ -10,7 +10,7 @@ use e2e::{
 use quintet::meta::kinds::{DEPLOYMENT, SERVICE};
 use serde_json::{Value, json};
 
-use super::{CHART, Stage, on_stage};
+use super::{CHART, TestEnv, with_env};
 use crate::api::scale_to_zero::idle;
 
 const CYCLES: u32 = 20;
@@ -19,19 +19,19 @@ const NAMESPACE: &str = "stock";
 /// Health checks never stop, and are answered by `probeResponse` during sleep. Other requests run
 /// from each sleep until the pods have taken over again.
 pub async fn stock_charts_lose_no_request_behind_traefik_or_by_cluster_ip() -> Result<()> {
-    on_stage(NAMESPACE, async |stage| {
+    with_env(NAMESPACE, async |env| {
         let folder = tempfile::tempdir()?;
         let chart = folder.path().join("app");
-        run(stage.api.command("helm").arg("create").arg(&chart), "").await?;
-        stage.install(&json!({})).await?;
-        deploy_traefik(stage).await?;
+        run(env.api.command("helm").arg("create").arg(&chart), "").await?;
+        env.install(&json!({})).await?;
+        deploy_traefik(env).await?;
 
-        let stock = App::install(stage, &chart, "stock", "nginx", json!({})).await?;
+        let stock = App::install(env, &chart, "stock", "nginx", json!({})).await?;
         let no_probes = json!({"readinessProbe": null, "livenessProbe": null});
-        let unprobed = App::install(stage, &chart, "unprobed", "late-nginx", no_probes).await?;
+        let unprobed = App::install(env, &chart, "unprobed", "late-nginx", no_probes).await?;
         let upgrade_ours = async {
             eventually("some cycles are over", async || {
-                let events = stage.api.until_events(NAMESPACE, "Woke").await?;
+                let events = env.api.until_events(NAMESPACE, "Woke").await?;
                 let wakes: u64 = events
                     .iter()
                     .filter_map(|event| event["count"].as_u64())
@@ -39,14 +39,12 @@ pub async fn stock_charts_lose_no_request_behind_traefik_or_by_cluster_ip() -> R
                 (wakes >= 4).then_some(()).context("they are not")
             })
             .await?;
-            stage
-                .node
+            env.node
                 .upgrade(CHART, &json!({"commonLabels": {"revision": "second"}}))
                 .await
         };
         tokio::try_join!(stock.cycle(), unprobed.cycle(), upgrade_ours)?;
-        stage
-            .api
+        env.api
             .kubectl("delete clusterrolebinding traefik")
             .await
             .map(drop)
@@ -54,7 +52,7 @@ pub async fn stock_charts_lose_no_request_behind_traefik_or_by_cluster_ip() -> R
     .await
 }
 
-async fn deploy_traefik(stage: &Stage) -> Result<()> {
+async fn deploy_traefik(env: &TestEnv) -> Result<()> {
     let arguments = [
         "--providers.kubernetesIngress=true",
         "--entryPoints.web.address=:8000",
@@ -65,22 +63,21 @@ async fn deploy_traefik(stage: &Stage) -> Result<()> {
         json!({"name": "traefik", "image": "localhost/quintet/traefik:dev", "args": arguments});
     // With no share of a busy machine's CPU, it could take longer than the settle time to act on a slice.
     container["resources"] = json!({"requests": {"cpu": "500m"}});
-    let mut traefik = stage.web("traefik");
+    let mut traefik = env.web("traefik");
     traefik.pod = json!({"containers": [container], "serviceAccountName": "traefik", "terminationGracePeriodSeconds": 1});
-    stage
-        .api
+    env.api
         .kubectl(&format!("-n {NAMESPACE} create serviceaccount traefik"))
         .await?;
     let binding = format!(
         "clusterrolebinding traefik --clusterrole=cluster-admin --serviceaccount={NAMESPACE}:traefik"
     );
-    stage.api.kubectl(&format!("create {binding}")).await?;
-    traefik.deploy(&stage.api).await
+    env.api.kubectl(&format!("create {binding}")).await?;
+    traefik.deploy(&env.api).await
 }
 
 /// One release of the chart.
 struct App<'a> {
-    stage: &'a Stage,
+    env: &'a TestEnv,
     chart: PathBuf,
     name: &'static str,
     values: Value,
@@ -88,7 +85,7 @@ struct App<'a> {
 
 impl<'a> App<'a> {
     async fn install(
-        stage: &'a Stage,
+        env: &'a TestEnv,
         chart: &std::path::Path,
         name: &'static str,
         image: &str,
@@ -98,8 +95,7 @@ impl<'a> App<'a> {
         let host = format!("{name}-by-traefik");
         let traefik =
             json!({"selector": {"app": "traefik"}, "ports": [{"port": 80, "targetPort": 8000}]});
-        stage
-            .api
+        env.api
             .put(
                 SERVICE,
                 &format!("{NAMESPACE}/{host}"),
@@ -111,7 +107,7 @@ impl<'a> App<'a> {
         values["podLabels"] = json!({"app": name});
         values["ingress"] = json!({"enabled": true, "hosts": [{"host": host, "paths": [{"path": "/", "pathType": "Prefix"}]}]});
         let app = Self {
-            stage,
+            env,
             chart: chart.into(),
             name,
             values,
@@ -119,7 +115,7 @@ impl<'a> App<'a> {
         app.upgrade("first").await?;
         for url in app.urls("") {
             eventually("it answers", async || {
-                stage.client(&format!("fetch {url}")).await
+                env.client(&format!("fetch {url}")).await
             })
             .await?;
         }
@@ -128,7 +124,7 @@ impl<'a> App<'a> {
 
     /// Another `revision` changes the pod template.
     async fn upgrade(&self, revision: &str) -> Result<()> {
-        let mut helm = self.stage.api.command("helm");
+        let mut helm = self.env.api.command("helm");
         helm.args(["upgrade", "--install", self.name])
             .arg(&self.chart)
             .args(["--namespace", NAMESPACE, "--values", "-"]);
@@ -148,7 +144,7 @@ impl<'a> App<'a> {
     }
 
     async fn cycle(&self) -> Result<()> {
-        let (api, web): (_, Web) = (&self.stage.api, self.stage.web(self.name));
+        let (api, web): (_, Web) = (&self.env.api, self.env.web(self.name));
         let key = web.key.to_string();
         let selector = api.get(SERVICE, &key).await?["spec"]["selector"].take();
         let health_checks = Traffic::steady(api, NAMESPACE, &self.urls("health"))?;
@@ -176,15 +172,13 @@ impl<'a> App<'a> {
             let requests = Traffic::steady(api, NAMESPACE, &self.urls(""))?;
             if cycle >= 15 {
                 // A pod with no probe counts as ready for the three seconds before it listens.
-                let stage = if cycle == 15 {
+                let env = if cycle == 15 {
                     "replicas"
                 } else {
                     "readyReplicas"
                 };
-                api.until(DEPLOYMENT, &key, "is starting", |it| {
-                    it["status"][stage] == 1
-                })
-                .await?;
+                api.until(DEPLOYMENT, &key, "is starting", |it| it["status"][env] == 1)
+                    .await?;
                 self.upgrade(revision).await?;
             }
             api.until(ELASTI_SERVICE, &key, "serves", |object| {

@@ -9,15 +9,15 @@ use e2e::{
 use quintet::meta::kinds::{ENDPOINTS, SERVICE, STATEFUL_SET};
 use serde_json::json;
 
-use super::{Stage, on_stage};
+use super::{TestEnv, with_env};
 
 const KEY: &str = "measured/web";
 
 /// Waits until the Service's only slices that lead anywhere have `part` in their names.
-async fn until_only_slices(stage: &Stage, part: &str) -> Result<()> {
+async fn until_only_slices(env: &TestEnv, part: &str) -> Result<()> {
     let path = "/apis/discovery.k8s.io/v1/namespaces/measured/endpointslices?labelSelector=kubernetes.io/service-name=web";
     eventually(&format!("only {part} slices are left"), async || {
-        let slices = stage.api.list(path).await?;
+        let slices = env.api.list(path).await?;
         let used = slices
             .iter()
             .filter(|slice| slice["endpoints"][0].is_object());
@@ -32,12 +32,12 @@ async fn until_only_slices(stage: &Stage, part: &str) -> Result<()> {
 }
 
 pub async fn traffic_is_measured_without_prometheus() -> Result<()> {
-    on_stage("measured", async |stage| {
+    with_env("measured", async |env| {
         let (api, web) = (
-            &stage.api,
+            &env.api,
             Web {
                 kind: STATEFUL_SET,
-                ..stage.web("web")
+                ..env.web("web")
             },
         );
         let scale_resolvers = async |count: u8| {
@@ -47,11 +47,11 @@ pub async fn traffic_is_measured_without_prometheus() -> Result<()> {
             .await
         };
         web.deploy(api).await?;
-        stage.install(&json!({})).await?;
-        stage.until_reachable(&web).await?;
+        env.install(&json!({})).await?;
+        env.until_reachable(&web).await?;
 
         // Under load: into the path, out of it when the resolvers go, and back in.
-        let load = stage.start_load(&web, 1000)?;
+        let load = env.start_load(&web, 1000)?;
         let mut spec = web.spec(&json!({"type": "traffic"}));
         spec["cooldownPeriod"] = 6.into();
         api.put(ELASTI_SERVICE, KEY, json!({"spec": spec})).await?;
@@ -59,19 +59,19 @@ pub async fn traffic_is_measured_without_prometheus() -> Result<()> {
             .await?;
         api.patch(SERVICE, KEY, json!({"spec": {"selector": null}}))
             .await?;
-        until_only_slices(stage, "-quintet-resolver").await?;
+        until_only_slices(env, "-quintet-resolver").await?;
         api.ensure_absent(ENDPOINTS, KEY).await?;
         scale_resolvers(0).await?;
-        until_only_slices(stage, "-quintet-pods-").await?;
+        until_only_slices(env, "-quintet-pods-").await?;
         scale_resolvers(2).await?;
-        until_only_slices(stage, "-quintet-resolver").await?;
+        until_only_slices(env, "-quintet-resolver").await?;
         load.stop().await?;
 
         // Sparse requests, which either resolver may get, keep it awake for more than a cooldown.
         let mut ticks = tokio::time::interval(std::time::Duration::from_secs(3));
         for _ in 0..5 {
             ticks.tick().await;
-            stage.client("fetch http://web/").await?;
+            env.client("fetch http://web/").await?;
         }
         ensure_eq!(
             api.list("/api/v1/namespaces/measured/events?fieldSelector=reason=Slept")
@@ -80,19 +80,19 @@ pub async fn traffic_is_measured_without_prometheus() -> Result<()> {
             0
         );
         web.until_asleep(api).await?;
-        stage.client("fetch http://web/").await?;
+        env.client("fetch http://web/").await?;
 
         // Resolvers that all go at once still hold a request, and the workload is woken.
         web.until_asleep(api).await?;
         scale_resolvers(0).await?;
         api.until_reason(ELASTI_SERVICE, KEY, "NoResolver").await?;
-        stage.client("fetch http://web/").await?;
-        until_only_slices(stage, "-quintet-pods-").await?;
-        stage.until_reachable(&web).await?;
+        env.client("fetch http://web/").await?;
+        until_only_slices(env, "-quintet-pods-").await?;
+        env.until_reachable(&web).await?;
         scale_resolvers(2).await?;
-        until_only_slices(stage, "-quintet-resolver").await?;
+        until_only_slices(env, "-quintet-resolver").await?;
 
-        let load = stage.start_load(&web, 100)?;
+        let load = env.start_load(&web, 100)?;
         api.kubectl("-n measured delete elastiservice web --cascade=foreground")
             .await?;
         api.until_gone(ELASTI_SERVICE, KEY).await?;
@@ -101,11 +101,11 @@ pub async fn traffic_is_measured_without_prometheus() -> Result<()> {
             api.get(SERVICE, KEY).await?["spec"]["selector"],
             json!({"app": "web"})
         );
-        let old_address = stage.pod_ip("measured/web-0").await?;
+        let old_address = env.pod_ip("measured/web-0").await?;
         api.kubectl("-n measured delete pod web-0").await?;
-        stage.until_reachable(&web).await?;
+        env.until_reachable(&web).await?;
         ensure!(
-            stage.pod_ip("measured/web-0").await? != old_address,
+            env.pod_ip("measured/web-0").await? != old_address,
             "the pod kept its address"
         );
         Ok(())

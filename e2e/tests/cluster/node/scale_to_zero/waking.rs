@@ -11,24 +11,24 @@ use futures::future::try_join_all;
 use quintet::meta::kinds::{ENDPOINT_SLICE, SERVICE};
 use serde_json::json;
 
-use super::{Stage, on_stage};
+use super::{TestEnv, with_env};
 use crate::api::scale_to_zero::{idle, query};
 
 const CYCLES: u64 = 20;
 
 /// The trigger's threshold is above this traffic, so sleeps begin in the middle of it.
 pub async fn twenty_cycles_lose_and_duplicate_nothing() -> Result<()> {
-    on_stage("cycles", async |stage| {
-        let (api, web) = (&stage.api, stage.web("web"));
+    with_env("cycles", async |env| {
+        let (api, web) = (&env.api, env.web("web"));
         // The pauses in this traffic must be long enough for a sleep.
-        let mut values = stage.values(&json!({}));
+        let mut values = env.values(&json!({}));
         values["settleTime"] = "2s".into();
-        stage.node.install(super::CHART, &values).await?;
+        env.node.install(super::CHART, &values).await?;
         let mut trigger = query("sum(rate(web_requests_total[3s])) or vector(0)");
         trigger["metadata"]["threshold"] = "100".into();
-        stage.put_to_sleep(&web, &trigger).await?;
+        env.put_to_sleep(&web, &trigger).await?;
 
-        let load = stage.start_load(&web, 11_000)?;
+        let load = env.start_load(&web, 11_000)?;
         let cycles = async {
             for cycle in 1..=CYCLES {
                 eventually(&format!("cycle {cycle} is over"), async || {
@@ -53,7 +53,7 @@ pub async fn twenty_cycles_lose_and_duplicate_nothing() -> Result<()> {
         };
         tokio::select! {
             result = cycles => result?,
-            result = churn(stage) => result?,
+            result = churn(env) => result?,
         }
         println!("{} requests", load.stop().await?);
         Ok(())
@@ -62,9 +62,8 @@ pub async fn twenty_cycles_lose_and_duplicate_nothing() -> Result<()> {
 }
 
 /// kube-proxy acts on a slice at once only if it has been idle. This keeps it a second behind.
-async fn churn(stage: &Stage) -> Result<()> {
-    stage
-        .api
+async fn churn(env: &TestEnv) -> Result<()> {
+    env.api
         .put(
             SERVICE,
             "cycles/churn",
@@ -78,15 +77,15 @@ async fn churn(stage: &Stage) -> Result<()> {
             "metadata": {"labels": {"kubernetes.io/service-name": "churn"}},
             "addressType": "IPv4", "ports": [{"port": 80}], "endpoints": [{"addresses": [format!("192.0.2.{host}")]}],
         });
-        stage.api.put(ENDPOINT_SLICE, "cycles/churn", slice).await?;
+        env.api.put(ENDPOINT_SLICE, "cycles/churn", slice).await?;
     }
     Ok(())
 }
 
 /// Each Service has all the ports, and is called by its bare name.
 pub async fn every_protocol_and_a_thousand_requests_wake_a_service() -> Result<()> {
-    on_stage("protocols", async |stage| {
-        stage.install(&json!({})).await?;
+    with_env("protocols", async |env| {
+        env.install(&json!({})).await?;
         let ports = json!([
             {"name": "http", "port": 80, "targetPort": "web"},
             {"name": "undeclared", "port": 81, "targetPort": "web"},
@@ -106,24 +105,22 @@ pub async fn every_protocol_and_a_thousand_requests_wake_a_service() -> Result<(
             ("banner", ports::BANNER),
         ];
         try_join_all(conversations.map(async |(protocol, port)| {
-            let mut web = stage.web(protocol);
+            let mut web = env.web(protocol);
             web.service["ports"] = ports.clone();
-            stage.put_to_sleep(&web, &idle()).await?;
-            stage
-                .client(&format!("speak {protocol} {protocol}:{port}"))
+            env.put_to_sleep(&web, &idle()).await?;
+            env.client(&format!("client {protocol} {protocol}:{port}"))
                 .await
         }))
         .await?;
 
         // The pod takes long enough to start for all of them to be held.
-        stage
-            .put_to_sleep(&stage.web("crowd").starting_in(3000), &idle())
+        env.put_to_sleep(&env.web("crowd").starting_in(3000), &idle())
             .await?;
         ensure_eq!(
-            stage.client("load crowd --at-once=1000").await?.trim(),
+            env.client("load crowd --at-once=1000").await?.trim(),
             "1000"
         );
-        let metrics = stage.resolver_metrics().await?;
+        let metrics = env.resolver_metrics().await?;
         let sum = |name: &str| -> u64 {
             let series = metrics
                 .lines()
@@ -147,8 +144,8 @@ pub async fn every_protocol_and_a_thousand_requests_wake_a_service() -> Result<(
 }
 
 pub async fn requests_are_released_before_kubernetes_would() -> Result<()> {
-    on_stage("early", async |stage| {
-        stage.install(&json!({})).await?;
+    with_env("early", async |env| {
+        env.install(&json!({})).await?;
         let http = json!({"httpGet": {"port": "web", "path": "/healthz"}});
         let cases = [
             ("http", http.clone(), true),
@@ -161,18 +158,18 @@ pub async fn requests_are_released_before_kubernetes_would() -> Result<()> {
         try_join_all(cases.map(async |(name, mut probe, is_early)| {
             // The kubelet's first probes come before the application is up, and an early case's next in a day.
             probe["periodSeconds"] = if is_early { 86_400 } else { 10 }.into();
-            let mut web = stage.web(name).starting_in(5000);
+            let mut web = env.web(name).starting_in(5000);
             if name.starts_with("http") {
                 web.container()["args"] = json!(["--warm-up-ms=5000"]);
             }
             web.container()["readinessProbe"] = probe;
-            stage.put_to_sleep(&web, &idle()).await?;
+            env.put_to_sleep(&web, &idle()).await?;
             if name == "told" {
-                stage.api.annotate(ELASTI_SERVICE, "early/told", "quintet.dev/early-release", Some("false")).await?;
+                env.api.annotate(ELASTI_SERVICE, "early/told", "quintet.dev/early-release", Some("false")).await?;
             }
             let started = Instant::now();
-            stage.client(&format!("fetch http://{name}/")).await?;
-            let is_ready = stage.has_ready_pod(&web).await?;
+            env.client(&format!("fetch http://{name}/")).await?;
+            let is_ready = env.has_ready_pod(&web).await?;
             ensure!(is_ready != is_early, "{name} was answered after {:?}, with a ready pod: {is_ready}", started.elapsed());
             Ok(())
         }))
@@ -184,14 +181,13 @@ pub async fn requests_are_released_before_kubernetes_would() -> Result<()> {
 
 /// No mesh runs here. The client sends the name that a sidecar would.
 pub async fn a_mesh_setup_routes_by_header_and_through_the_service() -> Result<()> {
-    on_stage("mesh-setup", async |stage| {
-        stage
-            .install(&json!({"routeHeader": "X-Envoy-Decorator-Operation", "dial": "service"}))
+    with_env("mesh-setup", async |env| {
+        env.install(&json!({"routeHeader": "X-Envoy-Decorator-Operation", "dial": "service"}))
             .await?;
-        let mut web = stage.web("web").starting_in(2000);
+        let mut web = env.web("web").starting_in(2000);
         web.container()["readinessProbe"]["periodSeconds"] = 10.into();
-        stage.put_to_sleep(&web, &idle()).await?;
-        let slice = stage
+        env.put_to_sleep(&web, &idle()).await?;
+        let slice = env
             .api
             .get(
                 ENDPOINT_SLICE,
@@ -202,16 +198,15 @@ pub async fn a_mesh_setup_routes_by_header_and_through_the_service() -> Result<(
             slice["ports"][0]["port"] == 8012 && slice["ports"][1]["port"] != 8012,
             "{slice}"
         );
-        let unnamed = stage.client("fetch http://web/").await;
+        let unnamed = env.client("fetch http://web/").await;
         ensure!(
             unnamed.is_err_and(|error| error.to_string().contains("404")),
             "a bare name found a service"
         );
-        stage
-            .client("speak mesh web.mesh-setup.svc.cluster.local:80")
+        env.client("client mesh web.mesh-setup.svc.cluster.local:80")
             .await?;
         ensure!(
-            stage.has_ready_pod(&web).await?,
+            env.has_ready_pod(&web).await?,
             "the pod was reached before a Service could lead to it"
         );
         Ok(())

@@ -3,15 +3,16 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use e2e::{eventually, proxy::Fate};
+use e2e::{eventually, proxy::Action};
 use quintet::meta::{Key, json};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{
-    crds, is_exhaustive, rng,
+    crds,
+    env::{HUB, TestEnv},
+    is_exhaustive, rng,
     scenario::{self, NAMESPACE, Scenario},
-    stage::{HUB, Stage},
 };
 
 /// Each differs from `base` in one value, which is at an extreme.
@@ -75,70 +76,69 @@ fn key(name: &str) -> Key {
     Key::new(NAMESPACE, name)
 }
 
-async fn time_good_objects<S: Scenario>(stage: &Stage<S>) -> Result<Duration> {
+async fn time_good_objects<S: Scenario>(env: &TestEnv<S>) -> Result<Duration> {
     let keys: Vec<Key> = (0..if is_exhaustive() { 100 } else { 10 })
         .map(|number| key(&format!("good-{number}")))
         .collect();
     let started = Instant::now();
     for key in &keys {
-        scenario::create::<S>(&stage.api, key, &Value::Null).await?;
+        scenario::create::<S>(&env.api, key, &Value::Null).await?;
     }
     for key in &keys {
-        stage.until_good(key).await?;
+        env.until_good(key).await?;
     }
     Ok(started.elapsed())
 }
 
 pub async fn bad_objects_cost_only_themselves<S: Scenario>() -> Result<()> {
-    let alone = time_good_objects(&Stage::<S>::new().await?).await?;
-    let stage = Stage::<S>::new().await?;
-    let (api, [garbled, extreme, doomed]) = (&stage.api, ["garbled", "extreme", "doomed"].map(key));
+    let alone = time_good_objects(&TestEnv::<S>::new().await?).await?;
+    let env = TestEnv::<S>::new().await?;
+    let (api, [garbled, extreme, doomed]) = (&env.api, ["garbled", "extreme", "doomed"].map(key));
     for key in [&garbled, &extreme] {
         scenario::create::<S>(api, key, &Value::Null).await?;
-        stage.until_good(key).await?;
+        env.until_good(key).await?;
     }
 
     // As under an older CRD, or another project's, which lets anything in.
     let (kind, junk, words) = S::garbage();
     crds::drop_schema(api, kind).await?;
     let whole = api.get(kind, &garbled.to_string()).await?;
-    let outside = stage.scenario.outside().await?;
-    stage.witness.take_losses();
+    let outside = env.scenario.outside().await?;
+    env.recorder.take_losses();
     eventually("junk is let in", async || {
         api.patch(kind, &garbled.to_string(), json!({"spec": junk}))
             .await
     })
     .await?;
-    stage.restart(&[]).await?;
-    stage.until_complaint(&garbled, words).await?;
-    let mut losses = stage.witness.take_losses();
+    env.restart(&[]).await?;
+    env.until_reported(&garbled, words).await?;
+    let mut losses = env.recorder.take_losses();
     losses.retain(|loss| !loss.object.contains(kind.name));
     ensure!(
         losses.is_empty(),
         "an object that does not decode lost {losses:#?}"
     );
-    e2e::ensure_eq!(stage.scenario.outside().await?, outside);
+    e2e::ensure_eq!(env.scenario.outside().await?, outside);
 
-    stage
-        .tap
+    env.tap
         .set_rule(|call| match call.json()["spec"]["replicas"].as_u64() {
             // No member has room for that.
-            Some(100..) if call.cluster != HUB => Fate::Refuse(403),
+            Some(100..) if call.cluster != HUB => Action::Refuse(403),
             _ if S::is_work(call)
                 && (call.to_string() + &call.json()["metadata"].to_string()).contains("doomed") =>
             {
-                Fate::Refuse(500)
+                Action::Refuse(500)
             }
-            _ => Fate::Pass,
+            _ => Action::Forward,
         });
     scenario::create::<S>(api, &doomed, &Value::Null).await?;
-    stage.until_complaint(&doomed, "an injected fault").await?;
-    try_extremes(&stage, &extreme).await?;
+    env.until_reported(&doomed, "an injected fault").await?;
+    try_extremes(&env, &extreme).await?;
     let (changes, words) = S::refused_extreme();
     scenario::create::<S>(api, &extreme, &changes).await?;
-    stage.until_complaint(&extreme, words).await?;
+    env.until_reported(&extreme, words).await?;
 
-    let among_bad = time_good_objects(&stage).await?;
+    let among_bad = time_good_objects(&env).await?;
     let report = format!("good objects took {alone:.1?} alone, and {among_bad:.1?} among bad ones");
     let limit = if is_exhaustive() {
         eprintln!("{}: 100 {report}", S::CHART);
@@ -148,9 +148,9 @@ pub async fn bad_objects_cost_only_themselves<S: Scenario>() -> Result<()> {
         alone * 3 + Duration::from_secs(10)
     };
     ensure!(among_bad < limit, "{report}");
-    stage.until_backed_off().await?;
+    env.until_backed_off().await?;
 
-    stage.tap.mend();
+    env.tap.clear_rule();
     let spoiled = api.get(kind, &garbled.to_string()).await?;
     api.patch(
         kind,
@@ -168,13 +168,13 @@ pub async fn bad_objects_cost_only_themselves<S: Scenario>() -> Result<()> {
     )
     .await?;
     for key in [&garbled, &extreme, &doomed] {
-        stage.until_good(key).await?;
+        env.until_good(key).await?;
     }
-    stage.check_no_panic()?;
-    stage.witness.check_statuses()
+    env.check_no_panic()?;
+    env.recorder.check_statuses()
 }
 
-async fn try_extremes<S: Scenario>(stage: &Stage<S>, key: &Key) -> Result<()> {
+async fn try_extremes<S: Scenario>(env: &TestEnv<S>, key: &Key) -> Result<()> {
     let (mut mutants, mut tried) = (mutations(&S::all_options(&key.name)), 0);
     rng::<S>()?.shuffle(&mut mutants);
     for mutant in mutants
@@ -182,9 +182,8 @@ async fn try_extremes<S: Scenario>(stage: &Stage<S>, key: &Key) -> Result<()> {
         .take(if is_exhaustive() { usize::MAX } else { 10 })
     {
         tried += usize::from(
-            stage
-                .scenario
-                .try_extreme(&stage.api, key, mutant.clone())
+            env.scenario
+                .try_extreme(&env.api, key, mutant.clone())
                 .await
                 .with_context(|| mutant.to_string())?,
         );
@@ -197,11 +196,10 @@ async fn try_extremes<S: Scenario>(stage: &Stage<S>, key: &Key) -> Result<()> {
     } else {
         253
     }));
-    scenario::create::<S>(&stage.api, &key.sibling("long"), &Value::Null).await?;
+    scenario::create::<S>(&env.api, &key.sibling("long"), &Value::Null).await?;
     ensure!(
-        stage
-            .scenario
-            .try_extreme(&stage.api, &longest, S::all_options("long"))
+        env.scenario
+            .try_extreme(&env.api, &longest, S::all_options("long"))
             .await?,
         "the longest name was refused"
     );

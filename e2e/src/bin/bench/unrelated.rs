@@ -53,7 +53,7 @@ pub async fn measure() -> Result<Vec<Row>> {
     };
     rows.push(resolver("memory, idle", 15.0)?);
     load::make_namespaces(&plane.api).await?;
-    load::pour(&plane.api, (0..STRANGERS).map(load::key), |key| {
+    load::create_all(&plane.api, (0..STRANGERS).map(load::key), |key| {
         vec![
             load::deployment(key, 1),
             load::service(key),
@@ -108,22 +108,22 @@ impl All {
             }
             Ok((F::CHART, peaks))
         }
-        let Self(sleeper, splitter, scoper, builder, keeper) = self;
+        let Self(zero, splitter, mesh, scylla, cstor) = self;
         let all = tokio::try_join!(
-            of(sleeper, plane, relist),
+            of(zero, plane, relist),
             of(splitter, plane, relist),
-            of(scoper, plane, relist),
-            of(builder, plane, relist),
-            of(keeper, plane, relist),
+            of(mesh, plane, relist),
+            of(scylla, plane, relist),
+            of(cstor, plane, relist),
         );
         Ok(all?.into())
     }
 }
 
 async fn force_a_relist(tap: &Tap, controller: &Replica) -> Result<()> {
-    tap.begin_gap().await?;
+    tap.hold_watches().await?;
     let expired = Instant::now();
-    tap.end_gap();
+    tap.expire_held_watches();
     eventually("it has listed everything again", async || {
         // A kind that is not installed is asked for all the time.
         let last = tap

@@ -3,9 +3,8 @@
 
 use anyhow::{Result, ensure};
 use e2e::{
-    Api, ControlPlane, Release, Replica,
-    beside::{publish_resolvers, start_prometheus, start_resolver},
-    ensure_eq, eventually,
+    Api, ControlPlane, Release, Replica, ensure_eq, eventually,
+    scale_to_zero::{publish_resolvers, start_prometheus, start_resolver},
     scenarios::{
         Chart,
         deployment_splitter::{self, SPLIT},

@@ -21,7 +21,7 @@ const QUIET: Duration = Duration::from_secs(3);
 /// How many objects a round of latency changes.
 const CHANGES: usize = 100;
 
-pub struct Site<F> {
+pub struct BenchEnv<F> {
     installed: Installed<F>,
     size: usize,
     bare: Bare,
@@ -35,7 +35,7 @@ pub struct Convergence {
     pub usage: Usage,
     pub delays: Delays,
     /// In milliseconds.
-    pub long_pass: f64,
+    pub slow_reconcile_ms: f64,
 }
 
 /// The 99th percentiles of one round, in milliseconds.
@@ -68,13 +68,13 @@ pub async fn until_quiet(audits: &[&Audit]) -> Result<()> {
     .context("the writes did not end")?
 }
 
-impl<F: Fleet> Site<F> {
+impl<F: Fleet> BenchEnv<F> {
     /// The controller does not run yet.
     pub async fn with(size: usize) -> Result<Self> {
         let (plane, audit) = ControlPlane::audited().await?;
         let installed = Installed::on(&plane, size).await?;
         load::make_namespaces(&plane.api).await?;
-        load::pour(&plane.api, (0..size).map(load::key), F::objects).await?;
+        load::create_all(&plane.api, (0..size).map(load::key), F::objects).await?;
         Ok(Self {
             installed,
             size,
@@ -96,8 +96,8 @@ impl<F: Fleet> Site<F> {
             .start(&self.plane, self.plane.address)
             .await?;
         controller
-            .until_metric("controller_runtime_reconcile_total", "", |passes| {
-                passes > 0
+            .until_metric("controller_runtime_reconcile_total", "", |reconciles| {
+                reconciles > 0
             })
             .await?;
         let mut keys: Vec<Key> = (0..self.size).map(load::key).collect();
@@ -132,9 +132,9 @@ impl<F: Fleet> Site<F> {
         for changes in &mut changes {
             changes.retain(|(_, at)| *at < drained);
         }
-        let (delays, long_pass) = (
+        let (delays, slow_reconcile_ms) = (
             delays(&changes, &writes)?,
-            long_pass(&controller, F::CHART).await?,
+            slow_reconcile_ms(&controller, F::CHART).await?,
         );
         eprintln!(
             "{} objects took {seconds:.1} s, and {:.1} s of its CPU",
@@ -146,7 +146,7 @@ impl<F: Fleet> Site<F> {
                 seconds,
                 usage,
                 delays,
-                long_pass,
+                slow_reconcile_ms,
             },
         ))
     }
@@ -228,8 +228,8 @@ impl<F: Fleet> Site<F> {
     }
 }
 
-/// What 1% of the passes took more than, in milliseconds, rounded down to a bucket of their histogram.
-async fn long_pass(controller: &Replica, name: &str) -> Result<f64> {
+/// What 1% of the reconciles took more than, in milliseconds, rounded down to a bucket of their histogram.
+async fn slow_reconcile_ms(controller: &Replica, name: &str) -> Result<f64> {
     const BUCKET: &str = "controller_runtime_reconcile_time_seconds_bucket{";
     let (_, metrics) = controller.admin("/metrics").await?;
     let lines = metrics
@@ -248,7 +248,9 @@ async fn long_pass(controller: &Replica, name: &str) -> Result<f64> {
     let buckets: Vec<(f64, u64)> = buckets
         .collect::<Option<_>>()
         .context("the histogram cannot be read")?;
-    let (_, all) = buckets.last().context("there is no histogram of passes")?;
+    let (_, all) = buckets
+        .last()
+        .context("there is no histogram of reconciles")?;
     Ok(buckets
         .iter()
         .rfind(|(_, within)| within * 100 < all * 99)

@@ -21,9 +21,9 @@ use tokio::{
 };
 
 use super::{
+    recorder::{Recorder, Shapes},
     scenario::{self, NAMESPACE, Scenario},
     takeover::Standby,
-    witness::{Shapes, Witness},
 };
 
 /// The name of the controller's own cluster.
@@ -31,12 +31,12 @@ pub const HUB: &str = "hub";
 pub const LEASE_DURATION: Duration = Duration::from_secs(6);
 pub const RENEW_DEADLINE: Duration = Duration::from_secs(5);
 pub const RETRY_PERIOD: Duration = Duration::from_secs(1);
-/// Passes and reads in a second. Polls come to a few dozen, and a loop that never waits to hundreds.
+/// Reconciles and reads in a second. Polls come to a few dozen, and a loop that never waits to hundreds.
 const IDLE_RATE: f64 = 60.0;
 
 const BACKOFF_WINDOW: Duration = Duration::from_secs(2);
 
-pub struct Stage<S> {
+pub struct TestEnv<S> {
     /// The leader is first.
     pub replicas: RefCell<Vec<Rc<Replica>>>,
     pub standby: RefCell<Option<Rc<Standby>>>,
@@ -47,13 +47,13 @@ pub struct Stage<S> {
     pub scenario: S,
     pub api: Api,
     pub tap: Tap,
-    pub witness: Witness,
+    pub recorder: Recorder,
     pub proxy: Proxy,
     pub release: Release,
     pub plane: RwLock<ControlPlane>,
 }
 
-impl<S: Scenario> Stage<S> {
+impl<S: Scenario> TestEnv<S> {
     /// The controller runs, and has done its work on a bystander that no step touches.
     pub async fn new() -> Result<Self> {
         let mut plane = ControlPlane::with_crds_for(S::CHART).await?;
@@ -62,13 +62,13 @@ impl<S: Scenario> Stage<S> {
         let (scenario, release) = S::install(&mut plane, &tap).await?;
         // Last, since it looks for new kinds only twice a minute.
         plane.run_controllers("garbagecollector")?;
-        let (api, mut witness) = (plane.api.clone(), Witness::default());
-        witness.watch::<S>(HUB, &api, &[&[S::KIND], S::WRITES].concat());
+        let (api, mut recorder) = (plane.api.clone(), Recorder::default());
+        recorder.watch::<S>(HUB, &api, &[&[S::KIND], S::WRITES].concat());
         for (name, api, kinds) in scenario.peers() {
-            witness.watch::<S>(name, &api, kinds);
+            recorder.watch::<S>(name, &api, kinds);
         }
         let proxy = Proxy::to(&plane, HUB, &tap).await?;
-        let stage = Self {
+        let env = Self {
             replicas: RefCell::default(),
             standby: RefCell::default(),
             deposed: Cell::default(),
@@ -76,20 +76,20 @@ impl<S: Scenario> Stage<S> {
             scenario,
             api,
             tap,
-            witness,
+            recorder,
             proxy,
             release,
             plane: plane.into(),
         };
-        stage.restart(&[]).await?;
+        env.restart(&[]).await?;
         let bystander = Key::new(NAMESPACE, "bystander");
-        scenario::create::<S>(&stage.api, &bystander, &Value::Null).await?;
-        stage.until_good(&bystander).await?;
-        Ok(stage)
+        scenario::create::<S>(&env.api, &bystander, &Value::Null).await?;
+        env.until_good(&bystander).await?;
+        Ok(env)
     }
 
     /// Starts one more replica, and does not wait for it.
-    pub async fn start(&self, via: &Proxy, environment: &[(&str, &str)]) -> Result<Rc<Replica>> {
+    pub async fn start(&self, via: &Proxy, variables: &[(&str, &str)]) -> Result<Rc<Replica>> {
         let plane = self.plane.read().await;
         let replica = self
             .release
@@ -98,7 +98,7 @@ impl<S: Scenario> Stage<S> {
                 command.arg(format!("--lease-renew-deadline={RENEW_DEADLINE:?}"));
                 command
                     .arg(format!("--lease-retry-period={RETRY_PERIOD:?}"))
-                    .envs(environment.iter().copied());
+                    .envs(variables.iter().copied());
                 self.scenario.adjust(command, ip);
             });
         let replica = Rc::new(replica.await?);
@@ -107,9 +107,9 @@ impl<S: Scenario> Stage<S> {
     }
 
     /// Kills every replica, and starts one that need not wait for the Lease to expire.
-    pub async fn restart(&self, environment: &[(&str, &str)]) -> Result<()> {
+    pub async fn restart(&self, variables: &[(&str, &str)]) -> Result<()> {
         self.kill()?;
-        self.tap.mend();
+        self.tap.clear_rule();
         self.restarted.set(Instant::now());
         let lease = Key::new("quintet", S::CHART);
         if self
@@ -121,7 +121,7 @@ impl<S: Scenario> Stage<S> {
         {
             self.api.delete(kinds::LEASE, &lease.to_string()).await?;
         }
-        self.start(&self.proxy, environment).await.map(drop)
+        self.start(&self.proxy, variables).await.map(drop)
     }
 
     pub fn kill(&self) -> Result<()> {
@@ -163,7 +163,7 @@ impl<S: Scenario> Stage<S> {
     }
 
     pub async fn shapes(&self) -> Result<Shapes> {
-        let mut shapes = self.witness.shapes();
+        let mut shapes = self.recorder.shapes();
         shapes.insert("what is outside".into(), self.scenario.outside().await?);
         Ok(shapes)
     }
@@ -172,12 +172,12 @@ impl<S: Scenario> Stage<S> {
     pub async fn until_quiet(&self, window: Duration) -> Result<()> {
         eventually("the controller is quiet", async || {
             let (leader, start) = (self.leader()?, Instant::now());
-            let passes = async || {
+            let reconciles = async || {
                 leader
                     .metric("controller_runtime_reconcile_total", "")
                     .await
             };
-            let before = passes().await?;
+            let before = reconciles().await?;
             // An absence can only be seen over time.
             sleep(window).await;
             let mut calls = self.tap.calls();
@@ -188,10 +188,10 @@ impl<S: Scenario> Stage<S> {
             {
                 anyhow::bail!("it wrote {write}: {:.400}", write.json().to_string());
             }
-            let work = u32::try_from(passes().await? - before)? + u32::try_from(calls.len())?;
+            let work = u32::try_from(reconciles().await? - before)? + u32::try_from(calls.len())?;
             ensure!(
                 f64::from(work) < IDLE_RATE * start.elapsed().as_secs_f64(),
-                "it made {work} passes and calls"
+                "it made {work} reconciles and calls"
             );
             Ok(())
         })
@@ -199,7 +199,7 @@ impl<S: Scenario> Stage<S> {
     }
 
     /// What `kubectl describe` would show of the object's troubles.
-    pub async fn complaint(&self, key: &Key) -> Result<String> {
+    pub async fn reported_problems(&self, key: &Key) -> Result<String> {
         let path = format!(
             "/api/v1/namespaces/{}/events?fieldSelector=involvedObject.name={}",
             key.namespace, key.name
@@ -220,9 +220,9 @@ impl<S: Scenario> Stage<S> {
         Ok(events + &reporter["status"].to_string())
     }
 
-    pub async fn until_complaint(&self, key: &Key, words: &str) -> Result<()> {
+    pub async fn until_reported(&self, key: &Key, words: &str) -> Result<()> {
         eventually(&format!("{key} says {words}"), async || {
-            let said = self.complaint(key).await?;
+            let said = self.reported_problems(key).await?;
             ensure!(said.contains(words), "it says {said}");
             Ok(())
         })
@@ -233,12 +233,12 @@ impl<S: Scenario> Stage<S> {
     pub async fn until_backed_off(&self) -> Result<()> {
         eventually("the controller has backed off", async || {
             let (leader, start) = (self.leader()?, Instant::now());
-            // A pass can fail without a call.
+            // A reconcile can fail without a call.
             let retries = async || leader.metric("workqueue_retries_total", "").await;
             let before = retries().await?;
             sleep(BACKOFF_WINDOW).await;
             let count = retries().await? - before;
-            ensure!(count <= 12, "it retried {count} passes");
+            ensure!(count <= 12, "it retried {count} reconciles");
             let mut failures = HashMap::<String, usize>::new();
             for call in self
                 .tap

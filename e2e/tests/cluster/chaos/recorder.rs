@@ -26,7 +26,7 @@ struct Object(Value);
 impl Projection for Object {}
 
 #[derive(Default)]
-pub struct Witness {
+pub struct Recorder {
     caches: Vec<(Api, Cache<Object>)>,
     record: Arc<Mutex<Record>>,
 }
@@ -38,7 +38,7 @@ struct Record {
     /// Each object's owners.
     owners: BTreeMap<String, Vec<String>>,
     losses: BTreeSet<Loss>,
-    breaches: BTreeSet<String>,
+    violations: BTreeSet<String>,
     /// Every value that a Secret has had, in base64.
     secrets: BTreeSet<String>,
 }
@@ -49,7 +49,7 @@ pub struct Loss {
     pub what: String,
 }
 
-impl Witness {
+impl Recorder {
     pub fn watch<S: Scenario>(&mut self, cluster: &'static str, api: &Api, kinds: &[Kind]) {
         for &kind in kinds {
             let (cache, record) = (
@@ -115,8 +115,11 @@ impl Witness {
 
     /// Fails if a status has broken a rule at any moment.
     pub fn check_statuses(&self) -> Result<()> {
-        let breaches = std::mem::take(&mut self.record.lock().breaches);
-        ensure!(breaches.is_empty(), "a status broke a rule: {breaches:#?}");
+        let violations = std::mem::take(&mut self.record.lock().violations);
+        ensure!(
+            violations.is_empty(),
+            "a status broke a rule: {violations:#?}"
+        );
         Ok(())
     }
 
@@ -163,11 +166,11 @@ impl Record {
                 object: name.clone(),
                 what,
             }));
-            let breaches = successor
+            let violations = successor
                 .into_iter()
-                .flat_map(|new| rules::breaches(kind, old, new));
-            self.breaches
-                .extend(breaches.map(|rule| format!("{name}: {rule}")));
+                .flat_map(|new| rules::violations(kind, old, new));
+            self.violations
+                .extend(violations.map(|rule| format!("{name}: {rule}")));
             self.uids.remove(&uid(old));
         }
         let Some(new) = new else {
