@@ -27,6 +27,7 @@ use tokio::process::Command;
 
 use crate::{chart::objects_in, eventually, run};
 
+/// An administrator's client of one cluster.
 #[derive(Clone)]
 pub struct Api {
     pub cluster: Cluster,
@@ -53,7 +54,7 @@ impl Api {
         })
     }
 
-    /// kubectl or helm, pointed at this cluster and never at the user's.
+    /// A command for `program`, such as kubectl, that uses this cluster and never the user's.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.env("KUBECONFIG", self.kubeconfig.path());
@@ -151,6 +152,7 @@ impl Api {
         Ok(text(&issued["status"]["token"]).into())
     }
 
+    /// Creates a namespace and its default ServiceAccount.
     pub async fn namespace(&self, name: &str) -> Result<()> {
         self.put(kinds::NAMESPACE, name, json!({})).await?;
         // Pods are refused until this exists, and not every test runs the controller that makes it.
@@ -208,6 +210,7 @@ impl Api {
             .with_context(|| format!("there is no {} {key}", kind.name))
     }
 
+    /// The body of the answer to a GET of `path`.
     pub async fn read(&self, path: &str) -> Result<String> {
         Ok(self
             .client
@@ -303,6 +306,7 @@ pub fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
         .unwrap_or(&Value::Null)
 }
 
+/// The string in `value`, or an empty string.
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }

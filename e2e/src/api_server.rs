@@ -14,7 +14,7 @@ use tempfile::TempDir;
 
 use crate::{Api, Daemon, etcd::Etcd, eventually, loopback};
 
-/// Below the ephemeral range, and unlikely to be taken on all addresses by something else.
+/// The API server's port. It is below the ephemeral range, and unlikely to be in use.
 pub(crate) const API_PORT: u16 = 26443;
 /// The name in the serving certificate, whichever way a client comes.
 const SERVER_NAME: &str = "kubernetes";

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 use tempfile::TempDir;
 
+/// An API server's audit log.
 pub struct Audit(TempDir);
 
 /// One write, whether or not it landed. Leases and SyncTargets' heartbeats are left out.
@@ -70,7 +71,7 @@ impl Audit {
         )
     }
 
-    /// Grows with each write.
+    /// The current end of the log, for [`Self::since`].
     pub fn position(&self) -> Result<u64> {
         Ok(self.0.path().join("log").metadata()?.len())
     }

@@ -10,7 +10,7 @@ use tokio::process::Command;
 
 use crate::run;
 
-/// Every release lives here.
+/// The namespace of every release.
 pub const NAMESPACE: &str = "quintet";
 /// Makes `helm template` render the pre-delete hook, as an install does.
 pub const WITH_HOOK: &str = "--api-versions=batch/v1/Job";
@@ -27,7 +27,8 @@ pub fn package_of(chart: &str) -> String {
     format!("{chart}-{}.tgz", env!("CARGO_PKG_VERSION"))
 }
 
-/// `chart` is the name of one of ours, or a whole path. `verb` ends with the name of the release.
+/// Runs Helm on `chart`, which is the name of a Quintet chart or a whole path. `verb` ends with the
+/// name of the release.
 pub async fn helm(mut helm: Command, verb: &[&str], chart: &str, values: &Value) -> Result<String> {
     let path = match std::env::var_os(SHIPPED) {
         Some(folder) => PathBuf::from(folder).join(package_of(chart)),

@@ -26,7 +26,8 @@ pub fn loopback() -> Ipv4Addr {
     Ipv4Addr::from_bits(Ipv4Addr::new(127, 1, 0, 0).to_bits() + offset)
 }
 
-/// Dropping this may leave the API server running for the next test. [`Self::stop`] ends it.
+/// An API server that one test has to itself. A drop may leave the server running for the next
+/// test, whereas [`Self::stop`] ends it.
 pub struct ControlPlane {
     pub api: Api,
     pub address: SocketAddr,
@@ -98,7 +99,7 @@ impl ControlPlane {
         self.run_controllers_via(self.address, controllers)
     }
 
-    /// The same, with a proxy between them and the server.
+    /// Runs Kubernetes' own `controllers`, which reach the API server through `via`.
     pub fn run_controllers_via(&mut self, via: SocketAddr, controllers: &str) -> Result<()> {
         let path = self.server.folder.path().join("kubeconfig");
         std::fs::write(&path, self.kubeconfig(via, &self.admin_token))?;
@@ -115,7 +116,7 @@ impl ControlPlane {
         Ok(())
     }
 
-    /// For a proxy that is to pass for the API server.
+    /// The API server's certificate and key, for a proxy that poses as the server.
     pub(crate) fn serving_config(&self) -> Result<Arc<ServerConfig>> {
         let certificate = CertificateDer::from_pem_slice(self.server.certificate.as_bytes())?;
         let key = PrivateKeyDer::from_pem_file(self.server.folder.path().join("tls.key"))?;
@@ -127,7 +128,7 @@ impl ControlPlane {
             .into())
     }
 
-    /// For the holder of `token`, who reaches the server at `address`.
+    /// A kubeconfig for the holder of `token`, who reaches the server at `address`.
     pub fn kubeconfig(&self, address: SocketAddr, token: &str) -> String {
         self.server.kubeconfig(address, token)
     }

@@ -17,12 +17,12 @@ use crate::{Daemon, eventually, installed, is_sealed, run};
 pub struct Engine {
     daemon: Option<Daemon>,
     is_real: bool,
-    /// Has the programs and the pool's file, and nothing else is on PATH.
+    /// The folder with the engine's programs and the pool's file.
     folder: TempDir,
 }
 
 impl Engine {
-    /// With the empty pool `cstor-pool`.
+    /// Starts an engine with the empty pool `cstor-pool`.
     pub async fn new() -> Result<Self> {
         let mut engine = Self {
             daemon: None,
@@ -60,7 +60,8 @@ impl Engine {
         Ok(engine)
     }
 
-    /// For a program that is to use this engine. With this PATH it cannot come upon the machine's own zfs.
+    /// The variables for a program that is to use this engine. The PATH among them hides the
+    /// machine's own zfs.
     pub fn environment(&self) -> [(&str, &Path); 2] {
         [
             ("PATH", self.folder.path()),
@@ -100,7 +101,7 @@ impl Engine {
         Ok(line.trim_end_matches('\n').replace('\t', " "))
     }
 
-    /// A new engine has no pool.
+    /// Starts the engine, with no pool imported.
     pub async fn start(&mut self) -> Result<()> {
         self.control("down", None)?;
         self.daemon = self

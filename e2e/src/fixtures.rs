@@ -17,7 +17,8 @@ pub fn upstream(path: &str) -> Option<PathBuf> {
     Some(PathBuf::from(std::env::var_os("UPSTREAM_FIXTURES")?).join(path))
 }
 
-/// KubeElasti's CRD. The stand-in is ours, less the status fields that we added.
+/// KubeElasti's CRD. The stand-in is scale-to-zero's CRD, less the status fields that Quintet
+/// added.
 pub async fn kubeelasti_crd() -> Result<String> {
     if let Some(path) = upstream("scale-to-zero/crd-elastiservices.yaml") {
         return Ok(std::fs::read_to_string(path)?);
@@ -53,6 +54,7 @@ pub(crate) async fn crds_for(chart: &str) -> Result<Vec<Value>> {
     Ok(crds)
 }
 
+/// The CRDs of one other project.
 pub struct ThirdParty {
     files: &'static [&'static str],
     /// Group, version, kind and plural.

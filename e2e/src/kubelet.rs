@@ -21,7 +21,7 @@ use serde_json::json;
 
 use crate::Api;
 
-/// Long enough for a dip in availability to show.
+/// How long a pod takes to start, which is long enough for a dip in availability to show.
 const START_TIME: Duration = Duration::from_millis(100);
 
 pub(crate) async fn run(api: Api, room: Arc<AtomicUsize>) -> anyhow::Result<()> {

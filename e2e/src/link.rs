@@ -46,12 +46,12 @@ impl Link {
         self.state.send_replace(State::Cut);
     }
 
-    /// Every connection goes silent for good, without closing.
+    /// Makes every connection silent for good, without closing it.
     pub fn silence(&self) {
         self.state.send_replace(State::Silent);
     }
 
-    /// New connections work again.
+    /// Lets new connections work again.
     pub fn restore(&self) {
         self.state.send_replace(State::Open);
     }

@@ -15,14 +15,14 @@ use crate::{
     eventually, fetch, loopback, run,
 };
 
-/// Between the resolver's ports and the ephemeral ones.
+/// The port of probes and metrics. It lies between the resolver's ports and the ephemeral range.
 const ADMIN_PORT: u16 = 30080;
 
 /// A chart whose objects have been applied, apart from those that run pods.
 pub struct Release {
     chart: &'static str,
     objects: Vec<Value>,
-    /// By ServiceAccount.
+    /// The token of each ServiceAccount.
     tokens: Mutex<HashMap<String, String>>,
 }
 
@@ -56,7 +56,7 @@ impl Release {
         self.apply(plane, |object| !runs_pods(object)).await
     }
 
-    /// Applies its Deployments too, of which no pod comes.
+    /// Applies the release's Deployments, from which no pod comes.
     pub async fn apply_deployments(&self, plane: &ControlPlane) -> Result<()> {
         self.apply(plane, |object| object["kind"] == "Deployment")
             .await
@@ -68,7 +68,8 @@ impl Release {
         plane.api.apply_objects("", &objects).await
     }
 
-    /// Deletes its objects, but for the CRDs and those that a `newer` release has too. It waits for none.
+    /// Deletes the release's objects without waiting, but for the CRDs and the objects that a
+    /// `newer` release has too.
     pub async fn delete(&self, plane: &ControlPlane, newer: Option<&Self>) -> Result<()> {
         let id = |object: &Value| {
             ["/kind", "/metadata/namespace", "/metadata/name"].map(|at| object.pointer(at).cloned())
@@ -165,6 +166,7 @@ fn runs_pods(object: &Value) -> bool {
     !object["spec"]["template"].is_null()
 }
 
+/// One process of a controller or of the resolver.
 pub struct Replica {
     pub process: Daemon,
     pub ip: Ipv4Addr,

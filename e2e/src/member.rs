@@ -20,17 +20,17 @@ const CONTROLLERS: &str = "deployment,replicaset,garbagecollector,serviceaccount
 pub struct Member {
     pub name: &'static str,
     pub api: Api,
-    /// How the hub reaches it, with no more rights than the shipped RBAC gives.
+    /// The hub's kubeconfig for the member, with no more rights than the shipped RBAC gives.
     pub kubeconfig: String,
-    /// `None` if it runs in a pod.
+    /// The member's control plane, or `None` if the member runs in a pod.
     pub plane: Option<ControlPlane>,
-    /// How many pods its nodes can run.
+    /// How many pods the member's nodes can run.
     pub room: Arc<AtomicUsize>,
     _processes: Box<dyn Any>,
 }
 
 impl Member {
-    /// As processes on this machine.
+    /// Starts a member as processes on this machine.
     pub async fn local(name: &'static str) -> Result<Self> {
         Self::on(name, ControlPlane::start().await?)?
             .restricted()
@@ -73,7 +73,7 @@ impl Member {
         Ok(())
     }
 
-    /// As a pod in the hub, where the controller can reach it on kind too.
+    /// Starts a member as a pod in the hub, where the controller can reach it on kind too.
     pub async fn in_pod(node: &Node, namespace: &str, name: &'static str) -> Result<Self> {
         let pod = node
             .run_pod(namespace, name, json!({}), &["standin", "member"])

@@ -17,7 +17,7 @@ pub struct Node {
 }
 
 impl Node {
-    /// Names the throwaway cluster. `KUBECONFIG` might be the user's own.
+    /// The variable with the throwaway cluster's kubeconfig. `KUBECONFIG` might be the user's own.
     pub const VARIABLE: &str = "QUINTET_NODE_KUBECONFIG";
     pub const TESTBED: &str = "localhost/quintet/testbed:dev";
 
@@ -40,7 +40,7 @@ impl Node {
             .map(drop)
     }
 
-    /// `changes` go on top of the values that the release has.
+    /// Upgrades a release, with `changes` on top of its values.
     pub async fn upgrade(&self, chart: &str, changes: &Value) -> Result<()> {
         let verb = [
             "upgrade",
@@ -64,7 +64,7 @@ impl Node {
         self.until_pods_are_gone(chart).await
     }
 
-    /// As some GitOps tools do it.
+    /// Uninstalls a release without running its hooks, as some GitOps tools do.
     pub async fn uninstall_without_hooks(&self, chart: &str) -> Result<()> {
         self.on_release(&["uninstall", chart, "--no-hooks", "--timeout=2m"])
             .await
@@ -88,7 +88,7 @@ impl Node {
             .await
     }
 
-    /// Runs no hook, and leaves the CRDs.
+    /// Deletes a chart's objects with kubectl, but for the CRDs. No hook runs.
     pub async fn delete_without_helm(&self, chart: &str, values: &Value) -> Result<()> {
         let mut objects = objects_in(&template(&[chart], chart, values).await?)?;
         objects.retain(|object| object["kind"] != kinds::CRD.name);
@@ -115,7 +115,7 @@ impl Node {
             .await
     }
 
-    /// Helm waits for the Deployments, but not for their pods.
+    /// Waits until a release has no pod. Helm waits only for the Deployments.
     pub async fn until_pods_are_gone(&self, chart: &str) -> Result<()> {
         eventually("its pods are gone", async || {
             ensure_eq!(self.pods(chart).await?.len(), 0);
@@ -161,7 +161,7 @@ impl Node {
             .await
     }
 
-    /// What a person would look at first.
+    /// The pods, the warning Events and the controllers' logs, for the report of a failure.
     pub async fn diagnosis(&self) -> String {
         let logs =
             format!("-n {NAMESPACE} logs -l app.kubernetes.io/managed-by=Helm --prefix --tail=20");

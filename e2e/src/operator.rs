@@ -31,7 +31,7 @@ pub struct Operator {
 impl Operator {
     pub const SCYLLA: &str = "SCYLLA_OPERATOR";
 
-    /// All that scylla-operator will not start without.
+    /// Installs the CRDs that scylla-operator will not start without.
     pub async fn install_scylla_crds(api: &Api) -> Result<()> {
         for crds in [ThirdParty::PROMETHEUS_OPERATOR, ThirdParty::FOR_OPERATORS] {
             crds.install(api).await?;

@@ -95,7 +95,7 @@ impl Daemon {
         Pid::from_child(&self.child.lock())
     }
 
-    /// Returns once it is dead.
+    /// Sends SIGKILL, and waits until the process has ended.
     pub fn kill(&self) -> Result<()> {
         let mut child = self.child.lock();
         child.kill()?;
@@ -136,7 +136,7 @@ thread_local! {
     pub(crate) static CONTROLLER_LOGS: std::cell::RefCell<Vec<String>> = const { std::cell::RefCell::new(Vec::new()) };
 }
 
-/// The ends of the logs of the controllers that this thread has stopped since it last asked.
+/// The last lines logged by the controllers that this thread has stopped since the last call.
 pub fn take_controller_logs() -> Vec<String> {
     CONTROLLER_LOGS.take()
 }

@@ -12,7 +12,7 @@ use crate::{
     scenarios::scale_to_zero::prometheus_config, text,
 };
 
-/// Also returns its URL.
+/// Starts a Prometheus that scrapes itself. Returns its URL, and what keeps it running.
 pub fn start_prometheus() -> Result<(String, (Daemon, TempDir))> {
     let (address, folder) = (format!("{}:29090", loopback()), tempfile::tempdir()?);
     std::fs::write(
@@ -27,7 +27,8 @@ pub fn start_prometheus() -> Result<(String, (Daemon, TempDir))> {
     Ok((format!("http://{address}"), (prometheus, folder)))
 }
 
-/// Slices refuse loopback addresses. Nothing dials the ones given here.
+/// Writes the resolvers' EndpointSlice from pairs of a pod's name and address. A slice refuses
+/// loopback addresses, so nothing dials the addresses given here.
 pub async fn publish_resolvers(api: &Api, ready: &[(&str, &str)]) -> Result<()> {
     let endpoint = |&(pod, address)| json!({"addresses": [address], "nodeName": "node", "targetRef": {"name": pod}});
     let slice = json!({
@@ -38,6 +39,7 @@ pub async fn publish_resolvers(api: &Api, ready: &[(&str, &str)]) -> Result<()> 
     api.put(ENDPOINT_SLICE, "quintet/resolvers", slice).await
 }
 
+/// Starts a resolver process as the pod `pod`, and waits until the resolver is ready.
 pub async fn start_resolver(plane: &ControlPlane, release: &Release, pod: &str) -> Result<Replica> {
     // It owns the resolver's Lease.
     let key = format!("quintet/{pod}");

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 const PATIENCE: &str = "2m";
 pub(crate) const POLL: Duration = Duration::from_millis(100);
 
-/// Runs `check` until it passes. After a generous time, or `E2E_PATIENCE`, fails with its last complaint.
+/// Runs `check` until it succeeds. After two minutes, or `E2E_PATIENCE`, fails with the last error.
 pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Result<T>) -> Result<T> {
     let patience = std::env::var("E2E_PATIENCE").unwrap_or_else(|_| PATIENCE.into());
     let deadline =

@@ -21,13 +21,13 @@ const CONFIGURATION: Kind = Kind::new(
     "mutatingwebhookconfigurations",
 );
 
-/// Serves until it is dropped.
+/// A mutating webhook, which serves until it is dropped.
 pub struct Webhook {
     _server: AbortOnDropHandle<()>,
 }
 
 impl Webhook {
-    /// The annotation that it puts on every object.
+    /// The annotation that the webhook puts on every object.
     pub const MARK: &str = "example.com/admitted";
 
     /// Has `mutate` edit each object of these `kinds` that is created or updated, and waits until that is so.

@@ -67,7 +67,7 @@ impl Call {
         self.has_parameter("watch=true")
     }
 
-    /// Whether it would change an object. Leases and Events are a process's bookkeeping, and do not count.
+    /// Whether the call would change an object other than a Lease or an Event.
     pub fn is_write(&self) -> bool {
         self.method() != Method::GET
             && !["leases", "events", "selfsubjectaccessreviews"].contains(&self.resource())
@@ -90,7 +90,7 @@ impl Call {
         self.answer.get().map(|(_, took)| *took).unwrap_or_default()
     }
 
-    /// Delivers it now, whatever became of it before.
+    /// Delivers the call to the server now, whatever became of the call before.
     pub async fn resend(&self) -> Result<()> {
         self.send(false).await.map(drop)
     }

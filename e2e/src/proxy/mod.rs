@@ -43,7 +43,8 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    /// `cluster` names the server in the record of calls. Several proxies may share a tap.
+    /// Starts a proxy to `plane`. `cluster` names the server in the record of calls. Several
+    /// proxies may share a tap.
     pub async fn to(plane: &ControlPlane, cluster: &'static str, tap: &Tap) -> Result<Self> {
         // Each call brings its own token, so RBAC still applies.
         let mut anonymous = plane.api.config.clone();

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::Call;
 use crate::eventually;
 
-/// What becomes of a call.
+/// What the proxy does with a call.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {
     Forward,
@@ -18,11 +18,11 @@ pub enum Action {
     Lag(Duration),
     /// A list that has one object on each page.
     SmallPages,
-    /// It lands, and then the connection closes.
+    /// Forwards the call, and closes the connection without a reply.
     LoseReply,
-    /// It lands, the alarm sounds, and it is never answered.
+    /// Forwards the call, marks the fault point, and never replies.
     NeverReply,
-    /// It is answered with this status. Like those below, it never reaches the server.
+    /// Answers with this status. Like the actions below, this keeps the call from the server.
     Refuse(u16),
     Hang,
     Close,
@@ -30,11 +30,12 @@ pub enum Action {
 
 type Rule = Box<dyn FnMut(&Arc<Call>) -> Action + Send>;
 
+/// The rules of one or more proxies, and their record of calls.
 #[derive(Clone, Default)]
 pub struct Tap {
     state: Arc<Mutex<State>>,
     fault_point: watch::Sender<bool>,
-    /// While it is true, new watches wait. Each subscribes.
+    /// Whether new watches are held. Each held watch subscribes.
     holding: watch::Sender<bool>,
 }
 
@@ -68,7 +69,7 @@ impl Tap {
         self.state.lock().rule = None;
     }
 
-    /// Mends, and forgets all that has happened.
+    /// Clears both rules, the record of calls, the fault point and the hold on watches.
     pub fn reset(&self) {
         *self.state.lock() = State::default();
         self.fault_point.send_replace(false);
@@ -79,10 +80,12 @@ impl Tap {
         self.state.lock().calls.clone()
     }
 
+    /// Signals that the call at which a fault is due has been seen.
     pub fn mark_fault_point(&self) {
         self.fault_point.send_replace(true);
     }
 
+    /// Waits for [`Self::mark_fault_point`].
     pub async fn fault_point(&self) {
         let _ = self
             .fault_point
@@ -126,7 +129,7 @@ impl Tap {
         self.holding.send_replace(false);
     }
 
-    /// Says whether there was one.
+    /// Waits while watches are held, and says whether they were.
     pub(super) async fn wait_while_held(&self) -> bool {
         let is_open = *self.holding.borrow();
         is_open

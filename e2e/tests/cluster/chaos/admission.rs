@@ -36,7 +36,8 @@ pub async fn it_comes_to_rest_under_a_mutating_webhook<S: Scenario>() -> Result<
 }
 
 impl<S: Scenario> TestEnv<S> {
-    /// A new process looks at every object, and remembers nothing of what the server answered.
+    /// Fails if a restarted controller writes. A new process reconciles every object, and remembers
+    /// nothing of what the server answered.
     async fn rest_across_a_restart(&self) -> Result<()> {
         let start = Instant::now();
         self.restart(&[]).await?;

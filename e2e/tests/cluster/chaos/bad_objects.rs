@@ -15,7 +15,7 @@ use super::{
     scenario::{self, NAMESPACE, Scenario},
 };
 
-/// Each differs from `base` in one value, which is at an extreme.
+/// Copies of `base`, each with one value at an extreme.
 pub fn mutations(base: &Value) -> Vec<Value> {
     fn paths(value: &Value, path: &str) -> Vec<String> {
         let inner: Vec<(String, &Value)> = match value {

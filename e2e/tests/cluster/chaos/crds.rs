@@ -18,7 +18,7 @@ pub async fn drop_schema(api: &Api, kind: Kind) -> Result<()> {
     .await
 }
 
-/// Begins its deletion, and returns the manifest that puts it back.
+/// Begins the deletion of a CRD, and returns the manifest that puts the CRD back.
 pub async fn remove(api: &Api, kind: Kind) -> Result<String> {
     let mut crd = api.get(CRD, &kind.resource()).await?;
     (crd["metadata"], crd["status"]) = (json!({"name": kind.resource()}), json!({}));

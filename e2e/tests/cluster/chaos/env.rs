@@ -36,8 +36,9 @@ const IDLE_RATE: f64 = 60.0;
 
 const BACKOFF_WINDOW: Duration = Duration::from_secs(2);
 
+/// A cluster, a proxy in front of the cluster, and the controller's processes.
 pub struct TestEnv<S> {
-    /// The leader is first.
+    /// The controller's processes. The leader is first.
     pub replicas: RefCell<Vec<Rc<Replica>>>,
     pub standby: RefCell<Option<Rc<Standby>>>,
     /// Since when the replica behind [`Self::proxy`] has had a successor.
@@ -54,7 +55,8 @@ pub struct TestEnv<S> {
 }
 
 impl<S: Scenario> TestEnv<S> {
-    /// The controller runs, and has done its work on a bystander that no step touches.
+    /// Starts the controller, and waits until it has reconciled a bystander object that no step
+    /// touches.
     pub async fn new() -> Result<Self> {
         let mut plane = ControlPlane::with_crds_for(S::CHART).await?;
         let tap = Tap::default();

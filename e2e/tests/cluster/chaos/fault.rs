@@ -16,24 +16,24 @@ use super::{
     takeover::Exit,
 };
 
-/// Longer than a reconcile waits to see its own write.
+/// How late delayed events are, which is longer than a reconcile waits to see its own write.
 pub const LAG: Duration = Duration::from_millis(1500);
-/// A run loses every so-manieth reply, so this many runs lose each.
+/// The distance between two lost replies. This many runs together lose every reply.
 const REPLY_STRIDE: usize = 4;
 
-/// Writes are counted from 1 over the whole scenario, and steps from 0.
+/// One fault. Writes are counted from 1 over the whole scenario, and steps from 0.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fault {
     None,
-    /// None, but the run rests after each step, so that a loop that is slow can show.
+    /// No fault, but a long rest after each step, so that a slow loop can show.
     Idle,
     KillAfterWrite(usize),
     KillAfterEngineCall(u64),
-    /// Of the writes whose number leaves this remainder.
+    /// Loses the replies to the writes whose number leaves this remainder.
     LoseReplies(usize),
     /// After each step, every earlier write arrives once more, as one that was long in flight would.
     RepeatWrites,
-    /// Of one resource, or of all.
+    /// Delays the watch events of one resource, or of all.
     DelayEvents(Option<String>),
     RelistAfterStep(usize),
     SilenceWatchesAtStep(usize),
@@ -107,7 +107,7 @@ impl Fault {
         }
     }
 
-    /// Whether it waits out a deadline of half a minute.
+    /// Whether the fault waits out a deadline of half a minute.
     pub fn is_slow(&self) -> bool {
         matches!(
             self,
@@ -118,7 +118,7 @@ impl Fault {
         )
     }
 
-    /// Whether it goes on for a step or a run, and so can be there when another strikes.
+    /// Whether the fault goes on for a step or a run, and so can overlap another.
     pub fn is_lasting(&self) -> bool {
         matches!(
             self,
@@ -181,7 +181,7 @@ impl Fault {
         }
     }
 
-    /// `writes` includes this call, if it is one.
+    /// What the proxy does with `call`. `writes` counts the call too, if the call is a write.
     fn action(&self, call: &Arc<Call>, writes: usize, rng: &mut Rng) -> Action {
         let is_write = |number: &usize| call.is_write() && writes == *number;
         match self {
@@ -211,7 +211,7 @@ impl Fault {
         }
     }
 
-    /// Waits for the moment of a fault that needs more than the proxy, and deals it.
+    /// Waits for the moment of a fault that needs more than the proxy, and injects the fault.
     pub async fn inject<S: Scenario>(&self, env: &TestEnv<S>) -> Result<()> {
         match self {
             Self::KillAfterWrite(_) => {

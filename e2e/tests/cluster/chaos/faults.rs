@@ -37,7 +37,7 @@ impl fmt::Display for Faults {
 }
 
 impl Faults {
-    /// Every pair of `faults` that can strike together.
+    /// Every pair of `faults` that can be injected together.
     pub fn pairs(faults: &[Fault]) -> Vec<Self> {
         let pairs = faults
             .iter()
@@ -65,7 +65,7 @@ impl Faults {
         self.each().map(of).collect::<Vec<_>>().join(PLUS)
     }
 
-    /// The one that delays events, if any.
+    /// The fault that delays events, if any.
     pub fn delay(&self) -> Option<&Fault> {
         self.each()
             .find(|fault| matches!(fault, Fault::DelayEvents(_)))

@@ -94,7 +94,7 @@ fn seed() -> Result<u64> {
         .context("CHAOS_SEED")
 }
 
-/// Each controller gets its own sequence.
+/// A random sequence for the seed, which differs for each controller.
 fn rng<S: Scenario>() -> Result<Rng> {
     let seed = seed()?;
     Ok(Rng::with_seed(S::CHART.bytes().fold(seed, |seed, byte| {

@@ -65,7 +65,7 @@ pub async fn obstacles_are_explained_and_outlasted<S: Scenario>() -> Result<()> 
     env.recorder.check_statuses()
 }
 
-/// Admission learns of a rule a moment after it is stored. The rules here also cover ServiceAccounts.
+/// Waits until admission refuses a ServiceAccount in `namespace`, as each rule here makes it do.
 async fn until_in_force(api: &Api, namespace: &str) -> Result<()> {
     eventually("the rule is in force", async || {
         let probe = json!({"metadata": {"generateName": "probe-"}});
@@ -80,7 +80,7 @@ async fn until_in_force(api: &Api, namespace: &str) -> Result<()> {
 }
 
 impl<S: Scenario> TestEnv<S> {
-    /// Where [`Scenario::CHILD`] is written.
+    /// The cluster in which [`Scenario::CHILD`] is written.
     fn child_cluster(&self) -> Api {
         self.scenario
             .peers()
@@ -150,7 +150,8 @@ impl<S: Scenario> TestEnv<S> {
         child_cluster.delete(BINDING, name).await
     }
 
-    /// No Event can be created in such a namespace, so the status has to say it.
+    /// Deletes the namespace of the children. No Event can be created there, so the status has to
+    /// report the problem.
     async fn lose_the_namespace(&self, key: &Key) -> Result<()> {
         let (child_cluster, name, blocker) = (
             self.child_cluster(),
@@ -223,7 +224,7 @@ impl<S: Scenario> TestEnv<S> {
         scenario::create::<S>(&self.api, key, &Value::Null).await
     }
 
-    /// Meanwhile the pods of workloads that are being let go of must start.
+    /// Waits until an object has gone, and meanwhile starts the pods that a release waits for.
     async fn until_gone(&self, api: &Api, kind: Kind, name: &str, subject: &Key) -> Result<()> {
         eventually(&format!("{name} is gone"), async || {
             self.scenario.run_pods(subject).await;

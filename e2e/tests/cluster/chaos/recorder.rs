@@ -25,6 +25,7 @@ struct Object(Value);
 
 impl Projection for Object {}
 
+/// A record of every version of every watched object.
 #[derive(Default)]
 pub struct Recorder {
     caches: Vec<(Api, Cache<Object>)>,
@@ -73,7 +74,7 @@ impl Recorder {
         }
     }
 
-    /// Fails while it lags behind a server.
+    /// Fails while the record lags behind a server.
     pub async fn check_current(&self) -> Result<()> {
         #[derive(Deserialize)]
         struct Listed {
@@ -108,7 +109,7 @@ impl Recorder {
         shapes
     }
 
-    /// Since the last call.
+    /// What has been deleted, replaced or lowered since the last call.
     pub fn take_losses(&self) -> BTreeSet<Loss> {
         std::mem::take(&mut self.record.lock().losses)
     }

@@ -18,11 +18,11 @@ use super::{
     takeover::Standby,
 };
 
-/// Long enough to see that a burst of writes has ended, but not that the controller is at rest.
+/// A pause that shows that a burst of writes has ended, but not that the controller is at rest.
 pub const QUIET: Duration = Duration::from_millis(700);
-/// Longer than a controller waits before it repeats a write that changed nothing.
+/// A pause that is longer than a controller waits before it repeats a write that changed nothing.
 pub const REST: Duration = Duration::from_secs(8);
-/// Longer than any wait, poll or watch of a controller's.
+/// A pause that is longer than any wait, poll or watch of a controller.
 const LONG_QUIET: Duration = Duration::from_secs(35);
 
 /// How the clean run stood after one step, and what it lost on the way.
@@ -42,7 +42,7 @@ fn rest_after_step(faults: &Faults, is_last: bool) -> Option<Duration> {
     }
 }
 
-/// Does `work`, and deals the fault if its moment comes meanwhile.
+/// Does `work`, and injects the fault if its moment comes meanwhile.
 async fn while_injecting(
     mut inject: Pin<&mut impl FusedFuture<Output = Result<()>>>,
     work: impl Future<Output = Result<()>>,
@@ -58,7 +58,7 @@ async fn while_injecting(
 }
 
 impl<S: Scenario> TestEnv<S> {
-    /// With a new process, and nothing on record.
+    /// Begins a run, with a new controller process and an empty record of calls.
     pub async fn begin(&self, faults: &Faults, variables: &[(&str, &str)]) -> Result<()> {
         self.kill()?;
         self.scenario.crash_after_engine_calls(None)?;
@@ -133,7 +133,8 @@ impl<S: Scenario> TestEnv<S> {
         Ok(references)
     }
 
-    /// Says whether each fault struck. One that waits for a write does not if the run has fewer.
+    /// Runs the scenario, and says whether every fault was injected. A fault that waits for the nth
+    /// write is not injected if the run has fewer writes.
     pub async fn run(&self, faults: &Faults, clean: &[Reference]) -> Result<bool> {
         self.begin(faults, &[]).await?;
         let fault = &faults.first;
@@ -253,7 +254,7 @@ impl<S: Scenario> TestEnv<S> {
         self.recorder.check_statuses()
     }
 
-    /// Of the run that has just ended.
+    /// Counts the writes, engine calls and watches of the run that has just ended.
     pub async fn counts(&self) -> Result<RunCounts> {
         let calls = self.tap.calls();
         let watched = calls

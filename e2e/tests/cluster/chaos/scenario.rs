@@ -14,22 +14,25 @@ use serde_json::Value;
 pub const NAMESPACE: &str = "apps";
 /// The object that the steps create, change and delete.
 pub const SUBJECT: &str = "apps/web";
-/// Is in every Secret, and must show nowhere else.
+/// A text that is in every Secret, and must show nowhere else.
 pub const MARKER: &str = "marker-7f3a9c1e-never-to-be-shown";
 
+/// The objects, steps and checks with which one controller is tested under faults.
 pub trait Scenario: Sized {
     const CHART: &str;
     /// The kind that users write.
     const KIND: Kind;
     /// Every other kind that the controller writes in its own cluster.
     const WRITES: &[Kind];
-    /// Where it says what it has made of one.
+    /// The kind on which the controller reports about an object of [`Self::KIND`].
     const STATUS_ON: Kind = Self::KIND;
-    /// A kind that it must write for each object, and that [`Self::objects`] has none of. Else [`Self::KIND`].
+    /// A kind that the controller must write for each object, and that [`Self::objects`] lacks. If
+    /// there is no such kind, [`Self::KIND`].
     const CHILD: Kind;
-    /// Those that it works with.
+    /// The CRDs that the controller works with.
     const CRDS: &[Kind];
-    /// The first is the creation of [`SUBJECT`], and the last leaves things as they were before.
+    /// The names of the steps. The first creates [`SUBJECT`], and the last leaves things as they
+    /// were before.
     const STEPS: &[&str];
     /// Names of fields whose values are random.
     const RANDOM: &[&str] = &[];

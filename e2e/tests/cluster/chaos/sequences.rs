@@ -19,7 +19,8 @@ use crate::api::deployment_splitter::fleet::{
     Fleet, SETTINGS, deploy, placement, set_quota, template, while_running, with_settings,
 };
 
-/// The last member is spared, so that the replicas always have a place.
+/// How many members meet faults. The last member is spared, so that the replicas always have a
+/// place.
 const FAULTY_MEMBERS: usize = 2;
 /// The reasons with which a split rightly stays not Ready.
 const BLOCKED: [&str; 4] = ["Unauthorized", "Stranded", "NameTaken", "MemberUnreachable"];
@@ -314,7 +315,8 @@ impl Run {
         Ok(())
     }
 
-    /// Nothing of ours is left afterwards, and all that is the members' own is.
+    /// Ends the faults and deletes the split. No copy may be left, and the members' own Deployments
+    /// must be.
     async fn restore_and_delete(&mut self, floor: &Cell<usize>) -> Result<()> {
         for member in 0..FAULTY_MEMBERS {
             for step in [

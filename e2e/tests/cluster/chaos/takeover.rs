@@ -16,13 +16,14 @@ use super::{
     scenario::Scenario,
 };
 
+/// How the leader goes away.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Exit {
-    /// From its own cluster, but not from others.
+    /// The leader is cut off from its own cluster, but not from others.
     Cut,
-    /// Until its lease has run out.
+    /// The leader is stopped until its Lease has run out.
     Freeze,
-    /// On SIGTERM.
+    /// The leader gets SIGTERM, and releases its Lease.
     Release,
 }
 
@@ -108,7 +109,8 @@ impl Exit {
         Ok(())
     }
 
-    /// The time that the API server took over the calls is not the controller's, and nor is a refusal.
+    /// Fails if the takeover was late. The time that the API server took, or spent refusing, is not
+    /// counted.
     fn check_time<S: Scenario>(
         self,
         env: &TestEnv<S>,

@@ -44,6 +44,7 @@ pub fn tests() -> Vec<Test> {
 
 const CHART: &str = "scale-to-zero";
 
+/// The node, and one test's namespace on the node.
 struct TestEnv {
     node: Node,
     api: Api,
