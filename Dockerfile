@@ -16,7 +16,7 @@ RUN case $TARGETARCH in amd64) machine=x86_64 ;; arm64) machine=aarch64 ;; *) ex
     && if ! command -v "$compiler"; then apt-get update && apt-get install --yes "crossbuild-essential-$TARGETARCH"; fi \
     && rustup target add "$target" \
     && TARGET_CC=$compiler RUSTFLAGS="-C target-feature=+crt-static -C linker=$compiler" \
-       cargo build --locked --release --workspace --exclude e2e --target "$target" \
+       cargo build --locked --release --workspace --exclude e2e --exclude check-imports --target "$target" \
     && mv "target/$target/release" /built
 
 FROM scratch AS base

@@ -44,7 +44,7 @@ e2e-families: testbed ## Runs the five core jobs on an IPv6-only cluster and on 
 	KEEP= IP_FAMILY=dual hack/cluster run demo
 
 bench: cluster-check tools build ## Measures optimised builds beside their baselines; ONLY=text picks by name
-	hack/cargo build --locked --release --workspace --exclude e2e
+	hack/cargo build --locked --release --workspace --exclude e2e --exclude check-imports
 	hack/bench $(ONLY)
 
 lint: tools ## rustfmt, clippy, shellcheck, actionlint, helm lint and the dependencies' licences
@@ -54,7 +54,7 @@ audit: tools ## Checks the dependencies against the RustSec advisories, which it
 	hack/cargo deny check advisories
 
 images: tools ## Writes optimised images to target/images
-	hack/cargo build --locked --release --workspace --exclude e2e
+	hack/cargo build --locked --release --workspace --exclude e2e --exclude check-imports
 	hack/images release
 
 dist: images ## Writes each packaged chart and its image archive to target/dist
