@@ -18,7 +18,7 @@ use kube::{
     discovery::{Scope, pinned_kind},
 };
 use quintet::{
-    client::Cluster,
+    client::{Cluster, Subresource},
     meta::{Kind, kinds},
 };
 use serde_json::{Value, json};
@@ -183,7 +183,12 @@ impl Api {
     pub async fn patch_status(&self, kind: Kind, key: &str, status: Value) -> Result<()> {
         Ok(self
             .cluster
-            .merge_subresource(kind, &key.into(), "status", &json!({"status": status}))
+            .merge_subresource::<Value>(
+                kind,
+                &key.into(),
+                Subresource::Status,
+                &json!({"status": status}),
+            )
             .await
             .map(drop)?)
     }

@@ -162,7 +162,7 @@ impl Status {
 }
 
 impl quintet::controller::Status for Status {
-    const IS_SUBRESOURCE: bool = false;
+    const SUBRESOURCE: quintet::client::Subresource = quintet::client::Subresource::None;
 
     /// The schema has no room for conditions.
     fn conclude(&mut self, conclusion: &Conclusion) {

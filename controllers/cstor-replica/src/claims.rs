@@ -204,7 +204,7 @@ impl Roll {
             if !part
                 .replicas
                 .get(&live.meta.key())?
-                .is_some_and(|cached| cached.asks_the_same_as(&live))
+                .is_some_and(|cached| cached.differs_only_in_status(&live))
             {
                 return Err(Error::requeue(
                     "CacheBehind",

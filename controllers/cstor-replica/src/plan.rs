@@ -216,7 +216,9 @@ mod tests {
             status: &status(phase),
             volume: &volume,
         };
-        replica.plan(&pool, &peers).map_err(|error| error.reason)
+        replica
+            .plan(&pool, &peers)
+            .map_err(|error| error.reason.name())
     }
 
     fn property(step: Result<Step, &str>, name: &str) -> Option<String> {
@@ -277,7 +279,7 @@ mod tests {
                     .unwrap();
             let step = replica
                 .plan(&Inventory::new(), &[peer])
-                .map_err(|error| error.reason);
+                .map_err(|error| error.reason.name());
             assert_eq!(property(step, "quorum").unwrap(), quorum);
         }
     }

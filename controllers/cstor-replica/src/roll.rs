@@ -70,8 +70,8 @@ impl From<Source> for Margins {
         }: Source,
     ) -> Self {
         let author = metadata
-            .authors
-            .of(&["status", "lastUpdateTime"])
+            .managed_fields
+            .manager_of(&["status", "lastUpdateTime"])
             .unwrap_or("another controller");
         // Whoever creates a replica may give it a time, once.
         let updated = Status::deserialize(status)
@@ -85,7 +85,7 @@ impl From<Source> for Margins {
         Self {
             version,
             rival,
-            is_tracked: !metadata.authors.is_empty(),
+            is_tracked: !metadata.managed_fields.is_empty(),
         }
     }
 }

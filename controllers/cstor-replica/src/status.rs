@@ -82,11 +82,11 @@ pub fn remarks(meta: &Meta, spec: &Spec, volume: &OnDisk) -> Vec<String> {
         }
         (OFFLINE, None) => remarks.push("the volume has no target address".into()),
         (OFFLINE, Some(_)) => {
-            remarks.push(format!("the target at {} has not connected", volume.target))
+            remarks.push(format!("the target at {} has not connected", volume.target));
         }
         ("Error", None) => remarks.push("the engine does not report on the volume".into()),
         ("Error", Some(activity)) => {
-            remarks.push(format!("the engine says {:.80?}", activity.status))
+            remarks.push(format!("the engine says {:.80?}", activity.status));
         }
         ("Healthy", _) | (_, None) => {}
         (_, Some(activity))

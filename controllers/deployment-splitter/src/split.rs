@@ -53,44 +53,70 @@ impl Controller for Splitter {
     type Status = Status;
     const FINALIZER: Option<&'static str> = Some(FINALIZER);
 
-    async fn reconcile(&self, meta: &Meta, spec: &Spec, status: &mut Status) -> Outcome {
-        match self.spread(meta, spec, status).await {
-            Ok(report) => self.record(meta, report, status),
-            Err(error) => {
-                // Nothing is moved, but the counters must not go on describing the past.
-                if error.next != Next::Requeue {
-                    set_counters(status, self.spreader.recount(&meta.owner(DEPLOYMENT_SPLIT)));
+    async fn reconcile(
+        &self,
+        meta: &Meta,
+        spec: &Spec,
+        status: &mut Status,
+    ) -> quintet::outcome::Result<quintet::controller::Report> {
+        let outcome: Outcome = async {
+            match self.spread(meta, spec, status).await {
+                Ok(report) => self.record(meta, report, status),
+                Err(error) => {
+                    // Nothing is moved, but the counters must not go on describing the past.
+                    if error.next != Next::Requeue {
+                        set_counters(status, self.spreader.recount(&meta.owner(DEPLOYMENT_SPLIT)));
+                    }
+                    Err(error)
                 }
-                Err(error)
             }
         }
+        .await;
+        Ok(outcome?.into())
     }
 
-    async fn finalize(&self, meta: &Meta, spec: Option<&Spec>, status: &mut Status) -> Outcome {
-        if spec.is_some_and(|spec| spec.deletion_policy == Some(DeletionPolicy::Orphan))
-            && meta.is_deleting()
-        {
-            return Ok(Done::nothing());
+    async fn finalize(
+        &self,
+        meta: &Meta,
+        spec: Option<&Spec>,
+        status: &mut Status,
+    ) -> quintet::outcome::Result<quintet::controller::Report> {
+        let outcome: Outcome = async {
+            if spec.is_some_and(|spec| spec.deletion_policy == Some(DeletionPolicy::Orphan))
+                && meta.is_deleting()
+            {
+                return Ok(Done::nothing());
+            }
+            if self.releasing.covers(&meta.namespace)
+                || self
+                    .hub
+                    .is_deleting_or_gone(
+                        quintet::meta::kinds::CRD,
+                        &quintet::meta::Key::global(DEPLOYMENT_SPLIT.resource()),
+                    )
+                    .await?
+            {
+                self.spreader.forget(&meta.key());
+                return Releaser.finalize(meta, spec, status).await?.outcome;
+            }
+            let template = match spec {
+                Some(spec) => self.fetch_template(meta, spec).await?,
+                None => None,
+            };
+            let owner = meta.owner(DEPLOYMENT_SPLIT);
+            let report = self
+                .spreader
+                .withdraw(&owner, &record(meta, status)?, template.as_ref())
+                .await?;
+            let done = self.record(meta, report, status)?;
+            Ok(if done.ready {
+                Done::nothing()
+            } else {
+                Done::pending("Removing", done.message)
+            })
         }
-        if self.releasing.covers(&meta.namespace) || self.hub.is_removing(DEPLOYMENT_SPLIT).await? {
-            self.spreader.forget(&meta.key());
-            return Releaser.finalize(meta, spec, status).await;
-        }
-        let template = match spec {
-            Some(spec) => self.fetch_template(meta, spec).await?,
-            None => None,
-        };
-        let owner = meta.owner(DEPLOYMENT_SPLIT);
-        let report = self
-            .spreader
-            .withdraw(&owner, &record(meta, status)?, template.as_ref())
-            .await?;
-        let done = self.record(meta, report, status)?;
-        Ok(if done.ready {
-            Done::nothing()
-        } else {
-            Done::pending("Removing", done.message)
-        })
+        .await;
+        Ok(outcome?.into())
     }
 
     fn forget(&self, key: &Key) {
@@ -135,7 +161,7 @@ impl Splitter {
     fn record(&self, meta: &Meta, report: Report, status: &mut Status) -> Outcome {
         for (reason, message) in &report.warnings {
             self.events
-                .warning(&meta.owner(DEPLOYMENT_SPLIT), reason, message);
+                .warning(&meta.owner(DEPLOYMENT_SPLIT), *reason, message);
         }
         set_counters(status, report.counters);
         let running = report
@@ -232,14 +258,29 @@ impl Controller for Releaser {
     type Status = Status;
     const FINALIZER: Option<&'static str> = Some(FINALIZER);
 
-    async fn reconcile(&self, _: &Meta, _: &Spec, _: &mut Status) -> Outcome {
-        Ok(Done::nothing())
+    async fn reconcile(
+        &self,
+        _: &Meta,
+        _: &Spec,
+        _: &mut Status,
+    ) -> quintet::outcome::Result<quintet::controller::Report> {
+        let outcome: Outcome = async { Ok(Done::nothing()) }.await;
+        Ok(outcome?.into())
     }
 
-    async fn finalize(&self, _: &Meta, _: Option<&Spec>, _: &mut Status) -> Outcome {
-        Ok(Done::ready(
-            "Released",
-            "no controller manages it; its copies keep running",
-        ))
+    async fn finalize(
+        &self,
+        _: &Meta,
+        _: Option<&Spec>,
+        _: &mut Status,
+    ) -> quintet::outcome::Result<quintet::controller::Report> {
+        let outcome: Outcome = async {
+            Ok(Done::ready(
+                "Released",
+                "no controller manages it; its copies keep running",
+            ))
+        }
+        .await;
+        Ok(outcome?.into())
     }
 }

@@ -153,7 +153,7 @@ fn error<T>(result: &Result<T>) -> (&'static str, &'static str) {
         "error",
         result
             .as_ref()
-            .map_or_else(|error| error.reason, |_| "success"),
+            .map_or_else(|error| error.reason.name(), |_| "success"),
     )
 }
 

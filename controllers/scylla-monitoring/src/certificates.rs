@@ -189,10 +189,10 @@ fn issue(subject: &str, role: &Role, now: Timestamp) -> Result<Pair, Box<dyn std
             params.key_usages.push(KeyUsagePurpose::KeyCertSign);
         }
         Role::Server { .. } => {
-            params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth]
+            params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         }
         Role::Client { .. } => {
-            params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth]
+            params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
         }
     }
     let key = KeyPair::generate()?;

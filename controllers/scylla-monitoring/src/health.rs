@@ -104,10 +104,11 @@ impl Health {
         let failure = self
             .failure
             .as_ref()
-            .map(|error| (error.reason, error.message.clone()));
+            .map(|error| (error.reason.name(), error.message.clone()));
         // What a user has yet to create, or a write that is tried again at once, is no fault.
-        let is_on_its_way =
-            |error: &Error| error.reason.starts_with("WaitingFor") || error.next == Next::Requeue;
+        let is_on_its_way = |error: &Error| {
+            error.reason.name().starts_with("WaitingFor") || error.next == Next::Requeue
+        };
         match (aspect, self.failure.as_ref().is_some_and(is_on_its_way)) {
             ("Available", _) => self.unavailable.clone(),
             ("Progressing", true) => failure,
@@ -142,7 +143,7 @@ impl Findings {
                 .iter()
                 .find_map(|side| side.unavailable.as_ref().or(side.progressing.as_ref()))
             {
-                Some((reason, message)) => Done::pending(reason, message),
+                Some((reason, message)) => Done::pending(*reason, message),
                 None => Done::ready("AsExpected", "all that this stack runs is available"),
             },
         )
@@ -163,24 +164,30 @@ pub fn set_conditions(
     else {
         conclusion.set(
             conditions,
-            "Available",
-            None,
-            conclusion.reason(),
-            conclusion.message(),
+            &quintet::controller::conditions::ConditionUpdate::new(
+                "Available",
+                None,
+                conclusion.reason(),
+                conclusion.message(),
+            ),
         );
         conclusion.set(
             conditions,
-            "Progressing",
-            Some(false),
-            conclusion.reason(),
-            conclusion.message(),
+            &quintet::controller::conditions::ConditionUpdate::new(
+                "Progressing",
+                Some(false),
+                conclusion.reason(),
+                conclusion.message(),
+            ),
         );
         return conclusion.set(
             conditions,
-            "Degraded",
-            Some(true),
-            conclusion.reason(),
-            conclusion.message(),
+            &quintet::controller::conditions::ConditionUpdate::new(
+                "Degraded",
+                Some(true),
+                conclusion.reason(),
+                conclusion.message(),
+            ),
         );
     };
     let Surroundings {
@@ -198,16 +205,26 @@ pub fn set_conditions(
     );
     conclusion.set(
         conditions,
-        "ServicesMatched",
-        Some(scrapable > 0),
-        reason,
-        &message,
+        &quintet::controller::conditions::ConditionUpdate::new(
+            "ServicesMatched",
+            Some(scrapable > 0),
+            reason,
+            &message,
+        ),
     );
     for aspect in ["Available", "Progressing", "Degraded"] {
         let mut set = |name: &str, complaint: Option<(&str, &str)>| {
             let holds = complaint.is_some() != (aspect == "Available");
             let (reason, message) = complaint.unwrap_or(("AsExpected", ""));
-            conclusion.set(conditions, name, Some(holds), reason, message);
+            conclusion.set(
+                conditions,
+                &quintet::controller::conditions::ConditionUpdate {
+                    name: name.into(),
+                    status: Some(holds),
+                    reason: reason.into(),
+                    message: message.into(),
+                },
+            );
         };
         let mut reasons = Vec::new();
         let mut messages = Vec::new();

@@ -2,7 +2,6 @@
 
 use std::net::SocketAddr;
 
-use anyhow::Context;
 use axum::{
     Router,
     extract::State,
@@ -14,9 +13,11 @@ use prometheus_client::encoding::prometheus_text;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{app::readiness::Readiness, net::listen, telemetry::metrics::METRICS};
+use super::readiness::Readiness;
+use crate::{net::listen, telemetry::render_metrics};
 
-pub(crate) struct Admin {
+/// The running admin server. It stops when this is dropped.
+pub(super) struct Admin {
     readiness: watch::Sender<Readiness>,
     server: AbortOnDropHandle<std::io::Result<()>>,
 }
@@ -36,13 +37,14 @@ impl Admin {
         })
     }
 
-    /// Replaces what `/readyz` asks.
+    /// Replaces the checks that `/readyz` runs.
     pub fn report(&self, readiness: Readiness) {
         self.readiness.send_replace(readiness);
     }
 
-    pub async fn stopped(self) -> anyhow::Result<()> {
-        self.server.await?.context("the admin server stopped")
+    /// Returns only if the server fails.
+    pub async fn stopped(&mut self) -> std::io::Result<()> {
+        (&mut self.server).await?
     }
 }
 
@@ -54,8 +56,6 @@ async fn readyz(State(readiness): State<watch::Receiver<Readiness>>) -> (StatusC
 }
 
 async fn metrics() -> Result<impl IntoResponse, StatusCode> {
-    let text = METRICS
-        .render()
-        .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    let text = render_metrics().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text))
 }

@@ -1,217 +1,174 @@
-//! One controller process: what it is made of, and its life from start-up to shutdown.
+//! [`App`]: what a controller adds to its process, and how the process then runs.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use anyhow::Context;
-use futures::FutureExt;
-use tokio::{
-    sync::{Notify, watch},
-    task::JoinSet,
-    time::{sleep, timeout},
-};
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
 
+use super::{
+    access::{AccessReview, Permission},
+    flags::Flags,
+    leader::Elector,
+    process::Process,
+    readiness::Readiness,
+    release::{Mode, Release, ReleaseCommand, ReleaseFlags, unreleased},
+    shutdown::{DRAIN_TIMEOUT, supervise},
+    workers::Workers,
+};
 use crate::{
-    app::{
-        Flags,
-        access::{self, Permission},
-        admin::Admin,
-        leader::{Elector, Fence},
-        readiness::{CacheSync, Check, Readiness},
-        release::{self, InPlace, RbacFinalizer, Release, ReleaseFlags},
-        shutdown::{DRAIN_LIMIT, Stopped, on_signal, supervise},
-        work::Work,
-    },
-    cache::{Cache, MetadataWatch, Projection, Scope, SyncState, Watch},
+    cache::{Cache, MetadataWatch, Projection, Scope, Watch},
     children::{Children, Ownership},
-    client::Cluster,
+    client::{Cluster, Fence, Subresource},
     controller::{
-        Controller, Events, Object, Reconciler, Releasing, Status,
-        resource::{self, ResourceReconciler},
-        run_loop::RunLoop,
-        status_schema::StatusSchema,
-        unsaved_status::UnsavedStatus,
+        Controller, Events, Object, Reconciler, Releasing, ResourceReconciler, RunLoop, Status,
     },
-    meta::{Key, Kind, kinds},
+    meta::{Key, Kind, Meta, kinds},
     outcome::Result,
     queue::Queue,
-    telemetry::subscriber::Telemetry,
 };
 
-pub(crate) const CALL_LIMIT: Duration = Duration::from_secs(30);
-const CONTACT_PAUSE: Duration = Duration::from_secs(1);
-
-/// A controller process while it is being wired up. [`App::run`] sets it to work.
+/// A controller's process while it is being wired up. [`App::run`] then sets it to work.
 pub struct App {
-    /// Names this installation among others of the same controller.
+    /// Names this installation among others of the same controller. It is also the name of the
+    /// controller's Deployment, ServiceAccount and Lease.
     pub instance: String,
-    /// Our own namespace.
+    /// The controller's own namespace.
     pub namespace: String,
-    /// The namespaces that we manage.
+    /// The namespaces that the controller manages.
     pub scope: Scope,
-    /// Writes through it fail unless this replica leads.
+    /// The controller's cluster. Writes fail unless this replica leads.
     pub cluster: Cluster,
     pub events: Events,
-    /// The namespaces that we are giving up.
+    /// The namespaces that are being released.
     pub releasing: Releasing,
-    /// Cancelled by SIGTERM and SIGINT, once any release that they call for is over.
+    /// Cancelled after SIGTERM or SIGINT, once any release that the signal calls for is over.
     pub shutdown: CancellationToken,
-    /// How long after that [`Self::serve`]'s services may go on.
-    pub drain_limit: Duration,
-    /// How many passes each queue runs at once.
-    pub workers: u16,
-    terminated: CancellationToken,
-    release: Option<Release>,
-    releases_in_place: bool,
-    in_place: InPlace,
+    /// How long the services of [`Self::serve`] may go on after [`Self::shutdown`].
+    pub drain_timeout: Duration,
+    process: Process,
+    workers: Workers,
     elector: Option<Elector>,
-    cache_sync: CacheSync,
-    /// Some cache given to [`Self::add_optional`] has turned readable.
-    filled: Arc<Notify>,
-    loops: Vec<(Arc<RunLoop>, watch::Receiver<SyncState>)>,
-    checks: Vec<Check>,
-    permissions: Vec<Permission>,
+    release: Release,
+    readiness: Readiness,
+    access: AccessReview,
     services: JoinSet<anyhow::Result<()>>,
-    admin: Admin,
-    event_writer: (TaskTracker, CancellationToken),
-    telemetry: Telemetry,
 }
 
+// Starting.
 impl App {
+    /// Starts the process of a controller, and waits for the API server.
     pub async fn new(name: &'static str, flags: &Flags) -> anyhow::Result<Self> {
-        Self::start(name, flags, None).await
+        flags.lease_timing()?;
+        let process = Process::start(name, flags).await?;
+        process.wait_for_api_server().await?;
+        log_start(name, &process);
+        let mode = if flags.release_in_place {
+            Mode::InPlace
+        } else {
+            Mode::Never
+        };
+        Self::assemble(name, flags, process, mode, flags.leader_elect)
     }
 
-    /// For the `release` command. Stops the installed controller and takes its place: [`Self::add_controller`]
-    /// then finalizes every object, and [`Self::run`] ends when that is done, or its time is up.
+    /// Starts the process of a `release` command, which stops the installed controller and takes
+    /// its place. The reconcilers then finalize every object, and [`Self::run`] ends when they have
+    /// done so or the time is up.
     pub async fn releasing(
         name: &'static str,
         flags: &Flags,
         release: &ReleaseFlags,
     ) -> anyhow::Result<Self> {
-        Self::start(name, flags, Some(release.begin())).await
-    }
+        flags.lease_timing()?;
+        let command = ReleaseCommand::new(release);
+        let process = Process::start(name, flags).await?;
+        process
+            .unless_interrupted(process.cluster.check_reachable())
+            .await??;
+        log_start(name, &process);
 
-    async fn start(
-        name: &'static str,
-        flags: &Flags,
-        release: Option<Release>,
-    ) -> anyhow::Result<Self> {
-        let timing = flags.lease_timing()?;
-        let terminated = on_signal()?;
-        let telemetry = Telemetry::start(name, flags.log_format);
-        let config = flags.cluster.client_config().await?;
-        let namespace = flags
-            .namespace
-            .clone()
-            .unwrap_or_else(|| config.default_namespace.clone());
-        let instance = flags.instance.clone().unwrap_or_else(|| name.into());
-        let admin = Admin::start(flags.admin_address)?;
-        let mut cluster =
-            Cluster::connect(config, name, CALL_LIMIT).context("cannot use the kubeconfig")?;
-        match release {
-            Some(_) => terminated
-                .run_until_cancelled(cluster.check_reachable())
-                .await
-                .context("interrupted")??,
-            None => terminated
-                .run_until_cancelled(first_contact(&cluster, &admin))
-                .await
-                .ok_or(Stopped)?,
-        }
-        tracing::info!(
-            version = env!("CARGO_PKG_VERSION"),
-            server = &*cluster.host,
-            namespace,
-            "starting {name}"
-        );
-
-        let event_writer = (TaskTracker::new(), CancellationToken::new());
-        let (events, writer) = Events::new(cluster.clone(), name, event_writer.1.clone());
-        event_writer.0.spawn(writer);
-        let controller = Key::new(&namespace, &instance);
-        let mut elector = None;
-        let contested = match release {
-            Some(release) => {
-                let stopped = terminated
-                    .run_until_cancelled(release.stop_controller(&cluster, &controller))
-                    .await;
-                stopped.context("interrupted")??
-            }
-            None => true,
-        };
-        if !contested {
+        let controller = Key::new(&process.namespace, flags.instance(name));
+        let stop = command.stop_controller(&process.cluster, &controller);
+        let has_lease = process.unless_interrupted(stop).await??;
+        if !has_lease {
             tracing::warn!(
                 "there is no Lease {controller}; if a controller runs, give its --namespace and --instance"
             );
         }
-        if flags.leader_elect && contested {
+        Self::assemble(
+            name,
+            flags,
+            process,
+            Mode::Command(command),
+            flags.leader_elect && has_lease,
+        )
+    }
+
+    fn assemble(
+        name: &'static str,
+        flags: &Flags,
+        process: Process,
+        mode: Mode,
+        leader_elect: bool,
+    ) -> anyhow::Result<Self> {
+        let controller = Key::new(&process.namespace, flags.instance(name));
+        let mut cluster = process.cluster.clone();
+        let mut elector = None;
+        if leader_elect {
             let fence = Fence::default();
             elector = Some(Elector::new(
                 cluster.clone(),
                 controller.clone(),
-                timing,
+                flags.lease_timing()?,
                 fence.clone(),
             ));
             cluster = cluster.fenced(fence);
         }
-        let scope = flags.watched.scope();
-        let releasing = Releasing::all_but(if release.is_some() {
-            Scope::NONE
-        } else {
-            Scope::All
-        });
-        let releases_in_place = flags.release_in_place && release.is_none();
-        let in_place = InPlace {
-            cluster: cluster.clone(),
-            controller,
-            scope: scope.clone(),
-            releasing: releasing.clone(),
-            remaining: Vec::new(),
-            last_steps: Vec::new(),
+        // A release in place comes between the signal and the shutdown.
+        let shutdown = match mode {
+            Mode::InPlace => CancellationToken::new(),
+            Mode::Never | Mode::Command(_) => process.terminated.clone(),
         };
+        let scope = flags.watched.scope();
+        let release = Release::new(mode, cluster.clone(), controller.clone(), scope.clone());
         Ok(Self {
-            instance,
-            namespace,
+            instance: controller.name,
+            namespace: controller.namespace,
             scope,
             cluster,
-            events,
-            releasing,
-            shutdown: if releases_in_place {
-                CancellationToken::new()
-            } else {
-                terminated.clone()
-            },
-            terminated,
-            drain_limit: DRAIN_LIMIT,
-            release,
-            releases_in_place,
-            in_place,
-            workers: flags.workers,
+            events: process.events.clone(),
+            releasing: release.releasing().clone(),
+            workers: Workers::new(flags.workers, shutdown.clone()),
+            shutdown,
+            drain_timeout: DRAIN_TIMEOUT,
+            process,
             elector,
-            cache_sync: CacheSync::default(),
-            filled: Arc::default(),
-            loops: Vec::new(),
-            checks: Vec::new(),
-            permissions: Vec::new(),
+            release,
+            readiness: Readiness::default(),
+            access: AccessReview::default(),
             services: JoinSet::new(),
-            admin,
-            event_writer,
-            telemetry,
         })
     }
 
-    /// `kind` in the namespaces that we manage.
+    /// How many reconciles each queue runs at once.
+    pub fn workers_per_queue(&self) -> u16 {
+        self.workers.per_queue
+    }
+}
+
+// Watches and caches. Until every required cache is synced, no reconcile starts and `/readyz` fails.
+impl App {
+    /// `kind` in the namespaces that the controller manages.
     pub fn watch(&self, kind: Kind) -> Watch {
         Watch::new(&self.cluster, kind, self.scope.clone())
     }
 
-    /// `kind` in our own namespace.
+    /// `kind` in the controller's own namespace.
     pub fn watch_own(&self, kind: Kind) -> Watch {
         self.watch(kind).within(Scope::only(&self.namespace))
     }
 
-    /// Starts a required cache: until it is filled, no pass starts and `/readyz` fails.
+    /// Starts a required cache.
     pub fn cache<T: Projection>(&mut self, watch: Watch) -> Cache<T> {
         let cache = Cache::start(watch);
         self.add_required(&cache);
@@ -225,27 +182,22 @@ impl App {
         cache
     }
 
-    /// Makes a cache that was started elsewhere an optional one.
-    pub fn add_optional<T: Projection>(&mut self, cache: &Cache<T>) {
-        self.check_rbac(cache.watch(), &["list", "watch"]);
-        let filled = self.filled.clone();
-        cache.on_synced(move || filled.notify_one());
-    }
-
-    /// Starts a required watch of objects that specs refer to.
+    /// Starts a required watch of the objects that specs may refer to.
     pub fn metadata_watch(&mut self, watch: Watch) -> MetadataWatch {
         self.check_rbac(&watch, &["get"]);
-        let referenced = MetadataWatch::start(watch);
-        self.cache_sync.required.push((
-            referenced.reflectors.watch().kind,
-            referenced.reflectors.sync_signal(),
-        ));
-        referenced
+        let kind = watch.kind;
+        let metadata_watch = MetadataWatch::start(watch);
+        self.workers
+            .cache_sync
+            .required
+            .push((kind, metadata_watch.sync_signal()));
+        metadata_watch
     }
 
-    /// Starts a required cache of objects that we write, whose changes enqueue their owners.
-    pub fn children(&mut self, watch: Watch, manager: Ownership, owners: &Queue) -> Children {
-        let children = self.optional_children(watch, manager, owners);
+    /// Starts a required cache of objects that the controller writes. A change to a child adds its
+    /// owner to the queue `owners`.
+    pub fn children(&mut self, watch: Watch, ownership: Ownership, owners: &Queue) -> Children {
+        let children = self.optional_children(watch, ownership, owners);
         self.add_required(children.cache());
         children
     }
@@ -254,14 +206,14 @@ impl App {
     pub fn optional_children(
         &mut self,
         watch: Watch,
-        manager: Ownership,
+        ownership: Ownership,
         owners: &Queue,
     ) -> Children {
         self.check_rbac(
             &watch,
             &["get", "list", "watch", "create", "patch", "delete"],
         );
-        let children = Children::start(watch, manager);
+        let children = Children::start(watch, ownership);
         self.add_optional(children.cache());
         children.enqueue_owners(owners);
         children
@@ -269,235 +221,204 @@ impl App {
 
     /// Makes a cache that was started elsewhere a required one.
     pub fn add_required<T: Projection>(&mut self, cache: &Cache<T>) {
-        self.cache_sync
+        self.workers
+            .cache_sync
             .required
             .push((cache.kind(), cache.sync_signal()));
     }
 
+    /// Makes a cache that was started elsewhere an optional one.
+    pub fn add_optional<T: Projection>(&mut self, cache: &Cache<T>) {
+        self.check_rbac(cache.watch(), &["list", "watch"]);
+        self.workers.resync_when_synced(cache);
+    }
+}
+
+// Readiness.
+impl App {
     /// Fails `/readyz` while RBAC denies one of `actions`, each a `verb` or a `verb/subresource`.
     pub fn check_rbac(&mut self, on: &Watch, actions: &[&'static str]) {
         for namespace in on.scope.parts() {
             for &action in actions {
-                let permission = Permission {
+                self.access.add(Permission {
                     kind: on.kind,
                     action,
                     namespace: namespace.clone(),
                     name: None,
-                };
-                if !self.permissions.contains(&permission) {
-                    self.permissions.push(permission);
-                }
+                });
             }
         }
     }
 
-    /// Fails `/readyz` while `problem` names one.
+    /// Fails `/readyz` while `problem` returns a message.
     pub fn unready_while(&mut self, problem: impl Fn() -> Option<String> + Send + Sync + 'static) {
-        self.checks
-            .push(Box::new(move || problem().into_iter().collect()));
+        self.readiness.add(move || problem().into_iter().collect());
     }
 
-    /// Has the leader run `controller` on `objects`, whenever they change or `queue` is told to.
+    /// Adds the checks that every controller has, and starts answering `/readyz` with all checks.
+    fn publish_readiness(&mut self) {
+        if !self.workers.is_empty() {
+            self.check_rbac(&self.watch(kinds::EVENT), &["create", "patch"]);
+        }
+        if let Some(elector) = &self.elector {
+            self.unready_while(elector.refusal());
+            self.check_rbac(&self.watch_own(kinds::LEASE), &["create"]);
+            for action in ["get", "patch"] {
+                self.access.add(Permission {
+                    kind: kinds::LEASE,
+                    action,
+                    namespace: Some(self.namespace.clone()),
+                    name: Some(self.instance.clone()),
+                });
+            }
+        }
+        let shutdown = self.shutdown.clone();
+        self.unready_while(move || shutdown.is_cancelled().then(|| "shutting down".into()));
+        let cache_sync = self.workers.cache_sync.clone();
+        self.readiness.add(move || cache_sync.problems());
+        let denied = self.access.denied();
+        self.readiness.add(move || denied.borrow().clone());
+        self.process.admin.report(self.readiness.clone());
+    }
+}
+
+// Work.
+impl App {
+    /// Has the leader run `controller` on each of `objects` that changes or is added to `queue`.
     pub fn add_controller<C: Controller>(
         &mut self,
         queue: &Queue,
         objects: &Cache<Object<C::Spec, C::Status>>,
         controller: C,
     ) {
-        self.check_rbac(
-            objects.watch(),
-            if C::Status::IS_SUBRESOURCE {
-                &["patch/status"]
-            } else {
-                &["patch"]
-            },
-        );
-        if C::FINALIZER.is_some() {
+        let write_status = if C::Status::SUBRESOURCE == Subresource::Status {
+            "patch/status"
+        } else {
+            "patch"
+        };
+        self.check_rbac(objects.watch(), &[write_status]);
+        if let Some(finalizer) = C::FINALIZER {
             self.check_rbac(objects.watch(), &["get", "patch"]);
+            self.release_finalizer(objects, finalizer, |object| &object.meta);
         }
-        let changed = queue.clone();
-        objects.on_change(move |change| resource::enqueue(&changed, change));
-        let held = objects.clone();
-        let cache_sync = self.cache_sync.clone();
-        let releasing = self.releasing.clone();
-        self.release_until(move || release::unfinalized::<C>(&held, &cache_sync, &releasing));
-        let events = self.events.clone();
-        let releasing = self.releasing.clone();
-        let schema = StatusSchema::default();
-        self.add_reconciler(
+        let reconciler = ResourceReconciler::new(
+            controller,
             queue,
             objects,
-            ResourceReconciler {
-                controller,
-                objects: objects.clone(),
-                events,
-                releasing,
-                schema,
-                unsaved: UnsavedStatus::default(),
-            },
+            self.events.clone(),
+            self.releasing.clone(),
         );
+        self.add_reconciler(queue, objects, reconciler);
     }
 
-    /// A release is over once `remaining` names nothing of what [`Self::releasing`] covers, and we hold the
-    /// Lease. `None` says that nothing could remain, whoever holds it.
-    pub fn release_until(
-        &mut self,
-        remaining: impl Fn() -> Option<Vec<String>> + Send + Sync + 'static,
-    ) {
-        if let Some(release) = self.release {
-            let finished = release.finished(self.cluster.clone(), remaining);
-            let shutdown = self.shutdown.clone();
-            self.services.spawn(async move {
-                shutdown
-                    .run_until_cancelled(finished)
-                    .await
-                    .context("interrupted")?
-            });
-        } else {
-            self.in_place.remaining.push(Box::new(remaining));
-        }
-    }
-
-    /// Runs `step` once everything is released, for what only a controller that stays would clean up.
-    pub fn after_release<F>(&mut self, step: impl Fn() -> F + Send + Sync + 'static)
-    where
-        F: Future<Output = Result<()>> + Send + 'static,
-    {
-        self.in_place
-            .last_steps
-            .push(Box::new(move || step().boxed()));
-    }
-
-    /// Has the leader run `reconciler` on the keys in `queue`, and on all of `objects` at a resync.
+    /// Has the leader run `reconciler` on the keys in `queue`, and at a resync on all of `objects`.
     pub fn add_reconciler<T: Projection>(
         &mut self,
         queue: &Queue,
         objects: &Cache<T>,
         reconciler: impl Reconciler,
     ) {
-        let sync_state = objects.sync_signal();
-        let objects = objects.clone();
-        self.loops.push((
-            Arc::new(RunLoop::new(queue.clone(), reconciler, move || {
-                objects.keys(None)
-            })),
-            sync_state,
-        ));
+        let cache = objects.clone();
+        let run_loop = RunLoop::new(queue.clone(), reconciler, move || cache.keys(None));
+        self.workers.add(run_loop, objects.sync_signal());
     }
 
     /// Runs `service` on every replica, once the required caches that were started so far are
-    /// filled. It should return soon after [`Self::shutdown`]; any other end stops the process.
+    /// synced. It should return soon after [`Self::shutdown`]. If it ends sooner, the process stops.
     pub fn serve(&mut self, service: impl Future<Output = anyhow::Result<()>> + Send + 'static) {
-        let mut cache_sync = self.cache_sync.clone();
+        let mut cache_sync = self.workers.cache_sync.clone();
         let shutdown = self.shutdown.clone();
         self.services.spawn(async move {
-            if shutdown
-                .run_until_cancelled(cache_sync.opened())
-                .await
-                .is_some()
-            {
-                service.await
-            } else {
-                Ok(())
+            match shutdown.run_until_cancelled(cache_sync.wait()).await {
+                Some(()) => service.await,
+                None => Ok(()),
             }
         });
     }
+}
 
-    /// Runs until shutdown, then drains.
+// Release. A reconciler finalizes the objects that `releasing` covers; these say when it has finished.
+impl App {
+    /// Makes a release last until none of the released `objects` has `finalizer`.
+    pub fn release_finalizer<T: Projection>(
+        &mut self,
+        objects: &Cache<T>,
+        finalizer: &'static str,
+        meta_of: fn(&T) -> &Meta,
+    ) {
+        let objects = objects.clone();
+        let cache_sync = self.workers.cache_sync.clone();
+        let releasing = self.releasing.clone();
+        self.release_until(move || {
+            let mut remaining = unreleased(&objects, &releasing, |object| {
+                meta_of(object).has_finalizer(finalizer)
+            })?;
+            remaining.extend(cache_sync.problems());
+            Some(remaining)
+        });
+    }
+
+    /// Makes a release last until `remaining` names nothing and this process holds the Lease.
+    /// `None` says that nothing could remain, so that the Lease does not matter.
+    pub fn release_until(
+        &mut self,
+        remaining: impl Fn() -> Option<Vec<String>> + Send + Sync + 'static,
+    ) {
+        self.release.progress.add_check(remaining);
+    }
+
+    /// Runs `step` once everything is released, for what only a running controller would clean up.
+    pub fn after_release<F>(&mut self, step: impl Fn() -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        self.release.progress.add_last_step(step);
+    }
+}
+
+// Running.
+impl App {
+    /// Runs until shutdown, and then lets the work in progress finish.
     pub async fn run(mut self) -> anyhow::Result<()> {
-        if self.loops.is_empty() {
+        if self.workers.is_empty() {
             self.elector = None;
-        } else {
-            self.check_rbac(&self.watch(kinds::EVENT), &["create", "patch"]);
         }
-        if let Some(refusal) = self.elector.as_ref().map(|elector| elector.refusal.clone()) {
-            self.unready_while(move || refusal.lock().clone());
-            self.check_rbac(&self.watch_own(kinds::LEASE), &["create"]);
-            let namespace = Some(self.namespace.clone());
-            let name = Some(self.instance.clone());
-            let on_ours = |action| Permission {
-                kind: kinds::LEASE,
-                action,
-                namespace: namespace.clone(),
-                name: name.clone(),
-            };
-            self.permissions.extend(["get", "patch"].map(on_ours));
-        }
-        let (missing, missing_now) =
-            watch::channel(vec!["checking our RBAC permissions".to_owned()]);
-        let cache_sync = self.cache_sync.clone();
-        let shutdown = self.shutdown.clone();
-        self.unready_while(move || shutdown.is_cancelled().then(|| "shutting down".into()));
-        self.checks.push(Box::new(move || cache_sync.problems()));
-        self.checks.push(Box::new({
-            let missing = missing_now.clone();
-            move || missing.borrow().clone()
-        }));
-        let readiness = Readiness(Arc::new(self.checks));
-        self.admin.report(readiness.clone());
-        let work = Work {
-            loops: self.loops,
-            cache_sync: self.cache_sync,
-            workers: self.workers,
-            shutdown: self.shutdown.clone(),
-        };
+        self.publish_readiness();
 
-        let release_in_place = async {
-            if self.releases_in_place {
-                self.shutdown
-                    .run_until_cancelled(Box::pin(self.in_place.run(&self.terminated)))
-                    .await;
-                self.shutdown.cancel();
-            }
+        let terminated = &self.process.terminated;
+        let work = async {
+            let (served, (), released) = tokio::join!(
+                supervise(self.services, &self.shutdown, self.drain_timeout),
+                self.workers.run(self.elector),
+                self.release.run(terminated, &self.shutdown),
+            );
+            served.and(released)?;
+            self.release.clean_up().await
         };
-        let main = async {
-            let services = supervise(self.services, &self.shutdown, self.drain_limit);
-            let (served, (), ()) = tokio::join!(services, work.run(self.elector), release_in_place);
-            served?;
-            if self.release.is_some() {
-                for step in &self.in_place.last_steps {
-                    step().await?;
-                }
-                // A controller that was killed has left its finalizer on them.
-                let rights =
-                    RbacFinalizer::of(&self.cluster.unfenced(), &self.in_place.controller).await?;
-                Box::pin(rights.hand_back()).await?;
-            }
-            Ok(())
+        let background = async {
+            tokio::join!(
+                self.access.run(&self.process.cluster),
+                self.readiness.log_changes(),
+                self.releasing.on_change(|| self.workers.resync()),
+                self.workers.resync_when_permitted(self.access.denied()),
+                self.workers.resync_after_syncs(),
+            )
         };
         let result = tokio::select! {
-            result = main => result,
-            result = self.admin.stopped() => result,
-            _ = async {
-                let review = access::review(self.cluster.unfenced(), self.permissions, missing);
-                tokio::join!(
-                    review,
-                    readiness.log_changes(),
-                    self.releasing.on_change(|| work.resync()),
-                    work.resync_when_permitted(missing_now),
-                    work.resync_when_filled(&self.filled),
-                )
-            } => Ok(()),
+            result = work => result,
+            result = self.process.admin.stopped() => result.context("the admin server stopped"),
+            _ = background => Ok(()),
         };
-        let (writer, stop) = self.event_writer;
-        stop.cancel();
-        writer.close();
-        let _ = timeout(Duration::from_secs(2), writer.wait()).await;
-        self.telemetry.stop().await;
+        self.process.stop().await;
         result
     }
 }
 
-/// Waits for the API server, with one line for each reason. To exit would leave a pod in back-off after an outage.
-async fn first_contact(cluster: &Cluster, admin: &Admin) {
-    let mut logged = String::new();
-    while let Err(error) = cluster.check_reachable().await {
-        if error.message != logged {
-            tracing::warn!("{error}; trying until it answers");
-            admin.report(Readiness::waiting_for(&error.message));
-            logged = error.message;
-        }
-        sleep(CONTACT_PAUSE).await;
-    }
-    admin.report(Readiness::waiting_for("starting"));
+fn log_start(name: &str, process: &Process) {
+    tracing::info!(
+        version = env!("CARGO_PKG_VERSION"),
+        server = &*process.cluster.host,
+        namespace = process.namespace,
+        "starting {name}"
+    );
 }

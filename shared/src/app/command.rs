@@ -1,4 +1,4 @@
-//! A command's edges: its arguments, what it prints, and how it ends.
+//! What every command needs: to parse its arguments, to print, and to exit.
 
 use std::{
     io::{ErrorKind, Write},
@@ -9,14 +9,15 @@ use std::{
 use clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand;
 use tokio::time::{Instant, sleep};
 
+use super::shutdown::Stopped;
 use crate::{
-    app::shutdown::Stopped,
     meta::Key,
     outcome::{Next, Result},
     parse::parse_name,
 };
 
-const LIST_LIMIT: Duration = Duration::from_mins(2);
+/// How long a command waits for its caches.
+const SYNC_TIMEOUT: Duration = Duration::from_mins(2);
 
 /// Parses the command line, or exits: with the help that was asked for, or with one line.
 pub fn parse_arguments<T: clap::Parser>() -> T {
@@ -35,7 +36,7 @@ fn on_one_line(error: &clap::Error) -> String {
         paragraph.starts_with("Usage:") || paragraph.starts_with("For more information")
     };
     let paragraphs = text.split("\n\n").filter(|paragraph| !is_advice(paragraph));
-    let parts: Vec<String> = paragraphs.map(unbroken).collect();
+    let parts: Vec<String> = paragraphs.map(collapse_whitespace).collect();
     format!("{}; see --help", parts.join("; "))
 }
 
@@ -43,28 +44,30 @@ fn on_one_line(error: &clap::Error) -> String {
 pub fn exit_code(result: anyhow::Result<()>) -> ExitCode {
     match result {
         Err(error) if !error.is::<Stopped>() => {
-            eprintln!("error: {}", unbroken(&format!("{error:#}")));
+            eprintln!("error: {}", collapse_whitespace(&format!("{error:#}")));
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,
     }
 }
 
-fn unbroken(text: &str) -> String {
+fn collapse_whitespace(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// Parses `namespace/name`.
 pub fn parse_key(text: &str) -> Result<Key, &'static str> {
     let (namespace, name) = text.split_once('/').ok_or("must be <namespace>/<name>")?;
-    Some(Key::new(parse_name(namespace)?, name))
-        .filter(Key::is_valid)
-        .ok_or("no object can have that name")
+    let key = Key::new(parse_name(namespace)?, name);
+    if !key.is_valid() {
+        return Err("no object can have that name");
+    }
+    Ok(key)
 }
 
-/// Waits for `read` to get past the first lists of its caches. Any other failure is final.
+/// Repeats `read` until the caches that it reads are synced. Any other failure is final.
 pub async fn once_synced<T>(read: impl Fn() -> Result<T>) -> Result<T> {
-    let deadline = Instant::now() + LIST_LIMIT;
+    let deadline = Instant::now() + SYNC_TIMEOUT;
     loop {
         match read() {
             Err(error) if error.next == Next::Requeue && Instant::now() < deadline => {}
@@ -74,7 +77,7 @@ pub async fn once_synced<T>(read: impl Fn() -> Result<T>) -> Result<T> {
     }
 }
 
-/// A reader that has seen enough, such as `head`, is no failure.
+/// Prints a line. A closed pipe, as after `| head`, is no failure.
 pub fn print(text: &str) -> anyhow::Result<()> {
     match writeln!(std::io::stdout(), "{text}") {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),

@@ -3,6 +3,7 @@
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::ResourceExt;
 
+/// Prints `crds` as YAML, with the annotations that keep them through an uninstall.
 pub fn print(crds: impl IntoIterator<Item = CustomResourceDefinition>) -> anyhow::Result<()> {
     let mut text = String::new();
     for mut crd in crds {
@@ -15,5 +16,5 @@ pub fn print(crds: impl IntoIterator<Item = CustomResourceDefinition>) -> anyhow
         );
         text.extend(["---\n", &serde_yaml::to_string(&crd)?]);
     }
-    crate::app::print(text.trim_end())
+    super::command::print(text.trim_end())
 }

@@ -3,14 +3,15 @@
 use std::{ffi::OsString, net::SocketAddr, time::Duration};
 
 use anyhow::{Context, ensure};
-use clap::{ArgAction, Args, ValueEnum};
+use clap::{ArgAction, Args};
 use kube::{Config, config::Kubeconfig};
 
+use super::leader::Timing;
 use crate::{
-    app::{builder::CALL_LIMIT, leader::Timing},
     cache::Scope,
-    client::{Cluster, kubeconfig},
+    client::{CALL_TIMEOUT, Cluster, kubeconfig},
     parse::{parse_bool, parse_duration, parse_name},
+    telemetry::LogFormat,
 };
 
 /// Which cluster to talk to.
@@ -38,12 +39,12 @@ pub struct ScopeFlags {
 #[command(next_help_heading = "Common options")]
 pub struct Flags {
     #[command(flatten)]
-    pub(crate) cluster: ClusterFlags,
-    /// Our own namespace, for the Lease and our Secrets [default: the pod's, else the context's]
+    pub(super) cluster: ClusterFlags,
+    /// The controller's own namespace, for its Lease and Secrets [default: the pod's, else the context's]
     #[arg(long, env = "QUINTET_NAMESPACE", value_parser = parse_name)]
-    pub(crate) namespace: Option<String>,
+    pub(super) namespace: Option<String>,
     #[command(flatten)]
-    pub(crate) watched: ScopeFlags,
+    pub(super) watched: ScopeFlags,
     /// Where to serve /healthz, /readyz and /metrics
     #[arg(
         long,
@@ -54,7 +55,7 @@ pub struct Flags {
     pub admin_address: SocketAddr,
     /// How many objects to work on at once
     #[arg(long, env = "QUINTET_WORKERS", default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..))]
-    pub(crate) workers: u16,
+    pub(super) workers: u16,
     /// The format of the log; RUST_LOG sets its level
     #[arg(
         long,
@@ -62,17 +63,17 @@ pub struct Flags {
         default_value = "text",
         ignore_case = true
     )]
-    pub(crate) log_format: LogFormat,
+    pub(super) log_format: LogFormat,
     /// Work only while holding a Lease, so that several replicas can run
     #[arg(long, env = "QUINTET_LEADER_ELECT", default_value_t = true, action = ArgAction::Set, value_parser = parse_bool)]
     #[arg(num_args = 0..=1, default_missing_value = "true")]
-    pub(crate) leader_elect: bool,
+    pub(super) leader_elect: bool,
     /// Names this installation and its Lease [default: the controller's name]
     #[arg(long, env = "QUINTET_INSTANCE", value_name = "NAME", value_parser = parse_name)]
-    pub(crate) instance: Option<String>,
-    /// Release what our Deployment stops managing, when it is changed or deleted. The chart sets it
+    instance: Option<String>,
+    /// Release what the controller's Deployment stops managing, when it is changed or deleted. The chart sets it
     #[arg(long, env = "QUINTET_RELEASE_IN_PLACE", value_parser = parse_bool)]
-    pub(crate) release_in_place: bool,
+    pub(super) release_in_place: bool,
     /// How long a standby waits for a silent leader
     #[arg(long, env = "QUINTET_LEASE_DURATION", default_value = "15s", value_parser = parse_duration, value_name = "TIME")]
     lease_duration: Duration,
@@ -84,14 +85,14 @@ pub struct Flags {
     lease_retry_period: Duration,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
-pub(crate) enum LogFormat {
-    Text,
-    Json,
-}
-
 impl Flags {
-    pub(crate) fn lease_timing(&self) -> anyhow::Result<Timing> {
+    /// The name of the installation, for the controller called `name`.
+    pub(super) fn instance<'a>(&'a self, name: &'a str) -> &'a str {
+        self.instance.as_deref().unwrap_or(name)
+    }
+
+    /// The Lease's durations. Fails if two replicas could lead at once.
+    pub(super) fn lease_timing(&self) -> anyhow::Result<Timing> {
         let lease = self.lease_duration;
         let renew_deadline = self.lease_renew_deadline;
         let retry = self.lease_retry_period;
@@ -108,22 +109,23 @@ impl Flags {
 }
 
 impl ScopeFlags {
+    /// The namespaces of all `--watch-namespaces` flags together.
     pub fn scope(&self) -> Scope {
         Scope::union(&self.watch_namespaces)
     }
 }
 
 impl ClusterFlags {
-    /// For a command that ends by itself.
+    /// Connects a command that ends by itself, and so does not wait for the API server.
     pub async fn connect(&self, name: &'static str) -> anyhow::Result<Cluster> {
         let config = self.client_config().await?;
         let cluster =
-            Cluster::connect(config, name, CALL_LIMIT).context("cannot use the kubeconfig")?;
+            Cluster::connect(config, name, CALL_TIMEOUT).context("cannot use the kubeconfig")?;
         cluster.check_reachable().await?;
         Ok(cluster)
     }
 
-    pub(crate) async fn client_config(&self) -> anyhow::Result<Config> {
+    pub(super) async fn client_config(&self) -> anyhow::Result<Config> {
         let is_set = |variable| std::env::var_os(variable).is_some_and(|value| !value.is_empty());
         let context = self.context.clone().filter(|name| !name.is_empty());
         let found = match self.kubeconfig.as_ref().filter(|path| !path.is_empty()) {

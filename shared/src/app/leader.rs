@@ -5,45 +5,36 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 use k8s_openapi::{
     api::coordination::v1::{Lease, LeaseSpec},
-    apimachinery::pkg::apis::meta::v1::MicroTime,
+    apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta},
 };
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::{
-    client::Cluster,
-    meta::{Key, kinds::LEASE},
+    client::{Cluster, Fence},
+    meta::{Key, ObjectVersion, PartialObject, kinds::LEASE},
     outcome::Result,
-    telemetry::metrics::METRICS,
+    telemetry::{LabelSet, METRICS},
 };
 
-/// Until when this process may act as the leader. A process that was frozen finds it shut even
-/// before the elector has run again.
-#[derive(Clone, Default)]
-pub(crate) struct Fence(Arc<Mutex<Option<Instant>>>);
+/// How long a leader that shuts down tries to free the Lease.
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
 
-impl Fence {
-    pub fn is_open(&self) -> bool {
-        self.deadline()
-            .is_some_and(|deadline| Instant::now() < deadline)
-    }
-
-    fn deadline(&self) -> Option<Instant> {
-        *self.0.lock()
-    }
-}
-
+/// The durations of an election, as in client-go.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Timing {
+pub(super) struct Timing {
+    /// How long a standby waits for a leader that does not renew.
     pub lease: Duration,
+    /// How long a leader goes on without renewing.
     pub renew_deadline: Duration,
+    /// The pause between renewals.
     pub retry: Duration,
 }
 
-/// The lease as we last saw it, and since when it has looked like that by our clock.
+/// The Lease as this replica last saw it, and since when it has been so, by this replica's clock.
 struct ObservedLease {
-    version: Option<String>,
+    version: String,
     spec: LeaseSpec,
     since: Instant,
 }
@@ -62,15 +53,15 @@ impl ObservedLease {
     }
 }
 
-pub(crate) struct Elector {
+/// One replica in the election. It keeps the [`Fence`] open while the replica leads.
+pub(super) struct Elector {
     cluster: Cluster,
     lease: Key,
     identity: String,
     timing: Timing,
     fence: Fence,
-    seen: Option<ObservedLease>,
-    /// Why the server refuses our Lease outright, as when its namespace does not exist.
-    pub refusal: Arc<Mutex<Option<String>>>,
+    observed: Option<ObservedLease>,
+    refusal: Arc<Mutex<Option<String>>>,
 }
 
 impl Elector {
@@ -83,7 +74,7 @@ impl Elector {
             identity,
             timing,
             fence,
-            seen: None,
+            observed: None,
             refusal: Arc::default(),
         };
         METRICS.slow_renewals.get_or_create_owned(&elector.labels());
@@ -91,7 +82,14 @@ impl Elector {
         elector
     }
 
-    /// Returns once we lead.
+    /// A readiness check: why the server refuses the Lease outright, as when its namespace does not
+    /// exist.
+    pub fn refusal(&self) -> impl Fn() -> Option<String> + use<> {
+        let refusal = self.refusal.clone();
+        move || refusal.lock().clone()
+    }
+
+    /// Returns once this replica leads.
     pub async fn acquire(&mut self) {
         while !self.attempt().await {
             // Half, so that the calls too fit into the period within which a standby takes over.
@@ -100,12 +98,10 @@ impl Elector {
         tracing::info!(lease = %self.lease, identity = self.identity, "became the leader");
     }
 
-    /// Renews, and returns once we no longer lead.
+    /// Renews the Lease, and returns once this replica no longer leads.
     pub async fn hold(&mut self) {
-        while let Some(deadline) = self
-            .fence
-            .deadline()
-            .filter(|_| self.fence.is_open() && self.holds())
+        while let Some(deadline) = self.fence.deadline()
+            && self.holds()
         {
             let renewal = async {
                 sleep(self.timing.retry).await;
@@ -117,34 +113,35 @@ impl Elector {
         tracing::warn!(lease = %self.lease, "lost the lease; stopping work");
     }
 
-    /// Lets a standby take over at its next attempt. Our work must have stopped.
+    /// Lets a standby take over at its next attempt. The workers must have stopped.
     pub async fn release(&mut self) {
         self.set_deadline(None);
         let release = async {
-            // An interrupted renewal may have landed, so the version that we remember is no use.
+            // An interrupted renewal may have landed, so the remembered version may be stale.
             self.read().await?;
-            match self.seen.as_ref().filter(|_| self.holds()) {
-                Some(seen) => {
+            match &self.observed {
+                Some(observed) if self.holds() => {
                     self.write(LeaseSpec {
                         holder_identity: Some(String::new()),
-                        ..seen.spec.clone()
+                        ..observed.spec.clone()
                     })
                     .await
                 }
-                None => Ok(()),
+                _ => Ok(()),
             }
         };
-        if !matches!(timeout(Duration::from_secs(3), release).await, Ok(Ok(()))) {
+        if !matches!(timeout(RELEASE_TIMEOUT, release).await, Ok(Ok(()))) {
             tracing::warn!("could not release the lease; it will expire");
         }
     }
 
     fn holds(&self) -> bool {
-        self.seen
+        self.observed
             .as_ref()
-            .is_some_and(|seen| seen.holder() == self.identity)
+            .is_some_and(|observed| observed.holder() == self.identity)
     }
 
+    /// Tries once to take or renew the Lease. Returns whether this replica now leads.
     async fn attempt(&mut self) -> bool {
         // Others time the lease from when they see the write, which is later than this.
         let started = Instant::now();
@@ -172,7 +169,7 @@ impl Elector {
 
     async fn claim(&mut self) -> Result<bool> {
         if self.holds() {
-            if self.write(self.our_spec()).await.is_ok() {
+            if self.write(self.held_spec()).await.is_ok() {
                 return Ok(true);
             }
             METRICS.slow_renewals.get_or_create(&self.labels()).inc();
@@ -180,30 +177,37 @@ impl Elector {
         let exists = self.read().await?;
         if !self.holds()
             && self
-                .seen
+                .observed
                 .as_ref()
-                .is_some_and(|seen| !seen.is_free(Instant::now()))
+                .is_some_and(|observed| !observed.is_free(Instant::now()))
         {
             return Ok(false);
         }
         if exists {
-            self.write(self.our_spec()).await?;
+            self.write(self.held_spec()).await?;
         } else {
-            let lease = json!({"metadata": {"name": self.lease.name}, "spec": self.our_spec()});
+            let lease = Lease {
+                metadata: ObjectMeta {
+                    name: Some(self.lease.name.clone()),
+                    ..ObjectMeta::default()
+                },
+                spec: Some(self.held_spec()),
+            };
             let created = self.cluster.create(LEASE, &self.lease, &lease).await?;
             self.remember(created);
         }
         Ok(true)
     }
 
-    fn our_spec(&self) -> LeaseSpec {
+    /// The spec that names this replica as the holder, as of now.
+    fn held_spec(&self) -> LeaseSpec {
         let old = self
-            .seen
+            .observed
             .as_ref()
-            .map(|seen| seen.spec.clone())
+            .map(|observed| observed.spec.clone())
             .unwrap_or_default();
         let now = Some(MicroTime(Timestamp::now()));
-        let handovers = i32::from(self.seen.is_some() && !self.holds());
+        let handovers = i32::from(self.observed.is_some() && !self.holds());
         LeaseSpec {
             holder_identity: Some(self.identity.clone()),
             lease_duration_seconds: Some(
@@ -225,32 +229,45 @@ impl Elector {
         }
     }
 
-    /// A deleted lease stays remembered: its holder does not know yet, and has the rest of its term.
+    /// Reads the Lease, and returns whether it exists. A deleted Lease stays remembered, because its
+    /// holder does not know of the deletion yet and has the rest of its term.
     async fn read(&mut self) -> Result<bool> {
-        let lease = self.cluster.get(LEASE, &self.lease).await?;
-        Ok(lease.map(|lease| self.remember(lease)).is_some())
+        let Some(lease) = self.cluster.get(LEASE, &self.lease).await? else {
+            return Ok(false);
+        };
+        self.remember(lease);
+        Ok(true)
     }
 
-    fn remember(&mut self, lease: Lease) {
-        let spec = lease.spec.unwrap_or_default();
-        let since = self
-            .seen
-            .as_ref()
-            .filter(|seen| seen.spec == spec)
-            .map_or_else(Instant::now, |seen| seen.since);
-        self.seen = Some(ObservedLease {
+    fn remember(&mut self, lease: PartialObject<LeaseSpec>) {
+        let since = match &self.observed {
+            Some(observed) if observed.spec == lease.spec => observed.since,
+            _ => Instant::now(),
+        };
+        self.observed = Some(ObservedLease {
             version: lease.metadata.resource_version,
-            spec,
+            spec: lease.spec,
             since,
         });
     }
 
+    /// Writes `spec`, if the Lease is still as it was observed.
     async fn write(&mut self, spec: LeaseSpec) -> Result<()> {
-        let version = self.seen.as_ref().and_then(|seen| seen.version.as_ref());
-        let patch = json!({"metadata": {"resourceVersion": version}, "spec": spec});
-        let written = self.cluster.merge(LEASE, &self.lease, &patch).await?;
-        self.seen = Some(ObservedLease {
-            version: Some(written.resource_version),
+        let resource_version = self
+            .observed
+            .as_ref()
+            .map(|observed| observed.version.clone())
+            .unwrap_or_default();
+        let at = ObjectVersion {
+            key: self.lease.clone(),
+            resource_version,
+        };
+        let written = self
+            .cluster
+            .patch(LEASE, &at, json!({"spec": spec}))
+            .await?;
+        self.observed = Some(ObservedLease {
+            version: written.resource_version,
             spec,
             since: Instant::now(),
         });
@@ -258,14 +275,14 @@ impl Elector {
     }
 
     fn set_deadline(&self, deadline: Option<Instant>) {
-        *self.fence.0.lock() = deadline;
+        self.fence.set_deadline(deadline);
         METRICS
             .leading
             .get_or_create(&self.labels())
             .set(deadline.is_some().into());
     }
 
-    fn labels(&self) -> crate::telemetry::metrics::LabelSet {
+    fn labels(&self) -> LabelSet {
         vec![("name", self.lease.name.clone())]
     }
 }
@@ -277,8 +294,8 @@ mod tests {
     #[test]
     fn expiry_ignores_the_holders_clock() {
         let since = Instant::now();
-        let sighting = |holder: &str, renewed| ObservedLease {
-            version: None,
+        let lease = |holder: &str, renewed| ObservedLease {
+            version: String::new(),
             spec: LeaseSpec {
                 holder_identity: Some(holder.into()),
                 lease_duration_seconds: Some(15),
@@ -288,33 +305,9 @@ mod tests {
             since,
         };
         assert!(
-            !sighting("slow clock", Timestamp::UNIX_EPOCH).is_free(since + Duration::from_secs(14))
+            !lease("slow clock", Timestamp::UNIX_EPOCH).is_free(since + Duration::from_secs(14))
         );
-        assert!(sighting("fast clock", Timestamp::MAX).is_free(since + Duration::from_secs(15)));
-        assert!(sighting("", Timestamp::MAX).is_free(since));
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn writes_stop_at_the_deadline_even_if_the_elector_never_runs_again() {
-        let fence = Fence::default();
-        let config = kube::Config::new("http://127.0.0.1:1".parse().unwrap());
-        let cluster = Cluster::connect(config, "test", Duration::from_secs(1))
-            .unwrap()
-            .fenced(fence.clone());
-        *fence.0.lock() = Some(Instant::now() + Duration::from_secs(10));
-        assert_eq!(cluster.check_leadership(), Ok(()));
-        tokio::time::advance(Duration::from_secs(10)).await;
-        let key = Key::new("ns", "name");
-        let object = json!({});
-        let refusals = [
-            cluster
-                .create::<()>(LEASE, &key, &object)
-                .await
-                .unwrap_err(),
-            cluster.apply(LEASE, &key, &object).await.unwrap_err(),
-            cluster.merge(LEASE, &key, &object).await.unwrap_err(),
-            cluster.delete(LEASE, &key, "uid").await.unwrap_err(),
-        ];
-        assert_eq!(refusals.map(|error| error.reason), ["NotLeader"; 4]);
+        assert!(lease("fast clock", Timestamp::MAX).is_free(since + Duration::from_secs(15)));
+        assert!(lease("", Timestamp::MAX).is_free(since));
     }
 }

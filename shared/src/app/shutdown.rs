@@ -10,15 +10,17 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-/// With the lease's release and the last Events, this fits into a pod's default 30 seconds.
-pub(crate) const DRAIN_LIMIT: Duration = Duration::from_secs(20);
+/// How long work may go on after shutdown. With the release of the Lease and the last Events, this
+/// fits into a pod's default grace period of 30 seconds.
+pub(super) const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The process was told to stop before it had begun, which is no failure.
 #[derive(Debug, thiserror::Error)]
 #[error("stopped")]
-pub(crate) struct Stopped;
+pub(super) struct Stopped;
 
-pub(crate) fn on_signal() -> std::io::Result<CancellationToken> {
+/// A token that SIGTERM and SIGINT cancel.
+pub(super) fn on_signal() -> std::io::Result<CancellationToken> {
     let shutdown = CancellationToken::new();
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
         let mut signals = signal(kind)?;
@@ -33,7 +35,7 @@ pub(crate) fn on_signal() -> std::io::Result<CancellationToken> {
 }
 
 /// Runs `work`, but for no longer than `limit` after shutdown.
-pub(crate) async fn drain<T>(
+pub(super) async fn drain<T>(
     shutdown: &CancellationToken,
     limit: Duration,
     work: impl Future<Output = T>,
@@ -47,8 +49,8 @@ pub(crate) async fn drain<T>(
     }
 }
 
-/// Waits for shutdown, and starts it when any of `services` ends.
-pub(crate) async fn supervise(
+/// Waits for the shutdown and for `services`. The end of any service starts the shutdown.
+pub(super) async fn supervise(
     mut services: JoinSet<anyhow::Result<()>>,
     shutdown: &CancellationToken,
     limit: Duration,

@@ -1,155 +1,117 @@
-//! Projected, indexed caches over kube's watcher.
+//! Caches of projected objects, each kept current by a watch.
+//!
+//! A [`Cache`] stores a [`Projection`] of each object. One reflector for each watched namespace
+//! lists and watches the API server, and writes to the cache's store. A [`MetadataWatch`] has the
+//! same reflectors and no store.
 
+mod cache_sync;
 mod metadata_watch;
+mod progress;
+mod projection;
 mod raw;
 mod reflector;
-mod reflectors;
 mod store;
+mod sync_state;
 mod watch;
 
 use std::sync::Arc;
 
 use parking_lot::RwLock;
-use serde::de::DeserializeOwned;
-use tokio::sync::watch as signal;
+use serde::Serialize;
+use serde_json::Value;
 
 pub use metadata_watch::{MetadataWatch, WatchEvent};
-use reflector::Sink;
-use reflectors::Reflectors;
-use store::{Decoded, Store, Transition};
+pub use projection::{Change, Listing, Projection};
+pub use sync_state::SyncState;
 pub use watch::{Scope, Watch};
 
+pub(crate) use cache_sync::CacheSync;
+pub(crate) use sync_state::SyncSignal;
+
+use reflector::{Reflectors, Sink};
+use store::{Decoded, Store, Transition};
+
 use crate::{
-    meta::{Key, Kind, Meta, json},
-    outcome::{Error, Result},
+    client::{Cluster, StatusWrite, Subresource},
+    meta::{Key, Kind, Meta, ObjectVersion, json},
+    outcome::{CommonReason, Error, Result},
     queue::{Priority, Queue},
 };
 
-/// The fields of an object that a plan reads. A change that leaves them equal wakes nobody.
-pub trait Projection: DeserializeOwned + PartialEq + Send + Sync + 'static {
-    /// The terms under which [`Cache::find`] finds this object.
-    fn index(&self, _key: &Key) -> Vec<String> {
-        Vec::new()
-    }
-}
-
-/// How far a cache can be trusted.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum SyncState {
-    /// Not at all, for the reason given.
-    Loading(String),
-    /// The cluster does not serve the kind.
-    Absent,
-    Ready,
-}
-
-impl SyncState {
-    /// Nothing has gone wrong, but the first list is not through yet.
-    pub fn listing(kind: Kind) -> Self {
-        Self::Loading(format!("still listing {}", kind.resource()))
-    }
-
-    /// What keeps a cache of `kind` from being ready.
-    pub fn problem(&self, kind: Kind) -> Option<String> {
-        match self {
-            Self::Loading(why) => Some(why.clone()),
-            Self::Absent => Some(format!(
-                "the CRD {} ({}) is not installed",
-                kind.resource(),
-                kind.version()
-            )),
-            Self::Ready => None,
-        }
-    }
-}
-
-/// One object's change, announced after the cache has taken it. A side is `None` if the object
-/// did not exist or did not decode.
-pub struct Change<'a, T> {
-    pub key: &'a Key,
-    pub old: Option<&'a T>,
-    pub new: Option<&'a T>,
-    pub priority: Priority,
-}
-
-impl<'a, T> Change<'a, T> {
-    /// The old object and the new. Whoever depended on either is affected.
-    pub fn sides(&self) -> impl Iterator<Item = &'a T> + use<'a, T> {
-        self.old.into_iter().chain(self.new)
-    }
-}
-
-/// Objects in key order. It shares them with the cache, so a long one costs little.
-pub type Listing<T> = Vec<(Arc<Key>, Arc<T>)>;
-
 type ChangeHandler<T> = Arc<dyn Fn(&Change<T>) + Send + Sync>;
 
-/// The objects of one kind. Reads fail while it is loading, so nothing can be decided, or pruned,
-/// on half a list. A kind that is not installed reads as empty.
+/// The objects of one kind. Reads fail until it has a complete list, so that nothing is decided or
+/// pruned on half a list. A kind that is not installed reads as empty.
 pub struct Cache<T> {
-    shared: Arc<Shared<T>>,
+    contents: Arc<Contents<T>>,
     reflectors: Reflectors,
 }
 
-struct Shared<T> {
+/// The part of a cache that its reflectors write to.
+struct Contents<T> {
     kind: Kind,
     store: RwLock<Store<T>>,
-    on_change: RwLock<Vec<ChangeHandler<T>>>,
+    handlers: RwLock<Vec<ChangeHandler<T>>>,
 }
 
 impl<T> Clone for Cache<T> {
     fn clone(&self) -> Self {
         Self {
-            shared: self.shared.clone(),
+            contents: self.contents.clone(),
             reflectors: self.reflectors.clone(),
         }
     }
 }
 
+// Starting and reading.
 impl<T: Projection> Cache<T> {
-    /// Starts watching, until the last clone is dropped.
+    /// Starts watching. The watch runs until the last clone is dropped.
     pub fn start(watch: Watch) -> Self {
-        let shared = Arc::new(Shared {
+        let contents = Arc::new(Contents {
             kind: watch.kind,
             store: RwLock::new(Store::new()),
-            on_change: RwLock::default(),
+            handlers: RwLock::default(),
         });
         Self {
-            reflectors: Reflectors::start(watch, &shared),
-            shared,
+            reflectors: Reflectors::start(watch, &contents),
+            contents,
         }
     }
 
+    /// The kind of the cached objects.
     pub fn kind(&self) -> Kind {
-        self.shared.kind
+        self.contents.kind
     }
 
     pub(crate) fn watch(&self) -> &Watch {
-        self.reflectors.watch()
+        &self.reflectors.progress.watch
     }
 
+    pub(crate) fn cluster(&self) -> &Cluster {
+        &self.watch().cluster
+    }
+
+    /// Whether the cache has a complete list.
     pub fn sync_state(&self) -> SyncState {
-        self.reflectors.sync_state()
+        self.reflectors.progress.sync_state()
     }
 
-    pub(crate) fn sync_signal(&self) -> signal::Receiver<SyncState> {
-        self.reflectors.sync_signal()
+    pub(crate) fn sync_signal(&self) -> SyncSignal {
+        self.reflectors.progress.sync_signal()
     }
 
-    /// Also fails if the object exists but does not decode.
+    /// The object at `key`. Also fails if the object exists but does not decode.
     pub fn get(&self, key: &Key) -> Result<Option<Arc<T>>> {
-        let unreadable = |why| {
+        let entry = self.read(|store| store.get(key).cloned())?;
+        entry.transpose().map_err(|why| {
             Error::wait(
-                "Unreadable",
+                CommonReason::Unreadable,
                 format!("cannot read {} {key}: {why}", self.kind().name),
             )
-        };
-        self.read(|store| store.get(key).cloned())?
-            .transpose()
-            .map_err(unreadable)
+        })
     }
 
-    /// The readable objects of one namespace, or of all.
+    /// The objects of one namespace, or of all. Those that do not decode are left out.
     pub fn list(&self, namespace: Option<&str>) -> Result<Listing<T>> {
         self.read(|store| store.within(namespace).filter_map(readable).collect())
     }
@@ -164,11 +126,10 @@ impl<T: Projection> Cache<T> {
         })
     }
 
-    /// The keys known so far. Enough for enqueueing, but not for deciding.
+    /// The keys that are known so far. They may be incomplete: enqueue them, but decide nothing.
     pub fn keys(&self, namespace: Option<&str>) -> Vec<Key> {
-        self.shared
-            .store
-            .read()
+        let store = self.contents.store.read();
+        store
             .within(namespace)
             .map(|(key, _)| Key::clone(key))
             .collect()
@@ -176,24 +137,30 @@ impl<T: Projection> Cache<T> {
 
     /// Like [`Self::keys`], for an index term.
     pub fn keys_with(&self, term: &str) -> Vec<Key> {
-        self.shared
-            .store
-            .read()
-            .indexed(term)
-            .map(|key| Key::clone(key))
-            .collect()
+        let store = self.contents.store.read();
+        store.indexed(term).map(|key| Key::clone(key)).collect()
     }
 
-    /// Calls `handler` for each object known now, and for every later change.
+    fn read<R>(&self, reader: impl FnOnce(&Store<T>) -> R) -> Result<R> {
+        let store = self.contents.store.read();
+        self.sync_state().check_readable(self.kind())?;
+        Ok(reader(&store))
+    }
+}
+
+// Reacting to changes.
+impl<T: Projection> Cache<T> {
+    /// Calls `handler` for each object that is known now, and for every later change.
     pub fn on_change(&self, handler: impl Fn(&Change<T>) + Send + Sync + 'static) {
         let handler = Arc::new(handler);
-        self.shared.on_change.write().push(handler.clone());
+        self.contents.handlers.write().push(handler.clone());
+        // A copy, so that the handler runs without the lock.
         let known: Vec<_> = self
-            .shared
+            .contents
             .store
             .read()
             .within(None)
-            .map(|(k, v)| (k.clone(), v.clone()))
+            .map(|(key, value)| (key.clone(), value.clone()))
             .collect();
         for (key, value) in known {
             handler(&Change {
@@ -205,12 +172,12 @@ impl<T: Projection> Cache<T> {
         }
     }
 
-    /// Calls `handler` each time that the cache turns ready or absent.
+    /// Calls `handler` each time that the cache becomes readable: synced, or of an absent kind.
     pub fn on_synced(&self, handler: impl Fn() + Send + Sync + 'static) {
-        self.reflectors.on_synced(handler);
+        self.reflectors.progress.on_synced(handler);
     }
 
-    /// For one who reads the whole cache: calls `handler` whenever that might give something else.
+    /// Calls `handler` whenever a read of the whole cache might give a new result.
     pub fn on_any_change(&self, handler: impl Fn() + Clone + Send + Sync + 'static) {
         self.on_synced(handler.clone());
         self.on_change(move |_| handler());
@@ -231,7 +198,7 @@ impl<T: Projection> Cache<T> {
         self.on_change(move |change| queue.add_all(keys(change), change.priority));
     }
 
-    /// Adds to `queue` the `referrers` that index a changed object's [`Kind::reference`].
+    /// Adds to `queue` the `referrers` whose index has a changed object's [`Kind::reference`].
     pub fn enqueue_referrers<R: Projection>(&self, queue: &Queue, referrers: &Cache<R>) {
         let kind = self.kind();
         let referrers = referrers.clone();
@@ -239,22 +206,53 @@ impl<T: Projection> Cache<T> {
             referrers.keys_with(&kind.reference(change.key))
         });
     }
+}
 
-    /// Waits briefly for the cache to show a write of ours, so that the next pass does not repeat it.
-    pub async fn catch_up(&self, written: &Meta) {
-        self.reflectors.catch_up(written).await;
+// Writing to the server. The cache itself is only ever fed by its watch.
+impl<T: Projection> Cache<T> {
+    /// [`Cluster::patch`], followed by [`Self::catch_up`].
+    pub async fn patch(&self, at: &ObjectVersion, patch: Value) -> Result<Meta> {
+        let written = self.cluster().patch(self.kind(), at, patch).await?;
+        self.catch_up(&written).await;
+        Ok(written)
     }
 
-    fn read<R>(&self, look: impl FnOnce(&Store<T>) -> R) -> Result<R> {
-        let store = self.shared.store.read();
-        match self.sync_state() {
-            // A first list is over in moments, and is nothing to tell users about.
-            SyncState::Loading(why) if self.sync_state() == SyncState::listing(self.kind()) => {
-                Err(Error::requeue("CacheLoading", why))
-            }
-            SyncState::Loading(why) => Err(Error::wait("CacheLoading", why)),
-            SyncState::Absent | SyncState::Ready => Ok(look(&store)),
+    /// [`Cluster::write_status`], followed by [`Self::catch_up`].
+    pub async fn write_status<S: Serialize>(
+        &self,
+        at: &ObjectVersion,
+        subresource: Subresource,
+        old: &S,
+        new: &S,
+    ) -> Result<Option<StatusWrite>> {
+        let written = self
+            .cluster()
+            .write_status(self.kind(), at, subresource, old, new)
+            .await?;
+        if let Some(written) = &written {
+            self.catch_up(&written.metadata).await;
         }
+        Ok(written)
+    }
+
+    /// Waits up to a second for the cache to show a write, so that the next reconcile does not
+    /// repeat that write.
+    pub async fn catch_up(&self, written: &Meta) {
+        self.reflectors.progress.catch_up(written).await;
+    }
+
+    /// The object as it was `written`, or newer. Fails if the cache does not catch up.
+    pub async fn read_back(&self, written: &Meta) -> Result<Arc<T>> {
+        if self.reflectors.progress.catch_up(written).await
+            && let Some(object) = self.get(&written.key())?
+        {
+            return Ok(object);
+        }
+        let message = format!(
+            "the cache does not show the {} as written",
+            self.kind().name
+        );
+        Err(Error::requeue(CommonReason::CacheBehind, message))
     }
 }
 
@@ -262,34 +260,33 @@ fn readable<T>((key, value): (&Arc<Key>, &Decoded<T>)) -> Option<(Arc<Key>, Arc<
     Some((key.clone(), value.clone().ok()?))
 }
 
-impl<T: Projection> Shared<T> {
+impl<T: Projection> Contents<T> {
+    /// Edits the store, and then tells the handlers.
     fn update<I: IntoIterator<Item = Transition<T>>>(
         &self,
         priority: Priority,
         edit: impl FnOnce(&mut Store<T>) -> I,
     ) {
-        // The lock is released here: handlers may read any cache, this one included.
+        // The lock ends with this statement: handlers may read any cache, this one included.
         let transitions = edit(&mut self.store.write());
         for Transition { key, old, new } in transitions {
             if let Some(Err(why)) = &new {
                 tracing::warn!("cannot read {} {key}: {why}", self.kind.name);
             }
-            let [old, new] = [&old, &new].map(|side| side.as_ref()?.as_deref().ok());
             let change = Change {
                 key: &key,
-                old,
-                new,
+                old: old.as_ref().and_then(|old| old.as_deref().ok()),
+                new: new.as_ref().and_then(|new| new.as_deref().ok()),
                 priority,
             };
-            self.on_change
-                .read()
-                .iter()
-                .for_each(|handler| handler(&change));
+            for handler in self.handlers.read().iter() {
+                handler(&change);
+            }
         }
     }
 }
 
-impl<T: Projection> Sink for Shared<T> {
+impl<T: Projection> Sink for Contents<T> {
     fn put(&self, key: Key, json: &str, list: u32, priority: Priority) {
         let value = json::decode(json).map(Arc::new).map_err(Arc::from);
         self.update(priority, |store| store.put(key, value, list));

@@ -1,5 +1,5 @@
-//! An object as the watcher carries it: identified, but not yet decoded. Were it decoded as part of
-//! its list, one bad object would fail them all.
+//! An object as kube's watcher carries it: identified, but not yet decoded. If objects were decoded
+//! as part of their list, one bad object would fail the whole list.
 
 use std::{borrow::Cow, fmt};
 
@@ -13,6 +13,8 @@ use serde_json::value::RawValue;
 
 use crate::meta::Key;
 
+/// An object's JSON, with its name, namespace and resource version. `METADATA_ONLY` has kube ask
+/// the server for nothing but metadata.
 #[derive(Clone)]
 pub(super) struct Raw<const METADATA_ONLY: bool> {
     meta: ObjectMeta,
@@ -25,6 +27,10 @@ impl<const METADATA_ONLY: bool> Raw<METADATA_ONLY> {
             self.meta.namespace.clone().unwrap_or_default(),
             self.meta.name.clone().unwrap_or_default(),
         )
+    }
+
+    pub fn version(&self) -> &str {
+        self.meta.resource_version.as_deref().unwrap_or_default()
     }
 
     pub fn json(&self) -> &str {

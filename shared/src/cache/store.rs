@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use super::Projection;
+use super::projection::Projection;
 use crate::meta::Key;
 
 /// A projection, or why the object did not decode.
@@ -20,14 +20,16 @@ pub(super) struct Transition<T> {
 
 struct Entry<T> {
     value: Decoded<T>,
-    /// The last list under which the object was seen.
+    /// The number of the latest list at the time that the object was last seen.
     list: u32,
 }
 
-/// A relist updates entries in place and then sweeps out the rest, so there is never a second copy.
+/// The objects of a cache, with their index. A relist updates the entries in place and then sweeps
+/// out the rest, so there is never a second copy.
 pub(super) struct Store<T> {
     entries: BTreeMap<Arc<Key>, Entry<T>>,
-    /// One set for all terms. Most have a single key, and a set of their own would cost half a kilobyte.
+    /// Pairs of a term and a key. Most terms have one key, so a set for each term would waste half
+    /// a kilobyte.
     index: BTreeSet<(Box<str>, Arc<Key>)>,
 }
 
@@ -56,6 +58,7 @@ impl<T: Projection> Store<T> {
             .map(|(key, entry)| (key, &entry.value))
     }
 
+    /// The keys of the objects whose index has `term`.
     pub fn indexed<'a>(&'a self, term: &'a str) -> impl Iterator<Item = &'a Arc<Key>> {
         let from_first = self.index.range((term.into(), Arc::default())..);
         from_first
@@ -63,12 +66,10 @@ impl<T: Projection> Store<T> {
             .map(|(_, key)| key)
     }
 
-    /// Returns nothing if the projection is as before.
+    /// Stores an object. Returns `None` if its projection is as before.
     pub fn put(&mut self, key: Key, value: Decoded<T>, list: u32) -> Option<Transition<T>> {
-        if let Some(entry) = self
-            .entries
-            .get_mut(&key)
-            .filter(|entry| entry.value == value)
+        if let Some(entry) = self.entries.get_mut(&key)
+            && entry.value == value
         {
             entry.list = list;
             return None;
@@ -102,7 +103,7 @@ impl<T: Projection> Store<T> {
         })
     }
 
-    /// Removes what `list` of `namespace` did not contain.
+    /// Removes the objects of `namespace` that the list numbered `list` did not contain.
     pub fn sweep(&mut self, namespace: Option<&str>, list: u32) -> Vec<Transition<T>> {
         let keys = self.within(namespace).map(|(key, _)| key);
         let vanished: Vec<_> = keys

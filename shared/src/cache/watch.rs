@@ -6,10 +6,10 @@ use crate::{
     parse::{parse_list, parse_name},
 };
 
-/// The namespaces to look in.
+/// A set of namespaces.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Scope {
-    /// Every namespace, or a kind that has none.
+    /// Every namespace, or the whole of a cluster-scoped kind.
     All,
     Namespaces(Vec<String>),
 }
@@ -18,11 +18,12 @@ impl Scope {
     /// No namespace at all.
     pub const NONE: Self = Self::Namespaces(Vec::new());
 
+    /// One namespace.
     pub fn only(namespace: impl Into<String>) -> Self {
         Self::Namespaces(vec![namespace.into()])
     }
 
-    /// Reads a list such as `a, b`, in which `*` is all.
+    /// Reads a list such as `a, b`, in which `*` stands for all namespaces.
     pub fn parse(list: &str) -> Result<Self, String> {
         let names = parse_list(list)?;
         if let Some(name) = names
@@ -40,7 +41,8 @@ impl Scope {
         })
     }
 
-    /// What several lists come to. If they name nothing, that is all.
+    /// The scope of a flag that was given once for each of `scopes`. A flag that names no namespace
+    /// means all.
     pub(crate) fn union(scopes: &[Self]) -> Self {
         let mut all = Vec::new();
         for scope in scopes {
@@ -56,6 +58,7 @@ impl Scope {
         }
     }
 
+    /// Whether `namespace` is in the scope.
     pub fn contains(&self, namespace: &str) -> bool {
         match self {
             Self::All => true,
@@ -63,7 +66,7 @@ impl Scope {
         }
     }
 
-    /// One part for each request that it takes to cover the scope.
+    /// The namespace of each request that it takes to cover the scope. `None` is the whole cluster.
     pub(crate) fn parts(&self) -> Vec<Option<String>> {
         match self {
             Self::All => vec![None],
@@ -76,7 +79,7 @@ impl Scope {
     }
 }
 
-/// A kind, in a scope, in a cluster.
+/// The description of a watch: a kind, in a scope, in a cluster.
 #[derive(Clone)]
 pub struct Watch {
     pub(crate) cluster: Cluster,
@@ -89,6 +92,7 @@ pub struct Watch {
 }
 
 impl Watch {
+    /// A watch of every object of `kind` in `scope`.
     pub fn new(cluster: &Cluster, kind: Kind, scope: Scope) -> Self {
         Self {
             cluster: cluster.clone(),
@@ -101,11 +105,12 @@ impl Watch {
         }
     }
 
+    /// Replaces the scope.
     pub fn within(self, scope: Scope) -> Self {
         Self { scope, ..self }
     }
 
-    /// Selects on the server.
+    /// Has the server select by label.
     pub fn labelled(self, selector: impl Into<String>) -> Self {
         Self {
             labels: Some(selector.into()),
@@ -113,7 +118,7 @@ impl Watch {
         }
     }
 
-    /// Selects on the server, by one of the few fields that a kind allows.
+    /// Has the server select by field. Each kind allows only a few fields.
     pub fn with_fields(self, selector: impl Into<String>) -> Self {
         Self {
             fields: Some(selector.into()),
@@ -121,7 +126,7 @@ impl Watch {
         }
     }
 
-    /// Keeps everything but metadata off the wire.
+    /// Has the server send nothing but metadata.
     pub fn metadata_only(self) -> Self {
         Self {
             metadata_only: true,
@@ -129,7 +134,8 @@ impl Watch {
         }
     }
 
-    /// For large objects. A page is in memory three times over while it is decoded.
+    /// Lists in smaller pages, for large objects. A page is in memory three times over while it is
+    /// decoded.
     pub fn in_pages_of(self, page_size: u32) -> Self {
         Self { page_size, ..self }
     }

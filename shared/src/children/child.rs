@@ -1,11 +1,11 @@
-//! A child as it is cached, and whether it is as we want it.
+//! A child as it is cached, and whether it matches the wanted object.
 
 use lz4_flex::block::{compress_prepend_size, decompress_size_prepended};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{
-    admitted::{FieldOwners, Scaler},
+    field_owners::{FieldOwners, Scaler},
     ownership::{ADOPTED, APPLIED_HASH, OWNER, SOURCE_CLUSTER},
 };
 use crate::{
@@ -14,14 +14,14 @@ use crate::{
     outcome::{Error, Result},
 };
 
-/// An object of a kind that we write, kept whole so that any drift shows.
+/// An object of a kind that the controller writes. It is cached whole, so that any drift shows.
 #[derive(PartialEq, Deserialize)]
 #[serde(try_from = "Value")]
 pub struct Child {
     pub meta: Meta,
     /// Everything but the metadata, as compressed JSON.
     body: Box<[u8]>,
-    /// Its [`FieldOwners`], likewise. It is read only when the body differs from what we applied.
+    /// Its [`FieldOwners`], compressed too. They are read only when the body differs from the apply.
     field_owners: Box<[u8]>,
 }
 
@@ -52,9 +52,9 @@ impl Projection for Child {
 }
 
 impl Child {
-    /// The annotation of an object that we have applied.
+    /// The annotation that holds the hash of the last apply.
     pub const APPLIED_HASH: &str = APPLIED_HASH;
-    /// The annotation that names the cluster from which it was written.
+    /// The annotation that names the cluster from which a child was written.
     pub const SOURCE_CLUSTER: &str = SOURCE_CLUSTER;
 
     /// Decodes the fields beside `metadata`.
@@ -67,6 +67,7 @@ impl Child {
         })
     }
 
+    /// The key of the child's owner, by its annotation or else by its controller reference.
     pub fn owner_key(&self) -> Option<Key> {
         let by_reference = || {
             self.meta
@@ -79,23 +80,25 @@ impl Child {
             .or_else(by_reference)
     }
 
-    /// What it would hold had nobody edited it, if `applied` is what we applied last: that, with the changes
-    /// of admission and the additions of the cluster's own controllers.
+    /// What the child would hold if nobody had edited it since `applied` was applied. That includes
+    /// the changes of admission, and the additions of the cluster's own controllers.
     pub fn expected(&self, applied: &Value) -> Result<Value> {
         Ok(self.field_owners().admitted(applied, &self.comparable()?))
     }
 
-    /// What must be undone before an apply can work, if `stamped` is what we applied last.
-    pub(super) fn restoration(&self, stamped: &Value) -> Option<Value> {
+    /// The merge patch that undoes the drift which an apply of `stamped` would keep, if `stamped` is
+    /// also what was applied last.
+    pub(super) fn restoring_patch(&self, stamped: &Value) -> Option<Value> {
         if !self.has_hash_of(stamped) {
             return None;
         }
         let mut expected = self.expected(stamped).ok()?;
         take_member(&mut expected, "metadata");
-        json::restoration(&expected, &self.decode().ok()?)
+        json::restoring_patch(&expected, &self.decode().ok()?)
     }
 
-    /// The field managers that have made it differ from `expected`. One who only removes leaves no trace.
+    /// The field managers that have made the child differ from `expected`. A manager that only
+    /// removes fields leaves no trace.
     pub(super) fn writers_against(&self, expected: &Value) -> Vec<String> {
         let live = self.comparable().unwrap_or_default();
         self.field_owners()
@@ -105,31 +108,34 @@ impl Child {
             .collect()
     }
 
-    /// Who has last set its replicas, if that was done through `/scale`.
+    /// Who last set the child's replicas, if that was done through `/scale`.
     pub fn scaler(&self) -> Option<Scaler> {
         self.field_owners().scaler
     }
 
-    /// It was there before us.
+    /// Whether the object existed before it became a child.
     pub fn is_adopted(&self) -> bool {
         self.meta.annotation(ADOPTED).is_some()
     }
 
-    /// Whether it is the same object, and has been neither applied again nor let go of since.
-    pub(super) fn is_as_applied_in(&self, earlier: &Self) -> bool {
-        let marks = |child: &'_ Self| {
-            [OWNER, APPLIED_HASH].map(|name| child.meta.annotation(name).map(str::to_owned))
-        };
-        self.meta.uid == earlier.meta.uid && marks(self) == marks(earlier)
+    /// Whether this is the same object as `earlier`, and has been neither applied nor orphaned since.
+    pub(super) fn has_same_apply_as(&self, earlier: &Self) -> bool {
+        self.meta.uid == earlier.meta.uid
+            && self.applied_hash() == earlier.applied_hash()
+            && self.meta.annotation(OWNER) == earlier.meta.annotation(OWNER)
     }
 
-    pub(super) fn was_applied_by_us(&self) -> bool {
-        self.meta.annotation(APPLIED_HASH).is_some()
+    /// The hash of the last apply. `None` if the controller has never applied this object.
+    pub(super) fn applied_hash(&self) -> Option<&str> {
+        self.meta.annotation(APPLIED_HASH)
     }
 
-    /// The hash shows that what we want has changed, removed fields included. The comparison shows
-    /// that someone else has changed what we wrote.
+    /// Whether the child is as `stamped` wants it. A different hash shows that the wanted object has
+    /// changed, even by losing a field. A different field shows that someone has edited the child.
     pub(super) fn matches(&self, stamped: &Value) -> bool {
+        if !self.has_hash_of(stamped) || !self.has_owners_of(stamped) {
+            return false;
+        }
         let Ok(live) = self.comparable() else {
             return false;
         };
@@ -137,21 +143,30 @@ impl Child {
         let mut metadata = take_member(&mut applied, "metadata");
         take_member(&mut applied, "apiVersion");
         take_member(&mut applied, "kind");
-        applied["metadata"] = json!({"labels": metadata["labels"].take(), "annotations": metadata["annotations"].take()});
-        let mut owners = metadata["ownerReferences"].as_array().into_iter().flatten();
-        self.has_hash_of(stamped)
-            && owners.all(|wanted| {
-                self.meta
-                    .owner_references
-                    .iter()
-                    .any(|owner| wanted["uid"] == *owner.uid)
-            })
-            && (json::is_subset(&applied, &live)
-                || json::is_subset(&self.field_owners().admitted(&applied, &live), &live))
+        applied["metadata"] = json!({
+            "labels": metadata["labels"].take(),
+            "annotations": metadata["annotations"].take(),
+        });
+        json::is_subset(&applied, &live)
+            || json::is_subset(&self.field_owners().admitted(&applied, &live), &live)
+    }
+
+    fn has_owners_of(&self, stamped: &Value) -> bool {
+        let has_owner = |uid: &Value| {
+            self.meta
+                .owner_references
+                .iter()
+                .any(|owner| *uid == *owner.uid)
+        };
+        let wanted = stamped["metadata"]["ownerReferences"].as_array();
+        wanted
+            .into_iter()
+            .flatten()
+            .all(|owner| has_owner(&owner["uid"]))
     }
 
     fn has_hash_of(&self, stamped: &Value) -> bool {
-        self.meta.annotation(APPLIED_HASH) == Some(hash_of(stamped))
+        self.applied_hash() == Some(hash_of(stamped))
     }
 
     /// The body, with the labels and annotations.
@@ -167,6 +182,7 @@ impl Child {
     }
 }
 
+/// The applied hash of an object that `Ownership::stamp` has made.
 pub(super) fn hash_of(stamped: &Value) -> &str {
     stamped["metadata"]["annotations"][APPLIED_HASH]
         .as_str()

@@ -1,7 +1,14 @@
-//! Apply and prune: keeps the objects that we write as a plan wants them.
+//! Apply and prune: keeps the objects that a controller writes, its children, as a plan wants them.
+//!
+//! | File | Answers |
+//! |---|---|
+//! | `ownership` | Whose is a child? |
+//! | `child` | Does a live child match the wanted one? |
+//! | `field_owners` | Was a difference made by admission, or by an edit? |
+//! | `repairs` | Is another writer fighting over the child? |
 
-mod admitted;
 mod child;
+mod field_owners;
 mod ownership;
 mod repairs;
 
@@ -12,48 +19,57 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-pub use admitted::Scaler;
 pub use child::Child;
+pub use field_owners::Scaler;
 pub use ownership::Ownership;
 use repairs::Repairs;
 
 use crate::{
     cache::{Cache, SyncState, Watch},
-    meta::{Key, Kind, ManagedFields, Meta, Owner},
-    outcome::{Error, Result},
+    client::Cluster,
+    meta::{Key, Kind, ManagedFields, Meta, MetaWithManagedFields, Owner},
+    outcome::{CommonReason, Error, Result},
     queue::Queue,
 };
 
-/// No stored object has this resource version. As a precondition, it lets an apply create an
+/// A resource version that no stored object has. As a precondition, it lets an apply create an
 /// object but never change one.
 const ONLY_IF_ABSENT: &str = "1";
 
-/// Our objects of one kind. Nothing is written for an owner that is paused.
+/// A controller's children of one kind. Nothing is written for an owner that is paused.
 #[derive(Clone)]
 pub struct Children {
     cache: Cache<Child>,
-    manager: Ownership,
+    ownership: Ownership,
     repairs: Arc<Mutex<Repairs>>,
 }
 
+// Reading.
 impl Children {
-    pub fn start(watch: Watch, manager: Ownership) -> Self {
+    /// Starts a cache of the objects in `watch` that have the labels of `ownership`.
+    pub fn start(watch: Watch, ownership: Ownership) -> Self {
         Self {
-            cache: Cache::start(watch.labelled(manager.selector())),
-            manager,
+            cache: Cache::start(watch.labelled(ownership.selector())),
+            ownership,
             repairs: Arc::default(),
         }
     }
 
+    /// The kind of the children.
     pub fn kind(&self) -> Kind {
         self.cache.kind()
     }
 
+    /// The children of all owners.
     pub fn cache(&self) -> &Cache<Child> {
         &self.cache
     }
 
-    /// Adds a child's owner to `queue` when the child changes or goes.
+    fn cluster(&self) -> &Cluster {
+        self.cache.cluster()
+    }
+
+    /// Adds a child's owner to `queue` whenever the child changes or is deleted.
     pub fn enqueue_owners(&self, queue: &Queue) {
         self.cache.enqueue(queue, |change| {
             change.sides().filter_map(Child::owner_key).collect()
@@ -62,63 +78,237 @@ impl Children {
 
     /// The cached children of `owner`.
     pub fn of(&self, owner: &Owner) -> Result<Vec<Arc<Child>>> {
-        let children = self
-            .cache
-            .find(&owner.key.to_string())?
-            .into_iter()
-            .map(|(_, child)| child);
+        let found = self.cache.find(&owner.key.to_string())?;
+        let children = found.into_iter().map(|(_, child)| child);
         Ok(children
-            .filter(|child| self.manager.owns(owner, &child.meta))
+            .filter(|child| self.ownership.owns(owner, &child.meta))
             .collect())
-    }
-
-    /// Makes the object at `key` as `wanted`, which needs no type, name or namespace.
-    /// Fails with [`Error::is_contested`] while another writer keeps undoing that.
-    pub async fn apply(&self, owner: &Owner, key: Key, wanted: Value) -> Result<bool> {
-        self.slot(owner, key, false).await?.apply(wanted).await
     }
 
     /// Whether the cache shows the child at `key` as `wanted`.
     pub fn is_applied(&self, owner: &Owner, key: &Key, wanted: &Value) -> Result<bool> {
-        Ok(self.cache.get(key)?.is_some_and(|live| {
-            live.matches(&self.manager.stamp(self.kind(), key, owner, wanted.clone()))
-        }))
+        let Some(live) = self.cache.get(key)? else {
+            return Ok(false);
+        };
+        let stamped = self
+            .ownership
+            .stamp(self.kind(), key, owner, wanted.clone());
+        Ok(live.matches(&stamped))
     }
 
-    /// Marks the object at `key` as `owner`'s, if it is nobody's and `is_fit`. Says whether it did.
+    async fn read_live(&self, key: &Key) -> Result<Option<Arc<Child>>> {
+        self.cluster().get(self.kind(), key).await
+    }
+}
+
+// Applying.
+impl Children {
+    /// Makes the object at `key` as `wanted`, which needs no type, name or namespace. Returns
+    /// whether that changed it. Fails with [`Error::contested`] while another writer keeps undoing
+    /// the change.
+    pub async fn apply(&self, owner: &Owner, key: Key, wanted: Value) -> Result<bool> {
+        let cached = self.cached_for_apply(&key)?;
+        let slot = self.slot(owner, key, cached).await?;
+        let conflict = match slot.apply(wanted.clone()).await {
+            Err(error) if error.code == Some(409) => error,
+            result => return result,
+        };
+        let Some(cached) = &slot.live else {
+            // An object exists that the cache does not show. A live read tells whose it is.
+            return self.inspect(owner, slot.key).await?.apply(wanted).await;
+        };
+        // Retry the conflict only if the applied hash is unchanged, as after a status update. A new
+        // hash means that a newer apply has won.
+        match self.read_live(&slot.key).await? {
+            Some(live) if live.has_same_apply_as(cached) => {
+                Slot {
+                    live: Some(live),
+                    ..slot
+                }
+                .apply(wanted)
+                .await
+            }
+            _ => Err(conflict),
+        }
+    }
+
+    /// Reads the child at `key` before it is applied, for a child that is built from what it holds
+    /// now. One that is not in the cache is read from the server: it may only have lost its label.
+    pub async fn inspect<'a>(&'a self, owner: &'a Owner, key: Key) -> Result<Slot<'a>> {
+        let live = match self.cached_for_apply(&key)? {
+            Some(cached) => Some(cached),
+            None => self.read_live(&key).await?,
+        };
+        self.slot(owner, key, live).await
+    }
+
+    /// The cached object at `key`. Fails if the kind is not installed.
+    fn cached_for_apply(&self, key: &Key) -> Result<Option<Arc<Child>>> {
+        let state = self.cache.sync_state();
+        if state == SyncState::Absent {
+            let problem = state.problem(self.kind()).unwrap_or_default();
+            return Err(Error::wait(CommonReason::MissingCrd, problem));
+        }
+        self.cache.get(key)
+    }
+
+    /// Checks that `live` belongs to `owner`, and takes it over if the replaced tool wrote it.
+    async fn slot<'a>(
+        &'a self,
+        owner: &'a Owner,
+        key: Key,
+        mut live: Option<Arc<Child>>,
+    ) -> Result<Slot<'a>> {
+        let is_owned = |child: &Arc<Child>| self.ownership.owns(owner, &child.meta);
+        if let Some(child) = &live {
+            if !is_owned(child) {
+                let message = format!(
+                    "{} {key} exists and is not ours; rename or delete it",
+                    self.kind().name
+                );
+                return Err(Error::wait(CommonReason::NameTaken, message));
+            }
+            if let Some(predecessor) = self.ownership.predecessor
+                && !owner.paused
+                && child.applied_hash().is_none()
+            {
+                self.take_over_fields(&key, predecessor).await?;
+                live = self.read_live(&key).await?.filter(is_owned);
+            }
+        }
+        Ok(Slot {
+            children: self,
+            owner,
+            key,
+            live,
+        })
+    }
+
+    /// Removes with a merge `patch` what others have added to `child`, and an apply would keep.
+    pub async fn repair(&self, child: &Child, patch: Value) -> Result<()> {
+        let key = child.meta.key();
+        let hash = child.applied_hash().unwrap_or_default();
+        if self.is_backing_off(&key, hash) {
+            return Err(self.contested(&key, &child.writers_against(&patch)));
+        }
+        let restored = self.restore(&child.meta, patch).await?;
+        self.record_write(&key, hash);
+        self.cache.catch_up(&restored).await;
+        Ok(())
+    }
+
+    /// Undoes drift with a merge patch, where an apply cannot.
+    ///
+    /// The patch gives the controller a second entry in the managed fields, which would keep a
+    /// later apply from ever dropping those fields. So that entry is removed again.
+    async fn restore(&self, child: &Meta, mut patch: Value) -> Result<Meta> {
+        // A merge patch would replace the lists in the metadata, such as the owner references.
+        patch["metadata"] = json!({});
+        let patched = self
+            .cluster()
+            .patch(self.kind(), &child.version(), patch)
+            .await?;
+        let field_manager = self.cluster().field_manager;
+        let edit = |fields: ManagedFields| Some(fields.without_updates_by(field_manager));
+        let cleaned = self.edit_managed_fields(&child.key(), edit).await?;
+        Ok(cleaned.unwrap_or(patched))
+    }
+
+    /// Reads the managed fields of the object at `key`, and writes what `edit` makes of them.
+    async fn edit_managed_fields(
+        &self,
+        key: &Key,
+        edit: impl FnOnce(ManagedFields) -> Option<Vec<Value>>,
+    ) -> Result<Option<Meta>> {
+        #[derive(Deserialize)]
+        struct Live {
+            metadata: MetaWithManagedFields,
+        }
+        let Some(Live { metadata }) = self.cluster().get(self.kind(), key).await? else {
+            return Ok(None);
+        };
+        let Some(entries) = edit(metadata.managed_fields) else {
+            return Ok(None);
+        };
+        let patch = json!({"metadata": {"managedFields": entries}});
+        let written = self
+            .cluster()
+            .patch(self.kind(), &metadata.meta.version(), patch)
+            .await?;
+        Ok(Some(written))
+    }
+
+    fn is_backing_off(&self, key: &Key, hash: &str) -> bool {
+        self.repairs
+            .lock()
+            .is_backing_off(key, hash, Instant::now())
+    }
+
+    fn record_write(&self, key: &Key, hash: &str) {
+        self.repairs.lock().record(key, hash, Instant::now());
+    }
+
+    fn contested(&self, key: &Key, writers: &[String]) -> Error {
+        let kind = self.kind().name;
+        let what = match writers {
+            [] => format!("something keeps deleting {kind} {key}, or fields of it"),
+            writers => format!(
+                "the field manager {} keeps changing {kind} {key}",
+                writers.join(" or ")
+            ),
+        };
+        Error::contested(format!(
+            "{what}; stop it. Until then we repair that object only now and then"
+        ))
+    }
+}
+
+// Adopting and orphaning.
+impl Children {
+    /// Marks the object at `key` as a child of `owner`, if it has no owner and `is_suitable`.
+    /// Returns whether it did.
     pub async fn adopt(
         &self,
         owner: &Owner,
         key: &Key,
-        is_fit: impl Fn(&Meta) -> bool,
+        is_suitable: impl Fn(&Meta) -> bool,
     ) -> Result<bool> {
-        let found = self
-            .read(key)
-            .await?
-            .filter(|child| is_fit(&child.meta) && !owner.paused);
-        let Some(patch) = found.and_then(|child| self.manager.adoption(owner, &child.meta)) else {
+        let Some(object) = self.cluster().get_meta(self.kind(), key).await? else {
             return Ok(false);
         };
+        if owner.paused || !is_suitable(&object) || !Ownership::is_unowned(&object) {
+            return Ok(false);
+        }
         self.cache
-            .catch_up(
-                &self
-                    .cache
-                    .watch()
-                    .cluster
-                    .merge(self.kind(), key, &patch)
-                    .await?,
-            )
-            .await;
+            .patch(&object.version(), self.ownership.adoption_patch(owner))
+            .await?;
         tracing::info!("adopted {} {key}", self.kind().name);
         Ok(true)
     }
 
-    /// Looks at the object at `key` first, for a child that is built from what it holds now.
-    /// The cache's silence is not believed: the child may only have lost its label.
-    pub async fn inspect<'a>(&'a self, owner: &'a Owner, key: Key) -> Result<Slot<'a>> {
-        self.slot(owner, key, true).await
+    /// Makes the controller the manager of the fields that `predecessor` wrote, so that the next
+    /// apply drops the stale ones. Returns the new metadata, if there were any such fields.
+    pub async fn take_over_fields(&self, key: &Key, predecessor: &str) -> Result<Option<Meta>> {
+        let field_manager = self.cluster().field_manager;
+        self.edit_managed_fields(key, |fields| fields.transferred(predecessor, field_manager))
+            .await
     }
 
+    /// Removes the marks and the owner reference from `child`, and leaves the rest as it is.
+    pub async fn orphan(&self, child: &Meta) -> Result<()> {
+        self.cluster()
+            .patch(
+                self.kind(),
+                &child.version(),
+                Ownership::orphan_patch(child),
+            )
+            .await?;
+        Ok(())
+    }
+}
+
+// Deleting.
+impl Children {
     /// Deletes the children of `owner` that are not named in `keep`.
     pub async fn prune(&self, owner: &Owner, keep: &[&str]) -> Result<()> {
         self.retain(owner, |child| keep.contains(&child.name.as_str()))
@@ -129,273 +319,109 @@ impl Children {
     pub async fn retain(&self, owner: &Owner, is_wanted: impl Fn(&Meta) -> bool) -> Result<()> {
         for child in self.of(owner)? {
             if !is_wanted(&child.meta) {
-                self.delete(owner, &child).await?;
+                self.delete(owner, &child.meta).await?;
             }
         }
         Ok(())
     }
 
-    /// Deletes the child at `key` even if the cache has not seen it. Leaves others' objects alone.
+    /// Deletes the child of `owner` at `key`, even if the cache has not seen it.
     pub async fn remove(&self, owner: &Owner, key: &Key) -> Result<()> {
-        match self.read(key).await? {
-            Some(child) if self.manager.owns(owner, &child.meta) => {
-                self.delete(owner, &child).await
-            }
+        match self.cluster().get_meta(self.kind(), key).await? {
+            Some(child) if self.ownership.owns(owner, &child) => self.delete(owner, &child).await,
             _ => Ok(()),
         }
     }
 
-    async fn delete(&self, owner: &Owner, child: &Child) -> Result<()> {
-        if owner.paused || child.meta.is_deleting() {
+    async fn delete(&self, owner: &Owner, child: &Meta) -> Result<()> {
+        if owner.paused || child.is_deleting() {
             return Ok(());
         }
-        self.repairs.lock().forget(&child.meta.key());
-        self.cache
-            .watch()
-            .cluster
-            .delete_unchanged(self.kind(), &child.meta)
-            .await
+        self.repairs.lock().forget(&child.key());
+        self.cluster().delete_unchanged(self.kind(), child).await
     }
 
-    /// Deletes `object`, whatever its version and whether or not it has our marks. To make it again is no repair.
+    /// Deletes `object`, whatever its version and whether or not it is marked as a child. To create
+    /// it again afterwards does not count as a repair.
     pub async fn discard(&self, object: &Meta) -> Result<()> {
         self.repairs.lock().forget(&object.key());
-        self.cache
-            .watch()
-            .cluster
+        self.cluster()
             .delete(self.kind(), &object.key(), &object.uid)
             .await
     }
-
-    /// Removes with a merge `patch` what others have added to `child`, and an apply would keep.
-    pub async fn repair(&self, child: &Child, patch: Value) -> Result<()> {
-        let key = child.meta.key();
-        let hash = child
-            .meta
-            .annotation(Child::APPLIED_HASH)
-            .unwrap_or_default();
-        if self.repairs.lock().is_paused(&key, hash, Instant::now()) {
-            return Err(self.contested(&key, &child.writers_against(&patch)));
-        }
-        let restored = self.restore(&child.meta, patch).await?;
-        self.repairs.lock().record(&key, hash, Instant::now());
-        self.cache.catch_up(&restored).await;
-        Ok(())
-    }
-
-    fn contested(&self, key: &Key, writers: &[String]) -> Error {
-        let kind = self.kind().name;
-        let deed = match writers {
-            [] => format!("something keeps deleting {kind} {key}, or fields of it"),
-            writers => format!(
-                "the field manager {} keeps changing {kind} {key}",
-                writers.join(" or ")
-            ),
-        };
-        Error::contested(format!(
-            "{deed}; stop it. Until then we repair that object only now and then"
-        ))
-    }
-
-    /// Undoes drift with a merge patch, where an apply cannot.
-    ///
-    /// The patch makes us the author of its fields a second time, which would keep a later apply
-    /// from ever dropping them. So that record is removed again.
-    async fn restore(&self, child: &Meta, mut patch: Value) -> Result<Meta> {
-        let cluster = &self.cache.watch().cluster;
-        let kind = self.kind();
-        let key = child.key();
-        patch["metadata"] = json!({"resourceVersion": child.resource_version});
-        cluster.merge(kind, &key, &patch).await?;
-        let mut metadata =
-            cluster.get::<Value>(kind, &key).await?.unwrap_or_default()["metadata"].take();
-        if let Some(entries) = metadata["managedFields"].as_array_mut() {
-            entries.retain(|entry| {
-                entry["manager"] != cluster.field_manager || entry["operation"] == "Apply"
-            });
-        }
-        let metadata = json!({"resourceVersion": metadata["resourceVersion"], "managedFields": metadata["managedFields"]});
-        cluster
-            .merge(kind, &key, &json!({"metadata": metadata}))
-            .await
-    }
-
-    async fn read(&self, key: &Key) -> Result<Option<Arc<Child>>> {
-        self.cache.watch().cluster.get(self.kind(), key).await
-    }
-
-    /// Makes the fields that the replaced tool wrote ours, so that an apply drops the stale ones.
-    /// Returns the new metadata, if there were any such fields.
-    pub async fn take_over_fields(&self, key: &Key, predecessor: &str) -> Result<Option<Meta>> {
-        let cluster = &self.cache.watch().cluster;
-        let Some(live) = cluster.get::<Value>(self.kind(), key).await? else {
-            return Ok(None);
-        };
-        let authors =
-            ManagedFields::deserialize(&live["metadata"]["managedFields"]).unwrap_or_default();
-        let Some(entries) = authors.handed_over(predecessor, cluster.field_manager) else {
-            return Ok(None);
-        };
-        let metadata = json!({"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": entries});
-        cluster
-            .merge(self.kind(), key, &json!({"metadata": metadata}))
-            .await
-            .map(Some)
-    }
-
-    /// Leaves `child` as it is, but no longer ours.
-    pub async fn orphan(&self, child: &Meta) -> Result<()> {
-        self.cache
-            .watch()
-            .cluster
-            .merge(self.kind(), &child.key(), &Ownership::release(child))
-            .await
-            .map(drop)
-    }
-
-    async fn slot<'a>(&'a self, owner: &'a Owner, key: Key, confirm: bool) -> Result<Slot<'a>> {
-        if let sync_state @ SyncState::Absent = self.cache.sync_state() {
-            return Err(Error::wait(
-                "MissingCRD",
-                sync_state.problem(self.kind()).unwrap_or_default(),
-            ));
-        }
-        let mut live = match self.cache.get(&key)? {
-            None if confirm => self.read(&key).await?,
-            cached => cached,
-        };
-        if live
-            .as_ref()
-            .is_some_and(|child| !self.manager.owns(owner, &child.meta))
-        {
-            let message = format!(
-                "{} {key} exists and is not ours; rename or delete it",
-                self.kind().name
-            );
-            return Err(Error::wait("NameTaken", message));
-        }
-        if let Some(predecessor) = self.manager.predecessor.filter(|_| !owner.paused)
-            && live
-                .as_ref()
-                .is_some_and(|child| !child.was_applied_by_us())
-        {
-            self.take_over_fields(&key, predecessor).await?;
-            live = self
-                .read(&key)
-                .await?
-                .filter(|child| self.manager.owns(owner, &child.meta));
-        }
-        Ok(Slot {
-            children: self,
-            owner,
-            key,
-            live,
-            confirmed: confirm,
-        })
-    }
 }
 
-/// A child's place, as it was when we looked.
+/// The key of one child, with the object that was read there, if any.
 pub struct Slot<'a> {
     children: &'a Children,
     owner: &'a Owner,
     key: Key,
     live: Option<Arc<Child>>,
-    /// What is applied was derived from `live`, and must not land on anything else.
-    confirmed: bool,
 }
 
 impl Slot<'_> {
+    /// The object that was read.
     pub fn live(&self) -> Option<&Child> {
         self.live.as_deref()
     }
 
-    /// Writes `wanted` unless the child already matches. Says whether it wrote.
-    pub async fn apply(self, wanted: Value) -> Result<bool> {
-        let conflict = match self.write(wanted.clone()).await {
-            Err(error) if error.code == Some(409) && !self.confirmed => error,
-            result => return result,
-        };
-        let Some(cached) = self.live.clone() else {
-            // Something is there that the cache does not show. A read tells whose it is.
-            return self
-                .children
-                .inspect(self.owner, self.key)
-                .await?
-                .write(wanted)
-                .await;
-        };
-        // A busy status must not keep us out. A newer wish, perhaps a newer leader's, must.
-        let live = self
-            .children
-            .read(&self.key)
-            .await?
-            .filter(|live| live.is_as_applied_in(&cached));
-        Self {
-            live: Some(live.ok_or(conflict)?),
-            ..self
-        }
-        .write(wanted)
-        .await
-    }
-
-    async fn write(&self, wanted: Value) -> Result<bool> {
-        let Children {
-            cache,
-            manager,
-            repairs,
-        } = self.children;
-        let mut object = manager.stamp(cache.kind(), &self.key, self.owner, wanted);
+    /// Applies `wanted`, unless the child matches already. Returns whether that changed the child.
+    /// Fails with a conflict if the child is no longer as it was read.
+    pub async fn apply(&self, wanted: Value) -> Result<bool> {
+        let children = self.children;
+        let mut object = children
+            .ownership
+            .stamp(children.kind(), &self.key, self.owner, wanted);
         if self.owner.paused || self.live().is_some_and(|live| live.matches(&object)) {
             return Ok(false);
         }
         let hash = child::hash_of(&object).to_owned();
-        if repairs.lock().is_paused(&self.key, &hash, Instant::now()) {
+        if children.is_backing_off(&self.key, &hash) {
             let writers = match self.live() {
                 Some(live) => live.writers_against(&live.expected(&object)?),
                 None => Vec::new(),
             };
-            return Err(self.children.contested(&self.key, &writers));
+            return Err(children.contested(&self.key, &writers));
         }
-        let restored = match self
-            .live()
-            .and_then(|live| Some((live, live.restoration(&object)?)))
+
+        let mut restored = None;
+        if let Some(live) = self.live()
+            && let Some(patch) = live.restoring_patch(&object)
         {
-            Some((live, patch)) => Some(self.children.restore(&live.meta, patch).await?),
-            None => None,
-        };
-        // Counted now, as a quick rival gets in before the apply.
-        if restored.is_some() {
-            repairs.lock().record(&self.key, &hash, Instant::now());
+            restored = Some(children.restore(&live.meta, patch).await?);
+            // The repair is counted now, since a quick rival can make the apply below fail.
+            children.record_write(&self.key, &hash);
         }
-        match self.live() {
-            // Without the version, an apply that was long in flight would undo a later one.
-            Some(live) => {
-                object["metadata"]["uid"] = live.meta.uid.as_str().into();
-                object["metadata"]["resourceVersion"] = restored
-                    .as_ref()
-                    .unwrap_or(&live.meta)
-                    .resource_version
-                    .as_str()
-                    .into();
-            }
-            None => object["metadata"]["resourceVersion"] = ONLY_IF_ABSENT.into(),
-        }
-        let written = cache
-            .watch()
-            .cluster
-            .apply(cache.kind(), &self.key, &object)
+        let current = restored.as_ref().or(self.live().map(|live| &live.meta));
+        add_preconditions(&mut object, current);
+        let written = children
+            .cluster()
+            .apply(children.kind(), &self.key, &object)
             .await?;
-        cache.catch_up(&written).await;
-        let changed = self
+        children.cache.catch_up(&written).await;
+
+        if self
             .live()
-            .is_none_or(|live| live.meta.resource_version != written.resource_version);
-        if changed && restored.is_none() {
-            repairs.lock().record(&self.key, &hash, Instant::now());
+            .is_some_and(|live| live.meta.resource_version == written.resource_version)
+        {
+            return Ok(false);
         }
-        if changed {
-            tracing::info!("applied {} {}", cache.kind().name, self.key);
+        if restored.is_none() {
+            children.record_write(&self.key, &hash);
         }
-        Ok(changed)
+        tracing::info!("applied {} {}", children.kind().name, self.key);
+        Ok(true)
+    }
+}
+
+/// Lets an apply of `object` land only on `current`, or only create if there is none. Otherwise an
+/// apply that was long in flight could undo a later one.
+fn add_preconditions(object: &mut Value, current: Option<&Meta>) {
+    let metadata = &mut object["metadata"];
+    if let Some(current) = current {
+        metadata["uid"] = current.uid.as_str().into();
+        metadata["resourceVersion"] = current.resource_version.as_str().into();
+    } else {
+        metadata["resourceVersion"] = ONLY_IF_ABSENT.into();
     }
 }

@@ -1,4 +1,5 @@
-//! The marks that say whose a child is.
+//! The labels, annotations and owner reference that say whose a child is. Together they are its
+//! marks.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
@@ -12,15 +13,15 @@ pub(super) const ADOPTED: &str = "quintet.dev/adopted";
 pub(super) const APPLIED_HASH: &str = "quintet.dev/applied-hash";
 pub(super) const SOURCE_CLUSTER: &str = "quintet.dev/source-cluster";
 
-/// Who writes a set of children. It marks them, and knows them again by those marks.
+/// How a controller marks a set of children, and recognises them again.
 #[derive(Clone, Debug)]
 pub struct Ownership {
     name: &'static str,
-    /// Set for children that live where their owner cannot be referred to.
+    /// The installation's name, for children that cannot have an owner reference.
     instance: Option<String>,
-    /// Set for children in another cluster: the identity of the cluster that their owners are in.
+    /// The identity of the owners' cluster, for children in another cluster.
     source_cluster: Option<String>,
-    /// The field manager of the tool that we replace.
+    /// The field manager of the replaced tool.
     pub(super) predecessor: Option<&'static str>,
 }
 
@@ -52,14 +53,15 @@ impl Ownership {
         }
     }
 
-    /// Whether `child` was written from another cluster than ours.
+    /// Whether `child` was written from a cluster other than the owners'.
     pub fn is_from_another_cluster(&self, child: &Meta) -> bool {
         child
             .annotation(SOURCE_CLUSTER)
             .is_some_and(|source| Some(source) != self.source_cluster.as_deref())
     }
 
-    /// Children that the field manager `predecessor` made for the same owner lose what it wrote.
+    /// Takes over the children that the field manager `predecessor` made for the same owner. Their
+    /// first apply removes the fields that only `predecessor` wanted.
     pub fn taking_over_from(self, predecessor: &'static str) -> Self {
         Self {
             predecessor: Some(predecessor),
@@ -80,9 +82,10 @@ impl Ownership {
         object.label(MANAGED_BY) == Some(self.name)
     }
 
-    /// An owner that was deleted and made again under its name inherits its children.
+    /// Whether `child` belongs to `owner`. An owner that was deleted and created again under the same
+    /// name keeps its children.
     pub(super) fn owns(&self, owner: &Owner, child: &Meta) -> bool {
-        let marked = child.annotation(OWNER) == Some(&owner.key.to_string())
+        let is_marked = child.annotation(OWNER) == Some(&owner.key.to_string())
             && child.label(MANAGED_BY).is_none_or(|name| name == self.name)
             && child
                 .label(INSTANCE)
@@ -90,38 +93,38 @@ impl Ownership {
             && !self.is_from_another_cluster(child);
         match child.controller() {
             Some(controller) if controller.uid == owner.uid => true,
-            Some(it) => marked && is_of_kind(it, owner.kind) && it.name == owner.key.name,
-            None => marked,
+            Some(controller) => {
+                is_marked && is_of_kind(controller, owner.kind) && controller.name == owner.key.name
+            }
+            None => is_marked,
         }
     }
 
-    /// The patch that makes `child` ours and changes nothing else, unless another owner has it.
-    pub(super) fn adoption(&self, owner: &Owner, child: &Meta) -> Option<Value> {
-        let metadata = json!({
-            "resourceVersion": child.resource_version,
-            "labels": {MANAGED_BY: self.name, INSTANCE: self.instance},
-            "annotations": {OWNER: owner.key, ADOPTED: "true", SOURCE_CLUSTER: self.source_cluster},
-        });
-        (child.controller().is_none() && child.annotation(OWNER).is_none())
-            .then(|| json!({"metadata": metadata}))
+    /// Whether `object` has neither a controller reference nor an owner annotation.
+    pub(super) fn is_unowned(object: &Meta) -> bool {
+        object.controller().is_none() && object.annotation(OWNER).is_none()
     }
 
-    /// The patch that takes our marks and our owner reference off `child`.
-    pub(super) fn release(child: &Meta) -> Value {
-        let others: Vec<_> = child
-            .owner_references
-            .iter()
-            .filter(|owner| owner.controller != Some(true))
-            .collect();
+    /// The merge patch that marks an object as a child of `owner`, and changes nothing else.
+    pub(super) fn adoption_patch(&self, owner: &Owner) -> Value {
         json!({"metadata": {
-            "resourceVersion": child.resource_version,
-            "ownerReferences": others,
+            "labels": {MANAGED_BY: self.name, INSTANCE: self.instance},
+            "annotations": {OWNER: owner.key, ADOPTED: "true", SOURCE_CLUSTER: self.source_cluster},
+        }})
+    }
+
+    /// The merge patch that takes the marks off `child`.
+    pub(super) fn orphan_patch(child: &Meta) -> Value {
+        let mut other_owners = child.owner_references.to_vec();
+        other_owners.retain(|owner| owner.controller != Some(true));
+        json!({"metadata": {
+            "ownerReferences": other_owners,
             "labels": {MANAGED_BY: null, INSTANCE: null},
             "annotations": {OWNER: null, APPLIED_HASH: null, SOURCE_CLUSTER: null},
         }})
     }
 
-    /// Adds identity, marks and hash to the object that a plan wants.
+    /// Adds to the object that a plan wants its type, its name, the marks and the applied hash.
     pub(super) fn stamp(&self, kind: Kind, key: &Key, owner: &Owner, mut wanted: Value) -> Value {
         wanted["apiVersion"] = kind.api_version.into();
         wanted["kind"] = kind.name.into();
@@ -141,7 +144,8 @@ impl Ownership {
     }
 }
 
-/// Two groups may have a kind of the same name.
+/// Whether `reference` names `kind`. It compares the group too, since two groups may have a kind of
+/// the same name.
 fn is_of_kind(reference: &OwnerReference, kind: Kind) -> bool {
     reference.kind == kind.name
         && reference
@@ -168,8 +172,8 @@ mod tests {
         }
     }
 
-    fn stamped(manager: &Ownership, data: Value) -> Value {
-        manager.stamp(
+    fn stamped(ownership: &Ownership, data: Value) -> Value {
+        ownership.stamp(
             CONFIG_MAP,
             &"ns/child".into(),
             &owner("ns/web", "1"),
@@ -178,9 +182,9 @@ mod tests {
     }
 
     #[test]
-    fn a_child_is_written_when_our_wish_or_our_fields_changed() {
-        let manager = Ownership::by_owner_reference("test");
-        let wanted = stamped(&manager, json!({"a": "1", "b": "2"}));
+    fn a_child_is_written_when_the_wanted_object_or_an_applied_field_changed() {
+        let ownership = Ownership::by_owner_reference("test");
+        let wanted = stamped(&ownership, json!({"a": "1", "b": "2"}));
         let live = |edit: fn(&mut Value)| {
             let mut object = wanted.clone();
             edit(&mut object);
@@ -193,7 +197,7 @@ mod tests {
         assert!(!live(|object| object["data"]["a"] = "edited".into()).matches(&wanted));
         assert!(!live(|object| object["metadata"]["ownerReferences"] = json!([])).matches(&wanted));
         assert!(
-            !live(|_| {}).matches(&stamped(&manager, json!({"a": "1"}))),
+            !live(|_| {}).matches(&stamped(&ownership, json!({"a": "1"}))),
             "a dropped field is a change"
         );
     }
@@ -220,8 +224,10 @@ mod tests {
 
         let [here, there] =
             ["here", "there"].map(|identity| east.clone().in_source_cluster(identity));
-        let ours = Child::try_from(stamped(&here, json!({}))).unwrap().meta;
-        assert!(here.owns(&owner("ns/web", "1"), &ours) && here.owns(&owner("ns/web", "1"), &copy));
-        assert!(!there.owns(&owner("ns/web", "1"), &ours));
+        let from_here = Child::try_from(stamped(&here, json!({}))).unwrap().meta;
+        assert!(
+            here.owns(&owner("ns/web", "1"), &from_here) && here.owns(&owner("ns/web", "1"), &copy)
+        );
+        assert!(!there.owns(&owner("ns/web", "1"), &from_here));
     }
 }

@@ -1,4 +1,5 @@
-//! Tells drift, which is repaired at once, from a fight, in which repairs are spaced out.
+//! Tells drift, which is repaired at once, from a fight with another writer, in which repairs
+//! back off.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -7,20 +8,20 @@ use tokio::time::Instant;
 use crate::meta::Key;
 
 /// A child that has needed this many repairs in a row is being fought over.
-const FIGHT: u32 = 5;
-/// A repair that lasts this long ends the row.
-const LASTING: Duration = Duration::from_mins(1);
-const FIRST_PAUSE: Duration = Duration::from_secs(20);
-const LONGEST_PAUSE: Duration = Duration::from_mins(10);
+const MAX_QUICK_REPAIRS: u32 = 5;
+/// A repair that lasts this long ends the streak.
+const STREAK_GAP: Duration = Duration::from_mins(1);
+const FIRST_BACKOFF: Duration = Duration::from_secs(20);
+const MAX_BACKOFF: Duration = Duration::from_mins(10);
 
 /// The recent writes of each child. It is safe to lose: a fight then shows again.
 #[derive(Default)]
 pub(super) struct Repairs {
-    rows: HashMap<Key, Streak>,
+    streaks: HashMap<Key, Streak>,
     swept: Option<Instant>,
 }
 
-/// Writes of one and the same wanted object.
+/// Consecutive writes of the same wanted object to one child.
 struct Streak {
     hash: String,
     /// The writes after the first.
@@ -29,37 +30,39 @@ struct Streak {
 }
 
 impl Streak {
-    fn paused_until(&self) -> Instant {
-        match self.repairs.checked_sub(FIGHT) {
+    fn next_allowed(&self) -> Instant {
+        match self.repairs.checked_sub(MAX_QUICK_REPAIRS) {
             Some(rounds) => {
                 self.last
-                    + FIRST_PAUSE
+                    + FIRST_BACKOFF
                         .saturating_mul(2_u32.saturating_pow(rounds))
-                        .min(LONGEST_PAUSE)
+                        .min(MAX_BACKOFF)
             }
             None => self.last,
         }
     }
 
     fn is_over(&self, now: Instant) -> bool {
-        now >= self.paused_until() + LASTING
+        now >= self.next_allowed() + STREAK_GAP
     }
 }
 
 impl Repairs {
-    /// Whether the object with this `hash` must not be written to `child` yet. A new wish always may be.
-    pub fn is_paused(&self, child: &Key, hash: &str, now: Instant) -> bool {
-        self.rows
+    /// Whether the object with this `hash` must not be written to `child` yet. An object with another
+    /// hash always may be.
+    pub fn is_backing_off(&self, child: &Key, hash: &str, now: Instant) -> bool {
+        self.streaks
             .get(child)
-            .is_some_and(|row| row.hash == hash && now < row.paused_until())
+            .is_some_and(|streak| streak.hash == hash && now < streak.next_allowed())
     }
 
+    /// Counts a write of the object with this `hash` to `child`.
     pub fn record(&mut self, child: &Key, hash: &str, now: Instant) {
-        let repairs = match self.rows.get(child) {
-            Some(row) if row.hash == hash && !row.is_over(now) => row.repairs + 1,
+        let repairs = match self.streaks.get(child) {
+            Some(streak) if streak.hash == hash && !streak.is_over(now) => streak.repairs + 1,
             _ => 0,
         };
-        self.rows.insert(
+        self.streaks.insert(
             child.clone(),
             Streak {
                 hash: hash.into(),
@@ -67,15 +70,15 @@ impl Repairs {
                 last: now,
             },
         );
-        if self.swept.is_none_or(|swept| now >= swept + LASTING) {
-            self.rows.retain(|_, row| !row.is_over(now));
+        if self.swept.is_none_or(|swept| now >= swept + STREAK_GAP) {
+            self.streaks.retain(|_, streak| !streak.is_over(now));
             self.swept = Some(now);
         }
     }
 
-    /// For a child that we have deleted ourselves.
+    /// Ends the streak of a child that the controller has deleted.
     pub fn forget(&mut self, child: &Key) {
-        self.rows.remove(child);
+        self.streaks.remove(child);
     }
 }
 
@@ -84,32 +87,32 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_fight_pauses_one_wish_for_one_child_and_longer_each_round() {
+    fn a_fight_delays_one_hash_of_one_child_and_longer_each_round() {
         let mut repairs = Repairs::default();
         let child = Key::from("ns/child");
         let start = Instant::now();
-        for _ in 0..=FIGHT {
-            assert!(!repairs.is_paused(&child, "wish", start));
-            repairs.record(&child, "wish", start);
+        for _ in 0..=MAX_QUICK_REPAIRS {
+            assert!(!repairs.is_backing_off(&child, "hash", start));
+            repairs.record(&child, "hash", start);
         }
-        assert!(repairs.is_paused(&child, "wish", start));
-        assert!(!repairs.is_paused(&child, "new wish", start));
-        assert!(!repairs.is_paused(&"ns/other".into(), "wish", start));
+        assert!(repairs.is_backing_off(&child, "hash", start));
+        assert!(!repairs.is_backing_off(&child, "other hash", start));
+        assert!(!repairs.is_backing_off(&"ns/other".into(), "hash", start));
 
-        let later = start + FIRST_PAUSE;
-        assert!(!repairs.is_paused(&child, "wish", later));
-        repairs.record(&child, "wish", later);
-        assert!(repairs.is_paused(&child, "wish", later + FIRST_PAUSE));
+        let later = start + FIRST_BACKOFF;
+        assert!(!repairs.is_backing_off(&child, "hash", later));
+        repairs.record(&child, "hash", later);
+        assert!(repairs.is_backing_off(&child, "hash", later + FIRST_BACKOFF));
     }
 
     #[test]
     fn repairs_that_last_are_no_fight() {
         let mut repairs = Repairs::default();
         let child = Key::from("ns/child");
-        for round in 0..2 * FIGHT {
-            let now = Instant::now() + LASTING * round;
-            repairs.record(&child, "wish", now);
-            assert!(!repairs.is_paused(&child, "wish", now));
+        for round in 0..2 * MAX_QUICK_REPAIRS {
+            let now = Instant::now() + STREAK_GAP * round;
+            repairs.record(&child, "hash", now);
+            assert!(!repairs.is_backing_off(&child, "hash", now));
         }
     }
 }

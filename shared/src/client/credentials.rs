@@ -1,39 +1,40 @@
 //! Keeps a client's credentials current.
 //!
-//! kube takes a client certificate once, from its file or its exec plugin, and asks a plugin again only for a token
-//! that says when it expires. So the client is made anew, in the background, whenever its credentials may be old.
+//! kube reads a client certificate only once, from its file or its exec plugin. It asks a plugin
+//! again only for a token that says when it expires. So this module makes the client anew, in the
+//! background, whenever its credentials may be old.
 
 use std::{sync::Arc, time::Duration};
 
 use http::HeaderValue;
 use jiff::Timestamp;
-use kube::{Client, Config};
+use kube::{Client, Config, config::AuthInfo};
 use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 use tokio::time::Instant;
 
 use crate::{
     meta::elapsed,
-    outcome::{Error, Result},
+    outcome::{CommonReason, Error, Result},
 };
 
 /// How often files are read again, as in client-go.
 const FILE_PERIOD: Duration = Duration::from_mins(1);
 /// The least time between two renewals.
-const PAUSE: Duration = Duration::from_secs(2);
+const MIN_PERIOD: Duration = Duration::from_secs(2);
 
 /// A client that outlives its credentials.
-pub(crate) struct RenewingClient {
+pub(super) struct RenewingClient {
     config: Config,
     state: Mutex<State>,
 }
 
 struct State {
     client: Client,
-    /// When the last renewal ended. `None` while one is under way.
+    /// When the last renewal ended. `None` while a renewal is under way.
     renewed: Option<Instant>,
-    /// How long after that the next is due, if ever.
-    lasts: Option<Duration>,
+    /// How long after `renewed` the next renewal is due. `None` if it never is.
+    period: Option<Duration>,
 }
 
 impl RenewingClient {
@@ -42,14 +43,11 @@ impl RenewingClient {
         Ok(Arc::new(Self { config, state }))
     }
 
-    /// The client for one call. It never waits for a renewal: a slow plugin must not cost us the Lease.
+    /// The client for one call. It starts a renewal that is due but never waits for it, so that a
+    /// slow plugin cannot cost the controller its Lease.
     pub fn current(self: &Arc<Self>) -> Client {
         let mut state = self.state.lock();
-        if state
-            .renewed
-            .zip(state.lasts)
-            .is_some_and(|(renewed, lasts)| renewed.elapsed() >= lasts)
-        {
+        if state.is_due() {
             state.renewed = None;
             let this = self.clone();
             tokio::task::spawn_blocking(move || this.renew());
@@ -57,10 +55,11 @@ impl RenewingClient {
         state.client.clone()
     }
 
-    /// The server has refused the credentials, so they are due whatever their age.
+    /// Makes a renewal due, because the server has refused the credentials.
     pub fn expire(&self) {
-        if self.config.auth_info.exec.is_some() || reads_files(&self.config) {
-            self.state.lock().lasts = Some(PAUSE);
+        let user = &self.config.auth_info;
+        if user.exec.is_some() || reads_files(user) {
+            self.state.lock().period = Some(MIN_PERIOD);
         }
     }
 
@@ -74,7 +73,7 @@ impl RenewingClient {
                     "cannot renew the credentials, so the old ones stay in use: {error}"
                 );
                 state.renewed = Some(Instant::now());
-                state.lasts = Some(PAUSE);
+                state.period = Some(MIN_PERIOD);
             }
         }
     }
@@ -83,39 +82,49 @@ impl RenewingClient {
 impl State {
     /// Reads the files and runs the plugin that `config` names.
     fn connect(mut config: Config) -> Result<Self> {
-        let invalid = |why: String| Error::wait("InvalidKubeconfig", why);
-        let file_period = reads_files(&config).then_some(FILE_PERIOD);
-        let user = &mut config.auth_info;
-        // kube would send the line break that ends the file.
-        if let Some(path) = user.token_file.take() {
-            match std::fs::read_to_string(&path) {
-                Ok(token) => user.token = Some(token.trim().into()),
-                Err(_) if user.token.is_some() => {}
-                Err(error) => return Err(invalid(format!("cannot read the tokenFile: {error}"))),
-            }
+        let mut periods = Vec::new();
+        if reads_files(&config.auth_info) {
+            periods.push(FILE_PERIOD);
         }
-        if user
-            .token
-            .as_ref()
-            .is_some_and(|token| HeaderValue::from_str(token.expose_secret()).is_err())
-        {
-            return Err(invalid(
-                "the token has a character that HTTP does not allow".into(),
-            ));
-        }
+        load_token(&mut config.auth_info)
+            .map_err(|why| Error::wait(CommonReason::InvalidKubeconfig, why))?;
         let client = Client::try_from(config)?;
-        let half_life = client
-            .valid_until()
-            .map(|expiry| (elapsed(Timestamp::now(), expiry) / 2).max(PAUSE));
+        if let Some(expiry) = *client.valid_until() {
+            let half_life = elapsed(Timestamp::now(), expiry) / 2;
+            periods.push(half_life.max(MIN_PERIOD));
+        }
         Ok(Self {
             client,
             renewed: Some(Instant::now()),
-            lasts: file_period.into_iter().chain(half_life).min(),
+            period: periods.into_iter().min(),
         })
+    }
+
+    fn is_due(&self) -> bool {
+        match (self.renewed, self.period) {
+            (Some(renewed), Some(period)) => renewed.elapsed() >= period,
+            _ => false,
+        }
     }
 }
 
-fn reads_files(config: &Config) -> bool {
-    let user = &config.auth_info;
+/// Replaces `tokenFile` with its contents. kube would send the line break that ends the file.
+fn load_token(user: &mut AuthInfo) -> Result<(), String> {
+    if let Some(path) = user.token_file.take() {
+        match std::fs::read_to_string(&path) {
+            Ok(token) => user.token = Some(token.trim().into()),
+            Err(_) if user.token.is_some() => {}
+            Err(error) => return Err(format!("cannot read the tokenFile: {error}")),
+        }
+    }
+    if let Some(token) = &user.token
+        && HeaderValue::from_str(token.expose_secret()).is_err()
+    {
+        return Err("the token has a character that HTTP does not allow".into());
+    }
+    Ok(())
+}
+
+fn reads_files(user: &AuthInfo) -> bool {
     user.token_file.is_some() || user.client_certificate.is_some() || user.client_key.is_some()
 }

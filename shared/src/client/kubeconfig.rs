@@ -25,7 +25,7 @@ pub fn tidy(mut kubeconfig: Kubeconfig) -> Kubeconfig {
         .iter_mut()
         .filter_map(|named| named.context.as_mut())
     {
-        context.namespace = context.namespace.as_deref().and_then(word);
+        context.namespace = context.namespace.as_deref().and_then(without_white_space);
     }
     kubeconfig
 }
@@ -44,7 +44,7 @@ pub async fn config(kubeconfig: Kubeconfig, context: Option<String>) -> Result<C
     Ok(config)
 }
 
-/// Says what is wrong. kube's own words may quote the document, credentials and all.
+/// Says what is wrong with a kubeconfig. kube's message may quote the file, credentials included.
 pub fn explain(error: &KubeconfigError) -> String {
     match error {
         KubeconfigError::Parse(error) => match error.location() {
@@ -75,7 +75,7 @@ fn tidy_cluster(cluster: &mut Cluster) {
         &mut cluster.proxy_url,
         &mut cluster.tls_server_name,
     ] {
-        *field = field.as_deref().and_then(word);
+        *field = field.as_deref().and_then(without_white_space);
     }
     cluster
         .certificate_authority
@@ -90,11 +90,14 @@ fn tidy_cluster(cluster: &mut Cluster) {
 }
 
 fn tidy_user(user: &mut AuthInfo) {
-    user.client_certificate_data = user.client_certificate_data.as_deref().and_then(word);
+    user.client_certificate_data = user
+        .client_certificate_data
+        .as_deref()
+        .and_then(without_white_space);
     for secret in [&mut user.token, &mut user.client_key_data] {
         *secret = secret
             .as_ref()
-            .and_then(|secret| word(secret.expose_secret()))
+            .and_then(|secret| without_white_space(secret.expose_secret()))
             .map(SecretString::from);
     }
     for path in [
@@ -113,12 +116,12 @@ fn tidy_user(user: &mut AuthInfo) {
     }
 }
 
-/// A value that can hold no white space, without any. `None` if nothing is left.
-fn word(text: &str) -> Option<String> {
-    Some(text.split_whitespace().collect::<String>()).filter(|word| !word.is_empty())
+/// `text` with all white space removed, for a value that may hold none. `None` if nothing is left.
+fn without_white_space(text: &str) -> Option<String> {
+    Some(text.split_whitespace().collect::<String>()).filter(|rest| !rest.is_empty())
 }
 
-/// kube resolves an empty path to the kubeconfig's own folder.
+/// Whether `path` was empty in the file. kube resolves an empty path to the kubeconfig's folder.
 fn names_no_file(path: &str) -> bool {
     path.is_empty() || path.ends_with('/')
 }

@@ -1,8 +1,15 @@
-pub(crate) mod cluster;
+//! Clients: of API servers, and of Prometheus.
+
+mod cluster;
 mod credentials;
+mod fence;
 pub mod kubeconfig;
 pub mod prometheus;
 mod retry_after;
-pub(crate) mod transport;
+mod transport;
 
-pub use cluster::Cluster;
+pub use cluster::{Cluster, StatusWrite, Subresource};
+
+pub(crate) use cluster::{CALL_TIMEOUT, api_resource};
+pub(crate) use fence::Fence;
+pub(crate) use transport::reporting_watches;

@@ -1,4 +1,5 @@
-//! `Retry-After`. A call that the server has asked to wait is refused here until then, whoever repeats it.
+//! Obeys `Retry-After`. A call that the server has asked to wait is refused locally until then,
+//! whichever part of the process repeats it.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -8,42 +9,57 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::Instant;
 
-const LONGEST: Duration = Duration::from_mins(5);
+const MAX_DELAY: Duration = Duration::from_mins(5);
 
-/// By method and path.
+/// When each delayed call may be made again. A call is named by its method and path.
 #[derive(Default)]
-pub(crate) struct RetryAfter(Mutex<HashMap<String, Instant>>);
+pub(super) struct RetryAfter(Mutex<HashMap<String, Instant>>);
 
 impl RetryAfter {
-    /// Starts the pause that `response` asks for, and says so in a Status. Flow control's own answer is plain text.
-    pub fn heed(&self, call: &str, response: &Response<Body>) -> Option<Response<Body>> {
-        let header = response
+    /// Records the delay that `response` asks for, if any. Returns a response that gives the delay
+    /// in a `Status`, since the API server's flow control answers in plain text.
+    pub fn record(&self, call: &str, response: &Response<Body>) -> Option<Response<Body>> {
+        if response.status() != StatusCode::TOO_MANY_REQUESTS {
+            return None;
+        }
+        let seconds = response
             .headers()
-            .get(RETRY_AFTER)
-            .filter(|_| response.status() == StatusCode::TOO_MANY_REQUESTS);
-        let pause = Duration::from_secs(header?.to_str().ok()?.parse().ok()?).min(LONGEST);
+            .get(RETRY_AFTER)?
+            .to_str()
+            .ok()?
+            .parse()
+            .ok()?;
+        let delay = Duration::from_secs(seconds).min(MAX_DELAY);
         let now = Instant::now();
-        let mut ends = self.0.lock();
-        ends.retain(|_, end| *end > now);
-        ends.insert(call.into(), now + pause);
-        Some(too_many_requests(pause))
+        let mut allowed_at = self.0.lock();
+        allowed_at.retain(|_, at| *at > now);
+        allowed_at.insert(call.into(), now + delay);
+        Some(too_many_requests(delay))
     }
 
+    /// The response with which to refuse `call`, if it has to wait.
     pub fn refusal(&self, call: &str) -> Option<Response<Body>> {
         let left = self
             .0
             .lock()
             .get(call)?
             .saturating_duration_since(Instant::now());
-        (!left.is_zero()).then(|| too_many_requests(left))
+        if left.is_zero() {
+            None
+        } else {
+            Some(too_many_requests(left))
+        }
     }
 }
 
-fn too_many_requests(pause: Duration) -> Response<Body> {
+fn too_many_requests(delay: Duration) -> Response<Body> {
     let status = json!({
-        "kind": "Status", "status": "Failure", "code": 429, "reason": "TooManyRequests",
+        "kind": "Status",
+        "status": "Failure",
+        "code": 429,
+        "reason": "TooManyRequests",
         "message": "the API server is busy, and has asked us to wait",
-        "details": {"retryAfterSeconds": pause.as_millis().div_ceil(1000)},
+        "details": {"retryAfterSeconds": delay.as_millis().div_ceil(1000)},
     });
     let mut response = Response::new(status.to_string().into_bytes().into());
     *response.status_mut() = StatusCode::TOO_MANY_REQUESTS;
@@ -61,9 +77,9 @@ mod tests {
             .header(RETRY_AFTER, 3)
             .body(Body::empty())
             .unwrap();
-        let pauses = RetryAfter::default();
-        let said = pauses
-            .heed("GET /a", &busy)
+        let retry_after = RetryAfter::default();
+        let said = retry_after
+            .record("GET /a", &busy)
             .unwrap()
             .into_body()
             .collect_bytes()
@@ -74,8 +90,8 @@ mod tests {
             crate::outcome::Error::from(&status).retry_after,
             Duration::from_secs(3)
         );
-        assert!(pauses.refusal("GET /a").is_some() && pauses.refusal("GET /b").is_none());
+        assert!(retry_after.refusal("GET /a").is_some() && retry_after.refusal("GET /b").is_none());
         tokio::time::advance(Duration::from_secs(3)).await;
-        assert!(pauses.refusal("GET /a").is_none());
+        assert!(retry_after.refusal("GET /a").is_none());
     }
 }

@@ -1,4 +1,4 @@
-//! The HTTP layer under every API call: a deadline, a count, and no hidden retries.
+//! The HTTP layer under every API call. It adds a deadline and a metric, and never retries.
 
 use std::{sync::Arc, time::Duration};
 
@@ -8,20 +8,26 @@ use kube::{Client, Config, client::Body};
 use tokio::sync::Notify;
 use tower::BoxError;
 
-use crate::{
-    client::{credentials::RenewingClient, retry_after::RetryAfter},
-    outcome::Result,
-    telemetry::metrics::METRICS,
-};
+use super::{credentials::RenewingClient, retry_after::RetryAfter};
+use crate::{outcome::Result, telemetry::METRICS};
 
-/// A client whose calls end within `deadline`, lists included. A watch must only start by then.
-/// `refused` is notified of every 403.
-pub(crate) fn client(
+/// What all calls of one client share.
+struct Transport {
+    inner: Arc<RenewingClient>,
+    host: String,
+    timeout: Duration,
+    retry_after: RetryAfter,
+    forbidden: Arc<Notify>,
+}
+
+/// A client whose calls end within `timeout`, lists included. A watch only has to start by then.
+/// `forbidden` is notified of every 403.
+pub(super) fn client(
     mut config: Config,
-    deadline: Duration,
-    refused: Arc<Notify>,
+    timeout: Duration,
+    forbidden: Arc<Notify>,
 ) -> Result<Client> {
-    // The queue retries. Retries down here would outlast passes and leases, and go uncounted.
+    // The queue retries. Retries in the client would outlast reconciles and Leases, uncounted.
     config.default_retry = false;
     let host = host(&config);
     // A password in the server's URL is never sent, but hyper would log it.
@@ -30,56 +36,73 @@ pub(crate) fn client(
     config.cluster_url = url
         .try_into()
         .map_err(|error| kube::Error::HttpError(http::Error::from(error)))?;
-    let inner = RenewingClient::new(config)?;
-    let pauses = Arc::new(RetryAfter::default());
-    let service = tower::service_fn(move |request: Request<Body>| {
-        let inner = inner.clone();
-        let host = host.clone();
-        let refused = refused.clone();
-        let pauses = pauses.clone();
-        async move {
-            let method = request.method().to_string();
-            let call = format!("{} {}", request.method(), request.uri().path());
-            if let Some(refusal) = pauses.refusal(&call) {
-                return Ok(refusal);
-            }
-            let response = tokio::time::timeout(deadline, exchange(&inner.current(), request))
-                .await
-                .unwrap_or_else(|_| {
-                    Err(format!("{host} did not answer within {deadline:?}").into())
-                });
-            let status = response.as_ref().ok().map(Response::status);
-            match status {
-                Some(StatusCode::UNAUTHORIZED) => inner.expire(),
-                Some(StatusCode::FORBIDDEN) => refused.notify_one(),
-                _ => {}
-            }
-            let code =
-                status.map_or_else(|| "<error>".to_owned(), |status| status.as_str().to_owned());
-            METRICS
-                .requests
-                .get_or_create(&vec![("code", code), ("host", host), ("method", method)])
-                .inc();
-            response.map(|response| pauses.heed(&call, &response).unwrap_or(response))
-        }
+
+    let transport = Arc::new(Transport {
+        inner: RenewingClient::new(config)?,
+        host,
+        timeout,
+        retry_after: RetryAfter::default(),
+        forbidden,
     });
+    let service = tower::service_fn(move |request| transport.clone().call(request));
     Ok(Client::new(service, ""))
 }
 
+impl Transport {
+    async fn call(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, BoxError> {
+        let method = request.method().to_string();
+        let call = format!("{method} {}", request.uri().path());
+        if let Some(refusal) = self.retry_after.refusal(&call) {
+            return Ok(refusal);
+        }
+        let client = self.inner.current();
+        let response = match tokio::time::timeout(self.timeout, exchange(&client, request)).await {
+            Ok(response) => response,
+            Err(_) => Err(format!("{} did not answer within {:?}", self.host, self.timeout).into()),
+        };
+        let status = response.as_ref().ok().map(Response::status);
+        self.count(method, status);
+        match status {
+            Some(StatusCode::UNAUTHORIZED) => self.inner.expire(),
+            Some(StatusCode::FORBIDDEN) => self.forbidden.notify_one(),
+            _ => {}
+        }
+        let response = response?;
+        Ok(self
+            .retry_after
+            .record(&call, &response)
+            .unwrap_or(response))
+    }
+
+    fn count(&self, method: String, status: Option<StatusCode>) {
+        let code = status.as_ref().map_or("<error>", StatusCode::as_str);
+        let labels = vec![
+            ("code", code.into()),
+            ("host", self.host.clone()),
+            ("method", method),
+        ];
+        METRICS.requests.get_or_create(&labels).inc();
+    }
+}
+
 /// The server's host and port, without the password that its URL may hold.
-pub(crate) fn host(config: &Config) -> String {
-    config
+pub(super) fn host(config: &Config) -> String {
+    let authority = config
         .cluster_url
         .authority()
-        .and_then(|authority| authority.as_str().rsplit('@').next())
-        .unwrap_or_default()
+        .map_or("", |authority| authority.as_str());
+    authority
+        .rsplit_once('@')
+        .map_or(authority, |(_, host)| host)
         .into()
 }
 
+/// Sends `request` and, unless it starts a watch, reads the whole body, so that the deadline covers
+/// the body too.
 async fn exchange(client: &Client, request: Request<Body>) -> Result<Response<Body>, BoxError> {
-    let streams = is_watch(&request);
+    let is_watch = is_watch(&request);
     let response = client.send(request).await?;
-    if streams && response.status().is_success() {
+    if is_watch && response.status().is_success() {
         return Ok(response);
     }
     let (head, body) = response.into_parts();
@@ -89,15 +112,15 @@ async fn exchange(client: &Client, request: Request<Body>) -> Result<Response<Bo
     ))
 }
 
-/// Tells `started` when the server accepts a watch, which kube's watcher keeps to itself.
+/// A client that notifies `started` when the server accepts a watch. kube's watcher does not say.
 pub(crate) fn reporting_watches(inner: Client, started: Arc<Notify>) -> Client {
     let service = tower::service_fn(move |request: Request<Body>| {
         let inner = inner.clone();
         let started = started.clone();
         async move {
-            let watches = is_watch(&request);
+            let is_watch = is_watch(&request);
             let response = inner.send(request).await?;
-            if watches && response.status().is_success() {
+            if is_watch && response.status().is_success() {
                 started.notify_one();
             }
             Ok::<_, kube::Error>(response)
@@ -107,8 +130,6 @@ pub(crate) fn reporting_watches(inner: Client, started: Arc<Notify>) -> Client {
 }
 
 fn is_watch(request: &Request<Body>) -> bool {
-    request
-        .uri()
-        .query()
-        .is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"))
+    let query = request.uri().query().unwrap_or_default();
+    query.split('&').any(|pair| pair == "watch=true")
 }

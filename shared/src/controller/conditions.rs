@@ -4,58 +4,89 @@ use jiff::Timestamp;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use crate::outcome::{Next, Outcome, truncate};
+use crate::outcome::{AnyReason, CommonReason, Next, Outcome, truncate};
 
 const MESSAGE_LIMIT: usize = 4096;
 
-/// What a pass found, to be put into a status.
+/// A condition as a reconcile finds it, before it is given a generation and a transition time.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ConditionUpdate {
+    /// The condition's type, such as `Available`.
+    pub name: String,
+    /// `None` is `Unknown`.
+    pub status: Option<bool>,
+    /// The name of a reason, or several names joined by commas.
+    pub reason: String,
+    pub message: String,
+}
+
+impl ConditionUpdate {
+    /// A condition whose `status` is `true`, `false`, or `None` for `Unknown`.
+    pub fn new(
+        name: impl Into<String>,
+        status: impl Into<Option<bool>>,
+        reason: impl Into<AnyReason>,
+        message: impl Into<String>,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            status: status.into(),
+            reason: reason.into().to_string(),
+            message: message.into(),
+        }
+    }
+}
+
+/// How a reconcile ended, which [`super::Status::conclude`] records in a status.
 pub struct Conclusion<'a> {
     pub outcome: &'a Outcome,
+    /// The conditions that the reconcile reported beside its outcome.
+    pub conditions: &'a [ConditionUpdate],
+    /// The generation that was reconciled.
     pub generation: i64,
     pub paused: bool,
     pub now: Timestamp,
 }
 
 impl Conclusion<'_> {
-    pub fn reason(&self) -> &'static str {
-        self.outcome
-            .as_ref()
-            .map_or_else(|error| error.reason, |done| done.reason)
+    /// The outcome's reason, whether it is a success or a failure.
+    pub fn reason(&self) -> AnyReason {
+        match self.outcome {
+            Ok(done) => done.reason,
+            Err(error) => error.reason,
+        }
     }
 
+    /// The outcome's message, cut to the length that a condition may have.
     pub fn message(&self) -> &str {
-        truncate(
-            self.outcome
-                .as_ref()
-                .map_or_else(|error| &error.message, |done| &done.message),
-            MESSAGE_LIMIT,
-        )
+        let message = match self.outcome {
+            Ok(done) => &done.message,
+            Err(error) => &error.message,
+        };
+        truncate(message, MESSAGE_LIMIT)
     }
 
-    fn is_ready(&self) -> bool {
-        self.outcome.as_ref().is_ok_and(|done| done.ready)
+    /// A condition with the outcome's reason and message.
+    pub fn condition(&self, name: &str, status: impl Into<Option<bool>>) -> ConditionUpdate {
+        ConditionUpdate::new(name, status, self.reason(), self.message())
     }
 
-    /// Sets one condition; `None` is Unknown. Its transition time moves only when its status does.
-    pub fn set(
-        &self,
-        conditions: &mut Vec<Condition>,
-        name: &str,
-        holds: Option<bool>,
-        reason: &str,
-        message: &str,
-    ) {
+    /// Sets one of `conditions`. Its transition time moves only when its status does.
+    pub fn set(&self, conditions: &mut Vec<Condition>, update: &ConditionUpdate) {
+        let status = match update.status {
+            Some(true) => "True",
+            Some(false) => "False",
+            None => "Unknown",
+        };
         let mut condition = Condition {
-            type_: name.into(),
-            status: holds
-                .map_or("Unknown", |holds| if holds { "True" } else { "False" })
-                .into(),
-            reason: reason.into(),
-            message: truncate(message, MESSAGE_LIMIT).into(),
+            type_: update.name.clone(),
+            status: status.into(),
+            reason: update.reason.clone(),
+            message: truncate(&update.message, MESSAGE_LIMIT).into(),
             observed_generation: Some(self.generation),
             last_transition_time: Time(self.now),
         };
-        match conditions.iter_mut().find(|old| old.type_ == name) {
+        match conditions.iter_mut().find(|old| old.type_ == update.name) {
             Some(old) => {
                 if old.status == condition.status {
                     condition.last_transition_time = old.last_transition_time.clone();
@@ -66,34 +97,36 @@ impl Conclusion<'_> {
         }
     }
 
-    /// Sets `Ready`, and `Reconciling` or `Stalled` for as long as one of them holds.
+    /// Sets the conditions that the reconcile reported beside its outcome.
+    pub fn set_reported(&self, conditions: &mut Vec<Condition>) {
+        for update in self.conditions {
+            self.set(conditions, update);
+        }
+    }
+
+    /// Sets `Ready`. Sets `Reconciling` or `Stalled` while it holds, and otherwise removes it.
     pub fn set_kstatus(&self, conditions: &mut Vec<Condition>) {
-        let stalled = self
+        let is_ready = self.outcome.as_ref().is_ok_and(|done| done.ready);
+        let is_stalled = self
             .outcome
             .as_ref()
             .is_err_and(|error| error.next == Next::Stall);
-        let paused = self.paused && !stalled;
-        if paused {
+        let is_paused = self.paused && !is_stalled;
+        let is_reconciling = !is_ready && !is_stalled && !is_paused;
+
+        let ready = if is_paused {
             let message = format!(
                 "paused by the annotation quintet.dev/paused; {}",
                 self.message()
             );
-            self.set(conditions, "Ready", None, "Paused", &message);
+            ConditionUpdate::new("Ready", None, CommonReason::Paused, message)
         } else {
-            self.set(
-                conditions,
-                "Ready",
-                Some(self.is_ready()),
-                self.reason(),
-                self.message(),
-            );
-        }
-        for (name, holds) in [
-            ("Reconciling", !self.is_ready() && !stalled && !paused),
-            ("Stalled", stalled),
-        ] {
+            self.condition("Ready", is_ready)
+        };
+        self.set(conditions, &ready);
+        for (name, holds) in [("Reconciling", is_reconciling), ("Stalled", is_stalled)] {
             if holds {
-                self.set(conditions, name, Some(true), self.reason(), self.message());
+                self.set(conditions, &self.condition(name, true));
             } else {
                 conditions.retain(|condition| condition.type_ != name);
             }
@@ -106,6 +139,7 @@ mod tests {
     use super::*;
     use crate::outcome::{Done, Error};
 
+    /// Concludes at the time `second`, which is also the generation. Returns a short form.
     fn conclude(
         conditions: &mut Vec<Condition>,
         outcome: &Outcome,
@@ -115,6 +149,7 @@ mod tests {
         let now = Timestamp::from_second(second).unwrap();
         Conclusion {
             outcome,
+            conditions: &[],
             generation: second,
             paused,
             now,
@@ -125,11 +160,11 @@ mod tests {
                 .iter()
                 .all(|condition| condition.observed_generation == Some(second))
         );
-        conditions
+        let short: Vec<_> = conditions
             .iter()
-            .map(|c| format!("{}={}", c.type_, c.status))
-            .collect::<Vec<_>>()
-            .join(" ")
+            .map(|it| format!("{}={}", it.type_, it.status))
+            .collect();
+        short.join(" ")
     }
 
     #[test]
@@ -137,7 +172,7 @@ mod tests {
         let mut conditions = Vec::new();
         for (outcome, paused, expected) in [
             (
-                Ok(Done::pending("Rolling", "")),
+                Ok(Done::pending(CommonReason::CacheLoading, "")),
                 false,
                 "Ready=False Reconciling=True",
             ),
@@ -147,12 +182,12 @@ mod tests {
                 "Ready=False Stalled=True",
             ),
             (
-                Err(Error::wait("Missing", "")),
+                Err(Error::contested("")),
                 false,
                 "Ready=False Reconciling=True",
             ),
-            (Ok(Done::ready("Fine", "")), true, "Ready=Unknown"),
-            (Ok(Done::ready("Fine", "")), false, "Ready=True"),
+            (Ok(Done::nothing()), true, "Ready=Unknown"),
+            (Ok(Done::nothing()), false, "Ready=True"),
         ] {
             assert_eq!(conclude(&mut conditions, &outcome, paused, 1), expected);
         }
@@ -161,8 +196,13 @@ mod tests {
     #[test]
     fn the_transition_time_moves_only_with_the_status() {
         let mut conditions = Vec::new();
-        conclude(&mut conditions, &Err(Error::wait("One", "")), false, 1);
-        conclude(&mut conditions, &Err(Error::wait("Other", "")), false, 2);
+        conclude(&mut conditions, &Err(Error::contested("")), false, 1);
+        conclude(
+            &mut conditions,
+            &Err(Error::wait(CommonReason::NameTaken, "")),
+            false,
+            2,
+        );
         assert_eq!(conditions[0].last_transition_time.0.as_second(), 1);
         conclude(&mut conditions, &Ok(Done::nothing()), false, 3);
         assert_eq!(conditions[0].last_transition_time.0.as_second(), 3);

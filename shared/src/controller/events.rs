@@ -1,216 +1,255 @@
-//! Kubernetes Events, aggregated and written apart from the passes that raise them.
+//! Kubernetes Events. A task of their own aggregates and writes them, so no reconcile waits for one.
 
 use std::{collections::HashMap, time::Duration};
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::{
+    api::core::v1::{Event, EventSource, ObjectReference},
+    apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
+};
 use serde::de::IgnoredAny;
-use serde_json::json;
-use tokio::{sync::mpsc, time::Instant};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, MissedTickBehavior},
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     client::Cluster,
-    meta::{Key, Owner, kinds::EVENT},
-    outcome::{Error, Result, truncate},
-    telemetry::metrics::METRICS,
+    meta::{Key, Owner, json, kinds::EVENT},
+    outcome::{AnyReason, Error, Next, Result, truncate},
+    telemetry::METRICS,
 };
 
+/// How many occurrences may wait for the writer.
 const BACKLOG: usize = 1024;
 const MAX_SERIES: usize = 4096;
 const MESSAGE_LIMIT: usize = 1024;
+/// How many bytes of an Event's name come from the name of its object.
+const NAME_LIMIT: usize = 200;
 /// Repeats are counted at once, but written no more often than this.
 const UPDATE_PERIOD: Duration = Duration::from_secs(5);
-/// After this much silence, a reason starts a new Event.
+/// After this long without a repeat, the same reason starts a new Event.
 const SERIES_GAP: Duration = Duration::from_mins(10);
 
 /// Records Events. It never waits: when the backlog is full, an Event is dropped and counted.
 #[derive(Clone)]
-pub struct Events(mpsc::Sender<(Topic, String)>);
+pub struct Events(mpsc::Sender<(SeriesKey, String)>);
 
-/// Notes with one topic share one Event, which holds their count and the latest message.
+/// Occurrences with the same key share one Event, which holds their count and the latest message.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Topic {
-    about: Owner,
-    severity: &'static str,
-    reason: &'static str,
+struct SeriesKey {
+    object: Owner,
+    /// `Normal` or `Warning`.
+    event_type: &'static str,
+    reason: AnyReason,
 }
 
 impl Events {
-    /// The writer runs until `stop`, and then writes what is left.
+    /// Returns the recorder and its writer, which runs until `stop` and then writes what is left.
     pub(crate) fn new(
         cluster: Cluster,
         component: &'static str,
         stop: CancellationToken,
     ) -> (Self, impl Future<Output = ()>) {
         let (sender, receiver) = mpsc::channel(BACKLOG);
-        (
-            Self(sender),
-            Writer {
-                cluster,
-                component,
-                series: HashMap::new(),
-            }
-            .run(receiver, stop),
-        )
+        let writer = Writer {
+            cluster,
+            component,
+            series: HashMap::new(),
+        };
+        (Self(sender), writer.run(receiver, stop))
     }
 
-    pub fn normal(&self, about: &Owner, reason: &'static str, message: &str) {
-        self.record(about, "Normal", reason, message);
+    /// Records an Event of type `Normal` on `object`.
+    pub fn normal(&self, object: &Owner, reason: impl Into<AnyReason>, message: &str) {
+        self.record(object, "Normal", reason.into(), message);
     }
 
-    pub fn warning(&self, about: &Owner, reason: &'static str, message: &str) {
-        self.record(about, "Warning", reason, message);
+    /// Records an Event of type `Warning` on `object`.
+    pub fn warning(&self, object: &Owner, reason: impl Into<AnyReason>, message: &str) {
+        self.record(object, "Warning", reason.into(), message);
     }
 
-    /// Reports why a pass failed, unless it merely read something old.
-    pub fn failure(&self, about: &Owner, error: &Error) {
-        if error.next != crate::outcome::Next::Requeue {
-            self.warning(about, error.reason, &error.message);
+    /// Records why a reconcile failed, unless it only acted on a stale read.
+    pub fn failure(&self, object: &Owner, error: &Error) {
+        if error.next != Next::Requeue {
+            self.warning(object, error.reason, &error.message);
         }
     }
 
-    fn record(&self, about: &Owner, severity: &'static str, reason: &'static str, message: &str) {
-        let topic = Topic {
-            about: about.unpaused(),
-            severity,
+    fn record(&self, object: &Owner, event_type: &'static str, reason: AnyReason, message: &str) {
+        let key = SeriesKey {
+            object: object.unpaused(),
+            event_type,
             reason,
         };
-        if self
-            .0
-            .try_send((topic, truncate(message, MESSAGE_LIMIT).into()))
-            .is_err()
-        {
+        let message = truncate(message, MESSAGE_LIMIT).to_owned();
+        if self.0.try_send((key, message)).is_err() {
             METRICS.dropped_events.inc();
         }
     }
 }
 
+/// The task that writes Events.
+struct Writer {
+    cluster: Cluster,
+    component: &'static str,
+    series: HashMap<SeriesKey, Series>,
+}
+
+impl Writer {
+    async fn run(
+        mut self,
+        mut occurrences: mpsc::Receiver<(SeriesKey, String)>,
+        stop: CancellationToken,
+    ) {
+        let mut updates = tokio::time::interval(UPDATE_PERIOD);
+        updates.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                biased;
+                _ = updates.tick() => self.write_repeats().await,
+                Some((key, message)) = occurrences.recv() => self.add(key, message).await,
+                () = stop.cancelled() => return self.write_repeats().await,
+            }
+        }
+    }
+
+    /// Writes a first occurrence at once, and only counts a repeat.
+    async fn add(&mut self, key: SeriesKey, message: String) {
+        if let Some(series) = self.series.get_mut(&key) {
+            series.repeat(message);
+            return;
+        }
+        let mut series = Series::new(&key.object.key, message);
+        series.write(&self.cluster, self.component, &key).await;
+        if self.series.len() < MAX_SERIES {
+            self.series.insert(key, series);
+        }
+    }
+
+    async fn write_repeats(&mut self) {
+        for (key, series) in &mut self.series {
+            if series.count != series.written_count {
+                series.write(&self.cluster, self.component, key).await;
+            }
+        }
+        self.series
+            .retain(|_, series| series.last_repeated.elapsed() < SERIES_GAP);
+    }
+}
+
+/// The occurrences that one Event stands for.
 struct Series {
+    /// The Event's own namespace and name.
     event: Key,
     message: String,
     count: i32,
     written_count: i32,
     first: Timestamp,
     last: Timestamp,
-    heard: Instant,
+    /// `last`, by the monotonic clock.
+    last_repeated: Instant,
 }
 
-struct Writer {
-    cluster: Cluster,
-    component: &'static str,
-    series: HashMap<Topic, Series>,
-}
-
-impl Writer {
-    async fn run(mut self, mut notes: mpsc::Receiver<(Topic, String)>, stop: CancellationToken) {
-        let mut updates = tokio::time::interval(UPDATE_PERIOD);
-        updates.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-        loop {
-            tokio::select! {
-                biased;
-                _ = updates.tick() => self.write_repeats().await,
-                Some((topic, message)) = notes.recv() => self.note(topic, message).await,
-                () = stop.cancelled() => return self.write_repeats().await,
-            }
-        }
-    }
-
-    async fn note(&mut self, topic: Topic, message: String) {
-        let (now, heard) = (Timestamp::now(), Instant::now());
-        if let Some(series) = self.series.get_mut(&topic) {
-            series.count = series.count.saturating_add(1);
-            series.message = message;
-            series.last = now;
-            series.heard = heard;
-            return;
-        }
-        let about = &topic.about.key;
-        let event = Key::new(
-            if about.namespace.is_empty() {
-                "default"
-            } else {
-                &about.namespace
-            },
-            format!(
-                "{}.{:x}",
-                truncate(&about.name, 200).trim_end_matches(['.', '-']),
-                now.as_nanosecond()
-            ),
-        );
-        let mut series = Series {
-            event,
+impl Series {
+    fn new(object: &Key, message: String) -> Self {
+        let now = Timestamp::now();
+        let namespace = if object.namespace.is_empty() {
+            "default"
+        } else {
+            &object.namespace
+        };
+        let stem = truncate(&object.name, NAME_LIMIT).trim_end_matches(['.', '-']);
+        Self {
+            event: Key::new(namespace, format!("{stem}.{:x}", now.as_nanosecond())),
             message,
             count: 1,
             written_count: 0,
             first: now,
             last: now,
-            heard,
-        };
-        series.write(&self.cluster, self.component, &topic).await;
-        if self.series.len() < MAX_SERIES {
-            self.series.insert(topic, series);
+            last_repeated: Instant::now(),
         }
     }
 
-    async fn write_repeats(&mut self) {
-        for (topic, series) in self
-            .series
-            .iter_mut()
-            .filter(|(_, series)| series.count != series.written_count)
-        {
-            series.write(&self.cluster, self.component, topic).await;
-        }
-        self.series
-            .retain(|_, series| series.heard.elapsed() < SERIES_GAP);
+    fn repeat(&mut self, message: String) {
+        self.count = self.count.saturating_add(1);
+        self.message = message;
+        self.last = Timestamp::now();
+        self.last_repeated = Instant::now();
     }
-}
 
-impl Series {
-    async fn write(&mut self, cluster: &Cluster, component: &str, topic: &Topic) {
-        if let Err(error) = self.try_write(cluster, component, topic).await {
+    /// Writes the Event. A write that fails is logged and counted, and is not tried again.
+    async fn write(&mut self, cluster: &Cluster, component: &str, key: &SeriesKey) {
+        let event = Box::new(self.to_event(component, key));
+        if let Err(error) = self.try_write(cluster, &event).await {
             METRICS.dropped_events.inc();
             tracing::warn!("{error}");
         }
         self.written_count = self.count;
     }
 
-    async fn try_write(&self, cluster: &Cluster, component: &str, topic: &Topic) -> Result<()> {
-        let Owner { kind, key, uid, .. } = &topic.about;
-        let event = json!({
-            "metadata": {"name": self.event.name},
-            "involvedObject": {
-                "apiVersion": kind.api_version, "kind": kind.name,
-                "namespace": key.namespace, "name": key.name, "uid": uid,
-            },
-            "type": topic.severity, "reason": topic.reason, "message": self.message,
-            "count": self.count, "firstTimestamp": Time(self.first), "lastTimestamp": Time(self.last),
-            "source": {"component": component}, "reportingComponent": component,
-        });
+    async fn try_write(&self, cluster: &Cluster, event: &Event) -> Result<()> {
         if self.written_count > 0 {
-            match cluster.merge(EVENT, &self.event, &event).await {
-                // Events expire after an hour.
+            match cluster
+                .merge(EVENT, &self.event, &json::encode(event)?)
+                .await
+            {
+                Ok(_) => return Ok(()),
+                // The Event has expired, as it does after an hour, and is created again.
                 Err(error) if error.is_not_found() => {}
-                result => return result.map(drop),
+                Err(error) => return Err(error),
             }
         }
         cluster
-            .create(EVENT, &self.event, &event)
-            .await
-            .map(|IgnoredAny| ())
+            .create::<IgnoredAny>(EVENT, &self.event, event)
+            .await?;
+        Ok(())
+    }
+
+    fn to_event(&self, component: &str, key: &SeriesKey) -> Event {
+        let object = &key.object;
+        Event {
+            metadata: ObjectMeta {
+                name: Some(self.event.name.clone()),
+                ..ObjectMeta::default()
+            },
+            involved_object: ObjectReference {
+                api_version: Some(object.kind.api_version.into()),
+                kind: Some(object.kind.name.into()),
+                namespace: Some(object.key.namespace.clone()),
+                name: Some(object.key.name.clone()),
+                uid: Some(object.uid.clone()),
+                ..ObjectReference::default()
+            },
+            type_: Some(key.event_type.into()),
+            reason: Some(key.reason.to_string()),
+            message: Some(self.message.clone()),
+            count: Some(self.count),
+            first_timestamp: Some(Time(self.first)),
+            last_timestamp: Some(Time(self.last)),
+            source: Some(EventSource {
+                component: Some(component.into()),
+                host: None,
+            }),
+            reporting_component: Some(component.into()),
+            ..Event::default()
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{meta::Meta, outcome::CommonReason};
 
     #[test]
     fn a_full_backlog_drops_and_counts_instead_of_waiting() {
         let (sender, _stuck_writer) = mpsc::channel(2);
-        let about = crate::meta::Meta::default().owner(EVENT);
+        let object = Meta::default().owner(EVENT);
         for _ in 0..5 {
-            Events(sender.clone()).normal(&about, "Test", "");
+            Events(sender.clone()).normal(&object, CommonReason::NothingToDo, "");
         }
         assert_eq!(METRICS.dropped_events.get(), 3);
     }

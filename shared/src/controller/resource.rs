@@ -1,248 +1,195 @@
-//! The part of a pass that is the same for every resource with a spec and a status: decoding,
-//! finalizers, and turning the outcome into status and Events.
+//! The part of a reconcile that is the same for every resource with a spec and a status: the
+//! finalizer, and turning the outcome into status and Events.
 
 use jiff::Timestamp;
-use serde::{
-    Deserialize, Serialize,
-    de::{DeserializeOwned, IgnoredAny},
-};
-use serde_json::{Value, json, value::RawValue};
 
+use super::{
+    conditions::{Conclusion, ConditionUpdate},
+    events::Events,
+    object::{Object, Spec, Status},
+    releasing::Releasing,
+    run_loop::{RECONCILE_TIMEOUT, Reconciler, catch_panic_and_timeout},
+    status_schema::{self, StatusSchema},
+    unsaved_status::UnsavedStatus,
+};
 use crate::{
-    cache::{Cache, Change, Projection},
-    client::cluster::Written,
-    controller::{
-        Events, Reconciler, Releasing,
-        conditions::Conclusion,
-        run_loop::{RECONCILE_TIMEOUT, contain},
-        status_schema::{RECHECK, StatusSchema},
-        unsaved_status::UnsavedStatus,
-    },
-    meta::{Key, Meta, Owner, json},
-    outcome::{Done, Error, Next, Outcome, Result},
+    cache::Cache,
+    meta::{Key, Meta, json},
+    outcome::{Completion, Done, Error, Next, Outcome, Result},
     queue::Queue,
 };
 
-pub trait Spec: DeserializeOwned + PartialEq + Send + Sync + 'static {
-    /// The index terms of what this spec refers to, usually from [`crate::meta::Kind::reference`].
-    fn references(&self, _own_key: &Key) -> Vec<String> {
-        Vec::new()
-    }
-
-    /// More index terms, for what an object's labels say.
-    fn terms(_meta: &Meta) -> Vec<String> {
-        Vec::new()
-    }
-}
-
-pub trait Status:
-    Serialize + DeserializeOwned + Default + Clone + PartialEq + Send + Sync + 'static
-{
-    /// False for kinds whose status is written through the main resource.
-    const IS_SUBRESOURCE: bool = true;
-
-    /// Records how the pass ended, in whatever form the API has room for.
-    fn conclude(&mut self, conclusion: &Conclusion);
-}
-
-/// A resource that we manage. One whose spec does not decode can still be told so, and deleted.
-#[derive(PartialEq, Deserialize)]
-#[serde(from = "Parts", bound = "S: Spec, T: Status")]
-pub struct Object<S, T> {
-    pub meta: Meta,
-    pub spec: Result<S>,
-    pub status: T,
-}
-
-#[derive(Deserialize)]
-struct Parts {
-    metadata: Meta,
-    spec: Option<Box<RawValue>>,
-    status: Option<Box<RawValue>>,
-}
-
-impl<S: Spec, T: Status> From<Parts> for Object<S, T> {
-    fn from(
-        Parts {
-            metadata,
-            spec,
-            status,
-        }: Parts,
-    ) -> Self {
-        let spec = json::decode(spec.as_ref().map_or("{}", |spec| spec.get()));
-        let status = status
-            .and_then(|status| json::decode(status.get()).ok())
-            .unwrap_or_default();
-        Self {
-            meta: metadata,
-            spec: spec.map_err(|why| Error::invalid_spec(why).context("spec")),
-            status,
-        }
-    }
-}
-
-impl<S: Spec, T: Status> Projection for Object<S, T> {
-    fn index(&self, key: &Key) -> Vec<String> {
-        self.spec
-            .iter()
-            .flat_map(|spec| spec.references(key))
-            .chain(S::terms(&self.meta))
-            .collect()
-    }
-}
-
-impl<S: Spec, T> Object<S, T> {
-    /// Whether nothing differs but what passes themselves write.
-    pub fn asks_the_same_as(&self, other: &Self) -> bool {
-        let ours = &self.meta;
-        let theirs = &other.meta;
-        self.spec == other.spec
-            && (&ours.uid, &ours.labels, &ours.annotations)
-                == (&theirs.uid, &theirs.labels, &theirs.annotations)
-            && (ours.is_deleting(), &ours.finalizers) == (theirs.is_deleting(), &theirs.finalizers)
-    }
-}
-
-/// The domain's side of a pass. What a method leaves in `status` is written even if it fails.
-/// If that write cannot be made, the next pass is given it.
+/// The part of a reconcile that is particular to one resource.
+///
+/// What a method leaves in `status` is written even if the method fails. If that write cannot be
+/// made, the next reconcile starts from the unwritten status.
 pub trait Controller: Send + Sync + 'static {
     type Spec: Spec;
     type Status: Status;
 
-    /// Added before a [`Self::reconcile`] that needs it, and removed once [`Self::finalize`] is ready.
+    /// The finalizer that is added before [`Self::reconcile`], and removed once [`Self::finalize`]
+    /// returns a ready [`Done`].
     const FINALIZER: Option<&'static str> = None;
 
-    /// For a finalizer that is needed only at times. Asked before each [`Self::reconcile`].
+    /// Whether the object needs the finalizer now. It is asked before each [`Self::reconcile`].
     fn needs_finalizer(&self, _meta: &Meta) -> bool {
         true
     }
 
-    /// For what the watch's selector cannot say. An object that is not ours is never written.
-    fn is_ours(&self, _meta: &Meta) -> bool {
+    /// Whether this controller manages the object, where the watch's selector cannot say so. An
+    /// object that it does not manage is never written.
+    fn manages(&self, _meta: &Meta) -> bool {
         true
     }
 
+    /// Brings the cluster in line with `spec`. An error is a report with no further conditions.
     fn reconcile(
         &self,
         meta: &Meta,
         spec: &Self::Spec,
         status: &mut Self::Status,
-    ) -> impl Future<Output = Outcome> + Send;
+    ) -> impl Future<Output = Result<Report>> + Send;
 
-    /// Undoes what must not outlive the object, or our care of it. `spec` is `None` if it does not decode.
+    /// Cleans up when the object is deleted or released. `spec` is `None` if it does not decode.
     fn finalize(
         &self,
         _meta: &Meta,
         _spec: Option<&Self::Spec>,
         _status: &mut Self::Status,
-    ) -> impl Future<Output = Outcome> + Send {
-        async { Ok(Done::nothing()) }
+    ) -> impl Future<Output = Result<Report>> + Send {
+        async { Ok(Done::nothing().into()) }
     }
 
-    /// Drops what is held in memory for a key, when it leaves the cache and when we lose the Lease.
-    /// The object may still be there, so nothing may be destroyed here.
+    /// See [`Reconciler::forget`].
     fn forget(&self, _key: &Key) {}
 }
 
-pub(crate) struct ResourceReconciler<C: Controller> {
-    pub controller: C,
-    pub objects: Cache<Object<C::Spec, C::Status>>,
-    pub events: Events,
-    /// The objects that it covers are finalized, deleted or not.
-    pub releasing: Releasing,
-    pub schema: StatusSchema,
-    pub unsaved: UnsavedStatus,
+/// What a [`Controller`] found: the outcome, which becomes `Ready`, and any further conditions.
+pub struct Report {
+    pub outcome: Outcome,
+    pub conditions: Vec<ConditionUpdate>,
 }
 
-pub(crate) fn enqueue<S: Spec, T>(queue: &Queue, change: &Change<Object<S, T>>) {
-    match change.old.zip(change.new) {
-        Some((old, new)) if old.asks_the_same_as(new) => {
-            queue.add_unless_failing(change.key.clone())
+impl From<Done> for Report {
+    fn from(done: Done) -> Self {
+        Self {
+            outcome: Ok(done),
+            conditions: Vec::new(),
         }
-        _ => queue.add(change.key.clone(), change.priority),
     }
+}
+
+impl From<Error> for Report {
+    fn from(error: Error) -> Self {
+        Self {
+            outcome: Err(error),
+            conditions: Vec::new(),
+        }
+    }
+}
+
+/// Makes a [`Reconciler`] of a [`Controller`].
+pub(crate) struct ResourceReconciler<C: Controller> {
+    controller: C,
+    objects: Cache<Object<C::Spec, C::Status>>,
+    events: Events,
+    releasing: Releasing,
+    schema: StatusSchema,
+    unsaved: UnsavedStatus,
 }
 
 impl<C: Controller> Reconciler for ResourceReconciler<C> {
     async fn reconcile(&self, key: &Key) -> Outcome {
-        let Some(object) = self
-            .objects
-            .get(key)?
-            .filter(|object| self.controller.is_ours(&object.meta))
-        else {
-            self.forget(key);
-            return Ok(Done::nothing());
+        let object = match self.objects.get(key)? {
+            Some(object) if self.controller.manages(&object.meta) => object,
+            _ => return Ok(Done::gone()),
         };
         let mut meta = object.meta.clone();
         let mut status = self.unsaved.resume(&meta, &object.status);
-        if self.is_leaving(&meta) && !self.awaits_finalizing(&meta).await? {
+        if self.is_to_be_finalized(&meta) && !self.still_has_finalizer(&meta).await? {
             return Ok(Done::nothing());
         }
-        let outcome = contain(
-            RECONCILE_TIMEOUT,
-            self.act(&mut meta, &object.spec, &mut status),
-        )
-        .await;
-        let owner = meta.owner(self.objects.kind());
-        match &outcome {
-            Ok(done) if done.ready && meta.is_deleting() => return outcome,
-            Err(error) if error.next == Next::Requeue => {
+
+        let work = self.reconcile_or_finalize(&mut meta, &object.spec, &mut status);
+        let report = catch_panic_and_timeout(RECONCILE_TIMEOUT, work)
+            .await
+            .unwrap_or_else(Report::from);
+        if meta.is_deleting() && is_ready(&report.outcome) {
+            return report.outcome;
+        }
+        if is_requeue(&report.outcome) {
+            self.unsaved.keep(&meta, &object.status, &status);
+            return report.outcome;
+        }
+
+        let concluded = self.conclude(&meta, status.clone(), &report);
+        match self.write_status(&meta, &object.status, &concluded).await {
+            Ok(Stored::Whole) => report.outcome,
+            Ok(Stored::InPart) => Ok(report.outcome?.requeue_after(status_schema::RECHECK)),
+            Err(error) => {
+                self.events
+                    .failure(&meta.owner(self.objects.kind()), &error);
                 self.unsaved.keep(&meta, &object.status, &status);
-                return outcome;
+                Err(error)
             }
-            _ => {}
         }
-        // Only the report changes: the pass keeps its timers and its retries.
-        let reported = if owner.paused {
-            meta.check_pause().and(outcome.clone())
-        } else {
-            outcome.clone()
-        };
-        if let Err(error) = &reported {
-            self.events.failure(&owner, error);
-        }
-        let mut concluded = status.clone();
-        concluded.conclude(&Conclusion {
-            outcome: &reported,
-            generation: meta.generation,
-            paused: owner.paused,
-            now: Timestamp::now(),
-        });
-        let written = self
-            .write_status(&owner, &meta, &object.status, &concluded)
-            .await;
-        let trimmed = written.inspect_err(|_| self.unsaved.keep(&meta, &object.status, &status))?;
-        outcome.map(|done| {
-            if trimmed {
-                done.requeue_after(RECHECK)
-            } else {
-                done
-            }
-        })
     }
 
     fn forget(&self, key: &Key) {
-        self.unsaved.forget(key);
         self.controller.forget(key);
     }
 }
 
+/// How much of a status the CRD has room for.
+enum Stored {
+    Whole,
+    InPart,
+}
+
 impl<C: Controller> ResourceReconciler<C> {
-    async fn act(
+    /// Also has each change to `objects` add its key to `queue`.
+    pub fn new(
+        controller: C,
+        queue: &Queue,
+        objects: &Cache<Object<C::Spec, C::Status>>,
+        events: Events,
+        releasing: Releasing,
+    ) -> Self {
+        let unsaved = UnsavedStatus::new(queue);
+        let queue = queue.clone();
+        objects.on_change(move |change| match (change.old, change.new) {
+            (Some(old), Some(new)) if old.differs_only_in_status(new) => {
+                queue.add_unless_failing(change.key.clone());
+            }
+            _ => queue.add(change.key.clone(), change.priority),
+        });
+        Self {
+            controller,
+            objects: objects.clone(),
+            events,
+            releasing,
+            schema: StatusSchema::default(),
+            unsaved,
+        }
+    }
+
+    /// Calls the controller, with the finalizer added before or removed after. `meta` is updated
+    /// by those writes.
+    async fn reconcile_or_finalize(
         &self,
         meta: &mut Meta,
         spec: &Result<C::Spec>,
         status: &mut C::Status,
-    ) -> Outcome {
-        if self.is_leaving(meta) {
-            let done = self
+    ) -> Result<Report> {
+        if self.is_to_be_finalized(meta) {
+            let report = self
                 .controller
                 .finalize(meta, spec.as_ref().ok(), status)
                 .await?;
-            if done.ready {
+            if is_ready(&report.outcome) {
                 self.set_finalizer(meta, false).await?;
             }
-            return Ok(done);
+            return Ok(report);
         }
         let spec = spec.as_ref().map_err(Error::clone)?;
         self.set_finalizer(meta, self.controller.needs_finalizer(meta))
@@ -250,82 +197,99 @@ impl<C: Controller> ResourceReconciler<C> {
         self.controller.reconcile(meta, spec, status).await
     }
 
-    fn is_leaving(&self, meta: &Meta) -> bool {
-        self.releasing.covers(&meta.namespace) || meta.is_deleting()
+    fn is_to_be_finalized(&self, meta: &Meta) -> bool {
+        meta.is_deleting() || self.releasing.covers(&meta.namespace)
     }
 
-    /// Asks the server. The write that lets an object go returns its old version, so the cache cannot
-    /// be waited for, and goes on showing our finalizer for a moment.
-    async fn awaits_finalizing(&self, meta: &Meta) -> Result<bool> {
-        if !Self::has_finalizer(meta) {
+    /// Confirms with a live read that the object has the finalizer. The write that removes an
+    /// object's last finalizer returns the old resource version, so it cannot wait for the cache,
+    /// and the cache goes on showing the finalizer for a moment.
+    async fn still_has_finalizer(&self, meta: &Meta) -> Result<bool> {
+        let Some(finalizer) = C::FINALIZER else {
+            return Ok(false);
+        };
+        if !meta.has_finalizer(finalizer) {
             return Ok(false);
         }
-        let watch = self.objects.watch();
-        let live = watch
-            .cluster
-            .get::<Written<IgnoredAny>>(watch.kind, &meta.key())
+        let live = self
+            .objects
+            .cluster()
+            .get_meta(self.objects.kind(), &meta.key())
             .await?;
-        Ok(live.is_some_and(|live| {
-            live.metadata.uid == meta.uid && Self::has_finalizer(&live.metadata)
-        }))
-    }
-
-    pub fn has_finalizer(meta: &Meta) -> bool {
-        C::FINALIZER.is_some_and(|name| meta.has_finalizer(name))
+        Ok(live.is_some_and(|live| live.uid == meta.uid && live.has_finalizer(finalizer)))
     }
 
     async fn set_finalizer(&self, meta: &mut Meta, present: bool) -> Result<()> {
-        if let Some(name) = C::FINALIZER.filter(|name| meta.has_finalizer(name) != present) {
+        if let Some(finalizer) = C::FINALIZER
+            && meta.has_finalizer(finalizer) != present
+        {
+            let patch = meta.finalizer_patch(finalizer, present);
             *meta = self
-                .patch(meta, "", meta.finalizer_patch(name, present))
-                .await?
-                .metadata;
+                .objects
+                .patch(&meta.version(), patch)
+                .await
+                .map_err(requeue_if_gone)?;
         }
         Ok(())
     }
 
-    /// Says whether the CRD lacks room for some of it.
-    async fn write_status(
-        &self,
-        owner: &Owner,
-        meta: &Meta,
-        old: &C::Status,
-        new: &C::Status,
-    ) -> Result<bool> {
-        let mut old = json::encode(old)?;
-        let mut new = json::encode(new)?;
-        let trimmed = self.schema.trim(&mut old) | self.schema.trim(&mut new);
-        let Some(patch) = json::merge_patch(&old, &new) else {
-            return Ok(trimmed);
+    /// Records `report` in `status`, and a failure in an Event too.
+    fn conclude(&self, meta: &Meta, mut status: C::Status, report: &Report) -> C::Status {
+        let owner = meta.owner(self.objects.kind());
+        // An unreadable pause annotation is reported in place of the outcome. The queue still goes
+        // by the outcome, so that the object keeps its timers and its retries.
+        let outcome = match meta.check_pause() {
+            Err(error) if owner.paused => Err(error),
+            _ => report.outcome.clone(),
         };
-        let part = if C::Status::IS_SUBRESOURCE {
-            "status"
-        } else {
-            ""
-        };
-        let written = self.patch(meta, part, json!({"status": patch})).await;
-        let stored = written
-            .inspect_err(|error| self.events.failure(owner, error))?
-            .status;
-        Ok(self.schema.learn(&patch, &stored) || trimmed)
+        if let Err(error) = &outcome {
+            self.events.failure(&owner, error);
+        }
+        status.conclude(&Conclusion {
+            outcome: &outcome,
+            conditions: &report.conditions,
+            generation: meta.generation,
+            paused: owner.paused,
+            now: Timestamp::now(),
+        });
+        status
     }
 
-    /// Lands only on the version of the object that this pass read.
-    async fn patch(&self, meta: &Meta, part: &str, patch: Value) -> Result<Written<Value>> {
-        let watch = self.objects.watch();
-        let patch = json::on_version(&meta.resource_version, patch);
-        let written = match watch
-            .cluster
-            .merge_and_read(watch.kind, &meta.key(), part, &patch)
+    /// Writes the fields that have changed and that the CRD is not known to lack.
+    async fn write_status(&self, meta: &Meta, old: &C::Status, new: &C::Status) -> Result<Stored> {
+        let missing = self.schema.missing_fields();
+        let old = status_schema::without(json::encode(old)?, &missing);
+        let new = status_schema::without(json::encode(new)?, &missing);
+        let written = self
+            .objects
+            .write_status(&meta.version(), C::Status::SUBRESOURCE, &old, &new)
             .await
-        {
-            Err(error) if error.is_not_found() => Err(Error {
-                next: Next::Requeue,
-                ..error
-            }),
-            result => result,
-        }?;
-        self.objects.catch_up(&written.metadata).await;
-        Ok(written)
+            .map_err(requeue_if_gone)?;
+        let pruned = written.map_or(Vec::new(), |written| written.pruned_fields);
+        if missing.is_empty() && pruned.is_empty() {
+            return Ok(Stored::Whole);
+        }
+        self.schema.add_missing_fields(pruned);
+        Ok(Stored::InPart)
     }
+}
+
+fn is_ready(outcome: &Outcome) -> bool {
+    outcome.as_ref().is_ok_and(|done| done.ready)
+}
+
+/// Whether the object that was read is known to be stale, so that a status write would conflict.
+fn is_requeue(outcome: &Outcome) -> bool {
+    match outcome {
+        Ok(done) => done.completion == Completion::Requeue,
+        Err(error) => error.next == Next::Requeue,
+    }
+}
+
+/// An object that was deleted during its reconcile is no failure to report.
+fn requeue_if_gone(mut error: Error) -> Error {
+    if error.is_not_found() {
+        error.next = Next::Requeue;
+    }
+    error
 }

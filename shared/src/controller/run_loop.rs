@@ -1,114 +1,152 @@
-//! Workers: take a key, run one bounded pass, and schedule what its outcome asks for.
+//! The workers of one queue. Each takes a key, reconciles it, and schedules what the outcome asks
+//! for.
 
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::{FutureExt, future::BoxFuture};
+use strum::{IntoStaticStr, VariantArray};
 use tokio::{task::JoinSet, time::Instant};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{Instrument, field::Empty};
 
 use crate::{
-    app::readiness::CacheSync,
+    cache::CacheSync,
     meta::Key,
-    outcome::{Error, Next, Outcome},
+    outcome::{CommonReason, Completion, Done, Error, Next, Outcome, Result},
     queue::{Priority, Queue, WorkItem},
-    telemetry::metrics::{LabelSet, METRICS},
+    telemetry::{LabelSet, METRICS},
 };
 
-pub(crate) const RECONCILE_TIMEOUT: Duration = Duration::from_mins(2);
-/// What a pass waits for usually wakes it. This covers the things that nothing watches.
+/// How long a [`super::Controller`] may take, after which its status says that it timed out.
+pub(super) const RECONCILE_TIMEOUT: Duration = Duration::from_mins(2);
+/// How much longer a whole reconcile may take, so that this status can still be written.
+const STATUS_TIMEOUT: Duration = Duration::from_mins(1);
+/// How often a waiting key is reconciled. A watch usually enqueues it sooner, but not everything
+/// that a key may wait for is watched.
 const WAIT_PERIOD: Duration = Duration::from_secs(30);
+/// How often every key is reconciled.
 const RESYNC_PERIOD: Duration = Duration::from_hours(10);
-const PANICKED: &str = "Panicked";
-const TIMED_OUT: &str = "TimedOut";
 
-/// Brings the world in line for one key. It is told the key and never the event, and is called for
-/// keys whose object has gone, too.
+/// Brings the cluster in line for one key. It is given the key and never the event, and is also
+/// called for a key whose object has gone.
 pub trait Reconciler: Send + Sync + 'static {
+    /// Reconciles `key`. Returns [`Done::gone`] if the key has no object.
     fn reconcile(&self, key: &Key) -> impl Future<Output = Outcome> + Send;
 
-    /// Drops what is held in memory for a key. It is called for every key when we lose the Lease, as another
-    /// leader may then do anything.
+    /// Drops what is held for `key` outside a [`crate::queue::PerKey`], such as its metrics. It is
+    /// called when the key has no object, and for every key when this replica loses the Lease.
+    /// The object may still exist, so nothing in the cluster may be deleted here.
     fn forget(&self, _key: &Key) {}
 }
 
-/// Turns a panic or an overrun into an ordinary failure of this one pass.
-pub(crate) async fn contain(limit: Duration, pass: impl Future<Output = Outcome>) -> Outcome {
-    match tokio::time::timeout(limit, AssertUnwindSafe(pass).catch_unwind()).await {
-        Ok(Ok(outcome)) => outcome,
+/// A [`Reconciler`] of any type.
+trait DynReconciler: Send + Sync {
+    fn dyn_reconcile<'a>(&'a self, key: &'a Key) -> BoxFuture<'a, Outcome>;
+    fn dyn_forget(&self, key: &Key);
+}
+
+impl<R: Reconciler> DynReconciler for R {
+    fn dyn_reconcile<'a>(&'a self, key: &'a Key) -> BoxFuture<'a, Outcome> {
+        self.reconcile(key).boxed()
+    }
+
+    fn dyn_forget(&self, key: &Key) {
+        self.forget(key);
+    }
+}
+
+/// Turns a panic or an overrun of `work` into an ordinary error.
+pub(super) async fn catch_panic_and_timeout<T>(
+    timeout: Duration,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    match tokio::time::timeout(timeout, AssertUnwindSafe(work).catch_unwind()).await {
+        Ok(Ok(result)) => result,
         Ok(Err(_)) => Err(Error::retry(
-            PANICKED,
+            CommonReason::Panicked,
             "the controller hit a bug on this object; its log has the details",
         )),
         Err(_) => Err(Error::retry(
-            TIMED_OUT,
-            format!("the pass took longer than {limit:?}"),
+            CommonReason::TimedOut,
+            format!("the reconcile took longer than {timeout:?}"),
         )),
     }
 }
 
+/// The values of the metrics' label `result`, as in controller-runtime.
+#[derive(Clone, Copy, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+enum ResultLabel {
+    Success,
+    Error,
+    Requeue,
+    RequeueAfter,
+}
+
+/// One queue, with the reconciler that its workers call.
 pub(crate) struct RunLoop {
     queue: Queue,
     labels: LabelSet,
-    pass: Box<dyn Fn(Key) -> BoxFuture<'static, Outcome> + Send + Sync>,
-    forget: Box<dyn Fn(&Key) + Send + Sync>,
+    reconciler: Box<dyn DynReconciler>,
     workers: TaskTracker,
     all_keys: Box<dyn Fn() -> Vec<Key> + Send + Sync>,
 }
 
 impl RunLoop {
+    /// `all_keys` gives the keys that a resync reconciles.
     pub fn new(
         queue: Queue,
         reconciler: impl Reconciler,
         all_keys: impl Fn() -> Vec<Key> + Send + Sync + 'static,
     ) -> Self {
-        let reconciler = Arc::new(reconciler);
-        let forgetful = reconciler.clone();
-        let forget = Box::new(move |key: &Key| forgetful.forget(key));
-        let pass = move |key: Key| {
-            let reconciler = reconciler.clone();
-            async move { reconciler.reconcile(&key).await }.boxed()
-        };
-        let labels = vec![("controller", queue.name().to_owned())];
-        let this = Self {
+        let run_loop = Self {
+            labels: vec![("controller", queue.name().to_owned())],
             queue,
-            labels,
-            pass: Box::new(pass),
-            forget,
+            reconciler: Box::new(reconciler),
             workers: TaskTracker::new(),
             all_keys: Box::new(all_keys),
         };
-        // Series start at zero, so that a rate exists before the first failure.
+        run_loop.create_series();
+        run_loop
+    }
+
+    /// Starts each series at zero, so that it has a rate before the first failure.
+    fn create_series(&self) {
         for family in [
             &METRICS.errors,
             &METRICS.terminal_errors,
             &METRICS.panics,
             &METRICS.timeouts,
         ] {
-            family.get_or_create_owned(&this.labels);
+            family.get_or_create_owned(&self.labels);
         }
-        for result in ["success", "error", "requeue", "requeue_after"] {
+        for &result in ResultLabel::VARIANTS {
             METRICS
-                .passes
-                .get_or_create_owned(&this.labels_with(result));
+                .reconciles
+                .get_or_create_owned(&self.labels_with(result));
         }
-        METRICS.pass_time.get_or_create_owned(&this.labels);
-        this
+        METRICS.reconcile_time.get_or_create_owned(&self.labels);
     }
 
+    /// Enqueues every key.
     pub fn resync(&self) {
         self.queue.add_all((self.all_keys)(), Priority::Background);
     }
 
-    /// Follows a [`Self::run`] that was dropped. It waits for the aborted passes, which could still remember more.
+    /// Drops what is held in memory for every key, after [`Self::run`] was dropped. It first waits
+    /// for the aborted reconciles, which could otherwise store more.
     pub async fn forget_all(&self) {
         self.workers.close();
         self.workers.wait().await;
         self.workers.reopen();
-        (self.all_keys)().iter().for_each(&self.forget);
+        for key in (self.all_keys)() {
+            self.reconciler.dyn_forget(&key);
+        }
+        self.queue.forget_all();
     }
 
-    /// Works until `stop`, then lets the running passes finish. Dropping the future aborts them.
+    /// Works until `stop`, and then lets the running reconciles finish. To drop the future aborts
+    /// them.
     pub async fn run(
         self: Arc<Self>,
         workers: u16,
@@ -119,12 +157,11 @@ impl RunLoop {
             .max_workers
             .get_or_create(&self.labels)
             .set(workers.into());
-        let pool: JoinSet<()> = (0..workers)
-            .map(|_| {
-                self.workers
-                    .track_future(self.clone().work(cache_sync.clone(), stop.clone()))
-            })
-            .collect();
+        let mut pool = JoinSet::new();
+        for _ in 0..workers {
+            let worker = self.clone().work(cache_sync.clone(), stop.clone());
+            pool.spawn(self.workers.track_future(worker));
+        }
         while !stop.is_cancelled() {
             self.resync();
             stop.run_until_cancelled(tokio::time::sleep(RESYNC_PERIOD))
@@ -133,88 +170,111 @@ impl RunLoop {
         pool.join_all().await;
     }
 
+    /// One worker.
     async fn work(self: Arc<Self>, mut cache_sync: CacheSync, stop: CancellationToken) {
-        loop {
-            let turn = async {
-                cache_sync.opened().await;
-                let turn = self.queue.next().await;
-                // It may have shut while we waited.
-                cache_sync.opened().await;
-                turn
-            };
-            let Some(turn) = stop.run_until_cancelled(turn).await else {
-                return;
-            };
+        while let Some(item) = stop
+            .run_until_cancelled(self.next_item(&mut cache_sync))
+            .await
+        {
             let span = tracing::info_span!(
                 "reconcile",
                 controller = self.queue.name(),
-                key = %turn.key,
+                key = %item.key,
                 otel.status_code = Empty,
             );
-            self.take(turn).instrument(span).await;
+            self.process(item).instrument(span).await;
         }
     }
 
-    async fn take(&self, turn: WorkItem) {
+    async fn next_item(&self, cache_sync: &mut CacheSync) -> WorkItem {
+        cache_sync.wait().await;
+        let item = self.queue.next().await;
+        // A cache may have failed during that wait.
+        cache_sync.wait().await;
+        item
+    }
+
+    async fn process(&self, item: WorkItem) {
         let started = Instant::now();
-        // The margin lets a `Controller`, which applies the limit itself, still write its status.
-        let outcome = contain(
-            RECONCILE_TIMEOUT + Duration::from_mins(1),
-            (self.pass)(turn.key.clone()),
-        )
-        .await;
+        let reconcile = self.reconciler.dyn_reconcile(&item.key);
+        let outcome = catch_panic_and_timeout(RECONCILE_TIMEOUT + STATUS_TIMEOUT, reconcile).await;
         METRICS
-            .pass_time
+            .reconcile_time
             .get_or_create(&self.labels)
             .observe(started.elapsed().as_secs_f64());
         let result = match outcome {
-            Ok(done) => {
-                tracing::debug!(reason = done.reason, "{}", done.message);
-                turn.succeed(done.requeue_after);
-                if done.requeue_after.is_some() {
-                    "requeue_after"
-                } else {
-                    "success"
-                }
-            }
-            Err(error) => self.follow_up(turn, &error),
+            Ok(done) => self.handle_success(item, &done),
+            Err(error) => self.handle_error(item, &error),
         };
         METRICS
-            .passes
+            .reconciles
             .get_or_create(&self.labels_with(result))
             .inc();
     }
 
-    fn follow_up(&self, turn: WorkItem, error: &Error) -> &'static str {
-        match error.next {
-            Next::Requeue => {
-                tracing::debug!(reason = error.reason, "{error}");
-                turn.fail(Duration::ZERO);
-                return "requeue";
+    fn handle_success(&self, item: WorkItem, done: &Done) -> ResultLabel {
+        tracing::debug!(reason = done.reason.name(), "{}", done.message);
+        match done.completion {
+            Completion::Complete => {}
+            Completion::Gone => {
+                self.reconciler.dyn_forget(&item.key);
+                self.queue.forget(&item.key);
             }
-            Next::Wait => {
-                tracing::info!(reason = error.reason, "{error}");
-                turn.succeed(Some(WAIT_PERIOD));
-                return "requeue_after";
+            // With backoff, as in controller-runtime, in case something keeps undoing the write.
+            Completion::Requeue => {
+                item.fail(Duration::ZERO);
+                return ResultLabel::Requeue;
             }
-            Next::Retry => turn.fail(error.retry_after),
-            Next::Stall => turn.succeed(None),
         }
-        tracing::warn!(reason = error.reason, "{error}");
-        tracing::Span::current().record("otel.status_code", "error");
-        for (family, applies) in [
-            (&METRICS.errors, true),
-            (&METRICS.terminal_errors, error.next == Next::Stall),
-            (&METRICS.panics, error.reason == PANICKED),
-            (&METRICS.timeouts, error.reason == TIMED_OUT),
-        ] {
-            family.get_or_create(&self.labels).inc_by(applies.into());
+        item.succeed(done.requeue_after);
+        if done.requeue_after.is_some() {
+            ResultLabel::RequeueAfter
+        } else {
+            ResultLabel::Success
         }
-        "error"
     }
 
-    fn labels_with(&self, result: &str) -> LabelSet {
-        [self.labels.as_slice(), &[("result", result.to_owned())]].concat()
+    fn handle_error(&self, item: WorkItem, error: &Error) -> ResultLabel {
+        match error.next {
+            Next::Requeue => {
+                tracing::debug!(reason = error.reason.name(), "{error}");
+                item.fail(Duration::ZERO);
+                ResultLabel::Requeue
+            }
+            Next::Wait => {
+                tracing::info!(reason = error.reason.name(), "{error}");
+                item.succeed(Some(WAIT_PERIOD));
+                ResultLabel::RequeueAfter
+            }
+            Next::Retry => {
+                self.record_error(error);
+                item.fail(error.retry_after);
+                ResultLabel::Error
+            }
+            Next::Stall => {
+                self.record_error(error);
+                METRICS.terminal_errors.get_or_create(&self.labels).inc();
+                item.succeed(None);
+                ResultLabel::Error
+            }
+        }
+    }
+
+    fn record_error(&self, error: &Error) {
+        tracing::warn!(reason = error.reason.name(), "{error}");
+        tracing::Span::current().record("otel.status_code", "error");
+        METRICS.errors.get_or_create(&self.labels).inc();
+        if error.reason == CommonReason::Panicked {
+            METRICS.panics.get_or_create(&self.labels).inc();
+        } else if error.reason == CommonReason::TimedOut {
+            METRICS.timeouts.get_or_create(&self.labels).inc();
+        }
+    }
+
+    fn labels_with(&self, result: ResultLabel) -> LabelSet {
+        let mut labels = self.labels.clone();
+        labels.push(("result", <&str>::from(result).to_owned()));
+        labels
     }
 }
 
@@ -223,9 +283,9 @@ mod tests {
     use tokio::sync::{mpsc, watch};
 
     use super::*;
-    use crate::{cache::SyncState, meta::kinds, outcome::Done};
+    use crate::{cache::SyncState, meta::kinds, telemetry::render_metrics};
 
-    /// Behaves as each key's name says, and reports the start and the end of its passes.
+    /// Behaves as each key's name says, and reports each call.
     struct Scripted(mpsc::UnboundedSender<String>);
 
     impl Reconciler for Scripted {
@@ -234,57 +294,68 @@ mod tests {
             match key.name.as_str() {
                 "panics" => panic!("on purpose"),
                 "hangs" => std::future::pending().await,
-                "stalls" => return Err(Error::invalid_spec("")),
-                "waits" => return Err(Error::wait("Missing", "")),
+                "stalls" => Err(Error::invalid_spec("")),
+                "waits" => Err(Error::wait(CommonReason::NameTaken, "")),
+                "requeues" => Ok(Done::requeue()),
+                "gone" => Ok(Done::gone()),
                 "slow" => {
                     tokio::time::sleep(Duration::from_secs(5)).await;
                     self.0.send("slow ended".into()).unwrap();
+                    Ok(Done::nothing())
                 }
-                _ => {}
+                _ => Ok(Done::nothing()),
             }
-            Ok(Done::nothing())
+        }
+
+        fn forget(&self, key: &Key) {
+            self.0.send(format!("forgot {key}")).unwrap();
         }
     }
 
-    struct Rig {
-        passes: mpsc::UnboundedReceiver<String>,
+    /// A run loop with one worker.
+    struct Fixture {
+        run_loop: Arc<RunLoop>,
+        calls: mpsc::UnboundedReceiver<String>,
         stop: CancellationToken,
         running: tokio::task::JoinHandle<()>,
     }
 
-    impl Rig {
+    impl Fixture {
         fn start(name: &'static str, keys: &'static [&'static str], cache_sync: CacheSync) -> Self {
-            let (sender, passes) = mpsc::unbounded_channel();
+            let (sender, calls) = mpsc::unbounded_channel();
             let stop = CancellationToken::new();
             let all_keys = || keys.iter().map(|&key| key.into()).collect();
             let run_loop = Arc::new(RunLoop::new(Queue::new(name), Scripted(sender), all_keys));
+            let running = tokio::spawn(run_loop.clone().run(1, cache_sync, stop.clone()));
             Self {
-                passes,
-                running: tokio::spawn(run_loop.run(1, cache_sync, stop.clone())),
+                run_loop,
+                calls,
                 stop,
+                running,
             }
         }
 
-        async fn passes_within(&mut self, seconds: u64, at_most: usize) -> Vec<String> {
+        async fn calls_within(&mut self, seconds: u64, at_most: usize) -> Vec<String> {
             let deadline = Instant::now() + Duration::from_secs(seconds);
-            let mut passes = Vec::new();
-            while passes.len() < at_most
-                && let Ok(Some(pass)) = tokio::time::timeout_at(deadline, self.passes.recv()).await
+            let mut calls = Vec::new();
+            while calls.len() < at_most
+                && let Ok(Some(call)) = tokio::time::timeout_at(deadline, self.calls.recv()).await
             {
-                passes.push(pass);
+                calls.push(call);
             }
-            passes
+            calls
         }
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_panic_or_a_hang_costs_one_pass_and_is_counted() {
-        let mut rig = Rig::start("faults", &["panics", "hangs", "fine"], CacheSync::default());
+    async fn a_panic_or_a_hang_costs_one_reconcile_and_is_counted() {
+        let mut fixture =
+            Fixture::start("faults", &["panics", "hangs", "fine"], CacheSync::default());
         assert_eq!(
-            rig.passes_within(600, 4).await,
+            fixture.calls_within(600, 4).await,
             ["panics", "hangs", "panics", "fine"]
         );
-        let metrics = METRICS.render().unwrap();
+        let metrics = render_metrics().unwrap();
         assert!(
             metrics.contains("controller_runtime_reconcile_panics_total{controller=\"faults\"} 2"),
             "{metrics}"
@@ -297,42 +368,73 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_stalled_key_rests_and_a_waiting_one_is_looked_at_again() {
-        let mut rig = Rig::start("sorted", &["stalls", "waits"], CacheSync::default());
+        let mut fixture = Fixture::start("sorted", &["stalls", "waits"], CacheSync::default());
         assert_eq!(
-            rig.passes_within(70, 99).await,
+            fixture.calls_within(70, 99).await,
             ["stalls", "waits", "waits", "waits"]
         );
     }
 
     #[tokio::test(start_paused = true)]
-    async fn no_pass_starts_until_every_required_cache_is_filled() {
-        let [first, second] = [SyncState::Absent, SyncState::Ready].map(watch::Sender::new);
+    async fn a_key_that_always_requeues_comes_back_with_backoff() {
+        let mut fixture = Fixture::start("requeued", &["requeues"], CacheSync::default());
+        // At 0, 5, 15, 35, 75, 155, 315 and 635 ms.
+        assert_eq!(fixture.calls_within(1, 99).await.len(), 8);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn memory_is_dropped_for_a_key_that_has_gone_and_for_all_with_the_lease() {
+        let mut fixture = Fixture::start("forgotten", &["gone", "fine"], CacheSync::default());
+        let memory = fixture.run_loop.queue.per_key();
+        for key in ["gone", "fine", "uncached"] {
+            memory.insert(key.into(), ());
+        }
+        assert_eq!(
+            fixture.calls_within(1, 99).await,
+            ["gone", "forgot gone", "fine"]
+        );
+        let kept: Vec<String> = memory.lock().keys().map(Key::to_string).collect();
+        assert_eq!(kept, ["fine", "uncached"]);
+
+        fixture.running.abort();
+        fixture.run_loop.forget_all().await;
+        assert_eq!(
+            fixture.calls_within(1, 99).await,
+            ["forgot gone", "forgot fine"]
+        );
+        assert!(memory.lock().is_empty());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn no_reconcile_starts_until_every_required_cache_is_synced() {
+        let first = watch::Sender::new(SyncState::Absent);
+        let second = watch::Sender::new(SyncState::Synced);
         let required = vec![
             (kinds::POD, first.subscribe()),
             (kinds::SERVICE, second.subscribe()),
         ];
-        let mut rig = Rig::start(
-            "gated",
+        let mut fixture = Fixture::start(
+            "unsynced",
             &["fine"],
             CacheSync {
                 required,
                 optional: Vec::new(),
             },
         );
-        assert!(rig.passes_within(60, 1).await.is_empty());
-        second.send_replace(SyncState::Loading(String::new()));
-        first.send_replace(SyncState::Ready);
-        assert!(rig.passes_within(60, 1).await.is_empty());
-        second.send_replace(SyncState::Ready);
-        assert_eq!(rig.passes_within(1, 1).await, ["fine"]);
+        assert!(fixture.calls_within(60, 1).await.is_empty());
+        second.send_replace(SyncState::Syncing);
+        first.send_replace(SyncState::Synced);
+        assert!(fixture.calls_within(60, 1).await.is_empty());
+        second.send_replace(SyncState::Synced);
+        assert_eq!(fixture.calls_within(1, 1).await, ["fine"]);
     }
 
     #[tokio::test(start_paused = true)]
-    async fn stopping_finishes_the_running_pass_and_starts_no_other() {
-        let mut rig = Rig::start("drained", &["slow", "fine"], CacheSync::default());
-        assert_eq!(rig.passes_within(1, 1).await, ["slow"]);
-        rig.stop.cancel();
-        (&mut rig.running).await.unwrap();
-        assert_eq!(rig.passes_within(60, 99).await, ["slow ended"]);
+    async fn stopping_finishes_the_running_reconcile_and_starts_no_other() {
+        let mut fixture = Fixture::start("drained", &["slow", "fine"], CacheSync::default());
+        assert_eq!(fixture.calls_within(1, 1).await, ["slow"]);
+        fixture.stop.cancel();
+        (&mut fixture.running).await.unwrap();
+        assert_eq!(fixture.calls_within(60, 99).await, ["slow ended"]);
     }
 }

@@ -1,5 +1,7 @@
-//! Under a replaced tool's own CRD, our status has fields that the schema lacks. The server shows
-//! which by dropping them, and they are then left out of writes.
+//! The status fields that the installed CRD lacks.
+//!
+//! Under a replaced tool's own CRD, a controller's status has fields that the schema does not know.
+//! The API server prunes those. They are then left out of writes, or every reconcile would write.
 
 use std::time::Duration;
 
@@ -7,53 +9,45 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;
 
-/// After this they are offered again, in case the CRD has been upgraded.
-pub(crate) const RECHECK: Duration = Duration::from_mins(1);
+/// After this time the missing fields are sent again, in case the CRD has been upgraded.
+pub(super) const RECHECK: Duration = Duration::from_mins(1);
 
+/// What is known of the status schema of one CRD.
 #[derive(Default)]
-pub(crate) struct StatusSchema(Mutex<Option<(Vec<String>, Instant)>>);
+pub(super) struct StatusSchema(Mutex<Option<MissingFields>>);
+
+struct MissingFields {
+    names: Vec<String>,
+    learned: Instant,
+}
 
 impl StatusSchema {
-    /// Removes from a status the fields that the schema is known to lack. Says whether there are any.
-    pub fn trim(&self, status: &mut Value) -> bool {
-        let known = self.0.lock();
-        let Some((missing, _)) = known
-            .as_ref()
-            .filter(|(_, since)| since.elapsed() < RECHECK)
-        else {
-            return false;
-        };
-        if let Some(fields) = status.as_object_mut() {
-            fields.retain(|name, _| !missing.contains(name));
+    /// The top-level fields that the server has pruned lately.
+    pub fn missing_fields(&self) -> Vec<String> {
+        match &*self.0.lock() {
+            Some(missing) if missing.learned.elapsed() < RECHECK => missing.names.clone(),
+            _ => Vec::new(),
         }
-        true
     }
 
-    /// Compares a status `patch` with what the server `stored`. Says whether fields were dropped.
-    pub fn learn(&self, patch: &Value, stored: &Value) -> bool {
-        let sent = patch
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(_, value)| !value.is_null());
-        let mut missing: Vec<String> = sent
-            .map(|(name, _)| name.clone())
-            .filter(|name| stored[name].is_null())
-            .collect();
-        if missing.is_empty() {
-            return false;
+    /// Records that the server has pruned these fields.
+    pub fn add_missing_fields(&self, mut names: Vec<String>) {
+        if !names.is_empty() {
+            names.extend(self.missing_fields());
+            *self.0.lock() = Some(MissingFields {
+                names,
+                learned: Instant::now(),
+            });
         }
-        let mut known = self.0.lock();
-        missing.extend(
-            known
-                .take()
-                .filter(|(_, since)| since.elapsed() < RECHECK)
-                .into_iter()
-                .flat_map(|(old, _)| old),
-        );
-        *known = Some((missing, Instant::now()));
-        true
     }
+}
+
+/// `status` without the top-level fields `names`.
+pub(super) fn without(mut status: Value, names: &[String]) -> Value {
+    if let Some(fields) = status.as_object_mut() {
+        fields.retain(|name, _| !names.contains(name));
+    }
+    status
 }
 
 #[cfg(test)]
@@ -63,14 +57,15 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn dropped_fields_are_left_out_until_the_recheck() {
+    async fn pruned_fields_are_left_out_until_the_recheck() {
         let schema = StatusSchema::default();
-        let full = json!({"mode": "serve", "conditions": [1], "cleared": null});
-        assert!(schema.learn(&full, &json!({"mode": "serve"})));
-        let mut status = full.clone();
-        assert!(schema.trim(&mut status));
-        assert_eq!(status, json!({"mode": "serve", "cleared": null}));
+        let status = json!({"mode": "serve", "conditions": [1], "cleared": null});
+        schema.add_missing_fields(vec!["conditions".into()]);
+        assert_eq!(
+            without(status.clone(), &schema.missing_fields()),
+            json!({"mode": "serve", "cleared": null})
+        );
         tokio::time::advance(RECHECK).await;
-        assert!(!schema.trim(&mut full.clone()));
+        assert_eq!(without(status.clone(), &schema.missing_fields()), status);
     }
 }

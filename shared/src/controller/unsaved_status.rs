@@ -1,33 +1,36 @@
-//! Status that a pass decided and could not store. The next pass of the object starts from it, so that a
-//! controller's status and its memory move on together, or are lost together.
+//! Status that a reconcile decided on and could not write.
+//!
+//! The object's next reconcile starts from that status. So a controller's status and the state that
+//! it holds in memory move on together, or are lost together.
 
-use std::collections::HashMap;
-
-use parking_lot::Mutex;
 use serde_json::Value;
 
+use super::object::Status;
 use crate::{
-    controller::Status,
-    meta::{Key, Meta, json},
+    meta::{Meta, json},
+    queue::{PerKey, Queue},
 };
 
-/// By object.
-#[derive(Default)]
-pub(crate) struct UnsavedStatus(Mutex<HashMap<Key, Decision>>);
+/// The unwritten status change of each object that has one.
+pub(super) struct UnsavedStatus(PerKey<StatusChange>);
 
-struct Decision {
+struct StatusChange {
     uid: String,
     read: Value,
     decided: Value,
 }
 
 impl UnsavedStatus {
-    /// Records that a pass over `object` has turned the status that it `read` into `decided`.
+    pub fn new(queue: &Queue) -> Self {
+        Self(queue.per_key())
+    }
+
+    /// Records that a reconcile of `object` turned the status that it `read` into `decided`.
     pub fn keep<T: Status>(&self, object: &Meta, read: &T, decided: &T) {
         if let (Ok(read), Ok(decided)) = (json::encode(read), json::encode(decided)) {
-            self.0.lock().insert(
+            self.0.insert(
                 object.key(),
-                Decision {
+                StatusChange {
                     uid: object.uid.clone(),
                     read,
                     decided,
@@ -36,31 +39,26 @@ impl UnsavedStatus {
         }
     }
 
-    /// The `stored` status, with each field as it was last decided, unless it has been written since.
+    /// The status from which a reconcile of `object` starts: the `stored` one, with any unwritten
+    /// change.
     pub fn resume<T: Status>(&self, object: &Meta, stored: &T) -> T {
-        let decision = self
-            .0
-            .lock()
-            .remove(&object.key())
-            .filter(|decision| decision.uid == object.uid);
-        decision
-            .and_then(|decision| decision.onto(stored))
-            .unwrap_or_else(|| stored.clone())
-    }
-
-    pub fn forget(&self, object: &Key) {
-        self.0.lock().remove(object);
+        if let Some(change) = self.0.remove(&object.key())
+            && change.uid == object.uid
+            && let Some(status) = change.applied_to(stored)
+        {
+            return status;
+        }
+        stored.clone()
     }
 }
 
-impl Decision {
-    fn onto<T: Status>(&self, stored: &T) -> Option<T> {
+impl StatusChange {
+    /// `stored`, with each field that was changed, unless someone has written that field since.
+    fn applied_to<T: Status>(&self, stored: &T) -> Option<T> {
         let mut status = json::encode(stored).ok()?;
         let fields = status.as_object_mut()?;
-        for name in json::merge_patch(&self.read, &self.decided)?
-            .as_object()?
-            .keys()
-        {
+        let changed = json::merge_patch(&self.read, &self.decided)?;
+        for name in changed.as_object()?.keys() {
             if fields.get(name) == self.read.get(name) {
                 match self.decided.get(name) {
                     Some(value) => fields.insert(name.clone(), value.clone()),
@@ -81,13 +79,13 @@ mod tests {
 
     impl Status for Value {
         fn conclude(&mut self, conclusion: &Conclusion) {
-            self["reason"] = conclusion.reason().into();
+            self["reason"] = conclusion.reason().name().into();
         }
     }
 
     #[test]
-    fn a_decision_is_resumed_once_and_yields_to_newer_writes_and_to_a_namesake() {
-        let unsaved = UnsavedStatus::default();
+    fn a_change_is_resumed_once_and_yields_to_newer_writes_and_to_a_recreated_object() {
+        let unsaved = UnsavedStatus::new(&Queue::new("unsaved"));
         let object = Meta {
             uid: "1".into(),
             ..Meta::default()

@@ -4,31 +4,34 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
 use crate::{
-    outcome::{Error, Result},
+    outcome::{CommonReason, Error, Result},
     parse::parse_quantity,
 };
 
+/// The fields that hold selectors. A selector with one more label selects other pods, so unlike
+/// other maps, a selector must match exactly.
 const SELECTORS: [&str; 3] = ["selector", "matchLabels", "workloadSelector"];
 
 /// Decodes `text`. A failure names the field, and never quotes the document.
 pub fn decode<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(
-        |error| {
-            // A position in compact JSON means nothing to someone who wrote YAML.
-            let described = error.to_string();
-            described
-                .rsplit_once(" at line ")
-                .map_or(described.as_str(), |(what, _)| what)
-                .to_owned()
-        },
-    )
+    let mut deserializer = serde_json::Deserializer::from_str(text);
+    serde_path_to_error::deserialize(&mut deserializer).map_err(|error| {
+        let mut message = error.to_string();
+        // A position in compact JSON means nothing to someone who wrote YAML.
+        if let Some(position) = message.rfind(" at line ") {
+            message.truncate(position);
+        }
+        message
+    })
 }
 
-pub(crate) fn encode(value: &impl Serialize) -> Result<Value> {
-    serde_json::to_value(value).map_err(|error| Error::caused_by("EncodingFailed", &error))
+/// Turns `value` into JSON.
+pub fn encode(value: &impl Serialize) -> Result<Value> {
+    serde_json::to_value(value)
+        .map_err(|error| Error::caused_by(CommonReason::EncodingFailed, &error))
 }
 
-/// Drops null members, so that `None` in a `json!` literal means "not ours to set".
+/// Drops the members that are null, at every depth, so that an apply leaves those fields unset.
 pub fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(members) => {
@@ -40,13 +43,13 @@ pub fn drop_nulls(value: &mut Value) {
     }
 }
 
-/// Whether `live` says all that `wanted` says. It may have more members, as servers add defaults,
-/// but not more items: an extra host, port or subject is drift.
+/// Whether `live` has everything that `wanted` has. It may have more members, since the server adds
+/// defaults. It may not have more list items: an extra host, port or subject is drift.
 pub fn is_subset(wanted: &Value, live: &Value) -> bool {
     match (wanted, live) {
         (Value::Object(members), Value::Object(_) | Value::Null) => members
             .iter()
-            .all(|(name, member)| agrees(name, member, &live[name])),
+            .all(|(name, member)| member_matches(name, member, &live[name])),
         (Value::Array(wanted), Value::Array(live)) => {
             wanted.len() == live.len()
                 && wanted
@@ -61,63 +64,83 @@ pub fn is_subset(wanted: &Value, live: &Value) -> bool {
     }
 }
 
-/// A selector with an extra label picks other pods. The server rewrites `0.5` as `500m`.
-fn agrees(name: &str, wanted: &Value, live: &Value) -> bool {
-    if let ("limits" | "requests", Some(amounts)) = (name, wanted.as_object()) {
-        let amount = |value: &Value| {
-            value
-                .as_str()
-                .map_or(value.as_f64(), |text| parse_quantity(text).ok())
-                .map(|it| (it * 1e3).round())
-        };
-        let is_same =
-            |a: &Value, b: &Value| a == b || (amount(a).is_some() && amount(a) == amount(b));
-        return amounts
+/// [`is_subset`] for the member `name`, with the rules for quantities and for selectors.
+fn member_matches(name: &str, wanted: &Value, live: &Value) -> bool {
+    if matches!(name, "limits" | "requests")
+        && let Some(quantities) = wanted.as_object()
+    {
+        return quantities
             .iter()
-            .all(|(resource, wanted)| is_same(wanted, &live[resource]));
+            .all(|(resource, wanted)| is_same_quantity(wanted, &live[resource]));
     }
-    is_subset(wanted, live) && (!SELECTORS.contains(&name) || is_subset(live, wanted))
+    if SELECTORS.contains(&name) {
+        return is_subset(wanted, live) && is_subset(live, wanted);
+    }
+    is_subset(wanted, live)
 }
 
-/// The JSON merge patch that restores the lists and selectors in which `live` has drifted. An
-/// apply cannot, as it keeps the items that others have added.
-pub(crate) fn restoration(wanted: &Value, live: &Value) -> Option<Value> {
-    let drifted = wanted
-        .as_object()?
-        .iter()
-        .filter(|(name, member)| !agrees(name, member, &live[name]));
-    let patch = drifted.filter_map(|(name, member)| {
-        let whole = member.is_array() || SELECTORS.contains(&name.as_str());
-        Some((
-            name.clone(),
-            if whole {
-                merge_patch(&live[name], member)
-            } else {
-                restoration(member, &live[name])
-            }?,
-        ))
-    });
-    Some(patch.collect::<Map<_, _>>())
-        .filter(|patch| !patch.is_empty())
-        .map(Value::Object)
+/// Compares amounts and not their spelling, since the server rewrites `0.5` as `500m`.
+fn is_same_quantity(a: &Value, b: &Value) -> bool {
+    a == b || thousandths(a).is_some_and(|amount| thousandths(b) == Some(amount))
 }
 
-/// Makes a merge patch land only on that `version` of its object.
-pub fn on_version(version: &str, mut patch: Value) -> Value {
-    patch["metadata"]["resourceVersion"] = version.into();
+fn thousandths(quantity: &Value) -> Option<f64> {
+    let amount = match quantity.as_str() {
+        Some(text) => parse_quantity(text).ok()?,
+        None => quantity.as_f64()?,
+    };
+    Some((amount * 1e3).round())
+}
+
+/// The merge patch that restores the lists and selectors in which `live` differs from `wanted`.
+/// A server-side apply cannot do that, as it keeps the items that others have added.
+pub(crate) fn restoring_patch(wanted: &Value, live: &Value) -> Option<Value> {
+    let mut patch = Map::new();
+    for (name, member) in wanted.as_object()? {
+        if member_matches(name, member, &live[name]) {
+            continue;
+        }
+        let change = if member.is_array() || SELECTORS.contains(&name.as_str()) {
+            merge_patch(&live[name], member)
+        } else {
+            restoring_patch(member, &live[name])
+        };
+        if let Some(change) = change {
+            patch.insert(name.clone(), change);
+        }
+    }
+    unless_empty(patch)
+}
+
+/// Adds to a merge patch the precondition that its object is still at `resource_version`.
+pub fn on_version(resource_version: &str, mut patch: Value) -> Value {
+    patch["metadata"]["resourceVersion"] = resource_version.into();
     patch
 }
 
-/// The JSON merge patch that turns `old` into `new`, if they differ.
+/// The merge patch that turns `old` into `new`, if they differ.
 pub fn merge_patch(old: &Value, new: &Value) -> Option<Value> {
+    if old == new {
+        return None;
+    }
     let (Value::Object(old_members), Value::Object(new_members)) = (old, new) else {
-        return (old != new).then(|| new.clone());
+        return Some(new.clone());
     };
-    let names = old_members.keys().chain(new_members.keys());
-    let patch: Map<String, Value> = names
-        .filter_map(|name| Some((name.clone(), merge_patch(&old[name], &new[name])?)))
-        .collect();
-    (!patch.is_empty()).then_some(Value::Object(patch))
+    let mut patch = Map::new();
+    for name in old_members.keys().chain(new_members.keys()) {
+        if let Some(change) = merge_patch(&old[name], &new[name]) {
+            patch.insert(name.clone(), change);
+        }
+    }
+    unless_empty(patch)
+}
+
+fn unless_empty(patch: Map<String, Value>) -> Option<Value> {
+    if patch.is_empty() {
+        None
+    } else {
+        Some(patch.into())
+    }
 }
 
 #[cfg(test)]

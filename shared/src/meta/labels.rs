@@ -4,51 +4,55 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize, Serializer};
 
+/// Labels or annotations, by name.
 pub type Labels = BTreeMap<String, String>;
 
 /// [`Labels`] as caches keep them: in one string, where a map takes half a kilobyte and more.
-/// Each name and value follows its length, as in `3:app3:web`.
+/// Each name and each value follows its length, as in `3:app3:web`.
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(from = "Labels")]
 pub struct PackedLabels(Box<str>);
 
 impl From<Labels> for PackedLabels {
     fn from(labels: Labels) -> Self {
-        let parts = labels.into_iter().flat_map(<[String; 2]>::from);
-        Self(
-            parts
-                .flat_map(|part| [format!("{}:", part.len()), part])
-                .collect::<Vec<_>>()
-                .concat()
-                .into(),
-        )
+        let mut parts = Vec::new();
+        for (name, value) in labels {
+            parts.extend([
+                format!("{}:", name.len()),
+                name,
+                format!("{}:", value.len()),
+                value,
+            ]);
+        }
+        // `concat` allocates the exact size, so making the box copies nothing.
+        Self(parts.concat().into())
     }
 }
 
 impl PackedLabels {
+    /// Whether there is no label.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// In the order of their names.
+    /// The names and values, in the order of the names.
     pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
-        fn take<'a>(rest: &mut &'a str) -> Option<&'a str> {
-            let digits = rest.bytes().position(|byte| byte == b':')?;
-            let part;
-            (part, *rest) = rest[digits + 1..].split_at_checked(rest[..digits].parse().ok()?)?;
-            Some(part)
-        }
         let mut rest = &*self.0;
-        std::iter::from_fn(move || take(&mut rest).zip(take(&mut rest)))
+        std::iter::from_fn(move || {
+            let name = take_part(&mut rest)?;
+            let value = take_part(&mut rest)?;
+            Some((name, value))
+        })
     }
 
+    /// The value of the label `name`.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.pairs()
             .find(|(found, _)| *found == name)
             .map(|(_, value)| value)
     }
 
-    /// As a Service's selector does: an empty one selects nothing.
+    /// Whether these labels, as a Service's selector, select `labels`. An empty one selects nothing.
     pub fn selects(&self, labels: &Self) -> bool {
         !self.is_empty()
             && self
@@ -56,11 +60,21 @@ impl PackedLabels {
                 .all(|(name, value)| labels.get(name) == Some(value))
     }
 
+    /// The labels as a map.
     pub fn to_map(&self) -> Labels {
         self.pairs()
             .map(|(name, value)| (name.into(), value.into()))
             .collect()
     }
+}
+
+/// Takes one name or value, with its length, off the front of `packed`.
+fn take_part<'a>(packed: &mut &'a str) -> Option<&'a str> {
+    let digits = packed.bytes().position(|byte| byte == b':')?;
+    let length = packed[..digits].parse().ok()?;
+    let (part, rest) = packed[digits + 1..].split_at_checked(length)?;
+    *packed = rest;
+    Some(part)
 }
 
 impl Serialize for PackedLabels {

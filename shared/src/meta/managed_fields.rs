@@ -1,15 +1,15 @@
-//! Managed fields: who wrote which part of an object.
+//! Managed fields: which field manager wrote which part of an object.
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::meta::Meta;
+use super::object::Meta;
 
-/// An object's metadata, with who wrote what.
+/// An object's metadata together with its managed fields.
 #[derive(Default, Deserialize)]
 pub struct MetaWithManagedFields {
     #[serde(default, rename = "managedFields")]
-    pub authors: ManagedFields,
+    pub managed_fields: ManagedFields,
     #[serde(flatten)]
     pub meta: Meta,
 }
@@ -20,58 +20,72 @@ pub struct ManagedFields(Vec<Value>);
 
 impl ManagedFields {
     /// A field manager of the field at `path`, such as `["spec", "replicas"]`.
-    pub fn of(&self, path: &[&str]) -> Option<&str> {
-        let wrote = |entry: &&Value| {
-            !path
-                .iter()
-                .fold(&entry["fieldsV1"], |fields, name| {
-                    &fields[format!("f:{name}")]
-                })
-                .is_null()
-        };
-        self.0.iter().find(wrote)?["manager"].as_str()
+    pub fn manager_of(&self, path: &[&str]) -> Option<&str> {
+        let entry = self.0.iter().find(|entry| owns(entry, path))?;
+        entry["manager"].as_str()
     }
 
+    /// Whether no field manager is recorded.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn include(&self, manager: &str) -> bool {
+    /// Whether `manager` owns any field.
+    pub fn has_manager(&self, manager: &str) -> bool {
         self.0.iter().any(|entry| entry["manager"] == manager)
     }
 
-    /// The list in which what `predecessor` wrote counts as applied by `heir`, whose next apply
-    /// then removes the fields that it does not want. `None` if there is nothing to hand over.
-    pub(crate) fn handed_over(mut self, predecessor: &str, heir: &str) -> Option<Vec<Value>> {
-        let by = |manager: &str, entry: &Value| {
-            entry["manager"] == manager && entry["subresource"].is_null()
-        };
-        let mut entry = self.0.remove(
-            self.0
-                .iter()
-                .position(|entry| predecessor != heir && by(predecessor, entry))?,
-        );
-        // A manager has one entry for all that it has applied.
-        for earlier in self
-            .0
-            .extract_if(.., |entry| by(heir, entry) && entry["operation"] == "Apply")
-        {
-            unite(&mut entry["fieldsV1"], &earlier["fieldsV1"]);
+    /// The managed fields in which everything that `from` wrote counts as applied by `to`. The next
+    /// apply by `to` then removes the fields that it leaves out. `None` if `from` owns nothing.
+    pub(crate) fn transferred(mut self, from: &str, to: &str) -> Option<Vec<Value>> {
+        if from == to {
+            return None;
         }
-        entry["manager"] = heir.into();
+        let position = self
+            .0
+            .iter()
+            .position(|entry| is_main_entry_of(entry, from))?;
+        let mut entry = self.0.remove(position);
+        // A field manager may have only one entry for what it has applied.
+        let is_earlier_apply =
+            |entry: &mut Value| is_main_entry_of(entry, to) && entry["operation"] == "Apply";
+        for earlier in self.0.extract_if(.., is_earlier_apply) {
+            merge_field_sets(&mut entry["fieldsV1"], &earlier["fieldsV1"]);
+        }
+        entry["manager"] = to.into();
         entry["operation"] = "Apply".into();
         self.0.push(entry);
         Some(self.0)
     }
+
+    /// The managed fields without the record of what `manager` wrote other than by an apply.
+    pub(crate) fn without_updates_by(mut self, manager: &str) -> Vec<Value> {
+        self.0
+            .retain(|entry| entry["manager"] != manager || entry["operation"] == "Apply");
+        self.0
+    }
 }
 
-/// Adds one set of fields to another.
-pub(crate) fn unite(fields: &mut Value, others: &Value) {
+fn owns(entry: &Value, path: &[&str]) -> bool {
+    let mut fields = &entry["fieldsV1"];
+    for name in path {
+        fields = &fields[format!("f:{name}")];
+    }
+    !fields.is_null()
+}
+
+/// Whether `entry` records what `manager` wrote to the main resource, not to a subresource.
+fn is_main_entry_of(entry: &Value, manager: &str) -> bool {
+    entry["manager"] == manager && entry["subresource"].is_null()
+}
+
+/// Adds the field set `others` to the field set `fields`.
+pub(crate) fn merge_field_sets(fields: &mut Value, others: &Value) {
     let (Some(fields), Some(others)) = (fields.as_object_mut(), others.as_object()) else {
         return;
     };
     for (name, inner) in others {
-        unite(fields.entry(name).or_insert_with(|| inner.clone()), inner);
+        merge_field_sets(fields.entry(name).or_insert_with(|| inner.clone()), inner);
     }
 }
 
@@ -81,7 +95,7 @@ mod tests {
 
     use super::*;
 
-    fn authors() -> ManagedFields {
+    fn managed_fields() -> ManagedFields {
         ManagedFields(vec![
             json!({"manager": "old", "subresource": "status", "fieldsV1": {"f:status": {}}}),
             json!({"manager": "old", "operation": "Update", "fieldsV1": {"f:spec": {"f:type": {}}}}),
@@ -90,31 +104,31 @@ mod tests {
     }
 
     #[test]
-    fn a_field_names_its_author() {
-        assert_eq!(authors().of(&["spec", "replicas"]), Some("user"));
-        assert_eq!(authors().of(&["spec", "paused"]), None);
+    fn a_field_names_its_manager() {
+        assert_eq!(
+            managed_fields().manager_of(&["spec", "replicas"]),
+            Some("user")
+        );
+        assert_eq!(managed_fields().manager_of(&["spec", "paused"]), None);
     }
 
     #[test]
-    fn only_the_predecessors_fields_are_handed_over_and_join_the_heirs() {
-        let entries = authors().handed_over("old", "new").unwrap();
-        assert_eq!(
-            entries
-                .iter()
-                .map(|entry| &entry["manager"])
-                .collect::<Vec<_>>(),
-            ["old", "user", "new"]
-        );
+    fn only_one_managers_fields_are_transferred_and_they_join_the_receivers() {
+        let entries = managed_fields().transferred("old", "new").unwrap();
+        let managers: Vec<_> = entries.iter().map(|entry| &entry["manager"]).collect();
+        assert_eq!(managers, ["old", "user", "new"]);
         assert_eq!(entries[2]["operation"], "Apply");
         assert!(
             ManagedFields(entries.clone())
-                .handed_over("old", "new")
+                .transferred("old", "new")
                 .is_none()
         );
-        let joined = ManagedFields(entries).handed_over("user", "new").unwrap();
+
+        let joined = ManagedFields(entries).transferred("user", "new").unwrap();
+        assert_eq!(joined.len(), 2);
         assert_eq!(
-            (joined.len(), &joined[1]["fieldsV1"]),
-            (2, &json!({"f:spec": {"f:type": {}, "f:replicas": {}}}))
+            joined[1]["fieldsV1"],
+            json!({"f:spec": {"f:type": {}, "f:replicas": {}}})
         );
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-/// Zero if `then` is yet to come, as by another replica's clock.
+/// The time from `then` to `now`. It is zero if `then` is later, as by another replica's clock.
 pub fn elapsed(then: Timestamp, now: Timestamp) -> Duration {
     now.duration_since(then).try_into().unwrap_or_default()
 }

@@ -19,7 +19,7 @@ const ACCEPT_BACKLOG: u32 = 4096;
 pub fn bind(mut address: SocketAddr) -> io::Result<TcpListener> {
     let socket = match address {
         SocketAddr::V4(_) => TcpSocket::new_v4()?,
-        SocketAddr::V6(one) if !one.ip().is_unspecified() => TcpSocket::new_v6()?,
+        SocketAddr::V6(v6) if !v6.ip().is_unspecified() => TcpSocket::new_v6()?,
         SocketAddr::V6(_) => dual_stack_socket().or_else(|_| {
             address.set_ip(Ipv4Addr::UNSPECIFIED.into());
             TcpSocket::new_v4()
@@ -57,23 +57,11 @@ pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
 mod tests {
     use std::net::{IpAddr, Ipv6Addr};
 
-    use clap::Parser;
-
     use super::*;
 
-    #[derive(Parser)]
-    struct Cli {
-        #[command(flatten)]
-        flags: crate::app::Flags,
-    }
-
     #[tokio::test]
-    async fn the_default_address_takes_every_family_that_the_machine_has() {
-        let listener = listen(SocketAddr::new(
-            Cli::parse_from(["test"]).flags.admin_address.ip(),
-            0,
-        ))
-        .unwrap();
+    async fn the_unspecified_ipv6_address_takes_every_family_that_the_machine_has() {
+        let listener = listen((Ipv6Addr::UNSPECIFIED, 0).into()).unwrap();
         let port = listener.local_addr().unwrap().port();
         let loopbacks: [IpAddr; 2] = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
         for loopback in loopbacks

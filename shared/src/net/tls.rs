@@ -1,9 +1,10 @@
-//! TLS for what is not an API server.
+//! TLS for servers other than the API server.
 
 use std::sync::Arc;
 
 use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier, crypto::CryptoProvider};
 
+/// The cryptography that every connection uses.
 pub fn provider() -> Arc<CryptoProvider> {
     #[expect(
         deprecated,
@@ -12,16 +13,25 @@ pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
+/// Makes [`provider`] the process's default, which is where reqwest looks for one.
+pub(super) fn install_provider() {
+    // It fails only if a provider is installed already.
+    let _ = Arc::unwrap_or_clone(provider()).install_default();
+}
+
+/// Starts a client's configuration, which has yet to be told whom to trust.
 pub fn client_builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, rustls::Error> {
     ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()
 }
 
+/// The CAs that the system trusts.
 pub(crate) fn system_roots() -> RootCertStore {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     roots
 }
 
+/// The configuration of a client that trusts the system's CAs and has no certificate of its own.
 pub fn client_with_system_roots() -> Result<ClientConfig, rustls::Error> {
     Ok(client_builder()?
         .with_root_certificates(system_roots())

@@ -1,7 +1,7 @@
 //! One reader for each kind of value that people type into a flag, an annotation or a field.
 //!
 //! Each takes every form that Kubernetes accepts or stores, and the usual variations on it. An error
-//! names the forms that work, and reads on from the name of the field: `spec.size must be ...`.
+//! names the forms that work. It is written to follow the field's name: `spec.size must be ...`.
 
 mod boolean;
 mod duration;

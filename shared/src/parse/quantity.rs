@@ -1,4 +1,7 @@
 //! Kubernetes' notation for amounts.
+//!
+//! Annotations and free-form fields also hold sizes as people type them, such as `5 GiB`, which a
+//! strict parser of quantities refuses.
 
 /// Reads a Kubernetes quantity, such as `500m`, `1e3` or `1Gi`, or a size as people write it, such as `5 GiB`.
 pub fn parse_quantity(text: &str) -> Result<f64, String> {
@@ -16,7 +19,7 @@ pub fn parse_quantity(text: &str) -> Result<f64, String> {
     }
 }
 
-/// Case matters only where it tells milli from mega.
+/// Multiplies `number` by its `suffix`. Case matters only where it tells milli from mega.
 fn scale(number: f64, suffix: &str) -> Option<f64> {
     match suffix {
         "n" => return Some(number / 1e9),

@@ -1,5 +1,6 @@
 //! A work queue of keys, with client-go's guarantees.
 
+mod per_key;
 mod schedule;
 
 use std::{pin::pin, sync::Arc, time::Duration};
@@ -7,76 +8,106 @@ use std::{pin::pin, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
+use per_key::Forget;
+pub use per_key::PerKey;
 pub use schedule::Priority;
 use schedule::Schedule;
 
 use crate::{
     meta::Key,
-    telemetry::metrics::{LabelSet, METRICS, gauge_value},
+    telemetry::{LabelSet, METRICS, gauge_value, on_scrape},
 };
 
-/// Keeps a far-off time from a user's spec clear of the clock's range. A pass comes sooner anyway.
+/// The longest delay of a key. A far-off time from a user's spec would overflow the clock, and the
+/// periodic resync comes sooner anyway.
 const MAX_DELAY: Duration = Duration::from_hours(24);
 
-/// Holds each key once, never hands out a key that is being worked on, and hands it out again if
-/// it was added meanwhile.
+/// A queue that holds each key once. It never hands out a key that is being worked on, and hands
+/// the key out again afterwards if it was added in the meantime.
 #[derive(Clone)]
-pub struct Queue(Arc<Shared>);
+pub struct Queue(Arc<Inner>);
 
-struct Shared {
+struct Inner {
     name: &'static str,
     labels: LabelSet,
     schedule: Mutex<Schedule>,
     changed: Notify,
+    per_key: Mutex<Vec<Box<dyn Forget>>>,
 }
 
 impl Queue {
-    /// `name` labels the metrics, logs and spans of the loop that serves this queue.
+    /// An empty queue. `name` labels its metrics, and the logs and spans of its reconciles.
     pub fn new(name: &'static str) -> Self {
         let labels = vec![("controller", name.to_owned()), ("name", name.to_owned())];
         METRICS.retries.get_or_create_owned(&labels);
         METRICS.queue_time.get_or_create_owned(&labels);
         METRICS.work_time.get_or_create_owned(&labels);
-        let queue = Self(Arc::new(Shared {
+        let inner = Arc::new(Inner {
             name,
             labels,
             schedule: Mutex::default(),
             changed: Notify::new(),
-        }));
-        let weak = Arc::downgrade(&queue.0);
-        METRICS.on_scrape(move || {
-            weak.upgrade()
-                .into_iter()
-                .for_each(|shared| Self(shared).sample())
+            per_key: Mutex::default(),
         });
-        queue
+        let weak = Arc::downgrade(&inner);
+        on_scrape(move || {
+            if let Some(inner) = weak.upgrade() {
+                Self(inner).sample_metrics();
+            }
+        });
+        Self(inner)
     }
 
     pub(crate) fn name(&self) -> &'static str {
         self.0.name
     }
 
+    /// Adds `key`, or raises its priority if it is waiting already.
     pub fn add(&self, key: Key, priority: Priority) {
-        self.add_all([key], priority);
+        self.update(|schedule, now| schedule.add(key, priority, now));
     }
 
+    /// Adds each of `keys`.
     pub fn add_all(&self, keys: impl IntoIterator<Item = Key>, priority: Priority) {
         for key in keys {
-            self.update(|schedule, now| schedule.add(key, priority, now));
+            self.add(key, priority);
         }
     }
 
+    /// Adds `key` after `delay`. Of several delays for one key, the shortest wins.
     pub fn add_after(&self, key: Key, delay: Duration) {
         self.update(|schedule, now| schedule.add_at(key, now + delay.min(MAX_DELAY)));
     }
 
-    /// For changes that we may have caused ourselves, which must not cut a backoff short.
+    /// Adds `key` unless it is in backoff. Use this for a change that the controller may have
+    /// caused itself, which must not cut a backoff short.
     pub fn add_unless_failing(&self, key: Key) {
         self.update(|schedule, now| {
             if !schedule.is_failing(&key) {
                 schedule.add(key, Priority::Background, now);
             }
         });
+    }
+
+    /// Makes a place for state that is held in memory for each key of this queue.
+    pub fn per_key<T: Send + 'static>(&self) -> PerKey<T> {
+        let state = PerKey::new();
+        self.0.per_key.lock().push(Box::new(state.clone()));
+        state
+    }
+
+    /// Drops the value of `key` from every [`PerKey`] of this queue.
+    pub(crate) fn forget(&self, key: &Key) {
+        for state in self.0.per_key.lock().iter() {
+            state.forget(key);
+        }
+    }
+
+    /// Empties every [`PerKey`] of this queue.
+    pub(crate) fn forget_all(&self) {
+        for state in self.0.per_key.lock().iter() {
+            state.forget_all();
+        }
     }
 
     /// Waits for a key to work on.
@@ -96,7 +127,7 @@ impl Queue {
                         queue: self.clone(),
                         key,
                         started: now,
-                        concluded: false,
+                        is_finished: false,
                     };
                 }
                 schedule.next_timer()
@@ -110,7 +141,7 @@ impl Queue {
         self.0.changed.notify_waiters();
     }
 
-    fn sample(&self) {
+    fn sample_metrics(&self) {
         let labels = &self.0.labels;
         self.update(|schedule, now| {
             schedule.fire_timers(now);
@@ -118,57 +149,61 @@ impl Queue {
                 .adds
                 .get_or_create(labels)
                 .inc_by(std::mem::take(&mut schedule.adds));
-            for (priority, label) in [(Priority::Change, "0"), (Priority::Background, "-100")] {
-                let labels = [labels.as_slice(), &[("priority", label.to_owned())]].concat();
+            // These are controller-runtime's values for the two priorities.
+            for (priority, value) in [(Priority::Change, "0"), (Priority::Background, "-100")] {
+                let mut labels = labels.clone();
+                labels.push(("priority", value.to_owned()));
                 METRICS
                     .depth
                     .get_or_create(&labels)
                     .set(gauge_value(schedule.depth(priority)));
             }
-            let ages: Vec<f64> = schedule
-                .running_since()
-                .map(|since| (now - since).as_secs_f64())
-                .collect();
+            let ages: Vec<Duration> = schedule.running_since().map(|since| now - since).collect();
+            let total: Duration = ages.iter().sum();
+            let longest = ages.iter().copied().max().unwrap_or_default();
             METRICS
                 .unfinished_work
                 .get_or_create(labels)
-                .set(ages.iter().fold(0.0, |sum, age| sum + age));
+                .set(total.as_secs_f64());
             METRICS
-                .longest_pass
+                .longest_running
                 .get_or_create(labels)
-                .set(ages.iter().copied().fold(0.0, f64::max));
+                .set(longest.as_secs_f64());
+            let controller = vec![("controller", self.name().to_owned())];
             METRICS
                 .active_workers
-                .get_or_create(&labels[..1].to_vec())
+                .get_or_create(&controller)
                 .set(gauge_value(ages.len()));
         });
     }
 }
 
-/// The sole right to work on a key. Dropped without a conclusion, it puts the key back.
+/// The sole right to work on a key. If it is dropped before [`Self::succeed`] or [`Self::fail`], as
+/// when its task is aborted, it puts the key back.
 pub(crate) struct WorkItem {
     queue: Queue,
     pub key: Key,
     started: Instant,
-    concluded: bool,
+    is_finished: bool,
 }
 
 impl WorkItem {
-    /// Resets the key's backoff.
+    /// Resets the key's backoff, and adds the key again after `requeue_after`, if that is given.
     pub fn succeed(mut self, requeue_after: Option<Duration>) {
-        self.concluded = true;
+        self.is_finished = true;
         self.queue.0.schedule.lock().forget(&self.key);
         if let Some(delay) = requeue_after {
             self.queue.add_after(self.key.clone(), delay);
         }
     }
 
-    /// Schedules a retry. There is no last attempt.
-    pub fn fail(mut self, pause: Duration) {
-        self.concluded = true;
+    /// Schedules a retry after the key's backoff, or after `retry_after` if that is longer. There
+    /// is no last attempt.
+    pub fn fail(mut self, retry_after: Duration) {
+        self.is_finished = true;
         METRICS.retries.get_or_create(&self.queue.0.labels).inc();
         self.queue.update(|schedule, now| {
-            let delay = schedule.fail(&self.key, pause, now);
+            let delay = schedule.fail(&self.key, retry_after, now);
             schedule.add_at(self.key.clone(), now + delay);
         });
     }
@@ -176,12 +211,13 @@ impl WorkItem {
 
 impl Drop for WorkItem {
     fn drop(&mut self) {
+        let worked = self.started.elapsed();
         METRICS
             .work_time
             .get_or_create(&self.queue.0.labels)
-            .observe(self.started.elapsed().as_secs_f64());
+            .observe(worked.as_secs_f64());
         self.queue.update(|schedule, now| {
-            if !self.concluded {
+            if !self.is_finished {
                 schedule.add(self.key.clone(), Priority::Change, now);
             }
             schedule.finish(&self.key);
@@ -200,17 +236,17 @@ mod tests {
         let queue = Queue::new("timers");
         let start = Instant::now();
         queue.add_after("far".into(), Duration::MAX);
-        let (turn, ()) = tokio::join!(biased; queue.next(), async {
+        let (item, ()) = tokio::join!(biased; queue.next(), async {
             queue.add_after("near".into(), Duration::from_secs(3));
         });
         assert_eq!(
-            (turn.key.name.as_str(), start.elapsed()),
+            (item.key.name.as_str(), start.elapsed()),
             ("near", Duration::from_secs(3))
         );
     }
 
     #[tokio::test(start_paused = true)]
-    async fn an_abandoned_turn_puts_its_key_back() {
+    async fn an_abandoned_work_item_puts_its_key_back() {
         let queue = Queue::new("abandoned");
         queue.add("a".into(), Priority::Change);
         drop(queue.next().await);
@@ -219,17 +255,21 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn passes_that_meet_one_pause_do_not_lengthen_the_backoff() {
-        let queue = Queue::new("pause");
-        let pause = Duration::from_secs(1);
+    async fn failures_with_retry_after_do_not_lengthen_the_backoff() {
+        let queue = Queue::new("retry_after");
+        let retry_after = Duration::from_secs(1);
         for _ in 0..20 {
             queue.add("a".into(), Priority::Change);
-            queue.next().await.fail(pause);
+            queue.next().await.fail(retry_after);
         }
         queue.next().await.fail(Duration::ZERO);
         let failed = Instant::now();
         queue.next().await.succeed(None);
-        assert!(failed.elapsed() < pause, "it waited {:?}", failed.elapsed());
+        assert!(
+            failed.elapsed() < retry_after,
+            "it waited {:?}",
+            failed.elapsed()
+        );
     }
 
     #[tokio::test(start_paused = true)]

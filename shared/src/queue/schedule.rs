@@ -1,4 +1,4 @@
-//! The queue's rules, with time as an argument.
+//! The queue's rules, with the time as an argument.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -11,111 +11,138 @@ use crate::meta::Key;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(5);
 const MAX_BACKOFF: Duration = Duration::from_mins(5);
-/// Over all keys: ten retries a second, after a burst of a hundred.
+/// The rate limit over all keys: ten retries a second, after a burst of a hundred.
 const RETRY_SPACING: Duration = Duration::from_millis(100);
 const RETRY_BURST: u32 = 100;
 
-/// Real changes go ahead of start-up and resync work.
+/// The priority of a key. Real changes go ahead of start-up and resync work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {
     Change,
     Background,
 }
 
-/// A place in line: by priority, then by arrival.
-type Position = (Priority, u64);
+/// A place in the queue, ordered by priority and then by arrival.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Position {
+    priority: Priority,
+    arrival: u64,
+}
 
+/// A key that needs a reconcile.
+struct Dirty {
+    position: Position,
+    since: Instant,
+}
+
+/// The state of a queue.
 #[derive(Default)]
 pub(super) struct Schedule {
-    /// Keys that want a pass, and since when. Those that are running join `line` when they finish.
-    wanted: HashMap<Key, (Position, Instant)>,
-    line: BTreeMap<Position, Key>,
+    dirty: HashMap<Key, Dirty>,
+    /// The dirty keys that are not running. One that is running joins them when it finishes.
+    ready: BTreeMap<Position, Key>,
+    /// The keys that are being worked on, and since when.
     running: HashMap<Key, Instant>,
+    /// When each delayed key is due.
     due: HashMap<Key, Instant>,
+    /// The same, in order of time.
     timers: BTreeSet<(Instant, Key)>,
+    /// How often in a row each key has failed.
     failures: HashMap<Key, u32>,
-    /// When the retries granted so far would be through, at the overall rate.
-    retries_through: Option<Instant>,
-    /// How many times a key has come to want a pass.
+    /// When the retries that were granted so far would end, at the overall rate.
+    retries_end: Option<Instant>,
+    /// How many times a key has turned dirty.
     pub adds: u64,
-    tickets: u64,
+    arrivals: u64,
 }
 
 impl Schedule {
+    /// Marks `key` as dirty, or raises its priority if it is dirty already.
     pub fn add(&mut self, key: Key, priority: Priority, now: Instant) {
-        let since = match self.wanted.get(&key) {
-            Some(&((held, _), _)) if held <= priority => return,
-            Some(&(ticket, since)) => {
-                self.line.remove(&ticket);
-                since
-            }
-            None => {
-                self.adds += 1;
-                now
-            }
-        };
-        self.tickets += 1;
-        let ticket = (priority, self.tickets);
-        if !self.running.contains_key(&key) {
-            self.line.insert(ticket, key.clone());
-        }
-        self.wanted.insert(key, (ticket, since));
-    }
-
-    /// A key has one timer, and the earlier time wins.
-    pub fn add_at(&mut self, key: Key, at: Instant) {
-        if let Some(&earlier) = self.due.get(&key) {
-            if earlier <= at {
+        let since = if let Some(dirty) = self.dirty.get(&key) {
+            if dirty.position.priority <= priority {
                 return;
             }
-            self.timers.remove(&(earlier, key.clone()));
+            self.ready.remove(&dirty.position);
+            dirty.since
+        } else {
+            self.adds += 1;
+            now
+        };
+        self.arrivals += 1;
+        let position = Position {
+            priority,
+            arrival: self.arrivals,
+        };
+        if !self.running.contains_key(&key) {
+            self.ready.insert(position, key.clone());
+        }
+        self.dirty.insert(key, Dirty { position, since });
+    }
+
+    /// Marks `key` as dirty at the time `at`. A key has one timer, and the earlier time wins.
+    pub fn add_at(&mut self, key: Key, at: Instant) {
+        if let Some(&other) = self.due.get(&key) {
+            if other <= at {
+                return;
+            }
+            self.timers.remove(&(other, key.clone()));
         }
         self.timers.insert((at, key.clone()));
         self.due.insert(key, at);
     }
 
-    /// Starts a pass of the first key in line. Also says how long that key waited.
+    /// Marks the first ready key as running. Returns it, and how long it has waited.
     pub fn start(&mut self, now: Instant) -> Option<(Key, Duration)> {
         self.fire_timers(now);
-        let (_, key) = self.line.pop_first()?;
-        let (_, since) = self.wanted.remove(&key)?;
+        let (_, key) = self.ready.pop_first()?;
+        let dirty = self.dirty.remove(&key)?;
         self.running.insert(key.clone(), now);
-        Some((key, now - since))
+        Some((key, now - dirty.since))
     }
 
+    /// Ends the work on `key`, which is ready again if it has turned dirty in the meantime.
     pub fn finish(&mut self, key: &Key) {
         self.running.remove(key);
-        if let Some(&(ticket, _)) = self.wanted.get(key) {
-            self.line.insert(ticket, key.clone());
+        if let Some(dirty) = self.dirty.get(key) {
+            self.ready.insert(dirty.position, key.clone());
         }
     }
 
-    /// Counts a failure, and says how long the retry must wait: at least the `pause` that the server asked for.
-    pub fn fail(&mut self, key: &Key, pause: Duration, now: Instant) -> Duration {
+    /// Counts a failure of `key`, and returns how long the retry must wait. That is at least the
+    /// `retry_after` that the server asked for.
+    pub fn fail(&mut self, key: &Key, retry_after: Duration, now: Instant) -> Duration {
         let failures = self.failures.entry(key.clone()).or_default();
         let backoff = FIRST_BACKOFF
             .saturating_mul(2u32.saturating_pow(*failures))
             .min(MAX_BACKOFF);
-        // Every change meets the same pause, and a burst of them must not turn a second into minutes.
-        *failures = failures.saturating_add(pause.is_zero().into());
-
-        let through = self.retries_through.map_or(now, |through| through.max(now)) + RETRY_SPACING;
-        let delay = backoff.max((through - now).saturating_sub(RETRY_SPACING * RETRY_BURST));
-        // A retry that the key's own timer forestalls must not put off those of others.
-        if self.due.get(key).is_none_or(|due| *due > now + delay) {
-            self.retries_through = Some(through);
+        // While the server asks for a wait, every change to the object ends in one more failure.
+        // To count those would turn a wait of a second into a backoff of minutes.
+        if retry_after.is_zero() {
+            *failures = failures.saturating_add(1);
         }
-        delay.max(pause)
+
+        let retries_end = self.retries_end.map_or(now, |end| end.max(now)) + RETRY_SPACING;
+        let rate_limit = (retries_end - now).saturating_sub(RETRY_SPACING * RETRY_BURST);
+        let delay = backoff.max(rate_limit);
+        // If the key's own timer fires first, this retry never happens and uses none of the rate.
+        if self.due.get(key).is_none_or(|due| *due > now + delay) {
+            self.retries_end = Some(retries_end);
+        }
+        delay.max(retry_after)
     }
 
+    /// Resets the backoff of `key`.
     pub fn forget(&mut self, key: &Key) {
         self.failures.remove(key);
     }
 
+    /// Whether `key` is in backoff.
     pub fn is_failing(&self, key: &Key) -> bool {
         self.failures.contains_key(key)
     }
 
+    /// Marks as dirty the delayed keys whose time has come.
     pub fn fire_timers(&mut self, now: Instant) {
         while self.next_timer().is_some_and(|at| at <= now)
             && let Some((at, key)) = self.timers.pop_first()
@@ -125,16 +152,20 @@ impl Schedule {
         }
     }
 
+    /// When the first delayed key is due.
     pub fn next_timer(&self) -> Option<Instant> {
         self.timers.first().map(|(at, _)| *at)
     }
 
+    /// How many keys of this `priority` wait for a worker.
     pub fn depth(&self, priority: Priority) -> usize {
-        self.line
-            .range((priority, 0)..=(priority, u64::MAX))
+        self.ready
+            .keys()
+            .filter(|position| position.priority == priority)
             .count()
     }
 
+    /// When the work on each running key started.
     pub fn running_since(&self) -> impl Iterator<Item = Instant> {
         self.running.values().copied()
     }
@@ -217,7 +248,7 @@ mod tests {
 
     proptest! {
         #[test]
-        fn every_add_gets_one_later_pass_and_passes_of_a_key_never_overlap(
+        fn every_add_gets_one_later_reconcile_and_those_of_a_key_never_overlap(
             steps in prop::collection::vec((0..4u8, 0..5u8), 0..200),
         ) {
             let mut schedule = Schedule::default();

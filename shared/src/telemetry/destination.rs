@@ -17,7 +17,7 @@ pub(super) struct Destination {
     pub timeout: Duration,
     /// The file of the CAs to trust, in place of the system's.
     pub certificate: Option<String>,
-    /// The files of our own certificate and key.
+    /// The files of the client's certificate and key.
     pub identity: Option<(String, String)>,
 }
 

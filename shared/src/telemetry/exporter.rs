@@ -71,7 +71,8 @@ fn certificates(file: &str) -> anyhow::Result<Vec<CertificateDer<'static>>> {
         .with_context(|| format!("cannot read {file}"))
 }
 
-/// The SDK exports from a thread of its own, and hyper needs the runtime.
+/// An HTTP client that runs its requests on the Tokio runtime. The SDK exports from a thread of its
+/// own, where hyper cannot run.
 #[derive(Debug)]
 struct OnRuntime {
     client: HyperClient<HttpsConnector<HttpConnector>>,

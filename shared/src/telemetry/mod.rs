@@ -1,8 +1,14 @@
+//! Logs, traces and metrics.
+
 mod destination;
 mod exporter;
-pub(crate) mod metrics;
+mod metrics;
 mod object_metrics;
 mod process_metrics;
-pub(crate) mod subscriber;
+mod subscriber;
 
-pub use object_metrics::{ObjectMetric, on_scrape};
+pub use metrics::{LabelSet, gauge_value, on_scrape, register};
+pub use object_metrics::ObjectMetric;
+
+pub(crate) use metrics::{METRICS, render_metrics};
+pub(crate) use subscriber::{LogFormat, Telemetry};

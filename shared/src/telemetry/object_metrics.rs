@@ -1,4 +1,4 @@
-//! A controller's own metrics. Each series belongs to one object and goes with it.
+//! Metrics whose series each belong to one object, and are removed with that object.
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
@@ -8,73 +8,72 @@ use prometheus_client::{
     metrics::{MetricType, gauge::Gauge},
 };
 
-use crate::{
-    meta::Key,
-    telemetry::metrics::{LabelSet, METRICS},
-};
+use super::metrics::{LabelSet, register_metric};
+use crate::meta::Key;
 
-/// In the order of their labels.
+/// The series of one object, sorted by their labels.
 type Series<M> = Vec<(LabelSet, M)>;
 
-/// One metric of many objects.
+/// One metric, with series for many objects.
 #[derive(Clone, Debug)]
 pub struct ObjectMetric<M> {
     series: Arc<Mutex<BTreeMap<Key, Series<M>>>>,
-    make: fn() -> M,
-    kind: MetricType,
+    new_series: fn() -> M,
+    metric_type: MetricType,
 }
 
 impl<M: EncodeMetric + Clone + fmt::Debug + Send + Sync + 'static> ObjectMetric<M> {
-    /// Adds it to `/metrics`. A counter's name gains `_total`.
-    pub fn register(name: &str, help: &str, make: fn() -> M) -> Self {
-        Self::register_as(make().metric_type(), name, help, make)
+    /// Adds the metric to `/metrics`. A counter's name gains `_total`.
+    pub fn register(name: &str, help: &str, new_series: fn() -> M) -> Self {
+        Self::register_as(new_series().metric_type(), name, help, new_series)
     }
 
-    fn register_as(kind: MetricType, name: &str, help: &str, make: fn() -> M) -> Self {
-        let metric = Self {
-            series: Arc::default(),
-            make,
-            kind,
-        };
-        METRICS.registry.lock().register(name, help, metric.clone());
-        metric
+    fn register_as(metric_type: MetricType, name: &str, help: &str, new_series: fn() -> M) -> Self {
+        register_metric(
+            name,
+            help,
+            Self {
+                series: Arc::default(),
+                new_series,
+                metric_type,
+            },
+        )
     }
 
-    /// `labels` must tell `object` from the others, and take only a few values for it.
+    /// The series of `object` that has `labels`, which is made if it is new. The labels must tell
+    /// `object` from other objects, and take only a few values for each.
     pub fn series(&self, object: &Key, labels: &[(&'static str, &str)]) -> M {
-        // The resolver comes here for each request, so finding a series allocates nothing.
-        let find = |series: &Series<M>| {
-            series.binary_search_by(|(known, _)| {
-                known
-                    .iter()
-                    .map(|(name, value)| (*name, &**value))
-                    .cmp(labels.iter().copied())
-            })
-        };
         let mut all = self.series.lock();
-        let position = match all
-            .get(object)
-            .map(|series| find(series).map(|position| &series[position].1))
-        {
-            Some(Ok(metric)) => return metric.clone(),
-            Some(Err(position)) => position,
-            None => 0,
+        let known = all.get(object).map_or(&[][..], Vec::as_slice);
+        // The resolver calls this for each request, so finding a series allocates nothing.
+        let found = known.binary_search_by(|(known, _)| {
+            let known = known.iter().map(|(name, value)| (*name, value.as_str()));
+            known.cmp(labels.iter().copied())
+        });
+        let position = match found {
+            Ok(position) => return known[position].1.clone(),
+            Err(position) => position,
         };
-        let metric = (self.make)();
-        let labels = labels.iter().map(|&(name, value)| (name, value.to_owned()));
+        let metric = (self.new_series)();
+        let labels = labels
+            .iter()
+            .map(|&(name, value)| (name, value.to_owned()))
+            .collect();
         all.entry(object.clone())
             .or_default()
-            .insert(position, (labels.collect(), metric.clone()));
+            .insert(position, (labels, metric.clone()));
         metric
     }
 
+    /// Removes every series of `object`.
     pub fn forget(&self, object: &Key) {
         self.series.lock().remove(object);
     }
 }
 
 impl ObjectMetric<Gauge> {
-    /// For a replaced tool's counter whose name lacks `_total`. Only an untyped metric can keep it.
+    /// Adds a replaced tool's counter whose name lacks `_total`. It is exported as an untyped
+    /// metric, since only those can keep such a name.
     pub fn register_bare_counter(name: &str, help: &str) -> Self {
         Self::register_as(MetricType::Unknown, name, help, Gauge::default)
     }
@@ -82,26 +81,21 @@ impl ObjectMetric<Gauge> {
 
 impl<M: EncodeMetric> EncodeMetric for ObjectMetric<M> {
     fn encode(&self, mut encoder: MetricEncoder) -> fmt::Result {
-        let series = self.series.lock();
-        series
-            .values()
-            .flatten()
-            .try_for_each(|(labels, metric)| metric.encode(encoder.encode_family(labels)?))
+        for (labels, metric) in self.series.lock().values().flatten() {
+            metric.encode(encoder.encode_family(labels)?)?;
+        }
+        Ok(())
     }
 
     fn metric_type(&self) -> MetricType {
-        self.kind
+        self.metric_type
     }
-}
-
-/// Runs `sample` before each scrape, for series that change with time alone.
-pub fn on_scrape(sample: impl Fn() + Send + 'static) {
-    METRICS.on_scrape(sample);
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::telemetry::render_metrics;
 
     #[test]
     fn a_bare_counter_keeps_its_name_and_its_series_go_with_their_object() {
@@ -110,7 +104,7 @@ mod tests {
             wakes.series(&name.into(), &[("name", name)]).inc();
         }
         wakes.forget(&"gone".into());
-        let page = METRICS.render().unwrap();
+        let page = render_metrics().unwrap();
         assert_eq!(
             page.lines()
                 .filter(|line| line.starts_with("test_wakes"))

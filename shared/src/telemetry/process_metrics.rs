@@ -9,8 +9,9 @@ use prometheus_client::{
     metrics::{MetricType, counter::ConstCounter, gauge::ConstGauge},
 };
 
+/// Reads the process's own figures at each scrape.
 #[derive(Debug)]
-pub(crate) struct ProcessCollector;
+pub(super) struct ProcessCollector;
 
 impl Collector for ProcessCollector {
     #[expect(

@@ -1,4 +1,4 @@
-//! Logs and traces.
+//! Sets up logs and traces.
 
 use std::io::IsTerminal;
 
@@ -17,15 +17,23 @@ use tracing_subscriber::{
 };
 
 use super::{destination::Destination, exporter};
-use crate::app::flags::LogFormat;
 
-/// The SDK allocates its queue of spans at once, and a size beyond the memory would end the process.
+/// The most spans that may wait for export. The SDK allocates its whole queue at once, so a larger
+/// `OTEL_BSP_MAX_QUEUE_SIZE` could exhaust the memory.
 const LONGEST_QUEUE: usize = 65_536;
 
+/// The format of the log.
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
+}
+
+/// The process's logging and tracing. It holds the provider of traces, if any are sent.
 pub(crate) struct Telemetry(Option<SdkTracerProvider>);
 
 impl Telemetry {
-    /// Tracing that cannot be set up is left off, with a warning.
+    /// Starts logging and tracing. If tracing cannot be set up, it is left off with a warning.
     pub fn start(service: &'static str, format: LogFormat) -> Self {
         let logs = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
         let logs = match format {
@@ -45,12 +53,12 @@ impl Telemetry {
 
         let provider = tracer_provider(service);
         let traces = provider.iter().flatten().next().map(|provider| {
-            let ours = |meta: &Metadata| {
+            let is_exported = |meta: &Metadata| {
                 meta.target().starts_with("quintet") && *meta.level() <= Level::INFO
             };
             tracing_opentelemetry::layer()
                 .with_tracer(provider.tracer("quintet"))
-                .with_filter(filter_fn(ours))
+                .with_filter(filter_fn(is_exported))
         });
         // A process has one subscriber. Whoever embeds several apps keeps the first.
         let _ = tracing_subscriber::registry()
@@ -102,7 +110,7 @@ fn tracer_provider(service: &'static str) -> anyhow::Result<Option<SdkTracerProv
     ))
 }
 
-/// OpenTelemetry takes an empty variable for one that is not set.
+/// An environment variable. As OpenTelemetry specifies, an empty one counts as not set.
 fn variable(name: &str) -> Option<String> {
     std::env::var(name)
         .ok()
@@ -110,8 +118,9 @@ fn variable(name: &str) -> Option<String> {
         .filter(|value| !value.is_empty())
 }
 
-/// Whatever `RUST_LOG` says. kube's client logs a response whole when it cannot decode it, Secrets
-/// included, and its watcher repeats at every attempt what our caches say once.
+/// Whether a target may be logged at all, whatever `RUST_LOG` says. kube's client logs the whole of
+/// a response that it cannot decode, Secrets included. kube's watcher logs at every attempt what a
+/// cache logs once.
 fn may_log(meta: &Metadata) -> bool {
     !matches!(
         meta.target(),

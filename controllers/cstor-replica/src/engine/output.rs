@@ -79,7 +79,7 @@ pub fn inventory(pool: &str, listing: &str, space: &str, stats: &str) -> Result<
         with(name, &|volume| {
             volume.space = space
                 .map(|(property, value)| (property, value.into()))
-                .into()
+                .into();
         });
     }
     let unreadable = |error| format!("cannot read the output of zfs stats: {error}");
@@ -87,7 +87,7 @@ pub fn inventory(pool: &str, listing: &str, space: &str, stats: &str) -> Result<
     for entry in stats["stats"].as_array().into_iter().flatten() {
         let activity = Activity::deserialize(entry).map_err(unreadable)?;
         with(entry["name"].as_str().unwrap_or_default(), &|volume| {
-            volume.activity = Some(activity.clone())
+            volume.activity = Some(activity.clone());
         });
     }
     Ok(all)

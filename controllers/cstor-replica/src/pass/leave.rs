@@ -27,7 +27,7 @@ impl<E: Engine> Replicas<E> {
         match self.erase(meta, &spec.replicaid, status).await {
             Err(error) if error.next == Next::Wait => {
                 // The first two show that the pool is not lost, and so may an engine that is back soon.
-                let is_hopeless = ![HAS_CLONES, MISLABELLED].contains(&error.reason)
+                let is_hopeless = ![HAS_CLONES, MISLABELLED].contains(&error.reason.name())
                     && self
                         .disk
                         .outage()
@@ -91,13 +91,13 @@ impl<E: Engine> Replicas<E> {
             let message = format!("destroyed {}/{name}", self.roll.pool.name);
             destroyed.inspect(|()| {
                 self.events
-                    .normal(&meta.owner(self.part.api.kind), "Destroyed", &message)
+                    .normal(&meta.owner(self.part.api.kind), "Destroyed", &message);
             })
         };
         result.map(|()| stepped(status)).map_err(|error| {
             status.enter("DeletionFailed", Timestamp::now());
             Error {
-                reason: "FailDestroy",
+                reason: "FailDestroy".into(),
                 ..error
             }
         })

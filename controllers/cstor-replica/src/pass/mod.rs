@@ -51,7 +51,7 @@ pub fn manage<E: Engine>(
             disk: disk.clone(),
             cluster: app.cluster.clone(),
             events: app.events.clone(),
-            slow_turns: Semaphore::new((app.workers / 2).max(1).into()),
+            slow_turns: Semaphore::new((app.workers_per_queue() / 2).max(1).into()),
             lost_after: resync * 4,
         };
         app.add_controller(&queue, &part.replicas, replicas);
@@ -94,20 +94,38 @@ impl<E: Engine> Controller for Replicas<E> {
     type Status = Status;
     const FINALIZER: Option<&'static str> = Some(FINALIZER);
 
-    fn is_ours(&self, meta: &Meta) -> bool {
+    fn manages(&self, meta: &Meta) -> bool {
         self.roll.pool.has(self.part.api, meta)
     }
 
-    async fn reconcile(&self, meta: &Meta, spec: &Spec, status: &mut Status) -> Outcome {
-        let outcome = self.tend(meta, spec, status).await;
-        self.conclude(meta, status, outcome).await
+    async fn reconcile(
+        &self,
+        meta: &Meta,
+        spec: &Spec,
+        status: &mut Status,
+    ) -> quintet::outcome::Result<quintet::controller::Report> {
+        let outcome: Outcome = async {
+            let outcome = self.tend(meta, spec, status).await;
+            self.conclude(meta, status, outcome).await
+        }
+        .await;
+        Ok(outcome?.into())
     }
 
-    async fn finalize(&self, meta: &Meta, spec: Option<&Spec>, status: &mut Status) -> Outcome {
-        let outcome = self
-            .leave(meta, spec.unwrap_or(&Spec::default()), status)
-            .await;
-        self.conclude(meta, status, outcome).await
+    async fn finalize(
+        &self,
+        meta: &Meta,
+        spec: Option<&Spec>,
+        status: &mut Status,
+    ) -> quintet::outcome::Result<quintet::controller::Report> {
+        let outcome: Outcome = async {
+            let outcome = self
+                .leave(meta, spec.unwrap_or(&Spec::default()), status)
+                .await;
+            self.conclude(meta, status, outcome).await
+        }
+        .await;
+        Ok(outcome?.into())
     }
 
     fn forget(&self, key: &Key) {
@@ -127,7 +145,7 @@ fn named_by<'a>(replica: &Meta, pool: &'a Inventory) -> Option<&'a OnDisk> {
 
 /// Whether the dataset that the replica names says nothing about the replica.
 fn is_not_ours(error: &Error) -> bool {
-    [FOREIGN, MISLABELLED, WRONG_POOL].contains(&error.reason)
+    [FOREIGN, MISLABELLED, WRONG_POOL].contains(&error.reason.name())
 }
 
 /// No volume of this replica's is known to be serving.
@@ -256,7 +274,7 @@ impl<E: Engine> Replicas<E> {
             ),
         };
         result.map_err(|error| Error {
-            reason: reasons[1],
+            reason: reasons[1].into(),
             ..error
         })?;
         self.events

@@ -65,7 +65,7 @@ pub fn manage(app: &mut App, options: Options, timing: Timing, workloads: Queues
         if change
             .old
             .zip(change.new)
-            .is_none_or(|(old, new)| !old.asks_the_same_as(new))
+            .is_none_or(|(old, new)| !old.differs_only_in_status(new))
         {
             affected.add_all(None);
         }
@@ -88,46 +88,55 @@ impl Controller for Members {
     type Spec = Spec;
     type Status = Status;
 
-    async fn reconcile(&self, meta: &Meta, _: &Spec, status: &mut Status) -> Outcome {
-        let connected = self.connect(&meta.name).await;
-        let granted = granted_namespaces(meta)?;
-        connected?;
-        let connection = match self.health(&meta.name) {
-            Health::Up(connection) => connection,
-            Health::Down(error) | Health::Denied(error) | Health::NoKubeconfig(error) => {
-                return Err(error);
+    async fn reconcile(
+        &self,
+        meta: &Meta,
+        _: &Spec,
+        status: &mut Status,
+    ) -> quintet::outcome::Result<quintet::controller::Report> {
+        let outcome: Outcome = async {
+            let connected = self.connect(&meta.name).await;
+            let granted = granted_namespaces(meta)?;
+            connected?;
+            let connection = match self.health(&meta.name) {
+                Health::Up(connection) => connection,
+                Health::Down(error) | Health::Denied(error) | Health::NoKubeconfig(error) => {
+                    return Err(error);
+                }
+                // After a restart the status stays as it is until the monitor has something to say.
+                Health::Connecting | Health::Listing => {
+                    return Err(Error::requeue("Connecting", "no answer yet"));
+                }
+            };
+            let now = Timestamp::now();
+            let age = |Time(beat): &Time| now.duration_since(*beat).unsigned_abs();
+            // Writing it brings another pass, which must not write again.
+            if status
+                .last_syncer_heartbeat_time
+                .as_ref()
+                .is_none_or(|beat| age(beat) >= HEARTBEAT / 2)
+            {
+                status.last_syncer_heartbeat_time = Some(Time(now));
             }
-            // After a restart the status stays as it is until the monitor has something to say.
-            Health::Connecting | Health::Listing => {
-                return Err(Error::requeue("Connecting", "no answer yet"));
+            if let Some((capacity, allocatable)) = connection.capacity() {
+                status.capacity = Some(capacity);
+                status.allocatable = Some(allocatable);
             }
-        };
-        let now = Timestamp::now();
-        let age = |Time(beat): &Time| now.duration_since(*beat).unsigned_abs();
-        // Writing it brings another pass, which must not write again.
-        if status
-            .last_syncer_heartbeat_time
-            .as_ref()
-            .is_none_or(|beat| age(beat) >= HEARTBEAT / 2)
-        {
-            status.last_syncer_heartbeat_time = Some(Time(now));
+            self.queue.add_after(meta.key(), HEARTBEAT);
+            match connection
+                .cover(&granted)
+                .iter()
+                .find_map(|session| session.problem())
+            {
+                Some(problem) => Err(problem),
+                None => Ok(Done::ready(
+                    "Connected",
+                    format!("Kubernetes {}", connection.version),
+                )),
+            }
         }
-        if let Some((capacity, allocatable)) = connection.capacity() {
-            status.capacity = Some(capacity);
-            status.allocatable = Some(allocatable);
-        }
-        self.queue.add_after(meta.key(), HEARTBEAT);
-        match connection
-            .cover(&granted)
-            .iter()
-            .find_map(|session| session.problem())
-        {
-            Some(problem) => Err(problem),
-            None => Ok(Done::ready(
-                "Connected",
-                format!("Kubernetes {}", connection.version),
-            )),
-        }
+        .await;
+        Ok(outcome?.into())
     }
 
     /// With its SyncTarget still there, we have lost the Lease. Otherwise workloads may have copies to remove.

@@ -106,7 +106,9 @@ fn diagnose(error: &Error) -> Health {
         )),
         Some(403) => Health::Denied(Error::retry("Forbidden", message)),
         Some(429) => Health::Denied(Error::retry("Throttled", message)),
-        None if error.is_about_credentials() => Health::Denied(Error::retry(error.reason, message)),
+        None if error.reason == quintet::outcome::CommonReason::BadCredentials => {
+            Health::Denied(Error::retry(error.reason, message))
+        }
         _ => Health::Down(Error::retry("Unreachable", message)),
     }
 }

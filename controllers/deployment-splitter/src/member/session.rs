@@ -114,11 +114,11 @@ impl Session {
     pub(super) fn is_listing(&self) -> bool {
         let mut unready = self
             .needed_fills()
-            .filter(|(fill, _)| *fill != SyncState::Ready)
+            .filter(|(fill, _)| *fill != SyncState::Synced)
             .peekable();
         self.started.elapsed() < LISTING_LIMIT
             && unready.peek().is_some()
-            && unready.all(|(fill, kind)| fill == SyncState::listing(kind))
+            && unready.all(|(fill, _)| fill == SyncState::Syncing)
     }
 
     /// A member need not let us write Secrets.

@@ -302,8 +302,8 @@ fn placement(
         Some(Err(error)) if share.now == 0 && *delivery != Delivery::Done => {
             (Some(reason::REMOVING), &*error.message)
         }
-        Some(Ok(done)) => (Some(done.reason), done.message.as_str()),
-        Some(Err(error)) => (Some(error.reason), error.message.as_str()),
+        Some(Ok(done)) => (Some(done.reason.name()), done.message.as_str()),
+        Some(Err(error)) => (Some(error.reason.name()), error.message.as_str()),
         None => (None, ""),
     };
     // The pods that showed why it is full go with their replicas.
@@ -343,7 +343,7 @@ fn placement(
 
 /// After any other failure the write may have landed.
 fn was_refused(error: &Error) -> bool {
-    [NAME_TAKEN, MEMBER_AUTOSCALER].contains(&error.reason)
+    [NAME_TAKEN, MEMBER_AUTOSCALER].contains(&error.reason.name())
         || error.is_contested()
         || error.code.is_some_and(|code| (400..500).contains(&code))
 }
@@ -420,7 +420,7 @@ fn conclude(
         let done = finding.as_ref().and_then(|finding| finding.as_ref().ok());
         is_ready &= done.is_none_or(|done| done.ready);
         let words: Vec<&str> = done
-            .map(|done| done.reason)
+            .map(|done| done.reason.name())
             .into_iter()
             .chain(message.as_deref())
             .collect();

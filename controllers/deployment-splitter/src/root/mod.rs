@@ -139,9 +139,11 @@ impl Reconciler for Roots {
 
 impl Roots {
     async fn split(&self, root: &Template, object: &Value) -> Outcome {
-        let authors =
+        let managed_fields =
             ManagedFields::deserialize(&object["metadata"]["managedFields"]).unwrap_or_default();
-        if authors.of(&["status", "observedGeneration"]) == Some("kube-controller-manager") {
+        if managed_fields.manager_of(&["status", "observedGeneration"])
+            == Some("kube-controller-manager")
+        {
             return Err(Error::stall(
                 "HubRunsDeployments",
                 "this hub runs Deployments itself; use a DeploymentSplit",
@@ -255,7 +257,7 @@ impl Roots {
 
     fn warn(&self, root: &Owner, report: &Report) {
         for (reason, message) in &report.warnings {
-            self.events.warning(root, reason, message);
+            self.events.warning(root, *reason, message);
         }
     }
 
@@ -338,9 +340,13 @@ impl Roots {
         let Some(status) = json::merge_patch(old, new) else {
             return Ok(());
         };
-        let patch = json::on_version(&of.resource_version, json!({"status": status}));
         self.cluster
-            .merge_subresource(kinds::DEPLOYMENT, &of.key(), "status", &patch)
+            .patch_subresource::<serde::de::IgnoredAny>(
+                kinds::DEPLOYMENT,
+                &of.version(),
+                quintet::client::Subresource::Status,
+                json!({"status": status}),
+            )
             .await
             .map(drop)
     }

@@ -47,7 +47,7 @@ pub fn of_root(
             let reason = if error.reason == "NoEligibleTarget" {
                 "NoRegisteredClusters"
             } else {
-                error.reason
+                error.reason.name()
             };
             return DeploymentStatus {
                 conditions: Some(vec![condition(
@@ -61,7 +61,7 @@ pub fn of_root(
         }
     };
     let progressing = match &report.outcome {
-        Err(error) => condition("Progressing", false, error.reason, &error.message),
+        Err(error) => condition("Progressing", false, error.reason.name(), &error.message),
         Ok(done) if done.ready => {
             condition("Progressing", true, "NewReplicaSetAvailable", &done.message)
         }

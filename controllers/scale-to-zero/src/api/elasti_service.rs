@@ -261,10 +261,12 @@ impl quintet::controller::Status for Status {
                 .collect();
             conclusion.set(
                 &mut self.conditions,
-                "Warning",
-                Some(true),
-                first.reason,
-                &messages.join("; "),
+                &quintet::controller::conditions::ConditionUpdate::new(
+                    "Warning",
+                    Some(true),
+                    first.reason,
+                    &messages.join("; "),
+                ),
             );
         } else {
             self.conditions

@@ -103,32 +103,50 @@ impl Controller for Context {
     type Status = Status;
     const FINALIZER: Option<&'static str> = Some("elasti.truefoundry.com/finalizer");
 
-    async fn reconcile(&self, meta: &Meta, spec: &Spec, status: &mut Status) -> Outcome {
-        let started = Instant::now();
-        let mut pass = self.begin(meta, Some(spec), status);
-        let outcome = pass.manage(spec).await;
-        let key = pass.owner.key;
-        let state = pass.memory.as_sibling();
-        self.metrics.pass(&key, started.elapsed(), &outcome);
-        let before = self.memories.lock().insert(key.clone(), pass.memory);
-        if before.unwrap_or_default().as_sibling() != state {
-            let siblings = self
-                .objects
-                .keys_with(&spec.scale_target_ref.reference(&key));
-            self.queue.add_all(
-                siblings.into_iter().filter(|sibling| *sibling != key),
-                Priority::Change,
-            );
+    async fn reconcile(
+        &self,
+        meta: &Meta,
+        spec: &Spec,
+        status: &mut Status,
+    ) -> quintet::outcome::Result<quintet::controller::Report> {
+        let outcome: Outcome = async {
+            let started = Instant::now();
+            let mut pass = self.begin(meta, Some(spec), status);
+            let outcome = pass.manage(spec).await;
+            let key = pass.owner.key;
+            let state = pass.memory.as_sibling();
+            self.metrics.pass(&key, started.elapsed(), &outcome);
+            let before = self.memories.lock().insert(key.clone(), pass.memory);
+            if before.unwrap_or_default().as_sibling() != state {
+                let siblings = self
+                    .objects
+                    .keys_with(&spec.scale_target_ref.reference(&key));
+                self.queue.add_all(
+                    siblings.into_iter().filter(|sibling| *sibling != key),
+                    Priority::Change,
+                );
+            }
+            outcome
         }
-        outcome
+        .await;
+        Ok(outcome?.into())
     }
 
-    async fn finalize(&self, meta: &Meta, spec: Option<&Spec>, status: &mut Status) -> Outcome {
-        let mut pass = self.begin(meta, spec, status);
-        let outcome = pass.finalize().await;
-        self.metrics.finalization(&pass.owner.key, &outcome);
-        self.memories.lock().insert(pass.owner.key, pass.memory);
-        outcome
+    async fn finalize(
+        &self,
+        meta: &Meta,
+        spec: Option<&Spec>,
+        status: &mut Status,
+    ) -> quintet::outcome::Result<quintet::controller::Report> {
+        let outcome: Outcome = async {
+            let mut pass = self.begin(meta, spec, status);
+            let outcome = pass.finalize().await;
+            self.metrics.finalization(&pass.owner.key, &outcome);
+            self.memories.lock().insert(pass.owner.key, pass.memory);
+            outcome
+        }
+        .await;
+        Ok(outcome?.into())
     }
 
     fn forget(&self, key: &Key) {

@@ -149,7 +149,11 @@ struct Spec {
 impl From<Raw> for ScaledObject {
     fn from(
         Raw {
-            metadata: MetaWithManagedFields { authors, meta },
+            metadata:
+                MetaWithManagedFields {
+                    managed_fields,
+                    meta,
+                },
             spec,
         }: Raw,
     ) -> Self {
@@ -160,7 +164,8 @@ impl From<Raw> for ScaledObject {
         let paused_for = meta.annotation(PAUSED_FOR);
         let activated_for = meta.annotation(ACTIVATED_FOR);
         let by_kubeelasti =
-            authors.of(&["metadata", "annotations", PAUSED_REPLICAS]) == Some(KUBEELASTI);
+            managed_fields.manager_of(&["metadata", "annotations", PAUSED_REPLICAS])
+                == Some(KUBEELASTI);
         let pause = match meta.annotation(PAUSED_REPLICAS) {
             Some("0") if paused_for.is_some() || by_kubeelasti => Pause::AtZero,
             Some(_) => Pause::ByUser { is_pinned: true },
@@ -178,7 +183,7 @@ impl From<Raw> for ScaledObject {
             paused_for: paused_for.map(Into::into),
             activated_for: activated_for.map(Into::into),
             scales_to_zero: least_replicas == 0 && !is_forced_by_user,
-            has_own_fields: authors.include(NAME),
+            has_own_fields: managed_fields.has_manager(NAME),
             version: meta.resource_version,
         }
     }

@@ -203,7 +203,10 @@ impl Workload {
 
     /// A zero that was set through `/scale`, as ours are, has no author. Nor has the next change.
     pub fn scaled_by(&self) -> Option<&str> {
-        let author = self.metadata.authors.of(&["spec", "replicas"]);
+        let author = self
+            .metadata
+            .managed_fields
+            .manager_of(&["spec", "replicas"]);
         if self.replicas() == 0 {
             author.or(Some(NAME))
         } else {

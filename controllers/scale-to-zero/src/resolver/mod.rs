@@ -168,7 +168,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 
     let mut app = App::new(NAME, &options.common).await?;
     // The drain bounds itself, and the pod's grace period bounds it from outside.
-    app.drain_limit = Duration::MAX;
+    app.drain_timeout = Duration::MAX;
     let routes = app.cache(
         app.watch_own(kinds::CONFIG_MAP)
             .labelled(Route::ownership(&app.instance).selector()),

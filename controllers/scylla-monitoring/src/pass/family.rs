@@ -106,12 +106,16 @@ struct Source {
 impl From<Source> for Labelled {
     fn from(
         Source {
-            metadata: MetaWithManagedFields { authors, meta },
+            metadata:
+                MetaWithManagedFields {
+                    managed_fields,
+                    meta,
+                },
         }: Source,
     ) -> Self {
         Self {
-            predecessor: authors
-                .of(&["metadata", "annotations", THEIR_MARK])
+            predecessor: managed_fields
+                .manager_of(&["metadata", "annotations", THEIR_MARK])
                 .map(Into::into),
             meta,
         }
@@ -187,7 +191,7 @@ impl Family {
                 .iter()
                 .filter(|other| other.uid != owner.uid)
                 .map(|other| json!(other));
-            metadata["ownerReferences"] = others.chain([owner.as_controller()]).collect();
+            metadata["ownerReferences"] = others.chain([json!(owner.as_controller())]).collect();
         }
         let patch = on_version(&meta.resource_version, json!({"metadata": metadata}));
         cluster

@@ -65,23 +65,41 @@ impl Controller for Builder {
         meta.has_finalizer(FINALIZER)
     }
 
-    async fn reconcile(&self, meta: &Meta, spec: &Spec, status: &mut Status) -> Outcome {
-        if meta.has_finalizer(FINALIZER) {
-            self.let_go_if_settled(meta).await?;
-        } else {
-            self.adoptions.reset(&meta.key());
+    async fn reconcile(
+        &self,
+        meta: &Meta,
+        spec: &Spec,
+        status: &mut Status,
+    ) -> quintet::outcome::Result<quintet::controller::Report> {
+        let outcome: Outcome = async {
+            if meta.has_finalizer(FINALIZER) {
+                self.let_go_if_settled(meta).await?;
+            } else {
+                self.adoptions.reset(&meta.key());
+            }
+            let outcome = self.build_stack(meta, spec, status).await;
+            self.return_when_settled(meta);
+            outcome
         }
-        let outcome = self.build_stack(meta, spec, status).await;
-        self.return_when_settled(meta);
-        outcome
+        .await;
+        Ok(outcome?.into())
     }
 
-    async fn finalize(&self, meta: &Meta, _: Option<&Spec>, _: &mut Status) -> Outcome {
-        if meta.is_deleting() {
-            self.finish_delete(meta).await
-        } else {
-            self.release(meta).await
+    async fn finalize(
+        &self,
+        meta: &Meta,
+        _: Option<&Spec>,
+        _: &mut Status,
+    ) -> quintet::outcome::Result<quintet::controller::Report> {
+        let outcome: Outcome = async {
+            if meta.is_deleting() {
+                self.finish_delete(meta).await
+            } else {
+                self.release(meta).await
+            }
         }
+        .await;
+        Ok(outcome?.into())
     }
 
     fn forget(&self, key: &Key) {

@@ -205,14 +205,14 @@ impl<'a> Writer<'a> {
             Ok(_) => {
                 self.builder.events.normal(
                     child,
-                    done,
+                    *done,
                     &format!("for ScyllaDBMonitoring {}", self.owner.key.name),
                 );
             }
             Err(error) => self.builder.events.failure(
                 child,
                 &Error {
-                    reason: failed,
+                    reason: (*failed).into(),
                     ..error.clone()
                 },
             ),

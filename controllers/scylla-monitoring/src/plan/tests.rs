@@ -261,7 +261,7 @@ fn grafana_serves_no_metrics_and_reports_no_usage() {
 #[test]
 fn a_token_that_grafana_could_not_send_is_refused() {
     let needs_variable = |token: &str| {
-        grafana::needs_variable(token.as_bytes(), "jwt").map_err(|error| error.reason)
+        grafana::needs_variable(token.as_bytes(), "jwt").map_err(|error| error.reason.name())
     };
     assert_eq!(
         ["a\n", "a$b", "a$b\n"].map(needs_variable),

@@ -164,7 +164,7 @@ impl Notebook {
                 METRICS.count_unencrypted(&key, unencrypted);
             }
             for (reason, message) in &warnings {
-                self.events.warning(&service.owner(&key), reason, message);
+                self.events.warning(&service.owner(&key), *reason, message);
             }
         }
         Ok(())

@@ -169,7 +169,7 @@ impl Config {
                     providers.extend_from_slice(new);
                 }
                 ("defaultProviders", Some(Value::Object(defaults)), Value::Object(new)) => {
-                    defaults.extend(new.clone())
+                    defaults.extend(new.clone());
                 }
                 _ => {
                     merged.insert(name.clone(), value.clone());

@@ -25,9 +25,14 @@ struct Signed {
     spec: Value,
 }
 
-fn is_lazyxds(MetaWithManagedFields { authors, meta }: &MetaWithManagedFields) -> bool {
+fn is_lazyxds(
+    MetaWithManagedFields {
+        managed_fields,
+        meta,
+    }: &MetaWithManagedFields,
+) -> bool {
     let marked = meta.label("app.kubernetes.io/managed-by") == Some(LAZYXDS);
-    (marked || authors.include(LAZYXDS)) && caller_of(&meta.key()).is_some()
+    (marked || managed_fields.has_manager(LAZYXDS)) && caller_of(&meta.key()).is_some()
 }
 
 #[derive(Debug, PartialEq, Deserialize)]

@@ -92,12 +92,20 @@ impl Archive {
     }
 
     pub async fn patch_status(&self, caller: &Key, record: &Record, patch: Value) -> Result<()> {
-        let patch = json::on_version(&record.version, json!({"status": patch}));
-        let written = self
+        let at = quintet::meta::ObjectVersion {
+            key: caller.clone(),
+            resource_version: record.version.to_string(),
+        };
+        let written: quintet::meta::MetaOnly = self
             .cluster
-            .merge_subresource(CALL_RECORD, caller, "status", &patch)
+            .patch_subresource(
+                CALL_RECORD,
+                &at,
+                quintet::client::Subresource::Status,
+                json!({"status": patch}),
+            )
             .await?;
-        self.read_back(&written).await.map(drop)
+        self.read_back(&written.metadata).await.map(drop)
     }
 
     /// Nothing may be planned from a cache that lacks our own write.

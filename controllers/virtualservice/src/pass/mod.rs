@@ -323,7 +323,7 @@ impl Scoper {
         self.archive.patch_status(&owner.key, record, patch).await?;
         for (reason, message) in warnings {
             if old.is_none_or(|old| old.warnings.get(*reason) != Some(message)) {
-                self.events.warning(owner, reason, message);
+                self.events.warning(owner, *reason, message);
             }
         }
         Ok(())

@@ -317,7 +317,7 @@ impl<'a> Search<'a> {
                     match audience {
                         Audience::Everyone => self.service(key, service, &reason),
                         Audience::Only(_) => {
-                            self.host(&view.full_name(key), audience.clone(), reason)
+                            self.host(&view.full_name(key), audience.clone(), reason);
                         }
                     }
                 }

@@ -172,7 +172,7 @@ fn rules(
                 "" => {}
                 // Istio's built-in provider of that name writes there.
                 "/dev/stdout" if config.count_providers("envoy") == 0 => {
-                    inherited = [("envoy", json!({}))].into()
+                    inherited = [("envoy", json!({}))].into();
                 }
                 file => {
                     return Err(format!(

@@ -85,7 +85,7 @@ impl Rig {
             "a cache that is loading must not read as empty"
         );
         eventually("the cache is filled", async || {
-            ensure_eq!(cache.sync_state(), SyncState::Ready);
+            ensure_eq!(cache.sync_state(), SyncState::Synced);
             Ok(())
         })
         .await?;

@@ -78,7 +78,7 @@ pub async fn drift_is_repaired_and_strangers_are_left_alone() -> Result<()> {
     ensure_eq!(
         apply("ns/stranger", json!({"a": "1"}))
             .await
-            .map_err(|error| error.reason),
+            .map_err(|error| error.reason.name()),
         Err("NameTaken")
     );
     children.remove(&owner, &"ns/stranger".into()).await?;

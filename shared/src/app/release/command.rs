@@ -3,20 +3,22 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use k8s_openapi::api::autoscaling::v1::Scale;
+use k8s_openapi::api::autoscaling::v1::ScaleStatus;
 use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout_at};
 
+use super::progress::Progress;
 use crate::{
-    client::Cluster,
-    meta::{Key, kinds},
+    client::{Cluster, Subresource},
+    meta::{Ignored, Key, PartialObject, kinds},
+    outcome::Result,
     parse::parse_duration,
 };
 
-const POLL: Duration = Duration::from_millis(200);
+const POLL_PERIOD: Duration = Duration::from_millis(200);
 
-// It comes after a controller's own options. Its admin server must not take that controller's port.
+// Flatten these after the common flags. They move the admin server off the controller's port.
 #[derive(clap::Args)]
 #[command(mut_arg("admin_address", |flag| flag.default_value("127.0.0.1:0")))]
 pub struct ReleaseFlags {
@@ -26,79 +28,73 @@ pub struct ReleaseFlags {
     timeout: Duration,
 }
 
-impl ReleaseFlags {
-    pub(crate) fn begin(&self) -> Release {
-        Release {
-            deadline: Instant::now() + self.timeout,
-        }
-    }
-}
-
+/// One run of the command.
 #[derive(Clone, Copy)]
-pub(crate) struct Release {
+pub struct ReleaseCommand {
     deadline: Instant,
 }
 
-impl Release {
-    /// Scales the controller's Deployment to zero. Says whether its Lease exists, in which case
-    /// only taking that Lease proves that it has stopped.
+impl ReleaseCommand {
+    /// Starts the command's time.
+    pub fn new(flags: &ReleaseFlags) -> Self {
+        Self {
+            deadline: Instant::now() + flags.timeout,
+        }
+    }
+
+    /// Scales the controller's Deployment to zero. Returns whether the controller has a Lease, in
+    /// which case only taking that Lease proves that the controller has stopped.
     pub async fn stop_controller(
         self,
         cluster: &Cluster,
         controller: &Key,
     ) -> anyhow::Result<bool> {
         let stop = async {
-            let scale = async || {
-                cluster
-                    .get_subresource::<Scale>(kinds::DEPLOYMENT, controller, "scale")
-                    .await
-            };
-            if scale().await?.is_some() {
+            if replicas(cluster, controller).await?.is_some() {
                 tracing::info!("stopping Deployment {controller}");
                 let zero = json!({"spec": {"replicas": 0}});
                 cluster
-                    .merge_subresource(kinds::DEPLOYMENT, controller, "scale", &zero)
+                    .merge_subresource::<IgnoredAny>(
+                        kinds::DEPLOYMENT,
+                        controller,
+                        Subresource::Scale,
+                        &zero,
+                    )
                     .await?;
             }
-            while scale()
-                .await?
-                .and_then(|scale| scale.status)
-                .is_some_and(|status| status.replicas > 0)
-            {
-                sleep(POLL).await;
+            while replicas(cluster, controller).await?.unwrap_or(0) > 0 {
+                sleep(POLL_PERIOD).await;
             }
-            Ok(cluster
-                .get::<IgnoredAny>(kinds::LEASE, controller)
-                .await?
-                .is_some())
+            Ok(cluster.exists(kinds::LEASE, controller).await?)
         };
         timeout_at(self.deadline, stop)
             .await
             .with_context(|| format!("Deployment {controller} did not stop"))?
     }
 
-    /// Ends when nothing remains, and no other replica could put it back.
-    pub async fn finished(
-        self,
-        cluster: Cluster,
-        remaining: impl Fn() -> Option<Vec<String>>,
-    ) -> anyhow::Result<()> {
-        loop {
-            let taken = cluster
-                .check_leadership()
-                .err()
-                .map(|_| "the Lease is taken".to_owned());
-            let pending: Vec<String> = remaining()
-                .map(|pending| pending.into_iter().chain(taken).collect())
-                .unwrap_or_default();
-            if pending.is_empty() {
-                tracing::info!("everything is released");
-                return Ok(());
+    /// Waits until nothing remains, and no other replica could put anything back.
+    pub(super) async fn wait(self, cluster: &Cluster, progress: &Progress) -> anyhow::Result<()> {
+        while let Some(mut remaining) = progress.remaining() {
+            if cluster.check_leadership().is_err() {
+                remaining.push("the Lease is taken".into());
+            }
+            if remaining.is_empty() {
+                break;
             }
             if Instant::now() > self.deadline {
-                bail!("timed out, and can be run again: {}", pending.join("; "));
+                bail!("timed out, and can be run again: {}", remaining.join("; "));
             }
-            sleep(POLL).await;
+            sleep(POLL_PERIOD).await;
         }
+        tracing::info!("everything is released");
+        Ok(())
     }
+}
+
+/// How many pods a Deployment has, or `None` if it does not exist.
+async fn replicas(cluster: &Cluster, deployment: &Key) -> Result<Option<i32>> {
+    let scale: Option<PartialObject<Ignored, ScaleStatus>> = cluster
+        .get_subresource(kinds::DEPLOYMENT, deployment, Subresource::Scale)
+        .await?;
+    Ok(scale.map(|scale| scale.status.replicas))
 }

@@ -48,7 +48,7 @@ impl Fleet {
     fn plan(&mut self, replicas: u32) -> Result<Vec<u32>, &'static str> {
         let targets =
             Targets::new(&serde_json::from_value::<Vec<_>>(self.targets.clone()).unwrap())
-                .map_err(|error| error.reason)?;
+                .map_err(|error| error.reason.name())?;
         let wish = Wish {
             workload: &self.workload,
             replicas,
@@ -57,7 +57,7 @@ impl Fleet {
             basis: self.basis.as_deref(),
         };
         let Division { basis, shares } =
-            plan(&wish, &self.members).map_err(|error| error.reason)?;
+            plan(&wish, &self.members).map_err(|error| error.reason.name())?;
         for (member, share) in self.members.iter_mut().zip(&shares) {
             member.share = share.goal;
             member.held_back = share.held_back;

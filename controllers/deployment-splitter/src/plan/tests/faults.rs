@@ -158,7 +158,7 @@ fn a_bad_image_moves_nothing_and_stalls_at_its_deadline() {
         .clone()
         .unwrap_err();
     assert_eq!(
-        (error.next, error.reason),
+        (error.next, error.reason.name()),
         (Next::Stall, "ProgressDeadlineExceeded")
     );
     assert!(error.message.contains("ImagePull in b"), "{error}");

@@ -414,7 +414,7 @@ impl World {
     pub fn reason(&self) -> &str {
         self.outcome
             .as_ref()
-            .map_or_else(|error| error.reason, |done| done.reason)
+            .map_or_else(|error| error.reason.name(), |done| done.reason.name())
     }
 
     pub fn message(&self) -> &str {

@@ -273,18 +273,19 @@ impl Pass<'_> {
             json!({"spec": {"replicas": replicas}}),
         );
         let written = cluster
-            .merge_subresource(
+            .merge_subresource::<quintet::meta::MetaOnly>(
                 target.kind(),
                 &owner.key.sibling(&target.name),
-                "scale",
+                quintet::client::Subresource::Scale,
                 &patch,
             )
-            .await;
+            .await
+            .map(|written| written.metadata);
         if replicas > 0 {
             metrics.wake(&owner.key, &scene.binding, &written);
         }
         written.map_err(|error| Error {
-            reason: "FailedToScale",
+            reason: "FailedToScale".into(),
             ..error
         })?;
 
@@ -318,8 +319,15 @@ impl Pass<'_> {
             .workload
             .as_ref()
             .map(|workload| (scene.binding.workload.kind(), &workload.metadata));
-        for (kind, MetaWithManagedFields { authors, meta }) in service.into_iter().chain(workload) {
-            if authors.include(NAME) {
+        for (
+            kind,
+            MetaWithManagedFields {
+                managed_fields,
+                meta,
+            },
+        ) in service.into_iter().chain(workload)
+        {
+            if managed_fields.has_manager(NAME) {
                 relinquish(&self.context.cluster, kind, &meta.key()).await?;
             }
         }

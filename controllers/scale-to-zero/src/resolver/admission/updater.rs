@@ -202,7 +202,7 @@ impl ClientCaches {
             .flat_map(|(namespaces, nodes)| [namespaces.sync_state(), nodes.sync_state()]);
         cluster_wide
             .chain([self.pods.sync_state()])
-            .all(|state| state == SyncState::Ready)
+            .all(|state| state == SyncState::Synced)
     }
 }
 

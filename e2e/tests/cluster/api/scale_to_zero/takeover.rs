@@ -7,10 +7,12 @@ use e2e::{
     Api, ControlPlane, ThirdParty, ensure_eq, kubeelasti_crd,
     scenarios::scale_to_zero::{ELASTI_SERVICE, WEB, Web, private_name},
 };
+use quintet::client::Subresource;
 use quintet::{
     client::Cluster,
     meta::kinds::{ENDPOINT_SLICE, SERVICE},
 };
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::{PAUSED, PAUSED_REPLICAS, Rig, SCALED_OBJECT, idle};
@@ -66,10 +68,10 @@ impl KubeElasti {
     pub async fn put_to_sleep(&self, web: &Web, resolver: &str, port: u16) -> Result<()> {
         let key = quintet::meta::Key::from(Self::slice_key(web));
         self.0
-            .merge_subresource(
+            .merge_subresource::<IgnoredAny>(
                 web.kind,
                 &web.key,
-                "scale",
+                Subresource::Scale,
                 &json!({"spec": {"replicas": 0}}),
             )
             .await?;
@@ -81,7 +83,7 @@ impl KubeElasti {
         let status = json!({"status": {"mode": "proxy", "lastScaledUpTime": "2026-01-01T00:00:00.123456789Z"}});
         Ok(self
             .0
-            .merge_subresource(ELASTI_SERVICE, &web.key, "status", &status)
+            .merge_subresource::<IgnoredAny>(ELASTI_SERVICE, &web.key, Subresource::Status, &status)
             .await
             .map(drop)?)
     }

@@ -1,4 +1,4 @@
-//! The answers of Prometheus' query API, and of the servers that imitate it.
+//! The responses of Prometheus' query API.
 
 use http::StatusCode;
 use serde::Deserialize;
@@ -6,59 +6,55 @@ use serde_json::Value;
 
 use crate::outcome::truncate;
 
+/// How many bytes of the server's own message an error quotes.
 const MESSAGE_LIMIT: usize = 300;
-/// Some releases put such remarks on a query's style among the warnings.
-const REMARK: &str = "PromQL info";
+/// Some releases list notes on a query's style among the warnings, under this prefix.
+const STYLE_NOTE: &str = "PromQL info";
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct Answer {
+struct Response {
     error_type: Option<String>,
     error: String,
     /// Thanos and Mimir say here that a store did not answer.
     warnings: Option<Vec<String>>,
-    /// VictoriaMetrics says so here.
+    /// VictoriaMetrics says here that a store did not answer.
     is_partial: bool,
     data: Value,
 }
 
-/// The `data` of an answer that is complete.
+/// The `data` of a response that is complete.
 ///
-/// An error quotes the body only where that has Prometheus' own form, since the address may have been
-/// chosen by someone who must not read what other servers say.
+/// An error quotes the body only if the body has Prometheus' own form. Whoever chose the address
+/// must not get to read what other servers say.
 pub fn complete_data(status: StatusCode, body: &[u8]) -> Result<Value, String> {
-    let answer = serde_json::from_slice::<Answer>(body);
-    if let Ok(Answer {
-        error_type: Some(_),
-        error,
-        ..
-    }) = &answer
+    let response = serde_json::from_slice::<Response>(body);
+    if let Ok(response) = &response
+        && response.error_type.is_some()
     {
         return Err(format!(
             "it answered {status}: {}",
-            truncate(error, MESSAGE_LIMIT)
+            truncate(&response.error, MESSAGE_LIMIT)
         ));
     }
     if !status.is_success() {
         return Err(format!("it answered {status}"));
     }
-    let answer = answer.map_err(|_| "the answer is not JSON in Prometheus' form")?;
-    if answer.data.get("result").is_none() {
+    let response = response.map_err(|_| "the answer is not JSON in Prometheus' form")?;
+    if response.data.get("result").is_none() {
         return Err("the answer is not a query's result".into());
     }
-    match answer
-        .warnings
-        .iter()
-        .flatten()
-        .find(|warning| !warning.starts_with(REMARK))
-    {
-        Some(warning) => Err(format!(
+    let mut warnings = response.warnings.iter().flatten();
+    if let Some(warning) = warnings.find(|warning| !warning.starts_with(STYLE_NOTE)) {
+        return Err(format!(
             "the answer may be partial: {}",
             truncate(warning, MESSAGE_LIMIT)
-        )),
-        None if answer.is_partial => Err("the answer is partial".into()),
-        None => Ok(answer.data),
+        ));
     }
+    if response.is_partial {
+        return Err("the answer is partial".into());
+    }
+    Ok(response.data)
 }
 
 #[cfg(test)]

@@ -1,8 +1,13 @@
-//! What the server made of our own apply.
+//! Tells the changes that admission made to an apply from the edits that others made later.
 //!
-//! Admission runs after the server has recorded who wrote what. So a field that is still ours holds what our
-//! apply became, a field that is nobody's was added by admission, and any edit has taken a field from us or
-//! has an author of its own. All of that is on the object, so it needs no write and survives a restart.
+//! The API server records the managed fields before it runs admission. So, of a field in which the
+//! live object differs from the applied one:
+//!
+//! - if the controller still manages it, admission has rewritten the applied value;
+//! - if nobody manages it and it was not applied, admission has added it;
+//! - otherwise someone has edited it.
+//!
+//! All of that is stored on the object, so it takes no extra write and survives a restart.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::ownership::APPLIED_HASH;
-use crate::meta::{json, managed_fields::unite};
+use crate::meta::{json, merge_field_sets};
 
 /// Lists that many programs add to, each for its own registry or token.
 const SHARED_LISTS: [&str; 2] = ["f:imagePullSecrets", "f:secrets"];
@@ -18,9 +23,9 @@ const SHARED_LISTS: [&str; 2] = ["f:imagePullSecrets", "f:secrets"];
 /// Who wrote which fields of a child, in the notation of `managedFields`. The status is left out.
 #[derive(Default, Deserialize, Serialize)]
 pub(super) struct FieldOwners {
-    /// What is left of our last apply.
-    ours: Value,
-    /// By field manager, without the cluster's own controllers.
+    /// The fields of the controller's last apply that it still manages.
+    own: Value,
+    /// The fields of each other manager, apart from the cluster's built-in controllers.
     others: Vec<(String, Value)>,
     pub scaler: Option<Scaler>,
 }
@@ -36,42 +41,42 @@ pub enum Scaler {
 
 impl FieldOwners {
     pub fn new(managed_fields: &Value) -> Self {
-        let mut ownership = Self::default();
+        let mut owners = Self::default();
         for entry in managed_fields.as_array().into_iter().flatten() {
             let manager = entry["manager"].as_str().unwrap_or_default();
             let fields = &entry["fieldsV1"];
             if entry["subresource"] == "scale" {
-                let scaler = if is_the_clusters(manager) {
+                let scaler = if is_built_in(manager) {
                     Scaler::Autoscaler
                 } else {
                     Scaler::Other(manager.into())
                 };
-                ownership.scaler = Some(scaler);
+                owners.scaler = Some(scaler);
             }
-            let has_our_hash =
+            let has_applied_hash =
                 !fields["f:metadata"]["f:annotations"][format!("f:{APPLIED_HASH}")].is_null();
-            if has_our_hash && entry["operation"] == "Apply" && ownership.ours.is_null() {
-                ownership.ours = fields.clone();
-            } else if entry["subresource"] != "status" && !is_the_clusters(manager) {
-                ownership.others.push((manager.into(), fields.clone()));
+            if has_applied_hash && entry["operation"] == "Apply" && owners.own.is_null() {
+                owners.own = fields.clone();
+            } else if entry["subresource"] != "status" && !is_built_in(manager) {
+                owners.others.push((manager.into(), fields.clone()));
             }
         }
-        ownership
+        owners
     }
 
     /// `applied`, with what admission and the cluster's controllers have changed and added in `live`.
     pub fn admitted(&self, applied: &Value, live: &Value) -> Value {
-        if self.ours.is_null() {
+        if self.own.is_null() {
             return applied.clone();
         }
         let mut others = Value::Object(Map::new());
         for (_, fields) in &self.others {
-            unite(&mut others, fields);
+            merge_field_sets(&mut others, fields);
         }
         for list in SHARED_LISTS {
             others[list] = Value::Null;
         }
-        admitted_members(applied, live, &self.ours, &others)
+        admitted_members(applied, live, &self.own, &others)
     }
 
     /// The other managers that own a field in which `live` differs from `expected`.
@@ -84,8 +89,8 @@ impl FieldOwners {
     }
 }
 
-/// Kubernetes' controllers, and those that k3s and OpenShift run in their place.
-fn is_the_clusters(manager: &str) -> bool {
+/// Whether `manager` is a controller of Kubernetes, or one that k3s or OpenShift runs in its place.
+fn is_built_in(manager: &str) -> bool {
     matches!(
         manager,
         "kube-controller-manager" | "cloud-controller-manager" | "k3s"
@@ -97,32 +102,34 @@ fn is_whole(fields: &Value) -> bool {
     fields.as_object().is_some_and(Map::is_empty)
 }
 
-/// One value, given who owns it. Null where there should be none.
-fn admitted(applied: &Value, live: &Value, ours: &Value, others: &Value) -> Value {
-    // A map that has been emptied is still ours, but its members were too.
-    let is_still_ours = is_whole(ours) && !live.as_object().is_some_and(Map::is_empty);
-    if others.is_null() && (is_still_ours || applied.is_null()) {
+/// The value that is expected in one field, given the field sets of the controller (`own`) and of
+/// the `others`. Null if the field should be absent.
+fn admitted(applied: &Value, live: &Value, own: &Value, others: &Value) -> Value {
+    // An emptied map is still listed as managed, though someone has removed its members.
+    let is_still_own = is_whole(own) && !live.as_object().is_some_and(Map::is_empty);
+    if others.is_null() && (is_still_own || applied.is_null()) {
         return live.clone();
     }
     match (applied, live) {
         _ if is_whole(others) => applied.clone(),
         (Value::Object(_), Value::Object(_) | Value::Null) => {
-            admitted_members(applied, live, ours, others)
+            admitted_members(applied, live, own, others)
         }
         (Value::Null, Value::Object(_)) if others["."].is_null() => {
-            admitted_members(applied, live, ours, others)
+            admitted_members(applied, live, own, others)
         }
         (Value::Array(applied), Value::Array(live)) => {
-            admitted_items(applied, live, ours, others).into()
+            admitted_items(applied, live, own, others).into()
         }
         (Value::Null, Value::Array(live)) if others["."].is_null() => {
-            admitted_items(&[], live, ours, others).into()
+            admitted_items(&[], live, own, others).into()
         }
         _ => applied.clone(),
     }
 }
 
-fn admitted_members(applied: &Value, live: &Value, ours: &Value, others: &Value) -> Value {
+/// [`admitted`] for each member of an object.
+fn admitted_members(applied: &Value, live: &Value, own: &Value, others: &Value) -> Value {
     let names: BTreeSet<&String> = [applied, live]
         .into_iter()
         .filter_map(Value::as_object)
@@ -131,7 +138,7 @@ fn admitted_members(applied: &Value, live: &Value, ours: &Value, others: &Value)
     let mut members = Map::new();
     for name in names {
         let field = format!("f:{name}");
-        let member = admitted(&applied[name], &live[name], &ours[&field], &others[&field]);
+        let member = admitted(&applied[name], &live[name], &own[&field], &others[&field]);
         if !member.is_null() {
             members.insert(name.clone(), member);
         }
@@ -139,14 +146,15 @@ fn admitted_members(applied: &Value, live: &Value, ours: &Value, others: &Value)
     members.into()
 }
 
-fn admitted_items(applied: &[Value], live: &[Value], ours: &Value, others: &Value) -> Vec<Value> {
-    let our_items = Items::new(ours);
-    if applied.iter().any(|item| our_items.find(item).is_none()) {
-        // A list without keys goes whole to whoever adds to it.
-        let keeps_ours = applied
+/// [`admitted`] for each item of a list.
+fn admitted_items(applied: &[Value], live: &[Value], own: &Value, others: &Value) -> Vec<Value> {
+    let own_items = Items::new(own);
+    if applied.iter().any(|item| own_items.find(item).is_none()) {
+        // A list without keys has one manager: whoever wrote to it last.
+        let keeps_applied = applied
             .iter()
             .all(|item| live.iter().any(|kept| json::is_subset(item, kept)));
-        return if others.is_null() && keeps_ours {
+        return if others.is_null() && keeps_applied {
             live.to_vec()
         } else {
             applied.to_vec()
@@ -157,13 +165,13 @@ fn admitted_items(applied: &[Value], live: &[Value], ours: &Value, others: &Valu
         let others = other_items
             .find(item)
             .map_or(&Value::Null, |(_, fields)| fields);
-        match our_items.find(item) {
-            Some((key, ours)) => {
+        match own_items.find(item) {
+            Some((key, own)) => {
                 let applied = applied
                     .iter()
                     .find(|applied| has_key(applied, key))
                     .unwrap_or(&Value::Null);
-                admitted(applied, item, ours, others)
+                admitted(applied, item, own, others)
             }
             None => admitted(&Value::Null, item, &Value::Null, others),
         }
@@ -195,7 +203,8 @@ impl<'a> Items<'a> {
     }
 }
 
-/// An item may leave part of its key to a default, as a port does its protocol.
+/// Whether `item` has `key`. An item may leave part of its key to a default, as a port does its
+/// protocol.
 fn has_key(item: &Value, key: &Value) -> bool {
     match key.as_object() {
         Some(parts) => parts
@@ -205,6 +214,7 @@ fn has_key(item: &Value, key: &Value) -> bool {
     }
 }
 
+/// Whether `fields` include one in which `live` differs from `expected`.
 fn owns_a_difference(fields: &Value, expected: &Value, live: &Value) -> bool {
     if fields.is_null() || json::is_subset(expected, live) {
         return false;
@@ -225,11 +235,11 @@ mod tests {
 
     const WEB: &str = r#"k:{"name":"web"}"#;
 
-    /// We own `ours`, and `manager` owns `theirs`.
-    fn ownership(mut ours: Value, manager: &str, theirs: &Value) -> FieldOwners {
-        ours["f:metadata"] = json!({"f:annotations": {format!("f:{APPLIED_HASH}"): {}}});
+    /// The controller manages `own`, and `manager` owns `theirs`.
+    fn owners(mut own: Value, manager: &str, theirs: &Value) -> FieldOwners {
+        own["f:metadata"] = json!({"f:annotations": {format!("f:{APPLIED_HASH}"): {}}});
         FieldOwners::new(&json!([
-            {"manager": "us", "operation": "Apply", "fieldsV1": ours},
+            {"manager": "us", "operation": "Apply", "fieldsV1": own},
             {"manager": manager, "operation": "Update", "fieldsV1": theirs},
         ]))
     }
@@ -238,51 +248,51 @@ mod tests {
         json!({"containers": [{"name": "web", "image": "web"}]})
     }
 
-    fn our_container() -> Value {
+    fn own_container() -> Value {
         json!({"f:containers": {WEB: {".": {}, "f:name": {}, "f:image": {}}}})
     }
 
     #[test]
     fn what_admission_rewrites_adds_and_removes_is_expected() {
-        let ownership = ownership(our_container(), "nobody", &json!({}));
+        let owners = owners(own_container(), "nobody", &json!({}));
         for live in [
             json!({"containers": [{"name": "proxy"}, {"name": "web", "image": "mirror/web", "env": [{"name": "A"}]}]}),
             json!({"containers": [{"name": "web"}]}),
         ] {
-            assert_eq!(ownership.admitted(&applied(), &live), live);
+            assert_eq!(owners.admitted(&applied(), &live), live);
         }
     }
 
     #[test]
     fn an_edit_beside_them_is_not_and_names_its_author() {
-        let ours = json!({"f:containers": {WEB: {".": {}, "f:name": {}}}});
+        let own = json!({"f:containers": {WEB: {".": {}, "f:name": {}}}});
         let theirs = json!({"f:containers": {WEB: {"f:image": {}}, r#"k:{"name":"debug"}"#: {".": {}, "f:name": {}}}});
-        let ownership = ownership(ours, "kubectl", &theirs);
+        let owners = owners(own, "kubectl", &theirs);
         let live = json!({"containers": [{"name": "web", "image": "edited"}, {"name": "proxy"}, {"name": "debug"}]});
-        let expected = ownership.admitted(&applied(), &live);
+        let expected = owners.admitted(&applied(), &live);
         assert_eq!(
             expected,
             json!({"containers": [{"name": "web", "image": "web"}, {"name": "proxy"}]})
         );
-        assert_eq!(ownership.writers(&expected, &live), ["kubectl"]);
+        assert_eq!(owners.writers(&expected, &live), ["kubectl"]);
     }
 
     #[test]
     fn a_map_that_another_has_taken_whole_is_expected_as_applied() {
-        let ownership = ownership(json!({}), "kubectl", &json!({"f:selector": {}}));
+        let owners = owners(json!({}), "kubectl", &json!({"f:selector": {}}));
         let applied = json!({"selector": {"app": "web"}});
         assert_eq!(
-            ownership.admitted(&applied, &json!({"selector": {"app": "web", "extra": "a"}})),
+            owners.admitted(&applied, &json!({"selector": {"app": "web", "extra": "a"}})),
             applied
         );
     }
 
     #[test]
     fn a_removal_is_not_expected_though_it_has_no_author() {
-        let ownership = ownership(json!({"f:data": {}}), "nobody", &json!({}));
+        let owners = owners(json!({"f:data": {}}), "nobody", &json!({}));
         let applied = json!({"data": {"a": "1"}, "containers": [{"name": "web"}]});
         assert_eq!(
-            ownership.admitted(
+            owners.admitted(
                 &applied,
                 &json!({"data": {}, "containers": [{"name": "proxy"}]})
             ),
@@ -313,8 +323,8 @@ mod tests {
                 true,
             ),
         ] {
-            let ownership = ownership(json!({}), manager, &json!({format!("f:{list}"): {}}));
-            let expected = ownership.admitted(&json!({list: ["ours"]}), &json!({list: live}));
+            let owners = owners(json!({}), manager, &json!({format!("f:{list}"): {}}));
+            let expected = owners.admitted(&json!({list: ["ours"]}), &json!({list: live}));
             assert_eq!(
                 expected[list],
                 if is_expected { live } else { json!(["ours"]) },
@@ -324,7 +334,7 @@ mod tests {
     }
 
     #[test]
-    fn without_a_record_of_our_apply_nothing_is_excused() {
+    fn without_a_record_of_the_apply_nothing_is_excused() {
         assert_eq!(
             FieldOwners::new(&Value::Null).admitted(&applied(), &json!({"containers": []})),
             applied()
