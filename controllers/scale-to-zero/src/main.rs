@@ -1,17 +1,32 @@
-//! Sleeps idle services and wakes them on the next request, which is held, not lost.
+//! Puts idle services to sleep, and wakes them on the next request, which is held and not lost.
 //!
-//! Two kinds of process share the work, and speak only through the API server. The controller
-//! tells the resolvers what to listen for in [`route`]s; they answer in [`report`]s.
+//! Two kinds of process share the work, and talk only through the API server. The controller tells
+//! the resolvers what to listen for in [routes](model::route), and the resolvers answer in
+//! [reports](model::report).
+//!
+//! A module imports only the modules above it in this table:
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | [`api`] | The ElastiService, its annotations, and the names of labels, kinds and reasons |
+//! | [`model`] | Projections of watched objects, validated parts of the spec, routes and reports |
+//! | [`plan`] | Every decision, as a pure function. `lifecycle` decides when to sleep and wake |
+//! | [`watches`] | The controller's caches, and which ElastiServices each change enqueues |
+//! | [`metrics`] | The controller's metrics |
+//! | [`triggers`] | The poller that asks Prometheus whether a workload is idle |
+//! | [`resolver`] | The proxy that holds requests while a workload wakes |
+//! | [`controller`] | The reconcile (`reconcile.rs`), its stages, and the loops that clean up |
+//! | [`commands`] | The subcommands and their flags |
 
 mod api;
+mod commands;
 mod controller;
-
-mod fetch;
 mod metrics;
 mod model;
 mod plan;
 mod resolver;
 mod triggers;
+mod watches;
 
 use std::process::ExitCode;
 
@@ -25,13 +40,13 @@ use crate::api::names::NAME;
 #[command(name = NAME, version, about, long_about = None)]
 enum Command {
     /// Runs the controller
-    Run(controller::Options),
+    Run(commands::run::Options),
     /// Runs the proxy that holds requests while a service wakes
-    Resolver(resolver::Options),
-    /// Stops the controller, leaves every service awake and reachable, and drops our finalizers
+    Resolver(commands::resolver::Options),
+    /// Stops the controller, leaves every service awake and reachable, and drops the finalizers
     Release {
         #[command(flatten)]
-        options: controller::Options,
+        options: commands::run::Options,
         #[command(flatten)]
         flags: ReleaseFlags,
     },
@@ -40,31 +55,29 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let command: Command = quintet::app::parse_arguments();
-    let threads = if let Command::Resolver(options) = &command {
-        options.threads
-    } else {
-        2
+    quintet::app::exit_code(run(quintet::app::parse_arguments()))
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    let threads = match &command {
+        Command::Resolver(options) => options.threads,
+        _ => 2,
     };
     let runtime = match threads {
-        1 => Builder::new_current_thread().enable_all().build(),
+        1 => Builder::new_current_thread().enable_all().build()?,
         _ => Builder::new_multi_thread()
             .worker_threads(threads)
             .enable_all()
-            .build(),
+            .build()?,
     };
-    quintet::app::exit_code(
-        runtime
-            .map_err(Into::into)
-            .and_then(|runtime| runtime.block_on(run(command))),
-    )
+    runtime.block_on(dispatch(command))
 }
 
-async fn run(command: Command) -> anyhow::Result<()> {
+async fn dispatch(command: Command) -> anyhow::Result<()> {
     match command {
-        Command::Run(options) => controller::run(options).await,
-        Command::Resolver(options) => resolver::run(options).await,
-        Command::Release { options, flags } => controller::release(options, &flags).await,
+        Command::Run(options) => commands::run::run(options).await,
+        Command::Resolver(options) => commands::resolver::run(options).await,
+        Command::Release { options, flags } => commands::release::run(options, &flags).await,
         Command::Crds => quintet::app::crd::print([api::crd()]),
     }
 }

@@ -1,32 +1,37 @@
-//! The controller's metrics. Those named `elasti_*` are KubeElasti's, with a reason in place of
-//! the text of an error.
+//! The controller's metrics. Those named `elasti_*` are KubeElasti's, with a reason in place of the
+//! text of an error.
 
 use std::{
-    collections::HashMap,
     sync::{Arc, atomic::AtomicU64},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-use parking_lot::Mutex;
 use prometheus_client::metrics::{counter::Counter, gauge::Gauge, histogram::Histogram};
-use quintet::{client::Cluster, meta::Key, outcome::Result, telemetry::ObjectMetric};
-use tokio::time::Instant;
+use quintet::{
+    client::Cluster,
+    meta::Key,
+    outcome::Result,
+    queue::{PerKey, Queue},
+    telemetry::{ObjectMetric, on_scrape},
+};
 
-use crate::model::route::Binding;
+use crate::{api::Mode, model::route::Binding};
 
+/// The series of all ElastiServices.
 pub struct Metrics {
     mode: ObjectMetric<Gauge>,
-    passes: ObjectMetric<Histogram>,
+    reconciles: ObjectMetric<Histogram>,
     finalizations: ObjectMetric<Gauge>,
     mode_changes: ObjectMetric<Gauge>,
     wakes: ObjectMetric<Gauge>,
     asleep: ObjectMetric<Counter<f64, AtomicU64>>,
-    /// For each object that sleeps, up to when its sleep has been counted.
-    counted: Mutex<HashMap<Key, Option<Instant>>>,
+    /// Up to when each ElastiService's sleep has been counted, or `None` while it is awake.
+    counted_until: PerKey<Option<Instant>>,
 }
 
 impl Metrics {
-    pub fn register(cluster: Cluster) -> Arc<Self> {
+    /// Registers the metrics of the ElastiServices in `queue`.
+    pub fn register(cluster: Cluster, queue: &Queue) -> Arc<Self> {
         let bare = ObjectMetric::register_bare_counter;
         let metrics = Arc::new(Self {
             mode: ObjectMetric::register(
@@ -34,14 +39,14 @@ impl Metrics {
                 "1 in proxy mode, 0 in serve mode",
                 Gauge::default,
             ),
-            passes: ObjectMetric::register(
+            reconciles: ObjectMetric::register(
                 "elasti_operator_reconcile",
-                "Length of a pass",
-                crate::metrics::kubeelasti_histogram,
+                "Length of a reconcile",
+                kubeelasti_histogram,
             ),
             finalizations: bare(
                 "elasti_operator_CRD_finalizer_counter",
-                "Passes over an object that is leaving",
+                "Reconciles of an object that is being finalized",
             ),
             mode_changes: bare("elasti_operator_CRD_update_counter", "Changes of mode"),
             wakes: bare(
@@ -53,88 +58,93 @@ impl Metrics {
                 "Time at zero replicas",
                 Counter::default,
             ),
-            counted: Mutex::default(),
+            counted_until: queue.per_key(),
         });
         let sampled = metrics.clone();
-        quintet::telemetry::on_scrape(move || {
-            let mut counted = sampled.counted.lock();
-            if cluster.check_leadership().is_err() {
-                // A standby would go on reporting what it last saw as the leader.
-                counted
-                    .drain()
-                    .for_each(|(key, _)| sampled.mode.forget(&key));
-            }
-            counted
-                .iter_mut()
-                .for_each(|(key, until)| sampled.count_sleep(key, until, until.is_some()));
-        });
+        on_scrape(move || sampled.sample(cluster.check_leadership().is_ok()));
         metrics
     }
 
-    pub fn state(&self, key: &Key, proxy: bool, asleep: bool) {
-        self.mode
-            .series(key, &[("crd_name", &key.to_string())])
-            .set(proxy.into());
-        self.count_sleep(
-            key,
-            self.counted.lock().entry(key.clone()).or_default(),
-            asleep,
-        );
+    /// Brings the time asleep up to date.
+    fn sample(&self, is_leader: bool) {
+        let mut counted_until = self.counted_until.lock();
+        if !is_leader {
+            // A standby would go on reporting what it last saw as the leader.
+            for key in counted_until.keys() {
+                self.mode.forget(key);
+            }
+            counted_until.clear();
+        }
+        for (key, until) in counted_until.iter_mut() {
+            self.count_sleep(key, until, until.is_some());
+        }
     }
 
-    fn count_sleep(&self, key: &Key, until: &mut Option<Instant>, asleep: bool) {
-        let slept = std::mem::replace(until, asleep.then(Instant::now))
-            .map_or(Duration::ZERO, |since| since.elapsed());
+    /// Counts the sleep since `until`, and moves `until` to the present.
+    fn count_sleep(&self, key: &Key, until: &mut Option<Instant>, is_asleep: bool) {
+        let now = Instant::now();
+        let slept = now - until.unwrap_or(now);
+        *until = is_asleep.then_some(now);
         self.asleep
             .series(key, &[("crd_name", &key.to_string())])
             .inc_by(slept.as_secs_f64());
     }
 
-    pub fn pass<T>(&self, key: &Key, took: Duration, result: &Result<T>) {
-        self.passes
-            .series(key, &[("crd_name", &key.to_string()), error(result)])
+    pub fn record_state(&self, key: &Key, mode: Mode, is_asleep: bool) {
+        self.mode
+            .series(key, &[("crd_name", &key.to_string())])
+            .set((mode == Mode::Proxy).into());
+        let mut counted_until = self.counted_until.lock();
+        self.count_sleep(
+            key,
+            counted_until.entry(key.clone()).or_default(),
+            is_asleep,
+        );
+    }
+
+    pub fn record_reconcile<T>(&self, key: &Key, took: Duration, result: &Result<T>) {
+        self.reconciles
+            .series(key, &[("crd_name", &key.to_string()), error_label(result)])
             .observe(took.as_secs_f64());
     }
 
-    pub fn finalization<T>(&self, key: &Key, result: &Result<T>) {
+    pub fn record_finalization<T>(&self, key: &Key, result: &Result<T>) {
         self.finalizations
-            .series(key, &[("crd_name", &key.to_string()), error(result)])
+            .series(key, &[("crd_name", &key.to_string()), error_label(result)])
             .inc();
     }
 
-    pub fn mode_change(&self, key: &Key, mode: &str) {
+    pub fn record_mode_change(&self, key: &Key, mode: Mode) {
         self.mode_changes
             .series(
                 key,
                 &[
                     ("crd_name", &key.to_string()),
-                    ("mode", mode),
-                    error(&Ok(())),
+                    ("mode", mode.name()),
+                    error_label(&Ok(())),
                 ],
             )
             .inc();
     }
 
-    pub fn wake<T>(
-        &self,
-        key: &Key,
-        Binding {
+    pub fn record_wake<T>(&self, key: &Key, binding: &Binding, result: &Result<T>) {
+        let Binding {
             service, workload, ..
-        }: &Binding,
-        result: &Result<T>,
-    ) {
+        } = binding;
         let target = format!("{}-{}", workload.kind().name, workload.name);
         let labels = [
             ("service_name", service.as_str()),
             ("namespace", &key.namespace),
             ("target", &target),
-            error(result),
+            error_label(result),
         ];
         self.wakes.series(key, &labels).inc();
     }
 
+    /// Drops every series of `key`.
     pub fn forget(&self, key: &Key) {
-        self.counted.lock().remove(key);
+        // First, or a scrape at this moment would bring the time asleep back.
+        self.counted_until.remove(key);
         for metric in [
             &self.mode,
             &self.finalizations,
@@ -143,21 +153,19 @@ impl Metrics {
         ] {
             metric.forget(key);
         }
-        self.passes.forget(key);
+        self.reconciles.forget(key);
         self.asleep.forget(key);
     }
 }
 
-fn error<T>(result: &Result<T>) -> (&'static str, &'static str) {
-    (
-        "error",
-        result
-            .as_ref()
-            .map_or_else(|error| error.reason.name(), |_| "success"),
-    )
+fn error_label<T>(result: &Result<T>) -> (&'static str, &'static str) {
+    match result {
+        Ok(_) => ("error", "success"),
+        Err(error) => ("error", error.reason.name()),
+    }
 }
 
-/// With the buckets that KubeElasti's dashboards expect.
+/// A histogram with the buckets that KubeElasti's dashboards expect.
 pub fn kubeelasti_histogram() -> Histogram {
     Histogram::new([0.1, 0.5, 1.0, 2.0, 5.0, 10.0])
 }

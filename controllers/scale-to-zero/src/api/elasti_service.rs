@@ -15,14 +15,17 @@ use serde_json::Value;
 
 use super::{
     kinds::{ROLLOUT, SCALED_OBJECT},
+    names::WARNING_CONDITION,
     probe_response::ProbeRule,
 };
 
+/// An ElastiService as it is cached.
 pub type CachedElastiService = quintet::controller::Object<Spec, Status>;
 
+/// The CRD that the chart installs.
 pub fn crd() -> CustomResourceDefinition {
     let mut crd = ElastiService::crd();
-    // KubeElasti's schema accepts an object with no spec, and ours must accept all that it does.
+    // KubeElasti's schema accepts an object with no spec, and this schema must accept all that it does.
     for schema in crd
         .spec
         .versions
@@ -141,16 +144,18 @@ pub struct EnabledPeriod {
     pub duration: Option<String>,
 }
 
-/// Without this the API server would empty nested objects, such as `headers`.
+/// A schema that accepts any value. Without it, the API server would empty nested objects, such as `headers`.
 fn anything(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({"x-kubernetes-preserve-unknown-fields": true})
 }
 
 impl Spec {
+    /// The fewest replicas of an awake workload.
     pub fn awake_replicas(&self) -> i32 {
         self.min_target_replicas.unwrap_or(1).max(1)
     }
 
+    /// How long the workload must be idle before it may sleep.
     pub fn cooldown(&self) -> Duration {
         let seconds = self
             .cooldown_period
@@ -193,7 +198,7 @@ impl ScaleTarget {
         }
     }
 
-    /// The index term of the ElastiServices that share it.
+    /// The index term of the ElastiServices that share this workload.
     pub fn reference(&self, beside: &Key) -> String {
         self.kind().reference(&beside.sibling(&self.name))
     }
@@ -237,40 +242,42 @@ pub struct Status {
     /// Ready, and Reconciling or Stalled while one of them holds. Warning reports what stops nothing.
     #[serde(default)]
     pub conditions: Vec<Condition>,
-    /// What this pass found. They become the condition `Warning`.
-    #[serde(skip)]
-    pub warnings: Vec<Warning>,
 }
 
-/// Something that stops nothing, but may cost requests or sleep.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Warning {
-    pub reason: &'static str,
-    pub message: String,
+/// The values of `status.mode`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    /// The resolver stands in for the pods.
+    Proxy,
+    /// The pods are up.
+    Serve,
+}
+
+impl Mode {
+    /// The mode as the status stores it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Proxy => "proxy",
+            Self::Serve => "serve",
+        }
+    }
+}
+
+impl Status {
+    /// Whether the status records `mode`.
+    pub fn is_in(&self, mode: Mode) -> bool {
+        self.mode.as_deref() == Some(mode.name())
+    }
 }
 
 impl quintet::controller::Status for Status {
     fn conclude(&mut self, conclusion: &Conclusion) {
         self.observed_generation = Some(conclusion.generation);
         conclusion.set_kstatus(&mut self.conditions);
-        if let Some(first) = self.warnings.first() {
-            let messages: Vec<&str> = self
-                .warnings
-                .iter()
-                .map(|warning| warning.message.as_str())
-                .collect();
-            conclusion.set(
-                &mut self.conditions,
-                &quintet::controller::conditions::ConditionUpdate::new(
-                    "Warning",
-                    Some(true),
-                    first.reason,
-                    &messages.join("; "),
-                ),
-            );
-        } else {
+        conclusion.set_reported(&mut self.conditions);
+        if conclusion.conditions.is_empty() {
             self.conditions
-                .retain(|condition| condition.type_ != "Warning");
+                .retain(|condition| condition.type_ != WARNING_CONDITION);
         }
     }
 }

@@ -5,9 +5,29 @@ mod elasti_service;
 pub mod kinds;
 pub mod names;
 pub mod probe_response;
+mod reason;
 pub mod tuning;
 
-pub use self::elasti_service::{
-    CachedElastiService, EnabledPeriod, ScaleTarget, Spec, Status, Trigger, TriggerType, Warning,
-    crd,
+pub use self::{
+    elasti_service::{
+        CachedElastiService, EnabledPeriod, Mode, ScaleTarget, Spec, Status, Trigger, TriggerType,
+        crd,
+    },
+    reason::Reason,
 };
+
+#[cfg(test)]
+pub mod tests {
+    use serde_json::{Value, json};
+
+    use super::Spec;
+
+    /// The spec of an ElastiService for the Service and the Deployment `web`, with further
+    /// `fields`.
+    pub fn spec(mut fields: Value) -> Spec {
+        fields["service"] = json!("web");
+        fields["scaleTargetRef"] =
+            json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+        serde_json::from_value(fields).unwrap()
+    }
+}

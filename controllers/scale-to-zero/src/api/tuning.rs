@@ -13,7 +13,7 @@ const HOLD_TIMEOUT: &str = "quintet.dev/hold-timeout";
 const MAX_HELD: &str = "quintet.dev/max-held";
 const EARLY_RELEASE: &str = "quintet.dev/early-release";
 const DIAL: &str = "quintet.dev/dial";
-/// The other ways to the pods whose clients need not keep them awake.
+/// The annotation that lists the other ways to the pods whose clients need not keep them awake.
 pub const IGNORE: &str = "quintet.dev/ignore-traffic";
 const KNOWN: [&str; 6] = [
     "quintet.dev/paused",
@@ -24,7 +24,7 @@ const KNOWN: [&str; 6] = [
     IGNORE,
 ];
 
-/// What is not set follows the resolver's flags.
+/// The resolver's settings for one service. What is not set follows the resolver's flags.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Tuning {
@@ -44,7 +44,8 @@ pub enum Dial {
 }
 
 impl Tuning {
-    /// A setting that cannot be read is left out, and the others still hold. [`check`] reports it.
+    /// Reads the annotations. A setting that cannot be read is left out, and the others still hold.
+    /// [`check`] reports it.
     pub fn of(meta: &Meta) -> Self {
         Self {
             hold_timeout: read(meta, HOLD_TIMEOUT, parse_duration).unwrap_or_default(),
@@ -55,11 +56,12 @@ impl Tuning {
     }
 }
 
+/// The list in the annotation [`IGNORE`].
 pub fn ignored_traffic(meta: &Meta) -> Result<Vec<String>> {
     read(meta, IGNORE, parse_list).map(Option::unwrap_or_default)
 }
 
-/// Fails if one of our annotations cannot be read, or is misspelt.
+/// Fails if one of the controller's annotations cannot be read, or is misspelt.
 pub fn check(meta: &Meta) -> Result<()> {
     read(meta, HOLD_TIMEOUT, parse_duration)?;
     read(meta, MAX_HELD, parse_count)?;

@@ -1,181 +1,126 @@
-//! The controller as the run loop sees it: what it keeps between passes, and where each begins.
+//! What all reconciles share, and the state of one reconcile.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use parking_lot::Mutex;
 use quintet::{
-    cache::Cache,
-    children::Children,
+    app::App,
+    cache::Scope,
     client::Cluster,
-    controller::{Controller, Events, Releasing},
-    meta::{Key, Meta},
-    outcome::{Error, Outcome},
-    queue::{Priority, Queue},
+    controller::{Events, Releasing},
+    meta::{Meta, Owner, kinds},
+    outcome::Done,
+    queue::{PerKey, Queue},
 };
-use tokio::time::Instant;
 
-use super::{
-    frontends::FrontendCaches, isolation::Isolation, keda::Keda, leftovers::Leftovers, pass::Pass,
-    resolvers::Resolvers, routes::Routes, selector::SelectorResets, unmeasured::ServiceSelector,
-};
 use crate::{
-    api::{CachedElastiService, Spec, Status, kinds::ELASTI_SERVICE},
+    api::{Spec, Status, kinds::ELASTI_SERVICE, names::NAME},
     metrics::Metrics,
-    model::{endpoints::Slice, network_policy::Destination},
-    plan::{
-        inputs::{SiblingState, Transition},
-        scale_conflict::ScaleConflict,
-    },
-    triggers::Triggers,
+    model::warning::Warning,
+    plan::memory::Memory,
+    triggers::TriggerResults,
+    watches::Watches,
 };
 
+/// The controller's flags.
+#[derive(Clone, Copy)]
+pub struct Config {
+    /// How long the nodes are given to act on a change of endpoints.
+    pub settle: Duration,
+    /// HTTP ports are sent to the resolver's shared port.
+    pub route_by_header: bool,
+}
+
+/// What all reconciles share.
 pub struct Context {
+    pub config: Config,
     pub cluster: Cluster,
     pub events: Events,
     pub releasing: Releasing,
+    /// The namespace of the controller and its resolvers.
+    pub namespace: String,
+    /// The namespaces that the controller manages.
+    pub scope: Scope,
     pub queue: Queue,
-    pub objects: Cache<CachedElastiService>,
-    pub services: Cache<ServiceSelector>,
-    pub frontends: FrontendCaches,
-    pub isolation: Isolation,
-    pub private_services: Children,
-    /// The slices of the private Services.
-    pub pods: Cache<Slice>,
-    pub slices: Children,
-    pub leftovers: Leftovers,
-    pub routes: Routes,
-    pub resolvers: Resolvers,
-    pub triggers: Triggers,
-    pub keda: Keda,
+    pub watches: Watches,
+    pub triggers: TriggerResults,
     pub metrics: Arc<Metrics>,
-    pub settle: Duration,
-    pub route_by_header: bool,
-    pub memories: Mutex<HashMap<Key, Memory>>,
-}
-
-/// What is kept between passes, and is safe to lose: after a restart each wait begins again.
-#[derive(Clone, Default)]
-pub struct Memory {
-    pub transition: Option<(Transition, Instant)>,
-    pub is_ready_to_sleep: bool,
-    /// Also in the status, whose write may fail.
-    pub last_active: Option<Timestamp>,
-    /// The replicas that a wake-up restores. While it sleeps, they are also on our slices.
-    pub awake_replicas: Option<i32>,
-    /// When it was last known to be stopping its pods, for as long as they may still show as ready.
-    pub slept: Option<Instant>,
-    /// Since when it has had replicas, but no pod that can answer.
-    pub starting: Option<Instant>,
-    /// An Event has said why those pods do not start.
-    pub is_troubled: bool,
-    /// Since when some port of its starting pods has been open.
-    pub partly_listening: Option<Instant>,
-    /// Whether our slices lead to resolvers, and since when that has been so.
-    pub routed: Option<(bool, Instant)>,
-    /// Since when the resolvers have been marked as terminating in our slices.
-    pub terminating: Option<Instant>,
-    /// The version of the Service at which it had no frozen endpoints.
-    pub swept: Option<String>,
-    /// Since when the Service is being released.
-    pub leaving: Option<Instant>,
-    /// The Service's pods as last seen, if its namespace has a `NetworkPolicy`.
-    pub running_pods: Vec<Destination>,
-    /// Why the resolver could not hold its clients to those policies.
-    pub policy_obstacle: Option<Error>,
-    pub scale_conflict: ScaleConflict,
-    pub resets: SelectorResets,
-}
-
-impl Memory {
-    /// How far it is on the way to a sleep, as the workload's other ElastiServices see it.
-    pub fn as_sibling(&self) -> SiblingState {
-        match self.transition {
-            _ if self.is_ready_to_sleep => SiblingState::ReadyToSleep,
-            Some((Transition::Divert | Transition::Sleep, _)) => SiblingState::FallingAsleep,
-            _ => SiblingState::Awake,
-        }
-    }
-}
-
-impl Controller for Context {
-    type Spec = Spec;
-    type Status = Status;
-    const FINALIZER: Option<&'static str> = Some("elasti.truefoundry.com/finalizer");
-
-    async fn reconcile(
-        &self,
-        meta: &Meta,
-        spec: &Spec,
-        status: &mut Status,
-    ) -> quintet::outcome::Result<quintet::controller::Report> {
-        let outcome: Outcome = async {
-            let started = Instant::now();
-            let mut pass = self.begin(meta, Some(spec), status);
-            let outcome = pass.manage(spec).await;
-            let key = pass.owner.key;
-            let state = pass.memory.as_sibling();
-            self.metrics.pass(&key, started.elapsed(), &outcome);
-            let before = self.memories.lock().insert(key.clone(), pass.memory);
-            if before.unwrap_or_default().as_sibling() != state {
-                let siblings = self
-                    .objects
-                    .keys_with(&spec.scale_target_ref.reference(&key));
-                self.queue.add_all(
-                    siblings.into_iter().filter(|sibling| *sibling != key),
-                    Priority::Change,
-                );
-            }
-            outcome
-        }
-        .await;
-        Ok(outcome?.into())
-    }
-
-    async fn finalize(
-        &self,
-        meta: &Meta,
-        spec: Option<&Spec>,
-        status: &mut Status,
-    ) -> quintet::outcome::Result<quintet::controller::Report> {
-        let outcome: Outcome = async {
-            let mut pass = self.begin(meta, spec, status);
-            let outcome = pass.finalize().await;
-            self.metrics.finalization(&pass.owner.key, &outcome);
-            self.memories.lock().insert(pass.owner.key, pass.memory);
-            outcome
-        }
-        .await;
-        Ok(outcome?.into())
-    }
-
-    fn forget(&self, key: &Key) {
-        self.memories.lock().remove(key);
-        self.resolvers.forget(key);
-        self.metrics.forget(key);
-    }
+    pub memories: PerKey<Memory>,
 }
 
 impl Context {
-    fn begin<'a>(
-        &'a self,
+    /// Starts the watches.
+    pub fn start(app: &mut App, config: Config) -> Self {
+        let queue = Queue::new(NAME);
+        let watches = Watches::start(app, &queue);
+        // These calls go past the caches.
+        app.check_rbac(&app.watch(ELASTI_SERVICE), &["get"]);
+        app.check_rbac(&app.watch(kinds::POD), &["list"]);
+        app.check_rbac(&app.watch(kinds::EVENT), &["list"]);
+        app.check_rbac(&app.watch(kinds::ENDPOINTS), &["get", "delete"]);
+        Self {
+            config,
+            cluster: app.cluster.clone(),
+            events: app.events.clone(),
+            releasing: app.releasing.clone(),
+            namespace: app.namespace.clone(),
+            scope: app.scope.clone(),
+            watches,
+            triggers: TriggerResults::new(),
+            metrics: Metrics::register(app.cluster.clone(), &queue),
+            memories: queue.per_key(),
+            queue,
+        }
+    }
+
+    /// Schedules the reconcile that `done` asks for, which is due even if the present reconcile
+    /// goes on to report an error.
+    pub(super) fn schedule(&self, owner: &Owner, done: &Done) {
+        if let Some(delay) = done.requeue_after {
+            self.queue.add_after(owner.key.clone(), delay);
+        }
+    }
+}
+
+/// The ElastiService that is being reconciled, and what the reconcile has found so far.
+pub struct State<'a> {
+    pub meta: &'a Meta,
+    /// `None` if the spec does not decode, which does not stop a deletion.
+    pub spec: Option<&'a Spec>,
+    pub status: &'a mut Status,
+    /// The owner of the children. It is never paused, since traffic must be routed whatever the
+    /// annotation says.
+    pub owner: Owner,
+    /// A copy, which is stored when the reconcile ends.
+    pub memory: Memory,
+    pub warnings: Vec<Warning>,
+}
+
+impl<'a> State<'a> {
+    pub fn new(
+        context: &Context,
         meta: &'a Meta,
         spec: Option<&'a Spec>,
         status: &'a mut Status,
-    ) -> Pass<'a> {
-        let memory = self
-            .memories
-            .lock()
-            .get(&meta.key())
-            .cloned()
-            .unwrap_or_default();
-        Pass {
-            context: self,
+    ) -> Self {
+        Self {
             meta,
             spec,
             status,
-            memory,
             owner: meta.owner(ELASTI_SERVICE).unpaused(),
+            memory: context.memories.get(&meta.key()).unwrap_or_default(),
+            warnings: Vec::new(),
         }
+    }
+
+    /// Sets the time from which the cooldown runs.
+    pub fn set_last_active(&mut self, at: Option<Timestamp>) {
+        self.memory.last_active = at;
+        self.status.last_scaled_up_time = at;
+    }
+
+    /// The name of KEDA's ScaledObject.
+    pub fn scaled_object(&self) -> Option<&'a str> {
+        self.spec?.scaled_object()
     }
 }

@@ -1,32 +1,21 @@
 //! Takes the pods out of the user's Service for a few seconds, by an extra key in its selector.
 //!
-//! The selector is one field to Kubernetes, and whoever changes it owns it. So the change is made
-//! in the name of the manager that owns it already. When that manager applies the Service again it
-//! meets no conflict, and simply gets its own selector back.
-//!
-//! The pods must stay out even then. So the Service also gets the key as a label, which an apply leaves
-//! alone. Kubernetes copies it to the Service's slices, and the chart's admission policy refuses any
-//! endpoint in a slice that has it.
+//! The pods must stay out even if the selector's owner applies the Service again. So the Service
+//! also gets the key as a label, which an apply leaves alone. Kubernetes copies the label to the
+//! Service's slices, and the chart's admission policy refuses any endpoint in a slice that has it.
 
-use std::time::Duration;
-
-use kube::api::Patch;
 use quintet::{
     client::Cluster,
-    meta::{Key, json, kinds},
-    outcome::{Error, Result},
+    meta::{Key, kinds},
+    outcome::Result,
 };
-use serde_json::{Map, Value, json};
-use tokio::time::Instant;
+use serde_json::{Value, json};
 
 use crate::{
-    api::names::{NAME, WITHHELD},
+    api::names::WITHHELD,
     model::service::Service,
+    plan::selector::{SelectorPatch, selector_patch},
 };
-
-/// An upgrade resets the selector once, and a tool that heals drift soon backs off.
-const RESET_LIMIT: u32 = 4;
-const BACKOFF: Duration = Duration::from_mins(10);
 
 /// Adds the key and the label to the Service, or removes them. The label comes last and goes first,
 /// so that the admission policy has nothing to refuse unless the selector is reset.
@@ -40,18 +29,14 @@ pub async fn set_withheld(cluster: &Cluster, service: &Key, withheld: bool) -> R
     }
 }
 
+/// Adds or removes only the label.
 pub async fn set_label(cluster: &Cluster, service: &Key, withheld: bool) -> Result<()> {
-    let live = cluster.get::<Service>(kinds::SERVICE, service).await?;
-    if let Some(Service { metadata, .. }) =
-        live.filter(|live| live.has_withheld_label() != withheld)
+    if let Some(live) = cluster.get::<Service>(kinds::SERVICE, service).await?
+        && live.has_withheld_label() != withheld
     {
         let patch = json!({"metadata": {"labels": {WITHHELD: withheld.then_some("true")}}});
         cluster
-            .merge(
-                kinds::SERVICE,
-                service,
-                &json::on_version(&metadata.meta.resource_version, patch),
-            )
+            .patch(kinds::SERVICE, &live.metadata.meta.version(), patch)
             .await?;
     }
     Ok(())
@@ -62,192 +47,10 @@ async fn set_key(cluster: &Cluster, service: &Key, withheld: bool) -> Result<()>
         .get::<Value>(kinds::SERVICE, service)
         .await?
         .unwrap_or_default();
-    if let Some((manager, patch)) = change(&live, withheld) {
+    if let Some(SelectorPatch { manager, patch }) = selector_patch(&live, withheld) {
         cluster
             .patch_as(manager, kinds::SERVICE, service, &patch)
             .await?;
     }
     Ok(())
-}
-
-/// The manager in whose name to write, and what.
-fn change(service: &Value, withheld: bool) -> Option<(&str, Patch<Value>)> {
-    let mut selector = service["spec"]["selector"].as_object()?.clone();
-    if selector.contains_key(WITHHELD) == withheld {
-        return None;
-    }
-    let value = if withheld { json!("true") } else { Value::Null };
-    let version = &service["metadata"]["resourceVersion"];
-    let entries = service["metadata"]["managedFields"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    let owners = entries.filter(|entry| entry["fieldsV1"]["f:spec"]["f:selector"].is_object());
-    let owner = owners
-        .max_by_key(|entry| entry["operation"] == "Apply")
-        .unwrap_or(&Value::Null);
-    let manager = owner["manager"].as_str().unwrap_or(NAME);
-    if owner["operation"] != "Apply" {
-        let patch = json!({"metadata": {"resourceVersion": version}, "spec": {"selector": {WITHHELD: value}}});
-        return Some((manager, Patch::Merge(patch)));
-    }
-
-    // An apply drops what its manager owns and does not repeat.
-    let mut applied = owned_part(service, &owner["fieldsV1"]);
-    selector.insert(WITHHELD.into(), value);
-    selector.retain(|_, value| !value.is_null());
-    applied["apiVersion"] = kinds::SERVICE.api_version.into();
-    applied["kind"] = kinds::SERVICE.name.into();
-    applied["metadata"]["name"] = service["metadata"]["name"].clone();
-    applied["metadata"]["resourceVersion"] = version.clone();
-    applied["spec"]["selector"] = selector.into();
-    Some((manager, Patch::Apply(applied)))
-}
-
-/// What a manager's `fields` name of `value`: `f:` is a member, `k:` the item with these keys, and
-/// `v:` the item with this value.
-fn owned_part(value: &Value, fields: &Value) -> Value {
-    let paths = || fields.as_object().into_iter().flatten();
-    match value {
-        Value::Object(members) => {
-            let owned = paths().filter_map(|(path, inner)| {
-                let (name, member) = members.get_key_value(path.strip_prefix("f:")?)?;
-                Some((name.clone(), owned_part(member, inner)))
-            });
-            owned.collect::<Map<_, _>>().into()
-        }
-        Value::Array(items) if paths().next().is_some() => {
-            let owned = items.iter().filter_map(|item| {
-                let (_, inner) = paths().find(|(path, _)| names_item(path, item))?;
-                Some(owned_part(item, inner))
-            });
-            owned.collect()
-        }
-        whole => whole.clone(),
-    }
-}
-
-fn names_item(path: &str, item: &Value) -> bool {
-    match path
-        .split_once(':')
-        .map(|(form, text)| (form, serde_json::from_str(text)))
-    {
-        Some(("k", Ok(Value::Object(keys)))) => keys.iter().all(|(name, key)| item[name] == *key),
-        Some(("v", Ok(value))) => value == *item,
-        _ => false,
-    }
-}
-
-/// Notices when someone else keeps putting the selector back.
-#[derive(Clone, Default)]
-pub struct SelectorResets {
-    is_withheld: bool,
-    count: u32,
-    gave_up: Option<Instant>,
-}
-
-impl SelectorResets {
-    pub fn record_own_write(&mut self, withheld: bool) {
-        self.is_withheld = withheld;
-    }
-
-    pub fn observe(&mut self, withheld: bool, now: Instant) {
-        if std::mem::take(&mut self.is_withheld) && !withheld {
-            self.count += 1;
-        }
-        self.is_withheld = withheld;
-        if self.count >= RESET_LIMIT {
-            *self = Self {
-                gave_up: Some(now),
-                ..Self::default()
-            };
-        }
-    }
-
-    /// Fails for a while after we have given up.
-    pub fn check(&self, service: &str, now: Instant) -> Result<()> {
-        if self.gave_up.is_none_or(|at| now >= at + BACKOFF) {
-            return Ok(());
-        }
-        let message = format!(
-            "no sleep starts: something keeps resetting the selector of Service {service}, so its pods cannot be \
-             taken out before they stop. Have that tool ignore /spec/selector, or give the pods a readinessProbe \
-             and lifecycle.preStop.sleep.seconds: 5"
-        );
-        Err(Error::wait("SelectorContested", message))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn service(operation: &str) -> Value {
-        let owned = json!({
-            "f:metadata": {"f:labels": {"f:app": {}}, "f:annotations": {}, "f:finalizers": {"v:\"a/ours\"": {}}},
-            "f:spec": {
-                "f:selector": {}, "f:externalIPs": {},
-                "f:ports": {"k:{\"port\":80,\"protocol\":\"TCP\"}": {".": {}, "f:port": {}, "f:name": {}}},
-            },
-        });
-        let entries = json!([
-            {"manager": "helm", "operation": operation, "fieldsV1": owned},
-            {"manager": "cloud", "operation": "Update", "fieldsV1": {"f:metadata": {"f:annotations": {"f:a": {}}}}},
-        ]);
-        json!({
-            "metadata": {
-                "name": "web", "resourceVersion": "7", "managedFields": entries,
-                "labels": {"app": "web", "theirs": "x"}, "annotations": {"a": "b"}, "finalizers": ["a/theirs", "a/ours"],
-            },
-            "spec": {
-                "selector": {"app": "web"}, "clusterIP": "10.96.0.9", "externalIPs": ["192.0.2.1"],
-                "ports": [{"port": 80, "protocol": "UDP"}, {"port": 80, "protocol": "TCP", "name": "http", "nodePort": 30080}],
-            },
-        })
-    }
-
-    #[test]
-    fn an_applier_applies_all_that_it_owns_and_nothing_more() {
-        let expected = json!({
-            "apiVersion": "v1", "kind": "Service",
-            "metadata": {
-                "name": "web", "resourceVersion": "7", "labels": {"app": "web"}, "annotations": {}, "finalizers": ["a/ours"],
-            },
-            "spec": {
-                "selector": {"app": "web", WITHHELD: "true"}, "externalIPs": ["192.0.2.1"],
-                "ports": [{"port": 80, "name": "http"}],
-            },
-        });
-        assert_eq!(
-            change(&service("Apply"), true),
-            Some(("helm", Patch::Apply(expected)))
-        );
-    }
-
-    #[test]
-    fn any_other_owner_patches_the_one_key() {
-        let mut service = service("Update");
-        assert_eq!(change(&service, false), None);
-        service["spec"]["selector"][WITHHELD] = "true".into();
-        let patch =
-            json!({"metadata": {"resourceVersion": "7"}, "spec": {"selector": {WITHHELD: null}}});
-        assert_eq!(change(&service, false), Some(("helm", Patch::Merge(patch))));
-    }
-
-    #[test]
-    fn a_selector_that_keeps_being_reset_is_left_alone_for_a_while() {
-        let mut resets = SelectorResets::default();
-        let now = Instant::now();
-        for _ in 0..RESET_LIMIT {
-            assert_eq!(resets.check("web", now), Ok(()));
-            resets.record_own_write(true);
-            resets.observe(true, now);
-            resets.observe(false, now);
-        }
-        assert_eq!(
-            resets.check("web", now).unwrap_err().reason,
-            "SelectorContested"
-        );
-        assert_eq!(resets.check("web", now + BACKOFF), Ok(()));
-    }
 }

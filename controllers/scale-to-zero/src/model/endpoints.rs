@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::names::{PHASE_ANNOTATION, SERVICE_NAME_LABEL};
 
 /// What the controller asks of the resolvers that stand in for a Service.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, strum::Display)]
 pub enum Phase {
     /// Forward requests to the pods, and hold them while there are none.
     #[default]
@@ -25,6 +25,7 @@ pub enum Phase {
 }
 
 impl Phase {
+    /// The phase that a slice's annotation names, or else the default.
     pub fn of(annotation: Option<&str>) -> Self {
         annotation
             .and_then(|name| serde_json::from_value(name.into()).ok())
@@ -43,7 +44,8 @@ pub struct Slice {
     pub terminating: Vec<Endpoint>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+/// An address family, named as Kubernetes names it.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, strum::Display)]
 pub enum Family {
     IPv4,
     IPv6,
@@ -59,6 +61,7 @@ impl Family {
     }
 }
 
+/// One address in a slice.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Endpoint {
     pub address: IpAddr,
@@ -74,7 +77,7 @@ impl From<EndpointSlice> for Slice {
         for endpoint in slice.endpoints {
             let list = match endpoint
                 .conditions
-                .map(|it| (it.ready, it.terminating))
+                .map(|conditions| (conditions.ready, conditions.terminating))
                 .unwrap_or_default()
             {
                 (_, Some(true)) => &mut terminating,
@@ -119,7 +122,7 @@ impl Projection for Slice {
 }
 
 impl Slice {
-    /// A named target port can be a different number in each slice.
+    /// The number of the port `name`. A named target port can be a different number in each slice.
     pub fn port(&self, name: &str) -> Option<u16> {
         self.ports
             .iter()
@@ -131,6 +134,7 @@ impl Slice {
         self.ports.iter().any(|&(_, port)| port == number)
     }
 
+    /// The ready endpoints, on the port `port_name`.
     pub fn addresses(&self, port_name: &str) -> impl Iterator<Item = SocketAddr> {
         let port = self.port(port_name);
         self.ready

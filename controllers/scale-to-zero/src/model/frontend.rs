@@ -1,4 +1,4 @@
-//! What we read of the objects that send traffic to a Service.
+//! What the controller reads of the objects that send traffic to a Service.
 
 use k8s_openapi::api::networking::v1;
 use quintet::{
@@ -7,6 +7,7 @@ use quintet::{
 };
 use serde::Deserialize;
 
+/// What is cached of an Ingress. It is indexed by the Services that it leads to.
 #[derive(PartialEq, Deserialize)]
 #[serde(from = "v1::Ingress")]
 #[expect(clippy::struct_excessive_bools, reason = "independent annotations")]
@@ -49,7 +50,7 @@ impl From<v1::Ingress> for Ingress {
             backends: backends.filter_map(|backend| backend.service).collect(),
             has_f5_annotations: annotations
                 .keys()
-                .any(|it| it.starts_with("nginx.org/") || it.starts_with("nginx.com/")),
+                .any(|name| name.starts_with("nginx.org/") || name.starts_with("nginx.com/")),
             uses_cluster_ip: is_true(USE_CLUSTER_IP),
             uses_service_upstream: is_true(SERVICE_UPSTREAM),
             targets_pod_addresses: is(ALB_TARGET_TYPE, "ip"),
@@ -66,6 +67,7 @@ impl Projection for Ingress {
     }
 }
 
+/// What is cached of an IngressClass.
 #[derive(PartialEq, Deserialize)]
 #[serde(from = "v1::IngressClass")]
 pub struct IngressClass {
@@ -83,14 +85,15 @@ impl From<v1::IngressClass> for IngressClass {
                 .unwrap_or_default(),
             is_default: annotations
                 .get("ingressclass.kubernetes.io/is-default-class")
-                .is_some_and(|it| it == "true"),
+                .is_some_and(|value| value == "true"),
         }
     }
 }
 
 impl Projection for IngressClass {}
 
-/// The AWS Load Balancer Controller makes one for each Service port that a load balancer targets.
+/// A TargetGroupBinding. The AWS Load Balancer Controller makes such an object for each Service
+/// port that a load balancer targets.
 #[derive(PartialEq, Deserialize)]
 pub struct TargetGroupBinding {
     spec: BindingSpec,
@@ -108,17 +111,19 @@ struct Named {
     name: String,
 }
 
-/// Only one that targets the pods' addresses is found.
+/// A binding is indexed only if it targets the pods' addresses.
 impl Projection for TargetGroupBinding {
     fn index(&self, key: &Key) -> Vec<String> {
         let targets_pods = self.spec.target_type.as_deref() == Some("ip");
-        targets_pods
-            .then(|| service_term(key, &self.spec.service_ref.name))
-            .into_iter()
-            .collect()
+        if targets_pods {
+            vec![service_term(key, &self.spec.service_ref.name)]
+        } else {
+            Vec::new()
+        }
     }
 }
 
+/// A VirtualServer, VirtualServerRoute or TransportServer of F5's NGINX Ingress.
 #[derive(PartialEq, Deserialize)]
 pub struct VirtualServer {
     spec: ServerSpec,
@@ -137,7 +142,7 @@ struct Upstream {
     use_cluster_ip: bool,
 }
 
-/// It is found only by the Services whose pods it dials.
+/// A server is indexed only by the Services whose pods it dials.
 impl Projection for VirtualServer {
     fn index(&self, key: &Key) -> Vec<String> {
         let direct = self

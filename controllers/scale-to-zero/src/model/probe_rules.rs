@@ -16,7 +16,7 @@ const PATTERN_SIZE_LIMIT: usize = 256 * 1024;
 /// The head of a request, in either version of HTTP.
 pub trait RequestHead {
     fn method(&self) -> &[u8];
-    /// The host that it names, in its target or else in `Host`.
+    /// The host that the request names, in its target or else in `Host`.
     fn authority(&self) -> Option<&[u8]>;
     fn path_and_query(&self) -> &[u8];
     /// The values of all header fields of this name, in any case.
@@ -49,6 +49,7 @@ impl<B> RequestHead for Request<B> {
     }
 }
 
+/// The rules of one ElastiService, compiled.
 #[derive(Default)]
 pub struct ProbeRules(Vec<Rule>);
 
@@ -69,7 +70,8 @@ enum Pattern {
 }
 
 impl ProbeRules {
-    /// A rule that is invalid never matches. The second result says why, for each.
+    /// Compiles `rules`. An invalid rule never matches, and the second result has a message for
+    /// each such rule.
     pub fn compile(rules: &[ProbeRule]) -> (Self, Vec<String>) {
         let mut compiled = Vec::new();
         let mut problems = Vec::new();
@@ -77,13 +79,14 @@ impl ProbeRules {
             match Rule::compile(rule) {
                 Ok(rule) => compiled.push(rule),
                 Err(why) => {
-                    problems.push(format!("spec.probeResponse[{number}] never matches: {why}"))
+                    problems.push(format!("spec.probeResponse[{number}] never matches: {why}"));
                 }
             }
         }
         (Self(compiled), problems)
     }
 
+    /// The response of the first rule that matches `request`.
     pub fn answer(&self, request: &impl RequestHead) -> Option<Response<Bytes>> {
         let rule = self.0.iter().find(|rule| rule.matches(request))?;
         let body = if rule.status == StatusCode::NO_CONTENT {
@@ -184,7 +187,8 @@ impl Pattern {
                 .size_limit(PATTERN_SIZE_LIMIT)
                 .build()
         };
-        // In RE2 `\w`, `\d` and `\s` are ASCII, which is also far smaller. `\p` needs the other mode.
+        // In RE2 `\w`, `\d` and `\s` are ASCII, which is also far smaller. `\p` needs the other
+        // mode.
         let regex = build(false).or_else(|_| build(true));
         regex.map(Self::Regex).map_err(|error| {
             error
@@ -214,7 +218,7 @@ fn from_re2(pattern: &str) -> String {
     while let Some(first) = rest.chars().next() {
         if let Some(quoted) = rest.strip_prefix(r"\Q") {
             let (literal, after) = quoted.split_once(r"\E").unwrap_or((quoted, ""));
-            rewritten = rewritten + &regex::escape(literal);
+            rewritten += &regex::escape(literal);
             rest = after;
             continue;
         }
@@ -238,7 +242,7 @@ fn from_re2(pattern: &str) -> String {
                 && inside.chars().all(|c| c.is_ascii_digit() || c == ',')
         };
         let is_literal = piece == "{" && !after.split_once('}').is_some_and(is_count);
-        rewritten = rewritten + if is_literal { r"\{" } else { piece };
+        rewritten += if is_literal { r"\{" } else { piece };
         rest = after;
     }
     rewritten

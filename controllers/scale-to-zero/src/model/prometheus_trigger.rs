@@ -12,7 +12,8 @@ use serde_json::Value;
 
 const DEFAULT_UPTIME_FILTER: &str = r#"container="prometheus""#;
 
-/// A misspelt key would otherwise have the wrong server asked.
+/// A trigger's `metadata`. Unknown keys are refused, since a misspelt key could have the wrong
+/// server asked.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Metadata {
@@ -41,7 +42,8 @@ impl Metadata {
             .filter(|address| !address.is_empty())
     }
 
-    /// YAML reads a tenant such as `1` as a number.
+    /// The headers to send. A value may be a number, since YAML reads a tenant such as `1` that
+    /// way.
     pub fn headers(&self) -> impl Iterator<Item = (&str, String)> {
         let text = |value: &Value| {
             value
@@ -54,7 +56,7 @@ impl Metadata {
             .map(move |(name, value)| (name.as_str(), text(value)))
     }
 
-    /// KubeElasti takes a missing one for zero.
+    /// The threshold. As in KubeElasti, a missing threshold is zero.
     pub fn threshold(&self) -> Result<f64> {
         let number = match &self.threshold {
             Value::Null => Some(0.0),
@@ -66,7 +68,8 @@ impl Metadata {
         })
     }
 
-    /// The series that say whether Prometheus was up. The filter may come with its braces, or with the name too.
+    /// The series that say whether Prometheus was up. The filter may come with its braces, or with
+    /// the name too.
     pub fn uptime_series(&self) -> String {
         let filter = self.uptime_filter.as_deref().unwrap_or_default().trim();
         let braced = filter
@@ -83,8 +86,9 @@ impl Metadata {
         )
     }
 
-    /// Gives 1 if Prometheus has been up for the whole `cooldown`. Without a step of its own, the
-    /// subquery would take the server's evaluation interval, and a short cooldown would hold no point.
+    /// A query that gives 1 if Prometheus has been up for the whole `cooldown`. Without a step of
+    /// its own, the subquery would take the server's evaluation interval, and a short cooldown
+    /// would hold no point.
     pub fn uptime_query(&self, cooldown: Duration) -> String {
         let series = self.uptime_series();
         let seconds = cooldown.as_secs();
@@ -93,13 +97,14 @@ impl Metadata {
     }
 }
 
-/// NaN, null and -1 mean "no data" to KubeElasti's users, and count as activity.
+/// Whether `value` counts as idle. NaN, null and -1 mean "no data" to KubeElasti's users, and count
+/// as activity.
 #[expect(clippy::float_cmp, reason = "-1 is a marker, not a measurement")]
 pub fn is_below(value: f64, threshold: f64) -> bool {
     value < threshold && value != -1.0
 }
 
-/// For a trigger that is not idle. Fails if it is unlikely ever to be.
+/// Fails if a trigger that is not idle is unlikely ever to be, because of its `threshold`.
 pub fn check_reachable(threshold: f64) -> Result<()> {
     if threshold > 0.0 {
         return Ok(());
@@ -239,5 +244,15 @@ mod tests {
             metadata.headers().collect::<BTreeMap<_, _>>(),
             expected.into()
         );
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn any_finite_sample_is_read_exactly_and_no_infinite_one_is_read(
+            value in proptest::num::f64::NORMAL | proptest::num::f64::ZERO | proptest::num::f64::INFINITE,
+        ) {
+            let read = answer(&[json!(format!("{value:e}"))]).ok().map(f64::to_bits);
+            assert_eq!(read, value.is_finite().then(|| value.to_bits()));
+        }
     }
 }

@@ -10,20 +10,22 @@ use std::{
 };
 
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
-use quintet::{
-    cache::Projection,
-    meta::{Key, elapsed},
+use k8s_openapi::{
+    api::coordination::v1::{Lease, LeaseSpec},
+    apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta, OwnerReference},
 };
+use quintet::meta::{Key, elapsed};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 use xxhash_rust::xxh64::xxh64;
 
+/// The longest time between two writes of a report.
 pub const HEARTBEAT: Duration = Duration::from_secs(10);
 const STALE_AFTER: Duration = Duration::from_secs(30);
 /// A report can be this old on arrival with no clock being wrong, as when a controller starts.
 const SKEW_TOLERANCE: i64 = 15;
-/// A service has a port at least, and takes under 450 bytes with the longest possible name.
+/// How many ports one page is for. A service has at least one port, and takes under 450 bytes with
+/// the longest possible name.
 const PORTS_PER_PAGE: usize = 256;
 const REPORTER_LABEL: &str = "quintet.dev/resolver-of";
 const ANNOTATION: &str = "quintet.dev/report";
@@ -36,10 +38,10 @@ pub struct Usage {
     /// Requests are held or open, or were a moment ago. This is a standing demand, not a sample.
     #[serde(skip_serializing_if = "Not::not")]
     pub busy: bool,
-    /// When the last one ended. Left out while busy, so that steady traffic causes no writes.
+    /// When the last request ended. Left out while busy, so that steady traffic causes no writes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_request: Option<Timestamp>,
-    /// None of them waits for a pod, and the last one got a pod. Such requests wake nothing.
+    /// No request waits for a pod, and the last request got a pod. Such requests wake nothing.
     #[serde(skip_serializing_if = "Not::not")]
     pub served: bool,
     /// The resolver knows that the service is falling asleep, and holds new requests back.
@@ -53,10 +55,11 @@ pub struct Usage {
     pub listening: usize,
 }
 
+/// The content of a report, or of one of its pages.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct ReportData {
-    /// The ports on which it listens.
+    /// The ports on which the resolver listens.
     pub ports: BTreeSet<u16>,
     /// The services about which there is something to say.
     pub services: BTreeMap<Key, Usage>,
@@ -74,7 +77,8 @@ fn is_zero(count: &usize) -> bool {
 }
 
 impl ReportData {
-    /// Each Lease of the report of `pod`, by name. The main one is last, as it refers to the others.
+    /// Each Lease of the report of `pod`, by name. The main Lease is last, as it refers to the
+    /// others.
     pub fn into_leases(mut self, pod: &str) -> Vec<(String, Self)> {
         if self.ports.len() > PORTS_PER_PAGE {
             self.pages = self
@@ -115,18 +119,28 @@ impl ReportData {
         pod: &str,
         pod_uid: &str,
         now: Timestamp,
-    ) -> Value {
-        json!({
-            "apiVersion": "coordination.k8s.io/v1",
-            "kind": "Lease",
-            "metadata": {
-                "name": name,
-                "labels": {REPORTER_LABEL: instance},
-                "annotations": {ANNOTATION: json!(self).to_string()},
-                "ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": pod, "uid": pod_uid}],
+    ) -> Lease {
+        let owner = OwnerReference {
+            api_version: "v1".into(),
+            kind: "Pod".into(),
+            name: pod.into(),
+            uid: pod_uid.into(),
+            ..OwnerReference::default()
+        };
+        Lease {
+            metadata: ObjectMeta {
+                name: Some(name.into()),
+                labels: Some([(REPORTER_LABEL.into(), instance.into())].into()),
+                annotations: Some([(ANNOTATION.into(), json!(self).to_string())].into()),
+                owner_references: Some(vec![owner]),
+                ..ObjectMeta::default()
             },
-            "spec": {"holderIdentity": pod, "renewTime": MicroTime(now)},
-        })
+            spec: Some(LeaseSpec {
+                holder_identity: Some(pod.into()),
+                renew_time: Some(MicroTime(now)),
+                ..LeaseSpec::default()
+            }),
+        }
     }
 }
 
@@ -135,10 +149,10 @@ fn page_name(pod: &str, page: usize) -> String {
 }
 
 /// One Lease, as the controller has received it. Its times are by the controller's clock.
-#[derive(Debug, Deserialize)]
-#[serde(try_from = "Lease")]
+#[derive(Debug)]
 pub struct Report {
-    /// By the resolver's clock, and only to tell one write from another.
+    /// When the Lease was written, by the resolver's clock. It serves only to tell one write from
+    /// another.
     written: Timestamp,
     pub received: Timestamp,
     pub is_page: bool,
@@ -146,9 +160,20 @@ pub struct Report {
 }
 
 impl Report {
-    /// The index term of the Leases that are not pages.
-    pub const MAIN: &str = "main";
+    /// Decodes a Lease that arrived at the time `received`.
+    pub fn from_lease(lease: Lease, received: Timestamp) -> Result<Self, String> {
+        let mut annotations = lease.metadata.annotations.unwrap_or_default();
+        let data = annotations.remove(ANNOTATION).unwrap_or_default();
+        let spec = lease.spec.unwrap_or_default();
+        let written = spec.renew_time.ok_or("no renewTime")?.0;
+        let report = Self::new(quintet::meta::json::decode(&data)?, written, received);
+        Ok(Self {
+            is_page: spec.holder_identity != lease.metadata.name,
+            ..report
+        })
+    }
 
+    /// A report whose times are moved from the resolver's clock to the controller's.
     pub fn new(mut data: ReportData, written: Timestamp, received: Timestamp) -> Self {
         let seconds = received.duration_since(written).as_secs();
         let skew = SignedDuration::from_secs(seconds - seconds % SKEW_TOLERANCE);
@@ -165,10 +190,12 @@ impl Report {
         }
     }
 
+    /// The label selector of an installation's reports.
     pub fn selector(instance: &str) -> String {
         format!("{REPORTER_LABEL}={instance}")
     }
 
+    /// Whether the resolver has reported recently enough to be believed.
     pub fn is_fresh(&self, now: Timestamp) -> bool {
         elapsed(self.received, now) < STALE_AFTER
     }
@@ -178,39 +205,6 @@ impl Report {
 impl PartialEq for Report {
     fn eq(&self, other: &Self) -> bool {
         self.written == other.written
-    }
-}
-
-impl TryFrom<Lease> for Report {
-    type Error = String;
-
-    fn try_from(lease: Lease) -> Result<Self, String> {
-        let data = lease
-            .metadata
-            .annotations
-            .and_then(|mut all| all.remove(ANNOTATION))
-            .unwrap_or_default();
-        let spec = lease.spec.unwrap_or_default();
-        let written = spec.renew_time.ok_or("no renewTime")?.0;
-        let report = Self::new(
-            quintet::meta::json::decode(&data)?,
-            written,
-            Timestamp::now(),
-        );
-        Ok(Self {
-            is_page: spec.holder_identity != lease.metadata.name,
-            ..report
-        })
-    }
-}
-
-impl Projection for Report {
-    fn index(&self, _: &Key) -> Vec<String> {
-        if self.is_page {
-            Vec::new()
-        } else {
-            vec![Self::MAIN.into()]
-        }
     }
 }
 

@@ -1,12 +1,12 @@
 //! A route gives one port of one Service a port of its own on every resolver.
 //!
-//! Each is a ConfigMap in our own namespace, named after that port. The API server thereby refuses
-//! to hand a port out twice, and nobody outside the namespace can claim one.
+//! Each route is a ConfigMap in the controller's namespace, named after that port. The API server
+//! thereby refuses to hand a port out twice, and nobody outside the namespace can claim a port.
 
 use std::{net::IpAddr, ops::Range, time::Duration};
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::util::intstr::IntOrString};
 use quintet::{
     cache::Projection,
     children::Ownership,
@@ -21,11 +21,14 @@ use super::{
 };
 use crate::api::{ScaleTarget, Spec, names::NAME, probe_response::ProbeRule, tuning::Tuning};
 
-/// The one port that all services share when HTTP is routed by header. It is KubeElasti's.
+/// The port that all services share when HTTP is routed by header. It is KubeElasti's.
 pub const HEADER_PORT: u16 = 8012;
-/// Those that routes are given: above the admin port, and below Linux's ephemeral range.
+/// The ports that routes are given: above the admin port, and below Linux's ephemeral range.
 pub const PORTS: Range<u16> = 10_000..30_000;
+/// The key of a route in its ConfigMap.
+const DATA_KEY: &str = "route";
 
+/// All that a resolver needs to know to stand in for one port of a Service.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Route {
@@ -41,13 +44,15 @@ pub struct Route {
     /// The Service has `sessionAffinity: ClientIP`.
     #[serde(default)]
     pub client_affinity: bool,
-    /// Picks the pods.
+    /// The labels that pick the pods.
     pub selector: Labels,
-    /// What a `NetworkPolicy` can tell from the workload's pod template. A route that was stored
-    /// without it gets it in the controller's next pass.
+    /// What a NetworkPolicy can tell from the workload's pod template. A route that was stored
+    /// without it gets it in the next reconcile.
     pub template: Option<Destination>,
     pub families: Vec<Family>,
+    /// The cluster address of the user's Service.
     pub public_ip: Option<IpAddr>,
+    /// The cluster address of the private Service.
     pub private_ip: Option<IpAddr>,
     pub cooldown: Duration,
     pub probe_rules: Vec<ProbeRule>,
@@ -57,12 +62,14 @@ pub struct Route {
     pub retired: Option<Timestamp>,
 }
 
-/// What an ElastiService holds. Recorded, so that it can be let go of after the spec has changed.
+/// The Service and the workload that an ElastiService holds. They are recorded, so that they can be
+/// released after the spec has changed.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Binding {
     pub service: String,
     pub workload: ScaleTarget,
+    /// The fewest replicas of the awake workload.
     pub awake_replicas: i32,
 }
 
@@ -76,6 +83,7 @@ pub struct Port {
     pub app_protocol: Option<String>,
 }
 
+/// What a port is declared to speak.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Protocol {
     /// Version 1 or 2, as the client speaks it.
@@ -86,6 +94,7 @@ pub enum Protocol {
 }
 
 impl Binding {
+    /// What `spec` names.
     pub fn of(spec: &Spec) -> Self {
         let service = spec.service.clone();
         let workload = spec.scale_target_ref.clone();
@@ -96,12 +105,13 @@ impl Binding {
         }
     }
 
-    /// Always leads to the pods. The name is KubeElasti's, which users' scrape and mesh settings refer to.
+    /// The name of the private Service, which always leads to the pods. The name is KubeElasti's,
+    /// which users' scrape and mesh settings refer to.
     pub fn private_service(&self) -> String {
         self.kubeelasti_name("pvt", 41)
     }
 
-    /// The slice with which KubeElasti diverted the Service.
+    /// The name of the slice with which KubeElasti diverted the Service.
     pub fn kubeelasti_slice(&self) -> String {
         self.kubeelasti_name("endpointslice-to-resolver", 209)
     }
@@ -116,7 +126,7 @@ impl Binding {
 }
 
 impl Port {
-    /// By `appProtocol`, else by the first word of the name, as meshes do.
+    /// The declared protocol: by `appProtocol`, else by the first word of the name, as meshes do.
     pub fn protocol(&self) -> Protocol {
         let known = |word: &str| match word
             .to_ascii_lowercase()
@@ -137,11 +147,12 @@ impl Port {
 }
 
 impl Route {
+    /// How the routes' ConfigMaps are marked.
     pub fn ownership(instance: &str) -> Ownership {
         Ownership::by_instance_label(NAME, instance)
     }
 
-    /// The port in our slices.
+    /// The port in the controller's slices.
     pub fn entry_port(&self) -> u16 {
         if self.by_header {
             HEADER_PORT
@@ -159,20 +170,25 @@ impl Route {
             .join(",")
     }
 
-    /// The pods that it leads to, which have the selector's labels whatever the template says.
+    /// The pods that the route leads to, which have the selector's labels whatever the template
+    /// says.
     pub fn destination(&self) -> Destination {
         let mut destination = self.template.clone().unwrap_or_default();
         destination.labels.extend(self.selector.clone());
         destination
     }
 
-    /// Whom the `policies` of its namespace admit.
+    /// Whom the `policies` of the route's namespace admit.
     pub fn access<'a>(&self, policies: impl IntoIterator<Item = &'a Policy>) -> Access<'a> {
         Access::to(&self.destination(), &self.port.target, policies)
     }
 
-    pub fn config_map(&self) -> Value {
-        json!({"data": {"route": json!(self).to_string()}})
+    /// The ConfigMap that stores the route.
+    pub fn config_map(&self) -> ConfigMap {
+        ConfigMap {
+            data: Some([(DATA_KEY.into(), json!(self).to_string())].into()),
+            ..ConfigMap::default()
+        }
     }
 }
 
@@ -185,7 +201,7 @@ impl TryFrom<Value> for RouteConfigMap {
     type Error = String;
 
     fn try_from(config_map: Value) -> Result<Self, String> {
-        quintet::meta::json::decode(config_map["data"]["route"].as_str().unwrap_or_default())
+        quintet::meta::json::decode(config_map["data"][DATA_KEY].as_str().unwrap_or_default())
             .map(Self)
     }
 }

@@ -13,7 +13,7 @@ struct Field {
     name: &'static str,
     first: usize,
     last: usize,
-    /// Of the values from `first` on. Three letters or more will do.
+    /// The names of the values from `first` on. Three letters or more will do.
     names: &'static [&'static str],
 }
 
@@ -74,7 +74,8 @@ const FIELDS: [Field; 5] = [
     WEEKDAY,
 ];
 
-/// Each field is spelt out as a list of numbers, which croner and robfig/cron read alike.
+/// Reads a schedule and its time zone. Each field is spelt out as a list of numbers, which croner
+/// and robfig/cron read alike.
 pub fn parse(text: &str) -> Result<(Cron, TimeZone), String> {
     let mut words: Vec<&str> = text.split_whitespace().collect();
     let mut zone = TimeZone::UTC;
@@ -116,7 +117,8 @@ fn shorthand(word: &str) -> Option<&'static str> {
 }
 
 impl Field {
-    /// A star stays a star: if both kinds of day are restricted, either one will do.
+    /// Rewrites `list` as plain numbers. A star stays a star, since cron fires on either kind of
+    /// day if both are restricted.
     fn spell_out(&self, list: &str) -> Result<String, String> {
         let mut values = Vec::new();
         for item in list.split(',') {
@@ -132,7 +134,8 @@ impl Field {
             .join(","))
     }
 
-    /// A range may run past the end and on from the start, as `FRI-MON` and `22-6` do.
+    /// The values of one item of a list. A range may run past the end and on from the start, as
+    /// `FRI-MON` and `22-6` do.
     fn values_of(&self, item: &str) -> Option<Vec<usize>> {
         let (range, step) = match item.split_once('/') {
             Some((range, step)) => (range, Some(step.parse().ok().filter(|&step| step > 0)?)),
@@ -181,7 +184,7 @@ impl Field {
         } = self;
         let or_name = names
             .first()
-            .map(|it| format!(" or a name such as {}", it[..3].to_uppercase()))
+            .map(|name| format!(" or a name such as {}", name[..3].to_uppercase()))
             .unwrap_or_default();
         format!(
             "the {name} is {item:?}, but it must be {first} to {last}{or_name}, or a list, range or step of those"

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use k8s_openapi::{
-    api::core::v1::{ServicePort, ServiceSpec},
+    api::core::v1::{self, ServicePort, ServiceSpec},
     apimachinery::pkg::util::intstr::IntOrString,
 };
 use quintet::{
@@ -11,16 +11,16 @@ use quintet::{
     outcome::{Error, Result},
 };
 use serde::Deserialize;
-use serde_json::{Value, json};
 
-use super::{endpoints::Family, route::Port};
-use crate::api::{Warning, names::WITHHELD};
+use super::{endpoints::Family, route::Port, warning::Warning};
+use crate::api::{Reason, names::WITHHELD};
 
+/// A Service, as a reconcile reads it.
 #[derive(Deserialize)]
 #[serde(from = "Raw")]
 pub struct Service {
     pub metadata: MetaWithManagedFields,
-    /// With the selector as its owner wrote it.
+    /// The spec, with the selector as its owner wrote it.
     spec: ServiceSpec,
     has_withheld_key: bool,
 }
@@ -47,6 +47,7 @@ impl From<Raw> for Service {
 }
 
 impl Service {
+    /// The selector as its owner wrote it, unless that is empty.
     pub fn selector(&self) -> Option<&Labels> {
         self.spec
             .selector
@@ -54,16 +55,18 @@ impl Service {
             .filter(|selector| !selector.is_empty())
     }
 
-    /// Whether we have made its selector pick no pod.
+    /// Whether the controller has made the selector pick no pod.
     pub fn has_withheld_key(&self) -> bool {
         self.has_withheld_key
     }
 
-    /// The label stays when someone resets the selector.
+    /// Whether the Service is labelled as withheld. The label stays when someone resets the
+    /// selector.
     pub fn has_withheld_label(&self) -> bool {
         self.metadata.meta.label(WITHHELD).is_some()
     }
 
+    /// Whether the Service has either mark of withheld pods.
     pub fn is_withheld(&self) -> bool {
         self.has_withheld_key() || self.has_withheld_label()
     }
@@ -76,7 +79,7 @@ impl Service {
         self.spec.type_.as_deref() == Some("LoadBalancer")
     }
 
-    /// Whether it can be reached other than by its cluster address.
+    /// Whether the Service can be reached other than by its cluster address.
     pub fn is_exposed(&self) -> bool {
         let has_external_ips = self
             .spec
@@ -112,6 +115,7 @@ impl Service {
             .collect()
     }
 
+    /// The ports that the resolver can stand in for.
     pub fn tcp_ports(&self) -> impl Iterator<Item = Port> {
         self.ports()
             .iter()
@@ -131,7 +135,8 @@ impl Service {
         self.spec.ports.as_deref().unwrap_or_default()
     }
 
-    /// `in_path` asks whether the resolver can carry all of its traffic, awake or not.
+    /// Fails unless the resolver can stand in for the Service. With `in_path`, the resolver must be
+    /// able to carry all of its traffic, awake or not.
     pub fn check(&self, in_path: bool) -> Result<()> {
         let has_selector = self.selector().is_some();
         let obstacles = [
@@ -171,29 +176,31 @@ impl Service {
             .map_or(Ok(()), |(_, why)| Err(self.unsuitable(why)))
     }
 
-    /// `why` follows the Service's name.
+    /// The error that refuses the Service. In its message, `why` follows the Service's name.
     pub fn unsuitable(&self, why: &str) -> Error {
         let name = &self.metadata.meta.name;
         Error::wait(
-            "UnsuitableService",
+            Reason::UnsuitableService,
             format!("no sleep starts and no request is held: Service {name} {why}"),
         )
     }
 
+    /// The warning about a port that the resolver cannot hold.
     pub fn warning(&self) -> Option<Warning> {
         let port = self.ports().iter().find(|port| !is_tcp(port))?.port;
         let message = format!(
             "port {port} is not TCP, so its traffic is lost during sleep and wakes nothing"
         );
         Some(Warning {
-            reason: "PortNotHeld",
+            reason: Reason::PortNotHeld,
             message,
         })
     }
 
-    /// Leads to the pods, and is never diverted. Labels, annotations and the type stay behind: they
-    /// would bring GitOps tracking, a second scrape and a second load balancer.
-    pub fn private_service(&self, selector: &Labels) -> Value {
+    /// The private Service, which leads to the pods and is never diverted. Labels, annotations and
+    /// the type stay behind: they would bring GitOps tracking, a second scrape and a second load
+    /// balancer.
+    pub fn private_service(&self, selector: &Labels) -> v1::Service {
         let ports: Vec<_> = self
             .ports()
             .iter()
@@ -202,12 +209,17 @@ impl Service {
                 ..port.clone()
             })
             .collect();
-        let ServiceSpec {
-            ip_families,
-            ip_family_policy,
-            ..
-        } = &self.spec;
-        json!({"spec": {"selector": selector, "ports": ports, "ipFamilies": ip_families, "ipFamilyPolicy": ip_family_policy}})
+        let spec = ServiceSpec {
+            selector: Some(selector.clone()),
+            ports: Some(ports),
+            ip_families: self.spec.ip_families.clone(),
+            ip_family_policy: self.spec.ip_family_policy.clone(),
+            ..ServiceSpec::default()
+        };
+        v1::Service {
+            spec: Some(spec),
+            ..v1::Service::default()
+        }
     }
 }
 
@@ -219,6 +231,8 @@ fn is_tcp(port: &ServicePort) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::{Value, json};
+
     use super::*;
 
     fn service(mut spec: Value, selects: bool) -> Service {
@@ -274,7 +288,7 @@ mod tests {
         }
         let mixed = service(mixed, true);
         assert_eq!((mixed.check(false), mixed.tcp_ports().count()), (Ok(()), 1));
-        assert_eq!(mixed.warning().unwrap().reason, "PortNotHeld");
+        assert_eq!(mixed.warning().unwrap().reason, Reason::PortNotHeld);
     }
 
     #[test]
@@ -283,8 +297,8 @@ mod tests {
             json!({"type": "LoadBalancer", "ports": [{"port": 80, "nodePort": 30080}]}),
             true,
         );
-        let private = public.private_service(public.selector().unwrap());
-        assert!(private["metadata"].is_null() && private["spec"]["type"].is_null());
+        let private = json!(public.private_service(public.selector().unwrap()));
+        assert!(private["metadata"] == json!({}) && private["spec"]["type"].is_null());
         assert_eq!(private["spec"]["ports"], json!([{"port": 80}]));
     }
 }

@@ -1,4 +1,4 @@
-//! What we read of a Deployment, StatefulSet or Rollout.
+//! What the controller reads of a Deployment, StatefulSet or Rollout.
 
 use k8s_openapi::{
     api::core::v1::{Container, Pod, PodTemplateSpec},
@@ -10,7 +10,8 @@ use serde::Deserialize;
 use super::network_policy::Destination;
 use crate::api::names::NAME;
 
-/// Labels that a workload's controller adds to the template's, with values that differ between pods.
+/// Labels that a workload's controller adds to the template's, with values that differ between
+/// pods.
 pub const GENERATED_LABELS: [&str; 5] = [
     "pod-template-hash",
     "rollouts-pod-template-hash",
@@ -20,6 +21,7 @@ pub const GENERATED_LABELS: [&str; 5] = [
 ];
 pub const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 
+/// A workload, as a reconcile reads it.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Workload {
@@ -53,10 +55,6 @@ struct Condition {
 }
 
 impl Workload {
-    pub fn version(&self) -> &str {
-        &self.metadata.meta.resource_version
-    }
-
     pub fn replicas(&self) -> i32 {
         self.spec.replicas.unwrap_or(1)
     }
@@ -65,12 +63,13 @@ impl Workload {
         self.replicas() > 0 && self.status.ready_replicas > 0
     }
 
-    /// It has been scaled to zero, and still has pods.
+    /// Whether the workload has been scaled to zero, and still has pods.
     pub fn is_stopping(&self) -> bool {
         self.replicas() == 0 && self.status.replicas > 0
     }
 
-    /// Whether `pod` is one of its own. Other pods may have the same labels, as a chart's tests do.
+    /// Whether `pod` is one of the workload's own. Other pods may have the same labels, as a
+    /// chart's tests do.
     pub fn owns(&self, pod: &Pod) -> bool {
         let name = &self.metadata.meta.name;
         pod.metadata
@@ -91,17 +90,16 @@ impl Workload {
         self.status.ready_replicas >= self.replicas()
     }
 
-    /// Why its pods cannot be created, as under a quota.
+    /// Why the pods cannot be created, as under a quota.
     pub fn refusal(&self) -> Option<&str> {
-        let failure = self
-            .status
-            .conditions
-            .iter()
-            .find(|it| it.r#type == "ReplicaFailure" && it.status == "True");
+        let failure =
+            self.status.conditions.iter().find(|condition| {
+                condition.r#type == "ReplicaFailure" && condition.status == "True"
+            });
         failure.map(|condition| condition.message.as_str())
     }
 
-    /// Its selector, if a Service can say the same.
+    /// The workload's selector, if a Service can say the same.
     pub fn match_labels(&self) -> Option<&Labels> {
         let LabelSelector {
             match_labels,
@@ -112,7 +110,7 @@ impl Workload {
         })
     }
 
-    /// Those of the template. A Rollout that borrows its template has only its selector.
+    /// The labels of the pod template. A Rollout that borrows its template has only its selector.
     pub fn pod_labels(&self) -> Option<&Labels> {
         let of_template = self
             .spec
@@ -123,7 +121,7 @@ impl Workload {
         of_template.or(self.spec.selector.match_labels.as_ref())
     }
 
-    /// What a `NetworkPolicy` can tell about its next pod.
+    /// What a NetworkPolicy can tell about the workload's next pod.
     pub fn template(&self) -> Destination {
         Destination::new(
             self.pod_labels().cloned().unwrap_or_default(),
@@ -131,7 +129,7 @@ impl Workload {
         )
     }
 
-    /// The ports of its startup and readiness probes.
+    /// The ports of the pods' startup and readiness probes.
     pub fn probe_ports(&self) -> Vec<IntOrString> {
         let Some(pod) = &self.spec.template.spec else {
             return Vec::new();
@@ -171,7 +169,8 @@ impl Workload {
         })
     }
 
-    /// What the containers that serve lack. If none declares a port, any of them may serve.
+    /// When the pods must be withheld, which depends on the probes and hooks that the serving
+    /// containers lack. If no container declares a port, any of them may serve.
     pub fn withholding(&self) -> Withholding {
         let all: Vec<&Container> = self
             .spec
@@ -189,9 +188,9 @@ impl Workload {
         let declared: Vec<&Container> = all.iter().copied().filter(has_ports).collect();
         let serving = if declared.is_empty() { all } else { declared };
         if serving.is_empty()
-            || serving
-                .iter()
-                .any(|it| it.readiness_probe.is_none() && it.startup_probe.is_none())
+            || serving.iter().any(|container| {
+                container.readiness_probe.is_none() && container.startup_probe.is_none()
+            })
         {
             Withholding::Always
         } else if serving.into_iter().all(sleeps_before_stopping) {
@@ -201,21 +200,23 @@ impl Workload {
         }
     }
 
-    /// A zero that was set through `/scale`, as ours are, has no author. Nor has the next change.
+    /// The field manager that last set the replicas. A zero that was set through `/scale`, as the
+    /// controller's are, has no manager. Nor has the next change.
     pub fn scaled_by(&self) -> Option<&str> {
-        let author = self
+        let manager = self
             .metadata
             .managed_fields
             .manager_of(&["spec", "replicas"]);
         if self.replicas() == 0 {
-            author.or(Some(NAME))
+            manager.or(Some(NAME))
         } else {
-            author
+            manager
         }
     }
 }
 
-/// A hook that does anything else may well stop the server at once.
+/// Whether the `preStop` hook begins with a long enough sleep. A hook that does anything else may
+/// well stop the server at once.
 fn sleeps_before_stopping(container: &Container) -> bool {
     let Some(hook) = container
         .lifecycle
@@ -245,16 +246,18 @@ fn sleeps_before_stopping(container: &Container) -> bool {
     seconds.is_some_and(|seconds| seconds >= SUFFICIENT_SLEEP)
 }
 
-/// In seconds. Traefik takes up to two to follow a change, and kube-proxy one.
+/// The shortest `preStop` sleep that is enough, in seconds. Traefik takes up to two seconds to
+/// follow a change, and kube-proxy one.
 const SUFFICIENT_SLEEP: i64 = 3;
 
-/// When the pods are taken out of the Service, because Kubernetes would publish one that cannot answer.
+/// When the pods are taken out of the Service, because Kubernetes would publish a pod that cannot
+/// answer.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Withholding {
     Never,
-    /// They stop as soon as they are told to, before the nodes have heard of it.
+    /// The pods stop as soon as they are told to, before the nodes have heard of it.
     BeforeSleep,
-    /// They are also published before they listen.
+    /// The pods are also published before they listen.
     Always,
 }
 

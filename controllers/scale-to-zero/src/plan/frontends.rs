@@ -27,13 +27,13 @@ const NEG_STATUS: &str = "cloud.google.com/neg-status";
 const NLB_TARGET_TYPE: &str = "service.beta.kubernetes.io/aws-load-balancer-nlb-target-type";
 const AWS_BALANCER_TYPE: &str = "service.beta.kubernetes.io/aws-load-balancer-type";
 
-/// All that leads to one Service.
+/// The frontends of one Service.
 #[derive(Default)]
 pub struct Frontends {
     pub ingresses: Listing<Ingress>,
     pub classes: Listing<IngressClass>,
     pub bindings: Listing<TargetGroupBinding>,
-    /// With the name of each one's kind.
+    /// F5's custom resources, each with the name of its kind.
     pub virtual_servers: Vec<(&'static str, Arc<Key>, Arc<VirtualServer>)>,
 }
 
@@ -47,14 +47,16 @@ enum IngressController {
 }
 
 impl Frontends {
-    /// Why some of the Service's clients could not wake it. It follows the Service's name in a message.
+    /// Why some of the Service's clients could not wake it. The text follows the Service's name in
+    /// a message.
     pub fn obstacle(&self, service: &Service) -> Option<String> {
         self.gke_obstacle(service)
             .or_else(|| self.aws_obstacle(service))
             .or_else(|| self.ingress_obstacle(service))
     }
 
-    /// The one port that ingress-nginx may see, if it would otherwise dial the resolver on a wrong one.
+    /// The only port that ingress-nginx may see, if it would otherwise dial the resolver on a wrong
+    /// port.
     pub fn ingress_port(&self, service: &Service) -> Option<String> {
         match self.ports_of_ingress_nginx(service).as_slice() {
             [port] if has_numeric_target(port) => Some(port.name.clone()),
@@ -81,12 +83,13 @@ impl Frontends {
             .filter_map(Value::as_object);
         // The group of port 0 holds nodes.
         let has_group = ports.flatten().any(|(port, _)| port != "0");
-        (for_ingress || has_group).then(|| {
-            format!(
-                "is behind a network endpoint group, which reaches only its pods; set its annotation {NEG} to \
+        if !for_ingress && !has_group {
+            return None;
+        }
+        Some(format!(
+            "is behind a network endpoint group, which reaches only its pods; set its annotation {NEG} to \
                  {{\"ingress\": false}} and its type to NodePort, or put an ingress controller in between"
-            )
-        })
+        ))
     }
 
     fn aws_obstacle(&self, service: &Service) -> Option<String> {
@@ -95,7 +98,7 @@ impl Frontends {
             || annotation(AWS_BALANCER_TYPE) == Some("nlb-ip");
         // The Service's annotation outranks the Ingress's.
         let targets_pods = |ingress: &Ingress| {
-            annotation(ALB_TARGET_TYPE).map_or(ingress.targets_pod_addresses, |it| it == "ip")
+            annotation(ALB_TARGET_TYPE).map_or(ingress.targets_pod_addresses, |value| value == "ip")
         };
         let remedy = if is_ip && service.is_load_balancer() {
             format!(
@@ -121,7 +124,7 @@ impl Frontends {
     fn ingress_obstacle(&self, service: &Service) -> Option<String> {
         if let Some((key, _)) = self
             .ingresses_of(IngressController::F5)
-            .find(|(_, it)| !it.uses_cluster_ip)
+            .find(|(_, ingress)| !ingress.uses_cluster_ip)
         {
             return Some(format!(
                 "is behind F5's NGINX Ingress, which reaches only its pods; give Ingress {} the annotation \
@@ -153,14 +156,14 @@ impl Frontends {
         ))
     }
 
-    /// Those for which it reads the slices.
+    /// The Service's ports for which ingress-nginx reads the slices.
     fn ports_of_ingress_nginx(&self, service: &Service) -> Vec<Port> {
         let ingresses = self
             .ingresses_of(IngressController::IngressNginx)
-            .filter(|(_, it)| !it.uses_service_upstream);
+            .filter(|(_, ingress)| !ingress.uses_service_upstream);
         let backends = ingresses
-            .flat_map(|(_, it)| &it.backends)
-            .filter(|it| it.name == service.metadata.meta.name);
+            .flat_map(|(_, ingress)| &ingress.backends)
+            .filter(|backend| backend.name == service.metadata.meta.name);
         let ports = backends.filter_map(|backend| backend.port.as_ref());
         let used: BTreeSet<_> = ports
             .map(|port| (port.name.as_deref(), port.number))
@@ -181,7 +184,8 @@ impl Frontends {
             .filter(move |(_, ingress)| self.controller_of(ingress) == controller)
     }
 
-    /// By its IngressClass, and where that cannot be read by the usual names and annotations.
+    /// Which controller serves `ingress`: by its IngressClass or, where that cannot be read, by the
+    /// usual names and annotations.
     fn controller_of(&self, ingress: &Ingress) -> IngressController {
         let class = self
             .classes

@@ -4,25 +4,67 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::model::workload::Withholding;
+use crate::{
+    api::Spec,
+    model::{objects::Objects, workload::Withholding},
+};
 
-/// What is asked for.
+/// What the spec and the flags ask for.
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
     pub intent: Intent,
     /// The resolver carries all of the service's traffic, awake or not.
     pub in_path: bool,
     pub withholding: Withholding,
-    /// What an active trigger raises fewer to.
+    /// An active trigger raises the replicas to at least this many.
     pub min_replicas: i32,
-    /// What a wake-up starts.
+    /// How many replicas a wake-up starts.
     pub wake_replicas: i32,
     pub cooldown: Duration,
+    /// How long the nodes are given to act on a change of endpoints.
     pub settle: Duration,
 }
 
+impl Settings {
+    /// The settings for `objects`. `awake_replicas` is how many replicas the workload had before it
+    /// slept, if a wake-up should restore those.
+    pub fn new(
+        intent: Intent,
+        spec: Option<&Spec>,
+        objects: &Objects,
+        awake_replicas: Option<i32>,
+        settle: Duration,
+    ) -> Self {
+        let min_replicas = objects.binding.awake_replicas;
+        Self {
+            intent,
+            in_path: intent != Intent::Release && objects.routes.iter().any(|route| route.in_path),
+            withholding: withholding(objects),
+            min_replicas,
+            wake_replicas: min_replicas.max(awake_replicas.unwrap_or_default()),
+            cooldown: spec.map(Spec::cooldown).unwrap_or_default(),
+            settle,
+        }
+    }
+}
+
+fn withholding(objects: &Objects) -> Withholding {
+    let (Some(service), Some(workload)) = (&objects.service, &objects.workload) else {
+        return Withholding::Never;
+    };
+    if service.selector().is_none() {
+        Withholding::Never
+    } else if service.publishes_unready_pods() {
+        Withholding::Always
+    } else {
+        workload.withholding()
+    }
+}
+
+/// How far the controller may go with a workload.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Intent {
+    /// Sleep and wake as the triggers and the requests say.
     Manage,
     /// Wake on demand, but start no sleep.
     WakeOnly,
@@ -32,49 +74,59 @@ pub enum Intent {
     Release,
 }
 
-/// What is so.
+/// What a reconcile has observed.
 #[derive(Clone, Copy, Debug)]
 pub struct Observed {
     pub now: Timestamp,
+    /// When the ElastiService was created.
     pub created: Timestamp,
     pub last_active: Option<Timestamp>,
     /// `None` if the workload does not exist.
     pub replicas: Option<i32>,
     pub pods: PodState,
-    /// A slice of ours, or of KubeElasti's, brings new clients to a resolver.
+    /// A slice of the controller's, or of KubeElasti's, brings new clients to a resolver.
     pub diverted: bool,
     /// The pods have been taken out of the Service.
     pub withheld: bool,
-    /// Whether the slices that Kubernetes keeps for the Service lead to a pod. `None` if it does not matter.
+    /// Whether the slices that Kubernetes keeps for the Service lead to a pod. `None` if it does
+    /// not matter.
     pub published: Option<bool>,
-    /// The resolver should carry all traffic, but some may still pass it by.
+    /// The resolver should carry all traffic, but some may still bypass it.
     pub bypassed: bool,
     pub siblings: SiblingState,
     pub demand: Demand,
     pub trigger_state: TriggerState,
-    /// The goal of the last passes, and for how long it has been theirs.
-    pub settling: Option<(Transition, Duration)>,
+    pub settling: Option<Settling>,
 }
 
+/// The transition that the last plans worked towards, and for how long they have.
+#[derive(Clone, Copy, Debug)]
+pub struct Settling {
+    pub transition: Transition,
+    pub elapsed: Duration,
+}
+
+/// Whether the workload's pods can answer.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum PodState {
-    /// None is ready.
+    /// No pod is ready.
     None,
-    /// None is ready, and none is going to be.
+    /// No pod is ready, and none is going to be.
     Failed,
-    /// They still show as ready, but the workload has been scaled to zero.
+    /// The pods still show as ready, but the workload has been scaled to zero.
     Stopping,
-    /// They show as ready for want of a probe, and are not known to accept connections.
+    /// The pods show as ready for want of a probe, and are not known to accept connections.
     NotListening,
     Ready,
 }
 
-/// How far the other ElastiServices of the same workload are. The one that is furthest from sleep counts.
+/// How far the other ElastiServices of the same workload are. The sibling that is furthest from
+/// sleep counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SiblingState {
     Awake,
     FallingAsleep,
-    /// Also if there are none.
+    /// Also the state when there are no siblings.
     ReadyToSleep,
 }
 
@@ -101,22 +153,26 @@ pub struct Demand {
     pub last_unserved: Option<Timestamp>,
     /// Some ready resolver listens on all of the service's ports.
     pub can_hold: bool,
-    /// Resolvers that are shutting down get the Service's requests, and stay for as long as they do.
+    /// Resolvers that are shutting down get the Service's requests, and stay for as long as they
+    /// do.
     pub draining: bool,
     /// Some resolver has not reported lately, and might be holding requests.
     pub uncertain: bool,
     /// The Service leads to such a resolver.
     pub silent: bool,
-    /// Every resolver to which it leads knows that it is falling asleep.
+    /// Every resolver to which the Service leads knows that the workload is falling asleep.
     pub pausing: bool,
 }
 
 /// A change that is made only after its cause has held for a while.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Transition {
-    /// It would sleep, but the settle time cannot begin yet.
+    /// The workload would sleep, but the settle time cannot begin yet.
     Divert,
+    /// The nodes are moving traffic to the resolver, ahead of the scale to zero.
     Sleep,
+    /// The nodes are moving traffic to the pods, before the resolver leaves the Service.
     Serve,
+    /// The workload sleeps with no working resolver, and is woken if that lasts.
     WakeWithoutResolver,
 }

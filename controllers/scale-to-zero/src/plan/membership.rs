@@ -1,6 +1,7 @@
 //! Remembers the resolvers of a slice that is deleted.
 //!
-//! An uninstall deletes the resolvers' Service, and so its slices, while their pods still stand in for sleepers.
+//! An uninstall deletes the resolvers' Service, and so its slices, while their pods still stand in
+//! for sleeping workloads.
 
 use std::collections::HashMap;
 
@@ -13,6 +14,7 @@ use crate::model::endpoints::{Endpoint, Slice};
 pub struct Membership(HashMap<Key, Vec<Endpoint>>);
 
 impl Membership {
+    /// Records what the slice at `key` lists now.
     pub fn observe(&mut self, key: &Key, slice: &Slice) {
         self.0.insert(
             key.clone(),
@@ -42,7 +44,7 @@ impl Membership {
         };
         let resolvers = deleted.flat_map(|(_, resolvers)| resolvers);
         resolvers
-            .filter(|it| it.pod.as_deref().is_some_and(&exists) && !is_ready(it))
+            .filter(|resolver| resolver.pod.as_deref().is_some_and(&exists) && !is_ready(resolver))
             .cloned()
             .collect()
     }

@@ -1,15 +1,29 @@
 //! Every decision of the controller, as a function with no client, cache or clock.
 //!
-//! Start at [`lifecycle`], which decides when to sleep and wake.
+//! Start at [`lifecycle`], which decides when to sleep and wake. [`routing`] then decides where the
+//! Service leads, and [`slices`] builds the EndpointSlices that say so.
 
+pub mod checks;
 pub mod frontends;
 pub mod inputs;
+pub mod keda;
 pub mod lifecycle;
 pub mod membership;
+pub mod memory;
 pub mod period;
+pub mod pods;
 pub mod policy_check;
+pub mod release;
 pub mod resolver_access;
 pub mod resolver_status;
+pub mod routes;
+pub mod routing;
 pub mod scale_conflict;
+pub mod selector;
+pub mod siblings;
 pub mod slices;
+pub mod stale_endpoints;
+pub mod standby;
 pub mod startup;
+pub mod triggers;
+pub mod unmeasured;

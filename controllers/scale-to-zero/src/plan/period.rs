@@ -14,6 +14,7 @@ use quintet::{
 
 use crate::{api::EnabledPeriod, model::schedule};
 
+/// A recurring span of time.
 pub struct Period {
     starts: Cron,
     zone: TimeZone,
@@ -21,6 +22,7 @@ pub struct Period {
 }
 
 impl Period {
+    /// Reads `spec`. Also fails if its schedule never fires after `now`.
     pub fn parse(spec: &EnabledPeriod, now: Timestamp) -> Result<Self> {
         let or = |field: &Option<String>, default: &str| {
             field
@@ -54,7 +56,7 @@ impl Period {
         })
     }
 
-    /// How much is left of the period that `now` is in.
+    /// How much is left of the period that `now` is in. `None` outside all periods.
     pub fn left_at(&self, now: Timestamp) -> Option<Duration> {
         let whole_seconds = Timestamp::from_second(now.as_second()).ok()?;
         let start = self
@@ -67,7 +69,8 @@ impl Period {
     }
 }
 
-/// croner supports jiff itself, but not the version that k8s-openapi uses.
+/// A time in a zone, for croner. croner supports jiff itself, but not the version that k8s-openapi
+/// uses.
 #[derive(Clone)]
 struct Moment(Zoned);
 
@@ -216,13 +219,39 @@ mod tests {
     }
 
     proptest::proptest! {
+        /// The expected value is worked out by arithmetic, with no cron library.
         #[test]
-        fn any_schedule_is_refused_or_within_its_duration(
+        fn any_daily_period_ends_when_its_duration_is_over(
+            hour in 0..24_u64,
+            minute in 0..60_u64,
+            length in 1..200_000_u64,
+            second in 86_400..4_000_000_000_u64,
+        ) {
+            let daily = period(&format!("{minute} {hour} * * *"), &format!("{length}s")).unwrap();
+            let since_start = (second - hour * 3600 - minute * 60) % 86_400;
+            let expected = length.saturating_sub(since_start);
+            let left = daily.left_at(Timestamp::UNIX_EPOCH + Duration::from_secs(second));
+            assert_eq!(left, (expected > 0).then(|| Duration::from_secs(expected)));
+        }
+
+        #[test]
+        fn any_schedule_is_refused_or_counts_down_from_each_start(
             schedule in "(TZ=(Asia/Tokyo|é) )?((\\*|\\?|[1-6]|0|31|[0-9]{12}|MON|FEB)([,/-](\\*|[0-9]{1,2}))? ){5}",
             second in 0..4_000_000_000_i64,
         ) {
-            let left = period(&schedule, "1h").ok().and_then(|period| period.left_at(Timestamp::from_second(second).unwrap()));
-            assert!(left.is_none_or(|left| left <= Duration::from_hours(1)));
+            let period = match period(&schedule, "1h") {
+                Ok(period) => period,
+                Err(error) => {
+                    assert!(error.message.starts_with("spec.enabledPeriod.schedule: "), "{error}");
+                    return Ok(());
+                }
+            };
+            // A period has its whole length left when it starts, and a second less a second later.
+            let now = Timestamp::from_second(second).unwrap().to_zoned(period.zone.clone());
+            let start = period.starts.find_next_occurrence(&Moment(now), true).unwrap().0.timestamp();
+            let hour = Duration::from_hours(1);
+            assert_eq!(period.left_at(start), Some(hour));
+            assert_eq!(period.left_at(start + Duration::from_secs(1)), Some(Duration::from_secs(3599)));
         }
     }
 }

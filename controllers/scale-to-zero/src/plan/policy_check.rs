@@ -1,4 +1,5 @@
-//! Finds the cases in which the resolver would judge a client otherwise than the network plugin does.
+//! Finds the cases in which the resolver would judge a client otherwise than the network plugin
+//! does.
 
 use kube::core::{Expression, Selector, SelectorExt};
 use quintet::cache::Scope;
@@ -19,9 +20,9 @@ pub struct PolicyCheck<'a> {
     pub routes: &'a [Route],
     /// The Service's pods, as they were last seen running.
     pub running: &'a [Destination],
-    /// Nodes pass on connections to it under their own address.
+    /// The Service is exposed, so nodes pass on connections to it under their own address.
     pub is_exposed: bool,
-    /// The container in front of a resolver that does the same.
+    /// The container in front of a resolver that hides clients' addresses likewise.
     pub sidecar: Option<&'a str>,
     pub scope: &'a Scope,
 }
@@ -35,7 +36,7 @@ impl PolicyCheck<'_> {
         })
     }
 
-    /// The resolver goes by the template, so that must stand for every pod.
+    /// Why the pod template cannot stand for every pod. The resolver goes by the template alone.
     fn unlike_pods(&self, route: &Route) -> Option<String> {
         let template = route.destination();
         for policy in self.policies {
@@ -63,6 +64,7 @@ impl PolicyCheck<'_> {
         None
     }
 
+    /// Why the resolver could not tell the clients that a policy admits from the others.
     fn unknowable_clients(&self, route: &Route) -> Option<String> {
         let Access::Only(peers) = route.access(self.policies.iter().copied()) else {
             return None;
@@ -94,13 +96,14 @@ impl PolicyCheck<'_> {
             return None;
         };
         let is_invisible = |peer: &&Peer| matches!(peer, Peer::Pods { namespaces, .. } if !names_only(namespaces, visible));
-        peers.iter().any(is_invisible).then(|| {
-            format!(
-                "{restricted} by a namespaceSelector, and this release sees only the namespaces {}; select among \
+        if !peers.iter().any(is_invisible) {
+            return None;
+        }
+        Some(format!(
+            "{restricted} by a namespaceSelector, and this release sees only the namespaces {}; select among \
                  those by {NAMESPACE_NAME_LABEL} alone, or set watchNamespaces to [\"*\"]",
-                visible.join(", ")
-            )
-        })
+            visible.join(", ")
+        ))
     }
 }
 
@@ -112,9 +115,11 @@ fn deciding_generated_label(policy: &Policy, template: &Destination) -> Option<S
         .into_iter()
         .partition(|expression| GENERATED_LABELS.contains(&key(expression)));
     let label = key(generated.first()?);
-    Selector::from_iter(others)
-        .matches(&template.labels)
-        .then(|| label.into())
+    if Selector::from_iter(others).matches(&template.labels) {
+        Some(label.into())
+    } else {
+        None
+    }
 }
 
 /// Whether `peer` is every address of `family`, so that it does not matter which a client has.
@@ -175,7 +180,7 @@ mod tests {
         });
         match (obstacle, expected) {
             (Some(obstacle), Some(expected)) => {
-                assert!(obstacle.contains(expected), "{spec}: {obstacle}")
+                assert!(obstacle.contains(expected), "{spec}: {obstacle}");
             }
             (obstacle, expected) => assert_eq!(obstacle.as_deref(), expected, "{spec}"),
         }
@@ -215,10 +220,10 @@ mod tests {
         ] {
             check(
                 &spec,
-                |it| {
+                |check| {
                     PolicyCheck {
                         running: &running,
-                        ..it
+                        ..check
                     }
                     .obstacle()
                 },
@@ -241,10 +246,10 @@ mod tests {
         ] {
             check(
                 &spec,
-                |it| {
+                |check| {
                     PolicyCheck {
                         is_exposed: true,
-                        ..it
+                        ..check
                     }
                     .obstacle()
                 },
@@ -252,10 +257,10 @@ mod tests {
             );
             check(
                 &spec,
-                |it| {
+                |check| {
                     PolicyCheck {
                         sidecar: Some("proxy"),
-                        ..it
+                        ..check
                     }
                     .obstacle()
                 },
@@ -295,10 +300,10 @@ mod tests {
             let expected = (!is_visible).then_some("watchNamespaces");
             check(
                 &from(&peer),
-                |it| {
+                |check| {
                     PolicyCheck {
                         scope: &scope,
-                        ..it
+                        ..check
                     }
                     .obstacle()
                 },

@@ -1,8 +1,8 @@
 //! The policies that admit the resolver to a workload's pods.
 //!
-//! Any ingress policy isolates the pods that it selects, and ours must never be the one that does. So
-//! each accompanies one of the user's: it selects no pod that that one does not, and Kubernetes deletes
-//! it with that one.
+//! Any ingress policy isolates the pods that it selects, and a policy of the controller's must
+//! never be what isolates a pod. So each accompanies a policy of the user's: it selects no pod that
+//! the user's policy does not, and Kubernetes deletes it with the user's policy.
 
 use k8s_openapi::{
     api::networking::v1::{
@@ -33,7 +33,7 @@ pub struct ResolverAccess<'a> {
 }
 
 impl ResolverAccess<'_> {
-    /// The name and content of our companion to `policy`, if that isolates the pods.
+    /// The name and content of the companion to `policy`, if `policy` isolates the pods.
     pub fn resolver_policy(&self, policy: &Policy) -> Option<(String, NetworkPolicy)> {
         let route = self
             .routes
@@ -121,7 +121,7 @@ mod tests {
         let access = ResolverAccess {
             routes: &[route()],
             probe_ports: vec![IntOrString::Int(9)],
-            resolver_namespace: "ours",
+            resolver_namespace: "companion",
         };
         assert_eq!(
             access.resolver_policy(&policy(
@@ -144,10 +144,11 @@ mod tests {
             resolver_policy.metadata.owner_references.unwrap()[0].uid,
             theirs.uid
         );
-        let ours = policy(&name, &json!(resolver_policy.spec));
+        let companion = policy(&name, &json!(resolver_policy.spec));
         let pod = |text| Destination::new(labels(text), None);
         assert_eq!(
-            ["app=web", "app=web,open=yes", "app=db"].map(|it| ours.isolates(&pod(it))),
+            ["app=web", "app=web,open=yes", "app=db"]
+                .map(|labels| companion.isolates(&pod(labels))),
             [true, false, false]
         );
 
@@ -159,10 +160,14 @@ mod tests {
                 ),
                 namespace_labels: &labels(&format!("{NAMESPACE_NAME_LABEL}={namespace}")),
             };
-            Access::to(&pod("app=web"), &port, [&theirs, &ours])
+            Access::to(&pod("app=web"), &port, [&theirs, &companion])
                 .admits([10, 0, 0, 1].into(), Some(&resolver))
         };
-        assert!(admits("ours", route().port.target) && admits("ours", IntOrString::Int(9)));
-        assert!(!admits("theirs", route().port.target) && !admits("ours", IntOrString::Int(10)));
+        assert!(
+            admits("companion", route().port.target) && admits("companion", IntOrString::Int(9))
+        );
+        assert!(
+            !admits("theirs", route().port.target) && !admits("companion", IntOrString::Int(10))
+        );
     }
 }

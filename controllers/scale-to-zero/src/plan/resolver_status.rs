@@ -5,6 +5,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use jiff::Timestamp;
+
 use super::{inputs::Demand, slices::PublishedSlices};
 use crate::model::{
     endpoints::{Endpoint, Family},
@@ -19,19 +21,49 @@ pub struct ResolverReport<'a> {
     pub usage: Usage,
 }
 
+/// All resolvers, with what each said about one service.
 pub struct ResolverReplicas<'a> {
     pub ready: Vec<Endpoint>,
     pub terminating: Vec<Endpoint>,
     /// By the name of the pod.
-    pub resolver_reports: HashMap<&'a str, ResolverReport<'a>>,
+    pub reports: HashMap<&'a str, ResolverReport<'a>>,
+}
+
+/// The last requests of a service that resolvers had seen when they went, taking their reports
+/// along.
+#[derive(Clone, Copy, Default)]
+pub struct LastRequests {
+    any: Option<Timestamp>,
+    unserved: Option<Timestamp>,
+}
+
+impl LastRequests {
+    /// Records the last `usage` of a resolver that went at the time `now`.
+    pub fn record(&mut self, usage: &Usage, now: Timestamp) {
+        let ended = if usage.busy {
+            Some(now)
+        } else {
+            usage.last_request
+        };
+        self.any = self.any.max(ended);
+        if !usage.served {
+            self.unserved = self.unserved.max(ended);
+        }
+    }
+
+    /// Counts these requests in the `demand` that the remaining resolvers report.
+    pub fn add_to(self, demand: &mut Demand) {
+        demand.last_request = demand.last_request.max(self.any);
+        demand.last_unserved = demand.last_unserved.max(self.unserved);
+    }
 }
 
 /// What the resolvers can do for one service.
 pub struct ResolverStatus {
     pub demand: Demand,
-    /// Those that some resolver listens for. A new port must not hold up the others.
+    /// The routes that some resolver listens for. A new port must not hold up the others.
     pub routes: Vec<Route>,
-    /// The ready resolvers that listen for all of these.
+    /// The ready resolvers that listen for all of those routes.
     pub listening: Vec<Endpoint>,
     /// Resolvers that are shutting down, and keep accepting for as long as a slice leads to them.
     pub draining: Vec<Endpoint>,
@@ -42,16 +74,16 @@ pub struct ResolverStatus {
 }
 
 impl ResolverStatus {
-    /// For a service whose requests the resolvers must not take.
+    /// Makes the resolvers count as unable to take the service's requests.
     pub fn rule_out(&mut self) {
         self.demand.can_hold = false;
         self.demand.draining = false;
     }
 
-    /// The resolvers that are to get new clients, and those that only keep the ones they have.
+    /// The resolvers that are to get new clients, and those that only keep their present clients.
     ///
-    /// One that is shutting down gets new clients only if nobody else could serve them. It closes its ports once it
-    /// has been taken out, so it is never put back.
+    /// A resolver that is shutting down gets new clients only if nobody else could serve them. It
+    /// closes its ports once it has been taken out, so it is never put back.
     pub fn ready_and_terminating(
         &self,
         published: &PublishedSlices,
@@ -71,14 +103,17 @@ impl ResolverStatus {
 }
 
 impl ResolverReplicas<'_> {
+    /// What these resolvers can do for the service that has `routes`.
     pub fn status(&self, routes: &[Route], published: &PublishedSlices) -> ResolverStatus {
         let listens = |resolver: &Endpoint, route: &Route| match self.report_of(resolver) {
-            Some(it) => {
-                it.ports.contains(&route.resolver_port) && it.ports.contains(&route.entry_port())
+            Some(report) => {
+                report.ports.contains(&route.resolver_port)
+                    && report.ports.contains(&route.entry_port())
             }
             None => published.resolvers.contains(&resolver.address),
         };
-        // After an upgrade that drops the service's namespace, only the old resolvers listen for it.
+        // After an upgrade that drops the service's namespace, only the old resolvers listen for
+        // it.
         let is_known = self
             .ready
             .iter()
@@ -105,10 +140,14 @@ impl ResolverReplicas<'_> {
         let listening = those_that_listen(&self.ready);
         let draining = those_that_listen(&self.terminating);
 
-        let is_silent =
-            |resolver: &Endpoint| self.report_of(resolver).is_none_or(|it| !it.is_fresh);
-        let is_pausing =
-            |resolver: &Endpoint| self.report_of(resolver).is_some_and(|it| it.usage.pausing);
+        let is_silent = |resolver: &Endpoint| {
+            self.report_of(resolver)
+                .is_none_or(|report| !report.is_fresh)
+        };
+        let is_pausing = |resolver: &Endpoint| {
+            self.report_of(resolver)
+                .is_some_and(|report| report.usage.pausing)
+        };
         let serves = |&family: &Family| {
             listening
                 .iter()
@@ -126,10 +165,10 @@ impl ResolverReplicas<'_> {
         demand.pausing = listening.iter().all(is_pausing);
 
         let current = self
-            .resolver_reports
+            .reports
             .values()
-            .filter(|it| it.is_fresh)
-            .map(|it| &it.usage);
+            .filter(|report| report.is_fresh)
+            .map(|report| &report.usage);
         ResolverStatus {
             open_ports: current
                 .clone()
@@ -148,12 +187,13 @@ impl ResolverReplicas<'_> {
         }
     }
 
-    /// Those of all resolvers. One that is draining is no longer ready, but may still hold requests.
+    /// The requests in all reports. A resolver that is draining is no longer ready, but may still
+    /// hold requests.
     fn requests(&self) -> Demand {
         let mut demand = Demand::default();
         for ResolverReport {
             is_fresh, usage, ..
-        } in self.resolver_reports.values()
+        } in self.reports.values()
         {
             demand.busy |= usage.busy && *is_fresh;
             demand.uncertain |= usage.busy && !is_fresh;
@@ -167,7 +207,7 @@ impl ResolverReplicas<'_> {
     }
 
     fn report_of(&self, resolver: &Endpoint) -> Option<&ResolverReport<'_>> {
-        self.resolver_reports.get(resolver.pod.as_deref()?)
+        self.reports.get(resolver.pod.as_deref()?)
     }
 }
 
@@ -197,9 +237,9 @@ mod tests {
     }
 
     /// The resolver `a` is ready, and `b` is shutting down.
-    fn replicas(resolver_reports: &[(&'static str, bool, Usage)]) -> ResolverReplicas<'static> {
-        let resolver_reports = resolver_reports.iter().cloned();
-        let resolver_reports = resolver_reports.map(|(pod, is_fresh, usage)| {
+    fn replicas(reports: &[(&'static str, bool, Usage)]) -> ResolverReplicas<'static> {
+        let reports = reports.iter().cloned();
+        let reports = reports.map(|(pod, is_fresh, usage)| {
             (
                 pod,
                 ResolverReport {
@@ -212,7 +252,7 @@ mod tests {
         ResolverReplicas {
             ready: vec![resolver("a")],
             terminating: vec![resolver("b")],
-            resolver_reports: resolver_reports.collect(),
+            reports: reports.collect(),
         }
     }
 
@@ -225,8 +265,8 @@ mod tests {
         }
     }
 
-    fn demand(resolver_reports: &[(&'static str, bool, Usage)]) -> Demand {
-        replicas(resolver_reports)
+    fn demand(reports: &[(&'static str, bool, Usage)]) -> Demand {
+        replicas(reports)
             .status(&[route()], &leading_to(&[]))
             .demand
     }
@@ -272,7 +312,8 @@ mod tests {
         assert_eq!(ready(&last, &taken_out, false), []);
         assert_eq!(ready(&both, &in_use, false), [resolver("a")]);
         assert_eq!(
-            [in_use, taken_out].map(|it| last.status(&[route()], &it).demand.draining),
+            [in_use, taken_out]
+                .map(|published| last.status(&[route()], &published).demand.draining),
             [true, false]
         );
     }

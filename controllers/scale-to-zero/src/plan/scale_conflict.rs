@@ -1,17 +1,23 @@
-//! Notices when someone else, usually a GitOps tool, keeps undoing our scaling.
+//! Notices when someone else, usually a GitOps tool, keeps undoing the controller's scaling.
 
-use crate::api::{Warning, names::NAME};
+use crate::{
+    api::{Reason, names::NAME},
+    model::warning::Warning,
+};
 
+/// The recent history of a workload's moves to and from zero replicas.
 #[derive(Clone, Default)]
 pub struct ScaleConflict {
     at_zero: Option<bool>,
     last_change_was_own: bool,
     zeroed_by_others: bool,
+    /// How many of the controller's changes in a row someone else has undone.
     reversals: u32,
     other_writer: String,
 }
 
 impl ScaleConflict {
+    /// Records that the controller has scaled the workload.
     pub fn record_own_scaling(&mut self, replicas: i32) {
         if self.last_change_was_own {
             self.reversals = 0;
@@ -21,27 +27,26 @@ impl ScaleConflict {
         self.zeroed_by_others = false;
     }
 
-    /// For a workload that was diverted when we last knew of it. If this is our first look, it may
-    /// have been asleep until a moment ago.
+    /// Records that the status shows the workload as diverted. If the controller has not seen its
+    /// replicas yet, the workload may have been asleep until a moment ago.
     pub fn assume_asleep(&mut self) {
         self.at_zero.get_or_insert(true);
     }
 
-    /// Whether we have seen someone else scale it to zero, and nobody has woken it since.
+    /// Whether someone else was seen to scale the workload to zero, and nobody has woken it since.
     pub fn is_zeroed_by_others(&self) -> bool {
         self.zeroed_by_others
     }
 
-    /// Says whether the workload has been woken since we last looked, and not by this ElastiService.
+    /// Records the present replicas. Returns whether anyone but this ElastiService has woken the
+    /// workload since the last call.
     pub fn observe(&mut self, replicas: i32, scaled_by: &str, busy: bool) -> bool {
         let at_zero = replicas == 0;
         let moved = self.at_zero.replace(at_zero) == Some(!at_zero);
-        // An autoscaler that puts an idle workload to sleep agrees with us.
-        if moved
-            && scaled_by != NAME
-            && (busy || !at_zero)
-            && std::mem::take(&mut self.last_change_was_own)
-        {
+        // An autoscaler that puts an idle workload to sleep agrees with the controller.
+        let disagrees = moved && scaled_by != NAME && (busy || !at_zero);
+        if disagrees && self.last_change_was_own {
+            self.last_change_was_own = false;
             self.reversals = self.reversals.saturating_add(1);
             self.other_writer = scaled_by.into();
         }
@@ -49,14 +54,17 @@ impl ScaleConflict {
         moved && !at_zero
     }
 
-    /// Once may be a person with kubectl.
+    /// The warning, from the second reversal on. A single reversal may be a person with kubectl.
     pub fn warning(&self) -> Option<Warning> {
+        if self.reversals < 2 {
+            return None;
+        }
         let message = format!(
             "{} keeps undoing our scaling; omit replicas from its manifest, or have it ignored",
             self.other_writer
         );
-        (self.reversals > 1).then_some(Warning {
-            reason: "ReplicasContested",
+        Some(Warning {
+            reason: Reason::ReplicasContested,
             message,
         })
     }

@@ -1,36 +1,43 @@
-//! Our EndpointSlices. They sit beside those that Kubernetes keeps for the Service.
+//! The controller's EndpointSlices. They sit beside those that Kubernetes keeps for the Service.
 
-use std::{net::IpAddr, sync::Arc, time::Duration};
+use std::{net::IpAddr, sync::Arc};
 
+use k8s_openapi::{
+    api::discovery::v1::{self as discovery, EndpointConditions, EndpointPort, EndpointSlice},
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
 use quintet::{
     cache::Listing,
     children::Child,
-    meta::{Key, sha256},
+    meta::{Labels, sha256},
 };
-use serde_json::{Value, json};
 
 use crate::{
-    api::names::{MANAGED_BY_CONTROLLER, MANAGED_BY_LABEL, PHASE_ANNOTATION, SERVICE_NAME_LABEL},
+    api::names::{
+        AWAKE_REPLICAS_ANNOTATION, MANAGED_BY_CONTROLLER, MANAGED_BY_LABEL, PHASE_ANNOTATION,
+        SERVICE_NAME_LABEL,
+    },
     model::{
         endpoints::{Endpoint, Family, Phase, Slice},
         route::Route,
     },
 };
 
-/// The replicas that the workload had before it slept.
-const REPLICAS_ANNOTATION: &str = "quintet.dev/awake-replicas";
 const TO_RESOLVERS: &str = "-quintet-resolver";
 const IPV6: &str = "-ipv6";
 
-/// What our slices of one Service say now.
+/// What the controller's slices of one Service say now.
 #[derive(Default)]
 pub struct PublishedSlices {
     /// Some slice is in use, and not merely kept for the connections that it has brought.
     pub is_active: bool,
+    /// Some slice leads straight to the pods.
     pub to_pods: bool,
+    /// The resolvers that are listed.
     pub resolvers: Vec<IpAddr>,
     /// Those of them that get new clients.
     pub ready_resolvers: Vec<IpAddr>,
+    /// The replicas that the workload had before it slept.
     pub awake_replicas: Option<i32>,
 }
 
@@ -46,7 +53,7 @@ impl PublishedSlices {
             }
             let replicas = slice
                 .meta
-                .annotation(REPLICAS_ANNOTATION)
+                .annotation(AWAKE_REPLICAS_ANNOTATION)
                 .and_then(|count| count.parse().ok());
             published.awake_replicas = published.awake_replicas.max(replicas);
             if let Ok(Slice {
@@ -67,75 +74,23 @@ impl PublishedSlices {
         published
     }
 
-    /// A resolver that is shutting down keeps its ports open only for as long as this holds without a break.
+    /// Whether `resolver` gets new clients. A resolver that is shutting down keeps its ports open
+    /// only for as long as this holds without a break.
     pub fn sends_clients_to(&self, resolver: &Endpoint) -> bool {
         self.ready_resolvers.contains(&resolver.address)
     }
 }
 
+/// Whether a slice of the controller's leads to resolvers, as opposed to pods.
 pub fn leads_to_resolvers(slice_name: &str) -> bool {
     slice_name.trim_end_matches(IPV6).ends_with(TO_RESOLVERS)
 }
 
-/// Where the Service should lead.
-#[derive(Debug, PartialEq)]
-pub struct Routing {
-    pub resolvers: Option<ResolverUse>,
-    /// A Service with no selector has only the endpoints that we publish.
-    pub to_pods: bool,
-    /// Endpoints that others left behind can go without leaving a gap.
-    pub delete_stale: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum ResolverUse {
-    Ready,
-    /// They get no new clients. Cilium would reset the connections of an endpoint that is not listed at all.
-    Terminating,
-}
-
-#[derive(Clone, Copy)]
-#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
-pub struct RoutingInput {
-    pub divert: bool,
-    pub in_path: bool,
-    pub can_hold: bool,
-    pub pods_published: bool,
-    /// The resolvers are in a slice, and have clients or may yet get one from a node that lags.
-    pub resolvers_in_use: bool,
-    /// How much longer the nodes need for the last change in where the Service leads.
-    pub unsettled: Duration,
-}
-
-impl Routing {
-    pub fn decide(input: RoutingInput) -> Self {
-        let RoutingInput {
-            divert,
-            in_path,
-            can_hold,
-            pods_published,
-            resolvers_in_use,
-            unsettled,
-        } = input;
-        if !divert && !in_path {
-            let resolvers = resolvers_in_use.then_some(ResolverUse::Terminating);
-            return Self {
-                resolvers,
-                to_pods: false,
-                delete_stale: true,
-            };
-        }
-        let settled = unsettled.is_zero();
-        Self {
-            resolvers: Some(ResolverUse::Ready),
-            to_pods: if can_hold {
-                pods_published && !settled
-            } else {
-                in_path || pods_published
-            },
-            delete_stale: settled && (can_hold || in_path),
-        }
-    }
+/// A slice to apply.
+#[derive(Debug)]
+pub struct WantedSlice {
+    pub name: String,
+    pub object: EndpointSlice,
 }
 
 /// The slices that lead a Service to the resolvers.
@@ -145,119 +100,149 @@ pub struct ResolverSlices<'a> {
     pub terminating: &'a [Endpoint],
     pub phase: Phase,
     pub awake_replicas: Option<i32>,
-    /// The name of the one port that ingress-nginx may see.
+    /// The name of the only port that ingress-nginx may see.
     pub ingress_port: Option<&'a str>,
 }
 
 impl ResolverSlices<'_> {
-    /// One for each of the Service's address families, with its name.
+    /// Builds a slice for each of the Service's address families.
     ///
     /// ingress-nginx reads only the slices whose names start with the Service's. For each port of
-    /// another name in them, it also dials the `targetPort`, where a resolver does not listen. So the
-    /// ports that it must not see go into slices whose names start with a digit, as no Service's does.
-    pub fn build(&self) -> Vec<(String, Value)> {
+    /// another name in them, it also dials the `targetPort`, where a resolver does not listen. So
+    /// the ports that it must not see go into slices whose names start with a digit, as no
+    /// Service's name does.
+    pub fn build(&self) -> Vec<WantedSlice> {
         let Some(Route {
             binding, families, ..
         }) = self.routes.first()
         else {
             return Vec::new();
         };
-        let (shown, hidden): (Vec<Route>, Vec<Route>) = self
-            .routes
-            .iter()
-            .cloned()
-            .partition(|route| self.ingress_port.is_none_or(|name| name == route.port.name));
+        let service = &binding.service;
+        let is_shown =
+            |route: &&Route| self.ingress_port.is_none_or(|name| name == route.port.name);
+        let (shown, hidden): (Vec<&Route>, Vec<&Route>) = self.routes.iter().partition(is_shown);
+
         let mut slices = Vec::new();
-        for (prefix, routes) in [("", shown), ("0-", hidden)]
-            .into_iter()
-            .filter(|(_, routes)| !routes.is_empty())
-        {
+        for (prefix, routes) in [("", shown), ("0-", hidden)] {
+            if routes.is_empty() {
+                continue;
+            }
             for &family in families {
-                let mut slice = slice(&routes, family, self.ready, self.terminating, |route| {
-                    Some(route.entry_port())
-                });
-                let awake_replicas = self.awake_replicas.map(|count| count.to_string());
-                slice["metadata"]["annotations"] =
-                    json!({PHASE_ANNOTATION: self.phase, REPLICAS_ANNOTATION: awake_replicas});
+                let ports = routes
+                    .iter()
+                    .map(|route| port(route, route.entry_port()))
+                    .collect();
+                let mut object = slice(service, family, ports, self.ready, self.terminating);
+                object.metadata.annotations = Some(self.annotations());
                 let suffix = if family == Family::IPv6 { IPV6 } else { "" };
-                slices.push((
-                    format!("{prefix}{}{TO_RESOLVERS}{suffix}", binding.service),
-                    slice,
-                ));
+                slices.push(WantedSlice {
+                    name: format!("{prefix}{service}{TO_RESOLVERS}{suffix}"),
+                    object,
+                });
             }
         }
         slices
     }
+
+    fn annotations(&self) -> Labels {
+        let mut annotations = Labels::from([(PHASE_ANNOTATION.into(), self.phase.to_string())]);
+        if let Some(replicas) = self.awake_replicas {
+            annotations.insert(AWAKE_REPLICAS_ANNOTATION.into(), replicas.to_string());
+        }
+        annotations
+    }
 }
 
-/// A copy of each slice of the private Service, since a named port can differ between them.
-pub fn pod_slices(routes: &[Route], private: &Listing<Slice>) -> Vec<(String, Value)> {
-    let copy = |(key, source): &(Arc<Key>, Arc<Slice>)| {
-        let service = &routes.first()?.binding.service;
-        let family = Family::of(source.ready.first()?.address);
-        let slice = slice(
-            routes,
-            family,
-            &source.ready,
-            &source.terminating,
-            |route| source.port(&route.port.name),
-        );
-        Some((
-            format!("{service}-quintet-pods-{}", &sha256(&key.name)[..8]),
-            slice,
-        ))
+/// The slices that lead a Service straight to its pods. Each slice of the `private` Service gets
+/// its own copy, since a named port can differ between them.
+pub fn pod_slices(routes: &[Route], private: &Listing<Slice>) -> Vec<WantedSlice> {
+    let Some(Route { binding, .. }) = routes.first() else {
+        return Vec::new();
     };
-    private.iter().filter_map(copy).collect()
+    let service = &binding.service;
+    let mut slices = Vec::new();
+    for (key, source) in private {
+        let Some(first) = source.ready.first() else {
+            continue;
+        };
+        let ports = routes
+            .iter()
+            .filter_map(|route| Some(port(route, source.port(&route.port.name)?)))
+            .collect();
+        slices.push(WantedSlice {
+            name: format!("{service}-quintet-pods-{}", &sha256(&key.name)[..8]),
+            object: slice(
+                service,
+                Family::of(first.address),
+                ports,
+                &source.ready,
+                &source.terminating,
+            ),
+        });
+    }
+    slices
 }
 
 fn slice(
-    routes: &[Route],
+    service: &str,
     family: Family,
+    ports: Vec<EndpointPort>,
     ready: &[Endpoint],
     terminating: &[Endpoint],
-    number: impl Fn(&Route) -> Option<u16>,
-) -> Value {
-    let ports = routes.iter().filter_map(|route| {
-        Some(json!({"name": route.port.name, "port": number(route)?, "appProtocol": route.port.app_protocol}))
-    });
-    let endpoints = ready
-        .iter()
-        .map(|it| (it, true))
-        .chain(terminating.iter().map(|it| (it, false)));
-    // Traefik skips an endpoint that has no conditions, and a Local traffic policy goes by the node.
-    let endpoints = endpoints
-        .filter(|(it, _)| Family::of(it.address) == family)
-        .map(|(endpoint, is_ready)| {
-            json!({
-                "addresses": [endpoint.address],
-                "nodeName": endpoint.node,
-                "conditions": {"ready": is_ready, "serving": true, "terminating": !is_ready},
-            })
-        });
-    json!({
-        "metadata": {"labels": {
-            SERVICE_NAME_LABEL: routes.first().map(|route| &route.binding.service),
-            MANAGED_BY_LABEL: MANAGED_BY_CONTROLLER,
-        }},
-        "addressType": family,
-        "ports": ports.collect::<Vec<_>>(),
-        "endpoints": endpoints.collect::<Vec<_>>(),
-    })
+) -> EndpointSlice {
+    let mut endpoints = Vec::new();
+    for (sources, is_ready) in [(ready, true), (terminating, false)] {
+        let of_family = sources
+            .iter()
+            .filter(|source| Family::of(source.address) == family);
+        endpoints.extend(of_family.map(|source| endpoint(source, is_ready)));
+    }
+    let labels = Labels::from([
+        (SERVICE_NAME_LABEL.into(), service.into()),
+        (MANAGED_BY_LABEL.into(), MANAGED_BY_CONTROLLER.into()),
+    ]);
+    EndpointSlice {
+        metadata: ObjectMeta {
+            labels: Some(labels),
+            ..ObjectMeta::default()
+        },
+        address_type: family.to_string(),
+        ports: Some(ports),
+        endpoints,
+    }
+}
+
+fn port(route: &Route, number: u16) -> EndpointPort {
+    EndpointPort {
+        name: Some(route.port.name.clone()),
+        port: Some(number.into()),
+        app_protocol: route.port.app_protocol.clone(),
+        protocol: None,
+    }
+}
+
+fn endpoint(source: &Endpoint, is_ready: bool) -> discovery::Endpoint {
+    discovery::Endpoint {
+        addresses: vec![source.address.to_string()],
+        // A Local traffic policy goes by the node.
+        node_name: source.node.clone(),
+        // Traefik skips an endpoint that has no conditions.
+        conditions: Some(EndpointConditions {
+            ready: Some(is_ready),
+            serving: Some(true),
+            terminating: Some(!is_ready),
+        }),
+        ..discovery::Endpoint::default()
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::model::route::{Port, tests::route};
-
-    const ASLEEP: RoutingInput = RoutingInput {
-        divert: true,
-        in_path: false,
-        can_hold: true,
-        pods_published: false,
-        resolvers_in_use: true,
-        unsettled: Duration::ZERO,
-    };
 
     fn slices<'a>(routes: &'a [Route], ready: &'a [Endpoint]) -> ResolverSlices<'a> {
         ResolverSlices {
@@ -279,85 +264,7 @@ mod tests {
     }
 
     #[test]
-    fn a_service_with_no_selector_always_leads_somewhere() {
-        let steady = RoutingInput {
-            divert: false,
-            in_path: true,
-            ..ASLEEP
-        };
-        let returned = RoutingInput {
-            pods_published: true,
-            unsettled: Duration::from_secs(1),
-            ..steady
-        };
-        for (input, to_pods, delete_stale) in [
-            (steady, false, true),
-            (
-                RoutingInput {
-                    can_hold: false,
-                    ..steady
-                },
-                true,
-                true,
-            ),
-            (returned, true, false),
-            (
-                RoutingInput {
-                    unsettled: Duration::ZERO,
-                    ..returned
-                },
-                false,
-                true,
-            ),
-        ] {
-            assert_eq!(
-                Routing::decide(input),
-                Routing {
-                    resolvers: Some(ResolverUse::Ready),
-                    to_pods,
-                    delete_stale
-                }
-            );
-        }
-    }
-
-    #[test]
-    fn kubeelastis_slice_stays_until_ours_leads_somewhere() {
-        assert!(Routing::decide(ASLEEP).delete_stale);
-        assert!(
-            !Routing::decide(RoutingInput {
-                can_hold: false,
-                ..ASLEEP
-            })
-            .delete_stale
-        );
-        assert!(
-            !Routing::decide(RoutingInput {
-                unsettled: Duration::from_secs(1),
-                ..ASLEEP
-            })
-            .delete_stale
-        );
-    }
-
-    #[test]
-    fn resolvers_stay_listed_as_terminating_while_they_have_clients() {
-        let awake = RoutingInput {
-            divert: false,
-            ..ASLEEP
-        };
-        assert_eq!(
-            Routing::decide(awake).resolvers,
-            Some(ResolverUse::Terminating)
-        );
-        assert_eq!(
-            Routing::decide(RoutingInput {
-                resolvers_in_use: false,
-                ..awake
-            })
-            .resolvers,
-            None
-        );
+    fn a_terminating_resolver_is_still_serving() {
         let routes = [route()];
         let terminating = [resolver("192.0.2.1")];
         let built = ResolverSlices {
@@ -366,7 +273,7 @@ mod tests {
         }
         .build();
         assert_eq!(
-            built[0].1["endpoints"][0]["conditions"],
+            json!(built[0].object)["endpoints"][0]["conditions"],
             json!({"ready": false, "serving": true, "terminating": true})
         );
     }
@@ -379,15 +286,15 @@ mod tests {
         }];
         let slices = slices(&routes, &["192.0.2.1", "2001:db8::1"].map(resolver)).build();
         assert_eq!(
-            [&slices[0].0, &slices[1].0],
+            [&slices[0].name, &slices[1].name],
             ["web-quintet-resolver", "web-quintet-resolver-ipv6"]
         );
         let conditions = json!({"ready": true, "serving": true, "terminating": false});
         assert_eq!(
-            slices[1].1["endpoints"],
+            json!(slices[1].object)["endpoints"],
             json!([{"addresses": ["2001:db8::1"], "nodeName": "n", "conditions": conditions}])
         );
-        assert_eq!(slices[1].1["addressType"], "IPv6");
+        assert_eq!(json!(slices[1].object)["addressType"], "IPv6");
     }
 
     #[test]
@@ -408,10 +315,9 @@ mod tests {
         .build();
         let summary: Vec<_> = built
             .iter()
-            .map(|(name, slice)| json!([name, slice["ports"]]))
+            .map(|slice| json!([slice.name, slice.object.ports]))
             .collect();
-        let port =
-            |name: &str, number: u16| json!([{"name": name, "port": number, "appProtocol": null}]);
+        let port = |name: &str, number: u16| json!([{"name": name, "port": number}]);
         let shown = json!(["web-quintet-resolver", port("http", 10_000)]);
         assert_eq!(
             summary,
@@ -420,6 +326,6 @@ mod tests {
                 json!(["0-web-quintet-resolver", port("metrics", 10_001)])
             ]
         );
-        assert!(built.iter().all(|(name, _)| leads_to_resolvers(name)));
+        assert!(built.iter().all(|slice| leads_to_resolvers(&slice.name)));
     }
 }

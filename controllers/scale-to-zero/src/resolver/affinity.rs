@@ -15,7 +15,8 @@ const GENERATION: usize = 5_000;
 /// A silent client is forgotten after the longest `timeoutSeconds` that Kubernetes allows.
 const TIMEOUT: Duration = Duration::from_hours(24);
 
-/// The pod that each client of a service went to last, and when. A client meets the same pod on all ports.
+/// The pod that each client of a service went to last, and when. A client meets the same pod on all
+/// ports.
 #[derive(Default)]
 pub struct Affinity {
     recent: HashMap<IpAddr, (IpAddr, Instant)>,
@@ -23,7 +24,8 @@ pub struct Affinity {
 }
 
 impl Affinity {
-    /// A client stays with its pod while that is among `pods`. Otherwise it gets the one of the highest weight.
+    /// Picks the pod for `client`: its last one while that is among `pods`, and otherwise the one
+    /// with the highest weight.
     pub fn choose(
         &mut self,
         client: IpAddr,
@@ -59,7 +61,8 @@ fn octets(address: IpAddr) -> [u8; 16] {
 mod tests {
     use super::*;
 
-    /// How many of 256 neighbouring clients go to each of three pods, when those in `ready` are on offer.
+    /// How many of 256 neighbouring clients go to each of three pods, when those in `ready` are on
+    /// offer.
     fn spread(affinity: &mut Affinity, ready: &[u8]) -> [usize; 3] {
         let mut clients = [0; 3];
         for client in 0..=255 {

@@ -19,10 +19,11 @@ use tokio::{
 };
 
 use super::{
-    Shared,
     metrics::METRICS,
     quota::Permit,
+    refusal::Refusal,
     service_state::{ReleasePermit, ServiceState},
+    shared::Shared,
 };
 use crate::{
     api::tuning::Dial,
@@ -30,40 +31,29 @@ use crate::{
 };
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(1);
-/// An address that failed is passed over for this long, if there is another.
+/// How long an address that failed is skipped, if there is another.
 const FAILURE_PENALTY: Duration = Duration::from_secs(3);
 const REDIAL_PAUSE: Duration = Duration::from_millis(25);
 
-/// Why a request gets no response from a pod.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Refusal {
-    Full,
-    TimedOut,
-    ClientLeft,
-    /// The controller has found that no pod is going to be ready.
-    StartFailed,
-    /// The pod may have had the request, and closed the connection.
-    NoAnswer,
-    /// This and the following are for the shared port, where no pod can be left to decide.
-    NoRoute,
-    Malformed,
-    HeadTooLarge,
-}
-
+/// One TCP port of one Service, as this resolver serves it.
 pub struct Backend {
     pub service: Arc<ServiceState>,
     pub state: watch::Sender<BackendState>,
     shared: Arc<Shared>,
-    /// tokio's mutex is fair, so those who wait for it are the queue. Only its holder dials.
+    /// The queue of held requests: tokio's mutex is fair, so its waiters keep their order. Only the
+    /// request that holds the lock dials a pod.
     queue: tokio::sync::Mutex<()>,
+    /// When a connection to each address last failed.
     failures: Mutex<HashMap<SocketAddr, Instant>>,
+    /// The round-robin counter.
     rotation: AtomicUsize,
     /// Since when requests have waited with no pod to go to.
     cold_since: Mutex<Option<Instant>>,
-    /// When the port was retired, by our own clock.
+    /// When the port was retired, by this resolver's clock.
     retired_at: Mutex<Option<Instant>>,
 }
 
+/// The part of a backend whose changes tasks wait for.
 pub struct BackendState {
     pub route: Arc<Route>,
     pub rules: Arc<ProbeRules>,
@@ -71,6 +61,7 @@ pub struct BackendState {
     pub published: Vec<SocketAddr>,
     /// Pods that have passed their own probes before Kubernetes has noticed.
     pub early: BTreeSet<SocketAddr>,
+    /// How many requests are in the queue.
     pub waiting: usize,
     /// `None` while no slice of the Service leads to this port.
     pub phase: Option<Phase>,
@@ -79,6 +70,7 @@ pub struct BackendState {
 }
 
 impl Backend {
+    /// A backend with no pods, to which no slice leads yet.
     pub fn new(route: Route, service: Arc<ServiceState>, shared: Arc<Shared>) -> Self {
         let rules = compile(&route);
         let route = Arc::new(route);
@@ -103,23 +95,29 @@ impl Backend {
         }
     }
 
+    /// The current route.
     pub fn route(&self) -> Arc<Route> {
         self.state.borrow().route.clone()
     }
 
+    /// Replaces the route, and compiles its probe rules, if it has changed.
     pub fn set_route(&self, route: &Route) {
         if *self.route() != *route {
             *self.retired_at.lock() = route.retired.map(|_| Instant::now());
             let rules = compile(route);
-            self.state
-                .send_modify(|state| (state.route, state.rules) = (Arc::new(route.clone()), rules));
+            self.state.send_modify(|state| {
+                state.route = Arc::new(route.clone());
+                state.rules = rules;
+            });
         }
     }
 
+    /// Replaces the ready endpoints.
     pub fn publish(&self, addresses: Vec<SocketAddr>) {
         self.state.send_modify(|state| state.published = addresses);
     }
 
+    /// Whether there is a ready endpoint.
     pub fn has_pods(&self) -> bool {
         !self.state.borrow().published.is_empty()
     }
@@ -129,7 +127,7 @@ impl Backend {
         self.addresses(&self.state.borrow()).contains(&address)
     }
 
-    /// Ends once the lane no longer leads to `address`.
+    /// Waits until the backend no longer leads to `address`.
     pub async fn until_gone(&self, address: SocketAddr) {
         let _ = self
             .state
@@ -143,6 +141,7 @@ impl Backend {
         self.shared.shutting_down.is_cancelled()
     }
 
+    /// Records the phase that the controller has announced, and wakes the reporter if it is new.
     pub fn set_phase(&self, phase: Option<Phase>) {
         if self
             .state
@@ -152,7 +151,8 @@ impl Backend {
         }
     }
 
-    /// Whether the Service leads here. A node may act on a new slice before we have seen it.
+    /// Whether the Service leads to this port. A node may act on a new slice before the resolver
+    /// has seen it, so this waits for up to the settle time.
     pub async fn is_routed(&self) -> bool {
         self.until_settled(|state| state.phase.is_some()).await
     }
@@ -168,13 +168,13 @@ impl Backend {
             .unwrap_or(false)
     }
 
-    /// Whether a new connection to the Service would find the pods without us.
+    /// Whether a new connection to the Service would find the pods without the resolver.
     pub fn can_be_bypassed(&self) -> bool {
         let state = self.state.borrow();
         state.route.retired.is_some() || (!state.route.in_path && !state.published.is_empty())
     }
 
-    /// Whether requests wait for a pod that its own probes could show to be ready.
+    /// Whether the prober should look for pods that pass their probes before they are published.
     pub fn wants_early_release(&self, state: &BackendState) -> bool {
         let allowed = state
             .route
@@ -189,6 +189,7 @@ impl Backend {
             && self.dial(&state.route) == Dial::Pods
     }
 
+    /// Starts the hold timeout for a request of `client`.
     pub fn begin_request(&self, client: IpAddr) -> PendingRequest<'_> {
         let hold_timeout = self
             .route()
@@ -209,7 +210,8 @@ impl Backend {
         route.tuning.dial.unwrap_or(self.shared.limits.dial)
     }
 
-    /// Pods rather than their Service, whose routing lags their readiness.
+    /// The addresses to which a new request may go. Pods are preferred to their Service, whose
+    /// routing lags behind their readiness.
     fn addresses<'a>(
         &self,
         BackendState {
@@ -226,12 +228,15 @@ impl Backend {
         };
         match self.dial(route) {
             _ if route.retired.is_some() => service(route.public_ip),
-            Dial::Service => service(route.private_ip.filter(|_| !published.is_empty())),
+            Dial::Service if published.is_empty() => Cow::Borrowed(&[]),
+            Dial::Service => service(route.private_ip),
             Dial::Pods if published.is_empty() => early.iter().copied().collect(),
             Dial::Pods => published.into(),
         }
     }
 
+    /// Chooses `preferred`, else the client's own pod under session affinity, else the next pod in
+    /// turn. If all have failed lately, it chooses the one that failed longest ago, after a pause.
     fn pick(&self, client: IpAddr, preferred: Option<SocketAddr>) -> Option<SocketAddr> {
         let state = self.state.borrow();
         let addresses = self.addresses(&state);
@@ -270,6 +275,7 @@ impl Backend {
         })
     }
 
+    /// Waits, at the head of the queue, for a pod and for room in the release window.
     async fn until_pick(
         &self,
         client: IpAddr,
@@ -286,7 +292,8 @@ impl Backend {
                 let _ = changes.changed().await;
                 continue;
             }
-            // A retired port dials the Service, which on a node that lags still leads to a resolver.
+            // A retired port dials the Service, which on a node that lags still leads to a
+            // resolver.
             let retired_at = *self.retired_at.lock();
             if let Some(retired_at) = retired_at {
                 sleep_until(retired_at + self.shared.limits.settle_time).await;
@@ -300,20 +307,17 @@ impl Backend {
     }
 }
 
-/// A retired port answers for nobody.
+/// Compiles the route's probe rules. A retired port has none.
 fn compile(route: &Route) -> Arc<ProbeRules> {
-    Arc::new(
-        ProbeRules::compile(if route.retired.is_some() {
-            &[]
-        } else {
-            &route.probe_rules
-        })
-        .0,
-    )
+    if route.retired.is_some() {
+        return Arc::default();
+    }
+    let (rules, _problems) = ProbeRules::compile(&route.probe_rules);
+    Arc::new(rules)
 }
 
-/// One request's claim on a pod. It joins the queue only if it has to, and keeps its turn until
-/// it is [`Self::dispatched`].
+/// A request that has not been given to a pod yet. It joins the queue only if it has to wait, and
+/// stays at the head of the queue until it is [`Self::dispatched`].
 pub struct PendingRequest<'a> {
     backend: &'a Backend,
     client: IpAddr,
@@ -324,13 +328,13 @@ pub struct PendingRequest<'a> {
 }
 
 impl PendingRequest<'_> {
-    /// Makes it time out where it would have joined the queue.
+    /// Makes the request time out where it would have joined the queue.
     pub fn without_waiting(mut self) -> Self {
         self.deadline = Instant::now();
         self
     }
 
-    /// An address to try, which is `preferred` if that will do.
+    /// Waits for an address to try, which is `preferred` if that is usable.
     pub async fn address(&mut self, preferred: Option<SocketAddr>) -> Result<SocketAddr, Refusal> {
         let backend = self.backend;
         let client = self.client;
@@ -341,12 +345,13 @@ impl PendingRequest<'_> {
             if Instant::now() >= self.deadline {
                 return Err(Refusal::TimedOut);
             }
-            // Either the controller hears of this request and keeps or wakes the pods, or they are seen to stop.
+            // Either the controller hears of this request and keeps or wakes the pods, or the
+            // resolver sees them stop.
             backend.service.set_served(false);
             backend.until_settled(|state| !pods_may_stop(state)).await;
         }
-        let may_pass = !self.has_failed && backend.state.borrow().waiting == 0;
-        if may_pass && let Some(address) = backend.pick(client, preferred) {
+        let may_skip_queue = !self.has_failed && backend.state.borrow().waiting == 0;
+        if may_skip_queue && let Some(address) = backend.pick(client, preferred) {
             return Ok(address);
         }
         if Instant::now() >= self.deadline {
@@ -378,7 +383,7 @@ impl PendingRequest<'_> {
         }
     }
 
-    /// Nothing has been sent when this fails, so the request simply goes back to waiting.
+    /// Connects to `address`. Nothing has been sent if that fails, so the request can wait again.
     pub async fn connect(&mut self, address: SocketAddr) -> Option<TcpStream> {
         let Ok(Ok(socket)) = timeout(CONNECT_LIMIT, TcpStream::connect(address)).await else {
             self.failed(address);
@@ -388,23 +393,23 @@ impl PendingRequest<'_> {
         Some(socket)
     }
 
+    /// Records that `address` could not be used.
     pub fn failed(&mut self, address: SocketAddr) {
         self.has_failed = true;
         self.backend.failures.lock().insert(address, Instant::now());
     }
 
-    /// Lets the next in line go on. A request that had to wait counts against the release window.
+    /// Leaves the queue, so that the next request goes on. A request that had to wait gets a
+    /// permit, which counts against the release window.
     pub fn dispatched(&mut self) -> Option<ReleasePermit> {
         self.backend.service.set_served(true);
-        let release_permit = self
-            .queued
-            .as_ref()
-            .map(|_| self.backend.service.released());
-        let cold_since = release_permit
-            .as_ref()
-            .and_then(|_| self.backend.cold_since.lock().take());
-        if let Some(since) = cold_since {
-            METRICS.cold_start(&self.backend.route(), since.elapsed());
+        let mut release_permit = None;
+        if self.queued.is_some() {
+            release_permit = Some(self.backend.service.released());
+            let cold_since = self.backend.cold_since.lock().take();
+            if let Some(since) = cold_since {
+                METRICS.cold_start(&self.backend.route(), since.elapsed());
+            }
         }
         self.queue_head = None;
         self.queued = None;
@@ -412,6 +417,7 @@ impl PendingRequest<'_> {
     }
 }
 
+/// A place in a backend's queue, which is counted until it is dropped.
 struct Queued<'a> {
     backend: &'a Backend,
     permit: Option<Permit>,

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::{
-    backend::Refusal,
     quota::{Permit, Share},
+    refusal::Refusal,
 };
 
-/// The unit of the quota. What fits in one is free, so ordinary requests never need any.
+/// The unit of the quota. A buffer that fits in one page is free, so ordinary requests use none.
 pub const PAGE: usize = 16 << 10;
 
 /// The charge for one buffer, which ends when this is dropped.
@@ -17,6 +17,7 @@ pub struct BufferCharge {
 }
 
 impl BufferCharge {
+    /// A charge of nothing against `pages`.
     pub fn new(pages: &Arc<Share>) -> Self {
         Self {
             pages: pages.clone(),

@@ -1,4 +1,5 @@
-//! Keeps a lane and a listening socket for each route, and tells the lanes where their pods are.
+//! Keeps a backend and a listening socket for each route, and tells the backends where their pods
+//! are.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
@@ -21,10 +22,10 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Shared,
     backend::Backend,
     listening, prober,
-    relay::{EntryPoint, serve},
+    relay::{origin::EntryPoint, serve},
+    shared::Shared,
     socket,
     table::BackendTable,
 };
@@ -34,11 +35,12 @@ use crate::model::{
 };
 
 const REBIND_PAUSE: Duration = Duration::from_secs(1);
-/// Going through all routes, and reporting all ports, takes the longer the more there are. Changes
-/// of routes that come within this many times that share the next round. Endpoints never wait.
+/// A resync goes through all routes and reports all ports, so it takes longer the more there are.
+/// The next resync waits this many times as long as the last took. Endpoints never wait.
 const RESYNC_PAUSE_FACTOR: u32 = 30;
 const LONGEST_RESYNC_PAUSE: Duration = Duration::from_secs(1);
 
+/// The task that follows routes and slices.
 pub struct Listeners {
     pub shared: Arc<Shared>,
     pub table: Arc<BackendTable>,
@@ -52,6 +54,7 @@ pub struct Listeners {
     pub ports: watch::Sender<Option<BTreeSet<u16>>>,
 }
 
+/// One open port, with the tasks that accept its clients and probe its pods.
 struct Listener {
     backend: Arc<Backend>,
     service: Key,
@@ -59,38 +62,41 @@ struct Listener {
     _tasks: [AbortOnDropHandle<()>; 2],
 }
 
-/// What has changed since the last look.
+/// What has changed since the loop last ran.
 #[derive(Default)]
 struct Changes {
     everything: bool,
     services: HashSet<Key>,
 }
 
+/// The changes that the caches have announced, and the loop has yet to act on.
+#[derive(Default)]
+struct PendingChanges {
+    changes: Mutex<Changes>,
+    arrived: Notify,
+}
+
+impl PendingChanges {
+    fn add_everything(&self) {
+        self.changes.lock().everything = true;
+        self.arrived.notify_one();
+    }
+
+    fn add_service(&self, service: Key) {
+        self.changes.lock().services.insert(service);
+        self.arrived.notify_one();
+    }
+
+    fn take(&self) -> Changes {
+        std::mem::take(&mut *self.changes.lock())
+    }
+}
+
 impl Listeners {
-    /// While a cache cannot be read, as after an uninstall has removed our role, the lanes keep
-    /// what they last knew.
+    /// Follows the caches for ever. While a cache cannot be read, as after an uninstall has removed
+    /// the resolver's role, the backends keep what they last knew.
     pub async fn run(self) {
-        let changes = Arc::new(Mutex::new(Changes::default()));
-        let changed = Arc::new(Notify::new());
-        let announce = {
-            let changes = changes.clone();
-            let changed = changed.clone();
-            move |service: Option<Key>| {
-                match service {
-                    Some(service) => drop(changes.lock().services.insert(service)),
-                    None => changes.lock().everything = true,
-                }
-                changed.notify_one();
-            }
-        };
-        let [on_routes, on_slice, on_slices] = std::array::from_fn(|_| announce.clone());
-        self.routes.on_any_change(move || on_routes(None));
-        self.slices.on_change(move |change| {
-            change
-                .sides()
-                .for_each(|it| on_slice(Some(change.key.sibling(&it.service))))
-        });
-        self.slices.on_synced(move || on_slices(None));
+        let pending = self.subscribe();
 
         let mut ports = BTreeMap::new();
         let mut shared_port = None;
@@ -101,7 +107,7 @@ impl Listeners {
             let Changes {
                 everything,
                 services,
-            } = std::mem::take(&mut *changes.lock());
+            } = pending.take();
             let started = Instant::now();
             is_resync_due |= everything;
             let everything = is_resync_due && started >= next_resync;
@@ -115,21 +121,20 @@ impl Listeners {
                 complete = self.follow_routes(&mut ports)
                     && shared_port.is_some() == self.route_header.is_some();
             }
-            let is_affected = |port: &&Listener| {
-                services.contains(&port.service) || services.contains(&port.private_service)
-            };
-            ports
-                .values()
-                .filter(|port| everything || is_affected(port))
-                .for_each(|port| self.follow_slices(port));
+            for port in ports.values() {
+                if everything
+                    || services.contains(&port.service)
+                    || services.contains(&port.private_service)
+                {
+                    self.follow_slices(port);
+                }
+            }
             if everything {
-                self.ports.send_replace(Some(
-                    ports
-                        .keys()
-                        .copied()
-                        .chain(shared_port.as_ref().map(|_| HEADER_PORT))
-                        .collect(),
-                ));
+                let mut open: BTreeSet<u16> = ports.keys().copied().collect();
+                if shared_port.is_some() {
+                    open.insert(HEADER_PORT);
+                }
+                self.ports.send_replace(Some(open));
                 self.shared.report_due.notify_one();
                 let pause = if complete {
                     (started.elapsed() * RESYNC_PAUSE_FACTOR).min(LONGEST_RESYNC_PAUSE)
@@ -140,12 +145,29 @@ impl Listeners {
                 next_resync = Instant::now() + pause;
             }
             tokio::select! {
-                () = changed.notified() => {}
+                () = pending.arrived.notified() => {}
                 () = sleep_until(next_resync), if is_resync_due => {}
             }
         }
     }
 
+    /// Starts to collect the changes of routes and slices.
+    fn subscribe(&self) -> Arc<PendingChanges> {
+        let pending = Arc::new(PendingChanges::default());
+        let on_route = pending.clone();
+        self.routes.on_any_change(move || on_route.add_everything());
+        let on_slice = pending.clone();
+        self.slices.on_change(move |change| {
+            for slice in change.sides() {
+                on_slice.add_service(change.key.sibling(&slice.service));
+            }
+        });
+        let on_synced = pending.clone();
+        self.slices.on_synced(move || on_synced.add_everything());
+        pending
+    }
+
+    /// Tells one backend its pods and its phase.
     fn follow_slices(
         &self,
         Listener {
@@ -172,7 +194,8 @@ impl Listeners {
         }
     }
 
-    /// Says whether every route has its socket. Connections to a port that is closed live on.
+    /// Opens and closes ports to match the routes, and returns whether every route has its socket.
+    /// Connections to a port that is closed live on.
     fn follow_routes(&self, ports: &mut BTreeMap<u16, Listener>) -> bool {
         let Ok(stored) = self.routes.list(None) else {
             return false;
@@ -233,6 +256,7 @@ impl Listeners {
     }
 }
 
+/// Serves each client of `socket`, until the resolver closes its ports.
 pub async fn accept(shared: Arc<Shared>, socket: TcpListener, entry: EntryPoint) {
     while let Some((client, peer)) = shared
         .closing

@@ -15,7 +15,7 @@ use crate::model::endpoints::Phase;
 const INTERVAL: Duration = Duration::from_millis(200);
 const CONNECT_LIMIT: Duration = Duration::from_secs(1);
 
-/// Keeps the lane's `listening` current, and tells the reporter through `report_due`.
+/// Keeps the backend's `listening` count current, and wakes the reporter when it changes.
 pub async fn run(backend: Arc<Backend>, report_due: Arc<Notify>) {
     let mut state = backend.state.subscribe();
     let mut open = BTreeSet::new();

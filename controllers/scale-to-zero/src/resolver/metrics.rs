@@ -7,9 +7,10 @@ use http::{Method, StatusCode};
 use prometheus_client::metrics::{counter::Counter, gauge::Gauge, histogram::Histogram};
 use quintet::{meta::Key, telemetry::ObjectMetric};
 
-use super::backend::Refusal;
+use super::refusal::Refusal;
 use crate::model::route::Route;
 
+/// The resolver's metrics, which are registered at first use.
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
     held: ObjectMetric::register(
         "elasti_resolver_queued_count",
@@ -46,6 +47,7 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
     ),
 });
 
+/// The metric families. Their series are dropped with their ElastiService.
 pub struct Metrics {
     held: ObjectMetric<Gauge>,
     requests: ObjectMetric<Histogram>,
@@ -56,21 +58,24 @@ pub struct Metrics {
 }
 
 impl Metrics {
+    /// The gauge of the requests that wait for a pod.
     pub fn held(&self, route: &Route) -> Gauge {
         self.held.series(&route.owner, &labels(route))
     }
 
+    /// Records how long the first request waited for a pod.
     pub fn cold_start(&self, route: &Route, took: Duration) {
         self.cold_starts
             .series(&route.owner, &labels(route))
             .observe(took.as_secs_f64());
     }
 
+    /// Records a connection that was closed at a limit.
     pub fn refused_connection(&self, route: &Route) {
         self.refused.series(&route.owner, &labels(route)).inc();
     }
 
-    /// Records a client that a `NetworkPolicy` keeps out.
+    /// Records a client that a NetworkPolicy keeps out.
     pub fn denied(&self, route: &Route) {
         self.denied.series(&route.owner, &labels(route)).inc();
     }
@@ -121,6 +126,7 @@ impl Metrics {
             .observe(took.as_secs_f64());
     }
 
+    /// Records a request that was routed by header.
     pub fn lookup(&self, found: bool) {
         let outcome = if found { "cache-hit" } else { "error" };
         self.lookups
@@ -128,6 +134,7 @@ impl Metrics {
             .inc();
     }
 
+    /// Drops the series of the ElastiService `owner`.
     pub fn forget(&self, owner: &Key) {
         self.held.forget(owner);
         self.requests.forget(owner);

@@ -1,34 +1,39 @@
-//! The resolver: the proxy that stands in for sleeping services.
+//! The resolver: the proxy that takes a sleeping service's requests and holds them.
 //!
 //! ```text
-//! listeners -> admission -> relay -> lane (queue, pick a pod) -> pod
-//!                                      ^ endpoints, and the scout's early ones
+//! listeners -> admission -> relay -> backend (queue, pick a pod) -> pod
+//!                                       ^ ready endpoints, and pods that the prober finds sooner
 //! ```
+//!
+//! The resolver learns its ports from routes and its pods from EndpointSlices. [`reporter`] tells
+//! the controller which services have requests.
 
 mod admission;
 mod affinity;
 mod backend;
 mod buffer_charge;
+pub mod limits;
 mod listeners;
 mod listening;
 mod metrics;
-mod options;
 mod prober;
 mod quota;
+mod refusal;
 mod relay;
 mod reporter;
 mod service_state;
+mod shared;
 mod socket;
 mod table;
 #[cfg(test)]
 mod tests;
 
 use std::{
+    net::IpAddr,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
-    time::Duration,
 };
 
 use quintet::{
@@ -37,157 +42,46 @@ use quintet::{
     children::Ownership,
     meta::{Key, kinds},
 };
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::{
-    sync::{Notify, watch},
-    time::{Instant, sleep, timeout},
-};
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio::sync::watch;
 
 use self::{
-    admission::{Admission, SnapshotUpdater},
-    listeners::Listeners,
-    options::Limits,
-    quota::Quota,
-    reporter::Reporter,
-    table::BackendTable,
+    admission::updater::SnapshotUpdater, limits::Limits, listeners::Listeners, reporter::Reporter,
+    shared::Shared, table::BackendTable,
 };
 use crate::{
     api::names::NAME,
-    model::{
-        endpoints::Slice,
-        route::{PORTS, Route},
-    },
+    model::{endpoints::Slice, route::Route},
 };
 
-pub use self::options::Options;
-
-/// How long a shutdown with no clients waits for the controller to take us out of its slices. It may be down, or
-/// have no other resolver to put there.
-const UNROUTE_LIMIT: Duration = Duration::from_mins(5);
-const DRAIN_POLL: Duration = Duration::from_millis(100);
-
-/// What all of the process's connections share.
-struct Shared {
-    limits: Limits,
-    admission: Admission,
-    held: Arc<Quota>,
-    connections: Arc<Quota>,
-    pages: Arc<Quota>,
-    /// Tells the reporter that there may be something to report.
-    report_due: Arc<Notify>,
-    /// From SIGTERM on, clients are asked to connect anew.
-    shutting_down: CancellationToken,
-    /// Once no new client can be sent here, the ports are closed.
-    closing: CancellationToken,
-    open: TaskTracker,
+/// How one resolver process is set up.
+pub struct Config {
+    pub pod_name: String,
+    pub pod_uid: String,
+    pub pod_ips: Vec<IpAddr>,
+    /// The address on which the services' ports are opened. `None` means all addresses.
+    pub listen_ip: Option<IpAddr>,
+    /// The header that names the Service on the shared port. `None` leaves that port closed.
+    pub route_header: Option<http::HeaderName>,
+    pub limits: Limits,
 }
 
-impl Shared {
-    fn new(limits: Limits, shutting_down: CancellationToken) -> Arc<Self> {
-        let held = Quota::new(limits.max_held);
-        let connections = Quota::new(limits.max_connections);
-        let pages = Quota::new(
-            limits
-                .max_buffered_mib
-                .saturating_mul((1 << 20) / buffer_charge::PAGE),
-        );
-        let closing = CancellationToken::new();
-        let open = TaskTracker::new();
-        let admission = Admission::new(&limits);
-        Arc::new(Self {
-            limits,
-            admission,
-            held,
-            connections,
-            pages,
-            report_due: Arc::default(),
-            shutting_down,
-            closing,
-            open,
-        })
-    }
-
-    /// Ends after SIGTERM, once `is_routed` has turned false and our requests are through.
-    async fn drain(&self, is_routed: impl Fn() -> bool) {
-        self.shutting_down.cancelled().await;
-        let limit = Instant::now() + UNROUTE_LIMIT;
-        let is_needed = || is_routed() && (Instant::now() < limit || !self.open.is_empty());
-        loop {
-            until(|| !is_needed()).await;
-            if timeout(self.limits.settle_time, until(is_needed))
-                .await
-                .is_err()
-            {
-                break;
-            }
-        }
-        self.closing.cancel();
-        self.open.close();
-        let Some(drain_timeout) = self.limits.drain_timeout else {
-            return self.open.wait().await;
-        };
-        loop {
-            until(|| self.held.used() == 0).await;
-            if timeout(drain_timeout, self.open.wait()).await.is_ok() {
-                return;
-            }
-            if self.held.used() == 0 {
-                return tracing::warn!(
-                    "closing {} connections that outlasted --drain-timeout",
-                    self.connections.used()
-                );
-            }
-        }
-    }
-}
-
-async fn until(holds: impl Fn() -> bool) {
-    while !holds() {
-        sleep(DRAIN_POLL).await;
-    }
-}
-
-pub async fn run(options: Options) -> anyhow::Result<()> {
-    let admin_port = options.common.admin_address.port();
-    anyhow::ensure!(
-        !PORTS.contains(&admin_port),
-        "--admin-address cannot have port {admin_port}: {} to {} are for services",
-        PORTS.start,
-        PORTS.end - 1
-    );
-    // The usual soft limit of 1,024 open files is far below our own limits.
-    let most = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: most,
-            maximum: most,
-        },
-    );
-
-    let mut app = App::new(NAME, &options.common).await?;
-    // The drain bounds itself, and the pod's grace period bounds it from outside.
-    app.drain_timeout = Duration::MAX;
-    let routes = app.cache(
-        app.watch_own(kinds::CONFIG_MAP)
-            .labelled(Route::ownership(&app.instance).selector()),
-    );
-    let slices: Cache<Slice> = app.cache(
-        app.watch(kinds::ENDPOINT_SLICE)
-            .labelled(Ownership::by_owner_reference(NAME).selector()),
-    );
+/// Starts the resolver's caches, and has `app` run the proxy until it has drained.
+pub fn start(app: &mut App, config: Config) {
+    let of_routes = Route::ownership(&app.instance).selector();
+    let routes = app.cache(app.watch_own(kinds::CONFIG_MAP).labelled(of_routes));
+    let of_controller = Ownership::by_owner_reference(NAME).selector();
+    let slices: Cache<Slice> = app.cache(app.watch(kinds::ENDPOINT_SLICE).labelled(of_controller));
     app.check_rbac(&app.watch_own(kinds::LEASE), &["create", "patch"]);
 
-    let shared = Shared::new(options.limits, app.shutdown.clone());
-    let updater = SnapshotUpdater::new(&mut app, shared.admission.snapshot.clone(), routes.clone());
+    let shared = Shared::new(config.limits, app.shutdown.clone());
+    let updater = SnapshotUpdater::new(app, shared.admission.snapshot.clone(), routes.clone());
     let table = BackendTable::new(shared.clone());
     let ports = watch::Sender::new(None);
     let has_reported = Arc::new(AtomicBool::new(false));
     let reporter = Reporter {
         cluster: app.cluster.unfenced(),
-        lease: Key::new(&app.namespace, options.pod_name),
-        pod_uid: options.pod_uid,
+        lease: Key::new(&app.namespace, config.pod_name),
+        pod_uid: config.pod_uid,
         instance: app.instance.clone(),
         table: table.clone(),
         ports: ports.subscribe(),
@@ -201,33 +95,38 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         scope: app.scope.clone(),
         routes,
         slices: slices.clone(),
-        address: options.listen_ip,
-        route_header: options.route_header,
+        address: config.listen_ip,
+        route_header: config.route_header,
         ports,
     };
     app.unready_while(move || {
-        (!has_reported.load(Ordering::Relaxed)).then(|| "has not reported yet".into())
+        if has_reported.load(Ordering::Relaxed) {
+            None
+        } else {
+            Some("has not reported yet".into())
+        }
     });
     app.serve(async move {
-        // While the slices cannot be read, what they last said holds.
-        let was_routed = AtomicBool::new(true);
-        let is_routed = || {
-            if let Ok(slices) = slices.list(None) {
-                let mut ready = slices.iter().flat_map(|(_, slice)| &slice.ready);
-                was_routed.store(
-                    ready.any(|it| options.pod_ips.contains(&it.address)),
-                    Ordering::Relaxed,
-                );
-            }
-            was_routed.load(Ordering::Relaxed)
-        };
         tokio::select! {
-            () = shared.drain(is_routed) => {}
+            () = shared.drain(routing_check(slices, config.pod_ips)) => {}
             () = listeners.run() => {}
             () = updater.run() => {}
             () = reporter.run() => {}
         }
         Ok(())
     });
-    app.run().await
+}
+
+/// Returns a function that tells whether any slice sends new clients to `pod_ips`. While the slices
+/// cannot be read, the function repeats its last answer.
+fn routing_check(slices: Cache<Slice>, pod_ips: Vec<IpAddr>) -> impl Fn() -> bool {
+    let is_routed = AtomicBool::new(true);
+    move || {
+        if let Ok(slices) = slices.list(None) {
+            let mut ready = slices.iter().flat_map(|(_, slice)| &slice.ready);
+            let has_this_pod = ready.any(|endpoint| pod_ips.contains(&endpoint.address));
+            is_routed.store(has_this_pod, Ordering::Relaxed);
+        }
+        is_routed.load(Ordering::Relaxed)
+    }
 }

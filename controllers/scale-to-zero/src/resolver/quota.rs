@@ -5,8 +5,9 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-/// A service gets a place only while it has fewer than are still free. So one alone gets at most
-/// half, two get a third each, and there is room left for one that has none.
+/// A limit for the whole process. A service gets a permit only while it has fewer than are still
+/// free. So one service alone gets at most half, two get a third each, and there is room left for a
+/// service that has none.
 pub struct Quota {
     total: usize,
     used: AtomicUsize,
@@ -18,10 +19,11 @@ pub struct Share {
     used: AtomicUsize,
 }
 
-/// Given back when dropped.
+/// One unit of a quota, which is given back when it is dropped.
 pub struct Permit(Arc<Share>);
 
 impl Quota {
+    /// A quota of `total` permits.
     pub fn new(total: usize) -> Arc<Self> {
         Arc::new(Self {
             total,
@@ -29,6 +31,7 @@ impl Quota {
         })
     }
 
+    /// A new share, for one service.
     pub fn share(self: &Arc<Self>) -> Arc<Share> {
         Arc::new(Share {
             quota: self.clone(),
@@ -36,19 +39,28 @@ impl Quota {
         })
     }
 
+    /// How many permits all services hold.
     pub fn used(&self) -> usize {
         self.used.load(Relaxed)
     }
 }
 
 impl Share {
-    /// `limit` is this service's own.
+    /// Takes a permit, unless that would exceed the quota or the service's own `limit`.
     pub fn take(self: &Arc<Self>, limit: usize) -> Option<Permit> {
         let own = self.used.fetch_add(1, Relaxed);
         let all = self.quota.used.fetch_add(1, Relaxed);
-        Some(Permit(self.clone())).filter(|_| own < limit.min(self.quota.total.saturating_sub(all)))
+        // The permit is made first, so that dropping it undoes the two additions.
+        let permit = Permit(self.clone());
+        let free = self.quota.total.saturating_sub(all);
+        if own < limit.min(free) {
+            Some(permit)
+        } else {
+            None
+        }
     }
 
+    /// How many permits this service holds.
     pub fn used(&self) -> usize {
         self.used.load(Relaxed)
     }
@@ -66,7 +78,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn floods_leave_room_for_others_and_places_come_back() {
+    fn floods_leave_room_for_others_and_permits_come_back() {
         let quota = Quota::new(100);
         let flood = |limit| {
             let share = quota.share();

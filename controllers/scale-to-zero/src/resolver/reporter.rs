@@ -12,7 +12,7 @@ use std::{
 use jiff::Timestamp;
 use quintet::{
     client::Cluster,
-    meta::{Key, kinds},
+    meta::{Key, json, kinds},
     outcome::Result,
 };
 use tokio::{
@@ -25,10 +25,12 @@ use crate::model::report::{HEARTBEAT, ReportData};
 
 /// The first request is reported at once. What follows within this time shares the next write.
 const BATCH_WINDOW: Duration = Duration::from_millis(20);
-/// Nothing announces that a service has been quiet for long enough to be called so, or has lost its last client.
+/// How often a busy service is checked. No event marks the moment when it has been quiet for long
+/// enough, or has lost its last client.
 const QUIET_CHECK: Duration = Duration::from_millis(250);
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
+/// The task that writes this resolver's Leases.
 pub struct Reporter {
     pub cluster: Cluster,
     pub lease: Key,
@@ -37,11 +39,13 @@ pub struct Reporter {
     pub table: Arc<BackendTable>,
     pub ports: watch::Receiver<Option<BTreeSet<u16>>>,
     pub report_due: Arc<Notify>,
-    /// Until then the controller could not use us, so a rolling restart must not go on.
+    /// Set after the first report. Until then the controller cannot use this resolver, so the pod
+    /// is unready and a rolling restart waits.
     pub has_reported: Arc<AtomicBool>,
 }
 
 impl Reporter {
+    /// Reports for ever, from the moment when every route's port has been tried.
     pub async fn run(&self) {
         let _ = self.ports.clone().wait_for(Option::is_some).await;
         let mut known = HashMap::new();
@@ -83,7 +87,8 @@ impl Reporter {
         }
     }
 
-    /// Writes the Leases that differ from what is `known` to be in them. Says whether there were any.
+    /// Writes the Leases that differ from what is `known` to be in them. Returns whether there were
+    /// any.
     async fn write(
         &self,
         data: ReportData,
@@ -97,7 +102,11 @@ impl Reporter {
                 known.remove(&name);
                 let lease = data.lease(&name, &self.instance, pod, &self.pod_uid, Timestamp::now());
                 self.cluster
-                    .apply(kinds::LEASE, &self.lease.sibling(&name), &lease)
+                    .apply(
+                        kinds::LEASE,
+                        &self.lease.sibling(&name),
+                        &json::encode(&lease)?,
+                    )
                     .await?;
                 known.insert(name, data);
                 has_written = true;

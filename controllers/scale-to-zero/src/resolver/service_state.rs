@@ -1,4 +1,4 @@
-//! What the ports of one service have in common: their activity, their limits and their pace.
+//! What the ports of one Service share: their activity, their quotas and their release window.
 
 use std::{
     sync::{
@@ -16,13 +16,14 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{Shared, affinity::Affinity, metrics::METRICS, quota::Share};
+use super::{affinity::Affinity, metrics::METRICS, quota::Share, shared::Shared};
 use crate::model::report::Usage;
 
 /// Gaps between requests that are shorter than this, and than half the cooldown, are not reported.
 const LINGER: Duration = Duration::from_secs(10);
 const WINDOW_RECHECK: Duration = Duration::from_millis(100);
 
+/// The state that the backends of one ElastiService share.
 pub struct ServiceState {
     /// The ElastiService.
     pub key: Key,
@@ -49,6 +50,7 @@ struct Activity {
 }
 
 impl ServiceState {
+    /// The state of a service that has had no request.
     pub fn new(key: Key, shared: &Shared) -> Self {
         Self {
             key,
@@ -65,7 +67,7 @@ impl ServiceState {
         }
     }
 
-    /// Counts a request until the visit is dropped.
+    /// Counts a request as open until the result is dropped.
     pub fn count_in_flight(self: &Arc<Self>) -> InFlight {
         let mut activity = self.activity.lock();
         activity.open += 1;
@@ -75,7 +77,7 @@ impl ServiceState {
         InFlight(self.clone())
     }
 
-    /// A request that is not served is what asks for a wake-up.
+    /// Records whether the latest request has got a pod. One that has not asks for a wake-up.
     pub fn set_served(&self, served: bool) {
         if self.served.load(Ordering::Relaxed) != served {
             self.served.store(served, Ordering::Relaxed);
@@ -83,7 +85,7 @@ impl ServiceState {
         }
     }
 
-    /// `None` once the last request no longer matters.
+    /// What to report, or `None` once the last request is too old to matter.
     pub fn usage(&self, cooldown: Duration, now: Timestamp) -> Option<Usage> {
         let mut activity = self.activity.lock();
         let quiet = activity.last_request.map(|at| elapsed(at, now));
@@ -92,7 +94,10 @@ impl ServiceState {
         let matters = busy || quiet.is_some_and(|quiet| quiet < cooldown + LINGER);
         let served = self.served.load(Ordering::Relaxed) && self.held.used() == 0;
         let last_request = if busy { None } else { activity.last_request };
-        matters.then_some(Usage {
+        if !matters {
+            return None;
+        }
+        Some(Usage {
             busy,
             last_request,
             served,
@@ -100,7 +105,7 @@ impl ServiceState {
         })
     }
 
-    /// The next release starts with the first window.
+    /// Makes the next release of a backlog start with the smallest window.
     pub fn restart_pacing(&self) {
         *self.release_began.lock() = None;
     }
@@ -114,14 +119,18 @@ impl ServiceState {
         }
     }
 
+    /// Counts a request against the release window until the result is dropped.
     pub fn released(self: &Arc<Self>) -> ReleasePermit {
         self.unanswered.send_modify(|count| *count += 1);
         ReleasePermit(self.clone())
     }
 }
 
-/// A pod that answers quickly sets the pace itself. The doubling is for one that answers slowly by
-/// design, as with long polls, and for traffic that arrives faster than a fixed window would drain.
+/// The size of the release window, which doubles each second.
+///
+/// A pod that answers quickly sets the pace itself. The doubling is for a pod that answers slowly
+/// by design, as with long polls, and for traffic that arrives faster than a fixed window would
+/// drain.
 fn window(first: usize, releasing_for: Duration) -> usize {
     first.saturating_mul(1 << releasing_for.as_secs().min(20))
 }
@@ -132,6 +141,7 @@ impl Drop for ServiceState {
     }
 }
 
+/// An open request, which keeps its service busy until this is dropped.
 pub struct InFlight(Arc<ServiceState>);
 
 impl Drop for InFlight {
@@ -142,7 +152,7 @@ impl Drop for InFlight {
     }
 }
 
-/// Dropped when the pod begins to answer.
+/// A place in the release window. It is dropped when the pod begins to answer.
 pub struct ReleasePermit(Arc<ServiceState>);
 
 impl Drop for ReleasePermit {

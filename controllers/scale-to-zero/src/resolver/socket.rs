@@ -15,12 +15,14 @@ use tokio::net::{TcpListener, TcpStream};
 
 const KEEPALIVE: Duration = Duration::from_secs(15);
 
-/// With no `address`, on all of both families, or of IPv4 where the kernel has no IPv6.
+/// Opens `port` on `address`. With no address it listens on all addresses of both families, or of
+/// IPv4 where the kernel has no IPv6.
 pub fn listen(address: Option<IpAddr>, port: u16) -> io::Result<TcpListener> {
     quintet::net::bind((address.unwrap_or(Ipv6Addr::UNSPECIFIED.into()), port).into())
 }
 
-/// Without keep-alive probes, a peer that vanished would keep its service awake for ever.
+/// Turns off Nagle's algorithm, and turns on keep-alive probes. Without those, a peer that vanished
+/// would keep its service awake for ever.
 pub fn tune(socket: &TcpStream) {
     let _ = socket.set_nodelay(true);
     let _ = sockopt::set_socket_keepalive(socket, true);
@@ -28,7 +30,7 @@ pub fn tune(socket: &TcpStream) {
     let _ = sockopt::set_tcp_keepintvl(socket, KEEPALIVE);
 }
 
-/// What TCP has told us about the other end.
+/// What TCP shows of the other end of a connection.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Presence {
     Open,
@@ -37,7 +39,8 @@ pub enum Presence {
     Gone,
 }
 
-/// Reading would show this too, but only after all that the other end has sent.
+/// Whether the other end is still there. Reading would show this too, but only after all that the
+/// other end has sent.
 pub fn presence(socket: &TcpStream) -> Presence {
     match events(socket, PollFlags::RDHUP) {
         PollFlags::RDHUP => Presence::HalfClosed,
@@ -56,7 +59,7 @@ pub fn unread(socket: &TcpStream) -> usize {
     ioctl_fionread(socket).map_or(0, |bytes| bytes.try_into().unwrap_or(usize::MAX))
 }
 
-/// Those of `wanted` that hold now, and any error or hang-up.
+/// Polls the socket for `wanted`, without waiting. Errors and hang-ups are always included.
 fn events(socket: &TcpStream, wanted: PollFlags) -> PollFlags {
     let mut polled = [PollFd::new(socket, wanted)];
     let _ = poll(&mut polled, Some(&Timespec::default()));

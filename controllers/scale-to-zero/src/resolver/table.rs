@@ -1,4 +1,4 @@
-//! The lanes that this resolver has, and the ways to find them.
+//! This resolver's backends, and the ways to find them.
 
 use std::{
     collections::{BTreeMap, HashMap, hash_map::Entry},
@@ -9,9 +9,10 @@ use jiff::Timestamp;
 use parking_lot::RwLock;
 use quintet::meta::Key;
 
-use super::{Shared, backend::Backend, quota::Share, service_state::ServiceState};
+use super::{backend::Backend, quota::Share, service_state::ServiceState, shared::Shared};
 use crate::model::{endpoints::Phase, report::Usage, route::Route};
 
+/// All backends of this resolver.
 pub struct BackendTable {
     /// Connections to the shared port belong to no service.
     pub shared_port_connections: Arc<Share>,
@@ -22,6 +23,7 @@ pub struct BackendTable {
 }
 
 impl BackendTable {
+    /// An empty table.
     pub fn new(shared: Arc<Shared>) -> Arc<Self> {
         let shared_port_connections = shared.connections.share();
         let shared_port_pages = shared.pages.share();
@@ -33,6 +35,7 @@ impl BackendTable {
         })
     }
 
+    /// Adds a backend for `route`. The ports of one ElastiService share a [`ServiceState`].
     pub fn add(&self, route: Route) -> Arc<Backend> {
         let mut backends = self.backends.write();
         let siblings = backends
@@ -50,6 +53,7 @@ impl BackendTable {
         backend
     }
 
+    /// Removes `backend`, whose open connections live on.
     pub fn remove(&self, backend: &Arc<Backend>) {
         let route = backend.route();
         if let Entry::Occupied(mut siblings) = self
@@ -66,7 +70,7 @@ impl BackendTable {
         }
     }
 
-    /// The lane that a routing header names, if its Service leads here.
+    /// The backend that a routing header names, if its Service leads to this resolver.
     pub fn find(&self, name: &str) -> Option<Arc<Backend>> {
         let (service, port) = parse_name(name)?;
         let backends = self.backends.read();
@@ -80,7 +84,7 @@ impl BackendTable {
             .cloned()
     }
 
-    /// What passes through a retired port is no longer its owner's concern.
+    /// What to report about each ElastiService. Traffic through a retired port does not count.
     pub fn usage(&self, now: Timestamp) -> BTreeMap<Key, Usage> {
         let mut services = BTreeMap::new();
         for backend in self.backends.read().values().flatten() {

@@ -1,169 +1,76 @@
-//! The Prometheus trigger.
+//! The `prometheus` trigger.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::time::Duration;
 
-use http::{HeaderMap, HeaderName, HeaderValue, Request, header};
-use http_body_util::Empty;
-use jiff::Timestamp;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use quintet::{
-    client::prometheus::complete_data,
-    net::tls,
+    client::prometheus::{Address, Client},
     outcome::{Error, Result},
 };
-use rustls::ClientConfig;
-use tokio::net::{TcpStream, lookup_host};
 
-use super::address::{AddressPolicy, QUERY_PATH, Url};
 use crate::{
-    fetch::{Failure, Fetched, fetch},
-    model::prometheus_trigger::{Metadata, is_below, sole_sample},
+    api::{Reason, Trigger},
+    model::prometheus_trigger::{Metadata, check_reachable, is_below, sole_sample},
+    plan::triggers::Reading,
 };
 
-const QUERY_LIMIT: Duration = Duration::from_secs(5);
-const RESPONSE_LIMIT: usize = 64 * 1024;
-const REDIRECT_LIMIT: usize = 5;
+/// Asks Prometheus whether the trigger's value is below its threshold.
+pub async fn read(client: &Client, trigger: &Trigger, cooldown: Duration) -> Result<Reading> {
+    let metadata = Metadata::read(&trigger.metadata)?;
+    let threshold = metadata.threshold()?;
+    let address = address(client, &metadata)?;
+    let headers = headers(&metadata)?;
+    let ask = async |what: &str, query: &str| {
+        let data = client.query(&address, headers.clone(), query).await;
+        data.and_then(|data| sole_sample(&data)).map_err(|why| {
+            Error::wait(
+                Reason::TriggerFailed,
+                format!("cannot ask Prometheus for {what}: {why}"),
+            )
+        })
+    };
 
-pub struct Prometheus {
-    policy: AddressPolicy,
-    tls: Arc<ClientConfig>,
+    // A Prometheus that was down saw no traffic, whether or not there was any.
+    let uptime = ask(
+        "its uptime, by metadata.uptimeFilter",
+        &metadata.uptime_query(cooldown),
+    )
+    .await?;
+    if uptime.total_cmp(&1.0).is_ne() {
+        let message = format!(
+            "{} has not been 1 for a whole cooldown, so no sleep starts; metadata.uptimeFilter must pick the series \
+             with which Prometheus scrapes itself",
+            metadata.uptime_series()
+        );
+        return Err(Error::wait(Reason::PrometheusNotUp, message));
+    }
+
+    let value = ask("metadata.query", &metadata.query).await?;
+    if is_below(value, threshold) {
+        Ok(Reading::Idle)
+    } else {
+        Ok(Reading::Active(check_reachable(threshold).err()))
+    }
 }
 
-impl Prometheus {
-    pub fn new(policy: AddressPolicy) -> Result<Self, rustls::Error> {
-        Ok(Self {
-            policy,
-            tls: Arc::new(tls::client_with_system_roots()?),
-        })
-    }
+fn address(client: &Client, metadata: &Metadata) -> Result<Address> {
+    let address = match metadata.server_address() {
+        Some(address) => address.parse(),
+        None => client
+            .default_address()
+            .cloned()
+            .ok_or("it is missing, and the controller has no --prometheus-address"),
+    };
+    address.map_err(|why| Error::invalid_spec(why).context("metadata.serverAddress"))
+}
 
-    /// Whether the trigger's value is below its threshold.
-    pub async fn is_idle(&self, metadata: &Metadata, cooldown: Duration) -> Result<bool> {
-        let threshold = metadata.threshold()?;
-        let address = match metadata.server_address() {
-            Some(address) => Url::of_server(address),
-            None => self
-                .policy
-                .default
-                .clone()
-                .ok_or("it is missing, and the controller has no --prometheus-address"),
-        };
-        let address =
-            address.map_err(|why| Error::invalid_spec(why).context("metadata.serverAddress"))?;
-        let headers = self.headers(&address, metadata)?;
-        let ask = async |what: &str, query: &str| {
-            let answer =
-                tokio::time::timeout(QUERY_LIMIT, self.query(&address, headers.clone(), query))
-                    .await;
-            let answer =
-                answer.unwrap_or_else(|_| Err(format!("no answer within {QUERY_LIMIT:?}").into()));
-            answer.map_err(|why| {
-                Error::wait(
-                    "TriggerFailed",
-                    format!("cannot ask Prometheus for {what}: {why}"),
-                )
-            })
-        };
-
-        // A Prometheus that was down saw no traffic, whether or not there was any.
-        if ask(
-            "its uptime, by metadata.uptimeFilter",
-            &metadata.uptime_query(cooldown),
-        )
-        .await?
-        .total_cmp(&1.0)
-        .is_ne()
-        {
-            let message = format!(
-                "{} has not been 1 for a whole cooldown, so no sleep starts; metadata.uptimeFilter must pick the series \
-                 with which Prometheus scrapes itself",
-                metadata.uptime_series()
-            );
-            return Err(Error::wait("PrometheusNotUp", message));
-        }
-        Ok(is_below(
-            ask("metadata.query", &metadata.query).await?,
-            threshold,
-        ))
+fn headers(metadata: &Metadata) -> Result<HeaderMap> {
+    let mut headers = HeaderMap::new();
+    for (name, value) in metadata.headers() {
+        let invalid = || Error::invalid_spec(format!("the header {name} is invalid"));
+        let name = HeaderName::try_from(name).map_err(|_| invalid())?;
+        let value = HeaderValue::try_from(value).map_err(|_| invalid())?;
+        headers.try_insert(name, value).map_err(|_| invalid())?;
     }
-
-    fn headers(&self, address: &Url, metadata: &Metadata) -> Result<HeaderMap> {
-        let credential = self
-            .policy
-            .credential_for(address)
-            .or(address.basic_auth.as_deref());
-        let mut headers = HeaderMap::new();
-        for (name, value) in credential
-            .map(|value| ("authorization", value.into()))
-            .into_iter()
-            .chain(metadata.headers())
-        {
-            let header = HeaderName::try_from(name)
-                .ok()
-                .zip(HeaderValue::try_from(value).ok());
-            header
-                .and_then(|(name, value)| headers.try_insert(name, value).ok())
-                .ok_or_else(|| Error::invalid_spec(format!("the header {name} is invalid")))?;
-        }
-        Ok(headers)
-    }
-
-    async fn query(
-        &self,
-        address: &Url,
-        mut headers: HeaderMap,
-        query: &str,
-    ) -> Result<f64, Failure> {
-        let query = utf8_percent_encode(query, NON_ALPHANUMERIC);
-        let target = format!(
-            "{}{QUERY_PATH}?query={query}&time={:.0}",
-            address.target,
-            Timestamp::now()
-        );
-        let mut url = Url {
-            target,
-            ..address.clone()
-        };
-        for _ in 0..=REDIRECT_LIMIT {
-            let answer = self.get(&url, &headers).await?;
-            let status = answer.response.status();
-            let location = answer.response.headers().get(header::LOCATION);
-            let next = match location {
-                Some(location) if status.is_redirection() => url.redirected(location.to_str()?)?,
-                _ => {
-                    return Ok(sole_sample(&complete_data(
-                        status,
-                        &answer.body(RESPONSE_LIMIT).await?,
-                    )?)?);
-                }
-            };
-            if !next.is_same_server(&url) {
-                headers.clear();
-            }
-            url = next;
-        }
-        Err("too many redirects".into())
-    }
-
-    /// Dials the very addresses that were checked, so a name cannot change its answer in between.
-    async fn get(&self, url: &Url, headers: &HeaderMap) -> Result<Fetched, Failure> {
-        // What the allowlist refuses is not even looked up.
-        self.policy.check(url, &[])?;
-        let resolved: Vec<SocketAddr> = lookup_host((url.host.as_str(), url.port)).await?.collect();
-        self.policy.check(
-            url,
-            &resolved.iter().map(SocketAddr::ip).collect::<Vec<_>>(),
-        )?;
-        let mut request = Request::get(&url.target).body(Empty::new())?;
-        request.headers_mut().clone_from(headers);
-        request
-            .headers_mut()
-            .try_insert(header::HOST, url.authority.parse()?)?;
-        let tls = if url.tls {
-            Some((self.tls.clone(), url.host.clone().try_into()?))
-        } else {
-            None
-        };
-        fetch(TcpStream::connect(resolved.as_slice()).await?, tls, request).await
-    }
+    Ok(headers)
 }

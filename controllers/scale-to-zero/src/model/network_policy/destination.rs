@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "camelCase", default)]
 pub struct Destination {
     pub labels: Labels,
-    /// Its TCP ports that have a name.
+    /// The pod's TCP ports that have a name.
     pub ports: BTreeMap<String, i32>,
     pub host_network: bool,
 }
@@ -28,7 +28,7 @@ impl Destination {
             .init_containers
             .iter()
             .flatten()
-            .filter(|it| it.restart_policy.as_deref() == Some("Always"));
+            .filter(|container| container.restart_policy.as_deref() == Some("Always"));
         let mut ports = BTreeMap::new();
         for port in spec
             .containers
@@ -50,7 +50,7 @@ impl Destination {
         }
     }
 
-    /// `None` for a name that it does not have.
+    /// The number of `port`. `None` for a name that the pod does not have.
     pub(super) fn port_number(&self, port: &IntOrString) -> Option<i32> {
         match port {
             IntOrString::Int(number) => Some(*number),

@@ -1,7 +1,7 @@
-//! Evaluates ingress `NetworkPolicies` for TCP, as the API's documentation defines them.
+//! Evaluates ingress NetworkPolicies for TCP, as the API's documentation defines them.
 //!
-//! A pod's network plugin sees only the resolver as the client. So the resolver asks the question in
-//! its place, and the controller makes sure that it can be answered.
+//! A pod's network plugin sees only the resolver as the client. So the resolver evaluates the
+//! policies in the plugin's place, and the controller makes sure that the resolver is able to.
 //!
 //! ```text
 //! policies + destination + port -> Access;  Access + client -> yes or no
@@ -38,7 +38,8 @@ pub struct ClientPod<'a> {
 }
 
 impl<'a> Access<'a> {
-    /// `policies` are those of the destination's namespace, and `target` is a Service's `targetPort`.
+    /// Who may connect to `destination`. `policies` are those of the destination's namespace, and
+    /// `target` is a Service's `targetPort`.
     pub fn to(
         destination: &Destination,
         target: &IntOrString,
@@ -62,7 +63,8 @@ impl<'a> Access<'a> {
         }
     }
 
-    /// `pod` is the one that has `address`, if any is known to.
+    /// Whether a client at `address` is admitted. `pod` is the pod that has that address, if any is
+    /// known to.
     pub fn admits(&self, address: IpAddr, pod: Option<&ClientPod>) -> bool {
         let Self::Only(peers) = self else { return true };
         peers.iter().any(|peer| match peer {

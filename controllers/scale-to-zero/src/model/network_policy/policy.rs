@@ -1,7 +1,7 @@
-//! The ingress half of a `NetworkPolicy`, with the API's defaults spelled out.
+//! The ingress half of a NetworkPolicy, with the API's defaults spelled out.
 //!
-//! Every policy decodes, since one that was skipped would isolate nothing. A part that cannot be read
-//! admits nobody.
+//! Every policy decodes, since a policy that was skipped would isolate nothing. A part that cannot
+//! be read admits nobody.
 
 use std::ops::RangeInclusive;
 
@@ -19,13 +19,14 @@ use serde::Deserialize;
 use super::destination::{Destination, is_tcp};
 use crate::api::names::NAME;
 
-/// What is cached of a `NetworkPolicy`.
+/// What is cached of a NetworkPolicy.
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(from = "Raw")]
 pub struct Policy {
     pub name: String,
     pub uid: String,
-    /// The pods that it isolates for ingress. `None` if it is about egress alone, or is one of ours.
+    /// The pods that it isolates for ingress. `None` if it is about egress alone, or is the
+    /// controller's own.
     pub isolated: Option<Selector>,
     pub(super) rules: Vec<Rule>,
 }
@@ -76,8 +77,8 @@ impl Projection for Policy {}
 impl From<Raw> for Policy {
     fn from(Raw { metadata, spec }: Raw) -> Self {
         let types = spec.policy_types.unwrap_or_default();
-        let is_ingress = types.is_empty() || types.iter().any(|it| it == "Ingress");
-        let is_ours = Ownership::by_owner_reference(NAME).has_marked(&metadata);
+        let is_ingress = types.is_empty() || types.iter().any(|name| name == "Ingress");
+        let is_own = Ownership::by_owner_reference(NAME).has_marked(&metadata);
         let selector =
             Selector::try_from(spec.pod_selector.unwrap_or_default()).unwrap_or_default();
         let rules = spec
@@ -89,14 +90,15 @@ impl From<Raw> for Policy {
         Self {
             name: metadata.name,
             uid: metadata.uid,
-            isolated: (is_ingress && !is_ours).then_some(selector),
+            isolated: (is_ingress && !is_own).then_some(selector),
             rules,
         }
     }
 }
 
 impl Policy {
-    /// Network plugins commonly take a pod on the host's network for its node, which no policy isolates.
+    /// Whether the policy isolates `destination`. Network plugins commonly take a pod on the host's
+    /// network for its node, which no policy isolates.
     pub fn isolates(&self, destination: &Destination) -> bool {
         !destination.host_network
             && self
@@ -111,7 +113,7 @@ impl Rule {
         let from = match rule.from {
             Some(peers) if !peers.is_empty() => peers
                 .into_iter()
-                .filter_map(|it| Peer::new(it, namespace))
+                .filter_map(|peer| Peer::new(peer, namespace))
                 .collect(),
             _ => vec![Peer::Anyone],
         };
@@ -122,7 +124,7 @@ impl Rule {
         Self { from, ports }
     }
 
-    /// Whether it is about the port of `destination` to which a Service's `target` leads.
+    /// Whether the rule is about the port of `destination` to which a Service's `target` leads.
     pub fn covers(&self, destination: &Destination, target: &IntOrString) -> bool {
         let number = destination.port_number(target);
         self.ports.iter().any(|ports| match (ports, number) {
@@ -165,7 +167,8 @@ impl Peer {
     }
 }
 
-/// The API server also takes IPv4 addresses with leading zeros, and reads them as decimal.
+/// Reads a CIDR block. The API server also takes IPv4 addresses with leading zeros, and reads them
+/// as decimal.
 fn parse_cidr(text: &str) -> Option<IpNet> {
     if text.contains(':') {
         return text.parse().ok();

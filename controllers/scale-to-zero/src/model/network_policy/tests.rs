@@ -117,7 +117,7 @@ fn a_pod_is_isolated_by_an_ingress_policy_that_selects_it() {
 }
 
 #[test]
-fn our_own_policies_isolate_nothing_and_none_isolates_the_hosts_network() {
+fn the_controllers_policies_isolate_nothing_and_none_isolates_the_hosts_network() {
     let ours =
         json!({"metadata": {"labels": {"quintet.dev/managed-by": "scale-to-zero"}}, "spec": {}});
     assert!(

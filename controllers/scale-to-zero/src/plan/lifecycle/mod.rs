@@ -9,7 +9,7 @@
 //! settle time.
 
 #[cfg(test)]
-mod tests;
+pub mod tests;
 
 use std::time::Duration;
 
@@ -17,16 +17,20 @@ use jiff::Timestamp;
 use quintet::{meta::elapsed, outcome::Done};
 
 use super::inputs::{Intent, Observed, PodState, Settings, SiblingState, Transition, TriggerState};
-use crate::model::{endpoints::Phase, workload::Withholding};
+use crate::{
+    api::Reason,
+    model::{endpoints::Phase, workload::Withholding},
+};
 
-/// How long sleepers stay asleep with no resolver, which a rolling restart may briefly cause.
+/// How long a workload stays asleep with no resolver, which a rolling restart may briefly cause.
 const WAKE_WITHOUT_RESOLVER_AFTER: Duration = Duration::from_secs(15);
-/// How long they stay asleep behind a resolver that could not report a request. After an outage of
-/// the API server all reports are stale for a while, and that must not wake everything.
+/// How long a workload stays asleep behind a resolver that could not report a request. After an
+/// outage of the API server all reports are stale for a while, and that must not wake everything.
 const WAKE_ON_STALE_REPORT_AFTER: Duration = Duration::from_mins(1);
-/// The slices that Kubernetes keeps for the Service are not watched.
+/// How often the slices that Kubernetes keeps for the Service are read. They are not watched.
 const SLICE_POLL: Duration = Duration::from_millis(250);
 
+/// A change of the workload's replicas, and the reason that its Event gives.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Scaling {
     pub replicas: i32,
@@ -38,16 +42,17 @@ pub struct Scaling {
 pub enum Autoscaling {
     /// Nothing, as the workload is being put to sleep.
     PausedAtZero,
-    /// Nothing if it has been paused at zero, and otherwise anything.
+    /// Nothing if KEDA has been paused at zero, and otherwise anything.
     Asleep,
-    /// It must not stop the pods that requests wait for.
+    /// Anything but stop the pods that requests wait for.
     Starting,
     /// Anything but scale to zero, since no resolver would hold the requests.
     Awake,
-    /// Anything, as the workload is no longer ours.
+    /// Anything, as the controller no longer manages the workload.
     Released,
 }
 
+/// What one reconcile should do.
 #[derive(Debug, PartialEq)]
 #[expect(clippy::struct_excessive_bools, reason = "independent decisions")]
 pub struct Plan {
@@ -56,17 +61,22 @@ pub struct Plan {
     pub divert: bool,
     /// The pods are taken out of the Service.
     pub withhold: bool,
+    /// What the resolvers are told.
     pub phase: Phase,
     pub autoscaling: Autoscaling,
-    /// Nothing stands in the way of a sleep but the age of the verdict.
+    /// Nothing stands in the way of a sleep but the age of the triggers' result.
     pub poll_triggers: bool,
     /// The pods could stop without this Service losing a request.
     pub is_ready_to_sleep: bool,
+    /// The change that this plan works towards, if that takes a wait.
     pub transition: Option<Transition>,
+    /// The time from which the cooldown runs.
     pub last_active: Option<Timestamp>,
+    /// What the status says, and when to reconcile again.
     pub done: Done,
 }
 
+/// Decides the next step towards sleep or towards serving.
 pub fn plan(settings: &Settings, observed: &Observed) -> Plan {
     let triggered = match observed.trigger_state {
         TriggerState::Active(at) | TriggerState::OutsidePeriod(at) => Some(at),
@@ -100,11 +110,13 @@ pub fn plan(settings: &Settings, observed: &Observed) -> Plan {
 struct Planner<'a> {
     settings: &'a Settings,
     observed: &'a Observed,
+    /// When the triggers last called for an awake workload.
     triggered: Option<Timestamp>,
     last_active: Option<Timestamp>,
 }
 
 impl Planner<'_> {
+    /// The plan for a workload at zero replicas: wake it, or let it sleep.
     fn at_zero(&self) -> Plan {
         let Self {
             settings, observed, ..
@@ -133,18 +145,21 @@ impl Planner<'_> {
         if let Some(why) = self.new_trigger() {
             return wake(why);
         }
-        let resting = if observed.diverted && (!observed.demand.can_hold || observed.demand.silent)
-        {
-            let (limit, why) = if observed.demand.can_hold {
-                (
-                    WAKE_ON_STALE_REPORT_AFTER,
-                    "a resolver has stopped reporting",
-                )
-            } else {
-                (WAKE_WITHOUT_RESOLVER_AFTER, "no resolver is ready")
-            };
+        let resolver_fault = if !observed.diverted {
+            None
+        } else if !observed.demand.can_hold {
+            Some((WAKE_WITHOUT_RESOLVER_AFTER, "no resolver is ready"))
+        } else if observed.demand.silent {
+            Some((
+                WAKE_ON_STALE_REPORT_AFTER,
+                "a resolver has stopped reporting",
+            ))
+        } else {
+            None
+        };
+        let asleep = if let Some((limit, why)) = resolver_fault {
             let done = Done::pending(
-                "NoResolver",
+                Reason::NoResolver,
                 format!("{why}; waking the workload unless that ends soon"),
             );
             let Some(waiting) = self.settle(Transition::WakeWithoutResolver, limit, done) else {
@@ -152,26 +167,51 @@ impl Planner<'_> {
             };
             waiting
         } else if observed.diverted || self.may_divert() {
-            self.step(
-                true,
-                Done::ready("Asleep", "the next request wakes the workload"),
-            )
+            self.diverting(Done::ready(
+                Reason::Asleep,
+                "the next request wakes the workload",
+            ))
         } else {
-            self.step(
-                false,
-                Done::pending(
-                    "NotHolding",
-                    "the workload is at zero, and no resolver holds its requests",
-                ),
-            )
+            self.not_diverting(Done::pending(
+                Reason::NotHolding,
+                "the workload is at zero, and no resolver holds its requests",
+            ))
         };
         Plan {
             autoscaling: Autoscaling::Asleep,
-            ..resting
+            ..asleep
         }
     }
 
+    /// The plan for a workload that has replicas: keep it awake, or begin a sleep.
     fn running(&self) -> Plan {
+        let Self {
+            settings, observed, ..
+        } = self;
+        let is_managed = settings.intent == Intent::Manage;
+        let may_sleep = is_managed && observed.replicas.is_some() && !observed.demand.busy;
+        if may_sleep && let TriggerState::Idle(polled) = observed.trigger_state {
+            return self.idle(polled);
+        }
+
+        let mut plan = self.awake();
+        let too_few = observed
+            .replicas
+            .is_some_and(|replicas| replicas < settings.min_replicas);
+        if is_managed
+            && too_few
+            && let Some(why) = self.new_trigger()
+        {
+            plan.scale = Some(Scaling {
+                replicas: settings.min_replicas,
+                why,
+            });
+        }
+        plan
+    }
+
+    /// The plan for a running workload whose triggers were idle at the time `polled`.
+    fn idle(&self, polled: Timestamp) -> Plan {
         let Self {
             settings, observed, ..
         } = self;
@@ -179,75 +219,56 @@ impl Planner<'_> {
             .last_active
             .unwrap_or(observed.created)
             .max(observed.created);
-        let cooldown_left_at =
-            |at: Timestamp| settings.cooldown.saturating_sub(elapsed(quiet_since, at));
-        let may_sleep = settings.intent == Intent::Manage
-            && observed.replicas.is_some()
-            && !observed.demand.busy;
-        let resolvers_fit =
-            observed.demand.can_hold && !observed.demand.uncertain && !observed.bypassed;
+        let cooldown_left_at = |at| settings.cooldown.saturating_sub(elapsed(quiet_since, at));
         let awake = self.awake();
-        match observed.trigger_state {
-            TriggerState::Idle(at) if may_sleep => match cooldown_left_at(observed.now) {
-                // No event marks the end of the cooldown.
-                left if !left.is_zero() => Plan {
-                    done: awake.done.requeue_after(left),
-                    ..awake
-                },
-                _ if !cooldown_left_at(at).is_zero() => Plan {
-                    poll_triggers: true,
-                    ..awake
-                },
-                _ if resolvers_fit => self.falling_asleep(),
-                _ if awake.divert => awake,
-                _ => self.step(
-                    false,
-                    Done::pending(
-                        "NoResolver",
-                        "idle, but awake until the resolvers are ready",
-                    ),
-                ),
-            },
-            _ => {
-                let too_few = observed
-                    .replicas
-                    .is_some_and(|replicas| replicas < settings.min_replicas);
-                let why = if too_few && settings.intent == Intent::Manage {
-                    self.new_trigger()
-                } else {
-                    None
-                };
-                Plan {
-                    scale: why.map(|why| Scaling {
-                        replicas: settings.min_replicas,
-                        why,
-                    }),
-                    ..awake
-                }
-            }
+
+        let left = cooldown_left_at(observed.now);
+        if !left.is_zero() {
+            // No event marks the end of the cooldown.
+            return Plan {
+                done: awake.done.requeue_after(left),
+                ..awake
+            };
         }
+        if !cooldown_left_at(polled).is_zero() {
+            return Plan {
+                poll_triggers: true,
+                ..awake
+            };
+        }
+        if observed.demand.can_hold && !observed.demand.uncertain && !observed.bypassed {
+            return self.falling_asleep();
+        }
+        if awake.divert {
+            return awake;
+        }
+        self.not_diverting(Done::pending(
+            Reason::NoResolver,
+            "idle, but awake until the resolvers are ready",
+        ))
     }
 
+    /// The next step towards zero replicas, for a workload that has been idle for its cooldown.
     fn falling_asleep(&self) -> Plan {
         let Self {
             settings, observed, ..
         } = self;
         if observed.siblings == SiblingState::Awake {
             let done = Done::ready(
-                "Idle",
+                Reason::Idle,
                 "another ElastiService keeps the same workload awake",
             );
             return Plan {
                 transition: Some(Transition::Divert),
-                ..self.step(true, done)
+                ..self.diverting(done)
             };
         }
-        let done = Done::pending("FallingAsleep", "moving traffic to the resolver");
+        let done = Done::pending(Reason::FallingAsleep, "moving traffic to the resolver");
         let withhold = settings.withholding != Withholding::Never;
         let waiting = Plan {
             withhold,
             phase: Phase::FallingAsleep,
-            ..self.step(true, done.clone())
+            ..self.diverting(done.clone())
         };
         if !observed.diverted
             || (withhold && (!observed.withheld || observed.published == Some(true)))
@@ -286,6 +307,7 @@ impl Planner<'_> {
         }
     }
 
+    /// The next step towards serving from the pods.
     fn awake(&self) -> Plan {
         let Self {
             settings, observed, ..
@@ -294,7 +316,7 @@ impl Planner<'_> {
             PodState::None | PodState::Stopping | PodState::Failed => return self.waking(),
             PodState::NotListening if observed.diverted && self.has_resolver() => {
                 let done = Done::pending(
-                    "Waking",
+                    Reason::Waking,
                     "waiting for the pods, which have no readiness probe, to listen",
                 );
                 return Plan {
@@ -306,25 +328,25 @@ impl Planner<'_> {
         }
         if settings.in_path {
             let done = if observed.demand.can_hold {
-                Done::ready("Awake", "requests go through the resolver")
+                Done::ready(Reason::Awake, "requests go through the resolver")
             } else {
                 Done::pending(
-                    "NoResolver",
+                    Reason::NoResolver,
                     "no resolver is ready, so requests go straight to the pods",
                 )
             };
-            return self.step(false, done);
+            return self.not_diverting(done);
         }
-        let serving = self.step(
-            false,
-            Done::ready("Awake", "requests go straight to the pods"),
-        );
+        let serving = self.not_diverting(Done::ready(
+            Reason::Awake,
+            "requests go straight to the pods",
+        ));
         if !observed.diverted {
             return serving;
         }
-        let done = Done::pending("Waking", "moving traffic to the pods");
+        let done = Done::pending(Reason::Waking, "moving traffic to the pods");
         let handing_over = if observed.withheld || observed.published == Some(false) {
-            Some(self.step(true, done.requeue_after(SLICE_POLL)))
+            Some(self.diverting(done.requeue_after(SLICE_POLL)))
         } else {
             self.settle(Transition::Serve, settings.settle, done)
         };
@@ -336,6 +358,7 @@ impl Planner<'_> {
         })
     }
 
+    /// The plan while no pod can answer yet.
     fn waking(&self) -> Plan {
         let withhold = self.settings.withholding == Withholding::Always;
         let phase = match self.observed.pods {
@@ -343,27 +366,32 @@ impl Planner<'_> {
             _ if withhold => Phase::Starting,
             _ => Phase::Serving,
         };
-        let done = Done::pending("Waking", "waiting for a pod to be ready");
-        let step = self.step(self.observed.diverted || self.may_divert(), done);
+        let done = Done::pending(Reason::Waking, "waiting for a pod to be ready");
         Plan {
+            divert: self.observed.diverted || self.may_divert(),
             withhold,
             phase,
             autoscaling: Autoscaling::Starting,
-            ..step
+            ..self.not_diverting(done)
         }
     }
 
-    /// Triggers act once on each verdict, and not on an object that is younger than its cooldown.
+    /// Why the triggers call for more replicas, if they do. Each result of theirs acts once, and
+    /// not on an ElastiService that is younger than its cooldown.
     fn new_trigger(&self) -> Option<&'static str> {
         let age = elapsed(self.observed.created, self.observed.now);
         let is_new = self.triggered > self.observed.last_active && age >= self.settings.cooldown;
-        is_new.then_some(match self.observed.trigger_state {
-            TriggerState::OutsidePeriod(_) => "it is outside its enabledPeriod",
-            _ => "a trigger is active",
-        })
+        if !is_new {
+            return None;
+        }
+        match self.observed.trigger_state {
+            TriggerState::OutsidePeriod(_) => Some("it is outside its enabledPeriod"),
+            _ => Some("a trigger is active"),
+        }
     }
 
-    /// An uninstall stops all resolvers at once, and may do so before the release begins.
+    /// Whether any resolver takes requests, even one that is shutting down. An uninstall stops all
+    /// resolvers at once, and may do so before the release begins.
     fn has_resolver(&self) -> bool {
         self.observed.demand.can_hold || self.observed.demand.draining
     }
@@ -372,24 +400,36 @@ impl Planner<'_> {
         self.observed.demand.can_hold && self.settings.intent != Intent::Release
     }
 
-    /// The step that waits, unless `transition` has been ours for as long as is `needed`.
+    /// A plan that waits, or `None` once the plans have worked towards `transition` for the time
+    /// that is `needed`.
     fn settle(&self, transition: Transition, needed: Duration, done: Done) -> Option<Plan> {
-        let elapsed = self
-            .observed
-            .settling
-            .filter(|&(old, _)| old == transition)
-            .map_or(Duration::ZERO, |(_, elapsed)| elapsed);
-        let left = needed.saturating_sub(elapsed);
-        (!left.is_zero()).then(|| Plan {
+        let waited = match self.observed.settling {
+            Some(settling) if settling.transition == transition => settling.elapsed,
+            _ => Duration::ZERO,
+        };
+        let left = needed.saturating_sub(waited);
+        if left.is_zero() {
+            return None;
+        }
+        Some(Plan {
             transition: Some(transition),
-            ..self.step(true, done.requeue_after(left))
+            ..self.diverting(done.requeue_after(left))
         })
     }
 
-    fn step(&self, divert: bool, done: Done) -> Plan {
+    /// A plan in which the resolver stands in for the pods, and nothing else happens.
+    fn diverting(&self, done: Done) -> Plan {
+        Plan {
+            divert: true,
+            ..self.not_diverting(done)
+        }
+    }
+
+    /// A plan in which the pods serve, and nothing else happens.
+    fn not_diverting(&self, done: Done) -> Plan {
         Plan {
             scale: None,
-            divert,
+            divert: false,
             withhold: false,
             phase: Phase::Serving,
             autoscaling: Autoscaling::Awake,

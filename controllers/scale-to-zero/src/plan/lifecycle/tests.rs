@@ -1,8 +1,8 @@
 use super::*;
-use crate::plan::inputs::Demand;
+use crate::plan::inputs::{Demand, Settling};
 
 const SETTLE: Duration = Duration::from_secs(2);
-const SETTINGS: Settings = Settings {
+pub const SETTINGS: Settings = Settings {
     intent: Intent::Manage,
     in_path: false,
     withholding: Withholding::Never,
@@ -36,11 +36,18 @@ const BUSY: Demand = Demand {
     ..LISTENING
 };
 
+fn settling(transition: Transition, elapsed: Duration) -> Settling {
+    Settling {
+        transition,
+        elapsed,
+    }
+}
+
 fn at(second: i64) -> Timestamp {
     Timestamp::from_second(second).unwrap()
 }
 
-fn idle() -> Observed {
+pub fn idle() -> Observed {
     Observed {
         now: at(1000),
         created: at(0),
@@ -61,7 +68,7 @@ fn idle() -> Observed {
 fn about_to_sleep() -> Observed {
     Observed {
         diverted: true,
-        settling: Some((Transition::Sleep, SETTLE)),
+        settling: Some(settling(Transition::Sleep, SETTLE)),
         ..idle()
     }
 }
@@ -107,14 +114,14 @@ fn traffic_is_diverted_and_has_settled_before_the_scale_down() {
     );
     assert_eq!(
         decide(Observed {
-            settling: Some((Transition::Sleep, SETTLE / 2)),
+            settling: Some(settling(Transition::Sleep, SETTLE / 2)),
             ..about_to_sleep()
         }),
         waiting
     );
     assert_eq!(
         decide(Observed {
-            settling: Some((Transition::Serve, SETTLE)),
+            settling: Some(settling(Transition::Serve, SETTLE)),
             ..about_to_sleep()
         }),
         waiting
@@ -324,7 +331,7 @@ fn the_diversion_outlasts_the_first_ready_endpoint_by_the_settle_time() {
     );
     let settled = Observed {
         pods: PodState::Ready,
-        settling: Some((Transition::Serve, SETTLE)),
+        settling: Some(settling(Transition::Serve, SETTLE)),
         ..woken
     };
     assert_eq!(decide(settled), (None, false, None));
@@ -335,7 +342,7 @@ fn the_diversion_outlasts_the_first_ready_endpoint_by_the_settle_time() {
 }
 
 #[test]
-fn sleepers_are_woken_when_the_resolvers_stay_gone() {
+fn sleeping_workloads_are_woken_when_the_resolvers_stay_gone() {
     let stranded = Observed {
         demand: Demand::default(),
         ..asleep()
@@ -346,7 +353,10 @@ fn sleepers_are_woken_when_the_resolvers_stay_gone() {
     );
     assert_eq!(
         decide(Observed {
-            settling: Some((Transition::WakeWithoutResolver, WAKE_WITHOUT_RESOLVER_AFTER)),
+            settling: Some(settling(
+                Transition::WakeWithoutResolver,
+                WAKE_WITHOUT_RESOLVER_AFTER
+            )),
             ..stranded
         })
         .0,
@@ -355,7 +365,7 @@ fn sleepers_are_woken_when_the_resolvers_stay_gone() {
 }
 
 #[test]
-fn a_resolver_that_cannot_report_requests_has_sleepers_woken_in_the_end() {
+fn a_resolver_that_cannot_report_requests_has_workloads_woken_in_the_end() {
     let unheard = Observed {
         demand: Demand {
             silent: true,
@@ -366,7 +376,7 @@ fn a_resolver_that_cannot_report_requests_has_sleepers_woken_in_the_end() {
     };
     let after = |time| {
         decide(Observed {
-            settling: Some((Transition::WakeWithoutResolver, time)),
+            settling: Some(settling(Transition::WakeWithoutResolver, time)),
             ..unheard
         })
     };
@@ -461,7 +471,7 @@ fn pods_with_no_hook_have_left_the_service_for_the_settle_time_before_they_stop(
         ..about_to_sleep()
     };
     assert_eq!(step(idle()), (true, Some(Transition::Divert), false));
-    // Helm has put the selector back, or Kubernetes has not acted on ours yet.
+    // Helm has put the selector back, or Kubernetes has not acted on the controller's change yet.
     assert_eq!(
         step(about_to_sleep()),
         (true, Some(Transition::Divert), false)
@@ -644,7 +654,7 @@ fn the_resolvers_are_told_when_pods_may_stop_and_when_none_will_start() {
 }
 
 #[test]
-fn keda_is_paused_by_our_own_sleep_and_stops_no_pod_after_anyones_wake() {
+fn keda_is_paused_by_the_controllers_sleep_and_stops_no_pod_after_anyones_wake() {
     let woken = Observed {
         replicas: Some(1),
         last_active: Some(at(1000)),

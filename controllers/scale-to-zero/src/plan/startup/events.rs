@@ -1,13 +1,14 @@
-//! What a late pod's Events say. Its status does not tell a missing volume from a large image, or a wrong probe from a
-//! slow start.
+//! What a late pod's Events say. Its status does not tell a missing volume from a large image, or a
+//! wrong probe from a slow start.
 
 use k8s_openapi::api::core::v1::Event;
 use quintet::meta::elapsed;
 
 use super::{STARTUP_GRACE, StartupProblem, explained, is_not_found};
 
-/// A warning is over once the pod has got any further, as to pulling its image. It is fatal if a ConfigMap, Secret or
-/// key that the pod mounts has been missing through the kubelet's first retries.
+/// The warning that still applies to a pod. A warning is over once the pod has got any further, as
+/// to pulling its image. It is fatal if a ConfigMap, Secret or key that the pod mounts has been
+/// missing through the kubelet's first retries.
 pub fn current_warning(events: &[Event]) -> Option<StartupProblem> {
     let is_warning = |event: &&Event| event.type_.as_deref() == Some("Warning");
     let event = events
@@ -49,7 +50,7 @@ mod tests {
     }
 
     #[test]
-    fn it_is_fatal_if_a_volume_has_had_no_source_for_long() {
+    fn a_warning_is_fatal_if_a_volume_has_had_no_source_for_long() {
         for (message, seconds, is_fatal) in [
             (NO_CONFIG_MAP, 31, true),
             (NO_CONFIG_MAP, 15, false),

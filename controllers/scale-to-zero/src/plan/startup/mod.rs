@@ -10,13 +10,15 @@ use quintet::meta::elapsed;
 
 pub use self::events::current_warning;
 
-/// The kubelet tries again after 10 seconds, and a registry or a database may be back by then.
+/// How long no problem counts as fatal. The kubelet tries again after 10 seconds, and a registry or
+/// a database may be back by then.
 const STARTUP_GRACE: Duration = Duration::from_secs(30);
 /// A container that has ended this often is not going to stay up.
 const CRASH_LIMIT: i32 = 3;
-/// One that ran for longer had started well.
+/// A container that ran for longer had started well.
 const SHORT_RUN: Duration = Duration::from_mins(1);
 
+/// Why pods do not start.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StartupProblem {
     pub message: String,
@@ -24,8 +26,8 @@ pub struct StartupProblem {
     pub is_fatal: bool,
 }
 
-/// `warnings` are by the name of the pod. `refusal` is why the workload's controller cannot create pods, as under a
-/// quota.
+/// Why the `pods` are not ready. `warnings` are by the name of the pod. `refusal` is why the
+/// workload's controller cannot create pods, as under a quota.
 pub fn diagnose(
     pods: &[Pod],
     warnings: &HashMap<&str, StartupProblem>,
@@ -39,19 +41,19 @@ pub fn diagnose(
     let is_fatal = waited >= STARTUP_GRACE
         && problems
             .iter()
-            .all(|it| it.as_ref().is_some_and(|it| it.is_fatal));
+            .all(|problem| problem.as_ref().is_some_and(|problem| problem.is_fatal));
     let message = problems
         .into_iter()
         .flatten()
         .min_by_key(|problem| !problem.is_fatal)
-        .map(|it| it.message);
+        .map(|problem| problem.message);
     Some(StartupProblem {
         message: message.or(refusal.map(Into::into))?,
         is_fatal,
     })
 }
 
-/// Neither stopping nor finished, as an evicted pod is.
+/// Whether `pod` is neither stopping nor finished. An evicted pod is finished.
 pub fn is_current(pod: &Pod) -> bool {
     let phase = pod
         .status
@@ -60,7 +62,7 @@ pub fn is_current(pod: &Pod) -> bool {
     pod.metadata.deletion_timestamp.is_none() && !matches!(phase, Some("Succeeded" | "Failed"))
 }
 
-/// Whether it is late for a reason that its status does not give.
+/// Whether `pod` is late for a reason that its status does not give.
 pub fn is_unexplained(pod: &Pod, now: Timestamp) -> bool {
     let is_late =
         is_current(pod) && is_old(pod, now) && containers(pod).any(|container| !container.ready);
@@ -94,10 +96,11 @@ fn problem_of_pod(
     let name = pod.metadata.name.as_deref()?;
     let status = pod.status.as_ref()?;
     let is_old = is_old(pod, now);
-    let failing = containers(pod).find_map(|it| Some((it, problem_of_container(it)?)));
+    let failing =
+        containers(pod).find_map(|container| Some((container, problem_of_container(container)?)));
     let late = containers(pod)
-        .find(|it| is_old && !it.ready)
-        .map(|it| (it, why_late(it, warnings.get(name))));
+        .find(|container| is_old && !container.ready)
+        .map(|container| (container, why_late(container, warnings.get(name))));
     if let Some((container, problem)) = failing.or(late) {
         let message = format!(
             "pod {name}, container {}: {}",
@@ -112,7 +115,7 @@ fn problem_of_pod(
         .conditions
         .iter()
         .flatten()
-        .find(|it| it.type_ == "PodScheduled" && it.status == "False")?;
+        .find(|condition| condition.type_ == "PodScheduled" && condition.status == "False")?;
     let why = explained(
         unscheduled.reason.as_deref()?,
         unscheduled.message.as_deref(),
@@ -130,7 +133,7 @@ fn problem_of_container(container: &ContainerStatus) -> Option<StartupProblem> {
     let waiting = state
         .waiting
         .as_ref()
-        .and_then(|it| Some((it.reason.as_deref()?, it.message.as_deref())));
+        .and_then(|waiting| Some((waiting.reason.as_deref()?, waiting.message.as_deref())));
     let crash = match waiting {
         Some(("ContainerCreating" | "PodInitializing", _)) => return None,
         Some(("CrashLoopBackOff", _)) => container.last_state.as_ref()?.terminated.as_ref()?,

@@ -10,13 +10,14 @@ use quintet::{
 };
 use serde::Deserialize;
 
-/// Calico records a node's tunnel addresses in annotations such as `projectcalico.org/IPv4VXLANTunnelAddr`.
+/// Calico records a node's tunnel addresses in annotations such as
+/// `projectcalico.org/IPv4VXLANTunnelAddr`.
 const TUNNEL_ANNOTATION: (&str, &str) = ("projectcalico.org/", "TunnelAddr");
 
 /// The pods, nodes and namespaces that clients may belong to.
 #[derive(Default)]
 pub struct ClientIndex {
-    /// Until then, what it lacks says nothing.
+    /// Whether the first lists are complete. Until then, an address that is missing proves nothing.
     pub is_loaded: bool,
     /// The labels of each namespace.
     pub namespaces: HashMap<String, Labels>,
@@ -26,7 +27,8 @@ pub struct ClientIndex {
 }
 
 impl ClientIndex {
-    /// A pod still shows an address for a moment after it has passed to another.
+    /// The pod that has `address`. An old pod still shows its address for a moment after another
+    /// has been given it, so the newest pod that is not terminating wins.
     pub fn pod_at(&self, address: IpAddr) -> Option<&Pod> {
         self.pods
             .get(&address)?
@@ -35,10 +37,12 @@ impl ClientIndex {
             .map(Arc::as_ref)
     }
 
+    /// Whether `address` is a node's.
     pub fn is_node(&self, address: IpAddr) -> bool {
         self.nodes.contains_key(&address)
     }
 
+    /// Applies one change of a pod.
     pub fn replace_pod(&mut self, old: Option<&CachedPod>, new: Option<&CachedPod>) {
         if let Some(CachedPod(old)) = old {
             for address in &old.addresses {
@@ -59,6 +63,7 @@ impl ClientIndex {
         }
     }
 
+    /// Applies one change of a node.
     pub fn replace_node(&mut self, old: Option<&Node>, new: Option<&Node>) {
         for address in old.into_iter().flat_map(|node| &node.addresses) {
             if let Some(claims @ 2..) = self.nodes.remove(address) {
@@ -78,11 +83,11 @@ pub struct Pod {
     pub labels: PackedLabels,
     pub is_terminating: bool,
     created: Timestamp,
-    /// Empty on the host's network, where its connections are its node's.
+    /// Empty for a pod on the host's network, whose connections come from its node's address.
     addresses: Box<[IpAddr]>,
 }
 
-/// A [`Pod`] that the cache shares with the directory.
+/// A [`Pod`] that the cache shares with the [`ClientIndex`].
 #[derive(PartialEq, Deserialize)]
 #[serde(from = "Raw")]
 pub struct CachedPod(Arc<Pod>);
@@ -130,7 +135,8 @@ impl From<Raw> for Node {
     ) -> Self {
         let mut addresses: Vec<IpAddr> =
             status.addresses.iter().filter_map(Address::parse).collect();
-        // Network plugins keep the first two addresses of a node's range for its tunnel and its bridge.
+        // Network plugins keep the first two addresses of a node's range for its tunnel and its
+        // bridge.
         for range in spec
             .pod_cidrs
             .iter()
@@ -185,7 +191,7 @@ struct Address {
 }
 
 impl Address {
-    /// A node's may be a host name.
+    /// Returns `None` for a node's host name.
     fn parse(&self) -> Option<IpAddr> {
         self.address.parse().ok()
     }

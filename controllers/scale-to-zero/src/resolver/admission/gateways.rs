@@ -1,15 +1,16 @@
-//! The gateways in this pod's routing table. With most network plugins that is the address from which
-//! our own node connects to us, and the node's object need not show it.
+//! The gateways in this pod's routing table. With most network plugins, the pod's own node connects
+//! to the pod from such an address, which the Node object need not show.
 
 use std::{fs::read_to_string, net::IpAddr};
 
-/// Empty where the tables cannot be read.
+/// Reads the gateways' addresses. There are none where the tables cannot be read.
 pub fn read() -> Vec<IpAddr> {
     let table = |path| read_to_string(path).unwrap_or_default();
     parse(&table("/proc/net/route"), &table("/proc/net/ipv6_route"))
 }
 
-/// Linux prints an IPv4 address as a number in the machine's byte order, and an IPv6 one byte by byte.
+/// Linux prints an IPv4 address as a number in the machine's byte order, and an IPv6 one byte by
+/// byte.
 fn parse(ipv4_table: &str, ipv6_table: &str) -> Vec<IpAddr> {
     let ipv4 = column(ipv4_table, 2).filter_map(|hex| u32::from_str_radix(hex, 16).ok());
     let ipv6 = column(ipv6_table, 4).filter_map(|hex| u128::from_str_radix(hex, 16).ok());

@@ -1,4 +1,4 @@
-//! The verdict on a client.
+//! Decides whether a client is admitted, from what was last known of the cluster.
 
 use std::{collections::HashMap, net::IpAddr, sync::Arc};
 
@@ -8,7 +8,8 @@ use crate::model::{
     route::Route,
 };
 
-/// What was last known of the cluster. Unlike a cache, it can be read while the API server refuses us.
+/// What was last known of the cluster. Unlike a cache, it can be read while the API server refuses
+/// the resolver.
 #[derive(Default)]
 pub struct Snapshot {
     /// By namespace. `None` until they have been listed.
@@ -17,17 +18,20 @@ pub struct Snapshot {
     pub clients: ClientIndex,
 }
 
+/// Whether a client may use a route.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Decision {
     Admitted,
     Refused,
     /// The address may belong to a pod that has only just started.
     UnknownClient,
+    /// The policies, the clients or the pod template are not known yet.
     Loading,
 }
 
 impl Snapshot {
-    /// `None` until the policies have been listed, and the route says enough to apply them.
+    /// Who may use `route`. `None` until the policies have been listed, and the route has the pod
+    /// template that is needed to apply them.
     pub fn access(&self, route: &Route) -> Option<Access<'_>> {
         Some(match self.policies.as_ref()?.get(&route.owner.namespace) {
             Some(_) if route.template.is_none() => return None,
@@ -36,6 +40,7 @@ impl Snapshot {
         })
     }
 
+    /// Decides on one client of `route`.
     pub fn decide(&self, route: &Route, client: IpAddr) -> Decision {
         let Some(access) = self.access(route) else {
             return Decision::Loading;

@@ -33,7 +33,7 @@ use crate::{
     },
 };
 
-/// Changes of policies and routes that come within this time share a round.
+/// Changes of policies and routes that come within this time are handled together.
 const BATCH_WINDOW: Duration = Duration::from_millis(100);
 /// A finished pod still shows the address that it has given back.
 const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
@@ -51,15 +51,16 @@ pub struct SnapshotUpdater {
     has_loaded: Arc<AtomicBool>,
 }
 
-/// The caches that feed the directory, for as long as they are kept.
+/// The caches that fill the [`ClientIndex`], for as long as they are kept.
 struct ClientCaches {
     pods: Cache<CachedPod>,
-    /// A release that is confined to some namespaces may not read these.
+    /// An installation that is confined to some namespaces may not read these.
     cluster_wide: Option<(Cache<MetaOnly>, Cache<Node>)>,
 }
 
 impl SnapshotUpdater {
-    /// The resolver is unready until it can first judge the clients of all routes.
+    /// Starts the cache of policies. The resolver is unready until it can first decide on the
+    /// clients of all routes.
     pub fn new(
         app: &mut App,
         snapshot: watch::Sender<Snapshot>,
@@ -83,12 +84,16 @@ impl SnapshotUpdater {
         }
         let has_loaded = updater.has_loaded.clone();
         app.unready_while(move || {
-            (!has_loaded.load(Ordering::Relaxed))
-                .then(|| "cannot evaluate NetworkPolicies yet".into())
+            if has_loaded.load(Ordering::Relaxed) {
+                None
+            } else {
+                Some("cannot evaluate NetworkPolicies yet".into())
+            }
         });
         updater
     }
 
+    /// Keeps the snapshot current for ever.
     pub async fn run(self) {
         self.policies.on_any_change(self.notifier());
         self.routes.on_any_change(self.notifier());
@@ -128,7 +133,7 @@ impl SnapshotUpdater {
             .send_modify(|snapshot| snapshot.policies = Some(by_namespace));
     }
 
-    /// `None` while routes or policies are unknown.
+    /// Whether a policy restricts any route. `None` while routes or policies are unknown.
     fn is_client_index_needed(&self) -> Option<bool> {
         let routes = self.routes.list(None).ok()?;
         let snapshot = self.snapshot.borrow();
@@ -163,14 +168,16 @@ impl SnapshotUpdater {
         self.snapshot
             .send_modify(|snapshot| snapshot.clients = clients);
         let pods = self.start_cache(&self.pods, |clients, change| {
-            clients.replace_pod(change.old, change.new)
+            clients.replace_pod(change.old, change.new);
         });
-        let cluster_wide = (self.scope == Scope::All).then(|| {
+        let mut cluster_wide = None;
+        if self.scope == Scope::All {
             let nodes = self.start_cache(&self.nodes, |clients, change| {
-                clients.replace_node(change.old, change.new)
+                clients.replace_node(change.old, change.new);
             });
-            (self.start_cache(&self.namespaces, replace_namespace), nodes)
-        });
+            let namespaces = self.start_cache(&self.namespaces, replace_namespace);
+            cluster_wide = Some((namespaces, nodes));
+        }
         ClientCaches { pods, cluster_wide }
     }
 
@@ -182,7 +189,7 @@ impl SnapshotUpdater {
         let cache = Cache::start(watch.clone());
         let snapshot = self.snapshot.clone();
         cache.on_change(move |change| {
-            snapshot.send_modify(|snapshot| apply(&mut snapshot.clients, change))
+            snapshot.send_modify(|snapshot| apply(&mut snapshot.clients, change));
         });
         cache.on_synced(self.notifier());
         cache

@@ -1,7 +1,7 @@
 //! Early release. The kubelet probes once a period, 10 seconds by default, and a pod that could
-//! already answer waits for that. While requests are held, we run its probes ourselves.
+//! already answer waits for that. So while requests are held, the resolver runs the pod's probes
+//! itself.
 
-mod pod_probes;
 mod run;
 
 use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
@@ -18,17 +18,18 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use self::pod_probes::{PodProbes, Probe, StartingPod};
 use super::backend::Backend;
+use crate::model::pod_probes::{PodProbes, Probe, StartingPod};
 
-/// Covers the requests that follow the first, until Kubernetes has caught up.
+/// How long probing goes on with no request held. It covers the requests that follow the first,
+/// until Kubernetes has published the pod.
 const LINGER: Duration = Duration::from_secs(15);
-/// A few ready pods are enough to start with.
+/// How many pods are probed at once. A few ready pods are enough to start with.
 const POD_LIMIT: usize = 8;
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(20);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Pods are watched only while requests wait for them.
+/// Probes the backend's pods whenever requests wait for them. Pods are watched only meanwhile.
 pub async fn run(cluster: Cluster, backend: Arc<Backend>) {
     let mut state = backend.state.subscribe();
     while state
@@ -59,6 +60,7 @@ pub async fn run(cluster: Cluster, backend: Arc<Backend>) {
     }
 }
 
+/// Watches the backend's pods, and keeps a probing task for each.
 async fn probe_pods(cluster: &Cluster, backend: &Arc<Backend>) {
     let route = backend.route();
     let watch = Watch::new(cluster, kinds::POD, Scope::only(&route.owner.namespace))
@@ -73,7 +75,7 @@ async fn probe_pods(cluster: &Cluster, backend: &Arc<Backend>) {
         let pods = pods.list(None).unwrap_or_default();
         let candidates = pods.iter().filter_map(|(_, pod)| pod.0.as_ref());
         for (address, probes) in candidates
-            .filter_map(|it| Some((it.address(&route.port.target)?, it)))
+            .filter_map(|probes| Some((probes.address(&route.port.target)?, probes)))
             .take(POD_LIMIT)
         {
             let start = || {
@@ -94,7 +96,7 @@ async fn probe_pods(cluster: &Cluster, backend: &Arc<Backend>) {
     }
 }
 
-/// Offers `address` to the lane for as long as its pod passes.
+/// Offers `address` to the backend for as long as its pod passes its probes.
 async fn offer_while_ready(backend: Arc<Backend>, address: SocketAddr, probes: PodProbes) {
     struct Offer<'a>(&'a Backend, SocketAddr);
     impl Drop for Offer<'_> {
@@ -129,7 +131,8 @@ async fn all_pass(probes: &[Probe], pod: SocketAddr) -> bool {
     true
 }
 
-/// The interval grows with the wait, so a pod that takes minutes is not hammered for all of them.
+/// Runs each probe until it has passed often enough. The interval grows with the wait, so that a
+/// pod that takes minutes to start is not flooded.
 async fn until_passed(probes: &[Probe], pod: SocketAddr) {
     for probe in probes {
         sleep(elapsed(Timestamp::now(), probe.not_before)).await;
@@ -154,9 +157,9 @@ mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering};
 
     use super::*;
-    use crate::resolver::{
-        prober::pod_probes::Action,
-        tests::{http_pod, text},
+    use crate::{
+        model::pod_probes::Action,
+        resolver::tests::{http_pod, text},
     };
 
     #[tokio::test]

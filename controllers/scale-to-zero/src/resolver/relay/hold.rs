@@ -6,8 +6,8 @@
 //!
 //! TCP does not show whether a client that has sent its FIN still listens, and a FIN behind unread
 //! data does not arrive at all. But a closed socket answers any data with a reset. Every response
-//! begins with [`RESPONSE_START`], so those bytes can be sent ahead, one for each check, and then be
-//! left out of the response. A client that closes without having read them resets at once.
+//! begins with [`RESPONSE_START`], so those bytes can be sent ahead, one for each check, and then
+//! be left out of the response. A client that closes without having read them resets at once.
 
 use std::time::Duration;
 
@@ -15,14 +15,16 @@ use tokio::time::{Instant, sleep};
 
 use super::peer::Peer;
 use crate::resolver::{
-    backend::{Backend, Refusal},
+    backend::Backend,
     buffer_charge::{BufferCharge, PAGE},
+    refusal::Refusal,
     socket::{self, Presence},
 };
 
 /// The bytes with which every HTTP/1 response begins.
 pub const RESPONSE_START: &[u8] = b"HTTP/1.";
-/// When each of them is sent, in milliseconds from when the client's presence came into doubt.
+/// When each byte of [`RESPONSE_START`] is sent, in milliseconds from when the client's presence
+/// came into doubt.
 const CHECKS: [u128; RESPONSE_START.len()] = [250, 3_000, 8_000, 16_000, 32_000, 64_000, 128_000];
 
 /// What kind of client waits.
@@ -38,7 +40,7 @@ pub enum HeldClient<'a> {
     },
 }
 
-/// Ends when the client can be held no longer.
+/// Watches `client` until it can be held no longer, and returns why.
 pub async fn watch(
     client: &mut Peer,
     backend: &Backend,
@@ -87,13 +89,14 @@ pub async fn watch(
     }
 }
 
-/// Whether the client could have closed without our seeing it.
+/// Whether the client could have closed without the resolver seeing it.
 fn is_in_doubt(presence: Presence, unread: usize, unread_body: Option<u64>) -> bool {
     let may_be_stalled = unread >= PAGE && unread_body != Some(unread as u64);
     presence == Presence::HalfClosed || may_be_stalled
 }
 
-/// The times at which a waiting buffer is looked at: soon at first, while it fills, and then twice a second.
+/// The times at which a waiting buffer is checked: often at first, while it fills, and then twice a
+/// second.
 pub struct CheckInterval(Duration);
 
 impl Default for CheckInterval {
@@ -103,6 +106,7 @@ impl Default for CheckInterval {
 }
 
 impl CheckInterval {
+    /// Waits for the next check.
     pub async fn next(&mut self) {
         sleep(self.0).await;
         self.0 = (self.0 * 2).min(Duration::from_millis(500));

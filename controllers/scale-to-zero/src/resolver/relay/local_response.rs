@@ -11,63 +11,16 @@ use tokio::time::timeout;
 
 use crate::{
     model::probe_rules::RequestHead,
-    resolver::backend::{Backend, Refusal},
+    resolver::{
+        backend::Backend,
+        refusal::{Refusal, RefusalText},
+    },
 };
 
 /// The longest that a request which matches `probeResponse` waits for a running pod's answer.
 const PROBE_LIMIT: Duration = Duration::from_secs(30);
 
-/// A row of [`Refusal::text`].
-pub struct RefusalText {
-    pub status: StatusCode,
-    text: &'static str,
-    /// The `error` label of the request metric.
-    pub label: &'static str,
-}
-
-impl Refusal {
-    /// What the client and the metrics are told.
-    pub fn text(self) -> RefusalText {
-        use StatusCode as Status;
-        let (status, text, label) = match self {
-            Self::Full => (
-                Status::SERVICE_UNAVAILABLE,
-                "too many requests are waiting",
-                "queue full",
-            ),
-            Self::TimedOut => (
-                Status::GATEWAY_TIMEOUT,
-                "no pod became ready in time",
-                "timeout",
-            ),
-            Self::StartFailed => (
-                Status::SERVICE_UNAVAILABLE,
-                "the workload failed to start",
-                "start failed",
-            ),
-            Self::NoAnswer => (Status::BAD_GATEWAY, "the pod did not answer", "bad gateway"),
-            Self::ClientLeft => (Status::BAD_REQUEST, "", "client left"),
-            Self::NoRoute => (
-                Status::NOT_FOUND,
-                "no ElastiService has the Service that this request names",
-                "no route",
-            ),
-            Self::Malformed => (Status::BAD_REQUEST, "the request is malformed", "malformed"),
-            Self::HeadTooLarge => (
-                Status::REQUEST_HEADER_FIELDS_TOO_LARGE,
-                "the headers are too large",
-                "too large",
-            ),
-        };
-        RefusalText {
-            status,
-            text,
-            label,
-        }
-    }
-}
-
-/// How a caller expects to be told an outcome.
+/// Whether a caller expects an HTTP status or a gRPC status.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum CallKind {
     #[default]
@@ -77,6 +30,7 @@ pub enum CallKind {
 }
 
 impl CallKind {
+    /// Tells the kind from the request's `Content-Type`.
     pub fn of(request: &impl RequestHead) -> Self {
         match request.values("content-type").next() {
             Some(value) if value.starts_with(b"application/grpc-web") => Self::GrpcWeb,
@@ -86,13 +40,14 @@ impl CallKind {
     }
 }
 
-/// A whole response of our own.
+/// A whole response that the resolver makes itself.
 pub struct LocalResponse {
     pub response: Response<Bytes>,
     pub trailers: Option<HeaderMap>,
 }
 
 impl LocalResponse {
+    /// The response that tells a client of `refusal`.
     pub fn refusal(refusal: Refusal, call_kind: CallKind) -> Self {
         let RefusalText { status, text, .. } = refusal.text();
         if call_kind != CallKind::Http {
@@ -111,7 +66,7 @@ impl LocalResponse {
         }
     }
 
-    /// What the lane's `probeResponse` has for this request, if anything.
+    /// The response that the backend's `probeResponse` has for `request`, if any.
     pub fn for_probe(backend: &Backend, request: &impl RequestHead) -> Option<Self> {
         let rules = backend.state.borrow().rules.clone();
         let response = rules.answer(request)?;
@@ -128,7 +83,8 @@ impl LocalResponse {
         })
     }
 
-    /// An empty message is valid for any method, but to a health check it would say `UNKNOWN`.
+    /// A successful gRPC response. An empty message is valid for any method, but would tell a
+    /// health check `UNKNOWN`.
     fn grpc_success(method: &[u8]) -> Self {
         const SERVING: &[u8] = b"\0\0\0\0\x02\x08\x01";
         const EMPTY: &[u8] = b"\0\0\0\0\0";
@@ -171,7 +127,7 @@ pub fn grpc_trailers(refusal: Refusal) -> HeaderMap {
     grpc_status(status, text)
 }
 
-/// The codes are those of gRPC's own mapping from HTTP statuses.
+/// The gRPC status fields, by gRPC's own mapping from HTTP statuses.
 fn grpc_status(status: StatusCode, text: &'static str) -> HeaderMap {
     let code = match status.as_u16() {
         200 => 0,              // OK
@@ -188,7 +144,8 @@ fn grpc_status(status: StatusCode, text: &'static str) -> HeaderMap {
     fields
 }
 
-/// Ends when a probe request that was sent to `pod` is to get its `probeResponse` after all.
+/// Waits until a probe request that was sent to `pod` should get its `probeResponse` after all: the
+/// pod has gone, or has been silent for too long.
 pub async fn probe_overdue(backend: &Backend, pod: SocketAddr) {
     let _ = timeout(PROBE_LIMIT, backend.until_gone(pod)).await;
 }

@@ -1,4 +1,5 @@
-//! Relays a connection whose protocol we do not read. It counts as one request for as long as it lasts.
+//! Relays a connection whose protocol the resolver does not read. The connection counts as one
+//! request for as long as it lasts.
 
 use std::{net::IpAddr, pin::pin};
 
@@ -9,10 +10,7 @@ use super::{
     peer::{Ending, Peer, transfer},
     sniff::SNIFF_TIME,
 };
-use crate::resolver::{
-    backend::{Backend, Refusal},
-    metrics::METRICS,
-};
+use crate::resolver::{backend::Backend, metrics::METRICS, refusal::Refusal};
 
 /// Serves a client that is known to be no TCP health check.
 pub async fn serve(backend: &Backend, peer: IpAddr, client: Peer, may_half_close: bool) {
@@ -20,8 +18,8 @@ pub async fn serve(backend: &Backend, peer: IpAddr, client: Peer, may_half_close
     relay(backend, peer, client, may_half_close).await;
 }
 
-/// Serves a client that we have not listened to first. It is given a moment in which to turn out a
-/// TCP health check, by closing without a word.
+/// Serves a client whose first bytes have not been read. A client that closes at once without
+/// sending anything is a TCP health check, and is not counted.
 pub async fn serve_without_sniffing(backend: &Backend, peer: IpAddr, client: Peer) {
     let mut relay = pin!(relay(backend, peer, client, false));
     match timeout(SNIFF_TIME, &mut relay).await {
@@ -34,7 +32,7 @@ pub async fn serve_without_sniffing(backend: &Backend, peer: IpAddr, client: Pee
     }
 }
 
-/// Says whether the client sent anything.
+/// Waits for a pod and relays the connection. Returns whether the client counts as a request.
 async fn relay(backend: &Backend, peer: IpAddr, mut client: Peer, may_half_close: bool) -> bool {
     let mut pending = backend.begin_request(peer);
     let connected = tokio::select! {
@@ -52,7 +50,7 @@ async fn relay(backend: &Backend, peer: IpAddr, mut client: Peer, may_half_close
     };
     let release_permit = pending.dispatched();
     let mut tunnel = pin!(tunnel(client, Peer::new(socket)));
-    // With no requests to see, a moment's wait stands in for the pod's answer.
+    // The pod's answer cannot be recognised, so the release permit is kept for a moment instead.
     if release_permit.is_some()
         && let Ok(has_sent_data) = timeout(SNIFF_TIME, &mut tunnel).await
     {
@@ -62,7 +60,7 @@ async fn relay(backend: &Backend, peer: IpAddr, mut client: Peer, may_half_close
     tunnel.await
 }
 
-/// Says whether the client sent anything.
+/// Copies bytes both ways until the connection ends. Returns whether the client sent anything.
 async fn tunnel(mut client: Peer, mut pod: Peer) -> bool {
     let mut has_sent_data = false;
     loop {

@@ -13,7 +13,7 @@ use tokio::{io::Interest, net::TcpStream, time::timeout};
 use crate::resolver::socket;
 
 const READ_SIZE: usize = 16 << 10;
-/// How long a peer is given to read our last bytes and close.
+/// How long a peer is given to read the resolver's last bytes and close.
 const LINGER: Duration = Duration::from_secs(5);
 
 /// A client or a pod.
@@ -22,7 +22,7 @@ pub struct Peer {
     buffer: ReadBuffer,
 }
 
-/// What a peer has sent and the other has not been given yet. It has no memory while it is empty
+/// What a peer has sent and the other has not been given yet. It holds no memory while it is empty
 /// and waits.
 #[derive(Default)]
 struct ReadBuffer {
@@ -42,6 +42,7 @@ pub enum Ending {
 }
 
 impl Peer {
+    /// A peer from which nothing has been read.
     pub fn new(socket: TcpStream) -> Self {
         Self {
             socket,
@@ -69,6 +70,7 @@ impl Peer {
         self.buffer.scanned += length;
     }
 
+    /// Lets [`transfer`] pass on all that has arrived.
     pub fn mark_all_scanned(&mut self) {
         self.buffer.scanned = self.buffer.bytes.len();
     }
@@ -92,6 +94,7 @@ impl Peer {
         &sent[length..]
     }
 
+    /// Shrinks the read buffer to what it holds.
     pub fn release_spare_memory(&mut self) {
         self.buffer.bytes.shrink_to_fit();
     }
@@ -101,12 +104,12 @@ impl Peer {
         self.buffer.scanned == 0
     }
 
-    /// Whether it will send no more.
+    /// Whether the peer will send no more.
     pub fn has_ended(&self) -> bool {
         self.buffer.has_ended
     }
 
-    /// How its input ended, once all that came before has been passed on.
+    /// How the peer's input ended, once all that came before has been passed on.
     pub fn ending(&self) -> Option<Ending> {
         let ending = if self.buffer.is_reset {
             Ending::Reset
@@ -116,13 +119,13 @@ impl Peer {
         (self.buffer.has_ended && self.is_flushed()).then_some(ending)
     }
 
-    /// Whether it is open and has nothing to say, at this instant.
+    /// Whether the peer is open and has sent nothing, at this instant.
     pub fn is_quiet(&self) -> bool {
         !self.buffer.has_ended && self.buffer.bytes.is_empty() && !socket::is_readable(&self.socket)
     }
 
-    /// Closing with unread input would reset the connection, which can destroy our last bytes on
-    /// their way. So the input is read to its end first.
+    /// Ends the connection. Closing with unread input would reset it, which can destroy the last
+    /// bytes on their way to the peer. So the input is read to its end first.
     pub async fn end(mut self, ending: Ending) {
         if ending == Ending::Reset {
             return self.reset();
@@ -137,6 +140,7 @@ impl Peer {
         let _ = timeout(LINGER, discard).await;
     }
 
+    /// Closes the connection with a TCP reset.
     pub fn reset(self) {
         let _ = sockopt::set_socket_linger(&self.socket, Some(Duration::ZERO));
     }
@@ -152,7 +156,8 @@ pub async fn transfer(client: &mut Peer, pod: &mut Peer, is_client_paused: bool)
 }
 
 impl ReadBuffer {
-    /// Fails if `to` takes no more. What `to` sent before that can still be read.
+    /// Reads from `from`, or passes bytes or a half-close on to `to`. Fails if `to` takes no more.
+    /// What `to` sent before that can still be read.
     async fn step(&mut self, from: &TcpStream, to: &TcpStream, is_paused: bool) -> io::Result<()> {
         if self.scanned > 0 {
             let sent = poll_fn(|context| poll_send(to, &self.bytes[..self.scanned], context)).await;

@@ -6,7 +6,8 @@ use tokio::time::timeout;
 
 use super::peer::Peer;
 
-/// As long as a client of a protocol in which the server speaks first is kept waiting.
+/// How long the first bytes are waited for. If the server speaks first in the protocol, the client
+/// is delayed by this much.
 pub const SNIFF_TIME: Duration = Duration::from_millis(200);
 const LONGEST_REQUEST_LINE: usize = 16 * 1024;
 const TLS_HANDSHAKE: u8 = 0x16;
@@ -18,9 +19,9 @@ pub enum DetectedProtocol {
     Http2,
     Tls,
     Other,
-    /// It has not said enough in the time that it was given.
+    /// The client has not sent enough in the time that it was given.
     Undecided,
-    /// It left without a word, as a TCP health check does.
+    /// The client closed without sending anything, as a TCP health check does.
     Gone,
 }
 
@@ -44,7 +45,8 @@ pub async fn sniff(client: &mut Peer, time_limit: Duration) -> DetectedProtocol 
         .unwrap_or(DetectedProtocol::Undecided)
 }
 
-/// The whole request line decides, since RTSP, SIP and Redis also begin with words such as `GET`.
+/// The protocol that `seen` shows, or `None` if more bytes are needed. The whole request line
+/// decides, since RTSP, SIP and Redis also begin with words such as `GET`.
 fn classify(seen: &[u8]) -> Option<DetectedProtocol> {
     let method = seen.split(|&byte| byte == b' ').next()?;
     if seen.first() == Some(&TLS_HANDSHAKE) {
@@ -57,7 +59,10 @@ fn classify(seen: &[u8]) -> Option<DetectedProtocol> {
         return Some(DetectedProtocol::Other);
     }
     let Some(end) = seen.iter().position(|&byte| byte == b'\n') else {
-        return (seen.len() > LONGEST_REQUEST_LINE).then_some(DetectedProtocol::Other);
+        if seen.len() > LONGEST_REQUEST_LINE {
+            return Some(DetectedProtocol::Other);
+        }
+        return None;
     };
     Some(match seen[..end].trim_ascii_end() {
         b"PRI * HTTP/2.0" => DetectedProtocol::Http2,

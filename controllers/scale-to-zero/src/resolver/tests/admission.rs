@@ -1,4 +1,4 @@
-//! Clients and the workload's `NetworkPolicies`. Each client has a loopback address of its own.
+//! Clients and the workload's NetworkPolicies. Each client has a loopback address of its own.
 
 use serde_json::{from_value, json};
 use tokio::net::TcpSocket;
@@ -125,7 +125,7 @@ async fn a_pod_that_is_not_known_yet_is_waited_for_but_only_so_many() {
 }
 
 #[tokio::test]
-async fn nobody_is_judged_before_the_first_list_and_an_unknown_address_is_then_refused() {
+async fn nobody_is_decided_on_before_the_first_list_and_an_unknown_address_is_then_refused() {
     let proxy = TestProxy::isolated("--settle-time=1ms");
     let service = proxy.open(|_| {});
     service.backend.publish(vec![hello_pod()]);

@@ -148,23 +148,41 @@ async fn health_checks_neither_wake_nor_count() {
     assert!(service.has_been_used());
 }
 
-#[tokio::test]
-async fn a_tcp_check_of_a_running_pod_does_not_count_but_a_word_does() {
-    let pod = raw_pod(|mut socket| async move { drop(read_to_close(&mut socket).await) });
-    for word in ["", "ping"] {
-        let service = TestProxy::new("").open(|route| route.port.name = "tcp".into());
-        service.backend.publish(vec![pod]);
-        let started = std::time::Instant::now();
-        let mut client = service.send(word).await;
-        client.shutdown().await.unwrap();
-        read_to_close(&mut client).await;
-        soon(until(|| service.backend.service.connections.used() == 0)).await;
-        let was_slow = started.elapsed() >= Duration::from_millis(200);
-        assert!(
-            service.has_been_used() != word.is_empty() || (was_slow && service.has_been_used()),
-            "{word}"
-        );
+/// Runs `test` on a clock that stands still, so that a slow machine cannot make a timer fire.
+/// The clock moves only by [`tokio::time::advance`].
+async fn with_stopped_clock(test: impl Future<Output = ()>) {
+    // A paused clock does not skip ahead while a blocking task runs. If the test hangs, this task
+    // ends, and the test's own timeouts fire.
+    let (_running, ended) = std::sync::mpsc::channel::<()>();
+    tokio::task::spawn_blocking(move || ended.recv_timeout(TEST_TIMEOUT));
+    tokio::time::pause();
+    test.await;
+}
+
+/// Lets other tasks run until `holds`, without using the clock.
+async fn yield_until(holds: impl Fn() -> bool) {
+    let started = std::time::Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < TEST_TIMEOUT, "it did not happen");
+        tokio::task::yield_now().await;
     }
+}
+
+#[tokio::test]
+async fn a_tcp_check_of_a_running_pod_does_not_count_but_one_that_sends_data_does() {
+    let pod = raw_pod(|mut socket| async move { drop(read_to_close(&mut socket).await) });
+    with_stopped_clock(async {
+        for (sent, counts) in [("", false), ("ping", true)] {
+            let service = TestProxy::new("").open(|route| route.port.name = "tcp".into());
+            service.backend.publish(vec![pod]);
+            let mut client = service.send(sent).await;
+            client.shutdown().await.unwrap();
+            read_to_close(&mut client).await;
+            yield_until(|| service.backend.service.connections.used() == 0).await;
+            assert_eq!(service.has_been_used(), counts, "{sent:?}");
+        }
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -199,7 +217,7 @@ async fn a_full_queue_gets_503_and_a_long_wait_504_while_another_service_is_serv
 }
 
 #[tokio::test]
-async fn a_client_that_hangs_up_frees_its_place() {
+async fn a_client_that_hangs_up_leaves_the_queue() {
     let upload = format!(
         "POST / HTTP/1.1\r\nContent-Length: 99999\r\n\r\n{}",
         "x".repeat(50_000)
@@ -242,25 +260,29 @@ async fn a_backlog_is_released_in_order_as_the_pod_answers() {
         async move { text(200, answered.await.map_or("hello", |()| "")) }
     });
     let service = TestProxy::new("--release-window=1").open(|_| {});
+    let other = TestProxy::new("").open(|_| {});
+    other.backend.publish(vec![hello_pod()]);
     let mut clients = Vec::new();
     for number in 0..20 {
         clients.push(service.get(&format!("/{number}")).await);
         service.until_waiting(number + 1).await;
     }
-    let started = std::time::Instant::now();
-    service.backend.publish(vec![pod]);
-    for number in 0..20 {
-        let (path, _answered_when_dropped) = soon(arrived.recv()).await.unwrap();
-        assert_eq!(path, format!("/{number}"));
-        if number == 0 {
-            let _ = tokio::time::timeout(Duration::from_millis(200), until(|| !arrived.is_empty()))
-                .await;
-            assert!(
-                arrived.is_empty() || started.elapsed().as_secs() > 0,
+    with_stopped_clock(async {
+        service.backend.publish(vec![pod]);
+        for number in 0..20 {
+            let (path, _answered_when_dropped) = soon(arrived.recv()).await.unwrap();
+            assert_eq!(path, format!("/{number}"));
+            // A whole request to another service gives the next one every chance to be sent too
+            // early.
+            read_to_close(&mut other.get_once("/").await).await;
+            assert_eq!(
+                service.backend.state.borrow().waiting,
+                19 - number,
                 "the window is one for the first second"
             );
         }
-    }
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -416,7 +438,7 @@ async fn socket_buffers_of_held_uploads_count_against_the_buffer_limit() {
 }
 
 #[tokio::test]
-async fn a_client_that_closes_behind_unread_data_frees_its_place() {
+async fn a_client_that_closes_behind_unread_data_leaves_the_queue() {
     let service = TestProxy::new("").open(|_| {});
     let client = stalled_upload(&service).await;
     service.until_waiting(1).await;

@@ -223,7 +223,7 @@ async fn an_early_response_arrives_whole_though_the_pod_stops_the_upload() {
 async fn grpc_callers_get_a_grpc_status_from_the_resolver() {
     let timed_out = TestProxy::new("--hold-timeout=10ms").open(|_| {});
     let crashing = awake(raw_pod(|mut socket| async move {
-        drop(read_until(&mut socket, "payload").await)
+        drop(read_until(&mut socket, "payload").await);
     }));
     for (service, message) in [
         (timed_out, "no pod became ready in time"),

@@ -22,8 +22,13 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Shared, backend::Backend, listeners::accept, options::Limits, relay::EntryPoint, socket,
-    table::BackendTable, until,
+    backend::Backend,
+    limits::Limits,
+    listeners::accept,
+    relay::origin::EntryPoint,
+    shared::{Shared, until},
+    socket,
+    table::BackendTable,
 };
 use crate::{
     api::probe_response::ProbeRule,
@@ -92,7 +97,8 @@ where
     })
 }
 
-fn raw_pod<F: Future<Output = ()> + Send + 'static>(
+/// A pod that hands each connection to `serve`.
+pub fn raw_pod<F: Future<Output = ()> + Send + 'static>(
     serve: impl Fn(TcpStream) -> F + Send + 'static,
 ) -> SocketAddr {
     let (listener, address) = listen();

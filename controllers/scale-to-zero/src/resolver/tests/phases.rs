@@ -19,7 +19,7 @@ fn usage(proxy: &TestProxy) -> Usage {
 }
 
 async fn until_usage(proxy: &TestProxy, holds: impl Fn(&Usage) -> bool) {
-    soon(crate::resolver::until(|| holds(&usage(proxy)))).await;
+    soon(crate::resolver::shared::until(|| holds(&usage(proxy)))).await;
 }
 
 fn with_pod(proxy: &TestProxy, phase: Option<Phase>) -> TestService {
@@ -30,7 +30,7 @@ fn with_pod(proxy: &TestProxy, phase: Option<Phase>) -> TestService {
 }
 
 #[tokio::test]
-async fn a_port_leads_nowhere_unless_the_resolver_stands_in() {
+async fn a_port_leads_nowhere_unless_a_slice_leads_to_it() {
     let proxy = TestProxy::new("--settle-time=50ms");
     let service = with_pod(&proxy, None);
     assert_eq!(read_to_close(&mut service.get("/").await).await, "");
@@ -38,11 +38,11 @@ async fn a_port_leads_nowhere_unless_the_resolver_stands_in() {
 }
 
 #[tokio::test]
-async fn a_client_that_is_ahead_of_our_own_watch_is_served() {
+async fn a_client_that_is_ahead_of_the_resolvers_watch_is_served() {
     let proxy = TestProxy::new("--settle-time=1h");
     let service = with_pod(&proxy, None);
     let mut client = service.get("/").await;
-    soon(crate::resolver::until(|| {
+    soon(crate::resolver::shared::until(|| {
         service.backend.service.connections.used() == 1
     }))
     .await;
@@ -67,7 +67,7 @@ async fn a_request_is_not_given_to_a_pod_that_is_about_to_stop() {
 }
 
 #[tokio::test]
-async fn nor_is_it_kept_from_the_pods_by_a_controller_that_has_died() {
+async fn a_request_is_not_kept_from_the_pods_by_a_controller_that_has_died() {
     let proxy = TestProxy::new("--settle-time=50ms");
     read_until(
         &mut with_pod(&proxy, Some(Phase::FallingAsleep)).get("/").await,

@@ -164,7 +164,7 @@ fn awkward_responses() -> Vec<(&'static str, Script)> {
     };
     let switching =
         "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n\0\0";
-    let cut_short = "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf";
+
     vec![
         (
             "many response headers",
@@ -255,6 +255,12 @@ fn awkward_responses() -> Vec<(&'static str, Script)> {
                 "HTTP/1.1 200 OK\r\n\r\n",
             ),
         ),
+    ]
+}
+
+fn awkward_endings() -> Vec<(&'static str, Script)> {
+    let cut_short = "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf";
+    vec![
         (
             "a body up to the close",
             vec![client(GET), pod("HTTP/1.1 200 OK\r\n\r\nall"), (Pod, Close)],
@@ -371,7 +377,10 @@ async fn awkward_exchanges_look_the_same_to_both_sides_as_without_the_resolver()
             .map(|(way, _)| format!("{name} ({way:?})"))
             .collect::<Vec<_>>()
     };
-    let table = awkward_requests().into_iter().chain(awkward_responses());
+    let table = awkward_requests()
+        .into_iter()
+        .chain(awkward_responses())
+        .chain(awkward_endings());
     let differences = join_all(table.map(compare)).await.concat();
     assert!(differences.is_empty(), "{differences:?}");
 }

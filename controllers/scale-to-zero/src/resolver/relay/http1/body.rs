@@ -5,7 +5,7 @@
 pub enum Body {
     Length(u64),
     Chunked(Chunked),
-    /// It has no end that we can tell, and lasts as long as the connection.
+    /// The body's end cannot be told, so it lasts as long as the connection.
     Opaque,
 }
 
@@ -29,7 +29,7 @@ impl Body {
     pub const NONE: Self = Self::Length(0);
     pub const CHUNKED: Self = Self::Chunked(Chunked::SizeStart);
 
-    /// Says how many of `bytes` belong to the body. A malformed one stops before the first byte
+    /// Returns how many of `bytes` belong to the body. A malformed body stops before the first byte
     /// that is wrong, and is opaque from there.
     pub fn scan(&mut self, bytes: &[u8]) -> usize {
         let mut rest = bytes;
@@ -62,7 +62,7 @@ impl Body {
 }
 
 impl Chunked {
-    /// `None` if `byte` may not come here.
+    /// The state after `byte`, or `None` if that byte may not come here.
     fn after(self, byte: u8) -> Option<Body> {
         let digit = || char::from(byte).to_digit(16).map(u64::from);
         Some(Body::Chunked(match (self, byte) {

@@ -8,11 +8,11 @@ use tokio::time::Instant;
 use super::{
     body::Body,
     head::{ParseError, Request, RequestInfo, Response, blank_lines},
-    should_ask_to_reconnect,
 };
 use crate::resolver::{
-    backend::{Backend, Refusal},
+    backend::Backend,
     metrics::METRICS,
+    refusal::Refusal,
     relay::peer::{Ending, Peer, transfer},
     service_state::ReleasePermit,
 };
@@ -20,10 +20,11 @@ use crate::resolver::{
 /// Further pipelined requests wait in the client's socket.
 const PIPELINE_LIMIT: usize = 128;
 
-/// What is settled before an exchange begins.
+/// What is known before an exchange begins.
 pub struct ExchangeOptions<'a> {
     pub backend: &'a Backend,
-    /// Whatever follows the first request is for the same pod, so it need not wait or be understood.
+    /// Whatever follows the first request is for the same pod, so it need not wait or be
+    /// understood.
     pub is_dedicated: bool,
     /// The connection has carried a request before.
     pub is_reused: bool,
@@ -33,7 +34,7 @@ pub struct ExchangeOptions<'a> {
     pub release_permit: Option<ReleasePermit>,
 }
 
-/// The time for which a client's connection is busy.
+/// The relaying of one or more requests, from the first byte until the connection is idle again.
 pub struct Exchange<'a> {
     options: ExchangeOptions<'a>,
     client: &'a mut Peer,
@@ -50,7 +51,8 @@ pub struct Exchange<'a> {
 }
 
 impl<'a> Exchange<'a> {
-    /// With no request, it relays the rest of the connection unread.
+    /// Prepares an exchange. Unless [`Self::begin`] is called, it relays the rest of the connection
+    /// unread.
     pub fn new(options: ExchangeOptions<'a>, client: &'a mut Peer, pod: &'a mut Peer) -> Self {
         Self {
             options,
@@ -80,7 +82,8 @@ impl<'a> Exchange<'a> {
         self.has_answered
     }
 
-    /// Ends well if the connection can take another request. It can be cancelled and run again.
+    /// Relays until the connection is idle, or fails with the way in which it ends. It can be
+    /// cancelled and run again.
     pub async fn run(&mut self) -> Result<(), Ending> {
         loop {
             self.scan_responses();
@@ -138,7 +141,7 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    /// Passes what the client has sent as far as the pod may have it. Says whether the rest has to
+    /// Marks as much of the client's input as the pod may have. Returns whether the rest has to
     /// wait for the next exchange.
     fn scan_requests(&mut self) -> Result<bool, Ending> {
         while !self.client.unscanned().is_empty() {
@@ -187,7 +190,7 @@ impl<'a> Exchange<'a> {
             .is_some()
     }
 
-    /// Passes what the pod has sent, up to a head that is not whole yet.
+    /// Marks the pod's output for relaying, up to a head that is not whole yet.
     fn scan_responses(&mut self) {
         while !self.pod.unscanned().is_empty() {
             if self.download != Body::NONE {
@@ -245,4 +248,11 @@ impl<'a> Exchange<'a> {
         let is_client_done = self.upload == Body::NONE && self.client.unscanned().is_empty();
         is_client_done && self.awaited.is_empty() && self.download != Body::Opaque
     }
+}
+
+/// Whether a response is to tell the client to connect again. Closing an idle connection instead
+/// would race with its next request. A client that has not reused its connection may never do so,
+/// and its response is left as it is.
+pub fn should_ask_to_reconnect(backend: &Backend, is_reused: bool) -> bool {
+    backend.is_shutting_down() || (is_reused && backend.can_be_bypassed())
 }

@@ -49,6 +49,7 @@ pub struct Response<'a> {
 }
 
 impl<'a> Request<'a> {
+    /// Parses the request head at the start of `bytes`.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, ParseError> {
         let message = &bytes[blank_lines(bytes)..];
         let method = &message[..message.iter().take_while(|&&byte| is_token(byte)).count()];
@@ -88,7 +89,7 @@ impl<'a> Request<'a> {
         })
     }
 
-    /// What it asks for, and where its body ends.
+    /// What decides how the response is read, and where the request's body ends.
     pub fn framing(&self) -> (RequestInfo, Body) {
         let framing = Framing::read(self.fields, self.is_http10);
         let method = Method::from_bytes(self.method).unwrap_or_default();
@@ -146,6 +147,7 @@ impl RequestHead for Request<'_> {
 }
 
 impl<'a> Response<'a> {
+    /// Parses the response head at the start of `bytes`.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, ParseError> {
         if bytes
             .iter()
@@ -172,7 +174,7 @@ impl<'a> Response<'a> {
         })
     }
 
-    /// In bytes.
+    /// The length of the head, in bytes.
     pub fn length(&self) -> usize {
         self.bytes.len()
     }
@@ -183,7 +185,8 @@ impl<'a> Response<'a> {
             || (info.method == Method::CONNECT && self.status.is_success())
     }
 
-    /// Where a final response ends. The last on its connection ends with the connection.
+    /// Where the body of a final response ends. The last response on a connection ends with the
+    /// connection.
     pub fn body(&self, info: &RequestInfo) -> Body {
         let framing = Framing::read(self.fields, self.is_http10);
         if self.switches(info) || !framing.is_persistent || !info.is_persistent {
@@ -300,7 +303,10 @@ fn split_fields(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
 fn split_field(line: &[u8]) -> Option<(&[u8], &[u8])> {
     let (name, rest) = line.split_at(line.iter().take_while(|&&byte| is_token(byte)).count());
     let value = rest.strip_prefix(b":")?;
-    (!name.is_empty() && !value.contains(&b'\r')).then(|| (name, value.trim_ascii()))
+    if name.is_empty() || value.contains(&b'\r') {
+        return None;
+    }
+    Some((name, value.trim_ascii()))
 }
 
 fn decimal(digits: &[u8]) -> Option<u64> {

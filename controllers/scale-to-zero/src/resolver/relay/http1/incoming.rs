@@ -1,4 +1,4 @@
-//! A request whose head has arrived, and our own answer to one.
+//! A request whose head has arrived, and how the resolver's own response to it is written.
 
 use http::Method;
 use tokio::time::Instant;
@@ -10,7 +10,7 @@ use super::{
 };
 use crate::resolver::relay::local_response::{CallKind, LocalResponse};
 
-/// What we know of a request. Its bytes are still the client's unscanned ones.
+/// What is known of a request. Its bytes are still in the client's read buffer, unscanned.
 pub struct IncomingRequest {
     pub head_length: usize,
     /// `None` if the head could not be read.
@@ -22,6 +22,7 @@ pub struct IncomingRequest {
 }
 
 impl IncomingRequest {
+    /// The request that has `head`.
     pub fn of(head: &Request<'_>) -> Self {
         let (info, body) = head.framing();
         let call_kind = CallKind::of(head);
@@ -35,6 +36,7 @@ impl IncomingRequest {
         }
     }
 
+    /// A request whose head could not be parsed.
     pub fn unreadable(problem: ParseError) -> Self {
         let is_http = problem == ParseError::TooLarge;
         Self {
@@ -55,18 +57,20 @@ impl IncomingRequest {
         length.checked_sub((read - self.head_length) as u64)
     }
 
+    /// Hands the request to `exchange`, if its head could be parsed.
     pub fn begin(&self, exchange: &mut Exchange<'_>) {
         if let Some(info) = &self.info {
             exchange.begin(self.head_length, info.clone(), self.body, self.arrived);
         }
     }
 
-    /// Whether another request can follow one that we answer ourselves, without reading its body.
+    /// Whether another request can follow if the resolver answers this one without reading its
+    /// body.
     pub fn allows_reuse(&self) -> bool {
         self.body == Body::NONE && self.info.as_ref().is_some_and(|info| info.is_persistent)
     }
 
-    /// `answer` as the response to this request.
+    /// The bytes of `answer` as the response to this request.
     pub fn encode(&self, answer: &LocalResponse, is_last: bool) -> Vec<u8> {
         let is_to_head = self
             .info

@@ -19,28 +19,30 @@ use tokio::{
 
 use self::{
     body::Body,
-    exchange::{Exchange, ExchangeOptions},
+    exchange::{Exchange, ExchangeOptions, should_ask_to_reconnect},
     head::{ParseError, Request},
     incoming::IncomingRequest,
     pod::PodConnection,
 };
 use super::{
-    ClientOrigin, IDLE_LIMIT,
     hold::{self, HeldClient, RESPONSE_START},
     local_response::{LocalResponse, probe_overdue},
+    origin::{ClientOrigin, IDLE_LIMIT},
     peer::{Ending, Peer},
 };
 use crate::resolver::{
-    backend::{Backend, PendingRequest, Refusal},
+    backend::{Backend, PendingRequest},
     buffer_charge::BufferCharge,
     metrics::METRICS,
+    refusal::Refusal,
     service_state::ReleasePermit,
 };
 
 /// A pod that closes this soon after a response, and is still in service as long after that, meant
-/// the client to see the close.
+/// the client to see the close. Any other close is hidden from an idle client.
 const PROMPT_CLOSE: Duration = Duration::from_millis(250);
 
+/// A client's connection, and the connection to the pod that served its last request.
 struct Connection {
     origin: ClientOrigin,
     client: Peer,
@@ -50,7 +52,7 @@ struct Connection {
     sent_ahead: usize,
 }
 
-/// A request's lane, and what `probeResponse` has for it.
+/// A request's backend, and the response that `probeResponse` has for the request.
 type Routed = Result<(Arc<Backend>, Option<Box<LocalResponse>>), Refusal>;
 
 /// Serves requests until the connection ends.
@@ -78,7 +80,7 @@ pub async fn serve(origin: ClientOrigin, client: Peer) {
 }
 
 impl Connection {
-    /// Ends well if the connection can take another request.
+    /// Serves one request. Returns `Ok` if the connection can take another.
     async fn serve_request(&mut self) -> Result<(), Ending> {
         let (request, routed) = self.next_request().await?;
         if let Ok((backend, _)) = &routed
@@ -89,7 +91,8 @@ impl Connection {
         match routed {
             Err(refusal) => self.refuse(&request, refusal).await,
             Ok((backend, None)) => self.forward(&backend, &request).await,
-            // With all traffic in our path, no health check would otherwise ever reach the pods.
+            // With all traffic going through the resolver, no health check would otherwise reach
+            // the pods.
             Ok((backend, Some(answer))) if backend.route().in_path => {
                 self.forward_probe(&backend, &request, &answer).await
             }
@@ -143,7 +146,7 @@ impl Connection {
         }
     }
 
-    /// `None` while more of the head is to come.
+    /// Parses and routes the next head. Returns `None` while more of it is to come.
     fn read_request(&self) -> Result<Option<(IncomingRequest, Routed)>, Ending> {
         let bytes = self.client.unscanned();
         let own_backend = self.origin.connection_backend();
@@ -224,7 +227,8 @@ impl Connection {
         outcome
     }
 
-    /// A probe request is not counted and never waits: if no pod answers it, `fallback` does.
+    /// Forwards a probe request, which is not counted and never waits. If no pod answers it, the
+    /// client gets `fallback`.
     async fn forward_probe(
         &mut self,
         backend: &Arc<Backend>,
@@ -266,7 +270,7 @@ impl Connection {
         outcome
     }
 
-    /// A pod has spoken out of turn, as with a 408 before it closes an idle connection.
+    /// Relays what a pod sends with no request, such as a 408 before it closes an idle connection.
     async fn relay_unsolicited(&mut self, mut pod: PodConnection) -> Ending {
         if self.origin.connection_backend().is_none() {
             return Ending::Close;
@@ -280,7 +284,7 @@ impl Connection {
             .unwrap_or(Ending::Close)
     }
 
-    /// Waits for a connection to a pod, which is the last one if that will do.
+    /// Waits for a connection to a pod, and reuses the last connection if its pod is still usable.
     async fn hold(
         &mut self,
         backend: &Arc<Backend>,
@@ -348,11 +352,4 @@ impl Connection {
         self.client.replace(request.head_length, &[]);
         Ok(())
     }
-}
-
-/// Whether a response is to tell the client to connect again. Closing an idle connection instead would
-/// race with its next request. A client that has not reused its connection may never do so, and its
-/// response is left as it is.
-fn should_ask_to_reconnect(backend: &Backend, is_reused: bool) -> bool {
-    backend.is_shutting_down() || (is_reused && backend.can_be_bypassed())
 }

@@ -1,9 +1,11 @@
-//! A client's HTTP/1 connection to a pod. Each client has its own, as it would without us.
+//! A client's HTTP/1 connection to a pod. Each client has its own, as it would without the
+//! resolver.
 
 use std::{net::SocketAddr, sync::Arc};
 
 use crate::resolver::{
-    backend::{Backend, PendingRequest, Refusal},
+    backend::{Backend, PendingRequest},
+    refusal::Refusal,
     relay::peer::Peer,
 };
 
@@ -15,7 +17,7 @@ pub struct PodConnection {
 }
 
 impl PodConnection {
-    /// Waits for a pod of `backend`, and keeps the `last` connection if that will do.
+    /// Waits for a pod of `backend`, and keeps the `last` connection if it is still usable.
     pub async fn connect(
         backend: &Arc<Backend>,
         pending: &mut PendingRequest<'_>,
@@ -51,6 +53,7 @@ impl PodConnection {
         slot.take()
     }
 
+    /// Whether the pod may still get new requests.
     pub fn is_in_service(&self) -> bool {
         self.backend.leads_to(self.address)
     }

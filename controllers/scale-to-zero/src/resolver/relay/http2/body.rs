@@ -8,10 +8,11 @@ use http::HeaderMap;
 
 use super::window::{ALLOWANCE, Reservation, Window};
 use crate::resolver::{
-    backend::Refusal, buffer_charge::BufferCharge, quota::Share, relay::hold::CheckInterval,
+    buffer_charge::BufferCharge, quota::Share, refusal::Refusal, relay::hold::CheckInterval,
 };
 
-/// A pod grants a stream that it does not process no more than its first window, which is less than this.
+/// The most data that is kept to be sent again. A pod grants a stream that it does not process no
+/// more than its first window, which is less than this.
 const REPLAY_LIMIT: usize = 4 << 20;
 
 /// The data and trailers of a request or a response.
@@ -33,7 +34,7 @@ pub enum BodyError {
 }
 
 impl Body {
-    /// `window` is that of the connection on which `source` arrives.
+    /// A body that is read from `source`. `window` is that of the connection on which it arrives.
     pub fn new(source: RecvStream, window: &Window, pages: &Arc<Share>) -> Self {
         Self {
             source,
@@ -52,6 +53,7 @@ impl Body {
         self
     }
 
+    /// Frees the copy, once the body will not be sent again.
     pub fn drop_replay(&mut self) {
         self.replay = None;
     }

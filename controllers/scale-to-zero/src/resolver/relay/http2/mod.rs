@@ -5,6 +5,7 @@
 //! stream is relayed on a second one.
 
 mod body;
+mod client;
 mod pods;
 mod stream;
 mod window;
@@ -16,26 +17,21 @@ use tokio::{
     io::{AsyncReadExt, join},
     time::{Instant, sleep, timeout},
 };
-use tokio_util::sync::CancellationToken;
 
 use self::{
+    client::ClientConnection,
     pods::PodConnections,
     window::{STREAM_LIMIT, STREAM_WINDOW, Window},
 };
-use super::{ClientOrigin, IDLE_LIMIT, peer::Peer};
+use super::{
+    origin::{ClientOrigin, IDLE_LIMIT},
+    peer::Peer,
+};
 
 const HEAD_LIMIT: u32 = 64 << 10;
 
-/// What the streams of a connection share.
-struct ClientConnection {
-    origin: ClientOrigin,
-    window: Window,
-    pods: PodConnections,
-    /// Cancelled once the client would do better to connect again.
-    go_away: CancellationToken,
-}
-
-/// GOAWAY loses no request, so it is sent as soon as the client is dismissed or idle.
+/// Serves streams until the connection ends. GOAWAY loses no request, so it is sent as soon as the
+/// client is idle or should connect again.
 pub async fn serve(origin: ClientOrigin, client: Peer) {
     let (socket, mut read) = client.into_parts();
     read.shrink_to_fit();

@@ -1,4 +1,5 @@
-//! A client's HTTP/2 connections to pods. Each client has its own, as it would without us.
+//! A client's HTTP/2 connections to pods. Each client has its own, as it would without the
+//! resolver.
 
 use std::{collections::HashMap, net::SocketAddr, sync::Arc};
 
@@ -7,9 +8,12 @@ use h2::client::SendRequest;
 use tokio::{net::TcpStream, sync::Mutex};
 
 use super::window::{STREAM_WINDOW, Window};
-use crate::resolver::backend::{Backend, PendingRequest, Refusal};
+use crate::resolver::{
+    backend::{Backend, PendingRequest},
+    refusal::Refusal,
+};
 
-/// One connection for each lane that the client uses, by the lane's port.
+/// One connection for each backend that the client uses, by the backend's resolver port.
 #[derive(Default)]
 pub struct PodConnections(Mutex<HashMap<u16, Arc<PodConnection>>>);
 
@@ -21,7 +25,7 @@ pub struct PodConnection {
 }
 
 impl PodConnections {
-    /// Waits for a pod of `backend`, which is the one that other streams use if that will do.
+    /// Waits for a pod of `backend`, and reuses the other streams' connection if its pod is usable.
     pub async fn connect(
         &self,
         backend: &Backend,

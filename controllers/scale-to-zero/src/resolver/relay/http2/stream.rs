@@ -8,16 +8,17 @@ use http::{Method, Request, Response, Version};
 use tokio::time::{Instant, sleep};
 
 use super::{
-    ClientConnection,
     body::{Body, BodyError},
+    client::ClientConnection,
     pods::PodConnection,
 };
 use crate::{
     model::probe_rules::RequestHead,
     resolver::{
-        backend::{Backend, PendingRequest, Refusal},
+        backend::{Backend, PendingRequest},
         buffer_charge::BufferCharge,
         metrics::METRICS,
+        refusal::Refusal,
         relay::local_response::{CallKind, LocalResponse, grpc_trailers, probe_overdue},
     },
 };
@@ -54,6 +55,7 @@ enum Failure {
     Unprocessed,
 }
 
+/// Serves one stream to its end.
 pub async fn serve(
     client_connection: Arc<ClientConnection>,
     request: Request<RecvStream>,
@@ -91,13 +93,15 @@ pub async fn serve(
     };
     match probe_response {
         None => stream.forward().await,
-        // With all traffic in our path, no health check would otherwise ever reach the pods.
+        // With all traffic going through the resolver, no health check would otherwise reach the
+        // pods.
         Some(fallback) if backend.route().in_path => stream.forward_probe(fallback).await,
         Some(answer) => stream.answer(answer),
     }
 }
 
 impl Stream<'_> {
+    /// Counts the request, holds it until there is a pod, and relays it.
     async fn forward(&mut self) {
         let _in_flight = self.backend.service.count_in_flight();
         let arrived = Instant::now();
@@ -134,7 +138,8 @@ impl Stream<'_> {
         METRICS.refused_request(&route, self.head.method(), refusal, arrived.elapsed());
     }
 
-    /// A probe request is not counted and never waits: if no pod answers it, `fallback` does.
+    /// Forwards a probe request, which is not counted and never waits. If no pod answers it, the
+    /// client gets `fallback`.
     async fn forward_probe(&mut self, fallback: LocalResponse) {
         match self
             .send_with_retries(
@@ -187,7 +192,7 @@ impl Stream<'_> {
         let mut is_uploaded = self.upload.is_over();
         let sender = pod.sender.clone().ready().await;
         let Ok((mut response, mut to_pod)) =
-            sender.and_then(|mut it| it.send_request(self.head.clone(), is_uploaded))
+            sender.and_then(|mut sender| sender.send_request(self.head.clone(), is_uploaded))
         else {
             self.client_connection.pods.forget(&pod).await;
             return Err(Failure::Unprocessed);
@@ -304,7 +309,7 @@ async fn final_head(
     .await
 }
 
-/// h2 reports a pod's GOAWAY only to the streams that lie beyond it.
+/// Classifies a stream's error. h2 reports a pod's GOAWAY only to the streams that lie beyond it.
 fn failure(error: &h2::Error) -> Failure {
     match error.reason() {
         Some(reason)

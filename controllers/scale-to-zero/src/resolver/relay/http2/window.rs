@@ -11,9 +11,11 @@ use std::sync::{
 
 use tokio::sync::Notify;
 
-use crate::resolver::{backend::Refusal, buffer_charge::BufferCharge, quota::Share};
+use crate::resolver::{buffer_charge::BufferCharge, quota::Share, refusal::Refusal};
 
+/// How many streams a client may have open on one connection.
 pub const STREAM_LIMIT: u32 = 250;
+/// The receive window of each stream.
 pub const STREAM_WINDOW: u32 = 256 << 10;
 /// What a stream may leave unread without a [`Reservation`].
 pub const ALLOWANCE: u32 = 16 << 10;
@@ -35,6 +37,7 @@ pub struct Reservation {
 }
 
 impl Window {
+    /// The window that the connection needs now.
     pub fn size(&self) -> u32 {
         STREAM_LIMIT * ALLOWANCE + (self.0.count.load(Relaxed) + 1) * STREAM_WINDOW
     }
@@ -45,6 +48,7 @@ impl Window {
         self.size()
     }
 
+    /// Charges `pages` for one stalled stream, and widens the window by as much.
     pub fn reserve(&self, pages: &Arc<Share>) -> Result<Reservation, Refusal> {
         let mut charge = BufferCharge::new(pages);
         charge.set(STREAM_WINDOW as usize)?;
