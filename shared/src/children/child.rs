@@ -132,7 +132,7 @@ impl Child {
 
     /// Whether the child is as `stamped` wants it. A different hash shows that the wanted object has
     /// changed, even by losing a field. A different field shows that someone has edited the child.
-    pub(super) fn matches(&self, stamped: &Value) -> bool {
+    pub fn matches(&self, stamped: &Value) -> bool {
         if !self.has_hash_of(stamped) || !self.has_owners_of(stamped) {
             return false;
         }

@@ -125,7 +125,7 @@ impl Ownership {
     }
 
     /// Adds to the object that a plan wants its type, its name, the marks and the applied hash.
-    pub(super) fn stamp(&self, kind: Kind, key: &Key, owner: &Owner, mut wanted: Value) -> Value {
+    pub fn stamp(&self, kind: Kind, key: &Key, owner: &Owner, mut wanted: Value) -> Value {
         wanted["apiVersion"] = kind.api_version.into();
         wanted["kind"] = kind.name.into();
         let metadata = &mut wanted["metadata"];

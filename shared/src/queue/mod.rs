@@ -10,8 +10,8 @@ use tokio::{sync::Notify, time::Instant};
 
 use per_key::Forget;
 pub use per_key::PerKey;
-pub use schedule::Priority;
 use schedule::Schedule;
+pub use schedule::{Backoff, KeyState, Priority};
 
 use crate::{
     meta::Key,
@@ -29,7 +29,8 @@ pub struct Queue(Arc<Inner>);
 
 struct Inner {
     name: &'static str,
-    labels: LabelSet,
+    /// `None` for a queue that has no metrics.
+    labels: Option<LabelSet>,
     schedule: Mutex<Schedule>,
     changed: Notify,
     per_key: Mutex<Vec<Box<dyn Forget>>>,
@@ -42,20 +43,30 @@ impl Queue {
         METRICS.retries.get_or_create_owned(&labels);
         METRICS.queue_time.get_or_create_owned(&labels);
         METRICS.work_time.get_or_create_owned(&labels);
-        let inner = Arc::new(Inner {
-            name,
-            labels,
-            schedule: Mutex::default(),
-            changed: Notify::new(),
-            per_key: Mutex::default(),
-        });
-        let weak = Arc::downgrade(&inner);
+        let queue = Self::with_schedule(name, Some(labels), Schedule::default());
+        let weak = Arc::downgrade(&queue.0);
         on_scrape(move || {
             if let Some(inner) = weak.upgrade() {
                 Self(inner).sample_metrics();
             }
         });
-        Self(inner)
+        queue
+    }
+
+    /// An empty queue for work other than reconciles, of which a process may have any number. It has
+    /// no metrics, and its retries wait for `backoff` alone, with no rate limit over all keys.
+    pub fn unmetered(backoff: Backoff) -> Self {
+        Self::with_schedule("", None, Schedule::without_rate_limit(backoff))
+    }
+
+    fn with_schedule(name: &'static str, labels: Option<LabelSet>, schedule: Schedule) -> Self {
+        Self(Arc::new(Inner {
+            name,
+            labels,
+            schedule: Mutex::new(schedule),
+            changed: Notify::new(),
+            per_key: Mutex::default(),
+        }))
     }
 
     pub(crate) fn name(&self) -> &'static str {
@@ -89,6 +100,23 @@ impl Queue {
         });
     }
 
+    /// Where `key` is now.
+    pub fn state(&self, key: &Key) -> KeyState {
+        self.0.schedule.lock().state(key)
+    }
+
+    /// Cancels the delayed add of `key`. The key's failures still count towards its next backoff.
+    pub fn cancel_delay(&self, key: &Key) {
+        self.0.schedule.lock().cancel_timer(key);
+    }
+
+    /// Cancels the delayed add of `key`, and forgets the key's failures.
+    pub fn reset_backoff(&self, key: &Key) {
+        let mut schedule = self.0.schedule.lock();
+        schedule.cancel_timer(key);
+        schedule.forget(key);
+    }
+
     /// Makes a place for state that is held in memory for each key of this queue.
     pub fn per_key<T: Send + 'static>(&self) -> PerKey<T> {
         let state = PerKey::new();
@@ -111,7 +139,7 @@ impl Queue {
     }
 
     /// Waits for a key to work on.
-    pub(crate) async fn next(&self) -> WorkItem {
+    pub async fn next(&self) -> WorkItem {
         loop {
             let mut changed = pin!(self.0.changed.notified());
             changed.as_mut().enable();
@@ -119,10 +147,12 @@ impl Queue {
             let next_timer = {
                 let mut schedule = self.0.schedule.lock();
                 if let Some((key, waited)) = schedule.start(now) {
-                    METRICS
-                        .queue_time
-                        .get_or_create(&self.0.labels)
-                        .observe(waited.as_secs_f64());
+                    if let Some(labels) = &self.0.labels {
+                        METRICS
+                            .queue_time
+                            .get_or_create(labels)
+                            .observe(waited.as_secs_f64());
+                    }
                     return WorkItem {
                         queue: self.clone(),
                         key,
@@ -142,7 +172,7 @@ impl Queue {
     }
 
     fn sample_metrics(&self) {
-        let labels = &self.0.labels;
+        let Some(labels) = &self.0.labels else { return };
         self.update(|schedule, now| {
             schedule.fire_timers(now);
             METRICS
@@ -178,9 +208,9 @@ impl Queue {
     }
 }
 
-/// The sole right to work on a key. If it is dropped before [`Self::succeed`] or [`Self::fail`], as
-/// when its task is aborted, it puts the key back.
-pub(crate) struct WorkItem {
+/// The sole right to work on a key. If it is dropped before [`Self::succeed`], [`Self::fail`] or
+/// [`Self::skip`], as when its task is aborted, it puts the key back.
+pub struct WorkItem {
     queue: Queue,
     pub key: Key,
     started: Instant,
@@ -197,11 +227,18 @@ impl WorkItem {
         }
     }
 
+    /// Ends the work with neither a success nor a failure, so that the key's backoff stays as it is.
+    pub fn skip(mut self) {
+        self.is_finished = true;
+    }
+
     /// Schedules a retry after the key's backoff, or after `retry_after` if that is longer. There
     /// is no last attempt.
     pub fn fail(mut self, retry_after: Duration) {
         self.is_finished = true;
-        METRICS.retries.get_or_create(&self.queue.0.labels).inc();
+        if let Some(labels) = &self.queue.0.labels {
+            METRICS.retries.get_or_create(labels).inc();
+        }
         self.queue.update(|schedule, now| {
             let delay = schedule.fail(&self.key, retry_after, now);
             schedule.add_at(self.key.clone(), now + delay);
@@ -211,11 +248,13 @@ impl WorkItem {
 
 impl Drop for WorkItem {
     fn drop(&mut self) {
-        let worked = self.started.elapsed();
-        METRICS
-            .work_time
-            .get_or_create(&self.queue.0.labels)
-            .observe(worked.as_secs_f64());
+        if let Some(labels) = &self.queue.0.labels {
+            let worked = self.started.elapsed();
+            METRICS
+                .work_time
+                .get_or_create(labels)
+                .observe(worked.as_secs_f64());
+        }
         self.queue.update(|schedule, now| {
             if !self.is_finished {
                 schedule.add(self.key.clone(), Priority::Change, now);
@@ -270,6 +309,36 @@ mod tests {
             "it waited {:?}",
             failed.elapsed()
         );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_unmetered_queue_keeps_to_its_own_backoff_and_adds_no_series() {
+        let queue = Queue::unmetered(Backoff {
+            first: Duration::from_secs(1),
+            max: Duration::from_secs(5),
+        });
+        let key = Key::from("a");
+        let seconds_until_retry = async || {
+            queue.add(key.clone(), Priority::Change);
+            assert_eq!(queue.state(&key), KeyState::Active);
+            queue.next().await.fail(Duration::ZERO);
+            assert_eq!(queue.state(&key), KeyState::Delayed);
+            let failed = Instant::now();
+            queue.next().await.skip();
+            assert_eq!(queue.state(&key), KeyState::Idle);
+            failed.elapsed().as_secs()
+        };
+        for expected in [1, 2, 4, 5, 5] {
+            assert_eq!(seconds_until_retry().await, expected);
+        }
+        queue.add_after(key.clone(), Duration::ZERO);
+        queue.cancel_delay(&key);
+        assert_eq!(seconds_until_retry().await, 5);
+        queue.reset_backoff(&key);
+        assert_eq!(seconds_until_retry().await, 1);
+
+        let page = crate::telemetry::render_metrics().unwrap();
+        assert!(!page.contains(r#"controller="""#), "{page}");
     }
 
     #[tokio::test(start_paused = true)]

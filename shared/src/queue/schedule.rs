@@ -9,8 +9,6 @@ use tokio::time::Instant;
 
 use crate::meta::Key;
 
-const FIRST_BACKOFF: Duration = Duration::from_millis(5);
-const MAX_BACKOFF: Duration = Duration::from_mins(5);
 /// The rate limit over all keys: ten retries a second, after a burst of a hundred.
 const RETRY_SPACING: Duration = Duration::from_millis(100);
 const RETRY_BURST: u32 = 100;
@@ -20,6 +18,33 @@ const RETRY_BURST: u32 = 100;
 pub enum Priority {
     Change,
     Background,
+}
+
+/// The delay of a key's retries, which doubles with each failure in a row.
+#[derive(Clone, Copy)]
+pub struct Backoff {
+    pub first: Duration,
+    pub max: Duration,
+}
+
+impl Default for Backoff {
+    fn default() -> Self {
+        Self {
+            first: Duration::from_millis(5),
+            max: Duration::from_mins(5),
+        }
+    }
+}
+
+/// Where a key is in a queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeyState {
+    /// The key is not in the queue.
+    Idle,
+    /// The key will be added after a delay, such as a backoff.
+    Delayed,
+    /// The key waits for a worker, or is being worked on.
+    Active,
 }
 
 /// A place in the queue, ordered by priority and then by arrival.
@@ -38,6 +63,9 @@ struct Dirty {
 /// The state of a queue.
 #[derive(Default)]
 pub(super) struct Schedule {
+    backoff: Backoff,
+    /// Whether retries wait only for their own backoff, and not for the rate limit over all keys.
+    is_unlimited: bool,
     dirty: HashMap<Key, Dirty>,
     /// The dirty keys that are not running. One that is running joins them when it finishes.
     ready: BTreeMap<Position, Key>,
@@ -57,6 +85,15 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
+    /// A schedule whose retries wait for `backoff` alone.
+    pub fn without_rate_limit(backoff: Backoff) -> Self {
+        Self {
+            backoff,
+            is_unlimited: true,
+            ..Self::default()
+        }
+    }
+
     /// Marks `key` as dirty, or raises its priority if it is dirty already.
     pub fn add(&mut self, key: Key, priority: Priority, now: Instant) {
         let since = if let Some(dirty) = self.dirty.get(&key) {
@@ -113,15 +150,21 @@ impl Schedule {
     /// `retry_after` that the server asked for.
     pub fn fail(&mut self, key: &Key, retry_after: Duration, now: Instant) -> Duration {
         let failures = self.failures.entry(key.clone()).or_default();
-        let backoff = FIRST_BACKOFF
-            .saturating_mul(2u32.saturating_pow(*failures))
-            .min(MAX_BACKOFF);
+        let factor = 2u32.saturating_pow(*failures);
+        let backoff = self
+            .backoff
+            .first
+            .saturating_mul(factor)
+            .min(self.backoff.max);
         // While the server asks for a wait, every change to the object ends in one more failure.
         // To count those would turn a wait of a second into a backoff of minutes.
         if retry_after.is_zero() {
             *failures = failures.saturating_add(1);
         }
 
+        if self.is_unlimited {
+            return backoff.max(retry_after);
+        }
         let retries_end = self.retries_end.map_or(now, |end| end.max(now)) + RETRY_SPACING;
         let rate_limit = (retries_end - now).saturating_sub(RETRY_SPACING * RETRY_BURST);
         let delay = backoff.max(rate_limit);
@@ -135,6 +178,24 @@ impl Schedule {
     /// Resets the backoff of `key`.
     pub fn forget(&mut self, key: &Key) {
         self.failures.remove(key);
+    }
+
+    /// Removes the timer of `key`.
+    pub fn cancel_timer(&mut self, key: &Key) {
+        if let Some(at) = self.due.remove(key) {
+            self.timers.remove(&(at, key.clone()));
+        }
+    }
+
+    /// Where `key` is.
+    pub fn state(&self, key: &Key) -> KeyState {
+        if self.dirty.contains_key(key) || self.running.contains_key(key) {
+            KeyState::Active
+        } else if self.due.contains_key(key) {
+            KeyState::Delayed
+        } else {
+            KeyState::Idle
+        }
     }
 
     /// Whether `key` is in backoff.
@@ -225,13 +286,16 @@ mod tests {
             now += delays[delays.len() - 1];
         }
         assert_eq!(delays[..4], [5, 10, 20, 40].map(Duration::from_millis));
-        assert_eq!(delays[999], MAX_BACKOFF);
+        assert_eq!(delays[999], Backoff::default().max);
         assert_eq!(
             schedule.fail(&"b".into(), Duration::ZERO, now),
-            FIRST_BACKOFF
+            Backoff::default().first
         );
         schedule.forget(&key);
-        assert_eq!(schedule.fail(&key, Duration::ZERO, now), FIRST_BACKOFF);
+        assert_eq!(
+            schedule.fail(&key, Duration::ZERO, now),
+            Backoff::default().first
+        );
     }
 
     #[test]
@@ -241,7 +305,7 @@ mod tests {
         let delays: Vec<_> = (0..200)
             .map(|n| schedule.fail(&Key::global(n.to_string()), Duration::ZERO, now))
             .collect();
-        assert_eq!(delays[99], FIRST_BACKOFF);
+        assert_eq!(delays[99], Backoff::default().first);
         assert_eq!(delays[100], Duration::from_millis(100));
         assert_eq!(delays[199], Duration::from_secs(10));
     }
@@ -291,7 +355,7 @@ mod tests {
         }
         assert_eq!(
             schedule.fail(&"other".into(), Duration::ZERO, now),
-            FIRST_BACKOFF
+            Backoff::default().first
         );
     }
 }
