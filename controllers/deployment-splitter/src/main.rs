@@ -1,33 +1,45 @@
 //! Runs one Deployment across several clusters.
 //!
-//! A [`split`] or a [`root`] is a [`workload`]. Its pass reads caches, makes a [`plan`], and
-//! leaves an order with each [`member`], whose own tasks carry it out. So no pass waits for a member.
+//! The controller runs on the *hub*. A *workload* there is either a *split* (a DeploymentSplit with
+//! its template) or a *root* (a labelled Deployment, as in kcp). Each *member* cluster, known by its
+//! SyncTarget, gets a *copy* of the Deployment with a *share* of the replicas.
+//!
+//! A reconcile reads caches, makes a schedule, and submits a desired copy to each member's writer,
+//! which writes on tasks of its own. So no reconcile waits for a member.
+//!
+//! A module imports only the modules above it in this table:
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | [`api`] | DeploymentSplit, SyncTarget, labels, annotations, reasons and the timing flags |
+//! | [`model`] | The validated workload, and projections of templates, copies, pods and nodes |
+//! | [`plan`] | Every decision, as pure functions: shares, writes, deletions and status |
+//! | [`watches`] | The hub's caches, and the queue keys that their changes add |
+//! | [`member`] | The members' I/O: probes, caches and writers |
+//! | [`controller`] | The reconciles of splits, roots and SyncTargets |
+//! | [`commands`] | `run`, `release` and `crds` |
 
 mod api;
+mod commands;
+mod controller;
 mod member;
 mod model;
 mod plan;
-mod root;
-mod split;
-mod workload;
+mod watches;
 
-use std::{process::ExitCode, sync::Arc};
+use std::process::ExitCode;
 
 use clap::Parser;
-use kube::CustomResourceExt;
-use quintet::app::{App, Flags, ReleaseFlags};
+use quintet::app::{ReleaseFlags, exit_code, parse_arguments};
 
-use crate::workload::{Queues, Spreader};
-
-const NAME: &str = "deployment-splitter";
-const FINALIZER: &str = "quintet.dev/deployment-splitter";
+use crate::{api::names::NAME, commands::Options};
 
 #[derive(Parser)]
 #[command(name = NAME, version, about, long_about = None)]
 enum Command {
     /// Runs the controller
     Run(Options),
-    /// Stops the controller and drops our finalizers. The copies in the members keep running
+    /// Stops the controller and drops its finalizers. The copies in the members keep running
     Release {
         #[command(flatten)]
         options: Options,
@@ -38,54 +50,11 @@ enum Command {
     Crds,
 }
 
-#[derive(clap::Args)]
-#[group(skip)]
-struct Options {
-    /// Also split Deployments that are labelled quintet.dev/split=true. The hub must run no Deployment controller
-    #[arg(long, env = "QUINTET_SPLIT_ROOTS", value_parser = quintet::parse::parse_bool)]
-    split_roots: bool,
-    #[command(flatten)]
-    members: member::Options,
-    #[command(flatten)]
-    timing: plan::Timing,
-    #[command(flatten)]
-    common: Flags,
-}
-
 #[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
-    quintet::app::exit_code(match quintet::app::parse_arguments() {
-        Command::Run(options) => run(options).await,
-        Command::Release { options, flags } => release(options, &flags).await,
-        Command::Crds => quintet::app::crd::print([
-            api::split::DeploymentSplit::crd(),
-            api::target::SyncTarget::crd(),
-        ]),
+    exit_code(match parse_arguments() {
+        Command::Run(options) => commands::run::run(options).await,
+        Command::Release { options, flags } => commands::release::release(options, &flags).await,
+        Command::Crds => commands::crds::crds(),
     })
-}
-
-async fn run(options: Options) -> anyhow::Result<()> {
-    let mut app = App::new(NAME, &options.common).await?;
-    let queues = Queues::new(&mut app, options.split_roots);
-    let copy_secrets = options.members.copy_secrets;
-    let members = member::manage(&mut app, options.members, options.timing, queues.clone());
-    let spreader = Arc::new(Spreader::start(
-        &mut app,
-        members,
-        queues.clone(),
-        options.timing,
-        copy_secrets,
-    ));
-    root::manage(&mut app, &queues, spreader.clone());
-    split::manage(&mut app, &queues, spreader);
-    app.run().await
-}
-
-async fn release(options: Options, flags: &ReleaseFlags) -> anyhow::Result<()> {
-    let mut app = App::releasing(NAME, &options.common, flags).await?;
-    let queues = Queues::new(&mut app, options.split_roots);
-    let hub = app.cluster.unfenced();
-    app.add_controller(&queues.splits.0, &queues.splits.1, split::Releaser);
-    app.run().await?;
-    Ok(root::release(&hub, &queues).await?)
 }

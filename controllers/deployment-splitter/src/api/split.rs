@@ -6,9 +6,12 @@ use kube::CustomResource;
 use quintet::{
     controller::conditions::{Conclusion, Condition},
     meta::{Key, Kind, kinds},
+    outcome::ReasonEnum,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::reason::Reason;
 
 pub const DEPLOYMENT_SPLIT: Kind = Kind::new(
     "quintet.dev/v1alpha1",
@@ -16,10 +19,8 @@ pub const DEPLOYMENT_SPLIT: Kind = Kind::new(
     "deploymentsplits",
 );
 
-/// On a split or a root: the SyncTargets whose copies we are to forget, where we can no longer remove them.
-pub const ABANDON_ANNOTATION: &str = "quintet.dev/abandon";
-
-pub type Managed = quintet::controller::Object<Spec, Status>;
+/// A DeploymentSplit as it is cached.
+pub type CachedSplit = quintet::controller::Object<Spec, Status>;
 
 /// What to run, how much of it, and where.
 #[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -170,6 +171,29 @@ pub struct Placement {
     /// When it was first held back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held_back_since: Option<Timestamp>,
+}
+
+impl Placement {
+    /// Whether the member may still have a copy.
+    pub fn may_have_a_copy(&self) -> bool {
+        self.replicas > 0
+            || self.was_down()
+            || self.has_reason(Reason::Stranded)
+            || self.has_reason(Reason::Unverified)
+            || self.has_reason(Reason::Removing)
+    }
+
+    /// Whether the member gave no answer when this was recorded.
+    pub fn was_down(&self) -> bool {
+        self.has_reason(Reason::Unreachable)
+            || self.has_reason(Reason::CleanupPending)
+            || self.has_reason(Reason::MemberUnreachable)
+    }
+
+    /// Whether `reason` is the recorded reason.
+    pub fn has_reason(&self, reason: Reason) -> bool {
+        self.reason.as_deref() == Some(reason.name())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]

@@ -5,18 +5,17 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::Time};
 use kube::CustomResource;
 use quintet::{
-    cache::Scope,
     controller::conditions::{Conclusion, Condition},
-    meta::{Kind, Meta},
-    outcome::Error,
+    meta::Kind,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub const SYNC_TARGET: Kind = Kind::new("workload.kcp.dev/v1alpha1", "SyncTarget", "synctargets");
-pub const NAMESPACES_ANNOTATION: &str = "quintet.dev/namespaces";
 
-pub type Managed = quintet::controller::Object<Spec, Status>;
+/// A SyncTarget as it is cached.
+pub type CachedTarget = quintet::controller::Object<Spec, Status>;
+/// Quantities by resource, such as `cpu`.
 pub type Resources = BTreeMap<String, Quantity>;
 
 /// Whether this member takes work.
@@ -65,7 +64,7 @@ impl quintet::controller::Spec for Spec {}
 pub struct Status {
     /// When the member last answered.
     pub last_syncer_heartbeat_time: Option<Time>,
-    /// The CPU, memory and pods of its nodes, if we may list them.
+    /// The CPU, memory and pods of its nodes, if the controller may list them.
     pub capacity: Option<Resources>,
     /// The part of that which is for pods, on nodes that are not cordoned.
     pub allocatable: Option<Resources>,
@@ -78,14 +77,8 @@ impl quintet::controller::Status for Status {
     fn conclude(&mut self, conclusion: &Conclusion) {
         conclusion.set_kstatus(&mut self.conditions);
         // kcp's schema has no such field.
-        self.conditions
-            .iter_mut()
-            .for_each(|condition| condition.observed_generation = None);
+        for condition in &mut self.conditions {
+            condition.observed_generation = None;
+        }
     }
-}
-
-/// The member's namespaces that this SyncTarget lets us write in.
-pub fn granted_namespaces(target: &Meta) -> quintet::outcome::Result<Scope> {
-    let list = target.annotation(NAMESPACES_ANNOTATION).unwrap_or_default();
-    Scope::parse(list).map_err(|why| Error::invalid_annotation(NAMESPACES_ANNOTATION, list, why))
 }

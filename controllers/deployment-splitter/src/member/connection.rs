@@ -1,75 +1,55 @@
-//! A member for as long as it answers. Each namespace has a session of its own, so that one which we may
-//! not watch stops no other.
+//! A member for as long as it answers. Each namespace has a session of its own, so that a namespace
+//! which the controller may not watch stops no other.
 
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
 use quintet::{
     cache::{Cache, Scope, Watch},
-    children::Ownership,
-    client::Cluster,
     meta::{Key, MetaOnly, kinds},
-    queue::Priority,
-};
-use tokio::{sync::Semaphore, time::Instant};
-
-use super::{Session, monitor::Monitor};
-use crate::{
-    NAME,
-    api::target::Resources,
-    model::{
-        capacity::{self, Node},
-        demand::{self, Demand},
-        template::Template,
-    },
-    workload::Queues,
+    queue::{Priority, Queue},
 };
 
-/// How long a member or namespace that is no longer granted is watched after a workload last asked for it.
-pub const LINGER: Duration = Duration::from_mins(1);
-const WRITERS: usize = 4;
+use super::{client::MemberClient, session::Session, writer::MemberWriter};
+use crate::model::{
+    capacity::{Node, NodeTotals},
+    demand::{self, Demand},
+    template::Template,
+};
 
+/// How long a member or a namespace that is no longer granted is watched after a workload last used it.
+pub const IDLE_TIMEOUT: Duration = Duration::from_mins(1);
+
+/// The caches and the writer of a member that answers.
 pub struct Connection {
-    pub(super) version: String,
-    /// See [`Monitor::server`].
-    pub server: String,
-    link: Arc<Link>,
-    /// Optional: without the right to list nodes, only the capacity is missing.
+    /// The member's Kubernetes version.
+    pub version: String,
+    pub writer: MemberWriter,
+    client: Arc<MemberClient>,
+    /// Optional: without the permission to list nodes, only the capacity is missing.
     nodes: Cache<Node>,
-    /// Optional too. Without it, a namespace that has gone looks like one that we may not read.
+    /// Optional too. Without it, a namespace that has gone looks like a namespace that is forbidden.
     namespaces: Cache<MetaOnly>,
-    /// By namespace, where `None` is all.
+    /// By namespace, where `None` is all namespaces.
     sessions: Mutex<BTreeMap<Option<String>, OpenSession>>,
 }
 
 struct OpenSession {
     session: Arc<Session>,
-    last_asked_for: Instant,
-}
-
-/// What the sessions of one connection have in common.
-pub(super) struct Link {
-    /// The name of the SyncTarget.
-    pub target: String,
-    pub cluster: Cluster,
-    pub manager: Ownership,
-    /// The identity of our own cluster.
-    pub hub: String,
-    pub copy_secrets: bool,
-    pub writers: Semaphore,
-    pub workloads: Queues,
+    last_used: Instant,
 }
 
 /// The replicas of each workload in a member, within the scopes that could be read.
 #[derive(Default)]
-pub(super) struct Census(Vec<(Scope, HashMap<Key, u32>)>);
+pub(super) struct ReplicaCounts(Vec<(Scope, HashMap<Key, u32>)>);
 
-impl Census {
-    pub fn replicas(&self, workload: &Key) -> Option<u32> {
+impl ReplicaCounts {
+    /// The replicas of `workload`, or `None` if its namespace could not be read.
+    pub fn get(&self, workload: &Key) -> Option<u32> {
         let (_, replicas) = self
             .0
             .iter()
@@ -79,70 +59,64 @@ impl Census {
 }
 
 impl Connection {
-    pub(super) fn start(
-        Monitor {
-            name,
-            cluster,
-            server,
-            hub,
-            members,
-        }: &Monitor,
-        version: String,
-    ) -> Arc<Self> {
-        let link = Link {
-            target: name.clone(),
-            cluster: cluster.clone(),
-            manager: Ownership::by_instance_label(NAME, &members.options.hub_id)
-                .in_source_cluster(hub),
-            hub: hub.clone(),
-            copy_secrets: members.options.copy_secrets,
-            writers: Semaphore::new(WRITERS),
-            workloads: members.workloads.clone(),
-        };
-        let nodes = Cache::start(Watch::new(cluster, kinds::NODE, Scope::All));
-        let queue = members.queue.clone();
-        let key = Key::global(name);
-        nodes.on_any_change(move || queue.add(key.clone(), Priority::Background));
-        let namespaces =
-            Cache::start(Watch::new(cluster, kinds::NAMESPACE, Scope::All).metadata_only());
-        let workloads = members.workloads.clone();
+    /// Starts the cluster-wide caches. A change to a node adds the SyncTarget to `targets`.
+    pub(super) fn start(client: Arc<MemberClient>, version: String, targets: Queue) -> Self {
+        let watch = |kind| Watch::new(&client.cluster, kind, Scope::All);
+        let nodes = Cache::start(watch(kinds::NODE));
+        let target = Key::global(&client.target);
+        nodes.on_any_change(move || targets.add(target.clone(), Priority::Background));
+
+        let namespaces = Cache::start(watch(kinds::NAMESPACE).metadata_only());
+        let workloads = client.workloads.clone();
         namespaces.on_change(move |change| {
             if change.old.is_none() || change.new.is_none() {
                 workloads.add_all(Some(&change.key.name));
             }
         });
-        let workloads = members.workloads.clone();
+        let workloads = client.workloads.clone();
         namespaces.on_synced(move || workloads.add_all(None));
-        let link = Arc::new(link);
-        Arc::new(Self {
+
+        Self {
             version,
-            server: server.clone(),
-            link,
+            writer: MemberWriter::start(client.workloads.clone()),
+            client,
             nodes,
             namespaces,
             sessions: Mutex::default(),
-        })
+        }
+    }
+
+    /// The name of the member's SyncTarget.
+    pub fn target(&self) -> &str {
+        &self.client.target
+    }
+
+    /// A hash of the member's address and CA.
+    pub fn server(&self) -> &str {
+        &self.client.server
     }
 
     /// Whether the member is known not to have `namespace`.
-    pub fn lacks(&self, namespace: &str) -> bool {
-        self.namespaces
-            .get(&Key::global(namespace))
-            .is_ok_and(|found| found.is_none())
+    pub fn lacks_namespace(&self, namespace: &str) -> bool {
+        matches!(self.namespaces.get(&Key::global(namespace)), Ok(None))
     }
 
-    /// The session for `namespace`, which need not be among those that are `granted`.
+    /// The session for `namespace`, which need not be among the namespaces that are `granted`.
     pub fn session(&self, namespace: &str, granted: &Scope) -> Arc<Session> {
-        self.open((*granted != Scope::All).then_some(namespace))
+        match granted {
+            Scope::All => self.open(None),
+            Scope::Namespaces(_) => self.open(Some(namespace)),
+        }
     }
 
-    /// Opens the sessions for what is `granted`, and closes the others once nobody asks for them.
-    pub(super) fn cover(&self, granted: &Scope) -> Vec<Arc<Session>> {
+    /// Opens and returns the sessions for what is `granted`. Closes the others once they are idle.
+    pub fn sync_sessions(&self, granted: &Scope) -> Vec<Arc<Session>> {
         let is_all = *granted == Scope::All;
         self.sessions.lock().retain(|key, open| match key {
             None => is_all,
+            Some(_) if is_all => false,
             Some(namespace) => {
-                !is_all && (granted.contains(namespace) || open.last_asked_for.elapsed() < LINGER)
+                granted.contains(namespace) || open.last_used.elapsed() < IDLE_TIMEOUT
             }
         });
         match granted {
@@ -153,17 +127,17 @@ impl Connection {
 
     fn open(&self, namespace: Option<&str>) -> Arc<Session> {
         let mut sessions = self.sessions.lock();
-        let start = || OpenSession {
-            session: Session::start(self.link.clone(), namespace),
-            last_asked_for: Instant::now(),
-        };
         let open = sessions
             .entry(namespace.map(Into::into))
-            .or_insert_with(start);
-        open.last_asked_for = Instant::now();
+            .or_insert_with(|| OpenSession {
+                session: Arc::new(Session::start(self.client.clone(), namespace)),
+                last_used: Instant::now(),
+            });
+        open.last_used = Instant::now();
         open.session.clone()
     }
 
+    /// The sessions that are open.
     pub fn sessions(&self) -> Vec<Arc<Session>> {
         self.sessions
             .lock()
@@ -172,31 +146,29 @@ impl Connection {
             .collect()
     }
 
-    pub(super) fn capacity(&self) -> Option<(Resources, Resources)> {
-        Some(capacity::sums(&self.nodes.list(None).ok()?))
+    /// The sums over the nodes, if those can be read.
+    pub fn node_totals(&self) -> Option<NodeTotals> {
+        Some(NodeTotals::of(&self.nodes.list(None).ok()?))
     }
 
-    /// How many of `template`'s pods fit beside what our other workloads have ordered, arrived or not.
+    /// How many pods of `template` fit beside what the other workloads have requested, whether or not
+    /// that runs yet.
     pub fn room(&self, workload: &Key, template: &Template) -> Option<u32> {
-        let demands = self
-            .sessions()
-            .into_iter()
-            .map(|session| session.courier.demand_beside(workload));
-        let taken = demands.fold(Demand::default(), |sum, demand| sum + demand);
-        demand::room(
-            &self.nodes.list(None).ok()?,
-            taken,
-            &template.spec["template"]["spec"],
-        )
+        let mut taken = Demand::default();
+        for session in self.sessions() {
+            taken = taken + session.requests.lock().demand_beside(workload);
+        }
+        demand::room(&self.nodes.list(None).ok()?, taken, template.pod_spec())
     }
 
-    pub(super) fn census(&self) -> Census {
-        let sessions = self.sessions();
-        Census(
-            sessions
-                .iter()
-                .filter_map(|session| Some((session.scope.clone(), session.census().ok()?)))
-                .collect(),
-        )
+    /// The replicas that the member has now.
+    pub(super) fn replica_counts(&self) -> ReplicaCounts {
+        let mut counts = Vec::new();
+        for session in self.sessions() {
+            if let Ok(replicas) = session.replicas_by_workload() {
+                counts.push((session.scope.clone(), replicas));
+            }
+        }
+        ReplicaCounts(counts)
     }
 }

@@ -1,17 +1,18 @@
-//! Vets a member's kubeconfig. Whoever can write the Secret must not thereby run programs in our
-//! pod, or send its files, such as our own token, to a server of their choice.
+//! Validates a member's kubeconfig. Whoever can write the Secret must not thereby run programs in the
+//! controller's pod, or send that pod's files, such as its token, to a server of their choice.
 
 use kube::{Config, config::Kubeconfig};
 use quintet::{
     client::kubeconfig::{config, explain, tidy},
-    outcome::{Error, Result},
+    outcome::{CommonReason, Error, Result},
 };
 
+/// Reads the kubeconfig in `bytes`. Unless it `is_trusted`, its credentials must be inline.
 pub async fn load(bytes: &[u8], is_trusted: bool) -> Result<Config> {
-    let invalid = |why: &str| Error::wait("InvalidKubeconfig", why);
+    let invalid = |why: &str| Error::wait(CommonReason::InvalidKubeconfig, why);
     let text = decode(bytes).ok_or_else(|| invalid("it is not UTF-8 or UTF-16 text"))?;
     let kubeconfig = tidy(Kubeconfig::from_yaml(&text).map_err(|error| invalid(&explain(&error)))?);
-    if let Some(field) = forbidden_field(&kubeconfig).filter(|_| !is_trusted) {
+    if !is_trusted && let Some(field) = forbidden_field(&kubeconfig) {
         return Err(invalid(&format!(
             "it uses {field}; only inline credentials are accepted without --trust-kubeconfigs"
         )));
@@ -19,54 +20,49 @@ pub async fn load(bytes: &[u8], is_trusted: bool) -> Result<Config> {
     config(kubeconfig, None).await.map_err(|why| invalid(&why))
 }
 
-/// PowerShell's `>` writes UTF-16.
+/// Decodes text by its byte order mark. PowerShell's `>` writes UTF-16.
 fn decode(bytes: &[u8]) -> Option<String> {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(
-            &rest
-                .as_chunks()
-                .0
-                .iter()
-                .copied()
-                .map(unit)
-                .collect::<Vec<_>>(),
-        )
-        .ok()
-    };
     match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
+        [0xff, 0xfe, rest @ ..] => decode_utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => decode_utf16(rest, u16::from_be_bytes),
         [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.into()).ok(),
     }
 }
 
+fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
+    let (pairs, _) = bytes.as_chunks();
+    let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
+    String::from_utf16(&units).ok()
+}
+
+/// The first field that would run a program or read a file.
 fn forbidden_field(kubeconfig: &Kubeconfig) -> Option<&'static str> {
-    let users = kubeconfig
+    let mut fields = Vec::new();
+    for user in kubeconfig
         .auth_infos
         .iter()
         .filter_map(|named| named.auth_info.as_ref())
-        .flat_map(|user| {
-            [
-                ("exec", user.exec.is_some()),
-                ("auth-provider", user.auth_provider.is_some()),
-                ("tokenFile", user.token_file.is_some()),
-                ("client-certificate", user.client_certificate.is_some()),
-                ("client-key", user.client_key.is_some()),
-            ]
-        });
-    let clusters = kubeconfig
+    {
+        fields.extend([
+            ("exec", user.exec.is_some()),
+            ("auth-provider", user.auth_provider.is_some()),
+            ("tokenFile", user.token_file.is_some()),
+            ("client-certificate", user.client_certificate.is_some()),
+            ("client-key", user.client_key.is_some()),
+        ]);
+    }
+    for cluster in kubeconfig
         .clusters
         .iter()
-        .filter_map(|named| named.cluster.as_ref());
-    let clusters = clusters.map(|cluster| {
-        (
+        .filter_map(|named| named.cluster.as_ref())
+    {
+        fields.push((
             "certificate-authority",
             cluster.certificate_authority.is_some(),
-        )
-    });
-    users
-        .chain(clusters)
-        .find_map(|(field, is_set)| is_set.then_some(field))
+        ));
+    }
+    let (field, _) = fields.into_iter().find(|&(_, is_set)| is_set)?;
+    Some(field)
 }
 
 #[cfg(test)]

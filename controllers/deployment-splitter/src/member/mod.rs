@@ -1,57 +1,36 @@
 //! The member clusters: reading them, and writing to them.
 //!
-//! The [`connector`] starts a [`monitor`] for each member, which keeps its entry in the [`register`]. While the
-//! member answers there is a [`connection`], with a [`session`] for each namespace. A session's [`courier`] turns
-//! each order into [`steps`], and carries out those [`writes`].
+//! | File | Holds |
+//! |---|---|
+//! | `connector`, `kubeconfig` | Starts a monitor for each kubeconfig |
+//! | `monitor` | Probes one member, and connects whenever the member answers |
+//! | `registry`, `health` | What is known of every member |
+//! | `connection` | One member for as long as it answers: its sessions and its writer |
+//! | `client` | What the parts of a connection share |
+//! | `session`, `handlers` | The caches of one namespace, and what their changes enqueue |
+//! | `writer`, `execute` | Sends the steps that the plan makes |
+//! | `claims` | Claims other hubs' copies, and refuses their claims |
+//! | `tombstones` | Deletes what a delayed write creates after its workload has gone |
 
 mod claims;
+mod client;
 mod connection;
 mod connector;
-mod courier;
+mod execute;
+mod handlers;
+mod health;
 mod kubeconfig;
-mod ledger;
 mod monitor;
-mod register;
+mod options;
+mod registry;
 mod session;
-mod steps;
-mod writes;
+mod tombstones;
+mod writer;
 
-use std::time::Duration;
-
-use quintet::parse::{parse_bool, parse_duration};
-
-pub use self::{
-    connector::{Members, manage},
-    register::Reach,
-    session::Session,
-    steps::{Order, WantedCopy},
-};
-
-fn parse_label_value(text: &str) -> Result<String, &'static str> {
-    let is_inner = |it: char| "-_.".contains(it);
-    let is_valid = (1..=63).contains(&text.len())
-        && text.trim_matches(is_inner) == text
-        && text
-            .chars()
-            .all(|it| it.is_ascii_alphanumeric() || is_inner(it));
-    is_valid
-        .then(|| text.into())
-        .ok_or("must be a label's value: up to 63 letters and digits, with inner '-', '_' or '.'")
-}
-
-#[derive(Clone, clap::Args)]
-#[group(id = "members")]
-pub struct Options {
-    /// Marks our copies in the members. A hub that is rebuilt with the same id takes them over
-    #[arg(long, env = "QUINTET_HUB_ID", default_value = "hub", value_parser = parse_label_value)]
-    hub_id: String,
-    /// How often each member is probed
-    #[arg(long, env = "QUINTET_PROBE_PERIOD", default_value = "5s", value_parser = parse_duration, value_name = "TIME")]
-    probe_period: Duration,
-    /// Let members' kubeconfigs run programs and read files in this pod
-    #[arg(long, env = "QUINTET_TRUST_KUBECONFIGS", value_parser = parse_bool)]
-    trust_kubeconfigs: bool,
-    /// Let splits ask for their Secrets to be copied
-    #[arg(long, env = "QUINTET_COPY_SECRETS", value_parser = parse_bool)]
-    pub copy_secrets: bool,
-}
+pub use connection::Connection;
+pub use connector::Connector;
+pub use health::{Access, Health};
+pub use options::Options;
+pub use registry::Registry;
+pub use session::Session;
+pub use tombstones::Tombstones;

@@ -2,113 +2,107 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use quintet::{
-    client::Cluster,
-    outcome::{Error, Result},
+use quintet::outcome::Result;
+use tokio::time::sleep;
+
+use super::{
+    claims, client::MemberClient, connection::Connection, health::Health, registry::Registry,
+    session::Session,
 };
-use tokio::time::{Instant, sleep};
+use crate::plan::outages::ProbeFailure;
 
-use super::{Members, Session, claims, connection::Connection, register::Health};
+/// How often a new connection is asked whether its caches have synced.
+const SYNC_POLL: Duration = Duration::from_millis(20);
 
-const FILL_POLL: Duration = Duration::from_millis(20);
-
-pub(super) struct Monitor {
-    pub name: String,
-    pub cluster: Cluster,
-    /// A hash of the member's address and CA, which a new token leaves as it is.
-    pub server: String,
-    /// The identity of our own cluster.
-    pub hub: String,
-    pub members: Members,
+/// Keeps the health of one member current in the registry.
+pub struct Monitor {
+    pub client: Arc<MemberClient>,
+    pub registry: Registry,
+    pub probe_period: Duration,
 }
 
 impl Monitor {
+    /// Runs until its task is aborted.
     pub async fn run(self) {
         loop {
             let Err(error) = self.stay_connected().await;
-            self.members.announce(&self.name, diagnose(&error));
+            self.set_health(match ProbeFailure::of(&error) {
+                ProbeFailure::Denied(error) => Health::Denied(error),
+                ProbeFailure::Down(error) => Health::Down(error),
+            });
             self.pause().await;
         }
     }
 
-    /// Each outage ends in new caches. Old ones would show replicas that may have died meanwhile.
+    /// Connects, and returns when a probe fails. Each connection has new caches, since the old caches
+    /// would show replicas that may have died during the outage.
     async fn stay_connected(&self) -> Result<Infallible> {
-        self.cluster.check_ready().await?;
-        let connection = Connection::start(self, self.cluster.version().await?);
-        if matches!(self.members.health(&self.name), Health::Connecting) {
-            // Plans wait for it. One made without it would be undone a moment later.
-            self.members.announce(&self.name, Health::Listing);
+        let cluster = &self.client.cluster;
+        cluster.check_ready().await?;
+        let version = cluster.version().await?;
+        let targets = self.registry.targets.queue.clone();
+        let connection = Arc::new(Connection::start(self.client.clone(), version, targets));
+        if matches!(
+            self.registry.health(&self.client.target),
+            Health::Connecting
+        ) {
+            // Plans wait for a member that is listing. A plan without the member would be undone a moment
+            // later.
+            self.set_health(Health::Listing);
         }
         while self
             .granted_sessions(&connection)
             .iter()
             .any(|session| session.is_listing())
         {
-            sleep(FILL_POLL).await;
+            sleep(SYNC_POLL).await;
         }
-        // Lists also end when the member goes down again.
-        self.cluster.check_ready().await?;
-        self.members
-            .announce(&self.name, Health::Up(connection.clone()));
+        // The lists also end if the member goes down again.
+        cluster.check_ready().await?;
+        self.set_health(Health::Up(connection.clone()));
         tokio::select! {
-            ended = self.probe(&connection) => ended,
-            never = claims::settle(&connection, Instant::now()) => match never {},
+            failure = self.probe(&connection) => failure,
+            never = claims::run(&connection) => match never {},
         }
     }
 
     async fn probe(&self, connection: &Arc<Connection>) -> Result<Infallible> {
-        let problems = || {
-            self.granted_sessions(connection)
-                .iter()
-                .filter(|it| it.problem().is_some())
-                .count()
-        };
-        let mut known = problems();
+        let mut known_problems = self.count_problems(connection);
         loop {
             self.pause().await;
-            self.cluster.check_ready().await?;
-            // A cache does not tell when it loses the right to watch.
-            let present = problems();
-            if std::mem::replace(&mut known, present) != present {
-                self.members
-                    .announce(&self.name, Health::Up(connection.clone()));
+            self.client.cluster.check_ready().await?;
+            // A cache does not announce that it has lost the permission to watch.
+            let problems = self.count_problems(connection);
+            if problems != known_problems {
+                known_problems = problems;
+                self.set_health(Health::Up(connection.clone()));
             }
         }
     }
 
-    /// A list of namespaces that cannot be read changes no session.
+    fn count_problems(&self, connection: &Connection) -> usize {
+        let sessions = self.granted_sessions(connection);
+        sessions
+            .iter()
+            .filter_map(|session| session.problem())
+            .count()
+    }
+
+    /// The sessions of the granted namespaces. A list of namespaces that cannot be read opens and closes
+    /// no session.
     fn granted_sessions(&self, connection: &Connection) -> Vec<Arc<Session>> {
-        self.members
-            .granted(&self.name)
-            .map(|granted| connection.cover(&granted))
-            .unwrap_or_default()
+        match self.registry.granted(&self.client.target) {
+            Ok(granted) => connection.sync_sessions(&granted),
+            Err(_) => Vec::new(),
+        }
+    }
+
+    fn set_health(&self, health: Health) {
+        self.registry.set_health(&self.client.target, health);
     }
 
     async fn pause(&self) {
-        sleep(self.members.options.probe_period).await;
-        self.members.expire();
-    }
-}
-
-/// A server that refuses us is running, and so are its pods.
-fn diagnose(error: &Error) -> Health {
-    // `/readyz` lists its checks that pass too.
-    let lines: Vec<&str> = error
-        .message
-        .lines()
-        .filter(|line| !line.starts_with("[+]"))
-        .collect();
-    let message = lines.join("; ");
-    match error.code {
-        Some(401) => Health::Denied(Error::retry(
-            "Unauthorized",
-            "the member does not accept the kubeconfig's credentials; they may have expired",
-        )),
-        Some(403) => Health::Denied(Error::retry("Forbidden", message)),
-        Some(429) => Health::Denied(Error::retry("Throttled", message)),
-        None if error.reason == quintet::outcome::CommonReason::BadCredentials => {
-            Health::Denied(Error::retry(error.reason, message))
-        }
-        _ => Health::Down(Error::retry("Unreachable", message)),
+        sleep(self.probe_period).await;
+        self.registry.expire();
     }
 }

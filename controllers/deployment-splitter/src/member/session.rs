@@ -1,181 +1,189 @@
-//! Our caches of one namespace of a member, or of all.
+//! A session: the caches of one namespace of a member, or of all its namespaces.
 
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
 use quintet::{
     cache::{Cache, Scope, SyncState, Watch},
-    children::{Child, Children},
+    children::Children,
     meta::{Key, Kind, MetaOnly, Owner, kinds},
     outcome::{Error, Result},
-    queue::Priority,
 };
-use tokio::time::Instant;
 
-use super::{
-    claims,
-    connection::Link,
-    courier::Courier,
-    ledger::Ledger,
-    steps::{is_ours_to_delete, listed_uses},
-};
+use super::{client::MemberClient, handlers};
 use crate::{
+    api::Reason,
     model::{
+        dependencies::{DependencyKind, DependencyName},
+        member::{ForeignCopy, LastRequest},
         pods::{Obstacle, PendingPod, ReplicaSet},
         progress::{Counters, Progress, count},
     },
-    plan::Rival,
-    workload::{Queues, Sort},
+    plan::{
+        claims,
+        dependency_refs::DependencyRefs,
+        desired::DesiredCopy,
+        requests::Requests,
+        steps::{LiveDependency, LiveObjects, ObjectKind},
+    },
 };
 
 /// How long plans wait for the first lists.
-const LISTING_LIMIT: Duration = Duration::from_secs(30);
+const LISTING_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_ACCOUNT: &str = "default";
 
+/// The caches of one scope, and what has been requested there since they were started.
 pub struct Session {
-    pub(super) link: Arc<Link>,
+    pub(super) client: Arc<MemberClient>,
     pub(super) scope: Scope,
     pub(super) started: Instant,
     pub(super) copies: Children,
-    pub(super) dependencies: BTreeMap<Sort, Children>,
-    pub(super) courier: Courier,
+    /// Lock this before `dependency_refs`, where both are needed.
+    pub(super) requests: Mutex<Requests>,
+    pub(super) dependency_refs: Arc<Mutex<DependencyRefs>>,
+    dependencies: BTreeMap<DependencyKind, Children>,
     replica_sets: Cache<ReplicaSet>,
     pending_pods: Cache<PendingPod>,
     default_accounts: Cache<MetaOnly>,
 }
 
+// Starting.
 impl Session {
-    /// A `namespace` of `None` is all.
-    pub(super) fn start(link: Arc<Link>, namespace: Option<&str>) -> Arc<Self> {
+    /// Starts the caches of `namespace`, or of all namespaces.
+    pub(super) fn start(client: Arc<MemberClient>, namespace: Option<&str>) -> Self {
         let scope = namespace.map_or(Scope::All, Scope::only);
-        let watch = |kind| Watch::new(&link.cluster, kind, scope.clone());
-        let children = |kind| Children::start(watch(kind), link.manager.clone());
-        let copies = children(kinds::DEPLOYMENT);
-        let courier = Courier::default();
-        follow_copies(&copies, courier.ledger.clone(), link.clone());
-        let sorts = Sort::ALL
-            .into_iter()
-            .filter(|&sort| sort != Sort::Secret || link.copy_secrets);
-        let dependencies: BTreeMap<_, _> =
-            sorts.map(|sort| (sort, children(sort.kind()))).collect();
-        for (&sort, children) in &dependencies {
-            follow_dependencies(sort, children, courier.ledger.clone(), link.clone());
-            let workloads = link.workloads.clone();
+        let watch = |kind| Watch::new(&client.cluster, kind, scope.clone());
+        let dependency_refs = Arc::<Mutex<DependencyRefs>>::default();
+
+        let copies = Children::start(watch(kinds::DEPLOYMENT), client.ownership.clone());
+        handlers::handle_copies(copies.cache(), dependency_refs.clone(), client.clone());
+
+        let mut dependencies = BTreeMap::new();
+        for kind in DependencyKind::copied(client.copy_secrets) {
+            let children = Children::start(watch(kind.kind()), client.ownership.clone());
+            handlers::handle_dependencies(
+                kind,
+                children.cache(),
+                dependency_refs.clone(),
+                client.clone(),
+            );
+            let workloads = client.workloads.clone();
             let namespace = namespace.map(str::to_owned);
             children
                 .cache()
                 .on_synced(move || workloads.add_all(namespace.as_deref()));
+            dependencies.insert(kind, children);
         }
+
         let replica_sets = Cache::start(watch(kinds::REPLICA_SET).metadata_only());
         let pending_pods = Cache::start(watch(kinds::POD).with_fields("status.phase=Pending"));
-        follow_pods(
+        handlers::handle_pods(
             &pending_pods,
             replica_sets.clone(),
             copies.cache().clone(),
-            link.workloads.clone(),
+            client.workloads.clone(),
         );
-        let default_accounts =
-            watch(kinds::SERVICE_ACCOUNT).with_fields(format!("metadata.name={DEFAULT_ACCOUNT}"));
-        Arc::new(Self {
-            default_accounts: Cache::start(default_accounts.metadata_only()),
-            started: Instant::now(),
-            link,
+
+        let default_accounts = Cache::start(
+            watch(kinds::SERVICE_ACCOUNT)
+                .with_fields(format!("metadata.name={DEFAULT_ACCOUNT}"))
+                .metadata_only(),
+        );
+        Self {
+            client,
             scope,
-            dependencies,
+            started: Instant::now(),
             copies,
-            courier,
+            requests: Mutex::default(),
+            dependency_refs,
+            dependencies,
             replica_sets,
             pending_pods,
-        })
+            default_accounts,
+        }
     }
 
-    /// The name of the member's SyncTarget.
-    pub fn member(&self) -> &str {
-        &self.link.target
-    }
-
-    /// Why it cannot be used, or not yet.
+    /// Why the session cannot be used, or not yet.
     pub fn problem(&self) -> Option<Error> {
         let why = self
-            .needed_fills()
-            .find_map(|(fill, kind)| fill.problem(kind))?;
+            .required_caches()
+            .into_iter()
+            .find_map(|(kind, state)| state.problem(kind))?;
         Some(if self.is_listing() {
-            Error::requeue("Connecting", why)
+            Error::requeue(Reason::Connecting, why)
         } else {
-            Error::wait("CannotWatch", why)
+            Error::wait(Reason::CannotWatch, why)
         })
     }
 
-    /// Whether it only needs a little more time.
+    /// Whether the session only needs a little more time for its first lists.
     pub(super) fn is_listing(&self) -> bool {
-        let mut unready = self
-            .needed_fills()
-            .filter(|(fill, _)| *fill != SyncState::Synced)
-            .peekable();
-        self.started.elapsed() < LISTING_LIMIT
-            && unready.peek().is_some()
-            && unready.all(|(fill, _)| fill == SyncState::Syncing)
+        let mut unsynced = self.required_caches();
+        unsynced.retain(|(_, state)| *state != SyncState::Synced);
+        self.started.elapsed() < LISTING_TIMEOUT
+            && !unsynced.is_empty()
+            && unsynced
+                .iter()
+                .all(|(_, state)| *state == SyncState::Syncing)
     }
 
-    /// A member need not let us write Secrets.
-    fn needed_fills(&self) -> impl Iterator<Item = (SyncState, Kind)> {
-        let needed = self
-            .dependencies
-            .iter()
-            .filter(|(sort, _)| **sort != Sort::Secret)
-            .map(|(_, children)| children);
-        let children = needed
-            .chain([&self.copies])
-            .map(|children| (children.cache().sync_state(), children.kind()));
-        children.chain([
-            (self.replica_sets.sync_state(), kinds::REPLICA_SET),
-            (self.pending_pods.sync_state(), kinds::POD),
-            (self.default_accounts.sync_state(), kinds::SERVICE_ACCOUNT),
-        ])
+    /// The state of every cache but that of Secrets, which a member need not let the controller use.
+    fn required_caches(&self) -> Vec<(Kind, SyncState)> {
+        let mut caches = Vec::new();
+        for (&kind, children) in &self.dependencies {
+            if kind != DependencyKind::Secret {
+                caches.push((kind.kind(), children.cache().sync_state()));
+            }
+        }
+        caches.extend([
+            (kinds::DEPLOYMENT, self.copies.cache().sync_state()),
+            (kinds::REPLICA_SET, self.replica_sets.sync_state()),
+            (kinds::POD, self.pending_pods.sync_state()),
+            (kinds::SERVICE_ACCOUNT, self.default_accounts.sync_state()),
+        ]);
+        caches
     }
+}
 
-    /// Every namespace has the account `default`, and reading it takes no right beyond those that copies need.
+// Reading, for the schedule.
+impl Session {
+    /// The identity of the cluster: the UID of the account `default` in `namespace`. Every namespace has
+    /// that account, and to read it takes no permission beyond those that copies need.
     pub fn cluster_id(&self, namespace: &str) -> Result<Option<String>> {
-        Ok(self
+        let account = self
             .default_accounts
-            .get(&Key::new(namespace, DEFAULT_ACCOUNT))?
-            .map(|it| it.metadata.uid.clone()))
+            .get(&Key::new(namespace, DEFAULT_ACCOUNT))?;
+        Ok(account.map(|account| account.metadata.uid.clone()))
     }
 
-    /// A copy under the workload's name that another hub has made.
-    pub fn rival(&self, workload: &Key) -> Result<Option<Rival>> {
+    /// What `workload` last requested in this session.
+    pub fn last_request(&self, workload: &Key) -> Option<LastRequest> {
+        self.requests.lock().last(workload, Instant::now())
+    }
+
+    /// A copy under the name of `workload` that another hub has made.
+    pub fn foreign_copy(&self, workload: &Key) -> Result<Option<ForeignCopy>> {
         let copies = self.copies.cache().find(&workload.to_string())?;
         let foreign = copies
             .iter()
-            .find(|(_, copy)| self.link.manager.is_from_another_cluster(&copy.meta));
-        Ok(foreign.map(|(_, copy)| claims::rival(&copy.meta, &self.link.hub)))
+            .find(|(_, copy)| self.client.ownership.is_from_another_cluster(&copy.meta));
+        Ok(foreign.map(|(_, copy)| claims::foreign_copy(&copy.meta, &self.client.hub)))
     }
 
-    /// Whether the member has a copy of `owner`'s, or in its namespace a dependency that nothing uses.
-    pub fn has_leftovers(&self, owner: &Owner) -> bool {
-        let has_copy = self.copies.of(owner).is_ok_and(|copies| !copies.is_empty());
-        let has_spare = !self
-            .courier
-            .ledger
-            .lock()
-            .spare_in(&owner.key.namespace)
-            .is_empty();
-        (has_copy || has_spare) && self.problem().is_none()
+    /// The counters of each copy of `owner`, by the copy's UID.
+    pub fn counters(&self, owner: &Owner) -> Result<BTreeMap<String, Counters>> {
+        let mut counters = BTreeMap::new();
+        for copy in self.copies.of(owner)? {
+            counters.insert(copy.meta.uid.clone(), Progress::of(&copy)?.counters);
+        }
+        Ok(counters)
     }
 
-    pub fn counters(&self, owner: &Owner) -> Result<Vec<(String, Counters)>> {
-        let copies = self.copies.of(owner)?;
-        copies
-            .iter()
-            .map(|copy| Ok((copy.meta.uid.clone(), Progress::of(copy)?.counters)))
-            .collect()
-    }
-
-    /// Of the copy `name`. The pods of one from an earlier template count as outdated ones.
+    /// The state of the copy `name`. The pods of an earlier template's copy count as outdated pods.
     pub fn progress(
         &self,
         owner: &Owner,
@@ -185,14 +193,14 @@ impl Session {
         let mut copies = self.copies.of(owner)?;
         copies.retain(|copy| copy.meta.uid != template_uid);
         copies.sort_by_key(|copy| copy.meta.name != name);
-        let Some((current, older)) = copies.split_first() else {
+        let Some((current, earlier)) = copies.split_first() else {
             return Ok(None);
         };
         let mut progress = Progress::of(current)?;
-        for old in older {
+        for copy in earlier {
             let outdated = Counters {
                 updated_replicas: 0,
-                ..Progress::of(old)?.counters
+                ..Progress::of(copy)?.counters
             };
             progress.counters = [progress.counters, outdated].into_iter().sum();
         }
@@ -203,23 +211,23 @@ impl Session {
         Ok(Some(progress))
     }
 
-    /// Goes by ownership and not by selector, which other workloads' pods may match too.
+    /// The obstacles of the pods of a copy's newest ReplicaSet. The pods are found by their owners and not
+    /// by the selector, which other workloads' pods may match too.
     fn obstacles(&self, copy_uid: &str) -> Result<Vec<Obstacle>> {
         let sets = self.replica_sets.find(copy_uid)?;
         let Some((_, newest)) = sets.iter().max_by_key(|(_, set)| set.revision) else {
             return Ok(Vec::new());
         };
-        Ok(self
-            .pending_pods
-            .find(&newest.uid)?
+        let pods = self.pending_pods.find(&newest.uid)?;
+        Ok(pods
             .iter()
             .filter_map(|(_, pod)| pod.obstacle.clone())
             .collect())
     }
 
-    /// The replicas of each workload, with those that have been ordered and may have landed unseen.
-    pub(super) fn census(&self) -> Result<HashMap<Key, u32>> {
-        let mut replicas = self.courier.orders_in_flight();
+    /// The replicas of each workload, with those that have been requested and may have landed unseen.
+    pub(super) fn replicas_by_workload(&self) -> Result<HashMap<Key, u32>> {
+        let mut replicas = self.requests.lock().in_flight();
         for (_, copy) in self.copies.cache().list(None)? {
             if let Some(workload) = copy.owner_key() {
                 let known = replicas.entry(workload).or_default();
@@ -230,81 +238,78 @@ impl Session {
     }
 }
 
-fn follow_copies(copies: &Children, ledger: Arc<Mutex<Ledger>>, link: Arc<Link>) {
-    copies.cache().on_change(move |change| {
-        // A copy whose marks are damaged, or are another hub's, is nobody's here. Its pods still run.
-        let user = |copy: &Child| {
-            let is_ours = !link.manager.is_from_another_cluster(&copy.meta);
-            let owner = copy
-                .owner_key()
-                .filter(|owner| is_ours && owner.namespace == change.key.namespace);
-            (
-                owner.unwrap_or_else(|| change.key.sibling("")),
-                Some(change.key.name.clone()),
-            )
-        };
-        let mut ledger = ledger.lock();
-        if let Some(old) = change.old {
-            ledger.set_uses(&user(old), []);
+// Reading, for the writer.
+impl Session {
+    /// The controller's objects of one kind.
+    pub(super) fn children(&self, kind: ObjectKind) -> Result<&Children> {
+        match kind {
+            ObjectKind::Copy => Ok(&self.copies),
+            ObjectKind::Dependency(kind) => self
+                .dependencies
+                .get(&kind)
+                .ok_or_else(|| Error::invalid_spec("Secrets are not copied")),
         }
-        if let Some(new) = change.new.filter(|new| !new.meta.is_deleting()) {
-            ledger.set_uses(&user(new), listed_uses(new));
-        }
-        change
-            .sides()
-            .filter_map(Child::owner_key)
-            .for_each(|owner| link.workloads.add(&owner));
-    });
-}
+    }
 
-fn follow_dependencies(
-    sort: Sort,
-    children: &Children,
-    ledger: Arc<Mutex<Ledger>>,
-    link: Arc<Link>,
-) {
-    children.cache().on_change(move |change| {
-        let dependency = change.key.sibling(sort.term(&change.key.name));
-        let mut ledger = ledger.lock();
-        let is_ours = change
-            .new
-            .is_some_and(|new| is_ours_to_delete(new, &link.manager));
-        ledger.set_ours(&dependency, is_ours);
-        // A first list ends in a pass of every workload.
-        if change.priority == Priority::Change {
-            let users = ledger
-                .workloads_using(&dependency)
-                .inspect(|user| link.workloads.add(user))
-                .count();
-            if users == 0 {
-                link.workloads.add_all(Some(&dependency.namespace));
+    /// Whether the member has a copy of `owner`, or in its namespace a dependency that nothing uses.
+    pub(super) fn has_leftovers(&self, owner: &Owner) -> bool {
+        let has_copy = self.copies.of(owner).is_ok_and(|copies| !copies.is_empty());
+        let unused = self.dependency_refs.lock().unused_in(&owner.key.namespace);
+        (has_copy || !unused.is_empty()) && self.problem().is_none()
+    }
+
+    /// What the steps towards `desired` are made from. `unused` are the dependencies to delete.
+    pub(super) fn live_objects(
+        &self,
+        desired: &DesiredCopy,
+        unused: &[Key],
+        unseen_copy: Option<String>,
+    ) -> Result<LiveObjects<'_>> {
+        let workload = &desired.owner.key;
+        let mut live = LiveObjects {
+            target: &self.client.target,
+            ownership: &self.client.ownership,
+            copies: self.copies.of(&desired.owner)?,
+            deployment: Ok(None),
+            dependencies: BTreeMap::new(),
+            unused: BTreeMap::new(),
+            unseen_copy,
+        };
+        if let Some(spec) = &desired.spec {
+            live.deployment = self.copies.cache().get(&workload.sibling(&spec.name));
+            for name in spec.source.dependencies.keys() {
+                if let Some(found) = self.live_dependency(&workload.namespace, name).transpose() {
+                    live.dependencies.insert(name.clone(), found);
+                }
             }
         }
-    });
-}
-
-fn follow_pods(
-    pods: &Cache<PendingPod>,
-    sets: Cache<ReplicaSet>,
-    copies: Cache<Child>,
-    workloads: Queues,
-) {
-    pods.on_change(move |change| {
-        let owner = |pod: &PendingPod| {
-            let set = sets
-                .get(&change.key.sibling(&pod.replica_set.as_ref()?.name))
-                .ok()??;
-            copies
-                .get(&change.key.sibling(&set.deployment.as_ref()?.name))
-                .ok()??
-                .owner_key()
-        };
-        if let Some(owner) = change
-            .sides()
-            .find(|pod| pod.obstacle.is_some())
-            .and_then(owner)
+        for name in unused
+            .iter()
+            .filter_map(|key| DependencyName::from_term(&key.name))
         {
-            workloads.add(&owner);
+            if let Ok(Some(found)) = self.live_dependency(&workload.namespace, &name) {
+                live.unused.insert(name, found.object);
+            }
         }
-    });
+        Ok(live)
+    }
+
+    fn live_dependency(
+        &self,
+        namespace: &str,
+        name: &DependencyName,
+    ) -> Result<Option<LiveDependency>> {
+        let children = self.children(ObjectKind::Dependency(name.kind))?;
+        let Some(object) = children.cache().get(&Key::new(namespace, &name.name))? else {
+            return Ok(None);
+        };
+        let has_foreign_user = self
+            .dependency_refs
+            .lock()
+            .has_foreign_user(&Key::new(namespace, name.term()));
+        Ok(Some(LiveDependency {
+            object,
+            has_foreign_user,
+        }))
+    }
 }

@@ -8,36 +8,18 @@ use serde_json::Value;
 
 use super::capacity::{Constraints, Node};
 
-/// CPU, memory and pods, in thousandths. As whole numbers they can be added and taken off again exactly.
+/// CPU, memory and pods, in thousandths. As whole numbers they can be added and subtracted again
+/// exactly.
 #[derive(Clone, Copy, Default)]
 pub struct Demand([i128; 3]);
 
 impl Demand {
     /// What one pod with this spec requests.
     pub fn of(pod: &Value) -> Self {
-        let containers = || {
-            pod["containers"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .map(|container| &container["resources"])
-        };
-        let requested = |name: &str| -> f64 {
-            containers()
-                .filter_map(|it| {
-                    parse_quantity(
-                        it["requests"][name]
-                            .as_str()
-                            .or(it["limits"][name].as_str())?,
-                    )
-                    .ok()
-                })
-                .sum()
-        };
-        Self([requested("cpu"), requested("memory"), 1.0].map(thousandths))
+        Self([requested(pod, "cpu"), requested(pod, "memory"), 1.0].map(thousandths))
     }
 
-    /// How many of `each` go into this.
+    /// How many pods that demand `each` fit into this amount.
     fn fits(self, each: Self) -> i128 {
         let needed = self.0.into_iter().zip(each.0).filter(|&(_, each)| each > 0);
         needed
@@ -45,6 +27,19 @@ impl Demand {
             .min()
             .unwrap_or_default()
     }
+}
+
+/// How much of `resource` a pod's containers request. A limit stands in for a missing request.
+fn requested(pod: &Value, resource: &str) -> f64 {
+    let mut total = 0.0;
+    for container in pod["containers"].as_array().into_iter().flatten() {
+        let request = container["resources"]["requests"][resource].as_str();
+        let limit = container["resources"]["limits"][resource].as_str();
+        if let Some(quantity) = request.or(limit) {
+            total += parse_quantity(quantity).unwrap_or_default();
+        }
+    }
+    total
 }
 
 #[expect(
@@ -79,8 +74,8 @@ impl Mul<u32> for Demand {
     }
 }
 
-/// How many pods with this spec fit beside what is `taken`, or `None` if no node is known. It errs on the
-/// high side: other people's pods are not counted, and neither is affinity.
+/// How many pods with this spec fit beside what is `taken`, or `None` if no node is known. The
+/// estimate is high: pods that are not the controller's are not counted, and neither is affinity.
 pub fn room(nodes: &Listing<Node>, taken: Demand, pod: &Value) -> Option<u32> {
     let each = Demand::of(pod);
     let constraints = Constraints::deserialize(pod).unwrap_or_default();
@@ -128,7 +123,7 @@ mod tests {
     }
 
     #[test]
-    fn case_08_14_room_counts_our_other_workloads_and_is_never_negative() {
+    fn room_counts_the_other_workloads_and_is_never_negative() {
         let beside = |cpu| {
             room(
                 &nodes(&[(json!({}), "True")]),
@@ -173,6 +168,9 @@ mod tests {
             room_with("5", "tolerations", json!([{"operator": "Exists"}])),
             Some(0)
         );
-        assert_eq!(crate::model::capacity::sums(&nodes).1["cpu"].0, "4000m");
+        assert_eq!(
+            crate::model::capacity::NodeTotals::of(&nodes).allocatable["cpu"].0,
+            "4000m"
+        );
     }
 }

@@ -1,12 +1,14 @@
-//! What we read of a member's ReplicaSets and pods, to tell which of ours cannot start.
+//! A member's ReplicaSets and pending pods, which tell why the pods of a copy cannot start.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ContainerStatus, PodCondition};
 use quintet::{
     cache::Projection,
-    meta::{Key, Meta},
+    meta::{Ignored, Key, Meta, PartialObject},
 };
 use serde::Deserialize;
+
+use crate::api::Reason;
 
 const REVISION: &str = "deployment.kubernetes.io/revision";
 
@@ -19,6 +21,7 @@ pub struct Obstacle {
     pub replicas: u32,
 }
 
+/// Why a pod does not start.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cause {
     /// The member refuses to create the pods, as for a ResourceQuota.
@@ -36,23 +39,17 @@ pub enum Cause {
 }
 
 impl Cause {
-    pub fn reason(self) -> &'static str {
+    /// The reason under which users see the cause.
+    pub fn reason(self) -> Reason {
         match self {
-            Self::FailedCreate | Self::FailedSurge => "FailedCreate",
-            Self::Unschedulable => "Unschedulable",
-            Self::MissingConfig => "CreateContainerConfigError",
-            Self::NoSandbox => "ContainerCreating",
-            Self::ImagePull => "ErrImagePull",
-            Self::FailedStart => "FailedStart",
+            Self::FailedCreate | Self::FailedSurge => Reason::FailedCreate,
+            Self::Unschedulable => Reason::Unschedulable,
+            Self::MissingConfig => Reason::CreateContainerConfigError,
+            Self::NoSandbox => Reason::ContainerCreating,
+            Self::ImagePull => Reason::ErrImagePull,
+            Self::FailedStart => Reason::FailedStart,
         }
     }
-}
-
-#[derive(Deserialize)]
-struct Source {
-    metadata: Meta,
-    #[serde(default)]
-    status: PodStatus,
 }
 
 #[derive(Default, Deserialize)]
@@ -63,6 +60,7 @@ struct PodStatus {
     container_statuses: Vec<ContainerStatus>,
 }
 
+/// An object's controller reference.
 #[derive(PartialEq)]
 pub struct Parent {
     pub name: String,
@@ -78,16 +76,17 @@ impl Parent {
     }
 }
 
+/// A ReplicaSet, indexed by the UID of its Deployment.
 #[derive(PartialEq, Deserialize)]
-#[serde(from = "Source")]
+#[serde(from = "PartialObject")]
 pub struct ReplicaSet {
     pub uid: String,
     pub deployment: Option<Parent>,
     pub revision: Option<u64>,
 }
 
-impl From<Source> for ReplicaSet {
-    fn from(Source { metadata, .. }: Source) -> Self {
+impl From<PartialObject> for ReplicaSet {
+    fn from(PartialObject { metadata, .. }: PartialObject) -> Self {
         let revision = metadata
             .annotation(REVISION)
             .and_then(|revision| revision.parse().ok());
@@ -108,26 +107,29 @@ impl Projection for ReplicaSet {
     }
 }
 
-/// A pod in the phase Pending.
+/// A pod in the phase Pending, indexed by the UID of its ReplicaSet.
 #[derive(PartialEq, Deserialize)]
-#[serde(from = "Source")]
+#[serde(from = "PartialObject<Ignored, PodStatus>")]
 pub struct PendingPod {
     pub replica_set: Option<Parent>,
     pub obstacle: Option<Obstacle>,
 }
 
-impl From<Source> for PendingPod {
-    fn from(Source { metadata, status }: Source) -> Self {
+impl From<PartialObject<Ignored, PodStatus>> for PendingPod {
+    fn from(pod: PartialObject<Ignored, PodStatus>) -> Self {
+        let PartialObject {
+            metadata, status, ..
+        } = pod;
         let scheduling = status
             .condition("PodScheduled")
-            .and_then(|it| it.last_transition_time.as_ref());
+            .and_then(|condition| condition.last_transition_time.as_ref());
         let since = scheduling.map_or(metadata.creation_timestamp, |time| time.0);
-        let cause = if metadata.is_deleting() {
+        let failure = if metadata.is_deleting() {
             None
         } else {
-            status.cause()
+            status.failure()
         };
-        let obstacle = cause.map(|(cause, message)| Obstacle {
+        let obstacle = failure.map(|Failure { cause, message }| Obstacle {
             cause,
             message,
             since,
@@ -149,6 +151,12 @@ impl Projection for PendingPod {
     }
 }
 
+/// An [`Obstacle`] of one pod, without its time.
+struct Failure {
+    cause: Cause,
+    message: String,
+}
+
 impl PodStatus {
     fn condition(&self, name: &str) -> Option<&PodCondition> {
         self.conditions
@@ -156,61 +164,67 @@ impl PodStatus {
             .find(|condition| condition.type_ == name)
     }
 
-    fn cause(&self) -> Option<(Cause, String)> {
+    fn failure(&self) -> Option<Failure> {
         if let Some(scheduling) = self.condition("PodScheduled")
             && scheduling.reason.as_deref() == Some("Unschedulable")
         {
-            return Some((
-                Cause::Unschedulable,
-                scheduling
-                    .message
-                    .clone()
-                    .unwrap_or("no node fits a pod".into()),
-            ));
+            let message = scheduling
+                .message
+                .clone()
+                .unwrap_or("no node fits a pod".into());
+            return Some(Failure {
+                cause: Cause::Unschedulable,
+                message,
+            });
         }
         let containers = || {
             self.init_container_statuses
                 .iter()
                 .chain(&self.container_statuses)
         };
-        if let Some(failure) = containers().find_map(failure) {
+        if let Some(failure) = containers().find_map(container_failure) {
             return Some(failure);
         }
-        let is_waiting = |it: &ContainerStatus| {
-            it.state
+        let is_waiting = |container: &ContainerStatus| {
+            container
+                .state
                 .as_ref()
                 .is_some_and(|state| state.waiting.is_some())
         };
         let has_sandbox = self
             .condition("PodReadyToStartContainers")
-            .is_some_and(|it| it.status == "True");
+            .is_some_and(|condition| condition.status == "True");
         let is_stopped =
             !has_sandbox && !self.container_statuses.is_empty() && containers().all(is_waiting);
-        is_stopped.then(|| {
-            (
-                Cause::NoSandbox,
-                "a pod waits for its volumes, network or image".into(),
-            )
+        if !is_stopped {
+            return None;
+        }
+        let message = "a pod waits for its volumes, network or image";
+        Some(Failure {
+            cause: Cause::NoSandbox,
+            message: message.into(),
         })
     }
 }
 
-/// The kubelet alternates between a failure and its back-off. Both give the same result here.
-fn failure(container: &ContainerStatus) -> Option<(Cause, String)> {
+/// Why a container does not start. The kubelet alternates between a failure and its backoff, and
+/// both give the same result here.
+fn container_failure(container: &ContainerStatus) -> Option<Failure> {
     let waiting = container.state.as_ref()?.waiting.as_ref()?;
     Some(match waiting.reason.as_deref()? {
         "ContainerCreating" | "PodInitializing" => return None,
-        "CreateContainerConfigError" => (
-            Cause::MissingConfig,
-            waiting.message.clone().unwrap_or_default(),
-        ),
-        reason if reason.contains("Image") => {
-            (Cause::ImagePull, format!("cannot pull {}", container.image))
-        }
-        _ => (
-            Cause::FailedStart,
-            format!("the container {} fails to start", container.name),
-        ),
+        "CreateContainerConfigError" => Failure {
+            cause: Cause::MissingConfig,
+            message: waiting.message.clone().unwrap_or_default(),
+        },
+        reason if reason.contains("Image") => Failure {
+            cause: Cause::ImagePull,
+            message: format!("cannot pull {}", container.image),
+        },
+        _ => Failure {
+            cause: Cause::FailedStart,
+            message: format!("the container {} fails to start", container.name),
+        },
     })
 }
 

@@ -1,41 +1,46 @@
-//! How a copy is doing.
+//! How far a copy has come in its rollout.
 
 use jiff::Timestamp;
 use quintet::{
     children::{Child, Scaler},
-    outcome::Result,
+    outcome::{ReasonEnum, Result},
 };
 use serde::Deserialize;
 
 use super::pods::{Cause, Obstacle};
+use crate::api::{
+    Reason,
+    names::{
+        ORDERED_REPLICAS_ANNOTATION, TARGET_ANNOTATION, TEMPLATE_HASH_ANNOTATION, USES_ANNOTATION,
+    },
+};
 
-/// On a copy or a leaf: the hash of the template that it was made from.
-pub const TEMPLATE_HASH: &str = "quintet.dev/template-hash";
-/// On a copy: the replicas that we asked for, which the member's admission may have changed.
-pub const ORDERED_REPLICAS: &str = "quintet.dev/ordered-replicas";
-/// On a copy: the SyncTarget through which it was made.
-pub const TARGET: &str = "quintet.dev/target";
-
+/// The state of a copy, or of a leaf.
 #[derive(Clone, Debug, Default)]
 pub struct Progress {
+    /// The copy's `spec.replicas`.
     pub wanted: i32,
-    pub ordered: Option<i32>,
+    /// The replicas that the controller requested, which the member's admission may have changed.
+    pub requested: Option<i32>,
     pub counters: Counters,
-    /// The counters describe its present spec.
+    /// Whether the counters describe the copy's present spec.
     pub observed: bool,
+    /// The hash of the template that the copy was made from.
     pub template: String,
     pub uid: String,
-    /// The SyncTarget through which it was made.
+    /// The SyncTarget through which the copy was made.
     pub target: Option<String>,
     /// See [`is_newly_adopted`].
     pub is_newly_adopted: bool,
+    /// Who else has set `spec.replicas`.
     pub scaler: Option<Scaler>,
-    /// Its rollout has passed `progressDeadlineSeconds`.
+    /// Whether the rollout has passed `progressDeadlineSeconds`.
     pub is_overdue: bool,
-    /// What keeps replicas of its newest ReplicaSet from running, oldest first.
+    /// What keeps replicas of the newest ReplicaSet from running, oldest first.
     pub obstacles: Vec<Obstacle>,
 }
 
+/// The pod counts of a Deployment's status.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Counters {
@@ -47,13 +52,15 @@ pub struct Counters {
 
 impl std::iter::Sum for Counters {
     fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
-        all.fold(Self::default(), |sum, one| Self {
-            replicas: sum.replicas.saturating_add(one.replicas),
-            updated_replicas: sum.updated_replicas.saturating_add(one.updated_replicas),
-            ready_replicas: sum.ready_replicas.saturating_add(one.ready_replicas),
+        all.fold(Self::default(), |sum, counters| Self {
+            replicas: sum.replicas.saturating_add(counters.replicas),
+            updated_replicas: sum
+                .updated_replicas
+                .saturating_add(counters.updated_replicas),
+            ready_replicas: sum.ready_replicas.saturating_add(counters.ready_replicas),
             available_replicas: sum
                 .available_replicas
-                .saturating_add(one.available_replicas),
+                .saturating_add(counters.available_replicas),
         })
     }
 }
@@ -84,75 +91,90 @@ struct Condition {
 }
 
 impl Status {
-    fn condition(&self, reason: &str) -> Option<&Condition> {
-        self.conditions.iter().find(|it| it.reason == reason)
+    fn condition(&self, reason: Reason) -> Option<&Condition> {
+        self.conditions
+            .iter()
+            .find(|condition| condition.reason == reason.name())
     }
 
     /// Which of the `wanted` pods the member refuses to create.
     fn refusal(&self, wanted: i32) -> Option<Obstacle> {
-        let refused = self.condition("FailedCreate")?;
+        let refused = self.condition(Reason::FailedCreate)?;
         let Counters {
             replicas,
             updated_replicas,
             ..
         } = self.counters;
-        let (cause, since, made) = if replicas < wanted || replicas == updated_replicas {
-            (Cause::FailedCreate, refused.last_transition_time, replicas)
-        } else {
-            // A rollout that replaces its pods one by one is refused too, and still gets on.
-            let progress = self
-                .condition("ReplicaSetUpdated")
-                .and_then(|it| it.last_update_time);
-            (
-                Cause::FailedSurge,
-                refused.last_transition_time.max(progress),
-                updated_replicas,
-            )
-        };
-        let replicas = count(wanted.saturating_sub(made));
-        Some(Obstacle {
+        let obstacle = |cause, since: Option<Timestamp>, created: i32| Obstacle {
             cause,
             message: refused.message.clone(),
             since: since.unwrap_or_default(),
-            replicas,
-        })
+            replicas: count(wanted.saturating_sub(created)),
+        };
+        if replicas < wanted || replicas == updated_replicas {
+            return Some(obstacle(
+                Cause::FailedCreate,
+                refused.last_transition_time,
+                replicas,
+            ));
+        }
+        // A rollout that replaces its pods one by one is refused too, and still makes progress.
+        let progressing = self.condition(Reason::ReplicaSetUpdated);
+        let last_progress = progressing.and_then(|condition| condition.last_update_time);
+        let since = refused.last_transition_time.max(last_progress);
+        Some(obstacle(Cause::FailedSurge, since, updated_replicas))
     }
 }
 
 impl Progress {
+    /// Reads a copy or a leaf.
     pub fn of(copy: &Child) -> Result<Self> {
         let Deployment { spec, status } = copy.decode()?;
         Ok(Self {
             wanted: spec.replicas,
-            ordered: copy
+            requested: copy
                 .meta
-                .annotation(ORDERED_REPLICAS)
+                .annotation(ORDERED_REPLICAS_ANNOTATION)
                 .and_then(|count| count.parse().ok()),
             counters: status.counters,
             observed: status.observed_generation >= copy.meta.generation,
             template: copy
                 .meta
-                .annotation(TEMPLATE_HASH)
+                .annotation(TEMPLATE_HASH_ANNOTATION)
                 .unwrap_or_default()
                 .into(),
             uid: copy.meta.uid.clone(),
-            target: copy.meta.annotation(TARGET).map(Into::into),
+            target: copy.meta.annotation(TARGET_ANNOTATION).map(Into::into),
             is_newly_adopted: is_newly_adopted(copy),
             scaler: copy.scaler(),
-            is_overdue: status.condition("ProgressDeadlineExceeded").is_some(),
+            is_overdue: status.condition(Reason::ProgressDeadlineExceeded).is_some(),
             obstacles: status.refusal(spec.replicas).into_iter().collect(),
         })
     }
 
-    /// Whether it asks for `replicas`, or for more because the member has raised our order.
+    /// Whether the copy has `replicas`, or has more because the member's admission raised them.
     pub fn meets(&self, replicas: i32) -> bool {
-        self.wanted == replicas || (self.ordered == Some(replicas) && self.wanted > replicas)
+        self.wanted == replicas || (self.requested == Some(replicas) && self.wanted > replicas)
     }
 
+    /// Whether the member's admission has lowered a request for `replicas`.
+    pub fn is_reduced_from(&self, replicas: u32) -> bool {
+        self.requested == Some(signed(replicas)) && count(self.wanted) < replicas
+    }
+
+    /// The oldest obstacle that cannot be a mere slow start.
+    pub fn definite_obstacle(&self) -> Option<&Obstacle> {
+        self.obstacles
+            .iter()
+            .find(|obstacle| obstacle.cause != Cause::NoSandbox)
+    }
+
+    /// Whether the copy has `template`, and its counters describe that.
     pub fn runs(&self, template: &str) -> bool {
         self.observed && self.template == template
     }
 
+    /// Whether all of the pods, and no more, are available and of `template`.
     pub fn has_rolled_out(&self, template: &str) -> bool {
         let Counters {
             replicas,
@@ -164,7 +186,7 @@ impl Progress {
     }
 
     /// Whether a pod of `template` is available.
-    pub fn proves(&self, template: &str) -> bool {
+    pub fn has_available_pod(&self, template: &str) -> bool {
         let Counters {
             replicas,
             updated_replicas,
@@ -174,7 +196,8 @@ impl Progress {
         self.runs(template) && available_replicas > replicas - updated_replicas
     }
 
-    /// Replicas of another template are not up to date, whatever the member says.
+    /// The counters, in which the replicas of a template other than `template` are not up to date,
+    /// whatever the member says.
     pub fn counters_for(&self, template: &str) -> Counters {
         let updated_replicas = if self.template == template {
             self.counters.updated_replicas
@@ -188,12 +211,20 @@ impl Progress {
     }
 }
 
-/// Whether `copy` was the member's own, and nothing has been applied to it yet.
-pub fn is_newly_adopted(copy: &Child) -> bool {
-    copy.is_adopted() && copy.meta.annotation(TEMPLATE_HASH).is_none()
+/// The dependencies that `copy` lists, by their terms.
+pub fn listed_uses(copy: &Child) -> impl Iterator<Item = String> {
+    let list = copy.meta.annotation(USES_ANNOTATION);
+    list.into_iter()
+        .flat_map(|list| list.split(','))
+        .map(Into::into)
 }
 
-/// The API counts in signed integers, and plans in unsigned ones.
+/// Whether `copy` was the member's own, and nothing has been applied to it yet.
+pub fn is_newly_adopted(copy: &Child) -> bool {
+    copy.is_adopted() && copy.meta.annotation(TEMPLATE_HASH_ANNOTATION).is_none()
+}
+
+/// Converts a count of the API, which is signed, to a count of the plan, which is not.
 pub fn count(number: i32) -> u32 {
     number.try_into().unwrap_or(0)
 }

@@ -8,14 +8,16 @@ use quintet::meta::{Meta, sha256};
 use serde::Deserialize;
 use serde_json::Value;
 
+/// A split's template, or a root.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(from = "Deployment")]
 pub struct Template {
     pub meta: Meta,
     pub replicas: i32,
-    /// Without `replicas`. It stays JSON, so that fields newer than this program travel too.
+    /// The spec without `replicas`. It stays JSON, so that fields newer than this program are
+    /// copied too.
     pub spec: Value,
-    /// Of `spec`. A copy that carries it runs this version.
+    /// The hash of `spec`. A copy that carries this hash runs this version.
     pub hash: String,
 }
 
@@ -42,10 +44,26 @@ impl From<Deployment> for Template {
 }
 
 impl Template {
+    /// The same Deployment without the label `name`.
+    pub fn without_label(&self, name: &str) -> Self {
+        let mut labels = self.meta.labels.to_map();
+        labels.remove(name);
+        let mut template = self.clone();
+        template.meta.labels = labels.into();
+        template
+    }
+
+    /// The spec of the pods.
+    pub fn pod_spec(&self) -> &Value {
+        &self.spec["template"]["spec"]
+    }
+
+    /// `progressDeadlineSeconds`, or Kubernetes' default.
     pub fn progress_deadline(&self) -> Duration {
         Duration::from_secs(self.spec["progressDeadlineSeconds"].as_u64().unwrap_or(600))
     }
 
+    /// The pod selector as text, which is the form that `/scale` serves.
     pub fn selector(&self) -> Option<String> {
         let selector = LabelSelector::deserialize(&self.spec["selector"]).ok()?;
         Some(Selector::try_from(selector).ok()?.to_string())

@@ -1,105 +1,128 @@
 //! Moves under `memberAutoscaling`, where a share says nothing of how many replicas a copy runs.
 
 use super::{
-    Assignment,
-    standing::Standing,
-    webster::{Claim, redivide, sum},
+    assignment::Assignment,
+    eligibility::Eligibility,
+    webster::{Recipient, redivide, sum},
 };
 use crate::model::progress::count;
 
-/// Raises the copies that stay by what the leaving ones really run, and keeps those until that is available.
+/// Raises the copies that stay by what the leaving copies really run, and keeps the leaving copies
+/// until those replicas are available.
 pub fn hand_over(assignments: &mut [Assignment]) {
-    let is_moving = assignments
+    let floors = floors(assignments);
+    let has_leaving_pods = assignments
         .iter()
-        .any(|it| it.site.last.raised_to.is_some() || (is_leaving(it) && runs(it) > 0));
-    let has_successor = assignments.iter().any(|it| it.share.goal > 0);
-    let loads: Vec<u32> = assignments.iter().map(load).collect();
-    let floors = if is_moving && has_successor {
-        reassign(assignments, &loads)
-    } else {
-        vec![0; loads.len()]
-    };
-    let has_pods_at_stake = assignments
-        .iter()
-        .any(|it| it.share.goal == 0 && it.site.view.replicas() > 0);
+        .any(|assignment| assignment.share.goal == 0 && assignment.observed().replicas() > 0);
     let is_replaced = assignments
         .iter()
         .zip(&floors)
-        .all(|(it, &floor)| match it.share.goal {
-            0 => floor == 0,
-            _ if it.is_overruled() && !has_pods_at_stake => true,
-            _ => available(it) >= floor.max(1) || (!it.site.view.is_up() && floor <= runs(it)),
-        });
-    for (it, floor) in assignments.iter_mut().zip(floors) {
-        it.raised_to = (floor > 0 && !is_replaced).then_some(floor);
-        if it.share.goal == 0 && !matches!(it.standing, Standing::Settling | Standing::Refusing) {
-            it.share.now = if is_replaced {
-                0
-            } else {
-                it.site.view.replicas()
-            };
-        } else if it.share.goal > 0 && it.standing != Standing::Refusing {
-            it.share.now = it.share.goal;
-        }
+        .all(|(assignment, &floor)| has_reached(assignment, floor, has_leaving_pods));
+    for (assignment, floor) in assignments.iter_mut().zip(floors) {
+        assignment.raised_to = if floor > 0 && !is_replaced {
+            Some(floor)
+        } else {
+            None
+        };
+        assignment.share.now = replicas_now(assignment, is_replaced);
     }
 }
 
-/// Whether it loses its share in this very plan.
-fn is_leaving(it: &Assignment) -> bool {
-    it.share.goal == 0 && it.site.last.share.is_some_and(|share| share > 0)
-}
-
-fn runs(it: &Assignment) -> u32 {
-    if it.site.view.is_up() {
-        it.site.view.replicas()
+/// What each copy must run at least, which is nothing unless a move is under way.
+fn floors(assignments: &[Assignment]) -> Vec<u32> {
+    let is_moving = assignments.iter().any(|assignment| {
+        assignment.member.last.raised_to.is_some()
+            || (is_leaving(assignment) && running(assignment) > 0)
+    });
+    let has_successor = assignments
+        .iter()
+        .any(|assignment| assignment.share.goal > 0);
+    if !is_moving || !has_successor {
+        return vec![0; assignments.len()];
+    }
+    let loads: Vec<u32> = assignments.iter().map(load).collect();
+    let recipients: Vec<Recipient> = assignments.iter().map(recipient).collect();
+    let total = sum(&loads).try_into().unwrap_or(u32::MAX);
+    let floors = redivide(total, &recipients, &loads, &loads);
+    // If the members that stay have no room for the whole load, every member keeps its own.
+    if sum(&floors) < sum(&loads) {
+        loads
     } else {
-        count(it.site.last.replicas)
+        floors
     }
 }
 
-fn available(it: &Assignment) -> u32 {
-    it.site.view.copy.as_ref().map_or(0, |copy| {
-        count(copy.counters.available_replicas.min(copy.wanted))
-    })
+/// Whether a member has done its part of the move.
+fn has_reached(assignment: &Assignment, floor: u32, has_leaving_pods: bool) -> bool {
+    if assignment.share.goal == 0 {
+        return floor == 0;
+    }
+    if assignment.is_overruled() && !has_leaving_pods {
+        return true;
+    }
+    let is_frozen_above_floor = !assignment.observed().is_up() && floor <= running(assignment);
+    available(assignment) >= floor.max(1) || is_frozen_above_floor
 }
 
-/// The replicas that it answers for. Those of a member that left earlier are already in the others' floors.
-fn load(it: &Assignment) -> u32 {
-    match it.site.last.raised_to.map(count) {
-        Some(floor) if is_leaving(it) => floor.max(runs(it)),
+fn replicas_now(assignment: &Assignment, is_replaced: bool) -> u32 {
+    let share = assignment.share;
+    match assignment.eligibility {
+        Eligibility::Refusing => share.now,
+        _ if share.goal > 0 => share.goal,
+        Eligibility::Settling => share.now,
+        _ if is_replaced => 0,
+        _ => assignment.observed().replicas(),
+    }
+}
+
+/// Whether the member loses its share in this very plan.
+fn is_leaving(assignment: &Assignment) -> bool {
+    assignment.share.goal == 0 && assignment.member.last.share.is_some_and(|share| share > 0)
+}
+
+fn running(assignment: &Assignment) -> u32 {
+    let observed = assignment.observed();
+    if observed.is_up() {
+        observed.replicas()
+    } else {
+        count(assignment.member.last.replicas)
+    }
+}
+
+fn available(assignment: &Assignment) -> u32 {
+    let Some(copy) = &assignment.observed().copy else {
+        return 0;
+    };
+    count(copy.counters.available_replicas.min(copy.wanted))
+}
+
+/// The replicas that a member is responsible for. Those of a member that left earlier are already in
+/// the other members' floors.
+fn load(assignment: &Assignment) -> u32 {
+    match assignment.member.last.raised_to.map(count) {
+        Some(floor) if is_leaving(assignment) => floor.max(running(assignment)),
         Some(floor) => floor,
-        None if it.share.goal > 0 || is_leaving(it) => runs(it),
+        None if assignment.share.goal > 0 || is_leaving(assignment) => running(assignment),
         None => 0,
     }
 }
 
-/// The loads once the leaving members have none. If the others have no room for that, all stay as they are.
-fn reassign(assignments: &[Assignment], loads: &[u32]) -> Vec<u32> {
-    let claim = |(it, &load): (&Assignment, &u32)| {
-        let max = match it.standing {
-            _ if it.share.goal == 0 => 0,
-            _ if !it.site.view.is_up() => load,
-            // A full member's share says nothing of its room, but what it has running does.
-            Standing::Full(room) => room.max(available(it)),
-            _ => u32::MAX,
-        };
-        Claim {
-            weight: it.share.goal,
-            min: 0,
-            max,
-            tie_break: 0,
-        }
-    };
-    let claims: Vec<Claim> = assignments.iter().zip(loads).map(claim).collect();
-    let floors = redivide(
-        sum(loads).try_into().unwrap_or(u32::MAX),
-        &claims,
-        loads,
-        loads,
-    );
-    if sum(&floors) < sum(loads) {
-        loads.to_vec()
+/// How much of the whole load a member can take.
+fn recipient(assignment: &Assignment) -> Recipient {
+    let max = if assignment.share.goal == 0 {
+        0
+    } else if !assignment.observed().is_up() {
+        load(assignment)
+    } else if let Eligibility::Full(runnable) = assignment.eligibility {
+        // A full member's share says nothing of its room, but its available replicas do.
+        runnable.max(available(assignment))
     } else {
-        floors
+        u32::MAX
+    };
+    Recipient {
+        weight: assignment.share.goal,
+        min: 0,
+        max,
+        tie_break: 0,
     }
 }

@@ -1,4 +1,4 @@
-//! Divides a total over the members, and says how far each may shrink now.
+//! Divides a total over the members, and says how far each copy may shrink now.
 
 use quintet::{
     meta::{Key, Labels, sha256},
@@ -6,69 +6,85 @@ use quintet::{
 };
 
 use super::{
-    Targets,
-    standing::Standing,
-    webster::{Claim, divide, redivide, sum},
+    eligibility::Eligibility,
+    webster::{self, Recipient, sum},
 };
-use crate::api::{split::HeldBack, target::NAMESPACES_ANNOTATION};
+use crate::{
+    api::{Reason, names::NAMESPACES_ANNOTATION, split::HeldBack},
+    model::{progress::count, targets::Targets},
+};
 
 /// A member, as far as the division needs to know it.
 #[derive(Clone, Debug)]
-pub struct Member {
+pub struct Candidate {
     pub name: String,
     pub labels: Labels,
-    pub standing: Standing,
+    pub eligibility: Eligibility,
     pub cordoned: bool,
-    /// From the last plan.
+    /// The share in the last plan.
     pub share: u32,
+    /// Why the last plan held the member back.
     pub held_back: Option<HeldBack>,
-    /// What its copy asks for.
-    pub holds: u32,
+    /// The `spec.replicas` of the copy.
+    pub replicas: u32,
     pub available: u32,
-    /// Its copy is in the middle of a rollout.
+    /// Whether the copy is in the middle of a rollout.
     pub is_rolling: bool,
-    /// How many replicas its nodes could take beside our other workloads, if that is known.
+    /// How many replicas the nodes could take beside the other workloads, if that is known.
     pub room: Option<u32>,
 }
 
-pub struct Wish<'a> {
+/// What is to be divided, and by which rules.
+pub struct PlanInput<'a> {
     pub workload: &'a Key,
     pub replicas: u32,
     pub targets: &'a Targets,
     pub failback: bool,
-    /// From the last plan. Without one, what runs stays where it is.
+    /// The basis of the last plan. If there is none, what runs stays where it is.
     pub basis: Option<&'a str>,
 }
 
+/// The result of [`divide`].
 #[derive(Debug)]
 pub struct Division {
+    /// A hash of the members and their weights and bounds.
     pub basis: String,
-    /// One for each member.
+    /// A share for each member.
     pub shares: Vec<Share>,
 }
 
+/// One member's part of the total.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Share {
+    /// The replicas that the copy has once every move is over.
     pub goal: u32,
-    /// What its copy is to ask for now. That is above the goal while replicas wait for their replacements elsewhere,
-    /// and in a member that is owed more than it is trusted with.
+    /// The replicas that the copy is to have now. That is above the goal while replicas wait for their
+    /// replacements elsewhere, and in a member that is settling or refusing.
     pub now: u32,
     pub held_back: Option<HeldBack>,
 }
 
-pub fn plan(wish: &Wish, members: &[Member]) -> Result<Division> {
+/// The goals of all members. Each list has an item for each member.
+struct Goals {
+    basis: String,
+    replicas: Vec<u32>,
+    held_back: Vec<Option<HeldBack>>,
+}
+
+/// Divides the replicas. Fails if they do not fit the targets' bounds.
+pub fn divide(input: &PlanInput, members: &[Candidate]) -> Result<Division> {
     let Goals {
         basis,
         replicas: goals,
         held_back,
-    } = goals(wish, members)?;
-    let dues = dues(wish, members, &goals);
-    let kept: Vec<u32> = members
+    } = goals(input, members)?;
+    let eventual = eventual_goals(input, members, &goals);
+    let on_trial: Vec<u32> = members
         .iter()
-        .zip(&dues)
-        .map(|(member, &due)| kept(member, due))
+        .zip(eventual)
+        .map(|(member, goal)| trial_replicas(member, goal))
         .collect();
-    let now = make_before_break(wish.replicas, members, &goals, &kept);
+    let now = make_before_break(input.replicas, members, &goals, &on_trial);
     let shares = (0..members.len()).map(|i| Share {
         goal: goals[i],
         now: now[i],
@@ -80,93 +96,74 @@ pub fn plan(wish: &Wish, members: &[Member]) -> Result<Division> {
     })
 }
 
-/// Each list has an item for each member.
-struct Goals {
-    basis: String,
-    replicas: Vec<u32>,
-    held_back: Vec<Option<HeldBack>>,
+/// The weight and the bounds that `targets` give `member`.
+pub fn recipient(targets: &Targets, workload: &Key, member: &Candidate) -> Recipient {
+    // This differs between workloads, so that their odd replicas do not all land on one member.
+    let hash = sha256(format!("{workload}/{}", member.name));
+    let tie_break = u64::from_str_radix(&hash[..16], 16).unwrap_or_default();
+    match targets.find(&member.name, &member.labels) {
+        Some(target) if member.eligibility != Eligibility::Removed => {
+            let weight = target.weight.map_or(1, count);
+            let min = target.min.map_or(0, count);
+            let max = if weight == 0 {
+                min
+            } else {
+                target.max.map_or(u32::MAX, count)
+            };
+            Recipient {
+                weight,
+                min,
+                max,
+                tie_break,
+            }
+        }
+        _ => Recipient {
+            weight: 0,
+            min: 0,
+            max: 0,
+            tie_break,
+        },
+    }
 }
 
-fn goals(wish: &Wish, members: &[Member]) -> Result<Goals> {
-    let total = wish.replicas;
-    let configured: Vec<Claim> = members
+fn goals(input: &PlanInput, members: &[Candidate]) -> Result<Goals> {
+    let total = input.replicas;
+    let configured: Vec<Recipient> = members
         .iter()
-        .map(|member| wish.targets.claim(wish.workload, member))
+        .map(|member| recipient(input.targets, input.workload, member))
         .collect();
-    let basis = basis(members, &configured);
-    let is_leaving = |standing| {
-        matches!(
-            standing,
-            Standing::Failed | Standing::Draining | Standing::Removed
-        )
-    };
-    let is_evacuating = members
-        .iter()
-        .any(|member| member.share > 0 && is_leaving(member.standing));
-    let claims = |at_a_pinch| -> Vec<Claim> {
-        members
-            .iter()
-            .zip(&configured)
-            .map(|(member, &claim)| limit(claim, member, at_a_pinch))
-            .collect()
-    };
-    let mut preferred = claims(false);
-    let previous = members
-        .iter()
-        .map(|member| member.share)
-        .collect::<Vec<_>>();
-    // Only when many workloads move at once. Otherwise a full member may be about to add nodes.
-    for (claim, member) in preferred.iter_mut().zip(members).filter(|_| is_evacuating) {
-        claim.max = claim.max.min(
-            member
-                .room
-                .unwrap_or(u32::MAX)
-                .max(member.share)
-                .max(claim.min),
-        );
+    let mut preferred = limit_each(&configured, members, Limits::Preferred);
+    // Room counts only when many workloads move at once. Otherwise a full member may be about to add
+    // nodes.
+    if members.iter().any(is_being_evacuated) {
+        limit_to_room(&mut preferred, members);
     }
-    let reachable = members
-        .iter()
-        .zip(&preferred)
-        .filter(|(member, _)| member.standing != Standing::Unreachable);
-    let least: u64 = reachable.map(|(_, claim)| u64::from(claim.min)).sum();
-    if least > total.into() {
-        let message =
-            format!("the targets' minimums add up to {least}, more than the {total} replicas");
-        return Err(Error::wait("MinimumsExceedTotal", message));
-    }
+    check_minimums(total, members, &preferred)?;
 
-    let reconfigured = wish.basis.is_some_and(|old| old != basis);
-    let changes = reconfigured || sum(&previous) != u64::from(total);
+    let basis = basis(members, &configured);
+    let previous: Vec<u32> = members.iter().map(|member| member.share).collect();
+    let available: Vec<u32> = members.iter().map(|member| member.available).collect();
+    let is_reconfigured = input.basis.is_some_and(|old| old != basis);
+    let has_changed = is_reconfigured || sum(&previous) != u64::from(total);
     let held_back: Vec<_> = members
         .iter()
-        .map(|member| held_back(member, changes))
+        .map(|member| held_back(member, has_changed))
         .collect();
-    let has_returned = |(member, now): (&Member, &Option<HeldBack>)| match member
-        .held_back
-        .filter(|_| now.is_none())
-    {
-        Some(HeldBack::Failed | HeldBack::Full | HeldBack::Refusing) => wish.failback,
-        was_held_back => was_held_back.is_some(),
-    };
-    let available: Vec<u32> = members.iter().map(|member| member.available).collect();
-    let mut goals = if reconfigured || members.iter().zip(&held_back).any(has_returned) {
-        divide(total, &preferred)
+    let has_returned = members
+        .iter()
+        .zip(&held_back)
+        .any(|(member, now)| now.is_none() && is_owed_a_rebalance(member, input.failback));
+
+    let mut goals = if is_reconfigured || has_returned {
+        webster::divide(total, &preferred)
     } else {
-        redivide(total, &preferred, &previous, &available)
+        webster::redivide(total, &preferred, &previous, &available)
     };
-    if sum(&goals) < total.into() {
-        goals = redivide(total, &claims(true), &goals, &available);
+    if sum(&goals) < u64::from(total) {
+        let relaxed = limit_each(&configured, members, Limits::LastResort);
+        goals = webster::redivide(total, &relaxed, &goals, &available);
     }
-    if sum(&goals) < total.into() {
-        let message = format!(
-            "only {} of {total} replicas have a place; a member must be Ready and schedulable, match \
-             spec.targets with room to spare, and list {} in its annotation {NAMESPACES_ANNOTATION}",
-            sum(&goals),
-            wish.workload.namespace
-        );
-        return Err(Error::wait("NoEligibleTarget", message));
-    }
+    check_all_placed(input, &goals)?;
     Ok(Goals {
         basis,
         replicas: goals,
@@ -174,111 +171,211 @@ fn goals(wish: &Wish, members: &[Member]) -> Result<Goals> {
     })
 }
 
-/// The goals as they will be once the members that are settling or refusing have proved themselves.
-fn dues(wish: &Wish, members: &[Member], present: &[u32]) -> Vec<u32> {
-    let is_on_probation =
-        |member: &Member| matches!(member.standing, Standing::Settling | Standing::Refusing);
-    if !members.iter().any(is_on_probation) {
+fn is_being_evacuated(member: &Candidate) -> bool {
+    member.share > 0
+        && matches!(
+            member.eligibility,
+            Eligibility::Failed | Eligibility::Draining | Eligibility::Removed
+        )
+}
+
+/// Whether the replicas are divided afresh once `member` is no longer held back.
+fn is_owed_a_rebalance(member: &Candidate, failback: bool) -> bool {
+    match member.held_back {
+        Some(HeldBack::Failed | HeldBack::Full | HeldBack::Refusing) => failback,
+        Some(HeldBack::Cordoned | HeldBack::Unreachable) => true,
+        None => false,
+    }
+}
+
+fn check_minimums(total: u32, members: &[Candidate], recipients: &[Recipient]) -> Result<()> {
+    let least: u64 = members
+        .iter()
+        .zip(recipients)
+        .filter(|(member, _)| member.eligibility != Eligibility::Unreachable)
+        .map(|(_, recipient)| u64::from(recipient.min))
+        .sum();
+    if least > u64::from(total) {
+        let message =
+            format!("the targets' minimums add up to {least}, more than the {total} replicas");
+        return Err(Error::wait(Reason::MinimumsExceedTotal, message));
+    }
+    Ok(())
+}
+
+fn check_all_placed(input: &PlanInput, goals: &[u32]) -> Result<()> {
+    let placed = sum(goals);
+    let total = input.replicas;
+    if placed < u64::from(total) {
+        let message = format!(
+            "only {placed} of {total} replicas have a place; a member must be Ready and \
+             schedulable, match spec.targets with room to spare, and list {} in its annotation \
+             {NAMESPACES_ANNOTATION}",
+            input.workload.namespace
+        );
+        return Err(Error::wait(Reason::NoEligibleTarget, message));
+    }
+    Ok(())
+}
+
+/// The goals as they will be once the members that are settling or refusing are eligible again.
+fn eventual_goals(input: &PlanInput, members: &[Candidate], present: &[u32]) -> Vec<u32> {
+    let is_on_trial = |member: &Candidate| {
+        matches!(
+            member.eligibility,
+            Eligibility::Settling | Eligibility::Refusing
+        )
+    };
+    if !members.iter().any(is_on_trial) {
         return present.to_vec();
     }
     let mut members = members.to_vec();
-    for member in members.iter_mut().filter(|member| is_on_probation(member)) {
+    for member in members.iter_mut().filter(|member| is_on_trial(member)) {
         member.held_back = held_back(member, false);
-        member.standing = Standing::Open;
+        member.eligibility = Eligibility::Eligible;
     }
-    goals(wish, &members).map_or_else(|_| present.to_vec(), |later| later.replicas)
+    match goals(input, &members) {
+        Ok(eventual) => eventual.replicas,
+        Err(_) => present.to_vec(),
+    }
 }
 
-/// What a member is told to run whatever its goal. Nobody relies on those replicas.
-fn kept(member: &Member, due: u32) -> u32 {
-    match member.standing {
+/// The replicas that `member` is to run whatever its present goal. The plan does not rely on them.
+fn trial_replicas(member: &Candidate, eventual_goal: u32) -> u32 {
+    match member.eligibility {
         // Pods that have survived an outage are not stopped only to be started again.
-        Standing::Settling => due.min(member.holds),
-        // To go on asking is the only way to learn that it has stopped refusing.
-        Standing::Refusing => due,
+        Eligibility::Settling => eventual_goal.min(member.replicas),
+        // Only a repeated request can show that the member has stopped refusing.
+        Eligibility::Refusing => eventual_goal,
         _ => 0,
     }
 }
 
-/// A replica is given up only while enough others are available. An unavailable one can go at
+/// The replicas that each copy is to have now. A replica is given up only while enough others are
+/// available.
+fn make_before_break(
+    total: u32,
+    members: &[Candidate],
+    goals: &[u32],
+    on_trial: &[u32],
+) -> Vec<u32> {
+    let protected: Vec<u32> = members
+        .iter()
+        .zip(goals)
+        .map(|(member, &goal)| protected_replicas(member, goal))
+        .collect();
+    let mut relied_on = 0;
+    for i in 0..members.len() {
+        let only_on_trial = protected[i].min(on_trial[i]).saturating_sub(goals[i]);
+        relied_on += u64::from(protected[i] - only_on_trial);
+    }
+    let mut surplus = u32::try_from(relied_on.saturating_sub(total.into())).unwrap_or(u32::MAX);
+    let mut now = Vec::new();
+    for i in 0..members.len() {
+        let least = goals[i].max(on_trial[i]);
+        let excess = protected[i].saturating_sub(least);
+        let given_up = excess.min(surplus);
+        surplus -= given_up;
+        now.push(least + excess - given_up);
+    }
+    now
+}
+
+/// The replicas of `member` that must be replaced before they go. An unavailable replica can go at
 /// once, except during a rollout: the member would then take its `maxUnavailable` off the lower
 /// count, again and again.
-fn make_before_break(total: u32, members: &[Member], goals: &[u32], kept: &[u32]) -> Vec<u32> {
-    let counted = |i: usize| {
-        let member = &members[i];
-        if member.is_rolling && member.holds > goals[i] {
-            member.holds
-        } else {
-            member.available
-        }
-    };
-    let unrelied = |i: usize| counted(i).min(kept[i]).saturating_sub(goals[i]);
-    let relied: Vec<u32> = (0..members.len())
-        .map(|i| counted(i) - unrelied(i))
-        .collect();
-    let mut surplus = u32::try_from(sum(&relied).saturating_sub(total.into())).unwrap_or(u32::MAX);
-    let now = (0..members.len()).map(|i| {
-        let least = goals[i].max(kept[i]);
-        let excess = counted(i).saturating_sub(least);
-        let spared = excess.min(surplus);
-        surplus -= spared;
-        least + excess - spared
-    });
-    now.collect()
-}
-
-fn basis(members: &[Member], claims: &[Claim]) -> String {
-    let matched = members
-        .iter()
-        .zip(claims)
-        .filter(|(_, claim)| claim.max > 0);
-    let terms: Vec<String> = matched
-        .map(|(it, claim)| format!("{} {} {} {}", it.name, claim.weight, claim.min, claim.max))
-        .collect();
-    sha256(terms.join(","))[..16].into()
-}
-
-/// `at_a_pinch`, replicas that fit nowhere else may stay with a member in trouble.
-fn limit(claim: Claim, member: &Member, at_a_pinch: bool) -> Claim {
-    let ceiling = match (member.standing, at_a_pinch) {
-        (Standing::Unreachable, _) if claim.max > 0 => {
-            return Claim {
-                min: member.share,
-                max: member.share,
-                ..claim
-            };
-        }
-        (Standing::Draining | Standing::Removed | Standing::Barred | Standing::Unreachable, _)
-        | (Standing::Failed | Standing::Settling, false) => 0,
-        (Standing::Failed, true) => member.share,
-        (Standing::Full(room), false) => room,
-        (Standing::Refusing, false) => member.holds,
-        (Standing::Open, _)
-        | (Standing::Settling | Standing::Full(_) | Standing::Refusing, true) => u32::MAX,
-    };
-    let ceiling = if member.cordoned {
-        ceiling.min(member.share)
+fn protected_replicas(member: &Candidate, goal: u32) -> u32 {
+    if member.is_rolling && member.replicas > goal {
+        member.replicas
     } else {
-        ceiling
-    };
-    Claim {
-        min: claim.min.min(ceiling),
-        max: claim.max.min(ceiling),
-        ..claim
+        member.available
     }
 }
 
-/// A member that was merely unreachable is owed a rebalance only if it missed some of the `changes`.
-fn held_back(member: &Member, changes: bool) -> Option<HeldBack> {
-    match member.standing {
-        Standing::Failed | Standing::Settling => Some(HeldBack::Failed),
-        Standing::Full(_) => Some(HeldBack::Full),
-        Standing::Refusing | Standing::Barred => Some(HeldBack::Refusing),
-        Standing::Removed => None,
-        Standing::Unreachable => member
-            .held_back
-            .or(changes.then_some(HeldBack::Unreachable)),
-        Standing::Draining => Some(HeldBack::Cordoned),
-        Standing::Open => member.cordoned.then_some(HeldBack::Cordoned),
+fn basis(members: &[Candidate], recipients: &[Recipient]) -> String {
+    let mut terms = Vec::new();
+    for (
+        member,
+        &Recipient {
+            weight, min, max, ..
+        },
+    ) in members.iter().zip(recipients)
+    {
+        if max > 0 {
+            terms.push(format!("{} {weight} {min} {max}", member.name));
+        }
+    }
+    sha256(terms.join(","))[..16].into()
+}
+
+/// How strictly the members that are not eligible are limited.
+#[derive(Clone, Copy)]
+enum Limits {
+    Preferred,
+    /// Replicas that fit nowhere else may stay with a member that is failed, full or refusing.
+    LastResort,
+}
+
+fn limit_each(recipients: &[Recipient], members: &[Candidate], limits: Limits) -> Vec<Recipient> {
+    recipients
+        .iter()
+        .zip(members)
+        .map(|(&recipient, member)| limit(recipient, member, limits))
+        .collect()
+}
+
+/// Narrows the configured bounds of `member` by its eligibility.
+fn limit(recipient: Recipient, member: &Candidate, limits: Limits) -> Recipient {
+    use Eligibility::{
+        Conflicted, Draining, Eligible, Failed, Full, Refusing, Removed, Settling, Unreachable,
+    };
+
+    if member.eligibility == Unreachable && recipient.max > 0 {
+        return Recipient {
+            min: member.share,
+            max: member.share,
+            ..recipient
+        };
+    }
+    let mut ceiling = match (member.eligibility, limits) {
+        (Draining | Removed | Conflicted | Unreachable, _)
+        | (Failed | Settling, Limits::Preferred) => 0,
+        (Full(runnable), Limits::Preferred) => runnable,
+        (Refusing, Limits::Preferred) => member.replicas,
+        (Failed, Limits::LastResort) => member.share,
+        (Eligible, _) | (Settling | Full(_) | Refusing, Limits::LastResort) => u32::MAX,
+    };
+    if member.cordoned {
+        ceiling = ceiling.min(member.share);
+    }
+    Recipient {
+        min: recipient.min.min(ceiling),
+        max: recipient.max.min(ceiling),
+        ..recipient
+    }
+}
+
+/// Lets no member grow beyond the room on its nodes, except to its minimum.
+fn limit_to_room(recipients: &mut [Recipient], members: &[Candidate]) {
+    for (recipient, member) in recipients.iter_mut().zip(members) {
+        if let Some(room) = member.room {
+            let ceiling = room.max(member.share).max(recipient.min);
+            recipient.max = recipient.max.min(ceiling);
+        }
+    }
+}
+
+/// Why `member` may get less than its weight calls for. A member that was merely unreachable is owed
+/// a rebalance only if the total or the basis `has_changed` in the meantime.
+fn held_back(member: &Candidate, has_changed: bool) -> Option<HeldBack> {
+    match member.eligibility {
+        Eligibility::Failed | Eligibility::Settling => Some(HeldBack::Failed),
+        Eligibility::Full(_) => Some(HeldBack::Full),
+        Eligibility::Refusing | Eligibility::Conflicted => Some(HeldBack::Refusing),
+        Eligibility::Unreachable if has_changed => member.held_back.or(Some(HeldBack::Unreachable)),
+        Eligibility::Unreachable => member.held_back,
+        Eligibility::Draining => Some(HeldBack::Cordoned),
+        Eligibility::Eligible if member.cordoned => Some(HeldBack::Cordoned),
+        Eligibility::Eligible | Eligibility::Removed => None,
     }
 }

@@ -3,344 +3,358 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use quintet::outcome::{Error, Result};
+use quintet::outcome::{CommonReason, Error, Result};
 
 use super::{
-    Contact, MEMBER_AUTOSCALER, MemberView, Membership, Record, Rival, Timing, Total, Workload,
+    assignment::Assignment,
     autoscaled,
-    division::{self, Member, Share, Wish},
+    division::{self, Candidate, PlanInput, Share},
+    eligibility::{Eligibility, eligibility},
+    member_view::{self, Joined, MemberView},
     shortfall,
-    sites::{self, Site, reason},
-    standing::{Clock, Standing, standing},
-    webster::{self, sum},
+    timers::Timers,
+    webster,
 };
 use crate::{
-    api::{split::Placement, target::NAMESPACES_ANNOTATION},
-    model::progress::{count, signed},
+    api::{Reason, Timing, names::NAMESPACES_ANNOTATION, split::Placement},
+    model::{
+        member::{Contact, ForeignCopy, Membership, ObservedMember},
+        progress::{count, signed},
+        workload::{Record, Total, Workload},
+    },
 };
 
+/// Where a workload's replicas are to run.
 pub struct Schedule {
     pub total: u32,
     pub basis: Option<String>,
     pub assignments: Vec<Assignment>,
     /// The members that may still have a copy, and are forgotten from now on.
-    pub given_up: Vec<String>,
+    pub abandoned: Vec<String>,
     /// A fault in `spec.targets` that has stopped nothing.
     pub unusable_target: Option<Error>,
-    /// When time alone would change it.
-    pub recheck: Option<Duration>,
+    /// When time alone would change the schedule.
+    pub requeue_after: Option<Duration>,
 }
 
-pub struct Assignment {
-    pub site: Site,
-    pub standing: Standing,
-    pub share: Share,
-    /// What an autoscaled copy must run at least.
-    pub raised_to: Option<u32>,
-    /// Whether the workload's targets pick this member.
-    pub is_wanted: bool,
-}
-
-impl Assignment {
-    pub fn view(&self) -> &MemberView {
-        &self.site.view
-    }
-
-    /// Whether the member's autoscaler has undone a raise. Another would only start and stop pods.
-    pub fn is_overruled(&self) -> bool {
-        let Site { view, last, .. } = &self.site;
-        let is_lowered = |floor: i32| view.copy.as_ref().is_some_and(|copy| copy.wanted < floor);
-        last.raised_to.is_some_and(|floor| {
-            is_lowered(floor) && (last.replicas >= floor || last.is(&[MEMBER_AUTOSCALER]))
-        })
-    }
-
-    /// What an autoscaled copy is to be raised to now.
-    pub fn floor(&self) -> u32 {
-        self.raised_to.filter(|_| !self.is_overruled()).unwrap_or(0)
-    }
-
-    pub fn takes_orders(&self) -> bool {
-        self.site.view.is_up() && self.site.conflict.is_none()
-    }
-}
-
-/// Fails if the workload cannot be placed. Nothing is to be changed then.
+/// Schedules `workload`. Fails if the workload cannot be placed, and nothing is to be changed then.
 pub fn schedule(
     workload: &Workload,
-    views: Vec<MemberView>,
+    observed: Vec<ObservedMember>,
     timing: Timing,
     now: Timestamp,
 ) -> Result<Schedule> {
-    let is_matched = |view: &MemberView| workload.targets.find(&view.name, &view.labels).is_some();
-    let mut clock = Clock::new(timing, now);
-    for view in &views {
-        let may_get_a_first_share = workload.record.basis.is_none()
-            && view.membership == Membership::Granted
-            && is_matched(view);
-        if may_get_a_first_share || workload.record.placement(&view.name).is_some() {
-            check_known(view)?;
-        }
-    }
-    let unusable_target = unusable_target(workload, &views);
-    let (mut sites, given_up) = sites::join(&workload.record, views, is_matched, &mut clock);
-    for site in &mut sites {
-        shortfall::apply_deadline(site, workload.template, &mut clock);
-    }
-    let total = total(workload.total, &sites);
-    let mut members: Vec<Member> = sites
-        .iter()
-        .map(|site| member(workload, site, &sites, &mut clock))
-        .collect();
-    if workload.record.basis.is_none() {
-        guess_unverified_shares(workload, total, &mut sites, &mut members);
+    check_all_known(workload, &observed)?;
+    let unusable_target = unusable_target(workload, &observed);
+    let mut timers = Timers::new(timing, now);
+    let is_targeted = |member: &ObservedMember| workload.targets.matches(member);
+    let Joined {
+        mut members,
+        abandoned,
+    } = member_view::join(&workload.record, observed, is_targeted, &mut timers);
+    for member in &mut members {
+        shortfall::apply_deadline(member, workload.template, &mut timers);
     }
 
-    let (basis, shares) = divide(workload, total, &sites, &members).map_err(|error| {
-        let mut barred = sites.iter().filter(|site| is_matched(&site.view));
-        let conflict =
-            barred.find_map(|site| Some(site.conflict.clone()?.context(&site.view.name)));
-        match &unusable_target {
-            Some(cause) => error.context(cause),
-            None => conflict.unwrap_or(error),
-        }
-    })?;
-    // A misspelt name must not empty the member that was meant.
-    let is_dropped = |(site, member): (&Site, &Member)| {
-        member.share > 0 && member.standing != Standing::Removed && !is_matched(&site.view)
+    let total = total(workload.total, &members);
+    let mut candidates: Vec<Candidate> = members
+        .iter()
+        .map(|member| candidate(workload, member, &members, &mut timers))
+        .collect();
+    if workload.record.basis.is_none() {
+        guess_unverified_shares(workload, total, &mut members, &mut candidates);
+    }
+    let mut basis = workload.record.basis.map(String::from);
+    let shares = if workload.owner.paused {
+        members
+            .iter()
+            .zip(&candidates)
+            .map(|(member, candidate)| unchanged_share(member, candidate))
+            .collect()
+    } else {
+        let division = division::divide(&plan_input(workload, total), &candidates)
+            .map_err(|error| explain(error, workload, &members, unusable_target.as_ref()))?;
+        basis = Some(division.basis);
+        division.shares
     };
+    // A misspelt name must not empty the member that was meant.
     if let Some(error) = &unusable_target
-        && sites.iter().zip(&members).any(is_dropped)
+        && drops_a_member(workload, &candidates)
     {
         return Err(error.clone().context("nothing is moved"));
     }
 
-    let assign = |((site, member), share): ((Site, Member), Share)| {
-        let is_wanted = site.view.membership == Membership::Granted && is_matched(&site.view);
-        Assignment {
-            raised_to: site.last.raised_to.map(count),
-            site,
-            standing: member.standing,
-            share,
-            is_wanted,
-        }
-    };
-    let mut assignments: Vec<Assignment> = sites
-        .into_iter()
-        .zip(members)
-        .zip(shares)
-        .map(assign)
-        .collect();
-    if !workload.choices.member_autoscaling {
-        for assignment in &mut assignments {
-            assignment.raised_to = None;
-        }
-    } else if !workload.owner.paused {
-        autoscaled::hand_over(&mut assignments);
-    }
+    let assignments = assign(workload, members, &candidates, &shares);
     Ok(Schedule {
         total,
         basis,
         assignments,
-        given_up,
+        abandoned,
         unusable_target,
-        recheck: clock.recheck,
+        requeue_after: timers.requeue_after,
     })
 }
 
-/// The schedule of a workload that is being deleted: nothing, anywhere.
-pub fn withdrawal(
+/// The schedule of a workload that is being deleted: no replicas in any member.
+pub fn schedule_deletion(
     record: &Record,
-    views: Vec<MemberView>,
+    observed: Vec<ObservedMember>,
     timing: Timing,
     now: Timestamp,
 ) -> Schedule {
-    let mut clock = Clock::new(timing, now);
-    let (sites, given_up) = sites::join(record, views, |_| record.basis.is_none(), &mut clock);
+    let mut timers = Timers::new(timing, now);
+    // Without a recorded plan, any member may have a copy.
+    let is_targeted = |_: &ObservedMember| record.basis.is_none();
+    let Joined { members, abandoned } =
+        member_view::join(record, observed, is_targeted, &mut timers);
     let share = Share {
         goal: 0,
         now: 0,
         held_back: None,
     };
-    let assign = |site| Assignment {
-        site,
-        standing: Standing::Removed,
+    let assign = |member| Assignment {
+        member,
+        eligibility: Eligibility::Removed,
         share,
         raised_to: None,
-        is_wanted: false,
+        is_targeted: false,
     };
-    let assignments = sites.into_iter().map(assign).collect();
     Schedule {
         total: 0,
         basis: None,
-        assignments,
-        given_up,
+        assignments: members.into_iter().map(assign).collect(),
+        abandoned,
         unusable_target: None,
-        recheck: clock.recheck,
+        requeue_after: timers.requeue_after,
     }
 }
 
-/// Fails if we shall soon know more of a member. A plan without it would give its part to the others.
-fn check_known(view: &MemberView) -> Result<()> {
-    match (&view.contact, &view.rival) {
-        (Contact::Connecting, _) => Err(Error::requeue(
-            "Connecting",
-            format!("{} has not answered yet", view.name),
+/// Fails if more will soon be known of a member that has a placement, or may get a first share. A
+/// plan without that member would give its part to the others.
+fn check_all_known(workload: &Workload, observed: &[ObservedMember]) -> Result<()> {
+    let Workload {
+        record, targets, ..
+    } = workload;
+    for member in observed {
+        let may_get_a_first_share =
+            record.basis.is_none() && member.is_granted() && targets.matches(member);
+        if !may_get_a_first_share && record.placement(&member.name).is_none() {
+            continue;
+        }
+        if member.contact == Contact::Connecting {
+            return Err(Error::requeue(
+                Reason::Connecting,
+                format!("{} has not answered yet", member.name),
+            ));
+        }
+        if let Some(copy @ ForeignCopy::Unanswered) = &member.foreign_copy {
+            return Err(copy.conflict().context(&member.name));
+        }
+    }
+    Ok(())
+}
+
+/// The first member that `spec.targets` names and the workload cannot use.
+fn unusable_target(workload: &Workload, observed: &[ObservedMember]) -> Option<Error> {
+    workload.targets.names().find_map(|(index, name)| {
+        let member = observed.iter().find(|member| member.name == name);
+        let why = why_unusable(name, member)?;
+        Some(Error::wait(
+            Reason::UnusableTarget,
+            format!("spec.targets[{index}].name: {why}"),
+        ))
+    })
+}
+
+fn why_unusable(name: &str, member: Option<&ObservedMember>) -> Option<String> {
+    if let Some(member) = member
+        && let Contact::Denied(error) = &member.contact
+        && error.reason == CommonReason::InvalidAnnotation
+    {
+        return Some(format!("on SyncTarget {name}, {error}"));
+    }
+    match member.map_or(Membership::Deleted, |member| member.membership) {
+        Membership::Granted => None,
+        Membership::Withdrawn => Some(format!(
+            "SyncTarget {name} does not list this namespace in {NAMESPACES_ANNOTATION}"
         )),
-        (_, Some(rival @ Rival::Silent)) => Err(rival.conflict().context(&view.name)),
-        _ => Ok(()),
+        Membership::Deleted => Some(format!(
+            "there is no SyncTarget {name}; correct the name, or remove the entry"
+        )),
     }
 }
 
-/// A total that the user has not chosen is never the reason why running replicas are stopped.
-fn total(total: Total, sites: &[Site]) -> u32 {
-    let running = sites
+/// The replicas to divide. A total that the user has not chosen never stops running replicas.
+fn total(total: Total, members: &[MemberView]) -> u32 {
+    let running = members
         .iter()
-        .map(|site| share(&site.last))
+        .map(MemberView::last_share)
         .fold(0, u32::saturating_add);
     match total {
         Total::Omitted => running.max(1),
-        Total::Defaulted(total) if sites.iter().any(Site::is_newly_found) => running.max(total),
+        Total::Defaulted(total) if members.iter().any(MemberView::is_newly_found) => {
+            running.max(total)
+        }
         Total::Defaulted(total) | Total::Given(total) => total,
     }
 }
 
-fn share(last: &Placement) -> u32 {
-    count(last.share.unwrap_or(last.replicas))
-}
-
-fn member(workload: &Workload, site: &Site, all: &[Site], clock: &mut Clock) -> Member {
-    let Site { view, last, .. } = site;
+fn candidate(
+    workload: &Workload,
+    member: &MemberView,
+    all: &[MemberView],
+    timers: &mut Timers,
+) -> Candidate {
+    let MemberView { observed, last, .. } = member;
     let hash = &workload.template.hash;
-    let mut others = all.iter().filter(|other| other.view.name != view.name);
-    let works_elsewhere = others.any(|other| {
-        other
-            .view
-            .copy
-            .as_ref()
-            .is_some_and(|copy| copy.proves(hash))
-    });
-    let counters = view
-        .copy
-        .as_ref()
-        .map(|copy| copy.counters)
-        .unwrap_or_default();
-    let is_steady = view.copy.as_ref().is_some_and(|it| it.runs(hash))
-        && counters.replicas == counters.updated_replicas;
-    // An order that has not landed yet may already have given some replicas up.
-    let holds = match view.order {
-        Some(order) if order.is_in_flight => view.replicas().min(order.replicas),
-        _ => view.replicas(),
+    let works_elsewhere = all
+        .iter()
+        .filter(|other| other.observed.name != observed.name)
+        .filter_map(|other| other.observed.copy.as_ref())
+        .any(|copy| copy.has_available_pod(hash));
+    let copy = observed.copy.as_ref();
+    let counters = copy.map(|copy| copy.counters).unwrap_or_default();
+    let is_steady =
+        copy.is_some_and(|copy| copy.runs(hash)) && counters.replicas == counters.updated_replicas;
+    // A request that has not landed yet may already have given some replicas up.
+    let replicas = match observed.request {
+        Some(request) if request.is_in_flight => observed.replicas().min(request.replicas),
+        _ => observed.replicas(),
     };
-    Member {
-        name: view.name.clone(),
-        labels: view.labels.clone(),
-        standing: standing(workload, site, works_elsewhere, clock),
-        cordoned: view.cordoned,
-        // Replicas that a member is known not to have are not frozen with it.
-        share: if view.is_up() {
-            share(last)
-        } else {
-            share(last).min(count(last.replicas))
-        },
+    // Replicas that a member is known not to have are not frozen with that member.
+    let share = if observed.is_up() {
+        member.last_share()
+    } else {
+        member.last_share().min(count(last.replicas))
+    };
+    Candidate {
+        name: observed.name.clone(),
+        labels: observed.labels.clone(),
+        eligibility: eligibility(workload, member, works_elsewhere, timers),
+        cordoned: observed.cordoned,
+        share,
         held_back: last.held_back,
-        holds,
-        available: count(counters.available_replicas).min(holds),
+        replicas,
+        available: count(counters.available_replicas).min(replicas),
         is_rolling: !is_steady && counters.available_replicas > 0,
-        room: view.room,
+        room: observed.room,
     }
 }
 
-/// If some members have copies and we have no record, then the members that we cannot ask have the rest.
+/// If some members have copies and there is no record, assumes that the members which cannot be
+/// asked have the rest of `total`.
 fn guess_unverified_shares(
     workload: &Workload,
     total: u32,
-    sites: &mut [Site],
-    members: &mut [Member],
+    members: &mut [MemberView],
+    candidates: &mut [Candidate],
 ) {
-    let found: Vec<u32> = members.iter().map(|member| member.share).collect();
-    if sum(&found) == 0 {
+    let found = candidates
+        .iter()
+        .map(|candidate| candidate.share)
+        .fold(0, u32::saturating_add);
+    if found == 0 {
         return;
     }
-    let rest = found.into_iter().fold(total, u32::saturating_sub);
-    let unverified: Vec<usize> = (0..sites.len())
-        .filter(|&i| sites[i].last.is(&[reason::UNVERIFIED]))
+    let unverified: Vec<usize> = (0..members.len())
+        .filter(|&i| members[i].last.has_reason(Reason::Unverified))
         .collect();
-    let claims: Vec<_> = unverified
+    let recipients: Vec<_> = unverified
         .iter()
-        .map(|&i| workload.targets.claim(&workload.owner.key, &members[i]))
+        .map(|&i| division::recipient(&workload.targets, &workload.owner.key, &candidates[i]))
         .collect();
-    for (i, share) in unverified
-        .into_iter()
-        .zip(webster::divide(rest, &claims))
-        .filter(|(_, share)| *share > 0)
-    {
-        members[i].share = share;
-        sites[i].last = Placement {
-            replicas: signed(share),
-            ..Placement::default()
-        };
+    let shares = webster::divide(total.saturating_sub(found), &recipients);
+    for (i, share) in unverified.into_iter().zip(shares) {
+        if share > 0 {
+            candidates[i].share = share;
+            members[i].last = Placement {
+                replicas: signed(share),
+                ..Placement::default()
+            };
+        }
     }
 }
 
-fn divide(
-    workload: &Workload,
-    total: u32,
-    sites: &[Site],
-    members: &[Member],
-) -> Result<(Option<String>, Vec<Share>)> {
-    let Workload {
-        owner,
-        targets,
-        choices,
-        record,
-        ..
-    } = workload;
-    if owner.paused {
-        let as_it_is = |(Site { view, last, .. }, member): (&Site, &Member)| Share {
-            goal: member.share,
-            now: if view.copy.is_some() {
-                view.replicas()
-            } else {
-                count(last.replicas)
-            },
-            held_back: last.held_back,
-        };
-        return Ok((
-            record.basis.map(Into::into),
-            sites.iter().zip(members).map(as_it_is).collect(),
-        ));
-    }
-    let wish = Wish {
-        workload: &owner.key,
-        replicas: total,
-        targets,
-        failback: choices.failback,
-        basis: record.basis,
+/// The share of a member while the workload is paused.
+fn unchanged_share(member: &MemberView, candidate: &Candidate) -> Share {
+    let MemberView { observed, last, .. } = member;
+    let now = if observed.copy.is_some() {
+        observed.replicas()
+    } else {
+        count(last.replicas)
     };
-    let division = division::plan(&wish, members)?;
-    Ok((Some(division.basis), division.shares))
+    Share {
+        goal: candidate.share,
+        now,
+        held_back: last.held_back,
+    }
 }
 
-/// The first member that `spec.targets` names and the workload cannot use.
-fn unusable_target(workload: &Workload, views: &[MemberView]) -> Option<Error> {
-    workload.targets.names().find_map(|(number, name)| {
-        let view = views.iter().find(|view| view.name == name);
-        let why = match view.map(|view| (view.membership, &view.contact)) {
-            Some((_, Contact::Denied(error))) if error.reason == "InvalidAnnotation" => {
-                format!("on SyncTarget {name}, {error}")
-            }
-            Some((Membership::Granted, _)) => return None,
-            Some((Membership::Withdrawn, _)) => {
-                format!("SyncTarget {name} does not list this namespace in {NAMESPACES_ANNOTATION}")
-            }
-            Some((Membership::Deleted, _)) | None => {
-                format!("there is no SyncTarget {name}; correct the name, or remove the entry")
-            }
-        };
-        Some(Error::wait(
-            "UnusableTarget",
-            format!("spec.targets[{number}].name: {why}"),
-        ))
+fn plan_input<'a>(workload: &'a Workload, total: u32) -> PlanInput<'a> {
+    PlanInput {
+        workload: &workload.owner.key,
+        replicas: total,
+        targets: &workload.targets,
+        failback: workload.choices.failback,
+        basis: workload.record.basis,
+    }
+}
+
+/// Gives the `error` of a division its likely cause.
+fn explain(
+    error: Error,
+    workload: &Workload,
+    members: &[MemberView],
+    unusable_target: Option<&Error>,
+) -> Error {
+    if let Some(cause) = unusable_target {
+        return error.context(cause);
+    }
+    for member in members {
+        if let Some(conflict) = &member.conflict
+            && workload.targets.matches(&member.observed)
+        {
+            return conflict.clone().context(&member.observed.name);
+        }
+    }
+    error
+}
+
+/// Whether a member has a share, may keep it, and matches no entry of `spec.targets`.
+fn drops_a_member(workload: &Workload, candidates: &[Candidate]) -> bool {
+    candidates.iter().any(|member| {
+        member.share > 0
+            && member.eligibility != Eligibility::Removed
+            && workload
+                .targets
+                .find(&member.name, &member.labels)
+                .is_none()
     })
+}
+
+fn assign(
+    workload: &Workload,
+    members: Vec<MemberView>,
+    candidates: &[Candidate],
+    shares: &[Share],
+) -> Vec<Assignment> {
+    let is_autoscaled = workload.choices.member_autoscaling;
+    let mut assignments = Vec::new();
+    for (i, member) in members.into_iter().enumerate() {
+        assignments.push(Assignment {
+            eligibility: candidates[i].eligibility,
+            share: shares[i],
+            raised_to: if is_autoscaled {
+                member.last.raised_to.map(count)
+            } else {
+                None
+            },
+            is_targeted: member.observed.is_granted() && workload.targets.matches(&member.observed),
+            member,
+        });
+    }
+    if is_autoscaled && !workload.owner.paused {
+        autoscaled::hand_over(&mut assignments);
+    }
+    assignments
 }

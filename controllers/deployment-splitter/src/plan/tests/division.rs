@@ -3,16 +3,18 @@
 use quintet::meta::{Key, Labels};
 use serde_json::{Value, json};
 
-use crate::plan::{
-    Targets,
-    division::{Division, Member, Wish, plan},
-    standing::Standing::{self, *},
+use crate::{
+    model::targets::Targets,
+    plan::{
+        division::{Candidate, Division, PlanInput, divide},
+        eligibility::Eligibility::{self, *},
+    },
 };
 
-/// Plans again and again, as passes do, each from the last one's result.
+/// Plans again and again, as reconciles do, each from the last plan's result.
 struct Fleet {
     workload: Key,
-    members: Vec<Member>,
+    members: Vec<Candidate>,
     targets: Value,
     failback: bool,
     basis: Option<String>,
@@ -22,15 +24,15 @@ impl Fleet {
     fn new(names: &str) -> Self {
         let member = |name: &str| {
             let labels = Labels::from([("first-letter".into(), name[..1].into())]);
-            Member {
+            Candidate {
                 name: name.into(),
                 labels,
-                standing: Open,
+                eligibility: Eligible,
                 cordoned: false,
                 share: 0,
                 held_back: None,
                 available: 0,
-                holds: 0,
+                replicas: 0,
                 is_rolling: false,
                 room: None,
             }
@@ -49,7 +51,7 @@ impl Fleet {
         let targets =
             Targets::new(&serde_json::from_value::<Vec<_>>(self.targets.clone()).unwrap())
                 .map_err(|error| error.reason.name())?;
-        let wish = Wish {
+        let input = PlanInput {
             workload: &self.workload,
             replicas,
             targets: &targets,
@@ -57,7 +59,7 @@ impl Fleet {
             basis: self.basis.as_deref(),
         };
         let Division { basis, shares } =
-            plan(&wish, &self.members).map_err(|error| error.reason.name())?;
+            divide(&input, &self.members).map_err(|error| error.reason.name())?;
         for (member, share) in self.members.iter_mut().zip(&shares) {
             member.share = share.goal;
             member.held_back = share.held_back;
@@ -73,16 +75,16 @@ impl Fleet {
         for member in self
             .members
             .iter_mut()
-            .filter(|member| !matches!(member.standing, Unreachable | Failed))
+            .filter(|member| !matches!(member.eligibility, Unreachable | Failed))
         {
             member.available = member.available.max(member.share);
         }
         self.plan(replicas).unwrap()
     }
 
-    fn set(&mut self, member: usize, standing: Standing) -> &mut Self {
-        self.members[member].standing = standing;
-        if matches!(standing, Unreachable | Failed) {
+    fn set(&mut self, member: usize, eligibility: Eligibility) -> &mut Self {
+        self.members[member].eligibility = eligibility;
+        if matches!(eligibility, Unreachable | Failed) {
             self.members[member].available = 0;
         }
         self
@@ -103,7 +105,7 @@ fn a_member_takes_the_first_target_that_matches_it() {
 }
 
 #[test]
-fn case_02_a_minimum_is_kept_whatever_the_weight() {
+fn a_minimum_is_kept_whatever_the_weight() {
     let targets = json!([{"name": "a", "weight": 100}, {"name": "b", "min": 1}, {"name": "c", "weight": 0, "min": 1}]);
     assert_eq!(
         Fleet {
@@ -116,7 +118,7 @@ fn case_02_a_minimum_is_kept_whatever_the_weight() {
 }
 
 #[test]
-fn case_03_08_odd_replicas_of_different_workloads_spread_out_also_in_a_failover() {
+fn odd_replicas_of_different_workloads_spread_out_also_in_a_failover() {
     let mut at_first = [0; 3];
     let mut afterwards = [0; 3];
     for number in 0..300 {
@@ -146,7 +148,7 @@ fn case_03_08_odd_replicas_of_different_workloads_spread_out_also_in_a_failover(
 }
 
 #[test]
-fn case_04_replicas_move_back_after_settling_unless_told_not_to() {
+fn replicas_move_back_after_settling_unless_told_not_to() {
     for (failback, at_last) in [(true, [2, 2]), (false, [0, 4])] {
         let mut fleet = Fleet {
             failback,
@@ -158,10 +160,10 @@ fn case_04_replicas_move_back_after_settling_unless_told_not_to() {
             [6, 4].map(|total| fleet.set(0, Settling).settle(total)),
             [[0, 6], [0, 4]]
         );
-        assert_eq!(fleet.set(0, Open).settle(4), at_last);
+        assert_eq!(fleet.set(0, Eligible).settle(4), at_last);
         fleet.set(1, Unreachable).settle(4);
         assert_eq!(
-            fleet.set(1, Open).settle(4),
+            fleet.set(1, Eligible).settle(4),
             at_last,
             "another's blip is no reason to move"
         );
@@ -169,16 +171,16 @@ fn case_04_replicas_move_back_after_settling_unless_told_not_to() {
 }
 
 #[test]
-fn case_05_an_unreachable_members_share_is_frozen_and_no_healthy_replica_pays_for_it() {
+fn an_unreachable_members_share_is_frozen_and_no_healthy_replica_pays_for_it() {
     let mut fleet = Fleet::new("a b");
     fleet.settle(4);
     assert_eq!(fleet.set(1, Unreachable).settle(8), [6, 2]);
     assert_eq!(fleet.settle(2), [2, 2]);
-    assert_eq!(fleet.set(1, Open).settle(2), [1, 1]);
+    assert_eq!(fleet.set(1, Eligible).settle(2), [1, 1]);
 }
 
 #[test]
-fn case_06_the_source_shrinks_only_as_its_replacements_become_available() {
+fn the_source_shrinks_only_as_its_replacements_become_available() {
     let mut fleet = Fleet {
         targets: json!([{"name": "a"}]),
         ..Fleet::new("a b")
@@ -192,20 +194,20 @@ fn case_06_the_source_shrinks_only_as_its_replacements_become_available() {
 }
 
 #[test]
-fn case_06_a_source_in_a_rollout_is_not_cut_down_to_what_is_available() {
+fn a_source_in_a_rollout_is_not_cut_down_to_what_is_available() {
     let mut fleet = Fleet {
         targets: json!([{"name": "a"}]),
         ..Fleet::new("a b")
     };
     fleet.settle(12);
-    fleet.members[0] = Member {
+    fleet.members[0] = Candidate {
         is_rolling: true,
-        holds: 12,
+        replicas: 12,
         available: 9,
         ..fleet.members[0].clone()
     };
     assert_eq!(fleet.plan(10), Ok(vec![10, 0]));
-    fleet.members[0].holds = 10;
+    fleet.members[0].replicas = 10;
     fleet.targets = json!([{"name": "b"}]);
     for (arrived, left) in [(0, 10), (4, 6), (10, 0)] {
         fleet.members[1].available = arrived;
@@ -214,7 +216,7 @@ fn case_06_a_source_in_a_rollout_is_not_cut_down_to_what_is_available() {
 }
 
 #[test]
-fn case_08_a_failover_goes_where_there_is_room() {
+fn a_failover_goes_where_there_is_room() {
     let mut fleet = Fleet::new("a b c");
     fleet.members[1].room = Some(1);
     assert_eq!(fleet.settle(6), [2, 2, 2]);
@@ -222,7 +224,7 @@ fn case_08_a_failover_goes_where_there_is_room() {
 }
 
 #[test]
-fn case_09_a_scale_down_keeps_nothing_in_a_member_that_is_no_longer_eligible() {
+fn a_scale_down_keeps_nothing_in_a_member_that_is_no_longer_eligible() {
     let mut fleet = Fleet::new("a b c");
     fleet.settle(9);
     assert_eq!(fleet.set(0, Draining).settle(4), [0, 2, 2]);
@@ -232,7 +234,7 @@ fn case_09_a_scale_down_keeps_nothing_in_a_member_that_is_no_longer_eligible() {
 }
 
 #[test]
-fn case_10_a_scale_down_takes_unavailable_replicas_first_and_that_sticks() {
+fn a_scale_down_takes_unavailable_replicas_first_and_that_sticks() {
     let mut fleet = Fleet::new("a b");
     fleet.settle(10);
     fleet.members[1].available = 1;
@@ -256,13 +258,13 @@ fn a_cordoned_member_keeps_what_it_has_and_catches_up_afterwards() {
 
 #[test]
 fn what_fits_nowhere_else_stays_with_a_member_in_trouble() {
-    for (standing, expected) in [(Full(1), [3, 7]), (Failed, [3, 7])] {
+    for (eligibility, expected) in [(Full(1), [3, 7]), (Failed, [3, 7])] {
         let mut fleet = Fleet {
             targets: json!([{"name": "a"}, {"name": "b", "max": 7}]),
             ..Fleet::new("a b")
         };
         fleet.settle(10);
-        assert_eq!(fleet.set(0, standing).settle(10), expected);
+        assert_eq!(fleet.set(0, eligibility).settle(10), expected);
     }
 }
 

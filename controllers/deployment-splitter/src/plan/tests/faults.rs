@@ -1,13 +1,10 @@
 //! What becomes of a split when members fail, refuse, leave and return.
 
-use quintet::outcome::Next;
+use quintet::outcome::{Next, ReasonEnum};
 use serde_json::json;
 
 use super::simulation::{Life, Link, World};
-use crate::{
-    model::pods::Cause,
-    plan::{Membership, Total},
-};
+use crate::model::{member::Membership, pods::Cause, workload::Total};
 
 /// Runs for `seconds`, and returns the fewest pods that ran in the first member, and in all.
 fn fewest(world: &mut World, seconds: u64) -> (u32, u32) {
@@ -75,7 +72,7 @@ fn a_member_that_flaps_fails_over_and_its_stand_ins_stay() {
 }
 
 #[test]
-fn a_member_that_we_may_not_ask_keeps_its_share_until_it_is_down() {
+fn a_member_that_may_not_be_asked_keeps_its_share_until_it_is_down() {
     for (link, reason) in [
         (Link::TokenEnded, "Unauthorized"),
         (Link::NoSecret, "NoKubeconfig"),
@@ -102,7 +99,7 @@ fn replicas_leave_a_member_that_cannot_start_them_and_come_back() {
         assert_eq!(world.run(50).wanted(), [5, 5]);
         assert_eq!(
             world.placement("a").unwrap().reason.as_deref(),
-            Some(cause.reason())
+            Some(cause.reason().name())
         );
         assert_eq!(world.run(30).wanted(), [1, 9], "{cause:?}");
         assert!(
@@ -199,7 +196,7 @@ fn a_member_that_leaves_is_emptied_once_the_others_have_taken_over() {
 }
 
 #[test]
-fn a_copy_that_we_cannot_remove_is_reported_until_it_is_abandoned() {
+fn a_copy_that_cannot_be_removed_is_reported_until_it_is_abandoned() {
     let mut world = World::settled("a b", 6);
     world
         .set_link(0, Link::NoSecret)

@@ -5,10 +5,7 @@ use std::collections::BTreeSet;
 use proptest::prelude::*;
 
 use super::simulation::{Cluster, Life, Link, World};
-use crate::{
-    model::pods::Cause,
-    plan::{Membership, Total},
-};
+use crate::model::{member::Membership, pods::Cause, workload::Total};
 
 const MEMBERS: usize = 3;
 
@@ -89,15 +86,15 @@ impl Model {
                 }
             }
             Step::Quota(member, room) => {
-                world.clusters[member].limit = room.map(|room| (Cause::FailedCreate, room))
+                world.clusters[member].limit = room.map(|room| (Cause::FailedCreate, room));
             }
             Step::Refuse(member, refuses) => world.clusters[member].refuses = refuses,
             Step::LoseWrites(member, loses) => world.clusters[member].loses_writes = loses,
             Step::Drain(member, drains) => {
-                _ = world.change(|world| world.clusters[member].is_draining = drains)
+                _ = world.change(|world| world.clusters[member].is_draining = drains);
             }
             Step::Membership(member, now) => {
-                _ = world.change(|world| world.clusters[member].membership = now)
+                _ = world.change(|world| world.clusters[member].membership = now);
             }
             Step::DeleteCopy(member) => _ = world.change(|world| world.clusters[member].wanted = 0),
             Step::Restart => _ = world.restart(),
@@ -106,7 +103,7 @@ impl Model {
                 world.change(|world| world.total = Total::Given(replicas));
             }
             Step::DeleteSplit if world.life == Life::Present => {
-                _ = world.change(|world| world.life = Life::Deleting)
+                _ = world.change(|world| world.life = Life::Deleting);
             }
             Step::DeleteSplit => {}
             Step::RecreateSplit => _ = world.recreate(),
@@ -143,7 +140,7 @@ impl Model {
         }
     }
 
-    /// The orders that are in flight stop no running pod, unless enough others run in members that we can read.
+    /// The requests that are in flight stop no running pod, unless enough others run in members that can be read.
     fn check_make_before_break(&self) {
         let clusters = || {
             self.world

@@ -1,24 +1,34 @@
 //! One split and its members, second by second, with the real plan and the default timings. The members and the
-//! controller's I/O are stand-ins. A pass runs only when something has changed or the plan has asked for one.
+//! controller's I/O are stand-ins. A reconcile runs only when something has changed or the plan has asked for one.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use quintet::{
     meta::Owner,
-    outcome::{Done, Error, Outcome},
+    outcome::{CommonReason, Done, Error, Outcome},
 };
 use serde_json::{Value, json};
-use tokio::time::Instant;
 
 use crate::{
-    api::split::{DEPLOYMENT_SPLIT, Placement},
+    api::{
+        Reason, Timing,
+        split::{DEPLOYMENT_SPLIT, Placement},
+    },
     model::{
+        member::{Contact, LastRequest, Membership, ObservedMember},
         pods::{Cause, Obstacle},
         progress::{Counters, Progress, signed},
+        targets::Targets,
         template::Template,
+        workload::{Choices, Record, Total, Workload},
     },
-    plan::*,
+    plan::{
+        desired::ApplyStatus,
+        outages::Outages,
+        schedule::{schedule, schedule_deletion},
+        status::workload_status,
+    },
 };
 
 const MINUTE: Duration = Duration::from_mins(1);
@@ -65,7 +75,7 @@ pub struct Cluster {
     pub is_overdue: bool,
     pub is_newly_adopted: bool,
     // The rest is the controller's memory.
-    order: Option<u32>,
+    request: Option<u32>,
     unmet_since: Option<u64>,
     pub in_flight: Option<u32>,
     last_seen: Option<u32>,
@@ -94,7 +104,7 @@ pub struct World {
     template: Template,
     outages: Outages,
     start: Instant,
-    next_pass: Option<u64>,
+    next_reconcile: Option<u64>,
     /// When a new process has heard from its members, or has given up on them.
     connected_at: u64,
 }
@@ -104,14 +114,15 @@ impl Cluster {
         Timestamp::UNIX_EPOCH + Duration::from_secs(second)
     }
 
-    /// Lands the order that is in flight, and starts a pod. Says whether the hub would hear of a change.
+    /// Lands the request that is in flight, and starts a pod. Says whether the hub would hear of a change.
     fn run(&mut self, second: u64) -> bool {
         let before = (self.wanted, self.running, self.stuck_since);
-        let order = self
+        let request = self
             .in_flight
             .take()
             .filter(|_| self.link == Link::Up && !self.loses_writes);
-        if let Some(replicas) = order.filter(|&replicas| !self.refuses || replicas <= self.wanted) {
+        if let Some(replicas) = request.filter(|&replicas| !self.refuses || replicas <= self.wanted)
+        {
             self.wanted = replicas;
             self.is_newly_adopted = false;
         }
@@ -158,31 +169,32 @@ impl Cluster {
         }
     }
 
-    fn deliver(&mut self, replicas: u32, second: u64) -> Delivery {
-        self.order = Some(replicas);
+    fn submit(&mut self, replicas: u32, second: u64) -> ApplyStatus {
+        self.request = Some(replicas);
         self.unmet_since = (replicas > self.wanted).then(|| self.unmet_since.unwrap_or(second));
         self.in_flight = (replicas != self.wanted || self.is_newly_adopted).then_some(replicas);
         match self.in_flight {
-            None => Delivery::Done,
-            Some(_) if self.loses_writes => {
-                Delivery::Failed(Error::retry("ApiUnreachable", "the call timed out"))
-            }
-            Some(_) if self.refuses && replicas > self.wanted => Delivery::Failed(Error {
+            None => ApplyStatus::Done,
+            Some(_) if self.loses_writes => ApplyStatus::Failed(Error::retry(
+                CommonReason::ApiUnreachable,
+                "the call timed out",
+            )),
+            Some(_) if self.refuses && replicas > self.wanted => ApplyStatus::Failed(Error {
                 code: Some(404),
-                ..Error::retry("ApiError", "the namespace is not found")
+                ..Error::retry(CommonReason::ApiError, "the namespace is not found")
             }),
-            Some(_) => Delivery::Pending,
+            Some(_) => ApplyStatus::Pending,
         }
     }
 
-    fn forget_orders(&mut self) {
-        self.order = None;
+    fn forget_requests(&mut self) {
+        self.request = None;
         self.unmet_since = None;
     }
 }
 
 impl World {
-    /// With members that are up, and no pass yet.
+    /// With members that are up, and no reconcile yet.
     pub fn new(names: &str, replicas: u32) -> Self {
         let cluster = |name: &str| Cluster {
             name: name.into(),
@@ -203,12 +215,12 @@ impl World {
             abandoned: Vec::new(),
             placements: Vec::new(),
             basis: None,
-            outcome: Ok(Done::pending("New", "")),
+            outcome: Ok(Done::pending(Reason::Progressing, "")),
             events: Vec::new(),
             template: serde_json::from_value(json!({"metadata": {}, "spec": {}})).unwrap(),
             outages: Outages::new(TIMING.failover_after),
             start: Instant::now(),
-            next_pass: None,
+            next_reconcile: None,
             connected_at: 0,
         };
         world.restart();
@@ -230,7 +242,7 @@ impl World {
     /// For a change that the controller hears of.
     pub fn change(&mut self, edit: impl FnOnce(&mut Self)) -> &mut Self {
         edit(self);
-        self.next_pass = Some(self.second);
+        self.next_reconcile = Some(self.second);
         self
     }
 
@@ -241,7 +253,7 @@ impl World {
             if cluster.link == Link::Up {
                 cluster.last_seen = Some(cluster.wanted.max(cluster.in_flight.unwrap_or(0)));
             }
-            cluster.forget_orders();
+            cluster.forget_requests();
             cluster.link = link;
             cluster.link_since = self.second;
             self.outages.set(&cluster.name, answers(link), now);
@@ -255,7 +267,7 @@ impl World {
         self.outages = Outages::new(TIMING.failover_after);
         self.connected_at = self.second + 2;
         for cluster in &mut self.clusters {
-            cluster.forget_orders();
+            cluster.forget_requests();
             cluster.in_flight = None;
             cluster.last_seen = None;
             cluster.link_since = self.second;
@@ -266,7 +278,7 @@ impl World {
 
     /// The split is made again, with no status. Any copies are still there.
     pub fn recreate(&mut self) -> &mut Self {
-        self.clusters.iter_mut().for_each(Cluster::forget_orders);
+        self.clusters.iter_mut().for_each(Cluster::forget_requests);
         self.change(|world| {
             world.life = Life::Present;
             world.placements.clear();
@@ -282,22 +294,24 @@ impl World {
     /// Lets a second pass.
     pub fn tick(&mut self) {
         self.second += 1;
-        let mut is_due = self.next_pass.is_some_and(|second| second <= self.second);
+        let mut is_due = self
+            .next_reconcile
+            .is_some_and(|second| second <= self.second);
         is_due |= self.second == self.connected_at;
         for cluster in &mut self.clusters {
             is_due |= cluster.run(self.second);
         }
         if is_due && self.life != Life::Gone {
-            self.next_pass = None;
-            if let Err(error) = self.pass() {
+            self.next_reconcile = None;
+            if let Err(error) = self.reconcile() {
                 self.outcome = Err(error);
             }
         }
     }
 
-    fn view(&self, cluster: &Cluster) -> MemberView {
+    fn observe(&self, cluster: &Cluster) -> ObservedMember {
         let lasted = Duration::from_secs(self.second - cluster.link_since);
-        let mut view = MemberView {
+        let mut observed = ObservedMember {
             name: cluster.name.clone(),
             membership: cluster.membership,
             evict_after: cluster.is_draining.then_some(Timestamp::UNIX_EPOCH),
@@ -310,37 +324,37 @@ impl World {
                     counted: self.outages.counted(&cluster.name, self.instant()),
                 },
                 Link::TokenEnded => {
-                    Contact::Denied(Error::retry("Unauthorized", "its token has ended"))
+                    Contact::Denied(Error::retry(Reason::Unauthorized, "its token has ended"))
                 }
                 Link::NoSecret => {
-                    Contact::NoKubeconfig(Error::wait("NoKubeconfig", "it has no Secret"))
+                    Contact::NoKubeconfig(Error::wait(Reason::NoKubeconfig, "it has no Secret"))
                 }
             },
-            ..MemberView::default()
+            ..ObservedMember::default()
         };
-        if view.is_up() {
+        if observed.is_up() {
             let unmet_for =
                 Duration::from_secs(cluster.unmet_since.map_or(0, |since| self.second - since));
-            view.cluster_id = Some(cluster.id.clone());
-            view.server = Some(cluster.server.clone());
-            view.copy = (cluster.wanted > 0).then(|| cluster.copy(&self.template));
-            view.order = cluster.order.map(|replicas| LastOrder {
+            observed.cluster_id = Some(cluster.id.clone());
+            observed.server = Some(cluster.server.clone());
+            observed.copy = (cluster.wanted > 0).then(|| cluster.copy(&self.template));
+            observed.request = cluster.request.map(|replicas| LastRequest {
                 replicas,
                 is_in_flight: false,
                 unmet_for,
             });
         } else {
-            view.last_seen = cluster.last_seen;
+            observed.last_seen = cluster.last_seen;
         }
-        view
+        observed
     }
 
-    fn pass(&mut self) -> Result<(), Error> {
+    fn reconcile(&mut self) -> Result<(), Error> {
         let now = Cluster::time(self.second);
-        let views = self
+        let observed = self
             .clusters
             .iter()
-            .map(|cluster| self.view(cluster))
+            .map(|cluster| self.observe(cluster))
             .collect();
         let workload = Workload {
             owner: &Owner::named(DEPLOYMENT_SPLIT, "apps/web".into()),
@@ -359,16 +373,16 @@ impl World {
         };
         let is_present = self.life == Life::Present;
         let schedule = if is_present {
-            schedule(&workload, views, TIMING, now)?
+            schedule(&workload, observed, TIMING, now)?
         } else {
-            withdrawal(&workload.record, views, TIMING, now)
+            schedule_deletion(&workload.record, observed, TIMING, now)
         };
-        let mut deliveries = Vec::new();
+        let mut applied = Vec::new();
         for assignment in &schedule.assignments {
             let cluster = self
                 .clusters
                 .iter_mut()
-                .find(|cluster| cluster.name == assignment.view().name)
+                .find(|cluster| cluster.name == assignment.observed().name)
                 .unwrap();
             let floor = assignment.floor();
             let replicas = match assignment.share.now {
@@ -378,29 +392,34 @@ impl World {
                 0 => 0,
                 now => now.max(floor),
             };
-            deliveries.push(if assignment.takes_orders() {
-                cluster.deliver(replicas, self.second)
+            applied.push(if assignment.is_writable() {
+                cluster.submit(replicas, self.second)
             } else {
-                Delivery::Done
+                ApplyStatus::Done
             });
         }
-        let report = report(is_present.then_some(&workload), &schedule, &deliveries, now);
-        // A write of the status brings a pass, and so does the end of a member's write.
-        let is_busy = report.placements != self.placements
-            || deliveries.iter().any(|it| *it != Delivery::Done);
+        let status = workload_status(is_present.then_some(&workload), &schedule, &applied, now);
+        // A write of the status brings a reconcile, and so does the end of a member's write.
+        let is_busy = status.placements != self.placements
+            || applied.iter().any(|it| *it != ApplyStatus::Done);
         let delay = if is_busy {
             Some(1)
         } else {
-            schedule.recheck.map(|delay| delay.as_secs().max(1))
+            schedule.requeue_after.map(|delay| delay.as_secs().max(1))
         };
-        self.next_pass = delay.map(|delay| self.second + delay);
+        self.next_reconcile = delay.map(|delay| self.second + delay);
         if is_present && self.total != Total::Given(schedule.total) {
             self.total = Total::Defaulted(schedule.total);
         }
         self.basis = schedule.basis.or(self.basis.take());
-        self.placements = report.placements;
-        self.events.extend(report.warnings);
-        self.outcome = report.outcome;
+        self.placements = status.placements;
+        self.events.extend(
+            status
+                .warnings
+                .into_iter()
+                .map(|note| (note.reason.name(), note.message)),
+        );
+        self.outcome = status.outcome;
         if !is_present && self.is_ready() {
             self.life = Life::Gone;
         }

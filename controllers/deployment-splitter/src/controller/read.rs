@@ -1,0 +1,285 @@
+//! Reads what a plan needs: a workload's dependencies from the hub, and each member from its caches.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use quintet::{
+    cache::Scope,
+    meta::{Key, Labels, Owner, kinds},
+    outcome::{Error, Next, Result},
+};
+
+use super::context::Context;
+use crate::{
+    api::{Reason, target::CachedTarget},
+    member::{Access, Connection, Session},
+    model::{
+        leaves::Form,
+        member::{Contact, ObservedMember, granted_namespaces},
+        template::Template,
+        workload::{Choices, Record, Workload},
+    },
+    plan::{admission, desired::CopySource, membership},
+};
+
+/// How often a workload is reconciled while a member is connecting. The member's answer enqueues the
+/// workload, but the end of the wait for that answer does not.
+const CONNECTING_RECHECK: Duration = Duration::from_secs(1);
+/// How often a workload is reconciled while it has a copy in a member that it may no longer use. Such
+/// a member is watched only while a workload keeps reading it.
+const FORMER_RECHECK: Duration = Duration::from_secs(10);
+
+/// The members, as one workload finds them.
+#[derive(Default)]
+pub struct Members {
+    pub observed: Vec<ObservedMember>,
+    pub connected: ConnectedMembers,
+}
+
+/// The members that can be read and written, by name.
+pub type ConnectedMembers = BTreeMap<String, ConnectedMember>;
+
+/// A member that can be read and written, with the session of the workload's namespace.
+pub struct ConnectedMember {
+    pub connection: Arc<Connection>,
+    pub session: Arc<Session>,
+}
+
+/// Reads from the hub what the copies of `workload` are made from.
+pub async fn copy_source(
+    context: &Context,
+    workload: &Key,
+    template: Template,
+    choices: Choices,
+) -> Result<CopySource> {
+    admission::check_namespace(workload, &context.namespace)?;
+    let dependencies = context
+        .dependencies
+        .fetch(workload, &template, choices.copy_secrets)
+        .await?;
+    let mut namespace_labels = None;
+    if choices.create_namespace {
+        namespace_labels = Some(pod_security_labels(context, &workload.namespace).await?);
+    }
+    Ok(CopySource {
+        template: Arc::new(template),
+        dependencies: Arc::new(dependencies),
+        namespace_labels,
+    })
+}
+
+async fn pod_security_labels(context: &Context, namespace: &str) -> Result<Labels> {
+    let namespace = context
+        .hub
+        .get_meta(kinds::NAMESPACE, &Key::global(namespace))
+        .await?;
+    let mut labels = namespace.unwrap_or_default().labels.to_map();
+    labels.retain(|name, _| name.starts_with("pod-security.kubernetes.io/"));
+    Ok(labels)
+}
+
+/// Observes the members for a workload that is to be placed. The workload exists, so any tombstone of
+/// an earlier workload of its name is dropped.
+pub async fn members(
+    context: &Context,
+    workload: &Workload<'_>,
+    form: Form<'_>,
+) -> Result<Members> {
+    context.tombstones.remove(&workload.owner.key);
+    let observer = Observer {
+        context,
+        owner: workload.owner,
+        form,
+        record: &workload.record,
+        template: Some(workload.template),
+        workload: Some(workload),
+    };
+    observer.observe_all().await
+}
+
+/// Observes the members for a workload that is being deleted, whose template may be gone.
+pub async fn members_for_deletion(
+    context: &Context,
+    owner: &Owner,
+    record: &Record<'_>,
+    template: Option<&Template>,
+) -> Result<Members> {
+    let observer = Observer {
+        context,
+        owner,
+        form: Form::Split,
+        record,
+        template,
+        workload: None,
+    };
+    observer.observe_all().await
+}
+
+/// Observes the members for one workload.
+struct Observer<'a> {
+    context: &'a Context,
+    owner: &'a Owner,
+    form: Form<'a>,
+    record: &'a Record<'a>,
+    template: Option<&'a Template>,
+    /// `None` while the workload is being deleted.
+    workload: Option<&'a Workload<'a>>,
+}
+
+impl Observer<'_> {
+    /// Observes each SyncTarget, and each former member in which the workload may still have a copy.
+    async fn observe_all(&self) -> Result<Members> {
+        let mut targets = BTreeMap::new();
+        for (key, target) in self.context.members.targets.cache.list(None)? {
+            if !target.meta.is_deleting() {
+                targets.insert(key.name.clone(), Some(target));
+            }
+        }
+        for placement in self.record.placements {
+            let name = &placement.target;
+            if !targets.contains_key(name) && placement.may_have_a_copy() && self.is_placed_in(name)
+            {
+                self.context.connector.connect_to_former(name).await?;
+                targets.insert(name.clone(), None);
+            }
+        }
+        let mut members = Members::default();
+        // Every member is observed before any failure counts, so that adoptions run side by side.
+        let results: Vec<_> = targets
+            .iter()
+            .map(|(name, target)| self.observe(name, target.as_deref(), &mut members.connected))
+            .collect();
+        for result in results {
+            members.observed.extend(result?);
+        }
+        Ok(members)
+    }
+
+    /// Observes one member. Returns `None` for a member that the workload may not use, and where a syncer
+    /// and not the controller has placed it.
+    fn observe(
+        &self,
+        name: &str,
+        target: Option<&CachedTarget>,
+        connected: &mut ConnectedMembers,
+    ) -> Result<Option<ObservedMember>> {
+        let key = &self.owner.key;
+        let access = self.context.members.access(name, key);
+        let mut member = self.describe(name, target, &access);
+        if let Some(target) = target
+            && let Some(member) = membership::seen_through_leaf(&member, &target.meta, self.form)
+        {
+            return Ok(Some(member));
+        }
+        let granted = target.map_or(Ok(Scope::NONE), |target| granted_namespaces(&target.meta));
+        if let Err(error) = &granted
+            && !matches!(member.contact, Contact::Down { .. })
+        {
+            member.contact = Contact::Denied(error.clone());
+        } else if !member.is_granted() && !self.is_placed_in(name) {
+            let is_recorded = self.record.placement(name).is_some();
+            return Ok(if is_recorded { None } else { Some(member) });
+        } else if let (Ok(granted), Some(connection)) = (granted, access.connection) {
+            let session = connection.session(&key.namespace, &granted);
+            if let Some(problem) = session.problem() {
+                self.record_problem(&mut member, &connection, problem);
+            } else {
+                self.read_caches(&mut member, &connection, &session)?;
+                connected.insert(
+                    name.into(),
+                    ConnectedMember {
+                        connection,
+                        session,
+                    },
+                );
+            }
+        }
+        if member.contact == Contact::Connecting {
+            self.context.workloads.add_after(key, CONNECTING_RECHECK);
+        } else if !member.is_granted() {
+            self.context.workloads.add_after(key, FORMER_RECHECK);
+        }
+        Ok(Some(member))
+    }
+
+    /// What is known of a member without reading its caches.
+    fn describe(
+        &self,
+        name: &str,
+        target: Option<&CachedTarget>,
+        access: &Access,
+    ) -> ObservedMember {
+        let meta = target.map(|target| &target.meta);
+        let spec = target
+            .and_then(|target| target.spec.clone().ok())
+            .unwrap_or_default();
+        ObservedMember {
+            name: name.into(),
+            labels: meta.map(|meta| meta.labels.to_map()).unwrap_or_default(),
+            membership: membership::membership(
+                meta,
+                &self.owner.key.namespace,
+                self.is_placed_in(name),
+            ),
+            cordoned: spec.unschedulable,
+            evict_after: spec.evict_after.map(|time| time.0),
+            has_ever_answered: target
+                .is_some_and(|target| target.status.last_syncer_heartbeat_time.is_some()),
+            contact: access.contact.clone(),
+            last_seen: access.last_seen,
+            ..ObservedMember::default()
+        }
+    }
+
+    /// Records in `member` why its session cannot be used.
+    fn record_problem(&self, member: &mut ObservedMember, connection: &Connection, problem: Error) {
+        let namespace = &self.owner.key.namespace;
+        if problem.next == Next::Requeue {
+            member.contact = Contact::Connecting;
+        } else if connection.lacks_namespace(namespace) {
+            let message = format!("it has no namespace {namespace}");
+            member.contact = Contact::Denied(Error::wait(Reason::NoNamespace, message));
+            member.lacks_namespace = true;
+        } else {
+            member.contact = Contact::Denied(problem);
+        }
+    }
+
+    /// Fills in `member` from its caches.
+    fn read_caches(
+        &self,
+        member: &mut ObservedMember,
+        connection: &Connection,
+        session: &Arc<Session>,
+    ) -> Result<()> {
+        let key = &self.owner.key;
+        let template_name = self.template.map_or("", |template| &template.meta.name);
+        let template_uid = self.template.map_or("", |template| &template.meta.uid);
+        let copy_name = self.form.copy_name(template_name, &member.name);
+        member.server = Some(connection.server().into());
+        member.room = self
+            .template
+            .and_then(|template| connection.room(key, template));
+
+        let may_adopt = self
+            .workload
+            .is_some_and(|workload| membership::may_adopt(workload, member));
+        if may_adopt
+            && !connection
+                .writer
+                .look_to_adopt(session, self.owner, &copy_name, template_uid)
+        {
+            let message = format!("looking for a Deployment to adopt in {}", member.name);
+            return Err(Error::requeue(Reason::Connecting, message));
+        }
+        // The request is read first: if it lands between the two reads, it must count as still in flight.
+        member.request = session.last_request(key);
+        member.copy = session.progress(self.owner, &copy_name, template_uid)?;
+        member.foreign_copy = session.foreign_copy(key)?;
+        member.cluster_id = session.cluster_id(&key.namespace)?;
+        Ok(())
+    }
+
+    fn is_placed_in(&self, member: &str) -> bool {
+        membership::is_placed_in(member, self.form, self.record)
+    }
+}

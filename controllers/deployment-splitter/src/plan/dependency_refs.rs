@@ -1,0 +1,226 @@
+//! Which workloads use which dependency in one member, so that a reconcile need not look at every
+//! other workload in its namespace.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use quintet::{
+    children::{Child, Ownership},
+    meta::{Key, Owner, kinds},
+};
+
+/// How long a new session waits for every workload's first request. A workload whose reconciles fail
+/// never makes one.
+const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The owner of the dependencies in `namespace`. They belong to the namespace, since several
+/// workloads may share a dependency.
+pub fn dependency_owner(namespace: &str) -> Owner {
+    Owner::named(kinds::NAMESPACE, Key::new(namespace, "*"))
+}
+
+/// Whether the controller may delete `dependency` once nothing uses it. An adopted object may have
+/// users that the controller knows nothing of.
+pub fn is_collectable(dependency: &Child, ownership: &Ownership) -> bool {
+    let meta = &dependency.meta;
+    dependency.owner_key() == Some(dependency_owner(&meta.namespace).key)
+        && meta.controller().is_none()
+        && !dependency.is_adopted()
+        && !meta.is_deleting()
+        && !ownership.is_from_another_cluster(meta)
+}
+
+/// Whether a dependency with no known user may be deleted. A dependency is written before its copy. So
+/// after a restart, a workload that has not been reconciled yet may want a dependency that no copy
+/// lists.
+pub fn are_all_uses_known(
+    session_age: Duration,
+    all_have_requested: impl FnOnce() -> bool,
+) -> bool {
+    session_age > FIRST_REQUEST_TIMEOUT || all_have_requested()
+}
+
+/// A user of dependencies: a copy in the member, or a workload's request for one.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct User {
+    /// The name is empty for a copy that belongs to no workload of this hub.
+    workload: Key,
+    /// The name of the copy, or `None` for the request.
+    copy: Option<String>,
+}
+
+impl User {
+    /// The request of `workload`.
+    pub fn request(workload: &Key) -> Self {
+        Self {
+            workload: workload.clone(),
+            copy: None,
+        }
+    }
+
+    /// A copy whose marks are damaged, or are another hub's, belongs to no workload here. It is still a
+    /// user, since its pods run.
+    pub fn copy(copy: &Child, ownership: &Ownership) -> Self {
+        let meta = &copy.meta;
+        let workload = match copy.owner_key() {
+            Some(owner)
+                if owner.namespace == meta.namespace
+                    && !ownership.is_from_another_cluster(meta) =>
+            {
+                owner
+            }
+            _ => Key::new(&meta.namespace, ""),
+        };
+        Self {
+            workload,
+            copy: Some(meta.name.clone()),
+        }
+    }
+}
+
+/// The references to dependencies. A dependency's key is its namespace and its term.
+#[derive(Default)]
+pub struct DependencyRefs {
+    by_user: BTreeMap<User, Vec<Key>>,
+    by_dependency: BTreeSet<(Key, User)>,
+    /// The dependencies that exist, and that [`is_collectable`] holds for.
+    collectable: BTreeSet<Key>,
+    /// The collectable dependencies that have no user.
+    unused: BTreeSet<Key>,
+}
+
+impl DependencyRefs {
+    /// Replaces the dependencies of `user`.
+    pub fn set_uses(&mut self, user: &User, terms: impl IntoIterator<Item = String>) {
+        for dependency in self.by_user.remove(user).unwrap_or_default() {
+            self.by_dependency
+                .remove(&(dependency.clone(), user.clone()));
+            self.update_unused(&dependency);
+        }
+        let dependencies: Vec<Key> = terms
+            .into_iter()
+            .map(|term| user.workload.sibling(term))
+            .collect();
+        for dependency in &dependencies {
+            self.by_dependency
+                .insert((dependency.clone(), user.clone()));
+            self.unused.remove(dependency);
+        }
+        if !dependencies.is_empty() {
+            self.by_user.insert(user.clone(), dependencies);
+        }
+    }
+
+    /// Records whether `dependency` exists and may be deleted.
+    pub fn set_collectable(&mut self, dependency: &Key, is_collectable: bool) {
+        if is_collectable {
+            self.collectable.insert(dependency.clone());
+        } else {
+            self.collectable.remove(dependency);
+        }
+        self.update_unused(dependency);
+    }
+
+    /// The workload of each user of `dependency`.
+    pub fn workloads_using<'a>(&'a self, dependency: &'a Key) -> impl Iterator<Item = &'a Key> {
+        self.by_dependency
+            .range((dependency.clone(), User::default())..)
+            .take_while(move |(used, _)| used == dependency)
+            .map(|(_, user)| &user.workload)
+    }
+
+    /// Whether a copy that belongs to no workload of this hub uses `dependency`.
+    pub fn has_foreign_user(&self, dependency: &Key) -> bool {
+        self.workloads_using(dependency)
+            .any(|workload| workload.name.is_empty())
+    }
+
+    /// Whether the request or a copy of `workload` uses any dependency.
+    pub fn uses_any(&self, workload: &Key) -> bool {
+        let first = self.by_user.range(User::request(workload)..).next();
+        first.is_some_and(|(user, _)| user.workload == *workload)
+    }
+
+    /// The collectable dependencies in `namespace` that have no user.
+    pub fn unused_in(&self, namespace: &str) -> Vec<Key> {
+        self.unused
+            .range(Key::new(namespace, "")..)
+            .take_while(|dependency| dependency.namespace == namespace)
+            .cloned()
+            .collect()
+    }
+
+    fn update_unused(&mut self, dependency: &Key) {
+        if self.collectable.contains(dependency)
+            && self.workloads_using(dependency).next().is_none()
+        {
+            self.unused.insert(dependency.clone());
+        } else {
+            self.unused.remove(dependency);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_dependency_is_unused_once_no_request_and_no_copy_in_its_namespace_uses_it() {
+        let mut refs = DependencyRefs::default();
+        let settings = Key::new("a", "ConfigMap/settings");
+        let request = User::request(&"a/web".into());
+        let copy = User {
+            workload: "a/api".into(),
+            copy: Some("api".into()),
+        };
+        let elsewhere = User::request(&"ab/web".into());
+        for user in [&request, &copy, &elsewhere] {
+            refs.set_uses(user, [settings.name.clone()]);
+        }
+        refs.set_collectable(&settings, true);
+        assert_eq!(
+            refs.workloads_using(&settings).collect::<Vec<_>>(),
+            [&copy.workload, &request.workload]
+        );
+
+        refs.set_uses(&request, []);
+        assert!(refs.unused_in("a").is_empty());
+        assert!(!refs.uses_any(&request.workload) && refs.uses_any(&copy.workload));
+
+        refs.set_uses(&copy, ["Secret/other".into()]);
+        assert_eq!(
+            [refs.unused_in("a"), refs.unused_in("")],
+            [vec![settings.clone()], vec![]]
+        );
+
+        refs.set_collectable(&settings, false);
+        assert!(refs.unused_in("a").is_empty());
+    }
+
+    #[test]
+    fn another_hubs_copy_keeps_its_dependencies() {
+        let ownership = Ownership::by_instance_label("test", "hub").in_source_cluster("this");
+        let annotations = json!({"quintet.dev/owner": "a/web", Child::SOURCE_CLUSTER: "other"});
+        let copy =
+            json!({"metadata": {"namespace": "a", "name": "web", "annotations": annotations}});
+        let user = User::copy(&serde_json::from_value(copy).unwrap(), &ownership);
+        let settings = Key::new("a", "ConfigMap/settings");
+        let mut refs = DependencyRefs::default();
+        refs.set_collectable(&settings, true);
+        refs.set_uses(&user, [settings.name.clone()]);
+        assert!(refs.has_foreign_user(&settings));
+        assert!(refs.unused_in("a").is_empty());
+    }
+
+    #[test]
+    fn a_new_session_deletes_nothing_until_every_workload_has_made_a_request_or_had_time_to() {
+        assert!(!are_all_uses_known(Duration::ZERO, || false));
+        assert!(are_all_uses_known(Duration::ZERO, || true));
+        assert!(are_all_uses_known(FIRST_REQUEST_TIMEOUT * 2, || false));
+    }
+}
