@@ -3,9 +3,12 @@
 use std::sync::LazyLock;
 
 use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
-use quintet::{meta::Key, telemetry::ObjectMetric};
+use quintet::{
+    meta::Key,
+    telemetry::{ObjectMetric, gauge_value, register},
+};
 
-use crate::engine::OnDisk;
+use crate::model::Dataset;
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::register);
 
@@ -14,8 +17,10 @@ pub struct Metrics {
     calls: ObjectMetric<Counter>,
     unclaimed: ObjectMetric<Gauge>,
     phase: ObjectMetric<Gauge>,
-    /// In the order of [`Self::report`].
-    activity: [ObjectMetric<Gauge>; 4],
+    quorum: ObjectMetric<Gauge>,
+    read_only: ObjectMetric<Gauge>,
+    rebuild_bytes: ObjectMetric<Gauge>,
+    rebuild_failures: ObjectMetric<Gauge>,
 }
 
 impl Metrics {
@@ -24,11 +29,10 @@ impl Metrics {
             ObjectMetric::register(&format!("cstor_replica_{name}"), help, Gauge::default)
         };
         Self {
-            pool_available: gauge(
-                "pool_available",
+            pool_available: register(
+                "cstor_replica_pool_available",
                 "Whether the engine answers and has the pool",
-            )
-            .series(&Key::default(), &[]),
+            ),
             calls: ObjectMetric::register(
                 "cstor_replica_engine_calls",
                 "Runs of zfs and zpool",
@@ -36,45 +40,50 @@ impl Metrics {
             ),
             unclaimed: gauge("unclaimed_dataset", "1 for a dataset that no replica names"),
             phase: gauge("phase", "1 for the phase that a replica is in"),
-            activity: [
-                gauge("quorum", "Whether a replica has a vote"),
-                gauge("read_only", "Whether a replica's volume is read-only"),
-                gauge("rebuild_bytes", "What a replica has received in rebuilds"),
-                gauge(
-                    "rebuild_failures",
-                    "How many of a replica's rebuilds have failed since the engine started",
-                ),
-            ],
+            quorum: gauge(
+                "quorum",
+                "Whether a replica counts towards its volume's quorum",
+            ),
+            read_only: gauge("read_only", "Whether a replica's volume is read-only"),
+            rebuild_bytes: gauge("rebuild_bytes", "What a replica has received in rebuilds"),
+            rebuild_failures: gauge(
+                "rebuild_failures",
+                "How many of a replica's rebuilds have failed since the engine started",
+            ),
         }
     }
 
+    /// Counts one run of `command`, such as `zfs list`.
     pub fn count_call(&self, command: &str) {
         self.calls
             .series(&Key::default(), &[("command", command)])
             .inc();
     }
 
-    pub fn report(&self, replica: &Key, phase: &str, volume: Option<&OnDisk>) {
+    /// Replaces the series of `replica`.
+    pub fn report(&self, replica: &Key, phase: &str, volume: Option<&Dataset>) {
         self.forget(replica);
         let name = replica.to_string();
         self.phase
             .series(replica, &[("replica", &name), ("phase", phase)])
             .set(1);
-        if let Some(it) = volume.and_then(|volume| volume.activity.as_ref()) {
-            let values = [
-                it.quorum,
-                (it.read_only == "on").into(),
-                it.rebuild_bytes,
-                it.rebuild_failed_cnt,
-            ];
-            for (gauge, value) in self.activity.iter().zip(values) {
-                gauge
-                    .series(replica, &[("replica", &name)])
-                    .set(value.try_into().unwrap_or(i64::MAX));
-            }
+
+        let Some(activity) = volume.and_then(|volume| volume.activity.as_ref()) else {
+            return;
+        };
+        for (gauge, value) in [
+            (&self.quorum, activity.quorum),
+            (&self.read_only, u64::from(activity.read_only == "on")),
+            (&self.rebuild_bytes, activity.rebuild_bytes),
+            (&self.rebuild_failures, activity.rebuild_failed_cnt),
+        ] {
+            gauge
+                .series(replica, &[("replica", &name)])
+                .set(gauge_value(value));
         }
     }
 
+    /// Replaces the series of the unclaimed datasets.
     pub fn report_unclaimed(&self, datasets: &[String]) {
         self.unclaimed.forget(&Key::default());
         for dataset in datasets {
@@ -84,10 +93,16 @@ impl Metrics {
         }
     }
 
+    /// Removes the series of `replica`.
     pub fn forget(&self, replica: &Key) {
-        self.activity
-            .iter()
-            .chain([&self.phase])
-            .for_each(|gauge| gauge.forget(replica));
+        for gauge in [
+            &self.phase,
+            &self.quorum,
+            &self.read_only,
+            &self.rebuild_bytes,
+            &self.rebuild_failures,
+        ] {
+            gauge.forget(replica);
+        }
     }
 }

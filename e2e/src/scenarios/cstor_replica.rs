@@ -115,7 +115,7 @@ pub async fn check_and_own_engine(node: &Node) -> Result<()> {
     };
     ensure_eq!(
         verdicts("cstor-replica-check-1").await?,
-        "openebs/pvc-ours: create: pvc-ours, with a vote\n"
+        "openebs/pvc-ours: create: pvc-ours, with quorum=on\n"
     );
     node.upgrade("cstor-replica", &json!({"watchNamespaces": ["quintet"]}))
         .await?;

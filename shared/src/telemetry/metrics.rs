@@ -162,6 +162,6 @@ pub fn on_scrape(sample: impl Fn() + Send + 'static) {
 }
 
 /// A count as the value of a gauge.
-pub fn gauge_value(count: usize) -> i64 {
-    i64::try_from(count).unwrap_or(i64::MAX)
+pub fn gauge_value(count: impl TryInto<i64>) -> i64 {
+    count.try_into().unwrap_or(i64::MAX)
 }

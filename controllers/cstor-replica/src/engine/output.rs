@@ -3,19 +3,20 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Activity, Inventory, OnDisk, PoolState, REBUILD_CLONE};
+use crate::model::{Activity, Inventory, PoolState, REBUILD_CLONE};
 
-/// For `zfs list -Hp -t all`.
+/// The columns of `zfs list -Hp -t all`.
 pub const COLUMNS: &str =
     "name,origin,volsize,logicalreferenced,io.openebs:zvol_replica_id,io.openebs:targetip";
-/// For `zfs list -H`, which rounds them as the status has always shown them.
+/// The columns of `zfs list -H`, which rounds them as OpenEBS's status shows them.
 pub const SPACE_COLUMNS: &str = "name,used,logicalused,logicalreferenced";
-/// For `zpool get -H -o value`.
+/// The properties of `zpool get -H -o value`.
 pub const POOL_PROPERTIES: &str = "health,io.openebs:readonly,size,allocated,free";
-/// For `zfs list -Hp` of the pool alone.
+/// The columns of `zfs list -Hp` for the pool alone.
 pub const POOL_COLUMNS: &str = "used,available,logicalused";
 const REBUILD_SNAPSHOT: &str = "rebuild_snap";
 
+/// Splits a listing into cells. zfs prints `-` for a value that is not set.
 fn rows<const N: usize>(listing: &str) -> Result<Vec<[&str; N]>, String> {
     let row = |line| {
         let cells: Vec<&str> = str::split(line, '\t')
@@ -28,69 +29,95 @@ fn rows<const N: usize>(listing: &str) -> Result<Vec<[&str; N]>, String> {
     listing.lines().map(row).collect()
 }
 
-/// A listing that cannot be read proves no absence, so any doubt fails the whole.
+/// Builds the inventory of `pool` from the `listing` of [`COLUMNS`], the `space` of
+/// [`SPACE_COLUMNS`] and the output of `zfs stats`. Any line that cannot be read fails the whole,
+/// because a dataset that is missing from an inventory counts as lost.
 pub fn inventory(pool: &str, listing: &str, space: &str, stats: &str) -> Result<Inventory, String> {
-    let below = |name: &str| Some(name.strip_prefix(pool)?.strip_prefix('/')?.to_owned());
     let listed = rows::<6>(listing)?;
     if !listed.iter().any(|row| row[0] == pool) {
         return Err(format!("zfs list does not show the pool {pool}"));
     }
-    let mut all = Inventory::new();
+
+    let mut inventory = Inventory::new();
     let mut clones = Vec::new();
     for [name, origin, size, referenced, id, target] in listed {
-        let Some(name) = below(name) else { continue };
-        if let Some((volume, snapshot)) = name.split_once('@') {
-            let is_users = snapshot != REBUILD_SNAPSHOT && !snapshot.starts_with(".io_snap");
-            let snapshots = &mut all.entry(volume.into()).or_default().snapshots;
-            snapshots.extend(
-                is_users.then(|| (snapshot.into(), referenced.parse().unwrap_or_default())),
-            );
+        let Some(name) = below(pool, name) else {
             continue;
+        };
+        if let Some((volume, snapshot)) = name.split_once('@') {
+            let volume = inventory.entry(volume.into()).or_default();
+            if snapshot != REBUILD_SNAPSHOT && !snapshot.starts_with(".io_snap") {
+                volume
+                    .snapshots
+                    .insert(snapshot.into(), referenced.parse().unwrap_or_default());
+            }
+        } else {
+            let dataset = inventory.entry(name.into()).or_default();
+            dataset.replica_id = id.into();
+            dataset.target = target.into();
+            dataset.size = size.parse().ok();
+            if let Some(origin) = below(pool, origin) {
+                clones.push((name, origin));
+            }
         }
-        let volume = all.entry(name.clone()).or_default();
-        volume.replica_id = id.into();
-        volume.target = target.into();
-        volume.size = size.parse().ok();
-        clones.extend(below(origin).map(|origin| (name, origin)));
     }
     for (clone, origin) in clones {
-        let (parent, snapshot) = origin.split_once('@').unwrap_or_default();
-        let is_engines =
-            snapshot == REBUILD_SNAPSHOT && clone.strip_suffix(REBUILD_CLONE) == Some(parent);
-        if is_engines {
-            all.remove(&clone);
-        }
-        // A clone of the engine's clone depends on the volume too.
-        if let Some(parent) = all.get_mut(parent.strip_suffix(REBUILD_CLONE).unwrap_or(parent)) {
-            parent.has_rebuild_clone |= is_engines;
-            parent.clones.extend((!is_engines).then_some(clone));
-        }
+        add_clone(&mut inventory, clone, origin);
     }
+    add_space(&mut inventory, pool, space)?;
+    add_activity(&mut inventory, pool, stats)
+        .map_err(|error| format!("cannot read the output of zfs stats: {error}"))?;
+    Ok(inventory)
+}
 
-    let mut with = |name: &str, edit: &dyn Fn(&mut OnDisk)| {
-        below(name).and_then(|name| all.get_mut(&name).map(edit))
-    };
+/// The part of a dataset's full `name` that follows `pool`.
+fn below<'a>(pool: &str, name: &'a str) -> Option<&'a str> {
+    name.strip_prefix(pool)?.strip_prefix('/')
+}
+
+/// Records `clone` on the volume of the snapshot `origin`. The engine's own rebuild clone leaves
+/// the inventory.
+fn add_clone(inventory: &mut Inventory, clone: &str, origin: &str) {
+    let (parent, snapshot) = origin.split_once('@').unwrap_or_default();
+    let is_rebuild_clone =
+        snapshot == REBUILD_SNAPSHOT && clone.strip_suffix(REBUILD_CLONE) == Some(parent);
+    if is_rebuild_clone {
+        inventory.remove(clone);
+    }
+    // A clone of a volume's rebuild clone depends on the volume too.
+    if let Some(volume) = inventory.get_mut(parent.strip_suffix(REBUILD_CLONE).unwrap_or(parent)) {
+        if is_rebuild_clone {
+            volume.has_rebuild_clone = true;
+        } else {
+            volume.clones.push(clone.into());
+        }
+    }
+}
+
+fn add_space(inventory: &mut Inventory, pool: &str, space: &str) -> Result<(), String> {
     for [name, used, logical_used, logical_referenced] in rows(space)? {
-        let space = [
-            ("used", used),
-            ("logicalused", logical_used),
-            ("logicalreferenced", logical_referenced),
-        ];
-        with(name, &|volume| {
-            volume.space = space
-                .map(|(property, value)| (property, value.into()))
-                .into();
-        });
+        if let Some(dataset) = below(pool, name).and_then(|name| inventory.get_mut(name)) {
+            dataset.space = [
+                ("used", used.into()),
+                ("logicalused", logical_used.into()),
+                ("logicalreferenced", logical_referenced.into()),
+            ]
+            .into();
+        }
     }
-    let unreadable = |error| format!("cannot read the output of zfs stats: {error}");
-    let stats: Value = serde_json::from_str(stats).map_err(unreadable)?;
+    Ok(())
+}
+
+fn add_activity(inventory: &mut Inventory, pool: &str, stats: &str) -> serde_json::Result<()> {
+    let stats: Value = serde_json::from_str(stats)?;
     for entry in stats["stats"].as_array().into_iter().flatten() {
-        let activity = Activity::deserialize(entry).map_err(unreadable)?;
-        with(entry["name"].as_str().unwrap_or_default(), &|volume| {
-            volume.activity = Some(activity.clone());
-        });
+        let activity = Activity::deserialize(entry)?;
+        let name = entry["name"].as_str().unwrap_or_default();
+        if let Some(dataset) = below(pool, name).and_then(|name| inventory.get_mut(name)) {
+            dataset.activity = Some(activity);
+        }
     }
-    Ok(all)
+    Ok(())
 }
 
 /// Reads the values of [`POOL_PROPERTIES`] and the row of [`POOL_COLUMNS`].

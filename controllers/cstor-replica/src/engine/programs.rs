@@ -1,4 +1,4 @@
-//! The engine as its `zfs` and `zpool` programs on PATH present it. No shell is involved.
+//! Calls to the engine, through the `zfs` and `zpool` programs on PATH. No shell is involved.
 
 use std::{process::Stdio, time::Duration};
 
@@ -6,29 +6,40 @@ use jiff::Timestamp;
 use quintet::outcome::{Error, Result};
 use tokio::process::Command;
 
-use super::{Engine, Inventory, Name, PoolState, REBUILD_CLONE, output};
+use super::output;
 use crate::{
+    api::Reason,
     metrics::METRICS,
-    volume::{Content, NewVolume},
+    model::{
+        Inventory, Name, PoolState, REBUILD_CLONE,
+        volume::{Content, NewVolume},
+    },
 };
 
-/// Disconnecting a volume takes about six seconds. Two such calls must fit into a pass.
-const CALL_LIMIT: Duration = Duration::from_secs(45);
-/// It replays the pool's log.
-const IMPORT_LIMIT: Duration = Duration::from_mins(30);
-/// A write waits for a whole transaction group, which on a busy pool takes long.
-const PROBE_LIMIT: Duration = Duration::from_mins(2);
+/// The deadline of most calls. To disconnect a volume takes about six seconds, and two deadlines
+/// must fit into a reconcile's.
+const CALL_TIMEOUT: Duration = Duration::from_secs(45);
+/// The deadline of an import, which replays the pool's log.
+const IMPORT_TIMEOUT: Duration = Duration::from_mins(30);
+/// The deadline of the probe's write, which waits for a whole transaction group.
+const PROBE_TIMEOUT: Duration = Duration::from_mins(2);
 
-pub struct Programs {
-    pub pool: Name,
+/// One pool of the engine.
+#[derive(Clone)]
+pub struct Engine {
+    pool: Name,
 }
 
-impl Programs {
+impl Engine {
+    pub fn new(pool: Name) -> Self {
+        Self { pool }
+    }
+
     /// Whether the pool is imported. Fails if the engine does not answer.
     pub async fn has_pool(&self) -> Result<bool> {
         let down = |error| {
             Error::wait(
-                "EngineDown",
+                Reason::EngineDown,
                 format!("the engine is not answering: {error}"),
             )
         };
@@ -42,7 +53,7 @@ impl Programs {
     pub async fn write_timestamp(&self, now: Timestamp) -> Result<()> {
         let assignment = format!("io.openebs:livenesstimestamp={}", now.as_second());
         call_within(
-            PROBE_LIMIT,
+            PROBE_TIMEOUT,
             "zfs",
             &["set", &assignment, self.pool.as_str()],
         )
@@ -50,17 +61,18 @@ impl Programs {
         .map(drop)
     }
 
-    fn dataset(&self, name: &Name) -> String {
+    /// The full name of a volume.
+    pub fn dataset(&self, name: &Name) -> String {
         format!("{}/{name}", self.pool)
     }
-}
 
-impl Engine for Programs {
-    async fn inventory(&self) -> Result<Inventory> {
+    /// Lists the pool, in a fixed number of calls. It fails if the engine is down or the pool is absent,
+    /// where zfs itself would only say that a dataset does not exist.
+    pub async fn inventory(&self) -> Result<Inventory> {
         let pool = self.pool.as_str();
         if !self.has_pool().await? {
             return Err(Error::wait(
-                "PoolAbsent",
+                Reason::PoolAbsent,
                 format!("the pool {pool} is not imported"),
             ));
         }
@@ -86,7 +98,8 @@ impl Engine for Programs {
         output::inventory(pool, &listing, &space, &call("zfs", &["stats"]).await?).map_err(failure)
     }
 
-    async fn pool_state(&self) -> Result<PoolState> {
+    /// Reads the pool's health and space.
+    pub async fn pool_state(&self) -> Result<PoolState> {
         let pool = self.pool.as_str();
         let properties = call(
             "zpool",
@@ -97,7 +110,8 @@ impl Engine for Programs {
         output::pool_state(&properties, &space).map_err(failure)
     }
 
-    async fn set_read_only(&self, is_read_only: bool) -> Result<()> {
+    /// Makes every volume of the pool refuse writes, or take them again.
+    pub async fn set_read_only(&self, is_read_only: bool) -> Result<()> {
         let assignment = if is_read_only {
             "io.openebs:readonly=on"
         } else {
@@ -108,7 +122,8 @@ impl Engine for Programs {
             .map(drop)
     }
 
-    async fn import(&self, device_folders: &[String]) -> Result<()> {
+    /// Imports the pool, never by force.
+    pub async fn import(&self, device_folders: &[String]) -> Result<()> {
         let mut arguments = vec!["import", "-o", "cachefile=none"];
         arguments.extend(
             device_folders
@@ -116,45 +131,39 @@ impl Engine for Programs {
                 .flat_map(|folder| ["-d", folder])
                 .chain([self.pool.as_str()]),
         );
-        call_within(IMPORT_LIMIT, "zpool", &arguments)
+        call_within(IMPORT_TIMEOUT, "zpool", &arguments)
             .await
             .map(drop)
     }
 
-    async fn create(&self, name: &Name, volume: &NewVolume) -> Result<()> {
-        let (verb, content) = match &volume.content {
-            Content::Empty { size, block_size } => (
-                "create",
-                vec![
-                    "-s".into(),
-                    "-b".into(),
-                    block_size.to_string(),
-                    "-V".into(),
-                    size.to_string(),
-                ],
-            ),
-            Content::Clone { source, snapshot } => (
-                "clone",
-                vec![format!("{}@{snapshot}", self.dataset(source))],
-            ),
-        };
-        let options = volume
-            .properties
-            .iter()
-            .flat_map(|(name, value)| ["-o".into(), format!("{name}={value}")]);
-        let rest: Vec<String> = options.chain(content).chain([self.dataset(name)]).collect();
-        call(
-            "zfs",
-            &[verb]
-                .into_iter()
-                .chain(rest.iter().map(String::as_str))
-                .collect::<Vec<_>>(),
-        )
-        .await
-        .map(drop)
+    /// Creates a volume or a clone.
+    pub async fn create(&self, name: &Name, volume: &NewVolume) -> Result<()> {
+        let mut arguments = vec![match volume.content {
+            Content::Empty { .. } => "create".to_owned(),
+            Content::Clone { .. } => "clone".to_owned(),
+        }];
+        for (property, value) in &volume.properties {
+            arguments.extend(["-o".into(), format!("{property}={value}")]);
+        }
+        match &volume.content {
+            Content::Empty { size, block_size } => arguments.extend([
+                "-s".into(),
+                "-b".into(),
+                block_size.to_string(),
+                "-V".into(),
+                size.to_string(),
+            ]),
+            Content::Clone { source, snapshot } => {
+                arguments.push(format!("{}@{snapshot}", self.dataset(source)));
+            }
+        }
+        arguments.push(self.dataset(name));
+        let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
+        call("zfs", &arguments).await.map(drop)
     }
 
-    async fn set(&self, name: &Name, property: &str, value: &str) -> Result<()> {
+    /// Sets a property of a volume.
+    pub async fn set(&self, name: &Name, property: &str, value: &str) -> Result<()> {
         call(
             "zfs",
             &["set", &format!("{property}={value}"), &self.dataset(name)],
@@ -163,14 +172,16 @@ impl Engine for Programs {
         .map(drop)
     }
 
-    /// Never `-R`, which would take along a clone that was made since we looked.
-    async fn destroy(&self, name: &Name) -> Result<()> {
+    /// Destroys a volume with its snapshots. The engine refuses if a clone depends on the volume.
+    /// `-R` would destroy such a clone, which may have been made since the pool was listed.
+    pub async fn destroy(&self, name: &Name) -> Result<()> {
         call("zfs", &["destroy", "-r", &self.dataset(name)])
             .await
             .map(drop)
     }
 
-    async fn destroy_rebuild_clone(&self, name: &Name) -> Result<()> {
+    /// Destroys the engine's own clone of a volume.
+    pub async fn destroy_rebuild_clone(&self, name: &Name) -> Result<()> {
         call(
             "zfs",
             &["destroy", "-r", &(self.dataset(name) + REBUILD_CLONE)],
@@ -181,7 +192,7 @@ impl Engine for Programs {
 }
 
 async fn call(program: &str, arguments: &[&str]) -> Result<String> {
-    call_within(CALL_LIMIT, program, arguments).await
+    call_within(CALL_TIMEOUT, program, arguments).await
 }
 
 async fn call_within(limit: Duration, program: &str, arguments: &[&str]) -> Result<String> {
@@ -206,7 +217,7 @@ async fn call_within(limit: Duration, program: &str, arguments: &[&str]) -> Resu
 }
 
 fn failure(message: String) -> Error {
-    Error::retry("EngineFailed", message)
+    Error::retry(Reason::EngineFailed, message)
 }
 
 #[cfg(test)]

@@ -323,7 +323,7 @@ wait: pool-manager is writing this pool's replicas; nothing is done until it has
 openebs/doomed: destroy: doomed
 openebs/foreign: amiss: the dataset on disk belongs to replica X, not to spec.replicaid; it is left alone
 openebs/kept: keep: Offline; the target at 127.0.0.1 has not connected
-openebs/lost: create: lost, with no vote until it is rebuilt
+openebs/lost: create: lost, with quorum=off until it is rebuilt
 openebs/paused: wait: it is paused, so the volume is not created or changed
 cstor-pool/stray: unclaimed: it is left alone
 "

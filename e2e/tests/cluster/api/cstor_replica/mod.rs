@@ -210,7 +210,11 @@ pub async fn a_patch_that_admission_undoes_is_reported() -> Result<()> {
     };
     let _webhook = e2e::Webhook::register(&rig.api, &[REPLICA], drop_the_id).await?;
     rig.add("overruled", json!({})).await?;
-    rig.until("overruled", "Init", "admission undoes our patch")
-        .await
-        .map(drop)
+    rig.until(
+        "overruled",
+        "Init",
+        "admission undoes the controller's patch",
+    )
+    .await
+    .map(drop)
 }

@@ -1,26 +1,31 @@
-//! The next step for a replica, from its object and from what is on disk.
+//! The next step for a replica, from its object and from the pool's inventory.
 
 use quintet::{
     meta::Meta,
     outcome::{Error, Result},
 };
 
+use super::claims::{Claim, foreign};
 use crate::{
-    api::{Api, INIT, RECREATE, RESTORE_COMPLETED, Spec, Status},
-    engine::{Inventory, Name, OnDisk},
-    volume::{self, Content, NewVolume},
+    api::{Phase, Reason, ReplicaApi, Spec, Status, names::RESTORE_COMPLETED},
+    model::{
+        Dataset, Inventory, Name, parse_size,
+        volume::{self, Content, NewVolume},
+    },
 };
 
+/// The most bytes that a volume reports if it has never been written to.
 const EMPTY_VOLUME_LIMIT: u64 = 32 << 10;
 
-/// Each step is stored before the next is planned, so a crash between any two is harmless.
+/// One change. Each is stored before the next is planned, so a crash between any two is harmless.
 #[derive(Debug, PartialEq)]
 pub enum Step {
     /// Enters `Init` or `Recreate`.
-    Await(&'static str),
+    Enter(Phase),
+    /// Writes `spec.replicaid`.
     StoreId(String),
     Create(NewVolume),
-    /// The engine aborts on a change of address, but takes none and then the new one.
+    /// Clears the target address. The engine aborts on a direct change from one address to another.
     ClearTarget,
     SetTarget(String),
     /// Removes the annotations of a restore.
@@ -28,142 +33,125 @@ pub enum Step {
     Nothing,
 }
 
-pub struct Replica<'a> {
-    pub api: &'a Api,
+/// The replica that a step is planned for.
+pub struct PlanInput<'a> {
+    pub api: &'a ReplicaApi,
     pub meta: &'a Meta,
     pub spec: &'a Spec,
-    pub status: &'a Status,
-    pub volume: &'a Name,
+    pub phase: Phase,
+    pub volume: Name,
 }
 
-impl Replica<'_> {
-    /// A clone may have missed writes. So may a replica that came with an id, as from a backup.
-    pub fn may_be_late(&self) -> bool {
-        let id = &self.spec.replicaid;
-        volume::is_clone(self.meta) || !(id.is_empty() || Api::is_own_id(id, &self.meta.uid))
-    }
-
-    /// `peers` are the statuses of the volume's other replicas. They matter only if it may be late.
-    pub fn plan(&self, pool: &Inventory, peers: &[Status]) -> Result<Step> {
-        pool.get(self.volume.as_str()).map_or_else(
-            || self.bring_about(pool, peers),
-            |volume| self.maintain(volume),
-        )
-    }
-
-    fn bring_about(&self, pool: &Inventory, peers: &[Status]) -> Result<Step> {
-        // Only a replica that never had data may vote while empty. Any other lost its volume, or
-        // joins a volume that has data.
-        let is_new = match self.status.phase() {
-            "" => return Ok(Step::Await(INIT)),
-            INIT => true,
-            RECREATE => false,
-            _ => return Ok(Step::Await(RECREATE)),
-        };
-        let is_late = self.is_late(peers);
-        let volume = NewVolume::new(self.meta, self.spec, is_new && !is_late)?;
-        if self.spec.replicaid.is_empty() {
-            let why = "spec.replicaid must name the replica that is to be recreated; the CStorVolume's knownReplicas has it";
-            let id = is_new.then(|| self.api.replica_id(&self.meta.uid));
-            return id
-                .map(Step::StoreId)
-                .ok_or_else(|| Error::stall("FailCreate", why));
+impl PlanInput<'_> {
+    /// The replica's claim to its volume.
+    pub fn claim<'a>(&'a self, inventory: &'a Inventory) -> Claim<'a> {
+        Claim {
+            meta: self.meta,
+            id: &self.spec.replicaid,
+            inventory,
         }
-        if let Content::Clone { source, snapshot } = &volume.content
-            && !pool
+    }
+
+    /// Whether the replica may have missed writes even though it is new. That is so for a clone, and
+    /// for a replica that came with an id, as from a backup.
+    pub fn may_have_missed_writes(&self) -> bool {
+        let id = &self.spec.replicaid;
+        let has_preset_id = !id.is_empty() && !ReplicaApi::is_own_id(id, &self.meta.uid);
+        volume::is_clone(self.meta) || has_preset_id
+    }
+
+    /// The next step. `peers` are the statuses of the volume's replicas on other pools. They matter
+    /// only if [`Self::may_have_missed_writes`].
+    pub fn next_step(&self, inventory: &Inventory, peers: &[Status]) -> Result<Step> {
+        match inventory.get(self.volume.as_str()) {
+            Some(dataset) => self.maintain(dataset),
+            None => self.create(inventory, peers),
+        }
+    }
+
+    fn create(&self, inventory: &Inventory, peers: &[Status]) -> Result<Step> {
+        let is_first_creation = match self.phase {
+            Phase::Unset => return Ok(Step::Enter(Phase::Init)),
+            Phase::Init => true,
+            Phase::Recreate => false,
+            _ => return Ok(Step::Enter(Phase::Recreate)),
+        };
+        // An empty volume may count towards the quorum only if no write has ever been made without it.
+        let has_quorum = is_first_creation && !self.has_missed_writes(peers);
+        let new_volume = NewVolume::new(self.meta, self.spec, has_quorum)?;
+
+        if self.spec.replicaid.is_empty() {
+            if is_first_creation {
+                return Ok(Step::StoreId(self.api.replica_id(&self.meta.uid)));
+            }
+            let why = "spec.replicaid must name the replica that is to be recreated; the CStorVolume's knownReplicas has it";
+            return Err(Error::stall(Reason::FailCreate, why));
+        }
+        if let Content::Clone { source, snapshot } = &new_volume.content
+            && !inventory
                 .get(source.as_str())
                 .is_some_and(|source| source.snapshots.contains_key(snapshot.as_str()))
         {
             let why = format!(
                 "waiting for the snapshot {source}@{snapshot}, which is not on this pool yet"
             );
-            return Err(Error::wait("FailCreate", why));
+            return Err(Error::wait(Reason::FailCreate, why));
         }
-        Ok(Step::Create(volume))
+        Ok(Step::Create(new_volume))
     }
 
-    fn is_late(&self, peers: &[Status]) -> bool {
-        // Its id may have voted for writes that it no longer has. A clone's peers have its snapshot's data anyway.
+    fn has_missed_writes(&self, peers: &[Status]) -> bool {
+        // A preset id may have acknowledged the data that the peers have. A clone's peers have data
+        // in any case, from the snapshot.
         let has_lost_data = !volume::is_clone(self.meta) && peers.iter().any(has_data);
-        self.may_be_late() && (has_lost_data || is_in_service(peers))
+        self.may_have_missed_writes() && (has_lost_data || is_in_service(peers))
     }
 
-    fn maintain(&self, volume: &OnDisk) -> Result<Step> {
+    fn maintain(&self, dataset: &Dataset) -> Result<Step> {
         let id = &self.spec.replicaid;
-        if volume.size.is_none()
-            || (!id.is_empty() && !volume.replica_id.is_empty() && *id != volume.replica_id)
-        {
-            return Err(foreign(volume));
+        let on_disk = &dataset.replica_id;
+        if dataset.size.is_none() || (!id.is_empty() && !on_disk.is_empty() && id != on_disk) {
+            return Err(foreign(dataset));
         }
-        if id.is_empty() && !volume.replica_id.is_empty() {
-            return Ok(Step::StoreId(volume.replica_id.clone()));
+        if id.is_empty() && !on_disk.is_empty() {
+            return Ok(Step::StoreId(on_disk.clone()));
         }
         if volume::is_being_restored(self.meta) {
             return Ok(Step::Nothing);
         }
+
         let target = volume::target(self.spec)?;
-        Ok(match volume.target.as_str() {
-            "" => Step::SetTarget(target.into()),
-            actual if volume::has_drifted(self.spec, actual) => Step::ClearTarget,
-            _ if volume::is_on(self.meta.annotation(RESTORE_COMPLETED)) => Step::EndRestore,
-            _ => Step::Nothing,
+        Ok(if dataset.target.is_empty() {
+            Step::SetTarget(target.into())
+        } else if volume::has_drifted(self.spec, &dataset.target) {
+            Step::ClearTarget
+        } else if volume::is_true(self.meta.annotation(RESTORE_COMPLETED)) {
+            Step::EndRestore
+        } else {
+            Step::Nothing
         })
     }
 }
 
-/// Whether the volume can have taken writes without us: its other replicas have formed a quorum.
+/// Whether a replica's `peers` have formed a quorum without it, and so can have taken writes.
 fn is_in_service(peers: &[Status]) -> bool {
-    let voting = peers
+    let with_quorum = peers
         .iter()
-        .filter(|peer| matches!(peer.phase(), "Healthy" | "Degraded" | "Rebuilding"))
+        .filter(|peer| {
+            matches!(
+                peer.phase(),
+                Phase::Healthy | Phase::Degraded | Phase::Rebuilding
+            )
+        })
         .count();
-    peers.iter().any(|peer| peer.phase() == "Healthy") || voting * 2 > peers.len() + 1
+    let replicas = peers.len() + 1;
+    peers.iter().any(|peer| peer.phase() == Phase::Healthy) || with_quorum * 2 > replicas
 }
 
-/// Whether a replica has been written to, connected or not. An empty volume reports a few kibibytes.
+/// Whether a replica has been written to, whether or not it is connected now.
 fn has_data(replica: &Status) -> bool {
-    replica.capacity["used"]
-        .as_str()
-        .and_then(volume::parse_size)
-        .is_some_and(|bytes| bytes > EMPTY_VOLUME_LIMIT)
-}
-
-/// Fails unless `volume` is this replica's and nobody else's data depends on it.
-pub fn check_destroy(meta: &Meta, replica_id: &str, volume: &OnDisk) -> Result<()> {
-    let on_disk = &volume.replica_id;
-    // OpenEBS stores an id only after it has made the volume.
-    let is_ours = on_disk.is_empty()
-        || on_disk == replica_id
-        || (replica_id.is_empty() && Api::is_own_id(on_disk, &meta.uid));
-    match &volume.clones[..] {
-        _ if !is_ours || volume.size.is_none() => Err(foreign(volume)),
-        [] => Ok(()),
-        clones => Err(has_clones(clones)),
-    }
-}
-
-pub const FOREIGN: &str = "ForeignVolume";
-pub const HAS_CLONES: &str = "HasClones";
-
-pub fn has_clones(clones: &[String]) -> Error {
-    Error::wait(
-        HAS_CLONES,
-        format!("deletion waits for the clones {}", clones.join(", ")),
-    )
-}
-
-fn foreign(volume: &OnDisk) -> Error {
-    let what = match volume.size {
-        Some(_) => format!(
-            "belongs to replica {}, not to spec.replicaid",
-            volume.replica_id
-        ),
-        None => "is a file system".into(),
-    };
-    Error::wait(
-        FOREIGN,
-        format!("the dataset on disk {what}; it is left alone"),
-    )
+    let used = replica.capacity["used"].as_str().and_then(parse_size);
+    used.is_some_and(|bytes| bytes > EMPTY_VOLUME_LIMIT)
 }
 
 #[cfg(test)]
@@ -171,20 +159,20 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::api::{V1, V1ALPHA1};
+    use crate::{api::V1, model::TARGET};
 
     fn status(phase: &str) -> Status {
         serde_json::from_value(json!({"phase": phase})).unwrap()
     }
 
-    fn on_disk(id: &str, target: &str) -> OnDisk {
+    fn on_disk(id: &str, target: &str) -> Dataset {
         let snapshots = [("nightly".into(), 1)].into();
-        OnDisk {
+        Dataset {
             replica_id: id.into(),
             target: target.into(),
             size: Some(1),
             snapshots,
-            ..OnDisk::default()
+            ..Dataset::default()
         }
     }
 
@@ -193,7 +181,7 @@ mod tests {
         metadata: Value,
         id: &str,
         phase: &str,
-        pool: &[(&str, OnDisk)],
+        pool: &[(&str, Dataset)],
         peers: &[&str],
     ) -> Result<Step, &'static str> {
         let spec = Spec {
@@ -209,15 +197,15 @@ mod tests {
             .map(|(name, volume)| ((*name).into(), volume.clone()))
             .collect();
         let peers: Vec<Status> = peers.iter().map(|phase| status(phase)).collect();
-        let replica = Replica {
+        let replica = PlanInput {
             api: &V1,
             meta: &meta,
             spec: &spec,
-            status: &status(phase),
-            volume: &volume,
+            phase: status(phase).phase(),
+            volume,
         };
         replica
-            .plan(&pool, &peers)
+            .next_step(&pool, &peers)
             .map_err(|error| error.reason.name())
     }
 
@@ -228,12 +216,12 @@ mod tests {
         volume
             .properties
             .into_iter()
-            .find(|it| it.0 == name)
-            .map(|it| it.1)
+            .find(|(property, _)| *property == name)
+            .map(|(_, value)| value)
     }
 
     #[test]
-    fn only_a_first_creation_gets_a_vote() {
+    fn only_a_first_creation_has_quorum() {
         let step = |phase| plan(json!({}), &V1.replica_id(""), phase, &[], &["Healthy"]);
         for (peer, quorum) in [("Init", "on"), ("Healthy", "off")] {
             assert_eq!(
@@ -253,12 +241,12 @@ mod tests {
             "Invalid",
             "DeletionFailed",
         ] {
-            assert_eq!(step(phase), Ok(Step::Await("Recreate")));
+            assert_eq!(step(phase), Ok(Step::Enter(Phase::Recreate)));
         }
     }
 
     #[test]
-    fn a_replica_that_brings_an_id_has_no_vote_beside_a_peer_with_data() {
+    fn a_replica_that_brings_an_id_has_no_quorum_beside_a_peer_with_data() {
         let spec = Spec {
             replicaid: "old".into(),
             target_ip: "127.0.0.1".into(),
@@ -266,26 +254,26 @@ mod tests {
             ..Spec::default()
         };
         let volume = Name::new("a").unwrap();
-        let replica = Replica {
+        let replica = PlanInput {
             api: &V1,
             meta: &Meta::default(),
             spec: &spec,
-            status: &status("Init"),
-            volume: &volume,
+            phase: status("Init").phase(),
+            volume,
         };
         for (used, quorum) in [("6K", "on"), ("1.02M", "off")] {
             let peer =
                 serde_json::from_value(json!({"phase": "Offline", "capacity": {"used": used}}))
                     .unwrap();
             let step = replica
-                .plan(&Inventory::new(), &[peer])
+                .next_step(&Inventory::new(), &[peer])
                 .map_err(|error| error.reason.name());
             assert_eq!(property(step, "quorum").unwrap(), quorum);
         }
     }
 
     #[test]
-    fn case_12_a_clone_waits_for_its_snapshot_and_has_no_vote_if_it_is_late() {
+    fn a_clone_waits_for_its_snapshot_and_has_no_quorum_if_its_peers_serve() {
         let annotations =
             json!({"openebs.io/source-volume": "source", "openebs.io/snapshot": "nightly"});
         let clone = json!({"labels": {"openebs.io/cloned": "true"}, "annotations": annotations});
@@ -294,7 +282,7 @@ mod tests {
                 clone.clone(),
                 "id",
                 "Init",
-                &[("source", OnDisk::default())],
+                &[("source", Dataset::default())],
                 &[]
             ),
             Err("FailCreate")
@@ -358,10 +346,7 @@ mod tests {
         );
         let mut restore = json!({"annotations": {"isRestoreVol": "true"}});
         assert_eq!(
-            property(
-                plan(restore.clone(), "id", "Init", &[], &[]),
-                crate::engine::TARGET
-            ),
+            property(plan(restore.clone(), "id", "Init", &[], &[]), TARGET),
             None
         );
         assert_eq!(step(&restore, ""), Ok(Step::Nothing));
@@ -373,37 +358,12 @@ mod tests {
     }
 
     #[test]
-    fn other_peoples_data_is_never_adopted_or_destroyed() {
-        let meta = Meta::default();
-        let volume = on_disk("id", "");
-        assert_eq!(
-            plan(json!({}), "other", "", &[("a", volume.clone())], &[]),
-            Err(FOREIGN)
-        );
-        assert_eq!(check_destroy(&meta, "id", &volume), Ok(()));
-        assert_eq!(
-            check_destroy(&meta, "", &on_disk(&V1ALPHA1.replica_id(""), "")),
-            Ok(())
-        );
-        for (id, volume) in [
-            ("other", &volume),
-            ("", &volume),
-            ("id", &OnDisk::default()),
-        ] {
+    fn another_replicas_volume_or_a_file_system_is_never_adopted() {
+        for dataset in [on_disk("id", ""), Dataset::default()] {
             assert_eq!(
-                check_destroy(&meta, id, volume).unwrap_err().reason,
-                FOREIGN
+                plan(json!({}), "other", "", &[("a", dataset)], &[]),
+                Err("ForeignVolume")
             );
         }
-        let cloned = OnDisk {
-            clones: vec!["copy".into()],
-            ..volume
-        };
-        assert!(
-            check_destroy(&meta, "id", &cloned)
-                .unwrap_err()
-                .message
-                .contains("copy")
-        );
     }
 }

@@ -1,4 +1,4 @@
-//! What the pool's object is to say, and whether the pool is to take writes, as OpenEBS's sidecar decides both.
+//! What the pool's status says, and whether the pool takes writes. Both follow OpenEBS's sidecar.
 //!
 //! OpenEBS's provisioners put no new replica on a pool that is offline or read-only.
 
@@ -7,16 +7,14 @@ use quintet::outcome::{Error, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::object::{PoolApi, PoolObject};
 use crate::{
-    api::{OFFLINE, Status},
-    engine::{Inventory, PoolState},
-    volume::parse_size,
+    api::{Phase, PoolApi, Status},
+    model::{Inventory, PoolObject, PoolState, parse_size},
 };
 
-/// An instance's `roThresholdLimit` if it gives none. It also stands in for one that cannot be read.
+/// The `roThresholdLimit` of an instance that gives none, and of any pool whose value is invalid.
 pub const DEFAULT_THRESHOLD: u64 = 85;
-/// The threshold that turns the switch off.
+/// The threshold at which a pool never turns read-only.
 const NEVER: u64 = 100;
 
 /// How many percent full the pool is when it turns read-only.
@@ -32,7 +30,7 @@ pub fn threshold(api: PoolApi, given: &Value) -> Result<u64> {
     }
 }
 
-/// Whether the pool is to be read-only. One whose size is unknown stays as it is.
+/// Whether the pool is to be read-only. A pool whose size is unknown stays as it is.
 pub fn is_too_full(api: PoolApi, threshold: u64, pool: &PoolState) -> bool {
     let (used, total) = match api {
         PoolApi::Instance => (pool.used, pool.used.saturating_add(pool.available)),
@@ -78,10 +76,10 @@ pub fn serving(
         }
         PoolApi::Legacy => {
             let phase = match pool.health.as_str() {
-                "ONLINE" => "Healthy",
-                "DEGRADED" | "REMOVED" => "Degraded",
-                "OFFLINE" | "FAULTED" => OFFLINE,
-                _ => "Error",
+                "ONLINE" => Phase::Healthy,
+                "DEGRADED" | "REMOVED" => Phase::Degraded,
+                "OFFLINE" | "FAULTED" => Phase::Offline,
+                _ => Phase::Error,
             };
             enter_legacy_phase(&mut status, phase, now);
             status["capacity"] =
@@ -94,7 +92,7 @@ pub fn serving(
 /// The status of a pool that nobody can use, with its last known capacity.
 pub fn offline(api: PoolApi, object: &PoolObject, now: Timestamp) -> Value {
     let mut status = status_of(object);
-    // The sidecar creates a pool only in these phases, so it must find them if it comes back.
+    // OpenEBS's sidecar creates a pool only in these phases, so they must stay in case it comes back.
     if matches!(
         status["phase"].as_str().unwrap_or_default(),
         "" | "Pending" | "Init" | "PoolCreationFailed"
@@ -106,7 +104,7 @@ pub fn offline(api: PoolApi, object: &PoolObject, now: Timestamp) -> Value {
             status["phase"] = "OFFLINE".into();
             status["healthyReplicas"] = 0.into();
         }
-        PoolApi::Legacy => enter_legacy_phase(&mut status, OFFLINE, now),
+        PoolApi::Legacy => enter_legacy_phase(&mut status, Phase::Offline, now),
     }
     status
 }
@@ -120,8 +118,8 @@ fn status_of(object: &PoolObject) -> Value {
         .into()
 }
 
-/// A legacy pool has a replica's timestamps.
-fn enter_legacy_phase(status: &mut Value, phase: &str, now: Timestamp) {
+/// Sets a legacy pool's phase, which has the same timestamps as a replica's.
+fn enter_legacy_phase(status: &mut Value, phase: Phase, now: Timestamp) {
     let mut stamped = Status::deserialize(&*status).unwrap_or_default();
     stamped.enter(phase, now);
     let stamped = json!(stamped);
@@ -132,7 +130,7 @@ fn enter_legacy_phase(status: &mut Value, phase: &str, now: Timestamp) {
     }
 }
 
-/// To within a percent, so that not every write to a volume changes the status.
+/// `bytes` as a quantity, rounded by up to a percent so that not every write changes the status.
 fn quantity(bytes: u64) -> String {
     let mut number = bytes;
     let mut unit = "";
@@ -149,7 +147,7 @@ fn quantity(bytes: u64) -> String {
 #[cfg(test)]
 mod tests {
     use super::{PoolApi::*, *};
-    use crate::engine::{Activity, OnDisk};
+    use crate::model::{Activity, Dataset};
 
     const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
@@ -212,17 +210,17 @@ mod tests {
             });
             (
                 status.to_owned(),
-                OnDisk {
+                Dataset {
                     size: Some(1),
                     activity,
-                    ..OnDisk::default()
+                    ..Dataset::default()
                 },
             )
         };
         let volumes = [
             volume("Healthy"),
             volume("Degraded"),
-            ("file system".into(), OnDisk::default()),
+            ("file system".into(), Dataset::default()),
         ]
         .into();
         let before =

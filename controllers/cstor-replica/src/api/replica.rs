@@ -1,46 +1,39 @@
-//! The CStorVolumeReplica in its two APIs, through one model.
+//! The CStorVolumeReplica, with one spec and one status for both of its APIs.
 
 use std::ops::RangeInclusive;
 
 use jiff::{SignedDuration, Timestamp};
 use md5::{Digest, Md5};
 use quintet::{
+    client::Subresource,
     controller::conditions::Conclusion,
     meta::{Kind, Meta},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub const FINALIZER: &str = "cstorvolumereplica.openebs.io/finalizer";
-pub const VOLUME_LABEL: &str = "cstorvolume.openebs.io/name";
-pub const LEGACY_POOL_LABEL: &str = "cstorpool.openebs.io/uid";
-pub const INSTANCE_LABEL: &str = "cstorpoolinstance.openebs.io/uid";
-pub const SOURCE_VOLUME: &str = "openebs.io/source-volume";
-pub const IS_RESTORE: &str = "isRestoreVol";
-pub const RESTORE_COMPLETED: &str = "openebs.io/restore-completed";
-/// Lets a deletion end without the data having been seen to go.
-pub const ABANDON: &str = "quintet.dev/abandon";
+use super::{names::VOLUME_LABEL, phase::Phase};
 
-pub const INIT: &str = "Init";
-pub const RECREATE: &str = "Recreate";
-pub const OFFLINE: &str = "Offline";
-
+/// How often `lastUpdateTime` moves while the phase stays the same.
 const HEARTBEAT: SignedDuration = SignedDuration::from_mins(5);
 
-pub type Managed = quintet::controller::Object<Spec, Status>;
+/// A CStorVolumeReplica of either API.
+pub type Replica = quintet::controller::Object<Spec, Status>;
 
 /// What differs between the two APIs.
-pub struct Api {
+pub struct ReplicaApi {
     pub kind: Kind,
+    /// The name of the API's queue, in logs and metrics.
     pub controller: &'static str,
     /// The keys of `status.capacity`, and the zfs properties that they show.
     pub capacity: [(&'static str, &'static str); 2],
-    /// The releases of OpenEBS, as major and minor, that have written it.
+    /// The releases of OpenEBS, as major and minor, that have this API.
     pub releases: RangeInclusive<(u32, u32)>,
+    /// Makes a replica id.
     hash: fn(&[u8]) -> String,
 }
 
-pub static V1: Api = Api {
+pub static V1: ReplicaApi = ReplicaApi {
     kind: Kind::new(
         "cstor.openebs.io/v1",
         "CStorVolumeReplica",
@@ -52,7 +45,7 @@ pub static V1: Api = Api {
     hash: |bytes| xxhash_rust::xxh64::xxh64(bytes, 0).to_string(),
 };
 
-pub static V1ALPHA1: Api = Api {
+pub static V1ALPHA1: ReplicaApi = ReplicaApi {
     kind: Kind::new(
         "openebs.io/v1alpha1",
         "CStorVolumeReplica",
@@ -64,7 +57,7 @@ pub static V1ALPHA1: Api = Api {
     hash: |bytes| hex::encode_upper(Md5::digest(bytes)),
 };
 
-impl Api {
+impl ReplicaApi {
     /// Whether OpenEBS, in any release, would have made this id for the object.
     pub fn is_own_id(id: &str, uid: &str) -> bool {
         [&V1, &V1ALPHA1].iter().any(|api| api.replica_id(uid) == id)
@@ -76,7 +69,8 @@ impl Api {
     }
 }
 
-/// The old API has no schema. A value of the wrong type must not hide the id, or stop the reports.
+/// The spec, with every value as text. `v1alpha1` has no schema, and a value of the wrong type must
+/// neither hide the id nor stop the status from being written.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "Value")]
 pub struct Spec {
@@ -112,8 +106,8 @@ impl quintet::controller::Spec for Spec {
     }
 }
 
-/// Whatever is in it must decode: a status that fell back to the default would pass for a new
-/// replica's, and those get a vote.
+/// The status. It takes any JSON, because a status that failed to decode would look like a new
+/// replica's, and a new replica's volume is created with quorum.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Status {
@@ -127,29 +121,30 @@ pub struct Status {
 }
 
 impl Status {
-    pub fn phase(&self) -> &str {
-        if self.phase.is_null() {
-            ""
-        } else {
-            self.phase.as_str().unwrap_or("Error")
+    /// The phase. One that the controller does not know counts as `Error`.
+    pub fn phase(&self) -> Phase {
+        self.phase_name().parse().unwrap_or(Phase::Error)
+    }
+
+    /// The phase as it is stored.
+    pub fn phase_name(&self) -> &str {
+        match &self.phase {
+            Value::Null => Phase::Unset.name(),
+            Value::String(name) => name,
+            _ => Phase::Error.name(),
         }
     }
 
-    /// Whether the phase says that there is no volume. That decides the vote of the one to come, so
-    /// it must survive an outage.
-    pub fn awaits_volume(&self) -> bool {
-        matches!(self.phase(), "" | INIT | RECREATE)
-    }
-
+    /// The value of `lastUpdateTime`.
     pub fn updated(&self) -> Option<Timestamp> {
         self.last_update_time.as_str()?.parse().ok()
     }
 
-    /// Also serves as the heartbeat.
-    pub fn enter(&mut self, phase: &str, now: Timestamp) {
+    /// Sets the phase and its times. With an unchanged phase, it renews `lastUpdateTime` when that is due.
+    pub fn enter(&mut self, phase: Phase, now: Timestamp) {
         let time = json!(format!("{now:.0}"));
-        if self.phase() != phase {
-            self.phase = phase.into();
+        if self.phase_name() != phase.name() {
+            self.phase = phase.name().into();
             self.last_transition_time = time.clone();
             self.last_update_time = time;
         } else if self
@@ -162,11 +157,14 @@ impl Status {
 }
 
 impl quintet::controller::Status for Status {
-    const SUBRESOURCE: quintet::client::Subresource = quintet::client::Subresource::None;
+    const SUBRESOURCE: Subresource = Subresource::None;
 
-    /// The schema has no room for conditions.
+    /// Records only the message, since the schema has no room for conditions.
     fn conclude(&mut self, conclusion: &Conclusion) {
-        self.message = json!(Some(conclusion.message()).filter(|message| !message.is_empty()));
+        self.message = match conclusion.message() {
+            "" => Value::Null,
+            message => message.into(),
+        };
     }
 }
 
@@ -180,17 +178,17 @@ mod tests {
         assert_eq!(
             read(r#"{"phase": "Healthy", "capacity": 5, "snapshots": [], "lastUpdateTime": 1}"#)
                 .phase(),
-            "Healthy"
+            Phase::Healthy
         );
-        assert!(!read(r#"{"phase": 7}"#).awaits_volume());
+        assert!(!read(r#"{"phase": 7}"#).phase().awaits_volume());
     }
 
     #[test]
-    fn case_13_an_unchanged_phase_is_written_again_every_five_minutes() {
+    fn an_unchanged_phase_is_written_again_every_five_minutes() {
         let mut status = Status::default();
         let at = |second| Timestamp::from_second(second).unwrap();
         for (second, updated) in [(0, 0), (299, 0), (300, 300)] {
-            status.enter("Healthy", at(second));
+            status.enter(Phase::Healthy, at(second));
             assert_eq!(status.updated(), Some(at(updated)));
         }
         assert_eq!(status.last_transition_time, "1970-01-01T00:00:00Z");

@@ -2,39 +2,17 @@
 
 use quintet::{
     cache::Projection,
-    meta::{Key, Kind, Labels, Meta},
+    meta::{Key, Labels, Meta, PartialObject},
 };
 use serde::Deserialize;
 use serde_json::Value;
 
-/// The node label that `spec.hostName` holds.
-pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
-/// OpenEBS's own way to pause an object.
-const DISABLE_RECONCILE: &str = "reconcile.openebs.io/disable";
+use crate::api::names::{DISABLE_RECONCILE, HOSTNAME_LABEL};
 
-/// The two APIs in which a pool is described.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum PoolApi {
-    Instance,
-    Legacy,
-}
-
-impl PoolApi {
-    pub fn kind(self) -> Kind {
-        match self {
-            Self::Instance => Kind::new(
-                "cstor.openebs.io/v1",
-                "CStorPoolInstance",
-                "cstorpoolinstances",
-            ),
-            Self::Legacy => Kind::new("openebs.io/v1alpha1", "CStorPool", "cstorpools"),
-        }
-    }
-}
-
-/// What we read of either kind. The legacy one has no schema, so no value's type is relied on.
+/// What the controller reads of either kind. The legacy kind has no schema, so a value may have any
+/// type.
 #[derive(Debug, PartialEq, Deserialize)]
-#[serde(from = "Source")]
+#[serde(from = "PartialObject<Value, Value>")]
 pub struct PoolObject {
     pub meta: Meta,
     /// `roThresholdLimit`, as it was given.
@@ -44,23 +22,13 @@ pub struct PoolObject {
     pub status: Value,
 }
 
-#[derive(Deserialize)]
-struct Source {
-    metadata: Meta,
-    #[serde(default)]
-    spec: Value,
-    #[serde(default)]
-    status: Value,
-}
-
-impl From<Source> for PoolObject {
-    fn from(
-        Source {
+impl From<PartialObject<Value, Value>> for PoolObject {
+    fn from(object: PartialObject<Value, Value>) -> Self {
+        let PartialObject {
             metadata,
             spec,
             status,
-        }: Source,
-    ) -> Self {
+        } = object;
         let config = spec.get("poolConfig").unwrap_or(&spec["poolSpec"]);
         Self {
             meta: metadata,
@@ -94,19 +62,20 @@ impl PoolObject {
         Some(&cluster.uid)
     }
 
-    /// Whether an instance may be on the node with these labels. One that names no node may be on any.
+    /// Whether an instance may be on the node with these labels. An instance that neither names nor
+    /// selects a node may be on any.
     pub fn may_be_on(&self, node: &Labels) -> bool {
-        let named = self
+        // A host name comes first, since other labels may fit several nodes.
+        let host_name = self
             .node_selector
             .get(HOSTNAME_LABEL)
-            .or(Some(&self.host_name).filter(|name| !name.is_empty()));
-        match named {
-            // Other labels may fit several nodes.
-            Some(name) => node.get(HOSTNAME_LABEL) == Some(name),
-            None => self
-                .node_selector
+            .unwrap_or(&self.host_name);
+        if host_name.is_empty() {
+            self.node_selector
                 .iter()
-                .all(|(name, value)| node.get(name) == Some(value)),
+                .all(|(name, value)| node.get(name) == Some(value))
+        } else {
+            node.get(HOSTNAME_LABEL) == Some(host_name)
         }
     }
 }

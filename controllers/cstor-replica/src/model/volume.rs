@@ -5,30 +5,40 @@ use std::net::{IpAddr, SocketAddr};
 use quintet::{
     meta::Meta,
     outcome::{Error, Result},
-    parse::{parse_bool, parse_quantity},
+    parse::parse_bool,
 };
 
-use crate::{
-    api::{INSTANCE_LABEL, IS_RESTORE, LEGACY_POOL_LABEL, RESTORE_COMPLETED, SOURCE_VOLUME, Spec},
-    engine::{Name, REPLICA_ID, TARGET},
+use super::{
+    inventory::{REPLICA_ID, TARGET},
+    name::Name,
+    size::parse_size,
+};
+use crate::api::{
+    Reason, Spec,
+    names::{
+        CLONED_LABEL, INSTANCE_LABEL, IS_RESTORE, LEGACY_POOL_LABEL, RESTORE_COMPLETED,
+        SOURCE_SNAPSHOT, SOURCE_VOLUME, VOLUME_LABEL,
+    },
 };
 
-const CLONED: &str = "openebs.io/cloned";
 const DEFAULT_BLOCK_SIZE: u32 = 4096;
 
+/// A volume that is to be created.
 #[derive(Debug, PartialEq)]
 pub struct NewVolume {
     pub content: Content,
+    /// The volume's zfs properties.
     pub properties: Vec<(&'static str, String)>,
 }
 
+/// What a new volume holds.
 #[derive(Debug, PartialEq)]
 pub enum Content {
     Empty {
         size: u64,
         block_size: u32,
     },
-    /// It has its snapshot's size and block size.
+    /// A snapshot's data, with the snapshot's size and block size.
     Clone {
         source: Name,
         snapshot: Name,
@@ -36,42 +46,29 @@ pub enum Content {
 }
 
 fn invalid(field: &str, why: &str) -> Error {
-    Error::stall("FailValidate", format!("{field} {why}"))
+    Error::stall(Reason::FailValidate, format!("{field} {why}"))
 }
 
 impl NewVolume {
-    pub fn new(meta: &Meta, spec: &Spec, has_vote: bool) -> Result<Self> {
+    /// Validates a replica. `has_quorum` says whether the empty volume counts towards the quorum.
+    pub fn new(meta: &Meta, spec: &Spec, has_quorum: bool) -> Result<Self> {
         if [LEGACY_POOL_LABEL, INSTANCE_LABEL]
             .iter()
-            .all(|label| meta.label(label).is_some_and(|it| !it.is_empty()))
+            .all(|label| meta.label(label).is_some_and(|uid| !uid.is_empty()))
         {
             return Err(invalid(
                 "the labels",
                 "name both a legacy pool and a pool instance",
             ));
         }
-        check_switches(meta)?;
-        let compression = if spec.compression.is_empty() {
-            "on"
-        } else {
-            &spec.compression
-        };
-        let is_gzip = compression
-            .strip_prefix("gzip-")
-            .is_some_and(|level| matches!(level.as_bytes(), [b'1'..=b'9']));
-        if !is_gzip && !["on", "off", "gzip", "lz4", "lzjb", "zle"].contains(&compression) {
-            return Err(invalid(
-                "spec.compression",
-                "must be on, off, gzip, gzip-N, lz4, lzjb or zle",
-            ));
-        }
+        check_booleans(meta)?;
         let mut properties = vec![
-            ("compression", compression.to_owned()),
-            ("quorum", if has_vote { "on" } else { "off" }.into()),
+            ("compression", compression(spec)?.to_owned()),
+            ("quorum", if has_quorum { "on" } else { "off" }.into()),
             (REPLICA_ID, spec.replicaid.clone()),
             ("io.openebs:volname", meta.name.clone()),
         ];
-        // A tab or a line break would come back in zfs's listing, and make the whole pool's unreadable.
+        // A tab or a line break would come back in `zfs list`, and make all of its output unreadable.
         if !spec.replicaid.is_empty() && Name::new(&spec.replicaid).is_err() {
             return Err(invalid(
                 "spec.replicaid",
@@ -86,19 +83,29 @@ impl NewVolume {
             properties.push(("io.openebs:zvol_workers", workers.to_string()));
         }
         let target = target(spec)?;
-        properties.extend((!is_being_restored(meta)).then(|| (TARGET, target.into())));
+        if !is_being_restored(meta) {
+            properties.push((TARGET, target.into()));
+        }
         Ok(Self {
             content: content(meta, spec)?,
             properties,
         })
     }
 
-    pub fn has_vote(&self) -> bool {
+    /// Whether the volume is created with `quorum=on`.
+    pub fn has_quorum(&self) -> bool {
         self.properties.contains(&("quorum", "on".into()))
     }
 }
 
-/// The address for the engine to dial. It reads what follows the first colon as a port, and speaks only IPv4.
+/// The name of a replica's volume.
+pub fn name_of(meta: &Meta) -> Result<Name> {
+    Name::new(meta.label(VOLUME_LABEL).unwrap_or_default())
+        .map_err(|why| invalid(&format!("the label {VOLUME_LABEL}:"), &why))
+}
+
+/// The address for the engine to dial. The engine speaks only IPv4, and reads whatever follows the
+/// first colon as a port.
 pub fn target(spec: &Spec) -> Result<&str> {
     let with_port = spec
         .target_ip
@@ -117,28 +124,30 @@ pub fn target(spec: &Spec) -> Result<&str> {
 /// Whether the volume dials another address than the spec's. The port is optional.
 pub fn has_drifted(spec: &Spec, on_disk: &str) -> bool {
     let [wanted, actual] =
-        [&spec.target_ip, on_disk].map(|it| it.strip_suffix(":6060").unwrap_or(it));
+        [&spec.target_ip, on_disk].map(|address| address.strip_suffix(":6060").unwrap_or(address));
     !actual.is_empty() && actual != wanted
 }
 
-/// Its data is still coming in, so no target may see it.
+/// Whether the volume's data is still arriving from a backup, so that no target may connect.
 pub fn is_being_restored(meta: &Meta) -> bool {
-    is_on(meta.annotation(IS_RESTORE)) && !is_on(meta.annotation(RESTORE_COMPLETED))
+    is_true(meta.annotation(IS_RESTORE)) && !is_true(meta.annotation(RESTORE_COMPLETED))
 }
 
+/// Whether the volume is made from another volume's snapshot.
 pub fn is_clone(meta: &Meta) -> bool {
-    is_on(meta.label(CLONED))
+    is_true(meta.label(CLONED_LABEL))
 }
 
-/// Whether a label or an annotation says yes.
-pub fn is_on(switch: Option<&str>) -> bool {
-    switch.is_some_and(|text| parse_bool(text) == Ok(true))
+/// Whether a label or an annotation is true.
+pub fn is_true(value: Option<&str>) -> bool {
+    value.is_some_and(|text| parse_bool(text) == Ok(true))
 }
 
-/// Taken for a no, either would give an empty volume in place of the data that was asked for.
-fn check_switches(meta: &Meta) -> Result<()> {
+/// Fails on a mistyped boolean. To read it as false would give an empty volume in place of a clone
+/// or a restore.
+fn check_booleans(meta: &Meta) -> Result<()> {
     for (name, text) in [
-        (CLONED, meta.label(CLONED)),
+        (CLONED_LABEL, meta.label(CLONED_LABEL)),
         (IS_RESTORE, meta.annotation(IS_RESTORE)),
     ] {
         if let Some(Err(why)) = text.filter(|text| !text.is_empty()).map(parse_bool) {
@@ -146,6 +155,24 @@ fn check_switches(meta: &Meta) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn compression(spec: &Spec) -> Result<&str> {
+    let is_gzip_level = |name: &str| {
+        matches!(
+            name.strip_prefix("gzip-").map(str::as_bytes),
+            Some([b'1'..=b'9'])
+        )
+    };
+    match spec.compression.as_str() {
+        "" => Ok("on"),
+        name @ ("on" | "off" | "gzip" | "lz4" | "lzjb" | "zle") => Ok(name),
+        name if is_gzip_level(name) => Ok(name),
+        _ => Err(invalid(
+            "spec.compression",
+            "must be on, off, gzip, gzip-N, lz4, lzjb or zle",
+        )),
+    }
 }
 
 fn content(meta: &Meta, spec: &Spec) -> Result<Content> {
@@ -156,7 +183,7 @@ fn content(meta: &Meta, spec: &Spec) -> Result<Content> {
         )
     })?;
     if is_clone(meta) {
-        let [source, snapshot] = [SOURCE_VOLUME, "openebs.io/snapshot"].map(|name| {
+        let [source, snapshot] = [SOURCE_VOLUME, SOURCE_SNAPSHOT].map(|name| {
             Name::new(meta.annotation(name).unwrap_or_default())
                 .map_err(|why| invalid(&format!("the annotation {name}:"), &why))
         });
@@ -186,56 +213,17 @@ fn content(meta: &Meta, spec: &Spec) -> Result<Content> {
     Ok(Content::Empty { size, block_size })
 }
 
-/// As zfs reads sizes: `5G` is as binary as `5Gi`. Read as decimal, it would give a replica that
-/// is smaller than its peers.
-pub fn parse_size(text: &str) -> Option<u64> {
-    let text = text.trim();
-    let number = text.trim_end_matches(char::is_alphabetic);
-    // The unit must be one, whatever it would mean elsewhere.
-    let amount = parse_quantity(text).ok()?;
-    let bytes = match text[number.len()..].chars().next() {
-        None | Some('B' | 'b') => amount,
-        // Kubernetes stores some sizes in thousandths of a byte. As mebibytes, these would be a pebibyte or more.
-        Some('m') if text.ends_with('m') && amount >= f64::from(1 << 20) => amount,
-        Some(prefix) => parse_quantity(&format!("{number}{prefix}i")).ok()?,
-    };
-    // Only a number that fits is read back.
-    bytes.ceil().to_string().parse().ok()
-}
-
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
-
-    #[test]
-    fn every_suffix_is_binary() {
-        for (text, bytes) in [
-            ("5G", 5 << 30),
-            ("5Gi", 5 << 30),
-            ("1.5G", 3 << 29),
-            ("1500m", 1500 << 20),
-            ("5368709120000m", 5 << 30),
-            ("0.1Ki", 103),
-            ("4096", 4096),
-            ("5GiB", 5 << 30),
-            ("5 gb", 5 << 30),
-            ("1e9", 1_000_000_000),
-        ] {
-            assert_eq!(parse_size(text), Some(bytes), "{text}");
-        }
-        for text in ["", "G", "5n", "-1G", "5i", "99999E", "5 Gigs"] {
-            assert_eq!(parse_size(text), None, "{text}");
-        }
-    }
 
     #[test]
     fn a_spec_and_its_switches_are_read_as_people_type_them() {
         let spec = serde_json::json!({"targetIP": "127.0.0.1\n", "capacity": "1GiB", "blockSize": "8K", "compression": "LZ4"});
         let volume = |cloned| {
             let meta =
-                serde_json::from_value(serde_json::json!({"labels": {CLONED: cloned}})).unwrap();
+                serde_json::from_value(serde_json::json!({"labels": {CLONED_LABEL: cloned}}))
+                    .unwrap();
             NewVolume::new(&meta, &spec.clone().into(), true).map(|volume| volume.content)
         };
         assert_eq!(
@@ -255,7 +243,7 @@ mod tests {
     }
 
     #[test]
-    fn case_10_a_bad_spec_is_refused_with_its_field() {
+    fn a_bad_spec_is_refused_with_its_field() {
         let good = Spec {
             target_ip: "127.0.0.1".into(),
             capacity: "1Gi".into(),
@@ -333,14 +321,6 @@ mod tests {
                     .message
                     .starts_with(&format!("spec.{field}"))
             );
-        }
-    }
-
-    proptest! {
-        #[test]
-        fn whole_kibibytes_round_trip_and_junk_never_panics(count: u32, junk in "[0-9.]{0,50}[a-zA-Zé]{0,2}") {
-            prop_assert_eq!(parse_size(&format!("{count}Ki")), Some(u64::from(count) * 1024));
-            parse_size(&junk);
         }
     }
 }
