@@ -10,7 +10,7 @@ use quintet::{
 };
 use serde_json::{Value, json};
 
-use crate::api::names::NAME;
+use crate::plan::managed_fields::without_own_entries;
 
 /// Removes the controller's entries from the object's managed fields, and changes nothing else.
 pub async fn hand_back(cluster: &Cluster, kind: Kind, key: &Key) -> Result<()> {
@@ -19,12 +19,7 @@ pub async fn hand_back(cluster: &Cluster, kind: Kind, key: &Key) -> Result<()> {
     let Some(entries) = metadata["managedFields"].as_array() else {
         return Ok(());
     };
-    let others: Vec<&Value> = entries
-        .iter()
-        .filter(|entry| entry["manager"] != NAME)
-        .collect();
-    // The API server takes an empty list for no change.
-    if !others.is_empty() && others.len() < entries.len() {
+    if let Some(others) = without_own_entries(entries) {
         let version = key.at_version(metadata["resourceVersion"].as_str().unwrap_or_default());
         cluster
             .patch(

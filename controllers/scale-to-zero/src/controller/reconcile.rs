@@ -24,6 +24,7 @@ use crate::{
     },
 };
 
+/// Takes one step towards what `spec` asks for.
 async fn reconcile(context: &Context, state: &mut State<'_>, spec: &Spec) -> Outcome {
     // Let go of whatever the spec has stopped naming.
     let held = read::held_binding(context, state)?;
@@ -48,12 +49,8 @@ async fn reconcile(context: &Context, state: &mut State<'_>, spec: &Spec) -> Out
         Err(error) => Some(Obstacle::ToFallingAsleep(error)),
     };
     state.warnings = checks::warnings(spec, &objects);
-    let is_zeroed_by_others = state.memory.scale_conflict.is_zeroed_by_others();
-    let intent = checks::intent(
-        obstacle.as_ref(),
-        state.meta.is_paused(),
-        is_zeroed_by_others,
-    );
+    let is_paused = state.meta.is_paused();
+    let intent = checks::intent(obstacle.as_ref(), is_paused, &state.memory.scale_conflict);
     let triggers = context.triggers.current(state.meta);
     let inputs = read::inputs(context, state, &objects, intent, triggers.state).await?;
 
@@ -64,13 +61,9 @@ async fn reconcile(context: &Context, state: &mut State<'_>, spec: &Spec) -> Out
     // Status.
     let start_failure = status::explain_start(context, state, &inputs.pods, &mut done);
     context.schedule(&state.owner, &done);
-    match start_failure
-        .or(obstacle.map(Obstacle::into_error))
-        .or(triggers.problem)
-    {
-        Some(error) => Err(error),
-        None => Ok(done),
-    }
+    let obstacle = obstacle.map(Obstacle::into_error);
+    let problem = start_failure.or(obstacle).or(triggers.problem);
+    problem.map_or(Ok(done), Err)
 }
 
 impl Controller for Context {

@@ -6,7 +6,7 @@ use quintet::{
     outcome::{Error, Result},
 };
 
-use super::inputs::Intent;
+use super::{inputs::Intent, scale_conflict::ScaleConflict};
 use crate::{
     api::{Reason, Spec, tuning},
     model::{objects::Objects, probe_rules::ProbeRules, service::Service, warning::Warning},
@@ -96,10 +96,10 @@ impl Obstacle {
 }
 
 /// How far the controller may go. A workload that someone else has scaled to zero is left there.
-pub fn intent(obstacle: Option<&Obstacle>, is_paused: bool, is_zeroed_by_others: bool) -> Intent {
+pub fn intent(obstacle: Option<&Obstacle>, is_paused: bool, scaling: &ScaleConflict) -> Intent {
     match obstacle {
         None if !is_paused => Intent::Manage,
-        Some(Obstacle::ToStayingAsleep(_)) if !is_paused && !is_zeroed_by_others => {
+        Some(Obstacle::ToStayingAsleep(_)) if !is_paused && !scaling.is_zeroed_by_others() => {
             Intent::StayAwake
         }
         _ => Intent::WakeOnly,
@@ -169,13 +169,17 @@ mod tests {
 
     #[test]
     fn a_sleep_starts_only_with_no_obstacle_and_no_pause() {
+        let calm = ScaleConflict::default();
+        let mut zeroed = ScaleConflict::default();
+        zeroed.observe(1, "helm", false);
+        zeroed.observe(0, "kubectl", false);
         let falling = Obstacle::ToFallingAsleep(Error::invalid_spec(""));
         let staying = Obstacle::ToStayingAsleep(Error::invalid_spec(""));
-        assert_eq!(intent(None, false, false), Intent::Manage);
-        assert_eq!(intent(None, true, false), Intent::WakeOnly);
-        assert_eq!(intent(Some(&falling), false, false), Intent::WakeOnly);
-        assert_eq!(intent(Some(&staying), false, false), Intent::StayAwake);
-        assert_eq!(intent(Some(&staying), true, false), Intent::WakeOnly);
-        assert_eq!(intent(Some(&staying), false, true), Intent::WakeOnly);
+        assert_eq!(intent(None, false, &calm), Intent::Manage);
+        assert_eq!(intent(None, true, &calm), Intent::WakeOnly);
+        assert_eq!(intent(Some(&falling), false, &calm), Intent::WakeOnly);
+        assert_eq!(intent(Some(&staying), false, &calm), Intent::StayAwake);
+        assert_eq!(intent(Some(&staying), true, &calm), Intent::WakeOnly);
+        assert_eq!(intent(Some(&staying), false, &zeroed), Intent::WakeOnly);
     }
 }

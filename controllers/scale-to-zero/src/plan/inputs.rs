@@ -176,3 +176,30 @@ pub enum Transition {
     /// The workload sleeps with no working resolver, and is woken if that lasts.
     WakeWithoutResolver,
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::objects::tests::{objects, service};
+
+    #[test]
+    fn pods_are_withheld_only_by_a_selector_and_a_release_takes_the_resolver_out_of_the_path() {
+        let mut in_path = Objects {
+            service: Some(service(json!({}))),
+            ..objects()
+        };
+        in_path.routes[0].in_path = true;
+        let settings =
+            |intent, objects| Settings::new(intent, None, objects, Some(3), Duration::ZERO);
+        let managed = settings(Intent::Manage, &in_path);
+        assert_eq!(
+            (managed.in_path, managed.withholding),
+            (true, Withholding::Never)
+        );
+        assert_eq!((managed.min_replicas, managed.wake_replicas), (1, 3));
+        assert!(!settings(Intent::Release, &in_path).in_path);
+        assert_eq!(withholding(&objects()), Withholding::Always);
+    }
+}

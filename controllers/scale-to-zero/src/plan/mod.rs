@@ -8,6 +8,7 @@ pub mod frontends;
 pub mod inputs;
 pub mod keda;
 pub mod lifecycle;
+pub mod managed_fields;
 pub mod membership;
 pub mod memory;
 pub mod period;

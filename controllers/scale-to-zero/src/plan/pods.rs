@@ -181,10 +181,11 @@ impl PodTimers {
 
 #[cfg(test)]
 mod tests {
+    use quintet::meta::Key;
     use serde_json::json;
 
     use super::*;
-    use crate::model::objects::tests::workload;
+    use crate::model::{objects::tests::workload, route::tests::route};
 
     const SETTLE: Duration = Duration::from_secs(5);
 
@@ -276,5 +277,24 @@ mod tests {
             }));
             assert_eq!(report.state, expected);
         }
+    }
+
+    #[test]
+    fn a_pod_that_lacks_the_services_ports_is_not_a_ready_pod() {
+        let running = workload(1, &json!({"readyReplicas": 1}));
+        let is_ready = |port_name: &str| {
+            let slice = json!({"metadata": {}, "addressType": "IPv4", "ports": [{"name": port_name, "port": 80}], "endpoints": [{"addresses": ["192.0.2.1"]}]});
+            let slices = vec![(
+                Key::default().into(),
+                serde_json::from_value(slice).unwrap(),
+            )];
+            has_ready_pods(EndpointCounts::of(&slices, &[route()]), Some(&running))
+        };
+        assert!(is_ready("http"));
+        assert!(!is_ready("metrics"));
+        assert!(has_ready_pods(
+            EndpointCounts::of(&Vec::new(), &[route()]),
+            Some(&running)
+        ));
     }
 }

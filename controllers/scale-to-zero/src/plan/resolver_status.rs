@@ -392,4 +392,26 @@ mod tests {
         )]);
         assert_eq!([demand.busy, demand.waiting], [true, false]);
     }
+
+    #[test]
+    fn a_request_that_a_departed_resolver_was_holding_still_asks_for_a_wake_up() {
+        let now = Timestamp::UNIX_EPOCH;
+        for (served, last_unserved) in [(false, Some(now)), (true, None)] {
+            let mut departed = LastRequests::default();
+            departed.record(
+                &Usage {
+                    busy: true,
+                    served,
+                    ..Usage::default()
+                },
+                now,
+            );
+            let mut demand = Demand::default();
+            departed.add_to(&mut demand);
+            assert_eq!(
+                (demand.last_request, demand.last_unserved),
+                (Some(now), last_unserved)
+            );
+        }
+    }
 }

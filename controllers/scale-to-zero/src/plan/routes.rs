@@ -146,8 +146,17 @@ pub fn reclaim(route: &Route, now: Timestamp) -> Reclaim {
 mod tests {
     use std::collections::BTreeSet;
 
+    use serde_json::json;
+
     use super::*;
-    use crate::model::route::{Port, tests::route};
+    use crate::{
+        api::tests::spec,
+        model::{
+            network_policy::Destination,
+            objects::tests::objects,
+            route::{Port, tests::route},
+        },
+    };
 
     fn named(name: &str, number: u16, resolver_port: u16) -> Route {
         Route {
@@ -227,5 +236,25 @@ mod tests {
             Reclaim::Wait(second)
         );
         assert_eq!(reclaim(&retired, since + QUARANTINE), Reclaim::Delete);
+    }
+
+    #[test]
+    fn the_routes_of_a_deleted_workload_keep_its_pod_template() {
+        let mut objects = Objects {
+            workload: None,
+            ..objects()
+        };
+        let template = Some(Destination::new(route().selector, None));
+        objects.routes[0].template.clone_from(&template);
+        let input = RouteInput {
+            meta: &Meta::default(),
+            spec: &spec(json!({})),
+            objects: &objects,
+            service: objects.service.as_ref().unwrap(),
+            selector: &route().selector,
+            private_ip: None,
+            route_by_header: false,
+        };
+        assert_eq!(wanted_routes(&input)[0].template, template);
     }
 }
