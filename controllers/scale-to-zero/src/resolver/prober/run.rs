@@ -87,11 +87,14 @@ mod tests {
     use http_body_util::{BodyExt, Full};
     use jiff::Timestamp;
     use rustls::{ServerConfig, pki_types::PrivatePkcs8KeyDer};
-    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::{
+        io::{AsyncReadExt, AsyncWriteExt},
+        net::TcpListener,
+    };
     use tokio_rustls::TlsAcceptor;
 
     use super::*;
-    use crate::resolver::tests::{http_pod, raw_pod, text};
+    use crate::resolver::tests::{http_pod, raw_pod, soon, text};
 
     async fn probe(pod: SocketAddr, action: Action) -> bool {
         let probe = Probe {
@@ -208,5 +211,27 @@ mod tests {
             )
             .await
         );
+    }
+
+    #[tokio::test]
+    async fn a_probe_that_times_out_closes_its_connection() {
+        for action in [
+            get(false, "/", &[]),
+            get(true, "/", &[]),
+            Action::Grpc {
+                service: String::new(),
+            },
+        ] {
+            let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+            let probing = probe(listener.local_addr().unwrap(), action);
+            let heard = async {
+                let (mut socket, _) = listener.accept().await.unwrap();
+                socket.read_u8().await.unwrap();
+                socket
+            };
+            // A timeout drops the probe, as this does once the pod has heard from it.
+            let mut socket = tokio::select! { socket = heard => socket, _ = probing => panic!("the pod has not answered") };
+            let _ = soon(socket.read_to_end(&mut Vec::new())).await;
+        }
     }
 }

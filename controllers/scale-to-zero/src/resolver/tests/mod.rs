@@ -232,7 +232,7 @@ async fn send(address: SocketAddr, bytes: &str) -> TcpStream {
 }
 
 /// Fails a test that would otherwise hang.
-async fn soon<T>(future: impl Future<Output = T>) -> T {
+pub async fn soon<T>(future: impl Future<Output = T>) -> T {
     tokio::time::timeout(TEST_TIMEOUT, future)
         .await
         .expect("it did not happen")
