@@ -152,19 +152,6 @@ fn awkward_responses() -> Vec<(&'static str, Script)> {
             format!("HTTP/1.1 200 Fine\r\n{headers}content-LENGTH: 0\r\n\r\n"),
         )
     };
-    let tunnel = |request: &str, response: &str| {
-        vec![
-            client(request),
-            pod(response),
-            client("\0one"),
-            pod("two"),
-            (Pod, Close),
-            client("three"),
-        ]
-    };
-    let switching =
-        "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n\0\0";
-
     vec![
         (
             "many response headers",
@@ -237,6 +224,24 @@ fn awkward_responses() -> Vec<(&'static str, Script)> {
                 pod(OK),
             ],
         ),
+    ]
+}
+
+fn awkward_upgrades() -> Vec<(&'static str, Script)> {
+    let tunnel = |request: &str, response: &str| {
+        vec![
+            client(request),
+            pod(response),
+            client("\0one"),
+            pod("two"),
+            (Pod, Close),
+            client("three"),
+        ]
+    };
+    let switching =
+        "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n\0\0";
+
+    vec![
         (
             "an upgrade to h2c",
             tunnel(
@@ -380,6 +385,7 @@ async fn awkward_exchanges_look_the_same_to_both_sides_as_without_the_resolver()
     let table = awkward_requests()
         .into_iter()
         .chain(awkward_responses())
+        .chain(awkward_upgrades())
         .chain(awkward_endings());
     let differences = join_all(table.map(compare)).await.concat();
     assert!(differences.is_empty(), "{differences:?}");
