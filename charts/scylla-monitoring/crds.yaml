@@ -40,7 +40,7 @@ spec:
                 nullable: true
                 properties:
                   grafana:
-                    description: What shows the dashboards.
+                    description: The Grafana that shows the dashboards.
                     nullable: true
                     properties:
                       authentication:
@@ -70,7 +70,7 @@ spec:
                               nullable: true
                               type: string
                             prometheusOptions:
-                              description: '`{}` is enough.'
+                              description: TLS and authentication. `{}` means neither.
                               properties:
                                 auth:
                                   description: How Grafana logs in to Prometheus.
@@ -115,7 +115,7 @@ spec:
                                   nullable: true
                                   properties:
                                     caCertConfigMapRef:
-                                      description: Without it, the system's roots are trusted.
+                                      description: The CA of Prometheus' certificate. Without one, the system's roots are trusted.
                                       nullable: true
                                       properties:
                                         key:
@@ -189,7 +189,7 @@ spec:
                                     nullable: true
                                     type: object
                                   disabled:
-                                    description: Makes no Ingress, and removes one that we made.
+                                    description: Makes no Ingress, and removes one that the controller made.
                                     nullable: true
                                     type: boolean
                                   dnsDomains:
@@ -777,7 +777,7 @@ spec:
                         type: string
                     type: object
                   prometheus:
-                    description: What scrapes the nodes and evaluates the rules.
+                    description: The Prometheus that scrapes the nodes and evaluates the rules.
                     nullable: true
                     properties:
                       alertmanager:
@@ -789,7 +789,7 @@ spec:
                             minLength: 1
                             type: string
                           namespace:
-                            description: The default is this one. In another, Prometheus' ServiceAccount needs to read endpoints, pods and Services.
+                            description: The default is this namespace. In another, Prometheus' ServiceAccount needs to read endpoints, pods and Services.
                             nullable: true
                             type: string
                           port:
@@ -914,7 +914,7 @@ spec:
                                     nullable: true
                                     type: object
                                   disabled:
-                                    description: Makes no Ingress, and removes one that we made.
+                                    description: Makes no Ingress, and removes one that the controller made.
                                     nullable: true
                                     type: boolean
                                   dnsDomains:
@@ -1547,7 +1547,7 @@ spec:
                         - message: must be from 1s to 2m, such as 30s or 1m30s
                           rule: self.matches('^(([1-9][0-9]?|1[01][0-9]|120) ?s(ec(ond)?s?)?|[12] ?m(in(ute)?s?)?|1m ?[0-5]?[0-9]s|2m0s)$')
                       storage:
-                        description: Without it, samples are lost when the pod is.
+                        description: A volume for the samples. Without one, they are lost with the pod.
                         nullable: true
                         properties:
                           annotations:
@@ -1752,12 +1752,12 @@ spec:
             - endpointsSelector
             type: object
           status:
-            description: How far the stack has come.
+            description: The state of the stack.
             nullable: true
             properties:
               conditions:
                 default: []
-                description: Available, Progressing and Degraded, in all and for each side, as well as Ready and ServicesMatched.
+                description: Available, Progressing and Degraded, in all and for each component, as well as Ready and ServicesMatched.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:

@@ -14,6 +14,7 @@ mod repairs;
 
 use std::sync::Arc;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -291,6 +292,33 @@ impl Children {
     pub async fn take_over_fields(&self, key: &Key, predecessor: &str) -> Result<Option<Meta>> {
         let field_manager = self.cluster().field_manager;
         self.edit_managed_fields(key, |fields| fields.transferred(predecessor, field_manager))
+            .await
+    }
+
+    /// Makes `owner` the controller of `object`, and changes nothing else. Unlike [`Self::adopt`], this
+    /// takes effect for the garbage collector at once.
+    pub async fn add_owner_reference(&self, owner: &Owner, object: &Meta) -> Result<Meta> {
+        self.set_owner_reference(owner, object, Some(owner.as_controller()))
+            .await
+    }
+
+    /// Undoes [`Self::add_owner_reference`].
+    pub async fn remove_owner_reference(&self, owner: &Owner, object: &Meta) -> Result<Meta> {
+        self.set_owner_reference(owner, object, None).await
+    }
+
+    async fn set_owner_reference(
+        &self,
+        owner: &Owner,
+        object: &Meta,
+        reference: Option<OwnerReference>,
+    ) -> Result<Meta> {
+        let mut references = object.owner_references.to_vec();
+        references.retain(|other| other.uid != owner.uid);
+        references.extend(reference);
+        let patch = json!({"metadata": {"ownerReferences": references}});
+        self.cluster()
+            .patch(self.kind(), &object.version(), patch)
             .await
     }
 
