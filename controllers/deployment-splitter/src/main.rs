@@ -1,8 +1,8 @@
 //! Runs one Deployment across several clusters.
 //!
 //! The controller runs on the *hub*. A *workload* there is either a *split* (a DeploymentSplit with
-//! its template) or a *root* (a labelled Deployment, as in kcp). Each *member* cluster, known by its
-//! SyncTarget, gets a *copy* of the Deployment with a *share* of the replicas.
+//! its template) or a *root* (a labelled Deployment, as in kcp). Each *member* cluster, known by
+//! its SyncTarget, gets a *copy* of the Deployment with a *share* of the replicas.
 //!
 //! A reconcile reads caches, makes a schedule, and submits a desired copy to each member's writer,
 //! which writes on tasks of its own. So no reconcile waits for a member.

@@ -64,7 +64,8 @@ pub enum Reason {
     TakingOver,
     /// The member gives no answer, and has lost its share.
     CleanupPending,
-    /// The member has lost its share and probably runs the copy, which the controller cannot remove.
+    /// The member has lost its share and probably runs the copy, which the controller cannot
+    /// remove.
     Stranded,
     /// The workload has no record of the member, which could not be asked whether it has a copy.
     Unverified,

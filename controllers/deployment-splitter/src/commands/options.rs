@@ -7,8 +7,8 @@ use crate::{api::Timing, member};
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options {
-    /// Also split Deployments that are labelled quintet.dev/split=true. The hub must run no Deployment
-    /// controller
+    /// Also split Deployments that are labelled quintet.dev/split=true. The hub must run no
+    /// Deployment controller
     #[arg(long, env = "QUINTET_SPLIT_ROOTS", value_parser = parse_bool)]
     pub split_roots: bool,
     #[command(flatten)]

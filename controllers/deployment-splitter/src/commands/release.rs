@@ -9,6 +9,7 @@ use crate::{
     watches::Queues,
 };
 
+/// Runs until every workload is released. The copies keep running.
 pub async fn release(options: Options, flags: &ReleaseFlags) -> anyhow::Result<()> {
     let mut app = App::releasing(NAME, &options.common, flags).await?;
     let Queues { splits, roots } = Queues::start(&mut app, options.split_roots);

@@ -11,6 +11,7 @@ use crate::{
     watches::{Queues, watch_leaves, watch_templates},
 };
 
+/// Starts the watches, registers the reconcilers, and runs until shutdown.
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let mut app = App::new(NAME, &options.common).await?;
     let workloads = Queues::start(&mut app, options.split_roots);

@@ -59,8 +59,8 @@ pub fn copies(
     schedule.assignments.iter().map(submit).collect()
 }
 
-/// Fills in a split's `spec.replicas`. The schema has no default, which would hide that the user gave no
-/// total. But `/scale` needs a value.
+/// Fills in a split's `spec.replicas`. The schema has no default, which would hide that the user
+/// gave no total. But `/scale` needs a value.
 pub async fn default_replicas(context: &Context, split: &Meta, replicas: u32) -> Result<()> {
     let patch = json!({
         "metadata": {"annotations": {DEFAULTED_REPLICAS_ANNOTATION: replicas.to_string()}},

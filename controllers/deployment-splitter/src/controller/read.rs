@@ -1,4 +1,5 @@
-//! Reads what a plan needs: a workload's dependencies from the hub, and each member from its caches.
+//! Reads what a plan needs: a workload's dependencies from the hub, and each member from its
+//! caches.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -21,11 +22,11 @@ use crate::{
     plan::{admission, desired::CopySource, membership},
 };
 
-/// How often a workload is reconciled while a member is connecting. The member's answer enqueues the
-/// workload, but the end of the wait for that answer does not.
+/// How often a workload is reconciled while a member is connecting. The member's answer enqueues
+/// the workload, but the end of the wait for that answer does not.
 const CONNECTING_RECHECK: Duration = Duration::from_secs(1);
-/// How often a workload is reconciled while it has a copy in a member that it may no longer use. Such
-/// a member is watched only while a workload keeps reading it.
+/// How often a workload is reconciled while it has a copy in a member that it may no longer use.
+/// Such a member is watched only while a workload keeps reading it.
 const FORMER_RECHECK: Duration = Duration::from_secs(10);
 
 /// The members, as one workload finds them.
@@ -77,8 +78,8 @@ async fn pod_security_labels(context: &Context, namespace: &str) -> Result<Label
     Ok(labels)
 }
 
-/// Observes the members for a workload that is to be placed. The workload exists, so any tombstone of
-/// an earlier workload of its name is dropped.
+/// Observes the members for a workload that is to be placed. The workload exists, so any tombstone
+/// of an earlier workload of its name is dropped.
 pub async fn members(
     context: &Context,
     workload: &Workload<'_>,
@@ -126,7 +127,8 @@ struct Observer<'a> {
 }
 
 impl Observer<'_> {
-    /// Observes each SyncTarget, and each former member in which the workload may still have a copy.
+    /// Observes each SyncTarget, and each former member in which the workload may still have a
+    /// copy.
     async fn observe_all(&self) -> Result<Members> {
         let mut targets = BTreeMap::new();
         for (key, target) in self.context.members.targets.cache.list(None)? {
@@ -154,8 +156,8 @@ impl Observer<'_> {
         Ok(members)
     }
 
-    /// Observes one member. Returns `None` for a member that the workload may not use, and where a syncer
-    /// and not the controller has placed it.
+    /// Observes one member. Returns `None` for a member that the workload may no longer use, if a
+    /// syncer and not the controller took the workload there.
     fn observe(
         &self,
         name: &str,
@@ -271,7 +273,8 @@ impl Observer<'_> {
             let message = format!("looking for a Deployment to adopt in {}", member.name);
             return Err(Error::requeue(Reason::Connecting, message));
         }
-        // The request is read first: if it lands between the two reads, it must count as still in flight.
+        // The request is read first: if it lands between the two reads, it must count as still in
+        // flight.
         member.request = session.last_request(key);
         member.copy = session.progress(self.owner, &copy_name, template_uid)?;
         member.foreign_copy = session.foreign_copy(key)?;

@@ -41,9 +41,8 @@ impl Controller for SplitController {
 
     async fn reconcile(&self, meta: &Meta, spec: &Spec, status: &mut Status) -> Result<Report> {
         let result = self.place(meta, spec, status).await;
-        if result
-            .as_ref()
-            .is_err_and(|error| error.next != Next::Requeue)
+        if let Err(error) = &result
+            && error.next != Next::Requeue
         {
             // Nothing is moved, but the counters must not go on describing the past.
             status::recount(&self.context, &meta.owner(DEPLOYMENT_SPLIT), status);
@@ -105,30 +104,24 @@ impl SplitController {
             uncopied: uncopied(&source.template, &source.dependencies),
             record: Record::new(meta, &status.placements, status.basis.as_deref())?,
         };
-        let members = read::members(context, &workload, Form::Split).await?;
+        let form = Form::Split;
+        let members = read::members(context, &workload, form).await?;
 
         // Plan.
-        let schedule = schedule(
-            &workload,
-            members.observed,
-            context.timing,
-            Timestamp::now(),
-        )?;
+        let now = Timestamp::now();
+        let schedule = schedule(&workload, members.observed, context.timing, now)?;
 
         // Apply.
         if spec.replicas.map(count) != Some(schedule.total) && !owner.paused {
             apply::default_replicas(context, meta, schedule.total).await?;
             return Ok(Done::requeue().into());
         }
-        let desired =
-            |assignment: &_| DesiredCopy::new(&workload, Form::Split, &source, assignment);
+        let desired = |assignment: &_| DesiredCopy::new(&workload, form, &source, assignment);
         let applied = apply::copies(context, &owner, &schedule, &members.connected, desired);
 
         // Status.
-        let found = workload_status(Some(&workload), &schedule, &applied, Timestamp::now());
-        status.basis = schedule.basis;
-        status.selector = source.template.selector();
-        status.template_generation = Some(source.template.meta.generation);
+        let found = workload_status(Some(&workload), &schedule, &applied, now);
+        status::record_inputs(&source.template, schedule.basis, status);
         Ok(status::record(context, &owner, found, status))
     }
 

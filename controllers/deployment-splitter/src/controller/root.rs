@@ -46,8 +46,8 @@ pub struct RootReconciler {
 }
 
 impl Reconciler for RootReconciler {
-    /// Reads the root from the server. A root that has left the cache may only have lost its label, and
-    /// then still has the finalizer.
+    /// Reads the root from the server. A root that has left the cache may only have lost its label,
+    /// and then still has the finalizer.
     async fn reconcile(&self, key: &Key) -> Outcome {
         let context = &*self.context;
         let Some(object) = context.hub.get::<Value>(kinds::DEPLOYMENT, key).await? else {
@@ -129,19 +129,15 @@ impl RootReconciler {
         let members = read::members(context, &workload, form).await?;
 
         // Plan.
-        let schedule = schedule(
-            &workload,
-            members.observed,
-            context.timing,
-            Timestamp::now(),
-        )?;
+        let now = Timestamp::now();
+        let schedule = schedule(&workload, members.observed, context.timing, now)?;
 
         // Apply.
         let desired = |assignment: &_| DesiredCopy::new(&workload, form, &source, assignment);
         let applied = apply::copies(context, &owner, &schedule, &members.connected, desired);
 
         // Status, of which the leaves hold the placements.
-        let mut found = workload_status(Some(&workload), &schedule, &applied, Timestamp::now());
+        let mut found = workload_status(Some(&workload), &schedule, &applied, now);
         status::record_events(context, &on_hub, &found);
         let is_connected = |member: &str| members.connected.contains_key(member);
         let desired = desired_leaves(
@@ -153,14 +149,12 @@ impl RootReconciler {
         );
         self.write_leaves(&on_hub, &desired, &mut found.outcome)
             .await?;
-        if let Err(error) = root.meta.check_pause() {
-            found.outcome = Err(error);
-        }
+        found.outcome = root.meta.check_pause().and(found.outcome);
         Ok(found)
     }
 
-    /// Writes the `desired` leaves and prunes the others. A leaf that fails becomes the `outcome`, and
-    /// does not keep the other leaves from being written.
+    /// Writes the `desired` leaves and prunes the others. A leaf that fails becomes the `outcome`,
+    /// and does not keep the other leaves from being written.
     async fn write_leaves(
         &self,
         root: &Owner,

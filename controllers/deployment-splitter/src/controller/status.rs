@@ -7,7 +7,7 @@ use quintet::{controller::Report, meta::Owner};
 use super::context::Context;
 use crate::{
     api::split::{Placement, Status},
-    model::progress::Counters,
+    model::{progress::Counters, template::Template},
     plan::status::WorkloadStatus,
 };
 
@@ -26,6 +26,13 @@ pub fn record(
         outcome: found.outcome,
         conditions: Vec::new(),
     }
+}
+
+/// Records in `status` which `template` and which `basis` a schedule was made from.
+pub fn record_inputs(template: &Template, basis: Option<String>, status: &mut Status) {
+    status.basis = basis;
+    status.selector = template.selector();
+    status.template_generation = Some(template.meta.generation);
 }
 
 /// Records the warnings of `found` as Events on a split or a root.

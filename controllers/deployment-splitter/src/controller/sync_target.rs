@@ -72,8 +72,8 @@ impl Controller for SyncTargetController {
     }
 }
 
-/// Renews the heartbeat unless it is recent. Its write causes another reconcile, which must not write
-/// again.
+/// Renews the heartbeat unless it is recent. Its write causes another reconcile, which must not
+/// write again.
 fn renew_heartbeat(status: &mut Status, now: Timestamp) {
     let is_recent =
         |Time(last): &Time| now.duration_since(*last).unsigned_abs() < HEARTBEAT_PERIOD / 2;

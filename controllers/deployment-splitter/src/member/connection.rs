@@ -21,7 +21,8 @@ use crate::model::{
     template::Template,
 };
 
-/// How long a member or a namespace that is no longer granted is watched after a workload last used it.
+/// How long a member or a namespace that is no longer granted is watched after a workload last used
+/// it.
 pub const IDLE_TIMEOUT: Duration = Duration::from_mins(1);
 
 /// The caches and the writer of a member that answers.
@@ -32,7 +33,8 @@ pub struct Connection {
     client: Arc<MemberClient>,
     /// Optional: without the permission to list nodes, only the capacity is missing.
     nodes: Cache<Node>,
-    /// Optional too. Without it, a namespace that has gone looks like a namespace that is forbidden.
+    /// Optional too. Without it, a namespace that has gone looks like a namespace that is
+    /// forbidden.
     namespaces: Cache<MetaOnly>,
     /// By namespace, where `None` is all namespaces.
     sessions: Mutex<BTreeMap<Option<String>, OpenSession>>,
@@ -151,8 +153,8 @@ impl Connection {
         Some(NodeTotals::of(&self.nodes.list(None).ok()?))
     }
 
-    /// How many pods of `template` fit beside what the other workloads have requested, whether or not
-    /// that runs yet.
+    /// How many pods of `template` fit beside what the other workloads have requested, whether or
+    /// not that runs yet.
     pub fn room(&self, workload: &Key, template: &Template) -> Option<u32> {
         let mut taken = Demand::default();
         for session in self.sessions() {

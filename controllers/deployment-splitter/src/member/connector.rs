@@ -44,7 +44,8 @@ struct Endpoint {
 }
 
 impl Connector {
-    /// Starts a monitor, unless one runs with the kubeconfig as it is now. Fails only if the hub does.
+    /// Starts a monitor, unless one runs with the kubeconfig as it is now. Fails only if the hub
+    /// does.
     pub async fn connect(&self, name: &str) -> Result<()> {
         let key = Key::new(&self.namespace, format!("{name}{KUBECONFIG_SUFFIX}"));
         let secret: Option<Secret> = self.registry.targets.secrets.fetch(&key).await?;
@@ -81,8 +82,8 @@ impl Connector {
         Ok(())
     }
 
-    /// Connects to a member whose SyncTarget has been deleted. A connection that is still up is kept,
-    /// since the Secret is often deleted along with the SyncTarget.
+    /// Connects to a member whose SyncTarget has been deleted. A connection that is still up is
+    /// kept, since the Secret is often deleted along with the SyncTarget.
     pub async fn connect_to_former(&self, name: &str) -> Result<()> {
         match self.registry.health(name) {
             Health::Up(_) => Ok(()),

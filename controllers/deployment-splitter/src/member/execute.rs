@@ -76,8 +76,8 @@ async fn execute_step(session: &Session, workload: &Owner, step: &Step) -> Resul
             let owner = kind.owner(workload);
             if *adopt && version.is_none() {
                 let is_adopted = children.adopt(&owner, &key(name), |_| true).await?;
-                // The plan did not know the replicas of a Deployment that has only just appeared. The next
-                // plan will.
+                // The plan did not know the replicas of a Deployment that has only just appeared.
+                // The next plan will.
                 if is_adopted && *kind == ObjectKind::Copy {
                     return Ok(());
                 }
@@ -139,8 +139,8 @@ async fn check_not_template(cluster: &Cluster, copy: &Key, template_uid: &str) -
     Ok(())
 }
 
-/// Applies `spec.replicas` and no other field. A typed Deployment would also send a selector and a pod
-/// template.
+/// Applies `spec.replicas` and no other field. A typed Deployment would also send a selector and a
+/// pod template.
 async fn scale(cluster: &Cluster, copy: &Meta, replicas: i32) -> Result<()> {
     let deployment = json!({
         "apiVersion": kinds::DEPLOYMENT.api_version,

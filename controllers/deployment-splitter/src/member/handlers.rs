@@ -38,8 +38,8 @@ pub fn handle_copies(
     });
 }
 
-/// Records which dependencies may be deleted, and enqueues the users of a dependency that changes. If
-/// it has no user, every workload of the namespace is enqueued, and one of them deletes it.
+/// Records which dependencies may be deleted, and enqueues the users of a dependency that changes.
+/// If it has no user, every workload of the namespace is enqueued, and one of them deletes it.
 pub fn handle_dependencies(
     kind: DependencyKind,
     dependencies: &Cache<Child>,

@@ -1,5 +1,5 @@
-//! The health of each member. It is kept in memory: after a restart the waits begin again, which moves
-//! nothing.
+//! The health of each member. It is kept in memory: after a restart the waits begin again, which
+//! moves nothing.
 
 use std::{
     collections::HashMap,

@@ -1,5 +1,5 @@
-//! Validates a member's kubeconfig. Whoever can write the Secret must not thereby run programs in the
-//! controller's pod, or send that pod's files, such as its token, to a server of their choice.
+//! Validates a member's kubeconfig. Whoever can write the Secret must not thereby run programs in
+//! the controller's pod, or send that pod's files, such as its token, to a server of their choice.
 
 use kube::{Config, config::Kubeconfig};
 use quintet::{

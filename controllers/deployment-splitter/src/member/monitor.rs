@@ -34,8 +34,8 @@ impl Monitor {
         }
     }
 
-    /// Connects, and returns when a probe fails. Each connection has new caches, since the old caches
-    /// would show replicas that may have died during the outage.
+    /// Connects, and returns when a probe fails. Each connection has new caches, since the old
+    /// caches would show replicas that may have died during the outage.
     async fn stay_connected(&self) -> Result<Infallible> {
         let cluster = &self.client.cluster;
         cluster.check_ready().await?;
@@ -46,8 +46,8 @@ impl Monitor {
             self.registry.health(&self.client.target),
             Health::Connecting
         ) {
-            // Plans wait for a member that is listing. A plan without the member would be undone a moment
-            // later.
+            // Plans wait for a member that is listing. A plan without the member would be undone a
+            // moment later.
             self.set_health(Health::Listing);
         }
         while self
@@ -88,8 +88,8 @@ impl Monitor {
             .count()
     }
 
-    /// The sessions of the granted namespaces. A list of namespaces that cannot be read opens and closes
-    /// no session.
+    /// The sessions of the granted namespaces. A list of namespaces that cannot be read opens and
+    /// closes no session.
     fn granted_sessions(&self, connection: &Connection) -> Vec<Arc<Session>> {
         match self.registry.granted(&self.client.target) {
             Ok(granted) => connection.sync_sessions(&granted),

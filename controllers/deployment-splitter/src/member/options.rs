@@ -7,7 +7,8 @@ use quintet::parse::{parse_bool, parse_duration};
 #[derive(Clone, clap::Args)]
 #[group(id = "members")]
 pub struct Options {
-    /// Marks this hub's copies in the members. A hub that is rebuilt with the same id takes them over
+    /// Marks this hub's copies in the members. A hub that is rebuilt with the same id takes them
+    /// over
     #[arg(long, env = "QUINTET_HUB_ID", default_value = "hub", value_parser = parse_label_value)]
     pub hub_id: String,
     /// How often each member is probed

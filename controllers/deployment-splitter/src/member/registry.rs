@@ -46,8 +46,9 @@ impl Registry {
         self.table.lock().connections()
     }
 
-    /// Forgets a member. If its SyncTarget is still there, this replica has lost the Lease, and the member
-    /// goes at once. Otherwise workloads may have copies to remove, and the member expires later.
+    /// Forgets a member. If its SyncTarget is still there, this replica has lost the Lease, and the
+    /// member goes at once. Otherwise workloads may have copies to remove, and the member expires
+    /// later.
     pub fn forget(&self, name: &str) {
         if self.has_target(name) {
             self.table.lock().remove(name);

@@ -131,7 +131,8 @@ impl Session {
                 .all(|(_, state)| *state == SyncState::Syncing)
     }
 
-    /// The state of every cache but that of Secrets, which a member need not let the controller use.
+    /// The state of every cache but that of Secrets, which a member need not let the controller
+    /// use.
     fn required_caches(&self) -> Vec<(Kind, SyncState)> {
         let mut caches = Vec::new();
         for (&kind, children) in &self.dependencies {
@@ -151,8 +152,9 @@ impl Session {
 
 // Reading, for the schedule.
 impl Session {
-    /// The identity of the cluster: the UID of the account `default` in `namespace`. Every namespace has
-    /// that account, and to read it takes no permission beyond those that copies need.
+    /// The identity of the cluster: the UID of the account `default` in `namespace`. Every
+    /// namespace has that account, and to read it takes no permission beyond those that copies
+    /// need.
     pub fn cluster_id(&self, namespace: &str) -> Result<Option<String>> {
         let account = self
             .default_accounts
@@ -211,8 +213,8 @@ impl Session {
         Ok(Some(progress))
     }
 
-    /// The obstacles of the pods of a copy's newest ReplicaSet. The pods are found by their owners and not
-    /// by the selector, which other workloads' pods may match too.
+    /// The obstacles of the pods of a copy's newest ReplicaSet. The pods are found by their owners
+    /// and not by the selector, which other workloads' pods may match too.
     fn obstacles(&self, copy_uid: &str) -> Result<Vec<Obstacle>> {
         let sets = self.replica_sets.find(copy_uid)?;
         let Some((_, newest)) = sets.iter().max_by_key(|(_, set)| set.revision) else {
@@ -225,7 +227,8 @@ impl Session {
             .collect())
     }
 
-    /// The replicas of each workload, with those that have been requested and may have landed unseen.
+    /// The replicas of each workload, with those that have been requested and may have landed
+    /// unseen.
     pub(super) fn replicas_by_workload(&self) -> Result<HashMap<Key, u32>> {
         let mut replicas = self.requests.lock().in_flight();
         for (_, copy) in self.copies.cache().list(None)? {
@@ -251,7 +254,8 @@ impl Session {
         }
     }
 
-    /// Whether the member has a copy of `owner`, or in its namespace a dependency that nothing uses.
+    /// Whether the member has a copy of `owner`, or in its namespace a dependency that nothing
+    /// uses.
     pub(super) fn has_leftovers(&self, owner: &Owner) -> bool {
         let has_copy = self.copies.of(owner).is_ok_and(|copies| !copies.is_empty());
         let unused = self.dependency_refs.lock().unused_in(&owner.key.namespace);

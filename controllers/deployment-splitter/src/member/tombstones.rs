@@ -1,7 +1,8 @@
 //! Deletes what a delayed write creates in a member after its workload has been deleted.
 //!
-//! Only the workloads that this process has finalized are followed. Any other copy without a workload
-//! may have been left on purpose, or belong to a workload that a rebuilt hub has yet to get.
+//! Only the workloads that this process has finalized are followed. Any other copy without a
+//! workload may have been left on purpose, or belong to a workload that a rebuilt hub has yet to
+//! get.
 
 use std::{
     collections::BTreeMap,
@@ -16,11 +17,13 @@ use tokio::time::sleep;
 use super::{connection::Connection, registry::Registry};
 use crate::plan::desired::DesiredCopy;
 
-/// How long a tombstone is kept. That is far longer than a network or a load balancer holds a request.
+/// How long a tombstone is kept. That is far longer than a network or a load balancer holds a
+/// request.
 const LIFETIME: Duration = Duration::from_hours(1);
 const PERIOD: Duration = Duration::from_secs(2);
 
-/// The workloads whose copies were deleted lately. This is no `PerKey`, since it outlives them.
+/// The workloads whose copies were deleted lately. A tombstone outlives its workload, so a `PerKey`
+/// cannot hold it.
 #[derive(Clone, Default)]
 pub struct Tombstones(Arc<Mutex<BTreeMap<Key, Tombstone>>>);
 

@@ -92,7 +92,8 @@ impl MemberWriter {
             Err(error) => return ApplyStatus::Failed(error),
         };
         let is_removal = desired.spec.is_none();
-        // A split that is being deleted may be the last workload that could delete its dependencies.
+        // A split that is being deleted may be the last workload that could delete its
+        // dependencies.
         let done = if is_removal && is_pending {
             ApplyStatus::Pending
         } else {
@@ -201,7 +202,7 @@ impl MemberWriter {
     }
 }
 
-/// The deletion of dependencies, as one workload finds it.
+/// Which dependencies one submission deletes.
 struct Cleanup {
     /// The dependencies to delete now.
     unused: Vec<Key>,

@@ -31,7 +31,8 @@ pub enum Cause {
     Unschedulable,
     /// The member lacks a Secret or ConfigMap that a container's environment is made from.
     MissingConfig,
-    /// The pod's volumes or network are not set up. The kubelet says the same while it pulls an image.
+    /// The pod's volumes or network are not set up. The kubelet says the same while it pulls an
+    /// image.
     NoSandbox,
     ImagePull,
     /// Any other failure of a container, before the pod has started.

@@ -96,8 +96,8 @@ fn available(assignment: &Assignment) -> u32 {
     count(copy.counters.available_replicas.min(copy.wanted))
 }
 
-/// The replicas that a member is responsible for. Those of a member that left earlier are already in
-/// the other members' floors.
+/// The replicas that a member is responsible for. Those of a member that left earlier are already
+/// in the other members' floors.
 fn load(assignment: &Assignment) -> u32 {
     match assignment.member.last.raised_to.map(count) {
         Some(floor) if is_leaving(assignment) => floor.max(running(assignment)),

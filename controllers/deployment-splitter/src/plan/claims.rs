@@ -46,8 +46,8 @@ pub fn refusals(copy: &Meta) -> Option<Value> {
     }
 }
 
-/// The annotations with which `hub` claims `copy`, or takes it over. Only the time that the member has
-/// been `up_for` counts, since the other hub could not answer while the member was down.
+/// The annotations with which `hub` claims `copy`, or takes it over. Only the time that the member
+/// has been `up_for` counts, since the other hub could not answer while the member was down.
 pub fn claim(copy: &Meta, hub: &str, up_for: Duration, now: Timestamp) -> Option<Value> {
     if foreign_copy(copy, hub) != ForeignCopy::Unanswered {
         return None;

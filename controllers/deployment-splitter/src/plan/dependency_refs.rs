@@ -11,8 +11,8 @@ use quintet::{
     meta::{Key, Owner, kinds},
 };
 
-/// How long a new session waits for every workload's first request. A workload whose reconciles fail
-/// never makes one.
+/// How long a new session waits for every workload's first request. A workload whose reconciles
+/// fail never makes one.
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The owner of the dependencies in `namespace`. They belong to the namespace, since several
@@ -32,9 +32,9 @@ pub fn is_collectable(dependency: &Child, ownership: &Ownership) -> bool {
         && !ownership.is_from_another_cluster(meta)
 }
 
-/// Whether a dependency with no known user may be deleted. A dependency is written before its copy. So
-/// after a restart, a workload that has not been reconciled yet may want a dependency that no copy
-/// lists.
+/// Whether a dependency with no known user may be deleted. A dependency is written before its copy.
+/// So after a restart, a workload that has not been reconciled yet may want a dependency that no
+/// copy lists.
 pub fn are_all_uses_known(
     session_age: Duration,
     all_have_requested: impl FnOnce() -> bool,
@@ -60,8 +60,8 @@ impl User {
         }
     }
 
-    /// A copy whose marks are damaged, or are another hub's, belongs to no workload here. It is still a
-    /// user, since its pods run.
+    /// A copy in the member. A copy whose marks are damaged, or are another hub's, belongs to no
+    /// workload here. It is still a user, since its pods run.
     pub fn copy(copy: &Child, ownership: &Ownership) -> Self {
         let meta = &copy.meta;
         let workload = match copy.owner_key() {

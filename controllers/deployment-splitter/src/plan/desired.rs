@@ -161,6 +161,7 @@ impl CopySpec {
 }
 
 impl<'a> LiveCopy<'a> {
+    /// Fails if the copy does not decode.
     pub fn new(object: &'a Child) -> Result<Self> {
         Ok(Self {
             object,

@@ -58,8 +58,8 @@ pub struct Division {
 pub struct Share {
     /// The replicas that the copy has once every move is over.
     pub goal: u32,
-    /// The replicas that the copy is to have now. That is above the goal while replicas wait for their
-    /// replacements elsewhere, and in a member that is settling or refusing.
+    /// The replicas that the copy is to have now. That is above the goal while replicas wait for
+    /// their replacements elsewhere, and in a member that is settling or refusing.
     pub now: u32,
     pub held_back: Option<HeldBack>,
 }
@@ -133,8 +133,8 @@ fn goals(input: &PlanInput, members: &[Candidate]) -> Result<Goals> {
         .map(|member| recipient(input.targets, input.workload, member))
         .collect();
     let mut preferred = limit_each(&configured, members, Limits::Preferred);
-    // Room counts only when many workloads move at once. Otherwise a full member may be about to add
-    // nodes.
+    // Room counts only when many workloads move at once. Otherwise a full member may be about to
+    // add nodes.
     if members.iter().any(is_being_evacuated) {
         limit_to_room(&mut preferred, members);
     }
@@ -365,8 +365,8 @@ fn limit_to_room(recipients: &mut [Recipient], members: &[Candidate]) {
     }
 }
 
-/// Why `member` may get less than its weight calls for. A member that was merely unreachable is owed
-/// a rebalance only if the total or the basis `has_changed` in the meantime.
+/// Why `member` may get less than its weight calls for. A member that was merely unreachable is
+/// owed a rebalance only if the total or the basis `has_changed` in the meantime.
 fn held_back(member: &Candidate, has_changed: bool) -> Option<HeldBack> {
     match member.eligibility {
         Eligibility::Failed | Eligibility::Settling => Some(HeldBack::Failed),

@@ -13,8 +13,8 @@ use crate::{
     },
 };
 
-/// After this long, a member that was full is offered its whole share again. That is harmless, since
-/// the other members shrink only as the replicas become available.
+/// After this long, a member that was full is offered its whole share again. That is harmless,
+/// since the other members shrink only as the replicas become available.
 const FULL_RETRY: Duration = Duration::from_mins(10);
 /// A pod that may only be pulling a large image is given this many times as long.
 const SLOW_START_FACTOR: u32 = 5;
@@ -162,7 +162,8 @@ fn runnable_replicas(
     Some(count(copy.wanted).saturating_sub(stuck).max(count(proven)))
 }
 
-/// How long a replica waits at `obstacle` before it moves. `None` if the fault may be the template's.
+/// How long a replica waits at `obstacle` before it moves. `None` if the fault may be the
+/// template's.
 fn spill_delay(
     workload: &Workload,
     obstacle: &Obstacle,

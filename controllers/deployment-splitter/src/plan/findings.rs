@@ -230,8 +230,8 @@ fn failure_of_copy(workload: &Workload, assignment: &Assignment, copy: &Progress
     None
 }
 
-/// Why the pods of `copy` do not start. Every pod waits for its sandbox at first, so that is reported
-/// only if a likely cause is known.
+/// Why the pods of `copy` do not start. Every pod waits for its sandbox at first, so that is
+/// reported only if a likely cause is known.
 fn describe_obstacle(workload: &Workload, copy: &Progress) -> Option<Note> {
     if !copy.runs(&workload.template.hash) {
         return None;

@@ -1,5 +1,5 @@
-//! The leaves that a root should have. A leaf is the root, renamed and labelled for one member, with
-//! that member's share.
+//! The leaves that a root should have. A leaf is the root, renamed and labelled for one member,
+//! with that member's share.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use quintet::meta::kinds;
@@ -66,8 +66,8 @@ pub fn desired_leaves(
     leaves
 }
 
-/// The part of `placement` that a leaf records. A changed annotation raises the leaf's generation, so
-/// to record progress would undo that progress.
+/// The part of `placement` that a leaf records. A changed annotation raises the leaf's generation,
+/// so to record progress would undo that progress.
 fn without_progress(placement: &Placement) -> Placement {
     let mut lasting = Placement {
         ready_replicas: 0,

@@ -118,8 +118,8 @@ impl MemberView {
             && (copy.is_newly_adopted || self.last.has_reason(Reason::Unverified))
     }
 
-    /// Whether the member will not come back. The user says so by deleting the SyncTarget of a member
-    /// that stays down.
+    /// Whether the member will not come back. The user says so by deleting the SyncTarget of a
+    /// member that stays down.
     fn is_gone_for_good(&self, timers: &mut Timers) -> bool {
         if self.observed.membership != Membership::Deleted {
             return false;

@@ -13,8 +13,8 @@ use crate::{
     },
 };
 
-/// Whether the controller itself has put the workload into `member`. A syncer cleans up after a leaf
-/// that the syncer took there.
+/// Whether the controller itself has put the workload into `member`. A syncer cleans up after a
+/// leaf that the syncer took there.
 pub fn is_placed_in(member: &str, form: Form, record: &Record) -> bool {
     let is_pushed = match form {
         Form::Split => true,

@@ -120,7 +120,8 @@ mod tests {
 
     const MINUTE: Duration = Duration::from_mins(1);
 
-    /// The most that is counted against a member which is down, and then up, for so many seconds, again and again.
+    /// The most that is counted against a member which is down, and then up, for so many seconds,
+    /// again and again.
     fn worst(down: u64, up: u64, other_answers: bool) -> Duration {
         let mut outages = Outages::new(MINUTE);
         let mut now = Instant::now();

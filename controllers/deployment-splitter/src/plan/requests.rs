@@ -204,8 +204,8 @@ impl Requests {
         Action::Send
     }
 
-    /// Starts the request of `workload` afresh, and says whether the adoption's `steps` are to be sent.
-    /// They are sent once. If they have failed, the apply tries to adopt again.
+    /// Starts the request of `workload` afresh, and says whether the adoption's `steps` are to be
+    /// sent. They are sent once. If they have failed, the apply tries to adopt again.
     pub fn decide_adoption(&mut self, workload: &Key, steps: &[Step]) -> bool {
         self.set_demand(workload, Demand::default());
         let request = self.entry(workload);
@@ -219,7 +219,8 @@ impl Requests {
         !is_over
     }
 
-    /// Records the `result` of the steps that were sent. `is_removal` says that they delete the copy.
+    /// Records the `result` of the steps that were sent. `is_removal` says that they delete the
+    /// copy.
     pub fn finish(&mut self, workload: &Key, result: &Result<()>, is_removal: bool, now: Instant) {
         let Some(request) = self.by_workload.get_mut(workload) else {
             return;

@@ -118,8 +118,8 @@ fn condition(
     }
 }
 
-/// A status with nothing but counters. The server leaves zeros out, so a zero would look like a change
-/// every time.
+/// A status with nothing but counters. The server leaves zeros out, so a zero would look like a
+/// change every time.
 fn with_counters(counters: Counters, wanted: i32) -> DeploymentStatus {
     let unless_zero = |count: i32| if count > 0 { Some(count) } else { None };
     DeploymentStatus {

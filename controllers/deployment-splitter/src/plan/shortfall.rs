@@ -21,8 +21,8 @@ pub fn apply_deadline(member: &mut MemberView, template: &Template, timers: &mut
     }
 }
 
-/// The shortfall of `copy`. Only a new maximum of available pods counts as progress, since a pod that
-/// crashes may be ready for a moment after each start.
+/// The shortfall of `copy`. Only a new maximum of available pods counts as progress, since a pod
+/// that crashes may be ready for a moment after each start.
 fn shortfall(copy: &Progress, last: Option<Shortfall>, now: Timestamp) -> Option<Shortfall> {
     let available = copy.counters.available_replicas;
     let is_rolling = copy.counters.replicas > copy.counters.updated_replicas;

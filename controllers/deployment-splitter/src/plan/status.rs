@@ -52,7 +52,8 @@ struct MemberStatus<'a> {
     placement: Option<Placement>,
 }
 
-/// The status of `workload`, which is `None` in a deletion. `applied` has an item for each assignment.
+/// The status of `workload`, which is `None` in a deletion. `applied` has an item for each
+/// assignment.
 pub fn workload_status(
     workload: Option<&Workload>,
     schedule: &Schedule,
@@ -107,8 +108,8 @@ fn placement(
 ) -> Option<Placement> {
     let Assignment { member, share, .. } = assignment;
     let MemberView { observed, last, .. } = member;
-    // A deletion waits for the member. Nothing has been learned, so the record must not say that the
-    // member has no copy.
+    // A deletion waits for the member. Nothing has been learned, so the record must not say that
+    // the member has no copy.
     if observed.contact == Contact::Connecting && matches!(finding, Some(Err(_))) {
         if !last.may_have_a_copy() {
             return None;

@@ -7,8 +7,8 @@ use super::steps::{ObjectKind, ScaleWhen, Step};
 /// The failures so far among the steps for one copy.
 #[derive(Default)]
 pub struct StepResults {
-    /// The first failure after which new pods might not work. The copy then keeps its template, though
-    /// its replicas may still change.
+    /// The first failure after which new pods might not work. The copy then keeps its template,
+    /// though its replicas may still change.
     blocking: Option<Error>,
     /// The last failure with which the pods can run, using the object as it is.
     harmless: Option<Error>,

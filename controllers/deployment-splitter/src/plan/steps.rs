@@ -77,8 +77,8 @@ pub enum Step {
         object: Arc<Child>,
         patch: Value,
     },
-    /// Sets `replicas` alone, under a second field manager. A later apply can then leave the field out
-    /// without resetting it to 1.
+    /// Sets `replicas` alone, under a second field manager. A later apply can then leave the field
+    /// out without resetting it to 1.
     Scale {
         copy: Box<Meta>,
         replicas: i32,
@@ -157,8 +157,8 @@ pub fn adoption_steps(name: &str, template_uid: &str) -> Vec<Step> {
     ]
 }
 
-/// Whether `copy` must be neither changed nor deleted. That holds for the template. It also holds in
-/// a deletion for an adoption that never got as far as an apply, so that the user can back out.
+/// Whether `copy` must be neither changed nor deleted. That holds for the template. It also holds
+/// in a deletion for an adoption that never got as far as an apply, so that the user can back out.
 fn is_to_be_orphaned(desired: &DesiredCopy, copy: &Child) -> bool {
     copy.meta.uid == desired.template_uid || (desired.is_deletion && is_newly_adopted(copy))
 }

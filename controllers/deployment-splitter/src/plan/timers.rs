@@ -16,6 +16,7 @@ pub struct Timers {
 }
 
 impl Timers {
+    /// The timers of a plan that is made at `now`.
     pub fn new(timing: Timing, now: Timestamp) -> Self {
         Self {
             timing,

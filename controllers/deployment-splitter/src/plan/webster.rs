@@ -77,8 +77,9 @@ fn next_in_line(recipients: &[Recipient], shares: &[u32]) -> Option<usize> {
         .min_by(precedence)
 }
 
-/// Like [`divide`], but starts from `previous` and moves as few replicas as possible: growth lowers no
-/// share, and shrinking raises none. Shrinking first takes the replicas that are not `available`.
+/// Like [`divide`], but starts from `previous` and moves as few replicas as possible: growth lowers
+/// no share, and shrinking raises none. Shrinking first takes the replicas that are not
+/// `available`.
 pub fn redivide(
     total: u32,
     recipients: &[Recipient],

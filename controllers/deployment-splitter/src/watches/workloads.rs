@@ -1,7 +1,7 @@
 //! The caches and queues of splits and of roots.
 //!
-//! The members know a workload of either form by one *workload key*. That is a split's own key, or a
-//! root's key with a prefix.
+//! The members know a workload of either form by one *workload key*. That is a split's own key, or
+//! a root's key with a prefix.
 
 use std::{collections::BTreeSet, time::Duration};
 

@@ -140,7 +140,8 @@ impl Model {
         }
     }
 
-    /// The requests that are in flight stop no running pod, unless enough others run in members that can be read.
+    /// The requests that are in flight stop no running pod, unless enough others run in members
+    /// that can be read.
     fn check_make_before_break(&self) {
         let clusters = || {
             self.world
@@ -181,7 +182,8 @@ impl Model {
         }
     }
 
-    /// The wanted replicas run, and there is no other copy in a member that answers. A deleted split leaves none at all.
+    /// The wanted replicas run, and there is no other copy in a member that answers. A deleted
+    /// split leaves none at all.
     fn check_ready(&self) {
         let mut running = 0;
         for cluster in &self.world.clusters {

@@ -1,5 +1,6 @@
-//! One split and its members, second by second, with the real plan and the default timings. The members and the
-//! controller's I/O are stand-ins. A reconcile runs only when something has changed or the plan has asked for one.
+//! One split and its members, second by second, with the real plan and the default timings. The
+//! members and the controller's I/O are stand-ins. A reconcile runs only when something has changed
+//! or the plan has asked for one.
 
 use std::time::{Duration, Instant};
 
@@ -114,7 +115,8 @@ impl Cluster {
         Timestamp::UNIX_EPOCH + Duration::from_secs(second)
     }
 
-    /// Lands the request that is in flight, and starts a pod. Says whether the hub would hear of a change.
+    /// Lands the request that is in flight, and starts a pod. Says whether the hub would hear of a
+    /// change.
     fn run(&mut self, second: u64) -> bool {
         let before = (self.wanted, self.running, self.stuck_since);
         let request = self

@@ -190,7 +190,7 @@ pub async fn a_distrusted_member_is_frozen_and_one_that_lost_the_namespace_is_no
         "east=2 north=2"
     );
 
-    // The namespace goes, and our rights with it, while we cannot look.
+    // The namespace goes, and the hub's permissions with it, while the hub cannot look.
     fleet.members[0]
         .api
         .kubectl("delete namespace apps")

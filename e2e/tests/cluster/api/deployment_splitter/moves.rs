@@ -27,7 +27,7 @@ pub async fn availability_holds_through_a_rebalance_a_drain_and_a_spill() -> Res
         set_west(json!({"unschedulable": true, "evictAfter": "2020-01-01T00:00:00Z"})).await?;
         fleet.until_shares([6, 6, 0]).await?;
 
-        // Back, but with room for only two. A stranger's pending pod with our labels is not ours to count.
+        // Back, but with room for only two. Another workload's pending pod with the same labels must not count.
         members[2].room.store(2, Ordering::Relaxed);
         members[0].room.store(6, Ordering::Relaxed);
         members[0]
