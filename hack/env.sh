@@ -27,7 +27,7 @@ export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$QUINTET_CACHE/build}
 export QUINTET_BIN=$CARGO_TARGET_DIR/$CARGO_BUILD_TARGET/debug
 PATH=$QUINTET_BIN:$PATH
 
-# Cargo goes by file times, and would take another checkout's build of our crates for this one's.
+# Cargo goes by file times, and would take another checkout's build of the workspace's crates for this one's.
 mkdir -p "$CARGO_TARGET_DIR"
 if [ "$(cat "$CARGO_TARGET_DIR/checkout" 2>/dev/null)" != "$PWD" ]; then
   cargo clean --quiet --workspace

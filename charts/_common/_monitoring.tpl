@@ -51,12 +51,12 @@ In a query, JOB stands for the label matcher that selects the release's series.
   severity: warning
   for: 30m
   query: sum by (controller) (increase(controller_runtime_reconcile_errors_total{JOB}[10m])) > 0
-  summary: Passes keep failing. The Warning Events name the objects.
+  summary: Reconciles keep failing. The Warning Events name the objects.
 - name: QuintetPassPanicked
   severity: warning
   for: 0m
   query: sum by (controller) (increase(controller_runtime_reconcile_panics_total{JOB}[1h])) > 0
-  summary: A pass has panicked, which is a bug. The log names the object.
+  summary: A reconcile has panicked, which is a bug. The log names the object.
 - name: QuintetFallingBehind
   severity: warning
   for: 15m
@@ -68,10 +68,10 @@ In a query, JOB stands for the label matcher that selects the release's series.
 {{- define "quintet.commonPanels" -}}
 - title: Leader
   query: max by (pod) (leader_election_master_status{JOB})
-- title: Passes
+- title: Reconciles
   unit: ops
   query: sum by (controller, result) (rate(controller_runtime_reconcile_total{JOB}[$__rate_interval]))
-- title: Length of a pass, p99
+- title: Length of a reconcile, p99
   unit: s
   query: histogram_quantile(0.99, sum by (controller, le) (rate(controller_runtime_reconcile_time_seconds_bucket{JOB}[$__rate_interval])))
 - title: Keys that wait for a worker

@@ -39,7 +39,7 @@ spec:
             description: Lets the workload behind a Service sleep while it is idle.
             properties:
               autoscaler:
-                description: An autoscaler of the same workload. KEDA is paused during sleep, and otherwise kept from scaling to zero. An HPA needs nothing from us.
+                description: An autoscaler of the same workload. KEDA is paused during sleep, and otherwise kept from scaling to zero. An HPA needs no entry here.
                 nullable: true
                 properties:
                   name:

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::{io::AsyncWriteExt, process::Command};
 
-/// Where `program` is on PATH, which `hack/env.sh` extends with the tools and our own binaries.
+/// Where `program` is on PATH, which `hack/env.sh` extends with the tools and Quintet's binaries.
 pub fn installed(program: &str) -> Option<PathBuf> {
     std::env::split_paths(&std::env::var_os("PATH")?)
         .map(|folder| folder.join(program))

@@ -1,4 +1,4 @@
-//! A replica of our pool gets a volume, reports its phase, and is destroyed on deletion. Another
+//! A replica of the controller's pool gets a volume, reports its phase, and is destroyed on deletion. Another
 //! pool's is ignored.
 
 use anyhow::Result;
@@ -46,7 +46,7 @@ pub async fn core_job<Connection>(
     engine: impl AsyncFn(&str) -> Result<String>,
     connect: impl AsyncFnOnce() -> Result<Connection>,
 ) -> Result<()> {
-    step("Create a replica of another pool, and one of ours (the engine is a stand-in)");
+    step("Create a replica of another pool, and one of this pool (the engine is a stand-in)");
     api.namespace("openebs").await?;
     api.apply(
         "openebs",
@@ -66,7 +66,7 @@ pub async fn core_job<Connection>(
     let _connection = connect().await?;
     until_phase(api, "Healthy").await?;
 
-    step("Delete our replica");
+    step("Delete this pool's replica");
     api.delete(REPLICA, OURS).await?;
     api.until_gone(REPLICA, OURS).await?;
     let volumes = engine("zfs list -H -r -o name cstor-pool").await?;

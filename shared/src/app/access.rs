@@ -111,7 +111,7 @@ impl Permission {
             None => "cluster-wide".into(),
         };
         Some(format!(
-            "RBAC does not let us {verb} {}{subresource} {place}",
+            "RBAC does not let the controller {verb} {}{subresource} {place}",
             self.kind.resource()
         ))
     }

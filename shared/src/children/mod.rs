@@ -86,17 +86,6 @@ impl Children {
             .collect())
     }
 
-    /// Whether the cache shows the child at `key` as `wanted`.
-    pub fn is_applied(&self, owner: &Owner, key: &Key, wanted: &Value) -> Result<bool> {
-        let Some(live) = self.cache.get(key)? else {
-            return Ok(false);
-        };
-        let stamped = self
-            .ownership
-            .stamp(self.kind(), key, owner, wanted.clone());
-        Ok(live.matches(&stamped))
-    }
-
     async fn read_live(&self, key: &Key) -> Result<Option<Arc<Child>>> {
         self.cluster().get(self.kind(), key).await
     }
@@ -164,7 +153,7 @@ impl Children {
         if let Some(child) = &live {
             if !is_owned(child) {
                 let message = format!(
-                    "{} {key} exists and is not ours; rename or delete it",
+                    "{} {key} exists and is not the controller's; rename or delete it",
                     self.kind().name
                 );
                 return Err(Error::wait(CommonReason::NameTaken, message));
@@ -259,7 +248,7 @@ impl Children {
             ),
         };
         Error::contested(format!(
-            "{what}; stop it. Until then we repair that object only now and then"
+            "{what}; stop it. Until then the controller repairs that object only now and then"
         ))
     }
 }

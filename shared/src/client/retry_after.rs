@@ -58,7 +58,7 @@ fn too_many_requests(delay: Duration) -> Response<Body> {
         "status": "Failure",
         "code": 429,
         "reason": "TooManyRequests",
-        "message": "the API server is busy, and has asked us to wait",
+        "message": "the API server is busy, and has asked for a pause",
         "details": {"retryAfterSeconds": delay.as_millis().div_ceil(1000)},
     });
     let mut response = Response::new(status.to_string().into_bytes().into());

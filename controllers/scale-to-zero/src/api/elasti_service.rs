@@ -70,7 +70,7 @@ pub struct Spec {
     pub cooldown_period: Option<i32>,
     /// The workload is idle while every trigger is below its threshold. With none, it never sleeps by itself.
     pub triggers: Option<Vec<Trigger>>,
-    /// An autoscaler of the same workload. KEDA is paused during sleep, and otherwise kept from scaling to zero. An HPA needs nothing from us.
+    /// An autoscaler of the same workload. KEDA is paused during sleep, and otherwise kept from scaling to zero. An HPA needs no entry here.
     pub autoscaler: Option<Autoscaler>,
     /// When sleeping is allowed. At other times the workload is kept awake. Omitted means always.
     pub enabled_period: Option<EnabledPeriod>,

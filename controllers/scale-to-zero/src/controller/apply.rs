@@ -275,7 +275,7 @@ async fn hand_back_fields(
             Err(error) if error.next == Next::Requeue => return Some(Duration::ZERO),
             Err(error) => {
                 let message = format!(
-                    "a server-side apply may meet a conflict, as we still own a field: {error}"
+                    "a server-side apply may meet a conflict, as the controller still owns a field: {error}"
                 );
                 state.warnings.push(Warning {
                     reason: Reason::FieldNotHandedBack,

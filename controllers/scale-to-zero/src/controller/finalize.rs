@@ -142,7 +142,7 @@ async fn release_service(context: &Context, state: &mut State<'_>, objects: &Obj
     state.memory.releasing_since = None;
     Ok(Done::ready(
         Reason::Released,
-        "the workload is awake, and no longer ours to put to sleep",
+        "the workload is awake, and this ElastiService no longer puts it to sleep",
     ))
 }
 
@@ -194,7 +194,7 @@ async fn restore_selector(
         )
         .await?;
     let message = format!(
-        "gave Service {} a selector, so that it works without us",
+        "gave Service {} a selector, so that it works without the controller",
         meta.name
     );
     context

@@ -60,7 +60,7 @@ impl ScaleConflict {
             return None;
         }
         let message = format!(
-            "{} keeps undoing our scaling; omit replicas from its manifest, or have it ignored",
+            "{} keeps undoing the controller's scaling; omit replicas from its manifest, or have it ignored",
             self.other_writer
         );
         Some(Warning {

@@ -53,7 +53,7 @@ pub fn frozen_slices(binding: &Binding, slices: &[MetaOnly]) -> Result<Vec<Stale
 
 fn foreign(kind: Kind, name: &str) -> Error {
     let message = format!(
-        "{} {name} gives the Service endpoints of its own, which we cannot measure",
+        "{} {name} gives the Service endpoints of its own, whose traffic cannot be measured",
         kind.name
     );
     Error::wait(Reason::ForeignEndpoints, message)

@@ -242,7 +242,7 @@ pub async fn admission_is_no_drift_and_a_fight_pauses_one_child() -> Result<()> 
     );
 
     let rival = api.cluster.as_manager("rival");
-    let refusal = eventually("we give way", async || {
+    let refusal = eventually("the controller gives way", async || {
         rival
             .merge(
                 DEPLOYMENT,

@@ -64,7 +64,7 @@ pub async fn a_missing_crd_or_rule_is_named_and_heals() -> Result<()> {
     replica
         .until_readyz(
             503,
-            "RBAC does not let us patch deploymentsplits.quintet.dev/status cluster-wide",
+            "RBAC does not let the controller patch deploymentsplits.quintet.dev/status cluster-wide",
         )
         .await?;
     ensure_eq!(replica.admin("/healthz").await?.0, 200);

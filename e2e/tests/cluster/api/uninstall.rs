@@ -123,10 +123,12 @@ pub async fn a_restart_releases_nothing_and_a_deleted_namespace_everything() -> 
     let (prometheus, _server) = start_prometheus()?;
     let values =
         json!({"prometheusAddress": prometheus, "pollingInterval": "300ms", "settleTime": "300ms"});
-    let ours = Installation::new(Chart::ScaleToZero, values).await?;
-    let api = &ours.api;
-    let (first, _resolver) =
-        tokio::try_join!(ours.run(), start_resolver(&ours.plane, &ours.release, "a"))?;
+    let installed = Installation::new(Chart::ScaleToZero, values).await?;
+    let api = &installed.api;
+    let (first, _resolver) = tokio::try_join!(
+        installed.run(),
+        start_resolver(&installed.plane, &installed.release, "a")
+    )?;
     publish_resolvers(api, &[("a", "192.0.2.1")]).await?;
     let mut webs = [Web::new("a/queried"), Web::new("a/measured")];
     webs[1].service["selector"] = json!({});
@@ -139,11 +141,12 @@ pub async fn a_restart_releases_nothing_and_a_deleted_namespace_everything() -> 
 
     first.process.terminate().await?;
     ensure!(
-        ours.has_finalizer(ELASTI_SERVICE, "a/queried").await?,
+        installed.has_finalizer(ELASTI_SERVICE, "a/queried").await?,
         "a restart released it"
     );
     ensure!(
-        ours.held()
+        installed
+            .held()
             .await?
             .contains(&"ServiceAccount quintet/scale-to-zero".into()),
         "a restart gave up the rights"
@@ -153,14 +156,14 @@ pub async fn a_restart_releases_nothing_and_a_deleted_namespace_everything() -> 
         0
     );
 
-    let second = ours.run().await?;
+    let second = installed.run().await?;
     api.delete(NAMESPACE, "quintet").await?;
     api.kubectl(
         "-n quintet delete configmaps,leases,serviceaccounts,roles,rolebindings --all --wait=false",
     )
     .await?;
     // A resolver could no longer see the pods that its requests wait for.
-    let held = ours.held().await?;
+    let held = installed.held().await?;
     for name in [
         "ServiceAccount quintet/scale-to-zero-resolver",
         "ClusterRole /quintet-scale-to-zero-resolver",
@@ -171,7 +174,7 @@ pub async fn a_restart_releases_nothing_and_a_deleted_namespace_everything() -> 
     for web in &webs {
         let key = web.key.to_string();
         ensure!(
-            !ours.has_finalizer(ELASTI_SERVICE, &key).await?,
+            !installed.has_finalizer(ELASTI_SERVICE, &key).await?,
             "{key} is not released"
         );
         ensure_eq!(api.get(DEPLOYMENT, &key).await?["spec"]["replicas"], 1);
@@ -185,14 +188,14 @@ pub async fn a_restart_releases_nothing_and_a_deleted_namespace_everything() -> 
             .await?,
         ""
     );
-    ours.until_nothing_is_held().await
+    installed.until_nothing_is_held().await
 }
 
 pub async fn a_namespace_that_leaves_the_list_is_released_and_the_rest_at_the_uninstall()
 -> Result<()> {
-    let mut ours = Installation::new(Chart::VirtualService, virtualservice::values()).await?;
-    let api = ours.api.clone();
-    let old = ours.run().await?;
+    let mut installed = Installation::new(Chart::VirtualService, virtualservice::values()).await?;
+    let api = installed.api.clone();
+    let old = installed.run().await?;
     for namespace in ["a", "b"] {
         api.apply(
             namespace,
@@ -212,7 +215,7 @@ pub async fn a_namespace_that_leaves_the_list_is_released_and_the_rest_at_the_un
 
     let mut values = virtualservice::values();
     values["watchNamespaces"] = json!(["a"]);
-    ours.upgrade(values).await?;
+    installed.upgrade(values).await?;
     for (kind, key) in [
         (SIDECAR, "b/lazyxds-front"),
         (TELEMETRY, "b/lazyxds-front"),
@@ -221,18 +224,18 @@ pub async fn a_namespace_that_leaves_the_list_is_released_and_the_rest_at_the_un
         api.until_gone(kind, key).await?;
     }
     old.process.terminate().await?;
-    ours.until_nothing_is_held().await?;
+    installed.until_nothing_is_held().await?;
     api.get(SIDECAR, "a/lazyxds-front").await?;
     ensure_eq!(
         api.get(RECORD, "a/front").await?["metadata"]["uid"],
         learned
     );
 
-    let new = ours.run().await?;
-    ours.release.delete(&ours.plane, None).await?;
+    let new = installed.run().await?;
+    installed.release.delete(&installed.plane, None).await?;
     new.process.terminate().await?;
     ensure_eq!(virtualservice::written(&api).await?, "");
-    ours.until_nothing_is_held().await
+    installed.until_nothing_is_held().await
 }
 
 pub async fn a_standby_releases_for_a_leader_that_died() -> Result<()> {
@@ -245,17 +248,17 @@ pub async fn a_standby_releases_during_a_change_of_leader() -> Result<()> {
 
 async fn a_standby_releases_after(end: impl AsyncFnOnce(&Replica) -> Result<()>) -> Result<()> {
     let values = json!({"splitRoots": true, "extraArgs": ["--lease-duration=11s"]});
-    let ours = Installation::new(Chart::DeploymentSplitter, values).await?;
-    let api = &ours.api;
-    let leader = ours.run().await?;
-    let standby = ours.run().await?;
+    let installed = Installation::new(Chart::DeploymentSplitter, values).await?;
+    let api = &installed.api;
+    let leader = installed.run().await?;
+    let standby = installed.run().await?;
     api.apply("a", deployment_splitter::EXAMPLE).await?;
     Web::new("a/root").deploy(api).await?;
     api.kubectl("-n a label deployment root quintet.dev/split=true")
         .await?;
     let managed = [(SPLIT, "a/web"), (DEPLOYMENT, "a/root")];
     for (kind, key) in managed {
-        api.until(kind, key, "has our finalizer", |it| {
+        api.until(kind, key, "has the finalizer", |it| {
             it["metadata"]["finalizers"].is_array()
         })
         .await?;
@@ -264,31 +267,31 @@ async fn a_standby_releases_after(end: impl AsyncFnOnce(&Replica) -> Result<()>)
     // It gets no turn as the leader before the removal.
     standby.process.signal(Signal::STOP)?;
     end(&leader).await?;
-    ours.release.delete(&ours.plane, None).await?;
+    installed.release.delete(&installed.plane, None).await?;
     standby.process.signal(Signal::CONT)?;
     standby.process.terminate().await?;
     for (kind, key) in managed {
         ensure!(
-            !ours.has_finalizer(kind, key).await?,
+            !installed.has_finalizer(kind, key).await?,
             "{key} is not released"
         );
     }
-    ours.until_nothing_is_held().await
+    installed.until_nothing_is_held().await
 }
 
 pub async fn rights_can_be_revoked_and_release_frees_those_of_a_dead_controller() -> Result<()> {
-    let ours = Installation::new(
+    let installed = Installation::new(
         Chart::DeploymentSplitter,
         json!({"watchNamespaces": ["a", "b"]}),
     )
     .await?;
-    let api = &ours.api;
-    let controller = ours.run().await?;
+    let api = &installed.api;
+    let controller = installed.run().await?;
     api.kubectl("-n b delete role,rolebinding quintet-deployment-splitter-managed --timeout=2m")
         .await?;
 
     controller.process.kill()?;
-    ours.release.delete(&ours.plane, None).await?;
+    installed.release.delete(&installed.plane, None).await?;
     let reinstall = e2e::chart::helm(
         api.command("helm"),
         &["install", "deployment-splitter", "--take-ownership"],
@@ -311,15 +314,16 @@ pub async fn rights_can_be_revoked_and_release_frees_those_of_a_dead_controller(
         "",
     )
     .await?;
-    ours.until_nothing_is_held().await
+    installed.until_nothing_is_held().await
 }
 
 pub async fn a_revoked_role_frees_the_resolvers_and_a_scale_to_zero_frees_the_rest() -> Result<()> {
-    let ours =
+    let installed =
         Installation::new(Chart::ScaleToZero, json!({"watchNamespaces": ["a", "b"]})).await?;
-    let (api, controller) = (&ours.api, ours.run().await?);
+    let (api, controller) = (&installed.api, installed.run().await?);
     let resolvers_role_is_held_in = async |namespace| -> Result<bool> {
-        ours.has_finalizer(ROLE, &format!("{namespace}/quintet-scale-to-zero-resolver"))
+        installed
+            .has_finalizer(ROLE, &format!("{namespace}/quintet-scale-to-zero-resolver"))
             .await
     };
     ensure!(resolvers_role_is_held_in("b").await?);
@@ -336,5 +340,5 @@ pub async fn a_revoked_role_frees_the_resolvers_and_a_scale_to_zero_frees_the_re
     api.kubectl("-n quintet scale deployment scale-to-zero --replicas=0")
         .await?;
     controller.process.terminate().await?;
-    ours.until_nothing_is_held().await
+    installed.until_nothing_is_held().await
 }

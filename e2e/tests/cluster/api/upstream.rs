@@ -55,7 +55,7 @@ pub fn manifests(folder: &str) -> Result<Vec<String>> {
     Ok(manifests)
 }
 
-/// Under our SyncTarget CRD, and then under kcp's.
+/// Under Quintet's SyncTarget CRD, and then under kcp's.
 pub async fn kcps_demo_is_split() -> Result<()> {
     let plane = ControlPlane::start().await?;
     let api = &plane.api;
@@ -158,7 +158,7 @@ pub async fn monitorings_converge_from_any_to_any() -> Result<()> {
 
 pub async fn our_monitoring_crd_is_a_superset() -> Result<()> {
     fn compare(path: &str, theirs: &Value, ours: &Value) -> Result<()> {
-        ensure!(ours.is_object(), "we lack {path}");
+        ensure!(ours.is_object(), "Quintet's CRD lacks {path}");
         // Those of Kubernetes' own types are no more than zero values.
         if theirs["default"] != "" {
             ensure_eq!((path, &ours["default"]), (path, &theirs["default"]));

@@ -58,7 +58,7 @@ pub fn losses(kind: Kind, old: &Value, new: &Value) -> Vec<String> {
     losses
 }
 
-/// The rules of kstatus and of conditions that a write of our status broke.
+/// The rules of kstatus and of conditions that a write of status broke.
 pub fn violations(kind: Kind, old: &Value, new: &Value) -> Vec<String> {
     let (ready, generation) = (condition(new, "Ready"), &new["metadata"]["generation"]);
     if old["status"] == new["status"] || ready.is_null() || kind == kinds::DEPLOYMENT {

@@ -74,13 +74,13 @@ pub async fn scylla_operator_hands_a_stack_over_and_takes_it_back() -> Result<()
         .await
         .with_context(|| operator.process.log_tail())?;
 
-    // While it runs, we leave its resources alone.
+    // While the operator runs, the controller leaves its resources alone.
     let before = children(api, MAIN).await?;
     let replica = instead.run(&plane).await?;
     api.until_reason(MONITORING, MAIN, "Contested").await?;
     ensure_eq!(children(api, MAIN).await?, before);
 
-    // Once it has gone, we take over in place. What we would have made from nothing is the measure.
+    // Once the operator has gone, the controller takes over. The result must equal a stack made from nothing.
     operator.process.terminate().await?;
     api.delete(LEASE, LOCK).await?;
     api.until_reason(MONITORING, MAIN, "AwaitingCondition")

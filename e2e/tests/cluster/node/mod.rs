@@ -64,7 +64,7 @@ fn upgrade_test<U: Users + 'static>() -> Test {
 /// Those of the core jobs.
 const NAMESPACES: &str = "shop members apps mesh db openebs";
 
-/// Runs `test` on a node that has none of our pods, and removes what it made.
+/// Runs `test` on a node that has none of Quintet's pods, and removes what it made.
 async fn on_clean_node(
     charts: &[Chart],
     test: impl AsyncFnOnce(&Node) -> Result<()>,

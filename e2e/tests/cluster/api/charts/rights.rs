@@ -1,4 +1,4 @@
-//! What the pods may do, and what users may do with our kinds.
+//! What the pods may do, and what users may do with Quintet's kinds.
 
 use anyhow::{Result, ensure};
 use e2e::{ControlPlane, Release, ensure_eq, eventually, run, scenarios::Chart, text};

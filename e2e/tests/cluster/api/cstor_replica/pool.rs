@@ -198,7 +198,7 @@ pub async fn an_empty_pool_on_a_siblings_node_is_not_taken_for_ours() -> Result<
         "OFFLINE"
     );
 
-    // Nor is one with the dataset that a replica has left behind on moving to our pool.
+    // Nor is one with the dataset that a replica has left behind on moving to this pool.
     rig.engine
         .run("zfs create -s -o io.openebs:zvol_replica_id=MOVED -V 1048576 cstor-pool/pvc-moved")
         .await?;

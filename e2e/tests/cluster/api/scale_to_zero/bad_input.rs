@@ -109,7 +109,7 @@ pub async fn bad_input_is_explained_and_causes_no_sleep() -> Result<()> {
         api.until_gone(ELASTI_SERVICE, "shop/typo").await?;
     }
 
-    // Endpoints that someone set by hand are not ours to delete.
+    // Endpoints that someone set by hand must not be deleted.
     let mut external = Web::new("shop/external");
     external.service["selector"] = json!({});
     external.deploy(api).await?;

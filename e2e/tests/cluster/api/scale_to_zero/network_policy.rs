@@ -87,10 +87,13 @@ impl Rig {
     }
 
     async fn until_our_policies(&self, count: usize) -> Result<()> {
-        eventually(&format!("we have {count} policies"), async || {
-            ensure_eq!(self.api.list(OUR_POLICIES).await?.len(), count);
-            Ok(())
-        })
+        eventually(
+            &format!("the controller has {count} policies"),
+            async || {
+                ensure_eq!(self.api.list(OUR_POLICIES).await?.len(), count);
+                Ok(())
+            },
+        )
         .await
     }
 }

@@ -101,7 +101,7 @@ pub async fn pods_are_withheld_in_the_name_of_the_selectors_owner() -> Result<()
 
     stall_a_sleep(&rig, &web).await?;
     rig.slice(&web).await?;
-    e2e::eventually("we own no field", async || {
+    e2e::eventually("the controller owns no field", async || {
         ensure_eq!(owners(api, SERVICE).await?, owners_before);
         Ok(())
     })

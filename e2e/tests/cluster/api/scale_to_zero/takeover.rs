@@ -169,7 +169,7 @@ pub async fn under_kubeelastis_crd_its_objects_are_taken_over() -> Result<()> {
     api.until_events("shop", "ServiceNotFound").await.map(drop)
 }
 
-/// Once the server has dropped our conditions, they are not written again and again.
+/// Once the server has dropped the conditions, they are not written again and again.
 async fn ensure_dropped_conditions_are_not_rewritten(rig: &Rig) -> Result<()> {
     let api = &rig.api;
     let counts = async || {

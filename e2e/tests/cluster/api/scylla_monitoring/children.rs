@@ -40,7 +40,7 @@ pub async fn every_kind_of_child_is_repaired() -> Result<()> {
     ] {
         ensure!(
             !api.get(kind, key).await?.to_string().contains("f:status"),
-            "we wrote the status of {key}"
+            "the controller wrote the status of {key}"
         );
     }
 
@@ -151,7 +151,7 @@ pub async fn orphans_are_adopted_and_strangers_left_alone() -> Result<()> {
         .until_condition(
             "Degraded",
             "Error",
-            "ServiceAccount db/main-grafana exists and is not ours",
+            "ServiceAccount db/main-grafana exists and is not the controller's",
         )
         .await?["metadata"]["uid"]
         .take();
@@ -173,7 +173,7 @@ pub async fn orphans_are_adopted_and_strangers_left_alone() -> Result<()> {
     );
     ensure_eq!(api.get(CONFIG_MAP, "db/anothers").await?, untouched[0]);
 
-    // A user takes the Ingress out of our hands.
+    // A user takes the Ingress out of the stack.
     api.annotate(MONITORING, MAIN, "quintet.dev/paused", Some("true"))
         .await?;
     api.until_reason(MONITORING, MAIN, "Paused").await?;

@@ -390,17 +390,20 @@ pub async fn a_plain_delete_during_an_adoption_takes_the_stack_along() -> Result
         .start(&rig.plane, "controller", proxy.address, |_, _| {})
         .await?;
     api.until_gone(MONITORING, MAIN).await?;
-    eventually("only what we may not touch is left", async || {
-        ensure_eq!(
-            children(api, MAIN)
-                .await?
-                .iter()
-                .map(name_of)
-                .collect::<Vec<_>>(),
-            ["ConfigMap stubborn"]
-        );
-        Ok(())
-    })
+    eventually(
+        "only what the controller may not touch is left",
+        async || {
+            ensure_eq!(
+                children(api, MAIN)
+                    .await?
+                    .iter()
+                    .map(name_of)
+                    .collect::<Vec<_>>(),
+                ["ConfigMap stubborn"]
+            );
+            Ok(())
+        },
+    )
     .await?;
     api.until_events("db", "ChildKept").await.map(drop)
 }
@@ -483,7 +486,7 @@ pub async fn a_second_controller_is_named_and_not_fought() -> Result<()> {
     );
     api.kubectl(advice.rsplit("kubectl ").next().unwrap_or_default())
         .await?;
-    api.until(CONFIG_MAP, configs, "is ours alone", |it| {
+    api.until(CONFIG_MAP, configs, "has no other field manager", |it| {
         it["data"]["more"].is_null()
     })
     .await?;
@@ -491,7 +494,7 @@ pub async fn a_second_controller_is_named_and_not_fought() -> Result<()> {
         .await?;
 
     // Any other controller shows itself by persisting.
-    eventually("we give way", async || {
+    eventually("the controller gives way", async || {
         api.patch(
             CONFIG_MAP,
             configs,

@@ -1,4 +1,4 @@
-//! Our dashboards and rules, against a real Prometheus that finds and scrapes the stand-in exporter.
+//! The dashboards and rules, against a real Prometheus that finds and scrapes the stand-in exporter.
 
 use std::process::Command;
 

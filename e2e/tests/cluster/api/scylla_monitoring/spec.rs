@@ -401,7 +401,7 @@ pub async fn grafana_restarts_for_what_it_reads_and_nothing_else() -> Result<()>
         "Bearer $PROMETHEUS_BEARER_TOKEN"
     );
 
-    // Our own restarts, however many, are no sign of a rival.
+    // The controller's own restarts, however many, are no sign of another controller.
     for generation in 5..8 {
         api.patch(
             CONFIG_MAP,

@@ -1,4 +1,4 @@
-//! Our two servers, under a memory cap, against clients that misbehave. A good one is served throughout.
+//! The resolver and the log service, under a memory cap, against clients that misbehave. A good one is served throughout.
 
 mod wire;
 

@@ -1,4 +1,4 @@
-//! A mesh of 200 Services with istiod and our controller. Every address in 10.0.0.0/8 is local.
+//! A mesh of 200 Services with istiod and the controller. Every address in 10.0.0.0/8 is local.
 
 use anyhow::Result;
 use e2e::{

@@ -1,4 +1,4 @@
-//! What a real istiod makes of our objects in a mesh of 200 Services, and what a real Envoy then does.
+//! What a real istiod makes of the controller's objects in a mesh of 200 Services, and what a real Envoy then does.
 
 mod config;
 mod differential;

@@ -96,7 +96,7 @@ async fn with_env(
         .and(cleaned)
 }
 
-/// Of one of our own pods.
+/// Of one of scale-to-zero's own pods.
 fn admin_url(pod: &Value) -> String {
     format!(
         "http://{}:{}",

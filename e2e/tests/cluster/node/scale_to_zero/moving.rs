@@ -20,7 +20,7 @@ use crate::api::{
     upstream,
 };
 
-/// Each has lost our finalizer, and answers.
+/// Each has lost the controller's finalizer, and answers.
 async fn ensure_reachable(env: &TestEnv, webs: &[Web]) -> Result<()> {
     for web in webs {
         ensure_eq!(
@@ -36,7 +36,7 @@ async fn ensure_reachable(env: &TestEnv, webs: &[Web]) -> Result<()> {
 async fn ensure_released(env: &TestEnv, webs: &[Web]) -> Result<()> {
     ensure_reachable(env, webs).await?;
     let ours = "get services,endpointslices,configmaps --selector quintet.dev/managed-by=scale-to-zero --output name";
-    e2e::eventually("nothing of ours is left", async || {
+    e2e::eventually("no child is left", async || {
         for namespace in [env.namespace, "quintet"] {
             ensure_eq!(
                 env.api.kubectl(&format!("-n {namespace} {ours}")).await?,
