@@ -1,6 +1,8 @@
 //! Validates a member's kubeconfig. Whoever can write the Secret must not thereby run programs in
 //! the controller's pod, or send that pod's files, such as its token, to a server of their choice.
 
+use std::borrow::Cow;
+
 use kube::{Config, config::Kubeconfig};
 use quintet::{
     client::kubeconfig::{config, explain, tidy},
@@ -21,18 +23,9 @@ pub async fn load(bytes: &[u8], is_trusted: bool) -> Result<Config> {
 }
 
 /// Decodes text by its byte order mark. PowerShell's `>` writes UTF-16.
-fn decode(bytes: &[u8]) -> Option<String> {
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => decode_utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => decode_utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.into()).ok(),
-    }
-}
-
-fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
-    let (pairs, _) = bytes.as_chunks();
-    let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-    String::from_utf16(&units).ok()
+fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed { None } else { Some(text) }
 }
 
 /// The first field that would run a program or read a file.
@@ -117,6 +110,16 @@ mod tests {
         }
     }
 
+    #[test]
+    fn text_is_decoded_by_its_byte_order_mark_and_malformed_text_is_refused() {
+        for bytes in [&b"a"[..], b"\xef\xbb\xbfa", b"\xff\xfea\0", b"\xfe\xff\0a"] {
+            assert_eq!(decode(bytes).as_deref(), Some("a"), "{bytes:?}");
+        }
+        for bytes in [&b"a\xff"[..], b"\xff\xfe\0\xd8a\0"] {
+            assert_eq!(decode(bytes), None, "{bytes:?}");
+        }
+    }
+
     proptest::proptest! {
         #[test]
         fn any_bytes_are_refused_or_read_and_any_text_reads_back(bytes: Vec<u8>, text: String) {
@@ -124,7 +127,7 @@ mod tests {
                 decode(&[mark, &bytes].concat());
             }
             let wide: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect();
-            assert_eq!(decode(&wide), Some(text));
+            assert_eq!(decode(&wide), Some(text.into()));
         }
     }
 }
