@@ -18,6 +18,7 @@ use crate::{
     plan::{
         assignment::Assignment,
         desired::{ApplyStatus, DesiredCopy},
+        guards::{self, WriterAction},
         leaves::DesiredLeaf,
         root_status,
         schedule::Schedule,
@@ -45,16 +46,18 @@ pub fn copies(
         else {
             return ApplyStatus::Done;
         };
-        if !assignment.is_writable() {
-            connection.writer.forget(session, &workload.key);
-            return ApplyStatus::Done;
+        match guards::writer_action(assignment, workload.paused) {
+            WriterAction::Submit => {
+                connection
+                    .writer
+                    .submit(session, &desired(assignment), member.replicas())
+            }
+            WriterAction::Hold => ApplyStatus::Done,
+            WriterAction::Forget => {
+                connection.writer.forget(session, &workload.key);
+                ApplyStatus::Done
+            }
         }
-        if workload.paused {
-            return ApplyStatus::Done;
-        }
-        connection
-            .writer
-            .submit(session, &desired(assignment), member.replicas())
     };
     schedule.assignments.iter().map(submit).collect()
 }

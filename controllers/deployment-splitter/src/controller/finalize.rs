@@ -1,5 +1,7 @@
 //! The two ends of a workload. A deletion removes the copies, and a release leaves them running.
 
+use std::time::Instant;
+
 use jiff::Timestamp;
 use quintet::{
     client::Cluster,
@@ -20,6 +22,7 @@ use crate::{
         desired::DesiredCopy,
         schedule::schedule_deletion,
         status::{WorkloadStatus, workload_status},
+        tombstones::Tombstone,
     },
 };
 
@@ -38,13 +41,10 @@ pub async fn delete_copies(
         deletion()
     });
     let found = workload_status(None, &schedule, &applied, Timestamp::now());
-    if found.is_ready() && !workload.paused {
-        let emptied = schedule
-            .assignments
-            .iter()
-            .filter(|assignment| assignment.is_writable())
-            .map(|assignment| assignment.observed().name.clone());
-        context.tombstones.add(deletion(), emptied.collect());
+    if found.is_ready()
+        && let Some(tombstone) = Tombstone::new(deletion(), &schedule, Instant::now())
+    {
+        context.tombstones.add(tombstone);
     }
     Ok(found)
 }

@@ -1,12 +1,11 @@
 //! Reads what a plan needs: a workload's dependencies from the hub, and each member from its
 //! caches.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc};
 
 use quintet::{
-    cache::Scope,
     meta::{Key, Labels, Owner, kinds},
-    outcome::{Error, Next, Result},
+    outcome::{Error, Result},
 };
 
 use super::context::Context;
@@ -15,19 +14,17 @@ use crate::{
     member::{Access, Connection, Session},
     model::{
         leaves::Form,
-        member::{Contact, ObservedMember, granted_namespaces},
+        member::{Contact, ObservedMember},
         template::Template,
         workload::{Choices, Record, Workload},
     },
-    plan::{admission, desired::CopySource, membership},
+    plan::{
+        admission,
+        desired::CopySource,
+        membership,
+        observation::{self, Observation},
+    },
 };
-
-/// How often a workload is reconciled while a member is connecting. The member's answer enqueues
-/// the workload, but the end of the wait for that answer does not.
-const CONNECTING_RECHECK: Duration = Duration::from_secs(1);
-/// How often a workload is reconciled while it has a copy in a member that it may no longer use.
-/// Such a member is watched only while a workload keeps reading it.
-const FORMER_RECHECK: Duration = Duration::from_secs(10);
 
 /// The members, as one workload finds them.
 #[derive(Default)]
@@ -136,14 +133,13 @@ impl Observer<'_> {
                 targets.insert(key.name.clone(), Some(target));
             }
         }
-        for placement in self.record.placements {
-            let name = &placement.target;
-            if !targets.contains_key(name) && placement.may_have_a_copy() && self.is_placed_in(name)
-            {
+        for name in observation::members_with_copies(self.form, self.record) {
+            if !targets.contains_key(name) {
                 self.context.connector.connect_to_former(name).await?;
-                targets.insert(name.clone(), None);
+                targets.insert(name.into(), None);
             }
         }
+
         let mut members = Members::default();
         // Every member is observed before any failure counts, so that adoptions run side by side.
         let results: Vec<_> = targets
@@ -156,8 +152,7 @@ impl Observer<'_> {
         Ok(members)
     }
 
-    /// Observes one member. Returns `None` for a member that the workload may no longer use, if a
-    /// syncer and not the controller took the workload there.
+    /// Observes one member. Returns `None` for a member that is [`Observation::Omitted`].
     fn observe(
         &self,
         name: &str,
@@ -167,38 +162,39 @@ impl Observer<'_> {
         let key = &self.owner.key;
         let access = self.context.members.access(name, key);
         let mut member = self.describe(name, target, &access);
-        if let Some(target) = target
-            && let Some(member) = membership::seen_through_leaf(&member, &target.meta, self.form)
-        {
-            return Ok(Some(member));
-        }
-        let granted = target.map_or(Ok(Scope::NONE), |target| granted_namespaces(&target.meta));
-        if let Err(error) = &granted
-            && !matches!(member.contact, Contact::Down { .. })
-        {
-            member.contact = Contact::Denied(error.clone());
-        } else if !member.is_granted() && !self.is_placed_in(name) {
-            let is_recorded = self.record.placement(name).is_some();
-            return Ok(if is_recorded { None } else { Some(member) });
-        } else if let (Ok(granted), Some(connection)) = (granted, access.connection) {
-            let session = connection.session(&key.namespace, &granted);
-            if let Some(problem) = session.problem() {
-                self.record_problem(&mut member, &connection, problem);
-            } else {
-                self.read_caches(&mut member, &connection, &session)?;
-                connected.insert(
-                    name.into(),
-                    ConnectedMember {
-                        connection,
-                        session,
-                    },
-                );
+        let target = target.map(|target| &target.meta);
+        match observation::choose(&member, target, self.form, self.record) {
+            Observation::ThroughLeaf(member) => return Ok(Some(*member)),
+            Observation::Unused => return Ok(Some(member)),
+            Observation::Omitted => return Ok(None),
+            Observation::Down => {}
+            Observation::Denied(error) => member.contact = Contact::Denied(error),
+            Observation::ThroughCaches(granted) => {
+                if let Some(connection) = access.connection {
+                    let session = connection.session(&key.namespace, &granted);
+                    if let Some(problem) = session.problem() {
+                        let lacks_namespace = connection.lacks_namespace(&key.namespace);
+                        observation::record_problem(
+                            &mut member,
+                            problem,
+                            &key.namespace,
+                            lacks_namespace,
+                        );
+                    } else {
+                        self.read_caches(&mut member, &connection, &session)?;
+                        connected.insert(
+                            name.into(),
+                            ConnectedMember {
+                                connection,
+                                session,
+                            },
+                        );
+                    }
+                }
             }
         }
-        if member.contact == Contact::Connecting {
-            self.context.workloads.add_after(key, CONNECTING_RECHECK);
-        } else if !member.is_granted() {
-            self.context.workloads.add_after(key, FORMER_RECHECK);
+        if let Some(delay) = observation::recheck_after(&member) {
+            self.context.workloads.add_after(key, delay);
         }
         Ok(Some(member))
     }
@@ -211,17 +207,14 @@ impl Observer<'_> {
         access: &Access,
     ) -> ObservedMember {
         let meta = target.map(|target| &target.meta);
+        let is_placed = membership::is_placed_in(name, self.form, self.record);
         let spec = target
             .and_then(|target| target.spec.clone().ok())
             .unwrap_or_default();
         ObservedMember {
             name: name.into(),
             labels: meta.map(|meta| meta.labels.to_map()).unwrap_or_default(),
-            membership: membership::membership(
-                meta,
-                &self.owner.key.namespace,
-                self.is_placed_in(name),
-            ),
+            membership: membership::membership(meta, &self.owner.key.namespace, is_placed),
             cordoned: spec.unschedulable,
             evict_after: spec.evict_after.map(|time| time.0),
             has_ever_answered: target
@@ -229,20 +222,6 @@ impl Observer<'_> {
             contact: access.contact.clone(),
             last_seen: access.last_seen,
             ..ObservedMember::default()
-        }
-    }
-
-    /// Records in `member` why its session cannot be used.
-    fn record_problem(&self, member: &mut ObservedMember, connection: &Connection, problem: Error) {
-        let namespace = &self.owner.key.namespace;
-        if problem.next == Next::Requeue {
-            member.contact = Contact::Connecting;
-        } else if connection.lacks_namespace(namespace) {
-            let message = format!("it has no namespace {namespace}");
-            member.contact = Contact::Denied(Error::wait(Reason::NoNamespace, message));
-            member.lacks_namespace = true;
-        } else {
-            member.contact = Contact::Denied(problem);
         }
     }
 
@@ -280,9 +259,5 @@ impl Observer<'_> {
         member.foreign_copy = session.foreign_copy(key)?;
         member.cluster_id = session.cluster_id(&key.namespace)?;
         Ok(())
-    }
-
-    fn is_placed_in(&self, member: &str) -> bool {
-        membership::is_placed_in(member, self.form, self.record)
     }
 }

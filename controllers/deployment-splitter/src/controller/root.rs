@@ -1,7 +1,7 @@
 //! The reconcile of a root. This is kcp's form: a Deployment on a hub that runs no Deployment
 //! controller, with a leaf beside it for each member.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::DeploymentStatus;
@@ -18,10 +18,13 @@ use serde_json::Value;
 
 use super::{apply, context::Context, finalize, read, status};
 use crate::{
-    api::names::{FINALIZER, ROOT_LABEL},
+    api::{
+        names::{FINALIZER, ROOT_LABEL},
+        split::Placement,
+    },
     model::{
         dependencies::uncopied,
-        leaves::{Form, Leaves},
+        leaves::{Form, LeafSync, Leaves},
         progress::count,
         targets::Targets,
         template::Template,
@@ -29,7 +32,7 @@ use crate::{
     },
     plan::{
         admission::{self, RootAction},
-        desired::DesiredCopy,
+        desired::{CopySource, DesiredCopy},
         leaves::{DesiredLeaf, desired_leaves},
         root_status,
         schedule::schedule,
@@ -108,46 +111,34 @@ impl RootReconciler {
         // Read.
         admission::check_root_name(&root.meta)?;
         let context = &*self.context;
-        let on_hub = root.meta.owner(kinds::DEPLOYMENT);
-        let owner = in_members(&on_hub);
-        let leaves = Leaves::new(&root.meta.name, self.leaves.of(&on_hub)?);
-        let syncs = leaves.syncs()?;
-        let form = Form::Root(&syncs);
-        let placements = leaves.placements();
-        let choices = Choices::of_root();
-        let template = root.without_label(ROOT_LABEL);
-        let source = read::copy_source(context, &owner.key, template, choices).await?;
-        let workload = Workload {
-            owner: &owner,
-            template: &source.template,
-            total: Total::Given(count(root.replicas)),
-            targets: Targets::all(),
-            choices,
-            uncopied: uncopied(&source.template, &source.dependencies),
-            record: Record::new(&root.meta, &placements, leaves.basis())?,
-        };
+        let inputs = RootInputs::read(context, &self.leaves, root).await?;
+
+        let workload = inputs.workload(root)?;
+        let form = Form::Root(&inputs.syncs);
         let members = read::members(context, &workload, form).await?;
+        let connected = &members.connected;
 
         // Plan.
         let now = Timestamp::now();
         let schedule = schedule(&workload, members.observed, context.timing, now)?;
 
         // Apply.
-        let desired = |assignment: &_| DesiredCopy::new(&workload, form, &source, assignment);
-        let applied = apply::copies(context, &owner, &schedule, &members.connected, desired);
+        let desired =
+            |assignment: &_| DesiredCopy::new(&workload, form, &inputs.source, assignment);
+        let applied = apply::copies(context, workload.owner, &schedule, connected, desired);
 
         // Status, of which the leaves hold the placements.
         let mut found = workload_status(Some(&workload), &schedule, &applied, now);
-        status::record_events(context, &on_hub, &found);
-        let is_connected = |member: &str| members.connected.contains_key(member);
+        status::record_events(context, &inputs.on_hub, &found);
+        let is_connected = |member: &str| connected.contains_key(member);
         let desired = desired_leaves(
             workload.template,
-            &leaves,
+            &inputs.leaves,
             &schedule,
             &found.placements,
             is_connected,
         );
-        self.write_leaves(&on_hub, &desired, &mut found.outcome)
+        self.write_leaves(&inputs.on_hub, &desired, &mut found.outcome)
             .await?;
         found.outcome = root.meta.check_pause().and(found.outcome);
         Ok(found)
@@ -187,6 +178,50 @@ impl RootReconciler {
         }
         self.leaves.prune(&on_hub, &[]).await?;
         finalize::release_root(&context.hub, root).await
+    }
+}
+
+/// What is read from the hub for one root.
+struct RootInputs {
+    on_hub: Owner,
+    in_members: Owner,
+    leaves: Leaves,
+    syncs: BTreeMap<String, LeafSync>,
+    placements: Vec<Placement>,
+    source: CopySource,
+}
+
+impl RootInputs {
+    async fn read(context: &Context, leaves: &Children, root: &Template) -> Result<Self> {
+        let on_hub = root.meta.owner(kinds::DEPLOYMENT);
+        let in_members = in_members(&on_hub);
+        let leaves = Leaves::new(&root.meta.name, leaves.of(&on_hub)?);
+        let syncs = leaves.syncs()?;
+        let placements = leaves.placements();
+        let template = root.without_label(ROOT_LABEL);
+        let source =
+            read::copy_source(context, &in_members.key, template, Choices::of_root()).await?;
+        Ok(Self {
+            on_hub,
+            in_members,
+            leaves,
+            syncs,
+            placements,
+            source,
+        })
+    }
+
+    /// `root` in the form that the plan takes.
+    fn workload(&self, root: &Template) -> Result<Workload<'_>> {
+        Ok(Workload {
+            owner: &self.in_members,
+            template: &self.source.template,
+            total: Total::Given(count(root.replicas)),
+            targets: Targets::all(),
+            choices: Choices::of_root(),
+            uncopied: uncopied(&self.source.template, &self.source.dependencies),
+            record: Record::new(&root.meta, &self.placements, self.leaves.basis())?,
+        })
     }
 }
 

@@ -8,16 +8,17 @@ use quintet::{
     children::Child,
     client::Cluster,
     meta::{Key, Kind, Labels, Meta, Owner, kinds},
-    outcome::{CommonReason, Error, Result},
+    outcome::Result,
 };
 use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::session::Session;
 use crate::{
-    api::{Reason, names::SCALE_MANAGER},
+    api::names::SCALE_MANAGER,
     model::dependencies::DependencyKind,
     plan::{
+        guards,
         step_results::StepResults,
         steps::{ObjectKind, ScaleWhen, Step},
     },
@@ -46,7 +47,8 @@ async fn execute_step(session: &Session, workload: &Owner, step: &Step) -> Resul
             create_namespace(cluster, &workload.key.namespace, labels).await
         }
         Step::CheckNotTemplate { name, template_uid } => {
-            check_not_template(cluster, &key(name), template_uid).await
+            let found = cluster.get_meta(kinds::DEPLOYMENT, &key(name)).await?;
+            guards::check_not_template(found.as_ref(), template_uid)
         }
         Step::Orphan(deployment) => session.copies.orphan(deployment).await,
         Step::Fail(error) => Err(error.clone()),
@@ -96,7 +98,8 @@ async fn execute_step(session: &Session, workload: &Owner, step: &Step) -> Resul
             when,
         } => {
             if *when == ScaleWhen::NotAutoscaled {
-                check_not_autoscaled(cluster, copy).await?;
+                let autoscalers = cluster.list(AUTOSCALER, &copy.namespace, "").await;
+                guards::check_not_autoscaled(&copy.name, autoscalers)?;
             }
             scale(cluster, copy, *replicas).await
         }
@@ -129,16 +132,6 @@ async fn create_namespace(cluster: &Cluster, name: &str, labels: &Labels) -> Res
     Ok(())
 }
 
-async fn check_not_template(cluster: &Cluster, copy: &Key, template_uid: &str) -> Result<()> {
-    let found = cluster.get_meta(kinds::DEPLOYMENT, copy).await?;
-    if found.is_some_and(|found| found.uid == template_uid) {
-        let message = "it is the hub itself, where the template has the copy's name; leave it out \
-                       of spec.targets";
-        return Err(Error::wait(CommonReason::NameTaken, message));
-    }
-    Ok(())
-}
-
 /// Applies `spec.replicas` and no other field. A typed Deployment would also send a selector and a
 /// pod template.
 async fn scale(cluster: &Cluster, copy: &Meta, replicas: i32) -> Result<()> {
@@ -153,30 +146,4 @@ async fn scale(cluster: &Cluster, copy: &Meta, replicas: i32) -> Result<()> {
         .apply(kinds::DEPLOYMENT, &copy.key(), &deployment)
         .await?;
     Ok(())
-}
-
-async fn check_not_autoscaled(cluster: &Cluster, copy: &Meta) -> Result<()> {
-    let targets_the_copy = |autoscaler: &HorizontalPodAutoscaler| {
-        let target = autoscaler.spec.as_ref().map(|spec| &spec.scale_target_ref);
-        target
-            .is_some_and(|target| target.kind == kinds::DEPLOYMENT.name && target.name == copy.name)
-    };
-    let remedy = match cluster.list(AUTOSCALER, &copy.namespace, "").await {
-        Ok(autoscalers) => {
-            let Some(autoscaler) = autoscalers.into_iter().find(targets_the_copy) else {
-                return Ok(());
-            };
-            let name = autoscaler.metadata.name.unwrap_or_default();
-            format!("delete the autoscaler {name}")
-        }
-        Err(error) if error.code == Some(403) => {
-            "delete the autoscaler and scale the copy once by hand".into()
-        }
-        Err(error) => return Err(error),
-    };
-    let message = format!(
-        "a HorizontalPodAutoscaler sets the copy's replicas; set spec.memberAutoscaling, or \
-         {remedy}"
-    );
-    Err(Error::wait(Reason::MemberAutoscaler, message))
 }

@@ -29,6 +29,7 @@ use crate::{
         desired::DesiredCopy,
         requests::Requests,
         steps::{LiveDependency, LiveObjects, ObjectKind},
+        tombstones::Leftovers,
     },
 };
 
@@ -254,12 +255,15 @@ impl Session {
         }
     }
 
-    /// Whether the member has a copy of `owner`, or in its namespace a dependency that nothing
-    /// uses.
-    pub(super) fn has_leftovers(&self, owner: &Owner) -> bool {
+    /// What the member still has of `owner`, which has been deleted.
+    pub(super) fn leftovers(&self, owner: &Owner) -> Leftovers {
         let has_copy = self.copies.of(owner).is_ok_and(|copies| !copies.is_empty());
         let unused = self.dependency_refs.lock().unused_in(&owner.key.namespace);
-        (has_copy || !unused.is_empty()) && self.problem().is_none()
+        Leftovers {
+            has_copy,
+            has_unused_dependency: !unused.is_empty(),
+            is_synced: self.problem().is_none(),
+        }
     }
 
     /// What the steps towards `desired` are made from. `unused` are the dependencies to delete.

@@ -15,24 +15,14 @@ use quintet::meta::Key;
 use tokio::time::sleep;
 
 use super::{connection::Connection, registry::Registry};
-use crate::plan::desired::DesiredCopy;
+use crate::plan::tombstones::Tombstone;
 
-/// How long a tombstone is kept. That is far longer than a network or a load balancer holds a
-/// request.
-const LIFETIME: Duration = Duration::from_hours(1);
 const PERIOD: Duration = Duration::from_secs(2);
 
 /// The workloads whose copies were deleted lately. A tombstone outlives its workload, so a `PerKey`
 /// cannot hold it.
 #[derive(Clone, Default)]
 pub struct Tombstones(Arc<Mutex<BTreeMap<Key, Tombstone>>>);
-
-struct Tombstone {
-    deletion: DesiredCopy,
-    /// The members that were emptied. An abandoned member is not among them.
-    members: Vec<String>,
-    created: Instant,
-}
 
 impl Tombstones {
     /// Starts the task that looks for leftovers.
@@ -42,17 +32,10 @@ impl Tombstones {
         tombstones
     }
 
-    /// Records that `deletion` has emptied `members`.
-    pub fn add(&self, deletion: DesiredCopy, members: Vec<String>) {
-        let workload = deletion.owner.key.clone();
-        self.0.lock().insert(
-            workload,
-            Tombstone {
-                deletion,
-                members,
-                created: Instant::now(),
-            },
-        );
+    /// Keeps `tombstone`, in place of any earlier tombstone of its workload.
+    pub fn add(&self, tombstone: Tombstone) {
+        let workload = tombstone.deletion.owner.key.clone();
+        self.0.lock().insert(workload, tombstone);
     }
 
     /// Drops the tombstone of a workload that has been created again.
@@ -65,27 +48,23 @@ impl Tombstones {
             sleep(PERIOD).await;
             let connections = registry.connections();
             let mut tombstones = self.0.lock();
-            tombstones.retain(|_, tombstone| tombstone.created.elapsed() < LIFETIME);
+            tombstones.retain(|_, tombstone| !tombstone.is_expired(Instant::now()));
             for (workload, tombstone) in tombstones.iter() {
-                if registry.workloads.find(workload).is_none() {
-                    tombstone.delete_leftovers(&connections);
+                let exists = registry.workloads.find(workload).is_some();
+                for connection in &connections {
+                    if tombstone.deletes_in(connection.target(), exists) {
+                        delete_leftovers(connection, tombstone);
+                    }
                 }
             }
         }
     }
 }
 
-impl Tombstone {
-    fn delete_leftovers(&self, connections: &[Arc<Connection>]) {
-        for connection in connections {
-            if !self.members.iter().any(|name| name == connection.target()) {
-                continue;
-            }
-            for session in connection.sessions() {
-                if session.has_leftovers(&self.deletion.owner) {
-                    connection.writer.submit(&session, &self.deletion, 0);
-                }
-            }
+fn delete_leftovers(connection: &Connection, tombstone: &Tombstone) {
+    for session in connection.sessions() {
+        if session.leftovers(&tombstone.deletion.owner).need_deletion() {
+            connection.writer.submit(&session, &tombstone.deletion, 0);
         }
     }
 }

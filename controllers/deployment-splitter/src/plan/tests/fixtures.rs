@@ -1,14 +1,25 @@
-//! A desired copy to start a test from.
+//! A desired copy and a schedule to start a test from.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
+use jiff::Timestamp;
 use quintet::meta::Owner;
 use serde_json::json;
 
 use crate::{
-    api::split::DEPLOYMENT_SPLIT,
-    model::{template::Template, workload::Choices},
-    plan::desired::{CopySource, CopySpec, DesiredCopy},
+    api::{
+        Timing,
+        split::{DEPLOYMENT_SPLIT, Placement},
+    },
+    model::{
+        member::ObservedMember,
+        template::Template,
+        workload::{Choices, Record},
+    },
+    plan::{
+        desired::{CopySource, CopySpec, DesiredCopy},
+        schedule::{Schedule, schedule_deletion},
+    },
 };
 
 pub fn owner() -> Owner {
@@ -45,4 +56,27 @@ pub fn desired(spec: Option<CopySpec>) -> DesiredCopy {
         spec,
         is_deletion: false,
     }
+}
+
+/// The schedule that deletes a workload from `members`, each of which has a placement.
+pub fn deletion_schedule(members: Vec<ObservedMember>) -> Schedule {
+    let placements: Vec<Placement> = members
+        .iter()
+        .map(|member| Placement {
+            target: member.name.clone(),
+            replicas: 2,
+            ..Placement::default()
+        })
+        .collect();
+    let record = Record {
+        placements: &placements,
+        basis: Some(""),
+        abandoned: Vec::new(),
+    };
+    let timing = Timing {
+        failover_after: Duration::MAX,
+        failback_after: Duration::MAX,
+        spill_after: Duration::MAX,
+    };
+    schedule_deletion(&record, members, timing, Timestamp::UNIX_EPOCH)
 }

@@ -1,6 +1,6 @@
 mod division;
 mod faults;
-mod fixtures;
+pub mod fixtures;
 mod leaves;
 mod model;
 mod requests;
