@@ -20,11 +20,11 @@ use super::{
     keda, managed_fields, migrate, read, routes, status,
 };
 use crate::{
-    api::{Mode, Reason},
+    api::Reason,
     model::{objects::Objects, route::Binding},
     plan::{
         inputs::{Intent, TriggerState},
-        lifecycle::{self, Autoscaling, Scaling},
+        lifecycle::{self, Autoscaling},
         memory::Progress,
         release::{self, ReleaseProgress},
         scale_conflict::ScaleConflict,
@@ -80,22 +80,14 @@ pub async fn wake_former_workload(
     state: &mut State<'_>,
     held: Option<&Binding>,
 ) -> Result<()> {
-    let (Some(held), Some(spec)) = (held, state.spec) else {
+    let Some(former) =
+        release::former_sleeping_workload(&state.owner.key, held, state.spec, state.status)
+    else {
         return Ok(());
     };
-    let key = &state.owner.key;
-    let is_still_named = held.workload.reference(key) == spec.scale_target_ref.reference(key);
-    if is_still_named || !state.status.is_in(Mode::Proxy) {
-        return Ok(());
-    }
-
-    let objects = read::objects(context, state, held.clone()).await?;
-    if objects.replicas() == Some(0) {
-        let before_sleep = read::published_slices(context, state)?.awake_replicas;
-        let scaling = Scaling {
-            replicas: held.awake_replicas.max(before_sleep.unwrap_or_default()),
-            why: "it is no longer the target",
-        };
+    let objects = read::objects(context, state, former.clone()).await?;
+    let before_sleep = read::published_slices(context, state)?.awake_replicas;
+    if let Some(scaling) = release::wake_former(former, objects.replicas(), before_sleep) {
         apply::scale(context, state, &objects, scaling).await?;
     }
     state.memory.scale_conflict = ScaleConflict::default();

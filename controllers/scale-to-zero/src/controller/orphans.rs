@@ -16,7 +16,10 @@ use quintet::{
 };
 
 use super::{context::Context, selector};
-use crate::api::{CachedElastiService, kinds::ELASTI_SERVICE, names::SERVICE_NAME_LABEL};
+use crate::{
+    api::{CachedElastiService, kinds::ELASTI_SERVICE, names::SERVICE_NAME_LABEL},
+    plan::orphans::{Cached, caches_show_orphans, server_confirms_orphans},
+};
 
 /// Has the leader check the owner of each such child, and each ElastiService that is deleted.
 pub fn register(app: &mut App, context: &Context) {
@@ -66,12 +69,15 @@ impl Reconciler for OrphanCollector {
 impl OrphanCollector {
     /// Whether `owner` has children, and a live read confirms that it has gone.
     async fn has_left_orphans(&self, owner: &Owner) -> Result<bool> {
-        if self.elasti_services.get(&owner.key)?.is_some() {
+        let has_child = |children: &Children| Ok(!children.of(owner)?.is_empty());
+        let cached = Cached {
+            owner_exists: self.elasti_services.get(&owner.key)?.is_some(),
+            has_slices: has_child(&self.slices),
+            has_policies: has_child(&self.policies),
+        };
+        if !caches_show_orphans(cached)? {
             return Ok(false);
         }
-        if self.slices.of(owner)?.is_empty() && self.policies.of(owner)?.is_empty() {
-            return Ok(false);
-        }
-        Ok(!self.cluster.exists(ELASTI_SERVICE, &owner.key).await?)
+        server_confirms_orphans(self.cluster.exists(ELASTI_SERVICE, &owner.key).await)
     }
 }

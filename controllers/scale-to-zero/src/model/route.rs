@@ -275,4 +275,13 @@ pub mod tests {
             assert_eq!(port.protocol(), expected, "{port:?}");
         }
     }
+
+    #[test]
+    fn a_config_map_has_the_route_and_nothing_else() {
+        let data = json!({"route": json!(route()).to_string()});
+        assert_eq!(
+            json!(route().config_map()),
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {}, "data": data})
+        );
+    }
 }

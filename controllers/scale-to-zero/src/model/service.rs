@@ -298,7 +298,10 @@ mod tests {
             true,
         );
         let private = json!(public.private_service(public.selector().unwrap()));
-        assert!(private["metadata"] == json!({}) && private["spec"]["type"].is_null());
-        assert_eq!(private["spec"]["ports"], json!([{"port": 80}]));
+        let spec = json!({"selector": {"app": "web"}, "ports": [{"port": 80}]});
+        assert_eq!(
+            private,
+            json!({"apiVersion": "v1", "kind": "Service", "metadata": {}, "spec": spec})
+        );
     }
 }

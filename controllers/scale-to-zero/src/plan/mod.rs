@@ -11,6 +11,7 @@ pub mod lifecycle;
 pub mod managed_fields;
 pub mod membership;
 pub mod memory;
+pub mod orphans;
 pub mod period;
 pub mod pods;
 pub mod policy_check;

@@ -2,10 +2,14 @@
 
 use std::time::Duration;
 
-use quintet::{meta::Labels, outcome::Done};
+use quintet::{
+    meta::{Key, Labels},
+    outcome::Done,
+};
 
+use super::lifecycle::Scaling;
 use crate::{
-    api::{Reason, Spec},
+    api::{Mode, Reason, Spec, Status},
     model::{objects::Objects, route::Binding},
 };
 
@@ -20,6 +24,36 @@ pub fn binding_to_release(held: Option<Binding>, claims: Option<Binding>) -> Opt
         (Some(held), Some(claims)) if held.service == claims.service => Some(claims),
         (held, claims) => held.or(claims),
     }
+}
+
+/// The `held` binding, if the ElastiService at `key` stopped naming its workload during a sleep.
+/// `spec` is `None` if it does not decode.
+pub fn former_sleeping_workload<'a>(
+    key: &Key,
+    held: Option<&'a Binding>,
+    spec: Option<&Spec>,
+    status: &Status,
+) -> Option<&'a Binding> {
+    let is_still_named = held?.workload.reference(key) == spec?.scale_target_ref.reference(key);
+    if is_still_named || !status.is_in(Mode::Proxy) {
+        return None;
+    }
+    held
+}
+
+/// The scaling that wakes the `former` workload, if that exists and still has no `replicas`.
+pub fn wake_former(
+    former: &Binding,
+    replicas: Option<i32>,
+    before_sleep: Option<i32>,
+) -> Option<Scaling> {
+    if replicas != Some(0) {
+        return None;
+    }
+    Some(Scaling {
+        replicas: former.awake_replicas.max(before_sleep.unwrap_or_default()),
+        why: "it is no longer the target",
+    })
 }
 
 /// The selector to give a Service whose endpoints the controller published, and which would
@@ -184,5 +218,40 @@ mod tests {
             },
             true
         ));
+    }
+
+    #[test]
+    fn a_workload_is_former_only_if_the_spec_named_another_during_its_sleep() {
+        let held = route().binding;
+        let same = spec(json!({}));
+        let mut other = spec(json!({}));
+        other.scale_target_ref.name = "other".into();
+        let is_former = |spec, mode: Mode| {
+            let status = Status {
+                mode: Some(mode.name().into()),
+                ..Status::default()
+            };
+            former_sleeping_workload(&route().owner, Some(&held), spec, &status).is_some()
+        };
+        assert!(is_former(Some(&other), Mode::Proxy));
+        assert!(!is_former(Some(&other), Mode::Serve));
+        assert!(!is_former(Some(&same), Mode::Proxy));
+        assert!(!is_former(None, Mode::Proxy));
+    }
+
+    #[test]
+    fn a_former_workload_is_woken_only_from_zero_and_gets_its_replicas_back() {
+        let former = Binding {
+            awake_replicas: 2,
+            ..route().binding
+        };
+        let woken_to = |replicas, before_sleep| {
+            wake_former(&former, replicas, before_sleep).map(|scaling| scaling.replicas)
+        };
+        assert_eq!(woken_to(Some(0), Some(5)), Some(5));
+        assert_eq!(woken_to(Some(0), Some(1)), Some(2));
+        assert_eq!(woken_to(Some(0), None), Some(2));
+        assert_eq!(woken_to(Some(7), Some(5)), None);
+        assert_eq!(woken_to(None, Some(5)), None);
     }
 }

@@ -328,4 +328,34 @@ mod tests {
         );
         assert!(built.iter().all(|slice| leads_to_resolvers(&slice.name)));
     }
+
+    /// A change here changes the applied hash, so an upgrade would rewrite every slice.
+    #[test]
+    fn a_slice_has_exactly_these_fields() {
+        let routes = [route()];
+        let ready = [resolver("192.0.2.1")];
+        let built = ResolverSlices {
+            phase: Phase::FallingAsleep,
+            awake_replicas: Some(3),
+            ..slices(&routes, &ready)
+        }
+        .build();
+        let conditions = json!({"ready": true, "serving": true, "terminating": false});
+        let mut expected = json!({
+            "apiVersion": "discovery.k8s.io/v1",
+            "kind": "EndpointSlice",
+            "metadata": {
+                "labels": {SERVICE_NAME_LABEL: "web", MANAGED_BY_LABEL: MANAGED_BY_CONTROLLER},
+                "annotations": {PHASE_ANNOTATION: "FallingAsleep", AWAKE_REPLICAS_ANNOTATION: "3"},
+            },
+            "addressType": "IPv4",
+            "ports": [{"name": "http", "port": 10_000}],
+            "endpoints": [{"addresses": ["192.0.2.1"], "nodeName": "n", "conditions": conditions}],
+        });
+        assert_eq!(json!(built[0].object), expected);
+
+        expected["metadata"]["annotations"] = json!({PHASE_ANNOTATION: "Serving"});
+        expected["endpoints"] = json!([]);
+        assert_eq!(json!(slices(&routes, &[]).build()[0].object), expected);
+    }
 }
