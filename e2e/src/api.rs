@@ -132,7 +132,12 @@ impl Api {
         };
         for version in versions {
             let list = self.client.list_api_group_resources(&version.group_version);
-            if list.await?.resources.iter().any(|it| it.name == plural) {
+            if list
+                .await?
+                .resources
+                .iter()
+                .any(|resource| resource.name == plural)
+            {
                 return Ok(true);
             }
         }

@@ -176,7 +176,8 @@ impl Engine {
         .await?;
         let mut data =
             TcpStream::connect(("127.0.0.1", u16::from_le_bytes([answer[16], answer[17]]))).await?;
-        let (block_size, timeout) = (4096_u32.to_le_bytes(), 120_u32.to_le_bytes());
+        let block_size = 4096_u32.to_le_bytes();
+        let timeout = 120_u32.to_le_bytes();
         exchange(
             &mut data,
             OPEN,

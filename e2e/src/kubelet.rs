@@ -34,10 +34,9 @@ pub(crate) async fn run(api: Api, room: Arc<AtomicUsize>) -> anyhow::Result<()> 
     while let Some(pod) = pods.next().await {
         let Ok(pod) = pod else { continue };
         if json!(pod.spec).to_string().contains("broken")
-            || pod
-                .status
-                .as_ref()
-                .is_some_and(|it| it.conditions.is_some() || it.container_statuses.is_some())
+            || pod.status.as_ref().is_some_and(|status| {
+                status.conditions.is_some() || status.container_statuses.is_some()
+            })
         {
             continue;
         }
@@ -68,7 +67,7 @@ async fn missing_secret(api: &Api, pod: &Pod) -> Option<String> {
         .spec
         .iter()
         .flat_map(|spec| &spec.containers)
-        .flat_map(|it| it.env_from.iter().flatten());
+        .flat_map(|container| container.env_from.iter().flatten());
     let secrets: Vec<String> = sources
         .filter_map(|source| Some(source.secret_ref.as_ref()?.name.clone()))
         .collect();

@@ -27,7 +27,8 @@ pub struct Link {
 impl Link {
     pub async fn to(server: SocketAddr) -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let (address, (state, states)) = (listener.local_addr()?, watch::channel(State::Open));
+        let address = listener.local_addr()?;
+        let (state, states) = watch::channel(State::Open);
         let relay = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {

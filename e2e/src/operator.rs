@@ -53,8 +53,8 @@ impl Operator {
         let arguments =
             format!("operator --kubeconfig=kubeconfig --namespace=default --image=none {flags}");
         let operator = Self::start(plane, Self::SCYLLA, &arguments).await?;
-        let configured = plane.api.until(CONFIG, "cluster", "has images", |it| {
-            it["status"]["grafanaImage"].is_string()
+        let configured = plane.api.until(CONFIG, "cluster", "has images", |config| {
+            config["status"]["grafanaImage"].is_string()
         });
         configured
             .await
@@ -73,13 +73,11 @@ impl Operator {
 
     async fn start(plane: &ControlPlane, variable: &str, arguments: &str) -> Result<Self> {
         plane.api.apply("default", ACCOUNT).await?;
-        let (token, folder) = (
-            plane
-                .api
-                .kubectl("-n default create token operator")
-                .await?,
-            tempfile::tempdir()?,
-        );
+        let token = plane
+            .api
+            .kubectl("-n default create token operator")
+            .await?;
+        let folder = tempfile::tempdir()?;
         std::fs::write(
             folder.path().join("kubeconfig"),
             plane.kubeconfig(plane.address, token.trim()),

@@ -14,7 +14,8 @@ use crate::{
 
 /// Starts a Prometheus that scrapes itself. Returns its URL, and what keeps it running.
 pub fn start_prometheus() -> Result<(String, (Daemon, TempDir))> {
-    let (address, folder) = (format!("{}:29090", loopback()), tempfile::tempdir()?);
+    let address = format!("{}:29090", loopback());
+    let folder = tempfile::tempdir()?;
     std::fs::write(
         folder.path().join("prometheus.yml"),
         prometheus_config(&address, &[]).to_string(),

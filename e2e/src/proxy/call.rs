@@ -100,7 +100,7 @@ impl Call {
         if in_small_pages {
             let uri = request.uri().to_string();
             if let Some((before, after)) = uri.split_once("limit=") {
-                let rest = after.trim_start_matches(|it: char| it.is_ascii_digit());
+                let rest = after.trim_start_matches(|character: char| character.is_ascii_digit());
                 *request.uri_mut() = format!("{before}limit=1{rest}").parse()?;
             }
         }

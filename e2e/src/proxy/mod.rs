@@ -49,16 +49,17 @@ impl Proxy {
         // Each call brings its own token, so RBAC still applies.
         let mut anonymous = plane.api.config.clone();
         (anonymous.auth_info.token, anonymous.default_retry) = (None, false);
-        let (upstream, tls) = (
-            kube::Client::try_from(anonymous)?,
-            TlsAcceptor::from(plane.serving_config()?),
-        );
-        let (listener, tap) = (TcpListener::bind((loopback(), 0)).await?, tap.clone());
+        let upstream = kube::Client::try_from(anonymous)?;
+        let tls = TlsAcceptor::from(plane.serving_config()?);
+        let listener = TcpListener::bind((loopback(), 0)).await?;
+        let tap = tap.clone();
         let address = listener.local_addr()?;
         let server = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((socket, _)) = listener.accept().await {
-                let (tls, tap, upstream) = (tls.clone(), tap.clone(), upstream.clone());
+                let tls = tls.clone();
+                let tap = tap.clone();
+                let upstream = upstream.clone();
                 let service = service_fn(move |request| {
                     answer(cluster, request, upstream.clone(), tap.clone())
                 });
@@ -147,7 +148,8 @@ fn refusal(code: u16) -> Result<Response<Body>> {
 
 /// Relays a watch `lag` late, until the tap silences or drops it.
 fn events(mut body: kube::client::Body, lag: Duration, tap: &Tap) -> Body {
-    let (watch, (sender, received)) = (tap.open_watch(), mpsc::unbounded());
+    let watch = tap.open_watch();
+    let (sender, received) = mpsc::unbounded();
     let reader = AbortOnDropHandle::new(tokio::spawn(async move {
         while let Some(Ok(frame)) = body.frame().await {
             let _ = sender.unbounded_send((Instant::now() + lag, frame));
@@ -157,12 +159,11 @@ fn events(mut body: kube::client::Body, lag: Duration, tap: &Tap) -> Body {
         sleep_until(due).await;
         Ok(frame)
     });
-    let (silenced, dropped) = (
-        watch.silenced.clone().cancelled_owned(),
-        watch.dropped.clone().cancelled_owned(),
-    );
+    let silenced = watch.silenced.clone().cancelled_owned();
+    let dropped = watch.dropped.clone().cancelled_owned();
     let afterwards = stream::once(async move {
-        let (_reader, watch) = (reader, watch);
+        let _reader = reader;
+        let watch = watch;
         if watch.silenced.is_cancelled() {
             pending::<()>().await;
         }

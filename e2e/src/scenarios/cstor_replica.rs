@@ -99,7 +99,8 @@ pub async fn on_node(node: &Node) -> Result<()> {
 
 /// The chart's other forms: a check of the pool that [`on_node`] has left, and an engine of its own for it.
 pub async fn check_and_own_engine(node: &Node) -> Result<()> {
-    let (api, mut values) = (&node.api, values(&node.name));
+    let api = &node.api;
+    let mut values = values(&node.name);
     in_pod(api, "zrepl --touch-lock").await?;
     node.uninstall("cstor-replica").await?;
     api.apply("openebs", EXAMPLE).await?;

@@ -77,10 +77,8 @@ pub async fn expect_shares(hub: &Api, members: &[Member], shares: [i32; 3]) -> R
             continue;
         }
         let copy = member.api.get(kinds::DEPLOYMENT, WEB).await?;
-        let (wanted, available) = (
-            &copy["spec"]["replicas"],
-            &copy["status"]["availableReplicas"],
-        );
+        let wanted = &copy["spec"]["replicas"];
+        let available = &copy["status"]["availableReplicas"];
         show(&format!(
             "in {:5}  Deployment {WEB} has {available} of {wanted} replicas available",
             member.name

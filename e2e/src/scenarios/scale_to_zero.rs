@@ -37,7 +37,8 @@ pub struct Web {
 impl Web {
     /// One port is parsed as HTTP, and the other relayed.
     pub fn new(key: &str) -> Self {
-        let (key, mut pod) = (Key::from(key), Node::pod_spec(&["standin", "web"]));
+        let key = Key::from(key);
+        let mut pod = Node::pod_spec(&["standin", "web"]);
         pod["terminationGracePeriodSeconds"] = 10.into();
         let container = &mut pod["containers"][0];
         container["ports"] = json!([{"name": "web", "containerPort": ports::HTTP}]);
@@ -62,7 +63,8 @@ impl Web {
     }
 
     pub async fn deploy(&self, api: &Api) -> Result<()> {
-        let (app, key) = (json!({"app": self.key.name}), self.key.to_string());
+        let app = json!({"app": self.key.name});
+        let key = self.key.to_string();
         api.namespace(&self.key.namespace).await?;
         let template = json!({"metadata": {"labels": app}, "spec": self.pod});
         api.put(
@@ -92,7 +94,8 @@ impl Web {
 
     /// Waits until it sleeps, and its last pod has gone.
     pub async fn until_asleep(&self, api: &Api) -> Result<()> {
-        let (Key { namespace, name }, key) = (&self.key, self.key.to_string());
+        let Key { namespace, name } = &self.key;
+        let key = self.key.to_string();
         api.until(self.kind, &key, "is at zero", |workload| {
             workload["spec"]["replicas"] == 0
         })
@@ -192,10 +195,8 @@ pub async fn sleep_and_wake(api: &Api, port: u16) -> Result<()> {
     show(&api.kubectl("-n shop get elastiservice,deployment").await?);
 
     step("A pod sends one HTTP request, with no retry");
-    let (started, host) = (
-        std::time::Instant::now(),
-        format!("web.shop.svc.cluster.local:{port}"),
-    );
+    let started = std::time::Instant::now();
+    let host = format!("web.shop.svc.cluster.local:{port}");
     let answer = api
         .kubectl(&format!(
             "-n shop exec client -- standin fetch http://{host}/"

@@ -38,10 +38,8 @@ pub async fn until_built(api: &Api, key: &str) -> Result<Value> {
 }
 
 pub fn is_built(monitoring: &Value) -> bool {
-    let (degraded, waiting) = (
-        condition(monitoring, "Degraded"),
-        &condition(monitoring, "Progressing")["reason"],
-    );
+    let degraded = condition(monitoring, "Degraded");
+    let waiting = &condition(monitoring, "Progressing")["reason"];
     degraded["status"] == "False"
         && degraded["observedGeneration"] == monitoring["metadata"]["generation"]
         && !["WaitingFor", "Conflict", "Cache"]
@@ -126,10 +124,8 @@ pub async fn parties(api: &Api, key: &Key) -> Result<(Party, Party)> {
         &web["client_ca"]["configMap"]["name"],
     )
     .await?;
-    let (pair, ca) = (
-        volume("prometheus-client-certs")?,
-        volume("prometheus-serving-ca")?,
-    );
+    let pair = volume("prometheus-client-certs")?;
+    let ca = volume("prometheus-serving-ca")?;
     let grafana = Party::read(
         api,
         key,

@@ -141,7 +141,9 @@ impl Test {
     fn into_trial(self) -> Trial {
         let mut missing = self.needs.clone();
         missing.retain(|need| !need.is_met());
-        let optional = missing.iter().find(|it| matches!(it, Need::Optional(_)));
+        let optional = missing
+            .iter()
+            .find(|need| matches!(need, Need::Optional(_)));
         let Some(&need) = optional.or(missing.first()) else {
             return Trial::test(self.name.clone(), || Ok(self.run()?));
         };

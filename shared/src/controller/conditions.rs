@@ -162,7 +162,7 @@ mod tests {
         );
         let short: Vec<_> = conditions
             .iter()
-            .map(|it| format!("{}={}", it.type_, it.status))
+            .map(|condition| format!("{}={}", condition.type_, condition.status))
             .collect();
         short.join(" ")
     }

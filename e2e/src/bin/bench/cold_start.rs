@@ -37,7 +37,8 @@ pub async fn measure() -> Result<Vec<Row>> {
     };
 
     let idle = json!({"type": "prometheus", "metadata": {"query": "vector(0)", "threshold": 1}});
-    let (mut held, mut scaled) = (Vec::new(), Vec::new());
+    let mut held = Vec::new();
+    let mut scaled = Vec::new();
     for round in 0..WAKE_UPS {
         let [ours, plain] =
             ["held", "scaled"].map(|name| starting_in(&format!("{name}-{round}"), 2000));

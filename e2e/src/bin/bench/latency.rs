@@ -62,10 +62,8 @@ impl Bare {
         ));
         let writer = api.clone();
         watch.on_change(move |change| {
-            let (api, key) = (
-                writer.clone(),
-                Key::new(Self::ANSWERS, &change.key.name).to_string(),
-            );
+            let api = writer.clone();
+            let key = Key::new(Self::ANSWERS, &change.key.name).to_string();
             let answer = json!({"data": change.new.map(|question| &question.data)});
             tokio::spawn(async move { api.put(kinds::CONFIG_MAP, &key, answer).await });
         });
@@ -82,15 +80,14 @@ impl Bare {
         pause: Duration,
         change: impl AsyncFn(&Key) -> Result<()>,
     ) -> Result<[Changes; 2]> {
-        let (mut theirs, mut ours) = (Vec::new(), Vec::new());
+        let mut theirs = Vec::new();
+        let mut ours = Vec::new();
         for key in keys {
             theirs.push((key.name.clone(), Timestamp::now()));
             change(&key).await?;
             tokio::time::sleep(pause).await;
-            let (question, now) = (
-                Key::new(Self::QUESTIONS, &key.name).to_string(),
-                Timestamp::now(),
-            );
+            let question = Key::new(Self::QUESTIONS, &key.name).to_string();
+            let now = Timestamp::now();
             ours.push((key.name, now));
             self.api
                 .put(

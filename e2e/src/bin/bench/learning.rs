@@ -34,10 +34,8 @@ const RECEIVED: &str = "virtualservice_log_entries_total";
 
 pub async fn measure() -> Result<Vec<Row>> {
     let (plane, audit) = ControlPlane::audited().await?;
-    let (api, installed) = (
-        &plane.api,
-        Installed::<VirtualService>::on(&plane, CALLERS).await?,
-    );
+    let api = &plane.api;
+    let installed = Installed::<VirtualService>::on(&plane, CALLERS).await?;
     load::make_namespaces(api).await?;
     load::create_all(api, (0..CALLERS).map(load::key), VirtualService::objects).await?;
     load::create_all(api, (CALLERS..SERVICES).map(load::key), |key| {
@@ -55,10 +53,8 @@ pub async fn measure() -> Result<Vec<Row>> {
     let controller = installed.start(&plane, plane.address).await?;
     until_at_rest(&controller).await?;
 
-    let (receiver, mut callers) = (
-        format!("{}:{}", controller.ip, VirtualService::LOG_PORT),
-        Vec::new(),
-    );
+    let receiver = format!("{}:{}", controller.ip, VirtualService::LOG_PORT);
+    let mut callers = Vec::new();
     for caller in 0..CALLERS {
         let Key { namespace, name } = load::key(caller);
         let stream = Stream::of_logs_from(
@@ -74,14 +70,15 @@ pub async fn measure() -> Result<Vec<Row>> {
     }
     until_quiet(&[&audit]).await?;
 
-    let (mut delays, mut rates, mut cores) = (Vec::new(), Vec::new(), Vec::new());
+    let mut delays = Vec::new();
+    let mut rates = Vec::new();
+    let mut cores = Vec::new();
     for round in 0..ROUNDS {
-        let (mark, taken) = (audit.position()?, controller.metric(RECEIVED, "").await?);
-        let (cpu, started, mut first_calls) = (
-            Usage::of(&controller.process)?.cpu,
-            Instant::now(),
-            Vec::new(),
-        );
+        let mark = audit.position()?;
+        let taken = controller.metric(RECEIVED, "").await?;
+        let cpu = Usage::of(&controller.process)?.cpu;
+        let started = Instant::now();
+        let mut first_calls = Vec::new();
         let mut ticks = interval(Duration::from_secs(1) / u32::try_from(TICKS_PER_SECOND)?);
         // Two more seconds keep the load on until the last first call has been answered.
         for tick in 0..FIRST_CALLS * 10 + 2 * TICKS_PER_SECOND {

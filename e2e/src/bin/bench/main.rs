@@ -141,22 +141,24 @@ async fn main() -> ExitCode {
 
 /// A missed target is a result. Only a benchmark that cannot be run fails the command.
 async fn run_all(only: &[String]) -> Result<()> {
-    let is_picked =
-        |it: &&Benchmark| only.is_empty() || only.iter().any(|text| it.name().contains(text));
+    let is_picked = |benchmark: &&Benchmark| {
+        only.is_empty() || only.iter().any(|text| benchmark.name().contains(text))
+    };
     let picked: Vec<_> = Benchmark::value_variants()
         .iter()
         .filter(is_picked)
         .collect();
     let names: Vec<_> = Benchmark::value_variants()
         .iter()
-        .map(|it| it.name())
+        .map(|benchmark| benchmark.name())
         .collect();
     ensure!(
         !picked.is_empty(),
         "no benchmark has that in its name; they are {}",
         names.join(", ")
     );
-    let (mut rows, mut failures) = (Vec::new(), Vec::new());
+    let mut rows = Vec::new();
+    let mut failures = Vec::new();
     for benchmark in picked {
         eprintln!("==> {}", benchmark.name());
         match benchmark.run_sealed().await {

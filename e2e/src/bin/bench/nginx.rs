@@ -40,13 +40,11 @@ impl Nginx {
     }
 
     async fn start(core: &str, port: u16, http: &str, stream: &str) -> Result<Self> {
-        let (program, folder) = (
-            installed("nginx").context("nginx is not on PATH")?,
-            tempfile::tempdir()?,
-        );
+        let program = installed("nginx").context("nginx is not on PATH")?;
+        let folder = tempfile::tempdir()?;
         let module = program.with_file_name("../lib/nginx/modules/ngx_stream_module.so");
         let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-            .map(|it| format!("{it}_temp_path .;"));
+            .map(|kind| format!("{kind}_temp_path .;"));
         let config = format!(
             "load_module {}; daemon off; master_process off; user root; pid pid; error_log stderr;
              events {{ worker_connections 16384; }}

@@ -20,10 +20,11 @@ pub struct Usage {
 impl Usage {
     pub fn of(daemon: &Daemon) -> Result<Self> {
         let process = Process::new(daemon.pid().as_raw_pid())?;
-        let (status, stat) = (process.status()?, process.stat()?);
+        let status = process.status()?;
+        let stat = process.stat()?;
         let mebibytes = |kibibytes: Option<u64>| {
             kibibytes
-                .map(|it| real(it) / 1024.0)
+                .map(|kibibytes| real(kibibytes) / 1024.0)
                 .context("it has ended")
         };
         let cpu = real(stat.utime + stat.stime) / real(procfs::ticks_per_second());

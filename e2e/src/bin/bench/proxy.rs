@@ -41,10 +41,8 @@ impl Path {
     async fn set_up(resolver_flags: &[&str]) -> Result<Self> {
         let plane = ControlPlane::start().await?;
         let values = json!({"resolver": {"extraArgs": resolver_flags}});
-        let (api, release) = (
-            &plane.api,
-            Release::install(&plane, "scale-to-zero", values).await?,
-        );
+        let api = &plane.api;
+        let release = Release::install(&plane, "scale-to-zero", values).await?;
         let (controller, resolver) =
             tokio::try_join!(release.run(&plane), start_resolver(&plane, &release, "a"))?;
         publish_resolvers(api, &[("a", POD_ADDRESS)]).await?;
@@ -56,8 +54,8 @@ impl Path {
         api.put(ELASTI_SERVICE, WEB, json!({"spec": spec})).await?;
         let slice = format!("{WEB}-quintet-resolver");
         let slice = api
-            .until(ENDPOINT_SLICE, &slice, "has both ports", |it| {
-                it["ports"][1].is_object()
+            .until(ENDPOINT_SLICE, &slice, "has both ports", |slice| {
+                slice["ports"][1].is_object()
             })
             .await?;
         let address = |name: &str| {
@@ -116,8 +114,11 @@ async fn requests_per_core(proxy: &Daemon, address: &str) -> Result<f64> {
 }
 
 pub async fn throughput() -> Result<Vec<Row>> {
-    let (_backend, theirs) = (Nginx::backend().await?, Nginx::proxy().await?);
-    let (ours, threaded, mut rows) = (relaying(1).await?, relaying(2).await?, Vec::new());
+    let _backend = Nginx::backend().await?;
+    let theirs = Nginx::proxy().await?;
+    let ours = relaying(1).await?;
+    let threaded = relaying(2).await?;
+    let mut rows = Vec::new();
     for (which, (protocol, port)) in [
         ("HTTP/1.1", nginx::HTTP_PORT),
         ("opaque TCP", nginx::TCP_PORT),
@@ -130,7 +131,8 @@ pub async fn throughput() -> Result<Vec<Row>> {
             (&theirs.process, &format!("{POD_ADDRESS}:{port}")),
             (&threaded.resolver.process, &threaded.addresses[which]),
         ];
-        let (mut rates, mut delays) = (<[Vec<f64>; 3]>::default(), <[Vec<f64>; 2]>::default());
+        let mut rates = <[Vec<f64>; 3]>::default();
+        let mut delays = <[Vec<f64>; 2]>::default();
         for _ in 0..5 {
             for (rates, (process, address)) in rates.iter_mut().zip(proxies) {
                 rates.push(requests_per_core(process, address).await?);
@@ -179,10 +181,13 @@ pub async fn throughput() -> Result<Vec<Row>> {
 
 pub async fn held() -> Result<Vec<Row>> {
     let _backend = Nginx::backend().await?;
-    let (mut each, mut peaks, mut lost) = (Vec::new(), Vec::new(), Vec::new());
+    let mut each = Vec::new();
+    let mut peaks = Vec::new();
+    let mut lost = Vec::new();
     for _ in 0..ROUNDS {
         let path = Path::set_up(&[]).await?;
-        let (idle, mut clients) = (Usage::of(&path.resolver.process)?.resident, Vec::new());
+        let idle = Usage::of(&path.resolver.process)?.resident;
+        let mut clients = Vec::new();
         let request = format!(
             "GET / HTTP/1.1\r\nHost: web\r\nConnection: close\r\nCookie: {}\r\n\r\n",
             "x".repeat(500)

@@ -97,15 +97,13 @@ impl Row {
 
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (
-            Self {
-                what,
-                samples,
-                baseline,
-                ..
-            },
-            median,
-        ) = (self, median(&self.samples));
+        let Self {
+            what,
+            samples,
+            baseline,
+            ..
+        } = self;
+        let median = median(&self.samples);
         let verdict = |is_met| if is_met { "" } else { ", **missed**" };
         let target = match self.target {
             Some(Target::AtMost(most)) => format!("≤ {}{}", round(most), verdict(median <= most)),
@@ -121,14 +119,12 @@ impl fmt::Display for Row {
             }
             None => String::new(),
         };
-        let (range, runs) = (
-            if samples.len() > 1 {
-                range(samples)
-            } else {
-                String::new()
-            },
-            samples.len(),
-        );
+        let range = if samples.len() > 1 {
+            range(samples)
+        } else {
+            String::new()
+        };
+        let runs = samples.len();
         write!(
             f,
             "| {what} | {}{} | {range} | {runs} | {target} | {baseline} |",

@@ -79,7 +79,8 @@ impl Waves {
             if round == 0 {
                 waves.idle = Usage::of(controller)?.resident;
             }
-            let (mark, started) = (audit.position()?, Timestamp::now());
+            let mark = audit.position()?;
+            let started = Timestamp::now();
             load::create_all(
                 &plane.api,
                 (round * AT_ONCE..).take(AT_ONCE).map(load::key),
@@ -105,7 +106,7 @@ impl Waves {
             writes.retain(|write| write.object.subresource != "status");
             let children: BTreeSet<_> = writes
                 .iter()
-                .map(|it| (&it.object.resource, &it.object.name))
+                .map(|write| (&write.object.resource, &write.object.name))
                 .collect();
             waves
                 .writes_per_child
@@ -118,7 +119,8 @@ impl Waves {
 /// Memory is what a process needs for its stacks, beyond what it needed for none.
 pub async fn shards() -> Result<Vec<Row>> {
     let (plane, audit) = ControlPlane::audited().await?;
-    let (plane, size) = (&plane, ScyllaMonitoring::SIZE);
+    let plane = &plane;
+    let size = ScyllaMonitoring::SIZE;
     ScyllaMonitoring::install(plane, 0).await?;
     load::make_namespaces(&plane.api).await?;
     let namespaces: Vec<String> = (0..load::NAMESPACES).map(load::namespace).collect();
@@ -140,7 +142,8 @@ pub async fn shards() -> Result<Vec<Row>> {
     )
     .await?;
     until_built(plane, &audit).await?;
-    let (writes, mut stacks) = (audit.since(mark)?, Vec::new());
+    let writes = audit.since(mark)?;
+    let mut stacks = Vec::new();
     for ((name, part), half) in [("first", first), ("second", second)]
         .into_iter()
         .zip(halves)
@@ -151,7 +154,7 @@ pub async fn shards() -> Result<Vec<Row>> {
             .collect();
         ensure_eq!(
             its.iter()
-                .map(|it| &it.object.namespace)
+                .map(|write| &write.object.namespace)
                 .collect::<BTreeSet<_>>(),
             part.iter().collect()
         );
@@ -159,7 +162,7 @@ pub async fn shards() -> Result<Vec<Row>> {
             .iter()
             .filter(|write| write.object.resource == MONITORING.plural);
         let keys: BTreeSet<Key> = reported
-            .map(|it| Key::new(&it.object.namespace, &it.object.name))
+            .map(|write| Key::new(&write.object.namespace, &write.object.name))
             .collect();
         stacks.push(real(keys.len()));
         half.process.terminate().await?;

@@ -131,7 +131,7 @@ async fn force_a_relist(tap: &Tap, controller: &Replica) -> Result<()> {
             .into_iter()
             .rfind(|call| call.has_parameter("limit=") && call.has_succeeded());
         ensure!(
-            last.is_some_and(|it| it.at > expired && it.at.elapsed() > Duration::from_secs(5)),
+            last.is_some_and(|call| call.at > expired && call.at.elapsed() > Duration::from_secs(5)),
             "it has not"
         );
         Ok(())

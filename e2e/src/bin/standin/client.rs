@@ -121,8 +121,9 @@ pub async fn run(protocol: Protocol, address: &str) -> Result<()> {
             .await
         }
         Protocol::Banner => {
-            let (mut socket, mut banner, mut echo) =
-                (connect().await?, [0; BANNER.len()], String::new());
+            let mut socket = connect().await?;
+            let mut banner = [0; BANNER.len()];
+            let mut echo = String::new();
             socket.read_exact(&mut banner).await?;
             socket.write_all(b"QUIT").await?;
             socket.shutdown().await?;

@@ -83,11 +83,12 @@ pub fn run(program: &str, arguments: &[&str]) -> Result<()> {
     std::fs::rename(file("engine.new"), file("engine.json"))?;
 
     let is_controllers = std::env::var_os("QUINTET_ADMIN_ADDRESS").is_some();
-    match std::fs::read_to_string(file("crash-after"))
-        .ok()
-        .filter(|_| is_controllers)
-        .as_deref()
-    {
+    let crash_after = if is_controllers {
+        std::fs::read_to_string(file("crash-after")).ok()
+    } else {
+        None
+    };
+    match crash_after.as_deref() {
         Some("1") => {
             std::fs::remove_file(file("crash-after"))?;
             kill_process(getppid().context("no parent")?, Signal::KILL)?;
@@ -208,7 +209,7 @@ impl Engine {
                 .with_dependants(name)?
                 .iter()
                 .rev()
-                .try_for_each(|it| self.destroy(it)),
+                .try_for_each(|dataset| self.destroy(dataset)),
             ["listsnap", name] => self.list_snapshots(name),
             ["get", names, name] => self.tabulate(names, name),
             _ => bail!("the stand-in does not know zfs {arguments:?}"),
@@ -217,7 +218,11 @@ impl Engine {
 
     /// With the pool exported, the engine says the same as for a volume that is gone.
     fn get(&mut self, name: &str) -> Result<&mut Properties> {
-        let dataset = self.datasets.get_mut(name).filter(|_| self.imported);
+        let dataset = if self.imported {
+            self.datasets.get_mut(name)
+        } else {
+            None
+        };
         dataset.with_context(|| format!("cannot open '{name}': dataset does not exist"))
     }
 
@@ -272,10 +277,8 @@ impl Engine {
             _ => {}
         }
         volume.insert(property.into(), value.into());
-        let (snapshot, clone) = (
-            format!("{name}@rebuild_snap"),
-            format!("{name}_rebuild_clone"),
-        );
+        let snapshot = format!("{name}@rebuild_snap");
+        let clone = format!("{name}_rebuild_clone");
         if (property, value) == (STATUS, "Degraded") && !self.datasets.contains_key(&clone) {
             self.zfs(&["snapshot", &snapshot])?;
             self.zfs(&["clone", &snapshot, &clone])?;
@@ -312,13 +315,13 @@ impl Engine {
         let is_clone = |other: &Properties| {
             other
                 .get("origin")
-                .is_some_and(|it| it.starts_with(&format!("{name}@")))
+                .is_some_and(|origin| origin.starts_with(&format!("{name}@")))
         };
         let clones: Vec<String> = self
             .datasets
             .iter()
-            .filter(|it| is_clone(it.1))
-            .map(|it| it.0.clone())
+            .filter(|entry| is_clone(entry.1))
+            .map(|entry| entry.0.clone())
             .collect();
         clones.iter().try_fold(vec![name.into()], |all, clone| {
             Ok([all, self.with_dependants(clone)?].concat())
@@ -329,7 +332,7 @@ impl Engine {
         let volume = self
             .get(name)
             .ok()
-            .filter(|volume| volume.get(TARGET).is_some_and(|it| !it.is_empty()));
+            .filter(|volume| volume.get(TARGET).is_some_and(|target| !target.is_empty()));
         let error = volume.map_or(2, |volume| if volume.contains_key(STATUS) { 0 } else { 11 });
         ensure!(
             error == 0,
@@ -340,8 +343,8 @@ impl Engine {
             .keys()
             .filter_map(|other| other.strip_prefix(name)?.strip_prefix('@'));
         let users: Value = snapshots
-            .filter(|it| *it != "rebuild_snap")
-            .map(|it| (it, ()))
+            .filter(|snapshot| *snapshot != "rebuild_snap")
+            .map(|snapshot| (snapshot, ()))
             .collect();
         println!(
             "{}",
@@ -354,15 +357,18 @@ impl Engine {
 
     fn tabulate(&mut self, names: &str, name: &str) -> Result<()> {
         let volume = self.get(name)?;
-        let (first, second) = (
-            name.len(),
-            names.split(',').map(str::len).max().unwrap_or_default(),
-        );
+        let first = name.len();
+        let second = names.split(',').map(str::len).max().unwrap_or_default();
         let row = |[a, b, c, d]: [&str; 4]| println!("{a:first$}  {b:second$}  {c:6}  {d}");
         row(["NAME", "PROPERTY", "VALUE", "SOURCE"]);
-        names
-            .split(',')
-            .for_each(|it| row([name, it, volume.get(it).map_or("-", String::as_str), "-"]));
+        names.split(',').for_each(|property| {
+            row([
+                name,
+                property,
+                volume.get(property).map_or("-", String::as_str),
+                "-",
+            ]);
+        });
         Ok(())
     }
 
@@ -403,7 +409,7 @@ impl Engine {
     fn stats(&self, only: Option<&str>) -> Result<()> {
         let active = self.datasets.iter().filter(|(name, volume)| {
             self.imported
-                && volume.get(TARGET).is_some_and(|it| !it.is_empty())
+                && volume.get(TARGET).is_some_and(|target| !target.is_empty())
                 && only.is_none_or(|only| only == *name)
         });
         let entries = active.map(|(name, volume)| {

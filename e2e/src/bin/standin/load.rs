@@ -46,7 +46,8 @@ pub async fn run(options: Options) -> Result<()> {
     )?;
     let received = Arc::new(Mutex::new(BTreeMap::<usize, u32>::new()));
     let socket = quintet::net::listen(SocketAddr::new(options.own_ip, 0))?;
-    let (ledger, entries) = (socket.local_addr()?, received.clone());
+    let ledger = socket.local_addr()?;
+    let entries = received.clone();
     let enter = async move |Path(id): Path<usize>| *entries.lock().entry(id).or_default() += 1;
     tokio::spawn(axum::serve(socket, Router::new().route("/{id}", get(enter))).into_future());
 
@@ -59,9 +60,11 @@ pub async fn run(options: Options) -> Result<()> {
     let target = tokio::net::lookup_host(format!("{}{port}", options.target))
         .await?
         .collect::<Vec<_>>()[0];
-    let (mut requests, started) = (JoinSet::new(), Instant::now());
+    let mut requests = JoinSet::new();
+    let started = Instant::now();
     let mut send = || {
-        let (id, at) = (requests.len(), started.elapsed());
+        let id = requests.len();
+        let at = started.elapsed();
         requests.spawn(async move {
             let answer = timeout(
                 REQUEST_LIMIT,
@@ -75,7 +78,8 @@ pub async fn run(options: Options) -> Result<()> {
     if let Some(count) = options.at_once {
         (0..count).for_each(|_| send());
     } else {
-        let (mut random, mut input) = (fastrand::Rng::with_seed(1), tokio::io::stdin());
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut input = tokio::io::stdin();
         let bursts = async {
             while started.elapsed() < RUN_LIMIT {
                 for _ in 0..random.u32(1..60) {

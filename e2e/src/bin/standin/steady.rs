@@ -15,7 +15,8 @@ const REQUEST_LIMIT: Duration = Duration::from_mins(2);
 
 /// Sends to each of `urls` until standard input closes. Prints how many were sent, and fails unless each got 200.
 pub async fn run(urls: Vec<String>) -> Result<()> {
-    let (mut requests, mut ticks) = (JoinSet::new(), interval(INTERVAL));
+    let mut requests = JoinSet::new();
+    let mut ticks = interval(INTERVAL);
     let send = async {
         let started = Instant::now();
         while started.elapsed() < RUN_LIMIT {

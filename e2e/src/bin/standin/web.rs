@@ -97,7 +97,8 @@ pub async fn run(start_delay: Duration, warm_up: Duration) -> Result<()> {
             .serve_with_incoming(incoming),
     );
 
-    let (listener, born) = (listen(ports::HTTP)?, Timestamp::now());
+    let listener = listen(ports::HTTP)?;
+    let born = Timestamp::now();
     let server = axum::serve(
         listener,
         routes().route("/born", get(async move || born.to_string())),
@@ -110,10 +111,8 @@ pub async fn run(start_delay: Duration, warm_up: Duration) -> Result<()> {
 /// Both ends are on one machine, and share its clock.
 pub async fn time_wake_up(host: &str, retry: bool) -> Result<SignedDuration> {
     const ATTEMPT: Duration = Duration::from_millis(50);
-    let (url, mut attempts) = (
-        format!("http://{host}/born"),
-        tokio::time::interval(ATTEMPT),
-    );
+    let url = format!("http://{host}/born");
+    let mut attempts = tokio::time::interval(ATTEMPT);
     let (_, born) = loop {
         if !retry {
             break e2e::fetch(&url).await?;

@@ -115,7 +115,8 @@ pub async fn a_relist_announces_what_changed_or_vanished_once_it_is_stored() -> 
     painting.buffer_unordered(8).try_collect::<()>().await?;
     let cache = rig.cache().await?;
     let announced = Arc::new(Mutex::new(BTreeMap::new()));
-    let (notes, reader) = (announced.clone(), cache.clone());
+    let notes = announced.clone();
+    let reader = cache.clone();
     cache.on_change(move |change| {
         if change.priority == Priority::Change {
             notes.lock().insert(

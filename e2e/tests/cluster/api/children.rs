@@ -241,9 +241,9 @@ pub async fn admission_is_no_drift_and_a_fight_pauses_one_child() -> Result<()> 
         "an added pull secret was taken for drift"
     );
 
-    let rival = api.cluster.as_manager("rival");
+    let other_manager = api.cluster.as_manager("other");
     let refusal = eventually("the controller gives way", async || {
-        rival
+        other_manager
             .merge(
                 DEPLOYMENT,
                 &"ns/web".into(),
@@ -259,7 +259,7 @@ pub async fn admission_is_no_drift_and_a_fight_pauses_one_child() -> Result<()> 
     ensure!(
         refusal
             .to_string()
-            .contains("the field manager rival keeps changing Deployment ns/web"),
+            .contains("the field manager other keeps changing Deployment ns/web"),
         "{refusal}"
     );
     ensure!(

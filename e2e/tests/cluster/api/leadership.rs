@@ -98,10 +98,8 @@ pub async fn a_replica_that_can_never_lead_is_not_ready() -> Result<()> {
 
 pub async fn a_leader_that_cannot_renew_stops_working() -> Result<()> {
     let plane = ControlPlane::start().await?;
-    let (release, link) = (
-        release(&plane, "8s", "5s").await?,
-        Link::to(plane.address).await?,
-    );
+    let release = release(&plane, "8s", "5s").await?;
+    let link = Link::to(plane.address).await?;
     let first = release
         .start(&plane, "controller", link.address, |_, _| {})
         .await?

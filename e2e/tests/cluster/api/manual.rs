@@ -82,7 +82,10 @@ pub async fn pages_show_only_example_files_and_their_links_lead_somewhere() -> R
     let examples = texts_under("examples")?;
     let manifests: Vec<_> = examples
         .iter()
-        .filter(|(path, _)| path.extension().is_some_and(|it| it == "yaml"))
+        .filter(|(path, _)| {
+            path.extension()
+                .is_some_and(|extension| extension == "yaml")
+        })
         .collect();
     let manifests: Vec<_> = manifests
         .iter()
@@ -125,14 +128,14 @@ pub async fn pages_show_only_example_files_and_their_links_lead_somewhere() -> R
 
 fn has_heading(page: &str, anchor: &str) -> bool {
     let slug = |heading: &str| {
-        heading
-            .to_lowercase()
-            .replace(' ', "-")
-            .replace(|it: char| it != '-' && !it.is_alphanumeric(), "")
+        heading.to_lowercase().replace(' ', "-").replace(
+            |character: char| character != '-' && !character.is_alphanumeric(),
+            "",
+        )
     };
     page.lines()
         .filter_map(|line| line.strip_prefix('#'))
-        .any(|it| slug(it.trim_start_matches(['#', ' '])) == anchor)
+        .any(|heading| slug(heading.trim_start_matches(['#', ' '])) == anchor)
 }
 
 pub async fn the_example_sync_target_waits_for_its_kubeconfig() -> Result<()> {

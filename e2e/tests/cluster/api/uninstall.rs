@@ -66,7 +66,8 @@ impl Installation {
             let held = self.held().await?;
             ensure!(
                 held.iter()
-                    .any(|it| it.starts_with("RoleBinding quintet/") && it.ends_with("-base")),
+                    .any(|object| object.starts_with("RoleBinding quintet/")
+                        && object.ends_with("-base")),
                 "{held:?}"
             );
             Ok(())
@@ -95,7 +96,7 @@ impl Installation {
             .as_array()
             .into_iter()
             .flatten()
-            .filter(|it| it["metadata"]["finalizers"].is_array());
+            .filter(|object| object["metadata"]["finalizers"].is_array());
         let name = |object: &Value| {
             let [namespace, name] =
                 ["namespace", "name"].map(|field| e2e::text(&object["metadata"][field]));
@@ -258,8 +259,8 @@ async fn a_standby_releases_after(end: impl AsyncFnOnce(&Replica) -> Result<()>)
         .await?;
     let managed = [(SPLIT, "a/web"), (DEPLOYMENT, "a/root")];
     for (kind, key) in managed {
-        api.until(kind, key, "has the finalizer", |it| {
-            it["metadata"]["finalizers"].is_array()
+        api.until(kind, key, "has the finalizer", |object| {
+            object["metadata"]["finalizers"].is_array()
         })
         .await?;
     }
@@ -320,7 +321,8 @@ pub async fn rights_can_be_revoked_and_release_frees_those_of_a_dead_controller(
 pub async fn a_revoked_role_frees_the_resolvers_and_a_scale_to_zero_frees_the_rest() -> Result<()> {
     let installed =
         Installation::new(Chart::ScaleToZero, json!({"watchNamespaces": ["a", "b"]})).await?;
-    let (api, controller) = (&installed.api, installed.run().await?);
+    let api = &installed.api;
+    let controller = installed.run().await?;
     let resolvers_role_is_held_in = async |namespace| -> Result<bool> {
         installed
             .has_finalizer(ROLE, &format!("{namespace}/quintet-scale-to-zero-resolver"))

@@ -45,7 +45,9 @@ pub fn manifests(folder: &str) -> Result<Vec<String>> {
     let mut manifests = Vec::new();
     for entry in upstream(folder).context("no fixtures")?.read_dir()? {
         let path = entry?.path();
-        if path.extension().is_some_and(|it| it == "yaml")
+        if path
+            .extension()
+            .is_some_and(|extension| extension == "yaml")
             && !path.to_string_lossy().contains("/crd-")
         {
             manifests.push(std::fs::read_to_string(path)?);
@@ -138,7 +140,7 @@ pub async fn monitorings_converge_from_any_to_any() -> Result<()> {
     }
     for (from, to) in (0..specs.len())
         .flat_map(|from| (0..specs.len()).map(move |to| (from, to)))
-        .filter(|it| it.0 != it.1)
+        .filter(|pair| pair.0 != pair.1)
     {
         // The mode can be changed only by way of a spec that has no `prometheus`.
         let is_external = |spec: &Value| spec["components"]["prometheus"]["mode"] == "External";
@@ -209,20 +211,18 @@ pub async fn scylla_metrics_are_real() -> Result<()> {
         "manager_repair_progress",
         "manager_restore_progress",
     ];
-    let (published, described) = (
-        read("scylla-monitoring/metrics/metric-names.txt")?,
-        read("../reference/scylla-monitoring.md")?,
-    );
+    let published = read("scylla-monitoring/metrics/metric-names.txt")?;
+    let described = read("../reference/scylla-monitoring.md")?;
     for name in scylla_monitoring::exporter::names().filter_map(|name| name.strip_prefix("scylla_"))
     {
         let is_described = [format!("`{name}`"), format!("`scylla_{name}")]
             .iter()
-            .any(|it| described.contains(it));
+            .any(|spelling| described.contains(spelling));
         let is_published = published
             .lines()
             .any(|line| line.strip_prefix("scylla_") == Some(name));
         ensure!(
-            is_described || is_published || UNLISTED.iter().any(|it| name.starts_with(it)),
+            is_described || is_published || UNLISTED.iter().any(|prefix| name.starts_with(prefix)),
             "{name} is made up"
         );
     }
@@ -265,12 +265,12 @@ pub async fn replicas_are_handled() -> Result<()> {
             if kind == REPLICA
                 && let Some(uid) = labels
                     .as_object_mut()
-                    .and_then(|it| it.remove("cstorpool.openebs.io/uid"))
+                    .and_then(|labels| labels.remove("cstorpool.openebs.io/uid"))
             {
                 labels["cstorpoolinstance.openebs.io/uid"] = uid;
             }
             let [legacy, instance] = ["cstorpool", "cstorpoolinstance"]
-                .map(|it| text(&labels[format!("{it}.openebs.io/uid")]).to_owned());
+                .map(|prefix| text(&labels[format!("{prefix}.openebs.io/uid")]).to_owned());
             let pool = format!("cstor-{legacy}{instance}");
             let volume = format!("{pool}/{}", text(&labels["cstorvolume.openebs.io/name"]));
             if std::mem::replace(&mut current, pool.clone()) != pool {
@@ -286,15 +286,16 @@ pub async fn replicas_are_handled() -> Result<()> {
             let key = format!("openebs/{}", text(&replica["metadata"]["name"]));
             if expected.is_empty() {
                 rig.api
-                    .until(kind, &key, "asks for its id", |it| {
-                        text(&it["status"]["message"]).contains("spec.replicaid")
+                    .until(kind, &key, "asks for its id", |replica| {
+                        text(&replica["status"]["message"]).contains("spec.replicaid")
                     })
                     .await?;
                 continue;
             }
             rig.api
-                .until(kind, &key, "is Offline", |it| {
-                    it["status"]["phase"] == "Offline" && it["status"]["capacity"][total] == "6K"
+                .until(kind, &key, "is Offline", |replica| {
+                    replica["status"]["phase"] == "Offline"
+                        && replica["status"]["capacity"][total] == "6K"
                 })
                 .await?;
             let on_disk = rig
@@ -326,10 +327,8 @@ pub async fn replicas_are_handled() -> Result<()> {
 
 /// The stand-in replays what the real engine printed.
 pub async fn engine_captures_are_understood() -> Result<()> {
-    let (rig, name) = (
-        cstor_replica::Rig::with_volume().await?,
-        regex::Regex::new(r"cstor-p1\\/pvc-.")?,
-    );
+    let rig = cstor_replica::Rig::with_volume().await?;
+    let name = regex::Regex::new(r"cstor-p1\\/pvc-.")?;
     for (file, phase) in [
         ("healthy", "Healthy"),
         ("degraded", "Degraded"),
@@ -485,7 +484,7 @@ pub async fn istios_samples_give_the_expected_sidecars() -> Result<()> {
         let mut list = String::new();
         for mut object in e2e::chart::objects_in(&manifests)?
             .into_iter()
-            .filter(|it| !invalid.contains(&text(&it["metadata"]["name"])))
+            .filter(|object| !invalid.contains(&text(&object["metadata"]["name"])))
         {
             if object["metadata"]["namespace"].is_null() {
                 object["metadata"]["namespace"] = "mesh".into();
@@ -505,7 +504,7 @@ pub async fn istios_samples_give_the_expected_sidecars() -> Result<()> {
         );
         let mut expected: Vec<_> = imports
             .split_whitespace()
-            .map(|it| it.replace('@', ".svc.cluster.local"))
+            .map(|host| host.replace('@', ".svc.cluster.local"))
             .collect();
         expected.sort();
         expected.dedup();
@@ -514,7 +513,7 @@ pub async fn istios_samples_give_the_expected_sidecars() -> Result<()> {
             SIDECAR,
             "mesh/lazyxds-productpage",
             &format!("has {egress}"),
-            |it| it["spec"]["egress"] == egress,
+            |sidecar| sidecar["spec"]["egress"] == egress,
         )
         .await?;
         e2e::run(

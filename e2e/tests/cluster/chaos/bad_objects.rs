@@ -93,7 +93,8 @@ async fn time_good_objects<S: Scenario>(env: &TestEnv<S>) -> Result<Duration> {
 pub async fn bad_objects_cost_only_themselves<S: Scenario>() -> Result<()> {
     let alone = time_good_objects(&TestEnv::<S>::new().await?).await?;
     let env = TestEnv::<S>::new().await?;
-    let (api, [garbled, extreme, doomed]) = (&env.api, ["garbled", "extreme", "doomed"].map(key));
+    let api = &env.api;
+    let [garbled, extreme, doomed] = ["garbled", "extreme", "doomed"].map(key);
     for key in [&garbled, &extreme] {
         scenario::create::<S>(api, key, &Value::Null).await?;
         env.until_good(key).await?;
@@ -175,7 +176,8 @@ pub async fn bad_objects_cost_only_themselves<S: Scenario>() -> Result<()> {
 }
 
 async fn try_extremes<S: Scenario>(env: &TestEnv<S>, key: &Key) -> Result<()> {
-    let (mut mutants, mut tried) = (mutations(&S::all_options(&key.name)), 0);
+    let mut mutants = mutations(&S::all_options(&key.name));
+    let mut tried = 0;
     rng::<S>()?.shuffle(&mut mutants);
     for mutant in mutants
         .into_iter()

@@ -64,7 +64,8 @@ impl<S: Scenario> TestEnv<S> {
         let (scenario, release) = S::install(&mut plane, &tap).await?;
         // Last, since it looks for new kinds only twice a minute.
         plane.run_controllers("garbagecollector")?;
-        let (api, mut recorder) = (plane.api.clone(), Recorder::default());
+        let api = plane.api.clone();
+        let mut recorder = Recorder::default();
         recorder.watch::<S>(HUB, &api, &[&[S::KIND], S::WRITES].concat());
         for (name, api, kinds) in scenario.peers() {
             recorder.watch::<S>(name, &api, kinds);
@@ -173,7 +174,8 @@ impl<S: Scenario> TestEnv<S> {
     /// Waits for a `window` in which nothing is written but heartbeats, and no loop is busy.
     pub async fn until_quiet(&self, window: Duration) -> Result<()> {
         eventually("the controller is quiet", async || {
-            let (leader, start) = (self.leader()?, Instant::now());
+            let leader = self.leader()?;
+            let start = Instant::now();
             let reconciles = async || {
                 leader
                     .metric("controller_runtime_reconcile_total", "")
@@ -234,7 +236,8 @@ impl<S: Scenario> TestEnv<S> {
     /// Waits for a window in which nothing fails more than a few times.
     pub async fn until_backed_off(&self) -> Result<()> {
         eventually("the controller has backed off", async || {
-            let (leader, start) = (self.leader()?, Instant::now());
+            let leader = self.leader()?;
+            let start = Instant::now();
             // A reconcile can fail without a call.
             let retries = async || leader.metric("workqueue_retries_total", "").await;
             let before = retries().await?;

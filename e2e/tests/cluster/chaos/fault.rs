@@ -95,7 +95,7 @@ impl Fault {
         all
     }
 
-    pub fn family(&self) -> String {
+    pub fn category(&self) -> String {
         match self {
             Self::LeaderExits(exit, _) => format!("Leader{exit:?}"),
             _ => self
@@ -196,7 +196,10 @@ impl Fault {
                 Action::LoseReply
             }
             Self::DelayEvents(resource)
-                if call.is_watch() && resource.as_ref().is_none_or(|it| it == call.resource()) =>
+                if call.is_watch()
+                    && resource
+                        .as_ref()
+                        .is_none_or(|resource| resource == call.resource()) =>
             {
                 Action::Lag(LAG)
             }

@@ -57,8 +57,8 @@ impl Faults {
             .filter(|fault| **fault != Fault::None)
     }
 
-    pub fn family(&self) -> String {
-        self.name(Fault::family)
+    pub fn category(&self) -> String {
+        self.name(Fault::category)
     }
 
     fn name(&self, of: impl Fn(&Fault) -> String) -> String {
@@ -102,6 +102,6 @@ fn go_together(first: &Fault, second: &Fault) -> bool {
         (LeaderExits(..) | RelistAfterStep(_), RelistAfterStep(_) | SilenceWatchesAtStep(_))
         | (Idle, _) => false,
         // Two that last are the same pair in either order.
-        _ => second.is_lasting() && (!first.is_lasting() || first.family() < second.family()),
+        _ => second.is_lasting() && (!first.is_lasting() || first.category() < second.category()),
     }
 }

@@ -1,6 +1,6 @@
 //! Runs that are disturbed, held against a clean one. Each controller supplies a [`Scenario`].
 //!
-//! `CHAOS=pairs` tries a pair of faults for each two families, and `CHAOS=all` every single fault too. `CHAOS=<text>`
+//! `CHAOS=pairs` tries a pair of faults for each two categories, and `CHAOS=all` every single fault too. `CHAOS=<text>`
 //! tries the faults that have the text in their name, or the pair of just that name. Otherwise `CHAOS_SEED` picks a few.
 
 mod admission;
@@ -85,7 +85,7 @@ fn tests_of<S: Scenario + 'static>() -> Vec<Test> {
 }
 
 fn is_exhaustive() -> bool {
-    std::env::var("CHAOS").is_ok_and(|it| it == "all")
+    std::env::var("CHAOS").is_ok_and(|selection| selection == "all")
 }
 
 fn seed() -> Result<u64> {
@@ -106,8 +106,8 @@ fn choose(faults: &[Fault], rng: &mut Rng) -> Vec<Faults> {
     let singles: Vec<Faults> = faults.iter().cloned().map(Faults::from).collect();
     let pairs = Faults::pairs(faults);
     match std::env::var("CHAOS").as_deref() {
-        Ok("all") => [singles, one_of_each_family(pairs, rng)].concat(),
-        Ok("pairs") => one_of_each_family(pairs, rng),
+        Ok("all") => [singles, one_of_each_category(pairs, rng)].concat(),
+        Ok("pairs") => one_of_each_category(pairs, rng),
         Ok(texts) => {
             let is_named = |name: String| {
                 texts.split('|').any(|text| {
@@ -127,37 +127,39 @@ fn choose(faults: &[Fault], rng: &mut Rng) -> Vec<Faults> {
         Err(_) => {
             let mut sample = |mut all: Vec<Faults>, count| {
                 all.retain(|faults| !faults.each().any(Fault::is_slow));
-                let families = one_of_each_family(all, rng);
-                rng.choose_multiple(families, count)
+                let categories = one_of_each_category(all, rng);
+                rng.choose_multiple(categories, count)
             };
             [sample(singles, SINGLES), sample(pairs, PAIRS)].concat()
         }
     }
 }
 
-fn one_of_each_family(mut all: Vec<Faults>, rng: &mut Rng) -> Vec<Faults> {
+fn one_of_each_category(mut all: Vec<Faults>, rng: &mut Rng) -> Vec<Faults> {
     rng.shuffle(&mut all);
-    let by_family: BTreeMap<_, _> = all
+    let by_category: BTreeMap<_, _> = all
         .into_iter()
-        .map(|faults| (faults.family(), faults))
+        .map(|faults| (faults.category(), faults))
         .collect();
-    by_family.into_values().collect()
+    by_category.into_values().collect()
 }
 
 pub async fn faults_change_nothing<S: Scenario>() -> Result<()> {
-    let (mut env, mut rng) = (TestEnv::<S>::new().await?, rng::<S>()?);
+    let mut env = TestEnv::<S>::new().await?;
+    let mut rng = rng::<S>()?;
     let clean = env.run_clean(&[]).await.context("the clean run")?;
     env.run(&Fault::None.into(), &clean)
         .await
         .context("a second clean run")?;
-    let (mut counts, mut failures) = (BTreeMap::<String, usize>::new(), Vec::new());
+    let mut counts = BTreeMap::<String, usize>::new();
+    let mut failures = Vec::new();
     for fault in choose(&Fault::all(&env.counts().await?, &mut rng), &mut rng) {
         let started = std::time::Instant::now();
         let result = env.run(&fault, &clean).await;
         let is_verbose = std::env::var_os("CHAOS").is_some();
         match result {
             Ok(was_injected) => {
-                *counts.entry(fault.family()).or_default() += usize::from(was_injected);
+                *counts.entry(fault.category()).or_default() += usize::from(was_injected);
                 if is_verbose {
                     eprintln!(
                         "{}: {fault}: {} in {:.0?}",

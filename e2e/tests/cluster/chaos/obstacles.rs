@@ -109,7 +109,8 @@ impl<S: Scenario> TestEnv<S> {
     }
 
     async fn meet_a_quota(&self, key: &Key) -> Result<()> {
-        let (child_cluster, quota) = (self.child_cluster(), key.to_string());
+        let child_cluster = self.child_cluster();
+        let quota = key.to_string();
         let hard =
             json!({format!("count/{}", S::CHILD.resource()): "0", "count/serviceaccounts": "0"});
         child_cluster
@@ -124,7 +125,8 @@ impl<S: Scenario> TestEnv<S> {
     }
 
     async fn meet_a_policy(&self, key: &Key) -> Result<()> {
-        let (child_cluster, name) = (self.child_cluster(), &key.namespace);
+        let child_cluster = self.child_cluster();
+        let name = &key.namespace;
         let resources = [S::CHILD.plural, SERVICE_ACCOUNT.plural];
         let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": resources});
         let allowed = format!(
@@ -153,11 +155,9 @@ impl<S: Scenario> TestEnv<S> {
     /// Deletes the namespace of the children. No Event can be created there, so the status has to
     /// report the problem.
     async fn lose_the_namespace(&self, key: &Key) -> Result<()> {
-        let (child_cluster, name, blocker) = (
-            self.child_cluster(),
-            &key.namespace,
-            key.sibling("blocker").to_string(),
-        );
+        let child_cluster = self.child_cluster();
+        let name = &key.namespace;
+        let blocker = key.sibling("blocker").to_string();
         scenario::create::<S>(&self.api, key, &Value::Null).await?;
         self.until_good(key).await?;
         let outside = self.scenario.outside().await?;
@@ -202,10 +202,8 @@ impl<S: Scenario> TestEnv<S> {
     async fn lose_a_crd(&self, key: &Key, kind: Kind) -> Result<()> {
         scenario::create::<S>(&self.api, key, &Value::Null).await?;
         self.until_good(key).await?;
-        let (outside, manifest) = (
-            self.scenario.outside().await?,
-            crds::remove(&self.api, kind).await?,
-        );
+        let outside = self.scenario.outside().await?;
+        let manifest = crds::remove(&self.api, kind).await?;
         self.until_gone(&self.api, CRD, &kind.resource(), key)
             .await?;
         eventually("the CRD is named", async || {

@@ -53,10 +53,8 @@ pub struct Loss {
 impl Recorder {
     pub fn watch<S: Scenario>(&mut self, cluster: &'static str, api: &Api, kinds: &[Kind]) {
         for &kind in kinds {
-            let (cache, record) = (
-                Cache::<Object>::start(Watch::new(&api.cluster, kind, Scope::All)),
-                self.record.clone(),
-            );
+            let cache = Cache::<Object>::start(Watch::new(&api.cluster, kind, Scope::All));
+            let record = self.record.clone();
             let random = S::RANDOM;
             cache.on_change(move |change| {
                 let name = format!("{cluster} {} {}", kind.name, change.key);
@@ -64,8 +62,8 @@ impl Recorder {
                     record.lock().note(
                         name,
                         kind,
-                        change.old.map(|it| &it.0),
-                        change.new.map(|it| &it.0),
+                        change.old.map(|object| &object.0),
+                        change.new.map(|object| &object.0),
                         random,
                     );
                 }
@@ -84,12 +82,12 @@ impl Recorder {
             let live = api.cluster.list::<Listed>(cache.kind(), "", "").await?;
             let live: BTreeMap<Key, String> = live
                 .into_iter()
-                .map(|it| (it.metadata.key(), it.metadata.resource_version))
+                .map(|object| (object.metadata.key(), object.metadata.resource_version))
                 .collect();
-            let seen = cache.list(None)?.into_iter().map(|(key, it)| {
+            let seen = cache.list(None)?.into_iter().map(|(key, object)| {
                 (
                     Key::clone(&key),
-                    text(&it.0["metadata"]["resourceVersion"]).to_owned(),
+                    text(&object.0["metadata"]["resourceVersion"]).to_owned(),
                 )
             });
             ensure!(seen.eq(live), "the witness lags on {}", cache.kind().plural);
@@ -136,12 +134,9 @@ impl Recorder {
             .iter()
             .filter(|(_, cache)| cache.kind() != kinds::SECRET)
         {
-            all.extend(
-                cache
-                    .list(None)?
-                    .iter()
-                    .map(|(_, it)| it.0["status"].to_string() + &it.0["metadata"].to_string()),
-            );
+            all.extend(cache.list(None)?.iter().map(|(_, object)| {
+                object.0["status"].to_string() + &object.0["metadata"].to_string()
+            }));
         }
         Ok(all)
     }

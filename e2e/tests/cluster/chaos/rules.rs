@@ -34,7 +34,7 @@ pub fn losses(kind: Kind, old: &Value, new: &Value) -> Vec<String> {
     );
     if kind == kinds::DEPLOYMENT {
         let [before, after] =
-            [old, new].map(|it| it["spec"]["replicas"].as_u64().unwrap_or_default());
+            [old, new].map(|object| object["spec"]["replicas"].as_u64().unwrap_or_default());
         losses.extend(
             (after + 1..=before)
                 .take(100)
@@ -50,7 +50,7 @@ pub fn losses(kind: Kind, old: &Value, new: &Value) -> Vec<String> {
         (had_id && old["spec"]["replicaid"] != new["spec"]["replicaid"])
             .then(|| "changed its id".into()),
     );
-    let [before, after] = [old, new].map(|it| text(&it["status"]["phase"]));
+    let [before, after] = [old, new].map(|object| text(&object["status"]["phase"]));
     losses.extend(
         (before != after && (before == "Healthy" || after == "Recreate"))
             .then(|| format!("turned {after}")),
@@ -60,16 +60,18 @@ pub fn losses(kind: Kind, old: &Value, new: &Value) -> Vec<String> {
 
 /// The rules of kstatus and of conditions that a write of status broke.
 pub fn violations(kind: Kind, old: &Value, new: &Value) -> Vec<String> {
-    let (ready, generation) = (condition(new, "Ready"), &new["metadata"]["generation"]);
+    let ready = condition(new, "Ready");
+    let generation = &new["metadata"]["generation"];
     if old["status"] == new["status"] || ready.is_null() || kind == kinds::DEPLOYMENT {
         return Vec::new();
     }
     let holds = |name| condition(new, name)["status"] == "True";
     let observed = &new["status"]["observedGeneration"];
     let mut conditions = new["status"]["conditions"].as_array().into_iter().flatten();
-    let is_backdated = |it: &Value| {
-        let before = condition(old, text(&it["type"]));
-        before["status"] == it["status"] && before["lastTransitionTime"] != it["lastTransitionTime"]
+    let is_backdated = |current: &Value| {
+        let before = condition(old, text(&current["type"]));
+        before["status"] == current["status"]
+            && before["lastTransitionTime"] != current["lastTransitionTime"]
     };
     let rules = [
         // kcp's conditions have no room for it.
@@ -84,7 +86,7 @@ pub fn violations(kind: Kind, old: &Value, new: &Value) -> Vec<String> {
         (
             ["Ready", "Reconciling", "Stalled"]
                 .into_iter()
-                .filter(|it| holds(it))
+                .filter(|name| holds(name))
                 .count()
                 < 2,
             "Ready, Reconciling and Stalled exclude each other",

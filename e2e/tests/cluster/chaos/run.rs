@@ -170,7 +170,7 @@ impl<S: Scenario> TestEnv<S> {
         Ok(match fault {
             Fault::KillAfterEngineCall(_) => self
                 .leader()
-                .map_or(Ok(true), |it| it.process.has_ended())?,
+                .map_or(Ok(true), |leader| leader.process.has_ended())?,
             Fault::LeaderExits(_, write) => {
                 self.tap
                     .calls()
@@ -202,7 +202,7 @@ impl<S: Scenario> TestEnv<S> {
             .cluster
             .get::<Value>(S::KIND, &SUBJECT.into())
             .await
-            .is_ok_and(|it| it.is_some())
+            .is_ok_and(|subject| subject.is_some())
         {
             for write in faults.late_writes(self) {
                 write.resend().await?;
@@ -219,7 +219,12 @@ impl<S: Scenario> TestEnv<S> {
         losses.retain(|loss| {
             let is_excused = S::may_lose(
                 step,
-                &format!("{} {} in {}", loss.object, loss.what, faults.first.family()),
+                &format!(
+                    "{} {} in {}",
+                    loss.object,
+                    loss.what,
+                    faults.first.category()
+                ),
             );
             clean.shapes.contains_key(&loss.object) && !clean.losses.contains(loss) && !is_excused
         });

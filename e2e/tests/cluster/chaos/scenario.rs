@@ -72,8 +72,9 @@ pub trait Scenario: Sized {
         if api.put(Self::KIND, &key.to_string(), object).await.is_err() {
             return Ok(false);
         }
-        let has_verdict = |it: &Value| {
-            e2e::condition(it, "Ready")["observedGeneration"] == it["metadata"]["generation"]
+        let has_verdict = |object: &Value| {
+            e2e::condition(object, "Ready")["observedGeneration"]
+                == object["metadata"]["generation"]
         };
         api.until(Self::KIND, &key.to_string(), "has a verdict", has_verdict)
             .await

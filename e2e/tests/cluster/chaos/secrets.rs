@@ -19,7 +19,8 @@ const TOKEN: &str = "eyJhbGciOi";
 const SHORTEST: usize = 20;
 
 pub async fn secrets_never_show<S: Scenario>() -> Result<()> {
-    let (env, collector) = (TestEnv::<S>::new().await?, Collector::start()?);
+    let env = TestEnv::<S>::new().await?;
+    let collector = Collector::start()?;
     env.api
         .put(
             SECRET,

@@ -278,9 +278,12 @@ impl Run {
                 .cluster
                 .get::<Value>(DEPLOYMENT, &WEB.into())
                 .await?;
-            let Some(copy) = copy.filter(|_| self.strangers[number].is_none()) else {
+            let Some(copy) = copy else {
                 continue;
             };
+            if self.strangers[number].is_some() {
+                continue;
+            }
             let placement = placement(split, member.name);
             let link = self.links.lock()[number];
             match (text(&placement["reason"]), link) {

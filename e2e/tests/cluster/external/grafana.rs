@@ -18,10 +18,11 @@ pub fn tests() -> Vec<Test> {
 pub async fn dashboards_fit_grafanas_schema() -> Result<()> {
     let rig = Rig::start(json!({})).await?;
     monitor_two_clusters(&rig).await?;
-    let (dashboards, folder) = (dashboards(&rig.api).await?, tempfile::tempdir()?);
+    let dashboards = dashboards(&rig.api).await?;
+    let folder = tempfile::tempdir()?;
     let queries = dashboards
         .iter()
-        .flat_map(|it| items(&it["panels"]))
+        .flat_map(|dashboard| items(&dashboard["panels"]))
         .flat_map(|panel| items(&panel["targets"]));
     for (schema, objects) in [
         ("dashboard", dashboards.iter().collect::<Vec<_>>()),

@@ -58,8 +58,8 @@ pub async fn scylla_operator_hands_a_stack_over_and_takes_it_back() -> Result<()
     )
     .await?;
     let is_theirs = async || {
-        let marked = children(api, MAIN).await?.into_iter().filter(|it| {
-            it["metadata"]["annotations"]
+        let marked = children(api, MAIN).await?.into_iter().filter(|child| {
+            child["metadata"]["annotations"]
                 .to_string()
                 .contains("managed-hash")
         });
@@ -120,7 +120,7 @@ pub async fn scylla_operator_hands_a_stack_over_and_takes_it_back() -> Result<()
         !children(api, MAIN)
             .await?
             .iter()
-            .any(|it| it.to_string().contains("managed-hash")),
+            .any(|child| child.to_string().contains("managed-hash")),
         "its mark is left"
     );
     move_stack(api, OURS, MONITORING).await?;
@@ -139,8 +139,8 @@ pub async fn prometheus_operator_accepts_our_objects() -> Result<()> {
     monitor_two_clusters(&rig).await?;
     let operator = Operator::prometheus(&rig.plane).await?;
     let reconciled = api
-        .until(PROMETHEUS, MAIN, "is reconciled", |it| {
-            condition(it, "Reconciled")["status"] == "True"
+        .until(PROMETHEUS, MAIN, "is reconciled", |prometheus| {
+            condition(prometheus, "Reconciled")["status"] == "True"
         })
         .await;
     reconciled.with_context(|| operator.process.log_tail())?;
@@ -156,7 +156,7 @@ pub async fn prometheus_operator_accepts_our_objects() -> Result<()> {
     // A renewal reaches the pod, as the kubelet updates whatever is not mounted by a subPath.
     let template = api.get(STATEFUL_SET, "db/prometheus-main").await?["spec"]["template"].take();
     let mounts = items(&template["spec"]["containers"][0]["volumeMounts"])
-        .filter(|it| text(&it["name"]).contains("web-config-tls"));
+        .filter(|mount| text(&mount["name"]).contains("web-config-tls"));
     ensure_eq!(
         mounts
             .map(|mount| mount["subPath"].is_null())

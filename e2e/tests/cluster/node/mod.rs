@@ -109,7 +109,8 @@ pub async fn is_upgraded_rolled_back_and_uninstalled_under_load<U: Users>() -> R
     on_clean_node(&[U::CHART], async |node| {
         let name = U::CHART.name();
         U::CHART.install(node).await?;
-        let (users, mut round) = (U::arrive(node).await?, 0);
+        let users = U::arrive(node).await?;
+let mut round = 0;
         users.change(node, round).await?;
         users.until_served(node, round).await?;
         until_metrics_are_served(node, U::CHART).await?;
@@ -218,7 +219,8 @@ async fn until_metrics_are_served(node: &Node, chart: Chart) -> Result<()> {
 
 pub async fn a_confined_release_needs_no_cluster_role() -> Result<()> {
     on_clean_node(&[Chart::ScaleToZero], async |node| {
-        let (api, chart) = (&node.api, Chart::ScaleToZero);
+        let api = &node.api;
+let chart = Chart::ScaleToZero;
         // The cluster's owner installs the CRD. A team installs the rest.
         api.apply("", &run(api.command(chart.name()).arg("crds"), "").await?).await?;
         api.namespace("shop").await?;

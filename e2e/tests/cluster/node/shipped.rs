@@ -57,8 +57,8 @@ pub async fn each_works_as_a_binary_beside_the_cluster() -> Result<()> {
             node.install(chart.name(), &json!({"replicas": 0})).await?;
         }
 
-        let _sleeper = start(node, Chart::ScaleToZero, |it| {
-            it.arg("--polling-interval=1s")
+        let _scale_to_zero = start(node, Chart::ScaleToZero, |command| {
+            command.arg("--polling-interval=1s")
         })?;
         // The traffic trigger needs no Prometheus, and a Service with no selector.
         let mut web = Web::new(WEB);
@@ -86,7 +86,7 @@ pub async fn each_works_as_a_binary_beside_the_cluster() -> Result<()> {
             .await?,
         )
         .await?;
-        let _splitter = start(node, Chart::DeploymentSplitter, |it| it)?;
+        let _splitter = start(node, Chart::DeploymentSplitter, |command| command)?;
         let members = try_join_all(deployment_splitter::MEMBERS.map(Member::local)).await?;
         deployment_splitter::core_job(api, &members).await?;
         api.kubectl("delete deploymentsplits,synctargets --all --all-namespaces --timeout=2m")
@@ -97,19 +97,19 @@ pub async fn each_works_as_a_binary_beside_the_cluster() -> Result<()> {
             "--first-call=passthrough".into(),
             format!("--access-log-address={here}:9090"),
         ];
-        let scoper = start(node, Chart::VirtualService, |it| it.args(flags))?;
+        let virtualservice = start(node, Chart::VirtualService, |command| command.args(flags))?;
         let slice = include_str!("../../../../examples/virtualservice-outside.yaml");
         api.apply("", &slice.replace("192.0.2.1", &here.to_string()))
             .await?;
         Chart::VirtualService.run_core_job(node).await?;
         // The chart's hook needs the Lease.
-        scoper.terminate().await?;
+        virtualservice.terminate().await?;
         api.kubectl("-n quintet delete endpointslice virtualservice-outside")
             .await?;
 
         let image = text(&scylla_monitoring::values()["grafanaImage"]).to_owned();
-        let _monitor = start(node, Chart::ScyllaMonitoring, |it| {
-            it.args(["--grafana-image", &image])
+        let _monitor = start(node, Chart::ScyllaMonitoring, |command| {
+            command.args(["--grafana-image", &image])
         })?;
         Chart::ScyllaMonitoring.run_core_job(node).await?;
         let bound = api
@@ -124,8 +124,8 @@ pub async fn each_works_as_a_binary_beside_the_cluster() -> Result<()> {
             "--pool-name=pool",
             "--resync-interval=1",
         ];
-        let _replicas = start(node, Chart::CstorReplica, |it| {
-            it.args(flags).envs(engine.environment())
+        let _replicas = start(node, Chart::CstorReplica, |command| {
+            command.args(flags).envs(engine.environment())
         })?;
         cstor_replica::core_job(
             api,

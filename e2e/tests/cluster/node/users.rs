@@ -39,7 +39,8 @@ impl Users for Clients {
     const CHART: Chart = Chart::ScaleToZero;
 
     async fn arrive(node: &Node) -> Result<Self> {
-        let (api, mut busy) = (&node.api, Web::new("shop/busy"));
+        let api = &node.api;
+        let mut busy = Web::new("shop/busy");
         busy.service["selector"].take();
         busy.deploy(api).await?;
         busy.manage(api, &json!({"type": "traffic"})).await?;
@@ -114,7 +115,7 @@ impl Users for Scalers {
         deployment_splitter::expect_shares(
             &node.api,
             &self.0,
-            [2, 1, 1].map(|it| it * Self::quarter(round)),
+            [2, 1, 1].map(|weight| weight * Self::quarter(round)),
         )
         .await
     }
@@ -152,7 +153,8 @@ impl Users for Callers {
 
     /// What was learned at the start is kept, and a new call is learned too.
     async fn until_served(&self, node: &Node, round: u32) -> Result<()> {
-        let (api, callee) = (&node.api, format!("mesh/callee-{round}"));
+        let api = &node.api;
+        let callee = format!("mesh/callee-{round}");
         api.put(
             kinds::SERVICE,
             &callee,
@@ -201,7 +203,12 @@ impl Editors {
         };
         Ok(children
             .iter()
-            .map(|it| json!([it["metadata"]["uid"], quintet::meta::sha256(secret(it))]))
+            .map(|child| {
+                json!([
+                    child["metadata"]["uid"],
+                    quintet::meta::sha256(secret(child))
+                ])
+            })
             .collect())
     }
 }
@@ -228,8 +235,8 @@ impl Users for Editors {
     async fn until_served(&self, node: &Node, round: u32) -> Result<()> {
         let retention = format!("{}d", round + 1);
         node.api
-            .until(PROMETHEUS, MAIN, "has followed", |it| {
-                it["spec"]["retention"] == retention
+            .until(PROMETHEUS, MAIN, "has followed", |prometheus| {
+                prometheus["spec"]["retention"] == retention
             })
             .await
             .map(drop)
@@ -265,7 +272,7 @@ impl Users for Provisioners {
                 cstor_replica::in_pod(&node.api, "zfs list -H -r -o name,quorum cstor-pool")
                     .await?;
             ensure!(
-                (0..=round).all(|it| volumes.contains(&format!("/pvc-{it}\ton\n"))),
+                (0..=round).all(|number| volumes.contains(&format!("/pvc-{number}\ton\n"))),
                 "{volumes}"
             );
             Ok(())

@@ -156,15 +156,16 @@ mod tests {
     fn the_one_object_that_is_deleted_goes_last() {
         assert_eq!(
             last_writes(&["Role"]),
-            ["ServiceAccount", "RoleBinding", "Role"].map(|it| (RemoveFinalizer, it))
+            ["ServiceAccount", "RoleBinding", "Role"].map(|kind| (RemoveFinalizer, kind))
         );
     }
 
     #[test]
     fn of_several_the_binding_goes_last_and_the_others_wait_for_it() {
-        let removals = ["Role", "ServiceAccount", "RoleBinding"].map(|it| (RemoveFinalizer, it));
+        let removals =
+            ["Role", "ServiceAccount", "RoleBinding"].map(|kind| (RemoveFinalizer, kind));
         let deletions =
-            ["RoleBinding", "Role", "ServiceAccount"].map(|it| (DeleteInForeground, it));
+            ["RoleBinding", "Role", "ServiceAccount"].map(|kind| (DeleteInForeground, kind));
         assert_eq!(
             last_writes(&["Role", "ServiceAccount"]),
             [deletions, removals].concat()

@@ -196,7 +196,10 @@ impl Model {
                     matches!(cluster.link, Link::Down | Link::NoSecret)
                 }
                 (Life::Present, Some("Unverified")) => cluster.link != Link::Up,
-                _ => placement.is_none_or(|it| !it.may_have_a_copy()) && self.is_forgotten(cluster),
+                _ => {
+                    placement.is_none_or(|placement| !placement.may_have_a_copy())
+                        && self.is_forgotten(cluster)
+                }
             };
             if !is_excused {
                 assert!(

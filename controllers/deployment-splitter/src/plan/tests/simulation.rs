@@ -119,11 +119,10 @@ impl Cluster {
     /// change.
     fn run(&mut self, second: u64) -> bool {
         let before = (self.wanted, self.running, self.stuck_since);
-        let request = self
-            .in_flight
-            .take()
-            .filter(|_| self.link == Link::Up && !self.loses_writes);
-        if let Some(replicas) = request.filter(|&replicas| !self.refuses || replicas <= self.wanted)
+        if let Some(replicas) = self.in_flight.take()
+            && self.link == Link::Up
+            && !self.loses_writes
+            && (!self.refuses || replicas <= self.wanted)
         {
             self.wanted = replicas;
             self.is_newly_adopted = false;
@@ -149,8 +148,8 @@ impl Cluster {
             });
         let uncreated = obstacle
             .as_ref()
-            .filter(|it| it.cause == Cause::FailedCreate)
-            .map_or(0, |it| it.replicas);
+            .filter(|obstacle| obstacle.cause == Cause::FailedCreate)
+            .map_or(0, |obstacle| obstacle.replicas);
         let pods = signed(self.wanted - uncreated);
         let running = signed(self.running.saturating_sub(self.crashing));
         Progress {
@@ -403,7 +402,7 @@ impl World {
         let status = workload_status(is_present.then_some(&workload), &schedule, &applied, now);
         // A write of the status brings a reconcile, and so does the end of a member's write.
         let is_busy = status.placements != self.placements
-            || applied.iter().any(|it| *it != ApplyStatus::Done);
+            || applied.iter().any(|applied| *applied != ApplyStatus::Done);
         let delay = if is_busy {
             Some(1)
         } else {

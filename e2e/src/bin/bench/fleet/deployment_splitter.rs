@@ -86,8 +86,8 @@ impl Fleet for DeploymentSplitter {
             .into_iter()
             .flatten();
         let placed = placements
-            .filter(|it| it["reason"] == "RollingOut")
-            .filter_map(|it| it["replicas"].as_u64());
+            .filter(|placement| placement["reason"] == "RollingOut")
+            .filter_map(|placement| placement["replicas"].as_u64());
         split["spec"]["replicas"] == placed.sum::<u64>()
     }
 

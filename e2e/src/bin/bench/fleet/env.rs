@@ -90,7 +90,8 @@ impl<F: Fleet> BenchEnv<F> {
 
     /// Meanwhile it changes the objects that would come last.
     pub async fn converge(&self) -> Result<(Replica, Convergence)> {
-        let (marks, started) = (self.marks()?, Timestamp::now());
+        let marks = self.marks()?;
+        let started = Timestamp::now();
         let controller = self
             .installed
             .start(&self.plane, self.plane.address)
@@ -109,7 +110,8 @@ impl<F: Fleet> BenchEnv<F> {
             .await?;
         self.until_done().await?;
 
-        let (usage, writes) = (Usage::of(&controller.process)?, self.writes_since(&marks)?);
+        let usage = Usage::of(&controller.process)?;
+        let writes = self.writes_since(&marks)?;
         // What was changed meanwhile says nothing about the backlog.
         let is_unchanged = |write: &&Write| {
             !changes[0]
@@ -132,10 +134,8 @@ impl<F: Fleet> BenchEnv<F> {
         for changes in &mut changes {
             changes.retain(|(_, at)| *at < drained);
         }
-        let (delays, slow_reconcile_ms) = (
-            delays(&changes, &writes)?,
-            slow_reconcile_ms(&controller, F::CHART).await?,
-        );
+        let delays = delays(&changes, &writes)?;
+        let slow_reconcile_ms = slow_reconcile_ms(&controller, F::CHART).await?;
         eprintln!(
             "{} objects took {seconds:.1} s, and {:.1} s of its CPU",
             self.size, usage.cpu
@@ -204,8 +204,8 @@ impl<F: Fleet> BenchEnv<F> {
             ensure!(objects.len() == self.size, "there are {}", objects.len());
             objects
                 .iter()
-                .find(|it| !F::is_done(it))
-                .map_or(Ok(()), |it| Err(anyhow::anyhow!("one is {it}")))
+                .find(|object| !F::is_done(object))
+                .map_or(Ok(()), |object| Err(anyhow::anyhow!("one is {object}")))
         })
         .await
     }

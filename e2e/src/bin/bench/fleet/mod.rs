@@ -86,10 +86,13 @@ pub async fn measure<F: Fleet>() -> Result<Vec<Row>> {
     let row = |what: &str, unit, samples: &[f64]| {
         Row::new(format!("{}: {what}", F::CHART), unit, samples.to_vec())
     };
-    let (size, latency_target) = (F::SIZE, 50.0 + F::BATCH_WINDOW);
+    let size = F::SIZE;
+    let latency_target = 50.0 + F::BATCH_WINDOW;
     let cluster = BenchEnv::<F>::with(size).await?;
     let (mut controller, first) = cluster.converge().await?;
-    let (mut at_rest, mut peaks, mut writes) = (Vec::new(), Vec::new(), Vec::new());
+    let mut at_rest = Vec::new();
+    let mut peaks = Vec::new();
+    let mut writes = Vec::new();
     for round in 1..=ROUNDS {
         at_rest.push(cluster.time_changes(round).await?);
     }
@@ -118,10 +121,10 @@ pub async fn measure<F: Fleet>() -> Result<Vec<Row>> {
         row(
             "change to first write, p99",
             "ms",
-            &of(|it| Some(it.first_write)),
+            &of(|sample| Some(sample.first_write)),
         )
         .at_most(latency_target)
-        .beside("bare watch", &of(|it| Some(it.bare))),
+        .beside("bare watch", &of(|sample| Some(sample.bare))),
         row(
             &format!(
                 "the same for {} changes while a backlog drains",
@@ -135,7 +138,7 @@ pub async fn measure<F: Fleet>() -> Result<Vec<Row>> {
         row("writes at a restart", "", &writes)
             .never_above(crate::row::real(F::RESTART_WRITES * size)),
     ]);
-    let in_members = of(|it| it.member_write);
+    let in_members = of(|sample| sample.member_write);
     rows.extend(
         (!in_members.is_empty()).then(|| {
             row("scale to the last member's write, p99", "ms", &in_members).at_most(100.0)

@@ -122,7 +122,7 @@ impl Monitoring {
         ensure!(
             panels
                 .iter()
-                .all(|it| it["targets"][0]["interval"].is_string()),
+                .all(|panel| panel["targets"][0]["interval"].is_string()),
             "a rate may span too few scrapes"
         );
         Ok(Self {
@@ -161,21 +161,19 @@ pub async fn metrics_queried_by(chart: Chart) -> Result<BTreeSet<String>> {
 
 pub async fn promtool_sees_each_of_our_alerts_fire_and_stay_quiet() -> Result<()> {
     for chart in Chart::ALL {
-        let (
-            Monitoring {
-                job,
-                alerts,
-                panel_queries,
-            },
-            mut tests,
-        ) = (Monitoring::of(chart).await?, Vec::new());
+        let Monitoring {
+            job,
+            alerts,
+            panel_queries,
+        } = Monitoring::of(chart).await?;
+        let mut tests = Vec::new();
         for name in alerts.iter().map(|alert| text(&alert["alert"])) {
             let (_, series) = CASES
                 .iter()
                 .find(|case| case.0 == name)
                 .with_context(|| format!("{name} has no case"))?;
             let input = |job: &str, course: usize| {
-                let one = |it: &[&str; 3]| json!({"series": of_job(it[0], job), "values": format!("{}x70", it[course])});
+                let one = |row: &[&str; 3]| json!({"series": of_job(row[0], job), "values": format!("{}x70", row[course])});
                 series.iter().map(one).collect::<Vec<_>>()
             };
             // Another release always does the opposite.
@@ -194,7 +192,7 @@ pub async fn promtool_sees_each_of_our_alerts_fire_and_stay_quiet() -> Result<()
         // As rules, the dashboard's queries are parsed and evaluated too.
         let panels = panel_queries.iter().enumerate();
         let panels = panels
-            .map(|(at, it)| json!({"record": format!("panel{at}"), "expr": it.replace("$__rate_interval", "5m")}));
+            .map(|(at, query)| json!({"record": format!("panel{at}"), "expr": query.replace("$__rate_interval", "5m")}));
         let rules =
             json!({"groups": [{"name": "all", "rules": panels.chain(alerts).collect::<Vec<_>>()}]});
         let folder = tempfile::tempdir()?;

@@ -10,7 +10,8 @@ use e2e::{
 
 /// An indented paragraph is something to paste.
 pub async fn the_steps_in_the_notes_work_as_printed() -> Result<()> {
-    let (plane, folder) = (ControlPlane::start().await?, tempfile::tempdir()?);
+    let plane = ControlPlane::start().await?;
+    let folder = tempfile::tempdir()?;
     let api = &plane.api;
     api.namespace(NAMESPACE).await?;
     std::fs::write(folder.path().join("east.yaml"), "a kubeconfig")?;

@@ -9,10 +9,8 @@ use super::{everything, of_kind, pods, render};
 
 pub async fn pods_are_restricted_but_for_cstors_listed_exceptions() -> Result<()> {
     let plane = ControlPlane::start().await?;
-    let (api, labels) = (
-        &plane.api,
-        json!({"pod-security.kubernetes.io/enforce": "restricted"}),
-    );
+    let api = &plane.api;
+    let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
     api.put(
         kinds::NAMESPACE,
         "strict",
@@ -66,7 +64,7 @@ pub async fn no_rule_has_a_wildcard_and_a_confined_release_writes_nowhere_else()
         }
         let is_bound = |role: &&Value| {
             of_kind(&objects, "ClusterRoleBinding")
-                .any(|it| it["roleRef"]["name"] == role["metadata"]["name"])
+                .any(|binding| binding["roleRef"]["name"] == role["metadata"]["name"])
         };
         let rules = of_kind(&objects, "ClusterRole")
             .filter(is_bound)

@@ -17,10 +17,12 @@ use super::{everything, of_kind, pods, render};
 
 pub async fn each_renders_the_same_from_its_package_and_beside_the_others() -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let (packages, mut all_values, mut apart) =
-        (folder.path().join("charts"), json!({}), Vec::new());
+    let packages = folder.path().join("charts");
+    let mut all_values = json!({});
+    let mut apart = Vec::new();
     for chart in Chart::ALL {
-        let (name, values) = (chart.name(), everything(chart)?);
+        let name = chart.name();
+        let values = everything(chart)?;
         let source = in_checkout("charts")?.join(name);
         run(
             Command::new("helm")
@@ -100,7 +102,8 @@ pub async fn a_wrong_value_is_refused_by_name() -> Result<()> {
 }
 
 pub async fn values_that_cannot_work_are_refused_by_their_chart() -> Result<()> {
-    let (cstor, scoper) = (Chart::CstorReplica, Chart::VirtualService);
+    let cstor = Chart::CstorReplica;
+    let virtualservice = Chart::VirtualService;
     let engine = |socket: &str, lock: &str| json!({"image": "engine", "socketFolder": socket, "lockFile": lock});
     for (chart, key, value, named) in [
         (
@@ -138,13 +141,23 @@ pub async fn values_that_cannot_work_are_refused_by_their_chart() -> Result<()> 
             "must exceed resolver.holdTimeout",
         ),
         (
-            scoper,
+            virtualservice,
             "forgetAfter",
             json!("720h"),
             "logMissesOnly rules out",
         ),
-        (scoper, "silenceAfter", json!("1.5s"), "/silenceAfter"),
-        (scoper, "silenceAfter", json!("1999ms"), "/silenceAfter"),
+        (
+            virtualservice,
+            "silenceAfter",
+            json!("1.5s"),
+            "/silenceAfter",
+        ),
+        (
+            virtualservice,
+            "silenceAfter",
+            json!("1999ms"),
+            "/silenceAfter",
+        ),
     ] {
         let mut values = match chart {
             Chart::VirtualService => {
@@ -169,7 +182,7 @@ async fn ensure_refused(release: &str, chart: Chart, values: &Value, naming: &st
             .to_string()
             .split("failed:")
             .last()
-            .is_some_and(|it| it.contains(naming)),
+            .is_some_and(|message| message.contains(naming)),
         "{refusal}"
     );
     Ok(())
@@ -220,7 +233,8 @@ pub async fn values_reach_every_pod_and_the_server_accepts_them() -> Result<()> 
             );
         }
         for pod in pods(&objects) {
-            let (labels, spec) = (&pod["metadata"]["labels"], &pod["spec"]);
+            let labels = &pod["metadata"]["labels"];
+            let spec = &pod["spec"];
             ensure_eq!(
                 ["team", "cost", "app.kubernetes.io/name"].map(|key| &labels[key]),
                 ["a", "c", chart.name()]
@@ -248,17 +262,15 @@ pub async fn values_reach_every_pod_and_the_server_accepts_them() -> Result<()> 
             );
         }
         for deployment in of_kind(&objects, "Deployment") {
-            let (selector, pod) = (
-                &deployment["spec"]["selector"],
-                &deployment["spec"]["template"]["spec"],
-            );
+            let selector = &deployment["spec"]["selector"];
+            let pod = &deployment["spec"]["template"]["spec"];
             let has_budget = of_kind(&objects, "PodDisruptionBudget")
-                .any(|it| it["spec"]["selector"] == *selector);
+                .any(|budget| budget["spec"]["selector"] == *selector);
             ensure_eq!(has_budget, deployment["spec"]["replicas"] == 2);
             ensure!(
                 pod["topologySpreadConstraints"]
                     .get(0)
-                    .is_none_or(|it| it["labelSelector"] == *selector),
+                    .is_none_or(|constraint| constraint["labelSelector"] == *selector),
                 "{pod}"
             );
         }
@@ -286,15 +298,15 @@ pub async fn crds_are_kept_explained_and_optional() -> Result<()> {
             .collect()
     }
     for chart in Chart::ALL {
-        let (printed, mut values) = (
-            run(Command::new(chart.name()).arg("crds"), "").await?,
-            chart.values("node"),
-        );
-        let (printed, objects) = (objects_in(&printed)?, render(chart, &values).await?);
+        let printed = run(Command::new(chart.name()).arg("crds"), "").await?;
+        let mut values = chart.values("node");
+        let printed = objects_in(&printed)?;
+        let objects = render(chart, &values).await?;
         let crds: Vec<&Value> = of_kind(&objects, "CustomResourceDefinition").collect();
         // Typed, because Helm writes 1.0 as 1.
         let spec = |crd: &Value| {
-            CustomResourceDefinitionSpec::deserialize(&crd["spec"]).map_err(|it| it.to_string())
+            CustomResourceDefinitionSpec::deserialize(&crd["spec"])
+                .map_err(|error| error.to_string())
         };
         ensure!(
             crds.iter().copied().map(spec).eq(printed.iter().map(spec)),

@@ -24,7 +24,8 @@ impl Rig {
 
 pub async fn data_stays_while_a_live_replica_has_a_claim() -> Result<()> {
     let rig = Rig::with_volume().await?;
-    let (api, engine) = (&rig.api, &rig.engine);
+    let api = &rig.api;
+    let engine = &rig.engine;
     let id = api.get(REPLICA, OURS).await?["spec"]["replicaid"].take();
     // A volume that was destroyed and made again would lack it.
     let witness = "cstor-pool/pvc-ours@witness";
@@ -35,8 +36,8 @@ pub async fn data_stays_while_a_live_replica_has_a_claim() -> Result<()> {
         json!({"metadata": naming("pvc-ours"), "spec": {"replicaid": id}}),
     )
     .await?;
-    api.until(REPLICA, "openebs/successor", "has a phase", |it| {
-        it["status"]["phase"].is_string()
+    api.until(REPLICA, "openebs/successor", "has a phase", |replica| {
+        replica["status"]["phase"].is_string()
     })
     .await?;
     rig.remove("pvc-ours").await?;
@@ -181,7 +182,8 @@ pub async fn a_stray_does_not_displace_a_replica_from_before_ids() -> Result<()>
 }
 
 pub async fn a_successor_in_an_api_that_is_not_watched_yet_keeps_the_data() -> Result<()> {
-    let (rig, tap) = (Rig::prepare().await?, Tap::default());
+    let rig = Rig::prepare().await?;
+    let tap = Tap::default();
     let proxy = Proxy::to(&rig.plane, "hub", &tap).await?;
     // To the caches, the old API stays absent.
     tap.set_rule(|call| {
@@ -285,7 +287,8 @@ pub async fn a_second_controller_is_seen_without_managed_fields() -> Result<()> 
 
 pub async fn a_refusal_or_a_wait_shows_in_the_status() -> Result<()> {
     let rig = Rig::start().await?;
-    let (api, engine) = (&rig.api, &rig.engine);
+    let api = &rig.api;
+    let engine = &rig.engine;
     engine.control("refuse", Some("create"))?;
     rig.add("pvc-ours", json!({})).await?;
     rig.until("pvc-ours", "Init", "pool I/O is currently suspended")

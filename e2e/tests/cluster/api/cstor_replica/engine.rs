@@ -95,7 +95,8 @@ pub async fn the_engine_keeps_its_contract() -> Result<()> {
 }
 
 async fn keeps_its_contract_about_volumes(engine: &Engine) -> Result<()> {
-    let (create, id) = ("zfs create -s -b 4096", "-o io.openebs:zvol_replica_id=A");
+    let create = "zfs create -s -b 4096";
+    let id = "-o io.openebs:zvol_replica_id=A";
     refuses(
         engine,
         &format!("{create} -V 4096 cstor-pool/a"),

@@ -9,7 +9,8 @@ use super::Rig;
 
 pub async fn clones_are_made_and_hold_their_source() -> Result<()> {
     let rig = Rig::with_volume().await?;
-    let (api, engine) = (&rig.api, &rig.engine);
+    let api = &rig.api;
+    let engine = &rig.engine;
     let origin = json!({"openebs.io/source-volume": "pvc-ours", "openebs.io/snapshot": "nightly"});
     rig.add("copy", json!({"metadata": {"labels": {"openebs.io/cloned": "true"}, "annotations": origin}, "spec": {"capacity": "6Gi"}})).await?;
     rig.until("copy", "Init", "waiting for the snapshot pvc-ours@nightly")
@@ -104,7 +105,8 @@ pub async fn phases_survive_crashes_stops_and_outages() -> Result<()> {
 
 pub async fn a_target_reaches_the_disk_after_a_restore_or_a_change() -> Result<()> {
     let rig = Rig::start().await?;
-    let (api, engine) = (&rig.api, &rig.engine);
+    let api = &rig.api;
+    let engine = &rig.engine;
     let version = json!({"desired": "3.6.0", "status": {"current": "3.3.0"}});
     rig.add(
         "pvc-ours",
@@ -127,8 +129,8 @@ pub async fn a_target_reaches_the_disk_after_a_restore_or_a_change() -> Result<(
     );
     api.annotate(REPLICA, OURS, "openebs.io/restore-completed", Some("true"))
         .await?;
-    api.until(REPLICA, OURS, "is restored", |it| {
-        it["metadata"]["annotations"].is_null()
+    api.until(REPLICA, OURS, "is restored", |replica| {
+        replica["metadata"]["annotations"].is_null()
     })
     .await?;
     let _connection = engine.connect("pvc-ours", 1).await?;
@@ -159,7 +161,8 @@ pub async fn a_target_reaches_the_disk_after_a_restore_or_a_change() -> Result<(
 
 pub async fn trouble_shows_in_the_message_and_in_metrics() -> Result<()> {
     let rig = Rig::with_volume().await?;
-    let (api, controller) = (&rig.api, rig.controller.as_ref().context("no controller")?);
+    let api = &rig.api;
+    let controller = rig.controller.as_ref().context("no controller")?;
     let settled = rig
         .until(
             "pvc-ours",
@@ -171,12 +174,12 @@ pub async fn trouble_shows_in_the_message_and_in_metrics() -> Result<()> {
         .await?;
     rig.until("odd", "Init", "multiple of the block size")
         .await?;
-    let looks = controller
+    let checks = controller
         .metric("cstor_replica_engine_calls_total", "zfs stats")
         .await?;
     controller
         .until_metric("cstor_replica_engine_calls_total", "zfs stats", |now| {
-            now > looks + 6
+            now > checks + 6
         })
         .await?;
     ensure_eq!(
@@ -188,7 +191,7 @@ pub async fn trouble_shows_in_the_message_and_in_metrics() -> Result<()> {
             api.until_events("openebs", reason)
                 .await?
                 .iter()
-                .map(|it| &it["count"])
+                .map(|event| &event["count"])
                 .collect::<Vec<_>>(),
             [1]
         );
@@ -225,7 +228,9 @@ pub async fn trouble_shows_in_the_message_and_in_metrics() -> Result<()> {
         ("rebuild_failures", 2),
     ] {
         controller
-            .until_metric(&format!("cstor_replica_{name}"), OURS, |it| it == value)
+            .until_metric(&format!("cstor_replica_{name}"), OURS, |actual| {
+                actual == value
+            })
             .await?;
     }
     Ok(())
@@ -233,11 +238,9 @@ pub async fn trouble_shows_in_the_message_and_in_metrics() -> Result<()> {
 
 pub async fn a_resync_costs_four_calls_and_a_slow_destroy_no_other() -> Result<()> {
     let rig = Rig::start().await?;
-    let (api, engine, controller) = (
-        &rig.api,
-        &rig.engine,
-        rig.controller.as_ref().context("no controller")?,
-    );
+    let api = &rig.api;
+    let engine = &rig.engine;
+    let controller = rig.controller.as_ref().context("no controller")?;
     engine
         .run("zfs create -o io.openebs:zvol_replica_id=A -V 8192 cstor-pool/stray")
         .await?;
@@ -248,7 +251,9 @@ pub async fn a_resync_costs_four_calls_and_a_slow_destroy_no_other() -> Result<(
         rig.until(&format!("r{number}"), "Offline", "").await?;
     }
     controller
-        .until_metric("cstor_replica_unclaimed_dataset", "stray", |it| it == 1)
+        .until_metric("cstor_replica_unclaimed_dataset", "stray", |count| {
+            count == 1
+        })
         .await?;
     let counts = async || {
         let reconciles = controller
@@ -268,7 +273,8 @@ pub async fn a_resync_costs_four_calls_and_a_slow_destroy_no_other() -> Result<(
         })
         .await?;
     let after = counts().await?;
-    let (resyncs, calls) = ((after[0] - before[0]) / 8, after[1] - before[1]);
+    let resyncs = (after[0] - before[0]) / 8;
+    let calls = after[1] - before[1];
     ensure!(
         calls <= 4 * (resyncs + 2),
         "{resyncs} resyncs took {calls} calls"
@@ -301,7 +307,8 @@ pub async fn a_resync_costs_four_calls_and_a_slow_destroy_no_other() -> Result<(
 
 pub async fn check_foresees_a_takeover_that_waits_for_openebs() -> Result<()> {
     let rig = Rig::prepare().await?;
-    let (api, engine) = (&rig.api, &rig.engine);
+    let api = &rig.api;
+    let engine = &rig.engine;
     leave_a_pool_as_openebs_would(&rig).await?;
     let beat = async |seconds: i64| {
         let time = k8s_openapi::jiff::Timestamp::now()
@@ -344,10 +351,11 @@ cstor-pool/stray: unclaimed: it is left alone
         rig.until(name, "Healthy", "pool-manager is writing")
             .await?;
     }
-    let (calls, look) = ("cstor_replica_engine_calls_total", "zpool get");
-    let so_far = controller.metric(calls, look).await?;
+    let calls = "cstor_replica_engine_calls_total";
+    let command = "zpool get";
+    let so_far = controller.metric(calls, command).await?;
     controller
-        .until_metric(calls, look, |looks| looks > so_far + 1)
+        .until_metric(calls, command, |checks| checks > so_far + 1)
         .await?;
     ensure_eq!(controller.metric(calls, "zpool import").await?, 0);
     engine.import().await?;

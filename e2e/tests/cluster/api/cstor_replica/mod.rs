@@ -31,7 +31,7 @@ pub fn tests() -> Vec<Test> {
         a_pool_that_is_taken_over_is_online_and_read_only_while_it_is_full,
         the_probe_fails_only_for_an_engine_that_a_restart_could_mend,
         a_late_clone_has_no_quorum_and_a_paused_one_waits,
-        a_destroy_is_decided_from_a_fresh_look,
+        a_destroy_is_decided_from_a_fresh_inventory,
         a_second_controller_is_seen_without_managed_fields,
         a_refusal_or_a_wait_shows_in_the_status,
         the_engine_keeps_its_contract,
@@ -129,8 +129,9 @@ impl Rig {
     }
 
     async fn until(&self, name: &str, phase: &str, words: &str) -> Result<Value> {
-        let holds = |it: &Value| {
-            it["status"]["phase"] == phase && text(&it["status"]["message"]).contains(words)
+        let holds = |replica: &Value| {
+            replica["status"]["phase"] == phase
+                && text(&replica["status"]["message"]).contains(words)
         };
         self.api
             .until(

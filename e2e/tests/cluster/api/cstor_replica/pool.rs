@@ -44,7 +44,7 @@ impl Rig {
     }
 
     async fn until_pool(&self, kind: Kind, key: &str, status: Value) -> Result<Value> {
-        let holds = |it: &Value| quintet::meta::json::is_subset(&status, &it["status"]);
+        let holds = |object: &Value| quintet::meta::json::is_subset(&status, &object["status"]);
         Ok(self
             .api
             .until(kind, key, &format!("has {status}"), holds)

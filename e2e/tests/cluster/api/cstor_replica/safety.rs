@@ -80,10 +80,12 @@ pub async fn nothing_is_destroyed_or_released_in_doubt() -> Result<()> {
 /// The stand-in kills the controller after its first call, then its second, and so on, until a run gets through.
 pub async fn a_crash_after_any_engine_call_ends_the_same() -> Result<()> {
     let rig = Rig::prepare().await?;
-    let (api, engine) = (&rig.api, &rig.engine);
+    let api = &rig.api;
+    let engine = &rig.engine;
     let survive = async |calls: u32, is_done: &dyn Fn(Option<&Value>) -> bool| {
         engine.control("crash-after", Some(&calls.to_string()))?;
-        let (mut controller, mut crashed) = (rig.run_with(&[]).await?, false);
+        let mut controller = rig.run_with(&[]).await?;
+        let mut crashed = false;
         eventually("it is done", async || {
             if controller.process.has_ended()? {
                 (controller, crashed) = (rig.run_with(&[]).await?, true);
@@ -107,8 +109,8 @@ pub async fn a_crash_after_any_engine_call_ends_the_same() -> Result<()> {
             json!({"spec": {"replicaid": id}, "status": {"phase": phase}}),
         )
         .await?;
-        let crashed = survive(calls, &|it| {
-            it.is_some_and(|it| it["status"]["phase"] == "Offline")
+        let crashed = survive(calls, &|found| {
+            found.is_some_and(|replica| replica["status"]["phase"] == "Offline")
         })
         .await?;
         let id = api.get(REPLICA, OURS).await?["spec"]["replicaid"].take();
@@ -120,7 +122,7 @@ pub async fn a_crash_after_any_engine_call_ends_the_same() -> Result<()> {
         );
         engine.connect("pvc-ours", 3).await?;
         api.delete(REPLICA, OURS).await?;
-        let crashed = survive(calls, &|it| it.is_none()).await? || crashed;
+        let crashed = survive(calls, &|found| found.is_none()).await? || crashed;
         ensure_eq!(engine.volumes().await?, [""; 0]);
         if !crashed {
             ensure!(calls > 20, "a destroy took only {calls} calls");
@@ -163,7 +165,8 @@ pub async fn a_late_clone_has_no_quorum_and_a_paused_one_waits() -> Result<()> {
 }
 
 async fn without_resyncs() -> Result<Rig> {
-    let (mut rig, mut values) = (Rig::prepare().await?, scenario::values("node"));
+    let mut rig = Rig::prepare().await?;
+    let mut values = scenario::values("node");
     values["resyncInterval"] = 3600.into();
     rig.release = Release::install(&rig.plane, "cstor-replica", values).await?;
     rig.controller = Some(rig.run_with(&[]).await?);
@@ -186,7 +189,7 @@ pub async fn a_short_outage_abandons_nothing() -> Result<()> {
 }
 
 /// No resync comes between the change on disk and the deletion.
-pub async fn a_destroy_is_decided_from_a_fresh_look() -> Result<()> {
+pub async fn a_destroy_is_decided_from_a_fresh_inventory() -> Result<()> {
     let rig = without_resyncs().await?;
     rig.add("pvc-ours", json!({})).await?;
     rig.until("pvc-ours", "Offline", "").await?;

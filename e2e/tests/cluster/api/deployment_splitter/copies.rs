@@ -13,7 +13,8 @@ use super::{Fleet, deploy, image, pod_names};
 
 pub async fn dependencies_follow_and_go_with_their_last_user() -> Result<()> {
     let fleet = Fleet::start(1, json!({"copySecrets": true})).await?;
-    let (hub, east) = (&fleet.hub, &fleet.members[0].api);
+    let hub = &fleet.hub;
+    let east = &fleet.members[0].api;
     for name in ["shared", "own", "kube-root-ca.crt"] {
         hub.put(
             CONFIG_MAP,
@@ -64,8 +65,8 @@ pub async fn dependencies_follow_and_go_with_their_last_user() -> Result<()> {
     until_copied("own shared pull runner").await?;
     hub.put(CONFIG_MAP, "apps/shared", json!({"data": {"a": "changed"}}))
         .await?;
-    east.until(CONFIG_MAP, "apps/shared", "is current", |it| {
-        it["data"] == json!({"a": "changed"})
+    east.until(CONFIG_MAP, "apps/shared", "is current", |config_map| {
+        config_map["data"] == json!({"a": "changed"})
     })
     .await?;
     east.delete(CONFIG_MAP, "apps/own").await?;
@@ -130,7 +131,8 @@ async fn ensure_a_namespace_is_created_only_on_request(fleet: &Fleet) -> Result<
 
 pub async fn running_pods_survive_adoption_a_rebuilt_hub_and_a_release() -> Result<()> {
     let fleet = Fleet::start(1, json!({})).await?;
-    let (hub, east) = (&fleet.hub.clone(), &fleet.members[0].api.clone());
+    let hub = &fleet.hub.clone();
+    let east = &fleet.members[0].api.clone();
     let (template, _) = EXAMPLE.split_once("---").unwrap_or_default();
     east.apply("apps", &template.replace("replicas: 0", "replicas: 3"))
         .await?;
@@ -138,10 +140,8 @@ pub async fn running_pods_survive_adoption_a_rebuilt_hub_and_a_release() -> Resu
         .await?;
     east.kubectl("-n apps rollout status deployment/web")
         .await?;
-    let (pods, manifests) = (
-        pod_names(&fleet.members[0]).await?,
-        EXAMPLE.replace("replicas: 11", "replicas: 3"),
-    );
+    let pods = pod_names(&fleet.members[0]).await?;
+    let manifests = EXAMPLE.replace("replicas: 11", "replicas: 3");
 
     hub.apply("apps", &manifests).await?;
     hub.until_reason(SPLIT, WEB, "NameTaken").await?;
@@ -154,7 +154,8 @@ pub async fn running_pods_survive_adoption_a_rebuilt_hub_and_a_release() -> Resu
     hub.kubectl("-n apps delete deploymentsplit/web deployment/web")
         .await?;
 
-    // What appears later is adopted too, with its ConfigMap, which keeps its own keys and outlives us.
+    // What appears later is adopted too, with its ConfigMap, which keeps its own keys and
+    // outlives the split.
     let pod = json!({"volumes": [{"name": "v", "configMap": {"name": "settings"}}]});
     hub.put(CONFIG_MAP, "apps/settings", json!({"data": {"a": "hub"}}))
         .await?;
@@ -214,7 +215,8 @@ pub async fn running_pods_survive_adoption_a_rebuilt_hub_and_a_release() -> Resu
 
 pub async fn a_members_autoscaler_is_left_alone_and_drift_is_not() -> Result<()> {
     let fleet = Fleet::start(2, json!({})).await?;
-    let (hub, east) = (&fleet.hub, &fleet.members[0].api);
+    let hub = &fleet.hub;
+    let east = &fleet.members[0].api;
     deploy(
         hub,
         WEB,

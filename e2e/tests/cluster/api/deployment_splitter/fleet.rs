@@ -33,7 +33,8 @@ impl Fleet {
             values["extraArgs"] = json!(["--probe-period=500ms"]);
         }
         let release = Release::install(&plane, "deployment-splitter", values).await?;
-        let (controller, hub) = (release.run(&plane).await?, plane.api.clone());
+        let controller = release.run(&plane).await?;
+        let hub = plane.api.clone();
         hub.namespace("apps").await?;
         try_join_all(members.iter().map(|member| scenario::join(&hub, member))).await?;
         Ok(Self {

@@ -116,7 +116,8 @@ pub async fn adoption_and_a_deleted_crd_destroy_nothing() -> Result<()> {
 
 pub async fn a_cluster_is_known_under_any_name() -> Result<()> {
     let fleet = Fleet::start(3, json!({})).await?;
-    let (hub, [east, north, west]) = (&fleet.hub, [0, 1, 2].map(|number| &fleet.members[number]));
+    let hub = &fleet.hub;
+    let [east, north, west] = [0, 1, 2].map(|number| &fleet.members[number]);
     let granted = json!({"annotations": {"quintet.dev/namespaces": "apps"}});
     hub.delete(SYNC_TARGET, "west").await?;
     scenario::register(hub, "twin", &east.kubeconfig, granted).await?;
@@ -153,7 +154,9 @@ pub async fn a_cluster_is_known_under_any_name() -> Result<()> {
 
 pub async fn a_second_hub_keeps_out_and_a_rebuilt_one_takes_over() -> Result<()> {
     let (fleet, plane) = tokio::try_join!(Fleet::start(1, json!({})), ControlPlane::start())?;
-    let (first, second, east) = (&fleet.hub, &plane.api, &fleet.members[0]);
+    let first = &fleet.hub;
+    let second = &plane.api;
+    let east = &fleet.members[0];
     let _controller = Release::install(&plane, "deployment-splitter", json!({}))
         .await?
         .run(&plane)

@@ -1,4 +1,4 @@
-//! Members that refuse us, flap or leave.
+//! Members that refuse the controller, flap or leave.
 
 use anyhow::{Context, Result, ensure};
 use e2e::{
@@ -15,7 +15,8 @@ use super::{
 
 pub async fn an_ended_token_freezes_a_share_and_a_flapping_member_loses_it() -> Result<()> {
     let mut fleet = Fleet::start(2, json!({"failoverAfter": "4s"})).await?;
-    let (hub, tap) = (&fleet.hub.clone(), Tap::default());
+    let hub = &fleet.hub.clone();
+    let tap = Tap::default();
     let _proxies = fleet.proxy_members(&tap).await?;
     deploy(hub, WEB, json!({}), json!({"replicas": 4})).await?;
     fleet.until_shares([2, 2, 0]).await?;
@@ -87,7 +88,7 @@ pub async fn a_member_that_leaves_is_emptied_or_its_copy_is_reported() -> Result
             .await
     };
 
-    // A namespace that the member does not let us watch stops no other.
+    // A namespace that the member does not let the controller watch stops no other.
     grant("apps, closed").await?;
     hub.until_reason(SYNC_TARGET, "east", "CannotWatch").await?;
     deploy(hub, WEB, json!({}), json!({"replicas": 6})).await?;
@@ -124,7 +125,8 @@ pub async fn a_member_that_leaves_is_emptied_or_its_copy_is_reported() -> Result
 
 pub async fn a_write_that_lands_after_its_split_has_gone_is_undone() -> Result<()> {
     let mut fleet = Fleet::start(2, json!({})).await?;
-    let (hub, tap) = (&fleet.hub.clone(), Tap::default());
+    let hub = &fleet.hub.clone();
+    let tap = Tap::default();
     let _proxies = fleet.proxy_members(&tap).await?;
     let [east, north] = [0, 1].map(|member| &fleet.members[member].api);
     hub.put(CONFIG_MAP, SETTINGS, json!({"data": {"a": "1"}}))
@@ -190,7 +192,7 @@ pub async fn a_distrusted_member_is_frozen_and_one_that_lost_the_namespace_is_no
         "east=2 north=2"
     );
 
-    // The namespace goes, and the hub's permissions with it, while the hub cannot look.
+    // The namespace goes, and the hub's permissions with it, while the hub cannot read the member.
     fleet.members[0]
         .api
         .kubectl("delete namespace apps")

@@ -129,7 +129,8 @@ pub async fn core_job() -> Result<()> {
 
 pub async fn bad_input_is_explained_on_the_object() -> Result<()> {
     let fleet = Fleet::start(1, json!({})).await?;
-    let (hub, east) = (&fleet.hub.clone(), &fleet.members[0].api.clone());
+    let hub = &fleet.hub.clone();
+    let east = &fleet.members[0].api.clone();
     let size = json!({"cpu": "1500m", "memory": "1Gi", "pods": "10"});
     for (name, unschedulable) in [("a", false), ("b", true)] {
         east.put(
@@ -142,8 +143,8 @@ pub async fn bad_input_is_explained_on_the_object() -> Result<()> {
             .await?;
     }
     let target = hub
-        .until(SYNC_TARGET, "east", "has its capacity", |it| {
-            it["status"]["capacity"]["cpu"] == "3000m"
+        .until(SYNC_TARGET, "east", "has its capacity", |target| {
+            target["status"]["capacity"]["cpu"] == "3000m"
         })
         .await?;
     ensure_eq!(

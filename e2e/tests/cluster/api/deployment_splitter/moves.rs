@@ -14,7 +14,8 @@ use super::{Fleet, image, never_below, placement, pod_names};
 
 pub async fn availability_holds_through_a_rebalance_a_drain_and_a_spill() -> Result<()> {
     let fleet = Fleet::start(3, json!({"spillAfter": "2s"})).await?;
-    let (hub, members) = (&fleet.hub, &fleet.members);
+    let hub = &fleet.hub;
+    let members = &fleet.members;
     hub.apply("apps", &EXAMPLE.replace("replicas: 11", "replicas: 12"))
         .await?;
     fleet.until_shares([6, 3, 3]).await?;
@@ -63,7 +64,8 @@ pub async fn availability_holds_through_a_rebalance_a_drain_and_a_spill() -> Res
 
 pub async fn a_move_during_a_bad_rollout_keeps_the_old_pods() -> Result<()> {
     let fleet = Fleet::start(2, json!({})).await?;
-    let (hub, [east, north]) = (&fleet.hub, [0, 1].map(|number| &fleet.members[number].api));
+    let hub = &fleet.hub;
+    let [east, north] = [0, 1].map(|number| &fleet.members[number].api);
     let (template, _) = EXAMPLE.split_once("---").unwrap_or_default();
     east.apply("apps", &template.replace("replicas: 0", "replicas: 8"))
         .await?;

@@ -15,7 +15,8 @@ use super::{
 
 pub async fn replicas_move_to_where_they_can_run() -> Result<()> {
     let fleet = Fleet::start(2, json!({"spillAfter": "2s"})).await?;
-    let (hub, [east, north]) = (&fleet.hub, [0, 1].map(|number| &fleet.members[number].api));
+    let hub = &fleet.hub;
+    let [east, north] = [0, 1].map(|number| &fleet.members[number].api);
     set_quota(east, 1).await?;
     deploy(hub, WEB, json!({}), json!({"replicas": 10})).await?;
     fleet.until_shares([1, 9, 0]).await?;
@@ -60,7 +61,8 @@ pub async fn replicas_move_to_where_they_can_run() -> Result<()> {
 
 pub async fn a_refused_dependency_stops_no_scale_and_a_bad_image_stalls() -> Result<()> {
     let fleet = Fleet::start(1, json!({"copySecrets": true})).await?;
-    let (hub, east) = (&fleet.hub, &fleet.members[0].api);
+    let hub = &fleet.hub;
+    let east = &fleet.members[0].api;
     let secret = "apps/token";
     grant_to_hub(east, "quintet-secrets").await?;
     hub.put(SECRET, secret, json!({"stringData": {"a": "1"}}))
@@ -111,7 +113,8 @@ pub async fn a_refused_dependency_stops_no_scale_and_a_bad_image_stalls() -> Res
 
 pub async fn a_members_autoscaler_is_not_fought_and_its_replicas_survive_a_drain() -> Result<()> {
     let fleet = Fleet::start(2, json!({})).await?;
-    let (hub, east) = (&fleet.hub, &fleet.members[0]);
+    let hub = &fleet.hub;
+    let east = &fleet.members[0];
     deploy(hub, WEB, json!({}), json!({"replicas": 2})).await?;
     fleet.until_shares([1, 1, 0]).await?;
 

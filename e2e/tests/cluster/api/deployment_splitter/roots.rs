@@ -13,7 +13,8 @@ use super::{Fleet, image};
 
 pub async fn a_labelled_root_gets_leaves_and_a_rollout_status() -> Result<()> {
     let fleet = Fleet::start(2, json!({"splitRoots": true})).await?;
-    let (hub, east) = (&fleet.hub, &fleet.members[0].api);
+    let hub = &fleet.hub;
+    let east = &fleet.members[0].api;
     let root = EXAMPLE
         .split_once("---")
         .unwrap_or_default()
@@ -34,10 +35,8 @@ pub async fn a_labelled_root_gets_leaves_and_a_rollout_status() -> Result<()> {
     };
     rollout().await?;
     ensure_eq!(names().await?, "unlabelled web web--east web--north");
-    let (root, leaf) = (
-        hub.get(DEPLOYMENT, WEB).await?,
-        hub.get(DEPLOYMENT, "apps/web--east").await?,
-    );
+    let root = hub.get(DEPLOYMENT, WEB).await?;
+    let leaf = hub.get(DEPLOYMENT, "apps/web--east").await?;
     let owner = json!([{"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": root["metadata"]["uid"]}]);
     ensure_eq!(leaf["metadata"]["ownerReferences"], owner);
     let labels = [
@@ -139,10 +138,8 @@ async fn add_a_member_with_a_syncer(fleet: &Fleet) -> Result<()> {
 }
 
 pub async fn a_release_reads_a_root_again_that_has_just_changed() -> Result<()> {
-    let (fleet, tap) = (
-        Fleet::start(1, json!({"splitRoots": true})).await?,
-        Tap::default(),
-    );
+    let fleet = Fleet::start(1, json!({"splitRoots": true})).await?;
+    let tap = Tap::default();
     let hub = &fleet.hub;
     hub.apply(
         "apps",
@@ -159,7 +156,8 @@ pub async fn a_release_reads_a_root_again_that_has_just_changed() -> Result<()> 
         .await?;
     fleet.controller.process.terminate().await?;
 
-    let (proxy, mut conflicts) = (Proxy::to(&fleet.plane, "hub", &tap).await?, 0..2);
+    let proxy = Proxy::to(&fleet.plane, "hub", &tap).await?;
+    let mut conflicts = 0..2;
     tap.set_rule(move |call| {
         let is_refused =
             call.is_write() && call.resource() == "deployments" && conflicts.next().is_some();

@@ -43,10 +43,10 @@ async fn ensure_only_a_good_one_sleeps(rig: &Rig, trigger: &Value) -> Result<()>
         .list("/apis/apps/v1/deployments")
         .await?
         .into_iter()
-        .filter(|it| it["spec"]["replicas"] == 0);
+        .filter(|deployment| deployment["spec"]["replicas"] == 0);
     ensure_eq!(
         asleep
-            .map(|mut it| it["metadata"]["name"].take())
+            .map(|mut deployment| deployment["metadata"]["name"].take())
             .collect::<Vec<_>>(),
         ["web"]
     );
@@ -276,19 +276,19 @@ type Seen = Arc<Mutex<std::collections::BTreeSet<(String, String)>>>;
 
 /// A stand-in for what a real Prometheus cannot be made to do. The path says how it behaves.
 async fn odd_prometheus(redirect_to: String) -> Result<(String, Seen)> {
-    let (listener, seen) = (TcpListener::bind((loopback(), 0)).await?, Seen::default());
-    let (address, log) = (listener.local_addr()?.to_string(), seen.clone());
+    let listener = TcpListener::bind((loopback(), 0)).await?;
+    let seen = Seen::default();
+    let address = listener.local_addr()?.to_string();
+    let log = seen.clone();
     let answer = async move |request: Request| {
-        let (mode, query) = (
-            request
-                .uri()
-                .path()
-                .split('/')
-                .nth(1)
-                .unwrap_or_default()
-                .to_owned(),
-            request.uri().query().unwrap_or_default().to_owned(),
-        );
+        let mode = request
+            .uri()
+            .path()
+            .split('/')
+            .nth(1)
+            .unwrap_or_default()
+            .to_owned();
+        let query = request.uri().query().unwrap_or_default().to_owned();
         let credential = request
             .headers()
             .get("authorization")
@@ -316,10 +316,8 @@ async fn odd_prometheus(redirect_to: String) -> Result<(String, Seen)> {
 
 pub async fn an_odd_prometheus_causes_no_sleep_and_gets_no_credential() -> Result<()> {
     let (other, seen_by_other) = odd_prometheus(String::new()).await?;
-    let ((default, seen_by_default), down) = (
-        odd_prometheus(other.clone()).await?,
-        format!("{}:1", loopback()),
-    );
+    let (default, seen_by_default) = odd_prometheus(other.clone()).await?;
+    let down = format!("{}:1", loopback());
     let values = json!({"prometheusAddress": format!("http://{default}/default"), "prometheusAllowedAddresses": [other, down]});
     let rig = Rig::start(values).await?;
     let cases = [
@@ -344,7 +342,8 @@ pub async fn an_odd_prometheus_causes_no_sleep_and_gets_no_credential() -> Resul
     ];
     let api = &rig.api;
     try_join_all(cases.map(async |(name, address, naming)| {
-        let (web, mut trigger) = (Web::new(&format!("shop/{name}")), idle());
+        let web = Web::new(&format!("shop/{name}"));
+        let mut trigger = idle();
         trigger["metadata"]["serverAddress"] = format!("http://{address}").into();
         if name == "slow" {
             trigger["metadata"]["headers"] = json!({"Authorization": "Bearer own"});

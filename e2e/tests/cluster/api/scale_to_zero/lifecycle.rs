@@ -16,7 +16,8 @@ use super::{Rig, idle, publish_resolvers, start_controller, start_resolver};
 const ROUTES: &str = "/api/v1/namespaces/quintet/configmaps";
 
 pub async fn it_sleeps_behind_a_listening_resolver_and_wakes_on_demand() -> Result<()> {
-    let (rig, mut web) = (Rig::start(json!({})).await?, Web::new(WEB));
+    let rig = Rig::start(json!({})).await?;
+    let mut web = Web::new(WEB);
     let api = &rig.api;
     publish_resolvers(&rig.api, &[]).await?;
     web.service["ports"][1]["protocol"] = "UDP".into();
@@ -40,7 +41,8 @@ pub async fn it_sleeps_behind_a_listening_resolver_and_wakes_on_demand() -> Resu
         table.split_whitespace().take(5).collect::<Vec<_>>(),
         ["web", "proxy", "web", "True", "Asleep"]
     );
-    let (slice, workload) = (rig.slice(&web).await?, api.get(DEPLOYMENT, WEB).await?);
+    let slice = rig.slice(&web).await?;
+    let workload = api.get(DEPLOYMENT, WEB).await?;
     ensure_eq!(workload["spec"]["replicas"], 0);
     ensure_eq!(
         rig.controller
@@ -71,8 +73,8 @@ pub async fn it_sleeps_behind_a_listening_resolver_and_wakes_on_demand() -> Resu
     rig.until_replicas(&web, 1).await?;
 
     // The resolver stays listed for as long as it has a client.
-    api.until(ENDPOINT_SLICE, RESOLVER_SLICE, "terminates", |it| {
-        it["endpoints"][0]["conditions"]["terminating"] == true
+    api.until(ENDPOINT_SLICE, RESOLVER_SLICE, "terminates", |slice| {
+        slice["endpoints"][0]["conditions"]["terminating"] == true
     })
     .await?;
     api.until(ELASTI_SERVICE, WEB, "serves", |object| {
@@ -99,7 +101,7 @@ pub async fn it_sleeps_behind_a_listening_resolver_and_wakes_on_demand() -> Resu
         line.strip_prefix(r#"quintet_asleep_seconds_total{crd_name="shop/web"} "#)
     });
     ensure!(
-        slept.is_some_and(|seconds| seconds.parse::<f64>().is_ok_and(|it| it > 0.0)),
+        slept.is_some_and(|seconds| seconds.parse::<f64>().is_ok_and(|seconds| seconds > 0.0)),
         "{slept:?}"
     );
     api.annotate(ELASTI_SERVICE, WEB, "quintet.dev/paused", None)
@@ -136,7 +138,8 @@ async fn ensure_losing_the_selector_wakes(rig: &Rig, web: &Web) -> Result<()> {
 }
 
 pub async fn ports_are_stable_slices_follow_resolvers_and_ports_are_quarantined() -> Result<()> {
-    let (mut rig, web) = (Rig::start(json!({})).await?, Web::new(WEB));
+    let mut rig = Rig::start(json!({})).await?;
+    let web = Web::new(WEB);
     let api = &rig.api.clone();
     web.deploy(api).await?;
     web.manage(api, &idle()).await?;
@@ -219,8 +222,8 @@ async fn ensure_the_port_is_freed(rig: &mut Rig, port: &Value) -> Result<()> {
     );
     tap.clear_rule();
     let mut retired = route(
-        &api.until(CONFIG_MAP, &key, "is retired", |it| {
-            route(it)["retired"].is_string()
+        &api.until(CONFIG_MAP, &key, "is retired", |config_map| {
+            route(config_map)["retired"].is_string()
         })
         .await?,
     );
@@ -264,7 +267,8 @@ async fn ensure_the_port_is_freed(rig: &mut Rig, port: &Value) -> Result<()> {
 }
 
 pub async fn release_works_after_the_controller_has_gone() -> Result<()> {
-    let (rig, web) = (Rig::start(json!({})).await?, Web::new(WEB));
+    let rig = Rig::start(json!({})).await?;
+    let web = Web::new(WEB);
     let api = &rig.api.clone();
     web.deploy(api).await?;
     web.manage(api, &idle()).await?;
@@ -310,7 +314,9 @@ pub async fn a_confined_resolver_can_neither_scale_nor_reach_others() -> Result<
     let plane = e2e::ControlPlane::start().await?;
     plane.api.namespace("shop").await?;
     let rig = Rig::start_on(plane, json!({"watchNamespaces": ["shop"]})).await?;
-    let (api, inside, outside) = (&rig.api, Web::new(WEB), Web::new("other/web"));
+    let api = &rig.api;
+    let inside = Web::new(WEB);
+    let outside = Web::new("other/web");
     for web in [&outside, &inside] {
         web.deploy(api).await?;
         web.manage(api, &idle()).await?;

@@ -127,8 +127,8 @@ impl Rig {
     async fn until_replicas(&self, web: &Web, replicas: i32) -> Result<()> {
         let what = format!("has {replicas} replicas");
         self.api
-            .until(web.kind, &web.key.to_string(), &what, |it| {
-                it["spec"]["replicas"] == replicas
+            .until(web.kind, &web.key.to_string(), &what, |workload| {
+                workload["spec"]["replicas"] == replicas
             })
             .await
             .map(drop)
@@ -140,7 +140,7 @@ impl Rig {
                 ENDPOINT_SLICE,
                 &format!("{}-quintet-resolver", web.key),
                 "leads somewhere",
-                |it| it["endpoints"][0].is_object(),
+                |slice| slice["endpoints"][0].is_object(),
             )
             .await
     }

@@ -19,10 +19,8 @@ const WITHHELD: &str = "quintet.dev/pods-withheld";
 
 /// Applies the Service and the Deployment as Helm 4 does, and fails on a conflict.
 async fn upgrade(api: &Api, web: &Web, replicas: i32) -> Result<()> {
-    let (app, metadata) = (
-        json!({"app": "web"}),
-        json!({"name": "web", "namespace": "shop", "labels": {"chart": "web"}}),
-    );
+    let app = json!({"app": "web"});
+    let metadata = json!({"name": "web", "namespace": "shop", "labels": {"chart": "web"}});
     let template = json!({"metadata": {"labels": app}, "spec": web.pod});
     let workload =
         json!({"replicas": replicas, "selector": {"matchLabels": app}, "template": template});
@@ -47,14 +45,14 @@ async fn owners(api: &Api, kind: Kind) -> Result<Vec<Value>> {
         serde_json::from_value(api.get(kind, WEB).await?["metadata"]["managedFields"].take())?;
     Ok(entries
         .iter()
-        .map(|it| json!([it["manager"], it["operation"], it["fieldsV1"]]))
+        .map(|entry| json!([entry["manager"], entry["operation"], entry["fieldsV1"]]))
         .collect())
 }
 
 async fn until_withheld(api: &Api, withheld: bool) -> Result<Value> {
     let holds = |service: &Value| {
         [&service["spec"]["selector"], &service["metadata"]["labels"]]
-            .map(|it| it[WITHHELD].is_string())
+            .map(|labels| labels[WITHHELD].is_string())
             == [withheld; 2]
     };
     api.until(
@@ -93,11 +91,10 @@ async fn deploy_without_hook(rig: &Rig) -> Result<Web> {
 
 pub async fn pods_are_withheld_in_the_name_of_the_selectors_owner() -> Result<()> {
     let rig = Rig::start(json!({})).await?;
-    let (api, web) = (&rig.api, deploy_without_hook(&rig).await?);
-    let (spec, owners_before) = (
-        api.get(SERVICE, WEB).await?["spec"].take(),
-        owners(api, SERVICE).await?,
-    );
+    let api = &rig.api;
+    let web = deploy_without_hook(&rig).await?;
+    let spec = api.get(SERVICE, WEB).await?["spec"].take();
+    let owners_before = owners(api, SERVICE).await?;
 
     stall_a_sleep(&rig, &web).await?;
     rig.slice(&web).await?;
@@ -119,7 +116,8 @@ pub async fn pods_are_withheld_in_the_name_of_the_selectors_owner() -> Result<()
 
 /// Kubernetes' own controller writes the slices. The pod exists only in the API, and never listens.
 pub async fn an_upgrade_does_not_publish_a_pod_that_has_no_probe() -> Result<()> {
-    let (mut rig, mut web) = (Rig::start(json!({})).await?, Web::new(WEB));
+    let mut rig = Rig::start(json!({})).await?;
+    let mut web = Web::new(WEB);
     rig.plane.run_controllers("endpointslice")?;
     let api = &rig.api;
     web.container()["readinessProbe"] = Value::Null;
@@ -130,7 +128,8 @@ pub async fn an_upgrade_does_not_publish_a_pod_that_has_no_probe() -> Result<()>
     pod["spec"]["nodeName"] = "worker".into();
     api.put(NODE, "worker", json!({})).await?;
     api.put(POD, WEB, pod).await?;
-    let (address, ready) = ("192.0.2.9", json!([{"type": "Ready", "status": "True"}]));
+    let address = "192.0.2.9";
+    let ready = json!([{"type": "Ready", "status": "True"}]);
     api.patch_status(
         POD,
         WEB,
@@ -148,7 +147,7 @@ pub async fn an_upgrade_does_not_publish_a_pod_that_has_no_probe() -> Result<()>
         ensure!(
             events
                 .iter()
-                .any(|it| text(&it["message"]).contains("keeps the pods out")),
+                .any(|event| text(&event["message"]).contains("keeps the pods out")),
             "{events:?}"
         );
         Ok(())
@@ -186,7 +185,8 @@ async fn published(api: &Api) -> Result<usize> {
 
 pub async fn a_contested_or_orphaned_selector_is_handed_back() -> Result<()> {
     let mut rig = Rig::start(json!({})).await?;
-    let (api, web) = (&rig.api.clone(), deploy_without_hook(&rig).await?);
+    let api = &rig.api.clone();
+    let web = deploy_without_hook(&rig).await?;
     stall_a_sleep(&rig, &web).await?;
     for _ in 0..4 {
         until_withheld(api, true).await?;
@@ -207,8 +207,8 @@ pub async fn a_contested_or_orphaned_selector_is_handed_back() -> Result<()> {
     api.patch_status(DEPLOYMENT, WEB, json!({"readyReplicas": 0}))
         .await?;
     let service = api
-        .until(SERVICE, WEB, "has the label", |it| {
-            it["metadata"]["labels"][WITHHELD].is_string()
+        .until(SERVICE, WEB, "has the label", |service| {
+            service["metadata"]["labels"][WITHHELD].is_string()
         })
         .await?;
     ensure_eq!(service["spec"]["selector"], web.service["selector"]);
@@ -240,7 +240,8 @@ async fn ensure_as_applied(api: &Api, web: &Web) -> Result<()> {
 }
 
 pub async fn a_raise_leaves_the_replicas_to_their_owner() -> Result<()> {
-    let (rig, web) = (Rig::start(json!({})).await?, Web::new(WEB));
+    let rig = Rig::start(json!({})).await?;
+    let web = Web::new(WEB);
     let api = &rig.api;
     upgrade(api, &web, 1).await?;
     let mut spec = web.spec(&query("vector(1)"));
@@ -272,7 +273,8 @@ pub async fn a_raise_leaves_the_replicas_to_their_owner() -> Result<()> {
 
 pub async fn a_workload_that_may_not_be_updated_still_sleeps() -> Result<()> {
     let rig = Rig::start(json!({})).await?;
-    let (api, web) = (&rig.api, deploy_without_hook(&rig).await?);
+    let api = &rig.api;
+    let web = deploy_without_hook(&rig).await?;
     let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["deployments"], "operations": ["UPDATE"]});
     let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "false"}]});
     let binding = json!({"policyName": "frozen", "validationActions": ["Deny"]});
@@ -296,8 +298,8 @@ pub async fn a_workload_that_may_not_be_updated_still_sleeps() -> Result<()> {
     let mut spec = web.spec(&query("vector(1)"));
     spec["minTargetReplicas"] = 2.into();
     api.put(ELASTI_SERVICE, WEB, json!({"spec": spec})).await?;
-    api.until(ELASTI_SERVICE, WEB, "warns", |it| {
-        e2e::condition(it, "Warning")["reason"] == "FieldNotHandedBack"
+    api.until(ELASTI_SERVICE, WEB, "warns", |object| {
+        e2e::condition(object, "Warning")["reason"] == "FieldNotHandedBack"
     })
     .await?;
     web.manage(api, &idle()).await?;
@@ -306,7 +308,8 @@ pub async fn a_workload_that_may_not_be_updated_still_sleeps() -> Result<()> {
 }
 
 pub async fn a_new_controller_knows_the_replicas_and_who_woke_them() -> Result<()> {
-    let (mut rig, web) = (Rig::start(json!({})).await?, Web::new(WEB));
+    let mut rig = Rig::start(json!({})).await?;
+    let web = Web::new(WEB);
     let api = &rig.api.clone();
     upgrade(api, &web, 3).await?;
     web.manage(api, &idle()).await?;

@@ -19,7 +19,8 @@ use super::{Rig, idle, publish_resolvers, start_resolver, until_explained};
 const INGRESS_CLASS: Kind = Kind::new("networking.k8s.io/v1", "IngressClass", "ingressclasses");
 
 pub async fn a_sleep_ends_behind_an_ingress_that_cannot_reach_the_resolver() -> Result<()> {
-    let (rig, mut web) = (Rig::start(json!({})).await?, Web::new(WEB));
+    let rig = Rig::start(json!({})).await?;
+    let mut web = Web::new(WEB);
     let api = &rig.api;
     for (name, controller) in [
         ("community", "k8s.io/ingress-nginx"),
@@ -86,17 +87,13 @@ pub async fn a_sleep_ends_behind_an_ingress_that_cannot_reach_the_resolver() -> 
 }
 
 pub async fn traffic_that_is_not_measured_prevents_a_sleep() -> Result<()> {
-    let (rig, mut web) = (
-        Rig::start(json!({})).await?,
-        Web {
-            kind: STATEFUL_SET,
-            ..Web::new(WEB)
-        },
-    );
-    let (api, headless) = (
-        &rig.api,
-        json!({"clusterIP": "None", "selector": web.service["selector"].take()}),
-    );
+    let rig = Rig::start(json!({})).await?;
+    let mut web = Web {
+        kind: STATEFUL_SET,
+        ..Web::new(WEB)
+    };
+    let api = &rig.api;
+    let headless = json!({"clusterIP": "None", "selector": web.service["selector"].take()});
     web.deploy(api).await?;
     web.manage(api, &json!({"type": "traffic"})).await?;
     rig.until_replicas(&web, 0).await?;
@@ -116,7 +113,8 @@ pub async fn traffic_that_is_not_measured_prevents_a_sleep() -> Result<()> {
 
 pub async fn a_standby_removes_a_resolver_that_was_lost_with_the_leader() -> Result<()> {
     let values = json!({"extraArgs": ["--lease-duration=1h"]});
-    let (rig, web) = (Rig::start(values).await?, Web::new(WEB));
+    let rig = Rig::start(values).await?;
+    let web = Web::new(WEB);
     let api = &rig.api;
     let _second = start_resolver(&rig.plane, &rig.release, "b").await?;
     publish_resolvers(api, &[("a", "192.0.2.1"), ("b", "192.0.2.2")]).await?;
@@ -129,9 +127,12 @@ pub async fn a_standby_removes_a_resolver_that_was_lost_with_the_leader() -> Res
     let leader = api.get(LEASE, "quintet/scale-to-zero").await?["spec"]["holderIdentity"].take();
     publish_resolvers(api, &[("a", "192.0.2.1")]).await?;
     let slice = api
-        .until(ENDPOINT_SLICE, RESOLVER_SLICE, "has one endpoint", |it| {
-            it["endpoints"][1].is_null()
-        })
+        .until(
+            ENDPOINT_SLICE,
+            RESOLVER_SLICE,
+            "has one endpoint",
+            |slice| slice["endpoints"][1].is_null(),
+        )
         .await?;
     ensure_eq!(slice["endpoints"][0]["addresses"], json!(["192.0.2.1"]));
     ensure_eq!(
@@ -142,7 +143,8 @@ pub async fn a_standby_removes_a_resolver_that_was_lost_with_the_leader() -> Res
 }
 
 pub async fn a_report_of_several_pages_still_wakes() -> Result<()> {
-    let (rig, mut web) = (Rig::start(json!({})).await?, Web::new(WEB));
+    let rig = Rig::start(json!({})).await?;
+    let mut web = Web::new(WEB);
     web.service["ports"] = (1..=260)
         .map(|port| json!({"name": format!("http-{port}"), "port": port}))
         .collect();
@@ -161,7 +163,9 @@ pub async fn a_report_of_several_pages_still_wakes() -> Result<()> {
 
 /// The kind is not installed, so no object of it starts a reconcile. The periodic one would take 30 seconds.
 pub async fn a_sleep_waits_for_the_frontends_to_be_listed_and_no_longer() -> Result<()> {
-    let (mut rig, web, tap) = (Rig::start(json!({})).await?, Web::new(WEB), Tap::default());
+    let mut rig = Rig::start(json!({})).await?;
+    let web = Web::new(WEB);
+    let tap = Tap::default();
     let api = &rig.api.clone();
     rig.controller.process.terminate().await?;
     tap.set_rule(|call| {

@@ -45,7 +45,8 @@ impl KubeElasti {
             .merge(ELASTI_SERVICE, &web.key, &finalizer)
             .await?
             .uid;
-        let (name, mut spec) = (private_name(&web.key.name), web.service.clone());
+        let name = private_name(&web.key.name);
+        let mut spec = web.service.clone();
         spec["type"] = "LoadBalancer".into();
         let owner = json!({
             "apiVersion": ELASTI_SERVICE.api_version, "kind": "ElastiService", "name": web.key.name, "uid": uid,
@@ -90,7 +91,8 @@ impl KubeElasti {
 }
 
 pub async fn under_kubeelastis_crd_its_objects_are_taken_over() -> Result<()> {
-    let (plane, web) = (ControlPlane::start().await?, Web::new(WEB));
+    let plane = ControlPlane::start().await?;
+    let web = Web::new(WEB);
     let api = &plane.api.clone();
     api.apply("", &kubeelasti_crd().await?).await?;
     ThirdParty::KEDA.install(api).await?;

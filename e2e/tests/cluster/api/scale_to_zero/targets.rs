@@ -32,9 +32,11 @@ pub async fn every_kind_of_target_sleeps_and_keda_follows() -> Result<()> {
         ("rollout", ROLLOUT, "Rollout", json!({})),
         ("old-rollout", ROLLOUT, "rollouts", json!({})),
     ];
-    let (rig, users_pause) = (&rig, &users_pause);
+    let rig = &rig;
+    let users_pause = &users_pause;
     let cycles = cases.map(async |(name, kind, spelling, annotations)| {
-        let (api, key) = (&rig.api, &format!("shop/{name}"));
+        let api = &rig.api;
+        let key = &format!("shop/{name}");
         let web = Web {
             kind,
             ..Web::new(key)
@@ -80,7 +82,8 @@ pub async fn every_kind_of_target_sleeps_and_keda_follows() -> Result<()> {
 }
 
 pub async fn keda_is_kept_from_scaling_a_woken_workload_to_zero() -> Result<()> {
-    let (rig, web) = (Rig::start(json!({})).await?, Web::new(WEB));
+    let rig = Rig::start(json!({})).await?;
+    let web = Web::new(WEB);
     let api = &rig.api;
     ThirdParty::KEDA.install(api).await?;
     web.deploy(api).await?;
@@ -102,7 +105,7 @@ pub async fn keda_is_kept_from_scaling_a_woken_workload_to_zero() -> Result<()> 
                 PAUSED_REPLICAS,
                 "autoscaling.keda.sh/force-activation"
             ]
-            .map(|it| &object["metadata"]["annotations"][it])
+            .map(|name| &object["metadata"]["annotations"][name])
         )
     };
 
@@ -113,8 +116,8 @@ pub async fn keda_is_kept_from_scaling_a_woken_workload_to_zero() -> Result<()> 
         json!(["true", null, "true"])
     );
     rig.set_ready(&web).await?;
-    api.until(SCALED_OBJECT, WEB, "may scale out", |it| {
-        state(it) == json!(["false", null, "true"])
+    api.until(SCALED_OBJECT, WEB, "may scale out", |object| {
+        state(object) == json!(["false", null, "true"])
     })
     .await?;
     api.delete(ELASTI_SERVICE, WEB).await?;
@@ -132,7 +135,9 @@ pub async fn keda_is_kept_from_scaling_a_woken_workload_to_zero() -> Result<()> 
 
 /// The removal of the last finalizer returns the object's old version, so the cache cannot be waited for.
 pub async fn a_lagging_cache_does_not_finalize_an_object_again() -> Result<()> {
-    let (mut rig, web, tap) = (Rig::start(json!({})).await?, Web::new(WEB), Tap::default());
+    let mut rig = Rig::start(json!({})).await?;
+    let web = Web::new(WEB);
+    let tap = Tap::default();
     let api = &rig.api.clone();
     ThirdParty::KEDA.install(api).await?;
     rig.controller.process.terminate().await?;
@@ -152,8 +157,8 @@ pub async fn a_lagging_cache_does_not_finalize_an_object_again() -> Result<()> {
     (spec["autoscaler"], spec["cooldownPeriod"]) =
         (json!({"type": "keda", "name": "web"}), 900.into());
     api.put(ELASTI_SERVICE, WEB, json!({"spec": spec})).await?;
-    api.until(SCALED_OBJECT, WEB, "is kept from zero", |it| {
-        it["metadata"]["annotations"].is_object()
+    api.until(SCALED_OBJECT, WEB, "is kept from zero", |object| {
+        object["metadata"]["annotations"].is_object()
     })
     .await?;
 
@@ -172,7 +177,8 @@ pub async fn a_lagging_cache_does_not_finalize_an_object_again() -> Result<()> {
 }
 
 pub async fn a_fight_over_replicas_is_reported() -> Result<()> {
-    let (rig, web) = (Rig::start(json!({})).await?, Web::new(WEB));
+    let rig = Rig::start(json!({})).await?;
+    let web = Web::new(WEB);
     let api = &rig.api;
     web.deploy(api).await?;
     web.manage(api, &idle()).await?;
@@ -183,17 +189,23 @@ pub async fn a_fight_over_replicas_is_reported() -> Result<()> {
         )
         .await?;
     }
-    let names_the_rival =
+    let names_the_other_manager =
         |object: &Value| text(&condition(object, "Warning")["message"]).starts_with("argocd keeps");
-    api.until(ELASTI_SERVICE, WEB, "reports the fight", names_the_rival)
-        .await?;
+    api.until(
+        ELASTI_SERVICE,
+        WEB,
+        "reports the fight",
+        names_the_other_manager,
+    )
+    .await?;
     api.until_events("shop", "ReplicasContested")
         .await
         .map(drop)
 }
 
 pub async fn a_shared_workload_sleeps_only_when_all_agree() -> Result<()> {
-    let (rig, web) = (Rig::start(json!({})).await?, Web::new(WEB));
+    let rig = Rig::start(json!({})).await?;
+    let web = Web::new(WEB);
     let api = &rig.api;
     web.deploy(api).await?;
     api.put(SERVICE, "shop/admin", json!({"spec": web.service}))

@@ -107,7 +107,7 @@ pub async fn promtool_sees_each_alert_fire_and_stay_quiet() -> Result<()> {
             .iter()
             .map(|case| case[0].into())
             .collect::<BTreeSet<String>>(),
-        rules.iter().map(|it| identity(it)).collect()
+        rules.iter().map(|rule| identity(rule)).collect()
     );
 
     let folder = tempfile::tempdir()?;
@@ -138,10 +138,8 @@ pub async fn promtool_sees_each_alert_fire_and_stay_quiet() -> Result<()> {
             let check = json!({"expr": expr, "eval_time": format!("{minutes}m"), "exp_samples": Vec::from_iter(expected)});
             json!({"name": format!("{} in {stack}", case[0]), "interval": "1m", "input_series": series.collect::<Vec<_>>(), "promql_expr_test": [check]})
         });
-        let (rules_file, test_file) = (
-            format!("rules-{number}.yml"),
-            format!("{number}-{}.yml", text(&alike[0]["alert"])),
-        );
+        let rules_file = format!("rules-{number}.yml");
+        let test_file = format!("{number}-{}.yml", text(&alike[0]["alert"]));
         std::fs::write(
             folder.path().join(&rules_file),
             json!({"groups": [{"name": "a", "rules": alike}]}).to_string(),

@@ -33,7 +33,7 @@ pub async fn certificates_renew_on_time_and_roll_with_an_overlap() -> Result<()>
         .as_array()
         .into_iter()
         .flatten()
-        .find(|it| it["name"] == "prometheus-serving-ca");
+        .find(|volume| volume["name"] == "prometheus-serving-ca");
     let serving_ca = format!(
         "db/{}",
         text(&volume.unwrap_or(&Value::Null)["configMap"]["name"])
@@ -73,8 +73,9 @@ pub async fn certificates_renew_on_time_and_roll_with_an_overlap() -> Result<()>
     let renewed = api.get(SECRET, "db/main-grafana-serving-certs").await?;
     let written = renewed["metadata"]["resourceVersion"]
         .as_str()
-        .and_then(|it| it.parse::<u64>().ok());
-    let is_later = |it: &Value| text(&it["metadata"]["resourceVersion"]).parse().ok() > written;
+        .and_then(|version| version.parse::<u64>().ok());
+    let is_later =
+        |object: &Value| text(&object["metadata"]["resourceVersion"]).parse().ok() > written;
     api.until(DEPLOYMENT, GRAFANA, "is restarted", is_later)
         .await?;
     handshake(&grafana, &parties(api, &MAIN.into()).await?.1)?;
@@ -83,8 +84,11 @@ pub async fn certificates_renew_on_time_and_roll_with_an_overlap() -> Result<()>
     let serving = secret_value(api, SERVING, "tls.crt").await?;
     for ca in [&serving_ca, "db/main-prometheus-client-ca"] {
         api.delete(SECRET, ca).await?;
-        api.until(CONFIG_MAP, ca, "has two CAs", |it| {
-            text(&it["data"]["ca-bundle.crt"]).matches("BEGIN").count() == 2
+        api.until(CONFIG_MAP, ca, "has two CAs", |bundle| {
+            text(&bundle["data"]["ca-bundle.crt"])
+                .matches("BEGIN")
+                .count()
+                == 2
         })
         .await?;
     }
@@ -118,10 +122,9 @@ async fn put_aged_certificate(
         &read("tls.crt").await?,
         KeyPair::from_pem(&read("tls.key").await?)?,
     )?;
-    let (mut params, key) = (
-        CertificateParams::new(names.iter().map(ToString::to_string).collect::<Vec<_>>())?,
-        KeyPair::generate()?,
-    );
+    let mut params =
+        CertificateParams::new(names.iter().map(ToString::to_string).collect::<Vec<_>>())?;
+    let key = KeyPair::generate()?;
     (params.not_before, params.not_after) = (
         (due - Duration::from_hours(40 * 24)).into(),
         (due + Duration::from_hours(240)).into(),

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{ADMIN, GRAFANA, NETWORK_POLICY, RULE, Rig, SERVICE_MONITOR, ensure_alike, shape};
 
-const SIDE_LABEL: &str = "scylla-operator.scylladb.com/controller-name";
+const COMPONENT_LABEL: &str = "scylla-operator.scylladb.com/controller-name";
 
 fn exposed() -> Value {
     json!({"exposeOptions": {"webInterface": {"ingress": {"dnsDomains": ["a.example"]}}}})
@@ -120,8 +120,8 @@ pub async fn every_kind_of_child_is_repaired() -> Result<()> {
 pub async fn orphans_are_adopted_and_strangers_left_alone() -> Result<()> {
     let rig = Rig::start(json!({})).await?;
     let api = &rig.api;
-    let labelled = |side: Option<&str>, owners: Value| {
-        let mut object = json!({"metadata": {"labels": {NAME_LABEL: "main", SIDE_LABEL: side}, "ownerReferences": owners}});
+    let labelled = |component: Option<&str>, owners: Value| {
+        let mut object = json!({"metadata": {"labels": {NAME_LABEL: "main", COMPONENT_LABEL: component}, "ownerReferences": owners}});
         quintet::meta::json::drop_nulls(&mut object);
         object
     };
@@ -186,8 +186,8 @@ pub async fn orphans_are_adopted_and_strangers_left_alone() -> Result<()> {
     rig.ask(json!({})).await?;
     api.annotate(MONITORING, MAIN, "quintet.dev/paused", None)
         .await?;
-    api.until(INGRESS, GRAFANA, "is released", |it| {
-        it["metadata"]["ownerReferences"].is_null()
+    api.until(INGRESS, GRAFANA, "is released", |ingress| {
+        ingress["metadata"]["ownerReferences"].is_null()
     })
     .await
     .map(drop)

@@ -90,7 +90,8 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 }
 
 pub async fn start() -> Result<(SocketAddr, AbortOnDropHandle<std::io::Result<()>>)> {
-    let (listener, started) = (TcpListener::bind("127.0.0.1:0").await?, Instant::now());
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let started = Instant::now();
     let address = listener.local_addr()?;
     let router = Router::new().fallback(move |target: Uri| {
         std::future::ready(page(&target, started.elapsed().as_millis()))
@@ -115,8 +116,11 @@ pub fn page(target: &Uri, count: u128) -> String {
         let [kind, labels, names @ ..] = &line.split(' ').collect::<Vec<_>>()[..] else {
             continue;
         };
+        if kind.ends_with('?') && host.starts_with(FRESH_NETWORK) {
+            continue;
+        }
         let shards = if labels.contains('*') { 0..2 } else { 0..1 };
-        for shard in shards.filter(|_| !(kind.ends_with('?') && host.starts_with(FRESH_NETWORK))) {
+        for shard in shards {
             let labels = labels.replace('*', &format!("shard=\"{shard}\""));
             let labels = labels.trim_matches(',');
             for name in names {

@@ -182,7 +182,7 @@ impl Stack {
         let metrics = |query: &str| -> BTreeSet<String> {
             selector
                 .captures_iter(query)
-                .map(|it| it[1].into())
+                .map(|captures| captures[1].into())
                 .collect()
         };
         let of_alerts: BTreeSet<String> = self
@@ -219,13 +219,13 @@ impl Stack {
         let mut tests = Vec::new();
         for (endpoint, is_still_a_target) in ENDPOINTS
             .into_iter()
-            .flat_map(|it| [(it, true), (it, false)])
+            .flat_map(|endpoint| [(endpoint, true), (endpoint, false)])
         {
             let is_its = |series: &Series| series.endpoint == endpoint;
             let names: BTreeSet<_> = all
                 .iter()
-                .filter(|it| is_its(it) && it.name != "up")
-                .map(|it| &it.name)
+                .filter(|series| is_its(series) && series.name != "up")
+                .map(|series| &series.name)
                 .collect();
             let readers = self.queries().filter(|query| {
                 names
@@ -319,9 +319,9 @@ impl Stack {
             .chain(named("scylla_transport_requests_served"))
             .cloned();
         let mut series: Vec<Series> = staying
-            .map(|it| Series {
+            .map(|series| Series {
                 ending: Some("1x440".into()),
-                ..it
+                ..series
             })
             .collect();
         let going: Vec<Series> = named("scylla_reactor_aio_errors")
@@ -336,7 +336,7 @@ impl Stack {
         let mut test = test(
             "a long loss",
             &series,
-            alerts.map(|it| format!(r#"absent(ALERTS{{{it},alertstate="firing"}})"#)),
+            alerts.map(|labels| format!(r#"absent(ALERTS{{{labels},alertstate="firing"}})"#)),
         );
         for check in test["promql_expr_test"]
             .as_array_mut()
@@ -424,10 +424,11 @@ impl Stack {
         ] {
             for operation in ["cas_read", "cas_write"] {
                 let others = ["_timeouts", "_unavailable", "_errors_local_node"];
-                let is_another = |it: &Series| others.iter().any(|other| it.name.ends_with(other));
+                let is_another =
+                    |series: &Series| others.iter().any(|other| series.name.ends_with(other));
                 let mut series = all.to_vec();
-                series.retain(|it| {
-                    it.name.ends_with(&format!("{operation}{kind}")) || !is_another(it)
+                series.retain(|series| {
+                    series.name.ends_with(&format!("{operation}{kind}")) || !is_another(series)
                 });
                 tests.push(test(
                     operation,
@@ -439,7 +440,7 @@ impl Stack {
         let mut series = all.to_vec();
         for check in series
             .iter_mut()
-            .filter(|it| it.name == "scylla_manager_healthcheck_rest_status")
+            .filter(|series| series.name == "scylla_manager_healthcheck_rest_status")
         {
             check.start = -1.0;
         }

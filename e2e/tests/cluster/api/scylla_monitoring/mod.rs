@@ -120,9 +120,9 @@ impl Rig {
     }
 
     pub async fn until_condition(&self, name: &str, reason: &str, words: &str) -> Result<Value> {
-        let holds = |it: &Value| {
-            condition(it, name)["reason"] == reason
-                && text(&condition(it, name)["message"]).contains(words)
+        let holds = |monitoring: &Value| {
+            condition(monitoring, name)["reason"] == reason
+                && text(&condition(monitoring, name)["message"]).contains(words)
         };
         self.api
             .until(
@@ -139,7 +139,8 @@ impl Rig {
 pub async fn shape(api: &Api, key: &str) -> Result<BTreeMap<String, Value>> {
     let mut shape = BTreeMap::new();
     for mut child in scenario::children(api, key).await? {
-        let (name, metadata) = (name_of(&child), child["metadata"].take());
+        let name = name_of(&child);
+        let metadata = child["metadata"].take();
         let owners = metadata["ownerReferences"].as_array().map(Vec::len);
         child["metadata"] = json!({"labels": metadata["labels"], "annotations": metadata["annotations"], "owners": owners});
         for path in [

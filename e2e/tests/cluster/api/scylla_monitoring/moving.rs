@@ -38,7 +38,8 @@ pub fn with_volume() -> Value {
 pub async fn persistent_values(api: &Api) -> Result<BTreeMap<String, Value>> {
     let mut kept = BTreeMap::new();
     for child in children(api, MAIN).await? {
-        let (name, uid) = (name_of(&child), &child["metadata"]["uid"]);
+        let name = name_of(&child);
+        let uid = &child["metadata"]["uid"];
         let value = match text(&child["kind"]) {
             "Secret" if name.contains("-ca") || name.contains("-admin-") => {
                 json!([uid, child["data"]])
@@ -181,11 +182,12 @@ async fn write_as_scylla_operator(api: &Api, mut deployment: Value) -> Result<[V
         (ROLE_BINDING, "grafana", role),
         (DEPLOYMENT, "grafana", deployment),
     ] {
-        let (name, side) = (format!("main-{part}"), part.split('-').next());
+        let name = format!("main-{part}");
+        let component = part.split('-').next();
         (object["apiVersion"], object["kind"]) = (kind.api_version.into(), kind.name.into());
         object["metadata"] = json!({
             "name": name, "ownerReferences": [owner], "annotations": {THEIR_MARK: "a"},
-            "labels": {NAME_LABEL: "main", "scylla-operator.scylladb.com/controller-name": side},
+            "labels": {NAME_LABEL: "main", "scylla-operator.scylladb.com/controller-name": component},
         });
         // After a restore, the fields are the backup tool's.
         let author = api.cluster.as_manager(if kind == DEPLOYMENT {
@@ -217,8 +219,8 @@ pub async fn move_stack(api: &Api, from: Kind, to: Kind) -> Result<()> {
     .await?;
     api.put(to, MAIN, json!({"spec": spec})).await?;
     let uid = api.until(to, MAIN, "is built", is_built).await?["metadata"]["uid"].take();
-    api.until(PROMETHEUS, MAIN, "has moved", |it| {
-        it["metadata"]["ownerReferences"][0]["uid"] == uid
+    api.until(PROMETHEUS, MAIN, "has moved", |prometheus| {
+        prometheus["metadata"]["ownerReferences"][0]["uid"] == uid
     })
     .await
     .map(drop)
@@ -232,7 +234,8 @@ pub async fn a_stack_moves_between_groups() -> Result<()> {
     let _replica = beside.run(&rig.plane).await?;
     rig.plane.run_controllers("garbagecollector")?;
     let spec = rig.build(with_volume()).await?["spec"].take();
-    let (kept, before) = (persistent_values(api).await?, children(api, MAIN).await?);
+    let kept = persistent_values(api).await?;
+    let before = children(api, MAIN).await?;
 
     let grafana = api.get(DEPLOYMENT, GRAFANA).await?["spec"].take();
     api.put(OURS, MAIN, json!({"spec": spec})).await?;
@@ -292,7 +295,8 @@ async fn until_collected(api: &Api) -> Result<()> {
 
 pub async fn a_broken_off_move_loses_nothing_to_a_late_garbage_collector() -> Result<()> {
     let mut rig = Rig::start(json!({})).await?;
-    let (api, tap) = (&rig.api.clone(), Tap::default());
+    let api = &rig.api.clone();
+    let tap = Tap::default();
     tap.set_rule(|call| {
         if call.resource() == "secrets" {
             Action::Lag(Duration::from_secs(2))
@@ -316,8 +320,8 @@ pub async fn a_broken_off_move_loses_nothing_to_a_late_garbage_collector() -> Re
     for is_stopped in [false, true] {
         until_collected(api).await?;
         rig.ask(with_volume()).await?;
-        api.until(SECRET, ADMIN, "is adopted", |it| {
-            it["metadata"]["ownerReferences"].is_array()
+        api.until(SECRET, ADMIN, "is adopted", |secret| {
+            secret["metadata"]["ownerReferences"].is_array()
         })
         .await?;
         if is_stopped {
@@ -439,7 +443,8 @@ pub async fn a_stack_outlives_its_controller_and_is_released() -> Result<()> {
 pub async fn a_second_controller_is_named_and_not_fought() -> Result<()> {
     let rig = Rig::start(json!({})).await?;
     let api = &rig.api;
-    let (lock, configs) = ("default/scylla-operator-lock", "db/main-grafana-configs");
+    let lock = "default/scylla-operator-lock";
+    let configs = "db/main-grafana-configs";
     rig.build(json!({})).await?;
     let now = k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime(
         k8s_openapi::jiff::Timestamp::now(),
@@ -453,7 +458,7 @@ pub async fn a_second_controller_is_named_and_not_fought() -> Result<()> {
                 MONITORING,
                 MAIN,
                 "nudge",
-                nudges.next().map(|it| it.to_string()).as_deref(),
+                nudges.next().map(|nudge| nudge.to_string()).as_deref(),
             )
             .await?;
             let ready = condition(&api.get(MONITORING, MAIN).await?, "Ready").clone();
@@ -486,9 +491,12 @@ pub async fn a_second_controller_is_named_and_not_fought() -> Result<()> {
     );
     api.kubectl(advice.rsplit("kubectl ").next().unwrap_or_default())
         .await?;
-    api.until(CONFIG_MAP, configs, "has no other field manager", |it| {
-        it["data"]["more"].is_null()
-    })
+    api.until(
+        CONFIG_MAP,
+        configs,
+        "has no other field manager",
+        |config_map| config_map["data"]["more"].is_null(),
+    )
     .await?;
     api.until_reason(MONITORING, MAIN, "AwaitingCondition")
         .await?;

@@ -40,10 +40,8 @@ pub async fn monitor_two_clusters(rig: &Rig) -> Result<()> {
                 "app.kubernetes.io/name": "scylla", "scylla/cluster": cluster,
                 "scylla-operator.scylladb.com/scylla-service-type": kind,
             });
-            let (key, target) = (
-                format!("db/{name}-{kind}"),
-                json!({"kind": "Pod", "namespace": "db", "name": name}),
-            );
+            let key = format!("db/{name}-{kind}");
+            let target = json!({"kind": "Pod", "namespace": "db", "name": name});
             api.put(
                 SERVICE,
                 &key,
@@ -70,7 +68,7 @@ pub async fn dashboards(api: &Api) -> Result<Vec<Value>> {
     for child in children(api, MAIN)
         .await?
         .iter()
-        .filter(|it| text(&it["metadata"]["name"]).contains("-dashboards-"))
+        .filter(|child| text(&child["metadata"]["name"]).contains("-dashboards-"))
     {
         for file in child["data"].as_object().context("no data")?.values() {
             dashboards.push(serde_json::from_str(text(file))?);
@@ -131,7 +129,8 @@ fn scrape_job(endpoint: &Value, number: u32) -> Value {
 
 /// Runs a Prometheus with these scrape jobs and rules, under the stack's own ServiceAccount.
 pub async fn check_queries(rig: &Rig, mut jobs: Vec<Value>, rules: &Value) -> Result<()> {
-    let (folder, (proxy, _exporter)) = (tempfile::tempdir()?, exporter::start().await?);
+    let folder = tempfile::tempdir()?;
+    let (proxy, _exporter) = exporter::start().await?;
     for job in &mut jobs {
         job["proxy_url"] = format!("http://{proxy}").into();
         job["kubernetes_sd_configs"][0]["kubeconfig_file"] =
@@ -280,7 +279,7 @@ impl Prometheus {
             let query = text(&variable["query"]);
             if let Some((series, label)) = query
                 .strip_prefix("label_values(")
-                .and_then(|it| it.strip_suffix(')')?.rsplit_once(", "))
+                .and_then(|arguments| arguments.strip_suffix(')')?.rsplit_once(", "))
             {
                 let query = fill(
                     &format!("count by ({label}) ({series}) unless on ({label}) vector(0)"),
@@ -300,8 +299,8 @@ impl Prometheus {
             }
         }
         for panel in items(&dashboard["panels"]) {
-            for (target, by) in
-                items(&panel["targets"]).flat_map(|it| groupings.iter().map(move |by| (it, by)))
+            for (target, by) in items(&panel["targets"])
+                .flat_map(|target| groupings.iter().map(move |by| (target, by)))
             {
                 let [busy, fresh] =
                     ["shop", "fresh"].map(|cluster| fill(text(&target["expr"]), cluster, by));

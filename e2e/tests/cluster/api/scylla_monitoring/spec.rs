@@ -68,10 +68,8 @@ pub async fn options_reach_the_children() -> Result<()> {
         [&pod["tolerations"], &pod["containers"][0]["resources"]],
         [&tolerations, &resources]
     );
-    let (monitor, alerts) = (
-        api.get(SERVICE_MONITOR, "db/main-scylladb").await?,
-        api.get(RULE, "db/main-alerts").await?,
-    );
+    let monitor = api.get(SERVICE_MONITOR, "db/main-scylladb").await?;
+    let alerts = api.get(RULE, "db/main-alerts").await?;
     for object in [&monitor, &alerts] {
         ensure_eq!(
             [
@@ -128,8 +126,8 @@ async fn ensure_disabling_grafana_loses_no_key(rig: &Rig) -> Result<()> {
     let kept = persistent_values(api).await?;
     rig.build(json!({"grafana": {"disabled": true}})).await?;
     let left = children(api, MAIN).await?;
-    let left = left.iter().filter(|it| {
-        it["metadata"]["labels"]["scylla-operator.scylladb.com/controller-name"] == "grafana"
+    let left = left.iter().filter(|child| {
+        child["metadata"]["labels"]["scylla-operator.scylladb.com/controller-name"] == "grafana"
     });
     let expected = [
         &DASHBOARDS.replace("db/", "ConfigMap "),
@@ -149,8 +147,8 @@ async fn ensure_disabling_grafana_loses_no_key(rig: &Rig) -> Result<()> {
     )
     .await?;
     let published = api
-        .until(CONFIG_MAP, DASHBOARDS, "is relabelled", |it| {
-            it["metadata"]["labels"]["a"] == "b"
+        .until(CONFIG_MAP, DASHBOARDS, "is relabelled", |dashboards| {
+            dashboards["metadata"]["labels"]["a"] == "b"
         })
         .await?;
     ensure_eq!(
@@ -200,7 +198,7 @@ pub async fn status_says_what_is_missing() -> Result<()> {
         "it has no dashboard"
     );
 
-    // A fault on one side holds up nothing on the other.
+    // A fault in one component holds up nothing in the other.
     rig.ask(json!({"prometheus": {"extraLabels": {"not valid": "a"}}, "grafana": {"servingCertSecretName": "mine"}}))
         .await?;
     rig.until_condition("PrometheusControllerDegraded", "Error", "not valid")
@@ -359,7 +357,7 @@ pub async fn grafana_restarts_for_what_it_reads_and_nothing_else() -> Result<()>
             DEPLOYMENT,
             GRAFANA,
             &format!("has generation {generation}"),
-            |it| it["metadata"]["generation"] == generation,
+            |grafana| grafana["metadata"]["generation"] == generation,
         )
         .await
     };

@@ -257,10 +257,8 @@ async fn resolver_address(
     name: &str,
     pod: Option<SocketAddr>,
 ) -> Result<SocketAddr> {
-    let (api, web) = (
-        &rig.api,
-        scenarios::scale_to_zero::Web::new(&format!("shop/{name}")),
-    );
+    let api = &rig.api;
+    let web = scenarios::scale_to_zero::Web::new(&format!("shop/{name}"));
     web.deploy(api).await?;
     web.manage(api, &scale_to_zero::idle()).await?;
     web.until_asleep(api).await?;
@@ -292,7 +290,8 @@ async fn resolver_address(
 pub async fn the_log_service_refuses_quickly_and_serves_on() -> Result<()> {
     let rig = virtualservice::Rig::with_caller(scenarios::virtualservice::values()).await?;
     let (replica, receiver) = rig.start().await?;
-    let (server, path) = (receiver.parse()?, &format!("/{}", envoy::ACCESS_LOGS));
+    let server = receiver.parse()?;
+    let path = &format!("/{}", envoy::ACCESS_LOGS);
     let attacks = async {
         let begin = |stream| frame(HEADERS, END_HEADERS, stream, &post(path, &[]));
         let oversized = http2([begin(1), frame(DATA, 0, 1, &[0, 0, 0x10, 0, 1])]);

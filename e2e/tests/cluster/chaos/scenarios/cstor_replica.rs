@@ -66,7 +66,8 @@ impl Scenario for CstorReplica {
     }
 
     async fn act(&self, step: &str) -> Result<()> {
-        let (api, engine) = (&self.api, &self.engine);
+        let api = &self.api;
+        let engine = &self.engine;
         match step {
             "connect and clone" => {
                 engine.connect("web", 1).await?;
@@ -152,8 +153,8 @@ impl Scenario for CstorReplica {
         if !is_ours || api.put(REPLICA, &key, object).await.is_err() {
             return Ok(false);
         }
-        api.until(REPLICA, &key, "has a verdict", |it| {
-            it["status"]["message"].is_string()
+        api.until(REPLICA, &key, "has a verdict", |replica| {
+            replica["status"]["message"].is_string()
         })
         .await?;
         remove().await.map(|()| true)
@@ -190,7 +191,7 @@ impl CstorReplica {
         Ok(())
     }
 
-    async fn ensure_volume(&self, key: &str, phase: &str, vote_and_target: &str) -> Result<()> {
+    async fn ensure_volume(&self, key: &str, phase: &str, quorum_and_target: &str) -> Result<()> {
         let replica = self.api.get(REPLICA, key).await?;
         ensure!(
             replica["status"]["phase"] == phase,
@@ -204,7 +205,10 @@ impl CstorReplica {
             .await?;
         ensure_eq!(
             on_disk,
-            format!("{vote_and_target} {}", text(&replica["spec"]["replicaid"]))
+            format!(
+                "{quorum_and_target} {}",
+                text(&replica["spec"]["replicaid"])
+            )
         );
         Ok(())
     }

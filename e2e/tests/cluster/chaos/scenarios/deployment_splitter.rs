@@ -41,10 +41,8 @@ impl Scenario for DeploymentSplitter {
         let members: [Member; 2] =
             tokio::try_join!(Member::local("east"), Member::local("west"))?.into();
         let values = json!({"copySecrets": true, "extraArgs": ["--probe-period=1s"]});
-        let (release, hub) = (
-            Release::install(plane, Self::CHART, values).await?,
-            plane.api.clone(),
-        );
+        let release = Release::install(plane, Self::CHART, values).await?;
+        let hub = plane.api.clone();
         let mut proxies = Vec::new();
         for member in &members {
             let plane = member.plane.as_ref().context("not local")?;
@@ -66,7 +64,8 @@ impl Scenario for DeploymentSplitter {
     }
 
     fn objects(name: &str) -> Vec<(Kind, Value)> {
-        let (app, source) = (json!({"app": name}), json!({"name": name}));
+        let app = json!({"app": name});
+        let source = json!({"name": name});
         let container = json!({"name": "web", "image": "localhost/web:1", "envFrom": [{"configMapRef": source}, {"secretRef": source}]});
         let template = json!({"metadata": {"labels": app}, "spec": {"containers": [container]}});
         let targets = json!([{"name": "east", "weight": 2}, {"name": "west"}]);
@@ -208,8 +207,8 @@ impl Scenario for DeploymentSplitter {
                 .put(SYNC_TARGET, &name, json!({"spec": {}}))
                 .await?;
             self.hub
-                .until(SYNC_TARGET, &name, "has a verdict", |it| {
-                    it["status"]["conditions"].is_array()
+                .until(SYNC_TARGET, &name, "has a verdict", |target| {
+                    target["status"]["conditions"].is_array()
                 })
                 .await?;
         }
@@ -252,10 +251,10 @@ impl Scenario for DeploymentSplitter {
     fn peers(&self) -> Vec<(&'static str, Api, &'static [Kind])> {
         self.members
             .iter()
-            .map(|it| {
+            .map(|member| {
                 (
-                    it.name,
-                    it.api.clone(),
+                    member.name,
+                    member.api.clone(),
                     &[DEPLOYMENT, CONFIG_MAP, SECRET][..],
                 )
             })

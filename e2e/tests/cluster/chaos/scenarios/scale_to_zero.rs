@@ -71,7 +71,8 @@ impl Scenario for ScaleToZero {
     }
 
     fn objects(name: &str) -> Vec<(Kind, Value)> {
-        let (mut web, app) = (Web::new(&format!("any/{name}")), json!({"app": name}));
+        let mut web = Web::new(&format!("any/{name}"));
+        let app = json!({"app": name});
         // So that each sleep also withholds the pods.
         web.container()["lifecycle"] = json!({});
         let mut spec = web.spec(&idle());
@@ -200,7 +201,9 @@ impl Scenario for ScaleToZero {
 
     /// It is never at zero, and its pods are never withheld, without a way to the resolver.
     fn check_order(writes: &[Arc<Call>]) -> Result<()> {
-        let (mut is_diverted, mut is_asleep, mut is_withheld) = (false, false, false);
+        let mut is_diverted = false;
+        let mut is_asleep = false;
+        let mut is_withheld = false;
         for write in writes {
             match write.resource() {
                 "endpointslices" => is_diverted = write.method() != "DELETE",
@@ -247,7 +250,7 @@ impl ScaleToZero {
             &workload["spec"]["replicas"],
             &workload["status"]["readyReplicas"],
         ]
-        .map(|it| it.as_u64().unwrap_or_default());
+        .map(|count| count.as_u64().unwrap_or_default());
         if wanted != ready {
             self.api
                 .patch_status(

@@ -150,18 +150,16 @@ impl Scenario for ScyllaMonitoring {
     }
 
     async fn corrupt_secrets(&self) -> Result<()> {
-        let (api, junk) = (
-            &self.api,
-            json!({"stringData": {"tls.crt": MARKER, "tls.key": MARKER, "jwt": format!("${MARKER}")}}),
-        );
+        let api = &self.api;
+        let junk = json!({"stringData": {"tls.crt": MARKER, "tls.key": MARKER, "jwt": format!("${MARKER}")}});
         for name in [
             "bystander-grafana-serving-ca",
             "bystander-prometheus-serving-certs",
         ] {
             let key = format!("apps/{name}");
             api.patch(SECRET, &key, junk.clone()).await?;
-            api.until(SECRET, &key, "is renewed", |it| {
-                it["data"]["tls.crt"] != it["data"]["tls.key"]
+            api.until(SECRET, &key, "is renewed", |secret| {
+                secret["data"]["tls.crt"] != secret["data"]["tls.key"]
             })
             .await?;
         }

@@ -16,7 +16,9 @@ use crate::api::scale_to_zero::{idle, until_explained};
 /// As when their node fails. Such a leader cannot give up its Lease, so a stranger is made to hold it.
 pub async fn losing_the_leader_and_a_resolver_together_refuses_no_request() -> Result<()> {
     with_env("node-loss", async |env| {
-        let (api, sleeper, mut awake) = (&env.api, env.web("sleeper"), env.web("awake"));
+        let api = &env.api;
+        let asleep = env.web("asleep");
+        let mut awake = env.web("awake");
         env.install(&json!({})).await?;
         awake.service["selector"].take();
         awake.deploy(api).await?;
@@ -24,7 +26,7 @@ pub async fn losing_the_leader_and_a_resolver_together_refuses_no_request() -> R
         spec["cooldownPeriod"] = 900.into();
         api.put(ELASTI_SERVICE, "node-loss/awake", json!({"spec": spec}))
             .await?;
-        env.put_to_sleep(&sleeper, &idle()).await?;
+        env.put_to_sleep(&asleep, &idle()).await?;
         env.until_reachable(&awake).await?;
 
         let pods = env.node.pods(CHART).await?;
@@ -62,8 +64,8 @@ pub async fn losing_the_leader_and_a_resolver_together_refuses_no_request() -> R
         })
         .await?;
 
-        let loads = [env.start_load(&sleeper, 100)?, env.start_load(&awake, 100)?];
-        env.until_available(&sleeper).await?;
+        let loads = [env.start_load(&asleep, 100)?, env.start_load(&awake, 100)?];
+        env.until_available(&asleep).await?;
         try_join_all(loads.map(Traffic::stop)).await.map(drop)
     })
     .await
@@ -72,7 +74,8 @@ pub async fn losing_the_leader_and_a_resolver_together_refuses_no_request() -> R
 pub async fn a_failed_start_is_explained_and_its_requests_are_answered() -> Result<()> {
     with_env("failed-start", async |env| {
         env.install(&json!({})).await?;
-        let (mut missing, mut crashing) = (env.web("missing"), env.web("crashing"));
+        let mut missing = env.web("missing");
+        let mut crashing = env.web("crashing");
         missing.container()["image"] = "localhost/quintet/absent:dev".into();
         missing.container()["imagePullPolicy"] = "Never".into();
         crashing.container()["args"] = json!(["--no-such-flag"]);

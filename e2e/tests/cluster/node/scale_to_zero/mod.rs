@@ -140,8 +140,8 @@ impl TestEnv {
 
     async fn until_available(&self, web: &Web) -> Result<()> {
         self.api
-            .until(web.kind, &web.key.to_string(), "is ready", |it| {
-                it["status"]["readyReplicas"] == 1
+            .until(web.kind, &web.key.to_string(), "is ready", |workload| {
+                workload["status"]["readyReplicas"] == 1
             })
             .await
             .map(drop)

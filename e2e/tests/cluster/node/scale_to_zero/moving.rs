@@ -50,14 +50,15 @@ async fn ensure_released(env: &TestEnv, webs: &[Web]) -> Result<()> {
 
 pub async fn a_removal_with_or_without_hooks_leaves_services_reachable() -> Result<()> {
     with_env("removal", async |env| {
-        let (api, mut webs) = (&env.api, [env.web("queried"), env.web("measured")]);
+        let api = &env.api;
+        let mut webs = [env.web("queried"), env.web("measured")];
         webs[1].service["selector"] = json!({});
         let triggers = [idle(), json!({"type": "traffic"})];
         let fall_asleep = async || {
             try_join_all(
                 webs.iter()
                     .zip(&triggers)
-                    .map(|(web, it)| env.put_to_sleep(web, it)),
+                    .map(|(web, trigger)| env.put_to_sleep(web, trigger)),
             )
             .await
         };
@@ -110,7 +111,7 @@ pub async fn an_upgrade_an_uninstall_and_a_namespace_deletion_release_without_ho
             let [queried, unprobed] = [&webs[0], &webs[2]].map(|web| env.put_to_sleep(web, &trigger));
             tokio::try_join!(queried, unprobed, awake).map(drop)
         };
-        // The sleepers are still starting when the change that follows takes effect.
+        // The woken workloads are still starting when the change that follows takes effect.
         let call_all = || webs.iter().map(|web| env.start_load(web, 100)).collect::<Result<Vec<_>>>();
         let ensure_none_lost = async |loads: Vec<Traffic>| try_join_all(loads.into_iter().map(Traffic::stop)).await;
 
@@ -151,7 +152,8 @@ pub async fn an_upgrade_an_uninstall_and_a_namespace_deletion_release_without_ho
 /// The old release is a stand-in: KubeElasti's CRD as an ordinary template, and a resolver that
 /// answers requests itself.
 async fn install_kubeelasti(env: &TestEnv) -> Result<String> {
-    let (api, chart) = (&env.api, tempfile::tempdir()?);
+    let api = &env.api;
+    let chart = tempfile::tempdir()?;
     api.kubectl("delete crd elastiservices.elasti.truefoundry.com --ignore-not-found")
         .await?;
     let resolver = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "elasti-resolver"}, "spec": env.web("").pod});
@@ -182,7 +184,8 @@ async fn install_kubeelasti(env: &TestEnv) -> Result<String> {
 
 pub async fn the_move_from_kubeelasti_loses_nothing() -> Result<()> {
     with_env("moving", async |env| {
-        let (api, old) = (&env.api, KubeElasti::new(&env.api)?);
+        let api = &env.api;
+        let old = KubeElasti::new(&env.api)?;
         let old_resolver = install_kubeelasti(env).await?;
         let webs @ [awake, called, quiet] = &["awake", "called", "quiet"].map(|name| env.web(name));
         for (web, trigger) in webs
@@ -281,7 +284,8 @@ pub async fn upstream_manifests_work() -> Result<()> {
                             .for_each(|field| *field = name.as_str().into());
                     }
                     object["spec"]["cooldownPeriod"] = 5.into();
-                    let (spec, key) = (&object["spec"], format!("samples/{name}"));
+                    let spec = &object["spec"];
+                    let key = format!("samples/{name}");
                     let kind = if spec["scaleTargetRef"]["kind"] == "StatefulSet" {
                         STATEFUL_SET
                     } else {

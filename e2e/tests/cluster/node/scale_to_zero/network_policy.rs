@@ -1,4 +1,5 @@
-//! A `NetworkPolicy` in front of a sleeper. The resolver holds clients to it whether or not the node does.
+//! A `NetworkPolicy` in front of a sleeping workload. The resolver holds clients to the policy
+//! whether or not the node does.
 
 use anyhow::{Result, ensure};
 use e2e::{ensure_eq, eventually, scenarios::scale_to_zero::ELASTI_SERVICE};

@@ -144,7 +144,8 @@ impl<'a> App<'a> {
     }
 
     async fn cycle(&self) -> Result<()> {
-        let (api, web): (_, Web) = (&self.env.api, self.env.web(self.name));
+        let api = &self.env.api;
+        let web: Web = self.env.web(self.name);
         let key = web.key.to_string();
         let selector = api.get(SERVICE, &key).await?["spec"]["selector"].take();
         let health_checks = Traffic::steady(api, NAMESPACE, &self.urls("health"))?;
@@ -153,11 +154,12 @@ impl<'a> App<'a> {
             json!([{"path": {"value": "/health"}, "response": {"status": 200, "body": "asleep"}}]);
         api.put(ELASTI_SERVICE, &key, json!({"spec": spec})).await?;
 
-        let (mut sent, mut revision) = (0, "first");
+        let mut sent = 0;
+        let mut revision = "first";
         for cycle in 1..=CYCLES {
             if cycle == 6 {
-                api.until(SERVICE, &key, "has its pods withheld", |it| {
-                    it["spec"]["selector"] != selector
+                api.until(SERVICE, &key, "has its pods withheld", |service| {
+                    service["spec"]["selector"] != selector
                 })
                 .await?;
                 self.upgrade(revision).await?;
@@ -177,8 +179,10 @@ impl<'a> App<'a> {
                 } else {
                     "readyReplicas"
                 };
-                api.until(DEPLOYMENT, &key, "is starting", |it| it["status"][env] == 1)
-                    .await?;
+                api.until(DEPLOYMENT, &key, "is starting", |deployment| {
+                    deployment["status"][env] == 1
+                })
+                .await?;
                 self.upgrade(revision).await?;
             }
             api.until(ELASTI_SERVICE, &key, "serves", |object| {

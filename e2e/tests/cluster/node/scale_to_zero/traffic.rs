@@ -33,13 +33,11 @@ async fn until_only_slices(env: &TestEnv, part: &str) -> Result<()> {
 
 pub async fn traffic_is_measured_without_prometheus() -> Result<()> {
     with_env("measured", async |env| {
-        let (api, web) = (
-            &env.api,
-            Web {
-                kind: STATEFUL_SET,
-                ..env.web("web")
-            },
-        );
+        let api = &env.api;
+        let web = Web {
+            kind: STATEFUL_SET,
+            ..env.web("web")
+        };
         let scale_resolvers = async |count: u8| {
             api.kubectl(&format!(
                 "-n quintet scale deployment/scale-to-zero-resolver --replicas={count}"

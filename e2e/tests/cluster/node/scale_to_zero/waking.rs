@@ -19,7 +19,8 @@ const CYCLES: u64 = 20;
 /// The trigger's threshold is above this traffic, so sleeps begin in the middle of it.
 pub async fn twenty_cycles_lose_and_duplicate_nothing() -> Result<()> {
     with_env("cycles", async |env| {
-        let (api, web) = (&env.api, env.web("web"));
+        let api = &env.api;
+        let web = env.web("web");
         // The pauses in this traffic must be long enough for a sleep.
         let mut values = env.values(&json!({}));
         values["settleTime"] = "2s".into();
@@ -36,7 +37,7 @@ pub async fn twenty_cycles_lose_and_duplicate_nothing() -> Result<()> {
                         .until_events("cycles", "Woke")
                         .await?
                         .iter()
-                        .filter_map(|it| it["count"].as_u64())
+                        .filter_map(|event| event["count"].as_u64())
                         .sum();
                     ensure!(wakes > cycle, "it has woken {wakes} times");
                     Ok(())
