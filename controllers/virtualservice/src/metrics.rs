@@ -6,13 +6,10 @@ use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
 use quintet::{
     cache::Cache,
     meta::{Key, Kind},
-    telemetry::ObjectMetric,
+    telemetry::{ObjectMetric, gauge_value, register},
 };
 
-use crate::{
-    api::{SILENT, State},
-    record::Record,
-};
+use crate::model::record::Record;
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::register);
 
@@ -36,10 +33,11 @@ impl Metrics {
             ObjectMetric::register(&format!("virtualservice_{name}"), help, Gauge::default)
         };
         Self {
-            log_entries: counter("log_entries", "Access-log entries received")
-                .series(&Key::default(), &[]),
-            log_streams: gauge("log_streams", "Open access-log streams of known pods")
-                .series(&Key::default(), &[]),
+            log_entries: register("virtualservice_log_entries", "Access-log entries received"),
+            log_streams: register(
+                "virtualservice_log_streams",
+                "Open access-log streams of known pods",
+            ),
             refused_streams: counter(
                 "log_streams_refused",
                 "Access-log streams that were ended with an error",
@@ -82,30 +80,33 @@ impl Metrics {
             .inc_by(calls);
     }
 
-    /// The callers' series follow their records, so every replica reports the same.
+    /// Keeps the callers' series in step with their records, so that every replica reports the
+    /// same.
     pub fn follow(&'static self, records: &Cache<Record>) {
-        records.on_change(|change| {
-            let key = change.key;
-            let gauges = [&self.restricted, &self.silent, &self.callees];
-            let Some(record) = change.new else {
-                self.unencrypted_calls.forget(key);
-                return gauges.iter().for_each(|gauge| gauge.forget(key));
-            };
-            let status = record.status.as_ref();
-            let values = [
-                status
-                    .is_some_and(|status| status.state == State::Restricted)
-                    .into(),
-                status
-                    .is_some_and(|status| status.warnings.contains_key(SILENT))
-                    .into(),
-                record.calls.callees.len().try_into().unwrap_or(i64::MAX),
-            ];
-            for (gauge, value) in gauges.into_iter().zip(values) {
-                gauge
-                    .series(key, &[("caller", &key.to_string())])
-                    .set(value);
-            }
+        records.on_change(|change| match change.new {
+            Some(record) => self.set_caller(change.key, record),
+            None => self.forget_caller(change.key),
         });
+    }
+
+    fn set_caller(&self, caller: &Key, record: &Record) {
+        let name = caller.to_string();
+        let labels = [("caller", name.as_str())];
+        self.restricted
+            .series(caller, &labels)
+            .set(record.is_restricted().into());
+        self.silent
+            .series(caller, &labels)
+            .set(record.is_silent().into());
+        self.callees
+            .series(caller, &labels)
+            .set(gauge_value(record.calls.callees.len()));
+    }
+
+    fn forget_caller(&self, caller: &Key) {
+        self.unencrypted_calls.forget(caller);
+        for gauge in [&self.restricted, &self.silent, &self.callees] {
+            gauge.forget(caller);
+        }
     }
 }

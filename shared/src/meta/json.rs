@@ -113,7 +113,7 @@ pub(crate) fn restoring_patch(wanted: &Value, live: &Value) -> Option<Value> {
 }
 
 /// Adds to a merge patch the precondition that its object is still at `resource_version`.
-pub fn on_version(resource_version: &str, mut patch: Value) -> Value {
+pub(crate) fn on_version(resource_version: &str, mut patch: Value) -> Value {
     patch["metadata"]["resourceVersion"] = resource_version.into();
     patch
 }

@@ -1,4 +1,4 @@
-//! Prints the learned call graph.
+//! `graph`: prints the learned call graph.
 
 use anyhow::bail;
 use jiff::Timestamp;
@@ -10,11 +10,10 @@ use quintet::{
 };
 use serde::Serialize;
 
-use super::table;
+use super::table::table;
 use crate::{
-    NAME,
-    api::{CALL_RECORD, Callee},
-    record::Record,
+    api::{Callee, kinds::CALL_RECORD, names::NAME},
+    model::record::Record,
 };
 
 #[derive(clap::Args)]

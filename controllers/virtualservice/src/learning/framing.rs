@@ -11,17 +11,18 @@ use tonic::Status;
 
 use super::quota::Quota;
 
-/// Not compressed, and of length zero.
+/// A gRPC message that is not compressed and has length zero.
 pub const EMPTY_MESSAGE: &[u8] = &[0; 5];
-/// A stream's first message, which describes the node, is about 60 kB.
+/// The largest message. A stream's first message, which describes the node, is about 60 kB.
 const MESSAGE_LIMIT: u32 = 1 << 20;
-const MESSAGE_PATIENCE: Duration = Duration::from_secs(30);
+const MESSAGE_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// The messages of one gRPC stream.
 pub struct Messages<'a, B> {
     body: B,
     unread: Bytes,
     quota: &'a Quota,
-    /// For the message that was returned last.
+    /// The quota held for the message that was returned last.
     charge: Option<SemaphorePermit<'a>>,
 }
 
@@ -40,7 +41,7 @@ impl<'a, B: Body<Data = Bytes> + Unpin> Messages<'a, B> {
         if !self.fill().await? {
             return Ok(None);
         }
-        let message = timeout(MESSAGE_PATIENCE, self.message()).await;
+        let message = timeout(MESSAGE_TIMEOUT, self.message()).await;
         message
             .map_err(|_| Status::deadline_exceeded("a message was not finished"))?
             .map(Some)

@@ -1,19 +1,14 @@
-//! The few fields of an OpenTelemetry `ExportLogsServiceRequest` that we read.
-
-use std::collections::HashMap;
+//! The few fields of an OpenTelemetry `ExportLogsServiceRequest` that the controller reads.
 
 use bytes::Bytes;
 use prost::Message;
 use quintet::meta::Key;
 use tonic::Status;
 
-use super::wire::{Call, each, pod_named};
+use super::als::{each, pod_named};
+use crate::model::logged_call::{LoggedCall, LoggedCalls};
 
 pub const METHOD: &str = "/opentelemetry.proto.collector.logs.v1.LogsService/Export";
-
-/// All that a sidecar may tell us of a call. The authority is the application's word, so it comes last.
-pub const FORMAT: &str = "%ENVIRONMENT(POD_NAME)%.%ENVIRONMENT(POD_NAMESPACE)% \
-    %DOWNSTREAM_LOCAL_ADDRESS_WITHOUT_PORT% %UPSTREAM_CLUSTER% %REQ(:AUTHORITY)%";
 
 const RESOURCE_LOGS: u32 = 1;
 const SCOPE_LOGS: u32 = 2;
@@ -33,9 +28,9 @@ struct AnyValue {
 }
 
 /// The pod that a request claims to come from, and how often it made each distinct call.
-pub fn decode(request: Bytes) -> Result<(Key, HashMap<Call, u64>), Status> {
+pub fn decode(request: Bytes) -> Result<(Key, LoggedCalls), Status> {
     let mut pod = None;
-    let mut calls = HashMap::new();
+    let mut calls = LoggedCalls::new();
     each(request, RESOURCE_LOGS, |resource| {
         each(resource, SCOPE_LOGS, |scope| {
             each(scope, LOG_RECORDS, |record| {
@@ -57,8 +52,9 @@ pub fn decode(request: Bytes) -> Result<(Key, HashMap<Call, u64>), Status> {
     }
 }
 
-/// Splits a line in [`FORMAT`] into the pod's name and the call. Envoy writes `-` for what it lacks.
-fn parse(line: &Bytes) -> Option<(Bytes, Call)> {
+/// Splits a line in [`crate::api::names::LOG_FORMAT`] into the pod's name and the call. Envoy
+/// writes `-` for what it lacks.
+fn parse(line: &Bytes) -> Option<(Bytes, LoggedCall)> {
     let fields = line.splitn(4, |&byte| byte == b' ');
     let mut fields = fields.map(|field| {
         if field == b"-" {
@@ -69,7 +65,7 @@ fn parse(line: &Bytes) -> Option<(Bytes, Call)> {
     });
     Some((
         fields.next()?,
-        Call {
+        LoggedCall {
             dialled: fields.next()?,
             cluster: fields.next()?,
             authority: fields.next()?,

@@ -9,11 +9,13 @@ use std::{
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use tonic::Status;
 
-/// Envoy opens one of each for every worker thread and logger.
+/// The most connections, and the most streams, of one address. Envoy opens one of each for every
+/// worker thread and logger.
 const STREAMS: usize = 128;
-/// For messages that have been begun or are being worked on.
+/// The most bytes in messages that have been begun or are being worked on.
 const BYTES: usize = 4 << 20;
 
+/// The quota of each address that has a connection.
 #[derive(Default)]
 pub struct Quotas(HashMap<IpAddr, Weak<Quota>>);
 
@@ -31,6 +33,7 @@ impl Quotas {
     }
 }
 
+/// What is left to one address.
 pub struct Quota {
     connections: Arc<Semaphore>,
     streams: Semaphore,

@@ -20,7 +20,6 @@ use url::{Url, form_urlencoded};
 pub use address::Address;
 pub use policy::AddressPolicy;
 use policy::{RefuseLocal, Trust};
-pub use response::complete_data;
 
 use crate::{
     net::{http_client_builder, tls},

@@ -27,7 +27,7 @@ struct Response {
 ///
 /// An error quotes the body only if the body has Prometheus' own form. Whoever chose the address
 /// must not get to read what other servers say.
-pub fn complete_data(status: StatusCode, body: &[u8]) -> Result<Value, String> {
+pub(super) fn complete_data(status: StatusCode, body: &[u8]) -> Result<Value, String> {
     let response = serde_json::from_slice::<Response>(body);
     if let Ok(response) = &response
         && response.error_type.is_some()

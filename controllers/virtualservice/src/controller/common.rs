@@ -1,0 +1,105 @@
+//! The reconcile of the objects in the controller's namespace that all callers rely on.
+
+use std::sync::{Arc, Weak};
+
+use quintet::{
+    app::App,
+    children::{Children, Ownership},
+    controller::Reconciler,
+    meta::{Key, Owner, kinds},
+    outcome::{Done, Outcome, Result},
+    queue::Queue,
+};
+use serde_json::json;
+use tokio::sync::Mutex;
+
+use crate::{
+    api::{
+        Settings,
+        kinds::{DESTINATION_RULE, SERVICE_ENTRY, VIRTUAL_SERVICE},
+        names::NAME,
+    },
+    metrics::METRICS,
+    plan::index::MeshIndex,
+    watches::Indexer,
+};
+
+/// Applies and prunes the wildcard's objects, and the log service's DestinationRule.
+#[derive(Clone)]
+pub struct CommonObjects {
+    /// The children, in the order in which they are pruned: the ServiceEntry must never be without
+    /// its rules.
+    pub children: [Children; 3],
+    owner: Owner,
+    indexer: Indexer,
+    /// The index that the objects were last made to match. The lock keeps an older index from
+    /// undoing that.
+    matched: Arc<Mutex<Weak<MeshIndex>>>,
+}
+
+impl CommonObjects {
+    pub fn start(app: &mut App, queue: &Queue, indexer: Indexer, settings: &Settings) -> Self {
+        let ownership = Ownership::by_instance_label(NAME, &app.instance);
+        let children = [SERVICE_ENTRY, VIRTUAL_SERVICE, DESTINATION_RULE]
+            .map(|kind| app.optional_children(app.watch_own(kind), ownership.clone(), queue));
+        let owner = Owner::named(kinds::SERVICE, settings.own_service.clone());
+        let this = Self {
+            children,
+            owner,
+            indexer,
+            matched: Arc::default(),
+        };
+        app.add_reconciler(queue, this.children[0].cache(), this.clone());
+        this
+    }
+
+    /// Makes the objects match the newest index. A contested object does not hold up the others.
+    pub async fn ensure(&self) -> Result<()> {
+        let mut matched = self.matched.lock().await;
+        let index = self.indexer.current().await?;
+        if matched.as_ptr() == Arc::as_ptr(&index) {
+            return Ok(());
+        }
+        let Some(objects) = &index.common else {
+            return Ok(());
+        };
+        let mut contested = Ok(());
+        for object in objects {
+            for children in self
+                .children
+                .iter()
+                .filter(|children| children.kind() == object.kind)
+            {
+                let key = self.owner.key.sibling(&object.name);
+                match children
+                    .apply(&self.owner, key, json!({"spec": object.spec}))
+                    .await
+                {
+                    Err(error) if error.is_contested() => contested = Err(error),
+                    wrote => METRICS.count_write(object.kind, wrote?),
+                }
+            }
+        }
+        for children in &self.children {
+            let wanted = objects
+                .iter()
+                .filter(|object| object.kind == children.kind());
+            children
+                .prune(
+                    &self.owner,
+                    &wanted.map(|object| &*object.name).collect::<Vec<_>>(),
+                )
+                .await?;
+        }
+        contested?;
+        *matched = Arc::downgrade(&index);
+        Ok(())
+    }
+}
+
+impl Reconciler for CommonObjects {
+    async fn reconcile(&self, _: &Key) -> Outcome {
+        *self.matched.lock().await = Weak::new();
+        self.ensure().await.map(|()| Done::nothing())
+    }
+}

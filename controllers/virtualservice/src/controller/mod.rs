@@ -1,0 +1,28 @@
+//! The reconciles of callers and of the objects that they share. Only the leader runs them.
+//!
+//! | File | Holds |
+//! |---|---|
+//! | `setup` | The children, the permissions and the release, added to the `App` |
+//! | `context` | What a caller's reconcile works with |
+//! | `reconcile` | A caller's reconcile: read, plan, apply, status |
+//! | `read` | The caller's CallRecord, created, seeded and pruned as needed |
+//! | `apply` | The writes to the Sidecar and the Telemetry |
+//! | `status` | The CallRecord's status, and the Events |
+//! | `finalize` | The reconcile of a Service that is no longer a caller |
+//! | `migrate` | The takeover from lazyxds |
+//! | `record_writer` | The leader's writes to CallRecords |
+//! | `common` | The reconcile of the objects that all callers rely on |
+
+mod apply;
+mod common;
+mod context;
+mod finalize;
+mod migrate;
+mod read;
+mod reconcile;
+mod record_writer;
+mod setup;
+mod status;
+
+pub use context::Options;
+pub use setup::add_to;

@@ -1,0 +1,101 @@
+//! Reads a caller's CallRecord, and first brings its callees up to date.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use quintet::{meta::Owner, outcome::Result};
+
+use super::context::Context;
+use crate::{
+    model::record::Record,
+    plan::{
+        children::loses_sidecar_without_record,
+        index::{MeshIndex, caller::Caller},
+        leftovers::Leftovers,
+        retention,
+    },
+};
+
+/// A caller's CallRecord, ready to be planned from.
+pub struct UpdatedRecord {
+    pub record: Arc<Record>,
+    /// Why Prometheus did not give the earlier calls.
+    pub seeding_error: Option<String>,
+}
+
+/// The caller's record, with the callees that lazyxds and Prometheus know of, and without those
+/// that are to be forgotten.
+pub async fn updated_record(
+    context: &Context,
+    index: &MeshIndex,
+    owner: &Owner,
+    caller: &Caller,
+    leftovers: &Leftovers,
+) -> Result<UpdatedRecord> {
+    let key = &owner.key;
+    let namespace = &key.namespace;
+    let writer = &context.record_writer;
+    let mut record = get_or_create(context, owner).await?;
+
+    // What lazyxds knew is in its Sidecar alone, so that is saved before anything is touched.
+    let saved = retention::additions(
+        &record.calls,
+        leftovers.callees(index, namespace),
+        Timestamp::now(),
+    );
+    if !saved.callees.is_empty() {
+        record = writer.add(key, &saved).await?;
+    }
+
+    let mut seeding_error = None;
+    if let Some(seeder) = &context.options.seeder
+        && record.calls.seeded.is_none()
+        && !caller.workloads.is_empty()
+    {
+        match seeder.destinations(namespace, &caller.workloads).await {
+            Ok(hosts) => {
+                let seed =
+                    retention::seed(index, namespace, &record.calls, &hosts, Timestamp::now());
+                record = writer.add(key, &seed).await?;
+            }
+            Err(why) => seeding_error = Some(why),
+        }
+    }
+
+    let timing = context.options.timing;
+    let forgotten = retention::to_forget(
+        index,
+        namespace,
+        &record.calls,
+        leftovers,
+        timing,
+        Timestamp::now(),
+    );
+    if !forgotten.is_empty() {
+        record = writer.forget(key, &record, &forgotten).await?;
+    }
+    Ok(UpdatedRecord {
+        record,
+        seeding_error,
+    })
+}
+
+async fn get_or_create(context: &Context, owner: &Owner) -> Result<Arc<Record>> {
+    if let Some(record) = context.records.get(&owner.key)? {
+        return Ok(record);
+    }
+    let created = context.record_writer.create(&owner.key).await;
+    if created.as_ref().is_err_and(loses_sidecar_without_record) {
+        context.sidecars.prune(owner, &[]).await?;
+    }
+    created
+}
+
+/// The records that the members of the caller's group have.
+pub fn group_records(context: &Context, caller: &Caller) -> Result<Vec<Arc<Record>>> {
+    caller
+        .group
+        .iter()
+        .filter_map(|member| context.records.get(member).transpose())
+        .collect()
+}

@@ -1,0 +1,79 @@
+//! The annotation that declares dependencies.
+
+use quintet::{
+    meta::Key,
+    parse::{parse_list, parse_name},
+};
+
+use crate::model::host::{
+    Import, {self},
+};
+
+/// Reads a list of `name`, `namespace/name`, `namespace/*` and hosts.
+/// An item that is none of these is returned as the error, and so is a list that cannot be split.
+pub fn parse(list: &str, here: &str, domain: &str) -> Vec<Result<Import, String>> {
+    match parse_list(list) {
+        Ok(items) => items
+            .into_iter()
+            .map(|item| import(&item.to_ascii_lowercase(), here, domain).ok_or(item))
+            .collect(),
+        Err(_) => vec![Err(list.into())],
+    }
+}
+
+fn import(item: &str, here: &str, domain: &str) -> Option<Import> {
+    let service = |namespace, name| {
+        Some(Import::anywhere(host::full_name(
+            &Key::new(parse_name(namespace).ok()?, parse_name(name).ok()?),
+            domain,
+        )))
+    };
+    match item.split_once('/') {
+        Some((".", "*")) => Some(Import::all_of(here)),
+        Some((namespace, "*")) => parse_name(namespace).ok().map(Import::all_of),
+        Some((namespace, name)) => service(namespace, name),
+        None if item.contains('.') => {
+            let host = item.trim_end_matches('.');
+            if host == "*" || !host::is_importable(host) {
+                return None;
+            }
+            Some(Import::anywhere(host))
+        }
+        None => service(here, item),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_item_stands_or_falls_alone() {
+        let list = "['Cart'; bank/pay\n data/* ./*,API.example.,,*/* a/b/c my_cart 192.0.2.1 db.]";
+        let items: Vec<_> = parse(list, "shop", "test")
+            .into_iter()
+            .map(|item| item.map(|it| it.to_string()))
+            .collect();
+        let good = [
+            "*/cart.shop.svc.test",
+            "*/pay.bank.svc.test",
+            "data/*",
+            "shop/*",
+            "*/api.example",
+        ];
+        assert_eq!(items[..5], good.map(|import| Ok(import.into())));
+        assert_eq!(
+            items[5..],
+            ["*/*", "a/b/c", "my_cart", "192.0.2.1", "db."].map(|item| Err(item.into()))
+        );
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn any_list_gives_imports_that_read_back(list in "[a1./*, é-]{0,12}") {
+            for import in parse(&list, "shop", "test").into_iter().flatten() {
+                assert_eq!(Import::parse(&import.to_string(), "shop"), Some(import));
+            }
+        }
+    }
+}

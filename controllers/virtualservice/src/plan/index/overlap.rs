@@ -1,0 +1,109 @@
+//! Which selectors in one namespace pick the same pods.
+//!
+//! A Service's selector counts as a pod with just those labels, so most answers hold before any pod
+//! exists.
+
+use std::{collections::BTreeSet, hash::BuildHasher, iter::repeat, sync::Arc};
+
+use fnv::FnvBuildHasher;
+use quintet::meta::{Key, PackedLabels};
+
+use crate::model::{pod::Pod, service::Service};
+
+/// The Services and pods of one namespace, indexed by label.
+pub struct Overlaps<'a> {
+    pub services: &'a [(Arc<Key>, Arc<Service>)],
+    pods: &'a [(Arc<Key>, Arc<Pod>)],
+    /// The labels of the pods, and then the selectors of the Services.
+    sets: Vec<&'a PackedLabels>,
+    /// The sets, by the hash of each of their labels.
+    sets_with: Index<u64>,
+    /// The Services that select each set.
+    selected_by: Index<usize>,
+}
+
+/// Sorted pairs of a term and a position. A map of lists would allocate for nearly every pod.
+#[derive(Default)]
+struct Index<T>(Vec<(T, usize)>);
+
+impl<T: Ord + Copy> Index<T> {
+    fn new(pairs: impl Iterator<Item = (T, usize)>) -> Self {
+        let mut pairs: Vec<_> = pairs.collect();
+        pairs.sort_unstable();
+        Self(pairs)
+    }
+
+    fn get(&self, term: T) -> impl ExactSizeIterator<Item = usize> {
+        let rest = &self.0[self.0.partition_point(|&(other, _)| other < term)..];
+        rest[..rest.partition_point(|&(other, _)| other == term)]
+            .iter()
+            .map(|&(_, position)| position)
+    }
+}
+
+/// The hash of a label. A collision only makes for more candidates.
+fn hash(label: (&str, &str)) -> u64 {
+    FnvBuildHasher::default().hash_one(label)
+}
+
+impl<'a> Overlaps<'a> {
+    pub fn new(services: &'a [(Arc<Key>, Arc<Service>)], pods: &'a [(Arc<Key>, Arc<Pod>)]) -> Self {
+        let selectors = services.iter().map(|(_, service)| &service.selector);
+        let sets: Vec<&PackedLabels> = pods
+            .iter()
+            .map(|(_, pod)| &pod.labels)
+            .chain(selectors.clone())
+            .collect();
+        let labels = sets
+            .iter()
+            .zip(0..)
+            .flat_map(|(set, position)| set.pairs().map(hash).zip(repeat(position)));
+        let this = Self {
+            services,
+            pods,
+            sets_with: Index::new(labels),
+            sets,
+            selected_by: Index::default(),
+        };
+        let selections = selectors
+            .zip(0..)
+            .flat_map(|(selector, service)| this.matching(selector).zip(repeat(service)));
+        Self {
+            selected_by: Index::new(selections),
+            ..this
+        }
+    }
+
+    pub fn pods(&self, selector: &PackedLabels) -> impl Iterator<Item = &'a Pod> {
+        self.matching(selector)
+            .filter_map(|set| Some(&*self.pods.get(set)?.1))
+    }
+
+    /// The positions of the Services that share pods with the one at `position`, itself included.
+    pub fn siblings(&self, position: usize) -> BTreeSet<usize> {
+        self.sharing(&self.services[position].1.selector).collect()
+    }
+
+    /// The positions of the Services that have pods which `selector` picks.
+    pub fn touched_by(&self, selector: &PackedLabels) -> BTreeSet<usize> {
+        let wider = (0..self.services.len())
+            .filter(|&position| self.services[position].1.selector.selects(selector));
+        self.sharing(selector).chain(wider).collect()
+    }
+
+    fn sharing(&self, selector: &PackedLabels) -> impl Iterator<Item = usize> {
+        self.matching(selector)
+            .flat_map(|set| self.selected_by.get(set))
+    }
+
+    fn matching(&self, selector: &PackedLabels) -> impl Iterator<Item = usize> {
+        let fewest = selector
+            .pairs()
+            .map(|label| self.sets_with.get(hash(label)))
+            .min_by_key(ExactSizeIterator::len);
+        fewest
+            .into_iter()
+            .flatten()
+            .filter(|&set| selector.selects(self.sets[set]))
+    }
+}

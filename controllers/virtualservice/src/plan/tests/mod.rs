@@ -1,0 +1,303 @@
+//! From the objects in a mesh to what is written for its callers.
+
+mod attribution;
+mod callers;
+mod children;
+mod exceptions;
+mod first_calls;
+mod imports;
+mod logging;
+mod mtls;
+mod proxies;
+mod retention;
+mod status;
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use quintet::{
+    cache::{Listing, Scope},
+    meta::Key,
+};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::{
+    api::{Call, Calls, FirstCall, Settings, kinds::EXTENSIONS},
+    model::snapshot::Snapshot,
+    plan::{
+        imports::Imports,
+        index::{CallerScope, MeshIndex},
+        {self},
+    },
+};
+
+const CALLER: &str = "shop/front";
+
+const PAY: &str = "*/pay.bank.svc.test";
+/// The extension provider that the manual asks for.
+const PROVIDER: &str = "{name: lazyxds, envoyTcpAls: {service: logs.us.svc.test}}";
+
+/// Starts with the caller `shop/front`, the Services `bank/pay` and `root/gateway`, and a mesh
+/// configuration that sends logs to the controller.
+#[derive(Clone)]
+struct World {
+    first_call: Option<FirstCall>,
+    objects: Vec<(&'static str, Key, Value)>,
+    learned: Vec<(Key, Calls)>,
+}
+
+impl World {
+    fn new(first_call: Option<FirstCall>) -> Self {
+        let world = Self {
+            first_call,
+            objects: Vec::new(),
+            learned: Vec::new(),
+        };
+        let world = world.config("{}").service("root/gateway", "{}");
+        world
+            .service(CALLER, "{}")
+            .annotate(CALLER, "lazy-xds", "true")
+            .service("bank/pay", "{}")
+    }
+
+    fn passthrough() -> Self {
+        Self::new(Some(FirstCall::Passthrough))
+    }
+
+    fn mtls() -> Self {
+        Self::new(Some(FirstCall::Mtls))
+    }
+
+    fn both_modes() -> [Self; 2] {
+        [Self::passthrough(), Self::mtls()]
+    }
+
+    fn without(mut self, kind: &'static str, key: &str) -> Self {
+        self.objects
+            .retain(|it| (it.0, &it.1) != (kind, &key.into()));
+        self
+    }
+
+    fn object(mut self, kind: &'static str, key: &str, mut object: Value) -> Self {
+        let key = Key::from(key);
+        object["metadata"]["name"] = key.name.as_str().into();
+        object["metadata"]["namespace"] = key.namespace.as_str().into();
+        self.objects.retain(|it| (it.0, &it.1) != (kind, &key));
+        self.objects.push((kind, key, object));
+        self
+    }
+
+    fn with(self, kind: &'static str, key: &str, spec: &str) -> Self {
+        self.object(kind, key, json!({"spec": yaml(spec)}))
+    }
+
+    /// Unless `spec` says otherwise, it selects `app: <name>` and has one HTTP port.
+    /// It has the pod `<name>-pod`, with a sidecar.
+    fn service(self, key: &str, spec: &str) -> Self {
+        let usual = json!({
+            "selector": {"app": Key::from(key).name}, "clusterIPs": ["10.0.0.1"], "ports": [{"name": "http", "port": 80}],
+        });
+        let spec = overlaid(usual, spec);
+        let labels = overlaid(spec["selector"].clone(), "security.istio.io/tlsMode: istio");
+        self.pod(&format!("{key}-pod"), &labels.to_string()).object(
+            "Service",
+            key,
+            json!({"spec": spec}),
+        )
+    }
+
+    fn pod(self, key: &str, labels: &str) -> Self {
+        self.object("Pod", key, json!({"metadata": {"labels": yaml(labels)}}))
+    }
+
+    fn namespace(self, name: &str, metadata: &str) -> Self {
+        self.object("Namespace", name, json!({"metadata": yaml(metadata)}))
+    }
+
+    fn config(self, settings: &str) -> Self {
+        self.config_map("root/istio", settings)
+    }
+
+    fn config_map(self, key: &str, settings: &str) -> Self {
+        let usual = yaml(&format!("extensionProviders: [{PROVIDER}]"));
+        self.object(
+            "ConfigMap",
+            key,
+            json!({"data": {"mesh": overlaid(usual, settings).to_string()}}),
+        )
+    }
+
+    fn annotate(mut self, key: &str, name: &str, value: &str) -> Self {
+        let object = self
+            .objects
+            .iter_mut()
+            .rfind(|it| it.1 == key.into())
+            .unwrap();
+        object.2["metadata"]["annotations"][name] = value.into();
+        self
+    }
+
+    fn calls(mut self, caller: &str, target: &str) -> Self {
+        let learned = [(
+            target.to_owned().into(),
+            Call::at(jiff::Timestamp::UNIX_EPOCH),
+        )]
+        .into();
+        self.learned.push((
+            caller.into(),
+            Calls {
+                callees: learned,
+                ..Calls::default()
+            },
+        ));
+        self
+    }
+
+    /// Hides the namespace `legacy` from istiod.
+    fn hiding_legacy(self) -> Self {
+        let selectors =
+            "discoverySelectors: [{matchExpressions: [{key: legacy, operator: DoesNotExist}]}]";
+        self.config(selectors)
+            .namespace("legacy", "labels: {legacy: 'yes'}")
+    }
+
+    fn all<T: DeserializeOwned>(&self, kind: &str) -> Listing<T> {
+        let objects = self.objects.iter().filter(|it| it.0 == kind);
+        let mut all: Listing<T> = objects
+            .map(|it| {
+                (
+                    it.1.clone().into(),
+                    Arc::new(T::deserialize(&it.2).unwrap()),
+                )
+            })
+            .collect();
+        all.sort_by(|a, b| a.0.cmp(&b.0));
+        all
+    }
+
+    fn index(&self) -> MeshIndex {
+        let settings = Settings {
+            first_call: self.first_call,
+            root_namespace: "root".into(),
+            istio_namespace: "root".into(),
+            domain: "test".into(),
+            own_service: "us/logs".into(),
+        };
+        let mesh = Snapshot {
+            namespaces: self.all("Namespace"),
+            services: self.all("Service"),
+            pods: self.all("Pod"),
+            sidecars: self.all("Sidecar"),
+            envoy_filters: self.all("EnvoyFilter"),
+            config_maps: self.all("ConfigMap"),
+            istiods: self.all("Deployment"),
+            workload_entries: self.all("WorkloadEntry"),
+            extensions: EXTENSIONS
+                .iter()
+                .map(|kind| (kind.name, self.all(kind.name)))
+                .collect(),
+            telemetries: self.all("Telemetry"),
+            virtual_services: self.all("VirtualService"),
+            gateway_routes: ["HTTPRoute", "BackendTLSPolicy"]
+                .map(|kind| (kind, self.all(kind)))
+                .into(),
+            entries: self.all("ServiceEntry"),
+            destination_rules: self.all("DestinationRule"),
+            peer_authentications: self.all("PeerAuthentication"),
+            authorization_policies: self.all("AuthorizationPolicy"),
+            called_by_address: self
+                .learned
+                .iter()
+                .flat_map(|(_, calls)| calls.by_address())
+                .cloned()
+                .collect(),
+        };
+        MeshIndex::new(
+            &settings,
+            &CallerScope {
+                watched: Scope::All,
+                kept: Scope::All,
+            },
+            mesh,
+        )
+    }
+
+    fn imports_of(&self, key: &str) -> Imports {
+        let index = self.index();
+        let key = Key::from(key);
+        let caller = &index.callers[&key];
+        assert_eq!(caller.obstacles, [""; 0]);
+        let records = self
+            .learned
+            .iter()
+            .filter(|(member, _)| caller.group.contains(member));
+        plan::imports::imports(&index, &key, caller, records.map(|(_, calls)| calls))
+    }
+
+    /// Asserts what the caller imports beyond what it would in a new world.
+    #[track_caller]
+    fn adds(&self, expected: &[&str]) {
+        let usual = Self::new(self.first_call).imports_of(CALLER);
+        let imports = self.imports_of(CALLER);
+        let added: BTreeSet<String> = imports
+            .keys()
+            .filter(|it| !usual.contains_key(it))
+            .map(ToString::to_string)
+            .collect();
+        assert_eq!(added, expected.iter().map(ToString::to_string).collect());
+    }
+
+    #[track_caller]
+    fn is_observed_for(&self, reason: &str) {
+        let index = self.index();
+        let obstacles = &index.callers[&CALLER.into()].obstacles;
+        assert!(
+            matches!(&obstacles[..], [only] if only.contains(reason)),
+            "{obstacles:?} is not just {reason}"
+        );
+    }
+
+    /// The rules of the caller's Telemetry, in short.
+    fn log_rules(&self, misses_only: bool) -> Vec<String> {
+        let telemetry =
+            plan::children::telemetry(&self.index().callers[&CALLER.into()], misses_only)
+                .unwrap_or_default();
+        let rules = telemetry["spec"]["accessLogging"]
+            .as_array()
+            .into_iter()
+            .flatten();
+        let words = |rule: &Value| {
+            let parts = [
+                &rule["match"]["mode"],
+                &rule["providers"][0]["name"],
+                &rule["filter"]["expression"],
+            ];
+            let words = parts.into_iter().filter_map(|part| part.as_str());
+            words
+                .chain((rule["disabled"] == true).then_some("off"))
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
+        rules.map(words).collect()
+    }
+
+    fn sidecar(&self) -> Value {
+        plan::children::sidecar(
+            &self.index().callers[&CALLER.into()],
+            &self.imports_of(CALLER),
+        )["spec"]
+            .take()
+    }
+}
+
+fn yaml(text: &str) -> Value {
+    serde_yaml::from_str(text).unwrap()
+}
+
+fn overlaid(mut usual: Value, changes: &str) -> Value {
+    usual
+        .as_object_mut()
+        .unwrap()
+        .extend(yaml(changes).as_object().unwrap().clone());
+    usual
+}
