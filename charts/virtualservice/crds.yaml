@@ -59,7 +59,7 @@ spec:
                 nullable: true
                 type: string
               seeded:
-                description: When Prometheus was asked for earlier calls. Remove it to have it asked again.
+                description: When Prometheus was asked for earlier calls. Remove this field to have it asked again.
                 format: date-time
                 nullable: true
                 type: string
@@ -100,7 +100,7 @@ spec:
                 - rootNamespace
                 type: object
               state:
-                description: Restricted if the Service has a Sidecar of ours, else Observing.
+                description: Restricted if the Service has a Sidecar that the controller wrote, else Observing.
                 enum:
                 - Restricted
                 - Observing

@@ -120,7 +120,7 @@ fn a_caller_is_only_observed_where_restricting_it_could_break_a_call() {
 }
 
 #[test]
-fn we_step_aside_for_a_users_workload_sidecar() {
+fn a_users_workload_sidecar_comes_first() {
     let select = |labels: &str| {
         World::passthrough().with(
             "Sidecar",

@@ -122,7 +122,7 @@ fn the_provider_is_found_by_its_host_and_its_absence_is_a_warning() {
 }
 
 #[test]
-fn a_sidecar_that_keeps_the_log_from_us_is_named() {
+fn a_sidecar_that_keeps_the_log_from_the_controller_is_named() {
     let warning = |world: World, spec: &str| {
         world.with("Sidecar", "shop/mine", spec).index().callers[&CALLER.into()]
             .log_cut_off
@@ -230,7 +230,7 @@ fn a_provider_is_used_only_if_its_name_leads_to_the_controllers_port() {
 }
 
 #[test]
-fn an_inherited_provider_that_sends_us_urls_is_switched_off() {
+fn an_inherited_provider_that_sends_the_controller_urls_is_switched_off() {
     let old = "{name: old, envoyHttpAls: {service: logs.us.svc.test}}";
     let settings = format!(
         "{{extensionProviders: [{old}, {PROVIDER}], defaultProviders: {{accessLogging: [old]}}}}"
