@@ -125,12 +125,12 @@ impl CallBuffer {
         Ok(())
     }
 
-    /// Returns whether there was room for all `callees`.
-    fn add_pending(&self, caller: &Key, stored: &Calls, callees: &Called) -> bool {
+    /// Returns whether there was room for all the callees that were `seen`.
+    fn add_pending(&self, caller: &Key, stored: &Calls, seen: &Called) -> bool {
         let now = Timestamp::now();
-        let mut callers = self.pending.lock();
-        let pending = callers.entry(caller.clone()).or_default();
-        let all_fit = pending.add(stored, callees, self.timing, now);
+        let mut by_caller = self.pending.lock();
+        let pending = by_caller.entry(caller.clone()).or_default();
+        let all_fit = pending.add(stored, seen, self.timing, now);
         if pending.is_due(stored, self.timing, now) {
             self.write_due.notify_one();
         }
@@ -207,11 +207,11 @@ impl CallBuffer {
         }
         METRICS.count_write(CALL_RECORD, true);
 
-        let mut callers = self.pending.lock();
-        if let Some(pending) = callers.get_mut(caller) {
+        let mut by_caller = self.pending.lock();
+        if let Some(pending) = by_caller.get_mut(caller) {
             pending.remove_written(&update);
             if pending.is_empty() {
-                callers.remove(caller);
+                by_caller.remove(caller);
             }
         }
         Ok(())
