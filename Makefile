@@ -47,7 +47,7 @@ bench: cluster-check tools build ## Measures optimised builds beside their basel
 	hack/cargo build --locked --release --workspace --exclude e2e --exclude check-imports
 	hack/bench $(ONLY)
 
-lint: tools ## rustfmt, clippy, shellcheck, actionlint, helm lint and the dependencies' licences
+lint: tools ## rustfmt, clippy, the direction of imports, shellcheck, actionlint, helm lint and the dependencies' licences
 	hack/lint
 
 audit: tools ## Checks the dependencies against the RustSec advisories, which it downloads

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     cache::Projection,
     meta::{Key, Meta, json},
-    outcome::{Error, Result},
+    outcome::{CommonReason, Error, Result},
 };
 
 /// An object of a kind that the controller writes. It is cached whole, so that any drift shows.
@@ -61,7 +61,7 @@ impl Child {
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {
         unpack(&self.body).map_err(|why| {
             Error::wait(
-                "Unreadable",
+                CommonReason::Unreadable,
                 format!("cannot read {}: {why}", self.meta.key()),
             )
         })

@@ -14,8 +14,6 @@ pub trait ReasonEnum: Copy + Into<&'static str> {
     }
 }
 
-impl ReasonEnum for &'static str {}
-
 /// The reasons that the common crate gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
 pub enum CommonReason {

@@ -186,7 +186,10 @@ mod tests {
             (&["ab_rebuild_clone".to_owned()][..], false)
         );
         assert_eq!(
-            (a.activity.as_ref().map(|it| it.quorum), &ab.activity),
+            (
+                a.activity.as_ref().map(|activity| activity.quorum),
+                &ab.activity
+            ),
             (Some(1), &None)
         );
     }

@@ -54,7 +54,7 @@ pub fn overview() -> Dashboard {
     // No alert is good news only where the stack's rules are evaluated, which a recorded series shows.
     let alerts = r#"count(ALERTS{alertstate="firing"}) or 0 * count(cql:all_rate1m{})"#;
     let timeouts = |operations: [&str; 2]| {
-        sum_per_second(&operations.map(|it| coordinator(&format!("{it}_timeouts"))).each_ref().map(String::as_str))
+        sum_per_second(&operations.map(|operation| coordinator(&format!("{operation}_timeouts"))).each_ref().map(String::as_str))
     };
     dashboard("overview", "overview", &["dc", "cluster", "instance"], [
         ("Nodes", vec![
