@@ -27,7 +27,7 @@ metadata: {name: quintet-copies, namespace: apps}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: quintet-copies}
 subjects: [{kind: ServiceAccount, name: hub, namespace: quintet-member}]
 ---
-# For the SyncTarget's capacity, and to see that a namespace has gone with our rights in it. Everything else works without it.
+# For the SyncTarget's capacity, and to see that a namespace has gone with the controller's rights in it. Everything else works without it.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: quintet-capacity}

@@ -131,7 +131,7 @@ impl Engine {
         .map(drop)
     }
 
-    /// Writes or removes one of the files that steer the stand-in.
+    /// Writes or removes one of the files that control the stand-in.
     pub fn control(&self, name: &str, content: Option<&str>) -> Result<()> {
         match content {
             Some(content) => {

@@ -14,7 +14,7 @@ pub const REPLICA: Kind = Kind::new(
     "cstorvolumereplicas",
 );
 pub const EXAMPLE: &str = include_str!("../../../examples/cstor-replica.yaml");
-pub const OURS: &str = "openebs/pvc-ours";
+pub const OWN_REPLICA: &str = "openebs/pvc-ours";
 
 pub fn values(node: &str) -> Value {
     json!({
@@ -26,7 +26,7 @@ pub fn values(node: &str) -> Value {
 
 pub async fn until_phase(api: &Api, phase: &str) -> Result<Value> {
     let replica = api
-        .until(REPLICA, OURS, &format!("is {phase}"), |replica| {
+        .until(REPLICA, OWN_REPLICA, &format!("is {phase}"), |replica| {
             replica["status"]["phase"] == phase
         })
         .await?;
@@ -67,8 +67,8 @@ pub async fn core_job<Connection>(
     until_phase(api, "Healthy").await?;
 
     step("Delete this pool's replica");
-    api.delete(REPLICA, OURS).await?;
-    api.until_gone(REPLICA, OURS).await?;
+    api.delete(REPLICA, OWN_REPLICA).await?;
+    api.until_gone(REPLICA, OWN_REPLICA).await?;
     let volumes = engine("zfs list -H -r -o name cstor-pool").await?;
     show(&format!("zfs list shows only: {volumes}"));
     ensure_eq!(volumes, "cstor-pool\n");
@@ -127,6 +127,6 @@ pub async fn check_and_own_engine(node: &Node) -> Result<()> {
     values["engine"] = json!({"image": Node::TESTBED, "lockFile": "/run/quintet-engine/zrepl.lock", "deviceFolders": ["/run/quintet-engine"]});
     node.install("cstor-replica", &values).await?;
     until_phase(api, "Offline").await?;
-    api.delete(REPLICA, OURS).await?;
-    api.until_gone(REPLICA, OURS).await
+    api.delete(REPLICA, OWN_REPLICA).await?;
+    api.until_gone(REPLICA, OWN_REPLICA).await
 }

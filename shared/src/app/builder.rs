@@ -364,7 +364,7 @@ impl App {
         &mut self,
         remaining: impl Fn() -> Option<Vec<String>> + Send + Sync + 'static,
     ) {
-        self.release.progress.add_check(remaining);
+        self.release.checks.add_check(remaining);
     }
 
     /// Runs `step` once everything is released, for what only a running controller would clean up.
@@ -372,7 +372,7 @@ impl App {
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
-        self.release.progress.add_last_step(step);
+        self.release.checks.add_last_step(step);
     }
 }
 

@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// How long a leader that shuts down tries to free the Lease.
-const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
+const STEP_DOWN_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The durations of an election, as in client-go.
 #[derive(Clone, Copy, Debug)]
@@ -114,7 +114,7 @@ impl Elector {
     }
 
     /// Lets a standby take over at its next attempt. The workers must have stopped.
-    pub async fn release(&mut self) {
+    pub async fn step_down(&mut self) {
         self.set_deadline(None);
         let release = async {
             // An interrupted renewal may have landed, so the remembered version may be stale.
@@ -130,7 +130,7 @@ impl Elector {
                 _ => Ok(()),
             }
         };
-        if !matches!(timeout(RELEASE_TIMEOUT, release).await, Ok(Ok(()))) {
+        if !matches!(timeout(STEP_DOWN_TIMEOUT, release).await, Ok(Ok(()))) {
             tracing::warn!("could not release the lease; it will expire");
         }
     }

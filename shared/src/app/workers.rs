@@ -71,7 +71,7 @@ impl Workers {
                 run_loop.forget_all().await;
             }
         }
-        elector.release().await;
+        elector.step_down().await;
     }
 
     /// Runs all run loops until shutdown.

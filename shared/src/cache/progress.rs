@@ -15,7 +15,7 @@ use crate::meta::Meta;
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// What the reflectors of one watch report. Each reflector is known by its index.
-pub(super) struct Progress {
+pub(super) struct WatchProgress {
     pub watch: Watch,
     on_synced: RwLock<Vec<Box<dyn Fn() + Send + Sync>>>,
     /// The state of each reflector.
@@ -25,7 +25,7 @@ pub(super) struct Progress {
     versions: Sender<Vec<u64>>,
 }
 
-impl Progress {
+impl WatchProgress {
     pub fn new(watch: Watch) -> Self {
         let reflectors = watch.scope.parts().len();
         let states = vec![SyncState::Syncing; reflectors];

@@ -11,7 +11,7 @@ use kube::{
 use tokio::{sync::Notify, task::JoinSet};
 
 use super::{
-    progress::{Progress, parse_version},
+    progress::{WatchProgress, parse_version},
     raw::Raw,
     sync_state::SyncState,
     watch::Watch,
@@ -50,14 +50,14 @@ pub(super) trait Sink: Send + Sync {
 /// when the last clone is dropped.
 #[derive(Clone)]
 pub(super) struct Reflectors {
-    pub progress: Arc<Progress>,
+    pub progress: Arc<WatchProgress>,
     _tasks: Arc<JoinSet<()>>,
 }
 
 impl Reflectors {
     /// Starts the reflectors, which all write to `sink`.
     pub fn start(watch: Watch, sink: &Arc<impl Sink + 'static>) -> Self {
-        let progress = Arc::new(Progress::new(watch));
+        let progress = Arc::new(WatchProgress::new(watch));
         let mut tasks = JoinSet::new();
         for (index, namespace) in progress.watch.scope.parts().into_iter().enumerate() {
             let reflector = Reflector {
@@ -85,7 +85,7 @@ impl Reflectors {
 
 /// Copies one list and watch into a [`Sink`].
 struct Reflector {
-    progress: Arc<Progress>,
+    progress: Arc<WatchProgress>,
     sink: Arc<dyn Sink>,
     /// This reflector's index in `progress`.
     index: usize,

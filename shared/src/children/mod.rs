@@ -406,7 +406,7 @@ impl Slot<'_> {
             && let Some(patch) = live.restoring_patch(&object)
         {
             restored = Some(children.restore(&live.meta, patch).await?);
-            // The repair is counted now, since a quick rival can make the apply below fail.
+            // The repair is counted now, since another writer can make the apply below fail.
             children.record_write(&self.key, &hash);
         }
         let current = restored.as_ref().or(self.live().map(|live| &live.meta));

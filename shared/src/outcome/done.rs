@@ -52,8 +52,8 @@ impl Done {
         Self::ready(CommonReason::NothingToDo, "")
     }
 
-    /// The reconcile has written to its own object, so a status write would now conflict.
-    /// No status is written, and the key is reconciled again.
+    /// Ends the reconcile without a status write, and has the key reconciled again. Use it after a
+    /// write to the object itself, with which the status write would conflict.
     pub fn requeue() -> Self {
         Self {
             completion: Completion::Requeue,

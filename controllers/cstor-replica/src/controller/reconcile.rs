@@ -78,20 +78,17 @@ async fn reconcile(context: &Context, meta: &Meta, spec: &Spec, status: &mut Sta
     }
     let dataset = plan.own_dataset(&replica);
 
-    // Apply. An upgrade comes before any other step.
+    // Apply and status. An upgrade comes before any other step.
     let step = match apply::upgrade(context, &replica, dataset, status).await {
         Ok(Some(done)) => return Ok(done),
         Ok(None) => plan.step.as_ref().map_err(Error::clone),
         Err(error) => Err(error),
     };
-    let applied = match &step {
-        Ok(step) => apply::step(context, &replica, step, status).await,
-        Err(error) => Err(error.clone()),
-    };
 
-    // Status, which shows what was found even if the step failed.
-    let remarks = status::update(context, &replica, status, dataset, step.ok()).await?;
-    Ok(applied?.unwrap_or_else(|| Done::ready(Reason::Synced, remarks.join("; "))))
+    // The status shows what was found, and is written even if the step then fails.
+    let remarks = status::update(context, &replica, status, dataset, step.clone().ok()).await?;
+    let applied = apply::step(context, &replica, step?, status).await?;
+    Ok(applied.unwrap_or_else(|| Done::ready(Reason::Synced, remarks.join("; "))))
 }
 
 /// A step, with the inventory that it was planned from.

@@ -20,7 +20,7 @@ use crate::{
     model::{
         dependencies::uncopied,
         leaves::Form,
-        progress::count,
+        rollout_status::count,
         targets::Targets,
         template::Template,
         workload::{Choices, Record, Total, Workload},

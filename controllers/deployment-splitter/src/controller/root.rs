@@ -25,7 +25,7 @@ use crate::{
     model::{
         dependencies::uncopied,
         leaves::{Form, LeafSync, Leaves},
-        progress::count,
+        rollout_status::count,
         targets::Targets,
         template::Template,
         workload::{Choices, Record, Total, Workload},

@@ -7,7 +7,7 @@ use quintet::{controller::Report, meta::Owner};
 use super::context::Context;
 use crate::{
     api::split::{Placement, Status},
-    model::{progress::Counters, template::Template},
+    model::{rollout_status::Counters, template::Template},
     plan::status::WorkloadStatus,
 };
 

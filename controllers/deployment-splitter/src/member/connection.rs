@@ -17,7 +17,7 @@ use quintet::{
 use super::{client::MemberClient, session::Session, writer::MemberWriter};
 use crate::model::{
     capacity::{Node, NodeTotals},
-    demand::{self, Demand},
+    resource_requests::{self, ResourceRequests},
     template::Template,
 };
 
@@ -156,11 +156,11 @@ impl Connection {
     /// How many pods of `template` fit beside what the other workloads have requested, whether or
     /// not that runs yet.
     pub fn room(&self, workload: &Key, template: &Template) -> Option<u32> {
-        let mut taken = Demand::default();
+        let mut taken = ResourceRequests::default();
         for session in self.sessions() {
             taken = taken + session.requests.lock().demand_beside(workload);
         }
-        demand::room(&self.nodes.list(None).ok()?, taken, template.pod_spec())
+        resource_requests::room(&self.nodes.list(None).ok()?, taken, template.pod_spec())
     }
 
     /// The replicas that the member has now.

@@ -10,7 +10,7 @@ use crate::{
     model::{
         dependencies::DependencyKind,
         pods::{PendingPod, ReplicaSet},
-        progress::listed_uses,
+        rollout_status::listed_uses,
     },
     plan::dependency_refs::{DependencyRefs, User, is_collectable},
     watches::Queues,

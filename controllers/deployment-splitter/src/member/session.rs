@@ -21,7 +21,7 @@ use crate::{
         dependencies::{DependencyKind, DependencyName},
         member::{ForeignCopy, LastRequest},
         pods::{Obstacle, PendingPod, ReplicaSet},
-        progress::{Counters, Progress, count},
+        rollout_status::{Counters, RolloutStatus, count},
     },
     plan::{
         claims,
@@ -181,7 +181,7 @@ impl Session {
     pub fn counters(&self, owner: &Owner) -> Result<BTreeMap<String, Counters>> {
         let mut counters = BTreeMap::new();
         for copy in self.copies.of(owner)? {
-            counters.insert(copy.meta.uid.clone(), Progress::of(&copy)?.counters);
+            counters.insert(copy.meta.uid.clone(), RolloutStatus::of(&copy)?.counters);
         }
         Ok(counters)
     }
@@ -192,18 +192,18 @@ impl Session {
         owner: &Owner,
         name: &str,
         template_uid: &str,
-    ) -> Result<Option<Progress>> {
+    ) -> Result<Option<RolloutStatus>> {
         let mut copies = self.copies.of(owner)?;
         copies.retain(|copy| copy.meta.uid != template_uid);
         copies.sort_by_key(|copy| copy.meta.name != name);
         let Some((current, earlier)) = copies.split_first() else {
             return Ok(None);
         };
-        let mut progress = Progress::of(current)?;
+        let mut progress = RolloutStatus::of(current)?;
         for copy in earlier {
             let outdated = Counters {
                 updated_replicas: 0,
-                ..Progress::of(copy)?.counters
+                ..RolloutStatus::of(copy)?.counters
             };
             progress.counters = [progress.counters, outdated].into_iter().sum();
         }
@@ -235,7 +235,7 @@ impl Session {
         for (_, copy) in self.copies.cache().list(None)? {
             if let Some(workload) = copy.owner_key() {
                 let known = replicas.entry(workload).or_default();
-                *known = count(Progress::of(&copy)?.wanted).max(*known);
+                *known = count(RolloutStatus::of(&copy)?.wanted).max(*known);
             }
         }
         Ok(replicas)

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use quintet::{children::Child, meta::json, outcome::Result};
 
-use super::progress::Progress;
+use super::rollout_status::RolloutStatus;
 use crate::api::{leaf::LeafRecord, names::PLACEMENT_ANNOTATION, split::Placement};
 
 /// The name of the leaf of `root` for `member`, which is also the name of the copy there.
@@ -28,7 +28,7 @@ pub enum LeafSync {
     /// The controller has pushed the leaf, and has written the leaf's status too.
     Pushed,
     /// A syncer may, and then reports this progress in the leaf's status.
-    External(Box<Progress>),
+    External(Box<RolloutStatus>),
 }
 
 impl Leaves {
@@ -58,7 +58,7 @@ impl Leaves {
     pub fn syncs(&self) -> Result<BTreeMap<String, LeafSync>> {
         let mut syncs = BTreeMap::new();
         for (member, leaf) in &self.0 {
-            let progress = Progress::of(&leaf.object)?;
+            let progress = RolloutStatus::of(&leaf.object)?;
             let sync = if self.is_pushed(member) {
                 LeafSync::Pushed
             } else {

@@ -9,7 +9,7 @@ use quintet::{
     outcome::{CommonReason, Error, Result},
 };
 
-use super::progress::{Progress, count};
+use super::rollout_status::{RolloutStatus, count};
 use crate::api::{Reason, names::NAMESPACES_ANNOTATION};
 
 /// The member's namespaces in which its SyncTarget lets the controller write.
@@ -38,7 +38,7 @@ pub struct ObservedMember {
     /// The member cannot be read, and is known to have no copy: the controller's permissions there
     /// were deleted with the namespace.
     pub lacks_namespace: bool,
-    pub copy: Option<Progress>,
+    pub copy: Option<RolloutStatus>,
     pub foreign_copy: Option<ForeignCopy>,
     pub request: Option<LastRequest>,
     /// How many replicas its nodes could take beside the other workloads, if that is known.
@@ -106,7 +106,7 @@ impl ForeignCopy {
         match self {
             Self::Unanswered => Error::wait(
                 Reason::TakingOver,
-                "another hub made the copy; it becomes ours unless that hub objects",
+                "another hub made the copy; this hub takes it over unless that hub objects",
             ),
             Self::Refused { annotation } => {
                 let message = format!(

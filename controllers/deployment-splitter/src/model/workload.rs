@@ -6,7 +6,7 @@ use quintet::{
     parse::parse_list,
 };
 
-use super::{progress::count, targets::Targets, template::Template};
+use super::{rollout_status::count, targets::Targets, template::Template};
 use crate::api::{
     names::{ABANDON_ANNOTATION, DEFAULTED_REPLICAS_ANNOTATION},
     split::{Placement, Spec},

@@ -5,7 +5,7 @@ use super::{
     eligibility::Eligibility,
     webster::{Recipient, redivide, sum},
 };
-use crate::model::progress::count;
+use crate::model::rollout_status::count;
 
 /// Raises the copies that stay by what the leaving copies really run, and keeps the leaving copies
 /// until those replicas are available.

@@ -19,7 +19,7 @@ use crate::{
     model::{
         dependencies::{Dependencies, DependencyName},
         leaves::Form,
-        progress::{Progress, listed_uses},
+        rollout_status::{RolloutStatus, listed_uses},
         template::Template,
         workload::{Choices, Workload},
     },
@@ -71,7 +71,7 @@ pub enum ApplyStatus {
 /// A copy that a member has now.
 pub struct LiveCopy<'a> {
     pub object: &'a Child,
-    pub progress: Progress,
+    pub progress: RolloutStatus,
 }
 
 impl DesiredCopy {
@@ -165,7 +165,7 @@ impl<'a> LiveCopy<'a> {
     pub fn new(object: &'a Child) -> Result<Self> {
         Ok(Self {
             object,
-            progress: Progress::of(object)?,
+            progress: RolloutStatus::of(object)?,
         })
     }
 

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     api::{Reason, names::NAMESPACES_ANNOTATION, split::HeldBack},
-    model::{progress::count, targets::Targets},
+    model::{rollout_status::count, targets::Targets},
 };
 
 /// A member, as far as the division needs to know it.

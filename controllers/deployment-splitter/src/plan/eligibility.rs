@@ -8,7 +8,7 @@ use crate::{
     model::{
         member::Contact,
         pods::{Cause, Obstacle},
-        progress::{Counters, Progress, count},
+        rollout_status::{Counters, RolloutStatus, count},
         workload::Workload,
     },
 };
@@ -124,7 +124,7 @@ fn is_refusing(workload: &Workload, member: &MemberView, timers: &mut Timers) ->
 /// How many of a copy's replicas can run, if some have been stuck for too long.
 fn runnable_replicas(
     workload: &Workload,
-    copy: &Progress,
+    copy: &RolloutStatus,
     works_elsewhere: bool,
     timers: &mut Timers,
 ) -> Option<u32> {

@@ -8,7 +8,7 @@ use crate::{
     model::{
         member::{Contact, ForeignCopy, Membership},
         pods::Cause,
-        progress::{Progress, count, signed},
+        rollout_status::{RolloutStatus, count, signed},
         workload::Workload,
     },
 };
@@ -207,7 +207,11 @@ fn of_copy(workload: &Workload, assignment: &Assignment, applied: &ApplyStatus) 
 }
 
 /// What keeps `copy` from its share until the user acts.
-fn failure_of_copy(workload: &Workload, assignment: &Assignment, copy: &Progress) -> Option<Error> {
+fn failure_of_copy(
+    workload: &Workload,
+    assignment: &Assignment,
+    copy: &RolloutStatus,
+) -> Option<Error> {
     let is_spilling = matches!(assignment.eligibility, Eligibility::Full(_))
         && assignment.share.goal < count(copy.wanted);
     if copy.is_overdue && copy.runs(&workload.template.hash) && !is_spilling {
@@ -232,7 +236,7 @@ fn failure_of_copy(workload: &Workload, assignment: &Assignment, copy: &Progress
 
 /// Why the pods of `copy` do not start. Every pod waits for its sandbox at first, so that is
 /// reported only if a likely cause is known.
-fn describe_obstacle(workload: &Workload, copy: &Progress) -> Option<Note> {
+fn describe_obstacle(workload: &Workload, copy: &RolloutStatus) -> Option<Note> {
     if !copy.runs(&workload.template.hash) {
         return None;
     }

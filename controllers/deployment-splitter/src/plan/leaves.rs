@@ -16,7 +16,7 @@ use crate::{
     },
     model::{
         leaves::{Leaves, leaf_name},
-        progress::Progress,
+        rollout_status::RolloutStatus,
         template::Template,
     },
 };
@@ -26,7 +26,7 @@ pub struct DesiredLeaf {
     pub name: String,
     pub manifest: Value,
     /// The state of the copy, if the controller pushes the leaf and so writes the leaf's status.
-    pub copy: Option<Progress>,
+    pub copy: Option<RolloutStatus>,
 }
 
 /// A leaf for each member that `root` may use or still has a placement in. All others are pruned.

@@ -9,7 +9,7 @@ use crate::{
     api::{Reason, names::ABANDON_ANNOTATION, split::Placement},
     model::{
         member::{Contact, ForeignCopy, Membership, ObservedMember},
-        progress::{count, signed},
+        rollout_status::{count, signed},
         workload::Record,
     },
 };

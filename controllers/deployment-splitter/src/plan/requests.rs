@@ -14,7 +14,7 @@ use super::{
     desired::{ApplyStatus, DesiredCopy},
     steps::{ObjectKind, Step},
 };
-use crate::model::{demand::Demand, member::LastRequest};
+use crate::model::{member::LastRequest, resource_requests::ResourceRequests};
 
 /// How long a creation is believed while the cache does not show it.
 const CACHE_LAG: Duration = Duration::from_secs(5);
@@ -24,7 +24,7 @@ const CACHE_LAG: Duration = Duration::from_secs(5);
 pub struct Requests {
     by_workload: BTreeMap<Key, Request>,
     /// The sum of the requests' demands.
-    demand: Demand,
+    demand: ResourceRequests,
 }
 
 #[derive(Default)]
@@ -32,7 +32,7 @@ struct Request {
     /// `None` until the workload has submitted a [`DesiredCopy`].
     replicas: Option<u32>,
     /// The demand of all those replicas.
-    demand: Demand,
+    demand: ResourceRequests,
     /// Since when the copy has had fewer replicas.
     unmet_since: Option<Instant>,
     has_looked_to_adopt: bool,
@@ -128,7 +128,7 @@ impl Requests {
     }
 
     /// What all workloads but `workload` have requested.
-    pub fn demand_beside(&self, workload: &Key) -> Demand {
+    pub fn demand_beside(&self, workload: &Key) -> ResourceRequests {
         let own = self.by_workload.get(workload).map(|request| request.demand);
         self.demand - own.unwrap_or_default()
     }
@@ -182,9 +182,9 @@ impl Requests {
         now: Instant,
     ) -> Action {
         let workload = &desired.owner.key;
-        let mut demand = Demand::default();
+        let mut demand = ResourceRequests::default();
         if let Some(spec) = &desired.spec {
-            demand = Demand::of(spec.source.template.pod_spec()) * spec.replicas;
+            demand = ResourceRequests::of(spec.source.template.pod_spec()) * spec.replicas;
             self.entry(workload).copy_name = Some(spec.name.clone());
         }
         self.set_demand(workload, demand);
@@ -207,7 +207,7 @@ impl Requests {
     /// Starts the request of `workload` afresh, and says whether the adoption's `steps` are to be
     /// sent. They are sent once. If they have failed, the apply tries to adopt again.
     pub fn decide_adoption(&mut self, workload: &Key, steps: &[Step]) -> bool {
-        self.set_demand(workload, Demand::default());
+        self.set_demand(workload, ResourceRequests::default());
         let request = self.entry(workload);
         let is_over = request.steps == steps && request.last_attempt.is_some();
         *request = Request::default();
@@ -249,7 +249,7 @@ impl Requests {
         self.by_workload.entry(workload.clone()).or_default()
     }
 
-    fn set_demand(&mut self, workload: &Key, demand: Demand) {
+    fn set_demand(&mut self, workload: &Key, demand: ResourceRequests) {
         let old = std::mem::replace(&mut self.entry(workload).demand, demand);
         self.demand = self.demand - old + demand;
     }

@@ -15,7 +15,7 @@ use super::status::WorkloadStatus;
 use crate::{
     api::Reason,
     model::{
-        progress::{Counters, Progress},
+        rollout_status::{Counters, RolloutStatus},
         template::Template,
     },
 };
@@ -76,10 +76,10 @@ pub fn of_unscheduled(old: &DeploymentStatus, error: &Error, now: Timestamp) -> 
 }
 
 /// The status of a leaf whose `copy` the controller pushes.
-pub fn of_leaf(leaf: &Child, copy: &Progress) -> Result<DeploymentStatus> {
-    let Progress {
+pub fn of_leaf(leaf: &Child, copy: &RolloutStatus) -> Result<DeploymentStatus> {
+    let RolloutStatus {
         wanted, template, ..
-    } = Progress::of(leaf)?;
+    } = RolloutStatus::of(leaf)?;
     let mut status = with_counters(copy.counters_for(&template), wanted);
     if copy.meets(wanted) && (wanted == 0 || copy.runs(&template)) {
         status.observed_generation = Some(leaf.meta.generation);
@@ -275,11 +275,11 @@ mod tests {
             let metadata =
                 json!({"generation": 4, "annotations": {TEMPLATE_HASH_ANNOTATION: "new"}});
             let leaf = from_value(json!({"metadata": metadata, "spec": {"replicas": replicas}}));
-            let copy = Progress {
+            let copy = RolloutStatus {
                 wanted,
                 observed: true,
                 template: template.into(),
-                ..Progress::default()
+                ..RolloutStatus::default()
             };
             of_leaf(&leaf.unwrap(), &copy).unwrap().observed_generation == Some(4)
         };

@@ -19,7 +19,7 @@ use crate::{
     api::{Reason, Timing, names::NAMESPACES_ANNOTATION, split::Placement},
     model::{
         member::{Contact, ForeignCopy, Membership, ObservedMember},
-        progress::{count, signed},
+        rollout_status::{count, signed},
         workload::{Record, Total, Workload},
     },
 };

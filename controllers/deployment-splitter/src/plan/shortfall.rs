@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use super::{member_view::MemberView, timers::Timers};
 use crate::{
     api::split::Shortfall,
-    model::{progress::Progress, template::Template},
+    model::{rollout_status::RolloutStatus, template::Template},
 };
 
 /// Updates the member's recorded shortfall, and marks the copy overdue if that has lasted too long.
@@ -23,7 +23,7 @@ pub fn apply_deadline(member: &mut MemberView, template: &Template, timers: &mut
 
 /// The shortfall of `copy`. Only a new maximum of available pods counts as progress, since a pod
 /// that crashes may be ready for a moment after each start.
-fn shortfall(copy: &Progress, last: Option<Shortfall>, now: Timestamp) -> Option<Shortfall> {
+fn shortfall(copy: &RolloutStatus, last: Option<Shortfall>, now: Timestamp) -> Option<Shortfall> {
     let available = copy.counters.available_replicas;
     let is_rolling = copy.counters.replicas > copy.counters.updated_replicas;
     if available >= copy.wanted || is_rolling {

@@ -21,7 +21,7 @@ use crate::{
     },
     model::{
         member::Contact,
-        progress::{Counters, count, signed},
+        rollout_status::{Counters, count, signed},
         workload::Workload,
     },
 };

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::model::{
     dependencies::{DependencyKind, DependencyName},
-    progress::{Progress, count, is_newly_adopted, signed},
+    rollout_status::{RolloutStatus, count, is_newly_adopted, signed},
 };
 
 /// What a step writes to.
@@ -222,7 +222,7 @@ fn create_copy(desired: &DesiredCopy, spec: &CopySpec, live: &LiveObjects) -> Re
         // The new copy must be large enough to take over from the copies of earlier templates.
         let mut running = 0;
         for earlier in &live.copies {
-            running += count(Progress::of(earlier)?.wanted);
+            running += count(RolloutStatus::of(earlier)?.wanted);
         }
         spec.floor = spec.floor.max(running);
     }

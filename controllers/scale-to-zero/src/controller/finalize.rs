@@ -25,7 +25,7 @@ use crate::{
     plan::{
         inputs::{Intent, TriggerState},
         lifecycle::{self, Autoscaling},
-        memory::Progress,
+        memory::SleepProgress,
         release::{self, ReleaseProgress},
         scale_conflict::ScaleConflict,
     },
@@ -42,7 +42,10 @@ pub async fn finalize(context: &Context, state: &mut State<'_>) -> Outcome {
         _ => None,
     };
     let Some(binding) = release::binding_to_release(held, claims) else {
-        return Ok(Done::ready(Reason::Released, "it held nothing"));
+        return Ok(Done::ready(
+            Reason::Released,
+            "the ElastiService held no Service",
+        ));
     };
     let objects = read::objects(context, state, binding).await?;
     release_service(context, state, &objects).await
@@ -192,7 +195,7 @@ async fn restore_selector(
     context
         .events
         .normal(&state.owner, Reason::SelectorRestored, &message);
-    state.memory.progress = Progress::default();
+    state.memory.progress = SleepProgress::default();
     Ok(())
 }
 

@@ -30,7 +30,7 @@ use crate::{
         checks::{self, Claimant, Obstacle},
         inputs::{Intent, Observed, PodState, Settings, SiblingState, TriggerState},
         keda,
-        memory::Progress,
+        memory::SleepProgress,
         pods::{self, EndpointCounts, PodInput, PodReport},
         resolver_status::ResolverStatus,
         siblings::{self, Sibling},
@@ -176,7 +176,7 @@ pub struct Inputs {
     pub resolvers: ResolverStatus,
     pub pods: PodReport,
     /// The progress before this reconcile.
-    pub progress: Progress,
+    pub progress: SleepProgress,
 }
 
 /// Gathers the inputs of the plan.

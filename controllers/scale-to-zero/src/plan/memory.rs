@@ -18,7 +18,7 @@ use crate::{api::Spec, model::network_policy::Destination};
 /// The state of one ElastiService that is safe to lose: after a restart, each wait begins again.
 #[derive(Clone, Default)]
 pub struct Memory {
-    pub progress: Progress,
+    pub progress: SleepProgress,
     /// When the workload was last active. It is also in the status, whose write may fail.
     pub last_active: Option<Timestamp>,
     /// The replicas that a wake-up restores. During sleep, they are also on the controller's
@@ -55,13 +55,13 @@ impl Memory {
 
 /// How far the ElastiService is on its way to a sleep, or out of a sleep.
 #[derive(Clone, Copy, Default)]
-pub struct Progress {
+pub struct SleepProgress {
     /// The transition that the last plans worked towards, and when its wait began.
     transition: Option<(Transition, Instant)>,
     is_ready_to_sleep: bool,
 }
 
-impl Progress {
+impl SleepProgress {
     /// The progress once `plan` has been applied. If that `rerouted` the Service, the nodes need a
     /// whole settle time again.
     pub fn after(self, plan: &Plan, rerouted: bool, now: Instant) -> Self {
@@ -120,7 +120,7 @@ mod tests {
         };
         let start = Instant::now();
         let later = start + Duration::from_secs(3);
-        let begun = Progress::default().after(&towards(Transition::Sleep), false, start);
+        let begun = SleepProgress::default().after(&towards(Transition::Sleep), false, start);
         let next = |transition, rerouted| {
             let progress = begun.after(&towards(transition), rerouted, later);
             (

@@ -105,12 +105,11 @@ mod tests {
     }
 
     #[test]
-    fn neither_a_sibling_nor_an_agreeing_autoscaler_is_a_rival() {
+    fn neither_a_sibling_nor_an_agreeing_autoscaler_is_a_conflict() {
         let mut scale_conflict = ScaleConflict::default();
-        for (ours, theirs, scaled_by) in
-            [(0, 1, NAME), (0, 1, NAME), (1, 0, "keda"), (1, 0, "keda")]
+        for (own, theirs, scaled_by) in [(0, 1, NAME), (0, 1, NAME), (1, 0, "keda"), (1, 0, "keda")]
         {
-            scale_conflict.record_own_scaling(ours);
+            scale_conflict.record_own_scaling(own);
             scale_conflict.observe(theirs, scaled_by, false);
             assert_eq!(scale_conflict.reversals, 0);
         }

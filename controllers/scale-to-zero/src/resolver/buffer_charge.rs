@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    quota::{Permit, Share},
+    quota::{Permit, ServiceQuota},
     refusal::Refusal,
 };
 
@@ -12,13 +12,13 @@ pub const PAGE: usize = 16 << 10;
 
 /// The charge for one buffer, which ends when this is dropped.
 pub struct BufferCharge {
-    pages: Arc<Share>,
+    pages: Arc<ServiceQuota>,
     paid: Vec<Permit>,
 }
 
 impl BufferCharge {
     /// A charge of nothing against `pages`.
-    pub fn new(pages: &Arc<Share>) -> Self {
+    pub fn new(pages: &Arc<ServiceQuota>) -> Self {
         Self {
             pages: pages.clone(),
             paid: Vec::new(),

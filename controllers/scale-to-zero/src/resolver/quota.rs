@@ -14,13 +14,13 @@ pub struct Quota {
 }
 
 /// One service's part of a quota.
-pub struct Share {
+pub struct ServiceQuota {
     quota: Arc<Quota>,
     used: AtomicUsize,
 }
 
 /// One unit of a quota, which is given back when it is dropped.
-pub struct Permit(Arc<Share>);
+pub struct Permit(Arc<ServiceQuota>);
 
 impl Quota {
     /// A quota of `total` permits.
@@ -32,8 +32,8 @@ impl Quota {
     }
 
     /// A new share, for one service.
-    pub fn share(self: &Arc<Self>) -> Arc<Share> {
-        Arc::new(Share {
+    pub fn share(self: &Arc<Self>) -> Arc<ServiceQuota> {
+        Arc::new(ServiceQuota {
             quota: self.clone(),
             used: AtomicUsize::new(0),
         })
@@ -45,7 +45,7 @@ impl Quota {
     }
 }
 
-impl Share {
+impl ServiceQuota {
     /// Takes a permit, unless that would exceed the quota or the service's own `limit`.
     pub fn take(self: &Arc<Self>, limit: usize) -> Option<Permit> {
         let own = self.used.fetch_add(1, Relaxed);

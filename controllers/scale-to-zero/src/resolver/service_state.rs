@@ -16,7 +16,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{affinity::Affinity, metrics::METRICS, quota::Share, shared::Shared};
+use super::{affinity::Affinity, metrics::METRICS, quota::ServiceQuota, shared::Shared};
 use crate::model::report::Usage;
 
 /// Gaps between requests that are shorter than this, and than half the cooldown, are not reported.
@@ -27,11 +27,11 @@ const WINDOW_RECHECK: Duration = Duration::from_millis(100);
 pub struct ServiceState {
     /// The ElastiService.
     pub key: Key,
-    pub held: Arc<Share>,
-    pub connections: Arc<Share>,
-    pub pages: Arc<Share>,
+    pub held: Arc<ServiceQuota>,
+    pub connections: Arc<ServiceQuota>,
+    pub pages: Arc<ServiceQuota>,
     /// Clients that are neither admitted nor refused yet.
-    pub undecided: Arc<Share>,
+    pub undecided: Arc<ServiceQuota>,
     pub affinity: Mutex<Affinity>,
     activity: Mutex<Activity>,
     /// Whether a request has got a pod since the last one began to wait.

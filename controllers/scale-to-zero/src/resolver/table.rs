@@ -9,14 +9,14 @@ use jiff::Timestamp;
 use parking_lot::RwLock;
 use quintet::meta::Key;
 
-use super::{backend::Backend, quota::Share, service_state::ServiceState, shared::Shared};
+use super::{backend::Backend, quota::ServiceQuota, service_state::ServiceState, shared::Shared};
 use crate::model::{endpoints::Phase, report::Usage, route::Route};
 
 /// All backends of this resolver.
 pub struct BackendTable {
     /// Connections to the shared port belong to no service.
-    pub shared_port_connections: Arc<Share>,
-    pub shared_port_pages: Arc<Share>,
+    pub shared_port_connections: Arc<ServiceQuota>,
+    pub shared_port_pages: Arc<ServiceQuota>,
     shared: Arc<Shared>,
     /// By the key of the public Service.
     backends: RwLock<HashMap<Key, Vec<Arc<Backend>>>>,

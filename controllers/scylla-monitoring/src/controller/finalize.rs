@@ -4,27 +4,23 @@
 use quintet::{
     cache::SyncState,
     meta::{Meta, Owner},
-    outcome::{Done, Error, Outcome, Result},
+    outcome::{Done, Outcome, Result},
 };
 
 use super::context::Context;
 use crate::{
     api::{Reason, names::STACK_LABEL},
     model::Labelled,
-    plan::adoption,
+    plan::adoption::{self, OnDelete},
     watches::ChildKind,
 };
 
 /// Releases a ScyllaDBMonitoring that stays. Its stack needs nothing from the controller or the chart.
 pub(super) async fn release(context: &Context, meta: &Meta) -> Outcome {
-    if context.guard.remove_if_settled(meta).await? {
-        return Ok(Done::requeue());
+    if !context.guard.remove_if_settled(meta).await? {
+        context.guard.requeue_when_settled(&meta.key());
     }
-    context.guard.requeue_when_settled(&meta.key());
-    Err(Error::requeue(
-        Reason::Adopting,
-        "the garbage collector may not have seen the last adoption",
-    ))
+    Ok(Done::requeue())
 }
 
 /// Does what the delete asked for, to the objects that the garbage collector may not know of.
@@ -33,13 +29,17 @@ pub(super) async fn finish_delete(context: &Context, meta: &Meta) -> Outcome {
     let keeps_children = adoption::keeps_its_children(meta);
     for child_kind in &context.watches.child_kinds {
         for object in list_labelled(context, child_kind, &owner).await? {
-            if keeps_children && adoption::is_to_be_orphaned(&owner, &object) {
-                child_kind
-                    .children
-                    .remove_owner_reference(&owner, &object.meta)
-                    .await?;
-            } else if !keeps_children && object.is_orphan() {
-                delete_unadopted(context, child_kind, &owner, &object.meta).await?;
+            match adoption::on_delete(&owner, keeps_children, &object) {
+                OnDelete::Orphan => {
+                    child_kind
+                        .children
+                        .remove_owner_reference(&owner, &object.meta)
+                        .await?;
+                }
+                OnDelete::Delete => {
+                    delete_unadopted(context, child_kind, &owner, &object.meta).await?;
+                }
+                OnDelete::Leave => {}
             }
         }
     }
@@ -70,7 +70,7 @@ async fn list_labelled(
         .await
 }
 
-/// Deletes an orphan that would have gone with `owner` if the adoption had ended.
+/// Deletes an orphan that `owner` had yet to adopt.
 async fn delete_unadopted(
     context: &Context,
     child_kind: &ChildKind,

@@ -5,7 +5,7 @@
 //! | `context` | What a reconcile works with |
 //! | `reconcile` | The reconcile: read, plan, apply, status |
 //! | `read` | The reads for the plans |
-//! | `apply` | The writes for one component, in their order |
+//! | `apply` | The writes of the planned children |
 //! | `secrets` | The children that are made from what they already hold |
 //! | `writer` | The apply and the prune of single children, with their Events |
 //! | `status` | The health of a component's workload |

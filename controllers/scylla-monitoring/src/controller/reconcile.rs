@@ -2,15 +2,15 @@
 
 use quintet::{
     controller::{Controller, Report},
-    meta::Meta,
+    meta::{Meta, Owner},
     outcome::{Done, Result},
 };
 
-use super::{apply, context::Context, finalize, read, status};
+use super::{apply, context::Context, finalize, migrate, read, secrets, status, writer::Writer};
 use crate::{
     api::{Spec, Status, names::FINALIZER},
-    model::{Component, Stack},
-    plan::health,
+    model::{Component, NamespaceState, Stack},
+    plan::{children, health},
 };
 
 impl Controller for Context {
@@ -51,10 +51,10 @@ async fn reconcile(context: &Context, meta: &Meta, spec: &Spec) -> Result<Report
     let namespace = read::namespace(context, &stack)?;
 
     // Plan and apply, for each component by itself. Grafana's plan depends on the certificates that
-    // Prometheus' apply issues.
-    let prometheus =
-        apply::component(context, &owner, &stack, &namespace, Component::Prometheus).await;
-    let grafana = apply::component(context, &owner, &stack, &namespace, Component::Grafana).await;
+    // are issued for Prometheus.
+    let converge = |component| converge(context, &owner, &stack, &namespace, component);
+    let prometheus = converge(Component::Prometheus).await;
+    let grafana = converge(Component::Grafana).await;
 
     // Status.
     let prometheus =
@@ -62,4 +62,44 @@ async fn reconcile(context: &Context, meta: &Meta, spec: &Spec) -> Result<Report
     let grafana =
         status::health(context, &owner, &stack, Component::Grafana).with_error(grafana.err());
     Ok(health::report(&prometheus, &grafana, &namespace))
+}
+
+/// Brings the children of one component in line with `stack`.
+async fn converge(
+    context: &Context,
+    owner: &Owner,
+    stack: &Stack,
+    namespace: &NamespaceState,
+    component: Component,
+) -> Result<()> {
+    // The takeover and the credentials come first, because the plan reads what they write.
+    migrate::take_over(context, owner, component).await?;
+    let mut writer = Writer::new(context, owner, stack, component);
+    let issued = secrets::issue(context, &mut writer, stack, component).await;
+    stack.check_fields(component)?;
+    // A contested credential does not keep the other children from being repaired.
+    if let Err(error) = &issued
+        && !error.is_contested()
+    {
+        return issued;
+    }
+
+    // Plan.
+    let wanted = match component {
+        Component::Prometheus => children::for_prometheus(stack, &context.settings, namespace),
+        Component::Grafana => {
+            let mounted = read::mounted(context, stack).await?;
+            children::for_grafana(stack, &context.settings, namespace, &mounted)?
+        }
+    };
+
+    // Apply. Nothing is pruned after a failure, since its replacement may be missing.
+    let written = apply::children(&mut writer, wanted).await;
+    issued.and(written)?;
+    writer.prune().await?;
+
+    match component {
+        Component::Prometheus => children::check_prometheus(stack),
+        Component::Grafana => Ok(()),
+    }
 }

@@ -18,7 +18,7 @@ use crate::{
     model::{Component, Stack},
     plan::{
         children::Wanted,
-        prune::{Pruning, is_deletable},
+        prune::{Pruning, is_binding_replaced, is_deletable},
     },
     watches::ChildKind,
 };
@@ -152,31 +152,27 @@ impl<'a> Writer<'a> {
 
     /// Makes a child as it is `wanted`.
     pub async fn write(&mut self, wanted: Wanted) -> Result<()> {
-        if wanted.kind == kinds::ROLE_BINDING && !self.owner.paused {
+        if wanted.kind == kinds::ROLE_BINDING {
             self.delete_other_binding(&wanted).await?;
         }
         let inspected = self.inspect(wanted.kind, &wanted.name).await?;
         self.apply(inspected, wanted.object).await
     }
 
-    /// Deletes the RoleBinding that is in the way of the `wanted` one. A binding cannot change its
-    /// role, and RBAC lets nobody patch a binding to a role that they may not bind.
+    /// Deletes the RoleBinding that is in the way of the `wanted` one, if there is one.
     async fn delete_other_binding(&self, wanted: &Wanted) -> Result<()> {
         let bindings = self.context.watches.child_kind(wanted.kind);
-        if let Some(applied) = bindings
+        let applied = bindings
             .children
             .cache()
-            .get(&self.owner.key.sibling(&wanted.name))?
-            && applied
-                .decode()
-                .is_ok_and(|binding: Value| binding["roleRef"] == wanted.object["roleRef"])
+            .get(&self.owner.key.sibling(&wanted.name))?;
+        let applied = applied.and_then(|binding| binding.decode().ok());
+        if is_binding_replaced(self.owner, applied.as_ref(), &wanted.object)
+            && let Some(other) = self.existing(wanted.kind, &wanted.name)?
         {
-            return Ok(());
+            self.delete(bindings, &other).await?;
         }
-        match self.existing(wanted.kind, &wanted.name)? {
-            Some(other) => self.delete(bindings, &other).await,
-            None => Ok(()),
-        }
+        Ok(())
     }
 
     /// Deletes or orphans the component's objects that were neither written nor retained.

@@ -44,10 +44,28 @@ pub fn keeps_its_children(monitoring: &Meta) -> bool {
     monitoring.has_finalizer(ORPHAN_FINALIZER) || !is_guarded(monitoring)
 }
 
-/// Whether an orphaning delete of `owner` must take the owner reference off `object`. That is so
-/// for the objects that this controller may have adopted.
-pub fn is_to_be_orphaned(owner: &Owner, object: &Labelled) -> bool {
-    object.is_controlled_by(owner) && !object.is_written_by_operator()
+/// What the delete of a guarded ScyllaDBMonitoring does to an object with its label.
+#[derive(Debug, PartialEq)]
+pub enum OnDelete {
+    /// The controller removes the owner reference.
+    Orphan,
+    /// The controller deletes the object.
+    Delete,
+    /// The object is the garbage collector's concern, or someone else's.
+    Leave,
+}
+
+/// What becomes of `object` when `owner` is deleted, with or without [`keeps_its_children`].
+pub fn on_delete(owner: &Owner, keeps_children: bool, object: &Labelled) -> OnDelete {
+    let may_be_adopted = object.is_controlled_by(owner) && !object.is_written_by_operator();
+    if keeps_children && may_be_adopted {
+        OnDelete::Orphan
+    } else if !keeps_children && object.is_orphan() {
+        // It would have gone with its owner if the adoption had ended.
+        OnDelete::Delete
+    } else {
+        OnDelete::Leave
+    }
 }
 
 /// The merge patch that adds the guard to `monitoring`, or removes it.
@@ -71,7 +89,7 @@ pub fn guard_patch(kind: Kind, monitoring: &Meta, is_guarded: bool) -> Value {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{OnDelete::*, *};
     use crate::{
         api::names::OPERATOR_HASH,
         plan::fixtures::{labelled, owner},
@@ -86,20 +104,27 @@ mod tests {
     }
 
     #[test]
-    fn orphans_and_the_operators_own_children_are_taken_over() {
+    fn who_controls_an_object_decides_its_takeover_and_what_a_delete_does_to_it() {
         let by_operator = json!({"annotations": {OPERATOR_HASH: "hash"}});
-        for (object, is_taken_over, is_orphaned) in [
-            (labelled("orphan", None, json!({})), true, false),
+        for (object, is_taken_over, if_kept, if_not_kept) in [
+            (labelled("orphan", None, json!({})), true, Leave, Delete),
             (
                 labelled("inherited", Some("own"), by_operator.clone()),
                 true,
-                false,
+                Leave,
+                Leave,
             ),
-            (labelled("child", Some("own"), json!({})), false, true),
+            (
+                labelled("child", Some("own"), json!({})),
+                false,
+                Orphan,
+                Leave,
+            ),
             (
                 labelled("anothers", Some("other"), by_operator),
                 false,
-                false,
+                Leave,
+                Leave,
             ),
             (
                 labelled(
@@ -108,7 +133,8 @@ mod tests {
                     json!({"deletionTimestamp": "2026-01-01T00:00:00Z"}),
                 ),
                 false,
-                false,
+                Leave,
+                Delete,
             ),
         ] {
             let name = &object.meta.name;
@@ -121,7 +147,8 @@ mod tests {
                 !is_to_be_taken_over(&owner(), Component::Prometheus, &object),
                 "{name}"
             );
-            assert_eq!(is_to_be_orphaned(&owner(), &object), is_orphaned, "{name}");
+            assert_eq!(on_delete(&owner(), true, &object), if_kept, "{name}");
+            assert_eq!(on_delete(&owner(), false, &object), if_not_kept, "{name}");
         }
     }
 

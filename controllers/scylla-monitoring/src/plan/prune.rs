@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use quintet::meta::{Meta, Owner};
+use serde_json::Value;
 
 use crate::{
     api::names::{COMPONENT_LABEL, STACK_LABEL},
@@ -40,6 +41,15 @@ impl Pruning<'_> {
             && !object.is_deleting()
             && !self.wanted.contains(&object.name.as_str())
     }
+}
+
+/// Whether an existing RoleBinding must be deleted before the `wanted` one is applied. `applied` is
+/// the existing binding, if the controller has applied it.
+///
+/// A binding cannot change its role. RBAC also lets nobody patch a binding to a role that they may
+/// not bind, so a binding that someone else made is always replaced.
+pub fn is_binding_replaced(owner: &Owner, applied: Option<&Value>, wanted: &Value) -> bool {
+    !owner.paused && applied.is_none_or(|applied| applied["roleRef"] != wanted["roleRef"])
 }
 
 /// Whether an object with the stack's label is the stack's own, or nobody's.
@@ -97,6 +107,31 @@ mod tests {
             )
             .is_empty()
         );
+    }
+
+    #[test]
+    fn a_binding_is_replaced_unless_it_was_applied_with_the_same_role() {
+        let binding = |role| json!({"roleRef": {"name": role}});
+        let wanted = binding("own");
+        assert!(!is_binding_replaced(
+            &owner(),
+            Some(&binding("own")),
+            &wanted
+        ));
+        assert!(is_binding_replaced(
+            &owner(),
+            Some(&binding("other")),
+            &wanted
+        ));
+        assert!(is_binding_replaced(&owner(), None, &wanted));
+        assert!(!is_binding_replaced(
+            &Owner {
+                paused: true,
+                ..owner()
+            },
+            None,
+            &wanted
+        ));
     }
 
     #[test]

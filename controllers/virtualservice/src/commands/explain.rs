@@ -22,7 +22,7 @@ use crate::{
     },
     plan::{
         children, evidence,
-        imports::{self, Imports, Share},
+        imports::{self, ImportedFraction, Imports},
         index::{CallerScope, MeshIndex, caller::Caller},
     },
     watches::MeshCaches,
@@ -182,7 +182,7 @@ impl Explanation<'_> {
             return "Add --first-call to this command to see what it would import.".into();
         }
         let share = |imports| imports::share(self.index, &self.key.namespace, imports);
-        let Share { imported, visible } = share(&self.imports);
+        let ImportedFraction { imported, visible } = share(&self.imports);
         let uncalled = imports::imports(self.index, self.key, self.caller, []);
         let always = share(&uncalled).imported;
         let saved = (visible - imported) * 100 / visible.max(1);

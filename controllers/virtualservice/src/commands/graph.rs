@@ -60,11 +60,11 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     print(&match options.output {
         Format::Json => serde_json::to_string_pretty(&edges.collect::<Vec<_>>())?,
         Format::Table => {
-            let rows = edges.map(|it| {
+            let rows = edges.map(|edge| {
                 [
-                    it.caller.to_string(),
-                    it.callee.to_string(),
-                    format!("{:.0}", it.last_seen),
+                    edge.caller.to_string(),
+                    edge.callee.to_string(),
+                    format!("{:.0}", edge.last_seen),
                 ]
             });
             table(["CALLER", "CALLEE", "LAST SEEN"], rows)

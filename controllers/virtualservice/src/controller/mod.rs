@@ -5,7 +5,7 @@
 //! | `setup` | The children, the permissions and the release, added to the `App` |
 //! | `context` | What a caller's reconcile works with |
 //! | `reconcile` | A caller's reconcile: read, plan, apply, status |
-//! | `read` | The caller's CallRecord, created, seeded and pruned as needed |
+//! | `record` | The caller's CallRecord, created, seeded and pruned as needed |
 //! | `apply` | The writes to the Sidecar and the Telemetry |
 //! | `status` | The CallRecord's status, and the Events |
 //! | `finalize` | The reconcile of a Service that is no longer a caller |
@@ -18,8 +18,8 @@ mod common;
 mod context;
 mod finalize;
 mod migrate;
-mod read;
 mod reconcile;
+mod record;
 mod record_writer;
 mod setup;
 mod status;

@@ -110,7 +110,7 @@ mod tests {
     fn body(bytes: &[u8], size: usize, hangs: bool) -> impl Body<Data = Bytes> + Unpin + use<> {
         let frames: Vec<_> = bytes
             .chunks(size)
-            .map(|it| Ok::<_, Infallible>(Frame::data(it.to_vec().into())))
+            .map(|chunk| Ok::<_, Infallible>(Frame::data(chunk.to_vec().into())))
             .collect();
         StreamBody::new(stream::iter(frames).chain(stream::pending().take(hangs.into())))
     }

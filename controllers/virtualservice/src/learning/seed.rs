@@ -45,7 +45,7 @@ impl Seeder {
             ..AddressPolicy::default()
         };
         Ok(Self {
-            client: Client::new(policy, QUERY_TIMEOUT, MAX_RESPONSE_BYTES)?,
+            client: Client::new(policy, QUERY_TIMEOUT, MAX_RESPONSE_BYTES)?.using_post(),
             address,
             window,
             last_failure: Mutex::default(),

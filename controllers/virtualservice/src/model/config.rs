@@ -203,7 +203,7 @@ impl Config {
     /// Whether istiod sees a namespace with these labels.
     pub fn discovers(&self, labels: &Labels) -> bool {
         let matches = |selector: &LabelSelector| {
-            Selector::try_from(selector.clone()).map_or(true, |it| it.matches(labels))
+            Selector::try_from(selector.clone()).map_or(true, |selector| selector.matches(labels))
         };
         self.discovery_selectors.is_empty() || self.discovery_selectors.iter().any(matches)
     }
@@ -224,7 +224,7 @@ impl Config {
             let (kind, settings) = provider
                 .as_object()?
                 .iter()
-                .find(|(_, it)| it["service"].is_string())?;
+                .find(|(_, settings)| settings["service"].is_string())?;
             let service = settings["service"].as_str()?;
             let (namespace, host) = service
                 .split_once('/')

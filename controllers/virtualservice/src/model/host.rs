@@ -188,7 +188,7 @@ pub fn is_imported<'a>(
     host: &str,
 ) -> bool {
     imports.clone().any(|import| import.admits(namespace, host))
-        && !imports.any(|it| it.excludes(namespace, host))
+        && !imports.any(|import| import.excludes(namespace, host))
 }
 
 impl fmt::Display for Import {

@@ -61,9 +61,9 @@ struct Route {
     #[serde(rename = "match")]
     matches: Vec<Match>,
     #[serde(rename = "route")]
-    shares: Vec<Share>,
+    shares: Vec<RouteDestination>,
     mirror: Option<Destination>,
-    mirrors: Vec<Share>,
+    mirrors: Vec<RouteDestination>,
     delegate: Option<Reference>,
 }
 
@@ -89,18 +89,18 @@ impl Route {
                 ..Condition::default()
             }];
         }
-        let condition = |it: &Match| Condition {
-            port: it.port.filter(|&port| port != 0),
-            source_namespace: it
+        let condition = |request: &Match| Condition {
+            port: request.port.filter(|&port| port != 0),
+            source_namespace: request
                 .source_namespace
                 .clone()
                 .filter(|namespace| !namespace.is_empty()),
-            has_source_labels: !it.source_labels.is_empty(),
+            has_source_labels: !request.source_labels.is_empty(),
             delegate: delegate.clone(),
         };
         self.matches
             .iter()
-            .filter(|it| for_mesh(&it.gateways))
+            .filter(|request| for_mesh(&request.gateways))
             .map(condition)
             .collect()
     }
@@ -108,7 +108,7 @@ impl Route {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Share {
+struct RouteDestination {
     destination: Destination,
 }
 
@@ -142,7 +142,11 @@ impl Reference {
 impl From<PartialObject<VirtualServiceSpec>> for VirtualService {
     fn from(PartialObject { metadata, spec, .. }: PartialObject<VirtualServiceSpec>) -> Self {
         let applies = |route: &&Route| {
-            route.matches.is_empty() || route.matches.iter().any(|it| for_mesh(&it.gateways))
+            route.matches.is_empty()
+                || route
+                    .matches
+                    .iter()
+                    .any(|request| for_mesh(&request.gateways))
         };
         let all = || spec.http.iter().chain(&spec.tcp).chain(&spec.tls);
         let routes: Vec<&Route> = all().filter(applies).collect();
@@ -343,12 +347,12 @@ impl From<PartialObject<Value>> for DestinationRule {
     fn from(PartialObject { metadata, spec, .. }: PartialObject<Value>) -> Self {
         let subsets = spec["subsets"].as_array().into_iter().flatten();
         let policies = subsets.chain([&spec]).map(|level| &level["trafficPolicy"]);
-        let levels = policies.flat_map(|it| {
-            it["portLevelSettings"]
+        let levels = policies.flat_map(|policy| {
+            policy["portLevelSettings"]
                 .as_array()
                 .into_iter()
                 .flatten()
-                .chain([it])
+                .chain([policy])
         });
         let levels: Vec<&Value> = levels.collect();
         let tls: Vec<&Value> = levels

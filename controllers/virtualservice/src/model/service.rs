@@ -138,7 +138,9 @@ impl From<PartialObject<ServiceSpec>> for Service {
                 .filter_map(|port| u16::deserialize(&port.target_port).ok())
                 .collect(),
             ports: ports
-                .filter_map(|it| Port::new(it.port, it.app_protocol.as_ref().unwrap_or(&it.name)))
+                .filter_map(|port| {
+                    Port::new(port.port, port.app_protocol.as_ref().unwrap_or(&port.name))
+                })
                 .collect(),
             export_to: ExportTo(export_to.map(|name| name.trim().into()).collect()),
             has_persistent_sessions: metadata

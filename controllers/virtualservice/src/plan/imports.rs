@@ -6,9 +6,7 @@ use quintet::meta::Key;
 
 use crate::{
     api::{Callee, Calls},
-    model::host::{
-        Import, {self},
-    },
+    model::host::{self, Import},
     plan::index::{MeshIndex, caller::Caller, wildcard},
 };
 
@@ -68,8 +66,8 @@ pub fn imports<'a>(
     // istiod's webhook warns of a host whose whole namespace is imported too.
     let whole: BTreeSet<String> = imports
         .keys()
-        .filter(|it| it.host == "*")
-        .map(|it| it.namespace.clone())
+        .filter(|import| import.host == "*")
+        .map(|import| import.namespace.clone())
         .collect();
     imports.retain(|import, _| import.host == "*" || !whole.contains(&import.namespace));
     let own = Import::anywhere(host::full_name(&settings.own_service, &settings.domain));
@@ -102,15 +100,15 @@ fn narrowed(
 
 /// How much of the mesh a Sidecar imports.
 #[derive(Debug, PartialEq)]
-pub struct Share {
+pub struct ImportedFraction {
     pub imported: usize,
     /// How many hosts the sidecars of the namespace can see.
     pub visible: usize,
 }
 
 /// Counts the hosts that `imports` bring to the sidecars of `namespace`.
-pub fn share(index: &MeshIndex, namespace: &str, imports: &Imports) -> Share {
-    let mut share = Share {
+pub fn share(index: &MeshIndex, namespace: &str, imports: &Imports) -> ImportedFraction {
+    let mut share = ImportedFraction {
         imported: 0,
         visible: 0,
     };

@@ -158,8 +158,9 @@ impl MeshCaches {
             for pair in pod.labels.pairs() {
                 callers.extend(self.services.find(&Service::selecting(namespace, pair))?);
             }
-            callers.retain(|(_, it)| {
-                it.selector.selects(&pod.labels) && it.mode_in(parent.as_deref()) != Mode::Off
+            callers.retain(|(_, service)| {
+                service.selector.selects(&pod.labels)
+                    && service.mode_in(parent.as_deref()) != Mode::Off
             });
         }
         Ok(callers)

@@ -3,7 +3,7 @@
 //! misleading answers. The contract test holds it against the real one.
 //!
 //! Tests play the iSCSI target with `zfs set standin:status=Healthy`, fill the devices with
-//! `zpool set allocated=900M`, and steer the rest with files in
+//! `zpool set allocated=900M`, and control the rest with files in
 //! that folder: `down`, `stats` (printed as it is), `hold` (destroys wait for it to go),
 //! `refuse` (a command that is to fail), and `crash-after` (a count of the controller's calls, after which it is killed).
 

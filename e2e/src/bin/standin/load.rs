@@ -1,4 +1,4 @@
-//! Numbered requests, and a ledger of those that pods received. Each has its own connection and
+//! Numbered requests, and a count of those that pods received. Each has its own connection and
 //! is never retried.
 
 use std::{
@@ -46,7 +46,7 @@ pub async fn run(options: Options) -> Result<()> {
     )?;
     let received = Arc::new(Mutex::new(BTreeMap::<usize, u32>::new()));
     let socket = quintet::net::listen(SocketAddr::new(options.own_ip, 0))?;
-    let ledger = socket.local_addr()?;
+    let tally = socket.local_addr()?;
     let entries = received.clone();
     let enter = async move |Path(id): Path<usize>| *entries.lock().entry(id).or_default() += 1;
     tokio::spawn(axum::serve(socket, Router::new().route("/{id}", get(enter))).into_future());
@@ -68,7 +68,7 @@ pub async fn run(options: Options) -> Result<()> {
         requests.spawn(async move {
             let answer = timeout(
                 REQUEST_LIMIT,
-                e2e::fetch(&format!("http://{target}/receipt/{ledger}/{id}")),
+                e2e::fetch(&format!("http://{target}/receipt/{tally}/{id}")),
             )
             .await;
             let is_right = matches!(&answer, Ok(Ok((200, body))) if *body == id.to_string());

@@ -138,17 +138,17 @@ fn routes() -> Router {
             std::env::var("HOSTNAME").unwrap_or_default()
         )
     };
-    // Pods come and go, so what they receive is counted by the client's ledger.
-    let receipt = async |Path((ledger, id)): Path<(String, String)>| {
+    // Pods come and go, so what they receive is counted by the client's tally.
+    let receipt = async |Path((tally, id)): Path<(String, String)>| {
         REQUESTS.fetch_add(1, Ordering::Relaxed);
-        e2e::fetch(&format!("http://{ledger}/{id}"))
+        e2e::fetch(&format!("http://{tally}/{id}"))
             .await
             .map(|_| id)
             .map_err(|error| error.to_string())
     };
     Router::new()
         .route("/", get(greet))
-        .route("/receipt/{ledger}/{id}", get(receipt))
+        .route("/receipt/{tally}/{id}", get(receipt))
         .route("/echo", post(async |body: Body| body))
         .route("/healthz", get(async || "ok"))
         .route(

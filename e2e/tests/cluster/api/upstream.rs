@@ -23,7 +23,7 @@ pub fn tests() -> Vec<Test> {
         monitorings_converge_from_any_to_any
             .needs(UPSTREAM_FIXTURES)
             .slow(),
-        our_monitoring_crd_is_a_superset.needs(UPSTREAM_FIXTURES),
+        the_monitoring_crd_is_a_superset.needs(UPSTREAM_FIXTURES),
         scylla_metrics_are_real.needs(UPSTREAM_FIXTURES),
         replicas_are_handled.needs(UPSTREAM_FIXTURES).slow(),
         engine_captures_are_understood.needs(UPSTREAM_FIXTURES),
@@ -158,7 +158,7 @@ pub async fn monitorings_converge_from_any_to_any() -> Result<()> {
     Ok(())
 }
 
-pub async fn our_monitoring_crd_is_a_superset() -> Result<()> {
+pub async fn the_monitoring_crd_is_a_superset() -> Result<()> {
     fn compare(path: &str, theirs: &Value, ours: &Value) -> Result<()> {
         ensure!(ours.is_object(), "Quintet's CRD lacks {path}");
         // Those of Kubernetes' own types are no more than zero values.

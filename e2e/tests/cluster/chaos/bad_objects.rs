@@ -206,7 +206,11 @@ async fn try_extremes<S: Scenario>(env: &TestEnv<S>, key: &Key) -> Result<()> {
         "the longest name was refused"
     );
     if is_exhaustive() {
-        eprintln!("{}: {} extreme values got a verdict", S::CHART, tried + 1);
+        eprintln!(
+            "{}: {} extreme values were reported on",
+            S::CHART,
+            tried + 1
+        );
     }
     Ok(())
 }

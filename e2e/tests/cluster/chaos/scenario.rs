@@ -67,16 +67,16 @@ pub trait Scenario: Sized {
     /// A change to the spec of a kind that leaves it undecodable, and what must then be said.
     fn garbage() -> (Kind, Value, &'static str);
 
-    /// Applies `object`, and waits for the controller's verdict. Says whether the API server took it.
+    /// Applies `object`, and waits for the controller's report. Says whether the API server took it.
     async fn try_extreme(&self, api: &Api, key: &Key, object: Value) -> Result<bool> {
         if api.put(Self::KIND, &key.to_string(), object).await.is_err() {
             return Ok(false);
         }
-        let has_verdict = |object: &Value| {
+        let is_reported = |object: &Value| {
             e2e::condition(object, "Ready")["observedGeneration"]
                 == object["metadata"]["generation"]
         };
-        api.until(Self::KIND, &key.to_string(), "has a verdict", has_verdict)
+        api.until(Self::KIND, &key.to_string(), "is reported on", is_reported)
             .await
             .map(|_| true)
     }

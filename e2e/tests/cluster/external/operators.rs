@@ -12,7 +12,7 @@ use quintet::meta::kinds::{CONFIG_MAP, LEASE, SECRET, STATEFUL_SET};
 use serde_json::{Value, json};
 
 use crate::api::scylla_monitoring::{
-    OURS, Rig, check_queries, ensure_alike, items, monitor_two_clusters, move_stack,
+    QUINTET_MONITORING, Rig, check_queries, ensure_alike, items, monitor_two_clusters, move_stack,
     persistent_values, shape, with_volume,
 };
 use crate::runner::{Need, Test, UPSTREAM_FIXTURES, tests};
@@ -21,7 +21,7 @@ pub fn tests() -> Vec<Test> {
     let tests = tests![
         scylla_operator_hands_a_stack_over_and_takes_it_back
             .needs(Need::Optional(Operator::SCYLLA)),
-        prometheus_operator_accepts_our_objects.needs(Need::Optional("PROMETHEUS_OPERATOR")),
+        prometheus_operator_accepts_the_children.needs(Need::Optional("PROMETHEUS_OPERATOR")),
     ];
     tests
         .into_iter()
@@ -114,7 +114,7 @@ pub async fn scylla_operator_hands_a_stack_over_and_takes_it_back() -> Result<()
         kept
     );
     let _replica = beside.run(&plane).await?;
-    move_stack(api, MONITORING, OURS).await?;
+    move_stack(api, MONITORING, QUINTET_MONITORING).await?;
     ensure_eq!(persistent_values(api).await?, kept);
     ensure!(
         !children(api, MAIN)
@@ -123,7 +123,7 @@ pub async fn scylla_operator_hands_a_stack_over_and_takes_it_back() -> Result<()
             .any(|child| child.to_string().contains("managed-hash")),
         "its mark is left"
     );
-    move_stack(api, OURS, MONITORING).await?;
+    move_stack(api, QUINTET_MONITORING, MONITORING).await?;
     ensure_eq!(
         eventually("it has the stack once more", is_theirs).await?,
         kept
@@ -131,7 +131,7 @@ pub async fn scylla_operator_hands_a_stack_over_and_takes_it_back() -> Result<()
     Ok(())
 }
 
-pub async fn prometheus_operator_accepts_our_objects() -> Result<()> {
+pub async fn prometheus_operator_accepts_the_children() -> Result<()> {
     // The operator writes its configuration for this version, which is the one that the tests have.
     let rig = Rig::start(json!({"prometheusVersion": "v2.34.0"})).await?;
     let api = &rig.api;

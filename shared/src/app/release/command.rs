@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::progress::Progress;
+use super::checks::ReleaseChecks;
 use crate::{
     client::{Cluster, Subresource},
     meta::{Ignored, Key, PartialObject, kinds},
@@ -73,8 +73,12 @@ impl ReleaseCommand {
     }
 
     /// Waits until nothing remains, and no other replica could put anything back.
-    pub(super) async fn wait(self, cluster: &Cluster, progress: &Progress) -> anyhow::Result<()> {
-        while let Some(mut remaining) = progress.remaining() {
+    pub(super) async fn wait(
+        self,
+        cluster: &Cluster,
+        checks: &ReleaseChecks,
+    ) -> anyhow::Result<()> {
+        while let Some(mut remaining) = checks.remaining() {
             if cluster.check_leadership().is_err() {
                 remaining.push("the Lease is taken".into());
             }

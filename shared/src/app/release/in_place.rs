@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{deployment::OwnDeployment, progress::Progress, rbac_finalizer::RbacFinalizer};
+use super::{checks::ReleaseChecks, deployment::OwnDeployment, rbac_finalizer::RbacFinalizer};
 use crate::{
     cache::Scope,
     client::Cluster,
@@ -46,7 +46,7 @@ pub(super) struct InPlace<'a> {
     /// The namespaces that this process watches.
     pub scope: &'a Scope,
     pub releasing: &'a Releasing,
-    pub progress: &'a Progress,
+    pub checks: &'a ReleaseChecks,
 }
 
 /// How far [`InPlace::follow`] has come.
@@ -199,11 +199,11 @@ impl InPlace<'_> {
             }
         }
         if is_removal {
-            for step in self.progress.last_steps() {
+            for step in self.checks.last_steps() {
                 until_ok(POLL_PERIOD, step).await;
             }
         }
-        tracing::info!("it is released");
+        tracing::info!("the release is over");
     }
 
     async fn deployment(&self) -> Result<Option<OwnDeployment>> {
@@ -211,7 +211,7 @@ impl InPlace<'_> {
     }
 
     fn remaining(&self) -> Vec<String> {
-        self.progress.remaining().unwrap_or_default()
+        self.checks.remaining().unwrap_or_default()
     }
 
     async fn until_leading(&self) {

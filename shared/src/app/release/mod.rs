@@ -10,18 +10,18 @@
 //! | `command` | The `release` command, which works in a stopped controller's place |
 //! | `in_place` | The release by a running controller that is removed, or loses a namespace |
 //! | `deployment` | What the controller's own Deployment says about that |
-//! | `progress` | What is left to release |
+//! | `checks` | What is left to release |
 //! | `rbac_finalizer`, `rbac_group` | The finalizer that keeps the controller's RBAC until the end |
 
+mod checks;
 mod command;
 mod deployment;
 mod in_place;
 mod mode;
-mod progress;
 mod rbac_finalizer;
 mod rbac_group;
 
+pub(super) use checks::unreleased;
 pub(super) use command::ReleaseCommand;
 pub use command::ReleaseFlags;
 pub(super) use mode::{Mode, Release};
-pub(super) use progress::unreleased;

@@ -4,7 +4,8 @@ use anyhow::Context;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    command::ReleaseCommand, in_place::InPlace, progress::Progress, rbac_finalizer::RbacFinalizer,
+    checks::ReleaseChecks, command::ReleaseCommand, in_place::InPlace,
+    rbac_finalizer::RbacFinalizer,
 };
 use crate::{cache::Scope, client::Cluster, controller::Releasing, meta::Key};
 
@@ -20,7 +21,7 @@ pub enum Mode {
 
 /// The release of one process.
 pub struct Release {
-    pub progress: Progress,
+    pub checks: ReleaseChecks,
     mode: Mode,
     cluster: Cluster,
     controller: Key,
@@ -37,7 +38,7 @@ impl Release {
             Mode::Command(_) => Scope::NONE,
         };
         Self {
-            progress: Progress::default(),
+            checks: ReleaseChecks::default(),
             mode,
             cluster,
             controller,
@@ -66,7 +67,7 @@ impl Release {
                     controller: &self.controller,
                     scope: &self.scope,
                     releasing: &self.releasing,
-                    progress: &self.progress,
+                    checks: &self.checks,
                 };
                 shutdown
                     .run_until_cancelled(Box::pin(in_place.run(terminated)))
@@ -75,7 +76,7 @@ impl Release {
             }
             Mode::Command(command) => {
                 let _shut_down = shutdown.drop_guard_ref();
-                let released = command.wait(&self.cluster, &self.progress);
+                let released = command.wait(&self.cluster, &self.checks);
                 shutdown
                     .run_until_cancelled(released)
                     .await
@@ -87,7 +88,7 @@ impl Release {
     /// Ends the `release` command, after the workers have stopped.
     pub async fn clean_up(&self) -> anyhow::Result<()> {
         if let Mode::Command(_) = self.mode {
-            for step in self.progress.last_steps() {
+            for step in self.checks.last_steps() {
                 step().await?;
             }
             // A controller that was killed has left its finalizer on its account and roles.

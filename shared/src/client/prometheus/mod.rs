@@ -27,14 +27,13 @@ use crate::{
 };
 
 const MAX_REDIRECTS: usize = 5;
-/// A longer query is sent by POST, since proxies limit the length of a URL.
-const MAX_GET_BYTES: usize = 4096;
 
 /// Runs instant queries.
 pub struct Client {
     policy: AddressPolicy,
     timeout: Duration,
     max_response_bytes: usize,
+    uses_post: bool,
     /// For the servers that the policy names.
     unrestricted: reqwest::Client,
     /// For all other servers. It refuses a name that resolves to a local address.
@@ -54,9 +53,18 @@ impl Client {
             policy,
             timeout,
             max_response_bytes,
+            uses_post: false,
             unrestricted: builder().build()?,
             remote_only: builder().dns_resolver(Arc::new(RefuseLocal)).build()?,
         })
+    }
+
+    /// Sends queries by POST in place of GET, for those that may be too long for a URL.
+    pub fn using_post(self) -> Self {
+        Self {
+            uses_post: true,
+            ..self
+        }
     }
 
     /// The address that the controller was installed with.
@@ -100,11 +108,12 @@ impl Client {
             .finish();
         let mut url = address.query_url();
         let mut body = None;
-        if form.len() <= MAX_GET_BYTES {
-            url.set_query(Some(&form));
-        } else {
+        if self.uses_post {
             body = Some(form);
+        } else {
+            url.set_query(Some(&form));
         }
+
         for _ in 0..=MAX_REDIRECTS {
             let request = self.request(&url, body.clone())?;
             let response = request.headers(headers.clone()).send().await?;

@@ -68,19 +68,35 @@ impl AddressPolicy {
     }
 
     fn lists(&self, url: &Url) -> bool {
-        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let host = match url.host() {
+            Some(Host::Ipv6(ip)) => ip.to_string(),
+            _ => url.host_str().unwrap_or_default().to_owned(),
+        };
         let port = url.port_or_known_default().unwrap_or_default();
         let spellings = [
-            host.to_owned(),
-            format!("[{host}]"),
+            host.clone(),
             format!("{host}:{port}"),
             format!("[{host}]:{port}"),
         ];
-        self.allowed.iter().any(|entry| {
-            spellings
-                .iter()
-                .any(|spelling| spelling.eq_ignore_ascii_case(entry))
-        })
+        self.allowed
+            .iter()
+            .map(|entry| canonical(entry))
+            .any(|entry| {
+                spellings
+                    .iter()
+                    .any(|spelling| spelling.eq_ignore_ascii_case(&entry))
+            })
+    }
+}
+
+/// An entry of the allowlist, with any IP address in its shortest form.
+fn canonical(entry: &str) -> String {
+    if let Ok(address) = entry.parse::<SocketAddr>() {
+        address.to_string()
+    } else if let Ok(ip) = entry.trim_matches(['[', ']']).parse::<IpAddr>() {
+        ip.to_string()
+    } else {
+        entry.into()
     }
 }
 
@@ -178,9 +194,16 @@ mod tests {
 
     #[test]
     fn an_allowlist_alone_decides_but_the_default_address_is_trusted() {
-        let allowed = ["Any.example", "one.example:443", "[::1]:9090"]
-            .map(String::from)
-            .into();
+        let allowed = [
+            "Any.example",
+            "one.example:443",
+            "[::1]:9090",
+            "[FD00:0::1]:9090",
+            "[fd00:0::2]",
+            "::ffff:10.0.0.3",
+        ]
+        .map(String::from)
+        .into();
         let policy = AddressPolicy {
             allowed,
             ..with_default("http://localhost:1")
@@ -189,6 +212,9 @@ mod tests {
             "http://any.example:1",
             "https://one.example",
             "http://[::1]:9090",
+            "http://[fd00:0::1]:9090",
+            "http://[fd00::2]",
+            "http://[::ffff:10.0.0.3]:1",
             "http://localhost:1",
         ] {
             assert_eq!(policy.check(&url(good)), Ok(Trust::Named), "{good}");

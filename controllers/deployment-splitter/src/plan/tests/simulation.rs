@@ -19,7 +19,7 @@ use crate::{
     model::{
         member::{Contact, LastRequest, Membership, ObservedMember},
         pods::{Cause, Obstacle},
-        progress::{Counters, Progress, signed},
+        rollout_status::{Counters, RolloutStatus, signed},
         targets::Targets,
         template::Template,
         workload::{Choices, Record, Total, Workload},
@@ -136,7 +136,7 @@ impl Cluster {
         self.link == Link::Up && before != (self.wanted, self.running, self.stuck_since)
     }
 
-    fn copy(&self, template: &Template) -> Progress {
+    fn copy(&self, template: &Template) -> RolloutStatus {
         let obstacle = self
             .limit
             .zip(self.stuck_since)
@@ -152,7 +152,7 @@ impl Cluster {
             .map_or(0, |obstacle| obstacle.replicas);
         let pods = signed(self.wanted - uncreated);
         let running = signed(self.running.saturating_sub(self.crashing));
-        Progress {
+        RolloutStatus {
             wanted: signed(self.wanted),
             counters: Counters {
                 replicas: pods,
@@ -166,7 +166,7 @@ impl Cluster {
             is_newly_adopted: self.is_newly_adopted,
             is_overdue: self.is_overdue,
             obstacles: obstacle.into_iter().collect(),
-            ..Progress::default()
+            ..RolloutStatus::default()
         }
     }
 

@@ -5,7 +5,7 @@ use std::{net::IpAddr, sync::Arc, time::Duration};
 use crate::{
     model::probe_rules::RequestHead,
     resolver::{
-        admission::gate::admits, backend::Backend, metrics::METRICS, quota::Share,
+        admission::gate::admits, backend::Backend, metrics::METRICS, quota::ServiceQuota,
         refusal::Refusal, shared::Shared, table::BackendTable,
     },
 };
@@ -62,7 +62,7 @@ impl ClientOrigin {
     }
 
     /// The quota that the connection itself counts against.
-    pub fn connections(&self) -> &Arc<Share> {
+    pub fn connections(&self) -> &Arc<ServiceQuota> {
         match &self.entry {
             EntryPoint::Port(backend) => &backend.service.connections,
             EntryPoint::Header(_, table) => &table.shared_port_connections,
@@ -70,7 +70,7 @@ impl ClientOrigin {
     }
 
     /// The quota for bytes that belong to no request yet.
-    pub fn pages(&self) -> &Arc<Share> {
+    pub fn pages(&self) -> &Arc<ServiceQuota> {
         match &self.entry {
             EntryPoint::Port(backend) => &backend.service.pages,
             EntryPoint::Header(_, table) => &table.shared_port_pages,

@@ -8,9 +8,7 @@ use super::{coverage::Coverage, listeners::Listeners, routes, view::View, wildca
 use crate::model::{
     audience::Audience,
     extension::Mentions,
-    host::{
-        Import, {self},
-    },
+    host::{self, Import},
     pod::Pod,
     policy::{Policy, Target},
     port::{Port, Protocol},
@@ -132,11 +130,11 @@ impl<'a> Search<'a> {
         let peer = mesh
             .peer_authentications
             .iter()
-            .map(|(key, it)| (key, it, "PeerAuthentication", false));
+            .map(|(key, policy)| (key, policy, "PeerAuthentication", false));
         let access = mesh
             .authorization_policies
             .iter()
-            .map(|(key, it)| (key, it, "AuthorizationPolicy", true));
+            .map(|(key, policy)| (key, policy, "AuthorizationPolicy", true));
         for (key, policy, kind, spans_mesh) in peer.chain(access) {
             if let Some(effect) = policy.refusal(self.is_mtls) {
                 self.policy(
@@ -250,7 +248,7 @@ impl<'a> Search<'a> {
             if view.is_root(key)
                 || service
                     .as_ref()
-                    .is_some_and(|it| it.namespace == key.namespace)
+                    .is_some_and(|service| service.namespace == key.namespace)
             {
                 self.import_host(&host, audience, reason);
                 continue;
@@ -276,7 +274,7 @@ impl<'a> Search<'a> {
             .found
             .iter()
             .filter(is_partial)
-            .map(|it| (it.import.clone(), it.audience.clone()));
+            .map(|always| (always.import.clone(), always.audience.clone()));
         for (Import { namespace, host }, audience) in partial.collect::<Vec<_>>() {
             let mut targets = vec![host];
             let mut seen = BTreeSet::new();
@@ -285,7 +283,7 @@ impl<'a> Search<'a> {
                     if service
                         .alias_of
                         .as_ref()
-                        .is_some_and(|it| host::covers(&pattern, it))
+                        .is_some_and(|target| host::covers(&pattern, target))
                         && seen.insert(key)
                     {
                         let alias = view.full_name(key);
@@ -401,11 +399,10 @@ impl<'a> Search<'a> {
     }
 
     fn listeners(&self, coverage: &Coverage) -> Listeners {
-        let for_all = self
-            .found
-            .iter()
-            .filter(|it| it.audience == Audience::Everyone && it.import.namespace == "*");
-        let mut hosts: HashSet<String> = for_all.map(|it| it.import.host.clone()).collect();
+        let for_all = self.found.iter().filter(|always| {
+            always.audience == Audience::Everyone && always.import.namespace == "*"
+        });
+        let mut hosts: HashSet<String> = for_all.map(|always| always.import.host.clone()).collect();
         hosts.extend(self.services.iter().map(|key| self.view.full_name(key)));
         let is_imported = |namespace: &str, host: &str| {
             self.namespaces.contains(namespace) || hosts.contains(host)
@@ -450,7 +447,7 @@ impl<'a> Search<'a> {
         let view = self.view;
         let imports = self.found.iter().map(|always| always.import.clone());
         let (patterns, exact): (Vec<Import>, Vec<Import>) =
-            imports.partition(|it| it.host.starts_with('*'));
+            imports.partition(|import| import.host.starts_with('*'));
         let exact: HashSet<String> = exact.into_iter().map(|import| import.host).collect();
         for (key, service) in self.lazy() {
             let host = view.full_name(key);
@@ -474,7 +471,7 @@ impl<'a> Search<'a> {
     fn lazy(&self) -> Vec<(&'a Key, &'a Service)> {
         self.view
             .services()
-            .map(|(key, it)| (&**key, &**it))
+            .map(|(key, service)| (&**key, &**service))
             .filter(|(key, _)| !self.is_imported(key))
             .collect()
     }

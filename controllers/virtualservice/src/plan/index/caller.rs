@@ -11,9 +11,7 @@ use quintet::{cache::Scope, meta::Key};
 use super::{
     declared,
     listeners::Listeners,
-    logging::{
-        Logs, LogsByRevision, {self},
-    },
+    logging::{self, Logs, LogsByRevision},
     obstacles,
     overlap::Overlaps,
     view::View,
@@ -24,9 +22,7 @@ use crate::{
         names::{DEPENDENCIES, child_of},
     },
     model::{
-        host::{
-            Import, {self},
-        },
+        host::{self, Import},
         proxy::{Sidecar, Telemetry, UsersSidecar},
         service::{Mode, Namespace, Service},
         snapshot::{find as lookup, within},
@@ -306,7 +302,10 @@ impl<'a> NamespaceCallers<'a> {
             .namespace
             .filter(|namespace| !namespace.dependencies.is_empty());
         let lists =
-            lists.chain(namespace.map(|it| (format!("Namespace {}", self.name), &it.dependencies)));
+            lists
+                .chain(namespace.map(|namespace| {
+                    (format!("Namespace {}", self.name), &namespace.dependencies)
+                }));
         let mut declared = BTreeMap::new();
         for (place, list) in lists {
             for item in declared::parse(list, self.name, &self.view.settings.domain) {

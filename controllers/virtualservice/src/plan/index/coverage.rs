@@ -9,11 +9,9 @@ use std::{
 use quintet::meta::Key;
 
 use super::{
-    exceptions::{
-        ExceptedHost, {self},
-    },
+    exceptions::{self, ExceptedHost},
     view::View,
-    wildcard::{self},
+    wildcard,
 };
 use crate::model::{host, host::PLAIN_DOMAIN, service::Service};
 
@@ -100,7 +98,7 @@ fn ports(view: &View, lazy: &[(&Key, &Service)]) -> BTreeSet<u16> {
         .mesh
         .services
         .iter()
-        .filter(|(key, it)| it.is_headless() && !view.is_public(key, it));
+        .filter(|(key, service)| service.is_headless() && !view.is_public(key, service));
     for (_, service) in hidden {
         for port in service
             .ports
@@ -157,7 +155,7 @@ fn conflicting_rule(view: &View, excepted_hosts: &[ExceptedHost]) -> Option<Stri
         .mesh
         .entries
         .iter()
-        .find(|(_, entry)| entry.hosts.iter().any(|it| covers_wildcard(it)))
+        .find(|(_, entry)| entry.hosts.iter().any(|host| covers_wildcard(host)))
     {
         return Some(format!("ServiceEntry {key}"));
     }
@@ -169,7 +167,7 @@ fn conflicting_rule(view: &View, excepted_hosts: &[ExceptedHost]) -> Option<Stri
             && (covers_wildcard(pattern)
                 || excepted_hosts
                     .iter()
-                    .any(|it| host::covers(pattern, &it.host)))
+                    .any(|excepted| host::covers(pattern, &excepted.host)))
     };
     let (key, _) = view
         .mesh

@@ -5,9 +5,7 @@ use quintet::{
     parse::{parse_list, parse_name},
 };
 
-use crate::model::host::{
-    Import, {self},
-};
+use crate::model::host::{self, Import};
 
 /// Reads a list of `name`, `namespace/name`, `namespace/*` and hosts.
 /// An item that is none of these is returned as the error, and so is a list that cannot be split.
@@ -52,7 +50,7 @@ mod tests {
         let list = "['Cart'; bank/pay\n data/* ./*,API.example.,,*/* a/b/c my_cart 192.0.2.1 db.]";
         let items: Vec<_> = parse(list, "shop", "test")
             .into_iter()
-            .map(|item| item.map(|it| it.to_string()))
+            .map(|item| item.map(|entry| entry.to_string()))
             .collect();
         let good = [
             "*/cart.shop.svc.test",

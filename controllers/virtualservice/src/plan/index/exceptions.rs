@@ -145,7 +145,7 @@ impl ExceptedHost {
 /// target.
 fn routes_to(view: &View, host: &str, aliases_left: usize) -> Vec<Route> {
     let Some((key, service)) = service_named(view, host) else {
-        return entries_with(view, |it| it == host).collect();
+        return entries_with(view, |name| name == host).collect();
     };
     let audience = view.audience_of(&key, service);
     match &service.alias_of {

@@ -9,9 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::view::View;
 use crate::model::{
     audience::Audience,
-    host::{
-        Import, {self},
-    },
+    host::{self, Import},
     port::Port,
 };
 
@@ -103,8 +101,8 @@ impl Listeners {
             .iter()
             .filter_map(|(&port, hosts)| Some((port, hosts.iter().find(is_available)?)));
         chosen
-            .filter(|(_, it)| it.is_lazy)
-            .map(|(port, it)| (port, Import::anywhere(&it.host)))
+            .filter(|(_, listener)| listener.is_lazy)
+            .map(|(port, listener)| (port, Import::anywhere(&listener.host)))
             .collect()
     }
 }
@@ -114,7 +112,7 @@ fn ambiguous_hosts<'a>(view: &View<'a>) -> BTreeSet<&'a str> {
     let mut seen = BTreeSet::new();
     let is_service = |name| {
         host::service_named(name, &view.settings.domain)
-            .is_some_and(|it| view.service(&it).is_some())
+            .is_some_and(|key| view.service(&key).is_some())
     };
     let hosts = view
         .mesh

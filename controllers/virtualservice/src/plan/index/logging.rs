@@ -110,8 +110,12 @@ fn provider<'a>(view: &View, revision: &str, config: &'a Config) -> Result<&'a s
 fn fault(view: &View, config: &Config, provider: &Provider) -> Option<String> {
     let own = &view.settings.own_service;
     let lacks = |port| {
-        view.service(own)
-            .is_some_and(|it| it.ports.iter().all(|it| u64::from(it.number) != port))
+        view.service(own).is_some_and(|service| {
+            service
+                .ports
+                .iter()
+                .all(|served| u64::from(served.number) != port)
+        })
     };
     if is_leaky(provider) {
         Some(format!(

@@ -110,9 +110,8 @@ impl MeshIndex {
     /// Whether the sidecars of `namespace` can import `callee`.
     pub fn offers(&self, callee: &Callee, namespace: &str) -> bool {
         match callee {
-            Callee::Service(key) => {
-                find(&self.services, key).is_some_and(|it| self.exports(key, it, namespace))
-            }
+            Callee::Service(key) => find(&self.services, key)
+                .is_some_and(|service| self.exports(key, service, namespace)),
             Callee::Entry(host) => self
                 .entries_for(host)
                 .any(|entry| entry.audience.includes(namespace)),
@@ -123,7 +122,7 @@ impl MeshIndex {
     pub fn may_be_remote(&self, host: &str) -> bool {
         let is_service = [&self.settings.domain, CLUSTER_SET]
             .iter()
-            .any(|it| host::service_named(host, it).is_some());
+            .any(|domain| host::service_named(host, domain).is_some());
         is_service && self.entries_for(host).next().is_none()
     }
 
@@ -197,12 +196,12 @@ impl MeshIndex {
             let changed = one
                 .callers
                 .iter()
-                .filter(|&(key, it)| affects_all || other.callers.get(key) != Some(it));
+                .filter(|&(key, caller)| affects_all || other.callers.get(key) != Some(caller));
             affected.extend(changed.map(|(key, _)| key.clone()));
             let changed = one
                 .services
                 .iter()
-                .filter(|(key, it)| find(&other.services, key) != Some(it));
+                .filter(|(key, service)| find(&other.services, key) != Some(service));
             affected.extend(
                 changed
                     .flat_map(|(key, _)| callers_of(key))

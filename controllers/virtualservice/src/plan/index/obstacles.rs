@@ -6,9 +6,7 @@ use quintet::meta::Key;
 use super::{view::View, wildcard};
 use crate::model::{
     config::lets_misses_through,
-    host::{
-        Import, {self},
-    },
+    host::{self, Import},
     pod::DataPlane,
     policy::Target,
     proxy::UsersSidecar,
@@ -77,11 +75,11 @@ pub fn in_mesh(view: &View) -> Vec<String> {
     ] {
         let wide = within(policies, &settings.root_namespace)
             .iter()
-            .filter(|(_, it)| it.target == Target::Namespace);
-        obstacles.extend(wide.filter_map(|(key, it)| {
+            .filter(|(_, policy)| policy.target == Target::Namespace);
+        obstacles.extend(wide.filter_map(|(key, policy)| {
             Some(format!(
                 "the mesh-wide {kind} {key} {}",
-                it.refusal(is_mtls)?
+                policy.refusal(is_mtls)?
             ))
         }));
     }
@@ -172,8 +170,8 @@ pub fn to_wildcard(view: &View, namespace: &str) -> Vec<String> {
         }
     }
     let mut rules = view.destination_rules();
-    if let Some((key, ..)) =
-        rules.find(|(key, it, _)| key.namespace == namespace && host::covers(it, &wildcard))
+    if let Some((key, ..)) = rules
+        .find(|(key, pattern, _)| key.namespace == namespace && host::covers(pattern, &wildcard))
     {
         obstacles.push(format!(
             "DestinationRule {key} would override the wildcard's mTLS"

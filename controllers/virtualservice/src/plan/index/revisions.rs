@@ -58,14 +58,14 @@ impl Revisions {
                 Some((_, istiod)) if !istiod.may_share_any => istiod
                     .shared_config
                     .iter()
-                    .filter_map(|it| layers.get(&**it).copied())
+                    .filter_map(|name| layers.get(&**name).copied())
                     .collect(),
                 None if is_shared(name) => continue,
                 // An istiod that runs elsewhere may also share any of them.
                 _ => layers
                     .iter()
                     .filter(|(name, _)| revision_of(name).is_none())
-                    .map(|(_, it)| *it)
+                    .map(|(_, layer)| *layer)
                     .collect(),
             };
             configs.insert(

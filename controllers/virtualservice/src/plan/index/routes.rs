@@ -23,8 +23,8 @@ impl Routes {
                 .delegates
                 .iter()
                 .filter_map(|at| Some((at, find(&view.mesh.virtual_services, at)?)));
-            let delegates =
-                delegates.filter(|(at, it)| audience_of(view, at, it).includes(&key.namespace));
+            let delegates = delegates
+                .filter(|(at, delegate)| audience_of(view, at, delegate).includes(&key.namespace));
             for (at, rules_there) in delegates.chain([(&**key, &**rules)]) {
                 for destination in &rules_there.destinations {
                     let hosts = rules.hosts.iter().filter(|host| !host.starts_with('*'));
@@ -87,12 +87,12 @@ pub fn conditions_of(view: &View, key: &Key, rules: &VirtualService) -> Vec<Cond
         match &condition.delegate {
             Some(at) if !asks_more => {
                 let delegate = find(&view.mesh.virtual_services, at);
-                let delegate =
-                    delegate.filter(|it| audience_of(view, at, it).includes(&key.namespace));
+                let delegate = delegate
+                    .filter(|delegate| audience_of(view, at, delegate).includes(&key.namespace));
                 conditions.extend(
                     delegate
                         .into_iter()
-                        .flat_map(|it| it.conditions.iter().cloned()),
+                        .flat_map(|delegate| delegate.conditions.iter().cloned()),
                 );
             }
             _ => conditions.push(condition.clone()),

@@ -10,9 +10,7 @@ use serde_json::{Value, json};
 use super::{
     common_object::CommonObject,
     coverage::Coverage,
-    exceptions::{
-        DEFAULT_PORT, {self},
-    },
+    exceptions::{self, DEFAULT_PORT},
     view::View,
 };
 use crate::{
@@ -21,9 +19,7 @@ use crate::{
         kinds::{DESTINATION_RULE, SERVICE_ENTRY, VIRTUAL_SERVICE},
     },
     model::{
-        host::{
-            Import, PLAIN_DOMAIN, PLAIN_HOST, {self},
-        },
+        host::{self, Import, PLAIN_DOMAIN, PLAIN_HOST},
         snapshot::within,
     },
 };
@@ -128,8 +124,10 @@ impl Builder<'_> {
         for namespace in &self.coverage.namespaces {
             // Imported Services are listed too, so that the lists do not change with the imports.
             let services = within(&view.mesh.services, namespace).iter();
-            let listed = services.filter(|(key, it)| {
-                !it.addresses.is_empty() && !it.ports.is_empty() && view.is_public(key, it)
+            let listed = services.filter(|(key, service)| {
+                !service.addresses.is_empty()
+                    && !service.ports.is_empty()
+                    && view.is_public(key, service)
             });
             let names: Vec<&str> = listed.map(|(key, _)| key.name.as_str()).collect();
             if names.is_empty() {

@@ -4,7 +4,7 @@ use super::{CALLER, World, yaml};
 use crate::{api::Reason, model::proxy::EnvoyFilter};
 
 #[test]
-fn case_01_a_service_with_no_pods_or_no_wish_is_never_a_caller() {
+fn a_service_with_no_pods_or_no_annotation_is_never_a_caller() {
     let world = (World::passthrough().namespace("bank", "annotations: {lazy-xds: 'TRUE'}"))
         .service(
             "bank/alias",

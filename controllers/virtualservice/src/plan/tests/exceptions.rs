@@ -37,7 +37,7 @@ impl World {
         if !specs
             .iter()
             .flat_map(|spec| list(&spec["ports"]))
-            .any(|it| it["number"] == port)
+            .any(|listed| listed["number"] == port)
         {
             return Way::Plain;
         }
@@ -60,11 +60,11 @@ impl World {
             };
             let patterns = list(&spec["hosts"])
                 .into_iter()
-                .map(|it| it.as_str().unwrap().to_owned());
+                .map(|pattern| pattern.as_str().unwrap().to_owned());
             candidates.extend(
                 patterns
-                    .filter(|it| host::covers(it, host))
-                    .map(|it| (it, destination.clone())),
+                    .filter(|pattern| host::covers(pattern, host))
+                    .map(|pattern| (pattern, destination.clone())),
             );
         }
         match candidates
@@ -111,8 +111,8 @@ fn a_namespace_of_many_services_stays_within_istiods_limit_for_a_pattern() {
             .flatten();
         assert!(
             conditions
-                .filter_map(|it| it["authority"]["regex"].as_str())
-                .all(|it| it.len() <= 1024)
+                .filter_map(|condition| condition["authority"]["regex"].as_str())
+                .all(|regex| regex.len() <= 1024)
         );
     }
 }
@@ -320,7 +320,7 @@ fn no_route_of_the_controller_applies_on_a_port_that_the_wildcard_lacks() {
         for route in object.spec["http"].as_array().into_iter().flatten() {
             let conditions = route["match"].as_array();
             assert!(
-                conditions.is_some_and(|all| all.iter().all(|it| it["port"] == 9000)),
+                conditions.is_some_and(|all| all.iter().all(|condition| condition["port"] == 9000)),
                 "{}: {route}",
                 object.name
             );

@@ -4,7 +4,7 @@ use crate::{api::Reason, plan::imports};
 const TO_PAY: &str = "route: [{destination: {host: pay.bank.svc.test}}]";
 
 #[test]
-fn case_02_a_sidecar_holds_its_callees_however_large_the_mesh() {
+fn a_sidecar_holds_its_callees_however_large_the_mesh() {
     let world = World::passthrough()
         .calls(CALLER, "bank/pay")
         .calls(CALLER, "bank/gone");
@@ -15,7 +15,7 @@ fn case_02_a_sidecar_holds_its_callees_however_large_the_mesh() {
     assert_eq!(world.sidecar(), yaml(expected));
     assert_eq!(
         imports::share(&world.index(), "shop", &world.imports_of(CALLER)),
-        imports::Share {
+        imports::ImportedFraction {
             imported: 2,
             visible: 203
         }
@@ -23,7 +23,7 @@ fn case_02_a_sidecar_holds_its_callees_however_large_the_mesh() {
 }
 
 #[test]
-fn case_10_15_a_routed_host_is_imported_from_wherever_its_rules_are() {
+fn a_routed_host_is_imported_from_wherever_its_rules_are() {
     let world = World::passthrough().service("root/ingress", "{}");
     let route = |spec: &str| world.clone().with("VirtualService", "rules/pay", spec);
     for kind in ["http", "tcp", "tls"] {
@@ -241,7 +241,7 @@ fn services_that_a_first_call_cannot_reach_are_imported() {
 }
 
 #[test]
-fn case_03_an_entry_is_lazy_only_if_it_asks_and_a_miss_is_safe() {
+fn an_entry_is_lazy_only_if_it_asks_and_a_miss_is_safe() {
     let entry = |more: &str| {
         let spec = overlaid(
             yaml("{hosts: [api.example], ports: [{number: 80, protocol: HTTP}]}"),
@@ -277,7 +277,7 @@ fn case_03_an_entry_is_lazy_only_if_it_asks_and_a_miss_is_safe() {
 }
 
 #[test]
-fn case_04_nothing_is_imported_from_namespaces_that_istiod_does_not_see() {
+fn nothing_is_imported_from_namespaces_that_istiod_does_not_see() {
     let world = World::passthrough()
         .service("legacy/db", "clusterIPs: [None]")
         .service("legacy/web", "{}");
@@ -292,7 +292,7 @@ fn case_04_nothing_is_imported_from_namespaces_that_istiod_does_not_see() {
 }
 
 #[test]
-fn case_14_what_the_proxy_itself_calls_is_imported() {
+fn what_the_proxy_itself_calls_is_imported() {
     let providers = "extensionProviders: [{name: t, opentelemetry: {service: obs/otel.obs.svc.test}}, {name: f, envoyFileAccessLog: {}},
         {name: lazyxds, envoyTcpAls: {service: logs.us.svc.test}}]";
     World::passthrough()
@@ -321,7 +321,7 @@ fn dependencies_can_be_declared_and_a_bad_one_costs_only_itself() {
 }
 
 #[test]
-fn case_06_a_change_affects_only_the_callers_that_depend_on_it() {
+fn a_change_affects_only_the_callers_that_depend_on_it() {
     let world =
         World::passthrough()
             .service("shop/back", "{}")

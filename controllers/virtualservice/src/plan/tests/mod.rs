@@ -25,9 +25,9 @@ use crate::{
     api::{Call, Calls, FirstCall, Settings, kinds::EXTENSIONS},
     model::snapshot::Snapshot,
     plan::{
+        self,
         imports::Imports,
         index::{CallerScope, MeshIndex},
-        {self},
     },
 };
 
@@ -74,7 +74,7 @@ impl World {
 
     fn without(mut self, kind: &'static str, key: &str) -> Self {
         self.objects
-            .retain(|it| (it.0, &it.1) != (kind, &key.into()));
+            .retain(|stored| (stored.0, &stored.1) != (kind, &key.into()));
         self
     }
 
@@ -82,7 +82,8 @@ impl World {
         let key = Key::from(key);
         object["metadata"]["name"] = key.name.as_str().into();
         object["metadata"]["namespace"] = key.namespace.as_str().into();
-        self.objects.retain(|it| (it.0, &it.1) != (kind, &key));
+        self.objects
+            .retain(|stored| (stored.0, &stored.1) != (kind, &key));
         self.objects.push((kind, key, object));
         self
     }
@@ -131,7 +132,7 @@ impl World {
         let object = self
             .objects
             .iter_mut()
-            .rfind(|it| it.1 == key.into())
+            .rfind(|stored| stored.1 == key.into())
             .unwrap();
         object.2["metadata"]["annotations"][name] = value.into();
         self
@@ -162,12 +163,12 @@ impl World {
     }
 
     fn all<T: DeserializeOwned>(&self, kind: &str) -> Listing<T> {
-        let objects = self.objects.iter().filter(|it| it.0 == kind);
+        let objects = self.objects.iter().filter(|stored| stored.0 == kind);
         let mut all: Listing<T> = objects
-            .map(|it| {
+            .map(|stored| {
                 (
-                    it.1.clone().into(),
-                    Arc::new(T::deserialize(&it.2).unwrap()),
+                    stored.1.clone().into(),
+                    Arc::new(T::deserialize(&stored.2).unwrap()),
                 )
             })
             .collect();
@@ -241,7 +242,7 @@ impl World {
         let imports = self.imports_of(CALLER);
         let added: BTreeSet<String> = imports
             .keys()
-            .filter(|it| !usual.contains_key(it))
+            .filter(|import| !usual.contains_key(import))
             .map(ToString::to_string)
             .collect();
         assert_eq!(added, expected.iter().map(ToString::to_string).collect());

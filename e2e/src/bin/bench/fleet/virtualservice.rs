@@ -38,7 +38,8 @@ impl Fleet for VirtualService {
     }
 
     fn objects(key: &Key) -> Vec<(Kind, Value)> {
-        let (mut pod, mut service) = (load::pod(key), load::service(key));
+        let mut pod = load::pod(key);
+        let mut service = load::service(key);
         pod.1["metadata"]["labels"]["security.istio.io/tlsMode"] = "istio".into();
         service.1["metadata"]["annotations"]["lazy-xds"] = "true".into();
         vec![(Self::KIND, virtualservice::heard()), pod, service]

@@ -32,8 +32,8 @@ pub fn tests() -> Vec<Test> {
         a_plain_template_has_no_hook,
         pods_are_restricted_but_for_cstors_listed_exceptions,
         no_rule_has_a_wildcard_and_a_confined_release_writes_nowhere_else,
-        admin_edit_and_view_cover_our_kinds.slow(),
-        promtool_sees_each_of_our_alerts_fire_and_stay_quiet
+        admin_edit_and_view_cover_quintets_kinds.slow(),
+        promtool_sees_each_alert_of_a_stack_fire_and_stay_quiet
             .needs(Need::Program("promtool"))
             .slow(),
     ]

@@ -159,7 +159,7 @@ pub async fn metrics_queried_by(chart: Chart) -> Result<BTreeSet<String>> {
     Ok(names.map(Into::into).collect())
 }
 
-pub async fn promtool_sees_each_of_our_alerts_fire_and_stay_quiet() -> Result<()> {
+pub async fn promtool_sees_each_alert_of_a_stack_fire_and_stay_quiet() -> Result<()> {
     for chart in Chart::ALL {
         let Monitoring {
             job,

@@ -86,7 +86,7 @@ pub async fn no_rule_has_a_wildcard_and_a_confined_release_writes_nowhere_else()
     Ok(())
 }
 
-pub async fn admin_edit_and_view_cover_our_kinds() -> Result<()> {
+pub async fn admin_edit_and_view_cover_quintets_kinds() -> Result<()> {
     let mut plane = ControlPlane::start().await?;
     plane.run_controllers("clusterrole-aggregation")?;
     let api = &plane.api;

@@ -2,7 +2,7 @@ use anyhow::{Result, ensure};
 use e2e::{
     ThirdParty, ensure_eq,
     proxy::{Action, Proxy, Tap},
-    scenarios::cstor_replica::{EXAMPLE, OURS, REPLICA},
+    scenarios::cstor_replica::{EXAMPLE, OWN_REPLICA, REPLICA},
 };
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -26,7 +26,7 @@ pub async fn data_stays_while_a_live_replica_has_a_claim() -> Result<()> {
     let rig = Rig::with_volume().await?;
     let api = &rig.api;
     let engine = &rig.engine;
-    let id = api.get(REPLICA, OURS).await?["spec"]["replicaid"].take();
+    let id = api.get(REPLICA, OWN_REPLICA).await?["spec"]["replicaid"].take();
     // A volume that was destroyed and made again would lack it.
     let witness = "cstor-pool/pvc-ours@witness";
     engine.run(&format!("zfs snapshot {witness}")).await?;
@@ -129,7 +129,7 @@ pub async fn the_id_on_disk_outranks_age_and_labels() -> Result<()> {
 pub async fn an_id_that_another_replica_has_is_not_adopted() -> Result<()> {
     let rig = Rig::with_volume().await?;
     rig.api
-        .patch(REPLICA, OURS, json!({"metadata": naming("typo")}))
+        .patch(REPLICA, OWN_REPLICA, json!({"metadata": naming("typo")}))
         .await?;
     rig.add("claimant", json!({"metadata": naming("pvc-ours")}))
         .await?;
@@ -211,21 +211,21 @@ pub async fn a_successor_in_an_api_that_is_not_watched_yet_keeps_the_data() -> R
     let rereads = controller
         .metric("controller_runtime_reconcile_total", "\"requeue\"")
         .await?;
-    rig.api.delete(REPLICA, OURS).await?;
+    rig.api.delete(REPLICA, OWN_REPLICA).await?;
     controller
         .until_metric("controller_runtime_reconcile_total", "\"requeue\"", |now| {
             now > rereads + 5
         })
         .await?;
     tap.clear_rule();
-    rig.api.until_gone(REPLICA, OURS).await?;
+    rig.api.until_gone(REPLICA, OWN_REPLICA).await?;
     rig.engine
         .properties("pvc-ours@witness", "name")
         .await
         .map(drop)
 }
 
-pub async fn a_siblings_pool_is_not_taken_for_ours() -> Result<()> {
+pub async fn a_siblings_pool_is_not_taken_for_its_own() -> Result<()> {
     let rig = Rig::start().await?;
     let theirs = json!({"labels": {"cstorpoolinstance.openebs.io/uid": "sibling"}});
     rig.add(
@@ -248,14 +248,14 @@ pub async fn a_siblings_pool_is_not_taken_for_ours() -> Result<()> {
         .await?;
     rig.until("namesake", "Init", "this is the wrong pool")
         .await?;
-    rig.api.delete(REPLICA, OURS).await?;
+    rig.api.delete(REPLICA, OWN_REPLICA).await?;
     ensure!(
         rig.command("check --cspi-id our-instance --pool-name pool")
             .await?
             .contains("amiss: this is the wrong")
     );
     rig.api
-        .patch(REPLICA, OURS, json!({"status": {"message": null}}))
+        .patch(REPLICA, OWN_REPLICA, json!({"status": {"message": null}}))
         .await?;
     rig.until("pvc-ours", "Offline", "this is the wrong pool")
         .await?;
@@ -272,14 +272,14 @@ pub async fn a_second_controller_is_seen_without_managed_fields() -> Result<()> 
         );
         json!({"metadata": {"managedFields": [{}]}, "status": {"lastUpdateTime": time}})
     };
-    rig.api.patch(REPLICA, OURS, heartbeat(1)).await?;
+    rig.api.patch(REPLICA, OWN_REPLICA, heartbeat(1)).await?;
     rig.until("pvc-ours", "Offline", "another controller is writing")
         .await?;
-    rig.api.patch(REPLICA, OURS, heartbeat(-10)).await?;
+    rig.api.patch(REPLICA, OWN_REPLICA, heartbeat(-10)).await?;
     rig.until("pvc-ours", "Offline", "has not connected")
         .await?;
     ensure_eq!(
-        rig.api.get(REPLICA, OURS).await?["metadata"]["managedFields"][0]["manager"],
+        rig.api.get(REPLICA, OWN_REPLICA).await?["metadata"]["managedFields"][0]["manager"],
         "cstor-replica"
     );
     Ok(())
@@ -305,9 +305,9 @@ pub async fn a_refusal_or_a_wait_shows_in_the_status() -> Result<()> {
     .await?;
     rig.until("copy", "Init", "waiting for the snapshot")
         .await?;
-    api.annotate(REPLICA, OURS, "quintet.dev/abandon", Some("true"))
+    api.annotate(REPLICA, OWN_REPLICA, "quintet.dev/abandon", Some("true"))
         .await?;
-    api.delete(REPLICA, OURS).await?;
+    api.delete(REPLICA, OWN_REPLICA).await?;
     rig.until("pvc-ours", "Offline", "waits for the clones copy")
         .await?;
     engine.connect("pvc-ours", 1).await?;
@@ -331,5 +331,5 @@ pub async fn a_refusal_or_a_wait_shows_in_the_status() -> Result<()> {
     )
     .await?;
     engine.control("refuse", None)?;
-    api.until_gone(REPLICA, OURS).await
+    api.until_gone(REPLICA, OWN_REPLICA).await
 }

@@ -1,7 +1,7 @@
 use anyhow::{Context, Result, ensure};
 use e2e::{
     ensure_eq, eventually,
-    scenarios::cstor_replica::{OURS, REPLICA},
+    scenarios::cstor_replica::{OWN_REPLICA, REPLICA},
 };
 use serde_json::{Value, json};
 
@@ -42,10 +42,10 @@ pub async fn clones_are_made_and_hold_their_source() -> Result<()> {
     // Neither a broken spec nor an unknown version stands in the way of a deletion.
     let broken =
         json!({"spec": {"capacity": "", "targetIP": ""}, "versionDetails": {"desired": "9.9.9"}});
-    api.patch(REPLICA, OURS, broken).await?;
+    api.patch(REPLICA, OWN_REPLICA, broken).await?;
     rig.until("pvc-ours", "Degraded", "cannot go from version")
         .await?;
-    api.delete(REPLICA, OURS).await?;
+    api.delete(REPLICA, OWN_REPLICA).await?;
     rig.until("pvc-ours", "Degraded", "deletion waits for the clones copy")
         .await?;
     ensure_eq!(
@@ -53,7 +53,7 @@ pub async fn clones_are_made_and_hold_their_source() -> Result<()> {
         ["copy", "pvc-ours", "pvc-ours_rebuild_clone"]
     );
     api.delete(REPLICA, "openebs/copy").await?;
-    api.until_gone(REPLICA, OURS).await?;
+    api.until_gone(REPLICA, OWN_REPLICA).await?;
     ensure_eq!(engine.volumes().await?, [""; 0]);
     Ok(())
 }
@@ -69,7 +69,7 @@ pub async fn phases_survive_crashes_stops_and_outages() -> Result<()> {
         .until_metric("cstor_replica_phase", "Healthy", |replicas| replicas == 1)
         .await?;
     ensure_eq!(
-        rig.api.get(REPLICA, OURS).await?["status"]["lastTransitionTime"],
+        rig.api.get(REPLICA, OWN_REPLICA).await?["status"]["lastTransitionTime"],
         healthy
     );
 
@@ -127,22 +127,31 @@ pub async fn a_target_reaches_the_disk_after_a_restore_or_a_change() -> Result<(
         engine.properties("pvc-ours", "io.openebs:targetip").await?,
         ""
     );
-    api.annotate(REPLICA, OURS, "openebs.io/restore-completed", Some("true"))
-        .await?;
-    api.until(REPLICA, OURS, "is restored", |replica| {
+    api.annotate(
+        REPLICA,
+        OWN_REPLICA,
+        "openebs.io/restore-completed",
+        Some("true"),
+    )
+    .await?;
+    api.until(REPLICA, OWN_REPLICA, "is restored", |replica| {
         replica["metadata"]["annotations"].is_null()
     })
     .await?;
     let _connection = engine.connect("pvc-ours", 1).await?;
     rig.until("pvc-ours", "Healthy", "").await?;
 
-    api.patch(REPLICA, OURS, json!({"spec": {"targetIP": "nonsense"}}))
-        .await?;
+    api.patch(
+        REPLICA,
+        OWN_REPLICA,
+        json!({"spec": {"targetIP": "nonsense"}}),
+    )
+    .await?;
     rig.until("pvc-ours", "Healthy", "spec.targetIP is not an IP address")
         .await?;
     api.patch(
         REPLICA,
-        OURS,
+        OWN_REPLICA,
         json!({"spec": {"targetIP": "127.0.0.2", "capacity": "1Gi"}}),
     )
     .await?;
@@ -183,7 +192,7 @@ pub async fn trouble_shows_in_the_message_and_in_metrics() -> Result<()> {
         })
         .await?;
     ensure_eq!(
-        api.get(REPLICA, OURS).await?["metadata"]["resourceVersion"],
+        api.get(REPLICA, OWN_REPLICA).await?["metadata"]["resourceVersion"],
         settled["metadata"]["resourceVersion"]
     );
     for reason in ["Synced", "FailValidate"] {
@@ -198,7 +207,7 @@ pub async fn trouble_shows_in_the_message_and_in_metrics() -> Result<()> {
     }
 
     let label = json!({"openebs.io/persistent-volume": "pv"});
-    api.patch(REPLICA, OURS, json!({"metadata": {"labels": label}}))
+    api.patch(REPLICA, OWN_REPLICA, json!({"metadata": {"labels": label}}))
         .await?;
     let snapshots = json!({"nightly": {"logicalReferenced": 5}});
     let labels =
@@ -228,7 +237,7 @@ pub async fn trouble_shows_in_the_message_and_in_metrics() -> Result<()> {
         ("rebuild_failures", 2),
     ] {
         controller
-            .until_metric(&format!("cstor_replica_{name}"), OURS, |actual| {
+            .until_metric(&format!("cstor_replica_{name}"), OWN_REPLICA, |actual| {
                 actual == value
             })
             .await?;

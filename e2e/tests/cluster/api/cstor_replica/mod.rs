@@ -9,7 +9,7 @@ mod safety;
 use anyhow::Result;
 use e2e::{
     Api, ControlPlane, Engine, Release, Replica,
-    scenarios::cstor_replica::{self as scenario, EXAMPLE, OURS, REPLICA, until_phase},
+    scenarios::cstor_replica::{self as scenario, EXAMPLE, OWN_REPLICA, REPLICA, until_phase},
     text,
 };
 use serde_json::{Value, json};
@@ -25,8 +25,8 @@ pub fn tests() -> Vec<Test> {
         a_stray_does_not_displace_a_replica_from_before_ids,
         a_successor_in_an_api_that_is_not_watched_yet_keeps_the_data,
         a_short_outage_abandons_nothing,
-        a_siblings_pool_is_not_taken_for_ours,
-        an_empty_pool_on_a_siblings_node_is_not_taken_for_ours,
+        a_siblings_pool_is_not_taken_for_its_own,
+        an_empty_pool_on_a_siblings_node_is_not_taken_for_its_own,
         a_legacy_pool_is_reported_on_in_its_own_words,
         a_pool_that_is_taken_over_is_online_and_read_only_while_it_is_full,
         the_probe_fails_only_for_an_engine_that_a_restart_could_mend,
@@ -168,7 +168,7 @@ pub async fn core_job() -> Result<()> {
 
 pub async fn a_lost_volume_returns_without_quorum() -> Result<()> {
     let rig = Rig::with_volume().await?;
-    let id = rig.api.get(REPLICA, OURS).await?["spec"]["replicaid"].take();
+    let id = rig.api.get(REPLICA, OWN_REPLICA).await?["spec"]["replicaid"].take();
     rig.engine.run("zfs destroy -r cstor-pool/pvc-ours").await?;
     // The real engine lists a volume before it has set its properties.
     e2e::eventually("it is back, with its id", async || {

@@ -169,7 +169,7 @@ pub async fn a_legacy_pool_is_reported_on_in_its_own_words() -> Result<()> {
     Ok(())
 }
 
-pub async fn an_empty_pool_on_a_siblings_node_is_not_taken_for_ours() -> Result<()> {
+pub async fn an_empty_pool_on_a_siblings_node_is_not_taken_for_its_own() -> Result<()> {
     let mut rig = Rig::prepare().await?;
     rig.api
         .put(NODE, "node", json!({"metadata": {"labels": {"rack": "b"}}}))

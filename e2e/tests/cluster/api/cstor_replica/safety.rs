@@ -1,7 +1,7 @@
 use anyhow::{Result, ensure};
 use e2e::{
     Release, ensure_eq, eventually,
-    scenarios::cstor_replica::{self as scenario, EXAMPLE, OURS, REPLICA},
+    scenarios::cstor_replica::{self as scenario, EXAMPLE, OWN_REPLICA, REPLICA},
     text,
 };
 use serde_json::{Value, json};
@@ -11,11 +11,11 @@ use super::Rig;
 pub async fn nothing_is_destroyed_or_released_in_doubt() -> Result<()> {
     let mut rig = Rig::with_volume().await?;
     let api = &rig.api.clone();
-    let replica = api.get(REPLICA, OURS).await?;
+    let replica = api.get(REPLICA, OWN_REPLICA).await?;
     let finalizers = json!({"metadata": {"finalizers": [replica["metadata"]["finalizers"][0], "example.com/theirs"]}});
     let is_released =
         |replica: &Value| replica["metadata"]["finalizers"] == json!(["example.com/theirs"]);
-    api.patch(REPLICA, OURS, finalizers.clone()).await?;
+    api.patch(REPLICA, OWN_REPLICA, finalizers.clone()).await?;
     for name in ["lost", "orphan"] {
         rig.add(name, finalizers.clone()).await?;
         rig.until(name, "Offline", "").await?;
@@ -34,7 +34,7 @@ pub async fn nothing_is_destroyed_or_released_in_doubt() -> Result<()> {
     let set_id = |id: &str| format!("zfs set io.openebs:zvol_replica_id={id} cstor-pool/pvc-ours");
     rig.engine.run(&set_id("another")).await?;
     rig.engine.crash().await?;
-    for key in [OURS, "openebs/lost"] {
+    for key in [OWN_REPLICA, "openebs/lost"] {
         api.delete(REPLICA, key).await?;
     }
     rig.until("pvc-ours", "Offline", "the engine is not answering")
@@ -52,7 +52,8 @@ pub async fn nothing_is_destroyed_or_released_in_doubt() -> Result<()> {
     rig.engine
         .run(&set_id(text(&replica["spec"]["replicaid"])))
         .await?;
-    api.until(REPLICA, OURS, "is released", is_released).await?;
+    api.until(REPLICA, OWN_REPLICA, "is released", is_released)
+        .await?;
 
     api.patch(
         REPLICA,
@@ -90,7 +91,10 @@ pub async fn a_crash_after_any_engine_call_ends_the_same() -> Result<()> {
             if controller.process.has_ended()? {
                 (controller, crashed) = (rig.run_with(&[]).await?, true);
             }
-            let replica = api.cluster.get::<Value>(REPLICA, &OURS.into()).await?;
+            let replica = api
+                .cluster
+                .get::<Value>(REPLICA, &OWN_REPLICA.into())
+                .await?;
             ensure!(is_done(replica.as_ref()), "it is {replica:?}");
             Ok(())
         })
@@ -113,7 +117,7 @@ pub async fn a_crash_after_any_engine_call_ends_the_same() -> Result<()> {
             found.is_some_and(|replica| replica["status"]["phase"] == "Offline")
         })
         .await?;
-        let id = api.get(REPLICA, OURS).await?["spec"]["replicaid"].take();
+        let id = api.get(REPLICA, OWN_REPLICA).await?["spec"]["replicaid"].take();
         ensure_eq!(
             engine
                 .properties("pvc-ours", "quorum,io.openebs:zvol_replica_id")
@@ -121,7 +125,7 @@ pub async fn a_crash_after_any_engine_call_ends_the_same() -> Result<()> {
             format!("{quorum} {}", text(&id))
         );
         engine.connect("pvc-ours", 3).await?;
-        api.delete(REPLICA, OURS).await?;
+        api.delete(REPLICA, OWN_REPLICA).await?;
         let crashed = survive(calls, &|found| found.is_none()).await? || crashed;
         ensure_eq!(engine.volumes().await?, [""; 0]);
         if !crashed {
@@ -182,7 +186,7 @@ pub async fn a_short_outage_abandons_nothing() -> Result<()> {
     .await?;
     rig.until("pvc-ours", "Offline", "").await?;
     rig.engine.control("down", Some(""))?;
-    rig.api.delete(REPLICA, OURS).await?;
+    rig.api.delete(REPLICA, OWN_REPLICA).await?;
     rig.until("pvc-ours", "Offline", "the engine is not answering")
         .await
         .map(drop)
@@ -196,7 +200,7 @@ pub async fn a_destroy_is_decided_from_a_fresh_inventory() -> Result<()> {
     rig.engine
         .run("zfs set io.openebs:zvol_replica_id=another cstor-pool/pvc-ours")
         .await?;
-    rig.api.delete(REPLICA, OURS).await?;
+    rig.api.delete(REPLICA, OWN_REPLICA).await?;
     rig.until("pvc-ours", "Offline", "belongs to replica another")
         .await?;
     ensure_eq!(

@@ -267,6 +267,10 @@ pub async fn a_members_autoscaler_is_left_alone_and_drift_is_not() -> Result<()>
         .change(json!({"targets": [{"name": "east", "weight": 2}, {"name": "north"}]}))
         .await?;
     fleet.until_summary("east=5 north=1").await?;
+    hub.until(SPLIT, WEB, "runs both copies", |split| {
+        split["status"]["availableReplicas"] == 6
+    })
+    .await?;
     fleet
         .change(json!({"targets": [{"name": "north"}]}))
         .await?;
@@ -280,7 +284,7 @@ pub async fn a_members_autoscaler_is_left_alone_and_drift_is_not() -> Result<()>
         .change(json!({"memberAutoscaling": false, "replicas": 2}))
         .await?;
     north
-        .until(DEPLOYMENT, WEB, "is ours again", |copy| {
+        .until(DEPLOYMENT, WEB, "is scaled by the hub again", |copy| {
             copy["spec"]["replicas"] == 2
         })
         .await

@@ -50,7 +50,7 @@ pub fn tests() -> Vec<Test> {
         a_standby_removes_a_resolver_that_was_lost_with_the_leader,
         a_report_of_several_pages_still_wakes.slow(),
         the_resolver_follows_policies_pods_namespaces_and_nodes.slow(),
-        our_policy_never_outlives_the_users_or_the_elastiservice,
+        the_controllers_policy_never_outlives_the_users_or_the_elastiservice,
         a_policy_that_cannot_be_evaluated_keeps_the_resolver_out,
         a_traffic_trigger_is_bypassed_while_a_policy_cannot_be_evaluated,
         a_shared_workload_sleeps_only_when_all_agree,

@@ -86,7 +86,7 @@ impl Rig {
         self.api.until_gone(ENDPOINT_SLICE, RESOLVER_SLICE).await
     }
 
-    async fn until_our_policies(&self, count: usize) -> Result<()> {
+    async fn until_own_policies(&self, count: usize) -> Result<()> {
         eventually(
             &format!("the controller has {count} policies"),
             async || {
@@ -191,33 +191,33 @@ pub async fn the_resolver_follows_policies_pods_namespaces_and_nodes() -> Result
     until_admitted(stranger, resolver, true).await
 }
 
-pub async fn our_policy_never_outlives_the_users_or_the_elastiservice() -> Result<()> {
+pub async fn the_controllers_policy_never_outlives_the_users_or_the_elastiservice() -> Result<()> {
     let mut rig = Rig::start(json!({})).await?;
     rig.plane.run_controllers("garbagecollector")?;
     let api = &rig.api;
     let web = Web::new(WEB);
     let policy = admitting(&json!({"podSelector": {}}));
     rig.isolate(&web, policy.clone()).await?;
-    rig.until_our_policies(1).await?;
+    rig.until_own_policies(1).await?;
     api.patch(
         NETWORK_POLICY,
         POLICY,
         json!({"spec": {"policyTypes": ["Egress"]}}),
     )
     .await?;
-    rig.until_our_policies(0).await?;
+    rig.until_own_policies(0).await?;
 
     api.put(NETWORK_POLICY, "shop/second", policy).await?;
-    rig.until_our_policies(1).await?;
+    rig.until_own_policies(1).await?;
     api.delete(ELASTI_SERVICE, WEB).await?;
     api.until_gone(ELASTI_SERVICE, WEB).await?;
-    rig.until_our_policies(0).await?;
+    rig.until_own_policies(0).await?;
 
     web.manage(api, &idle()).await?;
-    rig.until_our_policies(1).await?;
+    rig.until_own_policies(1).await?;
     rig.controller.process.kill()?;
     api.delete(NETWORK_POLICY, "shop/second").await?;
-    rig.until_our_policies(0).await
+    rig.until_own_policies(0).await
 }
 
 pub async fn a_policy_that_cannot_be_evaluated_keeps_the_resolver_out() -> Result<()> {

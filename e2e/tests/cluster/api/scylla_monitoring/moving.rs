@@ -22,7 +22,7 @@ use tokio::process::Command;
 
 use super::{ADMIN, GRAFANA, Rig, ensure_alike, shape};
 
-pub const OURS: Kind = Kind::new(
+pub const QUINTET_MONITORING: Kind = Kind::new(
     "quintet.dev/v1alpha1",
     "ScyllaDBMonitoring",
     "scylladbmonitorings",
@@ -238,15 +238,21 @@ pub async fn a_stack_moves_between_groups() -> Result<()> {
     let before = children(api, MAIN).await?;
 
     let grafana = api.get(DEPLOYMENT, GRAFANA).await?["spec"].take();
-    api.put(OURS, MAIN, json!({"spec": spec})).await?;
-    let contested = api.until_reason(OURS, MAIN, "Contested").await?;
+    api.put(QUINTET_MONITORING, MAIN, json!({"spec": spec}))
+        .await?;
+    let contested = api
+        .until_reason(QUINTET_MONITORING, MAIN, "Contested")
+        .await?;
     ensure!(
         text(&condition(&contested, "Ready")["message"]).contains("--cascade=orphan"),
         "{contested}"
     );
     ensure_eq!(children(api, MAIN).await?, before);
 
-    for (from, to) in [(MONITORING, OURS), (OURS, MONITORING)] {
+    for (from, to) in [
+        (MONITORING, QUINTET_MONITORING),
+        (QUINTET_MONITORING, MONITORING),
+    ] {
         move_stack(api, from, to).await?;
         ensure_eq!(persistent_values(api).await?, kept);
         ensure_eq!(api.get(DEPLOYMENT, GRAFANA).await?["spec"], grafana);

@@ -350,7 +350,8 @@ pub async fn silence_is_reported_and_only_heard_callers_forget() -> Result<()> {
 }
 
 pub async fn earlier_calls_come_from_prometheus() -> Result<()> {
-    let (address, folder) = (format!("{}:29090", loopback()), tempfile::tempdir()?);
+    let address = format!("{}:29090", loopback());
+    let folder = tempfile::tempdir()?;
     let rig = Rig::with_caller(
         json!({"firstCall": "passthrough", "prometheusAddress": format!("http://{address}")}),
     )

@@ -22,7 +22,8 @@ const HTTP_ROUTE: Kind = Kind::new("gateway.networking.k8s.io/v1", "HTTPRoute", 
 
 pub async fn routes_are_followed_through_finalizers_outages_and_late_crds() -> Result<()> {
     let mut rig = Rig::with_heard_caller(scenario::values()).await?;
-    let (api, link) = (&rig.api.clone(), Link::to(rig.plane.address).await?);
+    let api = &rig.api.clone();
+    let link = Link::to(rig.plane.address).await?;
     let _replica = rig.start_via(link.address, &[]).await?;
     let held = json!({"metadata": {"finalizers": ["example.com/hold"]}, "spec": {"hosts": ["held.example"]}});
     api.put(VIRTUAL_SERVICE, "default/held", held).await?;
@@ -63,7 +64,8 @@ pub async fn routes_are_followed_through_finalizers_outages_and_late_crds() -> R
 
 pub async fn lazyxds_is_taken_over_and_a_restart_writes_nothing() -> Result<()> {
     let rig = Rig::with_caller(json!({})).await?;
-    let (api, lazyxds) = (&rig.api, rig.api.cluster.as_manager("lazyxds-manager"));
+    let api = &rig.api;
+    let lazyxds = rig.api.cluster.as_manager("lazyxds-manager");
     let hosts = [
         "istio-system/*",
         "mesh/cart.mesh.svc.cluster.local",
@@ -83,10 +85,8 @@ pub async fn lazyxds_is_taken_over_and_a_restart_writes_nothing() -> Result<()> 
         (ENVOY_FILTER, "front", json!({})),
         (ENVOY_FILTER, "orphan", json!({})),
     ] {
-        let (name, labels) = (
-            format!("lazyxds-{name}"),
-            json!({"app.kubernetes.io/managed-by": "lazyxds-manager"}),
-        );
+        let name = format!("lazyxds-{name}");
+        let labels = json!({"app.kubernetes.io/managed-by": "lazyxds-manager"});
         let object = json!({
             "apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": name, "labels": labels}, "spec": spec,
         });
@@ -99,7 +99,7 @@ pub async fn lazyxds_is_taken_over_and_a_restart_writes_nothing() -> Result<()> 
     let theirs = api.get(SIDECAR, CHILD).await?;
 
     let (replica, _) = rig.start().await?;
-    rig.until_verdict("lazyxds' Sidecar stays").await?;
+    rig.until_reported("lazyxds' Sidecar stays").await?;
     rig.until_learned(&["mesh/cart"]).await?;
     ensure_eq!(api.get(SIDECAR, CHILD).await?, theirs);
     api.get(ENVOY_FILTER, CHILD).await?;
@@ -108,7 +108,7 @@ pub async fn lazyxds_is_taken_over_and_a_restart_writes_nothing() -> Result<()> 
     let restricting = ["--first-call=passthrough"];
     let (replica, _) = rig.start_via(rig.plane.address, &restricting).await?;
     expect_imports(api, &[CART]).await?;
-    rig.until_verdict("Restricted").await?;
+    rig.until_reported("Restricted").await?;
     api.until_gone(ENVOY_FILTER, "mesh/lazyxds-orphan").await?;
     api.ensure_absent(SIDECAR, "mesh/lazyxds-orphan").await?;
     ensure_eq!(
@@ -167,7 +167,7 @@ pub async fn disabling_and_release_remove_everything() -> Result<()> {
     )
     .await?;
     let (replica, _) = rig.start().await?;
-    rig.until_verdict("Restricted").await?;
+    rig.until_reported("Restricted").await?;
     let all = written(api).await?;
     ensure_eq!(all.lines().count(), 11);
     api.delete(SERVICE_ENTRY, "quintet/virtualservice-mtls")
@@ -194,7 +194,7 @@ pub async fn disabling_and_release_remove_everything() -> Result<()> {
         .await?;
     api.annotate(SERVICE, FRONT, "lazy-xds", Some("observe"))
         .await?;
-    rig.until_verdict("paused: its Sidecar is left").await?;
+    rig.until_reported("paused: its Sidecar is left").await?;
     ensure_eq!(written(api).await?, all);
     replica.process.terminate().await?;
     rig.run_release().await?;
@@ -337,7 +337,7 @@ pub async fn no_sidecar_is_written_before_what_a_first_call_needs() -> Result<()
     let logging = json!({"selector": {"matchLabels": {"app": "front"}}, "accessLogging": [{"providers": [{"name": "envoy"}]}]});
     api.put(TELEMETRY, "mesh/mine", json!({"spec": logging}))
         .await?;
-    rig.until_verdict("Telemetry mesh/mine").await?;
+    rig.until_reported("Telemetry mesh/mine").await?;
     api.ensure_absent(TELEMETRY, CHILD).await?;
     api.ensure_absent(SIDECAR, CHILD).await
 }
@@ -353,7 +353,7 @@ pub async fn a_caller_that_loses_its_record_loses_its_sidecar() -> Result<()> {
     // Over two seconds, neither the open stream nor a call that the old record had counts for the new one.
     envoy::log_call(&receiver, "front.mesh", "", "cart").await?;
     api.delete(RECORD, FRONT).await?;
-    rig.until_verdict("LogsSilent").await?;
+    rig.until_reported("LogsSilent").await?;
     api.ensure_absent(SIDECAR, CHILD).await?;
     stream.send(&envoy::entry("", "cart", ""));
     expect_imports(api, &[CART]).await?;
@@ -380,7 +380,7 @@ pub async fn the_provider_of_an_earlier_release_can_be_replaced_without_a_loss()
     let earlier = json!({"name": "earlier", "envoyHttpAls": service});
     configure(&json!({"extensionProviders": [earlier]})).await?;
     let _replica = rig.start().await?;
-    rig.until_verdict("would send more than the authority")
+    rig.until_reported("would send more than the authority")
         .await?;
     api.ensure_absent(TELEMETRY, CHILD).await?;
     api.ensure_absent(SIDECAR, CHILD).await?;

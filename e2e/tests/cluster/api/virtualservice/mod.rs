@@ -137,10 +137,8 @@ impl Rig {
 
     /// A pod of `front` that is not ready. The test's connections come from 127.0.0.1.
     async fn pod(&self, name: &str, ip: &str) -> Result<()> {
-        let (key, labels) = (
-            format!("mesh/{name}"),
-            json!({"app": "front", "security.istio.io/tlsMode": "istio"}),
-        );
+        let key = format!("mesh/{name}");
+        let labels = json!({"app": "front", "security.istio.io/tlsMode": "istio"});
         self.api
             .put(
                 POD,
@@ -171,7 +169,7 @@ impl Rig {
             .await
     }
 
-    async fn until_verdict(&self, words: &str) -> Result<Value> {
+    async fn until_reported(&self, words: &str) -> Result<Value> {
         self.api
             .until(RECORD, FRONT, &format!("says {words}"), |it| {
                 it["status"].to_string().contains(words)
@@ -233,7 +231,7 @@ pub async fn core_job() -> Result<()> {
         json!({"outboundTrafficPolicy": {"mode": "REGISTRY_ONLY"}}),
     )
     .await?;
-    rig.until_verdict("REGISTRY_ONLY").await?;
+    rig.until_reported("REGISTRY_ONLY").await?;
     api.ensure_absent(SIDECAR, CHILD).await?;
 
     // A typo in the mesh configuration costs no Telemetry, as its removal would close connections.
@@ -243,7 +241,7 @@ pub async fn core_job() -> Result<()> {
         json!({"data": {"mesh": "]"}}),
     )
     .await?;
-    rig.until_verdict("cannot be read").await?;
+    rig.until_reported("cannot be read").await?;
     api.get(TELEMETRY, CHILD).await?;
 
     // No garbage collector runs here, so this is the reconcile of a deleted key.
@@ -258,7 +256,7 @@ pub async fn core_job() -> Result<()> {
         include_str!("../../../../../examples/virtualservice.yaml"),
     )
     .await?;
-    rig.until_verdict("no access log has come").await?;
+    rig.until_reported("no access log has come").await?;
     api.ensure_absent(SIDECAR, CHILD).await?;
     let explanation = rig.command("explain mesh/front").await?;
     anyhow::ensure!(

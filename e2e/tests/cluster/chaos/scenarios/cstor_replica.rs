@@ -140,7 +140,7 @@ impl Scenario for CstorReplica {
         )
     }
 
-    /// Most of a spec is read only at creation. A replica of another pool gets no verdict.
+    /// Most of a spec is read only at creation. A replica of another pool is not reported on.
     async fn try_extreme(&self, api: &Api, key: &Key, object: Value) -> Result<bool> {
         let key = key.to_string();
         let remove = async || {
@@ -153,7 +153,7 @@ impl Scenario for CstorReplica {
         if !is_ours || api.put(REPLICA, &key, object).await.is_err() {
             return Ok(false);
         }
-        api.until(REPLICA, &key, "has a verdict", |replica| {
+        api.until(REPLICA, &key, "is reported on", |replica| {
             replica["status"]["message"].is_string()
         })
         .await?;

@@ -207,7 +207,7 @@ impl Scenario for DeploymentSplitter {
                 .put(SYNC_TARGET, &name, json!({"spec": {}}))
                 .await?;
             self.hub
-                .until(SYNC_TARGET, &name, "has a verdict", |target| {
+                .until(SYNC_TARGET, &name, "is reported on", |target| {
                     target["status"]["conditions"].is_array()
                 })
                 .await?;

@@ -152,7 +152,7 @@ impl Scenario for VirtualService {
         (RECORD, json!({"heard": "lately"}), "cannot read CallRecord")
     }
 
-    /// A Service has no generation. One that is no caller gets no verdict, but is seen to lose its record.
+    /// A Service has no generation. One that is no caller is not reported on, but is seen to lose its record.
     async fn try_extreme(&self, api: &Api, key: &Key, object: Value) -> Result<bool> {
         let key = key.to_string();
         let _ = api.delete(SERVICE, &key).await;
@@ -166,7 +166,7 @@ impl Scenario for VirtualService {
         if !is_caller || api.put(SERVICE, &key, object).await.is_err() {
             return Ok(false);
         }
-        api.until(RECORD, &key, "has a verdict", |it| {
+        api.until(RECORD, &key, "is reported on", |it| {
             it["status"]["state"].is_string()
         })
         .await
@@ -201,10 +201,8 @@ impl VirtualService {
                 .patch_status(POD, &key.to_string(), json!({"podIP": "127.0.0.1"}))
                 .await?;
             if let Some(ip) = receivers.first() {
-                let (receiver, pod) = (
-                    format!("{ip}:{LOG_PORT}"),
-                    format!("{}.{}", key.name, key.namespace),
-                );
+                let receiver = format!("{ip}:{LOG_PORT}");
+                let pod = format!("{}.{}", key.name, key.namespace);
                 let authority = format!("{callee}.{NAMESPACE}");
                 // The replica may be frozen.
                 tokio::time::timeout(

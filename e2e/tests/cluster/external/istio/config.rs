@@ -64,7 +64,8 @@ impl Config {
 
     /// Subscribes as the sidecar would, and reads from istiod's debug page what it is sent.
     pub async fn of(pod: Pod, holds: impl Fn(&Self) -> bool) -> Result<Self> {
-        let (mut stream, mut subscribed) = (None::<Stream>, BTreeSet::new());
+        let mut stream = None::<Stream>;
+        let mut subscribed = BTreeSet::new();
         eventually("istiod's configuration is as expected", async || {
             if !stream.as_ref().is_some_and(Stream::is_open) {
                 let method = "envoy.service.discovery.v3.AggregatedDiscoveryService/StreamAggregatedResources";

@@ -116,11 +116,9 @@ async fn compare(seed: u64, first_call: &str) -> Result<usize> {
             calls[0]
         );
     }
-    let (calls, whole, cold) = (
-        mesh.calls.len() * PODS.len(),
-        whole[0].clusters(),
-        cold[0].clusters(),
-    );
+    let calls = mesh.calls.len() * PODS.len();
+    let whole = whole[0].clusters();
+    let cold = cold[0].clusters();
     eprintln!(
         "{first_call}, seed {seed}: {calls} calls, {first_calls} of them first calls; {cold} of {whole} clusters"
     );
@@ -159,14 +157,14 @@ async fn populate(rig: &Rig, mesh: &Generated) -> Result<()> {
 }
 
 /// What istiod generates for each of [`PODS`].
-async fn configs(rig: &Rig, has_our_objects: bool) -> Result<Vec<Config>> {
+async fn configs(rig: &Rig, has_written_objects: bool) -> Result<Vec<Config>> {
     let istiod = Istiod::start(&rig.plane)?;
     let mut configs = Vec::new();
     for pod in PODS {
         configs.push(Config::of(pod, |_| true).await?);
     }
-    if has_our_objects {
-        istiod.validate_our_objects(&rig.api).await?;
+    if has_written_objects {
+        istiod.validate_written_objects(&rig.api).await?;
     }
     istiod.stop().await?;
     Ok(configs)
@@ -216,7 +214,8 @@ fn changed_calls<'a>(
     let mut changed = Vec::new();
     let mut faults = Vec::new();
     for (call, callee) in &mesh.calls {
-        let (before, after) = (whole.handling(call)?, restricted.handling(call)?);
+        let before = whole.handling(call)?;
+        let after = restricted.handling(call)?;
         if before == after
             || (
                 mtls_to_dialled_address(&before),

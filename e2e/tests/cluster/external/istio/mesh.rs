@@ -98,10 +98,8 @@ async fn populate(rig: &Rig) -> Result<()> {
                 6 | 7 => (format!("app-{number}"), "http", 8080),
                 _ => (format!("app-{number}"), "http", 80),
             };
-            let (key, ports) = (
-                format!("team-{team}/{name}"),
-                json!([{"name": protocol, "port": port}]),
-            );
+            let key = format!("team-{team}/{name}");
+            let ports = json!([{"name": protocol, "port": port}]);
             let mut spec = json!({"selector": {"app": name}, "ports": ports});
             if name == "db" && [2, 4].contains(&team) {
                 spec["clusterIP"] = "None".into();
@@ -112,10 +110,8 @@ async fn populate(rig: &Rig) -> Result<()> {
                 api.put(kinds::SERVICE, "team-9/outside", alias).await?;
                 continue;
             }
-            let (ip, labels) = (
-                format!("10.244.{team}.{}", number + 1),
-                json!({"app": name, "security.istio.io/tlsMode": "istio"}),
-            );
+            let ip = format!("10.244.{team}.{}", number + 1);
+            let labels = json!({"app": name, "security.istio.io/tlsMode": "istio"});
             api.put(kinds::SERVICE, &key, json!({"spec": spec})).await?;
             api.put(
                 kinds::POD,
@@ -130,10 +126,8 @@ async fn populate(rig: &Rig) -> Result<()> {
                 .await?;
         }
     }
-    let (logs, ports) = (
-        "quintet/virtualservice",
-        json!([{"name": "grpc-als", "port": 9090}]),
-    );
+    let logs = "quintet/virtualservice";
+    let ports = json!([{"name": "grpc-als", "port": 9090}]);
     api.put(
         kinds::ENDPOINT_SLICE,
         logs,

@@ -139,7 +139,7 @@ async fn shrinks(mesh: Mesh, percent: [usize; 2], first_calls: [(&str, bool); 5]
             "a call to {host} would use mTLS"
         );
     }
-    mesh.istiod.validate_our_objects(api).await?;
+    mesh.istiod.validate_written_objects(api).await?;
 
     // istiod goes on routing by a VirtualService that a finalizer holds.
     api.patch(
@@ -262,10 +262,8 @@ async fn calls_succeed(mesh: &Mesh, first_identity: &str) -> Result<()> {
     })
     .await?;
     for (service, port, host) in calls.into_iter().chain([by_address]) {
-        let (key, address) = (
-            quintet::meta::Key::from(service),
-            mesh.address(service).await?,
-        );
+        let key = quintet::meta::Key::from(service);
+        let address = mesh.address(service).await?;
         let counter = format!(
             "outbound|{port}||{}.{}.svc.cluster.local",
             key.name, key.namespace

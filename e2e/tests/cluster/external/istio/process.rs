@@ -55,7 +55,7 @@ impl Istiod {
     }
 
     /// Puts what the controller has written to the webhook, which is stricter than the CRDs.
-    pub async fn validate_our_objects(&self, api: &Api) -> Result<()> {
+    pub async fn validate_written_objects(&self, api: &Api) -> Result<()> {
         let kinds = "sidecars,telemetries,serviceentries,virtualservices,destinationrules";
         let ours = api
             .kubectl(&format!("get {kinds} -A -o json -l quintet.dev/managed-by"))

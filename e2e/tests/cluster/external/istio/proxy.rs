@@ -64,10 +64,8 @@ impl Proxies {
             TcpListener::bind(("127.0.0.1", SDS_PORT)).await?,
             credentials.clone(),
         ));
-        let (sidecar, callees) = (
-            envoy(&sidecar())?,
-            envoy(&callees(&credentials, is_strict))?,
-        );
+        let sidecar = envoy(&sidecar())?;
+        let callees = envoy(&callees(&credentials, is_strict))?;
         let ready = async || {
             ensure!(
                 fetch(&format!("{ADMIN}/ready")).await?.0 == 200,
@@ -292,7 +290,8 @@ fn credentials() -> Result<Credentials> {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
-    let (mut leaf, key) = (CertificateParams::default(), KeyPair::generate()?);
+    let mut leaf = CertificateParams::default();
+    let key = KeyPair::generate()?;
     leaf.distinguished_name = rcgen::DistinguishedName::new();
     for team in 0..TEAMS {
         leaf.subject_alt_names.push(SanType::URI(

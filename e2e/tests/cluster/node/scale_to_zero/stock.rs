@@ -29,7 +29,7 @@ pub async fn stock_charts_lose_no_request_behind_traefik_or_by_cluster_ip() -> R
         let stock = App::install(env, &chart, "stock", "nginx", json!({})).await?;
         let no_probes = json!({"readinessProbe": null, "livenessProbe": null});
         let unprobed = App::install(env, &chart, "unprobed", "late-nginx", no_probes).await?;
-        let upgrade_ours = async {
+        let upgrade_controller = async {
             eventually("some cycles are over", async || {
                 let events = env.api.until_events(NAMESPACE, "Woke").await?;
                 let wakes: u64 = events
@@ -43,7 +43,7 @@ pub async fn stock_charts_lose_no_request_behind_traefik_or_by_cluster_ip() -> R
                 .upgrade(CHART, &json!({"commonLabels": {"revision": "second"}}))
                 .await
         };
-        tokio::try_join!(stock.cycle(), unprobed.cycle(), upgrade_ours)?;
+        tokio::try_join!(stock.cycle(), unprobed.cycle(), upgrade_controller)?;
         env.api
             .kubectl("delete clusterrolebinding traefik")
             .await

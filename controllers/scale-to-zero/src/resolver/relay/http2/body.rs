@@ -8,7 +8,7 @@ use http::HeaderMap;
 
 use super::window::{ALLOWANCE, Reservation, Window};
 use crate::resolver::{
-    buffer_charge::BufferCharge, quota::Share, refusal::Refusal, relay::hold::CheckInterval,
+    buffer_charge::BufferCharge, quota::ServiceQuota, refusal::Refusal, relay::hold::CheckInterval,
 };
 
 /// The most data that is kept to be sent again. A pod grants a stream that it does not process no
@@ -23,7 +23,7 @@ pub struct Body {
     /// All data so far, for as long as it may have to be sent again.
     replay: Option<(Vec<u8>, BufferCharge)>,
     window: Window,
-    pages: Arc<Share>,
+    pages: Arc<ServiceQuota>,
     reservation: Option<Reservation>,
 }
 
@@ -35,7 +35,7 @@ pub enum BodyError {
 
 impl Body {
     /// A body that is read from `source`. `window` is that of the connection on which it arrives.
-    pub fn new(source: RecvStream, window: &Window, pages: &Arc<Share>) -> Self {
+    pub fn new(source: RecvStream, window: &Window, pages: &Arc<ServiceQuota>) -> Self {
         Self {
             source,
             unsent: Bytes::new(),

@@ -11,7 +11,7 @@ use std::sync::{
 
 use tokio::sync::Notify;
 
-use crate::resolver::{buffer_charge::BufferCharge, quota::Share, refusal::Refusal};
+use crate::resolver::{buffer_charge::BufferCharge, quota::ServiceQuota, refusal::Refusal};
 
 /// How many streams a client may have open on one connection.
 pub const STREAM_LIMIT: u32 = 250;
@@ -49,7 +49,7 @@ impl Window {
     }
 
     /// Charges `pages` for one stalled stream, and widens the window by as much.
-    pub fn reserve(&self, pages: &Arc<Share>) -> Result<Reservation, Refusal> {
+    pub fn reserve(&self, pages: &Arc<ServiceQuota>) -> Result<Reservation, Refusal> {
         let mut charge = BufferCharge::new(pages);
         charge.set(STREAM_WINDOW as usize)?;
         self.0.count.fetch_add(1, Relaxed);

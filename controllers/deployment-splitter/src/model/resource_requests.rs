@@ -11,9 +11,9 @@ use super::capacity::{Constraints, Node};
 /// CPU, memory and pods, in thousandths. As whole numbers they can be added and subtracted again
 /// exactly.
 #[derive(Clone, Copy, Default)]
-pub struct Demand([i128; 3]);
+pub struct ResourceRequests([i128; 3]);
 
-impl Demand {
+impl ResourceRequests {
     /// What one pod with this spec requests.
     pub fn of(pod: &Value) -> Self {
         Self([requested(pod, "cpu"), requested(pod, "memory"), 1.0].map(thousandths))
@@ -50,7 +50,7 @@ fn thousandths(amount: f64) -> i128 {
     ((amount * 1000.0).round() as i64).into()
 }
 
-impl Add for Demand {
+impl Add for ResourceRequests {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
@@ -58,7 +58,7 @@ impl Add for Demand {
     }
 }
 
-impl Sub for Demand {
+impl Sub for ResourceRequests {
     type Output = Self;
 
     fn sub(self, other: Self) -> Self {
@@ -66,7 +66,7 @@ impl Sub for Demand {
     }
 }
 
-impl Mul<u32> for Demand {
+impl Mul<u32> for ResourceRequests {
     type Output = Self;
 
     fn mul(self, replicas: u32) -> Self {
@@ -76,10 +76,10 @@ impl Mul<u32> for Demand {
 
 /// How many pods with this spec fit beside what is `taken`, or `None` if no node is known. The
 /// estimate is high: pods that are not the controller's are not counted, and neither is affinity.
-pub fn room(nodes: &Listing<Node>, taken: Demand, pod: &Value) -> Option<u32> {
-    let each = Demand::of(pod);
+pub fn room(nodes: &Listing<Node>, taken: ResourceRequests, pod: &Value) -> Option<u32> {
+    let each = ResourceRequests::of(pod);
     let constraints = Constraints::deserialize(pod).unwrap_or_default();
-    let size = |node: &Node| Demand(node.allocatable.map(thousandths));
+    let size = |node: &Node| ResourceRequests(node.allocatable.map(thousandths));
     let free = nodes.iter().map(|(_, node)| size(node)).reduce(Add::add)? - taken;
     let on_empty_nodes: i128 = nodes
         .iter()
@@ -127,12 +127,15 @@ mod tests {
         let beside = |cpu| {
             room(
                 &nodes(&[(json!({}), "True")]),
-                Demand::of(&pod(cpu)),
+                ResourceRequests::of(&pod(cpu)),
                 &pod("500m"),
             )
         };
         assert_eq!([beside("1"), beside("9")], [Some(6), Some(0)]);
-        assert_eq!(room(&Vec::new(), Demand::default(), &pod("1")), None);
+        assert_eq!(
+            room(&Vec::new(), ResourceRequests::default(), &pod("1")),
+            None
+        );
     }
 
     #[test]
@@ -146,7 +149,7 @@ mod tests {
         let room_with = |cpu, field: &str, value| {
             let mut pod = pod(cpu);
             pod[field] = value;
-            room(&nodes, Demand::default(), &pod)
+            room(&nodes, ResourceRequests::default(), &pod)
         };
         assert_eq!(
             room_with("1", "nodeSelector", json!({"os": "linux"})),

@@ -17,7 +17,7 @@ use crate::api::{
 
 /// The state of a copy, or of a leaf.
 #[derive(Clone, Debug, Default)]
-pub struct Progress {
+pub struct RolloutStatus {
     /// The copy's `spec.replicas`.
     pub wanted: i32,
     /// The replicas that the controller requested, which the member's admission may have changed.
@@ -126,7 +126,7 @@ impl Status {
     }
 }
 
-impl Progress {
+impl RolloutStatus {
     /// Reads a copy or a leaf.
     pub fn of(copy: &Child) -> Result<Self> {
         let Deployment { spec, status } = copy.decode()?;

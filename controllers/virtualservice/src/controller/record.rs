@@ -25,7 +25,7 @@ pub struct UpdatedRecord {
 
 /// The caller's record, with the callees that lazyxds and Prometheus know of, and without those
 /// that are to be forgotten.
-pub async fn updated_record(
+pub async fn updated(
     context: &Context,
     index: &MeshIndex,
     owner: &Owner,
@@ -92,7 +92,7 @@ async fn get_or_create(context: &Context, owner: &Owner) -> Result<Arc<Record>> 
 }
 
 /// The records that the members of the caller's group have.
-pub fn group_records(context: &Context, caller: &Caller) -> Result<Vec<Arc<Record>>> {
+pub fn of_group(context: &Context, caller: &Caller) -> Result<Vec<Arc<Record>>> {
     caller
         .group
         .iter()

@@ -13,12 +13,12 @@ type Step = Box<dyn Fn() -> BoxFuture<'static, Result<()>> + Send + Sync>;
 
 /// The checks that say whether a release is over, and the steps that follow it.
 #[derive(Default)]
-pub struct Progress {
+pub struct ReleaseChecks {
     checks: Vec<Check>,
     last_steps: Vec<Step>,
 }
 
-impl Progress {
+impl ReleaseChecks {
     /// See [`crate::app::App::release_until`].
     pub fn add_check(
         &mut self,
@@ -79,13 +79,13 @@ mod tests {
 
     #[test]
     fn a_release_waits_for_every_check() {
-        let mut progress = Progress::default();
-        progress.add_check(|| None);
-        assert_eq!(progress.remaining(), None);
-        progress.add_check(|| Some(Vec::new()));
-        assert_eq!(progress.remaining(), Some(Vec::new()));
-        progress.add_check(|| Some(vec!["a root".into()]));
-        progress.add_check(|| Some(vec!["a split".into(), "a root".into()]));
-        assert_eq!(progress.remaining().unwrap(), ["a root", "a split"]);
+        let mut checks = ReleaseChecks::default();
+        checks.add_check(|| None);
+        assert_eq!(checks.remaining(), None);
+        checks.add_check(|| Some(Vec::new()));
+        assert_eq!(checks.remaining(), Some(Vec::new()));
+        checks.add_check(|| Some(vec!["a root".into()]));
+        checks.add_check(|| Some(vec!["a split".into(), "a root".into()]));
+        assert_eq!(checks.remaining().unwrap(), ["a root", "a split"]);
     }
 }
