@@ -31,6 +31,7 @@ const POOL_SPACE: u64 = 880 << 20;
 type Properties = BTreeMap<String, String>;
 
 #[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
 struct Engine {
     pool: String,
     imported: bool,
