@@ -68,16 +68,12 @@ impl AddressPolicy {
     }
 
     fn lists(&self, url: &Url) -> bool {
-        let host = match url.host() {
-            Some(Host::Ipv6(ip)) => ip.to_string(),
-            _ => url.host_str().unwrap_or_default().to_owned(),
-        };
         let port = url.port_or_known_default().unwrap_or_default();
-        let spellings = [
-            host.clone(),
-            format!("{host}:{port}"),
-            format!("[{host}]:{port}"),
-        ];
+        let spellings = match url.host() {
+            Some(Host::Ipv6(ip)) => [ip.to_string(), format!("[{ip}]:{port}")],
+            Some(host) => [host.to_string(), format!("{host}:{port}")],
+            None => return false,
+        };
         self.allowed
             .iter()
             .map(|entry| canonical(entry))
@@ -201,6 +197,7 @@ mod tests {
             "[FD00:0::1]:9090",
             "[fd00:0::2]",
             "::ffff:10.0.0.3",
+            "fd00::4:80",
         ]
         .map(String::from)
         .into();
@@ -224,6 +221,7 @@ mod tests {
             "http://any.example.org",
             "http://any.example@other",
             "http://localhost:2",
+            "http://[fd00::4]:80",
         ] {
             assert!(policy.check(&url(bad)).is_err(), "{bad}");
         }
