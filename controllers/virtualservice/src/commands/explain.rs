@@ -181,10 +181,11 @@ impl Explanation<'_> {
         if self.index.settings.first_call.is_none() {
             return "Add --first-call to this command to see what it would import.".into();
         }
-        let share = |imports| imports::share(self.index, &self.key.namespace, imports);
-        let ImportedFraction { imported, visible } = share(&self.imports);
+        let fraction =
+            |imports| imports::imported_fraction(self.index, &self.key.namespace, imports);
+        let ImportedFraction { imported, visible } = fraction(&self.imports);
         let uncalled = imports::imports(self.index, self.key, self.caller, []);
-        let always = share(&uncalled).imported;
+        let always = fraction(&uncalled).imported;
         let saved = (visible - imported) * 100 / visible.max(1);
         let verb = if self.obstacles.is_empty() && !self.is_preview {
             "It holds"

@@ -6,7 +6,7 @@ use quintet::{
     outcome::{Error, Result},
 };
 
-use super::{context::Context, migrate};
+use super::{context::Context, migrate, read};
 use crate::{
     api::{Reason, kinds::CALL_RECORD},
     model::{
@@ -33,7 +33,7 @@ pub async fn finalize(context: &Context, index: &MeshIndex, key: &Key) -> Result
             is_paused: owner.paused,
         }
     };
-    let leftovers = migrate::leftovers(context, key)?;
+    let leftovers = read::leftovers(context, key)?;
     let record = context.records.get(key)?;
 
     let removal = removal::plan(FormerCaller {

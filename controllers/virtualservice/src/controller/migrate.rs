@@ -6,19 +6,7 @@ use quintet::{
 };
 
 use super::context::Context;
-use crate::{
-    api::names::child_of,
-    plan::leftovers::{Deletion, Leftovers},
-};
-
-/// What lazyxds may have written for a caller.
-pub fn leftovers(context: &Context, caller: &Key) -> Result<Leftovers> {
-    let child = child_of(caller);
-    Ok(Leftovers {
-        sidecar: context.mesh.sidecars.get(&child)?,
-        filter: context.mesh.envoy_filters.get(&child)?,
-    })
-}
+use crate::{api::names::child_of, plan::leftovers::Deletion};
 
 /// Adopts lazyxds' Sidecar in place, so that the pods are never without a Sidecar.
 pub async fn adopt_sidecar(context: &Context, owner: &Owner, uid: &str) -> Result<()> {

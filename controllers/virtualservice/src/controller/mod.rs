@@ -5,7 +5,8 @@
 //! | `setup` | The children, the permissions and the release, added to the `App` |
 //! | `context` | What a caller's reconcile works with |
 //! | `reconcile` | A caller's reconcile: read, plan, apply, status |
-//! | `record` | The caller's CallRecord, created, seeded and pruned as needed |
+//! | `read` | What a reconcile reads from the caches |
+//! | `prepare` | The caller's CallRecord, created, seeded and pruned before the plan |
 //! | `apply` | The writes to the Sidecar and the Telemetry |
 //! | `status` | The CallRecord's status, and the Events |
 //! | `finalize` | The reconcile of a Service that is no longer a caller |
@@ -18,8 +19,9 @@ mod common;
 mod context;
 mod finalize;
 mod migrate;
+mod prepare;
+mod read;
 mod reconcile;
-mod record;
 mod record_writer;
 mod setup;
 mod status;

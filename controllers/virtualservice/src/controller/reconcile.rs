@@ -6,7 +6,7 @@ use quintet::{
     outcome::{Done, Next, Outcome},
 };
 
-use super::{apply, context::Context, finalize::finalize, migrate, record, status};
+use super::{apply, context::Context, finalize::finalize, prepare, read, status};
 use crate::plan::{
     children::{self, PlanInput},
     index::{MeshIndex, caller::Caller},
@@ -36,10 +36,10 @@ async fn reconcile(
     owner: &Owner,
     caller: &Caller,
 ) -> Outcome {
-    // Read. The record is first brought up to date, since the plan must see what is stored.
-    let leftovers = migrate::leftovers(context, &owner.key)?;
-    let own = record::updated(context, index, owner, caller, &leftovers).await?;
-    let group = record::of_group(context, caller)?;
+    // Read, and prepare: the plan must start from the callees that are stored.
+    let leftovers = read::leftovers(context, &owner.key)?;
+    let own = prepare::record(context, index, owner, caller, &leftovers).await?;
+    let group = read::group_records(context, caller)?;
 
     // Plan.
     let input = PlanInput {

@@ -107,16 +107,20 @@ pub struct ImportedFraction {
 }
 
 /// Counts the hosts that `imports` bring to the sidecars of `namespace`.
-pub fn share(index: &MeshIndex, namespace: &str, imports: &Imports) -> ImportedFraction {
-    let mut share = ImportedFraction {
+pub fn imported_fraction(
+    index: &MeshIndex,
+    namespace: &str,
+    imports: &Imports,
+) -> ImportedFraction {
+    let mut fraction = ImportedFraction {
         imported: 0,
         visible: 0,
     };
     for (home, host) in index.hosts_for(namespace) {
-        share.visible += 1;
+        fraction.visible += 1;
         if host::is_imported(imports.keys(), home, &host) {
-            share.imported += 1;
+            fraction.imported += 1;
         }
     }
-    share
+    fraction
 }

@@ -14,7 +14,7 @@ fn a_sidecar_holds_its_callees_however_large_the_mesh() {
     let expected = "{workloadSelector: {labels: {app: front}}, egress: [{hosts: ['*/logs.us.svc.test', '*/pay.bank.svc.test', root/*]}]}";
     assert_eq!(world.sidecar(), yaml(expected));
     assert_eq!(
-        imports::share(&world.index(), "shop", &world.imports_of(CALLER)),
+        imports::imported_fraction(&world.index(), "shop", &world.imports_of(CALLER)),
         imports::ImportedFraction {
             imported: 2,
             visible: 203

@@ -1,4 +1,4 @@
-//! Reads a caller's CallRecord, and first brings its callees up to date.
+//! Creates a caller's CallRecord, and brings its callees up to date.
 
 use std::sync::Arc;
 
@@ -25,7 +25,7 @@ pub struct UpdatedRecord {
 
 /// The caller's record, with the callees that lazyxds and Prometheus know of, and without those
 /// that are to be forgotten.
-pub async fn updated(
+pub async fn record(
     context: &Context,
     index: &MeshIndex,
     owner: &Owner,
@@ -89,13 +89,4 @@ async fn get_or_create(context: &Context, owner: &Owner) -> Result<Arc<Record>> 
         context.sidecars.prune(owner, &[]).await?;
     }
     created
-}
-
-/// The records that the members of the caller's group have.
-pub fn of_group(context: &Context, caller: &Caller) -> Result<Vec<Arc<Record>>> {
-    caller
-        .group
-        .iter()
-        .filter_map(|member| context.records.get(member).transpose())
-        .collect()
 }
