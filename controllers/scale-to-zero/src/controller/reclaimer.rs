@@ -17,7 +17,7 @@ use super::context::Context;
 use crate::{
     api::{CachedElastiService, kinds::ELASTI_SERVICE},
     model::route::Route,
-    plan::routes::{Reclaim, reclaim},
+    plan::routes::{CachedOwner, Reclaim, reclaim},
     watches::RouteCache,
 };
 
@@ -72,7 +72,8 @@ impl Reconciler for Reclaimer {
             return Ok(Done::nothing());
         };
         let now = Timestamp::now();
-        match reclaim(&route, now) {
+        match reclaim(&route, self.owner_of(&route)?, now) {
+            Reclaim::Keep => {}
             Reclaim::Wait(left) => return Ok(Done::nothing().requeue_after(left)),
             Reclaim::Delete => {
                 // The owner may be taking the port back at this moment.
@@ -80,8 +81,8 @@ impl Reconciler for Reclaimer {
                     .delete_unchanged(kinds::CONFIG_MAP, &config_map.meta)
                     .await?;
             }
-            Reclaim::RetireIfOrphaned => {
-                if self.is_orphaned(&route).await? {
+            Reclaim::Retire => {
+                if !self.cluster.exists(ELASTI_SERVICE, &route.owner).await? {
                     route.retired = Some(now);
                     self.cluster
                         .patch(
@@ -98,13 +99,12 @@ impl Reconciler for Reclaimer {
 }
 
 impl Reclaimer {
-    /// Whether the route's ElastiService has gone, and no slice leads to the port any more.
-    async fn is_orphaned(&self, route: &Route) -> Result<bool> {
+    fn owner_of(&self, route: &Route) -> Result<CachedOwner> {
         let owner = Owner::named(ELASTI_SERVICE, route.owner.clone());
-        if self.elasti_services.get(&owner.key)?.is_some() || !self.slices.of(&owner)?.is_empty() {
-            return Ok(false);
-        }
-        Ok(!self.cluster.exists(ELASTI_SERVICE, &owner.key).await?)
+        Ok(CachedOwner {
+            exists: self.elasti_services.get(&owner.key)?.is_some(),
+            has_slices: !self.slices.of(&owner)?.is_empty(),
+        })
     }
 }
 

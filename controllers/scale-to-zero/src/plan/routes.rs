@@ -121,18 +121,32 @@ pub fn routes_to_retire(mut existing: Vec<Route>, assigned: &[Route]) -> Vec<Rou
 /// The next step towards freeing a route's port.
 #[derive(Debug, PartialEq)]
 pub enum Reclaim {
-    /// The route is in use. Retire it only if its ElastiService and that object's slices have gone.
-    RetireIfOrphaned,
+    /// The route is in use.
+    Keep,
+    /// Retire the route, if a live read confirms that its ElastiService has gone.
+    Retire,
     /// The quarantine lasts this much longer.
     Wait(Duration),
     /// The quarantine is over.
     Delete,
 }
 
+/// What the caches show of the ElastiService that a route belongs to.
+#[derive(Clone, Copy)]
+pub struct CachedOwner {
+    pub exists: bool,
+    /// Whether any of its EndpointSlices is left, which may still lead to the port.
+    pub has_slices: bool,
+}
+
 /// Decides the next step for `route`.
-pub fn reclaim(route: &Route, now: Timestamp) -> Reclaim {
+pub fn reclaim(route: &Route, owner: CachedOwner, now: Timestamp) -> Reclaim {
     let Some(since) = route.retired else {
-        return Reclaim::RetireIfOrphaned;
+        return if owner.exists || owner.has_slices {
+            Reclaim::Keep
+        } else {
+            Reclaim::Retire
+        };
     };
     let left = QUARANTINE.saturating_sub(elapsed(since, now));
     if left.is_zero() {
@@ -227,15 +241,31 @@ mod tests {
             retired: Some(since),
             ..route()
         };
+        let owner = CachedOwner {
+            exists: true,
+            has_slices: true,
+        };
         assert_eq!(
-            reclaim(&route(), since + QUARANTINE),
-            Reclaim::RetireIfOrphaned
-        );
-        assert_eq!(
-            reclaim(&retired, since + QUARANTINE - second),
+            reclaim(&retired, owner, since + QUARANTINE - second),
             Reclaim::Wait(second)
         );
-        assert_eq!(reclaim(&retired, since + QUARANTINE), Reclaim::Delete);
+        assert_eq!(
+            reclaim(&retired, owner, since + QUARANTINE),
+            Reclaim::Delete
+        );
+    }
+
+    #[test]
+    fn a_route_is_in_use_until_its_owner_and_all_slices_have_gone() {
+        for (exists, has_slices, step) in [
+            (true, true, Reclaim::Keep),
+            (true, false, Reclaim::Keep),
+            (false, true, Reclaim::Keep),
+            (false, false, Reclaim::Retire),
+        ] {
+            let owner = CachedOwner { exists, has_slices };
+            assert_eq!(reclaim(&route(), owner, Timestamp::UNIX_EPOCH), step);
+        }
     }
 
     #[test]

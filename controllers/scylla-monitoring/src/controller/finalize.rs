@@ -82,8 +82,7 @@ async fn delete_unadopted(
         .delete_unchanged(child_kind.kind(), orphan)
         .await
     {
-        // A policy protects the orphan, which is no reason to keep the finalizer for good.
-        Err(refusal) if matches!(refusal.code, Some(400 | 403 | 422)) => {
+        Err(refusal) if adoption::gives_up_on_orphan(&refusal) => {
             context
                 .events
                 .warning(owner, Reason::ChildKept, &refusal.message);

@@ -9,7 +9,10 @@
 //!   in an orphaning delete, so the controller can tell the kind of delete however much later.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use quintet::meta::{Kind, Meta, Owner};
+use quintet::{
+    meta::{Kind, Meta, Owner},
+    outcome::Error,
+};
 use serde_json::{Value, json};
 
 use crate::{
@@ -68,6 +71,12 @@ pub fn on_delete(owner: &Owner, keeps_children: bool, object: &Labelled) -> OnDe
     }
 }
 
+/// Whether an orphan is left behind after its delete failed with `error`. That is so if a policy
+/// protects the orphan, since a retry would then keep the finalizer for good.
+pub fn gives_up_on_orphan(error: &Error) -> bool {
+    matches!(error.code, Some(400 | 403 | 422))
+}
+
 /// The merge patch that adds the guard to `monitoring`, or removes it.
 pub fn guard_patch(kind: Kind, monitoring: &Meta, is_guarded: bool) -> Value {
     let mut finalizers = monitoring.finalizers.clone();
@@ -91,7 +100,7 @@ pub fn guard_patch(kind: Kind, monitoring: &Meta, is_guarded: bool) -> Value {
 mod tests {
     use super::{OnDelete::*, *};
     use crate::{
-        api::names::OPERATOR_HASH,
+        api::{Reason, names::OPERATOR_HASH},
         plan::fixtures::{labelled, owner},
     };
 
@@ -149,6 +158,22 @@ mod tests {
             );
             assert_eq!(on_delete(&owner(), true, &object), if_kept, "{name}");
             assert_eq!(on_delete(&owner(), false, &object), if_not_kept, "{name}");
+        }
+    }
+
+    #[test]
+    fn an_orphan_is_left_behind_only_if_a_policy_refuses_its_delete() {
+        let gives_up = |code| {
+            gives_up_on_orphan(&Error {
+                code,
+                ..Error::retry(Reason::ChildKept, "")
+            })
+        };
+        for refusal in [400, 403, 422] {
+            assert!(gives_up(Some(refusal)), "{refusal}");
+        }
+        for failure in [None, Some(401), Some(409), Some(429), Some(500)] {
+            assert!(!gives_up(failure), "{failure:?}");
         }
     }
 
