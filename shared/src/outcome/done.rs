@@ -53,7 +53,8 @@ impl Done {
     }
 
     /// Ends the reconcile without a status write, and has the key reconciled again. Use it after a
-    /// write to the object itself, with which the status write would conflict.
+    /// write to the object itself, with which the status write would conflict, or in a release that
+    /// is not yet done.
     pub fn requeue() -> Self {
         Self {
             completion: Completion::Requeue,

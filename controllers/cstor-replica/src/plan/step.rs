@@ -246,7 +246,7 @@ mod tests {
     }
 
     #[test]
-    fn a_replica_that_brings_an_id_has_no_quorum_beside_a_peer_with_data() {
+    fn a_replica_with_a_preset_id_has_no_quorum_beside_a_peer_with_data() {
         let spec = Spec {
             replicaid: "old".into(),
             target_ip: "127.0.0.1".into(),

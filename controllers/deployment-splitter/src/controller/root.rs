@@ -169,8 +169,7 @@ impl RootReconciler {
         let context = &*self.context;
         let on_hub = root.owner(kinds::DEPLOYMENT).unpaused();
         let placements = Leaves::new(&root.name, self.leaves.of(&on_hub)?).pushed_placements();
-        // Any basis says that the placements are all that there is to know.
-        let record = Record::new(root, &placements, Some(""))?;
+        let record = Record::complete(root, &placements)?;
         let found = finalize::delete_copies(context, &in_members(&on_hub), &record, None).await?;
         status::record_events(context, &on_hub, &found);
         if !found.is_ready() {

@@ -83,7 +83,8 @@ impl Choices {
 /// What the last reconcile recorded, in a split's status or on a root's leaves.
 pub struct Record<'a> {
     pub placements: &'a [Placement],
-    /// `None` until a plan has been made, as on a hub that was rebuilt.
+    /// A hash of the weights and limits that the last plan divided the replicas by. `None` until a
+    /// plan has been made, as on a hub that was rebuilt.
     pub basis: Option<&'a str>,
     /// The members whose copies the user has told the controller to forget.
     pub abandoned: Vec<String>,
@@ -104,6 +105,11 @@ impl<'a> Record<'a> {
             basis,
             abandoned,
         })
+    }
+
+    /// A record whose `placements` name every copy, so that no other member is searched for one.
+    pub fn complete(workload: &Meta, placements: &'a [Placement]) -> Result<Self> {
+        Self::new(workload, placements, Some(""))
     }
 
     /// The recorded placement in `member`.

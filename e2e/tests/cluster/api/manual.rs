@@ -67,7 +67,10 @@ pub async fn an_api_server_accepts_every_example() -> Result<()> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         if OTHER_EXAMPLES.contains(&&*name) {
             let mention = format!("examples/{name}\"");
-            let is_used = sources.iter().any(|(_, source)| source.contains(&mention));
+            let is_used = sources
+                .iter()
+                .flat_map(|(_, source)| source.lines())
+                .any(|line| line.contains(&mention) && !line.trim_start().starts_with("//"));
             ensure!(is_used, "no test uses {name}");
         } else {
             let arguments = ["apply", "--validate=strict", "--filename=-"];

@@ -1,14 +1,17 @@
-//! What is on each dashboard, one panel to a line. Metrics are named as [`promql::series`] says.
+//! What is on each dashboard. Metrics are named as [`promql::series`] says.
+//!
+//! Each dashboard is a table with one panel to a line, so rustfmt skips those functions.
 
 use super::{
     dashboard::{Dashboard, Panel},
     query::{
-        BY, Query, each, each_of, each_per_second, grouped, latency, max, of_hosts, per_second, requests, single,
-        sum, sum_per_second,
+        BY, Query, each, each_of, each_per_second, grouped, latency, max, of_hosts, per_second,
+        requests, single, sum, sum_per_second,
     },
 };
 use crate::plan::promql::{
-    self, CLIENTS, DATA_VOLUME, LOCAL_ERRORS, MANAGER_UP, NODE_UP, UNAVAILABLE, free_share, quantile, rate, series, total,
+    self, CLIENTS, DATA_VOLUME, LOCAL_ERRORS, MANAGER_UP, NODE_UP, UNAVAILABLE, free_share,
+    quantile, rate, series, total,
 };
 
 // Grafana's units.
@@ -25,17 +28,38 @@ const BY_NODE: &[&str] = &["instance", "dc", "cluster"];
 const BY_SHARD: &[&str] = &["instance", "instance,shard", "dc", "cluster"];
 
 fn graph<const N: usize>(title: &'static str, unit: &'static str, queries: [Query; N]) -> Panel {
-    Panel { kind: "timeseries", title, unit, queries: queries.into(), filters: None }
+    Panel {
+        kind: "timeseries",
+        title,
+        unit,
+        queries: queries.into(),
+        filters: None,
+    }
 }
 
 fn number(title: &'static str, unit: &'static str, expr: &str) -> Panel {
-    Panel { kind: "stat", title, unit, queries: vec![single(expr)], filters: None }
+    Panel {
+        kind: "stat",
+        title,
+        unit,
+        queries: vec![single(expr)],
+        filters: None,
+    }
 }
 
 fn dashboard<const N: usize>(
-    id: &'static str, title: &'static str, groupings: &'static [&'static str], rows: [(&'static str, Vec<Panel>); N],
+    id: &'static str,
+    title: &'static str,
+    groupings: &'static [&'static str],
+    rows: [(&'static str, Vec<Panel>); N],
 ) -> Dashboard {
-    Dashboard { id, title, filters: 4, groupings, rows: rows.into() }
+    Dashboard {
+        id,
+        title,
+        filters: 4,
+        groupings,
+        rows: rows.into(),
+    }
 }
 
 fn coordinator(metric: &str) -> String {
@@ -43,13 +67,28 @@ fn coordinator(metric: &str) -> String {
 }
 
 fn load() -> Panel {
-    graph("Load", PERCENT, [grouped(format!("avg by ({BY}) ({})", series("reactor_utilization")))])
+    graph(
+        "Load",
+        PERCENT,
+        [grouped(format!(
+            "avg by ({BY}) ({})",
+            series("reactor_utilization")
+        ))],
+    )
 }
 
 fn data_volume_used() -> Panel {
-    graph("Data volume used", SHARE, [of_hosts(&format!("max by ({BY}) (1 - {})", free_share(DATA_VOLUME)))])
+    graph(
+        "Data volume used",
+        SHARE,
+        [of_hosts(&format!(
+            "max by ({BY}) (1 - {})",
+            free_share(DATA_VOLUME)
+        ))],
+    )
 }
 
+#[rustfmt::skip]
 pub fn overview() -> Dashboard {
     // No alert is good news only where the stack's rules are evaluated, which a recorded series shows.
     let alerts = r#"count(ALERTS{alertstate="firing"}) or 0 * count(cql:all_rate1m{})"#;
@@ -92,6 +131,7 @@ pub fn overview() -> Dashboard {
     ])
 }
 
+#[rustfmt::skip]
 pub fn nodes() -> Dashboard {
     let worst = |operation: &str| max(&coordinator(&format!(r#"{operation}_latency_summary{{{CLIENTS},quantile=~"0[.]990*"}}"#)));
     let [hits, lookups] = [&["cache_row_hits"][..], &["cache_row_hits", "cache_row_misses"]].map(|counters| total(BY, counters));
@@ -151,6 +191,7 @@ pub fn nodes() -> Dashboard {
     ])
 }
 
+#[rustfmt::skip]
 pub fn cql() -> Dashboard {
     dashboard("cql", "CQL", BY_SHARD, [
         ("What clients send", vec![
@@ -179,6 +220,7 @@ pub fn cql() -> Dashboard {
     ])
 }
 
+#[rustfmt::skip]
 pub fn tables() -> Dashboard {
     const TABLE: &str = "ks, cf";
     let top = |expr: String| each(TABLE, &format!("topk(10, {expr})"));
@@ -202,6 +244,7 @@ pub fn tables() -> Dashboard {
     ])
 }
 
+#[rustfmt::skip]
 pub fn io() -> Dashboard {
     let of_class = |counter| format!("sum by (class) ({})", rate(counter));
     // Milliseconds in each second, for the shard that has most.
@@ -232,6 +275,7 @@ pub fn io() -> Dashboard {
     ])
 }
 
+#[rustfmt::skip]
 pub fn os() -> Dashboard {
     let flow = |counter: &str| of_hosts(&format!("sum by ({BY}) ({})", rate(counter)));
     // An array would count its members' work again.
@@ -259,6 +303,7 @@ pub fn os() -> Dashboard {
     ])
 }
 
+#[rustfmt::skip]
 pub fn alternator() -> Dashboard {
     let latency = |rank| each("op", &quantile("op", rank, "alternator_op_latency", ""));
     dashboard("alternator", "Alternator", BY_SHARD, [
@@ -272,6 +317,7 @@ pub fn alternator() -> Dashboard {
 }
 
 /// Manager knows clusters by UUID, so only the namespace filter applies.
+#[rustfmt::skip]
 pub fn manager() -> Dashboard {
     // A check gives 1 if it passes, and less than 0 if not. The REST check goes through the node's agent.
     let checks = |check, outcome| format!("sum(scylla_manager_healthcheck_{check}_status{{}} {outcome})");

@@ -1,7 +1,5 @@
 //! The dashboards. `catalogue` says what is on each, and `dashboard` turns that into Grafana's JSON.
 
-// The catalogue is a table, with one panel to a line.
-#[rustfmt::skip]
 mod catalogue;
 mod dashboard;
 mod query;
