@@ -14,7 +14,11 @@ pub fn parse_list(text: &str) -> Result<Vec<String>, String> {
         match item.trim_matches(QUOTES) {
             "" | "-" => {}
             word if word.contains(QUOTES) => {
-                return Err("must be a list: items separated by commas, spaces or line breaks, or a JSON list".into());
+                return Err(
+                    "must be a list: items separated by commas, spaces or line breaks, or a \
+                     JSON list"
+                        .into(),
+                );
             }
             word => words.push(word.into()),
         }

@@ -24,9 +24,11 @@ pub fn parse_host(text: &str) -> Result<String, String> {
     let host = host.strip_suffix('.').unwrap_or(host);
     match ServerName::try_from(host) {
         Ok(host) => Ok(host.to_str().into()),
-        Err(_) => {
-            Err("must be a host name such as web.example.com, or an IP address, with no scheme, port or path".into())
-        }
+        Err(_) => Err(
+            "must be a host name such as web.example.com, or an IP address, with no scheme, \
+             port or path"
+                .into(),
+        ),
     }
 }
 

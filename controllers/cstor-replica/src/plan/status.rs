@@ -99,7 +99,10 @@ pub fn remarks(meta: &Meta, spec: &Spec, volume: &Dataset) -> Vec<String> {
     let mut remarks = Vec::from_iter(explain_phase(meta, volume));
     if is_being_restored(meta) && has_drifted(spec, &volume.target) {
         let actual = &volume.target;
-        remarks.push(format!("the volume keeps the target {actual}, not spec.targetIP, until the restore is completed"));
+        remarks.push(format!(
+            "the volume keeps the target {actual}, not spec.targetIP, until the restore is \
+             completed"
+        ));
     }
     if volume
         .activity
@@ -118,7 +121,10 @@ pub fn remarks(meta: &Meta, spec: &Spec, volume: &Dataset) -> Vec<String> {
         } else {
             ""
         };
-        remarks.push(format!("the volume has {size} bytes, not the {wanted} of spec.capacity{cause}; only its target can resize it"));
+        remarks.push(format!(
+            "the volume has {size} bytes, not the {wanted} of spec.capacity{cause}; only its \
+             target can resize it"
+        ));
     }
     remarks
 }
@@ -127,13 +133,24 @@ pub fn remarks(meta: &Meta, spec: &Spec, volume: &Dataset) -> Vec<String> {
 fn explain_phase(meta: &Meta, volume: &Dataset) -> Option<String> {
     Some(match (phase_of(volume), &volume.activity) {
         (Phase::Healthy, _) => return None,
-        (Phase::Offline, None) if is_being_restored(meta) => "waiting for the restore: the volume gets its target once openebs.io/restore-completed is \"true\"".into(),
+        (Phase::Offline, None) if is_being_restored(meta) => {
+            "waiting for the restore: the volume gets its target once \
+             openebs.io/restore-completed is \"true\""
+                .into()
+        }
         (Phase::Offline, None) => "the volume has no target address".into(),
         (Phase::Offline, Some(_)) => format!("the target at {} has not connected", volume.target),
         (_, None) => "the engine does not report on the volume".into(),
         (Phase::Error, Some(activity)) => format!("the engine says {:.80?}", activity.status),
-        (_, Some(activity)) if activity.rebuild_status == "INIT" && activity.rebuild_failed_cnt == 0 => "waiting for the target to start a rebuild".into(),
-        (_, Some(activity)) => format!("rebuild {}: {} bytes received, {} failures; the target drives it", activity.rebuild_status, activity.rebuild_bytes, activity.rebuild_failed_cnt),
+        (_, Some(activity))
+            if activity.rebuild_status == "INIT" && activity.rebuild_failed_cnt == 0 =>
+        {
+            "waiting for the target to start a rebuild".into()
+        }
+        (_, Some(activity)) => format!(
+            "rebuild {}: {} bytes received, {} failures; the target drives it",
+            activity.rebuild_status, activity.rebuild_bytes, activity.rebuild_failed_cnt
+        ),
     })
 }
 

@@ -84,7 +84,8 @@ impl PlanInput<'_> {
             if is_first_creation {
                 return Ok(Step::StoreId(self.api.replica_id(&self.meta.uid)));
             }
-            let why = "spec.replicaid must name the replica that is to be recreated; the CStorVolume's knownReplicas has it";
+            let why = "spec.replicaid must name the replica that is to be recreated; the \
+                       CStorVolume's knownReplicas has it";
             return Err(Error::stall(Reason::FailCreate, why));
         }
         if let Content::Clone { source, snapshot } = &new_volume.content

@@ -172,7 +172,10 @@ pub fn manifest(kind: DependencyKind, object: &Value) -> Option<Value> {
         .iter()
         .map(|&field| (field, object[field].clone()))
         .collect();
-    manifest["metadata"] = json!({"labels": object["metadata"]["labels"], "annotations": copied_annotations(kind, object)});
+    manifest["metadata"] = json!({
+        "labels": object["metadata"]["labels"],
+        "annotations": copied_annotations(kind, object),
+    });
     Some(manifest)
 }
 

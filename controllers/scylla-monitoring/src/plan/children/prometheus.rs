@@ -113,13 +113,20 @@ fn prometheus(stack: &Stack, settings: &Settings) -> Value {
     let of_this_stack = json!({"matchLabels": {STACK_LABEL: stack.key.name}});
     let placement = options.placement.as_ref();
     let certificate = stack.name("prometheus-serving-certs");
-    let storage = options.storage.as_ref().and_then(|storage| storage.volume_claim_template.as_ref()).map(|claim| {
-        let given = claim.metadata.clone().unwrap_or_default();
-        // Another name would leave existing volumes behind.
-        let metadata =
-            json!({"name": stack.name("prometheus"), "labels": given.labels, "annotations": given.annotations});
-        json!({"volumeClaimTemplate": {"metadata": metadata, "spec": claim.spec}})
-    });
+    let storage = options
+        .storage
+        .as_ref()
+        .and_then(|storage| storage.volume_claim_template.as_ref())
+        .map(|claim| {
+            let given = claim.metadata.clone().unwrap_or_default();
+            // Another name would leave existing volumes behind.
+            let metadata = json!({
+                "name": stack.name("prometheus"),
+                "labels": given.labels,
+                "annotations": given.annotations,
+            });
+            json!({"volumeClaimTemplate": {"metadata": metadata, "spec": claim.spec}})
+        });
     json!({"spec": {
         "version": settings.prometheus_version,
         "image": settings.prometheus_image,
