@@ -22,7 +22,7 @@ use quintet::{
     meta::{Kind, kinds},
 };
 use serde_json::{Value, json};
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempDir};
 use tokio::process::Command;
 
 use crate::{chart::objects_in, eventually, run};
@@ -34,6 +34,9 @@ pub struct Api {
     pub config: Config,
     client: kube::Client,
     kubeconfig: Arc<NamedTempFile>,
+    /// kubectl caches discovery by the server's address, and an earlier test may have left other
+    /// CRDs in a shared cache.
+    kubectl_cache: Arc<TempDir>,
 }
 
 impl Api {
@@ -51,6 +54,7 @@ impl Api {
             client: config.clone().try_into()?,
             config,
             kubeconfig: Arc::new(file),
+            kubectl_cache: Arc::new(TempDir::new()?),
         })
     }
 
@@ -58,10 +62,7 @@ impl Api {
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.env("KUBECONFIG", self.kubeconfig.path());
-        command.env(
-            "KUBECACHEDIR",
-            std::env::var("QUINTET_CACHE").unwrap_or_default() + "/kubectl",
-        );
+        command.env("KUBECACHEDIR", self.kubectl_cache.path());
         command
     }
 
