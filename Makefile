@@ -1,6 +1,13 @@
 # The scripts in hack/ keep tools and build output in ~/.cache/quintet, or in $QUINTET_CACHE.
-.PHONY: help demo down test test-slow test-external chaos bench e2e e2e-families lint images dist check-shipped generate check-generated audit publish build tools testbed cluster-check
+.PHONY: help demo down test test-slow test-external chaos e2e e2e-families bench lint audit generate check-generated \
+	images dist push publish check-shipped check-published check-arm64 check-upgrade rust testbed cluster-check build tools dist-tools
 .NOTPARALLEL:
+
+# The last release, from which check-upgrade upgrades.
+RELEASED = b6f953e969c3e2f9997ae6edf3add0111928a595
+RUST = 1.95.0
+# Empty means this machine's architecture. Other programs set ARCH too, so only the command line counts.
+ARCH =
 
 CLUSTER_TESTS = hack/cargo test --locked --workspace --test cluster --
 # The only ignored unit tests are those that read the upstream fixtures.
@@ -35,16 +42,14 @@ chaos: tools build ## Every fault and all bad input, for over an hour; ONLY=name
 	CHAOS=$${CHAOS:-all} $(CLUSTER_TESTS) --skip faults --skip obstacles --skip webhook --skip secrets --skip hostile --test-threads 1 chaos::$(ONLY)
 
 e2e: testbed $(if $(ONLY),,e2e-families) ## Installs, upgrades and removes the charts on a throwaway cluster; ONLY=name picks a controller
-	hack/images applications
-	hack/cargo test --locked --workspace --test cluster --no-run
-	SUITE=node KEEP=$(KEEP) hack/cluster run hack/cargo test --offline --workspace --test cluster -- node::$(ONLY)
+	hack/test-images applications
+	KEEP=$(KEEP) hack/test-on-node node node::$(ONLY)
 
 e2e-families: testbed ## Runs the five core jobs on an IPv6-only cluster and on a dual-stack one
 	KEEP= IP_FAMILY=ipv6 hack/cluster run demo
 	KEEP= IP_FAMILY=dual hack/cluster run demo
 
 bench: cluster-check tools build ## Measures optimised builds beside their baselines; ONLY=text picks by name
-	hack/cargo build --locked --release --workspace --exclude e2e --exclude check-imports
 	hack/bench $(ONLY)
 
 lint: tools ## rustfmt, clippy, the direction of imports, shellcheck, actionlint, helm lint and the dependencies' licences
@@ -53,27 +58,43 @@ lint: tools ## rustfmt, clippy, the direction of imports, shellcheck, actionlint
 audit: tools ## Checks the dependencies against the RustSec advisories, which it downloads
 	hack/cargo deny check advisories
 
-images: tools ## Writes optimised images to target/images
-	hack/cargo build --locked --release --workspace --exclude e2e --exclude check-imports
-	hack/images release
-
-dist: images ## Writes each packaged chart and its image archive to target/dist
-	hack/dist
-
-check-shipped: testbed dist ## Runs each core job from target/dist, and from cargo install of the last commit
-	hack/check-shipped
-
 generate: tools build ## Regenerates the charts' CRDs and values schemas
 	hack/generate
 
 check-generated: tools build ## Fails if those are out of date
 	hack/generate --check
 
-publish: tools ## Pushes signed images and charts to REGISTRY for the tag VERSION; needs Docker
+images: dist-tools ## Writes optimised images to target/images; takes ARCH and CONTROLLER, as dist does
+	hack/images release target/images "$(ARCH)"
+
+dist: dist-tools ## Writes the charts, images and SBOMs to target/dist; ARCH=arm64 cross-compiles, CONTROLLER=name picks one
+	hack/dist $(ARCH)
+
+push: dist-tools ## Pushes images, and charts that pin them, to REGISTRY; takes ARCH="amd64 arm64" and CONTROLLER
+	hack/push "$(REGISTRY)" $(ARCH)
+
+publish: ## Pushes the release VERSION to REGISTRY for both architectures, signed with COSIGN_KEY or as the workflow
 	hack/publish "$(REGISTRY)" "$(VERSION)"
 
+check-shipped: testbed dist ## Runs each core job from target/dist, and from cargo install of the last commit
+	hack/check-shipped
+
+check-published: testbed ## Publishes to a registry on loopback, verifies what it holds, and runs each core job from there
+	hack/check-published
+
+check-arm64: tools build ## Runs each core job with the arm64 binaries, under emulation; ONLY=text picks other tests
+	hack/check-arm64 $(ONLY)
+
+check-upgrade: testbed ## Upgrades from the last release to the working tree, under traffic
+	hack/check-upgrade $(RELEASED)
+
+rust: ## Installs the Rust that the workflows use, and makes it rustup's default
+	rustup toolchain install $(RUST) --profile minimal --component clippy,rustfmt --no-self-update
+	rustup default $(RUST)
+
 testbed: cluster-check tools build
-	@hack/images debug testbed
+	@hack/images debug target/images
+	@hack/test-images testbed
 
 cluster-check:
 	@hack/cluster check
@@ -82,4 +103,7 @@ build:
 	@hack/cargo build --locked --workspace
 
 tools:
-	@hack/tools
+	@hack/tools dist test
+
+dist-tools:
+	@hack/tools dist

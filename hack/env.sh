@@ -5,17 +5,23 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 export QUINTET_ROOT=$PWD
 export QUINTET_CACHE=${QUINTET_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/quintet}
-export QUINTET_TOOLS=$QUINTET_CACHE/tools
-export QUINTET_TEST_TOOLS=$QUINTET_CACHE/test-tools
-export QUINTET_IMAGES=${QUINTET_SHIPPED:-$PWD/target/images}
-export PATH=$QUINTET_TOOLS/bin:$PATH:$QUINTET_TEST_TOOLS/bin
-# shellcheck disable=SC2034
-controllers=(scale-to-zero deployment-splitter virtualservice scylla-monitoring cstor-replica)
+export QUINTET_IMAGES=${QUINTET_IMAGES:-$PWD/target/images}
+# hack/tools fills these folders. The last one comes after the system's programs, since it has libraries' tools too.
+export PATH=$QUINTET_CACHE/tools/bin:$QUINTET_CACHE/sign-tools/bin:$QUINTET_CACHE/dev-tools/bin:$PATH:$QUINTET_CACHE/test-tools/bin
 
 say() { printf '==> %s\n' "$*" >&2; }
 die() { printf 'error: %s\n' "$*" >&2; exit 1; }
+version() { cargo pkgid --locked quintet | sed 's/.*@//'; }
+# This machine's architecture, as images name it.
+own_architecture() { uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/'; }
 
-[ "$(uname -s)" = Linux ] || die "the tests and the demo run on Linux only; use a Linux virtual machine"
+controllers=(scale-to-zero deployment-splitter virtualservice scylla-monitoring cstor-replica)
+# The controllers to package: the one that CONTROLLER names, or all.
+packaged=("${controllers[@]}")
+[ -z "${CONTROLLER:-}" ] || packaged=("$CONTROLLER")
+[ -d "controllers/${packaged[0]}" ] || die "CONTROLLER must be one of: ${controllers[*]}"
+
+[ "$(uname -s)" = Linux ] || die "the build, the tests and the demo run on Linux only; use a Linux virtual machine"
 command -v cargo >/dev/null || die "cargo is not on PATH; install Rust 1.95 or later. Under sudo, keep yours: sudo -E env PATH=\"\$PATH\" make ..."
 
 # Binaries are static, so that the ones under test are the ones in the images. Naming the target

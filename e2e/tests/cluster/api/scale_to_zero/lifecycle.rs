@@ -15,7 +15,8 @@ use super::{Rig, idle, publish_resolvers, start_controller, start_resolver};
 
 const ROUTES: &str = "/api/v1/namespaces/quintet/configmaps";
 
-pub async fn it_sleeps_behind_a_listening_resolver_and_wakes_on_demand() -> Result<()> {
+/// The workload sleeps only behind a listening resolver, and wakes on demand.
+pub async fn core_job() -> Result<()> {
     let rig = Rig::start(json!({})).await?;
     let mut web = Web::new(WEB);
     let api = &rig.api;

@@ -31,7 +31,7 @@ use crate::runner::{Test, tests};
 
 pub fn tests() -> Vec<Test> {
     tests![
-        it_sleeps_behind_a_listening_resolver_and_wakes_on_demand,
+        core_job,
         ports_are_stable_slices_follow_resolvers_and_ports_are_quarantined,
         release_works_after_the_controller_has_gone,
         every_kind_of_target_sleeps_and_keda_follows,
