@@ -1,7 +1,7 @@
 //! A stand-in for a sidecar's gRPC clients. It encodes by field number, and shares no message
 //! definitions with the receiver.
 
-use std::{convert::Infallible, net::IpAddr};
+use std::{convert::Infallible, net::IpAddr, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
@@ -17,6 +17,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub const ACCESS_LOGS: &str = "envoy.service.accesslog.v3.AccessLogService/StreamAccessLogs";
 const EXPORT_LOGS: &str = "opentelemetry.proto.collector.logs.v1.LogsService/Export";
+/// Istio's default. For a moment after a pod has gone, its Service still leads there, and on kind nothing answers.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// One gRPC call, which stays open until it is closed or dropped.
 pub struct Stream {
@@ -32,6 +34,7 @@ impl Stream {
     fn open_from(source: Option<IpAddr>, server: &str, method: &str) -> Self {
         let mut connector = HttpConnector::new();
         connector.set_local_address(source);
+        connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
         let (messages, body) = mpsc::unbounded();
         let body = StreamBody::new(body.map(|bytes| Ok::<_, Infallible>(Frame::data(bytes))));
         let request = http::Request::post(format!("http://{server}/{method}"))
