@@ -27,16 +27,17 @@ pub fn package_of(chart: &str) -> String {
     format!("{chart}-{}.tgz", env!("CARGO_PKG_VERSION"))
 }
 
-/// Runs Helm on `chart`, which is the name of a Quintet chart or a whole path. `verb` ends with the
-/// name of the release.
+/// Runs Helm on `chart`, which is the name of a Quintet chart, a whole path or an `oci://` URL on
+/// loopback. `verb` ends with the name of the release.
 pub async fn helm(mut helm: Command, verb: &[&str], chart: &str, values: &Value) -> Result<String> {
     let path = match std::env::var_os(SHIPPED) {
+        _ if chart.contains('/') => chart.into(),
         Some(folder) => PathBuf::from(folder).join(package_of(chart)),
         None => in_checkout("charts")?.join(chart),
     };
     helm.args(verb)
         .arg(path)
-        .args(["--namespace", NAMESPACE, "--values", "-"]);
+        .args(["--namespace", NAMESPACE, "--plain-http", "--values", "-"]);
     run(&mut helm, &values.to_string()).await
 }
 

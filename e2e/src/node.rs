@@ -1,5 +1,7 @@
 //! The cluster with a real node that `hack/cluster` started.
 
+use std::net::{IpAddr, UdpSocket};
+
 use anyhow::{Context, Result};
 use quintet::meta::kinds;
 use serde_json::{Value, json};
@@ -34,8 +36,13 @@ impl Node {
     }
 
     pub async fn install(&self, chart: &str, values: &Value) -> Result<()> {
-        let verb = ["install", "--wait", "--timeout=3m", chart];
-        helm(self.api.command("helm"), &verb, chart, values)
+        self.install_from(chart, chart, values).await
+    }
+
+    /// Installs the chart at `source`, which [`helm`] describes, as `release`.
+    pub async fn install_from(&self, source: &str, release: &str, values: &Value) -> Result<()> {
+        let verb = ["install", "--wait", "--timeout=3m", release];
+        helm(self.api.command("helm"), &verb, source, values)
             .await
             .map(drop)
     }
@@ -146,19 +153,31 @@ impl Node {
         labels: Value,
         command: &[&str],
     ) -> Result<Value> {
-        let key = format!("{namespace}/{name}");
+        let pod = json!({"metadata": {"labels": labels}, "spec": Self::pod_spec(command)});
+        self.start_pod(&format!("{namespace}/{name}"), pod).await
+    }
+
+    /// Creates a pod, and waits until it is ready.
+    pub async fn start_pod(&self, key: &str, pod: Value) -> Result<Value> {
+        self.api.put(kinds::POD, key, pod).await?;
         self.api
-            .put(
-                kinds::POD,
-                &key,
-                json!({"metadata": {"labels": labels}, "spec": Self::pod_spec(command)}),
-            )
-            .await?;
-        self.api
-            .until(kinds::POD, &key, "is ready", |pod| {
+            .until(kinds::POD, key, "is ready", |pod| {
                 condition(pod, "Ready")["status"] == "True"
             })
             .await
+    }
+
+    pub async fn address(&self) -> Result<IpAddr> {
+        let query = r#"get nodes -o jsonpath={.items[0].status.addresses[?(@.type=="InternalIP")].address}"#;
+        Ok(self.api.kubectl(query).await?.parse()?)
+    }
+
+    /// The address that this machine has for the node. Connecting a UDP socket picks a route, and
+    /// sends nothing.
+    pub async fn address_towards(&self) -> Result<IpAddr> {
+        let socket = UdpSocket::bind("0.0.0.0:0")?;
+        socket.connect((self.address().await?, 9))?;
+        Ok(socket.local_addr()?.ip())
     }
 
     /// The pods, the warning Events and the controllers' logs, for the report of a failure.

@@ -175,16 +175,17 @@ pub async fn on_node(node: &Node) -> Result<()> {
         web["status"]["availableReplicas"] == 1
     })
     .await?;
-    // This Prometheus scrapes every second. The cooldown must outlast the hand-over to a woken pod.
-    api.apply(
-        "shop",
-        &EXAMPLE
-            .replace("Period: 300", "Period: 15")
-            .replace("[2m]", "[5s]"),
-    )
-    .await?;
+    api.apply("shop", &quickened(EXAMPLE)).await?;
 
     sleep_and_wake(api, 80).await
+}
+
+/// The example with short periods, since the tests' Prometheus scrapes every second. The cooldown
+/// must outlast the hand-over to a woken pod.
+pub fn quickened(example: &str) -> String {
+    example
+        .replace("Period: 300", "Period: 15")
+        .replace("[2m]", "[5s]")
 }
 
 /// One cycle, woken through a port of the Service.

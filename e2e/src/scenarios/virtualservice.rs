@@ -20,6 +20,7 @@ pub const VIRTUAL_SERVICE: Kind = Kind::new(
 );
 pub const TELEMETRY: Kind = Kind::new("telemetry.istio.io/v1", "Telemetry", "telemetries");
 pub const RECORD: Kind = Kind::new("quintet.dev/v1alpha1", "CallRecord", "callrecords");
+pub const MESH_EXAMPLE: &str = include_str!("../../../examples/virtualservice-mesh.yaml");
 pub const CART: &str = "*/cart.mesh.svc.cluster.local";
 const REVIEWS: &str = "*/reviews.mesh.svc.cluster.local";
 pub const CALLEES: [&str; 2] = ["cart", "reviews"];
@@ -35,9 +36,7 @@ pub fn values() -> Value {
 /// Writes Istio's mesh configuration: the edit that the manual asks for, and `settings`.
 /// As in most meshes, a gateway beside istiod has port 80.
 pub async fn configure_mesh(api: &Api, mut settings: Value) -> Result<()> {
-    let mut edit: Value =
-        serde_yaml::from_str(include_str!("../../../examples/virtualservice-mesh.yaml"))?;
-    settings["extensionProviders"] = edit["extensionProviders"].take();
+    settings["extensionProviders"] = json!([provider_in(MESH_EXAMPLE)?]);
     api.namespace("istio-system").await?;
     api.put(
         kinds::SERVICE,
@@ -45,12 +44,19 @@ pub async fn configure_mesh(api: &Api, mut settings: Value) -> Result<()> {
         http_service("ingress"),
     )
     .await?;
-    api.put(
-        kinds::CONFIG_MAP,
-        "istio-system/istio",
-        json!({"data": {"mesh": serde_yaml::to_string(&settings)?}}),
-    )
-    .await
+    put_mesh(api, &settings).await
+}
+
+/// Replaces Istio's mesh configuration.
+pub async fn put_mesh(api: &Api, settings: &Value) -> Result<()> {
+    let config_map = json!({"data": {"mesh": serde_yaml::to_string(settings)?}});
+    api.put(kinds::CONFIG_MAP, "istio-system/istio", config_map)
+        .await
+}
+
+/// The log provider in an example of the mesh configuration.
+pub fn provider_in(example: &str) -> Result<Value> {
+    Ok(serde_yaml::from_str::<Value>(example)?["extensionProviders"][0].take())
 }
 
 /// A Service on port 80 for the pods that have the label `app: <name>`.

@@ -44,6 +44,10 @@ pub enum Suite {
     Node,
     /// `make check-shipped`
     Shipped,
+    /// `make check-published`
+    Published,
+    /// `make check-upgrade`
+    Upgrade,
 }
 
 /// Something without which a test cannot run.

@@ -1,7 +1,9 @@
 //! The life of each chart on a real node: alone under load, confined, and all five without Helm.
 
+mod published;
 mod scale_to_zero;
 mod shipped;
+mod upgrade;
 mod users;
 
 use std::time::Duration;
@@ -9,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use e2e::{
     Node,
-    chart::{WITH_HOOK, template},
+    chart::{SHIPPED, WITH_HOOK, template},
     condition, ensure_eq, eventually, run,
     scenarios::{Chart, scale_to_zero as scenario, virtualservice},
     text,
@@ -21,8 +23,8 @@ use self::users::{Callers, Clients, Editors, Provisioners, Scalers, Users};
 use crate::api::charts::monitoring::metrics_queried_by;
 use crate::runner::{Need, Suite, Test};
 
-/// After `node::` comes a controller's name, `together` or `shipped`, so that a workflow can divide
-/// the tests.
+/// In the suite `Node`, a controller's name or `together` follows `node::`, so that a workflow can
+/// divide the tests.
 pub fn tests() -> Vec<Test> {
     let mut on_node = vec![
         upgrade_test::<Clients>(),
@@ -43,12 +45,18 @@ pub fn tests() -> Vec<Test> {
     ];
     on_node.extend(scale_to_zero::tests());
     let on_node = on_node.into_iter().map(|test| test.in_suite(Suite::Node));
-    let shipped = shipped::tests().into_iter().map(|test| {
-        test.in_suite(Suite::Shipped)
-            .needs(Need::Variable(e2e::chart::SHIPPED))
-    });
+    let suite = |tests: Vec<Test>, suite, variable| {
+        let tests = tests.into_iter();
+        tests.map(move |test| test.in_suite(suite).needs(Need::Variable(variable)))
+    };
     on_node
-        .chain(shipped)
+        .chain(suite(shipped::tests(), Suite::Shipped, SHIPPED))
+        .chain(suite(
+            published::tests(),
+            Suite::Published,
+            published::BUILT,
+        ))
+        .chain(suite(upgrade::tests(), Suite::Upgrade, upgrade::RELEASED))
         .map(|test| test.needs(Need::Variable(Node::VARIABLE)))
         .collect()
 }
@@ -110,8 +118,9 @@ pub async fn is_upgraded_rolled_back_and_uninstalled_under_load<U: Users>() -> R
         let name = U::CHART.name();
         U::CHART.install(node).await?;
         let users = U::arrive(node).await?;
-let mut round = 0;
-        users.change(node, round).await?;
+        let change = async |round| users.change(node, round).await;
+        let mut round = 0;
+        change(round).await?;
         users.until_served(node, round).await?;
         until_metrics_are_served(node, U::CHART).await?;
 
@@ -120,14 +129,14 @@ let mut round = 0;
         if !matches!(U::CHART, Chart::CstorReplica) {
             changes["replicas"] = 2.into();
         }
-        while_changing(&users, node, &mut round, async {
+        while_changing(change, &mut round, async {
             node.upgrade(name, &changes).await?;
             until_pods_have(node, name, &"second".into(), changes["replicas"].as_u64().unwrap_or(1)).await
         })
         .await?;
         users.until_served(node, round).await?;
 
-        while_changing(&users, node, &mut round, async {
+        while_changing(change, &mut round, async {
             node.roll_back(name).await?;
             until_pods_have(node, name, &Value::Null, first_replicas).await
         })
@@ -135,7 +144,7 @@ let mut round = 0;
         users.until_served(node, round).await?;
 
         let crds = node.api.kubectl("get crds -o name").await?;
-        while_changing(&users, node, &mut round, node.uninstall(name)).await?;
+        while_changing(change, &mut round, node.uninstall(name)).await?;
         ensure_eq!(node.api.kubectl("get crds -o name").await?, crds);
         let kinds = "deployments,jobs,services,serviceaccounts,pdb,roles,rolebindings,clusterroles,clusterrolebindings";
         let left = format!("get {kinds} -A -o name -l app.kubernetes.io/instance={name}");
@@ -145,9 +154,9 @@ let mut round = 0;
     .await
 }
 
+/// Calls `change` with the next round twice a second, until `operation` ends.
 async fn while_changing(
-    users: &impl Users,
-    node: &Node,
+    change: impl AsyncFn(u32) -> Result<()>,
     round: &mut u32,
     operation: impl Future<Output = Result<()>>,
 ) -> Result<()> {
@@ -157,7 +166,7 @@ async fn while_changing(
         while !is_over.get() {
             pace.tick().await;
             *round += 1;
-            users.change(node, *round).await?;
+            change(*round).await?;
         }
         Ok(())
     };
@@ -187,22 +196,24 @@ async fn until_pods_have(
     .await
 }
 
+/// What all of a release's pods serve on `/metrics`.
+async fn metrics_of(node: &Node, chart: Chart) -> Result<String> {
+    let mut served = String::new();
+    for pod in node.pods(chart.name()).await? {
+        let name = text(&pod["metadata"]["name"]);
+        let port = &pod["spec"]["containers"][0]["ports"][0]["containerPort"];
+        let path = format!("/api/v1/namespaces/quintet/pods/{name}:{port}/proxy/metrics");
+        served += &node.api.read(&path).await?;
+    }
+    Ok(served)
+}
+
 async fn until_metrics_are_served(node: &Node, chart: Chart) -> Result<()> {
     let queried = metrics_queried_by(chart).await?;
     eventually(
         "every metric of the alerts and the dashboard exists",
         async || {
-            let mut served = String::new();
-            for pod in node.pods(chart.name()).await? {
-                let name = text(&pod["metadata"]["name"]);
-                let port = &pod["spec"]["containers"][0]["ports"][0]["containerPort"];
-                served += &node
-                    .api
-                    .read(&format!(
-                        "/api/v1/namespaces/quintet/pods/{name}:{port}/proxy/metrics"
-                    ))
-                    .await?;
-            }
+            let served = metrics_of(node, chart).await?;
             for name in &queried {
                 ensure!(
                     served
@@ -220,7 +231,7 @@ async fn until_metrics_are_served(node: &Node, chart: Chart) -> Result<()> {
 pub async fn a_confined_release_needs_no_cluster_role() -> Result<()> {
     on_clean_node(&[Chart::ScaleToZero], async |node| {
         let api = &node.api;
-let chart = Chart::ScaleToZero;
+        let chart = Chart::ScaleToZero;
         // The cluster's owner installs the CRD. A team installs the rest.
         api.apply("", &run(api.command(chart.name()).arg("crds"), "").await?).await?;
         api.namespace("shop").await?;

@@ -1,9 +1,6 @@
 //! Each core job with what a user is handed: the output of `make dist`, and of `cargo install`.
 
-use std::{
-    net::{IpAddr, UdpSocket},
-    path::PathBuf,
-};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use e2e::{
@@ -92,7 +89,7 @@ pub async fn each_works_as_a_binary_beside_the_cluster() -> Result<()> {
         api.kubectl("delete deploymentsplits,synctargets --all --all-namespaces --timeout=2m")
             .await?;
 
-        let here = address_towards(node).await?;
+        let here = node.address_towards().await?;
         let flags = [
             "--first-call=passthrough".into(),
             format!("--access-log-address={here}:9090"),
@@ -153,14 +150,4 @@ fn start(
         .args(["run", "--namespace", NAMESPACE])
         .arg(format!("--admin-address={}:0", loopback()));
     Daemon::start(adjust(&mut command).as_std_mut())
-}
-
-/// Connecting a UDP socket picks a route, and sends nothing.
-async fn address_towards(node: &Node) -> Result<IpAddr> {
-    let address = node.api.kubectl(
-        r#"get nodes -o jsonpath={.items[0].status.addresses[?(@.type=="InternalIP")].address}"#,
-    );
-    let socket = UdpSocket::bind("0.0.0.0:0")?;
-    socket.connect((address.await?, 9))?;
-    Ok(socket.local_addr()?.ip())
 }
