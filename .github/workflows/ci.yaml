@@ -22,7 +22,8 @@ jobs:
         with: {persist-credentials: false}
       - uses: ./.github/actions/setup
         with: {cache: lint}
-      - run: make lint audit
+      - run: make lint
+      - run: make audit
 
   test:
     runs-on: ubuntu-24.04
@@ -32,7 +33,8 @@ jobs:
         with: {persist-credentials: false}
       - uses: ./.github/actions/setup
         with: {cache: build}
-      - run: make check-generated test
+      - run: make check-generated
+      - run: make test
 
   demo:
     runs-on: ubuntu-24.04

@@ -66,12 +66,17 @@ jobs:
         with: {cache: build}
       - run: make e2e-families
 
-  shipped:
+  artifacts:
     runs-on: ubuntu-24.04
     timeout-minutes: 120
+    strategy:
+      fail-fast: false
+      matrix:
+        check: [shipped, published, arm64, upgrade]
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with: {persist-credentials: false, fetch-depth: 0} # cargo cannot fetch from a shallow clone.
+        # cargo cannot fetch from a shallow clone, and the upgrade test needs the released commit.
+        with: {persist-credentials: false, fetch-depth: 0}
       - uses: ./.github/actions/setup
         with: {cache: build}
-      - run: make check-shipped
+      - run: make check-${{ matrix.check }}

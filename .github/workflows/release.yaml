@@ -24,11 +24,15 @@ jobs:
       id-token: write # cosign signs as this workflow, with no key to keep.
     env:
       REGISTRY: ghcr.io/${{ github.repository_owner }}
+      SOURCE_URL: ${{ github.server_url }}/${{ github.repository }}
     # No cache is restored, so that nothing from another run reaches what is signed.
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with: {persist-credentials: false}
-      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: make rust
+      # These two test the very images that the last step pushes.
+      - run: make check-published
+      - run: make check-arm64
       - run: docker login "${REGISTRY%%/*}" --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
         env:
           TOKEN: ${{ github.token }}

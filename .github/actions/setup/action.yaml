@@ -7,13 +7,14 @@ inputs:
 runs:
   using: composite
   steps:
-    - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
+    - run: make rust
       shell: bash
     - uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: |
           ~/.cargo/registry
           ~/.cache/quintet/tools
+          ~/.cache/quintet/dev-tools
           ~/.cache/quintet/test-tools
           ~/.cache/quintet/build
         key: ${{ inputs.cache }}-${{ runner.arch }}-${{ hashFiles('Cargo.lock', 'hack/tools') }}
