@@ -93,7 +93,7 @@ rust: ## Installs the Rust that the workflows use, and makes it rustup's default
 	rustup default $(RUST)
 
 testbed: cluster-check tools build
-	@hack/images debug target/images
+	@CONTROLLER= hack/images debug target/images
 	@hack/test-images testbed
 
 cluster-check:

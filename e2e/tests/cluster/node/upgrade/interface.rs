@@ -18,7 +18,7 @@ pub async fn documented_flags_are_accepted() -> Result<()> {
     let released = Released::find()?;
     // A flag, or the variable that stands for one.
     let name = Regex::new(r"(?m)^ +(?:-\w, )?(--[a-z-]+)|\[env: (\w+)")?;
-    // A flag with its default, unless that is a description. No other flag's `<VALUE>` comes between.
+    // A flag with its default. No other flag's `<VALUE>` comes between.
     let default = Regex::new(r"(--[a-z-]+) <\w+>[^<]*?\[default: (\S+)\]")?;
     let names_in = |help: &str| -> BTreeSet<String> {
         let names = name.captures_iter(help);
@@ -37,7 +37,11 @@ pub async fn documented_flags_are_accepted() -> Result<()> {
             // The arguments before --help are parsed, and nothing is run.
             for found in default.captures_iter(&old_help) {
                 let (_, [flag, value]) = found.extract();
-                help(new, &[command, &format!("{flag}={value}")]).await?;
+                let arguments = [command, &format!("{flag}={value}")];
+                // Some defaults are descriptions, which the release refuses too.
+                if help(&old, &arguments).await.is_ok() {
+                    help(new, &arguments).await?;
+                }
             }
         }
     }
