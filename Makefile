@@ -6,8 +6,6 @@
 # The last release, from which check-upgrade upgrades.
 RELEASED = b6f953e969c3e2f9997ae6edf3add0111928a595
 RUST = 1.95.0
-# Empty means this machine's architecture. Other programs set ARCH too, so only the command line counts.
-ARCH =
 
 CLUSTER_TESTS = hack/cargo test --locked --workspace --test cluster --
 # The only ignored unit tests are those that read the upstream fixtures.
@@ -105,5 +103,5 @@ build:
 tools:
 	@hack/tools dist test
 
-dist-tools:
+dist-tools: ## Installs Helm and crane into ~/.cache/quintet/tools/bin
 	@hack/tools dist

@@ -12,14 +12,20 @@ export PATH=$QUINTET_CACHE/tools/bin:$QUINTET_CACHE/sign-tools/bin:$QUINTET_CACH
 say() { printf '==> %s\n' "$*" >&2; }
 die() { printf 'error: %s\n' "$*" >&2; exit 1; }
 version() { cargo pkgid --locked quintet | sed 's/.*@//'; }
-# This machine's architecture, as images name it.
-own_architecture() { uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/'; }
+# The name that images use for the architecture $1, or for this machine's.
+architecture_of() {
+  case ${1:-$(uname -m)} in
+    amd64 | x86_64) echo amd64 ;;
+    arm64 | aarch64) echo arm64 ;;
+    *) die "ARCH must be amd64 or arm64, not ${1:-$(uname -m)}" ;;
+  esac
+}
 
 controllers=(scale-to-zero deployment-splitter virtualservice scylla-monitoring cstor-replica)
 # The controllers to package: the one that CONTROLLER names, or all.
 packaged=("${controllers[@]}")
 [ -z "${CONTROLLER:-}" ] || packaged=("$CONTROLLER")
-[ -d "controllers/${packaged[0]}" ] || die "CONTROLLER must be one of: ${controllers[*]}"
+[[ " ${controllers[*]} " = *" ${packaged[0]} "* ]] || die "CONTROLLER must be one of: ${controllers[*]}"
 
 [ "$(uname -s)" = Linux ] || die "the build, the tests and the demo run on Linux only; use a Linux virtual machine"
 command -v cargo >/dev/null || die "cargo is not on PATH; install Rust 1.95 or later. Under sudo, keep yours: sudo -E env PATH=\"\$PATH\" make ..."

@@ -30,7 +30,7 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with: {persist-credentials: false}
       - run: make rust
-      # These two test the very images that the last step pushes.
+      # These two build and test the binaries that the last step packs again, to the same images, and pushes.
       - run: make check-published
       - run: make check-arm64
       - run: docker login "${REGISTRY%%/*}" --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"

@@ -49,14 +49,18 @@ impl Node {
 
     /// Upgrades a release, with `changes` on top of its values.
     pub async fn upgrade(&self, chart: &str, changes: &Value) -> Result<()> {
-        let verb = [
-            "upgrade",
-            "--wait",
-            "--timeout=3m",
-            "--reset-then-reuse-values",
-            chart,
-        ];
-        helm(self.api.command("helm"), &verb, chart, changes)
+        self.upgrade_with("--reset-then-reuse-values", chart, changes)
+            .await
+    }
+
+    /// Upgrades a release, with `values` in place of its values.
+    pub async fn upgrade_with_only(&self, chart: &str, values: &Value) -> Result<()> {
+        self.upgrade_with("--reset-values", chart, values).await
+    }
+
+    async fn upgrade_with(&self, flag: &str, chart: &str, values: &Value) -> Result<()> {
+        let verb = ["upgrade", "--wait", "--timeout=3m", flag, chart];
+        helm(self.api.command("helm"), &verb, chart, values)
             .await
             .map(drop)
     }

@@ -64,7 +64,7 @@ pub fn describe(graph: &Graph, target: &str) -> Result<Vec<Component>> {
         let license = license.with_context(|| format!("{name} names no licence"))?;
         components.push(Component {
             name: name.into(),
-            version: Some(version.into()),
+            version: version.into(),
             purl: purl(linked),
             // Old crates write a slash for OR.
             license: license.replace('/', " OR "),

@@ -2,7 +2,7 @@
 
 pub struct Component {
     pub name: String,
-    pub version: Option<String>,
+    pub version: String,
     /// Its package URL, by which vulnerability scanners know it.
     pub purl: String,
     /// An SPDX expression.
@@ -19,35 +19,34 @@ pub struct Component {
 
 impl Component {
     /// What an image holds that Cargo does not list: two static libraries, and the CA roots.
-    pub fn beside_crates(rust: &str, glibc: &str) -> [Self; 3] {
+    pub fn beside_crates(rust: &str, glibc: &str, ca_roots: &str) -> [Self; 3] {
         [
             Self::generic(
                 "rust-std",
-                Some(rust),
+                rust,
                 "MIT OR Apache-2.0",
                 "https://github.com/rust-lang/rust",
             ),
             Self::generic(
                 "glibc",
-                Some(glibc),
+                glibc,
                 "LGPL-2.1-or-later",
                 "https://sourceware.org/git/glibc.git",
             ),
             Self::generic(
                 "ca-certificates",
-                None,
+                ca_roots,
                 "MPL-2.0",
                 "https://github.com/certifi/python-certifi",
             ),
         ]
     }
 
-    pub fn generic(name: &str, version: Option<&str>, license: &str, repository: &str) -> Self {
-        let suffix = version.map(|version| format!("@{version}"));
+    pub fn generic(name: &str, version: &str, license: &str, repository: &str) -> Self {
         Self {
             name: name.into(),
-            version: version.map(Into::into),
-            purl: format!("pkg:generic/{name}{}", suffix.unwrap_or_default()),
+            version: version.into(),
+            purl: format!("pkg:generic/{name}@{version}"),
             license: license.into(),
             repository: Some(repository.into()),
             dependencies: Vec::new(),

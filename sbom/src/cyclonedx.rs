@@ -33,12 +33,10 @@ fn entry(component: &Component, kind: &str) -> Value {
         "type": kind,
         "bom-ref": component.purl,
         "name": component.name,
+        "version": component.version,
         "purl": component.purl,
         "licenses": [{"expression": component.license}],
     });
-    if let Some(version) = &component.version {
-        entry["version"] = json!(version);
-    }
     if let Some(url) = &component.repository {
         entry["externalReferences"] = json!([{"type": "vcs", "url": url}]);
     }

@@ -29,6 +29,9 @@ struct Arguments {
     /// The version of the C library that was linked
     #[arg(long)]
     glibc: String,
+    /// The version of the CA roots
+    #[arg(long)]
+    ca_roots: String,
     /// The folder to write to
     #[arg(long)]
     folder: PathBuf,
@@ -39,7 +42,11 @@ fn main() -> Result<()> {
     let tree = cargo::tree(&arguments.package, &arguments.target)?;
     let graph = tree::linked_into(&arguments.name, &tree)?;
     let mut components = cargo::describe(&graph, &arguments.target)?;
-    components.extend(Component::beside_crates(&arguments.rust, &arguments.glibc));
+    components.extend(Component::beside_crates(
+        &arguments.rust,
+        &arguments.glibc,
+        &arguments.ca_roots,
+    ));
 
     let sbom = cyclonedx::document(&arguments.name, &components)?;
     fs::write(

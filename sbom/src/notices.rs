@@ -13,9 +13,13 @@ pub fn text(name: &str, components: &[Component]) -> Result<String> {
     let mut text = format!("The image of {name} holds these works of others.\n\n");
     let mut holders: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     for component in components.iter().filter(|component| !component.is_own) {
-        let version = component.version.as_deref().unwrap_or("-");
         let repository = component.repository.as_deref().unwrap_or(&component.purl);
-        let Component { name, license, .. } = component;
+        let Component {
+            name,
+            version,
+            license,
+            ..
+        } = component;
         writeln!(text, "{name} {version} ({license}) {repository}")?;
         for notice in notices_of(component).with_context(|| format!("the licence of {name}"))? {
             holders.entry(notice.trim_end()).or_default().push(name);
@@ -48,7 +52,7 @@ mod tests {
     fn component(name: &str, license: &str, notices: &[&str]) -> Component {
         Component {
             notices: notices.iter().map(|&notice| notice.into()).collect(),
-            ..Component::generic(name, Some("1.0.0"), license, "https://example.com")
+            ..Component::generic(name, "1.0.0", license, "https://example.com")
         }
     }
 

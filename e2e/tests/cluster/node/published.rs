@@ -8,7 +8,9 @@ use std::{
 use anyhow::{Result, ensure};
 use e2e::{Node, Registry, chart::in_checkout, ensure_eq, run, scenarios::Chart, text};
 use futures::future::try_join_all;
+use k8s_openapi::ByteString;
 use regex::bytes::Regex;
+use serde::Deserialize;
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::process::Command;
@@ -121,14 +123,19 @@ async fn a_release_is_signed_and_installs_from_its_registry() -> Result<()> {
                     config_in(&archive).await?
                 );
                 key.verify("verify", &one).await?;
-                key.verify("verify-attestation --type cyclonedx", &one)
-                    .await?;
+                let sbom = std::fs::read(built(architecture, &format!("{name}.cdx.json"))?)?;
+                let is_own =
+                    key.attested_sbom(&one).await? == serde_json::from_slice::<Value>(&sbom)?;
+                ensure!(is_own, "{one} has the SBOM of another image");
             }
             for signed in [image, format!("{owner}/charts/{name}:{VERSION}")] {
                 key.verify("verify", &signed).await?;
                 ensure!(other_key.verify("verify", &signed).await.is_err());
             }
         }
+
+        let unsigned = run(&mut make(&format!("push REGISTRY={owner}"))?, "").await;
+        ensure!(unsigned.is_err_and(|error| error.to_string().contains("is a signed release")));
 
         try_join_all(Chart::ALL.map(|chart| install(node, &owner, chart))).await?;
         for chart in Chart::ALL {
@@ -213,6 +220,15 @@ impl Key {
             ("COSIGN_KEY", self.0.path().join("cosign.key")),
             ("COSIGN_PASSWORD", "password".into()),
         ]
+    }
+
+    async fn attested_sbom(&self, image: &str) -> Result<Value> {
+        let envelope = self
+            .verify("verify-attestation --type cyclonedx", image)
+            .await?;
+        let statement =
+            ByteString::deserialize(&serde_json::from_str::<Value>(&envelope)?["payload"])?;
+        Ok(serde_json::from_slice::<Value>(&statement.0)?["predicate"].take())
     }
 
     async fn verify(&self, verb: &str, reference: &str) -> Result<String> {

@@ -113,7 +113,7 @@ pub async fn each_works_as_a_binary_beside_the_cluster() -> Result<()> {
             .kubectl("-n db get rolebindings -o jsonpath={.items[*].roleRef.name}")
             .await?;
         ensure!(!bound.is_empty(), "the stack has no RoleBinding");
-        api.kubectl(&format!("get clusterroles {bound}")).await?;
+        api.kubectl(&format!("-n db get roles {bound}")).await?;
 
         let engine = Engine::new().await?;
         let flags = [

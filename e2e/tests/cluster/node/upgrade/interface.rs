@@ -29,7 +29,9 @@ pub async fn documented_flags_are_accepted() -> Result<()> {
 
     for chart in Chart::ALL {
         let (old, new) = (released.binary(chart), chart.name());
-        for command in commands_in(&help(&old, &[]).await?) {
+        let overview = help(&old, &[]).await?;
+        ensure!(commands_in(&overview).any(|command| command == "run"));
+        for command in commands_in(&overview) {
             let old_help = help(&old, &[command]).await?;
             let missing = &names_in(&old_help) - &names_in(&help(new, &[command]).await?);
             ensure!(missing.is_empty(), "{new} {command} has lost {missing:?}");

@@ -65,23 +65,21 @@ impl Upgrade<'_> {
     /// a round. Returns the last round.
     async fn run(&self, chart: Chart, change: impl AsyncFn(u32) -> Result<()>) -> Result<u32> {
         let node = self.node;
-        let manual = self.released.manual()?;
-        let mut documented = metric_names(node, chart).await?;
-        documented.retain(|name| manual.contains(name));
-        ensure!(!documented.is_empty(), "it serves no documented metric");
+        let served = metric_names(node, chart).await?;
+        ensure!(!served.is_empty(), "the release serves no metric");
 
         let mut round = 0;
         change(round).await?;
-        let mut values = chart.values(&node.name);
-        values["image"]["tag"] = "dev".into();
+        // As the changelog says: with the user's own values, less those of the image.
+        let values = chart.values(&node.name);
         while_changing(change, &mut round, async {
-            node.upgrade(chart.name(), &values).await?;
+            node.upgrade_with_only(chart.name(), &values).await?;
             until_only_new_pods_run(node, chart).await
         })
         .await?;
 
-        eventually("the documented metrics are served", async || {
-            let missing = &documented - &metric_names(node, chart).await?;
+        eventually("the release's metrics are served", async || {
+            let missing = &served - &metric_names(node, chart).await?;
             ensure!(missing.is_empty(), "{missing:?} are not");
             Ok(())
         })
@@ -92,7 +90,9 @@ impl Upgrade<'_> {
     /// The upgraded cluster accepts the release's manifests, and runs with its production values.
     async fn apply_released_examples(&self) -> Result<()> {
         let Self { node, released } = self;
-        for (name, manifest) in released.manifests()? {
+        let manifests = released.manifests()?;
+        ensure!(!manifests.is_empty(), "the release has no examples");
+        for (name, manifest) in manifests {
             let arguments = ["apply", "--dry-run=server", "--validate=strict"];
             let mut kubectl = node.api.command("kubectl");
             let manifest = manifest.replace("namespace: quintet-member", "namespace: default");

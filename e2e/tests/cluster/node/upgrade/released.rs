@@ -46,17 +46,15 @@ impl Released {
 
     /// The name and text of each example that kubectl can apply.
     pub fn manifests(&self) -> Result<Vec<(String, String)>> {
-        let mut examples = self.files_in("examples")?;
-        examples.retain(|(_, text)| {
-            objects_in(text).is_ok_and(|objects| objects[0]["apiVersion"].is_string())
-        });
-        Ok(examples)
-    }
-
-    /// The text of all its docs.
-    pub fn manual(&self) -> Result<String> {
-        let pages = self.files_in("docs")?;
-        Ok(pages.into_iter().map(|(_, text)| text).collect())
+        let mut manifests = Vec::new();
+        for entry in fs::read_dir(self.source.join("examples"))? {
+            let path = format!("examples/{}", entry?.file_name().display());
+            let text = self.read(&path)?;
+            if objects_in(&text).is_ok_and(|objects| objects[0]["apiVersion"].is_string()) {
+                manifests.push((path, text));
+            }
+        }
+        Ok(manifests)
     }
 
     /// The values that its manual suggests for production.
@@ -67,14 +65,5 @@ impl Released {
             values.remove("topologySpreadConstraints");
         }
         Ok(values.into())
-    }
-
-    fn files_in(&self, folder: &str) -> Result<Vec<(String, String)>> {
-        let read = |entry: std::io::Result<fs::DirEntry>| {
-            let path = format!("{folder}/{}", entry?.file_name().display());
-            let text = self.read(&path)?;
-            Ok((path, text))
-        };
-        fs::read_dir(self.source.join(folder))?.map(read).collect()
     }
 }
