@@ -6,7 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 export QUINTET_ROOT=$PWD
 export QUINTET_CACHE=${QUINTET_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/quintet}
 export QUINTET_IMAGES=${QUINTET_IMAGES:-$PWD/target/images}
-# hack/tools fills these folders. The last one comes after the system's programs, since it has libraries' tools too.
+# hack/tools fills these folders. test-tools comes last, so that the programs of its dependencies do not hide the system's.
 export PATH=$QUINTET_CACHE/tools/bin:$QUINTET_CACHE/sign-tools/bin:$QUINTET_CACHE/dev-tools/bin:$PATH:$QUINTET_CACHE/test-tools/bin
 
 say() { printf '==> %s\n' "$*" >&2; }
