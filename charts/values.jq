@@ -21,6 +21,7 @@ def refinement($name):
   elif is("firstCall") then {enum: ["", "passthrough", "mtls"]}
   elif is("apiGroup") then {enum: ["scylla.scylladb.com", "quintet.dev"]}
   elif is("repository", "rootNamespace", "clusterDomain", "grafanaImage", "prometheusVersion") then {minLength: 1}
+  elif is("namespacesFolder") then {pattern: "^/."}
   elif is("tag") then {type: ["string", "integer"], minLength: 1}
   elif is("digest") then {pattern: "^sha256:[0-9a-f]{64}$"} | or_empty
   elif is("replicas", "terminationGracePeriodSeconds") then {minimum: 0}

@@ -64,7 +64,10 @@ In a query, JOB stands for the label matcher that selects the release's series.
   summary: Changes wait for a worker. Raise --workers, or divide the namespaces between releases.
 {{- end -}}
 
-{{/* The list of dashboard panels that every controller has. `unit` is optional. Takes no arguments. */}}
+{{/*
+The list of dashboard panels that every controller has. `unit` is optional. Takes no arguments.
+In a chart's own list, an item with only `row` is a heading, and must follow an even number of panels.
+*/}}
 {{- define "quintet.commonPanels" -}}
 - title: Leader
   query: max by (pod) (leader_election_master_status{JOB})
@@ -129,7 +132,7 @@ data:
     {{- include "quintet.dashboard" . | fromYaml | toPrettyJson | nindent 4 }}
 {{- end -}}
 
-{{/* The Grafana dashboard as YAML, with two panels in each row. Takes `root`, and `panels`: the parsed list. */}}
+{{/* The Grafana dashboard as YAML, with two panels side by side. Takes `root`, and `panels`: the parsed list. */}}
 {{- define "quintet.dashboard" -}}
 {{- $job := include "quintet.scrapeJob" .root -}}
 uid: quintet-{{ sha256sum $job | trunc 16 }}
@@ -142,17 +145,30 @@ templating:
   list:
     - {name: datasource, label: Data source, type: datasource, query: prometheus}
 panels:
+  {{- $isRight := false }}
+  {{- $top := 0 }}
   {{- range $index, $panel := .panels }}
   - id: {{ add1 $index }}
+    {{- if $panel.row }}
+    type: row
+    title: {{ $panel.row | quote }}
+    collapsed: false
+    panels: []
+    gridPos: {x: 0, "y": {{ $top }}, w: 24, h: 1}
+    {{- $top = add1 $top }}
+    {{- continue }}
+    {{- end }}
     type: timeseries
     title: {{ $panel.title | quote }}
     datasource: {type: prometheus, uid: "${datasource}"}
     gridPos:
-      x: {{ mul (mod $index 2) 12 }}
+      x: {{ ternary 12 0 $isRight }}
       # Unquoted, YAML would read this key as true.
-      "y": {{ mul (div $index 2) 8 }}
+      "y": {{ $top }}
       w: 12
       h: 8
+    {{- $top = add $top (ternary 8 0 $isRight) }}
+    {{- $isRight = not $isRight }}
     fieldConfig:
       defaults:
         unit: {{ $panel.unit | default "short" }}

@@ -27,6 +27,16 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.sleepsAt
+      name: Sleeps at
+      type: string
+    - jsonPath: .status.sleep.since
+      name: Asleep for
+      type: date
+    - jsonPath: .status.keptAwakeBy
+      name: Kept awake by
+      priority: 1
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -55,6 +65,10 @@ spec:
                 - name
                 - type
                 type: object
+              awakeHours:
+                description: When the workload is kept awake, such as `Mon-Fri 08:00-19:00 Europe/Berlin`. At other times it may sleep.
+                nullable: true
+                type: string
               cooldownPeriod:
                 default: 900
                 description: Seconds without activity before the workload may sleep. Omitted or 0 means 900.
@@ -235,14 +249,14 @@ spec:
                 description: The Service that clients call, in this namespace.
                 type: string
               triggers:
-                description: The workload is idle while every trigger is below its threshold. With none, it never sleeps by itself.
+                description: The workload is idle while every trigger is below its threshold. With none, it sleeps by its schedule alone, or else not by itself.
                 items:
                   properties:
                     metadata:
                       description: 'For `prometheus`: `query` and `threshold`; optionally `serverAddress`, `uptimeFilter` and `headers`.'
                       x-kubernetes-preserve-unknown-fields: true
                     type:
-                      description: '`prometheus` asks a query. `traffic` counts requests in the resolver, and needs a Service with no selector.'
+                      description: '`prometheus` asks a query. `traffic` watches the pods'' connections, or for a Service with no selector, counts requests in the resolver.'
                       enum:
                       - prometheus
                       - traffic
@@ -294,6 +308,10 @@ spec:
                   - type
                   type: object
                 type: array
+              keptAwakeBy:
+                description: Who or what keeps the workload awake.
+                nullable: true
+                type: string
               lastReconciledTime:
                 description: When the mode last changed.
                 format: date-time
@@ -313,6 +331,58 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              savings:
+                description: The sum of the sleeps that have ended. `scale-to-zero report` adds the present sleep.
+                nullable: true
+                properties:
+                  asleepSeconds:
+                    description: How long they lasted.
+                    format: int64
+                    type: integer
+                  cpuMillicoreSeconds:
+                    description: Each sleep's length, times the CPU that the pods would have requested.
+                    format: int64
+                    type: integer
+                  memoryMebibyteSeconds:
+                    description: Each sleep's length, times the memory that the pods would have requested.
+                    format: int64
+                    type: integer
+                  wakeUps:
+                    description: How many of them have ended.
+                    format: int64
+                    type: integer
+                required:
+                - asleepSeconds
+                - cpuMillicoreSeconds
+                - memoryMebibyteSeconds
+                - wakeUps
+                type: object
+              sleep:
+                description: The present sleep.
+                nullable: true
+                properties:
+                  cpuMillicores:
+                    description: The CPU that its pods requested together.
+                    format: int64
+                    type: integer
+                  memoryMebibytes:
+                    description: The memory that its pods requested together.
+                    format: int64
+                    type: integer
+                  since:
+                    description: When the workload went to zero replicas.
+                    format: date-time
+                    type: string
+                required:
+                - cpuMillicores
+                - memoryMebibytes
+                - since
+                type: object
+              sleepsAt:
+                description: When the workload will begin to fall asleep, unless it is used before then.
+                format: date-time
+                nullable: true
+                type: string
             type: object
         title: ElastiService
         type: object

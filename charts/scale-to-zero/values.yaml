@@ -76,6 +76,39 @@ resolver:
       nodeTaintsPolicy: Honor
       matchLabelKeys: [pod-template-hash]
 
+# The observer: a pod on each node that sees whether the pods there are in use, from outside their traffic's path.
+observer:
+  # Whether to run the observers. The annotation quintet.dev/sleep-after needs them, and so does a traffic trigger on a
+  # Service that has a selector. They run as root with CAP_SYS_ADMIN, so the release's namespace must allow the
+  # privileged level of Pod Security.
+  enabled: false
+  # The folder on each node in which the container runtime mounts the pods' network namespaces.
+  namespacesFolder: /var/run/netns
+  # The container's requests and limits.
+  resources:
+    requests: {cpu: 10m, memory: 16Mi}
+    limits: {memory: 256Mi}
+  # More flags, such as --log-format=json.
+  extraArgs: []
+  # More environment variables, as in a container's env.
+  extraEnv: []
+  # More volumes for the pods, as in a pod's volumes.
+  extraVolumes: []
+  # Where to mount extraVolumes, as in a container's volumeMounts.
+  extraVolumeMounts: []
+  # More labels for the pods.
+  podLabels: {}
+  # Annotations for the pods.
+  podAnnotations: {}
+  # The pods' PriorityClass.
+  priorityClassName: ""
+  # Taints that the pods tolerate. A workload stays awake while it has a pod on a node with no observer.
+  tolerations: [{operator: Exists}]
+  # Labels that a node must have to run the pods.
+  nodeSelector: {kubernetes.io/os: linux}
+  # The pods' affinity, as in a pod's spec.
+  affinity: {}
+
 # The image that the chart's pods run.
 image:
   # The image's name, including the registry.

@@ -191,6 +191,7 @@ impl Node {
         let mut report = String::new();
         for arguments in [
             "get pods -A",
+            "get elastiservices -A -o wide",
             "get events -A --field-selector type=Warning",
             &logs,
         ] {

@@ -12,6 +12,9 @@
 {{- if .Values.resolver.routeHeader }}
 - --route-by-header
 {{- end }}
+{{- if .Values.observer.enabled }}
+- --observers
+{{- end }}
 {{- range .Values.extraArgs }}
 - {{ quote . }}
 {{- end }}

@@ -14,6 +14,17 @@
 
 {{/* The chart's own dashboard panels, in the form of quintet.commonPanels. Takes no arguments. */}}
 {{- define "scale-to-zero.panels" -}}
+- row: Savings
+- title: Time asleep, as a share
+  unit: percentunit
+  query: max by (workload) (rate(quintet_asleep_seconds_total{JOB}[$__rate_interval]))
+- title: Wake-ups an hour
+  query: max by (workload) (increase(quintet_wake_ups_total{JOB}[1h]))
+- title: CPU hours saved
+  query: sum(max by (workload) (quintet_saved_cpu_core_seconds_total{JOB})) / 3600
+- title: GiB hours of memory saved
+  query: sum(max by (workload) (quintet_saved_memory_byte_seconds_total{JOB})) / 2^30 / 3600
+- row: Requests and the controller
 - title: Services that sleep
   query: sum(max by (crd_name) (elasti_operator_mode{JOB}))
 - title: Held requests

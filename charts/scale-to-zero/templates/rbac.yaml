@@ -1,15 +1,19 @@
 {{/* The controller's rules in the managed namespaces. Takes the root context. */}}
 {{- define "scale-to-zero.managedRules" -}}
-# list and watch fill the cache, get confirms that an ElastiService has gone, and patch is for the finalizer and the status.
-- {apiGroups: [elasti.truefoundry.com], resources: [elastiservices], verbs: [get, list, watch, patch]}
+# The ElastiServices that annotations ask for are child objects. The verbs also read the users' own, and set their finalizer.
+- {apiGroups: [elasti.truefoundry.com], resources: [elastiservices], verbs: {{ include "quintet.childVerbs" . }}}
+# patch writes the status.
 - {apiGroups: [elasti.truefoundry.com], resources: [elastiservices/status], verbs: [patch]}
+# get reads the annotations of a managed Namespace.
+- {apiGroups: [""], resources: [namespaces], verbs: [get]}
 # list and watch follow the workloads, and get is a live read. A patch of /scale scales a workload. A patch of the
 # workload itself only hands back the ownership of its replicas, and the admission policy allows nothing else.
 - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [get, list, watch, patch]}
 - {apiGroups: [apps], resources: [deployments/scale, statefulsets/scale], verbs: [patch]}
 - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [get, list, watch, patch]}
 - {apiGroups: [argoproj.io], resources: [rollouts/scale], verbs: [patch]}
-# list tells why a woken workload's pods do not start, and whether NetworkPolicies treat those pods as they treat the template.
+# list tells why a woken workload's pods do not start, whether NetworkPolicies treat those pods as they treat the template,
+# and which pod keeps a workload awake.
 - {apiGroups: [""], resources: [pods], verbs: [list]}
 # list finds the reason for a late pod when the pod's status gives none, as with a volume that cannot be mounted.
 - {apiGroups: [""], resources: [events], verbs: [list]}
@@ -34,7 +38,7 @@
 {{- define "scale-to-zero.ownRules" -}}
 # The resolvers' routes are child objects.
 - {apiGroups: [""], resources: [configmaps], verbs: {{ include "quintet.childVerbs" . }}}
-# list and watch follow the resolvers' addresses and reports.
+# list and watch follow the resolvers' addresses, and their reports and the observers'.
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch]}
 # list and watch show whether a mesh's sidecar hides the clients' addresses from a resolver.
@@ -48,6 +52,8 @@
 {{- if not (include "quintet.watchNamespaces" .) -}}
 # list and watch tell which controller serves an Ingress.
 - {apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: [list, watch]}
+# list and watch show which Namespaces ask for their Services to sleep.
+- {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
 {{- end }}
 {{- end -}}
 

@@ -1,8 +1,8 @@
 //! Puts idle services to sleep, and wakes them on the next request, which is held and not lost.
 //!
-//! Two kinds of process share the work, and talk only through the API server. The controller tells
-//! the resolvers what to listen for in [routes](model::route), and the resolvers answer in
-//! [reports](model::report).
+//! Three kinds of process share the work, and talk only through the API server. The controller
+//! writes [routes](model::route), which tell the resolvers what to listen for and the observers
+//! which pods to watch. Both answer in [reports](model::lease).
 //!
 //! A module imports only the modules above it in this table:
 //!
@@ -15,6 +15,7 @@
 //! | [`metrics`] | The controller's metrics |
 //! | [`triggers`] | The poller that asks Prometheus whether a workload is idle |
 //! | [`resolver`] | The proxy that holds requests while a workload wakes |
+//! | [`observer`] | The process on each node that sees whether pods are in use |
 //! | [`controller`] | The reconcile (`reconcile.rs`), its stages, and the loops that clean up |
 //! | [`commands`] | The subcommands and their flags |
 
@@ -23,6 +24,7 @@ mod commands;
 mod controller;
 mod metrics;
 mod model;
+mod observer;
 mod plan;
 mod resolver;
 mod triggers;
@@ -43,6 +45,10 @@ enum Command {
     Run(commands::run::Options),
     /// Runs the proxy that holds requests while a service wakes
     Resolver(commands::resolver::Options),
+    /// Watches whether the pods on one node are in use
+    Observer(commands::observer::Options),
+    /// Prints how long each service has slept, and what that has saved
+    Report(commands::report::Options),
     /// Stops the controller, leaves every service awake and reachable, and drops the finalizers
     Release {
         #[command(flatten)]
@@ -61,6 +67,7 @@ fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<()> {
     let threads = match &command {
         Command::Resolver(options) => options.threads,
+        Command::Observer(_) => 1,
         _ => 2,
     };
     let runtime = match threads {
@@ -77,6 +84,8 @@ async fn dispatch(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Run(options) => commands::run::run(options).await,
         Command::Resolver(options) => commands::resolver::run(options).await,
+        Command::Observer(options) => commands::observer::run(options).await,
+        Command::Report(options) => commands::report::run(options).await,
         Command::Release { options, flags } => commands::release::run(options, &flags).await,
         Command::Crds => quintet::app::crd::print([api::crd()]),
     }

@@ -1,21 +1,29 @@
 //! The controller's metrics. Those named `elasti_*` are KubeElasti's, with a reason in place of the
 //! text of an error.
 
-use std::{
-    sync::{Arc, atomic::AtomicU64},
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
-use prometheus_client::metrics::{counter::Counter, gauge::Gauge, histogram::Histogram};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use prometheus_client::{
+    encoding::{EncodeMetric, MetricEncoder},
+    metrics::{MetricType, counter::ConstCounter, gauge::Gauge, histogram::Histogram},
+};
 use quintet::{
     client::Cluster,
     meta::Key,
     outcome::Result,
-    queue::{PerKey, Queue},
-    telemetry::{ObjectMetric, on_scrape},
+    telemetry::{ObjectMetric, on_scrape, register_metric},
 };
 
-use crate::{api::Mode, model::route::Binding};
+use crate::{
+    api::{Mode, ScaleTarget, savings::Savings},
+    model::route::Binding,
+    plan::ledger::Ledger,
+};
+
+/// Each ElastiService's workload and ledger.
+type Ledgers = Arc<Mutex<BTreeMap<Key, (String, Ledger)>>>;
 
 /// The series of all ElastiServices.
 pub struct Metrics {
@@ -24,14 +32,12 @@ pub struct Metrics {
     finalizations: ObjectMetric<Gauge>,
     mode_changes: ObjectMetric<Gauge>,
     wakes: ObjectMetric<Gauge>,
-    asleep: ObjectMetric<Counter<f64, AtomicU64>>,
-    /// Up to when each ElastiService's sleep has been counted, or `None` while it is awake.
-    counted_until: PerKey<Option<Instant>>,
+    ledgers: Ledgers,
 }
 
 impl Metrics {
-    /// Registers the metrics of the ElastiServices in `queue`.
-    pub fn register(cluster: Cluster, queue: &Queue) -> Arc<Self> {
+    /// Registers the metrics. They are served only while `cluster` has the Lease.
+    pub fn register(cluster: Cluster) -> Arc<Self> {
         let bare = ObjectMetric::register_bare_counter;
         let metrics = Arc::new(Self {
             mode: ObjectMetric::register(
@@ -53,53 +59,34 @@ impl Metrics {
                 "elasti_operator_scale_counter",
                 "Attempts to wake a workload",
             ),
-            asleep: ObjectMetric::register(
-                "quintet_asleep_seconds",
-                "Time at zero replicas",
-                Counter::default,
-            ),
-            counted_until: queue.per_key(),
+            ledgers: register_savings(),
         });
         let sampled = metrics.clone();
-        on_scrape(move || sampled.sample(cluster.check_leadership().is_ok()));
+        on_scrape(move || {
+            // A standby would go on reporting what it last saw as the leader.
+            if cluster.check_leadership().is_err() {
+                for key in std::mem::take(&mut *sampled.ledgers.lock()).keys() {
+                    sampled.mode.forget(key);
+                }
+            }
+        });
         metrics
     }
 
-    /// Brings the time asleep up to date.
-    fn sample(&self, is_leader: bool) {
-        let mut counted_until = self.counted_until.lock();
-        if !is_leader {
-            // A standby would go on reporting what it last saw as the leader.
-            for key in counted_until.keys() {
-                self.mode.forget(key);
-            }
-            counted_until.clear();
-        }
-        for (key, until) in counted_until.iter_mut() {
-            self.count_sleep(key, until, until.is_some());
-        }
-    }
-
-    /// Counts the sleep since `until`, and moves `until` to the present.
-    fn count_sleep(&self, key: &Key, until: &mut Option<Instant>, is_asleep: bool) {
-        let now = Instant::now();
-        let slept = now - until.unwrap_or(now);
-        *until = is_asleep.then_some(now);
-        self.asleep
-            .series(key, &[("crd_name", &key.to_string())])
-            .inc_by(slept.as_secs_f64());
-    }
-
-    pub fn record_state(&self, key: &Key, mode: Mode, is_asleep: bool) {
+    pub fn record_mode(&self, key: &Key, mode: Mode) {
         self.mode
             .series(key, &[("crd_name", &key.to_string())])
             .set((mode == Mode::Proxy).into());
-        let mut counted_until = self.counted_until.lock();
-        self.count_sleep(
-            key,
-            counted_until.entry(key.clone()).or_default(),
-            is_asleep,
+    }
+
+    pub fn record_sleeps(&self, key: &Key, workload: &ScaleTarget, ledger: Ledger) {
+        let workload = format!(
+            "{}/{}/{}",
+            key.namespace,
+            workload.kind().name,
+            workload.name
         );
+        self.ledgers.lock().insert(key.clone(), (workload, ledger));
     }
 
     pub fn record_reconcile<T>(&self, key: &Key, took: Duration, result: &Result<T>) {
@@ -143,8 +130,7 @@ impl Metrics {
 
     /// Drops every series of `key`.
     pub fn forget(&self, key: &Key) {
-        // First, or a scrape at this moment would bring the time asleep back.
-        self.counted_until.remove(key);
+        self.ledgers.lock().remove(key);
         for metric in [
             &self.mode,
             &self.finalizations,
@@ -154,7 +140,58 @@ impl Metrics {
             metric.forget(key);
         }
         self.reconciles.forget(key);
-        self.asleep.forget(key);
+    }
+}
+
+/// Registers the figures that `scale-to-zero report` prints, and returns what they are read from.
+#[expect(clippy::cast_precision_loss, reason = "Prometheus has only floats")]
+fn register_savings() -> Ledgers {
+    let ledgers = Ledgers::default();
+    let register = |name, help, figure| {
+        let ledgers = ledgers.clone();
+        register_metric(name, help, SavingsCounter { ledgers, figure });
+    };
+    register(
+        "quintet_asleep_seconds",
+        "Time at zero replicas",
+        |savings| savings.asleep_seconds as f64,
+    );
+    register("quintet_wake_ups", "Sleeps that have ended", |savings| {
+        savings.wake_ups as f64
+    });
+    register(
+        "quintet_saved_cpu_core_seconds",
+        "CPU that sleeping pods would have requested",
+        Savings::cpu_core_seconds,
+    );
+    register(
+        "quintet_saved_memory_byte_seconds",
+        "Memory that sleeping pods would have requested",
+        Savings::memory_byte_seconds,
+    );
+    ledgers
+}
+
+/// One figure of every ledger. It is worked out at each scrape, since it grows with time alone.
+#[derive(Clone, Debug)]
+struct SavingsCounter {
+    ledgers: Ledgers,
+    figure: fn(Savings) -> f64,
+}
+
+impl EncodeMetric for SavingsCounter {
+    fn encode(&self, mut encoder: MetricEncoder) -> fmt::Result {
+        let now = Timestamp::now();
+        for (key, (workload, ledger)) in &*self.ledgers.lock() {
+            let labels = [("crd_name", &*key.to_string()), ("workload", workload)];
+            ConstCounter::new((self.figure)(ledger.total(now)))
+                .encode(encoder.encode_family(&labels)?)?;
+        }
+        Ok(())
+    }
+
+    fn metric_type(&self) -> MetricType {
+        MetricType::Counter
     }
 }
 

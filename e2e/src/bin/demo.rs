@@ -18,11 +18,12 @@ async fn demo() -> Result<()> {
     let node = Node::connect().await?;
     let show = async {
         println!("\nInstalling the charts");
-        futures::future::try_join_all(Chart::ALL.map(|chart| chart.install(&node))).await?;
+        futures::future::try_join_all(Chart::ALL.map(|chart| chart.install_for_demo(&node)))
+            .await?;
         for chart in Chart::ALL {
             println!("\n{}", chart.name());
             chart
-                .run_core_job(&node)
+                .demonstrate(&node)
                 .await
                 .with_context(|| format!("{} failed", chart.name()))?;
         }

@@ -86,9 +86,29 @@ impl Chart {
 
     pub async fn install(self, node: &Node) -> Result<()> {
         self.prepare(&node.api).await?;
-        node.install(self.name(), &self.values(&node.name)).await?;
-        step(&format!("helm install {0} charts/{0}", self.name()));
+        node.install(self.name(), &self.values(&node.name)).await
+    }
+
+    /// Installs the chart with all that [`Self::demonstrate`] needs.
+    pub async fn install_for_demo(self, node: &Node) -> Result<()> {
+        self.prepare(&node.api).await?;
+        let mut values = self.values(&node.name);
+        let mut command = format!("helm install {0} charts/{0}", self.name());
+        if matches!(self, Self::ScaleToZero) {
+            values["observer"] = json!({"enabled": true});
+            command += " --set observer.enabled=true";
+        }
+        node.install(self.name(), &values).await?;
+        step(&command);
         Ok(())
+    }
+
+    /// The core job, and for scale-to-zero first the same by one annotation.
+    pub async fn demonstrate(self, node: &Node) -> Result<()> {
+        if matches!(self, Self::ScaleToZero) {
+            scale_to_zero::by_one_annotation(node).await?;
+        }
+        self.run_core_job(node).await
     }
 
     pub async fn run_core_job(self, node: &Node) -> Result<()> {

@@ -5,7 +5,7 @@ use quintet::meta::{Key, Kind, kinds};
 use serde_json::{Value, json};
 
 use super::{show, step};
-use crate::{Api, Node, ensure_eq, eventually};
+use crate::{Api, Node, ensure_eq, eventually, run};
 
 pub const ELASTI_SERVICE: Kind = Kind::new(
     "elasti.truefoundry.com/v1alpha1",
@@ -162,6 +162,56 @@ pub async fn deploy_prometheus(api: &Api, namespace: &str) -> Result<()> {
         json!({"spec": {"selector": app, "ports": [{"port": 9090}]}}),
     )
     .await
+}
+
+/// A namespace sleeps after one annotation, with no Prometheus, and a browser wakes it.
+pub async fn by_one_annotation(node: &Node) -> Result<()> {
+    let api = &node.api;
+    let key = "staging/blog";
+    step("Deploy a web server, and nothing else");
+    let mut blog = Web::new(key).starting_in(2000);
+    blog.container()["resources"] = json!({"requests": {"cpu": "100m", "memory": "1Gi"}});
+    blog.deploy(api).await?;
+    node.run_pod("staging", "client", json!({}), &["standin"])
+        .await?;
+    let kubectl = async |arguments: &str| {
+        step(&format!("kubectl {arguments}"));
+        api.kubectl(arguments).await.map(|output| show(&output))
+    };
+    kubectl("annotate namespace staging quintet.dev/sleep-after=5s").await?;
+    api.until(ELASTI_SERVICE, key, "says when it will sleep", |object| {
+        object["status"]["sleepsAt"].is_string() || object["status"]["sleep"].is_object()
+    })
+    .await?;
+    kubectl("-n staging get elastiservices").await?;
+    kubectl("-n staging annotate service blog quintet.dev/waiting-page=true").await?;
+
+    step("With nothing in its path, it is seen to be idle, and goes to zero");
+    blog.until_asleep(api).await?;
+    show(
+        &api.kubectl("-n staging get elastiservices,deployments")
+            .await?,
+    );
+    step("A browser is shown the waiting page, and then the site");
+    let answers = api
+        .kubectl("-n staging exec client -- standin browse http://blog/")
+        .await?;
+    show(&answers);
+    ensure!(
+        answers.starts_with("503") && answers.contains("200 OK: request 1 for blog"),
+        "{answers}"
+    );
+
+    step("scale-to-zero report");
+    let report = run(
+        api.command("scale-to-zero")
+            .args(["report", "--namespace=staging"]),
+        "",
+    )
+    .await?;
+    show(&report);
+    ensure!(report.contains("staging/blog"), "{report}");
+    Ok(())
 }
 
 pub async fn on_node(node: &Node) -> Result<()> {

@@ -60,6 +60,8 @@ pub enum Need {
     /// A variable that names another project's program or files. If it is missing, the test is
     /// ignored, in CI too.
     Optional(&'static str),
+    /// A program on PATH that no script in `hack/` installs. If it is missing, the same holds.
+    OptionalProgram(&'static str),
 }
 
 /// Other projects' CRDs and manifests.
@@ -80,7 +82,7 @@ const COMMON_NEEDS: [Need; 8] = [
 impl Need {
     fn is_met(self) -> bool {
         match self {
-            Self::Program(name) => e2e::installed(name).is_some(),
+            Self::Program(name) | Self::OptionalProgram(name) => e2e::installed(name).is_some(),
             Self::Variable(name) | Self::Optional(name) => std::env::var_os(name).is_some(),
         }
     }
@@ -88,7 +90,10 @@ impl Need {
 
 impl fmt::Display for Need {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::Program(name) | Self::Variable(name) | Self::Optional(name)) = self;
+        let (Self::Program(name)
+        | Self::Variable(name)
+        | Self::Optional(name)
+        | Self::OptionalProgram(name)) = self;
         write!(f, "needs {name}")
     }
 }
@@ -147,7 +152,7 @@ impl Test {
         missing.retain(|need| !need.is_met());
         let optional = missing
             .iter()
-            .find(|need| matches!(need, Need::Optional(_)));
+            .find(|need| matches!(need, Need::Optional(_) | Need::OptionalProgram(_)));
         let Some(&need) = optional.or(missing.first()) else {
             return Trial::test(self.name.clone(), || Ok(self.run()?));
         };

@@ -319,7 +319,19 @@ impl App {
         reconciler: impl Reconciler,
     ) {
         let cache = objects.clone();
-        let run_loop = RunLoop::new(queue.clone(), reconciler, move || cache.keys(None));
+        self.add_reconciler_of_keys(queue, objects, move || cache.keys(None), reconciler);
+    }
+
+    /// Like [`Self::add_reconciler`], where the keys are not those of `objects`. A resync covers
+    /// `all_keys`.
+    pub fn add_reconciler_of_keys<T: Projection>(
+        &mut self,
+        queue: &Queue,
+        objects: &Cache<T>,
+        all_keys: impl Fn() -> Vec<Key> + Send + Sync + 'static,
+        reconciler: impl Reconciler,
+    ) {
+        let run_loop = RunLoop::new(queue.clone(), reconciler, all_keys);
         self.workers.add(run_loop, objects.sync_signal());
     }
 

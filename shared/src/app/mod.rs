@@ -7,7 +7,7 @@
 //! | `workers`, `leader` | The reconciles, which run only on the replica that holds the Lease |
 //! | `readiness`, `access`, `admin` | What `/readyz` checks, and the server that answers it |
 //! | `release` | Finalizing objects that no controller will manage any longer |
-//! | `flags`, `command`, `shutdown` | The command line, the output, and the exit |
+//! | `flags`, `command`, `output`, `shutdown` | The command line, the output, and the exit |
 
 mod access;
 mod admin;
@@ -16,6 +16,7 @@ mod command;
 pub mod crd;
 mod flags;
 mod leader;
+mod output;
 mod process;
 mod readiness;
 mod release;
@@ -25,4 +26,5 @@ mod workers;
 pub use builder::App;
 pub use command::{exit_code, once_synced, parse_arguments, parse_key, print};
 pub use flags::{ClusterFlags, Flags, ScopeFlags};
+pub use output::{OutputFormat, table};
 pub use release::ReleaseFlags;

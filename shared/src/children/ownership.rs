@@ -82,6 +82,11 @@ impl Ownership {
         object.label(MANAGED_BY) == Some(self.name)
     }
 
+    /// The owner that the marks of `child` name.
+    pub fn owner_of(child: &Meta) -> Option<Key> {
+        child.annotation(OWNER).map(Key::from)
+    }
+
     /// Whether `child` belongs to `owner`. An owner that was deleted and created again under the same
     /// name keeps its children.
     pub(super) fn owns(&self, owner: &Owner, child: &Meta) -> bool {

@@ -25,6 +25,12 @@ impl ManagedFields {
         entry["manager"].as_str()
     }
 
+    /// Like [`Self::manager_of`], but not one that wrote the field through a subresource.
+    pub fn main_manager_of(&self, path: &[&str]) -> Option<&str> {
+        let is_main_owner = |entry: &&Value| entry["subresource"].is_null() && owns(entry, path);
+        self.0.iter().find(is_main_owner)?["manager"].as_str()
+    }
+
     /// Whether no field manager is recorded.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()

@@ -151,7 +151,8 @@ fn register_histograms(name: &str, help: &str, buckets: fn() -> Histogram) -> Hi
     register_metric(name, help, Family::new_with_constructor(buckets))
 }
 
-pub(super) fn register_metric<M: Metric + Clone>(name: &str, help: &str, metric: M) -> M {
+/// Like [`register`], for a metric that has no default.
+pub fn register_metric<M: Metric + Clone>(name: &str, help: &str, metric: M) -> M {
     REGISTRY.lock().register(name, help, metric.clone());
     metric
 }

@@ -7,7 +7,7 @@ mod object_metrics;
 mod process_metrics;
 mod subscriber;
 
-pub use metrics::{LabelSet, gauge_value, on_scrape, register};
+pub use metrics::{LabelSet, gauge_value, on_scrape, register, register_metric};
 pub use object_metrics::ObjectMetric;
 
 pub(crate) use metrics::{METRICS, render_metrics};

@@ -1,4 +1,5 @@
-//! The ElastiService API, as KubeElasti defined it, with the `traffic` trigger and conditions added.
+//! The ElastiService API, as KubeElasti defined it, with the `traffic` trigger, `awakeHours` and a
+//! fuller status added.
 
 use std::time::Duration;
 
@@ -17,6 +18,7 @@ use super::{
     kinds::{ROLLOUT, SCALED_OBJECT},
     names::WARNING_CONDITION,
     probe_response::ProbeRule,
+    savings::{Savings, Sleep},
 };
 
 /// An ElastiService as it is cached.
@@ -54,6 +56,9 @@ pub fn crd() -> CustomResourceDefinition {
 #[kube(
     printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name": "Reason", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+    printcolumn = r#"{"name": "Sleeps at", "type": "string", "jsonPath": ".status.sleepsAt"}"#,
+    printcolumn = r#"{"name": "Asleep for", "type": "date", "jsonPath": ".status.sleep.since"}"#,
+    printcolumn = r#"{"name": "Kept awake by", "type": "string", "jsonPath": ".status.keptAwakeBy", "priority": 1}"#,
     printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#
 )]
 #[serde(rename_all = "camelCase")]
@@ -68,12 +73,14 @@ pub struct Spec {
     /// Seconds without activity before the workload may sleep. Omitted or 0 means 900.
     #[schemars(range(min = 0, max = 604_800), extend("default" = 900))]
     pub cooldown_period: Option<i32>,
-    /// The workload is idle while every trigger is below its threshold. With none, it never sleeps by itself.
+    /// The workload is idle while every trigger is below its threshold. With none, it sleeps by its schedule alone, or else not by itself.
     pub triggers: Option<Vec<Trigger>>,
     /// An autoscaler of the same workload. KEDA is paused during sleep, and otherwise kept from scaling to zero. An HPA needs no entry here.
     pub autoscaler: Option<Autoscaler>,
     /// When sleeping is allowed. At other times the workload is kept awake. Omitted means always.
     pub enabled_period: Option<EnabledPeriod>,
+    /// When the workload is kept awake, such as `Mon-Fri 08:00-19:00 Europe/Berlin`. At other times it may sleep.
+    pub awake_hours: Option<String>,
     /// Requests that the resolver answers itself, and that neither wake the workload nor keep it awake.
     /// The first rule that matches wins.
     #[schemars(length(max = 32))]
@@ -104,7 +111,7 @@ pub enum TargetKind {
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct Trigger {
-    /// `prometheus` asks a query. `traffic` counts requests in the resolver, and needs a Service with no selector.
+    /// `prometheus` asks a query. `traffic` watches the pods' connections, or for a Service with no selector, counts requests in the resolver.
     pub r#type: TriggerType,
     /// For `prometheus`: `query` and `threshold`; optionally `serverAddress`, `uptimeFilter` and `headers`.
     #[serde(default, skip_serializing_if = "Value::is_null")]
@@ -167,16 +174,28 @@ impl Spec {
         self.triggers.as_deref().unwrap_or_default()
     }
 
-    /// Whether the resolver stays in the path, to measure the traffic.
+    /// Whether there is a trigger of type `traffic`.
     pub fn measures_traffic(&self) -> bool {
         self.triggers()
             .iter()
             .any(|trigger| trigger.r#type == TriggerType::Traffic)
     }
 
-    /// The index term of the ElastiServices of a namespace that measure their traffic.
-    pub fn measured_in(namespace: &str) -> String {
-        format!("traffic/{namespace}")
+    /// Whether a trigger or a schedule says when the workload sleeps.
+    pub fn starts_sleeps(&self) -> bool {
+        !self.triggers().is_empty() || self.enabled_period.is_some() || self.awake_hours.is_some()
+    }
+
+    /// Whether the workload sleeps by its traffic or by a schedule alone. The controller must then
+    /// mind scrapers and other ways to the pods itself, where a query would be the user's to get
+    /// right.
+    pub fn is_unqueried(&self) -> bool {
+        self.measures_traffic() || (self.triggers().is_empty() && self.starts_sleeps())
+    }
+
+    /// The index term of the ElastiServices of a namespace that are [unqueried](Self::is_unqueried).
+    pub fn unqueried_in(namespace: &str) -> String {
+        format!("unqueried/{namespace}")
     }
 
     /// The name of KEDA's ScaledObject.
@@ -189,13 +208,35 @@ impl Spec {
     }
 }
 
-impl ScaleTarget {
-    pub fn kind(&self) -> Kind {
-        match self.kind {
-            TargetKind::Deployment | TargetKind::OldDeployment => kinds::DEPLOYMENT,
-            TargetKind::StatefulSet => kinds::STATEFUL_SET,
-            TargetKind::Rollout | TargetKind::OldRollout => ROLLOUT,
+impl TargetKind {
+    /// One spelling of each kind.
+    pub const ALL: [Self; 3] = [Self::Deployment, Self::StatefulSet, Self::Rollout];
+
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::Deployment | Self::OldDeployment => kinds::DEPLOYMENT,
+            Self::StatefulSet => kinds::STATEFUL_SET,
+            Self::Rollout | Self::OldRollout => ROLLOUT,
         }
+    }
+}
+
+impl ScaleTarget {
+    pub fn new(kind: TargetKind, name: &str) -> Self {
+        Self {
+            api_version: kind.kind().api_version.into(),
+            kind,
+            name: name.into(),
+        }
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.kind.kind()
+    }
+
+    /// Whether `other` is the same workload, in whichever spelling.
+    pub fn is(&self, other: &Self) -> bool {
+        self.kind() == other.kind() && self.name == other.name
     }
 
     /// The index term of the ElastiServices that share this workload.
@@ -216,13 +257,13 @@ impl quintet::controller::Spec for Spec {
             .scaled_object()
             .map(|name| SCALED_OBJECT.reference(&own.sibling(name)));
         let service = kinds::SERVICE.reference(&own.sibling(&self.service));
-        let measured = self
-            .measures_traffic()
-            .then(|| Self::measured_in(&own.namespace));
+        let unqueried = self
+            .is_unqueried()
+            .then(|| Self::unqueried_in(&own.namespace));
         [service, self.scale_target_ref.reference(own)]
             .into_iter()
             .chain(keda)
-            .chain(measured)
+            .chain(unqueried)
             .collect()
     }
 }
@@ -237,6 +278,14 @@ pub struct Status {
     pub last_reconciled_time: Option<Timestamp>,
     /// When the workload was last seen active. The cooldown runs from here.
     pub last_scaled_up_time: Option<Timestamp>,
+    /// When the workload will begin to fall asleep, unless it is used before then.
+    pub sleeps_at: Option<Timestamp>,
+    /// Who or what keeps the workload awake.
+    pub kept_awake_by: Option<String>,
+    /// The present sleep.
+    pub sleep: Option<Sleep>,
+    /// The sum of the sleeps that have ended. `scale-to-zero report` adds the present sleep.
+    pub savings: Option<Savings>,
     /// The generation that this status describes.
     pub observed_generation: Option<i64>,
     /// Ready, and Reconciling or Stalled while one of them holds. Warning reports what stops nothing.

@@ -1,17 +1,20 @@
 //! What users type and store: the ElastiService, its annotations, and the names of labels, kinds
 //! and reasons. Renaming anything that is serialized here is a breaking change.
 
+pub mod annotations;
 mod elasti_service;
+pub mod ignored;
 pub mod kinds;
 pub mod names;
 pub mod probe_response;
 mod reason;
+pub mod savings;
 pub mod tuning;
 
 pub use self::{
     elasti_service::{
-        CachedElastiService, EnabledPeriod, Mode, ScaleTarget, Spec, Status, Trigger, TriggerType,
-        crd,
+        Autoscaler, AutoscalerType, CachedElastiService, EnabledPeriod, Mode, ScaleTarget, Spec,
+        Status, TargetKind, Trigger, TriggerType, crd,
     },
     reason::Reason,
 };

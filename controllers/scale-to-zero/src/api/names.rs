@@ -21,6 +21,8 @@ pub const MANAGED_BY_KUBERNETES: &str = "endpointslice-controller.k8s.io";
 pub const MANAGED_BY_MIRRORING: &str = "endpointslicemirroring-controller.k8s.io";
 /// The annotation of the controller's slices that tells the resolvers the Service's phase.
 pub const PHASE_ANNOTATION: &str = "quintet.dev/phase";
+/// The annotation of the controller's slices that tells the resolvers how far a wake-up has come.
+pub const PROGRESS_ANNOTATION: &str = "quintet.dev/progress";
 /// The annotation of the controller's slices with the replicas that the workload had before it
 /// slept.
 pub const AWAKE_REPLICAS_ANNOTATION: &str = "quintet.dev/awake-replicas";
@@ -30,9 +32,11 @@ pub const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 /// A label that no pod has. As a key in a Service's selector, it takes all pods out of that
 /// Service.
 pub const WITHHELD: &str = "quintet.dev/pods-withheld";
+/// The label in which a chart names its application.
+pub const APP_NAME_LABEL: &str = "app.kubernetes.io/name";
 /// The labels that the chart gives to the resolver's pods.
 pub const RESOLVER_LABELS: [(&str, &str); 2] = [
-    ("app.kubernetes.io/name", NAME),
+    (APP_NAME_LABEL, NAME),
     ("app.kubernetes.io/component", "resolver"),
 ];
 

@@ -34,14 +34,16 @@ pub enum Reason {
     UnsuitableService,
     /// The workload does not exist.
     WorkloadNotFound,
-    /// A `traffic` trigger needs a selector, and a Service cannot express the workload's.
+    /// A sleep would delete the workload's volumes, or a Service cannot express its selector.
     UnsuitableWorkload,
     /// The resolver cannot enforce a NetworkPolicy that protects the pods.
     UnsuitableNetworkPolicy,
     /// A Service with a `traffic` trigger has endpoints that someone else maintains.
     ForeignEndpoints,
-    /// Clients can reach the pods in a way that a `traffic` trigger cannot see.
+    /// Clients can reach the pods in a way that could not wake them.
     UnmeasuredTraffic,
+    /// No observer sees the connections of some pod.
+    NotObserved,
     /// Another writer keeps resetting the Service's selector.
     SelectorContested,
     /// The ScaledObject does not exist.
@@ -68,6 +70,8 @@ pub enum Reason {
     ReplicasContested,
     /// The controller could not remove itself from an object's managed fields.
     FieldNotHandedBack,
+    /// `quintet.dev/wake-with` names a Service that has no ElastiService.
+    WakeWithNotFound,
 
     // Events only.
     /// The controller has changed the workload's replicas. The name is KubeElasti's.
@@ -80,6 +84,10 @@ pub enum Reason {
     StartDelayed,
     /// The controller has given a selector to a Service that it is releasing.
     SelectorRestored,
+
+    // Events on a Service.
+    /// An annotation asks for the Service to sleep, but it cannot do so safely.
+    LeftAlone,
 }
 
 impl ReasonEnum for Reason {}

@@ -4,8 +4,8 @@ use std::{net::IpAddr, time::Duration};
 
 use clap::builder::RangedU64ValueParser;
 use quintet::app::{App, Flags};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use super::own_pod::{OwnPod, raise_open_file_limit};
 use crate::{
     api::names::NAME,
     model::route::PORTS,
@@ -18,12 +18,8 @@ use crate::{
 #[group(skip)]
 #[command(mut_arg("admin_address", |flag| flag.default_value("[::]:30999")))]
 pub struct Options {
-    /// The name of this pod, under which it reports
-    #[arg(long, env = "QUINTET_POD_NAME")]
-    pod_name: String,
-    /// The UID of this pod, with which its report is deleted
-    #[arg(long, env = "QUINTET_POD_UID")]
-    pod_uid: String,
+    #[command(flatten)]
+    pod: OwnPod,
     /// The addresses of this pod. A shutdown waits until no slice leads to them
     #[arg(long, env = "QUINTET_POD_IPS", value_delimiter = ',')]
     pod_ips: Vec<IpAddr>,
@@ -57,8 +53,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     // The resolver bounds its own drain, and the pod's grace period bounds it from outside.
     app.drain_timeout = Duration::MAX;
     let config = Config {
-        pod_name: options.pod_name,
-        pod_uid: options.pod_uid,
+        author: options.pod.author(&app),
         pod_ips: options.pod_ips,
         listen_ip: options.listen_ip,
         route_header: options.route_header,
@@ -66,16 +61,4 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     };
     resolver::start(&mut app, config);
     app.run().await
-}
-
-/// The usual soft limit of 1,024 open files is far below the resolver's own limits.
-fn raise_open_file_limit() {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: maximum,
-            maximum,
-        },
-    );
 }

@@ -24,6 +24,10 @@ pub struct Options {
     #[arg(long, env = "QUINTET_ROUTE_BY_HEADER")]
     route_by_header: bool,
 
+    /// Observers run on the nodes. The chart sets it
+    #[arg(long, env = "QUINTET_OBSERVERS")]
+    observers: bool,
+
     #[command(flatten)]
     triggers: triggers::Options,
 
@@ -36,6 +40,7 @@ impl Options {
         Config {
             settle: self.settle_time,
             route_by_header: self.route_by_header,
+            has_observers: self.observers,
         }
     }
 }
@@ -53,6 +58,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         &context.watches.elasti_services,
         &context.queue,
     );
+    controller::adopt_annotated_services(&mut app, &context);
     controller::remove_lost_resolvers_on_standby(&mut app, &context);
     controller::register(&mut app, context);
     app.run().await

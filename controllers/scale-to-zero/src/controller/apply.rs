@@ -12,17 +12,18 @@ use serde_json::json;
 
 use super::{
     context::{Context, State},
-    keda, managed_fields, migrate,
-    read::{self, Inputs},
-    selector, status,
+    front, keda, managed_fields, migrate, pods,
+    read::Inputs,
+    selector, sleeps, status,
 };
 use crate::{
     api::{Reason, names::NAME},
-    model::{objects::Objects, warning::Warning},
+    model::{objects::Objects, service::Service, warning::Warning},
     plan::{
+        inputs::SiblingState,
         lifecycle::{Autoscaling, Plan, Scaling},
         routing::{SliceInput, plan_slices},
-        selector::SelectorResets,
+        selector::{SelectorResets, is_kept_out_by_label},
         slices::WantedSlice,
     },
 };
@@ -43,14 +44,21 @@ pub async fn apply(
     // Wake. A paused KEDA would undo the wake-up, but a failure to resume KEDA must not prevent it.
     let mut resumed = Ok(());
     if !is_sleep {
+        let mut replicas = inputs.observed.replicas;
         resumed = keda::set_autoscaling(context, state, plan.autoscaling).await;
         if let Some(scaling) = plan.scale
             && !keda::is_pinned(context, state)
         {
             scale(context, state, objects, scaling).await?;
+            replicas = Some(scaling.replicas);
         }
+        sleeps::record(context, state, objects, inputs, replicas);
     }
     state.set_last_active(plan.last_active);
+    state
+        .memory
+        .start
+        .observe(plan, inputs.observed.pods, inputs.observed.now);
 
     // Route. The Service gains its new endpoints before it loses the old ones.
     let mut done = plan.done.clone();
@@ -58,11 +66,18 @@ pub async fn apply(
     if inputs.observed.withheld && !plan.withhold {
         set_withheld(context, state, objects, false).await?;
         rerouted = true;
+        // Resets during a wake-up say nothing about the next sleep.
+        if inputs.progress.as_sibling() == SiblingState::Awake {
+            state.memory.selector_resets = SelectorResets::default();
+        }
     }
     rerouted |= route(context, state, objects, inputs, plan, &mut done).await?;
     status::record_mode(context, state, plan, &inputs.observed);
-    if plan.withhold {
-        rerouted |= withhold_pods(context, state, objects).await?;
+    if plan.withhold
+        && let Some(service) = &objects.service
+        && !is_kept_out_by_label(service, plan.phase, &inputs.observed)
+    {
+        rerouted |= withhold_pods(context, state, objects, service).await?;
     }
 
     // Sleep, unless the nodes have yet to hear of a change.
@@ -72,6 +87,7 @@ pub async fn apply(
         } else {
             keda::set_autoscaling(context, state, plan.autoscaling).await?;
             scale(context, state, objects, scaling).await?;
+            sleeps::record(context, state, objects, inputs, Some(0));
         }
     }
 
@@ -98,6 +114,10 @@ async fn route(
 ) -> Result<bool> {
     // It is put back once the writes have worked.
     let timer = std::mem::take(&mut state.memory.routing);
+    let page = objects
+        .routes
+        .first()
+        .and_then(|route| route.waiting_page.as_ref());
     let input = SliceInput {
         plan,
         settings: &inputs.settings,
@@ -105,9 +125,10 @@ async fn route(
         objects,
         published: &inputs.published,
         resolvers: &inputs.resolvers,
-        private_slices: &read::private_slices(context, state, objects)?,
+        private_slices: &pods::private_slices(context, state, objects)?,
         has_policy_obstacle: state.memory.policy_obstacle.is_some(),
         awake_replicas: state.memory.awake_replicas,
+        progress: page.and_then(|page| state.memory.start.progress(page, &inputs.pods)),
     };
     let slice_plan = plan_slices(&input, timer, Instant::now());
     let is_written = write_slices(context, state, &slice_plan.slices).await?;
@@ -166,10 +187,8 @@ async fn withhold_pods(
     context: &Context,
     state: &mut State<'_>,
     objects: &Objects,
+    service: &Service,
 ) -> Result<bool> {
-    let Some(service) = &objects.service else {
-        return Ok(false);
-    };
     let is_contested = state
         .memory
         .selector_resets
@@ -197,6 +216,9 @@ pub async fn set_withheld(
     state.memory.selector_resets.record_own_write(false);
     selector::set_withheld(&context.cluster, &service, withheld).await?;
     state.memory.selector_resets.record_own_write(withheld);
+    if !objects.front_addresses.is_empty() {
+        front::apply(context, &state.owner, objects, withheld).await?;
+    }
     Ok(())
 }
 
@@ -242,7 +264,10 @@ pub async fn scale(
             events.warning(owner, warning.reason, &warning.message);
         }
         state.memory.pods.record_stop(Instant::now());
-        state.memory.selector_resets = SelectorResets::default();
+        state
+            .memory
+            .sleeping_workload
+            .record_scale_down(Instant::now());
     } else if workload.replicas() == 0 {
         events.normal(owner, Reason::Woke, why);
     }

@@ -14,10 +14,10 @@ use quintet::{
 };
 
 use crate::{
-    api::{Spec, Status, kinds::ELASTI_SERVICE, names::NAME},
+    api::{Spec, Status, kinds::ELASTI_SERVICE, names::NAME, savings::Savings},
     metrics::Metrics,
     model::warning::Warning,
-    plan::memory::Memory,
+    plan::{ledger::Ledger, memory::Memory, outlook::Outlook},
     triggers::TriggerResults,
     watches::Watches,
 };
@@ -29,6 +29,8 @@ pub struct Config {
     pub settle: Duration,
     /// HTTP ports are sent to the resolver's shared port.
     pub route_by_header: bool,
+    /// Observers run on the nodes.
+    pub has_observers: bool,
 }
 
 /// What all reconciles share.
@@ -46,6 +48,8 @@ pub struct Context {
     pub triggers: TriggerResults,
     pub metrics: Arc<Metrics>,
     pub memories: PerKey<Memory>,
+    /// When a Service that each ElastiService wakes with last woke.
+    pub wake_calls: PerKey<Timestamp>,
 }
 
 impl Context {
@@ -67,8 +71,9 @@ impl Context {
             scope: app.scope.clone(),
             watches,
             triggers: TriggerResults::new(),
-            metrics: Metrics::register(app.cluster.clone(), &queue),
+            metrics: Metrics::register(app.cluster.clone()),
             memories: queue.per_key(),
+            wake_calls: queue.per_key(),
             queue,
         }
     }
@@ -94,6 +99,7 @@ pub struct State<'a> {
     /// A copy, which is stored when the reconcile ends.
     pub memory: Memory,
     pub warnings: Vec<Warning>,
+    pub outlook: Outlook,
 }
 
 impl<'a> State<'a> {
@@ -110,6 +116,7 @@ impl<'a> State<'a> {
             owner: meta.owner(ELASTI_SERVICE).unpaused(),
             memory: context.memories.get(&meta.key()).unwrap_or_default(),
             warnings: Vec::new(),
+            outlook: Outlook::default(),
         }
     }
 
@@ -117,6 +124,18 @@ impl<'a> State<'a> {
     pub fn set_last_active(&mut self, at: Option<Timestamp>) {
         self.memory.last_active = at;
         self.status.last_scaled_up_time = at;
+    }
+
+    pub fn ledger(&self) -> Ledger {
+        self.memory
+            .ledger
+            .unwrap_or_else(|| Ledger::of(self.status))
+    }
+
+    pub fn set_ledger(&mut self, ledger: Ledger) {
+        self.memory.ledger = Some(ledger);
+        self.status.sleep = ledger.sleep;
+        self.status.savings = (ledger.savings != Savings::default()).then_some(ledger.savings);
     }
 
     /// The name of KEDA's ScaledObject.

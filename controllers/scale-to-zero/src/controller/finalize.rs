@@ -17,11 +17,11 @@ use serde_json::json;
 use super::{
     apply,
     context::{Context, State},
-    keda, managed_fields, migrate, read, routes, status,
+    keda, managed_fields, migrate, pods, read, routes, status,
 };
 use crate::{
     api::Reason,
-    model::{objects::Objects, route::Binding},
+    model::{objects::Objects, route::Binding, service::Service},
     plan::{
         inputs::{Intent, TriggerState},
         lifecycle::{self, Autoscaling},
@@ -116,7 +116,7 @@ async fn release_service(context: &Context, state: &mut State<'_>, objects: &Obj
     status::explain_start(context, state, &inputs.pods, &mut wake);
 
     let expects_pods = objects.service.is_some()
-        && (objects.workload.is_some() || read::has_ready_pods(context, state, objects)?);
+        && (objects.workload.is_some() || pods::has_ready_pods(context, state, objects)?);
     let was_managed =
         had_slices || !objects.routes.is_empty() || state.status.last_scaled_up_time.is_some();
     let progress = ReleaseProgress {
@@ -157,9 +157,16 @@ async fn clean_up(context: &Context, state: &mut State<'_>, objects: &Objects) -
     watches.network_policies.children.prune(owner, &[]).await?;
     migrate::delete(context, objects.kubeelasti_slice.as_slice()).await?;
     routes::assign(&watches.routes, owner, &[]).await?;
+    let binding = &objects.binding;
+    if objects.service.as_ref().is_none_or(Service::is_headless) {
+        watches
+            .private_services
+            .remove(owner, &owner.key.sibling(binding.front_service()))
+            .await?;
+    }
     watches
         .private_services
-        .remove(owner, &owner.key.sibling(objects.binding.private_service()))
+        .remove(owner, &owner.key.sibling(binding.private_service()))
         .await
 }
 

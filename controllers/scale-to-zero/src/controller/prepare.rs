@@ -11,14 +11,14 @@ use quintet::{
 
 use super::{
     context::{Context, State},
-    migrate, read, routes,
+    front, migrate, pods, read, routes,
 };
 use crate::{
     api::{Reason, Spec},
     model::{
         network_policy::{Destination, Policy},
         objects::Objects,
-        service::Service,
+        service::{Measurement, Service},
         workload::Workload,
     },
     plan::{
@@ -49,7 +49,7 @@ pub async fn prepare(
     routed.and(followed)
 }
 
-/// Applies the private Service, and the routes that lead to it.
+/// Applies the private Service, any front Service, and the routes that lead to it.
 async fn apply_routes(
     context: &Context,
     state: &mut State<'_>,
@@ -59,7 +59,7 @@ async fn apply_routes(
     let Some(service) = &objects.service else {
         return Ok(());
     };
-    if spec.measures_traffic() {
+    if objects.measurement == Some(Measurement::InPath) {
         objects.frozen_endpoints =
             migrate::frozen_endpoints(context, state, service, &objects.binding).await?;
     }
@@ -78,11 +78,16 @@ async fn apply_routes(
             json::encode(&service.private_service(selector))?,
         )
         .await?;
-    private_services.prune(owner, &[&key.name]).await?;
-    let private_ip = match private_services.cache().get(&key)? {
-        Some(private) => private.decode::<Service>()?.cluster_ip(),
-        None => None,
-    };
+    front::apply(context, owner, objects, service.is_withheld()).await?;
+    let front = owner.key.sibling(objects.binding.front_service());
+    private_services
+        .retain(owner, |child| {
+            child.name == key.name || (child.name == front.name && service.is_headless())
+        })
+        .await?;
+    let private_ip = read::cluster_ips(context, &key)?.first().copied();
+    let selector = &selector.clone();
+    objects.front_addresses = read::cluster_ips(context, &front)?;
 
     let wanted = wanted_routes(&RouteInput {
         meta: state.meta,
@@ -188,7 +193,7 @@ async fn observe_running_pods(
     let Some(route) = objects.routes.first() else {
         return Ok(());
     };
-    if objects.replicas().unwrap_or(0) == 0 && !read::has_ready_pods(context, state, objects)? {
+    if objects.replicas().unwrap_or(0) == 0 && !pods::has_ready_pods(context, state, objects)? {
         return Ok(());
     }
     let pods: Vec<Pod> = context

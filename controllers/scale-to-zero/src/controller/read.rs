@@ -1,42 +1,34 @@
 //! Reads the objects of an ElastiService, and gathers the inputs of its plan.
 
-use std::{
-    collections::HashMap,
-    time::{Duration, Instant},
-};
+use std::{net::IpAddr, time::Instant};
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Pod;
 use quintet::{
-    cache::Listing,
     meta::{Key, kinds},
     outcome::Result,
 };
 
 use super::{
     context::{Context, State},
-    migrate,
+    migrate, pods,
 };
 use crate::{
-    api::{
-        Mode, Spec,
-        names::{MANAGED_BY_KUBERNETES, MANAGED_BY_LABEL, NAME, SERVICE_NAME_LABEL},
-        tuning,
-    },
+    api::{Mode, Spec, annotations::Annotations, names::NAME},
     model::{
-        endpoints::Slice, objects::Objects, route::Binding, service::Service, workload::Withholding,
+        objects::Objects,
+        route::Binding,
+        service::Service,
+        workload::{Withholding, Workload},
     },
     plan::{
-        checks::{self, Claimant, Obstacle},
+        checks::{self, Claimant},
         inputs::{Intent, Observed, PodState, Settings, SiblingState, TriggerState},
-        keda,
         memory::SleepProgress,
-        pods::{self, EndpointCounts, PodInput, PodReport},
+        pods::PodReport,
         resolver_status::ResolverStatus,
         siblings::{self, Sibling},
         slices::PublishedSlices,
-        startup::{self, StartupProblem},
-        unmeasured,
+        traffic::Traffic,
     },
 };
 
@@ -56,11 +48,25 @@ pub async fn objects(
     let service_key = key.sibling(&binding.service);
     let workload_key = key.sibling(&binding.workload.name);
     let frontends = context.watches.frontends.of(&service_key)?;
-    let (service, workload) = tokio::try_join!(
+    let (mut service, workload) = tokio::try_join!(
         context.cluster.get::<Service>(kinds::SERVICE, &service_key),
-        context.cluster.get(binding.workload.kind(), &workload_key)
+        context
+            .cluster
+            .get::<Workload>(binding.workload.kind(), &workload_key)
     )?;
-    if let Some(service) = &service {
+    let service_meta = service.as_ref().map(|service| &service.metadata.meta);
+    let annotations = Annotations::of([state.meta].into_iter().chain(service_meta));
+    let mut ignored_ports = Vec::new();
+    let mut measurement = None;
+    if let Some(service) = &mut service {
+        let pod_ports = workload.as_ref().map(Workload::ports).unwrap_or_default();
+        service.use_pod_ports_if_headless(&pod_ports);
+        if state.spec.is_some_and(Spec::is_unqueried) && service.selector().is_some() {
+            ignored_ports = service.ignore_ports(&annotations.ignored_ports(), &pod_ports);
+        }
+        if state.spec.is_some_and(Spec::measures_traffic) {
+            measurement = Some(service.measurement());
+        }
         state
             .memory
             .selector_resets
@@ -70,6 +76,10 @@ pub async fn objects(
         kubeelasti_slice: migrate::kubeelasti_slice(context, key, &binding)?,
         routes: context.watches.routes.in_use(&state.owner)?,
         frozen_endpoints: Vec::new(),
+        front_addresses: cluster_ips(context, &key.sibling(binding.front_service()))?,
+        annotations,
+        measurement,
+        ignored_ports,
         frontend_obstacle: service
             .as_ref()
             .and_then(|service| frontends.obstacle(service)),
@@ -80,6 +90,14 @@ pub async fn objects(
         service,
         workload,
     })
+}
+
+/// The cluster addresses of one of the controller's own Services.
+pub fn cluster_ips(context: &Context, service: &Key) -> Result<Vec<IpAddr>> {
+    match context.watches.private_services.cache().get(service)? {
+        Some(child) => Ok(child.decode::<Service>()?.cluster_ips()),
+        None => Ok(Vec::new()),
+    }
 }
 
 /// Fails if the Service in `spec` belongs to an ElastiService other than `key`.
@@ -104,70 +122,6 @@ pub fn check_claim(context: &Context, key: &Key, spec: &Spec) -> Result<()> {
     checks::check_claim(key, &spec.service, holder.as_ref(), &claimants)
 }
 
-/// The first thing that keeps the workload from sleeping.
-pub fn obstacle(
-    context: &Context,
-    state: &State,
-    spec: &Spec,
-    objects: &Objects,
-) -> Option<Obstacle> {
-    if let Err(error) = check_sleep_may_start(context, state, spec, objects) {
-        return Some(Obstacle::ToFallingAsleep(error));
-    }
-    if let Some(error) = &state.memory.policy_obstacle {
-        return Some(Obstacle::ToStayingAsleep(error.clone()));
-    }
-    check_traffic_is_measured(context, state, spec, objects)
-        .err()
-        .map(Obstacle::ToStayingAsleep)
-}
-
-fn check_sleep_may_start(
-    context: &Context,
-    state: &State,
-    spec: &Spec,
-    objects: &Objects,
-) -> Result<()> {
-    let key = &state.owner.key;
-    checks::check_spec(state.meta, spec)?;
-    context.watches.frontends.check_listed(key)?;
-    state
-        .memory
-        .selector_resets
-        .check(&spec.service, Instant::now())?;
-    objects.require_workload()?;
-    if let Some(name) = spec.scaled_object() {
-        let scaled_object = context.watches.scaled_objects.get(&key.sibling(name))?;
-        keda::check(name, scaled_object.as_deref())?;
-    }
-    Ok(())
-}
-
-fn check_traffic_is_measured(
-    context: &Context,
-    state: &State,
-    spec: &Spec,
-    objects: &Objects,
-) -> Result<()> {
-    if !spec.measures_traffic() {
-        return Ok(());
-    }
-    let key = &state.owner.key;
-    let mut accounted_for = tuning::ignored_traffic(state.meta)?;
-    // Each ElastiService of the same workload answers for its own Service.
-    for (_, object) in context
-        .watches
-        .elasti_services
-        .find(&spec.scale_target_ref.reference(key))?
-    {
-        if let Ok(spec) = &object.spec {
-            accounted_for.push(spec.service.clone());
-        }
-    }
-    let services = context.watches.services.list(Some(&key.namespace))?;
-    unmeasured::check(objects.require_workload()?, &services, &accounted_for)
-}
-
 /// What a plan is made from, and what applying that plan needs.
 pub struct Inputs {
     pub settings: Settings,
@@ -175,6 +129,9 @@ pub struct Inputs {
     pub published: PublishedSlices,
     pub resolvers: ResolverStatus,
     pub pods: PodReport,
+    /// The default unless the pods are observed, and there are any.
+    pub traffic: Traffic,
+    pub siblings: Vec<Sibling>,
     /// The progress before this reconcile.
     pub progress: SleepProgress,
 }
@@ -201,17 +158,31 @@ pub async fn inputs(
         resolvers.rule_out();
     }
     let siblings = read_siblings(context, state, objects)?;
-    if state.spec.is_some_and(|spec| spec.triggers().is_empty()) {
+    if state.spec.is_some_and(|spec| !spec.starts_sleeps()) {
         trigger_state = siblings::followed_trigger_state(&siblings, now).unwrap_or(trigger_state);
     }
-    observe_scaling(
+    let is_reapplied = is_merely_reapplied(context, state, objects).await?;
+    let is_woken_by_others = observe_scaling(
         state,
         objects,
         &published,
         resolvers.demand.busy,
         !siblings.is_empty(),
-        now,
     );
+    if is_woken_by_others && !is_reapplied {
+        // Whoever woke the workload wants it awake for a cooldown at least.
+        state.memory.last_active = Some(now);
+    }
+
+    let mut demand = resolvers.demand;
+    let mut traffic = Traffic::default();
+    if objects.is_observed() && objects.replicas() != Some(0) && !is_reapplied {
+        traffic = pods::traffic(context, state, objects, now)?;
+        traffic.add_to(&mut demand);
+    }
+    if traffic.unseen.is_some() && matches!(trigger_state, TriggerState::Idle(_)) {
+        trigger_state = TriggerState::Unknown;
+    }
 
     let settings = Settings::new(
         intent,
@@ -222,13 +193,13 @@ pub async fn inputs(
     );
     let diverted = published.is_active || objects.kubeelasti_slice.is_some();
     let checks_listening = diverted && settings.withholding == Withholding::Always;
-    let pods = read_pods(context, state, objects, &resolvers, checks_listening).await?;
+    let pods = pods::judge(context, state, objects, &resolvers, checks_listening).await?;
     let mut pods_published = None;
     if diverted
         && settings.withholding != Withholding::Never
         && matches!(pods.state, PodState::Ready | PodState::NotListening)
     {
-        pods_published = are_pods_published(context, state, objects).await?;
+        pods_published = pods::are_published(context, state, objects).await?;
     }
 
     let observed = Observed {
@@ -245,7 +216,9 @@ pub async fn inputs(
         published: pods_published,
         bypassed: !objects.frozen_endpoints.is_empty() || published.to_pods,
         siblings: siblings::least_advanced(&siblings),
-        demand: resolvers.demand,
+        is_reapplied,
+        group_woke: context.wake_calls.get(&state.owner.key),
+        demand,
         trigger_state,
         settling: progress.settling(Instant::now()),
     };
@@ -255,6 +228,8 @@ pub async fn inputs(
         published,
         resolvers,
         pods,
+        traffic,
+        siblings,
         progress,
     })
 }
@@ -278,24 +253,43 @@ fn read_siblings(context: &Context, state: &State, objects: &Objects) -> Result<
                 state: memories
                     .get(&key)
                     .map_or(SiblingState::Awake, |memory| memory.progress.as_sibling()),
-                has_triggers: !spec.triggers().is_empty(),
+                name: key.name.clone(),
+                starts_sleeps: spec.starts_sleeps(),
             });
         }
     }
     Ok(siblings)
 }
 
-/// Keeps up with what others have done to the replicas, also while no controller ran.
+/// Whether an apply has scaled the sleeping workload up in passing, and it is not too late to undo
+/// that: a pod that runs may already have a request.
+async fn is_merely_reapplied(
+    context: &Context,
+    state: &State<'_>,
+    objects: &Objects,
+) -> Result<bool> {
+    let memory = &state.memory;
+    let is_reapplied = |workload| {
+        memory
+            .sleeping_workload
+            .is_merely_reapplied(workload, memory.awake_replicas)
+    };
+    Ok(state.spec.is_some_and(Spec::is_unqueried)
+        && objects.workload.as_ref().is_some_and(is_reapplied)
+        && !pods::has_started_pod(context, state, objects).await?)
+}
+
+/// Keeps up with what others have done to the replicas, also while no controller ran. Returns
+/// whether they have woken the workload.
 fn observe_scaling(
     state: &mut State,
     objects: &Objects,
     published: &PublishedSlices,
     is_busy: bool,
     has_siblings: bool,
-    now: Timestamp,
-) {
+) -> bool {
     let Some(workload) = &objects.workload else {
-        return;
+        return false;
     };
     let memory = &mut state.memory;
     if state.status.is_in(Mode::Proxy) {
@@ -304,148 +298,12 @@ fn observe_scaling(
     // A write with no field manager is taken for a sibling's, if there is a sibling.
     let unknown_writer = if has_siblings { NAME } else { "another writer" };
     let scaled_by = workload.scaled_by().unwrap_or(unknown_writer);
-    if memory
+    let is_woken = memory
         .scale_conflict
-        .observe(workload.replicas(), scaled_by, is_busy)
-    {
-        // Whoever woke the workload wants it awake for a cooldown at least.
-        memory.last_active = Some(now);
-    }
+        .observe(workload.replicas(), scaled_by, is_busy);
     if let Some(warning) = memory.scale_conflict.warning() {
         state.warnings.insert(0, warning);
     }
     memory.observe_replicas(state.spec, workload.replicas(), published.awake_replicas);
-}
-
-/// The slices of the private Service.
-pub fn private_slices(
-    context: &Context,
-    state: &State,
-    objects: &Objects,
-) -> Result<Listing<Slice>> {
-    let private_service = state.owner.key.sibling(objects.binding.private_service());
-    context
-        .watches
-        .private_slices
-        .find(&private_service.to_string())
-}
-
-fn endpoint_counts(
-    context: &Context,
-    state: &State,
-    objects: &Objects,
-) -> Result<Option<EndpointCounts>> {
-    Ok(EndpointCounts::of(
-        &private_slices(context, state, objects)?,
-        &objects.routes,
-    ))
-}
-
-/// Whether some pod behind the Service is ready.
-pub fn has_ready_pods(context: &Context, state: &State, objects: &Objects) -> Result<bool> {
-    Ok(pods::has_ready_pods(
-        endpoint_counts(context, state, objects)?,
-        objects.workload.as_ref(),
-    ))
-}
-
-/// Whether the slices that Kubernetes keeps for the Service lead to a pod. `None` while Kubernetes
-/// has made none for the private Service either. This takes a call, so it is asked only around a
-/// change of the selector.
-async fn are_pods_published(
-    context: &Context,
-    state: &State<'_>,
-    objects: &Objects,
-) -> Result<Option<bool>> {
-    if private_slices(context, state, objects)?.is_empty() {
-        return Ok(None);
-    }
-    let selector = format!(
-        "{SERVICE_NAME_LABEL}={},{MANAGED_BY_LABEL}={MANAGED_BY_KUBERNETES}",
-        objects.binding.service
-    );
-    let slices: Vec<Slice> = context
-        .cluster
-        .list(kinds::ENDPOINT_SLICE, &state.meta.namespace, &selector)
-        .await?;
-    Ok(Some(slices.iter().any(|slice| !slice.ready.is_empty())))
-}
-
-/// Judges the pods. `checks_listening` is for pods that Kubernetes would call ready too soon.
-async fn read_pods(
-    context: &Context,
-    state: &mut State<'_>,
-    objects: &Objects,
-    resolvers: &ResolverStatus,
-    checks_listening: bool,
-) -> Result<PodReport> {
-    let input = PodInput {
-        workload: objects.workload.as_ref(),
-        endpoints: endpoint_counts(context, state, objects)?,
-        publishes_unready_pods: objects
-            .service
-            .as_ref()
-            .is_some_and(Service::publishes_unready_pods),
-        open_ports: checks_listening.then_some(resolvers.open_ports),
-        is_busy: resolvers.demand.busy,
-        settle: context.config.settle,
-    };
-    let mut report = state.memory.pods.observe(&input, Instant::now());
-    if let Some(waited) = report.late_for {
-        report.set_problem(startup_problem(context, &state.meta.namespace, objects, waited).await);
-    }
-    Ok(report)
-}
-
-/// Why the pods are late. What cannot be read is logged, and merely not explained.
-async fn startup_problem(
-    context: &Context,
-    namespace: &str,
-    objects: &Objects,
-    waited: Duration,
-) -> Option<StartupProblem> {
-    let workload = objects.workload.as_ref()?;
-    let selector = objects.routes.first()?.pod_selector();
-    let now = Timestamp::now();
-    let pods = context
-        .cluster
-        .list::<Pod>(kinds::POD, namespace, &selector)
-        .await;
-    let mut pods = pods.inspect_err(|error| tracing::warn!("{error}")).ok()?;
-    pods.retain(|pod| workload.owns(pod));
-    let warnings = pod_warnings(context, namespace, &pods, now).await;
-    startup::diagnose(&pods, &warnings, workload.refusal(), waited, now)
-}
-
-/// What the Events of late pods say, by the pods' names. Each pod takes a call, so this stops at
-/// the first pod that may yet start.
-async fn pod_warnings<'a>(
-    context: &Context,
-    namespace: &str,
-    pods: &'a [Pod],
-    now: Timestamp,
-) -> HashMap<&'a str, StartupProblem> {
-    let mut warnings = HashMap::new();
-    for pod in pods.iter().filter(|pod| startup::is_unexplained(pod, now)) {
-        let (Some(name), Some(uid)) = (&pod.metadata.name, &pod.metadata.uid) else {
-            break;
-        };
-        let selector = format!("involvedObject.uid={uid}");
-        let events = context
-            .cluster
-            .list_by_fields(kinds::EVENT, namespace, &selector)
-            .await;
-        let events = events
-            .inspect_err(|error| tracing::warn!("{error}"))
-            .unwrap_or_default();
-        let Some(warning) = startup::current_warning(&events) else {
-            break;
-        };
-        let is_fatal = warning.is_fatal;
-        warnings.insert(name.as_str(), warning);
-        if !is_fatal {
-            break;
-        }
-    }
-    warnings
+    is_woken
 }

@@ -13,7 +13,7 @@ use quintet::{
 use super::{
     apply,
     context::{Context, State},
-    finalize, orphans, prepare, read, reclaimer, status,
+    finalize, obstacles, orphans, prepare, read, reclaimer, sleeps, status,
 };
 use crate::{
     api::{Spec, Status, names::FINALIZER},
@@ -45,10 +45,11 @@ async fn reconcile(context: &Context, state: &mut State<'_>, spec: &Spec) -> Out
     state.memory.releasing_since = None;
     // An obstacle does not end the reconcile, since a workload that sleeps must still wake.
     let obstacle = match prepare::prepare(context, state, spec, &mut objects).await {
-        Ok(()) => read::obstacle(context, state, spec, &objects),
+        Ok(()) => obstacles::first(context, state, spec, &objects),
         Err(error) => Some(Obstacle::ToFallingAsleep(error)),
     };
     state.warnings = checks::warnings(spec, &objects);
+    sleeps::join_group(context, state, &objects);
     let is_paused = state.meta.is_paused();
     let intent = checks::intent(obstacle.as_ref(), is_paused, &state.memory.scale_conflict);
     let triggers = context.triggers.current(state.meta);
@@ -60,9 +61,11 @@ async fn reconcile(context: &Context, state: &mut State<'_>, spec: &Spec) -> Out
 
     // Status.
     let start_failure = status::explain_start(context, state, &inputs.pods, &mut done);
+    let unseen = status::explain_unseen(state, &inputs.traffic, &mut done);
+    state.outlook = status::outlook(context, state, spec, &inputs).await;
     context.schedule(&state.owner, &done);
     let obstacle = obstacle.map(Obstacle::into_error);
-    let problem = start_failure.or(obstacle).or(triggers.problem);
+    let problem = start_failure.or(obstacle).or(unseen).or(triggers.problem);
     problem.map_or(Ok(done), Err)
 }
 
@@ -77,6 +80,7 @@ impl Controller for Context {
         let mut state = State::new(self, meta, Some(spec), status);
         let before = state.memory.progress.as_sibling();
         let outcome = reconcile(self, &mut state, spec).await;
+        status::record_outlook(&mut state, &outcome);
         let after = state.memory.progress.as_sibling();
 
         let key = meta.key();
@@ -97,6 +101,8 @@ impl Controller for Context {
     ) -> Result<Report> {
         let mut state = State::new(self, meta, spec, status);
         let outcome = finalize::finalize(self, &mut state).await;
+        state.status.sleeps_at = None;
+        state.status.kept_awake_by = None;
         self.metrics.record_finalization(&state.owner.key, &outcome);
         self.memories.insert(state.owner.key, state.memory);
         Ok(status::report(outcome, &state.warnings))

@@ -11,8 +11,9 @@ use quintet::{
 };
 use serde_json::{Value, json};
 
+use super::managed_fields;
 use crate::{
-    api::names::WITHHELD,
+    api::names::{NAME, WITHHELD},
     model::service::Service,
     plan::selector::{SelectorPatch, selector_patch},
 };
@@ -51,6 +52,9 @@ async fn set_key(cluster: &Cluster, service: &Key, withheld: bool) -> Result<()>
         cluster
             .patch_as(manager, kinds::SERVICE, service, &patch)
             .await?;
+        if manager == NAME {
+            managed_fields::hand_back(cluster, kinds::SERVICE, service).await?;
+        }
     }
     Ok(())
 }

@@ -2,11 +2,16 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use jiff::Timestamp;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
-use quintet::{cache::Projection, meta::Key};
+use quintet::{
+    cache::Projection,
+    children::Ownership,
+    meta::{Key, MetaOnly, json},
+};
 use serde::{Deserialize, Serialize};
 
-use crate::api::names::{PHASE_ANNOTATION, SERVICE_NAME_LABEL};
+use crate::api::names::{PHASE_ANNOTATION, PROGRESS_ANNOTATION, SERVICE_NAME_LABEL};
 
 /// What the controller asks of the resolvers that stand in for a Service.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, strum::Display)]
@@ -33,12 +38,25 @@ impl Phase {
     }
 }
 
+/// How far a wake-up has come, for the waiting page.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Progress {
+    /// When the workload was woken.
+    pub since: Timestamp,
+    /// How long its last start took.
+    pub usual_seconds: Option<u64>,
+    /// Why the pods are late, if the page may say so.
+    pub details: Option<String>,
+}
+
 /// The endpoints of one slice, indexed by the key of its Service.
 #[derive(PartialEq, Deserialize)]
 #[serde(from = "EndpointSlice")]
 pub struct Slice {
     pub service: String,
     pub phase: Phase,
+    pub progress: Option<Box<Progress>>,
     ports: Vec<(String, u16)>,
     pub ready: Vec<Endpoint>,
     pub terminating: Vec<Endpoint>,
@@ -99,6 +117,9 @@ impl From<EndpointSlice> for Slice {
         let annotations = slice.metadata.annotations.unwrap_or_default();
         Self {
             phase: Phase::of(annotations.get(PHASE_ANNOTATION).map(String::as_str)),
+            progress: annotations
+                .get(PROGRESS_ANNOTATION)
+                .and_then(|text| json::decode(text).ok()),
             service: slice
                 .metadata
                 .labels
@@ -118,6 +139,27 @@ impl From<EndpointSlice> for Slice {
 impl Projection for Slice {
     fn index(&self, key: &Key) -> Vec<String> {
         vec![key.sibling(&self.service).to_string()]
+    }
+}
+
+/// The metadata of one of the controller's slices, as an observer caches it. If the slice's
+/// workload is falling asleep, it holds the ElastiService and is indexed by it.
+#[derive(PartialEq, Deserialize)]
+#[serde(from = "MetaOnly")]
+pub struct FallingAsleep(Option<Key>);
+
+impl From<MetaOnly> for FallingAsleep {
+    fn from(MetaOnly { metadata }: MetaOnly) -> Self {
+        match Phase::of(metadata.annotation(PHASE_ANNOTATION)) {
+            Phase::FallingAsleep => Self(Ownership::owner_of(&metadata)),
+            _ => Self(None),
+        }
+    }
+}
+
+impl Projection for FallingAsleep {
+    fn index(&self, _: &Key) -> Vec<String> {
+        self.0.iter().map(Key::to_string).collect()
     }
 }
 

@@ -1,5 +1,8 @@
 //! The objects that one reconcile reads.
 
+use std::net::IpAddr;
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use quintet::{
     meta::{Key, Kind, Labels, Meta, kinds},
     outcome::{Error, Result},
@@ -7,16 +10,24 @@ use quintet::{
 
 use super::{
     route::{Binding, Route},
-    service::Service,
+    service::{Measurement, Service},
     workload::Workload,
 };
-use crate::api::Reason;
+use crate::api::{Reason, annotations::Annotations};
 
 /// The Service and the workload that a [`Binding`] names, and what belongs to them.
 pub struct Objects {
     pub binding: Binding,
     pub service: Option<Service>,
     pub workload: Option<Workload>,
+    /// The annotations of the ElastiService, and else of the Service.
+    pub annotations: Annotations,
+    /// How the spec's `traffic` trigger sees the Service's traffic, if there is such a trigger.
+    pub measurement: Option<Measurement>,
+    /// The ports of the pods whose use does not count.
+    pub ignored_ports: Vec<IntOrString>,
+    /// The cluster addresses of the front Service, if the Service is headless.
+    pub front_addresses: Vec<IpAddr>,
     /// The ElastiService's routes that are in use.
     pub routes: Vec<Route>,
     /// The slice with which KubeElasti diverted the Service.
@@ -33,6 +44,11 @@ impl Objects {
     /// The workload's replicas, or `None` if the workload does not exist.
     pub fn replicas(&self) -> Option<i32> {
         self.workload.as_ref().map(Workload::replicas)
+    }
+
+    /// Whether observers tell the use of the pods.
+    pub fn is_observed(&self) -> bool {
+        self.measurement == Some(Measurement::Observed)
     }
 
     /// Whether the pods have been taken out of the Service.
@@ -106,6 +122,10 @@ pub mod tests {
             binding: route().binding,
             service: Some(service(json!({"selector": {"app": "web"}}))),
             workload: Some(workload(2, &json!({}))),
+            annotations: Annotations::default(),
+            measurement: None,
+            ignored_ports: Vec::new(),
+            front_addresses: Vec::new(),
             routes: vec![route()],
             kubeelasti_slice: None,
             frozen_endpoints: Vec::new(),

@@ -6,12 +6,11 @@ use std::{
 };
 
 use jiff::Timestamp;
-use k8s_openapi::{
-    api::core::v1::{self, Container},
-    apimachinery::pkg::util::intstr::IntOrString,
-};
+use k8s_openapi::{api::core::v1, apimachinery::pkg::util::intstr::IntOrString};
 use quintet::cache::Projection;
 use serde::Deserialize;
+
+use super::ports::{ContainerPorts, running_containers};
 
 /// What is cached of a pod. It is `None` while the containers are not all running, or if only the
 /// kubelet can run their probes.
@@ -25,7 +24,7 @@ impl Projection for StartingPod {}
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodProbes {
     ip: IpAddr,
-    named_ports: Vec<(String, u16)>,
+    ports: ContainerPorts,
     pub startup: Vec<Probe>,
     pub readiness: Vec<Probe>,
 }
@@ -75,16 +74,11 @@ impl PodProbes {
         let ip = status.pod_ip.as_ref()?.parse().ok()?;
         let mut list = Self {
             ip,
-            named_ports: Vec::new(),
+            ports: ContainerPorts::of(spec),
             startup: Vec::new(),
             readiness: Vec::new(),
         };
-        let sidecars = spec
-            .init_containers
-            .iter()
-            .flatten()
-            .filter(|container| container.restart_policy.as_deref() == Some("Always"));
-        for container in spec.containers.iter().chain(sidecars) {
+        for container in running_containers(spec) {
             let mut statuses = status
                 .container_statuses
                 .iter()
@@ -102,29 +96,25 @@ impl PodProbes {
             if let Some(probe) = &container.startup_probe
                 && state.started != Some(true)
             {
-                list.startup.push(Probe::of(probe, container, since)?);
+                list.startup.push(Probe::of(probe, &list.ports, since)?);
             }
             if let Some(probe) = &container.readiness_probe
                 && !state.ready
             {
-                list.readiness.push(Probe::of(probe, container, since)?);
+                list.readiness.push(Probe::of(probe, &list.ports, since)?);
             }
-            list.named_ports.extend(named_ports(container));
         }
         Some(list)
     }
 
     /// Where the pod serves a Service's target port.
     pub fn address(&self, target: &IntOrString) -> Option<SocketAddr> {
-        Some(SocketAddr::new(
-            self.ip,
-            port_number(target, self.named_ports.iter().cloned())?,
-        ))
+        Some(SocketAddr::new(self.ip, self.ports.number(target)?))
     }
 }
 
 impl Probe {
-    fn of(probe: &v1::Probe, container: &Container, running_since: Timestamp) -> Option<Self> {
+    fn of(probe: &v1::Probe, ports: &ContainerPorts, running_since: Timestamp) -> Option<Self> {
         let is_other_host =
             |host: &Option<String>| host.as_ref().is_some_and(|host| !host.is_empty());
         let (action, port) = if let Some(get) = &probe.http_get {
@@ -171,30 +161,13 @@ impl Probe {
         };
         Some(Self {
             action,
-            port: port_number(&port, named_ports(container))?,
+            port: ports.number(&port)?,
             not_before: running_since
                 .checked_add(seconds(probe.initial_delay_seconds))
                 .ok()?,
             successes: probe.success_threshold.unwrap_or(1).max(1),
             timeout: seconds(probe.timeout_seconds).max(Duration::from_secs(1)),
         })
-    }
-}
-
-fn named_ports(container: &Container) -> impl Iterator<Item = (String, u16)> {
-    container
-        .ports
-        .iter()
-        .flatten()
-        .filter_map(|port| Some((port.name.clone()?, port.container_port.try_into().ok()?)))
-}
-
-fn port_number(port: &IntOrString, mut named: impl Iterator<Item = (String, u16)>) -> Option<u16> {
-    match port {
-        IntOrString::Int(number) => (*number).try_into().ok(),
-        IntOrString::String(wanted) => named
-            .find(|(name, _)| name == wanted)
-            .map(|(_, number)| number),
     }
 }
 

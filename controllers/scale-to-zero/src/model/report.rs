@@ -6,29 +6,18 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::Not,
-    time::Duration,
 };
 
-use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::{
-    api::coordination::v1::{Lease, LeaseSpec},
-    apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta, OwnerReference},
-};
-use quintet::meta::{Key, elapsed};
+use jiff::Timestamp;
+use quintet::meta::Key;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 use xxhash_rust::xxh64::xxh64;
 
-/// The longest time between two writes of a report.
-pub const HEARTBEAT: Duration = Duration::from_secs(10);
-const STALE_AFTER: Duration = Duration::from_secs(30);
-/// A report can be this old on arrival with no clock being wrong, as when a controller starts.
-const SKEW_TOLERANCE: i64 = 15;
+use super::lease::Content;
+
 /// How many ports one page is for. A service has at least one port, and takes under 450 bytes with
 /// the longest possible name.
 const PORTS_PER_PAGE: usize = 256;
-const REPORTER_LABEL: &str = "quintet.dev/resolver-of";
-const ANNOTATION: &str = "quintet.dev/report";
 
 /// One resolver's view of one ElastiService.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -110,37 +99,15 @@ impl ReportData {
         hash.checked_rem(self.pages)
             .map(|page| page_name(pod, page))
     }
+}
 
-    /// The Lease `name`. It belongs to the pod, and goes with it.
-    pub fn lease(
-        &self,
-        name: &str,
-        instance: &str,
-        pod: &str,
-        pod_uid: &str,
-        now: Timestamp,
-    ) -> Lease {
-        let owner = OwnerReference {
-            api_version: "v1".into(),
-            kind: "Pod".into(),
-            name: pod.into(),
-            uid: pod_uid.into(),
-            ..OwnerReference::default()
-        };
-        Lease {
-            metadata: ObjectMeta {
-                name: Some(name.into()),
-                labels: Some([(REPORTER_LABEL.into(), instance.into())].into()),
-                annotations: Some([(ANNOTATION.into(), json!(self).to_string())].into()),
-                owner_references: Some(vec![owner]),
-                ..ObjectMeta::default()
-            },
-            spec: Some(LeaseSpec {
-                holder_identity: Some(pod.into()),
-                renew_time: Some(MicroTime(now)),
-                ..LeaseSpec::default()
-            }),
-        }
+impl Content for ReportData {
+    const LABEL: &str = "quintet.dev/resolver-of";
+
+    fn times(&mut self) -> impl Iterator<Item = &mut Timestamp> {
+        self.services
+            .values_mut()
+            .filter_map(|usage| usage.last_request.as_mut())
     }
 }
 
@@ -148,70 +115,12 @@ fn page_name(pod: &str, page: usize) -> String {
     format!("{pod}.{page}")
 }
 
-/// One Lease, as the controller has received it. Its times are by the controller's clock.
-#[derive(Debug)]
-pub struct Report {
-    /// When the Lease was written, by the resolver's clock. It serves only to tell one write from
-    /// another.
-    written: Timestamp,
-    pub received: Timestamp,
-    pub is_page: bool,
-    pub data: ReportData,
-}
-
-impl Report {
-    /// Decodes a Lease that arrived at the time `received`.
-    pub fn from_lease(lease: Lease, received: Timestamp) -> Result<Self, String> {
-        let mut annotations = lease.metadata.annotations.unwrap_or_default();
-        let data = annotations.remove(ANNOTATION).unwrap_or_default();
-        let spec = lease.spec.unwrap_or_default();
-        let written = spec.renew_time.ok_or("no renewTime")?.0;
-        let report = Self::new(quintet::meta::json::decode(&data)?, written, received);
-        Ok(Self {
-            is_page: spec.holder_identity != lease.metadata.name,
-            ..report
-        })
-    }
-
-    /// A report whose times are moved from the resolver's clock to the controller's.
-    pub fn new(mut data: ReportData, written: Timestamp, received: Timestamp) -> Self {
-        let seconds = received.duration_since(written).as_secs();
-        let skew = SignedDuration::from_secs(seconds - seconds % SKEW_TOLERANCE);
-        for usage in data.services.values_mut() {
-            usage.last_request = usage
-                .last_request
-                .map(|at| at.checked_add(skew).unwrap_or(received));
-        }
-        Self {
-            written,
-            received,
-            is_page: false,
-            data,
-        }
-    }
-
-    /// The label selector of an installation's reports.
-    pub fn selector(instance: &str) -> String {
-        format!("{REPORTER_LABEL}={instance}")
-    }
-
-    /// Whether the resolver has reported recently enough to be believed.
-    pub fn is_fresh(&self, now: Timestamp) -> bool {
-        elapsed(self.received, now) < STALE_AFTER
-    }
-}
-
-/// A Lease that is merely listed again is no news, and keeps its time of arrival.
-impl PartialEq for Report {
-    fn eq(&self, other: &Self) -> bool {
-        self.written == other.written
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
-    use crate::model::route::PORTS;
+    use crate::model::{lease::Report, route::PORTS};
 
     fn at(second: i64) -> Timestamp {
         Timestamp::from_second(second).unwrap()

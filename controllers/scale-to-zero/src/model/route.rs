@@ -3,14 +3,18 @@
 //! Each route is a ConfigMap in the controller's namespace, named after that port. The API server
 //! thereby refuses to hand a port out twice, and nobody outside the namespace can claim a port.
 
-use std::{net::IpAddr, ops::Range, time::Duration};
+use std::{
+    net::IpAddr,
+    ops::{Not, Range},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::util::intstr::IntOrString};
 use quintet::{
     cache::Projection,
     children::Ownership,
-    meta::{Key, Labels},
+    meta::{Key, Labels, PackedLabels},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -19,7 +23,13 @@ use super::{
     endpoints::Family,
     network_policy::{Access, Destination, Policy},
 };
-use crate::api::{ScaleTarget, Spec, names::NAME, probe_response::ProbeRule, tuning::Tuning};
+use crate::api::{
+    ScaleTarget, Spec,
+    ignored::Source,
+    names::NAME,
+    probe_response::ProbeRule,
+    tuning::{Tuning, WaitingPage},
+};
 
 /// The port that all services share when HTTP is routed by header. It is KubeElasti's.
 pub const HEADER_PORT: u16 = 8012;
@@ -44,22 +54,44 @@ pub struct Route {
     /// The Service has `sessionAffinity: ClientIP`.
     #[serde(default)]
     pub client_affinity: bool,
+    /// The Service is headless, so its clients arrive through the [front Service](Binding::front_service).
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub headless: bool,
     /// The labels that pick the pods.
     pub selector: Labels,
     /// What a NetworkPolicy can tell from the workload's pod template. A route that was stored
     /// without it gets it in the next reconcile.
     pub template: Option<Destination>,
     pub families: Vec<Family>,
-    /// The cluster address of the user's Service.
+    /// The cluster address of the [entry Service](Self::entry_service).
     pub public_ip: Option<IpAddr>,
     /// The cluster address of the private Service.
     pub private_ip: Option<IpAddr>,
     pub cooldown: Duration,
     pub probe_rules: Vec<ProbeRule>,
     pub tuning: Tuning,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignored_sources: Vec<Source>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting_page: Option<WaitingPage>,
+    /// Set if the observers are to watch the pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observation: Option<Observation>,
     /// Since when the Service no longer leads here. The port is in quarantine, and whatever still
     /// arrives is passed on to the Service.
     pub retired: Option<Timestamp>,
+}
+
+/// What an observer needs to know about a service, beyond the rest of its routes.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Observation {
+    /// The labels that pick all of the workload's pods, of which the Service may pick only some.
+    pub workload_selector: Labels,
+    /// Ports of the pods, by name or by number.
+    pub ignored_ports: Vec<IntOrString>,
+    /// A connection that carries nothing is no use of the pods.
+    pub closes_idle_connections: bool,
 }
 
 /// The Service and the workload that an ElastiService holds. They are recorded, so that they can be
@@ -111,6 +143,13 @@ impl Binding {
         self.kubeelasti_name("pvt", 41)
     }
 
+    /// The name of the front Service, which gives a headless Service a cluster address. A client of
+    /// a headless Service dials a pod's own port, on which no resolver listens, so during a sleep
+    /// DNS sends it to this address.
+    pub fn front_service(&self) -> String {
+        self.kubeelasti_name("front", 39)
+    }
+
     /// The name of the slice with which KubeElasti diverted the Service.
     pub fn kubeelasti_slice(&self) -> String {
         self.kubeelasti_name("endpointslice-to-resolver", 209)
@@ -150,6 +189,15 @@ impl Route {
     /// How the routes' ConfigMaps are marked.
     pub fn ownership(instance: &str) -> Ownership {
         Ownership::by_instance_label(NAME, instance)
+    }
+
+    /// The Service whose slices lead to the resolvers.
+    pub fn entry_service(&self) -> String {
+        if self.headless {
+            self.binding.front_service()
+        } else {
+            self.binding.service.clone()
+        }
     }
 
     /// The port in the controller's slices.
@@ -207,6 +255,43 @@ impl TryFrom<Value> for RouteConfigMap {
 }
 
 impl Projection for RouteConfigMap {}
+
+/// A route's ConfigMap, as an observer caches it: only if the route is observed and in use.
+#[derive(PartialEq, Deserialize)]
+#[serde(from = "RouteConfigMap")]
+pub struct ObservedRoute(pub Option<Box<ObservedPort>>);
+
+/// The part of a route that an observer reads.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ObservedPort {
+    pub owner: Key,
+    /// The Service's selector and the workload's.
+    pub selectors: [PackedLabels; 2],
+    pub target: IntOrString,
+    pub cooldown: Duration,
+    pub ignored_ports: Vec<IntOrString>,
+    pub ignored_sources: Vec<Source>,
+    pub closes_idle_connections: bool,
+}
+
+impl From<RouteConfigMap> for ObservedRoute {
+    fn from(RouteConfigMap(route): RouteConfigMap) -> Self {
+        let (Some(observation), None) = (route.observation, route.retired) else {
+            return Self(None);
+        };
+        Self(Some(Box::new(ObservedPort {
+            owner: route.owner,
+            selectors: [route.selector.into(), observation.workload_selector.into()],
+            target: route.port.target,
+            cooldown: route.cooldown,
+            ignored_ports: observation.ignored_ports,
+            ignored_sources: route.ignored_sources,
+            closes_idle_connections: observation.closes_idle_connections,
+        })))
+    }
+}
+
+impl Projection for ObservedRoute {}
 
 #[cfg(test)]
 pub mod tests {

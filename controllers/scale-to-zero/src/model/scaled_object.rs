@@ -2,7 +2,7 @@
 
 use quintet::{
     cache::Projection,
-    meta::{Key, MetaWithManagedFields},
+    meta::{Key, MetaWithManagedFields, kinds},
     parse::parse_bool,
 };
 use serde::Deserialize;
@@ -17,6 +17,8 @@ use crate::api::names::{
 #[serde(from = "Raw")]
 pub struct ScaledObject {
     pub resource_version: String,
+    /// The kind and the name of the workload that it scales.
+    pub target: (String, String),
     pub pause: Pause,
     /// The ElastiService for which the controller has paused KEDA.
     pub paused_for: Option<String>,
@@ -71,6 +73,15 @@ struct Raw {
 struct Spec {
     min_replica_count: Option<i32>,
     idle_replica_count: Option<i32>,
+    #[serde(default)]
+    scale_target_ref: Target,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Target {
+    kind: Option<String>,
+    name: String,
 }
 
 impl From<Raw> for ScaledObject {
@@ -98,7 +109,9 @@ impl From<Raw> for ScaledObject {
             .idle_replica_count
             .or(spec.min_replica_count)
             .unwrap_or_default();
+        let Target { kind, name } = spec.scale_target_ref;
         Self {
+            target: (kind.unwrap_or_else(|| kinds::DEPLOYMENT.name.into()), name),
             pause,
             paused_for: paused_for.map(Into::into),
             activated_for: activated_for.map(Into::into),

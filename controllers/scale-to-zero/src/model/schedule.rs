@@ -83,8 +83,7 @@ pub fn parse(text: &str) -> Result<(Cron, TimeZone), String> {
         .first()
         .and_then(|first| first.strip_prefix("CRON_TZ=").or(first.strip_prefix("TZ=")))
     {
-        zone = TimeZone::get(name)
-            .map_err(|_| format!("there is no time zone {name}; name one such as Europe/Berlin"))?;
+        zone = time_zone(name)?;
         words.remove(0);
     }
     if let [word] = words[..] {
@@ -103,6 +102,16 @@ pub fn parse(text: &str) -> Result<(Cron, TimeZone), String> {
         .year(Year::Disallowed)
         .build();
     Ok((parser.parse(&fields?.join(" ")).map_err(|_| FORMS)?, zone))
+}
+
+pub fn time_zone(name: &str) -> Result<TimeZone, String> {
+    TimeZone::get(name)
+        .map_err(|_| format!("there is no time zone {name}; name one such as Europe/Berlin"))
+}
+
+/// The days that a name such as `Mon`, or a range such as `Fri-Mon`, stands for. Sunday is 0.
+pub fn weekdays(item: &str) -> Option<Vec<usize>> {
+    WEEKDAY.values_of(item)
 }
 
 fn shorthand(word: &str) -> Option<&'static str> {

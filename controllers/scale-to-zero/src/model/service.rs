@@ -1,6 +1,6 @@
 //! Whether the resolver can stand in for the user's Service, and the private Service that follows.
 
-use std::net::IpAddr;
+use std::{collections::HashSet, net::IpAddr};
 
 use k8s_openapi::{
     api::core::v1::{self, ServicePort, ServiceSpec},
@@ -12,8 +12,13 @@ use quintet::{
 };
 use serde::Deserialize;
 
-use super::{endpoints::Family, route::Port, warning::Warning};
-use crate::api::{Reason, names::WITHHELD};
+use super::{
+    endpoints::Family,
+    ports::{self, ContainerPorts, METRICS, mentions_metrics},
+    route::Port,
+    warning::Warning,
+};
+use crate::api::{Reason, annotations::IGNORE_PORTS, ignored::IgnoredPorts, names::WITHHELD};
 
 /// A Service, as a reconcile reads it.
 #[derive(Deserialize)]
@@ -23,6 +28,8 @@ pub struct Service {
     /// The spec, with the selector as its owner wrote it.
     spec: ServiceSpec,
     has_withheld_key: bool,
+    /// The ports of the spec that clients are not expected on. They get no routes.
+    ignored: Vec<ServicePort>,
 }
 
 #[derive(Default, Deserialize)]
@@ -42,7 +49,89 @@ impl From<Raw> for Service {
             metadata,
             spec,
             has_withheld_key,
+            ignored: Vec::new(),
         }
+    }
+}
+
+/// How a `traffic` trigger sees a Service's traffic.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Measurement {
+    /// The Service has a selector, and observers watch the pods' connections.
+    Observed,
+    /// The Service has none, and the resolver carries all of its traffic.
+    InPath,
+}
+
+// Adjustments, which are made right after the Service is read.
+impl Service {
+    /// Gives a headless Service the ports that its clients dial, which are the pods' own.
+    pub fn use_pod_ports_if_headless(&mut self, pod: &ContainerPorts) {
+        if !self.is_headless() {
+            return;
+        }
+        let ports = self.spec.ports.get_or_insert_default();
+        if ports.is_empty() {
+            ports.extend(pod.iter().map(|port| ServicePort {
+                name: Some(match port.name.as_str() {
+                    "" => format!("port-{}", port.number),
+                    name => name.into(),
+                }),
+                port: port.number.into(),
+                ..ServicePort::default()
+            }));
+        }
+        let mut seen = HashSet::new();
+        ports.retain_mut(|port| {
+            port.port = pod.number(&target_of(port)).map_or(port.port, i32::from);
+            seen.insert((port.port, is_tcp(port)))
+        });
+    }
+
+    /// Sets the `ignored` ports aside. Returns the ports of the pods that are to be ignored with
+    /// them. A pod's port is not ignored by default if another of the Service's ports leads to it.
+    pub fn ignore_ports(
+        &mut self,
+        ignored: &IgnoredPorts,
+        pod: &ContainerPorts,
+    ) -> Vec<IntOrString> {
+        let resolve = |port: &IntOrString| match pod.number(port) {
+            Some(number) => IntOrString::Int(number.into()),
+            None => port.clone(),
+        };
+        let listed: Vec<_> = ignored.listed.iter().map(resolve).collect();
+        let for_metrics: Vec<_> = pod
+            .for_metrics()
+            .map(|port| IntOrString::Int(port.number.into()))
+            .collect();
+        let is_ignored = |port: &&ServicePort| {
+            let name = port.name.as_deref().unwrap_or_default();
+            let target = resolve(&target_of(port));
+            let is_for_metrics =
+                name == METRICS || (mentions_metrics(name) && for_metrics.contains(&target));
+            (ignored.metrics && is_for_metrics)
+                || listed.contains(&target)
+                || ignored.listed.contains(&IntOrString::String(name.into()))
+                || ignored.listed.contains(&IntOrString::Int(port.port))
+        };
+        self.ignored = self
+            .all_ports()
+            .iter()
+            .filter(is_ignored)
+            .cloned()
+            .collect();
+
+        let tcp_target = |port: &ServicePort| is_tcp(port).then(|| resolve(&target_of(port)));
+        let serving: Vec<_> = self.ports().filter_map(tcp_target).collect();
+        let mut pod_ports = listed;
+        pod_ports.extend(self.ignored.iter().filter_map(tcp_target));
+        if ignored.metrics {
+            pod_ports.extend(for_metrics);
+            // A sidecar that is injected has ports that the template lacks.
+            pod_ports.push(resolve(&IntOrString::String(METRICS.into())));
+        }
+        pod_ports.retain(|port| !serving.contains(port));
+        pod_ports
     }
 }
 
@@ -75,6 +164,14 @@ impl Service {
         self.spec.publish_not_ready_addresses == Some(true)
     }
 
+    pub fn is_headless(&self) -> bool {
+        self.spec.cluster_ip.as_deref() == Some("None")
+    }
+
+    pub fn is_for_scrapes(&self) -> bool {
+        is_for_scrapes(&self.spec)
+    }
+
     pub fn is_load_balancer(&self) -> bool {
         self.spec.type_.as_deref() == Some("LoadBalancer")
     }
@@ -93,8 +190,12 @@ impl Service {
             )
     }
 
-    pub fn cluster_ip(&self) -> Option<IpAddr> {
-        self.spec.cluster_ip.as_ref()?.parse().ok()
+    /// The cluster addresses, of which the first is of the primary family.
+    pub fn cluster_ips(&self) -> Vec<IpAddr> {
+        let addresses = self.spec.cluster_ips.iter().flatten();
+        addresses
+            .filter_map(|address| address.parse().ok())
+            .collect()
     }
 
     /// Whether each client is to stay with one pod.
@@ -117,38 +218,54 @@ impl Service {
 
     /// The ports that the resolver can stand in for.
     pub fn tcp_ports(&self) -> impl Iterator<Item = Port> {
-        self.ports()
-            .iter()
-            .filter(|port| is_tcp(port))
-            .map(|port| Port {
-                name: port.name.clone().unwrap_or_default(),
-                number: port.port.try_into().unwrap_or_default(),
-                target: port
-                    .target_port
-                    .clone()
-                    .unwrap_or(IntOrString::Int(port.port)),
-                app_protocol: port.app_protocol.clone(),
-            })
+        self.ports().filter(|port| is_tcp(port)).map(|port| Port {
+            name: port.name.clone().unwrap_or_default(),
+            number: port.port.try_into().unwrap_or_default(),
+            target: target_of(port),
+            app_protocol: port.app_protocol.clone(),
+        })
     }
 
-    fn ports(&self) -> &[ServicePort] {
+    /// The ports that are not ignored.
+    fn ports(&self) -> impl Iterator<Item = &ServicePort> {
+        let ports = self.all_ports().iter();
+        ports.filter(|port| !self.ignored.contains(port))
+    }
+
+    fn all_ports(&self) -> &[ServicePort] {
         self.spec.ports.as_deref().unwrap_or_default()
     }
 
-    /// Fails unless the resolver can stand in for the Service. With `in_path`, the resolver must be
-    /// able to carry all of its traffic, awake or not.
-    pub fn check(&self, in_path: bool) -> Result<()> {
+    /// How a `traffic` trigger would see the traffic.
+    pub fn measurement(&self) -> Measurement {
+        match self.selector() {
+            Some(_) => Measurement::Observed,
+            None => Measurement::InPath,
+        }
+    }
+
+    /// Fails unless the resolver can stand in for the Service, and any `measurement` would see all
+    /// of its traffic.
+    pub fn check(&self, measurement: Option<Measurement>) -> Result<()> {
         let has_selector = self.selector().is_some();
+        let is_all_tcp = self.ports().all(is_tcp);
+        let only_ignored = format!(
+            "has only ports that are ignored; if clients use a port named metrics, set {IGNORE_PORTS} to none"
+        );
+        let unobservable = format!(
+            "has a port that is not TCP, whose use the observer cannot see; if it has no clients that matter, list it in {IGNORE_PORTS}"
+        );
         let obstacles = [
             (
                 self.spec.type_.as_deref() == Some("ExternalName"),
                 "is an ExternalName",
             ),
             (
-                self.spec.cluster_ip.as_deref() == Some("None"),
-                "is headless",
+                self.is_headless() && !has_selector,
+                "is headless and has no selector",
             ),
-            (!self.ports().iter().any(is_tcp), "has no TCP port"),
+            (!self.all_ports().iter().any(is_tcp), "has no TCP port"),
+            (!self.ports().any(is_tcp), &only_ignored),
             (
                 self.spec.internal_traffic_policy.as_deref() == Some("Local"),
                 "has internalTrafficPolicy Local, which keeps clients from a resolver on another node; set it to Cluster",
@@ -158,15 +275,15 @@ impl Service {
                 "has externalTrafficPolicy Local, which keeps clients from a resolver on another node; set it to Cluster",
             ),
             (
-                !in_path && !has_selector,
+                measurement.is_none() && !has_selector,
                 "has no selector; give it one, or use a trigger of type traffic",
             ),
             (
-                in_path && has_selector,
-                "has a selector, which lets traffic pass a trigger of type traffic by; remove it",
+                measurement == Some(Measurement::Observed) && !is_all_tcp,
+                &unobservable,
             ),
             (
-                in_path && !self.ports().iter().all(is_tcp),
+                measurement == Some(Measurement::InPath) && !is_all_tcp,
                 "has a port that is not TCP, which a trigger of type traffic cannot carry",
             ),
         ];
@@ -187,7 +304,7 @@ impl Service {
 
     /// The warning about a port that the resolver cannot hold.
     pub fn warning(&self) -> Option<Warning> {
-        let port = self.ports().iter().find(|port| !is_tcp(port))?.port;
+        let port = self.ports().find(|port| !is_tcp(port))?.port;
         let message = format!(
             "port {port} is not TCP, so its traffic is lost during sleep and wakes nothing"
         );
@@ -202,7 +319,7 @@ impl Service {
     /// balancer.
     pub fn private_service(&self, selector: &Labels) -> v1::Service {
         let ports: Vec<_> = self
-            .ports()
+            .all_ports()
             .iter()
             .map(|port| ServicePort {
                 node_port: None,
@@ -223,14 +340,27 @@ impl Service {
     }
 }
 
+/// Whether every port of a Service has the word `metrics` in its name.
+pub fn is_for_scrapes(spec: &ServiceSpec) -> bool {
+    let ports = spec.ports.as_deref().unwrap_or_default();
+    let is_metrics_port = |port: &ServicePort| port.name.as_deref().is_some_and(mentions_metrics);
+    !ports.is_empty() && ports.iter().all(is_metrics_port)
+}
+
 fn is_tcp(port: &ServicePort) -> bool {
-    port.protocol
-        .as_deref()
-        .is_none_or(|protocol| protocol == "TCP")
+    ports::is_tcp(port.protocol.as_deref())
+}
+
+fn target_of(port: &ServicePort) -> IntOrString {
+    port.target_port
+        .clone()
+        .unwrap_or(IntOrString::Int(port.port))
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use serde_json::{Value, json};
 
     use super::*;
@@ -247,8 +377,8 @@ mod tests {
     #[test]
     fn a_service_that_cannot_be_diverted_says_why() {
         let mixed = json!({"ports": [{"port": 53}, {"port": 53, "protocol": "UDP"}]});
-        for (spec, selects, in_path, why) in [
-            (json!({"clusterIP": "None"}), true, false, "is headless"),
+        for (spec, selects, is_measured, why) in [
+            (json!({"clusterIP": "None"}), false, true, "is headless"),
             (
                 json!({"type": "ExternalName"}),
                 false,
@@ -274,12 +404,13 @@ mod tests {
                 "externalTrafficPolicy",
             ),
             (json!({}), false, false, "has no selector"),
-            (json!({}), true, true, "has a selector"),
+            (mixed.clone(), true, true, "the observer cannot see"),
             (mixed.clone(), false, true, "not TCP"),
         ] {
+            let service = service(spec, selects);
             assert!(
-                service(spec, selects)
-                    .check(in_path)
+                service
+                    .check(is_measured.then(|| service.measurement()))
                     .unwrap_err()
                     .message
                     .contains(why),
@@ -287,8 +418,82 @@ mod tests {
             );
         }
         let mixed = service(mixed, true);
-        assert_eq!((mixed.check(false), mixed.tcp_ports().count()), (Ok(()), 1));
+        assert_eq!((mixed.check(None), mixed.tcp_ports().count()), (Ok(()), 1));
         assert_eq!(mixed.warning().unwrap().reason, Reason::PortNotHeld);
+    }
+
+    fn pod(containers: &Value) -> ContainerPorts {
+        ContainerPorts::of(&serde_json::from_value(json!({"containers": containers})).unwrap())
+    }
+
+    /// The numbers of the Service's ports that get routes, and of the pod's ports that are ignored.
+    fn after_ignoring(annotation: &str, ports: &Value, pod: &ContainerPorts) -> [Vec<u16>; 2] {
+        let mut service = service(json!({"ports": ports}), true);
+        let ignored = service.ignore_ports(&IgnoredPorts::parse(annotation).unwrap(), pod);
+        let ignored: BTreeSet<_> = ignored.iter().filter_map(|port| pod.number(port)).collect();
+        [
+            service.tcp_ports().map(|port| port.number).collect(),
+            ignored.into_iter().collect(),
+        ]
+    }
+
+    #[test]
+    fn ports_for_metrics_and_listed_ports_are_ignored_in_the_service_and_the_pod() {
+        let pod = pod(&json!([
+            {"name": "app", "ports": [
+                {"name": "web", "containerPort": 8080},
+                {"name": "metrics", "containerPort": 9090},
+                {"name": "debug", "containerPort": 6060},
+            ]},
+            {"name": "exporter", "ports": [{"name": "http-metrics", "containerPort": 9187}]},
+        ]));
+        let ports = json!([
+            {"name": "http", "port": 80, "targetPort": "web"},
+            {"name": "admin", "port": 81, "targetPort": "debug"},
+            {"name": "http-metrics", "port": 9187},
+        ]);
+        let after = |annotation| after_ignoring(annotation, &ports, &pod);
+        assert_eq!(after(""), [vec![80, 81], vec![9090, 9187]]);
+        assert_eq!(after("none"), [vec![80, 81, 9187], vec![]]);
+        for annotation in ["admin", "debug", "6060"] {
+            assert_eq!(after(annotation), [vec![80], vec![6060, 9090, 9187]]);
+        }
+    }
+
+    #[test]
+    fn a_port_that_also_serves_clients_is_not_ignored_for_its_name() {
+        let named =
+            |name| pod(&json!([{"name": "app", "ports": [{"name": name, "containerPort": 3100}]}]));
+        let both = json!([
+            {"name": "http", "port": 80, "targetPort": 3100},
+            {"name": "metrics", "port": 3100},
+        ]);
+        assert_eq!(
+            after_ignoring("", &both, &named("metrics")),
+            [vec![80], vec![]]
+        );
+        let api = json!([{"name": "http-metrics", "port": 3100}]);
+        assert_eq!(
+            after_ignoring("", &api, &named("http-metrics")),
+            [vec![3100], vec![]]
+        );
+    }
+
+    #[test]
+    fn a_headless_service_has_the_ports_that_its_clients_dial() {
+        let pod = pod(&json!([{"name": "db", "ports": [{"name": "sql", "containerPort": 5432}]}]));
+        for ports in [
+            json!([]),
+            json!([{"name": "sql", "port": 80, "targetPort": "sql"}, {"name": "again", "port": 5432}]),
+        ] {
+            let mut headless = service(json!({"clusterIP": "None", "ports": ports}), true);
+            headless.use_pod_ports_if_headless(&pod);
+            let ports: Vec<_> = headless
+                .tcp_ports()
+                .map(|port| (port.name, port.number))
+                .collect();
+            assert_eq!(ports, [("sql".to_owned(), 5432)]);
+        }
     }
 
     #[test]

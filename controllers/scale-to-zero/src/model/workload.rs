@@ -1,13 +1,18 @@
 //! What the controller reads of a Deployment, StatefulSet or Rollout.
 
 use k8s_openapi::{
-    api::core::v1::{Container, Pod, PodTemplateSpec},
+    api::{
+        apps::v1::{StatefulSetOrdinals, StatefulSetPersistentVolumeClaimRetentionPolicy},
+        core::v1::{Container, Pod, PodTemplateSpec, Volume},
+    },
     apimachinery::pkg::{apis::meta::v1::LabelSelector, util::intstr::IntOrString},
 };
 use quintet::meta::{Labels, MetaWithManagedFields};
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::json;
+use xxhash_rust::xxh64::xxh64;
 
-use super::network_policy::Destination;
+use super::{network_policy::Destination, ports::ContainerPorts, requests::Requests};
 use crate::api::names::NAME;
 
 /// Labels that a workload's controller adds to the template's, with values that differ between
@@ -31,11 +36,16 @@ pub struct Workload {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 struct Spec {
     replicas: Option<i32>,
     selector: LabelSelector,
     template: PodTemplateSpec,
+    // The rest is a StatefulSet's.
+    service_name: String,
+    ordinals: StatefulSetOrdinals,
+    volume_claim_templates: Vec<IgnoredAny>,
+    persistent_volume_claim_retention_policy: StatefulSetPersistentVolumeClaimRetentionPolicy,
 }
 
 #[derive(Default, Deserialize)]
@@ -129,6 +139,75 @@ impl Workload {
         )
     }
 
+    /// Whether a Service with `selector` picks some of the workload's pods.
+    pub fn is_picked_by<'a>(&self, selector: impl Iterator<Item = (&'a str, &'a str)>) -> bool {
+        let is_matched = |(name, value): (&str, &str)| {
+            if name == POD_NAME_LABEL {
+                let set = value.rsplit_once('-').map(|(set, _ordinal)| set);
+                return set == Some(&self.metadata.meta.name);
+            }
+            let label = self.pod_labels().and_then(|labels| labels.get(name));
+            label.is_some_and(|label| label == value)
+        };
+        let mut pairs = selector
+            .filter(|(name, _)| *name == POD_NAME_LABEL || !GENERATED_LABELS.contains(name))
+            .peekable();
+        pairs.peek().is_some() && pairs.all(is_matched)
+    }
+
+    /// A number that changes with the pod template.
+    pub fn template_hash(&self) -> u64 {
+        xxh64(json!(self.spec.template).to_string().as_bytes(), 0)
+    }
+
+    pub fn ports(&self) -> ContainerPorts {
+        let pod = self.spec.template.spec.as_ref();
+        pod.map(ContainerPorts::of).unwrap_or_default()
+    }
+
+    /// What one pod requests.
+    pub fn requests(&self) -> Requests {
+        let pod = self.spec.template.spec.as_ref();
+        pod.map(Requests::of).unwrap_or_default()
+    }
+
+    /// The name that the first pod has in DNS, under the headless Service `service`.
+    pub fn hostname_under(&self, service: &str) -> Option<String> {
+        if self.spec.service_name == service {
+            let ordinal = self.spec.ordinals.start.unwrap_or_default();
+            return Some(format!("{}-{ordinal}", self.metadata.meta.name));
+        }
+        let pod = self.spec.template.spec.as_ref()?;
+        if pod.subdomain.as_deref() != Some(service) {
+            return None;
+        }
+        pod.hostname.clone()
+    }
+
+    /// Whether Kubernetes deletes the pods' volume claims when the workload is scaled down.
+    pub fn deletes_claims_when_scaled(&self) -> bool {
+        let policy = &self.spec.persistent_volume_claim_retention_policy;
+        !self.spec.volume_claim_templates.is_empty()
+            && policy.when_scaled.as_deref() == Some("Delete")
+    }
+
+    /// Whether the pods have a volume that they can write to, and that outlasts them.
+    pub fn has_lasting_volume(&self) -> bool {
+        let goes_with_pod = |volume: &Volume| {
+            volume.empty_dir.is_some()
+                || volume.ephemeral.is_some()
+                || volume.config_map.is_some()
+                || volume.secret.is_some()
+                || volume.projected.is_some()
+                || volume.downward_api.is_some()
+                || volume.image.is_some()
+                || volume.csi.is_some()
+        };
+        let pod = self.spec.template.spec.iter();
+        let mut volumes = pod.flat_map(|pod| pod.volumes.iter().flatten());
+        !self.spec.volume_claim_templates.is_empty() || !volumes.all(goes_with_pod)
+    }
+
     /// The ports of the pods' startup and readiness probes.
     pub fn probe_ports(&self) -> Vec<IntOrString> {
         let Some(pod) = &self.spec.template.spec else {
@@ -213,7 +292,19 @@ impl Workload {
             manager
         }
     }
+
+    /// Whether the replicas were last set along with the rest of a manifest, and not by someone who
+    /// set out to scale the workload.
+    pub fn has_applied_replicas(&self) -> bool {
+        let fields = &self.metadata.managed_fields;
+        fields
+            .main_manager_of(&["spec", "replicas"])
+            .is_some_and(|manager| !EDITORS.contains(&manager))
+    }
 }
+
+/// The field managers through which people change one field of an object.
+const EDITORS: [&str; 2] = ["kubectl-edit", "kubectl-patch"];
 
 /// Whether the `preStop` hook begins with a long enough sleep. A hook that does anything else may
 /// well stop the server at once.
@@ -252,7 +343,7 @@ const SUFFICIENT_SLEEP: i64 = 3;
 
 /// When the pods are taken out of the Service, because Kubernetes would publish a pod that cannot
 /// answer.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Withholding {
     Never,
     /// The pods stop as soon as they are told to, before the nodes have heard of it.

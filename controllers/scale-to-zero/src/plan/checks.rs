@@ -8,7 +8,10 @@ use quintet::{
 
 use super::{inputs::Intent, scale_conflict::ScaleConflict};
 use crate::{
-    api::{Reason, Spec, tuning},
+    api::{
+        Reason, Spec,
+        annotations::{IGNORE_TRAFFIC, check_placement, check_spelling},
+    },
     model::{objects::Objects, probe_rules::ProbeRules, service::Service, warning::Warning},
 };
 
@@ -53,18 +56,38 @@ pub fn check_service(spec: &Spec, objects: &Objects) -> Result<()> {
     if let Some(why) = &objects.frontend_obstacle {
         return Err(service.unsuitable(why));
     }
-    service.check(spec.measures_traffic())
-}
-
-/// Fails if an annotation cannot be read, or if parts of the spec contradict each other.
-pub fn check_spec(meta: &Meta, spec: &Spec) -> Result<()> {
-    tuning::check(meta)?;
-    if spec.enabled_period.is_some() && spec.triggers().is_empty() {
-        return Err(Error::invalid_spec(
-            "spec.enabledPeriod has no effect without spec.triggers; add a trigger",
-        ));
+    service.check(objects.measurement)?;
+    let replicas = objects
+        .replicas()
+        .unwrap_or_default()
+        .max(spec.awake_replicas());
+    if service.is_headless() && replicas > 1 {
+        return Err(service.unsuitable(&format!(
+            "is headless, so its clients tell the {replicas} pods apart by their addresses, and a resolver can stand in \
+             for only one. If it has no such clients, list it in the annotation {IGNORE_TRAFFIC} of the other Services"
+        )));
     }
     Ok(())
+}
+
+/// Fails if an annotation of the ElastiService or of its Service cannot be read.
+pub fn check_annotations(meta: &Meta, objects: &Objects) -> Result<()> {
+    objects.annotations.check()?;
+    check_spelling(meta)?;
+    check_placement(meta)
+}
+
+/// Fails if the workload does not exist, or a sleep would destroy its data.
+pub fn check_workload(objects: &Objects) -> Result<()> {
+    if !objects.require_workload()?.deletes_claims_when_scaled() {
+        return Ok(());
+    }
+    let message = format!(
+        "no sleep starts: Kubernetes would delete the volumes of {}. Set its \
+         persistentVolumeClaimRetentionPolicy.whenScaled to Retain",
+        objects.binding.workload
+    );
+    Err(Error::wait(Reason::UnsuitableWorkload, message))
 }
 
 /// The problems of the spec and of the Service that stop nothing.
@@ -111,7 +134,10 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{api::tests::spec, model::objects::tests::objects};
+    use crate::{
+        api::tests::spec,
+        model::objects::tests::{objects, service, workload},
+    };
 
     #[test]
     fn the_holder_keeps_a_service_and_otherwise_the_oldest_gets_it() {
@@ -158,12 +184,35 @@ mod tests {
     }
 
     #[test]
-    fn a_period_needs_a_trigger() {
-        let check = |fields| check_spec(&Meta::default(), &spec(fields));
-        assert!(check(json!({"enabledPeriod": {}})).is_err());
+    fn a_headless_service_may_have_only_one_pod() {
+        let check = |replicas| {
+            let headless = Objects {
+                service: Some(service(
+                    json!({"clusterIP": "None", "selector": {"app": "web"}}),
+                )),
+                workload: Some(workload(replicas, &json!({}))),
+                ..objects()
+            };
+            check_service(&spec(json!({})), &headless)
+        };
+        assert_eq!([check(0), check(1)], [Ok(()), Ok(())]);
+        assert!(check(2).unwrap_err().message.contains("the 2 pods"));
+    }
+
+    #[test]
+    fn a_stateful_set_whose_claims_go_with_its_pods_never_sleeps() {
+        let check = |when_scaled| {
+            let policy = json!({"whenScaled": when_scaled});
+            let spec = json!({"volumeClaimTemplates": [{}], "persistentVolumeClaimRetentionPolicy": policy});
+            check_workload(&Objects {
+                workload: Some(serde_json::from_value(json!({"spec": spec})).unwrap()),
+                ..objects()
+            })
+        };
+        assert_eq!(check("Retain"), Ok(()));
         assert_eq!(
-            check(json!({"enabledPeriod": {}, "triggers": [{"type": "traffic"}]})),
-            Ok(())
+            check("Delete").unwrap_err().reason,
+            Reason::UnsuitableWorkload
         );
     }
 

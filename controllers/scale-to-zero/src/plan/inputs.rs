@@ -15,6 +15,8 @@ pub struct Settings {
     pub intent: Intent,
     /// The resolver carries all of the service's traffic, awake or not.
     pub in_path: bool,
+    /// Observers see the use of the pods, so the resolver need not be in the path to count it.
+    pub is_observed: bool,
     pub withholding: Withholding,
     /// An active trigger raises the replicas to at least this many.
     pub min_replicas: i32,
@@ -39,6 +41,7 @@ impl Settings {
         Self {
             intent,
             in_path: intent != Intent::Release && objects.routes.iter().any(|route| route.in_path),
+            is_observed: objects.is_observed(),
             withholding: withholding(objects),
             min_replicas,
             wake_replicas: min_replicas.max(awake_replicas.unwrap_or_default()),
@@ -56,6 +59,9 @@ fn withholding(objects: &Objects) -> Withholding {
         Withholding::Never
     } else if service.publishes_unready_pods() {
         Withholding::Always
+    } else if service.is_headless() {
+        // DNS must stop giving out a pod's address well before that pod stops.
+        workload.withholding().max(Withholding::BeforeSleep)
     } else {
         workload.withholding()
     }
@@ -93,6 +99,10 @@ pub struct Observed {
     pub published: Option<bool>,
     /// The resolver should carry all traffic, but some may still bypass it.
     pub bypassed: bool,
+    /// An apply has scaled the sleeping workload up in passing, and no pod runs yet.
+    pub is_reapplied: bool,
+    /// When a Service that this one wakes with last woke.
+    pub group_woke: Option<Timestamp>,
     pub siblings: SiblingState,
     pub demand: Demand,
     pub trigger_state: TriggerState,
@@ -140,7 +150,7 @@ pub enum TriggerState {
     Unknown,
 }
 
-/// What the resolvers say about this service.
+/// What the resolvers say about this service, and the observers about its pods.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub struct Demand {

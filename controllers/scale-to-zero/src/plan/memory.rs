@@ -1,17 +1,21 @@
 //! What the controller remembers about an ElastiService between reconciles.
 
-use std::time::Instant;
+use std::{net::IpAddr, time::Instant};
 
 use jiff::Timestamp;
-use quintet::outcome::Error;
+use quintet::{meta::Key, outcome::Error};
 
 use super::{
     inputs::{Settling, SiblingState, Transition},
+    ledger::Ledger,
     lifecycle::Plan,
     pods::PodTimers,
+    progress::StartTimer,
+    reapplied::SleepingWorkload,
     routing::RoutingTimer,
     scale_conflict::ScaleConflict,
     selector::SelectorResets,
+    traffic::UnseenTimer,
 };
 use crate::{api::Spec, model::network_policy::Destination};
 
@@ -38,6 +42,15 @@ pub struct Memory {
     pub policy_obstacle: Option<Error>,
     pub scale_conflict: ScaleConflict,
     pub selector_resets: SelectorResets,
+    /// The record of the sleeps. It is also in the status, whose write may fail.
+    pub ledger: Option<Ledger>,
+    pub sleeping_workload: SleepingWorkload,
+    pub start: StartTimer,
+    pub unseen: UnseenTimer,
+    /// The address of the last client that the status named, and the pod that has it.
+    pub client: Option<(IpAddr, Option<Key>)>,
+    /// The Services that the ElastiService names to wake with.
+    pub wake_with: Vec<String>,
 }
 
 impl Memory {

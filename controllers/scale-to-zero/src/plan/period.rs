@@ -56,6 +56,19 @@ impl Period {
         })
     }
 
+    /// When the first period after `now` starts.
+    pub fn next_start(&self, now: Timestamp) -> Option<Timestamp> {
+        let whole_seconds = Timestamp::from_second(now.as_second()).ok()?;
+        let from = Moment(whole_seconds.to_zoned(self.zone.clone()));
+        Some(
+            self.starts
+                .find_next_occurrence(&from, false)
+                .ok()?
+                .0
+                .timestamp(),
+        )
+    }
+
     /// How much is left of the period that `now` is in. `None` outside all periods.
     pub fn left_at(&self, now: Timestamp) -> Option<Duration> {
         let whole_seconds = Timestamp::from_second(now.as_second()).ok()?;

@@ -137,10 +137,8 @@ impl PodTimers {
 
     fn state(&mut self, input: &PodInput, now: Instant) -> PodState {
         let is_ready = has_ready_pods(input.endpoints, input.workload);
-        let has_terminating = input
-            .endpoints
-            .is_some_and(|endpoints| endpoints.terminating > 0);
-        let is_published = is_ready || (input.publishes_unready_pods && has_terminating);
+        // Such a Service also publishes a pod that gets its address only as it stops.
+        let is_published = is_ready || input.publishes_unready_pods;
         if input.workload.is_some_and(Workload::is_stopping) {
             self.record_stop(now);
         }

@@ -10,11 +10,11 @@ use jiff::Timestamp;
 use quintet::meta::{Labels, Meta, elapsed};
 
 use crate::{
-    api::{Spec, tuning::Tuning},
+    api::Spec,
     model::{
         objects::Objects,
-        route::{PORTS, Protocol, Route},
-        service::Service,
+        route::{Observation, PORTS, Protocol, Route},
+        service::{Measurement, Service},
     },
 };
 
@@ -57,24 +57,41 @@ pub fn wanted_routes(input: &RouteInput) -> Vec<Route> {
             .and_then(|route| route.template.clone()),
     };
     let template = template.unwrap_or_default();
+    let annotations = &objects.annotations;
+    let observation = objects.is_observed().then(|| Observation {
+        workload_selector: objects.workload_selector().cloned().unwrap_or_default(),
+        ignored_ports: objects.ignored_ports.clone(),
+        closes_idle_connections: annotations.closes_idle_connections(),
+    });
+    let entry_addresses = if service.is_headless() {
+        objects.front_addresses.clone()
+    } else {
+        service.cluster_ips()
+    };
     let mut routes: Vec<_> = service
         .tcp_ports()
         .map(|port| Route {
             resolver_port: 0,
             owner: meta.key(),
             binding: objects.binding.clone(),
-            by_header: route_by_header && port.protocol() == Protocol::Http,
+            by_header: route_by_header
+                && !service.is_headless()
+                && port.protocol() == Protocol::Http,
             port,
-            in_path: spec.measures_traffic(),
+            in_path: objects.measurement == Some(Measurement::InPath),
+            headless: service.is_headless(),
             client_affinity: service.has_client_affinity(),
             selector: selector.clone(),
             template: Some(template.clone()),
             families: service.families(),
-            public_ip: service.cluster_ip(),
+            public_ip: entry_addresses.first().copied(),
             private_ip,
             cooldown: spec.cooldown(),
             probe_rules: spec.probe_response.clone().unwrap_or_default(),
-            tuning: Tuning::of(meta),
+            tuning: annotations.tuning(),
+            ignored_sources: annotations.ignored_sources(),
+            waiting_page: annotations.waiting_page(),
+            observation: observation.clone(),
             retired: None,
         })
         .collect();

@@ -9,10 +9,10 @@ use super::{
     inputs::{Observed, PodState, Settings},
     lifecycle::Plan,
     resolver_status::ResolverStatus,
-    slices::{PublishedSlices, ResolverSlices, WantedSlice, pod_slices},
+    slices::{PublishedSlices, ResolverSlices, WantedSlice, alias_slices, pod_slices},
 };
 use crate::model::{
-    endpoints::{Phase, Slice},
+    endpoints::{Phase, Progress, Slice},
     objects::Objects,
 };
 
@@ -30,6 +30,7 @@ pub struct SliceInput<'a> {
     pub has_policy_obstacle: bool,
     /// The replicas that a wake-up restores.
     pub awake_replicas: Option<i32>,
+    pub progress: Option<Progress>,
 }
 
 /// The slices that the Service should have, and what follows from writing them.
@@ -132,6 +133,10 @@ pub fn plan_slices(input: &SliceInput, timer: RoutingTimer, now: Instant) -> Sli
         slices.extend(resolver_slices(input, resolver_use));
     }
 
+    if plan.divert {
+        slices.extend(alias_slices(objects));
+    }
+
     let has_frozen = !objects.frozen_endpoints.is_empty();
     let has_stale = has_frozen || objects.kubeelasti_slice.is_some();
     let restarts_cooldown =
@@ -179,6 +184,7 @@ fn resolver_slices(input: &SliceInput, resolver_use: ResolverUse) -> Vec<WantedS
         } else {
             None
         },
+        progress: input.progress.as_ref(),
         ingress_port: input.objects.ingress_port.as_deref(),
     };
     slices.build()
@@ -297,6 +303,7 @@ mod tests {
             private_slices: &Vec::new(),
             has_policy_obstacle: false,
             awake_replicas: None,
+            progress: None,
         };
         plan_slices(&input, timer, now)
     }

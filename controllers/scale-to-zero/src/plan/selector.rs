@@ -2,7 +2,9 @@
 //!
 //! The selector is one field to Kubernetes, and whoever changes it owns it. So the change is made
 //! in the name of the manager that owns the selector already. When that manager applies the Service
-//! again, it meets no conflict and gets its own selector back.
+//! again, it meets no conflict and gets its own selector back. If several managers write the
+//! Service, all but one would meet a conflict, so the controller takes the selector from all of them
+//! and then gives it up.
 
 use std::time::{Duration, Instant};
 
@@ -13,9 +15,13 @@ use quintet::{
 };
 use serde_json::{Map, Value, json};
 
-use crate::api::{
-    Reason,
-    names::{NAME, WITHHELD},
+use super::inputs::Observed;
+use crate::{
+    api::{
+        Reason,
+        names::{NAME, WITHHELD},
+    },
+    model::{endpoints::Phase, service::Service},
 };
 
 /// How many resets make the controller give up. An upgrade resets the selector once, and a tool
@@ -43,10 +49,16 @@ pub fn selector_patch(service: &Value, withheld: bool) -> Option<SelectorPatch<'
         .as_array()
         .into_iter()
         .flatten();
-    let owners = entries.filter(|entry| entry["fieldsV1"]["f:spec"]["f:selector"].is_object());
-    let owner = owners
-        .max_by_key(|entry| entry["operation"] == "Apply")
-        .unwrap_or(&Value::Null);
+    let owns_selector = |entry: &Value| entry["fieldsV1"]["f:spec"]["f:selector"].is_object();
+    let applies_spec =
+        |entry: &Value| entry["operation"] == "Apply" && entry["fieldsV1"]["f:spec"].is_object();
+    let writers: Vec<_> = entries
+        .filter(|entry| owns_selector(entry) || applies_spec(entry))
+        .collect();
+    let owner = match writers[..] {
+        [only] if owns_selector(only) => only,
+        _ => &Value::Null,
+    };
     let manager = owner["manager"].as_str().unwrap_or(NAME);
     if owner["operation"] != "Apply" {
         let patch = json!({"metadata": {"resourceVersion": version}, "spec": {"selector": {WITHHELD: value}}});
@@ -103,6 +115,15 @@ fn names_item(path: &str, item: &Value) -> bool {
         Some(("v", Ok(value))) => value == *item,
         _ => false,
     }
+}
+
+/// Whether pods that are falling asleep stay out of the Service with no help from the key, which an
+/// apply may have removed. To put the key back would only restart the settle time, and with an
+/// apply every few seconds that would never end.
+pub fn is_kept_out_by_label(service: &Service, phase: Phase, observed: &Observed) -> bool {
+    phase == Phase::FallingAsleep
+        && service.has_withheld_label()
+        && observed.published == Some(false)
 }
 
 /// Counts how often another writer has put the selector back.
@@ -194,6 +215,16 @@ mod tests {
                 patch: Patch::Apply(expected)
             })
         );
+    }
+
+    #[test]
+    fn a_service_with_two_writers_is_changed_in_the_controllers_own_name() {
+        for (operation, field) in [("Update", "f:selector"), ("Apply", "f:ports")] {
+            let mut service = service("Apply");
+            let other = json!({"manager": "argocd", "operation": operation, "fieldsV1": {"f:spec": {field: {}}}});
+            service["metadata"]["managedFields"][1] = other;
+            assert_eq!(selector_patch(&service, true).unwrap().manager, NAME);
+        }
     }
 
     #[test]

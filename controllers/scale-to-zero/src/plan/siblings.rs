@@ -7,8 +7,10 @@ use super::inputs::{SiblingState, TriggerState};
 
 /// Another ElastiService of the same workload.
 pub struct Sibling {
+    pub name: String,
     pub state: SiblingState,
-    pub has_triggers: bool,
+    /// It has a trigger or a schedule.
+    pub starts_sleeps: bool,
 }
 
 /// The state of the sibling that is furthest from sleep.
@@ -20,11 +22,11 @@ pub fn least_advanced(siblings: &[Sibling]) -> SiblingState {
         .unwrap_or(SiblingState::ReadyToSleep)
 }
 
-/// The trigger state of an ElastiService that has no triggers. It is idle once a sibling with
-/// triggers is on its way to sleep.
+/// The trigger state of an ElastiService that starts no sleeps itself. It is idle once a sibling
+/// that does is on its way to sleep.
 pub fn followed_trigger_state(siblings: &[Sibling], now: Timestamp) -> Option<TriggerState> {
     let is_leading =
-        |sibling: &Sibling| sibling.has_triggers && sibling.state != SiblingState::Awake;
+        |sibling: &Sibling| sibling.starts_sleeps && sibling.state != SiblingState::Awake;
     siblings
         .iter()
         .any(is_leading)
@@ -39,8 +41,9 @@ mod tests {
     #[test]
     fn one_awake_sibling_keeps_the_workload_awake() {
         let siblings = [ReadyToSleep, Awake, FallingAsleep].map(|state| Sibling {
+            name: String::new(),
             state,
-            has_triggers: true,
+            starts_sleeps: true,
         });
         assert_eq!(least_advanced(&siblings), Awake);
         assert_eq!(least_advanced(&[]), ReadyToSleep);
@@ -49,11 +52,12 @@ mod tests {
     #[test]
     fn only_a_sibling_with_triggers_leads_the_way_to_sleep() {
         let now = Timestamp::UNIX_EPOCH;
-        let follow = |state, has_triggers| {
+        let follow = |state, starts_sleeps| {
             followed_trigger_state(
                 &[Sibling {
+                    name: String::new(),
                     state,
-                    has_triggers,
+                    starts_sleeps,
                 }],
                 now,
             )

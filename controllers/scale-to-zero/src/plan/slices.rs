@@ -11,19 +11,22 @@ use quintet::{
     children::Child,
     meta::{Labels, sha256},
 };
+use serde_json::json;
 
 use crate::{
     api::names::{
         AWAKE_REPLICAS_ANNOTATION, MANAGED_BY_CONTROLLER, MANAGED_BY_LABEL, PHASE_ANNOTATION,
-        SERVICE_NAME_LABEL,
+        PROGRESS_ANNOTATION, SERVICE_NAME_LABEL,
     },
     model::{
-        endpoints::{Endpoint, Family, Phase, Slice},
+        endpoints::{Endpoint, Family, Phase, Progress, Slice},
+        objects::Objects,
         route::Route,
     },
 };
 
 const TO_RESOLVERS: &str = "-quintet-resolver";
+const ALIAS: &str = "-quintet-alias";
 const IPV6: &str = "-ipv6";
 
 /// What the controller's slices of one Service say now.
@@ -44,7 +47,7 @@ pub struct PublishedSlices {
 impl PublishedSlices {
     pub fn by(slices: &[Arc<Child>]) -> Self {
         let mut published = Self::default();
-        for slice in slices {
+        for slice in slices.iter().filter(|slice| !is_alias(&slice.meta.name)) {
             published.is_active |=
                 Phase::of(slice.meta.annotation(PHASE_ANNOTATION)) != Phase::Leaving;
             if !leads_to_resolvers(&slice.meta.name) {
@@ -86,6 +89,10 @@ pub fn leads_to_resolvers(slice_name: &str) -> bool {
     slice_name.trim_end_matches(IPV6).ends_with(TO_RESOLVERS)
 }
 
+fn is_alias(slice_name: &str) -> bool {
+    slice_name.trim_end_matches(IPV6).ends_with(ALIAS)
+}
+
 /// A slice to apply.
 #[derive(Debug)]
 pub struct WantedSlice {
@@ -100,6 +107,7 @@ pub struct ResolverSlices<'a> {
     pub terminating: &'a [Endpoint],
     pub phase: Phase,
     pub awake_replicas: Option<i32>,
+    pub progress: Option<&'a Progress>,
     /// The name of the only port that ingress-nginx may see.
     pub ingress_port: Option<&'a str>,
 }
@@ -112,13 +120,10 @@ impl ResolverSlices<'_> {
     /// the ports that it must not see go into slices whose names start with a digit, as no
     /// Service's name does.
     pub fn build(&self) -> Vec<WantedSlice> {
-        let Some(Route {
-            binding, families, ..
-        }) = self.routes.first()
-        else {
+        let Some(first) = self.routes.first() else {
             return Vec::new();
         };
-        let service = &binding.service;
+        let service = &first.binding.service;
         let is_shown =
             |route: &&Route| self.ingress_port.is_none_or(|name| name == route.port.name);
         let (shown, hidden): (Vec<&Route>, Vec<&Route>) = self.routes.iter().partition(is_shown);
@@ -128,16 +133,21 @@ impl ResolverSlices<'_> {
             if routes.is_empty() {
                 continue;
             }
-            for &family in families {
+            for &family in &first.families {
                 let ports = routes
                     .iter()
                     .map(|route| port(route, route.entry_port()))
                     .collect();
-                let mut object = slice(service, family, ports, self.ready, self.terminating);
+                let mut object = slice(
+                    &first.entry_service(),
+                    family,
+                    ports,
+                    self.ready,
+                    self.terminating,
+                );
                 object.metadata.annotations = Some(self.annotations());
-                let suffix = if family == Family::IPv6 { IPV6 } else { "" };
                 slices.push(WantedSlice {
-                    name: format!("{prefix}{service}{TO_RESOLVERS}{suffix}"),
+                    name: format!("{prefix}{service}{TO_RESOLVERS}{}", suffix(family)),
                     object,
                 });
             }
@@ -150,7 +160,44 @@ impl ResolverSlices<'_> {
         if let Some(replicas) = self.awake_replicas {
             annotations.insert(AWAKE_REPLICAS_ANNOTATION.into(), replicas.to_string());
         }
+        if let Some(progress) = self.progress {
+            annotations.insert(PROGRESS_ANNOTATION.into(), json!(progress).to_string());
+        }
         annotations
+    }
+}
+
+/// The slices that make DNS give the front Service's address for a headless Service, and for its
+/// pod. Any other Service has none.
+pub fn alias_slices(objects: &Objects) -> Vec<WantedSlice> {
+    let service = &objects.binding.service;
+    let workload = objects.workload.as_ref();
+    let hostname = workload.and_then(|workload| workload.hostname_under(service));
+    let alias = |&address| {
+        let routes = objects.routes.iter();
+        let ports = routes.map(|route| port(route, route.port.number)).collect();
+        let front = Endpoint {
+            address,
+            pod: None,
+            node: None,
+        };
+        let family = Family::of(address);
+        let mut object = slice(service, family, ports, &[front], &[]);
+        for endpoint in &mut object.endpoints {
+            endpoint.hostname.clone_from(&hostname);
+        }
+        WantedSlice {
+            name: format!("{service}{ALIAS}{}", suffix(family)),
+            object,
+        }
+    };
+    objects.front_addresses.iter().map(alias).collect()
+}
+
+fn suffix(family: Family) -> &'static str {
+    match family {
+        Family::IPv4 => "",
+        Family::IPv6 => IPV6,
     }
 }
 
@@ -239,8 +286,6 @@ fn endpoint(source: &Endpoint, is_ready: bool) -> discovery::Endpoint {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
     use crate::model::route::{Port, tests::route};
 
@@ -251,6 +296,7 @@ mod tests {
             terminating: &[],
             phase: Phase::Serving,
             awake_replicas: None,
+            progress: None,
             ingress_port: None,
         }
     }

@@ -3,10 +3,13 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use quintet::outcome::{Error, Result};
+use quintet::{
+    meta::elapsed,
+    outcome::{Error, Result},
+};
 
 use super::{inputs::TriggerState, period::Period};
-use crate::api::Spec;
+use crate::{api::Spec, model::awake_hours::AwakeHours};
 
 /// What the triggers said, and why they could not say more.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -47,25 +50,62 @@ impl TriggerResult {
     }
 }
 
-/// Whether `spec.enabledPeriod` allows a sleep.
+/// Whether `spec.enabledPeriod` and `spec.awakeHours` allow a sleep.
 #[derive(Debug, PartialEq)]
 pub enum SleepWindow {
-    /// It does, for this much longer.
+    /// They do, for this much longer.
     Open(Duration),
-    /// It does not, or it cannot be read, for the given reason.
+    /// They do not, or one cannot be read, for the given reason.
     Closed(Option<Error>),
 }
 
 /// Whether `spec` allows a sleep at the time `now`.
 pub fn sleep_window(spec: &Spec, now: Timestamp) -> SleepWindow {
-    let Some(period) = &spec.enabled_period else {
-        return SleepWindow::Open(Duration::MAX);
+    let (period, hours) = match schedule(spec, now) {
+        Ok(schedule) => schedule,
+        Err(error) => return SleepWindow::Closed(Some(error)),
     };
-    match Period::parse(period, now).map(|period| period.left_at(now)) {
-        Ok(Some(left)) => SleepWindow::Open(left),
-        Ok(None) => SleepWindow::Closed(None),
-        Err(error) => SleepWindow::Closed(Some(error)),
+    let of_period = period.map(|period| period.left_at(now));
+    let of_hours = hours.map(|hours| Some(elapsed(now, hours.next_start(now)?)));
+    match of_period.into_iter().chain(of_hours).min() {
+        None => SleepWindow::Open(Duration::MAX),
+        Some(Some(left)) => SleepWindow::Open(left),
+        Some(None) => SleepWindow::Closed(None),
     }
+}
+
+/// The first time from `from` on at which `spec` allows a sleep, if that is in sight.
+pub fn next_opening(spec: &Spec, from: Timestamp) -> Option<Timestamp> {
+    /// How often the two schedules may put the opening off in turn.
+    const ROUNDS: usize = 16;
+    let (period, hours) = schedule(spec, from).ok()?;
+    let mut time = from;
+    for _ in 0..ROUNDS {
+        if let Some(hours) = &hours {
+            time = hours.next_end(time)?;
+        }
+        match &period {
+            Some(period) if period.left_at(time).is_none() => time = period.next_start(time)?,
+            _ => return Some(time),
+        }
+    }
+    None
+}
+
+fn schedule(spec: &Spec, now: Timestamp) -> Result<(Option<Period>, Option<AwakeHours>)> {
+    let period = spec
+        .enabled_period
+        .as_ref()
+        .map(|period| Period::parse(period, now));
+    let hours = spec
+        .awake_hours
+        .as_deref()
+        .map(AwakeHours::parse)
+        .transpose();
+    let hours = hours.map_err(|why| {
+        Error::invalid_spec(format!("spec.awakeHours: {why}; the workload stays awake"))
+    })?;
+    Ok((period.transpose()?, hours))
 }
 
 #[cfg(test)]
@@ -111,6 +151,17 @@ mod tests {
             TriggerState::Idle(MIDNIGHT),
             TriggerState::Idle(MIDNIGHT + HOUR)
         ));
+    }
+
+    #[test]
+    fn a_sleep_needs_both_the_period_and_the_end_of_the_awake_hours() {
+        let spec = spec(json!({"awakeHours": "02:00-05:00", "enabledPeriod": {"duration": "4h"}}));
+        let at = |hour| MIDNIGHT + HOUR * hour;
+        assert_eq!(sleep_window(&spec, at(1)), SleepWindow::Open(HOUR));
+        for hour in [3, 6] {
+            assert_eq!(sleep_window(&spec, at(hour)), SleepWindow::Closed(None));
+            assert_eq!(next_opening(&spec, at(hour)), Some(at(24)));
+        }
     }
 
     #[test]

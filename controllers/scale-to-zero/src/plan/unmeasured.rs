@@ -1,21 +1,17 @@
-//! Ways to a workload's pods that a `traffic` trigger cannot see. While such a way exists, the
-//! workload may be busy when it looks idle.
+//! Ways to a workload's pods that lead past the resolver. Their clients could not wake the
+//! workload, and without an observer they are not even seen.
 
 use quintet::{
     cache::Listing,
-    meta::PackedLabels,
     outcome::{Error, Result},
 };
 
 use crate::{
-    api::{Reason, tuning::IGNORE},
-    model::{
-        service_selector::ServiceSelector,
-        workload::{GENERATED_LABELS, POD_NAME_LABEL, Workload},
-    },
+    api::{Reason, annotations::IGNORE_TRAFFIC},
+    model::{service_selector::ServiceSelector, workload::Workload},
 };
 
-/// The word for a port on the node in the annotation [`IGNORE`].
+/// The word for a port on the node in the annotation [`IGNORE_TRAFFIC`].
 const HOST_PORT: &str = "hostPort";
 
 /// Fails if the workload's pods can be reached in a way that is not among those `accounted_for`.
@@ -28,7 +24,7 @@ pub fn check(
     for (key, service) in services {
         if let Some(selector) = service.labels()
             && !is_accounted_for(&key.name)
-            && picks_pods_of(selector, workload)
+            && workload.is_picked_by(selector.pairs())
         {
             return Err(unmeasured(&format!("Service {}", key.name), &key.name));
         }
@@ -41,29 +37,13 @@ pub fn check(
     Ok(())
 }
 
-/// The error about a `way` to the pods, which the annotation [`IGNORE`] would list as `name`.
+/// The error about a `way` to the pods, which the annotation [`IGNORE_TRAFFIC`] would list as `name`.
 fn unmeasured(way: &str, name: &str) -> Error {
     let message = format!(
-        "no sleep starts: {way} also leads to the pods, and a trigger of type traffic cannot see its clients. Use a \
-         prometheus trigger, or if it has none that matter, add {name} to the annotation {IGNORE}"
+        "no sleep starts: {way} also leads to the pods, and has no ElastiService through which its clients could wake \
+         them. If it has no clients that matter, add {name} to the annotation {IGNORE_TRAFFIC}"
     );
     Error::wait(Reason::UnmeasuredTraffic, message)
-}
-
-fn picks_pods_of(selector: &PackedLabels, workload: &Workload) -> bool {
-    let is_matched = |(name, value): (&str, &str)| {
-        if name == POD_NAME_LABEL {
-            let set = value.rsplit_once('-').map(|(set, _ordinal)| set);
-            return set == Some(&workload.metadata.meta.name);
-        }
-        let label = workload.pod_labels().and_then(|labels| labels.get(name));
-        label.is_some_and(|label| label == value)
-    };
-    let mut pairs = selector
-        .pairs()
-        .filter(|(name, _)| *name == POD_NAME_LABEL || !GENERATED_LABELS.contains(name))
-        .peekable();
-    pairs.peek().is_some() && pairs.all(is_matched)
 }
 
 #[cfg(test)]
@@ -74,6 +54,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::model::workload::POD_NAME_LABEL;
 
     fn refusal(service: &Value, port: &Value, accounted_for: &str) -> Option<String> {
         let pod = json!({"containers": [{"name": "db", "ports": [port]}]});

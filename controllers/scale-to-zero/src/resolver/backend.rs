@@ -27,7 +27,11 @@ use super::{
 };
 use crate::{
     api::tuning::Dial,
-    model::{endpoints::Phase, probe_rules::ProbeRules, route::Route},
+    model::{
+        endpoints::{Phase, Progress},
+        probe_rules::ProbeRules,
+        route::Route,
+    },
 };
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(1);
@@ -65,6 +69,8 @@ pub struct BackendState {
     pub waiting: usize,
     /// `None` while no slice of the Service leads to this port.
     pub phase: Option<Phase>,
+    /// How far a wake-up has come, if the route has a waiting page.
+    pub progress: Option<Box<Progress>>,
     /// How many of the published pods accept connections. Counted only in [`Phase::Starting`].
     pub listening: usize,
 }
@@ -81,6 +87,7 @@ impl Backend {
             early: BTreeSet::new(),
             waiting: 0,
             phase: None,
+            progress: None,
             listening: 0,
         });
         Self {
@@ -151,6 +158,31 @@ impl Backend {
         }
     }
 
+    pub fn set_progress(&self, progress: Option<Box<Progress>>) {
+        // No task waits for this.
+        self.state.send_if_modified(|state| {
+            state.progress = progress;
+            false
+        });
+    }
+
+    /// Whether `client` is an ignored source, which must neither wake the workload nor call a sleep
+    /// off.
+    pub fn ignores(&self, client: IpAddr) -> bool {
+        let route = &self.state.borrow().route;
+        route.retired.is_none()
+            && self
+                .shared
+                .source_pods
+                .covers(&route.ignored_sources, client)
+    }
+
+    /// Whether there is a pod, and it is not about to stop.
+    pub fn is_awake(&self) -> bool {
+        let state = self.state.borrow();
+        !state.published.is_empty() && state.phase != Some(Phase::FallingAsleep)
+    }
+
     /// Whether the Service leads to this port. A node may act on a new slice before the resolver
     /// has seen it, so this waits for up to the settle time.
     pub async fn is_routed(&self) -> bool {
@@ -200,6 +232,7 @@ impl Backend {
             backend: self,
             client,
             deadline: Instant::now() + hold_timeout,
+            at_deadline: Refusal::TimedOut,
             has_failed: false,
             queue_head: None,
             queued: None,
@@ -322,6 +355,7 @@ pub struct PendingRequest<'a> {
     backend: &'a Backend,
     client: IpAddr,
     deadline: Instant,
+    at_deadline: Refusal,
     has_failed: bool,
     queue_head: Option<MutexGuard<'a, ()>>,
     queued: Option<Queued<'a>>,
@@ -329,8 +363,14 @@ pub struct PendingRequest<'a> {
 
 impl PendingRequest<'_> {
     /// Makes the request time out where it would have joined the queue.
-    pub fn without_waiting(mut self) -> Self {
-        self.deadline = Instant::now();
+    pub fn without_waiting(self) -> Self {
+        self.refused_after(Duration::ZERO, Refusal::TimedOut)
+    }
+
+    /// Makes the request wait for `limit` in place of the hold timeout, and then end with `refusal`.
+    pub fn refused_after(mut self, limit: Duration, refusal: Refusal) -> Self {
+        self.deadline = Instant::now() + limit;
+        self.at_deadline = refusal;
         self
     }
 
@@ -343,7 +383,7 @@ impl PendingRequest<'_> {
         };
         if self.queued.is_none() && pods_may_stop(&backend.state.borrow()) {
             if Instant::now() >= self.deadline {
-                return Err(Refusal::TimedOut);
+                return Err(self.at_deadline);
             }
             // Either the controller hears of this request and keeps or wakes the pods, or the
             // resolver sees them stop.
@@ -355,7 +395,7 @@ impl PendingRequest<'_> {
             return Ok(address);
         }
         if Instant::now() >= self.deadline {
-            return Err(Refusal::TimedOut);
+            return Err(self.at_deadline);
         }
         if self.queued.is_none() {
             self.queued = Some(Queued::join(backend).ok_or(Refusal::Full)?);
@@ -370,7 +410,7 @@ impl PendingRequest<'_> {
         };
         timeout_at(deadline, wait)
             .await
-            .unwrap_or(Err(Refusal::TimedOut))
+            .unwrap_or(Err(self.at_deadline))
     }
 
     /// Waits for a connection to any of the pods.

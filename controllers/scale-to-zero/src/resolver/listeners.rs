@@ -191,6 +191,7 @@ impl Listeners {
                 .iter()
                 .find(|(_, slice)| slice.has_port_number(route.entry_port()));
             backend.set_phase(to_resolver.map(|(_, slice)| slice.phase));
+            backend.set_progress(to_resolver.and_then(|(_, slice)| slice.progress.clone()));
         }
     }
 
@@ -206,10 +207,13 @@ impl Listeners {
             .filter(|route| self.scope.contains(&route.owner.namespace));
         let wanted: BTreeMap<u16, &Route> =
             routes.map(|route| (route.resolver_port, route)).collect();
+        let sources = wanted.values().flat_map(|route| &route.ignored_sources);
+        self.shared.source_pods.follow(&self.cluster, sources);
         ports.retain(|number, Listener { backend, .. }| {
             let old = backend.route();
             let new = wanted.get(number).filter(|new| {
-                (&new.owner, &new.binding.service) == (&old.owner, &old.binding.service)
+                (&new.owner, &new.binding.service, new.headless)
+                    == (&old.owner, &old.binding.service, old.headless)
             });
             match new {
                 Some(route) => backend.set_route(route),
@@ -229,7 +233,7 @@ impl Listeners {
                     self.accept(socket, EntryPoint::Port(backend.clone())),
                     AbortOnDropHandle::new(probing),
                 ];
-                let service = route.owner.sibling(&route.binding.service);
+                let service = route.owner.sibling(route.entry_service());
                 let private_service = route.owner.sibling(route.binding.private_service());
                 ports.insert(
                     number,

@@ -27,6 +27,7 @@ mod socket;
 mod table;
 #[cfg(test)]
 mod tests;
+mod waiting_page;
 
 use std::{
     net::IpAddr,
@@ -36,12 +37,7 @@ use std::{
     },
 };
 
-use quintet::{
-    app::App,
-    cache::Cache,
-    children::Ownership,
-    meta::{Key, kinds},
-};
+use quintet::{app::App, cache::Cache, children::Ownership, meta::kinds};
 use tokio::sync::watch;
 
 use self::{
@@ -50,13 +46,12 @@ use self::{
 };
 use crate::{
     api::names::NAME,
-    model::{endpoints::Slice, route::Route},
+    model::{endpoints::Slice, lease::Author, route::Route},
 };
 
 /// How one resolver process is set up.
 pub struct Config {
-    pub pod_name: String,
-    pub pod_uid: String,
+    pub author: Author,
     pub pod_ips: Vec<IpAddr>,
     /// The address on which the services' ports are opened. `None` means all addresses.
     pub listen_ip: Option<IpAddr>,
@@ -80,9 +75,7 @@ pub fn start(app: &mut App, config: Config) {
     let has_reported = Arc::new(AtomicBool::new(false));
     let reporter = Reporter {
         cluster: app.cluster.unfenced(),
-        lease: Key::new(&app.namespace, config.pod_name),
-        pod_uid: config.pod_uid,
-        instance: app.instance.clone(),
+        author: config.author,
         table: table.clone(),
         ports: ports.subscribe(),
         report_due: shared.report_due.clone(),

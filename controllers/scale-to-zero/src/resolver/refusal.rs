@@ -9,6 +9,10 @@ pub enum Refusal {
     Full,
     /// No pod became ready within the hold timeout.
     TimedOut,
+    /// A browser has waited for long enough to be shown the waiting page.
+    Waking,
+    /// The client is an ignored source, for which the workload is not woken.
+    Ignored,
     /// The client closed its connection first.
     ClientLeft,
     /// The controller has found that no pod is going to be ready.
@@ -49,6 +53,16 @@ impl Refusal {
                 StatusCode::SERVICE_UNAVAILABLE,
                 "the workload failed to start",
                 "start failed",
+            ),
+            Self::Waking => (
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the workload is starting",
+                "waiting page",
+            ),
+            Self::Ignored => (
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the workload is asleep",
+                "ignored source",
             ),
             Self::NoAnswer => (
                 StatusCode::BAD_GATEWAY,

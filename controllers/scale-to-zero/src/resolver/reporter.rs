@@ -12,7 +12,7 @@ use std::{
 use jiff::Timestamp;
 use quintet::{
     client::Cluster,
-    meta::{Key, json, kinds},
+    meta::{json, kinds},
     outcome::Result,
 };
 use tokio::{
@@ -21,7 +21,10 @@ use tokio::{
 };
 
 use super::table::BackendTable;
-use crate::model::report::{HEARTBEAT, ReportData};
+use crate::model::{
+    lease::{Author, HEARTBEAT},
+    report::ReportData,
+};
 
 /// The first request is reported at once. What follows within this time shares the next write.
 const BATCH_WINDOW: Duration = Duration::from_millis(20);
@@ -33,9 +36,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(500);
 /// The task that writes this resolver's Leases.
 pub struct Reporter {
     pub cluster: Cluster,
-    pub lease: Key,
-    pub pod_uid: String,
-    pub instance: String,
+    pub author: Author,
     pub table: Arc<BackendTable>,
     pub ports: watch::Receiver<Option<BTreeSet<u16>>>,
     pub report_due: Arc<Notify>,
@@ -57,7 +58,7 @@ impl Reporter {
                 .values()
                 .any(|usage| usage.busy || usage.connected);
             if heartbeat.elapsed() >= HEARTBEAT {
-                known.remove(&self.lease.name);
+                known.remove(&self.author.pod.name);
                 heartbeat = Instant::now();
             }
             match self.write(data, &mut known).await {
@@ -94,19 +95,15 @@ impl Reporter {
         data: ReportData,
         known: &mut HashMap<String, ReportData>,
     ) -> Result<bool> {
-        let pod = &self.lease.name;
+        let pod = &self.author.pod;
         let mut has_written = false;
-        for (name, data) in data.into_leases(pod) {
+        for (name, data) in data.into_leases(&pod.name) {
             if known.get(&name) != Some(&data) {
                 // A write that fails may still have landed.
                 known.remove(&name);
-                let lease = data.lease(&name, &self.instance, pod, &self.pod_uid, Timestamp::now());
+                let lease = self.author.lease(&name, &data, Timestamp::now());
                 self.cluster
-                    .apply(
-                        kinds::LEASE,
-                        &self.lease.sibling(&name),
-                        &json::encode(&lease)?,
-                    )
+                    .apply(kinds::LEASE, &pod.sibling(&name), &json::encode(&lease)?)
                     .await?;
                 known.insert(name, data);
                 has_written = true;

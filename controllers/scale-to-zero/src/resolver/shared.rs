@@ -9,6 +9,7 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{admission::state::Admission, buffer_charge::PAGE, limits::Limits, quota::Quota};
+use crate::watches::SourcePods;
 
 /// How long a shutdown with no clients waits for the controller to take this resolver out of its
 /// slices. The controller may be down, or have no other resolver to put there.
@@ -20,6 +21,7 @@ const DRAIN_POLL: Duration = Duration::from_millis(100);
 pub struct Shared {
     pub limits: Limits,
     pub admission: Admission,
+    pub source_pods: SourcePods,
     /// Limits the requests that wait for a pod.
     pub held: Arc<Quota>,
     /// Limits the clients' connections.
@@ -48,6 +50,7 @@ impl Shared {
         Arc::new(Self {
             limits,
             admission,
+            source_pods: SourcePods::default(),
             held,
             connections,
             pages,

@@ -63,7 +63,7 @@ impl Reconciler for Poller {
             return Ok(Done::gone());
         };
         let spec = match &object.spec {
-            Ok(spec) if !spec.triggers().is_empty() => spec,
+            Ok(spec) if spec.starts_sleeps() => spec,
             // There is nothing to poll, and the last result is dropped.
             _ => return Ok(Done::gone()),
         };
@@ -115,7 +115,7 @@ impl Poller {
     }
 }
 
-/// Reads a `traffic` trigger, which is always idle: requests restart the cooldown in any case.
+/// Reads a `traffic` trigger, which is always idle: any use restarts the cooldown in any case.
 fn read_traffic(trigger: &Trigger) -> Result<Reading> {
     match trigger
         .metadata

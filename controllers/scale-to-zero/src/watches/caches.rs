@@ -10,12 +10,12 @@ use quintet::{
 };
 
 use super::{
-    frontends::FrontendCaches, network_policies::PolicyCaches, resolvers::Resolvers,
-    routes::RouteCache,
+    frontends::FrontendCaches, network_policies::PolicyCaches, observers::Observers,
+    resolvers::Resolvers, routes::RouteCache,
 };
 use crate::{
     api::{
-        CachedElastiService, Spec,
+        CachedElastiService, Spec, TargetKind,
         kinds::{ELASTI_SERVICE, ROLLOUT, SCALED_OBJECT},
         names::{KUBEELASTI, MANAGED_BY_LABEL, NAME, SERVICE_NAME_LABEL},
     },
@@ -37,11 +37,11 @@ pub struct Watches {
     pub scaled_objects: Cache<ScaledObject>,
     pub routes: RouteCache,
     pub resolvers: Resolvers,
+    pub observers: Observers,
     pub frontends: FrontendCaches,
     pub network_policies: PolicyCaches,
-    /// These only announce changes, for as long as they are kept. A reconcile reads its workload
-    /// from the API server.
-    _workloads: Vec<MetadataWatch>,
+    /// These only announce changes. A reconcile reads its workload from the API server.
+    pub(super) workloads: Vec<MetadataWatch>,
 }
 
 impl Watches {
@@ -62,7 +62,8 @@ impl Watches {
             resolvers: Resolvers::start(app, queue, &elasti_services, routes.clone()),
             frontends: FrontendCaches::start(app, queue, &elasti_services),
             network_policies: PolicyCaches::start(app, queue, &elasti_services),
-            _workloads: watch_workloads(app, queue, &elasti_services),
+            observers: Observers::start(app, queue),
+            workloads: watch_workloads(app, queue, &elasti_services),
             elasti_services,
             private_services,
             slices,
@@ -91,6 +92,14 @@ fn watch_elasti_services(app: &mut App, queue: &Queue) -> Cache<CachedElastiServ
             .flat_map(|term| all.keys_with(term))
             .collect()
     });
+    // The other ElastiServices of a workload may have waited for this one to answer for its Service.
+    let all = cache.clone();
+    cache.enqueue(queue, move |change| {
+        match (change.old, change.new.map(|new| &new.spec)) {
+            (None, Some(Ok(spec))) => all.keys_with(&spec.scale_target_ref.reference(change.key)),
+            _ => Vec::new(),
+        }
+    });
     cache
 }
 
@@ -100,7 +109,7 @@ fn watch_workloads(
     elasti_services: &Cache<CachedElastiService>,
 ) -> Vec<MetadataWatch> {
     let mut watches = Vec::new();
-    for kind in [kinds::DEPLOYMENT, kinds::STATEFUL_SET, ROLLOUT] {
+    for kind in TargetKind::ALL.map(TargetKind::kind) {
         let watch = app.watch(kind);
         app.check_rbac(&watch, &["get", "list", "watch", "patch", "patch/scale"]);
         // Argo Rollouts need not be installed.
@@ -123,14 +132,14 @@ fn watch_services(
     let services: Cache<ServiceSelector> = app.cache(app.watch(kinds::SERVICE));
     services.enqueue_referrers(queue, elasti_services);
     let elasti_services = elasti_services.clone();
-    // Any Service's selector may open or close a way around a `traffic` trigger.
+    // Any Service's selector may open or close a way to pods that could not wake them.
     services.enqueue(queue, move |change| {
         let old = change.old.and_then(ServiceSelector::labels);
         let new = change.new.and_then(ServiceSelector::labels);
         if old == new {
             return Vec::new();
         }
-        elasti_services.keys_with(&Spec::measured_in(&change.key.namespace))
+        elasti_services.keys_with(&Spec::unqueried_in(&change.key.namespace))
     });
     services
 }

@@ -1,9 +1,8 @@
 //! The resolver replicas, as the controller sees them: their endpoints and their reports.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc};
 
 use jiff::Timestamp;
-use k8s_openapi::api::coordination::v1::Lease;
 use parking_lot::Mutex;
 use quintet::{
     app::App,
@@ -12,16 +11,16 @@ use quintet::{
     outcome::Result,
     queue::{PerKey, Priority, Queue},
 };
-use serde::Deserialize;
-use tokio::time::sleep;
-use tokio_util::sync::CancellationToken;
 
-use super::routes::RouteCache;
+use super::{
+    reports::{ReportLease, on_stale, watch_reports},
+    routes::RouteCache,
+};
 use crate::{
     api::{CachedElastiService, names::SERVICE_NAME_LABEL},
     model::{
         endpoints::Slice,
-        report::Report,
+        report::ReportData,
         route::{HEADER_PORT, Route},
     },
     plan::{
@@ -31,8 +30,6 @@ use crate::{
     },
 };
 
-/// How often the reports' ages are checked, since no event marks a report going stale.
-const STALE_CHECK: Duration = Duration::from_secs(2);
 /// The index term of the Leases that are not pages.
 const MAIN_LEASE: &str = "main";
 
@@ -41,7 +38,7 @@ pub struct Resolvers {
     /// The slices of the resolvers' own Service.
     pub slices: Cache<Slice>,
     membership: Arc<Mutex<Membership>>,
-    reports: Cache<ReportLease>,
+    reports: Cache<ReportLease<ReportData>>,
     /// For each ElastiService, the last requests in reports that were deleted with their pods.
     departed: PerKey<LastRequests>,
 }
@@ -57,10 +54,7 @@ impl Resolvers {
         let resolvers = Self {
             slices: app.cache(app.watch_own(kinds::ENDPOINT_SLICE).labelled(selector)),
             membership: Arc::default(),
-            reports: app.cache(
-                app.watch_own(kinds::LEASE)
-                    .labelled(Report::selector(&app.instance)),
-            ),
+            reports: watch_reports(app),
             departed: queue.per_key(),
         };
 
@@ -88,12 +82,11 @@ impl Resolvers {
             affected_services(change, &routes).unwrap_or_else(|| all.keys(None))
         });
 
-        app.serve(enqueue_on_stale_reports(
-            resolvers.reports.clone(),
-            elasti_services.clone(),
-            queue.clone(),
-            app.shutdown.clone(),
-        ));
+        let all = elasti_services.clone();
+        let queue = queue.clone();
+        on_stale(app, &resolvers.reports, move |_| {
+            queue.add_all(all.keys(None), Priority::Change);
+        });
         resolvers
     }
 
@@ -152,20 +145,7 @@ impl Resolvers {
     }
 }
 
-/// One Lease of a report, stamped with its time of arrival.
-#[derive(PartialEq, Deserialize)]
-#[serde(try_from = "Lease")]
-struct ReportLease(Report);
-
-impl TryFrom<Lease> for ReportLease {
-    type Error = String;
-
-    fn try_from(lease: Lease) -> Result<Self, String> {
-        Report::from_lease(lease, Timestamp::now()).map(Self)
-    }
-}
-
-impl Projection for ReportLease {
+impl Projection for ReportLease<ReportData> {
     fn index(&self, _: &Key) -> Vec<String> {
         if self.0.is_page {
             Vec::new()
@@ -177,7 +157,10 @@ impl Projection for ReportLease {
 
 /// The ElastiServices that a change of a report affects, or `None` for all of them. A mere
 /// heartbeat affects none, unless the report had gone stale.
-fn affected_services(change: &Change<ReportLease>, routes: &RouteCache) -> Option<Vec<Key>> {
+fn affected_services(
+    change: &Change<ReportLease<ReportData>>,
+    routes: &RouteCache,
+) -> Option<Vec<Key>> {
     let ReportLease(old) = change.old?;
     let ReportLease(new) = change.new?;
     let was_stale = !new.is_page && !old.is_fresh(new.received);
@@ -198,31 +181,4 @@ fn affected_services(change: &Change<ReportLease>, routes: &RouteCache) -> Optio
         .symmetric_difference(&new.ports)
         .filter_map(|&port| routes.owner_of(port));
     Some(by_usage.chain(by_port).collect())
-}
-
-/// Enqueues every ElastiService whenever the set of stale reports changes.
-async fn enqueue_on_stale_reports(
-    reports: Cache<ReportLease>,
-    elasti_services: Cache<CachedElastiService>,
-    queue: Queue,
-    shutdown: CancellationToken,
-) -> anyhow::Result<()> {
-    let mut known = Vec::new();
-    while shutdown
-        .run_until_cancelled(sleep(STALE_CHECK))
-        .await
-        .is_some()
-    {
-        let now = Timestamp::now();
-        let leases = reports.find(MAIN_LEASE).unwrap_or_default().into_iter();
-        let stale: Vec<_> = leases
-            .filter(|(_, lease)| !lease.0.is_fresh(now))
-            .map(|(key, _)| key)
-            .collect();
-        if stale != known {
-            queue.add_all(elasti_services.keys(None), Priority::Change);
-            known = stale;
-        }
-    }
-    Ok(())
 }

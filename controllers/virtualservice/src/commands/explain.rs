@@ -2,14 +2,13 @@
 
 use anyhow::Context;
 use quintet::{
-    app::{ClusterFlags, once_synced, parse_key, print},
+    app::{ClusterFlags, once_synced, parse_key, print, table},
     cache::{Cache, Scope, Watch},
     client::Cluster,
     meta::{Key, PartialObject, kinds},
 };
 use serde_json::Value;
 
-use super::table::table;
 use crate::{
     api::{
         FirstCall, Settings,

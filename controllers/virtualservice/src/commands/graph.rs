@@ -3,14 +3,13 @@
 use anyhow::bail;
 use jiff::Timestamp;
 use quintet::{
-    app::{ClusterFlags, once_synced, print},
+    app::{ClusterFlags, OutputFormat, once_synced, print, table},
     cache::{Cache, Scope, Watch},
     meta::Key,
     parse::parse_name,
 };
 use serde::Serialize;
 
-use super::table::table;
 use crate::{
     api::{Callee, kinds::CALL_RECORD, names::NAME},
     model::record::Record,
@@ -23,15 +22,9 @@ pub struct Options {
     namespace: Option<String>,
     /// The format
     #[arg(short, long, default_value = "table")]
-    output: Format,
+    output: OutputFormat,
     #[command(flatten)]
     cluster: ClusterFlags,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Table,
-    Json,
 }
 
 #[derive(Serialize)]
@@ -58,8 +51,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         })
     });
     print(&match options.output {
-        Format::Json => serde_json::to_string_pretty(&edges.collect::<Vec<_>>())?,
-        Format::Table => {
+        OutputFormat::Json => serde_json::to_string_pretty(&edges.collect::<Vec<_>>())?,
+        OutputFormat::Table => {
             let rows = edges.map(|edge| {
                 [
                     edge.caller.to_string(),

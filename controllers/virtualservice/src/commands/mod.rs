@@ -5,6 +5,5 @@ pub mod explain;
 pub mod graph;
 pub mod release;
 pub mod run;
-mod table;
 
 pub use controller_flags::ControllerFlags;

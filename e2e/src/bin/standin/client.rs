@@ -1,16 +1,17 @@
 //! One conversation with `standin web` in each protocol, with no retry.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use axum::body::Body;
 use bytes::Bytes;
 use e2e::ensure_eq;
 use futures::{SinkExt, StreamExt, stream};
-use http::{Request, Response};
+use http::{Request, Response, Uri};
 use http_body_util::BodyExt;
 use hyper::{body::Incoming, client::conn};
 use hyper_util::rt::{TokioExecutor, TokioIo};
+use rustix::net::sockopt;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::TcpStream,
@@ -131,6 +132,49 @@ pub async fn run(protocol: Protocol, address: &str) -> Result<()> {
             ensure_eq!((&banner[..], echo.as_str()), (BANNER, "QUIT"));
             Ok(())
         }
+    }
+}
+
+/// Ends only when the server closes the connection.
+pub async fn linger(address: &str) -> Result<()> {
+    let mut socket = TcpStream::connect(address).await?;
+    sockopt::set_socket_keepalive(&socket, true)?;
+    sockopt::set_tcp_keepidle(&socket, Duration::from_secs(1))?;
+    sockopt::set_tcp_keepintvl(&socket, Duration::from_secs(1))?;
+    socket
+        .write_all(b"GET / HTTP/1.1\r\nHost: shop.example\r\n\r\n")
+        .await?;
+    socket.read_to_end(&mut Vec::new()).await?;
+    Ok(())
+}
+
+/// Repeats the request for as long as the answer asks for that, and prints each new answer.
+pub async fn browse(url: &str) -> Result<()> {
+    let url: Uri = url.parse()?;
+    let host = url.host().context("the URL has no host")?;
+    let mut printed = String::new();
+    loop {
+        let request = Request::get(url.path())
+            .header("host", host)
+            .header("accept", "text/html")
+            .header("sec-fetch-mode", "navigate");
+        let socket = TcpStream::connect((host, url.port_u16().unwrap_or(80))).await?;
+        let (head, body) = http1(socket, request.body(Body::empty())?)
+            .await?
+            .into_parts();
+        let body = String::from_utf8(body.collect().await?.to_bytes().into())?;
+        let title = body
+            .split_once("<title>")
+            .and_then(|(_, rest)| rest.split('<').next());
+        let answer = format!("{}: {}", head.status, title.unwrap_or(body.trim()));
+        if answer != printed {
+            println!("{answer}");
+            printed = answer;
+        }
+        let Some(pause) = head.headers.get("refresh") else {
+            return Ok(());
+        };
+        tokio::time::sleep(Duration::from_secs(pause.to_str()?.parse()?)).await;
     }
 }
 

@@ -36,6 +36,10 @@ enum Command {
     },
     /// Sends ten requests a second to each URL until standard input closes, and fails unless all get 200
     Steady { urls: Vec<String> },
+    /// Makes one request on a new connection, and then keeps that open, with TCP keep-alives and no data
+    Linger { address: String },
+    /// Asks for a page as a browser does, and prints the status and the title of each answer
+    Browse { url: String },
     /// Prints how many milliseconds after `web` began to listen its first answer came
     TimeWakeUp {
         host: String,
@@ -84,6 +88,8 @@ async fn run(command: Command) -> Result<()> {
         }
         Command::Load(options) => load::run(options).await,
         Command::Steady { urls } => steady::run(urls).await,
+        Command::Linger { address } => client::linger(&address).await,
+        Command::Browse { url } => client::browse(&url).await,
         Command::Fetch { url, timeout } => {
             let (status, body) = tokio::time::timeout(timeout, e2e::fetch(&url)).await??;
             print!("{body}");

@@ -85,6 +85,7 @@ pub fn plan(settings: &Settings, observed: &Observed) -> Plan {
     let last_active = observed
         .last_active
         .max(observed.demand.last_request)
+        .max(observed.group_woke)
         .max(triggered);
     let planner = Planner {
         settings,
@@ -98,7 +99,7 @@ pub fn plan(settings: &Settings, observed: &Observed) -> Plan {
         planner.running()
     };
     if observed.pods == PodState::Stopping {
-        plan.withhold |= observed.withheld;
+        plan.withhold |= observed.withheld || settings.withholding == Withholding::Always;
         plan.phase = Phase::FallingAsleep;
         plan.done = plan.done.requeue_after(settings.settle);
     }
@@ -137,6 +138,9 @@ impl Planner<'_> {
         {
             return wake("a request arrived");
         }
+        if observed.group_woke > observed.last_active {
+            return wake("a Service that it wakes with has woken");
+        }
         match settings.intent {
             Intent::Release => return wake("it is being released"),
             Intent::StayAwake => return wake("it has clients that could not wake it"),
@@ -167,10 +171,7 @@ impl Planner<'_> {
             };
             waiting
         } else if observed.diverted || self.may_divert() {
-            self.diverting(Done::ready(
-                Reason::Asleep,
-                "the next request wakes the workload",
-            ))
+            self.asleep()
         } else {
             self.not_diverting(Done::pending(
                 Reason::NotHolding,
@@ -191,7 +192,7 @@ impl Planner<'_> {
         let is_managed = settings.intent == Intent::Manage;
         let may_sleep = is_managed && observed.replicas.is_some() && !observed.demand.busy;
         if may_sleep && let TriggerState::Idle(polled) = observed.trigger_state {
-            return self.idle(polled);
+            return self.back_to_sleep().unwrap_or_else(|| self.idle(polled));
         }
 
         let mut plan = self.awake();
@@ -208,6 +209,23 @@ impl Planner<'_> {
             });
         }
         plan
+    }
+
+    /// The plan for an idle workload that an apply has scaled up, if its sleep can simply go on.
+    fn back_to_sleep(&self) -> Option<Plan> {
+        let observed = self.observed;
+        let is_wanted = self.last_active > observed.last_active;
+        if !observed.is_reapplied || is_wanted || !observed.diverted || !observed.demand.can_hold {
+            return None;
+        }
+        Some(Plan {
+            scale: Some(Scaling {
+                replicas: 0,
+                why: "an apply restored its replicas, but it is still idle",
+            }),
+            autoscaling: Autoscaling::PausedAtZero,
+            ..self.asleep()
+        })
     }
 
     /// The plan for a running workload whose triggers were idle at the time `polled`.
@@ -260,7 +278,8 @@ impl Planner<'_> {
             );
             return Plan {
                 transition: Some(Transition::Divert),
-                ..self.diverting(done)
+                divert: !settings.is_observed || observed.pods != PodState::Ready,
+                ..self.not_diverting(done)
             };
         }
         let done = Done::pending(Reason::FallingAsleep, "moving traffic to the resolver");
@@ -385,7 +404,7 @@ impl Planner<'_> {
             return None;
         }
         match self.observed.trigger_state {
-            TriggerState::OutsidePeriod(_) => Some("it is outside its enabledPeriod"),
+            TriggerState::OutsidePeriod(_) => Some("its schedule keeps it awake"),
             _ => Some("a trigger is active"),
         }
     }
@@ -415,6 +434,13 @@ impl Planner<'_> {
             transition: Some(transition),
             ..self.diverting(done.requeue_after(left))
         })
+    }
+
+    fn asleep(&self) -> Plan {
+        self.diverting(Done::ready(
+            Reason::Asleep,
+            "the next request wakes the workload",
+        ))
     }
 
     /// A plan in which the resolver stands in for the pods, and nothing else happens.

@@ -5,6 +5,7 @@ const SETTLE: Duration = Duration::from_secs(2);
 pub const SETTINGS: Settings = Settings {
     intent: Intent::Manage,
     in_path: false,
+    is_observed: false,
     withholding: Withholding::Never,
     min_replicas: 2,
     wake_replicas: 2,
@@ -58,6 +59,8 @@ pub fn idle() -> Observed {
         bypassed: false,
         withheld: false,
         published: None,
+        is_reapplied: false,
+        group_woke: None,
         siblings: SiblingState::ReadyToSleep,
         demand: LISTENING,
         trigger_state: TriggerState::Idle(at(990)),
@@ -748,4 +751,66 @@ fn a_release_wakes_first_and_keeps_holding_meanwhile() {
         ),
         (Some(2), true, None)
     );
+}
+
+#[test]
+fn a_workload_that_was_merely_reapplied_goes_back_to_zero_unless_it_is_wanted() {
+    let reapplied = Observed {
+        replicas: Some(3),
+        is_reapplied: true,
+        ..asleep()
+    };
+    assert_eq!(decide(reapplied), (Some(0), true, None));
+    for wanted in [
+        Observed {
+            demand: BUSY,
+            ..reapplied
+        },
+        Observed {
+            group_woke: Some(at(999)),
+            ..reapplied
+        },
+        Observed {
+            trigger_state: TriggerState::OutsidePeriod(at(999)),
+            ..reapplied
+        },
+    ] {
+        assert_eq!(decide(wanted), (None, true, None));
+    }
+}
+
+#[test]
+fn the_wake_up_of_its_group_wakes_a_workload_once_and_restarts_a_cooldown() {
+    let called = |observed| Observed {
+        group_woke: Some(at(999)),
+        ..observed
+    };
+    assert_eq!(decide(called(asleep())).0, Some(2));
+    assert_eq!(decide(called(idle())), (None, false, None));
+    assert_eq!(
+        decide(Observed {
+            last_active: Some(at(999)),
+            ..called(asleep())
+        })
+        .0,
+        None
+    );
+}
+
+#[test]
+fn an_observed_service_is_not_diverted_while_a_sibling_keeps_the_workload_awake() {
+    let observed = Observed {
+        siblings: SiblingState::Awake,
+        ..idle()
+    };
+    for is_observed in [false, true] {
+        let decision = decide_under(
+            Settings {
+                is_observed,
+                ..SETTINGS
+            },
+            observed,
+        );
+        assert_eq!(decision, (None, !is_observed, Some(Transition::Divert)));
+    }
 }

@@ -62,6 +62,17 @@ pub fn is_current(pod: &Pod) -> bool {
     pod.metadata.deletion_timestamp.is_none() && !matches!(phase, Some("Succeeded" | "Failed"))
 }
 
+/// Whether `pod` is current, and one of its containers runs.
+pub fn has_started(pod: &Pod) -> bool {
+    let is_running = |container: &ContainerStatus| {
+        container
+            .state
+            .as_ref()
+            .is_some_and(|state| state.running.is_some())
+    };
+    is_current(pod) && containers(pod).any(is_running)
+}
+
 /// Whether `pod` is late for a reason that its status does not give.
 pub fn is_unexplained(pod: &Pod, now: Timestamp) -> bool {
     let is_late =

@@ -1,40 +1,49 @@
-//! The responses that the resolver makes itself: refusals, and those of `probeResponse`.
+//! The responses that the resolver makes itself: refusals, the waiting page, and those of
+//! `probeResponse`.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
 
 use bytes::Bytes;
 use http::{
     HeaderMap, HeaderValue, Response, StatusCode,
     header::{CONTENT_TYPE, RETRY_AFTER},
 };
+use jiff::Timestamp;
 use tokio::time::timeout;
 
 use crate::{
     model::probe_rules::RequestHead,
     resolver::{
-        backend::Backend,
+        backend::{Backend, PendingRequest},
         refusal::{Refusal, RefusalText},
+        waiting_page,
     },
 };
 
 /// The longest that a request which matches `probeResponse` waits for a running pod's answer.
 const PROBE_LIMIT: Duration = Duration::from_secs(30);
 
-/// Whether a caller expects an HTTP status or a gRPC status.
+/// What a caller expects: an HTTP status, a page, or a gRPC status.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum CallKind {
     #[default]
     Http,
+    /// A browser that is opening a page.
+    Navigation,
     Grpc,
     GrpcWeb,
 }
 
 impl CallKind {
-    /// Tells the kind from the request's `Content-Type`.
+    /// Tells the kind from the request's headers.
     pub fn of(request: &impl RequestHead) -> Self {
         match request.values("content-type").next() {
             Some(value) if value.starts_with(b"application/grpc-web") => Self::GrpcWeb,
             Some(value) if value.starts_with(b"application/grpc") => Self::Grpc,
+            _ if waiting_page::is_navigation(request) => Self::Navigation,
             _ => Self::Http,
         }
     }
@@ -50,7 +59,7 @@ impl LocalResponse {
     /// The response that tells a client of `refusal`.
     pub fn refusal(refusal: Refusal, call_kind: CallKind) -> Self {
         let RefusalText { status, text, .. } = refusal.text();
-        if call_kind != CallKind::Http {
+        if matches!(call_kind, CallKind::Grpc | CallKind::GrpcWeb) {
             return Self::grpc_error(status, text, call_kind);
         }
         let mut response = Response::new(Bytes::from(text));
@@ -66,8 +75,22 @@ impl LocalResponse {
         }
     }
 
+    /// The response to a request that must not count as a use of the workload: it matches
+    /// `probeResponse`, or `client` is an ignored source.
+    pub fn for_uncounted(
+        backend: &Backend,
+        client: IpAddr,
+        request: &impl RequestHead,
+    ) -> Option<Self> {
+        let is_turned_away =
+            || backend.ignores(client) && (!backend.is_awake() || backend.route().in_path);
+        Self::for_probe(backend, request).or_else(|| {
+            is_turned_away().then(|| Self::refusal(Refusal::Ignored, CallKind::of(request)))
+        })
+    }
+
     /// The response that the backend's `probeResponse` has for `request`, if any.
-    pub fn for_probe(backend: &Backend, request: &impl RequestHead) -> Option<Self> {
+    fn for_probe(backend: &Backend, request: &impl RequestHead) -> Option<Self> {
         let rules = backend.state.borrow().rules.clone();
         let response = rules.answer(request)?;
         let call_kind = CallKind::of(request);
@@ -81,6 +104,20 @@ impl LocalResponse {
                 trailers: None,
             },
         })
+    }
+
+    /// The response to a request that got no pod of `backend`.
+    pub fn after_hold(backend: &Backend, refusal: Refusal, call_kind: CallKind) -> Self {
+        if call_kind == CallKind::Navigation
+            && let Some(response) =
+                waiting_page::response(&backend.state.borrow(), refusal, Timestamp::now())
+        {
+            return Self {
+                response,
+                trailers: None,
+            };
+        }
+        Self::refusal(refusal, call_kind)
     }
 
     /// A successful gRPC response. An empty message is valid for any method, but would tell a
@@ -119,6 +156,15 @@ impl LocalResponse {
             trailers: None,
         }
     }
+}
+
+/// Starts the hold of a request. A browser that can be shown the waiting page is held only briefly.
+pub fn begin_hold(backend: &Backend, client: IpAddr, call_kind: CallKind) -> PendingRequest<'_> {
+    let pending = backend.begin_request(client);
+    if call_kind == CallKind::Navigation && backend.route().waiting_page.is_some() {
+        return pending.refused_after(waiting_page::DELAY, Refusal::Waking);
+    }
+    pending
 }
 
 /// The trailers with which a gRPC call ends when it is refused after its response has begun.

@@ -14,6 +14,9 @@ use crate::resolver::{backend::Backend, metrics::METRICS, refusal::Refusal};
 
 /// Serves a client that is known to be no TCP health check.
 pub async fn serve(backend: &Backend, peer: IpAddr, client: Peer, may_half_close: bool) {
+    if backend.ignores(peer) {
+        return serve_ignored(backend, peer, client).await;
+    }
     let _in_flight = backend.service.count_in_flight();
     relay(backend, peer, client, may_half_close).await;
 }
@@ -21,6 +24,9 @@ pub async fn serve(backend: &Backend, peer: IpAddr, client: Peer, may_half_close
 /// Serves a client whose first bytes have not been read. A client that closes at once without
 /// sending anything is a TCP health check, and is not counted.
 pub async fn serve_without_sniffing(backend: &Backend, peer: IpAddr, client: Peer) {
+    if backend.ignores(peer) {
+        return serve_ignored(backend, peer, client).await;
+    }
     let mut relay = pin!(relay(backend, peer, client, false));
     match timeout(SNIFF_TIME, &mut relay).await {
         Ok(false) => {}
@@ -29,6 +35,14 @@ pub async fn serve_without_sniffing(backend: &Backend, peer: IpAddr, client: Pee
             let _in_flight = backend.service.count_in_flight();
             relay.await;
         }
+    }
+}
+
+/// Relays an ignored source's connection without counting it, if a pod can take it at once.
+async fn serve_ignored(backend: &Backend, peer: IpAddr, client: Peer) {
+    let mut pending = backend.begin_request(peer).without_waiting();
+    if let Ok(socket) = pending.connect_any().await {
+        tunnel(client, Peer::new(socket)).await;
     }
 }
 

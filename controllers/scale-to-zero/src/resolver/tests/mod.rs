@@ -6,6 +6,7 @@ mod http2;
 mod phases;
 mod protocols;
 mod transparency;
+mod waiting_page;
 
 use std::{collections::HashMap, convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
 

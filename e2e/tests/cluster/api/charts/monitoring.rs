@@ -118,7 +118,9 @@ impl Monitoring {
             .and_then(|data| data.values().next())
             .context("no file")?;
         let dashboard: Value = serde_json::from_str(text(file))?;
-        let panels = dashboard["panels"].as_array().context("no panels")?;
+        let mut panels: Vec<Value> = serde_json::from_value(dashboard["panels"].clone())?;
+        ensure_side_by_side(&panels)?;
+        panels.retain(|panel| panel["type"] != "row");
         ensure!(
             panels
                 .iter()
@@ -139,6 +141,19 @@ impl Monitoring {
                 .collect(),
         })
     }
+}
+
+/// Each panel or heading starts where the last ends, or else at the left of the next line.
+fn ensure_side_by_side(panels: &[Value]) -> Result<()> {
+    let (mut left, mut top) = (0, 0);
+    for panel in panels {
+        let [x, y, width, height] =
+            ["x", "y", "w", "h"].map(|key| panel["gridPos"][key].as_u64().unwrap_or_default());
+        ensure!((x, y) == (left, top), "{} is at {x}, {y}", panel["title"]);
+        left = (left + width) % 24;
+        top += if left == 0 { height } else { 0 };
+    }
+    Ok(())
 }
 
 /// Less `up`, which is Prometheus' own.

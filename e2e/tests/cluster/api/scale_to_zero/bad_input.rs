@@ -165,9 +165,9 @@ fn bad_cases() -> Vec<(Value, Value, &'static str, &'static str)> {
         ),
         (
             json!({}),
-            json!({"enabledPeriod": {}, "triggers": []}),
+            json!({"awakeHours": "Mo-Fr 8-19", "triggers": []}),
             "InvalidSpec",
-            "no effect without spec.triggers",
+            "is no day",
         ),
         (
             json!({}),
@@ -217,12 +217,12 @@ fn bad_cases() -> Vec<(Value, Value, &'static str, &'static str)> {
         (
             json!({}),
             json!({"triggers": [{"type": "traffic"}]}),
-            "UnsuitableService",
-            "has a selector",
+            "NotObserved",
+            "observer.enabled",
         ),
         (
             json!({"clusterIP": "None"}),
-            json!({}),
+            json!({"minTargetReplicas": 2}),
             "UnsuitableService",
             "headless",
         ),

@@ -58,6 +58,14 @@ pub async fn core_job() -> Result<()> {
     .await?;
     ensure_eq!(probed, (200, "fine".to_owned()));
 
+    rig.controller
+        .until_metric(
+            "quintet_asleep_seconds_total",
+            r#"crd_name="shop/web""#,
+            |seconds| seconds > 0,
+        )
+        .await?;
+
     // A pause stops the next sleep, but not this wake-up.
     api.annotate(ELASTI_SERVICE, WEB, "quintet.dev/paused", Some("true"))
         .await?;
@@ -96,14 +104,6 @@ pub async fn core_job() -> Result<()> {
             .metric("elasti_resolver_incoming_requests_count", timed_out)
             .await?,
         1
-    );
-    let (_, metrics) = rig.controller.admin("/metrics").await?;
-    let slept = metrics.lines().find_map(|line| {
-        line.strip_prefix(r#"quintet_asleep_seconds_total{crd_name="shop/web"} "#)
-    });
-    ensure!(
-        slept.is_some_and(|seconds| seconds.parse::<f64>().is_ok_and(|seconds| seconds > 0.0)),
-        "{slept:?}"
     );
     api.annotate(ELASTI_SERVICE, WEB, "quintet.dev/paused", None)
         .await?;

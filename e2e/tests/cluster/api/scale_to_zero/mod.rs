@@ -1,6 +1,7 @@
 //! The controller, a resolver and a Prometheus as processes. No pod runs at this level, so requests
 //! are held but never answered; `scale_to_zero_on_node` covers the rest.
 
+mod adoption;
 mod bad_input;
 mod lifecycle;
 mod network_policy;
@@ -9,6 +10,7 @@ mod reach;
 mod takeover;
 mod targets;
 
+pub use adoption::*;
 use anyhow::Result;
 pub use bad_input::*;
 pub use e2e::scale_to_zero::{publish_resolvers, start_prometheus, start_resolver};
@@ -32,6 +34,9 @@ use crate::runner::{Test, tests};
 pub fn tests() -> Vec<Test> {
     tests![
         core_job,
+        annotations_keep_elasti_services_and_explain_what_they_leave_alone,
+        a_schedule_alone_sleeps_a_group_wakes_together_and_the_savings_outlast_a_restart,
+        a_reported_client_keeps_a_headless_service_awake_until_dns_can_lead_to_the_resolver,
         ports_are_stable_slices_follow_resolvers_and_ports_are_quarantined,
         release_works_after_the_controller_has_gone,
         every_kind_of_target_sleeps_and_keda_follows,

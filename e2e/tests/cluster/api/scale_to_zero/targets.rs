@@ -226,7 +226,7 @@ pub async fn a_shared_workload_sleeps_only_when_all_agree() -> Result<()> {
     let never = json!({"schedule": "0 0 30 2 *"});
     for (trigger, period, why) in [
         (query("vector(1)"), always(), "a trigger is active"),
-        (idle(), never, "enabledPeriod"),
+        (idle(), never, "its schedule"),
     ] {
         set_admin(idle(), always()).await?;
         rig.until_replicas(&web, 0).await?;

@@ -1,31 +1,43 @@
 //! scale-to-zero on a real node, installed by Helm. Each test has a namespace with a Prometheus
 //! and a client pod, from which all traffic starts.
 
+mod adoption;
+mod applications;
 mod failing;
 mod moving;
 mod network_policy;
+mod observing;
 mod stock;
 mod traffic;
+mod waiting;
 mod waking;
 
-use anyhow::Result;
+pub use adoption::*;
+use anyhow::{Result, ensure};
 use e2e::{
     Api, Node, Traffic, condition, eventually,
-    scenarios::scale_to_zero::{Web, deploy_prometheus},
+    scenarios::scale_to_zero::{ELASTI_SERVICE, Web, deploy_prometheus},
 };
 pub use failing::*;
 pub use moving::*;
 pub use network_policy::*;
+pub use observing::*;
 use quintet::meta::kinds::POD;
 use serde_json::{Value, json};
 pub use stock::*;
 pub use traffic::*;
+pub use waiting::*;
 pub use waking::*;
 
-use crate::runner::{Test, UPSTREAM_FIXTURES, tests};
+use crate::runner::{Need, Test, UPSTREAM_FIXTURES, tests};
 
 pub fn tests() -> Vec<Test> {
     tests![
+        one_annotation_puts_a_namespace_of_unchanged_charts_to_sleep,
+        any_use_of_a_pod_keeps_it_awake_and_probes_and_ignored_traffic_do_not,
+        nothing_sleeps_where_the_observer_cannot_see,
+        a_chain_of_three_wakes_at_once,
+        a_browser_is_shown_the_waiting_page.needs(Need::OptionalProgram("chromium")),
         stock_charts_lose_no_request_behind_traefik_or_by_cluster_ip,
         losing_the_leader_and_a_resolver_together_refuses_no_request,
         a_failed_start_is_explained_and_its_requests_are_answered,
@@ -86,6 +98,10 @@ async fn with_env(
         node.uninstall(CHART).await?;
         api.kubectl("delete crd elastiservices.elasti.truefoundry.com --ignore-not-found")
             .await?;
+        api.kubectl(
+            "delete clusterrolebinding/traefik persistentvolume/db --ignore-not-found --wait=false",
+        )
+        .await?;
         api.kubectl(&format!("delete namespace {namespace} --wait=false"))
             .await
             .map(drop)
@@ -116,6 +132,41 @@ impl TestEnv {
 
     async fn install(&self, resolver: &Value) -> Result<()> {
         self.node.install(CHART, &self.values(resolver)).await
+    }
+
+    async fn install_with_observer(&self) -> Result<()> {
+        self.node
+            .install(CHART, &json!({"observer": {"enabled": true}}))
+            .await
+    }
+
+    /// The key of an object in the test's namespace.
+    fn key(&self, name: &str) -> String {
+        format!("{}/{name}", self.namespace)
+    }
+
+    /// Waits until the status of the ElastiService `name` satisfies `holds`, and returns it.
+    async fn until_status(
+        &self,
+        name: &str,
+        what: &str,
+        holds: impl Fn(&Value) -> bool,
+    ) -> Result<Value> {
+        let key = self.key(name);
+        let object = self.api.until(ELASTI_SERVICE, &key, what, |object| {
+            holds(&object["status"])
+        });
+        Ok(object.await?["status"].take())
+    }
+
+    /// Waits until the ElastiService `name` is awake and has never slept, and `cause` keeps it so.
+    async fn until_kept_awake_by(&self, name: &str, cause: &str) -> Result<()> {
+        let is_kept = |status: &Value| e2e::text(&status["keptAwakeBy"]).contains(cause);
+        let status = self
+            .until_status(name, &format!("names {cause}"), is_kept)
+            .await?;
+        ensure!(status["savings"].is_null(), "{name} has slept: {status}");
+        Ok(())
     }
 
     fn web(&self, name: &str) -> Web {

@@ -26,7 +26,7 @@ use self::{
 };
 use super::{
     hold::{self, HeldClient, RESPONSE_START},
-    local_response::{LocalResponse, probe_overdue},
+    local_response::{LocalResponse, begin_hold, probe_overdue},
     origin::{ClientOrigin, IDLE_LIMIT},
     peer::{Ending, Peer},
 };
@@ -52,7 +52,7 @@ struct Connection {
     sent_ahead: usize,
 }
 
-/// A request's backend, and the response that `probeResponse` has for the request.
+/// A request's backend, and the resolver's own response if the request does not count.
 type Routed = Result<(Arc<Backend>, Option<Box<LocalResponse>>), Refusal>;
 
 /// Serves requests until the connection ends.
@@ -89,7 +89,10 @@ impl Connection {
             return Err(Ending::Reset);
         }
         match routed {
-            Err(refusal) => self.refuse(&request, refusal).await,
+            Err(refusal) => {
+                let answer = LocalResponse::refusal(refusal, request.call_kind);
+                self.refuse(&request, &answer).await
+            }
             Ok((backend, None)) => self.forward(&backend, &request).await,
             // With all traffic going through the resolver, no health check would otherwise reach
             // the pods.
@@ -157,7 +160,9 @@ impl Connection {
                     return Ok(Some((request, Err(Refusal::Malformed))));
                 }
                 let routed = self.origin.request_backend(&head).map(|backend| {
-                    let probe_response = LocalResponse::for_probe(&backend, &head).map(Box::new);
+                    let probe_response =
+                        LocalResponse::for_uncounted(&backend, self.origin.peer, &head)
+                            .map(Box::new);
                     (backend, probe_response)
                 });
                 return Ok(Some((request, routed)));
@@ -190,7 +195,11 @@ impl Connection {
     ) -> Result<(), Ending> {
         let in_flight = backend.service.count_in_flight();
         let (mut pod, release_permit) = match self
-            .hold(backend, backend.begin_request(self.origin.peer), request)
+            .hold(
+                backend,
+                begin_hold(backend, self.origin.peer, request.call_kind),
+                request,
+            )
             .await
         {
             Ok(reached) => reached,
@@ -206,7 +215,11 @@ impl Connection {
                 } else if refusal != Refusal::ClientLeft {
                     METRICS.refused_connection(&backend.route());
                 }
-                return self.refuse(request, refusal).await;
+                if refusal == Refusal::ClientLeft {
+                    return Err(Ending::Reset);
+                }
+                let answer = LocalResponse::after_hold(backend, refusal, request.call_kind);
+                return self.refuse(request, &answer).await;
             }
         };
         let options = ExchangeOptions {
@@ -319,14 +332,14 @@ impl Connection {
         }
     }
 
-    async fn refuse(&mut self, request: &IncomingRequest, refusal: Refusal) -> Result<(), Ending> {
-        if refusal == Refusal::ClientLeft {
-            return Err(Ending::Reset);
-        }
-        let answer = LocalResponse::refusal(refusal, request.call_kind);
+    async fn refuse(
+        &mut self,
+        request: &IncomingRequest,
+        answer: &LocalResponse,
+    ) -> Result<(), Ending> {
         self.answer(
             request,
-            &answer,
+            answer,
             self.origin.shared.shutting_down.is_cancelled(),
         )
         .await

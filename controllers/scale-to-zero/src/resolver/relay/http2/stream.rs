@@ -19,7 +19,9 @@ use crate::{
         buffer_charge::BufferCharge,
         metrics::METRICS,
         refusal::Refusal,
-        relay::local_response::{CallKind, LocalResponse, grpc_trailers, probe_overdue},
+        relay::local_response::{
+            CallKind, LocalResponse, begin_hold, grpc_trailers, probe_overdue,
+        },
     },
 };
 
@@ -81,7 +83,8 @@ pub async fn serve(
         // The connection's other streams may be for services that admit this client.
         return respond.send_reset(Reason::CANCEL);
     }
-    let probe_response = LocalResponse::for_probe(&backend, &head);
+    let probe_response =
+        LocalResponse::for_uncounted(&backend, client_connection.origin.peer, &head);
     let upload = Body::new(source, &client_connection.window, &backend.service.pages).replayable();
     let mut stream = Stream {
         client_connection: &client_connection,
@@ -105,12 +108,9 @@ impl Stream<'_> {
     async fn forward(&mut self) {
         let _in_flight = self.backend.service.count_in_flight();
         let arrived = Instant::now();
-        let outcome = self
-            .send_with_retries(
-                self.backend
-                    .begin_request(self.client_connection.origin.peer),
-            )
-            .await;
+        let call_kind = CallKind::of(&self.head);
+        let pending = begin_hold(self.backend, self.client_connection.origin.peer, call_kind);
+        let outcome = self.send_with_retries(pending).await;
         let route = self.backend.route();
         let refusal = match outcome {
             Ok(answered) => {
@@ -123,7 +123,7 @@ impl Stream<'_> {
                 return self.relay(answered).await;
             }
             Err(Failure::Refused(refusal)) => {
-                self.answer(LocalResponse::refusal(refusal, CallKind::of(&self.head)));
+                self.answer(LocalResponse::after_hold(self.backend, refusal, call_kind));
                 refusal
             }
             Err(Failure::Reset(reason)) => {

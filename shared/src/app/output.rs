@@ -1,4 +1,11 @@
-//! Tables for the terminal.
+//! The output of the commands that list things.
+
+/// The value of `--output`.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum OutputFormat {
+    Table,
+    Json,
+}
 
 /// Lays out `rows` under `header`, in columns that are as wide as their widest cell.
 pub fn table<const N: usize>(
