@@ -41,6 +41,7 @@ const DATA_KEY: &str = "route";
 /// All that a resolver needs to know to stand in for one port of a Service.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub struct Route {
     pub resolver_port: u16,
     /// The ElastiService.

@@ -82,6 +82,7 @@ pub enum Intent {
 
 /// What a reconcile has observed.
 #[derive(Clone, Copy, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub struct Observed {
     pub now: Timestamp,
     /// When the ElastiService was created.

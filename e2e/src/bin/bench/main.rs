@@ -10,6 +10,7 @@ mod latency;
 mod learning;
 mod load;
 mod nginx;
+mod observer;
 mod process;
 mod proxy;
 mod row;
@@ -51,6 +52,7 @@ enum Benchmark {
     FleetScyllaMonitoring,
     FleetCstorReplica,
     ColdStart,
+    Observer,
     Proxy,
     Held,
     Stacks,
@@ -75,6 +77,7 @@ impl Benchmark {
             Self::FleetScyllaMonitoring => fleet::measure::<ScyllaMonitoring>().await,
             Self::FleetCstorReplica => fleet::measure::<CstorReplica>().await,
             Self::ColdStart => cold_start::measure().await,
+            Self::Observer => observer::measure().await,
             Self::Proxy => Box::pin(proxy::throughput()).await,
             Self::Held => proxy::held().await,
             Self::Stacks => stacks::at_once().await,
@@ -86,16 +89,16 @@ impl Benchmark {
     async fn run_sealed(self) -> Result<Vec<Row>> {
         let network =
             format!("ip link set lo up && ip address add {POD_ADDRESS}/32 dev lo && exec \"$@\"");
-        let mut command = Command::new(if self == Self::ColdStart {
-            "hack/cluster"
-        } else {
-            "unshare"
-        });
-        match self {
-            Self::ColdStart => command.arg("run"),
-            _ => command.args(["--map-root-user", "--net", "sh", "-c", &network, "sh"]),
+        let (program, arguments) = match self {
+            Self::ColdStart | Self::Observer => ("hack/cluster", vec!["run"]),
+            _ => (
+                "unshare",
+                vec!["--map-root-user", "--net", "sh", "-c", &network, "sh"],
+            ),
         };
+        let mut command = Command::new(program);
         command
+            .args(arguments)
             .arg(std::env::current_exe()?)
             .args(["--inside", &self.name()]);
         let output = command

@@ -151,8 +151,8 @@ fn an_exec_probe_and_an_exporter_do_not_count_but_a_forwarded_session_does() {
 
     let exporter =
         json!({"name": "exporter", "ports": [{"name": "metrics", "containerPort": 9090}]});
-    let mut exported = Meter::new(pod(json!({}), &[exporter]), &[route()], at(0));
-    assert_eq!(exported.open(&REQUEST, Origin::SamePod, at(0)), None);
+    let mut scraped = Meter::new(pod(json!({}), &[exporter]), &[route()], at(0));
+    assert_eq!(scraped.open(&REQUEST, Origin::SamePod, at(0)), None);
 }
 
 #[test]
