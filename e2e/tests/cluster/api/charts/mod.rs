@@ -30,7 +30,7 @@ pub fn tests() -> Vec<Test> {
         values_reach_every_pod_and_the_server_accepts_them,
         crds_are_kept_explained_and_optional,
         a_plain_template_has_no_hook,
-        pods_are_restricted_but_for_cstors_listed_exceptions,
+        pods_are_restricted_but_for_the_listed_exceptions,
         no_rule_has_a_wildcard_and_a_confined_release_writes_nowhere_else,
         admin_edit_and_view_cover_quintets_kinds.slow(),
         promtool_sees_each_alert_of_a_stack_fire_and_stay_quiet

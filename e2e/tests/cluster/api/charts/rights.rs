@@ -7,7 +7,14 @@ use serde_json::{Value, json};
 
 use super::{everything, of_kind, pods, render};
 
-pub async fn pods_are_restricted_but_for_cstors_listed_exceptions() -> Result<()> {
+fn with_observer(chart: Chart, mut values: Value) -> Value {
+    if matches!(chart, Chart::ScaleToZero) {
+        values["observer"]["enabled"] = true.into();
+    }
+    values
+}
+
+pub async fn pods_are_restricted_but_for_the_listed_exceptions() -> Result<()> {
     let plane = ControlPlane::start().await?;
     let api = &plane.api;
     let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
@@ -18,18 +25,25 @@ pub async fn pods_are_restricted_but_for_cstors_listed_exceptions() -> Result<()
     )
     .await?;
     for chart in Chart::ALL {
-        for pod in pods(&render(chart, &everything(chart)?).await?) {
+        let values = with_observer(chart, everything(chart)?);
+        for pod in pods(&render(chart, &values).await?) {
             let account = format!("strict/{}", text(&pod["spec"]["serviceAccountName"]));
             api.put(kinds::SERVICE_ACCOUNT, &account, json!({})).await?;
-            let name = format!(
-                "strict/{}-{}",
-                chart.name(),
-                text(&pod["spec"]["containers"][0]["name"])
-            );
+            let container = text(&pod["spec"]["containers"][0]["name"]);
+            let name = format!("strict/{}-{container}", chart.name());
             let admitted = api.put(kinds::POD, &name, pod.clone()).await;
-            let Chart::CstorReplica = chart else {
-                admitted?;
-                continue;
+            let as_root = [
+                "restricted volume types",
+                "runAsNonRoot != true",
+                "runAsUser=0",
+            ];
+            let exceptions = match (chart, container) {
+                (Chart::CstorReplica, _) => as_root.to_vec(),
+                (_, "observer") => [&["unrestricted capabilities"], &as_root[..]].concat(),
+                _ => {
+                    admitted?;
+                    continue;
+                }
             };
             let refusal = admitted
                 .err()
@@ -41,14 +55,7 @@ pub async fn pods_are_restricted_but_for_cstors_listed_exceptions() -> Result<()
                 .unwrap_or_default()
                 .split("), ");
             let broken: Vec<&str> = rules.filter_map(|rule| rule.split(" (").next()).collect();
-            ensure_eq!(
-                broken,
-                [
-                    "restricted volume types",
-                    "runAsNonRoot != true",
-                    "runAsUser=0"
-                ]
-            );
+            ensure_eq!(broken, exceptions);
         }
     }
     Ok(())
@@ -56,7 +63,7 @@ pub async fn pods_are_restricted_but_for_cstors_listed_exceptions() -> Result<()
 
 pub async fn no_rule_has_a_wildcard_and_a_confined_release_writes_nowhere_else() -> Result<()> {
     for chart in Chart::ALL {
-        let mut values = chart.values("node");
+        let mut values = with_observer(chart, chart.values("node"));
         values["watchNamespaces"] = json!(["one"]);
         let objects = render(chart, &values).await?;
         for role in of_kind(&objects, "Role").chain(of_kind(&objects, "ClusterRole")) {
