@@ -65,7 +65,7 @@ fn pause_patch(object: &ScaledObject, owner: &str, wanted: Autoscaling) -> Optio
             Some(json!({PAUSED: "true", PAUSED_REPLICAS: null, PAUSED_FOR: owner}))
         }
         (Pause::AtZero | Pause::WhileStarting, _) => {
-            Some(json!({PAUSED: "false", PAUSED_REPLICAS: null, PAUSED_FOR: null}))
+            Some(json!({PAUSED: null, PAUSED_REPLICAS: null, PAUSED_FOR: null}))
         }
         // The user has taken the pause over, or ended it.
         (Pause::None | Pause::ByUser { .. }, _) if object.paused_for.is_some() => {
@@ -131,7 +131,7 @@ mod tests {
     #[test]
     fn the_controllers_pause_and_kubeelastis_are_resumed() {
         let spec = json!({"minReplicaCount": 1});
-        let resumed = json!({PAUSED: "false"});
+        let resumed = json!({});
         let paused = json!({PAUSED: "true", PAUSED_REPLICAS: "0", PAUSED_FOR: "web"});
         let expected = [&paused, &paused, &resumed, &resumed, &resumed].map(Value::clone);
         assert_eq!(
@@ -153,8 +153,8 @@ mod tests {
         ] {
             let states = after(json!({}), "helm", &spec, &CYCLE);
             let starting = json!({PAUSED: "true", PAUSED_FOR: "web", FORCE_ACTIVATION: "true", ACTIVATED_FOR: "web"});
-            let awake = json!({PAUSED: "false", FORCE_ACTIVATION: "true", ACTIVATED_FOR: "web"});
-            assert_eq!(states[2..], [starting, awake, json!({PAUSED: "false"})]);
+            let awake = json!({FORCE_ACTIVATION: "true", ACTIVATED_FOR: "web"});
+            assert_eq!(states[2..], [starting, awake, json!({})]);
         }
     }
 

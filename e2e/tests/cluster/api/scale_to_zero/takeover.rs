@@ -162,7 +162,7 @@ pub async fn under_kubeelastis_crd_its_objects_are_taken_over() -> Result<()> {
     .await?;
     ensure_eq!(
         api.get(SCALED_OBJECT, WEB).await?["metadata"]["annotations"],
-        json!({PAUSED: "false"})
+        Value::Null
     );
     api.annotate(ELASTI_SERVICE, WEB, "quintet.dev/paused", None)
         .await?;

@@ -72,7 +72,7 @@ pub async fn every_kind_of_target_sleeps_and_keda_follows() -> Result<()> {
             .await?;
         api.delete(ELASTI_SERVICE, key).await?;
         rig.until_replicas(&web, 2).await?;
-        ensure_keda(json!({PAUSED: "false"})).await?;
+        ensure_keda(Value::Null).await?;
         rig.slice(&web).await?;
         api.until_reason(ELASTI_SERVICE, key, "Waking").await?;
         rig.set_ready(&web).await?;
@@ -117,13 +117,13 @@ pub async fn keda_is_kept_from_scaling_a_woken_workload_to_zero() -> Result<()> 
     );
     rig.set_ready(&web).await?;
     api.until(SCALED_OBJECT, WEB, "may scale out", |object| {
-        state(object) == json!(["false", null, "true"])
+        state(object) == json!([null, null, "true"])
     })
     .await?;
     api.delete(ELASTI_SERVICE, WEB).await?;
     api.until_gone(ELASTI_SERVICE, WEB).await?;
     let released = api.get(SCALED_OBJECT, WEB).await?;
-    ensure_eq!(state(&released), json!(["false", null, null]));
+    ensure_eq!(state(&released), json!([null, null, null]));
     ensure!(
         !released["metadata"]["managedFields"]
             .to_string()
