@@ -22,6 +22,9 @@ pub struct Options {
     /// Only the services in this namespace
     #[arg(short, long, value_parser = parse_name)]
     namespace: Option<String>,
+    /// All namespaces, which is the default
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
     /// The format
     #[arg(short, long, default_value = "table", ignore_case = true)]
     output: OutputFormat,

@@ -17,7 +17,7 @@ use crate::{
     model::{
         objects::Objects,
         route::Binding,
-        service::Service,
+        service::{Measurement, Service},
         workload::{Withholding, Workload},
     },
     plan::{
@@ -63,6 +63,10 @@ pub async fn objects(
         service.use_pod_ports_if_headless(&pod_ports);
         if state.spec.is_some_and(Spec::is_unqueried) && service.selector().is_some() {
             ignored_ports = service.ignore_ports(&annotations.ignored_ports(), &pod_ports);
+            measurement = context
+                .config
+                .has_observers
+                .then_some(Measurement::ObservedIfPossible);
         }
         if state.spec.is_some_and(Spec::measures_traffic) {
             measurement = Some(service.measurement());
@@ -180,8 +184,8 @@ pub async fn inputs(
         traffic = pods::traffic(context, state, objects, now)?;
         traffic.add_to(&mut demand);
     }
-    if traffic.unseen.is_some() && matches!(trigger_state, TriggerState::Idle(_)) {
-        trigger_state = TriggerState::Unknown;
+    if objects.measurement == Some(Measurement::ObservedIfPossible) {
+        traffic.unseen = None;
     }
 
     let settings = Settings::new(
@@ -194,6 +198,11 @@ pub async fn inputs(
     let diverted = published.is_active || objects.kubeelasti_slice.is_some();
     let checks_listening = diverted && settings.withholding == Withholding::Always;
     let pods = pods::judge(context, state, objects, &resolvers, checks_listening).await?;
+    let is_starting =
+        state.spec.is_some_and(Spec::is_unqueried) && !is_reapplied && pods.is_starting();
+    if (is_starting || traffic.unseen.is_some()) && matches!(trigger_state, TriggerState::Idle(_)) {
+        trigger_state = TriggerState::Unknown;
+    }
     let mut pods_published = None;
     if diverted
         && settings.withholding != Withholding::Never

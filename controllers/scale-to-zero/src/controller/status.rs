@@ -76,7 +76,10 @@ pub async fn outlook(
     }
     let mut siblings = inputs.siblings.iter();
     let awake_sibling = siblings.find(|sibling| sibling.state == SiblingState::Awake);
+    let client = inputs.traffic.client.map(|client| client.address);
+    let mut resolvers = inputs.resolvers.listening.iter();
     Outlook::of(&OutlookInput {
+        is_relayed: resolvers.any(|resolver| Some(resolver.address) == client),
         spec,
         observed: &inputs.observed,
         last_active: state.memory.last_active,

@@ -108,6 +108,14 @@ impl Span {
                 "it begins and ends at {from}; for whole days, write 00:00-24:00"
             ));
         }
+        if from.parse::<u8>().is_ok_and(|hour| hour <= 12)
+            && span.to < span.from
+            && span.to != Time::midnight()
+        {
+            return Err(format!(
+                "{from}-{to} would end on the next morning; write 24-hour times, such as 09:00-17:00"
+            ));
+        }
         Ok(span)
     }
 
@@ -214,6 +222,7 @@ mod tests {
             ("Mo-Fr 08:00-19:00", "Mo-Fr"),
             ("08:00-25:00", "25:00"),
             ("8.5-19", "8.5"),
+            ("Mon-Fri 9-5", "24-hour"),
             ("08:00-08:00", "whole days"),
             ("08:00-19:00 Berlin", "no time zone Berlin"),
             ("Mon 8-9 UTC; Tue 8-9 Asia/Tokyo", "one time zone"),

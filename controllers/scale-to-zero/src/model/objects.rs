@@ -22,7 +22,7 @@ pub struct Objects {
     pub workload: Option<Workload>,
     /// The annotations of the ElastiService, and else of the Service.
     pub annotations: Annotations,
-    /// How the spec's `traffic` trigger sees the Service's traffic, if there is such a trigger.
+    /// How the Service's traffic is seen, if it is.
     pub measurement: Option<Measurement>,
     /// The ports of the pods whose use does not count.
     pub ignored_ports: Vec<IntOrString>,
@@ -48,7 +48,10 @@ impl Objects {
 
     /// Whether observers tell the use of the pods.
     pub fn is_observed(&self) -> bool {
-        self.measurement == Some(Measurement::Observed)
+        matches!(
+            self.measurement,
+            Some(Measurement::Observed | Measurement::ObservedIfPossible)
+        )
     }
 
     /// Whether the pods have been taken out of the Service.

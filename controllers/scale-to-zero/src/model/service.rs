@@ -54,12 +54,15 @@ impl From<Raw> for Service {
     }
 }
 
-/// How a `traffic` trigger sees a Service's traffic.
+/// How a Service's traffic is seen.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Measurement {
     /// The Service has a selector, and observers watch the pods' connections.
     Observed,
-    /// The Service has none, and the resolver carries all of its traffic.
+    /// The Service sleeps by a schedule alone. Use that observers see puts a sleep off, but what they
+    /// cannot see does not.
+    ObservedIfPossible,
+    /// The Service has no selector, and the resolver carries all of its traffic.
     InPath,
 }
 

@@ -208,6 +208,13 @@ impl Workload {
         !self.spec.volume_claim_templates.is_empty() || !volumes.all(goes_with_pod)
     }
 
+    /// Whether the pods have an `emptyDir` volume.
+    pub fn has_empty_dir(&self) -> bool {
+        let pod = self.spec.template.spec.iter();
+        pod.flat_map(|pod| pod.volumes.iter().flatten())
+            .any(|volume| volume.empty_dir.is_some())
+    }
+
     /// The ports of the pods' startup and readiness probes.
     pub fn probe_ports(&self) -> Vec<IntOrString> {
         let Some(pod) = &self.spec.template.spec else {

@@ -10,7 +10,7 @@ use super::{inputs::Intent, scale_conflict::ScaleConflict};
 use crate::{
     api::{
         Reason, Spec,
-        annotations::{IGNORE_TRAFFIC, check_placement, check_spelling},
+        annotations::{IGNORE_TRAFFIC, SleepAfter, check_placement, check_spelling},
     },
     model::{objects::Objects, probe_rules::ProbeRules, service::Service, warning::Warning},
 };
@@ -73,6 +73,9 @@ pub fn check_service(spec: &Spec, objects: &Objects) -> Result<()> {
 /// Fails if an annotation of the ElastiService or of its Service cannot be read.
 pub fn check_annotations(meta: &Meta, objects: &Objects) -> Result<()> {
     objects.annotations.check()?;
+    if let Some(service) = &objects.service {
+        SleepAfter::of(&service.metadata.meta)?;
+    }
     check_spelling(meta)?;
     check_placement(meta)
 }

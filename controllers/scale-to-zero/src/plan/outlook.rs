@@ -29,6 +29,8 @@ pub struct OutlookInput<'a> {
     pub traffic: &'a Traffic,
     /// The pod that has the address of the traffic's client.
     pub client_pod: Option<&'a Key>,
+    /// That client is a resolver.
+    pub is_relayed: bool,
     /// Another ElastiService of the workload that is not on its way to sleep.
     pub awake_sibling: Option<&'a str>,
 }
@@ -49,9 +51,7 @@ impl Outlook {
             traffic,
             ..
         } = input;
-        let client = traffic
-            .client
-            .map(|client| describe(client, input.client_pod));
+        let client = traffic.client.map(|client| describe(client, input));
         if traffic.busy {
             return Self::kept_by(
                 client.unwrap_or("more connections than the observer could read of".into()),
@@ -116,14 +116,15 @@ fn next_sleep(spec: &Spec, from: Timestamp) -> Option<Timestamp> {
     next_opening(spec, from)?.checked_add(spec.cooldown()).ok()
 }
 
-fn describe(client: Client, pod: Option<&Key>) -> String {
+fn describe(client: Client, input: &OutlookInput) -> String {
     let Client {
         address,
         origin,
         port,
         is_idle,
     } = client;
-    let who = match (origin, pod) {
+    let who = match (origin, input.client_pod) {
+        _ if input.is_relayed => "a client that came during the wake-up".into(),
         (Origin::SamePod, _) => format!("{address} (a sidecar, or kubectl port-forward)"),
         (Origin::Node, _) => format!("{address} (the node, or a client behind it)"),
         (Origin::Elsewhere, Some(pod)) => format!("pod {pod} ({address})"),
@@ -170,6 +171,7 @@ mod tests {
             last_active: Some(at(500)),
             traffic: &Traffic::of([].iter(), &[activity]),
             client_pod: Some(&"shop/api-0".into()),
+            is_relayed: false,
             awake_sibling: Some("db-hl"),
         });
         (

@@ -10,6 +10,8 @@ use crate::model::{endpoints::Slice, route::Route, workload::Workload};
 /// How long the other ports are waited for once one port is open. A Service may declare a port on
 /// which nothing ever listens.
 const LISTENING_TIMEOUT: Duration = Duration::from_mins(1);
+/// How long a start may put a sleep off. It is a Deployment's default progress deadline.
+const LONGEST_START: Duration = Duration::from_mins(10);
 /// How often the pods are read while requests wait for them. Pods are not watched.
 const POD_POLL: Duration = Duration::from_secs(2);
 const SLOWEST_POD_POLL: Duration = Duration::from_mins(1);
@@ -79,6 +81,12 @@ pub struct PodReport {
 }
 
 impl PodReport {
+    /// Whether the pods are late but may yet become ready, as during a migration or a recovery
+    /// that a sleep would cut short.
+    pub fn is_starting(&self) -> bool {
+        self.state == PodState::None && self.late_for.is_some_and(|time| time < LONGEST_START)
+    }
+
     /// Records why the pods are late. A fatal problem ends the wait for them.
     pub fn set_problem(&mut self, problem: Option<StartupProblem>) {
         if self.state == PodState::None && problem.as_ref().is_some_and(|problem| problem.is_fatal)
@@ -199,6 +207,21 @@ mod tests {
             is_busy: false,
             settle: SETTLE,
         }
+    }
+
+    #[test]
+    fn a_start_lasts_until_a_pod_is_ready_or_for_ten_minutes() {
+        let woken = workload(1, &json!({}));
+        let (mut timers, began) = (PodTimers::default(), Instant::now());
+        let mut is_starting = |ready, minutes| {
+            let now = began + Duration::from_mins(minutes);
+            timers.observe(&input(&woken, ready), now).is_starting()
+        };
+        is_starting(0, 0);
+        assert_eq!(
+            [is_starting(0, 9), is_starting(0, 10), is_starting(1, 11)],
+            [true, false, false]
+        );
     }
 
     #[test]

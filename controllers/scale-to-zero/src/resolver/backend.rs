@@ -22,7 +22,7 @@ use super::{
     metrics::METRICS,
     quota::Permit,
     refusal::Refusal,
-    service_state::{ReleasePermit, ServiceState},
+    service_state::{InFlight, ReleasePermit, ServiceState},
     shared::Shared,
 };
 use crate::{
@@ -175,6 +175,16 @@ impl Backend {
                 .shared
                 .source_pods
                 .covers(&route.ignored_sources, client)
+    }
+
+    /// What is left of a request's count once the request has reached a pod. If idle connections
+    /// may be closed, nothing is: the observer then tells whether the connection carries data.
+    pub fn while_relayed(&self, in_flight: InFlight) -> Option<InFlight> {
+        let observation = &self.state.borrow().route.observation;
+        let is_left_to_observer = observation
+            .as_ref()
+            .is_some_and(|observation| observation.closes_idle_connections);
+        (!is_left_to_observer).then_some(in_flight)
     }
 
     /// Whether there is a pod, and it is not about to stop.

@@ -173,6 +173,7 @@ impl Planner<'_> {
         let facts = safety::Facts {
             target,
             workload,
+            service_ports: self.service_ports(target),
             scaled_object,
             is_explicit,
             is_managed: self
@@ -247,6 +248,15 @@ impl Planner<'_> {
             .chain(leader)
             .chain(siblings.iter().copied());
         Annotations::of(nearest_first.chain([&namespace]))
+    }
+
+    fn service_ports(&self, target: &ScaleTarget) -> Vec<u16> {
+        let candidates = self.by_workload.get(&target.to_string());
+        let ports = candidates
+            .into_iter()
+            .flatten()
+            .flat_map(|candidate| candidate.service.tcp_ports());
+        ports.map(|port| port.number).collect()
     }
 
     /// The name of the ScaledObject that scales `target`.

@@ -263,6 +263,37 @@ fn a_risky_workload_sleeps_only_if_its_own_service_asks() {
 }
 
 #[test]
+fn a_deployment_that_looks_like_a_data_store_needs_a_persistent_volume() {
+    let claim = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+    let empty_dir = json!([{"name": "data", "emptyDir": {}}]);
+    for (port, volumes, outcome) in [
+        (5432, &json!([]), "left alone"),
+        (5432, &claim, "900"),
+        (6379, &empty_dir, "left alone"),
+        (6379, &json!([]), "900"),
+        (80, &empty_dir, "900"),
+    ] {
+        let mut shop = Shop::annotated();
+        shop.service("web")["spec"]["ports"][0]["port"] = port.into();
+        let spec = &mut shop.workload("web")["spec"];
+        spec["volumeClaimTemplates"] = json!([]);
+        spec["template"]["spec"] = json!({"containers": [], "volumes": volumes});
+        assert_eq!(shop.outcomes()[2], outcome, "{port} {volumes}");
+    }
+}
+
+#[test]
+fn the_annotation_on_a_workload_is_not_overruled_by_its_namespace() {
+    for (value, with_own_request) in [("never", "left alone"), ("8h", "60")] {
+        let mut shop = Shop::annotated();
+        shop.workload("web")["metadata"]["annotations"] = json!({SLEEP_AFTER: value});
+        assert!(shop.why("web").contains(SLEEP_AFTER));
+        shop.annotate("web", SLEEP_AFTER, "1m");
+        assert_eq!(shop.outcomes()[2], with_own_request);
+    }
+}
+
+#[test]
 fn neither_a_workload_that_someone_stopped_nor_the_resolver_is_ever_taken_on() {
     let mut shop = Shop::annotated();
     shop.annotate("web", SLEEP_AFTER, "1m");

@@ -316,7 +316,7 @@ impl Planner<'_> {
         }
         let scale = Some(Scaling {
             replicas: 0,
-            why: "it was idle for its cooldown",
+            why: "its cooldown has ended",
         });
         Plan {
             scale,

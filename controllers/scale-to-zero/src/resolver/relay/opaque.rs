@@ -1,9 +1,9 @@
 //! Relays a connection whose protocol the resolver does not read. The connection counts as one
 //! request for as long as it lasts.
 
-use std::{net::IpAddr, pin::pin};
+use std::{future::pending, net::IpAddr, pin::pin};
 
-use tokio::time::timeout;
+use tokio::{sync::Notify, time::timeout};
 
 use super::{
     hold::{self, HeldClient},
@@ -17,8 +17,9 @@ pub async fn serve(backend: &Backend, peer: IpAddr, client: Peer, may_half_close
     if backend.ignores(peer) {
         return serve_ignored(backend, peer, client).await;
     }
-    let _in_flight = backend.service.count_in_flight();
-    relay(backend, peer, client, may_half_close).await;
+    let reached = Notify::new();
+    let relay = pin!(relay(backend, peer, client, may_half_close, &reached));
+    count(backend, relay, &reached).await;
 }
 
 /// Serves a client whose first bytes have not been read. A client that closes at once without
@@ -27,14 +28,27 @@ pub async fn serve_without_sniffing(backend: &Backend, peer: IpAddr, client: Pee
     if backend.ignores(peer) {
         return serve_ignored(backend, peer, client).await;
     }
-    let mut relay = pin!(relay(backend, peer, client, false));
+    let reached = Notify::new();
+    let mut relay = pin!(relay(backend, peer, client, false, &reached));
     match timeout(SNIFF_TIME, &mut relay).await {
         Ok(false) => {}
         Ok(true) => drop(backend.service.count_in_flight()),
-        Err(_) => {
-            let _in_flight = backend.service.count_in_flight();
-            relay.await;
-        }
+        Err(_) => count(backend, relay, &reached).await,
+    }
+}
+
+/// Runs `relay`, and counts it as an open request.
+async fn count(backend: &Backend, relay: impl Future<Output = bool>, reached: &Notify) {
+    let counting = async {
+        let in_flight = backend.service.count_in_flight();
+        reached.notified().await;
+        let _in_flight = backend.while_relayed(in_flight);
+        pending::<()>().await;
+    };
+    tokio::select! {
+        biased;
+        () = counting => {}
+        _ = relay => {}
     }
 }
 
@@ -46,8 +60,15 @@ async fn serve_ignored(backend: &Backend, peer: IpAddr, client: Peer) {
     }
 }
 
-/// Waits for a pod and relays the connection. Returns whether the client counts as a request.
-async fn relay(backend: &Backend, peer: IpAddr, mut client: Peer, may_half_close: bool) -> bool {
+/// Waits for a pod, announces that it is `reached`, and relays the connection. Returns whether the
+/// client counts as a request.
+async fn relay(
+    backend: &Backend,
+    peer: IpAddr,
+    mut client: Peer,
+    may_half_close: bool,
+    reached: &Notify,
+) -> bool {
     let mut pending = backend.begin_request(peer);
     let connected = tokio::select! {
         biased;
@@ -62,6 +83,7 @@ async fn relay(backend: &Backend, peer: IpAddr, mut client: Peer, may_half_close
             return true;
         }
     };
+    reached.notify_one();
     let release_permit = pending.dispatched();
     let mut tunnel = pin!(tunnel(client, Peer::new(socket)));
     // The pod's answer cannot be recognised, so the release permit is kept for a moment instead.

@@ -298,3 +298,24 @@ async fn an_idle_connection_is_not_counted_and_outlives_its_pod() {
     service.backend.publish(vec![hello_pod()]);
     read_until(&mut client, "hello").await;
 }
+
+#[tokio::test]
+async fn a_relayed_connection_that_may_be_closed_when_idle_is_left_to_the_observer() {
+    let silent_pod = raw_pod(|socket| async move {
+        std::future::pending::<()>().await;
+        drop(socket);
+    });
+    for (port_name, first_bytes) in [("", "\0"), ("tcp", ""), ("http", &get("/"))] {
+        let service = TestProxy::new("").open(|route| {
+            route.port.name = port_name.into();
+            route.observation = Some(crate::model::route::Observation {
+                closes_idle_connections: true,
+                ..Default::default()
+            });
+        });
+        let _client = service.send(first_bytes).await;
+        soon(until(|| service.has_open_requests())).await;
+        service.backend.publish(vec![silent_pod]);
+        soon(until(|| !service.has_open_requests())).await;
+    }
+}

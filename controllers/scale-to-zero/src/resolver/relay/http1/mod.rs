@@ -222,6 +222,7 @@ impl Connection {
                 return self.refuse(request, &answer).await;
             }
         };
+        let _in_flight = backend.while_relayed(in_flight);
         let options = ExchangeOptions {
             release_permit,
             ..self.options(backend)

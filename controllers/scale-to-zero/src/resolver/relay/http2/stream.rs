@@ -106,7 +106,7 @@ pub async fn serve(
 impl Stream<'_> {
     /// Counts the request, holds it until there is a pod, and relays it.
     async fn forward(&mut self) {
-        let _in_flight = self.backend.service.count_in_flight();
+        let in_flight = self.backend.service.count_in_flight();
         let arrived = Instant::now();
         let call_kind = CallKind::of(&self.head);
         let pending = begin_hold(self.backend, self.client_connection.origin.peer, call_kind);
@@ -120,6 +120,7 @@ impl Stream<'_> {
                     answered.response.status(),
                     arrived.elapsed(),
                 );
+                let _in_flight = self.backend.while_relayed(in_flight);
                 return self.relay(answered).await;
             }
             Err(Failure::Refused(refusal)) => {
