@@ -18,7 +18,8 @@ use crate::api::scale_to_zero::until_explained;
 const SLEEP_AFTER: &str = "quintet.dev/sleep-after";
 
 /// The services that are used in one way each, and whom their status must name.
-const USED: [(&str, &str); 4] = [
+const USED: [(&str, &str); 5] = [
+    ("scheduled", "traffic from pod observed/client"),
     ("by-address", "traffic from pod observed/client"),
     (
         "from-node",
@@ -47,7 +48,15 @@ pub async fn any_use_of_a_pod_keeps_it_awake_and_probes_and_ignored_traffic_do_n
             "http://{}/",
             pod_address(env, "by-address", ports::HTTP).await?
         );
-        let requests = Traffic::steady(api, env.namespace, &[by_address])?;
+        let urls = [
+            by_address,
+            format!(
+                "http://{}/",
+                pod_address(env, "scheduled", ports::HTTP).await?
+            ),
+        ];
+        let requests = Traffic::steady(api, env.namespace, &urls)?;
+        sleep_by_schedule_alone(env, "scheduled").await?;
         let _lingering = ["connected", "closable"].map(|service| {
             let arguments = format!(
                 "-n {} exec client -- standin linger {service}:80",
@@ -112,7 +121,7 @@ pub async fn any_use_of_a_pod_keeps_it_awake_and_probes_and_ignored_traffic_do_n
         }
         requests.stop().await?;
         try_join_all(
-            USED[..3]
+            USED[..4]
                 .iter()
                 .map(async |(name, _)| env.web(name).until_asleep(api).await),
         )
@@ -120,6 +129,17 @@ pub async fn any_use_of_a_pod_keeps_it_awake_and_probes_and_ignored_traffic_do_n
         .map(drop)
     })
     .await
+}
+
+/// Gives the service no trigger, and awake hours that are days away.
+async fn sleep_by_schedule_alone(env: &TestEnv, name: &str) -> Result<()> {
+    let day = jiff::Timestamp::now() + Duration::from_hours(72);
+    let mut spec = env.web(name).spec(&json!({}));
+    spec["triggers"] = json!([]);
+    spec["awakeHours"] = day.strftime("%a 08:00-09:00").to_string().into();
+    env.api
+        .put(ELASTI_SERVICE, &env.key(name), json!({"spec": spec}))
+        .await
 }
 
 pub async fn nothing_sleeps_where_the_observer_cannot_see() -> Result<()> {
