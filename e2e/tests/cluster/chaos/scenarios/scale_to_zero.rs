@@ -42,8 +42,8 @@ impl Scenario for ScaleToZero {
         "remove",
     ];
     /// The first tells only whether a reconcile came between creation and sleep. A retired route keeps whatever
-    /// address it last had, and the checks look at the others'.
-    const RANDOM: &[&str] = &["lastScaledUpTime", "privateIp"];
+    /// address it last had, and the checks look at the others'. The savings grow with the time that a run takes.
+    const RANDOM: &[&str] = &["lastScaledUpTime", "privateIp", "savings"];
 
     async fn install(plane: &mut ControlPlane, _: &Tap) -> Result<(Self, Release)> {
         let (address, prometheus) = start_prometheus()?;
