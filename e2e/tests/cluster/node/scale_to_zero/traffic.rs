@@ -53,8 +53,7 @@ pub async fn traffic_is_measured_without_prometheus() -> Result<()> {
         let mut spec = web.spec(&json!({"type": "traffic"}));
         spec["cooldownPeriod"] = 6.into();
         api.put(ELASTI_SERVICE, KEY, json!({"spec": spec})).await?;
-        api.until_reason(ELASTI_SERVICE, KEY, "UnsuitableService")
-            .await?;
+        api.until_reason(ELASTI_SERVICE, KEY, "NotObserved").await?;
         api.patch(SERVICE, KEY, json!({"spec": {"selector": null}}))
             .await?;
         until_only_slices(env, "-quintet-resolver").await?;
