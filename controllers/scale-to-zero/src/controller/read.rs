@@ -198,8 +198,10 @@ pub async fn inputs(
     let diverted = published.is_active || objects.kubeelasti_slice.is_some();
     let checks_listening = diverted && settings.withholding == Withholding::Always;
     let pods = pods::judge(context, state, objects, &resolvers, checks_listening).await?;
-    let is_starting =
-        state.spec.is_some_and(Spec::is_unqueried) && !is_reapplied && pods.is_starting();
+    let is_starting = state.spec.is_some_and(Spec::is_unqueried)
+        && !is_reapplied
+        && objects.workload.as_ref().is_some_and(Workload::has_pods)
+        && pods.is_starting();
     if (is_starting || traffic.unseen.is_some()) && matches!(trigger_state, TriggerState::Idle(_)) {
         trigger_state = TriggerState::Unknown;
     }

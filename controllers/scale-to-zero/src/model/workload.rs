@@ -69,13 +69,17 @@ impl Workload {
         self.spec.replicas.unwrap_or(1)
     }
 
+    pub fn has_pods(&self) -> bool {
+        self.status.replicas > 0
+    }
+
     pub fn has_ready_pods(&self) -> bool {
         self.replicas() > 0 && self.status.ready_replicas > 0
     }
 
     /// Whether the workload has been scaled to zero, and still has pods.
     pub fn is_stopping(&self) -> bool {
-        self.replicas() == 0 && self.status.replicas > 0
+        self.replicas() == 0 && self.has_pods()
     }
 
     /// Whether `pod` is one of the workload's own. Other pods may have the same labels, as a
