@@ -125,7 +125,16 @@ impl ClusterFlags {
         Ok(cluster)
     }
 
-    pub(super) async fn client_config(&self) -> anyhow::Result<Config> {
+    /// The flags of a second cluster: another `context`, in another `kubeconfig` or else in this one.
+    pub fn beside(&self, kubeconfig: Option<OsString>, context: Option<String>) -> Self {
+        Self {
+            kubeconfig: kubeconfig.or_else(|| self.kubeconfig.clone()),
+            context,
+        }
+    }
+
+    /// The address, the credentials and the default namespace that the flags lead to.
+    pub async fn client_config(&self) -> anyhow::Result<Config> {
         let is_set = |variable| std::env::var_os(variable).is_some_and(|value| !value.is_empty());
         let context = self.context.clone().filter(|name| !name.is_empty());
         let found = match self.kubeconfig.as_ref().filter(|path| !path.is_empty()) {

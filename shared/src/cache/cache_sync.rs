@@ -29,7 +29,7 @@ impl CacheSync {
             let is_synced = match *signal.borrow_and_update() {
                 SyncState::Synced => true,
                 SyncState::Absent => may_be_absent,
-                SyncState::Syncing | SyncState::Failed(_) => false,
+                SyncState::Syncing | SyncState::Failed(_) | SyncState::Forbidden(_) => false,
             };
             if !is_synced {
                 return Some(signal);

@@ -202,8 +202,9 @@ impl Reflector {
                 self.list = self.list.wrapping_add(1);
                 self.sink.sweep(self.namespace.as_deref(), self.list);
             }
+            (Some(403), _) => self.set_state(SyncState::Forbidden(problem)),
             // A synced cache stays usable through an outage. A refusal would leave it stale for good.
-            (code, SyncState::Synced) if !matches!(code, Some(401 | 403)) => {
+            (code, SyncState::Synced) if code != Some(401) => {
                 tracing::warn!("{problem}");
             }
             _ => self.set_state(SyncState::Failed(problem)),

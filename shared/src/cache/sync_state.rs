@@ -17,6 +17,8 @@ pub enum SyncState {
     Syncing,
     /// The list or the watch fails, for the reason given.
     Failed(String),
+    /// Likewise, because the server answers 403.
+    Forbidden(String),
     /// The cluster does not serve the kind.
     Absent,
     /// The cache has a complete list.
@@ -33,7 +35,7 @@ impl SyncState {
     pub fn problem(&self, kind: Kind) -> Option<String> {
         match self {
             Self::Syncing => Some(format!("still listing {}", kind.resource())),
-            Self::Failed(why) => Some(why.clone()),
+            Self::Failed(why) | Self::Forbidden(why) => Some(why.clone()),
             Self::Absent => Some(format!(
                 "the CRD {} ({}) is not installed",
                 kind.resource(),
@@ -49,7 +51,9 @@ impl SyncState {
         match self {
             // A first list is over in moments, so users are not told of it.
             Self::Syncing => Err(Error::requeue(CommonReason::CacheLoading, problem())),
-            Self::Failed(_) => Err(Error::wait(CommonReason::CacheLoading, problem())),
+            Self::Failed(_) | Self::Forbidden(_) => {
+                Err(Error::wait(CommonReason::CacheLoading, problem()))
+            }
             Self::Absent | Self::Synced => Ok(()),
         }
     }

@@ -126,8 +126,15 @@ impl Child {
     }
 
     /// The hash of the last apply. `None` if the controller has never applied this object.
-    pub(super) fn applied_hash(&self) -> Option<&str> {
+    pub fn applied_hash(&self) -> Option<&str> {
         self.meta.annotation(APPLIED_HASH)
+    }
+
+    /// The applied hash of an object that `Ownership::stamp` has made.
+    pub fn hash_of(stamped: &Value) -> &str {
+        stamped["metadata"]["annotations"][APPLIED_HASH]
+            .as_str()
+            .unwrap_or_default()
     }
 
     /// Whether the child is as `stamped` wants it. A different hash shows that the wanted object has
@@ -166,7 +173,7 @@ impl Child {
     }
 
     fn has_hash_of(&self, stamped: &Value) -> bool {
-        self.applied_hash() == Some(hash_of(stamped))
+        self.applied_hash() == Some(Self::hash_of(stamped))
     }
 
     /// The body, with the labels and annotations.
@@ -180,13 +187,6 @@ impl Child {
     fn field_owners(&self) -> FieldOwners {
         unpack(&self.field_owners).unwrap_or_default()
     }
-}
-
-/// The applied hash of an object that `Ownership::stamp` has made.
-pub(super) fn hash_of(stamped: &Value) -> &str {
-    stamped["metadata"]["annotations"][APPLIED_HASH]
-        .as_str()
-        .unwrap_or_default()
 }
 
 fn pack(json: &[u8]) -> Box<[u8]> {

@@ -392,7 +392,7 @@ impl Slot<'_> {
         if self.owner.paused || self.live().is_some_and(|live| live.matches(&object)) {
             return Ok(false);
         }
-        let hash = child::hash_of(&object).to_owned();
+        let hash = Child::hash_of(&object).to_owned();
         if children.is_backing_off(&self.key, &hash) {
             let writers = match self.live() {
                 Some(live) => live.writers_against(&live.expected(&object)?),

@@ -77,6 +77,11 @@ impl Ownership {
         }
     }
 
+    /// The label selector of the objects that are no controller's children.
+    pub fn unmarked() -> String {
+        format!("!{MANAGED_BY}")
+    }
+
     /// Whether this controller, in any installation, has marked `object` as a child.
     pub fn has_marked(&self, object: &Meta) -> bool {
         object.label(MANAGED_BY) == Some(self.name)

@@ -17,7 +17,7 @@ use serde::{
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
-use super::{fence::Fence, transport};
+use super::{credentials::RenewingClient, fence::Fence, transport};
 use crate::{
     meta::{Key, Kind, Meta, MetaOnly, ObjectVersion, json},
     outcome::{CommonReason, Error, Result},
@@ -38,6 +38,7 @@ pub struct Cluster {
     /// Notified whenever the server answers 403.
     pub(crate) forbidden: Arc<Notify>,
     pub(crate) field_manager: &'static str,
+    pub(super) credentials: Arc<RenewingClient>,
     fence: Option<Fence>,
 }
 
@@ -74,12 +75,13 @@ impl Cluster {
     pub fn connect(config: Config, field_manager: &'static str, timeout: Duration) -> Result<Self> {
         let host = transport::host(&config).into();
         let forbidden = Arc::new(Notify::new());
-        let client = transport::client(config, timeout, forbidden.clone())?;
+        let (client, credentials) = transport::client(config, timeout, forbidden.clone())?;
         Ok(Self {
             client,
             host,
             forbidden,
             field_manager,
+            credentials,
             fence: None,
         })
     }
@@ -473,7 +475,7 @@ impl Cluster {
         }
     }
 
-    async fn write<T: DeserializeOwned>(&self, request: BuiltRequest) -> Result<T> {
+    pub(super) async fn write<T: DeserializeOwned>(&self, request: BuiltRequest) -> Result<T> {
         self.check_leadership()?;
         self.send(request).await
     }
@@ -486,7 +488,7 @@ pub(crate) fn api_resource(kind: Kind) -> ApiResource {
 }
 
 /// The builder of requests for `kind` in `namespace`, which is empty for the whole cluster.
-fn collection(kind: Kind, namespace: &str) -> Request {
+pub(super) fn collection(kind: Kind, namespace: &str) -> Request {
     let namespace = if namespace.is_empty() {
         None
     } else {
@@ -496,7 +498,7 @@ fn collection(kind: Kind, namespace: &str) -> Request {
 }
 
 /// Says in an error which call failed.
-fn failed(verb: &'static str, kind: Kind, key: &Key) -> impl FnOnce(Error) -> Error {
+pub(super) fn failed(verb: &'static str, kind: Kind, key: &Key) -> impl FnOnce(Error) -> Error {
     move |error| error.context(format_args!("cannot {verb} {} {key}", kind.name))
 }
 

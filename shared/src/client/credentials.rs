@@ -25,7 +25,7 @@ const MIN_PERIOD: Duration = Duration::from_secs(2);
 
 /// A client that outlives its credentials.
 pub(super) struct RenewingClient {
-    config: Config,
+    config: Mutex<Config>,
     state: Mutex<State>,
 }
 
@@ -40,6 +40,7 @@ struct State {
 impl RenewingClient {
     pub fn new(config: Config) -> Result<Arc<Self>> {
         let state = Mutex::new(State::connect(config.clone())?);
+        let config = Mutex::new(config);
         Ok(Arc::new(Self { config, state }))
     }
 
@@ -57,14 +58,23 @@ impl RenewingClient {
 
     /// Makes a renewal due, because the server has refused the credentials.
     pub fn expire(&self) {
-        let user = &self.config.auth_info;
-        if user.exec.is_some() || reads_files(user) {
+        let user = self.config.lock().auth_info.clone();
+        if user.exec.is_some() || reads_files(&user) {
             self.state.lock().period = Some(MIN_PERIOD);
         }
     }
 
+    /// Uses `token` from the next call on.
+    pub fn replace_token(&self, token: &str) -> Result<()> {
+        let mut config = self.config.lock();
+        config.auth_info.token = Some(token.into());
+        *self.state.lock() = State::connect(config.clone())?;
+        Ok(())
+    }
+
     fn renew(&self) {
-        let renewed = State::connect(self.config.clone());
+        let config = self.config.lock().clone();
+        let renewed = State::connect(config);
         let mut state = self.state.lock();
         match renewed {
             Ok(renewed) => *state = renewed,

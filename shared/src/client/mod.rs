@@ -6,6 +6,7 @@ mod fence;
 pub mod kubeconfig;
 pub mod prometheus;
 mod retry_after;
+mod tokens;
 mod transport;
 
 pub use cluster::{Cluster, StatusWrite, Subresource};

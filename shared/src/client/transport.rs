@@ -21,12 +21,12 @@ struct Transport {
 }
 
 /// A client whose calls end within `timeout`, lists included. A watch only has to start by then.
-/// `forbidden` is notified of every 403.
+/// `forbidden` is notified of every 403. The client comes with the holder of its credentials.
 pub(super) fn client(
     mut config: Config,
     timeout: Duration,
     forbidden: Arc<Notify>,
-) -> Result<Client> {
+) -> Result<(Client, Arc<RenewingClient>)> {
     // The queue retries. Retries in the client would outlast reconciles and Leases, uncounted.
     config.default_retry = false;
     let host = host(&config);
@@ -37,15 +37,16 @@ pub(super) fn client(
         .try_into()
         .map_err(|error| kube::Error::HttpError(http::Error::from(error)))?;
 
+    let credentials = RenewingClient::new(config)?;
     let transport = Arc::new(Transport {
-        inner: RenewingClient::new(config)?,
+        inner: credentials.clone(),
         host,
         timeout,
         retry_after: RetryAfter::default(),
         forbidden,
     });
     let service = tower::service_fn(move |request| transport.clone().call(request));
-    Ok(Client::new(service, ""))
+    Ok((Client::new(service, ""), credentials))
 }
 
 impl Transport {

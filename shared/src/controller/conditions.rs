@@ -8,6 +8,16 @@ use crate::outcome::{AnyReason, CommonReason, Next, Outcome, truncate};
 
 const MESSAGE_LIMIT: usize = 4096;
 
+/// The condition `name` among `conditions`.
+pub fn find<'a>(conditions: &'a [Condition], name: &str) -> Option<&'a Condition> {
+    conditions.iter().find(|condition| condition.type_ == name)
+}
+
+/// Whether the condition `name` is among `conditions`, and true.
+pub fn is_true(conditions: &[Condition], name: &str) -> bool {
+    find(conditions, name).is_some_and(|condition| condition.status == "True")
+}
+
 /// A condition as a reconcile finds it, before it is given a generation and a transition time.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ConditionUpdate {
