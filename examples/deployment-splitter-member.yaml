@@ -1,4 +1,4 @@
-# Apply this in a member. It lets the hub write in the namespace `apps`; repeat the RoleBinding for each other one.
+# For a member that is joined by hand. It lets the hub write in the namespace `apps`; repeat the RoleBinding for each other one.
 apiVersion: v1
 kind: Namespace
 metadata: {name: quintet-member}
@@ -14,10 +14,16 @@ metadata: {name: quintet-copies}
 rules:
   # The copies, and what follows them.
   - {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, create, patch, delete]}
-  - {apiGroups: [""], resources: [configmaps, serviceaccounts], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [configmaps, serviceaccounts, services], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, create, patch]}
+  - {apiGroups: [networking.k8s.io], resources: [ingresses, networkpolicies], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch, delete]}
   # To find replicas that cannot start.
   - {apiGroups: [apps], resources: [replicasets], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  # For spec.autoscaling.
+  - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
   # To see when an autoscaler that has scaled a copy is gone. Everything else works without it.
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list]}
 ---

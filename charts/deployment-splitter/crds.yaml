@@ -20,6 +20,9 @@ spec:
     - jsonPath: .spec.replicas
       name: Replicas
       type: integer
+    - jsonPath: .status.desiredReplicas
+      name: Desired
+      type: integer
     - jsonPath: .status.availableReplicas
       name: Available
       type: integer
@@ -44,6 +47,236 @@ spec:
                 description: Takes over objects of the same name that are already in a member.
                 nullable: true
                 type: boolean
+              allowHubReplicas:
+                description: Places the replicas even while the template runs pods on the hub, as it does during a conversion.
+                nullable: true
+                type: boolean
+              autoscaling:
+                description: Scales the total by the CPU or memory that the pods use. `replicas` is then only where it starts.
+                nullable: true
+                properties:
+                  behavior:
+                    description: How fast the total may change.
+                    nullable: true
+                    properties:
+                      scaleDown:
+                        description: 'Omitted: to the highest recommendation of the last 300 seconds.'
+                        nullable: true
+                        properties:
+                          policies:
+                            description: The limits on the change within a period.
+                            items:
+                              properties:
+                                periodSeconds:
+                                  description: The length of the period.
+                                  format: int32
+                                  maximum: 1800.0
+                                  minimum: 1.0
+                                  type: integer
+                                type:
+                                  description: The unit of `value`.
+                                  enum:
+                                  - Pods
+                                  - Percent
+                                  type: string
+                                value:
+                                  description: The largest change.
+                                  format: int32
+                                  minimum: 1.0
+                                  type: integer
+                              required:
+                              - periodSeconds
+                              - type
+                              - value
+                              type: object
+                            nullable: true
+                            type: array
+                          selectPolicy:
+                            description: Whether the policy that allows the largest or the smallest change applies, or no change is made. Defaults to Max.
+                            enum:
+                            - Max
+                            - Min
+                            - Disabled
+                            - null
+                            nullable: true
+                            type: string
+                          stabilizationWindowSeconds:
+                            description: For how long every recommendation must have called for the change.
+                            format: int32
+                            maximum: 3600.0
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          tolerance:
+                            description: How far the usage may be from the target, as a fraction of it, with no change. Defaults to 0.1.
+                            nullable: true
+                            x-kubernetes-int-or-string: true
+                        type: object
+                      scaleUp:
+                        description: 'Omitted: at once, by up to 100% or 4 replicas in 15 seconds, whichever is more.'
+                        nullable: true
+                        properties:
+                          policies:
+                            description: The limits on the change within a period.
+                            items:
+                              properties:
+                                periodSeconds:
+                                  description: The length of the period.
+                                  format: int32
+                                  maximum: 1800.0
+                                  minimum: 1.0
+                                  type: integer
+                                type:
+                                  description: The unit of `value`.
+                                  enum:
+                                  - Pods
+                                  - Percent
+                                  type: string
+                                value:
+                                  description: The largest change.
+                                  format: int32
+                                  minimum: 1.0
+                                  type: integer
+                              required:
+                              - periodSeconds
+                              - type
+                              - value
+                              type: object
+                            nullable: true
+                            type: array
+                          selectPolicy:
+                            description: Whether the policy that allows the largest or the smallest change applies, or no change is made. Defaults to Max.
+                            enum:
+                            - Max
+                            - Min
+                            - Disabled
+                            - null
+                            nullable: true
+                            type: string
+                          stabilizationWindowSeconds:
+                            description: For how long every recommendation must have called for the change.
+                            format: int32
+                            maximum: 3600.0
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          tolerance:
+                            description: How far the usage may be from the target, as a fraction of it, with no change. Defaults to 0.1.
+                            nullable: true
+                            x-kubernetes-int-or-string: true
+                        type: object
+                    type: object
+                  maxReplicas:
+                    description: The highest total.
+                    format: int32
+                    minimum: 1.0
+                    type: integer
+                  metrics:
+                    description: 'The metric that calls for the most replicas decides. Omitted: 80% of the requested CPU.'
+                    items:
+                      properties:
+                        containerResource:
+                          description: What one container of each pod uses.
+                          nullable: true
+                          properties:
+                            container:
+                              description: 'For containerResource: the name of the container.'
+                              nullable: true
+                              type: string
+                            name:
+                              description: The resource.
+                              enum:
+                              - cpu
+                              - memory
+                              type: string
+                            target:
+                              description: What each pod should use on average.
+                              properties:
+                                averageUtilization:
+                                  description: A percentage of what the pods request.
+                                  format: int32
+                                  nullable: true
+                                  type: integer
+                                averageValue:
+                                  description: An amount, such as 500m or 1Gi.
+                                  nullable: true
+                                  x-kubernetes-int-or-string: true
+                                type:
+                                  description: Says which of the other fields is given.
+                                  enum:
+                                  - Utilization
+                                  - AverageValue
+                                  type: string
+                              required:
+                              - type
+                              type: object
+                          required:
+                          - name
+                          - target
+                          type: object
+                        resource:
+                          description: What whole pods use.
+                          nullable: true
+                          properties:
+                            container:
+                              description: 'For containerResource: the name of the container.'
+                              nullable: true
+                              type: string
+                            name:
+                              description: The resource.
+                              enum:
+                              - cpu
+                              - memory
+                              type: string
+                            target:
+                              description: What each pod should use on average.
+                              properties:
+                                averageUtilization:
+                                  description: A percentage of what the pods request.
+                                  format: int32
+                                  nullable: true
+                                  type: integer
+                                averageValue:
+                                  description: An amount, such as 500m or 1Gi.
+                                  nullable: true
+                                  x-kubernetes-int-or-string: true
+                                type:
+                                  description: Says which of the other fields is given.
+                                  enum:
+                                  - Utilization
+                                  - AverageValue
+                                  type: string
+                              required:
+                              - type
+                              type: object
+                          required:
+                          - name
+                          - target
+                          type: object
+                        type:
+                          description: Says which of the other fields is given.
+                          enum:
+                          - Resource
+                          - ContainerResource
+                          type: string
+                      required:
+                      - type
+                      type: object
+                    nullable: true
+                    type: array
+                  minReplicas:
+                    description: The lowest total. Defaults to 1.
+                    format: int32
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                required:
+                - maxReplicas
+                type: object
+              copyRoles:
+                description: Also copies the RoleBindings of the template's ServiceAccount, and their Roles. The controller must allow it.
+                nullable: true
+                type: boolean
               copySecrets:
                 description: Also copies the Secrets that the template refers to. The controller must allow it.
                 nullable: true
@@ -64,18 +297,198 @@ spec:
                 description: Whether replicas move back to a member that has failed or been full, once it has recovered. Defaults to true.
                 nullable: true
                 type: boolean
+              group:
+                description: |-
+                  The splits of a namespace that have the same group run in the same members, each with at least one replica
+                  there, and move together.
+                nullable: true
+                type: string
+              include:
+                description: More objects to copy, which neither select the template nor are named in it.
+                items:
+                  description: An object in the split's namespace.
+                  properties:
+                    kind:
+                      description: Its kind, such as Service or ConfigMap.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                nullable: true
+                type: array
               memberAutoscaling:
                 description: |-
                   Leaves each copy's `replicas` to the member's own autoscaler. A share then only says where a copy runs,
                   and with how many replicas it starts.
                 nullable: true
                 type: boolean
+              mode:
+                description: Whether `replicas` is divided over the members, or runs in each of them. Defaults to Divided.
+                enum:
+                - Divided
+                - Duplicated
+                - null
+                nullable: true
+                type: string
+              overrides:
+                description: Patches for the copy and its dependencies in some members, which are applied in order.
+                items:
+                  description: Makes the copy, or a dependency, differ in some members.
+                  properties:
+                    kind:
+                      description: The kind of the object, such as ConfigMap or Ingress. Defaults to Deployment, which is the copy.
+                      nullable: true
+                      type: string
+                    name:
+                      description: 'The name of the dependency. Omitted: each dependency of that kind.'
+                      nullable: true
+                      type: string
+                    omit:
+                      description: Keeps the dependency out of those members.
+                      nullable: true
+                      type: boolean
+                    patch:
+                      description: A JSON patch (RFC 6902). Give either this or `omit`.
+                      items:
+                        description: One operation of a JSON patch.
+                        properties:
+                          from:
+                            description: 'For move and copy: the pointer to the source.'
+                            nullable: true
+                            type: string
+                          op:
+                            description: One of add, remove, replace, move, copy and test.
+                            type: string
+                          path:
+                            description: A JSON pointer, such as /spec/template/spec/containers/0/image.
+                            type: string
+                          value:
+                            description: 'For add, replace and test: the value.'
+                            x-kubernetes-preserve-unknown-fields: true
+                        required:
+                        - op
+                        - path
+                        type: object
+                      nullable: true
+                      type: array
+                    targets:
+                      description: 'The members. Omitted: all.'
+                      items:
+                        description: Picks members.
+                        properties:
+                          name:
+                            description: One SyncTarget. Give either this or `selector`.
+                            nullable: true
+                            type: string
+                          selector:
+                            description: The SyncTargets with these labels.
+                            nullable: true
+                            properties:
+                              matchExpressions:
+                                description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
+                                items:
+                                  description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
+                                  properties:
+                                    key:
+                                      description: key is the label key that the selector applies to.
+                                      type: string
+                                    operator:
+                                      description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
+                                      type: string
+                                    values:
+                                      description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
+                                      items:
+                                        type: string
+                                      type: array
+                                  required:
+                                  - key
+                                  - operator
+                                  type: object
+                                type: array
+                              matchLabels:
+                                additionalProperties:
+                                  type: string
+                                description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
+                                type: object
+                            type: object
+                        type: object
+                      nullable: true
+                      type: array
+                  type: object
+                nullable: true
+                type: array
               replicas:
                 description: 'The total over all members. Omitted: the controller sets it to what already runs, or else to 1.'
                 format: int32
                 minimum: 0.0
                 nullable: true
                 type: integer
+              rollout:
+                description: 'Takes each change through the members in waves. Omitted: a change reaches all members at once.'
+                nullable: true
+                properties:
+                  soak:
+                    description: How long a wave must stay available before the next wave starts, such as 10m. Defaults to 1m.
+                    nullable: true
+                    type: string
+                  waves:
+                    description: |-
+                      A member is in the first wave that picks it, or else in one more wave after these. Omitted: one member at a
+                      time, by name.
+                    items:
+                      properties:
+                        targets:
+                          description: The members of the wave.
+                          items:
+                            description: Picks members.
+                            properties:
+                              name:
+                                description: One SyncTarget. Give either this or `selector`.
+                                nullable: true
+                                type: string
+                              selector:
+                                description: The SyncTargets with these labels.
+                                nullable: true
+                                properties:
+                                  matchExpressions:
+                                    description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
+                                    items:
+                                      description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
+                                      properties:
+                                        key:
+                                          description: key is the label key that the selector applies to.
+                                          type: string
+                                        operator:
+                                          description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
+                                          type: string
+                                        values:
+                                          description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
+                                          items:
+                                            type: string
+                                          type: array
+                                      required:
+                                      - key
+                                      - operator
+                                      type: object
+                                    type: array
+                                  matchLabels:
+                                    additionalProperties:
+                                      type: string
+                                    description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
+                                    type: object
+                                type: object
+                            type: object
+                          type: array
+                      required:
+                      - targets
+                      type: object
+                    nullable: true
+                    type: array
+                type: object
               targets:
                 description: 'Where replicas may go. A SyncTarget takes the first entry that matches it. Omitted: all, equally.'
                 items:
@@ -152,6 +565,35 @@ spec:
             description: The counters are sums over the members that can be reached.
             nullable: true
             properties:
+              autoscaling:
+                description: 'With `spec.autoscaling`: what the autoscaler has decided.'
+                nullable: true
+                properties:
+                  lastScaleTime:
+                    description: When it last changed the total.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  missingMetrics:
+                    description: Which metrics are missing. While any are, the total is not lowered.
+                    nullable: true
+                    type: string
+                  replicas:
+                    description: The total.
+                    format: int32
+                    type: integer
+                  specReplicas:
+                    description: The `spec.replicas` from which it started. If that changes, it starts again from there.
+                    format: int32
+                    nullable: true
+                    type: integer
+                  usage:
+                    description: Each metric's usage and target, such as `cpu 64%/80%`.
+                    nullable: true
+                    type: string
+                required:
+                - replicas
+                type: object
               availableReplicas:
                 description: Those that have been ready for the template's `minReadySeconds`.
                 format: int32
@@ -195,6 +637,38 @@ spec:
                   - type
                   type: object
                 type: array
+              desiredReplicas:
+                description: The sum of the members' shares.
+                format: int32
+                nullable: true
+                type: integer
+              group:
+                description: What the other splits of the group go by.
+                nullable: true
+                properties:
+                  allowed:
+                    default: []
+                    description: The members that this split's targets allow.
+                    items:
+                      type: string
+                    type: array
+                  name:
+                    default: ''
+                    description: The name of the group.
+                    type: string
+                  needed:
+                    default: []
+                    description: The members in which this split runs, and which it is not ready to leave.
+                    items:
+                      type: string
+                    type: array
+                  unfit:
+                    default: []
+                    description: The members that have not been able to run this split, though another member could.
+                    items:
+                      type: string
+                    type: array
+                type: object
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
@@ -225,6 +699,11 @@ spec:
                       format: date-time
                       nullable: true
                       type: string
+                    membersOwn:
+                      description: The dependencies for which the member has an object of its own, such as `Service/web`.
+                      items:
+                        type: string
+                      type: array
                     message:
                       description: The same in words.
                       nullable: true
@@ -246,6 +725,10 @@ spec:
                       description: What its copy asks for now.
                       format: int32
                       type: integer
+                    revision:
+                      description: The revision that its copy has.
+                      nullable: true
+                      type: string
                     server:
                       description: A hash of the address and the CA through which that cluster was reached.
                       nullable: true
@@ -295,6 +778,48 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              revision:
+                description: A hash of the present template and overrides, and with `spec.rollout` of the dependencies too.
+                nullable: true
+                type: string
+              rollout:
+                description: 'With `spec.rollout`: how far the present revision has come.'
+                nullable: true
+                properties:
+                  failure:
+                    description: What has stopped the rollout.
+                    nullable: true
+                    properties:
+                      message:
+                        description: How it has failed.
+                        type: string
+                      target:
+                        description: The member in which the revision has failed.
+                        type: string
+                    required:
+                    - message
+                    - target
+                    type: object
+                  lastGoodRevision:
+                    description: The last revision that was available in every member. The later waves keep it.
+                    nullable: true
+                    type: string
+                  revision:
+                    description: The revision that is being rolled out.
+                    type: string
+                  soakingSince:
+                    description: Since when the waves so far have been available.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  wave:
+                    description: The last wave that has been started, counted from 1. Absent if the revision goes to every member.
+                    format: int32
+                    nullable: true
+                    type: integer
+                required:
+                - revision
+                type: object
               selector:
                 description: The template's pod selector, for autoscalers.
                 nullable: true
@@ -348,6 +873,10 @@ spec:
       type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
+      type: string
+    - jsonPath: .status.credentialExpiry
+      name: Credential Expiry
+      priority: 1
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
@@ -413,7 +942,7 @@ spec:
                 type: object
               conditions:
                 default: []
-                description: Ready, and Reconciling or Stalled while one of them holds.
+                description: Ready, and Reconciling or Stalled while one of them holds. Also Permitted, CredentialValid and Drained.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -445,6 +974,11 @@ spec:
                   - type
                   type: object
                 type: array
+              credentialExpiry:
+                description: When the token or the client certificate in its kubeconfig ends.
+                format: date-time
+                nullable: true
+                type: string
               lastSyncerHeartbeatTime:
                 description: When the member last answered.
                 format: date-time

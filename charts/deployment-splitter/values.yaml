@@ -13,6 +13,11 @@ spillAfter: 60s
 # Whether a DeploymentSplit may ask for its Secrets to be copied to the members. The controller can then read all
 # Secrets in the managed namespaces.
 copySecrets: false
+# Whether a DeploymentSplit may ask for its ServiceAccount's RoleBindings and Roles to be copied to the members.
+copyRoles: false
+# The namespace whose ClusterProfiles can be members. Whoever can write one there is trusted with the members'
+# credentials. If empty, ClusterProfiles are not used.
+clusterProfileNamespace: ""
 # Whether to also split Deployments that are labelled quintet.dev/split=true. The hub must then not run Kubernetes'
 # Deployment controller.
 splitRoots: false
@@ -90,7 +95,7 @@ serviceMonitor:
   labels: {}
   # The time between scrapes. If empty, Prometheus uses its own scrape interval.
   interval: ""
-# A PrometheusRule with alerts about the controller itself.
+# A PrometheusRule with alerts about the controller, its splits and its members.
 alerts:
   # Whether to create the PrometheusRule. Requires serviceMonitor.enabled.
   enabled: false
@@ -98,7 +103,7 @@ alerts:
   labels: {}
   # The names of alerts to leave out.
   disabled: []
-# A ConfigMap with a Grafana dashboard of the controller itself.
+# A ConfigMap with a Grafana dashboard of the controller, its splits and its members.
 dashboard:
   # Whether to create the ConfigMap. Requires serviceMonitor.enabled.
   enabled: false

@@ -8,6 +8,12 @@
 {{- if .Values.copySecrets }}
 - --copy-secrets
 {{- end }}
+{{- if .Values.copyRoles }}
+- --copy-roles
+{{- end }}
+{{- with .Values.clusterProfileNamespace }}
+- {{ print "--cluster-profile-namespace=" . | quote }}
+{{- end }}
 {{- if .Values.splitRoots }}
 - --split-roots
 {{- end }}

@@ -7,7 +7,18 @@
 # list and watch notice a change to a template or to an object that is copied with it, and get fetches the objects
 # that a DeploymentSplit uses.
 - {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch]}
-- {apiGroups: [""], resources: [configmaps, serviceaccounts{{ if .Values.copySecrets }}, secrets{{ end }}], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [configmaps, serviceaccounts, services, persistentvolumeclaims], verbs: [get, list, watch]}
+- {apiGroups: [networking.k8s.io], resources: [ingresses, networkpolicies], verbs: [get, list, watch]}
+- {apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: [get, list, watch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch]}
+{{- if .Values.copySecrets }}
+- {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
+{{- end }}
+{{- if .Values.copyRoles }}
+- {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [get, list, watch]}
+{{- end }}
+# These keep the last good revision of a DeploymentSplit that has a staged rollout.
+- {apiGroups: [apps], resources: [controllerrevisions], verbs: [get, list, watch, create, patch, delete]}
 {{- if .Values.splitRoots }}
 # create, patch and delete maintain the leaf Deployments. patch also writes a root Deployment's finalizer,
 # and the status of roots and leaves.
@@ -19,8 +30,8 @@
 
 {{/* The controller's rules in the release's namespace. Takes the root context. */}}
 {{- define "deployment-splitter.ownRules" -}}
-# list and watch notice a change to a member's kubeconfig, and get fetches the kubeconfig.
-- {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
+# list and watch notice a change to a member's kubeconfig, get fetches the kubeconfig, and patch stores a renewed token.
+- {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, patch]}
 {{ include "quintet.releaseRule" . }}
 {{ include "quintet.leaderElectionRules" . }}
 {{- end -}}
@@ -34,6 +45,11 @@
 # list and watch follow the members, and patch writes their status.
 - {apiGroups: [workload.kcp.dev], resources: [synctargets], verbs: [list, watch]}
 - {apiGroups: [workload.kcp.dev], resources: [synctargets/status], verbs: [patch]}
+{{- if .Values.clusterProfileNamespace }}
+# list and watch follow the ClusterProfiles, and get confirms that one has gone. Each gets a SyncTarget.
+- {apiGroups: [multicluster.x-k8s.io], resources: [clusterprofiles], verbs: [get, list, watch]}
+- {apiGroups: [workload.kcp.dev], resources: [synctargets], verbs: [get, create, patch, delete]}
+{{- end }}
 {{- end -}}
 
 {{/* The controller's rules in the namespace `default`, unless a ClusterRole already grants them. Takes the root context. */}}

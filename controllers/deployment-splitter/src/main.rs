@@ -15,14 +15,16 @@
 //! | [`model`] | The validated workload, and projections of templates, copies, pods and nodes |
 //! | [`plan`] | Every decision, as pure functions: shares, writes, deletions and status |
 //! | [`watches`] | The hub's caches, and the queue keys that their changes add |
+//! | [`metrics`] | The metrics of splits and members |
 //! | [`member`] | The members' I/O: probes, caches and writers |
-//! | [`controller`] | The reconciles of splits, roots and SyncTargets |
-//! | [`commands`] | `run`, `release` and `crds` |
+//! | [`controller`] | The reconciles of splits, roots, SyncTargets and ClusterProfiles |
+//! | [`commands`] | `run`, `join`, `unjoin`, `convert`, `status`, `release` and `crds` |
 
 mod api;
 mod commands;
 mod controller;
 mod member;
+mod metrics;
 mod model;
 mod plan;
 mod watches;
@@ -39,6 +41,14 @@ use crate::{api::names::NAME, commands::Options};
 enum Command {
     /// Runs the controller
     Run(Options),
+    /// Makes a cluster a member, with the least rights and a token that the controller renews
+    Join(commands::join::Options),
+    /// Drains a member, and removes what join has made
+    Unjoin(commands::unjoin::Options),
+    /// Moves running Deployments from the hub into the members, with no fewer replicas at any time
+    Convert(commands::convert::Options),
+    /// Shows a split's share, readiness and revision in each member
+    Status(commands::status::Options),
     /// Stops the controller and drops its finalizers. The copies in the members keep running
     Release {
         #[command(flatten)]
@@ -54,6 +64,10 @@ enum Command {
 async fn main() -> ExitCode {
     exit_code(match parse_arguments() {
         Command::Run(options) => commands::run::run(options).await,
+        Command::Join(options) => commands::join::join(options).await,
+        Command::Unjoin(options) => commands::unjoin::unjoin(options).await,
+        Command::Convert(options) => commands::convert::convert(options).await,
+        Command::Status(options) => commands::status::status(options).await,
         Command::Release { options, flags } => commands::release::release(options, &flags).await,
         Command::Crds => commands::crds::crds(),
     })

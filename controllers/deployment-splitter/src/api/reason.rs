@@ -24,6 +24,10 @@ pub enum Reason {
     MinimumsExceedTotal,
     /// `spec.targets` names a SyncTarget that does not exist, or does not list the namespace.
     UnusableTarget,
+    /// `spec.include` names an object that the hub lacks.
+    DependencyNotFound,
+    /// A staged rollout has stopped, because the revision has failed in a member.
+    RolloutFailed,
 
     // The connection to a member.
     /// The member answers, and its caches have synced.
@@ -45,6 +49,22 @@ pub enum Reason {
     /// The kubeconfig leads to another cluster than the cluster that has the copy.
     ClusterChanged,
 
+    // A SyncTarget's other conditions.
+    /// The member lets the controller use every kind that it copies.
+    Granted,
+    /// The member does not let the controller use some of the kinds that it copies.
+    MissingRights,
+    /// The credential has much of its lifetime left.
+    Valid,
+    /// The credential ends soon, or has ended.
+    Expiring,
+    /// The controller's own token is due to be renewed, and could not be.
+    RenewalFailed,
+    /// The member still has replicas, or its `evictAfter` has not come.
+    Draining,
+    /// No replica is left in the member.
+    Drained,
+
     // A workload in one member.
     /// The copy is on its way to the present template and share.
     RollingOut,
@@ -52,6 +72,16 @@ pub enum Reason {
     Removing,
     /// The copy runs more than its share until the other members have theirs.
     WaitingForReplacements,
+    /// The copy is ready to leave, and stays until the rest of its group is.
+    WaitingForGroup,
+    /// The member gets no share, because another split of the group cannot run there.
+    ExcludedByGroup,
+    /// The copy keeps an earlier revision until its wave of the rollout.
+    WaitingForWave,
+    /// A patch in `spec.overrides` does not apply.
+    OverrideFailed,
+    /// Another split keeps a dependency at another version.
+    SharedDependency,
     /// The member is back from a failover, but not yet for `--failback-after`.
     Settling,
     /// The member's admission has lowered the copy's replicas.
@@ -95,6 +125,10 @@ pub enum Reason {
     Rescaled,
     /// A member that may still have a copy is forgotten.
     CopyAbandoned,
+    /// `spec.autoscaling` has changed the total.
+    Autoscaled,
+    /// Some pods have no metrics, so the total is not lowered.
+    MissingMetrics,
 
     // A root's conditions.
     /// The hub runs a Deployment controller, so it cannot have roots.

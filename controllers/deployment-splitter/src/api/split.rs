@@ -11,7 +11,12 @@ use quintet::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::reason::Reason;
+use super::{
+    autoscaling::{Autoscaling, AutoscalingState},
+    overrides::{ObjectRef, Override},
+    reason::Reason,
+    rollout::{Rollout, RolloutState},
+};
 
 pub const DEPLOYMENT_SPLIT: Kind = Kind::new(
     "quintet.dev/v1alpha1",
@@ -23,7 +28,7 @@ pub const DEPLOYMENT_SPLIT: Kind = Kind::new(
 pub type CachedSplit = quintet::controller::Object<Spec, Status>;
 
 /// What to run, how much of it, and where.
-#[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[kube(
     group = "quintet.dev",
     version = "v1alpha1",
@@ -42,6 +47,7 @@ pub type CachedSplit = quintet::controller::Object<Spec, Status>;
 ))]
 #[kube(
     printcolumn = r#"{"name": "Replicas", "type": "integer", "jsonPath": ".spec.replicas"}"#,
+    printcolumn = r#"{"name": "Desired", "type": "integer", "jsonPath": ".status.desiredReplicas"}"#,
     printcolumn = r#"{"name": "Available", "type": "integer", "jsonPath": ".status.availableReplicas"}"#,
     printcolumn = r#"{"name": "Split", "type": "string", "jsonPath": ".status.summary"}"#,
     printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].status"}"#,
@@ -56,6 +62,21 @@ pub struct Spec {
     pub replicas: Option<i32>,
     /// Where replicas may go. A SyncTarget takes the first entry that matches it. Omitted: all, equally.
     pub targets: Option<Vec<Target>>,
+    /// Whether `replicas` is divided over the members, or runs in each of them. Defaults to Divided.
+    pub mode: Option<Mode>,
+    /// The splits of a namespace that have the same group run in the same members, each with at least one replica
+    /// there, and move together.
+    pub group: Option<String>,
+    /// Patches for the copy and its dependencies in some members, which are applied in order.
+    pub overrides: Option<Vec<Override>>,
+    /// Takes each change through the members in waves. Omitted: a change reaches all members at once.
+    pub rollout: Option<Rollout>,
+    /// Scales the total by the CPU or memory that the pods use. `replicas` is then only where it starts.
+    pub autoscaling: Option<Box<Autoscaling>>,
+    /// More objects to copy, which neither select the template nor are named in it.
+    pub include: Option<Vec<ObjectRef>>,
+    /// Places the replicas even while the template runs pods on the hub, as it does during a conversion.
+    pub allow_hub_replicas: Option<bool>,
     /// Whether replicas move back to a member that has failed or been full, once it has recovered. Defaults to true.
     pub failback: Option<bool>,
     /// Leaves each copy's `replicas` to the member's own autoscaler. A share then only says where a copy runs,
@@ -63,6 +84,8 @@ pub struct Spec {
     pub member_autoscaling: Option<bool>,
     /// Also copies the Secrets that the template refers to. The controller must allow it.
     pub copy_secrets: Option<bool>,
+    /// Also copies the RoleBindings of the template's ServiceAccount, and their Roles. The controller must allow it.
+    pub copy_roles: Option<bool>,
     /// Creates the namespace in members that lack it, with this one's Pod Security labels.
     pub create_namespace: Option<bool>,
     /// Takes over objects of the same name that are already in a member.
@@ -71,13 +94,20 @@ pub struct Spec {
     pub deletion_policy: Option<DeletionPolicy>,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub enum Mode {
+    #[default]
+    Divided,
+    Duplicated,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub enum DeletionPolicy {
     Delete,
     Orphan,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct TemplateRef {
     /// The name of the Deployment.
     pub name: String,
@@ -102,8 +132,22 @@ pub struct Target {
 
 impl quintet::controller::Spec for Spec {
     fn references(&self, own: &Key) -> Vec<String> {
-        vec![kinds::DEPLOYMENT.reference(&own.sibling(&self.template_ref.name))]
+        let mut terms = vec![kinds::DEPLOYMENT.reference(&own.sibling(&self.template_ref.name))];
+        terms.extend(self.group().map(|group| group_term(&own.namespace, group)));
+        terms
     }
+}
+
+impl Spec {
+    /// The name of the group. A chart that has no value for it writes an empty string.
+    pub fn group(&self) -> Option<&str> {
+        self.group.as_deref().filter(|group| !group.is_empty())
+    }
+}
+
+/// The index term of the splits in one group.
+pub fn group_term(namespace: &str, group: &str) -> String {
+    format!("group/{namespace}/{group}")
 }
 
 /// The counters are sums over the members that can be reached.
@@ -114,6 +158,10 @@ pub struct Status {
     pub observed_generation: Option<i64>,
     /// The generation of the template that this status describes.
     pub template_generation: Option<i64>,
+    /// A hash of the present template and overrides, and with `spec.rollout` of the dependencies too.
+    pub revision: Option<String>,
+    /// The sum of the members' shares.
+    pub desired_replicas: Option<i32>,
     /// The pods that the copies have.
     pub replicas: Option<i32>,
     /// Those of the present template.
@@ -131,9 +179,29 @@ pub struct Status {
     /// Where the replicas are, and what holds a member back.
     #[serde(default)]
     pub placements: Vec<Placement>,
+    /// What the other splits of the group go by.
+    pub group: Option<Box<GroupState>>,
+    /// With `spec.rollout`: how far the present revision has come.
+    pub rollout: Option<Box<RolloutState>>,
+    /// With `spec.autoscaling`: what the autoscaler has decided.
+    pub autoscaling: Option<Box<AutoscalingState>>,
     /// Ready, and Reconciling or Stalled while one of them holds.
     #[serde(default)]
     pub conditions: Vec<Condition>,
+}
+
+/// What one split tells the other splits of its group.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct GroupState {
+    /// The name of the group.
+    pub name: String,
+    /// The members that this split's targets allow.
+    pub allowed: Vec<String>,
+    /// The members that have not been able to run this split, though another member could.
+    pub unfit: Vec<String>,
+    /// The members in which this split runs, and which it is not ready to leave.
+    pub needed: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -147,6 +215,12 @@ pub struct Placement {
     pub share: Option<i32>,
     /// How many of its copy's pods are ready.
     pub ready_replicas: i32,
+    /// The revision that its copy has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    /// The dependencies for which the member has an object of its own, such as `Service/web`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub members_own: Vec<String>,
     /// Why this member falls short, if it does.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,

@@ -13,6 +13,13 @@ use serde::{Deserialize, Serialize};
 
 pub const SYNC_TARGET: Kind = Kind::new("workload.kcp.dev/v1alpha1", "SyncTarget", "synctargets");
 
+/// The condition that says whether the controller may use every kind that it copies.
+pub const PERMITTED: &str = "Permitted";
+/// The condition that says whether the credential has enough of its lifetime left.
+pub const CREDENTIAL_VALID: &str = "CredentialValid";
+/// The condition that says whether a drain is over. It exists only while `evictAfter` is set.
+pub const DRAINED: &str = "Drained";
+
 /// A SyncTarget as it is cached.
 pub type CachedTarget = quintet::controller::Object<Spec, Status>;
 /// Quantities by resource, such as `cpu`.
@@ -32,6 +39,7 @@ pub type Resources = BTreeMap<String, Quantity>;
 #[kube(
     printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name": "Reason", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+    printcolumn = r#"{"name": "Credential Expiry", "type": "string", "jsonPath": ".status.credentialExpiry", "priority": 1}"#,
     printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#
 )]
 #[serde(rename_all = "camelCase")]
@@ -68,14 +76,32 @@ pub struct Status {
     pub capacity: Option<Resources>,
     /// The part of that which is for pods, on nodes that are not cordoned.
     pub allocatable: Option<Resources>,
-    /// Ready, and Reconciling or Stalled while one of them holds.
+    /// When the token or the client certificate in its kubeconfig ends.
+    pub credential_expiry: Option<Time>,
+    /// Ready, and Reconciling or Stalled while one of them holds. Also Permitted, CredentialValid and Drained.
     #[serde(default)]
     pub conditions: Vec<Condition>,
+}
+
+/// What `join` has made in a member.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Joined {
+    /// The name of the hub's ServiceAccount there.
+    pub account: String,
+    pub copy_secrets: bool,
+    pub copy_roles: bool,
 }
 
 impl quintet::controller::Status for Status {
     fn conclude(&mut self, conclusion: &Conclusion) {
         conclusion.set_kstatus(&mut self.conditions);
+        conclusion.set_reported(&mut self.conditions);
+        for name in [PERMITTED, CREDENTIAL_VALID, DRAINED] {
+            if !conclusion.conditions.iter().any(|new| new.name == name) {
+                self.conditions.retain(|old| old.type_ != name);
+            }
+        }
         // kcp's schema has no such field.
         for condition in &mut self.conditions {
             condition.observed_generation = None;

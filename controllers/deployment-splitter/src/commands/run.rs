@@ -7,8 +7,11 @@ use quintet::{app::App, meta::kinds};
 use super::options::Options;
 use crate::{
     api::names::{FINALIZER, NAME},
-    controller::{Context, RootReconciler, SplitController, SyncTargetController},
-    watches::{Queues, watch_leaves, watch_templates},
+    controller::{
+        Context, ProfileReconciler, RootReconciler, SplitController, SyncTargetController,
+    },
+    metrics,
+    watches::{Queues, watch_leaves},
 };
 
 /// Starts the watches, registers the reconcilers, and runs until shutdown.
@@ -27,6 +30,10 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         context: context.clone(),
     };
     app.add_controller(&targets.queue, &targets.cache, controller);
+    metrics::register_members(&targets.cache);
+    if let Some(profiles) = &targets.profiles {
+        ProfileReconciler::add_to(&mut app, profiles);
+    }
 
     if let Some(roots) = &workloads.roots {
         app.check_rbac(&app.watch(kinds::DEPLOYMENT), &["patch/status"]);
@@ -39,10 +46,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         app.add_reconciler(&roots.queue, &roots.cache, reconciler);
     }
 
-    let controller = SplitController {
-        context,
-        templates: watch_templates(&mut app, &workloads),
-    };
+    let controller = SplitController::start(&mut app, context);
+    metrics::register_splits(&workloads.splits.cache);
     app.add_controller(&workloads.splits.queue, &workloads.splits.cache, controller);
     app.run().await
 }

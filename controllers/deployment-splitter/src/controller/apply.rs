@@ -28,15 +28,11 @@ use crate::{
 /// Submits the `desired` copy of each assignment to its member's writer, and never waits. Returns a
 /// status for each assignment.
 pub fn copies(
-    context: &Context,
     workload: &Owner,
     schedule: &Schedule,
     connected: &ConnectedMembers,
     desired: impl Fn(&Assignment) -> DesiredCopy,
 ) -> Vec<ApplyStatus> {
-    if let Some(delay) = schedule.requeue_after {
-        context.workloads.add_after(&workload.key, delay);
-    }
     let submit = |assignment: &Assignment| {
         let member = assignment.observed();
         let Some(ConnectedMember {

@@ -4,12 +4,13 @@ use quintet::{
     app::App,
     client::Cluster,
     controller::{Events, Releasing},
-    meta::Key,
+    meta::{Key, Owner},
 };
 
 use crate::{
     api::Timing,
-    member::{self, Connector, Registry, Tombstones},
+    member::{self, Connector, Registry, Tombstones, kubeconfig_store::KubeconfigStore},
+    plan::status::WorkloadStatus,
     watches::{DependencyWatches, Queues, TargetWatches},
 };
 
@@ -36,7 +37,11 @@ impl Context {
         options: member::Options,
         timing: Timing,
     ) -> Self {
-        let targets = TargetWatches::start(app, &workloads);
+        let targets = TargetWatches::start(
+            app,
+            &workloads,
+            options.cluster_profile_namespace.as_deref(),
+        );
         let members = Registry::new(targets, workloads.clone(), timing.failover_after);
         Self {
             hub: app.cluster.clone(),
@@ -44,16 +49,31 @@ impl Context {
             events: app.events.clone(),
             releasing: app.releasing.clone(),
             timing,
-            dependencies: DependencyWatches::start(app, &workloads, options.copy_secrets),
+            dependencies: DependencyWatches::start(app, &workloads, options.opt_ins()),
             workloads,
             connector: Connector {
                 registry: members.clone(),
+                kubeconfigs: KubeconfigStore {
+                    targets: members.targets.clone(),
+                    namespace: app.namespace.clone(),
+                    is_trusted: options.trust_kubeconfigs,
+                    plugins: options
+                        .clusterprofile_provider_file
+                        .clone()
+                        .unwrap_or_default(),
+                },
                 options,
                 hub: app.cluster.clone(),
-                namespace: app.namespace.clone(),
             },
             tombstones: Tombstones::start(members.clone()),
             members,
+        }
+    }
+
+    /// Has `workload` reconciled again when what was `found` calls for it.
+    pub fn requeue(&self, workload: &Owner, found: &WorkloadStatus) {
+        if let Some(delay) = found.requeue_after {
+            self.workloads.add_after(&workload.key, delay);
         }
     }
 

@@ -37,10 +37,9 @@ pub async fn delete_copies(
     let schedule = schedule_deletion(record, members.observed, context.timing, Timestamp::now());
     let template_uid = template.map_or("", |template| &template.meta.uid);
     let deletion = || DesiredCopy::deletion(workload, template_uid);
-    let applied = apply::copies(context, workload, &schedule, &members.connected, |_| {
-        deletion()
-    });
-    let found = workload_status(None, &schedule, &applied, Timestamp::now());
+    let applied = apply::copies(workload, &schedule, &members.connected, |_| deletion());
+    let found = workload_status(None, &schedule, &applied);
+    context.requeue(workload, &found);
     if found.is_ready()
         && let Some(tombstone) = Tombstone::new(deletion(), &schedule, Instant::now())
     {

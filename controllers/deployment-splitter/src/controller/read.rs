@@ -1,10 +1,10 @@
-//! Reads what a plan needs: a workload's dependencies from the hub, and each member from its
-//! caches.
+//! Observes the members for one workload, from their caches.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use quintet::{
-    meta::{Key, Labels, Owner, kinds},
+    cache::SyncState,
+    meta::Owner,
     outcome::{Error, Result},
 };
 
@@ -13,14 +13,14 @@ use crate::{
     api::{Reason, target::CachedTarget},
     member::{Access, Connection, Session},
     model::{
+        dependencies::DependencyName,
         leaves::Form,
         member::{Contact, ObservedMember},
         template::Template,
-        workload::{Choices, Record, Workload},
+        workload::{Record, Workload},
     },
     plan::{
-        admission,
-        desired::CopySource,
+        live::Found,
         membership,
         observation::{self, Observation},
     },
@@ -42,39 +42,6 @@ pub struct ConnectedMember {
     pub session: Arc<Session>,
 }
 
-/// Reads from the hub what the copies of `workload` are made from.
-pub async fn copy_source(
-    context: &Context,
-    workload: &Key,
-    template: Template,
-    choices: Choices,
-) -> Result<CopySource> {
-    admission::check_namespace(workload, &context.namespace)?;
-    let dependencies = context
-        .dependencies
-        .fetch(workload, &template, choices.copy_secrets)
-        .await?;
-    let mut namespace_labels = None;
-    if choices.create_namespace {
-        namespace_labels = Some(pod_security_labels(context, &workload.namespace).await?);
-    }
-    Ok(CopySource {
-        template: Arc::new(template),
-        dependencies: Arc::new(dependencies),
-        namespace_labels,
-    })
-}
-
-async fn pod_security_labels(context: &Context, namespace: &str) -> Result<Labels> {
-    let namespace = context
-        .hub
-        .get_meta(kinds::NAMESPACE, &Key::global(namespace))
-        .await?;
-    let mut labels = namespace.unwrap_or_default().labels.to_map();
-    labels.retain(|name, _| name.starts_with("pod-security.kubernetes.io/"));
-    Ok(labels)
-}
-
 /// Observes the members for a workload that is to be placed. The workload exists, so any tombstone
 /// of an earlier workload of its name is dropped.
 pub async fn members(
@@ -88,7 +55,7 @@ pub async fn members(
         owner: workload.owner,
         form,
         record: &workload.record,
-        template: Some(workload.template),
+        template: Some(&workload.source.template),
         workload: Some(workload),
     };
     observer.observe_all().await
@@ -258,6 +225,42 @@ impl Observer<'_> {
         member.copy = session.progress(self.owner, &copy_name, template_uid)?;
         member.foreign_copy = session.foreign_copy(key)?;
         member.cluster_id = session.cluster_id(&key.namespace)?;
-        Ok(())
+        match self.workload {
+            Some(workload) => read_dependencies(workload, member, session),
+            None => Ok(()),
+        }
     }
+}
+
+/// Fills in which dependencies of `workload` are not copied to `member`, and why.
+fn read_dependencies(
+    workload: &Workload,
+    member: &mut ObservedMember,
+    session: &Session,
+) -> Result<()> {
+    // After a restart, the member's own objects must not be taken for missing ones at first.
+    let last = workload.record.placement(&member.name);
+    for name in last
+        .iter()
+        .flat_map(|last| &last.members_own)
+        .filter_map(|term| DependencyName::from_term(term))
+    {
+        if session.dependencies.own_objects(name.kind).sync_state() == SyncState::Syncing {
+            return Err(Error::requeue(
+                Reason::Connecting,
+                format!("listing {}", member.name),
+            ));
+        }
+    }
+    for name in workload.source.dependencies.keys() {
+        match session
+            .dependencies
+            .find(&workload.owner.key, name, workload.choices.adopt)
+        {
+            Some(Found::MembersOwn) => member.members_own.push(name.clone()),
+            Some(Found::Forbidden) => member.forbidden.push(name.clone()),
+            _ => {}
+        }
+    }
+    Ok(())
 }

@@ -4,34 +4,49 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use quintet::{
+    app::App,
     cache::MetadataWatch,
     controller::{Controller, Report},
     meta::{Key, Meta},
     outcome::{Done, Next, Result},
 };
 
-use super::{apply, context::Context, finalize, read, status};
+use super::{
+    apply,
+    autoscale::Autoscalers,
+    context::Context,
+    finalize,
+    inputs::{self, SplitInputs},
+    read::{self, Members},
+    revisions::Revisions,
+    status,
+};
 use crate::{
     api::{
         Reason,
+        autoscaling::AutoscalingState,
         names::FINALIZER,
         split::{DEPLOYMENT_SPLIT, Spec, Status},
     },
     model::{
-        dependencies::uncopied,
         leaves::Form,
         rollout_status::count,
-        targets::Targets,
+        split::ValidSpec,
         template::Template,
-        workload::{Choices, Record, Total, Workload},
+        workload::{Record, Workload},
     },
-    plan::{admission, desired::DesiredCopy, schedule::schedule, status::workload_status},
+    plan::{
+        admission, autoscaling, desired::DesiredCopy, schedule::schedule, status::workload_status,
+    },
+    watches::watch_templates,
 };
 
 /// The controller of DeploymentSplits.
 pub struct SplitController {
-    pub context: Arc<Context>,
-    pub templates: MetadataWatch,
+    context: Arc<Context>,
+    templates: MetadataWatch,
+    revisions: Revisions,
+    autoscalers: Autoscalers,
 }
 
 impl Controller for SplitController {
@@ -85,44 +100,122 @@ impl Controller for SplitController {
 }
 
 impl SplitController {
+    /// Starts the watches that only splits need.
+    pub fn start(app: &mut App, context: Arc<Context>) -> Self {
+        let queue = &context.workloads.splits.queue;
+        Self {
+            templates: watch_templates(app, &context.workloads),
+            revisions: Revisions::start(app, queue),
+            autoscalers: Autoscalers::new(queue, context.connector.options.metrics_period),
+            context,
+        }
+    }
+
     /// Places the replicas of a split. If the split cannot be placed, this fails before any write.
     async fn place(&self, meta: &Meta, spec: &Spec, status: &mut Status) -> Result<Report> {
         // Read.
         let context = &*self.context;
-        let owner = meta.owner(DEPLOYMENT_SPLIT);
-        let template = self.fetch_template(meta, spec).await?;
-        let template = admission::check_template(&spec.template_ref.name, template)?;
-        let targets = Targets::new(spec.targets.as_deref().unwrap_or_default())?;
-        let choices = Choices::of(spec);
-        let source = read::copy_source(context, &owner.key, template, choices).await?;
-        let workload = Workload {
-            owner: &owner,
-            template: &source.template,
-            total: Total::of(meta, spec),
-            targets,
-            choices,
-            uncopied: uncopied(&source.template, &source.dependencies),
-            record: Record::new(meta, &status.placements, status.basis.as_deref())?,
-        };
-        let form = Form::Split;
-        let members = read::members(context, &workload, form).await?;
+        let inputs = self.read_inputs(meta, spec, status).await?;
+        let SplitInputs { owner, source, .. } = &inputs;
+        let mut workload = inputs.workload()?;
+        let members = read::members(context, &workload, Form::Split).await?;
 
         // Plan.
-        let now = Timestamp::now();
-        let schedule = schedule(&workload, members.observed, context.timing, now)?;
+        let autoscaling = self.autoscale(&inputs, &members, &mut workload);
+        let schedule = schedule(
+            &workload,
+            members.observed,
+            context.timing,
+            Timestamp::now(),
+        )?;
 
         // Apply.
-        if spec.replicas.map(count) != Some(schedule.total) && !owner.paused {
+        let has_total = spec
+            .replicas
+            .is_some_and(|replicas| autoscaling.is_some() || count(replicas) == schedule.total);
+        if !has_total && !owner.paused {
             apply::default_replicas(context, meta, schedule.total).await?;
             return Ok(Done::requeue().into());
         }
-        let desired = |assignment: &_| DesiredCopy::new(&workload, form, &source, assignment);
-        let applied = apply::copies(context, &owner, &schedule, &members.connected, desired);
+        let desired =
+            |assignment: &_| DesiredCopy::new(&workload, Form::Split, &schedule, assignment);
+        let applied = apply::copies(owner, &schedule, &members.connected, desired);
+        let mut found = workload_status(Some(&workload), &schedule, &applied);
+        context.requeue(owner, &found);
+        if let Err(error) = self
+            .revisions
+            .keep(owner, found.rollout.as_ref(), source)
+            .await
+        {
+            found.outcome = found
+                .outcome
+                .and(Err(error.context("the last good revision")));
+        }
 
         // Status.
-        let found = workload_status(Some(&workload), &schedule, &applied, now);
-        status::record_inputs(&source.template, schedule.basis, status);
-        Ok(status::record(context, &owner, found, status))
+        status::record_schedule(source, schedule, status);
+        status::record_autoscaling(context, owner, autoscaling, status);
+        Ok(status::record(context, owner, found, status))
+    }
+
+    async fn read_inputs<'a>(
+        &self,
+        meta: &'a Meta,
+        spec: &'a Spec,
+        status: &mut Status,
+    ) -> Result<SplitInputs<'a>> {
+        let context = &*self.context;
+        let owner = meta.owner(DEPLOYMENT_SPLIT);
+        let template = self.fetch_template(meta, spec).await?;
+        // Whatever is reported from here on, a failure too, is of this template.
+        if let Some(template) = &template {
+            status.template_generation = Some(template.meta.generation);
+        }
+        let template = admission::check_template(spec, template)?;
+        let valid = ValidSpec::new(spec)?;
+        let source = inputs::copy_source(context, &owner.key, template, &valid).await?;
+        let rollout = status.rollout.as_deref();
+        let last_good =
+            self.revisions
+                .last_good(context, &owner, rollout, &source, valid.choices.opt_ins);
+        Ok(SplitInputs {
+            last_good: last_good.await?,
+            group: inputs::group(context, meta, spec)?,
+            last: status.clone(),
+            meta,
+            spec,
+            owner,
+            valid,
+            source,
+        })
+    }
+
+    /// Lets the split's autoscaler, if it has one, set the total of `workload`.
+    fn autoscale(
+        &self,
+        inputs: &SplitInputs,
+        members: &Members,
+        workload: &mut Workload,
+    ) -> Option<AutoscalingState> {
+        let SplitInputs { owner, last, .. } = inputs;
+        let Some(autoscaler) = &inputs.valid.autoscaler else {
+            self.autoscalers.forget(&owner.key);
+            return None;
+        };
+        let mut state =
+            autoscaling::resume(autoscaler, inputs.spec.replicas, last, &members.observed);
+        if let Some(selector) = inputs.source.template.selector()
+            && state.replicas > 0
+            && !owner.paused
+        {
+            self.autoscalers.scale(&owner.key, autoscaler, &mut state);
+            self.autoscalers
+                .poll(&owner.key, selector, &members.connected, &last.placements);
+        } else {
+            self.autoscalers.forget(&owner.key);
+        }
+        workload.total = autoscaling::total(autoscaler, &state);
+        Some(state)
     }
 
     async fn fetch_template(&self, split: &Meta, spec: &Spec) -> Result<Option<Template>> {

@@ -16,23 +16,23 @@ use quintet::{
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{apply, context::Context, finalize, read, status};
+use super::{apply, context::Context, finalize, inputs, read, status};
 use crate::{
     api::{
         names::{FINALIZER, ROOT_LABEL},
         split::Placement,
     },
     model::{
-        dependencies::uncopied,
         leaves::{Form, LeafSync, Leaves},
         rollout_status::count,
-        targets::Targets,
+        source::CopySource,
+        split::ValidSpec,
         template::Template,
-        workload::{Choices, Record, Total, Workload},
+        workload::{Record, Total, Workload},
     },
     plan::{
         admission::{self, RootAction},
-        desired::{CopySource, DesiredCopy},
+        desired::DesiredCopy,
         leaves::{DesiredLeaf, desired_leaves},
         root_status,
         schedule::schedule,
@@ -119,20 +119,24 @@ impl RootReconciler {
         let connected = &members.connected;
 
         // Plan.
-        let now = Timestamp::now();
-        let schedule = schedule(&workload, members.observed, context.timing, now)?;
+        let schedule = schedule(
+            &workload,
+            members.observed,
+            context.timing,
+            Timestamp::now(),
+        )?;
 
         // Apply.
-        let desired =
-            |assignment: &_| DesiredCopy::new(&workload, form, &inputs.source, assignment);
-        let applied = apply::copies(context, workload.owner, &schedule, connected, desired);
+        let desired = |assignment: &_| DesiredCopy::new(&workload, form, &schedule, assignment);
+        let applied = apply::copies(workload.owner, &schedule, connected, desired);
 
         // Status, of which the leaves hold the placements.
-        let mut found = workload_status(Some(&workload), &schedule, &applied, now);
+        let mut found = workload_status(Some(&workload), &schedule, &applied);
+        context.requeue(workload.owner, &found);
         status::record_events(context, &inputs.on_hub, &found);
         let is_connected = |member: &str| connected.contains_key(member);
         let desired = desired_leaves(
-            workload.template,
+            &root.without_label(ROOT_LABEL),
             &inputs.leaves,
             &schedule,
             &found.placements,
@@ -187,6 +191,7 @@ struct RootInputs {
     leaves: Leaves,
     syncs: BTreeMap<String, LeafSync>,
     placements: Vec<Placement>,
+    spec: ValidSpec,
     source: CopySource,
 }
 
@@ -198,29 +203,30 @@ impl RootInputs {
         let syncs = leaves.syncs()?;
         let placements = leaves.placements();
         let template = root.without_label(ROOT_LABEL);
-        let source =
-            read::copy_source(context, &in_members.key, template, Choices::of_root()).await?;
+        let spec = ValidSpec::of_root();
+        let source = inputs::copy_source(context, &in_members.key, template, &spec).await?;
         Ok(Self {
             on_hub,
             in_members,
             leaves,
             syncs,
             placements,
+            spec,
             source,
         })
     }
 
     /// `root` in the form that the plan takes.
     fn workload(&self, root: &Template) -> Result<Workload<'_>> {
-        Ok(Workload {
-            owner: &self.in_members,
-            template: &self.source.template,
-            total: Total::Given(count(root.replicas)),
-            targets: Targets::all(),
-            choices: Choices::of_root(),
-            uncopied: uncopied(&self.source.template, &self.source.dependencies),
-            record: Record::new(&root.meta, &self.placements, self.leaves.basis())?,
-        })
+        let total = Total::Given(count(root.replicas));
+        let record = Record::new(&root.meta, &self.placements, self.leaves.basis())?;
+        Ok(Workload::new(
+            &self.in_members,
+            &self.spec,
+            &self.source,
+            total,
+            record,
+        ))
     }
 }
 

@@ -6,9 +6,16 @@ use quintet::{controller::Report, meta::Owner};
 
 use super::context::Context;
 use crate::{
-    api::split::{Placement, Status},
-    model::{rollout_status::Counters, template::Template},
-    plan::status::WorkloadStatus,
+    api::{
+        Reason,
+        autoscaling::AutoscalingState,
+        split::{Placement, Status},
+    },
+    model::{
+        rollout_status::{Counters, signed},
+        source::CopySource,
+    },
+    plan::{schedule::Schedule, status::WorkloadStatus},
 };
 
 /// Records `found` in the `status` of `split`, and returns its outcome.
@@ -22,17 +29,46 @@ pub fn record(
     set_counters(status, found.counters);
     status.summary = Some(summary(&found.placements));
     status.placements = found.placements;
+    status.rollout = found.rollout.map(Box::new);
     Report {
         outcome: found.outcome,
         conditions: Vec::new(),
     }
 }
 
-/// Records in `status` which `template` and which `basis` a schedule was made from.
-pub fn record_inputs(template: &Template, basis: Option<String>, status: &mut Status) {
-    status.basis = basis;
-    status.selector = template.selector();
-    status.template_generation = Some(template.meta.generation);
+/// Records in `status` what the `schedule` of this `source` has decided, beside the placements.
+pub fn record_schedule(source: &CopySource, schedule: Schedule, status: &mut Status) {
+    status.revision = Some(source.revision.clone());
+    status.selector = source.template.selector();
+    status.desired_replicas = Some(signed(schedule.desired_replicas()));
+    status.basis = schedule.basis;
+    status.group = schedule.group.map(Box::new);
+}
+
+/// Records the `new` state of a split's autoscaler, with an Event for what has changed.
+pub fn record_autoscaling(
+    context: &Context,
+    split: &Owner,
+    new: Option<AutoscalingState>,
+    status: &mut Status,
+) {
+    if let (Some(old), Some(new)) = (&status.autoscaling, &new) {
+        if new.last_scale_time != old.last_scale_time {
+            let usage = new.usage.as_deref().unwrap_or_default();
+            let message = format!(
+                "from {} to {} replicas, at {usage}",
+                old.replicas, new.replicas
+            );
+            context.events.normal(split, Reason::Autoscaled, &message);
+        }
+        // A new pod lacks metrics for a while, which is no news as long as other pods have them.
+        if let (None, Some(why)) = (&new.usage, &new.missing_metrics)
+            && new.missing_metrics != old.missing_metrics
+        {
+            context.events.warning(split, Reason::MissingMetrics, why);
+        }
+    }
+    status.autoscaling = new.map(Box::new);
 }
 
 /// Records the warnings of `found` as Events on a split or a root.

@@ -1,26 +1,32 @@
-//! The reconcile of a SyncTarget, which connects to the member and reports the member's health.
+//! The reconcile of a SyncTarget, which connects to the member, renews the controller's token there,
+//! and reports on the member.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use quintet::{
-    controller::{Controller, Report},
-    meta::{Key, Meta},
-    outcome::{Done, Error, Result},
+    cache::Scope,
+    controller::{Controller, Report, conditions::ConditionUpdate},
+    meta::{Key, Meta, elapsed},
+    outcome::{Done, Error, Outcome, Result},
 };
 
 use super::context::Context;
 use crate::{
     api::{
         Reason,
+        names::TOKEN_ISSUED_ANNOTATION,
         target::{Spec, Status},
     },
-    member::Health,
-    model::member::granted_namespaces,
+    member::{Connection, Health, Login},
+    model::{credential::Credential, dependencies::OptIns, member::granted_namespaces},
+    plan::member_conditions,
 };
 
 const HEARTBEAT_PERIOD: Duration = Duration::from_secs(20);
+/// How often a member is looked at while it is being drained.
+const DRAIN_RECHECK: Duration = Duration::from_secs(1);
 
 /// The controller of SyncTargets.
 pub struct SyncTargetController {
@@ -31,45 +37,159 @@ impl Controller for SyncTargetController {
     type Spec = Spec;
     type Status = Status;
 
-    async fn reconcile(&self, meta: &Meta, _: &Spec, status: &mut Status) -> Result<Report> {
-        let Context {
-            members, connector, ..
-        } = &*self.context;
+    async fn reconcile(&self, meta: &Meta, spec: &Spec, status: &mut Status) -> Result<Report> {
         // The member is monitored even if its list of namespaces cannot be read.
-        let connected = connector.connect(&meta.name).await;
-        let granted = granted_namespaces(meta)?;
-        connected?;
-        let connection = match members.health(&meta.name) {
-            Health::Up(connection) => connection,
-            Health::Down(error) | Health::Denied(error) | Health::NoKubeconfig(error) => {
-                return Err(error);
-            }
-            // After a restart, the status stays as it is until the monitor has a result.
-            Health::Connecting | Health::Listing => {
-                return Err(Error::requeue(Reason::Connecting, "no answer yet"));
-            }
-        };
+        let login = self.context.connector.connect(&meta.name).await?;
+        let connection = self.connection(&meta.name);
+        let up = connection.as_deref().ok();
+        self.recheck(meta, HEARTBEAT_PERIOD);
 
-        renew_heartbeat(status, Timestamp::now());
-        members
-            .targets
-            .queue
-            .add_after(meta.key(), HEARTBEAT_PERIOD);
-        if let Some(totals) = connection.node_totals() {
-            status.capacity = Some(totals.capacity);
-            status.allocatable = Some(totals.allocatable);
+        let mut conditions = Vec::new();
+        status.credential_expiry = None;
+        if let Some(login) = &login
+            && let Some(credential) = &login.credential
+        {
+            let renewed = self.renew_if_due(meta, login, credential, up).await;
+            let credential = renewed.as_ref().unwrap_or(credential);
+            status.credential_expiry = Some(Time(credential.expires));
+            let failure = renewed.as_ref().err();
+            conditions.push(member_conditions::credential_valid(
+                credential,
+                failure,
+                Timestamp::now(),
+            ));
         }
-        let sessions = connection.sync_sessions(&granted);
-        if let Some(problem) = sessions.iter().find_map(|session| session.problem()) {
-            return Err(problem);
+        if let Some(Time(evict_after)) = spec.evict_after {
+            conditions.push(self.drained(meta, evict_after, up)?);
         }
-        let message = format!("Kubernetes {}", connection.version);
-        Ok(Done::ready(Reason::Connected, message).into())
+        let outcome = granted_namespaces(meta).and_then(|granted| {
+            let connection = connection?;
+            conditions.push(permitted(&connection, &granted));
+            describe(&connection, &granted, status)
+        });
+        Ok(Report {
+            outcome,
+            conditions,
+        })
     }
 
     fn forget(&self, key: &Key) {
         self.context.members.forget(&key.name);
     }
+}
+
+impl SyncTargetController {
+    fn connection(&self, name: &str) -> Result<Arc<Connection>> {
+        match self.context.members.health(name) {
+            Health::Up(connection) => Ok(connection),
+            Health::Down(error) | Health::Denied(error) | Health::NoKubeconfig(error) => Err(error),
+            // After a restart, the status stays as it is until the monitor has a result.
+            Health::Connecting | Health::Listing => {
+                Err(Error::requeue(Reason::Connecting, "no answer yet"))
+            }
+        }
+    }
+
+    fn recheck(&self, target: &Meta, delay: Duration) {
+        self.context
+            .members
+            .targets
+            .queue
+            .add_after(target.key(), delay);
+    }
+
+    /// Returns the credential that is in use afterwards.
+    async fn renew_if_due(
+        &self,
+        target: &Meta,
+        login: &Login,
+        credential: &Credential,
+        connection: Option<&Connection>,
+    ) -> Result<Credential> {
+        let connector = &self.context.connector;
+        if let (Some(connection), Some(secret), Some(account)) =
+            (connection, &login.secret, &credential.account)
+            && let Some(issued) = secret.annotation(TOKEN_ISSUED_ANNOTATION)
+        {
+            // A time that cannot be read is taken to be long ago, and the renewal then replaces it.
+            let issued = issued.parse().unwrap_or_default();
+            let period = connector.options.token_renewal_period;
+            let delay =
+                member_conditions::renewal_delay(credential, issued, period, Timestamp::now());
+            if !delay.is_zero() {
+                self.recheck(target, delay);
+            } else if let Some(renewed) =
+                connector.renew(connection, login, account, secret).await?
+            {
+                return Ok(renewed);
+            }
+        }
+        Ok(credential.clone())
+    }
+
+    fn drained(
+        &self,
+        target: &Meta,
+        evict_after: Timestamp,
+        connection: Option<&Connection>,
+    ) -> Result<ConditionUpdate> {
+        let workloads = &self.context.workloads;
+        let mut remaining = BTreeSet::new();
+        for (key, split) in workloads.splits.cache.list(None)? {
+            let mut placements = split.status.placements.iter();
+            if placements.any(|at| at.target == target.name && member_conditions::blocks_drain(at))
+            {
+                remaining.insert(Key::clone(&key));
+            }
+        }
+        let mut has_leftovers = false;
+        for session in connection.map(Connection::sessions).unwrap_or_default() {
+            // A copy whose workload has gone was left there on purpose.
+            let with_copies = session.workloads().into_iter();
+            remaining.extend(with_copies.filter(|workload| workloads.find(workload).is_some()));
+            let mut with_unused = session.dependencies.namespaces_with_unused().into_iter();
+            has_leftovers |= with_unused.any(|namespace| !workloads.keys(&namespace).is_empty());
+        }
+        let now = Timestamp::now();
+        let remaining = Vec::from_iter(remaining);
+        let condition = member_conditions::drained(evict_after, &remaining, has_leftovers, now);
+        if condition.status != Some(true) {
+            self.recheck(target, elapsed(now, evict_after).max(DRAIN_RECHECK));
+        }
+        Ok(condition)
+    }
+}
+
+/// The kinds that are copied only on request are left out: a member need not allow them.
+fn permitted(connection: &Connection, granted: &Scope) -> ConditionUpdate {
+    let sessions = connection.sync_sessions(granted);
+    let forbidden = sessions.iter().map(|session| {
+        let mut kinds = session.dependencies.forbidden_kinds();
+        kinds.retain(|&kind| OptIns::default().allow(kind));
+        let place = match &session.scope {
+            Scope::All => "all namespaces".into(),
+            Scope::Namespaces(names) => names.join(", "),
+        };
+        (place, kinds)
+    });
+    member_conditions::permitted(forbidden.collect())
+}
+
+/// Fills in the `status` of a member that is up.
+fn describe(connection: &Connection, granted: &Scope, status: &mut Status) -> Outcome {
+    renew_heartbeat(status, Timestamp::now());
+    if let Some(totals) = connection.node_totals() {
+        status.capacity = Some(totals.capacity);
+        status.allocatable = Some(totals.allocatable);
+    }
+    let sessions = connection.sync_sessions(granted);
+    if let Some(problem) = sessions.iter().find_map(|session| session.problem()) {
+        return Err(problem);
+    }
+    Ok(Done::ready(
+        Reason::Connected,
+        format!("Kubernetes {}", connection.version),
+    ))
 }
 
 /// Renews the heartbeat unless it is recent. Its write causes another reconcile, which must not

@@ -2,7 +2,7 @@
 
 use quintet::{children::Ownership, client::Cluster};
 
-use crate::watches::Queues;
+use crate::{model::dependencies::OptIns, watches::Queues};
 
 /// One member, reached through one kubeconfig.
 pub struct MemberClient {
@@ -15,6 +15,6 @@ pub struct MemberClient {
     pub ownership: Ownership,
     /// The identity of the hub.
     pub hub: String,
-    pub copy_secrets: bool,
+    pub opt_ins: OptIns,
     pub workloads: Queues,
 }

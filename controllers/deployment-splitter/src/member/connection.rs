@@ -11,14 +11,16 @@ use parking_lot::Mutex;
 use quintet::{
     cache::{Cache, Scope, Watch},
     meta::{Key, MetaOnly, kinds},
+    outcome::Result,
     queue::{Priority, Queue},
 };
 
-use super::{client::MemberClient, session::Session, writer::MemberWriter};
+use super::{client::MemberClient, session::Session, usage::UsageReader, writer::MemberWriter};
 use crate::model::{
     capacity::{Node, NodeTotals},
     resource_requests::{self, ResourceRequests},
     template::Template,
+    usage::PodUsage,
 };
 
 /// How long a member or a namespace that is no longer granted is watched after a workload last used
@@ -30,7 +32,8 @@ pub struct Connection {
     /// The member's Kubernetes version.
     pub version: String,
     pub writer: MemberWriter,
-    client: Arc<MemberClient>,
+    pub(super) client: Arc<MemberClient>,
+    usage: UsageReader,
     /// Optional: without the permission to list nodes, only the capacity is missing.
     nodes: Cache<Node>,
     /// Optional too. Without it, a namespace that has gone looks like a namespace that is
@@ -82,6 +85,7 @@ impl Connection {
             version,
             writer: MemberWriter::start(client.workloads.clone()),
             client,
+            usage: UsageReader::new(),
             nodes,
             namespaces,
             sessions: Mutex::default(),
@@ -161,6 +165,11 @@ impl Connection {
             taken = taken + session.requests.lock().demand_beside(workload);
         }
         resource_requests::room(&self.nodes.list(None).ok()?, taken, template.pod_spec())
+    }
+
+    /// The pods in `namespace` that `selector` picks, with their metrics.
+    pub async fn usage(&self, namespace: &str, selector: &str) -> Result<Vec<PodUsage>> {
+        self.usage.read(&self.client, namespace, selector).await
     }
 
     /// The replicas that the member has now.

@@ -1,14 +1,11 @@
 //! Runs steps against a member's API server.
 
-use k8s_openapi::{
-    api::{autoscaling::v1::HorizontalPodAutoscaler, core::v1::Namespace},
-    apimachinery::pkg::apis::meta::v1::ObjectMeta,
-};
 use quintet::{
+    app::once_synced,
     children::Child,
     client::Cluster,
-    meta::{Key, Kind, Labels, Meta, Owner, kinds},
-    outcome::Result,
+    meta::{Key, Meta, Owner, kinds},
+    outcome::{CommonReason, Result},
 };
 use serde::de::IgnoredAny;
 use serde_json::json;
@@ -16,15 +13,13 @@ use serde_json::json;
 use super::session::Session;
 use crate::{
     api::names::SCALE_MANAGER,
-    model::dependencies::DependencyKind,
     plan::{
         guards,
+        joining::{self, Manifest},
+        object_steps::{ObjectKind, ScaleWhen, Step},
         step_results::StepResults,
-        steps::{ObjectKind, ScaleWhen, Step},
     },
 };
-
-const AUTOSCALER: Kind = Kind::of::<HorizontalPodAutoscaler>();
 
 /// Runs the `steps` of `workload` in order. Fails with the error that did most harm.
 pub async fn execute(session: &Session, workload: &Owner, steps: &[Step]) -> Result<()> {
@@ -44,24 +39,27 @@ async fn execute_step(session: &Session, workload: &Owner, step: &Step) -> Resul
     let key = |name: &str| workload.key.sibling(name);
     match step {
         Step::CreateNamespace { labels } => {
-            create_namespace(cluster, &workload.key.namespace, labels).await
+            create_if_absent(
+                cluster,
+                &joining::namespace(&workload.key.namespace, labels.clone())?,
+            )
+            .await
         }
         Step::CheckNotTemplate { name, template_uid } => {
             let found = cluster.get_meta(kinds::DEPLOYMENT, &key(name)).await?;
             guards::check_not_template(found.as_ref(), template_uid)
         }
         Step::Orphan(deployment) => session.copies.orphan(deployment).await,
-        Step::Fail(error) => Err(error.clone()),
+        Step::Fail { error, .. } => Err(error.clone()),
         Step::TakeOver { kind, object } => {
-            let children = session.children(ObjectKind::Dependency(*kind))?;
+            let children = session.dependencies.children(*kind)?;
             let annotations = json!({Child::SOURCE_CLUSTER: session.client.hub});
             let patch = json!({"metadata": {"annotations": annotations}});
             children.cache().patch(&object.version(), patch).await?;
             Ok(())
         }
-        Step::DiscardSecret(secret) => {
-            let secrets = session.children(ObjectKind::Dependency(DependencyKind::Secret))?;
-            secrets.discard(secret).await
+        Step::Discard { kind, object } => {
+            session.dependencies.children(*kind)?.discard(object).await
         }
         Step::Adopt { name } => {
             session.copies.adopt(workload, &key(name), |_| true).await?;
@@ -84,8 +82,16 @@ async fn execute_step(session: &Session, workload: &Owner, step: &Step) -> Resul
                     return Ok(());
                 }
             }
-            children.apply(&owner, key(name), manifest.clone()).await?;
-            Ok(())
+            match children.apply(&owner, key(name), manifest.clone()).await {
+                Err(error) if error.reason == CommonReason::NameTaken => {
+                    if is_members_own(session, *kind, &key(name)).await {
+                        Ok(())
+                    } else {
+                        Err(error)
+                    }
+                }
+                result => result.map(drop),
+            }
         }
         Step::Repair {
             kind,
@@ -98,7 +104,7 @@ async fn execute_step(session: &Session, workload: &Owner, step: &Step) -> Resul
             when,
         } => {
             if *when == ScaleWhen::NotAutoscaled {
-                let autoscalers = cluster.list(AUTOSCALER, &copy.namespace, "").await;
+                let autoscalers = cluster.list(kinds::AUTOSCALER, &copy.namespace, "").await;
                 guards::check_not_autoscaled(&copy.name, autoscalers)?;
             }
             scale(cluster, copy, *replicas).await
@@ -112,23 +118,26 @@ async fn execute_step(session: &Session, workload: &Owner, step: &Step) -> Resul
     }
 }
 
-async fn create_namespace(cluster: &Cluster, name: &str, labels: &Labels) -> Result<()> {
-    let key = Key::global(name);
-    if cluster.exists(kinds::NAMESPACE, &key).await? {
-        return Ok(());
+/// Whether the object that has taken the name of a dependency is the member's own, which counts as
+/// present. From now on the session knows that without a call.
+async fn is_members_own(session: &Session, kind: ObjectKind, key: &Key) -> bool {
+    let ObjectKind::Dependency(kind) = kind else {
+        return false;
+    };
+    let own = session.dependencies.own_objects(kind);
+    let found = once_synced(|| own.get(key)).await;
+    found
+        .ok()
+        .flatten()
+        .is_some_and(|object| object.stays_the_members(false))
+}
+
+/// Creates the object of `manifest`, unless one of that name exists.
+pub async fn create_if_absent(cluster: &Cluster, manifest: &Manifest) -> Result<()> {
+    let Manifest { kind, key, object } = manifest;
+    if !cluster.exists(*kind, key).await? {
+        cluster.create::<IgnoredAny>(*kind, key, object).await?;
     }
-    let metadata = ObjectMeta {
-        name: Some(name.into()),
-        labels: Some(labels.clone()),
-        ..ObjectMeta::default()
-    };
-    let namespace = Namespace {
-        metadata,
-        ..Namespace::default()
-    };
-    cluster
-        .create::<IgnoredAny>(kinds::NAMESPACE, &key, &namespace)
-        .await?;
     Ok(())
 }
 

@@ -3,14 +3,20 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use quintet::{cache::Cache, children::Child, meta::Key, queue::Priority};
+use quintet::{
+    cache::{Cache, Scope},
+    children::Child,
+    meta::Key,
+    queue::Priority,
+};
 
 use super::client::MemberClient;
 use crate::{
     model::{
         dependencies::DependencyKind,
+        member::OwnObject,
         pods::{PendingPod, ReplicaSet},
-        rollout_status::listed_uses,
+        rollout_status::{listed_holds, listed_uses},
     },
     plan::dependency_refs::{DependencyRefs, User, is_collectable},
     watches::Queues,
@@ -30,7 +36,8 @@ pub fn handle_copies(
         if let Some(new) = change.new
             && !new.meta.is_deleting()
         {
-            refs.set_uses(&User::copy(new, &client.ownership), listed_uses(new));
+            let terms = listed_uses(new).chain(listed_holds(new));
+            refs.set_uses(&User::copy(new, &client.ownership), terms);
         }
         for workload in change.sides().filter_map(Child::owner_key) {
             client.workloads.add(&workload);
@@ -53,7 +60,7 @@ pub fn handle_dependencies(
             &dependency,
             change
                 .new
-                .is_some_and(|new| is_collectable(new, &client.ownership)),
+                .is_some_and(|new| is_collectable(kind, new, &client.ownership)),
         );
         // The end of a first list enqueues every workload anyway.
         if change.priority != Priority::Change {
@@ -64,6 +71,29 @@ pub fn handle_dependencies(
             client.workloads.add_all(Some(&dependency.namespace));
         }
         for workload in users {
+            client.workloads.add(workload);
+        }
+    });
+}
+
+/// Enqueues the workloads of `scope` once `dependencies` can be read, as when a right is granted.
+pub fn handle_sync(dependencies: &Cache<Child>, scope: Scope, workloads: Queues) {
+    dependencies.on_synced(move || match &scope {
+        Scope::All => workloads.add_all(None),
+        Scope::Namespaces(names) => names.iter().for_each(|name| workloads.add_all(Some(name))),
+    });
+}
+
+/// Enqueues the users of a dependency when the member makes or deletes its own object of that name.
+pub fn handle_own_objects(
+    kind: DependencyKind,
+    objects: &Cache<OwnObject>,
+    refs: Arc<Mutex<DependencyRefs>>,
+    client: Arc<MemberClient>,
+) {
+    objects.on_change(move |change| {
+        let dependency = change.key.sibling(kind.term(&change.key.name));
+        for workload in refs.lock().workloads_using(&dependency) {
             client.workloads.add(workload);
         }
     });

@@ -3,27 +3,98 @@
 
 use std::borrow::Cow;
 
-use kube::{Config, config::Kubeconfig};
+use kube::{
+    Config,
+    config::{AuthInfo, Cluster, Context, Kubeconfig, NamedAuthInfo, NamedCluster, NamedContext},
+};
 use quintet::{
     client::kubeconfig::{config, explain, tidy},
     outcome::{CommonReason, Error, Result},
 };
 
 /// Reads the kubeconfig in `bytes`. Unless it `is_trusted`, its credentials must be inline.
-pub async fn load(bytes: &[u8], is_trusted: bool) -> Result<Config> {
-    let invalid = |why: &str| Error::wait(CommonReason::InvalidKubeconfig, why);
+pub fn parse(bytes: &[u8], is_trusted: bool) -> Result<Kubeconfig> {
     let text = decode(bytes).ok_or_else(|| invalid("it is not UTF-8 or UTF-16 text"))?;
     let kubeconfig = tidy(Kubeconfig::from_yaml(&text).map_err(|error| invalid(&explain(&error)))?);
-    if !is_trusted && let Some(field) = forbidden_field(&kubeconfig) {
-        return Err(invalid(&format!(
-            "it uses {field}; only inline credentials are accepted without --trust-kubeconfigs"
-        )));
+    if !is_trusted {
+        check_inline(&kubeconfig)?;
     }
-    config(kubeconfig, None).await.map_err(|why| invalid(&why))
+    Ok(kubeconfig)
+}
+
+/// Fails if `kubeconfig` would run a program or read a file.
+pub fn check_inline(kubeconfig: &Kubeconfig) -> Result<()> {
+    match forbidden_field(kubeconfig) {
+        Some(field) => Err(invalid(&format!(
+            "it uses {field}; only inline credentials are accepted without --trust-kubeconfigs"
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// The settings of `context`, or else of the current context.
+pub async fn load(kubeconfig: Kubeconfig, context: Option<String>) -> Result<Config> {
+    config(kubeconfig, context)
+        .await
+        .map_err(|why| invalid(&why))
+}
+
+/// A kubeconfig with one cluster and one user.
+pub fn single(cluster: Cluster, user: AuthInfo) -> Kubeconfig {
+    let name = || "member".to_owned();
+    let context = Context {
+        cluster: name(),
+        user: Some(name()),
+        ..Context::default()
+    };
+    Kubeconfig {
+        api_version: Some("v1".into()),
+        kind: Some("Config".into()),
+        clusters: vec![NamedCluster {
+            name: name(),
+            cluster: Some(cluster),
+            ..NamedCluster::default()
+        }],
+        auth_infos: vec![NamedAuthInfo {
+            name: name(),
+            auth_info: Some(user),
+            ..NamedAuthInfo::default()
+        }],
+        contexts: vec![NamedContext {
+            name: name(),
+            context: Some(context),
+            ..NamedContext::default()
+        }],
+        current_context: Some(name()),
+        ..Kubeconfig::default()
+    }
+}
+
+/// `kubeconfig`, in which the user of the current context has `token`.
+pub fn with_token(mut kubeconfig: Kubeconfig, token: &str) -> Kubeconfig {
+    let mut contexts = kubeconfig.contexts.iter();
+    let current = contexts.find(|named| Some(&named.name) == kubeconfig.current_context.as_ref());
+    let name = current.and_then(|named| named.context.as_ref()?.user.as_ref());
+    for named in &mut kubeconfig.auth_infos {
+        if Some(&named.name) == name {
+            named.auth_info.get_or_insert_default().token = Some(token.into());
+        }
+    }
+    kubeconfig
+}
+
+/// `kubeconfig` as YAML.
+pub fn to_text(kubeconfig: &Kubeconfig) -> Result<String> {
+    serde_yaml::to_string(kubeconfig)
+        .map_err(|error| Error::caused_by(CommonReason::EncodingFailed, &error))
+}
+
+fn invalid(why: &str) -> Error {
+    Error::wait(CommonReason::InvalidKubeconfig, why)
 }
 
 /// Decodes text by its byte order mark. PowerShell's `>` writes UTF-16.
-fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
+pub(super) fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if is_malformed { None } else { Some(text) }
 }
@@ -70,20 +141,20 @@ mod tests {
     }
 
     async fn with_user(user: &str) -> Result<Config> {
-        load(text(user).as_bytes(), false).await
+        load(parse(text(user).as_bytes(), false)?, None).await
     }
 
     #[tokio::test]
     async fn a_flag_allows_files_and_utf16_is_read() {
         let text = format!("\u{feff}{}", text("{tokenFile: /token}"));
-        let config = load(
+        let parsed = parse(
             &text
                 .encode_utf16()
                 .flat_map(u16::to_le_bytes)
                 .collect::<Vec<_>>(),
             true,
-        )
-        .await;
+        );
+        let config = load(parsed.unwrap(), None).await;
         assert_eq!(
             config.unwrap().auth_info.token_file.as_deref(),
             Some("/token")

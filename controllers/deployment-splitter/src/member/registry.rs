@@ -74,6 +74,13 @@ impl Registry {
         Some(table.entry(name).monitor.as_ref()?.kubeconfig_hash.clone())
     }
 
+    /// Records that a member's monitor now has the kubeconfig with this `hash`.
+    pub(super) fn set_monitored_kubeconfig(&self, name: &str, hash: String) {
+        if let Some(monitor) = &mut self.table.lock().entry(name).monitor {
+            monitor.kubeconfig_hash = hash;
+        }
+    }
+
     /// Replaces the monitor of a member, which stops the old monitor.
     pub(super) fn set_monitor(&self, name: &str, monitor: Option<RunningMonitor>) {
         self.table.lock().entry(name).monitor = monitor;

@@ -14,21 +14,21 @@ use quintet::{
     outcome::{Error, Result},
 };
 
-use super::{client::MemberClient, handlers};
+use super::{client::MemberClient, dependencies::DependencyCaches, handlers};
 use crate::{
-    api::Reason,
+    api::{Reason, names::TARGET_ANNOTATION},
     model::{
-        dependencies::{DependencyKind, DependencyName},
+        dependencies::DependencyName,
         member::{ForeignCopy, LastRequest},
         pods::{Obstacle, PendingPod, ReplicaSet},
         rollout_status::{Counters, RolloutStatus, count},
     },
     plan::{
         claims,
-        dependency_refs::DependencyRefs,
         desired::DesiredCopy,
+        live::{Found, LiveObjects},
+        object_steps::ObjectKind,
         requests::Requests,
-        steps::{LiveDependency, LiveObjects, ObjectKind},
         tombstones::Leftovers,
     },
 };
@@ -40,13 +40,12 @@ const DEFAULT_ACCOUNT: &str = "default";
 /// The caches of one scope, and what has been requested there since they were started.
 pub struct Session {
     pub(super) client: Arc<MemberClient>,
-    pub(super) scope: Scope,
+    pub scope: Scope,
     pub(super) started: Instant,
     pub(super) copies: Children,
-    /// Lock this before `dependency_refs`, where both are needed.
+    /// Lock this before the references of `dependencies`, where both are needed.
     pub(super) requests: Mutex<Requests>,
-    pub(super) dependency_refs: Arc<Mutex<DependencyRefs>>,
-    dependencies: BTreeMap<DependencyKind, Children>,
+    pub dependencies: DependencyCaches,
     replica_sets: Cache<ReplicaSet>,
     pending_pods: Cache<PendingPod>,
     default_accounts: Cache<MetaOnly>,
@@ -58,27 +57,10 @@ impl Session {
     pub(super) fn start(client: Arc<MemberClient>, namespace: Option<&str>) -> Self {
         let scope = namespace.map_or(Scope::All, Scope::only);
         let watch = |kind| Watch::new(&client.cluster, kind, scope.clone());
-        let dependency_refs = Arc::<Mutex<DependencyRefs>>::default();
+        let dependencies = DependencyCaches::start(client.clone(), scope.clone());
 
         let copies = Children::start(watch(kinds::DEPLOYMENT), client.ownership.clone());
-        handlers::handle_copies(copies.cache(), dependency_refs.clone(), client.clone());
-
-        let mut dependencies = BTreeMap::new();
-        for kind in DependencyKind::copied(client.copy_secrets) {
-            let children = Children::start(watch(kind.kind()), client.ownership.clone());
-            handlers::handle_dependencies(
-                kind,
-                children.cache(),
-                dependency_refs.clone(),
-                client.clone(),
-            );
-            let workloads = client.workloads.clone();
-            let namespace = namespace.map(str::to_owned);
-            children
-                .cache()
-                .on_synced(move || workloads.add_all(namespace.as_deref()));
-            dependencies.insert(kind, children);
-        }
+        handlers::handle_copies(copies.cache(), dependencies.refs.clone(), client.clone());
 
         let replica_sets = Cache::start(watch(kinds::REPLICA_SET).metadata_only());
         let pending_pods = Cache::start(watch(kinds::POD).with_fields("status.phase=Pending"));
@@ -100,7 +82,6 @@ impl Session {
             started: Instant::now(),
             copies,
             requests: Mutex::default(),
-            dependency_refs,
             dependencies,
             replica_sets,
             pending_pods,
@@ -110,37 +91,41 @@ impl Session {
 
     /// Why the session cannot be used, or not yet.
     pub fn problem(&self) -> Option<Error> {
-        let why = self
-            .required_caches()
-            .into_iter()
-            .find_map(|(kind, state)| state.problem(kind))?;
-        Some(if self.is_listing() {
-            Error::requeue(Reason::Connecting, why)
-        } else {
-            Error::wait(Reason::CannotWatch, why)
-        })
+        if self.is_listing() {
+            return Some(Error::requeue(
+                Reason::Connecting,
+                "its objects are being listed",
+            ));
+        }
+        let mut required = self.required_caches().into_iter();
+        let why = required.find_map(|(kind, state)| state.problem(kind))?;
+        Some(Error::wait(Reason::CannotWatch, why))
     }
 
     /// Whether the session only needs a little more time for its first lists.
     pub(super) fn is_listing(&self) -> bool {
-        let mut unsynced = self.required_caches();
-        unsynced.retain(|(_, state)| *state != SyncState::Synced);
-        self.started.elapsed() < LISTING_TIMEOUT
-            && !unsynced.is_empty()
-            && unsynced
-                .iter()
-                .all(|(_, state)| *state == SyncState::Syncing)
+        if self.started.elapsed() >= LISTING_TIMEOUT {
+            return false;
+        }
+        let mut states: Vec<SyncState> = self
+            .required_caches()
+            .into_iter()
+            .map(|(_, state)| state)
+            .collect();
+        let has_failed = states
+            .iter()
+            .any(|state| !matches!(state, SyncState::Syncing | SyncState::Synced));
+        states.extend(self.dependencies.sync_states().map(|(_, state)| state));
+        !has_failed && states.contains(&SyncState::Syncing)
     }
 
-    /// The state of every cache but that of Secrets, which a member need not let the controller
-    /// use.
+    /// The state of each cache without which the member cannot be used.
     fn required_caches(&self) -> Vec<(Kind, SyncState)> {
-        let mut caches = Vec::new();
-        for (&kind, children) in &self.dependencies {
-            if kind != DependencyKind::Secret {
-                caches.push((kind.kind(), children.cache().sync_state()));
-            }
-        }
+        let dependencies = self.dependencies.sync_states();
+        let mut caches: Vec<(Kind, SyncState)> = dependencies
+            .filter(|(kind, _)| kind.is_required())
+            .map(|(kind, state)| (kind.kind(), state))
+            .collect();
         caches.extend([
             (kinds::DEPLOYMENT, self.copies.cache().sync_state()),
             (kinds::REPLICA_SET, self.replica_sets.sync_state()),
@@ -184,6 +169,17 @@ impl Session {
             counters.insert(copy.meta.uid.clone(), RolloutStatus::of(&copy)?.counters);
         }
         Ok(counters)
+    }
+
+    /// The workloads that have a copy which was made through this SyncTarget, as far as the cache
+    /// knows.
+    pub fn workloads(&self) -> Vec<Key> {
+        let copies = self.copies.cache().list(None).unwrap_or_default();
+        let own = copies.iter().filter(|(_, copy)| {
+            copy.meta.annotation(TARGET_ANNOTATION) == Some(&self.client.target)
+                && !self.client.ownership.is_from_another_cluster(&copy.meta)
+        });
+        own.filter_map(|(_, copy)| copy.owner_key()).collect()
     }
 
     /// The state of the copy `name`. The pods of an earlier template's copy count as outdated pods.
@@ -248,17 +244,18 @@ impl Session {
     pub(super) fn children(&self, kind: ObjectKind) -> Result<&Children> {
         match kind {
             ObjectKind::Copy => Ok(&self.copies),
-            ObjectKind::Dependency(kind) => self
-                .dependencies
-                .get(&kind)
-                .ok_or_else(|| Error::invalid_spec("Secrets are not copied")),
+            ObjectKind::Dependency(kind) => self.dependencies.children(kind),
         }
     }
 
     /// What the member still has of `owner`, which has been deleted.
     pub(super) fn leftovers(&self, owner: &Owner) -> Leftovers {
         let has_copy = self.copies.of(owner).is_ok_and(|copies| !copies.is_empty());
-        let unused = self.dependency_refs.lock().unused_in(&owner.key.namespace);
+        let unused = self
+            .dependencies
+            .refs
+            .lock()
+            .unused_in(&owner.key.namespace);
         Leftovers {
             has_copy,
             has_unused_dependency: !unused.is_empty(),
@@ -286,7 +283,7 @@ impl Session {
         if let Some(spec) = &desired.spec {
             live.deployment = self.copies.cache().get(&workload.sibling(&spec.name));
             for name in spec.source.dependencies.keys() {
-                if let Some(found) = self.live_dependency(&workload.namespace, name).transpose() {
+                if let Some(found) = self.dependencies.find(workload, name, spec.choices.adopt) {
                     live.dependencies.insert(name.clone(), found);
                 }
             }
@@ -295,29 +292,10 @@ impl Session {
             .iter()
             .filter_map(|key| DependencyName::from_term(&key.name))
         {
-            if let Ok(Some(found)) = self.live_dependency(&workload.namespace, &name) {
+            if let Some(Found::Copied(found)) = self.dependencies.find(workload, &name, false) {
                 live.unused.insert(name, found.object);
             }
         }
         Ok(live)
-    }
-
-    fn live_dependency(
-        &self,
-        namespace: &str,
-        name: &DependencyName,
-    ) -> Result<Option<LiveDependency>> {
-        let children = self.children(ObjectKind::Dependency(name.kind))?;
-        let Some(object) = children.cache().get(&Key::new(namespace, &name.name))? else {
-            return Ok(None);
-        };
-        let has_foreign_user = self
-            .dependency_refs
-            .lock()
-            .has_foreign_user(&Key::new(namespace, name.term()));
-        Ok(Some(LiveDependency {
-            object,
-            has_foreign_user,
-        }))
     }
 }

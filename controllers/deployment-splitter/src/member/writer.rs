@@ -21,9 +21,10 @@ use super::{execute::execute, session::Session};
 use crate::{
     plan::{
         dependency_refs::{User, are_all_uses_known},
-        desired::{ApplyStatus, CopySpec, DesiredCopy},
+        desired::{ApplyStatus, DesiredCopy, Update},
+        object_steps::Step,
         requests::{Action, Requests},
-        steps::{Step, adoption_steps, steps},
+        steps::{adoption_steps, steps},
     },
     watches::Queues,
 };
@@ -150,7 +151,8 @@ impl MemberWriter {
     pub fn forget(&self, session: &Session, workload: &Key) {
         session.requests.lock().forget(workload);
         session
-            .dependency_refs
+            .dependencies
+            .refs
             .lock()
             .set_uses(&User::request(workload), []);
         self.queue.reset_backoff(workload);
@@ -164,11 +166,16 @@ impl MemberWriter {
         desired: &DesiredCopy,
     ) -> Cleanup {
         let workload = &desired.owner.key;
-        let mut refs = session.dependency_refs.lock();
-        refs.set_uses(
-            &User::request(workload),
-            desired.spec.iter().flat_map(CopySpec::uses),
-        );
+        let mut terms = Vec::new();
+        // A copy that stays as it is goes on using what it lists itself.
+        if let Some(spec) = &desired.spec
+            && spec.update == Update::Allowed
+        {
+            terms.extend(spec.uses());
+            terms.extend(spec.holds(workload, &session.client.ownership));
+        }
+        let mut refs = session.dependencies.refs.lock();
+        refs.set_uses(&User::request(workload), terms);
         let cleanup = Cleanup {
             unused: refs.unused_in(&workload.namespace),
             is_pending: refs.uses_any(workload),

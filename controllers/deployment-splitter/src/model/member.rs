@@ -4,18 +4,39 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use quintet::{
-    cache::Scope,
-    meta::{Labels, Meta},
+    cache::{Projection, Scope},
+    children::Ownership,
+    meta::{Labels, Meta, MetaOnly, json},
     outcome::{CommonReason, Error, Result},
+    parse::parse_name,
 };
+use serde::Deserialize;
 
-use super::rollout_status::{RolloutStatus, count};
-use crate::api::{Reason, names::NAMESPACES_ANNOTATION};
+use super::{
+    dependencies::DependencyName,
+    rollout_status::{RolloutStatus, count},
+};
+use crate::api::{
+    Reason,
+    names::{JOINED_ANNOTATION, NAMESPACES_ANNOTATION},
+    target::Joined,
+};
 
 /// The member's namespaces in which its SyncTarget lets the controller write.
 pub fn granted_namespaces(target: &Meta) -> Result<Scope> {
     let list = target.annotation(NAMESPACES_ANNOTATION).unwrap_or_default();
     Scope::parse(list).map_err(|why| Error::invalid_annotation(NAMESPACES_ANNOTATION, list, why))
+}
+
+/// What `join` has made for the member that has the SyncTarget `target`, if it has made anything.
+pub fn joined(target: &Meta) -> Result<Option<Joined>> {
+    let Some(text) = target.annotation(JOINED_ANNOTATION) else {
+        return Ok(None);
+    };
+    let invalid = |why: String| Error::invalid_annotation(JOINED_ANNOTATION, text, why);
+    let joined: Joined = json::decode(text).map_err(invalid)?;
+    parse_name(&joined.account).map_err(|why| invalid(format!("its account {why}")))?;
+    Ok(Some(joined))
 }
 
 /// A member, as the reconcile of one workload finds it.
@@ -39,6 +60,10 @@ pub struct ObservedMember {
     /// were deleted with the namespace.
     pub lacks_namespace: bool,
     pub copy: Option<RolloutStatus>,
+    /// The workload's dependencies for which the member has an object of its own.
+    pub members_own: Vec<DependencyName>,
+    /// The workload's dependencies whose kind the member does not let the controller use.
+    pub forbidden: Vec<DependencyName>,
     pub foreign_copy: Option<ForeignCopy>,
     pub request: Option<LastRequest>,
     /// How many replicas its nodes could take beside the other workloads, if that is known.
@@ -116,6 +141,33 @@ impl ForeignCopy {
                 Error::wait(CommonReason::NameTaken, message)
             }
         }
+    }
+}
+
+/// An object in a member that lacks the controller's label.
+#[derive(PartialEq, Deserialize)]
+#[serde(from = "MetaOnly")]
+pub struct OwnObject {
+    /// Whether it is a copied object after all, which has only lost that label.
+    is_marked: bool,
+    has_controller: bool,
+}
+
+impl From<MetaOnly> for OwnObject {
+    fn from(MetaOnly { metadata }: MetaOnly) -> Self {
+        Self {
+            is_marked: Ownership::owner_of(&metadata).is_some(),
+            has_controller: metadata.controller().is_some(),
+        }
+    }
+}
+
+impl Projection for OwnObject {}
+
+impl OwnObject {
+    /// Whether a workload leaves this object as it is, given whether the workload `adopts`.
+    pub fn stays_the_members(&self, adopts: bool) -> bool {
+        !self.is_marked && (self.has_controller || !adopts)
     }
 }
 

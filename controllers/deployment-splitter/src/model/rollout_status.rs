@@ -11,7 +11,8 @@ use super::pods::{Cause, Obstacle};
 use crate::api::{
     Reason,
     names::{
-        ORDERED_REPLICAS_ANNOTATION, TARGET_ANNOTATION, TEMPLATE_HASH_ANNOTATION, USES_ANNOTATION,
+        HOLDS_ANNOTATION, ORDERED_REPLICAS_ANNOTATION, TARGET_ANNOTATION, TEMPLATE_HASH_ANNOTATION,
+        USES_ANNOTATION,
     },
 };
 
@@ -25,8 +26,8 @@ pub struct RolloutStatus {
     pub counters: Counters,
     /// Whether the counters describe the copy's present spec.
     pub observed: bool,
-    /// The hash of the template that the copy was made from.
-    pub template: String,
+    /// The revision that the copy was made from.
+    pub revision: String,
     pub uid: String,
     /// The SyncTarget through which the copy was made.
     pub target: Option<String>,
@@ -138,7 +139,7 @@ impl RolloutStatus {
                 .and_then(|count| count.parse().ok()),
             counters: status.counters,
             observed: status.observed_generation >= copy.meta.generation,
-            template: copy
+            revision: copy
                 .meta
                 .annotation(TEMPLATE_HASH_ANNOTATION)
                 .unwrap_or_default()
@@ -169,37 +170,37 @@ impl RolloutStatus {
             .find(|obstacle| obstacle.cause != Cause::NoSandbox)
     }
 
-    /// Whether the copy has `template`, and its counters describe that.
-    pub fn runs(&self, template: &str) -> bool {
-        self.observed && self.template == template
+    /// Whether the copy has `revision`, and its counters describe that.
+    pub fn runs(&self, revision: &str) -> bool {
+        self.observed && self.revision == revision
     }
 
-    /// Whether all of the pods, and no more, are available and of `template`.
-    pub fn has_rolled_out(&self, template: &str) -> bool {
+    /// Whether all of the pods, and no more, are available and of `revision`.
+    pub fn has_rolled_out(&self, revision: &str) -> bool {
         let Counters {
             replicas,
             updated_replicas,
             available_replicas,
             ..
         } = self.counters;
-        self.runs(template) && [replicas, updated_replicas, available_replicas] == [self.wanted; 3]
+        self.runs(revision) && [replicas, updated_replicas, available_replicas] == [self.wanted; 3]
     }
 
-    /// Whether a pod of `template` is available.
-    pub fn has_available_pod(&self, template: &str) -> bool {
+    /// Whether a pod of `revision` is available.
+    pub fn has_available_pod(&self, revision: &str) -> bool {
         let Counters {
             replicas,
             updated_replicas,
             available_replicas,
             ..
         } = self.counters;
-        self.runs(template) && available_replicas > replicas - updated_replicas
+        self.runs(revision) && available_replicas > replicas - updated_replicas
     }
 
-    /// The counters, in which the replicas of a template other than `template` are not up to date,
+    /// The counters, in which the replicas of a revision other than `revision` are not up to date,
     /// whatever the member says.
-    pub fn counters_for(&self, template: &str) -> Counters {
-        let updated_replicas = if self.template == template {
+    pub fn counters_for(&self, revision: &str) -> Counters {
+        let updated_replicas = if self.revision == revision {
             self.counters.updated_replicas
         } else {
             0
@@ -213,7 +214,16 @@ impl RolloutStatus {
 
 /// The dependencies that `copy` lists, by their terms.
 pub fn listed_uses(copy: &Child) -> impl Iterator<Item = String> {
-    let list = copy.meta.annotation(USES_ANNOTATION);
+    listed(copy, USES_ANNOTATION)
+}
+
+/// The versions of dependencies that `copy` holds.
+pub fn listed_holds(copy: &Child) -> impl Iterator<Item = String> {
+    listed(copy, HOLDS_ANNOTATION)
+}
+
+fn listed(copy: &Child, annotation: &str) -> impl Iterator<Item = String> {
+    let list = copy.meta.annotation(annotation);
     list.into_iter()
         .flat_map(|list| list.split(','))
         .map(Into::into)

@@ -1,4 +1,4 @@
-//! Which members a workload may use, and with what weight and bounds.
+//! Which members a list of names and selectors picks, and with what weight and bounds.
 
 use std::fmt::Display;
 
@@ -9,21 +9,22 @@ use quintet::{
 };
 
 use super::member::ObservedMember;
-use crate::api::split::Target;
+use crate::api::{overrides::MemberSelector, split::Target};
 
-/// `spec.targets`, validated.
+/// `spec.targets`, or the targets of an override or a wave, validated.
 pub struct Targets(Vec<Entry>);
 
 #[derive(Default)]
 struct Entry {
+    /// Such as `spec.targets[0]`.
+    field: String,
     target: Target,
     selector: Selector,
 }
 
 impl Entry {
-    fn new(index: usize, target: &Target) -> Result<Self> {
-        let invalid =
-            |why: &dyn Display| Error::invalid_spec(format!("spec.targets[{index}]: {why}"));
+    fn new(field: String, target: Target) -> Result<Self> {
+        let invalid = |why: &dyn Display| Error::invalid_spec(format!("{field}: {why}"));
         if target.name.is_some() == target.selector.is_some() {
             return Err(invalid(&"give either a name or a selector"));
         }
@@ -34,8 +35,9 @@ impl Entry {
         }
         let selector = target.selector.clone().unwrap_or_default();
         Ok(Self {
-            target: target.clone(),
             selector: selector.try_into().map_err(|error| invalid(&error))?,
+            field,
+            target,
         })
     }
 
@@ -53,22 +55,35 @@ impl Targets {
 
     /// Validates `spec.targets`. An empty list is [`Self::all`].
     pub fn new(targets: &[Target]) -> Result<Self> {
+        Self::at("spec.targets", targets.to_vec())
+    }
+
+    /// Validates the list at `field`, whose entries have no weights. An empty list is [`Self::all`].
+    pub fn picking(field: &str, selectors: &[MemberSelector]) -> Result<Self> {
+        let targets = selectors.iter().map(|entry| Target {
+            name: entry.name.clone(),
+            selector: entry.selector.clone(),
+            ..Target::default()
+        });
+        Self::at(field, targets.collect())
+    }
+
+    fn at(field: &str, targets: Vec<Target>) -> Result<Self> {
         if targets.is_empty() {
             return Ok(Self::all());
         }
         let entries = targets
-            .iter()
+            .into_iter()
             .enumerate()
-            .map(|(index, target)| Entry::new(index, target));
+            .map(|(index, target)| Entry::new(format!("{field}[{index}]"), target));
         Ok(Self(entries.collect::<Result<_>>()?))
     }
 
-    /// The SyncTargets that are given by name, each with the index of its entry.
-    pub fn names(&self) -> impl Iterator<Item = (usize, &str)> {
+    /// The SyncTargets that are given by name, each after the field of its entry.
+    pub fn names(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0
             .iter()
-            .enumerate()
-            .filter_map(|(index, entry)| Some((index, entry.target.name.as_deref()?)))
+            .filter_map(|entry| Some((entry.field.as_str(), entry.target.name.as_deref()?)))
     }
 
     /// The first entry that matches a member.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
-use quintet::meta::{Meta, sha256};
+use quintet::meta::{Labels, Meta, sha256};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -17,7 +17,7 @@ pub struct Template {
     /// The spec without `replicas`. It stays JSON, so that fields newer than this program are
     /// copied too.
     pub spec: Value,
-    /// The hash of `spec`. A copy that carries this hash runs this version.
+    /// The hash of `spec`, as it was read from the hub.
     pub hash: String,
 }
 
@@ -56,6 +56,11 @@ impl Template {
     /// The spec of the pods.
     pub fn pod_spec(&self) -> &Value {
         &self.spec["template"]["spec"]
+    }
+
+    /// The labels of the pods.
+    pub fn pod_labels(&self) -> Labels {
+        Labels::deserialize(&self.spec["template"]["metadata"]["labels"]).unwrap_or_default()
     }
 
     /// `progressDeadlineSeconds`, or Kubernetes' default.

@@ -6,22 +6,59 @@ use quintet::{
     parse::parse_list,
 };
 
-use super::{rollout_status::count, targets::Targets, template::Template};
+use super::{
+    dependencies::{DependencyName, OptIns, uncopied},
+    group::Group,
+    rollout_status::count,
+    source::CopySource,
+    split::ValidSpec,
+    staging::Staging,
+    targets::Targets,
+};
 use crate::api::{
     names::{ABANDON_ANNOTATION, DEFAULTED_REPLICAS_ANNOTATION},
-    split::{Placement, Spec},
+    split::{Mode, Placement, Spec, Status},
 };
 
 /// A split or a root, validated.
 pub struct Workload<'a> {
     pub owner: &'a Owner,
-    pub template: &'a Template,
+    /// The present revision.
+    pub source: &'a CopySource,
     pub total: Total,
-    pub targets: Targets,
+    pub targets: &'a Targets,
     pub choices: Choices,
     /// What the pods need and the controller does not copy, such as `Secret tls`.
     pub uncopied: Vec<String>,
+    /// `spec.include`.
+    pub included: &'a [DependencyName],
+    pub group: Option<Group<'a>>,
+    pub staging: Option<Staging<'a>>,
     pub record: Record<'a>,
+}
+
+impl<'a> Workload<'a> {
+    /// A workload that is in no group, and has no staged rollout.
+    pub fn new(
+        owner: &'a Owner,
+        spec: &'a ValidSpec,
+        source: &'a CopySource,
+        total: Total,
+        record: Record<'a>,
+    ) -> Self {
+        Self {
+            owner,
+            source,
+            total,
+            targets: &spec.targets,
+            choices: spec.choices,
+            uncopied: uncopied(&source.template, &source.dependencies),
+            included: &spec.included,
+            group: None,
+            staging: None,
+            record,
+        }
+    }
 }
 
 /// The replicas over all members.
@@ -32,50 +69,57 @@ pub enum Total {
     Omitted,
     /// The user omitted the total, and the controller has filled this in.
     Defaulted(u32),
+    /// `spec.autoscaling` has chosen this total, and may choose no less than `min`.
+    Autoscaled {
+        replicas: u32,
+        min: u32,
+    },
 }
 
 impl Total {
-    /// The total of a split.
-    pub fn of(meta: &Meta, spec: &Spec) -> Self {
+    /// The total of a split, apart from its autoscaler.
+    pub fn of(meta: &Meta, spec: &Spec, status: &Status) -> Self {
         let Some(total) = spec.replicas.map(count) else {
             return Self::Omitted;
         };
-        if meta.annotation(DEFAULTED_REPLICAS_ANNOTATION) == Some(&total.to_string()) {
-            Self::Defaulted(total)
-        } else {
+        if meta.annotation(DEFAULTED_REPLICAS_ANNOTATION) != Some(&total.to_string()) {
             Self::Given(total)
+        } else if status.autoscaling.is_some() {
+            // The value is from before the autoscaler, and must not stop what that has started.
+            Self::Omitted
+        } else {
+            Self::Defaulted(total)
         }
     }
 }
 
-/// The boolean fields of a split's spec, with their defaults filled in.
+/// The fields of a split's spec that cannot be invalid, with their defaults filled in.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[expect(clippy::struct_excessive_bools, reason = "independent options")]
 pub struct Choices {
+    pub mode: Mode,
     pub failback: bool,
     pub member_autoscaling: bool,
-    pub copy_secrets: bool,
+    pub opt_ins: OptIns,
     pub create_namespace: bool,
     pub adopt: bool,
+    pub allow_hub_replicas: bool,
 }
 
 impl Choices {
-    /// The choices of a root, which are the defaults.
-    pub fn of_root() -> Self {
-        Self {
-            failback: true,
-            ..Self::default()
-        }
-    }
-
     /// The choices of a split.
     pub fn of(spec: &Spec) -> Self {
         Self {
+            mode: spec.mode.unwrap_or_default(),
             failback: spec.failback.unwrap_or(true),
             member_autoscaling: spec.member_autoscaling.unwrap_or(false),
-            copy_secrets: spec.copy_secrets.unwrap_or(false),
+            opt_ins: OptIns {
+                secrets: spec.copy_secrets.unwrap_or(false),
+                roles: spec.copy_roles.unwrap_or(false),
+            },
             create_namespace: spec.create_namespace.unwrap_or(false),
             adopt: spec.adopt.unwrap_or(false),
+            allow_hub_replicas: spec.allow_hub_replicas.unwrap_or(false),
         }
     }
 }

@@ -29,16 +29,18 @@ pub fn check_namespace(workload: &Key, controller_namespace: &str) -> Result<()>
     Ok(())
 }
 
-/// Fails unless the Deployment `name` was `found`, and runs no pods on the hub.
-pub fn check_template(name: &str, found: Option<Template>) -> Result<Template> {
+/// Fails unless the template was `found`, and runs no pods on the hub that `spec` does not allow.
+pub fn check_template(spec: &Spec, found: Option<Template>) -> Result<Template> {
+    let name = &spec.template_ref.name;
+    let may_run = spec.allow_hub_replicas == Some(true);
     match found {
         None => Err(Error::wait(
             Reason::TemplateNotFound,
             format!("Deployment {name} does not exist"),
         )),
-        Some(template) if template.replicas > 0 => Err(Error::wait(
+        Some(template) if template.replicas > 0 && !may_run => Err(Error::wait(
             Reason::TemplateHasReplicas,
-            format!("Deployment {name} must have replicas: 0"),
+            format!("Deployment {name} must have replicas: 0, unless spec.allowHubReplicas is set"),
         )),
         Some(template) => Ok(template),
     }

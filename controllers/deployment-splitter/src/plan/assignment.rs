@@ -12,6 +12,10 @@ pub struct Assignment {
     pub raised_to: Option<u32>,
     /// Whether the workload may use the member, and its targets pick the member.
     pub is_targeted: bool,
+    /// Another split of the group, which cannot run in the member.
+    pub excluded_by: Option<String>,
+    /// Whether the copy stays only because another split of the group is not ready to leave.
+    pub awaits_group: bool,
 }
 
 impl Assignment {

@@ -10,6 +10,9 @@ use quintet::{
     children::{Child, Ownership},
     meta::{Key, Owner, kinds},
 };
+use serde_json::Value;
+
+use crate::model::dependencies::{DependencyKind, DependencyName};
 
 /// How long a new session waits for every workload's first request. A workload whose reconciles
 /// fail never makes one.
@@ -21,11 +24,26 @@ pub fn dependency_owner(namespace: &str) -> Owner {
     Owner::named(kinds::NAMESPACE, Key::new(namespace, "*"))
 }
 
+/// The version of a dependency of `workload` that has `manifest`. Once that is applied, the object
+/// carries the version as its applied hash.
+pub fn version(
+    workload: &Key,
+    name: &DependencyName,
+    manifest: &Value,
+    ownership: &Ownership,
+) -> String {
+    let key = workload.sibling(&name.name);
+    let owner = dependency_owner(&key.namespace);
+    let stamped = ownership.stamp(name.kind.kind(), &key, &owner, manifest.clone());
+    Child::hash_of(&stamped).into()
+}
+
 /// Whether the controller may delete `dependency` once nothing uses it. An adopted object may have
 /// users that the controller knows nothing of.
-pub fn is_collectable(dependency: &Child, ownership: &Ownership) -> bool {
+pub fn is_collectable(kind: DependencyKind, dependency: &Child, ownership: &Ownership) -> bool {
     let meta = &dependency.meta;
-    dependency.owner_key() == Some(dependency_owner(&meta.namespace).key)
+    !kind.holds_data()
+        && dependency.owner_key() == Some(dependency_owner(&meta.namespace).key)
         && meta.controller().is_none()
         && !dependency.is_adopted()
         && !meta.is_deleting()
@@ -80,7 +98,8 @@ impl User {
     }
 }
 
-/// The references to dependencies. A dependency's key is its namespace and its term.
+/// The references to dependencies. A dependency's key is its namespace and its term. A version
+/// that a user holds is recorded in the same way, with the version for the term.
 #[derive(Default)]
 pub struct DependencyRefs {
     by_user: BTreeMap<User, Vec<Key>>,
@@ -125,10 +144,21 @@ impl DependencyRefs {
 
     /// The workload of each user of `dependency`.
     pub fn workloads_using<'a>(&'a self, dependency: &'a Key) -> impl Iterator<Item = &'a Key> {
-        self.by_dependency
-            .range((dependency.clone(), User::default())..)
-            .take_while(move |(used, _)| used == dependency)
-            .map(|(_, user)| &user.workload)
+        self.users_of(dependency).map(|user| &user.workload)
+    }
+
+    /// The name of a workload, other than `asking`, that holds this `version` of a dependency. What a
+    /// workload requests counts, and what its copy lists only if it has requested nothing.
+    pub fn holder(&self, version: &str, asking: &Key) -> Option<String> {
+        let version = asking.sibling(version);
+        let is_current = |user: &User| {
+            user.copy.is_none() || !self.by_user.contains_key(&User::request(&user.workload))
+        };
+        let mut users = self.users_of(&version);
+        let holder = users.find(|user| {
+            user.workload != *asking && !user.workload.name.is_empty() && is_current(user)
+        })?;
+        Some(holder.workload.name.clone())
     }
 
     /// Whether a copy that belongs to no workload of this hub uses `dependency`.
@@ -150,6 +180,21 @@ impl DependencyRefs {
             .take_while(|dependency| dependency.namespace == namespace)
             .cloned()
             .collect()
+    }
+
+    /// The namespaces that have a collectable dependency with no user.
+    pub fn namespaces_with_unused(&self) -> BTreeSet<String> {
+        self.unused
+            .iter()
+            .map(|key| key.namespace.clone())
+            .collect()
+    }
+
+    fn users_of<'a>(&'a self, dependency: &'a Key) -> impl Iterator<Item = &'a User> {
+        self.by_dependency
+            .range((dependency.clone(), User::default())..)
+            .take_while(move |(used, _)| used == dependency)
+            .map(|(_, user)| user)
     }
 
     fn update_unused(&mut self, dependency: &Key) {
@@ -200,6 +245,24 @@ mod tests {
 
         refs.set_collectable(&settings, false);
         assert!(refs.unused_in("a").is_empty());
+    }
+
+    #[test]
+    fn a_copy_holds_a_version_until_its_workload_requests_another() {
+        let mut refs = DependencyRefs::default();
+        let staged = Key::new("a", "api");
+        let copy = User {
+            workload: staged.clone(),
+            copy: Some("api".into()),
+        };
+        refs.set_uses(&copy, ["old".into()]);
+        let holder = |refs: &DependencyRefs, version| refs.holder(version, &"a/web".into());
+        assert_eq!(holder(&refs, "old").as_deref(), Some("api"));
+        assert_eq!(refs.holder("old", &staged), None);
+
+        refs.set_uses(&User::request(&staged), ["new".into()]);
+        assert_eq!(holder(&refs, "old"), None);
+        assert_eq!(holder(&refs, "new").as_deref(), Some("api"));
     }
 
     #[test]

@@ -1,38 +1,35 @@
 //! The copy that one member should have of one workload.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quintet::{
-    children::{Child, Scaler},
-    meta::{Labels, Owner},
+    children::{Child, Ownership, Scaler},
+    meta::{Key, Labels, Owner},
     outcome::{Error, Result},
 };
 use serde_json::{Value, json};
 
-use super::assignment::Assignment;
+use super::{
+    adjust, assignment::Assignment, dependency_refs::version, member_view::Wanted,
+    schedule::Schedule,
+};
 use crate::{
-    api::names::{
-        AUTOSCALED_ANNOTATION, ORDERED_REPLICAS_ANNOTATION, TARGET_ANNOTATION,
-        TEMPLATE_HASH_ANNOTATION, USES_ANNOTATION,
+    api::{
+        names::{
+            AUTOSCALED_ANNOTATION, HOLDS_ANNOTATION, ORDERED_REPLICAS_ANNOTATION,
+            TARGET_ANNOTATION, TEMPLATE_HASH_ANNOTATION, USES_ANNOTATION,
+        },
+        split::Mode,
     },
     model::{
-        dependencies::{Dependencies, DependencyName},
+        dependencies::DependencyName,
         leaves::Form,
         rollout_status::{RolloutStatus, listed_uses},
-        template::Template,
+        source::CopySource,
         workload::{Choices, Workload},
     },
 };
-
-/// What every copy of a workload is made from.
-#[derive(Clone)]
-pub struct CopySource {
-    pub template: Arc<Template>,
-    pub dependencies: Arc<Dependencies>,
-    /// The labels of the namespace, if a member that lacks the namespace is to get it.
-    pub namespace_labels: Option<Labels>,
-}
 
 /// What one member should run of one workload.
 pub struct DesiredCopy {
@@ -50,13 +47,27 @@ pub struct DesiredCopy {
 #[derive(Clone)]
 pub struct CopySpec {
     pub name: String,
+    /// The revision, adjusted for the member.
     pub source: CopySource,
     pub replicas: u32,
     /// What an autoscaled copy must run at least, to take over from another copy.
     pub floor: u32,
-    /// Whether the member no longer grants the namespace, so that nothing new may run there.
-    pub may_only_shrink: bool,
+    pub update: Update,
+    /// Whether the workload has a staged rollout.
+    pub is_staged: bool,
     pub choices: Choices,
+}
+
+/// How much of a copy may be changed.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Update {
+    Allowed,
+    /// Only the replicas. The revision that the copy is to keep is not known any more.
+    Withheld,
+    /// Only the replicas, because an override does not apply.
+    Failed(Error),
+    /// The member no longer grants the namespace, so nothing new may run there.
+    ShrinkOnly,
 }
 
 /// How far a member is with a [`DesiredCopy`].
@@ -75,26 +86,18 @@ pub struct LiveCopy<'a> {
 }
 
 impl DesiredCopy {
-    /// The copy that `assignment` calls for.
+    /// The copy that `assignment`, which is part of `schedule`, calls for.
     pub fn new(
         workload: &Workload,
         form: Form,
-        source: &CopySource,
+        schedule: &Schedule,
         assignment: &Assignment,
     ) -> Self {
-        let member = assignment.observed();
-        let spec = CopySpec {
-            name: form.copy_name(&source.template.meta.name, &member.name),
-            source: source.clone(),
-            replicas: assignment.share.now,
-            floor: assignment.floor(),
-            may_only_shrink: !member.is_granted(),
-            choices: workload.choices,
-        };
+        let has_share = assignment.share.now > 0;
         Self {
             owner: workload.owner.clone(),
-            template_uid: source.template.meta.uid.clone(),
-            spec: if spec.replicas > 0 { Some(spec) } else { None },
+            template_uid: workload.source.template.meta.uid.clone(),
+            spec: has_share.then(|| CopySpec::new(workload, form, schedule, assignment)),
             is_deletion: false,
         }
     }
@@ -111,35 +114,86 @@ impl DesiredCopy {
 }
 
 impl CopySpec {
-    /// The terms of the dependencies that the template uses.
-    pub fn uses(&self) -> impl Iterator<Item = String> {
-        self.source.dependencies.keys().map(DependencyName::term)
+    fn new(workload: &Workload, form: Form, schedule: &Schedule, assignment: &Assignment) -> Self {
+        let member = assignment.observed();
+        let wanted = assignment.member.wanted;
+        let source = match workload
+            .staging
+            .as_ref()
+            .and_then(|staging| staging.last_good)
+        {
+            Some(last_good) if wanted == Wanted::LastGood => last_good,
+            _ => workload.source,
+        };
+        let (mut source, update) = match adjust::with_overrides(source, member) {
+            _ if !member.is_granted() => (source.clone(), Update::ShrinkOnly),
+            _ if wanted == Wanted::Unchanged => (source.clone(), Update::Withheld),
+            Ok(adjusted) => (adjusted, Update::Allowed),
+            Err(error) => (source.clone(), Update::Failed(error)),
+        };
+        let replicas = assignment.share.now;
+        if workload.choices.mode == Mode::Divided {
+            adjust::divide_budgets(&mut source, replicas, schedule.desired_replicas());
+        }
+        Self {
+            name: form.copy_name(&source.template.meta.name, &member.name),
+            source,
+            replicas,
+            floor: assignment.floor(),
+            update,
+            is_staged: workload.staging.is_some(),
+            choices: workload.choices,
+        }
     }
 
-    /// The Deployment to apply in the member `target`. The template's annotations stay on the hub:
-    /// they hold the hub's revision number and GitOps tracking.
-    pub fn manifest(&self, target: &str, live: Option<&LiveCopy>) -> Value {
-        let Template {
-            meta, spec, hash, ..
-        } = &*self.source.template;
-        let mut annotations = Labels::from([
-            (TEMPLATE_HASH_ANNOTATION.into(), hash.clone()),
-            (TARGET_ANNOTATION.into(), target.into()),
-        ]);
+    /// The terms of the dependencies that the copy uses.
+    pub fn uses(&self) -> impl Iterator<Item = String> {
+        let names = self
+            .source
+            .dependencies
+            .keys()
+            .chain(&self.source.lingering);
+        names.map(DependencyName::term)
+    }
 
+    /// The versions of dependencies that `workload` wants, and that no other workload may replace.
+    pub fn holds(&self, workload: &Key, ownership: &Ownership) -> Vec<String> {
+        let mut versions = Vec::new();
+        for (name, manifest) in self.source.dependencies.iter() {
+            if let Some(manifest) = manifest
+                && (adjust::is_adjusted(manifest) || (self.is_staged && name.kind.is_staged()))
+            {
+                versions.push(version(workload, name, manifest, ownership));
+            }
+        }
+        versions
+    }
+
+    /// The Deployment to apply in the member `target`.
+    pub fn manifest(&self, target: &str, holds: &[String], live: Option<&LiveCopy>) -> Value {
+        let CopySource {
+            revision, template, ..
+        } = &self.source;
         let mut uses: BTreeSet<String> = self.uses().collect();
         // Until the rollout is over, old pods may need what only the old template refers to.
         if let Some(live) = live
-            && !live.progress.has_rolled_out(hash)
+            && !live.progress.has_rolled_out(revision)
         {
             uses.extend(listed_uses(live.object));
         }
-        let uses = Vec::from_iter(uses).join(",");
-        if !uses.is_empty() {
-            annotations.insert(USES_ANNOTATION.into(), uses);
+        let mut annotations: Labels = template.meta.annotations.to_map();
+        for (name, value) in [
+            (TEMPLATE_HASH_ANNOTATION, revision.clone()),
+            (TARGET_ANNOTATION, target.into()),
+            (USES_ANNOTATION, Vec::from_iter(uses).join(",")),
+            (HOLDS_ANNOTATION, holds.join(",")),
+        ] {
+            if !value.is_empty() {
+                annotations.insert(name.into(), value);
+            }
         }
 
-        let mut spec = spec.clone();
+        let mut spec = template.spec.clone();
         if self.choices.member_autoscaling && live.is_some() {
             annotations.insert(AUTOSCALED_ANNOTATION.into(), "true".into());
         } else {
@@ -152,7 +206,7 @@ impl CopySpec {
             }
         }
         let metadata = ObjectMeta {
-            labels: Some(meta.labels.to_map()),
+            labels: Some(template.meta.labels.to_map()),
             annotations: Some(annotations),
             ..ObjectMeta::default()
         };

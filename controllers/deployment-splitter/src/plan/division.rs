@@ -10,7 +10,11 @@ use super::{
     webster::{self, Recipient, sum},
 };
 use crate::{
-    api::{Reason, names::NAMESPACES_ANNOTATION, split::HeldBack},
+    api::{
+        Reason,
+        names::NAMESPACES_ANNOTATION,
+        split::{HeldBack, Mode},
+    },
     model::{rollout_status::count, targets::Targets},
 };
 
@@ -32,12 +36,21 @@ pub struct Candidate {
     pub is_rolling: bool,
     /// How many replicas the nodes could take beside the other workloads, if that is known.
     pub room: Option<u32>,
+    /// Whether the workload has told its group that it cannot run in the member.
+    pub is_unfit: bool,
+    /// Another split of the group, which cannot run in the member.
+    pub excluded_by: Option<String>,
 }
 
 /// What is to be divided, and by which rules.
 pub struct PlanInput<'a> {
     pub workload: &'a Key,
     pub replicas: u32,
+    /// Set if an autoscaler has chosen `replicas`: so many must find a place, and the rest may.
+    pub autoscaler_min: Option<u32>,
+    pub mode: Mode,
+    /// Whether each member that is used gets at least one replica.
+    pub is_grouped: bool,
     pub targets: &'a Targets,
     pub failback: bool,
     /// The basis of the last plan. If there is none, what runs stays where it is.
@@ -67,14 +80,27 @@ pub struct Share {
 /// The goals of all members. Each list has an item for each member.
 struct Goals {
     basis: String,
+    /// The replicas that must stay available.
+    total: u32,
     replicas: Vec<u32>,
     held_back: Vec<Option<HeldBack>>,
 }
 
 /// Divides the replicas. Fails if they do not fit the targets' bounds.
 pub fn divide(input: &PlanInput, members: &[Candidate]) -> Result<Division> {
+    let mut members = members.to_vec();
+    if input.mode == Mode::Duplicated {
+        // No other member would take the replicas that one cannot run, so it keeps trying.
+        for member in &mut members {
+            if let Eligibility::Full(_) | Eligibility::Refusing = member.eligibility {
+                member.eligibility = Eligibility::Eligible;
+            }
+        }
+    }
+    let members = &members;
     let Goals {
         basis,
+        total,
         replicas: goals,
         held_back,
     } = goals(input, members)?;
@@ -84,7 +110,7 @@ pub fn divide(input: &PlanInput, members: &[Candidate]) -> Result<Division> {
         .zip(eventual)
         .map(|(member, goal)| trial_replicas(member, goal))
         .collect();
-    let now = make_before_break(input.replicas, members, &goals, &on_trial);
+    let now = make_before_break(total, members, &goals, &on_trial);
     let shares = (0..members.len()).map(|i| Share {
         goal: goals[i],
         now: now[i],
@@ -126,11 +152,25 @@ pub fn recipient(targets: &Targets, workload: &Key, member: &Candidate) -> Recip
     }
 }
 
+/// The weight and the bounds of `member`, by the targets, the mode and the group.
+fn configure(input: &PlanInput, member: &Candidate) -> Recipient {
+    let mut recipient = recipient(input.targets, input.workload, member);
+    if member.excluded_by.is_some() {
+        recipient.min = 0;
+        recipient.max = 0;
+    } else if input.mode == Mode::Duplicated {
+        recipient.min = input.replicas.clamp(recipient.min, recipient.max);
+        recipient.max = recipient.min;
+    } else if input.is_grouped {
+        recipient.min = recipient.min.max(input.replicas.min(recipient.max).min(1));
+    }
+    recipient
+}
+
 fn goals(input: &PlanInput, members: &[Candidate]) -> Result<Goals> {
-    let total = input.replicas;
     let configured: Vec<Recipient> = members
         .iter()
-        .map(|member| recipient(input.targets, input.workload, member))
+        .map(|member| configure(input, member))
         .collect();
     let mut preferred = limit_each(&configured, members, Limits::Preferred);
     // Room counts only when many workloads move at once. Otherwise a full member may be about to
@@ -138,7 +178,7 @@ fn goals(input: &PlanInput, members: &[Candidate]) -> Result<Goals> {
     if members.iter().any(is_being_evacuated) {
         limit_to_room(&mut preferred, members);
     }
-    check_minimums(total, members, &preferred)?;
+    let total = total(input, members, &configured, &preferred)?;
 
     let basis = basis(members, &configured);
     let previous: Vec<u32> = members.iter().map(|member| member.share).collect();
@@ -163,9 +203,10 @@ fn goals(input: &PlanInput, members: &[Candidate]) -> Result<Goals> {
         let relaxed = limit_each(&configured, members, Limits::LastResort);
         goals = webster::redivide(total, &relaxed, &goals, &available);
     }
-    check_all_placed(input, &goals)?;
+    check_all_placed(input, input.autoscaler_min.unwrap_or(total), &goals)?;
     Ok(Goals {
         basis,
+        total,
         replicas: goals,
         held_back,
     })
@@ -188,24 +229,37 @@ fn is_owed_a_rebalance(member: &Candidate, failback: bool) -> bool {
     }
 }
 
-fn check_minimums(total: u32, members: &[Candidate], recipients: &[Recipient]) -> Result<()> {
-    let least: u64 = members
+/// The replicas to divide. Unless the user has chosen that very number, it is raised to the sum of
+/// the members' minimums.
+fn total(
+    input: &PlanInput,
+    members: &[Candidate],
+    configured: &[Recipient],
+    preferred: &[Recipient],
+) -> Result<u32> {
+    let least = members
         .iter()
-        .zip(recipients)
+        .zip(preferred)
         .filter(|(member, _)| member.eligibility != Eligibility::Unreachable)
-        .map(|(_, recipient)| u64::from(recipient.min))
-        .sum();
-    if least > u64::from(total) {
+        .fold(0, |sum: u32, (_, recipient)| {
+            sum.saturating_add(recipient.min)
+        });
+    let total = input.replicas;
+    if input.mode == Mode::Duplicated {
+        // The last member is not emptied, even by a drain.
+        let one_member = configured.iter().map(|recipient| recipient.min).max();
+        return Ok(least.max(one_member.filter(|&replicas| replicas > 0).unwrap_or(total)));
+    }
+    if least > total && !input.is_grouped && input.autoscaler_min.is_none() {
         let message =
             format!("the targets' minimums add up to {least}, more than the {total} replicas");
         return Err(Error::wait(Reason::MinimumsExceedTotal, message));
     }
-    Ok(())
+    Ok(total.max(least))
 }
 
-fn check_all_placed(input: &PlanInput, goals: &[u32]) -> Result<()> {
+fn check_all_placed(input: &PlanInput, total: u32, goals: &[u32]) -> Result<()> {
     let placed = sum(goals);
-    let total = input.replicas;
     if placed < u64::from(total) {
         let message = format!(
             "only {placed} of {total} replicas have a place; a member must be Ready and \

@@ -42,7 +42,7 @@ pub enum Eligibility {
 }
 
 /// The eligibility of `member`. `works_elsewhere` says that another member has an available pod of
-/// the present template.
+/// this member's revision.
 pub fn eligibility(
     workload: &Workload,
     member: &MemberView,
@@ -53,6 +53,7 @@ pub fn eligibility(
         observed,
         last,
         conflict,
+        ..
     } = member;
     let timing = timers.timing;
     if !observed.is_granted() {
@@ -89,7 +90,7 @@ fn when_up(
 ) -> Eligibility {
     let MemberView { observed, last, .. } = member;
     if let Some(copy) = &observed.copy
-        && let Some(replicas) = runnable_replicas(workload, copy, works_elsewhere, timers)
+        && let Some(replicas) = runnable_replicas(workload, member, copy, works_elsewhere, timers)
     {
         return Eligibility::Full(replicas);
     }
@@ -124,6 +125,7 @@ fn is_refusing(workload: &Workload, member: &MemberView, timers: &mut Timers) ->
 /// How many of a copy's replicas can run, if some have been stuck for too long.
 fn runnable_replicas(
     workload: &Workload,
+    member: &MemberView,
     copy: &RolloutStatus,
     works_elsewhere: bool,
     timers: &mut Timers,
@@ -146,7 +148,7 @@ fn runnable_replicas(
             stuck += obstacle.replicas;
         }
     }
-    if copy.is_overdue && works_elsewhere && copy.runs(&workload.template.hash) {
+    if copy.is_overdue && works_elsewhere && copy.runs(&member.revision) {
         stuck = stuck.max(count(copy.wanted - available_replicas));
     }
     // Pods outlive a scale-down for a moment, and must not be counted against the member twice.

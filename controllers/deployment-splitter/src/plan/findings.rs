@@ -2,10 +2,13 @@
 
 use quintet::outcome::{AnyReason, CommonReason, Done, Error, Outcome};
 
-use super::{assignment::Assignment, desired::ApplyStatus, eligibility::Eligibility};
+use super::{
+    assignment::Assignment, desired::ApplyStatus, eligibility::Eligibility, member_view::Wanted,
+};
 use crate::{
     api::{Reason, names::ABANDON_ANNOTATION},
     model::{
+        dependencies::DependencyName,
         member::{Contact, ForeignCopy, Membership},
         pods::Cause,
         rollout_status::{RolloutStatus, count, signed},
@@ -148,8 +151,11 @@ fn of_apply(assignment: &Assignment, applied: &ApplyStatus) -> Option<Outcome> {
         .is_some_and(|copy| copy.wanted > 0 || copy.counters.replicas > 0);
     if let ApplyStatus::Failed(error) = applied {
         let has_spilled_all = *eligibility == Eligibility::Refusing && share.goal == 0 && !has_copy;
-        // The other members run the share. A name that is taken is still the user's to settle.
-        if has_spilled_all && error.reason != CommonReason::NameTaken {
+        // The other members run the share. A name or a patch is still the user's to settle.
+        if has_spilled_all
+            && error.reason != CommonReason::NameTaken
+            && error.reason != Reason::OverrideFailed
+        {
             return Some(Ok(Done::ready(error.reason, &error.message)));
         }
         return Some(Err(Error::wait(error.reason, &error.message)));
@@ -170,16 +176,16 @@ fn of_copy(workload: &Workload, assignment: &Assignment, applied: &ApplyStatus) 
         ..
     } = assignment;
     if share.now == 0 {
-        return None;
+        return of_exclusion(assignment).map(Ok);
     }
     let copy = member.observed.copy.clone().unwrap_or_default();
     if let Some(error) = failure_of_copy(workload, assignment, &copy) {
         return Some(Err(error));
     }
     let is_applied = *applied == ApplyStatus::Done;
-    let has_rolled_out = is_applied && copy.has_rolled_out(&workload.template.hash);
+    let has_rolled_out = is_applied && copy.has_rolled_out(&member.revision);
     let has_its_goal = workload.choices.member_autoscaling || copy.meets(signed(share.goal));
-    let obstacle = describe_obstacle(workload, &copy);
+    let obstacle = describe_obstacle(workload, &member.revision, &copy);
     let done = if is_applied && copy.is_reduced_from(share.now) {
         let message = format!(
             "the member's admission allows {} of {} replicas",
@@ -189,6 +195,8 @@ fn of_copy(workload: &Workload, assignment: &Assignment, applied: &ApplyStatus) 
             ready: has_rolled_out && count(copy.wanted) >= share.goal,
             ..Done::pending(Reason::ReducedByAdmission, message)
         }
+    } else if assignment.awaits_group {
+        Done::pending(Reason::WaitingForGroup, "")
     } else if share.now > share.goal && *eligibility == Eligibility::Settling {
         Done::pending(Reason::Settling, "")
     } else if share.now > share.goal && *eligibility != Eligibility::Refusing {
@@ -197,13 +205,39 @@ fn of_copy(workload: &Workload, assignment: &Assignment, applied: &ApplyStatus) 
             .unwrap_or_default();
         Done::pending(Reason::WaitingForReplacements, message)
     } else if has_rolled_out && has_its_goal && raised_to.is_none() {
-        return None;
+        of_running(assignment)?
     } else if let Some(obstacle) = obstacle {
         Done::pending(obstacle.reason, obstacle.message)
     } else {
         Done::pending(Reason::RollingOut, "")
     };
     Some(Ok(done))
+}
+
+/// The finding for a member that has no copy, and is to have none.
+fn of_exclusion(assignment: &Assignment) -> Option<Done> {
+    let sibling = assignment.excluded_by.as_ref()?;
+    let message = format!("the split {sibling} cannot run there");
+    assignment
+        .is_targeted
+        .then(|| Done::ready(Reason::ExcludedByGroup, message))
+}
+
+/// The finding for a copy that runs its whole share of the revision that it is to have.
+fn of_running(assignment: &Assignment) -> Option<Done> {
+    let member = assignment.observed();
+    if assignment.member.wanted != Wanted::Present {
+        return Some(Done::pending(Reason::WaitingForWave, ""));
+    }
+    if member.forbidden.is_empty() {
+        return None;
+    }
+    let terms: Vec<String> = member.forbidden.iter().map(DependencyName::term).collect();
+    let message = format!(
+        "it lacks the rights to copy {}; run join for it, or see its SyncTarget",
+        terms.join(" and ")
+    );
+    Some(Done::ready(Reason::MissingRights, message))
 }
 
 /// What keeps `copy` from its share until the user acts.
@@ -214,8 +248,9 @@ fn failure_of_copy(
 ) -> Option<Error> {
     let is_spilling = matches!(assignment.eligibility, Eligibility::Full(_))
         && assignment.share.goal < count(copy.wanted);
-    if copy.is_overdue && copy.runs(&workload.template.hash) && !is_spilling {
-        let cause = match describe_obstacle(workload, copy) {
+    let revision = &assignment.member.revision;
+    if copy.is_overdue && copy.runs(revision) && !is_spilling {
+        let cause = match describe_obstacle(workload, revision, copy) {
             Some(obstacle) => obstacle.message,
             None => "its pods are not available".into(),
         };
@@ -236,8 +271,8 @@ fn failure_of_copy(
 
 /// Why the pods of `copy` do not start. Every pod waits for its sandbox at first, so that is
 /// reported only if a likely cause is known.
-fn describe_obstacle(workload: &Workload, copy: &RolloutStatus) -> Option<Note> {
-    if !copy.runs(&workload.template.hash) {
+fn describe_obstacle(workload: &Workload, revision: &str, copy: &RolloutStatus) -> Option<Note> {
+    if !copy.runs(revision) {
         return None;
     }
     if let Some(obstacle) = copy.definite_obstacle() {

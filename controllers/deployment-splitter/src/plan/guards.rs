@@ -1,10 +1,10 @@
 //! The last checks before a copy is written, scaled or deleted.
 
-use k8s_openapi::api::autoscaling::v1::HorizontalPodAutoscaler;
 use quintet::{
     meta::{Meta, kinds},
     outcome::{CommonReason, Error, Result},
 };
+use serde_json::Value;
 
 use super::assignment::Assignment;
 use crate::api::Reason;
@@ -41,21 +41,22 @@ pub fn check_not_template(found: Option<&Meta>, template_uid: &str) -> Result<()
     Ok(())
 }
 
+/// The HorizontalPodAutoscaler among `autoscalers` that scales the Deployment `name`.
+pub fn autoscaler_of<'a>(name: &str, autoscalers: &'a [Value]) -> Option<&'a Value> {
+    autoscalers.iter().find(|autoscaler| {
+        let target = &autoscaler["spec"]["scaleTargetRef"];
+        target["kind"] == kinds::DEPLOYMENT.name && target["name"] == name
+    })
+}
+
 /// Fails unless the `listed` autoscalers show that none of them scales the Deployment `copy`.
-pub fn check_not_autoscaled(
-    copy: &str,
-    listed: Result<Vec<HorizontalPodAutoscaler>>,
-) -> Result<()> {
-    let targets_the_copy = |autoscaler: &HorizontalPodAutoscaler| {
-        let target = autoscaler.spec.as_ref().map(|spec| &spec.scale_target_ref);
-        target.is_some_and(|target| target.kind == kinds::DEPLOYMENT.name && target.name == copy)
-    };
+pub fn check_not_autoscaled(copy: &str, listed: Result<Vec<Value>>) -> Result<()> {
     let remedy = match listed {
         Ok(autoscalers) => {
-            let Some(autoscaler) = autoscalers.into_iter().find(targets_the_copy) else {
+            let Some(autoscaler) = autoscaler_of(copy, &autoscalers) else {
                 return Ok(());
             };
-            let name = autoscaler.metadata.name.unwrap_or_default();
+            let name = autoscaler["metadata"]["name"].as_str().unwrap_or_default();
             format!("delete the autoscaler {name}")
         }
         Err(error) if error.code == Some(403) => {
@@ -74,7 +75,7 @@ pub fn check_not_autoscaled(
 mod tests {
     use std::time::Duration;
 
-    use serde_json::{from_value, json};
+    use serde_json::json;
 
     use super::*;
     use crate::{
@@ -112,7 +113,7 @@ mod tests {
     fn a_copy_is_scaled_only_once_its_autoscaler_is_known_to_be_gone() {
         let beside = |kind: &str, name: &str| {
             let spec = json!({"maxReplicas": 3, "scaleTargetRef": {"kind": kind, "name": name}});
-            check_not_autoscaled("web", Ok(vec![from_value(json!({"spec": spec})).unwrap()]))
+            check_not_autoscaled("web", Ok(vec![json!({"spec": spec})]))
         };
         assert!(beside("Deployment", "web").is_err());
         assert!(beside("Deployment", "api").is_ok());

@@ -21,6 +21,20 @@ pub struct MemberView {
     pub last: Placement,
     /// Why this workload must not be written to the member.
     pub conflict: Option<Error>,
+    /// The member's wave in a staged rollout, counted from 1.
+    pub wave: i32,
+    pub wanted: Wanted,
+    /// The revision that is wanted.
+    pub revision: String,
+}
+
+/// Which revision a member is to run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Wanted {
+    Present,
+    LastGood,
+    /// Whichever its copy has.
+    Unchanged,
 }
 
 /// The result of [`join`].
@@ -96,6 +110,9 @@ impl MemberView {
             observed,
             last,
             conflict,
+            wave: 1,
+            wanted: Wanted::Present,
+            revision: String::new(),
         };
         if member.is_newly_found() {
             member.last.share = Some(signed(member.observed.replicas()));

@@ -6,39 +6,59 @@
 //! | [`admission`] | Whether a split or a root is placed at all |
 //! | [`membership`] | Which members a workload may use |
 //! | [`observation`] | Which members are read, and in which way |
-//! | [`schedule`] | Each member's [`assignment`], by the next five rows and the [`timers`] |
+//! | [`autoscaling`] | The total, under `spec.autoscaling` |
+//! | [`schedule`] | Each member's [`assignment`], by the next eight rows and the [`timers`] |
+//! | [`misspellings`] | Which names in the spec lead nowhere |
 //! | [`member_view`] | How what is observed of a member joins with what was recorded |
+//! | [`rollout`] | Which revision a member runs, and when the next wave starts |
 //! | [`shortfall`] | When pods that fail after their rollout are overdue |
 //! | [`eligibility`] | How many replicas a member can be relied on for |
+//! | [`group`] | Which members the splits of a group have in common, and when they leave one |
 //! | [`division`], [`webster`] | Each member's share, and how fast a share may shrink |
-//! | [`autoscaled`] | How replicas move under `memberAutoscaling` |
-//! | [`desired`] | The copy that an assignment calls for |
-//! | [`steps`], [`step_results`] | The writes that make it so, and what a failed write stops |
+//! | [`member_autoscaling`] | How replicas move under `memberAutoscaling` |
+//! | [`desired`], [`adjust`] | The copy that an assignment calls for, with the member's overrides |
+//! | [`steps`], [`dependency_steps`], [`object_steps`] | The writes that make it so, given what is [`live`] |
+//! | [`step_results`] | What a failed write stops |
 //! | [`requests`] | Whether those writes are sent now |
 //! | [`guards`] | What stops a write at the last moment |
-//! | [`dependency_refs`] | Which dependencies nothing uses |
+//! | [`dependency_refs`], [`lingering`] | Which dependencies nothing uses |
 //! | [`tombstones`] | What is deleted after a workload has gone |
 //! | [`findings`], [`status`] | The placements, the outcome and the Events |
 //! | [`leaves`], [`root_status`] | A root's leaves and status |
 //! | [`claims`] | Whose a copy is, when two hubs want it |
 //! | [`outages`] | Whether a member is down, and how much of that counts towards a failover |
+//! | [`member_conditions`] | A SyncTarget's conditions, and when its token is renewed |
+//! | [`joining`], [`conversion`], [`progress`] | What `join`, `convert` and `status --wait` do |
 
+pub mod adjust;
 pub mod admission;
 pub mod assignment;
-mod autoscaled;
+pub mod autoscaling;
 pub mod claims;
+pub mod conversion;
 pub mod dependency_refs;
+mod dependency_steps;
 pub mod desired;
 mod division;
 mod eligibility;
 mod findings;
+mod group;
 pub mod guards;
+pub mod joining;
 pub mod leaves;
+pub mod lingering;
+pub mod live;
+mod member_autoscaling;
+pub mod member_conditions;
 mod member_view;
 pub mod membership;
+mod misspellings;
+pub mod object_steps;
 pub mod observation;
 pub mod outages;
+pub mod progress;
 pub mod requests;
+mod rollout;
 pub mod root_status;
 pub mod schedule;
 mod shortfall;

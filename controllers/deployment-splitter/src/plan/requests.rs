@@ -12,7 +12,7 @@ use quintet::{
 
 use super::{
     desired::{ApplyStatus, DesiredCopy},
-    steps::{ObjectKind, Step},
+    object_steps::{ObjectKind, Step},
 };
 use crate::model::{member::LastRequest, resource_requests::ResourceRequests};
 

@@ -78,10 +78,10 @@ pub fn of_unscheduled(old: &DeploymentStatus, error: &Error, now: Timestamp) -> 
 /// The status of a leaf whose `copy` the controller pushes.
 pub fn of_leaf(leaf: &Child, copy: &RolloutStatus) -> Result<DeploymentStatus> {
     let RolloutStatus {
-        wanted, template, ..
+        wanted, revision, ..
     } = RolloutStatus::of(leaf)?;
-    let mut status = with_counters(copy.counters_for(&template), wanted);
-    if copy.meets(wanted) && (wanted == 0 || copy.runs(&template)) {
+    let mut status = with_counters(copy.counters_for(&revision), wanted);
+    if copy.meets(wanted) && (wanted == 0 || copy.runs(&revision)) {
         status.observed_generation = Some(leaf.meta.generation);
     }
     Ok(status)
@@ -162,6 +162,8 @@ mod tests {
             caught_up: true,
             outcome,
             warnings: Vec::new(),
+            rollout: None,
+            requeue_after: None,
         }
     }
 
@@ -278,7 +280,7 @@ mod tests {
             let copy = RolloutStatus {
                 wanted,
                 observed: true,
-                template: template.into(),
+                revision: template.into(),
                 ..RolloutStatus::default()
             };
             of_leaf(&leaf.unwrap(), &copy).unwrap().observed_generation == Some(4)

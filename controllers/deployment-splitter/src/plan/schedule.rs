@@ -1,24 +1,26 @@
 //! Gives each member its assignment.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
-use quintet::outcome::{CommonReason, Error, Result};
+use quintet::outcome::{Error, Result};
 
 use super::{
     assignment::Assignment,
-    autoscaled,
     division::{self, Candidate, PlanInput, Share},
     eligibility::{Eligibility, eligibility},
-    member_view::{self, Joined, MemberView},
-    shortfall,
+    group, member_autoscaling,
+    member_view::{self, Joined, MemberView, Wanted},
+    misspellings, rollout, shortfall,
     timers::Timers,
     webster,
 };
 use crate::{
-    api::{Reason, Timing, names::NAMESPACES_ANNOTATION, split::Placement},
+    api::{
+        Reason, Timing,
+        rollout::RolloutState,
+        split::{GroupState, Mode, Placement},
+    },
     model::{
-        member::{Contact, ForeignCopy, Membership, ObservedMember},
+        member::{Contact, ForeignCopy, ObservedMember},
         rollout_status::{count, signed},
         workload::{Record, Total, Workload},
     },
@@ -26,15 +28,33 @@ use crate::{
 
 /// Where a workload's replicas are to run.
 pub struct Schedule {
+    /// The total before any group or mode raises it.
     pub total: u32,
     pub basis: Option<String>,
     pub assignments: Vec<Assignment>,
     /// The members that may still have a copy, and are forgotten from now on.
     pub abandoned: Vec<String>,
-    /// A fault in `spec.targets` that has stopped nothing.
-    pub unusable_target: Option<Error>,
-    /// When time alone would change the schedule.
-    pub requeue_after: Option<Duration>,
+    /// What is wrong with the workload as a whole, and has not kept it from being scheduled.
+    pub faults: Vec<Error>,
+    /// What the split tells its group.
+    pub group: Option<GroupState>,
+    /// The state of the staged rollout by which the members' revisions were chosen.
+    pub rollout: Option<RolloutState>,
+    /// Whether the present revision must reach no further member.
+    pub is_halted: bool,
+    /// The clock of the plan, with the time after which the schedule would change by itself.
+    pub timers: Timers,
+}
+
+impl Schedule {
+    /// The sum of the members' shares.
+    pub fn desired_replicas(&self) -> u32 {
+        let goals = self
+            .assignments
+            .iter()
+            .map(|assignment| assignment.share.goal);
+        goals.fold(0, u32::saturating_add)
+    }
 }
 
 /// Schedules `workload`. Fails if the workload cannot be placed, and nothing is to be changed then.
@@ -45,54 +65,141 @@ pub fn schedule(
     now: Timestamp,
 ) -> Result<Schedule> {
     check_all_known(workload, &observed)?;
-    let unusable_target = unusable_target(workload, &observed);
+    let unusable_target = misspellings::unusable_target(workload, &observed);
+    let unknown_member = misspellings::unknown_member(workload, &observed);
+    if let Some(error) = &unknown_member
+        && workload.record.basis.is_none()
+    {
+        return Err(error.clone());
+    }
     let mut timers = Timers::new(timing, now);
     let is_targeted = |member: &ObservedMember| workload.targets.matches(member);
     let Joined {
         mut members,
         abandoned,
     } = member_view::join(&workload.record, observed, is_targeted, &mut timers);
+
+    // Which revision each member is to run.
+    let staging = workload.staging.as_ref();
+    let rollout =
+        staging.map(|staging| rollout::resume(staging, &workload.source.revision, &members));
+    let is_halted = unknown_member.is_some();
+    rollout::choose_revisions(workload, rollout.as_ref(), is_halted, &mut members);
     for member in &mut members {
-        shortfall::apply_deadline(member, workload.template, &mut timers);
+        shortfall::apply_deadline(member, &workload.source.template, &mut timers);
     }
 
-    let total = total(workload.total, &members);
+    // How many replicas.
+    let total = total(workload, &members);
+    let has_failed = rollout
+        .as_ref()
+        .is_some_and(|state| state.failure.is_some());
     let mut candidates: Vec<Candidate> = members
         .iter()
-        .map(|member| candidate(workload, member, &members, &mut timers))
+        .map(|member| candidate(workload, member, &members, has_failed, &mut timers))
         .collect();
     if workload.record.basis.is_none() {
         guess_unverified_shares(workload, total, &mut members, &mut candidates);
     }
-    let mut basis = workload.record.basis.map(String::from);
-    let shares = if workload.owner.paused {
-        members
-            .iter()
-            .zip(&candidates)
-            .map(|(member, candidate)| unchanged_share(member, candidate))
-            .collect()
-    } else {
-        let division = division::divide(&plan_input(workload, total), &candidates)
-            .map_err(|error| explain(error, workload, &members, unusable_target.as_ref()))?;
-        basis = Some(division.basis);
-        division.shares
-    };
-    // A misspelt name must not empty the member that was meant.
-    if let Some(error) = &unusable_target
-        && drops_a_member(workload, &candidates)
-    {
-        return Err(error.clone().context("nothing is moved"));
-    }
+    let Decision {
+        shares,
+        basis,
+        fault,
+    } = decide_shares(
+        workload,
+        total,
+        &members,
+        &candidates,
+        unusable_target.as_ref(),
+    )?;
+    let mut assignments = assign(workload, members, &candidates, &shares);
+    let group = keep_with_group(workload, total, &candidates, &mut assignments);
 
-    let assignments = assign(workload, members, &candidates, &shares);
+    let missing_include = misspellings::missing_include(workload);
+    let faults = [unusable_target, unknown_member, fault, missing_include];
     Ok(Schedule {
         total,
         basis,
         assignments,
         abandoned,
-        unusable_target,
-        requeue_after: timers.requeue_after,
+        faults: faults.into_iter().flatten().collect(),
+        group,
+        rollout,
+        is_halted,
+        timers,
     })
+}
+
+/// The result of [`decide_shares`].
+struct Decision {
+    shares: Vec<Share>,
+    basis: Option<String>,
+    /// Why the shares have been left as they were, if that is a fault.
+    fault: Option<Error>,
+}
+
+fn decide_shares(
+    workload: &Workload,
+    total: u32,
+    members: &[MemberView],
+    candidates: &[Candidate],
+    unusable_target: Option<&Error>,
+) -> Result<Decision> {
+    let unchanged = |fault| Decision {
+        shares: members
+            .iter()
+            .zip(candidates)
+            .map(unchanged_share)
+            .collect(),
+        basis: workload.record.basis.map(String::from),
+        fault,
+    };
+    let decision = if workload.owner.paused {
+        unchanged(None)
+    } else {
+        match division::divide(&plan_input(workload, total), candidates) {
+            Ok(division) => Decision {
+                shares: division.shares,
+                basis: Some(division.basis),
+                fault: None,
+            },
+            Err(error) => match (&workload.group, unusable_target) {
+                (_, Some(cause)) => return Err(error.context(cause)),
+                (None, None) => return Err(explain(error, workload, members, candidates)),
+                // The split must still tell its group where it could run. The other splits may be
+                // waiting for that, as this one is for them.
+                (Some(_), None) => unchanged(Some(explain(error, workload, members, candidates))),
+            },
+        }
+    };
+    // A misspelt name must not empty the member that was meant.
+    if let Some(error) = unusable_target
+        && drops_a_member(workload, candidates)
+    {
+        return Err(error.clone().context("nothing is moved"));
+    }
+    Ok(decision)
+}
+
+/// Holds the copies that would leave a member before the rest of their group. Returns what the split
+/// tells that group.
+fn keep_with_group(
+    workload: &Workload,
+    total: u32,
+    candidates: &[Candidate],
+    assignments: &mut [Assignment],
+) -> Option<GroupState> {
+    let group = workload.group.as_ref()?;
+    let is_allowed = |member: &Candidate| {
+        division::recipient(workload.targets, &workload.owner.key, member).max > 0
+    };
+    let state = group::publish(group, candidates, assignments, is_allowed);
+    if total > 0 {
+        for assignment in assignments {
+            group::hold_leaving(group, assignment);
+        }
+    }
+    Some(state)
 }
 
 /// The schedule of a workload that is being deleted: no replicas in any member.
@@ -118,14 +225,19 @@ pub fn schedule_deletion(
         share,
         raised_to: None,
         is_targeted: false,
+        excluded_by: None,
+        awaits_group: false,
     };
     Schedule {
         total: 0,
         basis: None,
         assignments: members.into_iter().map(assign).collect(),
         abandoned,
-        unusable_target: None,
-        requeue_after: timers.requeue_after,
+        faults: Vec::new(),
+        group: None,
+        rollout: None,
+        is_halted: false,
+        timers,
     }
 }
 
@@ -154,48 +266,21 @@ fn check_all_known(workload: &Workload, observed: &[ObservedMember]) -> Result<(
     Ok(())
 }
 
-/// The first member that `spec.targets` names and the workload cannot use.
-fn unusable_target(workload: &Workload, observed: &[ObservedMember]) -> Option<Error> {
-    workload.targets.names().find_map(|(index, name)| {
-        let member = observed.iter().find(|member| member.name == name);
-        let why = why_unusable(name, member)?;
-        Some(Error::wait(
-            Reason::UnusableTarget,
-            format!("spec.targets[{index}].name: {why}"),
-        ))
-    })
-}
-
-fn why_unusable(name: &str, member: Option<&ObservedMember>) -> Option<String> {
-    if let Some(member) = member
-        && let Contact::Denied(error) = &member.contact
-        && error.reason == CommonReason::InvalidAnnotation
-    {
-        return Some(format!("on SyncTarget {name}, {error}"));
-    }
-    match member.map_or(Membership::Deleted, |member| member.membership) {
-        Membership::Granted => None,
-        Membership::Withdrawn => Some(format!(
-            "SyncTarget {name} does not list this namespace in {NAMESPACES_ANNOTATION}"
-        )),
-        Membership::Deleted => Some(format!(
-            "there is no SyncTarget {name}; correct the name, or remove the entry"
-        )),
-    }
-}
-
 /// The replicas to divide. A total that the user has not chosen never stops running replicas.
-fn total(total: Total, members: &[MemberView]) -> u32 {
-    let running = members
-        .iter()
-        .map(MemberView::last_share)
-        .fold(0, u32::saturating_add);
-    match total {
+fn total(workload: &Workload, members: &[MemberView]) -> u32 {
+    let shares = members.iter().map(MemberView::last_share);
+    let running = match workload.choices.mode {
+        Mode::Divided => shares.fold(0, u32::saturating_add),
+        Mode::Duplicated => shares.fold(0, u32::max),
+    };
+    match workload.total {
         Total::Omitted => running.max(1),
         Total::Defaulted(total) if members.iter().any(MemberView::is_newly_found) => {
             running.max(total)
         }
-        Total::Defaulted(total) | Total::Given(total) => total,
+        Total::Defaulted(replicas)
+        | Total::Given(replicas)
+        | Total::Autoscaled { replicas, .. } => replicas,
     }
 }
 
@@ -203,19 +288,20 @@ fn candidate(
     workload: &Workload,
     member: &MemberView,
     all: &[MemberView],
+    has_rollout_failed: bool,
     timers: &mut Timers,
 ) -> Candidate {
     let MemberView { observed, last, .. } = member;
-    let hash = &workload.template.hash;
+    let revision = &member.revision;
     let works_elsewhere = all
         .iter()
         .filter(|other| other.observed.name != observed.name)
         .filter_map(|other| other.observed.copy.as_ref())
-        .any(|copy| copy.has_available_pod(hash));
+        .any(|copy| copy.has_available_pod(revision));
     let copy = observed.copy.as_ref();
     let counters = copy.map(|copy| copy.counters).unwrap_or_default();
-    let is_steady =
-        copy.is_some_and(|copy| copy.runs(hash)) && counters.replicas == counters.updated_replicas;
+    let is_steady = copy.is_some_and(|copy| copy.runs(revision))
+        && counters.replicas == counters.updated_replicas;
     // A request that has not landed yet may already have given some replicas up.
     let replicas = match observed.request {
         Some(request) if request.is_in_flight => observed.replicas().min(request.replicas),
@@ -227,7 +313,9 @@ fn candidate(
     } else {
         member.last_share().min(count(last.replicas))
     };
-    Candidate {
+    // Replicas that must move go to the members that have the last good revision, if they fit there.
+    let has_bad_revision = has_rollout_failed && member.wanted == Wanted::Present;
+    let mut candidate = Candidate {
         name: observed.name.clone(),
         labels: observed.labels.clone(),
         eligibility: eligibility(workload, member, works_elsewhere, timers),
@@ -237,8 +325,19 @@ fn candidate(
         replicas,
         available: count(counters.available_replicas).min(replicas),
         is_rolling: !is_steady && counters.available_replicas > 0,
-        room: observed.room,
+        room: if has_bad_revision {
+            Some(0)
+        } else {
+            observed.room
+        },
+        is_unfit: false,
+        excluded_by: None,
+    };
+    if let Some(group) = &workload.group {
+        candidate.is_unfit = group::is_unfit(group, member, candidate.eligibility, works_elsewhere);
+        group::constrain(group, &mut candidate);
     }
+    candidate
 }
 
 /// If some members have copies and there is no record, assumes that the members which cannot be
@@ -261,7 +360,7 @@ fn guess_unverified_shares(
         .collect();
     let recipients: Vec<_> = unverified
         .iter()
-        .map(|&i| division::recipient(&workload.targets, &workload.owner.key, &candidates[i]))
+        .map(|&i| division::recipient(workload.targets, &workload.owner.key, &candidates[i]))
         .collect();
     let shares = webster::divide(total.saturating_sub(found), &recipients);
     for (i, share) in unverified.into_iter().zip(shares) {
@@ -275,8 +374,8 @@ fn guess_unverified_shares(
     }
 }
 
-/// The share of a member while the workload is paused.
-fn unchanged_share(member: &MemberView, candidate: &Candidate) -> Share {
+/// The share of a member while nothing is to move.
+fn unchanged_share((member, candidate): (&MemberView, &Candidate)) -> Share {
     let MemberView { observed, last, .. } = member;
     let now = if observed.copy.is_some() {
         observed.replicas()
@@ -294,7 +393,13 @@ fn plan_input<'a>(workload: &'a Workload, total: u32) -> PlanInput<'a> {
     PlanInput {
         workload: &workload.owner.key,
         replicas: total,
-        targets: &workload.targets,
+        autoscaler_min: match workload.total {
+            Total::Autoscaled { min, .. } => Some(min),
+            _ => None,
+        },
+        mode: workload.choices.mode,
+        is_grouped: workload.group.is_some(),
+        targets: workload.targets,
         failback: workload.choices.failback,
         basis: workload.record.basis,
     }
@@ -305,16 +410,20 @@ fn explain(
     error: Error,
     workload: &Workload,
     members: &[MemberView],
-    unusable_target: Option<&Error>,
+    candidates: &[Candidate],
 ) -> Error {
-    if let Some(cause) = unusable_target {
-        return error.context(cause);
-    }
-    for member in members {
-        if let Some(conflict) = &member.conflict
-            && workload.targets.matches(&member.observed)
-        {
-            return conflict.clone().context(&member.observed.name);
+    for (member, candidate) in members.iter().zip(candidates) {
+        let name = &candidate.name;
+        if !workload.targets.matches(&member.observed) {
+            continue;
+        }
+        if let Some(conflict) = &member.conflict {
+            return conflict.clone().context(name);
+        }
+        if let Some(sibling) = &candidate.excluded_by {
+            return error.context(format!(
+                "the split {sibling} of its group cannot run in {name}"
+            ));
         }
     }
     error
@@ -350,11 +459,13 @@ fn assign(
                 None
             },
             is_targeted: member.observed.is_granted() && workload.targets.matches(&member.observed),
+            excluded_by: candidates[i].excluded_by.clone(),
+            awaits_group: false,
             member,
         });
     }
     if is_autoscaled && !workload.owner.paused {
-        autoscaled::hand_over(&mut assignments);
+        member_autoscaling::hand_over(&mut assignments);
     }
     assignments
 }

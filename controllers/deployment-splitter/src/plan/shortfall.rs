@@ -13,7 +13,7 @@ use crate::{
 pub fn apply_deadline(member: &mut MemberView, template: &Template, timers: &mut Timers) {
     let last = member.last.shortfall.take();
     if let Some(copy) = &mut member.observed.copy
-        && copy.runs(&template.hash)
+        && copy.runs(&member.revision)
         && let Some(shortfall) = shortfall(copy, last, timers.now)
     {
         copy.is_overdue |= timers.is_over_since(template.progress_deadline(), shortfall.since);

@@ -1,5 +1,7 @@
 //! Turns a schedule, and how applying it went, into placements, an outcome and Events.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use quintet::{
     children::Scaler,
@@ -12,14 +14,17 @@ use super::{
     eligibility::Eligibility,
     findings::{Note, finding},
     member_view::MemberView,
+    rollout,
     schedule::Schedule,
 };
 use crate::{
     api::{
         Reason,
-        split::{HeldBack, Placement},
+        rollout::RolloutState,
+        split::{HeldBack, Mode, Placement},
     },
     model::{
+        dependencies::DependencyName,
         member::Contact,
         rollout_status::{Counters, count, signed},
         workload::Workload,
@@ -36,6 +41,10 @@ pub struct WorkloadStatus {
     pub outcome: Outcome,
     /// The Events for what the outcome alone would leave unsaid.
     pub warnings: Vec<Note>,
+    /// The state in which the next reconcile finds the staged rollout.
+    pub rollout: Option<RolloutState>,
+    /// When the workload must be reconciled again, even if nothing else changes.
+    pub requeue_after: Option<Duration>,
 }
 
 impl WorkloadStatus {
@@ -58,9 +67,9 @@ pub fn workload_status(
     workload: Option<&Workload>,
     schedule: &Schedule,
     applied: &[ApplyStatus],
-    now: Timestamp,
 ) -> WorkloadStatus {
-    let hash = workload.map_or("", |workload| &workload.template.hash);
+    let now = schedule.timers.now;
+    let revision = workload.map_or("", |workload| &workload.source.revision);
     let is_autoscaled = workload.is_some_and(|workload| workload.choices.member_autoscaling);
     let mut members = Vec::new();
     let mut warnings: Vec<Note> = schedule
@@ -82,9 +91,13 @@ pub fn workload_status(
         .assignments
         .iter()
         .filter_map(|assignment| assignment.observed().copy.as_ref());
-    let counters = copies.map(|copy| copy.counters_for(hash)).sum();
+    let counters = copies.map(|copy| copy.counters_for(revision)).sum();
+    let (rollout, requeue_after) = next_rollout(workload, schedule, applied);
+    let mut faults = schedule.faults.clone();
+    faults.extend(rollout.as_ref().and_then(rollout_failure));
+    let notes = workload.map(|workload| notes(workload, schedule, rollout.as_ref()));
     WorkloadStatus {
-        outcome: outcome(&members, schedule.unusable_target.as_ref(), counters),
+        outcome: outcome(&members, faults, notes.unwrap_or_default(), counters),
         placements: members
             .into_iter()
             .filter_map(|member| member.placement)
@@ -93,9 +106,77 @@ pub fn workload_status(
         caught_up: schedule
             .assignments
             .iter()
-            .all(|assignment| has_caught_up(assignment, hash)),
+            .all(|assignment| has_caught_up(assignment, revision)),
         warnings,
+        rollout,
+        requeue_after,
     }
+}
+
+/// The state of the staged rollout after this reconcile, and when the next reconcile is due.
+fn next_rollout(
+    workload: Option<&Workload>,
+    schedule: &Schedule,
+    applied: &[ApplyStatus],
+) -> (Option<RolloutState>, Option<Duration>) {
+    let mut timers = schedule.timers;
+    let mut next = schedule.rollout.clone();
+    if let (Some(workload), Some(state)) = (workload, &schedule.rollout)
+        && let Some(staging) = &workload.staging
+        && !workload.owner.paused
+        && !schedule.is_halted
+    {
+        next = Some(rollout::advance(
+            staging,
+            state,
+            &schedule.assignments,
+            applied,
+            &mut timers,
+        ));
+    }
+    if next == schedule.rollout {
+        (next, timers.requeue_after)
+    } else {
+        (next, Some(Duration::ZERO))
+    }
+}
+
+fn rollout_failure(state: &RolloutState) -> Option<Error> {
+    let failure = state.failure.as_ref()?;
+    let message = format!(
+        "the rollout has stopped in {}: {}; undo the change, or correct it",
+        failure.target, failure.message
+    );
+    Some(Error::stall(Reason::RolloutFailed, message))
+}
+
+/// What there is to say of the workload as a whole, beside any fault.
+fn notes(workload: &Workload, schedule: &Schedule, rollout: Option<&RolloutState>) -> Vec<String> {
+    let mut notes = Vec::new();
+    if let Some(RolloutState {
+        wave: Some(wave),
+        soaking_since,
+        ..
+    }) = rollout
+    {
+        let doing = if soaking_since.is_some() {
+            "soaking"
+        } else {
+            "rolling out"
+        };
+        notes.push(format!("wave {wave} is {doing}"));
+    }
+    if workload.group.is_some()
+        && workload.choices.mode == Mode::Divided
+        && schedule.desired_replicas() > schedule.total
+    {
+        notes.push("each member of the group has at least one".into());
+    }
+    let on_hub = workload.source.template.replicas;
+    if workload.choices.allow_hub_replicas && on_hub > 0 {
+        notes.push(format!("the template runs {on_hub} on the hub too"));
+    }
+    notes
 }
 
 /// The placement to record, or `None` if there is nothing to record of this member.
@@ -136,6 +217,20 @@ fn placement(
             .copy
             .as_ref()
             .map_or(0, |copy| copy.counters.ready_replicas),
+        revision: match &observed.copy {
+            Some(copy) => Some(copy.revision.clone()),
+            None if observed.is_up() => None,
+            None => last.revision.clone(),
+        },
+        members_own: match share.now {
+            0 => Vec::new(),
+            _ if !observed.is_up() => last.members_own.clone(),
+            _ => observed
+                .members_own
+                .iter()
+                .map(DependencyName::term)
+                .collect(),
+        },
         reason: reason.map(|reason| reason.to_string()),
         message: placement_message(assignment, finding),
         raised_to: assignment.raised_to.map(signed),
@@ -171,6 +266,7 @@ fn placed_replicas(assignment: &Assignment, applied: &ApplyStatus, is_autoscaled
 fn was_refused(error: &Error) -> bool {
     error.reason == CommonReason::NameTaken
         || error.reason == Reason::MemberAutoscaler
+        || error.reason == Reason::OverrideFailed
         || error.is_contested()
         || matches!(error.code, Some(400..500))
 }
@@ -269,12 +365,11 @@ fn warning(
 /// The outcome over all members. Of several errors, the first that stalls wins, or else the first.
 fn outcome(
     members: &[MemberStatus],
-    unusable_target: Option<&Error>,
+    mut errors: Vec<Error>,
+    mut notes: Vec<String>,
     counters: Counters,
 ) -> Outcome {
-    let mut errors: Vec<Error> = unusable_target.cloned().into_iter().collect();
     let mut is_ready = true;
-    let mut notes = Vec::new();
     for MemberStatus {
         name,
         finding,
@@ -314,7 +409,7 @@ fn outcome(
     }
 }
 
-fn has_caught_up(assignment: &Assignment, template: &str) -> bool {
+fn has_caught_up(assignment: &Assignment, revision: &str) -> bool {
     let Assignment {
         member,
         share,
@@ -330,7 +425,7 @@ fn has_caught_up(assignment: &Assignment, template: &str) -> bool {
         share.now
     };
     match &member.observed.copy {
-        Some(copy) => copy.meets(signed(replicas)) && copy.runs(template),
+        Some(copy) => copy.meets(signed(replicas)) && copy.runs(revision),
         None => replicas == 0,
     }
 }

@@ -2,7 +2,7 @@
 
 use quintet::outcome::{CommonReason, Error, Next, Result};
 
-use super::steps::{ObjectKind, ScaleWhen, Step};
+use super::object_steps::{ObjectKind, ScaleWhen, Step};
 
 /// The failures so far among the steps for one copy.
 #[derive(Default)]
@@ -36,19 +36,15 @@ impl StepResults {
 
     /// Records that `step` has failed. Fails itself if no further step is to be run.
     pub fn record(&mut self, step: &Step, error: Error) -> Result<()> {
-        let is_dependency = matches!(
-            step,
-            Step::Apply {
-                kind: ObjectKind::Dependency(_),
-                ..
-            }
-        );
+        let dependency = step.dependency_kind();
         let is_precondition = matches!(
             step,
             Step::CheckNotTemplate { .. } | Step::CreateNamespace { .. }
         );
-        let is_harmless =
-            error.is_contested() || (is_dependency && error.reason == CommonReason::NameTaken);
+        let is_harmless = error.is_contested()
+            || dependency.is_some_and(|kind| {
+                !kind.precedes_pods() || error.reason == CommonReason::NameTaken
+            });
         if error.next == Next::Requeue
             || error.reason == CommonReason::ApiUnreachable
             || (is_precondition && !is_harmless)
@@ -108,6 +104,16 @@ mod tests {
             assert_eq!(results.allow(&scale), is_blocked);
             assert_eq!(results.finish().unwrap_err().reason, reason);
         }
+    }
+
+    #[test]
+    fn a_refused_ingress_is_reported_and_holds_nothing_back() {
+        let ingress = apply(ObjectKind::Dependency(DependencyKind::Ingress));
+        let refusal = Error::retry(CommonReason::Rejected, "");
+        let mut results = StepResults::default();
+        assert_eq!(results.record(&ingress, refusal.clone()), Ok(()));
+        assert!(results.allow(&apply(ObjectKind::Copy)));
+        assert_eq!(results.finish(), Err(refusal));
     }
 
     #[test]

@@ -1,129 +1,21 @@
 //! The writes that bring a member in line with a [`DesiredCopy`].
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use quintet::{
-    children::{Child, Ownership},
-    meta::{Kind, Labels, Meta, Owner, json, kinds},
+    children::Child,
+    meta::Meta,
     outcome::{Error, Result},
 };
-use serde_json::{Value, json};
 
 use super::{
-    dependency_refs::{dependency_owner, is_collectable},
-    desired::{CopySpec, DesiredCopy, LiveCopy},
+    dependency_refs::is_collectable,
+    dependency_steps::dependency_steps,
+    desired::{CopySpec, DesiredCopy, LiveCopy, Update},
+    live::LiveObjects,
+    object_steps::{Applier, ObjectKind, ScaleWhen, Step},
 };
-use crate::model::{
-    dependencies::{DependencyKind, DependencyName},
-    rollout_status::{RolloutStatus, count, is_newly_adopted, signed},
-};
-
-/// What a step writes to.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum ObjectKind {
-    Copy,
-    Dependency(DependencyKind),
-}
-
-impl ObjectKind {
-    /// The owner in whose name `workload` writes such an object.
-    pub fn owner(self, workload: &Owner) -> Owner {
-        match self {
-            Self::Copy => workload.clone(),
-            Self::Dependency(_) => dependency_owner(&workload.key.namespace),
-        }
-    }
-
-    fn kind(self) -> Kind {
-        match self {
-            Self::Copy => kinds::DEPLOYMENT,
-            Self::Dependency(dependency) => dependency.kind(),
-        }
-    }
-}
-
-/// One write to a member, or one check before a write. A `version` is the resource version that the
-/// cache shows. It makes the steps differ once the object has changed, so that they are sent again.
-#[derive(Clone, PartialEq)]
-pub enum Step {
-    /// Creates the workload's namespace, unless it exists.
-    CreateNamespace { labels: Labels },
-    /// Fails if the Deployment of this name is the template.
-    CheckNotTemplate { name: String, template_uid: String },
-    /// Takes the controller's marks off a Deployment that is not to be a copy.
-    Orphan(Box<Meta>),
-    /// Stands for a dependency that cannot even be tried.
-    Fail(Error),
-    /// Takes over a dependency that another hub made and no longer uses.
-    TakeOver {
-        kind: DependencyKind,
-        object: Box<Meta>,
-    },
-    /// Deletes a Secret whose type, which cannot be changed, is no longer the hub's.
-    DiscardSecret(Box<Meta>),
-    /// Marks the member's own Deployment as a copy, so that the plan can start from what it runs.
-    Adopt { name: String },
-    /// Creates or updates an object. With `adopt`, the member's own object of that name is adopted.
-    Apply {
-        kind: ObjectKind,
-        name: String,
-        manifest: Value,
-        version: Option<String>,
-        adopt: bool,
-    },
-    /// Removes what others have added to an object, which an apply would keep.
-    Repair {
-        kind: ObjectKind,
-        object: Arc<Child>,
-        patch: Value,
-    },
-    /// Sets `replicas` alone, under a second field manager. A later apply can then leave the field
-    /// out without resetting it to 1.
-    Scale {
-        copy: Box<Meta>,
-        replicas: i32,
-        when: ScaleWhen,
-    },
-    Delete {
-        kind: ObjectKind,
-        name: String,
-        version: Option<String>,
-    },
-}
-
-/// The condition of a [`Step::Scale`].
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum ScaleWhen {
-    Always,
-    /// An earlier step has kept the copy from being applied.
-    Blocked,
-    /// No HorizontalPodAutoscaler targets the copy any more.
-    NotAutoscaled,
-}
-
-/// What the caches of one member show, as far as one workload is concerned.
-pub struct LiveObjects<'a> {
-    /// The name of the member's SyncTarget.
-    pub target: &'a str,
-    pub ownership: &'a Ownership,
-    /// The workload's copies, those of earlier templates included.
-    pub copies: Vec<Arc<Child>>,
-    /// The Deployment that has the desired copy's name, whichever workload it belongs to.
-    pub deployment: Result<Option<Arc<Child>>>,
-    /// The desired dependencies that exist, or that cannot be read.
-    pub dependencies: BTreeMap<DependencyName, Result<LiveDependency>>,
-    /// The dependencies in the namespace that nothing uses.
-    pub unused: BTreeMap<DependencyName, Arc<Child>>,
-    /// The name of a copy that may have been created, though the cache does not show it.
-    pub unseen_copy: Option<String>,
-}
-
-/// A dependency that a member has now.
-pub struct LiveDependency {
-    pub object: Arc<Child>,
-    /// Whether a copy that belongs to no workload of this hub uses the dependency.
-    pub has_foreign_user: bool,
-}
+use crate::model::rollout_status::{RolloutStatus, count, is_newly_adopted, signed};
 
 /// The steps that turn `live` into `desired`, in order.
 pub fn steps(desired: &DesiredCopy, live: &LiveObjects) -> Result<Vec<Step>> {
@@ -139,7 +31,7 @@ pub fn steps(desired: &DesiredCopy, live: &LiveObjects) -> Result<Vec<Step>> {
         None => delete_copies(live),
     };
     for (name, object) in &live.unused {
-        if is_collectable(object, live.ownership) {
+        if is_collectable(name.kind, object, live.ownership) {
             steps.push(delete(ObjectKind::Dependency(name.kind), &object.meta));
         }
     }
@@ -196,14 +88,25 @@ fn update_copies(desired: &DesiredCopy, spec: &CopySpec, live: &LiveObjects) -> 
         return create_copy(desired, spec, live);
     };
     let current = LiveCopy::new(current)?;
-    let mut steps = Vec::new();
-    if !spec.may_only_shrink {
-        steps = update_copy(&desired.owner, spec, &current, live)?;
-    } else if current.progress.wanted > signed(spec.replicas) {
-        steps.push(scale(&current, signed(spec.replicas), ScaleWhen::Always));
-    }
+    let applier = Applier {
+        workload: &desired.owner,
+        spec,
+        live,
+    };
+    let mut steps = match &spec.update {
+        Update::Allowed => update_copy(&applier, &current)?,
+        Update::Withheld => Vec::from_iter(rescale(spec, &current)),
+        Update::Failed(error) => rescale(spec, &current)
+            .into_iter()
+            .chain([fail(error)])
+            .collect(),
+        Update::ShrinkOnly if current.progress.wanted > signed(spec.replicas) => {
+            vec![scale(&current, signed(spec.replicas), ScaleWhen::Always)]
+        }
+        Update::ShrinkOnly => Vec::new(),
+    };
     // The copy of an earlier template runs until the current copy can take over.
-    if current.progress.has_rolled_out(&spec.source.template.hash) {
+    if current.progress.has_rolled_out(&spec.source.revision) {
         steps.extend(delete_each(
             live.copies
                 .iter()
@@ -214,8 +117,10 @@ fn update_copies(desired: &DesiredCopy, spec: &CopySpec, live: &LiveObjects) -> 
 }
 
 fn create_copy(desired: &DesiredCopy, spec: &CopySpec, live: &LiveObjects) -> Result<Vec<Step>> {
-    if spec.may_only_shrink {
-        return Ok(Vec::new());
+    match &spec.update {
+        Update::Allowed => {}
+        Update::Failed(error) => return Ok(vec![fail(error)]),
+        Update::Withheld | Update::ShrinkOnly => return Ok(Vec::new()),
     }
     let mut spec = spec.clone();
     if spec.choices.member_autoscaling {
@@ -233,20 +138,19 @@ fn create_copy(desired: &DesiredCopy, spec: &CopySpec, live: &LiveObjects) -> Re
     if let Some(labels) = spec.source.namespace_labels.clone() {
         steps.push(Step::CreateNamespace { labels });
     }
-    let applier = Applier::new(&desired.owner, &spec, live);
-    steps.extend(applier.dependencies());
+    let applier = Applier {
+        workload: &desired.owner,
+        spec: &spec,
+        live,
+    };
+    steps.extend(dependency_steps(&applier, true));
     steps.extend(applier.copy(None)?);
     Ok(steps)
 }
 
-fn update_copy(
-    owner: &Owner,
-    spec: &CopySpec,
-    current: &LiveCopy,
-    live: &LiveObjects,
-) -> Result<Vec<Step>> {
-    let applier = Applier::new(owner, spec, live);
-    let mut steps = applier.dependencies();
+fn update_copy(applier: &Applier, current: &LiveCopy) -> Result<Vec<Step>> {
+    let spec = applier.spec;
+    let mut steps = dependency_steps(applier, false);
     let apply = applier.copy(Some(current))?;
     let present = current.progress.wanted;
     let replicas = signed(spec.replicas);
@@ -267,176 +171,33 @@ fn update_copy(
     Ok(steps)
 }
 
+/// The step that sets the replicas of a copy which is otherwise to stay as it is.
+fn rescale(spec: &CopySpec, current: &LiveCopy) -> Option<Step> {
+    let present = current.progress.wanted;
+    let replicas = if spec.choices.member_autoscaling {
+        present.max(signed(spec.floor))
+    } else {
+        signed(spec.replicas)
+    };
+    let when = if current.is_held_by_autoscaler() && !spec.choices.member_autoscaling {
+        ScaleWhen::NotAutoscaled
+    } else {
+        ScaleWhen::Always
+    };
+    (replicas != present).then(|| scale(current, replicas, when))
+}
+
+fn fail(error: &Error) -> Step {
+    Step::Fail {
+        kind: ObjectKind::Copy,
+        error: error.clone(),
+    }
+}
+
 fn scale(copy: &LiveCopy, replicas: i32, when: ScaleWhen) -> Step {
     Step::Scale {
         copy: Box::new(copy.object.meta.clone()),
         replicas,
         when,
-    }
-}
-
-/// Makes the steps that apply one copy and its dependencies.
-struct Applier<'a> {
-    workload: &'a Owner,
-    spec: &'a CopySpec,
-    live: &'a LiveObjects<'a>,
-}
-
-impl<'a> Applier<'a> {
-    fn new(workload: &'a Owner, spec: &'a CopySpec, live: &'a LiveObjects) -> Self {
-        Self {
-            workload,
-            spec,
-            live,
-        }
-    }
-
-    fn copy(&self, current: Option<&LiveCopy>) -> Result<Option<Step>> {
-        let manifest = self.spec.manifest(self.live.target, current);
-        let deployment = self.live.deployment.clone()?;
-        self.object(
-            ObjectKind::Copy,
-            &self.spec.name,
-            &manifest,
-            deployment.as_ref(),
-        )
-    }
-
-    fn dependencies(&self) -> Vec<Step> {
-        let mut steps = Vec::new();
-        for (name, manifest) in self.spec.source.dependencies.iter() {
-            let Some(manifest) = manifest else { continue };
-            match self.dependency(name, manifest) {
-                Ok(more) => steps.extend(more),
-                Err(error) => steps.push(Step::Fail(error)),
-            }
-        }
-        steps
-    }
-
-    fn dependency(&self, name: &DependencyName, manifest: &Value) -> Result<Vec<Step>> {
-        let kind = name.kind;
-        let mut steps = Vec::new();
-        let live = match self.live.dependencies.get(name) {
-            Some(Ok(live)) => Some(live),
-            Some(Err(error)) => return Err(error.clone()),
-            None => None,
-        };
-        if let Some(LiveDependency {
-            object,
-            has_foreign_user,
-        }) = live
-        {
-            let meta = Box::new(object.meta.clone());
-            if self.live.ownership.is_from_another_cluster(&meta) {
-                if !has_foreign_user {
-                    steps.push(Step::TakeOver { kind, object: meta });
-                }
-            } else if kind == DependencyKind::Secret
-                && !object.is_adopted()
-                && object.decode::<Value>()?["type"] != manifest["type"]
-            {
-                steps.push(Step::DiscardSecret(meta));
-            }
-        }
-        let object = live.map(|live| &live.object);
-        steps.extend(self.object(ObjectKind::Dependency(kind), &name.name, manifest, object)?);
-        Ok(steps)
-    }
-
-    /// The step that makes `live` as `manifest` wants it, if any is needed.
-    fn object(
-        &self,
-        kind: ObjectKind,
-        name: &str,
-        manifest: &Value,
-        live: Option<&Arc<Child>>,
-    ) -> Result<Option<Step>> {
-        let key = self.workload.key.sibling(name);
-        let owner = kind.owner(self.workload);
-        let stamped = self
-            .live
-            .ownership
-            .stamp(kind.kind(), &key, &owner, manifest.clone());
-        if let Some(live) = live
-            && live.matches(&stamped)
-        {
-            return repair(kind, live, manifest);
-        }
-        let version = live.map(|live| live.meta.resource_version.clone());
-        Ok(Some(Step::Apply {
-            kind,
-            name: name.into(),
-            manifest: manifest.clone(),
-            version,
-            adopt: self.spec.choices.adopt,
-        }))
-    }
-}
-
-fn repair(kind: ObjectKind, live: &Arc<Child>, manifest: &Value) -> Result<Option<Step>> {
-    // The member's own keys in an adopted dependency may have users too.
-    if kind != ObjectKind::Copy && live.is_adopted() {
-        return Ok(None);
-    }
-    let patch = removal_of_additions(kind, &live.expected(manifest)?, &live.decode()?);
-    Ok(patch.map(|patch| Step::Repair {
-        kind,
-        object: live.clone(),
-        patch,
-    }))
-}
-
-/// The merge patch that removes what `live` has beyond `wanted`, where that changes what pods get.
-fn removal_of_additions(kind: ObjectKind, wanted: &Value, live: &Value) -> Option<Value> {
-    let wanted = guarded_fields(kind, wanted);
-    let live = guarded_fields(kind, live);
-    if json::is_subset(&live, &wanted) {
-        None
-    } else {
-        json::merge_patch(&live, &wanted)
-    }
-}
-
-/// The part of `object` to which nothing may be added. Pod annotations are not in it: they hold a
-/// restart that was made in the member.
-fn guarded_fields(kind: ObjectKind, object: &Value) -> Value {
-    let mut spec = object["spec"].clone();
-    if kind != ObjectKind::Copy || !spec.is_object() {
-        return json!({"data": object["data"], "binaryData": object["binaryData"]});
-    }
-    spec["template"]["metadata"] = json!({"labels": spec["template"]["metadata"]["labels"]});
-    spec["replicas"] = Value::Null;
-    json!({"spec": spec})
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn additions_to_the_pods_are_drift_but_a_restart_in_the_member_is_not() {
-        let wanted = json!({"spec": {"template": {"spec": {"containers": [{"name": "web"}]}}}});
-        let mut live = wanted.clone();
-        live["spec"]["replicas"] = 3.into();
-        live["spec"]["template"]["metadata"] = json!({"annotations": {"restartedAt": "now"}});
-        assert_eq!(removal_of_additions(ObjectKind::Copy, &wanted, &live), None);
-
-        live["spec"]["minReadySeconds"] = 500.into();
-        live["spec"]["template"]["spec"]["containers"][0]["env"] = json!([{"name": "A"}]);
-        let patch =
-            json!({"spec": {"minReadySeconds": null, "template": wanted["spec"]["template"]}});
-        assert_eq!(
-            removal_of_additions(ObjectKind::Copy, &wanted, &live),
-            Some(patch)
-        );
-
-        let wanted = json!({"data": {"a": "1"}});
-        let live = json!({"data": {"a": "1", "b": "2"}});
-        let kind = ObjectKind::Dependency(DependencyKind::ConfigMap);
-        assert_eq!(
-            removal_of_additions(kind, &wanted, &live),
-            Some(json!({"data": {"b": null}}))
-        );
     }
 }

@@ -8,6 +8,7 @@ use quintet::meta::elapsed;
 use crate::api::Timing;
 
 /// Says whether a wait is over, and remembers the shortest wait that is not.
+#[derive(Clone, Copy)]
 pub struct Timers {
     pub timing: Timing,
     pub now: Timestamp,

@@ -1,4 +1,4 @@
-//! The watches of SyncTargets and their Secrets, of templates, and of leaves.
+//! The watches of SyncTargets with their Secrets and ClusterProfiles, of templates, and of leaves.
 
 use quintet::{
     app::App,
@@ -9,9 +9,12 @@ use quintet::{
 };
 
 use super::workloads::Queues;
-use crate::api::{
-    names::{KUBECONFIG_SUFFIX, NAME},
-    target::{CachedTarget, SYNC_TARGET},
+use crate::{
+    api::{
+        names::{KUBECONFIG_SUFFIX, NAME},
+        target::{CachedTarget, SYNC_TARGET},
+    },
+    model::profile::{CLUSTER_PROFILE, Profile},
 };
 
 /// The SyncTargets, with their queue and their kubeconfigs.
@@ -21,21 +24,34 @@ pub struct TargetWatches {
     pub cache: Cache<CachedTarget>,
     /// The Secrets in the controller's namespace.
     pub secrets: MetadataWatch,
+    /// `None` without `--cluster-profile-namespace`.
+    pub profiles: Option<Cache<Profile>>,
 }
 
 impl TargetWatches {
     /// Starts the watches. A change to a SyncTarget enqueues every workload.
-    pub fn start(app: &mut App, workloads: &Queues) -> Self {
+    pub fn start(app: &mut App, workloads: &Queues, profile_namespace: Option<&str>) -> Self {
         let queue = Queue::new("sync-target");
         let cache: Cache<CachedTarget> = app.cache(app.watch(SYNC_TARGET).within(Scope::All));
         let secrets = app.metadata_watch(app.watch_own(kinds::SECRET));
+        let profiles = profile_namespace.map(|namespace| {
+            let profiles =
+                app.optional_cache(app.watch(CLUSTER_PROFILE).within(Scope::only(namespace)));
+            profiles.enqueue(&queue, |change| vec![Key::global(&change.key.name)]);
+            profiles
+        });
         secrets.on_event({
             let queue = queue.clone();
             let cache = cache.clone();
+            let profiles = profiles.clone();
             move |event| match event {
                 WatchEvent::Changed(secret) => {
                     if let Some(target) = secret.name.strip_suffix(KUBECONFIG_SUFFIX) {
                         queue.add(Key::global(target), Priority::Change);
+                    }
+                    // A profile may name any Secret.
+                    for profile in profiles.iter().flat_map(|profiles| profiles.keys(None)) {
+                        queue.add(Key::global(profile.name), Priority::Background);
                     }
                 }
                 WatchEvent::Listed(_) => queue.add_all(cache.keys(None), Priority::Background),
@@ -51,6 +67,7 @@ impl TargetWatches {
             queue,
             cache,
             secrets,
+            profiles,
         }
     }
 }

@@ -3,7 +3,7 @@
 //! The members know a workload of either form by one *workload key*. That is a split's own key, or
 //! a root's key with a prefix.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::time::Duration;
 
 use quintet::{
     app::App,
@@ -15,9 +15,9 @@ use quintet::{
 use crate::{
     api::{
         names::{NAME, ROOT_LABEL},
-        split::{CachedSplit, DEPLOYMENT_SPLIT},
+        split::{CachedSplit, DEPLOYMENT_SPLIT, GroupState, group_term},
     },
-    model::dependencies::DependencyName,
+    plan::lingering::RecentAttachments,
 };
 
 /// Keeps a root apart from a split of the same name.
@@ -37,8 +37,15 @@ fn root_key(workload: &Key) -> Option<Key> {
 pub struct Workloads<T> {
     pub queue: Queue,
     pub cache: Cache<T>,
-    /// The dependencies that each workload referred to at its last reconcile.
-    references: PerKey<BTreeSet<DependencyName>>,
+    references: PerKey<References>,
+}
+
+/// What a workload depended on at its last reconcile.
+#[derive(Default)]
+pub(super) struct References {
+    /// The terms of its dependencies, and those under which its attachments are filed.
+    pub terms: Vec<String>,
+    pub attachments: RecentAttachments,
 }
 
 impl<T> Clone for Workloads<T> {
@@ -65,17 +72,37 @@ impl<T: Projection> Workloads<T> {
             .add_all(self.cache.keys(namespace), Priority::Background);
     }
 
-    fn add_referrers(&self, namespace: &str, dependency: &DependencyName) {
+    fn add_referrers(&self, namespace: &str, terms: &[String]) {
         let references = self.references.lock();
         let in_namespace = references
             .range(Key::new(namespace, "")..)
             .take_while(|(key, _)| key.namespace == namespace);
-        for (key, names) in in_namespace {
-            if names.contains(dependency) {
+        for (key, references) in in_namespace {
+            if references.terms.iter().any(|term| terms.contains(term)) {
                 self.queue.add(key.clone(), Priority::Change);
             }
         }
     }
+}
+
+/// Enqueues the splits of a group when one of them joins it, leaves it, or tells it something new.
+fn enqueue_groups(splits: &Workloads<CachedSplit>) {
+    fn membership(split: &CachedSplit) -> Option<(&str, &GroupState)> {
+        let group = split.spec.as_ref().ok()?.group()?;
+        let state = split.status.group.as_deref()?;
+        (!split.meta.is_deleting()).then_some((group, state))
+    }
+    let cache = splits.cache.clone();
+    splits.cache.enqueue(&splits.queue, move |change| {
+        let sides = [change.old, change.new].map(|side| side.and_then(membership));
+        if sides[0] == sides[1] {
+            return Vec::new();
+        }
+        let groups = sides.into_iter().flatten();
+        groups
+            .flat_map(|(group, _)| cache.keys_with(&group_term(&change.key.namespace, group)))
+            .collect()
+    });
 }
 
 /// The workloads of both forms, addressed by workload keys.
@@ -90,6 +117,7 @@ impl Queues {
     /// Starts the caches.
     pub fn start(app: &mut App, split_roots: bool) -> Self {
         let splits = Workloads::new(Queue::new(NAME), app.cache(app.watch(DEPLOYMENT_SPLIT)));
+        enqueue_groups(&splits);
         if !split_roots {
             return Self {
                 splits,
@@ -134,20 +162,16 @@ impl Queues {
         }
     }
 
-    /// Enqueues the workloads of `namespace` that refer to `dependency`.
-    pub(super) fn add_referrers(&self, namespace: &str, dependency: &DependencyName) {
-        self.splits.add_referrers(namespace, dependency);
+    /// Enqueues the workloads of `namespace` that depend on any of these `terms`.
+    pub(super) fn add_referrers(&self, namespace: &str, terms: &[String]) {
+        self.splits.add_referrers(namespace, terms);
         if let Some(roots) = &self.roots {
-            roots.add_referrers(namespace, dependency);
+            roots.add_referrers(namespace, terms);
         }
     }
 
-    /// Changes the record of the dependencies that `workload` refers to.
-    pub(super) fn edit_references(
-        &self,
-        workload: &Key,
-        edit: impl FnOnce(&mut BTreeSet<DependencyName>),
-    ) {
+    /// Changes the record of what `workload` depends on.
+    pub(super) fn edit_references(&self, workload: &Key, edit: impl FnOnce(&mut References)) {
         match (root_key(workload), &self.roots) {
             (None, _) => edit(
                 self.splits

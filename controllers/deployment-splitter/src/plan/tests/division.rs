@@ -4,6 +4,7 @@ use quintet::meta::{Key, Labels};
 use serde_json::{Value, json};
 
 use crate::{
+    api::split::Mode,
     model::targets::Targets,
     plan::{
         division::{Candidate, Division, PlanInput, divide},
@@ -35,6 +36,8 @@ impl Fleet {
                 replicas: 0,
                 is_rolling: false,
                 room: None,
+                is_unfit: false,
+                excluded_by: None,
             }
         };
         Self {
@@ -54,6 +57,9 @@ impl Fleet {
         let input = PlanInput {
             workload: &self.workload,
             replicas,
+            autoscaler_min: None,
+            mode: Mode::Divided,
+            is_grouped: false,
             targets: &targets,
             failback: self.failback,
             basis: self.basis.as_deref(),

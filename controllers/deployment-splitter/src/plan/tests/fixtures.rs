@@ -1,6 +1,6 @@
 //! A desired copy and a schedule to start a test from.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use quintet::meta::Owner;
@@ -13,11 +13,12 @@ use crate::{
     },
     model::{
         member::ObservedMember,
+        source::CopySource,
         template::Template,
         workload::{Choices, Record},
     },
     plan::{
-        desired::{CopySource, CopySpec, DesiredCopy},
+        desired::{CopySpec, DesiredCopy, Update},
         schedule::{Schedule, schedule_deletion},
     },
 };
@@ -34,17 +35,13 @@ pub fn template() -> Template {
 }
 
 pub fn spec(replicas: u32) -> CopySpec {
-    let source = CopySource {
-        template: Arc::new(template()),
-        dependencies: Arc::default(),
-        namespace_labels: None,
-    };
     CopySpec {
         name: "web".into(),
-        source,
+        source: CopySource::of(template()),
         replicas,
         floor: 0,
-        may_only_shrink: false,
+        update: Update::Allowed,
+        is_staged: false,
         choices: Choices::default(),
     }
 }

@@ -1,8 +1,16 @@
+mod adjust;
+mod application;
+mod autoscaling;
 mod division;
 mod faults;
 pub mod fixtures;
+mod groups;
 mod leaves;
 mod model;
+mod model_of_applications;
 mod requests;
+mod rollout;
+mod simulated_autoscaler;
+mod simulated_member;
 mod simulation;
 mod steps;

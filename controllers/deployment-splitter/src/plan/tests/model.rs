@@ -7,10 +7,10 @@ use proptest::prelude::*;
 use super::simulation::{Cluster, Life, Link, World};
 use crate::model::{member::Membership, pods::Cause, workload::Total};
 
-const MEMBERS: usize = 3;
+pub const MEMBERS: usize = 3;
 
 #[derive(Clone, Copy, Debug)]
-enum Step {
+pub enum Step {
     Link(usize, Link),
     /// Down for 45 seconds and up for 7, so many times.
     Flap(usize, usize),
@@ -25,6 +25,34 @@ enum Step {
     DeleteSplit,
     /// Without its status, as on a rebuilt hub or after `deletionPolicy: Orphan`.
     RecreateSplit,
+}
+
+impl Step {
+    /// Does the part of this step that takes no time.
+    pub fn strike(self, world: &mut World) {
+        match self {
+            Self::Link(member, link) => _ = world.set_link(member, link),
+            Self::Quota(member, room) => {
+                world.clusters[member].limit = room.map(|room| (Cause::FailedCreate, room));
+            }
+            Self::Refuse(member, refuses) => world.clusters[member].refuses = refuses,
+            Self::LoseWrites(member, loses) => world.clusters[member].loses_writes = loses,
+            Self::Drain(member, drains) => {
+                _ = world.change(|world| world.clusters[member].is_draining = drains);
+            }
+            Self::Membership(member, now) => {
+                _ = world.change(|world| world.clusters[member].membership = now);
+            }
+            Self::DeleteCopy(member) => _ = world.change(|world| world.clusters[member].wanted = 0),
+            Self::Restart => _ = world.restart(),
+            Self::Scale(replicas) => _ = world.change(|world| world.total = Total::Given(replicas)),
+            Self::DeleteSplit if world.life == Life::Present => {
+                _ = world.change(|world| world.life = Life::Deleting);
+            }
+            Self::DeleteSplit | Self::Flap(..) => {}
+            Self::RecreateSplit => _ = world.recreate(),
+        }
+    }
 }
 
 fn step() -> impl Strategy<Value = Step> {
@@ -61,7 +89,7 @@ fn step() -> impl Strategy<Value = Step> {
 }
 
 /// No wait at all makes several steps strike at once.
-fn wait() -> impl Strategy<Value = u64> {
+pub fn wait() -> impl Strategy<Value = u64> {
     prop::sample::select(&[0, 0, 0, 1, 2, 5, 20, 59, 70, 130, 700])
 }
 
@@ -76,38 +104,17 @@ struct Model {
 
 impl Model {
     fn take(&mut self, step: Step) {
-        let world = &mut self.world;
         match step {
-            Step::Link(member, link) => _ = world.set_link(member, link),
             Step::Flap(member, times) => {
                 for (link, seconds) in [(Link::Down, 45), (Link::Up, 7)].repeat(times) {
                     self.world.set_link(member, link);
                     self.run(seconds);
                 }
             }
-            Step::Quota(member, room) => {
-                world.clusters[member].limit = room.map(|room| (Cause::FailedCreate, room));
-            }
-            Step::Refuse(member, refuses) => world.clusters[member].refuses = refuses,
-            Step::LoseWrites(member, loses) => world.clusters[member].loses_writes = loses,
-            Step::Drain(member, drains) => {
-                _ = world.change(|world| world.clusters[member].is_draining = drains);
-            }
-            Step::Membership(member, now) => {
-                _ = world.change(|world| world.clusters[member].membership = now);
-            }
-            Step::DeleteCopy(member) => _ = world.change(|world| world.clusters[member].wanted = 0),
-            Step::Restart => _ = world.restart(),
-            Step::Scale(replicas) => {
-                self.replicas = replicas;
-                world.change(|world| world.total = Total::Given(replicas));
-            }
-            Step::DeleteSplit if world.life == Life::Present => {
-                _ = world.change(|world| world.life = Life::Deleting);
-            }
-            Step::DeleteSplit => {}
-            Step::RecreateSplit => _ = world.recreate(),
+            Step::Scale(replicas) => self.replicas = replicas,
+            _ => {}
         }
+        step.strike(&mut self.world);
     }
 
     fn run(&mut self, seconds: u64) {

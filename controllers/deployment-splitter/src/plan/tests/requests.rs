@@ -8,8 +8,9 @@ use serde_json::Value;
 use super::fixtures::{desired, owner, spec};
 use crate::plan::{
     desired::ApplyStatus,
+    object_steps::{ObjectKind, Step},
     requests::{Action, Requests},
-    steps::{ObjectKind, Step, adoption_steps},
+    steps::adoption_steps,
 };
 
 fn create(name: &str) -> [Step; 1] {

@@ -6,81 +6,42 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use quintet::{
-    meta::Owner,
-    outcome::{CommonReason, Done, Error, Outcome},
+    meta::{Key, Owner},
+    outcome::{Done, Error, Outcome},
 };
 use serde_json::{Value, json};
 
+pub use super::simulated_member::{Cluster, Link};
+use super::{fixtures::template, simulated_autoscaler::SimulatedAutoscaler};
 use crate::{
     api::{
         Reason, Timing,
-        split::{DEPLOYMENT_SPLIT, Placement},
+        rollout::RolloutState,
+        split::{DEPLOYMENT_SPLIT, GroupState, Placement},
     },
     model::{
-        member::{Contact, LastRequest, Membership, ObservedMember},
-        pods::{Cause, Obstacle},
-        rollout_status::{Counters, RolloutStatus, signed},
+        group::{Group, Sibling},
+        member::{Contact, LastRequest, ObservedMember},
+        source::CopySource,
+        staging::{Staging, Waves},
         targets::Targets,
-        template::Template,
         workload::{Choices, Record, Total, Workload},
     },
     plan::{
         desired::ApplyStatus,
         outages::Outages,
-        schedule::{schedule, schedule_deletion},
+        schedule::{Schedule, schedule, schedule_deletion},
         status::workload_status,
     },
 };
 
+pub const FIRST_REVISION: &str = "first";
 const MINUTE: Duration = Duration::from_mins(1);
 const TIMING: Timing = Timing {
     failover_after: MINUTE,
     failback_after: Duration::from_mins(2),
     spill_after: MINUTE,
 };
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Link {
-    #[default]
-    Up,
-    Down,
-    TokenEnded,
-    NoSecret,
-}
-
-#[derive(Clone, Debug, Default)]
-#[expect(
-    clippy::struct_excessive_bools,
-    reason = "the faults are independent of each other"
-)]
-pub struct Cluster {
-    pub name: String,
-    pub id: String,
-    pub server: String,
-    pub link: Link,
-    link_since: u64,
-    pub membership: Membership,
-    pub is_draining: bool,
-    /// Why no more than so many pods run, and since when some have been stuck.
-    pub limit: Option<(Cause, u32)>,
-    stuck_since: Option<u64>,
-    /// It refuses to create or enlarge the copy.
-    pub refuses: bool,
-    /// It can be read, but no write reaches it.
-    pub loses_writes: bool,
-    /// What the copy asks for. Zero is no copy.
-    pub wanted: u32,
-    pub running: u32,
-    /// So many pods of the present template crash, for which the member reports no obstacle.
-    pub crashing: u32,
-    pub is_overdue: bool,
-    pub is_newly_adopted: bool,
-    // The rest is the controller's memory.
-    request: Option<u32>,
-    unmet_since: Option<u64>,
-    pub in_flight: Option<u32>,
-    last_seen: Option<u32>,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Life {
@@ -90,6 +51,7 @@ pub enum Life {
 }
 
 pub struct World {
+    pub name: &'static str,
     pub second: u64,
     pub clusters: Vec<Cluster>,
     pub life: Life,
@@ -102,96 +64,19 @@ pub struct World {
     basis: Option<String>,
     pub outcome: Outcome,
     pub events: Vec<(&'static str, String)>,
-    template: Template,
+    /// The present revision.
+    pub source: CopySource,
+    pub waves: Option<Waves>,
+    pub rollout: Option<RolloutState>,
+    /// The other splits, if this one is in a group.
+    pub siblings: Option<Vec<Sibling>>,
+    pub group: Option<GroupState>,
+    pub autoscaler: Option<SimulatedAutoscaler>,
     outages: Outages,
     start: Instant,
     next_reconcile: Option<u64>,
     /// When a new process has heard from its members, or has given up on them.
     connected_at: u64,
-}
-
-impl Cluster {
-    fn time(second: u64) -> Timestamp {
-        Timestamp::UNIX_EPOCH + Duration::from_secs(second)
-    }
-
-    /// Lands the request that is in flight, and starts a pod. Says whether the hub would hear of a
-    /// change.
-    fn run(&mut self, second: u64) -> bool {
-        let before = (self.wanted, self.running, self.stuck_since);
-        if let Some(replicas) = self.in_flight.take()
-            && self.link == Link::Up
-            && !self.loses_writes
-            && (!self.refuses || replicas <= self.wanted)
-        {
-            self.wanted = replicas;
-            self.is_newly_adopted = false;
-        }
-        let room = self
-            .limit
-            .map_or(u32::MAX, |(_, room)| room)
-            .max(self.running);
-        self.running = (self.running + 1).min(room).min(self.wanted);
-        self.stuck_since = (self.wanted > room).then(|| self.stuck_since.unwrap_or(second));
-        self.link == Link::Up && before != (self.wanted, self.running, self.stuck_since)
-    }
-
-    fn copy(&self, template: &Template) -> RolloutStatus {
-        let obstacle = self
-            .limit
-            .zip(self.stuck_since)
-            .map(|((cause, room), since)| Obstacle {
-                cause,
-                message: format!("{cause:?} in {}", self.name),
-                since: Self::time(since),
-                replicas: self.wanted.saturating_sub(room.max(self.running)),
-            });
-        let uncreated = obstacle
-            .as_ref()
-            .filter(|obstacle| obstacle.cause == Cause::FailedCreate)
-            .map_or(0, |obstacle| obstacle.replicas);
-        let pods = signed(self.wanted - uncreated);
-        let running = signed(self.running.saturating_sub(self.crashing));
-        RolloutStatus {
-            wanted: signed(self.wanted),
-            counters: Counters {
-                replicas: pods,
-                updated_replicas: pods,
-                ready_replicas: running,
-                available_replicas: running,
-            },
-            observed: true,
-            template: template.hash.clone(),
-            target: Some(self.name.clone()),
-            is_newly_adopted: self.is_newly_adopted,
-            is_overdue: self.is_overdue,
-            obstacles: obstacle.into_iter().collect(),
-            ..RolloutStatus::default()
-        }
-    }
-
-    fn submit(&mut self, replicas: u32, second: u64) -> ApplyStatus {
-        self.request = Some(replicas);
-        self.unmet_since = (replicas > self.wanted).then(|| self.unmet_since.unwrap_or(second));
-        self.in_flight = (replicas != self.wanted || self.is_newly_adopted).then_some(replicas);
-        match self.in_flight {
-            None => ApplyStatus::Done,
-            Some(_) if self.loses_writes => ApplyStatus::Failed(Error::retry(
-                CommonReason::ApiUnreachable,
-                "the call timed out",
-            )),
-            Some(_) if self.refuses && replicas > self.wanted => ApplyStatus::Failed(Error {
-                code: Some(404),
-                ..Error::retry(CommonReason::ApiError, "the namespace is not found")
-            }),
-            Some(_) => ApplyStatus::Pending,
-        }
-    }
-
-    fn forget_requests(&mut self) {
-        self.request = None;
-        self.unmet_since = None;
-    }
 }
 
 impl World {
@@ -200,9 +85,11 @@ impl World {
         let cluster = |name: &str| Cluster {
             name: name.into(),
             id: name.into(),
+            revision: FIRST_REVISION.into(),
             ..Cluster::default()
         };
         let mut world = Self {
+            name: "web",
             second: 0,
             clusters: names.split(' ').map(cluster).collect(),
             life: Life::Present,
@@ -218,7 +105,12 @@ impl World {
             basis: None,
             outcome: Ok(Done::pending(Reason::Progressing, "")),
             events: Vec::new(),
-            template: serde_json::from_value(json!({"metadata": {}, "spec": {}})).unwrap(),
+            source: source(FIRST_REVISION),
+            waves: None,
+            rollout: None,
+            siblings: None,
+            group: None,
+            autoscaler: None,
             outages: Outages::new(TIMING.failover_after),
             start: Instant::now(),
             next_reconcile: None,
@@ -267,6 +159,9 @@ impl World {
         let now = self.instant();
         self.outages = Outages::new(TIMING.failover_after);
         self.connected_at = self.second + 2;
+        self.autoscaler
+            .iter_mut()
+            .for_each(SimulatedAutoscaler::restart);
         for cluster in &mut self.clusters {
             cluster.forget_requests();
             cluster.in_flight = None;
@@ -287,6 +182,11 @@ impl World {
         })
     }
 
+    /// The template changes.
+    pub fn revise(&mut self, revision: &str) -> &mut Self {
+        self.change(|world| world.source = source(revision))
+    }
+
     pub fn run(&mut self, seconds: u64) -> &mut Self {
         (0..seconds).for_each(|_| self.tick());
         self
@@ -302,6 +202,10 @@ impl World {
         for cluster in &mut self.clusters {
             is_due |= cluster.run(self.second);
         }
+        if let Some(autoscaler) = &mut self.autoscaler {
+            is_due |= autoscaler.tick(&self.clusters, &self.placements, self.second);
+            self.total = autoscaler.total();
+        }
         if is_due && self.life != Life::Gone {
             self.next_reconcile = None;
             if let Err(error) = self.reconcile() {
@@ -316,6 +220,7 @@ impl World {
             name: cluster.name.clone(),
             membership: cluster.membership,
             evict_after: cluster.is_draining.then_some(Timestamp::UNIX_EPOCH),
+            cordoned: cluster.is_cordoned,
             has_ever_answered: true,
             contact: match cluster.link {
                 Link::Up | Link::Down if self.second < self.connected_at => Contact::Connecting,
@@ -338,7 +243,7 @@ impl World {
                 Duration::from_secs(cluster.unmet_since.map_or(0, |since| self.second - since));
             observed.cluster_id = Some(cluster.id.clone());
             observed.server = Some(cluster.server.clone());
-            observed.copy = (cluster.wanted > 0).then(|| cluster.copy(&self.template));
+            observed.copy = (cluster.wanted > 0).then(|| cluster.copy(self.second));
             observed.request = cluster.request.map(|replicas| LastRequest {
                 replicas,
                 is_in_flight: false,
@@ -357,15 +262,34 @@ impl World {
             .iter()
             .map(|cluster| self.observe(cluster))
             .collect();
+        let good = self
+            .rollout
+            .as_ref()
+            .and_then(|state| state.last_good_revision.as_deref());
+        let last_good = good
+            .filter(|good| *good != self.source.revision)
+            .map(source);
         let workload = Workload {
-            owner: &Owner::named(DEPLOYMENT_SPLIT, "apps/web".into()),
-            template: &self.template,
+            owner: &Owner::named(DEPLOYMENT_SPLIT, Key::new("apps", self.name)),
+            source: &self.source,
             total: self.total,
-            targets: Targets::new(
+            targets: &Targets::new(
                 &serde_json::from_value::<Vec<_>>(self.targets.clone()).unwrap(),
             )?,
             choices: self.choices,
             uncopied: self.uncopied.clone(),
+            included: &[],
+            group: self.siblings.clone().map(|siblings| Group {
+                name: "shop",
+                last: self.group.as_ref(),
+                siblings,
+            }),
+            staging: self.waves.as_ref().map(|waves| Staging {
+                waves,
+                last: self.rollout.as_ref(),
+                last_good: last_good.as_ref(),
+                unstaged_revision: "unstaged".into(),
+            }),
             record: Record {
                 placements: &self.placements,
                 basis: self.basis.as_deref(),
@@ -378,42 +302,24 @@ impl World {
         } else {
             schedule_deletion(&workload.record, observed, TIMING, now)
         };
-        let mut applied = Vec::new();
-        for assignment in &schedule.assignments {
-            let cluster = self
-                .clusters
-                .iter_mut()
-                .find(|cluster| cluster.name == assignment.observed().name)
-                .unwrap();
-            let floor = assignment.floor();
-            let replicas = match assignment.share.now {
-                now if self.choices.member_autoscaling && now > 0 && cluster.wanted > 0 => {
-                    cluster.wanted.max(floor)
-                }
-                0 => 0,
-                now => now.max(floor),
-            };
-            applied.push(if assignment.is_writable() {
-                cluster.submit(replicas, self.second)
-            } else {
-                ApplyStatus::Done
-            });
-        }
-        let status = workload_status(is_present.then_some(&workload), &schedule, &applied, now);
+        let applied = apply(&schedule, self.choices, &mut self.clusters, self.second);
+        let status = workload_status(is_present.then_some(&workload), &schedule, &applied);
         // A write of the status brings a reconcile, and so does the end of a member's write.
         let is_busy = status.placements != self.placements
             || applied.iter().any(|applied| *applied != ApplyStatus::Done);
         let delay = if is_busy {
             Some(1)
         } else {
-            schedule.requeue_after.map(|delay| delay.as_secs().max(1))
+            status.requeue_after.map(|delay| delay.as_secs().max(1))
         };
         self.next_reconcile = delay.map(|delay| self.second + delay);
-        if is_present && self.total != Total::Given(schedule.total) {
+        if is_present && self.total != Total::Given(schedule.total) && self.autoscaler.is_none() {
             self.total = Total::Defaulted(schedule.total);
         }
         self.basis = schedule.basis.or(self.basis.take());
         self.placements = status.placements;
+        self.rollout = status.rollout;
+        self.group = schedule.group;
         self.events.extend(
             status
                 .warnings
@@ -447,6 +353,15 @@ impl World {
         self.clusters.iter().map(|cluster| cluster.wanted).collect()
     }
 
+    /// The revision in each member, or `-` where there is no copy.
+    pub fn revisions(&self) -> String {
+        let revisions = self.clusters.iter().map(|cluster| match cluster.wanted {
+            0 => "-",
+            _ => &cluster.revision,
+        });
+        revisions.collect::<Vec<_>>().join(" ")
+    }
+
     pub fn placement(&self, member: &str) -> Option<&Placement> {
         self.placements
             .iter()
@@ -456,6 +371,43 @@ impl World {
     pub fn has_event(&self, reason: &str) -> bool {
         self.events.iter().any(|(found, _)| *found == reason)
     }
+}
+
+fn source(revision: &str) -> CopySource {
+    CopySource {
+        revision: revision.into(),
+        ..CopySource::of(template())
+    }
+}
+
+fn apply(
+    schedule: &Schedule,
+    choices: Choices,
+    clusters: &mut [Cluster],
+    second: u64,
+) -> Vec<ApplyStatus> {
+    let mut applied = Vec::new();
+    for assignment in &schedule.assignments {
+        let name = &assignment.observed().name;
+        let cluster = clusters
+            .iter_mut()
+            .find(|cluster| cluster.name == *name)
+            .unwrap();
+        let floor = assignment.floor();
+        let replicas = match assignment.share.now {
+            now if choices.member_autoscaling && now > 0 && cluster.wanted > 0 => {
+                cluster.wanted.max(floor)
+            }
+            0 => 0,
+            now => now.max(floor),
+        };
+        applied.push(if assignment.is_writable() {
+            cluster.submit(replicas, &assignment.member.revision, second)
+        } else {
+            ApplyStatus::Done
+        });
+    }
+    applied
 }
 
 fn answers(link: Link) -> Option<bool> {

@@ -8,17 +8,23 @@ use std::{
 use quintet::{
     children::{Child, Ownership},
     meta::{Key, kinds},
+    outcome::Error,
 };
 use serde_json::{Value, json};
 
 use super::fixtures::{desired, owner, spec};
 use crate::{
-    api::names::{TEMPLATE_HASH_ANNOTATION, USES_ANNOTATION},
+    api::{
+        Reason,
+        names::{ADJUSTED_ANNOTATION, TEMPLATE_HASH_ANNOTATION, USES_ANNOTATION},
+    },
     model::dependencies::{DependencyKind, DependencyName},
     plan::{
         dependency_refs::dependency_owner,
-        desired::{CopySpec, DesiredCopy, LiveCopy},
-        steps::{LiveDependency, LiveObjects, Step, steps},
+        desired::{CopySpec, DesiredCopy, LiveCopy, Update},
+        live::{Found, LiveDependency, LiveObjects},
+        object_steps::Step,
+        steps::steps,
     },
 };
 
@@ -29,7 +35,7 @@ static OWNERSHIP: LazyLock<Ownership> =
 
 /// The copy `name` as it was applied with so many replicas, all of which are available.
 fn copy(name: &str, replicas: u32) -> Value {
-    let manifest = spec(replicas).manifest("east", None);
+    let manifest = spec(replicas).manifest("east", &[], None);
     let mut copy = OWNERSHIP.stamp(
         kinds::DEPLOYMENT,
         &Key::new("apps", name),
@@ -86,9 +92,9 @@ fn plan(desired: &DesiredCopy, live: &LiveObjects) -> String {
         Step::CreateNamespace { .. } => "create namespace".into(),
         Step::CheckNotTemplate { .. } => "check".into(),
         Step::Orphan(object) => format!("orphan {}", object.name),
-        Step::Fail(error) => format!("fail {error}"),
+        Step::Fail { error, .. } => format!("fail {}", error.reason),
         Step::TakeOver { object, .. } => format!("take over {}", object.name),
-        Step::DiscardSecret(object) => format!("discard {}", object.name),
+        Step::Discard { object, .. } => format!("discard {}", object.name),
         Step::Adopt { name } => format!("adopt {name}"),
         Step::Apply { name, manifest, .. } => match manifest["spec"]["replicas"].as_u64() {
             Some(replicas) => format!("apply {name}={replicas}"),
@@ -154,7 +160,7 @@ fn an_earlier_templates_copy_is_deleted_only_once_the_new_copy_has_rolled_out() 
 #[test]
 fn a_copy_in_a_namespace_that_is_no_longer_granted_only_shrinks() {
     let three = desired(Some(CopySpec {
-        may_only_shrink: true,
+        update: Update::ShrinkOnly,
         ..spec(3)
     }));
     assert_eq!(plan(&three, &live(&[copy("web", 5)])), "scale 3 Always");
@@ -204,9 +210,10 @@ fn a_secret_is_replaced_or_taken_over_only_if_nothing_else_may_rely_on_it() {
         let mut live = live(&[]);
         live.dependencies.insert(
             secret_name(),
-            Ok(LiveDependency {
+            Found::Copied(LiveDependency {
                 object: child(&existing),
                 has_foreign_user,
+                holder: None,
             }),
         );
         plan(&desired(Some(spec)), &live)
@@ -230,11 +237,92 @@ fn a_secret_is_replaced_or_taken_over_only_if_nothing_else_may_rely_on_it() {
 fn a_copy_lists_its_old_dependencies_until_its_rollout_is_over() {
     let uses_after = |copy: &Value| {
         let copy = child(copy);
-        let manifest = spec(3).manifest("east", Some(&LiveCopy::new(&copy).unwrap()));
+        let manifest = spec(3).manifest("east", &[], Some(&LiveCopy::new(&copy).unwrap()));
         manifest["metadata"]["annotations"][USES_ANNOTATION].clone()
     };
     let mut copy = annotated(copy("web", 3), USES_ANNOTATION, "ConfigMap/old");
     assert_eq!(uses_after(&copy), Value::Null);
     copy["status"]["updatedReplicas"] = 1.into();
     assert_eq!(uses_after(&copy), "ConfigMap/old");
+}
+
+#[test]
+fn a_claim_is_never_deleted() {
+    let claim = OWNERSHIP.stamp(
+        kinds::PERSISTENT_VOLUME_CLAIM,
+        &"apps/data".into(),
+        &dependency_owner("apps"),
+        json!({}),
+    );
+    let mut live = live(&[]);
+    live.unused
+        .insert(DependencyKind::Claim.named("data"), child(&claim));
+    assert_eq!(plan(&desired(None), &live), "");
+}
+
+#[test]
+fn a_copy_that_is_to_stay_as_it_is_still_follows_its_share() {
+    let failed = Update::Failed(Error::wait(Reason::OverrideFailed, ""));
+    let mut outdated = copy("web", 5);
+    outdated["spec"]["paused"] = true.into();
+    let plan_with = |update: &Update, copies: &[Value]| {
+        let spec = CopySpec {
+            update: update.clone(),
+            ..spec(3)
+        };
+        plan(&desired(Some(spec)), &live(copies))
+    };
+    assert_eq!(
+        plan_with(&Update::Withheld, &[outdated.clone()]),
+        "scale 3 Always"
+    );
+    assert_eq!(
+        plan_with(&failed, &[outdated]),
+        "scale 3 Always, fail OverrideFailed"
+    );
+    assert_eq!(plan_with(&failed, &[]), "fail OverrideFailed");
+}
+
+#[test]
+fn a_dependency_that_another_split_holds_is_not_replaced() {
+    let name = DependencyKind::ConfigMap.named("settings");
+    let plain = |value: &str| json!({"data": {"a": value}});
+    let overridden = |value| annotated(plain(value), ADJUSTED_ANNOTATION, "true");
+    let plan_with = |held: Value, wanted: Value, copies: &[Value]| {
+        let mut spec = spec(3);
+        spec.source.dependencies = Arc::new([(name.clone(), Some(wanted))].into());
+        let held = OWNERSHIP.stamp(
+            kinds::CONFIG_MAP,
+            &"apps/settings".into(),
+            &dependency_owner("apps"),
+            held,
+        );
+        let found = LiveDependency {
+            object: child(&held),
+            has_foreign_user: false,
+            holder: Some("api".into()),
+        };
+        let mut live = live(copies);
+        live.dependencies.insert(name.clone(), Found::Copied(found));
+        plan(&desired(Some(spec)), &live)
+    };
+    let running = [copy("web", 3)];
+    let blocked = "fail SharedDependency, apply web=3";
+    assert_eq!(
+        plan_with(plain("old"), plain("old"), &running),
+        "apply web=3"
+    );
+    assert_eq!(plan_with(plain("old"), plain("new"), &running), blocked);
+    assert_eq!(
+        plan_with(plain("old"), plain("new"), &[]),
+        "check, apply web=3"
+    );
+    assert_eq!(
+        plan_with(overridden("eu"), plain("new"), &running),
+        "apply web=3"
+    );
+    assert_eq!(
+        plan_with(overridden("eu"), overridden("us"), &running),
+        blocked
+    );
 }

@@ -10,7 +10,7 @@ use tokio::process::Command;
 use super::{everything, of_kind, render};
 
 /// An alert, and its series: each with promtool's values for when it should fire, and for when it should not.
-const CASES: [(&str, &[[&str; 3]]); 11] = [
+const CASES: [(&str, &[[&str; 3]]); 18] = [
     (
         "QuintetControllerDown",
         &[[r#"up{component="controller"}"#, "0+0", "1+0"]],
@@ -78,6 +78,37 @@ const CASES: [(&str, &[[&str; 3]]); 11] = [
                 "0+9",
             ],
         ],
+    ),
+    (
+        "QuintetSplitStalled",
+        &[["quintet_split_stalled{}", "1+0", "0+0"]],
+    ),
+    (
+        "QuintetSplitShortOfReplicas",
+        &[
+            ["quintet_split_available_replicas{}", "2+0", "4+0"],
+            ["quintet_split_desired_replicas{}", "3+0", "3+0"],
+        ],
+    ),
+    (
+        "QuintetSplitBlocked",
+        &[["quintet_split_blocked{}", "1+0", "0+0"]],
+    ),
+    (
+        "QuintetSplitMetricsMissing",
+        &[["quintet_split_missing_metrics{}", "1+0", "0+0"]],
+    ),
+    (
+        "QuintetMemberNotReady",
+        &[["quintet_member_ready{}", "0+0", "1+0"]],
+    ),
+    (
+        "QuintetMemberLacksRights",
+        &[["quintet_member_permitted{}", "0+0", "1+0"]],
+    ),
+    (
+        "QuintetMemberCredentialExpiring",
+        &[["quintet_member_credential_valid{}", "0+0", "1+0"]],
     ),
     (
         "QuintetCallerSilent",

@@ -11,10 +11,8 @@ use e2e::{
 /// An indented paragraph is something to paste.
 pub async fn the_steps_in_the_notes_work_as_printed() -> Result<()> {
     let plane = ControlPlane::start().await?;
-    let folder = tempfile::tempdir()?;
     let api = &plane.api;
     api.namespace(NAMESPACE).await?;
-    std::fs::write(folder.path().join("east.yaml"), "a kubeconfig")?;
     for chart in Chart::ALL {
         chart.prepare(api).await?;
         let printed = helm(
@@ -42,19 +40,14 @@ pub async fn the_steps_in_the_notes_work_as_printed() -> Result<()> {
             .collect();
         ensure!(steps.len() >= 2, "it names no next step: {notes}");
         for step in steps {
-            if step.starts_with("  kubectl") {
-                // No pod runs here, and a watch would never end.
+            if step.starts_with("  kubectl") || step.starts_with("  deployment-splitter") {
+                // No pod runs here, there is no member, and a watch would never end.
                 let once = step
+                    .replace(" --member-context", " --print --member-context")
                     .replace(" --watch", "")
                     .replace("rollout status", "rollout status --watch=false");
                 let script = once.replace("NAMESPACE", NAMESPACE);
-                run(
-                    api.command("bash")
-                        .args(["-eo", "pipefail"])
-                        .current_dir(&folder),
-                    &script,
-                )
-                .await?;
+                run(api.command("bash").args(["-eo", "pipefail"]), &script).await?;
             } else {
                 ensure_eq!(
                     objects_in(step)?,

@@ -1,0 +1,83 @@
+//! The flags with which the commands that people run find their clusters.
+
+use std::ffi::OsString;
+
+use anyhow::{Context, bail};
+use quintet::{
+    app::ClusterFlags,
+    client::Cluster,
+    meta::{MetaOnly, kinds},
+    parse::parse_name,
+};
+
+use crate::api::names::NAME;
+
+/// The hub, and a namespace of applications there.
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct NamespaceFlags {
+    /// The namespace [default: the context's]
+    #[arg(short, long, value_parser = parse_name)]
+    namespace: Option<String>,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+impl NamespaceFlags {
+    /// Returns the hub and the namespace.
+    pub async fn connect(&self) -> anyhow::Result<(Cluster, String)> {
+        let namespace = match &self.namespace {
+            Some(namespace) => namespace.clone(),
+            None => self.cluster.client_config().await?.default_namespace,
+        };
+        Ok((self.cluster.connect(NAME).await?, namespace))
+    }
+}
+
+/// The hub, and one member.
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct MemberFlags {
+    /// The context in which you administer the member. The hub's is --context
+    #[arg(long, value_name = "CONTEXT")]
+    member_context: Option<String>,
+    /// The member's kubeconfig, if that is not the hub's
+    #[arg(long, value_name = "FILE")]
+    member_kubeconfig: Option<OsString>,
+    /// The controller's namespace on the hub [default: where its chart is installed]
+    #[arg(short, long, value_parser = parse_name)]
+    namespace: Option<String>,
+    #[command(flatten)]
+    hub: ClusterFlags,
+}
+
+impl MemberFlags {
+    /// Returns the hub, and the controller's namespace there.
+    pub async fn connect_to_hub(&self) -> anyhow::Result<(Cluster, String)> {
+        let hub = self.hub.connect(NAME).await.context("the hub")?;
+        if let Some(namespace) = &self.namespace {
+            return Ok((hub, namespace.clone()));
+        }
+        let selector =
+            format!("app.kubernetes.io/name={NAME},app.kubernetes.io/component=controller");
+        let accounts: Vec<MetaOnly> = hub.list(kinds::SERVICE_ACCOUNT, "", &selector).await?;
+        match accounts.as_slice() {
+            [account] => Ok((hub, account.metadata.namespace.clone())),
+            [] => bail!(
+                "the chart is not installed on the hub; check --context, or give the controller's --namespace"
+            ),
+            _ => bail!("the hub has several controllers; give the --namespace of one"),
+        }
+    }
+
+    /// The member's flags, if any were given.
+    pub fn member(&self) -> Option<ClusterFlags> {
+        if self.member_context.is_none() && self.member_kubeconfig.is_none() {
+            return None;
+        }
+        Some(
+            self.hub
+                .beside(self.member_kubeconfig.clone(), self.member_context.clone()),
+        )
+    }
+}
