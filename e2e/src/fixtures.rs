@@ -215,6 +215,21 @@ impl ThirdParty {
         kinds: &[["gateway.networking.k8s.io", "v1", "HTTPRoute", "httproutes"]],
         has_status_subresource: true,
     };
+    pub const METRICS_API: Self = Self {
+        files: &[],
+        kinds: &[["metrics.k8s.io", "v1beta1", "PodMetrics", "pods"]],
+        has_status_subresource: false,
+    };
+    pub const CLUSTER_INVENTORY: Self = Self {
+        files: &["deployment-splitter/crd-clusterprofiles.multicluster.x-k8s.io.yaml"],
+        kinds: &[[
+            "multicluster.x-k8s.io",
+            "v1alpha1",
+            "ClusterProfile",
+            "clusterprofiles",
+        ]],
+        has_status_subresource: true,
+    };
     pub const ARGO_ROLLOUTS: Self = Self {
         files: &[],
         kinds: &[["argoproj.io", "v1alpha1", "Rollout", "rollouts"]],

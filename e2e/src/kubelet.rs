@@ -18,13 +18,35 @@ use kube::{
 };
 use quintet::meta::{Key, MetaOnly, kinds};
 use serde_json::json;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::Api;
 
 /// How long a pod takes to start, which is long enough for a dip in availability to show.
 const START_TIME: Duration = Duration::from_millis(100);
 
-pub(crate) async fn run(api: Api, room: Arc<AtomicUsize>) -> anyhow::Result<()> {
+/// The stand-in for one cluster, which runs until it is dropped.
+pub struct Kubelet {
+    room: Arc<AtomicUsize>,
+    _task: AbortOnDropHandle<anyhow::Result<()>>,
+}
+
+impl Kubelet {
+    pub fn start(api: &Api) -> Self {
+        let room = Arc::new(AtomicUsize::new(usize::MAX));
+        Self {
+            _task: AbortOnDropHandle::new(tokio::spawn(run(api.clone(), room.clone()))),
+            room,
+        }
+    }
+
+    /// Says how many pods the nodes can run.
+    pub fn set_room(&self, pods: usize) {
+        self.room.store(pods, Ordering::Relaxed);
+    }
+}
+
+async fn run(api: Api, room: Arc<AtomicUsize>) -> anyhow::Result<()> {
     let pods = kube::Api::<Pod>::all(api.config.clone().try_into()?);
     let pending = watcher::Config::default().fields("status.phase=Pending");
     let mut pods = watcher(pods, pending)
@@ -51,7 +73,7 @@ pub(crate) async fn run(api: Api, room: Arc<AtomicUsize>) -> anyhow::Result<()> 
             let waiting = json!({"reason": "CreateContainerConfigError", "message": format!("secret \"{secret}\" not found")});
             json!({"containerStatuses": [{"name": "web", "state": {"waiting": waiting}}]})
         } else if running < room.load(Ordering::Relaxed) {
-            json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": since}]})
+            json!({"phase": "Running", "startTime": since, "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": since}]})
         } else {
             json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "lastTransitionTime": since}]})
         };

@@ -35,6 +35,7 @@ pub use control_plane::{ControlPlane, loopback};
 pub use engine::Engine;
 pub use fixtures::{ThirdParty, kubeelasti_crd, upstream};
 pub use identity::Identity;
+pub use kubelet::Kubelet;
 pub use link::Link;
 pub use local::{Release, Replica};
 pub use member::{Member, grant_to_hub, run_member};

@@ -1,17 +1,12 @@
 //! A member cluster: a real API server and Deployment controller, with a stand-in for the kubelet.
 
-use std::{
-    any::Any,
-    net::{IpAddr, Ipv4Addr, SocketAddr},
-    sync::{Arc, atomic::AtomicUsize},
-};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    Api, ControlPlane, Daemon, Node, api::text, api_server::API_PORT, eventually, kubelet, loopback,
+    Api, ControlPlane, Daemon, Kubelet, Node, api::text, api_server::API_PORT, eventually, loopback,
 };
 
 const RBAC: &str = include_str!("../../examples/deployment-splitter-member.yaml");
@@ -24,9 +19,8 @@ pub struct Member {
     pub kubeconfig: String,
     /// The member's control plane, or `None` if the member runs in a pod.
     pub plane: Option<ControlPlane>,
-    /// How many pods the member's nodes can run.
-    pub room: Arc<AtomicUsize>,
-    _processes: Box<dyn Any>,
+    kubelet: Option<Kubelet>,
+    _port_forward: Option<Daemon>,
 }
 
 impl Member {
@@ -37,20 +31,25 @@ impl Member {
             .await
     }
 
-    fn on(name: &'static str, mut plane: ControlPlane) -> Result<Self> {
+    /// A member that has given the hub no account yet. Its kubeconfig is its administrator's.
+    pub fn on(name: &'static str, mut plane: ControlPlane) -> Result<Self> {
         plane.run_controllers(CONTROLLERS)?;
-        let room = Arc::new(AtomicUsize::new(usize::MAX));
-        let kubelet =
-            AbortOnDropHandle::new(tokio::spawn(kubelet::run(plane.api.clone(), room.clone())));
         let kubeconfig = plane.kubeconfig(plane.address, &plane.admin_token);
         Ok(Self {
             name,
             api: plane.api.clone(),
             kubeconfig,
+            kubelet: Some(Kubelet::start(&plane.api)),
             plane: Some(plane),
-            room,
-            _processes: Box::new(kubelet),
+            _port_forward: None,
         })
+    }
+
+    /// Says how many pods the nodes of a member on this machine can run.
+    pub fn set_room(&self, pods: usize) {
+        self.kubelet
+            .iter()
+            .for_each(|kubelet| kubelet.set_room(pods));
     }
 
     async fn restricted(mut self) -> Result<Self> {
@@ -115,8 +114,8 @@ impl Member {
             api,
             kubeconfig,
             plane: None,
-            room: Arc::default(),
-            _processes: Box::new(forward),
+            kubelet: None,
+            _port_forward: Some(forward),
         }
         .restricted()
         .await

@@ -142,7 +142,7 @@ fn watch_named(app: &mut App, kind: DependencyKind, workloads: Queues) -> Metada
     let watch = app.metadata_watch(app.watch(kind.kind()));
     watch.on_event(move |event| match event {
         WatchEvent::Changed(key) => {
-            workloads.add_referrers(&key.namespace, &[kind.term(&key.name)])
+            workloads.add_referrers(&key.namespace, &[kind.term(&key.name)]);
         }
         WatchEvent::Listed(namespace) => workloads.add_all(namespace),
     });

@@ -1,6 +1,7 @@
 //! The programs of the testbed image. Called as `zfs`, `zpool` or `zrepl`, it plays the cStor engine.
 
 mod client;
+mod counter;
 mod engine;
 mod load;
 mod steady;
@@ -21,6 +22,8 @@ enum Command {
         #[arg(long, default_value_t = 0)]
         warm_up_ms: u64,
     },
+    /// Serves HTTP on port 8080, and counts its visits in Redis
+    Counter { redis: String },
     /// Has one conversation with `web`
     Client {
         protocol: client::Protocol,
@@ -86,6 +89,7 @@ async fn run(command: Command) -> Result<()> {
         Command::Client { protocol, address } => {
             tokio::time::timeout(Duration::from_mins(2), client::run(protocol, &address)).await?
         }
+        Command::Counter { redis } => counter::run(redis).await,
         Command::Load(options) => load::run(options).await,
         Command::Steady { urls } => steady::run(urls).await,
         Command::Linger { address } => client::linger(&address).await,

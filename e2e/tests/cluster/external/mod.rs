@@ -1,5 +1,6 @@
 //! Tests against programs of other projects, which are optional and are named by variables.
 
+mod applications;
 mod engine;
 mod grafana;
 mod istio;
@@ -9,6 +10,7 @@ use crate::runner::{Suite, Test};
 
 pub fn tests() -> Vec<Test> {
     [
+        applications::tests(),
         engine::tests(),
         grafana::tests(),
         istio::tests(),

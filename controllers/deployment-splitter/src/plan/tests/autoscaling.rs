@@ -90,7 +90,7 @@ fn the_usage_of_all_members_is_averaged_and_a_tenth_is_tolerated() {
 fn a_missing_metric_of_any_sort_never_lowers_the_total_but_lets_it_rise() {
     let no_request = || {
         edited_pod(Some(1), |pod| {
-            pod["spec"]["containers"][0]["resources"] = json!({})
+            pod["spec"]["containers"][0]["resources"] = json!({});
         })
     };
     for missing in [

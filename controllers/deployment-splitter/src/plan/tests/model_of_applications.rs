@@ -87,7 +87,7 @@ impl Model {
             }
             Event::Load(load) => splits[AUTOSCALED].autoscaler.as_mut().unwrap().load = load,
             Event::LoseMetrics(member, loses) => {
-                splits[AUTOSCALED].clusters[member].lacks_metrics = loses
+                splits[AUTOSCALED].clusters[member].lacks_metrics = loses;
             }
         }
     }

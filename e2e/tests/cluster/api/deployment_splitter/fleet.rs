@@ -1,17 +1,19 @@
 //! What these tests have in common.
 
-use std::{cell::Cell, net::SocketAddr};
+use std::{cell::Cell, net::SocketAddr, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use e2e::{
     Api, ControlPlane, Member, Release, Replica, condition, ensure_eq, eventually,
     proxy::{Proxy, Tap},
+    run,
     scenarios::deployment_splitter::{self as scenario, EXAMPLE, MEMBERS, SPLIT, WEB},
     text,
 };
 use futures::future::try_join_all;
 use quintet::meta::{Kind, kinds::DEPLOYMENT};
 use serde_json::{Value, json};
+use tokio::process::Command;
 
 pub const SETTINGS: &str = "apps/settings";
 const QUOTA: Kind = Kind::new("v1", "ResourceQuota", "resourcequotas");
@@ -25,8 +27,34 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    pub async fn start(size: usize, mut values: Value) -> Result<Self> {
+    /// With members that are joined by hand, for the namespace `apps`.
+    pub async fn start(size: usize, values: Value) -> Result<Self> {
         let members = try_join_all(MEMBERS[..size].iter().map(|name| Member::local(name)));
+        let fleet = Self::with(members, values).await?;
+        try_join_all(
+            fleet
+                .members
+                .iter()
+                .map(|member| scenario::join(&fleet.hub, member)),
+        )
+        .await?;
+        Ok(fleet)
+    }
+
+    /// With clusters that know nothing of the hub.
+    pub async fn unjoined(size: usize, values: Value) -> Result<Self> {
+        let start = async |name| Member::on(name, ControlPlane::start().await?);
+        Self::with(
+            try_join_all(MEMBERS[..size].iter().copied().map(start)),
+            values,
+        )
+        .await
+    }
+
+    async fn with(
+        members: impl Future<Output = Result<Vec<Member>>>,
+        mut values: Value,
+    ) -> Result<Self> {
         let plane = ControlPlane::with_crds_for("deployment-splitter");
         let (plane, members) = tokio::try_join!(plane, members)?;
         if values["extraArgs"].is_null() {
@@ -36,7 +64,6 @@ impl Fleet {
         let controller = release.run(&plane).await?;
         let hub = plane.api.clone();
         hub.namespace("apps").await?;
-        try_join_all(members.iter().map(|member| scenario::join(&hub, member))).await?;
         Ok(Self {
             controller,
             release,
@@ -44,6 +71,45 @@ impl Fleet {
             hub,
             members,
         })
+    }
+
+    /// Runs `deployment-splitter` with `arguments`, as an administrator whose current context is the
+    /// hub, and who has a context for each member under that member's name.
+    pub async fn cli(&self, arguments: &str) -> Result<String> {
+        let admin = |plane: &ControlPlane| plane.kubeconfig(plane.address, &plane.admin_token);
+        let folder = tempfile::tempdir()?;
+        let mut paths = vec![folder.path().join("hub")];
+        std::fs::write(&paths[0], admin(&self.plane))?;
+        for member in &self.members {
+            let plane = member.plane.as_ref().context("not local")?;
+            let path = folder.path().join(member.name);
+            std::fs::write(
+                &path,
+                admin(plane).replace(r#""test""#, &format!("{:?}", member.name)),
+            )?;
+            paths.push(path);
+        }
+        let mut command = Command::new("deployment-splitter");
+        command.env("KUBECONFIG", std::env::join_paths(paths)?);
+        let output = run(command.args(arguments.split_whitespace()), "");
+        tokio::time::timeout(Duration::from_mins(3), output)
+            .await
+            .context("it does not end")?
+    }
+
+    pub async fn join(&self, member: &str, flags: &str) -> Result<String> {
+        self.cli(&format!("join {member} --member-context {member} {flags}"))
+            .await
+    }
+
+    /// Waits until `/metrics` has this very line.
+    pub async fn until_series(&self, line: &str) -> Result<()> {
+        eventually(line, async || {
+            let (_, metrics) = self.controller.admin("/metrics").await?;
+            ensure!(metrics.lines().any(|found| found == line), "it is missing");
+            Ok(())
+        })
+        .await
     }
 
     pub async fn restart(&mut self) -> Result<()> {
@@ -130,6 +196,14 @@ impl Fleet {
             })
             .await?;
         self.hub.until_reason(SPLIT, WEB, reason).await
+    }
+}
+
+/// What a command has said, which must have failed.
+pub fn refusal(result: Result<String>) -> Result<String> {
+    match result {
+        Ok(output) => anyhow::bail!("it has succeeded: {output}"),
+        Err(error) => Ok(error.to_string()),
     }
 }
 

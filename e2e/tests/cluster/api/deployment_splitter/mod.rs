@@ -1,11 +1,15 @@
 //! A hub and its members as processes, each member with a real Deployment controller.
 
+mod applications;
+mod autoscaling;
 mod copies;
 pub mod fleet;
 mod identity;
+mod joining;
 mod membership;
 mod moves;
 mod obstacles;
+mod rollouts;
 mod roots;
 
 use anyhow::{Context, Result, ensure};
@@ -22,7 +26,10 @@ use self::fleet::{
     Fleet, SETTINGS, deploy, image, never_below, placement, pod_names, set_quota, template,
     until_message, until_replicas, with_settings,
 };
-pub use self::{copies::*, identity::*, membership::*, moves::*, obstacles::*, roots::*};
+pub use self::{
+    applications::*, autoscaling::*, copies::*, identity::*, joining::*, membership::*, moves::*,
+    obstacles::*, rollouts::*, roots::*,
+};
 use crate::runner::{Test, tests};
 
 pub fn tests() -> Vec<Test> {
@@ -50,6 +57,16 @@ pub fn tests() -> Vec<Test> {
         replicas_move_to_where_they_can_run.slow(),
         a_refused_dependency_stops_no_scale_and_a_bad_image_stalls.slow(),
         a_members_autoscaler_is_not_fought_and_its_replicas_survive_a_drain.slow(),
+        what_belongs_to_a_template_follows_it_and_what_a_member_has_stays_its_own,
+        a_member_with_the_released_rights_keeps_working_until_join_gives_it_the_rest.slow(),
+        overrides_patch_their_members_and_one_that_does_not_apply_changes_nothing.slow(),
+        a_running_application_is_converted_with_no_dip_and_then_moves_as_one.slow(),
+        a_change_goes_in_waves_and_the_others_keep_the_last_good_revision.slow(),
+        the_total_follows_the_members_cpu_and_missing_metrics_never_lower_it.slow(),
+        one_reading_gives_the_same_total_as_kubernetes_own_autoscaler.slow(),
+        join_gives_the_least_rights_and_only_adds_and_unjoin_drains_first.slow(),
+        a_joined_token_is_renewed_and_another_credentials_end_is_announced.slow(),
+        cluster_profiles_are_members_by_each_kind_of_access_provider.slow(),
     ]
 }
 

@@ -1,7 +1,5 @@
 //! Replicas that move between members.
 
-use std::sync::atomic::Ordering;
-
 use anyhow::{Context, Result, ensure};
 use e2e::{
     Link, ensure_eq,
@@ -29,8 +27,8 @@ pub async fn availability_holds_through_a_rebalance_a_drain_and_a_spill() -> Res
         fleet.until_shares([6, 6, 0]).await?;
 
         // Back, but with room for only two. Another workload's pending pod with the same labels must not count.
-        members[2].room.store(2, Ordering::Relaxed);
-        members[0].room.store(6, Ordering::Relaxed);
+        members[2].set_room(2);
+        members[0].set_room(6);
         members[0]
             .api
             .kubectl("-n apps run stranger --image localhost/web:1 --labels app=web")
