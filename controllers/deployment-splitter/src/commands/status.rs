@@ -7,7 +7,7 @@ use quintet::{
     app::{OutputFormat, print, table},
     client::Cluster,
     controller::conditions,
-    meta::{Key, kinds},
+    meta::{Key, json, kinds},
     outcome::Result,
     parse::parse_duration,
 };
@@ -50,7 +50,11 @@ pub async fn status(options: Options) -> anyhow::Result<()> {
         split = read().await?;
     }
     print(&match options.output {
-        OutputFormat::Json => serde_json::to_string_pretty(&split.status)?,
+        OutputFormat::Json => {
+            let mut status = json::encode(&split.status)?;
+            json::drop_nulls(&mut status);
+            serde_json::to_string_pretty(&status)?
+        }
         OutputFormat::Table => describe(&split.status),
     })?;
     result

@@ -13,13 +13,12 @@ use super::{
 };
 use crate::api::{Reason, overrides as api};
 
-/// The top-level fields that a patch may reach into, beside the labels and the annotations.
-const PATCHABLE: [&str; 7] = [
+/// The top-level fields that a patch may reach into, beside the labels and the annotations. A
+/// Role's rules and a binding's subjects are not among them: to write a split takes fewer rights.
+const PATCHABLE: [&str; 5] = [
     "spec",
     "data",
     "binaryData",
-    "rules",
-    "subjects",
     "imagePullSecrets",
     "automountServiceAccountToken",
 ];
@@ -154,7 +153,7 @@ fn check_path(path: &str, kind: Option<DependencyKind>) -> Result<(), String> {
         ["metadata", "labels" | "annotations", ..] => Ok(()),
         [first, ..] if PATCHABLE.contains(first) => Ok(()),
         _ => Err(format!(
-            "a patch cannot change {path:?}, but only labels, annotations, and the object's content"
+            "a patch cannot change {path:?}, but only labels, annotations, and {}", PATCHABLE.join(", ")
         )),
     }
 }

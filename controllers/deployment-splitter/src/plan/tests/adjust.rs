@@ -114,6 +114,7 @@ fn an_override_that_could_never_apply_is_an_invalid_spec() {
         json!({"patch": [{"op": "set", "path": "/spec/paused"}]}),
         json!({"patch": [{"op": "add", "path": "/spec/paused"}]}),
         json!({"patch": add("/spec/replicas", 3)}),
+        json!({"kind": "Role", "patch": add("/rules/-", json!({}))}),
         json!({"patch": add("/metadata/finalizers", json!([]))}),
         json!({"patch": [{"op": "move", "from": "/spec", "path": "/data/a"}]}),
     ] {

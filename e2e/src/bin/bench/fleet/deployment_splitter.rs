@@ -1,4 +1,4 @@
-//! Splits with a ConfigMap each, over three members. Those are API servers alone, so no copy ever has a pod.
+//! Splits with a ConfigMap and a Service each, over three members. Those are API servers alone, so no copy ever has a pod.
 
 use anyhow::Result;
 use e2e::{
@@ -69,8 +69,12 @@ impl Fleet for DeploymentSplitter {
         let mut template = load::deployment(key, 0);
         template.1["spec"]["template"]["spec"]["containers"][0]["envFrom"] =
             json!([{"configMapRef": {"name": key.name}}]);
+        // Headless, since an API server's time to allocate an address grows with those in use.
+        let mut service = load::service(key);
+        service.1["spec"]["clusterIP"] = "None".into();
         vec![
             load::config_map(key),
+            service,
             template,
             (SPLIT, json!({"spec": spec})),
         ]
