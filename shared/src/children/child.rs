@@ -1,12 +1,12 @@
 //! A child as it is cached, and whether it matches the wanted object.
 
-use lz4_flex::block::{compress_prepend_size, decompress_size_prepended};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{
     field_owners::{FieldOwners, Scaler},
     ownership::{ADOPTED, APPLIED_HASH, OWNER, SOURCE_CLUSTER},
+    packed::Packed,
 };
 use crate::{
     cache::Projection,
@@ -19,10 +19,10 @@ use crate::{
 #[serde(try_from = "Value")]
 pub struct Child {
     pub meta: Meta,
-    /// Everything but the metadata, as compressed JSON.
-    body: Box<[u8]>,
-    /// Its [`FieldOwners`], compressed too. They are read only when the body differs from the apply.
-    field_owners: Box<[u8]>,
+    /// Everything but the metadata.
+    body: Packed,
+    /// Its [`FieldOwners`], which are read only when the body differs from the apply.
+    field_owners: Packed,
 }
 
 impl TryFrom<Value> for Child {
@@ -30,16 +30,14 @@ impl TryFrom<Value> for Child {
 
     fn try_from(mut object: Value) -> Result<Self, Self::Error> {
         let metadata = take_member(&mut object, "metadata");
-        let field_owners = pack(&serde_json::to_vec(&FieldOwners::new(
-            &metadata["managedFields"],
-        ))?);
+        let field_owners = Packed::new(&FieldOwners::new(&metadata["managedFields"]))?;
         let meta = serde_json::from_value(metadata)?;
         // Lists leave these out and watches put them in, which would make every relist a change.
         take_member(&mut object, "apiVersion");
         take_member(&mut object, "kind");
         Ok(Self {
             meta,
-            body: pack(&serde_json::to_vec(&object)?),
+            body: Packed::new(&object)?,
             field_owners,
         })
     }
@@ -59,7 +57,7 @@ impl Child {
 
     /// Decodes the fields beside `metadata`.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {
-        unpack(&self.body).map_err(|why| {
+        self.body.unpack().map_err(|why| {
             Error::wait(
                 CommonReason::Unreadable,
                 format!("cannot read {}: {why}", self.meta.key()),
@@ -185,18 +183,8 @@ impl Child {
     }
 
     fn field_owners(&self) -> FieldOwners {
-        unpack(&self.field_owners).unwrap_or_default()
+        self.field_owners.unpack().unwrap_or_default()
     }
-}
-
-fn pack(json: &[u8]) -> Box<[u8]> {
-    // A copy, because the encoder's buffer, shrunk in place, would leave a hole in the heap.
-    compress_prepend_size(json).as_slice().into()
-}
-
-fn unpack<T: DeserializeOwned>(packed: &[u8]) -> Result<T, String> {
-    let bytes = decompress_size_prepended(packed).map_err(|error| error.to_string())?;
-    json::decode(str::from_utf8(&bytes).map_err(|error| error.to_string())?)
 }
 
 fn take_member(object: &mut Value, name: &str) -> Value {
@@ -215,9 +203,9 @@ mod tests {
         let data = json!({"dashboard": "{\"title\": \"Latency in µs\"}".repeat(4000)});
         let child = Child::try_from(json!({"metadata": {}, "data": data})).unwrap();
         assert!(
-            child.body.len() < 1000,
+            child.body.0.len() < 1000,
             "it takes {} bytes",
-            child.body.len()
+            child.body.0.len()
         );
         assert_eq!(child.decode::<Value>().unwrap(), json!({"data": data}));
     }

@@ -4,12 +4,14 @@
 //! |---|---|
 //! | `ownership` | Whose is a child? |
 //! | `child` | Does a live child match the wanted one? |
+//! | `packed` | How is a child kept in little memory? |
 //! | `field_owners` | Was a difference made by admission, or by an edit? |
 //! | `repairs` | Is another writer fighting over the child? |
 
 mod child;
 mod field_owners;
 mod ownership;
+mod packed;
 mod repairs;
 
 use std::sync::Arc;
