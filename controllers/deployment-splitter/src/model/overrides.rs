@@ -153,7 +153,8 @@ fn check_path(path: &str, kind: Option<DependencyKind>) -> Result<(), String> {
         ["metadata", "labels" | "annotations", ..] => Ok(()),
         [first, ..] if PATCHABLE.contains(first) => Ok(()),
         _ => Err(format!(
-            "a patch cannot change {path:?}, but only labels, annotations, and {}", PATCHABLE.join(", ")
+            "a patch cannot change {path:?}, but only labels, annotations, and {}",
+            PATCHABLE.join(", ")
         )),
     }
 }

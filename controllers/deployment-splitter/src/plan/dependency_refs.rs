@@ -3,6 +3,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    sync::Arc,
     time::Duration,
 };
 
@@ -61,7 +62,7 @@ pub fn are_all_uses_known(
 }
 
 /// A user of dependencies: a copy in the member, or a workload's request for one.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct User {
     /// The name is empty for a copy that belongs to no workload of this hub.
     workload: Key,
@@ -102,62 +103,69 @@ impl User {
 /// that a user holds is recorded in the same way, with the version for the term.
 #[derive(Default)]
 pub struct DependencyRefs {
-    by_user: BTreeMap<User, Vec<Key>>,
-    by_dependency: BTreeSet<(Key, User)>,
-    /// The dependencies that exist, and that [`is_collectable`] holds for.
-    collectable: BTreeSet<Key>,
+    by_user: BTreeMap<Arc<User>, Box<[Arc<Key>]>>,
+    by_dependency: BTreeMap<Arc<Key>, Uses>,
     /// The collectable dependencies that have no user.
     unused: BTreeSet<Key>,
+}
+
+/// What is recorded of one dependency.
+#[derive(Default)]
+struct Uses {
+    users: Vec<Arc<User>>,
+    /// Whether the dependency exists, and [`is_collectable`] holds for it.
+    is_collectable: bool,
 }
 
 impl DependencyRefs {
     /// Replaces the dependencies of `user`.
     pub fn set_uses(&mut self, user: &User, terms: impl IntoIterator<Item = String>) {
+        let terms: Vec<String> = terms.into_iter().collect();
+        let known = self.by_user.get(user).into_iter().flatten();
+        if known.map(|dependency| &dependency.name).eq(&terms) {
+            return;
+        }
         for dependency in self.by_user.remove(user).unwrap_or_default() {
-            self.by_dependency
-                .remove(&(dependency.clone(), user.clone()));
-            self.update_unused(&dependency);
+            self.edit(&dependency, |uses| {
+                uses.users.retain(|other| **other != *user);
+            });
         }
-        let dependencies: Vec<Key> = terms
+        let user = Arc::new(user.clone());
+        let dependencies: Box<[Arc<Key>]> = terms
             .into_iter()
-            .map(|term| user.workload.sibling(term))
+            .map(|term| {
+                self.edit(&user.workload.sibling(term), |uses| {
+                    uses.users.push(user.clone());
+                })
+            })
             .collect();
-        for dependency in &dependencies {
-            self.by_dependency
-                .insert((dependency.clone(), user.clone()));
-            self.unused.remove(dependency);
-        }
         if !dependencies.is_empty() {
-            self.by_user.insert(user.clone(), dependencies);
+            self.by_user.insert(user, dependencies);
         }
     }
 
     /// Records whether `dependency` exists and may be deleted.
     pub fn set_collectable(&mut self, dependency: &Key, is_collectable: bool) {
-        if is_collectable {
-            self.collectable.insert(dependency.clone());
-        } else {
-            self.collectable.remove(dependency);
-        }
-        self.update_unused(dependency);
+        self.edit(dependency, |uses| uses.is_collectable = is_collectable);
     }
 
     /// The workload of each user of `dependency`.
-    pub fn workloads_using<'a>(&'a self, dependency: &'a Key) -> impl Iterator<Item = &'a Key> {
-        self.users_of(dependency).map(|user| &user.workload)
+    pub fn workloads_using(&self, dependency: &Key) -> impl Iterator<Item = &Key> {
+        self.users_of(dependency).iter().map(|user| &user.workload)
     }
 
     /// The name of a workload, other than `asking`, that holds this `version` of a dependency. What a
     /// workload requests counts, and what its copy lists only if it has requested nothing.
     pub fn holder(&self, version: &str, asking: &Key) -> Option<String> {
-        let version = asking.sibling(version);
         let is_current = |user: &User| {
             user.copy.is_none() || !self.by_user.contains_key(&User::request(&user.workload))
         };
-        let mut users = self.users_of(&version);
-        let holder = users.find(|user| {
-            user.workload != *asking && !user.workload.name.is_empty() && is_current(user)
-        })?;
+        let holder = self
+            .users_of(&asking.sibling(version))
+            .iter()
+            .find(|user| {
+                user.workload != *asking && !user.workload.name.is_empty() && is_current(user)
+            })?;
         Some(holder.workload.name.clone())
     }
 
@@ -190,21 +198,27 @@ impl DependencyRefs {
             .collect()
     }
 
-    fn users_of<'a>(&'a self, dependency: &'a Key) -> impl Iterator<Item = &'a User> {
+    fn users_of(&self, dependency: &Key) -> &[Arc<User>] {
         self.by_dependency
-            .range((dependency.clone(), User::default())..)
-            .take_while(move |(used, _)| used == dependency)
-            .map(|(_, user)| user)
+            .get(dependency)
+            .map_or(&[], |uses| &uses.users)
     }
 
-    fn update_unused(&mut self, dependency: &Key) {
-        if self.collectable.contains(dependency)
-            && self.workloads_using(dependency).next().is_none()
-        {
+    /// Changes the record of `dependency`. Returns its key, which all references share.
+    fn edit(&mut self, dependency: &Key, change: impl FnOnce(&mut Uses)) -> Arc<Key> {
+        let known = self.by_dependency.remove_entry(dependency);
+        let (key, mut uses) =
+            known.unwrap_or_else(|| (Arc::new(dependency.clone()), Uses::default()));
+        change(&mut uses);
+        if uses.is_collectable && uses.users.is_empty() {
             self.unused.insert(dependency.clone());
         } else {
             self.unused.remove(dependency);
         }
+        if uses.is_collectable || !uses.users.is_empty() {
+            self.by_dependency.insert(key.clone(), uses);
+        }
+        key
     }
 }
 
@@ -230,7 +244,7 @@ mod tests {
         refs.set_collectable(&settings, true);
         assert_eq!(
             refs.workloads_using(&settings).collect::<Vec<_>>(),
-            [&copy.workload, &request.workload]
+            [&request.workload, &copy.workload]
         );
 
         refs.set_uses(&request, []);
