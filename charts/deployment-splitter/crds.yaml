@@ -637,6 +637,12 @@ spec:
                   - type
                   type: object
                 type: array
+              dependencyVersions:
+                additionalProperties:
+                  type: string
+                description: 'With `spec.rollout`: the resource version of each dependency that this status describes.'
+                nullable: true
+                type: object
               desiredReplicas:
                 description: The sum of the members' shares.
                 format: int32
@@ -699,6 +705,9 @@ spec:
                       format: date-time
                       nullable: true
                       type: string
+                    keepsServices:
+                      description: Whether the member keeps the split's Services and routes, though it has no share for now.
+                      type: boolean
                     membersOwn:
                       description: The dependencies for which the member has an object of its own, such as `Service/web`.
                       items:
@@ -725,6 +734,11 @@ spec:
                       description: What its copy asks for now.
                       format: int32
                       type: integer
+                    revisedAt:
+                      description: When its copy got that revision. Given until the revision is rolled out there.
+                      format: date-time
+                      nullable: true
+                      type: string
                     revision:
                       description: The revision that its copy has.
                       nullable: true
@@ -873,6 +887,9 @@ spec:
       type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Drained")].status
+      name: Drained
       type: string
     - jsonPath: .status.credentialExpiry
       name: Credential Expiry

@@ -128,6 +128,13 @@ impl From<&kube::core::Status> for Error {
             409 => (Next::Requeue, CommonReason::Conflict),
             401 | 403 => (Next::Retry, CommonReason::Forbidden),
             400 | 422 => (Next::Retry, CommonReason::Rejected),
+            // An apply with an unknown field or a wrong type gets 500, and nothing else tells it apart.
+            500 if status
+                .message
+                .starts_with("failed to create typed patch object") =>
+            {
+                (Next::Retry, CommonReason::Rejected)
+            }
             _ => (Next::Retry, CommonReason::ApiError),
         };
         let seconds = status

@@ -1,5 +1,7 @@
 //! The DeploymentSplit API.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::CustomResource;
@@ -160,6 +162,8 @@ pub struct Status {
     pub template_generation: Option<i64>,
     /// A hash of the present template and overrides, and with `spec.rollout` of the dependencies too.
     pub revision: Option<String>,
+    /// With `spec.rollout`: the resource version of each dependency that this status describes.
+    pub dependency_versions: Option<BTreeMap<String, String>>,
     /// The sum of the members' shares.
     pub desired_replicas: Option<i32>,
     /// The pods that the copies have.
@@ -218,6 +222,12 @@ pub struct Placement {
     /// The revision that its copy has.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
+    /// When its copy got that revision. Given until the revision is rolled out there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revised_at: Option<Timestamp>,
+    /// Whether the member keeps the split's Services and routes, though it has no share for now.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_services: bool,
     /// The dependencies for which the member has an object of its own, such as `Service/web`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub members_own: Vec<String>,

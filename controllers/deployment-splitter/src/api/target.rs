@@ -39,6 +39,7 @@ pub type Resources = BTreeMap<String, Quantity>;
 #[kube(
     printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name": "Reason", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+    printcolumn = r#"{"name": "Drained", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Drained\")].status"}"#,
     printcolumn = r#"{"name": "Credential Expiry", "type": "string", "jsonPath": ".status.credentialExpiry", "priority": 1}"#,
     printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#
 )]

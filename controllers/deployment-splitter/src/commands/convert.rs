@@ -3,23 +3,35 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use anyhow::{anyhow, bail, ensure};
+
 use quintet::{
     app::print,
     client::Cluster,
-    meta::{Key, kinds},
-    outcome::Result,
+    meta::{Key, json, kinds},
+    outcome::{CommonReason, Result},
     parse::{parse_duration, parse_list},
 };
 use serde_json::{Value, json};
 
-use super::{flags::NamespaceFlags, manifests::to_yaml, wait::wait};
+use super::{
+    flags::{NamespaceFlags, parse_object_name},
+    manifests::to_yaml,
+    wait::wait,
+};
 use crate::{
-    api::split::{CachedSplit, DEPLOYMENT_SPLIT, DeploymentSplit, Spec, Target},
+    api::{
+        overrides::ObjectRef,
+        split::{CachedSplit, DEPLOYMENT_SPLIT, DeploymentSplit, Spec, Target},
+    },
     member::create_if_absent,
-    model::{dependencies::DependencyKind, template::Template},
-    plan::{conversion, joining::Manifest, progress::Progress},
+    model::{dependencies::DependencyKind, template::Template, workload::Choices},
+    plan::{
+        conversion,
+        joining::Manifest,
+        left_behind::{Namespace, left_behind},
+        progress::Progress,
+    },
 };
 
 #[derive(clap::Args)]
@@ -31,6 +43,7 @@ pub struct Options {
         conflicts_with = "all",
         value_name = "NAME"
     )]
+    #[arg(value_delimiter = ',', value_parser = |text: &str| parse_object_name(text, &["deploy", "deployment"]))]
     names: Vec<String>,
     /// Every Deployment of the namespace, as one group
     #[arg(long)]
@@ -50,6 +63,9 @@ pub struct Options {
     /// Convert Deployments that have volume claims, though their data stays on the hub
     #[arg(long)]
     empty_volumes: bool,
+    /// Convert even though a Service, a certificate or a RoleBinding would stay on the hub
+    #[arg(long)]
+    leave_behind: bool,
     /// Leave the hub's pods running, so that traffic can be moved first. Run the command again without this
     #[arg(long)]
     keep_hub_replicas: bool,
@@ -67,10 +83,13 @@ pub struct Options {
 struct Conversion {
     deployment: Key,
     split: Key,
-    /// `None` if the split exists.
-    manifest: Option<Manifest>,
-    /// Whether the split exists, and does not allow the hub's pods yet.
-    must_allow: bool,
+    write: Option<Write>,
+}
+
+enum Write {
+    Create(Manifest),
+    /// The fields that the spec of a split which exists must get.
+    Merge(Value),
 }
 
 /// Converts the Deployments, or prints what that would do. It may be run again after any failure.
@@ -80,14 +99,18 @@ pub async fn convert(options: Options) -> anyhow::Result<()> {
     if options.print {
         return print(&describe(&conversions)?);
     }
-    for conversion in &conversions {
-        if let Some(manifest) = &conversion.manifest {
-            create_if_absent(&hub, manifest).await?;
-            print(&format!("created DeploymentSplit {}", conversion.split))?;
-        } else if conversion.must_allow {
-            let patch = json!({"spec": {"allowHubReplicas": true}});
-            hub.merge(DEPLOYMENT_SPLIT, &conversion.split, &patch)
-                .await?;
+    for Conversion { split, write, .. } in &conversions {
+        match write {
+            Some(Write::Create(manifest)) => {
+                create_if_absent(&hub, manifest).await?;
+                print(&format!("created DeploymentSplit {split}"))?;
+            }
+            Some(Write::Merge(fields)) => {
+                hub.merge(DEPLOYMENT_SPLIT, split, &json!({"spec": fields}))
+                    .await?;
+                print(&format!("set {fields} in DeploymentSplit {split}"))?;
+            }
+            None => {}
         }
     }
     wait(options.timeout, async || {
@@ -118,100 +141,160 @@ async fn plan(
     namespace: &str,
     options: &Options,
 ) -> anyhow::Result<Vec<Conversion>> {
-    let deployments = deployments(hub, namespace, options).await?;
+    let all: Vec<Template> = hub.list(kinds::DEPLOYMENT, namespace, "").await?;
+    let chosen = options.choose(&all, namespace)?;
     let autoscalers: Vec<Value> = hub.list(kinds::AUTOSCALER, namespace, "").await?;
     let splits: Vec<CachedSplit> = hub.list(DEPLOYMENT_SPLIT, namespace, "").await?;
-    let common = options.common_spec(namespace);
+    let split_of = |deployment: &Template| conversion::split_of(deployment, &splits);
+    let mut templates = all.clone();
+    templates.retain(|deployment| chosen.contains(&deployment) || split_of(deployment).is_some());
+    let objects = read_namespace(hub, namespace, templates).await?;
+
     let mut conversions = Vec::new();
-    for deployment in deployments {
+    for deployment in chosen {
         let key = deployment.meta.key();
-        let existing = splits.iter().find_map(|split| {
-            let spec = split.spec.as_ref().ok()?;
-            (spec.template_ref.name == key.name).then_some((split.meta.key(), spec))
-        });
-        if let Some((split, spec)) = existing {
-            let must_allow = deployment.replicas > 0 && spec.allow_hub_replicas != Some(true);
-            conversions.push(Conversion {
-                deployment: key,
-                split,
-                manifest: None,
-                must_allow,
-            });
-            continue;
+        let refused = |why: String| anyhow!("cannot convert {key}: {why}");
+        let existing = split_of(deployment);
+        let mut spec = options.spec(namespace, existing.map(|(_, spec)| spec));
+        if deployment.replicas > 0 || existing.is_none() {
+            options
+                .complete(deployment, &objects, &mut spec)
+                .map_err(refused)?;
         }
-        if splits.iter().any(|split| split.meta.name == key.name) {
+        let (split, write) = if let Some((split, old)) = existing {
+            (
+                split.meta.key(),
+                json::merge_patch(&json::encode(old)?, &json::encode(&spec)?).map(Write::Merge),
+            )
+        } else if splits.iter().any(|split| split.meta.name == key.name) {
             bail!("DeploymentSplit {key} exists, and has another template");
-        }
-        let spec =
-            conversion::split_spec(&deployment, &autoscalers, &common, options.empty_volumes)
-                .map_err(|why| anyhow!("cannot convert {key}: {why}"))?;
-        if !options.copy_secrets
-            && let Some(secret) = conversion::first_named(&deployment, DependencyKind::Secret)
-        {
-            eprintln!(
-                "note: without --copy-secrets, each member needs its own Secret {secret} for {key}"
-            );
-        }
-        let metadata = ObjectMeta {
-            name: Some(key.name.clone()),
-            namespace: Some(key.namespace.clone()),
-            ..ObjectMeta::default()
-        };
-        let split = DeploymentSplit {
-            metadata,
-            spec,
-            status: None,
+        } else {
+            let spec =
+                conversion::split_spec(deployment, &autoscalers, &spec, options.empty_volumes);
+            let mut split = DeploymentSplit::new(&key.name, spec.map_err(refused)?);
+            split.metadata.namespace = Some(namespace.into());
+            (
+                key.clone(),
+                Some(Write::Create(Manifest::new(
+                    DEPLOYMENT_SPLIT,
+                    key.clone(),
+                    &split,
+                )?)),
+            )
         };
         conversions.push(Conversion {
-            manifest: Some(Manifest::new(DEPLOYMENT_SPLIT, key.clone(), &split)?),
-            split: key.clone(),
             deployment: key,
-            must_allow: false,
+            split,
+            write,
         });
     }
     Ok(conversions)
 }
 
-async fn deployments(
+async fn read_namespace(
     hub: &Cluster,
     namespace: &str,
-    options: &Options,
-) -> anyhow::Result<Vec<Template>> {
-    if options.all {
-        let all: Vec<Template> = hub.list(kinds::DEPLOYMENT, namespace, "").await?;
+    templates: Vec<Template>,
+) -> Result<Namespace> {
+    let bindings = match hub.list(kinds::ROLE_BINDING, namespace, "").await {
+        // The role `edit` is enough for a conversion, and cannot read these.
+        Err(error) if error.reason == CommonReason::Forbidden => {
+            eprintln!(
+                "note: you may not list RoleBindings, so any that the pods need go unnoticed"
+            );
+            Vec::new()
+        }
+        listed => listed?,
+    };
+    Ok(Namespace {
+        services: hub.list(kinds::SERVICE, namespace, "").await?,
+        ingresses: hub.list(kinds::INGRESS, namespace, "").await?,
+        bindings,
+        templates,
+    })
+}
+
+impl Options {
+    /// The Deployments to convert, among `all` of the namespace.
+    fn choose<'a>(
+        &self,
+        all: &'a [Template],
+        namespace: &str,
+    ) -> anyhow::Result<Vec<&'a Template>> {
         ensure!(
             !all.is_empty(),
             "the namespace {namespace} has no Deployment"
         );
-        return Ok(all);
+        for name in &self.names {
+            ensure!(
+                all.iter().any(|found| found.meta.name == *name),
+                "there is no Deployment {namespace}/{name}"
+            );
+        }
+        Ok(all
+            .iter()
+            .filter(|found| self.all || self.names.contains(&found.meta.name))
+            .collect())
     }
-    let mut named = Vec::new();
-    for name in &options.names {
-        let key = Key::new(namespace, name);
-        let found = hub.get(kinds::DEPLOYMENT, &key).await?;
-        named.push(found.with_context(|| format!("there is no Deployment {key}"))?);
-    }
-    Ok(named)
-}
 
-impl Options {
-    /// What the flags put into every split.
-    fn common_spec(&self, namespace: &str) -> Spec {
-        let is_several = self.all || self.names.len() > 1;
+    /// The spec that a split has `so_far`, with what the flags set.
+    fn spec(&self, namespace: &str, so_far: Option<&Spec>) -> Spec {
+        let spec = so_far.cloned().unwrap_or_default();
+        let is_several = self.all || self.names.iter().any(|name| *name != self.names[0]);
         let target = |name: &String| Target {
             name: Some(name.clone()),
             ..Target::default()
         };
+        let targets = self
+            .targets
+            .as_ref()
+            .map(|names| names.iter().map(target).collect());
         Spec {
-            group: self.group.clone().or(is_several.then(|| namespace.into())),
-            targets: self
-                .targets
-                .as_ref()
-                .map(|names| names.iter().map(target).collect()),
-            copy_secrets: self.copy_secrets.then_some(true),
-            copy_roles: self.copy_roles.then_some(true),
-            ..Spec::default()
+            group: self
+                .group
+                .clone()
+                .or(spec.group)
+                .or(is_several.then(|| namespace.into())),
+            targets: targets.or(spec.targets),
+            copy_secrets: self.copy_secrets.then_some(true).or(spec.copy_secrets),
+            copy_roles: self.copy_roles.then_some(true).or(spec.copy_roles),
+            ..spec
         }
+    }
+
+    /// Adds to `spec` what it takes to run `deployment` in the members while it runs on the hub. Fails
+    /// if something that it needs would stay behind.
+    fn complete(
+        &self,
+        deployment: &Template,
+        namespace: &Namespace,
+        spec: &mut Spec,
+    ) -> Result<(), String> {
+        let opt_ins = Choices::of(spec).opt_ins;
+        let left = left_behind(deployment, namespace, opt_ins, self.all);
+        if !left.missing.is_empty() && !self.leave_behind {
+            return Err(format!(
+                "the members would lack {}. If they have their own, or need none, give --leave-behind",
+                left.missing.join("; ")
+            ));
+        }
+        if !opt_ins.secrets
+            && let Some(secret) = conversion::first_named(deployment, DependencyKind::Secret)
+        {
+            eprintln!("note: without --copy-secrets, each member needs its own Secret {secret}");
+        }
+        for service in left.portable {
+            let object = ObjectRef {
+                kind: service.kind.kind().name.into(),
+                name: service.name,
+            };
+            let included = spec.include.get_or_insert_default();
+            if !included.contains(&object) {
+                included.push(object);
+            }
+        }
+        spec.allow_hub_replicas = Some(true);
+        Ok(())
     }
 }
 
@@ -246,15 +329,15 @@ async fn all_handed_over(hub: &Cluster, conversions: &[Conversion]) -> Result<Pr
 /// The new splits as YAML, with the steps of a conversion through Git as comments.
 fn describe(conversions: &[Conversion]) -> anyhow::Result<String> {
     let mut lines = vec!["# First, commit the splits below, and wait for each:".to_owned()];
-    for Conversion {
-        split, must_allow, ..
-    } in conversions
-    {
+    let mut new = Vec::new();
+    for Conversion { split, write, .. } in conversions {
         let Key { namespace, name } = split;
-        if *must_allow {
-            lines.push(format!(
-                "#   (the split {name} exists: give it allowHubReplicas: true)"
-            ));
+        match write {
+            Some(Write::Create(manifest)) => new.push(manifest),
+            Some(Write::Merge(fields)) => lines.push(format!(
+                "#   (the split {name} exists: add {fields} to its spec)"
+            )),
+            None => {}
         }
         lines.push(format!(
             "#   deployment-splitter status {name} -n {namespace} --wait"
@@ -268,8 +351,6 @@ fn describe(conversions: &[Conversion]) -> anyhow::Result<String> {
         "# Then, in a second commit, set replicas: 0 in: {}",
         names.join(", ")
     ));
-    lines.push(to_yaml(
-        conversions.iter().filter_map(|it| it.manifest.as_ref()),
-    )?);
+    lines.push(to_yaml(new)?);
     Ok(lines.join("\n").trim_end().into())
 }

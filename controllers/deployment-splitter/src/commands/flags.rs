@@ -81,3 +81,41 @@ impl MemberFlags {
         )
     }
 }
+
+/// Reads a name, which may follow one of the `spellings` of its kind as it does for kubectl.
+pub fn parse_object_name(text: &str, spellings: &[&str]) -> Result<String, String> {
+    let Some((kind, name)) = text.trim().split_once('/') else {
+        return Ok(text.trim().into());
+    };
+    let kind = kind
+        .split('.')
+        .next()
+        .unwrap_or_default()
+        .to_ascii_lowercase();
+    if !spellings.contains(&kind.trim_end_matches('s')) {
+        return Err(format!(
+            "must be a name, or {}/NAME; a namespace goes in -n",
+            spellings[0]
+        ));
+    }
+    Ok(name.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_may_follow_its_own_kind_and_no_other() {
+        let parse = |text| parse_object_name(text, &["deploy", "deployment"]).ok();
+        for text in [
+            "web",
+            "deploy/web",
+            "Deployment/web",
+            "deployments.apps/web",
+        ] {
+            assert_eq!(parse(text).as_deref(), Some("web"), "{text}");
+        }
+        assert_eq!([parse("service/web"), parse("shop/web")], [None, None]);
+    }
+}

@@ -46,7 +46,7 @@ use crate::{
     plan::{
         joining::{self, Manifest},
         member_conditions::TOKEN_LIFETIME,
-        progress,
+        progress::{self, Progress},
     },
 };
 
@@ -92,11 +92,16 @@ struct Plan {
     account: Key,
     in_member: Vec<Manifest>,
     target: Manifest,
+    is_draining: bool,
 }
 
 /// Joins the member, or prints the manifests that would.
 pub async fn join(options: Options) -> anyhow::Result<()> {
     let (hub, namespace) = options.clusters.connect_to_hub().await?;
+    ensure!(
+        options.namespaces == Scope::All || !options.namespaces.contains(&namespace),
+        "nothing is ever copied from {namespace}, which is the controller's own namespace"
+    );
     let plan = plan(&hub, &options).await?;
     if let Some(part) = options.print {
         return print(&describe(&plan, part)?);
@@ -115,6 +120,7 @@ pub async fn join(options: Options) -> anyhow::Result<()> {
     let entry = cluster_entry(&flags.client_config().await?, stored, &options)
         .with_context(|| format!("Secret {secret}"))?;
 
+    wait(options.timeout, async || namespace_is_free(&member).await).await?;
     for manifest @ Manifest { kind, key, object } in &plan.in_member {
         if *kind == kinds::NAMESPACE {
             create_if_absent(&member, manifest).await?;
@@ -138,15 +144,38 @@ pub async fn join(options: Options) -> anyhow::Result<()> {
     wait(options.timeout, connected).await.with_context(|| {
         format!("all is in place, but the controller is not connected to {server}; if it reaches the member at another address, give --server")
     })?;
+    if plan.is_draining {
+        eprintln!(
+            "note: {} gets no replicas until you take spec.evictAfter off its SyncTarget",
+            options.name
+        );
+    }
     print(&format!(
         "{} has joined, as the account {}",
         options.name, plan.account
     ))
 }
 
+/// Done unless an `unjoin` has only just deleted the account's namespace.
+async fn namespace_is_free(member: &Cluster) -> Result<Progress> {
+    let namespace = member
+        .get_meta(kinds::NAMESPACE, &Key::global(MEMBER_NAMESPACE))
+        .await?;
+    if namespace.is_some_and(|namespace| namespace.is_deleting()) {
+        return Ok(Progress::Waiting(format!(
+            "the member is deleting {MEMBER_NAMESPACE}"
+        )));
+    }
+    Ok(Progress::Done)
+}
+
 async fn plan(hub: &Cluster, options: &Options) -> anyhow::Result<Plan> {
     let name = &options.name;
     let existing: Option<CachedTarget> = hub.get(SYNC_TARGET, &Key::global(name)).await?;
+    let spec = existing
+        .as_ref()
+        .and_then(|target| target.spec.as_ref().ok());
+    let is_draining = spec.is_some_and(|spec| spec.evict_after.is_some());
     let meta = existing.map(|target| target.meta).unwrap_or_default();
     ensure!(!meta.is_deleting(), "SyncTarget {name} is being deleted");
     let scope = joining::union(&granted_namespaces(&meta)?, &options.namespaces);
@@ -193,6 +222,7 @@ async fn plan(hub: &Cluster, options: &Options) -> anyhow::Result<Plan> {
     Ok(Plan {
         account: Key::new(MEMBER_NAMESPACE, &joined.account),
         in_member,
+        is_draining,
         target: Manifest::new(SYNC_TARGET, Key::global(name), &target)?,
     })
 }

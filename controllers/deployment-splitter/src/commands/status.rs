@@ -12,15 +12,20 @@ use quintet::{
     parse::parse_duration,
 };
 
-use super::{flags::NamespaceFlags, wait::wait};
+use super::{
+    flags::{NamespaceFlags, parse_object_name},
+    wait::wait,
+};
 use crate::{
     api::split::{CachedSplit, DEPLOYMENT_SPLIT, Placement, Status},
+    model::dependencies::DependencyName,
     plan::progress::{self, Progress},
 };
 
 #[derive(clap::Args)]
 pub struct Options {
     /// The name of the DeploymentSplit
+    #[arg(value_parser = |text: &str| parse_object_name(text, &["split", "deploymentsplit"]))]
     name: String,
     /// Wait until the present template is rolled out, and fail if the rollout does
     #[arg(short, long)]
@@ -68,12 +73,36 @@ async fn progress(hub: &Cluster, key: &Key) -> Result<Progress> {
         Ok(spec) => &spec.template_ref.name,
         Err(error) => return Ok(Progress::Failed(error.message.clone())),
     };
-    Ok(
-        match hub.get_meta(kinds::DEPLOYMENT, &key.sibling(name)).await? {
-            Some(template) => progress::of_split(&split, template.generation),
-            None => Progress::Failed(format!("its template, Deployment {name}, does not exist")),
-        },
-    )
+    let Some(template) = hub.get_meta(kinds::DEPLOYMENT, &key.sibling(name)).await? else {
+        return Ok(Progress::Failed(format!(
+            "its template, Deployment {name}, does not exist"
+        )));
+    };
+    let progress = progress::of_split(&split, template.generation);
+    if progress == Progress::Done
+        && let Some(term) = changed_dependency(hub, &split).await
+    {
+        return Ok(Progress::Waiting(format!(
+            "the controller has not seen the change to {term} yet"
+        )));
+    }
+    Ok(progress)
+}
+
+/// A dependency that has changed since the status of `split` was written. One that this user may not
+/// read is taken to be unchanged.
+async fn changed_dependency<'a>(hub: &Cluster, split: &'a CachedSplit) -> Option<&'a str> {
+    for (term, version) in split.status.dependency_versions.iter().flatten() {
+        if let Some(DependencyName { kind, name }) = DependencyName::from_term(term)
+            && let Ok(found) = hub
+                .get_meta(kind.kind(), &split.meta.key().sibling(name))
+                .await
+            && found.is_none_or(|found| found.resource_version != *version)
+        {
+            return Some(term);
+        }
+    }
+    None
 }
 
 fn describe(status: &Status) -> String {
@@ -122,6 +151,7 @@ fn row(status: &Status, placement: &Placement) -> [String; 5] {
     let mut state = match (&placement.reason, placement.held_back) {
         (Some(reason), _) => reason.clone(),
         (None, Some(held_back)) => format!("{held_back:?}"),
+        (None, None) if placement.replicas == 0 => "NoShare".into(),
         (None, None) => "Available".into(),
     };
     if !placement.members_own.is_empty() {

@@ -54,7 +54,7 @@ pub async fn unjoin(options: Options) -> anyhow::Result<()> {
         .unwrap_or_default();
     if let Some(profile) = meta.annotation(PROFILE_ANNOTATION) {
         anyhow::bail!(
-            "{name} is made from the ClusterProfile {profile}; drain it, and take the list of namespaces off that"
+            "{name} is made from the ClusterProfile {profile}; drain it, take the list of namespaces off that profile, and then run this again"
         );
     }
     let joined = joined(&meta)?;
@@ -62,6 +62,10 @@ pub async fn unjoin(options: Options) -> anyhow::Result<()> {
         Some(joined) => joined.account.clone(),
         None => joining::account_name(&cluster_identity(&hub).await?, name),
     };
+    let secret = hub
+        .get_meta(kinds::SECRET, &secret_key(&namespace, name))
+        .await?;
+    let mut is_known = target.is_some() || secret.is_some();
     let mut member = None;
     if !options.hub_only {
         let flags = options
@@ -79,8 +83,13 @@ pub async fn unjoin(options: Options) -> anyhow::Result<()> {
             has_account || joined.is_none(),
             "that cluster lacks the account {account} of {name}; check the member's context, or give --hub-only"
         );
+        is_known |= has_account;
         member = Some(cluster);
     }
+    ensure!(
+        is_known,
+        "there is no member {name}, and nothing is left of one"
+    );
 
     if let Some(target) = &target {
         drain(&hub, target, options.timeout).await?;
@@ -89,11 +98,7 @@ pub async fn unjoin(options: Options) -> anyhow::Result<()> {
         warn_of_names(&hub, name).await?;
     } else {
         ensure_no_copies(&hub, name).await?;
-        print(&format!("there is no SyncTarget {name}"))?;
     }
-    let secret = hub
-        .get_meta(kinds::SECRET, &secret_key(&namespace, name))
-        .await?;
     match secret {
         Some(secret) if secret.annotation(TOKEN_ISSUED_ANNOTATION).is_some() => {
             delete(&hub, kinds::SECRET, &secret).await?;

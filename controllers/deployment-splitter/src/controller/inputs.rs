@@ -21,6 +21,7 @@ use crate::{
         workload::{Record, Total, Workload},
     },
     plan::{adjust, admission},
+    watches::Fetched,
 };
 
 /// What is read from the hub for one split.
@@ -43,7 +44,10 @@ impl SplitInputs<'_> {
         let Self {
             meta, spec, last, ..
         } = self;
-        let record = Record::new(meta, &last.placements, last.basis.as_deref())?;
+        let record = Record {
+            revision: last.revision.as_deref(),
+            ..Record::new(meta, &last.placements, last.basis.as_deref())?
+        };
         let total = Total::of(meta, spec, last);
         let mut workload = Workload::new(&self.owner, &self.valid, &self.source, total, record);
         let others = self
@@ -94,12 +98,16 @@ pub async fn copy_source(
         named.optional.remove(name);
     }
     let watches = &context.dependencies;
-    let dependencies = watches
+    let Fetched {
+        dependencies,
+        versions,
+    } = watches
         .fetch(workload, &template, named.anywhere, spec.choices.opt_ins)
         .await?;
     let mut source = CopySource {
         lingering: watches.lingering(workload, &dependencies),
         dependencies: Arc::new(dependencies),
+        versions,
         overrides: spec.overrides.clone(),
         optional: named.optional,
         ..CopySource::of(template)

@@ -41,6 +41,7 @@ pub fn record_schedule(source: &CopySource, schedule: Schedule, status: &mut Sta
     status.revision = Some(source.revision.clone());
     status.selector = source.template.selector();
     status.desired_replicas = Some(signed(schedule.desired_replicas()));
+    status.dependency_versions = schedule.rollout.is_some().then(|| source.versions.clone());
     status.basis = schedule.basis;
     status.group = schedule.group.map(Box::new);
 }

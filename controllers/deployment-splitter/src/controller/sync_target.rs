@@ -137,8 +137,10 @@ impl SyncTargetController {
         let mut remaining = BTreeSet::new();
         for (key, split) in workloads.splits.cache.list(None)? {
             let mut placements = split.status.placements.iter();
-            if placements.any(|at| at.target == target.name && member_conditions::blocks_drain(at))
-            {
+            if placements.any(|at| {
+                at.target == target.name
+                    && member_conditions::blocks_drain(at, connection.is_some())
+            }) {
                 remaining.insert(Key::clone(&key));
             }
         }

@@ -166,7 +166,7 @@ impl MemberWriter {
         desired: &DesiredCopy,
     ) -> Cleanup {
         let workload = &desired.owner.key;
-        let mut terms = Vec::new();
+        let mut terms = desired.kept.clone();
         // A copy that stays as it is goes on using what it lists itself.
         if let Some(spec) = &desired.spec
             && spec.update == Update::Allowed
@@ -178,7 +178,7 @@ impl MemberWriter {
         refs.set_uses(&User::request(workload), terms);
         let cleanup = Cleanup {
             unused: refs.unused_in(&workload.namespace),
-            is_pending: refs.uses_any(workload),
+            is_pending: desired.kept.is_empty() && refs.uses_any(workload),
         };
         drop(refs);
 

@@ -131,10 +131,12 @@ impl DependencyKind {
 
     /// Whether pods must not start before an object of this kind is up to date.
     pub fn precedes_pods(self) -> bool {
-        !matches!(
-            self,
-            Self::Service | Self::DisruptionBudget | Self::Ingress | Self::HttpRoute
-        )
+        !self.has_address() && self != Self::DisruptionBudget
+    }
+
+    /// Whether clients find the pods through an object of this kind.
+    pub fn has_address(self) -> bool {
+        matches!(self, Self::Service | Self::Ingress | Self::HttpRoute)
     }
 
     /// Whether a change to an object of this kind goes through the waves of a rollout. A Secret's
@@ -257,7 +259,7 @@ fn is_in_every_cluster(kind: DependencyKind, name: &str) -> bool {
 }
 
 /// The values at a path such as those in [`PATHS`]. A list stands for its items.
-pub(super) fn values_at<'a>(root: &'a Value, path: &str) -> Vec<&'a Value> {
+pub fn values_at<'a>(root: &'a Value, path: &str) -> Vec<&'a Value> {
     let mut values = vec![root];
     for field in path.split('.') {
         let objects = std::mem::take(&mut values)

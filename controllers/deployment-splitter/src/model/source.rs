@@ -1,6 +1,9 @@
 //! What the copies of a workload are made from, and the form in which that is stored.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use quintet::{
     meta::{Labels, PackedLabels, json, sha256},
@@ -23,6 +26,8 @@ pub struct CopySource {
     pub revision: String,
     pub template: Arc<Template>,
     pub dependencies: Arc<Dependencies>,
+    /// The resource version that each staged dependency has on the hub, by its term.
+    pub versions: BTreeMap<String, String>,
     pub overrides: Arc<Overrides>,
     /// The dependencies that the pods name in some members and, through overrides, not in others.
     pub optional: BTreeSet<DependencyName>,
@@ -52,6 +57,7 @@ impl CopySource {
             revision: template.hash.clone(),
             template: Arc::new(template),
             dependencies: Arc::default(),
+            versions: BTreeMap::new(),
             overrides: Arc::default(),
             optional: BTreeSet::new(),
             lingering: Vec::new(),

@@ -58,6 +58,11 @@ impl Template {
         &self.spec["template"]["spec"]
     }
 
+    /// Whether `kubectl rollout pause` holds it.
+    pub fn is_paused(&self) -> bool {
+        self.spec["paused"] == true
+    }
+
     /// The labels of the pods.
     pub fn pod_labels(&self) -> Labels {
         Labels::deserialize(&self.spec["template"]["metadata"]["labels"]).unwrap_or_default()

@@ -130,6 +130,8 @@ pub struct Record<'a> {
     /// A hash of the weights and limits that the last plan divided the replicas by. `None` until a
     /// plan has been made, as on a hub that was rebuilt.
     pub basis: Option<&'a str>,
+    /// The revision that the last plan was made for, if that is recorded.
+    pub revision: Option<&'a str>,
     /// The members whose copies the user has told the controller to forget.
     pub abandoned: Vec<String>,
 }
@@ -147,6 +149,7 @@ impl<'a> Record<'a> {
         Ok(Self {
             placements,
             basis,
+            revision: None,
             abandoned,
         })
     }

@@ -1,7 +1,10 @@
 //! What a schedule decides for one member.
 
 use super::{division::Share, eligibility::Eligibility, member_view::MemberView};
-use crate::{api::Reason, model::member::ObservedMember};
+use crate::{
+    api::Reason,
+    model::{dependencies::DependencyName, member::ObservedMember, source::CopySource},
+};
 
 /// One member, with its share of a workload.
 pub struct Assignment {
@@ -14,8 +17,8 @@ pub struct Assignment {
     pub is_targeted: bool,
     /// Another split of the group, which cannot run in the member.
     pub excluded_by: Option<String>,
-    /// Whether the copy stays only because another split of the group is not ready to leave.
-    pub awaits_group: bool,
+    /// Another split of the group that is not ready to leave, if only that keeps the copy there.
+    pub awaited: Option<String>,
 }
 
 impl Assignment {
@@ -42,6 +45,27 @@ impl Assignment {
         } else {
             self.raised_to.unwrap_or(0)
         }
+    }
+
+    /// The Services and routes of `source` that the member keeps while it has no share. Their
+    /// addresses must outlast a scale to zero or a spill, as they would in one cluster.
+    pub fn kept_services(&self, source: &CopySource) -> Vec<String> {
+        let MemberView { observed, last, .. } = &self.member;
+        let has_had_them = observed.copy.is_some() || last.replicas > 0 || last.keeps_services;
+        let may_return = self.is_targeted
+            && self.excluded_by.is_none()
+            && !matches!(
+                self.eligibility,
+                Eligibility::Draining | Eligibility::Conflicted
+            );
+        if self.share.now > 0 || !has_had_them || !may_return {
+            return Vec::new();
+        }
+        let names = source.dependencies.keys().chain(&source.lingering);
+        names
+            .filter(|name| name.kind.has_address())
+            .map(DependencyName::term)
+            .collect()
     }
 
     /// Whether the workload can and may be written to the member.

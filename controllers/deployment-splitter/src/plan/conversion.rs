@@ -19,12 +19,23 @@ use crate::{
     },
 };
 
-/// The spec of the split for `deployment`, which starts from what all converted splits have in
-/// `common`. The hub's `autoscalers` are those of its namespace.
+/// The split among `splits` whose template is `deployment`, with its spec.
+pub fn split_of<'a>(
+    deployment: &Template,
+    splits: &'a [CachedSplit],
+) -> Option<(&'a CachedSplit, &'a Spec)> {
+    splits.iter().find_map(|split| {
+        let spec = split.spec.as_ref().ok()?;
+        (spec.template_ref.name == deployment.meta.name).then_some((split, spec))
+    })
+}
+
+/// The spec of a new split for `deployment`, beyond the fields that are `given`. The hub's
+/// `autoscalers` are those of its namespace.
 pub fn split_spec(
     deployment: &Template,
     autoscalers: &[Value],
-    common: &Spec,
+    given: &Spec,
     allows_empty_volumes: bool,
 ) -> Result<Spec, String> {
     if let Some(owner) = deployment.meta.controller() {
@@ -48,8 +59,8 @@ pub fn split_spec(
         },
         replicas: Some(deployment.replicas),
         autoscaling: autoscaling(&deployment.meta.name, autoscalers)?,
-        allow_hub_replicas: Some(true),
-        ..common.clone()
+
+        ..given.clone()
     })
 }
 

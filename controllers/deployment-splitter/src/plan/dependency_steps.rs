@@ -59,7 +59,7 @@ fn steps_for(
         }
         let message = format!(
             "it shares {} with the split {holder}, whose rollout or overrides keep that at \
-             another version",
+             another version; if this lasts, give both splits the same waves and overrides",
             name.term()
         );
         return Err(Error::wait(Reason::SharedDependency, message));

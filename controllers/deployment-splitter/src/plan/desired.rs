@@ -39,6 +39,8 @@ pub struct DesiredCopy {
     pub template_uid: String,
     /// `None` if the member should have no copy.
     pub spec: Option<CopySpec>,
+    /// Without a `spec`: the terms of the dependencies that the member keeps all the same.
+    pub kept: Vec<String>,
     /// Whether the workload is being deleted.
     pub is_deletion: bool,
 }
@@ -98,6 +100,7 @@ impl DesiredCopy {
             owner: workload.owner.clone(),
             template_uid: workload.source.template.meta.uid.clone(),
             spec: has_share.then(|| CopySpec::new(workload, form, schedule, assignment)),
+            kept: assignment.kept_services(workload.source),
             is_deletion: false,
         }
     }
@@ -108,6 +111,7 @@ impl DesiredCopy {
             owner: owner.clone(),
             template_uid: template_uid.into(),
             spec: None,
+            kept: Vec::new(),
             is_deletion: true,
         }
     }

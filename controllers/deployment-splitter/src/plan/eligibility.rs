@@ -97,7 +97,13 @@ fn when_up(
     if is_refusing(workload, member, timers) {
         return Eligibility::Refusing;
     }
+    // What did not fit, or could not start, may have been mended by a new revision.
+    let is_revised = workload
+        .record
+        .revision
+        .is_some_and(|last| last != workload.source.revision);
     if last.held_back == Some(HeldBack::Full)
+        && !is_revised
         && let Some(since) = last.held_back_since
         && !timers.is_over_since(FULL_RETRY, since)
     {

@@ -195,8 +195,11 @@ fn of_copy(workload: &Workload, assignment: &Assignment, applied: &ApplyStatus) 
             ready: has_rolled_out && count(copy.wanted) >= share.goal,
             ..Done::pending(Reason::ReducedByAdmission, message)
         }
-    } else if assignment.awaits_group {
-        Done::pending(Reason::WaitingForGroup, "")
+    } else if let Some(sibling) = &assignment.awaited {
+        Done::pending(
+            Reason::WaitingForGroup,
+            format!("the split {sibling} still runs there"),
+        )
     } else if share.now > share.goal && *eligibility == Eligibility::Settling {
         Done::pending(Reason::Settling, "")
     } else if share.now > share.goal && *eligibility != Eligibility::Refusing {

@@ -7,7 +7,10 @@
 use super::{
     assignment::Assignment, division::Candidate, eligibility::Eligibility, member_view::MemberView,
 };
-use crate::{api::split::GroupState, model::group::Group};
+use crate::{
+    api::split::GroupState,
+    model::group::{Group, Sibling},
+};
 
 /// Whether the split cannot run in `member`, though it does elsewhere. That stays so until it has a
 /// pod there, so that the split tries again alone, and the group follows only if that works.
@@ -47,7 +50,7 @@ pub fn constrain(group: &Group, candidate: &mut Candidate) {
     // A cordon keeps replicas out, but not a split's only replica beside the rest of its group.
     if candidate.cordoned
         && candidate.eligibility == Eligibility::Eligible
-        && is_needed_by_a_sibling(group, name)
+        && needing(group, name).is_some()
     {
         candidate.share = candidate.share.max(1);
     }
@@ -86,13 +89,17 @@ pub fn hold_leaving(group: &Group, assignment: &mut Assignment) {
     let member = &assignment.member.observed;
     let copy = member.copy.as_ref();
     let serves = copy.is_some_and(|copy| copy.counters.available_replicas > 0);
-    if assignment.share.goal == 0 && serves && is_needed_by_a_sibling(group, &member.name) {
-        assignment.awaits_group = assignment.share.now == 0;
+    if assignment.share.goal == 0
+        && serves
+        && let Some(sibling) = needing(group, &member.name)
+    {
+        assignment.awaited = (assignment.share.now == 0).then(|| sibling.name.clone());
         assignment.share.now = assignment.share.now.max(member.replicas());
     }
 }
 
-fn is_needed_by_a_sibling(group: &Group, member: &String) -> bool {
+/// A split that still needs `member`.
+fn needing<'a>(group: &'a Group, member: &String) -> Option<&'a Sibling> {
     let mut siblings = group.siblings.iter();
-    siblings.any(|sibling| sibling.state.needed.contains(member))
+    siblings.find(|sibling| sibling.state.needed.contains(member))
 }

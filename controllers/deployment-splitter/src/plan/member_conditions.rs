@@ -96,8 +96,9 @@ pub fn permitted(forbidden: Vec<(String, Vec<DependencyKind>)>) -> ConditionUpda
 
 /// Whether a workload that has this `placement` keeps its member from being drained. A copy in a
 /// member that gives no answer does not, once its replicas have been given to others.
-pub fn blocks_drain(placement: &Placement) -> bool {
+pub fn blocks_drain(placement: &Placement, is_up: bool) -> bool {
     placement.replicas > 0
+        || (placement.keeps_services && is_up)
         || placement.has_reason(Reason::Removing)
         || placement.has_reason(Reason::Stranded)
 }

@@ -12,7 +12,7 @@
 //! | [`member_view`] | How what is observed of a member joins with what was recorded |
 //! | [`rollout`] | Which revision a member runs, and when the next wave starts |
 //! | [`shortfall`] | When pods that fail after their rollout are overdue |
-//! | [`eligibility`] | How many replicas a member can be relied on for |
+//! | [`eligibility`], [`candidates`] | How many replicas a member can be relied on for |
 //! | [`group`] | Which members the splits of a group have in common, and when they leave one |
 //! | [`division`], [`webster`] | Each member's share, and how fast a share may shrink |
 //! | [`member_autoscaling`] | How replicas move under `memberAutoscaling` |
@@ -23,17 +23,18 @@
 //! | [`guards`] | What stops a write at the last moment |
 //! | [`dependency_refs`], [`lingering`] | Which dependencies nothing uses |
 //! | [`tombstones`] | What is deleted after a workload has gone |
-//! | [`findings`], [`status`] | The placements, the outcome and the Events |
+//! | [`findings`], [`placement`], [`status`] | The placements, the outcome and the Events |
 //! | [`leaves`], [`root_status`] | A root's leaves and status |
 //! | [`claims`] | Whose a copy is, when two hubs want it |
 //! | [`outages`] | Whether a member is down, and how much of that counts towards a failover |
 //! | [`member_conditions`] | A SyncTarget's conditions, and when its token is renewed |
-//! | [`joining`], [`conversion`], [`progress`] | What `join`, `convert` and `status --wait` do |
+//! | [`joining`], [`conversion`], [`left_behind`], [`progress`] | What `join`, `convert` and `status --wait` do |
 
 pub mod adjust;
 pub mod admission;
 pub mod assignment;
 pub mod autoscaling;
+mod candidates;
 pub mod claims;
 pub mod conversion;
 pub mod dependency_refs;
@@ -46,6 +47,7 @@ mod group;
 pub mod guards;
 pub mod joining;
 pub mod leaves;
+pub mod left_behind;
 pub mod lingering;
 pub mod live;
 mod member_autoscaling;
@@ -56,6 +58,7 @@ mod misspellings;
 pub mod object_steps;
 pub mod observation;
 pub mod outages;
+mod placement;
 pub mod progress;
 pub mod requests;
 mod rollout;

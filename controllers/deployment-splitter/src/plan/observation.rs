@@ -43,14 +43,15 @@ pub enum Observation {
     Omitted,
 }
 
-/// The members in which the controller may have left a copy. They are observed even without a
-/// SyncTarget, so that the copy can be removed.
+/// The members in which the controller may have left a copy or a Service. They are observed even without a
+/// SyncTarget, so that those can be removed.
 pub fn members_with_copies<'a>(form: Form, record: &Record<'a>) -> Vec<&'a str> {
     record
         .placements
         .iter()
         .filter(|placement| {
-            placement.may_have_a_copy() && is_placed_in(&placement.target, form, record)
+            (placement.may_have_a_copy() || placement.keeps_services)
+                && is_placed_in(&placement.target, form, record)
         })
         .map(|placement| placement.target.as_str())
         .collect()
@@ -132,6 +133,7 @@ mod tests {
         Record {
             placements,
             basis: Some(""),
+            revision: None,
             abandoned: Vec::new(),
         }
     }

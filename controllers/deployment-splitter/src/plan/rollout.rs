@@ -143,15 +143,13 @@ pub fn advance(
     next
 }
 
-/// What stops the rollout. A recorded failure stands until its member has passed or is given up,
-/// since replicas that cannot start move away, and take the evidence with them.
+/// What stops the rollout. A recorded failure stands until its member has passed. It outlasts a
+/// spill and a drain, which take the evidence away but say nothing good of the revision.
 fn failure(state: &RolloutState, members: &[Progress]) -> Option<Failure> {
     state.wave?;
     if let Some(failure) = &state.failure {
-        let mut failed = members
-            .iter()
-            .filter(|member| member.name() == failure.target);
-        if failed.any(|member| !member.has_passed(state) && !member.is_given_up()) {
+        let mut passed = members.iter().filter(|member| member.has_passed(state));
+        if !passed.any(|member| member.name() == failure.target) {
             return Some(failure.clone());
         }
     }
@@ -175,11 +173,6 @@ impl Progress<'_> {
             && copy.is_some_and(|copy| copy.wanted > 0 && copy.has_rolled_out(&state.revision))
     }
 
-    /// Whether the user has taken the member out of the workload.
-    fn is_given_up(&self) -> bool {
-        !self.assignment.is_targeted || self.assignment.eligibility == Eligibility::Draining
-    }
-
     /// How the revision is failing in this member, if it is.
     fn failure(&self, state: &RolloutState) -> Option<String> {
         let Assignment {
@@ -188,7 +181,7 @@ impl Progress<'_> {
             eligibility,
             ..
         } = self.assignment;
-        if member.wanted != Wanted::Present || self.is_given_up() {
+        if member.wanted != Wanted::Present {
             return None;
         }
         let copy = member.observed.copy.as_ref()?;

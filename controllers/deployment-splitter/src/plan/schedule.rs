@@ -5,23 +5,23 @@ use quintet::outcome::{Error, Result};
 
 use super::{
     assignment::Assignment,
+    candidates::{candidate, guess_unverified_shares},
     division::{self, Candidate, PlanInput, Share},
-    eligibility::{Eligibility, eligibility},
+    eligibility::Eligibility,
     group, member_autoscaling,
-    member_view::{self, Joined, MemberView, Wanted},
+    member_view::{self, Joined, MemberView},
     misspellings, rollout, shortfall,
     timers::Timers,
-    webster,
 };
 use crate::{
     api::{
         Reason, Timing,
         rollout::RolloutState,
-        split::{GroupState, Mode, Placement},
+        split::{GroupState, Mode},
     },
     model::{
         member::{Contact, ForeignCopy, ObservedMember},
-        rollout_status::{count, signed},
+        rollout_status::count,
         workload::{Record, Total, Workload},
     },
 };
@@ -226,7 +226,7 @@ pub fn schedule_deletion(
         raised_to: None,
         is_targeted: false,
         excluded_by: None,
-        awaits_group: false,
+        awaited: None,
     };
     Schedule {
         total: 0,
@@ -281,96 +281,6 @@ fn total(workload: &Workload, members: &[MemberView]) -> u32 {
         Total::Defaulted(replicas)
         | Total::Given(replicas)
         | Total::Autoscaled { replicas, .. } => replicas,
-    }
-}
-
-fn candidate(
-    workload: &Workload,
-    member: &MemberView,
-    all: &[MemberView],
-    has_rollout_failed: bool,
-    timers: &mut Timers,
-) -> Candidate {
-    let MemberView { observed, last, .. } = member;
-    let revision = &member.revision;
-    let works_elsewhere = all
-        .iter()
-        .filter(|other| other.observed.name != observed.name)
-        .filter_map(|other| other.observed.copy.as_ref())
-        .any(|copy| copy.has_available_pod(revision));
-    let copy = observed.copy.as_ref();
-    let counters = copy.map(|copy| copy.counters).unwrap_or_default();
-    let is_steady = copy.is_some_and(|copy| copy.runs(revision))
-        && counters.replicas == counters.updated_replicas;
-    // A request that has not landed yet may already have given some replicas up.
-    let replicas = match observed.request {
-        Some(request) if request.is_in_flight => observed.replicas().min(request.replicas),
-        _ => observed.replicas(),
-    };
-    // Replicas that a member is known not to have are not frozen with that member.
-    let share = if observed.is_up() {
-        member.last_share()
-    } else {
-        member.last_share().min(count(last.replicas))
-    };
-    // Replicas that must move go to the members that have the last good revision, if they fit there.
-    let has_bad_revision = has_rollout_failed && member.wanted == Wanted::Present;
-    let mut candidate = Candidate {
-        name: observed.name.clone(),
-        labels: observed.labels.clone(),
-        eligibility: eligibility(workload, member, works_elsewhere, timers),
-        cordoned: observed.cordoned,
-        share,
-        held_back: last.held_back,
-        replicas,
-        available: count(counters.available_replicas).min(replicas),
-        is_rolling: !is_steady && counters.available_replicas > 0,
-        room: if has_bad_revision {
-            Some(0)
-        } else {
-            observed.room
-        },
-        is_unfit: false,
-        excluded_by: None,
-    };
-    if let Some(group) = &workload.group {
-        candidate.is_unfit = group::is_unfit(group, member, candidate.eligibility, works_elsewhere);
-        group::constrain(group, &mut candidate);
-    }
-    candidate
-}
-
-/// If some members have copies and there is no record, assumes that the members which cannot be
-/// asked have the rest of `total`.
-fn guess_unverified_shares(
-    workload: &Workload,
-    total: u32,
-    members: &mut [MemberView],
-    candidates: &mut [Candidate],
-) {
-    let found = candidates
-        .iter()
-        .map(|candidate| candidate.share)
-        .fold(0, u32::saturating_add);
-    if found == 0 {
-        return;
-    }
-    let unverified: Vec<usize> = (0..members.len())
-        .filter(|&i| members[i].last.has_reason(Reason::Unverified))
-        .collect();
-    let recipients: Vec<_> = unverified
-        .iter()
-        .map(|&i| division::recipient(workload.targets, &workload.owner.key, &candidates[i]))
-        .collect();
-    let shares = webster::divide(total.saturating_sub(found), &recipients);
-    for (i, share) in unverified.into_iter().zip(shares) {
-        if share > 0 {
-            candidates[i].share = share;
-            members[i].last = Placement {
-                replicas: signed(share),
-                ..Placement::default()
-            };
-        }
     }
 }
 
@@ -460,7 +370,7 @@ fn assign(
             },
             is_targeted: member.observed.is_granted() && workload.targets.matches(&member.observed),
             excluded_by: candidates[i].excluded_by.clone(),
-            awaits_group: false,
+            awaited: None,
             member,
         });
     }

@@ -1,5 +1,5 @@
-//! The deadline for pods that fail after their rollout, when Kubernetes no longer applies
-//! `progressDeadlineSeconds`.
+//! When a copy is overdue. Kubernetes applies `progressDeadlineSeconds` only to rollouts, and this
+//! module also to pods that fail afterwards.
 
 use jiff::Timestamp;
 
@@ -11,6 +11,7 @@ use crate::{
 
 /// Updates the member's recorded shortfall, and marks the copy overdue if that has lasted too long.
 pub fn apply_deadline(member: &mut MemberView, template: &Template, timers: &mut Timers) {
+    discount_earlier_deadline(member, template, timers);
     let last = member.last.shortfall.take();
     if let Some(copy) = &mut member.observed.copy
         && copy.runs(&member.revision)
@@ -18,6 +19,28 @@ pub fn apply_deadline(member: &mut MemberView, template: &Template, timers: &mut
     {
         copy.is_overdue |= timers.is_over_since(template.progress_deadline(), shortfall.since);
         member.last.shortfall = Some(shortfall);
+    }
+}
+
+/// Gives a new revision the whole deadline. After an undo, the copy's status goes on saying for a
+/// moment that the deadline has passed, which was so for the revision before.
+fn discount_earlier_deadline(member: &mut MemberView, template: &Template, timers: &mut Timers) {
+    let MemberView { observed, last, .. } = member;
+    let Some(copy) = &mut observed.copy else {
+        return;
+    };
+    if copy.has_rolled_out(&copy.revision) {
+        last.revised_at = None;
+    } else if last
+        .revision
+        .as_ref()
+        .is_some_and(|earlier| *earlier != copy.revision)
+    {
+        last.revised_at = Some(timers.now);
+    }
+    if let Some(revised_at) = last.revised_at {
+        copy.is_overdue =
+            copy.is_overdue && timers.is_over_since(template.progress_deadline(), revised_at);
     }
 }
 

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use quintet::{
     children::Scaler,
-    outcome::{AnyReason, CommonReason, Done, Error, Next, Outcome},
+    outcome::{Done, Error, Next, Outcome},
 };
 
 use super::{
@@ -14,6 +13,7 @@ use super::{
     eligibility::Eligibility,
     findings::{Note, finding},
     member_view::MemberView,
+    placement::placement,
     rollout,
     schedule::Schedule,
 };
@@ -21,11 +21,9 @@ use crate::{
     api::{
         Reason,
         rollout::RolloutState,
-        split::{HeldBack, Mode, Placement},
+        split::{Mode, Placement},
     },
     model::{
-        dependencies::DependencyName,
-        member::Contact,
         rollout_status::{Counters, count, signed},
         workload::Workload,
     },
@@ -79,7 +77,7 @@ pub fn workload_status(
         .collect();
     for (assignment, applied) in schedule.assignments.iter().zip(applied) {
         let finding = finding(workload, assignment, applied);
-        let placement = placement(assignment, applied, finding.as_ref(), is_autoscaled, now);
+        let placement = placement(workload, assignment, applied, finding.as_ref(), now);
         warnings.extend(warning(assignment, placement.as_ref(), is_autoscaled));
         members.push(MemberStatus {
             name: &assignment.observed().name,
@@ -144,7 +142,7 @@ fn next_rollout(
 fn rollout_failure(state: &RolloutState) -> Option<Error> {
     let failure = state.failure.as_ref()?;
     let message = format!(
-        "the rollout has stopped in {}: {}; undo the change, or correct it",
+        "the rollout has stopped in {}: {}; undo the change, or make another",
         failure.target, failure.message
     );
     Some(Error::stall(Reason::RolloutFailed, message))
@@ -172,138 +170,14 @@ fn notes(workload: &Workload, schedule: &Schedule, rollout: Option<&RolloutState
     {
         notes.push("each member of the group has at least one".into());
     }
+    if workload.source.template.is_paused() {
+        notes.push("the template is paused, so a change to it starts no new pods".into());
+    }
     let on_hub = workload.source.template.replicas;
     if workload.choices.allow_hub_replicas && on_hub > 0 {
         notes.push(format!("the template runs {on_hub} on the hub too"));
     }
     notes
-}
-
-/// The placement to record, or `None` if there is nothing to record of this member.
-fn placement(
-    assignment: &Assignment,
-    applied: &ApplyStatus,
-    finding: Option<&Outcome>,
-    is_autoscaled: bool,
-    now: Timestamp,
-) -> Option<Placement> {
-    let Assignment { member, share, .. } = assignment;
-    let MemberView { observed, last, .. } = member;
-    // A deletion waits for the member. Nothing has been learned, so the record must not say that
-    // the member has no copy.
-    if observed.contact == Contact::Connecting && matches!(finding, Some(Err(_))) {
-        if !last.may_have_a_copy() {
-            return None;
-        }
-        return Some(Placement {
-            target: observed.name.clone(),
-            ..last.clone()
-        });
-    }
-    let reason = placement_reason(assignment, applied, finding);
-    if share.now == 0 && reason.is_none() && share.held_back.is_none() {
-        return None;
-    }
-    let held_back_since = match share.held_back {
-        None => None,
-        held_back if held_back == last.held_back => last.held_back_since.or(Some(now)),
-        Some(_) => Some(now),
-    };
-    Some(Placement {
-        target: observed.name.clone(),
-        replicas: placed_replicas(assignment, applied, is_autoscaled),
-        share: Some(signed(share.goal)),
-        ready_replicas: observed
-            .copy
-            .as_ref()
-            .map_or(0, |copy| copy.counters.ready_replicas),
-        revision: match &observed.copy {
-            Some(copy) => Some(copy.revision.clone()),
-            None if observed.is_up() => None,
-            None => last.revision.clone(),
-        },
-        members_own: match share.now {
-            0 => Vec::new(),
-            _ if !observed.is_up() => last.members_own.clone(),
-            _ => observed
-                .members_own
-                .iter()
-                .map(DependencyName::term)
-                .collect(),
-        },
-        reason: reason.map(|reason| reason.to_string()),
-        message: placement_message(assignment, finding),
-        raised_to: assignment.raised_to.map(signed),
-        cluster_id: observed.cluster_id.clone().or(last.cluster_id.clone()),
-        server: observed.server.clone().or(last.server.clone()),
-        shortfall: last.shortfall,
-        held_back: share.held_back,
-        held_back_since,
-    })
-}
-
-/// The replicas that the copy has, or may have by now.
-fn placed_replicas(assignment: &Assignment, applied: &ApplyStatus, is_autoscaled: bool) -> i32 {
-    let Assignment { member, share, .. } = assignment;
-    if !member.observed.is_up() && share.now > 0 {
-        return member.last.replicas.max(signed(share.now));
-    }
-    let copy = member.observed.copy.as_ref();
-    let is_not_as_requested = match applied {
-        ApplyStatus::Failed(error) => was_refused(error),
-        ApplyStatus::Done => copy.is_some_and(|copy| copy.is_reduced_from(share.now)),
-        ApplyStatus::Pending => false,
-    };
-    let is_scaled_by_member = is_autoscaled && copy.is_some() && share.now > 0;
-    if is_not_as_requested || is_scaled_by_member {
-        copy.map_or(0, |copy| copy.wanted)
-    } else {
-        signed(share.now)
-    }
-}
-
-/// Whether a write has certainly not landed. After any other failure it may have.
-fn was_refused(error: &Error) -> bool {
-    error.reason == CommonReason::NameTaken
-        || error.reason == Reason::MemberAutoscaler
-        || error.reason == Reason::OverrideFailed
-        || error.is_contested()
-        || matches!(error.code, Some(400..500))
-}
-
-fn placement_reason(
-    assignment: &Assignment,
-    applied: &ApplyStatus,
-    finding: Option<&Outcome>,
-) -> Option<AnyReason> {
-    Some(match finding? {
-        Ok(done) => done.reason,
-        // This reason is all that records a copy which is to have no replicas.
-        Err(_) if assignment.share.now == 0 && *applied != ApplyStatus::Done => {
-            Reason::Removing.into()
-        }
-        Err(error) => error.reason,
-    })
-}
-
-fn placement_message(assignment: &Assignment, finding: Option<&Outcome>) -> Option<String> {
-    let message = match finding {
-        Some(Ok(done)) => &done.message,
-        Some(Err(error)) => &error.message,
-        None => "",
-    };
-    if !message.is_empty() {
-        return Some(message.into());
-    }
-    if assignment.share.held_back != Some(HeldBack::Full) {
-        return None;
-    }
-    let copy = assignment.observed().copy.as_ref();
-    match copy.and_then(|copy| copy.obstacles.first()) {
-        Some(obstacle) => Some(obstacle.message.clone()),
-        // The pods that showed why the member is full have gone with their replicas.
-        None => assignment.member.last.message.clone(),
-    }
 }
 
 fn abandonment(member: &str) -> Note {

@@ -1,6 +1,9 @@
 //! The watches of the hub's objects that may follow a template into the members.
 
-use std::{collections::BTreeSet, time::Instant};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Instant,
+};
 
 use quintet::{
     app::App,
@@ -33,6 +36,13 @@ pub struct DependencyWatches {
     workloads: Queues,
 }
 
+/// The result of [`DependencyWatches::fetch`].
+pub struct Fetched {
+    pub dependencies: Dependencies,
+    /// See [`crate::model::source::CopySource::versions`].
+    pub versions: BTreeMap<String, String>,
+}
+
 impl DependencyWatches {
     /// Starts the watches of the kinds that `opt_ins` allow.
     pub fn start(app: &mut App, workloads: &Queues, opt_ins: OptIns) -> Self {
@@ -62,7 +72,7 @@ impl DependencyWatches {
         template: &Template,
         named: BTreeSet<DependencyName>,
         opt_ins: OptIns,
-    ) -> Result<Dependencies> {
+    ) -> Result<Fetched> {
         if let Some(OptIn { field, flag }) = opt_ins.beyond(self.opt_ins) {
             return Err(Error::invalid_spec(format!(
                 "spec.{field} needs a controller that runs with {flag}, which is the chart's {field}"
@@ -75,6 +85,7 @@ impl DependencyWatches {
             unread.extend(self.follow(workload, term, &pod_labels)?);
         }
         let mut found = Dependencies::new();
+        let mut versions = BTreeMap::new();
         while let Some(name) = unread.pop_first() {
             let term = name.term();
             if !opt_ins.allow(name.kind) || found.contains_key(&name) {
@@ -91,13 +102,21 @@ impl DependencyWatches {
             if !manifests::is_hub_only(&object).map_err(|error| error.context(name.term()))? {
                 unread.extend(attached);
                 unread.extend(dependencies::named_by(name.kind, &object));
+                if name.kind.is_staged()
+                    && let Some(version) = object["metadata"]["resourceVersion"].as_str()
+                {
+                    versions.insert(name.term(), version.into());
+                }
                 let manifest = manifests::manifest(name.kind, &object);
                 found.insert(name, manifest);
             }
         }
         self.workloads
             .edit_references(workload, |references| references.terms = terms);
-        Ok(found)
+        Ok(Fetched {
+            dependencies: found,
+            versions,
+        })
     }
 
     /// The attachments that `workload` had until a moment ago, and that are not among those `present`.

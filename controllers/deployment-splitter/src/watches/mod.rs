@@ -4,6 +4,6 @@ mod dependencies;
 mod hub;
 mod workloads;
 
-pub use dependencies::DependencyWatches;
+pub use dependencies::{DependencyWatches, Fetched};
 pub use hub::{TargetWatches, watch_leaves, watch_templates};
 pub use workloads::{Queues, root_workload_key};

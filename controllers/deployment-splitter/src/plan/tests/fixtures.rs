@@ -51,6 +51,7 @@ pub fn desired(spec: Option<CopySpec>) -> DesiredCopy {
         owner: owner(),
         template_uid: "template".into(),
         spec,
+        kept: Vec::new(),
         is_deletion: false,
     }
 }
@@ -68,6 +69,7 @@ pub fn deletion_schedule(members: Vec<ObservedMember>) -> Schedule {
     let record = Record {
         placements: &placements,
         basis: Some(""),
+        revision: None,
         abandoned: Vec::new(),
     };
     let timing = Timing {

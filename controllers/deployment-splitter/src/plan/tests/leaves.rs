@@ -35,6 +35,7 @@ fn the_leaf_of_a_member_that_has_left_is_pruned_only_with_its_placement() {
     let record = Record {
         placements: &[placement("draining"), placement("emptied")],
         basis: Some(""),
+        revision: None,
         abandoned: Vec::new(),
     };
     let timing = Timing {

@@ -111,3 +111,36 @@ fn with_no_record_of_a_good_revision_the_later_waves_keep_what_they_have() {
     assert_eq!(world.recreate().run(100).revisions(), "first first second");
     assert_eq!(world.run(30).revisions(), "second second second");
 }
+
+#[test]
+fn a_drain_of_the_member_in_which_a_revision_has_failed_does_not_let_it_go_on() {
+    let mut world = staged();
+    world
+        .revise("bad")
+        .run(700)
+        .change(|world| world.clusters[2].is_draining = true);
+    assert_eq!(world.run(1000).revisions(), "first first -");
+    assert_eq!(world.reason(), "RolloutFailed");
+}
+
+#[test]
+fn replicas_that_a_failed_rollout_has_stopped_run_elsewhere_until_it_is_undone() {
+    let mut world = staged();
+    world
+        .revise("bad")
+        .run(5)
+        .change(|world| world.clusters[2].running = 0);
+    assert_eq!(world.run(650).wanted(), [3, 3, 0]);
+    assert_eq!(world.revise("first").run(15).wanted(), [2, 2, 2]);
+}
+
+#[test]
+fn the_deadline_that_a_bad_revision_has_missed_is_not_held_against_the_next() {
+    let mut world = staged();
+    world.revise("bad").run(700);
+    // The member's status says for a moment longer that the copy is overdue.
+    world.clusters[2].is_overdue = true;
+    world.clusters[2].crashing = 1;
+    assert_eq!(world.revise("first").run(10).wanted(), [2, 2, 2]);
+    assert!(!world.has_event("Spilled"));
+}

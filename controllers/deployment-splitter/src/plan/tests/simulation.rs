@@ -62,6 +62,7 @@ pub struct World {
     pub abandoned: Vec<String>,
     pub placements: Vec<Placement>,
     basis: Option<String>,
+    planned_revision: Option<String>,
     pub outcome: Outcome,
     pub events: Vec<(&'static str, String)>,
     /// The present revision.
@@ -103,6 +104,7 @@ impl World {
             abandoned: Vec::new(),
             placements: Vec::new(),
             basis: None,
+            planned_revision: None,
             outcome: Ok(Done::pending(Reason::Progressing, "")),
             events: Vec::new(),
             source: source(FIRST_REVISION),
@@ -293,6 +295,7 @@ impl World {
             record: Record {
                 placements: &self.placements,
                 basis: self.basis.as_deref(),
+                revision: self.planned_revision.as_deref(),
                 abandoned: self.abandoned.clone(),
             },
         };
@@ -320,6 +323,7 @@ impl World {
         self.placements = status.placements;
         self.rollout = status.rollout;
         self.group = schedule.group;
+        self.planned_revision = Some(self.source.revision.clone());
         self.events.extend(
             status
                 .warnings

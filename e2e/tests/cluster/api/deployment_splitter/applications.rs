@@ -136,6 +136,18 @@ pub async fn what_belongs_to_a_template_follows_it_and_what_a_member_has_stays_i
     north.delete(SERVICE, WEB).await?;
     until_copied(&north, &everything).await?;
 
+    // They also outlast a scale to zero. But they go with the member's SyncTarget.
+    fleet.change(json!({"replicas": 0})).await?;
+    let routes = "Service/web Ingress/web HTTPRoute/web PersistentVolumeClaim/data";
+    until_copied(&east, routes).await?;
+    until_copied(&north, routes).await?;
+    hub.until_reason(SPLIT, WEB, "Available").await?;
+    hub.delete(SYNC_TARGET, "north").await?;
+    until_copied(&north, "PersistentVolumeClaim/data").await?;
+    fleet.change(json!({"replicas": 1})).await?;
+    until_copied(&east, &everything).await?;
+    ensure_eq!(allocated(&east.get(SERVICE, WEB).await?), before);
+
     hub.delete(SPLIT, WEB).await?;
     hub.until_gone(SPLIT, WEB).await?;
     until_copied(&east, "PersistentVolumeClaim/data").await?;
@@ -267,6 +279,19 @@ pub async fn overrides_patch_their_members_and_one_that_does_not_apply_changes_n
         })
         .await?;
     ensure_eq!(copy["spec"]["template"], before);
+
+    hub.apply(
+        "apps",
+        &OVERRIDES
+            .replace("op: replace", "op: add")
+            .replace("0/image", "0/imgae"),
+    )
+    .await?;
+    let failure = refusal(fleet.cli("status split/web -n apps --wait").await)?;
+    ensure!(
+        failure.contains("Rejected: east") && failure.contains("imgae"),
+        "{failure}"
+    );
     Ok(())
 }
 
@@ -290,6 +315,20 @@ pub async fn a_running_application_is_converted_with_no_dip_and_then_moves_as_on
             .await?;
     }
 
+    hub.put(SERVICE, "apps/db", service("db")).await?;
+    let failure = refusal(fleet.cli("convert --all -n apps").await)?;
+    ensure!(
+        failure.contains("the members would lack Service db"),
+        "{failure}"
+    );
+    hub.delete(SERVICE, "apps/db").await?;
+    hub.put(
+        SERVICE,
+        "apps/mail",
+        json!({"spec": {"type": "ExternalName", "externalName": "mail.example.com"}}),
+    )
+    .await?;
+
     let printed = fleet.cli("convert --all -n apps --print").await?;
     hub.ensure_absent(SPLIT, WEB).await?;
     ensure!(
@@ -301,7 +340,7 @@ pub async fn a_running_application_is_converted_with_no_dip_and_then_moves_as_on
     let convert = async {
         // While the members cannot run the pods, the hub's are left alone.
         fleet.members.iter().for_each(|member| member.set_room(0));
-        let failure = refusal(fleet.cli("convert --all -n apps --timeout 1s").await)?;
+        let failure = refusal(fleet.cli("convert deploy/cart -n apps --timeout 1s").await)?;
         ensure!(failure.contains("The hub's pods still run"), "{failure}");
         for member in &fleet.members {
             member.set_room(usize::MAX);
@@ -319,6 +358,7 @@ pub async fn a_running_application_is_converted_with_no_dip_and_then_moves_as_on
         let key = format!("apps/{}", text(&split["metadata"]["name"]));
         ensure_eq!(hub.get(SPLIT, &key).await?["spec"], split["spec"]);
     }
+    fleet.members[0].api.get(SERVICE, "apps/mail").await?;
     ensure_eq!(
         hub.get(SPLIT, WEB).await?["spec"]["autoscaling"]["maxReplicas"],
         5

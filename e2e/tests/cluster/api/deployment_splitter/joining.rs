@@ -143,10 +143,9 @@ pub async fn join_gives_the_least_rights_and_only_adds_and_unjoin_drains_first()
     hub.ensure_absent(SECRET, "quintet/east-kubeconfig").await?;
     east.until_gone(NAMESPACE, "quintet-member").await?;
     fleet.until_summary("north=4").await?;
-    fleet
-        .cli("unjoin east --member-context east")
-        .await
-        .map(drop)
+    let failure = refusal(fleet.cli("unjoin east --member-context east").await)?;
+    ensure!(failure.contains("there is no member east"), "{failure}");
+    Ok(())
 }
 
 async fn expiry(hub: &Api, name: &str) -> Result<Timestamp> {

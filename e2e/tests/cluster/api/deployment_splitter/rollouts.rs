@@ -7,6 +7,7 @@ use e2e::{
     text,
 };
 use quintet::meta::kinds::{CONFIG_MAP, DEPLOYMENT};
+use rustix::process::Signal;
 use serde_json::json;
 
 use super::fleet::{Fleet, SETTINGS, deploy, image, refusal, until_message, with_settings};
@@ -74,6 +75,17 @@ pub async fn a_change_goes_in_waves_and_the_others_keep_the_last_good_revision()
     hub.until_reason(SPLIT, "apps/sharing", "Available").await?;
 
     fleet.change(json!({"rollout": {"soak": "10m"}})).await?;
+    // A wait that starts before the controller has seen a changed ConfigMap does not end early.
+    fleet.cli("status web -n apps --wait").await?;
+    fleet.controller.process.signal(Signal::STOP)?;
+    set("web:2", "three").await?;
+    let early = fleet.cli("status web -n apps --wait --timeout 500ms").await;
+    fleet.controller.process.signal(Signal::CONT)?;
+    ensure!(
+        refusal(early)?.contains("the change to ConfigMap/settings"),
+        "it did not say why"
+    );
+
     set("broken:3", "three").await?;
     let failure = refusal(fleet.cli("status web -n apps --wait").await)?;
     ensure!(
