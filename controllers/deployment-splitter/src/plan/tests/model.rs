@@ -290,8 +290,6 @@ impl Model {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(ProptestConfig::default().cases / 10))]
-
     #[test]
     fn no_sequence_of_faults_breaks_an_invariant(steps in prop::collection::vec((step(), wait()), 1..80)) {
         let world = World::settled("east north west", 9);

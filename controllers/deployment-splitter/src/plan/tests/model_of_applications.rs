@@ -1,7 +1,7 @@
 //! Long random sequences for a group of three splits, of which one has a staged rollout and one an
 //! autoscaler. The invariants are checked every second.
 
-use proptest::prelude::*;
+use proptest::{prelude::*, test_runner::TestRunner};
 use serde_json::json;
 
 use super::{
@@ -254,16 +254,19 @@ fn lacks_metrics(split: &World) -> bool {
     })
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig::with_cases(ProptestConfig::default().cases / 40))]
-
-    #[test]
-    fn no_sequence_breaks_a_group_a_wave_or_the_autoscaler(events in prop::collection::vec((event(), wait()), 1..50)) {
+/// A sequence takes long, so this runs a quarter of the usual cases. `proptest!` would not let it.
+#[test]
+fn no_sequence_breaks_a_group_a_wave_or_the_autoscaler() {
+    let config = ProptestConfig::with_cases(ProptestConfig::default().cases / 4);
+    let sequences = prop::collection::vec((event(), wait()), 1..50);
+    let result = TestRunner::new(config).run(&sequences, |events| {
         let mut model = Model::new();
         for (event, seconds) in events {
             model.take(event);
             model.run(seconds);
         }
         model.check_recovery();
-    }
+        Ok(())
+    });
+    result.unwrap();
 }
