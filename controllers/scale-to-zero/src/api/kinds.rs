@@ -11,6 +11,3 @@ pub const ELASTI_SERVICE: Kind = Kind::new(
 pub const ROLLOUT: Kind = Kind::new("argoproj.io/v1alpha1", "Rollout", "rollouts");
 
 pub const SCALED_OBJECT: Kind = Kind::new("keda.sh/v1alpha1", "ScaledObject", "scaledobjects");
-
-pub const NETWORK_POLICY: Kind =
-    Kind::new("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies");

@@ -15,12 +15,10 @@ use k8s_openapi::{
     },
 };
 use kube::core::Selector;
+use quintet::meta::kinds::NETWORK_POLICY;
 
 use crate::{
-    api::{
-        kinds::NETWORK_POLICY,
-        names::{NAMESPACE_NAME_LABEL, RESOLVER_LABELS},
-    },
+    api::names::{NAMESPACE_NAME_LABEL, RESOLVER_LABELS},
     model::{network_policy::Policy, route::Route},
 };
 

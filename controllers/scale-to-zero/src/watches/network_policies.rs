@@ -12,7 +12,6 @@ use quintet::{
 use crate::{
     api::{
         CachedElastiService,
-        kinds::NETWORK_POLICY,
         names::{NAME, RESOLVER_LABELS},
     },
     model::{network_policy::Policy, resolver_pod::ResolverPod},
@@ -32,7 +31,7 @@ impl PolicyCaches {
         queue: &Queue,
         elasti_services: &Cache<CachedElastiService>,
     ) -> Self {
-        let policies: Cache<Policy> = app.cache(app.watch(NETWORK_POLICY));
+        let policies: Cache<Policy> = app.cache(app.watch(kinds::NETWORK_POLICY));
         let all = elasti_services.clone();
         policies.enqueue(queue, move |change| {
             if change.sides().any(|policy| policy.isolated.is_some()) {
@@ -58,7 +57,7 @@ impl PolicyCaches {
 
         // Each child's owner reference is to the user's policy, so a label names the ElastiService.
         let ownership = Ownership::by_instance_label(NAME, &app.instance);
-        let children = app.children(app.watch(NETWORK_POLICY), ownership, queue);
+        let children = app.children(app.watch(kinds::NETWORK_POLICY), ownership, queue);
         Self {
             policies,
             children,

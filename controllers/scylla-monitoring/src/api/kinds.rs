@@ -9,5 +9,3 @@ pub const SERVICE_MONITOR: Kind =
     Kind::new(PROMETHEUS_OPERATOR, "ServiceMonitor", "servicemonitors");
 pub const PROMETHEUS_RULE: Kind =
     Kind::new(PROMETHEUS_OPERATOR, "PrometheusRule", "prometheusrules");
-pub const NETWORK_POLICY: Kind =
-    Kind::new("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies");

@@ -6,7 +6,7 @@ use quintet::{
 };
 use strum::IntoStaticStr;
 
-use super::kinds::{NETWORK_POLICY, PROMETHEUS, PROMETHEUS_RULE, SERVICE_MONITOR};
+use super::kinds::{PROMETHEUS, PROMETHEUS_RULE, SERVICE_MONITOR};
 
 /// Why a stack is as it is. Most of the names are scylla-operator's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
@@ -107,7 +107,7 @@ pub fn child_kinds() -> [(Kind, ChildReasons); 13] {
         kinds::SERVICE_ACCOUNT => "ServiceAccount",
         kinds::ROLE => "Role",
         kinds::ROLE_BINDING => "RoleBinding",
-        NETWORK_POLICY => "NetworkPolicy",
+        kinds::NETWORK_POLICY => "NetworkPolicy",
         kinds::SERVICE => "Service",
         kinds::INGRESS => "Ingress",
         kinds::DEPLOYMENT => "Deployment",

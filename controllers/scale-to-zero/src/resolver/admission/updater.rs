@@ -26,7 +26,7 @@ use super::{
     snapshot::Snapshot,
 };
 use crate::{
-    api::{kinds::NETWORK_POLICY, names::NAMESPACE_NAME_LABEL},
+    api::names::NAMESPACE_NAME_LABEL,
     model::{
         network_policy::{Access, Policy},
         route::RouteConfigMap,
@@ -68,7 +68,7 @@ impl SnapshotUpdater {
     ) -> Self {
         let updater = Self {
             snapshot,
-            policies: app.cache(app.watch(NETWORK_POLICY)),
+            policies: app.cache(app.watch(kinds::NETWORK_POLICY)),
             routes,
             scope: app.scope.clone(),
             pods: app.watch(kinds::POD).with_fields(UNFINISHED),

@@ -16,10 +16,7 @@ use super::{
     common::Wanted,
     selectors::{port, selector},
 };
-use crate::{
-    api::kinds::NETWORK_POLICY,
-    model::{Component, Stack},
-};
+use crate::model::{Component, Stack};
 
 /// A component's Role, and then its binding. The Role belongs to the stack, so that it outlasts the
 /// chart.
@@ -132,5 +129,5 @@ fn admitting(stack: &Stack, name: &str, peers: Vec<NetworkPolicyPeer>) -> Wanted
         spec: Some(spec),
         ..NetworkPolicy::default()
     };
-    Wanted::new(NETWORK_POLICY, stack.name(name), &policy)
+    Wanted::new(kinds::NETWORK_POLICY, stack.name(name), &policy)
 }

@@ -8,10 +8,7 @@ use e2e::{
     scenarios::scale_to_zero::{ELASTI_SERVICE, RESOLVER_SLICE, WEB, Web},
     text,
 };
-use quintet::meta::{
-    Kind,
-    kinds::{ENDPOINT_SLICE, NAMESPACE, NODE, POD, SERVICE},
-};
+use quintet::meta::kinds::{ENDPOINT_SLICE, NAMESPACE, NETWORK_POLICY, NODE, POD, SERVICE};
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -20,8 +17,6 @@ use tokio::{
 
 use super::{Rig, idle};
 
-pub const NETWORK_POLICY: Kind =
-    Kind::new("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies");
 const POLICY: &str = "shop/web";
 const OUR_POLICIES: &str =
     "/apis/networking.k8s.io/v1/networkpolicies?labelSelector=quintet.dev/managed-by";

@@ -6,12 +6,12 @@ use e2e::{
     },
 };
 use quintet::meta::kinds::{
-    CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, INGRESS, ROLE, ROLE_BINDING, SECRET, SERVICE,
-    SERVICE_ACCOUNT,
+    CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, INGRESS, NETWORK_POLICY, ROLE, ROLE_BINDING, SECRET,
+    SERVICE, SERVICE_ACCOUNT,
 };
 use serde_json::{Value, json};
 
-use super::{ADMIN, GRAFANA, NETWORK_POLICY, RULE, Rig, SERVICE_MONITOR, ensure_alike, shape};
+use super::{ADMIN, GRAFANA, RULE, Rig, SERVICE_MONITOR, ensure_alike, shape};
 
 const COMPONENT_LABEL: &str = "scylla-operator.scylladb.com/controller-name";
 

@@ -66,8 +66,6 @@ pub const RULE: Kind = Kind::new(
     "PrometheusRule",
     "prometheusrules",
 );
-pub const NETWORK_POLICY: Kind =
-    Kind::new("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies");
 const GRAFANA: &str = "db/main-grafana";
 const ADMIN: &str = "db/main-grafana-admin-credentials";
 

@@ -11,14 +11,14 @@ use e2e::{
 use quintet::meta::{
     Key, Kind,
     kinds::{
-        CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, INGRESS, ROLE, ROLE_BINDING, SECRET, SERVICE,
-        SERVICE_ACCOUNT,
+        CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, INGRESS, NETWORK_POLICY, ROLE, ROLE_BINDING,
+        SECRET, SERVICE, SERVICE_ACCOUNT,
     },
 };
 use serde_json::{Value, json};
 
 use crate::{
-    api::scylla_monitoring::{NETWORK_POLICY, RULE, SERVICE_MONITOR},
+    api::scylla_monitoring::{RULE, SERVICE_MONITOR},
     chaos::scenario::{self, MARKER, SUBJECT, Scenario},
 };
 

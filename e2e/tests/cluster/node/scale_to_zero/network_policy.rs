@@ -3,10 +3,11 @@
 
 use anyhow::{Result, ensure};
 use e2e::{ensure_eq, eventually, scenarios::scale_to_zero::ELASTI_SERVICE};
+use quintet::meta::kinds::NETWORK_POLICY;
 use serde_json::json;
 
 use super::{CHART, with_env};
-use crate::api::scale_to_zero::{NETWORK_POLICY, admitting};
+use crate::api::scale_to_zero::admitting;
 
 pub async fn a_refused_pod_neither_reaches_nor_wakes_a_sleeping_workload() -> Result<()> {
     with_env("isolated", async |env| {
