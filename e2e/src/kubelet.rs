@@ -1,6 +1,6 @@
 //! A stand-in for a member cluster's nodes. It starts pods one at a time, except those with a
-//! `broken` image, and those whose environment needs a Secret that is missing. It calls those that
-//! find no room unschedulable.
+//! `broken` image, and those whose environment needs a Secret, until that exists. It calls those
+//! that find no room unschedulable.
 
 use std::{
     sync::{
@@ -17,13 +17,15 @@ use kube::{
     runtime::{WatchStreamExt, watcher},
 };
 use quintet::meta::{Key, MetaOnly, kinds};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::Api;
 
 /// How long a pod takes to start, which is long enough for a dip in availability to show.
 const START_TIME: Duration = Duration::from_millis(100);
+/// How often a pod whose Secret is missing is tried again.
+const RETRY_PERIOD: Duration = Duration::from_secs(1);
 
 /// The stand-in for one cluster, which runs until it is dropped.
 pub struct Kubelet {
@@ -53,35 +55,50 @@ async fn run(api: Api, room: Arc<AtomicUsize>) -> anyhow::Result<()> {
         .default_backoff()
         .applied_objects()
         .boxed();
-    while let Some(pod) = pods.next().await {
-        let Ok(pod) = pod else { continue };
-        if json!(pod.spec).to_string().contains("broken")
-            || pod.status.as_ref().is_some_and(|status| {
-                status.conditions.is_some() || status.container_statuses.is_some()
-            })
-        {
-            continue;
-        }
-        tokio::time::sleep(START_TIME).await;
-        let running = api
-            .list("/api/v1/pods?fieldSelector=status.phase=Running")
-            .await
-            .unwrap_or_default()
-            .len();
-        let since = &pod.metadata.creation_timestamp;
-        let status = if let Some(secret) = missing_secret(&api, &pod).await {
-            let waiting = json!({"reason": "CreateContainerConfigError", "message": format!("secret \"{secret}\" not found")});
-            json!({"containerStatuses": [{"name": "web", "state": {"waiting": waiting}}]})
-        } else if running < room.load(Ordering::Relaxed) {
-            json!({"phase": "Running", "startTime": since, "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": since}]})
-        } else {
-            json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "lastTransitionTime": since}]})
+    let mut retries = tokio::time::interval(RETRY_PERIOD);
+    let mut awaiting_secrets: Vec<Pod> = Vec::new();
+    loop {
+        let due = tokio::select! {
+            Some(pod) = pods.next() => Vec::from_iter(pod.ok().filter(is_new_and_sound)),
+            _ = retries.tick() => std::mem::take(&mut awaiting_secrets),
         };
-        // It may have been deleted already.
-        let key = format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any());
-        let _ = api.patch_status(kinds::POD, &key, status).await;
+        for pod in due {
+            tokio::time::sleep(START_TIME).await;
+            let status = start(&api, &pod, room.load(Ordering::Relaxed)).await;
+            let awaits_secret = status["containerStatuses"].is_array();
+            // It may have been deleted already.
+            let key = format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any());
+            if api.patch_status(kinds::POD, &key, status).await.is_ok() && awaits_secret {
+                awaiting_secrets.push(pod);
+            }
+        }
     }
-    Ok(())
+}
+
+fn is_new_and_sound(pod: &Pod) -> bool {
+    let has_been_tried = pod
+        .status
+        .as_ref()
+        .is_some_and(|status| status.conditions.is_some() || status.container_statuses.is_some());
+    !has_been_tried && !json!(pod.spec).to_string().contains("broken")
+}
+
+/// The patch of a pod's status after an attempt to start it.
+async fn start(api: &Api, pod: &Pod, room: usize) -> Value {
+    let running = api
+        .list("/api/v1/pods?fieldSelector=status.phase=Running")
+        .await
+        .unwrap_or_default()
+        .len();
+    let since = &pod.metadata.creation_timestamp;
+    if let Some(secret) = missing_secret(api, pod).await {
+        let waiting = json!({"reason": "CreateContainerConfigError", "message": format!("secret \"{secret}\" not found")});
+        json!({"containerStatuses": [{"name": "web", "state": {"waiting": waiting}}]})
+    } else if running < room {
+        json!({"phase": "Running", "startTime": since, "containerStatuses": null, "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": since}]})
+    } else {
+        json!({"containerStatuses": null, "conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "lastTransitionTime": since}]})
+    }
 }
 
 async fn missing_secret(api: &Api, pod: &Pod) -> Option<String> {

@@ -8,7 +8,7 @@ use e2e::{
 };
 use quintet::meta::{
     Key, Kind,
-    kinds::{CONFIG_MAP, DEPLOYMENT, SECRET},
+    kinds::{CONFIG_MAP, DEPLOYMENT, SECRET, SERVICE},
 };
 use serde_json::{Value, json};
 
@@ -73,6 +73,10 @@ impl Scenario for DeploymentSplitter {
             (CONFIG_MAP, json!({"data": {"colour": "red"}})),
             (SECRET, json!({"stringData": {"password": MARKER}})),
             (
+                SERVICE,
+                json!({"spec": {"clusterIP": "None", "selector": app, "ports": [{"port": 80}]}}),
+            ),
+            (
                 DEPLOYMENT,
                 json!({"spec": {"replicas": 0, "selector": {"matchLabels": app}, "template": template}}),
             ),
@@ -120,7 +124,7 @@ impl Scenario for DeploymentSplitter {
                 .await
             }
             _ => {
-                for kind in [SPLIT, DEPLOYMENT, CONFIG_MAP, SECRET] {
+                for kind in [SPLIT, DEPLOYMENT, CONFIG_MAP, SECRET, SERVICE] {
                     hub.delete(kind, SUBJECT).await?;
                 }
                 Ok(())
@@ -255,7 +259,7 @@ impl Scenario for DeploymentSplitter {
                 (
                     member.name,
                     member.api.clone(),
-                    &[DEPLOYMENT, CONFIG_MAP, SECRET][..],
+                    &[DEPLOYMENT, CONFIG_MAP, SECRET, SERVICE][..],
                 )
             })
             .collect()
