@@ -92,12 +92,14 @@ fn a_group_leaves_a_member_that_cannot_run_one_split_and_returns_only_once_it_ca
 
 #[test]
 fn a_split_that_runs_nowhere_takes_no_member_from_its_group() {
-    let mut shop = shop();
-    let ads = shop.add("east west", "ads", 1);
-    ads.clusters[0].limit = NO_ROOM;
-    ads.clusters[1].limit = NO_ROOM;
-    for _ in 0..1500 {
-        assert_eq!(shop.run(1).wanted()[0], [2, 2]);
+    for (limit, refuses) in [(NO_ROOM, false), (None, true)] {
+        let mut shop = shop();
+        let ads = shop.add("east west", "ads", 1);
+        (ads.clusters[0].limit, ads.clusters[0].refuses) = (limit, refuses);
+        ads.clusters[1].limit = NO_ROOM;
+        for _ in 0..1500 {
+            assert_eq!(shop.run(1).wanted()[0], [2, 2]);
+        }
     }
 }
 
