@@ -25,7 +25,7 @@ use crate::{
         split::{CachedSplit, DEPLOYMENT_SPLIT, DeploymentSplit, Spec, Target},
     },
     member::create_if_absent,
-    model::{dependencies::DependencyKind, template::Template, workload::Choices},
+    model::{dependencies::DependencyKind, split::Choices, template::Template},
     plan::{
         conversion,
         joining::Manifest,

@@ -16,8 +16,9 @@ use super::{
 use crate::{
     api::{names::DEFAULTED_REPLICAS_ANNOTATION, split::DEPLOYMENT_SPLIT},
     plan::{
+        apply_status::ApplyStatus,
         assignment::Assignment,
-        desired::{ApplyStatus, DesiredCopy},
+        desired::DesiredCopy,
         guards::{self, WriterAction},
         leaves::DesiredLeaf,
         root_status,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::ByteString;
-use kube::config::{AuthInfo, Kubeconfig};
+use kube::config::{AuthInfo, Cluster, Kubeconfig};
 use quintet::{
     client::kubeconfig::tidy,
     meta::{Key, Meta},
@@ -103,6 +103,8 @@ impl KubeconfigStore {
         let profile = profile.ok_or_else(|| missing("it is not in --cluster-profile-namespace"))?;
         let ProfileAccess { cluster, user } =
             profile.access(&self.plugins).map_err(|why| missing(&why))?;
+        let cluster = Cluster::deserialize(cluster)
+            .map_err(|error| missing(&format!("its provider's cluster: {error}")))?;
         if !self.is_trusted {
             kubeconfig::check_inline(&kubeconfig::single(cluster.clone(), AuthInfo::default()))?;
         }

@@ -20,8 +20,9 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{execute::execute, session::Session};
 use crate::{
     plan::{
+        apply_status::ApplyStatus,
         dependency_refs::{User, are_all_uses_known},
-        desired::{ApplyStatus, DesiredCopy, Update},
+        desired::{DesiredCopy, Update},
         object_steps::Step,
         requests::{Action, Requests},
         steps::{adoption_steps, steps},

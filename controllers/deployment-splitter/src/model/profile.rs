@@ -1,6 +1,6 @@
 //! A ClusterProfile of the Cluster Inventory API, and the kubeconfig that it stands for.
 
-use kube::config::{AuthInfo, Cluster, ExecConfig};
+use kube::config::{AuthInfo, ExecConfig};
 use quintet::{
     cache::Projection,
     meta::{Ignored, Kind, Meta, PartialObject},
@@ -67,7 +67,8 @@ struct Plugin {
 
 /// How the cluster of a profile is reached.
 pub struct ProfileAccess {
-    pub cluster: Cluster,
+    /// A kubeconfig's `cluster`.
+    pub cluster: Value,
     pub user: ProfileUser,
 }
 
@@ -92,8 +93,7 @@ impl Profile {
         for provider in &self.providers {
             let failed = |why: String| format!("its provider {}: {why}", provider.name);
             if let Some(user) = provider.user(plugins).map_err(failed)? {
-                let cluster = Cluster::deserialize(&provider.cluster)
-                    .map_err(|error| failed(error.to_string()))?;
+                let cluster = provider.cluster.clone();
                 return Ok(ProfileAccess { cluster, user });
             }
         }

@@ -9,13 +9,12 @@ use quintet::{
 
 use super::{
     autoscaler::Autoscaler,
-    dependencies::{DependencyKind, DependencyName},
+    dependencies::{DependencyKind, DependencyName, OptIns},
     overrides::Overrides,
     staging::Waves,
     targets::Targets,
-    workload::Choices,
 };
-use crate::api::split::Spec;
+use crate::api::split::{Mode, Spec};
 
 /// The parts of a split's spec that can be invalid, and its choices.
 pub struct ValidSpec {
@@ -50,6 +49,37 @@ impl ValidSpec {
             included: Vec::new(),
             waves: None,
             autoscaler: None,
+        }
+    }
+}
+
+/// The fields of a split's spec that cannot be invalid, with their defaults filled in.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[expect(clippy::struct_excessive_bools, reason = "independent options")]
+pub struct Choices {
+    pub mode: Mode,
+    pub failback: bool,
+    pub member_autoscaling: bool,
+    pub opt_ins: OptIns,
+    pub create_namespace: bool,
+    pub adopt: bool,
+    pub allow_hub_replicas: bool,
+}
+
+impl Choices {
+    /// The choices of a split.
+    pub fn of(spec: &Spec) -> Self {
+        Self {
+            mode: spec.mode.unwrap_or_default(),
+            failback: spec.failback.unwrap_or(true),
+            member_autoscaling: spec.member_autoscaling.unwrap_or(false),
+            opt_ins: OptIns {
+                secrets: spec.copy_secrets.unwrap_or(false),
+                roles: spec.copy_roles.unwrap_or(false),
+            },
+            create_namespace: spec.create_namespace.unwrap_or(false),
+            adopt: spec.adopt.unwrap_or(false),
+            allow_hub_replicas: spec.allow_hub_replicas.unwrap_or(false),
         }
     }
 }

@@ -7,17 +7,17 @@ use quintet::{
 };
 
 use super::{
-    dependencies::{DependencyName, OptIns, uncopied},
+    dependencies::{DependencyName, uncopied},
     group::Group,
     rollout_status::count,
     source::CopySource,
-    split::ValidSpec,
+    split::{Choices, ValidSpec},
     staging::Staging,
     targets::Targets,
 };
 use crate::api::{
     names::{ABANDON_ANNOTATION, DEFAULTED_REPLICAS_ANNOTATION},
-    split::{Mode, Placement, Spec, Status},
+    split::{Placement, Spec, Status},
 };
 
 /// A split or a root, validated.
@@ -89,37 +89,6 @@ impl Total {
             Self::Omitted
         } else {
             Self::Defaulted(total)
-        }
-    }
-}
-
-/// The fields of a split's spec that cannot be invalid, with their defaults filled in.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[expect(clippy::struct_excessive_bools, reason = "independent options")]
-pub struct Choices {
-    pub mode: Mode,
-    pub failback: bool,
-    pub member_autoscaling: bool,
-    pub opt_ins: OptIns,
-    pub create_namespace: bool,
-    pub adopt: bool,
-    pub allow_hub_replicas: bool,
-}
-
-impl Choices {
-    /// The choices of a split.
-    pub fn of(spec: &Spec) -> Self {
-        Self {
-            mode: spec.mode.unwrap_or_default(),
-            failback: spec.failback.unwrap_or(true),
-            member_autoscaling: spec.member_autoscaling.unwrap_or(false),
-            opt_ins: OptIns {
-                secrets: spec.copy_secrets.unwrap_or(false),
-                roles: spec.copy_roles.unwrap_or(false),
-            },
-            create_namespace: spec.create_namespace.unwrap_or(false),
-            adopt: spec.adopt.unwrap_or(false),
-            allow_hub_replicas: spec.allow_hub_replicas.unwrap_or(false),
         }
     }
 }

@@ -27,7 +27,8 @@ use crate::{
         leaves::Form,
         rollout_status::{RolloutStatus, listed_uses},
         source::CopySource,
-        workload::{Choices, Workload},
+        split::Choices,
+        workload::Workload,
     },
 };
 
@@ -70,15 +71,6 @@ pub enum Update {
     Failed(Error),
     /// The member no longer grants the namespace, so nothing new may run there.
     ShrinkOnly,
-}
-
-/// How far a member is with a [`DesiredCopy`].
-#[derive(Clone, Debug, PartialEq)]
-pub enum ApplyStatus {
-    Done,
-    /// Writes are under way. The workload is reconciled again when they end.
-    Pending,
-    Failed(Error),
 }
 
 /// A copy that a member has now.

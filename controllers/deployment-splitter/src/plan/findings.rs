@@ -3,7 +3,8 @@
 use quintet::outcome::{AnyReason, CommonReason, Done, Error, Outcome};
 
 use super::{
-    assignment::Assignment, desired::ApplyStatus, eligibility::Eligibility, member_view::Wanted,
+    apply_status::ApplyStatus, assignment::Assignment, eligibility::Eligibility,
+    member_view::Wanted,
 };
 use crate::{
     api::{Reason, names::ABANDON_ANNOTATION},

@@ -27,8 +27,8 @@ use crate::{
     },
     model::{
         dependencies::{DependencyKind, OptIn, OptIns},
+        split::Choices,
         usage::POD_METRICS,
-        workload::Choices,
     },
 };
 

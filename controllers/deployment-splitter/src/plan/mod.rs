@@ -19,7 +19,7 @@
 //! | [`desired`], [`adjust`] | The copy that an assignment calls for, with the member's overrides |
 //! | [`steps`], [`dependency_steps`], [`object_steps`] | The writes that make it so, given what is [`live`] |
 //! | [`step_results`] | What a failed write stops |
-//! | [`requests`] | Whether those writes are sent now |
+//! | [`requests`] | Whether those writes are sent now, and their [`apply_status`] |
 //! | [`guards`] | What stops a write at the last moment |
 //! | [`dependency_refs`], [`lingering`] | Which dependencies nothing uses |
 //! | [`tombstones`] | What is deleted after a workload has gone |
@@ -32,6 +32,7 @@
 
 pub mod adjust;
 pub mod admission;
+pub mod apply_status;
 pub mod assignment;
 pub mod autoscaling;
 mod candidates;

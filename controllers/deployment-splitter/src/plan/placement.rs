@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use quintet::outcome::{AnyReason, CommonReason, Error, Outcome};
 
-use super::{assignment::Assignment, desired::ApplyStatus, member_view::MemberView};
+use super::{apply_status::ApplyStatus, assignment::Assignment, member_view::MemberView};
 use crate::{
     api::{
         Reason,

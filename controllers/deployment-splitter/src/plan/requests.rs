@@ -11,7 +11,8 @@ use quintet::{
 };
 
 use super::{
-    desired::{ApplyStatus, DesiredCopy},
+    apply_status::ApplyStatus,
+    desired::DesiredCopy,
     object_steps::{ObjectKind, Step},
 };
 use crate::model::{member::LastRequest, resource_requests::ResourceRequests};

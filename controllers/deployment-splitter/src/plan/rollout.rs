@@ -6,8 +6,8 @@
 use quintet::outcome::CommonReason;
 
 use super::{
+    apply_status::ApplyStatus,
     assignment::Assignment,
-    desired::ApplyStatus,
     eligibility::Eligibility,
     member_view::{MemberView, Wanted},
     timers::Timers,

@@ -8,8 +8,8 @@ use quintet::{
 };
 
 use super::{
+    apply_status::ApplyStatus,
     assignment::Assignment,
-    desired::ApplyStatus,
     eligibility::Eligibility,
     findings::{Note, finding},
     member_view::MemberView,

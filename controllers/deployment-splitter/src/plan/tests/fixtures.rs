@@ -12,10 +12,8 @@ use crate::{
         split::{DEPLOYMENT_SPLIT, Placement},
     },
     model::{
-        member::ObservedMember,
-        source::CopySource,
-        template::Template,
-        workload::{Choices, Record},
+        member::ObservedMember, source::CopySource, split::Choices, template::Template,
+        workload::Record,
     },
     plan::{
         desired::{CopySpec, DesiredCopy, Update},

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::fixtures::{desired, owner, spec};
 use crate::plan::{
-    desired::ApplyStatus,
+    apply_status::ApplyStatus,
     object_steps::{ObjectKind, Step},
     requests::{Action, Requests},
     steps::adoption_steps,

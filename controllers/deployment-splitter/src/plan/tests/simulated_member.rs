@@ -11,7 +11,7 @@ use crate::{
         pods::{Cause, Obstacle},
         rollout_status::{Counters, RolloutStatus, signed},
     },
-    plan::desired::ApplyStatus,
+    plan::apply_status::ApplyStatus,
 };
 
 /// The template's `progressDeadlineSeconds`.
