@@ -1,18 +1,13 @@
 //! The metrics of splits and members. They are read from the cached statuses at each scrape, so they
 //! take no memory between scrapes, and every replica of the controller reports the same.
 
-use std::{fmt, sync::Arc};
-
-use prometheus_client::{
-    encoding::{EncodeMetric, MetricEncoder},
-    metrics::{MetricType, gauge::ConstGauge},
-};
+use prometheus_client::metrics::gauge::ConstGauge;
 use quintet::{
     cache::{Cache, Projection},
     controller::conditions::{self, Condition},
     meta::Key,
     outcome::ReasonEnum,
-    telemetry::{LabelSet, register_metric},
+    telemetry::{LabelSet, register_computed},
 };
 
 use crate::api::{
@@ -143,44 +138,19 @@ fn truth(conditions: &[Condition], name: &str) -> Option<i64> {
     }
 }
 
-type Series = Vec<(LabelSet, i64)>;
-
 fn register<T: Projection>(
     name: &str,
     help: &str,
     cache: &Cache<T>,
-    series_of: impl Fn(&Key, &T) -> Series + Send + Sync + 'static,
+    series_of: impl Fn(&Key, &T) -> Vec<(LabelSet, i64)> + Send + Sync + 'static,
 ) {
     let cache = cache.clone();
-    let gauge = ComputedGauge(Arc::new(move || {
+    register_computed(name, help, move || {
         let objects = cache.list(None).unwrap_or_default();
         objects
             .iter()
             .flat_map(|(key, object)| series_of(key, object))
+            .map(|(labels, value)| (labels, ConstGauge::new(value)))
             .collect()
-    }));
-    register_metric(name, help, gauge);
-}
-
-/// A gauge whose series are computed at each scrape.
-#[derive(Clone)]
-struct ComputedGauge(Arc<dyn Fn() -> Series + Send + Sync>);
-
-impl fmt::Debug for ComputedGauge {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("ComputedGauge")
-    }
-}
-
-impl EncodeMetric for ComputedGauge {
-    fn encode(&self, mut encoder: MetricEncoder) -> fmt::Result {
-        for (labels, value) in self.0() {
-            ConstGauge::new(value).encode(encoder.encode_family(&labels)?)?;
-        }
-        Ok(())
-    }
-
-    fn metric_type(&self) -> MetricType {
-        MetricType::Gauge
-    }
+    });
 }

@@ -1,19 +1,16 @@
 //! The controller's metrics. Those named `elasti_*` are KubeElasti's, with a reason in place of the
 //! text of an error.
 
-use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use prometheus_client::{
-    encoding::{EncodeMetric, MetricEncoder},
-    metrics::{MetricType, counter::ConstCounter, gauge::Gauge, histogram::Histogram},
-};
+use prometheus_client::metrics::{counter::ConstCounter, gauge::Gauge, histogram::Histogram};
 use quintet::{
     client::Cluster,
     meta::Key,
     outcome::Result,
-    telemetry::{ObjectMetric, on_scrape, register_metric},
+    telemetry::{ObjectMetric, on_scrape, register_computed},
 };
 
 use crate::{
@@ -147,9 +144,21 @@ impl Metrics {
 #[expect(clippy::cast_precision_loss, reason = "Prometheus has only floats")]
 fn register_savings() -> Ledgers {
     let ledgers = Ledgers::default();
-    let register = |name, help, figure| {
+    let register = |name, help, figure: fn(Savings) -> f64| {
         let ledgers = ledgers.clone();
-        register_metric(name, help, SavingsCounter { ledgers, figure });
+        // The figures grow with time alone.
+        register_computed(name, help, move || {
+            let now = Timestamp::now();
+            let ledgers = ledgers.lock();
+            let series = ledgers.iter().map(|(key, (workload, ledger))| {
+                let labels = vec![
+                    ("crd_name", key.to_string()),
+                    ("workload", workload.clone()),
+                ];
+                (labels, ConstCounter::new(figure(ledger.total(now))))
+            });
+            series.collect()
+        });
     };
     register(
         "quintet_asleep_seconds",
@@ -170,29 +179,6 @@ fn register_savings() -> Ledgers {
         Savings::memory_byte_seconds,
     );
     ledgers
-}
-
-/// One figure of every ledger. It is worked out at each scrape, since it grows with time alone.
-#[derive(Clone, Debug)]
-struct SavingsCounter {
-    ledgers: Ledgers,
-    figure: fn(Savings) -> f64,
-}
-
-impl EncodeMetric for SavingsCounter {
-    fn encode(&self, mut encoder: MetricEncoder) -> fmt::Result {
-        let now = Timestamp::now();
-        for (key, (workload, ledger)) in &*self.ledgers.lock() {
-            let labels = [("crd_name", &*key.to_string()), ("workload", workload)];
-            ConstCounter::new((self.figure)(ledger.total(now)))
-                .encode(encoder.encode_family(&labels)?)?;
-        }
-        Ok(())
-    }
-
-    fn metric_type(&self) -> MetricType {
-        MetricType::Counter
-    }
 }
 
 fn error_label<T>(result: &Result<T>) -> (&'static str, &'static str) {

@@ -28,7 +28,7 @@ const RECONCILE_BUCKETS: [f64; 40] = [
     25.0, 30.0, 40.0, 50.0, 60.0,
 ];
 
-static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(|| {
+pub(super) static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(|| {
     let mut registry = Registry::default();
     registry.register_collector(Box::new(ProcessCollector));
     Mutex::new(registry)
@@ -152,7 +152,7 @@ fn register_histograms(name: &str, help: &str, buckets: fn() -> Histogram) -> Hi
 }
 
 /// Like [`register`], for a metric that has no default.
-pub fn register_metric<M: Metric + Clone>(name: &str, help: &str, metric: M) -> M {
+pub(super) fn register_metric<M: Metric + Clone>(name: &str, help: &str, metric: M) -> M {
     REGISTRY.lock().register(name, help, metric.clone());
     metric
 }

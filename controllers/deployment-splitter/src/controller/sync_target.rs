@@ -19,7 +19,7 @@ use crate::{
         names::TOKEN_ISSUED_ANNOTATION,
         target::{Spec, Status},
     },
-    member::{Connection, Health, Login},
+    member::{Connection, Health, Login, Session},
     model::{credential::Credential, dependencies::OptIns, member::granted_namespaces},
     plan::member_conditions,
 };
@@ -64,8 +64,9 @@ impl Controller for SyncTargetController {
         }
         let outcome = granted_namespaces(meta).and_then(|granted| {
             let connection = connection?;
-            conditions.push(permitted(&connection, &granted));
-            describe(&connection, &granted, status)
+            let sessions = connection.sync_sessions(&granted);
+            conditions.push(permitted(&sessions));
+            describe(&connection, &sessions, status)
         });
         Ok(Report {
             outcome,
@@ -163,8 +164,7 @@ impl SyncTargetController {
 }
 
 /// The kinds that are copied only on request are left out: a member need not allow them.
-fn permitted(connection: &Connection, granted: &Scope) -> ConditionUpdate {
-    let sessions = connection.sync_sessions(granted);
+fn permitted(sessions: &[Arc<Session>]) -> ConditionUpdate {
     let forbidden = sessions.iter().map(|session| {
         let mut kinds = session.dependencies.forbidden_kinds();
         kinds.retain(|&kind| OptIns::default().allow(kind));
@@ -178,13 +178,12 @@ fn permitted(connection: &Connection, granted: &Scope) -> ConditionUpdate {
 }
 
 /// Fills in the `status` of a member that is up.
-fn describe(connection: &Connection, granted: &Scope, status: &mut Status) -> Outcome {
+fn describe(connection: &Connection, sessions: &[Arc<Session>], status: &mut Status) -> Outcome {
     renew_heartbeat(status, Timestamp::now());
     if let Some(totals) = connection.node_totals() {
         status.capacity = Some(totals.capacity);
         status.allocatable = Some(totals.allocatable);
     }
-    let sessions = connection.sync_sessions(granted);
     if let Some(problem) = sessions.iter().find_map(|session| session.problem()) {
         return Err(problem);
     }

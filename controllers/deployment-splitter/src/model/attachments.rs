@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Expression, Selector, SelectorExt};
 use quintet::{
     cache::Projection,
-    meta::{Key, Labels, kinds},
+    meta::{Key, Labels},
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -150,11 +150,7 @@ pub fn terms_of(template: &Template) -> Vec<String> {
     let account = template.pod_spec()["serviceAccountName"].as_str();
     let mut terms = vec![
         ANY_PODS.into(),
-        format!(
-            "{}/{}",
-            kinds::SERVICE_ACCOUNT.name,
-            account.unwrap_or("default")
-        ),
+        DependencyKind::ServiceAccount.term(account.unwrap_or("default")),
     ];
     let labels = template.pod_labels();
     terms.extend(labels.iter().map(|(name, value)| label_term(name, value)));

@@ -207,16 +207,17 @@ impl Workload {
                 || volume.image.is_some()
                 || volume.csi.is_some()
         };
-        let pod = self.spec.template.spec.iter();
-        let mut volumes = pod.flat_map(|pod| pod.volumes.iter().flatten());
-        !self.spec.volume_claim_templates.is_empty() || !volumes.all(goes_with_pod)
+        !self.spec.volume_claim_templates.is_empty() || !self.volumes().all(goes_with_pod)
     }
 
     /// Whether the pods have an `emptyDir` volume.
     pub fn has_empty_dir(&self) -> bool {
+        self.volumes().any(|volume| volume.empty_dir.is_some())
+    }
+
+    fn volumes(&self) -> impl Iterator<Item = &Volume> {
         let pod = self.spec.template.spec.iter();
         pod.flat_map(|pod| pod.volumes.iter().flatten())
-            .any(|volume| volume.empty_dir.is_some())
     }
 
     /// The ports of the pods' startup and readiness probes.

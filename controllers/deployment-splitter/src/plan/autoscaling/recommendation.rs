@@ -32,7 +32,7 @@ pub fn recommend(
     let mut missing = None;
     for metric in &autoscaler.metrics {
         let sums = Sums::of(metric, reading, now);
-        if let Some(usage) = sums.usage(metric, Pods::NONE) {
+        if let Some(usage) = sums.usage(metric, Pods::default()) {
             replicas = replicas.max(sums.replicas(autoscaler, metric, current, usage));
             usages.push(describe(metric, usage));
         } else if missing.is_none() && sums.problem.is_none() {
@@ -59,11 +59,6 @@ struct Pods {
 }
 
 impl Pods {
-    const NONE: Self = Self {
-        count: 0.0,
-        requests: 0.0,
-    };
-
     fn add(&mut self, request: f64) {
         self.count += 1.0;
         self.requests += request;
