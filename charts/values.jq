@@ -18,7 +18,7 @@ def refinement($name):
   if is("logFormat") then {enum: ["text", "json"]}
   elif is("pullPolicy") then {enum: ["Always", "IfNotPresent", "Never"]}
   elif is("dial") then {enum: ["pods", "service"]}
-  elif is("firstCall") then {enum: ["", "passthrough", "mtls"]}
+  elif is("firstCall") then {enum: ["mtls", ""]}
   elif is("apiGroup") then {enum: ["scylla.scylladb.com", "quintet.dev"]}
   elif is("repository", "rootNamespace", "clusterDomain", "grafanaImage", "prometheusVersion") then {minLength: 1}
   elif is("namespacesFolder") then {pattern: "^/."}

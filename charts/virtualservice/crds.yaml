@@ -27,7 +27,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: What the pods of the Service of the same name have been seen to call.
+        description: What the pods of a Service or a workload have been seen to call. A workload's record has the kind at the end of its name, as in worker.deployment.
         properties:
           spec:
             description: The calls that have been seen.
@@ -35,9 +35,6 @@ spec:
               callees:
                 additionalProperties:
                   properties:
-                    byAddress:
-                      description: Requests keep naming the Service by its ClusterIP. With --first-call=mtls, every caller then imports it.
-                      type: boolean
                     seen:
                       description: When the call was last seen. It lags by up to half of --silence-after.
                       format: date-time
@@ -48,6 +45,9 @@ spec:
                 default: {}
                 description: Keyed by a Service's `namespace/name` or a ServiceEntry's host, so that replicas add entries without conflict.
                 type: object
+              connectionsKnown:
+                description: Whether the connections that stay open are known without that wait, as they are from Prometheus.
+                type: boolean
               heard:
                 description: When one of the pods last sent a log, or had a log stream open. It lags by up to half of --silence-after.
                 format: date-time
@@ -55,6 +55,11 @@ spec:
                 type: string
               heardSince:
                 description: Since when the pods have been heard without a break. Only that time counts against a callee.
+                format: date-time
+                nullable: true
+                type: string
+              podsSeen:
+                description: When the caller was first seen with pods whose settings the controller cannot read. A connection is logged when it closes, so those of these pods are known once the pods have gone.
                 format: date-time
                 nullable: true
                 type: string
@@ -72,21 +77,26 @@ spec:
                 description: The state in words, with its reason.
                 type: string
               settings:
-                description: The controller's settings, from which `virtualservice explain` repeats its reasoning.
+                description: The controller's settings, from which the commands repeat its reasoning.
                 properties:
                   domain:
                     description: The cluster's DNS domain.
                     type: string
-                  firstCall:
-                    description: How a call to a host that is not yet imported travels.
-                    enum:
-                    - passthrough
-                    - mtls
-                    nullable: true
-                    type: string
                   istioNamespace:
                     description: Where istiod and its mesh configuration are.
                     type: string
+                  lazyRoutes:
+                    default: false
+                    description: Whether a host stays lazy under a route that sets only timeouts and retries.
+                    type: boolean
+                  logMissesOnly:
+                    default: false
+                    description: Whether restricted callers log their first calls alone.
+                    type: boolean
+                  observeOnly:
+                    default: false
+                    description: Whether every caller is only observed, whatever its annotation says.
+                    type: boolean
                   ownService:
                     description: The Service that receives access logs.
                     type: string
@@ -100,7 +110,7 @@ spec:
                 - rootNamespace
                 type: object
               state:
-                description: Restricted if the Service has a Sidecar that the controller wrote, else Observing.
+                description: Restricted if the caller has a Sidecar that the controller wrote, else Observing.
                 enum:
                 - Restricted
                 - Observing

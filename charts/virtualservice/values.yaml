@@ -1,9 +1,11 @@
 # The namespaces to manage. ["*"] means all namespaces, and [] means the release's own namespace.
 watchNamespaces: ["*"]
 
-# How a call travels to a host that the caller's Sidecar does not import yet. "passthrough" sends the call unencrypted,
-# and "mtls" keeps encryption and identity. If empty, the controller learns calls and writes no Sidecar.
-firstCall: ""
+# With "mtls", callers that ask for it are restricted, and their first calls keep mTLS. If empty, every caller is only
+# observed, and lazyxds' objects stay in place.
+firstCall: mtls
+# Whether a host stays lazy under a route that sets only timeouts and retries. Its first call then goes without them.
+lazyRoutes: false
 # Istio's root namespace, whose policies apply to the whole mesh.
 rootNamespace: istio-system
 # The namespace of istiod and its mesh configuration, if that is not rootNamespace. The namespace must exist.
@@ -16,11 +18,26 @@ silenceAfter: 1h
 # Forget an HTTP callee that has not been called for this long, such as 720h. If empty, callees are never forgotten.
 forgetAfter: ""
 # Whether callers that a Sidecar restricts log only their calls to hosts that the Sidecar does not import. This cannot
-# be combined with forgetAfter, and silent callers are then not reported.
+# be combined with forgetAfter or lazyRoutes, and silent callers are then not reported.
 logMissesOnly: false
-# The address of a Prometheus server with Istio's metrics. The controller queries it once for each caller's earlier
-# calls.
+# The address of a Prometheus server with Istio's metrics. The controller asks it for each caller's earlier calls.
 prometheusAddress: ""
+# A Secret in the release's namespace that holds a bearer token for prometheusAddress, or the value of an Authorization
+# header.
+prometheusAuthorization:
+  # The Secret's name. If empty, no credential is sent.
+  secretName: ""
+  # The key that holds the credential.
+  key: authorization
+# The CA of prometheusAddress, in PEM, from a Secret or a ConfigMap in the release's namespace. With neither, the public
+# CAs are trusted.
+prometheusCa:
+  # The Secret's name.
+  secretName: ""
+  # The ConfigMap's name.
+  configMapName: ""
+  # The key that holds the CA.
+  key: ca.crt
 # How far back the query for earlier calls looks.
 prometheusWindow: 168h
 

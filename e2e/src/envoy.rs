@@ -6,7 +6,7 @@ use std::{convert::Infallible, net::IpAddr, time::Duration};
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures::{StreamExt, channel::mpsc};
-use http_body_util::{BodyExt, StreamBody};
+use http_body_util::{BodyExt, Empty, StreamBody};
 use hyper::body::Frame;
 use hyper_util::{
     client::legacy::{Client, connect::HttpConnector},
@@ -127,6 +127,19 @@ pub async fn log_call(receiver: &str, pod: &str, dialled: &str, authority: &str)
         format!("{pod} {dialled} - {authority}"),
     ));
     request.close().await
+}
+
+/// Probes the service at `receiver` for the pod `<name>.<namespace>`, as a sidecar's health check does.
+pub async fn probe(source: IpAddr, receiver: &str, pod: &str) -> Result<()> {
+    let mut connector = HttpConnector::new();
+    connector.set_local_address(Some(source));
+    let client = Client::builder(TokioExecutor::new())
+        .http2_only(true)
+        .build(connector);
+    let request = http::Request::get(format!("http://{receiver}/probe")).header("x-pod", pod);
+    let response = client.request(request.body(Empty::<Bytes>::new())?).await?;
+    ensure!(response.status() == 200, "{response:?}");
+    Ok(())
 }
 
 /// `message` as it is on a gRPC stream.

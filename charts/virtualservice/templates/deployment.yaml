@@ -1,5 +1,11 @@
 {{- $podLabels := include "virtualservice.podLabels" . | fromYaml -}}
 {{- $controller := dict "root" . "values" .Values -}}
+{{- $volumes := .Values.extraVolumes | default list -}}
+{{- $mounts := .Values.extraVolumeMounts | default list -}}
+{{- with include "virtualservice.prometheusSources" . | fromYamlArray -}}
+{{- $volumes = append $volumes (dict "name" "prometheus-client" "projected" (dict "sources" .)) -}}
+{{- $mounts = append $mounts (dict "name" "prometheus-client" "mountPath" "/etc/prometheus-client" "readOnly" true) -}}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "quintet.metadata" $controller | nindent 2 }}
@@ -21,7 +27,7 @@ spec:
       {{- if .Values.topologySpreadConstraints }}
       topologySpreadConstraints: {{- include "quintet.topologySpreadConstraints" $controller | trim | nindent 8 }}
       {{- end }}
-      {{- with .Values.extraVolumes }}
+      {{- with $volumes }}
       volumes: {{- toYaml . | nindent 8 }}
       {{- end }}
       containers:
@@ -38,7 +44,7 @@ spec:
             - {name: admin, containerPort: 8080}
             - {name: grpc-als, containerPort: 9090}
           {{- include "quintet.probes" . | nindent 10 }}
-          {{- with .Values.extraVolumeMounts }}
+          {{- with $mounts }}
           volumeMounts: {{- toYaml . | nindent 12 }}
           {{- end }}
           resources: {{- .Values.resources | default dict | toYaml | nindent 12 }}

@@ -7,7 +7,7 @@
 //!
 //! | Module | Holds |
 //! |---|---|
-//! | `api` | The CallRecord, the settings, Istio's kinds, the annotations and the reasons |
+//! | `api` | The CallRecord, the keys of callers, the settings, Istio's kinds, the annotations and the reasons |
 //! | `model` | Projections of the mesh's objects, host names, and logged calls |
 //! | `plan` | The index of the mesh, whom a call went to, and what is written or deleted |
 //! | `watches`, `metrics` | The caches, the indexer and the queues, and the metrics |
@@ -32,7 +32,7 @@ use quintet::app::{ReleaseFlags, crd, exit_code, parse_arguments};
 
 use crate::{
     api::{CallRecord, names::NAME},
-    commands::{ControllerFlags, explain, graph, release, run},
+    commands::{ControllerFlags, explain, graph, recommend, release, report, run},
 };
 
 #[derive(Parser)]
@@ -42,6 +42,10 @@ enum Command {
     Run(ControllerFlags),
     /// Lists a caller's imports with their reasons, or says why it is not restricted
     Explain(explain::Options),
+    /// Shows what each caller holds and would hold, and why it is not restricted
+    Report(report::Options),
+    /// Prints the callers' Sidecars as YAML for Git, and changes nothing
+    Recommend(recommend::Options),
     /// Prints the learned call graph
     Graph(graph::Options),
     /// Stops the controller and removes all that it has written, learned calls included
@@ -60,6 +64,8 @@ async fn main() -> ExitCode {
     exit_code(match parse_arguments() {
         Command::Run(flags) => run::run(&flags).await,
         Command::Explain(options) => explain::run(&options).await,
+        Command::Report(options) => report::run(options).await,
+        Command::Recommend(options) => recommend::run(options).await,
         Command::Graph(options) => graph::run(options).await,
         Command::Release { controller, flags } => release::run(&controller, &flags).await,
         Command::Crds => crd::print([CallRecord::crd()]),

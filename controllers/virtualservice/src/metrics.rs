@@ -9,7 +9,7 @@ use quintet::{
     telemetry::{ObjectMetric, gauge_value, register},
 };
 
-use crate::model::record::Record;
+use crate::{api::Reason, model::record::Record};
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::register);
 
@@ -97,7 +97,7 @@ impl Metrics {
             .set(record.is_restricted().into());
         self.silent
             .series(caller, &labels)
-            .set(record.is_silent().into());
+            .set(record.warns_of(Reason::LogsSilent).into());
         self.callees
             .series(caller, &labels)
             .set(gauge_value(record.calls.callees.len()));

@@ -24,26 +24,21 @@ pub const MESH_EXAMPLE: &str = include_str!("../../../examples/virtualservice-me
 pub const CART: &str = "*/cart.mesh.svc.cluster.local";
 const REVIEWS: &str = "*/reviews.mesh.svc.cluster.local";
 pub const CALLEES: [&str; 2] = ["cart", "reviews"];
-const ALWAYS: [&str; 2] = [
+const ALWAYS: [&str; 3] = [
     "*/virtualservice.quintet.svc.cluster.local",
-    "istio-system/*",
+    "quintet/http.mtls.virtualservice.quintet.quintet.invalid",
+    "quintet/ports.virtualservice.quintet.quintet.invalid",
 ];
 
 pub fn values() -> Value {
-    json!({"firstCall": "passthrough"})
+    json!({})
 }
 
 /// Writes Istio's mesh configuration: the edit that the manual asks for, and `settings`.
-/// As in most meshes, a gateway beside istiod has port 80.
 pub async fn configure_mesh(api: &Api, mut settings: Value) -> Result<()> {
     settings["extensionProviders"] = json!([provider_in(MESH_EXAMPLE)?]);
     api.namespace("istio-system").await?;
-    api.put(
-        kinds::SERVICE,
-        "istio-system/ingress",
-        http_service("ingress"),
-    )
-    .await?;
+
     put_mesh(api, &settings).await
 }
 

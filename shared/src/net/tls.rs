@@ -1,8 +1,12 @@
 //! TLS for servers other than the API server.
 
-use std::sync::Arc;
+use std::{fs, path::Path, sync::Arc};
 
-use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier, crypto::CryptoProvider};
+use rustls::{
+    ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier,
+    crypto::CryptoProvider,
+    pki_types::{CertificateDer, pem::PemObject},
+};
 
 /// The cryptography that every connection uses.
 pub fn provider() -> Arc<CryptoProvider> {
@@ -35,5 +39,20 @@ pub(crate) fn system_roots() -> RootCertStore {
 pub fn client_with_system_roots() -> Result<ClientConfig, rustls::Error> {
     Ok(client_builder()?
         .with_root_certificates(system_roots())
+        .with_no_client_auth())
+}
+
+/// The configuration of a client that trusts only the CAs in the PEM file at `path`.
+pub fn client_with_ca_file(path: &Path) -> anyhow::Result<ClientConfig> {
+    let text = fs::read_to_string(path)?;
+    let mut roots = RootCertStore::empty();
+    for certificate in
+        CertificateDer::pem_slice_iter(text.trim_start_matches('\u{feff}').as_bytes())
+    {
+        roots.add(certificate?)?;
+    }
+    anyhow::ensure!(!roots.is_empty(), "the file has no PEM certificate");
+    Ok(client_builder()?
+        .with_root_certificates(roots)
         .with_no_client_auth())
 }

@@ -1,5 +1,6 @@
 //! What users type, and what is stored in the cluster.
 
+pub mod caller_key;
 pub mod kinds;
 pub mod names;
 mod reason;

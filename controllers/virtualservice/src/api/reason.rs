@@ -13,7 +13,7 @@ pub enum Reason {
 
     /// `quintet.dev/paused` cannot be read.
     InvalidAnnotation,
-    /// An entry of `quintet.dev/dependencies` cannot be read.
+    /// A declared dependency cannot be read.
     InvalidDependency,
     /// `lazy-xds` cannot be read.
     InvalidSpec,
@@ -29,7 +29,7 @@ pub enum Reason {
     SeedingFailed,
     /// The CallRecord is full.
     TooManyCallees,
-    /// A first call was passed through without mTLS.
+    /// A call to a Service that takes mTLS was passed through without it.
     UnencryptedCall,
 
     /// The first index of the mesh has not been built yet.

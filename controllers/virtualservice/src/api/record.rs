@@ -22,7 +22,9 @@ pub const MAX_CALLEES: usize = 2000;
     namespaced,
     status = "Status"
 )]
-#[kube(doc = "What the pods of the Service of the same name have been seen to call.")]
+#[kube(
+    doc = "What the pods of a Service or a workload have been seen to call. A workload's record has the kind at the end of its name, as in worker.deployment."
+)]
 #[kube(printcolumn = r#"{"name": "State", "type": "string", "jsonPath": ".status.state"}"#)]
 #[kube(printcolumn = r#"{"name": "Heard", "type": "date", "jsonPath": ".spec.heard"}"#)]
 #[kube(printcolumn = r#"{"name": "Message", "type": "string", "jsonPath": ".status.message"}"#)]
@@ -41,37 +43,23 @@ pub struct Calls {
     /// When Prometheus was asked for earlier calls. Remove this field to have it asked again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seeded: Option<Timestamp>,
-}
-
-impl Calls {
-    /// The Services that requests keep naming by their ClusterIP.
-    pub fn by_address(&self) -> impl Iterator<Item = &Key> {
-        self.callees
-            .iter()
-            .filter_map(|(callee, call)| match callee {
-                Callee::Service(key) if call.by_address => Some(key),
-                _ => None,
-            })
-    }
+    /// When the caller was first seen with pods whose settings the controller cannot read. A connection is logged when it closes, so those of these pods are known once the pods have gone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pods_seen: Option<Timestamp>,
+    /// Whether the connections that stay open are known without that wait, as they are from Prometheus.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub connections_known: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
 pub struct Call {
     /// When the call was last seen. It lags by up to half of --silence-after.
     pub seen: Timestamp,
-    /// Requests keep naming the Service by its ClusterIP. With --first-call=mtls, every caller then imports it.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub by_address: bool,
 }
 
 impl Call {
-    /// A call that does not name its callee by address.
     pub fn at(seen: Timestamp) -> Self {
-        Self {
-            seen,
-            by_address: false,
-        }
+        Self { seen }
     }
 }
 
@@ -112,7 +100,7 @@ impl fmt::Display for Callee {
 /// What the controller made of the calls.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct Status {
-    /// Restricted if the Service has a Sidecar that the controller wrote, else Observing.
+    /// Restricted if the caller has a Sidecar that the controller wrote, else Observing.
     pub state: State,
     /// The state in words, with its reason.
     pub message: String,

@@ -4,22 +4,28 @@ use quintet::meta::Key;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
+/// The flag `--first-call`.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum FirstCall {
-    /// Unencrypted. Callees that would not survive that are always imported
-    Passthrough,
-    /// Encrypted, through a wildcard ServiceEntry. Callees that it cannot reach are always imported
+    /// Callers are restricted, and a call to a Service that is not yet imported keeps mTLS
     Mtls,
+    /// No caller is restricted, so no call is a first call
+    None,
 }
 
-/// The controller's settings, from which `virtualservice explain` repeats its reasoning.
+/// The controller's settings, from which the commands repeat its reasoning.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Settings {
-    /// How a call to a host that is not yet imported travels.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub first_call: Option<FirstCall>,
+    /// Whether every caller is only observed, whatever its annotation says.
+    #[serde(default)]
+    pub observe_only: bool,
+    /// Whether a host stays lazy under a route that sets only timeouts and retries.
+    #[serde(default)]
+    pub lazy_routes: bool,
+    /// Whether restricted callers log their first calls alone.
+    #[serde(default)]
+    pub log_misses_only: bool,
     /// Where Istio's mesh-wide policies are.
     pub root_namespace: String,
     /// Where istiod and its mesh configuration are.
@@ -32,11 +38,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn is_mtls(&self) -> bool {
-        self.first_call == Some(FirstCall::Mtls)
-    }
-
-    /// The namespaces that every caller imports whole.
+    /// The namespaces that istiod reads whatever its `discoverySelectors` say.
     pub fn istio_namespaces(&self) -> [&str; 2] {
         [&self.root_namespace, &self.istio_namespace]
     }

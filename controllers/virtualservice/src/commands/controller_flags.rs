@@ -1,6 +1,6 @@
 //! The flags that `run` and `release` share.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use quintet::{
     app::{App, Flags},
@@ -19,10 +19,18 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct ControllerFlags {
-    /// How a call to a host that is not yet imported travels [default: only observe, and write no
-    /// Sidecars]
-    #[arg(long, env = "QUINTET_FIRST_CALL", ignore_case = true)]
-    first_call: Option<FirstCall>,
+    /// Whether callers are restricted
+    #[arg(
+        long,
+        env = "QUINTET_FIRST_CALL",
+        default_value = "mtls",
+        ignore_case = true
+    )]
+    first_call: FirstCall,
+    /// Keep a host lazy under a route that sets only timeouts and retries. Its first call goes
+    /// without them
+    #[arg(long, env = "QUINTET_LAZY_ROUTES", value_parser = parse_bool)]
+    lazy_routes: bool,
     /// Where to serve Envoy's access-log gRPC service
     #[arg(
         long,
@@ -47,11 +55,21 @@ pub struct ControllerFlags {
     #[arg(long, env = "QUINTET_FORGET_AFTER", value_parser = parse_period, value_name = "TIME")]
     forget_after: Option<Duration>,
     /// Have restricted callers log only calls to hosts that they do not import
-    #[arg(long, env = "QUINTET_LOG_MISSES_ONLY", value_parser = parse_bool, conflicts_with = "forget_after")]
+    #[arg(long, env = "QUINTET_LOG_MISSES_ONLY", value_parser = parse_bool, conflicts_with_all = ["forget_after", "lazy_routes"])]
     log_misses_only: bool,
-    /// A Prometheus with Istio's metrics, to ask once for each caller's earlier calls
+    /// A Prometheus with Istio's metrics, to ask for each caller's earlier calls
     #[arg(long, env = "QUINTET_PROMETHEUS_ADDRESS", value_parser = seed::parse_address, value_name = "URL")]
     prometheus_address: Option<Address>,
+    /// A file with a bearer token for it, or with the value of an Authorization header
+    #[arg(
+        long,
+        env = "QUINTET_PROMETHEUS_AUTHORIZATION_FILE",
+        value_name = "PATH"
+    )]
+    prometheus_authorization_file: Option<PathBuf>,
+    /// A PEM file with its CA [default: the system's CAs]
+    #[arg(long, env = "QUINTET_PROMETHEUS_CA_FILE", value_name = "PATH")]
+    prometheus_ca_file: Option<PathBuf>,
     /// How far back to ask
     #[arg(long, env = "QUINTET_PROMETHEUS_WINDOW", default_value = "168h", value_parser = parse_duration, value_name = "TIME")]
     prometheus_window: Duration,
@@ -73,7 +91,9 @@ impl ControllerFlags {
     /// The flags that bear on the index.
     pub fn settings(&self, app: &App) -> Settings {
         Settings {
-            first_call: self.first_call,
+            observe_only: self.first_call == FirstCall::None,
+            lazy_routes: self.lazy_routes,
+            log_misses_only: self.log_misses_only,
             root_namespace: self.root_namespace.clone(),
             istio_namespace: self
                 .istio_namespace
@@ -85,19 +105,29 @@ impl ControllerFlags {
         }
     }
 
-    /// The flags that bear on a reconcile.
-    pub fn options(&self) -> anyhow::Result<Options> {
-        let seeder = match &self.prometheus_address {
-            Some(address) => Some(Seeder::new(address.clone(), self.prometheus_window)?),
-            None => None,
+    /// The Prometheus to seed from, if there is one.
+    pub fn seeder(&self) -> anyhow::Result<Option<Seeder>> {
+        let seeder = |address| {
+            let authorization_file = self.prometheus_authorization_file.clone();
+            Seeder::new(
+                address,
+                self.prometheus_window,
+                authorization_file,
+                self.prometheus_ca_file.as_deref(),
+            )
         };
-        Ok(Options {
+        self.prometheus_address.clone().map(seeder).transpose()
+    }
+
+    /// The flags that bear on a reconcile.
+    pub fn options(&self, seeder: Option<Seeder>) -> Options {
+        Options {
             timing: Timing {
                 silence_after: self.silence_after,
                 forget_after: self.forget_after,
             },
-            log_misses_only: self.log_misses_only,
+
             seeder,
-        })
+        }
     }
 }

@@ -1,37 +1,32 @@
 //! `explain`: says what a caller imports and why, by repeating the controller's plan.
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use quintet::{
-    app::{ClusterFlags, once_synced, parse_key, print, table},
-    cache::{Cache, Scope, Watch},
+    app::{ClusterFlags, parse_key, print, table},
+    cache::Scope,
     client::Cluster,
-    meta::{Key, PartialObject, kinds},
+    meta::{Key, kinds},
 };
-use serde_json::Value;
 
+use super::review::{CallerReview, Review};
 use crate::{
     api::{
-        FirstCall, Settings,
-        kinds::{CALL_RECORD, SIDECAR},
+        FirstCall, Settings, caller_key,
         names::{NAME, child_of},
     },
     model::{
-        record::Record,
-        service::{Mode, Namespace, Service},
+        candidate::{Mode, Namespace},
+        service::Service,
+        workload::Workload,
     },
-    plan::{
-        children, evidence,
-        imports::{self, ImportedFraction, Imports},
-        index::{CallerScope, MeshIndex, caller::Caller},
-    },
-    watches::MeshCaches,
+    plan::imports,
 };
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The caller
-    #[arg(value_name = "NAMESPACE/SERVICE", value_parser = parse_key)]
-    service: Key,
+    /// The caller, as in shop/front for a Service, or shop/worker.deployment for a workload
+    #[arg(value_name = "NAMESPACE/NAME", value_parser = parse_key)]
+    caller: Key,
     /// Shows what this choice would give [default: the controller's]
     #[arg(long)]
     first_call: Option<FirstCall>,
@@ -40,186 +35,141 @@ pub struct Options {
 }
 
 pub async fn run(options: &Options) -> anyhow::Result<()> {
-    let key = &options.service;
+    let key = &options.caller;
     let cluster = options.cluster.connect(NAME).await?;
-    if let Some(why) = why_no_caller(&cluster, key).await? {
-        return print(&format!("{key} is not restricted: {why}"));
-    }
-    let record = cluster
-        .get::<Record>(CALL_RECORD, key)
-        .await?
-        .unwrap_or_default();
-    let Some(status) = &record.status else {
-        let why =
-            "no controller has reported on it; none is running, or none watches its namespace";
+    let preview = |settings: &mut Settings| {
+        if let Some(first_call) = options.first_call {
+            settings.observe_only = first_call == FirstCall::None;
+        }
+    };
+    let review = Review::read(&cluster, Scope::only(&key.namespace), preview).await?;
+    let Some(review) = review.caller(key) else {
+        let why = why_no_caller(&cluster, key).await?;
         return print(&format!("{key} is not restricted: {why}"));
     };
 
-    let settings = Settings {
-        first_call: options.first_call.or(status.settings.first_call),
-        ..status.settings.clone()
-    };
-    let scope = CallerScope {
-        watched: Scope::only(&key.namespace),
-        kept: Scope::All,
-    };
-    let mesh = MeshCaches::start(&cluster, scope.watched.clone(), &settings);
-    let all_records = Cache::start(Watch::new(&cluster, CALL_RECORD, Scope::All));
-    let index = MeshIndex::new(
-        &settings,
-        &scope,
-        once_synced(|| mesh.snapshot(&all_records)).await?,
-    );
-    let caller = index
-        .callers
-        .get(key)
-        .context("the Service has just changed; try again")?;
-    let mut group = Vec::new();
-    for member in &*caller.group {
-        group.extend(cluster.get::<Record>(CALL_RECORD, member).await?);
-    }
-
-    let imports = imports::imports(
-        &index,
-        key,
-        caller,
-        group.iter().map(|record| &record.calls),
-    );
-    let child = child_of(key);
-    let planned = children::sidecar(caller, &imports);
-    let live = cluster.get::<PartialObject<Value>>(SIDECAR, &child).await?;
-    let explanation = Explanation {
-        index: &index,
-        key,
-        caller,
-        imports,
-        obstacles: evidence::obstacles(
-            caller,
-            &record,
-            &group,
-            mesh.sidecars.get(&child)?.as_deref(),
-        ),
-        is_preview: settings.first_call != status.settings.first_call,
-        is_written: live.is_some_and(|live| live.spec["egress"] == planned["spec"]["egress"]),
-    };
-
-    let mut lines = vec![explanation.headline()];
-    lines.extend(explanation.remarks());
+    let status = review
+        .record
+        .status
+        .as_ref()
+        .context("its record has no status")?;
+    let is_preview = status.settings.observe_only != review.index.settings.observe_only;
+    let mut lines = vec![headline(&review, is_preview)];
+    lines.extend(remarks(&review));
     lines.extend(
         status
             .warnings
             .values()
             .map(|warning| format!("Warning: {warning}.")),
     );
-    lines.push(explanation.import_list());
+    lines.push(import_list(&review, is_preview));
     print(&lines.join("\n"))
 }
 
-/// The plan for one caller, to be put into words.
-struct Explanation<'a> {
-    index: &'a MeshIndex,
-    key: &'a Key,
-    caller: &'a Caller,
-    imports: Imports,
-    obstacles: Vec<String>,
-    /// Whether the plan is for another `--first-call` than the controller's.
-    is_preview: bool,
-    /// Whether the Sidecar in the cluster has the planned imports.
-    is_written: bool,
+fn headline(review: &CallerReview, is_preview: bool) -> String {
+    let key = review.key;
+    let sidecar = child_of(key).name;
+    let planned = review.planned_sidecar();
+    if !review.obstacles.is_empty() {
+        let verb = if is_preview { "would not be" } else { "is not" };
+        format!("{key} {verb} restricted: {}.", review.obstacles.join("; "))
+    } else if is_preview {
+        format!("{key} would be restricted.")
+    } else if review
+        .in_force
+        .is_some_and(|(_, live)| live.spec["egress"] == planned["spec"]["egress"])
+    {
+        format!("{key} is restricted by Sidecar {sidecar}.")
+    } else {
+        format!("{key} is to be restricted, but Sidecar {sidecar} is not as below; see its Events.")
+    }
 }
 
-impl Explanation<'_> {
-    fn headline(&self) -> String {
-        let key = self.key;
-        let sidecar = child_of(key).name;
-        if !self.obstacles.is_empty() {
-            let verb = if self.is_preview {
-                "would not be"
-            } else {
-                "is not"
-            };
-            format!("{key} {verb} restricted: {}.", self.obstacles.join("; "))
-        } else if self.is_preview {
-            format!("{key} would be restricted.")
-        } else if self.is_written {
-            format!("{key} is restricted by Sidecar {sidecar}.")
-        } else {
-            format!(
-                "{key} is to be restricted, but Sidecar {sidecar} is not as below; see its Events."
-            )
-        }
+fn remarks(CallerReview { key, caller, .. }: &CallerReview) -> Vec<String> {
+    let mut remarks = Vec::new();
+    let siblings = caller.group.members.iter().filter(|member| member != key);
+    let siblings: Vec<&str> = siblings.map(|sibling| sibling.name.as_str()).collect();
+    if !siblings.is_empty() {
+        remarks.push(format!(
+            "It shares its pods and imports with {}.",
+            siblings.join(", ")
+        ));
     }
-
-    fn remarks(&self) -> Vec<String> {
-        let mut remarks = Vec::new();
-        let siblings = self
-            .caller
-            .group
-            .iter()
-            .filter(|member| *member != self.key);
-        let siblings: Vec<&str> = siblings.map(|sibling| sibling.name.as_str()).collect();
-        if !siblings.is_empty() {
-            remarks.push(format!(
-                "It shares its pods and imports with {}.",
-                siblings.join(", ")
-            ));
-        }
-        if self.caller.service.paused {
-            remarks.push("It is paused, so its Sidecar is not changed.".into());
-        }
-        if let Some((inherited, _)) = self.caller.inherited.as_deref() {
-            remarks.push(format!(
-                "It keeps the settings and limits of Sidecar {inherited}."
-            ));
-        }
-        remarks
+    if caller.candidate.paused {
+        remarks.push("It is paused, so its Sidecar is not changed.".into());
     }
+    if let Some((inherited, _)) = caller.inherited.as_deref() {
+        remarks.push(format!(
+            "It keeps the settings and limits of Sidecar {inherited}."
+        ));
+    }
+    remarks
+}
 
-    /// How much the imports save, and a table of them.
-    fn import_list(&self) -> String {
-        if self.index.settings.first_call.is_none() {
-            return "Add --first-call to this command to see what it would import.".into();
-        }
-        let fraction =
-            |imports| imports::imported_fraction(self.index, &self.key.namespace, imports);
-        let ImportedFraction { imported, visible } = fraction(&self.imports);
-        let uncalled = imports::imports(self.index, self.key, self.caller, []);
-        let always = fraction(&uncalled).imported;
-        let saved = (visible - imported) * 100 / visible.max(1);
-        let verb = if self.obstacles.is_empty() && !self.is_preview {
-            "It holds"
+/// How much the imports save, and a table of them.
+fn import_list(review: &CallerReview, is_preview: bool) -> String {
+    let imported = review.hosts_with(&review.imports);
+    let visible = review.visible_hosts();
+    let uncalled = imports::imports(review.index, review.key, review.caller, [].into_iter());
+    let always = review.hosts_with(&uncalled).min(imported);
+    let saved = (visible - imported) * 100 / visible.max(1);
+    let verb = if review.obstacles.is_empty() && !is_preview {
+        "It holds"
+    } else {
+        "Restricted, it would hold"
+    };
+    let rows = review
+        .imports
+        .iter()
+        .map(|(import, reason)| [import.to_string(), reason.clone()]);
+    let table = table(["IMPORT", "REASON"], rows);
+    format!(
+        "{verb} {imported} of {visible} hosts, which saves {saved}%. {always} are held even if never called.\n\n{table}"
+    )
+}
+
+/// Why no controller has a record of `key`, by live reads.
+async fn why_no_caller(cluster: &Cluster, key: &Key) -> anyhow::Result<&'static str> {
+    let (kind, object) = caller_key::object_of(key);
+    let is_service = kind == kinds::SERVICE;
+    let candidate = if is_service {
+        cluster
+            .get::<Service>(kind, &object)
+            .await?
+            .map(|service| service.candidate)
+    } else {
+        cluster
+            .get::<Workload>(kind, &object)
+            .await?
+            .map(|workload| workload.candidate)
+    };
+    let Some(candidate) = candidate else {
+        let hint = if is_service {
+            format!("; name a workload as in {key}.deployment")
         } else {
-            "Restricted, it would hold"
+            String::new()
         };
-        let rows = self
-            .imports
-            .iter()
-            .map(|(import, reason)| [import.to_string(), reason.clone()]);
-        let table = table(["IMPORT", "REASON"], rows);
-        format!(
-            "{verb} {imported} of {visible} hosts, which saves {saved}%. {always} are held even if never called.\n\n{table}"
-        )
-    }
-}
-
-/// Why the Service is no caller, by live reads.
-async fn why_no_caller(cluster: &Cluster, key: &Key) -> anyhow::Result<Option<&'static str>> {
-    let service = cluster
-        .get::<Service>(kinds::SERVICE, key)
-        .await?
-        .with_context(|| format!("there is no Service {key}"))?;
+        bail!("there is no {} {object}{hint}", kind.name);
+    };
     let namespace = cluster
         .get::<Namespace>(kinds::NAMESPACE, &Key::global(&key.namespace))
         .await?;
     Ok(
-        match (service.mode, namespace.and_then(|namespace| namespace.mode)) {
-            _ if service.selector.is_empty() => {
-                Some("it selects no pods, and a Sidecar would cover its whole namespace")
+        match (
+            candidate.mode,
+            namespace.and_then(|namespace| namespace.mode),
+        ) {
+            _ if candidate.selector.is_empty() && is_service => {
+                "it selects no pods, and a Sidecar would cover its whole namespace"
             }
-            (Some(Mode::Off), _) => Some("its lazy-xds is \"false\""),
-            (None, Some(Mode::Off)) => Some("its Namespace's lazy-xds is \"false\""),
-            (None, None) => Some("neither it nor its Namespace has the annotation lazy-xds"),
-            _ => None,
+            _ if candidate.selector.is_empty() => "its CronJob is the caller",
+            (Some(Mode::Off), _) => "its lazy-xds is \"false\"",
+            (None, Some(Mode::Off)) => "its Namespace's lazy-xds is \"false\"",
+            (None, None) => "neither it nor its Namespace has the annotation lazy-xds",
+            (None, Some(_)) if !is_service => {
+                "it has ended, a Service that selects its pods is the caller, or no controller watches its namespace"
+            }
+            _ => "no controller has reported on it; none is running, or none watches its namespace",
         },
     )
 }

@@ -1,19 +1,18 @@
 //! `graph`: prints the learned call graph.
 
-use anyhow::bail;
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use quintet::{
-    app::{ClusterFlags, OutputFormat, once_synced, print, table},
-    cache::{Cache, Scope, Watch},
+    app::{ClusterFlags, print, table},
+    cache::Scope,
     meta::Key,
     parse::parse_name,
 };
 use serde::Serialize;
 
-use crate::{
-    api::{Callee, kinds::CALL_RECORD, names::NAME},
-    model::record::Record,
-};
+use super::review::read_records;
+use crate::api::{Callee, names::NAME};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -22,9 +21,18 @@ pub struct Options {
     namespace: Option<String>,
     /// The format
     #[arg(short, long, default_value = "table")]
-    output: OutputFormat,
+    output: Format,
     #[command(flatten)]
     cluster: ClusterFlags,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Table,
+    Json,
+    /// For Graphviz
+    Dot,
+    Mermaid,
 }
 
 #[derive(Serialize)]
@@ -38,11 +46,7 @@ struct Edge<'a> {
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let cluster = options.cluster.connect(NAME).await?;
     let scope = options.namespace.map_or(Scope::All, Scope::only);
-    let cache = Cache::<Record>::start(Watch::new(&cluster, CALL_RECORD, scope));
-    let records = once_synced(|| cache.list(None)).await?;
-    if let Some(problem) = cache.sync_state().problem(CALL_RECORD) {
-        bail!(problem);
-    }
+    let records = read_records(&cluster, scope).await?;
     let edges = records.iter().flat_map(|(caller, record)| {
         record.calls.callees.iter().map(move |(callee, call)| Edge {
             caller,
@@ -51,8 +55,10 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         })
     });
     print(&match options.output {
-        OutputFormat::Json => serde_json::to_string_pretty(&edges.collect::<Vec<_>>())?,
-        OutputFormat::Table => {
+        Format::Dot => dot(edges),
+        Format::Mermaid => mermaid(edges),
+        Format::Json => serde_json::to_string_pretty(&edges.collect::<Vec<_>>())?,
+        Format::Table => {
             let rows = edges.map(|edge| {
                 [
                     edge.caller.to_string(),
@@ -63,4 +69,84 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
             table(["CALLER", "CALLEE", "LAST SEEN"], rows)
         }
     })
+}
+
+fn dot<'a>(edges: impl Iterator<Item = Edge<'a>>) -> String {
+    // A user may put any text in a record.
+    let quoted = |name: String| format!("\"{}\"", name.replace('\\', r"\\").replace('"', r#"\""#));
+    let mut lines = vec!["digraph calls {".to_owned(), "  rankdir=LR".into()];
+    lines.extend(edges.map(|Edge { caller, callee, .. }| {
+        format!(
+            "  {} -> {}",
+            quoted(caller.to_string()),
+            quoted(callee.to_string())
+        )
+    }));
+    lines.push("}".into());
+    lines.join("\n")
+}
+
+fn mermaid<'a>(edges: impl Iterator<Item = Edge<'a>>) -> String {
+    let mut numbers = BTreeMap::new();
+    let mut node = |name: String| {
+        let label: String = name.chars().map(mermaid_character).collect();
+        let next = numbers.len();
+        format!("n{}[\"{label}\"]", numbers.entry(name).or_insert(next))
+    };
+    let mut lines = vec!["flowchart LR".to_owned()];
+    lines.extend(edges.map(|Edge { caller, callee, .. }| {
+        format!(
+            "  {} --> {}",
+            node(caller.to_string()),
+            node(callee.to_string())
+        )
+    }));
+    lines.join("\n")
+}
+
+/// A character of a label, as an entity code unless it is one that names usually have.
+fn mermaid_character(character: char) -> String {
+    if character.is_ascii_alphanumeric() || "./-".contains(character) {
+        character.into()
+    } else {
+        format!("#{};", u32::from(character))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_one_node_and_stays_text() {
+        let [front, cart] = ["shop/front", "shop/cart"].map(Key::from);
+        let callees = [
+            Callee::Service(cart.clone()),
+            Callee::Entry(r#"a"]<b>\"#.into()),
+        ];
+        let edges = || {
+            [&front, &cart]
+                .into_iter()
+                .zip(&callees)
+                .map(|(caller, callee)| Edge {
+                    caller,
+                    callee,
+                    last_seen: Timestamp::UNIX_EPOCH,
+                })
+        };
+        assert_eq!(
+            dot(edges()),
+            r#"digraph calls {
+  rankdir=LR
+  "shop/front" -> "shop/cart"
+  "shop/cart" -> "a\"]<b>\\"
+}"#
+        );
+        assert_eq!(
+            mermaid(edges()),
+            r#"flowchart LR
+  n0["shop/front"] --> n1["shop/cart"]
+  n1["shop/cart"] --> n2["a#34;#93;#60;b#62;#92;"]"#
+        );
+    }
 }

@@ -14,6 +14,6 @@ pub async fn run(flags: &ControllerFlags, release: &ReleaseFlags) -> anyhow::Res
     let settings = flags.settings(&app);
     let records = app.optional_cache(app.watch(CALL_RECORD));
     let watches = Watches::start(&mut app, records, &settings);
-    controller::add_to(&mut app, watches, &settings, flags.options()?);
+    controller::add_to(&mut app, watches, &settings, flags.options(None));
     app.run().await
 }

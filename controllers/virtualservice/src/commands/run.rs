@@ -12,10 +12,10 @@ use crate::{
 };
 
 pub async fn run(flags: &ControllerFlags) -> anyhow::Result<()> {
+    let options = flags.options(flags.seeder()?);
     let mut app = App::new(NAME, &flags.common).await?;
     let listener = listen(flags.access_log_address)?;
     let settings = flags.settings(&app);
-    let options = flags.options()?;
 
     let records = app.cache(app.watch(CALL_RECORD));
     METRICS.follow(&records);

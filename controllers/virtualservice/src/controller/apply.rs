@@ -3,17 +3,7 @@
 use quintet::{meta::Owner, outcome::Result};
 
 use super::{context::Context, migrate};
-use crate::{
-    api::{
-        kinds::{SIDECAR, TELEMETRY},
-        names::child_of,
-    },
-    metrics::METRICS,
-    plan::{
-        children::{Plan, SidecarAction, TelemetryAction},
-        index::caller::Caller,
-    },
-};
+use crate::plan::children::{Plan, PlanInput, SidecarAction, TelemetryAction};
 
 /// Carries out `plan`. The objects that the Sidecar relies on come first. If the Telemetry fails,
 /// or a common object is contested, an existing Sidecar is still updated before the error is
@@ -21,19 +11,30 @@ use crate::{
 pub async fn children(
     context: &Context,
     owner: &Owner,
-    caller: &Caller,
+    input: &PlanInput<'_>,
     plan: &Plan,
 ) -> Result<()> {
-    let mut prerequisites = telemetry(context, owner, &plan.telemetry).await;
+    let Context {
+        sidecars,
+        telemetries,
+        ..
+    } = context;
+    let key = input.key;
+    let mut prerequisites = match &plan.telemetry {
+        TelemetryAction::Apply(telemetry) => telemetries.apply(key, owner, telemetry).await,
+        TelemetryAction::Keep => Ok(()),
+        TelemetryAction::Delete => telemetries.delete(key, owner).await,
+    };
     match &plan.sidecar {
         SidecarAction::Apply { sidecar, adopt } => {
-            if prerequisites.is_err() && context.sidecars.of(owner)?.is_empty() {
+            let is_new = !sidecars.exists(key, owner)?;
+            if prerequisites.is_err() && is_new {
                 // Without a log, every call would stay a first call.
                 return prerequisites;
             }
-            if caller.uses_wildcard {
+            if input.caller.has_first_calls {
                 match context.common.ensure().await {
-                    Err(error) if error.is_contested() => {
+                    Err(error) if error.is_contested() && !is_new => {
                         prerequisites = prerequisites.and(Err(error));
                     }
                     ensured => ensured?,
@@ -42,29 +43,10 @@ pub async fn children(
             if let Some(uid) = adopt {
                 migrate::adopt_sidecar(context, owner, uid).await?;
             }
-            let wrote = context
-                .sidecars
-                .apply(owner, child_of(&owner.key), sidecar.clone())
-                .await?;
-            METRICS.count_write(SIDECAR, wrote);
+            sidecars.apply(key, owner, sidecar).await?;
         }
-        SidecarAction::Delete => context.sidecars.prune(owner, &[]).await?,
+        SidecarAction::Delete => sidecars.delete(key, owner).await?,
     }
-    migrate::delete(context, &owner.key, &plan.deletions).await?;
+    migrate::delete(context, key, &plan.deletions).await?;
     prerequisites
-}
-
-async fn telemetry(context: &Context, owner: &Owner, action: &TelemetryAction) -> Result<()> {
-    match action {
-        TelemetryAction::Apply(telemetry) => {
-            let wrote = context
-                .telemetries
-                .apply(owner, child_of(&owner.key), telemetry.clone())
-                .await?;
-            METRICS.count_write(TELEMETRY, wrote);
-            Ok(())
-        }
-        TelemetryAction::Keep => Ok(()),
-        TelemetryAction::Delete => context.telemetries.prune(owner, &[]).await,
-    }
 }

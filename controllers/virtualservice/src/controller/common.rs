@@ -1,9 +1,10 @@
-//! The reconcile of the objects in the controller's namespace that all callers rely on.
+//! The reconcile of the objects that all callers rely on.
 
 use std::sync::{Arc, Weak};
 
 use quintet::{
     app::App,
+    cache::Scope,
     children::{Children, Ownership},
     controller::Reconciler,
     meta::{Key, Owner, kinds},
@@ -16,7 +17,7 @@ use tokio::sync::Mutex;
 use crate::{
     api::{
         Settings,
-        kinds::{DESTINATION_RULE, SERVICE_ENTRY, VIRTUAL_SERVICE},
+        kinds::{DESTINATION_RULE, ENVOY_FILTER, SERVICE_ENTRY, VIRTUAL_SERVICE},
         names::NAME,
     },
     metrics::METRICS,
@@ -24,12 +25,12 @@ use crate::{
     watches::Indexer,
 };
 
-/// Applies and prunes the wildcard's objects, and the log service's DestinationRule.
+/// Applies and prunes the objects of first calls, and the log service's DestinationRule.
 #[derive(Clone)]
 pub struct CommonObjects {
-    /// The children, in the order in which they are pruned: the ServiceEntry must never be without
-    /// its rules.
-    pub children: [Children; 3],
+    /// The children, in the order in which they are pruned: no route is ever without its cluster,
+    /// and no cluster without its rule.
+    pub children: [Children; 4],
     owner: Owner,
     indexer: Indexer,
     /// The index that the objects were last made to match. The lock keeps an older index from
@@ -40,8 +41,16 @@ pub struct CommonObjects {
 impl CommonObjects {
     pub fn start(app: &mut App, queue: &Queue, indexer: Indexer, settings: &Settings) -> Self {
         let ownership = Ownership::by_instance_label(NAME, &app.instance);
-        let children = [SERVICE_ENTRY, VIRTUAL_SERVICE, DESTINATION_RULE]
+        let [routes, entries, rules] = [VIRTUAL_SERVICE, SERVICE_ENTRY, DESTINATION_RULE]
             .map(|kind| app.optional_children(app.watch_own(kind), ownership.clone(), queue));
+        // The controller may write one EnvoyFilter by name, so no right to the whole kind is checked.
+        let in_root = app
+            .watch(ENVOY_FILTER)
+            .within(Scope::only(&settings.root_namespace));
+        let filters = Children::start(in_root, ownership);
+        app.add_optional(filters.cache());
+        filters.enqueue_owners(queue);
+        let children = [routes, entries, rules, filters];
         let owner = Owner::named(kinds::SERVICE, settings.own_service.clone());
         let this = Self {
             children,
@@ -70,9 +79,12 @@ impl CommonObjects {
                 .iter()
                 .filter(|children| children.kind() == object.kind)
             {
-                let key = self.owner.key.sibling(&object.name);
                 match children
-                    .apply(&self.owner, key, json!({"spec": object.spec}))
+                    .apply(
+                        &self.owner,
+                        object.key.clone(),
+                        json!({"spec": object.spec}),
+                    )
                     .await
                 {
                     Err(error) if error.is_contested() => contested = Err(error),
@@ -87,7 +99,7 @@ impl CommonObjects {
             children
                 .prune(
                     &self.owner,
-                    &wanted.map(|object| &*object.name).collect::<Vec<_>>(),
+                    &wanted.map(|object| &*object.key.name).collect::<Vec<_>>(),
                 )
                 .await?;
         }

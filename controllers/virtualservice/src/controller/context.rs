@@ -3,12 +3,11 @@
 use jiff::Timestamp;
 use quintet::{
     cache::{Cache, Scope},
-    children::Children,
     client::Cluster,
     controller::{Events, Releasing},
 };
 
-use super::{common::CommonObjects, record_writer::RecordWriter};
+use super::{caller_children::CallerChildren, common::CommonObjects, record_writer::RecordWriter};
 use crate::{
     learning::seed::Seeder,
     model::record::Record,
@@ -19,7 +18,7 @@ use crate::{
 /// The flags that bear on a reconcile, and not on the index.
 pub struct Options {
     pub timing: Timing,
-    pub log_misses_only: bool,
+
     pub seeder: Option<Seeder>,
 }
 
@@ -34,8 +33,8 @@ pub struct Context {
     pub indexer: Indexer,
     pub records: Cache<Record>,
     pub record_writer: RecordWriter,
-    pub sidecars: Children,
-    pub telemetries: Children,
+    pub sidecars: CallerChildren,
+    pub telemetries: CallerChildren,
     pub common: CommonObjects,
     pub options: Options,
     /// When this replica started. It can have received no log before then.

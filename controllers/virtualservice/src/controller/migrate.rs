@@ -12,6 +12,7 @@ use crate::{api::names::child_of, plan::leftovers::Deletion};
 pub async fn adopt_sidecar(context: &Context, owner: &Owner, uid: &str) -> Result<()> {
     context
         .sidecars
+        .0
         .adopt(owner, &child_of(&owner.key), |live| live.uid == uid)
         .await?;
     Ok(())

@@ -8,13 +8,15 @@
 //! | `read` | What a reconcile reads from the caches |
 //! | `prepare` | The caller's CallRecord, created, seeded and pruned before the plan |
 //! | `apply` | The writes to the Sidecar and the Telemetry |
+//! | `caller_children` | The Sidecars or the Telemetries, by caller |
 //! | `status` | The CallRecord's status, and the Events |
-//! | `finalize` | The reconcile of a Service that is no longer a caller |
+//! | `finalize` | The reconcile of a former caller |
 //! | `migrate` | The takeover from lazyxds |
 //! | `record_writer` | The leader's writes to CallRecords |
 //! | `common` | The reconcile of the objects that all callers rely on |
 
 mod apply;
+mod caller_children;
 mod common;
 mod context;
 mod finalize;

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use quintet::{meta::Owner, outcome::Result};
+use quintet::{meta::Key, outcome::Result};
 
 use super::context::Context;
 use crate::{
     model::record::Record,
     plan::{
         children::loses_sidecar_without_record,
+        connections,
         index::{MeshIndex, caller::Caller},
         leftovers::Leftovers,
         retention,
@@ -28,14 +29,13 @@ pub struct UpdatedRecord {
 pub async fn record(
     context: &Context,
     index: &MeshIndex,
-    owner: &Owner,
+    key: &Key,
     caller: &Caller,
     leftovers: &Leftovers,
 ) -> Result<UpdatedRecord> {
-    let key = &owner.key;
     let namespace = &key.namespace;
     let writer = &context.record_writer;
-    let mut record = get_or_create(context, owner).await?;
+    let mut record = get_or_create(context, key, caller).await?;
 
     // What lazyxds knew is in its Sidecar alone, so that is saved before anything is touched.
     let saved = retention::additions(
@@ -49,8 +49,7 @@ pub async fn record(
 
     let mut seeding_error = None;
     if let Some(seeder) = &context.options.seeder
-        && record.calls.seeded.is_none()
-        && !caller.workloads.is_empty()
+        && connections::needs_seed(caller, &record, Timestamp::now())
     {
         match seeder.destinations(namespace, &caller.workloads).await {
             Ok(hosts) => {
@@ -60,6 +59,10 @@ pub async fn record(
             }
             Err(why) => seeding_error = Some(why),
         }
+    }
+
+    if let Some(update) = connections::start_of_wait(caller, &record.calls, Timestamp::now()) {
+        record = writer.add(key, &update).await?;
     }
 
     let timing = context.options.timing;
@@ -80,13 +83,16 @@ pub async fn record(
     })
 }
 
-async fn get_or_create(context: &Context, owner: &Owner) -> Result<Arc<Record>> {
-    if let Some(record) = context.records.get(&owner.key)? {
+async fn get_or_create(context: &Context, key: &Key, caller: &Caller) -> Result<Arc<Record>> {
+    if let Some(record) = context.records.get(key)? {
         return Ok(record);
     }
-    let created = context.record_writer.create(&owner.key).await;
+    let created = context.record_writer.create(key).await;
     if created.as_ref().is_err_and(loses_sidecar_without_record) {
-        context.sidecars.prune(owner, &[]).await?;
+        context
+            .sidecars
+            .delete(key, &caller.candidate.owner(key))
+            .await?;
     }
     created
 }

@@ -24,6 +24,7 @@ pub fn leftovers(context: &Context, caller: &Key) -> Result<Leftovers> {
 pub fn group_records(context: &Context, caller: &Caller) -> Result<Vec<Arc<Record>>> {
     caller
         .group
+        .members
         .iter()
         .filter_map(|member| context.records.get(member).transpose())
         .collect()

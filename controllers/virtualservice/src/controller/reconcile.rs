@@ -23,8 +23,8 @@ impl Reconciler for Context {
             finalize(self, &index, key).await?;
             return Ok(Done::nothing());
         };
-        let owner = caller.service.owner(key);
-        reconcile(self, &index, &owner, caller)
+        let owner = caller.candidate.owner(key);
+        reconcile(self, &index, key, &owner, caller)
             .await
             .inspect_err(|error| self.events.failure(&owner, error))
     }
@@ -33,28 +33,30 @@ impl Reconciler for Context {
 async fn reconcile(
     context: &Context,
     index: &MeshIndex,
+    key: &Key,
     owner: &Owner,
     caller: &Caller,
 ) -> Outcome {
     // Read, and prepare: the plan must start from the callees that are stored.
-    let leftovers = read::leftovers(context, &owner.key)?;
-    let own = prepare::record(context, index, owner, caller, &leftovers).await?;
+    let leftovers = read::leftovers(context, key)?;
+    let own = prepare::record(context, index, key, caller, &leftovers).await?;
     let group = read::group_records(context, caller)?;
 
     // Plan.
     let input = PlanInput {
         index,
-        key: &owner.key,
+        key,
         caller,
         record: &own.record,
         group: &group,
         leftovers: &leftovers,
-        log_misses_only: context.options.log_misses_only,
+
+        seeding_error: own.seeding_error.as_deref(),
     };
     let plan = children::plan(&input);
 
     // Apply.
-    let applied = apply::children(context, owner, caller, &plan).await;
+    let applied = apply::children(context, owner, &input, &plan).await;
     if let Err(error) = &applied
         && error.next == Next::Requeue
     {
@@ -64,8 +66,7 @@ async fn reconcile(
     // Status, which also reports a write that failed.
     let observed = Observed {
         write_error: applied.as_ref().err(),
-        has_sidecar: !context.sidecars.of(owner)?.is_empty(),
-        seeding_error: own.seeding_error.as_deref(),
+        has_sidecar: context.sidecars.exists(key, owner)?,
     };
     let reported = status::report(context, owner, &input, &plan, &observed).await;
     applied.and(reported)

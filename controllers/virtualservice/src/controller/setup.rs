@@ -9,6 +9,7 @@ use quintet::{
 };
 
 use super::{
+    caller_children::CallerChildren,
     common::CommonObjects,
     context::{Context, Options},
     record_writer::RecordWriter,
@@ -16,8 +17,8 @@ use super::{
 use crate::{
     api::{
         Settings,
-        kinds::{CALL_RECORD, ENVOY_FILTER, SIDECAR, TELEMETRY},
-        names::{LAZYXDS, NAME},
+        kinds::{CALL_RECORD, ENVOY_FILTER, SIDECAR, TELEMETRY, WORKLOADS},
+        names::{LAZYXDS, NAME, caller_of},
     },
     watches::Watches,
 };
@@ -35,14 +36,25 @@ pub fn add_to(app: &mut App, watches: Watches, settings: &Settings, options: Opt
         &["create", "patch", "patch/status", "delete"],
     );
     app.check_rbac(&app.watch(ENVOY_FILTER), &["delete"]);
-    app.check_rbac(&app.watch(kinds::SERVICE), &["get"]);
+    for kind in WORKLOADS.into_iter().chain([kinds::SERVICE]) {
+        app.check_rbac(&app.watch(kind), &["get"]);
+    }
     app.check_rbac(&app.watch(kinds::NAMESPACE).within(Scope::All), &["get"]);
 
     let ownership = Ownership::by_owner_reference(NAME);
     let sidecar_ownership = ownership.clone().taking_over_from(LAZYXDS);
+    let [sidecars, telemetries] =
+        [(SIDECAR, sidecar_ownership), (TELEMETRY, ownership)].map(|(kind, ownership)| {
+            let children = app.optional_children(app.watch(kind), ownership, &queues.callers);
+            // The key of a workload is not the key of its caller.
+            children.cache().enqueue(&queues.callers, |change| {
+                Vec::from_iter(caller_of(change.key).filter(|caller| caller.name.contains('.')))
+            });
+            CallerChildren(children)
+        });
     let context = Context {
-        sidecars: app.optional_children(app.watch(SIDECAR), sidecar_ownership, &queues.callers),
-        telemetries: app.optional_children(app.watch(TELEMETRY), ownership, &queues.callers),
+        sidecars,
+        telemetries,
         common: CommonObjects::start(app, &queues.common, indexer.clone(), settings),
         cluster: app.cluster.clone(),
         events: app.events.clone(),
@@ -61,7 +73,7 @@ pub fn add_to(app: &mut App, watches: Watches, settings: &Settings, options: Opt
 
 /// Has a release last until the children and the CallRecords of the released namespaces have gone.
 fn add_release(app: &mut App, context: &Context) {
-    let of_callers = vec![context.sidecars.clone(), context.telemetries.clone()];
+    let of_callers = vec![context.sidecars.0.clone(), context.telemetries.0.clone()];
     let all: Vec<Children> = of_callers
         .iter()
         .chain(&context.common.children)

@@ -1,4 +1,4 @@
-//! A CallRecord's status, and the Events on the caller's Service.
+//! A CallRecord's status, and the Events on the caller.
 
 use jiff::Timestamp;
 use quintet::{
@@ -39,7 +39,7 @@ pub async fn report(
     );
     context
         .record_writer
-        .write_status(&owner.key, input.record, &status)
+        .write_status(input.key, input.record, &status)
         .await?;
 
     for (reason, message) in new_warnings {
@@ -57,7 +57,7 @@ pub async fn report(
     }
 
     let mut done = Done::nothing();
-    if observed.seeding_error.is_some() {
+    if input.seeding_error.is_some() {
         done = done.requeue_after(seed::RETRY_PAUSE);
     }
     if let Some(delay) = silent_in {

@@ -1,6 +1,11 @@
 //! Collects the callees in access logs, and adds them to the callers' CallRecords in batches.
 
-use std::{collections::HashMap, future::ready, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    future::ready,
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
@@ -12,12 +17,12 @@ use serde_json::json;
 use tokio::{sync::Notify, time::sleep};
 
 use crate::{
-    api::{Calls, MAX_CALLEES, Reason, kinds::CALL_RECORD},
+    api::{Callee, Calls, MAX_CALLEES, Reason, kinds::CALL_RECORD},
     metrics::METRICS,
     model::{logged_call::LoggedCalls, pod::Pod, record::Record},
     plan::{
-        attribution::{Called, attribute},
-        pending::{PendingCalls, counts_as_heard},
+        attribution::attribute,
+        pending::{PendingCalls, counts_as_heard, probe_counts_as_heard},
         timing::Timing,
     },
     watches::{Indexer, MeshCaches, Watches},
@@ -103,7 +108,7 @@ impl CallBuffer {
         let index = self.indexer.latest()?;
         METRICS.log_entries.inc_by(calls.values().sum());
         let attribution = attribute(&index, &self.mesh, namespace, calls);
-        for (key, service) in self.mesh.callers_of(namespace, pod)? {
+        for (key, candidate) in self.mesh.callers_of(&index, namespace, pod)? {
             let record = self.records.get(&key).ok().flatten().unwrap_or_default();
             if !counts_as_heard(&record.calls, calls.is_empty()) {
                 continue;
@@ -113,20 +118,34 @@ impl CallBuffer {
                     "only {MAX_CALLEES} callees are learned, so the caller is only observed"
                 );
                 self.events
-                    .warning(&service.owner(&key), Reason::TooManyCallees, &message);
+                    .warning(&candidate.owner(&key), Reason::TooManyCallees, &message);
             }
             if attribution.unencrypted > 0 {
                 METRICS.count_unencrypted(&key, attribution.unencrypted);
             }
             for (&reason, message) in &attribution.warnings {
-                self.events.warning(&service.owner(&key), reason, message);
+                self.events.warning(&candidate.owner(&key), reason, message);
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes that the sidecar of `pod` has reached the controller. That makes the pod's callers heard,
+    /// if a log is all that they lack to be restricted.
+    pub fn add_probe(&self, namespace: &str, pod: &Pod) -> Result<()> {
+        let index = self.indexer.latest()?;
+        for (key, _) in self.mesh.callers_of(&index, namespace, pod)? {
+            if let Some(record) = self.records.get(&key)?
+                && probe_counts_as_heard(&record.calls, index.callers.get(&key))
+            {
+                self.add_pending(&key, &record.calls, &BTreeSet::new());
             }
         }
         Ok(())
     }
 
     /// Returns whether there was room for all the callees that were `seen`.
-    fn add_pending(&self, caller: &Key, stored: &Calls, seen: &Called) -> bool {
+    fn add_pending(&self, caller: &Key, stored: &Calls, seen: &BTreeSet<Callee>) -> bool {
         let now = Timestamp::now();
         let mut by_caller = self.pending.lock();
         let pending = by_caller.entry(caller.clone()).or_default();
@@ -177,8 +196,8 @@ impl CallBuffer {
                 return true;
             };
             tracing::warn!("{error}");
-            if let Ok(Some(service)) = self.mesh.services.get(&caller) {
-                self.events.failure(&service.owner(&caller), &error);
+            if let Ok(Some(candidate)) = self.mesh.candidate(&caller) {
+                self.events.failure(&candidate.owner(&caller), &error);
             }
             false
         });
@@ -190,7 +209,7 @@ impl CallBuffer {
 
     async fn flush_caller(&self, caller: &Key) -> Result<()> {
         let Some(record) = self.records.get(caller)? else {
-            if !self.mesh.is_caller(caller)? {
+            if !self.mesh.is_caller(&*self.indexer.latest()?, caller)? {
                 self.pending.lock().remove(caller);
             }
             return Ok(());

@@ -1,11 +1,19 @@
 //! Asks Prometheus what a caller called before the controller received its logs.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use http::HeaderMap;
+use anyhow::Context;
+
+use http::{HeaderMap, HeaderValue, header::AUTHORIZATION};
 use parking_lot::Mutex;
 use quintet::{
     client::prometheus::{Address, AddressPolicy, Client},
+    net::tls,
     parse::parse_url,
 };
 use tokio::time::Instant;
@@ -19,6 +27,8 @@ const MAX_RESPONSE_BYTES: usize = 4 << 20;
 pub struct Seeder {
     client: Client,
     address: Address,
+    /// Read for each query, since a token may be renewed.
+    authorization_file: Option<PathBuf>,
     /// How far back a query looks.
     window: Duration,
     /// Remembered so that a server that is down does not hold up a reconcile of each caller.
@@ -39,14 +49,25 @@ pub fn parse_address(text: &str) -> Result<Address, String> {
 }
 
 impl Seeder {
-    pub fn new(address: Address, window: Duration) -> anyhow::Result<Self> {
+    pub fn new(
+        address: Address,
+        window: Duration,
+        authorization_file: Option<PathBuf>,
+        ca_file: Option<&Path>,
+    ) -> anyhow::Result<Self> {
         let policy = AddressPolicy {
             default: Some(address.clone()),
             ..AddressPolicy::default()
         };
+        let tls = match ca_file {
+            Some(path) => tls::client_with_ca_file(path)
+                .with_context(|| format!("--prometheus-ca-file={}", path.display()))?,
+            None => tls::client_with_system_roots()?,
+        };
         Ok(Self {
-            client: Client::new(policy, QUERY_TIMEOUT, MAX_RESPONSE_BYTES)?.using_post(),
+            client: Client::with_tls(policy, QUERY_TIMEOUT, MAX_RESPONSE_BYTES, &tls)?.using_post(),
             address,
+            authorization_file,
             window,
             last_failure: Mutex::default(),
         })
@@ -76,10 +97,17 @@ impl Seeder {
     }
 
     async fn ask(&self, query: &str) -> Result<Vec<String>, String> {
-        let data = self
-            .client
-            .query(&self.address, HeaderMap::new(), query)
-            .await?;
+        let mut headers = HeaderMap::new();
+        if let Some(path) = &self.authorization_file {
+            let header = fs::read_to_string(path)
+                .map_err(|error| error.to_string())
+                .and_then(|text| authorization(&text));
+            headers.insert(
+                AUTHORIZATION,
+                header.map_err(|why| format!("{}: {why}", path.display()))?,
+            );
+        }
+        let data = self.client.query(&self.address, headers, query).await?;
         let all_series = data["result"]
             .as_array()
             .ok_or("the answer is not a query's result")?;
@@ -88,6 +116,27 @@ impl Seeder {
             .filter_map(|series| series["metric"]["destination_service"].as_str());
         Ok(destinations.map(Into::into).collect())
     }
+}
+
+/// Reads the value of an Authorization header, or a bearer token alone. The error never quotes it.
+fn authorization(text: &str) -> Result<HeaderValue, String> {
+    let words: Vec<&str> = text
+        .trim_start_matches('\u{feff}')
+        .split_whitespace()
+        .collect();
+    let value = match words[..] {
+        [token] if !token.contains(':') => format!("Bearer {token}"),
+        [scheme, credential] if !scheme.contains(':') => format!("{scheme} {credential}"),
+        _ => {
+            return Err(
+                "must hold a token, or a scheme and a credential, as in `Basic dXNlcjpwYXNz`"
+                    .into(),
+            );
+        }
+    };
+    let mut header = HeaderValue::try_from(value).map_err(|error| error.to_string())?;
+    header.set_sensitive(true);
+    Ok(header)
 }
 
 fn query(namespace: &str, workloads: &BTreeSet<Box<str>>, window: Duration) -> String {
@@ -108,7 +157,17 @@ fn query(namespace: &str, workloads: &BTreeSet<Box<str>>, window: Duration) -> S
 
 #[cfg(test)]
 mod tests {
-    use super::parse_address;
+    use super::{authorization, parse_address};
+
+    #[test]
+    fn a_credential_is_read_as_editors_save_it_and_is_never_quoted() {
+        for text in ["t0ken", "t0ken\n", "\u{feff}Bearer  t0ken\r\n"] {
+            assert_eq!(authorization(text).unwrap(), "Bearer t0ken");
+        }
+        for text in ["", "user:t0ken", "Authorization: Bearer t0ken"] {
+            assert!(!authorization(text).unwrap_err().contains("t0ken"));
+        }
+    }
 
     #[test]
     fn an_address_defaults_to_http_and_takes_no_credentials() {

@@ -29,7 +29,11 @@ use super::{
     otlp,
     quota::{Quota, Quotas},
 };
-use crate::{metrics::METRICS, model::pod::Pod};
+use crate::{
+    api::names::{PROBE_HEADER, PROBE_PATH},
+    metrics::METRICS,
+    model::pod::Pod,
+};
 
 /// How long a connection may go without a stream, and a stream without a message. Envoy connects
 /// only when it has something to send.
@@ -146,6 +150,7 @@ impl Receiver {
         let is_export = match request.uri().path() {
             otlp::METHOD => true,
             als::METHOD => false,
+            PROBE_PATH => return self.receive_probe(request.headers(), peer),
             _ => return Err(Status::unimplemented("only logs are received")),
         };
         let _permit = quota.stream()?;
@@ -158,6 +163,24 @@ impl Receiver {
             self.receive_export(first, peer).await
         } else {
             self.receive_stream(first, messages, peer).await
+        }
+    }
+
+    /// Does not wait for a new pod to show in the cache, since a sidecar's start waits for the
+    /// answer. The next probe makes up for it.
+    fn receive_probe(&self, headers: &HeaderMap, peer: IpAddr) -> Result<(), Status> {
+        let name = headers
+            .get(PROBE_HEADER)
+            .and_then(|name| name.to_str().ok());
+        let key = name
+            .and_then(als::pod_named)
+            .ok_or_else(|| Status::invalid_argument("the probe names no pod"))?;
+        match self.buffer.mesh.pods.get(&key) {
+            Ok(Some(pod)) if pod.addresses.contains(&peer) => self
+                .buffer
+                .add_probe(&key.namespace, &pod)
+                .map_err(|error| Status::unavailable(error.message)),
+            _ => Ok(()),
         }
     }
 

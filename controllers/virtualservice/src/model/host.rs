@@ -4,12 +4,6 @@ use std::fmt;
 
 use quintet::meta::Key;
 
-/// The domain of [`PLAIN_HOST`].
-pub const PLAIN_DOMAIN: &str = "quintet.invalid";
-/// A host that is never called. A VirtualService that has it applies on all its ports rather than
-/// on port 80 alone, and a route to it passes the call through as it is.
-pub const PLAIN_HOST: &str = "short-names.quintet.invalid";
-
 /// A Service's fully qualified host name.
 pub fn full_name(service: &Key, domain: &str) -> String {
     format!("{}.{}.svc.{domain}", service.name, service.namespace)
@@ -162,23 +156,6 @@ impl Import {
             (from.is_empty() || covers(from, namespace)) && covers(&self.host, host)
         })
     }
-
-    /// The hosts that both this entry and `limit` import.
-    pub fn within(&self, limit: &Self) -> Option<Self> {
-        fn narrower<'a>(a: &'a str, b: &'a str) -> Option<&'a str> {
-            if covers(a, b) {
-                Some(b)
-            } else if covers(b, a) {
-                Some(a)
-            } else {
-                None
-            }
-        }
-        Some(Self::new(
-            narrower(&self.namespace, &limit.namespace)?,
-            narrower(&self.host, &limit.host)?,
-        ))
-    }
 }
 
 /// Whether a Sidecar with these `imports` holds a host that is defined in `namespace`.
@@ -264,17 +241,6 @@ mod tests {
         #[test]
         fn any_domain_is_refused_or_makes_importable_names(text in "[aA1.*é-]{0,8}") {
             prop_assert!(parse_domain(&text).ok().is_none_or(|domain| is_importable(&full_name(&"a/b".into(), &domain))));
-        }
-
-        #[test]
-        fn an_intersection_admits_what_both_sides_do(picks in prop::array::uniform6(0..4_usize)) {
-            let namespace = |n: usize| ["a", "b", "ab", "*"][picks[n]];
-            let host = |n: usize| ["x.y.z", "*.y.z", "*.z", "*"][picks[n]];
-            let [a, b] = [0, 2].map(|n| Import::new(namespace(n), host(n + 1)));
-            let namespace = ["a", "b", "ab", "c"][picks[4]];
-            let host = ["x.y.z", "w.y.z", "y.z", "z"][picks[5]];
-            let both = a.within(&b).is_some_and(|both| both.admits(namespace, host));
-            prop_assert_eq!(both, a.admits(namespace, host) && b.admits(namespace, host));
         }
 
         #[test]

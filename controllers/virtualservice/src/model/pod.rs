@@ -9,7 +9,10 @@ use quintet::{
 };
 use serde::Deserialize;
 
-use super::config::ProxyConfig;
+use super::{
+    config::ProxyConfig,
+    environment::{Environment, PodSpec},
+};
 use crate::api::names::REVISION;
 
 /// A pod that has not finished.
@@ -19,10 +22,7 @@ pub struct Pod {
     pub labels: PackedLabels,
     pub addresses: Box<[IpAddr]>,
     pub created: Timestamp,
-    /// The pod's name in DNS, below a headless Service. A StatefulSet sets it.
-    pub hostname: Option<Box<str>>,
-    /// The Service below which `hostname` is, even if that Service is not headless.
-    pub subdomain: Option<Box<str>>,
+    pub environment: Environment,
     /// The pod's `source_workload` in Istio's metrics.
     pub workload: Box<str>,
     /// The revision of istiod that injected the pod.
@@ -43,12 +43,6 @@ pub enum DataPlane {
     ProxylessGrpc,
     Gateway,
     Ambient,
-}
-
-#[derive(Default, Deserialize)]
-struct PodSpec {
-    hostname: Option<Box<str>>,
-    subdomain: Option<Box<str>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -98,8 +92,7 @@ impl From<PartialObject<PodSpec, PodStatus>> for Pod {
         }: PartialObject<PodSpec, PodStatus>,
     ) -> Self {
         Self {
-            hostname: spec.hostname,
-            subdomain: spec.subdomain,
+            environment: spec.environment(),
             workload: workload_name(&metadata).into(),
             revision: metadata.annotation(REVISION).map(Into::into),
             data_plane: DataPlane::of(&metadata),

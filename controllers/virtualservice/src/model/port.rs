@@ -41,6 +41,11 @@ impl Port {
     pub fn is_http(self) -> bool {
         self.protocol == Protocol::Http
     }
+
+    /// Whether a sidecar never looks for HTTP in a connection to the port.
+    pub fn is_opaque(self) -> bool {
+        matches!(self.protocol, Protocol::Tcp | Protocol::Tls)
+    }
 }
 
 #[cfg(test)]

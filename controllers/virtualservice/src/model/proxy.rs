@@ -3,14 +3,17 @@
 use jiff::Timestamp;
 use quintet::{
     cache::Projection,
-    meta::{MetaWithManagedFields, PackedLabels, PartialObject},
+    meta::{Meta, MetaWithManagedFields, PackedLabels, PartialObject},
 };
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
-use super::{extension::Mentions, host::PLAIN_DOMAIN, ownership::is_managed};
+use super::{extension::Mentions, own_hosts, ownership::is_managed};
 use crate::{
-    api::names::{LAZYXDS, REVISION, caller_of},
+    api::{
+        caller_key,
+        names::{LAZYXDS, RECOMMENDED, REVISION, caller_of},
+    },
     model::host::Import,
 };
 
@@ -36,7 +39,7 @@ fn is_lazyxds(
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(from = "WithManagedFields")]
 pub enum Sidecar {
-    Managed { uses_wildcard: bool },
+    Managed { own_hosts: Box<[Box<str>]> },
     Lazyxds { uid: String, hosts: Vec<String> },
     Users(Box<UsersSidecar>),
 }
@@ -50,43 +53,68 @@ pub struct UsersSidecar {
     /// The only revision of istiod that reads the object, if its label names one.
     pub revision: Option<Box<str>>,
     pub spec: Value,
+    /// Whether the object came from `recommend`.
+    pub is_recommended: bool,
+    own_hosts: Box<[Box<str>]>,
 }
 
-impl From<WithManagedFields> for Sidecar {
-    fn from(WithManagedFields { metadata, spec }: WithManagedFields) -> Self {
-        let listeners = spec["egress"].as_array().into_iter().flatten();
-        let mut hosts = listeners
-            .filter_map(|listener| listener["hosts"].as_array())
-            .flatten()
-            .filter_map(Value::as_str);
-        let meta = &metadata.meta;
-        let owner = meta
-            .controller()
-            .map(|owner| meta.key().sibling(&owner.name));
-        if is_managed(meta) || (owner.is_some() && owner == caller_of(&meta.key())) {
-            Self::Managed {
-                uses_wildcard: hosts.any(|host| host.ends_with(PLAIN_DOMAIN)),
-            }
-        } else if is_lazyxds(&metadata) {
-            Self::Lazyxds {
-                hosts: hosts.map(Into::into).collect(),
-                uid: metadata.meta.uid,
-            }
-        } else {
-            let selector =
-                PackedLabels::deserialize(&spec["workloadSelector"]["labels"]).unwrap_or_default();
-            let revision = meta.label(REVISION).map(Into::into);
-            Self::Users(Box::new(UsersSidecar {
-                created: meta.creation_timestamp,
-                selector,
-                revision,
-                spec,
-            }))
+impl Sidecar {
+    /// The hosts of the controller's ServiceEntries that the Sidecar names.
+    pub fn own_hosts(&self) -> &[Box<str>] {
+        match self {
+            Self::Managed { own_hosts } => own_hosts,
+            Self::Users(sidecar) => &sidecar.own_hosts,
+            Self::Lazyxds { .. } => &[],
         }
     }
 }
 
+impl From<WithManagedFields> for Sidecar {
+    fn from(WithManagedFields { metadata, spec }: WithManagedFields) -> Self {
+        let meta = &metadata.meta;
+        let owner = meta.controller().map(|owner| &owner.name);
+        let caller = caller_of(&meta.key()).map(|caller| caller_key::object_of(&caller).1.name);
+        if is_managed(meta) || (owner.is_some() && owner == caller.as_ref()) {
+            Self::Managed {
+                own_hosts: own_hosts_in(&spec),
+            }
+        } else if is_lazyxds(&metadata) {
+            Self::Lazyxds {
+                hosts: hosts_in(&spec).map(Into::into).collect(),
+                uid: metadata.meta.uid,
+            }
+        } else {
+            Self::Users(Box::new(UsersSidecar::new(meta, spec)))
+        }
+    }
+}
+
+/// The entries of every egress listener in a Sidecar's `spec`.
+fn hosts_in(spec: &Value) -> impl Iterator<Item = &str> {
+    let listeners = spec["egress"].as_array().into_iter().flatten();
+    let hosts = listeners.filter_map(|listener| listener["hosts"].as_array());
+    hosts.flatten().filter_map(Value::as_str)
+}
+
+fn own_hosts_in(spec: &Value) -> Box<[Box<str>]> {
+    let own = hosts_in(spec).filter(|entry| entry.ends_with(own_hosts::DOMAIN));
+    own.filter_map(|entry| Some(entry.split_once('/')?.1.into()))
+        .collect()
+}
+
 impl UsersSidecar {
+    pub fn new(meta: &Meta, spec: Value) -> Self {
+        Self {
+            created: meta.creation_timestamp,
+            selector: PackedLabels::deserialize(&spec["workloadSelector"]["labels"])
+                .unwrap_or_default(),
+            revision: meta.label(REVISION).map(Into::into),
+            is_recommended: meta.annotation(RECOMMENDED).is_some(),
+            own_hosts: own_hosts_in(&spec),
+            spec,
+        }
+    }
+
     pub fn ported_listeners(&self) -> impl Iterator<Item = &Value> {
         self.listeners()
             .filter(|listener| !listener["port"].is_null())
@@ -246,11 +274,20 @@ pub enum EnvoyFilter {
     },
     /// A user's EnvoyFilter, with the hosts that it calls, such as a rate limiter's, or whose
     /// clusters and routes it patches.
-    Users(Mentions),
+    Users {
+        mentions: Mentions,
+        /// Whether the filter patches the route of calls to unknown hosts, which first calls replace.
+        patches_passthrough: bool,
+    },
+    /// The EnvoyFilter of an installation of this controller.
+    Managed,
 }
 
 impl From<WithManagedFields> for EnvoyFilter {
     fn from(WithManagedFields { metadata, spec }: WithManagedFields) -> Self {
+        if is_managed(&metadata.meta) {
+            return Self::Managed;
+        }
         // lazyxds' gateway logs through an EnvoyFilter that has the same marks, but belongs to no
         // caller.
         if is_lazyxds(&metadata) && metadata.meta.name != "lazyxds-egress-als" {
@@ -266,10 +303,16 @@ impl From<WithManagedFields> for EnvoyFilter {
                 .unwrap_or_default(),
         );
         let patches = spec["configPatches"].as_array().into_iter().flatten();
+        let mut patches_passthrough = false;
         for patch in patches.filter(|patch| patch["match"]["context"] != "GATEWAY") {
             mentions.search(patch);
+            let target = &patch["match"]["routeConfiguration"]["vhost"];
+            patches_passthrough |= target["name"] == "allow_any" || target["domainName"] == "*";
         }
-        Self::Users(mentions)
+        Self::Users {
+            mentions,
+            patches_passthrough,
+        }
     }
 }
 

@@ -10,9 +10,6 @@ use serde::Deserialize;
 
 use crate::api::{Callee, Calls, Reason, State, Status};
 
-/// The index term of the records that have [`Calls::by_address`]. No callee has a space.
-pub const BY_ADDRESS: &str = "by address";
-
 /// A CallRecord, as it is cached.
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "PartialObject<Calls, Option<Status>>")]
@@ -60,20 +57,35 @@ impl Record {
             .is_some_and(|status| status.state == State::Restricted)
     }
 
-    /// Whether the stored status warns that the caller's pods send no log.
-    pub fn is_silent(&self) -> bool {
+    /// Whether the stored status has a warning for `reason`.
+    pub fn warns_of(&self, reason: Reason) -> bool {
         self.status
             .as_ref()
-            .is_some_and(|status| status.warnings.contains_key(Reason::LogsSilent.name()))
+            .is_some_and(|status| status.warnings.contains_key(reason.name()))
     }
 }
 
 impl Projection for Record {
     fn index(&self, _: &Key) -> Vec<String> {
-        let mut terms: Vec<String> = self.calls.callees.keys().map(Callee::to_string).collect();
-        if self.calls.by_address().next().is_some() {
-            terms.push(BY_ADDRESS.into());
-        }
-        terms
+        self.calls.callees.keys().map(Callee::to_string).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_record_of_the_first_release_is_read_whole() {
+        let seen = "2020-01-01T00:00:00Z";
+        let spec = json!({"callees": {"shop/cart": {"seen": seen}}, "heard": seen, "heardSince": seen, "seeded": seen});
+        let settings = json!({"firstCall": "passthrough", "rootNamespace": "a", "istioNamespace": "a", "domain": "a", "ownService": "a/b"});
+        let status = json!({"state": "Restricted", "message": "", "settings": settings});
+        let record =
+            Record::deserialize(json!({"metadata": {}, "spec": spec, "status": status})).unwrap();
+        assert!(record.is_restricted());
+        assert_eq!(json!(record.calls), spec);
     }
 }

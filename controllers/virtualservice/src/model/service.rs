@@ -1,87 +1,28 @@
-//! Projections of Services and Namespaces.
+//! Projections of Services, and of the range of their addresses.
 
-use std::net::IpAddr;
+use std::{net::IpAddr, sync::Arc};
 
+use ipnet::IpNet;
 use quintet::{
     cache::Projection,
-    meta::{Key, Labels, Meta, Owner, PackedLabels, PartialObject, kinds},
+    meta::{Key, PackedLabels, PartialObject},
 };
 use serde::Deserialize;
-use serde_json::Value;
 
-use super::{audience::ExportTo, port::Port};
-use crate::api::names::{DEPENDENCIES, LAZY_XDS};
-
-/// The annotation `lazy-xds`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mode {
-    Restrict,
-    Observe,
-    Off,
-    /// Some other value. Nothing is guessed from it, and nothing learned is lost over it.
-    Invalid,
-}
-
-impl Mode {
-    pub fn of(meta: &Meta) -> Option<Self> {
-        meta.annotation(LAZY_XDS)
-            .map(|value| match quintet::parse::parse_bool(value) {
-                Ok(true) => Self::Restrict,
-                Ok(false) => Self::Off,
-                Err(_) if value.trim().eq_ignore_ascii_case("observe") => Self::Observe,
-                Err(_) => Self::Invalid,
-            })
-    }
-}
-
-/// A Namespace's labels, and the annotations that its Services inherit.
-#[derive(PartialEq, Deserialize)]
-#[serde(from = "PartialObject")]
-pub struct Namespace {
-    pub mode: Option<Mode>,
-    pub dependencies: Box<str>,
-    pub labels: Labels,
-}
-
-impl From<PartialObject> for Namespace {
-    fn from(PartialObject { metadata, .. }: PartialObject) -> Self {
-        Self {
-            mode: Mode::of(&metadata),
-            dependencies: dependencies(&metadata),
-            labels: metadata.labels.to_map(),
-        }
-    }
-}
-
-impl Projection for Namespace {}
-
-fn dependencies(metadata: &Meta) -> Box<str> {
-    metadata.annotation(DEPENDENCIES).unwrap_or_default().into()
-}
+use super::{audience::ExportTo, candidate::Candidate, port::Port};
 
 /// A Service, as a caller and as a callee.
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(from = "PartialObject<ServiceSpec>")]
 pub struct Service {
-    pub uid: Box<str>,
-    pub paused: bool,
-    /// Why `quintet.dev/paused` cannot be read.
-    pub unreadable_pause: Option<Box<str>>,
-    /// The Service's own `lazy-xds`.
-    pub mode: Option<Mode>,
-    pub dependencies: Box<str>,
-    /// Empty for an ExternalName, whose selector means nothing.
-    pub selector: PackedLabels,
+    pub candidate: Arc<Candidate>,
+    pub labels: PackedLabels,
     /// The ClusterIPs. Empty for a headless or ExternalName Service.
     pub addresses: Box<[IpAddr]>,
     /// The target of an ExternalName Service.
     pub alias_of: Option<Box<str>>,
     pub ports: Box<[Port]>,
-    /// The target ports that are given as numbers.
-    pub target_ports: Box<[u16]>,
     pub export_to: ExportTo,
-    /// Whether a label has sidecars keep each session on one pod.
-    pub has_persistent_sessions: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -101,7 +42,7 @@ struct ServiceSpec {
 struct ServicePort {
     name: String,
     port: u16,
-    target_port: Value,
+
     protocol: String,
     app_protocol: Option<String>,
 }
@@ -114,63 +55,40 @@ impl From<PartialObject<ServiceSpec>> for Service {
             .annotation("networking.istio.io/exportTo")
             .unwrap_or_default()
             .split_terminator(',');
+        let selector = if is_alias {
+            PackedLabels::default()
+        } else {
+            spec.selector
+        };
         Self {
-            paused: metadata.is_paused(),
-            unreadable_pause: metadata
-                .check_pause()
-                .err()
-                .map(|error| error.message.into()),
-            mode: Mode::of(&metadata),
-            dependencies: dependencies(&metadata),
-            selector: if is_alias {
-                PackedLabels::default()
-            } else {
-                spec.selector
-            },
+            candidate: Arc::new(Candidate::new(&metadata, selector)),
             addresses: spec
                 .cluster_ips
                 .iter()
                 .filter_map(|address| address.parse().ok())
                 .collect(),
             alias_of: is_alias.then(|| spec.external_name.trim_end_matches('.').into()),
-            target_ports: ports
-                .clone()
-                .filter_map(|port| u16::deserialize(&port.target_port).ok())
-                .collect(),
             ports: ports
                 .filter_map(|port| {
                     Port::new(port.port, port.app_protocol.as_ref().unwrap_or(&port.name))
                 })
                 .collect(),
             export_to: ExportTo(export_to.map(|name| name.trim().into()).collect()),
-            has_persistent_sessions: metadata
-                .labels
-                .pairs()
-                .any(|(name, _)| name.starts_with("istio.io/persistent-session")),
-            uid: metadata.uid.into(),
+            labels: metadata.labels,
         }
     }
 }
 
 impl Service {
-    /// The mode in force: the Service's own, or else its namespace's. A Service without a selector
-    /// is never a caller, since its Sidecar would cover the whole namespace.
-    pub fn mode_in(&self, namespace: Option<&Namespace>) -> Mode {
-        if self.selector.is_empty() {
-            return Mode::Off;
-        }
-        let inherited = namespace.and_then(|namespace| namespace.mode);
-        self.mode.or(inherited).unwrap_or(Mode::Off)
+    /// Empty for an ExternalName, whose selector means nothing.
+    pub fn selector(&self) -> &PackedLabels {
+        &self.candidate.selector
     }
 
-    /// The Service as the owner of children and the subject of Events.
-    pub fn owner(&self, key: &Key) -> Owner {
-        Owner {
-            kind: kinds::SERVICE,
-            key: key.clone(),
-            uid: self.uid.to_string(),
-            paused: self.paused,
-        }
+    /// Whether a label has sidecars keep each session on one pod.
+    pub fn has_persistent_sessions(&self) -> bool {
+        let mut labels = self.labels.pairs();
+        labels.any(|(name, _)| name.starts_with("istio.io/persistent-session"))
     }
 
     pub fn is_headless(&self) -> bool {
@@ -190,7 +108,7 @@ impl Service {
 impl Projection for Service {
     fn index(&self, key: &Key) -> Vec<String> {
         let label = self
-            .selector
+            .selector()
             .pairs()
             .last()
             .map(|pair| Self::selecting(&key.namespace, pair));
@@ -201,3 +119,22 @@ impl Projection for Service {
             .collect()
     }
 }
+
+/// A ServiceCIDR, with the range of its first IP family.
+#[derive(PartialEq, Deserialize)]
+#[serde(from = "PartialObject<RangeSpec>")]
+pub struct ServiceRange(pub Option<IpNet>);
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RangeSpec {
+    cidrs: Vec<String>,
+}
+
+impl From<PartialObject<RangeSpec>> for ServiceRange {
+    fn from(PartialObject { spec, .. }: PartialObject<RangeSpec>) -> Self {
+        Self(spec.cidrs.first().and_then(|range| range.parse().ok()))
+    }
+}
+
+impl Projection for ServiceRange {}

@@ -1,17 +1,24 @@
 //! The objects of the whole mesh at one moment.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
-use quintet::{cache::Listing, meta::Key};
+use ipnet::IpNet;
+use quintet::{
+    cache::Listing,
+    meta::{Key, Kind},
+};
 
 use super::{
+    candidate::Namespace,
     config::{ConfigMap, Istiod},
+    destination::{DestinationRule, ServiceEntry},
     extension::Extension,
     pod::{Pod, WorkloadEntry},
-    policy::Policy,
+    policy::PeerAuthentication,
     proxy::{EnvoyFilter, Sidecar, Telemetry},
-    routing::{DestinationRule, GatewayRoute, ServiceEntry, VirtualService},
-    service::{Namespace, Service},
+    route::{GatewayRoute, VirtualService},
+    service::Service,
+    workload::Workload,
 };
 
 /// The contents of every cache of the mesh.
@@ -19,24 +26,23 @@ use super::{
 pub struct Snapshot {
     pub namespaces: Listing<Namespace>,
     pub services: Listing<Service>,
+    /// The cluster's first range of ClusterIPs, if the API server tells it.
+    pub service_range: Option<IpNet>,
+    /// A list for each kind. Only the namespaces that are watched for callers are in it.
+    pub workloads: Vec<(Kind, Listing<Workload>)>,
     pub pods: Listing<Pod>,
     pub sidecars: Listing<Sidecar>,
     pub envoy_filters: Listing<EnvoyFilter>,
     pub config_maps: Listing<ConfigMap>,
     pub istiods: Listing<Istiod>,
     pub workload_entries: Listing<WorkloadEntry>,
-    /// A list for each kind, with the name of that kind.
-    pub extensions: Vec<(&'static str, Listing<Extension>)>,
+    pub extensions: Vec<(Kind, Listing<Extension>)>,
     pub telemetries: Listing<Telemetry>,
     pub virtual_services: Listing<VirtualService>,
-    /// A list for each kind, with the name of that kind.
-    pub gateway_routes: Vec<(&'static str, Listing<GatewayRoute>)>,
+    pub gateway_routes: Vec<(Kind, Listing<GatewayRoute>)>,
     pub entries: Listing<ServiceEntry>,
     pub destination_rules: Listing<DestinationRule>,
-    pub peer_authentications: Listing<Policy>,
-    pub authorization_policies: Listing<Policy>,
-    /// The Services that some caller keeps naming by their ClusterIP.
-    pub called_by_address: BTreeSet<Key>,
+    pub peer_authentications: Listing<PeerAuthentication>,
 }
 
 /// The part of `all` that is in one namespace.

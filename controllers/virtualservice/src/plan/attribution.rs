@@ -1,15 +1,16 @@
 //! Whom the calls in an access log went to.
 
-use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
+use std::{collections::BTreeSet, net::IpAddr, sync::Arc};
 
 use quintet::meta::Key;
 
-use super::index::{MeshIndex, caller::Warnings, wildcard};
+use super::index::{MeshIndex, caller::Warnings};
 use crate::{
     api::{Callee, Reason},
     model::{
-        host::{self, PLAIN_HOST},
+        host,
         logged_call::{LoggedCall, LoggedCalls},
+        own_hosts::OwnHosts,
         service::Service,
     },
 };
@@ -22,14 +23,11 @@ pub trait ServiceLookup {
     fn service_at(&self, address: IpAddr) -> Option<(Arc<Key>, Arc<Service>)>;
 }
 
-/// Callees, each with whether a request named it by its ClusterIP.
-pub type Called = BTreeMap<Callee, bool>;
-
 /// What a batch of log entries shows.
 #[derive(Debug, Default)]
 pub struct Attribution {
-    pub called: Called,
-    /// How many calls to Services left the sidecar without mTLS.
+    pub called: BTreeSet<Callee>,
+    /// How many calls left the sidecar without the mTLS that they should have had.
     pub unencrypted: u64,
     pub warnings: Warnings,
 }
@@ -41,39 +39,29 @@ pub fn attribute(
     namespace: &str,
     calls: &LoggedCalls,
 ) -> Attribution {
-    let wildcard = wildcard::host(&index.settings);
+    let with_mtls = OwnHosts::new(&index.settings).http();
     let mut attribution = Attribution::default();
     for (call, count) in calls {
         let callees = callees_of(index, services, namespace, call);
-        let host = host::of_authority(call.authority());
-        let service = callees
-            .iter()
-            .find(|callee| matches!(callee, Callee::Service(_)) && index.offers(callee, namespace));
-        match service {
-            Some(callee) if is_passed_through(call.cluster()) => {
-                attribution.unencrypted += count;
-                let message =
-                    format!("a call to {callee}, which was not imported, went without mTLS");
-                attribution
-                    .warnings
-                    .insert(Reason::UnencryptedCall, message);
-            }
-            None if host::of_cluster(call.cluster()) == Some(&wildcard) => {
-                let message = format!(
-                    "{host:.253?} is no Service, but was called with mTLS; a ServiceEntry prevents that"
-                );
-                attribution
-                    .warnings
-                    .insert(Reason::MistakenForService, message);
-            }
-            _ => {}
+        let expects_mtls = |callee: &&Callee| matches!(callee, Callee::Service(key) if index.expects_mtls(key, namespace));
+        if call.cluster().starts_with("PassthroughCluster")
+            && let Some(callee) = callees.iter().find(expects_mtls)
+        {
+            attribution.unencrypted += count;
+            let message = format!("a call to {callee} went without mTLS");
+            attribution
+                .warnings
+                .insert(Reason::UnencryptedCall, message);
+        } else if callees.is_empty() && host::of_cluster(call.cluster()) == Some(&with_mtls) {
+            let host = host::of_authority(call.authority());
+            let message = format!(
+                "{host:.253?} is no Service, but was called with mTLS; a ServiceEntry prevents that"
+            );
+            attribution
+                .warnings
+                .insert(Reason::MistakenForService, message);
         }
-
-        let addressed = callee_at(services, &host);
-        for callee in callees {
-            let by_address = addressed.as_ref() == Some(&callee);
-            *attribution.called.entry(callee).or_default() |= by_address;
-        }
+        attribution.called.extend(callees);
     }
     attribution
 }
@@ -147,9 +135,4 @@ fn callee_at(services: &impl ServiceLookup, address: &str) -> Option<Callee> {
 
 fn service_at(services: &impl ServiceLookup, address: &str) -> Option<(Arc<Key>, Arc<Service>)> {
     services.service_at(address.parse::<IpAddr>().ok()?.to_canonical())
-}
-
-/// Whether a call that went to this cluster left without mTLS, for want of a route.
-fn is_passed_through(cluster: &str) -> bool {
-    cluster.starts_with("PassthroughCluster") || host::of_cluster(cluster) == Some(PLAIN_HOST)
 }

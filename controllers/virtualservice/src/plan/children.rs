@@ -20,8 +20,8 @@ use crate::{
 };
 
 /// The Telemetry filter that matches only first calls.
-const IS_FIRST_CALL: &str = "xds.cluster_name == 'PassthroughCluster' || xds.cluster_name.contains('||*.svc.') \
-    || xds.cluster_name.endsWith('.quintet.invalid')";
+const IS_FIRST_CALL: &str =
+    "xds.cluster_name == 'PassthroughCluster' || xds.cluster_name.endsWith('.quintet.invalid')";
 
 /// All that the plan for one caller is made from.
 pub struct PlanInput<'a> {
@@ -32,7 +32,9 @@ pub struct PlanInput<'a> {
     /// The records of the caller's group, its own included.
     pub group: &'a [Arc<Record>],
     pub leftovers: &'a Leftovers,
-    pub log_misses_only: bool,
+
+    /// Why Prometheus did not give the earlier calls.
+    pub seeding_error: Option<&'a str>,
 }
 
 /// The writes for one caller.
@@ -79,10 +81,11 @@ pub fn plan(input: &PlanInput) -> Plan {
         input.record,
         input.group,
         leftovers.sidecar.as_deref(),
+        input.seeding_error.is_some(),
     );
     let is_restricted = obstacles.is_empty();
 
-    let telemetry = match telemetry(caller, input.log_misses_only && is_restricted) {
+    let telemetry = match telemetry(caller, index.settings.log_misses_only && is_restricted) {
         Some(telemetry) => TelemetryAction::Apply(telemetry),
         // To delete the Telemetry, and to add it again later, would each close the pods'
         // connections.
@@ -90,8 +93,7 @@ pub fn plan(input: &PlanInput) -> Plan {
         None => TelemetryAction::Delete,
     };
 
-    // Until the user has chosen how a first call travels, lazyxds' way stays in place.
-    let replaces_lazyxds = index.settings.first_call.is_some() && !caller.service.paused;
+    let replaces_lazyxds = !index.settings.observe_only && !caller.candidate.paused;
     let mut deletions = if replaces_lazyxds {
         leftovers.deletions()
     } else {
@@ -135,7 +137,7 @@ pub fn sidecar(caller: &Caller, imports: &Imports) -> Value {
     let hosts: Vec<String> = imports.keys().map(Import::to_string).collect();
     listeners.push(json!({"hosts": hosts}));
     spec["egress"] = listeners.into();
-    spec["workloadSelector"] = json!({"labels": caller.service.selector.to_map()});
+    spec["workloadSelector"] = json!({"labels": caller.candidate.selector.to_map()});
     json!({"spec": spec})
 }
 
@@ -150,6 +152,6 @@ pub fn telemetry(caller: &Caller, misses_only: bool) -> Option<Value> {
         rules.last_mut()?["filter"] = json!({"expression": IS_FIRST_CALL});
     }
     Some(
-        json!({"spec": {"selector": {"matchLabels": caller.service.selector}, "accessLogging": rules}}),
+        json!({"spec": {"selector": {"matchLabels": caller.candidate.selector}, "accessLogging": rules}}),
     )
 }

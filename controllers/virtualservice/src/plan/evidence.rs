@@ -15,19 +15,23 @@ pub fn obstacles(
     own: &Record,
     group: &[impl Borrow<Record>],
     sidecar: Option<&Sidecar>,
+    is_seed_missing: bool,
 ) -> Vec<String> {
     if caller.can_be_restricted() {
-        obstacle(own, group, sidecar).into_iter().collect()
+        obstacle(own, group, sidecar, is_seed_missing)
+            .into_iter()
+            .collect()
     } else {
-        caller.obstacles.clone()
+        [&caller.choices[..], &caller.obstacles].concat()
     }
 }
 
 /// Why the records do not justify a Sidecar.
-fn obstacle(
+pub fn obstacle(
     own: &Record,
     group: &[impl Borrow<Record>],
     sidecar: Option<&Sidecar>,
+    is_seed_missing: bool,
 ) -> Option<String> {
     let mut calls = group.iter().map(|record| &record.borrow().calls);
     if calls
@@ -45,10 +49,12 @@ fn obstacle(
         Some(Sidecar::Managed { .. }) => own.is_restricted() || !own.calls.callees.is_empty(),
         Some(Sidecar::Users(_)) | None => false,
     };
-    if is_restricted_already || calls.any(|calls| calls.heard.is_some()) {
+    if is_restricted_already {
         None
-    } else {
+    } else if calls.all(|calls| calls.heard.is_none()) {
         Some("no access log has come from its pods yet".into())
+    } else {
+        is_seed_missing.then(|| "Prometheus has not given its earlier calls yet".into())
     }
 }
 
@@ -58,9 +64,12 @@ mod tests {
 
     use super::*;
 
-    const MANAGED: Sidecar = Sidecar::Managed {
-        uses_wildcard: false,
-    };
+    fn managed() -> Sidecar {
+        Sidecar::Managed {
+            own_hosts: [].into(),
+        }
+    }
+
     const SOMETIME: &str = "2020-01-01T00:00:00Z";
 
     fn record(spec: &Value, state: &str) -> Record {
@@ -70,7 +79,7 @@ mod tests {
     }
 
     fn suffices(record: &Record, sidecar: Option<&Sidecar>) -> bool {
-        obstacle(record, &[record], sidecar).is_none()
+        obstacle(record, &[record], sidecar, false).is_none()
     }
 
     #[test]
@@ -83,7 +92,18 @@ mod tests {
         assert!(!suffices(&Record::default(), None));
         assert!(!suffices(&seeded, None));
         assert!(suffices(&heard, None));
-        assert_eq!(obstacle(&seeded, &[&seeded, &heard], None), None);
+        assert_eq!(obstacle(&seeded, &[&seeded, &heard], None, false), None);
+    }
+
+    #[test]
+    fn a_prometheus_that_fails_holds_up_only_a_new_restriction() {
+        let heard = record(&json!({"heard": SOMETIME}), "Restricted");
+        assert!(
+            obstacle(&heard, &[&heard], None, true)
+                .unwrap()
+                .contains("Prometheus")
+        );
+        assert_eq!(obstacle(&heard, &[&heard], Some(&managed()), true), None);
     }
 
     #[test]
@@ -93,9 +113,12 @@ mod tests {
             hosts: Vec::new(),
         };
         assert!(suffices(&Record::default(), Some(&lazyxds)));
-        assert!(suffices(&record(&json!({}), "Restricted"), Some(&MANAGED)));
+        assert!(suffices(
+            &record(&json!({}), "Restricted"),
+            Some(&managed())
+        ));
         assert!(!suffices(&record(&json!({}), "Restricted"), None));
-        assert!(!suffices(&Record::default(), Some(&MANAGED)));
+        assert!(!suffices(&Record::default(), Some(&managed())));
     }
 
     #[test]
@@ -108,7 +131,7 @@ mod tests {
                 &json!({"heard": SOMETIME, "callees": callees}),
                 "Restricted"
             ),
-            Some(&MANAGED)
+            Some(&managed())
         ));
     }
 }

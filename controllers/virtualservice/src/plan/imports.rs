@@ -4,10 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use quintet::meta::Key;
 
+use super::{
+    connections,
+    index::{MeshIndex, caller::Caller},
+};
 use crate::{
     api::{Callee, Calls},
-    model::host::{self, Import},
-    plan::index::{MeshIndex, caller::Caller, wildcard},
+    model::{
+        host::{self, Import},
+        own_hosts::OwnHosts,
+    },
 };
 
 /// A Sidecar's imports, each with the first reason that was found for it.
@@ -17,50 +23,20 @@ pub type Imports = BTreeMap<Import, String>;
 pub fn imports<'a>(
     index: &MeshIndex,
     key: &Key,
-    caller: &Caller,
-    records: impl IntoIterator<Item = &'a Calls>,
+    caller: &'a Caller,
+    records: impl Iterator<Item = &'a Calls> + Clone,
 ) -> Imports {
     let settings = &index.settings;
-    let here = &key.namespace;
-    let mut wanted: Vec<(Import, String)> = Vec::new();
-    let callees = records.into_iter().flat_map(|calls| calls.callees.keys());
-    for callee in callees.filter(|callee| index.is_live(callee, here)) {
-        let host = match callee {
-            Callee::Service(service) => host::full_name(service, &settings.domain),
-            Callee::Entry(host) => host.clone(),
-        };
-        if host::is_importable(&host) {
-            wanted.push((Import::anywhere(host), "called".into()));
+    let mut wanted = match caller.inherited.as_deref() {
+        // With no first call, all that the inherited Sidecar imports has to stay.
+        Some((source, sidecar)) if !caller.has_first_calls => {
+            let kept = sidecar.catch_all(&key.namespace).into_iter();
+            kept.map(|import| (import, format!("kept from Sidecar {source}")))
+                .collect()
         }
-    }
-    let always = index
-        .always
-        .iter()
-        .filter(|always| always.audience.includes(here));
-    wanted.extend(always.map(|always| (always.import.clone(), always.reason.clone())));
-    for (port, import) in &*caller.listeners {
-        wanted.push((
-            import.clone(),
-            format!("brings the listener that first calls to port {port} need"),
-        ));
-    }
-    if caller.uses_wildcard {
-        wanted.push((
-            Import::all_of(here),
-            "its own namespace, whose short names the wildcard cannot match".into(),
-        ));
-        wanted.extend(
-            wildcard::imports(settings)
-                .map(|import| (import, "carries a first call over mTLS".into())),
-        );
-    }
-
-    if let Some((source, sidecar)) = caller.inherited.as_deref() {
-        // With no safe first call, all that the inherited Sidecar imports has to stay.
-        let keeps_all = settings.is_mtls() && !caller.uses_wildcard;
-        wanted = narrowed(&wanted, sidecar.catch_all(here), keeps_all, source);
-    }
-    wanted.extend(caller.declared.clone());
+        _ => needed(index, &key.namespace, caller, records),
+    };
+    wanted.extend(caller.group.declared.imports.clone());
 
     let mut imports: Imports = wanted.into_iter().rev().collect();
     // istiod's webhook warns of a host whose whole namespace is imported too.
@@ -75,52 +51,64 @@ pub fn imports<'a>(
     imports
 }
 
-/// Narrows `wanted` to `limits`, the hosts of the inherited Sidecar `source`. With `keeps_all`, the
-/// result is all of `limits`.
-fn narrowed(
-    wanted: &[(Import, String)],
-    limits: Vec<Import>,
-    keeps_all: bool,
-    source: &Key,
+/// What a caller in the namespace `here` needs, if it can make first calls to all else.
+fn needed<'a>(
+    index: &MeshIndex,
+    here: &str,
+    caller: &'a Caller,
+    records: impl Iterator<Item = &'a Calls> + Clone,
 ) -> Vec<(Import, String)> {
-    let mut allowed = Vec::new();
-    for limit in limits {
-        if keeps_all || limit.is_exclusion() {
-            allowed.push((limit, format!("kept from Sidecar {source}")));
-        } else {
-            allowed.extend(
-                wanted
-                    .iter()
-                    .filter_map(|(import, reason)| Some((import.within(&limit)?, reason.clone()))),
-            );
+    let mut needed = Vec::new();
+    let learned = records.clone().flat_map(|calls| calls.callees.keys());
+    let learned = learned.map(|callee| (callee, "called"));
+    let named = caller
+        .group
+        .named
+        .iter()
+        .map(|callee| (callee, "named in its pods' arguments or environment"));
+    for (callee, reason) in learned.chain(named) {
+        let host = match callee {
+            Callee::Service(service) => host::full_name(service, &index.settings.domain),
+            Callee::Entry(host) => host.clone(),
+        };
+        if index.is_live(callee, here) && host::is_importable(&host) {
+            needed.push((Import::anywhere(host), reason.into()));
         }
     }
-    allowed
+
+    let always = index
+        .findings
+        .always
+        .iter()
+        .filter(|always| always.audience.includes(here));
+    needed.extend(always.map(|always| (always.import.clone(), always.reason.clone())));
+    // With `log_misses_only`, the new Telemetry closes the connections anyway.
+    if connections::may_be_unknown(caller, records) && !index.settings.log_misses_only {
+        let reason = "it may have a connection open, which shows only when its pods are replaced";
+        needed.extend(
+            index
+                .findings
+                .lazy_tcp
+                .iter()
+                .map(|import| (import.clone(), reason.into())),
+        );
+    }
+
+    let hosts = OwnHosts::new(&index.settings);
+    let tcp = index.tcp_ports.iter().map(|&port| hosts.tcp(port));
+    let own = [hosts.ports(), hosts.http()].into_iter().chain(tcp);
+    needed.extend(own.map(|host| (hosts.import(host), "carries first calls".into())));
+    needed
 }
 
-/// How much of the mesh a Sidecar imports.
-#[derive(Debug, PartialEq)]
-pub struct ImportedFraction {
-    pub imported: usize,
-    /// How many hosts the sidecars of the namespace can see.
-    pub visible: usize,
-}
-
-/// Counts the hosts that `imports` bring to the sidecars of `namespace`.
-pub fn imported_fraction(
+/// How many of the mesh's hosts `imports` bring to the sidecars of `namespace`.
+pub fn count_hosts<'a>(
     index: &MeshIndex,
     namespace: &str,
-    imports: &Imports,
-) -> ImportedFraction {
-    let mut fraction = ImportedFraction {
-        imported: 0,
-        visible: 0,
-    };
-    for (home, host) in index.hosts_for(namespace) {
-        fraction.visible += 1;
-        if host::is_imported(imports.keys(), home, &host) {
-            fraction.imported += 1;
-        }
-    }
-    fraction
+    imports: &(impl Iterator<Item = &'a Import> + Clone),
+) -> usize {
+    let hosts = index.hosts_for(namespace);
+    hosts
+        .filter(|(home, host)| host::is_imported(imports.clone(), home, host))
+        .count()
 }

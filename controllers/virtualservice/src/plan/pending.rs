@@ -1,11 +1,11 @@
 //! Which calls a replica has to write to a caller's CallRecord, and when.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use quintet::meta::elapsed;
 
-use super::{attribution::Called, timing::Timing};
+use super::{index::caller::Caller, timing::Timing};
 use crate::api::{Call, Callee, Calls, MAX_CALLEES};
 
 /// The calls of one caller that its CallRecord lacks, or shows as old. Even with no calls, the
@@ -21,20 +21,31 @@ pub fn counts_as_heard(stored: &Calls, is_empty_batch: bool) -> bool {
     !is_empty_batch || stored.heard.is_some()
 }
 
+/// Whether a probe shows that the caller is heard. A probe proves only that logs can arrive, so it
+/// stands in for the first log alone, and only if nothing else keeps the pods from logging.
+pub fn probe_counts_as_heard(stored: &Calls, caller: Option<&Caller>) -> bool {
+    stored.heard.is_none() && caller.is_some_and(Caller::can_be_restricted)
+}
+
 impl PendingCalls {
     /// Adds the callees that were `called` at the time `now`. Returns whether all had room.
-    pub fn add(&mut self, stored: &Calls, called: &Called, timing: Timing, now: Timestamp) -> bool {
+    pub fn add(
+        &mut self,
+        stored: &Calls,
+        called: &BTreeSet<Callee>,
+        timing: Timing,
+        now: Timestamp,
+    ) -> bool {
         let unstored = self
             .0
             .keys()
             .filter(|callee| !stored.callees.contains_key(callee));
         let mut room = MAX_CALLEES.saturating_sub(stored.callees.len() + unstored.count());
         let mut all_fit = true;
-        for (callee, &by_address) in called {
+        for callee in called {
             if let Some(known) = stored.callees.get(callee) {
-                let is_newly_by_address = by_address && !known.by_address;
-                if is_newly_by_address || elapsed(known.seen, now) >= timing.heartbeat() {
-                    self.set_seen(callee, by_address, now);
+                if elapsed(known.seen, now) >= timing.heartbeat() {
+                    self.0.insert(callee.clone(), Call::at(now));
                 }
                 continue;
             }
@@ -45,16 +56,9 @@ impl PendingCalls {
                 }
                 room -= 1;
             }
-            // `byAddress` takes the address out of the wildcard, so the import must come first.
-            self.set_seen(callee, false, now);
+            self.0.insert(callee.clone(), Call::at(now));
         }
         all_fit
-    }
-
-    fn set_seen(&mut self, callee: &Callee, by_address: bool, now: Timestamp) {
-        let call = self.0.entry(callee.clone()).or_insert(Call::at(now));
-        call.seen = now;
-        call.by_address |= by_address;
     }
 
     /// Whether to write now. A new callee is written at once, and the rest with the next heartbeat.
@@ -68,8 +72,7 @@ impl PendingCalls {
                     return true;
                 };
                 // Another replica's heartbeats must not put off this replica's write for ever.
-                let is_overdue = elapsed(known.seen, call.seen) > timing.heartbeat() * 2;
-                is_overdue || (call.by_address && !known.by_address)
+                elapsed(known.seen, call.seen) > timing.heartbeat() * 2
             })
     }
 
@@ -126,53 +129,35 @@ mod tests {
             callees: [(callee("old"), Call::at(at(0)))].into(),
             heard: Some(at(heard)),
             heard_since: Some(at(0)),
-            seeded: None,
+            ..Calls::default()
         }
     }
 
-    fn update_after(stored: &Calls, host: &str, by_address: bool, second: i64) -> Option<Calls> {
+    fn update_after(stored: &Calls, host: &str, second: i64) -> Option<Calls> {
         let mut pending = PendingCalls::default();
-        assert!(pending.add(
-            stored,
-            &[(callee(host), by_address)].into(),
-            TIMING,
-            at(second)
-        ));
+        assert!(pending.add(stored, &[callee(host)].into(), TIMING, at(second)));
         pending.due_update(stored, TIMING, at(second))
     }
 
     #[test]
     fn a_new_callee_is_written_at_once_and_a_known_one_with_the_heartbeat() {
-        let update = update_after(&stored(0), "new", false, 1).unwrap();
+        let update = update_after(&stored(0), "new", 1).unwrap();
         assert_eq!(update.callees, [(callee("new"), Call::at(at(1)))].into());
-        assert_eq!(update_after(&stored(0), "old", false, 9), None);
-        let heartbeat = update_after(&stored(0), "old", false, 10).unwrap();
+        assert_eq!(update_after(&stored(0), "old", 9), None);
+        let heartbeat = update_after(&stored(0), "old", 10).unwrap();
         assert_eq!(heartbeat.callees[&callee("old")].seen, at(10));
         assert_eq!(heartbeat.heard, Some(at(10)));
     }
 
     #[test]
     fn another_replicas_heartbeats_delay_a_known_callee_by_two_at_most() {
-        assert_eq!(update_after(&stored(19), "old", false, 20), None);
-        assert!(update_after(&stored(19), "old", false, 21).is_some());
-    }
-
-    #[test]
-    fn only_a_stored_callee_is_marked_as_called_by_address() {
-        let is_marked = |host| {
-            update_after(&stored(0), host, true, 1).unwrap().callees[&callee(host)].by_address
-        };
-        assert!(is_marked("old"));
-        assert!(!is_marked("new"));
+        assert_eq!(update_after(&stored(19), "old", 20), None);
+        assert!(update_after(&stored(19), "old", 21).is_some());
     }
 
     #[test]
     fn a_write_after_a_break_restarts_heard_since() {
-        let heard_since = |second| {
-            update_after(&stored(0), "new", false, second)
-                .unwrap()
-                .heard_since
-        };
+        let heard_since = |second| update_after(&stored(0), "new", second).unwrap().heard_since;
         assert_eq!(heard_since(30), None);
         assert_eq!(heard_since(31), Some(at(31)));
     }
@@ -185,7 +170,7 @@ mod tests {
             ..Calls::default()
         };
         let mut pending = PendingCalls::default();
-        let mut fits = |host| pending.add(&stored, &[(callee(host), false)].into(), TIMING, at(60));
+        let mut fits = |host| pending.add(&stored, &[callee(host)].into(), TIMING, at(60));
         assert!(fits("last"));
         assert!(!fits("excess"));
         assert!(fits("last"));
@@ -195,7 +180,7 @@ mod tests {
     #[test]
     fn a_callee_that_arrives_during_a_write_stays_pending() {
         let mut pending = PendingCalls::default();
-        let called = [(callee("old"), false), (callee("late"), false)].into();
+        let called = [callee("old"), callee("late")].into();
         pending.add(&Calls::default(), &called, TIMING, at(1));
         pending.remove_written(&stored(0));
         assert!(pending.0.into_keys().eq([callee("late")]));

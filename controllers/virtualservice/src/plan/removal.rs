@@ -1,25 +1,25 @@
-//! What is deleted for a Service that has gone, or is no longer a caller.
+//! What is deleted for a caller that has gone, or has opted out.
 
 use quintet::outcome::{CommonReason, Error, Result};
 
 use super::leftovers::{Deletion, Leftovers};
 
-/// What is known of a Service that the index does not list as a caller.
+/// What is known of a key that the index does not list as a caller.
 #[derive(Clone, Copy)]
 pub struct FormerCaller<'a> {
     pub cause: Cause,
     pub has_record: bool,
     pub leftovers: &'a Leftovers,
-    /// Whether `--first-call` is set. Until it is, lazyxds' objects stay in place.
+    /// Whether the controller restricts callers. Until it does, lazyxds' objects stay in place.
     pub replaces_lazyxds: bool,
 }
 
-/// Why a Service is no caller.
+/// Why a Service or a workload is no caller.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Cause {
-    /// The Service's namespace is being released, which a pause does not hold up.
+    /// Its namespace is being released, which a pause does not hold up.
     Released,
-    /// The Service has gone, or has opted out.
+    /// It has gone, or has opted out.
     Unmanaged { is_paused: bool },
 }
 
@@ -27,7 +27,7 @@ pub enum Cause {
 #[derive(Debug, PartialEq)]
 pub struct Removal {
     pub leftovers: Vec<Deletion>,
-    /// Whether a live read must first show that the Service is no caller. What was learned cannot
+    /// Whether a live read must first show that the object is no caller. What was learned cannot
     /// be rebuilt, so a cache is not enough to delete it.
     pub needs_live_read: bool,
 }
@@ -46,10 +46,10 @@ pub fn plan(former: FormerCaller) -> Result<Removal> {
         Vec::new()
     };
     let loses_learned_calls = former.has_record || !leftovers.is_empty();
-    // The reconcile has to be retried: the index does not announce the end of a pause of a Service
+    // The reconcile has to be retried: the index does not announce the end of a pause of an object
     // that is no caller.
     if loses_learned_calls && is_paused {
-        return Err(Error::wait(CommonReason::Paused, "the Service is paused"));
+        return Err(Error::wait(CommonReason::Paused, "it is paused"));
     }
     Ok(Removal {
         leftovers,

@@ -39,6 +39,8 @@ pub fn seed(
         .flat_map(|host| index.callees_of_metric(host, namespace));
     Calls {
         seeded: Some(now),
+        // An empty answer may only mean that this Prometheus does not scrape the pods.
+        connections_known: !destinations.is_empty(),
         ..additions(stored, callees.collect(), now)
     }
 }

@@ -18,8 +18,6 @@ pub struct Observed<'a> {
     pub write_error: Option<&'a Error>,
     /// Whether the caller has a Sidecar of the controller's, after the writes.
     pub has_sidecar: bool,
-    /// Why Prometheus did not give the earlier calls.
-    pub seeding_error: Option<&'a str>,
 }
 
 /// A caller's new status.
@@ -41,7 +39,7 @@ pub fn plan(
     now: Timestamp,
 ) -> StatusPlan {
     let mut warnings = input.caller.warnings.clone();
-    if let Some(why) = observed.seeding_error {
+    if let Some(why) = input.seeding_error {
         warnings.insert(
             Reason::SeedingFailed,
             format!("earlier calls are not known: {why}"),
@@ -88,7 +86,7 @@ fn describe(input: &PlanInput, obstacles: &[String], observed: &Observed) -> (St
     if let Some(error) = observed.write_error {
         return (actual, error.message.clone());
     }
-    if input.caller.service.paused {
+    if input.caller.candidate.paused {
         let effect = if observed.has_sidecar {
             "its Sidecar is left as it is"
         } else {
@@ -103,7 +101,7 @@ fn describe(input: &PlanInput, obstacles: &[String], observed: &Observed) -> (St
             format!("Sidecar {sidecar} imports what it calls"),
         );
     }
-    let keeps_lazyxds = input.leftovers.has_sidecar() && input.index.settings.first_call.is_none();
+    let keeps_lazyxds = input.leftovers.has_sidecar() && input.index.settings.observe_only;
     let effect = if keeps_lazyxds {
         "lazyxds' Sidecar stays in place"
     } else {
@@ -122,12 +120,14 @@ fn until_silent(
     started: Timestamp,
     now: Timestamp,
 ) -> Option<Duration> {
-    if input.log_misses_only {
+    let calls = &input.record.calls;
+    let calls_nothing = calls.heard.is_some() && calls.callees.is_empty();
+    if input.index.settings.log_misses_only || calls_nothing {
         return None;
     }
     let has_pods_since = input.caller.has_pods_since?;
     // No log can arrive while the controller is down. But a restart must not withdraw a warning.
-    let expected = if input.record.is_silent() {
+    let expected = if input.record.warns_of(Reason::LogsSilent) {
         has_pods_since
     } else {
         has_pods_since.max(started)

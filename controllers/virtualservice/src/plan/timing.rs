@@ -72,7 +72,7 @@ mod tests {
             callees,
             heard: Some(at(heard)),
             heard_since: Some(at(heard_since)),
-            seeded: None,
+            ..Calls::default()
         }
     }
 

@@ -6,39 +6,45 @@ use quintet::{
     app::App,
     cache::{Cache, Listing, Projection, Scope, Watch},
     client::Cluster,
-    meta::{Key, Kind, kinds},
+    meta::{Key, Kind, PackedLabels, kinds},
     outcome::Result,
 };
 use tokio::sync::Notify;
 
 use crate::{
-    api::{Settings, kinds as mesh_kinds},
+    api::{Settings, caller_key, kinds as mesh_kinds},
     model::{
+        candidate::{Candidate, Mode, Namespace},
         config::{ConfigMap, Istiod},
+        destination::{DestinationRule, ServiceEntry},
         extension::Extension,
         pod::{Pod, WorkloadEntry},
-        policy::Policy,
+        policy::PeerAuthentication,
         proxy::{EnvoyFilter, Sidecar, Telemetry},
-        record::{BY_ADDRESS, Record},
-        routing::{DestinationRule, GatewayRoute, ServiceEntry, VirtualService},
-        service::{Mode, Namespace, Service},
+        route::{GatewayRoute, VirtualService},
+        service::{Service, ServiceRange},
         snapshot::Snapshot,
+        workload::Workload,
     },
-    plan::attribution::ServiceLookup,
+    plan::{attribution::ServiceLookup, index::MeshIndex},
 };
 
+/// The ServiceCIDR that the API server makes from its own flags.
+const DEFAULT_RANGE: &str = "kubernetes";
 /// Selects the pods that have not finished. A finished pod keeps its address in its status, though
 /// another pod may have that address by now.
 const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
-/// The caches of the mesh. They watch all namespaces, since a callee and the rules about it can be
-/// in any.
+/// The caches of the mesh. All but those of workloads watch all namespaces, since a callee and the
+/// rules about it can be in any.
 #[derive(Clone)]
 pub struct MeshCaches {
     /// Where callers are managed.
     scope: Scope,
     pub namespaces: Cache<Namespace>,
     pub services: Cache<Service>,
+    service_ranges: Cache<ServiceRange>,
+    workloads: [Cache<Workload>; mesh_kinds::WORKLOADS.len()],
     pub pods: Cache<Pod>,
     pub sidecars: Cache<Sidecar>,
     pub envoy_filters: Cache<EnvoyFilter>,
@@ -51,8 +57,7 @@ pub struct MeshCaches {
     gateway_routes: [Cache<GatewayRoute>; mesh_kinds::GATEWAY_ROUTES.len()],
     entries: Cache<ServiceEntry>,
     destination_rules: Cache<DestinationRule>,
-    peer_authentications: Cache<Policy>,
-    authorization_policies: Cache<Policy>,
+    peer_authentications: Cache<PeerAuthentication>,
 }
 
 impl MeshCaches {
@@ -61,7 +66,10 @@ impl MeshCaches {
         let control_plane =
             |kind: Kind| Watch::new(cluster, kind, Scope::only(&settings.istio_namespace));
         Self {
+            workloads: mesh_kinds::WORKLOADS
+                .map(|kind| Cache::start(Watch::new(cluster, kind, scope.clone()))),
             scope,
+            service_ranges: Cache::start(all(mesh_kinds::SERVICE_CIDR)),
             namespaces: Cache::start(all(kinds::NAMESPACE)),
             services: Cache::start(all(kinds::SERVICE)),
             pods: Cache::start(all(kinds::POD).with_fields(UNFINISHED)),
@@ -77,7 +85,6 @@ impl MeshCaches {
             entries: Cache::start(all(mesh_kinds::SERVICE_ENTRY)),
             destination_rules: Cache::start(all(mesh_kinds::DESTINATION_RULE)),
             peer_authentications: Cache::start(all(mesh_kinds::PEER_AUTHENTICATION)),
-            authorization_policies: Cache::start(all(mesh_kinds::AUTHORIZATION_POLICY)),
         }
     }
 
@@ -100,7 +107,10 @@ impl MeshCaches {
         registration.add_required(&self.entries);
         registration.add_required(&self.destination_rules);
         registration.add_required(&self.peer_authentications);
-        registration.add_required(&self.authorization_policies);
+        self.workloads
+            .iter()
+            .for_each(|workloads| registration.add_required(workloads));
+        registration.add_optional(&self.service_ranges);
         registration.add_optional(&self.envoy_filters);
         registration.add_optional(&self.workload_entries);
         self.extensions
@@ -114,14 +124,10 @@ impl MeshCaches {
 
     /// Copies every cache. Fails while any is loading. The large caches come last, so that failing
     /// is cheap.
-    pub fn snapshot(&self, records: &Cache<Record>) -> Result<Snapshot> {
-        let records = records.find(BY_ADDRESS)?;
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        let range = self.service_ranges.get(&Key::global(DEFAULT_RANGE))?;
         Ok(Snapshot {
-            called_by_address: records
-                .iter()
-                .flat_map(|(_, record)| record.calls.by_address())
-                .cloned()
-                .collect(),
+            service_range: range.and_then(|range| range.0),
             sidecars: self.sidecars.list(None)?,
             envoy_filters: self.envoy_filters.list(None)?,
             config_maps: self.config_maps.list(None)?,
@@ -134,36 +140,68 @@ impl MeshCaches {
             entries: self.entries.list(None)?,
             destination_rules: self.destination_rules.list(None)?,
             peer_authentications: self.peer_authentications.list(None)?,
-            authorization_policies: self.authorization_policies.list(None)?,
+
             namespaces: self.namespaces.list(None)?,
             services: self.services.list(None)?,
+            workloads: list_by_kind(&self.workloads)?,
             pods: self.pods.list(None)?,
         })
     }
 
-    /// Whether the Service exists and is a caller.
-    pub fn is_caller(&self, key: &Key) -> Result<bool> {
-        let parent = self.namespaces.get(&Key::global(&key.namespace))?;
-        Ok(self
-            .services
-            .get(key)?
-            .is_some_and(|service| service.mode_in(parent.as_deref()) != Mode::Off))
+    /// The Service or workload behind the key `caller`, if it exists.
+    pub fn candidate(&self, caller: &Key) -> Result<Option<Arc<Candidate>>> {
+        let (kind, key) = caller_key::object_of(caller);
+        Ok(
+            match self.workloads.iter().find(|cache| cache.kind() == kind) {
+                Some(workloads) => workloads
+                    .get(&key)?
+                    .map(|workload| workload.candidate.clone()),
+                None => self
+                    .services
+                    .get(&key)?
+                    .map(|service| service.candidate.clone()),
+            },
+        )
+    }
+
+    /// Whether `key` is a caller, by `index` or by the Services that are newer than it.
+    pub fn is_caller(&self, index: &MeshIndex, key: &Key) -> Result<bool> {
+        let namespace = self.namespaces.get(&Key::global(&key.namespace))?;
+        let service = self.services.get(key)?;
+        let mode = service.and_then(|service| service.candidate.mode_in(namespace.as_deref()));
+        Ok(index.callers.contains_key(key) || Mode::makes_a_caller(mode))
     }
 
     /// The managed callers that select a pod, whether or not the pod is ready.
-    pub fn callers_of(&self, namespace: &str, pod: &Pod) -> Result<Listing<Service>> {
+    pub fn callers_of(
+        &self,
+        index: &MeshIndex,
+        namespace: &str,
+        pod: &Pod,
+    ) -> Result<Listing<Candidate>> {
         let mut callers = Vec::new();
         if self.scope.contains(namespace) {
             let parent = self.namespaces.get(&Key::global(namespace))?;
-            for pair in pod.labels.pairs() {
-                callers.extend(self.services.find(&Service::selecting(namespace, pair))?);
-            }
-            callers.retain(|(_, service)| {
-                service.selector.selects(&pod.labels)
-                    && service.mode_in(parent.as_deref()) != Mode::Off
-            });
+            let services = self.services_selecting(namespace, &pod.labels)?.into_iter();
+            callers.extend(services.map(|(key, service)| (key, service.candidate.clone())));
+            callers.retain(|(_, service)| Mode::makes_a_caller(service.mode_in(parent.as_deref())));
+            callers.extend(index.workloads_selecting(namespace, &pod.labels).cloned());
         }
         Ok(callers)
+    }
+
+    /// The Services of `namespace` that select a pod with these `labels`.
+    pub fn services_selecting(
+        &self,
+        namespace: &str,
+        labels: &PackedLabels,
+    ) -> Result<Listing<Service>> {
+        let mut services = Vec::new();
+        for pair in labels.pairs() {
+            services.extend(self.services.find(&Service::selecting(namespace, pair))?);
+        }
+        services.retain(|(_, service)| service.selector().selects(labels));
+        Ok(services)
     }
 }
 
@@ -177,10 +215,10 @@ impl ServiceLookup for MeshCaches {
     }
 }
 
-fn list_by_kind<T: Projection>(caches: &[Cache<T>]) -> Result<Vec<(&'static str, Listing<T>)>> {
+fn list_by_kind<T: Projection>(caches: &[Cache<T>]) -> Result<Vec<(Kind, Listing<T>)>> {
     caches
         .iter()
-        .map(|cache| Ok((cache.kind().name, cache.list(None)?)))
+        .map(|cache| Ok((cache.kind(), cache.list(None)?)))
         .collect()
 }
 

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use quintet::{
     app::App,
-    cache::{Cache, Scope},
+    cache::Scope,
     controller::Releasing,
     outcome::{Error, Result},
 };
@@ -19,7 +19,6 @@ use tokio::{
 use super::caches::MeshCaches;
 use crate::{
     api::{Reason, Settings},
-    model::record::Record,
     plan::index::{CallerScope, MeshIndex},
 };
 
@@ -46,17 +45,15 @@ impl Indexer {
     pub fn start(
         app: &mut App,
         mesh: MeshCaches,
-        records: Cache<Record>,
         settings: Settings,
         on_rebuild: impl Fn(Option<&MeshIndex>, &MeshIndex) + Send + Sync + 'static,
     ) -> Self {
         let changed = mesh.register(app, app.releasing.kept() == Scope::NONE);
-        follow_addresses(&records, changed.clone());
+
         let (state, receiver) = watch::channel(State::default());
         let releasing = app.releasing.clone();
         let task = Arc::new(Task {
             mesh,
-            records,
             settings,
             watched: app.scope.clone(),
             releasing: releasing.clone(),
@@ -113,7 +110,6 @@ impl Indexer {
 /// The background task.
 struct Task<F> {
     mesh: MeshCaches,
-    records: Cache<Record>,
     settings: Settings,
     watched: Scope,
     releasing: Releasing,
@@ -146,7 +142,7 @@ impl<F: Fn(Option<&MeshIndex>, &MeshIndex) + Send + Sync + 'static> Task<F> {
             watched: self.watched.clone(),
             kept: self.releasing.kept(),
         };
-        let snapshot = match self.mesh.snapshot(&self.records) {
+        let snapshot = match self.mesh.snapshot() {
             Ok(snapshot) => snapshot,
             Err(error) => {
                 self.state.send_modify(|state| state.failure = Some(error));
@@ -168,23 +164,6 @@ impl<F: Fn(Option<&MeshIndex>, &MeshIndex) + Send + Sync + 'static> Task<F> {
         drop(previous);
         Some(thread_cpu_time().saturating_sub(before))
     }
-}
-
-/// Notifies `changed` of changes to `byAddress`, which is all that the index reads of the records.
-fn follow_addresses(records: &Cache<Record>, changed: Arc<Notify>) {
-    records.on_change(move |change| {
-        let old = change
-            .old
-            .into_iter()
-            .flat_map(|record| record.calls.by_address());
-        let new = change
-            .new
-            .into_iter()
-            .flat_map(|record| record.calls.by_address());
-        if old.ne(new) {
-            changed.notify_one();
-        }
-    });
 }
 
 /// This thread's CPU time. By the wall clock, a rebuild that had to wait for a busy machine would

@@ -28,7 +28,7 @@ pub struct Watches {
 /// The work queues.
 #[derive(Clone)]
 pub struct Queues {
-    /// The keys of Services that are callers, or were.
+    /// The keys of callers, and of former callers.
     pub callers: Queue,
     /// One key, the controller's own Service, which stands for all common objects.
     pub common: Queue,
@@ -48,13 +48,7 @@ impl Watches {
             let records = records.clone();
             move |old: Option<&MeshIndex>, new: &MeshIndex| queues.add_affected(&records, old, new)
         };
-        let indexer = Indexer::start(
-            app,
-            mesh.clone(),
-            records.clone(),
-            settings.clone(),
-            on_rebuild,
-        );
+        let indexer = Indexer::start(app, mesh.clone(), settings.clone(), on_rebuild);
 
         enqueue_changed_records(&records, indexer.clone(), queues.callers.clone());
         mesh.sidecars.enqueue(&queues.callers, |change| {

@@ -445,9 +445,12 @@ pub async fn the_stand_in_engine_prints_the_captures() -> Result<()> {
     Ok(())
 }
 
+/// The domain of virtualservice's own hosts.
+const OWN: &str = "virtualservice.quintet.quintet.invalid";
+
 /// Each file is applied beside bookinfo, checked in the Sidecar of `productpage`, and deleted again.
 pub async fn istios_samples_give_the_expected_sidecars() -> Result<()> {
-    let rig = virtualservice::Rig::install(json!({"firstCall": "passthrough"})).await?;
+    let rig = virtualservice::Rig::install(json!({})).await?;
     let api = &rig.api;
     for namespace in
         "nsa nsb default-ignore other banana hello hello1 hello2 foo bar istio-config ns1 ns2 testns".split(' ')
@@ -465,13 +468,6 @@ pub async fn istios_samples_give_the_expected_sidecars() -> Result<()> {
         put_pod(api, &format!("mesh/{name}")).await?;
         api.put(RECORD, &format!("mesh/{name}"), heard()).await?;
     }
-    // It brings the listener for bookinfo's port, so that none of those Services has to.
-    api.put(
-        kinds::SERVICE,
-        "istio-system/bookinfo",
-        json!({"spec": {"ports": [{"name": "http", "port": 9080}]}}),
-    )
-    .await?;
     api.annotate(kinds::NAMESPACE, "mesh", "lazy-xds", Some("true"))
         .await?;
     let _replica = rig.start().await?;
@@ -500,7 +496,8 @@ pub async fn istios_samples_give_the_expected_sidecars() -> Result<()> {
         )
         .await?;
         let imports = format!(
-            "{imports} */{file}.invalid */mongodb.mesh@ */virtualservice.quintet@ istio-system/*"
+            "{imports} */{file}.invalid */mongodb.mesh@ */virtualservice.quintet@ \
+             quintet/http.mtls.{OWN} quintet/ports.{OWN}"
         );
         let mut expected: Vec<_> = imports
             .split_whitespace()
@@ -562,7 +559,7 @@ const SAMPLES: [(&str, &str); 14] = [
     ),
     (
         "sidecar-scope",
-        "*/http1.ns1@ */http2.ns1@ */tcp1.ns1@ */http1.ns2@ */http2.ns2@ */tcp1.ns2@ istio-config/*",
+        "*/http1.ns1@ */http2.ns1@ */tcp1.ns1@ */http1.ns2@ */http2.ns2@ */tcp1.ns2@",
     ),
     ("tcp-echo-20-v2", ""),
     ("tcp-mongo", "*/mongo.prod@"),

@@ -90,10 +90,7 @@ pub async fn each_works_as_a_binary_beside_the_cluster() -> Result<()> {
             .await?;
 
         let here = node.address_towards().await?;
-        let flags = [
-            "--first-call=passthrough".into(),
-            format!("--access-log-address={here}:9090"),
-        ];
+        let flags = [format!("--access-log-address={here}:9090")];
         let virtualservice = start(node, Chart::VirtualService, |command| command.args(flags))?;
         let slice = include_str!("../../../../examples/virtualservice-outside.yaml");
         api.apply("", &slice.replace("192.0.2.1", &here.to_string()))

@@ -13,6 +13,7 @@ use http::{HeaderMap, HeaderValue, header};
 use http_body_util::{BodyExt, Limited};
 use jiff::Timestamp;
 use reqwest::{Body, RequestBuilder, Response};
+use rustls::ClientConfig;
 use serde_json::Value;
 use tower::BoxError;
 use url::{Url, form_urlencoded};
@@ -47,7 +48,21 @@ impl Client {
         timeout: Duration,
         max_response_bytes: usize,
     ) -> anyhow::Result<Self> {
-        let tls = tls::client_with_system_roots()?;
+        Self::with_tls(
+            policy,
+            timeout,
+            max_response_bytes,
+            &tls::client_with_system_roots()?,
+        )
+    }
+
+    /// Like [`Self::new`], for servers whose CA the system does not trust.
+    pub fn with_tls(
+        policy: AddressPolicy,
+        timeout: Duration,
+        max_response_bytes: usize,
+        tls: &ClientConfig,
+    ) -> anyhow::Result<Self> {
         let builder = || http_client_builder().tls_backend_preconfigured(tls.clone());
         Ok(Self {
             policy,

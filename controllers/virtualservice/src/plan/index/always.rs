@@ -1,16 +1,14 @@
 //! What every caller imports before calling it, because a first call would fail or go astray.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 use quintet::meta::Key;
 
-use super::{coverage::Coverage, listeners::Listeners, routes, view::View, wildcard};
+use super::{coverage::Coverage, routes, view::View};
 use crate::model::{
     audience::Audience,
     extension::Mentions,
     host::{self, Import},
-    pod::Pod,
-    policy::{Policy, Target},
     port::{Port, Protocol},
     proxy::{EnvoyFilter, Sidecar},
     service::Service,
@@ -24,41 +22,39 @@ pub struct AlwaysImport {
     pub reason: String,
 }
 
-/// What is always imported, and how first calls to all else travel.
+/// What is imported before it is called.
+#[derive(PartialEq)]
 pub struct Findings {
     pub always: Vec<AlwaysImport>,
-    /// Empty unless first calls use mTLS.
-    pub coverage: Coverage,
-    pub listeners: Listeners,
+    /// The lazy Services that have a port which is not HTTP.
+    pub lazy_tcp: Vec<Import>,
 }
 
-pub fn find(view: &View) -> Findings {
-    let is_mtls = view.settings.is_mtls();
+pub fn find(view: &View, coverage: &Coverage) -> Findings {
     let mut search = Search {
         view,
-        is_mtls,
+        coverage,
         found: Vec::new(),
         namespaces: BTreeSet::new(),
         services: BTreeSet::new(),
     };
-    search.infrastructure();
     search.extensions();
-    search.policies();
+    search.peer_authentications();
     search.routes();
     search.entries();
     search.destination_rules();
     search.aliases_within_namespaces();
-    search.unusual_services();
-    let coverage = if is_mtls {
-        search.beyond_the_wildcard()
-    } else {
-        Coverage::default()
-    };
-    let listeners = search.listeners(&coverage);
+    search.uncovered_services();
+    search.rules_for_plain_services();
+    search.shadowed_names();
+    let lazy_tcp = view
+        .services()
+        .filter(|(key, service)| !service.is_http() && !search.is_imported(key));
     Findings {
+        lazy_tcp: lazy_tcp
+            .map(|(key, _)| Import::anywhere(view.full_name(key)))
+            .collect(),
         always: search.found,
-        coverage,
-        listeners,
     }
 }
 
@@ -73,7 +69,7 @@ struct CapturedPort {
 /// A search of the mesh for imports. Each method covers one cause.
 struct Search<'a> {
     view: &'a View<'a>,
-    is_mtls: bool,
+    coverage: &'a Coverage<'a>,
     found: Vec<AlwaysImport>,
     /// The namespaces and Services that are already imported for all who can see them.
     namespaces: BTreeSet<&'a str>,
@@ -81,35 +77,20 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn infrastructure(&mut self) {
-        let View {
-            settings, config, ..
-        } = self.view;
-        self.import_namespace(&settings.istio_namespace, "Istio's control plane".into());
-        self.import_namespace(&settings.root_namespace, "Istio's root namespace".into());
-        if self.is_mtls {
-            // The import of the wildcard brings the controller's whole namespace.
-            self.namespaces.insert(&settings.own_service.namespace);
-        }
-        for provider in config.providers() {
-            self.import_host(
-                provider.host,
-                Audience::Everyone,
-                format!("the extension provider {}", provider.name),
-            );
-        }
-    }
-
     fn extensions(&mut self) {
-        let mesh = self.view.mesh;
+        let View { mesh, config, .. } = self.view;
+        for provider in config.providers() {
+            let reason = format!("the extension provider {}", provider.name);
+            self.import_host(provider.host, Audience::Everyone, reason);
+        }
         for (key, filter) in &mesh.envoy_filters {
-            if let EnvoyFilter::Users(mentions) = &**filter {
+            if let EnvoyFilter::Users { mentions, .. } = &**filter {
                 self.mentioned("EnvoyFilter", key, mentions);
             }
         }
         for (kind, all) in &mesh.extensions {
             for (key, extension) in all {
-                self.mentioned(kind, key, &extension.0);
+                self.mentioned(kind.name, key, &extension.0);
             }
         }
     }
@@ -125,56 +106,20 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn policies(&mut self) {
-        let mesh = self.view.mesh;
-        let peer = mesh
-            .peer_authentications
-            .iter()
-            .map(|(key, policy)| (key, policy, "PeerAuthentication", false));
-        let access = mesh
-            .authorization_policies
-            .iter()
-            .map(|(key, policy)| (key, policy, "AuthorizationPolicy", true));
-        for (key, policy, kind, spans_mesh) in peer.chain(access) {
-            if let Some(effect) = policy.refusal(self.is_mtls) {
-                self.policy(
-                    key,
-                    policy,
-                    spans_mesh && self.view.is_root(key),
-                    &format!("{kind} {key} {effect}"),
-                );
-            }
-        }
-    }
-
-    fn policy(&mut self, key: &'a Key, policy: &Policy, spans_mesh: bool, reason: &str) {
-        let namespaces = self
-            .view
-            .overlaps
-            .iter()
-            .filter(|(namespace, _)| spans_mesh || **namespace == key.namespace);
-        match &policy.target {
-            Target::Namespace => self.import_namespace(&key.namespace, reason.into()),
-            Target::Pods(selector) => {
-                for (_, overlaps) in namespaces {
-                    let touched = overlaps.touched_by(selector);
-                    for (position, (key, service)) in overlaps.services.iter().enumerate() {
-                        // Nothing here says which pods are behind a Service that has no selector.
-                        if touched.contains(&position)
-                            || (service.selector.is_empty() && service.alias_of.is_none())
-                        {
-                            self.import_service(key, service, reason);
-                        }
+    fn peer_authentications(&mut self) {
+        let view = self.view;
+        let policies = view.mesh.peer_authentications.iter();
+        for (key, policy) in policies.filter(|(_, policy)| policy.disables_mtls) {
+            let reason =
+                format!("PeerAuthentication {key} turns off the mTLS that a first call would use");
+            if policy.selector.is_empty() {
+                self.import_namespace(&key.namespace, reason);
+            } else if let Some(overlaps) = view.overlaps.get(&*key.namespace) {
+                for position in overlaps.touched_by(&policy.selector) {
+                    let key = &overlaps.members[position].key;
+                    if let Some(service) = view.service(key) {
+                        self.import_service(key, service, &reason);
                     }
-                }
-            }
-            Target::Services(names) => {
-                for name in names {
-                    self.import_host(
-                        &self.view.full_name(&key.sibling(name)),
-                        Audience::Everyone,
-                        reason.into(),
-                    );
                 }
             }
         }
@@ -183,20 +128,26 @@ impl<'a> Search<'a> {
     fn routes(&mut self) {
         let view = self.view;
         for (key, rules) in &view.mesh.virtual_services {
-            let audience = routes::audience_of(view, key, rules);
-            for host in &rules.hosts {
-                self.import_defined(
-                    key,
-                    &view.expand(host, key),
-                    audience.clone(),
-                    format!("routed by VirtualService {key}"),
-                );
+            let route = format!("VirtualService {key}");
+            for host in rules.hosts.iter().map(|host| view.expand(host, key)) {
+                let destinations = rules.destinations.iter().map(|to| view.expand(to, key));
+                if let Some(reason) =
+                    routes::reason_to_import(view, &route, &rules.laziness, &host, destinations)
+                {
+                    self.import_defined(key, &host, routes::callers_of(view, key, rules), reason);
+                }
             }
         }
         for (kind, all) in &view.mesh.gateway_routes {
-            for (key, route) in all {
-                for (host, audience) in routes::parents_of(view, key, route) {
-                    self.import_defined(key, &host, audience, format!("routed by {kind} {key}"));
+            for (key, rules) in all {
+                let route = format!("{} {key}", kind.name);
+                for (host, audience) in routes::parents_of(view, key, rules) {
+                    let destinations = rules.backends.iter().map(|to| view.full_name(to));
+                    if let Some(reason) =
+                        routes::reason_to_import(view, &route, &rules.laziness, &host, destinations)
+                    {
+                        self.import_defined(key, &host, audience, reason);
+                    }
                 }
             }
         }
@@ -204,20 +155,29 @@ impl<'a> Search<'a> {
 
     fn entries(&mut self) {
         let view = self.view;
-        let rules: Vec<_> = view
-            .destination_rules()
-            .filter(|(_, _, rule)| rule.needs_import(false).is_some())
+        let rules = view.destination_rules();
+        let rules: Vec<_> = rules
+            .filter(|(.., rule)| rule.is_needed_without_mtls())
             .collect();
+        let http_ports = &self.coverage.http_ports;
         for (key, entry) in &view.mesh.entries {
             let audience = view.audience_of_entry(key, entry);
             for host in &entry.hosts {
-                let has_rule = rules
+                let hazard = if rules
                     .iter()
-                    .any(|(_, pattern, _)| host::covers(pattern, host));
-                let hazard = if has_rule {
+                    .any(|(_, pattern, _)| host::covers(pattern, host))
+                {
                     Some("has a DestinationRule that it needs")
-                } else if host::covers(&wildcard::host(view.settings), host) {
+                } else if host::service_named(host, &view.settings.domain).is_some()
+                    || host::covers("*.svc", host)
+                {
                     Some("has the name of a Service")
+                } else if !entry
+                    .ports
+                    .iter()
+                    .all(|port| http_ports.contains(&port.number))
+                {
+                    Some("has a port on which not every sidecar has a listener")
                 } else {
                     None
                 };
@@ -236,7 +196,7 @@ impl<'a> Search<'a> {
     fn destination_rules(&mut self) {
         let view = self.view;
         for (key, host, rule) in view.destination_rules() {
-            let Some(setting) = rule.needs_import(self.is_mtls) else {
+            let Some(setting) = rule.needs_import() else {
                 continue;
             };
             let reason = format!("DestinationRule {key} sets {setting}");
@@ -301,12 +261,12 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn unusual_services(&mut self) {
+    fn uncovered_services(&mut self) {
         let view = self.view;
         let captured_ports = self.captured_ports();
         for (key, service) in view.services() {
-            if let Some(reason) = self.unusual(key, service) {
-                self.import_service(key, service, reason);
+            if let Some(reason) = self.coverage.gap(view, key, service) {
+                self.import_service(key, service, &reason);
             }
             if let Some(target) = &service.alias_of {
                 self.import_host(
@@ -332,34 +292,60 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Why a Service's address is no good for a first call, with or without mTLS.
-    fn unusual(&self, key: &Key, service: &Service) -> Option<&'static str> {
+    /// Imports the Services with no sidecar to which a DestinationRule sends mTLS all the same.
+    fn rules_for_plain_services(&mut self) {
         let view = self.view;
-        if key.namespace == "default" && key.name == "kubernetes" {
-            // The API server is never in the mesh, and its address always leads to it.
-            None
-        } else if service.alias_of.is_some() {
-            Some("an ExternalName Service")
-        } else if service.is_headless() {
-            Some("a headless Service")
-        } else if service.ports.is_empty() {
-            // The Service has only UDP ports, which no sidecar takes.
-            None
-        } else if !service.is_http() {
-            Some(
-                "it has a port that is not HTTP, where a first connection would lack mTLS for as long as it lives",
-            )
-        } else if view.workload_entry_of(key, service).is_some() {
-            Some("it selects WorkloadEntries, which its address does not lead to")
-        } else if view
-            .pods_of(key, service)
-            .all(|pod| pod.is_starting_or_stopping)
+        for (rule, pattern, _) in view
+            .destination_rules()
+            .filter(|(.., rule)| rule.breaks_plaintext)
         {
-            Some("it has no running pods here, so it may be asleep or served from another cluster")
-        } else if service.has_persistent_sessions {
-            Some("it has persistent sessions")
-        } else {
-            None
+            for (&key, service) in &self.coverage.passed_through {
+                let host = view.full_name(key);
+                if !host::covers(&pattern, &host) {
+                    continue;
+                }
+                let reason = format!("DestinationRule {rule} sets TLS");
+                if view.is_root(rule) || rule.namespace == key.namespace {
+                    self.import_service(key, service, &reason);
+                } else {
+                    self.import_host(&host, Audience::only(&rule.namespace), reason);
+                }
+            }
+        }
+    }
+
+    /// Imports the Services with a short name that the routes of first calls would never see.
+    fn shadowed_names(&mut self) {
+        let view = self.view;
+        // An import of `*.bank` takes the requests to `pay.bank`, but does not import that Service.
+        let imported = self
+            .found
+            .iter()
+            .map(|always| (always.import.host.clone(), always.audience.clone()));
+        let imported = imported
+            .filter(|(host, _)| host.starts_with("*.") && !host.ends_with(&view.settings.domain));
+        // So does a headless Service `bank`, in its own namespace.
+        let headless = view.services().filter(|(key, service)| {
+            service.is_headless() && view.overlaps.contains_key(&*key.name)
+        });
+        let headless =
+            headless.map(|(key, _)| (format!("*.{}", key.name), Audience::only(&key.namespace)));
+        let patterns: Vec<(String, Audience)> = imported.chain(headless).collect();
+
+        for key in view.services().map(|(key, _)| key) {
+            if key.name.len() == 1 {
+                let reason = "no wildcard matches a name of one letter".into();
+                self.import_host(&view.full_name(key), Audience::only(&key.namespace), reason);
+            }
+            for (pattern, audience) in &patterns {
+                let long = format!("{}.{}.svc", key.name, key.namespace);
+                if host::covers(pattern, &long)
+                    || host::covers(pattern, long.trim_end_matches(".svc"))
+                {
+                    let reason = format!("{pattern} would take a first call to it");
+                    self.import_host(&view.full_name(key), audience.clone(), reason);
+                }
+            }
         }
     }
 
@@ -396,84 +382,6 @@ impl<'a> Search<'a> {
             }
         }
         captured
-    }
-
-    fn listeners(&self, coverage: &Coverage) -> Listeners {
-        let for_all = self.found.iter().filter(|always| {
-            always.audience == Audience::Everyone && always.import.namespace == "*"
-        });
-        let mut hosts: HashSet<String> = for_all.map(|always| always.import.host.clone()).collect();
-        hosts.extend(self.services.iter().map(|key| self.view.full_name(key)));
-        let is_imported = |namespace: &str, host: &str| {
-            self.namespaces.contains(namespace) || hosts.contains(host)
-        };
-        Listeners::new(self.view, is_imported, &coverage.ports)
-    }
-
-    /// Imports the Services that the wildcard cannot carry a call to, and returns what it does
-    /// carry.
-    fn beyond_the_wildcard(&mut self) -> Coverage {
-        let view = self.view;
-        for (key, service) in view.services() {
-            if service.selector.is_empty() || !view.pods_of(key, service).all(Pod::has_sidecar) {
-                self.import_service(
-                    key,
-                    service,
-                    "it may be answered without a sidecar, and the wildcard insists on mTLS",
-                );
-            } else if !view.is_public(key, service) {
-                self.import_service(
-                    key,
-                    service,
-                    "it is not exported to all, and the wildcard is the same for all",
-                );
-            }
-        }
-        self.contested_addresses();
-        let lazy = self.lazy();
-        let mut coverage = Coverage::new(view, &lazy);
-        for (key, service) in lazy {
-            match coverage.gap(key, service) {
-                Some(gap) => self.import_service(key, service, &gap),
-                None => coverage.add_addresses(service),
-            }
-        }
-        coverage
-    }
-
-    /// Imports the Services whose address must stay out of the wildcard. The wildcard's route for a
-    /// ClusterIP outranks the Service's own, even where the Service is imported.
-    fn contested_addresses(&mut self) {
-        let view = self.view;
-        let imports = self.found.iter().map(|always| always.import.clone());
-        let (patterns, exact): (Vec<Import>, Vec<Import>) =
-            imports.partition(|import| import.host.starts_with('*'));
-        let exact: HashSet<String> = exact.into_iter().map(|import| import.host).collect();
-        for (key, service) in self.lazy() {
-            let host = view.full_name(key);
-            let mut addresses = service.addresses.iter().map(ToString::to_string);
-            if view.mesh.called_by_address.contains(key) {
-                self.import_service(key, service, "a caller keeps naming it by its address");
-            } else if exact.contains(&host)
-                || host::is_imported(patterns.iter(), &key.namespace, &host)
-                || addresses.any(|address| !view.virtual_services_for(&address).is_empty())
-            {
-                self.import_service(
-                    key,
-                    service,
-                    "some callers have a rule for it, which a call to its address would skip",
-                );
-            }
-        }
-    }
-
-    /// The Services that are not imported so far.
-    fn lazy(&self) -> Vec<(&'a Key, &'a Service)> {
-        self.view
-            .services()
-            .map(|(key, service)| (&**key, &**service))
-            .filter(|(key, _)| !self.is_imported(key))
-            .collect()
     }
 
     fn is_imported(&self, service: &Key) -> bool {

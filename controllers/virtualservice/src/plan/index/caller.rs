@@ -1,6 +1,7 @@
 //! Who the callers are, and what stands in the way of restricting each.
 
 use std::{
+    cell::LazyCell,
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
@@ -9,22 +10,19 @@ use jiff::Timestamp;
 use quintet::{cache::Scope, meta::Key};
 
 use super::{
-    declared,
-    listeners::Listeners,
+    declared::Declared,
     logging::{self, Logs, LogsByRevision},
+    named_hosts::NamedHosts,
     obstacles,
-    overlap::Overlaps,
+    overlap::{Member, Overlaps},
     view::View,
 };
 use crate::{
-    api::{
-        Reason,
-        names::{DEPENDENCIES, child_of},
-    },
+    api::{Callee, Reason, caller_key, names::child_of},
     model::{
+        candidate::{Candidate, Mode},
         host::{self, Import},
         proxy::{Sidecar, Telemetry, UsersSidecar},
-        service::{Mode, Namespace, Service},
         snapshot::{find as lookup, within},
     },
 };
@@ -32,26 +30,24 @@ use crate::{
 /// The messages of a caller's warnings.
 pub type Warnings = BTreeMap<Reason, String>;
 
-/// A Service whose calls are learned, with all that the mesh says about it.
+/// A Service or a workload whose calls are learned, with all that the mesh says about it.
 #[derive(Debug, PartialEq)]
 pub struct Caller {
-    pub service: Arc<Service>,
-    /// This caller, and those that share pods with it, directly or through others.
-    pub group: Arc<[Key]>,
-    /// What the group's annotations ask for, and where.
-    pub declared: BTreeMap<Import, String>,
+    pub candidate: Arc<Candidate>,
+    pub group: Arc<Group>,
     /// The namespace's or the mesh's Sidecar, which the caller's own would shadow.
     pub inherited: Option<Arc<(Key, UsersSidecar)>>,
-    pub uses_wildcard: bool,
-    /// The imports that bring an HTTP listener, each with its port.
-    pub listeners: Arc<[(u16, Import)]>,
+    /// Whether the caller makes first calls. Under a Sidecar that narrows its imports, it does not.
+    pub has_first_calls: bool,
     /// How the caller's sidecars log to the controller, if their revisions have a provider for
     /// that.
     pub logs: Option<Arc<Logs>>,
     /// Whether a user's Telemetry sets the caller's logging. The controller then writes none.
     pub has_users_telemetry: bool,
-    /// Why the caller is only observed, whatever is known of its calls.
+    /// Why no Sidecar would be safe for the caller, whatever is known of its calls.
     pub obstacles: Vec<String>,
+    /// The user's choices that keep the controller from writing a Sidecar which would be safe.
+    pub choices: Vec<String>,
     pub warnings: Warnings,
     /// The warning to give while the caller is not restricted, if the user's Sidecar does not
     /// import the controller's Service.
@@ -62,52 +58,66 @@ pub struct Caller {
     pub workloads: BTreeSet<Box<str>>,
 }
 
+/// The callers that share pods, directly or through others. Only one Sidecar applies to a pod, so
+/// all that might apply must import the same.
+#[derive(Debug, PartialEq)]
+pub struct Group {
+    pub members: Vec<Key>,
+    /// What the annotations of the members and of their namespace ask for.
+    pub declared: Declared,
+    /// What the arguments and the environment of the members' pods name.
+    pub named: BTreeSet<Callee>,
+    /// When the oldest pod was created that has settings which the controller cannot read.
+    pub has_unread_settings_since: Option<Timestamp>,
+}
+
 impl Caller {
     pub fn can_be_restricted(&self) -> bool {
-        self.obstacles.is_empty()
+        self.choices.is_empty() && self.obstacles.is_empty()
     }
 }
 
 /// The callers in the namespaces of `scope`.
-pub fn find(view: &View, scope: &Scope, listeners: &Listeners) -> BTreeMap<Key, Caller> {
+pub fn find(view: &View, scope: &Scope) -> BTreeMap<Key, Caller> {
     let obstacles = obstacles::in_mesh(view);
+    let named_hosts = LazyCell::new(|| NamedHosts::new(view));
     let mut callers = BTreeMap::new();
     for (&name, overlaps) in view
         .overlaps
         .iter()
         .filter(|(name, _)| scope.contains(name))
     {
-        let namespace = lookup(&view.mesh.namespaces, &Key::global(name));
-        if overlaps
-            .services
-            .iter()
-            .any(|(_, service)| service.mode_in(namespace) != Mode::Off)
-        {
-            callers.extend(
-                NamespaceCallers::new(
-                    view,
-                    name,
-                    namespace,
-                    overlaps,
-                    listeners,
-                    obstacles.clone(),
-                )
-                .callers(),
-            );
+        let modes = modes(view, name, overlaps);
+        if modes.iter().copied().any(Mode::makes_a_caller) {
+            let namespace =
+                NamespaceCallers::new(view, name, modes, &named_hosts, obstacles.clone());
+            callers.extend(namespace.callers());
         }
     }
     callers
+}
+
+/// The mode in force for each member of a namespace.
+fn modes(view: &View, name: &str, overlaps: &Overlaps) -> Vec<Option<Mode>> {
+    let namespace = view.namespace(name);
+    let is_service = |position: usize| overlaps.members[position].workload.is_none();
+    let mode = |(position, member): (usize, &Member)| match member.workload {
+        Some(workload) => workload.mode_in(namespace, overlaps.selecting(position).any(is_service)),
+        None => member.candidate.mode_in(namespace),
+    };
+    overlaps.members.iter().enumerate().map(mode).collect()
 }
 
 /// What the callers of one namespace have in common.
 struct NamespaceCallers<'a> {
     view: &'a View<'a>,
     name: &'a str,
-    namespace: Option<&'a Namespace>,
     overlaps: &'a Overlaps<'a>,
+    modes: Vec<Option<Mode>>,
+    named_hosts: &'a NamedHosts<'a>,
+    declared: Declared,
     inherited: Option<Arc<(Key, UsersSidecar)>>,
-    uses_wildcard: bool,
-    listeners: Arc<[(u16, Import)]>,
+    has_first_calls: bool,
     logs: LogsByRevision<'a>,
     obstacles: Vec<String>,
 }
@@ -116,9 +126,8 @@ impl<'a> NamespaceCallers<'a> {
     fn new(
         view: &'a View<'a>,
         name: &'a str,
-        namespace: Option<&'a Namespace>,
-        overlaps: &'a Overlaps<'a>,
-        listeners: &Listeners,
+        modes: Vec<Option<Mode>>,
+        named_hosts: &'a NamedHosts<'a>,
         mut obstacles: Vec<String>,
     ) -> Self {
         let settings = view.settings;
@@ -131,93 +140,152 @@ impl<'a> NamespaceCallers<'a> {
                 wide.min_by_key(|(_, sidecar)| sidecar.created)
             });
         obstacles.extend(obstacles::in_namespace(view, name, inherited));
-        let everything = vec![Import::all_of("*")];
-        let limits = inherited.map_or_else(
-            || everything.clone(),
-            |(_, sidecar)| sidecar.catch_all(name),
-        );
-        // The wildcard would reach what a narrowing Sidecar leaves out.
-        let uses_wildcard = settings.is_mtls() && limits == everything;
-        if uses_wildcard {
-            obstacles.extend(obstacles::to_wildcard(view, name));
+        // The routes of first calls would reach what a narrowing Sidecar leaves out.
+        let has_first_calls =
+            inherited.is_none_or(|(_, sidecar)| sidecar.catch_all(name) == [Import::all_of("*")]);
+        if has_first_calls {
+            obstacles.extend(obstacles::to_first_calls(view, name));
         }
         if view.hidden.contains(name) {
             obstacles.push(format!("discoverySelectors leave out the namespace {name}"));
         }
+        let mut declared = Declared::default();
+        if let Some(declarations) = view
+            .namespace(name)
+            .and_then(|namespace| namespace.declarations.as_deref())
+        {
+            declared.add(view, name, &format!("Namespace {name}"), declarations);
+        }
         Self {
             inherited: inherited.map(|(key, sidecar)| Arc::new((key.clone(), sidecar.clone()))),
-            listeners: listeners.imports(name, &limits).into(),
             logs: LogsByRevision::new(view, name),
+            overlaps: &view.overlaps[name],
             view,
             name,
-            namespace,
-            overlaps,
-            uses_wildcard,
+            modes,
+            named_hosts,
+            declared,
+            has_first_calls,
             obstacles,
         }
     }
 
-    fn callers(&self) -> impl Iterator<Item = (Key, Caller)> {
+    fn callers(&self) -> Vec<(Key, Caller)> {
         let mut callers = BTreeMap::new();
-        for first in
-            (0..self.overlaps.services.len()).filter(|&position| self.mode(position) != Mode::Off)
-        {
+        for first in (0..self.modes.len()).filter(|&position| self.is_caller(position)) {
             if !callers.contains_key(&first) {
-                let members = self.group_around(first);
-                let group: Arc<[Key]> = members
-                    .iter()
-                    .map(|&member| Key::clone(&self.overlaps.services[member].0))
-                    .collect();
+                let positions = self.sharing_pods_with(first);
+                let group = Arc::new(self.group(&positions));
                 callers.extend(
-                    members
-                        .iter()
-                        .map(|&member| (member, self.caller(member, &members, group.clone()))),
+                    positions
+                        .into_iter()
+                        .map(|position| (position, self.caller(position, group.clone()))),
                 );
             }
         }
         self.defer_to_users(&mut callers);
-        callers
-            .into_iter()
-            .map(|(position, caller)| (Key::clone(&self.overlaps.services[position].0), caller))
+        let keyed = |(position, caller): (usize, Caller)| {
+            (Key::clone(&self.overlaps.members[position].key), caller)
+        };
+        callers.into_iter().map(keyed).collect()
     }
 
-    fn mode(&self, position: usize) -> Mode {
-        self.overlaps.services[position].1.mode_in(self.namespace)
+    fn is_caller(&self, position: usize) -> bool {
+        Mode::makes_a_caller(self.modes[position])
     }
 
-    /// The positions of the callers that share pods with `first`, directly or through others. Only
-    /// one Sidecar applies to a pod, so all that might apply must import the same.
-    fn group_around(&self, first: usize) -> BTreeSet<usize> {
-        let mut members = BTreeSet::from([first]);
+    /// The positions of the callers that share pods with `first`, directly or through others.
+    fn sharing_pods_with(&self, first: usize) -> BTreeSet<usize> {
+        let mut found = BTreeSet::from([first]);
         let mut unvisited = vec![first];
         while let Some(member) = unvisited.pop() {
             let siblings = self.overlaps.siblings(member).into_iter();
             unvisited.extend(
-                siblings
-                    .filter(|&sibling| self.mode(sibling) != Mode::Off && members.insert(sibling)),
+                siblings.filter(|&sibling| self.is_caller(sibling) && found.insert(sibling)),
             );
         }
-        members
+        found
     }
 
-    fn caller(&self, position: usize, members: &BTreeSet<usize>, group: Arc<[Key]>) -> Caller {
-        let (key, service) = &self.overlaps.services[position];
+    fn group(&self, positions: &BTreeSet<usize>) -> Group {
+        let members = || {
+            positions
+                .iter()
+                .map(|&position| &self.overlaps.members[position])
+        };
+        let mut declared = self.declared.clone();
+        // A workload behind a Service need not be a caller itself to declare what its pods call.
+        let siblings = positions
+            .iter()
+            .flat_map(|&position| self.overlaps.siblings(position));
+        let workloads =
+            siblings.filter(|&sibling| self.overlaps.members[sibling].workload.is_some());
+        for position in workloads
+            .chain(positions.iter().copied())
+            .collect::<BTreeSet<_>>()
+        {
+            let Member { key, candidate, .. } = &self.overlaps.members[position];
+            if let Some(declarations) = &candidate.declarations {
+                declared.add(
+                    self.view,
+                    self.name,
+                    &caller_key::describe(key),
+                    declarations,
+                );
+            }
+        }
+        let pods = || members().flat_map(|member| self.overlaps.pods(&member.candidate.selector));
+        let templates = members()
+            .filter_map(|member| member.workload)
+            .map(|workload| &workload.environment);
+        let environments = templates.chain(pods().map(|pod| &pod.environment));
+        let unread = pods().filter(|pod| pod.environment.has_unread_settings);
+        Group {
+            members: members().map(|member| Key::clone(&member.key)).collect(),
+            declared,
+            named: environments
+                .flat_map(|environment| self.named_hosts.callees(self.name, environment))
+                .collect(),
+            has_unread_settings_since: unread.map(|pod| pod.created).min(),
+        }
+    }
+
+    fn caller(&self, position: usize, group: Arc<Group>) -> Caller {
+        let Member {
+            key,
+            candidate,
+            workload,
+        } = &self.overlaps.members[position];
+        let mut choices = Vec::new();
         let mut obstacles = Vec::new();
-        let mut warnings = BTreeMap::new();
-        match self.mode(position) {
-            Mode::Observe => obstacles.push("lazy-xds is \"observe\"".into()),
-            Mode::Invalid => {
+        let mut warnings = Warnings::new();
+        match self.modes[position] {
+            Some(Mode::Observe) => choices.push("lazy-xds is \"observe\"".into()),
+            Some(Mode::Invalid) => {
                 let message = "the annotation lazy-xds must be \"true\", \"false\" or \"observe\"";
-                obstacles.push(message.into());
+                choices.push(message.into());
                 warnings.insert(Reason::InvalidSpec, message.into());
             }
-            Mode::Restrict | Mode::Off => {
-                obstacles.extend(self.unwilling_siblings(position));
-            }
+            _ => choices.extend(self.siblings_that_are(position, &[Mode::Observe, Mode::Invalid])),
         }
-        if let Some(message) = &service.unreadable_pause {
-            warnings.insert(Reason::InvalidAnnotation, message.to_string());
+        if self.view.settings.observe_only {
+            choices.push("the controller has --first-call=none".into());
         }
+        obstacles.extend(self.siblings_that_are(position, &[Mode::Off]));
+        obstacles.extend(workload.and_then(|_| self.stranger_selected_by(position)));
+        warnings.extend(
+            candidate
+                .unreadable_pause
+                .as_deref()
+                .map(|why| (Reason::InvalidAnnotation, why.into())),
+        );
+        warnings.extend(
+            group
+                .declared
+                .fault
+                .clone()
+                .map(|why| (Reason::InvalidDependency, why)),
+        );
         obstacles.extend_from_slice(&self.obstacles);
         if let Some(Sidecar::Users(_)) = lookup(&self.view.mesh.sidecars, &child_of(key)) {
             obstacles.push(format!(
@@ -225,8 +293,13 @@ impl<'a> NamespaceCallers<'a> {
                 child_of(key)
             ));
         }
-        obstacles.extend(obstacles::in_workload(self.view, key, service));
-        let pods = || self.overlaps.pods(&service.selector);
+        obstacles.extend(obstacles::in_pods(
+            self.view,
+            self.name,
+            self.overlaps,
+            &candidate.selector,
+        ));
+        let pods = || self.overlaps.pods(&candidate.selector);
         let logs = match self
             .logs
             .common_to(pods().filter_map(|pod| pod.revision.as_deref()).collect())
@@ -244,86 +317,62 @@ impl<'a> NamespaceCallers<'a> {
             logs.as_ref()
                 .and_then(|logs| logs.rules.as_ref().err().cloned()),
         );
+        let own_name = workload.map(|_| caller_key::object_of(key).1.name.into());
         Caller {
-            service: service.clone(),
-            declared: self.declared(members, &mut warnings),
+            candidate: Arc::clone(candidate),
             inherited: self.inherited.clone(),
-            uses_wildcard: self.uses_wildcard,
-            listeners: self.listeners.clone(),
+            has_first_calls: self.has_first_calls,
             has_users_telemetry: false,
             log_cut_off: self
                 .inherited
                 .as_deref()
                 .and_then(|(key, sidecar)| self.log_cut_off(key, sidecar)),
             has_pods_since: pods().map(|pod| pod.created).min(),
-            workloads: pods().map(|pod| pod.workload.clone()).collect(),
+            workloads: pods()
+                .map(|pod| pod.workload.clone())
+                .chain(own_name)
+                .collect(),
             logs,
             group,
             obstacles,
+            choices,
             warnings,
         }
     }
 
-    /// An obstacle for each Service that shares pods with the caller at `position`, and is
-    /// annotated not to be restricted.
-    fn unwilling_siblings(&self, position: usize) -> Vec<String> {
-        let inherited = self
-            .namespace
-            .and_then(|namespace| namespace.mode)
-            .filter(|&mode| mode != Mode::Off);
-        let mut obstacles = Vec::new();
-        for sibling in self.overlaps.siblings(position) {
-            let (key, service) = &self.overlaps.services[sibling];
-            if service
-                .mode
-                .or(inherited)
-                .is_some_and(|mode| mode != Mode::Restrict)
-            {
-                obstacles.push(format!(
-                    "it shares pods with {key}, whose lazy-xds is not \"true\""
-                ));
-            }
-        }
-        obstacles
+    /// A sentence for each member that shares pods with the one at `position`, and has one of `modes`.
+    fn siblings_that_are(&self, position: usize, modes: &[Mode]) -> Vec<String> {
+        let siblings = self.overlaps.siblings(position).into_iter();
+        siblings
+            .filter(|&sibling| self.modes[sibling].is_some_and(|mode| modes.contains(&mode)))
+            .map(|sibling| {
+                let sibling = caller_key::describe(&self.overlaps.members[sibling].key);
+                format!("it shares pods with {sibling}, whose lazy-xds is not \"true\"")
+            })
+            .collect()
     }
 
-    /// What the annotations of a group and its namespace ask for, and where.
-    fn declared(
-        &self,
-        members: &BTreeSet<usize>,
-        warnings: &mut Warnings,
-    ) -> BTreeMap<Import, String> {
-        let lists = members
-            .iter()
-            .map(|&member| &self.overlaps.services[member]);
-        let lists = lists.filter(|(_, service)| !service.dependencies.is_empty());
-        let lists = lists.map(|(key, service)| (format!("Service {key}"), &service.dependencies));
-        let namespace = self
-            .namespace
-            .filter(|namespace| !namespace.dependencies.is_empty());
-        let lists =
-            lists
-                .chain(namespace.map(|namespace| {
-                    (format!("Namespace {}", self.name), &namespace.dependencies)
-                }));
-        let mut declared = BTreeMap::new();
-        for (place, list) in lists {
-            for item in declared::parse(list, self.name, &self.view.settings.domain) {
-                match item {
-                    Ok(import) => {
-                        declared.insert(import, format!("declared on {place}"));
-                    }
-                    Err(item) => {
-                        let expected = "name, namespace/name, namespace/* or a host";
-                        let message = format!(
-                            "{DEPENDENCIES} on {place} has {item:.80?}, which is not {expected}"
-                        );
-                        warnings.entry(Reason::InvalidDependency).or_insert(message);
-                    }
-                }
-            }
-        }
-        declared
+    /// The obstacle that the workload at `position` also selects the pods of one that has not opted
+    /// in, as a CronJob does that has only the labels of a whole chart.
+    fn stranger_selected_by(&self, position: usize) -> Option<String> {
+        let Overlaps { members, .. } = self.overlaps;
+        let stranger = self
+            .overlaps
+            .siblings(position)
+            .into_iter()
+            .find(|&sibling| {
+                let mut selecting = self.overlaps.selecting(sibling);
+                members[sibling]
+                    .workload
+                    .is_some_and(|workload| !workload.is_finished)
+                    && self.modes[sibling].is_none()
+                    && !selecting
+                        .any(|other| members[other].workload.is_none() && self.is_caller(other))
+            })?;
+        let stranger = caller_key::describe(&members[stranger].key);
+        Some(format!(
+            "its pods' labels are also those of {stranger}, which is no caller"
+        ))
     }
 
     /// Marks the callers whose pods a user's Sidecar or Telemetry selects. A workload should have
@@ -338,9 +387,12 @@ impl<'a> NamespaceCallers<'a> {
         };
         for (key, sidecar) in self.view.users_sidecars(self.name) {
             for_each_touched(&sidecar.selector, &|caller| {
-                caller
-                    .obstacles
-                    .push(format!("Sidecar {key} selects its pods"));
+                let reasons = if sidecar.is_recommended {
+                    &mut caller.choices
+                } else {
+                    &mut caller.obstacles
+                };
+                reasons.push(format!("Sidecar {key} selects its pods"));
                 caller.log_cut_off = self.log_cut_off(key, sidecar);
             });
         }
@@ -360,7 +412,7 @@ impl<'a> NamespaceCallers<'a> {
                     return;
                 };
                 if !logging::sends_everything_to(logging, provider)
-                    || !selector.selects(&caller.service.selector)
+                    || !selector.selects(&caller.candidate.selector)
                 {
                     let advice = format!(
                         "have it select them all, and add the provider {provider} with no filter"

@@ -1,12 +1,12 @@
 //! The objects that serve all callers.
 
-use quintet::meta::Kind;
+use quintet::meta::{Key, Kind};
 use serde_json::Value;
 
-/// An Istio object in the controller's own namespace.
+/// An Istio object that belongs to no one caller.
 #[derive(Debug, PartialEq)]
 pub struct CommonObject {
     pub kind: Kind,
-    pub name: String,
+    pub key: Key,
     pub spec: Value,
 }

@@ -1,178 +1,191 @@
-//! Which first calls the wildcard can carry without catching a call to anything else.
+//! Which Services a first call can reach just as their own clusters would.
 
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
-    net::IpAddr,
 };
 
+use ipnet::IpNet;
 use quintet::meta::Key;
 
-use super::{
-    exceptions::{self, ExceptedHost},
-    view::View,
-    wildcard,
+use super::view::View;
+use crate::model::{
+    audience::Audience,
+    pod::{DataPlane, Pod},
+    port::{Port, Protocol},
+    service::Service,
 };
-use crate::model::{host, host::PLAIN_DOMAIN, service::Service};
 
-/// The most that a ServiceEntry takes.
+/// The most ports that a ServiceEntry takes.
 const MAX_PORTS: usize = 256;
-/// How many more Services and pods the wildcard may except than it carries.
-const SPARE_EXCEPTIONS: usize = 100;
 
-/// The first calls that the wildcard carries.
-#[derive(Default)]
-pub struct Coverage {
-    pub ports: BTreeSet<u16>,
-    /// The namespaces whose Services the wildcard also takes as `name.namespace`.
-    pub namespaces: BTreeSet<String>,
-    /// For each port, the ClusterIPs that the wildcard takes as a Host.
-    pub addresses: BTreeMap<u16, BTreeSet<IpAddr>>,
-    pub excepted_hosts: Vec<ExceptedHost>,
-    /// Why the wildcard carries nothing.
-    obstacle: Option<String>,
+/// The Services of the cluster, by how a first call to each travels.
+pub struct Coverage<'a> {
+    /// The Services to which a first call has mTLS, whether or not they are imported anyway.
+    pub with_mtls: BTreeMap<&'a Key, &'a Service>,
+    /// All other Services. A first call to one of them is passed through.
+    pub passed_through: BTreeMap<&'a Key, &'a Service>,
+    /// The ports on which every restricted sidecar has an HTTP listener. Without a listener, a
+    /// whole connection would be passed through, and no later import would reach it.
+    pub http_ports: BTreeSet<u16>,
+    /// The ports on which a connection to any address of `service_range` gets mTLS.
+    pub tcp_ports: BTreeSet<u16>,
+    pub service_range: Option<IpNet>,
+    /// Every port that some Service or ServiceEntry declares as HTTP.
+    declared_as_http: BTreeSet<u16>,
 }
 
-impl Coverage {
-    /// Covers as much of the `lazy` Services as can be.
-    pub fn new(view: &View, lazy: &[(&Key, &Service)]) -> Self {
-        let ports = ports(view, lazy);
-        let excepted_hosts = exceptions::find(view, &ports);
-        let obstacle = if excepted_hosts.len() / exceptions::FORMS > lazy.len() + SPARE_EXCEPTIONS {
-            Some("the wildcard would need more exceptions than it saves imports".into())
-        } else {
-            conflicting_rule(view, &excepted_hosts)
-                .map(|rule| format!("the wildcard would displace {rule}"))
+impl<'a> Coverage<'a> {
+    pub fn new(view: &View<'a>) -> Self {
+        let services = view.mesh.services.iter();
+        let (with_mtls, passed_through) = services
+            .map(|(key, service)| (&**key, &**service))
+            .partition(|(key, service)| takes_mtls(view, key, service));
+        let entries = view.mesh.entries.iter().map(|(_, entry)| &entry.ports[..]);
+        let all_ports = view.services().map(|(_, service)| &service.ports[..]);
+        let mut coverage = Self {
+            with_mtls,
+            passed_through,
+            http_ports: http_ports(view),
+            tcp_ports: BTreeSet::new(),
+            service_range: view.mesh.service_range,
+            declared_as_http: http_numbers(all_ports.chain(entries).flatten()).collect(),
         };
-        if obstacle.is_some() {
-            return Self {
-                obstacle,
-                ..Self::default()
-            };
-        }
-        Self {
-            ports,
-            namespaces: namespaces(view, lazy),
-            excepted_hosts,
-            ..Self::default()
-        }
+        coverage.tcp_ports = coverage.tcp_only_ports(view);
+        coverage
     }
 
-    /// Also takes the requests that name a Service by its address.
-    pub fn add_addresses(&mut self, service: &Service) {
-        for port in &service.ports {
-            self.addresses
-                .entry(port.number)
-                .or_default()
-                .extend(&service.addresses);
-        }
-    }
+    /// The ports where one ServiceEntry can stand for two Services or more, and captures nothing
+    /// that a caller cannot import.
+    fn tcp_only_ports(&self, view: &View) -> BTreeSet<u16> {
+        let in_range = self
+            .with_mtls
+            .values()
+            .filter(|service| self.is_in_range(service));
+        let ports = in_range.flat_map(|service| &service.ports);
+        let mut uses = count(
+            ports
+                .filter(|port| port.is_opaque())
+                .map(|port| port.number),
+        );
 
-    /// Why a first call to a Service would not be carried.
-    pub fn gap(&self, key: &Key, service: &Service) -> Option<String> {
-        if self.obstacle.is_some() {
-            return self.obstacle.clone();
-        }
-        if !self.namespaces.contains(&key.namespace) {
-            return Some(format!(
-                "the wildcard cannot tell {}.{} from a host outside",
-                key.name, key.namespace
-            ));
-        }
-        let port = service
-            .ports
+        let hidden = self.passed_through.iter();
+        let hidden = hidden.filter(|(key, service)| !view.is_public(key, service));
+        let entries = view
+            .mesh
+            .entries
             .iter()
-            .find(|port| !self.ports.contains(&port.number))?;
-        Some(format!("the wildcard cannot take port {}", port.number))
-    }
-}
-
-/// The most used ports of the `lazy` Services.
-fn ports(view: &View, lazy: &[(&Key, &Service)]) -> BTreeSet<u16> {
-    let mut uses = BTreeMap::<u16, usize>::new();
-    for port in lazy.iter().flat_map(|(_, service)| &service.ports) {
-        *uses.entry(port.number).or_default() += 1;
-    }
-    // No list of exceptions could have every name of a hidden headless Service's pods.
-    let hidden = view
-        .mesh
-        .services
-        .iter()
-        .filter(|(key, service)| service.is_headless() && !view.is_public(key, service));
-    for (_, service) in hidden {
-        for port in service
-            .ports
-            .iter()
-            .map(|port| &port.number)
-            .chain(&service.target_ports)
+            .filter(|(_, entry)| entry.is_addressless);
+        for port in (hidden.flat_map(|(_, service)| &service.ports[..]))
+            .chain(entries.flat_map(|(_, entry)| &entry.ports))
         {
-            uses.remove(port);
+            uses.remove(&port.number);
         }
+        uses.retain(|port, uses| *uses > 1 && !self.declared_as_http.contains(port));
+        uses.into_keys().collect()
     }
-    let mut ports: Vec<u16> = uses.keys().copied().collect();
-    ports.sort_by_key(|number| Reverse(uses[number]));
-    ports.into_iter().take(MAX_PORTS).collect()
+
+    fn is_in_range(&self, service: &Service) -> bool {
+        let mut addresses = service.addresses.iter();
+        self.service_range
+            .is_some_and(|range| addresses.all(|address| range.contains(address)))
+    }
+
+    /// Why a Service has to be imported before it is called.
+    pub fn gap(&self, view: &View, key: &Key, service: &Service) -> Option<String> {
+        if let Some(why) = unreachable_by_address(view, key, service) {
+            return Some(why.into());
+        }
+        let has_mtls = self.with_mtls.contains_key(key);
+        service.ports.iter().find_map(|&port| {
+            let Port { number, protocol } = port;
+            let why = if protocol == Protocol::Http {
+                (!self.http_ports.contains(&number)).then_some("is one HTTP port too many")
+            } else if !has_mtls {
+                let is_captured =
+                    self.tcp_ports.contains(&number) || self.declared_as_http.contains(&number);
+                is_captured.then_some("has no sidecar, but would be captured for other Services")
+            } else if protocol == Protocol::Sniffed {
+                Some("has no declared protocol")
+            } else {
+                let is_carried = self.tcp_ports.contains(&number) && self.is_in_range(service);
+                (!is_carried).then_some("is TCP, and no first connection to it would have mTLS")
+            };
+            Some(format!("its port {number} {}", why?))
+        })
+    }
 }
 
-/// The namespaces of the `lazy` Services, without those for which `*.<namespace>` would also be a
-/// rule for somebody's domain.
-fn namespaces(view: &View, lazy: &[(&Key, &Service)]) -> BTreeSet<String> {
-    let entries = view.mesh.entries.iter().flat_map(|(_, entry)| &entry.hosts);
-    let routed = view
-        .mesh
-        .virtual_services
-        .iter()
-        .flat_map(|(_, rules)| &rules.hosts);
-    let users = entries
-        .chain(routed.filter(|host| host.starts_with('*')))
-        .map(|host| host.to_ascii_lowercase());
-    let reserved = [
-        wildcard::host(view.settings),
-        format!("*.{PLAIN_DOMAIN}"),
-        "*.svc".into(),
-    ];
-    let taken: Vec<String> = users.chain(reserved).collect();
-
-    let mut namespaces: BTreeSet<String> =
-        lazy.iter().map(|(key, _)| key.namespace.clone()).collect();
-    namespaces.retain(|namespace| {
-        let pattern = format!("*.{namespace}");
-        host::is_valid(&pattern)
-            && !taken
-                .iter()
-                .any(|host| host::covers(&pattern, host) || host::covers(host, &pattern))
-    });
-    namespaces
+/// Whether a first call to a Service is to have mTLS. While only some pods have a sidecar, the
+/// Service is imported. The oldest pod decides, so that the answer changes only at the end of a
+/// rollout, when every caller has had that import for some time.
+fn takes_mtls(view: &View, key: &Key, service: &Service) -> bool {
+    let oldest = view.pods_of(key, service).min_by_key(|pod| pod.created);
+    !service.addresses.is_empty()
+        && !service.selector().is_empty()
+        && view.is_public(key, service)
+        && oldest.is_none_or(Pod::has_sidecar)
 }
 
-/// A user's rule that the wildcard would outrank, or that istiod drops once the wildcard matches
-/// it.
-fn conflicting_rule(view: &View, excepted_hosts: &[ExceptedHost]) -> Option<String> {
-    let wildcard_host = wildcard::host(view.settings);
-    let covers_wildcard =
-        |pattern: &str| host::covers(pattern, &wildcard_host) || host::covers(pattern, "*.svc");
-    if let Some((key, _)) = view
-        .mesh
-        .entries
-        .iter()
-        .find(|(_, entry)| entry.hosts.iter().any(|host| covers_wildcard(host)))
+/// Why a call to a Service's address would not do what a call through its own cluster does.
+fn unreachable_by_address(view: &View, key: &Key, service: &Service) -> Option<&'static str> {
+    let pods = || view.pods_of(key, service);
+    if service.alias_of.is_some() {
+        Some("an ExternalName Service")
+    } else if service.is_headless() {
+        Some("a headless Service")
+    } else if service.ports.is_empty() {
+        // The Service has only UDP ports, which no sidecar takes.
+        None
+    } else if !view.is_public(key, service) {
+        Some("it is not exported to all, and first calls are the same for all")
+    } else if key.namespace == "default" && key.name == "kubernetes" {
+        // The API server has no pods, but its address always leads to it.
+        None
+    } else if view
+        .workload_entry_of(&key.namespace, service.selector())
+        .is_some()
     {
-        return Some(format!("ServiceEntry {key}"));
+        Some("it selects WorkloadEntries, which its address does not lead to")
+    } else if pods().all(|pod| pod.is_starting_or_stopping) {
+        Some("it has no running pods here, so it may be asleep or served from another cluster")
+    } else if pods().any(|pod| pod.data_plane == DataPlane::Ambient) {
+        Some("it has ambient pods")
+    } else if pods().any(Pod::has_sidecar) && !pods().all(Pod::has_sidecar) {
+        Some("only some of its pods have a sidecar")
+    } else if service.has_persistent_sessions() {
+        Some("it has persistent sessions")
+    } else {
+        None
     }
-    if let Some(key) = exceptions::undecidable(view, excepted_hosts) {
-        return Some(format!("VirtualService {key}"));
+}
+
+/// The most used of the HTTP ports on which every unrestricted sidecar has a listener.
+fn http_ports(view: &View) -> BTreeSet<u16> {
+    let services = view
+        .services()
+        .filter(|(key, service)| service.alias_of.is_none() && view.is_public(key, service));
+    let entries = view.mesh.entries.iter().filter(|(key, entry)| {
+        !entry.is_for_one_revision && view.audience_of_entry(key, entry) == Audience::Everyone
+    });
+    let ports = (services.flat_map(|(_, service)| &service.ports[..]))
+        .chain(entries.flat_map(|(_, entry)| &entry.ports));
+    let mut uses = Vec::from_iter(count(http_numbers(ports)));
+    uses.sort_by_key(|&(_, uses)| Reverse(uses));
+    uses.into_iter()
+        .take(MAX_PORTS)
+        .map(|(port, _)| port)
+        .collect()
+}
+
+fn http_numbers<'a>(ports: impl Iterator<Item = &'a Port>) -> impl Iterator<Item = u16> {
+    ports.filter(|port| port.is_http()).map(|port| port.number)
+}
+
+fn count(ports: impl Iterator<Item = u16>) -> BTreeMap<u16, usize> {
+    let mut uses = BTreeMap::new();
+    for port in ports {
+        *uses.entry(port).or_default() += 1;
     }
-    let conflicts = |pattern: &String| {
-        pattern.starts_with('*')
-            && (covers_wildcard(pattern)
-                || excepted_hosts
-                    .iter()
-                    .any(|excepted| host::covers(pattern, &excepted.host)))
-    };
-    let (key, _) = view
-        .mesh
-        .virtual_services
-        .iter()
-        .find(|(_, rules)| rules.hosts.iter().any(conflicts))?;
-    Some(format!("VirtualService {key}"))
+    uses
 }

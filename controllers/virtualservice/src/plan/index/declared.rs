@@ -1,15 +1,76 @@
-//! The annotation that declares dependencies.
+//! The annotations that declare dependencies.
 
+use std::collections::BTreeMap;
+
+use kube::core::SelectorExt;
 use quintet::{
     meta::Key,
     parse::{parse_list, parse_name},
 };
 
-use crate::model::host::{self, Import};
+use super::view::View;
+use crate::{
+    api::names::{DEPENDENCIES, DEPENDENCY_SELECTOR},
+    model::{
+        candidate::Declarations,
+        host::{self, Import},
+        label_selector,
+    },
+};
+
+/// What some annotations ask for.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Declared {
+    /// Each import, with where it is declared.
+    pub imports: BTreeMap<Import, String>,
+    /// What is wrong with the first item that cannot be read. The other items count all the same.
+    pub fault: Option<String>,
+}
+
+impl Declared {
+    /// Adds what is declared on `place`, an object in or above the namespace `here`.
+    pub fn add(&mut self, view: &View, here: &str, place: &str, declarations: &Declarations) {
+        let mut refuse = |annotation: &str, item: &str, expected: &str| {
+            let message =
+                format!("{annotation} on {place} has {item:.80?}, which is not {expected}");
+            self.fault.get_or_insert(message);
+        };
+        for item in parse(&declarations.list, here, &view.settings.domain) {
+            match item {
+                Ok(import) => drop(self.imports.insert(import, format!("declared on {place}"))),
+                Err(item) => refuse(
+                    DEPENDENCIES,
+                    &item,
+                    "name, namespace/name, namespace/* or a host",
+                ),
+            }
+        }
+        let lines = declarations.selectors.split(['\n', ';']).map(str::trim);
+        for text in lines.filter(|text| !text.is_empty()) {
+            let Some(selector) = label_selector::parse(text) else {
+                refuse(
+                    DEPENDENCY_SELECTOR,
+                    text,
+                    "a label selector such as tier=data,env!=test",
+                );
+                continue;
+            };
+            for (key, service) in view.services() {
+                if selector.matches(&service.labels.to_map())
+                    && view.audience_of(key, service).includes(here)
+                {
+                    let reason = format!("selected by {selector} on {place}");
+                    self.imports
+                        .insert(Import::anywhere(view.full_name(key)), reason);
+                }
+            }
+        }
+    }
+}
 
 /// Reads a list of `name`, `namespace/name`, `namespace/*` and hosts.
 /// An item that is none of these is returned as the error, and so is a list that cannot be split.
-pub fn parse(list: &str, here: &str, domain: &str) -> Vec<Result<Import, String>> {
+fn parse(list: &str, here: &str, domain: &str) -> Vec<Result<Import, String>> {
     match parse_list(list) {
         Ok(items) => items
             .into_iter()

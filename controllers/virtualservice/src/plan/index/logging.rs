@@ -309,7 +309,7 @@ pub fn plaintext_rule(view: &View) -> Option<CommonObject> {
         json!({"host": host, "exportTo": ["*"], "trafficPolicy": {"tls": {"mode": "DISABLE"}}});
     Some(CommonObject {
         kind: DESTINATION_RULE,
-        name: format!("{}-logs", own.name),
+        key: own.sibling(format!("{}-logs", own.name)),
         spec,
     })
 }

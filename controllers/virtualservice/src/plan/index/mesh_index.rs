@@ -1,34 +1,39 @@
 //! The index itself, and the questions that it answers.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use quintet::{
     cache::{Listing, Scope},
-    meta::Key,
+    meta::{Key, PackedLabels, kinds::SERVICE},
 };
 
 use super::{
     always,
-    always::{AlwaysImport, Findings},
+    always::Findings,
     caller,
     caller::Caller,
     common_object::CommonObject,
     coverage::Coverage,
+    first_calls::{self, Users},
     logging,
     revisions::Revisions,
     routes::Routes,
     view,
     view::View,
-    wildcard,
 };
 use crate::{
-    api::{Callee, Settings, names::caller_of},
+    api::{Callee, Settings, caller_key},
     model::{
         audience::{Audience, ExportTo},
+        candidate::Candidate,
         host,
+        own_hosts::OwnHosts,
         proxy::Sidecar,
         service::Service,
-        snapshot::{Snapshot, find},
+        snapshot::{Snapshot, find, within},
     },
 };
 
@@ -48,15 +53,20 @@ pub struct CallerScope {
 pub struct MeshIndex {
     pub settings: Settings,
     pub callers: BTreeMap<Key, Caller>,
-    pub always: Vec<AlwaysImport>,
-    /// The objects in the controller's namespace that all callers rely on. `None` leaves them as
-    /// they are.
+    pub findings: Findings,
+    /// The ports on which a first TCP connection has mTLS.
+    pub tcp_ports: BTreeSet<u16>,
+    /// The objects that all callers rely on. `None` leaves them as they are.
     pub common: Option<Vec<CommonObject>>,
     /// Whether some mesh configuration cannot be read, so that what a Telemetry should hold is not
     /// known.
     pub is_config_unreadable: bool,
     /// The Services that istiod discovers.
     services: Listing<Service>,
+    /// The Services to which a first call has no mTLS, and rightly so.
+    passed_through: BTreeSet<Key>,
+    /// The callers that are workloads.
+    workloads: Vec<(Arc<Key>, Arc<Candidate>)>,
     service_export_to: ExportTo,
     entry_hosts: Vec<EntryHost>,
     routes: Routes,
@@ -76,12 +86,8 @@ impl MeshIndex {
         let revisions = Revisions::new(&mesh.config_maps, &mesh.istiods);
         let hidden = view::hide_undiscovered(&mut mesh, &revisions.combined, settings);
         let view = View::new(settings, &revisions, &mesh, &hidden);
-        let Findings {
-            always,
-            coverage,
-            listeners,
-        } = always::find(&view);
-        let mut callers = caller::find(&view, &caller_scope.watched, &listeners);
+        let coverage = Coverage::new(&view);
+        let mut callers = caller::find(&view, &caller_scope.watched);
         callers.retain(|key, _| caller_scope.kept.contains(&key.namespace));
 
         let mut entry_hosts = Vec::new();
@@ -94,6 +100,10 @@ impl MeshIndex {
             }));
         }
         entry_hosts.sort_by(|a, b| a.host.cmp(&b.host));
+        let workloads = callers
+            .iter()
+            .filter(|(key, _)| caller_key::object_of(key).0 != SERVICE);
+        let passed_through = coverage.passed_through.keys();
         Self {
             settings: settings.clone(),
             common: common_objects(&view, &coverage, caller_scope, &callers),
@@ -101,10 +111,30 @@ impl MeshIndex {
             services: view.services().cloned().collect(),
             service_export_to: view.config.default_service_export_to.clone(),
             routes: Routes::new(&view),
+            findings: always::find(&view, &coverage),
+            passed_through: passed_through.map(|&key| key.clone()).collect(),
+            workloads: workloads
+                .map(|(key, caller)| (key.clone().into(), caller.candidate.clone()))
+                .collect(),
+            tcp_ports: coverage.tcp_ports,
             callers,
-            always,
             entry_hosts,
         }
+    }
+
+    /// Whether a first call from `namespace` to the Service `key` should have had mTLS.
+    pub fn expects_mtls(&self, key: &Key, namespace: &str) -> bool {
+        !self.passed_through.contains(key) && self.offers(&Callee::Service(key.clone()), namespace)
+    }
+
+    /// The workloads among the callers that select a pod of `namespace` with these `labels`.
+    pub fn workloads_selecting(
+        &self,
+        namespace: &str,
+        labels: &PackedLabels,
+    ) -> impl Iterator<Item = &(Arc<Key>, Arc<Candidate>)> {
+        let workloads = within(&self.workloads, namespace).iter();
+        workloads.filter(|(_, candidate)| candidate.selector.selects(labels))
     }
 
     /// Whether the sidecars of `namespace` can import `callee`.
@@ -188,7 +218,8 @@ impl MeshIndex {
     /// The callers that need a reconcile now that this index has replaced `old`. `callers_of` names
     /// the callers that have learned a callee.
     pub fn affected(&self, old: &Self, callers_of: impl Fn(&Key) -> Vec<Key>) -> BTreeSet<Key> {
-        let affects_all = self.always != old.always
+        let affects_all = self.findings != old.findings
+            || self.tcp_ports != old.tcp_ports
             || self.entry_hosts != old.entry_hosts
             || self.service_export_to != old.service_export_to;
         let mut affected = BTreeSet::new();
@@ -211,11 +242,11 @@ impl MeshIndex {
         affected
     }
 
-    /// A Service, and the callers that get the same imports.
+    /// A caller, and the callers that get the same imports.
     pub fn group_of(&self, key: &Key) -> Vec<Key> {
         self.callers
             .get(key)
-            .map_or_else(|| vec![key.clone()], |caller| caller.group.to_vec())
+            .map_or_else(|| vec![key.clone()], |caller| caller.group.members.clone())
     }
 
     fn exports(&self, key: &Key, service: &Service, namespace: &str) -> bool {
@@ -235,37 +266,45 @@ impl MeshIndex {
     }
 }
 
-/// The common objects that `callers` need, or `None` to leave the present ones as they are. The
-/// wildcard must exist before the first Sidecar that needs it, and until the last has gone.
+/// The common objects that `callers` need, or `None` to leave the present ones as they are. Each
+/// must exist before the first Sidecar that imports it, and until the last has gone.
 fn common_objects(
     view: &View,
     coverage: &Coverage,
-    caller_scope: &CallerScope,
+    scope: &CallerScope,
     callers: &BTreeMap<Key, Caller>,
 ) -> Option<Vec<CommonObject>> {
-    let mut users: BTreeSet<Key> = view
-        .mesh
-        .sidecars
-        .iter()
-        .filter(|(_, sidecar)| {
-            **sidecar
-                == Sidecar::Managed {
-                    uses_wildcard: true,
-                }
-        })
-        .filter_map(|(key, _)| caller_of(key))
-        .filter(|key| caller_scope.watched.contains(&key.namespace))
-        .collect();
-    let is_wildcard_ending = caller_scope.kept == Scope::NONE || !view.settings.is_mtls();
-    if is_wildcard_ending && !users.is_empty() {
+    let hosts = OwnHosts::new(view.settings);
+    let mut users = Users::default();
+    for (key, sidecar) in &view.mesh.sidecars {
+        // A release does not wait for a user's Sidecar to go.
+        let counts =
+            scope.kept.contains(&key.namespace) || matches!(**sidecar, Sidecar::Managed { .. });
+        let imported = sidecar.own_hosts();
+        if counts
+            && scope.watched.contains(&key.namespace)
+            && imported
+                .iter()
+                .any(|host| host::covers(host, &hosts.http()))
+        {
+            users.namespaces.insert(&key.namespace);
+            users
+                .tcp_ports
+                .extend(imported.iter().filter_map(|host| hosts.port_of(host)));
+        }
+    }
+    if scope.kept == Scope::NONE && !users.namespaces.is_empty() {
         return None;
     }
     let restricted = callers
         .iter()
-        .filter(|(_, caller)| caller.can_be_restricted() && caller.uses_wildcard);
-    users.extend(restricted.map(|(key, _)| key.clone()));
+        .filter(|(_, caller)| caller.can_be_restricted() && caller.has_first_calls);
+    users
+        .namespaces
+        .extend(restricted.map(|(key, _)| &*key.namespace));
+    users.tcp_ports.extend(&coverage.tcp_ports);
 
-    let mut objects = wildcard::objects(view, coverage, &users);
+    let mut objects = first_calls::objects(view, coverage, &users);
     if !callers.is_empty() {
         objects.extend(logging::plaintext_rule(view));
     }

@@ -5,26 +5,27 @@
 //! | `mesh_index` | The index, from the files below |
 //! | `revisions` | The mesh configuration of each revision of istiod |
 //! | `view`, `overlap` | The mesh as istiod sees it, and which selectors pick the same pods |
-//! | `caller`, `obstacles`, `declared` | The callers, why one is only observed, and what it declares |
+//! | `caller`, `obstacles` | The callers, and why one is only observed |
+//! | `declared`, `named_hosts` | What a caller's annotations and its pods' environment name |
 //! | `logging` | How a caller's access log reaches the controller |
-//! | `always`, `listeners` | What is imported before it is called |
-//! | `routes` | The host that was called, given where routing sent the call |
-//! | `coverage`, `exceptions`, `wildcard` | Which first calls keep mTLS, and the objects for that |
+//! | `coverage`, `always` | Which Services can be lazy, and what is imported before it is called |
+//! | `routes` | Which routes a first call can do without, and the host behind a destination |
+//! | `first_calls`, `host_patterns` | The objects that carry first calls |
 
 mod always;
 pub mod caller;
 mod common_object;
 mod coverage;
 mod declared;
-mod exceptions;
-mod listeners;
+mod first_calls;
+mod host_patterns;
 mod logging;
 mod mesh_index;
+mod named_hosts;
 mod obstacles;
 mod overlap;
 mod revisions;
 mod routes;
 mod view;
-pub mod wildcard;
 
 pub use mesh_index::{CallerScope, MeshIndex};

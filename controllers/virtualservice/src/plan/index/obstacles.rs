@@ -1,16 +1,15 @@
 //! What keeps callers from being restricted: in the whole mesh, in one namespace, or in their own
 //! pods.
 
-use quintet::meta::Key;
+use quintet::meta::{Key, PackedLabels};
 
-use super::{view::View, wildcard};
+use super::{overlap::Overlaps, view::View};
 use crate::model::{
     config::lets_misses_through,
     host::{self, Import},
+    own_hosts::OwnHosts,
     pod::DataPlane,
-    policy::Target,
-    proxy::UsersSidecar,
-    service::Service,
+    proxy::{EnvoyFilter, UsersSidecar},
     snapshot::within,
 };
 
@@ -52,36 +51,18 @@ pub fn in_mesh(view: &View) -> Vec<String> {
             "discoverySelectors leave out the controller's namespace {own}"
         ));
     }
-    if settings.first_call.is_none() {
-        obstacles.push("the controller has no --first-call".into());
-        return obstacles;
+    if config.enable_auto_mtls == Some(false) {
+        obstacles.push("a first call would have the mTLS that enableAutoMtls turns off".into());
     }
-    let is_mtls = settings.is_mtls();
-    if is_mtls && settings.istio_namespaces().contains(&&**own) {
-        obstacles.push(format!(
-            "--first-call=mtls needs the controller in a namespace other than Istio's {own}"
-        ));
+    if !view.revisions.discover_alike() {
+        obstacles.push("the revisions of istiod have different discoverySelectors".into());
     }
-    if is_mtls && config.enable_auto_mtls == Some(false) {
-        obstacles.push("--first-call=mtls would add the mTLS that enableAutoMtls turns off".into());
-    }
-    if is_mtls && !view.revisions.discover_alike() {
-        obstacles
-            .push("--first-call=mtls needs the same discoverySelectors in every revision".into());
-    }
-    for (kind, policies) in [
-        ("PeerAuthentication", &mesh.peer_authentications),
-        ("AuthorizationPolicy", &mesh.authorization_policies),
-    ] {
-        let wide = within(policies, &settings.root_namespace)
-            .iter()
-            .filter(|(_, policy)| policy.target == Target::Namespace);
-        obstacles.extend(wide.filter_map(|(key, policy)| {
-            Some(format!(
-                "the mesh-wide {kind} {key} {}",
-                policy.refusal(is_mtls)?
-            ))
-        }));
+    for (key, policy) in within(&mesh.peer_authentications, &settings.root_namespace) {
+        if policy.selector.is_empty() && policy.disables_mtls {
+            obstacles.push(format!(
+                "the mesh-wide PeerAuthentication {key} turns off the mTLS that a first call would use"
+            ));
+        }
     }
     obstacles
 }
@@ -138,59 +119,70 @@ pub fn in_namespace(
     obstacles
 }
 
-/// Why the wildcard cannot be exported to `namespace`, where every sidecar would see it.
-pub fn to_wildcard(view: &View, namespace: &str) -> Vec<String> {
+/// Why the objects of first calls cannot be exported to `namespace`, where every sidecar would see
+/// them.
+pub fn to_first_calls(view: &View, namespace: &str) -> Vec<String> {
     let own_namespace = &view.settings.own_service.namespace;
-    let wildcard = wildcard::host(view.settings);
+    let hosts = OwnHosts::new(view.settings);
     let mut obstacles = Vec::new();
-    if namespace == own_namespace {
-        obstacles.push("--first-call=mtls cannot serve the controller's own namespace".into());
-    }
-    // The wildcard's routes lead to any address.
-    for (key, sidecar) in view
-        .users_sidecars(namespace)
-        .filter(|(_, sidecar)| !sidecar.selector.is_empty())
-    {
+    // The routes of first calls lead to any address.
+    for (key, sidecar) in view.users_sidecars(namespace) {
         let imports = sidecar.catch_all(namespace);
-        let is_locked = !lets_misses_through(
-            sidecar
-                .outbound_policy()
-                .unwrap_or(&view.config.outbound_traffic_policy),
-        );
-        if is_locked || sidecar.diverts_misses() {
-            obstacles.push(format!(
-                "the wildcard would open the REGISTRY_ONLY or bypass the egress of Sidecar {key}"
-            ));
-        } else if imports != [Import::all_of("*")]
-            && host::is_imported(imports.iter(), own_namespace, &wildcard)
+        if sidecar.selector.is_empty()
+            || !host::is_imported(imports.iter(), own_namespace, &hosts.ports())
         {
+            continue;
+        }
+        let policy = sidecar
+            .outbound_policy()
+            .unwrap_or(&view.config.outbound_traffic_policy);
+        if !lets_misses_through(policy) || sidecar.diverts_misses() {
             obstacles.push(format!(
-                "the wildcard would reach what Sidecar {key} leaves out"
+                "the routes of first calls would open the REGISTRY_ONLY or bypass the egress of Sidecar {key}"
+            ));
+        } else if imports != [Import::all_of("*")] && !sidecar.is_recommended {
+            obstacles.push(format!(
+                "the routes of first calls would reach what Sidecar {key} leaves out"
             ));
         }
     }
-    let mut rules = view.destination_rules();
-    if let Some((key, ..)) = rules
-        .find(|(key, pattern, _)| key.namespace == namespace && host::covers(pattern, &wildcard))
-    {
-        obstacles.push(format!(
-            "DestinationRule {key} would override the wildcard's mTLS"
-        ));
+    for (key, pattern, _) in view.destination_rules() {
+        if key.namespace == namespace && host::covers(&pattern, &hosts.http()) {
+            obstacles.push(format!(
+                "DestinationRule {key} would override the mTLS of first calls"
+            ));
+        }
+    }
+    for (key, filter) in &view.mesh.envoy_filters {
+        if matches!(
+            **filter,
+            EnvoyFilter::Users {
+                patches_passthrough: true,
+                ..
+            }
+        ) && view.reach(key).includes(namespace)
+        {
+            obstacles.push(format!(
+                "EnvoyFilter {key} patches allow_any, which the routes of first calls would bypass"
+            ));
+        }
     }
     obstacles
 }
 
-/// Why what a Service selects could never learn, or would ignore a Sidecar.
-pub fn in_workload(view: &View, key: &Key, service: &Service) -> Option<String> {
-    if let Some(entry) = view.workload_entry_of(key, service) {
+/// Why what `selector` picks in `namespace` could never learn, or would ignore a Sidecar.
+pub fn in_pods(
+    view: &View,
+    namespace: &str,
+    overlaps: &Overlaps,
+    selector: &PackedLabels,
+) -> Option<String> {
+    if let Some(entry) = view.workload_entry_of(namespace, selector) {
         return Some(format!(
             "it selects WorkloadEntry {entry}, and only a pod's log is believed"
         ));
     }
-    let planes: Vec<DataPlane> = view
-        .pods_of(key, service)
-        .map(|pod| pod.data_plane)
-        .collect();
+    let planes: Vec<DataPlane> = overlaps.pods(selector).map(|pod| pod.data_plane).collect();
     let obstacle = if planes.contains(&DataPlane::ProxylessGrpc) {
         "a proxyless gRPC client obeys a Sidecar, but sends no access log"
     } else if planes.contains(&DataPlane::Uncaptured) {

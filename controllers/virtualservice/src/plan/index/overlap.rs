@@ -1,24 +1,33 @@
 //! Which selectors in one namespace pick the same pods.
 //!
-//! A Service's selector counts as a pod with just those labels, so most answers hold before any pod
-//! exists.
+//! A Service's selector, and a workload's template, count as a pod with just those labels. So most
+//! answers hold before any pod exists.
 
 use std::{collections::BTreeSet, hash::BuildHasher, iter::repeat, sync::Arc};
 
 use fnv::FnvBuildHasher;
 use quintet::meta::{Key, PackedLabels};
 
-use crate::model::{pod::Pod, service::Service};
+use crate::model::{candidate::Candidate, pod::Pod, workload::Workload};
 
-/// The Services and pods of one namespace, indexed by label.
+/// A Service or a workload.
+pub struct Member<'a> {
+    /// Its key as a caller.
+    pub key: Arc<Key>,
+    pub candidate: &'a Arc<Candidate>,
+    /// `None` for a Service.
+    pub workload: Option<&'a Workload>,
+}
+
+/// The members and pods of one namespace, indexed by label.
 pub struct Overlaps<'a> {
-    pub services: &'a [(Arc<Key>, Arc<Service>)],
+    pub members: Vec<Member<'a>>,
     pods: &'a [(Arc<Key>, Arc<Pod>)],
-    /// The labels of the pods, and then the selectors of the Services.
+    /// The labels of the pods, and then those that stand for each member.
     sets: Vec<&'a PackedLabels>,
     /// The sets, by the hash of each of their labels.
     sets_with: Index<u64>,
-    /// The Services that select each set.
+    /// The members that select each set.
     selected_by: Index<usize>,
 }
 
@@ -47,27 +56,32 @@ fn hash(label: (&str, &str)) -> u64 {
 }
 
 impl<'a> Overlaps<'a> {
-    pub fn new(services: &'a [(Arc<Key>, Arc<Service>)], pods: &'a [(Arc<Key>, Arc<Pod>)]) -> Self {
-        let selectors = services.iter().map(|(_, service)| &service.selector);
+    pub fn new(members: Vec<Member<'a>>, pods: &'a [(Arc<Key>, Arc<Pod>)]) -> Self {
+        let of_members = members.iter().map(|member| {
+            member
+                .workload
+                .map_or(&member.candidate.selector, Workload::pod_labels)
+        });
         let sets: Vec<&PackedLabels> = pods
             .iter()
             .map(|(_, pod)| &pod.labels)
-            .chain(selectors.clone())
+            .chain(of_members)
             .collect();
         let labels = sets
             .iter()
             .zip(0..)
             .flat_map(|(set, position)| set.pairs().map(hash).zip(repeat(position)));
         let this = Self {
-            services,
+            members,
             pods,
             sets_with: Index::new(labels),
             sets,
             selected_by: Index::default(),
         };
-        let selections = selectors
-            .zip(0..)
-            .flat_map(|(selector, service)| this.matching(selector).zip(repeat(service)));
+        let selections = this.members.iter().zip(0..).flat_map(|(member, position)| {
+            this.matching(&member.candidate.selector)
+                .zip(repeat(position))
+        });
         Self {
             selected_by: Index::new(selections),
             ..this
@@ -79,15 +93,21 @@ impl<'a> Overlaps<'a> {
             .filter_map(|set| Some(&*self.pods.get(set)?.1))
     }
 
-    /// The positions of the Services that share pods with the one at `position`, itself included.
+    /// The positions of the members that share pods with the one at `position`, itself included.
     pub fn siblings(&self, position: usize) -> BTreeSet<usize> {
-        self.sharing(&self.services[position].1.selector).collect()
+        self.sharing(&self.members[position].candidate.selector)
+            .collect()
     }
 
-    /// The positions of the Services that have pods which `selector` picks.
+    /// The positions of the members that select all pods of the one at `position`, itself included.
+    pub fn selecting(&self, position: usize) -> impl Iterator<Item = usize> {
+        self.selected_by.get(self.pods.len() + position)
+    }
+
+    /// The positions of the members that have pods which `selector` picks.
     pub fn touched_by(&self, selector: &PackedLabels) -> BTreeSet<usize> {
-        let wider = (0..self.services.len())
-            .filter(|&position| self.services[position].1.selector.selects(selector));
+        let wider = (0..self.members.len())
+            .filter(|&position| self.members[position].candidate.selector.selects(selector));
         self.sharing(selector).chain(wider).collect()
     }
 

@@ -1,4 +1,4 @@
-//! From where a call ended up, back to the host that was called.
+//! What users' routes mean for first calls, and for telling which host was called.
 
 use std::collections::HashMap;
 
@@ -7,7 +7,8 @@ use quintet::meta::Key;
 use super::view::View;
 use crate::model::{
     audience::Audience,
-    routing::{Condition, GatewayRoute, VirtualService},
+    host,
+    route::{GatewayRoute, Laziness, VirtualService},
     snapshot::find,
 };
 
@@ -70,35 +71,49 @@ impl Routes {
     }
 }
 
-pub fn audience_of(view: &View, key: &Key, rules: &VirtualService) -> Audience {
+/// The namespaces to which a VirtualService is exported.
+fn audience_of(view: &View, key: &Key, rules: &VirtualService) -> Audience {
     rules.export_to.audience(
         &key.namespace,
         &view.config.default_virtual_service_export_to,
     )
 }
 
-/// When the HTTP routes of a VirtualService apply, with those of its delegates in their place.
-pub fn conditions_of(view: &View, key: &Key, rules: &VirtualService) -> Vec<Condition> {
-    let mut conditions = Vec::new();
-    for condition in &rules.conditions {
-        let asks_more = condition.port.is_some()
-            || condition.source_namespace.is_some()
-            || condition.has_source_labels;
-        match &condition.delegate {
-            Some(at) if !asks_more => {
-                let delegate = find(&view.mesh.virtual_services, at);
-                let delegate = delegate
-                    .filter(|delegate| audience_of(view, at, delegate).includes(&key.namespace));
-                conditions.extend(
-                    delegate
-                        .into_iter()
-                        .flat_map(|delegate| delegate.conditions.iter().cloned()),
-                );
-            }
-            _ => conditions.push(condition.clone()),
+/// The namespaces whose calls a VirtualService routes.
+pub fn callers_of(view: &View, key: &Key, rules: &VirtualService) -> Audience {
+    let sources = rules.sources.as_ref().unwrap_or(&Audience::Everyone);
+    audience_of(view, key, rules).intersection(sources)
+}
+
+/// Why the `route` that takes calls to `host` to `destinations` makes callers import that host.
+/// `None` if a first call may go without the route.
+pub fn reason_to_import(
+    view: &View,
+    route: &str,
+    laziness: &Laziness,
+    host: &str,
+    mut destinations: impl Iterator<Item = String>,
+) -> Option<String> {
+    let service = host::service_named(host, &view.settings.domain).and_then(|key| {
+        view.service(&key)
+            .filter(|service| view.is_public(&key, service))
+    });
+    let keeps_the_port = service.is_some_and(|service| {
+        let is_the_only_port = |named: &u16| service.ports.iter().all(|port| port.number == *named);
+        laziness.ports.iter().all(is_the_only_port)
+    });
+    let only_tunes = laziness.only_tunes && keeps_the_port && destinations.all(|to| to == host);
+    let remark = match (only_tunes, laziness.is_accepted) {
+        // A call that another import has brought a cluster for would never be logged.
+        _ if view.settings.log_misses_only => "",
+        (true, accepted) if accepted.unwrap_or(view.settings.lazy_routes) => return None,
+        (true, _) => ", which could be lazy",
+        (false, Some(true)) => {
+            ", which cannot be lazy: it does more than set timeouts and retries for a Service that all can see"
         }
-    }
-    conditions
+        (false, _) => "",
+    };
+    Some(format!("routed by {route}{remark}"))
 }
 
 /// The hosts that a Gateway API route is for. A route outside its parent's namespace applies only

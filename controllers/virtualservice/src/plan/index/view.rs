@@ -1,22 +1,29 @@
 //! The mesh as istiod sees it.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
-use quintet::{cache::Listing, meta::Key};
+use quintet::{
+    cache::Listing,
+    meta::{Key, PackedLabels},
+};
 
-use super::{overlap::Overlaps, revisions::Revisions};
+use super::{
+    overlap::{Member, Overlaps},
+    revisions::Revisions,
+};
 use crate::{
-    api::Settings,
+    api::{Settings, caller_key},
     model::{
         audience::Audience,
+        candidate::{Mode, Namespace},
         config::Config,
+        destination::{DestinationRule, ServiceEntry},
         host,
         pod::Pod,
         proxy::{Sidecar, UsersSidecar},
-        routing::{DestinationRule, ServiceEntry, VirtualService},
         service::Service,
         snapshot::{Snapshot, find, within},
     },
@@ -32,10 +39,8 @@ pub struct View<'a> {
     pub mesh: &'a Snapshot,
     /// The namespaces that `discoverySelectors` leave out.
     pub hidden: &'a BTreeSet<String>,
-    /// Which selectors pick the same pods, for each namespace that has Services.
+    /// Which selectors pick the same pods, for each namespace that has Services or workloads.
     pub overlaps: BTreeMap<&'a str, Overlaps<'a>>,
-    /// The VirtualServices that route each full host.
-    routed: HashMap<String, Vec<(&'a Key, &'a VirtualService)>>,
 }
 
 /// Drops the Istio objects that istiod does not read, and names their namespaces.
@@ -56,7 +61,7 @@ pub fn hide_undiscovered(
     hide(&mut mesh.entries, &hidden);
     hide(&mut mesh.destination_rules, &hidden);
     hide(&mut mesh.peer_authentications, &hidden);
-    hide(&mut mesh.authorization_policies, &hidden);
+
     mesh.extensions
         .iter_mut()
         .for_each(|(_, extensions)| hide(extensions, &hidden));
@@ -66,6 +71,41 @@ pub fn hide_undiscovered(
     hidden
 }
 
+/// The Services of each namespace, and its workloads if any of them may bear on a caller.
+fn members(mesh: &Snapshot) -> BTreeMap<&str, Vec<Member<'_>>> {
+    let mut members: BTreeMap<&str, Vec<Member>> = BTreeMap::new();
+    for (key, service) in &mesh.services {
+        members.entry(&key.namespace).or_default().push(Member {
+            key: key.clone(),
+            candidate: &service.candidate,
+            workload: None,
+        });
+    }
+    let workloads = mesh
+        .workloads
+        .iter()
+        .flat_map(|(kind, all)| all.iter().map(move |(key, workload)| (kind, key, workload)));
+    let annotated = workloads.clone().filter(|(.., workload)| {
+        workload.candidate.mode.is_some() || workload.candidate.declarations.is_some()
+    });
+    let opted_in = mesh
+        .namespaces
+        .iter()
+        .filter(|(_, namespace)| Mode::makes_a_caller(namespace.mode));
+    let concerned: BTreeSet<&str> = (annotated.map(|(_, key, _)| &*key.namespace))
+        .chain(opted_in.map(|(key, _)| &*key.name))
+        .collect();
+    for (kind, key, workload) in workloads.filter(|(_, key, _)| concerned.contains(&*key.namespace))
+    {
+        members.entry(&key.namespace).or_default().push(Member {
+            key: caller_key::of_workload(*kind, key).into(),
+            candidate: &workload.candidate,
+            workload: Some(workload),
+        });
+    }
+    members
+}
+
 impl<'a> View<'a> {
     pub fn new(
         settings: &'a Settings,
@@ -73,25 +113,12 @@ impl<'a> View<'a> {
         mesh: &'a Snapshot,
         hidden: &'a BTreeSet<String>,
     ) -> Self {
-        let overlaps = mesh
-            .services
-            .chunk_by(|(a, _), (b, _)| a.namespace == b.namespace)
-            .map(|services| {
-                let namespace = &*services[0].0.namespace;
-                (
-                    namespace,
-                    Overlaps::new(services, within(&mesh.pods, namespace)),
-                )
-            });
-        let mut routed: HashMap<String, Vec<_>> = HashMap::new();
-        for (key, rules) in &mesh.virtual_services {
-            for host in &rules.hosts {
-                routed
-                    .entry(host::expand(host, &key.namespace, &settings.domain))
-                    .or_default()
-                    .push((&**key, &**rules));
-            }
-        }
+        let overlaps = members(mesh).into_iter().map(|(namespace, members)| {
+            (
+                namespace,
+                Overlaps::new(members, within(&mesh.pods, namespace)),
+            )
+        });
         Self {
             settings,
             revisions,
@@ -99,7 +126,6 @@ impl<'a> View<'a> {
             mesh,
             hidden,
             overlaps: overlaps.collect(),
-            routed,
         }
     }
 
@@ -139,9 +165,8 @@ impl<'a> View<'a> {
         })
     }
 
-    /// The users' VirtualServices that route exactly this full host.
-    pub fn virtual_services_for(&self, host: &str) -> &[(&'a Key, &'a VirtualService)] {
-        self.routed.get(host).map_or(&[], Vec::as_slice)
+    pub fn namespace(&self, name: &str) -> Option<&'a Namespace> {
+        find(&self.mesh.namespaces, &Key::global(name))
     }
 
     pub fn users_sidecars(
@@ -195,14 +220,14 @@ impl<'a> View<'a> {
         self.overlaps
             .get(&*key.namespace)
             .into_iter()
-            .flat_map(|overlaps| overlaps.pods(&service.selector))
+            .flat_map(|overlaps| overlaps.pods(service.selector()))
     }
 
-    /// One of the WorkloadEntries that a Service selects.
-    pub fn workload_entry_of(&self, key: &Key, service: &Service) -> Option<&'a Key> {
-        let mut entries = within(&self.mesh.workload_entries, &key.namespace).iter();
+    /// One of the WorkloadEntries that `selector` picks in `namespace`.
+    pub fn workload_entry_of(&self, namespace: &str, selector: &PackedLabels) -> Option<&'a Key> {
+        let mut entries = within(&self.mesh.workload_entries, namespace).iter();
         entries
-            .find(|(_, entry)| service.selector.selects(&entry.labels))
+            .find(|(_, entry)| selector.selects(&entry.labels))
             .map(|(key, _)| &**key)
     }
 }

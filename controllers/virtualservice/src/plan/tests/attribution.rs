@@ -29,8 +29,10 @@ fn three_calls(
     authority: &'static str,
     cluster: &'static str,
 ) -> Attribution {
-    let world = World::mtls()
+    let world = World::new()
         .service("shop/cart", "clusterIPs: [10.0.0.2]")
+        .service("shop/legacy", "clusterIPs: [10.0.0.4]")
+        .pod("shop/legacy-pod", "app: legacy")
         .service(
             "shop/db",
             "{clusterIPs: [10.0.0.3], ports: [{name: tcp, port: 5432}]}",
@@ -51,7 +53,7 @@ fn three_calls(
 fn callees(dialled: &'static str, authority: &'static str, cluster: &'static str) -> Vec<String> {
     three_calls(dialled, authority, cluster)
         .called
-        .into_keys()
+        .into_iter()
         .map(String::from)
         .collect()
 }
@@ -84,31 +86,25 @@ fn inbound_calls_and_unknown_hosts_are_not_learned() {
 }
 
 #[test]
-fn only_a_cluster_ip_in_the_host_header_is_a_call_by_address() {
-    let by_address = |authority| -> Vec<bool> {
-        three_calls("10.0.0.2", authority, "")
-            .called
-            .into_values()
-            .collect()
-    };
-    assert_eq!(by_address("10.0.0.2:80"), [true]);
-    assert_eq!(by_address("cart"), [false]);
-}
-
-#[test]
 fn a_call_with_the_wrong_encryption_gives_a_warning() {
     let plain = three_calls("10.0.0.2", "cart", "PassthroughCluster");
     assert_eq!(plain.unencrypted, 3);
     assert!(plain.warnings.contains_key(&Reason::UnencryptedCall));
 
-    let wildcard = "outbound|80||*.svc.test";
+    let rightly_plain = three_calls("10.0.0.4", "legacy", "PassthroughCluster");
+    assert_eq!(
+        (rightly_plain.unencrypted, rightly_plain.called.len()),
+        (0, 1)
+    );
+
+    let with_mtls = "outbound|9090||http.mtls.logs.us.quintet.invalid";
     assert!(
-        three_calls("192.0.2.1", "no.such.svc", wildcard)
+        three_calls("192.0.2.1", "no.such.svc", with_mtls)
             .warnings
             .contains_key(&Reason::MistakenForService)
     );
     assert!(
-        three_calls("10.0.0.2", "cart", wildcard)
+        three_calls("10.0.0.2", "cart", with_mtls)
             .warnings
             .is_empty()
     );

@@ -5,7 +5,7 @@ use crate::{api::Reason, model::proxy::EnvoyFilter};
 
 #[test]
 fn a_service_with_no_pods_or_no_annotation_is_never_a_caller() {
-    let world = (World::passthrough().namespace("bank", "annotations: {lazy-xds: 'TRUE'}"))
+    let world = (World::new().namespace("bank", "annotations: {lazy-xds: 'TRUE'}"))
         .service(
             "bank/alias",
             "{type: ExternalName, externalName: a.example}",
@@ -21,25 +21,26 @@ fn a_service_with_no_pods_or_no_annotation_is_never_a_caller() {
 
 #[test]
 fn switches_are_read_as_people_type_them() {
-    World::passthrough()
-        .annotate(CALLER, "lazy-xds", "yes")
-        .adds(&[]);
-    let index = World::passthrough()
+    World::new().annotate(CALLER, "lazy-xds", "yes").adds(&[]);
+    let index = World::new()
         .annotate(CALLER, "quintet.dev/paused", "ture")
         .index();
     let caller = &index.callers[&CALLER.into()];
-    assert!(caller.service.paused);
+    assert!(caller.candidate.paused);
     assert!(caller.warnings[&Reason::InvalidAnnotation].contains("quintet.dev/paused"));
 }
 
 #[test]
 fn services_that_share_pods_get_the_same_imports() {
-    let world = (World::passthrough().namespace("shop", "annotations: {lazy-xds: 'true'}"))
+    let world = (World::new().namespace("shop", "annotations: {lazy-xds: 'true'}"))
         .service("shop/canary", "selector: {app: front, track: canary}")
         .service("shop/metrics", "selector: {scrape: 'yes'}")
         .calls("shop/metrics", "bank/pay");
     world.adds(&[]);
-    let world = world.pod("shop/front-1", "{app: front, scrape: 'yes'}");
+    let world = world.pod(
+        "shop/front-1",
+        "{app: front, scrape: 'yes', security.istio.io/tlsMode: istio}",
+    );
     world.adds(&["*/pay.bank.svc.test"]);
     assert_eq!(
         world.imports_of("shop/canary"),
@@ -53,14 +54,14 @@ fn services_that_share_pods_get_the_same_imports() {
         world
             .clone()
             .annotate("shop/metrics", "lazy-xds", mode)
-            .is_observed_for("shares pods with shop/metrics");
+            .is_observed_for("shares pods with Service shop/metrics");
     }
 }
 
 #[test]
 fn a_caller_is_only_observed_where_restricting_it_could_break_a_call() {
-    let world = World::passthrough;
-    World::new(None).is_observed_for("--first-call");
+    let world = World::new;
+    World::observing().is_observed_for("--first-call");
     world()
         .annotate(CALLER, "lazy-xds", "observe")
         .is_observed_for("\"observe\"");
@@ -96,12 +97,21 @@ fn a_caller_is_only_observed_where_restricting_it_could_break_a_call() {
         .config("rootNamespace: config")
         .is_observed_for("rootNamespace is config");
     world()
-        .with("PeerAuthentication", "root/all", "mtls: {mode: STRICT}")
+        .with("PeerAuthentication", "root/all", "mtls: {mode: DISABLE}")
         .is_observed_for("mesh-wide PeerAuthentication");
-    let by_identity = "rules: [{from: [{source: {principals: [a]}}]}]";
     world()
-        .with("AuthorizationPolicy", "root/all", by_identity)
-        .is_observed_for("mesh-wide AuthorizationPolicy");
+        .config("enableAutoMtls: false")
+        .is_observed_for("enableAutoMtls");
+    world()
+        .with("DestinationRule", "shop/all", "host: '*'")
+        .is_observed_for("would override");
+    world()
+        .with(
+            "EnvoyFilter",
+            "root/egress",
+            "configPatches: [{match: {routeConfiguration: {vhost: {name: allow_any}}}}]",
+        )
+        .is_observed_for("patches allow_any");
     for diversion in [
         "egress: [{captureMode: NONE, hosts: ['*/*']}]",
         "egress: [{bind: 127.0.0.1, hosts: ['*/*']}]",
@@ -122,7 +132,7 @@ fn a_caller_is_only_observed_where_restricting_it_could_break_a_call() {
 #[test]
 fn a_users_workload_sidecar_comes_first() {
     let select = |labels: &str| {
-        World::passthrough().with(
+        World::new().with(
             "Sidecar",
             "shop/mine",
             &format!("workloadSelector: {{labels: {{{labels}}}}}"),
@@ -132,13 +142,19 @@ fn a_users_workload_sidecar_comes_first() {
     select("app: front, version: v2").is_observed_for("Sidecar shop/mine selects");
     select("team: a").adds(&[]);
     select("team: a, tier: b")
-        .pod("shop/front-1", "{app: front, team: a}")
+        .pod(
+            "shop/front-1",
+            "{app: front, team: a, security.istio.io/tlsMode: istio}",
+        )
         .pod("shop/other", "tier: b")
         .adds(&[]);
     select("team: a")
-        .pod("shop/front-1", "{app: front, team: a}")
+        .pod(
+            "shop/front-1",
+            "{app: front, team: a, security.istio.io/tlsMode: istio}",
+        )
         .is_observed_for("Sidecar shop/mine selects");
-    let namesake = World::passthrough().with(
+    let namesake = World::new().with(
         "Sidecar",
         "shop/lazyxds-front",
         "workloadSelector: {labels: {a: b}}",
@@ -153,7 +169,7 @@ fn a_shadowed_sidecar_keeps_its_settings_and_its_limits() {
         inboundConnectionPool: {tcp: {maxConnections: 7}}
         ingress: [{port: {number: 1}}]
         egress: [{port: {number: 9}, hosts: [data/*]}, {hosts: [./*, '*/*.bank.svc.test', ~bank/vault.bank.svc.test]}]";
-    let world = (World::passthrough()
+    let world = (World::new()
         .service("other/web", "{}")
         .calls(CALLER, "other/web")
         .calls(CALLER, "bank/pay"))
@@ -165,10 +181,8 @@ fn a_shadowed_sidecar_keeps_its_settings_and_its_limits() {
 
     let mut expected = yaml(theirs);
     expected["workloadSelector"] = yaml("labels: {app: front}");
-    expected["egress"][1]["hosts"] = yaml(
-        "['*/logs.us.svc.test', '*/pay.bank.svc.test', root/*.bank.svc.test,
-          shop/logs.us.svc.test, shop/pay.bank.svc.test, shop/web.other.svc.test, ~bank/vault.bank.svc.test]",
-    );
+    expected["egress"][1]["hosts"] =
+        yaml("['*/*.bank.svc.test', '*/logs.us.svc.test', shop/*, ~bank/vault.bank.svc.test]");
     assert_eq!(
         world.with("Sidecar", "shop/default", theirs).sidecar(),
         expected
@@ -178,9 +192,11 @@ fn a_shadowed_sidecar_keeps_its_settings_and_its_limits() {
 #[test]
 fn the_oldest_sidecar_of_a_namespace_is_the_one_that_is_inherited() {
     let made = |year: u16| json!({"metadata": {"creationTimestamp": format!("{year}-01-01T00:00:00Z")}, "spec": {"ingress": [year]}});
-    let world = World::passthrough()
-        .object("Sidecar", "shop/a", made(2021))
-        .object("Sidecar", "shop/b", made(2020));
+    let world = World::new().object("Sidecar", "shop/a", made(2021)).object(
+        "Sidecar",
+        "shop/b",
+        made(2020),
+    );
     assert_eq!(
         world.object("Sidecar", "shop/c", made(2022)).sidecar()["ingress"],
         json!([2020])
@@ -188,15 +204,29 @@ fn the_oldest_sidecar_of_a_namespace_is_the_one_that_is_inherited() {
 }
 
 #[test]
-fn every_revision_of_istiod_counts() {
-    let world = World::passthrough()
-        .service("legacy/db", "clusterIPs: [None]")
-        .hiding_legacy();
+fn the_providers_of_every_revision_count() {
     let canary = json!({"data": {"mesh": "extensionProviders: [{name: t, zipkin: {service: zipkin.example}}]"}});
-    let world = world.annotate("shop/front-pod", "istio.io/rev", "default");
+    let world = World::new().annotate("shop/front-pod", "istio.io/rev", "default");
     world
         .object("ConfigMap", "root/istio-canary", canary)
-        .adds(&["*/db.legacy.svc.test", "*/zipkin.example"]);
+        .adds(&["*/zipkin.example"]);
+}
+
+#[test]
+fn a_neighbour_reaches_nothing_that_its_sidecar_leaves_out() {
+    let neighbour = |spec: &str| {
+        World::new().with(
+            "Sidecar",
+            "shop/other",
+            &format!("{{workloadSelector: {{labels: {{app: other}}}}, {spec}}}"),
+        )
+    };
+    neighbour("egress: [{hosts: [./*, us/*]}]")
+        .is_observed_for("what Sidecar shop/other leaves out");
+    neighbour("outboundTrafficPolicy: {mode: REGISTRY_ONLY}")
+        .is_observed_for("would open the REGISTRY_ONLY");
+    neighbour("egress: [{hosts: [./*, '*/logs.us.svc.test']}]").adds(&[]);
+    neighbour("egress: [{hosts: ['*/*']}]").adds(&[]);
 }
 
 #[test]
@@ -212,6 +242,6 @@ fn lazyxds_objects_are_known_by_their_field_manager_too() {
     ));
     assert!(matches!(
         filter("lazyxds-egress-als"),
-        EnvoyFilter::Users(_)
+        EnvoyFilter::Users { .. }
     ));
 }

@@ -12,7 +12,7 @@ use serde_json::json;
 use super::{CALLER, World};
 use crate::{
     api::{
-        Calls,
+        Call, Calls,
         kinds::{ENVOY_FILTER, SIDECAR},
     },
     model::{
@@ -32,6 +32,11 @@ pub fn heard() -> Record {
     Record {
         calls: Calls {
             heard: Some(Timestamp::UNIX_EPOCH),
+            callees: [(
+                "bank/pay".to_owned().into(),
+                Call::at(Timestamp::UNIX_EPOCH),
+            )]
+            .into(),
             ..Calls::default()
         },
         ..Record::default()
@@ -68,7 +73,7 @@ pub fn with_input<T>(
         record: &group[0],
         group: &group,
         leftovers,
-        log_misses_only: false,
+        seeding_error: None,
     })
 }
 
@@ -83,13 +88,13 @@ fn deleted(plan: &Plan) -> Vec<Kind> {
 fn a_caller_that_is_only_observed_loses_its_sidecar_and_keeps_its_telemetry() {
     let plan_for = |world: World, record| with_input(&world, record, &Leftovers::default(), plan);
     assert!(matches!(
-        plan_for(World::passthrough(), heard()).sidecar,
+        plan_for(World::new(), heard()).sidecar,
         SidecarAction::Apply { adopt: None, .. }
     ));
-    let observed = World::passthrough().annotate(CALLER, "lazy-xds", "observe");
+    let observed = World::new().annotate(CALLER, "lazy-xds", "observe");
     for plan in [
         plan_for(observed, heard()),
-        plan_for(World::passthrough(), Record::default()),
+        plan_for(World::new(), Record::default()),
     ] {
         assert_eq!(plan.sidecar, SidecarAction::Delete);
         assert!(matches!(plan.telemetry, TelemetryAction::Apply(_)));
@@ -100,24 +105,19 @@ fn a_caller_that_is_only_observed_loses_its_sidecar_and_keeps_its_telemetry() {
 fn the_telemetry_goes_with_its_provider_but_outlasts_an_unreadable_configuration() {
     let action = |world: World| with_input(&world, heard(), &Leftovers::default(), plan).telemetry;
     assert_eq!(
-        action(World::passthrough().config("extensionProviders: []")),
+        action(World::new().config("extensionProviders: []")),
         TelemetryAction::Delete
     );
     let unreadable = json!({"data": {"mesh": "{"}});
     assert_eq!(
-        action(World::passthrough().object("ConfigMap", "root/istio", unreadable)),
+        action(World::new().object("ConfigMap", "root/istio", unreadable)),
         TelemetryAction::Keep
     );
 }
 
 #[test]
 fn the_sidecar_of_lazyxds_is_adopted_and_not_deleted() {
-    let plan = with_input(
-        &World::passthrough(),
-        Record::default(),
-        &of_lazyxds(),
-        plan,
-    );
+    let plan = with_input(&World::new(), Record::default(), &of_lazyxds(), plan);
     assert!(
         matches!(&plan.sidecar, SidecarAction::Apply { adopt: Some(uid), .. } if uid == "sidecar")
     );
@@ -125,15 +125,15 @@ fn the_sidecar_of_lazyxds_is_adopted_and_not_deleted() {
 }
 
 #[test]
-fn the_objects_of_lazyxds_stay_during_a_pause_and_until_a_first_call_is_chosen() {
+fn the_objects_of_lazyxds_stay_during_a_pause_and_while_all_are_only_observed() {
     let deletions = |world: &World| deleted(&with_input(world, heard(), &of_lazyxds(), plan));
-    let observed = World::passthrough().annotate(CALLER, "lazy-xds", "observe");
+    let observed = World::new().annotate(CALLER, "lazy-xds", "observe");
     assert_eq!(deletions(&observed), [SIDECAR, ENVOY_FILTER]);
     assert_eq!(
         deletions(&observed.annotate(CALLER, "quintet.dev/paused", "true")),
         []
     );
-    assert_eq!(deletions(&World::new(None)), []);
+    assert_eq!(deletions(&World::observing()), []);
 }
 
 #[test]

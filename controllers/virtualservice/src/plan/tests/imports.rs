@@ -5,26 +5,26 @@ const TO_PAY: &str = "route: [{destination: {host: pay.bank.svc.test}}]";
 
 #[test]
 fn a_sidecar_holds_its_callees_however_large_the_mesh() {
-    let world = World::passthrough()
+    let world = World::new()
         .calls(CALLER, "bank/pay")
         .calls(CALLER, "bank/gone");
     let world = (0..200).fold(world, |world, n| {
         world.service(&format!("other/s{n}"), "{}")
     });
-    let expected = "{workloadSelector: {labels: {app: front}}, egress: [{hosts: ['*/logs.us.svc.test', '*/pay.bank.svc.test', root/*]}]}";
-    assert_eq!(world.sidecar(), yaml(expected));
+    let hosts = "['*/logs.us.svc.test', '*/pay.bank.svc.test', us/http.mtls.logs.us.quintet.invalid, us/ports.logs.us.quintet.invalid]";
+    let expected =
+        format!("{{workloadSelector: {{labels: {{app: front}}}}, egress: [{{hosts: {hosts}}}]}}");
+    assert_eq!(world.sidecar(), yaml(&expected));
+    let imports = world.imports_of(CALLER);
     assert_eq!(
-        imports::imported_fraction(&world.index(), "shop", &world.imports_of(CALLER)),
-        imports::ImportedFraction {
-            imported: 2,
-            visible: 203
-        }
+        imports::count_hosts(&world.index(), "shop", &imports.keys()),
+        1
     );
 }
 
 #[test]
 fn a_routed_host_is_imported_from_wherever_its_rules_are() {
-    let world = World::passthrough().service("root/ingress", "{}");
+    let world = World::new();
     let route = |spec: &str| world.clone().with("VirtualService", "rules/pay", spec);
     for kind in ["http", "tcp", "tls"] {
         route(&format!(
@@ -60,32 +60,22 @@ fn a_routed_host_is_imported_from_wherever_its_rules_are() {
         .adds(&[]);
     route("{hosts: [a.example], gateways: [edge, mesh], http: [{match: [{gateways: [mesh]}]}]}")
         .adds(&["*/a.example"]);
-    World::passthrough()
+    World::new()
         .with("VirtualService", "edge/lazyxds-egress", "hosts: ['*']")
         .adds(&[]);
 }
 
 #[test]
-fn a_routed_host_with_no_service_gets_a_listener() {
-    let world =
-        World::passthrough().with("VirtualService", "shop/legacy", "hosts: [legacy.example]");
-    world.adds(&["*/legacy.example"]);
-    world
-        .without("Service", "root/gateway")
-        .adds(&["*/legacy.example", PAY]);
-}
-
-#[test]
 fn a_listener_that_captures_a_port_costs_only_those_who_have_it() {
     let listener = "egress: [{port: {number: 80}, hosts: [./*]}, {hosts: ['*/*']}]";
-    World::passthrough()
+    World::new()
         .with("Sidecar", "other/default", listener)
         .adds(&[]);
-    World::passthrough()
+    World::new()
         .with("Sidecar", "shop/default", listener)
-        .adds(&[PAY, "*/front.shop.svc.test", "*/gateway.root.svc.test"]);
+        .adds(&[PAY, "*/front.shop.svc.test"]);
     let entry = "{hosts: [a.example], exportTo: [.], ports: [{number: 80, protocol: TCP}]}";
-    World::passthrough()
+    World::new()
         .with("ServiceEntry", "other/a", entry)
         .adds(&[]);
 }
@@ -95,7 +85,7 @@ fn a_destination_is_mapped_back_to_the_host_that_was_called() {
     let world = [
         "v2", "shadow", "copy", "direct", "canary", "cart", "raw", "sni",
     ];
-    let world = world.into_iter().fold(World::passthrough(), |world, name| {
+    let world = world.into_iter().fold(World::new(), |world, name| {
         world.service(&format!("bank/{name}"), "{}")
     });
     let root = "{hosts: [pay], tcp: [{route: [{destination: {host: raw}}]}], tls: [{route: [{destination: {host: sni}}]}], http: [
@@ -148,9 +138,8 @@ fn a_destination_is_mapped_back_to_the_host_that_was_called() {
 
 #[test]
 fn gateway_api_routes_count_if_they_are_for_the_mesh_and_for_this_caller() {
-    let route = |key, parent: &str| {
-        World::passthrough().with("HTTPRoute", key, &format!("parentRefs: [{parent}]"))
-    };
+    let route =
+        |key, parent: &str| World::new().with("HTTPRoute", key, &format!("parentRefs: [{parent}]"));
     route("bank/producer", "{kind: Service, name: pay}").adds(&[PAY]);
     route(
         "shop/consumer",
@@ -173,59 +162,8 @@ fn gateway_api_routes_count_if_they_are_for_the_mesh_and_for_this_caller() {
 }
 
 #[test]
-fn passthrough_imports_whatever_needs_an_identity_or_tls() {
-    let world = World::passthrough()
-        .service("bank/open", "{}")
-        .pod("bank/pay-1", "{app: pay, tier: vault}");
-    let with = |kind, key, spec| world.clone().with(kind, key, spec);
-    with("PeerAuthentication", "bank/all", "mtls: {mode: STRICT}").adds(&["bank/*"]);
-    with("PeerAuthentication", "bank/all", "mtls: {mode: PERMISSIVE}").adds(&[]);
-    let strict = "{selector: {matchLabels: {tier: vault}}, portLevelMtls: {'80': {mode: STRICT}}}";
-    with("PeerAuthentication", "bank/one", strict).adds(&[PAY]);
-    with("PeerAuthentication", "bank/one", strict)
-        .service("bank/manual", "selector: {}")
-        .adds(&[PAY, "*/manual.bank.svc.test"]);
-    with("PeerAuthentication", "root/one", strict).adds(&[]);
-    let deny = "{selector: {matchLabels: {app: pay, version: v9}}, rules: [{from: [{source: {namespaces: [shop]}}]}]}";
-    with("AuthorizationPolicy", "bank/deny", deny).adds(&[PAY]);
-    with("AuthorizationPolicy", "root/deny", deny).adds(&[PAY]);
-    with(
-        "AuthorizationPolicy",
-        "bank/paths",
-        "rules: [{to: [{operation: {paths: [/]}}]}]",
-    )
-    .adds(&[]);
-
-    let tls = "{host: pay.bank.svc.test, subsets: [{trafficPolicy: {tls: {mode: SIMPLE}}}]}";
-    for key in ["bank/tls", "shop/tls", "root/tls"] {
-        with("DestinationRule", key, tls).adds(&[PAY]);
-    }
-    with("DestinationRule", "other/tls", tls).adds(&[]);
-    with(
-        "DestinationRule",
-        "bank/own",
-        "{host: pay, exportTo: [.], trafficPolicy: {tls: {mode: SIMPLE}}}",
-    )
-    .adds(&[]);
-    let aimed = "{targetRefs: [{kind: Service, name: pay}], rules: [{from: [{source: {principals: [a]}}]}]}";
-    with("AuthorizationPolicy", "bank/aimed", aimed).adds(&[PAY]);
-    with(
-        "DestinationRule",
-        "bank/all",
-        "{host: '*.test', trafficPolicy: {tls: {mode: ISTIO_MUTUAL}}}",
-    )
-    .adds(&["bank/*.test"]);
-    with(
-        "DestinationRule",
-        "bank/off",
-        "{host: pay, trafficPolicy: {tls: {mode: DISABLE}}}",
-    )
-    .adds(&[]);
-}
-
-#[test]
 fn services_that_a_first_call_cannot_reach_are_imported() {
-    let service = |spec| World::passthrough().service("data/db", spec);
+    let service = |spec| World::new().service("data/db", spec);
     let db = "*/db.data.svc.test";
     service("clusterIPs: [None]").adds(&[db]);
     service("clusterIPs: [None]")
@@ -247,7 +185,7 @@ fn an_entry_is_lazy_only_if_it_asks_and_a_miss_is_safe() {
             yaml("{hosts: [api.example], ports: [{number: 80, protocol: HTTP}]}"),
             &format!("{{{more}}}"),
         );
-        World::passthrough().with("ServiceEntry", "out/api", &spec.to_string())
+        World::new().with("ServiceEntry", "out/api", &spec.to_string())
     };
     let lazy = |more| entry(more).annotate("out/api", "lazy-xds", "true");
     let api = ["*/api.example"];
@@ -278,7 +216,7 @@ fn an_entry_is_lazy_only_if_it_asks_and_a_miss_is_safe() {
 
 #[test]
 fn nothing_is_imported_from_namespaces_that_istiod_does_not_see() {
-    let world = World::passthrough()
+    let world = World::new()
         .service("legacy/db", "clusterIPs: [None]")
         .service("legacy/web", "{}");
     let world = world.calls(CALLER, "legacy/web").with(
@@ -295,23 +233,22 @@ fn nothing_is_imported_from_namespaces_that_istiod_does_not_see() {
 fn what_the_proxy_itself_calls_is_imported() {
     let providers = "extensionProviders: [{name: t, opentelemetry: {service: obs/otel.obs.svc.test}}, {name: f, envoyFileAccessLog: {}},
         {name: lazyxds, envoyTcpAls: {service: logs.us.svc.test}}]";
-    World::passthrough()
+    World::new()
         .config(providers)
         .adds(&["*/otel.obs.svc.test"]);
     let filter =
         "configPatches: [{patch: {value: {cluster_name: 'outbound|8081||limits.obs.svc.test'}}}]";
-    World::passthrough()
+    World::new()
         .with("EnvoyFilter", "root/limits", filter)
         .adds(&["*/limits.obs.svc.test"]);
-    World::passthrough()
+    World::new()
         .with("EnvoyFilter", "bank/limits", filter)
         .adds(&[]);
 }
 
 #[test]
 fn dependencies_can_be_declared_and_a_bad_one_costs_only_itself() {
-    let world =
-        World::passthrough().namespace("shop", "annotations: {quintet.dev/dependencies: data/*}");
+    let world = World::new().namespace("shop", "annotations: {quintet.dev/dependencies: data/*}");
     let world = world.annotate(CALLER, "quintet.dev/dependencies", "bank/pay, what?");
     world.adds(&[PAY, "data/*"]);
     assert!(
@@ -322,10 +259,9 @@ fn dependencies_can_be_declared_and_a_bad_one_costs_only_itself() {
 
 #[test]
 fn a_change_affects_only_the_callers_that_depend_on_it() {
-    let world =
-        World::passthrough()
-            .service("shop/back", "{}")
-            .annotate("shop/back", "lazy-xds", "true");
+    let world = World::new()
+        .service("shop/back", "{}")
+        .annotate("shop/back", "lazy-xds", "true");
     let affected = |changed: World| {
         let callers_of = |callee: &quintet::meta::Key| {
             if callee.name == "new" {
@@ -346,7 +282,7 @@ fn a_change_affects_only_the_callers_that_depend_on_it() {
             world
                 .clone()
                 .service("bank/other", "{}")
-                .pod("bank/pay-1", "app: pay")
+                .pod("bank/pay-1", "{app: pay, security.istio.io/tlsMode: istio}")
         ),
         [""; 0]
     );
@@ -371,10 +307,52 @@ fn a_change_affects_only_the_callers_that_depend_on_it() {
 }
 
 #[test]
+fn dependencies_can_be_selected_by_label() {
+    let labelled = |world: World, key: &str, labels: &str| {
+        let mut world = world.service(key, "{}");
+        world.objects.last_mut().unwrap().2["metadata"]["labels"] = yaml(labels);
+        world
+    };
+    let world = labelled(World::new(), "data/db", "{tier: data, env: live}");
+    let world = labelled(world, "data/copy", "{tier: data, env: test}");
+    let world = labelled(world, "data/own", "{tier: data}").annotate(
+        "data/own",
+        "networking.istio.io/exportTo",
+        ".",
+    );
+    let world = labelled(world, "bank/pay", "team: pay");
+    let selecting = |text| {
+        world
+            .clone()
+            .annotate(CALLER, "quintet.dev/dependency-selector", text)
+    };
+    selecting("tier=data, env notin (test)\r\nteam=pay\n").adds(&["*/db.data.svc.test", PAY]);
+    world
+        .clone()
+        .namespace(
+            "shop",
+            "annotations: {quintet.dev/dependency-selector: team}",
+        )
+        .adds(&[PAY]);
+
+    let mistyped = selecting("tier: data; team=pay");
+    mistyped.adds(&[PAY]);
+    let warning = &mistyped.index().callers[&CALLER.into()].warnings[&Reason::InvalidDependency];
+    assert!(
+        warning.contains("Service shop/front has \"tier: data\""),
+        "{warning}"
+    );
+}
+
+#[test]
 fn a_host_is_left_out_if_its_whole_namespace_is_imported() {
-    let world = World::passthrough().with("Sidecar", "shop/default", "egress: [{hosts: [root/*]}]");
+    let world = World::new().with(
+        "Sidecar",
+        "shop/default",
+        "egress: [{hosts: [bank/*, bank/pay.bank.svc.test]}]",
+    );
     assert_eq!(
-        world.calls(CALLER, "bank/pay").sidecar()["egress"],
-        yaml("[{hosts: ['*/logs.us.svc.test', root/*]}]")
+        world.sidecar()["egress"],
+        yaml("[{hosts: ['*/logs.us.svc.test', bank/*]}]")
     );
 }

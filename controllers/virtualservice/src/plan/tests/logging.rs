@@ -3,7 +3,7 @@ use crate::api::Reason;
 
 #[test]
 fn the_users_log_providers_are_kept_as_they_were() {
-    let world = World::passthrough();
+    let world = World::new();
     assert_eq!(world.log_rules(false), ["CLIENT lazyxds"]);
     assert_eq!(
         world
@@ -52,20 +52,20 @@ fn no_telemetry_is_written_where_it_would_cost_a_log() {
         let spec = format!(
             "{{selector: {{matchLabels: {{app: front}}}}, accessLogging: [{{providers: [{providers}]}}]}}"
         );
-        World::passthrough().with("Telemetry", "shop/mine", &spec)
+        World::new().with("Telemetry", "shop/mine", &spec)
     };
     let mine = |labels: &str, more: &str| {
         let rule = format!("{{providers: [{{name: lazyxds}}], {more}}}");
         let spec = format!("{{selector: {{matchLabels: {{{labels}}}}}, accessLogging: [{rule}]}}");
-        World::passthrough().with("Telemetry", "shop/mine", &spec)
+        World::new().with("Telemetry", "shop/mine", &spec)
     };
     for (world, reason) in [
         (
-            World::passthrough().config("accessLogFile: /var/log/a"),
+            World::new().config("accessLogFile: /var/log/a"),
             "accessLogFile",
         ),
         (
-            World::passthrough().config("enableEnvoyAccessLogService: true"),
+            World::new().config("enableEnvoyAccessLogService: true"),
             "enableEnvoyAccessLogService",
         ),
         (theirs("{name: envoy}"), "add the provider lazyxds"),
@@ -91,7 +91,7 @@ fn no_telemetry_is_written_where_it_would_cost_a_log() {
         "{targetRefs: [{name: edge}], accessLogging: [{providers: [{name: a}]}]}",
     ] {
         assert_eq!(
-            World::passthrough()
+            World::new()
                 .with("Telemetry", "shop/mine", irrelevant)
                 .log_rules(false),
             ["CLIENT lazyxds"]
@@ -105,7 +105,7 @@ fn no_telemetry_is_written_where_it_would_cost_a_log() {
 
 #[test]
 fn the_provider_is_found_by_its_host_and_its_absence_is_a_warning() {
-    let renamed = World::passthrough().config(
+    let renamed = World::new().config(
         "extensionProviders: [{name: theirs, envoyTcpAls: {service: a.example}},
             {name: calls, envoyTcpAls: {service: us/logs.us.svc.test}}]",
     );
@@ -116,7 +116,7 @@ fn the_provider_is_found_by_its_host_and_its_absence_is_a_warning() {
             .contains_key(&Reason::NoLogProvider)
     };
     assert!(!warns(renamed));
-    let lacking = World::passthrough().config("extensionProviders: []");
+    let lacking = World::new().config("extensionProviders: []");
     lacking.is_observed_for("no log provider");
     assert!(warns(lacking));
 }
@@ -131,31 +131,31 @@ fn a_sidecar_that_keeps_the_log_from_the_controller_is_named() {
     let expected =
         Some("nothing is learned until Sidecar shop/mine imports */logs.us.svc.test".into());
     assert_eq!(
-        warning(World::new(None), "egress: [{hosts: [./*]}]"),
+        warning(World::observing(), "egress: [{hosts: [./*]}]"),
         expected
     );
     assert_eq!(
         warning(
-            World::passthrough(),
+            World::new(),
             "{workloadSelector: {labels: {app: front}}, egress: [{hosts: [./*]}]}"
         ),
         expected
     );
     assert_eq!(
-        warning(World::new(None), "egress: [{hosts: [./*, us/*]}]"),
+        warning(World::observing(), "egress: [{hosts: [./*, us/*]}]"),
         None
     );
 }
 
 #[test]
 fn the_log_can_be_cut_down_to_misses() {
-    assert!(World::passthrough().log_rules(true)[0].contains("PassthroughCluster"));
+    assert!(World::new().log_rules(true)[0].contains("PassthroughCluster"));
 }
 
 #[test]
 fn a_mesh_wide_tls_rule_is_kept_off_the_log_service() {
-    assert_eq!(World::new(None).index().common, Some(Vec::new()));
-    let world = World::new(None).with(
+    assert_eq!(World::observing().index().common, Some(Vec::new()));
+    let world = World::observing().with(
         "DestinationRule",
         "root/all",
         "{host: '*.test', trafficPolicy: {tls: {mode: ISTIO_MUTUAL}}}",
@@ -174,7 +174,7 @@ fn a_provider_that_would_send_urls_is_never_used() {
         "envoyOtelAls: {service: logs.us.svc.test}",
         "envoyOtelAls: {service: logs.us.svc.test, logFormat: {text: '%REQ(:PATH)%'}}",
     ] {
-        let world = World::passthrough().config(&format!(
+        let world = World::new().config(&format!(
             "extensionProviders: [{{name: lazyxds, {provider}}}]"
         ));
         assert_eq!(world.log_rules(false), [""; 0], "{provider}");
@@ -189,7 +189,7 @@ fn the_manuals_provider_is_preferred_unless_it_has_labels() {
     provider["name"] = "manuals".into();
     provider["envoyOtelAls"]["service"] = "logs.us.svc.test".into();
     let rules = |provider: &serde_json::Value| {
-        World::passthrough()
+        World::new()
             .config(&format!(
                 "extensionProviders: [{}, {provider}]",
                 super::PROVIDER
@@ -204,7 +204,7 @@ fn the_manuals_provider_is_preferred_unless_it_has_labels() {
 #[test]
 fn a_provider_is_used_only_if_its_name_leads_to_the_controllers_port() {
     let with = |providers: &str| {
-        let world = World::passthrough().service("us/logs", "ports: [{name: grpc, port: 9090}]");
+        let world = World::new().service("us/logs", "ports: [{name: grpc, port: 9090}]");
         world.config(&format!("extensionProviders: [{providers}]"))
     };
     let provider = |settings: &str| format!("{{name: lazyxds, envoyTcpAls: {{{settings}}}}}");
@@ -235,7 +235,7 @@ fn an_inherited_provider_that_sends_the_controller_urls_is_switched_off() {
     let settings = format!(
         "{{extensionProviders: [{old}, {PROVIDER}], defaultProviders: {{accessLogging: [old]}}}}"
     );
-    let rules = World::passthrough().config(&settings).log_rules(false);
+    let rules = World::new().config(&settings).log_rules(false);
     assert_eq!(
         rules,
         ["SERVER old off", "CLIENT old off", "CLIENT lazyxds"]
@@ -244,7 +244,7 @@ fn an_inherited_provider_that_sends_the_controller_urls_is_switched_off() {
 
 #[test]
 fn the_mesh_configuration_is_read_as_istiod_reads_it() {
-    let world = World::passthrough;
+    let world = World::new;
     assert_eq!(
         world()
             .config("access_log_file: /dev/stdout")
@@ -292,7 +292,7 @@ fn nothing_is_inherited_that_only_another_revision_reads() {
         let object = yaml(&format!(
             "{{metadata: {{labels: {{istio.io/rev: {revision}}}}}, spec: {spec}}}"
         ));
-        let pod = World::passthrough().annotate("shop/front-pod", "istio.io/rev", "default");
+        let pod = World::new().annotate("shop/front-pod", "istio.io/rev", "default");
         pod.config_map("root/istio-canary", "{}")
             .object(kind, "shop/default", object)
     };

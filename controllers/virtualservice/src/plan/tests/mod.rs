@@ -3,14 +3,17 @@
 mod attribution;
 mod callers;
 mod children;
-mod exceptions;
+mod connections;
+mod first_call_objects;
 mod first_calls;
 mod imports;
 mod logging;
-mod mtls;
+
 mod proxies;
 mod retention;
+mod routes;
 mod status;
+mod workloads;
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -22,7 +25,10 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{Call, Calls, FirstCall, Settings, kinds::EXTENSIONS},
+    api::{
+        Call, Calls, Settings,
+        kinds::{EXTENSIONS, GATEWAY_ROUTES, WORKLOADS},
+    },
     model::snapshot::Snapshot,
     plan::{
         self,
@@ -37,39 +43,42 @@ const PAY: &str = "*/pay.bank.svc.test";
 /// The extension provider that the manual asks for.
 const PROVIDER: &str = "{name: lazyxds, envoyTcpAls: {service: logs.us.svc.test}}";
 
-/// Starts with the caller `shop/front`, the Services `bank/pay` and `root/gateway`, and a mesh
+/// Starts with the caller `shop/front`, the Service `bank/pay`, and a mesh
 /// configuration that sends logs to the controller.
 #[derive(Clone)]
 struct World {
-    first_call: Option<FirstCall>,
+    settings: Settings,
     objects: Vec<(&'static str, Key, Value)>,
     learned: Vec<(Key, Calls)>,
 }
 
 impl World {
-    fn new(first_call: Option<FirstCall>) -> Self {
+    fn new() -> Self {
+        let settings = Settings {
+            observe_only: false,
+            lazy_routes: false,
+            log_misses_only: false,
+            root_namespace: "root".into(),
+            istio_namespace: "root".into(),
+            domain: "test".into(),
+            own_service: "us/logs".into(),
+        };
         let world = Self {
-            first_call,
+            settings,
             objects: Vec::new(),
             learned: Vec::new(),
         };
-        let world = world.config("{}").service("root/gateway", "{}");
+        let world = world.config("{}");
         world
             .service(CALLER, "{}")
             .annotate(CALLER, "lazy-xds", "true")
             .service("bank/pay", "{}")
     }
 
-    fn passthrough() -> Self {
-        Self::new(Some(FirstCall::Passthrough))
-    }
-
-    fn mtls() -> Self {
-        Self::new(Some(FirstCall::Mtls))
-    }
-
-    fn both_modes() -> [Self; 2] {
-        [Self::passthrough(), Self::mtls()]
+    fn observing() -> Self {
+        let mut world = Self::new();
+        world.settings.observe_only = true;
+        world
     }
 
     fn without(mut self, kind: &'static str, key: &str) -> Self {
@@ -177,13 +186,6 @@ impl World {
     }
 
     fn index(&self) -> MeshIndex {
-        let settings = Settings {
-            first_call: self.first_call,
-            root_namespace: "root".into(),
-            istio_namespace: "root".into(),
-            domain: "test".into(),
-            own_service: "us/logs".into(),
-        };
         let mesh = Snapshot {
             namespaces: self.all("Namespace"),
             services: self.all("Service"),
@@ -191,30 +193,25 @@ impl World {
             sidecars: self.all("Sidecar"),
             envoy_filters: self.all("EnvoyFilter"),
             config_maps: self.all("ConfigMap"),
-            istiods: self.all("Deployment"),
+            istiods: self.all("Istiod"),
             workload_entries: self.all("WorkloadEntry"),
             extensions: EXTENSIONS
                 .iter()
-                .map(|kind| (kind.name, self.all(kind.name)))
+                .map(|&kind| (kind, self.all(kind.name)))
                 .collect(),
             telemetries: self.all("Telemetry"),
             virtual_services: self.all("VirtualService"),
-            gateway_routes: ["HTTPRoute", "BackendTLSPolicy"]
-                .map(|kind| (kind, self.all(kind)))
+            gateway_routes: [GATEWAY_ROUTES[0], GATEWAY_ROUTES[6]]
+                .map(|kind| (kind, self.all(kind.name)))
                 .into(),
             entries: self.all("ServiceEntry"),
             destination_rules: self.all("DestinationRule"),
             peer_authentications: self.all("PeerAuthentication"),
-            authorization_policies: self.all("AuthorizationPolicy"),
-            called_by_address: self
-                .learned
-                .iter()
-                .flat_map(|(_, calls)| calls.by_address())
-                .cloned()
-                .collect(),
+            service_range: "10.0.0.0/16".parse().ok(),
+            workloads: WORKLOADS.map(|kind| (kind, self.all(kind.name))).into(),
         };
         MeshIndex::new(
-            &settings,
+            &self.settings,
             &CallerScope {
                 watched: Scope::All,
                 kept: Scope::All,
@@ -227,18 +224,18 @@ impl World {
         let index = self.index();
         let key = Key::from(key);
         let caller = &index.callers[&key];
-        assert_eq!(caller.obstacles, [""; 0]);
+        assert!(caller.can_be_restricted(), "{caller:?}");
         let records = self
             .learned
             .iter()
-            .filter(|(member, _)| caller.group.contains(member));
+            .filter(|(member, _)| caller.group.members.contains(member));
         plan::imports::imports(&index, &key, caller, records.map(|(_, calls)| calls))
     }
 
     /// Asserts what the caller imports beyond what it would in a new world.
     #[track_caller]
     fn adds(&self, expected: &[&str]) {
-        let usual = Self::new(self.first_call).imports_of(CALLER);
+        let usual = Self::new().imports_of(CALLER);
         let imports = self.imports_of(CALLER);
         let added: BTreeSet<String> = imports
             .keys()
@@ -251,7 +248,8 @@ impl World {
     #[track_caller]
     fn is_observed_for(&self, reason: &str) {
         let index = self.index();
-        let obstacles = &index.callers[&CALLER.into()].obstacles;
+        let caller = &index.callers[&CALLER.into()];
+        let obstacles = [&caller.choices[..], &caller.obstacles].concat();
         assert!(
             matches!(&obstacles[..], [only] if only.contains(reason)),
             "{obstacles:?} is not just {reason}"

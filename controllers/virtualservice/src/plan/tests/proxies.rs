@@ -16,20 +16,20 @@ impl World {
         let containers = json!([{"env": [{"name": "SHARED_MESH_CONFIG", "value": name}]}]);
         let metadata = yaml("labels: {app: istiod, istio.io/rev: default}");
         let istiod = json!({"metadata": metadata, "spec": {"template": {"spec": {"containers": containers}}}});
-        self.object("Deployment", "root/istiod", istiod)
+        self.object("Istiod", "root/istiod", istiod)
     }
 }
 
 #[test]
 fn no_caller_is_restricted_without_a_mesh_configuration() {
-    let world = World::passthrough().without("ConfigMap", "root/istio");
+    let world = World::new().without("ConfigMap", "root/istio");
     world.is_observed_for("no mesh configuration");
     assert_eq!(world.log_rules(false), [""; 0]);
 }
 
 #[test]
 fn a_callers_own_revision_must_log_to_the_controller() {
-    let world = World::passthrough()
+    let world = World::new()
         .config(NO_PROVIDER)
         .config_map("root/istio-canary", "{}");
     world.is_observed_for("revision default has no log provider");
@@ -53,7 +53,7 @@ fn a_callers_own_revision_must_log_to_the_controller() {
 #[test]
 fn a_shared_mesh_configuration_counts_whatever_its_name() {
     let locked = "outboundTrafficPolicy: {mode: REGISTRY_ONLY}";
-    let world = World::passthrough().config_map("root/platform", locked);
+    let world = World::new().config_map("root/platform", locked);
     world.is_observed_for("REGISTRY_ONLY");
     world
         .clone()
@@ -63,7 +63,7 @@ fn a_shared_mesh_configuration_counts_whatever_its_name() {
         .sharing("platform")
         .config("outboundTrafficPolicy: {mode: ALLOW_ANY}")
         .adds(&[]);
-    World::passthrough()
+    World::new()
         .config(NO_PROVIDER)
         .config_map("root/istio-shared", "{}")
         .sharing("istio-shared")
@@ -72,7 +72,7 @@ fn a_shared_mesh_configuration_counts_whatever_its_name() {
 
 #[test]
 fn each_revision_keeps_its_own_access_log() {
-    let canary = |settings| World::passthrough().config_map("root/istio-canary", settings);
+    let canary = |settings| World::new().config_map("root/istio-canary", settings);
     let stdout = canary("accessLogFile: /dev/stdout");
     assert_eq!(
         stdout.clone().injected_by("canary").log_rules(false),
@@ -97,23 +97,23 @@ fn each_revision_keeps_its_own_access_log() {
 
 #[test]
 fn revisions_must_agree_on_who_sees_what() {
-    World::passthrough()
+    World::new()
         .config_map("root/istio-canary", "defaultServiceExportTo: [.]")
         .is_observed_for("disagree");
-    World::passthrough()
+    World::new()
         .config_map("root/istio-old", "rootNamespace: other")
         .config_map("root/istio-new", "{}")
         .is_observed_for("disagree");
     let selectors = "discoverySelectors: [{matchLabels: {a: b}}]";
-    World::mtls()
+    World::new()
         .config_map("root/istio-canary", selectors)
         .is_observed_for("discoverySelectors");
 }
 
 #[test]
 fn a_workload_that_can_never_learn_is_only_observed() {
-    let pod = |name, value| World::passthrough().annotate("shop/front-pod", name, value);
-    World::passthrough()
+    let pod = |name, value| World::new().annotate("shop/front-pod", name, value);
+    World::new()
         .with("WorkloadEntry", "shop/vm", "labels: {app: front}")
         .is_observed_for("WorkloadEntry");
     pod("inject.istio.io/templates", "grpc-agent").is_observed_for("proxyless gRPC");
@@ -123,13 +123,13 @@ fn a_workload_that_can_never_learn_is_only_observed() {
     ambient.is_observed_for("ambient");
     ambient
         .pod("shop/old", "{app: front, security.istio.io/tlsMode: istio}")
-        .adds(&[]);
+        .adds(&["*/front.shop.svc.test"]);
 }
 
 #[test]
 fn a_rule_that_puts_tls_on_the_log_stream_ends_the_restriction() {
     let rule = "{host: logs.us.svc.test, trafficPolicy: {tls: {mode: ISTIO_MUTUAL}}}";
-    World::passthrough()
+    World::new()
         .with("DestinationRule", "shop/tls", rule)
         .is_observed_for("DestinationRule shop/tls");
 }
@@ -156,9 +156,7 @@ fn pods_are_known_by_the_workload_that_istios_metrics_name() {
         let owner = json!({"apiVersion": "v1", "kind": kind, "name": owner, "uid": "1", "controller": true});
         let labels = super::overlaid(yaml("app: front"), labels);
         let pod = json!({"metadata": {"labels": labels, "ownerReferences": [owner]}});
-        let index = World::passthrough()
-            .object("Pod", "shop/owned", pod)
-            .index();
+        let index = World::new().object("Pod", "shop/owned", pod).index();
         assert_eq!(
             index.callers[&CALLER.into()].workloads,
             ["front-pod".into(), expected.into()].into()

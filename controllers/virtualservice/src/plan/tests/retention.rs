@@ -29,7 +29,7 @@ fn calls(seen: &[(&str, i64)]) -> Calls {
         callees: callees.collect(),
         heard: Some(NOW),
         heard_since: Some(Timestamp::UNIX_EPOCH),
-        seeded: None,
+        ..Calls::default()
     }
 }
 
@@ -44,7 +44,7 @@ fn filled(mut calls: Calls, count: usize) -> Calls {
 }
 
 fn forgotten(calls: &Calls, leftovers: &Leftovers, forget_after: Option<Duration>) -> Vec<String> {
-    let index = World::passthrough()
+    let index = World::new()
         .service("shop/db", "ports: [{name: tcp, port: 5432}]")
         .index();
     let timing = Timing {
@@ -103,7 +103,7 @@ fn only_new_callees_are_added_and_only_as_far_as_there_is_room() {
 
 #[test]
 fn lazyxds_and_prometheus_give_only_the_callees_that_exist() {
-    let index = World::passthrough().index();
+    let index = World::new().index();
     assert_eq!(of_lazyxds().callees(&index, "shop"), [callee("bank/pay")]);
     let update = seed(
         &index,

@@ -23,7 +23,6 @@ use crate::{
 const WRITTEN: Observed = Observed {
     write_error: None,
     has_sidecar: true,
-    seeding_error: None,
 };
 
 /// The status at second 100, of a controller that `started` at that second. Silence takes a minute.
@@ -50,15 +49,14 @@ fn after_a_failed_write_or_during_a_pause_the_state_is_that_of_the_cluster() {
     let failed = Observed {
         write_error: Some(&error),
         has_sidecar: false,
-        ..WRITTEN
     };
-    let status = status_of(&World::passthrough(), heard(), &failed, 0).status;
+    let status = status_of(&World::new(), heard(), &failed, 0).status;
     assert_eq!(
         (status.state, &*status.message),
         (State::Observing, "refused")
     );
 
-    let paused = World::new(None).annotate(CALLER, "quintet.dev/paused", "true");
+    let paused = World::observing().annotate(CALLER, "quintet.dev/paused", "true");
     assert_eq!(
         status_of(&paused, heard(), &WRITTEN, 0).status.state,
         State::Restricted
@@ -67,7 +65,7 @@ fn after_a_failed_write_or_during_a_pause_the_state_is_that_of_the_cluster() {
 
 #[test]
 fn a_restart_delays_the_warning_of_silence_but_neither_withdraws_nor_repeats_it() {
-    let world = World::passthrough();
+    let world = World::new();
     let restarted = status_of(&world, heard(), &WRITTEN, 90);
     assert_eq!(restarted.silent_in, Some(Duration::from_secs(50)));
     assert!(restarted.status.warnings.is_empty());
@@ -83,4 +81,18 @@ fn a_restart_delays_the_warning_of_silence_but_neither_withdraws_nor_repeats_it(
     let again = status_of(&world, warned, &WRITTEN, 90);
     assert_eq!(again.status, silent.status);
     assert!(again.new_warnings.is_empty());
+}
+
+#[test]
+fn a_caller_that_has_never_called_anything_is_not_expected_to_log() {
+    let mut probed = heard();
+    probed.calls.callees.clear();
+    assert!(
+        status_of(&World::new(), probed, &WRITTEN, 0)
+            .status
+            .warnings
+            .is_empty()
+    );
+    let unheard = status_of(&World::new(), Record::default(), &WRITTEN, 0);
+    assert!(unheard.new_warnings.contains_key(&Reason::LogsSilent));
 }

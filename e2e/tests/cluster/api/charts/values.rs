@@ -148,6 +148,24 @@ pub async fn values_that_cannot_work_are_refused_by_their_chart() -> Result<()> 
         ),
         (
             virtualservice,
+            "lazyRoutes",
+            json!(true),
+            "logMissesOnly rules out",
+        ),
+        (
+            virtualservice,
+            "firstCall",
+            json!("passthrough"),
+            "/firstCall",
+        ),
+        (
+            virtualservice,
+            "prometheusCa",
+            json!({"secretName": "a", "configMapName": "b"}),
+            "not both",
+        ),
+        (
+            virtualservice,
             "silenceAfter",
             json!("1.5s"),
             "/silenceAfter",

@@ -1,10 +1,8 @@
-use std::process::Command;
-
 use anyhow::{Context, Result, ensure};
 use e2e::{
-    Daemon, ensure_eq,
+    ensure_eq,
     envoy::{self, Stream, entry},
-    eventually, loopback,
+    eventually,
     scenarios::virtualservice::{
         self as scenario, CART, SIDECAR, TELEMETRY, VIRTUAL_SERVICE, expect_imports,
     },
@@ -15,12 +13,12 @@ use serde_json::{Value, json};
 
 use super::{CHILD, FRONT, RECORD, Rig, SERVICE_ENTRY};
 
-fn route(host: &str, destination: &str) -> Value {
+pub(super) fn route(host: &str, destination: &str) -> Value {
     json!({"spec": {"hosts": [host], "http": [{"route": [{"destination": {"host": destination}}]}]}})
 }
 
 pub async fn every_form_of_call_is_learned_and_nothing_is_restricted_unasked() -> Result<()> {
-    let rig = Rig::with_caller(json!({})).await?;
+    let rig = Rig::with_caller(json!({"firstCall": ""})).await?;
     let api = &rig.api;
     let [a, b] = [
         rig.service("mesh/a", "tcp", 1).await?,
@@ -202,7 +200,7 @@ pub async fn a_bad_stream_costs_only_itself() -> Result<()> {
         .await
 }
 
-pub async fn a_new_edge_rewrites_one_sidecar_and_a_plain_one_shows() -> Result<()> {
+pub async fn a_new_edge_rewrites_one_sidecar_and_a_lazy_route_none() -> Result<()> {
     let rig = Rig::with_caller(scenario::values()).await?;
     let api = &rig.api;
     let callees: Vec<String> = (0..20).map(|n| format!("s{n}")).collect();
@@ -233,6 +231,15 @@ pub async fn a_new_edge_rewrites_one_sidecar_and_a_plain_one_shows() -> Result<(
     };
     ensure_eq!(writes().await?, 22);
 
+    // Every Service gets a route of timeouts, which a first call may skip.
+    for name in &callees {
+        let mut rules = route(name, name);
+        rules["metadata"] = json!({"annotations": {"lazy-xds": "true"}});
+        rules["spec"]["http"][0]["timeout"] = "3s".into();
+        api.put(VIRTUAL_SERVICE, &format!("mesh/{name}"), rules)
+            .await?;
+    }
+
     let stream = Stream::of_logs(&receiver, "front.mesh");
     stream
         .send(&entry("", "cart", "PassthroughCluster"))
@@ -258,7 +265,7 @@ pub async fn a_new_edge_rewrites_one_sidecar_and_a_plain_one_shows() -> Result<(
     stream.send(&entry(
         "192.0.2.1",
         "example.mesh",
-        "outbound|80||*.svc.cluster.local",
+        "outbound|9090||http.mtls.virtualservice.quintet.quintet.invalid",
     ));
     api.until_events("mesh", "MistakenForService").await?;
 
@@ -295,10 +302,7 @@ pub async fn a_new_edge_rewrites_one_sidecar_and_a_plain_one_shows() -> Result<(
 }
 
 pub async fn silence_is_reported_and_only_heard_callers_forget() -> Result<()> {
-    let rig = Rig::with_caller(
-        json!({"firstCall": "passthrough", "silenceAfter": "4s", "forgetAfter": "4s"}),
-    )
-    .await?;
+    let rig = Rig::with_caller(json!({"silenceAfter": "4s", "forgetAfter": "4s"})).await?;
     let api = &rig.api;
     rig.service("mesh/busy", "http", 80).await?;
     rig.service("mesh/db", "tcp", 1).await?;
@@ -349,103 +353,6 @@ pub async fn silence_is_reported_and_only_heard_callers_forget() -> Result<()> {
     expect_imports(api, &["*/db.mesh.svc.cluster.local"]).await
 }
 
-pub async fn earlier_calls_come_from_prometheus() -> Result<()> {
-    let address = format!("{}:29090", loopback());
-    let folder = tempfile::tempdir()?;
-    let rig = Rig::with_caller(
-        json!({"firstCall": "passthrough", "prometheusAddress": format!("http://{address}")}),
-    )
-    .await?;
-    let api = &rig.api;
-    for name in ["db", "missed", "paid", "routed", "routed-v2", "theirs"] {
-        rig.service(&format!("mesh/{name}"), "http", 80).await?;
-    }
-    api.put(VIRTUAL_SERVICE, "mesh/routed", route("routed", "routed-v2"))
-        .await?;
-
-    // A Prometheus that is down holds up no caller that has been heard.
-    let (replica, receiver) = rig.start().await?;
-    api.until_events("mesh", "SeedingFailed").await?;
-    api.ensure_absent(SIDECAR, CHILD).await?;
-    envoy::log_call(&receiver, "front.mesh", "", "cart").await?;
-    api.until_exists(SIDECAR, CHILD).await?;
-    replica.process.terminate().await?;
-
-    let series = |metric: &str, workload: &str, destination: &str| {
-        let labels = json!({
-            "reporter": "source", "source_workload": workload, "source_workload_namespace": "mesh",
-            "destination_service": destination,
-        });
-        json!({"record": metric, "expr": "vector(1)", "labels": labels})
-    };
-    let rules = [
-        series(
-            "istio_requests_total",
-            "front",
-            "paid.mesh.svc.cluster.local",
-        ),
-        series("istio_requests_total", "front", "missed:80"),
-        series(
-            "istio_requests_total",
-            "front",
-            "routed-v2.mesh.svc.cluster.local",
-        ),
-        series("istio_requests_total", "front", "unknown"),
-        series(
-            "istio_requests_total",
-            "frontier",
-            "theirs.mesh.svc.cluster.local",
-        ),
-        series(
-            "istio_tcp_connections_opened_total",
-            "front",
-            "db.mesh.svc.cluster.local",
-        ),
-    ];
-    std::fs::write(
-        folder.path().join("rules.yml"),
-        json!({"groups": [{"name": "a", "interval": "1s", "rules": rules}]}).to_string(),
-    )?;
-    std::fs::write(
-        folder.path().join("prometheus.yml"),
-        "rule_files: [rules.yml]",
-    )?;
-    let _prometheus = Daemon::start(
-        Command::new("prometheus")
-            .args(["--web.listen-address", &address])
-            .current_dir(&folder),
-    )?;
-    eventually("the last series is there", async || {
-        let (_, answer) = e2e::fetch(&format!(
-            "http://{address}/api/v1/query?query=istio_tcp_connections_opened_total"
-        ))
-        .await?;
-        ensure!(answer.contains("db.mesh"), "{answer}");
-        Ok(())
-    })
-    .await?;
-    let _replica = rig.start().await?;
-    rig.until_learned(&[
-        "mesh/cart",
-        "mesh/db",
-        "mesh/missed",
-        "mesh/paid",
-        "mesh/routed",
-    ])
-    .await?;
-    api.until(RECORD, FRONT, "has no warning", |it| {
-        it["status"]["warnings"].is_null()
-    })
-    .await?;
-    let seeded = api.get(RECORD, FRONT).await?["spec"]["seeded"].take();
-    api.delete(SERVICE, "mesh/db").await?;
-    let hosts =
-        ["cart", "missed", "paid", "routed"].map(|name| format!("*/{name}.mesh.svc.cluster.local"));
-    expect_imports(api, &hosts.each_ref().map(String::as_str)).await?;
-    ensure_eq!(api.get(RECORD, FRONT).await?["spec"]["seeded"], seeded);
-    Ok(())
-}
-
 pub async fn calls_wait_for_a_leader_and_reach_every_caller_that_shares_the_pod() -> Result<()> {
     let rig = Rig::with_caller(scenario::values()).await?;
     let api = &rig.api;
@@ -482,40 +389,4 @@ pub async fn calls_wait_for_a_leader_and_reach_every_caller_that_shares_the_pod(
         json!({})
     );
     Ok(())
-}
-
-pub async fn a_service_that_is_called_by_its_address_leaves_the_wildcard() -> Result<()> {
-    let rig = Rig::with_heard_caller(json!({"firstCall": "mtls"})).await?;
-    let api = &rig.api;
-    api.namespace("default").await?;
-    let address = rig.service("default/pay", "http", 80).await?;
-    let (_replica, receiver) = rig.start().await?;
-    let addresses = "quintet/virtualservice-addresses-80";
-    let has_address = |rules: &Value| {
-        rules["spec"]["hosts"]
-            .as_array()
-            .is_some_and(|it| it.contains(&json!(address)))
-    };
-    api.until(VIRTUAL_SERVICE, addresses, "has the address", has_address)
-        .await?;
-
-    // The import comes first, so that no request is without a route.
-    envoy::log_call(&receiver, "front.mesh", &address, &address).await?;
-    api.until(SIDECAR, CHILD, "imports the callee", |it| {
-        it["spec"].to_string().contains("pay.default")
-    })
-    .await?;
-    ensure!(
-        has_address(&api.get(VIRTUAL_SERVICE, addresses).await?),
-        "the address went with the first call"
-    );
-    envoy::log_call(&receiver, "front.mesh", &address, &format!("{address}:80")).await?;
-    api.until(
-        VIRTUAL_SERVICE,
-        addresses,
-        "has lost the address",
-        |rules| !has_address(rules),
-    )
-    .await
-    .map(drop)
 }

@@ -1,4 +1,4 @@
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use e2e::{
     Link, ThirdParty, ensure_eq, envoy, eventually,
     scenarios::virtualservice::{
@@ -7,7 +7,7 @@ use e2e::{
 };
 use quintet::meta::{
     Kind,
-    kinds::{CONFIG_MAP, NAMESPACE, SERVICE},
+    kinds::{CONFIG_MAP, SERVICE},
 };
 use serde_json::{Value, json};
 
@@ -98,21 +98,23 @@ pub async fn lazyxds_is_taken_over_and_a_restart_writes_nothing() -> Result<()> 
         .await?;
     let theirs = api.get(SIDECAR, CHILD).await?;
 
-    let (replica, _) = rig.start().await?;
+    let (replica, _) = rig
+        .start_via(rig.plane.address, &["--first-call=none"])
+        .await?;
     rig.until_reported("lazyxds' Sidecar stays").await?;
     rig.until_learned(&["mesh/cart"]).await?;
     ensure_eq!(api.get(SIDECAR, CHILD).await?, theirs);
     api.get(ENVOY_FILTER, CHILD).await?;
     replica.process.terminate().await?;
 
-    let restricting = ["--first-call=passthrough"];
+    let restricting = ["--first-call=mtls"];
     let (replica, _) = rig.start_via(rig.plane.address, &restricting).await?;
     expect_imports(api, &[CART]).await?;
     rig.until_reported("Restricted").await?;
     api.until_gone(ENVOY_FILTER, "mesh/lazyxds-orphan").await?;
     api.ensure_absent(SIDECAR, "mesh/lazyxds-orphan").await?;
     ensure_eq!(
-        api.kubectl("get envoyfilters -A -o name").await?,
+        api.kubectl("-n mesh get envoyfilters -o name").await?,
         "envoyfilter.networking.istio.io/lazyxds-cart\n"
     );
     let ours = api.get(SIDECAR, CHILD).await?;
@@ -158,7 +160,7 @@ pub async fn lazyxds_is_taken_over_and_a_restart_writes_nothing() -> Result<()> 
 }
 
 pub async fn disabling_and_release_remove_everything() -> Result<()> {
-    let rig = Rig::with_heard_caller(json!({"firstCall": "mtls"})).await?;
+    let rig = Rig::with_heard_caller(json!({})).await?;
     let api = &rig.api;
     api.put(
         SERVICE_ENTRY,
@@ -169,10 +171,10 @@ pub async fn disabling_and_release_remove_everything() -> Result<()> {
     let (replica, _) = rig.start().await?;
     rig.until_reported("Restricted").await?;
     let all = written(api).await?;
-    ensure_eq!(all.lines().count(), 11);
-    api.delete(SERVICE_ENTRY, "quintet/virtualservice-mtls")
+    ensure_eq!(all.lines().count(), 9);
+    api.delete(SERVICE_ENTRY, "quintet/virtualservice-ports")
         .await?;
-    api.until_exists(SERVICE_ENTRY, "quintet/virtualservice-mtls")
+    api.until_exists(SERVICE_ENTRY, "quintet/virtualservice-ports")
         .await?;
 
     let until_written = async |expected: &str| {
@@ -209,97 +211,12 @@ pub async fn disabling_and_release_remove_everything() -> Result<()> {
     api.ensure_absent(RECORD, FRONT).await
 }
 
-pub async fn explain_and_graph_say_why() -> Result<()> {
-    let rig = Rig::with_heard_caller(scenario::values()).await?;
-    let api = &rig.api;
-    for name in ["reviews", "a", "b", "c", "d", "e"] {
-        rig.service(&format!("mesh/{name}"), "http", 80).await?;
-    }
-    api.put(
-        VIRTUAL_SERVICE,
-        "mesh/split",
-        json!({"spec": {"hosts": ["reviews"]}}),
-    )
-    .await?;
-    api.annotate(
-        NAMESPACE,
-        "mesh",
-        "quintet.dev/dependencies",
-        Some("data/*"),
-    )
-    .await?;
-    let (_replica, receiver) = rig.start().await?;
-    envoy::log_call(&receiver, "front.mesh", "", "cart").await?;
-    expect_imports(api, &[CART, "*/reviews.mesh.svc.cluster.local", "data/*"]).await?;
-    ensure_eq!(
-        rig.command("explain mesh/front").await?,
-        "\
-mesh/front is restricted by Sidecar lazyxds-front.
-It holds 4 of 11 hosts, which saves 63%. 3 are held even if never called.
-
-IMPORT                                       REASON
-*/cart.mesh.svc.cluster.local                called
-*/reviews.mesh.svc.cluster.local             routed by VirtualService mesh/split
-*/virtualservice.quintet.svc.cluster.local   receives the access log
-data/*                                       declared on Namespace mesh
-istio-system/*                               Istio's control plane
-"
-    );
-    let graph: Value = serde_json::from_str(&rig.command("graph -o json").await?)?;
-    let seen = api.get(RECORD, FRONT).await?["spec"]["callees"]["mesh/cart"]["seen"].take();
-    ensure_eq!(
-        graph,
-        json!([{"caller": FRONT, "callee": "mesh/cart", "lastSeen": seen}])
-    );
-    ensure_eq!(rig.command("graph -n default -o json").await?, "[]\n");
-
-    api.put(
-        SIDECAR,
-        "mesh/mine",
-        json!({"spec": {"workloadSelector": {"labels": {"app": "front"}}}}),
-    )
-    .await?;
-    api.until_gone(SIDECAR, CHILD).await?;
-    for (arguments, words) in [
-        (
-            "graph",
-            "CALLER       CALLEE      LAST SEEN\nmesh/front   mesh/cart   20",
-        ),
-        (
-            "explain mesh/front",
-            "is not restricted: Sidecar mesh/mine selects its pods.\nRestricted, it would hold 4",
-        ),
-        (
-            "explain mesh/front --first-call=mtls",
-            "carries a first call over mTLS",
-        ),
-        (
-            "explain mesh/cart",
-            "neither it nor its Namespace has the annotation",
-        ),
-        ("explain default/kubernetes", "it selects no pods"),
-    ] {
-        let answer = rig.command(arguments).await?;
-        ensure!(answer.contains(words), "{arguments}: {answer}");
-    }
-    let error = rig
-        .command("explain mesh/none")
-        .await
-        .err()
-        .context("it was explained")?;
-    ensure!(
-        error.to_string().contains("there is no Service mesh/none"),
-        "{error}"
-    );
-    Ok(())
-}
-
 pub async fn no_sidecar_is_written_before_what_a_first_call_needs() -> Result<()> {
-    let rig = Rig::with_heard_caller(json!({"firstCall": "mtls"})).await?;
+    let rig = Rig::with_heard_caller(json!({})).await?;
     let api = &rig.api;
     let obstacles = [
         (TELEMETRY, CHILD),
-        (SERVICE_ENTRY, "quintet/virtualservice-mtls"),
+        (SERVICE_ENTRY, "quintet/virtualservice-ports"),
     ];
     for (kind, key) in obstacles {
         let spec = if kind == TELEMETRY {
@@ -343,7 +260,7 @@ pub async fn no_sidecar_is_written_before_what_a_first_call_needs() -> Result<()
 }
 
 pub async fn a_caller_that_loses_its_record_loses_its_sidecar() -> Result<()> {
-    let rig = Rig::with_caller(json!({"firstCall": "passthrough", "silenceAfter": "2s"})).await?;
+    let rig = Rig::with_caller(json!({"silenceAfter": "2s"})).await?;
     let api = &rig.api;
     let (_replica, receiver) = rig.start().await?;
     let stream = envoy::Stream::of_logs(&receiver, "front.mesh");

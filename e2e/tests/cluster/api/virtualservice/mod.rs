@@ -1,9 +1,13 @@
 //! The controller as a process, fed by a stand-in for Envoy. `istiod` holds the result against Istio itself.
 
+mod commands;
 mod learning;
 mod lifecycle;
+mod seeding;
+mod workloads;
 
 use anyhow::Result;
+pub use commands::*;
 use e2e::{
     Api, ControlPlane, Release, Replica, ensure_eq, envoy,
     scenarios::virtualservice::{self as scenario, CART, SIDECAR, TELEMETRY, expect_imports},
@@ -14,7 +18,9 @@ use quintet::meta::{
     Kind,
     kinds::{CONFIG_MAP, POD, SERVICE},
 };
+pub use seeding::*;
 use serde_json::{Value, json};
+pub use workloads::*;
 
 use crate::runner::{Test, tests};
 
@@ -23,18 +29,21 @@ pub fn tests() -> Vec<Test> {
         core_job,
         every_form_of_call_is_learned_and_nothing_is_restricted_unasked,
         a_bad_stream_costs_only_itself,
-        a_new_edge_rewrites_one_sidecar_and_a_plain_one_shows,
+        a_new_edge_rewrites_one_sidecar_and_a_lazy_route_none,
         silence_is_reported_and_only_heard_callers_forget,
-        earlier_calls_come_from_prometheus,
+        earlier_calls_come_from_a_prometheus_with_a_password_and_a_private_ca,
+        tcp_services_are_held_until_the_pods_that_may_use_them_have_gone,
         routes_are_followed_through_finalizers_outages_and_late_crds.slow(),
         lazyxds_is_taken_over_and_a_restart_writes_nothing,
         disabling_and_release_remove_everything,
         calls_wait_for_a_leader_and_reach_every_caller_that_shares_the_pod,
         no_sidecar_is_written_before_what_a_first_call_needs,
         a_caller_that_loses_its_record_loses_its_sidecar,
-        a_service_that_is_called_by_its_address_leaves_the_wildcard,
+        workloads_are_callers_and_a_cron_jobs_learning_outlives_its_pods,
+        a_pod_that_calls_nothing_is_heard_by_its_probe,
         the_provider_of_an_earlier_release_can_be_replaced_without_a_loss.slow(),
         explain_and_graph_say_why,
+        recommended_sidecars_replace_the_controllers_and_the_report_shows_it,
     ]
 }
 
@@ -220,8 +229,8 @@ pub async fn core_job() -> Result<()> {
     api.namespace("bank").await?;
     api.put(
         PEER_AUTHENTICATION,
-        "bank/strict",
-        json!({"spec": {"mtls": {"mode": "STRICT"}}}),
+        "bank/plain",
+        json!({"spec": {"mtls": {"mode": "DISABLE"}}}),
     )
     .await?;
     expect_imports(api, &[CART, "bank/*"]).await?;

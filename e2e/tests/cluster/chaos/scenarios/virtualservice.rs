@@ -25,7 +25,7 @@ pub struct VirtualService {
     api: Api,
 }
 
-/// A caller's Service. It has no HTTP port, or its random address would show in the wildcard.
+/// A caller's Service. It has no HTTP port, or its random address would show in the routes of first calls.
 fn service(name: &str) -> Value {
     json!({"spec": {"selector": {"app": name}, "ports": [{"name": "stats", "protocol": "UDP", "port": 8125}]}})
 }
@@ -50,7 +50,6 @@ impl Scenario for VirtualService {
     async fn install(plane: &mut ControlPlane, _: &Tap) -> Result<(Self, Release)> {
         let api = plane.api.clone();
         configure_mesh(&api, json!({})).await?;
-        api.delete(SERVICE, "istio-system/ingress").await?;
         for (name, address) in [
             ("cart", "10.96.0.11"),
             ("reviews", "10.96.0.21"),
@@ -64,7 +63,7 @@ impl Scenario for VirtualService {
         }
         Ok((
             Self { api },
-            Release::install(plane, Self::CHART, json!({"firstCall": "mtls"})).await?,
+            Release::install(plane, Self::CHART, json!({})).await?,
         ))
     }
 

@@ -9,7 +9,7 @@ use e2e::{
 };
 use serde_json::Value;
 
-use super::mesh::POD;
+use super::{mesh::POD, process::VERSION};
 
 pub const XDS_PORT: u16 = 15010;
 
@@ -43,7 +43,7 @@ impl Pod {
     pub fn node_metadata(self) -> [(&'static str, &'static str); 3] {
         [
             ("NAMESPACE", self.namespace),
-            ("ISTIO_VERSION", "1.30.0"),
+            ("ISTIO_VERSION", &VERSION),
             ("CLUSTER_ID", "Kubernetes"),
         ]
     }

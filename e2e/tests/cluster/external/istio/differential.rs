@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use super::{
     config::{Config, Pod},
-    generated::{CALLERS, Callee, Generated, NAMESPACES, NEIGHBOUR, UNDISCOVERED},
+    generated::{CALLERS, Callee, Generated, LAZY_ROUTE, NAMESPACES, NEIGHBOUR, UNDISCOVERED},
     matching::{Call, Handling, Opening, can_use_mtls},
     mesh::shell,
     process::Istiod,
@@ -25,14 +25,6 @@ use super::{
 use crate::api::virtualservice::{RECORD, Rig};
 
 const PODS: [Pod; 3] = [CALLERS[0], CALLERS[1], NEIGHBOUR];
-
-pub async fn passthrough_changes_no_call_but_a_first_http_request() -> Result<()> {
-    compare_meshes("passthrough").await
-}
-
-pub async fn mtls_changes_no_call() -> Result<()> {
-    compare_meshes("mtls").await
-}
 
 /// `MESH_SEEDS=100..150` gives other meshes.
 fn seeds() -> Result<Range<u64>> {
@@ -43,12 +35,12 @@ fn seeds() -> Result<Range<u64>> {
     Ok(first.parse()?..end.parse()?)
 }
 
-async fn compare_meshes(first_call: &str) -> Result<()> {
+pub async fn no_call_changes() -> Result<()> {
     shell("ip route add local 10.0.0.0/8 dev lo").await?;
     let mut lazy_calls = 0;
     let mut failures = Vec::new();
     for seed in seeds()? {
-        match compare(seed, first_call).await {
+        match compare(seed).await {
             Ok(calls) => lazy_calls += calls,
             Err(error) => failures.push(format!("in the mesh of seed {seed}: {error:#}")),
         }
@@ -62,10 +54,9 @@ async fn compare_meshes(first_call: &str) -> Result<()> {
 }
 
 /// Returns how many calls were first calls.
-async fn compare(seed: u64, first_call: &str) -> Result<usize> {
-    let is_mtls = first_call == "mtls";
-    let mesh = Generated::new(seed, is_mtls && seed.is_multiple_of(2));
-    let rig = Rig::install(json!({"firstCall": first_call})).await?;
+async fn compare(seed: u64) -> Result<usize> {
+    let mesh = Generated::new(seed, seed.is_multiple_of(2));
+    let rig = Rig::install(json!({})).await?;
     populate(&rig, &mesh).await?;
     let whole = configs(&rig, false).await?;
 
@@ -80,14 +71,13 @@ async fn compare(seed: u64, first_call: &str) -> Result<usize> {
     }
     let cold = configs(&rig, true).await?;
     let mut first_calls = 0;
-    let mut lessons = Vec::new();
+
     for (pod, (whole, cold)) in PODS.into_iter().zip(whole.iter().zip(&cold)) {
         let is_caller = pod != NEIGHBOUR;
-        let calls = changed_calls(&mesh, pod, whole, cold, is_caller && !is_mtls)?;
+        let calls = changed_calls(&mesh, pod, whole, cold)?;
         first_calls += calls.len();
         if is_caller {
             teach(&rig, &receiver, pod, &calls, "marker-2").await?;
-            lessons.push((pod, calls));
         } else {
             ensure!(
                 calls.is_empty(),
@@ -97,18 +87,14 @@ async fn compare(seed: u64, first_call: &str) -> Result<usize> {
         }
     }
 
-    // A Service loses the wildcard's route for its address only when that is called again.
-    for (pod, calls) in lessons {
-        teach(&rig, &receiver, pod, &calls, "marker-3").await?;
-    }
     for caller in CALLERS {
         until_written(&rig, caller).await?;
     }
 
     let warm = configs(&rig, true).await?;
     for (pod, (whole, warm)) in PODS.into_iter().zip(whole.iter().zip(&warm)) {
-        let calls = changed_calls(&mesh, pod, whole, warm, false)
-            .context("after the calls were learned")?;
+        let calls =
+            changed_calls(&mesh, pod, whole, warm).context("after the calls were learned")?;
         ensure!(
             calls.is_empty(),
             "{} has not learned {:?}",
@@ -116,11 +102,14 @@ async fn compare(seed: u64, first_call: &str) -> Result<usize> {
             calls[0]
         );
     }
-    let calls = mesh.calls.len() * PODS.len();
+    let calls = PODS
+        .iter()
+        .flat_map(|pod| mesh.calls_from(pod.namespace))
+        .count();
     let whole = whole[0].clusters();
     let cold = cold[0].clusters();
     eprintln!(
-        "{first_call}, seed {seed}: {calls} calls, {first_calls} of them first calls; {cold} of {whole} clusters"
+        "seed {seed}: {calls} calls, {first_calls} of them first calls; {cold} of {whole} clusters"
     );
     Ok(first_calls)
 }
@@ -134,12 +123,11 @@ async fn populate(rig: &Rig, mesh: &Generated) -> Result<()> {
         json!({"discoverySelectors": [{"matchExpressions": [discovered]}]}),
     )
     .await?;
-    // It would bring the listener on port 80.
-    api.delete(kinds::SERVICE, "istio-system/ingress").await?;
+
     for namespace in NAMESPACES {
         api.namespace(namespace).await?;
     }
-    for marker in ["mesh/marker-1", "mesh/marker-2", "mesh/marker-3"] {
+    for marker in ["mesh/marker-1", "mesh/marker-2"] {
         api.put(
             kinds::SERVICE,
             marker,
@@ -209,11 +197,10 @@ fn changed_calls<'a>(
     pod: Pod,
     whole: &Config,
     restricted: &Config,
-    may_pass_through: bool,
 ) -> Result<Vec<&'a Call>> {
     let mut changed = Vec::new();
     let mut faults = Vec::new();
-    for (call, callee) in &mesh.calls {
+    for (call, callee) in mesh.calls_from(pod.namespace) {
         let before = whole.handling(call)?;
         let after = restricted.handling(call)?;
         if before == after
@@ -224,7 +211,7 @@ fn changed_calls<'a>(
         {
             continue;
         }
-        match check_first_call(callee.as_ref(), &before, &after, may_pass_through) {
+        match check_first_call(callee.as_ref(), &before, &after) {
             Ok(()) => changed.push(call),
             Err(why) => {
                 faults.push(format!(
@@ -246,12 +233,14 @@ fn changed_calls<'a>(
 }
 
 /// Fails unless sending a call to the dialled address does for it what its own cluster did.
-fn check_first_call(
-    callee: Option<&Callee>,
-    before: &Handling,
-    after: &Handling,
-    may_pass_through: bool,
-) -> Result<()> {
+fn check_first_call(callee: Option<&Callee>, before: &Handling, after: &Handling) -> Result<()> {
+    let route_name = |handling: &Handling| handling.route.map(|route| route["name"].clone());
+    if before.clusters == after.clusters
+        && [before, after].map(route_name) == [LAZY_ROUTE, "default"].map(|it| Some(it.into()))
+    {
+        // Another import has brought the callee, but not the route that may be skipped.
+        return Ok(());
+    }
     let has_mtls = mtls_to_dialled_address(after).context("it is routed differently")?;
     let callee = callee.context("the dialled address leads nowhere")?;
     let [(name, Some(cluster))] = before.clusters[..] else {
@@ -261,18 +250,20 @@ fn check_first_call(
         name.ends_with(&format!("||{}", callee.host)),
         "it has lost its route, or its lack of one"
     );
-    let route = before.route.context("it is not HTTP")?;
-    ensure!(
-        route["name"] == "default" && route["route"]["hashPolicy"].is_null(),
-        "it skips a rule"
-    );
+    let is_harmless = |route: &Value| {
+        ["default", LAZY_ROUTE].contains(&text(&route["name"]))
+            && route["route"]["hashPolicy"].is_null()
+    };
+    ensure!(before.route.is_none_or(is_harmless), "it skips a rule");
     ensure!(
         !cluster.to_string().contains("proxy_protocol"),
         "it skips the PROXY protocol"
     );
+    // A port with no declared protocol is routed by request only once it is imported.
     ensure!(
-        after.route.is_some(),
-        "its whole connection is passed through"
+        after.route.is_some() == before.route.is_some()
+            || (after.route.is_none() && !callee.has_sidecar),
+        "it is proxied at another layer"
     );
 
     let was_mtls = if cluster["transportSocket"].is_null() {
@@ -285,9 +276,9 @@ fn check_first_call(
         );
         true
     };
-    let is_documented = may_pass_through && was_mtls && !callee.needs_identity;
+
     ensure!(
-        has_mtls == was_mtls || is_documented,
+        has_mtls == was_mtls,
         "its mTLS was {was_mtls}, and is {has_mtls}"
     );
     Ok(())
@@ -298,13 +289,9 @@ fn mtls_to_dialled_address(handling: &Handling) -> Option<bool> {
     let [(name, Some(cluster))] = handling.clusters[..] else {
         return None;
     };
-    let is_fallback = [
-        "PassthroughCluster",
-        "||*.svc.cluster.local",
-        ".quintet.invalid",
-    ]
-    .iter()
-    .any(|it| name.ends_with(it));
+    let is_fallback = ["PassthroughCluster", ".quintet.invalid"]
+        .iter()
+        .any(|it| name.ends_with(it));
     (is_fallback && text(&cluster["type"]) == "ORIGINAL_DST").then(|| can_use_mtls(cluster))
 }
 

@@ -1,5 +1,7 @@
 //! A mesh that is drawn from a seed, and the calls that its applications might make.
 
+use std::collections::HashMap;
+
 use e2e::scenarios::virtualservice::{SIDECAR, VIRTUAL_SERVICE, http_service, pod_labels};
 use fastrand::Rng;
 use quintet::meta::{Key, Kind, kinds};
@@ -48,22 +50,27 @@ pub const NAMESPACES: [&str; 5] = ["shop", "bank", "dev", "team-1", UNDISCOVERED
 pub const UNDISCOVERED: &str = "legacy";
 const SERVICES_PER_NAMESPACE: usize = 9;
 const HTTP_PORTS: [(&str, u16); 3] = [("http", 80), ("http-alt", 8080), ("grpc", 9000)];
-const OTHER_PORTS: [(&str, u16); 4] = [
+const OTHER_PORTS: [(&str, u16); 6] = [
     ("redis", 6379),
+    ("tcp-db", 5432),
+    ("tcp-sql", 5432),
     ("unnamed", 7000),
     ("https", 443),
     ("tcp", 8080),
 ];
+/// The name of the routes that a first call may skip.
+pub const LAZY_ROUTE: &str = "lazy";
 const OUTSIDE: &str = "192.0.2.1";
 
 /// A mesh's objects, and the calls to try in it.
 pub struct Generated {
     rng: Rng,
-    is_strict: bool,
     services: Vec<Service>,
     pub objects: Vec<(Kind, String, Value)>,
     /// Each with the callee that its dialled address leads to, if it leads anywhere.
-    pub calls: Vec<(Call, Option<Callee>)>,
+    calls: Vec<(Call, Option<Callee>)>,
+    /// The same, for the calls that name a Service of the caller's namespace by its name alone.
+    calls_by_short_name: HashMap<String, Vec<(Call, Option<Callee>)>>,
 }
 
 /// What answers at an address.
@@ -72,8 +79,6 @@ pub struct Callee {
     /// The host of its cluster.
     pub host: String,
     pub has_sidecar: bool,
-    /// A policy refuses or misjudges a call that has no identity.
-    pub needs_identity: bool,
 }
 
 #[derive(Clone)]
@@ -91,10 +96,10 @@ impl Generated {
         let rng = Rng::with_seed(seed);
         let mut mesh = Self {
             rng,
-            is_strict,
             services: Vec::new(),
             objects: Vec::new(),
             calls: Vec::new(),
+            calls_by_short_name: HashMap::new(),
         };
         if is_strict {
             mesh.add(
@@ -113,6 +118,7 @@ impl Generated {
                 mesh.add_service(Key::new(namespace, format!("s{number}")));
             }
             mesh.call_on_every_port(OUTSIDE, &format!("example.{namespace}"), None);
+            mesh.call_on_every_port(OUTSIDE, &format!("intranet-{namespace}"), None);
         }
         for service in mesh.services.clone() {
             mesh.add_rules(&service);
@@ -128,6 +134,16 @@ impl Generated {
             mesh.add(DESTINATION_RULE, "istio-system/default", rule);
         }
         mesh
+    }
+
+    /// The calls that a pod of `namespace` can make.
+    pub fn calls_from(&self, namespace: &str) -> impl Iterator<Item = &(Call, Option<Callee>)> {
+        self.calls.iter().chain(
+            self.calls_by_short_name
+                .get(namespace)
+                .into_iter()
+                .flatten(),
+        )
     }
 
     fn one_in(&mut self, n: u8) -> bool {
@@ -167,7 +183,7 @@ impl Generated {
     fn add_service(&mut self, key: Key) {
         let number = self.services.len() + 10;
         let pod_ip = format!("10.244.1.{number}");
-        let mut ports = vec![if self.one_in(5) {
+        let mut ports = vec![if self.one_in(3) {
             self.pick(&OTHER_PORTS)
         } else {
             self.pick(&HTTP_PORTS)
@@ -176,13 +192,8 @@ impl Generated {
             ports.push(self.pick(&HTTP_PORTS));
             ports.dedup_by_key(|(_, number)| *number);
         }
-        // Each hidden one may cost the wildcard a port, so they are rare.
-        let is_headless = self.one_in(if key.namespace == UNDISCOVERED { 30 } else { 8 });
-        let export_to = if is_headless && !self.one_in(4) {
-            "*"
-        } else {
-            self.export_to()
-        };
+        let is_headless = self.one_in(8);
+        let export_to = self.export_to();
         let cluster_ip = if is_headless {
             "None".into()
         } else {
@@ -265,7 +276,6 @@ impl Generated {
         Callee {
             host: full_name(key),
             has_sidecar,
-            needs_identity: has_sidecar && (has_policy || self.is_strict),
         }
     }
 
@@ -311,6 +321,10 @@ impl Generated {
                 usual
             };
             self.add_route(&key, host);
+        } else if self.one_in(6) {
+            let http = json!([{"name": LAZY_ROUTE, "timeout": "5s", "route": [{"destination": {"host": host}}]}]);
+            let route = json!({"metadata": {"annotations": {"lazy-xds": "true"}}, "spec": {"hosts": [host], "http": http}});
+            self.objects.push((VIRTUAL_SERVICE, key, route));
         } else if self.one_in(15) {
             let Key { namespace, name } = &service.key;
             let parent =
@@ -415,7 +429,6 @@ impl Generated {
         let callee = Callee {
             host: host.clone(),
             has_sidecar: false,
-            needs_identity: false,
         };
         self.call_on_every_port(OUTSIDE, &host, Some(&callee));
         self.call(OUTSIDE, port, Opening::Tls(host), Some(&callee));
@@ -434,7 +447,6 @@ impl Generated {
             let callee = Callee {
                 host: host.clone(),
                 has_sidecar: false,
-                needs_identity: false,
             };
             for name in names(&key) {
                 self.call_on_every_port(OUTSIDE, &name, Some(&callee));
@@ -473,9 +485,19 @@ impl Generated {
         let Service {
             address, callee, ..
         } = service;
-        // Under `mtls` all callers come to import what is called by its address, which would hide what else they learn.
-        let by_address = self.one_in(3).then(|| address.clone());
-        for name in names(known_as).into_iter().chain(by_address) {
+        for &(_, port) in &service.ports {
+            let call = Call {
+                address: address.clone(),
+                port,
+                opening: Opening::Http(known_as.name.clone()),
+            };
+            let calls = self
+                .calls_by_short_name
+                .entry(known_as.namespace.clone())
+                .or_default();
+            calls.push((call, callee.clone()));
+        }
+        for name in names(known_as).into_iter().chain([address.clone()]) {
             if service.is_headless {
                 self.call_on_every_port(address, &name, callee.as_ref());
             }

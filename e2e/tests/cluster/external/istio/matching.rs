@@ -153,8 +153,12 @@ fn narrow(chains: &mut Vec<&Value>, criterion: &str, fit: impl Fn(&Value) -> Opt
 
 fn name_fit(pattern: &Value, name: &str) -> Option<usize> {
     match text(pattern).strip_prefix('*') {
-        Some(suffix) => name.ends_with(suffix).then_some(suffix.len() + 1),
-        None => (pattern == name).then_some(usize::MAX),
+        Some(suffix) => name.ends_with(suffix).then_some(2 * suffix.len() + 1),
+        None => match text(pattern).strip_suffix('*') {
+            // It ranks below every suffix, and above `*`.
+            Some(prefix) => (name.starts_with(prefix) && name != prefix).then_some(2),
+            None => (pattern == name).then_some(usize::MAX),
+        },
     }
 }
 

@@ -1,6 +1,6 @@
 //! A real istiod, as a process. It listens on all addresses, so it runs only in a sealed test.
 
-use std::process::Command;
+use std::{process::Command, sync::LazyLock};
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
@@ -9,6 +9,15 @@ use http_body_util::{BodyExt, Full};
 use hyper_util::{client::legacy::Client, rt::TokioExecutor};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+
+/// The version of istiod, which a sidecar claims as its own.
+pub static VERSION: LazyLock<String> = LazyLock::new(|| {
+    let mut istiod = Command::new(std::env::var("ISTIOD").unwrap_or_default());
+    let output = istiod.args(["version", "--short"]).output();
+    let printed =
+        String::from_utf8(output.map(|it| it.stdout).unwrap_or_default()).unwrap_or_default();
+    printed.split_whitespace().last().unwrap_or_default().into()
+});
 
 pub struct Istiod {
     process: Daemon,
@@ -56,7 +65,8 @@ impl Istiod {
 
     /// Puts what the controller has written to the webhook, which is stricter than the CRDs.
     pub async fn validate_written_objects(&self, api: &Api) -> Result<()> {
-        let kinds = "sidecars,telemetries,serviceentries,virtualservices,destinationrules";
+        let kinds =
+            "sidecars,telemetries,serviceentries,virtualservices,destinationrules,envoyfilters";
         let ours = api
             .kubectl(&format!("get {kinds} -A -o json -l quintet.dev/managed-by"))
             .await?;
@@ -76,8 +86,15 @@ impl Istiod {
                 .await?
                 .to_bytes();
             let verdict = serde_json::from_slice::<Value>(&answer)?["response"].take();
+            // istiod has one warning for every EnvoyFilter, whatever is in it.
+            let mut warnings = verdict["warnings"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(e2e::text);
             ensure!(
-                verdict["allowed"] == true && verdict["warnings"].is_null(),
+                verdict["allowed"] == true
+                    && warnings.all(|it| it.starts_with("EnvoyFilter exposes internal")),
                 "{verdict} for {object}"
             );
         }

@@ -66,14 +66,7 @@ impl Proxies {
         ));
         let sidecar = envoy(&sidecar())?;
         let callees = envoy(&callees(&credentials, is_strict))?;
-        let ready = async || {
-            ensure!(
-                fetch(&format!("{ADMIN}/ready")).await?.0 == 200,
-                "the sidecar is not"
-            );
-            fetch(&format!("http://{OUTSIDE}/")).await
-        };
-        eventually("Envoy is ready", ready)
+        until_ready()
             .await
             .with_context(|| sidecar.log_tail() + &callees.log_tail())?;
         Ok(Self {
@@ -101,6 +94,58 @@ impl Proxies {
             let (_, gauges) =
                 fetch(&format!("{ADMIN}/stats?filter=total_.*(warming|draining)")).await?;
             ensure!(gauges.lines().all(|line| line.ends_with(": 0")), "{gauges}");
+            Ok(())
+        })
+        .await
+    }
+
+    /// Stops the sidecar and starts another, as a new pod would have.
+    pub async fn restart_sidecar(&mut self) -> Result<()> {
+        self.sidecar.kill()?;
+        self.sidecar.wait().await?;
+        self.sidecar = envoy(&sidecar())?;
+        until_ready().await
+    }
+
+    /// The sidecar's resident memory, in KiB.
+    pub fn resident(&self) -> Result<u64> {
+        let process = procfs::process::Process::new(self.sidecar.pid().as_raw_pid())?;
+        process.status()?.vmrss.context("it has ended")
+    }
+
+    /// How many bytes istiod has sent the sidecar.
+    pub async fn received(&self) -> Result<u64> {
+        let (_, line) = fetch(&format!(
+            "{ADMIN}/stats?filter=xds-grpc.upstream_cx_rx_bytes_total"
+        ))
+        .await?;
+        Ok(line
+            .split_whitespace()
+            .last()
+            .context("no counter")?
+            .parse()?)
+    }
+
+    /// Waits until the sidecar's clusters or their endpoints have `text`.
+    pub async fn until_it_has(&self, text: &str) -> Result<()> {
+        eventually(&format!("Envoy has {text}"), async || {
+            ensure!(self.ensure_lacks(text).await.is_err(), "it lacks that");
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn routes(&self) -> Result<String> {
+        Ok(fetch(&format!(
+            "{ADMIN}/config_dump?resource=dynamic_route_configs"
+        ))
+        .await?
+        .1)
+    }
+
+    pub async fn until_routes_have(&self, text: &str) -> Result<()> {
+        eventually(&format!("Envoy's routes have {text}"), async || {
+            ensure!(self.routes().await?.contains(text), "they lack that");
             Ok(())
         })
         .await
@@ -205,6 +250,17 @@ impl Connection {
     }
 }
 
+async fn until_ready() -> Result<()> {
+    eventually("Envoy is ready", async || {
+        ensure!(
+            fetch(&format!("{ADMIN}/ready")).await?.0 == 200,
+            "the sidecar is not"
+        );
+        fetch(&format!("http://{OUTSIDE}/")).await.map(drop)
+    })
+    .await
+}
+
 fn envoy(config: &Value) -> Result<Daemon> {
     let mut envoy = Command::new(std::env::var("ENVOY")?);
     envoy
@@ -214,7 +270,7 @@ fn envoy(config: &Value) -> Result<Daemon> {
     Daemon::start(envoy.args([
         "--disable-hot-restart",
         "--concurrency",
-        "1",
+        "2",
         "-l",
         "warn",
         "--config-yaml",
@@ -232,14 +288,23 @@ fn sidecar() -> Value {
             json!([{"lb_endpoints": [{"endpoint": {"address": at("127.0.0.1", port)}}]}]);
         json!({"name": name, "http2_protocol_options": {}, "load_assignment": {"cluster_name": name, "endpoints": endpoints}})
     };
-    json!({
-        "node": {"id": POD.node_id(), "cluster": "caller", "metadata": Value::from_iter(POD.node_metadata())},
+    // Istio too keeps no statistics for each cluster, which would take most of the memory.
+    let kept_stats = [
+        "cluster_manager",
+        "listener_manager",
+        "server",
+        "cluster.xds-grpc",
+    ]
+    .map(|prefix| json!({"prefix": prefix}));
+    let kept_stats = [&kept_stats[..], &[json!({"suffix": "update_rejected"})]].concat();
+    json!({ "node": {"id": POD.node_id(), "cluster": "caller", "metadata": Value::from_iter(POD.node_metadata())},
         // As in Istio's own bootstrap.
         "layered_runtime": {"layers": [{"name": "istio", "static_layer": {"re2.max_program_size.error_level": 32768}}]},
+        "stats_config": {"stats_matcher": {"inclusion_list": {"patterns": kept_stats}}},
         "admin": {"address": at("127.0.0.1", 15000)},
         "static_resources": {"clusters": [cluster("xds-grpc", XDS_PORT), cluster("sds-grpc", SDS_PORT)]},
         "dynamic_resources": {
-            "ads_config": {"api_type": "GRPC", "grpc_services": [{"envoy_grpc": {"cluster_name": "xds-grpc"}}]},
+            "ads_config": {"api_type": "DELTA_GRPC", "grpc_services": [{"envoy_grpc": {"cluster_name": "xds-grpc"}}]},
             "cds_config": {"ads": {}}, "lds_config": {"ads": {}},
         },
     })
@@ -280,7 +345,7 @@ fn callees(
     chains.extend((!is_strict).then(|| json!({"filters": filters})));
     let inspector =
         json!({"@type": format!("{TYPE}.filters.listener.tls_inspector.v3.TlsInspector")});
-    let listeners = [80, 5432, 9000].map(|port| {
+    let listeners = [80, 5432, 8080, 9000].map(|port| {
         json!({"address": at("0.0.0.0", port), "listener_filters": [{"name": "tls", "typed_config": inspector}], "filter_chains": chains})
     });
     json!({"static_resources": {"listeners": listeners}})
