@@ -265,6 +265,13 @@ impl ThirdParty {
         } else {
             "Namespaced"
         };
+        let mut versions = vec![version.clone()];
+        if *kind == "HTTPRoute" {
+            // An older istiod watches this version, and does not start without it.
+            version["name"] = "v1beta1".into();
+            version["storage"] = false.into();
+            versions.push(version);
+        }
         json!({
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",
@@ -273,7 +280,7 @@ impl ThirdParty {
                 // The groups under k8s.io require it.
                 "annotations": {"api-approved.kubernetes.io": "unapproved, a stand-in"},
             },
-            "spec": {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": [version]},
+            "spec": {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": versions},
         })
     }
 }

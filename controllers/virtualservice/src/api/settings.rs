@@ -38,6 +38,12 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// The controller's one EnvoyFilter. Its name tells the installations of a mesh apart.
+    pub fn envoy_filter(&self) -> Key {
+        let Key { namespace, name } = &self.own_service;
+        Key::new(&self.root_namespace, format!("{name}.{namespace}"))
+    }
+
     /// The namespaces that istiod reads whatever its `discoverySelectors` say.
     pub fn istio_namespaces(&self) -> [&str; 2] {
         [&self.root_namespace, &self.istio_namespace]

@@ -44,10 +44,12 @@ impl CommonObjects {
         let [routes, entries, rules] = [VIRTUAL_SERVICE, SERVICE_ENTRY, DESTINATION_RULE]
             .map(|kind| app.optional_children(app.watch_own(kind), ownership.clone(), queue));
         // The controller may write one EnvoyFilter by name, so no right to the whole kind is checked.
-        let in_root = app
-            .watch(ENVOY_FILTER)
-            .within(Scope::only(&settings.root_namespace));
-        let filters = Children::start(in_root, ownership);
+        let Key { namespace, name } = settings.envoy_filter();
+        let watch = app.watch(ENVOY_FILTER).within(Scope::only(namespace));
+        let filters = Children::start(
+            watch.with_fields(format!("metadata.name={name}")),
+            ownership,
+        );
         app.add_optional(filters.cache());
         filters.enqueue_owners(queue);
         let children = [routes, entries, rules, filters];

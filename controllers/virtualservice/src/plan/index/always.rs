@@ -28,6 +28,8 @@ pub struct Findings {
     pub always: Vec<AlwaysImport>,
     /// The lazy Services that have a port which is not HTTP.
     pub lazy_tcp: Vec<Import>,
+    /// The Services that first calls would give mTLS, but that are imported for their own sake.
+    pub imported_with_mtls: Vec<Key>,
 }
 
 pub fn find(view: &View, coverage: &Coverage) -> Findings {
@@ -50,7 +52,12 @@ pub fn find(view: &View, coverage: &Coverage) -> Findings {
     let lazy_tcp = view
         .services()
         .filter(|(key, service)| !service.is_http() && !search.is_imported(key));
+    let with_mtls = coverage.with_mtls.keys().copied();
     Findings {
+        imported_with_mtls: with_mtls
+            .filter(|key| search.is_imported(key))
+            .cloned()
+            .collect(),
         lazy_tcp: lazy_tcp
             .map(|(key, _)| Import::anywhere(view.full_name(key)))
             .collect(),
@@ -295,15 +302,16 @@ impl<'a> Search<'a> {
     /// Imports the Services with no sidecar to which a DestinationRule sends mTLS all the same.
     fn rules_for_plain_services(&mut self) {
         let view = self.view;
-        for (rule, pattern, _) in view
+        let rules: Vec<_> = view
             .destination_rules()
             .filter(|(.., rule)| rule.breaks_plaintext)
-        {
-            for (&key, service) in &self.coverage.passed_through {
-                let host = view.full_name(key);
-                if !host::covers(&pattern, &host) {
-                    continue;
-                }
+            .collect();
+        for (&key, service) in &self.coverage.passed_through {
+            let host = view.full_name(key);
+            for (rule, ..) in rules
+                .iter()
+                .filter(|(_, pattern, _)| host::covers(pattern, &host))
+            {
                 let reason = format!("DestinationRule {rule} sets TLS");
                 if view.is_root(rule) || rule.namespace == key.namespace {
                     self.import_service(key, service, &reason);

@@ -361,12 +361,13 @@ impl<'a> NamespaceCallers<'a> {
             .siblings(position)
             .into_iter()
             .find(|&sibling| {
-                let mut selecting = self.overlaps.selecting(sibling);
+                let selecting = || self.overlaps.selecting(sibling);
                 members[sibling]
                     .workload
                     .is_some_and(|workload| !workload.is_finished)
                     && self.modes[sibling].is_none()
-                    && !selecting
+                    && selecting().any(|other| other == position)
+                    && !selecting()
                         .any(|other| members[other].workload.is_none() && self.is_caller(other))
             })?;
         let stranger = caller_key::describe(&members[stranger].key);

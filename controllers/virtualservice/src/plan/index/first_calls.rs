@@ -6,10 +6,12 @@
 
 use std::collections::BTreeSet;
 
-use quintet::meta::{Key, Kind, json};
+use quintet::meta::{Kind, json};
 use serde_json::{Value, json};
 
-use super::{common_object::CommonObject, coverage::Coverage, host_patterns, view::View};
+use super::{
+    always::Findings, common_object::CommonObject, coverage::Coverage, host_patterns, view::View,
+};
 use crate::{
     api::{
         kinds::{DESTINATION_RULE, ENVOY_FILTER, SERVICE_ENTRY, VIRTUAL_SERVICE},
@@ -33,7 +35,12 @@ pub struct Users<'a> {
 }
 
 /// The objects, in the order in which they must appear: each ServiceEntry after its rules.
-pub fn objects(view: &View, coverage: &Coverage, users: &Users) -> Vec<CommonObject> {
+pub fn objects(
+    view: &View,
+    coverage: &Coverage,
+    findings: &Findings,
+    users: &Users,
+) -> Vec<CommonObject> {
     if users.namespaces.is_empty() {
         return Vec::new();
     }
@@ -49,7 +56,7 @@ pub fn objects(view: &View, coverage: &Coverage, users: &Users) -> Vec<CommonObj
         builder.http_cluster(),
     ];
     if !coverage.http_ports.is_empty() {
-        objects.extend([builder.http_routes(), builder.http_listeners()]);
+        objects.extend([builder.http_routes(findings), builder.http_listeners()]);
     }
     objects.extend(
         users
@@ -103,7 +110,7 @@ impl Builder<'_> {
         )
     }
 
-    fn http_routes(&self) -> CommonObject {
+    fn http_routes(&self, findings: &Findings) -> CommonObject {
         let Self {
             view,
             coverage,
@@ -111,7 +118,8 @@ impl Builder<'_> {
             ..
         } = self;
         let mut routes = Vec::new();
-        let exceptions = host_patterns::passed_through(view, coverage);
+        let exceptions =
+            host_patterns::passed_through(view, coverage, &findings.imported_with_mtls);
         if !exceptions.is_empty() {
             routes.push(json!({
                 "name": PASSED_THROUGH,
@@ -172,13 +180,9 @@ impl Builder<'_> {
             target["routeConfiguration"]["vhost"]["route"] = json!({"name": "default"});
             patches.push(patch("HTTP_ROUTE", target, None));
         }
-        let own = &view.settings.own_service;
         CommonObject {
             kind: ENVOY_FILTER,
-            key: Key::new(
-                &view.settings.root_namespace,
-                format!("{}.{}", own.name, own.namespace),
-            ),
+            key: view.settings.envoy_filter(),
             spec: json!({"configPatches": patches}),
         }
     }

@@ -79,7 +79,10 @@ pub fn with_mtls(view: &View, coverage: &Coverage, namespaces: &BTreeSet<&str>) 
 }
 
 /// The conditions that except names from the pattern for `.svc`.
-pub fn passed_through(view: &View, coverage: &Coverage) -> Vec<Value> {
+///
+/// An older istiod gives a Service no route for its name with a final dot. That name is excepted for
+/// the `imported` Services, since some of them would refuse mTLS.
+pub fn passed_through(view: &View, coverage: &Coverage, imported: &[Key]) -> Vec<Value> {
     let mut lists = Lists::default();
     for (key, service) in &coverage.passed_through {
         if service.addresses.is_empty() {
@@ -98,7 +101,16 @@ pub fn passed_through(view: &View, coverage: &Coverage) -> Vec<Value> {
             lists.add(None, None, &short_name(&key));
         }
     }
-    lists.into_matches(&long_forms(view))
+    let mut with_final_dot = Lists::default();
+    for key in imported {
+        with_final_dot.add(None, None, &short_name(key));
+    }
+    let full_form = escape(&format!(".svc.{}.", view.settings.domain));
+    [
+        lists.into_matches(&long_forms(view)),
+        with_final_dot.into_matches(&full_form),
+    ]
+    .concat()
 }
 
 /// Joins `names` with `|` into as few strings as there can be, none longer than `room`.

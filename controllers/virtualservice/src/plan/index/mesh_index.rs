@@ -87,6 +87,7 @@ impl MeshIndex {
         let hidden = view::hide_undiscovered(&mut mesh, &revisions.combined, settings);
         let view = View::new(settings, &revisions, &mesh, &hidden);
         let coverage = Coverage::new(&view);
+        let findings = always::find(&view, &coverage);
         let mut callers = caller::find(&view, &caller_scope.watched);
         callers.retain(|key, _| caller_scope.kept.contains(&key.namespace));
 
@@ -106,12 +107,12 @@ impl MeshIndex {
         let passed_through = coverage.passed_through.keys();
         Self {
             settings: settings.clone(),
-            common: common_objects(&view, &coverage, caller_scope, &callers),
+            common: common_objects(&view, &coverage, &findings, caller_scope, &callers),
             is_config_unreadable: revisions.unreadable.is_some(),
             services: view.services().cloned().collect(),
             service_export_to: view.config.default_service_export_to.clone(),
             routes: Routes::new(&view),
-            findings: always::find(&view, &coverage),
+            findings,
             passed_through: passed_through.map(|&key| key.clone()).collect(),
             workloads: workloads
                 .map(|(key, caller)| (key.clone().into(), caller.candidate.clone()))
@@ -271,6 +272,7 @@ impl MeshIndex {
 fn common_objects(
     view: &View,
     coverage: &Coverage,
+    findings: &Findings,
     scope: &CallerScope,
     callers: &BTreeMap<Key, Caller>,
 ) -> Option<Vec<CommonObject>> {
@@ -304,7 +306,7 @@ fn common_objects(
         .extend(restricted.map(|(key, _)| &*key.namespace));
     users.tcp_ports.extend(&coverage.tcp_ports);
 
-    let mut objects = first_calls::objects(view, coverage, &users);
+    let mut objects = first_calls::objects(view, coverage, findings, &users);
     if !callers.is_empty() {
         objects.extend(logging::plaintext_rule(view));
     }

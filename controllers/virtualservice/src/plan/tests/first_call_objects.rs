@@ -109,6 +109,9 @@ fn a_service_that_has_no_mtls_with_the_whole_mesh_gets_none() {
         "a pod may have any port open"
     );
     assert!(world.has_mtls("pay.bank.svc", 80));
+
+    let refusing = world.with("PeerAuthentication", "bank/all", "mtls: {mode: DISABLE}");
+    assert!(!refusing.has_mtls("pay.bank.svc.test.", 80));
 }
 
 #[test]

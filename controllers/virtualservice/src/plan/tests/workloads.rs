@@ -109,6 +109,15 @@ fn a_workload_whose_labels_pick_the_pods_of_another_restricts_neither() {
         "{obstacles:?}"
     );
 
+    let narrower = world.clone().with(
+        "CronJob",
+        "jobs/report",
+        &cron_job("{app: worker, role: report}"),
+    );
+    narrower
+        .annotate("jobs/report", "lazy-xds", "true")
+        .imports_of("jobs/report.cronjob");
+
     let both = world
         .annotate("jobs/worker", "lazy-xds", "true")
         .calls("jobs/report.cronjob", "bank/pay");

@@ -168,8 +168,21 @@ pub async fn disabling_and_release_remove_everything() -> Result<()> {
         json!({"spec": {"hosts": ["a.example"]}}),
     )
     .await?;
+    // An object that an earlier release wrote is removed.
+    let marks = json!({
+        "labels": {"quintet.dev/managed-by": "virtualservice", "quintet.dev/instance": "virtualservice"},
+        "annotations": {"quintet.dev/owner": "quintet/virtualservice"},
+    });
+    let earlier = "quintet/virtualservice-mtls";
+    api.put(
+        SERVICE_ENTRY,
+        earlier,
+        json!({"metadata": marks, "spec": {"hosts": ["*.svc.cluster.local"]}}),
+    )
+    .await?;
     let (replica, _) = rig.start().await?;
     rig.until_reported("Restricted").await?;
+    api.ensure_absent(SERVICE_ENTRY, earlier).await?;
     let all = written(api).await?;
     ensure_eq!(all.lines().count(), 9);
     api.delete(SERVICE_ENTRY, "quintet/virtualservice-ports")

@@ -97,7 +97,7 @@ async fn first_calls_keep_mtls(mesh: Mesh, is_strict: bool) -> Result<()> {
     }
 
     for (address, port, host, cluster) in calls {
-        // Before 1.26, istiod has no route for a name with a final dot.
+        // An older istiod has no route for a name with a final dot.
         let host = host.replace("local.", "local");
         eventually(
             &format!("a call to {host} takes its own cluster"),

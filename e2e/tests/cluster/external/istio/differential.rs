@@ -211,6 +211,15 @@ fn changed_calls<'a>(
         {
             continue;
         }
+        // An older istiod has no route for a name with a final dot. Such a call may gain mTLS.
+        let has_final_dot =
+            matches!(&call.opening, Opening::Http(host) if host.contains("local.:"));
+        if has_final_dot
+            && callee.as_ref().is_some_and(|callee| callee.has_sidecar)
+            && [&before, &after].map(mtls_to_dialled_address) == [Some(false), Some(true)]
+        {
+            continue;
+        }
         match check_first_call(callee.as_ref(), &before, &after) {
             Ok(()) => changed.push(call),
             Err(why) => {

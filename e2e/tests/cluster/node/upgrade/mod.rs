@@ -57,6 +57,10 @@ impl Upgrade<'_> {
         chart.prepare(&node.api).await?;
         let mut values = chart.values(&node.name);
         values["image"]["tag"] = Released::TAG.into();
+        if let Chart::VirtualService = chart {
+            // The changelog has its users remove this value.
+            values["firstCall"] = "passthrough".into();
+        }
         node.install_from(&released.chart(chart), chart.name(), &values)
             .await
     }
