@@ -5,6 +5,11 @@
   for: 15m
   query: max by (caller) (virtualservice_caller_silent{JOB}) == 1
   summary: A caller sends no access log, so its new calls are not learned.
+- name: QuintetSidecarStale
+  severity: warning
+  for: 5m
+  query: max by (caller) (virtualservice_caller_stale{JOB}) == 1
+  summary: A recommended Sidecar lacks an import, so calls may fail or lose mTLS.
 {{- end -}}
 
 {{/* The chart's own dashboard panels, in the form of quintet.commonPanels. Takes no arguments. */}}

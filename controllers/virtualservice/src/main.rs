@@ -32,7 +32,7 @@ use quintet::app::{ReleaseFlags, crd, exit_code, parse_arguments};
 
 use crate::{
     api::{CallRecord, names::NAME},
-    commands::{ControllerFlags, explain, graph, recommend, release, report, run},
+    commands::{CallerFlags, ControllerFlags, explain, graph, recommend, release, report, run},
 };
 
 #[derive(Parser)]
@@ -45,7 +45,7 @@ enum Command {
     /// Shows what each caller holds and would hold, and why it is not restricted
     Report(report::Options),
     /// Prints the callers' Sidecars as YAML for Git, and changes nothing
-    Recommend(recommend::Options),
+    Recommend(CallerFlags),
     /// Prints the learned call graph
     Graph(graph::Options),
     /// Stops the controller and removes all that it has written, learned calls included
@@ -65,7 +65,7 @@ async fn main() -> ExitCode {
         Command::Run(flags) => run::run(&flags).await,
         Command::Explain(options) => explain::run(&options).await,
         Command::Report(options) => report::run(options).await,
-        Command::Recommend(options) => recommend::run(options).await,
+        Command::Recommend(flags) => recommend::run(flags).await,
         Command::Graph(options) => graph::run(options).await,
         Command::Release { controller, flags } => release::run(&controller, &flags).await,
         Command::Crds => crd::print([CallRecord::crd()]),

@@ -21,6 +21,7 @@ pub struct Metrics {
     unencrypted_calls: ObjectMetric<Counter>,
     restricted: ObjectMetric<Gauge>,
     silent: ObjectMetric<Gauge>,
+    stale: ObjectMetric<Gauge>,
     callees: ObjectMetric<Gauge>,
 }
 
@@ -54,6 +55,10 @@ impl Metrics {
             silent: gauge(
                 "caller_silent",
                 "Whether a caller's pods have sent no access log for too long",
+            ),
+            stale: gauge(
+                "caller_stale",
+                "Whether a caller's recommended Sidecar lacks an import that it needs",
             ),
             callees: gauge(
                 "caller_callees",
@@ -98,6 +103,9 @@ impl Metrics {
         self.silent
             .series(caller, &labels)
             .set(record.warns_of(Reason::LogsSilent).into());
+        self.stale
+            .series(caller, &labels)
+            .set(record.warns_of(Reason::StaleSidecar).into());
         self.callees
             .series(caller, &labels)
             .set(gauge_value(record.calls.callees.len()));
@@ -105,7 +113,7 @@ impl Metrics {
 
     fn forget_caller(&self, caller: &Key) {
         self.unencrypted_calls.forget(caller);
-        for gauge in [&self.restricted, &self.silent, &self.callees] {
+        for gauge in [&self.restricted, &self.silent, &self.stale, &self.callees] {
             gauge.forget(caller);
         }
     }

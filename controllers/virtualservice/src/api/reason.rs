@@ -27,6 +27,8 @@ pub enum Reason {
     NoLogProvider,
     /// Prometheus did not give the caller's earlier calls.
     SeedingFailed,
+    /// A Sidecar from `recommend` lacks an import that a safe first call needs.
+    StaleSidecar,
     /// The CallRecord is full.
     TooManyCallees,
     /// A call to a Service that takes mTLS was passed through without it.

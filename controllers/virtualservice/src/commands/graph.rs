@@ -4,26 +4,21 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use quintet::{
-    app::{ClusterFlags, print, table},
-    cache::Scope,
+    app::{print, table},
     meta::Key,
-    parse::parse_name,
 };
 use serde::Serialize;
 
-use super::review::read_records;
-use crate::api::{Callee, names::NAME};
+use super::review::{CallerFlags, read_records};
+use crate::api::Callee;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Only the callers in this namespace
-    #[arg(short, long, value_parser = parse_name)]
-    namespace: Option<String>,
     /// The format
     #[arg(short, long, default_value = "table")]
     output: Format,
     #[command(flatten)]
-    cluster: ClusterFlags,
+    callers: CallerFlags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -44,8 +39,7 @@ struct Edge<'a> {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
-    let cluster = options.cluster.connect(NAME).await?;
-    let scope = options.namespace.map_or(Scope::All, Scope::only);
+    let (cluster, scope) = options.callers.connect().await?;
     let records = read_records(&cluster, scope).await?;
     let edges = records.iter().flat_map(|(caller, record)| {
         record.calls.callees.iter().map(move |(callee, call)| Edge {

@@ -10,3 +10,4 @@ mod review;
 pub mod run;
 
 pub use controller_flags::ControllerFlags;
+pub use review::CallerFlags;

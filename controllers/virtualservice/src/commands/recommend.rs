@@ -1,30 +1,13 @@
 //! `recommend`: prints the callers' Sidecars, for those who keep them in Git.
 
-use quintet::{
-    app::{ClusterFlags, print},
-    cache::Scope,
-    parse::parse_name,
-};
+use quintet::app::print;
 use serde_json::json;
 
-use super::review::{CallerReview, Review};
-use crate::api::{
-    kinds::SIDECAR,
-    names::{NAME, RECOMMENDED},
-};
+use super::review::{CallerFlags, CallerReview, Review};
+use crate::api::{kinds::SIDECAR, names::RECOMMENDED};
 
-#[derive(clap::Args)]
-pub struct Options {
-    /// Only the callers in this namespace
-    #[arg(short, long, value_parser = parse_name)]
-    namespace: Option<String>,
-    #[command(flatten)]
-    cluster: ClusterFlags,
-}
-
-pub async fn run(options: Options) -> anyhow::Result<()> {
-    let cluster = options.cluster.connect(NAME).await?;
-    let scope = options.namespace.map_or(Scope::All, Scope::only);
+pub async fn run(flags: CallerFlags) -> anyhow::Result<()> {
+    let (cluster, scope) = flags.connect().await?;
     let review = Review::read(&cluster, scope, |_| {}).await?;
     let documents = review.callers().map(|caller| document(&caller));
     let documents: Vec<String> = documents.collect::<Result<_, _>>()?;

@@ -1,26 +1,20 @@
 //! `report`: what each caller holds and would hold, and why it is not restricted.
 
 use quintet::{
-    app::{ClusterFlags, OutputFormat, print, table},
-    cache::Scope,
+    app::{OutputFormat, print, table},
     meta::Key,
-    parse::parse_name,
 };
 use serde::Serialize;
 
-use super::review::{CallerReview, Review};
-use crate::api::names::NAME;
+use super::review::{CallerFlags, CallerReview, Review};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Only the callers in this namespace
-    #[arg(short, long, value_parser = parse_name)]
-    namespace: Option<String>,
     /// The format
     #[arg(short, long, default_value = "table")]
     output: OutputFormat,
     #[command(flatten)]
-    cluster: ClusterFlags,
+    callers: CallerFlags,
 }
 
 /// One caller. The numbers count hosts.
@@ -32,20 +26,26 @@ struct Row<'a> {
     would_hold: usize,
     unrestricted: usize,
     not_restricted_because: Vec<String>,
+    warnings: Vec<&'a str>,
 }
 
 impl<'a> From<CallerReview<'a>> for Row<'a> {
     fn from(review: CallerReview<'a>) -> Self {
+        let status = review.record.status.as_ref();
         let mut row = Self {
             caller: review.key,
             holds: review.held_hosts(),
             would_hold: review.hosts_with(&review.imports),
             unrestricted: review.visible_hosts(),
             not_restricted_because: review.obstacles,
+            warnings: status
+                .iter()
+                .flat_map(|status| status.warnings.values())
+                .map(String::as_str)
+                .collect(),
         };
         // A pause or a failed write shows only in the status.
         if row.not_restricted_because.is_empty() && !review.record.is_restricted() {
-            let status = review.record.status.as_ref();
             row.not_restricted_because
                 .extend(status.map(|status| status.message.clone()));
         }
@@ -54,8 +54,7 @@ impl<'a> From<CallerReview<'a>> for Row<'a> {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
-    let cluster = options.cluster.connect(NAME).await?;
-    let scope = options.namespace.map_or(Scope::All, Scope::only);
+    let (cluster, scope) = options.callers.connect().await?;
     let review = Review::read(&cluster, scope, |_| {}).await?;
     let rows: Vec<Row> = review.callers().map(Row::from).collect();
     print(&match options.output {
@@ -85,14 +84,23 @@ fn as_table(rows: &[Row]) -> String {
         total(|row| row.unrestricted),
         String::new(),
     ];
-    table(
-        [
-            "CALLER",
-            "HOLDS",
-            "WOULD HOLD",
-            "OF",
-            "NOT RESTRICTED BECAUSE",
-        ],
-        cells.chain([totals]),
-    )
+    let header = [
+        "CALLER",
+        "HOLDS",
+        "WOULD HOLD",
+        "OF",
+        "NOT RESTRICTED BECAUSE",
+    ];
+    let mut lines = vec![table(header, cells.chain([totals]))];
+    for Row {
+        caller, warnings, ..
+    } in rows
+    {
+        lines.extend(
+            warnings
+                .iter()
+                .map(|warning| format!("Warning for {caller}: {warning}.")),
+        );
+    }
+    lines.join("\n")
 }

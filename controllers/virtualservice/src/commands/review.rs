@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use anyhow::bail;
 use quintet::{
-    app::once_synced,
+    app::{ClusterFlags, once_synced},
     cache::{Cache, Listing, Projection, Scope, Watch},
     client::Cluster,
     meta::{Key, PartialObject},
+    parse::parse_name,
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -16,7 +17,7 @@ use crate::{
     api::{
         Reason, Settings,
         kinds::{CALL_RECORD, SIDECAR},
-        names::child_of,
+        names::{NAME, child_of},
     },
     model::{
         host::Import,
@@ -31,6 +32,23 @@ use crate::{
     },
     watches::MeshCaches,
 };
+
+/// The flags of a command that reads the callers of one namespace, or of all.
+#[derive(clap::Args)]
+pub struct CallerFlags {
+    /// Only the callers in this namespace
+    #[arg(short, long, value_parser = parse_name)]
+    namespace: Option<String>,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+impl CallerFlags {
+    pub async fn connect(self) -> anyhow::Result<(Cluster, Scope)> {
+        let cluster = self.cluster.connect(NAME).await?;
+        Ok((cluster, self.namespace.map_or(Scope::All, Scope::only)))
+    }
+}
 
 /// A Sidecar's contents, whoever wrote it.
 #[derive(PartialEq, Deserialize)]

@@ -136,7 +136,12 @@ impl CallBuffer {
         let index = self.indexer.latest()?;
         for (key, _) in self.mesh.callers_of(&index, namespace, pod)? {
             if let Some(record) = self.records.get(&key)?
-                && probe_counts_as_heard(&record.calls, index.callers.get(&key))
+                && probe_counts_as_heard(
+                    &record,
+                    index.callers.get(&key),
+                    self.timing,
+                    Timestamp::now(),
+                )
             {
                 self.add_pending(&key, &record.calls, &BTreeSet::new());
             }

@@ -52,7 +52,10 @@ pub fn obstacle(
     if is_restricted_already {
         None
     } else if calls.all(|calls| calls.heard.is_none()) {
-        Some("no access log has come from its pods yet".into())
+        Some(
+            "no access log has come from its pods yet: they may call nothing, or have no sidecar"
+                .into(),
+        )
     } else {
         is_seed_missing.then(|| "Prometheus has not given its earlier calls yet".into())
     }

@@ -76,12 +76,7 @@ fn needed<'a>(
         }
     }
 
-    let always = index
-        .findings
-        .always
-        .iter()
-        .filter(|always| always.audience.includes(here));
-    needed.extend(always.map(|always| (always.import.clone(), always.reason.clone())));
+    needed.extend(for_safe_first_calls(index, here));
     // With `log_misses_only`, the new Telemetry closes the connections anyway.
     if connections::may_be_unknown(caller, records) && !index.settings.log_misses_only {
         let reason = "it may have a connection open, which shows only when its pods are replaced";
@@ -93,12 +88,37 @@ fn needed<'a>(
                 .map(|import| (import.clone(), reason.into())),
         );
     }
+    needed
+}
 
+/// What every caller in the namespace `here` must import, whatever it calls.
+fn for_safe_first_calls(index: &MeshIndex, here: &str) -> Vec<(Import, String)> {
+    let always = index
+        .findings
+        .always
+        .iter()
+        .filter(|always| always.audience.includes(here));
+    let always = always.map(|always| (always.import.clone(), always.reason.clone()));
     let hosts = OwnHosts::new(&index.settings);
     let tcp = index.tcp_ports.iter().map(|&port| hosts.tcp(port));
     let own = [hosts.ports(), hosts.http()].into_iter().chain(tcp);
-    needed.extend(own.map(|host| (hosts.import(host), "carries first calls".into())));
-    needed
+    always
+        .chain(own.map(|host| (hosts.import(host), "carries first calls".into())))
+        .collect()
+}
+
+/// The warning that a caller's Sidecar from `recommend` is no longer safe.
+pub fn stale_recommendation(index: &MeshIndex, key: &Key, caller: &Caller) -> Option<String> {
+    let (sidecar, present) = caller
+        .recommended
+        .as_ref()
+        .filter(|_| caller.has_first_calls)?;
+    let mut required = for_safe_first_calls(index, &key.namespace).into_iter();
+    let (import, reason) = required
+        .find(|(import, _)| !host::is_imported(present.iter(), &import.namespace, &import.host))?;
+    Some(format!(
+        "Sidecar {sidecar} lacks {import} ({reason}), so calls may fail or lose mTLS; run `virtualservice recommend` again"
+    ))
 }
 
 /// How many of the mesh's hosts `imports` bring to the sidecars of `namespace`.

@@ -6,7 +6,10 @@ use jiff::Timestamp;
 use quintet::meta::elapsed;
 
 use super::{index::caller::Caller, timing::Timing};
-use crate::api::{Call, Callee, Calls, MAX_CALLEES};
+use crate::{
+    api::{Call, Callee, Calls, MAX_CALLEES},
+    model::record::Record,
+};
 
 /// The calls of one caller that its CallRecord lacks, or shows as old. Even with no calls, the
 /// value means that the caller has been heard, and needs a heartbeat.
@@ -23,8 +26,15 @@ pub fn counts_as_heard(stored: &Calls, is_empty_batch: bool) -> bool {
 
 /// Whether a probe shows that the caller is heard. A probe proves only that logs can arrive, so it
 /// stands in for the first log alone, and only if nothing else keeps the pods from logging.
-pub fn probe_counts_as_heard(stored: &Calls, caller: Option<&Caller>) -> bool {
-    stored.heard.is_none() && caller.is_some_and(Caller::can_be_restricted)
+pub fn probe_counts_as_heard(
+    record: &Record,
+    caller: Option<&Caller>,
+    timing: Timing,
+    now: Timestamp,
+) -> bool {
+    record.calls.heard.is_none()
+        && elapsed(record.created, now) >= timing.quiet_period()
+        && caller.is_some_and(Caller::can_be_restricted)
 }
 
 impl PendingCalls {

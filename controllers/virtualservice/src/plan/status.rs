@@ -7,6 +7,7 @@ use quintet::outcome::{Error, ReasonEnum};
 
 use super::{
     children::{Plan, PlanInput},
+    imports,
     index::caller::Warnings,
     timing::Timing,
 };
@@ -49,6 +50,9 @@ pub fn plan(
         && let Some(message) = &input.caller.log_cut_off
     {
         warnings.insert(Reason::LogsCutOff, message.clone());
+    }
+    if let Some(message) = imports::stale_recommendation(input.index, input.key, input.caller) {
+        warnings.insert(Reason::StaleSidecar, message);
     }
     let until_silent = until_silent(input, timing, started, now);
     if until_silent == Some(Duration::ZERO) {

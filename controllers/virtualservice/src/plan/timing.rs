@@ -27,6 +27,12 @@ impl Timing {
             / 4
     }
 
+    /// How long a caller must have sent no log before a probe stands in for one. A busy caller is
+    /// thus restricted with its usual callees, and not with none.
+    pub fn quiet_period(self) -> Duration {
+        self.heartbeat().min(Duration::from_mins(1))
+    }
+
     /// Whether a log that arrives `now` ends a break, during which calls may have gone unseen.
     pub fn ends_a_break(self, calls: &Calls, now: Timestamp) -> bool {
         calls.heard_since.is_none()

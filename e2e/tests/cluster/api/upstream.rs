@@ -496,7 +496,7 @@ pub async fn istios_samples_give_the_expected_sidecars() -> Result<()> {
         )
         .await?;
         let imports = format!(
-            "{imports} */{file}.invalid */mongodb.mesh@ */virtualservice.quintet@ \
+            "{imports} */{file}.invalid quintet/27017.mtls.{OWN} */virtualservice.quintet@ \
              quintet/http.mtls.{OWN} quintet/ports.{OWN}"
         );
         let mut expected: Vec<_> = imports

@@ -37,6 +37,8 @@ pub struct Caller {
     pub group: Arc<Group>,
     /// The namespace's or the mesh's Sidecar, which the caller's own would shadow.
     pub inherited: Option<Arc<(Key, UsersSidecar)>>,
+    /// The Sidecar from `recommend` that selects the caller's pods, with its imports.
+    pub recommended: Option<(Key, Vec<Import>)>,
     /// Whether the caller makes first calls. Under a Sidecar that narrows its imports, it does not.
     pub has_first_calls: bool,
     /// How the caller's sidecars log to the controller, if their revisions have a provider for
@@ -322,6 +324,7 @@ impl<'a> NamespaceCallers<'a> {
             candidate: Arc::clone(candidate),
             inherited: self.inherited.clone(),
             has_first_calls: self.has_first_calls,
+            recommended: None,
             has_users_telemetry: false,
             log_cut_off: self
                 .inherited
@@ -389,6 +392,7 @@ impl<'a> NamespaceCallers<'a> {
         for (key, sidecar) in self.view.users_sidecars(self.name) {
             for_each_touched(&sidecar.selector, &|caller| {
                 let reasons = if sidecar.is_recommended {
+                    caller.recommended = Some((key.clone(), sidecar.catch_all(self.name)));
                     &mut caller.choices
                 } else {
                     &mut caller.obstacles

@@ -18,6 +18,8 @@ use crate::model::{
 
 /// The most ports that a ServiceEntry takes.
 const MAX_PORTS: usize = 256;
+/// The port of the API server and of most webhooks. If first calls took it, all those would be imported.
+const HTTPS_PORT: u16 = 443;
 
 /// The Services of the cluster, by how a first call to each travels.
 pub struct Coverage<'a> {
@@ -55,19 +57,17 @@ impl<'a> Coverage<'a> {
         coverage
     }
 
-    /// The ports where one ServiceEntry can stand for two Services or more, and captures nothing
-    /// that a caller cannot import.
+    /// The TCP ports of Services with sidecars, less those where a ServiceEntry would capture what a
+    /// caller cannot import. One Service is enough for a port: if that took two, a Service could be
+    /// dropped from every Sidecar, with its connections, because someone else has made another.
     fn tcp_only_ports(&self, view: &View) -> BTreeSet<u16> {
-        let in_range = self
-            .with_mtls
-            .values()
-            .filter(|service| self.is_in_range(service));
-        let ports = in_range.flat_map(|service| &service.ports);
-        let mut uses = count(
-            ports
-                .filter(|port| port.is_opaque())
-                .map(|port| port.number),
-        );
+        let carried = self.with_mtls.iter().filter(|(key, service)| {
+            self.is_in_range(service) && view.pods_of(key, service).next().is_some()
+        });
+        let ports = carried
+            .flat_map(|(_, service)| &service.ports)
+            .filter(|port| port.is_opaque());
+        let mut ports: BTreeSet<u16> = ports.map(|port| port.number).collect();
 
         let hidden = self.passed_through.iter();
         let hidden = hidden.filter(|(key, service)| !view.is_public(key, service));
@@ -79,10 +79,10 @@ impl<'a> Coverage<'a> {
         for port in (hidden.flat_map(|(_, service)| &service.ports[..]))
             .chain(entries.flat_map(|(_, entry)| &entry.ports))
         {
-            uses.remove(&port.number);
+            ports.remove(&port.number);
         }
-        uses.retain(|port, uses| *uses > 1 && !self.declared_as_http.contains(port));
-        uses.into_keys().collect()
+        ports.remove(&HTTPS_PORT);
+        &ports - &self.declared_as_http
     }
 
     fn is_in_range(&self, service: &Service) -> bool {
@@ -170,7 +170,11 @@ fn http_ports(view: &View) -> BTreeSet<u16> {
     });
     let ports = (services.flat_map(|(_, service)| &service.ports[..]))
         .chain(entries.flat_map(|(_, entry)| &entry.ports));
-    let mut uses = Vec::from_iter(count(http_numbers(ports)));
+    let mut uses = BTreeMap::<u16, usize>::new();
+    for port in http_numbers(ports) {
+        *uses.entry(port).or_default() += 1;
+    }
+    let mut uses = Vec::from_iter(uses);
     uses.sort_by_key(|&(_, uses)| Reverse(uses));
     uses.into_iter()
         .take(MAX_PORTS)
@@ -180,12 +184,4 @@ fn http_ports(view: &View) -> BTreeSet<u16> {
 
 fn http_numbers<'a>(ports: impl Iterator<Item = &'a Port>) -> impl Iterator<Item = u16> {
     ports.filter(|port| port.is_http()).map(|port| port.number)
-}
-
-fn count(ports: impl Iterator<Item = u16>) -> BTreeMap<u16, usize> {
-    let mut uses = BTreeMap::new();
-    for port in ports {
-        *uses.entry(port).or_default() += 1;
-    }
-    uses
 }

@@ -1,5 +1,7 @@
 //! Connections that stay open are known before the Services that they lead to are dropped.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -9,7 +11,9 @@ use crate::{
     model::record::Record,
     plan::{
         connections::{needs_seed, start_of_wait},
+        pending::probe_counts_as_heard,
         retention,
+        timing::Timing,
     },
 };
 
@@ -152,4 +156,23 @@ fn prometheus_is_asked_again_just_before_a_caller_is_restricted() {
     assert!(!is_due(World::observing(), Some(0)));
     assert!(is_due(World::new(), Some(0)));
     assert!(!is_due(World::new(), Some(900)));
+}
+
+#[test]
+fn a_probe_counts_only_after_a_minute_with_no_log() {
+    let timing = Timing {
+        silence_after: Duration::from_hours(1),
+        forget_after: None,
+    };
+    let counts = |world: World, second| {
+        probe_counts_as_heard(
+            &Record::default(),
+            world.index().callers.get(&CALLER.into()),
+            timing,
+            at(second),
+        )
+    };
+    assert!(counts(World::new(), 60));
+    assert!(!counts(World::new(), 59));
+    assert!(!counts(World::observing(), 60));
 }

@@ -222,7 +222,10 @@ fn one_entry_stands_for_the_services_of_a_port_that_is_only_tcp() {
     for name in ["tcp-db", "redis", "https"] {
         sharing(&format!("{{name: {name}, port: 5432}}")).adds(&[TCP_ENTRY]);
     }
-    sharing(TCP).without("Service", "data/db").adds(&[PAY]);
+    sharing(TCP)
+        .without("Service", "data/db")
+        .adds(&[TCP_ENTRY]);
+    sharing("{name: https, port: 443}").adds(&[PAY, DB]);
     sharing("{name: unnamed, port: 5432}").adds(&[PAY, DB]);
     let other = |spec: &str| sharing(TCP).service("other/web", &format!("{{{spec}}}"));
     let web = "*/web.other.svc.test";

@@ -10,7 +10,7 @@ use tokio::process::Command;
 use super::{everything, of_kind, render};
 
 /// An alert, and its series: each with promtool's values for when it should fire, and for when it should not.
-const CASES: [(&str, &[[&str; 3]]); 18] = [
+const CASES: [(&str, &[[&str; 3]]); 19] = [
     (
         "QuintetControllerDown",
         &[[r#"up{component="controller"}"#, "0+0", "1+0"]],
@@ -113,6 +113,10 @@ const CASES: [(&str, &[[&str; 3]]); 18] = [
     (
         "QuintetCallerSilent",
         &[["virtualservice_caller_silent{}", "1+0", "0+0"]],
+    ),
+    (
+        "QuintetSidecarStale",
+        &[["virtualservice_caller_stale{}", "1+0", "0+0"]],
     ),
     (
         "QuintetPoolUnavailable",

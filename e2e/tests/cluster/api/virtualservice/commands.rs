@@ -118,7 +118,7 @@ pub async fn recommended_sidecars_replace_the_controllers_and_the_report_shows_i
     api.annotate(NAMESPACE, "mesh", "lazy-xds", Some("observe"))
         .await?;
     api.annotate(SERVICE, FRONT, "lazy-xds", None).await?;
-    let (_replica, receiver) = rig.start().await?;
+    let (replica, receiver) = rig.start().await?;
     rig.until_reported("observe").await?;
     envoy::log_call(&receiver, "front.mesh", "", "cart").await?;
     rig.until_learned(&["mesh/cart"]).await?;
@@ -135,6 +135,7 @@ mesh/cart     5       1            5    lazy-xds is \"observe\"
 mesh/front    5       2            5    lazy-xds is \"observe\"
 mesh/locked   3       1            5    lazy-xds is \"observe\"; Sidecar mesh/locked selects its pods
 total         13      4            15
+Warning for mesh/locked: nothing is learned until Sidecar mesh/locked imports */virtualservice.quintet.svc.cluster.local.
 ").await?;
 
     let before = written(api).await?;
@@ -166,9 +167,25 @@ total         13      4            15
     let why = ["Sidecar mesh/recommended-front selects its pods"];
     ensure_eq!(
         report[1],
-        json!({"caller": FRONT, "holds": 2, "wouldHold": 3, "unrestricted": 5, "notRestrictedBecause": why})
+        json!({"caller": FRONT, "holds": 2, "wouldHold": 3, "unrestricted": 5, "notRestrictedBecause": why, "warnings": []})
     );
     api.get(SERVICE_ENTRY, "quintet/virtualservice-ports")
+        .await?;
+
+    // A Service that needs an import is reported before anyone calls it.
+    rig.service("mesh/undeclared", "web", 3000).await?;
+    rig.until_reported("lacks */undeclared.mesh.svc.cluster.local (its port 3000")
+        .await?;
+    replica
+        .until_metric("virtualservice_caller_stale", FRONT, |stale| stale == 1)
+        .await?;
+    let report = rig.command("report").await?;
+    ensure!(
+        report.contains("Warning for mesh/front: Sidecar mesh/recommended-front lacks"),
+        "{report}"
+    );
+    api.apply("mesh", &rig.command("recommend").await?).await?;
+    replica
+        .until_metric("virtualservice_caller_stale", FRONT, |stale| stale == 0)
         .await
-        .map(drop)
 }

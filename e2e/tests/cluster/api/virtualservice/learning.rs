@@ -350,7 +350,14 @@ pub async fn silence_is_reported_and_only_heard_callers_forget() -> Result<()> {
     // A stream that is open but idle still counts as heard.
     let record = rig.until_learned(&["mesh/db"]).await?;
     ensure_eq!(record["status"]["warnings"], Value::Null);
-    expect_imports(api, &["*/db.mesh.svc.cluster.local"]).await
+    expect_imports(
+        api,
+        &[
+            "*/db.mesh.svc.cluster.local",
+            "quintet/1.mtls.virtualservice.quintet.quintet.invalid",
+        ],
+    )
+    .await
 }
 
 pub async fn calls_wait_for_a_leader_and_reach_every_caller_that_shares_the_pod() -> Result<()> {

@@ -114,7 +114,7 @@ pub async fn workloads_are_callers_and_a_cron_jobs_learning_outlives_its_pods() 
 }
 
 pub async fn a_pod_that_calls_nothing_is_heard_by_its_probe() -> Result<()> {
-    let rig = Rig::with_caller(json!({})).await?;
+    let rig = Rig::with_caller(json!({"silenceAfter": "2s"})).await?;
     let api = &rig.api;
     for (name, mode, ip) in [
         ("cart", "true", "127.0.0.2"),
@@ -129,8 +129,10 @@ pub async fn a_pod_that_calls_nothing_is_heard_by_its_probe() -> Result<()> {
     }
     let (_replica, receiver) = rig.start().await?;
     for key in [FRONT, "mesh/cart", "mesh/watched"] {
-        api.until(RECORD, key, "is reported on", |it| it["status"].is_object())
-            .await?;
+        api.until(RECORD, key, "has been quiet", |it| {
+            it["status"]["warnings"]["LogsSilent"].is_string()
+        })
+        .await?;
     }
 
     // Neither a probe in another pod's name counts, nor one of a caller that is only observed.

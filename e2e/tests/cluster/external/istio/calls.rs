@@ -4,7 +4,9 @@ use anyhow::{Context, Result, ensure};
 use e2e::{
     Api, ensure_eq, eventually,
     scenarios::virtualservice::{VIRTUAL_SERVICE, pod_labels},
+    text,
 };
+use jiff::Timestamp;
 use quintet::meta::{Key, kinds};
 use serde_json::json;
 
@@ -56,12 +58,21 @@ const OUTSIDE_HOSTS: [&str; 8] = [
 ];
 
 pub async fn envoy_keeps_mtls_on_first_calls_in_a_permissive_mesh() -> Result<()> {
-    first_calls_keep_mtls(Mesh::start(TEAMS, "PERMISSIVE", json!({})).await?, false).await
+    first_calls_keep_mtls(
+        Mesh::start(TEAMS, "PERMISSIVE", json!({"silenceAfter": "2s"})).await?,
+        false,
+    )
+    .await
 }
 
 pub async fn envoy_keeps_mtls_on_first_calls_in_a_strict_mesh() -> Result<()> {
     first_calls_keep_mtls(
-        Mesh::start(TEAMS, "STRICT", json!({"logMissesOnly": true})).await?,
+        Mesh::start(
+            TEAMS,
+            "STRICT",
+            json!({"silenceAfter": "2s", "logMissesOnly": true}),
+        )
+        .await?,
         true,
     )
     .await
@@ -74,6 +85,17 @@ async fn first_calls_keep_mtls(mesh: Mesh, is_strict: bool) -> Result<()> {
         .await?;
     Config::when(|it| it.has_route("v2") && it.has_cluster("probe.") && it.loggers().len() == 2)
         .await?;
+
+    let created: Timestamp =
+        text(&api.get(RECORD, CALLER).await?["metadata"]["creationTimestamp"]).parse()?;
+    eventually("the caller has been quiet for long enough", async || {
+        ensure!(
+            Timestamp::now().duration_since(created).as_secs() >= 1,
+            "it has not"
+        );
+        Ok(())
+    })
+    .await?;
 
     // The pod has called nothing, and is restricted once its sidecar's probe has come.
     let proxies = Proxies::start(is_strict).await?;
@@ -124,9 +146,7 @@ async fn first_calls_keep_mtls(mesh: Mesh, is_strict: bool) -> Result<()> {
     add_http_service(api, "team-3/late", pod_labels("late"), "10.246.0.2").await?;
     let late = api.get(kinds::SERVICE, "team-3/late").await?["spec"]["clusterIP"].take();
     ensure_eq!(
-        proxies
-            .call(e2e::text(&late), 80, "late.team-3.svc")
-            .await?,
+        proxies.call(text(&late), 80, "late.team-3.svc").await?,
         IDENTITY
     );
 
@@ -223,6 +243,16 @@ pub async fn envoy_keeps_its_long_connections() -> Result<()> {
     let mut first = open("team-18/db", 5432).await?;
     drop(open("team-18/db", 5432).await?);
     proxies.until_it_has("db.team-18").await?;
+    proxies.until_settled_with("open_telemetry").await?;
+    ensure_eq!(first.request("db").await?, IDENTITY);
+
+    // It also outlasts every other Service on its port.
+    for team in (0..TEAMS).step_by(2).filter(|&team| team != 18) {
+        api.delete(kinds::SERVICE, &format!("team-{team}/db"))
+            .await?;
+    }
+    add_http_service(api, "team-3/marker", json!({}), "10.246.0.3").await?;
+    proxies.until_it_has("marker.team-3").await?;
     proxies.until_settled_with("open_telemetry").await?;
     ensure_eq!(first.request("db").await?, IDENTITY);
     proxies.ensure_nothing_rejected().await

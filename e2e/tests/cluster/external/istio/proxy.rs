@@ -143,14 +143,6 @@ impl Proxies {
         .1)
     }
 
-    pub async fn until_routes_have(&self, text: &str) -> Result<()> {
-        eventually(&format!("Envoy's routes have {text}"), async || {
-            ensure!(self.routes().await?.contains(text), "they lack that");
-            Ok(())
-        })
-        .await
-    }
-
     pub async fn ensure_lacks(&self, cluster: &str) -> Result<()> {
         ensure!(
             !fetch(&format!("{ADMIN}/clusters"))

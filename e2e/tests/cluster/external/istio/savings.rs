@@ -74,7 +74,8 @@ async fn shrinks(mesh: Mesh) -> Result<()> {
 /// Deployment gets a pod object from its template, and a stand-in sends that pod's probe.
 pub async fn online_boutique_shrinks() -> Result<()> {
     shell("ip route add local 10.0.0.0/8 dev lo").await?;
-    let rig = Rig::install(json!({})).await?;
+    // The shorter silence only spares the test the minute for which a caller must be quiet.
+    let rig = Rig::install(json!({"silenceAfter": "2s"})).await?;
     let api = &rig.api;
     add_istiod_service(api).await?;
     let file = format!(
@@ -178,7 +179,7 @@ pub async fn envoy_is_smaller_and_is_sent_less_among_2000_services() -> Result<(
     let api = &mesh.rig.api;
     let whole = Config::when(|it| it.clusters() > 2000 && it.has_route("v2")).await?;
     let mut proxies = Proxies::start(true).await?;
-    let before = cost(api, &proxies, 1).await?;
+    let before = cost(api, &proxies, false).await?;
 
     let restricted = restrict(api).await?;
     eventually("Envoy has lost a cluster", async || {
@@ -188,7 +189,7 @@ pub async fn envoy_is_smaller_and_is_sent_less_among_2000_services() -> Result<(
     proxies.until_settled_with("open_telemetry").await?;
     let in_place = proxies.resident()?;
     proxies.restart_sidecar().await?;
-    let after = cost(api, &proxies, 2).await?;
+    let after = cost(api, &proxies, true).await?;
     eprintln!(
         "before: {whole}; {before:?}\nafter:  {restricted}; {after:?}\nwithout a restart: {in_place} KiB"
     );
@@ -208,8 +209,10 @@ pub async fn envoy_is_smaller_and_is_sent_less_among_2000_services() -> Result<(
     proxies.ensure_nothing_rejected().await
 }
 
-/// Measures a sidecar that has just started. Each `round` changes other objects.
-async fn cost(api: &Api, proxies: &Proxies, round: u8) -> Result<Cost> {
+/// Measures a sidecar that has just started.
+async fn cost(api: &Api, proxies: &Proxies, is_restricted: bool) -> Result<Cost> {
+    // Each round changes other objects.
+    let round = 1 + u8::from(is_restricted);
     let at_start = proxies.received().await?;
     // A pattern takes memory only as it is used.
     for team in 0..200 {
@@ -227,16 +230,16 @@ async fn cost(api: &Api, proxies: &Proxies, round: u8) -> Result<Cost> {
     let for_a_new_service = sent_for(api, proxies, round * 10 + 2, async || {
         let name = format!("new-{round}");
         let spec = json!({"selector": {"app": name}, "ports": [{"name": "http", "port": 80}]});
-        add_service(
-            api,
-            &format!("team-100/{name}"),
-            spec,
-            pod_labels(&name),
-            &format!("10.246.1.{round}"),
-        )
-        .await?;
-        // The whole mesh has it in a virtual host, and a restricted sidecar in a pattern.
-        proxies.until_routes_have(&name).await
+        let (key, ip) = (format!("team-100/{name}"), format!("10.246.1.{round}"));
+        // As usual the Service comes first. Even a restricted sidecar holds it until its pod is ready.
+        api.put(SERVICE, &key, json!({"spec": spec})).await?;
+        proxies.until_it_has(&name).await?;
+        add_service(api, &key, spec, pod_labels(&name), &ip).await?;
+        if is_restricted {
+            eventually("it is lazy", async || proxies.ensure_lacks(&name).await).await
+        } else {
+            proxies.until_it_has(&ip).await
+        }
     });
     let for_a_new_service = for_a_new_service.await?.saturating_sub(only_the_marker);
     Ok(Cost {
