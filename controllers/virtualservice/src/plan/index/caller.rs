@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use quintet::{cache::Scope, meta::Key};
 
 use super::{
-    declared::Declared,
+    group::{Group, Members},
     logging::{self, Logs, LogsByRevision},
     named_hosts::NamedHosts,
     obstacles,
@@ -18,7 +18,7 @@ use super::{
     view::View,
 };
 use crate::{
-    api::{Callee, Reason, caller_key, names::child_of},
+    api::{Reason, caller_key, names::child_of},
     model::{
         candidate::{Candidate, Mode},
         host::{self, Import},
@@ -60,19 +60,6 @@ pub struct Caller {
     pub workloads: BTreeSet<Box<str>>,
 }
 
-/// The callers that share pods, directly or through others. Only one Sidecar applies to a pod, so
-/// all that might apply must import the same.
-#[derive(Debug, PartialEq)]
-pub struct Group {
-    pub members: Vec<Key>,
-    /// What the annotations of the members and of their namespace ask for.
-    pub declared: Declared,
-    /// What the arguments and the environment of the members' pods name.
-    pub named: BTreeSet<Callee>,
-    /// When the oldest pod was created that has settings which the controller cannot read.
-    pub has_unread_settings_since: Option<Timestamp>,
-}
-
 impl Caller {
     pub fn can_be_restricted(&self) -> bool {
         self.choices.is_empty() && self.obstacles.is_empty()
@@ -89,25 +76,13 @@ pub fn find(view: &View, scope: &Scope) -> BTreeMap<Key, Caller> {
         .iter()
         .filter(|(name, _)| scope.contains(name))
     {
-        let modes = modes(view, name, overlaps);
-        if modes.iter().copied().any(Mode::makes_a_caller) {
-            let namespace =
-                NamespaceCallers::new(view, name, modes, &named_hosts, obstacles.clone());
-            callers.extend(namespace.callers());
+        let members = Members::new(view, name, overlaps);
+        if members.has_callers() {
+            let namespace = NamespaceCallers::new(view, name, members, obstacles.clone());
+            callers.extend(namespace.callers(&named_hosts));
         }
     }
     callers
-}
-
-/// The mode in force for each member of a namespace.
-fn modes(view: &View, name: &str, overlaps: &Overlaps) -> Vec<Option<Mode>> {
-    let namespace = view.namespace(name);
-    let is_service = |position: usize| overlaps.members[position].workload.is_none();
-    let mode = |(position, member): (usize, &Member)| match member.workload {
-        Some(workload) => workload.mode_in(namespace, overlaps.selecting(position).any(is_service)),
-        None => member.candidate.mode_in(namespace),
-    };
-    overlaps.members.iter().enumerate().map(mode).collect()
 }
 
 /// What the callers of one namespace have in common.
@@ -115,9 +90,7 @@ struct NamespaceCallers<'a> {
     view: &'a View<'a>,
     name: &'a str,
     overlaps: &'a Overlaps<'a>,
-    modes: Vec<Option<Mode>>,
-    named_hosts: &'a NamedHosts<'a>,
-    declared: Declared,
+    members: Members<'a>,
     inherited: Option<Arc<(Key, UsersSidecar)>>,
     has_first_calls: bool,
     logs: LogsByRevision<'a>,
@@ -128,8 +101,7 @@ impl<'a> NamespaceCallers<'a> {
     fn new(
         view: &'a View<'a>,
         name: &'a str,
-        modes: Vec<Option<Mode>>,
-        named_hosts: &'a NamedHosts<'a>,
+        members: Members<'a>,
         mut obstacles: Vec<String>,
     ) -> Self {
         let settings = view.settings;
@@ -151,105 +123,32 @@ impl<'a> NamespaceCallers<'a> {
         if view.hidden.contains(name) {
             obstacles.push(format!("discoverySelectors leave out the namespace {name}"));
         }
-        let mut declared = Declared::default();
-        if let Some(declarations) = view
-            .namespace(name)
-            .and_then(|namespace| namespace.declarations.as_deref())
-        {
-            declared.add(view, name, &format!("Namespace {name}"), declarations);
-        }
         Self {
             inherited: inherited.map(|(key, sidecar)| Arc::new((key.clone(), sidecar.clone()))),
             logs: LogsByRevision::new(view, name),
-            overlaps: &view.overlaps[name],
+            overlaps: members.overlaps,
             view,
             name,
-            modes,
-            named_hosts,
-            declared,
+            members,
             has_first_calls,
             obstacles,
         }
     }
 
-    fn callers(&self) -> Vec<(Key, Caller)> {
+    fn callers(&self, named_hosts: &NamedHosts<'a>) -> Vec<(Key, Caller)> {
         let mut callers = BTreeMap::new();
-        for first in (0..self.modes.len()).filter(|&position| self.is_caller(position)) {
-            if !callers.contains_key(&first) {
-                let positions = self.sharing_pods_with(first);
-                let group = Arc::new(self.group(&positions));
-                callers.extend(
-                    positions
-                        .into_iter()
-                        .map(|position| (position, self.caller(position, group.clone()))),
-                );
+        for (positions, group) in self.members.groups(named_hosts) {
+            let group = Arc::new(group);
+            for position in positions {
+                callers.insert(position, self.caller(position, group.clone()));
             }
         }
         self.defer_to_users(&mut callers);
-        let keyed = |(position, caller): (usize, Caller)| {
-            (Key::clone(&self.overlaps.members[position].key), caller)
-        };
-        callers.into_iter().map(keyed).collect()
-    }
-
-    fn is_caller(&self, position: usize) -> bool {
-        Mode::makes_a_caller(self.modes[position])
-    }
-
-    /// The positions of the callers that share pods with `first`, directly or through others.
-    fn sharing_pods_with(&self, first: usize) -> BTreeSet<usize> {
-        let mut found = BTreeSet::from([first]);
-        let mut unvisited = vec![first];
-        while let Some(member) = unvisited.pop() {
-            let siblings = self.overlaps.siblings(member).into_iter();
-            unvisited.extend(
-                siblings.filter(|&sibling| self.is_caller(sibling) && found.insert(sibling)),
-            );
-        }
-        found
-    }
-
-    fn group(&self, positions: &BTreeSet<usize>) -> Group {
-        let members = || {
-            positions
-                .iter()
-                .map(|&position| &self.overlaps.members[position])
-        };
-        let mut declared = self.declared.clone();
-        // A workload behind a Service need not be a caller itself to declare what its pods call.
-        let siblings = positions
-            .iter()
-            .flat_map(|&position| self.overlaps.siblings(position));
-        let workloads =
-            siblings.filter(|&sibling| self.overlaps.members[sibling].workload.is_some());
-        for position in workloads
-            .chain(positions.iter().copied())
-            .collect::<BTreeSet<_>>()
-        {
-            let Member { key, candidate, .. } = &self.overlaps.members[position];
-            if let Some(declarations) = &candidate.declarations {
-                declared.add(
-                    self.view,
-                    self.name,
-                    &caller_key::describe(key),
-                    declarations,
-                );
-            }
-        }
-        let pods = || members().flat_map(|member| self.overlaps.pods(&member.candidate.selector));
-        let templates = members()
-            .filter_map(|member| member.workload)
-            .map(|workload| &workload.environment);
-        let environments = templates.chain(pods().map(|pod| &pod.environment));
-        let unread = pods().filter(|pod| pod.environment.has_unread_settings);
-        Group {
-            members: members().map(|member| Key::clone(&member.key)).collect(),
-            declared,
-            named: environments
-                .flat_map(|environment| self.named_hosts.callees(self.name, environment))
-                .collect(),
-            has_unread_settings_since: unread.map(|pod| pod.created).min(),
-        }
+        let key = |position: usize| Key::clone(&self.overlaps.members[position].key);
+        callers
+            .into_iter()
+            .map(|(position, caller)| (key(position), caller))
+            .collect()
     }
 
     fn caller(&self, position: usize, group: Arc<Group>) -> Caller {
@@ -261,20 +160,23 @@ impl<'a> NamespaceCallers<'a> {
         let mut choices = Vec::new();
         let mut obstacles = Vec::new();
         let mut warnings = Warnings::new();
-        match self.modes[position] {
+        match self.members.modes[position] {
             Some(Mode::Observe) => choices.push("lazy-xds is \"observe\"".into()),
             Some(Mode::Invalid) => {
                 let message = "the annotation lazy-xds must be \"true\", \"false\" or \"observe\"";
                 choices.push(message.into());
                 warnings.insert(Reason::InvalidSpec, message.into());
             }
-            _ => choices.extend(self.siblings_that_are(position, &[Mode::Observe, Mode::Invalid])),
+            _ => choices.extend(
+                self.members
+                    .siblings_that_are(position, &[Mode::Observe, Mode::Invalid]),
+            ),
         }
         if self.view.settings.observe_only {
             choices.push("the controller has --first-call=none".into());
         }
-        obstacles.extend(self.siblings_that_are(position, &[Mode::Off]));
-        obstacles.extend(workload.and_then(|_| self.stranger_selected_by(position)));
+        obstacles.extend(self.members.siblings_that_are(position, &[Mode::Off]));
+        obstacles.extend(workload.and_then(|_| self.members.other_workload_selected_by(position)));
         warnings.extend(
             candidate
                 .unreadable_pause
@@ -341,42 +243,6 @@ impl<'a> NamespaceCallers<'a> {
             choices,
             warnings,
         }
-    }
-
-    /// A sentence for each member that shares pods with the one at `position`, and has one of `modes`.
-    fn siblings_that_are(&self, position: usize, modes: &[Mode]) -> Vec<String> {
-        let siblings = self.overlaps.siblings(position).into_iter();
-        siblings
-            .filter(|&sibling| self.modes[sibling].is_some_and(|mode| modes.contains(&mode)))
-            .map(|sibling| {
-                let sibling = caller_key::describe(&self.overlaps.members[sibling].key);
-                format!("it shares pods with {sibling}, whose lazy-xds is not \"true\"")
-            })
-            .collect()
-    }
-
-    /// The obstacle that the workload at `position` also selects the pods of one that has not opted
-    /// in, as a CronJob does that has only the labels of a whole chart.
-    fn stranger_selected_by(&self, position: usize) -> Option<String> {
-        let Overlaps { members, .. } = self.overlaps;
-        let stranger = self
-            .overlaps
-            .siblings(position)
-            .into_iter()
-            .find(|&sibling| {
-                let selecting = || self.overlaps.selecting(sibling);
-                members[sibling]
-                    .workload
-                    .is_some_and(|workload| !workload.is_finished)
-                    && self.modes[sibling].is_none()
-                    && selecting().any(|other| other == position)
-                    && !selecting()
-                        .any(|other| members[other].workload.is_none() && self.is_caller(other))
-            })?;
-        let stranger = caller_key::describe(&members[stranger].key);
-        Some(format!(
-            "its pods' labels are also those of {stranger}, which is no caller"
-        ))
     }
 
     /// Marks the callers whose pods a user's Sidecar or Telemetry selects. A workload should have

@@ -5,7 +5,7 @@
 //! | `mesh_index` | The index, from the files below |
 //! | `revisions` | The mesh configuration of each revision of istiod |
 //! | `view`, `overlap` | The mesh as istiod sees it, and which selectors pick the same pods |
-//! | `caller`, `obstacles` | The callers, and why one is only observed |
+//! | `group`, `caller`, `obstacles` | The callers, which of them share pods, and why one is only observed |
 //! | `declared`, `named_hosts` | What a caller's annotations and its pods' environment name |
 //! | `logging` | How a caller's access log reaches the controller |
 //! | `coverage`, `always` | Which Services can be lazy, and what is imported before it is called |
@@ -18,6 +18,7 @@ mod common_object;
 mod coverage;
 mod declared;
 mod first_calls;
+mod group;
 mod host_patterns;
 mod logging;
 mod mesh_index;
