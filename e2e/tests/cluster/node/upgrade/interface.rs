@@ -62,14 +62,27 @@ fn commands_in(help: &str) -> impl Iterator<Item = &str> {
         .filter(|command| *command != "help")
 }
 
+/// The values that are no longer accepted, each with the words of `CHANGELOG.md` that say so.
+const RETIRED: [(&str, &str); 1] = [(
+    r#".firstCall as "passthrough""#,
+    "`firstCall: passthrough` is gone",
+)];
+
 pub async fn documented_values_are_accepted() -> Result<()> {
     let released = Released::find()?;
+    let changelog = std::fs::read_to_string(in_checkout("CHANGELOG.md")?)?;
+    let is_retired = |value: &String| {
+        RETIRED
+            .iter()
+            .any(|(retired, words)| retired == value && changelog.contains(words))
+    };
     for chart in Chart::ALL {
         let name = chart.name();
         let path = format!("charts/{name}/values.schema.json");
         let old = values_in(&serde_json::from_str(&released.read(&path)?)?, "");
         let new = std::fs::read_to_string(in_checkout(&path)?)?;
-        let missing = &old - &values_in(&serde_json::from_str(&new)?, "");
+        let mut missing = &old - &values_in(&serde_json::from_str(&new)?, "");
+        missing.retain(|value| !is_retired(value));
         ensure!(!old.is_empty(), "the release's {path} has no values");
         ensure!(missing.is_empty(), "{name} has lost {missing:?}");
 
