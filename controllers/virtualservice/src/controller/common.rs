@@ -1,6 +1,6 @@
 //! The reconcile of the objects that all callers rely on.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use quintet::{
     app::App,
@@ -21,7 +21,7 @@ use crate::{
         names::NAME,
     },
     metrics::METRICS,
-    plan::index::MeshIndex,
+    plan::index::CommonObject,
     watches::Indexer,
 };
 
@@ -33,9 +33,8 @@ pub struct CommonObjects {
     pub children: [Children; 4],
     owner: Owner,
     indexer: Indexer,
-    /// The index that the objects were last made to match. The lock keeps an older index from
-    /// undoing that.
-    matched: Arc<Mutex<Weak<MeshIndex>>>,
+    /// What the objects were last made to match. The lock keeps an older index from undoing that.
+    matched: Arc<Mutex<Option<Arc<[CommonObject]>>>>,
 }
 
 impl CommonObjects {
@@ -68,14 +67,20 @@ impl CommonObjects {
     pub async fn ensure(&self) -> Result<()> {
         let mut matched = self.matched.lock().await;
         let index = self.indexer.current().await?;
-        if matched.as_ptr() == Arc::as_ptr(&index) {
-            return Ok(());
-        }
         let Some(objects) = &index.common else {
             return Ok(());
         };
+        if matched
+            .as_ref()
+            .is_some_and(|matched| Arc::ptr_eq(matched, objects) || matched == objects)
+        {
+            *matched = Some(objects.clone());
+            return Ok(());
+        }
+        // After a failure below, the objects match neither the old index nor the new one.
+        *matched = None;
         let mut contested = Ok(());
-        for object in objects {
+        for object in &**objects {
             for children in self
                 .children
                 .iter()
@@ -106,14 +111,14 @@ impl CommonObjects {
                 .await?;
         }
         contested?;
-        *matched = Arc::downgrade(&index);
+        *matched = Some(objects.clone());
         Ok(())
     }
 }
 
 impl Reconciler for CommonObjects {
     async fn reconcile(&self, _: &Key) -> Outcome {
-        *self.matched.lock().await = Weak::new();
+        *self.matched.lock().await = None;
         self.ensure().await.map(|()| Done::nothing())
     }
 }

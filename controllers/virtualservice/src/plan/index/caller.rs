@@ -201,9 +201,9 @@ impl<'a> NamespaceCallers<'a> {
             self.view,
             self.name,
             self.overlaps,
-            &candidate.selector,
+            position,
         ));
-        let pods = || self.overlaps.pods(&candidate.selector);
+        let pods = || self.overlaps.pods(position);
         let logs = match self
             .logs
             .common_to(pods().filter_map(|pod| pod.revision.as_deref()).collect())

@@ -62,7 +62,7 @@ impl<'a> Coverage<'a> {
     /// dropped from every Sidecar, with its connections, because someone else has made another.
     fn tcp_only_ports(&self, view: &View) -> BTreeSet<u16> {
         let carried = self.with_mtls.iter().filter(|(key, service)| {
-            self.is_in_range(service) && view.pods_of(key, service).next().is_some()
+            self.is_in_range(service) && view.pods_of(key).next().is_some()
         });
         let ports = carried
             .flat_map(|(_, service)| &service.ports)
@@ -120,7 +120,7 @@ impl<'a> Coverage<'a> {
 /// Service is imported. The oldest pod decides, so that the answer changes only at the end of a
 /// rollout, when every caller has had that import for some time.
 fn takes_mtls(view: &View, key: &Key, service: &Service) -> bool {
-    let oldest = view.pods_of(key, service).min_by_key(|pod| pod.created);
+    let oldest = view.pods_of(key).min_by_key(|pod| pod.created);
     !service.addresses.is_empty()
         && !service.selector().is_empty()
         && view.is_public(key, service)
@@ -129,7 +129,8 @@ fn takes_mtls(view: &View, key: &Key, service: &Service) -> bool {
 
 /// Why a call to a Service's address would not do what a call through its own cluster does.
 fn unreachable_by_address(view: &View, key: &Key, service: &Service) -> Option<&'static str> {
-    let pods = || view.pods_of(key, service);
+    let pods: Vec<&Pod> = view.pods_of(key).collect();
+    let pods = || pods.iter().copied();
     if service.alias_of.is_some() {
         Some("an ExternalName Service")
     } else if service.is_headless() {

@@ -127,7 +127,7 @@ impl<'a> Members<'a> {
         }
 
         let members = || positions.iter().map(|&it| &overlaps.members[it]);
-        let pods = || members().flat_map(|member| overlaps.pods(&member.candidate.selector));
+        let pods = || positions.iter().flat_map(|&it| overlaps.pods(it));
         let templates = members().filter_map(|member| Some(&member.workload?.environment));
         let environments = templates.chain(pods().map(|pod| &pod.environment));
         let unread = pods().filter(|pod| pod.environment.has_unread_settings);

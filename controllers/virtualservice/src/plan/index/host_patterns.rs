@@ -146,7 +146,12 @@ fn as_host(address: &IpAddr) -> String {
 }
 
 fn escape(host: &str) -> String {
-    host.replace('.', r"\.")
-        .replace('[', r"\[")
-        .replace(']', r"\]")
+    let mut escaped = String::with_capacity(host.len() + 4);
+    for character in host.chars() {
+        if matches!(character, '.' | '[' | ']') {
+            escaped.push('\\');
+        }
+        escaped.push(character);
+    }
+    escaped
 }

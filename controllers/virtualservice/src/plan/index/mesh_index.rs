@@ -57,7 +57,7 @@ pub struct MeshIndex {
     /// The ports on which a first TCP connection has mTLS.
     pub tcp_ports: BTreeSet<u16>,
     /// The objects that all callers rely on. `None` leaves them as they are.
-    pub common: Option<Vec<CommonObject>>,
+    pub common: Option<Arc<[CommonObject]>>,
     /// Whether some mesh configuration cannot be read, so that what a Telemetry should hold is not
     /// known.
     pub is_config_unreadable: bool,
@@ -275,7 +275,7 @@ fn common_objects(
     findings: &Findings,
     scope: &CallerScope,
     callers: &BTreeMap<Key, Caller>,
-) -> Option<Vec<CommonObject>> {
+) -> Option<Arc<[CommonObject]>> {
     let hosts = OwnHosts::new(view.settings);
     let mut users = Users::default();
     for (key, sidecar) in &view.mesh.sidecars {
@@ -310,5 +310,5 @@ fn common_objects(
     if !callers.is_empty() {
         objects.extend(logging::plaintext_rule(view));
     }
-    Some(objects)
+    Some(objects.into())
 }

@@ -29,4 +29,5 @@ mod revisions;
 mod routes;
 mod view;
 
+pub use common_object::CommonObject;
 pub use mesh_index::{CallerScope, MeshIndex};

@@ -31,7 +31,7 @@ impl<'a> NamedHosts<'a> {
                 Named::Service(key),
             );
             let addresses = service.addresses.iter().map(ToString::to_string);
-            for name in addresses.chain([view.full_name(key)]) {
+            for name in addresses.chain([[&*key.name, &key.namespace].join(".")]) {
                 named.insert((None, Word::new(&name)), Named::Service(key));
             }
         }

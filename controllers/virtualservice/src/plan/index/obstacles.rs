@@ -1,7 +1,7 @@
 //! What keeps callers from being restricted: in the whole mesh, in one namespace, or in their own
 //! pods.
 
-use quintet::meta::{Key, PackedLabels};
+use quintet::meta::Key;
 
 use super::{overlap::Overlaps, view::View};
 use crate::model::{
@@ -170,19 +170,20 @@ pub fn to_first_calls(view: &View, namespace: &str) -> Vec<String> {
     obstacles
 }
 
-/// Why what `selector` picks in `namespace` could never learn, or would ignore a Sidecar.
+/// Why what the member at `position` selects could never learn, or would ignore a Sidecar.
 pub fn in_pods(
     view: &View,
     namespace: &str,
     overlaps: &Overlaps,
-    selector: &PackedLabels,
+    position: usize,
 ) -> Option<String> {
+    let selector = &overlaps.members[position].candidate.selector;
     if let Some(entry) = view.workload_entry_of(namespace, selector) {
         return Some(format!(
             "it selects WorkloadEntry {entry}, and only a pod's log is believed"
         ));
     }
-    let planes: Vec<DataPlane> = overlaps.pods(selector).map(|pod| pod.data_plane).collect();
+    let planes: Vec<DataPlane> = overlaps.pods(position).map(|pod| pod.data_plane).collect();
     let obstacle = if planes.contains(&DataPlane::ProxylessGrpc) {
         "a proxyless gRPC client obeys a Sidecar, but sends no access log"
     } else if planes.contains(&DataPlane::Uncaptured) {

@@ -21,6 +21,7 @@ pub struct Member<'a> {
 
 /// The members and pods of one namespace, indexed by label.
 pub struct Overlaps<'a> {
+    /// The Services in the order of their keys, and then the workloads.
     pub members: Vec<Member<'a>>,
     pods: &'a [(Arc<Key>, Arc<Pod>)],
     /// The labels of the pods, and then those that stand for each member.
@@ -29,6 +30,8 @@ pub struct Overlaps<'a> {
     sets_with: Index<u64>,
     /// The members that select each set.
     selected_by: Index<usize>,
+    /// The sets that each member selects.
+    selected: Index<usize>,
 }
 
 /// Sorted pairs of a term and a position. A map of lists would allocate for nearly every pod.
@@ -77,25 +80,43 @@ impl<'a> Overlaps<'a> {
             sets_with: Index::new(labels),
             sets,
             selected_by: Index::default(),
+            selected: Index::default(),
         };
         let selections = this.members.iter().zip(0..).flat_map(|(member, position)| {
             this.matching(&member.candidate.selector)
                 .zip(repeat(position))
         });
+        let selections: Vec<(usize, usize)> = selections.collect();
         Self {
-            selected_by: Index::new(selections),
+            selected: Index::new(selections.iter().map(|&(set, member)| (member, set))),
+            selected_by: Index::new(selections.into_iter()),
             ..this
         }
     }
 
-    pub fn pods(&self, selector: &PackedLabels) -> impl Iterator<Item = &'a Pod> {
-        self.matching(selector)
+    /// The position of the Service `key`.
+    pub fn position_of(&self, key: &Key) -> Option<usize> {
+        let position = self
+            .members
+            .partition_point(|member| member.workload.is_none() && *member.key < *key);
+        self.members
+            .get(position)
+            .filter(|member| *member.key == *key)
+            .map(|_| position)
+    }
+
+    /// The pods that the member at `position` selects.
+    pub fn pods(&self, position: usize) -> impl Iterator<Item = &'a Pod> {
+        self.selected
+            .get(position)
             .filter_map(|set| Some(&*self.pods.get(set)?.1))
     }
 
     /// The positions of the members that share pods with the one at `position`, itself included.
     pub fn siblings(&self, position: usize) -> BTreeSet<usize> {
-        self.sharing(&self.members[position].candidate.selector)
+        self.selected
+            .get(position)
+            .flat_map(|set| self.selected_by.get(set))
             .collect()
     }
 
@@ -108,12 +129,10 @@ impl<'a> Overlaps<'a> {
     pub fn touched_by(&self, selector: &PackedLabels) -> BTreeSet<usize> {
         let wider = (0..self.members.len())
             .filter(|&position| self.members[position].candidate.selector.selects(selector));
-        self.sharing(selector).chain(wider).collect()
-    }
-
-    fn sharing(&self, selector: &PackedLabels) -> impl Iterator<Item = usize> {
-        self.matching(selector)
-            .flat_map(|set| self.selected_by.get(set))
+        let sharing = self
+            .matching(selector)
+            .flat_map(|set| self.selected_by.get(set));
+        sharing.chain(wider).collect()
     }
 
     fn matching(&self, selector: &PackedLabels) -> impl Iterator<Item = usize> {

@@ -216,11 +216,11 @@ impl<'a> View<'a> {
         self.audience_of(key, service) == Audience::Everyone
     }
 
-    pub fn pods_of(&self, key: &Key, service: &Service) -> impl Iterator<Item = &'a Pod> {
-        self.overlaps
-            .get(&*key.namespace)
-            .into_iter()
-            .flat_map(|overlaps| overlaps.pods(service.selector()))
+    /// The pods that the Service `key` selects.
+    pub fn pods_of(&self, key: &Key) -> impl Iterator<Item = &'a Pod> {
+        let overlaps = self.overlaps.get(&*key.namespace);
+        let pods = overlaps.and_then(|overlaps| Some(overlaps.pods(overlaps.position_of(key)?)));
+        pods.into_iter().flatten()
     }
 
     /// One of the WorkloadEntries that `selector` picks in `namespace`.

@@ -13,9 +13,11 @@ fn list(value: &Value) -> &[Value] {
 impl World {
     /// The spec of a common object, or null.
     fn common(&self, kind: &str, name: &str) -> Value {
-        let mut objects = self.index().common.unwrap().into_iter();
-        let found = objects.find(|object| object.kind.name == kind && object.key.name == name);
-        found.map(|object| object.spec).unwrap_or_default()
+        let objects = self.index().common.unwrap();
+        let found = objects
+            .iter()
+            .find(|object| object.kind.name == kind && object.key.name == name);
+        found.map(|object| object.spec.clone()).unwrap_or_default()
     }
 
     /// Whether a request from `shop` that no import has a route for gets mTLS.
@@ -178,7 +180,7 @@ fn there_are_no_objects_where_no_caller_makes_a_first_call() {
         World::observing(),
         World::new().annotate(CALLER, "lazy-xds", "observe"),
     ] {
-        assert_eq!(world.index().common, Some(Vec::new()));
+        assert_eq!(world.index().common, Some([].into()));
     }
     let wide = World::new().with("Sidecar", "shop/default", "egress: [{hosts: [./*, '*/*']}]");
     assert_eq!(wide.sidecar(), World::new().sidecar());

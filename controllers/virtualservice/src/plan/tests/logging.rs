@@ -154,13 +154,13 @@ fn the_log_can_be_cut_down_to_misses() {
 
 #[test]
 fn a_mesh_wide_tls_rule_is_kept_off_the_log_service() {
-    assert_eq!(World::observing().index().common, Some(Vec::new()));
+    assert_eq!(World::observing().index().common, Some([].into()));
     let world = World::observing().with(
         "DestinationRule",
         "root/all",
         "{host: '*.test', trafficPolicy: {tls: {mode: ISTIO_MUTUAL}}}",
     );
-    let rule = world.index().common.unwrap().remove(0).spec;
+    let rule = world.index().common.unwrap()[0].spec.clone();
     assert_eq!(
         (&rule["host"], &rule["trafficPolicy"]["tls"]["mode"]),
         (&"logs.us.svc.test".into(), &"DISABLE".into())
