@@ -64,7 +64,7 @@ pub struct MeshIndex {
     /// The Services that istiod discovers.
     services: Listing<Service>,
     /// The Services to which a first call has no mTLS, and rightly so.
-    passed_through: BTreeSet<Key>,
+    passed_through: Listing<Service>,
     /// The callers that are workloads.
     workloads: Vec<(Arc<Key>, Arc<Candidate>)>,
     service_export_to: ExportTo,
@@ -104,7 +104,9 @@ impl MeshIndex {
         let workloads = callers
             .iter()
             .filter(|(key, _)| caller_key::object_of(key).0 != SERVICE);
-        let passed_through = coverage.passed_through.keys();
+        let passed_through = view
+            .services()
+            .filter(|(key, _)| coverage.passed_through.contains_key(&**key));
         Self {
             settings: settings.clone(),
             common: common_objects(&view, &coverage, &findings, caller_scope, &callers),
@@ -113,7 +115,7 @@ impl MeshIndex {
             service_export_to: view.config.default_service_export_to.clone(),
             routes: Routes::new(&view),
             findings,
-            passed_through: passed_through.map(|&key| key.clone()).collect(),
+            passed_through: passed_through.cloned().collect(),
             workloads: workloads
                 .map(|(key, caller)| (key.clone().into(), caller.candidate.clone()))
                 .collect(),
@@ -125,7 +127,8 @@ impl MeshIndex {
 
     /// Whether a first call from `namespace` to the Service `key` should have had mTLS.
     pub fn expects_mtls(&self, key: &Key, namespace: &str) -> bool {
-        !self.passed_through.contains(key) && self.offers(&Callee::Service(key.clone()), namespace)
+        find(&self.passed_through, key).is_none()
+            && self.offers(&Callee::Service(key.clone()), namespace)
     }
 
     /// The workloads among the callers that select a pod of `namespace` with these `labels`.
