@@ -17,6 +17,7 @@ def refinement($name):
   def is(names): $name | IN(names);
   if is("logFormat") then {enum: ["text", "json"]}
   elif is("pullPolicy") then {enum: ["Always", "IfNotPresent", "Never"]}
+  elif is("volumeMode") then {enum: ["", "Block", "Filesystem"]}
   elif is("dial") then {enum: ["pods", "service"]}
   elif is("firstCall") then {enum: ["mtls", ""]}
   elif is("apiGroup") then {enum: ["scylla.scylladb.com", "quintet.dev"]}

@@ -1,9 +1,15 @@
 # The namespaces to manage. ["*"] means all namespaces, and [] means the release's own namespace.
 watchNamespaces: ["*"]
 
-# The pool that this release serves; each pool needs its own release. Set cspiId and name, or cstorId for a legacy pool.
+# The pool that this release is for; each pool needs its own release. Set deployment, which is all that a pool with
+# OpenEBS's pod needs. For a pool without one, set node, and cspiId and name or else cstorId.
 pool:
-  # The node on which the pool's engine runs. Required.
+  # The pool's Deployment, which has the name of its CStorPoolInstance or CStorPool, and must be in the release's
+  # namespace. The controller takes the place of OpenEBS's sidecar in that pod.
+  deployment: ""
+  # Whether to restart that pod although a volume has no quorum of Healthy replicas on other pools, and so stops meanwhile.
+  allowOutage: false
+  # The node on which the pool's engine runs.
   node: ""
   # The UID of the CStorPoolInstance.
   cspiId: ""
@@ -12,9 +18,9 @@ pool:
   # The UID of a legacy CStorPool.
   cstorId: ""
 
-# The cStor engine, which serves the pool. Set either socketFolder or lockFile.
+# The cStor engine, which serves the pool. Without pool.deployment, set image, and either socketFolder or lockFile.
 engine:
-  # An image with the engine's zfs, zpool and zrepl on its PATH. Required.
+  # An image with the engine's zfs, zpool and zrepl on its PATH.
   image: ""
   # To attach to an engine that is already running: the folder on the node that holds the engine's socket.
   socketFolder: ""
@@ -23,14 +29,30 @@ engine:
   # folder that its pool pod mounts as /tmp.
   lockFile: ""
   # The folders on the node that hold the pool's devices or files, such as [/dev]. If any are given, the pod is
-  # privileged, and the controller imports the pool when the engine lacks it. Required with lockFile.
+  # privileged, and the controller imports or creates the pool, and adds or replaces its disks. Required with lockFile.
   deviceFolders: []
   # The requests and limits of the engine's container, which runs only with lockFile.
   resources: {}
+  # The kubelet's folder on the node, in which the Jobs of checkOnly and export find the socket of pool.deployment.
+  kubeletFolder: /var/lib/kubelet
 
 # Whether to run `cstor-replica check` as a Job at each install or upgrade, in place of the controller. Requires
-# engine.socketFolder.
+# pool.deployment or engine.socketFolder.
 checkOnly: false
+
+# A Job that copies a volume into a claim and verifies it, in place of the controller. Requires pool.deployment, or
+# pool.node, engine.image and engine.socketFolder.
+export:
+  # The volume, which has the name of its PersistentVolume, or VOLUME@SNAPSHOT. The Job runs if this is set.
+  volume: ""
+  # The PersistentVolumeClaim to fill, in the release's namespace. The pool's node must be able to attach it.
+  claim: ""
+  # The claim's volumeMode. Block gets the volume's image, and Filesystem its files. If empty, Helm reads the claim.
+  volumeMode: ""
+  # Whether to copy a replica that may be behind the others.
+  force: false
+  # Whether to write to a claim that is not empty.
+  overwrite: false
 
 # The number of seconds between periodic checks of the pool and of each volume.
 resyncInterval: 30

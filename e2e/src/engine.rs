@@ -3,6 +3,7 @@
 use std::{
     path::{Path, PathBuf},
     process::Command,
+    sync::atomic::{AtomicU64, Ordering},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -12,7 +13,7 @@ use tokio::{
     net::{TcpListener, TcpStream},
 };
 
-use crate::{Daemon, eventually, installed, is_sealed, run};
+use crate::{Daemon, eventually, installed, is_sealed, program::run_on_bytes, run};
 
 pub struct Engine {
     daemon: Option<Daemon>,
@@ -24,6 +25,14 @@ pub struct Engine {
 impl Engine {
     /// Starts an engine with the empty pool `cstor-pool`.
     pub async fn new() -> Result<Self> {
+        let engine = Self::without_pool().await?;
+        engine
+            .run(&format!("zpool create cstor-pool {}", engine.disk("disk")?))
+            .await?;
+        Ok(engine)
+    }
+
+    pub async fn without_pool() -> Result<Self> {
         let mut engine = Self {
             daemon: None,
             is_real: is_sealed(),
@@ -43,7 +52,13 @@ impl Engine {
             installed("cstor-replica").context("no cstor-replica")?,
             engine.path("cstor-replica"),
         )?;
-        std::fs::File::create(engine.path("disk"))?.set_len(1 << 30)?;
+        for (program, source) in
+            ["blkid", "mount", "umount", "cp"].map(|program| (program, installed(program)))
+        {
+            if let Some(source) = source {
+                std::os::unix::fs::symlink(source, engine.path(program))?;
+            }
+        }
         if engine.is_real {
             // Its socket and its lock have fixed paths.
             let private = "mount -t tmpfs none /var/tmp && mkdir /var/tmp/sock && touch /var/tmp/lock /tmp/zrepl.lock \
@@ -51,12 +66,6 @@ impl Engine {
             run(tokio::process::Command::new("sh").args(["-c", private]), "").await?;
         }
         engine.start().await?;
-        engine
-            .run(&format!(
-                "zpool create cstor-pool {}",
-                engine.path("disk").display()
-            ))
-            .await?;
         Ok(engine)
     }
 
@@ -73,16 +82,27 @@ impl Engine {
         self.folder.path().join(name)
     }
 
+    /// Makes a blank file of one gibibyte for a pool, and returns its path.
+    pub fn disk(&self, name: &str) -> Result<String> {
+        std::fs::File::create_new(self.path(name))?.set_len(1 << 30)?;
+        Ok(self.path(name).display().to_string())
+    }
+
+    /// The command for a `line` of one of the engine's programs, or of `cstor-replica`.
+    pub fn command(&self, line: &str) -> Command {
+        let mut words = line.split(' ');
+        let mut command = Command::new(self.path(words.next().unwrap_or_default()));
+        command.args(words).envs(self.environment());
+        command
+    }
+
     pub async fn run(&self, line: &str) -> Result<String> {
-        let (program, arguments) = line.split_once(' ').context("no arguments")?;
-        let mut command = tokio::process::Command::new(self.path(program));
-        run(
-            command
-                .args(arguments.split(' '))
-                .env("STANDIN_ENGINE", self.folder.path()),
-            "",
-        )
-        .await
+        run(&mut self.command(line).into(), "").await
+    }
+
+    /// Like [`Self::run`], with bytes for the input and the output.
+    pub async fn pipe(&self, line: &str, input: &[u8]) -> Result<Vec<u8>> {
+        run_on_bytes(&mut self.command(line).into(), input).await
     }
 
     pub async fn volumes(&self) -> Result<Vec<String>> {
@@ -186,20 +206,91 @@ impl Engine {
         .await?;
         Ok(vec![control, data])
     }
+
+    /// Writes whole blocks to `volume` as its target, over the `connection` of [`Self::connect`].
+    pub async fn write(
+        &self,
+        connection: &mut [TcpStream],
+        volume: &str,
+        offset: u64,
+        data: &[u8],
+    ) -> Result<()> {
+        static NUMBER: AtomicU64 = AtomicU64::new(1);
+        let [_, socket] = connection else {
+            std::fs::write(self.path("write"), data)?;
+            let line = format!(
+                "zfs write cstor-pool/{volume} {offset} {}",
+                self.path("write").display()
+            );
+            return self.run(&line).await.map(drop);
+        };
+        for (index, chunk) in (0..).zip(data.chunks(LARGEST_WRITE)) {
+            let number = NUMBER.fetch_add(1, Ordering::Relaxed);
+            let body = [
+                &number.to_le_bytes(),
+                &(chunk.len() as u64).to_le_bytes(),
+                chunk,
+            ]
+            .concat();
+            request(
+                socket,
+                WRITE,
+                [number, offset + index * LARGEST_WRITE as u64],
+                &body,
+            )
+            .await?;
+        }
+        request(socket, SYNC, [0, 0], &[]).await.map(drop)
+    }
+
+    /// Makes the empty volume `name`, whose target is on loopback.
+    pub async fn create_volume(&self, name: &str, size: u64) -> Result<()> {
+        let properties = format!(
+            "-o quorum=on -o io.openebs:zvol_replica_id={name} -o io.openebs:targetip=127.0.0.1"
+        );
+        self.run(&format!(
+            "zfs create -s -b 4096 {properties} -V {size} cstor-pool/{name}"
+        ))
+        .await
+        .map(drop)
+    }
+}
+
+/// An ext4 file system of `size` bytes with the files in `folder`.
+pub async fn ext4_image(folder: &Path, size: u64) -> Result<Vec<u8>> {
+    let image = tempfile::NamedTempFile::new()?;
+    image.as_file().set_len(size)?;
+    let mut mkfs = tokio::process::Command::new("mkfs.ext4");
+    run(
+        mkfs.args(["-q", "-F", "-d"]).args([folder, image.path()]),
+        "",
+    )
+    .await?;
+    Ok(std::fs::read(image.path())?)
 }
 
 const HANDSHAKE: u8 = 0;
 const OPEN: u8 = 1;
+const WRITE: u8 = 3;
+const SYNC: u8 = 4;
+const LARGEST_WRITE: usize = 1 << 20;
 
-/// One request in version 6 of the replica protocol. A header has 32 bytes, and ends with the length.
-async fn exchange(socket: &mut TcpStream, opcode: u8, body: &[u8]) -> Result<Vec<u8>> {
+/// One request in version 6 of the replica protocol. A header has 32 bytes, and ends with a write's
+/// number and offset, and the length. Returns the length in the answer's header.
+async fn request(socket: &mut TcpStream, opcode: u8, write: [u64; 2], body: &[u8]) -> Result<u16> {
+    let numbers = [write[0], write[1], body.len() as u64].map(u64::to_le_bytes);
+    socket
+        .write_all(&[&[6, 0, opcode, 0, 0, 0, 0, 0], numbers.as_flattened(), body].concat())
+        .await?;
     let mut header = [0; 32];
-    (header[0], header[2]) = (6, opcode);
-    header[24..].copy_from_slice(&(body.len() as u64).to_le_bytes());
-    socket.write_all(&[&header[..], body].concat()).await?;
     socket.read_exact(&mut header).await?;
     ensure!(header[3] == 0, "the replica refuses");
-    let mut answer = vec![0; u16::from_le_bytes([header[24], header[25]]).into()];
+    Ok(u16::from_le_bytes([header[24], header[25]]))
+}
+
+/// A request whose answer has a body.
+async fn exchange(socket: &mut TcpStream, opcode: u8, body: &[u8]) -> Result<Vec<u8>> {
+    let mut answer = vec![0; request(socket, opcode, [0, 0], body).await?.into()];
     socket.read_exact(&mut answer).await?;
     Ok(answer)
 }

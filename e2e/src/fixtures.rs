@@ -150,6 +150,35 @@ impl ThirdParty {
         ]],
         has_status_subresource: false,
     };
+    /// Backups and restores, and the node disk manager's kinds.
+    pub const CSTOR_OPERATIONS: Self = Self {
+        files: &[],
+        kinds: &[
+            ["cstor.openebs.io", "v1", "CStorBackup", "cstorbackups"],
+            [
+                "cstor.openebs.io",
+                "v1",
+                "CStorCompletedBackup",
+                "cstorcompletedbackups",
+            ],
+            ["cstor.openebs.io", "v1", "CStorRestore", "cstorrestores"],
+            ["openebs.io", "v1alpha1", "CStorBackup", "cstorbackups"],
+            [
+                "openebs.io",
+                "v1alpha1",
+                "CStorCompletedBackup",
+                "cstorcompletedbackups",
+            ],
+            ["openebs.io", "v1alpha1", "BlockDevice", "blockdevices"],
+            [
+                "openebs.io",
+                "v1alpha1",
+                "BlockDeviceClaim",
+                "blockdeviceclaims",
+            ],
+        ],
+        has_status_subresource: false,
+    };
     pub const CSTOR_POOL: Self = Self {
         files: &[],
         kinds: &[[

@@ -117,6 +117,33 @@ impl Release {
         via: SocketAddr,
         adjust: impl FnOnce(&mut Command, Ipv4Addr),
     ) -> Result<Replica> {
+        self.start_container(plane, component, via, |command, ip| {
+            command.args(["--namespace", NAMESPACE]);
+            adjust(command, ip);
+        })
+        .await
+    }
+
+    /// Starts the Job `component`, which is a command and not a controller, with more `flags`.
+    pub async fn start_command(
+        &self,
+        plane: &ControlPlane,
+        component: &str,
+        flags: &[&str],
+    ) -> Result<Replica> {
+        self.start_container(plane, component, plane.address, |command, _| {
+            command.args(flags);
+        })
+        .await
+    }
+
+    async fn start_container(
+        &self,
+        plane: &ControlPlane,
+        component: &str,
+        via: SocketAddr,
+        adjust: impl FnOnce(&mut Command, Ipv4Addr),
+    ) -> Result<Replica> {
         let mut pods = self
             .objects
             .iter()
@@ -131,10 +158,7 @@ impl Release {
         let ip = loopback();
         let mut command = Command::new(self.chart);
         command.args(Vec::<String>::deserialize(&pod["containers"][0]["args"])?);
-        command
-            .arg("--kubeconfig")
-            .arg(kubeconfig.path())
-            .args(["--namespace", NAMESPACE]);
+        command.arg("--kubeconfig").arg(kubeconfig.path());
         command
             .env("QUINTET_ADMIN_ADDRESS", format!("{ip}:{ADMIN_PORT}"))
             .env_remove("OTEL_EXPORTER_OTLP_ENDPOINT");

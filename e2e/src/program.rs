@@ -19,6 +19,12 @@ pub fn installed(program: &str) -> Option<PathBuf> {
 
 /// Runs `command` to its end with `input`, and returns what it printed.
 pub async fn run(command: &mut Command, input: &str) -> Result<String> {
+    Ok(String::from_utf8(
+        run_on_bytes(command, input.as_bytes()).await?,
+    )?)
+}
+
+pub(crate) async fn run_on_bytes(command: &mut Command, input: &[u8]) -> Result<Vec<u8>> {
     command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -29,7 +35,7 @@ pub async fn run(command: &mut Command, input: &str) -> Result<String> {
         .with_context(|| format!("cannot start {:?}", command.as_std()))?;
     let mut stdin = child.stdin.take().context("no standard input")?;
     let (_, output) = tokio::join!(
-        async move { stdin.write_all(input.as_bytes()).await },
+        async move { stdin.write_all(input).await },
         child.wait_with_output()
     );
     let output = output?;
@@ -39,7 +45,7 @@ pub async fn run(command: &mut Command, input: &str) -> Result<String> {
         command.as_std(),
         String::from_utf8_lossy(&output.stderr)
     );
-    Ok(String::from_utf8(output.stdout)?)
+    Ok(output.stdout)
 }
 
 /// One HTTP GET.

@@ -1,17 +1,68 @@
-{{/* The parts that the controller's Deployment and the check Job share. */}}
+{{/* The parts that the controller's Deployment and the Jobs share. */}}
 
-{{/* Renders nothing, but fails if the pool and engine values cannot work. Takes the root context. */}}
+{{/*
+What the release does. Takes the root context.
+  export   copies a volume, in a Job
+  check    says what the controller would do, in a Job
+  sidecar  runs the controller in OpenEBS's pod
+  own      runs the controller in a pod of its own
+*/}}
+{{- define "cstor-replica.mode" -}}
+{{- if or .Values.export.volume .Values.export.claim -}}export
+{{- else if .Values.checkOnly -}}check
+{{- else if .Values.pool.deployment -}}sidecar
+{{- else -}}own
+{{- end -}}
+{{- end -}}
+
+{{/* Renders nothing, but fills the empty pool and engine values from the pod of pool.deployment. Takes the root context. */}}
+{{- define "cstor-replica.discover" -}}
+{{- $pool := .Values.pool -}}
+{{- $engine := .Values.engine -}}
+{{- range (lookup "v1" "Pod" .Release.Namespace "").items -}}
+{{- $labels := .metadata.labels | default dict -}}
+{{- $owner := or (get $labels "openebs.io/cstor-pool-instance") (get $labels "openebs.io/cstor-pool") -}}
+{{- if and (eq $owner $pool.deployment) (eq .status.phase "Running") (not .metadata.deletionTimestamp) -}}
+{{- $socket := printf "%s/pods/%s/volumes/kubernetes.io~empty-dir/sockfile" $engine.kubeletFolder .metadata.uid -}}
+{{- $_ := set $engine "socketFolder" ($engine.socketFolder | default $socket) -}}
+{{- $_ = set $pool "node" ($pool.node | default .spec.nodeName) -}}
+{{- $_ = set $.Values "tolerations" ($.Values.tolerations | default .spec.tolerations) -}}
+{{- $_ = set $.Values "imagePullSecrets" (concat $.Values.imagePullSecrets (.spec.imagePullSecrets | default list) | uniq) -}}
+{{- range .spec.containers -}}
+{{- if eq .name "cstor-pool-mgmt" -}}
+{{- $_ = set $engine "image" ($engine.image | default .image) -}}
+{{- range $variable := .env -}}
+{{- with get (dict "OPENEBS_IO_CSPI_ID" "cspiId" "OPENEBS_IO_POOL_NAME" "name" "OPENEBS_IO_CSTOR_ID" "cstorId") $variable.name -}}
+{{- $_ = set $pool . (get $pool . | default $variable.value) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- if not $engine.socketFolder -}}
+{{- fail (printf "the pool %s has no running pod in the namespace %s; install the release in OpenEBS's namespace, with Helm itself" $pool.deployment .Release.Namespace) -}}
+{{- end -}}
+{{- end -}}
+
+{{/* Renders nothing, but fails if the pool and engine values cannot work for a pod of the chart's. Takes the root context. */}}
 {{- define "cstor-replica.validate" -}}
 {{- $engine := .Values.engine -}}
+{{- $mode := include "cstor-replica.mode" . -}}
+{{- if .Values.pool.deployment -}}
+{{- include "cstor-replica.discover" . -}}
+{{- else if not (or $engine.image .Values.pool.node) -}}
+{{- fail "pool.deployment must name the pool's Deployment, which has the name of its CStorPoolInstance" -}}
+{{- end -}}
 {{- if not $engine.image -}}
 {{- fail "engine.image must name an image with the engine's programs" -}}
 {{- end -}}
 {{- if eq (empty $engine.socketFolder) (empty $engine.lockFile) -}}
 {{- fail "set either engine.socketFolder, to attach to an engine, or engine.lockFile, to run one" -}}
-{{- else if and $engine.lockFile (or .Values.checkOnly (empty $engine.deviceFolders)) -}}
-{{- fail "engine.lockFile needs engine.deviceFolders, and cannot be used with checkOnly" -}}
+{{- else if and $engine.lockFile (or (ne $mode "own") (empty $engine.deviceFolders)) -}}
+{{- fail "engine.lockFile needs engine.deviceFolders, and cannot be used with checkOnly or export" -}}
 {{- end -}}
-{{- if not (ternary .Values.pool.cstorId .Values.pool.name (empty .Values.pool.cspiId)) -}}
+{{- if and (ne $mode "export") (not (ternary .Values.pool.cstorId .Values.pool.name (empty .Values.pool.cspiId))) -}}
 {{- fail "name the pool, with pool.cspiId and pool.name, or with pool.cstorId" -}}
 {{- end -}}
 {{- if not .Values.pool.node -}}
@@ -19,14 +70,18 @@
 {{- end -}}
 {{- end -}}
 
-{{/* The check Job's name. A Job cannot be changed or run again, so each revision has its own. Takes the root context. */}}
-{{- define "cstor-replica.checkName" -}}
-{{ include "quintet.instance" . }}-check-{{ .Release.Revision }}
+{{/* The name of the check or export Job. A Job cannot be changed or run again, so each revision has its own. Takes the root context. */}}
+{{- define "cstor-replica.jobName" -}}
+{{ include "quintet.instance" . | trunc 50 | trimSuffix "-" }}-{{ include "cstor-replica.mode" . }}-{{ .Release.Revision }}
 {{- end -}}
 
 {{/* The fields of the pod's spec, apart from containers and volumes. Takes the root context. */}}
 {{- define "cstor-replica.podFields" -}}
+{{- if eq (include "cstor-replica.mode" .) "export" -}}
+automountServiceAccountToken: false
+{{- else -}}
 serviceAccountName: {{ include "quintet.instance" . }}
+{{- end }}
 {{ include "quintet.commonPodFields" (dict "root" . "values" .Values) }}
 # Unlike nodeName, an affinity respects a cordon.
 affinity:
@@ -78,7 +133,7 @@ volumeMounts:
   {{- end }}
 resources: {{- .Values.resources | default dict | toYaml | nindent 2 }}
 {{- if .Values.engine.deviceFolders }}
-# zpool reads the devices' labels itself.
+# zpool and blkid read the devices themselves.
 securityContext: {privileged: true, readOnlyRootFilesystem: true}
 {{- else }}
 securityContext: {{- include "quintet.containerSecurityContext" . | nindent 2 }}

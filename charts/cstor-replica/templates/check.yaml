@@ -1,6 +1,6 @@
-{{- if .Values.checkOnly }}
+{{- if eq (include "cstor-replica.mode" .) "check" }}
 {{- include "cstor-replica.validate" . }}
-{{- $check := dict "root" . "component" "check" "values" .Values "name" (include "cstor-replica.checkName" .) }}
+{{- $check := dict "root" . "component" "check" "values" .Values "name" (include "cstor-replica.jobName" .) }}
 # Runs in place of the Deployment, and logs what the controller would do with each replica.
 apiVersion: batch/v1
 kind: Job

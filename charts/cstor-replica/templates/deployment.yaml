@@ -1,4 +1,4 @@
-{{- if not .Values.checkOnly }}
+{{- if eq (include "cstor-replica.mode" .) "own" }}
 {{- include "cstor-replica.validate" . }}
 {{- $controller := dict "root" . "values" .Values }}
 apiVersion: apps/v1

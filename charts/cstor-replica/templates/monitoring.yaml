@@ -16,6 +16,9 @@
 {{- define "cstor-replica.panels" -}}
 - title: Replicas
   query: sum by (phase) (cstor_replica_phase{JOB})
+- title: Backups and restores
+  unit: Bps
+  query: sum by (direction) (rate(cstor_replica_transferred_bytes_total{JOB}[$__rate_interval]))
 - title: Engine calls
   unit: ops
   query: sum by (command) (rate(cstor_replica_engine_calls_total{JOB}[$__rate_interval]))

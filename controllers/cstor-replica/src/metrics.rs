@@ -8,13 +8,18 @@ use quintet::{
     telemetry::{ObjectMetric, gauge_value, register},
 };
 
-use crate::model::Dataset;
+use crate::{
+    api::{Direction, TransferPhase},
+    model::Dataset,
+};
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::register);
 
 pub struct Metrics {
     pub pool_available: Gauge,
     calls: ObjectMetric<Counter>,
+    transfers: ObjectMetric<Counter>,
+    transferred_bytes: ObjectMetric<Counter>,
     unclaimed: ObjectMetric<Gauge>,
     phase: ObjectMetric<Gauge>,
     quorum: ObjectMetric<Gauge>,
@@ -28,16 +33,17 @@ impl Metrics {
         let gauge = |name: &str, help| {
             ObjectMetric::register(&format!("cstor_replica_{name}"), help, Gauge::default)
         };
-        Self {
+        let counter = |name: &str, help| {
+            ObjectMetric::register(&format!("cstor_replica_{name}"), help, Counter::default)
+        };
+        let metrics = Self {
             pool_available: register(
                 "cstor_replica_pool_available",
                 "Whether the engine answers and has the pool",
             ),
-            calls: ObjectMetric::register(
-                "cstor_replica_engine_calls",
-                "Runs of zfs and zpool",
-                Counter::default,
-            ),
+            calls: counter("engine_calls", "Runs of zfs, zpool and blkid"),
+            transfers: counter("transfers", "Backups and restores that have ended"),
+            transferred_bytes: counter("transferred_bytes", "What backups and restores have moved"),
             unclaimed: gauge("unclaimed_dataset", "1 for a dataset that no replica names"),
             phase: gauge("phase", "1 for the phase that a replica is in"),
             quorum: gauge(
@@ -50,7 +56,12 @@ impl Metrics {
                 "rebuild_failures",
                 "How many of a replica's rebuilds have failed since the engine started",
             ),
+        };
+        // A series that starts at zero has a rate from its first transfer on.
+        for direction in [Direction::Backup, Direction::Restore] {
+            metrics.transferred_bytes(direction);
         }
+        metrics
     }
 
     /// Counts one run of `command`, such as `zfs list`.
@@ -58,6 +69,17 @@ impl Metrics {
         self.calls
             .series(&Key::default(), &[("command", command)])
             .inc();
+    }
+
+    /// Counts a transfer that has ended in `phase`.
+    pub fn count_transfer(&self, direction: Direction, phase: TransferPhase) {
+        let labels = [("direction", direction.into()), ("status", phase.into())];
+        self.transfers.series(&Key::default(), &labels).inc();
+    }
+
+    pub fn transferred_bytes(&self, direction: Direction) -> Counter {
+        self.transferred_bytes
+            .series(&Key::default(), &[("direction", direction.into())])
     }
 
     /// Replaces the series of `replica`.

@@ -1,4 +1,4 @@
-//! The caches: the pool's own object, and its replicas in each API.
+//! The caches: the pool's own object, and its replicas and transfers in each API.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use quintet::{
 };
 
 use crate::{
-    api::{PoolApi, Replica, ReplicaApi},
+    api::{PoolApi, Replica, ReplicaApi, Transfer, TransferApi},
     model::{Pool, PoolObject, ReplicaMeta, period_terms},
     plan::{claims::Claim, pool_check},
 };
@@ -33,6 +33,25 @@ pub struct ReplicaCaches {
     pub api: &'static ReplicaApi,
     pub replicas: Cache<Replica>,
     pub metas: Cache<ReplicaMeta>,
+}
+
+/// The pool's transfers of one kind.
+#[derive(Clone)]
+pub struct TransferCache {
+    pub api: TransferApi,
+    pub cache: Cache<Transfer>,
+}
+
+impl TransferCache {
+    /// Starts watching a kind that need not be installed. Returns the cache, and the queue that it feeds.
+    pub fn start(app: &mut App, pool: &Pool, api: TransferApi) -> (Self, Queue) {
+        let watch = app.watch(api.kind).labelled(pool.selector());
+        app.check_rbac(&watch, &["patch"]);
+        let cache = app.optional_cache(watch);
+        let queue = Queue::new(api.controller);
+        cache.enqueue_changed(&queue);
+        (Self { api, cache }, queue)
+    }
 }
 
 /// The queues that the caches feed.
@@ -117,6 +136,7 @@ impl Caches {
                 );
             }
         }
+        writes.retain(|write| Some(write.time) > self.pool.sidecar_ended);
         pool_check::check_uncontested(&writes, now)
     }
 
@@ -166,11 +186,7 @@ impl Queues {
         caches
             .pool_objects
             .enqueue(&pool, |change| match (change.old, change.new) {
-                (Some(old), Some(new))
-                    if old.threshold == new.threshold && old.is_paused() == new.is_paused() =>
-                {
-                    Vec::new()
-                }
+                (Some(old), Some(new)) if old.asks_the_same_as(new) => Vec::new(),
                 _ => vec![change.key.clone()],
             });
         Self { replicas, pool }

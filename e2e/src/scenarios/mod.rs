@@ -1,5 +1,6 @@
 //! Each controller's core job. The demo and the tests run the same steps.
 
+pub mod cstor_objects;
 pub mod cstor_replica;
 pub mod deployment_splitter;
 pub mod scale_to_zero;

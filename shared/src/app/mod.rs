@@ -28,3 +28,4 @@ pub use command::{exit_code, once_synced, parse_arguments, parse_key, print};
 pub use flags::{ClusterFlags, Flags, ScopeFlags};
 pub use output::{OutputFormat, table};
 pub use release::ReleaseFlags;
+pub use shutdown::on_signal;

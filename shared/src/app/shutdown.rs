@@ -20,7 +20,7 @@ pub(super) const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 pub(super) struct Stopped;
 
 /// A token that SIGTERM and SIGINT cancel.
-pub(super) fn on_signal() -> std::io::Result<CancellationToken> {
+pub fn on_signal() -> std::io::Result<CancellationToken> {
     let shutdown = CancellationToken::new();
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
         let mut signals = signal(kind)?;

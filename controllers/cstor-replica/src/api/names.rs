@@ -32,3 +32,14 @@ pub const RESTORE_COMPLETED: &str = "openebs.io/restore-completed";
 pub const ABANDON: &str = "quintet.dev/abandon";
 /// OpenEBS's annotation for pausing a pool.
 pub const DISABLE_RECONCILE: &str = "reconcile.openebs.io/disable";
+
+/// OpenEBS's finalizer on a CStorPoolInstance. Once it has gone, OpenEBS has the disks wiped.
+pub const POOL_FINALIZER: &str = "openebs.io/pool-protection";
+/// The finalizer that OpenEBS puts on a CStorPoolCluster's BlockDeviceClaims.
+pub const CLUSTER_FINALIZER: &str = "cstorpoolcluster.openebs.io/finalizer";
+/// The label with the name of the CStorPoolCluster of an instance or a claim.
+pub const CLUSTER_LABEL: &str = "openebs.io/cstor-pool-cluster";
+/// The annotation on a claim with the BlockDevice that the claimed one replaces.
+pub const PREDECESSOR: &str = "openebs.io/bd-predecessor";
+/// The annotation on an instance with the name under which its pool is on the disks.
+pub const FORMER_POOL_NAME: &str = "import.cspi.cstor.openebs.io/existing-pool-name";

@@ -25,7 +25,7 @@ pub enum Phase {
     Healthy,
     /// The engine refused to destroy the volume.
     DeletionFailed,
-    /// Any other state.
+    /// The volume waits for a restore, or is in any other state.
     Error,
 }
 

@@ -12,7 +12,7 @@ use quintet::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{names::VOLUME_LABEL, phase::Phase};
+use super::{names::VOLUME_LABEL, phase::Phase, text::text_of, transfer::TransferApi};
 
 /// How often `lastUpdateTime` moves while the phase stays the same.
 const HEARTBEAT: SignedDuration = SignedDuration::from_mins(5);
@@ -29,6 +29,8 @@ pub struct ReplicaApi {
     pub capacity: [(&'static str, &'static str); 2],
     /// The releases of OpenEBS, as major and minor, that have this API.
     pub releases: RangeInclusive<(u32, u32)>,
+    pub backup: TransferApi,
+    pub restore: TransferApi,
     /// Makes a replica id.
     hash: fn(&[u8]) -> String,
 }
@@ -42,6 +44,8 @@ pub static V1: ReplicaApi = ReplicaApi {
     controller: "cstor-replica",
     capacity: [("total", "used"), ("used", "logicalreferenced")],
     releases: (1, 10)..=(3, 6),
+    backup: TransferApi::backup("cstor.openebs.io/v1", "cstor-backup"),
+    restore: TransferApi::restore("cstor.openebs.io/v1", "cstor-restore"),
     hash: |bytes| xxhash_rust::xxh64::xxh64(bytes, 0).to_string(),
 };
 
@@ -54,6 +58,8 @@ pub static V1ALPHA1: ReplicaApi = ReplicaApi {
     controller: "cstor-replica-v1alpha1",
     capacity: [("totalAllocated", "used"), ("used", "logicalused")],
     releases: (1, 0)..=(2, 12),
+    backup: TransferApi::backup("openebs.io/v1alpha1", "cstor-backup-v1alpha1"),
+    restore: TransferApi::restore("openebs.io/v1alpha1", "cstor-restore-v1alpha1"),
     hash: |bytes| hex::encode_upper(Md5::digest(bytes)),
 };
 
@@ -84,11 +90,7 @@ pub struct Spec {
 
 impl From<Value> for Spec {
     fn from(spec: Value) -> Self {
-        let text = |field| match &spec[field] {
-            Value::Null => String::new(),
-            Value::String(text) => text.clone(),
-            other => other.to_string(),
-        };
+        let text = |field| text_of(&spec[field]);
         Self {
             target_ip: text("targetIP").trim().into(),
             capacity: text("capacity"),

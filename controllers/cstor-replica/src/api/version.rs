@@ -1,8 +1,8 @@
-//! A replica's `versionDetails`, which OpenEBS's upgrade jobs set and then wait on.
+//! The `versionDetails` of a replica or an instance, which OpenEBS's upgrade jobs set and then wait on.
 
 use serde::Deserialize;
 
-/// The release of OpenEBS that a replica is to have, and the one that it has.
+/// The release of OpenEBS that an object is to have, and the one that it has.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct VersionDetails {

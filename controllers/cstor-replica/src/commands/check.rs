@@ -11,15 +11,17 @@ use quintet::{
 use super::pool_flags::PoolFlags;
 use crate::{
     api::{
-        Replica,
-        names::{FINALIZER, NAME},
+        PoolApi, Replica,
+        names::{FINALIZER, NAME, POOL_FINALIZER},
     },
-    controller::read,
+    controller::{read, read_disks},
     engine::Engine,
-    model::{Inventory, volume},
+    model::{Inventory, PoolObject, volume},
     plan::{
         claims::{self, Claim},
-        deletion, status,
+        deletion,
+        disks::{self, DiskChange, names},
+        pool_lifecycle, status,
         step::{PlanInput, Step},
         upgrade,
     },
@@ -76,20 +78,19 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
 impl DryRun {
     async fn lines(&self) -> Result<Vec<String>> {
         let Self {
-            cluster,
-            caches,
-            inventory,
+            caches, inventory, ..
         } = self;
         let pool = &caches.pool.name;
         let mut lines = Vec::new();
         if let Err(error) = caches.check_uncontested() {
             lines.push(format!("wait: {error}"));
         }
-        if let Some(object) = caches.pool_object()?
-            && let Err(error) =
-                read::check_pool(cluster, caches, &object.meta.namespace, inventory).await
-        {
-            lines.push(format!("{pool}: amiss: {error}"));
+        if let Some(object) = caches.pool_object()? {
+            let action = self
+                .pool_action(&object)
+                .await
+                .unwrap_or_else(|error| format!("amiss: {error}"));
+            lines.push(format!("{pool}: {action}"));
         }
         for api in &caches.apis {
             for replica in caches.replicas_in(api)? {
@@ -106,6 +107,44 @@ impl DryRun {
             lines.push(format!("{pool}/{dataset}: unclaimed: it is left alone"));
         }
         Ok(lines)
+    }
+
+    /// What the controller would do to the pool and its disks.
+    async fn pool_action(&self, object: &PoolObject) -> Result<String> {
+        let Self {
+            cluster,
+            caches,
+            inventory,
+        } = self;
+        read::check_pool(cluster, caches, &object.meta.namespace, inventory).await?;
+        let topology = read_disks::topology(&Engine::new(caches.pool.name.clone())).await?;
+        let layout = object.layout.clone()?;
+        if caches.pool.api == PoolApi::Legacy {
+            pool_lifecycle::check_legacy(object, Some(&topology))?;
+        } else if object.is_paused() {
+            return Ok("wait: it is paused, so the pool is not changed".into());
+        } else if object.meta.is_deleting() && object.meta.has_finalizer(POOL_FINALIZER) {
+            pool_lifecycle::check_empty(&caches.replicas()?, Some(inventory))?;
+            return Ok("destroy: the pool is empty".into());
+        } else if !layout.is_empty() {
+            let (wanted, _) = read_disks::wanted(cluster, object, &layout).await?;
+            match disks::review(&wanted, &topology).change? {
+                Some(DiskChange::Add(group)) => {
+                    return Ok(format!(
+                        "add: {}, if blank",
+                        names(&group.members).join(", ")
+                    ));
+                }
+                Some(DiskChange::Replace { old, new }) => {
+                    return Ok(format!("replace: {} with {}, if blank", old.path, new.name));
+                }
+                Some(DiskChange::EndReplacement(new)) => {
+                    return Ok(format!("release: the disk that {} has replaced", new.name));
+                }
+                None => {}
+            }
+        }
+        Ok("keep: its disks stay as they are".into())
     }
 
     /// What the controller would do for a deleted replica.
@@ -208,7 +247,7 @@ impl DryRun {
 
         let mut findings = Vec::new();
         if let Some(dataset) = dataset {
-            findings.push(status::phase_of(dataset).name().to_owned());
+            findings.push(status::phase_of(meta, dataset).name().to_owned());
             findings.extend(status::remarks(meta, &spec, dataset));
         }
         Ok(format!("keep: {}", findings.join("; ")))

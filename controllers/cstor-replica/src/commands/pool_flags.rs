@@ -42,6 +42,7 @@ impl PoolFlags {
             api,
             uid: name(&uid)?,
             node: given(&self.node),
+            sidecar_ended: None,
         })
     }
 }

@@ -2,16 +2,19 @@
 
 use std::{sync::Arc, time::Duration};
 
+use jiff::Timestamp;
 use quintet::{
     app::{App, Flags},
-    parse::parse_duration,
+    parse::{parse_bool, parse_duration},
 };
 
 use super::pool_flags::PoolFlags;
 use crate::{
     api::names::NAME,
-    controller::{Context, PoolContext, PoolMonitor, PoolReconciler},
-    watches::{Caches, Queues},
+    controller::{Context, PoolContext, PoolMonitor, PoolReconciler, TransferReconciler},
+    engine::DeviceAccess,
+    model::Pool,
+    watches::{Caches, Queues, TransferCache},
 };
 
 #[derive(clap::Args)]
@@ -26,7 +29,7 @@ pub struct Options {
         value_name = "SECONDS"
     )]
     resync_interval: String,
-    /// Import the pool when the engine lacks it, from the devices in these folders [default: never]
+    /// The folders with the pool's devices. Only with these is a pool imported or created, or a disk added or replaced
     #[arg(
         long,
         env = "QUINTET_IMPORT_FROM",
@@ -34,29 +37,47 @@ pub struct Options {
         value_name = "FOLDERS"
     )]
     import_from: Vec<String>,
+    /// The engine's list of the pool's devices, which spares an import the search of those folders
+    #[arg(long, env = "QUINTET_CACHE_FILE", value_name = "FILE")]
+    cache_file: Option<String>,
+    /// Start at once, because this process runs in the container of OpenEBS's sidecar, which has therefore stopped. The chart sets it
+    #[arg(long, env = "QUINTET_REPLACES_SIDECAR", value_parser = parse_bool)]
+    replaces_sidecar: bool,
     #[command(flatten)]
     common: Flags,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
-    let pool = options.pool.pool()?;
+    let pool = Pool {
+        sidecar_ended: options.replaces_sidecar.then(Timestamp::now),
+        ..options.pool.pool()?
+    };
     let mut app = App::new(NAME, &options.common).await?;
     let resync = resync_interval(&options.resync_interval);
 
     let caches = Caches::start(pool, |kind| app.watch(kind));
     let queues = Queues::connect(&mut app, &caches);
-    let pool = Arc::new(PoolContext::new(&app, caches.clone()));
+    let devices = DeviceAccess {
+        folders: options.import_from,
+        cache_file: options.cache_file,
+    };
+    let pool = Arc::new(PoolContext::new(&app, caches.clone(), devices));
     for (api, queue) in caches.apis.iter().zip(&queues.replicas) {
         let context = Context::new(&app, pool.clone(), api.clone(), resync);
         app.add_controller(queue, &api.replicas, context);
+        for kind in [api.api.backup, api.api.restore] {
+            let (transfers, queue) = TransferCache::start(&mut app, &caches.pool, kind);
+            let reconciler = TransferReconciler::new(pool.clone(), transfers.clone(), &queue);
+            app.add_reconciler(&queue, &transfers.cache, reconciler);
+        }
     }
     app.add_reconciler(
         &queues.pool,
         &caches.pool_objects,
-        PoolReconciler(pool.clone()),
+        PoolReconciler::new(pool.clone(), &queues.pool),
     );
 
-    let monitor = PoolMonitor::new(pool, queues, resync, options.import_from);
+    let monitor = PoolMonitor::new(pool, queues, resync);
     app.serve(monitor.run(app.shutdown.clone()));
     app.run().await
 }

@@ -58,33 +58,21 @@ pub(super) async fn step(
             .map(Some);
         }
         Step::Create(new_volume) => {
-            change_pool(
-                context,
-                meta,
-                Reason::FailCreate,
-                engine.create(volume, new_volume),
-            )
-            .await?;
+            context
+                .change_pool(meta, Reason::FailCreate, engine.create(volume, new_volume))
+                .await?;
             announce(Reason::Created, "created");
         }
         Step::ClearTarget => {
-            change_pool(
-                context,
-                meta,
-                Reason::SyncFailed,
-                engine.set(volume, TARGET, ""),
-            )
-            .await?;
+            context
+                .change_pool(meta, Reason::SyncFailed, engine.set(volume, TARGET, ""))
+                .await?;
             announce(Reason::Retargeted, "disconnected");
         }
         Step::SetTarget(target) => {
-            change_pool(
-                context,
-                meta,
-                Reason::SyncFailed,
-                engine.set(volume, TARGET, target),
-            )
-            .await?;
+            context
+                .change_pool(meta, Reason::SyncFailed, engine.set(volume, TARGET, target))
+                .await?;
             announce(Reason::Retargeted, &format!("gave the target {target} to"));
         }
     }
@@ -116,39 +104,11 @@ pub(super) async fn upgrade(
                 .pool
                 .engine
                 .set(&replica.volume, REPLICA_ID, id.as_str());
-            change_pool(context, meta, Reason::EngineFailed, set).await?;
+            context.change_pool(meta, Reason::EngineFailed, set).await?;
             stepped(status)
         }
     };
     Ok(Some(done))
-}
-
-/// Makes a `call` to the engine, and gives its failure the reason `on_failure`.
-///
-/// The engine's calls have no preconditions. So this first checks that the cached replica is
-/// current, and that this process still leads.
-pub(super) async fn change_pool(
-    context: &Context,
-    replica: &Meta,
-    on_failure: Reason,
-    call: impl Future<Output = Result<()>>,
-) -> Result<()> {
-    let pool = &context.pool;
-    let live = pool
-        .cluster
-        .get_meta(context.replicas.api.kind, &replica.key())
-        .await?;
-    if live.is_none_or(|live| live.resource_version != replica.resource_version) {
-        return Err(Error::requeue(
-            CommonReason::Conflict,
-            "the replica has changed",
-        ));
-    }
-    pool.cluster.check_leadership()?;
-    pool.inventory
-        .refresh_after(call)
-        .await
-        .map_err(|error| error.with_reason(on_failure))
 }
 
 /// Patches the replica, which ends the reconcile.

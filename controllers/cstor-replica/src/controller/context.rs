@@ -2,16 +2,20 @@
 
 use std::{sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use quintet::{
     app::App,
     client::Cluster,
     controller::Events,
-    meta::{Meta, Owner},
+    meta::{Kind, Meta, Owner},
+    outcome::{CommonReason, Error, Result},
 };
 use tokio::sync::Semaphore;
 
 use crate::{
-    engine::{Engine, InventoryCache},
+    api::Reason,
+    engine::{DeviceAccess, Engine, InventoryCache},
+    model::PoolObject,
     watches::{Caches, ReplicaCaches},
 };
 
@@ -25,6 +29,9 @@ pub struct PoolContext {
     pub caches: Caches,
     pub engine: Engine,
     pub inventory: InventoryCache,
+    pub devices: DeviceAccess,
+    /// Why the latest import failed, if it did.
+    pub import_failure: Mutex<Option<Error>>,
 }
 
 /// What the reconciles of the replicas in one API work with.
@@ -39,7 +46,7 @@ pub struct Context {
 }
 
 impl PoolContext {
-    pub fn new(app: &App, caches: Caches) -> Self {
+    pub fn new(app: &App, caches: Caches, devices: DeviceAccess) -> Self {
         let engine = Engine::new(caches.pool.name.clone());
         let listed = engine.clone();
         let inventory = InventoryCache::new(move || {
@@ -52,7 +59,55 @@ impl PoolContext {
             caches,
             engine,
             inventory,
+            devices,
+            import_failure: Mutex::default(),
         }
+    }
+
+    /// The pool's object as the subject of Events.
+    pub fn owner(&self, object: &PoolObject) -> Owner {
+        object.meta.owner(self.caches.pool.api.kind())
+    }
+
+    /// Makes a `call` to the engine for the pool's `object`. See [`Self::call_for`].
+    pub async fn change_pool(
+        &self,
+        object: &PoolObject,
+        on_failure: Reason,
+        call: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        self.call_for(self.caches.pool.api.kind(), &object.meta, on_failure, call)
+            .await
+    }
+
+    /// Fails unless a `cached` object is still as it was read.
+    pub async fn check_current(&self, kind: Kind, cached: &Meta) -> Result<()> {
+        let live = self.cluster.get_meta(kind, &cached.key()).await?;
+        if live.is_none_or(|live| live.resource_version != cached.resource_version) {
+            return Err(Error::requeue(
+                CommonReason::Conflict,
+                format!("the {} has changed", kind.name),
+            ));
+        }
+        Ok(())
+    }
+
+    /// Makes a `call` to the engine that a `cached` object asks for, and gives its failure the reason
+    /// `on_failure`.
+    ///
+    /// The engine's calls have no preconditions. So this first checks that the object is current, and
+    /// that this process still leads.
+    async fn call_for(
+        &self,
+        kind: Kind,
+        cached: &Meta,
+        on_failure: Reason,
+        call: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        self.check_current(kind, cached).await?;
+        self.cluster.check_leadership()?;
+        let result = self.inventory.refresh_after(call).await;
+        result.map_err(|error| error.with_reason(on_failure))
     }
 }
 
@@ -70,6 +125,18 @@ impl Context {
             slow_calls: Semaphore::new(permits.into()),
             lost_after: resync * RESYNCS_UNTIL_LOST,
         }
+    }
+
+    /// Makes a `call` to the engine for a `replica`. See [`PoolContext::call_for`].
+    pub async fn change_pool(
+        &self,
+        replica: &Meta,
+        on_failure: Reason,
+        call: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        self.pool
+            .call_for(self.replicas.api.kind, replica, on_failure, call)
+            .await
     }
 
     /// A replica as the subject of Events.

@@ -6,7 +6,7 @@ use quintet::{
     outcome::{Done, Error, Next, Outcome, Result},
 };
 
-use super::{apply, context::Context, migrate, read, status};
+use super::{context::Context, migrate, read, status};
 use crate::{
     api::{Phase, Reason, Spec, Status},
     model::{TARGET, volume},
@@ -94,7 +94,7 @@ async fn take_step(context: &Context, meta: &Meta, destruction: &Destruction) ->
             DestroyStep::DestroyVolume => engine.destroy(volume).await,
         }
     };
-    apply::change_pool(context, meta, Reason::FailDestroy, call).await?;
+    context.change_pool(meta, Reason::FailDestroy, call).await?;
     if *step == DestroyStep::DestroyVolume {
         context.pool.events.normal(
             &context.owner(meta),

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use quintet::{
     client::Subresource,
     meta::{Key, Kind},
-    outcome::{Error, Result},
+    outcome::Result,
 };
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -16,7 +16,7 @@ use super::context::PoolContext;
 use crate::{
     api::{Phase, Reason, Replica},
     metrics::METRICS,
-    model::{Inventory, PoolObject},
+    model::{Inventory, Name, PoolObject},
     plan::{claims, pool_status},
     watches::Queues,
 };
@@ -33,30 +33,21 @@ pub struct PoolMonitor {
     context: Arc<PoolContext>,
     queues: Queues,
     resync: Duration,
-    /// Where the pool's devices are. With none, the pool is never imported.
-    device_folders: Vec<String>,
+
     /// Whether this process led at the latest listing.
     leads: bool,
     /// What has been logged already.
     unclaimed: Vec<String>,
-    import_failure: Option<Error>,
 }
 
 impl PoolMonitor {
-    pub fn new(
-        context: Arc<PoolContext>,
-        queues: Queues,
-        resync: Duration,
-        device_folders: Vec<String>,
-    ) -> Self {
+    pub fn new(context: Arc<PoolContext>, queues: Queues, resync: Duration) -> Self {
         Self {
             context,
             queues,
             resync,
-            device_folders,
             leads: false,
             unclaimed: Vec::new(),
-            import_failure: None,
         }
     }
 
@@ -104,19 +95,36 @@ impl PoolMonitor {
 
     fn may_import(&self) -> bool {
         self.leads
-            && !self.device_folders.is_empty()
+            && !self.context.devices.folders.is_empty()
             && self.context.caches.check_uncontested().is_ok()
     }
 
-    async fn import(&mut self) {
-        let import = self.context.engine.import(&self.device_folders);
-        let failure = self.context.inventory.refresh_after(import).await.err();
+    async fn import(&self) {
+        let PoolContext {
+            caches,
+            engine,
+            devices,
+            inventory,
+            import_failure,
+            ..
+        } = &*self.context;
+        // While a migration has the instance paused, another engine may still have the former pool.
+        let object = caches
+            .pool_object()
+            .ok()
+            .flatten()
+            .filter(|object| !object.is_paused());
+        let former_name = object.and_then(|object| Name::new(object.former_name()?).ok());
+        let failure = inventory
+            .refresh_after(engine.import(devices, former_name.as_ref()))
+            .await
+            .err();
+        let previous = std::mem::replace(&mut *import_failure.lock(), failure.clone());
         match &failure {
-            None => tracing::info!("imported the pool {}", self.context.caches.pool.name),
-            Some(error) if failure != self.import_failure => tracing::warn!("{error}"),
+            None => tracing::info!("imported the pool {}", caches.pool.name),
+            Some(error) if failure != previous => tracing::warn!("{error}"),
             Some(_) => {}
         }
-        self.import_failure = failure;
     }
 
     fn report_unclaimed(&mut self, inventory: &Inventory) {

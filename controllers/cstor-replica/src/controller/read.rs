@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use quintet::{
     client::Cluster,
-    meta::{Key, Meta, kinds},
+    meta::{Key, Kind, Meta, kinds},
     outcome::{CommonReason, Error, Result},
 };
+use serde::de::DeserializeOwned;
 
 use crate::{
     api::{
@@ -18,6 +19,7 @@ use crate::{
         claims::{self, Claim},
         pool_check,
         step::{PlanInput, Step},
+        transfer,
     },
     watches::Caches,
 };
@@ -59,6 +61,21 @@ pub async fn check_step(
     }
     let namespace = &replica.meta.namespace;
     check_pool(cluster, caches, namespace, inventory).await?;
+    if matches!(step, Step::SetTarget(_)) && volume::is_restore(replica.meta) {
+        let mut restores = Vec::new();
+        for api in &caches.apis {
+            restores.extend(
+                list_optional(
+                    cluster,
+                    api.api.restore.kind,
+                    namespace,
+                    &caches.pool.selector(),
+                )
+                .await?,
+            );
+        }
+        transfer::check_restored(replica.meta, &replica.volume, &restores)?;
+    }
     if let Step::StoreId(id) = step
         && inventory.contains_key(replica.volume.as_str())
     {
@@ -119,7 +136,9 @@ pub async fn check_claimants_are_cached(
         caches.pool.selector()
     );
     for api in &caches.apis {
-        for live in list_in(cluster, api.api, &replica.namespace, &selector).await? {
+        for live in
+            list_optional::<Replica>(cluster, api.api.kind, &replica.namespace, &selector).await?
+        {
             let key = live.meta.key();
             if !api
                 .replicas
@@ -156,7 +175,7 @@ pub async fn deleted_container(
 }
 
 /// Lists replicas in all APIs.
-async fn list(
+pub async fn list(
     cluster: &Cluster,
     caches: &Caches,
     namespace: &str,
@@ -165,7 +184,7 @@ async fn list(
     let mut all = Vec::new();
     for api in &caches.apis {
         all.extend(
-            list_in(cluster, api.api, namespace, selector)
+            list_optional(cluster, api.api.kind, namespace, selector)
                 .await?
                 .into_iter()
                 .map(Arc::new),
@@ -174,14 +193,14 @@ async fn list(
     Ok(all)
 }
 
-/// Lists replicas in one API, which need not be installed.
-async fn list_in(
+/// Lists a kind that need not be installed.
+pub async fn list_optional<T: DeserializeOwned>(
     cluster: &Cluster,
-    api: &ReplicaApi,
+    kind: Kind,
     namespace: &str,
     selector: &str,
-) -> Result<Vec<Replica>> {
-    match cluster.list(api.kind, namespace, selector).await {
+) -> Result<Vec<T>> {
+    match cluster.list(kind, namespace, selector).await {
         Err(error) if error.is_not_found() => Ok(Vec::new()),
         listed => listed,
     }

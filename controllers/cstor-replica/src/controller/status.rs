@@ -57,7 +57,7 @@ pub(super) async fn describe(
         Vec::new()
     };
     let old_phase = status.phase_name().to_owned();
-    status::fill(status, api, dataset, &peers, Timestamp::now());
+    status::fill(status, api, meta, dataset, &peers, Timestamp::now());
 
     let remarks = status::remarks(meta, spec, dataset);
     if status.phase_name() != old_phase {

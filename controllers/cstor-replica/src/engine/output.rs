@@ -3,17 +3,16 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::model::{Activity, Inventory, PoolState, REBUILD_CLONE};
+use crate::model::{Activity, INTERNAL_SNAPSHOT, Inventory, PoolState, REBUILD_CLONE};
 
 /// The columns of `zfs list -Hp -t all`.
-pub const COLUMNS: &str =
-    "name,origin,volsize,logicalreferenced,io.openebs:zvol_replica_id,io.openebs:targetip";
+pub const COLUMNS: &str = "name,origin,volsize,logicalreferenced,io.openebs:zvol_replica_id,io.openebs:targetip,dev.quintet:restoring";
 /// The columns of `zfs list -H`, which rounds them as OpenEBS's status shows them.
 pub const SPACE_COLUMNS: &str = "name,used,logicalused,logicalreferenced";
 /// The properties of `zpool get -H -o value`.
 pub const POOL_PROPERTIES: &str = "health,io.openebs:readonly,size,allocated,free";
 /// The columns of `zfs list -Hp` for the pool alone.
-pub const POOL_COLUMNS: &str = "used,available,logicalused";
+pub const POOL_COLUMNS: &str = "used,available,logicalused,compression";
 const REBUILD_SNAPSHOT: &str = "rebuild_snap";
 
 /// Splits a listing into cells. zfs prints `-` for a value that is not set.
@@ -33,20 +32,20 @@ fn rows<const N: usize>(listing: &str) -> Result<Vec<[&str; N]>, String> {
 /// [`SPACE_COLUMNS`] and the output of `zfs stats`. Any line that cannot be read fails the whole,
 /// because a dataset that is missing from an inventory counts as lost.
 pub fn inventory(pool: &str, listing: &str, space: &str, stats: &str) -> Result<Inventory, String> {
-    let listed = rows::<6>(listing)?;
+    let listed = rows::<7>(listing)?;
     if !listed.iter().any(|row| row[0] == pool) {
         return Err(format!("zfs list does not show the pool {pool}"));
     }
 
     let mut inventory = Inventory::new();
     let mut clones = Vec::new();
-    for [name, origin, size, referenced, id, target] in listed {
+    for [name, origin, size, referenced, id, target, restoring] in listed {
         let Some(name) = below(pool, name) else {
             continue;
         };
         if let Some((volume, snapshot)) = name.split_once('@') {
             let volume = inventory.entry(volume.into()).or_default();
-            if snapshot != REBUILD_SNAPSHOT && !snapshot.starts_with(".io_snap") {
+            if snapshot != REBUILD_SNAPSHOT && !snapshot.starts_with(INTERNAL_SNAPSHOT) {
                 volume
                     .snapshots
                     .insert(snapshot.into(), referenced.parse().unwrap_or_default());
@@ -55,6 +54,7 @@ pub fn inventory(pool: &str, listing: &str, space: &str, stats: &str) -> Result<
             let dataset = inventory.entry(name.into()).or_default();
             dataset.replica_id = id.into();
             dataset.target = target.into();
+            dataset.restoring = restoring.into();
             dataset.size = size.parse().ok();
             if let Some(origin) = below(pool, origin) {
                 clones.push((name, origin));
@@ -128,7 +128,8 @@ pub fn pool_state(properties: &str, space: &str) -> Result<PoolState, String> {
             "cannot read the output of zpool get: {properties:.200?}"
         ));
     };
-    let bytes: Vec<_> = space.split_whitespace().map(str::parse).collect();
+    let (bytes, compression) = space.trim_end().rsplit_once('\t').unwrap_or_default();
+    let bytes: Vec<_> = bytes.split('\t').map(str::parse).collect();
     let [Ok(used), Ok(available), Ok(logical_used)] = bytes[..] else {
         return Err(format!(
             "cannot read the pool's space in zfs list: {space:.200?}"
@@ -140,6 +141,7 @@ pub fn pool_state(properties: &str, space: &str) -> Result<PoolState, String> {
         used,
         available,
         logical_used,
+        compression: compression.into(),
         size: size.into(),
         allocated: allocated.into(),
         free: free.into(),
@@ -150,17 +152,17 @@ pub fn pool_state(properties: &str, space: &str) -> Result<PoolState, String> {
 mod tests {
     use super::*;
 
-    const LISTING: &str = "p\t-\t-\t1\t-\t-\n\
-        p/a\t-\t4096\t1\tID\t\n\
-        p/a@nightly\t-\t4096\t7\t\t\n\
-        p/a@rebuild_snap\t-\t4096\t1\t\t\n\
-        p/a@.io_snap1.2\t-\t4096\t1\t\t\n\
-        p/a_rebuild_clone\tp/a@rebuild_snap\t4096\t1\t\t\n\
-        p/a_rebuild_clone@s\t-\t4096\t1\t\t\n\
-        p/ab\t-\t4096\t1\tOTHER\t\n\
-        p/ab_rebuild_clone\tp/ab@nightly\t4096\t1\t\t\n\
-        p/deep\tp/a_rebuild_clone@s\t4096\t1\tDEEP\t\n\
-        p/mine\tp/a@nightly\t4096\t1\tCLONE\t\n";
+    const LISTING: &str = "p\t-\t-\t1\t-\t-\t-\n\
+        p/a\t-\t4096\t1\tID\t\t-\n\
+        p/a@nightly\t-\t4096\t7\t\t\t-\n\
+        p/a@rebuild_snap\t-\t4096\t1\t\t\t-\n\
+        p/a@.io_snap1.2\t-\t4096\t1\t\t\t-\n\
+        p/a_rebuild_clone\tp/a@rebuild_snap\t4096\t1\t\t\t-\n\
+        p/a_rebuild_clone@s\t-\t4096\t1\t\t\t-\n\
+        p/ab\t-\t4096\t1\tOTHER\t\t-\n\
+        p/ab_rebuild_clone\tp/ab@nightly\t4096\t1\t\t\t-\n\
+        p/deep\tp/a_rebuild_clone@s\t4096\t1\tDEEP\t\t-\n\
+        p/mine\tp/a@nightly\t4096\t1\tCLONE\t\t-\n";
     const STATS: &str = r#"{"stats":[{"name":"p\/a","status":"Degraded","quorum":1},{"pool":{}}]}"#;
 
     #[test]
@@ -196,7 +198,7 @@ mod tests {
 
     #[test]
     fn absence_needs_a_readable_listing_of_the_pool() {
-        for listing in ["", "q\t-\t-\t1\t-\t-\n", "p\t-\t-\t1\t-\t-\np/a\t-\n"] {
+        for listing in ["", "q\t-\t-\t1\t-\t-\t-\n", "p\t-\t-\t1\t-\t-\t-\np/a\t-\n"] {
             assert!(inventory("p", listing, "", STATS).is_err(), "{listing}");
         }
         assert!(inventory("p", LISTING, "", "{").is_err());
@@ -205,23 +207,23 @@ mod tests {
     #[test]
     fn a_pools_state_is_read_whole_or_not_at_all() {
         let properties = "ONLINE\non\n1008M\n77K\n1007M\n";
-        let pool = pool_state(properties, "1\t2\t3\n").unwrap();
+        let pool = pool_state(properties, "1\t2\t3\tlz4\n").unwrap();
         assert_eq!(
             (pool.is_read_only, pool.available, &*pool.allocated),
             (true, 2, "77K")
         );
-        assert!(pool_state(properties, "1\t-\t3\n").is_err());
-        assert!(pool_state("ONLINE\n", "1\t2\t3\n").is_err());
+        assert!(pool_state(properties, "1\t-\t3\tlz4\n").is_err());
+        assert!(pool_state("ONLINE\n", "1\t2\t3\tlz4\n").is_err());
     }
 
     proptest::proptest! {
         #[test]
         fn any_output_is_refused_or_has_every_volume_that_it_lists(
-            rows in "(p/?(a|é|@|/|_rebuild_clone|rebuild_snap){0,3}(\t(-|p/a@rebuild_snap|p/|[0-9]{0,22}|é)){4,5}\n){0,4}",
+            rows in "(p/?(a|é|@|/|_rebuild_clone|rebuild_snap){0,3}(\t(-|p/a@rebuild_snap|p/|[0-9]{0,22}|é)){5,6}\n){0,4}",
             space in "(p/?a?(\t[é1K-]{0,2}){2,3}\n)?",
             stats in r#"\{"stats":(null|\[(\{("name":("p/a"|7),)?"quorum":(1|-1|1e99|"é")\}|7)?\])\}"#,
         ) {
-            if let Ok(all) = inventory("p", &format!("p\t-\t-\t1\t-\t-\n{rows}"), &space, &stats) {
+            if let Ok(all) = inventory("p", &format!("p\t-\t-\t1\t-\t-\t-\n{rows}"), &space, &stats) {
                 let mut volumes = rows.lines().filter_map(|row| row.split('\t').next()?.strip_prefix("p/"));
                 assert!(volumes.all(|name| all.contains_key(name) || name.contains('@') || name.ends_with(REBUILD_CLONE)));
             }

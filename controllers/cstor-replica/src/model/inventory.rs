@@ -9,6 +9,12 @@ pub const TARGET: &str = "io.openebs:targetip";
 /// The zfs property with the id of a volume's replica.
 pub const REPLICA_ID: &str = "io.openebs:zvol_replica_id";
 
+/// The zfs property with the name of the CStorRestore that has begun on a volume and is not done.
+pub const RESTORING: &str = "dev.quintet:restoring";
+/// How the names of the engine's own snapshots begin. The engine hides such a snapshot from the
+/// target and from rebuilds, and removes it when the target next connects.
+pub const INTERNAL_SNAPSHOT: &str = ".io_snap";
+
 /// All datasets of an imported pool, by their names below the pool. It is always complete, so a
 /// dataset that it lacks does not exist.
 pub type Inventory = BTreeMap<String, Dataset>;
@@ -20,6 +26,8 @@ pub struct Dataset {
     pub replica_id: String,
     /// The value of [`TARGET`], or empty.
     pub target: String,
+    /// The value of [`RESTORING`], or empty.
+    pub restoring: String,
     /// A volume's size in bytes. `None` for a file system.
     pub size: Option<u64>,
     /// Space properties, in zfs's rounded text.
@@ -58,6 +66,8 @@ pub struct PoolState {
     pub used: u64,
     pub available: u64,
     pub logical_used: u64,
+    /// The compression of the pool's top dataset.
+    pub compression: String,
     /// The space of the devices, in zpool's rounded text.
     pub size: String,
     pub allocated: String,

@@ -1,5 +1,6 @@
 //! Which pool the controller serves, and so which replicas it manages.
 
+use jiff::Timestamp;
 use quintet::meta::Meta;
 
 use super::name::Name;
@@ -19,6 +20,8 @@ pub struct Pool {
     pub uid: Name,
     /// The node of the engine, if it is known.
     pub node: Option<String>,
+    /// When the controller started in the place of OpenEBS's sidecar, if it did.
+    pub sidecar_ended: Option<Timestamp>,
 }
 
 impl Pool {
@@ -30,7 +33,7 @@ impl Pool {
         }
     }
 
-    /// The label selector of the pool's replicas.
+    /// The label selector of the pool's replicas, backups and restores.
     pub fn selector(&self) -> String {
         format!("{}={}", self.label(), self.uid)
     }
@@ -71,6 +74,7 @@ mod tests {
             api: PoolApi::Instance,
             uid: name,
             node: None,
+            sidecar_ended: None,
         };
         let naming =
             |uid| serde_json::from_value(json!({"labels": {LEGACY_POOL_LABEL: uid}})).unwrap();

@@ -2,37 +2,73 @@
 
 use quintet::{
     cache::Projection,
-    meta::{Key, Labels, Meta, PartialObject},
+    meta::{Key, Labels, Meta},
+    outcome::Result,
 };
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::api::names::{DISABLE_RECONCILE, HOSTNAME_LABEL};
+use super::{
+    layout::{Layout, layout_of},
+    volume,
+};
+use crate::api::{
+    VersionDetails,
+    names::{DISABLE_RECONCILE, FORMER_POOL_NAME, HOSTNAME_LABEL},
+    text_of,
+};
 
 /// What the controller reads of either kind. The legacy kind has no schema, so a value may have any
 /// type.
 #[derive(Debug, PartialEq, Deserialize)]
-#[serde(from = "PartialObject<Value, Value>")]
+#[serde(from = "RawPool")]
 pub struct PoolObject {
     pub meta: Meta,
     /// `roThresholdLimit`, as it was given.
     pub threshold: Value,
+    compression: String,
+    /// An instance's raid groups.
+    pub layout: Result<Layout>,
+    /// How many devices a legacy pool's spec has.
+    pub legacy_devices: usize,
     node_selector: Labels,
-    host_name: String,
+    pub host_name: String,
+    pub version: VersionDetails,
     pub status: Value,
 }
 
-impl From<PartialObject<Value, Value>> for PoolObject {
-    fn from(object: PartialObject<Value, Value>) -> Self {
-        let PartialObject {
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct RawPool {
+    metadata: Meta,
+    #[serde(default)]
+    spec: Value,
+    #[serde(default)]
+    status: Value,
+    #[serde(default)]
+    version_details: Value,
+}
+
+impl From<RawPool> for PoolObject {
+    fn from(object: RawPool) -> Self {
+        let RawPool {
             metadata,
             spec,
             status,
+            version_details,
         } = object;
+        let legacy_groups = spec["group"].as_array().into_iter().flatten();
         let config = spec.get("poolConfig").unwrap_or(&spec["poolSpec"]);
         Self {
             meta: metadata,
             threshold: config["roThresholdLimit"].clone(),
+            compression: text_of(&config["compression"]).trim().to_ascii_lowercase(),
+            layout: layout_of(&spec),
+            legacy_devices: legacy_groups
+                .filter_map(|group| group["blockDevice"].as_array())
+                .map(Vec::len)
+                .sum(),
+            version: VersionDetails::deserialize(version_details).unwrap_or_default(),
             node_selector: Labels::deserialize(&spec["nodeSelector"]).unwrap_or_default(),
             host_name: spec["hostName"].as_str().unwrap_or_default().into(),
             status,
@@ -47,7 +83,41 @@ impl Projection for PoolObject {
 }
 
 impl PoolObject {
-    /// Whether the pool's properties are to be left alone.
+    /// Whether `other` differs in nothing that asks for a change to the pool.
+    pub fn asks_the_same_as(&self, other: &Self) -> bool {
+        self.threshold == other.threshold
+            && self.compression == other.compression
+            && self.layout == other.layout
+            && self.legacy_devices == other.legacy_devices
+            && self.version == other.version
+            && self.meta.annotations == other.meta.annotations
+            && self.is_paused() == other.is_paused()
+            && self.meta.is_deleting() == other.meta.is_deleting()
+    }
+
+    /// The compression of an instance's pool.
+    pub fn compression(&self) -> Result<&str> {
+        volume::compression("spec.poolConfig.compression", &self.compression, "lz4")
+    }
+
+    /// Whether the phase says that no controller has had the pool yet. OpenEBS's sidecar creates a
+    /// pool in the same phases.
+    pub fn was_never_created(&self) -> bool {
+        matches!(
+            self.status["phase"].as_str().unwrap_or_default(),
+            "" | "Pending" | "Init" | "PoolCreationFailed"
+        )
+    }
+
+    /// The name that the pool has on its disks, if it comes from a legacy pool or another cluster.
+    pub fn former_name(&self) -> Option<&str> {
+        self.meta
+            .annotation(FORMER_POOL_NAME)
+            .map(str::trim)
+            .filter(|name| !name.is_empty())
+    }
+
+    /// Whether the pool is to be left as it is.
     pub fn is_paused(&self) -> bool {
         self.meta.is_paused() || self.meta.annotation(DISABLE_RECONCILE) == Some("true")
     }

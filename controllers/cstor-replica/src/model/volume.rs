@@ -63,7 +63,10 @@ impl NewVolume {
         }
         check_booleans(meta)?;
         let mut properties = vec![
-            ("compression", compression(spec)?.to_owned()),
+            (
+                "compression",
+                compression("spec.compression", &spec.compression, "on")?.to_owned(),
+            ),
             ("quorum", if has_quorum { "on" } else { "off" }.into()),
             (REPLICA_ID, spec.replicaid.clone()),
             ("io.openebs:volname", meta.name.clone()),
@@ -128,9 +131,14 @@ pub fn has_drifted(spec: &Spec, on_disk: &str) -> bool {
     !actual.is_empty() && actual != wanted
 }
 
+/// Whether the volume's data comes from a backup, and the volume has not gone into service yet.
+pub fn is_restore(meta: &Meta) -> bool {
+    is_true(meta.annotation(IS_RESTORE))
+}
+
 /// Whether the volume's data is still arriving from a backup, so that no target may connect.
 pub fn is_being_restored(meta: &Meta) -> bool {
-    is_true(meta.annotation(IS_RESTORE)) && !is_true(meta.annotation(RESTORE_COMPLETED))
+    is_restore(meta) && !is_true(meta.annotation(RESTORE_COMPLETED))
 }
 
 /// Whether the volume is made from another volume's snapshot.
@@ -157,19 +165,20 @@ fn check_booleans(meta: &Meta) -> Result<()> {
     Ok(())
 }
 
-fn compression(spec: &Spec) -> Result<&str> {
+/// Checks the compression that is `given` in `field`.
+pub fn compression<'a>(field: &str, given: &'a str, default: &'a str) -> Result<&'a str> {
     let is_gzip_level = |name: &str| {
         matches!(
             name.strip_prefix("gzip-").map(str::as_bytes),
             Some([b'1'..=b'9'])
         )
     };
-    match spec.compression.as_str() {
-        "" => Ok("on"),
+    match given {
+        "" => Ok(default),
         name @ ("on" | "off" | "gzip" | "lz4" | "lzjb" | "zle") => Ok(name),
         name if is_gzip_level(name) => Ok(name),
         _ => Err(invalid(
-            "spec.compression",
+            field,
             "must be on, off, gzip, gzip-N, lz4, lzjb or zle",
         )),
     }

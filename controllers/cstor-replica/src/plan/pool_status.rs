@@ -89,14 +89,11 @@ pub fn serving(
     status
 }
 
-/// The status of a pool that nobody can use, with its last known capacity.
+/// The status of a pool that nobody can use, with its last known capacity. A pool that is yet to be
+/// created keeps the phase that says so.
 pub fn offline(api: PoolApi, object: &PoolObject, now: Timestamp) -> Value {
     let mut status = status_of(object);
-    // OpenEBS's sidecar creates a pool only in these phases, so they must stay in case it comes back.
-    if matches!(
-        status["phase"].as_str().unwrap_or_default(),
-        "" | "Pending" | "Init" | "PoolCreationFailed"
-    ) {
+    if object.was_never_created() {
         return object.status.clone();
     }
     match api {
@@ -130,12 +127,14 @@ fn enter_legacy_phase(status: &mut Value, phase: Phase, now: Timestamp) {
     }
 }
 
-/// `bytes` as a quantity, rounded by up to a percent so that not every write changes the status.
+/// `bytes` as a quantity, rounded by up to a percent so that not every write changes the status. It
+/// has the largest unit that fits, as it would after OpenEBS's operator has written the object back.
 fn quantity(bytes: u64) -> String {
     let mut number = bytes;
     let mut unit = "";
     for larger in ["Ki", "Mi", "Gi", "Ti", "Pi"] {
-        if number < 100 * 1024 {
+        let is_exact = number > 0 && number.is_multiple_of(1024);
+        if number < 100 * 1024 && !is_exact {
             break;
         }
         number /= 1024;
@@ -162,6 +161,7 @@ mod tests {
             used: percent << 30,
             available: (100 - percent) << 30,
             logical_used: 512,
+            compression: "lz4".into(),
             size: "100G".into(),
             allocated: format!("{percent}G"),
             free: format!("{}G", 100 - percent),
@@ -227,7 +227,7 @@ mod tests {
             object(&json!({"phase": "OFFLINE", "conditions": [{"type": "PoolExpansion"}]}));
         let mut expected = json!({
             "phase": "ONLINE", "readOnly": false, "provisionedReplicas": 2, "healthyReplicas": 1,
-            "capacity": {"used": "10240Mi", "free": "92160Mi", "total": "100Gi", "zfs": {"logicalUsed": "512"}},
+            "capacity": {"used": "10Gi", "free": "90Gi", "total": "100Gi", "zfs": {"logicalUsed": "512"}},
             "conditions": [{"type": "PoolExpansion"}],
         });
         assert_eq!(

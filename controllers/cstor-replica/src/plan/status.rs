@@ -8,14 +8,15 @@ use crate::{
     api::{Phase, ReplicaApi, Spec, Status},
     model::{
         Dataset, parse_size,
-        volume::{has_drifted, is_being_restored, is_clone},
+        volume::{has_drifted, is_being_restored, is_clone, is_restore},
     },
 };
 
 /// The phase of a replica that has `volume`.
-pub fn phase_of(volume: &Dataset) -> Phase {
+pub fn phase_of(meta: &Meta, volume: &Dataset) -> Phase {
     let Some(activity) = &volume.activity else {
-        return if volume.target.is_empty() {
+        // Velero's plugin goes on with a restore only while no replica is `Offline`.
+        return if volume.target.is_empty() && !is_restore(meta) {
             Phase::Offline
         } else {
             Phase::Error
@@ -35,21 +36,22 @@ pub fn phase_of(volume: &Dataset) -> Phase {
 
 /// Whether `volume` is receiving data from a peer.
 pub fn is_rebuilding(volume: &Dataset) -> bool {
-    matches!(
-        phase_of(volume),
-        Phase::Rebuilding | Phase::ReconstructingNewReplica
-    )
+    volume
+        .activity
+        .as_ref()
+        .is_some_and(|activity| activity.status == "Rebuilding")
 }
 
 /// Brings `status` in line with `volume`. `peers` matter only while the volume is rebuilding.
 pub fn fill(
     status: &mut Status,
     api: &ReplicaApi,
+    meta: &Meta,
     volume: &Dataset,
     peers: &[Status],
     now: Timestamp,
 ) {
-    status.enter(phase_of(volume), now);
+    status.enter(phase_of(meta, volume), now);
 
     // The space comes from a second listing, which a volume that has just been made can be missing from.
     let capacity = api
@@ -69,7 +71,7 @@ pub fn fill(
 
 /// The snapshots that a rebuild has yet to bring. They stay listed while the rebuild is interrupted.
 fn pending_snapshots(status: &Status, volume: &Dataset, peers: &[Status]) -> Map<String, Value> {
-    let sources: Vec<&Value> = if phase_of(volume) == Phase::Healthy {
+    let sources: Vec<&Value> = if status.phase() == Phase::Healthy {
         Vec::new()
     } else if is_rebuilding(volume) {
         peers.iter().map(|peer| &peer.snapshots).collect()
@@ -131,14 +133,14 @@ pub fn remarks(meta: &Meta, spec: &Spec, volume: &Dataset) -> Vec<String> {
 
 /// Why `volume` is not healthy, if it is not.
 fn explain_phase(meta: &Meta, volume: &Dataset) -> Option<String> {
-    Some(match (phase_of(volume), &volume.activity) {
+    Some(match (phase_of(meta, volume), &volume.activity) {
         (Phase::Healthy, _) => return None,
-        (Phase::Offline, None) if is_being_restored(meta) => {
+        (_, None) if volume.target.is_empty() && is_being_restored(meta) => {
             "waiting for the restore: the volume gets its target once \
              openebs.io/restore-completed is \"true\""
                 .into()
         }
-        (Phase::Offline, None) => "the volume has no target address".into(),
+        (_, None) if volume.target.is_empty() => "the volume has no target address".into(),
         (Phase::Offline, Some(_)) => format!("the target at {} has not connected", volume.target),
         (_, None) => "the engine does not report on the volume".into(),
         (Phase::Error, Some(activity)) => format!("the engine says {:.80?}", activity.status),
@@ -183,13 +185,19 @@ mod tests {
             ("Rebuilding", 0, "ReconstructingNewReplica"),
             ("Unheard of", 1, "Error"),
         ] {
-            assert_eq!(phase_of(&volume(status, quorum)).name(), phase);
+            assert_eq!(
+                phase_of(&Meta::default(), &volume(status, quorum)).name(),
+                phase
+            );
         }
         assert_eq!(
-            ["", "192.0.2.1"].map(|target| phase_of(&Dataset {
-                target: target.into(),
-                ..Dataset::default()
-            })),
+            ["", "192.0.2.1"].map(|target| phase_of(
+                &Meta::default(),
+                &Dataset {
+                    target: target.into(),
+                    ..Dataset::default()
+                }
+            )),
             [Phase::Offline, Phase::Error]
         );
     }
@@ -232,6 +240,7 @@ mod tests {
             fill(
                 &mut status,
                 &V1,
+                &Meta::default(),
                 &volume(state, 1),
                 &peers,
                 Timestamp::UNIX_EPOCH,

@@ -5,7 +5,10 @@ use quintet::{
     outcome::{Error, Result},
 };
 
-use super::claims::{Claim, foreign};
+use super::{
+    claims::{Claim, foreign},
+    transfer::not_restored,
+};
 use crate::{
     api::{Phase, Reason, ReplicaApi, Spec, Status, names::RESTORE_COMPLETED},
     model::{
@@ -119,6 +122,10 @@ impl PlanInput<'_> {
         }
         if volume::is_being_restored(self.meta) {
             return Ok(Step::Nothing);
+        }
+
+        if dataset.target.is_empty() && !dataset.restoring.is_empty() {
+            return Err(not_restored(&dataset.restoring));
         }
 
         let target = volume::target(self.spec)?;

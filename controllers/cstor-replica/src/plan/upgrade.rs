@@ -1,4 +1,4 @@
-//! The steps that take a replica's `versionDetails.status` to its `versionDetails.desired`.
+//! The steps that take an object's `versionDetails.status` to its `versionDetails.desired`.
 
 use jiff::Timestamp;
 use quintet::outcome::{Error, Result};
@@ -39,27 +39,48 @@ pub fn next_step(
     if current.is_empty() && desired.is_empty() {
         return Ok(record_old_version(replica));
     }
+    let introduces_ids = span(replica.api, current, desired)
+        .is_ok_and(|(from, to)| from < FIRST_WITH_IDS && to >= FIRST_WITH_IDS);
+    if introduces_ids
+        && is_in_progress(details)
+        && dataset.is_some_and(|dataset| dataset.replica_id.is_empty())
+    {
+        return give_id(replica);
+    }
+    Ok(next_record(replica.api, details, now)?.map(UpgradeStep::Record))
+}
+
+/// The next merge patch for `versionDetails`, if there is one. It is all that an instance's upgrade
+/// takes. Fails once a refusal has been recorded.
+pub fn next_record(
+    api: &ReplicaApi,
+    details: &VersionDetails,
+    now: Timestamp,
+) -> Result<Option<Value>> {
+    let (current, desired) = versions(details);
     if current == desired {
         return Ok(None);
     }
-
-    let VersionStatus { state, reason, .. } = details.status.clone().unwrap_or_default();
-    let mut status = match span(replica.api, current, desired) {
+    let VersionStatus { reason, .. } = details.status.clone().unwrap_or_default();
+    let mut status = match span(api, current, desired) {
         Err(why) if reason.as_ref() == Some(&why) => {
             return Err(Error::stall(Reason::FailedUpgrade, why));
         }
         Err(why) => json!({"message": "Failed to reconcile the version", "reason": why}),
-        Ok(_) if state.as_deref() != Some(IN_PROGRESS) => json!({"state": IN_PROGRESS}),
-        Ok((from, to)) => {
-            let introduces_ids = from < FIRST_WITH_IDS && to >= FIRST_WITH_IDS;
-            if introduces_ids && dataset.is_some_and(|dataset| dataset.replica_id.is_empty()) {
-                return give_id(replica);
-            }
+        Ok(_) if !is_in_progress(details) => json!({"state": IN_PROGRESS}),
+        Ok(_) => {
             json!({"state": "Reconciled", "current": desired, "message": null, "reason": null})
         }
     };
     status["lastUpdateTime"] = format!("{now:.0}").into();
-    Ok(Some(UpgradeStep::Record(json!({"status": status}))))
+    Ok(Some(json!({"status": status})))
+}
+
+fn is_in_progress(details: &VersionDetails) -> bool {
+    details
+        .status
+        .as_ref()
+        .is_some_and(|status| status.state.as_deref() == Some(IN_PROGRESS))
 }
 
 /// Why the upgrade that `details` asks for cannot be made, if it cannot.

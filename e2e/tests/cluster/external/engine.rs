@@ -5,13 +5,8 @@ use std::{os::unix::fs::MetadataExt, process::Command};
 use anyhow::{Result, ensure};
 use e2e::{Daemon, Engine, eventually};
 
-use crate::api::cstor_replica::{
-    a_lost_volume_returns_without_quorum,
-    a_pool_that_is_taken_over_is_online_and_read_only_while_it_is_full,
-    a_target_reaches_the_disk_after_a_restore_or_a_change, clones_are_made_and_hold_their_source,
-    core_job, nothing_is_destroyed_or_released_in_doubt, phases_survive_crashes_stops_and_outages,
-    the_engine_keeps_its_contract, the_probe_fails_only_for_an_engine_that_a_restart_could_mend,
-};
+#[expect(clippy::wildcard_imports, reason = "it runs the tests of that module")]
+use crate::api::cstor_replica::*;
 use crate::runner::{Need, Test, UPSTREAM_FIXTURES, tests};
 
 const ENGINE: Need = Need::Optional("CSTOR_ENGINE");
@@ -29,6 +24,20 @@ pub fn tests() -> Vec<Test> {
         a_target_reaches_the_disk_after_a_restore_or_a_change,
         nothing_is_destroyed_or_released_in_doubt,
         a_lost_volume_returns_without_quorum,
+        the_engine_keeps_its_contract_about_streams,
+        the_engine_keeps_its_contract_about_disks,
+        known_data_is_backed_up_restored_to_a_second_pool_and_exported.needs(E2FSPROGS),
+        an_interrupted_restore_fails_and_its_replica_gets_no_target,
+        a_backup_fails_unless_its_server_has_all_of_it,
+        a_pool_is_created_expanded_mended_and_destroyed.needs(BLKID),
+        no_device_that_holds_anything_is_formatted
+            .needs(BLKID)
+            .needs(E2FSPROGS),
+        a_pool_that_has_existed_is_imported_or_missed_but_never_made_anew,
+        export_refuses_what_may_be_behind_or_would_be_overwritten,
+        export_reads_a_pool_that_is_imported_read_only,
+        an_export_that_is_stopped_leaves_nothing,
+        export_takes_the_same_memory_for_ten_times_the_data,
     ];
     tests
         .into_iter()

@@ -218,7 +218,7 @@ async fn keeps_its_contract_about_the_pool(engine: &Engine) -> Result<()> {
 }
 
 /// Fails unless the engine refuses the command `line` with a message that has `words`.
-async fn refuses(engine: &Engine, line: &str, words: &str) -> Result<()> {
+pub(super) async fn refuses(engine: &Engine, line: &str, words: &str) -> Result<()> {
     let refusal = engine
         .run(line)
         .await

@@ -114,7 +114,7 @@ pub async fn a_target_reaches_the_disk_after_a_restore_or_a_change() -> Result<(
     )
     .await?;
     let restoring = rig
-        .until("pvc-ours", "Offline", "waiting for the restore")
+        .until("pvc-ours", "Error", "waiting for the restore")
         .await?;
     ensure_eq!(
         [

@@ -1,10 +1,15 @@
 //! The controller as a process, beside the engine or its stand-in.
 
 mod claims;
+mod disks;
 mod engine;
+mod engine_data;
+mod export;
 mod lifecycle;
 mod pool;
 mod safety;
+mod sidecar;
+mod transfers;
 
 use anyhow::Result;
 use e2e::{
@@ -14,8 +19,14 @@ use e2e::{
 };
 use serde_json::{Value, json};
 
-pub use self::{claims::*, engine::*, lifecycle::*, pool::*, safety::*};
-use crate::runner::{Test, tests};
+pub use self::{
+    claims::*, disks::*, engine::*, engine_data::*, export::*, lifecycle::*, pool::*, safety::*,
+    sidecar::*, transfers::*,
+};
+use crate::runner::{Need, Test, tests};
+
+pub const BLKID: Need = Need::OptionalProgram("blkid");
+pub const E2FSPROGS: Need = Need::OptionalProgram("mkfs.ext4");
 
 pub fn tests() -> Vec<Test> {
     tests![
@@ -46,6 +57,21 @@ pub fn tests() -> Vec<Test> {
         trouble_shows_in_the_message_and_in_metrics,
         a_resync_costs_four_calls_and_a_slow_destroy_no_other.slow(),
         check_foresees_a_takeover_that_waits_for_openebs,
+        the_engine_keeps_its_contract_about_streams,
+        the_engine_keeps_its_contract_about_disks,
+        known_data_is_backed_up_restored_to_a_second_pool_and_exported.needs(E2FSPROGS),
+        an_interrupted_restore_fails_and_its_replica_gets_no_target,
+        a_backup_fails_unless_its_server_has_all_of_it,
+        a_pool_is_created_expanded_mended_and_destroyed.needs(BLKID),
+        no_device_that_holds_anything_is_formatted
+            .needs(BLKID)
+            .needs(E2FSPROGS),
+        a_pool_that_has_existed_is_imported_or_missed_but_never_made_anew,
+        export_refuses_what_may_be_behind_or_would_be_overwritten,
+        export_reads_a_pool_that_is_imported_read_only,
+        an_export_that_is_stopped_leaves_nothing,
+        export_takes_the_same_memory_for_ten_times_the_data.slow(),
+        the_sidecar_is_replaced_in_its_pod_and_put_back,
     ]
 }
 
@@ -53,6 +79,8 @@ pub struct Rig {
     controller: Option<Replica>,
     pub engine: Engine,
     pub api: Api,
+    /// The flags of the controller that [`Self::take_over`] starts.
+    flags: Vec<String>,
     release: Release,
     plane: ControlPlane,
 }
@@ -60,7 +88,10 @@ pub struct Rig {
 impl Rig {
     /// With an empty pool, and no controller yet.
     pub async fn prepare() -> Result<Self> {
-        let engine = Engine::new().await?;
+        Self::around(Engine::new().await?).await
+    }
+
+    async fn around(engine: Engine) -> Result<Self> {
         let plane = ControlPlane::with_crds_for("cstor-replica").await?;
         plane.api.namespace("openebs").await?;
         let release = Release::install(&plane, "cstor-replica", scenario::values("node")).await?;
@@ -68,6 +99,7 @@ impl Rig {
             controller: None,
             engine,
             api: plane.api.clone(),
+            flags: Vec::new(),
             release,
             plane,
         })
@@ -141,6 +173,19 @@ impl Rig {
                 holds,
             )
             .await
+    }
+
+    async fn until_event(&self, namespace: &str, reason: &str, words: &str) -> Result<()> {
+        e2e::eventually(&format!("an Event says {words}"), async || {
+            let events = self.api.until_events(namespace, reason).await?;
+            let messages: Vec<&str> = events.iter().map(|event| text(&event["message"])).collect();
+            anyhow::ensure!(
+                messages.iter().any(|message| message.contains(words)),
+                "they say {messages:?}"
+            );
+            Ok(())
+        })
+        .await
     }
 
     /// Runs `cstor-replica` with these arguments, as the cluster's administrator.

@@ -1,23 +1,22 @@
 //! The pool's own object, which OpenEBS's provisioners go by.
 
 use anyhow::{Result, ensure};
-use e2e::{Release, ThirdParty, ensure_eq, scenarios::cstor_replica as scenario, text};
+use e2e::{
+    Release, ThirdParty, ensure_eq,
+    scenarios::{cstor_objects::INSTANCE, cstor_replica as scenario},
+    text,
+};
 use quintet::meta::{Kind, kinds::NODE};
 use serde_json::{Value, json};
 
 use super::Rig;
 
-const INSTANCE: Kind = Kind::new(
-    "cstor.openebs.io/v1",
-    "CStorPoolInstance",
-    "cstorpoolinstances",
-);
 const LEGACY_POOL: Kind = Kind::new("openebs.io/v1alpha1", "CStorPool", "cstorpools");
-const POOL: &str = "openebs/pool-a";
+pub(super) const POOL: &str = "openebs/pool-a";
 
 impl Rig {
     /// Creates the pool's object, and installs the chart with the `pool` values that its UID gives. Returns the UID.
-    async fn take_over(
+    pub(super) async fn take_over(
         &mut self,
         kind: Kind,
         key: &str,
@@ -29,7 +28,7 @@ impl Rig {
         let mut values = scenario::values("node");
         values["pool"] = pool(&uid);
         self.release = Release::install(&self.plane, "cstor-replica", values).await?;
-        self.controller = Some(self.run_with(&[]).await?);
+        self.controller = Some(self.run_with(&self.flags).await?);
         Ok(uid)
     }
 
@@ -43,7 +42,7 @@ impl Rig {
         Ok(json!({"labels": {"cstorpoolinstance.openebs.io/uid": uid}}))
     }
 
-    async fn until_pool(&self, kind: Kind, key: &str, status: Value) -> Result<Value> {
+    pub(super) async fn until_pool(&self, kind: Kind, key: &str, status: Value) -> Result<Value> {
         let holds = |object: &Value| quintet::meta::json::is_subset(&status, &object["status"]);
         Ok(self
             .api
@@ -52,7 +51,7 @@ impl Rig {
             .take())
     }
 
-    async fn stop(&mut self) -> Result<()> {
+    pub(super) async fn stop(&mut self) -> Result<()> {
         match self.controller.take() {
             Some(controller) => controller.process.terminate().await.map(drop),
             None => Ok(()),
@@ -149,7 +148,12 @@ pub async fn a_legacy_pool_is_reported_on_in_its_own_words() -> Result<()> {
         .await?;
     rig.until_pool(LEGACY_POOL, "pool-a", json!({"phase": "Offline"}))
         .await?;
-    rig.engine.run(&format!("zpool create cstor-{uid}")).await?;
+    rig.engine
+        .run(&format!(
+            "zpool create cstor-{uid} {}",
+            rig.engine.disk("legacy")?
+        ))
+        .await?;
     rig.until_pool(
         LEGACY_POOL,
         "pool-a",
@@ -161,6 +165,25 @@ pub async fn a_legacy_pool_is_reported_on_in_its_own_words() -> Result<()> {
         .await?;
     let full = json!({"readOnly": true, "capacity": {"total": "1008M", "used": "900M"}});
     rig.until_pool(LEGACY_POOL, "pool-a", full).await?;
+
+    let devices = json!({"spec": {"group": [{"blockDevice": [{"name": "a"}, {"name": "b"}]}]}});
+    rig.api.patch(LEGACY_POOL, "pool-a", devices).await?;
+    rig.until_event(
+        "default",
+        "UnsupportedChange",
+        "does not add disks to a legacy CStorPool",
+    )
+    .await?;
+    rig.api
+        .patch(
+            LEGACY_POOL,
+            "pool-a",
+            json!({"metadata": {"finalizers": ["openebs.io/test"]}}),
+        )
+        .await?;
+    rig.api.delete(LEGACY_POOL, "pool-a").await?;
+    rig.until_pool(LEGACY_POOL, "pool-a", json!({"phase": "Healthy"}))
+        .await?;
     rig.stop().await?;
     ensure_eq!(
         rig.api.get(LEGACY_POOL, "pool-a").await?["status"]["phase"],

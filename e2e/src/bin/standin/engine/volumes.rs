@@ -1,169 +1,18 @@
-//! A stand-in for cStor's `zfs`, `zpool` and `zrepl`, which are not packaged anywhere. It keeps
-//! properties, not data, in a file where the engine's socket would be, and has the engine's
-//! misleading answers. The contract test holds it against the real one.
-//!
-//! Tests play the iSCSI target with `zfs set standin:status=Healthy`, fill the devices with
-//! `zpool set allocated=900M`, and control the rest with files in
-//! that folder: `down`, `stats` (printed as it is), `hold` (destroys wait for it to go),
-//! `refuse` (a command that is to fail), and `crash-after` (a count of the controller's calls, after which it is killed).
-
-use std::{collections::BTreeMap, fs::File, path::PathBuf, time::Duration};
+//! The stand-in's `zfs`, but for its streams.
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::process::{Signal, getppid, kill_process};
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+
+use super::{
+    data,
+    state::{Engine, Properties, READ_ONLY, file},
+};
 
 const TARGET: &str = "io.openebs:targetip";
 const REPLICA_ID: &str = "io.openebs:zvol_replica_id";
 const STATUS: &str = "standin:status";
-const READ_ONLY: &str = "io.openebs:readonly";
-/// What the real engine makes of a file of one gibibyte: its `zpool get`, and the bytes that datasets can have.
-const NEW_POOL: [(&str, &str); 5] = [
-    ("health", "ONLINE"),
-    (READ_ONLY, ""),
-    ("size", "1008M"),
-    ("allocated", "77K"),
-    ("free", "1008M"),
-];
-const POOL_SPACE: u64 = 880 << 20;
-
-type Properties = BTreeMap<String, String>;
-
-#[derive(Default, Deserialize, Serialize)]
-#[serde(default)]
-struct Engine {
-    pool: String,
-    imported: bool,
-    /// What has been set on the pool, with either program.
-    settings: Properties,
-    /// Volumes and snapshots.
-    datasets: BTreeMap<String, Properties>,
-}
-
-fn file(name: &str) -> PathBuf {
-    PathBuf::from(std::env::var("STANDIN_ENGINE").unwrap_or_else(|_| "/var/tmp/sock".into()))
-        .join(name)
-}
-
-/// Holds the engine's lock, as `zrepl` does. With an argument, only leaves a lock file in the socket's folder.
-pub async fn serve() -> Result<()> {
-    if std::env::args().count() > 1 {
-        return Ok(File::create(file("zrepl.lock")).map(drop)?);
-    }
-    let lock = File::open("/tmp/zrepl.lock")?;
-    lock.lock()?;
-    tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?
-        .recv()
-        .await;
-    Ok(())
-}
-
-pub fn run(program: &str, arguments: &[&str]) -> Result<()> {
-    ensure!(
-        !file("down").exists(),
-        "failed to initialize libuzfs client"
-    );
-    let refused = std::fs::read_to_string(file("refuse")).ok();
-    ensure!(
-        refused.is_none() || refused.as_deref() != arguments.first().copied(),
-        "pool I/O is currently suspended"
-    );
-    while arguments.first() == Some(&"destroy") && file("hold").exists() {
-        std::thread::sleep(Duration::from_millis(20));
-    }
-    let lock = File::open(file(""))?;
-    lock.lock()?;
-    let mut engine = Engine::read(&file("engine.json"))?;
-    let result = if program == "zpool" {
-        engine.zpool(arguments)
-    } else {
-        engine.zfs(arguments)
-    };
-    std::fs::write(file("engine.new"), serde_json::to_vec(&engine)?)?;
-    std::fs::rename(file("engine.new"), file("engine.json"))?;
-
-    let is_controllers = std::env::var_os("QUINTET_ADMIN_ADDRESS").is_some();
-    let crash_after = if is_controllers {
-        std::fs::read_to_string(file("crash-after")).ok()
-    } else {
-        None
-    };
-    match crash_after.as_deref() {
-        Some("1") => {
-            std::fs::remove_file(file("crash-after"))?;
-            kill_process(getppid().context("no parent")?, Signal::KILL)?;
-        }
-        Some(count) => {
-            std::fs::write(file("crash-after"), (count.parse::<u32>()? - 1).to_string())?;
-        }
-        None => {}
-    }
-    result
-}
 
 impl Engine {
-    fn read(path: &std::path::Path) -> Result<Self> {
-        Ok(std::fs::read(path)
-            .map_or(Ok(Self::default()), |bytes| serde_json::from_slice(&bytes))?)
-    }
-
-    fn zpool(&mut self, arguments: &[&str]) -> Result<()> {
-        match arguments {
-            ["create", pool, ..] => {
-                *self = Self {
-                    pool: (*pool).into(),
-                    imported: true,
-                    ..Self::default()
-                }
-            }
-            ["import", .., "-d", folder, pool] => {
-                *self = Self::read(&PathBuf::from(folder).join("engine.json"))?;
-                ensure!(
-                    *pool == self.pool,
-                    "cannot import '{pool}': no such pool available"
-                );
-                self.imported = true;
-            }
-            ["export", _] => {
-                self.imported = false;
-                self.datasets
-                    .values_mut()
-                    .for_each(|volume| drop(volume.remove(STATUS)));
-            }
-            ["get", "-Hp", "name", "-o", "name"] if self.imported => println!("{}", self.pool),
-            ["get", "-Hp", "name", "-o", "name"] => {}
-            ["get", "-H", "-o", "value", names, pool] => {
-                ensure!(self.has(pool), "cannot open '{pool}': no such pool");
-                names
-                    .split(',')
-                    .for_each(|name| println!("{}", self.pool_property(name)));
-            }
-            ["set", assignment, pool] => self.set_on_pool(pool, assignment)?,
-            _ => bail!("the stand-in does not know zpool {arguments:?}"),
-        }
-        Ok(())
-    }
-
-    fn has(&self, pool: &str) -> bool {
-        self.imported && pool == self.pool
-    }
-
-    fn pool_property(&self, name: &str) -> &str {
-        let default = NEW_POOL
-            .iter()
-            .find(|(known, _)| *known == name)
-            .map_or("-", |(_, value)| value);
-        self.settings.get(name).map_or(default, String::as_str)
-    }
-
-    fn set_on_pool(&mut self, pool: &str, assignment: &str) -> Result<()> {
-        ensure!(self.has(pool), "cannot open '{pool}': no such pool");
-        let (property, value) = assignment.split_once('=').context("missing '='")?;
-        self.settings.insert(property.into(), value.into());
-        Ok(())
-    }
-
     /// The properties of the pool's top dataset. Only reservations take up space.
     fn top(&self) -> Properties {
         let reserved = self
@@ -175,37 +24,31 @@ impl Engine {
         top.insert("used".into(), used.to_string());
         top.insert(
             "available".into(),
-            POOL_SPACE.saturating_sub(used).to_string(),
+            self.space().saturating_sub(used).to_string(),
         );
         top
     }
 
-    fn zfs(&mut self, arguments: &[&str]) -> Result<()> {
+    pub fn zfs(&mut self, arguments: &[&str]) -> Result<()> {
         match arguments {
             ["list", options @ .., "-o", columns, name] => self.list(options, columns, name),
             ["stats", name @ ..] => self.stats(name.first().copied()),
             ["create", options @ .., name] => self.create(name, properties(options)),
-            ["snapshot", name] => {
-                let size = self.get(name.split('@').next().unwrap_or_default())?["volsize"].clone();
-                self.add(name, [("volsize".into(), size)].into())
-            }
+            ["snapshot", name] => self.snapshot(name, fastrand::u64(1..)),
+            ["write", name, offset, source] => self.write(name, offset.parse()?, source),
             ["clone", options @ .., snapshot, name] => {
                 let mut clone = properties(options);
                 ensure!(
                     !clone.contains_key("volsize"),
                     "cannot create '{name}': 'volsize' does not apply"
                 );
-                clone.extend(
-                    self.get(snapshot)?
-                        .clone()
-                        .into_iter()
-                        .chain([("origin".into(), (*snapshot).into())]),
-                );
+                clone.extend(data::copy_of(self.get(snapshot)?)?);
+                clone.insert("origin".into(), (*snapshot).into());
                 self.add(name, clone)
             }
             ["set", assignment, pool] if !pool.contains('/') => self.set_on_pool(pool, assignment),
             ["set", assignment, name] => self.set(name, assignment),
-            ["destroy", "-r", name] => self.destroy(name),
+            ["destroy", "-r", name] | ["destroy", name] => self.destroy(name),
             ["destroy", "-R", name] => self
                 .with_dependants(name)?
                 .iter()
@@ -218,7 +61,7 @@ impl Engine {
     }
 
     /// With the pool exported, the engine says the same as for a volume that is gone.
-    fn get(&mut self, name: &str) -> Result<&mut Properties> {
+    pub fn get(&mut self, name: &str) -> Result<&mut Properties> {
         let dataset = if self.imported {
             self.datasets.get_mut(name)
         } else {
@@ -238,6 +81,27 @@ impl Engine {
         );
         self.datasets.insert(name.into(), properties);
         Ok(())
+    }
+
+    pub fn snapshot(&mut self, name: &str, guid: u64) -> Result<()> {
+        ensure!(
+            !self.is_read_only,
+            "the real engine hangs on a snapshot of a read-only pool"
+        );
+        let mut snapshot = data::copy_of(self.get(name.split('@').next().unwrap_or_default())?)?;
+        snapshot.insert("guid".into(), guid.to_string());
+        self.add(name, snapshot)
+    }
+
+    /// The target's writes to a degraded volume go to its rebuild clone.
+    fn write(&mut self, name: &str, offset: u64, source: &str) -> Result<()> {
+        let is_degraded = self.get(name)?.get(STATUS).context("no target")? == "Degraded";
+        let name = if is_degraded {
+            format!("{name}_rebuild_clone")
+        } else {
+            name.into()
+        };
+        data::write(self.get(&name)?, offset, &std::fs::read(source)?)
     }
 
     fn create(&mut self, name: &str, volume: Properties) -> Result<()> {
@@ -278,6 +142,11 @@ impl Engine {
             _ => {}
         }
         volume.insert(property.into(), value.into());
+        if property == STATUS {
+            let internal = format!("{name}@.io_snap");
+            self.datasets
+                .retain(|other, _| !other.starts_with(&internal));
+        }
         let snapshot = format!("{name}@rebuild_snap");
         let clone = format!("{name}_rebuild_clone");
         if (property, value) == (STATUS, "Degraded") && !self.datasets.contains_key(&clone) {
@@ -373,6 +242,13 @@ impl Engine {
         Ok(())
     }
 
+    /// Disconnects every volume.
+    pub fn drop_targets(&mut self) {
+        for volume in self.datasets.values_mut() {
+            volume.remove(STATUS);
+        }
+    }
+
     fn list(&mut self, options: &[&str], columns: &str, top: &str) -> Result<()> {
         if top != self.pool || !self.imported {
             self.get(top)?;
@@ -391,7 +267,7 @@ impl Engine {
                     "6144"
                 }
                 ("used" | "logicalused" | "logicalreferenced", _) => "6K",
-                ("quorum", _) => "off",
+                ("quorum" | "compression", _) => "off",
                 (TARGET | REPLICA_ID, _) => "",
                 _ => "-",
             };
@@ -428,9 +304,9 @@ impl Engine {
     }
 }
 
-fn properties(options: &[&str]) -> Properties {
+pub fn properties(options: &[&str]) -> Properties {
     let pairs = options.windows(2).filter_map(|pair| match pair {
-        ["-o", assignment] => assignment.split_once('='),
+        ["-o" | "-O", assignment] => assignment.split_once('='),
         ["-V", size] => Some(("volsize", *size)),
         ["-b", size] => Some(("volblocksize", *size)),
         _ => None,
