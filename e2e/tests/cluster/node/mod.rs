@@ -1,5 +1,6 @@
 //! The life of each chart on a real node: alone under load, confined, and all five without Helm.
 
+mod cstor_replica;
 mod deployment_splitter;
 mod published;
 mod scale_to_zero;
@@ -44,6 +45,7 @@ pub fn tests() -> Vec<Test> {
             a_confined_release_needs_no_cluster_role,
         ),
     ];
+    on_node.extend(cstor_replica::tests());
     on_node.extend(deployment_splitter::tests());
     on_node.extend(scale_to_zero::tests());
     let on_node = on_node.into_iter().map(|test| test.in_suite(Suite::Node));
