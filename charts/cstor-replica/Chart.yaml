@@ -1,6 +1,6 @@
 apiVersion: v2
 name: cstor-replica
-description: Keeps a cStor pool's ZFS volumes in step with its CStorVolumeReplicas
+description: Runs a cStor pool's volumes, disks and backups, and copies volumes out of it
 type: application
 version: 0.1.0
 appVersion: 0.1.0

@@ -72,7 +72,7 @@ What the release does. Takes the root context.
 
 {{/* The name of the check or export Job. A Job cannot be changed or run again, so each revision has its own. Takes the root context. */}}
 {{- define "cstor-replica.jobName" -}}
-{{ include "quintet.instance" . | trunc 50 | trimSuffix "-" }}-{{ include "cstor-replica.mode" . }}-{{ .Release.Revision }}
+{{ include "quintet.instance" . }}-{{ include "cstor-replica.mode" . }}-{{ .Release.Revision }}
 {{- end -}}
 
 {{/* The fields of the pod's spec, apart from containers and volumes. Takes the root context. */}}
