@@ -164,6 +164,14 @@ impl Engine {
         Ok(())
     }
 
+    /// Has the stand-in kill the controller after so many calls, or never.
+    pub fn crash_controller_after(&self, calls: Option<u64>) -> Result<()> {
+        self.control(
+            "crash-after",
+            calls.map(|calls| calls.to_string()).as_deref(),
+        )
+    }
+
     /// Plays the iSCSI target at 127.0.0.1 for as long as the result is kept. As the only replica, a
     /// volume with quorum is Healthy; as one of several, Degraded.
     pub async fn connect(&self, volume: &str, replicas: u8) -> Result<Vec<TcpStream>> {

@@ -1,7 +1,7 @@
 //! The objects that OpenEBS's operators would write for a pool, a backup and a restore.
 
 use anyhow::Result;
-use quintet::meta::Kind;
+use quintet::meta::{Key, Kind};
 use serde_json::{Value, json};
 
 use crate::Api;
@@ -50,14 +50,20 @@ pub async fn claim_device(
         "spec": {"path": "/dev/stale", "devlinks": [{"kind": "by-id", "links": [path]}]},
     });
     api.put(BLOCK_DEVICE, key, device).await?;
+    api.put(CLAIM, key, claim(&Key::from(key).name, predecessor))
+        .await
+}
+
+/// The cluster's claim on `device`.
+pub fn claim(device: &str, predecessor: Option<&str>) -> Value {
     let mut claim = json!({
         "metadata": {"labels": {CLUSTER_LABEL: "cluster"}, "finalizers": [CLUSTER_FINALIZER]},
-        "spec": {"blockDeviceName": key.rsplit('/').next()},
+        "spec": {"blockDeviceName": device},
     });
     if let Some(predecessor) = predecessor {
         claim["metadata"]["annotations"] = json!({"openebs.io/bd-predecessor": predecessor});
     }
-    api.put(CLAIM, key, claim).await
+    claim
 }
 
 /// A backup of the schedule `daily`. `snapshots` are the base, which may be empty, and the one to send.

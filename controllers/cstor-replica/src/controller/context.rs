@@ -30,7 +30,7 @@ pub struct PoolContext {
     pub engine: Engine,
     pub inventory: InventoryCache,
     pub devices: DeviceAccess,
-    /// Why the latest import failed, if it did.
+    /// Why the pool could not be imported, while it is not.
     pub import_failure: Mutex<Option<Error>>,
 }
 

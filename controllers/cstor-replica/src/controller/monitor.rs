@@ -82,6 +82,7 @@ impl PoolMonitor {
 
         METRICS.pool_available.set(inventory.is_ok().into());
         if let Ok(inventory) = &inventory {
+            *self.context.import_failure.lock() = None;
             self.report_unclaimed(inventory);
         }
         self.queues.resync(&self.context.caches);

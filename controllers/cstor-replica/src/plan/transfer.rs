@@ -103,6 +103,10 @@ pub fn check_volume(
         let why = format!("waiting for a replica to make the volume {name} on this pool");
         return Err(Error::wait(Reason::TransferWaiting, why));
     };
+    if replica.meta.is_paused() {
+        let why = format!("waiting while the replica {} is paused", replica.meta.name);
+        return Err(Error::wait(Reason::TransferWaiting, why));
+    }
     // To receive is to overwrite. A volume that has had a target has also lost the annotation.
     if !dataset.target.is_empty() || !volume::is_restore(&replica.meta) {
         return Err(refusal(format!(
@@ -271,6 +275,8 @@ mod tests {
         assert_eq!(check(waiting.clone(), "OTHER", ""), Err("TransferWaiting"));
         assert_eq!(check(waiting, "ID", "127.0.0.1"), Err("TransferFailed"));
         assert_eq!(check(json!({}), "ID", ""), Err("TransferFailed"));
+        let paused = json!({IS_RESTORE: "true", "quintet.dev/paused": "true"});
+        assert_eq!(check(paused, "ID", ""), Err("TransferWaiting"));
     }
 
     #[test]

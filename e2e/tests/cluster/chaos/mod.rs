@@ -31,9 +31,11 @@ use self::{
     fault::Fault,
     faults::{Faults, PLUS},
     scenario::Scenario,
-    scenarios::{CstorReplica, DeploymentSplitter, ScaleToZero, ScyllaMonitoring, VirtualService},
+    scenarios::{
+        CstorPool, CstorReplica, DeploymentSplitter, ScaleToZero, ScyllaMonitoring, VirtualService,
+    },
 };
-use crate::runner::Test;
+use crate::{api::cstor_replica::BLKID, runner::Test};
 
 /// How many single faults, and how many pairs, each controller meets in `make test-slow`.
 const SINGLES: usize = 1;
@@ -45,8 +47,13 @@ pub fn tests() -> Vec<Test> {
         "sequences_of_faults_break_no_invariant",
         sequences::sequences_of_faults_break_no_invariant,
     );
+    let pool = Test::new(
+        "chaos::cstor_replica",
+        "faults_change_nothing_for_a_pool_and_its_transfers",
+        faults_change_nothing::<CstorPool>,
+    );
     let lists = [
-        vec![sequences],
+        vec![sequences, pool.needs(BLKID)],
         tests_of::<DeploymentSplitter>(),
         tests_of::<ScaleToZero>(),
         tests_of::<VirtualService>(),

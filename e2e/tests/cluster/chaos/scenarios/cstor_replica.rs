@@ -173,10 +173,7 @@ impl Scenario for CstorReplica {
     }
 
     fn crash_after_engine_calls(&self, calls: Option<u64>) -> Result<()> {
-        self.engine.control(
-            "crash-after",
-            calls.map(|calls| calls.to_string()).as_deref(),
-        )
+        self.engine.crash_controller_after(calls)
     }
 }
 

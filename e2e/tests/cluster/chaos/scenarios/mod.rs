@@ -1,3 +1,4 @@
+mod cstor_pool;
 mod cstor_replica;
 mod deployment_splitter;
 mod scale_to_zero;
@@ -5,7 +6,7 @@ mod scylla_monitoring;
 mod virtualservice;
 
 pub use self::{
-    cstor_replica::CstorReplica, deployment_splitter::DeploymentSplitter,
+    cstor_pool::CstorPool, cstor_replica::CstorReplica, deployment_splitter::DeploymentSplitter,
     scale_to_zero::ScaleToZero, scylla_monitoring::ScyllaMonitoring,
     virtualservice::VirtualService,
 };
