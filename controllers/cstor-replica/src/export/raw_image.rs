@@ -228,10 +228,11 @@ mod tests {
 
     proptest! {
         #[test]
-        fn a_damaged_stream_never_gives_an_image_of_another_size(at in 0..1500_usize, byte: u8) {
-            let mut damaged = stream(&[(1, 2, b"ab"), (1, 6, b"cd")]);
-            damaged[at] = byte;
-            prop_assert!(image(&damaged, 8).map_or(true, |image| image.len() == 8));
+        fn any_writes_give_an_image_of_the_volumes_size_or_none(
+            writes in prop::collection::vec((0..3_u64, 0..10_u64, 0..5_usize), 0..4),
+        ) {
+            let writes: Vec<_> = writes.iter().map(|(object, offset, length)| (*object, *offset, &b"data"[..*length])).collect();
+            prop_assert!(image(&stream(&writes), 8).map_or(true, |image| image.len() == 8));
         }
     }
 }
