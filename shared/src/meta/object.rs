@@ -95,7 +95,7 @@ impl Meta {
 
     /// The merge patch that adds or removes the finalizer `name`. It replaces the whole list, so it
     /// must be sent as a conditional patch.
-    pub(crate) fn finalizer_patch(&self, name: &str, present: bool) -> Value {
+    pub fn finalizer_patch(&self, name: &str, present: bool) -> Value {
         let mut finalizers = self.finalizers.clone();
         finalizers.retain(|finalizer| finalizer != name);
         if present {

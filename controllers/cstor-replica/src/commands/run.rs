@@ -40,7 +40,7 @@ pub struct Options {
     /// The engine's list of the pool's devices, which spares an import the search of those folders
     #[arg(long, env = "QUINTET_CACHE_FILE", value_name = "FILE")]
     cache_file: Option<String>,
-    /// Start at once, because this process runs in the container of OpenEBS's sidecar, which has therefore stopped. The chart sets it
+    /// For the container of OpenEBS's sidecar: do not wait for that sidecar to be quiet, and be ready only while the pool serves. The chart sets it
     #[arg(long, env = "QUINTET_REPLACES_SIDECAR", value_parser = parse_bool)]
     replaces_sidecar: bool,
     #[command(flatten)]
@@ -76,6 +76,12 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         &caches.pool_objects,
         PoolReconciler::new(pool.clone(), &queues.pool),
     );
+
+    // A takeover waits for this, and OpenEBS sends no transfer to a pod that is not ready.
+    if options.replaces_sidecar {
+        let pool = pool.clone();
+        app.unready_while(move || pool.outage());
+    }
 
     let monitor = PoolMonitor::new(pool, queues, resync);
     app.serve(monitor.run(app.shutdown.clone()));

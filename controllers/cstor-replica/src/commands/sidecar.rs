@@ -52,7 +52,7 @@ pub struct TakeOverOptions {
     /// The fields to add to the pod template, as the chart renders them
     #[arg(long,  value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Value>(text))]
     template: Value,
-    /// How long the new pod may take to be ready, before the pool is handed back
+    /// How long the new pod may take to serve the pool, before the pool is handed back
     #[arg(long, default_value = "4m", value_parser = parse_duration, value_name = "TIME")]
     timeout: Duration,
 }
@@ -65,18 +65,19 @@ pub async fn take_over(options: &TakeOverOptions) -> Result<()> {
         format!("there is no Deployment {key}; install the release in OpenEBS's namespace")
     })?;
     let template = complete(options.template.clone(), sidecar_of(&deployment)?)?;
-    if applied(&deployment) != applied_in(&template) {
-        check_restart(&cluster, &deployment, &options.common).await?;
+    let is_restart = applied(&deployment) != applied_in(&template);
+    if is_restart {
+        Replicas::read(&cluster, &deployment)
+            .await?
+            .check_quorum(&options.common)?;
     }
     apply(&cluster, &deployment, Some(template)).await?;
 
-    if timeout(options.timeout, until_ready(&cluster, key))
-        .await
-        .is_err()
-    {
+    let rollout = timeout(options.timeout, until_ready(&cluster, key));
+    if is_restart && rollout.await.is_err() {
         apply(&cluster, &deployment, None).await?;
         bail!(
-            "the pod of {key} did not become ready, so OpenEBS's sidecar has been put back; see the Events in {}",
+            "the pod of {key} or its pool did not become ready, so OpenEBS's sidecar has been put back; see the Events in {}",
             key.namespace
         );
     }
@@ -90,7 +91,9 @@ pub async fn hand_back(options: &Options) -> Result<()> {
     let Some(deployment) = deployment.filter(|deployment| applied(deployment).is_some()) else {
         return print(&format!("{key} does not run {NAME}"));
     };
-    check_restart(&cluster, &deployment, options).await?;
+    let replicas = Replicas::read(&cluster, &deployment).await?;
+    replicas.check_quorum(options)?;
+    replicas.check_restores()?;
     apply(&cluster, &deployment, None).await?;
     print(&format!("{key} restarts with OpenEBS's sidecar"))
 }
@@ -149,44 +152,68 @@ fn applied_in(template: &Value) -> Option<&str> {
     template["metadata"]["annotations"][APPLIED].as_str()
 }
 
-/// Fails if a restart of the pool's pod would stop a volume.
-async fn check_restart(
-    cluster: &Cluster,
-    deployment: &Deployment,
-    options: &Options,
-) -> Result<()> {
-    if options.allow_outage {
-        return Ok(());
-    }
-    let variables = sidecar_of(deployment)?["env"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    let ids: Vec<&str> = variables
-        .filter(|variable| {
-            ["OPENEBS_IO_CSPI_ID", "OPENEBS_IO_CSTOR_ID"]
+/// The replicas of all pools in a Deployment's namespace.
+struct Replicas {
+    all: Vec<Replica>,
+    /// The UID of the Deployment's own pool.
+    pool: String,
+}
+
+impl Replicas {
+    async fn read(cluster: &Cluster, deployment: &Deployment) -> Result<Self> {
+        let variables = sidecar_of(deployment)?["env"].as_array();
+        let value_of = |name: &str| {
+            variables?
                 .iter()
-                .any(|name| variable["name"] == *name)
-        })
-        .filter_map(|variable| variable["value"].as_str())
-        .collect();
-    let mut replicas: Vec<Replica> = Vec::new();
-    for api in [&V1, &V1ALPHA1] {
-        replicas.extend(
-            read::list_optional(cluster, api.kind, &options.deployment.namespace, "").await?,
-        );
+                .find(|variable| variable["name"] == name)?["value"]
+                .as_str()
+        };
+        let pool = value_of("OPENEBS_IO_CSPI_ID").or(value_of("OPENEBS_IO_CSTOR_ID"));
+        let pool = pool
+            .with_context(|| format!("the variables of {SIDECAR} name no pool"))?
+            .into();
+        let mut all = Vec::new();
+        for api in [&V1, &V1ALPHA1] {
+            all.extend(
+                read::list_optional(cluster, api.kind, &deployment.metadata.namespace, "").await?,
+            );
+        }
+        Ok(Self { all, pool })
     }
-    let at_risk = restart::volumes_at_risk(&replicas, |replica| {
-        let pools = [INSTANCE_LABEL, LEGACY_POOL_LABEL].map(|label| replica.meta.label(label));
-        pools.iter().flatten().any(|uid| ids.contains(uid))
-    });
-    ensure!(
-        at_risk.is_empty(),
-        "nothing was changed, since these volumes have no quorum of Healthy replicas on other pools, and \
-         would stop while the pod restarts: {}; wait for their rebuilds, or set pool.allowOutage",
-        at_risk.join(", ")
-    );
-    Ok(())
+
+    fn is_on_pool(&self, replica: &Replica) -> bool {
+        [INSTANCE_LABEL, LEGACY_POOL_LABEL]
+            .iter()
+            .any(|label| replica.meta.label(label) == Some(&self.pool))
+    }
+
+    /// Fails if a restart of the pool's pod would stop a volume.
+    fn check_quorum(&self, options: &Options) -> Result<()> {
+        let at_risk = restart::volumes_at_risk(&self.all, |replica| self.is_on_pool(replica));
+        ensure!(
+            at_risk.is_empty() || options.allow_outage,
+            "nothing was changed, since these volumes have no quorum of Healthy replicas on other pools, and \
+             would stop while the pod restarts: {}; wait for their rebuilds, or set pool.allowOutage",
+            at_risk.join(", ")
+        );
+        Ok(())
+    }
+
+    /// Fails if OpenEBS's sidecar would put a replica into service whose restore did not finish.
+    fn check_restores(&self) -> Result<()> {
+        if let Some(replica) = self
+            .all
+            .iter()
+            .find(|replica| self.is_on_pool(replica) && restart::is_held_back(replica))
+        {
+            bail!(
+                "nothing was changed, since OpenEBS's sidecar would put {} into service although its restore did \
+                 not finish; do as its status.message says first",
+                replica.meta.name
+            );
+        }
+        Ok(())
+    }
 }
 
 /// Makes `template` all that this program has in the Deployment.

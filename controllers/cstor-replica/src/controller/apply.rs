@@ -33,8 +33,7 @@ pub(super) async fn step(
         let message = format!("{action} {}", engine.dataset(volume));
         context
             .pool
-            .events
-            .normal(&context.owner(meta), reason, &message);
+            .announce(&context.owner(meta), reason, &message);
     };
     match step {
         Step::Nothing => return Ok(None),

@@ -69,6 +69,21 @@ impl PoolContext {
         object.meta.owner(self.caches.pool.api.kind())
     }
 
+    /// Tells of a change to the data, in an Event and in the log, which outlasts the Event.
+    pub fn announce(&self, object: &Owner, reason: Reason, message: &str) {
+        tracing::info!("{message}");
+        self.events.normal(object, reason, message);
+    }
+
+    /// Why the pool does not serve, if it does not and should.
+    pub fn outage(&self) -> Option<String> {
+        let object = self.caches.pool_object().ok().flatten();
+        if object.is_some_and(|object| object.was_never_created() || object.meta.is_deleting()) {
+            return None;
+        }
+        self.inventory.problem()
+    }
+
     /// Makes a `call` to the engine for the pool's `object`. See [`Self::call_for`].
     pub async fn change_pool(
         &self,

@@ -96,7 +96,7 @@ async fn take_step(context: &Context, meta: &Meta, destruction: &Destruction) ->
     };
     context.change_pool(meta, Reason::FailDestroy, call).await?;
     if *step == DestroyStep::DestroyVolume {
-        context.pool.events.normal(
+        context.pool.announce(
             &context.owner(meta),
             Reason::Destroyed,
             &format!("destroyed {}", engine.dataset(volume)),

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::context::PoolContext;
 use crate::{
-    api::{Phase, Reason, Replica},
+    api::{Phase, PoolApi, Reason, Replica, names::POOL_FINALIZER},
     metrics::METRICS,
     model::{Inventory, Name, PoolObject},
     plan::{claims, pool_status},
@@ -95,7 +95,14 @@ impl PoolMonitor {
     }
 
     fn may_import(&self) -> bool {
+        let object = self.context.caches.pool_object().ok().flatten();
+        let is_released = object.is_some_and(|object| {
+            self.context.caches.pool.api == PoolApi::Instance
+                && object.meta.is_deleting()
+                && !object.meta.has_finalizer(POOL_FINALIZER)
+        });
         self.leads
+            && !is_released
             && !self.context.devices.folders.is_empty()
             && self.context.caches.check_uncontested().is_ok()
     }

@@ -42,6 +42,14 @@ impl InventoryCache {
         Some(self.latest.lock().as_ref()?.failing_since?.elapsed())
     }
 
+    /// Why there is no inventory, if there is none.
+    pub fn problem(&self) -> Option<String> {
+        match self.cached(None) {
+            Some(listed) => listed.err().map(|error| error.message),
+            None => Some("the pool has not been listed yet".into()),
+        }
+    }
+
     /// The latest inventory, of any age. It will do for a status, but must not decide a change.
     pub async fn recent(&self) -> Result<Arc<Inventory>> {
         self.begun_since(None).await

@@ -1,6 +1,17 @@
-//! Whether a pool's pod can restart while its volumes stay in service.
+//! Whether a pool's pod can restart, or go back to OpenEBS's sidecar, without harm to its volumes.
 
-use crate::api::{Phase, Replica, names::PEER_LABEL};
+use crate::{
+    api::{Phase, Replica, names::PEER_LABEL},
+    model::volume,
+};
+
+/// Whether `replica` is marked as restored and still has no target, as when its restore did not
+/// finish. OpenEBS's sidecar would put it into service.
+pub fn is_held_back(replica: &Replica) -> bool {
+    volume::is_restore(&replica.meta)
+        && !volume::is_being_restored(&replica.meta)
+        && replica.status.phase() == Phase::Error
+}
 
 /// The volumes that would lose their quorum without the pool's replicas, which `is_on_pool` picks
 /// from `all`.

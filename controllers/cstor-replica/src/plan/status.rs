@@ -113,6 +113,11 @@ pub fn remarks(meta: &Meta, spec: &Spec, volume: &Dataset) -> Vec<String> {
     {
         remarks.push("the volume is read-only, as when its pool is nearly full".into());
     }
+    if !volume.target.is_empty() && !volume.restoring.is_empty() {
+        remarks.push(format!(
+            "another controller gave the volume a target although the restore {} did not finish, so \
+             its data may be incomplete", volume.restoring));
+    }
     // A larger volume is normal: the target resizes volumes, and the spec keeps the first size.
     if let Some(size) = volume.size
         && let Some(wanted) = parse_size(&spec.capacity)

@@ -1,9 +1,9 @@
 //! cstor-replica in a pod like OpenEBS's, and the Jobs that copy a volume out. The engine is the stand-in.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use e2e::{
     Api, Node, ThirdParty,
-    chart::NAMESPACE,
+    chart::{NAMESPACE, helm},
     ensure_eq, run,
     scenarios::{
         cstor_objects::{BLOCK_DEVICE, CLAIM, INSTANCE, claim_device, instance, pool_deployment},
@@ -181,28 +181,26 @@ async fn install_openebs(node: &Node) -> Result<String> {
     Ok(uid)
 }
 
-/// Installs a release whose `values` make the Job `mode`, and returns the Job's log once it has succeeded.
+/// Installs a release whose `values` make the Job `mode`, and has Helm wait as the manual says. Returns
+/// the Job's log, as an error if Helm fails.
 async fn job_log(node: &Node, mode: &str, mut values: Value) -> Result<String> {
     values["pool"] = json!({"deployment": "pool-a"});
-    node.install_from("cstor-replica", "job", &values).await?;
-    let name = format!("job-cstor-replica-{mode}-1");
-    let has_ended = |job: &Value| job["status"]["succeeded"] == 1 || job["status"]["failed"] == 1;
-    let job = node
-        .api
-        .until(
-            Kind::new("batch/v1", "Job", "jobs"),
-            &format!("{NAMESPACE}/{name}"),
-            "has ended",
-            has_ended,
-        )
-        .await?;
+    let install = [
+        "install",
+        "--wait",
+        "--wait-for-jobs",
+        "--timeout=2m",
+        "job",
+    ];
+    let installed = helm(node.api.command("helm"), &install, "cstor-replica", &values).await;
     let log = node
         .api
-        .kubectl(&format!("-n quintet logs job/{name} -c {mode}"))
+        .kubectl(&format!(
+            "-n quintet logs job/job-cstor-replica-{mode}-1 -c {mode}"
+        ))
         .await?;
-    ensure!(job["status"]["succeeded"] == 1, "{log}");
     node.uninstall("job").await?;
-    Ok(log)
+    installed.context(log.clone()).map(|_| log)
 }
 
 /// Returns the checksum of `device` afterwards.
@@ -238,12 +236,13 @@ async fn copy_into(node: &Node, volume_mode: &str, path: &str) -> Result<String>
     )
     .await?;
 
-    let log = job_log(
-        node,
-        "export",
-        json!({"export": {"volume": "pvc-ours", "claim": name}}),
-    )
-    .await?;
+    let values = json!({"export": {"volume": "pvc-ours", "claim": name}});
+    let log = job_log(node, "export", values.clone()).await?;
+    let again = job_log(node, "export", values)
+        .await
+        .err()
+        .context("a full claim was overwritten")?;
+    ensure!(again.to_string().contains("give --overwrite"), "{again:#}");
     api.kubectl(&format!("-n quintet delete pvc/{name} pv/{name}"))
         .await?;
     Ok(log)

@@ -7,7 +7,7 @@ use quintet::{
 };
 use serde_json::json;
 
-use super::Work;
+use super::work::Work;
 use crate::{
     api::{
         BlockDeviceClaim, Reason,
@@ -57,9 +57,7 @@ pub(super) async fn create_pool(context: &PoolContext, instance: &PoolObject) ->
         .change_pool(instance, Reason::FailCreate, create)
         .await?;
     let message = format!("created the pool {}", engine.pool());
-    context
-        .events
-        .normal(&context.owner(instance), Reason::Created, &message);
+    context.announce(&context.owner(instance), Reason::Created, &message);
     Ok(Work::Stepped)
 }
 
@@ -139,9 +137,7 @@ async fn apply(
             )
         }
     };
-    context
-        .events
-        .normal(&context.owner(instance), reason, &message);
+    context.announce(&context.owner(instance), reason, &message);
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 
 use quintet::outcome::{CommonReason, Error, Next, Result};
 
+use super::work::Work;
 use crate::{
     api::{
         Reason,
@@ -14,10 +15,10 @@ use crate::{
 };
 
 /// Destroys the pool if it is empty, and then removes the finalizer.
-pub(super) async fn finalize(context: &PoolContext, instance: &PoolObject) -> Result<()> {
+pub(super) async fn finalize(context: &PoolContext, instance: &PoolObject) -> Result<Work> {
     let meta = &instance.meta;
     if !meta.has_finalizer(POOL_FINALIZER) {
-        return Ok(());
+        return Ok(Work::Idle);
     }
     if instance.is_paused() {
         return Err(Error::wait(
@@ -38,8 +39,8 @@ pub(super) async fn finalize(context: &PoolContext, instance: &PoolObject) -> Re
     context
         .cluster
         .set_finalizer(kind, meta, POOL_FINALIZER, false)
-        .await
-        .map(drop)
+        .await?;
+    Ok(Work::Stepped)
 }
 
 async fn destroy(context: &PoolContext, instance: &PoolObject) -> Result<()> {
@@ -78,8 +79,6 @@ async fn destroy(context: &PoolContext, instance: &PoolObject) -> Result<()> {
         .change_pool(instance, Reason::FailDestroy, engine.destroy_pool())
         .await?;
     let message = format!("destroyed the pool {}", engine.pool());
-    context
-        .events
-        .normal(&context.owner(instance), Reason::Destroyed, &message);
+    context.announce(&context.owner(instance), Reason::Destroyed, &message);
     Ok(())
 }

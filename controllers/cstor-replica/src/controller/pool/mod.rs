@@ -2,13 +2,16 @@
 //!
 //! | File | Holds |
 //! |---|---|
+//! | `observe` | What the engine says about the pool |
 //! | `settings` | The switch to and from read-only, the compression, and the patches of the instance |
 //! | `disks` | The creation of the pool, and the disks that are added or replaced |
 //! | `finalize` | The reconcile of a deleted instance |
 
 mod disks;
 mod finalize;
+mod observe;
 mod settings;
+mod work;
 
 use std::{sync::Arc, time::Duration};
 
@@ -17,16 +20,20 @@ use quintet::{
     client::Subresource,
     controller::Reconciler,
     meta::Key,
-    outcome::{Done, Error, Next, Outcome, Result},
+    outcome::{Done, Next, Outcome, Result},
     queue::{PerKey, Queue},
 };
 use serde_json::Value;
 
-use self::disks::Settled;
-use super::{context::PoolContext, read};
+use self::{
+    disks::Settled,
+    observe::{Observed, observe},
+    work::Work,
+};
+use super::context::PoolContext;
 use crate::{
     api::{PoolApi, Reason},
-    model::{Inventory, PoolObject, PoolState},
+    model::PoolObject,
     plan::{pool_conditions::Conditions, pool_lifecycle, pool_status},
 };
 
@@ -34,20 +41,6 @@ use crate::{
 pub struct PoolReconciler {
     context: Arc<PoolContext>,
     settled: PerKey<Settled>,
-}
-
-/// What the engine says about the pool.
-enum Observed {
-    Serving(Arc<Inventory>, PoolState),
-    /// The pool cannot be used, for this reason.
-    Offline(Error),
-}
-
-/// Whether a reconcile has changed something, so that the next must follow at once.
-#[derive(PartialEq)]
-enum Work {
-    Stepped,
-    Idle,
 }
 
 impl Reconciler for PoolReconciler {
@@ -94,8 +87,8 @@ impl PoolReconciler {
             PoolApi::Legacy => check_legacy(context, object, &observed).await,
             PoolApi::Instance if object.meta.is_deleting() => {
                 match finalize::finalize(context, object).await {
-                    Ok(()) => return Ok(Done::nothing()),
-                    Err(obstacle) => Err(obstacle),
+                    Ok(Work::Stepped) => return Ok(Done::requeue()),
+                    unchanged => unchanged,
                 }
             }
             PoolApi::Instance => {
@@ -114,7 +107,7 @@ impl PoolReconciler {
         };
         if api == PoolApi::Instance {
             match &work {
-                Err(error) if matches!(error.next, Next::Requeue) => {}
+                Err(error) if error.next == Next::Requeue => {}
                 work => conditions.report_obstacle(work.as_ref().err()),
             }
             conditions.store_in(&mut status);
@@ -157,36 +150,6 @@ impl PoolReconciler {
                 Err(cause.clone())
             }
         }
-    }
-}
-
-/// Fails only if the API server does, which says nothing about the pool.
-async fn observe(context: &PoolContext, object: &PoolObject) -> Result<Observed> {
-    // There is no retry, since the pool's monitor looks again.
-    let offline = |cause| {
-        Ok(Observed::Offline(Error {
-            next: Next::Wait,
-            ..cause
-        }))
-    };
-    let inventory = match context.inventory.recent().await {
-        Ok(inventory) => inventory,
-        Err(cause) => return offline(cause),
-    };
-    match read::check_pool(
-        &context.cluster,
-        &context.caches,
-        &object.meta.namespace,
-        &inventory,
-    )
-    .await
-    {
-        Err(cause) if cause.reason == Reason::WrongPool => return offline(cause),
-        checked => checked?,
-    }
-    match context.engine.pool_state().await {
-        Ok(state) => Ok(Observed::Serving(inventory, state)),
-        Err(cause) => offline(cause),
     }
 }
 

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use quintet::outcome::{Error, Result};
 use serde_json::json;
 
-use super::{Observed, Work};
+use super::{observe::Observed, work::Work};
 use crate::{
     api::{
         Reason, V1,
@@ -25,7 +25,7 @@ pub(super) async fn patch_instance(
     let patch = if meta.is_deleting() || instance.is_paused() {
         return Ok(Work::Idle);
     } else if !meta.has_finalizer(POOL_FINALIZER) {
-        json!({"metadata": {"finalizers": ([&meta.finalizers[..], &[POOL_FINALIZER.into()]].concat())}})
+        meta.finalizer_patch(POOL_FINALIZER, true)
     } else if instance.former_name().is_some() && matches!(observed, Observed::Serving(..)) {
         json!({"metadata": {"annotations": {FORMER_POOL_NAME: null}}})
     } else if let Ok(Some(record)) = upgrade::next_record(&V1, &instance.version, Timestamp::now())

@@ -185,9 +185,7 @@ impl TransferReconciler {
     async fn succeed(&self, transfer: &Transfer, message: &str) -> Result<()> {
         self.enter(transfer, TransferPhase::Done).await?;
         let owner = transfer.meta.owner(self.transfers.api.kind);
-        self.context
-            .events
-            .normal(&owner, Reason::Transferred, message);
+        self.context.announce(&owner, Reason::Transferred, message);
         Ok(())
     }
 

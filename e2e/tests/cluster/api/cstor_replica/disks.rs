@@ -2,7 +2,7 @@
 
 use std::{io::Read, process::Command};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use e2e::{
     Engine, ThirdParty, condition, ensure_eq, run,
     scenarios::{
@@ -196,10 +196,7 @@ async fn replace(rig: &Rig, old: &str, new: &str, groups: &str) -> Result<()> {
         )
         .await?;
         rig.until_condition("DiskReplacement", "True", new).await?;
-        let controller = rig
-            .controller
-            .as_ref()
-            .ok_or_else(|| anyhow::anyhow!("no controller"))?;
+        let controller = rig.controller.as_ref().context("no controller")?;
         let dumps = controller
             .metric("cstor_replica_engine_calls_total", "zpool dump")
             .await?;
@@ -305,6 +302,7 @@ pub async fn a_pool_that_has_existed_is_imported_or_missed_but_never_made_anew()
     let mut migrated = instance("stripe", "a");
     migrated["metadata"]["annotations"] =
         json!({"import.cspi.cstor.openebs.io/existing-pool-name": "cstor-legacy"});
+    rig.flags.push("--replaces-sidecar".into());
     let uid = rig.serve(migrated).await?;
     ensure_eq!(
         rig.until_online().await?["metadata"]["annotations"],
@@ -328,7 +326,10 @@ pub async fn a_pool_that_has_existed_is_imported_or_missed_but_never_made_anew()
         .await?;
     ensure_eq!(lost["status"]["phase"], "OFFLINE");
     ensure_eq!(rig.start_of("a")?, blank);
+    let controller = rig.controller.as_ref().context("no controller")?;
+    controller.until_readyz(503, "is not imported").await?;
     std::fs::rename(away.path().join("a"), &disk)?;
+    controller.until_readyz(200, "ok").await?;
     rig.until_condition("PoolLost", "False", "").await?;
 
     rig.api.delete(INSTANCE, POOL).await?;

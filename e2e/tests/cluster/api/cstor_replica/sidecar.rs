@@ -124,6 +124,11 @@ pub async fn the_sidecar_is_replaced_in_its_pod_and_put_back() -> Result<()> {
     ensure_eq!(template(api).await?, ours);
 
     fails_with("hand-back", &[], "would stop").await?;
+    let annotations = json!({"isRestoreVol": "true", "openebs.io/restore-completed": "true"});
+    let held_back = json!({"metadata": {"annotations": annotations}, "status": {"phase": "Error"}});
+    api.patch(REPLICA, "quintet/data-ours", held_back).await?;
+    fails_with("hand-back", &[], "would put data-ours into service").await?;
+    set_replicas(api, ["Healthy", "Offline", "Healthy"]).await?;
     ensure_eq!(
         hook(&plane, &release, "hand-back", &["--allow-outage"]).await?,
         Ok(())
