@@ -70,6 +70,15 @@ impl Scenario for CstorPool {
     async fn install(plane: &mut ControlPlane, _: &Tap) -> Result<(Self, Release)> {
         ThirdParty::CSTOR_POOL.install(&plane.api).await?;
         ThirdParty::CSTOR_OPERATIONS.install(&plane.api).await?;
+        // With a second instance, a list has a second page.
+        plane
+            .api
+            .put(
+                INSTANCE,
+                "apps/sibling",
+                cstor_objects::instance("stripe", "elsewhere"),
+            )
+            .await?;
         let (backups, restores) = (Velero::start().await?, Velero::start().await?);
         let servers = [backups.address.clone(), restores.address.clone()];
         let stored = Arc::<Mutex<Vec<u8>>>::default();
