@@ -4,6 +4,9 @@
 {{- if not (and $export.volume $export.claim) }}
 {{- fail "set both export.volume and export.claim" }}
 {{- end }}
+{{- if .Values.checkOnly }}
+{{- fail "checkOnly changes nothing, and so rules out export" }}
+{{- end }}
 {{- $volumeMode := $export.volumeMode }}
 {{- if not $volumeMode }}
 {{- $volumeMode = lookup "v1" "PersistentVolumeClaim" .Release.Namespace $export.claim | dig "spec" "volumeMode" "" }}
@@ -47,8 +50,14 @@ spec:
             {{- if $export.overwrite }}
             - --overwrite
             {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
             - --
             - {{ $export.volume | quote }}
+          {{- with .Values.extraEnv }}
+          env: {{- toYaml . | nindent 12 }}
+          {{- end }}
           resources: {{- .Values.resources | default dict | toYaml | nindent 12 }}
           volumeMounts:
             - {name: engine, mountPath: /var/tmp/sock}

@@ -1,6 +1,10 @@
 //! `export`: writes a volume out of the engine, or lists the volumes. It never talks to Kubernetes.
 
-use std::{fs::File, path::PathBuf, time::Duration};
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use backon::{ConstantBuilder, Retryable};
@@ -9,10 +13,11 @@ use quintet::app::{on_signal, print, table};
 use tokio::sync::oneshot;
 
 use crate::{
+    devices,
     engine::{Engine, imported_pools},
     export::{Destination, Extraction, copy},
     model::{INTERNAL_SNAPSHOT, Name},
-    plan::export::{self, Request, Source},
+    plan::export::{self, Part, Request, Source},
 };
 
 #[derive(clap::Args)]
@@ -32,6 +37,9 @@ pub struct Options {
     /// Export a replica that may be behind the others
     #[arg(long)]
     force: bool,
+    /// With --force, which of the two datasets to read of a replica whose rebuild has not ended
+    #[arg(long, value_name = "DATASET", requires = "force")]
+    from: Option<Part>,
     /// Write to a file that exists, a device that holds something, or a folder that is not empty
     #[arg(long)]
     overwrite: bool,
@@ -51,18 +59,8 @@ pub async fn run(options: &Options) -> Result<()> {
     let Some(request) = &options.volume else {
         return list(&engines).await;
     };
-    engines.retain(|engine| {
-        request
-            .pool
-            .as_ref()
-            .is_none_or(|pool| pool == engine.pool())
-    });
-    let [engine] = &engines[..] else {
-        bail!(
-            "name one of the pools that --list shows, as in POOL/{}",
-            request.volume
-        );
-    };
+    check_output(&engines, &options.output).await?;
+    let engine = engine_for(request, &engines).await?;
 
     let stopped = on_signal()?;
     let mut export = Export {
@@ -76,6 +74,46 @@ pub async fn run(options: &Options) -> Result<()> {
     let result = stopped.run_until_cancelled(export.run()).await;
     let cleaned_up = export.clean_up().await;
     result.context("stopped by a signal")?.and(cleaned_up)
+}
+
+/// Fails if `output` is a disk of an imported pool. The engine does not open its disks exclusively.
+async fn check_output(engines: &[Engine], output: &Path) -> Result<()> {
+    for engine in engines {
+        let topology = engine.topology().await?;
+        let mut paths = topology
+            .iter()
+            .flat_map(|group| &group.members)
+            .flat_map(|disk| &disk.aliases);
+        ensure!(
+            !paths.any(|path| devices::covers(output, path)),
+            "{} is a disk of the pool {}",
+            output.display(),
+            engine.pool()
+        );
+    }
+    Ok(())
+}
+
+/// The one pool that has the requested volume.
+async fn engine_for<'a>(request: &Request, engines: &'a [Engine]) -> Result<&'a Engine> {
+    let Request { pool, volume, .. } = request;
+    let mut found = Vec::new();
+    for engine in engines
+        .iter()
+        .filter(|engine| pool.as_ref().is_none_or(|pool| pool == engine.pool()))
+    {
+        if engine.inventory().await?.contains_key(volume.as_str()) {
+            found.push(engine);
+        }
+    }
+    match found[..] {
+        [engine] => Ok(engine),
+        [] => bail!("there is no volume {volume}; --list shows what there is"),
+        [first, ..] => bail!(
+            "several pools have {volume}; name one, as in {}",
+            first.dataset(volume)
+        ),
+    }
 }
 
 async fn list(engines: &[Engine]) -> Result<()> {
@@ -92,8 +130,7 @@ async fn list(engines: &[Engine]) -> Result<()> {
                     .get("logicalreferenced")
                     .cloned()
                     .unwrap_or_default(),
-                export::doubt(&dataset)
-                    .map_or("current".into(), |why| format!("may be behind: {why}")),
+                export::state(&dataset),
                 snapshots.join(","),
             ]);
         }
@@ -124,10 +161,9 @@ impl Export<'_> {
         } = self.options;
         let source = self.freeze().await?;
         let size = self.engine.size_of(&source).await?;
-        self.extraction = files
-            .as_ref()
-            .map(|folder| Extraction::prepare(folder, *overwrite))
-            .transpose()?;
+        if let Some(folder) = files {
+            self.extraction = Some(Extraction::prepare(folder, *overwrite).await?);
+        }
         let destination = match &self.extraction {
             Some(extraction) => Destination::open(&extraction.image(), size, true).await?,
             None => Destination::open(output, size, *overwrite).await?,
@@ -176,7 +212,13 @@ impl Export<'_> {
 
     async fn source(&self) -> Result<Source> {
         let inventory = self.engine.inventory().await?;
-        export::source(self.request, &inventory, self.options.force).map_err(anyhow::Error::msg)
+        export::source(
+            self.request,
+            &inventory,
+            self.options.force,
+            self.options.from,
+        )
+        .map_err(anyhow::Error::msg)
     }
 
     /// Returns the image's checksum.

@@ -4,7 +4,9 @@ use serde::Deserialize;
 
 use crate::model::{Disk, Group, RaidType, Role, Topology};
 
-/// The second of a device's `vdev_stats` is its state, and this is the healthy one.
+/// The places in a device's `vdev_stats` of its state, and of the least size of a replacement.
+const STATE: usize = 1;
+const LEAST_SIZE: usize = 6;
 const HEALTHY: u64 = 7;
 
 #[derive(Deserialize)]
@@ -75,7 +77,8 @@ fn disk(vdev: &Vdev) -> Disk {
         guid: vdev.guid,
         path: vdev.path.clone(),
         aliases,
-        is_healthy: vdev.stats.get(1) == Some(&HEALTHY),
+        least_size: vdev.stats.get(LEAST_SIZE).copied().unwrap_or_default(),
+        is_healthy: vdev.stats.get(STATE) == Some(&HEALTHY),
         is_resilvering: false,
     }
 }

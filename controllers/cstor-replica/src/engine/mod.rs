@@ -17,7 +17,7 @@ mod volumes;
 
 pub use call::{Running, call, run};
 pub use inventory_cache::InventoryCache;
-pub use pools::{DeviceAccess, imported_pools};
+pub use pools::{DeviceAccess, importable_pools, imported_pools};
 
 use crate::model::Name;
 

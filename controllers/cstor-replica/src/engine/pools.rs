@@ -30,13 +30,6 @@ pub struct DeviceAccess {
 }
 
 impl DeviceAccess {
-    fn search(&self) -> Vec<&str> {
-        self.folders
-            .iter()
-            .flat_map(|folder| ["-d", folder])
-            .collect()
-    }
-
     fn cache_property(&self) -> String {
         format!("cachefile={}", self.cache_file.as_deref().unwrap_or("none"))
     }
@@ -51,6 +44,20 @@ pub async fn imported_pools() -> Result<Vec<String>> {
             format!("the engine is not answering: {error}"),
         )),
     }
+}
+
+/// The names of the pools that are not imported, and of which a device in `folders` holds a part.
+pub async fn importable_pools(folders: &[String]) -> Result<Vec<String>> {
+    let found = call("zpool", &[&["import"], &search(folders)[..]].concat()).await?;
+    Ok(found
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix("pool: "))
+        .map(Into::into)
+        .collect())
+}
+
+fn search(folders: &[String]) -> Vec<&str> {
+    folders.iter().flat_map(|folder| ["-d", folder]).collect()
 }
 
 impl Engine {
@@ -138,18 +145,11 @@ impl Engine {
         {
             return Ok(());
         }
-        match (attempt(&devices.search(), &[pool]).await, former_name) {
-            (Err(_), Some(former)) => attempt(&devices.search(), &[former.as_str(), pool]).await,
+        let search = search(&devices.folders);
+        match (attempt(&search, &[pool]).await, former_name) {
+            (Err(_), Some(former)) => attempt(&search, &[former.as_str(), pool]).await,
             (imported, _) => imported,
         }
-    }
-
-    /// Whether any device holds a part of the pool, which is not imported.
-    pub async fn is_on_disk(&self, devices: &DeviceAccess) -> Result<bool> {
-        let found = call("zpool", &[&["import"], &devices.search()[..]].concat()).await?;
-        Ok(found
-            .lines()
-            .any(|line| line.trim().strip_prefix("pool: ") == Some(self.pool.as_str())))
     }
 
     /// Reads the pool's raid groups.

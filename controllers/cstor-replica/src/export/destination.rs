@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     io::{self, IsTerminal, Seek, SeekFrom, Write},
-    os::unix::fs::{FileExt, FileTypeExt, OpenOptionsExt},
+    os::unix::fs::{FileExt, FileTypeExt, OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
@@ -52,9 +52,12 @@ impl Destination {
                 "{shown} exists; give --overwrite to replace it"
             ),
             // A mistyped device would otherwise be a file that fills the memory.
+            Err(_) if std::path::absolute(path)?.starts_with("/dev") => {
+                bail!("there is no device {shown}")
+            }
             Err(_) => ensure!(
-                path.parent() != Some(Path::new("/dev")),
-                "there is no device {shown}"
+                !shown.to_string().ends_with('/'),
+                "{shown} is no file's name"
             ),
         }
         // A link is followed, and not replaced.
@@ -70,6 +73,7 @@ impl Destination {
         let file = file.with_context(|| format!("cannot create {}", partial.display()))?;
         ensure!(file.try_lock().is_ok(), "another export is writing {shown}");
         file.set_len(0)?;
+        file.set_permissions(fs::Permissions::from_mode(0o600))?;
         Ok(Self::File {
             file,
             partial,
@@ -79,8 +83,14 @@ impl Destination {
 
     async fn device(path: &Path, size: u64, may_overwrite: bool) -> Result<Self> {
         let shown = path.to_string_lossy();
-        if !may_overwrite && let Some(found) = devices::content(&shown).await? {
-            bail!("{shown} holds {found}; give --overwrite to replace that");
+        match devices::content(&shown).await?.as_deref() {
+            Some("zfs_member") => bail!(
+                "{shown} holds a pool, and is left alone; if nobody needs that, erase it with wipefs --all"
+            ),
+            Some(found) if !may_overwrite => {
+                bail!("{shown} holds {found}; give --overwrite to replace that")
+            }
+            _ => {}
         }
         // With this flag, Linux refuses a device that is mounted or otherwise in use.
         let exclusive = OFlags::EXCL.bits().cast_signed();

@@ -2,13 +2,19 @@
 //! meanwhile, so that it cannot fill the node's own disk.
 
 use std::{
-    fs::{self, File},
+    collections::BTreeMap,
+    fs::{self, File, TryLockError},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     process::Stdio,
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::{
+    fs::{lgetxattr, llistxattr},
+    io::Errno,
+};
 use walkdir::WalkDir;
 
 use super::copy::stored_checksum;
@@ -19,19 +25,29 @@ use crate::{
 
 /// The folder, within the destination, of the image and of the place where it is mounted.
 const WORK_FOLDER: &str = ".cstor-replica-export";
+/// Linux's limit for an extended attribute, and for the list of their names.
+const ATTRIBUTE_LIMIT: usize = 64 << 10;
 
 /// A folder that is to get a volume's files.
 #[derive(Clone)]
 pub struct Extraction {
     folder: PathBuf,
+    /// The folder, locked against a second export.
+    locked: Arc<File>,
 }
 
 impl Extraction {
-    pub fn prepare(folder: &Path, may_overwrite: bool) -> Result<Self> {
+    pub async fn prepare(folder: &Path, may_overwrite: bool) -> Result<Self> {
         let unusable = || format!("cannot use the folder {}", folder.display());
         let extraction = Self {
             folder: folder.canonicalize().with_context(unusable)?,
+            locked: File::open(folder).with_context(unusable)?.into(),
         };
+        ensure!(
+            !matches!(extraction.locked.try_lock(), Err(TryLockError::WouldBlock)),
+            "another export is writing to {}",
+            folder.display()
+        );
         for entry in fs::read_dir(folder).with_context(unusable)? {
             let name = entry?.file_name();
             ensure!(
@@ -41,6 +57,8 @@ impl Extraction {
             );
         }
         fs::create_dir_all(extraction.mount_point()).with_context(unusable)?;
+        // An export that was killed has left its image mounted.
+        extraction.unmount().await?;
         Ok(extraction)
     }
 
@@ -80,7 +98,7 @@ impl Extraction {
         eprintln!("comparing the files");
         let extraction = self.clone();
         tokio::task::spawn_blocking(move || {
-            rustix::fs::syncfs(File::open(&extraction.folder)?)?;
+            rustix::fs::syncfs(&extraction.locked)?;
             compare(&extraction.mount_point(), &extraction.folder)
         })
         .await?
@@ -88,11 +106,17 @@ impl Extraction {
 
     /// Removes the image, however far [`Self::run`] has come.
     pub async fn clean_up(&self) -> Result<()> {
+        self.unmount().await?;
+        let work = self.folder.join(WORK_FOLDER);
+        fs::remove_dir_all(&work).with_context(|| format!("cannot remove {}", work.display()))
+    }
+
+    async fn unmount(&self) -> Result<()> {
         let (work, mount_point) = (self.folder.join(WORK_FOLDER), self.mount_point());
         if fs::metadata(&mount_point)?.dev() != fs::metadata(&work)?.dev() {
             call("umount", &["--lazy", &mount_point.to_string_lossy()]).await?;
         }
-        Ok(fs::remove_dir_all(work)?)
+        Ok(())
     }
 }
 
@@ -111,6 +135,14 @@ fn compare(source: &Path, copy: &Path) -> Result<u64> {
             "{} has {original}, and its copy {copied}",
             name.display()
         );
+        let kept = attributes(&copy.join(name))?;
+        for (attribute, value) in attributes(entry.path())? {
+            ensure!(
+                kept.get(&attribute) == Some(&value),
+                "the copy of {} lacks its extended attribute {attribute}",
+                name.display()
+            );
+        }
         count += 1;
     }
     Ok(count)
@@ -137,9 +169,32 @@ fn describe(path: &Path) -> Result<String> {
     ))
 }
 
+/// The extended attributes of what is at `path`, which include its ACLs and capabilities. SELinux's
+/// label and XFS's second names for ACLs belong to the file system, and are left out.
+fn attributes(path: &Path) -> Result<BTreeMap<String, Vec<u8>>> {
+    let mut buffer = vec![0; ATTRIBUTE_LIMIT];
+    let names = match llistxattr(path, &mut buffer[..]) {
+        Err(Errno::NOTSUP) => Vec::new(),
+        length => buffer[..length?].to_vec(),
+    };
+    let mut attributes = BTreeMap::new();
+    for name in names.split(|byte| *byte == 0) {
+        if !name.is_empty() && name != b"security.selinux" && !name.starts_with(b"trusted.SGI_") {
+            let length = lgetxattr(path, name, &mut buffer[..])?;
+            attributes.insert(
+                String::from_utf8_lossy(name).into(),
+                buffer[..length].to_vec(),
+            );
+        }
+    }
+    Ok(attributes)
+}
+
 #[cfg(test)]
 mod tests {
     use std::os::unix::fs::{PermissionsExt, symlink};
+
+    use rustix::fs::XattrFlags;
 
     use super::*;
 
@@ -148,12 +203,20 @@ mod tests {
         let tree = || {
             let top = tempfile::tempdir().unwrap();
             fs::write(top.path().join("file"), "data").unwrap();
+            rustix::fs::setxattr(
+                top.path().join("file"),
+                "user.note",
+                b"kept",
+                XattrFlags::empty(),
+            )
+            .unwrap();
             symlink("nowhere", top.path().join("link")).unwrap();
             top
         };
         let source = tree();
         assert_eq!(compare(source.path(), tree().path()).unwrap(), 2);
-        let damages: [fn(&Path) -> std::io::Result<()>; 3] = [
+        let damages: [fn(&Path) -> std::io::Result<()>; 4] = [
+            |file| Ok(rustix::fs::removexattr(file, "user.note")?),
             |file| fs::write(file, "date"),
             |file| fs::set_permissions(file, fs::Permissions::from_mode(0o400)),
             |file| fs::remove_file(file),

@@ -14,6 +14,8 @@ pub struct Disk {
     pub path: String,
     /// The paths of the device that zpool was given.
     pub aliases: Vec<String>,
+    /// The least number of bytes that a replacement must have.
+    pub least_size: u64,
     pub is_healthy: bool,
     /// Whether the disk is still being filled with the data of one that it replaces.
     pub is_resilvering: bool,

@@ -9,7 +9,7 @@ pub const TARGET: &str = "io.openebs:targetip";
 /// The zfs property with the id of a volume's replica.
 pub const REPLICA_ID: &str = "io.openebs:zvol_replica_id";
 
-/// The zfs property with the name of the CStorRestore that has begun on a volume and is not done.
+/// The zfs property with the name of the CStorRestore into a volume that is running or has failed.
 pub const RESTORING: &str = "dev.quintet:restoring";
 /// How the names of the engine's own snapshots begin. The engine hides such a snapshot from the
 /// target and from rebuilds, and removes it when the target next connects.

@@ -204,6 +204,19 @@ pub fn usable_path<'a>(device: &'a Device, host_name: &str, folders: &[String]) 
     Ok(path)
 }
 
+/// Fails if `new`, which has `size` bytes, is too small to replace `old`. zpool would notice that
+/// only after it has labelled the device.
+pub fn check_size(old: &Disk, new: &Device, size: u64) -> Result<()> {
+    if size >= old.least_size {
+        return Ok(());
+    }
+    let why = format!(
+        "the BlockDevice {} has {size} bytes, and needs {} to replace {}",
+        new.name, old.least_size, old.path
+    );
+    Err(Error::wait(Reason::UnusableDevice, why))
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -232,6 +245,7 @@ mod tests {
         let name = text.trim_end_matches(['!', '~']);
         Disk {
             guid: 0,
+            least_size: 0,
             path: name.into(),
             aliases: vec![format!("/dev/{name}")],
             is_healthy: !text.ends_with('!'),

@@ -27,6 +27,15 @@ impl Request {
     }
 }
 
+/// The two datasets of a replica whose rebuild has not ended.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Part {
+    /// What the replica had when it reconnected, and what the rebuild has brought since
+    Volume,
+    /// What the replica had when it reconnected, and the writes since
+    RebuildClone,
+}
+
 /// What to read, by its name below the pool.
 #[derive(Debug, PartialEq)]
 pub enum Source {
@@ -36,7 +45,12 @@ pub enum Source {
 }
 
 /// Picks the source of `request` from the pool's `inventory`.
-pub fn source(request: &Request, inventory: &Inventory, is_forced: bool) -> Result<Source, String> {
+pub fn source(
+    request: &Request,
+    inventory: &Inventory,
+    is_forced: bool,
+    part: Option<Part>,
+) -> Result<Source, String> {
     let name = &request.volume;
     let volume = inventory
         .get(name.as_str())
@@ -58,14 +72,40 @@ pub fn source(request: &Request, inventory: &Inventory, is_forced: bool) -> Resu
             "this replica of {name} may be behind, since {why}; export a Healthy replica or one of \
              this one's snapshots, or give --force to take it as it is"
         )),
-        // Until a replica is rebuilt, the engine serves it from this clone, which has the latest writes.
-        Some(_) if volume.has_rebuild_clone => Ok(Source::Volume(format!("{name}{REBUILD_CLONE}"))),
+        Some(_) if volume.has_rebuild_clone => match part.or(served_part(volume)) {
+            Some(Part::Volume) => Ok(Source::Volume(name.to_string())),
+            Some(Part::RebuildClone) => Ok(Source::Volume(format!("{name}{REBUILD_CLONE}"))),
+            None => Err(format!(
+                "{name} has a rebuild clone, and only the engine can tell which has the latest writes; give \
+                 --from rebuild-clone if the replica was last Degraded or Rebuilding, and --from volume if it was last Healthy"
+            )),
+        },
         _ => Ok(Source::Volume(name.to_string())),
     }
 }
 
+/// The engine serves a connected replica from its rebuild clone. The clone of a replica that is not
+/// connected may be left from a rebuild that has ended.
+fn served_part(volume: &Dataset) -> Option<Part> {
+    let status = &volume.activity.as_ref()?.status;
+    ["Degraded", "Rebuilding"]
+        .contains(&status.as_str())
+        .then_some(Part::RebuildClone)
+}
+
+/// What `--list` says of `volume`.
+pub fn state(volume: &Dataset) -> String {
+    match doubt(volume) {
+        None => "current".into(),
+        Some(why) if volume.has_rebuild_clone => {
+            format!("may be behind: {why}; has a rebuild clone")
+        }
+        Some(why) => format!("may be behind: {why}"),
+    }
+}
+
 /// Why `volume` may lack writes that its target has acknowledged, if it may.
-pub fn doubt(volume: &Dataset) -> Option<&'static str> {
+fn doubt(volume: &Dataset) -> Option<&'static str> {
     let Some(activity) = &volume.activity else {
         return Some(if volume.restoring.is_empty() {
             "it has no target"
@@ -87,16 +127,25 @@ mod tests {
     use crate::{model::Activity, plan::fixtures::inventory};
 
     fn export(request: &str, status: &str, is_forced: bool) -> Result<Source, String> {
+        export_part(request, status, is_forced, None)
+    }
+
+    fn export_part(
+        request: &str,
+        status: &str,
+        is_forced: bool,
+        part: Option<Part>,
+    ) -> Result<Source, String> {
         let mut pool = inventory(&[("v", "ID")]);
         let volume = pool.get_mut("v").unwrap();
         volume.snapshots.insert("s".into(), 0);
-        volume.has_rebuild_clone = status != "Offline";
+        volume.has_rebuild_clone = true;
         volume.activity = Some(Activity {
             status: status.into(),
             quorum: 1,
             ..Activity::default()
         });
-        source(&Request::parse(request)?, &pool, is_forced)
+        source(&Request::parse(request)?, &pool, is_forced, part)
     }
 
     #[test]
@@ -120,13 +169,20 @@ mod tests {
 
     #[test]
     fn force_takes_what_the_engine_would_serve() {
-        for (status, dataset) in [
-            ("Healthy", "v"),
-            ("Offline", "v"),
-            ("Degraded", "v_rebuild_clone"),
-        ] {
+        for (status, dataset) in [("Healthy", "v"), ("Degraded", "v_rebuild_clone")] {
             assert_eq!(
                 export("v", status, true),
+                Ok(Source::Volume(dataset.into()))
+            );
+        }
+    }
+
+    #[test]
+    fn without_its_target_a_rebuild_clone_may_be_stale_and_the_user_chooses() {
+        assert!(export("v", "Offline", true).unwrap_err().contains("--from"));
+        for (part, dataset) in [(Part::Volume, "v"), (Part::RebuildClone, "v_rebuild_clone")] {
+            assert_eq!(
+                export_part("v", "Offline", true, Some(part)),
                 Ok(Source::Volume(dataset.into()))
             );
         }

@@ -68,6 +68,10 @@ impl Conditions {
             &review.unavailable,
         );
         let Ok(change) = &review.change else {
+            // An expansion that waited is no longer asked for, and has not succeeded.
+            if self.is_true(&EXPANSION) {
+                self.remove(EXPANSION.name);
+            }
             return;
         };
         let mut incoming = review.resilvering.clone();
@@ -80,7 +84,7 @@ impl Conditions {
             }
             None => self.report(&EXPANSION, "", &[]),
         }
-        self.report(&REPLACEMENT, "resilvering onto", &incoming);
+        self.report(&REPLACEMENT, "replacing a disk with", &incoming);
     }
 
     /// `failure` is why the pool cannot be imported, or `None` if it is imported.
@@ -92,7 +96,7 @@ impl Conditions {
     pub fn report_obstacle(&mut self, obstacle: Option<&Error>) {
         match obstacle {
             Some(error) => self.set(STALLED, true, error.reason.name(), &error.message),
-            None => self.list.retain(|condition| condition["type"] != STALLED),
+            None => self.remove(STALLED),
         }
     }
 
@@ -135,6 +139,10 @@ impl Conditions {
         self.list
             .iter()
             .any(|condition| condition["type"] == episode.name && condition["status"] == "True")
+    }
+
+    fn remove(&mut self, name: &str) {
+        self.list.retain(|condition| condition["type"] != name);
     }
 
     fn set(&mut self, name: &str, is_true: bool, reason: &str, message: &str) {

@@ -141,10 +141,7 @@ fn explain_phase(meta: &Meta, volume: &Dataset) -> Option<String> {
     Some(match (phase_of(meta, volume), &volume.activity) {
         (Phase::Healthy, _) => return None,
         (_, None) if volume.target.is_empty() && !volume.restoring.is_empty() => {
-            format!(
-                "waiting for the restore: {} has begun, and is not done",
-                volume.restoring
-            )
+            format!("waiting for the restore: {} is not done", volume.restoring)
         }
         (_, None) if volume.target.is_empty() && is_being_restored(meta) => {
             "waiting for the restore: the volume gets its target once \

@@ -89,17 +89,7 @@ pub fn check_volume(
         };
     }
 
-    let holder = replicas.iter().find(|replica| {
-        let claim = Claim {
-            meta: &replica.meta,
-            id: id_of(replica),
-            inventory,
-        };
-        replica.meta.label(VOLUME_LABEL) == Some(name.as_str())
-            && dataset.is_some_and(|dataset| dataset.replica_id == claim.id)
-            && claim.check(replicas).is_ok()
-    });
-    let (Some(dataset), Some(replica)) = (dataset, holder) else {
+    let (Some(dataset), Some(replica)) = (dataset, holder(name, inventory, replicas)) else {
         let why = format!("waiting for a replica to make the volume {name} on this pool");
         return Err(Error::wait(Reason::TransferWaiting, why));
     };
@@ -117,6 +107,25 @@ pub fn check_volume(
     Ok(())
 }
 
+/// The replica whose volume is the dataset `name`.
+fn holder<'a>(
+    name: &Name,
+    inventory: &Inventory,
+    replicas: &'a [Arc<Replica>],
+) -> Option<&'a Arc<Replica>> {
+    let dataset = inventory.get(name.as_str())?;
+    replicas.iter().find(|replica| {
+        let claim = Claim {
+            meta: &replica.meta,
+            id: id_of(replica),
+            inventory,
+        };
+        replica.meta.label(VOLUME_LABEL) == Some(name.as_str())
+            && dataset.replica_id == claim.id
+            && claim.check(replicas).is_ok()
+    })
+}
+
 fn refusal(why: String) -> Error {
     Error::stall(Reason::TransferFailed, why)
 }
@@ -126,16 +135,49 @@ fn refusal(why: String) -> Error {
 /// OpenEBS reports a restore as done if the last replica that it lists is, whatever became of the
 /// others. Velero's plugin then marks all replicas as completed.
 pub fn check_restored(replica: &Meta, volume: &Name, restores: &[Transfer]) -> Result<()> {
-    let is_unfinished = |restore: &Transfer| restore.phase != TransferPhase::Done;
-    let latest = restores
-        .iter()
-        .filter(|restore| restore.field("volumeName") == volume.as_str())
-        .filter(|restore| restore.meta.creation_timestamp >= replica.creation_timestamp)
-        .max_by_key(|restore| (restore.meta.creation_timestamp, is_unfinished(restore)));
-    match latest {
-        Some(restore) if is_unfinished(restore) => Err(not_restored(&restore.meta.name)),
+    match latest_restore(replica, volume, restores) {
+        Some(restore) if restore.phase != TransferPhase::Done => {
+            Err(not_restored(&restore.meta.name))
+        }
         _ => Ok(()),
     }
+}
+
+/// The volume that is yet to be marked with the restore that has `failed`, if there is one. A restore
+/// that fails before its stream begins has set no mark. `restores` and `replicas` are the pool's.
+pub fn volume_to_mark<'a>(
+    failed: &Transfer,
+    restores: impl IntoIterator<Item = &'a Transfer>,
+    inventory: &Inventory,
+    replicas: &[Arc<Replica>],
+) -> Option<Name> {
+    let name = Name::new(&failed.field("volumeName")).ok()?;
+    let (dataset, replica) = (
+        inventory.get(name.as_str())?,
+        holder(&name, inventory, replicas)?,
+    );
+    let is_waiting =
+        dataset.target.is_empty() && volume::is_restore(&replica.meta) && !replica.meta.is_paused();
+    let is_latest = latest_restore(&replica.meta, &name, restores)? == failed;
+    (is_waiting && is_latest && dataset.restoring.is_empty()).then_some(name)
+}
+
+/// Of two from the same second, the one that is not done counts as the later.
+fn latest_restore<'a>(
+    replica: &Meta,
+    volume: &Name,
+    restores: impl IntoIterator<Item = &'a Transfer>,
+) -> Option<&'a Transfer> {
+    restores
+        .into_iter()
+        .filter(|restore| restore.field("volumeName") == volume.as_str())
+        .filter(|restore| restore.meta.creation_timestamp >= replica.creation_timestamp)
+        .max_by_key(|restore| {
+            (
+                restore.meta.creation_timestamp,
+                restore.phase != TransferPhase::Done,
+            )
+        })
 }
 
 /// The error for a replica that is marked as restored, although the CStorRestore `name` is not done.
@@ -143,7 +185,7 @@ pub(super) fn not_restored(name: &str) -> Error {
     Error::wait(
         Reason::NotRestored,
         format!(
-            "the restore {name} did not finish, so the volume gets no target; restore it again, or \
+            "the restore {name} did not finish, so the volume gets no target; repeat that restore, or \
              destroy its dataset to have it rebuilt from its peers"
         ),
     )

@@ -34,6 +34,7 @@ pub fn tests() -> Vec<Test> {
             .needs(BLKID)
             .needs(E2FSPROGS),
         a_pool_that_has_existed_is_imported_or_missed_but_never_made_anew,
+        a_deleted_instance_waits_while_its_pool_may_be_on_a_disk,
         export_refuses_what_may_be_behind_or_would_be_overwritten,
         export_reads_a_pool_that_is_imported_read_only,
         an_export_that_is_stopped_leaves_nothing,

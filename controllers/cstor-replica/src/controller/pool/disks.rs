@@ -15,6 +15,7 @@ use crate::{
     },
     controller::{context::PoolContext, read, read_disks},
     devices,
+    engine::importable_pools,
     model::{Device, Group, Inventory, Layout, PoolObject, Topology},
     plan::{
         disks::{self, DiskChange},
@@ -40,7 +41,11 @@ pub(super) async fn create_pool(context: &PoolContext, instance: &PoolObject) ->
     }
     read::check_pool(cluster, caches, &instance.meta.namespace, &Inventory::new()).await?;
     let (groups, _) = read_disks::wanted(cluster, instance, &layout).await?;
-    if !devices.folders.is_empty() && engine.is_on_disk(devices).await? {
+    if !devices.folders.is_empty()
+        && importable_pools(&devices.folders)
+            .await?
+            .contains(&engine.pool().to_string())
+    {
         let why = format!(
             "the pool {} is on the disks already, and waits for its import",
             engine.pool()
@@ -118,6 +123,7 @@ async fn apply(
         }
         DiskChange::Replace { old, new } => {
             let path = blank_path(context, instance, new).await?;
+            disks::check_size(old, new, devices::size(path).await?)?;
             context
                 .change_pool(instance, Reason::EngineFailed, engine.replace(old, path))
                 .await?;

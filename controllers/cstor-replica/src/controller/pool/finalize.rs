@@ -1,6 +1,8 @@
 //! The reconcile of a deleted CStorPoolInstance. It goes by live reads alone, since OpenEBS has the
 //! disks wiped once the finalizer has gone.
 
+use std::path::Path;
+
 use quintet::outcome::{CommonReason, Error, Next, Result};
 
 use super::work::Work;
@@ -9,7 +11,8 @@ use crate::{
         Reason,
         names::{ABANDON, POOL_FINALIZER},
     },
-    controller::{context::PoolContext, read},
+    controller::{context::PoolContext, read, read_disks},
+    engine::importable_pools,
     model::{Inventory, PoolObject},
     plan::pool_lifecycle,
 };
@@ -48,7 +51,6 @@ async fn destroy(context: &PoolContext, instance: &PoolObject) -> Result<()> {
         cluster,
         caches,
         engine,
-        devices,
         ..
     } = context;
     let namespace = &instance.meta.namespace;
@@ -59,16 +61,7 @@ async fn destroy(context: &PoolContext, instance: &PoolObject) -> Result<()> {
     let inventory = match context.inventory.fresh().await {
         Err(absent) if absent.reason == Reason::PoolAbsent => {
             read::check_pool(cluster, caches, namespace, &Inventory::new()).await?;
-            let may_be_on_disk = if devices.folders.is_empty() {
-                !instance.was_never_created()
-            } else {
-                engine.is_on_disk(devices).await?
-            };
-            return if may_be_on_disk {
-                Err(absent.context("deletion waits"))
-            } else {
-                Ok(())
-            };
+            return check_gone(context, instance).await;
         }
         listed => listed?,
     };
@@ -81,4 +74,52 @@ async fn destroy(context: &PoolContext, instance: &PoolObject) -> Result<()> {
     let message = format!("destroyed the pool {}", engine.pool());
     context.announce(&context.owner(instance), Reason::Destroyed, &message);
     Ok(())
+}
+
+/// Fails unless a pool that is not imported is known to be on none of the instance's disks.
+async fn check_gone(context: &PoolContext, instance: &PoolObject) -> Result<()> {
+    let wait = |why: String| {
+        Err(Error::wait(
+            Reason::PoolAbsent,
+            format!("deletion waits, since {why}"),
+        ))
+    };
+    let layout = instance.layout.clone().unwrap_or_default();
+    let (groups, _) = read_disks::wanted(&context.cluster, instance, &layout).await?;
+    let may_have_existed = !instance.was_never_created() || instance.former_name().is_some();
+
+    let mut folders = context.devices.folders.clone();
+    for device in groups.iter().flat_map(|group| &group.members) {
+        match device
+            .aliases
+            .first()
+            .map(Path::new)
+            .filter(|path| path.exists())
+        {
+            Some(path) => folders.extend(path.parent().map(|folder| folder.display().to_string())),
+            None if may_have_existed => {
+                return wait(format!(
+                    "the BlockDevice {} is away, and may hold the pool",
+                    device.name
+                ));
+            }
+            None => {}
+        }
+    }
+    if folders.is_empty() {
+        return if may_have_existed {
+            wait("the pool is not imported".into())
+        } else {
+            Ok(())
+        };
+    }
+    let is_ours = |name: &&String| {
+        *name == context.engine.pool().as_str() || Some(name.as_str()) == instance.former_name()
+    };
+    match importable_pools(&folders).await?.iter().find(is_ours) {
+        Some(name) => wait(format!(
+            "the pool {name} is on the disks, and is not imported"
+        )),
+        None => Ok(()),
+    }
 }

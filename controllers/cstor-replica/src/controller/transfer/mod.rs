@@ -23,7 +23,7 @@ use super::{context::PoolContext, read};
 use crate::{
     api::{Direction, Reason, Transfer, TransferPhase},
     metrics::METRICS,
-    model::Stream,
+    model::{RESTORING, Stream},
     plan::transfer::{self, Progress, TransferStep},
     watches::TransferCache,
 };
@@ -111,7 +111,12 @@ impl TransferReconciler {
         } = &*self.context;
         let is_backup = self.transfers.api.direction == Direction::Backup;
         match step {
-            TransferStep::Forget => drop(self.attempts.remove(&transfer.meta.key())),
+            TransferStep::Forget => {
+                self.attempts.remove(&transfer.meta.key());
+                if !is_backup && transfer.phase != TransferPhase::Done {
+                    self.mark_volume(transfer).await?;
+                }
+            }
             TransferStep::Wait => {}
             TransferStep::Announce => {
                 self.check(transfer).await?;
@@ -144,6 +149,33 @@ impl TransferReconciler {
                     ..error
                 });
             }
+        }
+        Ok(())
+    }
+
+    /// Has the volume of a restore that has `failed` say so, since the CStorRestore may be deleted.
+    async fn mark_volume(&self, failed: &Transfer) -> Result<()> {
+        let PoolContext {
+            cluster,
+            caches,
+            engine,
+            inventory,
+            ..
+        } = &*self.context;
+        let Ok(datasets) = inventory.recent().await else {
+            self.queue.add_after(failed.meta.key(), POLL);
+            return Ok(());
+        };
+        let restores = self.transfers.cache.list(None)?;
+        let restores = restores.iter().map(|(_, restore)| &**restore);
+        if let Some(volume) =
+            transfer::volume_to_mark(failed, restores, &datasets, &caches.replicas()?)
+        {
+            caches.check_uncontested()?;
+            cluster.check_leadership()?;
+            inventory
+                .refresh_after(engine.set(&volume, RESTORING, &failed.meta.name))
+                .await?;
         }
         Ok(())
     }

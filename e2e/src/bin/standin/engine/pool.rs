@@ -17,6 +17,7 @@ const NEW_POOL: [(&str, &str); 4] = [
     ("allocated", "77K"),
     ("free", "1008M"),
 ];
+const DISK_SIZE: u64 = 1 << 30;
 const SPACE_PER_VDEV: u64 = 880 << 20;
 const LABEL_SIZE: usize = 256;
 const LABEL_PREFIX: &str = "stand-in pool ";
@@ -211,8 +212,7 @@ impl Engine {
 
 fn dump_disk(disk: &Disk) -> Value {
     let state = if disk.is_offline { 2 } else { 7 };
-    let leaf =
-        json!({"type": "file", "guid": disk.guid, "path": disk.path, "vdev_stats": [0, state]});
+    let leaf = json!({"type": "file", "guid": disk.guid, "path": disk.path, "vdev_stats": [0, state, 0, 0, 0, 0, DISK_SIZE]});
     match &disk.replaces {
         Some(old) => json!({"type": "replacing", "children": [dump_disk(old), leaf]}),
         None => leaf,

@@ -133,6 +133,9 @@ pub async fn values_that_cannot_work_are_refused_by_their_chart() -> Result<()> 
             engine("", "/lock"),
             "needs engine.deviceFolders",
         ),
+        (cstor, "pool", json!({"deployment": "a"}), "rules out"),
+        (cstor, "export", json!({"volume": "v"}), "set both"),
+        (cstor, "export", json!({"claim": "c"}), "set both"),
         (cstor, "resyncInterval", json!(86_401), "/resyncInterval"),
         (
             Chart::ScaleToZero,

@@ -143,6 +143,11 @@ pub async fn a_pool_is_created_expanded_mended_and_destroyed() -> Result<()> {
         .until_condition("DiskUnavailable", "True", "cannot use b")
         .await?;
     ensure_eq!(degraded["status"]["phase"], "DEGRADED");
+    rig.add_device("small", None).await?;
+    std::fs::File::create(rig.engine.path("small"))?.set_len(100 << 20)?;
+    rig.ask_for("a small, c d").await?;
+    rig.until_condition("Stalled", "True", "small has 104857600 bytes, and needs")
+        .await?;
     for (old, new, groups) in [("b", "e", "a e, c d"), ("a", "f", "f e, c d")] {
         replace(&rig, old, new, groups).await?;
     }
@@ -285,6 +290,31 @@ pub async fn no_device_that_holds_anything_is_formatted() -> Result<()> {
     }
     ensure_eq!(starts(&rig)?, before);
     Ok(())
+}
+
+pub async fn a_deleted_instance_waits_while_its_pool_may_be_on_a_disk() -> Result<()> {
+    let mut rig = Rig::with_devices(&["a"]).await?;
+    let disk = rig.engine.path("a");
+    rig.engine
+        .run(&format!("zpool create cstor-legacy {}", disk.display()))
+        .await?;
+    rig.engine.run("zpool export cstor-legacy").await?;
+    let mut migrated = instance("stripe", "a");
+    migrated["metadata"]["annotations"] =
+        json!({"import.cspi.cstor.openebs.io/existing-pool-name": "cstor-legacy"});
+    migrated["metadata"]["finalizers"] = json!(["openebs.io/pool-protection"]);
+    // The controller cannot import the pool.
+    rig.flags.clear();
+    rig.serve(migrated).await?;
+
+    rig.api.delete(INSTANCE, POOL).await?;
+    rig.until_condition("Stalled", "True", "the pool cstor-legacy is on the disks")
+        .await?;
+    std::fs::remove_file(&disk)?;
+    rig.until_condition("Stalled", "True", "the BlockDevice a is away")
+        .await?;
+    rig.engine.disk("a")?;
+    rig.api.until_gone(INSTANCE, POOL).await
 }
 
 pub async fn a_pool_that_has_existed_is_imported_or_missed_but_never_made_anew() -> Result<()> {

@@ -130,6 +130,13 @@ pub async fn the_engine_keeps_its_contract_about_disks() -> Result<()> {
         &offline["vdev_stats"][1],
     ];
     ensure_eq!(numbers, [0, 1, 7, 2]);
+    let least_size = mirror["children"][0]["vdev_stats"][6]
+        .as_u64()
+        .unwrap_or_default();
+    ensure!(
+        (1000 << 20..=1 << 30).contains(&least_size),
+        "a replacement needs {least_size} bytes"
+    );
 
     engine
         .run(&format!("zpool replace cstor-old {} {c}", offline["guid"]))

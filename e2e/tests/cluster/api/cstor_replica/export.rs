@@ -74,12 +74,19 @@ pub async fn export_refuses_what_may_be_behind_or_would_be_overwritten() -> Resu
         std::fs::metadata(&file)?.blocks() * 512 < 1 << 16,
         "the image is not sparse"
     );
-    refuses(
-        &engine,
-        "cstor-replica export v -o /dev/mistyped",
-        "no device",
-    )
-    .await?;
+    let disk = engine.path("disk").display().to_string();
+    for (output, cause) in [
+        ("/dev/mistyped/disk", "no device"),
+        ("new/", "no file's name"),
+        (&disk, "is a disk of the pool"),
+    ] {
+        refuses(
+            &engine,
+            &format!("cstor-replica export v --overwrite -o {output}"),
+            cause,
+        )
+        .await?;
+    }
     refuses(&engine, "cstor-replica export w", "no volume w").await?;
     ensure_eq!(engine.run(ALL_DATASETS).await?, datasets);
 
@@ -93,6 +100,16 @@ pub async fn export_refuses_what_may_be_behind_or_would_be_overwritten() -> Resu
     refuses(&engine, "cstor-replica export v", "may be behind").await?;
     ensure_eq!(exported(&engine, "v@nightly").await?, nightly);
     ensure_eq!(exported(&engine, "v --force").await?, sha256(&image));
+
+    engine
+        .run("zfs set io.openebs:targetip= cstor-pool/v")
+        .await?;
+    refuses(&engine, "cstor-replica export v --force", "--from").await?;
+    ensure_eq!(
+        exported(&engine, "v --force --from rebuild-clone").await?,
+        sha256(&image)
+    );
+    ensure_eq!(exported(&engine, "v --force --from volume").await?, nightly);
     Ok(())
 }
 

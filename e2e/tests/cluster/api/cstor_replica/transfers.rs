@@ -259,6 +259,8 @@ pub async fn an_interrupted_restore_fails_and_its_replica_gets_no_target() -> Re
     let mut failed = into("unseen");
     failed["status"] = "Failed".into();
     rig.request(RESTORE, "unseen", failed).await?;
+    rig.until("unseen", "Error", "unseen is not done").await?;
+    rig.api.delete(RESTORE, "openebs/unseen").await?;
 
     for volume in volumes {
         rig.complete_restore(volume).await?;
