@@ -146,6 +146,9 @@ securityContext: {{- include "quintet.containerSecurityContext" . | nindent 2 }}
 {{- range $index, $folder := .Values.engine.deviceFolders }}
 - {name: devices-{{ $index }}, mountPath: {{ quote $folder }}}
 {{- end }}
+{{- if .Values.engine.deviceFolders }}
+- {name: udev, mountPath: /run/udev, readOnly: true}
+{{- end }}
 - {name: program, mountPath: /quintet, readOnly: true}
 {{- end -}}
 
@@ -162,6 +165,10 @@ securityContext: {{- include "quintet.containerSecurityContext" . | nindent 2 }}
 {{- end }}
 {{- range $index, $folder := $engine.deviceFolders }}
 - {name: devices-{{ $index }}, hostPath: {path: {{ $folder | quote }}, type: Directory}}
+{{- end }}
+{{- if $engine.deviceFolders }}
+# zpool partitions a whole disk, and then waits until udev knows the partition.
+- {name: udev, hostPath: {path: /run/udev, type: DirectoryOrCreate}}
 {{- end }}
 {{- with .Values.extraVolumes }}
 {{ toYaml . }}
