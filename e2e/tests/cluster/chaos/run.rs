@@ -15,7 +15,7 @@ use super::{
     recorder::{Loss, Shapes},
     scenario::{self, SUBJECT, Scenario},
     shape,
-    takeover::Standby,
+    takeover::{Exit, Standby},
 };
 
 /// A pause that shows that a burst of writes has ended, but not that the controller is at rest.
@@ -171,7 +171,7 @@ impl<S: Scenario> TestEnv<S> {
             Fault::KillAfterEngineCall(_) => self
                 .leader()
                 .map_or(Ok(true), |leader| leader.process.has_ended())?,
-            Fault::LeaderExits(_, write) => {
+            Fault::LeaderExits(Exit::Release, write) => {
                 self.tap
                     .calls()
                     .iter()
