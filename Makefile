@@ -34,7 +34,7 @@ test-slow: tools build ## The slow tests against API servers, and a sample of fa
 test-external: tools build ## The tests against Istio, the operators and the cStor engine, if variables name those
 	SUITE=external $(CLUSTER_TESTS) --test-threads 2 $(ONLY)
 
-chaos: tools build ## Every fault and all bad input, for over an hour; ONLY=name picks a controller, CHAOS_SEED=n varies it
+chaos: tools build ## Every fault and all bad input, for some hours; ONLY=name picks a controller, CHAOS_SEED=n varies it
 	@echo "CHAOS_SEED=$(CHAOS_SEED)"
 	CHAOS=$${CHAOS:-all} $(CLUSTER_TESTS) --skip bad_objects --test-threads 3 chaos::$(ONLY)
 	CHAOS=$${CHAOS:-all} $(CLUSTER_TESTS) --skip faults --skip obstacles --skip webhook --skip secrets --skip hostile --test-threads 1 chaos::$(ONLY)
