@@ -292,9 +292,14 @@ pub async fn replicas_are_handled() -> Result<()> {
                     .await?;
                 continue;
             }
+            let phase = if file == "v1-restore.composed" {
+                "Error"
+            } else {
+                "Offline"
+            };
             rig.api
-                .until(kind, &key, "is Offline", |replica| {
-                    replica["status"]["phase"] == "Offline"
+                .until(kind, &key, &format!("is {phase}"), |replica| {
+                    replica["status"]["phase"] == phase
                         && replica["status"]["capacity"][total] == "6K"
                 })
                 .await?;
